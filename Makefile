@@ -1,0 +1,104 @@
+# Targets: all (the default), deps, demo, test, test-guest, test-hardware, test-sanitizers, fuzz,
+# bench, lint, format, install, uninstall, static, dist, deb, clean. CONTRIBUTING.md explains them.
+
+VERSION := 1.0.0
+BUILD ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+# Debian's packages are installed for this interpreter, whichever python3 comes first in PATH.
+PYTHON ?= /usr/bin/python3
+
+WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wmissing-prototypes $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+PREPROCESS := -std=gnu11 -D_GNU_SOURCE -DPT_TOOLS_VERSION='"$(VERSION)"' -I. -isystem $(BUILD)/generated
+COMPILE = $(CC) $(PREPROCESS) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) $(CFLAGS) -pthread -MMD -MP
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
+libraries = $(shell pkg-config $(PKG_CONFIG_FLAGS) --libs $(1))
+
+TOOLS := pt-record pt-decode pt-symbolize pt-export
+COMMON_LIBS = -liberty $(call libraries,libdw libelf libzstd libdeflate zlib) -lm
+pt-decode_LIBS = -lipt -lZydis
+pt-symbolize_LIBS = $(call libraries,liblzma) -ldl
+pt-export_LIBS = $(call libraries,libprotobuf-c)
+
+# pt-record/valgrind/ is built apart: it runs inside Valgrind, without a C library.
+sources = $(sort $(shell find $(1) -name '*.c' -not -path 'pt-record/valgrind/*' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
+
+.PHONY: all
+all: $(TOOLS:%=$(BUILD)/bin/%)
+
+.DELETE_ON_ERROR:
+.SECONDEXPANSION:
+.SECONDARY:
+
+# ---- Generated sources
+
+GENERATED := $(BUILD)/generated/syscall_names.inc $(BUILD)/generated/perfetto.pb-c.h
+
+$(BUILD)/generated/syscall_names.inc:
+	@mkdir -p $(@D)
+	$(CC) -dM -E -include asm/unistd_64.h -x c /dev/null > $@.macros
+	sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' $@.macros > $@
+
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: pt-export/formats/%.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(BUILD)/obj/common/events.o: $(BUILD)/generated/syscall_names.inc
+$(call objects,pt-export): | $(BUILD)/generated/perfetto.pb-c.h
+
+# ---- Programs
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+$(BUILD)/obj/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+# Each folder is an archive without its main(), so that tests can link to it.
+$(BUILD)/lib/%.a: $$(filter-out $(BUILD)/obj/$$*/main.o,$$(call objects,$$*))
+	@mkdir -p $(@D)
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/lib/pt-export.a: $(BUILD)/obj/perfetto.pb-c.o
+
+$(BUILD)/bin/%: $(BUILD)/obj/%/main.o $(BUILD)/lib/%.a $(BUILD)/lib/common.a
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $($*_LIBS) $(COMMON_LIBS)
+
+-include pt-record/valgrind/build.mk
+
+# ---- Tests
+
+# tests/unit/FOLDER/NAME.c is a test program, and tests/tools/FOLDER/NAME.c a program that tests
+# run. Each is linked to that folder of the product.
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/*.c tests/tools/*/*.c))
+folder_of = $(notdir $(patsubst %/,%,$(dir $(1))))
+
+$(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/lib/$$(call folder_of,$$*).a $(BUILD)/lib/common.a
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $($(call folder_of,$*)_LIBS) -lipt $(COMMON_LIBS)
+
+PYTEST = PT_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -c tests/pytest.ini
+
+.PHONY: test-programs test test-guest test-hardware
+test-programs: all $(TEST_PROGRAMS)
+
+test: test-programs
+	$(PYTEST) -n auto -m 'not guest and not hardware' $(TESTS)
+
+test-guest: test-programs
+	$(PYTEST) -m guest $(TESTS)
+
+test-hardware: test-programs
+	$(PYTEST) -m hardware $(TESTS)
+
+.PHONY: clean
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,31 @@
+/* Reads and writes captures. */
+#pragma once
+
+#include "common/capture.h"
+
+/* A recording is its INFO item, the other items, and chunk_write_end. Writing INFO also writes the
+ * file header. Blobs are compressed here unless they already are. */
+int recording_write(struct error *err, struct output *out, const struct capture_item *item);
+
+struct capture_reader;
+
+/* Opens a recording, a perf.data in file or pipe form, or a `perf record --kcore` folder. A
+ * perf.data gives IMAGE items without parts, for the build ids that it lists. */
+int capture_open(struct error *err, const char *path, struct capture_reader **ret);
+/* Takes over the input. */
+int capture_open_input(struct error *err, struct input *in, struct capture_reader **ret);
+void capture_close(struct capture_reader *reader);
+DEFINE_CLEANUP(struct capture_reader *, capture_close)
+
+/* Returns 1 with an item that holds until the next call, 0 at the end, or -1. Blobs may still be
+ * compressed. Damage is reported as it is met, and is no error. */
+int capture_next(struct error *err, struct capture_reader *reader, struct capture_item *ret);
+
+const char *capture_name(const struct capture_reader *reader);
+bool capture_is_perf_data(const struct capture_reader *reader);
+bool capture_damaged(const struct capture_reader *reader);
+bool capture_may_block(const struct capture_reader *reader);
+
+/* Before the first item: finds the bounds of the trace's times, which takes a pass of its own. */
+int capture_time_bounds(struct error *err, struct capture_reader *reader, uint64_t *first,
+			uint64_t *last);

@@ -1,0 +1,21 @@
+/* Why a snapshot was taken. Both file formats store these values. */
+#pragma once
+
+#include <stdint.h>
+
+enum trigger_cause {
+	TRIGGER_HIT = 1, /* the function or address was reached */
+	TRIGGER_SLOW_CALL,
+	TRIGGER_REQUEST, /* Ctrl-C, SIGUSR2 and the like */
+	TRIGGER_DURATION,
+	TRIGGER_EXIT,
+	TRIGGER_CRASH, /* a signal ended the program */
+};
+
+static inline const char *trigger_cause_name(uint64_t cause)
+{
+	static const char *const names[] = { "unknown",	 "hit",	 "slow-call", "request",
+					     "duration", "exit", "crash" };
+
+	return names[cause <= TRIGGER_CRASH ? cause : 0];
+}

@@ -1,0 +1,98 @@
+"""Runs the four tools as a user would. Each test starts in an empty folder of its own."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("PT_BUILD", ROOT / "build")).resolve()
+PROGRAMS = ROOT / "tests" / "programs"
+CORPUS = Path(os.environ.get("PT_CORPUS", ROOT.parent / "shared" / "traces")).resolve()
+# Third-party test tools that `make deps` and the tests download, kept between builds.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pt-tools"
+
+os.environ["PATH"] = f"{BUILD / 'bin'}{os.pathsep}{os.environ['PATH']}"
+
+
+def run(*command, status=0, **options):
+    """Returns the finished process, with bytes in .stdout and text in .stderr."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    options.setdefault("stdout", subprocess.PIPE)
+    done = subprocess.run([str(word) for word in command], stderr=subprocess.PIPE, **options)
+    done.stderr = done.stderr.decode(errors="replace")
+    assert status is None or done.returncode == status, f"{command}: {done.stderr}"
+    return done
+
+
+def shell(script, **options):
+    return run("bash", "-o", "pipefail", "-c", script, **options)
+
+
+def rows(output):
+    """Tab-separated output with a header line, as a list of dicts."""
+    header, *lines = output.decode().removesuffix("\n").split("\n")
+    return [dict(zip(header.split("\t"), line.split("\t"), strict=True)) for line in lines]
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not installed; run `make deps`")
+
+
+def corpus(name):
+    if not (CORPUS / name).exists():
+        pytest.skip(f"{name} is not in PT_CORPUS, the folder of traces from real CPUs")
+    return CORPUS / name
+
+
+def test_tool(name):
+    """A program built from tests/tools/NAME.c."""
+    return BUILD / "tests" / "tools" / name
+
+
+test_tool.__test__ = False
+
+
+def build_program(source, *flags, compiler=None, name=None):
+    """Compiles tests/programs/SOURCE once for each set of flags. Copy it before changing it."""
+    source = PROGRAMS / source
+    compiler = compiler or ("g++" if source.suffix == ".cpp" else "gcc")
+    need(compiler)
+    inputs = [source, *sorted(source.parent.glob("*.h"))]
+    key = repr((compiler, flags, name, [path.read_bytes() for path in inputs]))
+    folder = BUILD / "tests" / "programs" / hashlib.sha256(key.encode()).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    program = folder / (name or source.stem)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not program.exists():
+            run(compiler, source, "-o", program, *flags)
+    return program
+
+
+def record(*command, options=("--full-execution",), output="trace.ptrec", status=0):
+    run("pt-record", "run", "--engine", "software", *options, "-o", output, "--", *command,
+        status=status)
+    return Path(output).resolve()
+
+
+def decode(*arguments, **options):
+    """The events of `pt-decode --text`."""
+    return rows(run("pt-decode", "--text", *arguments, **options).stdout)
+
+
+def symbolized(recording, decode_options=(), symbolize_options=()):
+    """The output of pt-symbolize."""
+    events = run("pt-decode", *decode_options, recording).stdout
+    return run("pt-symbolize", *symbolize_options, input=events).stdout
+
+
+def export(stream, *options):
+    return run("pt-export", *options, input=stream).stdout

@@ -1,0 +1,158 @@
+#include "common/symbols.h"
+
+#include "common/cursor.h"
+#include "common/go_table.h"
+
+/* Indexed by section number. */
+typedef ARRAY(struct elf_section) section_list;
+
+static int list_sections(struct error *err, const struct elf_file *file, section_list *sections)
+{
+	struct elf_section section = { 0 };
+
+	while (elf_next_section(file, &section)) {
+		size_t index = elf_ndxscn(section.handle);
+
+		if (ARRAY_EXTEND(err, sections, index + 1) < 0)
+			return -1;
+		sections->items[index] = section;
+	}
+	return 0;
+}
+
+static bool read_entry(struct cursor *entries, bool is_32_bit, Elf64_Sym *ret)
+{
+	Elf32_Sym narrow;
+
+	if (!is_32_bit)
+		return cursor_read(entries, ret, sizeof(*ret));
+	if (!cursor_read(entries, &narrow, sizeof(narrow)))
+		return false;
+	*ret = (Elf64_Sym){ .st_name = narrow.st_name,
+			    .st_info = narrow.st_info,
+			    .st_shndx = narrow.st_shndx,
+			    .st_value = narrow.st_value,
+			    .st_size = narrow.st_size };
+	return true;
+}
+
+/* Leaves out the tools' own markers: _etext lies past its section, .L1 and .annobin have a dot. */
+static bool is_code_label(const Elf64_Sym *entry, const char *name, const section_list *sections)
+{
+	if (entry->st_shndx >= sections->count)
+		return false;
+	const GElf_Shdr *section = &sections->items[entry->st_shndx].header;
+
+	return (section->sh_flags & SHF_EXECINSTR) &&
+	       entry->st_value - section->sh_addr < section->sh_size && name[0] != '.';
+}
+
+static bool names_code(const Elf64_Sym *entry, const char *name, const section_list *sections)
+{
+	unsigned type = ELF64_ST_TYPE(entry->st_info);
+
+	if (entry->st_shndx == SHN_UNDEF || !*name)
+		return false;
+	return type == STT_FUNC || type == STT_GNU_IFUNC ||
+	       (type == STT_NOTYPE && is_code_label(entry, name, sections));
+}
+
+static int load_table(struct error *err, const struct elf_file *file, const section_list *sections,
+		      const struct elf_section *table, symbol_list *symbols)
+{
+	if (table->header.sh_link >= sections->count)
+		return 0;
+	struct span names = sections->items[table->header.sh_link].bytes;
+	struct cursor entries = cursor_over(table->bytes);
+	Elf64_Sym entry;
+
+	/* With the unterminated tail gone, every offset within the table starts a string. */
+	while (names.size && names.data[names.size - 1])
+		names.size--;
+	while (read_entry(&entries, file->is_32_bit, &entry)) {
+		if (entry.st_name >= names.size)
+			continue;
+		struct symbol symbol = { .start = entry.st_value,
+					 .size = min_u64(entry.st_size, ~entry.st_value),
+					 .name = (const char *)names.data + entry.st_name,
+					 .binding = ELF64_ST_BIND(entry.st_info),
+					 .type = ELF64_ST_TYPE(entry.st_info),
+					 .exported = table->header.sh_type == SHT_DYNSYM };
+
+		if (names_code(&entry, symbol.name, sections) &&
+		    ARRAY_PUSH(err, symbols, symbol) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+#define DIGIT_BITS 11
+#define DIGIT_VALUES (1U << DIGIT_BITS)
+
+static void sort_by_digit(const struct symbol *from, struct symbol *to, size_t count,
+			  unsigned shift)
+{
+	size_t next[DIGIT_VALUES + 1] = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		next[(from[i].start >> shift) % DIGIT_VALUES + 1]++;
+	for (size_t digit = 1; digit < DIGIT_VALUES; digit++)
+		next[digit] += next[digit - 1];
+	for (size_t i = 0; i < count; i++)
+		to[next[(from[i].start >> shift) % DIGIT_VALUES]++] = from[i];
+}
+
+/* A radix sort: qsort would take most of a short decode's time, and is not stable. */
+static int sort_by_start(struct error *err, symbol_list *symbols)
+{
+	uint64_t varying_bits = 0;
+
+	ARRAY_EACH(symbol, symbols)
+		varying_bits |= symbol->start ^ symbols->items[0].start;
+	if (!varying_bits)
+		return 0;
+	AUTO(free_memory) struct symbol *spare = malloc(symbols->count * sizeof(*spare));
+
+	if (!spare)
+		return error_memory(err);
+	symbols->capacity = symbols->count;
+	for (unsigned shift = 0; shift < 64 && varying_bits >> shift; shift += DIGIT_BITS) {
+		struct symbol *sorted = spare;
+
+		sort_by_digit(symbols->items, sorted, symbols->count, shift);
+		spare = symbols->items;
+		symbols->items = sorted;
+	}
+	return 0;
+}
+
+int symbols_load(struct error *err, const struct elf_file *file, symbol_list *symbols)
+{
+	AUTO(array_free) section_list sections = { 0 };
+
+	if (list_sections(err, file, &sections) < 0)
+		return -1;
+	ARRAY_EACH(section, &sections) {
+		uint32_t type = section->header.sh_type;
+
+		if ((type == SHT_SYMTAB || type == SHT_DYNSYM) &&
+		    load_table(err, file, &sections, section, symbols) < 0)
+			return -1;
+	}
+	if (go_table_load(err, file, symbols) < 0)
+		return -1;
+	return sort_by_start(err, symbols);
+}
+
+size_t symbol_cold_parent_length(const char *name)
+{
+	for (const char *mark = strstr(name, ".cold"); mark; mark = strstr(mark + 1, ".cold")) {
+		const char *rest = mark + strlen(".cold");
+
+		if (rest[0] == '.' && rest[1])
+			rest += 1 + strspn(rest + 1, "0123456789");
+		if (!*rest)
+			return mark - name;
+	}
+	return 0;
+}

@@ -1,0 +1,69 @@
+#include "common/lines.h"
+
+#include <ctype.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* Zeros count: a file that was cut and then written on has them in place of its old text. */
+static bool is_blank(uint8_t byte)
+{
+	return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n' || byte == 0;
+}
+
+static void skip_blanks(struct cursor *line)
+{
+	while (cursor_left(line) && is_blank(*line->position))
+		line->position++;
+}
+
+static bool skip_prefix(struct cursor *line, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return cursor_left(line) >= length && memcmp(line->position, prefix, length) == 0 &&
+	       cursor_take(line, length);
+}
+
+bool lines_next(struct cursor *text, bool is_whole, struct cursor *ret)
+{
+	const uint8_t *newline = memchr(text->position, '\n', cursor_left(text));
+
+	if (!newline && (!is_whole || !cursor_left(text)))
+		return false;
+	*ret = cursor_over(newline ? cursor_span(text, newline + 1 - text->position)
+				   : cursor_rest(text));
+	skip_prefix(ret, BYTE_ORDER_MARK);
+	skip_blanks(ret);
+	while (cursor_left(ret) && is_blank(ret->end[-1]))
+		ret->end--;
+	return true;
+}
+
+struct span line_take_field(struct cursor *line)
+{
+	size_t length = 0;
+
+	while (length < cursor_left(line) && !is_blank(line->position[length]))
+		length++;
+	struct span field = cursor_span(line, length);
+
+	skip_blanks(line);
+	return field;
+}
+
+bool line_take_hex(struct cursor *line, uint64_t *ret)
+{
+	struct cursor digits = cursor_over(line_take_field(line));
+
+	if (!skip_prefix(&digits, "0x"))
+		skip_prefix(&digits, "0X");
+	*ret = 0;
+	do {
+		uint8_t digit = cursor_u8(&digits);
+
+		if (!isxdigit(digit) || *ret >> 60)
+			return false;
+		*ret = *ret << 4 | (digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10);
+	} while (cursor_left(&digits));
+	return true;
+}

@@ -14,6 +14,7 @@
 
 enum {
 	CHUNK_END = CHUNK_TYPE('E', 'N', 'D', ' '),
+	CHUNK_INFO = CHUNK_TYPE('I', 'N', 'F', 'O'), /* a recording's first */
 	CHUNK_IMAGE_DATA = CHUNK_TYPE('I', 'D', 'A', 'T'),
 };
 
@@ -62,10 +63,13 @@ struct chunk_reader {
 	struct input *in;
 	const struct chunk_format *format;
 	bool started, in_file;
+	bool is_quiet; /* for a pass that another will follow */
 	unsigned damage_count;
 	bool damaged; /* here, or upstream as an end mark says: exit with EXIT_DAMAGED */
 	uint64_t bytes_skipped;
 };
+
+bool chunk_header_is_sound(const struct chunk_header *header);
 
 /* Returns a chunk_result or -1. The payload holds until the next call. */
 int chunk_next(struct error *err, struct chunk_reader *reader, struct chunk *ret);

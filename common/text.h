@@ -6,6 +6,9 @@
 /* The length of the well-formed, printable UTF-8 character at `text`, or 0. */
 size_t printable_length(const char *text);
 
+/* How many leading bytes escape_text would leave as they are. */
+size_t plain_text_length(const char *text);
+
 /* Appends `text` with \t, \n, \r, \\ and \xNN in place of what is not printable UTF-8. */
 void escape_text(struct buffer *escaped, const char *text);
 

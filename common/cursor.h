@@ -109,6 +109,15 @@ static inline const char *cursor_string(struct cursor *cursor)
 	return text ? (const char *)text : "";
 }
 
+/* Passes the bytes of `prefix` if they come next. */
+static inline bool cursor_skip_prefix(struct cursor *cursor, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return cursor_left(cursor) >= length && memcmp(cursor->position, prefix, length) == 0 &&
+	       cursor_take(cursor, length);
+}
+
 static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
 {
 	uint64_t value = 0;

@@ -190,6 +190,22 @@ static bool demangle_with_library(struct buffer *name, const char *symbol, int o
 			     options | DMGL_NO_RECURSE_LIMIT);
 }
 
+/* The length without what compilers append to their copies of a function: f.constprop.0. */
+static size_t length_without_clone_suffix(const char *symbol)
+{
+	static const char *const marks[] = { ".constprop.", ".isra.", ".part.", ".lto_priv.",
+					     ".llvm." };
+	size_t length = strlen(symbol);
+
+	for (size_t i = 0; i < COUNT_OF(marks); i++) {
+		const char *mark = strstr(symbol, marks[i]);
+
+		if (mark && mark > symbol && isdigit((uint8_t)mark[strlen(marks[i])]))
+			length = min_u64(length, mark - symbol);
+	}
+	return length;
+}
+
 void demangle(struct buffer *name, const char *symbol, enum demangle_style style)
 {
 	int options = DMGL_ANSI | (style == DEMANGLE_FULL ? DMGL_PARAMS : DMGL_RET_DROP);
@@ -198,7 +214,9 @@ void demangle(struct buffer *name, const char *symbol, enum demangle_style style
 	if (style != DEMANGLE_NONE && is_ocaml(symbol)) {
 		demangle_ocaml(name, symbol);
 	} else if (style == DEMANGLE_NONE || !demangle_with_library(name, symbol, options)) {
-		buffer_append(name, symbol, strlen(symbol));
+		buffer_append(name, symbol,
+			      style == DEMANGLE_SHORT ? length_without_clone_suffix(symbol)
+						      : strlen(symbol));
 	} else if (style == DEMANGLE_SHORT) {
 		buffer_append_zeros(name, 1);
 		if (!name->failed)

@@ -40,7 +40,7 @@ static bool read_file_header(struct jitdump *dump, struct cursor *bytes)
 
 	if (!cursor_read(&ahead, &header, sizeof(header)))
 		return false;
-	/* The specification says version 2, while perf and most runtimes write 1. */
+	/* Revision 2 of the format only added a record type. */
 	if (header.magic != JITDUMP_MAGIC || header.version > 2)
 		dump->malformed = true;
 	dump->uses_tsc = header.flags & FLAG_ARCHITECTURE_TIMESTAMP;

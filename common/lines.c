@@ -16,14 +16,6 @@ static void skip_blanks(struct cursor *line)
 		line->position++;
 }
 
-static bool skip_prefix(struct cursor *line, const char *prefix)
-{
-	size_t length = strlen(prefix);
-
-	return cursor_left(line) >= length && memcmp(line->position, prefix, length) == 0 &&
-	       cursor_take(line, length);
-}
-
 bool lines_next(struct cursor *text, bool is_whole, struct cursor *ret)
 {
 	const uint8_t *newline = memchr(text->position, '\n', cursor_left(text));
@@ -32,7 +24,7 @@ bool lines_next(struct cursor *text, bool is_whole, struct cursor *ret)
 		return false;
 	*ret = cursor_over(newline ? cursor_span(text, newline + 1 - text->position)
 				   : cursor_rest(text));
-	skip_prefix(ret, BYTE_ORDER_MARK);
+	cursor_skip_prefix(ret, BYTE_ORDER_MARK);
 	skip_blanks(ret);
 	while (cursor_left(ret) && is_blank(ret->end[-1]))
 		ret->end--;
@@ -55,8 +47,8 @@ bool line_take_hex(struct cursor *line, uint64_t *ret)
 {
 	struct cursor digits = cursor_over(line_take_field(line));
 
-	if (!skip_prefix(&digits, "0x"))
-		skip_prefix(&digits, "0X");
+	if (!cursor_skip_prefix(&digits, "0x"))
+		cursor_skip_prefix(&digits, "0X");
 	*ret = 0;
 	do {
 		uint8_t digit = cursor_u8(&digits);

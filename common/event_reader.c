@@ -82,6 +82,9 @@ static int read_chunk(struct error *err, struct event_reader *reader)
 		return read_batch(reader);
 	case CHUNK_IMAGE_DATA:
 		return read_image_part(reader);
+	case CHUNK_LOST:
+		reader->chunks.bytes_skipped += reader->chunk.payload.size;
+		return STREAM_DAMAGE;
 	case CHUNK_END:
 		reader->in_stream = false;
 		return STREAM_ENDS;

@@ -10,6 +10,8 @@
 
 enum {
 	CHUNK_EVENTS = CHUNK_TYPE('E', 'V', 'T', 'S'),
+	/* Stands where an earlier stage skipped damage: as many zeros as it skipped bytes. */
+	CHUNK_LOST = CHUNK_TYPE('L', 'O', 'S', 'T'),
 };
 
 /* `from` and `to` are set unless a kind says otherwise. Values follow in the order given. */

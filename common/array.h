@@ -37,8 +37,8 @@ int array_extend(struct error *err, void *items_field, size_t *count, size_t *ca
 #define ARRAY_LAST(array) ((array)->items[(array)->count - 1])
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared */
-#define ARRAY_EACH(item, array)                            \
-	for (typeof((array)->items) item = (array)->items; \
+#define ARRAY_EACH(item, array)                              \
+	for (typeof(&*(array)->items) item = (array)->items; \
 	     (size_t)(item - (array)->items) < (array)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

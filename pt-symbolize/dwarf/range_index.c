@@ -1,0 +1,63 @@
+#include "pt-symbolize/dwarf/range_index.h"
+
+int range_index_add(struct error *err, struct range_index *index, Dwarf_Die *die, uint32_t value)
+{
+	size_t count_before = index->ranges.count;
+	Dwarf_Addr base, start, end;
+	ptrdiff_t offset = 0;
+
+	while ((offset = dwarf_ranges(die, offset, &base, &start, &end)) > 0) {
+		if (start == 0)
+			index->discarded_end = max_u64(index->discarded_end, end);
+		else if (start < end &&
+			 ARRAY_PUSH(err, &index->ranges,
+				    (struct indexed_range){ start, end, value, 0 }) < 0)
+			return -1;
+	}
+	return index->ranges.count > count_before;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct indexed_range *a = left, *b = right;
+
+	return compare_u64(a->start, b->start) ?: compare_u64(a->value, b->value);
+}
+
+/* From the range numbered `number` (index + 1) outwards to the first that reaches `address`. */
+static uint32_t first_reaching(const struct range_index *index, uint32_t number, uint64_t address)
+{
+	while (number && index->ranges.items[number - 1].end <= address)
+		number = index->ranges.items[number - 1].enclosing;
+	return number;
+}
+
+void range_index_sort(struct range_index *index)
+{
+	ARRAY_SORT(&index->ranges, compare_ranges);
+	for (size_t i = 0; i < index->ranges.count; i++)
+		index->ranges.items[i].enclosing =
+			first_reaching(index, i, index->ranges.items[i].start);
+}
+
+uint32_t range_index_find(const struct range_index *index, uint64_t address)
+{
+	size_t low = 0, high = index->ranges.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (index->ranges.items[middle].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	uint32_t number = first_reaching(index, low, address);
+
+	return number ? index->ranges.items[number - 1].value : 0;
+}
+
+void range_index_free(struct range_index *index)
+{
+	array_free(&index->ranges);
+}

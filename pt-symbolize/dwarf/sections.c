@@ -1,0 +1,132 @@
+#include "pt-symbolize/dwarf/sections.h"
+
+#include <libdeflate.h>
+
+#include "common/compress.h"
+#include "common/cursor.h"
+#include "common/tool.h"
+
+#ifndef ELFCOMPRESS_ZSTD
+#define ELFCOMPRESS_ZSTD 2
+#endif
+
+DEFINE_CLEANUP(struct libdeflate_decompressor *, libdeflate_free_decompressor)
+
+/* "line" for .debug_line or .zdebug_line; NULL for other sections. */
+static const char *debug_section_kind(const char *name)
+{
+	if (starts_with(name, ".debug_") || starts_with(name, ".zdebug_"))
+		return strchr(name, '_') + 1;
+	return NULL;
+}
+
+static bool is_needed(const char *kind)
+{
+	static const char *const needed[] = { "info",	     "abbrev",	 "str",
+					      "line",	     "line_str", "addr",
+					      "str_offsets", "ranges",	 "rnglists" };
+
+	for (size_t i = 0; i < COUNT_OF(needed); i++)
+		if (strcmp(kind, needed[i]) == 0)
+			return true;
+	return false;
+}
+
+static void hide(struct elf_section *section)
+{
+	GElf_Shdr header = section->header;
+
+	header.sh_type = SHT_NOBITS;
+	gelf_update_shdr(section->handle, &header);
+}
+
+static bool expand_bytes(uint32_t method, struct span packed, uint8_t *plain, uint32_t size)
+{
+	if (method == ELFCOMPRESS_ZSTD)
+		return blob_expand((struct blob){ packed, size, true }, plain);
+	AUTO(libdeflate_free_decompressorp)
+	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+
+	return method == ELFCOMPRESS_ZLIB && inflater &&
+	       libdeflate_zlib_decompress(inflater, packed.data, packed.size, plain, size, NULL) ==
+		       LIBDEFLATE_SUCCESS;
+}
+
+/* Puts the plain bytes in `data`. Returns 1, or 0 if the section is corrupt, or -1. */
+static int expand(struct error *err, struct dwarf_file *dwarf_file,
+		  const struct elf_section *section, Elf_Data *data)
+{
+	struct cursor packed = cursor_over(section->bytes);
+	GElf_Shdr header = section->header;
+	GElf_Chdr compression;
+
+	cursor_take(&packed, dwarf_file->file->is_32_bit ? sizeof(Elf32_Chdr) : sizeof(Elf64_Chdr));
+	if (!gelf_getchdr(section->handle, &compression) || compression.ch_size > UINT32_MAX)
+		return 0;
+	AUTO(free_memory) uint8_t *plain = malloc(compression.ch_size + 1);
+
+	if (!plain)
+		return error_memory(err);
+	if (!expand_bytes(compression.ch_type, cursor_rest(&packed), plain, compression.ch_size))
+		return 0;
+	if (ARRAY_PUSH(err, &dwarf_file->expanded_sections, plain) < 0)
+		return -1;
+	data->d_buf = TAKE(plain);
+	data->d_size = compression.ch_size;
+	data->d_type = ELF_T_BYTE;
+	header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+	return gelf_update_shdr(section->handle, &header) != 0;
+}
+
+/* libdw hands out a table's last string without checking that it ends. */
+static void drop_unterminated_string(Elf_Data *data)
+{
+	while (data->d_buf && data->d_size && ((const char *)data->d_buf)[data->d_size - 1])
+		data->d_size--;
+}
+
+static int prepare(struct error *err, struct dwarf_file *dwarf_file, struct elf_section *section)
+{
+	Elf_Data *data = elf_getdata(section->handle, NULL);
+	int is_sound = data != NULL;
+
+	if (is_sound && (section->header.sh_flags & SHF_COMPRESSED))
+		is_sound = expand(err, dwarf_file, section, data);
+	if (is_sound < 0)
+		return -1;
+	if (!is_sound) {
+		notice("%s: the section %s is corrupt, and is not used", dwarf_file->file->name,
+		       section->name);
+		hide(section);
+	} else if (starts_with(section->name, ".debug_") && ends_with(section->name, "_str")) {
+		drop_unterminated_string(data);
+	}
+	return 0;
+}
+
+int dwarf_file_begin(struct error *err, struct dwarf_file *dwarf_file)
+{
+	struct elf_section section = { 0 };
+
+	while (elf_next_section(dwarf_file->file, &section)) {
+		const char *kind = debug_section_kind(section.name);
+
+		if (kind ? !is_needed(kind) : strcmp(section.name, ".gnu_debugaltlink") == 0)
+			hide(&section);
+		else if (kind && section.header.sh_size && prepare(err, dwarf_file, &section) < 0)
+			return -1;
+	}
+	dwarf_file->dwarf = dwarf_begin_elf(dwarf_file->file->elf, DWARF_C_READ, NULL);
+	if (!dwarf_file->dwarf)
+		notice("%s: cannot read its DWARF: %s", dwarf_file->file->name, dwarf_errmsg(-1));
+	return 0;
+}
+
+void dwarf_file_deinit(struct dwarf_file *dwarf_file)
+{
+	dwarf_end(dwarf_file->dwarf);
+	elf_file_closep(&dwarf_file->file);
+	ARRAY_EACH(bytes, &dwarf_file->expanded_sections)
+		free(*bytes);
+	array_free(&dwarf_file->expanded_sections);
+}

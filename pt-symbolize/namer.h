@@ -1,0 +1,28 @@
+/* Gives each location of a stream its place. */
+#pragma once
+
+#include "pt-symbolize/object.h"
+#include "pt-symbolize/shortfall.h"
+
+/* Set `settings` and `search.settings`, and zero the rest. */
+struct namer {
+	const struct settings *settings;
+	struct search search;
+	struct shortfall shortfall;
+
+	/* These belong to the current stream. */
+	ARRAY(struct object) objects; /* by image id */
+	struct map name_ids, file_ids; /* by the address of the text that they were made from */
+	struct map inlined_call_ids; /* by scope key */
+
+	scope_list scopes;
+	struct buffer symbol, text;
+};
+
+void namer_deinit(struct namer *namer);
+/* Call it before the catalog goes away. */
+void namer_end_stream(struct namer *namer);
+
+int namer_add_image_part(struct error *err, struct namer *namer, const struct image_part *part);
+/* Adds the places that the catalog lacks, with their names and inlined calls. */
+int namer_name_locations(struct error *err, struct namer *namer, struct catalog *catalog);

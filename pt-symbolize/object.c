@@ -1,0 +1,218 @@
+#include "pt-symbolize/object.h"
+
+#include "common/tool.h"
+#include "pt-symbolize/search/mini_debug.h"
+
+void object_describe(struct object *object, struct search *search, const struct catalog *catalog,
+		     const struct image *image)
+{
+	object->search = search;
+	object->identity.path = catalog_string(catalog, image->path);
+	object->identity.build_id = image->build_id;
+	object->size = image->size;
+}
+
+void object_deinit(struct object *object)
+{
+	image_parts_free(&object->parts);
+	for (size_t i = 0; i < object->sources_tried; i++) {
+		array_free(&object->sources[i].symbols);
+		elf_file_closep(&object->sources[i].file);
+	}
+	plt_deinit(&object->plt);
+	debug_info_closep(&object->debug_info);
+}
+
+/* NULL if the stream lacks those parts. Parts that are broken only cost the object its names. */
+static struct elf_file *assemble(const struct object *object, unsigned kinds)
+{
+	struct elf_file *file;
+	struct error why_not;
+
+	if ((object->parts.kinds & kinds) != kinds)
+		return NULL;
+	if (image_parts_assemble(&why_not, &object->parts, kinds, object->size,
+				 object->identity.path, &file) == 0)
+		return file;
+	notice("%s; the stream's copy of this file is not used", why_not.message);
+	return NULL;
+}
+
+static int open_source(struct error *err, struct object *object, enum symbol_source source,
+		       struct elf_file **ret)
+{
+	const struct elf_file *embedded = object->sources[SYMBOLS_IN_STREAM].file;
+	struct wanted_file wanted = object->identity;
+	struct elf_section section;
+
+	switch (source) {
+	case SYMBOLS_IN_STREAM:
+		*ret = assemble(object, IMAGE_PART_NAMES);
+		if (*ret)
+			wanted_file_read_link(&object->identity, *ret);
+		return 0;
+	case SYMBOLS_ON_DISK:
+		wanted.skips_object = embedded && elf_find_section(embedded, ".symtab", &section);
+		return search_disk(err, object->search, &wanted, ret);
+	case SYMBOLS_IN_MINI_DEBUG:
+		*ret = embedded ? mini_debug_open(embedded) : NULL;
+		return 0;
+	default:
+		if (object->sources[SYMBOLS_ON_DISK].file)
+			return 0;
+		return search_servers(err, object->search, &wanted, ret);
+	}
+}
+
+/* Sources are loaded in order, so `source` may be at most the next one. */
+static int need_source(struct error *err, struct object *object, enum symbol_source source)
+{
+	typeof(object->sources[0]) *slot = &object->sources[source];
+
+	if (source < object->sources_tried)
+		return 0;
+	object->sources_tried++;
+	if (open_source(err, object, source, &slot->file) < 0)
+		return -1;
+	return slot->file ? symbols_load(err, slot->file, &slot->symbols) : 0;
+}
+
+/* Returns the source that has a symbol there, or SYMBOL_SOURCE_COUNT, or -1. */
+static int find_in_sources(struct error *err, struct object *object, uint64_t address,
+			   const struct function *function, const struct symbol **ret)
+{
+	int source = 0;
+
+	for (; source < SYMBOL_SOURCE_COUNT; source++) {
+		if (need_source(err, object, source) < 0)
+			return -1;
+		*ret = symbol_table_at(&object->sources[source].symbols, address, function);
+		if (*ret)
+			break;
+	}
+	return source;
+}
+
+/* Leaves `*name` alone if no symbol starts exactly there. */
+static int name_of_entry(struct error *err, struct object *object, uint64_t address,
+			 const char **name)
+{
+	const struct symbol *symbol;
+
+	if (find_in_sources(err, object, address, &(struct function){ .start = address }, &symbol) <
+	    0)
+		return -1;
+	if (symbol && symbol->start == address)
+		*name = symbol->name;
+	return 0;
+}
+
+static int name_stub(struct error *err, struct object *object, const struct function *stub,
+		     struct object_symbol *ret)
+{
+	const struct elf_file *file = object->sources[SYMBOLS_IN_STREAM].file;
+	struct plt_target target = { 0 };
+
+	if (stub->flags & FUNCTION_LAZY_STUB) {
+		ret->name = ".plt";
+		return 0;
+	}
+	if (file && plt_find_target(err, &object->plt, file, stub, &target) < 0)
+		return -1;
+	if (target.resolver && name_of_entry(err, object, target.resolver, &target.name) < 0)
+		return -1;
+	ret->name = target.name;
+	ret->is_stub = target.name != NULL;
+	return 0;
+}
+
+int object_find_symbol(struct error *err, struct object *object, uint64_t address,
+		       const struct function *function, struct object_symbol *ret)
+{
+	const struct symbol *symbol;
+
+	*ret = (struct object_symbol){ 0 };
+	if (need_source(err, object, SYMBOLS_IN_STREAM) < 0)
+		return -1;
+	if ((function->flags & (FUNCTION_STUB | FUNCTION_LAZY_STUB)) &&
+	    name_stub(err, object, function, ret) < 0)
+		return -1;
+	if (ret->name)
+		return 0;
+	int source = find_in_sources(err, object, address, function, &symbol);
+
+	if (source < 0 || !symbol)
+		return source < 0 ? -1 : 0;
+	ret->name = symbol->name;
+	ret->is_cold = symbol_cold_parent_length(symbol->name) > 0;
+	if (!ret->is_cold)
+		return 0;
+	/* The parent may go by another alias: _IO_new_fclose.cold is a part of fclose. */
+	symbol = symbol_table_parent(&object->sources[source].symbols, symbol);
+	return symbol ? name_of_entry(err, object, symbol->start, &ret->name) : 0;
+}
+
+static int find_dwarf_file(struct error *err, struct search *search, struct wanted_file wanted,
+			   struct elf_file **ret)
+{
+	wanted.needs_dwarf = true;
+	if (search_disk(err, search, &wanted, ret) < 0)
+		return -1;
+	return *ret ? 0 : search_servers(err, search, &wanted, ret);
+}
+
+/* dwz moves what several files have in common into a supplement, which each of them names. */
+static int find_supplement(struct error *err, struct search *search, const struct elf_file *file,
+			   struct elf_file **ret)
+{
+	AUTO(buffer_free) struct buffer path = { 0 };
+	struct wanted_file wanted = { 0 };
+	struct elf_section section;
+
+	if (!elf_find_section(file, ".gnu_debugaltlink", &section))
+		return 0;
+	struct cursor cursor = cursor_over(section.bytes);
+	const char *link = cursor_string(&cursor);
+	AUTO(free_memory) char *real_path = realpath(file->name, NULL);
+
+	if (link[0] != '/' && real_path)
+		buffer_append(&path, real_path, path_last_part(real_path) - real_path);
+	buffer_append(&path, link, strlen(link));
+	wanted.path = buffer_text(&path);
+	wanted.build_id.size = min_u64(cursor_left(&cursor), sizeof(wanted.build_id.bytes));
+	cursor_read(&cursor, wanted.build_id.bytes, wanted.build_id.size);
+	if (buffer_check(err, &path) < 0 || find_dwarf_file(err, search, wanted, ret) < 0)
+		return -1;
+	if (!*ret)
+		notice("%s: part of its DWARF is in %s, which is missing; some inlined functions will be too",
+		       file->name, link);
+	return 0;
+}
+
+static int open_debug_info(struct error *err, struct object *object)
+{
+	AUTO(elf_file_closep)
+	struct elf_file *file = assemble(object, IMAGE_PART_NAMES | IMAGE_PART_DEBUG);
+	struct elf_file *supplement = NULL;
+
+	if (file && !has_dwarf(file))
+		elf_file_close(TAKE(file));
+	if (need_source(err, object, SYMBOLS_IN_STREAM) < 0)
+		return -1;
+	if (!file && find_dwarf_file(err, object->search, object->identity, &file) < 0)
+		return -1;
+	if (!file)
+		return 0;
+	if (find_supplement(err, object->search, file, &supplement) < 0)
+		return -1;
+	return debug_info_open(err, TAKE(file), supplement, &object->debug_info);
+}
+
+int object_debug_info(struct error *err, struct object *object, struct debug_info **ret)
+{
+	if (!object->dwarf_tried && open_debug_info(err, object) < 0)
+		return -1;
+	object->dwarf_tried = true;
+	*ret = object->debug_info;
+	return 0;
+}

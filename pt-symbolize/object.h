@@ -1,0 +1,52 @@
+/* One ELF image of a stream, and the files that name its code. Each is opened only when an
+ * address needs it. */
+#pragma once
+
+#include "common/catalog.h"
+#include "common/image_parts.h"
+#include "pt-symbolize/dwarf/debug_info.h"
+#include "pt-symbolize/plt.h"
+#include "pt-symbolize/search/search.h"
+#include "pt-symbolize/symbol_table.h"
+
+/* In the order in which they are asked. */
+enum symbol_source {
+	SYMBOLS_IN_STREAM,
+	SYMBOLS_ON_DISK,
+	SYMBOLS_IN_MINI_DEBUG,
+	SYMBOLS_ON_SERVERS,
+	SYMBOL_SOURCE_COUNT
+};
+
+/* Zero it to start, and call object_describe before asking anything. */
+struct object {
+	struct search *search;
+	struct wanted_file identity;
+	uint64_t size;
+	struct image_parts parts;
+
+	struct {
+		struct elf_file *file; /* or NULL */
+		symbol_list symbols;
+	} sources[SYMBOL_SOURCE_COUNT];
+	size_t sources_tried;
+	struct plt plt;
+
+	bool dwarf_tried;
+	struct debug_info *debug_info;
+};
+
+struct object_symbol {
+	const char *name; /* NULL if there is none; it lives as long as the object */
+	bool is_stub; /* `name` is that of the PLT entry's target */
+	bool is_cold; /* `name` is the parent's, or still has its .cold suffix */
+};
+
+void object_describe(struct object *object, struct search *search, const struct catalog *catalog,
+		     const struct image *image);
+void object_deinit(struct object *object);
+
+int object_find_symbol(struct error *err, struct object *object, uint64_t address,
+		       const struct function *function, struct object_symbol *ret);
+/* Leaves `*ret` NULL if no DWARF can be found. */
+int object_debug_info(struct error *err, struct object *object, struct debug_info **ret);

@@ -26,6 +26,7 @@ bool capture_is_perf_data(const struct capture_reader *reader);
 bool capture_damaged(const struct capture_reader *reader);
 bool capture_may_block(const struct capture_reader *reader);
 
-/* Before the first item: finds the bounds of the trace's times, which takes a pass of its own. */
-int capture_time_bounds(struct error *err, struct capture_reader *reader, uint64_t *first,
-			uint64_t *last);
+/* For a second pass: prepare before the first item, and rewind after the last. The first pass
+ * leaves the reporting of damage to the second. */
+int capture_prepare_rewind(struct error *err, struct capture_reader *reader);
+int capture_rewind(struct error *err, struct capture_reader *reader);

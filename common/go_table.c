@@ -59,7 +59,8 @@ static struct span search_section(const struct elf_file *file, const char *name)
 	return (struct span){ 0 };
 }
 
-struct span go_table_find(const struct elf_file *file)
+/* From the table's header to the end of the section that holds it; empty if there is none. */
+static struct span find_table(const struct elf_file *file)
 {
 	struct span table = search_section(file, ".gopclntab");
 	struct elf_section build_information;
@@ -125,7 +126,7 @@ static const char *function_name(struct span table, const struct header *header,
 
 int go_table_load(struct error *err, const struct elf_file *file, symbol_list *symbols)
 {
-	struct span table = go_table_find(file);
+	struct span table = find_table(file);
 	struct header header;
 
 	if (!read_header(table, &header))

@@ -3,8 +3,5 @@
 
 #include "common/symbols.h"
 
-/* From the table's header to the end of the section that holds it; empty if there is none. */
-struct span go_table_find(const struct elf_file *file);
-
 /* Appends the table's functions, in address order. */
 int go_table_load(struct error *err, const struct elf_file *file, symbol_list *symbols);

@@ -34,6 +34,7 @@ static bool is_needed_for_names(const struct elf_section *section)
 		".gnu_debug",
 		".gopclntab",
 		".data.rel.ro.gopclntab",
+		".go.buildinfo",
 		".interp",
 	};
 	static const uint32_t types[] = { SHT_SYMTAB,	  SHT_DYNSYM,	   SHT_STRTAB,
@@ -53,9 +54,15 @@ static bool is_needed_for_names(const struct elf_section *section)
 }
 
 /* 0 for a section that is never kept. */
-static unsigned section_kind(const struct elf_section *section)
+static unsigned section_kind(const struct elf_file *file, const struct elf_section *section)
 {
+	struct elf_section go_mark;
+
 	if (is_needed_for_names(section))
+		return IMAGE_PART_NAMES;
+	/* An external linker merges Go's table of functions into this one. */
+	if (strcmp(section->name, ".data.rel.ro") == 0 &&
+	    elf_find_section(file, ".go.buildinfo", &go_mark))
 		return IMAGE_PART_NAMES;
 	if (section->header.sh_flags & SHF_EXECINSTR)
 		return IMAGE_PART_CODE;
@@ -84,7 +91,7 @@ static int list_extents(struct error *err, const struct elf_file *file, const GE
 		has_sections = true;
 		if (ARRAY_PUSH(err, extents,
 			       (struct extent){ section.header.sh_offset, section.bytes.size,
-						section_kind(&section) }) < 0)
+						section_kind(file, &section) }) < 0)
 			return -1;
 	}
 	ARRAY_EACH(segment, &file->segments) {
@@ -212,7 +219,7 @@ static void mark_absent_sections(struct elf_file *file, unsigned kinds)
 				offsetof(Elf64_Shdr, sh_type),
 			sizeof(Elf64_Word));
 
-		if ((section_kind(&section) & kinds) || type.overrun)
+		if ((section_kind(file, &section) & kinds) || type.overrun)
 			continue;
 		section.header.sh_type = SHT_NOBITS;
 		section.header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;

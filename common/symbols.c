@@ -10,13 +10,11 @@ static int list_sections(struct error *err, const struct elf_file *file, section
 {
 	struct elf_section section = { 0 };
 
-	while (elf_next_section(file, &section)) {
-		size_t index = elf_ndxscn(section.handle);
-
-		if (ARRAY_EXTEND(err, sections, index + 1) < 0)
+	/* The zeroed one stands for section 0, which libelf passes over. */
+	do {
+		if (ARRAY_PUSH(err, sections, section) < 0)
 			return -1;
-		sections->items[index] = section;
-	}
+	} while (elf_next_section(file, &section));
 	return 0;
 }
 

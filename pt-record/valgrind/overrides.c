@@ -125,7 +125,8 @@ void environment_remove_preload(void)
 		const HChar *others = VG_(strchr)(*variable, ':');
 
 		if (others)
-			VG_(memmove)(*variable + sizeof(prefix) - 1, others + 1, VG_(strlen)(others));
+			VG_(memmove)
+			(*variable + sizeof(prefix) - 1, others + 1, VG_(strlen)(others));
 		else
 			remove_variable(variable);
 		return;

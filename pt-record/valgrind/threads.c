@@ -11,7 +11,8 @@
 #include <pub_tool_threadstate.h>
 
 enum {
-	KERNEL_ENTRY_TICKS = 100 * MODEL_TICKS_PER_NS, /* a system call or signal that cannot block */
+	KERNEL_ENTRY_TICKS =
+		100 * MODEL_TICKS_PER_NS, /* a system call or signal that cannot block */
 	SWITCH_TICKS = 400 * MODEL_TICKS_PER_NS, /* from the edge of a system call to its switch */
 	STAMP_MARGIN_TICKS = 4 * MODEL_TICKS_PER_NS,
 	BLOCKS_BETWEEN_SENDS = 100000,
@@ -43,7 +44,7 @@ static ThreadId thread_id_limit;
 static UInt pid;
 static ULong last_stamp, ending_time, blocks_at_last_send;
 
-#define EACH_THREAD(thread)                                                               \
+#define EACH_THREAD(thread)                                                                 \
 	for (struct thread *thread = threads; thread < threads + thread_id_limit; thread++) \
 		if (thread->live)
 
@@ -62,8 +63,8 @@ ULong threads_earliest_time(void)
 	ULong earliest = encoder.clock;
 
 	EACH_THREAD(thread)
-		if (clock_of(thread) < earliest)
-			earliest = clock_of(thread);
+	if (clock_of(thread) < earliest)
+		earliest = clock_of(thread);
 	return earliest;
 }
 
@@ -202,8 +203,8 @@ static void note_futex(const UWord *arguments)
 		return;
 	}
 	EACH_THREAD(thread)
-		if (thread->futex == arguments[0])
-			thread->woken_at = later(thread->woken_at, encoder.clock);
+	if (thread->futex == arguments[0])
+		thread->woken_at = later(thread->woken_at, encoder.clock);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): Valgrind fixes the type */
@@ -295,14 +296,15 @@ static void thread_exiting(ThreadId id)
 		trace_send();
 		check_name();
 		encoder.clock = later(encoder.clock, ending_time) + KERNEL_ENTRY_TICKS;
-		channel_send(&(struct message){ .type = MESSAGE_THREAD_EXIT, .time = encoder.clock },
-			     NULL, 0);
+		channel_send(
+			&(struct message){ .type = MESSAGE_THREAD_EXIT, .time = encoder.clock },
+			NULL, 0);
 	}
 	current->live = False;
 	/* pthread_join waits for the word that holds the thread's id to change. */
 	EACH_THREAD(thread)
-		if (thread->futex && thread->futex_value == current->tid)
-			thread->woken_at = later(thread->woken_at, encoder.clock);
+	if (thread->futex && thread->futex_value == current->tid)
+		thread->woken_at = later(thread->woken_at, encoder.clock);
 }
 
 void threads_process_ending(ThreadId id)
@@ -334,7 +336,8 @@ static void in_forked_child(ThreadId id)
 	for (ThreadId other = 0; other < thread_id_limit; other++)
 		threads[other].live = other == id;
 	pid = current->tid = VG_(getpid)();
-	encoder = (struct encoder){ .clock = later(encoder.clock, last_stamp) + STAMP_MARGIN_TICKS };
+	encoder =
+		(struct encoder){ .clock = later(encoder.clock, last_stamp) + STAMP_MARGIN_TICKS };
 	last_stamp = encoder.clock;
 	send_start(parent_pid, parent_tid);
 	code_after_fork();

@@ -1,0 +1,24 @@
+/* Items on their way to the writer, with the bytes that they refer to. A zeroed one is empty. */
+#pragma once
+
+#include "common/capture.h"
+
+struct parcel_item {
+	struct capture_item item;
+	void *owned; /* freed with the item */
+	struct elf_file *file; /* of an IMAGE, whose parts follow from it */
+};
+
+struct parcel {
+	ARRAY(struct parcel_item) items;
+	size_t size; /* of the memory held */
+};
+
+/* These take over what `entry` and `bytes` own, on failure too. */
+int parcel_add(struct error *err, struct parcel *parcel, struct parcel_item entry);
+/* For an item of a type that has bytes; `item` need not point at them. */
+int parcel_add_bytes(struct error *err, struct parcel *parcel, struct capture_item item,
+		     struct buffer *bytes);
+/* Moves the items of `from` to the end of `parcel`. */
+int parcel_join(struct error *err, struct parcel *parcel, struct parcel *from);
+void parcel_free(struct parcel *parcel);

@@ -1,0 +1,43 @@
+/* One copy of the rings, with all that is needed to decode it. */
+#pragma once
+
+#include "pt-record/capture/history.h"
+#include "pt-record/capture/writer.h"
+
+/* A trigger's hit, or another reason for a snapshot. */
+struct hit {
+	struct capture_trigger trigger;
+	uint32_t cpu; /* or UNKNOWN_ID */
+};
+
+/* A ring's bytes, from the oldest to the newest. */
+struct ring_view {
+	struct capture_trace trace; /* without data */
+	struct span older, newer;
+	bool wrapped; /* some trace has been overwritten */
+};
+
+struct snapshot {
+	const struct tsc_conversion *conversion;
+	const struct history *history;
+	struct hit hit; /* its cause is 0 for the baseline */
+	bool is_last; /* so the rings need not be started again */
+	uint64_t time;
+	struct parcel rings;
+	struct record_list sideband;
+	uint64_t last_sequence;
+	/* The ring that the hit was traced in. */
+	struct {
+		bool found, wrapped;
+		uint64_t first_time, last_time, size;
+	} hit_ring;
+};
+
+/* Copies the ring from its first PSB on. */
+int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring);
+/* The earliest time in any ring. */
+uint64_t snapshot_first_time(const struct snapshot *snapshot);
+/* Tells the user of the hit, and how much of it the rings held. */
+void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint32_t number,
+		     bool modelled_time);
+void snapshot_free(struct snapshot *snapshot);

@@ -1,0 +1,29 @@
+/* A source of trace. It feeds a recorder, which decides what is kept. */
+#pragma once
+
+#include "pt-record/capture/recorder.h"
+#include "pt-record/system/child.h"
+
+/* Creating an engine makes every check that can refuse, and fills in recorder->info. The command,
+ * if there is one, is then forked but not yet started. The caller destroys the engine even if
+ * creating it failed halfway. */
+struct engine {
+	const struct engine_operations *operations;
+	int poll_fd; /* readable when `service` has work */
+};
+
+struct engine_operations {
+	int (*start)(struct error *err, struct engine *engine);
+	/* Takes in what has happened. A tick comes ten times a second. */
+	int (*service)(struct error *err, struct engine *engine, bool tick);
+	/* True while `service` could only wait for the output. */
+	bool (*is_stalled)(const struct engine *engine);
+	/* Fills in the time of the ending and, where known, its thread and address. */
+	void (*describe_ending)(struct engine *engine, struct capture_trigger *ending);
+	/* Adds each ring to the snapshot, and sets its time. */
+	int (*copy_rings)(struct error *err, struct engine *engine, struct snapshot *snapshot);
+	/* Hands over the rest of a full trace. */
+	int (*flush)(struct error *err, struct engine *engine);
+	/* The target runs on. */
+	void (*destroy)(struct engine *engine);
+};

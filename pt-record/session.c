@@ -1,0 +1,378 @@
+#include "pt-record/session.h"
+
+#include <poll.h>
+#include <sys/pidfd.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "common/files.h"
+#include "common/tool.h"
+#include "common/units.h"
+#include "pt-record/describe.h"
+#include "pt-record/hardware/hardware.h"
+#include "pt-record/software/software.h"
+#include "pt-record/system/clock.h"
+#include "pt-record/system/proc.h"
+
+#define TICK (100 * NS_PER_MS)
+#define STALL_WAIT (2 * NS_PER_MS)
+
+struct attached {
+	uint32_t pid;
+	int pidfd;
+};
+
+struct session {
+	const struct settings *settings;
+	struct recorder recorder;
+	struct description description;
+	struct child child;
+	int signals;
+	/* Those that still run. */
+	ARRAY(struct attached) attached;
+	ARRAY(struct pollfd) waits;
+	struct capture_trigger ending; /* its cause is 0 while the recording goes on */
+	bool snapshot_requested, was_interrupted;
+};
+
+enum {
+	WAIT_SIGNALS,
+	WAIT_ENGINE,
+	WAIT_INPUT,
+	WAIT_ATTACHED
+};
+
+static void destroy_engine(struct session *session)
+{
+	struct engine *engine = TAKE(session->recorder.engine);
+
+	if (engine)
+		engine->operations->destroy(engine);
+}
+
+static void session_free(struct session *session)
+{
+	destroy_engine(session);
+	recorder_free(&session->recorder);
+	description_free(&session->description);
+	child_deinit(&session->child);
+	close_fd(&session->signals);
+	ARRAY_EACH(process, &session->attached)
+		close_fd(&process->pidfd);
+	array_free(&session->attached);
+	array_free(&session->waits);
+}
+
+/* ---- Setting up */
+
+static int watch_attached(struct error *err, struct session *session)
+{
+	ARRAY_EACH(id, &session->settings->pids) {
+		uint32_t pid = proc_process_of_thread(*id);
+
+		if (pid == UNKNOWN_ID)
+			return error_set(err, "there is no process %u; find its id with pgrep",
+					 *id);
+		if (ARRAY_PUSH(err, &session->attached, (struct attached){ pid, -1 }) < 0)
+			return -1;
+		ARRAY_LAST(&session->attached).pidfd = pidfd_open((pid_t)pid, 0);
+	}
+	return 0;
+}
+
+static int catch_signals(struct error *err, struct session *session)
+{
+	static const int caught[] = { SIGINT, SIGTERM, SIGHUP, SIGUSR2, SIGCHLD };
+	struct sigaction hangup;
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < COUNT_OF(caught); i++)
+		sigaddset(&set, caught[i]);
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
+		sigdelset(&set, SIGHUP); /* under nohup */
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_BLOCK, &set, &session->child.signal_mask);
+	session->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	return session->signals < 0 ? error_errno(err, "cannot wait for signals") : 0;
+}
+
+static int create_engine(struct error *err, struct session *session,
+			 const struct program_files *files)
+{
+	const struct settings *settings = session->settings;
+	struct recorder *recorder = &session->recorder;
+	bool falls_back = settings->engine == ENGINE_AUTO && settings->command.count &&
+			  !settings_hardware_option(settings) && !hardware_is_present();
+
+	if (!falls_back && settings->engine != ENGINE_SOFTWARE)
+		return hardware_engine_create(err, recorder, &session->child, files,
+					      &recorder->engine);
+	if (software_engine_create(err, recorder, &session->child, &recorder->engine) < 0)
+		return falls_back ? error_prepend(err, "this machine has no Intel PT, and ") : -1;
+	if (falls_back)
+		notice("no Intel PT here, so the software engine is used: about 20 times slower, with modelled time");
+	return 0;
+}
+
+static int check_command_exists(struct error *err, const struct settings *settings)
+{
+	AUTO(free_memory) char *path = NULL;
+
+	if (!settings->command.count || program_find(err, settings->command.items[0], &path) == 0)
+		return 0;
+	err->status = err->errno_value == ENOENT ? (enum exit_status)EXIT_NOT_FOUND
+						 : (enum exit_status)EXIT_CANNOT_RUN;
+	return -1;
+}
+
+/* Whatever can be refused is, before the output is touched or the command is started. */
+static int set_up(struct error *err, struct session *session)
+{
+	const struct settings *settings = session->settings;
+	struct recorder *recorder = &session->recorder;
+	AUTO(program_files_free) struct program_files files = { 0 };
+
+	if (check_command_exists(err, settings) < 0 || watch_attached(err, session) < 0)
+		return -1;
+	if ((settings->trigger || settings->filters.count) &&
+	    program_files_load(err, settings, &files) < 0)
+		return -1;
+	if (settings->trigger && target_create(err, settings->trigger, settings->slower_than,
+					       &files, &recorder->target) < 0)
+		return -1;
+	if (catch_signals(err, session) < 0 || create_engine(err, session, &files) < 0 ||
+	    describe_recording(err, recorder, &session->description) < 0 ||
+	    ARRAY_EXTEND(err, &session->waits, WAIT_ATTACHED + session->attached.count) < 0)
+		return -1;
+	session->ending.pid = session->attached.count ? session->attached.items[0].pid
+						      : (uint32_t)session->child.pid;
+	session->ending.tid = settings->pids.count ? settings->pids.items[0] : session->ending.pid;
+	return writer_start(err, settings, &recorder->info, &recorder->writer);
+}
+
+static void announce_readiness(const struct settings *settings)
+{
+	if (settings->pids.count && isatty(STDERR_FILENO))
+		notice("tracing; press Ctrl-C to end");
+	if (settings->ready_fd == NO_FD)
+		return;
+	file_write_all((int)settings->ready_fd, "ready\n", strlen("ready\n"));
+	if (settings->ready_fd > STDERR_FILENO)
+		close((int)settings->ready_fd);
+}
+
+/* ---- Waiting */
+
+static void end_for(struct session *session, enum trigger_cause cause)
+{
+	if (!session->ending.cause)
+		session->ending.cause = cause;
+}
+
+static void note_exit(struct session *session, int wait_status)
+{
+	if (session->ending.cause || wait_status < 0 || !WIFSIGNALED(wait_status))
+		return;
+	session->ending.cause = TRIGGER_CRASH;
+	session->ending.signal = (uint32_t)WTERMSIG(wait_status);
+}
+
+/* Returns the last signal that asked us to end, or 0. */
+static int read_signals(struct session *session)
+{
+	struct signalfd_siginfo signal;
+	int ending_signal = 0;
+
+	while (read(session->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		session->snapshot_requested |= signal.ssi_signo == SIGUSR2;
+		if (signal.ssi_signo == SIGUSR2 || signal.ssi_signo == SIGCHLD)
+			continue;
+		ending_signal = (int)signal.ssi_signo;
+		/* The terminal sends its signals to the command as well. */
+		if (session->child.released && !session->child.ended &&
+		    signal.ssi_code != SI_KERNEL)
+			kill(session->child.pid, ending_signal);
+	}
+	session->was_interrupted |= ending_signal != 0;
+	child_poll(&session->child);
+	return ending_signal;
+}
+
+static void check_attached(struct session *session)
+{
+	for (size_t i = session->attached.count; i-- > 0;) {
+		struct attached *process = &session->attached.items[i];
+
+		/* Kernels before 5.3 have no pidfd. */
+		if (process->pidfd >= 0 ? !session->waits.items[WAIT_ATTACHED + i].revents
+					: proc_process_of_thread(process->pid) != UNKNOWN_ID)
+			continue;
+		note_exit(session, proc_exit_status(process->pid, process->pidfd));
+		if (session->ending.cause == TRIGGER_CRASH)
+			session->ending.pid = session->ending.tid = process->pid;
+		close_fd(&process->pidfd);
+		*process = session->attached.items[--session->attached.count];
+		if (!session->attached.count)
+			end_for(session, TRIGGER_EXIT);
+	}
+}
+
+static void wait_for_news(struct session *session, bool stalled, uint64_t timeout)
+{
+	struct pollfd *waits = session->waits.items;
+	struct timespec limit = { .tv_nsec = (long)timeout };
+	char ignored[256];
+
+	waits[WAIT_SIGNALS] = (struct pollfd){ session->signals, POLLIN, 0 };
+	waits[WAIT_ENGINE] =
+		(struct pollfd){ stalled ? -1 : session->recorder.engine->poll_fd, POLLIN, 0 };
+	waits[WAIT_INPUT] =
+		(struct pollfd){ session->settings->stop_on_stdin_eof ? STDIN_FILENO : -1, POLLIN,
+				 0 };
+	for (size_t i = 0; i < session->attached.count; i++)
+		waits[WAIT_ATTACHED + i] =
+			(struct pollfd){ session->attached.items[i].pidfd, POLLIN, 0 };
+	ppoll(waits, WAIT_ATTACHED + session->attached.count, &limit, NULL);
+	if (waits[WAIT_SIGNALS].revents && read_signals(session))
+		end_for(session, TRIGGER_REQUEST);
+	if (waits[WAIT_INPUT].revents && read(STDIN_FILENO, ignored, sizeof(ignored)) <= 0)
+		end_for(session, TRIGGER_REQUEST);
+	if (session->child.ended) {
+		note_exit(session, session->child.wait_status);
+		end_for(session, TRIGGER_EXIT);
+	}
+	check_attached(session);
+}
+
+static int answer_request(struct error *err, struct session *session)
+{
+	struct capture_trigger request = session->ending;
+	struct engine *engine = session->recorder.engine;
+
+	session->snapshot_requested = false;
+	request.cause = TRIGGER_REQUEST;
+	request.signal = 0;
+	engine->operations->describe_ending(engine, &request);
+	return recorder_request(err, &session->recorder, request);
+}
+
+static int record(struct error *err, struct session *session)
+{
+	struct recorder *recorder = &session->recorder;
+	struct engine *engine = recorder->engine;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC), next_tick = now + TICK, deadline = UINT64_MAX;
+
+	if (session->settings->duration && session->settings->duration < UINT64_MAX - now)
+		deadline = now + session->settings->duration;
+	while (!session->ending.cause && !recorder->done) {
+		bool stalled = engine->operations->is_stalled(engine);
+
+		wait_for_news(
+			session, stalled,
+			min_u64(min_u64(next_tick, deadline) - now, stalled ? STALL_WAIT : TICK));
+		now = clock_ns(CLOCK_MONOTONIC);
+
+		bool tick = now >= next_tick;
+
+		if (tick)
+			next_tick = now + TICK;
+		if (now >= deadline)
+			end_for(session, TRIGGER_DURATION);
+		if ((tick && writer_check(err, recorder->writer) < 0) ||
+		    ((!stalled || session->ending.cause) &&
+		     engine->operations->service(err, engine, tick) < 0) ||
+		    (session->snapshot_requested && !recorder->done &&
+		     answer_request(err, session) < 0))
+			return -1;
+	}
+	engine->operations->describe_ending(engine, &session->ending);
+	return recorder_finish(err, recorder, session->ending);
+}
+
+/* ---- Ending */
+
+static void die_of(int signal_number)
+{
+	sigset_t set;
+
+	signal(signal_number, SIG_DFL);
+	sigemptyset(&set);
+	sigaddset(&set, signal_number);
+	sigprocmask(SIG_UNBLOCK, &set, NULL);
+	raise(signal_number);
+}
+
+/* A reader that has stalled must not make us deaf. Signals that come together, as those of
+ * timeout(1) do, count as one. */
+static int close_output(struct error *err, struct session *session, bool complete)
+{
+	const char *path = session->settings->output;
+	uint64_t started = clock_ns(CLOCK_MONOTONIC), size;
+	int result;
+
+	writer_close(session->recorder.writer, complete);
+	while ((result = writer_wait(err, session->recorder.writer, 100, &size)) == 0) {
+		bool is_second = session->was_interrupted;
+		int signal_number = read_signals(session);
+
+		if (signal_number && is_second &&
+		    clock_ns(CLOCK_MONOTONIC) - started > NS_PER_SECOND)
+			die_of(signal_number);
+	}
+	if (result > 0 && complete && path && isatty(STDERR_FILENO))
+		notice("wrote %s (%s); next: pt-decode %s | pt-symbolize | pt-export -o trace.pftrace",
+		       path, format_size(size).text, path);
+	return result;
+}
+
+static void await_command(struct session *session)
+{
+	struct pollfd signals = { session->signals, POLLIN, 0 };
+	bool has_said = session->was_interrupted || !isatty(STDERR_FILENO);
+
+	for (read_signals(session); !session->child.ended; read_signals(session)) {
+		if (poll(&signals, 1, has_said ? -1 : 1000) == 0) {
+			notice("the recording is complete; waiting for the command to end");
+			has_said = true;
+		}
+	}
+}
+
+static int trace(struct error *err, struct session *session)
+{
+	struct engine *engine = session->recorder.engine;
+	struct error later_failure;
+	int result = engine->operations->start(err, engine);
+
+	if (result == 0) {
+		announce_readiness(session->settings);
+		result = record(err, session);
+	}
+	destroy_engine(session);
+	if (result == 0 && session->ending.cause == TRIGGER_CRASH)
+		notice("process %u was ended by signal %u (%s)", session->ending.pid,
+		       session->ending.signal, strsignal((int)session->ending.signal));
+	if (close_output(result < 0 ? &later_failure : err, session, result == 0) < 0)
+		result = -1;
+	return result < 0 && err->errno_value != EPIPE ? -1 : 0;
+}
+
+int session_run(struct error *err, const struct settings *settings)
+{
+	AUTO(session_free)
+	struct session session = { .settings = settings,
+				   .recorder.settings = settings,
+				   .signals = -1 };
+	int result = set_up(err, &session) < 0 ? -1 : trace(err, &session);
+
+	if (result < 0 && settings->command.count && err->status == EXIT_FAILED)
+		err->status = (enum exit_status)EXIT_RECORDER_FAILED;
+	if (!session.child.released)
+		return result;
+	/* The command may run for a long time yet, so a failure is told at once. */
+	if (result < 0)
+		notice("%s", err->message);
+	await_command(&session);
+	return result < 0 ? (int)err->status : child_exit_status(&session.child);
+}

@@ -1,0 +1,10 @@
+/* The software engine: runs the command under the Valgrind tool, and keeps a ring for each thread.
+ */
+#pragma once
+
+#include "pt-record/engine.h"
+
+/* Fails, with the remedy, if the tool was not built. The caller frees the path. */
+int software_find_tool(struct error *err, char **ret);
+int software_engine_create(struct error *err, struct recorder *recorder, struct child *child,
+			   struct engine **ret);

@@ -1,0 +1,232 @@
+#include "pt-record/system/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "common/files.h"
+
+#define TEXT_LIMIT (256 * MIB)
+#define VDSO_SIZE_LIMIT MIB
+
+struct proc_path proc_path(uint32_t pid, const char *format, ...)
+{
+	struct proc_path path;
+	size_t length = (size_t)snprintf(path.text, sizeof(path.text), "/proc/%u/", pid);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(path.text + length, sizeof(path.text) - length, format, arguments);
+	va_end(arguments);
+	return path;
+}
+
+/* "" if the file cannot be read. */
+static char *read_text(struct proc_path path, struct buffer *contents)
+{
+	struct error ignored;
+
+	if (file_read_all(&ignored, path.text, TEXT_LIMIT, contents) < 0)
+		contents->size = 0;
+	return (char *)buffer_text(contents);
+}
+
+/* The last number on a line of the status file. */
+static uint32_t status_number(uint32_t pid, const char *label)
+{
+	AUTO(buffer_free) struct buffer contents = { 0 };
+	char *at = strstr(read_text(proc_path(pid, "status"), &contents), label);
+	uint32_t number = UNKNOWN_ID;
+
+	for (at = at ? at + strlen(label) : NULL; at && *at == '\t';)
+		number = (uint32_t)strtoul(at, &at, 10);
+	return number;
+}
+
+uint32_t proc_process_of_thread(uint32_t tid)
+{
+	return status_number(tid, "\nTgid:");
+}
+
+uint32_t proc_owner(uint32_t pid)
+{
+	return status_number(pid, "\nUid:");
+}
+
+uint32_t proc_inner_pid(uint32_t pid)
+{
+	uint32_t inner = status_number(pid, "\nNStgid:");
+
+	return inner == UNKNOWN_ID ? pid : inner;
+}
+
+int proc_list_threads(struct error *err, uint32_t pid, id_list *tids)
+{
+	DIR *folder = opendir(proc_path(pid, "task").text);
+	int result = 0;
+
+	if (!folder)
+		return errno == ENOENT || errno == ESRCH
+			       ? 0
+			       : error_errno(err, "cannot list the threads of process %u", pid);
+	for (struct dirent *entry; result == 0 && (entry = readdir(folder));) {
+		if (entry->d_name[0] != '.')
+			result = ARRAY_PUSH(err, tids, (uint32_t)strtoul(entry->d_name, NULL, 10));
+	}
+	closedir(folder);
+	return result;
+}
+
+static int describe_thread(struct error *err, uint32_t pid, uint32_t tid,
+			   struct record_list *records)
+{
+	AUTO(buffer_free) struct buffer contents = { 0 };
+	char *name = read_text(proc_path(pid, "task/%u/comm", tid), &contents);
+	struct sideband_record record = {
+		.type = PERF_RECORD_COMM, .pid = pid, .tid = tid, .cpu = UNKNOWN_ID, .comm = name
+	};
+
+	if (!*name)
+		return 0;
+	name[strlen(name) - 1] = '\0';
+	return record_list_add(err, records, &record, 0);
+}
+
+/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH. False unless it maps user code. */
+static bool parse_mapping(char *line, struct sideband_record *record)
+{
+	record->mmap.start = strtoull(line, &line, 16);
+	if (*line != '-')
+		return false;
+	record->mmap.size = strtoull(line + 1, &line, 16) - record->mmap.start;
+	if (strlen(line) < 6 || line[3] != 'x' || is_kernel_address(record->mmap.start))
+		return false;
+	record->mmap.protection =
+		PROT_EXEC | (line[1] == 'r' ? PROT_READ : 0) | (line[2] == 'w' ? PROT_WRITE : 0);
+	record->mmap.flags = line[4] == 's' ? MAP_SHARED : MAP_PRIVATE;
+	record->mmap.offset = strtoull(line + 5, &line, 16);
+	record->mmap.device = strtoull(line, &line, 16) << 32;
+	record->mmap.device |= strtoull(line + (*line == ':'), &line, 16);
+	record->mmap.inode = strtoull(line, &line, 10);
+	line += strspn(line, " ");
+	record->mmap.path = *line ? line : "//anon";
+	return true;
+}
+
+int proc_describe(struct error *err, uint32_t pid, struct record_list *records)
+{
+	AUTO(array_free) id_list tids = { 0 };
+	AUTO(buffer_free) struct buffer contents = { 0 };
+	char *rest = "";
+
+	if (proc_list_threads(err, pid, &tids) < 0)
+		return -1;
+	ARRAY_EACH(tid, &tids) {
+		if (describe_thread(err, pid, *tid, records) < 0)
+			return -1;
+		/* A main thread that has exited shows no mappings. */
+		if (!*rest)
+			rest = read_text(proc_path(*tid, "maps"), &contents);
+	}
+	while (rest && *rest) {
+		struct sideband_record record = { .type = PERF_RECORD_MMAP2,
+						  .misc = PERF_RECORD_MISC_USER,
+						  .pid = pid,
+						  .tid = pid,
+						  .cpu = UNKNOWN_ID };
+
+		if (parse_mapping(strsep(&rest, "\n"), &record) &&
+		    record_list_add(err, records, &record, 0) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int proc_read_arguments(struct error *err, uint32_t pid, struct buffer *arguments)
+{
+	read_text(proc_path(pid, "cmdline"), arguments);
+	return buffer_check(err, arguments);
+}
+
+/* Devices are not compared: overlay file systems and btrfs report another one to stat. */
+static int open_if_inode(const char *path, uint64_t inode)
+{
+	struct error ignored;
+	struct stat status;
+	AUTO(close_fd) int fd = file_open_regular(&ignored, path);
+
+	return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == inode ? take_fd(&fd) : -1;
+}
+
+int proc_open_mapped_file(const struct sideband_record *mapping)
+{
+	uint64_t start = mapping->mmap.start, end = start + mapping->mmap.size;
+	struct proc_path link =
+		proc_path(mapping->tid, "map_files/%" PRIx64 "-%" PRIx64, start, end);
+	struct proc_path executable = proc_path(mapping->tid, "exe");
+	char under_root[PATH_MAX + sizeof(struct proc_path)];
+	const char *candidates[] = { under_root, mapping->mmap.path, link.text, executable.text };
+
+	snprintf(under_root, sizeof(under_root), "/proc/%u/root%s", mapping->tid,
+		 mapping->mmap.path);
+	for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+		int fd = open_if_inode(candidates[i], mapping->mmap.inode);
+
+		if (fd >= 0)
+			return fd;
+	}
+	return -1;
+}
+
+/* All 64-bit processes have the same one, so ours serves even when the process is gone. */
+struct elf_file *proc_copy_vdso(const struct sideband_record *mapping)
+{
+	size_t size = min_u64(mapping->mmap.size, VDSO_SIZE_LIMIT);
+	bool is_64_bit = mapping->mmap.start > UINT32_MAX;
+	AUTO(close_fd)
+	int memory = open(is_64_bit ? "/proc/self/mem" : proc_path(mapping->pid, "mem").text,
+			  O_RDONLY | O_CLOEXEC);
+	AUTO(free_memory) uint8_t *bytes = malloc(size);
+	struct elf_file *file = NULL;
+	struct error ignored;
+
+	if (memory < 0 || !bytes ||
+	    !file_read_at(memory, bytes, size,
+			  is_64_bit ? getauxval(AT_SYSINFO_EHDR) : mapping->mmap.start) ||
+	    elf_file_from_copy(&ignored, (struct span){ bytes, size }, "[vdso]", &file) < 0)
+		return NULL;
+	return file;
+}
+
+/* PIDFD_GET_INFO, which tells the status after the parent has reaped it, from Linux 6.15. */
+static int reaped_exit_status(int pidfd)
+{
+	const uint64_t wants_exit = 1 << 3;
+	struct {
+		uint64_t mask, cgroup;
+		uint32_t ids[11];
+		int32_t exit_code;
+	} info = { .mask = wants_exit };
+
+	if (ioctl(pidfd, _IOWR(0xff, 11, info), &info) < 0 || !(info.mask & wants_exit))
+		return -1;
+	return info.exit_code;
+}
+
+int proc_exit_status(uint32_t pid, int pidfd)
+{
+	AUTO(buffer_free) struct buffer contents = { 0 };
+	const char *after_name = strrchr(read_text(proc_path(pid, "stat"), &contents), ')');
+
+	/* A zombie's status is the last field. */
+	if (after_name && starts_with(after_name, ") Z "))
+		return (int)strtol(strrchr(after_name, ' '), NULL, 10);
+	return reaped_exit_status(pidfd);
+}

@@ -1,0 +1,31 @@
+/* What /proc says about other processes. They may be gone at any moment. */
+#pragma once
+
+#include "pt-record/capture/record_list.h"
+#include "pt-record/settings.h"
+
+struct proc_path {
+	char text[96];
+};
+
+PRINTF_LIKE(2) struct proc_path proc_path(uint32_t pid, const char *format, ...);
+
+/* These give UNKNOWN_ID if the process is gone. */
+uint32_t proc_process_of_thread(uint32_t tid);
+uint32_t proc_owner(uint32_t pid);
+/* The pid that the process itself sees, which differs in a container. */
+uint32_t proc_inner_pid(uint32_t pid);
+
+/* Each adds nothing if the process is gone. */
+int proc_list_threads(struct error *err, uint32_t pid, id_list *tids);
+/* The COMM and MMAP2 records that the process would have caused, with time 0. */
+int proc_describe(struct error *err, uint32_t pid, struct record_list *records);
+int proc_read_arguments(struct error *err, uint32_t pid, struct buffer *arguments);
+
+/* Opens the very file that is mapped, in a container or deleted. Returns -1 if it cannot. */
+int proc_open_mapped_file(const struct sideband_record *mapping);
+/* NULL if it cannot be had. */
+struct elf_file *proc_copy_vdso(const struct sideband_record *mapping);
+
+/* The wait status of a process that has ended and is not our child; -1 if it cannot be had. */
+int proc_exit_status(uint32_t pid, int pidfd);

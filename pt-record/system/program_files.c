@@ -1,0 +1,189 @@
+#include "pt-record/system/program_files.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "common/files.h"
+#include "pt-record/system/helper.h"
+#include "pt-record/system/proc.h"
+
+static int check_runnable(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0)
+		return errno == EACCES ? EACCES : ENOENT;
+	return S_ISREG(status.st_mode) && access(path, X_OK) == 0 ? 0 : EACCES;
+}
+
+int program_find(struct error *err, const char *command, char **ret)
+{
+	const char *folders = strchr(command, '/') ? "" : getenv("PATH") ?: "/usr/bin:/bin";
+	int failure = ENOENT;
+
+	for (;; folders++) {
+		int length = (int)strcspn(folders, ":");
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%.*s%s%s", length, folders, length ? "/" : "",
+			 command);
+
+		int problem = *command ? check_runnable(path) : ENOENT;
+
+		if (!problem)
+			return (*ret = strdup(path)) ? 0 : error_memory(err);
+		if (problem == EACCES)
+			failure = problem;
+		folders += length;
+		if (!*folders)
+			break;
+	}
+	errno = failure;
+	return error_errno(err, "cannot run %s", command);
+}
+
+static bool imports_a_loader(const struct elf_file *file)
+{
+	static const char *const loaders[] = { "dlopen",  "dlmopen", "execl",  "execv",
+					       "fexecve", "popen",   "system", "posix_spawn" };
+	struct elf_section table;
+	Elf_Data *data;
+	GElf_Sym symbol;
+
+	if (!elf_find_section(file, ".dynsym", &table) || !(data = elf_getdata(table.handle, NULL)))
+		return false;
+	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+		const char *name = elf_strptr(file->elf, table.header.sh_link, symbol.st_name);
+
+		for (size_t k = 0; name && symbol.st_shndx == SHN_UNDEF && k < COUNT_OF(loaders);
+		     k++) {
+			if (starts_with(name, loaders[k]))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Takes over `fd`. A file that cannot be read, or is there already, is passed over. */
+static int add_file(struct error *err, struct program_files *files, int owned_fd, const char *name)
+{
+	AUTO(close_fd) int fd = owned_fd;
+	AUTO(elf_file_closep) struct elf_file *file = NULL;
+	struct error ignored;
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0 || elf_file_from_fd(&ignored, fd, name, &file) < 0)
+		return 0;
+	ARRAY_EACH(entry, &files->files) {
+		if (entry->inode == status.st_ino && strcmp(entry->file->name, name) == 0)
+			return 0;
+	}
+	if (ARRAY_PUSH(err, &files->files, (struct program_file){ file, status.st_ino, fd }) < 0)
+		return -1;
+	files->may_load_more |= imports_a_loader(file);
+	file = NULL;
+	fd = -1;
+	return 0;
+}
+
+static int add_path(struct error *err, struct program_files *files, const char *path)
+{
+	struct error ignored;
+
+	return add_file(err, files, file_open_regular(&ignored, path), path);
+}
+
+static const char *loader_of(const struct elf_file *file)
+{
+	ARRAY_EACH(segment, &file->segments) {
+		struct cursor name =
+			cursor_within(file->bytes, segment->p_offset, segment->p_filesz);
+
+		if (segment->p_type == PT_INTERP)
+			return cursor_string(&name);
+	}
+	return "";
+}
+
+/* Asks the program's loader, as ldd does. Its lines end in "PATH (0xADDRESS)". */
+static int add_libraries(struct error *err, struct program_files *files, const char *path)
+{
+	AUTO(free_memory) char *absolute = realpath(path, NULL);
+	AUTO(buffer_free) struct buffer listing = { 0 };
+	const char *argv[] = { loader_of(files->files.items[0].file), "--list", absolute, NULL };
+	struct error ignored;
+
+	if (!*argv[0] || !absolute ||
+	    helper_run(&ignored, argv, (struct span){ 0 }, false, &listing) < 0)
+		return 0;
+	for (char *rest = (char *)buffer_text(&listing), *line; (line = strsep(&rest, "\n"));) {
+		char *arrow = strstr(line, " => "), *end = strrchr(line, '(');
+		char *start = arrow ? arrow + strlen(" => ") : line + strspn(line, "\t");
+
+		if (!end || end <= start)
+			continue;
+		end[-1] = '\0';
+		if (strchr(start, '/') && add_path(err, files, start) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int load_for_command(struct error *err, struct program_files *files, const char *command)
+{
+	AUTO(free_memory) char *path = NULL;
+
+	files->program = command;
+	if (program_find(err, command, &path) < 0 || add_path(err, files, path) < 0)
+		return -1;
+	if (files->files.count)
+		return add_libraries(err, files, path);
+	files->may_load_more = true; /* a script */
+	return 0;
+}
+
+static int load_for_process(struct error *err, struct program_files *files, uint32_t pid)
+{
+	AUTO(record_list_free) struct record_list records = { 0 };
+	char executable[PATH_MAX] = "";
+	struct error ignored;
+
+	files->program = "the process";
+	if (readlink(proc_path(pid, "exe").text, executable, sizeof(executable) - 1) > 0 &&
+	    add_file(err, files, file_open_regular(&ignored, proc_path(pid, "exe").text),
+		     executable) < 0)
+		return -1;
+	if (proc_describe(err, pid, &records) < 0)
+		return -1;
+	ARRAY_EACH(listed, &records.records) {
+		struct sideband_record record = record_list_get(&records, listed);
+
+		if (sideband_maps_code(&record) && record.mmap.inode &&
+		    add_file(err, files, proc_open_mapped_file(&record), record.mmap.path) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int program_files_load(struct error *err, const struct settings *settings,
+		       struct program_files *ret)
+{
+	*ret = (struct program_files){ 0 };
+	if (settings->command.count)
+		return load_for_command(err, ret, settings->command.items[0]);
+	ARRAY_EACH(pid, &settings->pids) {
+		if (load_for_process(err, ret, *pid) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+void program_files_free(struct program_files *files)
+{
+	ARRAY_EACH(entry, &files->files) {
+		elf_file_close(entry->file);
+		close(entry->fd);
+	}
+	array_free(&files->files);
+}

@@ -1,0 +1,24 @@
+/* The ELF files that a program starts with, or that running processes have mapped. */
+#pragma once
+
+#include "common/elf_file.h"
+#include "pt-record/settings.h"
+
+struct program_file {
+	struct elf_file *file;
+	uint64_t inode;
+	int fd;
+};
+
+struct program_files {
+	const char *program; /* for messages */
+	ARRAY(struct program_file) files; /* the executable is first */
+	bool may_load_more; /* by dlopen, or by running another program */
+};
+
+/* Searches PATH as a shell does. On failure errno_value is ENOENT or EACCES. The caller frees. */
+int program_find(struct error *err, const char *command, char **ret);
+
+int program_files_load(struct error *err, const struct settings *settings,
+		       struct program_files *ret);
+void program_files_free(struct program_files *files);

@@ -1,0 +1,13 @@
+/* Finds the functions that a user means by a name. */
+#pragma once
+
+#include "common/symbols.h"
+#include "pt-record/system/program_files.h"
+
+/* Adds those whose symbol is `name`, or demangles to it, with or without its parameters. */
+int symbols_matching(struct error *err, const struct elf_file *file, const char *name,
+		     symbol_list *matches);
+/* Appends "; did you mean..." with the closest names in the files. Returns -1. */
+int symbols_suggest(struct error *err, const struct program_files *files, const char *name);
+/* Lets the user choose a function with fzf. The caller frees the symbol. */
+int symbols_pick(struct error *err, const struct program_files *files, char **ret);

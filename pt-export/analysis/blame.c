@@ -1,0 +1,81 @@
+/* Decides which paths account for a slow call's extra time. */
+#include "pt-export/analysis/comparison.h"
+
+/* A path is blamed for at least this fraction of the extra time, or not at all. */
+#define BLAME_DIVISOR 10
+
+static void sum_times(struct comparison *comparison)
+{
+	struct path_facts *facts = comparison->facts.items;
+
+	for (size_t id = comparison->facts.count; --id;) {
+		struct path_facts *parent = &facts[comparison->paths.by_id.items[id].parent];
+
+		facts[id].slow_time += (int64_t)facts[id].slow.self_time;
+		facts[id].typical_time += comparison_mean(comparison, facts[id].typical.self_time);
+		parent->slow_time += facts[id].slow_time;
+		parent->typical_time += facts[id].typical_time;
+	}
+}
+
+/* Extra time rises from the leaves until enough of it has gathered in one path. */
+static void assign_blame(struct comparison *comparison)
+{
+	struct path_facts *facts = comparison->facts.items;
+	int64_t threshold = path_extra_time(&facts[COMPARED_ROOT]) / BLAME_DIVISOR;
+
+	for (size_t id = comparison->facts.count; --id;) {
+		facts[id].blamed += (int64_t)facts[id].slow.self_time -
+				    comparison_mean(comparison, facts[id].typical.self_time);
+		if (facts[id].blamed > 0 && threshold >= 0 && facts[id].blamed >= threshold) {
+			if (!comparison->cause ||
+			    facts[id].blamed > facts[comparison->cause].blamed)
+				comparison->cause = id;
+			continue;
+		}
+		facts[comparison->paths.by_id.items[id].parent].blamed += facts[id].blamed;
+		facts[id].blamed = 0;
+	}
+}
+
+static bool leads_to_cause(const struct comparison *comparison, uint32_t path)
+{
+	uint32_t at = comparison->cause;
+
+	while (at > path)
+		at = comparison->paths.by_id.items[at].parent;
+	return at == path;
+}
+
+/* An outcome that no typical call had beats one that was only more frequent. Of the first sort the
+ * earliest counts, and of the second the one with the largest surplus. */
+static bool is_better_branch(const struct path_facts *branch, const struct path_facts *best)
+{
+	if (!branch->typical.calls || !best->typical.calls)
+		return !branch->typical.calls &&
+		       (best->typical.calls || branch->first_seen < best->first_seen);
+	return branch->slow.calls - branch->most_typical_calls >
+	       best->slow.calls - best->most_typical_calls;
+}
+
+static void find_first_branch(struct comparison *comparison)
+{
+	const struct path_facts *facts = comparison->facts.items;
+
+	for (size_t id = 1; id < comparison->facts.count; id++) {
+		uint32_t parent = comparison->paths.by_id.items[id].parent;
+
+		if (facts[id].is_branch && facts[id].slow.calls > facts[id].most_typical_calls &&
+		    facts[parent].typical.calls && leads_to_cause(comparison, parent) &&
+		    (!comparison->first_branch ||
+		     is_better_branch(&facts[id], &facts[comparison->first_branch])))
+			comparison->first_branch = id;
+	}
+}
+
+void comparison_blame(struct comparison *comparison)
+{
+	sum_times(comparison);
+	assign_blame(comparison);
+	find_first_branch(comparison);
+}

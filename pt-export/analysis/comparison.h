@@ -1,0 +1,76 @@
+/* Compares the slowest call of a function with its typical calls, path by path. */
+#pragma once
+
+#include "pt-export/analysis/distribution.h"
+#include "pt-export/analysis/paths.h"
+
+enum time_kind {
+	TIME_COMPUTE,
+	TIME_SYSCALL,
+	TIME_LOCK,
+	TIME_PREEMPTED,
+	TIME_INTERRUPT,
+	TIME_LOST,
+	TIME_KIND_COUNT
+};
+
+struct tally {
+	uint64_t calls, self_time;
+};
+
+/* A branch's outcome is counted as a path of its own, below the call that it was in. */
+struct path_facts {
+	struct tally slow, typical; /* the latter is summed over the typical calls */
+	struct tally current; /* in the call being replayed */
+	uint64_t most_typical_calls; /* in any one typical call */
+	uint64_t first_seen; /* in the slow call: 1 for its first path, and so on */
+	uint64_t longest; /* of the slow call's calls on this path */
+	uint32_t label; /* of that one */
+	bool is_branch;
+	bool in_other_calls; /* typical or not */
+	/* With the paths below it. Typical times are means. */
+	int64_t slow_time, typical_time;
+	int64_t blamed; /* extra time that no path below accounts for, if that is a large share */
+};
+
+struct slow_call {
+	uint64_t number, start, seen;
+	uint64_t duration; /* more than `seen` if a trigger timed it and the trace holds a part */
+	uint32_t track, snapshot, name, flags;
+	bool is_callee; /* the function is not in the trace, but this is what it ended in */
+};
+
+struct comparison {
+	struct slow_call slow;
+	struct distribution others; /* the other calls that are whole */
+	uint64_t partial_count, typical_count;
+	struct paths paths;
+	ARRAY(struct path_facts) facts;
+	uint64_t slow_by_kind[TIME_KIND_COUNT],
+		typical_by_kind[TIME_KIND_COUNT]; /* the latter, summed */
+	uint32_t cause; /* the path with the most blame, or 0 */
+	uint32_t first_branch; /* the path of the branch that left the usual way, or 0 */
+};
+
+/* The path of the function itself. */
+#define COMPARED_ROOT 1
+
+/* Zero `comparison` first. "" means the trigger's function. */
+int comparison_build(struct error *err, struct comparison *comparison, struct timeline *timeline,
+		     const char *function);
+void comparison_free(struct comparison *comparison);
+
+static inline int64_t comparison_mean(const struct comparison *comparison, uint64_t sum)
+{
+	uint64_t count = comparison->typical_count;
+
+	return count ? (int64_t)((sum + count / 2) / count) : 0;
+}
+
+static inline int64_t path_extra_time(const struct path_facts *facts)
+{
+	return facts->slow_time - facts->typical_time;
+}
+
+/* For comparison.c: finds the cause and the first branch. */
+void comparison_blame(struct comparison *comparison);

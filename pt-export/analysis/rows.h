@@ -1,0 +1,27 @@
+/* Every call in order of entry, with what is known only at its end. The list is spooled. */
+#pragma once
+
+#include "pt-export/timeline/timeline.h"
+
+#define ROWS_CACHED 256
+
+struct row {
+	uint64_t start, duration, self_time;
+	struct event_counts counts;
+	uint64_t descendants; /* the rows that follow and lie within it */
+	uint64_t shape; /* a hash of the names and flags of its whole subtree */
+	uint32_t label, flags, depth, track, snapshot, unused;
+};
+
+struct rows {
+	uint64_t count;
+	struct spool spool;
+	uint64_t cache_first, cache_count;
+	struct row cache[ROWS_CACHED];
+};
+
+/* Zero `rows` first. */
+int rows_build(struct error *err, struct rows *rows, struct timeline *timeline);
+void rows_free(struct rows *rows);
+/* It holds until the next call. After a read error it is zeros; see spool_check. */
+const struct row *rows_get(struct rows *rows, uint64_t index);

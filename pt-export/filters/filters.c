@@ -1,0 +1,26 @@
+#include "common/tool.h"
+#include "pt-export/filters/copier.h"
+
+static bool is_empty(const struct timeline *timeline)
+{
+	ARRAY_EACH(track, &timeline->tracks)
+		if (track->first.size)
+			return false;
+	return true;
+}
+
+int filters_apply(struct error *err, const struct filters *filters, struct timeline **timeline)
+{
+	static typeof(filter_threads) *const stages[] = {
+		filter_threads, filter_snapshot, filter_time,  filter_between,	  filter_slowest,
+		filter_only,	filter_hidden,	 filter_short, filter_max_slices,
+	};
+	bool was_empty = is_empty(*timeline);
+
+	for (size_t i = 0; i < COUNT_OF(stages); i++)
+		if (stages[i](err, filters, timeline) < 0)
+			return -1;
+	if (is_empty(*timeline))
+		notice(was_empty ? "the input has no calls" : "the filters leave no calls");
+	return 0;
+}

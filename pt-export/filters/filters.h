@@ -1,0 +1,27 @@
+/* Narrows a timeline. Every view shows what is left; the time of a call that is left out counts
+ * as its caller's own. */
+#pragma once
+
+#include "common/options.h"
+#include "common/units.h"
+#include "pt-export/timeline/timeline.h"
+
+#define NO_LIMIT UINT64_MAX
+
+/* In the order in which they apply. */
+struct filters {
+	string_list threads;
+	uint64_t snapshot; /* or NO_LIMIT */
+	bool has_time;
+	struct time_range time;
+	const char *between_start, *between_stop;
+	const char *slowest_function;
+	uint64_t slowest_count;
+	string_list only, hidden, hidden_objects;
+	uint64_t depth; /* or NO_LIMIT */
+	uint64_t min_duration;
+	uint64_t max_slices; /* or NO_LIMIT */
+};
+
+/* Replaces the timeline. */
+int filters_apply(struct error *err, const struct filters *filters, struct timeline **timeline);

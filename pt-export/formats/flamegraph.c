@@ -1,0 +1,219 @@
+/* A flame graph as one SVG file, with zoom and search built in. */
+#include <inttypes.h>
+
+#include "common/text.h"
+#include "common/units.h"
+#include "pt-export/formats/quoting.h"
+#include "pt-export/formats/views.h"
+
+#define WIDTH 1200
+#define ROW_HEIGHT 17
+#define HEADING_HEIGHT 50
+#define CHARACTER_WIDTH 7.3
+/* Narrower and deeper boxes are left out, which bounds the file's size. */
+#define NARROWEST_SHARE 5e-5
+#define DEEPEST 1024
+
+struct box {
+	const char *name;
+	uint32_t path, parent;
+};
+
+struct placement {
+	uint64_t total, left, next_left;
+	uint32_t depth;
+};
+
+struct flamegraph {
+	const struct view *view;
+	struct profile profile;
+	ARRAY(struct placement) placements; /* by path */
+	ARRAY(struct box) boxes;
+	uint32_t depth;
+	struct quoter names;
+	struct buffer short_name, scratch;
+};
+
+/* Each box holds its place as fractions of the whole, so zooming is arithmetic. */
+static const char script[] =
+	"<script><![CDATA[\n"
+	"const boxes = [...document.querySelectorAll('g')].map((g) => ({\n"
+	"  g, rect: g.querySelector('rect'), text: g.querySelector('text'),\n"
+	"  name: g.querySelector('title').textContent.replace(/ \\([^(]*$/, ''),\n"
+	"  left: +g.dataset.left, width: +g.dataset.width}));\n"
+	"const full = document.documentElement.viewBox.baseVal.width;\n"
+	"function zoom(to) {\n"
+	"  for (const box of boxes) {\n"
+	"    const left = Math.max((box.left - to.left) / to.width, 0) * full;\n"
+	"    const right = Math.min((box.left + box.width - to.left) / to.width, 1) * full;\n"
+	"    const room = Math.floor((right - left - 6) / 7.3), letters = [...box.name];\n"
+	"    box.g.style.display = right - left > 0.01 ? '' : 'none';\n"
+	"    box.rect.setAttribute('x', left);\n"
+	"    box.rect.setAttribute('width', Math.max(right - left, 0));\n"
+	"    box.text.setAttribute('x', left + 3);\n"
+	"    box.text.textContent = letters.length <= room ? box.name\n"
+	"      : room < 3 ? '' : letters.slice(0, room - 2).join('') + '..';\n"
+	"  }\n"
+	"}\n"
+	"for (const box of boxes) box.g.onclick = () => zoom(box);\n"
+	"document.getElementById('search').onclick = () => {\n"
+	"  const word = prompt('Mark the functions whose names contain:');\n"
+	"  for (const box of boxes) box.g.classList.toggle('found', !!word && box.name.includes(word));\n"
+	"};\n"
+	"]]></script>\n";
+
+static void flamegraph_free(struct flamegraph *graph)
+{
+	profile_free(&graph->profile);
+	array_free(&graph->placements);
+	array_free(&graph->boxes);
+	quoter_free(&graph->names);
+	buffer_free(&graph->short_name);
+	buffer_free(&graph->scratch);
+}
+
+static int compare_boxes(const void *left, const void *right)
+{
+	const struct box *a = left, *b = right;
+
+	return a->parent != b->parent ? compare_u64(a->parent, b->parent)
+				      : strcmp(a->name, b->name);
+}
+
+static double share(const struct flamegraph *graph, uint64_t weight)
+{
+	return (double)weight / (double)max_u64(graph->placements.items[0].total, 1);
+}
+
+static int lay_out(struct error *err, struct flamegraph *graph)
+{
+	const struct path *paths = graph->profile.paths.by_id.items;
+	size_t count = max_u64(graph->profile.weights.count, 1);
+
+	if (ARRAY_EXTEND(err, &graph->placements, count) < 0)
+		return -1;
+
+	struct placement *places = graph->placements.items;
+
+	for (size_t id = count; --id;) {
+		places[id].total += graph->profile.weights.items[id];
+		places[paths[id].parent].total += places[id].total;
+	}
+	for (uint32_t id = 1; id < count; id++) {
+		struct box box = { labels_text(graph->names.labels, paths[id].name), id,
+				   paths[id].parent };
+
+		places[id].depth = places[box.parent].depth + 1;
+		if (places[id].depth <= DEEPEST &&
+		    share(graph, places[id].total) >= NARROWEST_SHARE &&
+		    ARRAY_PUSH(err, &graph->boxes, box) < 0)
+			return -1;
+	}
+	ARRAY_SORT(&graph->boxes, compare_boxes);
+	ARRAY_EACH(box, &graph->boxes) {
+		struct placement *place = &places[box->path];
+
+		place->left = place->next_left = places[box->parent].next_left;
+		places[box->parent].next_left += place->total;
+		graph->depth = max_u64(graph->depth, place->depth);
+	}
+	return 0;
+}
+
+/* As much of the name as fits, cut between characters. */
+static void put_short_name(struct flamegraph *graph, const char *name, double width)
+{
+	size_t room = width > 6 ? (size_t)((width - 6) / CHARACTER_WIDTH) : 0, length = 0;
+	bool fits = strnlen(name, room + 1) <= room;
+
+	if (!fits && room < 3)
+		return;
+	for (size_t shown = 0; name[length] && (fits || shown < room - 2); shown++)
+		length += max_u64(printable_length(name + length), 1);
+	graph->short_name.size = graph->scratch.size = 0;
+	buffer_printf(&graph->short_name, "%.*s%s", (int)length, name, fits ? "" : "..");
+	quote_xml(&graph->scratch, buffer_text(&graph->short_name));
+	output_text(graph->view->out, buffer_text(&graph->scratch));
+}
+
+/* Functions are warm, and time outside the trace is blue. */
+static void put_colour(struct output *out, const char *name)
+{
+	uint64_t hash = 0;
+
+	for (const char *at = name; *at; at++)
+		hash = hash_u64(hash * 31 + (uint8_t)*at);
+	if (*name == '[')
+		output_printf(out, "rgb(140,%u,235)", 170 + (unsigned)(hash % 40));
+	else
+		output_printf(out, "rgb(%u,%u,%u)", 225 + (unsigned)(hash % 30),
+			      110 + (unsigned)(hash >> 8) % 110, 50 + (unsigned)(hash >> 16) % 40);
+}
+
+static void put_box(struct flamegraph *graph, uint32_t path, const char *name)
+{
+	const struct placement *place = &graph->placements.items[path];
+	struct output *out = graph->view->out;
+	double left = share(graph, place->left), width = share(graph, place->total);
+	unsigned top = HEADING_HEIGHT + (graph->depth - place->depth) * ROW_HEIGHT;
+
+	output_printf(out, "<g data-left=\"%.9f\" data-width=\"%.9f\"><title>", left, width);
+	if (path)
+		quoter_write(&graph->names, out, graph->profile.paths.by_id.items[path].name);
+	else
+		output_text(out, name);
+	if (graph->view->weight == WEIGHT_TIME)
+		output_printf(out, " (%s", format_duration(place->total).text);
+	else
+		output_printf(out, " (%" PRIu64 " calls", place->total);
+	output_printf(
+		out,
+		", %.2f%%)</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"",
+		100 * width, left * WIDTH, top, width * WIDTH, ROW_HEIGHT - 1);
+	put_colour(out, name);
+	output_printf(out, "\"/><text x=\"%.2f\" y=\"%u\">", left * WIDTH + 3, top + 12);
+	put_short_name(graph, name, width * WIDTH);
+	output_text(out, "</text></g>\n");
+}
+
+static void put_heading(struct flamegraph *graph)
+{
+	const char *caveat = time_caveat(graph->view->timeline->source_flags);
+	bool by_time = graph->view->weight == WEIGHT_TIME;
+	unsigned height = HEADING_HEIGHT + (graph->depth + 1) * ROW_HEIGHT;
+
+	output_printf(
+		graph->view->out,
+		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" viewBox=\"0 0 %d %u\" "
+		"preserveAspectRatio=\"xMinYMin\">\n"
+		"<style>text { font: 12px monospace } g, #search { cursor: pointer } "
+		"g:hover rect { stroke: black } .found rect { fill: violet }</style>\n"
+		"<rect width=\"%d\" height=\"%u\" fill=\"white\"/>\n"
+		"<text x=\"3\" y=\"18\">Flame graph by %s%s%s</text>\n"
+		"<text x=\"3\" y=\"36\" fill=\"gray\">Click a box to zoom, and the lowest to "
+		"zoom out.</text>\n"
+		"<text id=\"search\" x=\"%d\" y=\"18\" text-anchor=\"end\">Search</text>\n",
+		WIDTH, height, WIDTH, height, by_time ? "time" : "calls",
+		by_time && caveat ? "; " : "", by_time && caveat ? caveat : "", WIDTH - 3);
+}
+
+int write_flamegraph(struct error *err, const struct view *view)
+{
+	AUTO(flamegraph_free)
+	struct flamegraph graph = { view, .names = { view->timeline->labels, .rule = quote_xml } };
+
+	if (profile_build(err, &graph.profile, view->timeline, view->weight, view->per_thread) <
+		    0 ||
+	    lay_out(err, &graph) < 0)
+		return -1;
+	put_heading(&graph);
+	put_box(&graph, 0, "all");
+	ARRAY_EACH(box, &graph.boxes)
+		put_box(&graph, box->path, box->name);
+	output_text(view->out, script);
+	output_text(view->out, "</svg>\n");
+	if (buffer_check(err, &graph.short_name) < 0 || buffer_check(err, &graph.scratch) < 0)
+		return -1;
+	return quoter_check(err, &graph.names);
+}

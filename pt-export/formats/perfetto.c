@@ -1,0 +1,409 @@
+/* Calls as Perfetto slices. Each thread has a packet sequence of its own, with a clock that counts
+ * from one event to the next, and names interned as they are first used. */
+#include <inttypes.h>
+
+#include "common/tool.h"
+#include "pt-export/formats/perfetto_markers.h"
+#include "pt-export/formats/views.h"
+
+/* Past this the viewer silently pairs the wrong begins and ends. */
+#define VIEWER_DEPTH 512
+#define VIEWER_SLICES 5000000
+#define SEQUENCE_STATE_CLEARED 1
+/* Tail calls are frequent, and flagging them would cost the viewer much memory. */
+#define SHOWN_FLAGS (~(uint32_t)CALL_TAIL)
+/* A packed event is copied this many bytes at a time. */
+#define COPY_SIZE 16
+
+/* Interned annotation names. Those of the flags come first, from 1. */
+enum annotation_name {
+	NAME_CALL_SITE = CALL_FLAG_COUNT + 1,
+	NAME_INSTRUCTIONS,
+	NAME_CYCLES,
+	NAME_LIMIT
+};
+
+/* A packet's track_event field, as protobuf-c packed it. */
+struct packed_event {
+	uint32_t offset, size;
+	uint32_t sequence; /* the last one that has what it refers to */
+	uint32_t flags; /* that it shows */
+};
+
+struct interned_name {
+	uint32_t iid, sequence;
+};
+
+struct perfetto {
+	struct packet_writer writer;
+	struct markers markers;
+	const struct labels *labels;
+	struct replay replay;
+	ARRAY(struct packed_event) begins; /* by label; the first is the plain end event */
+	struct buffer packed, text;
+	ARRAY(struct interned_name) names; /* by text */
+	uint32_t name_count;
+	struct map processes; /* by recording and pid */
+
+	uint32_t sequence;
+	uint64_t thread_track, clock;
+	bool has_clock, has_counts;
+	uint32_t snapshot;
+	uint64_t slices_too_deep;
+};
+
+static void perfetto_free(struct perfetto *perfetto)
+{
+	buffer_free(&perfetto->writer.scratch);
+	markers_free(&perfetto->markers);
+	replay_deinit(&perfetto->replay);
+	array_free(&perfetto->begins);
+	buffer_free(&perfetto->packed);
+	buffer_free(&perfetto->text);
+	array_free(&perfetto->names);
+	map_free(&perfetto->processes);
+}
+
+static char *text_or_null(const struct perfetto *perfetto, uint32_t text)
+{
+	return text ? (char *)labels_text(perfetto->labels, text) : NULL;
+}
+
+static int32_t shown_id(uint32_t id)
+{
+	return id == UNKNOWN_ID ? INT32_MAX : (int32_t)id;
+}
+
+static int describe_process(struct error *err, struct perfetto *perfetto, const struct track *track)
+{
+	uint64_t key = (uint64_t)track->recording << 32 | track->pid;
+	Perfetto__Track descriptor = PERFETTO__TRACK__INIT;
+	Perfetto__Process process = PERFETTO__PROCESS__INIT;
+
+	if (map_get(&perfetto->processes, key))
+		return 0;
+	process.pid = shown_id(track->pid);
+	process.process_name = text_or_null(perfetto, track->process_name);
+	descriptor.process = &process;
+	return map_put(err, &perfetto->processes, key,
+		       packet_write_track(&perfetto->writer, &descriptor));
+}
+
+static int begin_track(struct error *err, struct perfetto *perfetto)
+{
+	const struct track *track = perfetto->replay.track;
+	const struct recording *recording = replay_recording(&perfetto->replay);
+	Perfetto__Track descriptor = PERFETTO__TRACK__INIT;
+	Perfetto__Thread thread = PERFETTO__THREAD__INIT;
+
+	if (recording != perfetto->markers.recording)
+		markers_end_recording(&perfetto->markers);
+	perfetto->markers.recording = recording;
+	if (describe_process(err, perfetto, track) < 0)
+		return -1;
+	thread.pid = shown_id(track->pid);
+	thread.tid = shown_id(track->tid);
+	thread.thread_name = text_or_null(perfetto, track->name);
+	descriptor.thread = &thread;
+	perfetto->thread_track = packet_write_track(&perfetto->writer, &descriptor);
+	perfetto->sequence++;
+	perfetto->has_clock = false;
+	perfetto->has_counts = recording->flags & SOURCE_COUNTS;
+	return 0;
+}
+
+static Perfetto__InternedText interned_text(uint64_t iid, const char *text)
+{
+	Perfetto__InternedText interned = PERFETTO__INTERNED_TEXT__INIT;
+
+	interned.iid = iid;
+	interned.text = (char *)text;
+	return interned;
+}
+
+static void start_sequence(struct perfetto *perfetto, uint64_t time)
+{
+	static const char *const other_names[] = { "call_site", "instructions", "cycles" };
+	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
+	Perfetto__PacketDefaults defaults = PERFETTO__PACKET_DEFAULTS__INIT;
+	Perfetto__EventDefaults event_defaults = PERFETTO__EVENT_DEFAULTS__INIT;
+	Perfetto__InternedData interned = PERFETTO__INTERNED_DATA__INIT;
+	Perfetto__InternedText names[NAME_LIMIT - 1], *pointers[NAME_LIMIT - 1];
+
+	for (unsigned i = 0; i < COUNT_OF(names); i++) {
+		names[i] = interned_text(i + 1, i < CALL_FLAG_COUNT
+							? call_flag_name(i)
+							: other_names[i - CALL_FLAG_COUNT]);
+		pointers[i] = &names[i];
+	}
+	interned.n_annotation_names = COUNT_OF(names);
+	interned.annotation_names = pointers;
+	event_defaults.track_uuid = perfetto->thread_track;
+	defaults.track_event_defaults = &event_defaults;
+	defaults.timestamp_clock_id = CLOCK_DELTA;
+	packet.defaults = &defaults;
+	packet.interned_data = &interned;
+	packet.has_sequence_flags = true;
+	packet.sequence_flags = SEQUENCE_STATE_CLEARED;
+	packet_write_clock(&perfetto->writer, &packet, perfetto->sequence, time, CLOCK_DELTA, time);
+	perfetto->clock = time;
+	perfetto->has_clock = true;
+}
+
+static Perfetto__Annotation *annotate(struct perfetto_event *event, unsigned name)
+{
+	Perfetto__Annotation *annotation = event_annotate(event);
+
+	annotation->has_name_iid = true;
+	annotation->name_iid = name;
+	return annotation;
+}
+
+static void annotate_flags(struct perfetto_event *event, uint32_t flags)
+{
+	for (flags &= SHOWN_FLAGS; flags; flags &= flags - 1) {
+		Perfetto__Annotation *annotation = annotate(event, __builtin_ctz(flags) + 1);
+
+		annotation->has_bool_value = annotation->bool_value = true;
+	}
+}
+
+static void annotate_number(struct perfetto_event *event, unsigned name, uint64_t number)
+{
+	Perfetto__Annotation *annotation = annotate(event, name);
+
+	annotation->has_uint_value = true;
+	annotation->uint_value = number;
+}
+
+static void pack_event(struct perfetto *perfetto, const struct perfetto_event *event,
+		       struct packed_event *packed)
+{
+	size_t size = perfetto__track_event__get_packed_size(&event->event);
+	uint8_t *room = buffer_reserve(&perfetto->packed, size + COPY_SIZE);
+
+	if (!room)
+		return;
+	memset(room + size, 0, COPY_SIZE);
+	packed->offset = perfetto->packed.size;
+	packed->size = perfetto__track_event__pack(&event->event, room);
+	perfetto->packed.size += size;
+}
+
+/* The label's id is also the iid of its source location and of its call site. */
+static void pack_begin(struct perfetto *perfetto, uint32_t id)
+{
+	const struct label *label = labels_get(perfetto->labels, id);
+	struct interned_name *name = &perfetto->names.items[label->name];
+	struct perfetto_event event;
+
+	if (!name->iid)
+		name->iid = ++perfetto->name_count;
+	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__BEGIN);
+	event.event.has_name_iid = true;
+	event.event.name_iid = name->iid;
+	event.event.has_source_location_iid = label->file != 0;
+	event.event.source_location_iid = id;
+	annotate_flags(&event, label->flags);
+	event_add_text(&event, label_detail_key(label),
+		       labels_text(perfetto->labels, label->detail));
+	if (label->call_file) {
+		Perfetto__Annotation *annotation = annotate(&event, NAME_CALL_SITE);
+
+		annotation->has_string_value_iid = true;
+		annotation->string_value_iid = id;
+	}
+	pack_event(perfetto, &event, &perfetto->begins.items[id]);
+	perfetto->begins.items[id].flags = label->flags;
+}
+
+static void intern_label(struct perfetto *perfetto, uint32_t id)
+{
+	const struct label *label = labels_get(perfetto->labels, id);
+	struct interned_name *name = &perfetto->names.items[label->name];
+	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
+	Perfetto__InternedData interned = PERFETTO__INTERNED_DATA__INIT;
+	Perfetto__SourceLocation source = PERFETTO__SOURCE_LOCATION__INIT;
+
+	perfetto->text.size = 0;
+	if (label->call_file)
+		buffer_printf(&perfetto->text, "%s:%u",
+			      labels_text(perfetto->labels, label->call_file), label->call_line);
+
+	Perfetto__InternedText name_text =
+		interned_text(name->iid, labels_text(perfetto->labels, label->name));
+	Perfetto__InternedText call_site = interned_text(id, buffer_text(&perfetto->text));
+
+	source.iid = id;
+	source.file_name = text_or_null(perfetto, label->file);
+	source.line_number = label->line;
+	interned.n_event_names = name->sequence != perfetto->sequence;
+	interned.event_names = (Perfetto__InternedText *[]){ &name_text };
+	interned.n_source_locations = label->file != 0;
+	interned.source_locations = (Perfetto__SourceLocation *[]){ &source };
+	interned.n_annotation_values = label->call_file != 0;
+	interned.annotation_values = (Perfetto__InternedText *[]){ &call_site };
+	packet.interned_data = &interned;
+	if (interned.n_event_names || label->file || label->call_file)
+		packet_write(&perfetto->writer, &packet, perfetto->sequence);
+	name->sequence = perfetto->begins.items[id].sequence = perfetto->sequence;
+}
+
+static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		*at++ = (uint8_t)value | 0x80;
+	*at++ = (uint8_t)value;
+	return at;
+}
+
+static inline size_t varint_size(uint64_t value)
+{
+	return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
+}
+
+/* Nearly all of a trace is these packets, so they are put together here, around an event that
+ * protobuf-c has packed. */
+static inline void write_packed(struct perfetto *perfetto, const struct packed_event *event)
+{
+	enum {
+		TAG_PACKET = 1 << 3 | 2,
+		TAG_TIMESTAMP = 8 << 3,
+		TAG_SEQUENCE = 10 << 3,
+		TAG_EVENT = 11 << 3 | 2,
+		MOST_FRAMING = 32
+	};
+	const uint8_t *bytes = perfetto->packed.data + event->offset;
+	uint64_t delta = perfetto->replay.time - perfetto->clock;
+	uint32_t size = event->size, sequence = perfetto->sequence;
+	uint8_t *at = output_reserve(perfetto->writer.out, MOST_FRAMING + size + COPY_SIZE);
+
+	perfetto->clock = perfetto->replay.time;
+	*at++ = TAG_PACKET;
+	at = put_varint(at,
+			3 + varint_size(delta) + varint_size(sequence) + varint_size(size) + size);
+	*at++ = TAG_TIMESTAMP;
+	at = put_varint(at, delta);
+	*at++ = TAG_SEQUENCE;
+	at = put_varint(at, sequence);
+	*at++ = TAG_EVENT;
+	at = put_varint(at, size);
+	for (uint32_t done = 0; done < size; done += COPY_SIZE)
+		memcpy(at + done, bytes + done, COPY_SIZE);
+	output_commit(perfetto->writer.out, at + size);
+}
+
+static inline void write_begin(struct perfetto *perfetto)
+{
+	const struct call *call = perfetto->replay.call;
+	const struct packed_event *begin = &perfetto->begins.items[call->label];
+
+	if (unlikely(begin->sequence != perfetto->sequence)) {
+		if (!perfetto->has_clock)
+			start_sequence(perfetto, call->start);
+		if (!begin->size)
+			pack_begin(perfetto, call->label);
+		intern_label(perfetto, call->label);
+	}
+	write_packed(perfetto, begin);
+}
+
+static void write_annotated_end(struct perfetto *perfetto)
+{
+	const struct replay *replay = &perfetto->replay;
+	struct perfetto_event event;
+
+	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__END);
+	annotate_flags(&event,
+		       replay->call->flags & ~perfetto->begins.items[replay->call->label].flags);
+	if (perfetto->has_counts) {
+		annotate_number(&event, NAME_INSTRUCTIONS, replay_call_counts(replay).instructions);
+		annotate_number(&event, NAME_CYCLES, replay_call_counts(replay).cycles);
+	}
+	packet_write_event(&perfetto->writer, &event, perfetto->sequence,
+			   replay->time - perfetto->clock);
+	perfetto->clock = replay->time;
+	if (labels_get(perfetto->labels, replay->call->label)->kind == LABEL_GAP)
+		markers_write_gap(&perfetto->markers, replay);
+}
+
+static inline void write_end(struct perfetto *perfetto)
+{
+	if (unlikely(perfetto->replay.call->flags & ~(CALL_TAIL | CALL_INLINED) ||
+		     perfetto->has_counts))
+		write_annotated_end(perfetto);
+	else
+		write_packed(perfetto, &perfetto->begins.items[0]);
+}
+
+static int follow_rare_step(struct error *err, struct perfetto *perfetto, enum replay_step step)
+{
+	const struct replay *replay = &perfetto->replay;
+	struct markers *markers = &perfetto->markers;
+
+	if (step == REPLAY_TRACK)
+		return begin_track(err, perfetto) < 0 ? -1
+						      : output_check(err, perfetto->writer.out);
+	if (step == REPLAY_MARK)
+		return markers_write_mark(err, markers, replay, perfetto->thread_track);
+	if (perfetto->has_clock &&
+	    markers_cover(err, markers, perfetto->snapshot, perfetto->clock) < 0)
+		return -1;
+	perfetto->snapshot = replay->snapshot;
+	return markers_cover(err, markers, replay->snapshot, replay->time);
+}
+
+static void tell_of_limits(const struct perfetto *perfetto)
+{
+	uint64_t slices = perfetto->replay.calls_entered - perfetto->slices_too_deep;
+
+	if (perfetto->slices_too_deep)
+		notice("left out %" PRIu64 " slices that are deeper than the viewer's %d levels; "
+		       "the other formats have them",
+		       perfetto->slices_too_deep, VIEWER_DEPTH);
+	if (slices > VIEWER_SLICES)
+		notice("%" PRIu64
+		       " slices are more than the viewer holds with ease; keep the longest "
+		       "with --max-slices %d, or narrow the trace with --time or --slowest",
+		       slices, VIEWER_SLICES);
+}
+
+int write_perfetto(struct error *err, const struct view *view)
+{
+	AUTO(perfetto_free)
+	struct perfetto perfetto = {
+		.writer = { .out = view->out },
+		.markers = { .writer = &perfetto.writer, .timeline = view->timeline },
+		.labels = view->timeline->labels,
+		.sequence = MARKER_SEQUENCE,
+	};
+	struct perfetto_event end;
+	int step;
+
+	if (replay_init(err, &perfetto.replay, view->timeline) < 0 ||
+	    ARRAY_EXTEND(err, &perfetto.begins, labels_limit(perfetto.labels)) < 0 ||
+	    ARRAY_EXTEND(err, &perfetto.names, labels_text_limit(perfetto.labels)) < 0)
+		return -1;
+	event_init(&end, PERFETTO__TRACK_EVENT__TYPE__END);
+	pack_event(&perfetto, &end, &perfetto.begins.items[0]);
+	markers_write_wall_clock(&perfetto.markers);
+
+	while ((step = replay_next(err, &perfetto.replay)) > 0) {
+		if (unlikely(step != REPLAY_ENTER && step != REPLAY_LEAVE)) {
+			if (follow_rare_step(err, &perfetto, step) < 0)
+				return -1;
+		} else if (unlikely(replay_depth(&perfetto.replay) >= VIEWER_DEPTH)) {
+			perfetto.slices_too_deep += step == REPLAY_ENTER;
+		} else if (step == REPLAY_ENTER) {
+			write_begin(&perfetto);
+		} else {
+			write_end(&perfetto);
+		}
+	}
+	markers_end_recording(&perfetto.markers);
+	if (step < 0 || buffer_check(err, &perfetto.packed) < 0 ||
+	    buffer_check(err, &perfetto.text) < 0)
+		return -1;
+	tell_of_limits(&perfetto);
+	return buffer_check(err, &perfetto.writer.scratch);
+}

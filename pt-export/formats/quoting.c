@@ -1,0 +1,118 @@
+#include "pt-export/formats/quoting.h"
+
+#include "common/text.h"
+
+/* Escapes the text, then puts a replacement for each character of `special`. */
+static void escape_and_replace(struct buffer *quoted, const char *text, const char *special,
+			       const char *const *replacements)
+{
+	AUTO(buffer_free) struct buffer escaped = { 0 };
+
+	escape_text(&escaped, text);
+	for (text = buffer_text(&escaped); *text;) {
+		size_t plain = strcspn(text, special);
+
+		buffer_append(quoted, text, plain);
+		text += plain;
+		if (*text)
+			buffer_printf(quoted, "%s",
+				      replacements[strchr(special, *text++) - special]);
+	}
+	quoted->failed |= escaped.failed;
+}
+
+static const char *quote_first(struct buffer *quoted, const char *text)
+{
+	if (*text != '"')
+		return text;
+	buffer_printf(quoted, "\\x22");
+	return text + 1;
+}
+
+void quote_field(struct buffer *quoted, const char *text)
+{
+	escape_text(quoted, *text ? quote_first(quoted, text) : "-");
+}
+
+void quote_frame(struct buffer *quoted, const char *text)
+{
+	escape_and_replace(quoted, quote_first(quoted, text), ";", (const char *[]){ "\\x3b" });
+}
+
+void quote_xml(struct buffer *quoted, const char *text)
+{
+	escape_and_replace(quoted, text, "<>&\"",
+			   (const char *[]){ "&lt;", "&gt;", "&amp;", "&quot;" });
+}
+
+void quote_json(struct buffer *quoted, const char *text)
+{
+	buffer_append(quoted, "\"", 1);
+	while (*text) {
+		size_t length = printable_length(text);
+		uint8_t byte = *text;
+
+		if (byte == '"' || byte == '\\')
+			buffer_append(quoted, "\\", 1);
+		if (length)
+			buffer_append(quoted, text, length);
+		else
+			buffer_printf(quoted, byte < 0x80 ? "\\u%04x" : "\\\\x%02x", byte);
+		text += length ? length : 1;
+	}
+	buffer_append(quoted, "\"", 1);
+}
+
+void quoter_free(struct quoter *quoter)
+{
+	array_free(&quoter->by_text);
+	array_free(&quoter->chain);
+	buffer_free(&quoter->bytes);
+}
+
+int quoter_check(struct error *err, const struct quoter *quoter)
+{
+	return buffer_check(err, &quoter->bytes);
+}
+
+struct span quoter_get(struct quoter *quoter, uint32_t text)
+{
+	struct error ignored;
+
+	if (ARRAY_EXTEND(&ignored, &quoter->by_text, (size_t)text + 1) < 0) {
+		quoter->bytes.failed = true;
+		return (struct span){ (const uint8_t *)"", 0 };
+	}
+
+	struct quoted_text *quoted = &quoter->by_text.items[text];
+
+	if (!quoted->size) {
+		quoted->offset = quoter->bytes.size;
+		quoter->rule(&quoter->bytes, labels_text(quoter->labels, text));
+		quoted->size = quoter->bytes.size - quoted->offset;
+	}
+	if (!quoted->size)
+		return (struct span){ (const uint8_t *)"", 0 };
+	return (struct span){ quoter->bytes.data + quoted->offset, quoted->size };
+}
+
+void quoter_write(struct quoter *quoter, struct output *out, uint32_t text)
+{
+	struct span quoted = quoter_get(quoter, text);
+
+	output_write(out, quoted.data, quoted.size);
+}
+
+void quoter_write_path(struct quoter *quoter, struct output *out, const struct paths *paths,
+		       uint32_t path)
+{
+	struct error ignored;
+
+	if (paths_chain(&ignored, paths, path, &quoter->chain) < 0)
+		quoter->bytes.failed = true;
+	for (size_t i = quoter->chain.count; i--;) {
+		quoter_write(quoter, out, paths->by_id.items[quoter->chain.items[i]].name);
+		if (i)
+			output_char(out, ';');
+	}
+}

@@ -1,0 +1,38 @@
+/* Keeps names harmless in each output format. A name is quoted once, however often it is written.
+ */
+#pragma once
+
+#include "common/output.h"
+#include "pt-export/analysis/paths.h"
+
+typedef void quoting_rule(struct buffer *quoted, const char *text);
+
+/* As escape_text, and a quotation mark at the start, which SQL importers would act on, is \x22. */
+quoting_rule quote_field;
+/* Likewise, and the ; that separates the names of a path is \x3b. */
+quoting_rule quote_frame;
+/* With the quotation marks around it. Bytes that are not UTF-8 become the text \xNN. */
+quoting_rule quote_json;
+quoting_rule quote_xml;
+
+struct quoted_text {
+	size_t offset, size;
+};
+
+/* Set `labels` and `rule`, and zero the rest. Errors are sticky; see quoter_check. */
+struct quoter {
+	const struct labels *labels;
+	quoting_rule *rule;
+	ARRAY(struct quoted_text) by_text;
+	struct buffer bytes;
+	path_chain chain;
+};
+
+void quoter_free(struct quoter *quoter);
+int quoter_check(struct error *err, const struct quoter *quoter);
+/* It holds until the next call. */
+struct span quoter_get(struct quoter *quoter, uint32_t text);
+void quoter_write(struct quoter *quoter, struct output *out, uint32_t text);
+/* outer;inner */
+void quoter_write_path(struct quoter *quoter, struct output *out, const struct paths *paths,
+		       uint32_t path);

@@ -1,0 +1,32 @@
+/* The ways to show a timeline. Each writes freely, and the caller checks the output. */
+#pragma once
+
+#include "common/output.h"
+#include "pt-export/analysis/paths.h"
+
+enum report_order {
+	SORT_TOTAL,
+	SORT_SELF,
+	SORT_CALLS,
+	SORT_MIN,
+	SORT_P50,
+	SORT_P99,
+	SORT_MAX,
+	SORT_NAME,
+	SORT_DEFAULT,
+};
+
+struct view {
+	struct timeline *timeline;
+	struct timeline *other; /* for a diff */
+	struct output *out;
+	const char *function; /* to explain, or of a histogram */
+	enum report_order order;
+	enum path_weight weight;
+	bool per_thread;
+};
+
+typedef int view_writer(struct error *err, const struct view *view);
+
+view_writer write_perfetto, write_tree, write_report, write_diff, write_histogram, write_folded,
+	write_flamegraph, write_tsv, write_jsonl, write_explanation, write_explanation_table;

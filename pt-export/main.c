@@ -1,0 +1,120 @@
+/* pt-export: rebuilds call stacks, and writes them for a viewer, a person or a script. */
+#include "common/files.h"
+#include "common/tool.h"
+#include "pt-export/copy.h"
+#include "pt-export/settings.h"
+#include "pt-export/viewer.h"
+
+/* Returns 1 if an input was damaged, 0, or -1. */
+static int load(struct error *err, const struct settings *settings, const char *const *paths,
+		size_t count, struct labels *labels, struct timeline **timeline)
+{
+	bool damaged = false;
+
+	if (timeline_create(err, labels, timeline) < 0)
+		return -1;
+	for (size_t i = 0; i < count; i++) {
+		int result = rebuild_file(err, paths[i], settings->rebuild, *timeline);
+
+		if (result < 0)
+			return -1;
+		damaged |= result;
+	}
+	return filters_apply(err, &settings->filters, timeline) < 0 ? -1 : damaged;
+}
+
+/* The other views say it in their own output. */
+static void tell_of_times(view_writer *write, const struct view *view)
+{
+	const char *caveat = time_caveat(view->timeline->source_flags |
+					 (view->other ? view->other->source_flags : 0));
+
+	if (caveat && (write == write_report || write == write_diff || write == write_histogram ||
+		       write == write_explanation_table ||
+		       (write == write_folded && view->weight == WEIGHT_TIME)))
+		notice("%s", caveat);
+}
+
+static bool compresses(const struct settings *settings)
+{
+	return settings->output && ends_with(settings->output, ".gz");
+}
+
+/* For output that is compressed or served, and so is read again. */
+static int write_through_temporary(struct error *err, const struct settings *settings,
+				   struct view view, int listener)
+{
+	AUTO(output_deinit) struct output temporary = { 0 };
+	struct output *out = view.out;
+	int fd = file_create_temporary(err);
+
+	view.out = &temporary;
+	if (fd < 0 || output_adopt(err, &temporary, fd, "a temporary file") < 0 ||
+	    settings->write(err, &view) < 0 || output_flush(err, &temporary) < 0)
+		return -1;
+	if (out && (copy_to_output(err, fd, temporary.flushed, compresses(settings), out) < 0 ||
+		    output_finish(err, out) < 0))
+		return -1;
+	if (!settings->opens_viewer)
+		return 0;
+	return viewer_show(err, listener, settings->viewer_address, view.timeline, fd,
+			   temporary.flushed);
+}
+
+static int open_output(struct error *err, struct settings *settings, struct output *out)
+{
+	bool to_terminal = !settings->output && !settings->opens_viewer && isatty(STDOUT_FILENO);
+
+	if (!settings->write)
+		settings->write = to_terminal ? write_report : write_perfetto;
+	if (settings->opens_viewer && !settings->output)
+		return 0;
+	settings->view.out = out;
+	return output_open(err, out, settings->output,
+			   settings->write == write_perfetto || compresses(settings) ? OUTPUT_BINARY
+										     : 0);
+}
+
+static int export(struct error *err, struct settings *settings)
+{
+	AUTO(output_deinit) struct output out = { 0 };
+	AUTO(labels_free) struct labels labels = { 0 };
+	AUTO(timeline_destroyp) struct timeline *timeline = NULL;
+	AUTO(timeline_destroyp) struct timeline *other = NULL;
+	AUTO(close_fd) int listener = -1;
+	int damaged, other_damaged = 0;
+
+	if (open_output(err, settings, &out) < 0 ||
+	    (settings->opens_viewer && (listener = viewer_listen(err)) < 0))
+		return -1;
+	damaged = load(err, settings, settings->inputs.items, settings->inputs.count, &labels,
+		       &timeline);
+	if (damaged >= 0 && settings->other_input)
+		other_damaged = load(err, settings, &settings->other_input, 1, &labels, &other);
+	if (damaged < 0 || other_damaged < 0)
+		return -1;
+
+	settings->view.timeline = timeline;
+	settings->view.other = other;
+	if (compresses(settings) || settings->opens_viewer) {
+		if (write_through_temporary(err, settings, settings->view, listener) < 0)
+			return -1;
+	} else if (settings->write(err, &settings->view) < 0 || output_finish(err, &out) < 0) {
+		return -1;
+	}
+	tell_of_times(settings->write, &settings->view);
+	return damaged || other_damaged ? EXIT_DAMAGED : EXIT_DONE;
+}
+
+static int run(struct error *err, int argc, char **argv)
+{
+	AUTO(settings_free) struct settings settings = { 0 };
+	int parsed = settings_parse(err, &settings, argc, argv);
+
+	return parsed <= 0 ? parsed : export(err, &settings);
+}
+
+int main(int argc, char **argv)
+{
+	return tool_main("pt-export", run, argc, argv);
+}

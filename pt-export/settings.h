@@ -1,0 +1,21 @@
+/* The command line. */
+#pragma once
+
+#include "pt-export/filters/filters.h"
+#include "pt-export/formats/views.h"
+#include "pt-export/stacks/rebuild.h"
+
+struct settings {
+	string_list inputs;
+	const char *output, *other_input;
+	view_writer *write; /* NULL if it is left to whether the output is a terminal */
+	struct view view; /* but for the timelines and the output */
+	struct rebuild_options rebuild;
+	struct filters filters;
+	bool opens_viewer;
+	const char *viewer_address;
+};
+
+/* Zero `settings` first. Returns 1 to go on, 0 after answering --help or --version, or -1. */
+int settings_parse(struct error *err, struct settings *settings, int argc, char **argv);
+void settings_free(struct settings *settings);

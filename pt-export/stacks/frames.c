@@ -1,0 +1,168 @@
+/* Opens and closes frames, real and inlined, and writes them to the timeline. */
+#include "pt-export/stacks/stack.h"
+
+bool frames_reserve(struct rebuild *rebuild, size_t count)
+{
+	struct stack *stack = rebuild->stack;
+
+	if (count > STACK_DEPTH_LIMIT) {
+		refuse_deep_stack(rebuild->err, rebuild->timeline->tracks.items[stack->track].tid);
+		rebuild->failed = true;
+	} else if (ARRAY_RESERVE(rebuild->err, &stack->frames, count + SPARE_FRAMES) < 0) {
+		rebuild->failed = true;
+	}
+	return !rebuild->failed;
+}
+
+void frames_push(struct rebuild *rebuild, struct frame frame)
+{
+	struct stack *stack = rebuild->stack;
+
+	if (frame.flags & FRAME_KERNEL_ENTRY && !stack->kernel_entry)
+		stack->kernel_entry = stack->frames.count;
+	stack->frames.items[stack->frames.count++] = frame;
+	if (frame.label && !(frame.flags & FRAME_UNANNOUNCED))
+		timeline_enter(rebuild->timeline, stack->time, frame.label);
+}
+
+void frames_push_unseen_call(struct rebuild *rebuild, struct spot spot, uint32_t call_flags)
+{
+	struct frame frame = { .function = spot.function, .flags = FRAME_UNSEEN_CALL };
+
+	if (spot.flags & SPOT_STUB)
+		frame.flags |= FRAME_STUB;
+	else
+		frame.label = moves_function_label(&rebuild->moves, spot.location, call_flags);
+	frames_push(rebuild, frame);
+}
+
+static uint32_t outer_of(const struct rebuild *rebuild, uint32_t inlined)
+{
+	return rebuild->catalog->inlined_calls.items[inlined].outer;
+}
+
+size_t inlined_depth(const struct rebuild *rebuild, uint32_t inlined)
+{
+	size_t depth = 0;
+
+	for (; inlined; inlined = outer_of(rebuild, inlined))
+		depth++;
+	return depth;
+}
+
+static void insert_entry(struct rebuild *rebuild, uint64_t anchor, uint32_t label)
+{
+	if (label)
+		timeline_insert(rebuild->timeline, anchor, STEP_ENTER, label);
+}
+
+void frames_announce(struct rebuild *rebuild, const struct frame *frame, uint64_t anchor)
+{
+	for (uint32_t at = frame->inlined_at_anchor; at; at = outer_of(rebuild, at))
+		insert_entry(rebuild, anchor,
+			     labels_add_flags(rebuild->timeline->labels,
+					      moves_inlined_label(&rebuild->moves, at),
+					      CALL_RESUMED));
+	insert_entry(rebuild, anchor, frame->label);
+}
+
+void frames_pop_to(struct rebuild *rebuild, size_t count, uint32_t call_flags)
+{
+	struct stack *stack = rebuild->stack;
+
+	while (stack->frames.count > count) {
+		const struct frame *frame = &stack->frames.items[--stack->frames.count];
+
+		for (uint32_t at = frame->inlined; at; at = outer_of(rebuild, at))
+			timeline_leave(rebuild->timeline, stack->time, call_flags);
+		if (frame->flags & FRAME_UNANNOUNCED)
+			frames_announce(rebuild, frame,
+					stack->floor ? stack->doubt.after_gap : stack->anchor);
+		if (frame->label)
+			timeline_leave(rebuild->timeline, stack->time, call_flags);
+	}
+	if (stack->kernel_entry >= stack->frames.count)
+		stack->kernel_entry = 0;
+}
+
+void frames_push_base(struct rebuild *rebuild)
+{
+	frames_push(rebuild,
+		    (struct frame){ .flags = FRAME_BASE | FRAME_UNANNOUNCED | FRAME_UNBOUND });
+}
+
+void frames_bind_base(struct rebuild *rebuild, struct spot spot, uint32_t call_flags)
+{
+	struct frame *base = stack_top(rebuild->stack);
+
+	if (!spot.location)
+		return;
+	base->flags &= ~(FRAME_UNBOUND | FRAME_STUB);
+	base->function = spot.function;
+	base->label = 0;
+	if (spot.flags & SPOT_STUB)
+		base->flags |= FRAME_STUB;
+	else
+		base->label = moves_function_label(&rebuild->moves, spot.location, call_flags);
+}
+
+void frames_infer_caller(struct rebuild *rebuild, struct spot caller, uint64_t return_address,
+			 uint32_t call_flags)
+{
+	frames_pop_to(rebuild, rebuild->stack->floor + 1, call_flags);
+	if (!gap_defer_return(rebuild, return_address, call_flags))
+		frames_pop_to(rebuild, 0, call_flags);
+	frames_push_base(rebuild);
+	frames_bind_base(rebuild, caller, CALL_INFERRED);
+}
+
+void frames_begin(struct rebuild *rebuild)
+{
+	rebuild->stack->anchor = timeline_anchor(rebuild->timeline, rebuild->stack->time);
+	frames_push_base(rebuild);
+}
+
+void frames_end(struct rebuild *rebuild, uint32_t call_flags)
+{
+	struct stack *stack = rebuild->stack;
+
+	gap_settle(rebuild);
+	frames_pop_to(rebuild, 0, call_flags);
+	free(TAKE(stack->guess));
+	stack->transaction.count = 0;
+}
+
+void frames_narrow_inlined(struct rebuild *rebuild, uint32_t location)
+{
+	struct frame *top = stack_top(rebuild->stack);
+	uint32_t wanted = catalog_place(rebuild->catalog, location)->inlined;
+
+	/* An outer call has the lower id, so this meets at the innermost that both share. */
+	while (top->inlined != wanted) {
+		if (wanted > top->inlined) {
+			wanted = outer_of(rebuild, wanted);
+			continue;
+		}
+		timeline_leave(rebuild->timeline, rebuild->stack->time, 0);
+		top->inlined = outer_of(rebuild, top->inlined);
+	}
+}
+
+void frames_match_inlined(struct rebuild *rebuild, uint32_t location)
+{
+	struct frame *top = stack_top(rebuild->stack);
+	uint32_t wanted = catalog_place(rebuild->catalog, location)->inlined;
+
+	if (top->inlined == wanted || !top->label || top->flags & FRAME_KERNEL_ENTRY)
+		return;
+	frames_narrow_inlined(rebuild, location);
+	rebuild->inlined_chain.count = 0;
+	for (uint32_t at = wanted; at != top->inlined; at = outer_of(rebuild, at))
+		if (ARRAY_PUSH(rebuild->err, &rebuild->inlined_chain, at) < 0)
+			rebuild->failed = true;
+	while (rebuild->inlined_chain.count) {
+		top->inlined = rebuild->inlined_chain.items[--rebuild->inlined_chain.count];
+		timeline_enter(rebuild->timeline, rebuild->stack->time,
+			       moves_inlined_label(&rebuild->moves, top->inlined));
+	}
+}

@@ -1,0 +1,245 @@
+/* Lost trace. After a gap a fresh stack is inferred above the old one, which is in doubt. The two
+ * are lined up from the outside as late as possible: only then is it known, in a recursion, whether
+ * the gap hid calls or returns. */
+#include "pt-export/stacks/stack.h"
+
+/* The search is quadratic in a recursion, so it tries only so many places. */
+#define ALIGNMENT_TRIES 64
+
+struct alignment {
+	size_t base; /* the doubted frame that the fresh base is, or NO_FRAME */
+	size_t survivors; /* doubted frames that lived through the gap */
+	size_t returns; /* how many of the last returned bases are among them */
+};
+
+/* If the doubted frames from `first` up begin with the call that returned, one past its end. */
+static size_t match_call(const struct stack *stack, size_t first, const struct returned_base *base)
+{
+	const struct frame *frames = stack->frames.items;
+	size_t end = first + 1;
+
+	if (first >= stack->floor || frames[first].return_address != base->return_address ||
+	    !base->label || frames[first].flags & FRAME_TAIL)
+		return NO_FRAME;
+	while (end < stack->floor && frames[end].flags & FRAME_TAIL)
+		end++;
+	if (base->cold || frames[first].flags & FRAME_KERNEL_ENTRY)
+		return end;
+
+	size_t found = find_function(frames, first, end, base->function);
+
+	return found == NO_FRAME ? NO_FRAME : found + 1;
+}
+
+static struct alignment align_at(const struct stack *stack, size_t base)
+{
+	const struct doubt *doubt = &stack->doubt;
+	struct alignment alignment = { base, base + 1, 0 };
+
+	while (alignment.returns < doubt->returned.count) {
+		size_t end = match_call(
+			stack, alignment.survivors,
+			&doubt->returned.items[doubt->returned.count - 1 - alignment.returns]);
+
+		if (end == NO_FRAME)
+			break;
+		alignment.survivors = end;
+		alignment.returns++;
+	}
+	return alignment;
+}
+
+/* The one that the most returns bear out; of those, the innermost. */
+static struct alignment best_alignment(const struct stack *stack)
+{
+	const struct frame *base = &stack->frames.items[stack->floor];
+	struct alignment best = { NO_FRAME, 0, 0 };
+	size_t at = stack->floor;
+
+	for (unsigned tries = 0; base->flags & FRAME_UNANNOUNCED; tries++) {
+		at = find_function(stack->frames.items, 0, at, base->function);
+		if (at == NO_FRAME)
+			break;
+		if (tries >= ALIGNMENT_TRIES &&
+		    stack->floor - at - 1 != stack->doubt.returned.count)
+			continue;
+
+		struct alignment alignment = align_at(stack, at);
+
+		if (best.base == NO_FRAME || alignment.returns > best.returns)
+			best = alignment;
+	}
+	return best;
+}
+
+static void insert_leaves(struct rebuild *rebuild, uint64_t anchor, size_t count, uint32_t flags)
+{
+	while (count--)
+		timeline_insert(rebuild->timeline, anchor, STEP_LEAVE, flags);
+}
+
+/* Closes the doubted frames from `keep` up to `count` at an anchor, and the inlined calls that
+ * they were called from. */
+static void close_doubted(struct rebuild *rebuild, size_t keep, size_t count, uint64_t anchor,
+			  uint32_t flags)
+{
+	struct stack *stack = rebuild->stack;
+	size_t leaves = 0;
+
+	while (count > keep) {
+		const struct frame *frame = &stack->frames.items[--count];
+
+		if (frame->flags & FRAME_UNANNOUNCED)
+			frames_announce(rebuild, frame, stack->anchor);
+		leaves += inlined_depth(rebuild, frame->inlined) + (frame->label != 0);
+	}
+	if (keep) {
+		leaves += inlined_depth(rebuild, stack->frames.items[keep - 1].inlined);
+		stack->frames.items[keep - 1].inlined = 0;
+	}
+	insert_leaves(rebuild, anchor, leaves, flags);
+}
+
+/* The first `count` returned bases began in the gap. */
+static void write_inferred_bases(struct rebuild *rebuild, size_t count)
+{
+	const struct doubt *doubt = &rebuild->stack->doubt;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct returned_base *base = &doubt->returned.items[i];
+
+		frames_announce(rebuild, &(struct frame){ .label = base->label }, doubt->after_gap);
+		insert_leaves(rebuild, base->anchor, base->label != 0, base->flags);
+	}
+}
+
+/* The frames above the floor move down; the base becomes the doubted frame that it is. */
+static void join_frames(struct stack *stack, size_t base_index)
+{
+	struct frame *frames = stack->frames.items, *old = &frames[base_index];
+	size_t above = stack->frames.count - stack->floor - 1;
+
+	old->inlined = frames[stack->floor].inlined;
+	old->call_sites |= frames[stack->floor].call_sites;
+	memmove(old + 1, &frames[stack->floor + 1], above * sizeof(*frames));
+	stack->frames.count = base_index + 1 + above;
+	for (size_t i = base_index + 1; i < stack->frames.count && frames[i].flags & FRAME_TAIL;
+	     i++)
+		frames[i].return_address = old->return_address;
+}
+
+static void settle_as(struct rebuild *rebuild, struct alignment alignment)
+{
+	struct stack *stack = rebuild->stack;
+	struct doubt *doubt = &stack->doubt;
+	size_t inferred = doubt->returned.count - alignment.returns, open = alignment.survivors;
+
+	close_doubted(rebuild, open, stack->floor, doubt->before_gap, CALL_UNFINISHED);
+	write_inferred_bases(rebuild, inferred);
+	for (size_t i = inferred; i < doubt->returned.count; i++) {
+		size_t root = chain_root(stack->frames.items, open - 1);
+
+		close_doubted(rebuild, root, open, doubt->returned.items[i].anchor,
+			      doubt->returned.items[i].flags);
+		open = root;
+	}
+	if (alignment.base != NO_FRAME) {
+		join_frames(stack, alignment.base);
+	} else {
+		stack->frames.count -= stack->floor;
+		memmove(stack->frames.items, &stack->frames.items[stack->floor],
+			stack->frames.count * sizeof(struct frame));
+		stack->anchor = doubt->after_gap;
+	}
+	stack->floor = stack->kernel_entry = stack->transaction.count = doubt->returned.count = 0;
+	for (size_t i = stack->frames.count; --i;)
+		if (stack->frames.items[i].flags & FRAME_KERNEL_ENTRY)
+			stack->kernel_entry = i;
+}
+
+void gap_settle(struct rebuild *rebuild)
+{
+	if (rebuild->stack->floor)
+		settle_as(rebuild, best_alignment(rebuild->stack));
+}
+
+/* Nothing lies below the doubted stack's own base, so its return cannot wait to be lined up. */
+static bool doubted_base_returns(const struct stack *stack, uint64_t return_address)
+{
+	const struct frame *frames = stack->frames.items;
+	size_t chain_end = 1;
+
+	while (chain_end < stack->floor && frames[chain_end].flags & FRAME_TAIL)
+		chain_end++;
+	return stack_top(stack)->flags & FRAME_UNANNOUNCED &&
+	       find_function(frames, 0, chain_end, stack_top(stack)->function) != NO_FRAME &&
+	       find_return(frames, 0, stack->floor, return_address) == NO_FRAME;
+}
+
+bool gap_defer_return(struct rebuild *rebuild, uint64_t return_address, uint32_t call_flags)
+{
+	struct stack *stack = rebuild->stack;
+	const struct frame *top = stack_top(stack);
+
+	if (!stack->floor)
+		return false;
+	if (doubted_base_returns(stack, return_address)) {
+		gap_settle(rebuild);
+		return false;
+	}
+	frames_narrow_inlined(rebuild, 0);
+
+	struct returned_base base = {
+		.return_address = return_address,
+		.anchor = timeline_anchor(rebuild->timeline, stack->time),
+		.function = top->function,
+		.label = top->label,
+		.flags = call_flags,
+		.cold = top->function < rebuild->catalog->functions.count &&
+			rebuild->catalog->functions.items[top->function].flags & FUNCTION_COLD,
+	};
+
+	stack->frames.count--;
+	if (frames_reserve(rebuild, stack->doubt.returned.count) &&
+	    ARRAY_PUSH(rebuild->err, &stack->doubt.returned, base) < 0)
+		rebuild->failed = true;
+	return true;
+}
+
+/* Another gap has come. If nothing links the frames since the last one to the doubted frames,
+ * those stay in doubt, and these are dropped. */
+static void settle_or_drop_fresh_frames(struct rebuild *rebuild)
+{
+	struct stack *stack = rebuild->stack;
+	struct alignment alignment = best_alignment(stack);
+
+	if (alignment.base != NO_FRAME || stack->frames.count > 2 * stack->floor + 1) {
+		settle_as(rebuild, alignment);
+		return;
+	}
+	write_inferred_bases(rebuild, stack->doubt.returned.count);
+	stack->doubt.returned.count = 0;
+	frames_pop_to(rebuild, stack->floor, CALL_UNFINISHED);
+}
+
+void gap_begin(struct rebuild *rebuild, enum gap_cause cause, uint64_t length)
+{
+	struct stack *stack = rebuild->stack;
+	struct timeline *timeline = rebuild->timeline;
+
+	free(TAKE(stack->guess));
+	if (stack->floor)
+		settle_or_drop_fresh_frames(rebuild);
+	if (!stack->floor)
+		stack->doubt.before_gap = timeline_anchor(timeline, stack->time);
+	stack->floor = stack->frames.count;
+	stack->kernel_entry = stack->transaction.count = 0;
+
+	timeline_enter(timeline, stack->time,
+		       moves_special_label(&rebuild->moves, LABEL_GAP, "[gap]",
+					   gap_cause_name(cause), CALL_GAP));
+	stack->time += length;
+	timeline_leave(timeline, stack->time, 0);
+	stack->doubt.after_gap = timeline_anchor(timeline, stack->time);
+	frames_push_base(rebuild);
+}

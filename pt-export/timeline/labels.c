@@ -1,0 +1,76 @@
+#include "pt-export/timeline/labels.h"
+
+#include "pt-export/timeline/steps.h"
+
+void labels_free(struct labels *labels)
+{
+	intern_free(&labels->texts);
+	intern_free(&labels->entries);
+}
+
+static uint32_t add_key(struct labels *labels, struct intern *table, const void *key, size_t size)
+{
+	struct error ignored;
+	uint32_t id;
+
+	if (intern_add(&ignored, table, key, size, &id) >= 0 && id <= STEP_PAYLOAD_MAX)
+		return id;
+	labels->failed = true;
+	return 0;
+}
+
+uint32_t labels_add_text(struct labels *labels, const char *text)
+{
+	return *text ? add_key(labels, &labels->texts, text, strlen(text)) : 0;
+}
+
+uint32_t labels_add(struct labels *labels, struct label label)
+{
+	labels->have_lines |= label.file || label.call_file;
+	return add_key(labels, &labels->entries, &label, sizeof(label));
+}
+
+uint32_t labels_add_flags(struct labels *labels, uint32_t id, uint32_t flags)
+{
+	if (!id || !(flags & ~labels_get(labels, id)->flags))
+		return id;
+
+	struct label label = *labels_get(labels, id);
+
+	label.flags |= flags;
+	return labels_add(labels, label);
+}
+
+const char *call_flag_name(unsigned bit)
+{
+	static const char *const names[CALL_FLAG_COUNT] = {
+		"inferred", "unfinished", "gap",     "tail-call", "inlined", "signal",	  "unwound",
+		"parked",   "resumed",	  "aborted", "clipped",	  "blocked", "preempted",
+	};
+
+	return names[bit];
+}
+
+const char *label_detail_key(const struct label *label)
+{
+	return label->kind == LABEL_SYSCALL ? "syscall" : "cause";
+}
+
+void append_word(struct buffer *list, const char *word)
+{
+	if (list->size)
+		buffer_append(list, ",", 1);
+	buffer_append(list, word, strlen(word));
+}
+
+void labels_describe(const struct labels *labels, uint32_t id, uint32_t flags, struct buffer *list)
+{
+	const struct label *label = labels_get(labels, id);
+
+	for (; flags; flags &= flags - 1)
+		append_word(list, call_flag_name(__builtin_ctz(flags)));
+	if (label->detail) {
+		append_word(list, label_detail_key(label));
+		buffer_printf(list, "=%s", labels_text(labels, label->detail));
+	}
+}

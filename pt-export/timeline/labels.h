@@ -1,0 +1,103 @@
+/* What a slice of the timeline is called, and what is known of it as it begins. Labels outlive the
+ * streams that they came from, so equal names of different streams share an id. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/hash.h"
+
+/* pt-export(1) explains each. */
+enum call_flags {
+	CALL_INFERRED = 1 << 0,
+	CALL_UNFINISHED = 1 << 1,
+	CALL_GAP = 1 << 2,
+	CALL_TAIL = 1 << 3,
+	CALL_INLINED = 1 << 4,
+	CALL_SIGNAL = 1 << 5,
+	CALL_UNWOUND = 1 << 6,
+	CALL_PARKED = 1 << 7,
+	CALL_RESUMED = 1 << 8,
+	CALL_ABORTED = 1 << 9,
+	CALL_CLIPPED = 1 << 10,
+	CALL_BLOCKED = 1 << 11,
+	CALL_PREEMPTED = 1 << 12,
+	CALL_FLAG_COUNT = 13,
+	/* The slice is not the whole of its call. */
+	CALL_PARTIAL = CALL_INFERRED | CALL_UNFINISHED | CALL_PARKED | CALL_RESUMED | CALL_ABORTED |
+		       CALL_CLIPPED,
+};
+
+enum label_kind {
+	LABEL_FUNCTION,
+	LABEL_SYSCALL, /* detail: its name */
+	LABEL_INTERRUPT,
+	LABEL_OFF_CPU,
+	LABEL_GAP, /* detail: the cause */
+	LABEL_UNTRACED,
+	/* Marks, which have no length. */
+	LABEL_BRANCH, /* name: where it is, and which way it went */
+	LABEL_TRIGGER, /* detail: the cause. Values: enum trigger_value */
+	LABEL_PTWRITE, /* value: what was written */
+	LABEL_FREQUENCY, /* values: MHz, CPU */
+};
+
+enum trigger_value {
+	TRIGGER_FIRST_ARGUMENT,
+	TRIGGER_SECOND_ARGUMENT,
+	TRIGGER_ENTRY_TIME,
+	TRIGGER_CALL_DURATION,
+	TRIGGER_SIGNAL,
+	TRIGGER_VALUE_COUNT
+};
+
+struct label {
+	uint32_t kind, flags;
+	uint32_t name, object, detail, file, call_file; /* texts */
+	uint32_t line, call_line;
+};
+
+/* Zero it to start. Running out of memory is sticky, and gives id 0. */
+struct labels {
+	struct intern texts, entries;
+	bool have_lines, failed;
+};
+
+void labels_free(struct labels *labels);
+/* "" is 0. */
+uint32_t labels_add_text(struct labels *labels, const char *text);
+uint32_t labels_add(struct labels *labels, struct label label);
+/* The same label with more flags. Label 0, which stands for no slice, stays 0. */
+uint32_t labels_add_flags(struct labels *labels, uint32_t id, uint32_t flags);
+
+static inline const char *labels_text(const struct labels *labels, uint32_t id)
+{
+	return id ? intern_key(&labels->texts, id) : "";
+}
+
+static inline const struct label *labels_get(const struct labels *labels, uint32_t id)
+{
+	return intern_key(&labels->entries, id);
+}
+
+static inline const char *labels_name(const struct labels *labels, uint32_t id)
+{
+	return labels_text(labels, labels_get(labels, id)->name);
+}
+
+/* One more than the highest id: the size of an array that ids index. */
+static inline size_t labels_text_limit(const struct labels *labels)
+{
+	return labels->texts.keys.count + 1;
+}
+
+static inline size_t labels_limit(const struct labels *labels)
+{
+	return labels->entries.keys.count + 1;
+}
+
+const char *call_flag_name(unsigned bit);
+/* What a label's detail is: "syscall" or "cause". */
+const char *label_detail_key(const struct label *label);
+/* Appends a word to a comma-separated list. */
+void append_word(struct buffer *list, const char *word);
+/* Appends the flags' words and the label's detail to such a list. */
+void labels_describe(const struct labels *labels, uint32_t id, uint32_t flags, struct buffer *list);

@@ -1,0 +1,89 @@
+#include "pt-export/timeline/name_set.h"
+
+#include <fnmatch.h>
+
+#include "common/demangle.h"
+#include "common/text.h"
+
+typedef bool name_test(const char *name, const char *pattern);
+
+static bool is_function(const char *name, const char *pattern)
+{
+	size_t length = strlen(pattern);
+
+	return strncmp(name, pattern, length) == 0 && (!name[length] || name[length] == '(');
+}
+
+static bool fits_glob(const char *name, const char *pattern)
+{
+	return strpbrk(pattern, "*?") && fnmatch(pattern, name, 0) == 0;
+}
+
+static bool is_object(const char *path, const char *pattern)
+{
+	const char *name = strchr(pattern, '/') ? path : path_last_part(path);
+	size_t length = strlen(pattern);
+
+	return (strncmp(name, pattern, length) == 0 && (!name[length] || name[length] == '.')) ||
+	       fits_glob(name, pattern);
+}
+
+static int add_matches(struct error *err, name_set *set, const struct labels *labels,
+		       name_test *test, const char *pattern)
+{
+	bool found = false;
+
+	if (ARRAY_EXTEND(err, set, labels_text_limit(labels)) < 0)
+		return -1;
+	for (uint32_t id = 1; id < labels_limit(labels); id++) {
+		const struct label *label = labels_get(labels, id);
+		uint32_t text = test == is_object ? label->object : label->name;
+
+		if (text && label->kind < LABEL_BRANCH && test(labels_text(labels, text), pattern))
+			found = set->items[text] = true;
+	}
+	return found;
+}
+
+int name_set_add_functions(struct error *err, name_set *set, const struct labels *labels,
+			   const char *pattern)
+{
+	static const enum demangle_style styles[] = { DEMANGLE_NONE, DEMANGLE_FULL,
+						      DEMANGLE_SHORT };
+
+	for (size_t i = 0; i < COUNT_OF(styles); i++) {
+		AUTO(buffer_free) struct buffer name = { 0 };
+
+		demangle(&name, pattern, styles[i]);
+
+		int found = add_matches(err, set, labels, is_function, buffer_text(&name));
+
+		if (found || buffer_check(err, &name) < 0)
+			return found ? found : -1;
+	}
+	return add_matches(err, set, labels, fits_glob, pattern);
+}
+
+int name_set_add_objects(struct error *err, name_set *set, const struct labels *labels,
+			 const char *pattern)
+{
+	return add_matches(err, set, labels, is_object, pattern);
+}
+
+int name_set_require(struct error *err, name_set *set, const struct labels *labels,
+		     const char *pattern)
+{
+	struct suggestions close = { .wanted = pattern };
+	int found = name_set_add_functions(err, set, labels, pattern);
+
+	if (found)
+		return found < 0 ? -1 : 0;
+	for (uint32_t id = 1; id < labels_limit(labels); id++)
+		if (labels_get(labels, id)->kind < LABEL_BRANCH)
+			suggestions_offer(&close, labels_name(labels, id));
+	error_set(err, "the trace has no call of '%s'", pattern);
+	if (!close.count)
+		return error_append(err, "; --format report lists its functions, and "
+					 "pt-symbolize --inline adds those that were inlined");
+	return suggestions_append(err, &close);
+}

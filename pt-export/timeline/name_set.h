@@ -1,0 +1,23 @@
+/* The names that a user means by a FUNCTION or an OBJECT on the command line. */
+#pragma once
+
+#include "pt-export/timeline/labels.h"
+
+/* Zero it to start, and free it with array_free. */
+typedef ARRAY(bool) name_set;
+
+/* A pattern is a name, a symbol, a C++ name without its parameters, or else a glob. These return
+ * 1 if it matched, 0 if not, or -1. */
+int name_set_add_functions(struct error *err, name_set *set, const struct labels *labels,
+			   const char *pattern);
+/* A pattern is a path, a file name, the start of one up to a dot, or a glob. */
+int name_set_add_objects(struct error *err, name_set *set, const struct labels *labels,
+			 const char *pattern);
+/* For a pattern that must match: else the error suggests names that are close. */
+int name_set_require(struct error *err, name_set *set, const struct labels *labels,
+		     const char *pattern);
+
+static inline bool name_set_has(const name_set *set, uint32_t text)
+{
+	return text < set->count && set->items[text];
+}

@@ -1,0 +1,125 @@
+/* Walks a timeline, thread by thread, and keeps the stack. */
+#pragma once
+
+#include "pt-export/timeline/timeline.h"
+
+struct call {
+	uint64_t start;
+	uint64_t duration; /* known when it is left */
+	uint64_t child_time;
+	uint64_t number; /* in order of entry, the same in every replay of one timeline */
+	struct event_counts counts_before;
+	uint32_t label, name, snapshot;
+	uint32_t flags; /* more are known when it is left */
+	uint64_t note; /* for the user of the replay; 0 at first */
+};
+
+enum replay_step {
+	REPLAY_DONE = 0,
+	REPLAY_TRACK,
+	REPLAY_SNAPSHOT, /* follows REPLAY_TRACK, and comes again when the number changes */
+	REPLAY_ENTER,
+	REPLAY_LEAVE,
+	REPLAY_MARK,
+	REPLAY_TRACK_END,
+};
+
+struct replay {
+	struct timeline *timeline;
+	const struct track *track;
+	uint32_t track_index, snapshot;
+	uint64_t time;
+	struct event_counts counts;
+	/* The call just entered or left. Its callers lie before it, down to stack.items[0], which
+	 * stands for the thread. */
+	struct call *call;
+	struct call *top; /* the innermost open call, or that first item */
+	struct {
+		uint32_t label;
+		uint64_t values[TRIGGER_VALUE_COUNT];
+		size_t value_count;
+	} mark;
+
+	ARRAY(struct call) stack;
+	uint64_t calls_entered;
+	bool snapshot_told;
+	struct extent *extent;
+	const union step *position, *end;
+};
+
+int replay_init(struct error *err, struct replay *replay, struct timeline *timeline);
+void replay_deinit(struct replay *replay);
+int replay_next_slowly(struct error *err, struct replay *replay);
+
+static inline int replay_enter(struct replay *replay, union step step)
+{
+	const struct label *label =
+		labels_get(replay->timeline->labels, step.code >> STEP_KIND_BITS);
+
+	replay->time = replay->extent->header.time + step.time;
+	replay->call = ++replay->top;
+	*replay->call = (struct call){ .start = replay->time,
+				       .number = replay->calls_entered++,
+				       .counts_before = replay->counts,
+				       .label = step.code >> STEP_KIND_BITS,
+				       .name = label->name,
+				       .snapshot = replay->snapshot,
+				       .flags = label->flags };
+	return REPLAY_ENTER;
+}
+
+static inline int replay_leave(struct replay *replay, union step step)
+{
+	struct call *call = replay->call = replay->top--;
+
+	replay->time = replay->extent->header.time + step.time;
+	call->duration = replay->time - call->start;
+	call->flags |= step.code >> STEP_KIND_BITS;
+	replay->top->child_time += call->duration;
+	replay->top->flags |= call->flags & CALL_GAP;
+	return REPLAY_LEAVE;
+}
+
+/* Returns a replay_step or -1. */
+static inline int replay_next(struct error *err, struct replay *replay)
+{
+	if (likely(replay->position != replay->end)) {
+		union step step = *replay->position;
+		unsigned kind = step.code & ((1 << STEP_KIND_BITS) - 1);
+
+		if (kind == STEP_LEAVE) {
+			replay->position++;
+			return replay_leave(replay, step);
+		}
+		if (kind == STEP_ENTER && replay->top != &ARRAY_LAST(&replay->stack)) {
+			replay->position++;
+			return replay_enter(replay, step);
+		}
+	}
+	return replay_next_slowly(err, replay);
+}
+
+/* 0 for an outermost call. */
+static inline size_t replay_depth(const struct replay *replay)
+{
+	return (size_t)(replay->call - replay->stack.items) - 1;
+}
+
+static inline uint64_t call_self_time(const struct call *call)
+{
+	return call->duration - call->child_time;
+}
+
+/* Of the call just left, with its callees. */
+static inline struct event_counts replay_call_counts(const struct replay *replay)
+{
+	return (struct event_counts){
+		replay->counts.instructions - replay->call->counts_before.instructions,
+		replay->counts.cycles - replay->call->counts_before.cycles,
+	};
+}
+
+static inline const struct recording *replay_recording(const struct replay *replay)
+{
+	return &replay->timeline->recordings.items[replay->track->recording];
+}

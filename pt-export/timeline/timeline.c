@@ -1,0 +1,162 @@
+#include "pt-export/timeline/timeline.h"
+
+int timeline_create(struct error *err, struct labels *labels, struct timeline **ret)
+{
+	*ret = calloc(1, sizeof(**ret));
+	if (!*ret)
+		return error_memory(err);
+	(*ret)->labels = labels;
+	(*ret)->start = UINT64_MAX;
+	return 0;
+}
+
+int timeline_create_like(struct error *err, const struct timeline *model, struct timeline **ret)
+{
+	AUTO(timeline_destroyp) struct timeline *timeline = NULL;
+
+	if (timeline_create(err, model->labels, &timeline) < 0)
+		return -1;
+	ARRAY_EACH(recording, &model->recordings)
+		if (ARRAY_PUSH(err, &timeline->recordings, *recording) < 0)
+			return -1;
+	ARRAY_EACH(track, &model->tracks) {
+		if (ARRAY_PUSH(err, &timeline->tracks, *track) < 0)
+			return -1;
+		ARRAY_LAST(&timeline->tracks).first.size = 0;
+	}
+	timeline->start = model->start;
+	timeline->end = model->end;
+	timeline->source_flags = model->source_flags;
+	*ret = TAKE(timeline);
+	return 0;
+}
+
+void timeline_destroy(struct timeline *timeline)
+{
+	array_free(&timeline->recordings);
+	array_free(&timeline->tracks);
+	array_free(&timeline->triggers);
+	spool_free(&timeline->spool);
+	free(timeline);
+}
+
+static void append_open_extent(struct timeline *timeline)
+{
+	struct track *track = &timeline->tracks.items[timeline->open_track];
+	struct extent_link link = { .size = sizeof(struct extent_header) +
+					    timeline->open_steps * sizeof(union step) };
+
+	link.offset = spool_append(&timeline->spool, &timeline->open, link.size);
+	if (track->first.size)
+		spool_overwrite(&timeline->spool, track->last_offset, &link, sizeof(link));
+	else
+		track->first = link;
+	track->last_offset = link.offset;
+	timeline->open_steps = 0;
+}
+
+void timeline_start_extent(struct timeline *timeline, uint64_t time)
+{
+	if (timeline->open_steps)
+		append_open_extent(timeline);
+	timeline->open.header.time = time;
+}
+
+int timeline_flush(struct error *err, struct timeline *timeline)
+{
+	timeline_start_extent(timeline, 0);
+	if (timeline->labels->failed)
+		return error_memory(err);
+	return spool_check(err, &timeline->spool);
+}
+
+const char *time_caveat(uint32_t source_flags)
+{
+	if (source_flags & SOURCE_NO_TIME)
+		return "the trace has no timing: its times count branches";
+	if (source_flags & SOURCE_TSC_TIME)
+		return "times are TSC ticks, not nanoseconds";
+	if (source_flags & SOURCE_MODELLED_TIME)
+		return "times are modelled by the software engine, not measured";
+	return NULL;
+}
+
+void timeline_select(struct timeline *timeline, uint32_t track, uint32_t snapshot)
+{
+	if (track == timeline->open_track && snapshot == timeline->open.header.snapshot)
+		return;
+	timeline_start_extent(timeline, 0);
+	timeline->open_track = track;
+	timeline->open.header.snapshot = snapshot;
+}
+
+/* Returns where the values go. They stay in the step's extent. */
+static union step *put_with_values(struct timeline *timeline, uint64_t time, uint32_t code,
+				   size_t count)
+{
+	if (timeline->open_steps + count >= EXTENT_STEPS)
+		timeline_start_extent(timeline, time);
+	timeline_put(timeline, time, code);
+	timeline->open_steps += count;
+	return &timeline->open.steps[timeline->open_steps - count];
+}
+
+void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, const uint64_t *values,
+		   size_t value_count)
+{
+	union step *room =
+		put_with_values(timeline, time, step_code(STEP_MARK, label), 1 + value_count);
+
+	room[0].value = value_count;
+	for (size_t i = 0; i < value_count; i++)
+		room[1 + i].value = values[i];
+}
+
+int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t time,
+			 const uint64_t *values)
+{
+	struct trigger_hit hit = { timeline->open_track, time,
+				   min_u64(values[TRIGGER_CALL_DURATION], time) };
+
+	return ARRAY_PUSH(err, &timeline->triggers, hit);
+}
+
+void timeline_counts(struct timeline *timeline, uint64_t time, struct event_counts counts)
+{
+	union step *room = put_with_values(timeline, time, step_code(STEP_COUNTS, 0), 2);
+
+	room[0].value = counts.instructions;
+	room[1].value = counts.cycles;
+}
+
+uint64_t timeline_anchor(struct timeline *timeline, uint64_t time)
+{
+	timeline_start_extent(timeline, time);
+	append_open_extent(timeline);
+	return timeline->tracks.items[timeline->open_track].last_offset;
+}
+
+void timeline_insert(struct timeline *timeline, uint64_t anchor, enum step_kind kind,
+		     uint32_t payload)
+{
+	struct track *track = &timeline->tracks.items[timeline->open_track];
+	struct {
+		struct extent_header header;
+		union step step;
+	} extent = { .step.code = step_code(kind, payload) };
+	struct extent_link link = { .size = sizeof(extent) };
+
+	spool_read(&timeline->spool, anchor, &extent.header, sizeof(extent.header));
+	link.offset = spool_append(&timeline->spool, &extent, sizeof(extent));
+	spool_overwrite(&timeline->spool, anchor, &link, sizeof(link));
+	if (track->last_offset == anchor)
+		track->last_offset = link.offset;
+}
+
+int refuse_deep_stack(struct error *err, uint32_t tid)
+{
+	return error_set(err,
+			 "the stack of thread %d is deeper than the limit of %d frames; "
+			 "decode a part of the trace with pt-decode --time",
+			 (int)tid, STACK_DEPTH_LIMIT);
+}

@@ -1,0 +1,95 @@
+/* Every thread's calls, as entries and exits that nest. Stacks are rebuilt into a timeline, each
+ * filter copies one into the next, and the views replay the last. Write errors are sticky. */
+#pragma once
+
+#include "common/events.h"
+#include "pt-export/timeline/labels.h"
+#include "pt-export/timeline/spool.h"
+#include "pt-export/timeline/steps.h"
+
+#define STACK_DEPTH_LIMIT (1 << 20)
+
+struct recording {
+	uint32_t flags; /* enum source_flags */
+	uint32_t name, command, engine, trigger, host; /* texts */
+	uint64_t anchor_time, anchor_realtime;
+};
+
+/* One thread of one recording. */
+struct track {
+	uint32_t recording;
+	uint32_t pid, tid;
+	uint32_t name, process_name; /* texts */
+	struct extent_link first;
+	uint64_t last_offset;
+};
+
+struct trigger_hit {
+	uint32_t track;
+	uint64_t time;
+	uint64_t duration; /* of the slow call that returned at `time`, or 0 */
+};
+
+struct timeline {
+	struct labels *labels;
+	ARRAY(struct recording) recordings;
+	ARRAY(struct track) tracks; /* in order of recording */
+	ARRAY(struct trigger_hit) triggers;
+	uint64_t start, end; /* of the input, whatever the filters left */
+	uint32_t source_flags; /* of all recordings together */
+
+	struct spool spool;
+	uint32_t open_track;
+	size_t open_steps;
+	struct extent open;
+};
+
+int timeline_create(struct error *err, struct labels *labels, struct timeline **ret);
+/* With the same recordings and tracks, and nothing on them. */
+int timeline_create_like(struct error *err, const struct timeline *model, struct timeline **ret);
+void timeline_destroy(struct timeline *timeline);
+DEFINE_CLEANUP(struct timeline *, timeline_destroy)
+
+/* Also makes what was written readable. */
+int timeline_flush(struct error *err, struct timeline *timeline);
+/* Says what the times are if they were not measured in nanoseconds; else NULL. */
+const char *time_caveat(uint32_t source_flags);
+
+/* Chooses where the next steps go. */
+void timeline_select(struct timeline *timeline, uint32_t track, uint32_t snapshot);
+void timeline_start_extent(struct timeline *timeline, uint64_t time);
+
+static inline void timeline_put(struct timeline *timeline, uint64_t time, uint32_t code)
+{
+	if (unlikely(timeline->open_steps == EXTENT_STEPS ||
+		     time - timeline->open.header.time > UINT32_MAX))
+		timeline_start_extent(timeline, time);
+	timeline->open.steps[timeline->open_steps++] =
+		(union step){ .time = time - timeline->open.header.time, .code = code };
+}
+
+static inline void timeline_enter(struct timeline *timeline, uint64_t time, uint32_t label)
+{
+	timeline_put(timeline, time, step_code(STEP_ENTER, label));
+}
+
+static inline void timeline_leave(struct timeline *timeline, uint64_t time, uint32_t flags)
+{
+	timeline_put(timeline, time, step_code(STEP_LEAVE, flags));
+}
+
+void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, const uint64_t *values,
+		   size_t value_count);
+/* Lists a trigger that has been marked, so that it can be found without a replay. */
+int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t time,
+			 const uint64_t *values);
+/* The thread's totals, for the steps that follow. */
+void timeline_counts(struct timeline *timeline, uint64_t time, struct event_counts counts);
+
+/* Keeps a place in the selected track where steps can be put later. */
+uint64_t timeline_anchor(struct timeline *timeline, uint64_t time);
+/* Puts a step at an anchor of the selected track, before the steps that were put there earlier. */
+void timeline_insert(struct timeline *timeline, uint64_t anchor, enum step_kind kind,
+		     uint32_t payload);
+
+int refuse_deep_stack(struct error *err, uint32_t tid);

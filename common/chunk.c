@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <libdeflate.h>
 #include <stdio.h>
+#include <zlib.h>
 
 #include "common/cursor.h"
 #include "common/tool.h"
@@ -239,30 +240,30 @@ void chunk_write_file_header(struct output *out, const struct chunk_format *form
 	output_write(out, &header, sizeof(header));
 }
 
-struct chunk_header chunk_seal(uint32_t type, uint32_t flags, const struct span *parts,
-			       size_t part_count)
+void chunk_write_parts(struct output *out, uint32_t type, const struct span *parts,
+		       size_t part_count, const uint32_t *second_checksum)
 {
-	struct chunk_header header = { .sync = CHUNK_SYNC, .type = type, .flags = flags };
+	struct chunk_header header = { .sync = CHUNK_SYNC, .type = type, .flags = CHUNK_REQUIRED };
+	uint32_t checksum = 0;
 
 	for (size_t i = 0; i < part_count; i++) {
-		if (!parts[i].size)
-			continue;
 		header.size += (uint32_t)parts[i].size;
-		header.payload_checksum =
-			libdeflate_crc32(header.payload_checksum, parts[i].data, parts[i].size);
+		if (i == 1 && second_checksum)
+			checksum =
+				crc32_combine(checksum, *second_checksum, (z_off_t)parts[i].size);
+		else if (parts[i].size)
+			checksum = libdeflate_crc32(checksum, parts[i].data, parts[i].size);
 	}
+	header.payload_checksum = checksum;
 	header.header_checksum = header_checksum(&header, sizeof(header));
-	return header;
+	output_write(out, &header, sizeof(header));
+	for (size_t i = 0; i < part_count; i++)
+		output_write(out, parts[i].data, parts[i].size);
 }
 
 void chunk_write(struct output *out, uint32_t type, struct span head, struct span body)
 {
-	struct chunk_header header =
-		chunk_seal(type, CHUNK_REQUIRED, (struct span[]){ head, body }, 2);
-
-	output_write(out, &header, sizeof(header));
-	output_write(out, head.data, head.size);
-	output_write(out, body.data, body.size);
+	chunk_write_parts(out, type, (struct span[]){ head, body }, 2, NULL);
 }
 
 void chunk_copy(struct output *out, const struct chunk *chunk)

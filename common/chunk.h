@@ -79,10 +79,11 @@ int chunk_unknown(struct error *err, const struct chunk_reader *reader, const st
 void chunk_malformed(struct chunk_reader *reader, const struct chunk *chunk);
 
 void chunk_write_file_header(struct output *out, const struct chunk_format *format);
-/* The header for a payload made of `parts`. */
-struct chunk_header chunk_seal(uint32_t type, uint32_t flags, const struct span *parts,
-			       size_t part_count);
-/* Writes a required chunk whose payload is `head`, then `body`. */
+/* Writes a required chunk. `second_checksum` is that of parts[1] if it is known already, else NULL.
+ */
+void chunk_write_parts(struct output *out, uint32_t type, const struct span *parts,
+		       size_t part_count, const uint32_t *second_checksum);
+/* The same, with a payload of `head`, then `body`. */
 void chunk_write(struct output *out, uint32_t type, struct span head, struct span body);
 void chunk_copy(struct output *out, const struct chunk *chunk);
 void chunk_write_end(struct output *out, bool input_damaged);

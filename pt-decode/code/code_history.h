@@ -1,0 +1,21 @@
+/* Takes in every item of a capture that tells what code was where. */
+#pragma once
+
+#include "pt-decode/code/processes.h"
+
+struct code_history {
+	const struct capture_info *info;
+	bool reads_local_files; /* a perf.data holds no perf maps or jitdumps */
+	struct image_store images;
+	struct processes processes;
+	struct map patched_addresses;
+};
+
+void code_history_deinit(struct code_history *history);
+
+int code_history_take_record(struct error *err, struct code_history *history,
+			     const struct sideband_record *record);
+int code_history_take_memory(struct error *err, struct code_history *history,
+			     const struct capture_memory *memory);
+int code_history_take_attachment(struct error *err, struct code_history *history,
+				 const struct capture_attachment *attachment);

@@ -1,0 +1,28 @@
+/* Where functions begin and end in a piece of code. */
+#pragma once
+
+#include "common/elf_file.h"
+
+struct code_function {
+	uint64_t start, size; /* link addresses */
+	uint64_t exception_table;
+	const char *symbol; /* only where no ELF file holds it */
+	uint32_t flags; /* enum function_flags */
+	uint32_t unwind_order : 31; /* its place in .eh_frame, from 1; or 0 */
+	uint32_t has_symbol : 1;
+};
+
+/* Sorted, and covering every address once closed: what lies between functions is unbounded. */
+typedef ARRAY(struct code_function) function_table;
+
+/* Add in order of address. A function that begins inside the last one ends it there. */
+int functions_add(struct error *err, function_table *table, struct code_function function);
+int functions_close(struct error *err, function_table *table);
+
+/* Fills and closes an empty table from symbols, unwind entries and PLTs. */
+int functions_from_elf(struct error *err, const struct elf_file *file, function_table *table);
+
+const struct code_function *functions_find(const function_table *table, uint64_t address);
+
+/* The flags that a function's symbol alone gives it. */
+uint32_t function_flags_of_symbol(const char *symbol);

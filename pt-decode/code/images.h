@@ -1,0 +1,52 @@
+/* The code that a recording's mappings refer to. An image lives as long as its recording. */
+#pragma once
+
+#include <pthread.h>
+
+#include "common/capture.h"
+#include "common/events.h"
+#include "common/hash.h"
+#include "pt-decode/code/functions.h"
+
+struct code_image {
+	enum image_kind kind;
+	char *path;
+	struct capture_image identity; /* of an ELF file */
+	struct image_parts parts;
+	const char *symfs;
+	struct code_image *same_path; /* the previous image with this path */
+	uint32_t catalog_id; /* the main thread's */
+
+	/* An ELF file is loaded by the first thread that needs its code. */
+	pthread_mutex_t lock;
+	bool loaded;
+	struct elf_file *elf;
+	struct buffer own_bytes; /* of any other kind */
+	uint64_t address; /* where those lie */
+	struct span bytes; /* empty if the code could not be had */
+	char *problem; /* why not, and the remedy */
+	function_table functions;
+};
+
+struct image_store {
+	const char *symfs;
+	ARRAY(struct code_image *) all;
+	struct map by_id;
+	struct intern paths;
+	ARRAY(struct code_image *) last_by_path;
+};
+
+void image_store_deinit(struct image_store *store);
+
+int image_store_define(struct error *err, struct image_store *store,
+		       const struct capture_image *identity);
+int image_store_add_part(struct error *err, struct image_store *store,
+			 const struct image_part *part);
+/* The image that an MMAP record maps. One that the recording does not define is sought on disk. */
+int image_store_resolve(struct error *err, struct image_store *store,
+			const struct sideband_record *record, struct code_image **ret);
+int image_store_add_code(struct error *err, struct image_store *store, enum image_kind kind,
+			 const char *path, struct blob code, struct code_image **ret);
+
+/* Safe from any thread. Fails only for want of memory: missing code leaves a `problem`. */
+int image_load(struct error *err, struct code_image *image);

@@ -1,0 +1,53 @@
+/* What following a trace needs to know of an instruction. */
+#pragma once
+
+#include <Zydis/Zydis.h>
+
+#include "common/buffer.h"
+
+enum {
+	INSTRUCTION_MOST_BYTES = 15
+};
+
+/* The values of the MODE.Exec packet. */
+enum cpu_mode {
+	MODE_16_BIT,
+	MODE_64_BIT,
+	MODE_32_BIT,
+	MODE_UNKNOWN
+};
+
+enum instruction_class {
+	CLASS_OTHER,
+	CLASS_PTWRITE,
+	CLASS_WRITES_CR3,
+	/* Branches, from here on. The first two need no trace. */
+	CLASS_JUMP,
+	CLASS_CALL,
+	CLASS_CONDITIONAL,
+	CLASS_RETURN,
+	CLASS_INDIRECT_JUMP,
+	CLASS_INDIRECT_CALL,
+	/* Far branches, from here on. */
+	CLASS_SYSCALL,
+	CLASS_TRAP, /* int3, int n */
+	CLASS_KERNEL_RETURN,
+	CLASS_VM_ENTRY,
+	CLASS_FAR,
+};
+
+struct instruction {
+	uint64_t target; /* of a direct branch */
+	uint8_t size; /* 0 if the bytes are no instruction */
+	uint8_t class;
+};
+
+struct instruction instruction_decode(struct span code, uint64_t address, enum cpu_mode mode);
+
+/* With operands. False if Zydis does not know the bytes. */
+bool instruction_decode_fully(struct span code, enum cpu_mode mode,
+			      ZydisDecodedInstruction *decoded,
+			      ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT]);
+/* In AT&T syntax, as objdump and perf show it. */
+void instruction_disassemble(struct span code, uint64_t address, enum cpu_mode mode,
+			     struct buffer *text);

@@ -1,0 +1,126 @@
+#include "pt-decode/code/names.h"
+
+/* Past this, a kernel symbol is the last of its section, not a function of that size. */
+#define LARGEST_GUESSED_SIZE (256 * KIB)
+
+void code_names_deinit(struct code_names *names)
+{
+	array_free(&names->entries);
+	intern_free(&names->symbols);
+}
+
+int code_names_add(struct error *err, struct code_names *names, uint64_t start, uint64_t size,
+		   uint64_t time, struct span symbol)
+{
+	uint32_t id;
+
+	if (intern_add(err, &names->symbols, symbol.data, symbol.size, &id) < 0)
+		return -1;
+	size = min_u64(size, UINT64_MAX - start);
+	names->largest_size = max_u64(names->largest_size, size);
+	return ARRAY_PUSH(err, &names->entries,
+			  (struct code_name){ start, size, time, intern_key(&names->symbols, id),
+					      names->entries.count });
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	const struct code_name *left = a, *right = b;
+
+	return compare_u64(left->start, right->start)
+		       ?: compare_u64(left->sequence, right->sequence);
+}
+
+static void sort_names(struct code_names *names)
+{
+	for (size_t i = max_u64(names->sorted_count, 1); i < names->entries.count; i++) {
+		if (compare_names(&names->entries.items[i - 1], &names->entries.items[i]) > 0) {
+			ARRAY_SORT(&names->entries, compare_names);
+			break;
+		}
+	}
+	names->sorted_count = names->entries.count;
+}
+
+void code_names_fill_sizes(struct code_names *names)
+{
+	uint64_t next_start = UINT64_MAX, start = UINT64_MAX;
+
+	sort_names(names);
+	for (size_t i = names->entries.count; i--;) {
+		struct code_name *name = &names->entries.items[i];
+
+		if (name->start != start)
+			next_start = start;
+		start = name->start;
+		if (!name->size)
+			name->size = min_u64(next_start - start, LARGEST_GUESSED_SIZE);
+	}
+	names->largest_size = max_u64(names->largest_size, LARGEST_GUESSED_SIZE);
+}
+
+const char *code_names_at(const struct code_names *names, uint64_t address)
+{
+	const struct code_name *newest = NULL;
+
+	ARRAY_EACH(name, &names->entries) {
+		if (name->start == address && (!newest || name->sequence > newest->sequence))
+			newest = name;
+	}
+	return newest ? newest->symbol : NULL;
+}
+
+static bool fits_better(const struct code_name *name, const struct code_name *rival, uint64_t time)
+{
+	bool came_before = !time || name->time <= time,
+	     rival_came_before = !time || rival->time <= time;
+
+	if (came_before != rival_came_before)
+		return came_before;
+	return came_before == (name->sequence > rival->sequence);
+}
+
+static int add_function(struct error *err, function_table *table, const struct code_name *name)
+{
+	if (!name)
+		return 0;
+	return functions_add(
+		err, table,
+		(struct code_function){ .start = name->start,
+					.size = name->size,
+					.symbol = name->symbol,
+					.flags = function_flags_of_symbol(name->symbol),
+					.has_symbol = true });
+}
+
+int code_names_table(struct error *err, struct code_names *names, uint64_t start, uint64_t end,
+		     uint64_t time, function_table *table)
+{
+	const struct code_name *chosen = NULL;
+	size_t low = 0, high = names->entries.count;
+
+	sort_names(names);
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (names->entries.items[middle].start <
+		    start - min_u64(start, names->largest_size))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (; low < names->entries.count && names->entries.items[low].start < end; low++) {
+		const struct code_name *name = &names->entries.items[low];
+
+		if (name->start + name->size <= start || !name->size)
+			continue;
+		if (!chosen || name->start >= chosen->start + chosen->size) {
+			if (add_function(err, table, chosen) < 0)
+				return -1;
+			chosen = name;
+		} else if (fits_better(name, chosen, time)) {
+			chosen = name;
+		}
+	}
+	return add_function(err, table, chosen) < 0 ? -1 : functions_close(err, table);
+}

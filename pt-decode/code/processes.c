@@ -1,0 +1,358 @@
+#include "pt-decode/code/processes.h"
+
+#define CHANGE_LIMIT (UINT32_C(1) << 22)
+#define MAPPING_LIMIT (UINT32_C(1) << 18)
+#define ANCESTOR_LIMIT 200
+
+static void process_destroy(struct process *process)
+{
+	array_free(&process->changes);
+	array_free(&process->mappings);
+	space_release(process->space);
+	code_names_deinit(&process->names);
+	for (size_t i = 0; i < COUNT_OF(process->unread); i++)
+		buffer_free(&process->unread[i]);
+	free(process);
+}
+
+void processes_deinit(struct processes *processes)
+{
+	ARRAY_EACH(process, &processes->all)
+		process_destroy(*process);
+	ARRAY_EACH(patch, &processes->patches)
+		free(*patch);
+	ARRAY_EACH(table, &processes->tables) {
+		array_free(*table);
+		free(*table);
+	}
+	array_free(&processes->all);
+	array_free(&processes->patches);
+	array_free(&processes->tables);
+	map_free(&processes->by_pid);
+	intern_free(&processes->mapping_ids);
+}
+
+int processes_get(struct error *err, struct processes *processes, uint32_t pid,
+		  struct process **ret)
+{
+	*ret = (struct process *)map_get(&processes->by_pid, pid);
+	if (*ret)
+		return 0;
+	AUTO(free_memory) struct process *process = calloc(1, sizeof(*process));
+
+	if (!process || ARRAY_PUSH(err, &processes->all, process) < 0)
+		return error_memory(err);
+	process->pid = pid;
+	*ret = TAKE(process);
+	return map_put(err, &processes->by_pid, pid, (uintptr_t)*ret);
+}
+
+static void forget_state(struct process *process)
+{
+	process->applied = process->mappings.count = 0;
+	process->valid_from = 0;
+	space_release(TAKE(process->space));
+}
+
+int process_change(struct error *err, struct processes *processes, struct process *process,
+		   struct change change)
+{
+	size_t at = process->changes.count;
+
+	if (++processes->change_count > CHANGE_LIMIT)
+		return error_set(
+			err,
+			"it has more than the limit of %u changes of mapping; record for a shorter time",
+			CHANGE_LIMIT);
+	if (ARRAY_PUSH(err, &process->changes, change) < 0)
+		return -1;
+	for (; at && process->changes.items[at - 1].mapping.time > change.mapping.time; at--)
+		process->changes.items[at] = process->changes.items[at - 1];
+	process->changes.items[at] = change;
+	if (at < process->applied)
+		forget_state(process);
+	if (change.kind == CHANGE_EXEC || change.kind == CHANGE_FORK)
+		process->exec_time = max_u64(process->exec_time, change.mapping.time);
+	return 0;
+}
+
+int process_map_code(struct error *err, struct processes *processes, struct process *process,
+		     struct code_image *image, uint64_t address, uint64_t time)
+{
+	struct mapping mapping = { .start = address,
+				   .end = address + image->bytes.size,
+				   .image = image,
+				   .time = time ?: process->exec_time };
+
+	image->address = address;
+	image->identity.time = time;
+	if (mapping.end <= mapping.start)
+		return 0;
+	return process_change(err, processes, process,
+			      (struct change){ CHANGE_MAP, mapping, NULL });
+}
+
+int process_patch(struct error *err, struct processes *processes, struct process *process,
+		  uint64_t time, uint64_t address, struct span bytes)
+{
+	AUTO(free_memory) struct patch *patch = malloc(sizeof(*patch) + bytes.size);
+
+	if (!patch || ARRAY_PUSH(err, &processes->patches, patch) < 0)
+		return error_memory(err);
+	*patch = (struct patch){ .address = address, .size = bytes.size };
+	memcpy(patch->bytes, bytes.data, bytes.size);
+	struct mapping range = {
+		.start = address, .end = address + bytes.size, .patches = TAKE(patch), .time = time
+	};
+
+	return process_change(err, processes, process,
+			      (struct change){ CHANGE_PATCH, range, NULL });
+}
+
+static bool is_same_code(const struct mapping *a, const struct mapping *b)
+{
+	return a->image == b->image && a->start - a->offset == b->start - b->offset;
+}
+
+static bool is_kept_by(const struct mapping *old, const struct change *change)
+{
+	return change->kind == CHANGE_UNMAP_FILES && old->image->kind != IMAGE_ELF;
+}
+
+/* True if code that ran before the change might be gone after it. */
+static bool replaces_code(const struct process *process, const struct change *change)
+{
+	const struct mapping *mappings = process->mappings.items, *range = &change->mapping;
+
+	if (change->kind == CHANGE_EXEC || change->kind == CHANGE_FORK)
+		return process->mappings.count > 0;
+	for (size_t i = mappings_search(mappings, process->mappings.count, range->start);
+	     i < process->mappings.count && mappings[i].start < range->end; i++) {
+		if (!is_kept_by(&mappings[i], change) && !is_same_code(&mappings[i], range))
+			return true;
+	}
+	return false;
+}
+
+static int insert_mapping(struct error *err, struct process *process, size_t at,
+			  struct mapping mapping)
+{
+	if (process->mappings.count == MAPPING_LIMIT)
+		return error_set(
+			err, "process %u has more than the limit of %u mappings of code at once",
+			process->pid, MAPPING_LIMIT);
+	if (ARRAY_PUSH(err, &process->mappings, mapping) < 0)
+		return -1;
+	memmove(&process->mappings.items[at + 1], &process->mappings.items[at],
+		(process->mappings.count - 1 - at) * sizeof(mapping));
+	process->mappings.items[at] = mapping;
+	return 0;
+}
+
+static int unmap_range(struct error *err, struct process *process, const struct change *change)
+{
+	const struct mapping *range = &change->mapping;
+
+	for (size_t i = mappings_search(process->mappings.items, process->mappings.count,
+					range->start);
+	     i < process->mappings.count && process->mappings.items[i].start < range->end;) {
+		struct mapping *old = &process->mappings.items[i], above = *old;
+
+		if (is_kept_by(old, change)) {
+			i++;
+			continue;
+		}
+		above.offset += range->end - above.start;
+		above.start = range->end;
+		above.id = old->id = 0;
+		old->end = range->start;
+		if (old->start < old->end)
+			i++;
+		else
+			memmove(old, old + 1, (--process->mappings.count - i) * sizeof(*old));
+		if (above.start < above.end)
+			return insert_mapping(err, process, i, above);
+	}
+	return 0;
+}
+
+static int apply_map(struct error *err, struct process *process, const struct change *change)
+{
+	size_t at = mappings_search(process->mappings.items, process->mappings.count,
+				    change->mapping.start);
+	const struct mapping *old =
+		at < process->mappings.count ? &process->mappings.items[at] : NULL;
+
+	/* mprotect reports a mapping again. */
+	if (old && is_same_code(old, &change->mapping) && old->start <= change->mapping.start &&
+	    old->end >= change->mapping.end)
+		return 0;
+	if (unmap_range(err, process, change) < 0)
+		return -1;
+	return insert_mapping(err, process,
+			      mappings_search(process->mappings.items, process->mappings.count,
+					      change->mapping.start),
+			      change->mapping);
+}
+
+/* The link is made in a copy, because a patch is applied anew each time the state is rebuilt. */
+static int apply_patch(struct error *err, struct processes *processes, struct process *process,
+		       const struct patch *patch)
+{
+	size_t at =
+		mappings_search(process->mappings.items, process->mappings.count, patch->address);
+
+	if (at == process->mappings.count || process->mappings.items[at].start > patch->address)
+		return 0;
+	AUTO(free_memory) struct patch *link = malloc(sizeof(*patch) + patch->size);
+
+	if (!link || ARRAY_PUSH(err, &processes->patches, link) < 0)
+		return error_memory(err);
+	memcpy(link, patch, sizeof(*patch) + patch->size);
+	link->earlier = process->mappings.items[at].patches;
+	process->mappings.items[at].patches = TAKE(link);
+	process->mappings.items[at].id = 0;
+	return 0;
+}
+
+static int advance(struct error *err, struct processes *processes, struct process *process,
+		   uint64_t time, unsigned depth);
+
+static int inherit(struct error *err, struct processes *processes, struct process *process,
+		   const struct change *fork, unsigned depth)
+{
+	struct process *parent = fork->parent;
+
+	/* A reused pid can make a process its own ancestor. */
+	if (parent->is_busy || depth > ANCESTOR_LIMIT)
+		return 0;
+	if (advance(err, processes, parent, fork->mapping.time, depth + 1) < 0)
+		return -1;
+	ARRAY_EACH(mapping, &parent->mappings) {
+		if (mapping->time <= fork->mapping.time &&
+		    ARRAY_PUSH(err, &process->mappings, *mapping) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int apply(struct error *err, struct processes *processes, struct process *process,
+		 const struct change *change, unsigned depth)
+{
+	switch (change->kind) {
+	case CHANGE_MAP:
+		return apply_map(err, process, change);
+	case CHANGE_UNMAP_FILES:
+		return unmap_range(err, process, change);
+	case CHANGE_PATCH:
+		return apply_patch(err, processes, process, change->mapping.patches);
+	default:
+		process->mappings.count = 0;
+		return change->kind == CHANGE_FORK ? inherit(err, processes, process, change, depth)
+						   : 0;
+	}
+}
+
+static int advance(struct error *err, struct processes *processes, struct process *process,
+		   uint64_t time, unsigned depth)
+{
+	int result = 0;
+
+	if (time < process->valid_from)
+		forget_state(process);
+	process->is_busy = true;
+	for (; result == 0 && process->applied < process->changes.count; process->applied++) {
+		const struct change *change = &process->changes.items[process->applied];
+
+		if (replaces_code(process, change)) {
+			if (change->mapping.time > time)
+				break;
+			process->valid_from = change->mapping.time;
+		}
+		space_release(TAKE(process->space));
+		result = apply(err, processes, process, change, depth);
+	}
+	process->is_busy = false;
+	return result;
+}
+
+static bool tables_equal(const function_table *a, const function_table *b)
+{
+	for (size_t i = 0; i < a->count && a->count == b->count; i++) {
+		if (a->items[i].start != b->items[i].start ||
+		    a->items[i].symbol != b->items[i].symbol)
+			return false;
+	}
+	return a->count == b->count;
+}
+
+static int name_code(struct error *err, struct processes *processes, struct process *process,
+		     struct mapping *mapping)
+{
+	AUTO(array_free) function_table fresh = { 0 };
+
+	if (code_names_table(err, &process->names, mapping->start, mapping->end,
+			     mapping->image->identity.time, &fresh) < 0)
+		return -1;
+	/* A child knows no names of its own for the code that it inherited. */
+	if (mapping->functions && (fresh.count == 1 || tables_equal(mapping->functions, &fresh)))
+		return 0;
+	AUTO(free_memory) function_table *kept = malloc(sizeof(*kept));
+
+	if (!kept || ARRAY_PUSH(err, &processes->tables, kept) < 0)
+		return error_memory(err);
+	*kept = fresh;
+	fresh = (function_table){ 0 };
+	mapping->functions = TAKE(kept);
+	mapping->id = 0;
+	return 0;
+}
+
+static int build_space(struct error *err, struct processes *processes, struct process *process)
+{
+	bool has_new_names = process->names_in_space != process->names.entries.count;
+
+	ARRAY_EACH(mapping, &process->mappings) {
+		uint32_t id;
+
+		if (mapping->image->kind != IMAGE_ELF && (has_new_names || !mapping->functions) &&
+		    name_code(err, processes, process, mapping) < 0)
+			return -1;
+		if (mapping->id)
+			continue;
+		if (intern_add(err, &processes->mapping_ids, mapping,
+			       offsetof(struct mapping, time), &id) < 0)
+			return -1;
+		mapping->id = id;
+	}
+	struct space *space =
+		malloc(sizeof(*space) + process->mappings.count * sizeof(struct mapping));
+
+	if (!space)
+		return error_memory(err);
+	*space = (struct space){ .references = 1,
+				 .id = ++processes->space_count,
+				 .count = process->mappings.count };
+	if (space->count)
+		memcpy(space->mappings, process->mappings.items,
+		       space->count * sizeof(struct mapping));
+	space_release(process->space);
+	process->space = space;
+	process->names_in_space = process->names.entries.count;
+	return 0;
+}
+
+int process_space_at(struct error *err, struct processes *processes, struct process *process,
+		     uint64_t time, struct space **space, uint64_t *until)
+{
+	if (advance(err, processes, process, time, 0) < 0)
+		return -1;
+	if ((!process->space || process->names_in_space != process->names.entries.count) &&
+	    build_space(err, processes, process) < 0)
+		return -1;
+	*space = process->space;
+	*until = process->applied < process->changes.count
+			 ? process->changes.items[process->applied].mapping.time
+			 : UINT64_MAX;
+	return 0;
+}

@@ -1,0 +1,66 @@
+/* How each process's code changed over time. The kernel is the process UNKNOWN_ID. */
+#pragma once
+
+#include "common/jitdump.h"
+#include "pt-decode/code/names.h"
+#include "pt-decode/code/space.h"
+
+enum change_kind {
+	CHANGE_MAP,
+	CHANGE_UNMAP_FILES, /* anonymous memory took the range; copies of its code come apart */
+	CHANGE_EXEC,
+	CHANGE_FORK,
+	CHANGE_PATCH,
+};
+
+struct change {
+	enum change_kind kind;
+	struct mapping mapping; /* its time is the change's */
+	struct process *parent;
+};
+
+struct process {
+	uint32_t pid;
+	ARRAY(struct change) changes; /* by time */
+	uint64_t exec_time;
+
+	/* The state after `applied` changes, which holds from `valid_from`. */
+	size_t applied;
+	uint64_t valid_from;
+	ARRAY(struct mapping) mappings;
+	struct space *space;
+	size_t names_in_space;
+	bool is_busy;
+
+	struct code_names names;
+	struct buffer unread[ATTACHMENT_KALLSYMS + 1]; /* what ends in mid-record, by kind */
+	struct jitdump jitdump;
+	bool has_dumped_code;
+	unsigned local_files_read;
+};
+
+struct processes {
+	struct map by_pid;
+	ARRAY(struct process *) all;
+	ARRAY(void *) patches;
+	ARRAY(function_table *) tables;
+	struct intern mapping_ids;
+	size_t change_count;
+	uint32_t space_count;
+};
+
+void processes_deinit(struct processes *processes);
+int processes_get(struct error *err, struct processes *processes, uint32_t pid,
+		  struct process **ret);
+
+int process_change(struct error *err, struct processes *processes, struct process *process,
+		   struct change change);
+int process_map_code(struct error *err, struct processes *processes, struct process *process,
+		     struct code_image *image, uint64_t address, uint64_t time);
+int process_patch(struct error *err, struct processes *processes, struct process *process,
+		  uint64_t time, uint64_t address, struct span bytes);
+
+/* The space at `time`, which the process owns, and when it next changes. A mapping that replaces
+ * nothing shows early, which spares most versions and forgives a clock that is a little off. */
+int process_space_at(struct error *err, struct processes *processes, struct process *process,
+		     uint64_t time, struct space **space, uint64_t *until);

@@ -1,0 +1,98 @@
+#include "pt-decode/code/space.h"
+
+struct space *space_retain(struct space *space)
+{
+	if (space)
+		space->references++;
+	return space;
+}
+
+void space_release(struct space *space)
+{
+	if (space && !--space->references)
+		free(space);
+}
+
+size_t mappings_search(const struct mapping *mappings, size_t count, uint64_t address)
+{
+	size_t low = 0, high = count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (mappings[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+const struct mapping *space_find(const struct space *space, uint64_t address)
+{
+	if (!space)
+		return NULL;
+	size_t index = mappings_search(space->mappings, space->count, address);
+
+	return index < space->count && space->mappings[index].start <= address
+		       ? &space->mappings[index]
+		       : NULL;
+}
+
+struct site mapping_site(const struct mapping *mapping, uint64_t address)
+{
+	struct site site = { .address = address, .link_address = address };
+
+	if (!mapping)
+		return site;
+	uint64_t offset = mapping->offset + (address - mapping->start);
+
+	site.image = mapping->image;
+	if (mapping->functions) {
+		if (offset < site.image->bytes.size)
+			site.function = functions_find(mapping->functions, address);
+		return site;
+	}
+	site.link_address = offset;
+	if (offset < site.image->bytes.size &&
+	    elf_offset_to_address(site.image->elf, offset, &site.link_address))
+		site.function = functions_find(&site.image->functions, site.link_address);
+	return site;
+}
+
+static void apply_patches(const struct patch *patch, uint64_t address, uint8_t *bytes, size_t size)
+{
+	uint64_t patched = 0; /* a bit for each byte that a newer patch has set */
+
+	for (; patch; patch = patch->earlier) {
+		if (patch->address >= address + size || patch->address + patch->size <= address)
+			continue;
+		for (size_t i = 0; i < min_u64(size, 64); i++) {
+			if (address + i - patch->address < patch->size && !(patched >> i & 1)) {
+				bytes[i] = patch->bytes[address + i - patch->address];
+				patched |= UINT64_C(1) << i;
+			}
+		}
+	}
+}
+
+size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *bytes, size_t size)
+{
+	struct cursor code = cursor_over(mapping->image->bytes);
+
+	cursor_take(&code, mapping->offset + (address - mapping->start));
+	size = min_u64(size, min_u64(cursor_left(&code), mapping->end - address));
+	cursor_read(&code, bytes, size);
+	apply_patches(mapping->patches, address, bytes, size);
+	return size;
+}
+
+struct span site_bytes(const struct site *site, uint64_t back)
+{
+	if (site->image->elf)
+		return elf_bytes_at(site->image->elf, site->link_address - back);
+	struct cursor code = cursor_over(site->image->bytes);
+
+	cursor_take(&code, site->address - back - site->image->address);
+	return cursor_rest(&code);
+}

@@ -1,0 +1,62 @@
+/* An address space at one moment. It never changes, so decoding threads share it freely. */
+#pragma once
+
+#include "pt-decode/code/images.h"
+
+/* Bytes that the kernel wrote over its own text; the newest comes first. */
+struct patch {
+	const struct patch *earlier;
+	uint64_t address;
+	size_t size;
+	uint8_t bytes[];
+};
+
+struct mapping {
+	uint64_t start, end, offset;
+	struct code_image *image;
+	const function_table *functions; /* NULL for an ELF file, which has its own */
+	const struct patch *patches;
+	uint64_t time;
+	uint64_t id; /* equal ids mean equal code at equal addresses */
+};
+
+struct space {
+	size_t references; /* counted by the main thread alone */
+	uint32_t id;
+	size_t count;
+	struct mapping mappings[]; /* sorted */
+};
+
+/* Each takes NULL. */
+struct space *space_retain(struct space *space);
+void space_release(struct space *space);
+const struct mapping *space_find(const struct space *space, uint64_t address);
+
+/* The index of the first mapping that ends after `address`. */
+size_t mappings_search(const struct mapping *mappings, size_t count, uint64_t address);
+
+/* An address, and the code there. Without code, only the address and any image are set. It has no
+ * padding, so that it can be part of a key. */
+struct site {
+	uint64_t address, link_address;
+	struct code_image *image;
+	const struct code_function *function;
+};
+
+/* The mapping's image must be loaded. `mapping` may be NULL. */
+struct site mapping_site(const struct mapping *mapping, uint64_t address);
+/* Copies what the mapping has of `size` bytes, and returns how many. */
+size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *bytes, size_t size);
+
+/* From a site that has code, to the end of its image. `back` starts that many bytes earlier. */
+struct span site_bytes(const struct site *site, uint64_t back);
+
+/* Equal for two sites in one function, also where JIT code reaches us in several pieces. */
+static inline uint64_t site_function_key(const struct site *site)
+{
+	if (!site->function)
+		return 0;
+	if (site->function->flags & FUNCTION_UNBOUNDED && site->image->kind != IMAGE_ELF)
+		return site->image->kind;
+	return site->address - (site->link_address - site->function->start);
+}

@@ -1,0 +1,46 @@
+/* One decoding thread's window on the code: the address spaces and the CPU mode of the moment. */
+#pragma once
+
+#include "pt-decode/code/instruction.h"
+#include "pt-decode/code/space.h"
+
+struct code_view {
+	/* Running out of memory is sticky, so that the walk need not check at each step. */
+	struct error *err;
+	bool failed;
+
+	const struct space *user, *kernel;
+	enum cpu_mode mode;
+	uint32_t key; /* numbers the combination of those three */
+	struct intern keys;
+	struct map loaded_images;
+	const struct mapping *last_mapping;
+	struct cached_instruction {
+		uint64_t address;
+		uint32_t key;
+		struct instruction instruction;
+	} instructions[1 << 14];
+};
+
+void code_view_deinit(struct code_view *view);
+void code_view_set(struct code_view *view, const struct space *user, const struct space *kernel,
+		   enum cpu_mode mode);
+
+/* Notes a failure, and returns whether `result` was a success. */
+static inline bool code_view_check(struct code_view *view, int result)
+{
+	view->failed |= result < 0;
+	return result >= 0;
+}
+
+/* With its image loaded; or NULL. */
+const struct mapping *code_view_mapping(struct code_view *view, uint64_t address);
+struct site code_view_site(struct code_view *view, uint64_t address);
+/* The trace's word, else the file's class. */
+enum cpu_mode code_view_mode(struct code_view *view, uint64_t address);
+/* Reads across adjoining mappings. Returns how many bytes there were. */
+size_t code_view_read(struct code_view *view, uint64_t address, uint8_t *bytes, size_t size);
+
+struct instruction code_view_decode(struct code_view *view, uint64_t address);
+/* The same, through a cache. */
+struct instruction code_view_fetch(struct code_view *view, uint64_t address);

@@ -1,0 +1,254 @@
+#include "pt-decode/output/definitions.h"
+
+#include <inttypes.h>
+
+#include "common/tool.h"
+#include "pt-decode/output/edge_facts.h"
+
+enum {
+	NAMES_LEVEL = -1,
+	WARNINGS_LISTED = 20
+};
+
+int definitions_init(struct error *err, struct definitions *definitions,
+		     const struct settings *settings, struct output *out)
+{
+	*definitions = (struct definitions){ .settings = settings,
+					     .out = out,
+					     .edges_lock = PTHREAD_MUTEX_INITIALIZER };
+	return catalog_init(err, &definitions->catalog);
+}
+
+void definitions_deinit(struct definitions *definitions)
+{
+	catalog_deinit(&definitions->catalog);
+	event_text_reset(&definitions->text);
+	intern_free(&definitions->functions);
+	intern_free(&definitions->locations);
+	intern_free(&definitions->warnings);
+	intern_free(&definitions->edges);
+}
+
+static bool is_binary(const struct definitions *definitions)
+{
+	return !definitions->settings->options.as_text;
+}
+
+int definitions_begin(struct error *err, struct definitions *definitions,
+		      const struct capture_info *info)
+{
+	const struct decode_options *options = &definitions->settings->options;
+	struct string_table *strings = &definitions->catalog.strings;
+	struct source source = { .anchor_time = info->anchor_time,
+				 .anchor_realtime = info->anchor_realtime,
+				 .slower_than = info->slower_than };
+
+	source.flags = (info->modelled_time ? SOURCE_MODELLED_TIME : 0) |
+		       (info->tsc.mult ? 0 : SOURCE_TSC_TIME) |
+		       (options->level >= LEVEL_BRANCHES ? SOURCE_BRANCHES : 0) |
+		       (options->level == LEVEL_INSNS ? SOURCE_INSNS : 0) |
+		       (options->counts ? SOURCE_COUNTS : 0);
+	if (string_table_add(err, strings, definitions->settings->name, &source.name) < 0 ||
+	    string_table_add(err, strings, info->command, &source.command) < 0 ||
+	    string_table_add(err, strings, info->engine, &source.engine) < 0 ||
+	    string_table_add(err, strings, info->trigger, &source.trigger) < 0 ||
+	    string_table_add(err, strings, info->host, &source.host) < 0)
+		return -1;
+	if (is_binary(definitions))
+		chunk_write_file_header(definitions->out, &events_format);
+	return ARRAY_PUSH(err, &definitions->catalog.sources, source);
+}
+
+void definitions_write_new(struct definitions *definitions)
+{
+	struct source *source = &ARRAY_LAST(&definitions->catalog.sources);
+
+	if (definitions->settings->trace.is_untimed)
+		source->flags = (source->flags & ~SOURCE_TSC_TIME) | SOURCE_NO_TIME;
+	if (is_binary(definitions))
+		catalog_write_new(&definitions->catalog, definitions->out, TABLE_STRINGS,
+				  TABLE_EDGES);
+}
+
+static int write_part(struct error *err, void *out, const struct image_part *part)
+{
+	return image_part_write(err, out, part, NAMES_LEVEL);
+}
+
+/* Later stages may run on another host, so the stream carries what they need of the file. */
+static int write_parts(struct error *err, struct definitions *definitions,
+		       const struct code_image *image)
+{
+	definitions_write_new(definitions);
+	if (!image->parts.kinds)
+		return image_split(err, image->elf, image->catalog_id, IMAGE_PART_NAMES, write_part,
+				   definitions->out);
+	ARRAY_EACH(stored, &image->parts.parts) {
+		struct image_part part = *stored;
+
+		part.image = image->catalog_id;
+		if (part.kind != IMAGE_PART_CODE && write_part(err, definitions->out, &part) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int add_image(struct error *err, struct definitions *definitions, struct code_image *image)
+{
+	struct catalog *catalog = &definitions->catalog;
+	struct image entry = { .kind = image->kind, .build_id = image->identity.build_id };
+	bool is_shared = image->kind == IMAGE_JIT || image->kind == IMAGE_KERNEL;
+
+	if (is_shared && (image->catalog_id = definitions->shared_images[image->kind]))
+		return 0;
+	if (image->elf) {
+		entry.size = image->elf->bytes.size;
+		entry.build_id = image->elf->build_id;
+	}
+	if (string_table_add(err, &catalog->strings, image->path, &entry.path) < 0 ||
+	    ARRAY_PUSH(err, &catalog->images, entry) < 0)
+		return -1;
+	definitions->shared_images[image->kind] = image->catalog_id =
+		(uint32_t)catalog->images.count - 1;
+	return image->elf && is_binary(definitions) ? write_parts(err, definitions, image) : 0;
+}
+
+static int add_function(struct error *err, struct definitions *definitions, const struct site *site,
+			uint32_t *ret)
+{
+	const struct code_function *found = site->function;
+	struct function function = { found->start, found->size, site->image->catalog_id,
+				     found->flags, 0,		0 };
+
+	/* Pieces of JIT code know only the names near them, so they differ about the stretches
+	 * between. */
+	if (site->image->kind != IMAGE_ELF && (found->flags & FUNCTION_UNBOUNDED)) {
+		function.start = 0;
+		function.size = UINT64_MAX;
+	}
+	if (string_table_add(err, &definitions->catalog.strings, found->symbol, &function.symbol) <
+	    0)
+		return -1;
+	int is_new = intern_add(err, &definitions->functions, &function, sizeof(function), ret);
+
+	return is_new <= 0 ? is_new : ARRAY_PUSH(err, &definitions->catalog.functions, function);
+}
+
+static int add_location(struct error *err, struct definitions *definitions, const struct site *site,
+			uint32_t *ret)
+{
+	struct location location = { site->address, site->link_address, 0, 0 };
+
+	if ((site->image && !site->image->catalog_id &&
+	     add_image(err, definitions, site->image) < 0) ||
+	    (site->image && site->function &&
+	     add_function(err, definitions, site, &location.function) < 0))
+		return -1;
+	location.image = site->image ? site->image->catalog_id : 0;
+	int is_new = intern_add(err, &definitions->locations, &location, sizeof(location), ret);
+
+	return is_new <= 0 ? is_new : ARRAY_PUSH(err, &definitions->catalog.locations, location);
+}
+
+static int warn_once(struct error *err, struct definitions *definitions, const struct edge_key *key,
+		     const char *text)
+{
+	/* Addresses with no mapping can be countless, so the first stands for all. */
+	uint64_t subject[] = { key->from.image ? key->from.image->catalog_id : 0, key->detail };
+	uint32_t number;
+	int is_new = intern_add(err, &definitions->warnings, subject, sizeof(subject), &number);
+
+	if (is_new > 0 && number <= WARNINGS_LISTED)
+		notice("%s", text);
+	return is_new < 0 ? -1 : 0;
+}
+
+static int define_edge(struct error *err, struct definitions *definitions,
+		       const struct edge_key *key)
+{
+	struct edge edge = { .kind = key->kind,
+			     .size = key->size,
+			     .flags = key->flags,
+			     .detail = key->detail,
+			     .value_count = key->value_count };
+	AUTO(buffer_free) struct buffer text = { 0 };
+
+	edge_add_facts(key, &edge);
+	if ((key->has_from && add_location(err, definitions, &key->from, &edge.from) < 0) ||
+	    (key->has_to && add_location(err, definitions, &key->to, &edge.to) < 0))
+		return -1;
+	if (key->kind == EVENT_INSN && definitions->settings->options.disassembles &&
+	    key->from.function)
+		instruction_disassemble(site_bytes(&key->from, 0), key->from.address, key->mode,
+					&text);
+	if (key->kind == EVENT_GAP)
+		edge_explain_gap(key, &text);
+	if (text.size &&
+	    (string_table_add(err, &definitions->catalog.strings, buffer_text(&text), &edge.text) <
+		     0 ||
+	     (key->kind == EVENT_GAP && warn_once(err, definitions, key, buffer_text(&text)) < 0)))
+		return -1;
+	return ARRAY_PUSH(err, &definitions->catalog.edges, edge);
+}
+
+uint32_t definitions_find(struct definitions *definitions, const struct edge_key *key)
+{
+	pthread_mutex_lock(&definitions->edges_lock);
+	uint32_t id = intern_find(&definitions->edges, key, sizeof(*key));
+
+	pthread_mutex_unlock(&definitions->edges_lock);
+	return id;
+}
+
+int definitions_add(struct error *err, struct definitions *definitions, const struct edge_key *key,
+		    uint32_t *ret)
+{
+	pthread_mutex_lock(&definitions->edges_lock);
+	int is_new = intern_add(err, &definitions->edges, key, sizeof(*key), ret);
+
+	pthread_mutex_unlock(&definitions->edges_lock);
+	return is_new <= 0 ? is_new : define_edge(err, definitions, key);
+}
+
+int definitions_update_thread(struct error *err, struct definitions *definitions,
+			      const struct threads *threads, struct traced_thread *thread)
+{
+	struct catalog *catalog = &definitions->catalog;
+	struct thread entry = { .pid = thread->pid, .tid = thread->tid };
+
+	if (string_table_add(err, &catalog->strings, thread->name, &entry.name) < 0 ||
+	    string_table_add(err, &catalog->strings, threads_process_name(threads, thread),
+			     &entry.process_name) < 0)
+		return -1;
+	if (!thread->catalog_id) {
+		thread->catalog_id = (uint32_t)catalog->threads.count;
+		return ARRAY_PUSH(err, &catalog->threads, entry);
+	}
+	if (memcmp(&catalog->threads.items[thread->catalog_id], &entry, sizeof(entry)) == 0)
+		return 0;
+	catalog->threads.items[thread->catalog_id] = entry;
+	definitions_write_new(definitions);
+	if (is_binary(definitions))
+		catalog_write_thread(catalog, definitions->out, thread->catalog_id);
+	return 0;
+}
+
+int definitions_write_batch(struct error *err, struct definitions *definitions,
+			    const struct batch *batch, const uint32_t *checksum)
+{
+	size_t count = batch->header.event_count;
+	struct span parts[] = {
+		SPAN_OF(batch->header),
+		{ (const uint8_t *)batch->events, count * sizeof(struct event) },
+		batch->values,
+		{ (const uint8_t *)batch->counts,
+		  batch->counts ? count * sizeof(struct event_counts) : 0 },
+	};
+
+	definitions_write_new(definitions);
+	if (!is_binary(definitions))
+		return event_text_batch(err, &definitions->text, &definitions->catalog, batch,
+					definitions->out);
+	chunk_write_parts(definitions->out, CHUNK_EVENTS, parts, COUNT_OF(parts), checksum);
+	return output_check(err, definitions->out);
+}

@@ -1,0 +1,48 @@
+/* Gives edges their ids in the stream, defines all that they refer to, and writes batches. */
+#pragma once
+
+#include "common/event_text.h"
+#include "pt-decode/flow/edge_key.h"
+#include "pt-decode/schedule/threads.h"
+
+struct definitions {
+	const struct settings *settings;
+	struct output *out;
+	struct catalog catalog;
+	struct event_text text;
+	struct intern functions, locations;
+	uint32_t shared_images[IMAGE_RAW + 1]; /* all JIT code is one image, and so is the kernel */
+	struct intern warnings;
+
+	pthread_mutex_t edges_lock; /* workers look edges up while the main thread adds them */
+	struct intern edges;
+};
+
+int definitions_init(struct error *err, struct definitions *definitions,
+		     const struct settings *settings, struct output *out);
+void definitions_deinit(struct definitions *definitions);
+
+/* The strings of `info` go into the stream's source. */
+int definitions_begin(struct error *err, struct definitions *definitions,
+		      const struct capture_info *info);
+/* Writes what is known so far; the source's flags are fixed from here on. */
+void definitions_write_new(struct definitions *definitions);
+
+/* From any thread. 0 if the edge has no id yet. */
+uint32_t definitions_find(struct definitions *definitions, const struct edge_key *key);
+int definitions_add(struct error *err, struct definitions *definitions, const struct edge_key *key,
+		    uint32_t *ret);
+
+static inline const struct edge_key *definitions_key(const struct definitions *definitions,
+						     uint32_t edge)
+{
+	return intern_key(&definitions->edges, edge);
+}
+
+/* Defines the thread, or defines it again if a name has changed. */
+int definitions_update_thread(struct error *err, struct definitions *definitions,
+			      const struct threads *threads, struct traced_thread *thread);
+
+/* `checksum` is that of the events alone, or NULL. */
+int definitions_write_batch(struct error *err, struct definitions *definitions,
+			    const struct batch *batch, const uint32_t *checksum);

@@ -1,0 +1,101 @@
+#include "pt-decode/output/edge_facts.h"
+
+#include <inttypes.h>
+
+#include "pt-decode/code/retpoline.h"
+#include "pt-decode/code/syscall_number.h"
+#include "pt-decode/code/unwind.h"
+
+static void add_call_facts(const struct edge_key *key, struct edge *edge)
+{
+	const struct site *from = &key->from;
+	uint64_t table = from->function->exception_table;
+
+	if (!(key->flags & EDGE_INDIRECT) &&
+	    (key->to.address == from->address + key->size || retpoline_size(site_bytes(from, 0))))
+		edge->flags |= EDGE_PUSH_ONLY;
+	uint64_t pad = table ? unwind_landing_pad(from->image->elf, from->function->start, table,
+						  from->link_address + key->size - 1)
+			     : 0;
+
+	if (pad)
+		edge->landing_pad = pad + (from->address - from->link_address);
+}
+
+/* Only as a whole retpoline, since its last bytes may also end a longer instruction. */
+static unsigned return_flags(const struct site *site)
+{
+	for (uint64_t back = 9; back < RETPOLINE_MOST_BYTES; back++) {
+		struct span code = site_bytes(site, back);
+
+		if (code.size && code.data[0] == 0xe8 && retpoline_size(code) == back + 1)
+			return retpoline_return_flags((struct span){ code.data, back });
+	}
+	return 0;
+}
+
+/* A part that was split from a function with no frame has nothing in its unwind entry to show it.
+ * But GCC writes that entry straight after its parent's, and puts the code far below. */
+static bool enters_cold_part(const struct edge_key *key)
+{
+	const struct code_function *from = key->from.function, *to = key->to.function;
+
+	if (!to || from == to || key->from.image != key->to.image || (key->flags & EDGE_FAR))
+		return false;
+	if (to->flags & FUNCTION_COLD)
+		return true;
+	bool is_plain_tail_call = key->kind == EVENT_JUMP && !(key->flags & EDGE_CONDITIONAL) &&
+				  key->to.link_address == to->start;
+
+	return !to->has_symbol && from->unwind_order &&
+	       to->unwind_order == from->unwind_order + 1 && to->start < from->start &&
+	       !(to->flags & FUNCTION_STUB) && !is_plain_tail_call;
+}
+
+void edge_add_facts(const struct edge_key *key, struct edge *edge)
+{
+	if (!key->has_from || !key->from.function)
+		return;
+	if (key->kind == EVENT_CALL)
+		add_call_facts(key, edge);
+	else if (key->kind == EVENT_RETURN)
+		edge->flags |= return_flags(&key->from);
+	else if ((key->kind == EVENT_JUMP || key->kind == EVENT_TAKEN) && enters_cold_part(key))
+		edge->flags |= EDGE_INTO_COLD;
+	else if (key->kind == EVENT_SYSCALL && key->mode == MODE_64_BIT &&
+		 site_bytes(&key->from, 0).size && *site_bytes(&key->from, 0).data == 0x0f)
+		edge->detail = syscall_number_at(&key->from);
+}
+
+void edge_explain_gap(const struct edge_key *key, struct buffer *text)
+{
+	const struct code_image *image = key->from.image;
+
+	if (!key->has_from || (key->detail != GAP_NO_CODE && key->detail != GAP_MISMATCH))
+		return;
+	if (!image)
+		buffer_printf(
+			text,
+			"no code is known at 0x%" PRIx64
+			"; JIT code needs a jitdump or a recording by pt-record, and raw trace needs --elf or --image",
+			key->from.address);
+	else if (image->problem)
+		buffer_printf(text, "%s", image->problem);
+	else if (image->kind == IMAGE_JIT)
+		buffer_printf(text,
+			      "the JIT code at 0x%" PRIx64
+			      " is not what ran; code that is rewritten in place needs a jitdump",
+			      key->from.address);
+	else if (image->elf)
+		buffer_printf(text,
+			      "the trace does not fit the code of %s (build id %s) at 0x%" PRIx64
+			      "; if another build ran, name a folder that holds it with --symfs",
+			      image->path,
+			      image->elf->build_id.size
+				      ? build_id_format(&image->elf->build_id).text
+				      : "unknown",
+			      key->from.link_address);
+	else
+		buffer_printf(text, "the trace does not fit the code of %s at 0x%" PRIx64,
+			      image->path, key->from.address);
+}

@@ -1,0 +1,29 @@
+#include "pt-decode/schedule/job.h"
+
+int job_create(struct error *err, struct job **ret)
+{
+	*ret = calloc(1, sizeof(**ret));
+	if (!*ret)
+		return error_memory(err);
+	(*ret)->references = 1;
+	return 0;
+}
+
+void job_release(struct job *job)
+{
+	if (!job || --job->references)
+		return;
+	ARRAY_EACH(context, &job->contexts) {
+		space_release(context->user);
+		space_release(context->kernel);
+	}
+	buffer_free(&job->trace);
+	array_free(&job->contexts);
+	array_free(&job->runs);
+	array_free(&job->events);
+	array_free(&job->values);
+	array_free(&job->counts);
+	array_free(&job->new_edges);
+	buffer_free(&job->text);
+	free(job);
+}

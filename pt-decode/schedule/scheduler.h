@@ -1,0 +1,35 @@
+/* Takes trace as it comes, has it decoded, and passes the jobs on in order. */
+#pragma once
+
+#include "pt-decode/code/code_history.h"
+#include "pt-decode/output/merge.h"
+#include "pt-decode/schedule/pool.h"
+#include "pt-decode/schedule/stream.h"
+
+/* Set the first four, and zero the rest. */
+struct scheduler {
+	const struct settings *settings;
+	struct threads *threads;
+	struct processes *processes;
+	struct merge *merge;
+
+	struct pool *pool;
+	ARRAY(struct stream *) streams;
+	struct map stream_by_id;
+	ARRAY(struct job *) waiting; /* CPUs' jobs, until the round ends and they can be sorted */
+	size_t job_count;
+	uint32_t snapshot;
+	uint64_t snapshot_time;
+	uint32_t epoch_count, cpu_epoch;
+	bool cpu_restarted;
+};
+
+void scheduler_deinit(struct scheduler *scheduler);
+
+int scheduler_add(struct error *err, struct scheduler *scheduler,
+		  const struct capture_trace *piece);
+void scheduler_note_damage(struct scheduler *scheduler);
+/* As CAPTURE_ROUND. */
+int scheduler_end_round(struct error *err, struct scheduler *scheduler, uint64_t time);
+/* Waits for the jobs that are under way. */
+int scheduler_drain(struct error *err, struct scheduler *scheduler);

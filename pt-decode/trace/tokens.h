@@ -1,0 +1,118 @@
+/* A slice of trace, from one PSB to the next, read into a form that is quick to follow: one token
+ * for each branch outcome or other happening, with times beside them. Both engines work from this,
+ * so they share the clock, the errata and the packets that libipt lacks. */
+#pragma once
+
+#include "common/array.h"
+#include "pt-decode/trace/clock.h"
+
+/* A token's low bits; the rest is the index of its mark. */
+enum token_type {
+	TOKEN_NOT_TAKEN,
+	TOKEN_TAKEN,
+	TOKEN_TARGET,
+	TOKEN_ITEM
+};
+enum {
+	TOKEN_TYPE_BITS = 2,
+	TOKEN_TYPE_MASK = 3
+};
+
+enum item_type {
+	ITEM_NOTHING,
+	ITEM_POSITION, /* execution is at `to`: from a PSB+, or after an overflow */
+	ITEM_ENABLE, /* at `to` */
+	ITEM_DISABLE, /* by a branch, to `to` if given */
+	ITEM_INTERRUPT, /* before `from`, to `to` if given */
+	ITEM_ABORT, /* likewise */
+	ITEM_WAYPOINT, /* execution passes `from` */
+	ITEM_OVERFLOW,
+	ITEM_BAD_PACKET,
+	ITEM_MODE, /* `value` holds from the next target on */
+	ITEM_TRANSACTION, /* step `detail` at `from` */
+	ITEM_PTWRITE, /* of `value`, at `from` if given */
+	ITEM_FREQUENCY,
+	ITEM_POWER, /* step `detail`, at `from` if given */
+	ITEM_PAGING,
+	ITEM_NEXT_PSB, /* which gives `to` if tracing is on */
+	ITEM_END, /* always the last token */
+};
+
+struct item {
+	uint8_t type;
+	bool has_from, has_to;
+	uint8_t detail;
+	uint64_t from, to, value;
+};
+
+/* The token at `position` happened at `tsc`. Positions rise strictly, and times never fall. */
+struct mark {
+	uint64_t tsc;
+	uint32_t position;
+	uint32_t cycles; /* counted so far, wrapping */
+};
+
+struct trace_config {
+	struct clock_config clock;
+	struct errata errata;
+	bool is_untimed; /* the position in the trace, in bits, stands for time */
+};
+
+struct slice {
+	struct span bytes; /* from the PSB to the end of all that is at hand */
+	size_t size; /* up to the next PSB, or all */
+	uint64_t offset; /* in the stream */
+	uint64_t reference_tsc;
+};
+
+struct tokens {
+	ARRAY(uint32_t) list;
+	ARRAY(struct mark) marks;
+	ARRAY(uint64_t) targets; /* one for each TOKEN_TARGET, in order */
+	ARRAY(struct item) items; /* one for each TOKEN_ITEM */
+	uint32_t first_ratio; /* the core's, from the opening PSB+ */
+	size_t first_long_tnt; /* a position, or SIZE_MAX. Such CPUs may defer their TIPs */
+	bool needs_newer_libipt; /* it has packets or errata that libipt 2.0 would stumble on */
+};
+
+/* Enough bytes to hold a PSB+ and the packet after it. */
+enum {
+	PSB_LOOKAHEAD = 256
+};
+
+/* `earliest_tsc` dates a slice whose PSB+ has no time. */
+int tokens_read(struct error *err, struct tokens *tokens, const struct trace_config *config,
+		const struct slice *slice, uint64_t earliest_tsc);
+void tokens_deinit(struct tokens *tokens);
+
+/* Events are placed in half steps: the token at position p is at moment 2p, and what needs no trace
+ * and comes just before it is at 2p - 1. Between marks, time is spread evenly. */
+static inline const struct mark *tokens_mark_before(const struct tokens *tokens, uint32_t moment)
+{
+	return &tokens->marks.items[tokens->list.items[moment / 2] >> TOKEN_TYPE_BITS];
+}
+
+static inline uint64_t mark_share(const struct mark *mark, uint32_t moment, uint64_t whole)
+{
+	float share = (float)(int32_t)(moment - 2 * mark->position) /
+		      (float)(int32_t)(2 * (mark[1].position - mark->position));
+
+	return (uint64_t)(int64_t)((double)share * (double)(int64_t)(whole & INT64_MAX >> 1));
+}
+
+static inline uint64_t tokens_tsc(const struct tokens *tokens, uint32_t moment)
+{
+	const struct mark *mark = tokens_mark_before(tokens, moment);
+
+	return mark->tsc + mark_share(mark, moment, mark[1].tsc - mark->tsc);
+}
+
+static inline uint32_t tokens_cycles(const struct tokens *tokens, uint32_t moment)
+{
+	const struct mark *mark = tokens_mark_before(tokens, moment);
+
+	return mark->cycles + (uint32_t)mark_share(mark, moment, mark[1].cycles - mark->cycles);
+}
+
+/* The position of the first token that a packet dates at or after `tsc`; else the count. */
+size_t tokens_position_at(const struct tokens *tokens, uint64_t tsc);

@@ -104,15 +104,18 @@ static bool is_word_letter(char letter)
 /* The length of "operator<<" or the like at `text`, whose brackets are not brackets; or 0. */
 static size_t operator_length(const char *text)
 {
-	static const char *const signs[] = { "<=>", "<<=", ">>=", "->*", "<<", ">>",
-					     "<=",  ">=",  "->",  "()",	 "<",  ">" };
+	static const char *const signs[] = { "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=",
+					     ">=",  "->",  "()",  "[]",	 "<",  ">" };
+	size_t word = strlen("operator");
 
 	if (!starts_with(text, "operator"))
 		return 0;
 	for (size_t i = 0; i < COUNT_OF(signs); i++)
-		if (starts_with(text + strlen("operator"), signs[i]))
-			return strlen("operator") + strlen(signs[i]);
-	return 0;
+		if (starts_with(text + word, signs[i]))
+			return word + strlen(signs[i]);
+	size_t sign = strspn(text + word, "+-*/%^&|~!=,");
+
+	return sign ? word + sign : 0;
 }
 
 /* Past the bracket that closes the one at `text`. Within (), a < may mean "less than". */

@@ -34,6 +34,7 @@ static void test_each_language(void)
 		  "(anonymous namespace)::step" },
 		{ "_ZN1AIiElsEi", "A<int>::operator<<(int)", "A::operator<<" },
 		{ "_ZltIiEbT_1A", "bool operator< <int>(int, A)", "operator<" },
+		{ "_ZeqIiEbT_1A", "bool operator==<int>(int, A)", "operator==" },
 		{ "_ZNK1AIiEptEv", "A<int>::operator->() const", "A::operator->" },
 		{ "_ZZNK1A3runEiENKUliE_clEi",
 		  "A::run(int) const::{lambda(int)#1}::operator()(int) const",

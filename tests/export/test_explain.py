@@ -1,0 +1,117 @@
+"""--explain must find planted spikes among busier functions that are not to blame."""
+
+import re
+
+import pytest
+from export.streams import GAP, INTERRUPT, PREEMPTED, RESUME, TRIGGER, Stream, calls
+from harness import PROGRAMS, build_program, export, record, rows, run, symbolized
+
+
+def spikes(kind, options=("--full-execution",)):
+    return record(build_program("spikes/spikes.c", "-O2", "-g", "-pthread", "-Wl,-z,now"), kind, options=options)
+
+
+def explain(stream, *options):
+    return export(stream, "--explain", *options).decode()
+
+
+def kinds(text):
+    return {name: int(share) for share, name in re.findall(r"(-?\d+)%  ([a-z ]+)\n", text.split("by kind")[1])}
+
+
+@pytest.mark.parametrize("kind, cause, time_kind, remark", [
+    ("rare", "handle;lookup;rebuild_index", "compute", r"rebuild_index  <- only in the slow call"),
+    ("repeat", "handle;send_reply;retry", "compute", r"500 +2 .* retry  <- 250 times as many calls"),
+    ("sleep", "handle;write_log;usleep", "system call", r"\[syscall\] clock_nanosleep"),
+    ("mutex", "handle;update_statistics;pthread_mutex_lock", "lock wait", r"\[syscall\] futex"),
+    ("signal", "handle;notify;raise;.*;on_signal", "interrupt", r"on_signal \(signal handler\)  <- only in the slow"),
+])
+def test_planted_spike(kind, cause, time_kind, remark):
+    stream = symbolized(spikes(kind))
+    table, text = rows(export(stream, "--explain", "handle", "--format", "tsv")), explain(stream, "handle")
+    assert re.match(cause, table[0]["path"])
+    assert re.search("Largest cause: .* in " + cause.replace(";", " > "), text)
+    assert re.search(remark, text) and kinds(text)[time_kind] >= 90
+    assert "parse" not in text and "slowest of 60 calls" in text and "modelled" in text
+
+    slowest = max(row["dur_ns"] for row in calls(stream, "--only", "handle", "--depth", "1"))
+    assert sum(int(row["slow_ns"]) for row in table) == slowest
+    extras = [int(row["extra_ns"]) for row in table]
+    assert extras == sorted(extras, reverse=True) == [int(row["slow_ns"]) - int(row["typical_ns"]) for row in table]
+
+
+def test_first_branch_that_left_the_usual_path():
+    text = explain(symbolized(spikes("rare"), ["--branches"], ["--lines"]), "handle")
+    line, = re.findall(r"usual path:\n  lookup\+0x\w+ \(.*spikes.c:(\d+)\) was .*\n  No typical call", text)
+    assert "looked for" in (PROGRAMS / "spikes/spikes.c").read_text().splitlines()[int(line) - 1]
+
+
+def test_branch_of_a_loop_that_ran_longer():
+    text = explain(symbolized(spikes("repeat"), ["--branches"]), "handle")
+    assert re.search(r"usual path:\n  (send_reply|handle)\+0x", text)
+
+
+def test_spike_longer_than_the_ring():
+    stream = symbolized(spikes("long", ("--trigger", "handle", "--slower-than", "2ms", "--snapshot-size", "64K")))
+    text = explain(stream)
+    share, = re.findall(r"only the last .* of the slowest call's .* \(([\d.]+)%\)", text)
+    assert 0 < float(share) < 50
+    assert re.search("Largest cause: .* in handle > lookup > rebuild_index", text)
+    assert "rebuild_index  <- only in the slow call" in text
+
+
+def requests(slow_part, count=10, **options):
+    stream = Stream(**options)
+    thread = stream.thread().start("main")
+    for _ in range(count):
+        thread.call("handle").leaf("work", 1000).ret()
+    slow_part(thread.call("handle").leaf("work", 1000))
+    thread.ret()
+    return stream.bytes()
+
+
+def test_every_kind_of_time():
+    def slow_part(thread):
+        thread.work(10000).syscall(0, 15000, off_cpu=0).syscall(202, 20000, off_cpu=0)
+        thread.syscall(1, 25000, off_cpu=PREEMPTED)
+        thread.event(INTERRUPT, ("handle", 4)).work(12000).event(RESUME, None, ("handle", 4))
+        thread.event(GAP, ("handle", 4), ("handle", 6), detail=1, values=[18000]).work(18000)
+
+    assert kinds(explain(requests(slow_part), "handle")) == {
+        "compute": 10, "system call": 15, "lock wait": 20, "preempted": 25, "interrupt": 12, "lost trace": 18}
+
+
+def test_blame_stops_where_the_time_scatters():
+    def slow_part(thread):
+        thread.call("reload")
+        for number in range(30):
+            thread.leaf(f"step{number}", 1000)
+        thread.ret()
+
+    text = explain(requests(slow_part), "handle")
+    assert text.endswith(" in handle > reload\n") and "step" not in text
+
+
+def test_single_call():
+    text = explain(requests(lambda thread: thread.leaf("rest", 9000), count=0), "handle")
+    assert "a single call" in text and text.endswith("in handle > rest\n")
+
+
+def test_function_that_left_by_a_tail_call_before_the_snapshot():
+    stream = Stream(trigger="handle")
+    thread = stream.thread().start("main").call("handle").leaf("work", 1000).ret()
+    thread.snapshot = 1
+    with thread.unrecorded():
+        entry = thread.time
+        thread.call("handle").jump("finish").work(90000).leaf("step")
+    thread.start().leaf("step", 10000).ret()
+    thread.event(TRIGGER, detail=2, values=[0, 0, entry, thread.time - entry]).leaf("next")
+    text = explain(stream.bytes())
+    assert "(10%)" in text and text.endswith("in handle > finish > step\n")
+
+
+def test_what_cannot_be_explained():
+    stream = requests(lambda thread: None)
+    assert "no trigger" in run("pt-export", "--explain", input=stream, status=2).stderr
+    assert "did you mean handle?" in run("pt-export", "--explain", "handel", input=stream, status=1).stderr
+    assert "no extra time" in explain(stream, "handle")

@@ -1,0 +1,85 @@
+"""Damaged input, faults, stated limits, and memory that does not grow with the trace."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from export.streams import Stream, calls
+from harness import ROOT, need, rows, run, shell
+
+
+def repeating(rounds, depth_step=0):
+    """One batch of 4,000 events, many times over. Each is held at the time of the first."""
+    stream = Stream()
+    thread = stream.thread().start("main")
+    thread.snapshot = 1
+    for _ in range(1000):
+        thread.call("f", "g").ret(2 - depth_step)
+    *definitions, batch, end = stream.chunks()
+    return b"".join(definitions) + batch * rounds + end
+
+
+def three_batches():
+    stream = Stream()
+    thread = stream.thread().start("main").call("loop")
+    for thread.snapshot, name in enumerate(["before", "lost", "after"]):
+        thread.leaf(name)
+    thread.ret()
+    return list(stream.chunks())
+
+
+def test_damage_is_a_gap_and_the_rest_is_kept():
+    chunks = three_batches()
+    chunks[-3] = chunks[-3][:-1] + b"\xff"
+    done = run("pt-export", "-f", "folded", "--weight", "calls", input=b"".join(chunks), status=3)
+    assert done.stdout.decode().splitlines()[2:] == ["main;loop;before 1", "main;loop;[gap] 1", "main;loop;after 1"]
+    assert str(len(b"".join(chunks[:-3]))) in done.stderr
+
+
+def test_cut_stream_is_not_taken_for_whole():
+    done = run("pt-export", "-f", "tsv", input=b"".join(three_batches())[:-40], status=3)
+    assert [row["name"] for row in rows(done.stdout)] == ["main", "loop", "before", "lost"]
+
+
+@pytest.mark.parametrize("contents, message", [(b"", "empty"), (b"hello, world\n" * 9, "event stream")])
+def test_wrong_input_leaves_an_earlier_output_alone(contents, message):
+    Path("input").write_bytes(contents)
+    Path("old.pftrace").write_text("earlier")
+    done = run("pt-export", "input", "-o", "old.pftrace", status=1)
+    assert "input" in done.stderr and message in done.stderr
+    assert sorted(os.listdir()) == ["input", "old.pftrace"] and Path("old.pftrace").read_text() == "earlier"
+
+
+def test_full_disks():
+    assert "space" in run("pt-export", "-o", "/dev/full", input=repeating(1), status=1).stderr
+    assert "TMPDIR" in shell("ulimit -f 64; pt-export -f report", input=repeating(100), status=1).stderr
+
+
+def test_stack_depth_has_a_limit():
+    assert b"\nf\t200000\t" in run("pt-export", "-f", "report", input=repeating(200, depth_step=2)).stdout
+    assert "limit of 1048576 frames" in run("pt-export", input=repeating(600, depth_step=2), status=1).stderr
+
+
+def test_calls_survive_the_temporary_file():
+    found = calls(repeating(50))
+    assert [row["path"] for row in found] == ["main"] + ["main;f", "main;f;g"] * 50000
+
+
+@pytest.mark.parametrize("view", ["-f perfetto", "-f tree", "-f report", "-f folded", "-f flamegraph", "-f tsv",
+                                  "--explain f", "--slowest 3 f --min-duration 1ns"])
+def test_memory_does_not_follow_the_number_of_calls(view):
+    need("/usr/bin/time")
+
+    def peak_kib(rounds):
+        done = run("/usr/bin/time", "-f", "%M", "pt-export", *view.split(), "-o", "/dev/null", input=repeating(rounds))
+        return int(done.stderr.split()[-1])
+
+    assert peak_kib(600) < peak_kib(100) + 3000
+
+
+def test_manual_lists_every_option_and_flag():
+    manual = (ROOT / "pt-export" / "pt-export.1").read_text().replace("\\-", "-")
+    source = (ROOT / "pt-export" / "timeline" / "labels.c").read_text()
+    words = re.findall(r"--[a-z-]+", run("pt-export", "--help").stdout.decode()) + re.findall(r'"([a-z-]+)"', source)
+    assert len(words) > 30 and [word for word in words if word not in manual] == []

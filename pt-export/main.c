@@ -52,8 +52,9 @@ static int write_through_temporary(struct error *err, const struct settings *set
 	if (fd < 0 || output_adopt(err, &temporary, fd, "a temporary file") < 0 ||
 	    settings->write(err, &view) < 0 || output_flush(err, &temporary) < 0)
 		return -1;
-	if (out && (copy_to_output(err, fd, temporary.flushed, compresses(settings), out) < 0 ||
-		    output_finish(err, out) < 0))
+	if (settings->output &&
+	    (copy_to_output(err, fd, temporary.flushed, compresses(settings), out) < 0 ||
+	     output_finish(err, out) < 0))
 		return -1;
 	if (!settings->opens_viewer)
 		return 0;
@@ -69,7 +70,6 @@ static int open_output(struct error *err, struct settings *settings, struct outp
 		settings->write = to_terminal ? write_report : write_perfetto;
 	if (settings->opens_viewer && !settings->output)
 		return 0;
-	settings->view.out = out;
 	return output_open(err, out, settings->output,
 			   settings->write == write_perfetto || compresses(settings) ? OUTPUT_BINARY
 										     : 0);
@@ -94,15 +94,18 @@ static int export(struct error *err, struct settings *settings)
 	if (damaged < 0 || other_damaged < 0)
 		return -1;
 
-	settings->view.timeline = timeline;
-	settings->view.other = other;
+	struct view view = settings->view;
+
+	view.timeline = timeline;
+	view.other = other;
+	view.out = &out;
 	if (compresses(settings) || settings->opens_viewer) {
-		if (write_through_temporary(err, settings, settings->view, listener) < 0)
+		if (write_through_temporary(err, settings, view, listener) < 0)
 			return -1;
-	} else if (settings->write(err, &settings->view) < 0 || output_finish(err, &out) < 0) {
+	} else if (settings->write(err, &view) < 0 || output_finish(err, &out) < 0) {
 		return -1;
 	}
-	tell_of_times(settings->write, &settings->view);
+	tell_of_times(settings->write, &view);
 	return damaged || other_damaged ? EXIT_DAMAGED : EXIT_DONE;
 }
 

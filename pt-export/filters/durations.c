@@ -43,7 +43,7 @@ static void sift_down(struct ranking *ranking, size_t at, struct rank rank)
 static int offer(struct error *err, struct ranking *ranking, struct rank rank)
 {
 	if (ranking->offered++ >= ranking->limit) {
-		if (ranks_below(ranking->best.items[0], rank))
+		if (ranking->best.count && ranks_below(ranking->best.items[0], rank))
 			sift_down(ranking, 0, rank);
 		return 0;
 	}

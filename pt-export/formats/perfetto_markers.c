@@ -184,7 +184,8 @@ static void write_span(struct markers *markers, uint64_t track, struct snapshot_
 	if (span.number)
 		snprintf(name.text, sizeof(name.text), "snapshot %u", span.number);
 	else
-		strcpy(name.text, markers->spans.count > 1 ? "baseline" : "recording");
+		name = markers->spans.count > 1 ? (struct text_line){ "baseline" }
+						: (struct text_line){ "recording" };
 	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__BEGIN);
 	event_add_text(&event, "wall_clock", wall_clock.text);
 	event_add_text(&event, "time", caveat ? caveat : "");

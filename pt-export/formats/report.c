@@ -60,9 +60,12 @@ static int gather(struct error *err, struct timeline *timeline, figures_by_name 
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	int step;
 
-	if (replay_init(err, &replay, timeline) < 0 ||
-	    ARRAY_EXTEND(err, figures, labels_text_limit(timeline->labels)) < 0)
+	if (replay_init(err, &replay, timeline) < 0)
 		return -1;
+	figures->items = calloc(labels_text_limit(timeline->labels), sizeof(*figures->items));
+	if (!figures->items)
+		return error_memory(err);
+	figures->count = labels_text_limit(timeline->labels);
 	while ((step = replay_next(err, &replay)) > 0) {
 		if (step == REPLAY_ENTER)
 			figures->items[replay.call->name].open_calls++;

@@ -221,12 +221,17 @@ static void jump_far(struct rebuild *rebuild, const struct move *move, struct sp
 		fibers_start(rebuild, target);
 }
 
-/* A frame that was first seen in a cold part learns its function when that part jumps back. */
-static bool returns_from_cold_base(struct rebuild *rebuild, const struct edge *edge)
+/* True for a jump back from a cold part, or through a retpoline within one function. A base that
+ * was first seen in a cold part learns its function here. */
+static bool stays_in_frame(struct rebuild *rebuild, const struct edge *edge,
+			   const struct move *move)
 {
 	const struct frame *top = stack_top(rebuild->stack);
 
-	if (!(top->flags & FRAME_UNANNOUNCED) ||
+	if (move->from_flags & (SPOT_STUB | SPOT_COLD) && top->function == move->function)
+		return true;
+	if (!(move->from_flags & SPOT_COLD) || move->to_flags & SPOT_ENTRY ||
+	    edge->flags & EDGE_INDIRECT || !(top->flags & FRAME_UNANNOUNCED) ||
 	    top->function != moves_spot(&rebuild->moves, edge->from).function)
 		return false;
 	frames_bind_base(rebuild, moves_spot(&rebuild->moves, edge->to), CALL_INFERRED);
@@ -246,10 +251,7 @@ void branch_jump(struct rebuild *rebuild, uint32_t edge_id)
 		stack_top(rebuild->stack)->flags |= resolver_flag(move);
 	} else if (top->flags & FRAME_STUB || (top->flags & FRAME_RESOLVER && indirect)) {
 		replace_top(rebuild, move, label_through_stub(rebuild, top, edge->to));
-	} else if (move->from_flags & (SPOT_STUB | SPOT_COLD) && top->function == move->function) {
-		return;
-	} else if (move->from_flags & SPOT_COLD && !to_entry && !indirect &&
-		   returns_from_cold_base(rebuild, edge)) {
+	} else if (stays_in_frame(rebuild, edge, move)) {
 		return;
 	} else if (indirect && !to_entry) {
 		jump_far(rebuild, move, moves_spot(&rebuild->moves, edge->to));

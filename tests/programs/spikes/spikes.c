@@ -7,7 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define OPAQUE __attribute__((noipa))
+#include "../stacks/opaque.h"
+
 #define SLOW_REQUEST 40
 
 static volatile unsigned sink;

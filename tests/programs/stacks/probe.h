@@ -4,11 +4,7 @@
 
 #include <stdio.h>
 
-#ifdef __clang__
-#define OPAQUE __attribute__((noinline))
-#else
-#define OPAQUE __attribute__((noipa))
-#endif
+#include "opaque.h"
 
 /* Keeps the call before it from becoming a jump or a loop. */
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")

@@ -1,5 +1,6 @@
 #include "common/text.h"
 #include "common/tool.h"
+#include "pt-record/inspect.h"
 #include "pt-record/session.h"
 
 static int record_command(struct error *err, bool attach, int argc, char **argv)
@@ -26,6 +27,8 @@ static const struct {
 } subcommands[] = {
 	{ "run", run_command },
 	{ "attach", attach_command },
+	{ "info", info_command },
+	{ "verify", verify_command },
 };
 
 static int dispatch(struct error *err, int argc, char **argv)

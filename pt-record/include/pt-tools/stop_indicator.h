@@ -1,0 +1,30 @@
+/* Lets a program ask for a snapshot. Include this anywhere, in C or C++, and call
+ *
+ *     magic_trace_stop_indicator(request_id, elapsed_ns);
+ *
+ * when something worth seeing has just happened. `pt-record --trigger .` then saves the trace that
+ * led up to the call, with both values. Without pt-record the call costs about a nanosecond.
+ * The name is magic-trace's, so one build serves both tools. MIT licence. */
+#ifndef PT_TOOLS_STOP_INDICATOR_H
+#define PT_TOOLS_STOP_INDICATOR_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Weak, so that every file may define it and no compiler can inline it or drop its arguments. */
+void magic_trace_stop_indicator(uint64_t first, uint64_t second);
+
+__attribute__((weak, noinline, used, visibility("default"))) void
+magic_trace_stop_indicator(uint64_t first, uint64_t second)
+{
+	__asm__ volatile("" : : "r"(first), "r"(second) : "memory");
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

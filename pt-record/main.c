@@ -1,5 +1,6 @@
 #include "common/text.h"
 #include "common/tool.h"
+#include "pt-record/check.h"
 #include "pt-record/inspect.h"
 #include "pt-record/session.h"
 
@@ -25,10 +26,8 @@ static const struct {
 	const char *name;
 	int (*run)(struct error *err, int argc, char **argv);
 } subcommands[] = {
-	{ "run", run_command },
-	{ "attach", attach_command },
-	{ "info", info_command },
-	{ "verify", verify_command },
+	{ "run", run_command },	      { "attach", attach_command }, { "info", info_command },
+	{ "verify", verify_command }, { "check", check_command },
 };
 
 static int dispatch(struct error *err, int argc, char **argv)

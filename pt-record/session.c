@@ -9,6 +9,7 @@
 #include "common/tool.h"
 #include "common/units.h"
 #include "pt-record/describe.h"
+#include "pt-record/hardware/device.h"
 #include "pt-record/hardware/hardware.h"
 #include "pt-record/software/software.h"
 #include "pt-record/system/clock.h"
@@ -103,7 +104,7 @@ static int create_engine(struct error *err, struct session *session,
 	const struct settings *settings = session->settings;
 	struct recorder *recorder = &session->recorder;
 	bool falls_back = settings->engine == ENGINE_AUTO && settings->command.count &&
-			  !settings_hardware_option(settings) && !hardware_is_present();
+			  !settings_hardware_option(settings) && !pt_device_exists();
 
 	if (!falls_back && settings->engine != ENGINE_SOFTWARE)
 		return hardware_engine_create(err, recorder, &session->child, files,

@@ -3,8 +3,6 @@
 
 #include "pt-record/engine.h"
 
-/* True if the kernel has a PT device, whether or not we may use it. */
-bool hardware_is_present(void);
 /* `files` is needed only for address filters. */
 int hardware_engine_create(struct error *err, struct recorder *recorder, struct child *child,
 			   const struct program_files *files, struct engine **ret);

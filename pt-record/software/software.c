@@ -288,7 +288,7 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 	return child_fork(err, software->child, settings, argv.items, launcher, connection);
 }
 
-static int check_command(struct error *err, const struct settings *settings)
+static int check_program(struct error *err, const struct settings *settings)
 {
 	const char *option = settings_hardware_option(settings);
 	AUTO(free_memory) char *path = NULL;
@@ -316,7 +316,7 @@ int software_engine_create(struct error *err, struct recorder *recorder, struct 
 	AUTO(free_memory) char *tool = NULL;
 	int ends[2];
 
-	if (check_command(err, recorder->settings) < 0 || software_find_tool(err, &tool) < 0)
+	if (check_program(err, recorder->settings) < 0 || software_find_tool(err, &tool) < 0)
 		return -1;
 
 	struct software_engine *software = calloc(1, sizeof(*software));

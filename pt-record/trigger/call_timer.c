@@ -89,6 +89,14 @@ void call_timer_thread_exited(struct call_timer *timer, uint32_t tid)
 		drop_thread(timer, thread);
 }
 
+void call_timer_unwatch(struct call_timer *timer, uint64_t return_address)
+{
+	ARRAY_EACH(thread, &timer->threads) {
+		ARRAY_EACH(entry, &thread->entries)
+			entry->return_is_watched &= entry->return_address != return_address;
+	}
+}
+
 void call_timer_forget(struct call_timer *timer)
 {
 	while (timer->threads.count)

@@ -29,6 +29,8 @@ int call_timer_enter(struct error *err, struct call_timer *timer, const struct c
 bool call_timer_leave(struct call_timer *timer, const struct call_event *event,
 		      struct call_event *ret);
 void call_timer_thread_exited(struct call_timer *timer, uint32_t tid);
+/* Returns to this address may go unseen from now on. */
+void call_timer_unwatch(struct call_timer *timer, uint64_t return_address);
 /* Gives up on the open calls, whose returns may have been lost. */
 void call_timer_forget(struct call_timer *timer);
 /* Calls whose return has not been seen. */

@@ -126,9 +126,8 @@ void environment_remove_preload(void)
 
 		if (others)
 			VG_(memmove)
-			(*variable + sizeof(prefix) - 1, others + 1, VG_(strlen)(others));
-		else
-			remove_variable(variable);
+		(*variable + sizeof(prefix) - 1, others + 1, VG_(strlen)(others));
+		else remove_variable(variable);
 		return;
 	}
 }

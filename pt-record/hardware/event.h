@@ -1,0 +1,16 @@
+/* Opening perf events, and saying why one could not be opened. */
+#pragma once
+
+#include "common/sideband.h"
+
+#define ANY_CPU UNKNOWN_ID
+#define ANY_THREAD UNKNOWN_ID
+
+/* What all our events share: disabled, user space only, and the sideband trailer. */
+struct perf_event_attr event_attributes(uint32_t type, uint64_t config);
+/* Returns the descriptor, or -1 with errno set. Clears in `attributes` what an old kernel lacks. */
+int event_open(struct perf_event_attr *attributes, uint32_t tid, uint32_t cpu, int leader);
+/* Turns the errno of event_open into a cause and a remedy. Returns -1. */
+int event_refused(struct error *err, const struct perf_event_attr *attributes, uint32_t tid);
+/* The records that the kernel has dropped for lack of room; 0 if it does not count them. */
+uint64_t event_lost_records(int fd);

@@ -1,0 +1,236 @@
+#include "pt-record/hardware/ring.h"
+
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "pt-record/hardware/event.h"
+
+static int refuse_mapping(struct error *err, struct ring *ring)
+{
+	ring->too_large = errno == EPERM || errno == ENOMEM;
+	if (errno == EPERM)
+		return error_set(
+			err,
+			"the rings do not fit in the locked-memory limit; lower --snapshot-size, raise ulimit -l or kernel.perf_event_mlock_kb, or run as root");
+	error_errno(err, "cannot map a ring");
+	return ring->too_large ? error_append(err, "; lower --snapshot-size") : -1;
+}
+
+static int map(struct error *err, struct ring *ring, int fd)
+{
+	size_t size = PAGE_BYTES + ring->data_size;
+	void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	/* By edge, because an event whose thread has exited is for ever "hung up". */
+	struct epoll_event wakes = { .events = EPOLLIN | EPOLLET };
+
+	if (page == MAP_FAILED)
+		return refuse_mapping(err, ring);
+	ring->page = page;
+	if (ring->poll_fd >= 0 && epoll_ctl(ring->poll_fd, EPOLL_CTL_ADD, fd, &wakes) < 0)
+		return error_errno(err, "cannot wait on a ring");
+	if (!ring->aux_size)
+		return 0;
+	ring->page->aux_offset = size;
+	ring->page->aux_size = ring->aux_size;
+
+	/* A read-only mapping is what makes the hardware overwrite old trace. */
+	void *aux = mmap(NULL, ring->aux_size, PROT_READ | (ring->aux_overwrites ? 0 : PROT_WRITE),
+			 MAP_SHARED, fd, (off_t)size);
+
+	if (aux == MAP_FAILED)
+		return refuse_mapping(err, ring);
+	ring->aux = aux;
+	return 0;
+}
+
+int ring_add_event(struct error *err, struct ring *ring, int fd)
+{
+	if (ARRAY_PUSH(err, &ring->events, fd) < 0) {
+		close(fd);
+		return -1;
+	}
+	if (!ring->page)
+		return map(err, ring, fd);
+	return ring_redirect(err, ring, fd);
+}
+
+int ring_redirect(struct error *err, const struct ring *ring, int fd)
+{
+	/* Newer kernels refuse an event whose thread has just exited. */
+	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->events.items[0]) < 0 && errno != ENODEV)
+		return error_errno(err, "cannot share a ring between events");
+	return 0;
+}
+
+void ring_control(const struct ring *ring, unsigned long request)
+{
+	ARRAY_EACH(fd, &ring->events)
+		ioctl(*fd, request, 0);
+}
+
+static void copy_around(struct buffer *bytes, const uint8_t *area, size_t area_size, uint64_t from,
+			uint64_t to)
+{
+	size_t start = from & (area_size - 1), first_part = min_u64(to - from, area_size - start);
+
+	buffer_reserve(bytes, to - from);
+	buffer_append(bytes, area + start, first_part);
+	buffer_append(bytes, area, to - from - first_part);
+}
+
+/* A thread that was born while we attached may have an inherited event as well as its own. Both
+ * then write each record, one straight after the other. */
+static bool is_repeat(struct ring *ring, const struct sideband_record *record)
+{
+	struct last_record before = ring->last;
+
+	ring->last = (struct last_record){ record->identifier,
+					   sideband_maps_code(record) ? record->mmap.start : 0,
+					   record->type, record->misc, record->tid };
+	return record->type != PERF_RECORD_AUX && record->type != PERF_RECORD_LOST &&
+	       before.identifier != record->identifier && before.subject == ring->last.subject &&
+	       before.type == record->type && before.misc == record->misc &&
+	       before.tid == record->tid;
+}
+
+/* Our samples begin with the identifier, the address and the thread. */
+static uint64_t sample_time(struct span raw)
+{
+	struct cursor time = cursor_within(
+		raw, sizeof(struct perf_event_header) + 3 * sizeof(uint64_t), sizeof(uint64_t));
+
+	return cursor_u64(&time);
+}
+
+int ring_drain(struct error *err, struct ring *ring, struct record_list *records)
+{
+	AUTO(buffer_free) struct buffer bytes = { 0 };
+	struct sideband_record record;
+
+	if (!ring->page)
+		return 0;
+
+	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+
+	if (head == ring->page->data_tail)
+		return 0;
+	copy_around(&bytes, (const uint8_t *)ring->page + PAGE_BYTES, ring->data_size,
+		    ring->page->data_tail, head);
+	/* Release: the kernel may reuse these bytes once the tail moves. */
+	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_RELEASE);
+	for (struct cursor cursor = cursor_over(buffer_span(&bytes));
+	     sideband_next(&cursor, SIDEBAND_SAMPLE_TYPE, &record);) {
+		if (record.type == PERF_RECORD_SAMPLE)
+			record.time = sample_time(record.raw);
+		else if (is_repeat(ring, &record))
+			continue;
+		if (record_list_add(err, records, &record, 0) < 0)
+			return -1;
+	}
+	return buffer_check(err, &bytes);
+}
+
+uint64_t ring_lost_records(const struct ring *ring)
+{
+	uint64_t count = 0;
+
+	ARRAY_EACH(fd, &ring->events)
+		count += event_lost_records(*fd);
+	return count;
+}
+
+struct tsc_conversion ring_tsc_conversion(const struct ring *ring)
+{
+	const volatile struct perf_event_mmap_page *page = ring->page;
+	struct tsc_conversion conversion;
+	uint32_t version;
+
+	do {
+		version = page->lock;
+		conversion = page->cap_user_time_zero
+				     ? (struct tsc_conversion){ page->time_zero, page->time_mult,
+								page->time_shift }
+				     : (struct tsc_conversion){ 0 };
+	} while (page->lock != version || (version & 1));
+	return conversion;
+}
+
+uint64_t ring_aux_head(const struct ring *ring)
+{
+	return __atomic_load_n(&ring->page->aux_head, __ATOMIC_ACQUIRE);
+}
+
+uint64_t ring_aux_tail(const struct ring *ring)
+{
+	return ring->page->aux_tail;
+}
+
+void ring_aux_take(struct ring *ring, uint64_t end, struct buffer *bytes)
+{
+	copy_around(bytes, ring->aux, ring->aux_size, ring->page->aux_tail, end);
+	__atomic_store_n(&ring->page->aux_tail, end, __ATOMIC_SEQ_CST);
+}
+
+void ring_close(struct ring *ring)
+{
+	if (ring->aux)
+		munmap(ring->aux, ring->aux_size);
+	if (ring->page)
+		munmap(ring->page, PAGE_BYTES + ring->data_size);
+	ARRAY_EACH(fd, &ring->events)
+		close(*fd);
+	array_free(&ring->events);
+	ring->page = NULL;
+	ring->aux = NULL;
+}
+
+static int drain_all(struct error *err, struct ring_merger *merger, struct record_list *records)
+{
+	ARRAY_EACH(ring, &merger->rings) {
+		if (ring_drain(err, *ring, records) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* While one ring is read, a thread may write to it and then to the next. So the rings are read
+ * twice, and what is newer than all of the first reading waits for the next call. */
+int merger_collect(struct error *err, struct ring_merger *merger)
+{
+	struct record_list emptied = merger->ready;
+	struct record_list *all = &merger->ready;
+	uint64_t settled = 0;
+
+	merger->ready = merger->waiting;
+	merger->waiting = emptied;
+	record_list_clear(&merger->waiting);
+	if (drain_all(err, merger, all) < 0)
+		return -1;
+	ARRAY_EACH(listed, &all->records)
+		settled = max_u64(settled, listed->time);
+	if (drain_all(err, merger, all) < 0)
+		return -1;
+	record_list_sort(all);
+
+	size_t count = all->records.count;
+
+	while (count && all->records.items[count - 1].time > settled)
+		count--;
+	for (size_t i = count; i < all->records.count; i++) {
+		struct sideband_record record = record_list_get(all, &all->records.items[i]);
+
+		record.time = all->records.items[i].time;
+		if (record_list_add(err, &merger->waiting, &record, 0) < 0)
+			return -1;
+	}
+	all->records.count = count;
+	return 0;
+}
+
+void merger_free(struct ring_merger *merger)
+{
+	array_free(&merger->rings);
+	record_list_free(&merger->waiting);
+	record_list_free(&merger->ready);
+}

@@ -1,0 +1,27 @@
+/* What the events of one recording have in common. */
+#pragma once
+
+#include "pt-record/settings.h"
+
+struct scope {
+	id_list cpus;
+	int poll_fd;
+	bool starts_at_exec; /* the target is a child that has not run its command yet */
+	bool memory_is_ample; /* no limit on locked memory applies */
+};
+
+struct thread_id {
+	uint32_t pid, tid;
+};
+
+typedef ARRAY(struct thread_id) thread_list;
+
+/* Calls `visit` once for each thread of the process, listing them again until none is new. A thread
+ * that is `late` was born meanwhile, and may have inherited what `visit` gave its creator. */
+int threads_visit(struct error *err, uint32_t pid,
+		  int (*visit)(struct error *err, void *context, struct thread_id thread,
+			       bool late),
+		  void *context);
+
+int scope_init(struct error *err, struct scope *scope, bool starts_at_exec);
+void scope_free(struct scope *scope);

@@ -1,0 +1,201 @@
+/* Opens the hardware engine's events, with rings as large as the limits allow. */
+#include <x86intrin.h>
+
+#include "common/tool.h"
+#include "pt-record/hardware/device.h"
+#include "pt-record/hardware/event.h"
+#include "pt-record/hardware/state.h"
+#include "pt-record/system/clock.h"
+#include "pt-record/system/kernel_settings.h"
+#include "pt-record/system/proc.h"
+
+#define SMALLEST_CHOSEN_RING (32 * KIB)
+#define SMALLEST_FULL_RING (8 * KIB)
+
+static bool is_selected(const struct hardware *hardware, struct thread_id thread)
+{
+	const struct settings *settings = hardware->recorder->settings;
+
+	ARRAY_EACH(id, &settings->pids) {
+		if (*id == thread.tid)
+			return true;
+	}
+	return !settings->single_thread || !settings->pids.count;
+}
+
+static int trace_thread(struct error *err, struct hardware *hardware, struct thread_id thread,
+			bool late)
+{
+	const struct recorder *recorder = hardware->recorder;
+	bool stops_in_kernel = recorder->target && !recorder->info.per_cpu &&
+			       !recorder->settings->slower_than &&
+			       !recorder->settings->full_execution;
+	int leader = -1;
+
+	if (stops_in_kernel && watcher_add_stopper(err, &hardware->watcher, thread, &leader) < 0)
+		return -1;
+
+	int added = tracer_add_thread(err, &hardware->tracer, thread, late, leader);
+
+	if (added == 0 && leader >= 0) {
+		watcher_drop_last_stopper(&hardware->watcher);
+		added = tracer_add_thread(err, &hardware->tracer, thread, late, -1);
+	}
+	if (added == 0 && errno != ESRCH) {
+		struct perf_event_attr attributes = tracer_attributes(&hardware->tracer);
+
+		return event_refused(err, &attributes, thread.pid);
+	}
+	return added <= 0 || recorder->info.per_cpu ? added
+						    : ARRAY_PUSH(err, &hardware->threads, thread);
+}
+
+/* Sideband comes first, so that a thread that inherits PT is sure to inherit that too. */
+static int add_thread(struct error *err, void *context, struct thread_id thread, bool late)
+{
+	struct hardware *hardware = context;
+
+	if (observer_add_thread(err, &hardware->observer, thread.tid) < 0)
+		return -1;
+	return is_selected(hardware, thread) && trace_thread(err, hardware, thread, late) < 0 ? -1
+											      : 0;
+}
+
+static int open_events(struct error *err, struct hardware *hardware, uint32_t type,
+		       size_t ring_size)
+{
+	struct recorder *recorder = hardware->recorder;
+
+	hardware->tracer = (struct tracer){
+		.recorder = recorder,
+		.scope = &hardware->scope,
+		.type = type,
+		.filter =
+			hardware->filters.count ? buffer_text(&hardware->filters.for_kernel) : NULL,
+		.ring_size = ring_size,
+		.sideband = &hardware->observer.merger,
+	};
+	hardware->watcher.only_threads = recorder->info.per_cpu ? NULL : &hardware->threads;
+	if (observer_init(err, &hardware->observer, &hardware->scope) < 0 ||
+	    (recorder->target && watcher_init(err, &hardware->watcher, &hardware->scope,
+					      hardware_listener(hardware)) < 0))
+		return -1;
+	ARRAY_EACH(pid, &hardware->pids) {
+		if (threads_visit(err, *pid, add_thread, hardware) < 0)
+			return -1;
+	}
+	if (!hardware->tracer.rings.count)
+		return error_set(err, "process %u has ended", hardware->pids.items[0]);
+	return 0;
+}
+
+void hardware_close_events(struct hardware *hardware)
+{
+	tracer_free(&hardware->tracer);
+	watcher_free(&hardware->watcher);
+	observer_free(&hardware->observer);
+	array_free(&hardware->threads);
+}
+
+static int open_largest_rings(struct error *err, struct hardware *hardware, uint32_t type)
+{
+	const struct settings *settings = hardware->recorder->settings;
+	size_t size = settings->ring_size ?: DEFAULT_RING_SIZE;
+
+	if (settings->full_execution)
+		size = max_u64(size, SMALLEST_FULL_RING);
+	while (open_events(err, hardware, type, size) < 0) {
+		if (!hardware->tracer.rings_too_large || settings->ring_size ||
+		    size == SMALLEST_CHOSEN_RING)
+			return -1;
+		hardware_close_events(hardware);
+		size /= 2;
+	}
+	if (!settings->ring_size && size < DEFAULT_RING_SIZE)
+		notice("the locked-memory limit allows rings of only %s; for more, raise ulimit -l or run as root",
+		       format_size(size).text);
+	hardware->recorder->info.ring_size = settings->full_execution ? 0 : size;
+	return 0;
+}
+
+/* An idle event on ourselves shows the clock, and whether we may open events at all. */
+static int read_clocks(struct error *err, struct capture_info *info)
+{
+	struct perf_event_attr idle = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	AUTO(ring_close) struct ring ring = { .poll_fd = -1 };
+
+	idle.disabled = 0;
+	idle.exclude_kernel = !info->traces_kernel;
+
+	int fd = event_open(&idle, 0, ANY_CPU, -1);
+
+	if (fd < 0)
+		return event_refused(err, &idle, 0);
+	if (ring_add_event(err, &ring, fd) < 0)
+		return -1;
+	info->tsc = ring_tsc_conversion(&ring);
+	info->anchor_time = tsc_to_ns(&info->tsc, __rdtsc());
+	info->anchor_realtime = clock_ns(CLOCK_REALTIME);
+	info->anchor_monotonic = clock_ns(CLOCK_MONOTONIC);
+	return 0;
+}
+
+static int describe_hardware(struct error *err, struct hardware *hardware)
+{
+	const struct settings *settings = hardware->recorder->settings;
+	struct capture_info *info = &hardware->recorder->info;
+
+	info->engine = "pt";
+	info->traces_kernel = settings->traces_kernel;
+	if (pt_device_choose_config(err, settings, &info->pt_config) < 0 ||
+	    read_clocks(err, info) < 0)
+		return -1;
+	pt_device_describe(info);
+	info->per_cpu = !settings->per_thread && info->tsc.mult;
+	if (!info->tsc.mult)
+		notice("the kernel's clock does not follow the TSC here, so times are in ticks, and threads that start later are not traced");
+	return 0;
+}
+
+static int list_processes(struct error *err, struct hardware *hardware)
+{
+	const struct settings *settings = hardware->recorder->settings;
+
+	if (settings->command.count)
+		return child_fork(err, hardware->child, settings, settings->command.items, NULL,
+				  -1) < 0
+			       ? -1
+			       : ARRAY_PUSH(err, &hardware->pids, (uint32_t)hardware->child->pid);
+	ARRAY_EACH(id, &settings->pids) {
+		uint32_t pid = proc_process_of_thread(*id);
+		bool is_listed = false;
+
+		ARRAY_EACH(earlier, &hardware->pids)
+			is_listed |= *earlier == pid;
+		if (!is_listed &&
+		    ARRAY_PUSH(err, &hardware->pids, pid == UNKNOWN_ID ? *id : pid) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int hardware_set_up(struct error *err, struct hardware *hardware, const struct program_files *files)
+{
+	const struct settings *settings = hardware->recorder->settings;
+	struct pt_device device;
+
+	if (pt_device_open(err, &device) < 0 || describe_hardware(err, hardware) < 0 ||
+	    filters_resolve(err, &settings->filters, files, &hardware->filters) < 0 ||
+	    list_processes(err, hardware) < 0)
+		return -1;
+	hardware->recorder->info.filter = buffer_text(&hardware->filters.for_recording);
+	raise_descriptor_limit(); /* after the fork, so that the command does not get it */
+	if (open_largest_rings(err, hardware, device.type) < 0)
+		return -1;
+
+	int watched = settings->traces_kernel ? observer_watch_kernel(err, &hardware->observer) : 1;
+
+	if (watched == 0)
+		notice("the kernel's changes to its own code cannot be followed, so some of its trace may not decode; run as root");
+	return watched < 0 ? -1 : 0;
+}

@@ -1,0 +1,158 @@
+#include "pt-record/hardware/tracer.h"
+
+#include <sys/ioctl.h>
+#include <x86intrin.h>
+
+#include "pt-record/hardware/event.h"
+
+struct perf_event_attr tracer_attributes(const struct tracer *tracer)
+{
+	const struct settings *settings = tracer->recorder->settings;
+	struct perf_event_attr attributes =
+		event_attributes(tracer->type, tracer->recorder->info.pt_config);
+
+	attributes.inherit = tracer->recorder->info.per_cpu;
+	attributes.enable_on_exec = tracer->scope->starts_at_exec;
+	attributes.exclude_kernel = !settings->traces_kernel;
+	attributes.exclude_user = !settings->traces_user;
+	if (settings->full_execution)
+		attributes.aux_watermark = (uint32_t)(tracer->ring_size / 4);
+	return attributes;
+}
+
+/* The kernel writes a record of 64 bytes at each switch, in snapshot mode too. */
+static size_t record_ring_size(const struct tracer *tracer)
+{
+	if (!tracer->scope->memory_is_ample)
+		return 32 * KIB;
+	return tracer->recorder->info.per_cpu ? 512 * KIB : 128 * KIB;
+}
+
+static struct trace_ring *find_or_add_ring(struct error *err, struct tracer *tracer,
+					   struct thread_id thread, uint32_t cpu)
+{
+	uint32_t key = cpu == ANY_CPU ? thread.tid : cpu;
+	struct trace_ring *added = (struct trace_ring *)map_get(&tracer->ring_by_key, key);
+
+	if (added)
+		return added;
+	added = malloc(sizeof(*added));
+	if (!added || ARRAY_PUSH(err, &tracer->rings, added) < 0) {
+		free(added);
+		error_memory(err);
+		return NULL;
+	}
+	*added = (struct trace_ring){
+		.ring = { record_ring_size(tracer), tracer->ring_size,
+			  !tracer->recorder->settings->full_execution, tracer->scope->poll_fd },
+		.cpu = cpu,
+		.thread = cpu == ANY_CPU ? thread : (struct thread_id){ UNKNOWN_ID, UNKNOWN_ID },
+	};
+	if (map_put(err, &tracer->ring_by_key, key, (uintptr_t)added) < 0 ||
+	    ARRAY_PUSH(err, &tracer->sideband->rings, &added->ring) < 0)
+		return NULL;
+	return added;
+}
+
+static int add_event(struct error *err, struct tracer *tracer, struct thread_id thread,
+		     uint32_t cpu, int leader)
+{
+	struct perf_event_attr attributes = tracer_attributes(tracer);
+	AUTO(close_fd) int fd = event_open(&attributes, thread.tid, cpu, leader);
+
+	if (fd < 0)
+		return 0;
+	if (tracer->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, tracer->filter) < 0)
+		return error_errno(err, "the kernel refused the address filter");
+
+	struct trace_ring *ring = find_or_add_ring(err, tracer, thread, cpu);
+
+	if (!ring)
+		return -1;
+	if (ring_add_event(err, &ring->ring, take_fd(&fd)) == 0)
+		return 1;
+	tracer->rings_too_large = ring->ring.too_large;
+	return -1;
+}
+
+int tracer_add_thread(struct error *err, struct tracer *tracer, struct thread_id thread, bool late,
+		      int leader)
+{
+	if (!tracer->recorder->info.per_cpu)
+		return add_event(err, tracer, thread, ANY_CPU, leader);
+	ARRAY_EACH(cpu, &tracer->scope->cpus) {
+		int added = add_event(err, tracer, thread, *cpu, leader);
+		bool is_inherited = added == 0 && late && errno == EBUSY;
+
+		if (added <= 0 && !is_inherited)
+			return added;
+	}
+	return 1;
+}
+
+void tracer_control(const struct tracer *tracer, unsigned long request)
+{
+	ARRAY_EACH(ring, &tracer->rings)
+		ring_control(&(*ring)->ring, request);
+}
+
+uint64_t tracer_now(const struct tracer *tracer)
+{
+	const struct tsc_conversion *conversion = &tracer->recorder->info.tsc;
+
+	return conversion->mult ? tsc_to_ns(conversion, __rdtsc()) : 0;
+}
+
+struct capture_trace tracer_describe(const struct tracer *tracer, size_t index)
+{
+	const struct trace_ring *ring = tracer->rings.items[index];
+
+	return (struct capture_trace){ .stream = (uint32_t)index,
+				       .cpu = ring->cpu,
+				       .pid = ring->thread.pid,
+				       .tid = ring->thread.tid,
+				       .reference_tsc = __rdtsc(),
+				       .last_time = tracer_now(tracer) ?: UINT64_MAX };
+}
+
+static bool is_all_zero(struct span bytes)
+{
+	return !bytes.size ||
+	       (!bytes.data[0] && memcmp(bytes.data, bytes.data + 1, bytes.size - 1) == 0);
+}
+
+/* The head is an offset, with no count of laps. A ring starts as zeros, so its end shows whether it
+ * has been round. */
+int tracer_copy_rings(struct error *err, const struct tracer *tracer, struct snapshot *snapshot)
+{
+	for (size_t i = 0; i < tracer->rings.count; i++) {
+		const struct ring *ring = &tracer->rings.items[i]->ring;
+		size_t head = ring_aux_head(ring) & (ring->aux_size - 1);
+		size_t end_size = min_u64(ring->aux_size - head, PAGE_BYTES);
+		struct ring_view view = {
+			.trace = tracer_describe(tracer, i),
+			.newer = { ring->aux, head },
+			.wrapped = !is_all_zero(
+				(struct span){ ring->aux + ring->aux_size - end_size, end_size }),
+		};
+
+		if (view.wrapped)
+			view.older = (struct span){ ring->aux + head, ring->aux_size - head };
+		if (view.trace.last_time != UINT64_MAX)
+			view.trace.last_time = snapshot->time;
+		if (snapshot_add_ring(err, snapshot, &view) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+void tracer_free(struct tracer *tracer)
+{
+	ARRAY_EACH(ring, &tracer->rings) {
+		ring_close(&(*ring)->ring);
+		array_free(&(*ring)->holes);
+		free(*ring);
+	}
+	array_free(&tracer->rings);
+	map_free(&tracer->ring_by_key);
+}

@@ -1,0 +1,412 @@
+#include "pt-record/hardware/watcher.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+
+#include "common/tool.h"
+#include "pt-record/hardware/event.h"
+#include "pt-record/system/clock.h"
+
+/* Moving a breakpoint interrupts every CPU that the target runs on. */
+#define TIME_BETWEEN_EVICTIONS NS_PER_MS
+
+/* The rings belong to idle events of our own, so that they outlive any set of breakpoints. */
+int watcher_init(struct error *err, struct watcher *watcher, const struct scope *scope,
+		 struct watch_listener listener)
+{
+	watcher->scope = scope;
+	watcher->listener = listener;
+	if (ARRAY_EXTEND(err, &watcher->rings, scope->cpus.count) < 0)
+		return -1;
+	for (size_t i = 0; i < scope->cpus.count; i++) {
+		struct perf_event_attr idle =
+			event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+		struct ring *ring = &watcher->rings.items[i];
+		int fd = event_open(&idle, 0, scope->cpus.items[i], -1);
+
+		*ring = (struct ring){ scope->memory_is_ample ? 1024 * KIB : 64 * KIB,
+				       .poll_fd = scope->poll_fd };
+		if (fd < 0)
+			return event_refused(err, &idle, 0);
+		if (ring_add_event(err, ring, fd) < 0 ||
+		    ARRAY_PUSH(err, &watcher->merger.rings, ring) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* ---- Stoppers */
+
+int watcher_add_stopper(struct error *err, struct watcher *watcher, struct thread_id thread,
+			int *ret)
+{
+	struct stopper *stopper = malloc(sizeof(*stopper));
+
+	*ret = -1;
+	if (!stopper || ARRAY_PUSH(err, &watcher->stoppers, stopper) < 0) {
+		free(stopper);
+		return error_memory(err);
+	}
+	*stopper = (struct stopper){ thread,
+				     breakpoint_make(true, false),
+				     { PAGE_BYTES, .poll_fd = watcher->scope->poll_fd },
+				     false };
+	stopper->breakpoint.attributes.remove_on_exec = 0;
+	stopper->breakpoint.attributes.enable_on_exec = watcher->scope->starts_at_exec;
+	if (ARRAY_PUSH(err, &watcher->merger.rings, &stopper->ring) < 0)
+		return -1;
+
+	int added = breakpoint_add_event(err, &stopper->breakpoint, thread.tid, ANY_CPU);
+
+	if (added == 0)
+		watcher_drop_last_stopper(watcher);
+	if (added <= 0)
+		return added;
+	*ret = stopper->breakpoint.events.items[0];
+	return ring_add_event(err, &stopper->ring, fcntl(*ret, F_DUPFD_CLOEXEC, 0));
+}
+
+static void destroy_stopper(struct stopper *stopper)
+{
+	ring_close(&stopper->ring);
+	breakpoint_close(&stopper->breakpoint);
+	free(stopper);
+}
+
+void watcher_drop_last_stopper(struct watcher *watcher)
+{
+	destroy_stopper(watcher->stoppers.items[--watcher->stoppers.count]);
+	watcher->merger.rings.count--;
+}
+
+void watcher_start_stoppers(struct watcher *watcher)
+{
+	ARRAY_EACH(stopper, &watcher->stoppers)
+		ring_control(&(*stopper)->ring, PERF_EVENT_IOC_ENABLE);
+}
+
+/* The kernel disables the stopper at its next hit. Allowances add up, so it gets one at a time. */
+static void allow_one_hit(struct stopper *stopper)
+{
+	if (!stopper->awaits_hit)
+		ioctl(stopper->breakpoint.events.items[0], PERF_EVENT_IOC_REFRESH, 1);
+	stopper->awaits_hit = true;
+}
+
+/* True if every traced thread of the process now has its stopper at the address. */
+static bool arm_stoppers(struct watcher *watcher, uint32_t pid, uint64_t address)
+{
+	size_t armed = 0, threads = 0;
+
+	ARRAY_EACH(entry, &watcher->stoppers) {
+		struct stopper *stopper = *entry;
+
+		if (stopper->thread.pid == pid && !stopper->breakpoint.armed) {
+			allow_one_hit(stopper);
+			breakpoint_arm(&stopper->breakpoint, address);
+		}
+		armed += stopper->thread.pid == pid &&
+			 breakpoint_is_at(&stopper->breakpoint, address);
+	}
+	for (size_t i = 0; watcher->only_threads && i < watcher->only_threads->count; i++)
+		threads += watcher->only_threads->items[i].pid == pid;
+	return watcher->only_threads && armed == threads;
+}
+
+static void restart_stopper(struct watcher *watcher, const struct call_event *hit)
+{
+	ARRAY_EACH(entry, &watcher->stoppers) {
+		if ((*entry)->thread.tid == hit->tid &&
+		    breakpoint_is_at(&(*entry)->breakpoint, hit->address)) {
+			(*entry)->awaits_hit = false;
+			allow_one_hit(*entry);
+		}
+	}
+}
+
+/* ---- Arming */
+
+struct installation {
+	struct watcher *watcher;
+	struct breakpoint *slots;
+	size_t count;
+	int refusal; /* an errno */
+};
+
+static bool is_watched(const struct watcher *watcher, uint32_t tid)
+{
+	for (size_t i = 0; watcher->only_threads && i < watcher->only_threads->count; i++) {
+		if (watcher->only_threads->items[i].tid == tid)
+			return true;
+	}
+	return !watcher->only_threads;
+}
+
+static int install_in_thread(struct error *err, struct installation *installation,
+			     struct breakpoint *breakpoint, struct thread_id thread, bool late)
+{
+	const struct watcher *watcher = installation->watcher;
+
+	for (size_t i = 0; is_watched(watcher, thread.tid) && i < watcher->rings.count; i++) {
+		int added = breakpoint_add_event(err, breakpoint, thread.tid,
+						 watcher->scope->cpus.items[i]);
+
+		if (added < 0 || (added && ring_redirect(err, &watcher->rings.items[i],
+							 ARRAY_LAST(&breakpoint->events)) < 0))
+			return -1;
+		if (!added && errno != ESRCH && !(late && errno == ENOSPC))
+			installation->refusal = errno;
+	}
+	return 0;
+}
+
+PRINTF_LIKE(2) static void warn_once(struct watcher *watcher, const char *format, ...)
+{
+	char message[256];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	if (!watcher->has_warned)
+		notice("%s", message);
+	watcher->has_warned = true;
+}
+
+/* All of a process's breakpoints go into a thread together. One at a time, a thread that inherited
+ * the first could be given it again, and have no room for the last. */
+static int install_slots(struct error *err, void *context, struct thread_id thread, bool late)
+{
+	struct installation *installation = context;
+
+	for (size_t i = 0; i < installation->count; i++) {
+		if (install_in_thread(err, installation, &installation->slots[i], thread, late) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int install(struct error *err, struct watcher *watcher, uint32_t pid,
+		   struct breakpoint *slots, size_t count)
+{
+	struct installation installation = { watcher, slots, count, 0 };
+
+	for (size_t i = 0; i < count; i++)
+		slots[i] = breakpoint_make(i == 0, !watcher->only_threads);
+	if (threads_visit(err, pid, install_slots, &installation) < 0)
+		return -1;
+	if (installation.refusal)
+		warn_once(
+			watcher, "the trigger is missing from some threads of process %u: %s", pid,
+			installation.refusal == ENOSPC
+				? "their four hardware breakpoints are taken, perhaps by a debugger"
+				: strerror(installation.refusal));
+	return 0;
+}
+
+static struct breakpoint_set *find_set(const struct watcher *watcher, uint32_t pid)
+{
+	ARRAY_EACH(set, &watcher->sets) {
+		if (set->pid == pid)
+			return set;
+	}
+	return NULL;
+}
+
+static struct breakpoint *choose_entry_slot(const struct watcher *watcher,
+					    struct breakpoint_set *set, uint64_t address)
+{
+	struct breakpoint *chosen = NULL;
+
+	for (size_t i = watcher->listener.timer ? 1 : BREAKPOINT_SLOTS; i-- > 0;) {
+		if (breakpoint_is_at(&set->slots[i], address))
+			return &set->slots[i];
+		if (!set->slots[i].armed)
+			chosen = &set->slots[i];
+	}
+	return chosen;
+}
+
+int watcher_arm(struct error *err, struct watcher *watcher, uint32_t pid, uint64_t address)
+{
+	watcher->any_armed = true;
+	if (arm_stoppers(watcher, pid, address))
+		return 0;
+	if (!find_set(watcher, pid) &&
+	    ARRAY_PUSH(err, &watcher->sets, (struct breakpoint_set){ .pid = pid }) < 0)
+		return -1;
+
+	struct breakpoint *slot = choose_entry_slot(watcher, find_set(watcher, pid), address);
+
+	if (!slot) {
+		warn_once(
+			watcher,
+			"the trigger is in more places than there are hardware breakpoints, so 0x%" PRIx64
+			" is not watched; name one place, by its mangled symbol or its address",
+			address);
+		return 0;
+	}
+	if (!slot->events.count &&
+	    install(err, watcher, pid, slot, watcher->listener.timer ? BREAKPOINT_SLOTS : 1) < 0)
+		return -1;
+	if (!breakpoint_is_at(slot, address))
+		breakpoint_arm(slot, address);
+	return 0;
+}
+
+static void disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size)
+{
+	if (breakpoint->armed && breakpoint->attributes.bp_addr - start < size)
+		breakpoint_disarm(breakpoint);
+}
+
+static void disarm_stoppers(struct watcher *watcher, uint32_t pid, uint64_t start, uint64_t size)
+{
+	ARRAY_EACH(stopper, &watcher->stoppers) {
+		if ((*stopper)->thread.pid == pid)
+			disarm_within(&(*stopper)->breakpoint, start, size);
+	}
+}
+
+void watcher_disarm(struct watcher *watcher, uint32_t pid, uint64_t start, uint64_t size)
+{
+	struct breakpoint_set *set = find_set(watcher, pid);
+
+	disarm_stoppers(watcher, pid, start, size);
+	for (size_t i = 0; set && i < (watcher->listener.timer ? 1 : BREAKPOINT_SLOTS); i++)
+		disarm_within(&set->slots[i], start, size);
+}
+
+/* The set itself stays, for children that were forked earlier. */
+void watcher_forget_process(struct watcher *watcher, uint32_t pid)
+{
+	struct breakpoint_set *set = find_set(watcher, pid);
+
+	disarm_stoppers(watcher, pid, 0, UINT64_MAX);
+	if (set)
+		set->pid = 0;
+}
+
+/* ---- Hits */
+
+/* A free slot, else the one that has gone unused for longest. */
+static struct breakpoint *choose_return_slot(struct breakpoint_set *set, uint64_t address)
+{
+	struct breakpoint *oldest = &set->slots[1];
+
+	for (size_t i = 1; i < BREAKPOINT_SLOTS; i++) {
+		if (breakpoint_is_at(&set->slots[i], address))
+			return &set->slots[i];
+		if (set->slots[i].last_used < oldest->last_used)
+			oldest = &set->slots[i];
+	}
+	return oldest;
+}
+
+static void watch_return(struct watcher *watcher, struct breakpoint_set *set,
+			 struct call_event *entry)
+{
+	struct breakpoint *slot = choose_return_slot(set, entry->return_address);
+
+	if (breakpoint_is_at(slot, entry->return_address)) {
+		entry->return_is_watched |=
+			slot->working_since && slot->working_since < entry->time;
+		slot->last_used = entry->time;
+		return;
+	}
+	if (slot->armed) {
+		if (entry->time - watcher->last_eviction < TIME_BETWEEN_EVICTIONS)
+			return;
+		watcher->last_eviction = entry->time;
+		call_timer_unwatch(watcher->listener.timer, slot->attributes.bp_addr);
+	}
+	breakpoint_arm(slot, entry->return_address);
+	slot->last_used = entry->time;
+}
+
+static int handle_entry(struct error *err, struct watcher *watcher, struct call_event *entry)
+{
+	const struct watch_listener *listener = &watcher->listener;
+	bool can_watch = listener->timer && entry->return_address >= PAGE_BYTES &&
+			 !is_kernel_address(entry->return_address);
+
+	watcher->entries++;
+	/* By address, because a forked child has its parent's set. */
+	ARRAY_EACH(set, &watcher->sets) {
+		if (can_watch && breakpoint_is_at(&set->slots[0], entry->address))
+			watch_return(watcher, set, entry);
+	}
+	if (listener->reached(err, listener->context, entry) < 0)
+		return -1;
+	restart_stopper(watcher, entry);
+	return 0;
+}
+
+static int handle_return(struct error *err, struct watcher *watcher, const struct call_event *event)
+{
+	ARRAY_EACH(set, &watcher->sets) {
+		struct breakpoint *slot = choose_return_slot(set, event->address);
+
+		if (breakpoint_is_at(slot, event->address) && !slot->working_since)
+			slot->working_since = event->time;
+	}
+	return watcher->listener.returned(err, watcher->listener.context, event);
+}
+
+int watcher_service(struct error *err, struct watcher *watcher)
+{
+	const struct record_list *hits = &watcher->merger.ready;
+
+	if (merger_collect(err, &watcher->merger) < 0)
+		return -1;
+	ARRAY_EACH(listed, &hits->records) {
+		struct sideband_record record = record_list_get(hits, listed);
+		struct call_event event;
+
+		if (record.type == PERF_RECORD_LOST) {
+			watcher->lost += record.lost_count;
+			if (watcher->listener.timer)
+				call_timer_forget(watcher->listener.timer);
+		}
+		if (record.type != PERF_RECORD_SAMPLE)
+			continue;
+		if ((breakpoint_read_sample(record.raw, &event)
+			     ? handle_entry(err, watcher, &event)
+			     : handle_return(err, watcher, &event)) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static void close_set(struct breakpoint_set *set)
+{
+	for (size_t i = 0; i < BREAKPOINT_SLOTS; i++)
+		breakpoint_close(&set->slots[i]);
+}
+
+void watcher_collect_garbage(struct watcher *watcher)
+{
+	for (size_t i = watcher->sets.count; i-- > 0;) {
+		if (!breakpoint_is_orphaned(&watcher->sets.items[i].slots[0]))
+			continue;
+		close_set(&watcher->sets.items[i]);
+		watcher->sets.items[i] = watcher->sets.items[--watcher->sets.count];
+	}
+}
+
+void watcher_free(struct watcher *watcher)
+{
+	ARRAY_EACH(set, &watcher->sets)
+		close_set(set);
+	ARRAY_EACH(stopper, &watcher->stoppers)
+		destroy_stopper(*stopper);
+	ARRAY_EACH(ring, &watcher->rings)
+		ring_close(ring);
+	array_free(&watcher->sets);
+	array_free(&watcher->stoppers);
+	array_free(&watcher->rings);
+	merger_free(&watcher->merger);
+}

@@ -478,6 +478,30 @@ static void update_context(struct flow *flow)
 		change_context(flow);
 }
 
+/* The software engine sees that code was rewritten only once a branch has led there, and ends the
+ * slice on the spot. That branch went to the new code. */
+static void retarget_last_branch(struct flow *flow)
+{
+	struct track *track = &flow->track;
+
+	if (!flow->settings->info.modelled_time || flow->state != FLOW_ON || !track->events.count ||
+	    track->position <= flow->context_position)
+		return;
+	struct raw_event *last = &ARRAY_LAST(&track->events);
+	struct edge_key edge =
+		last->from ? graph_edge(&flow->graph, last->from, last->to)
+			   : *(const struct edge_key *)intern_key(&flow->edge_keys, last->to);
+
+	if (!edge.has_to || edge.to.address != track->address)
+		return;
+	while (track->position > flow->context_position)
+		change_context(flow);
+	edge.to = code_view_site(&flow->view, track->address);
+	last->from = 0;
+	code_view_check(&flow->view, intern_add(flow->view.err, &flow->edge_keys, &edge,
+						sizeof(edge), &last->to));
+}
+
 static void run_graph(struct flow *flow)
 {
 	struct track *track = &flow->track;
@@ -515,6 +539,8 @@ int flow_run(struct flow *flow, const struct slice *slice, bool is_last)
 				"the trace between two PSB packets holds more than the limit of %u events; record with a lower psb_period",
 				SLICE_EVENT_LIMIT);
 	}
+	if (!flow->view.failed)
+		retarget_last_branch(flow);
 	if (!flow->view.failed)
 		end_slice(flow, slice, is_last);
 	return flow->view.failed ? -1 : 0;

@@ -116,11 +116,12 @@ def test_names_of_any_length_and_bytes():
 
 
 @pytest.mark.parametrize("log", ["perf-map", "jitdump"])
-def test_jit_names_follow_a_reused_address(log):
-    done = run("pt-record", "run", "--engine", "software", "--full-execution", "-o", "jit.ptrec",
+@pytest.mark.parametrize("mode, engine", [("--full-execution", "fast"), ("--timer-resolution=low", "libipt")])
+def test_jit_names_follow_a_reused_address(log, mode, engine):
+    done = run("pt-record", "run", "--engine", "software", mode, "-o", "jit.ptrec",
                "--", build_program("names/compiler.c", "-O1"), log)
     os.remove(done.stdout.decode().strip())
-    events = run("pt-decode", "--strict", "jit.ptrec").stdout
+    events = run("pt-decode", "--strict", "--engine", engine, "jit.ptrec").stdout
     text = rows(run("pt-symbolize", "--text", input=events).stdout)
     calls = [row for row in text if (row["kind"], row["from_name"]) == ("call", "compile_and_run")
              and "indirect" in row["detail"]]

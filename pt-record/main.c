@@ -1,6 +1,7 @@
 #include "common/text.h"
 #include "common/tool.h"
 #include "pt-record/check.h"
+#include "pt-record/convert/commands.h"
 #include "pt-record/inspect.h"
 #include "pt-record/session.h"
 
@@ -27,7 +28,8 @@ static const struct {
 	int (*run)(struct error *err, int argc, char **argv);
 } subcommands[] = {
 	{ "run", run_command },	      { "attach", attach_command }, { "info", info_command },
-	{ "verify", verify_command }, { "check", check_command },
+	{ "verify", verify_command }, { "check", check_command },   { "pack", pack_command },
+	{ "unpack", unpack_command },
 };
 
 static int dispatch(struct error *err, int argc, char **argv)

@@ -85,9 +85,13 @@ static struct instruction decode_new_branch(struct span code, enum cpu_mode mode
 	uint32_t start = cursor_u32(&bytes);
 
 	if ((start | 1) == 0xca010ff3) /* erets, eretu */
-		return (struct instruction){ .size = 4, .class = CLASS_KERNEL_RETURN };
+		return (struct instruction){ .size = 4,
+					     .class = CLASS_KERNEL_RETURN,
+					     .is_new = true };
 	if (mode == MODE_64_BIT && (start & 0xff88ff) == 0xa100d5 && code.size >= 11) /* jmpabs */
-		return (struct instruction){ .size = 11, .class = CLASS_INDIRECT_JUMP };
+		return (struct instruction){ .size = 11,
+					     .class = CLASS_INDIRECT_JUMP,
+					     .is_new = true };
 	return (struct instruction){ 0 };
 }
 
@@ -105,6 +109,7 @@ struct instruction instruction_decode(struct span code, uint64_t address, enum c
 		    ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
 		return (struct instruction){ .size = libipt_plain_instruction_size(code, mode) };
 	result.size = decoded.length;
+	result.is_new = decoded.mnemonic == ZYDIS_MNEMONIC_UIRET;
 	if (decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
 		return result;
 	if (decoded.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT)

@@ -40,6 +40,7 @@ struct instruction {
 	uint64_t target; /* of a direct branch */
 	uint8_t size; /* 0 if the bytes are no instruction */
 	uint8_t class;
+	bool is_new; /* too new for libipt */
 };
 
 struct instruction instruction_decode(struct span code, uint64_t address, enum cpu_mode mode);

@@ -54,6 +54,10 @@ uint64_t guide_run(struct guide *guide, uint64_t address, struct instruction ins
 	uint8_t code[INSTRUCTION_MOST_BYTES];
 	uint64_t next = expected;
 
+	if (instruction.is_new) {
+		guide_leave_bytes(guide);
+		return expected;
+	}
 	/* The SDM has every return pop the stack; libipt pops it only for compressed ones. */
 	guide->stacks_may_differ |= instruction.class == CLASS_RETURN && !is_compressed;
 	if (guide->decoder) {
@@ -71,10 +75,7 @@ uint64_t guide_run(struct guide *guide, uint64_t address, struct instruction ins
 		outcome = (struct probe_outcome){ PROBE_TARGET, expected };
 	struct span bytes = { code, code_view_read(guide->view, address, code, sizeof(code)) };
 
-	/* A branch that libipt does not know comes out at another size. */
-	if (libipt_probe(bytes, address, code_view_mode(guide->view, address), outcome, &next) !=
-		    instruction.size ||
-	    (outcome.kind == PROBE_TARGET && next == address + instruction.size))
-		return expected;
-	return next;
+	return libipt_probe(bytes, address, code_view_mode(guide->view, address), outcome, &next)
+		       ? next
+		       : expected;
 }

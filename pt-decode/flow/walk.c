@@ -229,19 +229,26 @@ enum walk_end walk_to(struct flow *flow, struct goal goal, struct instruction *s
 	return WALK_ENDLESS;
 }
 
-bool walk_if_reachable(struct flow *flow, struct goal goal)
+enum walk_end walk_tentatively(struct flow *flow, struct goal goal)
 {
 	struct track *track = &flow->track;
 	uint64_t address = track->address, instruction_count = flow->instruction_count;
 	size_t depth = track->returns.count;
 	struct instruction stopped_at;
+	enum walk_end end = walk_to(flow, goal, &stopped_at);
 
-	if (walk_to(flow, goal, &stopped_at) == WALK_AT_GOAL)
-		return true;
+	if (end != WALK_AT_BRANCH && end != WALK_ENDLESS)
+		return end;
 	take_back_unproven_events(flow);
 	guide_leave_bytes(&flow->guide);
 	track->address = address;
 	track->returns.count = depth;
 	flow->instruction_count = instruction_count;
-	return false;
+	return WALK_AT_BRANCH;
+}
+
+void walk_into_mismatch(struct flow *flow, struct instruction branch)
+{
+	guide_leave_bytes(&flow->guide);
+	run(flow, flow_moment_before(flow), branch, (struct probe_outcome){ 0 }, 0);
 }

@@ -42,8 +42,10 @@ enum walk_end {
 };
 
 enum walk_end walk_to(struct flow *flow, struct goal goal, struct instruction *stopped_at);
-/* Walks only if the goal can be reached. */
-bool walk_if_reachable(struct flow *flow, struct goal goal);
+/* The same, but takes the walk back if a branch comes before the goal. */
+enum walk_end walk_tentatively(struct flow *flow, struct goal goal);
+/* Lists the branch at which trace and code part ways. */
+void walk_into_mismatch(struct flow *flow, struct instruction branch);
 
 /* Runs an instruction that is no branch. */
 void walk_over(struct flow *flow, struct instruction instruction);

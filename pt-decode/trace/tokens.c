@@ -173,8 +173,7 @@ static void take_target(struct token_writer *writer, const struct packet *packet
 			writer,
 			(struct item){ .type = ITEM_ENABLE, .has_to = item.has_to, .to = item.to });
 	} else if (item.type) {
-		/* `detail` tells that tracing stops here. */
-		item.detail = disables;
+		item.disables = disables;
 		add_item(writer, item);
 	} else if (disables) {
 		add_item(writer, (struct item){ .type = ITEM_DISABLE,
@@ -214,6 +213,8 @@ static struct item item_of(const struct token_writer *writer, const struct packe
 	case PACKET_PIP:
 	case PACKET_VMCS:
 		return (struct item){ .type = ITEM_PAGING,
+				      .is_synchronous = packet->type == PACKET_PIP &&
+							!writer->awaits_target.type,
 				      .value = packet->payload,
 				      .detail = packet->type == PACKET_VMCS ? 2 : packet->detail };
 	case PACKET_PTW:
@@ -259,6 +260,8 @@ static bool take_packet(struct token_writer *writer, const struct packet *packet
 		settle_awaited_fup(writer);
 	switch (packet->type) {
 	case PACKET_PAD:
+		/* A longer one stands for the junk of an erratum. */
+		writer->tokens->needs_newer_libipt |= packet->size > 1;
 		return true;
 	case PACKET_TSC ... PACKET_CBR:
 		take_timing(writer, packet);

@@ -41,6 +41,8 @@ enum item_type {
 struct item {
 	uint8_t type;
 	bool has_from, has_to;
+	bool disables; /* an interrupt or abort that leaves the traced code */
+	bool is_synchronous; /* paging that an instruction caused */
 	uint8_t detail;
 	uint64_t from, to, value;
 };

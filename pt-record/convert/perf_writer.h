@@ -1,0 +1,35 @@
+/* Writes a perf.data in the file form, as `perf record -e intel_pt//` would have. */
+#pragma once
+
+#include "common/capture.h"
+#include "common/hash.h"
+#include "common/perf/format.h"
+
+/* Set `out`, a regular file, and zero the rest. */
+struct perf_writer {
+	struct output *out;
+	struct capture_info info;
+	struct buffer host, kernel, build_ids, records;
+	struct intern stream_numbers;
+	ARRAY(struct perf_ring {
+		struct capture_trace last; /* with the unwritten bytes in `unwritten` */
+		struct buffer unwritten;
+		uint64_t offset;
+	})
+	rings;
+	ARRAY(struct perf_section) trace_index;
+	uint64_t data_start;
+	uint32_t cpu_count;
+};
+
+void perf_writer_deinit(struct perf_writer *writer);
+
+int perf_writer_begin(struct error *err, struct perf_writer *writer,
+		      const struct capture_info *info);
+int perf_writer_add_sideband(struct error *err, struct perf_writer *writer, uint64_t sample_type,
+			     struct span records);
+int perf_writer_add_trace(struct error *err, struct perf_writer *writer,
+			  const struct capture_trace *piece);
+void perf_writer_add_build_id(struct perf_writer *writer, const struct capture_image *image);
+int perf_writer_end_snapshot(struct error *err, struct perf_writer *writer);
+int perf_writer_finish(struct error *err, struct perf_writer *writer);

@@ -102,3 +102,47 @@ clean:
 	rm -rf $(BUILD)
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+# ---- Install
+
+# pt-record finds its software engine as ../libexec/pt-tools, so the folders move only together.
+ROOT = $(DESTDIR)$(PREFIX)
+COMPLETIONS = $(ROOT)/share/bash-completion/completions
+RELEASE := pt-tools-$(VERSION)
+RELEASED := $(TOOLS) common tests docs Makefile README.md CONTRIBUTING.md LICENSE \
+	.ci .packaging .clang-format .clang-tidy .gitignore
+
+.PHONY: install uninstall static dist deb
+install: all
+	install -D -t "$(ROOT)/bin" $(TOOLS:%=$(BUILD)/bin/%)
+	if [ -e $(VALGRIND_TOOL) ]; then install -D -t "$(ROOT)/libexec/pt-tools" $(VALGRIND_TOOL); fi
+	install -D -m 644 -t "$(ROOT)/include/pt-tools" pt-record/include/pt-tools/*.h
+	install -D -m 644 -t "$(ROOT)/share/man/man1" $(foreach tool,$(TOOLS),$(tool)/$(tool).1)
+	install -D -m 644 -t "$(ROOT)/share/doc/pt-tools" README.md LICENSE
+	install -D -m 644 -t "$(ROOT)/share/doc/pt-tools/docs" $(wildcard docs/*.*)
+	for tool in $(TOOLS); do \
+		install -D -m 644 .packaging/completion.bash "$(COMPLETIONS)/$$tool" || exit; \
+	done
+
+uninstall:
+	for tool in $(TOOLS); do \
+		rm -f "$(ROOT)/bin/$$tool" "$(ROOT)/share/man/man1/$$tool.1" "$(COMPLETIONS)/$$tool" || exit; \
+	done
+	rm -rf "$(ROOT)/include/pt-tools" "$(ROOT)/libexec/pt-tools" "$(ROOT)/share/doc/pt-tools"
+
+static: $(BUILD)/static/pt-record
+
+$(BUILD)/static/pt-record: PKG_CONFIG_FLAGS = --static
+$(BUILD)/static/pt-record: $(BUILD)/obj/pt-record/main.o $(BUILD)/lib/pt-record.a $(BUILD)/lib/common.a
+	@mkdir -p $(@D)
+	$(LINK) -static -o $@ $^ $(pt-record_LIBS) $(COMMON_LIBS)
+
+dist:
+	@mkdir -p $(BUILD)
+	tar --create --gzip --file $(BUILD)/$(RELEASE).tar.gz --transform 's,^,$(RELEASE)/,S' \
+		--sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ $(RELEASED)
+
+deb: all
+	rm -rf $(BUILD)/deb
+	$(MAKE) install DESTDIR=$(BUILD)/deb/debian/pt-tools PREFIX=/usr
+	.packaging/make-deb $(BUILD)/deb $(VERSION) $(BUILD)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from export.streams import calls
-from harness import PROGRAMS, build_program, need, record, rows, run, symbolized
+from harness import PROGRAMS, build_program, need, record, rows, run, shell, symbolized
 
 STACKS = PROGRAMS / "stacks"
 
@@ -36,7 +36,7 @@ def probed(found, own_name):
 
 def check_c_program(source, compiler, flags, stripped):
     program = build_program(f"stacks/{source}", "-Wl,-z,lazy", *flags, compiler=compiler)
-    defined = set(re.findall(r"(\w+)\(.*\)(?: /\*.*)?\n{", (STACKS / source).read_text())) | {"probe"}
+    defined = set(re.findall(r"(?:void|int) (\w+)\(.*\n{", (STACKS / source).read_text())) | {"probe"}
     names = {}
     for line in run("nm", "--defined-only", "--demangle", program).stdout.decode().splitlines():
         address, _, name = line.split(maxsplit=2)
@@ -151,11 +151,11 @@ def test_backtrace_is_a_witness():
     need("sqlite3")
     recording, traces = trace(build_program("stacks/witness.c", "-O2", "-Wl,--no-as-needed", "-l:libsqlite3.so.0"))
     stream = symbolized(recording)
-    returns = run("bash", "-c", "pt-symbolize --text | awk -F'\t' '$4 == \"return\" && !seen[$6]++ { print $6, $8 }'",
-                  input=stream).stdout.decode().splitlines()
+    returns = shell("""pt-symbolize --text | cut -f4,6,8 | awk '$1 == "return" && !seen[$2]++ { print $2, $3 }'""",
+                    input=stream).stdout.decode().splitlines()
     function_at = dict(line.split(maxsplit=1) for line in returns)
     ours, stack = [], []
-    for row in calls(stream, "--hide", "[syscall]", "--hide", "[off-cpu]"):
+    for row in calls(stream, *(f"--hide-object={name}" for name in ("libgcc_s", "libc", "ld-linux*"))):
         stack[row["depth"]:] = [row]
         if row["name"] == "witness":
             # A function that has made a tail call is no longer on the machine's stack.
@@ -170,8 +170,8 @@ def test_backtrace_is_a_witness():
 def test_snapshot_that_begins_deep_shows_the_tail_of_the_whole_trace(size):
     program = build_program("stacks/witness.c", "-O2", "-Wl,--no-as-needed", "-l:libsqlite3.so.0")
     own = ("--hide", "[syscall]", "--hide", "[off-cpu]", "--hide", "[interrupt]")
-    whole = calls(symbolized(record(program)), *own)
-    part = calls(symbolized(record(program, options=("--snapshot-size", size))), *own)
+    whole = calls(symbolized(record(program, "quiet")), *own)
+    part = calls(symbolized(record(program, "quiet", options=("--snapshot-size", size))), *own)
     inferred = [row for row in part if "inferred" in row["flags"]]
     seen = [row for row in part[len(inferred):] if row["name"] == "witness"]
     assert len(inferred) > 3 and part[:len(inferred)] == inferred and seen

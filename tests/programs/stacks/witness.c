@@ -1,4 +1,5 @@
-/* Runs SQLite, and prints what backtrace() finds at some of its allocations. */
+/* Runs SQLite, and prints what backtrace() finds at some of its allocations. With an argument it
+ * only visits those points. */
 #include <execinfo.h>
 #include <stdlib.h>
 
@@ -8,12 +9,12 @@ int sqlite3_open(const char *path, void **database);
 int sqlite3_exec(void *database, const char *sql, void *callback, void *argument, char **error);
 void *__libc_malloc(size_t size);
 
-static volatile int watching;
+static volatile int watching, quiet;
 
 OPAQUE static void witness(void)
 {
 	void *returns[256];
-	int count = backtrace(returns, 256);
+	int count = quiet ? 0 : backtrace(returns, 256);
 
 	while (count--)
 		printf("%p%c", returns[count], count ? ' ' : '\n');
@@ -23,7 +24,7 @@ void *malloc(size_t size)
 {
 	static unsigned calls;
 
-	if (watching && calls++ % 3 == 0) {
+	if (watching && calls++ % 5 == 0) {
 		watching = 0;
 		witness();
 		watching = 1;
@@ -31,10 +32,11 @@ void *malloc(size_t size)
 	return __libc_malloc(size);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	void *database;
 
+	quiet = argv[argc - 1] != argv[0];
 	witness();
 	watching = 1;
 

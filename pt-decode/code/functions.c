@@ -76,7 +76,7 @@ uint32_t function_flags_of_symbol(const char *symbol)
 	static const char *const switchers[] = {
 		"swapcontext",	     "setcontext",    "gogo",		"runtime.gogo",
 		"runtime.gogo.abi0", "jump_fcontext", "ontop_fcontext", "caml_runstack",
-		"caml_resume",	     "caml_perform",
+		"caml_resume",	     "caml_perform",  "runtime.mcall",	"runtime.mcall.abi0",
 	};
 	const char *bare = symbol + strspn(symbol, "_");
 
@@ -86,6 +86,8 @@ uint32_t function_flags_of_symbol(const char *symbol)
 	}
 	if (*bare == 'x' &&
 	    (starts_with(bare, "x86_indirect_") || starts_with(bare, "x86_return_thunk")))
+		return FUNCTION_STUB;
+	if (*bare == 'l' && starts_with(bare, "llvm_retpoline_"))
 		return FUNCTION_STUB;
 	return symbol_cold_parent_length(symbol) ? FUNCTION_COLD : 0;
 }

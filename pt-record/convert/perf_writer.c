@@ -131,8 +131,10 @@ int perf_writer_add_sideband(struct error *err, struct perf_writer *writer, uint
 		if (record.type == PERF_RECORD_AUX)
 			continue;
 		record.identifier = SIDEBAND_EVENT_ID;
-		if (record.cpu != UNKNOWN_ID)
-			writer->cpu_count = max_u64(writer->cpu_count, record.cpu + 1);
+		/* perf stops at a switch that has no CPU, and the software engine's have none. */
+		if (record.cpu == UNKNOWN_ID)
+			record.cpu = 0;
+		writer->cpu_count = max_u64(writer->cpu_count, record.cpu + 1);
 		sideband_encode(&writer->records, &record);
 	}
 	output_write(writer->out, writer->records.data, writer->records.size);

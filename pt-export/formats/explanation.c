@@ -51,7 +51,10 @@ static struct short_text format_mean_calls(const struct comparison *comparison, 
 
 static double percent(int64_t part, int64_t whole)
 {
-	return whole > 0 ? 100.0 * (double)part / (double)whole : 0;
+	double share = whole > 0 ? 100.0 * (double)part / (double)whole : 0;
+
+	/* It would be rounded to -0. */
+	return share < 0 && share >= -0.5 ? 0 : share;
 }
 
 static int compare_ranked(const void *left, const void *right)

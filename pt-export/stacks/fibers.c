@@ -125,7 +125,9 @@ bool fibers_resume(struct rebuild *rebuild, struct spot target, enum parked_matc
 	if (rebuild->stack->kernel_entry || is_kernel_address(target.address) ||
 	    (match == PARKED_ANY_FUNCTION && target.flags & SPOT_ENTRY))
 		return false;
-	for (size_t i = 0; i < rebuild->parked.count; i++) {
+	for (size_t tried = 0; tried < rebuild->parked.count; tried++) {
+		/* Go recovers from a panic by parking the stack, and jumping back into it. */
+		size_t i = match == PARKED_ANY_FUNCTION ? rebuild->parked.count - 1 - tried : tried;
 		struct parked_stack *parked = rebuild->parked.items[i];
 		size_t count = parked->pid == rebuild->stack->pid
 				       ? frames_resumed(parked, target, match)

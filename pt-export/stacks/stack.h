@@ -1,6 +1,7 @@
 /* The state that the stack rules share, and the steps that they are made of. */
 #pragma once
 
+#include "common/event_reader.h"
 #include "pt-export/stacks/moves.h"
 #include "pt-export/stacks/rebuild.h"
 
@@ -84,7 +85,6 @@ struct rebuild {
 	size_t parked_frames;
 	ARRAY(uint32_t) inlined_chain; /* scratch */
 	bool shows_inlined_leaves;
-	unsigned damage_count;
 };
 
 #define NO_FRAME SIZE_MAX
@@ -103,6 +103,20 @@ static inline size_t chain_root(const struct frame *frames, size_t index)
 		index--;
 	return index;
 }
+
+/* ---- batches.c */
+
+/* Set `batch` and `damage_count`, and zero the rest. */
+struct batch_progress {
+	struct batch batch;
+	unsigned damage_count; /* in the stream before this batch */
+	size_t index;
+	struct cursor values;
+	uint64_t switch_time;
+};
+
+/* Returns 0 at the batch's end, 1 before a stack switch that is later than `horizon`, or -1. */
+int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint64_t horizon);
 
 /* ---- frames.c */
 

@@ -45,12 +45,13 @@ uint64_t spool_append(struct spool *spool, const void *data, size_t size)
 		spool->failed = true;
 		return 0;
 	}
-	if (!spool->failed && size > SPOOL_WINDOW_SIZE - spool->used)
-		spill(spool);
-	if (spool->failed)
-		return 0;
-	memcpy(spool->window + spool->used, data, size);
-	spool->used += size;
+	for (size_t done = 0, part; done < size && !spool->failed; done += part) {
+		part = min_u64(size - done, SPOOL_WINDOW_SIZE - spool->used);
+		memcpy(spool->window + spool->used, (const uint8_t *)data + done, part);
+		spool->used += part;
+		if (spool->used == SPOOL_WINDOW_SIZE)
+			spill(spool);
+	}
 	return spool->spilled + spool->used - size;
 }
 

@@ -18,7 +18,7 @@ struct spool {
 void spool_free(struct spool *spool);
 int spool_check(struct error *err, const struct spool *spool);
 
-/* Returns the offset of the bytes, which must fit in the window. */
+/* Returns the offset of the bytes. */
 uint64_t spool_append(struct spool *spool, const void *data, size_t size);
 void spool_overwrite(struct spool *spool, uint64_t offset, const void *data, size_t size);
 /* Gives zeros after a failure. */

@@ -24,7 +24,7 @@ def kinds(text):
     ("repeat", "handle;send_reply;retry", "compute", r"500 +2 .* retry  <- 250 times as many calls"),
     ("sleep", "handle;write_log;usleep", "system call", r"\[syscall\] clock_nanosleep"),
     ("mutex", "handle;update_statistics;pthread_mutex_lock", "lock wait", r"\[syscall\] futex"),
-    ("signal", "handle;notify;raise;.*;on_signal", "interrupt", r"on_signal \(signal handler\)  <- only in the slow"),
+    ("signal", "handle;validate;on_signal", "interrupt", r"on_signal \(signal handler\)  <- only in the slow"),
 ])
 def test_planted_spike(kind, cause, time_kind, remark):
     stream = symbolized(spikes(kind))
@@ -48,7 +48,7 @@ def test_first_branch_that_left_the_usual_path():
 
 def test_branch_of_a_loop_that_ran_longer():
     text = explain(symbolized(spikes("repeat"), ["--branches"]), "handle")
-    assert re.search(r"usual path:\n  (send_reply|handle)\+0x", text)
+    assert re.search(r"usual path:\n  send_reply\+0x.*\n  499 times in the slow call, and at most 1 in", text)
 
 
 def test_spike_longer_than_the_ring():

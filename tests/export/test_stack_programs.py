@@ -119,7 +119,8 @@ def check_foreign(program, pattern, **options):
         match = re.fullmatch(pattern, name)
         return match and match[1]
 
-    probes = sorted((row for row in found if own_name(row["name"]) == "probe"), key=lambda row: row["start_ns"])
+    probes = [row for row in found if own_name(row["name"]) == "probe" and "resumed" not in row["flags"]]
+    probes.sort(key=lambda row: row["start_ns"])
     assert [stack.replace(";*", "") for stack in probed(probes, own_name)] == list(map(spelled_out, stacks))
     assert len({row["path"] for row in probes}) == len(set(stacks))
 
@@ -127,8 +128,7 @@ def check_foreign(program, pattern, **options):
 @pytest.mark.parametrize("level", ["0", "2"])
 def test_rust_panics(level):
     need("rustc")
-    run("rustc", "-C", f"opt-level={level}", "-o", "panics", STACKS / "panics.rs",
-        env={**os.environ, "RUSTC_BOOTSTRAP": "1"})
+    run("rustc", "-C", f"opt-level={level}", "-o", "panics", STACKS / "panics.rs")
     check_foreign("./panics", "(probe|dive|guarded|catches)")
 
 
@@ -136,8 +136,7 @@ def test_rust_panics(level):
 def test_goroutines(flags):
     need("go")
     run("go", "build", *flags, "-o", "goroutines", shutil.copy(STACKS / "goroutines.go", "."))
-    check_foreign("./goroutines", r"main\.([a-z]+)",
-                  env={**os.environ, "GOMAXPROCS": "1", "GODEBUG": "asyncpreemptoff=1"})
+    check_foreign("./goroutines", r"main\.([a-z]+)", env={**os.environ, "GOMAXPROCS": "2"})
 
 
 @pytest.mark.parametrize("flags", [[], ["-g"]], ids=["plain", "debug"])
@@ -166,7 +165,7 @@ def test_backtrace_is_a_witness():
     assert len(ours) > 500 and len(set(map(tuple, ours))) > 200
 
 
-@pytest.mark.parametrize("size", ["4K", "16K"])
+@pytest.mark.parametrize("size", ["16K", "64K"])
 def test_snapshot_that_begins_deep_shows_the_tail_of_the_whole_trace(size):
     program = build_program("stacks/witness.c", "-O2", "-Wl,--no-as-needed", "-l:libsqlite3.so.0")
     own = ("--hide", "[syscall]", "--hide", "[off-cpu]", "--hide", "[interrupt]")

@@ -232,6 +232,16 @@ def test_fibers_resumed_out_of_order(known_switch):
         "main;main_work", *(f"{fiber};{fiber}_loop;{fiber}_work" for fiber in ["a", "b", "c", "c2"])}
 
 
+def test_fiber_moves_to_a_thread_whose_events_come_first():
+    stream = Stream(functions={"switch": SWITCHES_STACKS})
+    late, early = stream.thread(1, time=5000).start("idle"), stream.thread(2).start("idle")
+    early.call("switch").event(RETURN, ("switch", 9), ("fiber", 0)).call("outer", "wait", "switch")
+    late.call("switch").event(RETURN, ("switch", 9), early.returns[-1]).leaf("work")
+    early.event(RETURN, ("switch", 9), early.returns[0])
+    stream.batches.sort(key=lambda batch: batch[0])
+    assert [row["path"] for row in stream.calls() if row["name"] == "work"] == ["fiber;outer;wait;work"]
+
+
 def test_interrupts_and_signals_anywhere_leave_the_paths_alone():
     chance = random.Random(1)
     stream, thread = started()

@@ -11,6 +11,10 @@
 
 #define SLOW_REQUEST 40
 
+struct request {
+	int number, stale_entries, attempts, logs, log_delay, traps;
+};
+
 static volatile unsigned sink;
 static const char *kind;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -34,10 +38,10 @@ OPAQUE static void rebuild_index(unsigned rounds)
 		mix(10);
 }
 
-OPAQUE static void lookup(int stale, unsigned rounds)
+OPAQUE static void lookup(int stale_entries)
 {
-	if (stale) /* the branch that is looked for */
-		rebuild_index(rounds);
+	if (stale_entries) /* the branch that is looked for */
+		rebuild_index(stale_entries);
 	mix(50);
 }
 
@@ -52,9 +56,9 @@ OPAQUE static void send_reply(int attempts)
 		retry();
 }
 
-OPAQUE static void write_log(int slow)
+OPAQUE static void write_log(int delay)
 {
-	usleep(slow ? 200000 : 0);
+	usleep(delay);
 }
 
 OPAQUE static void update_statistics(void)
@@ -66,12 +70,26 @@ OPAQUE static void update_statistics(void)
 
 OPAQUE static void on_signal(int number)
 {
-	mix(5000 * number);
+	mix(1000000 * number);
 }
 
-OPAQUE static void notify(int slow)
+OPAQUE static void validate(int traps)
 {
-	raise(slow ? SIGUSR1 : SIGURG);
+	if (traps)
+		__asm__ volatile("int3");
+}
+
+/* The kinds that only compute make no system call, so that a busy machine changes nothing. */
+OPAQUE static void handle(const struct request *request)
+{
+	parse(request->number);
+	validate(request->traps);
+	lookup(request->stale_entries);
+	send_reply(request->attempts);
+	update_statistics();
+	if (request->logs)
+		write_log(request->log_delay);
+	sink++;
 }
 
 static int is_kind(const char *name)
@@ -79,20 +97,22 @@ static int is_kind(const char *name)
 	return strcmp(kind, name) == 0;
 }
 
-/* The kinds that only compute make no system call, so that a busy machine changes nothing. */
-OPAQUE static void handle(int request)
+static struct request make_request(int number)
 {
-	int slow = request == SLOW_REQUEST;
+	struct request request = { number, .attempts = 2,
+				   .logs = is_kind("sleep") && number % 4 == 0 };
 
-	parse(request);
-	lookup(slow && (is_kind("rare") || is_kind("long")), is_kind("long") ? 300000 : 1000);
-	send_reply(slow && is_kind("repeat") ? 500 : 2);
-	update_statistics();
-	if (is_kind("sleep") && request % 4 == 0)
-		write_log(slow);
-	if (is_kind("signal"))
-		notify(slow);
-	sink++;
+	if (number != SLOW_REQUEST)
+		return request;
+	request.stale_entries = is_kind("rare") ? 1000 : is_kind("long") ? 300000 : 0;
+	request.attempts = is_kind("repeat") ? 500 : 2;
+	request.log_delay = 300000;
+	request.traps = is_kind("signal");
+	if (is_kind("mutex")) {
+		sem_post(&may_lock);
+		sem_wait(&has_locked);
+	}
+	return request;
 }
 
 static void *hold_mutex(void *unused)
@@ -100,7 +120,7 @@ static void *hold_mutex(void *unused)
 	sem_wait(&may_lock);
 	pthread_mutex_lock(&mutex);
 	sem_post(&has_locked);
-	usleep(300000);
+	usleep(500000);
 	pthread_mutex_unlock(&mutex);
 	return unused;
 }
@@ -110,15 +130,13 @@ int main(int argc, char **argv)
 	pthread_t holder;
 
 	kind = argv[argc - 1];
-	signal(SIGUSR1, on_signal);
+	signal(SIGTRAP, on_signal);
 	if (is_kind("mutex"))
 		pthread_create(&holder, NULL, hold_mutex, NULL);
-	for (int request = 0; request < 60; request++) {
-		if (request == SLOW_REQUEST && is_kind("mutex")) {
-			sem_post(&may_lock);
-			sem_wait(&has_locked);
-		}
-		handle(request);
+	for (int number = 0; number < 60; number++) {
+		struct request request = make_request(number);
+
+		handle(&request);
 	}
 	return 0;
 }

@@ -1,0 +1,103 @@
+#include "pt-export/stacks/merger.h"
+
+/* The batch's payload follows. */
+struct queued_batch {
+	struct extent_link next;
+	uint64_t damage_count;
+};
+
+void merger_free(struct merger *merger)
+{
+	ARRAY_EACH(queue, &merger->queues)
+		buffer_free(&queue->bytes);
+	array_free(&merger->queues);
+	array_free(&merger->waiting);
+	spool_free(&merger->spool);
+}
+
+bool merger_is_needed(struct merger *merger, const struct catalog *catalog)
+{
+	while (!merger->needed && merger->functions_seen < catalog->functions.count)
+		merger->needed = catalog->functions.items[merger->functions_seen++].flags &
+				 FUNCTION_SWITCHES_STACKS;
+	return merger->needed;
+}
+
+int merger_add(struct error *err, struct merger *merger, const struct batch_progress *progress,
+	       struct span payload)
+{
+	struct queued_batch header = { .damage_count = progress->damage_count };
+	struct extent_link link = { spool_append(&merger->spool, &header, sizeof(header)),
+				    payload.size };
+	size_t thread = progress->batch.header.thread;
+
+	spool_append(&merger->spool, payload.data, payload.size);
+	if (ARRAY_EXTEND(err, &merger->queues, thread + 1) < 0)
+		return -1;
+
+	struct batch_queue *queue = &merger->queues.items[thread];
+
+	if (queue->next.size)
+		spool_overwrite(&merger->spool, queue->last_offset, &link, sizeof(link));
+	else
+		queue->next = link;
+	queue->last_offset = link.offset;
+	return spool_check(err, &merger->spool);
+}
+
+static int load_batch(struct error *err, struct merger *merger, struct batch_queue *queue)
+{
+	struct extent_link link = queue->next;
+	uint8_t *payload = buffer_reserve(&queue->bytes, link.size);
+	struct queued_batch header;
+
+	if (!payload)
+		return error_memory(err);
+	spool_read(&merger->spool, link.offset, &header, sizeof(header));
+	spool_read(&merger->spool, link.offset + sizeof(header), payload, link.size);
+	queue->next = header.next;
+	queue->progress = (struct batch_progress){ .damage_count = header.damage_count };
+	batch_parse((struct span){ payload, link.size }, &queue->progress.batch);
+	return spool_check(err, &merger->spool);
+}
+
+/* Follows a thread up to its first switch after `horizon`, where it waits. */
+static int advance(struct merger *merger, struct rebuild *rebuild, struct batch_queue *queue,
+		   uint64_t horizon)
+{
+	int waits;
+
+	while (!(waits = batch_follow(rebuild, &queue->progress, horizon)) && queue->next.size)
+		if (load_batch(rebuild->err, merger, queue) < 0)
+			return -1;
+	if (!waits)
+		buffer_free(&queue->bytes);
+	return waits <= 0 ? waits : ARRAY_PUSH(rebuild->err, &merger->waiting, queue);
+}
+
+static struct batch_queue **earliest(const struct merger *merger)
+{
+	struct batch_queue **found = merger->waiting.items;
+
+	ARRAY_EACH(queue, &merger->waiting)
+		if ((*queue)->progress.switch_time < (*found)->progress.switch_time)
+			found = queue;
+	return found;
+}
+
+int merger_follow(struct merger *merger, struct rebuild *rebuild)
+{
+	ARRAY_EACH(queue, &merger->queues)
+		if (advance(merger, rebuild, queue, 0) < 0)
+			return -1;
+	while (merger->waiting.count) {
+		struct batch_queue **slot = earliest(merger), *queue = *slot;
+
+		*slot = merger->waiting.items[--merger->waiting.count];
+		if (advance(merger, rebuild, queue,
+			    merger->waiting.count ? (*earliest(merger))->progress.switch_time
+						  : UINT64_MAX) < 0)
+			return -1;
+	}
+	return 0;
+}

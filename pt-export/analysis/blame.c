@@ -38,24 +38,19 @@ static void assign_blame(struct comparison *comparison)
 	}
 }
 
-static bool leads_to_cause(const struct comparison *comparison, uint32_t path)
-{
-	uint32_t at = comparison->cause;
-
-	while (at > path)
-		at = comparison->paths.by_id.items[at].parent;
-	return at == path;
-}
-
 /* An outcome that no typical call had beats one that was only more frequent. Of the first sort the
- * earliest counts, and of the second the one with the largest surplus. */
-static bool is_better_branch(const struct path_facts *branch, const struct path_facts *best)
+ * earliest counts, and of the second the outermost: a longer loop repeats all that is inside it. */
+static bool is_better_branch(const struct comparison *comparison, uint32_t id, uint32_t best_id)
 {
-	if (!branch->typical.calls || !best->typical.calls)
-		return !branch->typical.calls &&
-		       (best->typical.calls || branch->first_seen < best->first_seen);
-	return branch->slow.calls - branch->most_typical_calls >
-	       best->slow.calls - best->most_typical_calls;
+	const struct path_facts *branch = &comparison->facts.items[id];
+	const struct path_facts *best = &comparison->facts.items[best_id];
+	const struct path *paths = comparison->paths.by_id.items;
+
+	if (!branch->typical.calls != !best->typical.calls)
+		return !branch->typical.calls;
+	if (branch->typical.calls && paths[id].parent != paths[best_id].parent)
+		return paths[id].parent < paths[best_id].parent;
+	return branch->first_seen < best->first_seen;
 }
 
 static void find_first_branch(struct comparison *comparison)
@@ -65,10 +60,12 @@ static void find_first_branch(struct comparison *comparison)
 	for (size_t id = 1; id < comparison->facts.count; id++) {
 		uint32_t parent = comparison->paths.by_id.items[id].parent;
 
-		if (facts[id].is_branch && facts[id].slow.calls > facts[id].most_typical_calls &&
-		    facts[parent].typical.calls && leads_to_cause(comparison, parent) &&
+		if (facts[id].is_branch &&
+		    facts[id].slow.calls > 2 * facts[id].most_typical_calls &&
+		    facts[parent].typical.calls &&
+		    paths_lead_through(&comparison->paths, comparison->cause, parent) &&
 		    (!comparison->first_branch ||
-		     is_better_branch(&facts[id], &facts[comparison->first_branch])))
+		     is_better_branch(comparison, id, comparison->first_branch)))
 			comparison->first_branch = id;
 	}
 }

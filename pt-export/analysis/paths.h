@@ -25,6 +25,14 @@ static inline int paths_child(struct error *err, struct paths *paths, uint32_t p
 	return *ret ? 0 : paths_add(err, paths, parent, name, ret);
 }
 
+/* True for the path itself too. */
+static inline bool paths_lead_through(const struct paths *paths, uint32_t path, uint32_t outer)
+{
+	while (path > outer)
+		path = paths->by_id.items[path].parent;
+	return path == outer;
+}
+
 typedef ARRAY(uint32_t) path_chain;
 
 /* The paths that lead to one, itself first and the outermost last. */

@@ -216,13 +216,6 @@ static bool is_left_out(size_t depth, size_t length)
 	return depth >= LONGEST_PATH / 2 && length - depth > LONGEST_PATH / 2;
 }
 
-static bool lies_below(const struct paths *paths, uint32_t path, uint32_t ancestor)
-{
-	while (path > ancestor)
-		path = paths->by_id.items[path].parent;
-	return path == ancestor;
-}
-
 /* The largest blamed path that is not shown yet, below the innermost line that has one. */
 static uint32_t next_blamed(const struct explanation *explanation, uint32_t last)
 {
@@ -231,7 +224,7 @@ static uint32_t next_blamed(const struct explanation *explanation, uint32_t last
 	for (; last; last = paths->by_id.items[last].parent)
 		ARRAY_EACH(ranked, &explanation->ranked)
 			if (!explanation->shown.items[ranked->id] &&
-			    lies_below(paths, ranked->id, last))
+			    paths_lead_through(paths, ranked->id, last))
 				return ranked->id;
 	return 0;
 }

@@ -23,7 +23,7 @@ static struct parked_stack *take_parked(struct rebuild *rebuild, size_t index)
 
 static void add_parked(struct rebuild *rebuild, struct parked_stack *parked, bool as_oldest)
 {
-	if (ARRAY_PUSH(rebuild->err, &rebuild->parked, parked) < 0) {
+	if (!parked || ARRAY_PUSH(rebuild->err, &rebuild->parked, parked) < 0) {
 		rebuild->failed = true;
 		free(parked);
 		return;
@@ -47,22 +47,25 @@ void fibers_free(struct rebuild *rebuild)
 	array_free(&rebuild->parked);
 }
 
-static void keep_copy(struct rebuild *rebuild)
+/* A stack that is made of two runs of frames; NULL after a failure. */
+static struct parked_stack *join_runs(struct rebuild *rebuild, const struct frame *outer,
+				      size_t outer_count, const struct frame *inner,
+				      size_t inner_count)
 {
-	const struct stack *stack = rebuild->stack;
-	size_t size = stack->frames.count * sizeof(struct frame);
-	struct parked_stack *parked = malloc(sizeof(*parked) + size);
+	size_t count = outer_count + inner_count;
+	struct parked_stack *parked = malloc(sizeof(*parked) + count * sizeof(*outer));
 
 	if (!parked) {
 		error_memory(rebuild->err);
 		rebuild->failed = true;
-		return;
+		return NULL;
 	}
-	*parked = (struct parked_stack){ .pid = stack->pid, .count = stack->frames.count };
-	memcpy(parked->frames, stack->frames.items, size);
-	ARRAY_EACH(frame, &stack->frames)
-		parked->return_filter |= filter_bit(frame->return_address);
-	add_parked(rebuild, parked, false);
+	*parked = (struct parked_stack){ .pid = rebuild->stack->pid, .count = count };
+	for (size_t i = 0; i < count; i++) {
+		parked->frames[i] = i < outer_count ? outer[i] : inner[i - outer_count];
+		parked->return_filter |= filter_bit(parked->frames[i].return_address);
+	}
+	return parked;
 }
 
 /* Leaves the stack empty, with a new anchor. */
@@ -75,7 +78,9 @@ static void park(struct rebuild *rebuild)
 	bool finished = stack->frames.items[0].flags & FRAME_NEVER_RESUMED;
 
 	if (!finished)
-		keep_copy(rebuild);
+		add_parked(rebuild,
+			   join_runs(rebuild, stack->frames.items, stack->frames.count, NULL, 0),
+			   false);
 	/* The function that makes the switch is over. */
 	frames_pop_to(rebuild, chain_root(stack->frames.items, stack->frames.count - 1), 0);
 	frames_end(rebuild, finished ? CALL_UNWOUND : CALL_PARKED);
@@ -90,7 +95,7 @@ static void take_up(struct rebuild *rebuild, struct parked_stack *parked, size_t
 	stack->frames.count = 0;
 	stack->guess = parked;
 	stack->guess_resumed_at = count;
-	if (!frames_reserve(rebuild, count)) {
+	if (!parked || !frames_reserve(rebuild, count)) {
 		frames_push_base(rebuild);
 		return;
 	}
@@ -180,58 +185,74 @@ void fibers_switch(struct rebuild *rebuild, uint32_t edge_id)
 		fibers_start(rebuild, target);
 }
 
-/* Where `parked` has a frame that returns to the target, below the same calls that the guess
- * has been through since it resumed; or NO_FRAME. */
-static size_t find_better_frame(const struct stack *stack, size_t root,
-				const struct parked_stack *parked, uint64_t target)
+/* Whether the calls above a parked frame are those that the guess has returned through. */
+static bool resumes_alike(const struct stack *stack, size_t root, const struct parked_stack *parked,
+			  size_t at)
 {
-	size_t passed = stack->guess_resumed_at - root;
+	for (; root < stack->guess_resumed_at; root++, at++)
+		if (at + 1 == parked->count || root + 1 == stack->guess->count ||
+		    parked->frames[at + 1].return_address !=
+			    stack->guess->frames[root + 1].return_address)
+			return false;
+	return true;
+}
 
-	if (parked->pid != stack->pid || !(parked->return_filter & filter_bit(target)))
-		return NO_FRAME;
-	for (size_t at = find_return(parked->frames, 0, parked->count, target); at != NO_FRAME;
-	     at = find_return(parked->frames, 0, at, target)) {
-		size_t same = 0;
+/* Takes the oldest stack that has the frame at `root` with another return address, and sets `at`
+ * to that frame. */
+static struct parked_stack *take_better(struct rebuild *rebuild, size_t root, uint64_t target,
+					bool must_resume_alike, size_t *at)
+{
+	const struct stack *stack = rebuild->stack;
 
-		while (same < passed && at + same + 1 < parked->count &&
-		       root + same + 1 < stack->guess->count &&
-		       parked->frames[at + same + 1].return_address ==
-			       stack->guess->frames[root + same + 1].return_address)
-			same++;
-		if (same == passed)
-			return at;
+	for (size_t i = 0; i < rebuild->parked.count; i++) {
+		const struct parked_stack *parked = rebuild->parked.items[i];
+
+		if (parked->pid != stack->pid || !(parked->return_filter & filter_bit(target)))
+			continue;
+		*at = parked->count;
+		while ((*at = find_return(parked->frames, 0, *at, target)) != NO_FRAME)
+			if (must_resume_alike ? resumes_alike(stack, root, parked, *at)
+					      : parked->frames[*at].function ==
+							stack->frames.items[root].function)
+				return take_parked(rebuild, i);
 	}
-	return NO_FRAME;
+	return NULL;
 }
 
 bool fibers_correct_guess(struct rebuild *rebuild, struct spot target)
 {
 	struct stack *stack = rebuild->stack;
-	size_t root = chain_root(stack->frames.items, stack->frames.count - 1);
-	struct parked_stack *wrong = stack->guess, *better = NULL;
-	size_t count = NO_FRAME;
+	size_t root = chain_root(stack->frames.items, stack->frames.count - 1), at = 0;
 
-	if (!wrong || root >= stack->guess_resumed_at ||
+	if (!stack->guess || root >= stack->guess_resumed_at ||
 	    !(stack->frames.items[root].flags & FRAME_UNANNOUNCED))
 		return false;
-	for (size_t i = 0; !better && i < rebuild->parked.count; i++) {
-		count = find_better_frame(stack, root, rebuild->parked.items[i], target.address);
-		if (count != NO_FRAME)
-			better = take_parked(rebuild, i);
-	}
 
+	/* If none resumes alike, two stacks were confused at an earlier switch. */
+	AUTO(free_memory)
+	struct parked_stack *better =
+		take_better(rebuild, root, target.address, true, &at)
+			?: take_better(rebuild, root, target.address, false, &at);
+	AUTO(free_memory) struct parked_stack *wrong = TAKE(stack->guess);
 	size_t passed = stack->guess_resumed_at - root;
 
 	frames_pop_to(rebuild, root, 0);
 	stack->frames.count = stack->kernel_entry = stack->transaction.count = 0;
-	stack->guess = NULL;
-	add_parked(rebuild, wrong, true);
-	if (better) {
-		take_up(rebuild, better, count);
-		stack->guess_resumed_at = count + passed;
-	} else {
+	if (!better) {
+		add_parked(rebuild, TAKE(wrong), true);
 		frames_push_base(rebuild);
 		frames_bind_base(rebuild, target, CALL_INFERRED);
+		return true;
 	}
+	/* The two exchange what lies above the frame that tells them apart. */
+	struct parked_stack *resumed = join_runs(rebuild, better->frames, at + 1,
+						 wrong->frames + root + 1, wrong->count - root - 1);
+
+	add_parked(rebuild,
+		   join_runs(rebuild, wrong->frames, root + 1, better->frames + at + 1,
+			     better->count - at - 1),
+		   true);
+	take_up(rebuild, resumed, at);
+	stack->guess_resumed_at = at + passed;
 	return true;
 }

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from itertools import dropwhile
 from pathlib import Path
 
 import pytest
@@ -122,7 +123,8 @@ def check_foreign(program, pattern, **options):
     probes = [row for row in found if own_name(row["name"]) == "probe" and "resumed" not in row["flags"]]
     probes.sort(key=lambda row: row["start_ns"])
     assert [stack.replace(";*", "") for stack in probed(probes, own_name)] == list(map(spelled_out, stacks))
-    assert len({row["path"] for row in probes}) == len(set(stacks))
+    paths = {tuple(dropwhile(lambda name: not own_name(name), row["path"].split(";"))) for row in probes}
+    assert len(paths) == len(set(stacks))
 
 
 @pytest.mark.parametrize("level", ["0", "2"])
@@ -136,7 +138,7 @@ def test_rust_panics(level):
 def test_goroutines(flags):
     need("go")
     run("go", "build", *flags, "-o", "goroutines", shutil.copy(STACKS / "goroutines.go", "."))
-    check_foreign("./goroutines", r"main\.([a-z]+)", env={**os.environ, "GOMAXPROCS": "2"})
+    check_foreign("./goroutines", r"main\.([a-z]+)", env={**os.environ, "GOMAXPROCS": "1"})
 
 
 @pytest.mark.parametrize("flags", [[], ["-g"]], ids=["plain", "debug"])

@@ -4,9 +4,13 @@ package main
 
 import "os"
 
+// Printed at the end: a system call could move the goroutines to another thread, and the software
+// engine's clocks do not order what different threads do.
+var stacks = make([]byte, 0, 1024)
+
 //go:noinline
 func probe(stack string) {
-	os.Stdout.WriteString(stack + "\n")
+	stacks = append(append(stacks, stack...), '\n')
 }
 
 //go:noinline
@@ -65,4 +69,5 @@ func main() {
 	}
 	grows(200)
 	probe("main")
+	os.Stdout.Write(stacks)
 }

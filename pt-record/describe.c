@@ -16,7 +16,7 @@ static void append_quoted(struct buffer *line, const char *word)
 	}
 	buffer_printf(line, "'");
 	for (; *word; word++)
-		buffer_append(line, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+		buffer_append(line, *word == '\'' ? "'\"'\"'" : word, *word == '\'' ? 5 : 1);
 	buffer_printf(line, "'");
 }
 

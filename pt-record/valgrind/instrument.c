@@ -153,7 +153,7 @@ static void finish_instruction(struct translation *translation, IRExpr *target)
 		CALL(translation, trace_conditional, from, constant(!eqIRAtom(target, next)));
 		break;
 	case DIRECT_CALL:
-		CALL(translation, trace_direct_call, next);
+		CALL(translation, trace_direct_call, from, next);
 		break;
 	case INDIRECT_CALL:
 		CALL(translation, trace_indirect_call, from, target, next);

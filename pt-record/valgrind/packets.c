@@ -22,6 +22,13 @@ struct encoder encoder;
 static UChar buffer[MESSAGE_PAYLOAD_LIMIT];
 static UChar *position = buffer;
 
+/* The last call or indirect jump, while it can still be taken back. */
+static struct {
+	ULong clock;
+	Addr from;
+	UChar *tip; /* NULL for a direct call */
+} last_branch;
+
 static inline void put(ULong value, UInt size)
 {
 	__builtin_memcpy(position, &value, sizeof(value));
@@ -44,6 +51,7 @@ void trace_send(void)
 	if (position > buffer)
 		channel_send(&message, buffer, position - buffer);
 	position = buffer;
+	last_branch.clock = 0;
 }
 
 static inline void put_cycles_until(ULong time)
@@ -114,7 +122,7 @@ static void put_64_bit_mode(void)
 	put(0x0199, 2);
 }
 
-void trace_synchronize(Addr ip)
+static void synchronize(Addr ip)
 {
 	if (encoder.started)
 		put_time();
@@ -136,7 +144,25 @@ void trace_synchronize(Addr ip)
 static inline void synchronize_if_due(Addr ip)
 {
 	if (UNLIKELY(encoder.bytes_until_psb <= 0))
-		trace_synchronize(ip);
+		synchronize(ip);
+}
+
+/* New code is noticed only once a branch has led to it. The branch is written again after the PSB+,
+ * so that it too is decoded with the new code and its name. */
+void trace_synchronize(Addr ip, ULong earliest_time)
+{
+	Bool has_just_branched = encoder.enabled && last_branch.clock == encoder.clock;
+	Bool repeats_tip = has_just_branched && last_branch.tip;
+	Addr from = has_just_branched ? last_branch.from : ip;
+
+	if (repeats_tip)
+		position = last_branch.tip;
+	last_branch.clock = 0;
+	if (encoder.clock < earliest_time)
+		encoder.clock = earliest_time;
+	synchronize(from);
+	if (repeats_tip)
+		put_ip(PACKET_TIP, ip);
 }
 
 static inline void put_bit(ULong taken)
@@ -164,9 +190,10 @@ void trace_conditional(ULong instructions, Addr from, ULong taken)
 	put_bit(taken);
 }
 
-void trace_direct_call(ULong instructions, Addr return_address)
+void trace_direct_call(ULong instructions, Addr from, Addr return_address)
 {
 	encoder.clock += instructions;
+	last_branch = (typeof(last_branch)){ encoder.clock, from, NULL };
 	push_return(return_address);
 }
 
@@ -175,6 +202,7 @@ void trace_indirect_jump(ULong instructions, Addr from, Addr to)
 	encoder.clock += instructions;
 	synchronize_if_due(from);
 	put_time();
+	last_branch = (typeof(last_branch)){ encoder.clock, from, position };
 	put_ip(PACKET_TIP, to);
 }
 
@@ -207,6 +235,7 @@ void trace_enter_kernel(void)
 		return;
 	put_time();
 	put(PACKET_TIP_PGD, 1);
+	last_branch.clock = 0;
 	encoder.enabled = False;
 }
 

@@ -248,8 +248,7 @@ static void before_running(ThreadId id, ULong blocks)
 		count_time_in_kernel();
 	if (UNLIKELY(current->stamp_seen != last_stamp)) {
 		current->stamp_seen = last_stamp;
-		encoder.clock = later(encoder.clock, last_stamp + STAMP_MARGIN_TICKS);
-		trace_synchronize(VG_(get_IP)(id));
+		trace_synchronize(VG_(get_IP)(id), last_stamp + STAMP_MARGIN_TICKS);
 	}
 	trace_resume(VG_(get_IP)(id));
 }

@@ -57,7 +57,7 @@ extern struct encoder encoder;
 
 /* Generated code calls these, with the instructions that have run since the last call. */
 void trace_conditional(ULong instructions, Addr from, ULong taken);
-void trace_direct_call(ULong instructions, Addr return_address);
+void trace_direct_call(ULong instructions, Addr from, Addr return_address);
 void trace_indirect_call(ULong instructions, Addr from, Addr to, Addr return_address);
 void trace_indirect_jump(ULong instructions, Addr from, Addr to);
 void trace_return(ULong instructions, Addr from, Addr to);
@@ -67,7 +67,7 @@ void trace_enter_kernel(void);
 void trace_interrupt(Addr ip);
 void trace_resume(Addr ip);
 /* Writes a PSB+, which gives the decoder the exact time. */
-void trace_synchronize(Addr ip);
+void trace_synchronize(Addr ip, ULong earliest_time);
 /* Ends an unfinished TNT, so that the next branch gets a time of its own. */
 void trace_end_packet(void);
 void trace_send(void);

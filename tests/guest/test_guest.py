@@ -1,0 +1,352 @@
+"""The real pt-record on a real kernel, with a stand-in PT device. scenarios.sh does the recording."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pytest
+from guest.machine import HERE, boot
+from harness import (BUILD, build_program, corpus, decode, export, need, record, run, symbolized,
+                     test_tool)
+from recordings import details, hits, info, items, plugin, script, snapshot_numbers
+
+pytestmark = [pytest.mark.guest, pytest.mark.timeout(1800)]
+
+REAL_TRACE = "841a2b04"
+AFTER_LOSS = 2
+
+
+def untimed(trace, path):
+    path.write_bytes(run(test_tool("pt-record/untime"), input=trace).stdout)
+    return path
+
+
+def replay_files(work):
+    """Traces for the device to deliver: one from the software engine, and one from a real CPU."""
+    program = build_program("../demo/server.c", "-O2", "-static")
+    recording = record(program, "20", output=work / "reference.ptrec")
+    trace = b"".join(piece["bytes"] for piece in items(recording, "trace"))
+    files = {"replay/software": program, "replay/software.pt": untimed(trace, work / "software.pt")}
+    hello = Path(os.environ.get("PT_IMAGES", "/nonexistent"), REAL_TRACE, "hello")
+    if hello.exists():
+        trace = corpus(f"dynamorio/{REAL_TRACE}.pt").read_bytes()
+        files |= {"replay/real": hello, "replay/real.pt": untimed(trace, work / "real.pt")}
+    return files
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    need("strace")
+    work = tmp_path_factory.mktemp("guest")
+    return boot(work, {
+        "scenarios.sh": HERE / "scenarios.sh",
+        "bin/pt-record": BUILD / "bin/pt-record",
+        "bin/items": test_tool("pt-record/items"),
+        "bin/strace": run("which", "strace").stdout.decode().strip(),
+        "bin/script": script(),
+        "bin/replay": build_program("record/replay.c", "-O2", "-D_GNU_SOURCE", "-fPIE", "-pie"),
+        "lib/plugin.so": plugin(),
+        **replay_files(work),
+    })
+
+
+def text(out, name, file="messages"):
+    return (out / name / file).read_text()
+
+
+def finished(out, name, status=0):
+    """The scenario's recording, which must be whole."""
+    assert int(text(out, name, "status")) == status, text(out, name)
+    run("pt-record", "verify", out / name / "trace.ptrec")
+    return out / name / "trace.ptrec"
+
+
+def refused(out, name, status):
+    assert int(text(out, name, "status")) == status
+    assert not (out / name / "ran").exists() and not (out / name / "trace.ptrec").exists()
+    return text(out, name)
+
+
+def blocks(recording, *options):
+    """The numbers of the decoded blocks by thread. Each must be given to the thread that wrote it."""
+    numbers = defaultdict(list)
+    for event in decode(*options, recording):
+        if event["kind"] == "ptwrite":
+            writer, number = divmod(int(details(event)["value"], 0), 1 << 32)
+            assert int(event["tid"]) == writer
+            numbers[writer].append(number)
+    return list(numbers.values())
+
+
+def counting(*counts):
+    return sorted(list(range(count)) for count in counts)
+
+
+def is_unbroken(numbers):
+    return numbers == list(range(numbers[0], numbers[-1] + 1))
+
+
+def summary(recording, *keys):
+    return [tuple(hit.get(key) for key in ("cause", *keys)) for hit in hits(recording)]
+
+
+def test_the_kernel_had_no_complaint(out):
+    assert not re.search(r"BUG|Oops|WARNING", (out / "dmesg").read_text())
+
+
+def test_a_full_trace_has_every_block_of_every_thread_and_child(out):
+    recording = finished(out, "full", status=7)
+    assert sorted(blocks(recording)) == counting(2100, 500, 500, 500, 500, 300)
+    assert info(recording)["mode"] == ["full execution, by CPU"]
+    assert summary(recording) == [("exit",)]
+
+
+def test_per_thread_rings_leave_out_later_threads(out):
+    assert blocks(finished(out, "full-per-thread")) == counting(2000)
+
+
+def test_a_full_trace_goes_round_a_small_ring(out):
+    assert blocks(finished(out, "full-small-ring")) == counting(2700)
+
+
+@pytest.mark.parametrize("name", ["full", "full-small-ring", "churn", "attach", "attach-churn"])
+def test_no_trace_comes_after_a_round_that_covers_it(out, name):
+    recording = out / name / "trace.ptrec"
+    times = {int(details(event)["value"], 0): int(event["time_ns"])
+             for event in decode(recording) if event["kind"] == "ptwrite"}
+    promised, checked = 0, 0
+    for item in items(recording, "round", "trace"):
+        promised = item.get("time", promised)
+        for payload in re.findall(rb"\x02\x23\x02\x32(.{8})", item["bytes"], re.DOTALL):
+            assert times.get(int.from_bytes(payload, "little"), promised) >= promised
+            checked += promised > 0
+    assert checked
+
+
+def test_thread_churn_loses_nothing(out):
+    assert blocks(finished(out, "churn")) == counting(*[20] * 240)
+
+
+def test_a_thread_is_followed_between_cpus(out):
+    recording = finished(out, "two-cpus")
+    assert blocks(recording) == counting(300)
+    assert len({piece["stream"] for piece in items(recording, "trace")}) == 2
+
+
+def test_a_wrapped_ring_keeps_the_newest_blocks(out):
+    assert blocks(finished(out, "wrap")) == [list(range(5000 - 32768 // 40, 5000))]
+
+
+def test_overlapping_snapshots_repeat_nothing(out):
+    recording = finished(out, "overlap")
+    assert summary(recording) == [("request",), ("exit",)]
+    assert blocks(recording) == counting(1000)
+    assert len(items(recording, "pause")) == 1
+
+
+def test_a_full_ring_is_reported_and_tracing_resumes(out):
+    recording = finished(out, "full-ring")
+    (numbers,) = blocks(recording)
+    kept = 16384 // 40
+    assert numbers == [*range(kept), *range(3000, 3100)]
+    assert [piece["flags"] for piece in items(recording, "trace")].count(AFTER_LOSS) == 1
+    assert [event["kind"] for event in decode(recording)].count("gap") == 1
+    assert "trace was lost" in text(out, "full-ring")
+
+
+def test_a_crash_keeps_its_history_and_signal(out):
+    recording = finished(out, "crash", status=139)
+    assert blocks(recording) == counting(100)
+    assert summary(recording, "signal") == [("crash", 11)]
+
+
+def test_the_first_hit_ends_the_recording_but_not_the_command(out):
+    recording = finished(out, "trigger", status=3)
+    assert summary(recording, "arg0", "arg1") == [("hit", 41, 42)]
+    assert blocks(recording)[0][:100] == list(range(100))
+
+
+@pytest.mark.parametrize("name, argument", [
+    ("exec", 3), ("trigger-plugin", 7), ("trigger-indicator", 5), ("trigger-new-thread", 9),
+    ("attach-trigger", 6), ("deleted", 4), ("container", 8),
+])
+def test_a_trigger_fires(out, name, argument):
+    recording = finished(out, name)
+    assert summary(recording, "arg0") == [("hit", argument)]
+    (hit,) = hits(recording)
+    assert (hit["tid"] != hit["pid"]) == (name in ("trigger-new-thread", "attach-trigger"))
+
+
+def test_a_trigger_in_a_library_is_armed_before_the_program_runs(out):
+    assert summary(finished(out, "trigger-library")) == [("hit",)]
+
+
+def test_a_silent_trigger_says_so(out):
+    recording = finished(out, "trigger-silent")
+    assert "never fired" in text(out, "trigger-silent")
+    assert blocks(recording) == counting(10)
+
+
+def test_a_hit_that_has_left_the_ring_is_reported(out):
+    finished(out, "trigger-left-ring")
+    assert re.search(r"already left the ring.*--snapshot-size", text(out, "trigger-left-ring"))
+
+
+def test_with_per_thread_rings_the_kernel_stops_the_trace_at_the_hit(out):
+    assert blocks(finished(out, "trigger-in-kernel")) == counting(50)
+
+
+@pytest.mark.parametrize("name", ["multi", "multi-in-kernel"])
+def test_each_hit_gets_a_snapshot(out, name):
+    recording = finished(out, name)
+    assert summary(recording, "arg0") == [("hit", 1), ("hit", 2), ("hit", 3)]
+    assert blocks(recording) == counting(30)
+
+
+def test_a_hot_trigger_stops_at_the_limit(out):
+    assert snapshot_numbers(finished(out, "hot")) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("name", ["slow", "slow-per-thread"])
+def test_a_slow_call_is_caught_beside_a_baseline(out, name):
+    recording = finished(out, name)
+    assert summary(recording, "arg0") == [("slow-call", 1000)]
+    assert hits(recording)[0]["dur_ns"] >= 1e9
+    assert snapshot_numbers(recording) == [0, 1]
+
+
+def test_tail_calls_are_one_call(out):
+    (hit,) = hits(finished(out, "slow-tail"))
+    assert (hit["arg0"], hit["arg1"]) == (3, 300) and hit["dur_ns"] >= 1.2e9
+
+
+def test_the_slowest_calls_are_kept(out):
+    assert summary(finished(out, "slowest"), "arg0") == [("slow-call", 1500), ("slow-call", 1000)]
+
+
+def test_code_without_a_file_is_saved(out):
+    recording = finished(out, "generated")
+    assert [page["bytes"][:2] for page in items(recording, "memory") if any(page["bytes"])] == \
+        [b"\xb8\x03", b"\xb8\x09"]
+    names = b"".join(piece["bytes"] for piece in items(recording, "attachment"))
+    assert re.findall(rb"generated_\d", names) == [b"generated_3", b"generated_9"]
+    assert any(line.endswith(" [vdso]") for line in info(recording)["image"])
+
+
+def test_deleted_and_contained_programs_are_found(out):
+    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", script()).stdout.decode())[1]
+    assert f"{build_id} /tmp/doomed (deleted)" in info(finished(out, "deleted"))["image"]
+    assert f"{build_id} /etc/inner" in info(finished(out, "container"))["image"]
+
+
+def test_pt_terms_are_applied_and_checked(out):
+    assert info(finished(out, "terms"))["pt terms"] == [
+        "pt,branch,tsc,mtc,mtc_period=6,cyc,cyc_thresh=1,psb_period=1,noretcomp,ptw,fup_on_ptw"]
+    assert "does not have mtc_period=1; it has 0 3 6 9" in refused(out, "bad-term", 2)
+
+
+def test_address_filters_reach_the_kernel(out):
+    assert re.fullmatch(r"filter 0x\w+/0x\w+@/bin/script,filter 0x\w+/0x\w+@/\S+/libc.so.6",
+                        info(finished(out, "filter"))["filter"][0])
+    assert "this CPU has 2" in refused(out, "too-many-filters", 2)
+
+
+def test_kernel_text_and_symbols_are_embedded(out):
+    listing = text(out, "kernel", "items")
+    assert text(out, "kernel") == ""
+    pieces = [(int(address), int(size))
+              for address, size in re.findall(r'"address": (\d+), "size": (\d+)', listing)]
+    assert sum(size for _, size in pieces) > 8 << 20
+    assert any(address >= 0xffffffffc0000000 for address, _ in pieces), "the module is missing"
+    assert '"attachment", "kind": 3' in listing
+
+
+def test_a_software_trace_gives_the_same_calls_through_the_device(out):
+    def calls(recording):
+        return export(symbolized(recording), "--format", "folded", "--weight", "calls")
+
+    replayed = calls(finished(out, "replay-software"))
+    assert replayed == calls(out.parent / "reference.ptrec")
+    assert re.search(rb"main;handle_request 20\n", replayed)
+
+
+def test_a_real_cpus_trace_gives_its_calls_through_the_device(out):
+    if not (out / "replay-real").exists():
+        pytest.skip(f"{REAL_TRACE}/hello is not in PT_IMAGES")
+    recording = finished(out, "replay-real")
+    kinds = Counter(event["kind"] for event in decode(recording))
+    assert (kinds["call"], kinds["return"]) == (232, 228)
+    assert b"main" in export(symbolized(recording), "--format", "folded")
+
+
+def test_attach_follows_old_and_new_threads(out):
+    threads = blocks(finished(out, "attach"))
+    assert all(map(is_unbroken, threads)) and len(threads) == 6
+    assert counting(200, 100, 100, 100, 100) == sorted(t for t in threads if t[0] == 0)
+    assert text(out, "attach", "target-status") == "0\n"
+
+
+def test_attach_amid_churn_repeats_nothing(out):
+    recording = finished(out, "attach-churn")
+    threads = blocks(recording)
+    assert all(map(is_unbroken, threads))
+    # Only the four threads alive at each end may be cut short.
+    assert len(threads) > 8 and sum(len(thread) != 20 for thread in threads) <= 8
+    assert summary(recording) == [("duration",)]
+
+
+def test_single_thread_leaves_the_others_alone(out):
+    assert blocks(finished(out, "attach-single")) == counting(50)
+
+
+def test_a_killed_target_gets_a_final_snapshot(out):
+    recording = finished(out, "killed-target")
+    assert blocks(recording) == counting(100)
+    # The status is lost if the target's parent reaps it first.
+    assert summary(recording, "signal") in ([("crash", 9)], [("exit", None)])
+
+
+def test_a_killed_recorder_leaves_the_target_and_pt_unharmed(out):
+    assert "PT is in use" in text(out, "killed-recorder", "second-messages")
+    assert summary(finished(out, "killed-recorder"), "arg0") == [("hit", 1)]
+    assert text(out, "killed-recorder", "target-status") == "5\n"
+
+
+def test_a_closed_output_detaches_quietly(out):
+    assert text(out, "closed-output") == ""
+    assert text(out, "closed-output", "target-status") == "0\n"
+
+
+def test_the_end_of_input_ends_the_recording(out):
+    assert summary(finished(out, "stdin-eof")) == [("request",)]
+
+
+def test_check_is_not_fooled_by_a_device_that_traces_nothing(out):
+    assert re.search(r"Intel PT +yes", text(out, "check", "report"))
+    assert re.search(r"test trace +no: ", text(out, "check", "report"))
+    assert text(out, "check", "status") == "1\n"
+
+
+@pytest.mark.parametrize("level", [3, 2, 1, 0, -1])
+def test_an_ordinary_user_at_each_paranoid_level(out, level):
+    if level == 3:
+        assert "sysctl kernel.perf_event_paranoid=2" in refused(out, "paranoid3", 125)
+    else:
+        recording = finished(out, f"paranoid{level}")
+        assert blocks(recording) == counting(10) and summary(recording) == [("hit",)]
+    name = f"paranoid{level}-kernel"
+    if level >= 2:
+        assert "sysctl kernel.perf_event_paranoid=1" in refused(out, name, 125)
+    else:
+        assert text(out, name, "status") == "0\n" and "/proc/kcore" in text(out, name)
+
+
+def test_another_users_process_is_refused(out):
+    assert "belongs to another user" in refused(out, "other-user", 1)
+
+
+def test_rings_shrink_to_the_locked_memory_limit_unless_a_size_is_given(out):
+    assert blocks(finished(out, "little-memory")) == counting(10)
+    assert "rings of only" in text(out, "little-memory")
+    assert "ulimit -l" in refused(out, "too-little-memory", 125)

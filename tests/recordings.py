@@ -1,0 +1,52 @@
+"""Builds the programs that pt-record's tests trace, and looks into recordings."""
+
+import json
+from collections import defaultdict
+
+from harness import build_program, run, test_tool
+
+
+def script():
+    """tests/programs/record/script.c, which does what its arguments say."""
+    return build_program("record/script.c", "-O2", "-g", "-pthread", "-D_GNU_SOURCE")
+
+
+def plugin(helper="first_helper"):
+    return build_program("record/plugin.c", "-O2", "-shared", "-fPIC", f"-DENTRY_HELPER={helper}",
+                         name=f"{helper}.so")
+
+
+def info(recording):
+    """The lines of `pt-record info`, as lists of values by key."""
+    values = defaultdict(list)
+    for line in run("pt-record", "info", recording).stdout.decode().splitlines():
+        key, value = line.split(":", 1)
+        values[key].append(value.strip())
+    return values
+
+
+def hits(recording):
+    """Why each snapshot was taken: dicts of a cause and numbers."""
+    found = []
+    for line in info(recording)["event"]:
+        cause, *words = line.split()
+        pairs = (word.split("=") for word in words if "=" in word)
+        found.append({"cause": cause} | {key: int(value, 0) for key, value in pairs})
+    return found
+
+
+def snapshot_numbers(recording):
+    return [int(line.split()[0]) for line in info(recording)["snapshot"]]
+
+
+def items(recording, *kinds):
+    lines = run(test_tool("pt-record/items"), recording).stdout.splitlines()
+    found = [item for item in map(json.loads, lines) if item["item"] in kinds]
+    for item in found:
+        item["bytes"] = bytes.fromhex(item.get("bytes", ""))
+    return found
+
+
+def details(event):
+    """The `detail` column of a decoded event, as a dict."""
+    return dict((word.split("=") + [True])[:2] for word in event["detail"].split(","))

@@ -1,0 +1,131 @@
+/* watch FUNCTION COMMAND...: runs the hardware engine's sideband events and breakpoints without PT,
+ * which any kernel allows, and prints what they report. It times the calls of FUNCTION. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+
+#include "common/tool.h"
+#include "pt-record/hardware/hold.h"
+#include "pt-record/hardware/observer.h"
+#include "pt-record/hardware/watcher.h"
+#include "pt-record/trigger/target.h"
+
+struct watch {
+	struct settings settings;
+	struct program_files files;
+	struct target *target;
+	offset_list offsets;
+	struct child child;
+	struct scope scope;
+	struct observer observer;
+	struct watcher watcher;
+	struct call_timer timer;
+};
+
+static void watch_free(struct watch *watch)
+{
+	watcher_free(&watch->watcher);
+	observer_free(&watch->observer);
+	scope_free(&watch->scope);
+	call_timer_free(&watch->timer);
+	child_deinit(&watch->child);
+	array_free(&watch->offsets);
+	target_destroy(watch->target);
+	program_files_free(&watch->files);
+}
+
+static int reached(struct error *err, void *context, const struct call_event *event)
+{
+	printf("entry\t%u\t%" PRIu64 "\n", event->tid, event->arguments[0]);
+	return call_timer_enter(err, &((struct watch *)context)->timer, event);
+}
+
+static int returned(struct error *err, void *context, const struct call_event *event)
+{
+	struct call_event entry;
+
+	(void)err;
+	if (call_timer_leave(&((struct watch *)context)->timer, event, &entry))
+		printf("call\t%u\t%" PRIu64 "\t%" PRIu64 "\n", event->tid, entry.arguments[0],
+		       event->time - entry.time);
+	return 0;
+}
+
+static int handle_mapping(struct error *err, struct watch *watch,
+			  const struct sideband_record *record)
+{
+	uint64_t distance = watch->offsets.items[0] - record->mmap.offset;
+
+	printf("mapping\t%u\t%s\n", record->tid, record->mmap.path);
+	if (record->mmap.inode != watch->files.files.items[0].inode ||
+	    distance >= record->mmap.size)
+		return 0;
+	return watcher_arm(err, &watch->watcher, record->pid, record->mmap.start + distance);
+}
+
+/* Returns whether the breakpoint is in place, or -1. */
+static int read_sideband(struct error *err, void *context)
+{
+	static const char *const names[PERF_RECORD_MAX] = { [PERF_RECORD_COMM] = "name",
+							    [PERF_RECORD_FORK] = "fork",
+							    [PERF_RECORD_EXIT] = "exit",
+							    [PERF_RECORD_SWITCH] = "switch" };
+	struct watch *watch = context;
+	const struct record_list *records = &watch->observer.merger.ready;
+
+	if (merger_collect(err, &watch->observer.merger) < 0)
+		return -1;
+	ARRAY_EACH(listed, &records->records) {
+		struct sideband_record record = record_list_get(records, listed);
+
+		if (record.type == PERF_RECORD_COMM && (record.misc & PERF_RECORD_MISC_COMM_EXEC))
+			watcher_forget_process(&watch->watcher, record.pid);
+		if (!sideband_maps_code(&record))
+			printf("%s\t%u\n", names[record.type] ?: "other", record.tid);
+		else if (handle_mapping(err, watch, &record) < 0)
+			return -1;
+	}
+	return watch->watcher.any_armed;
+}
+
+static int set_up(struct error *err, struct watch *watch, const char *function)
+{
+	struct watch_listener listener = { watch, reached, returned, &watch->timer };
+	const struct settings *settings = &watch->settings;
+
+	if (scope_init(err, &watch->scope, true) < 0 ||
+	    program_files_load(err, settings, &watch->files) < 0 ||
+	    target_create(err, function, true, &watch->files, &watch->target) < 0 ||
+	    target_search(err, watch->target, watch->files.files.items[0].file, 0,
+			  &watch->offsets) < 0 ||
+	    child_fork(err, &watch->child, settings, settings->command.items, NULL, -1) < 0 ||
+	    observer_init(err, &watch->observer, &watch->scope) < 0 ||
+	    observer_add_thread(err, &watch->observer, (uint32_t)watch->child.pid) < 0)
+		return -1;
+	return watcher_init(err, &watch->watcher, &watch->scope, listener);
+}
+
+static int run(struct error *err, int argc, char **argv)
+{
+	AUTO(watch_free)
+	struct watch watch = { .settings.command = { (const char **)argv + 2, (size_t)argc - 2,
+						     0 } };
+	struct epoll_event woken[16];
+
+	if (set_up(err, &watch, argv[1]) < 0 ||
+	    hold_child(err, &watch.child, read_sideband, &watch) < 0)
+		return -1;
+	do {
+		epoll_wait(watch.scope.poll_fd, woken, COUNT_OF(woken), 10);
+		child_poll(&watch.child);
+		if (watcher_service(err, &watch.watcher) < 0 || read_sideband(err, &watch) < 0)
+			return -1;
+	} while (!watch.child.ended);
+	printf("untimed\t%" PRIu64 "\n", call_timer_untimed(&watch.timer));
+	return child_exit_status(&watch.child);
+}
+
+int main(int argc, char **argv)
+{
+	return argc < 3 ? EXIT_USAGE : tool_main("watch", run, argc, argv);
+}

@@ -126,7 +126,8 @@ static void look_for_holes(const struct merge *merge, struct traced_thread *thre
 	for (size_t i = merge->holes.count; i-- && !thread->is_off_cpu && !thread->gap;) {
 		const struct hole *hole = &merge->holes.items[i];
 
-		if (hole->cpu == thread->cpu && hole->from < time && hole->to > since)
+		if (hole->cpu == thread->cpu && since < time && hole->from < time &&
+		    hole->to > since)
 			thread->gap = hole->cause;
 	}
 }
@@ -244,6 +245,7 @@ static int link_up(struct error *err, struct merge *merge, struct traced_thread 
 		site = &first->to;
 		split_off(merge, rest, 1);
 	}
+	thread->on_cpu_time = max_u64(thread->on_cpu_time, time); /* so a hole is met only once */
 	return is_linked ? write_gap(err, merge, thread, time, site)
 			 : write_start(err, merge, thread, time, site);
 }

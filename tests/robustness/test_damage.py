@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import streams
-from harness import run
+from harness import need, run
 from robustness.stages import READERS, run_capped, steps
 
 
@@ -126,19 +126,35 @@ COMMANDS = [
 ]
 
 
+# Where the zstd frame begins in each type of chunk that has one.
+FRAME_OFFSETS = {b"IDAT": 24, b"SIDE": 12, b"AUX ": 56}
+
+
+def scrambled(data, generator):
+    data = bytearray(data)
+    for _ in range(generator.choice([1, 1, 4, 16])):
+        at = generator.randrange(min(len(data), generator.choice([64, 1 << 30])) // 4) * 4
+        data[at:at + 4] = generator.choice([bytes(4), b"\1\0\0\0", b"\xff" * 4, generator.randbytes(4)])
+    return bytes(data)
+
+
+def nonsense(chunk, generator):
+    at = FRAME_OFFSETS.get(chunk.type)
+    if not at or generator.random() < 0.25:
+        return scrambled(chunk.payload, generator)
+    plain = run("zstd", "-d", input=chunk.payload[at:]).stdout
+    return chunk.payload[:at] + run("zstd", "-1", input=scrambled(plain, generator)).stdout
+
+
 @pytest.mark.parametrize("stage, command", COMMANDS, ids=[command for _, command in COMMANDS])
 def test_nonsense_under_right_checksums(sample, stage, command):
     """As a faulty writer would make it."""
+    need("zstd")
     data, generator = sample.input_of[stage], random.Random(command)
     chunks = [chunk for chunk in streams.chunks(data) if len(chunk.payload) >= 8]
     for trial in range(40):
         victim = generator.choice(chunks)
-        payload = bytearray(victim.payload)
-        for _ in range(generator.choice([1, 1, 4])):
-            at = generator.randrange(min(len(payload), generator.choice([64, 1 << 30])) // 4) * 4
-            payload[at:at + 4] = generator.choice([bytes(4), b"\1\0\0\0", b"\xff" * 4,
-                                                   generator.randbytes(4)])
-        Path("odd").write_bytes(data[:victim.start] + streams.chunk(victim.type, bytes(payload))
+        Path("odd").write_bytes(data[:victim.start] + streams.chunk(victim.type, nonsense(victim, generator))
                                 + data[victim.end:])
         done = run_capped(*command.split(), "odd", status=None)
         assert done.returncode in (0, 1, 3), (trial, victim.type, done.stderr)

@@ -17,7 +17,12 @@ int trace_last_tsc(struct error *err, const struct trace_config *config, struct 
 		   uint64_t reference_tsc, uint64_t *ret)
 {
 	AUTO(tokens_deinit) struct tokens tokens = { 0 };
-	size_t start = psb_find_last(trace), size = min_u64(trace.size - start, LONGEST_SLICE);
+	size_t start = psb_find_last(trace);
+
+	/* A ring may run full inside a PSB+, before its time stamp. */
+	if (start && start < trace.size && !psb_tsc(trace, start, reference_tsc))
+		start = psb_find_last((struct span){ trace.data, start });
+	size_t size = min_u64(trace.size - start, LONGEST_SLICE);
 
 	*ret = 0;
 	if (!size)

@@ -321,7 +321,7 @@ static int close_output(struct error *err, struct session *session, bool complet
 		    clock_ns(CLOCK_MONOTONIC) - started > NS_PER_SECOND)
 			die_of(signal_number);
 	}
-	if (result > 0 && complete && path && isatty(STDERR_FILENO))
+	if (result > 0 && complete && path && !starts_with(path, "/dev/") && isatty(STDERR_FILENO))
 		notice("wrote %s (%s); next: pt-decode %s | pt-symbolize | pt-export -o trace.pftrace",
 		       path, format_size(size).text, path);
 	return result;

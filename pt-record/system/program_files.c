@@ -43,22 +43,40 @@ int program_find(struct error *err, const char *command, char **ret)
 	return error_errno(err, "cannot run %s", command);
 }
 
-static bool imports_a_loader(const struct elf_file *file)
+static const char *loader_of(const struct elf_file *file)
 {
-	static const char *const loaders[] = { "dlopen",  "dlmopen", "execl",  "execv",
-					       "fexecve", "popen",   "system", "posix_spawn" };
+	ARRAY_EACH(segment, &file->segments) {
+		struct cursor name =
+			cursor_within(file->bytes, segment->p_offset, segment->p_filesz);
+
+		if (segment->p_type == PT_INTERP)
+			return cursor_string(&name);
+	}
+	return "";
+}
+
+/* A dynamic file imports such a function. A static program has it, or hides whether it does. */
+static bool uses_a_loader(const struct elf_file *file)
+{
+	static const char *const loaders[] = { "dlopen",      "dlmopen",	 "execl",
+					       "execv",	      "fexecve",	 "popen",
+					       "posix_spawn", "syscall.forkExec" };
 	struct elf_section table;
 	Elf_Data *data;
 	GElf_Sym symbol;
 
-	if (!elf_find_section(file, ".dynsym", &table) || !(data = elf_getdata(table.handle, NULL)))
-		return false;
+	bool is_static = !*loader_of(file) && !elf_find_section(file, ".gnu.version", &table);
+
+	if (!elf_find_section(file, is_static ? ".symtab" : ".dynsym", &table) ||
+	    !(data = elf_getdata(table.handle, NULL)))
+		return is_static;
 	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
 		const char *name = elf_strptr(file->elf, table.header.sh_link, symbol.st_name);
 
-		for (size_t k = 0; name && symbol.st_shndx == SHN_UNDEF && k < COUNT_OF(loaders);
+		for (size_t k = 0;
+		     name && (is_static || symbol.st_shndx == SHN_UNDEF) && k < COUNT_OF(loaders);
 		     k++) {
-			if (starts_with(name, loaders[k]))
+			if (starts_with(name, loaders[k]) || strcmp(name, "system") == 0)
 				return true;
 		}
 	}
@@ -81,7 +99,7 @@ static int add_file(struct error *err, struct program_files *files, int owned_fd
 	}
 	if (ARRAY_PUSH(err, &files->files, (struct program_file){ file, status.st_ino, fd }) < 0)
 		return -1;
-	files->may_load_more |= imports_a_loader(file);
+	files->may_load_more |= uses_a_loader(file);
 	file = NULL;
 	fd = -1;
 	return 0;
@@ -92,18 +110,6 @@ static int add_path(struct error *err, struct program_files *files, const char *
 	struct error ignored;
 
 	return add_file(err, files, file_open_regular(&ignored, path), path);
-}
-
-static const char *loader_of(const struct elf_file *file)
-{
-	ARRAY_EACH(segment, &file->segments) {
-		struct cursor name =
-			cursor_within(file->bytes, segment->p_offset, segment->p_filesz);
-
-		if (segment->p_type == PT_INTERP)
-			return cursor_string(&name);
-	}
-	return "";
 }
 
 /* Asks the program's loader, as ldd does. Its lines end in "PATH (0xADDRESS)". */

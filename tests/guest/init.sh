@@ -9,7 +9,7 @@ mount -t devtmpfs dev /dev
 chmod 1777 /tmp
 insmod /stand_in_pt.ko
 mkdir /tmp/out
-sh /scenarios.sh
+(cd /tmp/out && sh /scenarios.sh)
 dmesg > /tmp/out/dmesg
 stty -F /dev/ttyS1 raw -echo
 tar cz -C /tmp/out . > /dev/ttyS1

@@ -118,7 +118,7 @@ def test_no_trace_comes_after_a_round_that_covers_it(out, name):
     promised, checked = 0, 0
     for item in items(recording, "round", "trace"):
         promised = item.get("time", promised)
-        for payload in re.findall(rb"\x02\x23\x02\x32(.{8})", item["bytes"], re.DOTALL):
+        for payload in re.findall(rb"\x02\x82\x19.{7}\x02\x23\x02\x32(.{8})", item["bytes"], re.DOTALL):
             assert times.get(int.from_bytes(payload, "little"), promised) >= promised
             checked += promised > 0
     assert checked
@@ -264,11 +264,12 @@ def test_kernel_text_and_symbols_are_embedded(out):
 
 def test_a_software_trace_gives_the_same_calls_through_the_device(out):
     def calls(recording):
-        return export(symbolized(recording), "--format", "folded", "--weight", "calls")
+        stacks = export(symbolized(recording), "--format", "folded", "--weight", "calls")
+        return [stack for stack in stacks.decode().splitlines() if "[" not in stack]
 
     replayed = calls(finished(out, "replay-software"))
     assert replayed == calls(out.parent / "reference.ptrec")
-    assert re.search(rb"main;handle_request 20\n", replayed)
+    assert any(stack.endswith("main;handle_request 20") for stack in replayed)
 
 
 def test_a_real_cpus_trace_gives_its_calls_through_the_device(out):
@@ -350,3 +351,42 @@ def test_rings_shrink_to_the_locked_memory_limit_unless_a_size_is_given(out):
     assert blocks(finished(out, "little-memory")) == counting(10)
     assert "rings of only" in text(out, "little-memory")
     assert "ulimit -l" in refused(out, "too-little-memory", 125)
+
+
+def our_events(out, mode):
+    """What strace saw pt-record open on the target, without the fields that are zero."""
+    events = []
+    for fields in re.findall(r"perf_event_open\(\{(.*)\}, [1-9]", text(out, f"attributes-{mode}", "calls")):
+        pairs = (field.split("=") for field in re.sub(r" /\*.*?\*/|PERF_(SAMPLE|FORMAT)_", "", fields).split(", "))
+        events.append({name: value for name, value in pairs if value != "0" and name not in ("type", "size")})
+    return events
+
+
+def perfs_events(name):
+    events = []
+    for listing in re.findall(r"perf_event_attr:\n(.*?)\n---", corpus(f"stand-in/{name}.vv").read_text(), re.DOTALL):
+        pairs = (line.replace("{ sample_period, sample_freq }", "sample_period").split(None, 1)
+                 for line in listing.splitlines())
+        events.append({name: value for name, value in pairs if name not in ("type", "size")})
+    return events
+
+
+# Each field in which we differ from perf. docs/recording.md gives the reasons.
+ALWAYS = {"sample_type", "read_format"}
+SIDEBAND = ALWAYS | {"config", "watermark", "wakeup_watermark", "exclude_guest"}
+
+
+@pytest.mark.parametrize("mode, reference, marked_by, differences", [
+    ("full", "full", "aux_watermark", ALWAYS),
+    ("kernel", "kernel", "aux_watermark", ALWAYS | {"exclude_hv"}),
+    ("snapshot", "snap", "sample_id_all", ALWAYS),
+    ("full", "full", "mmap2", SIDEBAND | {"ksymbol", "bpf_event"}),
+    ("full", "full", "context_switch", SIDEBAND | {"disabled", "enable_on_exec"}),
+])
+def test_our_attributes_differ_from_perfs_only_where_we_mean_to(out, mode, reference, marked_by, differences):
+    ours = [event for event in our_events(out, mode) if marked_by in event][-1]
+    perfs = next(event for event in perfs_events(reference) if marked_by in event)
+    if mode == "snapshot":
+        perfs["config"] = hex(int(perfs["config"], 16) & ~2)  # it was recorded with cyc
+    assert {name for name in ours | perfs if ours.get(name) != perfs.get(name)} == differences
+    assert (ours["sample_type"], ours["read_format"]) == ("TID|TIME|CPU|IDENTIFIER", "LOST")

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A stand-in for the intel_pt device, ONLY FOR THE THROW-AWAY GUEST of these tests.
  *
- * What a traced thread writes to /dev/stand_in_pt enters its AUX ring verbatim. Everything above
- * the device is the real perf core. As the real driver does, this one publishes the ring's head
- * only when the event stops, and in a full trace also at the watermark and when the ring is full.
+ * What a traced thread writes to /dev/stand_in_pt enters its AUX ring, with the present time in a
+ * leading PSB and TSC. Everything above the device is the real perf core. As the real driver does,
+ * this one publishes the ring's head only when the event stops, and in a full trace also at the
+ * watermark and when the ring is full.
  */
+#include <asm/msr.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/perf_event.h>
@@ -12,6 +14,7 @@
 #include <linux/uaccess.h>
 
 #define WRITE_LIMIT 65536
+#define TSC_AT 17 /* after a PSB, and the first byte of a TSC packet */
 #define VALID_CONFIG 0x0f7bfe23ULL
 #define MTC_PERIODS 0x249
 #define CYCLE_THRESHOLDS 0x3fff
@@ -213,6 +216,8 @@ static ssize_t write_trace(struct file *file, const char __user *from, size_t si
 	if (IS_ERR(bytes))
 		return PTR_ERR(bytes);
 	local_irq_save(interrupts);
+	if (size >= TSC_AT + 7 && bytes[0] == 0x02 && bytes[1] == 0x82 && bytes[TSC_AT - 1] == 0x19)
+		memcpy(bytes + TSC_AT, &(u64){ rdtsc() }, 7);
 	emit(this_cpu_ptr(&handles), bytes, size);
 	local_irq_restore(interrupts);
 	kfree(bytes);

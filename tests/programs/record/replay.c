@@ -1,12 +1,11 @@
 /* replay PROGRAM TRACE: maps a static program's code where it was linked, and writes a trace of it
- * to the guest's stand-in device, with the present time in each PSB+. */
+ * to the guest's stand-in device, from one PSB to the next at a time. */
 #include <elf.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 static const char psb_and_tsc[] = "\2\202\2\202\2\202\2\202\2\202\2\202\2\202\2\202\x19";
 
@@ -48,10 +47,7 @@ int main(int argc, char **argv)
 	while (trace < end) {
 		char *next =
 			memmem(trace + 1, (size_t)(end - trace - 1), psb_and_tsc, prefix) ?: end;
-		unsigned long long tsc = __rdtsc();
 
-		if (memcmp(trace, psb_and_tsc, prefix) == 0)
-			memcpy(trace + prefix, &tsc, 7);
 		if (write(device, trace, (size_t)(next - trace)) != next - trace)
 			return 1;
 		trace = next;

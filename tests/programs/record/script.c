@@ -10,13 +10,13 @@
 #include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 #include "../../../pt-record/include/pt-tools/stop_indicator.h"
 
@@ -32,11 +32,11 @@ static void write_blocks(long count)
 {
 	for (long i = 0; i < count; i++) {
 		uint8_t block[40] = { [16] = 0x19, [24] = 0x02, 0x23, 0x02, 0x32 };
-		uint64_t tsc = __rdtsc(), value = (uint64_t)gettid() << 32 | blocks_written++;
+		uint64_t value = (uint64_t)gettid() << 32 | blocks_written++;
 
 		for (int k = 0; k < 16; k++)
 			block[k] = k & 1 ? 0x82 : 0x02;
-		memcpy(block + 17, &tsc, 7);
+
 		memcpy(block + 28, &value, 8);
 		if (device >= 0 && write(device, block, sizeof(block)) < 0)
 			abort();

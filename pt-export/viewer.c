@@ -11,6 +11,7 @@
 
 #include "common/tool.h"
 #include "pt-export/copy.h"
+#include "pt-export/timeline/replay.h"
 
 /* The UI's content security policy allows no other. */
 #define PORT 9001
@@ -58,8 +59,8 @@ int viewer_listen(struct error *err)
 	return error_append(err, "; end what uses it, or write the trace with -o and open that");
 }
 
-/* The longest slow call, else the last trigger. */
-static void append_zoom(struct buffer *url, const struct timeline *timeline)
+/* The longest slow call, else the last hit; or NULL. */
+static const struct trigger_hit *main_trigger(const struct timeline *timeline)
 {
 	const struct trigger_hit *best = NULL;
 
@@ -70,13 +71,34 @@ static void append_zoom(struct buffer *url, const struct timeline *timeline)
 		    (!best || hit->duration >= best->duration))
 			best = hit;
 	}
-	if (!best)
-		return;
+	return best;
+}
 
-	uint64_t span = best->duration ? best->duration : TRIGGER_VIEW_NS, margin = span / 10;
+/* The UI ignores a range that reaches beyond the trace, so its true bounds are needed. */
+static int append_zoom(struct error *err, struct buffer *url, struct timeline *timeline)
+{
+	AUTO(replay_deinit) struct replay replay = { 0 };
+	const struct trigger_hit *hit = main_trigger(timeline);
+	uint64_t start = UINT64_MAX, end = 0;
+	int step;
+
+	if (!hit)
+		return 0;
+	if (replay_init(err, &replay, timeline) < 0)
+		return -1;
+	while ((step = replay_next(err, &replay)) > 0) {
+		if (step == REPLAY_TRACK)
+			continue;
+		start = min_u64(start, replay.time);
+		end = max_u64(end, replay.time);
+	}
+
+	uint64_t span = hit->duration ? hit->duration : TRIGGER_VIEW_NS, margin = span / 10;
 
 	buffer_printf(url, "&visStart=%" PRIu64 "&visEnd=%" PRIu64,
-		      best->time - min_u64(span + margin, best->time), best->time + margin);
+		      hit->time - min_u64(span + margin, hit->time - start),
+		      min_u64(hit->time + margin, end));
+	return step;
 }
 
 /* Where none starts, the user still has the address. */
@@ -168,8 +190,8 @@ static int serve(struct error *err, struct server *server, int listener)
 	}
 }
 
-int viewer_show(struct error *err, int listener, const char *address,
-		const struct timeline *timeline, int trace_fd, uint64_t trace_size)
+int viewer_show(struct error *err, int listener, const char *address, struct timeline *timeline,
+		int trace_fd, uint64_t trace_size)
 {
 	AUTO(server_free) struct server server = { .trace_fd = trace_fd, .trace_size = trace_size };
 	AUTO(buffer_free) struct buffer url = { 0 };
@@ -189,8 +211,8 @@ int viewer_show(struct error *err, int listener, const char *address,
 	buffer_append(&server.origin, address, (size_t)(strchrnul(host + 3, '/') - address));
 	buffer_printf(&url, "%s%s#!/?url=http://127.0.0.1:%d%s", address,
 		      ends_with(address, "/") ? "" : "/", PORT, buffer_text(&server.path));
-	append_zoom(&url, timeline);
-	if (buffer_check(err, &url) < 0 || buffer_check(err, &server.origin) < 0)
+	if (append_zoom(err, &url, timeline) < 0 || buffer_check(err, &url) < 0 ||
+	    buffer_check(err, &server.origin) < 0)
 		return -1;
 
 	/* The input has ended, so there is no reason left to outlive a Ctrl-C. */

@@ -6,5 +6,5 @@
 /* Takes the port, so that a busy one is told before any work is done. Returns the socket. */
 int viewer_listen(struct error *err);
 /* Starts a browser on the UI at `address`, and returns once the trace has been fetched. */
-int viewer_show(struct error *err, int listener, const char *address,
-		const struct timeline *timeline, int trace_fd, uint64_t trace_size);
+int viewer_show(struct error *err, int listener, const char *address, struct timeline *timeline,
+		int trace_fd, uint64_t trace_size);

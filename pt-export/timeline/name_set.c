@@ -9,9 +9,18 @@ typedef bool name_test(const char *name, const char *pattern);
 
 static bool is_function(const char *name, const char *pattern)
 {
-	size_t length = strlen(pattern);
+	static const char *const additions[] = { "(",	   ".constprop.", ".isra.",
+						 ".part.", ".lto_priv.",  ".llvm." };
 
-	return strncmp(name, pattern, length) == 0 && (!name[length] || name[length] == '(');
+	if (!starts_with(name, pattern))
+		return false;
+
+	const char *rest = name + strlen(pattern);
+
+	for (size_t i = 0; i < COUNT_OF(additions); i++)
+		if (starts_with(rest, additions[i]))
+			return true;
+	return !*rest;
 }
 
 static bool fits_glob(const char *name, const char *pattern)

@@ -58,7 +58,7 @@ def test_many_threads_in_joined_streams_compressed():
 
 def marked():
     stream = Stream(flags=MODELLED | COUNTS, trigger="handle", wall_clock=1_700_000_000 * 10**9)
-    thread = stream.thread().start("main").leaf("handle", 10**7)
+    thread = stream.thread().start("main").leaf("handle", 10**7).leaf("wait", 10**7)
     thread.snapshot = 1
     with thread.unrecorded():
         thread.call("handle").leaf("early")
@@ -66,7 +66,7 @@ def marked():
     thread.event(FREQUENCY, detail=3200).event(PTWRITE, values=[77])
     with thread.overflow():
         thread.work(1000)
-    thread.ret().event(TRIGGER, detail=2, values=[5, 6, thread.time - 500000, 500000]).leaf("idle", 10**7)
+    thread.ret().event(TRIGGER, detail=2, values=[5, 6, thread.time - 500000, 500000]).leaf("idle", 20000)
     return stream
 
 
@@ -86,7 +86,7 @@ def test_markers_and_flags():
     assert found["ptwrite"] == ["value=77"]
     assert {"cause=slow-call", "function=handle", "arg0=5", "dur_ns=500000", "tid=11"} < set(found["trigger"])
     assert {"cause=overflow", "length_ns=1010"} < set(found["gap"])
-    assert "wall_clock=2023-11-14 22:13:20.010001060 UTC" in found["snapshot 1"]
+    assert "wall_clock=2023-11-14 22:13:20.020001080 UTC" in found["snapshot 1"]
     assert counters == [["CPU frequency, CPU 3", 3200]] and wall_clock == [["2023-11-14T22:13:20.000001000"]]
     assert tracks == [["Snapshots (modelled time)", "baseline"], ["Snapshots (modelled time)", "snapshot 1"],
                       ["Triggers and gaps", "gap"], ["Triggers and gaps", "trigger"]]
@@ -154,10 +154,10 @@ def test_open_shows_the_trigger_in_a_browser(viewer_port):
     found = in_browser("timeline", "timeline.png", "pt-export", "marked.ptev")
     end = [row["start_ns"] + row["dur_ns"] for row in marked().calls() if row["name"] == "handle"][-1]
     assert found["status"] == 0 and "worker 11" in found["text"]
-    assert found["visible"] == pytest.approx([end - 550000, end + 50000], abs=100)
+    assert found["visible"] == pytest.approx([end - 550000, end + 20030], abs=100)
 
 
 def test_flame_graph_zooms_and_searches_in_a_browser():
     export(marked().bytes(), "-o", "flames.svg")
-    found = in_browser("flamegraph", "flames.png", Path("flames.svg").resolve(), "idle")
+    found = in_browser("flamegraph", "flames.png", Path("flames.svg").resolve(), "wait")
     assert found == {"errors": [], "widths": pytest.approx([585.3, 1200, 585.3], abs=1), "found": 1}

@@ -164,8 +164,8 @@ def test_snapshot_filter_clips_calls_that_span_two():
 
 def test_functions_are_named_without_parameters_by_symbol_or_by_glob():
     stream = Stream()
-    stream.thread().start("main").leaf("ns::f(int)").leaf("ns::f(char)").leaf("ns::far()")
-    for pattern, count in [("ns::f", 2), ("ns::f(int)", 1), ("_ZN2ns1fEi", 1), ("ns::*", 3)]:
+    stream.thread().start("main").leaf("ns::f(int)").leaf("ns::f(char)").leaf("ns::far()").leaf("g.isra.0").leaf("g.h")
+    for pattern, count in [("ns::f", 2), ("ns::f(int)", 1), ("_ZN2ns1fEi", 1), ("ns::*", 3), ("g", 1)]:
         assert len(stream.calls("--only", pattern)) == count
 
 

@@ -12,9 +12,6 @@
 #define SEQUENCE_STATE_CLEARED 1
 /* Tail calls are frequent, and flagging them would cost the viewer much memory. */
 #define SHOWN_FLAGS (~(uint32_t)CALL_TAIL)
-/* A packed event is copied this many bytes at a time. */
-#define COPY_SIZE 16
-
 /* Interned annotation names. Those of the flags come first, from 1. */
 enum annotation_name {
 	NAME_CALL_SITE = CALL_FLAG_COUNT + 1,
@@ -23,11 +20,11 @@ enum annotation_name {
 	NAME_LIMIT
 };
 
-/* A packet's track_event field, as protobuf-c packed it. */
+/* A begin or end packet but for its timestamp, as protobuf-c packed it. */
 struct packed_event {
-	uint32_t offset, size;
-	uint32_t sequence; /* the last one that has what it refers to */
-	uint32_t flags; /* that it shows */
+	uint32_t sequence; /* that it was packed for, and that has what it refers to */
+	uint32_t size; /* 0 if it does not fit */
+	uint8_t bytes[56];
 };
 
 struct interned_name {
@@ -39,8 +36,9 @@ struct perfetto {
 	struct markers markers;
 	const struct labels *labels;
 	struct replay replay;
-	ARRAY(struct packed_event) begins; /* by label; the first is the plain end event */
-	struct buffer packed, text;
+	ARRAY(struct packed_event) begins; /* by label */
+	struct packed_event end;
+	struct buffer text;
 	ARRAY(struct interned_name) names; /* by text */
 	uint32_t name_count;
 	struct map processes; /* by recording and pid */
@@ -58,7 +56,6 @@ static void perfetto_free(struct perfetto *perfetto)
 	markers_free(&perfetto->markers);
 	replay_deinit(&perfetto->replay);
 	array_free(&perfetto->begins);
-	buffer_free(&perfetto->packed);
 	buffer_free(&perfetto->text);
 	array_free(&perfetto->names);
 	map_free(&perfetto->processes);
@@ -176,45 +173,38 @@ static void annotate_number(struct perfetto_event *event, unsigned name, uint64_
 	annotation->uint_value = number;
 }
 
-static void pack_event(struct perfetto *perfetto, const struct perfetto_event *event,
+static void pack_event(const struct perfetto *perfetto, struct perfetto_event *event,
 		       struct packed_event *packed)
 {
-	size_t size = perfetto__track_event__get_packed_size(&event->event);
-	uint8_t *room = buffer_reserve(&perfetto->packed, size + COPY_SIZE);
+	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
 
-	if (!room)
-		return;
-	memset(room + size, 0, COPY_SIZE);
-	packed->offset = perfetto->packed.size;
-	packed->size = perfetto__track_event__pack(&event->event, room);
-	perfetto->packed.size += size;
+	packet.sequence_id = packed->sequence = perfetto->sequence;
+	packet.track_event = &event->event;
+	packed->size = perfetto__packet__get_packed_size(&packet) <= sizeof(packed->bytes)
+			       ? perfetto__packet__pack(&packet, packed->bytes)
+			       : 0;
 }
 
 /* The label's id is also the iid of its source location and of its call site. */
-static void pack_begin(struct perfetto *perfetto, uint32_t id)
+static void describe_begin(const struct perfetto *perfetto, uint32_t id,
+			   struct perfetto_event *event)
 {
 	const struct label *label = labels_get(perfetto->labels, id);
-	struct interned_name *name = &perfetto->names.items[label->name];
-	struct perfetto_event event;
 
-	if (!name->iid)
-		name->iid = ++perfetto->name_count;
-	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__BEGIN);
-	event.event.has_name_iid = true;
-	event.event.name_iid = name->iid;
-	event.event.has_source_location_iid = label->file != 0;
-	event.event.source_location_iid = id;
-	annotate_flags(&event, label->flags);
-	event_add_text(&event, label_detail_key(label),
+	event_init(event, PERFETTO__TRACK_EVENT__TYPE__BEGIN);
+	event->event.has_name_iid = true;
+	event->event.name_iid = perfetto->names.items[label->name].iid;
+	event->event.has_source_location_iid = label->file != 0;
+	event->event.source_location_iid = id;
+	annotate_flags(event, label->flags);
+	event_add_text(event, label_detail_key(label),
 		       labels_text(perfetto->labels, label->detail));
 	if (label->call_file) {
-		Perfetto__Annotation *annotation = annotate(&event, NAME_CALL_SITE);
+		Perfetto__Annotation *annotation = annotate(event, NAME_CALL_SITE);
 
 		annotation->has_string_value_iid = true;
 		annotation->string_value_iid = id;
 	}
-	pack_event(perfetto, &event, &perfetto->begins.items[id]);
-	perfetto->begins.items[id].flags = label->flags;
 }
 
 static void intern_label(struct perfetto *perfetto, uint32_t id)
@@ -225,6 +215,8 @@ static void intern_label(struct perfetto *perfetto, uint32_t id)
 	Perfetto__InternedData interned = PERFETTO__INTERNED_DATA__INIT;
 	Perfetto__SourceLocation source = PERFETTO__SOURCE_LOCATION__INIT;
 
+	if (!name->iid)
+		name->iid = ++perfetto->name_count;
 	perfetto->text.size = 0;
 	if (label->call_file)
 		buffer_printf(&perfetto->text, "%s:%u",
@@ -246,84 +238,87 @@ static void intern_label(struct perfetto *perfetto, uint32_t id)
 	packet.interned_data = &interned;
 	if (interned.n_event_names || label->file || label->call_file)
 		packet_write(&perfetto->writer, &packet, perfetto->sequence);
-	name->sequence = perfetto->begins.items[id].sequence = perfetto->sequence;
+	name->sequence = perfetto->sequence;
 }
 
-static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
-{
-	for (; value >= 0x80; value >>= 7)
-		*at++ = (uint8_t)value | 0x80;
-	*at++ = (uint8_t)value;
-	return at;
-}
-
-static inline size_t varint_size(uint64_t value)
-{
-	return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
-}
-
-/* Nearly all of a trace is these packets, so they are put together here, around an event that
- * protobuf-c has packed. */
-static inline void write_packed(struct perfetto *perfetto, const struct packed_event *event)
+/* Nearly all of a trace is these packets, so they are put together here. They are short enough
+ * for a length of one byte. */
+static inline __attribute__((always_inline)) void write_packed(struct perfetto *perfetto,
+							       const struct packed_event *event)
 {
 	enum {
 		TAG_PACKET = 1 << 3 | 2,
 		TAG_TIMESTAMP = 8 << 3,
-		TAG_SEQUENCE = 10 << 3,
-		TAG_EVENT = 11 << 3 | 2,
-		MOST_FRAMING = 32
+		MOST_FRAMING = 13,
+		USUAL_SIZE = 16
 	};
-	const uint8_t *bytes = perfetto->packed.data + event->offset;
+	struct output *out = perfetto->writer.out;
 	uint64_t delta = perfetto->replay.time - perfetto->clock;
-	uint32_t size = event->size, sequence = perfetto->sequence;
-	uint8_t *at = output_reserve(perfetto->writer.out, MOST_FRAMING + size + COPY_SIZE);
+	uint8_t *start = output_reserve(out, MOST_FRAMING + sizeof(event->bytes)), *at = start + 3;
+	size_t size = event->size;
 
 	perfetto->clock = perfetto->replay.time;
-	*at++ = TAG_PACKET;
-	at = put_varint(at,
-			3 + varint_size(delta) + varint_size(sequence) + varint_size(size) + size);
-	*at++ = TAG_TIMESTAMP;
-	at = put_varint(at, delta);
-	*at++ = TAG_SEQUENCE;
-	at = put_varint(at, sequence);
-	*at++ = TAG_EVENT;
-	at = put_varint(at, size);
-	for (uint32_t done = 0; done < size; done += COPY_SIZE)
-		memcpy(at + done, bytes + done, COPY_SIZE);
-	output_commit(perfetto->writer.out, at + size);
+	for (; delta >= 0x80; delta >>= 7)
+		*at++ = (uint8_t)delta | 0x80;
+	*at++ = (uint8_t)delta;
+	if (likely(size <= USUAL_SIZE))
+		memcpy(at, event->bytes, USUAL_SIZE);
+	else
+		memcpy(at, event->bytes, sizeof(event->bytes));
+	start[0] = TAG_PACKET;
+	start[1] = (uint8_t)(at + size - start - 2);
+	start[2] = TAG_TIMESTAMP;
+	output_commit(out, at + size);
+}
+
+static void write_unpacked(struct perfetto *perfetto, struct perfetto_event *event)
+{
+	packet_write_event(&perfetto->writer, event, perfetto->sequence,
+			   perfetto->replay.time - perfetto->clock);
+	perfetto->clock = perfetto->replay.time;
+}
+
+static __attribute__((noinline)) void write_new_begin(struct perfetto *perfetto, uint32_t label)
+{
+	struct perfetto_event event;
+
+	if (!perfetto->has_clock) {
+		start_sequence(perfetto, perfetto->replay.time);
+		event_init(&event, PERFETTO__TRACK_EVENT__TYPE__END);
+		pack_event(perfetto, &event, &perfetto->end);
+	}
+	if (perfetto->begins.items[label].sequence != perfetto->sequence)
+		intern_label(perfetto, label);
+	describe_begin(perfetto, label, &event);
+	pack_event(perfetto, &event, &perfetto->begins.items[label]);
+	write_unpacked(perfetto, &event);
 }
 
 static inline void write_begin(struct perfetto *perfetto)
 {
-	const struct call *call = perfetto->replay.call;
-	const struct packed_event *begin = &perfetto->begins.items[call->label];
+	uint32_t label = perfetto->replay.call->label;
+	const struct packed_event *begin = &perfetto->begins.items[label];
 
-	if (unlikely(begin->sequence != perfetto->sequence)) {
-		if (!perfetto->has_clock)
-			start_sequence(perfetto, call->start);
-		if (!begin->size)
-			pack_begin(perfetto, call->label);
-		intern_label(perfetto, call->label);
-	}
-	write_packed(perfetto, begin);
+	if (likely(begin->sequence == perfetto->sequence && begin->size))
+		write_packed(perfetto, begin);
+	else
+		write_new_begin(perfetto, label);
 }
 
-static void write_annotated_end(struct perfetto *perfetto)
+static __attribute__((noinline)) void write_annotated_end(struct perfetto *perfetto)
 {
 	const struct replay *replay = &perfetto->replay;
+	const struct label *label = labels_get(perfetto->labels, replay->call->label);
 	struct perfetto_event event;
 
 	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__END);
-	annotate_flags(&event,
-		       replay->call->flags & ~perfetto->begins.items[replay->call->label].flags);
+	annotate_flags(&event, replay->call->flags & ~label->flags);
 	if (perfetto->has_counts) {
 		annotate_number(&event, NAME_INSTRUCTIONS, replay_call_counts(replay).instructions);
 		annotate_number(&event, NAME_CYCLES, replay_call_counts(replay).cycles);
 	}
-	packet_write_event(&perfetto->writer, &event, perfetto->sequence,
-			   replay->time - perfetto->clock);
-	perfetto->clock = replay->time;
-	if (labels_get(perfetto->labels, replay->call->label)->kind == LABEL_GAP)
+	write_unpacked(perfetto, &event);
+	if (label->kind == LABEL_GAP)
 		markers_write_gap(&perfetto->markers, replay);
 }
 
@@ -333,7 +328,7 @@ static inline void write_end(struct perfetto *perfetto)
 		     perfetto->has_counts))
 		write_annotated_end(perfetto);
 	else
-		write_packed(perfetto, &perfetto->begins.items[0]);
+		write_packed(perfetto, &perfetto->end);
 }
 
 static int follow_rare_step(struct error *err, struct perfetto *perfetto, enum replay_step step)
@@ -377,15 +372,12 @@ int write_perfetto(struct error *err, const struct view *view)
 		.labels = view->timeline->labels,
 		.sequence = MARKER_SEQUENCE,
 	};
-	struct perfetto_event end;
 	int step;
 
 	if (replay_init(err, &perfetto.replay, view->timeline) < 0 ||
 	    ARRAY_EXTEND(err, &perfetto.begins, labels_limit(perfetto.labels)) < 0 ||
 	    ARRAY_EXTEND(err, &perfetto.names, labels_text_limit(perfetto.labels)) < 0)
 		return -1;
-	event_init(&end, PERFETTO__TRACK_EVENT__TYPE__END);
-	pack_event(&perfetto, &end, &perfetto.begins.items[0]);
 	markers_write_wall_clock(&perfetto.markers);
 
 	while ((step = replay_next(err, &perfetto.replay)) > 0) {
@@ -401,8 +393,7 @@ int write_perfetto(struct error *err, const struct view *view)
 		}
 	}
 	markers_end_recording(&perfetto.markers);
-	if (step < 0 || buffer_check(err, &perfetto.packed) < 0 ||
-	    buffer_check(err, &perfetto.text) < 0)
+	if (step < 0 || buffer_check(err, &perfetto.text) < 0)
 		return -1;
 	tell_of_limits(&perfetto);
 	return buffer_check(err, &perfetto.writer.scratch);

@@ -1,18 +1,10 @@
 /* Hands each event of a batch to the rule for it. */
 #include "pt-export/stacks/stack.h"
 
-/* Viewers keep time in signed numbers. Only a made-up stream comes near this. */
-#define TIME_LIMIT (UINT64_C(1) << 62)
-
 struct event_values {
 	uint64_t items[TRIGGER_VALUE_COUNT];
 	uint32_t cpu;
 };
-
-static uint64_t batch_start(const struct batch *batch)
-{
-	return min_u64(batch->header.start_time, TIME_LIMIT - UINT32_MAX);
-}
 
 static uint64_t event_time(const struct batch *batch, size_t index)
 {
@@ -212,49 +204,6 @@ static void follow_event(struct rebuild *rebuild, const struct batch *batch, siz
 		follow_branch(rebuild, edge_id);
 }
 
-/* The fast path: calls, the returns that match them, and branches that change nothing. Gives the
- * index of the first event that needs follow_event, which handles these too. */
-static size_t follow_plain_events(struct rebuild *rebuild, const struct batch *batch, size_t index)
-{
-	struct stack *stack = rebuild->stack;
-	struct timeline *timeline = rebuild->timeline;
-	const struct move *moves = rebuild->moves.by_edge.items;
-	const struct event *events = batch->events;
-	const size_t count = batch->header.event_count;
-	const uint64_t start = batch_start(batch);
-	uint64_t now = stack->time;
-
-	if (!stack->frames.count || stack_top(stack)->flags & (FRAME_OUTSIDE | FRAME_UNBOUND))
-		return index;
-
-	struct frame *top = stack_top(stack);
-	const struct frame *last = &stack->frames.items[stack->frames.capacity - 1];
-
-	for (; index < count; index++) {
-		const struct move *move = &moves[events[index].edge];
-		uint64_t time = max_u64(now, start + events[index].time);
-
-		if (move->action == MOVE_CALL && top != last) {
-			top->call_sites |= UINT64_C(1) << move->call_site;
-			*++top = (struct frame){ .return_address = move->return_address,
-						 .function = move->function,
-						 .label = move->label,
-						 .edge = events[index].edge };
-			timeline_enter(timeline, time, move->label);
-		} else if (move->action == MOVE_RETURN && !top->flags && !top->inlined &&
-			   top->return_address == move->return_address) {
-			top--;
-			timeline_leave(timeline, time, 0);
-		} else if (move->action != MOVE_WITHIN) {
-			break;
-		}
-		now = time;
-	}
-	stack->frames.count = (size_t)(top - stack->frames.items) + 1;
-	stack->time = now;
-	return index;
-}
-
 static int select_thread(struct rebuild *rebuild, const struct batch_header *header)
 {
 	struct timeline *timeline = rebuild->timeline;
@@ -334,7 +283,7 @@ int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint6
 	}
 	for (; progress->index < count && !rebuild->failed; progress->index++) {
 		if (plain)
-			progress->index = follow_plain_events(rebuild, batch, progress->index);
+			progress->index = fast_path_follow(rebuild, batch, progress->index);
 		if (progress->index == count || must_wait(rebuild, progress, horizon))
 			break;
 		follow_event(rebuild, batch, progress->index, &progress->values);

@@ -307,6 +307,9 @@ int moves_prepare(struct error *err, struct moves *moves, uint32_t edge_id)
 		move->label = callee_label(moves, edge, CALL_TAIL);
 	else if (move->action == MOVE_OTHER)
 		move->label = other_label(moves, edge);
+	if (move->action == MOVE_JUMP && to.flags & SPOT_ENTRY &&
+	    !(from.flags & (SPOT_COLD | SPOT_LAZY_STUB)))
+		move->plain_jump_label = moves_function_label(moves, edge->to, 0);
 	if (moves->labels->failed)
 		return error_memory(err);
 	return is_call ? number_call_site(err, moves, edge, move) : 0;

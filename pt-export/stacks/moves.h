@@ -41,6 +41,9 @@ struct move {
 	uint8_t action;
 	uint8_t call_site; /* a call's number within its function, modulo 64 */
 	uint8_t from_flags, to_flags; /* enum spot_flags */
+	/* Of a jump to a function's entry from neither a cold part nor the PLT's header: the
+	 * function's label, without the flag of a tail call or a line. Else 0. */
+	uint32_t plain_jump_label;
 	uint32_t branch_label; /* set on first use */
 };
 

@@ -87,9 +87,16 @@ struct rebuild {
 	bool shows_inlined_leaves;
 };
 
+/* Viewers keep time in signed numbers. Only a made-up stream comes near this. */
+#define TIME_LIMIT (UINT64_C(1) << 62)
 #define NO_FRAME SIZE_MAX
 /* One event pushes at most this many frames, unless it reserves more. */
 #define SPARE_FRAMES 8
+
+static inline uint64_t batch_start(const struct batch *batch)
+{
+	return min_u64(batch->header.start_time, TIME_LIMIT - UINT32_MAX);
+}
 
 static inline struct frame *stack_top(const struct stack *stack)
 {
@@ -117,6 +124,12 @@ struct batch_progress {
 
 /* Returns 0 at the batch's end, 1 before a stack switch that is later than `horizon`, or -1. */
 int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint64_t horizon);
+
+/* ---- fast_path.c */
+
+/* Follows events from `index` while they are of the common sort, and gives the first that is not.
+ * The stream must have no counts and no inlined calls. */
+size_t fast_path_follow(struct rebuild *rebuild, const struct batch *batch, size_t index);
 
 /* ---- frames.c */
 

@@ -6,6 +6,7 @@ void labels_free(struct labels *labels)
 {
 	intern_free(&labels->texts);
 	intern_free(&labels->entries);
+	array_free(&labels->by_id);
 }
 
 static uint32_t add_key(struct labels *labels, struct intern *table, const void *key, size_t size)
@@ -26,8 +27,16 @@ uint32_t labels_add_text(struct labels *labels, const char *text)
 
 uint32_t labels_add(struct labels *labels, struct label label)
 {
+	struct error ignored;
+	uint32_t id = add_key(labels, &labels->entries, &label, sizeof(label));
+
+	if (ARRAY_EXTEND(&ignored, &labels->by_id, (size_t)id + 1) < 0) {
+		labels->failed = true;
+		return 0;
+	}
+	labels->by_id.items[id] = label;
 	labels->have_lines |= label.file || label.call_file;
-	return add_key(labels, &labels->entries, &label, sizeof(label));
+	return id;
 }
 
 uint32_t labels_add_flags(struct labels *labels, uint32_t id, uint32_t flags)

@@ -58,6 +58,7 @@ struct label {
 /* Zero it to start. Running out of memory is sticky, and gives id 0. */
 struct labels {
 	struct intern texts, entries;
+	ARRAY(struct label) by_id; /* the entries again, one load away */
 	bool have_lines, failed;
 };
 
@@ -73,9 +74,10 @@ static inline const char *labels_text(const struct labels *labels, uint32_t id)
 	return id ? intern_key(&labels->texts, id) : "";
 }
 
+/* It holds until the next label is added. */
 static inline const struct label *labels_get(const struct labels *labels, uint32_t id)
 {
-	return intern_key(&labels->entries, id);
+	return &labels->by_id.items[id];
 }
 
 static inline const char *labels_name(const struct labels *labels, uint32_t id)
@@ -91,7 +93,7 @@ static inline size_t labels_text_limit(const struct labels *labels)
 
 static inline size_t labels_limit(const struct labels *labels)
 {
-	return labels->entries.keys.count + 1;
+	return labels->by_id.count;
 }
 
 const char *call_flag_name(unsigned bit);

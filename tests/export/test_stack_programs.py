@@ -97,7 +97,7 @@ def test_parked_calls_are_flagged_and_counted_once():
     assert (report["second_fiber"], report["waits"], report["main"]) == ("1", "6", "1")
 
 
-@pytest.mark.parametrize("level", ["--branches", "--insns"])
+@pytest.mark.parametrize("level", ["--branches", "--insns", "--counts"])
 def test_finer_streams_give_the_same_calls(level):
     recording, _ = trace(build_program("stacks/calls.c", "-Wl,-z,lazy", "-O2", compiler="gcc"))
     paths = [[row["path"] for row in calls(symbolized(recording, options))] for options in ([], [level])]

@@ -269,13 +269,12 @@ def test_interrupts_and_signals_anywhere_leave_the_paths_alone():
     assert [row["path"] for row in stream.calls() if row["name"] in ("probe", "handler")] == expected
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_any_sequence_of_events_gives_slices_that_nest(seed):
+def random_stream(seed, flags):
     chance = random.Random(seed)
     names = ["a", "b", "c", "k_a", "k_b", "stub", "lazy", "cold", "vague", "switch"]
     stream = Stream(functions={"stub": streams.STUB, "lazy": streams.LAZY_STUB, "cold": streams.COLD,
                                "vague": streams.UNBOUNDED, "switch": SWITCHES_STACKS},
-                    flags=streams.COUNTS * (seed % 2))
+                    flags=flags)
     threads = [stream.thread(tid) for tid in (1, 2)]
     kinds = [CALL, RETURN, JUMP] * chance.choice([1, 5, 20]) + list(range(20))
 
@@ -286,6 +285,12 @@ def test_any_sequence_of_events_gives_slices_that_nest(seed):
         chance.choice(threads).event(
             chance.choice(kinds), place(), place(), chance.choice([0, 0, 0, INDIRECT, 1 << chance.randrange(10)]),
             chance.randrange(3), [chance.randrange(30)] * chance.randrange(2), 5, place())
+    return stream
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_sequence_of_events_gives_slices_that_nest(seed):
+    stream = random_stream(seed, streams.COUNTS * (seed % 2))
     for options in ([], ["--tail-calls", "sibling"], ["--min-duration", "50ns", "--time", "+1us..-1us"]):
         open_calls = []
         for row in stream.calls(*options):
@@ -296,3 +301,11 @@ def test_any_sequence_of_events_gives_slices_that_nest(seed):
                 assert open_calls[-1]["start_ns"] <= row["start_ns"] <= row["end"] <= open_calls[-1]["end"]
             open_calls.append(row)
     run("pt-export", "-o", "/dev/null", input=stream.bytes())
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_fast_path_equals_the_general_one(seed):
+    """A stream with counts takes the general path throughout."""
+    fast, general = ([(row["path"], row["start_ns"], row["dur_ns"], row["flags"])
+                      for row in random_stream(seed, flags).calls()] for flags in (0, streams.COUNTS))
+    assert fast == general

@@ -184,6 +184,12 @@ def test_requests_that_cannot_be_met(options, status, message):
     assert message in run("pt-export", *options.split(), input=sample().bytes(), status=status).stderr
 
 
+@pytest.mark.parametrize("view", "tree report folded flamegraph tsv jsonl perfetto".split())
+def test_stream_without_events(view):
+    stream = Stream()
+    assert "no calls" in run("pt-export", "--format", view, "--max-slices", "1", input=stream.bytes()).stderr
+
+
 def test_joined_streams():
     first, second = sample(name="one").bytes(), sample(name="two").bytes()
     assert [row["recording"] for row in calls(first + second, "--only", "flush")] == ["one", "one", "two", "two"]

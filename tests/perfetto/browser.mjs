@@ -44,7 +44,7 @@ async function showTimeline(page, [program, ...options]) {
     await page.addInitScript(() => localStorage.setItem('cookieAck', 'true'));
     await page.goto(`${await addressToOpen(tool)}&hideSidebar=true`);
     await page.locator('.track-group-panel').first().waitFor();
-    await page.waitForFunction(() => window.globals.state.status.msg.search(/^(Loading|Creating|Computing)/) < 0);
+    await page.waitForFunction(() => window.globals.state.engine.ready);
     for (const group of await page.locator('.track-group-panel[collapsed] .shell').all()) await group.click();
     // Slices are drawn on a canvas, which gives no sign when it is complete.
     await page.waitForTimeout(3000);

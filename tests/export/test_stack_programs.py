@@ -89,6 +89,15 @@ def test_the_test_program_has_a_cold_part():
     assert b"has_cold_part.cold" in run("nm", program).stdout
 
 
+def test_timer_signals_make_no_staircase():
+    stream = symbolized(record(build_program("stacks/timer.c", "-O2", "-Wl,-z,now")))
+    found = calls(stream, "--only", "main", "--hide-object", "libc")
+    handlers = [row for row in found if row["name"] == "on_tick"]
+    assert len(handlers) >= 20 and all(row["flags"] == {"signal"} for row in handlers)
+    assert all(re.fullmatch(r"main(;step){0,3}(;leaf)?(;on_tick|;\[.*\])?", row["path"]) for row in found)
+    assert len({[row["depth"] for row in found if row["name"] == "step"].count(depth) for depth in (1, 2, 3)}) == 1
+
+
 def test_parked_calls_are_flagged_and_counted_once():
     stream = symbolized(trace(build_program("stacks/jumps.c", "-Wl,-z,lazy", "-O2", compiler="gcc"))[0])
     assert [row["flags"] for row in calls(stream) if row["name"] == "second_fiber"] == [

@@ -234,6 +234,14 @@ def test_other_tools_load_the_output_as_it_is():
     assert run("jq", "-s", "map(.depth) | add", input=export(hostile(), "-f", "jsonl")).stdout == b"10\n"
 
 
+def test_flamegraph_pl_reads_folded_output():
+    script = Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
+    if not script.exists():
+        pytest.skip("libdevel-nytprof-perl, which has flamegraph.pl, is not installed; run `make deps`")
+    done = run("perl", script, input=export(sample().bytes(), "-f", "folded"))
+    assert b"parse (1,330 samples" in done.stdout and done.stderr == ""
+
+
 def test_closed_output_ends_it_quietly():
     reader, writer = os.pipe()
     os.close(reader)

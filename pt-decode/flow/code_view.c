@@ -63,10 +63,13 @@ size_t code_view_read(struct code_view *view, uint64_t address, uint8_t *bytes, 
 
 struct instruction code_view_decode(struct code_view *view, uint64_t address)
 {
+	static const uint8_t zeros[INSTRUCTION_MOST_BYTES];
 	uint8_t bytes[INSTRUCTION_MOST_BYTES];
 	size_t size = code_view_read(view, address, bytes, sizeof(bytes));
 
-	if (!size)
+	/* A part of an image that was lost to damage reads as zeros. They are valid instructions,
+	 * and every branch into them would walk them to their end. */
+	if (!size || (size == sizeof(zeros) && memcmp(bytes, zeros, size) == 0))
 		return (struct instruction){ 0 };
 	return instruction_decode((struct span){ bytes, size }, address,
 				  code_view_mode(view, address));

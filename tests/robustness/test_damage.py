@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 import streams
-from harness import need, run
-from robustness.stages import READERS, run_capped, steps
+from harness import need, record, rows, run
+from robustness.stages import READERS, run_capped, steps, worker
 
 
 def offsets(data, seed):
@@ -74,6 +74,17 @@ def test_corrupt_recording(sample):
         assert_later_stages_know(read_damaged(corrupt, "pt-decode").stdout, READERS[1:])
 
 
+@pytest.mark.parametrize("engine", ["fast", "libipt"])
+def test_lost_code_gives_a_gap(sample, engine):
+    def holds_code(chunk):
+        return chunk.type == b"IDAT" and chunk.payload[4] == 2
+
+    code = next(filter(holds_code, streams.chunks(sample.recording)))
+    done = read_damaged(flipped(sample.recording, code.end - 1), "pt-decode", "--text", "--engine", engine)
+    kinds = {row["kind"] for row in rows(done.stdout)}
+    assert "gap" in kinds and "call" not in kinds
+
+
 def events_in(stream, keeps):
     """What the batches hold for which keeps(chunk) is true."""
     kept = [stream[chunk.start:chunk.end] for chunk in streams.chunks(stream)
@@ -105,6 +116,21 @@ def test_corrupt_event_stream(sample):
         assert run("pt-symbolize", "--text", input=passed_on, status=3).stdout == text, offset
         assert_later_stages_know(passed_on, ["pt-export"])
         read_damaged(corrupt, "pt-export")
+
+
+@pytest.mark.parametrize("victim", [b"AUX ", b"EVTS"], ids=["recording", "events"])
+def test_reading_resumes_after_a_lost_chunk(victim):
+    count, recording = 600_000, record(worker(), "600000").read_bytes()
+    data = recording if victim == b"AUX " else run("pt-decode", input=recording).stdout
+    candidates = [chunk for chunk in streams.chunks(data) if chunk.type == victim]
+    assert len(candidates) >= 3
+    data = flipped(data, candidates[len(candidates) // 2].end - 1)
+    for tool in READERS[0 if victim == b"AUX " else 1:2]:
+        data = run(tool, input=data, status=3).stdout
+    report = rows(run("pt-export", "--format", "report", input=data, status=3).stdout)
+    calls = {row["name"]: int(row["calls"]) for row in report}
+    assert count // 2 < calls["step"] < count
+    assert (calls["strtol"], calls["[gap]"], calls["puts"]) == (1, 1, 1)
 
 
 @pytest.mark.parametrize("tool", READERS)

@@ -123,6 +123,16 @@ static void seal_run(struct job *job)
 						 run->event_count * sizeof(struct event));
 }
 
+/* Runs are merged by their start. One must not span a silence in which its thread could have gone
+ * to another CPU and come back. */
+static bool may_have_migrated(const struct job *job, const struct event_run *run, uint64_t time)
+{
+	const uint64_t quickest_round_trip_ns = 1000;
+
+	return !job->thread &&
+	       time - run->start_time > ARRAY_LAST(&job->events).time + quickest_round_trip_ns;
+}
+
 static int run_for(struct worker *worker, struct traced_thread *thread, uint64_t time,
 		   struct event_run **ret)
 {
@@ -130,7 +140,7 @@ static int run_for(struct worker *worker, struct traced_thread *thread, uint64_t
 
 	*ret = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
 	if (*ret && (*ret)->thread == thread && (*ret)->event_count < RUN_EVENT_LIMIT &&
-	    time - (*ret)->start_time <= UINT32_MAX)
+	    time - (*ret)->start_time <= UINT32_MAX && !may_have_migrated(job, *ret, time))
 		return 0;
 	seal_run(job);
 	if (ARRAY_PUSH(&worker->error, &job->runs,

@@ -119,7 +119,7 @@ static struct thread_summary *find_thread(const struct totals *totals, uint32_t 
 {
 	uint64_t number = map_get(&totals->thread_numbers, (uint64_t)pid << 32 | tid);
 
-	return number ? &totals->threads.items[number - 1] : NULL;
+	return number && totals->threads.items ? &totals->threads.items[number - 1] : NULL;
 }
 
 static int name_thread(struct error *err, struct totals *totals, uint32_t pid, uint32_t tid,

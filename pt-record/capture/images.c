@@ -34,7 +34,7 @@ static int embed(struct error *err, struct writer *writer, const struct sideband
 				       file->bytes.size,
 				       file->build_id,
 				       path };
-	struct parcel_item entry = { { CAPTURE_IMAGE, .image = image }, path, file };
+	struct parcel_item entry = { { CAPTURE_IMAGE, .image = image }, path, .file = file };
 
 	if (parcel_add(err, &parcel, entry) < 0)
 		return -1;

@@ -37,7 +37,7 @@ int parcel_add_bytes(struct error *err, struct parcel *parcel, struct capture_it
 		item.trace.data = blob_plain(span);
 	}
 	parcel->size += span.size;
-	return parcel_add(err, parcel, (struct parcel_item){ item, TAKE(taken.data), NULL });
+	return parcel_add(err, parcel, (struct parcel_item){ item, .owned = TAKE(taken.data) });
 }
 
 int parcel_join(struct error *err, struct parcel *parcel, struct parcel *from)

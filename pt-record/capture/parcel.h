@@ -6,6 +6,7 @@
 struct parcel_item {
 	struct capture_item item;
 	void *owned; /* freed with the item */
+	bool is_from_start; /* of a TRACE: its ring has lost nothing yet */
 	struct elf_file *file; /* of an IMAGE, whose parts follow from it */
 };
 

@@ -43,7 +43,9 @@ int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct
 	buffer_append(&bytes, ring->newer.data, ring->newer.size);
 	if (buffer_check(err, &bytes) < 0)
 		return -1;
-	buffer_drop_front(&bytes, first_useful_psb(snapshot, ring, buffer_span(&bytes)));
+	size_t skipped = first_useful_psb(snapshot, ring, buffer_span(&bytes));
+
+	buffer_drop_front(&bytes, skipped);
 	item.trace.flags = TRACE_RESTARTS;
 	item.trace.first_time = bytes.size ? time_at(snapshot, ring, buffer_span(&bytes), 0)
 					   : ring->trace.last_time;
@@ -51,7 +53,13 @@ int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct
 		snapshot->hit_ring =
 			(typeof(snapshot->hit_ring)){ true, ring->wrapped, item.trace.first_time,
 						      item.trace.last_time, bytes.size };
-	return bytes.size ? parcel_add_bytes(err, &snapshot->rings, item, &bytes) : 0;
+	if (!bytes.size)
+		return 0;
+	if (parcel_add_bytes(err, &snapshot->rings, item, &bytes) < 0)
+		return -1;
+	ARRAY_LAST(&snapshot->rings.items).is_from_start =
+		ring->trace.cpu != UNKNOWN_ID && !ring->wrapped && skipped < PSB_SIZE;
+	return 0;
 }
 
 uint64_t snapshot_first_time(const struct snapshot *snapshot)

@@ -35,9 +35,14 @@ static int write_trace_piece(struct error *err, void *context, const struct capt
 			       &(struct capture_item){ CAPTURE_TRACE, .trace = *piece });
 }
 
-static int write_trace(struct error *err, struct writer *writer, struct capture_trace trace)
+static int write_trace(struct error *err, struct writer *writer, const struct parcel_item *entry)
 {
+	struct capture_trace trace = entry->item.trace;
+
 	trace.offset = map_get(&writer->stream_sizes, trace.stream);
+	/* Else a thread that moves to a fresh CPU would seem to have lost trace there. */
+	if (!trace.offset && entry->is_from_start)
+		trace.flags &= ~TRACE_RESTARTS;
 	if (!trace.data.size) /* it only marks a loss */
 		return write_trace_piece(err, writer, &trace);
 	if (map_put(err, &writer->stream_sizes, trace.stream, trace.offset + trace.data.size) < 0)
@@ -56,7 +61,7 @@ static int write_image_part(struct error *err, void *context, const struct image
 static int write_entry(struct error *err, struct writer *writer, const struct parcel_item *entry)
 {
 	if (entry->item.type == CAPTURE_TRACE)
-		return write_trace(err, writer, entry->item.trace);
+		return write_trace(err, writer, entry);
 	if (recording_write(err, &writer->out, &entry->item) < 0)
 		return -1;
 	if (!entry->file || !writer->image_parts)

@@ -280,11 +280,14 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 	snprintf(numbers[1], sizeof(numbers[1]), "--start-time=%" PRIu64,
 		 START_TIME * MODEL_TICKS_PER_NS);
 	snprintf(numbers[2], sizeof(numbers[2]), "--psb-period=%" PRIu64, choose_psb_period(info));
-	if (ARRAY_EXTEND(err, &argv, COUNT_OF(options) + settings->command.count + 1) < 0)
-		return -1;
-	memcpy(argv.items, options, sizeof(options));
-	memcpy(argv.items + COUNT_OF(options), settings->command.items,
-	       settings->command.count * sizeof(*argv.items));
+	for (size_t i = 0; i <= COUNT_OF(options) + settings->command.count; i++) {
+		const char *word = i < COUNT_OF(options)
+					   ? options[i]
+					   : settings->command.items[i - COUNT_OF(options)];
+
+		if (ARRAY_PUSH(err, &argv, word) < 0)
+			return -1;
+	}
 	return child_fork(err, software->child, settings, argv.items, launcher, connection);
 }
 

@@ -5,6 +5,7 @@
 #include <pub_tool_libcproc.h>
 
 enum {
+	INTERRUPTION_LIMIT = 1000,
 	SOCKET_SEQPACKET = 5,
 	SEND_NO_SIGNAL = 0x4000
 };
@@ -17,14 +18,14 @@ static Int connection = -1, child_connection = -1;
 Long system_call(Long number, Long first, Long second, Long third, Long fourth)
 {
 	register Long r10 __asm__("r10") = fourth;
-	Long result;
+	Long result = -VKI_EINTR;
 
-	do {
+	for (int tries = 0; result == -VKI_EINTR && tries < INTERRUPTION_LIMIT; tries++) {
 		__asm__ volatile("syscall"
 				 : "=a"(result)
 				 : "a"(number), "D"(first), "S"(second), "d"(third), "r"(r10)
 				 : "rcx", "r11", "memory");
-	} while (result == -VKI_EINTR);
+	}
 	return result;
 }
 

@@ -44,9 +44,11 @@ static ThreadId thread_id_limit;
 static UInt pid;
 static ULong last_stamp, ending_time, blocks_at_last_send;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `thread` is a name being declared */
 #define EACH_THREAD(thread)                                                                 \
 	for (struct thread *thread = threads; thread < threads + thread_id_limit; thread++) \
 		if (thread->live)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static ULong later(ULong a, ULong b)
 {
@@ -63,8 +65,8 @@ ULong threads_earliest_time(void)
 	ULong earliest = encoder.clock;
 
 	EACH_THREAD(thread)
-	if (clock_of(thread) < earliest)
-		earliest = clock_of(thread);
+		if (clock_of(thread) < earliest)
+			earliest = clock_of(thread);
 	return earliest;
 }
 
@@ -203,8 +205,8 @@ static void note_futex(const UWord *arguments)
 		return;
 	}
 	EACH_THREAD(thread)
-	if (thread->futex == arguments[0])
-		thread->woken_at = later(thread->woken_at, encoder.clock);
+		if (thread->futex == arguments[0])
+			thread->woken_at = later(thread->woken_at, encoder.clock);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): Valgrind fixes the type */
@@ -302,8 +304,8 @@ static void thread_exiting(ThreadId id)
 	current->live = False;
 	/* pthread_join waits for the word that holds the thread's id to change. */
 	EACH_THREAD(thread)
-	if (thread->futex && thread->futex_value == current->tid)
-		thread->woken_at = later(thread->woken_at, encoder.clock);
+		if (thread->futex && thread->futex_value == current->tid)
+			thread->woken_at = later(thread->woken_at, encoder.clock);
 }
 
 void threads_process_ending(ThreadId id)

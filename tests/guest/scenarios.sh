@@ -92,7 +92,7 @@ scenario filter --address-filter marker --address-filter libc -- script blocks=1
 scenario too-many-filters --address-filter marker --address-filter timed --address-filter libc -- script touch=ran
 scenario kernel --trace-include-kernel -- script blocks=10
 # The kernel's text is too large for the serial port.
-items trace.ptrec | cut -c 1-200 | grep -v sideband > items
+items trace.ptrec | cut -c 1-200 | grep -v sideband > listing
 rm trace.ptrec
 
 for name in software real; do

@@ -118,7 +118,7 @@ def test_no_trace_comes_after_a_round_that_covers_it(out, name):
     promised, checked = 0, 0
     for item in items(recording, "round", "trace"):
         promised = item.get("time", promised)
-        for payload in re.findall(rb"\x02\x82\x19.{7}\x02\x23\x02\x32(.{8})", item["bytes"], re.DOTALL):
+        for payload in re.findall(rb"(?:\x02\x82){8}\x19.{7}\x02\x23\x02\x32(.{8})", item["bytes"], re.DOTALL):
             assert times.get(int.from_bytes(payload, "little"), promised) >= promised
             checked += promised > 0
     assert checked
@@ -131,6 +131,7 @@ def test_thread_churn_loses_nothing(out):
 def test_a_thread_is_followed_between_cpus(out):
     recording = finished(out, "two-cpus")
     assert blocks(recording) == counting(300)
+    run("pt-decode", "--strict", recording)
     assert len({piece["stream"] for piece in items(recording, "trace")}) == 2
 
 
@@ -253,7 +254,7 @@ def test_address_filters_reach_the_kernel(out):
 
 
 def test_kernel_text_and_symbols_are_embedded(out):
-    listing = text(out, "kernel", "items")
+    listing = text(out, "kernel", "listing")
     assert text(out, "kernel") == ""
     pieces = [(int(address), int(size))
               for address, size in re.findall(r'"address": (\d+), "size": (\d+)', listing)]

@@ -100,8 +100,9 @@ static int read_growth(struct error *err, struct jit_file *file, struct writer *
 	while (file->offset < (uint64_t)status.st_size) {
 		AUTO(buffer_free) struct buffer piece = { 0 };
 		size_t size = min_u64((uint64_t)status.st_size - file->offset, PIECE_LIMIT);
-		struct capture_item item = { CAPTURE_ATTACHMENT,
-					     .attachment = { file->kind, file->pid, time } };
+		struct capture_item item = {
+			CAPTURE_ATTACHMENT, .attachment = { file->kind, file->pid, .time = time }
+		};
 
 		if (!buffer_reserve(&piece, size))
 			return error_memory(err);

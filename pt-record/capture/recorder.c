@@ -96,7 +96,7 @@ int recorder_mapping(struct error *err, struct recorder *recorder,
 int recorder_memory(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t time,
 		    uint64_t address, struct span code)
 {
-	struct capture_item item = { CAPTURE_MEMORY, .memory = { pid, time, address } };
+	struct capture_item item = { CAPTURE_MEMORY, .memory = { pid, time, .address = address } };
 	struct buffer bytes = { 0 };
 
 	if (write_sideband(err, recorder) < 0)

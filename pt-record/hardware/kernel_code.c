@@ -104,7 +104,7 @@ static int save_functions(struct error *err, struct recorder *recorder,
 static int attach_symbols(struct error *err, struct recorder *recorder, struct span symbols)
 {
 	struct capture_item item = { CAPTURE_ATTACHMENT,
-				     .attachment = { ATTACHMENT_KALLSYMS, UNKNOWN_ID } };
+				     .attachment = { ATTACHMENT_KALLSYMS, .pid = UNKNOWN_ID } };
 
 	for (size_t at = 0; at < symbols.size; at += PIECE_SIZE) {
 		struct buffer piece = { 0 };

@@ -44,7 +44,8 @@ static struct trace_ring *find_or_add_ring(struct error *err, struct tracer *tra
 	}
 	*added = (struct trace_ring){
 		.ring = { record_ring_size(tracer), tracer->ring_size,
-			  !tracer->recorder->settings->full_execution, tracer->scope->poll_fd },
+			  !tracer->recorder->settings->full_execution,
+			  .poll_fd = tracer->scope->poll_fd },
 		.cpu = cpu,
 		.thread = cpu == ANY_CPU ? thread : (struct thread_id){ UNKNOWN_ID, UNKNOWN_ID },
 	};

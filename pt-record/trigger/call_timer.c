@@ -2,6 +2,9 @@
 
 /* Calls left by longjmp cannot be told from those on a parked stack, so they stay until this. */
 #define OPEN_CALL_LIMIT 4096
+/* A thread's exit may be read before its last return, so its calls stay for this many more exits.
+ */
+#define EXIT_GRACE 256
 
 static struct open_calls *find_thread(const struct call_timer *timer, uint32_t tid)
 {
@@ -29,6 +32,13 @@ static void remove_entry(struct open_calls *thread, struct call_event *entry)
 	thread->entries.count--;
 }
 
+static void drop_thread(struct call_timer *timer, struct open_calls *thread)
+{
+	timer->abandoned += thread->entries.count;
+	array_free(&thread->entries);
+	*thread = timer->threads.items[--timer->threads.count];
+}
+
 /* A tail call leaves the caller's frame as the first call found it. A new call from the same place,
  * after a longjmp or an exception, has nearly always moved on in some register. */
 static bool is_tail_call(const struct call_event *earlier, const struct call_event *entry)
@@ -46,6 +56,8 @@ int call_timer_enter(struct error *err, struct call_timer *timer, const struct c
 			return -1;
 		thread = &ARRAY_LAST(&timer->threads);
 	}
+
+	thread->exit_number = 0; /* the id may be in use again */
 
 	struct call_event *earlier = find_entry(thread, entry->stack_pointer);
 
@@ -69,24 +81,25 @@ bool call_timer_leave(struct call_timer *timer, const struct call_event *event,
 		return false;
 	*ret = *entry;
 	remove_entry(thread, entry);
+	if (!thread->entries.count)
+		drop_thread(timer, thread);
 	timer->timed++;
 	timer->slowest = max_u64(timer->slowest, event->time - ret->time);
 	return true;
-}
-
-static void drop_thread(struct call_timer *timer, struct open_calls *thread)
-{
-	timer->abandoned += thread->entries.count;
-	array_free(&thread->entries);
-	*thread = timer->threads.items[--timer->threads.count];
 }
 
 void call_timer_thread_exited(struct call_timer *timer, uint32_t tid)
 {
 	struct open_calls *thread = find_thread(timer, tid);
 
-	if (thread)
-		drop_thread(timer, thread);
+	if (!thread)
+		return;
+	thread->exit_number = ++timer->exits;
+	for (size_t i = timer->threads.count; i-- > 0;) {
+		thread = &timer->threads.items[i];
+		if (thread->exit_number && timer->exits - thread->exit_number >= EXIT_GRACE)
+			drop_thread(timer, thread);
+	}
 }
 
 void call_timer_unwatch(struct call_timer *timer, uint64_t return_address)

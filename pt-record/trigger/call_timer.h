@@ -15,13 +15,14 @@ struct call_event {
 
 struct open_calls {
 	uint32_t tid;
+	uint64_t exit_number; /* 0 while it lives */
 	ARRAY(struct call_event) entries;
 };
 
 /* A zeroed one is ready. */
 struct call_timer {
 	ARRAY(struct open_calls) threads;
-	uint64_t timed, abandoned, slowest;
+	uint64_t timed, abandoned, slowest, exits;
 };
 
 int call_timer_enter(struct error *err, struct call_timer *timer, const struct call_event *entry);

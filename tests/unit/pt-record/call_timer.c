@@ -59,5 +59,10 @@ int main(void)
 	CHECK_EQUAL(leave(&timer, 1, STACK + 8), 20);
 	CHECK_EQUAL(call_timer_untimed(&timer), 3);
 	CHECK_EQUAL(timer.timed, 4);
+
+	enter(&timer, 10, true, 7); /* the exit is read before the return */
+	call_timer_thread_exited(&timer, 1);
+	CHECK_EQUAL(leave(&timer, 1, STACK + 8), 10);
+	CHECK_EQUAL(timer.threads.count, 0);
 	return 0;
 }

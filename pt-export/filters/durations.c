@@ -136,7 +136,7 @@ int filter_max_slices(struct error *err, const struct filters *filters, struct t
 		return 0;
 	if (rank_calls(err, *timeline, NULL, &ranking) < 0)
 		return -1;
-	if (ranking.offered <= ranking.limit)
+	if (ranking.offered <= ranking.limit || !ranking.best.count)
 		return 0;
 	notice("kept the %" PRIu64 " longest slices; left out %" PRIu64 " of %s or less",
 	       ranking.limit, ranking.offered - ranking.limit,

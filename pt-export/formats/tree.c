@@ -103,9 +103,14 @@ static void put_heading(struct tree *tree, const struct row *row)
 
 	if (track == tree->track && (row->depth || row->snapshot == tree->snapshot))
 		return;
-	output_printf(tree->out, "%s# thread %d ", tree->track ? "\n" : "", (int)track->tid);
-	output_escaped(tree->out, labels_text(timeline->labels, track->name));
-	output_printf(tree->out, ", process %d", (int)track->pid);
+	output_text(tree->out, tree->track ? "\n" : "");
+	if (track->tid == UNKNOWN_ID) {
+		output_text(tree->out, "# unknown thread");
+	} else {
+		output_printf(tree->out, "# thread %u ", track->tid);
+		output_escaped(tree->out, labels_text(timeline->labels, track->name));
+		output_printf(tree->out, ", process %d", (int)track->pid);
+	}
 	if (row->snapshot)
 		output_printf(tree->out, ", snapshot %u", row->snapshot);
 	if (timeline->recordings.count > 1) {

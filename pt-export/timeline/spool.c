@@ -64,6 +64,8 @@ void spool_overwrite(struct spool *spool, uint64_t offset, const void *data, siz
 {
 	size_t in_file = part_in_file(spool, offset, size);
 
+	if (in_file)
+		spool->cache_size = 0;
 	if (!spool->failed && in_file && !file_write_at(spool->fd, data, in_file, offset))
 		fail_in_file(spool);
 	if (!spool->failed && in_file < size)
@@ -71,11 +73,26 @@ void spool_overwrite(struct spool *spool, uint64_t offset, const void *data, siz
 		       (const uint8_t *)data + in_file, size - in_file);
 }
 
+static bool read_file(struct spool *spool, uint64_t offset, void *data, size_t size)
+{
+	if (size > SPOOL_CACHE_SIZE / 2)
+		return file_read_at(spool->fd, data, size, offset);
+	if (offset < spool->cache_offset ||
+	    offset + size > spool->cache_offset + spool->cache_size) {
+		spool->cache_offset = offset;
+		spool->cache_size = min_u64(SPOOL_CACHE_SIZE, spool->spilled - offset);
+		if (!file_read_at(spool->fd, spool->cache, spool->cache_size, offset))
+			return false;
+	}
+	memcpy(data, spool->cache + (offset - spool->cache_offset), size);
+	return true;
+}
+
 void spool_read(struct spool *spool, uint64_t offset, void *data, size_t size)
 {
 	size_t in_file = part_in_file(spool, offset, size);
 
-	if (!spool->failed && in_file && !file_read_at(spool->fd, data, in_file, offset))
+	if (!spool->failed && in_file && !read_file(spool, offset, data, in_file))
 		fail_in_file(spool);
 	if (spool->failed)
 		memset(data, 0, size);

@@ -5,6 +5,7 @@
 #include "common/error.h"
 
 #define SPOOL_WINDOW_SIZE MIB
+#define SPOOL_CACHE_SIZE 2048
 
 struct spool {
 	uint8_t *window;
@@ -13,6 +14,9 @@ struct spool {
 	bool has_file, failed;
 	int fd;
 	struct error failure;
+	/* Small reads come in clusters, and would each cost a system call. */
+	uint64_t cache_offset, cache_size;
+	uint8_t cache[SPOOL_CACHE_SIZE];
 };
 
 void spool_free(struct spool *spool);

@@ -66,6 +66,20 @@ def test_calls_survive_the_temporary_file():
     assert [row["path"] for row in found] == ["main"] + ["main;f", "main;f;g"] * 50000
 
 
+def test_late_frames_of_many_threads_and_snapshots_reach_the_temporary_file():
+    stream = Stream()
+    threads = [stream.thread(tid) for tid in range(1, 1001)]
+    for thread in threads:
+        with thread.unrecorded():
+            thread.start("main").call("a", "b").leaf("x")
+    for snapshot in range(1, 1001):
+        for thread in threads[snapshot % 100::100]:
+            thread.snapshot = snapshot
+            thread.start().ret(2).call("a", "b").leaf("x")
+    assert [row["path"] for row in stream.calls()] == [
+        "main", "main;a", "main;a;b", "main;a", "main;a;b", "main;a;b;x"] * 10000
+
+
 @pytest.mark.parametrize("view", ["-f perfetto", "-f tree", "-f report", "-f folded", "-f flamegraph", "-f tsv",
                                   "--explain f", "--slowest 3 f --min-duration 1ns"])
 def test_memory_does_not_follow_the_number_of_calls(view):

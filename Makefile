@@ -83,6 +83,7 @@ $(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/lib/$$(call folder_of,$$
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $($(call folder_of,$*)_LIBS) -lipt $(COMMON_LIBS)
 
+SCRIPT = PT_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B
 PYTEST = PT_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -c tests/pytest.ini
 
 .PHONY: test-programs test test-guest test-hardware
@@ -96,6 +97,60 @@ test-guest: test-programs
 
 test-hardware: test-programs
 	$(PYTEST) -m hardware $(TESTS)
+
+# Each sanitizer has a build of its own. TSan runs the tests that decode on several threads.
+.PHONY: test-sanitizers
+test-sanitizers:
+	$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined test
+	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread test TESTS='tests/decode -k "threads or sideband"'
+
+# ---- Fuzzing: `make fuzz` is a short, seeded pass; FUZZ_LIMIT=-max_total_time=600 makes it long.
+
+FUZZERS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_LIMIT ?= -runs=20000 -seed=1
+
+$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(addprefix $(BUILD)/lib/,pt-decode.a pt-export.a common.a)
+	@mkdir -p $(@D)
+	$(LINK) -fsanitize=fuzzer -o $@ $^ $(pt-decode_LIBS) $(pt-export_LIBS) $(COMMON_LIBS)
+
+.PHONY: fuzz fuzzers $(FUZZERS:%=fuzz-%)
+fuzz: $(FUZZERS:%=fuzz-%)
+
+fuzzers: test-programs
+	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang SANITIZE=address,undefined,fuzzer-no-link \
+		$(FUZZERS:%=$(BUILD)/fuzz/fuzzers/%)
+	$(SCRIPT) tests/fuzz/seeds.py $(BUILD)/fuzz/corpus
+
+$(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
+	$(BUILD)/fuzz/fuzzers/$* $(FUZZ_LIMIT) -verbosity=0 -timeout=30 -max_len=32768 \
+		-artifact_prefix=$(BUILD)/fuzz/$*- $(BUILD)/fuzz/corpus/$*
+
+# ---- Set-up, demo, benchmarks and style
+
+.PHONY: deps demo bench lint format
+deps:
+	tests/deps/install $(if $(filter-out deps demo all install,$(MAKECMDGOALS)),test,$(if $(filter-out deps,$(MAKECMDGOALS)),build,test))
+
+bench: test-programs
+	$(SCRIPT) tests/bench/run.py $(BUILD)/bench $(BENCHMARKS)
+
+C_FILES = $(shell find $(TOOLS) common tests -name '*.[ch]' -o -name '*.cpp')
+SHELL_FILES = $(shell grep -rlE '^\#!/.*sh$$|^\# shellcheck shell' .ci .packaging tests)
+
+lint: $(GENERATED)
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck $(SHELL_FILES)
+	mandoc -Tlint -Wwarning $(foreach tool,$(TOOLS),$(tool)/$(tool).1)
+	$(PYTHON) -m mypy --config-file tests/bench/mypy.ini tests/bench
+	$(MAKE) BUILD=$(BUILD)/lint-gcc CC=gcc WERROR=1 test-programs
+	$(MAKE) BUILD=$(BUILD)/lint-clang CC=clang WERROR=1 test-programs
+	$(MAKE) $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+
+tidy/%: $(GENERATED)
+	@clang-tidy --quiet $* -- $(if $(filter pt-record/valgrind/%,$*),$(VALGRIND_TIDY_FLAGS),$(PREPROCESS) -Ipt-record/include) 2>/dev/null
+
+format:
+	clang-format -i $(C_FILES)
 
 .PHONY: clean
 clean:

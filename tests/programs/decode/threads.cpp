@@ -44,7 +44,8 @@ std::vector<std::string> make_messages(std::mt19937 &random)
 	for (int i = 0; i < 200; i++) {
 		std::ostringstream text;
 
-		text << (random() % 2 ? "buy " : "sell ") << "sym" << random() % 500 << ' ' << random() % 100000;
+		text << (random() % 2 ? "buy " : "sell ") << "sym" << random() % 500 << ' '
+		     << random() % 100000;
 		messages.push_back(text.str());
 	}
 	std::sort(messages.begin(), messages.end());

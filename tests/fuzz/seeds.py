@@ -1,0 +1,60 @@
+"""Writes the starting inputs of each fuzz target into FOLDER/TARGET/."""
+
+import os
+import struct
+import sys
+import tempfile
+from pathlib import Path
+
+from decode.synthetic import Code, PerfData, enable, interrupt, jitdump, psb, tnt, tsc
+from harness import ROOT, build_program, run, test_tool
+
+
+def per_cpu_data(code, snapshots):
+    data = PerfData(per_cpu=True, snapshots=snapshots, filter_text="filter 0x1000/0x10@/code")
+    data.comm(1, 10, "app", executes=True)
+    data.load(2, 10, code)
+    data.fork(3, 20, 20, 10)
+    data.poke(4, 2**64 - 4096, b"", b"\x90\xc3")
+    for time, cpu, tid in ((1000, 0, 10), (2000, 1, 20), (3000, 1, 10), (4000, 0, 20)):
+        data.switch(time - 100, cpu, tid, tid)
+        data.switch(time + 500, cpu, tid, tid, out=True)
+        data.trace(cpu, psb(time - 50) + enable(code.main) + tnt("TT") + tsc(time) + interrupt(code.main))
+    data.ring_ran_full(4600, 0, 20)
+    return data.data
+
+
+def engine_input(seed):
+    run(test_tool("pt-decode/random_trace"), seed, 300, "code.bin", "trace.pt")
+    code = Path("code.bin").read_bytes()
+    return struct.pack("<H", len(code)) + code + Path("trace.pt").read_bytes()
+
+
+def seeds():
+    code = Code("func main\ncall leaf\njmp main\nfunc leaf\nret")
+    sample = ROOT / "tests/samples/recording-v1.ptrec"
+    run("pt-record", "unpack", sample, "out")
+    perf_data = [per_cpu_data(code, False), per_cpu_data(code, True), Path("out/perf.data").read_bytes()]
+    recordings = [sample.read_bytes(), *(run("pt-record", "pack", input=data).stdout for data in perf_data[:2])]
+    engine_input(3)
+    streams = [run("pt-decode", "--branches", "--counts", input=recording).stdout for recording in recordings]
+    streams.append(run("pt-decode", "--raw", "trace.pt", "--image", "code.bin:0x7f0000fff000").stdout)
+    return {
+        "recording": [data + bytes(len(data) % 2) for data in recordings],
+        "perf_data": perf_data,
+        "event_stream": [(ROOT / "tests/samples/events-v1.ptev").read_bytes(), *streams],
+        "engines": [engine_input(seed) for seed in range(1, 9)],
+        "jit_files": [b"1000 10 first\r\n\n0x1008 0x20 second name\n", b"ffffffff81000000 T start\t[module]\n",
+                      jitdump(1, [(5, 0x1000, "first", b"\x90\xc3"), (9, 0x1001, "second", b"\xc3")])],
+        "elf_file": [code.path.read_bytes(), build_program("decode/throws.cpp", "-O2", "-s").read_bytes()],
+    }
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1]).resolve()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for target, inputs in seeds().items():
+            (folder / target).mkdir(parents=True, exist_ok=True)
+            for number, data in enumerate(inputs):
+                (folder / target / f"seed-{number}").write_bytes(data)

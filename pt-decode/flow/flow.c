@@ -31,7 +31,7 @@ void flow_deinit(struct flow *flow)
 	intern_free(&flow->edge_keys);
 	array_free(&flow->values);
 	array_free(&flow->instruction_counts);
-	array_free(&flow->thread_changes);
+	array_free(&flow->tenure_changes);
 }
 
 static void find_context_position(struct flow *flow)
@@ -51,11 +51,11 @@ static void enter_context(struct flow *flow)
 	for (size_t i = RETURN_STACK_FLOOR; i < track->returns.count && !view->failed; i++)
 		track->returns.items[i] = graph_node_at(
 			&flow->graph, flow->graph.details.items[track->returns.items[i]].address);
-	if (!flow->thread_changes.count ||
-	    ARRAY_LAST(&flow->thread_changes).thread != flow->context->thread)
-		code_view_check(view, ARRAY_PUSH(view->err, &flow->thread_changes,
-						 (struct thread_change){ track->events.count,
-									 flow->context->thread }));
+	if (!flow->tenure_changes.count ||
+	    ARRAY_LAST(&flow->tenure_changes).context->tenure != flow->context->tenure)
+		code_view_check(view, ARRAY_PUSH(view->err, &flow->tenure_changes,
+						 (struct tenure_change){ track->events.count,
+									 flow->context }));
 	find_context_position(flow);
 }
 
@@ -71,13 +71,13 @@ static bool may_change_context(const struct flow *flow)
 	if (flow->state == FLOW_ON && is_item)
 		return false;
 	return flow->state != FLOW_ON || is_kernel_address(track->address) ||
-	       flow->context[1].thread == flow->context->thread;
+	       flow->context[1].tenure == flow->context->tenure;
 }
 
 static void change_context(struct flow *flow)
 {
 	bool ends_gap =
-		flow->state == FLOW_LOST && flow->context[1].thread != flow->context->thread;
+		flow->state == FLOW_LOST && flow->context[1].tenure != flow->context->tenure;
 	enum gap_cause cause = flow->gap.edge.detail;
 	uint32_t disabled_moment = flow->gap.disabled_moment;
 
@@ -100,7 +100,7 @@ static void begin_slice(struct flow *flow, const struct slice *slice)
 
 	track->position = track->next_target = track->next_item = track->events.count =
 		track->returns.count = 0;
-	flow->values.count = flow->instruction_counts.count = flow->thread_changes.count = 0;
+	flow->values.count = flow->instruction_counts.count = flow->tenure_changes.count = 0;
 	flow->state = FLOW_OFF;
 	flow->view.mode = flow->next_mode = MODE_UNKNOWN;
 	flow->first_deferral = SIZE_MAX;

@@ -8,7 +8,13 @@
 struct context {
 	uint64_t tsc;
 	struct traced_thread *thread;
+	uint64_t tenure; /* differs for each time that a thread is put on the CPU */
 	struct space *user, *kernel;
+};
+
+struct tenure_change {
+	size_t first_event;
+	const struct context *context;
 };
 
 enum flow_state {
@@ -33,11 +39,7 @@ struct flow {
 	/* What a slice yields, beside track.events. */
 	ARRAY(uint64_t) values; /* a gap's is the moment of its end */
 	ARRAY(uint64_t) instruction_counts; /* one for each event, with --counts */
-	ARRAY(struct thread_change {
-		size_t first_event;
-		struct traced_thread *thread;
-	})
-	thread_changes;
+	ARRAY(struct tenure_change) tenure_changes;
 	uint64_t instruction_count;
 
 	enum flow_state state;

@@ -48,6 +48,8 @@ void walk_land(struct flow *flow, uint64_t address)
 		code_view_set(&flow->view, flow->view.user, flow->view.kernel, flow->next_mode);
 	flow->track.address = address;
 	flow->state = walk_is_blind_at(flow, address) ? FLOW_BLIND : FLOW_ON;
+	if (flow->state == FLOW_BLIND)
+		guide_leave_bytes(&flow->guide);
 }
 
 /* Counts and lists the instruction, and returns where it leads. */

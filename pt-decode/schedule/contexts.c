@@ -82,20 +82,25 @@ static void forget_old_tenures(struct cpu_history *cpu, uint64_t time)
 		cpu->tenures.count * sizeof(struct tenure));
 }
 
-static struct traced_thread *thread_on_cpu(const struct cpu_history *cpu, uint64_t time,
-					   uint64_t *until)
+static struct tenure tenure_at(const struct cpu_history *cpu, uint64_t time, uint64_t *until)
 {
 	size_t count = tenures_before(cpu, time);
 
 	if (count < cpu->tenures.count)
 		*until = cpu->tenures.items[count].time;
-	return count ? cpu->tenures.items[count - 1].thread : cpu->unknown_thread;
+	return count ? cpu->tenures.items[count - 1]
+		     : (struct tenure){ UINT64_MAX, cpu->unknown_thread };
 }
 
 /* Without a shared clock, a CPU's trace can be placed only if one thread had that CPU. */
-static struct traced_thread *only_thread_on_cpu(const struct cpu_history *cpu)
+static struct tenure only_tenure(const struct cpu_history *cpu)
 {
-	return cpu->tenures.count == 1 ? cpu->tenures.items[0].thread : cpu->unknown_thread;
+	ARRAY_EACH(tenure, &cpu->tenures) {
+		if (tenure->thread != cpu->tenures.items[0].thread)
+			return (struct tenure){ 0, cpu->unknown_thread };
+	}
+	return (struct tenure){ 0, cpu->tenures.count ? cpu->tenures.items[0].thread
+						      : cpu->unknown_thread };
 }
 
 int contexts_fill(struct error *err, struct job *job, const struct settings *settings,
@@ -113,11 +118,13 @@ int contexts_fill(struct error *err, struct job *job, const struct settings *set
 	if (cpu && has_times)
 		forget_old_tenures(cpu, time);
 	for (uint64_t until = UINT64_MAX;; time = until, until = UINT64_MAX) {
-		struct context context = { .tsc = ns_to_tsc(clock, time), .thread = job->thread };
+		struct tenure tenure = { 0, job->thread };
 
 		if (cpu)
-			context.thread = has_times ? thread_on_cpu(cpu, time, &until)
-						   : only_thread_on_cpu(cpu);
+			tenure = has_times ? tenure_at(cpu, time, &until) : only_tenure(cpu);
+		struct context context = { ns_to_tsc(clock, time), tenure.thread, tenure.time, NULL,
+					   NULL };
+
 		if (space_at(err, processes, process_of(processes, context.thread), time,
 			     &context.user, &until) < 0 ||
 		    space_at(err, processes, kernel_of(processes), time, &context.kernel, &until) <

@@ -150,7 +150,8 @@ static int note_tenure(struct error *err, struct threads *threads, struct traced
 	uint64_t start = leaves ? cpu->last_record_time + !!cpu->tenures.count
 				: tenure_start(threads, cpu, record->time);
 
-	if (!is_known && (!leaves || cpu->is_vacant || !cpu->tenures.count) &&
+	if ((leaves ? !is_known && (cpu->is_vacant || !cpu->tenures.count)
+		    : !is_known || cpu->is_vacant) &&
 	    ARRAY_PUSH(err, &cpu->tenures, (struct tenure){ start, thread }) < 0)
 		return -1;
 	cpu->last_record_time = record->time;

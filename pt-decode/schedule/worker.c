@@ -24,6 +24,8 @@ struct worker {
 	struct job *job;
 	uint32_t job_number;
 	size_t events_to_skip, next_value;
+	uint64_t tenure;
+	bool ends_run;
 	uint64_t last_time, last_tsc;
 	uint64_t counted_instructions, uncounted_cycles;
 	uint32_t counted_cycles;
@@ -123,26 +125,17 @@ static void seal_run(struct job *job)
 						 run->event_count * sizeof(struct event));
 }
 
-/* Runs are merged by their start. One must not span a silence in which its thread could have gone
- * to another CPU and come back. */
-static bool may_have_migrated(const struct job *job, const struct event_run *run, uint64_t time)
-{
-	const uint64_t quickest_round_trip_ns = 1000;
-
-	return !job->thread &&
-	       time - run->start_time > ARRAY_LAST(&job->events).time + quickest_round_trip_ns;
-}
-
 static int run_for(struct worker *worker, struct traced_thread *thread, uint64_t time,
 		   struct event_run **ret)
 {
 	struct job *job = worker->job;
 
 	*ret = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
-	if (*ret && (*ret)->thread == thread && (*ret)->event_count < RUN_EVENT_LIMIT &&
-	    time - (*ret)->start_time <= UINT32_MAX && !may_have_migrated(job, *ret, time))
+	if (*ret && !worker->ends_run && (*ret)->event_count < RUN_EVENT_LIMIT &&
+	    time - (*ret)->start_time <= UINT32_MAX)
 		return 0;
 	seal_run(job);
+	worker->ends_run = false;
 	if (ARRAY_PUSH(&worker->error, &job->runs,
 		       (struct event_run){ thread, time, .first_event = (uint32_t)job->events.count,
 					   .first_value = (uint32_t)job->values.count }) < 0)
@@ -205,14 +198,13 @@ static int finish_event(struct worker *worker, struct traced_thread *thread, siz
 }
 
 /* Takes the graph's events with known edges, for as long as they fit the run that is open. */
-static size_t finish_common_events(struct worker *worker, const struct traced_thread *thread,
-				   size_t first, size_t end)
+static size_t finish_common_events(struct worker *worker, size_t first, size_t end)
 {
 	struct job *job = worker->job;
 	const struct settings *settings = worker->flow.settings;
 	struct event_run *run = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
 
-	if (!run || run->thread != thread || worker->events_to_skip || !worker->edge_of_pair.slots)
+	if (!run || worker->ends_run || worker->events_to_skip || !worker->edge_of_pair.slots)
 		return first;
 	const struct tokens tokens = worker->flow.track.tokens;
 	const struct map edges = worker->edge_of_pair;
@@ -260,15 +252,17 @@ static int finish_slice(struct worker *worker)
 		return -1;
 	worker->next_value = 0;
 	worker->counted_cycles = tokens->marks.items[0].cycles;
-	ARRAY_EACH(change, &flow->thread_changes) {
-		size_t end = change == &ARRAY_LAST(&flow->thread_changes)
+	ARRAY_EACH(change, &flow->tenure_changes) {
+		size_t end = change == &ARRAY_LAST(&flow->tenure_changes)
 				     ? count
 				     : min_u64(count, change[1].first_event);
 
+		/* Between two tenures, the thread may have run on another CPU. */
+		worker->ends_run |= change->context->tenure != worker->tenure;
+		worker->tenure = change->context->tenure;
 		for (size_t next = change->first_event;
-		     (next = finish_common_events(worker, change->thread, next, end)) < end;
-		     next++) {
-			if (finish_event(worker, change->thread, next) < 0)
+		     (next = finish_common_events(worker, next, end)) < end; next++) {
+			if (finish_event(worker, change->context->thread, next) < 0)
 				return -1;
 		}
 	}

@@ -101,6 +101,7 @@ static struct status read_status(struct token_writer *writer)
 		    (packet.type != PACKET_FUP || status.has_address)) {
 			writer->packets = before;
 			status.is_whole = packet.type != PACKET_CUT;
+			writer->tokens->needs_newer_libipt = true;
 			break;
 		}
 		take_timing(writer, &packet);

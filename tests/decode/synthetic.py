@@ -1,5 +1,6 @@
 """Packets, perf.data files and code for traces that no program can be made to give here."""
 
+import re
 import struct
 from pathlib import Path
 
@@ -75,8 +76,10 @@ class Code:
     """A program linked from assembly. Each label is an attribute; `func NAME` starts a function."""
 
     def __init__(self, text, name="code", address=0x401000, bits=64):
-        lines = [".macro func name", ".globl \\name", ".type \\name, @function", "\\name:", ".endm"]
-        Path(f"{name}.s").write_text("\n".join([*lines, ".text", text, "hlt", ""]))
+        head, *functions = re.split(r"^\s*func (\w+)$", text, flags=re.MULTILINE)
+        for function, body in zip(functions[::2], functions[1::2]):
+            head += f".type {function}, @function\n{function}: {body}\n.size {function}, . - {function}\n"
+        Path(f"{name}.s").write_text(head + "hlt\n")
         run("gcc", f"-m{bits}", "-nostdlib", "-static", f"-Wl,-Ttext={address:#x},-e0,--build-id",
             f"{name}.s", "-o", name)
         run("objcopy", "-O", "binary", "-j", ".text", name, f"{name}.bin")

@@ -70,7 +70,8 @@ def test_stand_in_counters_are_those_that_perf_prints(name):
     path = corpus(f"stand-in/{name}.data")
     source = ("-", {"input": path.read_bytes()}) if name == "pipe" else (path, {})
     dump = run("perf", "script", "-D", "-i", source[0], **source[1]).stdout
-    written = Counter(int(value, 16) for value in re.findall(rb"PTWRITE 0x([0-9a-f]+)", dump))
+    after_a_psb = re.findall(rb"PSB\n.*TSC.*\n.*PSBEND\n.*PTWRITE 0x([0-9a-f]+)", dump)
+    written = Counter(int(value, 16) for value in after_a_psb)
     ours = Counter(counters(path))
     assert len(ours) > 100 and set(ours) == set(written)
     # One ring's overlapping snapshots hold a counter twice; two CPUs each count from zero.

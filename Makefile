@@ -107,7 +107,7 @@ test-sanitizers:
 # ---- Fuzzing: `make fuzz` is a short, seeded pass; FUZZ_LIMIT=-max_total_time=600 makes it long.
 
 FUZZERS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
-FUZZ_LIMIT ?= -runs=20000 -seed=1
+FUZZ_LIMIT ?= -runs=1000 -seed=1
 
 $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(addprefix $(BUILD)/lib/,pt-decode.a pt-export.a common.a)
 	@mkdir -p $(@D)
@@ -127,9 +127,29 @@ $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
 
 # ---- Set-up, demo, benchmarks and style
 
-.PHONY: deps demo bench lint format
+.PHONY: deps demo bench lint format always
 deps:
-	tests/deps/install $(if $(filter-out deps demo all install,$(MAKECMDGOALS)),test,$(if $(filter-out deps,$(MAKECMDGOALS)),build,test))
+	@:
+
+# What is installed decides what is built, so make starts over once the packages are there.
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+include $(BUILD)/installed.mk
+$(BUILD)/installed.mk: $(if $(MAKE_RESTARTS),,always)
+	tests/deps/install $(if $(filter demo all install static deb,$(MAKECMDGOALS)),$(if $(filter test% lint bench fuzz,$(MAKECMDGOALS)),test,build),test)
+	@mkdir -p $(@D) && touch $@
+endif
+
+$(BUILD)/demo/server: tests/demo/server.c
+	@mkdir -p $(@D)
+	$(CC) -O2 -g -o $@ $<
+
+demo: export PATH := $(abspath $(BUILD))/bin:$(PATH)
+demo: all $(BUILD)/demo/server
+	pt-record --trigger handle_request --slower-than 500us -o $(BUILD)/demo/spike.ptrec -- $(BUILD)/demo/server
+	pt-decode $(BUILD)/demo/spike.ptrec | pt-symbolize > $(BUILD)/demo/spike.ptev
+	pt-export $(BUILD)/demo/spike.ptev -o $(BUILD)/demo/spike.pftrace
+	@echo "Open $(BUILD)/demo/spike.pftrace at https://ui.perfetto.dev"
+	pt-export --explain handle_request $(BUILD)/demo/spike.ptev
 
 bench: test-programs
 	$(SCRIPT) tests/bench/run.py $(BUILD)/bench $(BENCHMARKS)

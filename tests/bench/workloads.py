@@ -42,14 +42,14 @@ for path in sorted(pathlib.Path(ast.__file__).parent.glob("**/*.py")):
 
 
 def command(name: str, work: Path, scale: float = 1) -> list[str]:
-    """At scale 1, each gives 25 MB of trace or more."""
+    """At scale 1, each gives 25 MB of trace or more at the normal resolution."""
     if name == "sqlite3":
-        return ["sqlite3", ":memory:", SQL.format(rows=int(24_000 * scale))]
+        return ["sqlite3", ":memory:", SQL.format(rows=int(6_000 * scale))]
     if name == "python3":
-        return ["/usr/bin/python3", "-S", "-c", PYTHON, str(int(330_000 * scale))]
+        return ["/usr/bin/python3", "-S", "-c", PYTHON, str(int(150_000 * scale))]
     if name == "threads":
         program = build_program("decode/threads.cpp", "-O2", "-pthread")
-        return [str(program), str(max(1, int(110 * scale)))]
+        return [str(program), str(max(1, int(45 * scale)))]
     source = work / "input.i"
     run("gcc", "-E", "-D_GNU_SOURCE", "-I", ROOT, ROOT / "common/hash.c", "-o", source)
     cc1 = run("gcc", "-print-prog-name=cc1").stdout.decode().strip()
@@ -64,3 +64,8 @@ def recording(name: str, work: Path, scale: float = 1, options: tuple[str, ...] 
         run("pt-record", "run", "--engine", "software", *options, "-o", path, "--", *command(name, work, scale),
             stdout=subprocess.DEVNULL)
     return path
+
+
+def trace_size(path: Path) -> int:
+    """Bytes of PT packets."""
+    return int(re.findall(rb"\((\d+) bytes\)", run("pt-record", "info", path).stdout)[-1])

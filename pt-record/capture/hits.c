@@ -106,7 +106,7 @@ static uint64_t duration_of(const struct hit *hit)
 /* False if the calls that are held are all slower than this one. */
 static bool make_room(struct recorder *recorder, const struct hit *hit)
 {
-	struct snapshot *fastest = NULL, *end = recorder->held.items + recorder->held.count;
+	struct snapshot *fastest = NULL;
 	uint64_t count = 0;
 
 	ARRAY_EACH(held, &recorder->held) {
@@ -121,7 +121,8 @@ static bool make_room(struct recorder *recorder, const struct hit *hit)
 	if (duration_of(hit) <= duration_of(&fastest->hit))
 		return false;
 	snapshot_free(fastest);
-	memmove(fastest, fastest + 1, (size_t)(end - fastest - 1) * sizeof(*fastest));
+	memmove(fastest, fastest + 1,
+		(size_t)(&ARRAY_LAST(&recorder->held) - fastest) * sizeof(*fastest));
 	recorder->held.count--;
 	return true;
 }

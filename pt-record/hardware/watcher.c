@@ -286,8 +286,11 @@ void watcher_forget_process(struct watcher *watcher, uint32_t pid)
 	struct breakpoint_set *set = find_set(watcher, pid);
 
 	disarm_stoppers(watcher, pid, 0, UINT64_MAX);
-	if (set)
-		set->pid = 0;
+	if (!set)
+		return;
+	set->pid = 0;
+	/* The kernel keeps the slots of a removed event reserved until it is closed. */
+	watcher_collect_garbage(watcher);
 }
 
 /* ---- Hits */

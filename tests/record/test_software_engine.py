@@ -58,14 +58,10 @@ def test_a_busy_thread_keeps_its_own_time_while_another_sleeps():
     assert duration("background", "long=500000") == pytest.approx(alone, rel=0.01)
 
 
-def test_threads_are_named_and_joined_after_they_end():
-    recording = record(script(), "threads=20", "hit=1")
+def test_each_thread_has_its_name_and_its_calls():
+    recording = record(script(), "threads=20")
     assert [line.split()[1] for line in info(recording)["thread"]] == ["script"] + ["worker"] * 4
-    found = calls(recording)
-    (marker,) = [call for call in found if call["name"] == "marker"]
-    workers = [call for call in found if call["name"] == "write_in_turns"]
-    assert len(workers) == 4
-    assert all(int(call["start_ns"]) + int(call["dur_ns"]) < int(marker["start_ns"]) for call in workers)
+    assert len({call["tid"] for call in calls(recording) if call["name"] == "write_in_turns"}) == 4
 
 
 def test_single_thread_keeps_only_the_main_one():

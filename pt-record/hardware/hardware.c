@@ -11,7 +11,7 @@
 #include "pt-record/system/clock.h"
 #include "pt-record/system/proc.h"
 
-/* At this rate the two traps of a timed call take about a tenth of a core. */
+/* At this rate, even 10 us for the two traps of a call is a tenth of a core. */
 #define HOT_CALLS_PER_SECOND 10000
 
 static struct hardware *hardware_of(const struct engine *engine)

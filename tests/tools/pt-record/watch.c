@@ -116,7 +116,7 @@ static int run(struct error *err, int argc, char **argv)
 	    hold_child(err, &watch.child, read_sideband, &watch) < 0)
 		return -1;
 	do {
-		epoll_wait(watch.scope.poll_fd, woken, COUNT_OF(woken), 10);
+		epoll_wait(watch.scope.poll_fd, woken, COUNT_OF(woken), 100);
 		child_poll(&watch.child);
 		if (watcher_service(err, &watch.watcher) < 0 || read_sideband(err, &watch) < 0)
 			return -1;

@@ -68,15 +68,18 @@ static int handle_mapping(struct error *err, struct software_state *state,
 	return result;
 }
 
-/* A JIT compiler names its code before it runs it, so this is the time to read the names. */
+/* A JIT compiler names its code before it runs it, so this is the time to read the names.
+ * The program waits, or it could name the next code at this address first. */
 static int handle_code(struct error *err, struct recorder *recorder, const struct message *message,
-		       struct span code)
+		       struct span code, int connection)
 {
 	uint64_t time = to_ns(message->time);
 
 	if (jit_files_expect_map(err, &recorder->jit_files, message->pid) < 0 ||
 	    jit_files_read(err, &recorder->jit_files, recorder->writer, time) < 0)
 		return -1;
+	send(connection, &(struct mapping_reply){ 0 }, sizeof(struct mapping_reply),
+	     MSG_NOSIGNAL | MSG_DONTWAIT);
 	return recorder_memory(err, recorder, message->pid, time, message->address, code);
 }
 
@@ -97,6 +100,10 @@ static int handle_exit(struct error *err, struct software_state *state,
 
 	record.parent.pid = record.parent.tid = message->pid;
 	if (recorder_sideband(err, state->recorder, &record) < 0)
+		return -1;
+	if (message->tid == message->pid &&
+	    jit_files_read(err, &state->recorder->jit_files, state->recorder->writer, record.time) <
+		    0)
 		return -1;
 	return streams_thread_exited(err, &state->streams, message->tid);
 }
@@ -149,7 +156,7 @@ int message_handle(struct error *err, struct software_state *state, const struct
 	case MESSAGE_MAPPING:
 		return handle_mapping(err, state, message, text, connection);
 	case MESSAGE_CODE:
-		return handle_code(err, state->recorder, message, payload);
+		return handle_code(err, state->recorder, message, payload, connection);
 	case MESSAGE_THREAD_START:
 		return handle_start(err, state, message);
 	case MESSAGE_THREAD_EXIT:

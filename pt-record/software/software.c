@@ -150,8 +150,7 @@ static int service(struct error *err, struct engine *engine, bool tick)
 	software->connections.count = kept;
 	if (!tick || ++software->ticks % TICKS_PER_ROUND)
 		return 0;
-	if (jit_files_read(err, &recorder->jit_files, recorder->writer, software->state.now) < 0)
-		return -1;
+
 	return recorder->settings->full_execution ? write_round(err, software) : 0;
 }
 

@@ -142,7 +142,10 @@ static void send_page(const struct page *page, Bool replaces_code)
 				   .time = threads_stamp_code(replaces_code),
 				   .address = page->node.key };
 
+	struct mapping_reply reply;
+
 	channel_send(&message, page->sent, sizeof(page->sent));
+	channel_receive(&reply);
 }
 
 /* Code that is only added to a page need not wait for the threads that are ahead in time. */

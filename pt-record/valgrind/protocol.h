@@ -24,7 +24,7 @@ enum message_type {
 	MESSAGE_EXEC, /* payload: the thread's name */
 	MESSAGE_NAME, /* payload: the thread's name */
 	MESSAGE_MAPPING, /* payload: the path. The sender waits for a mapping_reply. */
-	MESSAGE_CODE, /* payload: the bytes at `address` */
+	MESSAGE_CODE, /* payload: the bytes at `address`. The sender waits for an empty reply. */
 	MESSAGE_CONNECTION, /* carries the connection of a child that is about to be forked */
 	MESSAGE_THREAD_START,
 	MESSAGE_THREAD_EXIT,

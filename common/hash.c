@@ -76,7 +76,9 @@ static uint32_t hash_bytes(const void *key, size_t size)
 
 	while (cursor_left(&bytes) >= 8)
 		hash = mix(hash, cursor_u64(&bytes));
-	return (uint32_t)mix(hash, cursor_number(&bytes, cursor_left(&bytes)));
+	return (uint32_t)(cursor_left(&bytes)
+				  ? mix(hash, cursor_number(&bytes, cursor_left(&bytes)))
+				  : hash);
 }
 
 static struct intern_slot *intern_slot_for(const struct intern *table, uint32_t hash,

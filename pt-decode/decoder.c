@@ -203,9 +203,10 @@ static int name_input(struct error *err, const struct decoder *decoder)
 		       : error_prepend(err, "%s: ", shown_name(decoder));
 }
 
-int decoder_take(struct error *err, struct decoder *decoder, const struct capture_item *item)
+/* A damaged part costs only itself. */
+static int settle(struct error *err, struct decoder *decoder, int result)
 {
-	if (take_item(err, decoder, item) == 0)
+	if (result == 0)
 		return 0;
 	if (err->status != EXIT_DAMAGED)
 		return name_input(err, decoder);
@@ -216,8 +217,22 @@ int decoder_take(struct error *err, struct decoder *decoder, const struct captur
 	return 0;
 }
 
+static int add_held_trace(struct error *err, struct decoder *decoder)
+{
+	return settle(err, decoder, scheduler_add_held(err, &decoder->scheduler));
+}
+
+int decoder_take(struct error *err, struct decoder *decoder, const struct capture_item *item)
+{
+	if (item->type != CAPTURE_TRACE && add_held_trace(err, decoder) < 0)
+		return -1;
+	return settle(err, decoder, take_item(err, decoder, item));
+}
+
 int decoder_catch_up(struct error *err, struct decoder *decoder)
 {
+	if (add_held_trace(err, decoder) < 0)
+		return -1;
 	if (scheduler_drain(err, &decoder->scheduler) < 0)
 		return name_input(err, decoder);
 	return output_flush(err, decoder->definitions.out);
@@ -250,6 +265,8 @@ int decoder_finish(struct error *err, struct decoder *decoder, bool input_damage
 				 "%s has no snapshot %" PRIu64
 				 "; its last is number %u (see `pt-record info`)",
 				 shown_name(decoder), options->snapshot, decoder->last_snapshot);
+	if (add_held_trace(err, decoder) < 0)
+		return -1;
 	if ((is_in_wanted_snapshot(decoder) &&
 	     scheduler_end_round(err, &decoder->scheduler, UINT64_MAX) < 0) ||
 	    scheduler_drain(err, &decoder->scheduler) < 0)

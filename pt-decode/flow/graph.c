@@ -80,11 +80,20 @@ static bool contains(const struct mapping *mapping, uint64_t address)
 	return address >= mapping->start && address < mapping->end;
 }
 
-static bool shows_jump(const struct graph *graph, const struct mapping *mapping, uint64_t from,
+static bool shows_jump(struct graph *graph, const struct mapping *mapping, uint64_t from,
 		       uint64_t to)
 {
-	struct site from_site = mapping_site(mapping, from), to_site = mapping_site(mapping, to);
+	struct known_function *known = &graph->last_function;
 
+	if (graph->level == LEVEL_CALLS && known->mapping_id == mapping->id &&
+	    from - known->start < known->size && to - known->start < known->size)
+		return false;
+	struct site from_site = mapping_site(mapping, from), to_site = mapping_site(mapping, to);
+	const struct code_function *function = from_site.function;
+
+	if (function && !(function->flags & FUNCTION_UNBOUNDED))
+		*known = (struct known_function){ mapping->id, site_function_key(&from_site),
+						  function->size };
 	return level_shows_jump(graph->level, &from_site, &to_site);
 }
 
@@ -137,6 +146,8 @@ static struct node node_for_branch(struct graph *graph, const struct mapping *ma
 		node.next[1] = graph_node_at(graph, branch.target);
 		node.is_event[0] = graph->level >= LEVEL_BRANCHES;
 		node.is_event[1] = shows_jump(graph, mapping, address, branch.target);
+		if (node.step == NODE_TAKES_BIT && !node.is_event[1])
+			node.step = NODE_SILENT;
 		break;
 	case CLASS_RETURN:
 		node.step = NODE_TAKES_BIT;

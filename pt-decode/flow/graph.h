@@ -13,6 +13,7 @@ enum {
 	NODE_UNUSUAL = 2, /* alone: the graph leaves this one to the slow walk */
 	NODE_UNBUILT = 4,
 	NODE_INDIRECT = 8,
+	NODE_SILENT = 16, /* alone: a conditional branch that is no event either way */
 };
 _Static_assert(NODE_UNUSUAL == (int)TOKEN_TARGET, "the hot loop tests both at once");
 
@@ -43,6 +44,10 @@ struct node_detail {
 	uint8_t mode;
 };
 
+enum {
+	TARGET_CACHE_BITS = 14
+};
+
 struct graph {
 	struct code_view *view;
 	enum detail_level level;
@@ -50,10 +55,14 @@ struct graph {
 	ARRAY(struct node_detail) details;
 	ARRAY(struct mapping) mappings;
 	struct map mapping_numbers, by_code, by_bare_address;
+	/* Most jumps stay in the function of the one before, which spares two searches. */
+	struct known_function {
+		uint64_t mapping_id, start, size;
+	} last_function;
 	struct cached_target {
 		uint64_t address, function_key;
 		uint32_t view_key, node;
-	} targets[1 << 13];
+	} targets[1 << TARGET_CACHE_BITS];
 };
 
 /* Leaves it empty and usable. */
@@ -64,10 +73,19 @@ uint32_t graph_node_at(struct graph *graph, uint64_t address);
 void graph_build(struct graph *graph, uint32_t node);
 void graph_fill_target(struct graph *graph, struct cached_target *cached, uint64_t address);
 
+static inline bool node_takes_target(const struct node *node)
+{
+	return (node->step & NODE_INDIRECT) || node->depth_change < 0;
+}
+
+static inline size_t graph_target_slot(uint64_t address)
+{
+	return address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TARGET_CACHE_BITS);
+}
+
 static inline const struct cached_target *graph_target(struct graph *graph, uint64_t address)
 {
-	struct cached_target *cached =
-		&graph->targets[hash_u64(address) % COUNT_OF(graph->targets)];
+	struct cached_target *cached = &graph->targets[graph_target_slot(address)];
 
 	if (unlikely(cached->address != address || cached->view_key != graph->view->key))
 		graph_fill_target(graph, cached, address);

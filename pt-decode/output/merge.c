@@ -131,6 +131,8 @@ int merge_take_job(struct error *err, struct merge *merge, struct job *job)
 		output_write(out, job->text.data, job->text.size);
 		return output_check(err, out);
 	}
+	if (threads_apply_news(err, merge->threads, &job->news) < 0)
+		return -1;
 	if (!job->size)
 		return end_round(err, merge, job);
 	if (define_new_edges(err, merge, job) < 0)

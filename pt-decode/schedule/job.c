@@ -17,6 +17,7 @@ void job_release(struct job *job)
 		space_release(context->user);
 		space_release(context->kernel);
 	}
+	news_free(&job->news);
 	buffer_free(&job->trace);
 	array_free(&job->contexts);
 	array_free(&job->runs);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pt-decode/flow/flow.h"
+#include "pt-decode/schedule/threads.h"
 
 /* In an event's edge: the rest is an index into job.new_edges. */
 #define EDGE_IS_NEW (UINT32_C(1) << 31)
@@ -30,6 +31,7 @@ struct job {
 	struct traced_thread *thread; /* unless the stream is a CPU's */
 	enum gap_cause gap_before;
 	ARRAY(struct context) contexts;
+	news_list news;
 	size_t sequence;
 	uint64_t release_time; /* no later job has a run that starts before it */
 	/* A job with no trace marks the end of a round. */

@@ -17,6 +17,8 @@ struct pool {
 	bool is_closing;
 	ARRAY(struct job *) ring;
 	size_t given, started, taken;
+	struct packed_piece *pieces;
+	size_t piece_count, pieces_started, pieces_done;
 	/* The first is the caller, which decodes while it waits, so that N threads are busy in all.
 	 */
 	ARRAY(struct helper) helpers;
@@ -38,6 +40,26 @@ static void run_next_job(struct pool *pool, struct worker *worker)
 	job->is_done = true;
 }
 
+static __attribute__((noinline)) void expand_piece(struct packed_piece *piece)
+{
+	struct error ignored;
+
+	/* A piece that fails stays as it is, and fails again where that can be reported. */
+	if (blob_append(&ignored, piece->trace.data, &piece->plain) == 0)
+		piece->trace.data = blob_plain(buffer_span(&piece->plain));
+}
+
+/* The lock is held before and after. */
+static void expand_next_piece(struct pool *pool)
+{
+	struct packed_piece *piece = &pool->pieces[pool->pieces_started++];
+
+	pthread_mutex_unlock(&pool->lock);
+	expand_piece(piece);
+	pthread_mutex_lock(&pool->lock);
+	pool->pieces_done++;
+}
+
 static void *run_helper(void *argument)
 {
 	struct helper *helper = argument;
@@ -45,11 +67,12 @@ static void *run_helper(void *argument)
 
 	pthread_mutex_lock(&pool->lock);
 	while (!pool->is_closing) {
-		if (pool->started == pool->given) {
+		if (pool->pieces_started < pool->piece_count)
+			expand_next_piece(pool);
+		else if (pool->started < pool->given)
+			run_next_job(pool, helper->worker);
+		else
 			pthread_cond_wait(&pool->job_given, &pool->lock);
-			continue;
-		}
-		run_next_job(pool, helper->worker);
 		pthread_cond_signal(&pool->job_done);
 	}
 	pthread_mutex_unlock(&pool->lock);
@@ -103,6 +126,22 @@ void pool_destroy(struct pool *pool)
 	array_free(&pool->ring);
 	array_free(&pool->helpers);
 	free(pool);
+}
+
+void pool_expand(struct pool *pool, struct packed_piece *pieces, size_t count)
+{
+	pthread_mutex_lock(&pool->lock);
+	pool->pieces = pieces;
+	pool->piece_count = count;
+	pool->pieces_started = pool->pieces_done = 0;
+	pthread_cond_broadcast(&pool->job_given);
+	while (pool->pieces_done < count) {
+		if (pool->pieces_started < count)
+			expand_next_piece(pool);
+		else
+			pthread_cond_wait(&pool->job_done, &pool->lock);
+	}
+	pthread_mutex_unlock(&pool->lock);
 }
 
 bool pool_is_full(const struct pool *pool)

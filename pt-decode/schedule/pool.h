@@ -11,6 +11,14 @@ int pool_create(struct error *err, const struct settings *settings, struct defin
 void pool_destroy(struct pool *pool);
 DEFINE_CLEANUP(struct pool *, pool_destroy)
 
+struct packed_piece {
+	struct capture_trace trace;
+	struct buffer packed, plain;
+};
+
+/* Decompresses the pieces on all threads, ahead of any job, so that reading does not limit them. */
+void pool_expand(struct pool *pool, struct packed_piece *pieces, size_t count);
+
 bool pool_is_full(const struct pool *pool);
 /* Takes over the job. The pool must not be full. */
 void pool_give(struct pool *pool, struct job *job);

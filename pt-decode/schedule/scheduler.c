@@ -13,6 +13,10 @@ static void stream_destroy(struct stream *stream)
 void scheduler_deinit(struct scheduler *scheduler)
 {
 	pool_destroy(scheduler->pool);
+	for (size_t i = 0; i < COUNT_OF(scheduler->held); i++) {
+		buffer_free(&scheduler->held[i].packed);
+		buffer_free(&scheduler->held[i].plain);
+	}
 	ARRAY_EACH(job, &scheduler->waiting)
 		job_release(*job);
 	ARRAY_EACH(stream, &scheduler->streams)
@@ -67,6 +71,8 @@ static int submit(struct error *err, struct scheduler *scheduler, struct job *gi
 	if (!scheduler->pool && pool_create(err, scheduler->settings, scheduler->merge->definitions,
 					    &scheduler->pool) < 0)
 		return -1;
+	job->news = scheduler->threads->news;
+	scheduler->threads->news = (news_list){ 0 };
 	pool_give(scheduler->pool, TAKE(job));
 	while ((result = pass_on_oldest(err, scheduler, pool_is_full(scheduler->pool))) > 0)
 		continue;
@@ -131,7 +137,8 @@ static int find_stream(struct error *err, struct scheduler *scheduler,
 	return map_put(err, &scheduler->stream_by_id, piece->stream, (uintptr_t)*ret);
 }
 
-int scheduler_add(struct error *err, struct scheduler *scheduler, const struct capture_trace *piece)
+static int add_to_stream(struct error *err, struct scheduler *scheduler,
+			 const struct capture_trace *piece)
 {
 	struct job_outlet outlet = { scheduler->settings, take_job, scheduler };
 	struct stream *stream;
@@ -139,6 +146,42 @@ int scheduler_add(struct error *err, struct scheduler *scheduler, const struct c
 	if (find_stream(err, scheduler, piece, &stream) < 0)
 		return -1;
 	return stream_add(err, stream, piece, &outlet);
+}
+
+int scheduler_add_held(struct error *err, struct scheduler *scheduler)
+{
+	size_t count = scheduler->held_count;
+
+	scheduler->held_count = 0;
+	if (count)
+		pool_expand(scheduler->pool, scheduler->held, count);
+	for (size_t i = 0; i < count; i++) {
+		if (add_to_stream(err, scheduler, &scheduler->held[i].trace) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int scheduler_add(struct error *err, struct scheduler *scheduler, const struct capture_trace *piece)
+{
+	const struct decode_options *options = &scheduler->settings->options;
+	struct packed_piece *held = &scheduler->held[scheduler->held_count];
+
+	if (!scheduler->pool || !piece->data.compressed ||
+	    piece->data.size > 4 * TRACE_PIECE_SIZE || piece->last_time < options->from_time ||
+	    piece->first_time > options->to_time)
+		return scheduler_add_held(err, scheduler) < 0
+			       ? -1
+			       : add_to_stream(err, scheduler, piece);
+	held->packed.size = held->plain.size = 0;
+	buffer_append(&held->packed, piece->data.bytes.data, piece->data.bytes.size);
+	held->trace = *piece;
+	held->trace.data.bytes = buffer_span(&held->packed);
+	if (buffer_check(err, &held->packed) < 0)
+		return -1;
+	return ++scheduler->held_count < min_u64(options->thread_count, COUNT_OF(scheduler->held))
+		       ? 0
+		       : scheduler_add_held(err, scheduler);
 }
 
 void scheduler_note_damage(struct scheduler *scheduler)

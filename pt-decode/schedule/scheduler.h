@@ -14,6 +14,8 @@ struct scheduler {
 	struct merge *merge;
 
 	struct pool *pool;
+	struct packed_piece held[32]; /* gathered, to be decompressed side by side */
+	size_t held_count;
 	ARRAY(struct stream *) streams;
 	struct map stream_by_id;
 	ARRAY(struct job *) waiting; /* CPUs' jobs, until the round ends and they can be sorted */
@@ -28,6 +30,9 @@ void scheduler_deinit(struct scheduler *scheduler);
 
 int scheduler_add(struct error *err, struct scheduler *scheduler,
 		  const struct capture_trace *piece);
+/* Must come before anything else is done with the scheduler or the sideband, so that the events
+ * do not depend on how many pieces were gathered. */
+int scheduler_add_held(struct error *err, struct scheduler *scheduler);
 void scheduler_note_damage(struct scheduler *scheduler);
 /* As CAPTURE_ROUND. */
 int scheduler_end_round(struct error *err, struct scheduler *scheduler, uint64_t time);

@@ -6,8 +6,16 @@
 /* Tracing starts a little before the record of the switch is written. */
 #define FIRST_TENURE_LEAD_NS 100000
 
+void news_free(news_list *news)
+{
+	ARRAY_EACH(item, news)
+		free(item->event.trigger);
+	array_free(news);
+}
+
 void threads_deinit(struct threads *threads)
 {
+	news_free(&threads->news);
 	ARRAY_EACH(thread, &threads->all) {
 		while (thread_next_side_event(*thread))
 			thread_drop_side_event(*thread);
@@ -55,7 +63,7 @@ const char *threads_process_name(const struct threads *threads, const struct tra
 	const struct traced_thread *leader =
 		(const struct traced_thread *)map_get(&threads->by_tid, thread->pid);
 
-	return leader ? leader->name : thread->name;
+	return leader && *leader->name ? leader->name : thread->name;
 }
 
 int threads_cpu(struct error *err, struct threads *threads, uint32_t cpu, struct cpu_history **ret)
@@ -93,19 +101,48 @@ void thread_drop_side_event(struct traced_thread *thread)
 int threads_add_side_event(struct error *err, struct threads *threads, struct traced_thread *thread,
 			   struct side_event event)
 {
+	if (ARRAY_PUSH(err, &threads->news, (struct thread_news){ thread, NULL, event }) == 0)
+		return 0;
+	free(event.trigger);
+	return -1;
+}
+
+static int queue_side_event(struct error *err, struct threads *threads,
+			    struct traced_thread *thread, struct side_event event)
+{
 	size_t at = thread->side_events.count;
 
-	if ((!thread->is_listed && ARRAY_PUSH(err, &threads->with_side_events, thread) < 0) ||
-	    ARRAY_PUSH(err, &thread->side_events, event) < 0) {
-		free(event.trigger);
+	if (!thread->is_listed && ARRAY_PUSH(err, &threads->with_side_events, thread) < 0)
 		return -1;
-	}
 	thread->is_listed = true;
+	if (ARRAY_PUSH(err, &thread->side_events, event) < 0)
+		return -1;
 	for (; at > thread->next_side_event && thread->side_events.items[at - 1].time > event.time;
 	     at--)
 		thread->side_events.items[at] = thread->side_events.items[at - 1];
 	thread->side_events.items[at] = event;
 	return 0;
+}
+
+int threads_apply_news(struct error *err, struct threads *threads, news_list *news)
+{
+	ARRAY_EACH(item, news) {
+		if (item->name)
+			item->thread->name = item->name;
+		else if (queue_side_event(err, threads, item->thread, item->event) < 0)
+			return -1;
+		item->event.trigger = NULL;
+	}
+	array_free(news);
+	return 0;
+}
+
+static int rename_thread(struct error *err, struct threads *threads, struct traced_thread *thread,
+			 const char *name)
+{
+	thread->latest_name = name;
+	return ARRAY_PUSH(err, &threads->news,
+			  (struct thread_news){ .thread = thread, .name = name });
 }
 
 static int note_event(struct error *err, struct threads *threads, struct traced_thread *thread,
@@ -167,10 +204,9 @@ static int take_switch(struct error *err, struct threads *threads, struct traced
 
 	/* Per-thread clocks need not agree about a CPU, but a thread's own record may still be
 	 * news. */
-	if (is_news == 0 && thread->side_events.count)
-		is_news = record->time > ARRAY_LAST(&thread->side_events).time;
-	else if (is_news == 0)
-		is_news = record->time > thread->last_time;
+	if (is_news == 0)
+		is_news = record->time > thread->last_switch_time;
+	thread->last_switch_time = max_u64(thread->last_switch_time, record->time);
 	return is_news <= 0 ? is_news
 			    : note_event(err, threads, thread, record,
 					 leaves ? EVENT_OFF_CPU : EVENT_ON_CPU);
@@ -189,8 +225,8 @@ static int take_fork(struct error *err, struct threads *threads,
 	if (thread->exit_time && thread->exit_time < record->time &&
 	    add_thread(err, threads, record->pid, record->tid, &thread) < 0)
 		return -1;
-	if (parent && !*thread->name)
-		thread->name = parent->name;
+	if (parent && parent->latest_name && !thread->latest_name)
+		return rename_thread(err, threads, thread, parent->latest_name);
 	return 0;
 }
 
@@ -201,7 +237,8 @@ static int take_name(struct error *err, struct threads *threads, struct traced_t
 
 	if (intern_add(err, &threads->names, record->comm, strlen(record->comm), &id) < 0)
 		return -1;
-	thread->name = intern_key(&threads->names, id);
+	if (rename_thread(err, threads, thread, intern_key(&threads->names, id)) < 0)
+		return -1;
 	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC))
 		return 0;
 	thread->exit_time = 0;

@@ -21,8 +21,12 @@ struct side_event {
 
 struct traced_thread {
 	uint32_t pid, tid;
-	const char *name;
+	const char *latest_name;
 	uint64_t exit_time; /* or 0 */
+	uint64_t last_switch_time;
+
+	/* What the news so far has told. */
+	const char *name;
 	ARRAY(struct side_event) side_events; /* by time; those before `next_side_event` are done */
 	size_t next_side_event;
 	bool is_listed; /* in threads.with_side_events */
@@ -52,7 +56,20 @@ struct cpu_history {
 	struct traced_thread *unknown_thread;
 };
 
+/* The sideband runs ahead of the jobs that are being written, and how far depends on -j. So what it
+ * tells of a thread travels with the next job, and takes effect when that job's turn comes. */
+struct thread_news {
+	struct traced_thread *thread;
+	const char *name; /* or NULL, for an event */
+	struct side_event event;
+};
+
+typedef ARRAY(struct thread_news) news_list;
+
+void news_free(news_list *news);
+
 struct threads {
+	news_list news;
 	bool traces_kernel;
 	ARRAY(struct traced_thread *) all, with_side_events;
 	struct map by_tid;
@@ -74,6 +91,8 @@ int threads_take_record(struct error *err, struct threads *threads,
 /* Takes over the event's trigger, on failure too. */
 int threads_add_side_event(struct error *err, struct threads *threads, struct traced_thread *thread,
 			   struct side_event event);
+/* Leaves the list empty. */
+int threads_apply_news(struct error *err, struct threads *threads, news_list *news);
 /* NULL if none is left. */
 const struct side_event *thread_next_side_event(const struct traced_thread *thread);
 void thread_drop_side_event(struct traced_thread *thread);

@@ -9,6 +9,10 @@
 #define JOB_EVENT_LIMIT (UINT32_C(1) << 26)
 #define CACHE_ENTRY_LIMIT (UINT32_C(1) << 19) /* nodes and edges, so that memory stays flat */
 
+enum {
+	RECENT_PAIR_BITS = 15
+};
+
 struct known_edge {
 	uint32_t id; /* in the stream, or with EDGE_IS_NEW in the job numbered `job_number` */
 	uint32_t job_number;
@@ -20,6 +24,9 @@ struct worker {
 	struct definitions *definitions;
 	ARRAY(struct known_edge) edges; /* by the number in flow.edge_keys */
 	struct map edge_of_pair; /* two nodes to an id in the stream, or to that number << 32 */
+
+	/* In front of that map, whose collisions would cost a wrong guess of the CPU's each. */
+	struct map_slot recent_pairs[1 << RECENT_PAIR_BITS];
 
 	struct job *job;
 	uint32_t job_number;
@@ -42,7 +49,7 @@ int worker_create(struct error *err, const struct settings *settings,
 	return 0;
 }
 
-static void forget_caches(struct worker *worker)
+static void free_caches(struct worker *worker)
 {
 	graph_clear(&worker->flow.graph);
 	intern_free(&worker->flow.edge_keys);
@@ -50,11 +57,17 @@ static void forget_caches(struct worker *worker)
 	map_free(&worker->edge_of_pair);
 }
 
+static void forget_caches(struct worker *worker)
+{
+	free_caches(worker);
+	memset(worker->recent_pairs, 0, sizeof(worker->recent_pairs));
+}
+
 void worker_destroy(struct worker *worker)
 {
 	if (!worker)
 		return;
-	forget_caches(worker);
+	free_caches(worker);
 	flow_deinit(&worker->flow);
 	free(worker);
 }
@@ -197,39 +210,80 @@ static int finish_event(struct worker *worker, struct traced_thread *thread, siz
 	return 0;
 }
 
+/* Returns how many of the events are the graph's, with an edge that the stream has already. */
+static size_t fill_known_edges(struct worker *worker, const struct raw_event *raw,
+			       struct event *events, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint64_t pair = pair_of(&raw[i]);
+		struct map_slot *recent =
+			&worker->recent_pairs[pair * UINT64_C(0x9e3779b97f4a7c15) >>
+					      (64 - RECENT_PAIR_BITS)];
+
+		if (unlikely(recent->key != pair)) {
+			uint32_t id = (uint32_t)map_get(&worker->edge_of_pair, pair);
+
+			if (!id)
+				return i;
+			*recent = (struct map_slot){ pair, id };
+		}
+		events[i].edge = (uint32_t)recent->value;
+	}
+	return count;
+}
+
+/* The same times as time_at, in 64-bit arithmetic, by counting from the slice's first mark. */
+static void fill_times(const struct tokens *slice_tokens, struct tsc_conversion conversion,
+		       uint64_t start, const struct raw_event *raw, struct event *events,
+		       size_t count)
+{
+	const struct tokens tokens = *slice_tokens;
+	const uint64_t origin = tokens.marks.items[0].tsc;
+	const uint64_t remainder =
+		origin * conversion.mult & ((UINT64_C(1) << conversion.shift) - 1);
+	const uint32_t origin_time = (uint32_t)(tsc_to_ns(&conversion, origin) - start);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct mark *mark = tokens_mark_before(&tokens, raw[i].moment);
+		uint64_t ticks =
+			mark->tsc - origin +
+			((mark[1].tsc - mark->tsc) * mark_progress(mark, raw[i].moment) >> 32);
+
+		events[i].time = origin_time + (uint32_t)((ticks * conversion.mult + remainder) >>
+							  conversion.shift);
+	}
+}
+
 /* Takes the graph's events with known edges, for as long as they fit the run that is open. */
 static size_t finish_common_events(struct worker *worker, size_t first, size_t end)
 {
 	struct job *job = worker->job;
 	const struct settings *settings = worker->flow.settings;
-	struct event_run *run = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
-
-	if (!run || worker->ends_run || worker->events_to_skip || !worker->edge_of_pair.slots)
-		return first;
-	const struct tokens tokens = worker->flow.track.tokens;
-	const struct map edges = worker->edge_of_pair;
-	const struct tsc_conversion conversion = settings_share_clock(settings)
-							 ? settings->info.tsc
-							 : (struct tsc_conversion){ 0, 1, 0 };
-	const uint64_t start = run->start_time,
-		       latest = min_u64(settings->options.to_time,
-					min_u64(start + UINT32_MAX, INT64_MAX));
+	const struct tokens *tokens = &worker->flow.track.tokens;
 	const struct raw_event *raw = worker->flow.track.events.items + first;
+	struct tsc_conversion conversion = settings_share_clock(settings)
+						   ? settings->info.tsc
+						   : (struct tsc_conversion){ 0, 1, 0 };
+	struct event_run *run = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
 	struct event *events = job->events.items + job->events.count;
-	size_t count = 0, most = min_u64(end - first, RUN_EVENT_LIMIT - run->event_count);
-	uint64_t time = worker->last_time;
 
-	for (; count < most; count++) {
-		uint32_t id = (uint32_t)map_get(&edges, pair_of(&raw[count]));
-		uint64_t next_time = max_u64(
-			time, tsc_to_ns(&conversion, tokens_tsc(&tokens, raw[count].moment)));
+	if (first == end || !raw->from || !run || worker->ends_run || worker->events_to_skip ||
+	    worker->last_time > settings->options.to_time || conversion.shift > 32 ||
+	    ARRAY_LAST(&tokens->marks).tsc - tokens->marks.items[0].tsc > INT32_MAX)
+		return first;
+	size_t count = fill_known_edges(worker, raw, events,
+					min_u64(end - first, RUN_EVENT_LIMIT - run->event_count));
 
-		if (unlikely(!id || next_time > latest))
-			break;
-		time = next_time;
-		events[count] = (struct event){ (uint32_t)(time - start), id };
-	}
-	worker->last_time = time;
+	if (!count || time_at(worker, raw->moment) < worker->last_time)
+		return first;
+	/* Times rise within a slice, so the last one speaks for all. */
+	uint64_t latest = min_u64(settings->options.to_time,
+				  min_u64(run->start_time + UINT32_MAX, INT64_MAX - 1));
+
+	while (count && time_at(worker, raw[count - 1].moment) > latest)
+		count /= 2;
+	fill_times(tokens, conversion, run->start_time, raw, events, count);
+	worker->last_time = count ? run->start_time + events[count - 1].time : worker->last_time;
 	job->events.count += count;
 	run->event_count += (uint32_t)count;
 	return first + count;

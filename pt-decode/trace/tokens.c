@@ -3,6 +3,17 @@
 #include "common/events.h"
 #include "pt-decode/trace/token_writer.h"
 
+#define RECIPROCAL_1(n) (((UINT32_C(1) << 31) + (n)-1) / ((n) + !(n)))
+#define RECIPROCAL_4(n) \
+	RECIPROCAL_1(n), RECIPROCAL_1((n) + 1), RECIPROCAL_1((n) + 2), RECIPROCAL_1((n) + 3)
+#define RECIPROCAL_16(n) \
+	RECIPROCAL_4(n), RECIPROCAL_4((n) + 4), RECIPROCAL_4((n) + 8), RECIPROCAL_4((n) + 12)
+#define RECIPROCAL_64(n) \
+	RECIPROCAL_16(n), RECIPROCAL_16((n) + 16), RECIPROCAL_16((n) + 32), RECIPROCAL_16((n) + 48)
+
+const uint32_t token_count_reciprocals[256] = { RECIPROCAL_64(0), RECIPROCAL_64(64),
+						RECIPROCAL_64(128), RECIPROCAL_64(192) };
+
 /* What a PSB+ says. */
 struct status {
 	bool is_whole, has_address, has_mode;

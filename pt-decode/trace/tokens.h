@@ -94,12 +94,23 @@ static inline const struct mark *tokens_mark_before(const struct tokens *tokens,
 	return &tokens->marks.items[tokens->list.items[moment / 2] >> TOKEN_TYPE_BITS];
 }
 
+/* 2^31 / n, rounded up, for the usual numbers of tokens between two marks. */
+extern const uint32_t token_count_reciprocals[256];
+
+/* How far `moment` is on the way to the next mark, in units of 2^-32. */
+static inline uint64_t mark_progress(const struct mark *mark, uint32_t moment)
+{
+	uint32_t count = mark[1].position - mark->position;
+	uint64_t half_steps = moment - 2 * mark->position;
+
+	if (likely(count < COUNT_OF(token_count_reciprocals)))
+		return half_steps * token_count_reciprocals[count];
+	return half_steps * ((UINT32_C(1) << 31) / count);
+}
+
 static inline uint64_t mark_share(const struct mark *mark, uint32_t moment, uint64_t whole)
 {
-	float share = (float)(int32_t)(moment - 2 * mark->position) /
-		      (float)(int32_t)(2 * (mark[1].position - mark->position));
-
-	return (uint64_t)(int64_t)((double)share * (double)(int64_t)(whole & INT64_MAX >> 1));
+	return (uint64_t)((unsigned __int128)whole * mark_progress(mark, moment) >> 32);
 }
 
 static inline uint64_t tokens_tsc(const struct tokens *tokens, uint32_t moment)

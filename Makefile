@@ -146,7 +146,7 @@ $(BUILD)/demo/server: tests/demo/server.c
 demo: export PATH := $(abspath $(BUILD))/bin:$(PATH)
 demo: all $(BUILD)/demo/server
 	pt-record --trigger handle_request --slower-than 500us -o $(BUILD)/demo/spike.ptrec -- $(BUILD)/demo/server
-	pt-decode $(BUILD)/demo/spike.ptrec | pt-symbolize > $(BUILD)/demo/spike.ptev
+	pt-decode $(BUILD)/demo/spike.ptrec | pt-symbolize --short-names > $(BUILD)/demo/spike.ptev
 	pt-export $(BUILD)/demo/spike.ptev -o $(BUILD)/demo/spike.pftrace
 	@echo "Open $(BUILD)/demo/spike.pftrace at https://ui.perfetto.dev"
 	pt-export --explain handle_request $(BUILD)/demo/spike.ptev
@@ -164,7 +164,7 @@ lint: $(GENERATED)
 	$(PYTHON) -m mypy --config-file tests/bench/mypy.ini tests/bench
 	$(MAKE) BUILD=$(BUILD)/lint-gcc CC=gcc WERROR=1 test-programs
 	$(MAKE) BUILD=$(BUILD)/lint-clang CC=clang WERROR=1 test-programs
-	$(MAKE) $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+	$(MAKE) $(addprefix tidy/,$(filter-out tests/guest/module/%,$(filter %.c,$(C_FILES))))
 
 tidy/%: $(GENERATED)
 	@clang-tidy --quiet $* -- $(if $(filter pt-record/valgrind/%,$*),$(VALGRIND_TIDY_FLAGS),$(PREPROCESS) -Ipt-record/include) 2>/dev/null

@@ -139,9 +139,14 @@ bool capture_may_block(const struct capture_reader *reader)
 	return !reader->perf && input_may_block(reader->chunks.in);
 }
 
-int capture_prepare_rewind(struct error *err, struct capture_reader *reader)
+void capture_keep_quiet(struct capture_reader *reader)
 {
 	reader->chunks.is_quiet = true;
+}
+
+int capture_prepare_rewind(struct error *err, struct capture_reader *reader)
+{
+	capture_keep_quiet(reader);
 	return reader->perf || input_make_seekable(err, reader->chunks.in) >= 0 ? 0 : -1;
 }
 

@@ -26,6 +26,9 @@ bool capture_is_perf_data(const struct capture_reader *reader);
 bool capture_damaged(const struct capture_reader *reader);
 bool capture_may_block(const struct capture_reader *reader);
 
+/* Leaves the reporting of damage to another reader. */
+void capture_keep_quiet(struct capture_reader *reader);
+
 /* For a second pass: prepare before the first item, and rewind after the last. The first pass
  * leaves the reporting of damage to the second. */
 int capture_prepare_rewind(struct error *err, struct capture_reader *reader);

@@ -1,5 +1,7 @@
 #include "pt-decode/capture_input.h"
 
+#include <sys/stat.h>
+
 #include "common/psb.h"
 #include "pt-decode/schedule/stream.h"
 
@@ -116,11 +118,66 @@ static int resolve_range(struct error *err, struct capture_reader *reader,
 	return 0;
 }
 
+/* A JIT may write a name long after its code ran. In a file we can look ahead for it, once there is
+ * JIT code. Returns 1 if the attachments of the recording with this number have all been taken. */
+static int take_attachments_early(struct error *err, const char *path, unsigned number,
+				  size_t already_taken, struct decoder *decoder)
+{
+	AUTO(capture_closep) struct capture_reader *reader = NULL;
+	struct capture_item item;
+	struct stat status;
+	int result = 0;
+
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+		return 0;
+	if (capture_open(err, path, &reader) < 0)
+		return -1;
+	capture_keep_quiet(reader);
+	for (unsigned seen = 0;
+	     seen <= number && (result = capture_next(err, reader, &item)) > 0;) {
+		seen += item.type == CAPTURE_INFO;
+		if (seen != number || item.type != CAPTURE_ATTACHMENT)
+			continue;
+		if (already_taken)
+			already_taken--;
+		else if (decoder_take(err, decoder, &item) < 0)
+			return -1;
+	}
+	return result < 0 ? -1 : 1;
+}
+
+/* Where the reading of one recording stands. */
+struct reading {
+	unsigned number;
+	size_t attachment_count;
+	bool has_seen_jit, has_all_attachments;
+};
+
+static int pass_item(struct error *err, struct reading *reading, const char *path,
+		     const struct capture_item *item, struct decoder *decoder)
+{
+	if (item->type == CAPTURE_MEMORY && item->memory.pid != UNKNOWN_ID &&
+	    !reading->has_seen_jit) {
+		int result = take_attachments_early(err, path, reading->number,
+						    reading->attachment_count, decoder);
+
+		if (result < 0)
+			return -1;
+		reading->has_seen_jit = true;
+		reading->has_all_attachments = result;
+	}
+	reading->attachment_count += item->type == CAPTURE_ATTACHMENT;
+	return item->type == CAPTURE_ATTACHMENT && reading->has_all_attachments
+		       ? 0
+		       : decoder_take(err, decoder, item);
+}
+
 int decode_capture(struct error *err, struct capture_reader *reader, const char *name,
 		   struct decode_options options, const struct time_range *range,
 		   struct output *out, struct decode_totals *totals)
 {
 	AUTO(decoder_destroyp) struct decoder *decoder = NULL;
+	struct reading reading = { 0 };
 	struct capture_item item;
 	int result;
 
@@ -132,10 +189,11 @@ int decode_capture(struct error *err, struct capture_reader *reader, const char 
 			    decoder_finish(err, decoder, capture_damaged(reader), totals) < 0)
 				return -1;
 			decoder_destroy(TAKE(decoder));
+			reading = (struct reading){ .number = reading.number + 1 };
 			if (decoder_create(err, &options, &item.info, name, out, &decoder) < 0)
 				return -1;
 			decoder_code(decoder)->reads_local_files = capture_is_perf_data(reader);
-		} else if (decoder_take(err, decoder, &item) < 0 ||
+		} else if (pass_item(err, &reading, name, &item, decoder) < 0 ||
 			   (capture_may_block(reader) && decoder_catch_up(err, decoder) < 0)) {
 			return -1;
 		}

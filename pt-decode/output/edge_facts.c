@@ -67,6 +67,13 @@ void edge_add_facts(const struct edge_key *key, struct edge *edge)
 		edge->detail = syscall_number_at(&key->from);
 }
 
+static bool is_blank(struct span code)
+{
+	struct cursor bytes = cursor_over(code);
+
+	return !cursor_u64(&bytes) && !bytes.overrun;
+}
+
 void edge_explain_gap(const struct edge_key *key, struct buffer *text)
 {
 	const struct code_image *image = key->from.image;
@@ -81,6 +88,11 @@ void edge_explain_gap(const struct edge_key *key, struct buffer *text)
 			key->from.address);
 	else if (image->problem)
 		buffer_printf(text, "%s", image->problem);
+	else if (is_blank(site_bytes(&key->from, 0)))
+		buffer_printf(text,
+			      "the copy of %s has no code at 0x%" PRIx64
+			      "; if the recording is damaged, that part was lost",
+			      image->path, key->from.link_address);
 	else if (image->kind == IMAGE_JIT)
 		buffer_printf(text,
 			      "the JIT code at 0x%" PRIx64

@@ -149,18 +149,21 @@ static size_t common_length(struct span a, struct span b)
 	return length;
 }
 
-/* The new snapshot goes on from `start`. If it `joins`, that is where the old one's tail is. */
-static int end_restart(struct error *err, struct stream *stream, size_t start, bool joins,
+/* The new snapshot goes on from `start`, where it has the old tail's bytes from `old_start`. If
+ * that is the tail's size, it has none of them. */
+static int end_restart(struct error *err, struct stream *stream, size_t start, size_t old_start,
 		       const struct job_outlet *outlet)
 {
 	buffer_drop_front(&stream->restart, start);
-	if (joins) {
+	if (old_start < stream->tail.size) {
+		buffer_drop_front(&stream->tail, old_start);
 		size_t same =
 			common_length(buffer_span(&stream->tail), buffer_span(&stream->restart));
 
+		stream->tail_offset += old_start;
+		stream->is_fresh &= !old_start;
 		/* perf pads a snapshot with zeros, where the next one has trace. */
-		if (same < stream->restart.size)
-			stream->decoded_size = min_u64(stream->decoded_size, same);
+		stream->decoded_size = same < stream->restart.size ? same : stream->tail.size;
 		buffer_free(&stream->tail);
 	} else {
 		if (break_stream(err, stream, GAP_LOST, outlet) < 0)
@@ -173,42 +176,55 @@ static int end_restart(struct error *err, struct stream *stream, size_t start, b
 	return settle_tail(err, stream, outlet);
 }
 
-/* Without time stamps, only the bytes can show an overlap. */
+/* Without time stamps, only the bytes can show an overlap. The longest is taken. */
 static int join_by_bytes(struct error *err, struct stream *stream, bool is_complete,
 			 const struct job_outlet *outlet)
 {
-	size_t size = stream->tail.size;
+	struct span old = buffer_span(&stream->tail), fresh = buffer_span(&stream->restart);
 
-	if (!is_complete && stream->restart.size < UNTIMED_SEARCH_LIMIT)
+	if (!is_complete && fresh.size < UNTIMED_SEARCH_LIMIT)
 		return 0;
-	while (size > PSB_SIZE && !stream->tail.data[size - 1])
-		size--;
-	const uint8_t *found = stream->restart.size
-				       ? memmem(stream->restart.data, stream->restart.size,
-						stream->tail.data, size)
-				       : NULL;
+	while (old.size && !old.data[old.size - 1])
+		old.size--;
+	for (size_t at = 0; fresh.size && (at = psb_find(old, at)) + PSB_SIZE < old.size;
+	     at += PSB_SIZE) {
+		const uint8_t *found = memmem(fresh.data, fresh.size, old.data + at, old.size - at);
 
-	return end_restart(err, stream, found ? (size_t)(found - stream->restart.data) : 0, found,
-			   outlet);
+		if (found)
+			return end_restart(err, stream, (size_t)(found - fresh.data), at, outlet);
+	}
+	return end_restart(err, stream, 0, stream->tail.size, outlet);
 }
 
-/* Passes over what the old snapshot had too, up to the PSB at which its tail starts. */
+static size_t find_in_tail(const struct stream *stream, uint64_t tsc)
+{
+	size_t at = 0;
+
+	while ((at = psb_find(buffer_span(&stream->tail), at)) < stream->tail.size &&
+	       tsc_at(stream, &stream->tail, at) != tsc)
+		at += PSB_SIZE;
+	return at;
+}
+
+/* Passes over what the old snapshot had too, up to a PSB that is in its tail. */
 static int join_snapshots(struct error *err, struct stream *stream, bool is_complete,
 			  const struct job_outlet *outlet)
 {
-	uint64_t tail_tsc = stream->is_synchronised ? tsc_at(stream, &stream->tail, 0) : 0;
+	if (!stream->is_synchronised)
+		return end_restart(err, stream, 0, stream->tail.size, outlet);
+	if (flush_tail(err, stream, true, outlet) < 0)
+		return -1;
+	uint64_t tail_tsc = tsc_at(stream, &stream->tail, 0);
 	struct span fresh = buffer_span(&stream->restart);
 	size_t last_passed = 0;
 
-	if (!stream->is_synchronised)
-		return end_restart(err, stream, 0, false, outlet);
 	if (!tail_tsc)
 		return join_by_bytes(err, stream, is_complete, outlet);
 	for (size_t at = 0; (at = psb_find(fresh, at)) < fresh.size; at += PSB_SIZE) {
 		uint64_t tsc = tsc_at(stream, &stream->restart, at);
 
 		if (tsc && (tsc >= tail_tsc || tsc < stream->first_tsc))
-			return end_restart(err, stream, at, tsc == tail_tsc, outlet);
+			return end_restart(err, stream, at, find_in_tail(stream, tsc), outlet);
 		last_passed = at;
 	}
 	buffer_drop_front(&stream->restart, is_complete ? fresh.size : last_passed);

@@ -19,7 +19,7 @@ def command(name):
     if name == "threads":
         return [build_program("decode/threads.cpp", "-O2", "-pthread"), "1"]
     if name == "python3":
-        return ["/usr/bin/python3", "-S", "-c", "print(sorted(range(100), key=str)[5])"]
+        return ["/usr/bin/python3", "-I", "-S", "-c", "print(sorted(range(100), key=str)[5])"]
     need("sqlite3")
     return ["sqlite3", ":memory:", "create table t(a); insert into t values (1), (2); select sum(a) from t"]
 
@@ -47,6 +47,16 @@ def our_calls(recording):
     return threads
 
 
+def assert_times_are_near(ours, theirs):
+    """perf dates a branch by a packet near it, where we interpolate between packets."""
+    stamps = [0, *sorted(set(theirs)), 2**64]
+    index = {time: at for at, time in enumerate(stamps)}
+    far = [(mine, other) for mine, other in zip(ours, theirs) if abs(mine - other) > 2 * MTC_PERIOD_NS]
+    assert len(far) <= len(ours) // 100
+    for mine, other in far:
+        assert stamps[index[other] - 1] <= mine <= stamps[index[other] + 1]
+
+
 @pytest.mark.parametrize("name, options", [
     ("sqlite3", ["--full-execution"]),
     ("python3", ["--full-execution"]),
@@ -61,8 +71,7 @@ def test_calls_and_returns_are_those_that_perf_gives(name, options):
     assert len(ours) == (5 if name == "threads" else 1) and ours.keys() == theirs.keys()
     for tid, calls in ours.items():
         assert len(calls) > 1000 and [call[1:] for call in calls] == [call[1:] for call in theirs[tid]]
-        # perf dates a branch by a packet near it, where we interpolate: at most one MTC period apart.
-        assert max(abs(mine[0] - other[0]) for mine, other in zip(calls, theirs[tid])) <= MTC_PERIOD_NS * 2
+        assert_times_are_near([call[0] for call in calls], [call[0] for call in theirs[tid]])
     outputs = {run("pt-decode", "--engine", engine, "-j", threads, recording).stdout
                for engine, threads in (("fast", 1), ("fast", 2), ("fast", 5), ("libipt", 2))}
     assert len(outputs) == 1

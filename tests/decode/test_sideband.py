@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 from decode.decoding import assert_times_rise, both_engines, details, outline
-from decode.synthetic import (KERNEL, Code, PerfData, disable, enable, fup, interrupt, jitdump, kcore_folder, psb,
-                              tip, tnt, tsc)
-from harness import need, rows, run, symbolized
+from decode.synthetic import (KERNEL, MODE_64, PSB, PSBEND, Code, PerfData, disable, enable, fup, interrupt,
+                              jitdump, kcore_folder, psb, tip, tnt, tsc)
+from harness import build_program, export, need, rows, run, symbolized
 
 LOOP = "func main\n{}\nsite: call leaf\nback: jmp main\nfunc leaf\nret"
 
@@ -188,17 +188,17 @@ def test_a_thread_that_ran_where_the_ring_was_overwritten_has_a_gap(code):
 @pytest.mark.parametrize("timed", [True, False])
 def test_overlapping_snapshots_double_nothing(code, timed):
     def stretch(index):
-        return psb(1000 * index if timed else None, code.main) + tnt("T") * index
+        return [PSB, tsc(1000 * index) if timed else b"", MODE_64, fup(code.main), PSBEND, *[tnt("T")] * index]
 
-    whole = b"".join(stretch(index) for index in range(1, 8))
-    for first_end in range(len(stretch(1) + stretch(2)) + 30, len(whole) - 60, 7):
+    packets = [packet for index in range(1, 8) for packet in stretch(index)]
+    whole = b"".join(packets)
+    for count in range(len(stretch(1) + stretch(2)), len(packets) + 1):
+        first_end = len(b"".join(packets[:count]))
         data = PerfData(snapshots=True)
         data.load(2, 10, code)
         data.trace(10, whole[:first_end])
         data.trace(10, whole[10:])
         events = rows(run("pt-decode", "--text", data.write()).stdout)
-        if not timed and whole[:first_end].endswith(b"\x02\x23"):
-            continue  # without time stamps, a tail that holds only a PSB+ matches any other
         assert [event["kind"] for event in events] == ["resume", *["call", "return"] * sum(range(1, 8))], first_end
 
 
@@ -245,3 +245,10 @@ def test_address_filters_of_a_perf_data_are_by_file_offset(code):
     data.load(2, 10, code)
     data.trace(10, psb(1000, code.main) + disable() + enable(code.back) + disable())
     assert outline(both_engines(data.write())[0], code)[1:] == ["call site>leaf", "untraced", "resume ->back", "call site>leaf", "untraced"]
+
+
+def test_a_jit_name_that_is_written_long_after_its_code_ran():
+    program = build_program("decode/late_name.c", "-O1")
+    done = run("pt-record", "--engine", "software", "--full-execution", "-o", "jit.ptrec", "--", program)
+    Path(done.stdout.decode().strip()).unlink()
+    assert "named_late" in {row["name"] for row in rows(export(symbolized("jit.ptrec"), "--format", "report"))}

@@ -21,5 +21,5 @@ static inline void fuzz_decode(struct input *in, size_t variant)
 	fuzz_output(&out);
 	CHECK(parse_time_range(&err, variant % 11 ? NULL : "+10ns..-10ns", &range) == 0);
 	if (capture_open_input(&err, in, &reader) == 0)
-		decode_capture(&err, reader, "input", options, &range, &out, &totals);
+		decode_capture(&err, reader, "", options, &range, &out, &totals);
 }

@@ -1,6 +1,5 @@
 #include "common/local_files.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 
@@ -44,17 +43,29 @@ static void try_path(struct search *search, const char *prefix, const char *path
 		search->first_problem = problem;
 }
 
+bool perf_cache_path(const struct build_id *build_id, const char *leaf, unsigned number,
+		     char path[PATH_MAX])
+{
+	/* Older versions of perf pad every id to 20 bytes, and keep a file in place of a folder. */
+	static const char zeros[] = "0000000000000000000000000000000000000000";
+	const char *folder = getenv("PERF_BUILDID_DIR"), *root = folder ?: getenv("HOME");
+	struct build_id_text id = build_id_format(build_id);
+	const char *padding = zeros + min_u64(strlen(id.text), strlen(zeros));
+	bool is_padded = number >= 2, is_folder = number % 2 == 0;
+
+	if (!build_id->size || !root || number >= (*padding ? 4 : 2))
+		return false;
+	return snprintf(path, PATH_MAX, "%s%s/.build-id/%.2s/%s%s%s%s", root,
+			folder ? "" : "/.debug", id.text, id.text + 2, is_padded ? padding : "",
+			is_folder ? "/" : "", is_folder ? leaf : "") < PATH_MAX;
+}
+
 static void try_perf_cache(struct search *search, const char *leaf)
 {
-	struct build_id_text id = build_id_format(search->build_id);
-	const char *folder = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
-	char entry[PATH_MAX];
+	char path[PATH_MAX];
 
-	if (!search->build_id->size || (!folder && !home))
-		return;
-	snprintf(entry, sizeof(entry), "%s%s/.build-id/%.2s/%s", folder ?: home,
-		 folder ? "" : "/.debug", id.text, id.text + 2);
-	try_path(search, entry, leaf);
+	for (unsigned i = 0; perf_cache_path(search->build_id, leaf, i, path); i++)
+		try_path(search, "", path);
 }
 
 static void try_own_vdso(struct search *search)

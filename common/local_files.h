@@ -1,7 +1,14 @@
 /* Finds on this host the files that a capture names but does not hold. */
 #pragma once
 
+#include <limits.h>
+
 #include "common/capture.h"
+
+/* The places, numbered from 0, where perf's build-id cache may keep an object's `leaf`: "elf",
+ * "debug" or "vdso". False past the last. */
+bool perf_cache_path(const struct build_id *build_id, const char *leaf, unsigned number,
+		     char path[PATH_MAX]);
 
 /* Tries `symfs` (may be NULL), the path itself, perf's build-id cache and, for "[vdso]", this
  * process's own. With a build id, only a file that has it will do. The error says what was found

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "common/cursor.h"
+#include "common/local_files.h"
 #include "common/tool.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
@@ -148,25 +149,12 @@ static void try_root(struct attempt *attempt, const char *root, bool tries_objec
 	try_debug_folder(attempt, root, SYSTEM_DEBUG_FOLDER);
 }
 
-static void try_perf_cache(struct attempt *attempt)
+static void try_perf_cache(struct attempt *attempt, const char *leaf)
 {
-	const char *id = attempt->id.text, *root = getenv("PERF_BUILDID_DIR"), *folder = "";
+	char path[PATH_MAX];
 
-	if (!root) {
-		root = getenv("HOME");
-		folder = "/.debug";
-	}
-	if (!root || !*id)
-		return;
-	/* Older versions of perf pad every id to 20 bytes. */
-	const char *zeros = "0000000000000000000000000000000000000000";
-	const char *paddings[] = { "", zeros + min_u64(strlen(id), strlen(zeros)) };
-	const char *const files[] = { "/debug", "/elf", "" };
-
-	for (size_t i = 0; i < (*paddings[1] ? 2 : 1); i++)
-		for (size_t j = 0; j < COUNT_OF(files); j++)
-			try_path(attempt, "%s%s/.build-id/%.2s/%s%s%s", root, folder, id, id + 2,
-				 paddings[i], files[j]);
+	for (unsigned i = 0; perf_cache_path(&attempt->wanted->build_id, leaf, i, path); i++)
+		try_path(attempt, "%s", path);
 }
 
 int search_disk(struct error *err, struct search *search, const struct wanted_file *wanted,
@@ -181,7 +169,8 @@ int search_disk(struct error *err, struct search *search, const struct wanted_fi
 	if (search->settings->symfs)
 		try_root(&attempt, search->settings->symfs, true);
 	try_root(&attempt, "", !wanted->skips_object);
-	try_perf_cache(&attempt);
+	try_perf_cache(&attempt, "debug");
+	try_perf_cache(&attempt, "elf");
 	*ret = attempt.found;
 	return attempt.failed ? -1 : 0;
 }

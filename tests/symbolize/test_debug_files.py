@@ -47,6 +47,7 @@ PLACES = {
     "symfs": ("root{program}", "--symfs", "root"),
     "symfs debug folder": ("root/usr/lib/debug/.build-id/{id:.2}/{rest}.debug", "--symfs", "root"),
     "perf's cache": ("home/.debug/.build-id/{id:.2}/{rest}/debug",),
+    "an older perf's cache": ("home/.debug/.build-id/{id:.2}/{rest}",),
 }
 
 

@@ -182,7 +182,7 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 		buffer_printf(detail, ",entry_ns=%" PRIu64 ",dur_ns=%" PRIu64, value[2], value[3]);
 }
 
-static void put_id(struct buffer *line, uint32_t id)
+void event_text_put_id(struct buffer *line, uint32_t id)
 {
 	if (id == UNKNOWN_ID)
 		put_field(line, "");
@@ -233,11 +233,11 @@ int event_text_batch(struct error *err, struct event_text *text, const struct ca
 	const struct thread *thread = &catalog->threads.items[batch->header.thread];
 	struct cursor values = cursor_over(batch->values);
 
-	put_id(&shared.thread, thread->pid);
-	put_id(&shared.thread, thread->tid);
+	event_text_put_id(&shared.thread, thread->pid);
+	event_text_put_id(&shared.thread, thread->tid);
 	put_field(&shared.origin, catalog_string(catalog, catalog_source(catalog)->name));
-	put_id(&shared.origin, batch->header.snapshot);
-	put_id(&shared.origin, batch->header.cpu);
+	event_text_put_id(&shared.origin, batch->header.snapshot);
+	event_text_put_id(&shared.origin, batch->header.cpu);
 	if (buffer_check(err, &shared.thread) < 0 || buffer_check(err, &shared.origin) < 0 ||
 	    ARRAY_EXTEND(err, &text->edge_columns, catalog->edges.count) < 0)
 		return -1;

@@ -12,5 +12,7 @@ struct event_text {
 
 void event_text_reset(struct event_text *text);
 void event_text_header(struct output *out);
+/* Appends a column that holds a pid, a tid, a snapshot or a CPU. */
+void event_text_put_id(struct buffer *line, uint32_t id);
 int event_text_batch(struct error *err, struct event_text *text, const struct catalog *catalog,
 		     const struct batch *batch, struct output *out);

@@ -2,17 +2,10 @@
 
 #include <inttypes.h>
 
+#include "common/event_text.h"
 #include "common/psb.h"
 #include "common/text.h"
 #include "pt-decode/schedule/threads.h"
-
-static void put_id(struct buffer *text, uint32_t id)
-{
-	if (id == UNKNOWN_ID)
-		buffer_printf(text, "\t-");
-	else
-		buffer_printf(text, "\t%u", id);
-}
 
 static bool has_address(const struct packet *packet)
 {
@@ -57,8 +50,8 @@ static void put_row(const struct settings *settings, struct job *job, const stru
 		buffer_printf(text, "%" PRIu64, tsc_to_ns(&settings->info.tsc, tsc));
 	else
 		buffer_printf(text, "-");
-	put_id(text, thread->pid);
-	put_id(text, thread->tid);
+	event_text_put_id(text, thread->pid);
+	event_text_put_id(text, thread->tid);
 	buffer_printf(text, "\t%s\t-\t", packet_name(packet->type));
 	if (has_address(packet))
 		buffer_printf(text, "0x%" PRIx64, packet->payload);
@@ -67,8 +60,8 @@ static void put_row(const struct settings *settings, struct job *job, const stru
 	put_payload(text, packet);
 	buffer_printf(text, "%s\t", settings->info.modelled_time ? ",modelled" : "");
 	escape_text(text, *settings->name ? settings->name : "-");
-	put_id(text, job->snapshot);
-	put_id(text, job->cpu);
+	event_text_put_id(text, job->snapshot);
+	event_text_put_id(text, job->cpu);
 	buffer_printf(text, "\t-\t-\t-\t-\t-\n");
 }
 

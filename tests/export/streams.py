@@ -2,9 +2,9 @@
 
 import contextlib
 import struct
-import zlib
 
 from harness import export, rows
+from streams import EVENTS_MAGIC, chunk, file_header
 
 (CALL, RETURN, JUMP, TAKEN, NOT_TAKEN, INSN, SYSCALL, INTERRUPT, RESUME, GAP, TRIGGER, UNTRACED,
  OFF_CPU, ON_CPU, EXEC, EXIT, PTWRITE, FREQUENCY, TRANSACTION) = range(1, 20)
@@ -13,14 +13,6 @@ UNBOUNDED, STUB, LAZY_STUB, COLD, SWITCHES_STACKS = 1, 2, 4, 8, 16
 MODELLED, BRANCHES, COUNTS = 1, 8, 32
 FUNCTION_SIZE = 0x10000
 CALL_SIZE = 5
-
-
-def sealed(header):
-    return header + struct.pack("<I", zlib.crc32(header))
-
-
-def chunk(kind, payload):
-    return sealed(struct.pack("<I4sIII", 0x4B4843F5, kind, 1, len(payload), zlib.crc32(payload))) + payload
 
 
 class Table(dict):
@@ -64,7 +56,7 @@ class Stream:
         return Thread(self, self.threads.id(entry), time)
 
     def chunks(self):
-        yield sealed(b"\x89PTEVT\r\n" + struct.pack("<I", 1))
+        yield file_header(EVENTS_MAGIC)
         yield self.strings.chunk(b"STRS", 0)
         yield Table({self.source: 1}).chunk(b"SRCE", 48)
         yield self.threads.chunk(b"THRD", 16)

@@ -13,7 +13,7 @@ bool kallsyms_next(struct cursor *text, struct kallsyms_entry *ret)
 {
 	struct cursor line;
 
-	while (lines_next(text, false, &line)) {
+	while (lines_next(text, &line)) {
 		if (!line_take_hex(&line, &ret->address))
 			continue;
 		struct span type = line_take_field(&line);

@@ -16,14 +16,13 @@ static void skip_blanks(struct cursor *line)
 		line->position++;
 }
 
-bool lines_next(struct cursor *text, bool is_whole, struct cursor *ret)
+bool lines_next(struct cursor *text, struct cursor *ret)
 {
 	const uint8_t *newline = memchr(text->position, '\n', cursor_left(text));
 
-	if (!newline && (!is_whole || !cursor_left(text)))
+	if (!newline)
 		return false;
-	*ret = cursor_over(newline ? cursor_span(text, newline + 1 - text->position)
-				   : cursor_rest(text));
+	*ret = cursor_over(cursor_span(text, newline + 1 - text->position));
 	cursor_skip_prefix(ret, BYTE_ORDER_MARK);
 	skip_blanks(ret);
 	while (cursor_left(ret) && is_blank(ret->end[-1]))

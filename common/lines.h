@@ -4,8 +4,8 @@
 #include "common/cursor.h"
 
 /* Takes one line, without the blanks around it or a byte-order mark. An unfinished line is left
- * in `text`, unless `is_whole` says that no more will follow. */
-bool lines_next(struct cursor *text, bool is_whole, struct cursor *ret);
+ * in `text`. */
+bool lines_next(struct cursor *text, struct cursor *ret);
 
 /* Takes the bytes up to the next blank, and the blanks after them. */
 struct span line_take_field(struct cursor *line);

@@ -178,29 +178,18 @@ void output_text(struct output *out, const char *text)
 	output_write(out, text, strlen(text));
 }
 
-static inline void output_digits(struct output *out, uint64_t value, unsigned base)
+void output_decimal(struct output *out, uint64_t value)
 {
 	char digits[40];
 	size_t first = 20;
 
 	do {
-		digits[--first] = "0123456789abcdef"[value % base];
-		value /= base;
+		digits[--first] = (char)('0' + value % 10);
+		value /= 10;
 	} while (value);
 	/* A copy of fixed size is faster; only the digits are kept. */
 	memcpy(output_reserve(out, 20), digits + first, 20);
 	out->used += 20 - first;
-}
-
-void output_decimal(struct output *out, uint64_t value)
-{
-	output_digits(out, value, 10);
-}
-
-void output_hex(struct output *out, uint64_t value)
-{
-	output_write(out, "0x", 2);
-	output_digits(out, value, 16);
 }
 
 void output_printf(struct output *out, const char *format, ...)

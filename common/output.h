@@ -39,7 +39,6 @@ int output_flush(struct error *err, struct output *out);
 void output_write(struct output *out, const void *data, size_t size);
 void output_text(struct output *out, const char *text);
 void output_decimal(struct output *out, uint64_t value);
-void output_hex(struct output *out, uint64_t value); /* with 0x */
 PRINTF_LIKE(2) void output_printf(struct output *out, const char *format, ...);
 
 /* Writes users' text so that it stays one harmless field, as escape_text does. */

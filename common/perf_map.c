@@ -2,12 +2,11 @@
 
 #include "common/lines.h"
 
-bool perf_map_next(struct cursor *text, bool is_whole, struct perf_map_entry *ret,
-		   size_t *bad_lines)
+bool perf_map_next(struct cursor *text, struct perf_map_entry *ret, size_t *bad_lines)
 {
 	struct cursor line;
 
-	while (lines_next(text, is_whole, &line)) {
+	while (lines_next(text, &line)) {
 		if (!cursor_left(&line))
 			continue;
 		if (line_take_hex(&line, &ret->start) && line_take_hex(&line, &ret->size) &&

@@ -8,7 +8,6 @@ struct perf_map_entry {
 	struct span name;
 };
 
-/* False at the end, with `text` at the start of an unfinished line. If `is_whole`, no more text
- * will follow, and a last line needs no newline. Lines that make no sense add to `bad_lines`. */
-bool perf_map_next(struct cursor *text, bool is_whole, struct perf_map_entry *ret,
-		   size_t *bad_lines);
+/* False at the end, with `text` at the start of an unfinished line. Lines that make no sense
+ * add to `bad_lines`. */
+bool perf_map_next(struct cursor *text, struct perf_map_entry *ret, size_t *bad_lines);

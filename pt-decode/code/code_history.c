@@ -50,7 +50,7 @@ static int read_perf_map(struct error *err, struct process *process, struct curs
 	struct perf_map_entry entry;
 	size_t bad_lines = 0;
 
-	while (perf_map_next(text, false, &entry, &bad_lines)) {
+	while (perf_map_next(text, &entry, &bad_lines)) {
 		if (code_names_add(err, &process->names, entry.start, entry.size, time,
 				   entry.name) < 0)
 			return -1;

@@ -75,7 +75,8 @@ int quoter_check(struct error *err, const struct quoter *quoter)
 	return buffer_check(err, &quoter->bytes);
 }
 
-struct span quoter_get(struct quoter *quoter, uint32_t text)
+/* It holds until the next call. */
+static struct span quoter_get(struct quoter *quoter, uint32_t text)
 {
 	struct error ignored;
 

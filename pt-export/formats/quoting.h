@@ -30,8 +30,6 @@ struct quoter {
 
 void quoter_free(struct quoter *quoter);
 int quoter_check(struct error *err, const struct quoter *quoter);
-/* It holds until the next call. */
-struct span quoter_get(struct quoter *quoter, uint32_t text);
 void quoter_write(struct quoter *quoter, struct output *out, uint32_t text);
 /* outer;inner */
 void quoter_write_path(struct quoter *quoter, struct output *out, const struct paths *paths,

@@ -17,7 +17,7 @@ static void read_perf_map(struct cursor *bytes, bool is_whole, struct reading *r
 {
 	struct perf_map_entry entry;
 
-	while (perf_map_next(bytes, is_whole, &entry, &reading->bad_lines))
+	while (perf_map_next(bytes, &entry, &reading->bad_lines))
 		buffer_printf(&reading->seen, "%" PRIx64 "+%" PRIx64 "=%.*s|", entry.start,
 			      entry.size, (int)entry.name.size, entry.name.data);
 	if (is_whole)
@@ -70,7 +70,7 @@ static void test_text_files(void)
 	const char *map =
 		"\xef\xbb\xbf"
 		"1000 20 first\r\n\r\n\n0x2F00\t0X8\t JS:*f  a.js:1 \n"
-		"junk\n10 10\n11112222333344445 1 wide\nffffffffffffffff 2 wraps\n30 1 last";
+		"junk\n10 10\n11112222333344445 1 wide\nffffffffffffffff 2 wraps\n30 1 last\n40 1 unfini";
 	const char *kallsyms = "ffffffff81000000 T _text\nffffffffc0001000 t probe\t[nvme]\n"
 			       "no symbol here\nffffffff81000010 T unfini";
 

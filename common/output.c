@@ -93,6 +93,19 @@ int output_open(struct error *err, struct output *out, const char *path, unsigne
 	return 0;
 }
 
+int output_spare_input(struct error *err, const char *path, const char *input)
+{
+	struct stat written, source;
+
+	if (!path || !input || strcmp(path, "-") == 0 || stat(path, &written) < 0 ||
+	    (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &source) : stat(input, &source)) < 0)
+		return 0;
+	if (S_ISREG(source.st_mode) && source.st_dev == written.st_dev &&
+	    source.st_ino == written.st_ino)
+		return error_usage(err, "-o %s would replace the input; name another file", path);
+	return 0;
+}
+
 void output_deinit(struct output *out)
 {
 	if (out->buffer)

@@ -121,7 +121,13 @@ static int check_command_line(struct error *err, struct command_line *line)
 	else if (line->insns || line->branches)
 		options->level = line->insns ? LEVEL_INSNS : LEVEL_BRANCHES;
 	options->thread_count = (unsigned)line->thread_count;
-	return line->raw.path || line->files.count ? 0 : ARRAY_PUSH(err, &line->files, "-");
+	if (!line->raw.path && !line->files.count && ARRAY_PUSH(err, &line->files, "-") < 0)
+		return -1;
+	ARRAY_EACH(path, &line->files) {
+		if (output_spare_input(err, line->output, *path) < 0)
+			return -1;
+	}
+	return output_spare_input(err, line->output, line->raw.path);
 }
 
 static int decode_file(struct error *err, const char *path, const struct decode_options *options,

@@ -64,12 +64,19 @@ def test_failure_leaves_the_earlier_output(tool):
     assert folder_contents() == {"out": b"earlier"}
 
 
-@each_reader
-def test_output_may_replace_the_input(sample, tool):
+@pytest.mark.parametrize("tool", ["pt-decode", "pt-export"])
+def test_output_does_not_replace_the_input(sample, tool):
     Path("both").write_bytes(sample.input_of[tool])
-    wanted = run(tool, "both").stdout
-    done = run(tool, "both", "-o", "both", status=None)
-    assert Path("both").read_bytes() == (sample.input_of[tool] if done.returncode else wanted)
+    assert "would replace" in run(tool, "both", "-o", "./both", status=2).stderr
+    with open("both", "rb") as source:
+        run(tool, "-o", "both", stdin=source, status=2)
+    assert Path("both").read_bytes() == sample.input_of[tool]
+
+
+def test_stream_may_be_named_in_place(sample):
+    Path("both").write_bytes(sample.events)
+    run("pt-symbolize", "both", "-o", "both")
+    assert Path("both").read_bytes() == sample.named
 
 
 @each_reader

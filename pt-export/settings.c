@@ -225,6 +225,12 @@ int settings_parse(struct error *err, struct settings *settings, int argc, char 
 
 	if (parsed <= 0)
 		return parsed;
+	/* In `--explain trace.ptev`, the word is the input, and the function is left out. */
+	if (words.explain && ends_with(words.explain, ".ptev")) {
+		if (ARRAY_PUSH(err, &settings->inputs, words.explain) < 0)
+			return -1;
+		words.explain = "";
+	}
 	if (read_filters(err, filters, &words) < 0 || choose_view(err, settings, &words) < 0)
 		return -1;
 	return !settings->inputs.count && ARRAY_PUSH(err, &settings->inputs, "-") < 0 ? -1 : 1;

@@ -281,20 +281,33 @@ static int find_lock_names(struct comparer *comparer)
 	return 0;
 }
 
-static const char *trigger_function(const struct timeline *timeline)
+/* Appends nothing if there is no trigger. One that is given as an address, a line or an alias names
+ * no frame, and stands for the function that it fired in. */
+static int find_trigger_function(struct error *err, const struct timeline *timeline,
+				 struct buffer *name)
 {
-	ARRAY_EACH(recording, &timeline->recordings)
-		if (recording->trigger)
-			return labels_text(timeline->labels, recording->trigger);
-	return "";
+	ARRAY_EACH(recording, &timeline->recordings) {
+		AUTO(array_free) name_set names = { 0 };
+		const char *trigger = labels_text(timeline->labels, recording->trigger);
+
+		if (!*trigger)
+			continue;
+
+		int found = name_set_add_functions(err, &names, timeline->labels, trigger);
+
+		if (!found && recording->trigger_function)
+			trigger = labels_text(timeline->labels, recording->trigger_function);
+		buffer_printf(name, "%s", trigger);
+		return found < 0 ? -1 : buffer_check(err, name);
+	}
+	return 0;
 }
 
-static int find_names(struct comparer *comparer, const char *function)
+static int find_names(struct comparer *comparer, const char *function, const char *trigger)
 {
 	AUTO(array_free) name_set trigger_names = { 0 };
 	AUTO(buffer_free) struct buffer name = { 0 };
 	struct labels *labels = comparer->timeline->labels;
-	const char *trigger = trigger_function(comparer->timeline);
 	bool is_trigger = strcmp(function, trigger) == 0;
 
 	if (name_set_add_functions(comparer->err, &comparer->names, labels, function) < 0 ||
@@ -313,11 +326,16 @@ int comparison_build(struct error *err, struct comparison *comparison, struct ti
 {
 	AUTO(comparer_free)
 	struct comparer comparer = { .err = err, .result = comparison, .timeline = timeline };
+	AUTO(buffer_free) struct buffer trigger = { 0 };
 
-	if (!*function && !*(function = trigger_function(timeline)))
-		return error_usage(err,
-				   "the recording has no trigger, so --explain needs a function");
-	if (find_names(&comparer, function) < 0 || choose_calls(&comparer) < 0)
+	if (find_trigger_function(err, timeline, &trigger) < 0)
+		return -1;
+	if (!*function && !*(function = buffer_text(&trigger)))
+		return error_usage(
+			err,
+			"the recording was made with no trigger, so --explain needs a function");
+	if (find_names(&comparer, function, buffer_text(&trigger)) < 0 ||
+	    choose_calls(&comparer) < 0)
 		return -1;
 	if (!comparer.has_slow) {
 		if (name_set_require(err, &comparer.names, timeline->labels, function) < 0)

@@ -129,11 +129,14 @@ static int put_notes(struct explanation *explanation)
 	const char *caveat = time_caveat(explanation->timeline->source_flags);
 
 	describe_coverage(&explanation->comparison.slow, &coverage);
+	/* A larger ring reaches further back, but not past the snapshot. */
 	if (coverage.size)
 		output_printf(explanation->out,
-			      "Note: %s.\n      What follows is about that part; "
-			      "a larger --snapshot-size holds more.\n",
-			      buffer_text(&coverage));
+			      "Note: %s.\n      What follows is about that part%s.\n",
+			      buffer_text(&coverage),
+			      explanation->comparison.slow.flags & CALL_INFERRED
+				      ? "; a larger --snapshot-size holds more"
+				      : "");
 	if (caveat)
 		output_printf(explanation->out, "Note: %s.\n", caveat);
 	return buffer_check(explanation->err, &coverage);

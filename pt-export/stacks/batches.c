@@ -85,6 +85,8 @@ static void mark_trigger(struct rebuild *rebuild, const struct edge *edge, uint3
 {
 	const struct stack *stack = rebuild->stack;
 
+	if (edge->from && (edge->detail == TRIGGER_HIT || edge->detail == TRIGGER_SLOW_CALL))
+		rebuild->trigger_label = moves_function_label(&rebuild->moves, edge->from, 0);
 	values->items[TRIGGER_SIGNAL] = edge->detail >> 8;
 	timeline_mark(rebuild->timeline, stack->time, label, values->items, TRIGGER_VALUE_COUNT);
 	if (timeline_add_trigger(rebuild->err, rebuild->timeline, stack->time, values->items) < 0)

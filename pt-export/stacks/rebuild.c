@@ -19,6 +19,9 @@ static int end_stream(struct rebuild *rebuild)
 				       .anchor_time = source->anchor_time,
 				       .anchor_realtime = source->anchor_realtime };
 
+	if (rebuild->trigger_label)
+		recording.trigger_function =
+			labels_get(timeline->labels, rebuild->trigger_label)->name;
 	ARRAY_EACH(stack, &rebuild->stacks) {
 		const struct thread *thread =
 			&rebuild->catalog->threads.items[stack - rebuild->stacks.items];

@@ -85,6 +85,7 @@ struct rebuild {
 	size_t parked_frames;
 	ARRAY(uint32_t) inlined_chain; /* scratch */
 	bool shows_inlined_leaves;
+	uint32_t trigger_label; /* of the function that the trigger fired in */
 };
 
 /* Viewers keep time in signed numbers. Only a made-up stream comes near this. */

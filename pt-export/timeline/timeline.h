@@ -12,6 +12,7 @@
 struct recording {
 	uint32_t flags; /* enum source_flags */
 	uint32_t name, command, engine, trigger, host; /* texts */
+	uint32_t trigger_function; /* the name of the function that the trigger fired in, or 0 */
 	uint64_t anchor_time, anchor_realtime;
 };
 

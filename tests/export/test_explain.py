@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from export.streams import GAP, INTERRUPT, PREEMPTED, RESUME, TRIGGER, Stream, calls
+from export.streams import GAP, INTERRUPT, PREEMPTED, RESUME, START, TRIGGER, Stream, calls
 from harness import PROGRAMS, build_program, export, record, rows, run, symbolized
 
 
@@ -108,6 +108,23 @@ def test_function_that_left_by_a_tail_call_before_the_snapshot():
     thread.event(TRIGGER, detail=2, values=[0, 0, entry, thread.time - entry]).leaf("next")
     text = explain(stream.bytes())
     assert "(10%)" in text and text.endswith("in handle > finish > step\n")
+
+
+@pytest.mark.parametrize("trigger", ["0x1280", "server.c:12", "alias_of_handle"])
+def test_trigger_that_names_no_frame(trigger, tmp_path):
+    def slow_part(thread):
+        thread.event(TRIGGER, ("handle", 0), detail=1, values=[0, 0, 0, 0]).leaf("rest", 9000)
+
+    (tmp_path / "spike.ptev").write_bytes(requests(slow_part, trigger=trigger))
+    assert run("pt-export", "--explain", "spike.ptev").stdout.endswith(b" in handle > rest\n")
+
+
+def test_larger_ring_is_advised_only_where_it_helps():
+    stream = Stream()
+    stream.thread().event(RESUME, None, ("main", 4), START).call("handle").leaf("work", 1000)
+    assert "only partly" in explain(stream.bytes(), "handle")
+    assert "--snapshot-size" not in explain(stream.bytes(), "handle")
+    assert "--snapshot-size" in explain(stream.bytes(), "main")
 
 
 def test_what_cannot_be_explained():

@@ -250,6 +250,10 @@ static void explain_outcome(const struct decoder *decoder)
 	if (!decoder->has_seen_psb)
 		notice("%s holds no trace that can be decoded: %s", name,
 		       decoder->trace_size ? "it has no PSB packet" : "it has none");
+	else if (!decoder->merge.event_count && settings->options.level != LEVEL_PACKETS &&
+		 (settings->options.from_time || settings->options.to_time != UINT64_MAX))
+		notice("%s has no events in that --time; `pt-record info` gives the times that it covers",
+		       name);
 	else if (!settings->info.tsc.mult && !settings->trace.is_untimed)
 		notice("%s does not tell the rate of its clock: times are TSC ticks, not nanoseconds",
 		       name);

@@ -62,10 +62,19 @@ static int write_through_temporary(struct error *err, const struct settings *set
 			   temporary.flushed);
 }
 
+static bool suggests_text(const char *path)
+{
+	return ends_with(path, ".txt") || ends_with(path, ".json") || ends_with(path, ".csv") ||
+	       ends_with(path, ".html");
+}
+
 static int open_output(struct error *err, struct settings *settings, struct output *out)
 {
 	bool to_terminal = !settings->output && !settings->opens_viewer && isatty(STDOUT_FILENO);
 
+	if (!settings->write && settings->output && suggests_text(settings->output))
+		notice("%s will hold Perfetto's binary format; for text, choose a --format",
+		       settings->output);
 	if (!settings->write)
 		settings->write = to_terminal ? write_report : write_perfetto;
 	if (settings->opens_viewer && !settings->output)

@@ -99,6 +99,8 @@ def test_time_ranges(recording):
     for text, start, end in (("+20us..+50us", first + 20_000, first + 50_000), ("-100us..", last - 100_000, last)):
         times = [int(event["time_ns"]) for event in decode("--time", text, input=recording.read_bytes())]
         assert start - 1000 <= times[0] <= times[-1] <= end + 1000 and len(times) > 10
+    assert "no events" in run("pt-decode", "--time", "5..6", recording).stderr
+    assert "no events" not in run("pt-decode", "--time", f"{low}..{high}", recording).stderr
 
 
 def test_joined_recordings_and_several_files_give_the_same_streams(recording):

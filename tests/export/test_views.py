@@ -248,3 +248,9 @@ def test_closed_output_ends_it_quietly():
     done = subprocess.run(["pt-export", "-f", "tsv"], input=hostile(), stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_binary_output_under_a_text_name_is_pointed_out():
+    stream = sample().bytes()
+    assert "binary" in run("pt-export", "-o", "calls.json", input=stream).stderr
+    assert "binary" not in run("pt-export", "-o", "calls.json", "--format", "jsonl", input=stream).stderr

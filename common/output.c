@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include "common/files.h"
 #include "common/text.h"
@@ -175,11 +176,24 @@ int output_finish(struct error *err, struct output *out)
 	return output_check(err, out);
 }
 
+/* In one call, or a reader on a pipe would be woken for the few buffered bytes alone. */
+static void write_after_buffer(struct output *out, const uint8_t *data, size_t size)
+{
+	struct iovec both[] = { { out->buffer, out->used }, { (void *)data, size } };
+	ssize_t result = out->errno_value ? 0 : writev(out->fd, both, COUNT_OF(both));
+	size_t written = result > 0 ? (size_t)result : 0, of_buffer = min_u64(written, out->used);
+
+	/* What is left meets any error again, or is waited for. */
+	out->flushed += written;
+	write_through(out, out->buffer + of_buffer, out->used - of_buffer);
+	write_through(out, data + (written - of_buffer), size - (written - of_buffer));
+	out->used = 0;
+}
+
 void output_write(struct output *out, const void *data, size_t size)
 {
 	if (size >= OUTPUT_BUFFER_SIZE / 8) {
-		output_drain(out);
-		write_through(out, data, size);
+		write_after_buffer(out, data, size);
 	} else if (size) {
 		memcpy(output_reserve(out, size), data, size);
 		out->used += size;

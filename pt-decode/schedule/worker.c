@@ -267,7 +267,7 @@ static size_t finish_common_events(struct worker *worker, size_t first, size_t e
 	struct event_run *run = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
 	struct event *events = job->events.items + job->events.count;
 
-	if (first == end || !raw->from || !run || worker->ends_run || worker->events_to_skip ||
+	if (!raw->from || !run || worker->ends_run || worker->events_to_skip ||
 	    worker->last_time > settings->options.to_time || conversion.shift > 32 ||
 	    ARRAY_LAST(&tokens->marks).tsc - tokens->marks.items[0].tsc > INT32_MAX)
 		return first;
@@ -296,6 +296,8 @@ static int finish_slice(struct worker *worker)
 	struct job *job = worker->job;
 	size_t count = flow->track.events.count;
 
+	worker->next_value = 0;
+	worker->counted_cycles = tokens->marks.items[0].cycles;
 	if (job->events.count + count > JOB_EVENT_LIMIT)
 		return error_set(
 			&worker->error,
@@ -304,8 +306,6 @@ static int finish_slice(struct worker *worker)
 	if (ARRAY_RESERVE(&worker->error, &job->events,
 			  max_u64(job->events.count + count, job->size / 2)) < 0)
 		return -1;
-	worker->next_value = 0;
-	worker->counted_cycles = tokens->marks.items[0].cycles;
 	ARRAY_EACH(change, &flow->tenure_changes) {
 		size_t end = change == &ARRAY_LAST(&flow->tenure_changes)
 				     ? count
@@ -315,7 +315,7 @@ static int finish_slice(struct worker *worker)
 		worker->ends_run |= change->context->tenure != worker->tenure;
 		worker->tenure = change->context->tenure;
 		for (size_t next = change->first_event;
-		     (next = finish_common_events(worker, next, end)) < end; next++) {
+		     next < end && (next = finish_common_events(worker, next, end)) < end; next++) {
 			if (finish_event(worker, change->context->thread, next) < 0)
 				return -1;
 		}

@@ -252,3 +252,29 @@ def test_a_jit_name_that_is_written_long_after_its_code_ran():
     done = run("pt-record", "--engine", "software", "--full-execution", "-o", "jit.ptrec", "--", program)
     Path(done.stdout.decode().strip()).unlink()
     assert "named_late" in {row["name"] for row in rows(export(symbolized("jit.ptrec"), "--format", "report"))}
+
+
+def test_the_vdso_of_another_kernel_travels_with_the_recording(code):
+    Path("root").mkdir()
+    shutil.move(code.path, "root/[vdso]")
+    data = PerfData()
+    data.mmap(2, 10, "[vdso]", code.address, 0x1000, code.offset)
+    data.trace(10, psb(950) + calls(code, 1000))
+    run("pt-record", "pack", data.write(), "--symfs", "root", "-o", "packed.ptrec")
+    shutil.rmtree("root")
+    events = rows(symbolized("packed.ptrec", ["--strict"], ["--text"]))
+    assert [event["to_name"] for event in events if event["kind"] == "call"] == ["leaf"]
+
+
+def test_sideband_that_perf_compressed(code):
+    need("zstd", "perf")
+    data = PerfData()
+    start = len(data.data)
+    data.load(2, 10, code)
+    data.data, packed = data.data[:start], run("zstd", "-c", input=data.data[start:]).stdout
+    data.record(81, packed[:20])
+    data.record(81, packed[20:])
+    data.trace(10, psb(950) + calls(code, 1000))
+    assert calls_by_thread(both_engines(data.write())[0]) == [("10", "-", 1)]
+    if run("perf", "record", "-z", "-e", "cpu-clock:u", "-o", "clock.data", "true", status=None).returncode == 0:
+        assert "no Intel PT in it" in run("pt-decode", "clock.data", status=1).stderr

@@ -1,4 +1,11 @@
+import signal
+
 import pytest
+
+# A shell's background job or nohup ignores these, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for ignored in (signal.SIGQUIT, signal.SIGHUP):
+    signal.signal(ignored, signal.SIG_DFL)
 
 pytest.register_assert_rewrite("harness")
 

@@ -87,11 +87,11 @@ static struct instruction decode_new_branch(struct span code, enum cpu_mode mode
 	if ((start | 1) == 0xca010ff3) /* erets, eretu */
 		return (struct instruction){ .size = 4,
 					     .class = CLASS_KERNEL_RETURN,
-					     .is_new = true };
+					     .is_beyond_libipt = true };
 	if (mode == MODE_64_BIT && (start & 0xff88ff) == 0xa100d5 && code.size >= 11) /* jmpabs */
 		return (struct instruction){ .size = 11,
 					     .class = CLASS_INDIRECT_JUMP,
-					     .is_new = true };
+					     .is_beyond_libipt = true };
 	return (struct instruction){ 0 };
 }
 
@@ -109,7 +109,7 @@ struct instruction instruction_decode(struct span code, uint64_t address, enum c
 		    ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
 		return (struct instruction){ .size = libipt_plain_instruction_size(code, mode) };
 	result.size = decoded.length;
-	result.is_new = decoded.mnemonic == ZYDIS_MNEMONIC_UIRET;
+	result.is_beyond_libipt = decoded.mnemonic == ZYDIS_MNEMONIC_UIRET;
 	if (decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
 		return result;
 	if (decoded.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT)
@@ -118,7 +118,9 @@ struct instruction instruction_decode(struct span code, uint64_t address, enum c
 		result.class = classify_two_byte(&decoded);
 	if (result.class >= CLASS_JUMP && result.class <= CLASS_CONDITIONAL) {
 		result.target = address + result.size + (uint64_t)decoded.raw.imm[0].value.s;
-		if (mode != MODE_64_BIT)
+		/* Outside 64-bit mode addresses wrap, which libipt overlooks. */
+		result.is_beyond_libipt = mode != MODE_64_BIT && result.target > UINT32_MAX;
+		if (result.is_beyond_libipt)
 			result.target = (uint32_t)result.target;
 	}
 	return result;

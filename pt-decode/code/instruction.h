@@ -40,7 +40,7 @@ struct instruction {
 	uint64_t target; /* of a direct branch */
 	uint8_t size; /* 0 if the bytes are no instruction */
 	uint8_t class;
-	bool is_new; /* too new for libipt */
+	bool is_beyond_libipt; /* too new for it, or a branch that it gets wrong */
 };
 
 struct instruction instruction_decode(struct span code, uint64_t address, enum cpu_mode mode);

@@ -54,7 +54,7 @@ uint64_t guide_run(struct guide *guide, uint64_t address, struct instruction ins
 	uint8_t code[INSTRUCTION_MOST_BYTES];
 	uint64_t next = expected;
 
-	if (instruction.is_new) {
+	if (instruction.is_beyond_libipt) {
 		guide_leave_bytes(guide);
 		return expected;
 	}

@@ -159,6 +159,12 @@ def test_32_bit_code():
     assert outline(events, code)[1:] == ["call calls>leaf", "return leaf>back", "syscall back>-"]
 
 
+def test_a_32_bit_branch_wraps_around():
+    code = Code("func main\n.byte 0xe8\n.long 0xe0000000 - (0x401000 + 5)", bits=32)
+    events, _ = raw(code, psb(1000, code.main, mode=MODE_32) + interrupt(0xE0000000))
+    assert outline(events, code)[1:] == ["call main>0xe0000000", "interrupt 0xe0000000>-"]
+
+
 def test_a_wrong_bit_costs_only_the_trace_up_to_the_next_address(code):
     assert flow(code, tnt("N") + tip(code.leave_) + disable()) == [
         "call main>leaf", "mismatch done>leave_", "syscall leave_>-"]

@@ -68,7 +68,8 @@ static int write_snapshot(struct error *err, struct recorder *recorder, struct s
 	    parcel_join(err, &parcel, &snapshot->rings) < 0 || add_item(err, &parcel, end) < 0)
 		return -1;
 	recorder->written_sequence = snapshot->last_sequence;
-	snapshot_report(snapshot, recorder->info.trigger, number, recorder->info.modelled_time);
+	snapshot_report(snapshot, recorder_trigger_name(recorder), number,
+			recorder->info.modelled_time);
 	snapshot_free(snapshot);
 	return writer_submit(err, recorder->writer, &parcel);
 }
@@ -222,7 +223,7 @@ int recorder_request(struct error *err, struct recorder *recorder, struct captur
 
 static void report_silent_trigger(const struct recorder *recorder)
 {
-	const char *name = recorder->info.trigger;
+	const char *name = recorder_trigger_name(recorder);
 	const char *instead =
 		recorder->settings->full_execution ? "" : "; the final snapshot is taken instead";
 
@@ -245,7 +246,7 @@ static void report_totals(const struct recorder *recorder)
 	if (untimed)
 		notice("%" PRIu64 " of %" PRIu64
 		       " calls of %s could not be timed, because no return was seen",
-		       untimed, untimed + recorder->timer.timed, recorder->info.trigger);
+		       untimed, untimed + recorder->timer.timed, recorder_trigger_name(recorder));
 	if (recorder->unrecorded_hits)
 		notice("%" PRIu64
 		       " more hits were not recorded: they came too fast, or after --max-snapshots",

@@ -39,6 +39,12 @@ struct mapped_code {
 	offset_list trigger_addresses;
 };
 
+/* For messages: as the user typed it, where the recording has the mangled symbol. */
+static inline const char *recorder_trigger_name(const struct recorder *recorder)
+{
+	return recorder->target ? recorder->target->name : recorder->info.trigger;
+}
+
 void recorder_free(struct recorder *recorder);
 
 /* ---- recorder.c */

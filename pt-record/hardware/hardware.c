@@ -149,7 +149,7 @@ static void check_call_rate(struct hardware *hardware)
 		return;
 	notice("%s is called %" PRIu64
 	       " times a second, and timing it costs two traps a call; to spare the program, let it time itself and call magic_trace_stop_indicator (--trigger .)",
-	       hardware->recorder->info.trigger, calls * NS_PER_SECOND / (elapsed + 1));
+	       recorder_trigger_name(hardware->recorder), calls * NS_PER_SECOND / (elapsed + 1));
 	hardware->rate.has_warned = true;
 }
 

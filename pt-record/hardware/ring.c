@@ -103,7 +103,8 @@ static uint64_t sample_time(struct span raw)
 	return cursor_u64(&time);
 }
 
-int ring_drain(struct error *err, struct ring *ring, struct record_list *records)
+/* Moves the waiting records to the list, with their times. */
+static int ring_drain(struct error *err, struct ring *ring, struct record_list *records)
 {
 	AUTO(buffer_free) struct buffer bytes = { 0 };
 	struct sideband_record record;

@@ -28,8 +28,6 @@ int ring_add_event(struct error *err, struct ring *ring, int fd);
 int ring_redirect(struct error *err, const struct ring *ring, int fd);
 /* Sends the ioctl to each event, and so to those that threads have inherited. */
 void ring_control(const struct ring *ring, unsigned long request);
-/* Moves the waiting records to the list, with their times. */
-int ring_drain(struct error *err, struct ring *ring, struct record_list *records);
 uint64_t ring_lost_records(const struct ring *ring);
 /* Zeros if the kernel's clock does not follow the TSC. */
 struct tsc_conversion ring_tsc_conversion(const struct ring *ring);

@@ -126,6 +126,15 @@ int target_search(struct error *err, struct target *target, const struct elf_fil
 	return 0;
 }
 
+/* A program that may load more, as a shell does, is seldom the one that is meant. */
+static bool is_stripped(const struct program_files *files)
+{
+	struct elf_section table;
+
+	return files->files.count && !files->may_load_more &&
+	       !elf_find_section(files->files.items[0].file, ".symtab", &table);
+}
+
 static int explain_absence(struct error *err, const struct target *target,
 			   const struct program_files *files)
 {
@@ -142,6 +151,10 @@ static int explain_absence(struct error *err, const struct target *target,
 		    target->name);
 	if (strcmp(target->name, STOP_INDICATOR) == 0)
 		return error_append(err, "; include <pt-tools/stop_indicator.h> and call it");
+	if (is_stripped(files))
+		error_append(
+			err,
+			"; it is stripped, so give the address that nm shows in an unstripped copy");
 	return symbols_suggest(err, files, target->name);
 }
 

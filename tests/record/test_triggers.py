@@ -85,7 +85,7 @@ def test_a_source_line(flags):
 ])
 def test_cpp_names_mangled_or_not(name, count):
     program = build_program("record/overloads.cpp", "-O1")
-    trace(f"--trigger {name} --multi-snapshot", program=program)
+    assert f"reached {name}," in trace(f"--trigger {name} --multi-snapshot", program=program)
     assert summary() == [("hit",)] * count
 
 
@@ -94,6 +94,8 @@ def test_an_unknown_symbol_gets_close_matches_before_the_command_starts():
     assert "did you mean handle_request?" in trace("--trigger handle_requets", program=server, status=2)
     assert "indirect function" in trace("--trigger strlen", program=server, status=2)
     assert "built with -g" in trace("--trigger server.c:50", program=server, status=2)
+    stripped = build_program("../demo/server.c", "-O2", "-s")
+    assert "it is stripped" in trace("--trigger handle_request", program=stripped, status=2)
     assert not Path("t").exists()
 
 

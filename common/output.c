@@ -94,16 +94,28 @@ int output_open(struct error *err, struct output *out, const char *path, unsigne
 	return 0;
 }
 
-int output_spare_input(struct error *err, const char *path, const char *input)
+static bool is_input(const struct stat *file, const char *input)
 {
-	struct stat written, source;
+	struct stat source;
 
-	if (!path || !input || strcmp(path, "-") == 0 || stat(path, &written) < 0 ||
+	if (!input ||
 	    (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &source) : stat(input, &source)) < 0)
+		return false;
+	return source.st_dev == file->st_dev && source.st_ino == file->st_ino;
+}
+
+int output_spare_inputs(struct error *err, const char *path, const char *const *inputs,
+			size_t count)
+{
+	struct stat file;
+
+	if (!path || strcmp(path, "-") == 0 || stat(path, &file) < 0 || !S_ISREG(file.st_mode))
 		return 0;
-	if (S_ISREG(source.st_mode) && source.st_dev == written.st_dev &&
-	    source.st_ino == written.st_ino)
-		return error_usage(err, "-o %s would replace the input; name another file", path);
+	for (size_t i = 0; i < count; i++) {
+		if (is_input(&file, inputs[i]))
+			return error_usage(err, "-o %s would replace the input; name another file",
+					   path);
+	}
 	return 0;
 }
 

@@ -26,8 +26,9 @@ struct output {
 
 /* NULL and "-" mean standard output. What is not a regular file is written in place. */
 int output_open(struct error *err, struct output *out, const char *path, unsigned flags);
-/* Refuses an output `path` that would replace `input`. Either may be NULL or "-". */
-int output_spare_input(struct error *err, const char *path, const char *input);
+/* Refuses an output `path` that would replace one of the inputs. Any may be NULL or "-". */
+int output_spare_inputs(struct error *err, const char *path, const char *const *inputs,
+			size_t count);
 /* Takes over `fd`. */
 int output_adopt(struct error *err, struct output *out, int fd, const char *name);
 /* Flushes and closes; only then has the output succeeded. */

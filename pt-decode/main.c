@@ -123,11 +123,9 @@ static int check_command_line(struct error *err, struct command_line *line)
 	options->thread_count = (unsigned)line->thread_count;
 	if (!line->raw.path && !line->files.count && ARRAY_PUSH(err, &line->files, "-") < 0)
 		return -1;
-	ARRAY_EACH(path, &line->files) {
-		if (output_spare_input(err, line->output, *path) < 0)
-			return -1;
-	}
-	return output_spare_input(err, line->output, line->raw.path);
+	if (line->raw.path)
+		return output_spare_inputs(err, line->output, &line->raw.path, 1);
+	return output_spare_inputs(err, line->output, line->files.items, line->files.count);
 }
 
 static int decode_file(struct error *err, const char *path, const struct decode_options *options,

@@ -79,11 +79,9 @@ static int open_output(struct error *err, struct settings *settings, struct outp
 		settings->write = to_terminal ? write_report : write_perfetto;
 	if (settings->opens_viewer && !settings->output)
 		return 0;
-	ARRAY_EACH(input, &settings->inputs) {
-		if (output_spare_input(err, settings->output, *input) < 0)
-			return -1;
-	}
-	if (output_spare_input(err, settings->output, settings->other_input) < 0)
+	if (output_spare_inputs(err, settings->output, settings->inputs.items,
+				settings->inputs.count) < 0 ||
+	    output_spare_inputs(err, settings->output, &settings->other_input, 1) < 0)
 		return -1;
 	return output_open(err, out, settings->output,
 			   settings->write == write_perfetto || compresses(settings) ? OUTPUT_BINARY

@@ -290,7 +290,9 @@ static int inspect(struct error *err, struct command_spec command, bool describe
 
 	if (parsed <= 0)
 		return parsed;
-	if ((!paths.count && ARRAY_PUSH(err, &paths, "-") < 0) ||
+	if (!paths.count && ARRAY_PUSH(err, &paths, "-") < 0)
+		return -1;
+	if (output_spare_inputs(err, output, paths.items, paths.count) < 0 ||
 	    output_open(err, &out, output, 0) < 0)
 		return -1;
 	ARRAY_EACH(path, &paths) {

@@ -103,6 +103,7 @@ def test_verify_finds_damage_that_info_reads_past():
     recording.write_bytes(damaged)
     assert b": damaged;" in run("pt-record", "verify", recording, status=3).stdout
     assert b"event:       exit" in run("pt-record", "info", recording, status=3).stdout
+    assert "would replace" in run("pt-record", "info", recording, "-o", recording, status=2).stderr
     assert "/bin/sh" in run("pt-record", "info", "/bin/sh", status=1).stderr
 
 

@@ -104,6 +104,7 @@ static void begin_slice(struct flow *flow, const struct slice *slice)
 	flow->state = FLOW_OFF;
 	flow->view.mode = flow->next_mode = MODE_UNKNOWN;
 	flow->first_deferral = SIZE_MAX;
+	flow->gap = (struct open_gap){ 0 };
 	if (flow->is_fresh)
 		flow->unreported_ratio = tokens->first_ratio;
 	while (track->returns.count < RETURN_STACK_FLOOR &&
@@ -179,7 +180,13 @@ static void run_graph(struct flow *flow)
 		return;
 	if (flow->context_position > track->position)
 		limit = min_u64(limit, flow->context_position);
+	size_t start = track->position;
+
 	graph_run(&flow->graph, track, limit);
+	/* A target may lie in a kernel whose text is missing. */
+	if (track->position > start &&
+	    (track->tokens.list.items[track->position - 1] & TOKEN_TYPE_MASK) == TOKEN_TARGET)
+		walk_land(flow, track->address);
 	update_context(flow);
 }
 

@@ -116,7 +116,14 @@ static void follow_outcome(struct flow *flow)
 	if (walk_branch(flow, branch, outcome))
 		return;
 	walk_into_mismatch(flow, branch);
-	gap_open(flow, GAP_MISMATCH, true);
+	enum gap_cause earlier = flow->gap.edge.detail;
+
+	/* A return whose call lay in an earlier gap says nothing against the code here. */
+	if (branch.class == CLASS_RETURN && outcome.value &&
+	    (earlier == GAP_NO_CODE || earlier == GAP_MISMATCH))
+		gap_open(flow, earlier, false);
+	else
+		gap_open(flow, GAP_MISMATCH, true);
 }
 
 static void take_branch(struct flow *flow)

@@ -39,7 +39,8 @@ void walk_emit_value(struct flow *flow, struct edge_key edge, uint64_t value)
 
 bool walk_is_blind_at(const struct flow *flow, uint64_t address)
 {
-	return is_kernel_address(address) && !(flow->view.kernel && flow->view.kernel->count);
+	return is_kernel_address(address) && !(flow->view.kernel && flow->view.kernel->count) &&
+	       !space_find(flow->view.user, address);
 }
 
 void walk_land(struct flow *flow, uint64_t address)

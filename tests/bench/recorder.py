@@ -67,7 +67,7 @@ def timed_call() -> list[tuple[str, str, str]]:
 
 
 def slowdown(work: Path) -> list[tuple[str, str, str]]:
-    recorder = ["pt-record", "--engine", "software", "-o", work / "slowdown.ptrec", "--"]
+    recorder: list[str | Path] = ["pt-record", "--engine", "software", "-o", work / "slowdown.ptrec", "--"]
     return [(f"software engine on {name}", f"{seconds(*recorder, *command) / seconds(*command):.0f} times native",
              "within 30") for name, command in PROGRAMS.items()]
 

@@ -199,6 +199,16 @@ def test_missing_code_is_one_gap_with_a_remedy(code):
     assert "no code is known at 0x7000" in messages and "--elf" in messages
 
 
+def test_a_return_whose_call_was_lost_does_not_blame_its_own_file(code):
+    events, messages = raw(code, psb(1000, code.back) + tip(0x7000) + tip(code.leaf) + tnt("T") + tip(code.leave_))
+    assert outline(events, code)[2:] == ["no-code 0x7000>leaf", "no-code ->leave_"] and "does not fit" not in messages
+
+
+def test_a_near_branch_into_a_kernel_without_text(code):
+    assert flow(code, tip(KERNEL) + tnt("T") + tip(code.leave_)) == [
+        "call main>leaf", f"return done>{KERNEL:#x}", "resume ->leave_"]
+
+
 def test_a_kernel_without_text_is_no_gap_and_keeps_the_return_stack(code):
     kernel = tip(KERNEL) + tnt("TNT") + tip(KERNEL + 99) + fup(KERNEL + 5) + tip(KERNEL + 7) + tnt("N")
     events, messages = raw(code, psb(1000, code.main) + fup(code.leaf) + kernel + tip(code.leaf) + tnt("T"))

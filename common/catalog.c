@@ -16,7 +16,9 @@ struct table_layout {
 	size_t array_offset, entry_size;
 };
 
-#define STRINGS_AT(member) offsetof(struct catalog, member.by_id), sizeof(const char *)
+#define STRINGS_AT(member)                                                       \
+	offsetof(struct catalog, member) + offsetof(struct string_table, by_id), \
+		sizeof(const char *)
 #define ENTRIES_AT(member) \
 	offsetof(struct catalog, member), sizeof(*((struct catalog *)0)->member.items)
 

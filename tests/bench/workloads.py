@@ -32,6 +32,8 @@ import ast, json, pathlib, sys
 budget = int(sys.argv[1])
 for path in sorted(pathlib.Path(ast.__file__).parent.glob("**/*.py")):
     text = path.read_text(errors="replace")
+    if len(text) > 15000:
+        continue
     tree = ast.parse(text)
     compile(ast.unparse(tree), str(path), "exec")
     json.loads(json.dumps(sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)})))
@@ -46,12 +48,12 @@ def command(name: str, work: Path, scale: float = 1) -> list[str]:
     if name == "sqlite3":
         return ["sqlite3", ":memory:", SQL.format(rows=int(6_000 * scale))]
     if name == "python3":
-        return ["/usr/bin/python3", "-S", "-c", PYTHON, str(int(150_000 * scale))]
+        return ["/usr/bin/python3", "-S", "-c", PYTHON, str(int(70_000 * scale))]
     if name == "threads":
         program = build_program("decode/threads.cpp", "-O2", "-pthread")
         return [str(program), str(max(1, int(45 * scale)))]
     source = work / "input.i"
-    run("gcc", "-E", "-D_GNU_SOURCE", "-I", ROOT, ROOT / "common/hash.c", "-o", source)
+    run("gcc", "-E", "-D_GNU_SOURCE", "-I", ROOT, ROOT / "common/perf/index.c", "-o", source)
     cc1 = run("gcc", "-print-prog-name=cc1").stdout.decode().strip()
     return [cc1, "-quiet", "-fpreprocessed", "-O2", str(source), "-o", "/dev/null"]
 

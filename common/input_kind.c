@@ -1,4 +1,6 @@
 /* Tells what kind of file an input is, to read it or to explain why not. */
+#include <ctype.h>
+
 #include "common/chunk.h"
 #include "common/psb.h"
 #include "common/text.h"
@@ -43,7 +45,7 @@ int input_identify(struct error *err, struct input *in, enum input_kind *ret)
 static bool is_text(struct span start)
 {
 	for (size_t i = 0; i < min_u64(start.size, 256); i++) {
-		if (start.data[i] < ' ' && !memchr("\t\r\n", start.data[i], 3))
+		if (start.data[i] < ' ' && !isspace(start.data[i]))
 			return false;
 	}
 	return true;

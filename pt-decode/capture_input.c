@@ -44,12 +44,11 @@ static void note_start(struct bounds *bounds, const struct capture_trace *piece)
 
 static int note_piece(struct error *err, struct bounds *bounds, const struct capture_trace *piece)
 {
-	uint64_t number = map_get(&bounds->stream_numbers, piece->stream);
+	uint64_t number = map_get(&bounds->stream_numbers, piece->stream) ?: bounds->ends.count + 1;
 
-	if (!number) {
-		number = bounds->ends.count + 1;
+	if (number > bounds->ends.count) {
 		note_start(bounds, piece);
-		if (ARRAY_EXTEND(err, &bounds->ends, number) < 0 ||
+		if (ARRAY_PUSH(err, &bounds->ends, (struct stream_end){ 0 }) < 0 ||
 		    map_put(err, &bounds->stream_numbers, piece->stream, number) < 0)
 			return -1;
 	}

@@ -129,24 +129,30 @@ static int list_candidates(struct error *err, const struct elf_file *file,
 	AUTO(array_free) symbol_list symbols = { 0 };
 	AUTO(array_free) unwind_list unwind = { 0 };
 
-	if (symbols_load(err, file, &symbols) < 0 || unwind_load(err, file, &unwind) < 0 ||
-	    ARRAY_RESERVE(err, candidates, symbols.count + unwind.count + 1) < 0)
+	if (symbols_load(err, file, &symbols) < 0 || unwind_load(err, file, &unwind) < 0)
 		return -1;
-	ARRAY_EACH(symbol, &symbols)
-		candidates->items[candidates->count++] =
-			(struct candidate){ { .start = symbol->start,
-					      .size = symbol->size,
-					      .flags = function_flags_of_symbol(symbol->name),
-					      .has_symbol = true },
-					    symbol->size ? FROM_SIZED_SYMBOL : FROM_LABEL };
-	ARRAY_EACH(entry, &unwind)
-		candidates->items[candidates->count++] =
-			(struct candidate){ { .start = entry->start,
-					      .size = entry->size,
-					      .exception_table = entry->exception_table,
-					      .flags = entry->starts_in_frame ? FUNCTION_COLD : 0,
-					      .unwind_order = entry - unwind.items + 1 },
-					    FROM_UNWIND };
+	ARRAY_EACH(symbol, &symbols) {
+		struct code_function function = { .start = symbol->start,
+						  .size = symbol->size,
+						  .flags = function_flags_of_symbol(symbol->name),
+						  .has_symbol = true };
+
+		if (ARRAY_PUSH(err, candidates,
+			       (struct candidate){ function, symbol->size ? FROM_SIZED_SYMBOL
+									  : FROM_LABEL }) < 0)
+			return -1;
+	}
+	ARRAY_EACH(entry, &unwind) {
+		struct code_function function = { .start = entry->start,
+						  .size = entry->size,
+						  .exception_table = entry->exception_table,
+						  .flags = entry->starts_in_frame ? FUNCTION_COLD
+										  : 0,
+						  .unwind_order = entry - unwind.items + 1 };
+
+		if (ARRAY_PUSH(err, candidates, (struct candidate){ function, FROM_UNWIND }) < 0)
+			return -1;
+	}
 	for (struct elf_section section = { 0 }; elf_next_section(file, &section);) {
 		if ((starts_with(section.name, ".plt") || strcmp(section.name, ".iplt") == 0) &&
 		    add_plt(err, &section, candidates) < 0)

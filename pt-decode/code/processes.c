@@ -180,12 +180,11 @@ static int apply_map(struct error *err, struct process *process, const struct ch
 {
 	size_t at = mappings_search(process->mappings.items, process->mappings.count,
 				    change->mapping.start);
-	const struct mapping *old =
-		at < process->mappings.count ? &process->mappings.items[at] : NULL;
+	const struct mapping *old = process->mappings.items;
 
 	/* mprotect reports a mapping again. */
-	if (old && is_same_code(old, &change->mapping) && old->start <= change->mapping.start &&
-	    old->end >= change->mapping.end)
+	if (at < process->mappings.count && is_same_code(&old[at], &change->mapping) &&
+	    old[at].start <= change->mapping.start && old[at].end >= change->mapping.end)
 		return 0;
 	if (unmap_range(err, process, change) < 0)
 		return -1;

@@ -35,7 +35,7 @@ static uint64_t read_pointer(struct placed_cursor *cursor, uint8_t encoding)
 	} else {
 		size_t size = encoding & 7 ? min_u64(8, 1u << ((encoding & 7) - 1))
 					   : cursor->pointer_size;
-		unsigned spare_bits = 64 - 8 * (unsigned)size;
+		unsigned spare_bits = (64 - 8 * (unsigned)size) % 64;
 
 		value = cursor_number(&cursor->bytes, size);
 		if (is_signed)

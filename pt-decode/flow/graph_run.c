@@ -20,7 +20,7 @@ static inline void step(struct runner *at, const struct node *node, uint32_t nex
 			size_t tokens_used)
 {
 	uint32_t pushed = node->pushed;
-	ptrdiff_t depth_change = node->depth_change;
+	ptrdiff_t depth_change = (ptrdiff_t)node->depth_change;
 
 	*at->event = (struct raw_event){ (uint32_t)(2 * at->position + tokens_used - 1),
 					 (uint32_t)at->node, next };

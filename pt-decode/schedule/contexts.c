@@ -111,16 +111,17 @@ int contexts_fill(struct error *err, struct job *job, const struct settings *set
 	uint64_t time = has_times ? tsc_to_ns(clock, job->first_tsc) : UINT64_MAX;
 	uint64_t end =
 		job->last_tsc == UINT64_MAX ? UINT64_MAX - 1 : tsc_to_ns(clock, job->last_tsc);
+	struct traced_thread *owner = job->thread;
 	struct cpu_history *cpu = NULL;
 
-	if (!job->thread && threads_cpu(err, threads, job->cpu, &cpu) < 0)
+	if (!owner && threads_cpu(err, threads, job->cpu, &cpu) < 0)
 		return -1;
-	if (cpu && has_times)
+	if (!owner && has_times)
 		forget_old_tenures(cpu, time);
 	for (uint64_t until = UINT64_MAX;; time = until, until = UINT64_MAX) {
-		struct tenure tenure = { 0, job->thread };
+		struct tenure tenure = { 0, owner };
 
-		if (cpu)
+		if (!owner)
 			tenure = has_times ? tenure_at(cpu, time, &until) : only_tenure(cpu);
 		struct context context = { ns_to_tsc(clock, time), tenure.thread, tenure.time, NULL,
 					   NULL };

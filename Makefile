@@ -102,7 +102,7 @@ test-hardware: test-programs
 .PHONY: test-sanitizers
 test-sanitizers:
 	$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined test
-	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread test TESTS='tests/decode -k "threads or sideband"'
+	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread test TESTS='tests/decode -k "any_number or sideband"'
 
 # ---- Fuzzing: `make fuzz` is a short, seeded pass; FUZZ_LIMIT=-max_total_time=600 makes it long.
 

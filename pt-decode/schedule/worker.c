@@ -131,9 +131,11 @@ static uint64_t time_at(const struct worker *worker, uint32_t moment)
 
 static void seal_run(struct job *job)
 {
-	struct event_run *run = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
+	if (!job->runs.count)
+		return;
+	struct event_run *run = &ARRAY_LAST(&job->runs);
 
-	if (run && !run->has_new_edges)
+	if (!run->has_new_edges)
 		run->checksum = libdeflate_crc32(0, job->events.items + run->first_event,
 						 run->event_count * sizeof(struct event));
 }
@@ -143,10 +145,12 @@ static int run_for(struct worker *worker, struct traced_thread *thread, uint64_t
 {
 	struct job *job = worker->job;
 
-	*ret = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
-	if (*ret && !worker->ends_run && (*ret)->event_count < RUN_EVENT_LIMIT &&
-	    time - (*ret)->start_time <= UINT32_MAX)
-		return 0;
+	if (job->runs.count && !worker->ends_run) {
+		*ret = &ARRAY_LAST(&job->runs);
+		if ((*ret)->event_count < RUN_EVENT_LIMIT &&
+		    time - (*ret)->start_time <= UINT32_MAX)
+			return 0;
+	}
 	seal_run(job);
 	worker->ends_run = false;
 	if (ARRAY_PUSH(&worker->error, &job->runs,

@@ -148,7 +148,7 @@ static void flush_bits(void)
 
 static void put_bit(bool is_taken)
 {
-	bits = bits << 1 | is_taken;
+	bits = 2 * bits + is_taken;
 	if (++bit_count == (cpu.long_tnt ? LONG_TNT_BITS : 6) || !random_below(30))
 		flush_bits();
 }

@@ -61,6 +61,7 @@ def test_finds_debug_files():
         put(debug_file, path)
         assert_fully_named(events, program, *options)
         os.remove(path)
+        shutil.rmtree("home", ignore_errors=True)  # the two layouts use one name for a folder and a file
 
 
 def test_nameless_code_is_named_by_its_start_and_listed():

@@ -229,7 +229,8 @@ int functions_from_elf(struct error *err, const struct elf_file *file, function_
 
 	if (list_candidates(err, file, &candidates) < 0)
 		return -1;
-	for (const struct candidate *next = candidates.items, *end = next + candidates.count;
+	for (const struct candidate *next = candidates.items,
+				    *end = next ? next + candidates.count : NULL;
 	     next < end;) {
 		struct candidate found = join_candidates(&next, end);
 		bool is_inside_last = found.function.start < table_end(table);

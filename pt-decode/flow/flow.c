@@ -8,10 +8,6 @@
 
 #define SLICE_EVENT_LIMIT (UINT32_C(1) << 25)
 
-enum {
-	LONG_TNT_BITS = 47
-};
-
 void flow_init(struct flow *flow, struct error *err, const struct settings *settings)
 {
 	flow->settings = settings;

@@ -110,15 +110,20 @@ static int write_gap(struct error *err, struct merge *merge, struct traced_threa
 	return write_one(err, merge, thread, thread->last_time, &gap, &length);
 }
 
+/* The rings stop and start one by one, so only in the middle are they surely all stopped. */
+static uint64_t pause_middle(const struct capture_pause *pause)
+{
+	return pause->from + (pause->to - pause->from) / 2;
+}
+
 /* Notes a gap if the thread ran, between its last event and `time`, while nothing was recorded. */
 static void look_for_holes(const struct merge *merge, struct traced_thread *thread, uint64_t since,
 			   uint64_t time)
 {
 	for (; thread->next_pause < merge->pauses.count; thread->next_pause++) {
 		const struct capture_pause *pause = &merge->pauses.items[thread->next_pause];
-		uint64_t middle = pause->from + (pause->to - pause->from) / 2;
 
-		if (middle >= time)
+		if (pause_middle(pause) >= time)
 			break;
 		if (!thread->is_off_cpu && pause->to > since)
 			thread->gap = thread->gap ?: GAP_PAUSED;
@@ -260,11 +265,8 @@ static size_t count_undisturbed(const struct merge *merge, const struct traced_t
 	uint64_t until = side ? side->time : UINT64_MAX;
 	size_t low = 1, high = batch->header.event_count;
 
-	if (thread->next_pause < merge->pauses.count) {
-		const struct capture_pause *pause = &merge->pauses.items[thread->next_pause];
-
-		until = min_u64(until, pause->from + (pause->to - pause->from) / 2);
-	}
+	if (thread->next_pause < merge->pauses.count)
+		until = min_u64(until, pause_middle(&merge->pauses.items[thread->next_pause]));
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 

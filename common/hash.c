@@ -2,16 +2,6 @@
 
 #include "common/cursor.h"
 
-static struct map_slot *map_slot_for(const struct map *map, uint64_t key)
-{
-	for (size_t at = hash_u64(key);; at++) {
-		struct map_slot *slot = &map->slots[at & map->mask];
-
-		if (slot->key == key || !slot->value)
-			return slot;
-	}
-}
-
 static int map_grow(struct error *err, struct map *map)
 {
 	struct map larger = { .count = map->count, .mask = map->slots ? map->mask * 2 + 1 : 15 };
@@ -37,6 +27,20 @@ int map_put(struct error *err, struct map *map, uint64_t key, uint64_t value)
 	map->count += !slot->value;
 	*slot = (struct map_slot){ key, value };
 	return 0;
+}
+
+uint64_t map_get_and_favour(struct map *map, uint64_t key)
+{
+	if (!map->slots)
+		return 0;
+	struct map_slot *slot = map_slot_for(map, key), *home = map_home(map, key), found = *slot;
+
+	/* The key that gives way moves along its own run, where it is still found. */
+	if (found.value) {
+		*slot = *home;
+		*home = found;
+	}
+	return found.value;
 }
 
 void map_remove(struct map *map, uint64_t key)

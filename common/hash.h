@@ -16,17 +16,30 @@ static inline uint64_t hash_u64(uint64_t key)
 	return (key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
 }
 
-static inline uint64_t map_get(const struct map *map, uint64_t key)
+/* The map must have slots for these two. This is the first that is tried for the key. */
+static inline struct map_slot *map_home(const struct map *map, uint64_t key)
 {
-	if (!map->slots)
-		return 0;
+	return &map->slots[hash_u64(key) & map->mask];
+}
+
+/* The key's, or the empty one where it would go. */
+static inline struct map_slot *map_slot_for(const struct map *map, uint64_t key)
+{
 	for (size_t at = hash_u64(key);; at++) {
-		const struct map_slot *slot = &map->slots[at & map->mask];
+		struct map_slot *slot = &map->slots[at & map->mask];
 
 		if (slot->key == key || !slot->value)
-			return slot->value;
+			return slot;
 	}
 }
+
+static inline uint64_t map_get(const struct map *map, uint64_t key)
+{
+	return map->slots ? map_slot_for(map, key)->value : 0;
+}
+
+/* Also moves the key to its home, so that the keys in use are found at the first try. */
+uint64_t map_get_and_favour(struct map *map, uint64_t key);
 
 /* `value` must not be 0. */
 int map_put(struct error *err, struct map *map, uint64_t key, uint64_t value);

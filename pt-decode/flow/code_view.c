@@ -1,9 +1,9 @@
 #include "pt-decode/flow/code_view.h"
 
-void code_view_deinit(struct code_view *view)
+void code_cache_deinit(struct code_cache *cache)
 {
-	intern_free(&view->keys);
-	map_free(&view->loaded_images);
+	intern_free(&cache->view_keys);
+	map_free(&cache->loaded_images);
 }
 
 void code_view_set(struct code_view *view, const struct space *user, const struct space *kernel,
@@ -15,7 +15,7 @@ void code_view_set(struct code_view *view, const struct space *user, const struc
 	view->kernel = kernel;
 	view->mode = mode;
 	view->last_mapping = NULL;
-	code_view_check(view, intern_add(view->err, &view->keys, key, sizeof(key), &view->key));
+	code_view_check(view, intern_add(view->err, &view->cache->view_keys, key, sizeof(key), &view->key));
 }
 
 const struct mapping *code_view_mapping(struct code_view *view, uint64_t address)
@@ -25,9 +25,9 @@ const struct mapping *code_view_mapping(struct code_view *view, uint64_t address
 	if (mapping && address >= mapping->start && address < mapping->end)
 		return mapping;
 	mapping = space_find(view->user, address) ?: space_find(view->kernel, address);
-	if (mapping && !map_get(&view->loaded_images, (uintptr_t)mapping->image) &&
+	if (mapping && !map_get(&view->cache->loaded_images, (uintptr_t)mapping->image) &&
 	    code_view_check(view, image_load(view->err, mapping->image)))
-		code_view_check(view, map_put(view->err, &view->loaded_images,
+		code_view_check(view, map_put(view->err, &view->cache->loaded_images,
 					      (uintptr_t)mapping->image, 1));
 	view->last_mapping = mapping;
 	return mapping;
@@ -78,7 +78,7 @@ struct instruction code_view_decode(struct code_view *view, uint64_t address)
 struct instruction code_view_fetch(struct code_view *view, uint64_t address)
 {
 	struct cached_instruction *cached =
-		&view->instructions[(address ^ address >> 14) % COUNT_OF(view->instructions)];
+		&view->cache->instructions[(address ^ address >> 14) % COUNT_OF(view->cache->instructions)];
 
 	if (cached->address != address || cached->key != view->key)
 		*cached = (struct cached_instruction){ address, view->key,

@@ -4,17 +4,10 @@
 #include "pt-decode/code/instruction.h"
 #include "pt-decode/code/space.h"
 
-struct code_view {
-	/* Running out of memory is sticky, so that the walk need not check at each step. */
-	struct error *err;
-	bool failed;
-
-	const struct space *user, *kernel;
-	enum cpu_mode mode;
-	uint32_t key; /* numbers the combination of those three */
-	struct intern keys;
+/* What the views of one thread share. */
+struct code_cache {
+	struct intern view_keys;
 	struct map loaded_images;
-	const struct mapping *last_mapping;
 	struct cached_instruction {
 		uint64_t address;
 		uint32_t key;
@@ -22,7 +15,20 @@ struct code_view {
 	} instructions[1 << 14];
 };
 
-void code_view_deinit(struct code_view *view);
+void code_cache_deinit(struct code_cache *cache);
+
+struct code_view {
+	struct code_cache *cache;
+	/* Running out of memory is sticky, so that the walk need not check at each step. */
+	struct error *err;
+	bool failed;
+
+	const struct space *user, *kernel;
+	enum cpu_mode mode;
+	uint32_t key; /* numbers the combination of those three */
+	const struct mapping *last_mapping;
+};
+
 void code_view_set(struct code_view *view, const struct space *user, const struct space *kernel,
 		   enum cpu_mode mode);
 

@@ -5,26 +5,31 @@
 #include "common/tool.h"
 #include "pt-decode/flow/follow.h"
 #include "pt-decode/flow/gap.h"
+#include "pt-decode/flow/graph_run.h"
 
-#define SLICE_EVENT_LIMIT (UINT32_C(1) << 25)
+struct edge_key known_code_edge(const struct known_code *code, const struct raw_event *event)
+{
+	if (event->from)
+		return graph_edge(&code->graph, event->from, event->to);
+	return *(const struct edge_key *)intern_key(&code->edge_keys, event->to);
+}
 
-void flow_init(struct flow *flow, struct error *err, const struct settings *settings)
+void flow_init(struct flow *flow, struct error *err, const struct settings *settings,
+	       struct known_code *code)
 {
 	flow->settings = settings;
-	flow->view.err = err;
-	flow->graph.view = flow->guide.view = &flow->view;
-	flow->graph.level = settings->options.level;
+	flow->code = code;
+	flow->view = (struct code_view){ .cache = &code->cache, .err = err };
+	flow->track.view = flow->guide.view = &flow->view;
 }
 
 void flow_deinit(struct flow *flow)
 {
 	guide_leave_bytes(&flow->guide);
-	graph_clear(&flow->graph);
-	code_view_deinit(&flow->view);
 	tokens_deinit(&flow->track.tokens);
 	array_free(&flow->track.returns);
 	array_free(&flow->track.events);
-	intern_free(&flow->edge_keys);
+	array_free(&flow->track.landings);
 	array_free(&flow->values);
 	array_free(&flow->instruction_counts);
 	array_free(&flow->tenure_changes);
@@ -41,12 +46,13 @@ static void find_context_position(struct flow *flow)
 static void enter_context(struct flow *flow)
 {
 	struct code_view *view = &flow->view;
+	struct graph *graph = &flow->code->graph;
 	struct track *track = &flow->track;
 
 	code_view_set(view, flow->context->user, flow->context->kernel, view->mode);
 	for (size_t i = RETURN_STACK_FLOOR; i < track->returns.count && !view->failed; i++)
 		track->returns.items[i] = graph_node_at(
-			&flow->graph, flow->graph.details.items[track->returns.items[i]].address);
+			graph, view, graph->nodes.items[track->returns.items[i]].address);
 	if (!flow->tenure_changes.count ||
 	    ARRAY_LAST(&flow->tenure_changes).context->tenure != flow->context->tenure)
 		code_view_check(view, ARRAY_PUSH(view->err, &flow->tenure_changes,
@@ -89,13 +95,13 @@ static void change_context(struct flow *flow)
 	}
 }
 
-static void begin_slice(struct flow *flow, const struct slice *slice)
+static void begin_slice(struct flow *flow)
 {
 	struct track *track = &flow->track;
 	const struct tokens *tokens = &track->tokens;
 
 	track->position = track->next_target = track->next_item = track->events.count =
-		track->returns.count = 0;
+		track->returns.count = track->landings.count = 0;
 	flow->values.count = flow->instruction_counts.count = flow->tenure_changes.count = 0;
 	flow->state = FLOW_OFF;
 	flow->view.mode = flow->next_mode = MODE_UNKNOWN;
@@ -105,22 +111,19 @@ static void begin_slice(struct flow *flow, const struct slice *slice)
 		flow->unreported_ratio = tokens->first_ratio;
 	while (track->returns.count < RETURN_STACK_FLOOR &&
 	       code_view_check(&flow->view,
-			       ARRAY_PUSH(flow->view.err, &track->returns, NODE_BAD_RETURN)))
+			       ARRAY_PUSH(flow->view.err, &track->returns, 0)))
 		continue;
-	while (flow->context + 1 < flow->contexts_end &&
-	       flow->context[1].tsc <= tokens->marks.items[0].tsc)
-		flow->context++;
 	enter_context(flow);
 	if (flow->settings->options.engine == ENGINE_LIBIPT)
-		guide_begin(&flow->guide, slice, !tokens->needs_newer_libipt);
+		guide_begin(&flow->guide, &flow->slice, !tokens->needs_newer_libipt);
 }
 
-static void end_slice(struct flow *flow, const struct slice *slice, bool is_last)
+static void end_slice(struct flow *flow)
 {
 	struct track *track = &flow->track;
 
 	track->position--;
-	if (flow->state == FLOW_LOST && is_last) {
+	if (flow->state == FLOW_LOST && flow->is_last) {
 		gap_close(flow, flow->gap.disabled_moment ?: flow_token_moment(flow), NULL);
 	} else if (flow->state == FLOW_LOST) {
 		track->events.count = flow->gap.event;
@@ -129,11 +132,10 @@ static void end_slice(struct flow *flow, const struct slice *slice, bool is_last
 	if (flow->guide.lost_its_way)
 		notice("libipt and pt-decode disagree about the trace after offset %" PRIu64
 		       " (libipt: %s); please report this",
-		       slice->offset,
+		       flow->slice.offset,
 		       flow->guide.status < 0 ? pt_errstr(pt_errcode(flow->guide.status))
 					      : "another instruction");
 	guide_leave_bytes(&flow->guide);
-	flow->is_fresh = false;
 }
 
 static void update_context(struct flow *flow)
@@ -152,9 +154,7 @@ static void retarget_last_branch(struct flow *flow)
 	    track->position <= flow->context_position)
 		return;
 	struct raw_event *last = &ARRAY_LAST(&track->events);
-	struct edge_key edge =
-		last->from ? graph_edge(&flow->graph, last->from, last->to)
-			   : *(const struct edge_key *)intern_key(&flow->edge_keys, last->to);
+	struct edge_key edge = known_code_edge(flow->code, last);
 
 	if (!edge.has_to || edge.to.address != track->address)
 		return;
@@ -162,52 +162,70 @@ static void retarget_last_branch(struct flow *flow)
 		change_context(flow);
 	edge.to = code_view_site(&flow->view, track->address);
 	last->from = 0;
-	code_view_check(&flow->view, intern_add(flow->view.err, &flow->edge_keys, &edge,
+	code_view_check(&flow->view, intern_add(flow->view.err, &flow->code->edge_keys, &edge,
 						sizeof(edge), &last->to));
 }
 
-static void run_graph(struct flow *flow)
+static bool try_graph(struct flow *flow)
 {
+	const struct decode_options *options = &flow->settings->options;
 	struct track *track = &flow->track;
 	size_t limit = track->tokens.list.count - 1;
 
-	if (flow->state != FLOW_ON || flow->next_mode != flow->view.mode ||
+	if (options->engine != ENGINE_FAST || options->level > LEVEL_BRANCHES || options->counts ||
+	    flow->state != FLOW_ON || flow->next_mode != flow->view.mode ||
 	    track_token(track) == TOKEN_ITEM)
-		return;
+		return false;
 	if (flow->context_position > track->position)
 		limit = min_u64(limit, flow->context_position);
-	size_t start = track->position;
-
-	graph_run(&flow->graph, track, limit);
-	/* A target may lie in a kernel whose text is missing. */
-	if (track->position > start &&
-	    (track->tokens.list.items[track->position - 1] & TOKEN_TYPE_MASK) == TOKEN_TARGET)
-		walk_land(flow, track->address);
-	update_context(flow);
+	flow->graph_start = track->position;
+	graph_enter(&flow->code->graph, track, limit);
+	return true;
 }
 
-int flow_run(struct flow *flow, const struct slice *slice, bool is_last)
+static int follow_slowly(struct flow *flow)
 {
-	const struct decode_options *options = &flow->settings->options;
-	bool uses_graph = options->engine == ENGINE_FAST && options->level <= LEVEL_BRANCHES &&
-			  !options->counts;
-	struct track *track = &flow->track;
+	follow_token(flow);
+	if (flow->track.events.count > SLICE_EVENT_LIMIT)
+		return error_set(
+			flow->view.err,
+			"the trace between two PSB packets holds more than the limit of %u events; record with a lower psb_period",
+			SLICE_EVENT_LIMIT);
+	return 0;
+}
 
-	begin_slice(flow, slice);
-	while (track->position < track->tokens.list.count && !flow->view.failed) {
+static int go_on(struct flow *flow)
+{
+	while (flow->track.position < flow->track.tokens.list.count && !flow->view.failed) {
 		update_context(flow);
-		if (uses_graph)
-			run_graph(flow);
-		follow_token(flow);
-		if (track->events.count > SLICE_EVENT_LIMIT)
-			return error_set(
-				flow->view.err,
-				"the trace between two PSB packets holds more than the limit of %u events; record with a lower psb_period",
-				SLICE_EVENT_LIMIT);
+		if (try_graph(flow))
+			return 1;
+		if (follow_slowly(flow) < 0)
+			return -1;
 	}
 	if (!flow->view.failed)
 		retarget_last_branch(flow);
 	if (!flow->view.failed)
-		end_slice(flow, slice, is_last);
+		end_slice(flow);
 	return flow->view.failed ? -1 : 0;
+}
+
+int flow_begin(struct flow *flow)
+{
+	begin_slice(flow);
+	return go_on(flow);
+}
+
+int flow_resume(struct flow *flow)
+{
+	struct track *track = &flow->track;
+
+	if (flow->view.failed)
+		return -1;
+	/* A target may lie in a kernel whose text is missing. */
+	if (track->position > flow->graph_start &&
+	    track->tokens.list.items[track->position - 1] == TOKEN_TARGET)
+		walk_land(flow, track->address);
+	update_context(flow);
+	return follow_slowly(flow) < 0 ? -1 : go_on(flow);
 }

@@ -1,8 +1,8 @@
 /* Follows a slice's tokens through the code, and lists what happened. */
 #pragma once
 
-#include "pt-decode/flow/graph.h"
 #include "pt-decode/flow/guide.h"
+#include "pt-decode/flow/track.h"
 
 /* Who runs, and in what code, from a time on. */
 struct context {
@@ -24,29 +24,43 @@ enum flow_state {
 	FLOW_BLIND, /* in a kernel whose text is missing */
 };
 
+/* What the flows of one thread have learnt, and what their raw events refer to. */
+struct known_code {
+	struct code_cache cache;
+	struct graph graph;
+	struct intern edge_keys;
+};
+
+struct edge_key known_code_edge(const struct known_code *code, const struct raw_event *event);
+
 struct flow {
 	const struct settings *settings;
+	struct known_code *code;
 	struct code_view view;
-	struct graph graph;
 	struct guide guide;
 	struct track track;
-	struct intern edge_keys;
 
-	/* Set before each job. */
+	/* Set before each slice, with track.tokens. */
+	struct slice slice;
 	const struct context *context, *contexts_end;
-	bool is_fresh; /* nothing links the next slice to earlier trace */
+	bool is_fresh; /* nothing links it to earlier trace */
+	/* If not, more trace may follow, and a gap that is still open at the end is held back with
+	 * all that came after its start. */
+	bool is_last;
+	/* These go on from the slice before. */
+	uint64_t instruction_count;
+	uint32_t unreported_ratio;
 
 	/* What a slice yields, beside track.events. */
 	ARRAY(uint64_t) values; /* a gap's is the moment of its end */
 	ARRAY(uint64_t) instruction_counts; /* one for each event, with --counts */
 	ARRAY(struct tenure_change) tenure_changes;
-	uint64_t instruction_count;
 
 	enum flow_state state;
 	enum cpu_mode next_mode;
 	size_t context_position; /* of the first token that belongs to the next context */
 	size_t first_deferral;
-	uint32_t unreported_ratio;
+	size_t graph_start; /* the position at which the track went on the graph */
 	struct open_gap {
 		struct edge_key edge;
 		size_t event, value;
@@ -54,9 +68,11 @@ struct flow {
 	} gap;
 };
 
-void flow_init(struct flow *flow, struct error *err, const struct settings *settings);
+void flow_init(struct flow *flow, struct error *err, const struct settings *settings,
+	       struct known_code *code);
 void flow_deinit(struct flow *flow);
 
-/* track.tokens must hold the slice. Unless `is_last`, more trace may follow, and a gap that is
- * still open is held back with all that came after its start. Returns 0 or -1. */
-int flow_run(struct flow *flow, const struct slice *slice, bool is_last);
+/* Each follows the slice as far as it can without the graph. They return 1 if the track now waits
+ * for graph_run, and flow_resume must follow once that gives it back; 0 at the slice's end; or -1. */
+int flow_begin(struct flow *flow);
+int flow_resume(struct flow *flow);

@@ -72,21 +72,19 @@ static bool try_to_reach(struct flow *flow, struct goal goal)
  * place, and returns -1 if it has yet to come, or 0 if there is none. */
 static int fetch_deferred_target(struct flow *flow)
 {
-	uint32_t *tokens = flow->track.tokens.list.items + flow->track.position;
+	uint8_t *tokens = flow->track.tokens.list.items + flow->track.position;
 	const struct item *item = flow->track.tokens.items.items + flow->track.next_item;
 	size_t at = 0;
 
-	for (; (tokens[at] & TOKEN_TYPE_MASK) != TOKEN_TARGET; at++) {
-		if ((tokens[at] & TOKEN_TYPE_MASK) == TOKEN_ITEM &&
+	for (; tokens[at] != TOKEN_TARGET; at++) {
+		if (tokens[at] == TOKEN_ITEM &&
 		    (item++)->type != ITEM_FREQUENCY)
 			return item[-1].type == ITEM_END ? -1 : 0;
 		if (at == LONG_TNT_BITS)
 			return 0;
 	}
-	/* Only the types move, so that times still rise. */
-	for (; at; at--)
-		tokens[at] = (tokens[at] & ~TOKEN_TYPE_MASK) | (tokens[at - 1] & TOKEN_TYPE_MASK);
-	tokens[0] = (tokens[0] & ~TOKEN_TYPE_MASK) | TOKEN_TARGET;
+	memmove(tokens + 1, tokens, at);
+	tokens[0] = TOKEN_TARGET;
 	flow->first_deferral = min_u64(flow->first_deferral, flow->track.position);
 	return 1;
 }
@@ -108,7 +106,7 @@ static void follow_outcome(struct flow *flow)
 		track->position = track->tokens.list.count - 1;
 		return;
 	}
-	struct probe_outcome outcome = { PROBE_BIT, track_token(track) };
+	struct probe_outcome outcome = { PROBE_BIT, track_token(track) == TOKEN_TAKEN };
 
 	if (track_token(track) == TOKEN_TARGET)
 		outcome = (struct probe_outcome){ PROBE_TARGET,

@@ -35,7 +35,7 @@ void gap_close(struct flow *flow, uint32_t moment, const uint64_t *address)
 	if (address)
 		edge->to = code_view_site(view, *address);
 	flow->values.items[flow->gap.value] = moment;
-	code_view_check(view, intern_add(view->err, &flow->edge_keys, edge, sizeof(*edge),
+	code_view_check(view, intern_add(view->err, &flow->code->edge_keys, edge, sizeof(*edge),
 					 &flow->track.events.items[flow->gap.event].to));
 }
 

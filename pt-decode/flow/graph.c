@@ -1,37 +1,38 @@
 #include "pt-decode/flow/graph.h"
 
+#include "common/pages.h"
+
+/* In instructions. It also ends a loop of silent jumps. */
 enum {
 	LONGEST_NODE = 4096
-}; /* instructions; this also ends a loop of silent jumps */
+};
 
 void graph_clear(struct graph *graph)
 {
 	array_free(&graph->nodes);
-	array_free(&graph->details);
+	PAGED_ARRAY_FREE(&graph->paths);
 	array_free(&graph->mappings);
 	map_free(&graph->mapping_numbers);
+	map_free(&graph->function_numbers);
 	map_free(&graph->by_code);
 	map_free(&graph->by_bare_address);
 	memset(graph->targets, 0, sizeof(graph->targets));
 }
 
-static uint32_t add_node(struct graph *graph, struct node_detail detail)
+static uint32_t add_node(struct graph *graph, struct code_view *view, struct node node)
 {
-	struct code_view *view = graph->view;
-	struct node node = { .step = detail.mapping ? NODE_UNUSUAL | NODE_UNBUILT : NODE_UNUSUAL };
-
+	node.kind = node.mapping ? NODE_UNBUILT : NODE_UNUSUAL;
 	if (!code_view_check(view,
-			     ARRAY_RESERVE(view->err, &graph->details, graph->nodes.count + 1)) ||
+			     PAGED_ARRAY_RESERVE(view->err, &graph->paths, graph->nodes.count + 1)) ||
 	    !code_view_check(view, ARRAY_PUSH(view->err, &graph->nodes, node)))
-		return NODE_BAD_RETURN;
-	graph->details.items[graph->details.count++] = detail;
+		return 0;
+	graph->paths.items[graph->paths.count++] = PATH_UNLEARNT;
 	return (uint32_t)graph->nodes.count - 1;
 }
 
 /* A copy is kept, because nodes outlive the address space in which they were first seen. */
-static uint32_t number_mapping(struct graph *graph, const struct mapping *mapping)
+static uint32_t number_mapping(struct graph *graph, struct code_view *view, const struct mapping *mapping)
 {
-	struct code_view *view = graph->view;
 	uint64_t number = map_get(&graph->mapping_numbers, mapping->id);
 
 	if (!number && code_view_check(view, ARRAY_PUSH(view->err, &graph->mappings, *mapping))) {
@@ -42,37 +43,59 @@ static uint32_t number_mapping(struct graph *graph, const struct mapping *mappin
 	return (uint32_t)number;
 }
 
-uint32_t graph_node_at(struct graph *graph, uint64_t address)
+static uint32_t number_function(struct graph *graph, struct code_view *view, struct site site)
 {
-	struct code_view *view = graph->view;
+	uint64_t key = site_function_key(&site), number = map_get(&graph->function_numbers, key);
+
+	if (!number) {
+		number = graph->function_numbers.count + 1;
+		code_view_check(view, map_put(view->err, &graph->function_numbers, key, number));
+	}
+	return (uint32_t)number;
+}
+
+uint32_t graph_node_at(struct graph *graph, struct code_view *view, uint64_t address)
+{
 	const struct mapping *mapping = code_view_mapping(view, address);
-	struct node_detail detail = { .address = address, .mode = code_view_mode(view, address) };
+	struct node node = { .address = address, .mode = code_view_mode(view, address) };
 	struct map *index = &graph->by_bare_address;
 	uint64_t key = address;
 
-	while (graph->nodes.count < FIRST_NODE && !view->failed)
-		add_node(graph, (struct node_detail){ 0 });
+	if (!graph->nodes.count)
+		add_node(graph, view, (struct node){ 0 });
 	if (mapping && address - mapping->start < UINT64_C(1) << 38) {
-		detail.mapping = number_mapping(graph, mapping);
+		node.mapping = number_mapping(graph, view, mapping);
 		index = &graph->by_code;
-		key = ((uint64_t)detail.mapping << 2 | detail.mode) << 38 |
-		      (address - mapping->start);
+		key = ((uint64_t)node.mapping << 2 | node.mode) << 38 | (address - mapping->start);
 	}
-	uint32_t node = (uint32_t)map_get(index, key);
+	uint32_t number = (uint32_t)map_get(index, key);
 
-	if (!node) {
-		node = add_node(graph, detail);
-		code_view_check(view, map_put(view->err, index, key, node));
-	}
-	return node;
+	if (!number && !view->failed && (number = add_node(graph, view, node)))
+		code_view_check(view, map_put(view->err, index, key, number));
+	return number;
 }
 
-void graph_fill_target(struct graph *graph, struct cached_target *cached, uint64_t address)
+uint32_t graph_next(struct graph *graph, struct code_view *view, uint32_t number, bool is_taken)
 {
-	struct site site = code_view_site(graph->view, address);
+	const struct node *node = &graph->nodes.items[number];
+	uint32_t next = node->next[is_taken];
 
-	*cached = (struct cached_target){ address, site_function_key(&site), graph->view->key,
-					  graph_node_at(graph, address) };
+	if (next)
+		return next;
+	next = graph_node_at(graph, view,
+			     is_taken ? node->branch.target
+				      : node->branch_address + node->branch.size);
+	graph->nodes.items[number].next[is_taken] = next;
+	return next;
+}
+
+void graph_fill_target(struct graph *graph, struct code_view *view, struct cached_target *cached,
+		       uint64_t address)
+{
+	struct landing landing = { graph_node_at(graph, view, address),
+				   number_function(graph, view, code_view_site(view, address)) };
+
+	*cached = (struct cached_target){ address, landing, view->key };
 }
 
 static bool contains(const struct mapping *mapping, uint64_t address)
@@ -99,13 +122,12 @@ static bool shows_jump(struct graph *graph, const struct mapping *mapping, uint6
 
 /* Runs over plain instructions and jumps that are no event. Links must stay inside one mapping,
  * since another may be replaced while this one lives on. */
-static bool find_branch(struct graph *graph, const struct mapping *mapping,
-			struct node_detail *detail)
+static bool find_branch(struct graph *graph, struct code_view *view, const struct mapping *mapping, struct node *node)
 {
-	uint64_t address = detail->address;
+	uint64_t address = node->address;
 
 	for (int steps = 0; steps < LONGEST_NODE; steps++) {
-		struct instruction found = code_view_decode(graph->view, address);
+		struct instruction found = code_view_decode(view, address);
 		bool is_direct = found.class >= CLASS_JUMP && found.class <= CLASS_CONDITIONAL;
 
 		if (!found.size || !contains(mapping, address + found.size) ||
@@ -117,84 +139,76 @@ static bool find_branch(struct graph *graph, const struct mapping *mapping,
 			   !shows_jump(graph, mapping, address, found.target)) {
 			address = found.target;
 		} else {
-			detail->branch_address = address;
-			detail->branch = found;
+			node->branch_address = address;
+			node->branch = found;
 			return true;
 		}
 	}
 	return false;
 }
 
-static struct node node_for_branch(struct graph *graph, const struct mapping *mapping,
-				   uint64_t address, struct instruction branch)
+static void describe_branch(struct graph *graph, struct code_view *view,
+			    const struct mapping *mapping, struct node *node)
 {
-	struct node node = { .is_event = { true, true } };
-	uint64_t after = address + branch.size;
-	struct site site;
+	bool leads_on = node->branch.target == node->branch_address + node->branch.size;
 
-	switch (branch.class) {
+	node->is_event[1] = true;
+	switch (node->branch.class) {
 	case CLASS_JUMP:
 	case CLASS_CALL:
-		node.next[0] = node.next[1] = graph_node_at(graph, branch.target);
+		node->kind = NODE_DIRECT;
 		/* The CPU does not push a call to the next instruction (SDM, RET compression). */
-		node.depth_change = branch.class == CLASS_CALL && branch.target != after;
+		node->pushes = node->branch.class == CLASS_CALL && !leads_on;
 		break;
 	case CLASS_CONDITIONAL:
 		/* An event tells the outcome by its target, so the two must differ. */
-		node.step = branch.target == after ? NODE_UNUSUAL : NODE_TAKES_BIT;
-		node.next[0] = graph_node_at(graph, after);
-		node.next[1] = graph_node_at(graph, branch.target);
-		node.is_event[0] = graph->level >= LEVEL_BRANCHES;
-		node.is_event[1] = shows_jump(graph, mapping, address, branch.target);
-		if (node.step == NODE_TAKES_BIT && !node.is_event[1])
-			node.step = NODE_SILENT;
+		node->kind = leads_on ? NODE_UNUSUAL : NODE_CONDITIONAL;
+		node->is_event[0] = graph->level >= LEVEL_BRANCHES;
+		node->is_event[1] =
+			shows_jump(graph, mapping, node->branch_address, node->branch.target);
 		break;
 	case CLASS_RETURN:
-		node.step = NODE_TAKES_BIT;
-		node.next[0] = NODE_BAD_RETURN;
-		node.next[1] = NODE_FROM_STACK;
-		node.depth_change = -1;
+		node->kind = NODE_RETURN;
 		break;
 	case CLASS_INDIRECT_CALL:
+		node->kind = NODE_INDIRECT;
+		node->pushes = true;
+		break;
 	case CLASS_INDIRECT_JUMP:
-		site = mapping_site(mapping, address);
-		node.step = NODE_UNUSUAL | NODE_INDIRECT;
-		node.depth_change = branch.class == CLASS_INDIRECT_CALL;
-		node.is_event[0] = node.depth_change || graph->level >= LEVEL_BRANCHES;
-		node.function_key = site_function_key(&site);
+		node->kind = NODE_INDIRECT;
+		node->is_event[1] = graph->level >= LEVEL_BRANCHES;
+		node->function =
+			number_function(graph, view, mapping_site(mapping, node->branch_address));
 		break;
 	default:
-		node.step = NODE_UNUSUAL;
+		break;
 	}
-	if (node.depth_change > 0)
-		node.pushed = graph_node_at(graph, after);
+}
+
+const struct node *graph_built_node(struct graph *graph, struct code_view *view, uint32_t number)
+{
+	struct node *node = &graph->nodes.items[number];
+
+	if (node->kind != NODE_UNBUILT)
+		return node;
+	const struct mapping *mapping = code_view_mapping(view, node->address);
+
+	node->kind = NODE_UNUSUAL;
+	if (mapping && find_branch(graph, view, mapping, node))
+		describe_branch(graph, view, mapping, node);
 	return node;
 }
 
-void graph_build(struct graph *graph, uint32_t node)
-{
-	struct node_detail detail = graph->details.items[node];
-	const struct mapping *mapping = code_view_mapping(graph->view, detail.address);
-	struct node built = { .step = NODE_UNUSUAL };
-
-	if (mapping && find_branch(graph, mapping, &detail))
-		built = node_for_branch(graph, mapping, detail.branch_address, detail.branch);
-	graph->nodes.items[node] =
-		graph->view->failed ? (struct node){ .step = NODE_UNUSUAL } : built;
-	graph->details.items[node] = detail;
-}
-
-static struct site site_in_node(const struct graph *graph, const struct node_detail *detail,
+static struct site site_in_node(const struct graph *graph, const struct node *node,
 				uint64_t address)
 {
-	return mapping_site(detail->mapping ? &graph->mappings.items[detail->mapping - 1] : NULL,
+	return mapping_site(node->mapping ? &graph->mappings.items[node->mapping - 1] : NULL,
 			    address);
 }
 
 struct edge_key graph_edge(const struct graph *graph, uint32_t from, uint32_t to)
 {
-	const struct node_detail *source = &graph->details.items[from],
-				 *target = &graph->details.items[to];
+	const struct node *source = &graph->nodes.items[from], *target = &graph->nodes.items[to];
 	struct site from_site = site_in_node(graph, source, source->branch_address);
 	struct site to_site = site_in_node(graph, target, target->address);
 	bool is_taken = source->branch.class != CLASS_CONDITIONAL ||

@@ -1,150 +1,246 @@
-/* The hot loop. */
-#include "pt-decode/flow/graph.h"
+#include "pt-decode/flow/graph_run.h"
 
 enum {
-	EVENTS_PER_ROUND = 4096
+	STEPS_PER_ROUND = 1024,
+	TARGETS_PER_ROUND = 512
 };
 
-/* The loop calls nothing, so that all of this stays in registers. */
+/* A track, in the form that the hot loop works on. */
 struct runner {
-	const uint32_t *tokens;
+	const uint8_t *tokens;
 	size_t position;
 	size_t node;
+	const struct landing *landing;
 	uint32_t *top; /* of the return stack */
+	const uint32_t *floor;
 	struct raw_event *event;
 };
 
-/* What comes next is as hard to predict here as it was where it ran, so a step has no branch of its
- * own: it always writes an event and a stack entry, and only then decides if they count. */
-static inline void step(struct runner *at, const struct node *node, uint32_t next, size_t is_event,
-			size_t tokens_used)
+/* The hot loop's step along one path. What comes next is as hard to predict here as it was where it
+ * ran, so a step branches only to give up: it always writes an event and a stack entry, and then
+ * decides if they count. */
+static inline __attribute__((always_inline)) bool take_path(const struct path *paths,
+							    struct runner *at)
 {
-	uint32_t pushed = node->pushed;
-	ptrdiff_t depth_change = (ptrdiff_t)node->depth_change;
+	const struct path *path = &paths[at->node];
+	size_t difference = path_compare(path, at->tokens + at->position);
 
-	*at->event = (struct raw_event){ (uint32_t)(2 * at->position + tokens_used - 1),
-					 (uint32_t)at->node, next };
-	at->event += is_event;
-	at->top[1] = pushed;
-	at->top += depth_change;
-	at->position += tokens_used;
-	at->node = next;
-}
-
-static inline void step_by_bit(struct runner *at, const struct node *node, size_t bit)
-{
-	uint32_t next = node->next[bit];
-
-	step(at, node, next + (*at->top & -(uint32_t)(next == NODE_FROM_STACK)),
-	     node->is_event[bit], node->step);
-}
-
-/* Runs until the room for events is used up, or until something is unusual or not yet known. */
-static __attribute__((noinline)) void run_known(const struct graph *graph, struct runner *state,
-						const uint64_t **next_target,
-						const struct raw_event *events_end)
-{
-	const struct node *nodes = graph->nodes.items;
-	const uint32_t view_key = graph->view->key;
-	const uint64_t *target = *next_target;
-	struct runner at = *state;
-
-	while (at.event < events_end) {
-		const struct node *node = &nodes[at.node];
-		uint32_t token = at.tokens[at.position];
-
-		/* Most branches are conditional ones that are no event. */
-		while (node->step == NODE_SILENT && !(token & TOKEN_TARGET)) {
-			at.node = node->next[token & 1];
-			node = &nodes[at.node];
-			token = at.tokens[++at.position];
-		}
-		if (!((token | node->step) & NODE_UNUSUAL)) {
-			step_by_bit(&at, node, token & 1);
-			continue;
-		}
-		if ((token & TOKEN_TYPE_MASK) != TOKEN_TARGET)
-			break;
-		if (!node->step) {
-			step_by_bit(&at, node, 0);
-			continue;
-		}
-		const struct cached_target *found = &graph->targets[graph_target_slot(*target)];
-
-		if (!node_takes_target(node) || found->address != *target ||
-		    found->view_key != view_key)
-			break;
-		target++;
-		/* A return with nothing to pop leaves the stack as it is. */
-		at.top += (node->depth_change < 0) & (*at.top == NODE_BAD_RETURN);
-		step(&at, node, found->node,
-		     node->is_event[0] | (found->function_key != node->function_key), 1);
-	}
-	*state = at;
-	*next_target = target;
-}
-
-/* Returns true if the run can go on. */
-static bool learn(struct graph *graph, const struct runner *at, const uint64_t *target)
-{
-	const struct node *node = &graph->nodes.items[at->node];
-	enum token_type token = at->tokens[at->position] & TOKEN_TYPE_MASK;
-
-	if (token != TOKEN_ITEM && (node->step & NODE_UNBUILT))
-		graph_build(graph, (uint32_t)at->node);
-	else if (token == TOKEN_TARGET && node_takes_target(node))
-		graph_target(graph, *target);
-	else
+	if (unlikely(difference % 2 == 0))
 		return false;
-	return !graph->view->failed;
+	const struct path_exit *exit = &path->exits[path_exit_number(difference)];
+	ptrdiff_t from_target = exit->from_target;
+	uint32_t next = exit->next | (*at->top & (uint32_t)exit->from_stack) |
+			(at->landing->node & (uint32_t)from_target);
+	uint32_t *top = at->top + exit->depth_change;
+
+	if (unlikely(!next) || unlikely(top < at->floor))
+		return false;
+	size_t is_event = exit->is_event | ((at->landing->function != path->function) & from_target);
+	/* That of the last token that agrees or turns off, or the one just before the next. */
+	size_t moment = (8 * at->position + difference - 2) / 4;
+
+	at->top[1] = path->pushed;
+	at->top = top;
+	*at->event = (struct raw_event){ (uint32_t)moment, path->last, next };
+	at->event += is_event;
+	at->landing -= from_target;
+	at->position = moment / 2 + 1;
+	at->node = next;
+	return true;
 }
 
-/* Returns true if it stopped only because the room for events ran out. */
-static bool run_round(struct graph *graph, struct track *track, uint32_t *node)
+/* Returns the index of a runner that cannot go on, or `count` at the end of the round. */
+static inline __attribute__((always_inline)) size_t
+take_paths(const struct path *paths, struct runner *runners, size_t count)
 {
-	struct runner at = { track->tokens.list.items, track->position, *node,
-			     &ARRAY_LAST(&track->returns),
-			     track->events.items + track->events.count };
-	const uint64_t *target = track->tokens.targets.items + track->next_target;
-	const struct raw_event *events_end = at.event + EVENTS_PER_ROUND;
+	struct runner at[TRACKS_AT_ONCE];
+	size_t stuck = count;
 
-	do
-		run_known(graph, &at, &target, events_end);
-	while (at.event < events_end && learn(graph, &at, target));
-	/* A return had the wrong bit or an empty stack. Undo it, so that the slow walk finds out.
-	 */
-	if (at.node == NODE_BAD_RETURN && !graph->view->failed) {
-		at.node = (--at.event)->from;
-		at.position--;
-		at.top++;
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++)
+		at[i] = runners[i];
+	for (size_t steps = 0; steps < STEPS_PER_ROUND && stuck == count; steps++) {
+#pragma GCC unroll 4
+		for (size_t i = 0; i < count; i++) {
+			if (!take_path(paths, &at[i]))
+				stuck = i;
+		}
 	}
-	/* Direct calls that use no trace may go round in a circle, which the slow walk can tell. */
-	bool goes_on = at.event == events_end && at.position > track->position;
-
-	*node = (uint32_t)at.node;
-	track->position = at.position;
-	track->next_target = (size_t)(target - track->tokens.targets.items);
-	track->returns.count = (size_t)(at.top - track->returns.items) + 1;
-	track->events.count = (size_t)(at.event - track->events.items);
-	return goes_on;
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++)
+		runners[i] = at[i];
+	return stuck;
 }
 
-void graph_run(struct graph *graph, struct track *track, size_t limit)
+/* Each count has a loop of its own, so that the runners can live in registers. */
+static __attribute__((noinline)) size_t run_round(const struct path *paths, struct runner *runners,
+						  size_t count)
 {
-	struct code_view *view = graph->view;
-	uint32_t node = graph_target(graph, track->address)->node;
-	uint32_t *stop = &track->tokens.list.items[limit], hidden = *stop;
+	if (count == 1)
+		return take_paths(paths, runners, 1);
+	if (count == 2)
+		return take_paths(paths, runners, 2);
+	if (LANES > 3 && count == 3)
+		return take_paths(paths, runners, 3);
+	return take_paths(paths, runners, TRACKS_AT_ONCE);
+}
 
-	/* A stand-in item spares the loop a test of its position. */
-	*stop |= TOKEN_ITEM;
-	while (!view->failed &&
-	       code_view_check(view, ARRAY_RESERVE(view->err, &track->events,
-						   track->events.count + EVENTS_PER_ROUND + 1)) &&
+static struct runner runner_of(struct track *track)
+{
+	return (struct runner){ track->tokens.list.items,
+				track->position,
+				track->node,
+				track->landings.items + track->next_target,
+				&ARRAY_LAST(&track->returns),
+				track->returns.items + RETURN_STACK_FLOOR - 1,
+				track->events.items + track->events.count };
+}
+
+static void take_from_runner(struct track *track, const struct runner *at)
+{
+	track->position = at->position;
+	track->node = (uint32_t)at->node;
+	track->next_target = (size_t)(at->landing - track->landings.items);
+	track->returns.count = (size_t)(at->top - track->returns.items) + 1;
+	track->events.count = (size_t)(at->event - track->events.items);
+}
+
+/* Looks the next targets up, apart from the hot loop, where it would delay each step. */
+static void find_landings(struct graph *graph, struct track *track)
+{
+	const uint64_t *targets = track->tokens.targets.items;
+	struct landing *landings = track->landings.items;
+	size_t end = min_u64(track->next_target + TARGETS_PER_ROUND, track->tokens.targets.count);
+
+	for (size_t i = track->next_target; i < end; i++)
+		landings[i] = graph_target(graph, track->view, targets[i]);
+	landings[end] = (struct landing){ 0 };
+	track->landings.count = end;
+	track->landings_view_key = track->view->key;
+}
+
+/* The slow twin of a path: takes one node. Returns false if the token does not fit it. */
+static bool take_node(struct graph *graph, struct track *track)
+{
+	enum token_type token = track_token(track);
+
+	if (token == TOKEN_ITEM)
+		return false;
+	const struct node node = *graph_built_node(graph, track->view, track->node);
+	bool has_calls = track->returns.count > RETURN_STACK_FLOOR;
+	bool is_taken = node.kind != NODE_CONDITIONAL || token == TOKEN_TAKEN;
+	bool is_event = node.is_event[is_taken], uses_token = node.kind != NODE_DIRECT;
+	uint32_t next;
+
+	if (node.kind == NODE_DIRECT || (node.kind == NODE_CONDITIONAL && token != TOKEN_TARGET)) {
+		next = graph_next(graph, track->view, track->node, is_taken);
+	} else if (node.kind == NODE_RETURN && token == TOKEN_TAKEN && has_calls) {
+		next = ARRAY_LAST(&track->returns);
+	} else if (node.kind >= NODE_RETURN && token == TOKEN_TARGET) {
+		struct landing landing = track->landings.items[track->next_target++];
+
+		next = landing.node;
+		is_event |= landing.function != node.function;
+	} else {
+		return false;
+	}
+	if (node.pushes)
+		track->returns.items[track->returns.count++] =
+			graph_next(graph, track->view, track->node, false);
+	track->returns.count -= node.kind == NODE_RETURN && has_calls;
+	if (is_event)
+		track->events.items[track->events.count++] =
+			(struct raw_event){ (uint32_t)(2 * track->position + uses_token - 1),
+					    track->node, next };
+	track->position += uses_token;
+	track->node = next;
+	return true;
+}
+
+/* Returns false if the graph can take the track no further. */
+static bool help_along(struct graph *graph, struct track *track)
+{
+	size_t next_target = track->next_target, event_count = track->events.count;
+
+	if (next_target == track->landings.count && next_target < track->tokens.targets.count) {
+		find_landings(graph, track);
+		return true;
+	}
+	if (path_learn(graph, track->view, track->node, track->tokens.list.items + track->position,
+		       track->returns.count > RETURN_STACK_FLOOR))
+		return true;
+	/* To the path's end, so that the nodes on the way need no paths of their own. */
+	for (size_t i = 0; i < PATH_EXITS && track->events.count == event_count &&
+			   track->next_target == next_target;
+	     i++) {
+		if (!take_node(graph, track))
+			return false;
+	}
+	return true;
+}
+
+/* Direct calls that use no trace may go round in a circle, which the slow walk can tell. */
+static bool may_be_circling(const struct track *track)
+{
+	return track->events.count >= STEPS_PER_ROUND &&
+	       track->events.items[track->events.count - STEPS_PER_ROUND].moment ==
+		       2 * track->position - 1;
+}
+
+/* Returns false if the track must leave the graph instead. */
+static bool prepare_round(struct track *track)
+{
+	struct code_view *view = track->view;
+	const size_t room = STEPS_PER_ROUND + 2;
+
+	return !view->failed && !may_be_circling(track) && track->events.count <= SLICE_EVENT_LIMIT &&
+	       code_view_check(view,
+			       ARRAY_RESERVE(view->err, &track->events, track->events.count + room)) &&
 	       code_view_check(view, ARRAY_RESERVE(view->err, &track->returns,
-						   track->returns.count + EVENTS_PER_ROUND + 1)) &&
-	       run_round(graph, track, &node))
-		continue;
-	*stop = hidden;
-	if (!view->failed)
-		track->address = graph->details.items[node].address;
+						   track->returns.count + room));
+}
+
+void graph_enter(struct graph *graph, struct track *track, size_t limit)
+{
+	struct code_view *view = track->view;
+
+	track->node = graph_target(graph, view, track->address).node;
+	/* A stand-in item spares the hot loop a test of its position. */
+	track->limit = limit;
+	track->token_at_limit = track->tokens.list.items[limit];
+	track->tokens.list.items[limit] = TOKEN_ITEM;
+	if (code_view_check(view, ARRAY_RESERVE(view->err, &track->landings,
+						track->tokens.targets.count + 1)) &&
+	    (track->next_target >= track->landings.count || track->landings_view_key != view->key))
+		find_landings(graph, track);
+}
+
+static void leave_graph(const struct graph *graph, struct track *track)
+{
+	track->tokens.list.items[track->limit] = track->token_at_limit;
+	if (!track->view->failed)
+		track->address = graph->nodes.items[track->node].address;
+}
+
+size_t graph_run(struct graph *graph, struct track *const *tracks, size_t count)
+{
+	for (;;) {
+		struct runner runners[TRACKS_AT_ONCE];
+
+		for (size_t i = 0; i < count; i++) {
+			if (!prepare_round(tracks[i])) {
+				leave_graph(graph, tracks[i]);
+				return i;
+			}
+			runners[i] = runner_of(tracks[i]);
+		}
+		size_t stuck = run_round(graph->paths.items, runners, count);
+
+		for (size_t i = 0; i < count; i++)
+			take_from_runner(tracks[i], &runners[i]);
+		if (stuck < count && !help_along(graph, tracks[stuck])) {
+			leave_graph(graph, tracks[stuck]);
+			return stuck;
+		}
+	}
 }

@@ -1,8 +1,10 @@
-/* Where a walk through one slice stands, and what it has seen. The block graph and the
+/* Where a walk through one slice stands, and what it has seen. The graph and the
  * instruction-by-instruction walk take turns at moving it on. */
 #pragma once
 
-#include "pt-decode/trace/tokens.h"
+#include "pt-decode/flow/graph.h"
+
+#define SLICE_EVENT_LIMIT (UINT32_C(1) << 25)
 
 /* Either a branch between two nodes of the graph, or with `from` 0, the edge key numbered `to`. */
 struct raw_event {
@@ -10,23 +12,30 @@ struct raw_event {
 	uint32_t from, to;
 };
 
-struct track {
-	struct tokens tokens;
-	size_t position; /* of the next token */
-	size_t next_target, next_item;
-	uint64_t address; /* of the next instruction */
-
-	/* The CPU's stack for compressed returns, as nodes, above RETURN_STACK_FLOOR guard entries.
-	 */
-	ARRAY(uint32_t) returns;
-	ARRAY(struct raw_event) events;
-};
-
+/* The guard entries under the return stack. */
 enum {
 	RETURN_STACK_FLOOR = 2
 };
 
+struct track {
+	struct code_view *view;
+	struct tokens tokens;
+	size_t position; /* of the next token */
+	size_t next_target, next_item;
+	uint64_t address; /* of the next instruction */
+	ARRAY(uint32_t) returns; /* the CPU's stack for compressed returns, as nodes */
+	ARRAY(struct raw_event) events;
+
+	/* While it is on the graph. */
+	uint32_t node;
+	size_t limit;
+	uint8_t token_at_limit;
+	/* Those of the targets up to `count`, as the view with that key has them; then a zero. */
+	ARRAY(struct landing) landings;
+	uint32_t landings_view_key;
+};
+
 static inline enum token_type track_token(const struct track *track)
 {
-	return track->tokens.list.items[track->position] & TOKEN_TYPE_MASK;
+	return track->tokens.list.items[track->position];
 }

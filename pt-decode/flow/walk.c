@@ -1,15 +1,16 @@
 #include "pt-decode/flow/walk.h"
 
+/* In instructions with no word from the trace. */
 enum {
 	LONGEST_WALK = 1 << 18
-}; /* instructions with no word from the trace */
+};
 
 void walk_emit(struct flow *flow, uint32_t moment, const struct edge_key *edge)
 {
 	struct code_view *view = &flow->view;
 	struct raw_event event = { .moment = moment };
 
-	if (!edge->kind || !code_view_check(view, intern_add(view->err, &flow->edge_keys, edge,
+	if (!edge->kind || !code_view_check(view, intern_add(view->err, &flow->code->edge_keys, edge,
 							     sizeof(*edge), &event.to)))
 		return;
 	code_view_check(view, ARRAY_PUSH(view->err, &flow->track.events, event));
@@ -99,7 +100,7 @@ static void emit_branch(struct flow *flow, uint32_t moment, struct instruction b
 
 static void push_return(struct flow *flow, uint64_t address)
 {
-	uint32_t node = graph_target(&flow->graph, address)->node;
+	uint32_t node = graph_target(&flow->code->graph, &flow->view, address).node;
 
 	code_view_check(&flow->view, ARRAY_PUSH(flow->view.err, &flow->track.returns, node));
 }
@@ -116,7 +117,7 @@ bool walk_branch(struct flow *flow, struct instruction branch, struct probe_outc
 	if (outcome.kind == PROBE_BIT && branch.class == CLASS_RETURN) {
 		if (!is_taken || !has_call || flow->view.failed)
 			return false;
-		to = flow->graph.details.items[ARRAY_LAST(&track->returns)].address;
+		to = flow->code->graph.nodes.items[ARRAY_LAST(&track->returns)].address;
 	} else if ((outcome.kind == PROBE_BIT) != (branch.class == CLASS_CONDITIONAL)) {
 		return false;
 	}

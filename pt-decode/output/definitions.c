@@ -15,7 +15,7 @@ int definitions_init(struct error *err, struct definitions *definitions,
 {
 	*definitions = (struct definitions){ .settings = settings,
 					     .out = out,
-					     .edges_lock = PTHREAD_MUTEX_INITIALIZER };
+					     .edges = EDGE_REGISTRY_EMPTY };
 	return catalog_init(err, &definitions->catalog);
 }
 
@@ -26,7 +26,7 @@ void definitions_deinit(struct definitions *definitions)
 	intern_free(&definitions->functions);
 	intern_free(&definitions->locations);
 	intern_free(&definitions->warnings);
-	intern_free(&definitions->edges);
+	edge_registry_deinit(&definitions->edges);
 }
 
 static bool is_binary(const struct definitions *definitions)
@@ -191,23 +191,23 @@ static int define_edge(struct error *err, struct definitions *definitions,
 	return ARRAY_PUSH(err, &definitions->catalog.edges, edge);
 }
 
-uint32_t definitions_find(struct definitions *definitions, const struct edge_key *key)
+int definitions_settle(struct error *err, struct definitions *definitions, uint32_t stand_in,
+		       uint32_t *ret)
 {
-	pthread_mutex_lock(&definitions->edges_lock);
-	uint32_t id = intern_find(&definitions->edges, key, sizeof(*key));
-
-	pthread_mutex_unlock(&definitions->edges_lock);
-	return id;
+	*ret = edge_registry_id(&definitions->edges, stand_in);
+	if (*ret)
+		return 0;
+	if (edge_registry_give_id(err, &definitions->edges, stand_in, ret) < 0)
+		return -1;
+	return define_edge(err, definitions, edge_registry_key(&definitions->edges, *ret));
 }
 
 int definitions_add(struct error *err, struct definitions *definitions, const struct edge_key *key,
 		    uint32_t *ret)
 {
-	pthread_mutex_lock(&definitions->edges_lock);
-	int is_new = intern_add(err, &definitions->edges, key, sizeof(*key), ret);
-
-	pthread_mutex_unlock(&definitions->edges_lock);
-	return is_new <= 0 ? is_new : define_edge(err, definitions, key);
+	if (edge_registry_enter(err, &definitions->edges, key, ret) < 0)
+		return -1;
+	return *ret & EDGE_IS_NEW ? definitions_settle(err, definitions, *ret, ret) : 0;
 }
 
 int definitions_update_thread(struct error *err, struct definitions *definitions,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/event_text.h"
-#include "pt-decode/flow/edge_key.h"
+#include "pt-decode/output/edge_registry.h"
 #include "pt-decode/schedule/threads.h"
 
 struct definitions {
@@ -13,9 +13,7 @@ struct definitions {
 	struct intern functions, locations;
 	uint32_t shared_images[IMAGE_RAW + 1]; /* all JIT code is one image, and so is the kernel */
 	struct intern warnings;
-
-	pthread_mutex_t edges_lock; /* workers look edges up while the main thread adds them */
-	struct intern edges;
+	struct edge_registry edges;
 };
 
 int definitions_init(struct error *err, struct definitions *definitions,
@@ -28,16 +26,11 @@ int definitions_begin(struct error *err, struct definitions *definitions,
 /* Writes what is known so far; the source's flags are fixed from here on. */
 void definitions_write_new(struct definitions *definitions);
 
-/* From any thread. 0 if the edge has no id yet. */
-uint32_t definitions_find(struct definitions *definitions, const struct edge_key *key);
+/* Each gives the edge's id, and defines the edge if it had none. */
 int definitions_add(struct error *err, struct definitions *definitions, const struct edge_key *key,
 		    uint32_t *ret);
-
-static inline const struct edge_key *definitions_key(const struct definitions *definitions,
-						     uint32_t edge)
-{
-	return intern_key(&definitions->edges, edge);
-}
+int definitions_settle(struct error *err, struct definitions *definitions, uint32_t stand_in,
+		       uint32_t *ret);
 
 /* Defines the thread, or defines it again if a name has changed. */
 int definitions_update_thread(struct error *err, struct definitions *definitions,

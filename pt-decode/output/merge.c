@@ -75,26 +75,20 @@ static int release_runs(struct error *err, struct merge *merge, uint64_t time)
 	return 0;
 }
 
-/* Ids are given here, in the order of the jobs, so that any -j writes the same bytes. */
 static int define_new_edges(struct error *err, struct merge *merge, struct job *job)
 {
-	AUTO(array_free) ARRAY(uint32_t) ids = { 0 };
-
-	if (!job->new_edges.count)
-		return 0;
-	if (ARRAY_EXTEND(err, &ids, job->new_edges.count) < 0)
-		return -1;
-	for (size_t i = 0; i < ids.count; i++) {
-		if (definitions_add(err, merge->definitions, &job->new_edges.items[i],
-				    &ids.items[i]) < 0)
-			return -1;
-	}
 	ARRAY_EACH(run, &job->runs) {
 		struct event *events = job->events.items + run->first_event;
 
 		for (size_t i = 0; run->has_new_edges && i < run->event_count; i++) {
-			if (events[i].edge & EDGE_IS_NEW)
-				events[i].edge = ids.items[events[i].edge & ~EDGE_IS_NEW];
+			uint32_t id = events[i].edge;
+
+			if (!(id & EDGE_IS_NEW))
+				continue;
+			id = edge_registry_id(&merge->definitions->edges, id);
+			if (!id && definitions_settle(err, merge->definitions, events[i].edge, &id) < 0)
+				return -1;
+			events[i].edge = id;
 		}
 	}
 	return 0;

@@ -13,7 +13,7 @@ static uint64_t event_time(const struct batch *batch, size_t index)
 
 static const struct edge_key *first_key(const struct merge *merge, const struct rest *rest)
 {
-	return definitions_key(merge->definitions, rest->batch.events[0].edge);
+	return edge_registry_key(&merge->definitions->edges, rest->batch.events[0].edge);
 }
 
 /* Times are estimates, and another CPU's or another slice's may have run a little ahead. */

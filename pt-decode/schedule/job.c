@@ -24,7 +24,6 @@ void job_release(struct job *job)
 	array_free(&job->events);
 	array_free(&job->values);
 	array_free(&job->counts);
-	array_free(&job->new_edges);
 	buffer_free(&job->text);
 	free(job);
 }

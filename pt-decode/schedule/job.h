@@ -4,16 +4,13 @@
 #include "pt-decode/flow/flow.h"
 #include "pt-decode/schedule/threads.h"
 
-/* In an event's edge: the rest is an index into job.new_edges. */
-#define EDGE_IS_NEW (UINT32_C(1) << 31)
-
 /* Events of one thread that make one batch. */
 struct event_run {
 	struct traced_thread *thread;
 	uint64_t start_time;
 	uint32_t first_event, event_count;
 	uint32_t first_value, value_count;
-	bool has_new_edges;
+	bool has_new_edges; /* with stand-ins for their ids */
 	uint32_t checksum; /* of the events, unless it has new edges */
 };
 
@@ -45,7 +42,6 @@ struct job {
 	ARRAY(uint64_t) values;
 	ARRAY(struct event_counts) counts;
 	struct event_counts uncounted;
-	ARRAY(struct edge_key) new_edges; /* those that had no id yet, in order of first use */
 	struct buffer text; /* with --packets */
 };
 

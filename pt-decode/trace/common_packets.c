@@ -1,15 +1,13 @@
 #include "pt-decode/trace/token_writer.h"
 
-typedef uint32_t four_tokens __attribute__((vector_size(16), aligned(4), may_alias));
-
 /* A short TNT, by its byte without the lowest bit: its outcomes, oldest first, and their count. */
 struct outcomes {
-	uint32_t bits[7], count;
+	uint8_t tokens[7], count;
 };
 
 #define TNT_COUNT(n) \
 	(((n) >= 2) + ((n) >= 4) + ((n) >= 8) + ((n) >= 16) + ((n) >= 32) + ((n) >= 64))
-#define TNT_BIT(n, i) (((n) << ((i) + 1) >> TNT_COUNT(n)) & 1)
+#define TNT_BIT(n, i) (((n) << ((i) + 1) >> TNT_COUNT(n) & 1) * TOKEN_TAKEN)
 #define TNT_1(n)                                                 \
 	{                                                        \
 		{ TNT_BIT(n, 0), TNT_BIT(n, 1), TNT_BIT(n, 2),   \
@@ -21,8 +19,7 @@ struct outcomes {
 #define TNT_64(n) TNT_16(n), TNT_16((n) + 16), TNT_16((n) + 32), TNT_16((n) + 48)
 
 /* Padding is the entry with no outcomes. */
-static const struct outcomes short_tnts[128]
-	__attribute__((aligned(32))) = { TNT_64(0), TNT_64(64) };
+static const struct outcomes short_tnts[128] = { TNT_64(0), TNT_64(64) };
 
 static inline uint64_t load_word(const uint8_t *bytes)
 {
@@ -36,7 +33,8 @@ void read_common_packets(struct token_writer *writer, const uint8_t *limit)
 {
 	struct tokens *tokens = writer->tokens;
 	const uint8_t *at = writer->packets.bytes.position;
-	uint32_t *list = tokens->list.items, count = (uint32_t)tokens->list.count;
+	uint8_t *list = tokens->list.items;
+	uint32_t count = (uint32_t)tokens->list.count;
 	struct mark *marks = tokens->marks.items;
 	uint32_t mark = (uint32_t)tokens->marks.count - 1, marked_position = marks[mark].position;
 	uint64_t *target = tokens->targets.items + tokens->targets.count,
@@ -65,21 +63,17 @@ void read_common_packets(struct token_writer *writer, const uint8_t *limit)
 			};
 		}
 		uint8_t first = (uint8_t)word;
-		uint32_t token = mark << TOKEN_TYPE_BITS;
 
 		if (likely(!(first & 1) && first != 0x02)) {
 			const struct outcomes *outcomes = &short_tnts[first >> 1];
 
-			*(four_tokens *)(list + count) =
-				*(const four_tokens *)outcomes->bits | token;
-			*(four_tokens *)(list + count + 4) =
-				*(const four_tokens *)(outcomes->bits + 4) | token;
+			memcpy(list + count, outcomes, sizeof(*outcomes));
 			count += outcomes->count;
 			at++;
 		} else if ((first & 0x1f) == 0x0d && ADDRESS_SIZES[first >> 5]) {
 			*target++ = address =
 				packet_address(first >> 5, load_word(at + 1), address);
-			list[count++] = token | TOKEN_TARGET;
+			list[count++] = TOKEN_TARGET;
 			at += 1 + ADDRESS_SIZES[first >> 5];
 		} else {
 			break;

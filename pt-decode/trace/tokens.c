@@ -3,17 +3,6 @@
 #include "common/events.h"
 #include "pt-decode/trace/token_writer.h"
 
-#define RECIPROCAL_1(n) (((UINT32_C(1) << 31) + (n)-1) / ((n) + !(n)))
-#define RECIPROCAL_4(n) \
-	RECIPROCAL_1(n), RECIPROCAL_1((n) + 1), RECIPROCAL_1((n) + 2), RECIPROCAL_1((n) + 3)
-#define RECIPROCAL_16(n) \
-	RECIPROCAL_4(n), RECIPROCAL_4((n) + 4), RECIPROCAL_4((n) + 8), RECIPROCAL_4((n) + 12)
-#define RECIPROCAL_64(n) \
-	RECIPROCAL_16(n), RECIPROCAL_16((n) + 16), RECIPROCAL_16((n) + 32), RECIPROCAL_16((n) + 48)
-
-const uint32_t token_count_reciprocals[256] = { RECIPROCAL_64(0), RECIPROCAL_64(64),
-						RECIPROCAL_64(128), RECIPROCAL_64(192) };
-
 /* What a PSB+ says. */
 struct status {
 	bool is_whole, has_address, has_mode;
@@ -49,8 +38,7 @@ static size_t bytes_read(const struct token_writer *writer)
 
 static void add_token(struct tokens *tokens, enum token_type type)
 {
-	tokens->list.items[tokens->list.count++] =
-		(uint32_t)(tokens->marks.count - 1) << TOKEN_TYPE_BITS | type;
+	tokens->list.items[tokens->list.count++] = type;
 }
 
 /* An item has a mark of its own, so that no time is spread across it. */
@@ -205,7 +193,7 @@ static void take_tnt(struct token_writer *writer, const struct packet *packet)
 		writer->tokens->first_long_tnt =
 			min_u64(writer->tokens->first_long_tnt, writer->tokens->list.count);
 	for (unsigned i = packet->detail; i--;)
-		add_token(writer->tokens, packet->payload >> i & 1);
+		add_token(writer->tokens, packet->payload >> i & 1 ? TOKEN_TAKEN : TOKEN_NOT_TAKEN);
 	/* SKD010: the FUP after an overflow may be missing. */
 	writer->follows_overflow = false;
 	writer->awaits_target.type = ITEM_NOTHING;

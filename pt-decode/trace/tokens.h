@@ -6,16 +6,12 @@
 #include "common/array.h"
 #include "pt-decode/trace/clock.h"
 
-/* A token's low bits; the rest is the index of its mark. */
+/* A bit each, with room between for what flow/path.h adds. */
 enum token_type {
-	TOKEN_NOT_TAKEN,
-	TOKEN_TAKEN,
-	TOKEN_TARGET,
-	TOKEN_ITEM
-};
-enum {
-	TOKEN_TYPE_BITS = 2,
-	TOKEN_TYPE_MASK = 3
+	TOKEN_NOT_TAKEN = 0,
+	TOKEN_ITEM = 1,
+	TOKEN_TARGET = 4,
+	TOKEN_TAKEN = 8,
 };
 
 enum item_type {
@@ -68,7 +64,7 @@ struct slice {
 };
 
 struct tokens {
-	ARRAY(uint32_t) list;
+	ARRAY(uint8_t) list; /* eight bytes may be read from any of them */
 	ARRAY(struct mark) marks;
 	ARRAY(uint64_t) targets; /* one for each TOKEN_TARGET, in order */
 	ARRAY(struct item) items; /* one for each TOKEN_ITEM */
@@ -86,46 +82,6 @@ enum {
 int tokens_read(struct error *err, struct tokens *tokens, const struct trace_config *config,
 		const struct slice *slice, uint64_t earliest_tsc);
 void tokens_deinit(struct tokens *tokens);
-
-/* Events are placed in half steps: the token at position p is at moment 2p, and what needs no trace
- * and comes just before it is at 2p - 1. Between marks, time is spread evenly. */
-static inline const struct mark *tokens_mark_before(const struct tokens *tokens, uint32_t moment)
-{
-	return &tokens->marks.items[tokens->list.items[moment / 2] >> TOKEN_TYPE_BITS];
-}
-
-/* 2^31 / n, rounded up, for the usual numbers of tokens between two marks. */
-extern const uint32_t token_count_reciprocals[256];
-
-/* How far `moment` is on the way to the next mark, in units of 2^-32. */
-static inline uint64_t mark_progress(const struct mark *mark, uint32_t moment)
-{
-	uint32_t count = mark[1].position - mark->position;
-	uint64_t half_steps = moment - 2 * mark->position;
-
-	if (likely(count < COUNT_OF(token_count_reciprocals)))
-		return half_steps * token_count_reciprocals[count];
-	return half_steps * ((UINT32_C(1) << 31) / count);
-}
-
-static inline uint64_t mark_share(const struct mark *mark, uint32_t moment, uint64_t whole)
-{
-	return (uint64_t)((unsigned __int128)whole * mark_progress(mark, moment) >> 32);
-}
-
-static inline uint64_t tokens_tsc(const struct tokens *tokens, uint32_t moment)
-{
-	const struct mark *mark = tokens_mark_before(tokens, moment);
-
-	return mark->tsc + mark_share(mark, moment, mark[1].tsc - mark->tsc);
-}
-
-static inline uint32_t tokens_cycles(const struct tokens *tokens, uint32_t moment)
-{
-	const struct mark *mark = tokens_mark_before(tokens, moment);
-
-	return mark->cycles + (uint32_t)mark_share(mark, moment, mark[1].cycles - mark->cycles);
-}
 
 /* The position of the first token that a packet dates at or after `tsc`; else the count. */
 size_t tokens_position_at(const struct tokens *tokens, uint64_t tsc);

@@ -1,0 +1,43 @@
+/* Every edge that any thread has seen. An edge gets its id in the stream later, from the main
+ * thread and in the order of the jobs, so that any -j writes the same bytes. Until then its number
+ * here stands in for the id, marked with EDGE_IS_NEW. */
+#pragma once
+
+#include <pthread.h>
+
+#include "pt-decode/flow/edge_key.h"
+
+#define EDGE_IS_NEW (UINT32_C(1) << 31)
+
+struct edge_registry {
+	pthread_mutex_t lock; /* the main thread needs none to read the last two */
+	struct intern keys;
+	ARRAY(uint32_t) ids; /* by number, as far as any is given */
+	ARRAY(const struct edge_key *) keys_by_id; /* from id 1 */
+};
+
+#define EDGE_REGISTRY_EMPTY ((struct edge_registry){ .lock = PTHREAD_MUTEX_INITIALIZER })
+void edge_registry_deinit(struct edge_registry *registry);
+
+/* From any thread. Each gives the id if there is one by now, and else the stand-in. */
+int edge_registry_enter(struct error *err, struct edge_registry *registry,
+			const struct edge_key *key, uint32_t *ret);
+uint32_t edge_registry_look_again(struct edge_registry *registry, uint32_t stand_in);
+
+/* The rest is for the main thread. This gives 0 for an edge that has no id yet. */
+static inline uint32_t edge_registry_id(const struct edge_registry *registry, uint32_t stand_in)
+{
+	uint32_t number = stand_in & ~EDGE_IS_NEW;
+
+	return number < registry->ids.count ? registry->ids.items[number] : 0;
+}
+
+/* Ids count from 1. */
+int edge_registry_give_id(struct error *err, struct edge_registry *registry, uint32_t stand_in,
+			  uint32_t *ret);
+
+static inline const struct edge_key *edge_registry_key(const struct edge_registry *registry,
+						       uint32_t id)
+{
+	return registry->keys_by_id.items[id - 1];
+}

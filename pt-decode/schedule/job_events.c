@@ -1,0 +1,233 @@
+#include "pt-decode/schedule/job_events.h"
+
+#include <libdeflate.h>
+
+#define RUN_EVENT_LIMIT 16384
+#define JOB_EVENT_LIMIT (UINT32_C(1) << 26)
+
+void job_events_deinit(struct job_events *writer)
+{
+	edge_ids_clear(&writer->ids);
+	array_free(&writer->moments.mark_of_token);
+}
+
+static uint64_t time_at(const struct job_events *writer, uint32_t moment)
+{
+	const struct settings *settings = writer->settings;
+	uint64_t tsc = moments_tsc(&writer->moments, moment);
+
+	return min_u64(settings->trace.is_untimed ? tsc : tsc_to_ns(&settings->info.tsc, tsc),
+		       INT64_MAX);
+}
+
+static void seal_run(struct job *job)
+{
+	if (!job->runs.count)
+		return;
+	struct event_run *run = &ARRAY_LAST(&job->runs);
+
+	if (!run->has_new_edges)
+		run->checksum = libdeflate_crc32(0, job->events.items + run->first_event,
+						 run->event_count * sizeof(struct event));
+}
+
+static int run_for(struct job_events *writer, struct traced_thread *thread, uint64_t time,
+		   struct event_run **ret)
+{
+	struct job *job = writer->job;
+
+	if (job->runs.count && !writer->ends_run) {
+		*ret = &ARRAY_LAST(&job->runs);
+		if ((*ret)->event_count < RUN_EVENT_LIMIT &&
+		    time - (*ret)->start_time <= UINT32_MAX)
+			return 0;
+	}
+	seal_run(job);
+	writer->ends_run = false;
+	if (ARRAY_PUSH(writer->err, &job->runs,
+		       (struct event_run){ thread, time, .first_event = (uint32_t)job->events.count,
+					   .first_value = (uint32_t)job->values.count }) < 0)
+		return -1;
+	*ret = &ARRAY_LAST(&job->runs);
+	return 0;
+}
+
+static struct event_counts count_up_to(struct job_events *writer, uint64_t instructions,
+				       uint32_t moment)
+{
+	uint32_t cycles = moments_cycles(&writer->moments, moment);
+	struct event_counts counts = { instructions - writer->counted_instructions,
+				       writer->uncounted_cycles +
+					       (uint32_t)(cycles - writer->counted_cycles) };
+
+	writer->counted_instructions = instructions;
+	writer->counted_cycles = cycles;
+	writer->uncounted_cycles = 0;
+	return counts;
+}
+
+/* Takes any one event. */
+static int add_event(struct job_events *writer, const struct flow *flow,
+		     struct traced_thread *thread, size_t index)
+{
+	const struct decode_options *options = &writer->settings->options;
+	const struct raw_event *raw = &flow->track.events.items[index];
+	const struct edge_key *key = raw->from ? NULL : intern_key(&flow->code->edge_keys, raw->to);
+	uint64_t time = writer->last_time =
+		max_u64(writer->last_time, time_at(writer, raw->moment));
+	bool has_value = key && key->value_count;
+	uint64_t value = has_value ? flow->values.items[writer->next_value++] : 0;
+	struct event_counts counts = { 0 };
+	struct job *job = writer->job;
+	struct event_run *run;
+	uint32_t id;
+
+	if (options->counts)
+		counts = count_up_to(writer, flow->instruction_counts.items[index], raw->moment);
+	if (writer->events_to_skip) {
+		writer->events_to_skip--;
+		return 0;
+	}
+	if (time < options->from_time || time > options->to_time)
+		return 0;
+	if (has_value && key->kind == EVENT_GAP)
+		value = max_u64(time_at(writer, (uint32_t)value), time) - time;
+	if (edge_ids_find(writer->err, &writer->ids, raw, &id) < 0 ||
+	    run_for(writer, thread, time, &run) < 0 ||
+	    (has_value && ARRAY_PUSH(writer->err, &job->values, value) < 0) ||
+	    (options->counts && ARRAY_PUSH(writer->err, &job->counts, counts) < 0))
+		return -1;
+	job->events.items[job->events.count++] =
+		(struct event){ (uint32_t)(time - run->start_time), id };
+	run->event_count++;
+	run->value_count += has_value;
+	run->has_new_edges |= !!(id & EDGE_IS_NEW);
+	return 0;
+}
+
+/* The same times as time_at, in 64-bit arithmetic, by counting from `origin`. */
+static __attribute__((noinline)) void fill_times(const struct moments *slice_moments, uint64_t origin,
+		       struct tsc_conversion conversion, uint64_t start,
+		       const struct raw_event *raw, struct event *events, size_t count)
+{
+	const struct moments moments = *slice_moments;
+	const uint64_t remainder =
+		origin * conversion.mult & ((UINT64_C(1) << conversion.shift) - 1);
+	const uint32_t origin_time = (uint32_t)(tsc_to_ns(&conversion, origin) - start);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct mark *mark = moments_mark_before(&moments, raw[i].moment);
+		uint64_t ticks =
+			mark->tsc - origin +
+			((mark[1].tsc - mark->tsc) * mark_progress(mark, raw[i].moment) >> 32);
+
+		events[i].time = origin_time + (uint32_t)((ticks * conversion.mult + remainder) >>
+							  conversion.shift);
+	}
+}
+
+/* Takes the graph's events, for as long as they fit the run that is open. Returns how many, or -1. */
+static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_event *raw,
+				   size_t most)
+{
+	struct job *job = writer->job;
+	const struct settings *settings = writer->settings;
+	struct tsc_conversion conversion = settings_share_clock(settings)
+						   ? settings->info.tsc
+						   : (struct tsc_conversion){ 0, 1, 0 };
+	struct event_run *run = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
+	struct event *events = job->events.items + job->events.count;
+	uint32_t any_id = 0;
+
+	if (!raw->from || !run || writer->ends_run || writer->events_to_skip ||
+	    writer->last_time > settings->options.to_time || conversion.shift > 32 ||
+	    time_at(writer, raw->moment) < writer->last_time)
+		return 0;
+	ptrdiff_t count = edge_ids_fill(writer->err, &writer->ids, raw, events,
+					min_u64(most, RUN_EVENT_LIMIT - run->event_count), &any_id);
+	uint64_t origin = moments_mark_before(&writer->moments, raw->moment)->tsc;
+	uint64_t latest = min_u64(settings->options.to_time,
+				  min_u64(run->start_time + UINT32_MAX, INT64_MAX - 1));
+
+	/* Times rise within a slice, so the last one speaks for all. */
+	while (count > 0 &&
+	       (time_at(writer, raw[count - 1].moment) > latest ||
+		moments_mark_before(&writer->moments, raw[count - 1].moment)[1].tsc - origin >
+			INT32_MAX))
+		count /= 2;
+	if (count <= 0)
+		return count;
+	fill_times(&writer->moments, origin, conversion, run->start_time, raw, events,
+		   (size_t)count);
+	writer->last_time = run->start_time + events[count - 1].time;
+	job->events.count += (size_t)count;
+	run->event_count += (uint32_t)count;
+	run->has_new_edges |= !!(any_id & EDGE_IS_NEW);
+	return count;
+}
+
+static int add_tenure(struct job_events *writer, const struct flow *flow,
+		      const struct tenure_change *change, size_t end)
+{
+	/* Between two tenures, the thread may have run on another CPU. */
+	writer->ends_run |= change->context->tenure != writer->tenure;
+	writer->tenure = change->context->tenure;
+	for (size_t next = change->first_event; next < end;) {
+		ptrdiff_t count =
+			add_common_events(writer, flow->track.events.items + next, end - next);
+
+		if (count < 0 ||
+		    (!count && add_event(writer, flow, change->context->thread, next) < 0))
+			return -1;
+		next += (size_t)count ?: 1;
+	}
+	return 0;
+}
+
+void job_events_begin(struct job_events *writer, struct job *job, size_t events_to_skip)
+{
+	writer->job = job;
+	writer->events_to_skip = events_to_skip;
+	writer->last_time = writer->counted_instructions = writer->uncounted_cycles = 0;
+	edge_ids_refresh(&writer->ids);
+}
+
+int job_events_add_slice(struct job_events *writer, const struct flow *flow)
+{
+	const struct tokens *tokens = &flow->track.tokens;
+	struct job *job = writer->job;
+	size_t count = flow->track.events.count;
+
+	writer->next_value = 0;
+	writer->counted_cycles = tokens->marks.items[0].cycles;
+	if (job->events.count + count > JOB_EVENT_LIMIT)
+		return error_set(
+			writer->err,
+			"one piece of its trace holds more than the limit of %u events; decode it with less detail",
+			JOB_EVENT_LIMIT);
+	if (moments_index(writer->err, &writer->moments, tokens) < 0 ||
+	    ARRAY_RESERVE(writer->err, &job->events,
+			  max_u64(job->events.count + count, job->size / 2)) < 0)
+		return -1;
+	ARRAY_EACH(change, &flow->tenure_changes) {
+		bool is_last = change == &ARRAY_LAST(&flow->tenure_changes);
+
+		if (add_tenure(writer, flow, change,
+			       is_last ? count : min_u64(count, change[1].first_event)) < 0)
+			return -1;
+	}
+	writer->uncounted_cycles +=
+		(uint32_t)(ARRAY_LAST(&tokens->marks).cycles - writer->counted_cycles);
+	return 0;
+}
+
+void job_events_end(struct job_events *writer, uint64_t instruction_count)
+{
+	struct job *job = writer->job;
+
+	seal_run(job);
+	if (job->size < job->trace.size)
+		job->uncounted =
+			(struct event_counts){ instruction_count - writer->counted_instructions,
+					       writer->uncounted_cycles };
+}

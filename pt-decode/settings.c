@@ -40,6 +40,8 @@ int settings_init(struct error *err, struct settings *settings,
 				   1) /
 				  2);
 	settings->trace.errata = errata_of_cpu(info->cpu_family, info->cpu_model);
+	/* The libipt engine reads without vectors, so that the engines check each other's way. */
+	settings->trace.reads_wide = options->engine == ENGINE_FAST && cpu_reads_wide_packets();
 	return parse_filters(err, settings, info->filter);
 }
 

@@ -39,7 +39,7 @@ static void find_context_position(struct flow *flow)
 {
 	flow->context_position =
 		flow->context + 1 < flow->contexts_end
-			? tokens_position_at(&flow->track.tokens, flow->context[1].tsc)
+			? marks_position_at(&flow->track.tokens.marks, flow->context[1].tsc)
 			: SIZE_MAX;
 }
 

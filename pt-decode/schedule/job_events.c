@@ -8,16 +8,12 @@
 void job_events_deinit(struct job_events *writer)
 {
 	edge_ids_clear(&writer->ids);
-	array_free(&writer->moments.mark_of_token);
+	moments_deinit(&writer->moments);
 }
 
-static uint64_t time_at(const struct job_events *writer, uint32_t moment)
+static uint64_t time_at(struct job_events *writer, uint32_t moment)
 {
-	const struct settings *settings = writer->settings;
-	uint64_t tsc = moments_tsc(&writer->moments, moment);
-
-	return min_u64(settings->trace.is_untimed ? tsc : tsc_to_ns(&settings->info.tsc, tsc),
-		       INT64_MAX);
+	return min_u64(moments_time(&writer->moments, moment), INT64_MAX);
 }
 
 static void seal_run(struct job *job)
@@ -105,25 +101,35 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 	return 0;
 }
 
-/* The same times as time_at, in 64-bit arithmetic, by counting from `origin`. */
-static __attribute__((noinline)) void fill_times(const struct moments *slice_moments, uint64_t origin,
-		       struct tsc_conversion conversion, uint64_t start,
-		       const struct raw_event *raw, struct event *events, size_t count)
+static __attribute__((noinline)) void fill_times(const uint32_t *token_times, uint32_t start, const struct raw_event *raw,
+		       struct event *events, size_t count)
 {
-	const struct moments moments = *slice_moments;
-	const uint64_t remainder =
-		origin * conversion.mult & ((UINT64_C(1) << conversion.shift) - 1);
-	const uint32_t origin_time = (uint32_t)(tsc_to_ns(&conversion, origin) - start);
+	for (size_t i = 0; i < count; i++)
+		events[i].time = moments_low_time(token_times, raw[i].moment) - start;
+}
 
-	for (size_t i = 0; i < count; i++) {
-		const struct mark *mark = moments_mark_before(&moments, raw[i].moment);
-		uint64_t ticks =
-			mark->tsc - origin +
-			((mark[1].tsc - mark->tsc) * mark_progress(mark, raw[i].moment) >> 32);
+/* Returns how many of the events can have their times from fill_times and fit the run, or -1. */
+static ptrdiff_t count_timely(struct job_events *writer, const struct event_run *run,
+			      const struct raw_event *raw, size_t count)
+{
+	uint64_t first = time_at(writer, raw->moment);
+	uint64_t latest = min_u64(writer->settings->options.to_time,
+				  min_u64(run->start_time + UINT32_MAX, INT64_MAX - 1));
 
-		events[i].time = origin_time + (uint32_t)((ticks * conversion.mult + remainder) >>
-							  conversion.shift);
+	if (first < writer->last_time || first > latest)
+		return 0;
+	/* Times rise within a slice, so the last one speaks for all. */
+	for (; count; count /= 2) {
+		uint64_t last = time_at(writer, raw[count - 1].moment);
+		int result = last >= first && last <= latest
+				     ? moments_prepare(writer->err, &writer->moments, raw->moment,
+						       raw[count - 1].moment)
+				     : 0;
+
+		if (result)
+			return result < 0 ? -1 : (ptrdiff_t)count;
 	}
+	return 0;
 }
 
 /* Takes the graph's events, for as long as they fit the run that is open. Returns how many, or -1. */
@@ -131,33 +137,20 @@ static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_e
 				   size_t most)
 {
 	struct job *job = writer->job;
-	const struct settings *settings = writer->settings;
-	struct tsc_conversion conversion = settings_share_clock(settings)
-						   ? settings->info.tsc
-						   : (struct tsc_conversion){ 0, 1, 0 };
 	struct event_run *run = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
 	struct event *events = job->events.items + job->events.count;
 	uint32_t any_id = 0;
 
 	if (!raw->from || !run || writer->ends_run || writer->events_to_skip ||
-	    writer->last_time > settings->options.to_time || conversion.shift > 32 ||
-	    time_at(writer, raw->moment) < writer->last_time)
+	    writer->last_time > writer->settings->options.to_time)
 		return 0;
-	ptrdiff_t count = edge_ids_fill(writer->err, &writer->ids, raw, events,
-					min_u64(most, RUN_EVENT_LIMIT - run->event_count), &any_id);
-	uint64_t origin = moments_mark_before(&writer->moments, raw->moment)->tsc;
-	uint64_t latest = min_u64(settings->options.to_time,
-				  min_u64(run->start_time + UINT32_MAX, INT64_MAX - 1));
+	ptrdiff_t count = count_timely(writer, run, raw, min_u64(most, RUN_EVENT_LIMIT - run->event_count));
 
-	/* Times rise within a slice, so the last one speaks for all. */
-	while (count > 0 &&
-	       (time_at(writer, raw[count - 1].moment) > latest ||
-		moments_mark_before(&writer->moments, raw[count - 1].moment)[1].tsc - origin >
-			INT32_MAX))
-		count /= 2;
+	if (count > 0)
+		count = edge_ids_fill(writer->err, &writer->ids, raw, events, (size_t)count, &any_id);
 	if (count <= 0)
 		return count;
-	fill_times(&writer->moments, origin, conversion, run->start_time, raw, events,
+	fill_times(writer->moments.token_times.items, (uint32_t)run->start_time, raw, events,
 		   (size_t)count);
 	writer->last_time = run->start_time + events[count - 1].time;
 	job->events.count += (size_t)count;
@@ -194,19 +187,21 @@ void job_events_begin(struct job_events *writer, struct job *job, size_t events_
 
 int job_events_add_slice(struct job_events *writer, const struct flow *flow)
 {
-	const struct tokens *tokens = &flow->track.tokens;
+	const struct marks *marks = &flow->track.tokens.marks;
 	struct job *job = writer->job;
 	size_t count = flow->track.events.count;
 
 	writer->next_value = 0;
-	writer->counted_cycles = tokens->marks.items[0].cycles;
+	writer->counted_cycles = marks->cycles[0];
+	moments_begin(&writer->moments, marks,
+		      settings_share_clock(writer->settings) ? writer->settings->info.tsc
+							     : (struct tsc_conversion){ .mult = 1 });
 	if (job->events.count + count > JOB_EVENT_LIMIT)
 		return error_set(
 			writer->err,
 			"one piece of its trace holds more than the limit of %u events; decode it with less detail",
 			JOB_EVENT_LIMIT);
-	if (moments_index(writer->err, &writer->moments, tokens) < 0 ||
-	    ARRAY_RESERVE(writer->err, &job->events,
+	if (ARRAY_RESERVE(writer->err, &job->events,
 			  max_u64(job->events.count + count, job->size / 2)) < 0)
 		return -1;
 	ARRAY_EACH(change, &flow->tenure_changes) {
@@ -217,7 +212,7 @@ int job_events_add_slice(struct job_events *writer, const struct flow *flow)
 			return -1;
 	}
 	writer->uncounted_cycles +=
-		(uint32_t)(ARRAY_LAST(&tokens->marks).cycles - writer->counted_cycles);
+		(uint32_t)(marks->cycles[marks->count - 1] - writer->counted_cycles);
 	return 0;
 }
 

@@ -31,7 +31,7 @@ int trace_last_tsc(struct error *err, const struct trace_config *config, struct 
 			&(struct slice){ { trace.data + start, size }, size, 0, reference_tsc },
 			0) < 0)
 		return -1;
-	*ret = ARRAY_LAST(&tokens.marks).tsc;
+	*ret = marks_last_tsc(&tokens.marks);
 	return 0;
 }
 

@@ -106,7 +106,7 @@ static int begin_slice(struct worker *worker, struct pass *pass)
 {
 	const struct job *job = pass->job;
 	const struct flow *before = newest_flow(worker, pass);
-	uint64_t earliest_tsc = before ? ARRAY_LAST(&before->track.tokens.marks).tsc : job->first_tsc;
+	uint64_t earliest_tsc = before ? marks_last_tsc(&before->track.tokens.marks) : job->first_tsc;
 	struct lane *lane = lane_of(worker, pass->slices_begun++);
 	struct flow *flow = &lane->flow;
 	size_t start = pass->next_start;
@@ -127,7 +127,7 @@ static int begin_slice(struct worker *worker, struct pass *pass)
 		return -1;
 	flow->contexts_end = job->contexts.items + job->contexts.count;
 	while (pass->context + 1 < flow->contexts_end &&
-	       pass->context[1].tsc <= flow->track.tokens.marks.items[0].tsc)
+	       pass->context[1].tsc <= flow->track.tokens.marks.tsc[0])
 		pass->context++;
 	flow->context = pass->context;
 	return note_progress(lane, flow_begin(flow));

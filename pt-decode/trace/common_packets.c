@@ -21,22 +21,14 @@ struct outcomes {
 /* Padding is the entry with no outcomes. */
 static const struct outcomes short_tnts[128] = { TNT_64(0), TNT_64(64) };
 
-static inline uint64_t load_word(const uint8_t *bytes)
-{
-	uint64_t word;
-
-	memcpy(&word, bytes, sizeof(word));
-	return word;
-}
-
 void read_common_packets(struct token_writer *writer, const uint8_t *limit)
 {
 	struct tokens *tokens = writer->tokens;
 	const uint8_t *at = writer->packets.bytes.position;
 	uint8_t *list = tokens->list.items;
 	uint32_t count = (uint32_t)tokens->list.count;
-	struct mark *marks = tokens->marks.items;
-	uint32_t mark = (uint32_t)tokens->marks.count - 1, marked_position = marks[mark].position;
+	const struct marks marks = tokens->marks;
+	uint32_t mark = (uint32_t)tokens->marks.count - 1, marked_position = marks.position[mark];
 	uint64_t *target = tokens->targets.items + tokens->targets.count,
 		 address = writer->packets.last_address;
 	const struct clock clock = writer->clock;
@@ -57,10 +49,10 @@ void read_common_packets(struct token_writer *writer, const uint8_t *limit)
 			word >>= 8 << is_long;
 			mark += marked_position != count;
 			marked_position = count;
-			marks[mark] = (struct mark){
-				clock.stamp + (cycles * clock.cycle_length >> CYCLE_LENGTH_SHIFT),
-				count, (uint32_t)(clock.earlier_cycles + cycles)
-			};
+			marks.tsc[mark] =
+				clock.stamp + (cycles * clock.cycle_length >> CYCLE_LENGTH_SHIFT);
+			marks.position[mark] = count;
+			marks.cycles[mark] = (uint32_t)(clock.earlier_cycles + cycles);
 		}
 		uint8_t first = (uint8_t)word;
 

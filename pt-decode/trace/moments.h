@@ -2,34 +2,36 @@
  * and comes just before it is at 2p - 1. Between marks, time is spread evenly. */
 #pragma once
 
-#include "pt-decode/trace/tokens.h"
+#include "common/capture.h"
+#include "pt-decode/trace/marks.h"
 
-/* Dates the moments of one slice. */
+/* Dates the moments of one slice after another. Zero it first. */
 struct moments {
-	const struct mark *marks;
-	ARRAY(uint32_t) mark_of_token;
+	struct tsc_conversion conversion;
+	const struct marks *marks;
+	size_t last_found; /* the mark that a search starts at */
+
+	/* The low 32 bits of the times, for moments_low_time. */
+	bool has_low_times;
+	ARRAY(uint32_t) mark_times, token_times;
+	ARRAY(float) token_lengths; /* after each mark */
 };
 
-int moments_index(struct error *err, struct moments *moments, const struct tokens *tokens);
+void moments_deinit(struct moments *moments);
+/* The conversion must have a multiplier. */
+void moments_begin(struct moments *moments, const struct marks *marks, struct tsc_conversion conversion);
 
-static inline const struct mark *moments_mark_before(const struct moments *moments, uint32_t moment)
+uint64_t moments_time(struct moments *moments, uint32_t moment);
+uint32_t moments_cycles(struct moments *moments, uint32_t moment);
+
+/* Returns 1 if moments_low_time is now right from `first` to `last`, 0 if they are too far apart
+ * for it, or -1. */
+int moments_prepare(struct error *err, struct moments *moments, uint32_t first, uint32_t last);
+
+/* The low 32 bits of moments_time. */
+static inline uint32_t moments_low_time(const uint32_t *token_times, uint32_t moment)
 {
-	return &moments->marks[moments->mark_of_token.items[moment / 2]];
+	uint32_t before = token_times[moment / 2], after = token_times[moment - moment / 2];
+
+	return before + (after - before) / 2;
 }
-
-/* 2^31 / n, rounded up, for the usual numbers of tokens between two marks. */
-extern const uint32_t token_count_reciprocals[256];
-
-/* How far `moment` is on the way to the next mark, in units of 2^-32. */
-static inline uint64_t mark_progress(const struct mark *mark, uint32_t moment)
-{
-	uint32_t count = mark[1].position - mark->position;
-	uint64_t half_steps = moment - 2 * mark->position;
-
-	if (likely(count < COUNT_OF(token_count_reciprocals)))
-		return half_steps * token_count_reciprocals[count];
-	return half_steps * ((UINT32_C(1) << 31) / count);
-}
-
-uint64_t moments_tsc(const struct moments *moments, uint32_t moment);
-uint32_t moments_cycles(const struct moments *moments, uint32_t moment);

@@ -14,7 +14,7 @@ struct status {
 void tokens_deinit(struct tokens *tokens)
 {
 	array_free(&tokens->list);
-	array_free(&tokens->marks);
+	marks_free(&tokens->marks);
 	array_free(&tokens->targets);
 	array_free(&tokens->items);
 }
@@ -25,7 +25,7 @@ static int reserve_round(struct error *err, struct tokens *tokens)
 	const size_t bytes = ROUND_BYTES + 64;
 
 	if (ARRAY_RESERVE(err, &tokens->list, tokens->list.count + 6 * bytes) < 0 ||
-	    ARRAY_RESERVE(err, &tokens->marks, tokens->marks.count + bytes) < 0 ||
+	    marks_reserve(err, &tokens->marks, bytes) < 0 ||
 	    ARRAY_RESERVE(err, &tokens->items, tokens->items.count + 8) < 0)
 		return -1;
 	return ARRAY_RESERVE(err, &tokens->targets, tokens->targets.count + bytes);
@@ -50,22 +50,6 @@ static void add_item(struct token_writer *writer, struct item item)
 	writer_mark(writer);
 	add_token(writer->tokens, TOKEN_ITEM);
 	writer->tokens->items.items[writer->tokens->items.count++] = item;
-}
-
-static void take_timing(struct token_writer *writer, const struct packet *packet)
-{
-	struct tokens *tokens = writer->tokens;
-
-	if (writer->config->is_untimed)
-		return;
-	bool is_stamp = clock_take(&writer->clock, packet);
-
-	/* Cycles only give an estimate, which may have run past what the CPU now states. */
-	for (size_t i = tokens->marks.count;
-	     is_stamp && i-- && tokens->marks.items[i].tsc > writer->clock.stamp;)
-		tokens->marks.items[i].tsc = writer->clock.stamp;
-	if (is_stamp || packet->type == PACKET_CYC)
-		writer_mark(writer);
 }
 
 static bool is_flow_packet(enum packet_type type)
@@ -103,7 +87,7 @@ static struct status read_status(struct token_writer *writer)
 			writer->tokens->needs_newer_libipt = true;
 			break;
 		}
-		take_timing(writer, &packet);
+		writer_take_timing(writer, &packet);
 		if (packet.type == PACKET_FUP) {
 			status.has_address = packet.detail;
 			status.address = packet.payload;
@@ -264,7 +248,7 @@ static bool take_packet(struct token_writer *writer, const struct packet *packet
 		writer->tokens->needs_newer_libipt |= packet->size > 1;
 		return true;
 	case PACKET_TSC ... PACKET_CBR:
-		take_timing(writer, packet);
+		writer_take_timing(writer, packet);
 		if (packet->type == PACKET_CBR)
 			take_ratio(writer, (uint32_t)packet->payload);
 		return true;
@@ -310,10 +294,14 @@ static int read_body(struct error *err, struct token_writer *writer)
 	while (cursor_left(bytes)) {
 		if (reserve_round(err, writer->tokens) < 0)
 			return -1;
-		if (cursor_left(bytes) > 16 && is_in_plain_flow(writer))
-			read_common_packets(writer,
-					    bytes->position +
-						    min_u64(cursor_left(bytes) - 16, ROUND_BYTES));
+		if (cursor_left(bytes) > 16 && is_in_plain_flow(writer)) {
+			const uint8_t *limit =
+				bytes->position + min_u64(cursor_left(bytes) - 16, ROUND_BYTES);
+
+			if (writer->config->reads_wide)
+				read_wide_packets(writer, limit);
+			read_common_packets(writer, limit);
+		}
 		struct packet packet = packet_read(&writer->packets);
 
 		if (packet.type == PACKET_CUT && writer->slice->size < writer->slice->bytes.size)
@@ -358,7 +346,8 @@ int tokens_read(struct error *err, struct tokens *tokens, const struct trace_con
 	tokens->needs_newer_libipt = false;
 	if (reserve_round(err, tokens) < 0)
 		return -1;
-	tokens->marks.items[tokens->marks.count++] = (struct mark){ 0 };
+	tokens->marks.tsc[0] = tokens->marks.position[0] = tokens->marks.cycles[0] = 0;
+	tokens->marks.count = 1;
 	struct status status = read_status(&writer);
 
 	if (!writer.clock.last_tsc)
@@ -379,19 +368,4 @@ int tokens_read(struct error *err, struct tokens *tokens, const struct trace_con
 	/* Every mark in use needs one after it. */
 	writer_mark(&writer);
 	return 0;
-}
-
-size_t tokens_position_at(const struct tokens *tokens, uint64_t tsc)
-{
-	size_t low = 0, high = tokens->marks.count - 1;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (tokens->marks.items[middle].tsc < tsc)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return tokens->marks.items[low].position;
 }

@@ -3,8 +3,8 @@
  * so they share the clock, the errata and the packets that libipt lacks. */
 #pragma once
 
-#include "common/array.h"
 #include "pt-decode/trace/clock.h"
+#include "pt-decode/trace/marks.h"
 
 /* A bit each, with room between for what flow/path.h adds. */
 enum token_type {
@@ -43,17 +43,11 @@ struct item {
 	uint64_t from, to, value;
 };
 
-/* The token at `position` happened at `tsc`. Positions rise strictly, and times never fall. */
-struct mark {
-	uint64_t tsc;
-	uint32_t position;
-	uint32_t cycles; /* counted so far, wrapping */
-};
-
 struct trace_config {
 	struct clock_config clock;
 	struct errata errata;
 	bool is_untimed; /* the position in the trace, in bits, stands for time */
+	bool reads_wide; /* only if cpu_reads_wide_packets */
 };
 
 struct slice {
@@ -65,7 +59,7 @@ struct slice {
 
 struct tokens {
 	ARRAY(uint8_t) list; /* eight bytes may be read from any of them */
-	ARRAY(struct mark) marks;
+	struct marks marks;
 	ARRAY(uint64_t) targets; /* one for each TOKEN_TARGET, in order */
 	ARRAY(struct item) items; /* one for each TOKEN_ITEM */
 	uint32_t first_ratio; /* the core's, from the opening PSB+ */
@@ -83,5 +77,4 @@ int tokens_read(struct error *err, struct tokens *tokens, const struct trace_con
 		const struct slice *slice, uint64_t earliest_tsc);
 void tokens_deinit(struct tokens *tokens);
 
-/* The position of the first token that a packet dates at or after `tsc`; else the count. */
-size_t tokens_position_at(const struct tokens *tokens, uint64_t tsc);
+bool cpu_reads_wide_packets(void);

@@ -4,13 +4,16 @@
 
 struct runner {
 	struct frame *top;
-	union step *next;
-	uint32_t time; /* after the open extent's */
+	uint32_t *next;
+	uint64_t time;
+	uint64_t clock; /* the time of the last step */
 };
 
 static inline void put(struct runner *runner, enum step_kind kind, uint32_t payload)
 {
-	*runner->next++ = (union step){ .time = runner->time, .code = step_code(kind, payload) };
+	runner->next =
+		step_write(runner->next, runner->clock, runner->time, step_code(kind, payload));
+	runner->clock = runner->time;
 }
 
 static inline void call(struct runner *runner, const struct move *move, uint32_t edge,
@@ -24,7 +27,7 @@ static inline void call(struct runner *runner, const struct move *move, uint32_t
 					 .flags = flags };
 }
 
-static inline bool return_from_tail_call(struct runner *runner, const union step *end)
+static inline bool return_from_tail_call(struct runner *runner, const uint32_t *end)
 {
 	const struct frame *root = runner->top;
 
@@ -70,29 +73,27 @@ size_t fast_path_follow(struct rebuild *rebuild, const struct batch *batch, size
 
 	if (!stack->frames.count || stack_top(stack)->flags & (FRAME_OUTSIDE | FRAME_UNBOUND))
 		return index;
-	if (timeline->open_steps == EXTENT_STEPS ||
-	    stack->time - timeline->open.header.time > UINT32_MAX)
-		timeline_start_extent(timeline, stack->time);
 
 	const struct move *moves = rebuild->moves.by_edge.items;
 	const struct event *event = &batch->events[index],
 			   *last = &batch->events[batch->header.event_count];
 	const struct frame *highest = &stack->frames.items[stack->frames.capacity - 1];
-	const union step *end = &timeline->open.steps[EXTENT_STEPS];
-	const uint64_t origin = timeline->open.header.time, offset = batch_start(batch) - origin;
+	const uint32_t *end = &timeline->open.words[EXTENT_WORDS - WIDE_STEP_WORDS];
+	const uint64_t start = batch_start(batch);
 	const bool nests = rebuild->options.tail_calls == TAIL_CALLS_NESTED;
 	const bool has_lines = timeline->labels->have_lines;
-	struct runner runner = { stack_top(stack), &timeline->open.steps[timeline->open_steps],
-				 stack->time - origin };
+	struct runner runner = { .top = stack_top(stack),
+				 .next = timeline_reserve(timeline, stack->time, 1),
+				 .time = stack->time };
 
-	for (; event != last && runner.next != end && runner.top != highest; event++) {
+	runner.clock = timeline->open_clock;
+	for (; event != last && runner.next < end && runner.top != highest; event++) {
 		const struct move *move = &moves[event->edge];
-		uint64_t time = offset + event->time;
-		uint32_t earlier = runner.time;
+		uint64_t earlier = runner.time;
 
-		if (unlikely(time > UINT32_MAX || time < earlier))
+		if (unlikely(start + event->time < earlier))
 			break;
-		runner.time = time;
+		runner.time = start + event->time;
 		if (move->action == MOVE_CALL) {
 			call(&runner, move, event->edge, 0);
 			put(&runner, STEP_ENTER, move->label);
@@ -115,7 +116,7 @@ size_t fast_path_follow(struct rebuild *rebuild, const struct batch *batch, size
 		}
 	}
 	stack->frames.count = (size_t)(runner.top - stack->frames.items) + 1;
-	stack->time = origin + runner.time;
-	timeline->open_steps = (size_t)(runner.next - timeline->open.steps);
+	stack->time = runner.time;
+	timeline_commit(timeline, runner.next, runner.clock);
 	return (size_t)(event - batch->events);
 }

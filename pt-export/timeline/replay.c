@@ -39,9 +39,10 @@ static int load_extent(struct error *err, struct replay *replay)
 	struct extent_link link = replay->extent->header.next;
 
 	spool_read(&replay->timeline->spool, link.offset, replay->extent, link.size);
-	replay->position = replay->extent->steps;
+	replay->position = replay->extent->words;
+	replay->clock = replay->extent->header.time;
 	replay->end =
-		replay->position + (link.size - sizeof(struct extent_header)) / sizeof(union step);
+		replay->position + (link.size - sizeof(struct extent_header)) / sizeof(uint32_t);
 	return spool_check(err, &replay->timeline->spool);
 }
 
@@ -57,35 +58,44 @@ static int grow_stack(struct error *err, struct replay *replay)
 	return 0;
 }
 
-static int read_mark(struct replay *replay, union step step)
+static int read_mark(struct replay *replay, uint32_t label)
 {
-	replay->time = replay->extent->header.time + step.time;
-	replay->mark.label = step.code >> STEP_KIND_BITS;
-	replay->mark.value_count = replay->position++->value;
+	replay->time = replay->clock;
+	replay->mark.label = label;
+	replay->mark.value_count = *replay->position++;
 	for (size_t i = 0; i < replay->mark.value_count; i++)
-		replay->mark.values[i] = replay->position++->value;
+		replay->mark.values[i] = step_read_value(&replay->position);
 	return REPLAY_MARK;
 }
 
 /* Returns REPLAY_DONE for a step that the caller need not see. */
 static int read_step(struct error *err, struct replay *replay)
 {
-	union step step = *replay->position++;
+	uint32_t code = step_read(&replay->position, &replay->clock);
 
-	switch (step.code & ((1 << STEP_KIND_BITS) - 1)) {
+	switch (step_kind_of(code)) {
 	case STEP_ENTER:
 		if (replay->top == &ARRAY_LAST(&replay->stack) && grow_stack(err, replay) < 0)
 			return -1;
-		return replay_enter(replay, step);
+		return replay_enter(replay, code >> STEP_KIND_BITS);
 	case STEP_LEAVE:
-		return replay_leave(replay, step);
+		return replay_leave(replay, code >> STEP_KIND_BITS);
 	case STEP_MARK:
-		return read_mark(replay, step);
+		return read_mark(replay, code >> STEP_KIND_BITS);
 	default:
-		replay->counts.instructions = replay->position++->value;
-		replay->counts.cycles = replay->position++->value;
+		replay->counts.instructions = step_read_value(&replay->position);
+		replay->counts.cycles = step_read_value(&replay->position);
 		return REPLAY_DONE;
 	}
+}
+
+static uint64_t next_step_time(const struct replay *replay)
+{
+	const uint32_t *position = replay->position;
+	uint64_t clock = replay->clock;
+
+	step_read(&position, &clock);
+	return clock;
 }
 
 int replay_next_slowly(struct error *err, struct replay *replay)
@@ -108,7 +118,7 @@ int replay_next_slowly(struct error *err, struct replay *replay)
 		    (!replay->snapshot_told || replay->snapshot != header->snapshot)) {
 			replay->snapshot_told = true;
 			replay->snapshot = header->snapshot;
-			replay->time = header->time + replay->position->time;
+			replay->time = next_step_time(replay);
 			return REPLAY_SNAPSHOT;
 		}
 	}

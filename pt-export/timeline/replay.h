@@ -44,37 +44,37 @@ struct replay {
 	uint64_t calls_entered;
 	bool snapshot_told;
 	struct extent *extent;
-	const union step *position, *end;
+	const uint32_t *position, *end;
+	uint64_t clock; /* that the delay at `position` counts from */
 };
 
 int replay_init(struct error *err, struct replay *replay, struct timeline *timeline);
 void replay_deinit(struct replay *replay);
 int replay_next_slowly(struct error *err, struct replay *replay);
 
-static inline int replay_enter(struct replay *replay, union step step)
+static inline int replay_enter(struct replay *replay, uint32_t label_id)
 {
-	const struct label *label =
-		labels_get(replay->timeline->labels, step.code >> STEP_KIND_BITS);
+	const struct label *label = labels_get(replay->timeline->labels, label_id);
 
-	replay->time = replay->extent->header.time + step.time;
+	replay->time = replay->clock;
 	replay->call = ++replay->top;
 	*replay->call = (struct call){ .start = replay->time,
 				       .number = replay->calls_entered++,
 				       .counts_before = replay->counts,
-				       .label = step.code >> STEP_KIND_BITS,
+				       .label = label_id,
 				       .name = label->name,
 				       .snapshot = replay->snapshot,
 				       .flags = label->flags };
 	return REPLAY_ENTER;
 }
 
-static inline int replay_leave(struct replay *replay, union step step)
+static inline int replay_leave(struct replay *replay, uint32_t flags)
 {
 	struct call *call = replay->call = replay->top--;
 
-	replay->time = replay->extent->header.time + step.time;
+	replay->time = replay->clock;
 	call->duration = replay->time - call->start;
-	call->flags |= step.code >> STEP_KIND_BITS;
+	call->flags |= flags;
 	replay->top->child_time += call->duration;
 	replay->top->flags |= call->flags & CALL_GAP;
 	return REPLAY_LEAVE;
@@ -84,16 +84,18 @@ static inline int replay_leave(struct replay *replay, union step step)
 static inline int replay_next(struct error *err, struct replay *replay)
 {
 	if (likely(replay->position != replay->end)) {
-		union step step = *replay->position;
-		unsigned kind = step.code & ((1 << STEP_KIND_BITS) - 1);
+		uint32_t word = *replay->position;
+		uint32_t payload = short_step_code(word) >> STEP_KIND_BITS;
 
-		if (kind == STEP_LEAVE) {
+		if (step_kind_of(word) == STEP_LEAVE) {
 			replay->position++;
-			return replay_leave(replay, step);
+			replay->clock += short_step_delay(word);
+			return replay_leave(replay, payload);
 		}
-		if (kind == STEP_ENTER && replay->top != &ARRAY_LAST(&replay->stack)) {
+		if (step_kind_of(word) == STEP_ENTER && replay->top != &ARRAY_LAST(&replay->stack)) {
 			replay->position++;
-			return replay_enter(replay, step);
+			replay->clock += short_step_delay(word);
+			return replay_enter(replay, payload);
 		}
 	}
 	return replay_next_slowly(err, replay);

@@ -44,7 +44,7 @@ static void append_open_extent(struct timeline *timeline)
 {
 	struct track *track = &timeline->tracks.items[timeline->open_track];
 	struct extent_link link = { .size = sizeof(struct extent_header) +
-					    timeline->open_steps * sizeof(union step) };
+					    timeline->open_words * sizeof(uint32_t) };
 
 	link.offset = spool_append(&timeline->spool, &timeline->open, link.size);
 	if (track->first.size)
@@ -52,14 +52,14 @@ static void append_open_extent(struct timeline *timeline)
 	else
 		track->first = link;
 	track->last_offset = link.offset;
-	timeline->open_steps = 0;
+	timeline->open_words = 0;
 }
 
 void timeline_start_extent(struct timeline *timeline, uint64_t time)
 {
-	if (timeline->open_steps)
+	if (timeline->open_words)
 		append_open_extent(timeline);
-	timeline->open.header.time = time;
+	timeline->open.header.time = timeline->open_clock = time;
 }
 
 int timeline_flush(struct error *err, struct timeline *timeline)
@@ -90,26 +90,16 @@ void timeline_select(struct timeline *timeline, uint32_t track, uint32_t snapsho
 	timeline->open.header.snapshot = snapshot;
 }
 
-/* Returns where the values go. They stay in the step's extent. */
-static union step *put_with_values(struct timeline *timeline, uint64_t time, uint32_t code,
-				   size_t count)
-{
-	if (timeline->open_steps + count >= EXTENT_STEPS)
-		timeline_start_extent(timeline, time);
-	timeline_put(timeline, time, code);
-	timeline->open_steps += count;
-	return &timeline->open.steps[timeline->open_steps - count];
-}
-
 void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, const uint64_t *values,
 		   size_t value_count)
 {
-	union step *room =
-		put_with_values(timeline, time, step_code(STEP_MARK, label), 1 + value_count);
+	uint32_t *at = timeline_reserve(timeline, time, 1 + value_count * VALUE_WORDS);
 
-	room[0].value = value_count;
+	at = step_write(at, timeline->open_clock, time, step_code(STEP_MARK, label));
+	*at++ = value_count;
 	for (size_t i = 0; i < value_count; i++)
-		room[1 + i].value = values[i];
+		at = step_write_value(at, values[i]);
+	timeline_commit(timeline, at, time);
 }
 
 int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t time,
@@ -123,10 +113,11 @@ int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t 
 
 void timeline_counts(struct timeline *timeline, uint64_t time, struct event_counts counts)
 {
-	union step *room = put_with_values(timeline, time, step_code(STEP_COUNTS, 0), 2);
+	uint32_t *at = timeline_reserve(timeline, time, 2 * (size_t)VALUE_WORDS);
 
-	room[0].value = counts.instructions;
-	room[1].value = counts.cycles;
+	at = step_write(at, timeline->open_clock, time, step_code(STEP_COUNTS, 0));
+	at = step_write_value(at, counts.instructions);
+	timeline_commit(timeline, step_write_value(at, counts.cycles), time);
 }
 
 uint64_t timeline_anchor(struct timeline *timeline, uint64_t time)
@@ -142,12 +133,16 @@ void timeline_insert(struct timeline *timeline, uint64_t anchor, enum step_kind 
 	struct track *track = &timeline->tracks.items[timeline->open_track];
 	struct {
 		struct extent_header header;
-		union step step;
-	} extent = { .step.code = step_code(kind, payload) };
-	struct extent_link link = { .size = sizeof(extent) };
+		uint32_t words[WIDE_STEP_WORDS];
+	} extent = { 0 };
 
 	spool_read(&timeline->spool, anchor, &extent.header, sizeof(extent.header));
-	link.offset = spool_append(&timeline->spool, &extent, sizeof(extent));
+
+	const uint32_t *end = step_write(extent.words, extent.header.time, extent.header.time,
+					 step_code(kind, payload));
+	struct extent_link link = { .size = (const uint8_t *)end - (const uint8_t *)&extent };
+
+	link.offset = spool_append(&timeline->spool, &extent, link.size);
 	spool_overwrite(&timeline->spool, anchor, &link, sizeof(link));
 	if (track->last_offset == anchor)
 		track->last_offset = link.offset;

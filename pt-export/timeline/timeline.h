@@ -41,7 +41,8 @@ struct timeline {
 
 	struct spool spool;
 	uint32_t open_track;
-	size_t open_steps;
+	size_t open_words;
+	uint64_t open_clock; /* the time of the open extent's last step */
 	struct extent open;
 };
 
@@ -60,13 +61,27 @@ const char *time_caveat(uint32_t source_flags);
 void timeline_select(struct timeline *timeline, uint32_t track, uint32_t snapshot);
 void timeline_start_extent(struct timeline *timeline, uint64_t time);
 
+/* Returns where the next step goes, with room for `extra_words` behind it. */
+static inline uint32_t *timeline_reserve(struct timeline *timeline, uint64_t time,
+					 size_t extra_words)
+{
+	if (unlikely(timeline->open_words + WIDE_STEP_WORDS + extra_words > EXTENT_WORDS))
+		timeline_start_extent(timeline, time);
+	return &timeline->open.words[timeline->open_words];
+}
+
+/* Takes what was written up to `end`, the last of it at `time`. */
+static inline void timeline_commit(struct timeline *timeline, const uint32_t *end, uint64_t time)
+{
+	timeline->open_words = (size_t)(end - timeline->open.words);
+	timeline->open_clock = time;
+}
+
 static inline void timeline_put(struct timeline *timeline, uint64_t time, uint32_t code)
 {
-	if (unlikely(timeline->open_steps == EXTENT_STEPS ||
-		     time - timeline->open.header.time > UINT32_MAX))
-		timeline_start_extent(timeline, time);
-	timeline->open.steps[timeline->open_steps++] =
-		(union step){ .time = time - timeline->open.header.time, .code = code };
+	uint32_t *at = timeline_reserve(timeline, time, 0);
+
+	timeline_commit(timeline, step_write(at, timeline->open_clock, time, code), time);
 }
 
 static inline void timeline_enter(struct timeline *timeline, uint64_t time, uint32_t label)

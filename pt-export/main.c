@@ -1,5 +1,6 @@
 /* pt-export: rebuilds call stacks, and writes them for a viewer, a person or a script. */
 #include "common/files.h"
+#include "common/heap.h"
 #include "common/tool.h"
 #include "pt-export/copy.h"
 #include "pt-export/settings.h"
@@ -132,5 +133,6 @@ static int run(struct error *err, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+	heap_prefer_huge_pages();
 	return tool_main("pt-export", run, argc, argv);
 }

@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include "common/heap.h"
 #include "common/tool.h"
 #include "pt-symbolize/passage.h"
 
@@ -127,5 +128,6 @@ static int run(struct error *err, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+	heap_prefer_huge_pages();
 	return tool_main("pt-symbolize", run, argc, argv);
 }

@@ -155,6 +155,17 @@ void output_drain(struct output *out)
 	out->used = 0;
 }
 
+void output_make_room(struct output *out, size_t size)
+{
+	size_t kept = (out->flushed + out->used) % OUTPUT_BLOCK_SIZE;
+
+	if (kept > out->used || kept + size > OUTPUT_BUFFER_SIZE)
+		kept = 0;
+	write_through(out, out->buffer, out->used - kept);
+	memmove(out->buffer, out->buffer + out->used - kept, kept);
+	out->used = kept;
+}
+
 int output_flush(struct error *err, struct output *out)
 {
 	output_drain(out);
@@ -204,7 +215,7 @@ static void write_after_buffer(struct output *out, const uint8_t *data, size_t s
 
 void output_write(struct output *out, const void *data, size_t size)
 {
-	if (size >= OUTPUT_BUFFER_SIZE / 8) {
+	if (size >= OUTPUT_BLOCK_SIZE / 8) {
 		write_after_buffer(out, data, size);
 	} else if (size) {
 		memcpy(output_reserve(out, size), data, size);

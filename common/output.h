@@ -11,7 +11,10 @@ enum output_flags {
 	OUTPUT_KEEP_OLD = 4,
 };
 
-#define OUTPUT_BUFFER_SIZE (256 * KIB)
+/* Writing whole, aligned blocks lets the page cache use large pages, which cost a third less. */
+#define OUTPUT_BLOCK_SIZE (256 * KIB)
+#define OUTPUT_SLACK (4 * KIB) /* reserving no more than this keeps the blocks whole */
+#define OUTPUT_BUFFER_SIZE (OUTPUT_BLOCK_SIZE + OUTPUT_SLACK)
 
 struct output {
 	const char *name; /* for messages */
@@ -48,13 +51,20 @@ PRINTF_LIKE(2) void output_printf(struct output *out, const char *format, ...);
 void output_escaped(struct output *out, const char *text);
 
 void output_drain(struct output *out);
+void output_make_room(struct output *out, size_t size);
 
 /* Room for up to OUTPUT_BUFFER_SIZE bytes. Pass the end of what was written to output_commit. */
 static inline uint8_t *output_reserve(struct output *out, size_t size)
 {
 	if (unlikely(OUTPUT_BUFFER_SIZE - out->used < size))
-		output_drain(out);
+		output_make_room(out, size);
 	return out->buffer + out->used;
+}
+
+/* Where the room that output_reserve gives really ends. */
+static inline const uint8_t *output_end(const struct output *out)
+{
+	return out->buffer + OUTPUT_BUFFER_SIZE;
 }
 
 static inline void output_commit(struct output *out, const uint8_t *end)

@@ -3,11 +3,10 @@
 #include <inttypes.h>
 
 #include "common/tool.h"
+#include "pt-export/formats/perfetto_calls.h"
 #include "pt-export/formats/perfetto_markers.h"
 #include "pt-export/formats/views.h"
 
-/* Past this the viewer silently pairs the wrong begins and ends. */
-#define VIEWER_DEPTH 512
 #define VIEWER_SLICES 5000000
 #define SEQUENCE_STATE_CLEARED 1
 /* Tail calls are frequent, and flagging them would cost the viewer much memory. */
@@ -20,13 +19,6 @@ enum annotation_name {
 	NAME_LIMIT
 };
 
-/* A begin or end packet but for its timestamp, as protobuf-c packed it. */
-struct packed_event {
-	uint32_t sequence; /* that it was packed for, and that has what it refers to */
-	uint32_t size; /* 0 if it does not fit */
-	uint8_t bytes[56];
-};
-
 struct interned_name {
 	uint32_t iid, sequence;
 };
@@ -36,12 +28,12 @@ struct perfetto {
 	struct markers markers;
 	const struct labels *labels;
 	struct replay replay;
-	ARRAY(struct packed_event) begins; /* by label */
-	struct packed_event end;
+	ARRAY(struct packed_event) packed; /* the begins by label; 0 is the end */
 	struct buffer text;
 	ARRAY(struct interned_name) names; /* by text */
 	uint32_t name_count;
 	struct map processes; /* by recording and pid */
+	bool repeats_packets;
 
 	uint32_t sequence;
 	uint64_t thread_track, clock;
@@ -55,7 +47,7 @@ static void perfetto_free(struct perfetto *perfetto)
 	buffer_free(&perfetto->writer.scratch);
 	markers_free(&perfetto->markers);
 	replay_deinit(&perfetto->replay);
-	array_free(&perfetto->begins);
+	array_free(&perfetto->packed);
 	buffer_free(&perfetto->text);
 	array_free(&perfetto->names);
 	map_free(&perfetto->processes);
@@ -173,16 +165,19 @@ static void annotate_number(struct perfetto_event *event, unsigned name, uint64_
 	annotation->uint_value = number;
 }
 
-static void pack_event(const struct perfetto *perfetto, struct perfetto_event *event,
-		       struct packed_event *packed)
+static void pack_event(struct perfetto *perfetto, struct perfetto_event *event, uint32_t label)
 {
-	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
+	struct packed_event *packed = &perfetto->packed.items[label];
+	struct span bytes = packet_pack_event(&perfetto->writer, event, perfetto->sequence, 0);
 
-	packet.sequence_id = packed->sequence = perfetto->sequence;
-	packet.track_event = &event->event;
-	packed->size = perfetto__packet__get_packed_size(&packet) <= sizeof(packed->bytes)
-			       ? perfetto__packet__pack(&packet, packed->bytes)
-			       : 0;
+	*packed = (struct packed_event){ .sequence = perfetto->sequence,
+					 .depth_change = label ? 1 : -1 };
+	if (!bytes.size || bytes.size > sizeof(packed->bytes))
+		return;
+	memcpy(packed->bytes, bytes.data, bytes.size);
+	packed->size = bytes.size;
+	if (!(labels_get(perfetto->labels, label)->flags & ~PLAIN_CALL_FLAGS))
+		packed->plain_sequence = perfetto->sequence;
 }
 
 /* The label's id is also the iid of its source location and of its call site. */
@@ -241,71 +236,44 @@ static void intern_label(struct perfetto *perfetto, uint32_t id)
 	name->sequence = perfetto->sequence;
 }
 
-/* Nearly all of a trace is these packets, so they are put together here. They are short enough
- * for a length of one byte. */
-static inline __attribute__((always_inline)) void write_packed(struct perfetto *perfetto,
-							       const struct packed_event *event)
+static uint64_t advance_clock(struct perfetto *perfetto)
 {
-	enum {
-		TAG_PACKET = 1 << 3 | 2,
-		TAG_TIMESTAMP = 8 << 3,
-		MOST_FRAMING = 13,
-		USUAL_SIZE = 16
-	};
-	struct output *out = perfetto->writer.out;
-	uint64_t delta = perfetto->replay.time - perfetto->clock;
-	uint8_t *start = output_reserve(out, MOST_FRAMING + sizeof(event->bytes)), *at = start + 3;
-	size_t size = event->size;
+	uint64_t delay = perfetto->replay.time - perfetto->clock;
 
 	perfetto->clock = perfetto->replay.time;
-	for (; delta >= 0x80; delta >>= 7)
-		*at++ = (uint8_t)delta | 0x80;
-	*at++ = (uint8_t)delta;
-	if (likely(size <= USUAL_SIZE))
-		memcpy(at, event->bytes, USUAL_SIZE);
-	else
-		memcpy(at, event->bytes, sizeof(event->bytes));
-	start[0] = TAG_PACKET;
-	start[1] = (uint8_t)(at + size - start - 2);
-	start[2] = TAG_TIMESTAMP;
-	output_commit(out, at + size);
+	return delay;
 }
 
 static void write_unpacked(struct perfetto *perfetto, struct perfetto_event *event)
 {
-	packet_write_event(&perfetto->writer, event, perfetto->sequence,
-			   perfetto->replay.time - perfetto->clock);
-	perfetto->clock = perfetto->replay.time;
+	packet_write_event(&perfetto->writer, event, perfetto->sequence, advance_clock(perfetto));
 }
 
-static __attribute__((noinline)) void write_new_begin(struct perfetto *perfetto, uint32_t label)
+static void write_begin(struct perfetto *perfetto)
 {
+	uint32_t label = perfetto->replay.call->label;
+	const struct packed_event *begin = &perfetto->packed.items[label];
 	struct perfetto_event event;
 
 	if (!perfetto->has_clock) {
 		start_sequence(perfetto, perfetto->replay.time);
 		event_init(&event, PERFETTO__TRACK_EVENT__TYPE__END);
-		pack_event(perfetto, &event, &perfetto->end);
+		pack_event(perfetto, &event, 0);
 	}
-	if (perfetto->begins.items[label].sequence != perfetto->sequence)
+	if (begin->sequence != perfetto->sequence) {
 		intern_label(perfetto, label);
-	describe_begin(perfetto, label, &event);
-	pack_event(perfetto, &event, &perfetto->begins.items[label]);
-	write_unpacked(perfetto, &event);
+		describe_begin(perfetto, label, &event);
+		pack_event(perfetto, &event, label);
+	}
+	if (begin->size && perfetto->repeats_packets) {
+		perfetto_write_packed(perfetto->writer.out, begin, advance_clock(perfetto));
+	} else {
+		describe_begin(perfetto, label, &event);
+		write_unpacked(perfetto, &event);
+	}
 }
 
-static inline void write_begin(struct perfetto *perfetto)
-{
-	uint32_t label = perfetto->replay.call->label;
-	const struct packed_event *begin = &perfetto->begins.items[label];
-
-	if (likely(begin->sequence == perfetto->sequence && begin->size))
-		write_packed(perfetto, begin);
-	else
-		write_new_begin(perfetto, label);
-}
-
-static __attribute__((noinline)) void write_annotated_end(struct perfetto *perfetto)
+static void write_annotated_end(struct perfetto *perfetto)
 {
 	const struct replay *replay = &perfetto->replay;
 	const struct label *label = labels_get(perfetto->labels, replay->call->label);
@@ -322,13 +290,35 @@ static __attribute__((noinline)) void write_annotated_end(struct perfetto *perfe
 		markers_write_gap(&perfetto->markers, replay);
 }
 
-static inline void write_end(struct perfetto *perfetto)
+static void write_end(struct perfetto *perfetto)
 {
-	if (unlikely(perfetto->replay.call->flags & ~(CALL_TAIL | CALL_INLINED) ||
-		     perfetto->has_counts))
+	if (perfetto->replay.call->flags & ~PLAIN_CALL_FLAGS || perfetto->has_counts ||
+	    !perfetto->repeats_packets)
 		write_annotated_end(perfetto);
 	else
-		write_packed(perfetto, &perfetto->end);
+		perfetto_write_packed(perfetto->writer.out, &perfetto->packed.items[0],
+				      advance_clock(perfetto));
+}
+
+static void follow_call_step(struct perfetto *perfetto, enum replay_step step)
+{
+	struct replay *replay = &perfetto->replay;
+
+	if (replay_depth(replay) >= VIEWER_DEPTH) {
+		perfetto->slices_too_deep += step == REPLAY_ENTER;
+		return;
+	}
+	if (step == REPLAY_ENTER) {
+		write_begin(perfetto);
+	} else {
+		write_end(perfetto);
+		replay->call->label = replay->call->flags = 0;
+	}
+	if (perfetto->has_counts || !perfetto->repeats_packets)
+		return;
+	perfetto_write_plain_calls(perfetto->writer.out, replay, perfetto->packed.items,
+				   perfetto->sequence);
+	perfetto->clock = replay->time;
 }
 
 static int follow_rare_step(struct error *err, struct perfetto *perfetto, enum replay_step step)
@@ -363,38 +353,43 @@ static void tell_of_limits(const struct perfetto *perfetto)
 		       slices, VIEWER_SLICES);
 }
 
-int write_perfetto(struct error *err, const struct view *view)
+static int write_trace(struct error *err, const struct view *view, bool repeats_packets)
 {
 	AUTO(perfetto_free)
 	struct perfetto perfetto = {
 		.writer = { .out = view->out },
 		.markers = { .writer = &perfetto.writer, .timeline = view->timeline },
 		.labels = view->timeline->labels,
+		.repeats_packets = repeats_packets,
 		.sequence = MARKER_SEQUENCE,
 	};
 	int step;
 
 	if (replay_init(err, &perfetto.replay, view->timeline) < 0 ||
-	    ARRAY_EXTEND(err, &perfetto.begins, labels_limit(perfetto.labels)) < 0 ||
+	    ARRAY_EXTEND(err, &perfetto.packed, labels_limit(perfetto.labels)) < 0 ||
 	    ARRAY_EXTEND(err, &perfetto.names, labels_text_limit(perfetto.labels)) < 0)
 		return -1;
 	markers_write_wall_clock(&perfetto.markers);
 
 	while ((step = replay_next(err, &perfetto.replay)) > 0) {
-		if (unlikely(step != REPLAY_ENTER && step != REPLAY_LEAVE)) {
-			if (follow_rare_step(err, &perfetto, step) < 0)
-				return -1;
-		} else if (unlikely(replay_depth(&perfetto.replay) >= VIEWER_DEPTH)) {
-			perfetto.slices_too_deep += step == REPLAY_ENTER;
-		} else if (step == REPLAY_ENTER) {
-			write_begin(&perfetto);
-		} else {
-			write_end(&perfetto);
-		}
+		if (step == REPLAY_ENTER || step == REPLAY_LEAVE)
+			follow_call_step(&perfetto, step);
+		else if (follow_rare_step(err, &perfetto, step) < 0)
+			return -1;
 	}
 	markers_end_recording(&perfetto.markers);
 	if (step < 0 || buffer_check(err, &perfetto.text) < 0)
 		return -1;
 	tell_of_limits(&perfetto);
 	return buffer_check(err, &perfetto.writer.scratch);
+}
+
+int write_perfetto(struct error *err, const struct view *view)
+{
+	return write_trace(err, view, true);
+}
+
+int write_perfetto_slowly(struct error *err, const struct view *view)
+{
+	return write_trace(err, view, false);
 }

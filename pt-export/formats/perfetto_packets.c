@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-void packet_write(struct packet_writer *writer, Perfetto__Packet *packet, uint32_t sequence)
+static struct span pack(struct packet_writer *writer, Perfetto__Packet *packet, uint32_t sequence)
 {
 	Perfetto__Trace trace = PERFETTO__TRACE__INIT;
 
@@ -12,8 +12,14 @@ void packet_write(struct packet_writer *writer, Perfetto__Packet *packet, uint32
 
 	uint8_t *room = buffer_reserve(&writer->scratch, perfetto__trace__get_packed_size(&trace));
 
-	if (room)
-		output_write(writer->out, room, perfetto__trace__pack(&trace, room));
+	return (struct span){ room, room ? perfetto__trace__pack(&trace, room) : 0 };
+}
+
+void packet_write(struct packet_writer *writer, Perfetto__Packet *packet, uint32_t sequence)
+{
+	struct span bytes = pack(writer, packet, sequence);
+
+	output_write(writer->out, bytes.data, bytes.size);
 }
 
 uint64_t packet_write_track(struct packet_writer *writer, Perfetto__Track *track)
@@ -26,15 +32,23 @@ uint64_t packet_write_track(struct packet_writer *writer, Perfetto__Track *track
 	return track->uuid;
 }
 
-void packet_write_event(struct packet_writer *writer, struct perfetto_event *event,
-			uint32_t sequence, uint64_t timestamp)
+struct span packet_pack_event(struct packet_writer *writer, struct perfetto_event *event,
+			      uint32_t sequence, uint64_t timestamp)
 {
 	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
 
 	packet.has_timestamp = true;
 	packet.timestamp = timestamp;
 	packet.track_event = &event->event;
-	packet_write(writer, &packet, sequence);
+	return pack(writer, &packet, sequence);
+}
+
+void packet_write_event(struct packet_writer *writer, struct perfetto_event *event,
+			uint32_t sequence, uint64_t timestamp)
+{
+	struct span bytes = packet_pack_event(writer, event, sequence, timestamp);
+
+	output_write(writer->out, bytes.data, bytes.size);
 }
 
 void packet_write_clock(struct packet_writer *writer, Perfetto__Packet *packet, uint32_t sequence,

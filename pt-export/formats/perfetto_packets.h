@@ -31,6 +31,9 @@ void packet_write(struct packet_writer *writer, Perfetto__Packet *packet, uint32
 uint64_t packet_write_track(struct packet_writer *writer, Perfetto__Track *track);
 void packet_write_event(struct packet_writer *writer, struct perfetto_event *event,
 			uint32_t sequence, uint64_t timestamp);
+/* The bytes that packet_write_event would write. They hold until the next packet. */
+struct span packet_pack_event(struct packet_writer *writer, struct perfetto_event *event,
+			      uint32_t sequence, uint64_t timestamp);
 /* Ties another clock to the trace's. `packet` may hold more. */
 void packet_write_clock(struct packet_writer *writer, Perfetto__Packet *packet, uint32_t sequence,
 			uint64_t trace_time, uint32_t clock, uint64_t clock_time);

@@ -30,3 +30,5 @@ typedef int view_writer(struct error *err, const struct view *view);
 
 view_writer write_perfetto, write_tree, write_report, write_diff, write_histogram, write_folded,
 	write_flamegraph, write_tsv, write_jsonl, write_explanation, write_explanation_table;
+/* Has protobuf-c pack every packet. Tests compare write_perfetto with it. */
+view_writer write_perfetto_slowly;

@@ -92,7 +92,8 @@ static inline int replay_next(struct error *err, struct replay *replay)
 			replay->clock += short_step_delay(word);
 			return replay_leave(replay, payload);
 		}
-		if (step_kind_of(word) == STEP_ENTER && replay->top != &ARRAY_LAST(&replay->stack)) {
+		if (step_kind_of(word) == STEP_ENTER &&
+		    replay->top != &ARRAY_LAST(&replay->stack)) {
 			replay->position++;
 			replay->clock += short_step_delay(word);
 			return replay_enter(replay, payload);

@@ -62,8 +62,8 @@ def test_stack_depth_has_a_limit():
 
 
 def test_calls_survive_the_temporary_file():
-    found = calls(repeating(50))
-    assert [row["path"] for row in found] == ["main"] + ["main;f", "main;f;g"] * 50000
+    found = calls(repeating(70))
+    assert [row["path"] for row in found] == ["main"] + ["main;f", "main;f;g"] * 70000
 
 
 def test_late_frames_of_many_threads_and_snapshots_reach_the_temporary_file():

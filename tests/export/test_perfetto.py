@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from export.streams import COUNTS, FREQUENCY, MODELLED, PREEMPTED, PTWRITE, TRIGGER, Stream, calls
 from export.test_limits import repeating
-from harness import CACHE, ROOT, build_program, export, need, record, run, symbolized
+from export.test_stack_rules import random_stream
+from harness import CACHE, ROOT, build_program, export, need, record, run, symbolized, test_tool
 from perfetto import in_browser, query
 
 SLICES = """select tid, ts, dur, depth, slice.name from slice join thread_track on track_id = thread_track.id
@@ -106,6 +107,31 @@ def test_hand_packed_packets_are_what_protobuf_would_write():
     schema = [f"--proto_path={ROOT / 'pt-export/formats'}", "perfetto.proto"]
     text = run("protoc-c", "--decode=perfetto.Trace", *schema, input=trace).stdout
     assert run("protoc-c", "--encode=perfetto.Trace", *schema, input=text).stdout == trace
+
+
+def assert_equals_the_slow_writer(stream):
+    assert export(stream) == run(test_tool("pt-export/slow_perfetto"), input=stream).stdout
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_fast_writer_equals_the_slow_one_on_any_events(seed):
+    assert_equals_the_slow_writer(random_stream(seed, 0).bytes())
+
+
+def test_fast_writer_equals_the_slow_one_at_every_delay_and_depth():
+    stream = Stream()
+    for tid in (1, 2):
+        thread = stream.thread(tid).start("main")
+        for delay in [(1 << bits) + step for bits in range(4, 40) for step in (-1, 0)]:
+            thread.call("f").work(delay - 10).leaf("g", delay - 10).syscall(230).ret()
+        for _ in range(2):
+            thread.call(*["f"] * 520).ret(520)
+    assert_equals_the_slow_writer(stream.bytes() + repeating(20))
+
+
+def test_fast_writer_equals_the_slow_one_with_lines():
+    recording = record(build_program("stacks/inlined.c", "-O2", "-g", compiler="gcc"))
+    assert_equals_the_slow_writer(symbolized(recording, [], ["--inline", "--lines"]))
 
 
 def test_size_of_a_call():

@@ -2,10 +2,10 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <libdeflate.h>
 #include <stdio.h>
 #include <zlib.h>
 
+#include "common/checksum.h"
 #include "common/cursor.h"
 #include "common/tool.h"
 #include "common/units.h"
@@ -20,7 +20,7 @@ const struct chunk_format events_format = { EVENTS_MAGIC, 1, INPUT_EVENTS, "an e
 /* Both kinds of header end with the checksum of what comes before it. */
 static uint32_t header_checksum(const void *header, size_t size)
 {
-	return libdeflate_crc32(0, header, size - sizeof(uint32_t));
+	return checksum_bytes(0, (struct span){ header, size - sizeof(uint32_t) });
 }
 
 bool chunk_header_is_sound(const struct chunk_header *header)
@@ -148,8 +148,7 @@ static int read_payload(struct error *err, struct chunk_reader *reader, struct c
 	if (bytes.size < size)
 		return skip_damage(err, reader, true);
 	chunk->payload = (struct span){ bytes.data + sizeof(chunk->header), chunk->header.size };
-	if (libdeflate_crc32(0, chunk->payload.data, chunk->payload.size) !=
-	    chunk->header.payload_checksum)
+	if (checksum_bytes(0, chunk->payload) != chunk->header.payload_checksum)
 		return skip_damage(err, reader, false);
 	input_skip(reader->in, size);
 	if (chunk->header.type == CHUNK_END)
@@ -251,8 +250,8 @@ void chunk_write_parts(struct output *out, uint32_t type, const struct span *par
 		if (i == 1 && second_checksum)
 			checksum =
 				crc32_combine(checksum, *second_checksum, (z_off_t)parts[i].size);
-		else if (parts[i].size)
-			checksum = libdeflate_crc32(checksum, parts[i].data, parts[i].size);
+		else
+			checksum = checksum_bytes(checksum, parts[i]);
 	}
 	header.payload_checksum = checksum;
 	header.header_checksum = header_checksum(&header, sizeof(header));

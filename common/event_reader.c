@@ -45,8 +45,9 @@ static bool edges_are_defined(const struct batch *batch, uint32_t defined)
 	four_words beyond = { 0 };
 
 	/* Every event passes through here in each tool, so two are checked at a time. */
+#pragma GCC unroll 8
 	for (size_t i = 0; i < count / 2; i++)
-		beyond |= (four_words)(pairs[i] >= defined);
+		beyond |= (four_words)(pairs[i] > defined - 1);
 	return !beyond[1] && !beyond[3] && (!count || batch->events[count - 1].edge < defined);
 }
 

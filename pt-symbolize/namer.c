@@ -5,6 +5,7 @@ void namer_end_stream(struct namer *namer)
 	ARRAY_EACH(object, &namer->objects)
 		object_deinit(object);
 	array_free(&namer->objects);
+	array_free(&namer->known);
 	map_free(&namer->name_ids);
 	map_free(&namer->file_ids);
 	map_free(&namer->inlined_call_ids);
@@ -149,8 +150,8 @@ static int add_debug_info(struct error *err, struct namer *namer, struct catalog
 	return namer->settings->lines ? add_lines(err, namer, catalog, info, location, place) : 0;
 }
 
-static int name_in_object(struct error *err, struct namer *namer, struct catalog *catalog,
-			  const struct location *location, struct place *place)
+static int look_up(struct error *err, struct namer *namer, struct catalog *catalog,
+		   const struct location *location, struct known_name *ret)
 {
 	const struct function *function = &catalog->functions.items[location->function];
 	struct object_symbol symbol;
@@ -160,11 +161,25 @@ static int name_in_object(struct error *err, struct namer *namer, struct catalog
 	struct object *object = &namer->objects.items[location->image];
 
 	object_describe(object, &namer->search, catalog, &catalog->images.items[location->image]);
-	if (object_find_symbol(err, object, location->link_address, function, &symbol) < 0 ||
-	    add_name(err, namer, catalog, symbol, true, &place->name) < 0)
+	if (object_find_symbol(err, object, location->link_address, function, &symbol) < 0)
 		return -1;
-	if (symbol.is_cold)
-		place->flags |= PLACE_COLD;
+	*ret = (struct known_name){ .addresses = symbol.alike,
+				    .image = location->image,
+				    .flags = symbol.is_cold ? PLACE_COLD : 0 };
+	return add_name(err, namer, catalog, symbol, true, &ret->name);
+}
+
+static int name_in_object(struct error *err, struct namer *namer, struct catalog *catalog,
+			  const struct location *location, struct place *place)
+{
+	struct known_name *known = &namer->known.items[location->function];
+
+	if ((known->image != location->image || location->link_address < known->addresses.first ||
+	     location->link_address > known->addresses.last) &&
+	    look_up(err, namer, catalog, location, known) < 0)
+		return -1;
+	place->name = known->name;
+	place->flags = known->flags;
 	if (!namer->settings->lines && !namer->settings->inlined)
 		return 0;
 	return add_debug_info(err, namer, catalog, location, place);
@@ -175,13 +190,21 @@ static int add_nameless(struct error *err, struct namer *namer, struct catalog *
 {
 	const struct location *location = &catalog->locations.items[id];
 	const struct image *image = &catalog->images.items[location->image];
-	bool is_stub = catalog->functions.items[location->function].flags & FUNCTION_STUB;
+	uint32_t flags = catalog->functions.items[location->function].flags;
+	struct known_name *known = &namer->known.items[location->function];
+	bool names_function = location->function && !(flags & FUNCTION_UNBOUNDED) &&
+			      location->image && location->image == known->image;
 
 	place->flags |= PLACE_NAMELESS;
+	place->name = names_function ? known->stand_in : 0;
+	if (place->name)
+		return 0;
 	catalog_nameless(catalog, id, &namer->text);
 	if (add_text(err, namer, catalog, &place->name) < 0)
 		return -1;
-	if (is_stub)
+	if (names_function)
+		known->stand_in = place->name;
+	if (flags & FUNCTION_STUB)
 		return 0;
 	return shortfall_note_nameless(err, &namer->shortfall, image->kind,
 				       catalog_string(catalog, image->path));
@@ -209,6 +232,8 @@ static int name_location(struct error *err, struct namer *namer, struct catalog 
 
 int namer_name_locations(struct error *err, struct namer *namer, struct catalog *catalog)
 {
+	if (ARRAY_EXTEND(err, &namer->known, catalog->functions.count) < 0)
+		return -1;
 	while (catalog->places.count < catalog->locations.count) {
 		struct place place = { 0 };
 

@@ -4,6 +4,14 @@
 #include "pt-symbolize/object.h"
 #include "pt-symbolize/shortfall.h"
 
+/* The last answer for a location in some function. It mostly holds for the next one too. */
+struct known_name {
+	struct address_range addresses;
+	uint32_t image; /* none at first */
+	uint32_t name, flags; /* as in a place; no name if there is no symbol */
+	uint32_t stand_in; /* the name object+0xoffset, once it has been needed */
+};
+
 /* Set `settings` and `search.settings`, and zero the rest. */
 struct namer {
 	const struct settings *settings;
@@ -12,6 +20,7 @@ struct namer {
 
 	/* These belong to the current stream. */
 	ARRAY(struct object) objects; /* by image id */
+	ARRAY(struct known_name) known; /* by function */
 	struct map name_ids, file_ids; /* by the address of the text that they were made from */
 	struct map inlined_call_ids; /* by scope key */
 

@@ -2,6 +2,7 @@
 
 #include "common/tool.h"
 #include "pt-symbolize/search/mini_debug.h"
+#include "pt-symbolize/unwind_parts.h"
 
 void object_describe(struct object *object, struct search *search, const struct catalog *catalog,
 		     const struct image *image)
@@ -16,7 +17,7 @@ void object_deinit(struct object *object)
 {
 	image_parts_free(&object->parts);
 	for (size_t i = 0; i < object->sources_tried; i++) {
-		array_free(&object->sources[i].symbols);
+		symbol_table_deinit(&object->sources[i].table);
 		elf_file_closep(&object->sources[i].file);
 	}
 	plt_deinit(&object->plt);
@@ -47,6 +48,7 @@ static int open_source(struct error *err, struct object *object, enum symbol_sou
 
 	switch (source) {
 	case SYMBOLS_IN_STREAM:
+		unwind_parts_drop(&object->parts);
 		*ret = assemble(object, IMAGE_PART_NAMES);
 		if (*ret)
 			wanted_file_read_link(&object->identity, *ret);
@@ -74,19 +76,20 @@ static int need_source(struct error *err, struct object *object, enum symbol_sou
 	object->sources_tried++;
 	if (open_source(err, object, source, &slot->file) < 0)
 		return -1;
-	return slot->file ? symbols_load(err, slot->file, &slot->symbols) : 0;
+	return slot->file ? symbols_load(err, slot->file, &slot->table.symbols) : 0;
 }
 
 /* Returns the source that has a symbol there, or SYMBOL_SOURCE_COUNT, or -1. */
 static int find_in_sources(struct error *err, struct object *object, uint64_t address,
-			   const struct function *function, const struct symbol **ret)
+			   const struct function *function, struct address_range *alike,
+			   const struct symbol **ret)
 {
 	int source = 0;
 
 	for (; source < SYMBOL_SOURCE_COUNT; source++) {
 		if (need_source(err, object, source) < 0)
 			return -1;
-		*ret = symbol_table_at(&object->sources[source].symbols, address, function);
+		*ret = symbol_table_at(&object->sources[source].table, address, function, alike);
 		if (*ret)
 			break;
 	}
@@ -99,8 +102,8 @@ static int name_of_entry(struct error *err, struct object *object, uint64_t addr
 {
 	const struct symbol *symbol;
 
-	if (find_in_sources(err, object, address, &(struct function){ .start = address }, &symbol) <
-	    0)
+	if (find_in_sources(err, object, address, &(struct function){ .start = address },
+			    &ALL_ADDRESSES, &symbol) < 0)
 		return -1;
 	if (symbol && symbol->start == address)
 		*name = symbol->name;
@@ -131,7 +134,7 @@ int object_find_symbol(struct error *err, struct object *object, uint64_t addres
 {
 	const struct symbol *symbol;
 
-	*ret = (struct object_symbol){ 0 };
+	*ret = (struct object_symbol){ .alike = ALL_ADDRESSES };
 	if (need_source(err, object, SYMBOLS_IN_STREAM) < 0)
 		return -1;
 	if ((function->flags & (FUNCTION_STUB | FUNCTION_LAZY_STUB)) &&
@@ -139,7 +142,7 @@ int object_find_symbol(struct error *err, struct object *object, uint64_t addres
 		return -1;
 	if (ret->name)
 		return 0;
-	int source = find_in_sources(err, object, address, function, &symbol);
+	int source = find_in_sources(err, object, address, function, &ret->alike, &symbol);
 
 	if (source < 0 || !symbol)
 		return source < 0 ? -1 : 0;
@@ -148,7 +151,8 @@ int object_find_symbol(struct error *err, struct object *object, uint64_t addres
 	if (!ret->is_cold)
 		return 0;
 	/* The parent may go by another alias: _IO_new_fclose.cold is a part of fclose. */
-	symbol = symbol_table_parent(&object->sources[source].symbols, symbol);
+	if (symbol_table_parent(err, &object->sources[source].table, symbol, &symbol) < 0)
+		return -1;
 	return symbol ? name_of_entry(err, object, symbol->start, &ret->name) : 0;
 }
 

@@ -27,7 +27,7 @@ struct object {
 
 	struct {
 		struct elf_file *file; /* or NULL */
-		symbol_list symbols;
+		struct symbol_table table;
 	} sources[SYMBOL_SOURCE_COUNT];
 	size_t sources_tried;
 	struct plt plt;
@@ -40,6 +40,7 @@ struct object_symbol {
 	const char *name; /* NULL if there is none; it lives as long as the object */
 	bool is_stub; /* `name` is that of the PLT entry's target */
 	bool is_cold; /* `name` is the parent's, or still has its .cold suffix */
+	struct address_range alike; /* what else in the function has this answer */
 };
 
 void object_describe(struct object *object, struct search *search, const struct catalog *catalog,

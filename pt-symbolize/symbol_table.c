@@ -1,7 +1,18 @@
 #include "pt-symbolize/symbol_table.h"
 
+#include "common/checksum.h"
+
 /* How many symbols may lie between an address and the start of the one that covers it. */
 #define MOST_NESTED_SYMBOLS 1024
+/* Indexing the names costs about as much as this many scans of them. */
+#define SCANS_BEFORE_INDEX 16
+
+void symbol_table_deinit(struct symbol_table *table)
+{
+	array_free(&table->symbols);
+	map_free(&table->last_by_hash);
+	array_free(&table->earlier_with_hash);
+}
 
 size_t symbol_unversioned_length(const char *name)
 {
@@ -48,19 +59,33 @@ static void keep_better(const struct symbol **best, const struct symbol *candida
 		*best = candidate;
 }
 
-const struct symbol *symbol_table_at(const symbol_list *symbols, uint64_t address,
-				     const struct function *function)
+/* Keeps the side that `address` is on, where the upper side starts at `boundary`. */
+static void cut_range(struct address_range *range, uint64_t address, uint64_t boundary)
 {
+	if (boundary <= address)
+		range->first = max_u64(range->first, boundary);
+	else
+		range->last = min_u64(range->last, boundary - 1);
+}
+
+const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t address,
+				     const struct function *function, struct address_range *alike)
+{
+	const symbol_list *symbols = &table->symbols;
 	const struct symbol *sized = NULL, *label = NULL;
 	size_t end = count_up_to(symbols, address);
 	uint64_t nearest = end ? symbols->items[end - 1].start : 0;
 	bool nearest_has_size = false;
 
+	cut_range(alike, address, nearest);
+	if (end < symbols->count)
+		cut_range(alike, address, symbols->items[end].start);
 	for (size_t i = end; i > 0 && end - i < MOST_NESTED_SYMBOLS; i--) {
 		const struct symbol *symbol = &symbols->items[i - 1];
 
 		if (symbol->start < (sized ? sized->start : min_u64(nearest, function->start)))
 			break;
+		cut_range(alike, address, symbol->start + symbol->size);
 		if (address - symbol->start < symbol->size)
 			keep_better(&sized, symbol);
 		else if (symbol->start == nearest && symbol->size)
@@ -68,22 +93,53 @@ const struct symbol *symbol_table_at(const symbol_list *symbols, uint64_t addres
 		else if (symbol->start == nearest)
 			keep_better(&label, symbol);
 	}
-	if (sized || nearest_has_size)
+	if (sized || nearest_has_size || !label)
 		return sized;
-	return nearest == address || nearest - function->start < function->size ? label : NULL;
+	if (nearest - function->start < function->size)
+		return label;
+	cut_range(alike, address, nearest + 1);
+	return nearest == address ? label : NULL;
 }
 
-const struct symbol *symbol_table_parent(const symbol_list *symbols, const struct symbol *cold)
+static uint32_t hash_name(const char *name, size_t length)
+{
+	return checksum_bytes(0, (struct span){ (const uint8_t *)name, length });
+}
+
+static int index_names(struct error *err, struct symbol_table *table)
+{
+	ARRAY_EACH(symbol, &table->symbols) {
+		uint32_t hash = hash_name(symbol->name, strlen(symbol->name));
+
+		if (ARRAY_PUSH(err, &table->earlier_with_hash,
+			       map_get(&table->last_by_hash, hash)) < 0 ||
+		    map_put(err, &table->last_by_hash, hash, table->earlier_with_hash.count) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int symbol_table_parent(struct error *err, struct symbol_table *table, const struct symbol *cold,
+			const struct symbol **ret)
 {
 	size_t length = symbol_cold_parent_length(cold->name);
-	const struct symbol *parent = NULL;
 
-	ARRAY_EACH(symbol, symbols) {
+	if (table->name_searches++ == SCANS_BEFORE_INDEX && index_names(err, table) < 0)
+		return -1;
+	const size_t *earlier = table->earlier_with_hash.items;
+	size_t at = earlier ? map_get(&table->last_by_hash, hash_name(cold->name, length))
+			    : table->symbols.count;
+
+	for (*ret = NULL; at; at = earlier ? earlier[at - 1] : at - 1) {
+		const struct symbol *symbol = &table->symbols.items[at - 1];
+
 		if (strncmp(symbol->name, cold->name, length) != 0 || symbol->name[length])
 			continue;
-		if (parent && parent->start != symbol->start)
-			return NULL;
-		parent = symbol;
+		if (*ret && (*ret)->start != symbol->start) {
+			*ret = NULL;
+			break;
+		}
+		*ret = symbol;
 	}
-	return parent;
+	return 0;
 }

@@ -2,15 +2,35 @@
 #pragma once
 
 #include "common/events.h"
+#include "common/hash.h"
 #include "common/symbols.h"
 
+/* Zero it, then load `symbols`. */
+struct symbol_table {
+	symbol_list symbols;
+	/* An index by name, made once searches have shown that it pays. It holds positions + 1. */
+	size_t name_searches;
+	struct map last_by_hash;
+	ARRAY(size_t) earlier_with_hash;
+};
+
+struct address_range {
+	uint64_t first, last;
+};
+
+#define ALL_ADDRESSES ((struct address_range){ 0, UINT64_MAX })
+
+void symbol_table_deinit(struct symbol_table *table);
+
 /* The symbol that covers `address`, the most public of its aliases; or NULL. One without a size
- * covers no more than the rest of `function`. */
-const struct symbol *symbol_table_at(const symbol_list *symbols, uint64_t address,
-				     const struct function *function);
+ * covers no more than the rest of `function`. Narrows `alike`, which holds the address, to
+ * addresses that would give the same answer. */
+const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t address,
+				     const struct function *function, struct address_range *alike);
 
 /* The function that the cold part `cold` belongs to; NULL unless exactly one has that name. */
-const struct symbol *symbol_table_parent(const symbol_list *symbols, const struct symbol *cold);
+int symbol_table_parent(struct error *err, struct symbol_table *table, const struct symbol *cold,
+			const struct symbol **ret);
 
 /* The length of the name without its version (@GLIBC_2.2.5). */
 size_t symbol_unversioned_length(const char *name);

@@ -18,12 +18,13 @@ enum {
 	CHUNK_IMAGE_DATA = CHUNK_TYPE('I', 'D', 'A', 'T'),
 };
 
-enum {
-	CHUNK_REQUIRED = 1
-}; /* header flags */
-enum {
-	END_INPUT_DAMAGED = 1
-}; /* the end mark's flags */
+enum chunk_flags {
+	CHUNK_REQUIRED = 1,
+};
+
+enum end_mark_flags {
+	END_INPUT_DAMAGED = 1,
+};
 
 struct file_header {
 	char magic[MAGIC_SIZE];
@@ -79,13 +80,14 @@ int chunk_unknown(struct error *err, const struct chunk_reader *reader, const st
 void chunk_malformed(struct chunk_reader *reader, const struct chunk *chunk);
 
 void chunk_write_file_header(struct output *out, const struct chunk_format *format);
-/* Writes a required chunk. `second_checksum` is that of parts[1] if it is known already, else NULL.
- */
+/* Writes a required chunk. `second_checksum` is that of parts[1], or NULL if it is not known. */
 void chunk_write_parts(struct output *out, uint32_t type, const struct span *parts,
 		       size_t part_count, const uint32_t *second_checksum);
 /* The same, with a payload of `head`, then `body`. */
 void chunk_write(struct output *out, uint32_t type, struct span head, struct span body);
-void chunk_copy(struct output *out, const struct chunk *chunk);
+/* Writes the chunk that was just read from `in`: from pipe to pipe without a copy, if `in` has been
+ * through input_prepare_passing. */
+void chunk_pass_on(struct output *out, struct input *in, const struct chunk *chunk);
 void chunk_write_end(struct output *out, bool input_damaged);
 
 #define SPAN_OF(object) ((struct span){ (const uint8_t *)&(object), sizeof(object) })

@@ -42,14 +42,15 @@ static bool is_code_label(const Elf64_Sym *entry, const char *name, const sectio
 	const GElf_Shdr *section = &sections->items[entry->st_shndx].header;
 
 	return (section->sh_flags & SHF_EXECINSTR) &&
-	       entry->st_value - section->sh_addr < section->sh_size && name[0] != '.';
+	       entry->st_value - section->sh_addr < section->sh_size && name[0] && name[0] != '.';
 }
 
 static bool names_code(const Elf64_Sym *entry, const char *name, const section_list *sections)
 {
 	unsigned type = ELF64_ST_TYPE(entry->st_info);
 
-	if (entry->st_shndx == SHN_UNDEF || !*name)
+	/* Looking at each name to see if it is empty would miss the cache every time. */
+	if (entry->st_shndx == SHN_UNDEF || !entry->st_name)
 		return false;
 	return type == STT_FUNC || type == STT_GNU_IFUNC ||
 	       (type == STT_NOTYPE && is_code_label(entry, name, sections));
@@ -62,24 +63,28 @@ static int load_table(struct error *err, const struct elf_file *file, const sect
 		return 0;
 	struct span names = sections->items[table->header.sh_link].bytes;
 	struct cursor entries = cursor_over(table->bytes);
+	size_t entry_size = file->is_32_bit ? sizeof(Elf32_Sym) : sizeof(Elf64_Sym);
 	Elf64_Sym entry;
 
 	/* With the unterminated tail gone, every offset within the table starts a string. */
 	while (names.size && names.data[names.size - 1])
 		names.size--;
+	if (ARRAY_RESERVE(err, symbols, symbols->count + table->bytes.size / entry_size) < 0)
+		return -1;
 	while (read_entry(&entries, file->is_32_bit, &entry)) {
 		if (entry.st_name >= names.size)
 			continue;
-		struct symbol symbol = { .start = entry.st_value,
+		const char *name = (const char *)names.data + entry.st_name;
+
+		if (!names_code(&entry, name, sections))
+			continue;
+		symbols->items[symbols->count++] =
+			(struct symbol){ .start = entry.st_value,
 					 .size = min_u64(entry.st_size, ~entry.st_value),
-					 .name = (const char *)names.data + entry.st_name,
+					 .name = name,
 					 .binding = ELF64_ST_BIND(entry.st_info),
 					 .type = ELF64_ST_TYPE(entry.st_info),
 					 .exported = table->header.sh_type == SHT_DYNSYM };
-
-		if (names_code(&entry, symbol.name, sections) &&
-		    ARRAY_PUSH(err, symbols, symbol) < 0)
-			return -1;
 	}
 	return 0;
 }

@@ -29,8 +29,7 @@ enum spot_flags {
 struct spot {
 	uint64_t address;
 	uint32_t location;
-	uint32_t function; /* where functions have no bounds, each location has a number of its own
-			    */
+	uint32_t function; /* in code without bounds, each location has a number of its own */
 	uint32_t flags;
 };
 

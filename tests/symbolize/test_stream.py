@@ -1,11 +1,12 @@
 import os
 import pty
+import random
 import subprocess
 from pathlib import Path
 
 import pytest
 import streams
-from harness import rows, run
+from harness import rows, run, shell
 from symbolize.programs import events_of, name, orders
 
 OUR_TABLES = (b"NAME", b"INLN", b"PLCE")
@@ -22,6 +23,28 @@ def test_other_chunks_pass_untouched(events):
     named = run("pt-symbolize", input=extended).stdout
     kept = [named[each.start:each.end] for each in streams.chunks(named) if each.type not in OUR_TABLES]
     assert named[:16] + b"".join(kept) == extended
+
+
+@pytest.mark.parametrize("feed", ["cat in.ptev", "dd if=in.ptev bs=1001 status=none", "gzip -1 < in.ptev"])
+@pytest.mark.parametrize("status", [0, 3])
+def test_pipes_give_what_files_give(events, feed, status):
+    """Between pipes, large chunks are spliced rather than copied, if they fit a pipe."""
+    chance, end = random.Random(1), list(streams.chunks(events))[-1]
+    sizes = [100_000] * 8 + [3 << 20, 70_000, 16_360, 16_359] + [5000] * 300 + [40_000, 0, 400_000, 520_000, 20_000]
+    extra = [streams.chunk(b"XTRA", chance.randbytes(size), required=False) for size in sizes]
+    if status:
+        extra[2] = extra[2][:50_000] + extra[2][50_001:]
+        extra[5] = extra[5][:-4] + b"junk"
+    Path("in.ptev").write_bytes(events[:end.start] + b"".join(extra) + events[end.start:] + events)
+    run("pt-symbolize", "in.ptev", "-o", "out.ptev", status=status)
+    assert shell(f"{feed} | pt-symbolize", status=status).stdout == Path("out.ptev").read_bytes()
+
+
+def test_a_closed_pipe_ends_splicing_quietly(events):
+    Path("head").write_bytes(events[:list(streams.chunks(events))[-1].start])
+    Path("large").write_bytes(streams.chunk(b"XTRA", bytes(100_000), required=False))
+    done = shell("{ cat head; while cat large; do :; done; } 2> /dev/null | pt-symbolize | head -c 3000000")
+    assert len(done.stdout) == 3000000 and done.stderr == ""
 
 
 def test_a_second_run_replaces_the_names(events):

@@ -228,6 +228,24 @@ static void mark_absent_sections(struct elf_file *file, unsigned kinds)
 	}
 }
 
+static bool is_dense(const struct image_parts *parts, unsigned kinds, uint64_t size)
+{
+	uint64_t total = 0;
+
+	ARRAY_EACH(part, &parts->parts)
+		total += part->kind & kinds ? part->data.size : 0;
+	return total >= MIB && total >= size / 16;
+}
+
+/* A fault for each small page would cost as much as decompressing it. */
+static bool expand_part(const struct image_part *part, uint8_t *image)
+{
+	uint64_t lead = part->offset % (4 * KIB);
+
+	madvise(image + part->offset - lead, lead + part->data.size, MADV_POPULATE_WRITE);
+	return blob_expand(part->data, image + part->offset);
+}
+
 int image_parts_assemble(struct error *err, const struct image_parts *parts, unsigned kinds,
 			 uint64_t size, const char *name, struct elf_file **ret)
 {
@@ -239,11 +257,13 @@ int image_parts_assemble(struct error *err, const struct image_parts *parts, uns
 
 	if (bytes == MAP_FAILED)
 		return error_errno(err, "no room for the %s of %s", format_size(size).text, name);
+	if (is_dense(parts, kinds, size))
+		madvise(bytes, size, MADV_HUGEPAGE);
 	ARRAY_EACH(part, &parts->parts) {
 		if (!(part->kind & kinds))
 			continue;
 		if (part->offset + part->data.size > size ||
-		    !blob_expand(part->data, bytes + part->offset)) {
+		    !expand_part(part, bytes)) {
 			munmap(bytes, size);
 			return error_damaged(err, "the embedded copy of %s is corrupt", name);
 		}

@@ -9,12 +9,34 @@ static bool is_psb_at(struct span trace, size_t offset)
 	       memcmp(trace.data + offset, psb_bytes, PSB_SIZE) == 0;
 }
 
+typedef uint32_t four_words __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint64_t two_halves __attribute__((vector_size(16)));
+
+/* Passes over blocks in which no word could be part of a PSB. */
+static size_t skip_plain_blocks(struct span trace, size_t at)
+{
+	for (; at + 8 * sizeof(four_words) <= trace.size; at += 8 * sizeof(four_words)) {
+		const four_words *words = (const four_words *)(trace.data + at);
+		two_halves found = { 0 };
+
+#pragma GCC unroll 8
+		for (size_t i = 0; i < 8; i++)
+			found |= (two_halves)((words[i] & 0x7f7f7f7f) == 0x02020202);
+		if (found[0] | found[1])
+			break;
+	}
+	return at;
+}
+
 size_t psb_find(struct span trace, size_t from)
 {
 	/* Every PSB covers one of the words tried here, so most bytes are never compared. */
 	for (size_t probe = from; probe + 8 <= trace.size; probe += 8) {
 		uint64_t word;
 
+		if ((probe - from) % (8 * sizeof(four_words)) == 0 &&
+		    (probe = skip_plain_blocks(trace, probe)) + 8 > trace.size)
+			break;
 		memcpy(&word, trace.data + probe, sizeof(word));
 		if (likely(word != UINT64_C(0x8202820282028202) &&
 			   word != UINT64_C(0x0282028202820282)))

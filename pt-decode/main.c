@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "common/event_text.h"
+#include "common/heap.h"
 #include "common/tool.h"
 #include "pt-decode/capture_input.h"
 #include "pt-decode/raw_input.h"
@@ -190,5 +191,6 @@ static int run(struct error *err, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+	heap_prefer_huge_pages();
 	return tool_main("pt-decode", run, argc, argv);
 }

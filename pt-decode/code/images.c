@@ -11,6 +11,7 @@ static void image_destroy(struct code_image *image)
 	elf_file_close(image->elf);
 	buffer_free(&image->own_bytes);
 	array_free(&image->functions);
+	array_free(&image->function_index.firsts);
 	free(image->problem);
 	free(image->path);
 	free(image);
@@ -143,7 +144,9 @@ static int load_elf(struct error *err, struct code_image *image)
 	}
 	if (result == 0) {
 		image->bytes = image->elf->bytes;
-		return functions_from_elf(err, image->elf, &image->functions);
+		if (functions_from_elf(err, image->elf, &image->functions) < 0)
+			return -1;
+		return function_index_init(err, &image->function_index, &image->functions);
 	}
 	if (asprintf(
 		    &image->problem,

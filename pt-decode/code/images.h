@@ -6,7 +6,7 @@
 #include "common/capture.h"
 #include "common/events.h"
 #include "common/hash.h"
-#include "pt-decode/code/functions.h"
+#include "pt-decode/code/function_index.h"
 
 struct code_image {
 	enum image_kind kind;
@@ -26,6 +26,7 @@ struct code_image {
 	struct span bytes; /* empty if the code could not be had */
 	char *problem; /* why not, and the remedy */
 	function_table functions;
+	struct function_index function_index;
 };
 
 struct image_store {

@@ -95,6 +95,19 @@ static struct instruction decode_new_branch(struct span code, enum cpu_mode mode
 	return (struct instruction){ 0 };
 }
 
+static uint8_t head_size_of(const ZydisDecodedInstruction *decoded)
+{
+	bool is_int = decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded->opcode == 0xcd;
+
+	/* The last byte of a 3DNow! instruction is its opcode, and an int's may make it a system call. */
+	if (is_int || decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_3DNOW ||
+	    decoded->mnemonic == ZYDIS_MNEMONIC_UIRET)
+		return 0;
+	if (decoded->raw.disp.size)
+		return decoded->raw.disp.offset;
+	return decoded->raw.imm[0].size ? decoded->raw.imm[0].offset : decoded->length;
+}
+
 struct instruction instruction_decode(struct span code, uint64_t address, enum cpu_mode mode)
 {
 	struct instruction result = decode_new_branch(code, mode);
@@ -109,6 +122,7 @@ struct instruction instruction_decode(struct span code, uint64_t address, enum c
 		    ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
 		return (struct instruction){ .size = libipt_plain_instruction_size(code, mode) };
 	result.size = decoded.length;
+	result.head_size = head_size_of(&decoded);
 	result.is_beyond_libipt = decoded.mnemonic == ZYDIS_MNEMONIC_UIRET;
 	if (decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
 		return result;
@@ -116,7 +130,7 @@ struct instruction instruction_decode(struct span code, uint64_t address, enum c
 		result.class = classify_one_byte(&decoded);
 	else if (decoded.opcode_map == ZYDIS_OPCODE_MAP_0F)
 		result.class = classify_two_byte(&decoded);
-	if (result.class >= CLASS_JUMP && result.class <= CLASS_CONDITIONAL) {
+	if (instruction_is_direct(result)) {
 		result.target = address + result.size + (uint64_t)decoded.raw.imm[0].value.s;
 		/* Outside 64-bit mode addresses wrap, which libipt overlooks. */
 		result.is_beyond_libipt = mode != MODE_64_BIT && result.target > UINT32_MAX;

@@ -40,8 +40,14 @@ struct instruction {
 	uint64_t target; /* of a direct branch */
 	uint8_t size; /* 0 if the bytes are no instruction */
 	uint8_t class;
+	uint8_t head_size; /* that many bytes settle the size and the class; or 0 */
 	bool is_beyond_libipt; /* too new for it, or a branch that it gets wrong */
 };
+
+static inline bool instruction_is_direct(struct instruction instruction)
+{
+	return instruction.class >= CLASS_JUMP && instruction.class <= CLASS_CONDITIONAL;
+}
 
 struct instruction instruction_decode(struct span code, uint64_t address, enum cpu_mode mode);
 

@@ -10,6 +10,7 @@
 #include "common/base.h"
 
 enum {
+	RETPOLINE_LAST_BYTES = 5, /* all that retpoline_return_flags looks at */
 	RETPOLINE_MOST_BYTES = 48
 };
 

@@ -56,7 +56,7 @@ struct site mapping_site(const struct mapping *mapping, uint64_t address)
 	site.link_address = offset;
 	if (offset < site.image->bytes.size &&
 	    elf_offset_to_address(site.image->elf, offset, &site.link_address))
-		site.function = functions_find(&site.image->functions, site.link_address);
+		site.function = function_index_find(&site.image->function_index, &site.image->functions, site.link_address);
 	return site;
 }
 
@@ -78,10 +78,9 @@ static void apply_patches(const struct patch *patch, uint64_t address, uint8_t *
 
 size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *bytes, size_t size)
 {
-	struct cursor code = cursor_over(mapping->image->bytes);
+	struct cursor code = cursor_over(mapping_bytes(mapping, address));
 
-	cursor_take(&code, mapping->offset + (address - mapping->start));
-	size = min_u64(size, min_u64(cursor_left(&code), mapping->end - address));
+	size = min_u64(size, cursor_left(&code));
 	cursor_read(&code, bytes, size);
 	apply_patches(mapping->patches, address, bytes, size);
 	return size;

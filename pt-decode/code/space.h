@@ -1,6 +1,7 @@
 /* An address space at one moment. It never changes, so decoding threads share it freely. */
 #pragma once
 
+#include "common/cursor.h"
 #include "pt-decode/code/images.h"
 
 /* Bytes that the kernel wrote over its own text; the newest comes first. */
@@ -45,6 +46,15 @@ struct site {
 
 /* The mapping's image must be loaded. `mapping` may be NULL. */
 struct site mapping_site(const struct mapping *mapping, uint64_t address);
+/* From `address` to the mapping's end, without any patches. */
+static inline struct span mapping_bytes(const struct mapping *mapping, uint64_t address)
+{
+	struct cursor code = cursor_over(mapping->image->bytes);
+
+	cursor_take(&code, mapping->offset + (address - mapping->start));
+	return cursor_span(&code, min_u64(cursor_left(&code), mapping->end - address));
+}
+
 /* Copies what the mapping has of `size` bytes, and returns how many. */
 size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *bytes, size_t size);
 

@@ -64,21 +64,24 @@ size_t code_view_read(struct code_view *view, uint64_t address, uint8_t *bytes, 
 struct instruction code_view_decode(struct code_view *view, uint64_t address)
 {
 	static const uint8_t zeros[INSTRUCTION_MOST_BYTES];
-	uint8_t bytes[INSTRUCTION_MOST_BYTES];
-	size_t size = code_view_read(view, address, bytes, sizeof(bytes));
+	const struct mapping *mapping = code_view_mapping(view, address);
+	struct span code = mapping && !mapping->patches ? mapping_bytes(mapping, address) : NO_BYTES;
+	uint8_t copy[INSTRUCTION_MOST_BYTES];
 
+	if (code.size < sizeof(copy))
+		code = (struct span){ copy, code_view_read(view, address, copy, sizeof(copy)) };
+	code.size = min_u64(code.size, sizeof(copy));
 	/* A part of an image that was lost to damage reads as zeros. They are valid instructions,
 	 * and every branch into them would walk them to their end. */
-	if (!size || (size == sizeof(zeros) && memcmp(bytes, zeros, size) == 0))
+	if (!code.size || (code.size == sizeof(zeros) && memcmp(code.data, zeros, sizeof(zeros)) == 0))
 		return (struct instruction){ 0 };
-	return instruction_decode((struct span){ bytes, size }, address,
-				  code_view_mode(view, address));
+	return instruction_recall(&view->cache->memo, code, address, code_view_mode(view, address));
 }
 
 struct instruction code_view_fetch(struct code_view *view, uint64_t address)
 {
 	struct cached_instruction *cached =
-		&view->cache->instructions[(address ^ address >> 14) % COUNT_OF(view->cache->instructions)];
+		&view->cache->instructions[(address ^ address >> 12) % COUNT_OF(view->cache->instructions)];
 
 	if (cached->address != address || cached->key != view->key)
 		*cached = (struct cached_instruction){ address, view->key,

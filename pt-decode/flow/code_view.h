@@ -1,18 +1,19 @@
 /* One decoding thread's window on the code: the address spaces and the CPU mode of the moment. */
 #pragma once
 
-#include "pt-decode/code/instruction.h"
+#include "pt-decode/code/instruction_memo.h"
 #include "pt-decode/code/space.h"
 
 /* What the views of one thread share. */
 struct code_cache {
 	struct intern view_keys;
 	struct map loaded_images;
+	struct instruction_memo memo;
 	struct cached_instruction {
 		uint64_t address;
 		uint32_t key;
 		struct instruction instruction;
-	} instructions[1 << 14];
+	} instructions[1 << 12];
 };
 
 void code_cache_deinit(struct code_cache *cache);

@@ -128,10 +128,9 @@ static bool find_branch(struct graph *graph, struct code_view *view, const struc
 
 	for (int steps = 0; steps < LONGEST_NODE; steps++) {
 		struct instruction found = code_view_decode(view, address);
-		bool is_direct = found.class >= CLASS_JUMP && found.class <= CLASS_CONDITIONAL;
 
 		if (!found.size || !contains(mapping, address + found.size) ||
-		    (is_direct && !contains(mapping, found.target)))
+		    (instruction_is_direct(found) && !contains(mapping, found.target)))
 			return false;
 		if (found.class < CLASS_JUMP) {
 			address += found.size;

@@ -25,6 +25,11 @@ static void add_call_facts(const struct edge_key *key, struct edge *edge)
 /* Only as a whole retpoline, since its last bytes may also end a longer instruction. */
 static unsigned return_flags(const struct site *site)
 {
+	struct span last = site_bytes(site, RETPOLINE_LAST_BYTES);
+
+	if (last.size < RETPOLINE_LAST_BYTES ||
+	    !retpoline_return_flags((struct span){ last.data, RETPOLINE_LAST_BYTES }))
+		return 0;
 	for (uint64_t back = 9; back < RETPOLINE_MOST_BYTES; back++) {
 		struct span code = site_bytes(site, back);
 

@@ -1,6 +1,6 @@
 #include "pt-decode/schedule/job_events.h"
 
-#include <libdeflate.h>
+#include "common/checksum.h"
 
 #define RUN_EVENT_LIMIT 16384
 #define JOB_EVENT_LIMIT (UINT32_C(1) << 26)
@@ -23,8 +23,7 @@ static void seal_run(struct job *job)
 	struct event_run *run = &ARRAY_LAST(&job->runs);
 
 	if (!run->has_new_edges)
-		run->checksum = libdeflate_crc32(0, job->events.items + run->first_event,
-						 run->event_count * sizeof(struct event));
+		run->checksum = checksum_bytes(0, (struct span){ (const uint8_t *)(job->events.items + run->first_event), run->event_count * sizeof(struct event) });
 }
 
 static int run_for(struct job_events *writer, struct traced_thread *thread, uint64_t time,

@@ -262,8 +262,7 @@ int image_parts_assemble(struct error *err, const struct image_parts *parts, uns
 	ARRAY_EACH(part, &parts->parts) {
 		if (!(part->kind & kinds))
 			continue;
-		if (part->offset + part->data.size > size ||
-		    !expand_part(part, bytes)) {
+		if (part->offset + part->data.size > size || !expand_part(part, bytes)) {
 			munmap(bytes, size);
 			return error_damaged(err, "the embedded copy of %s is corrupt", name);
 		}

@@ -11,7 +11,8 @@ int pages_grow(struct error *err, void *items_field, size_t *capacity, size_t wa
 
 	memcpy(&items, items_field, sizeof(items));
 	items = items ? mremap(items, *capacity * item_size, size, MREMAP_MAYMOVE)
-		      : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		      : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			     0);
 	if (items == MAP_FAILED)
 		return error_memory(err);
 	madvise(items, size, MADV_HUGEPAGE);

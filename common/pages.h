@@ -10,7 +10,7 @@
 				       : pages_grow(err, &(array)->items, &(array)->capacity, \
 						    wanted, sizeof(*(array)->items)))
 
-#define PAGED_ARRAY_FREE(array)                                                    \
+#define PAGED_ARRAY_FREE(array)                                                   \
 	(pages_free((array)->items, (array)->capacity * sizeof(*(array)->items)), \
 	 memset(array, 0, sizeof(*(array))))
 

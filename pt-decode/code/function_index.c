@@ -13,7 +13,8 @@ int function_index_init(struct error *err, struct function_index *index,
 		return -1;
 	for (size_t i = 0, function = 0; i < index->firsts.count; i++) {
 		while (function + 1 < table->count &&
-		       table->items[function + 1].start <= index->start + (i << index->stretch_bits))
+		       table->items[function + 1].start <=
+			       index->start + (i << index->stretch_bits))
 			function++;
 		index->firsts.items[i] = (uint32_t)function;
 	}

@@ -46,7 +46,8 @@ struct instruction instruction_recall(struct instruction_memo *memo, struct span
 	/* In the other modes, targets wrap. */
 	if (code.size < INSTRUCTION_MOST_BYTES || mode != MODE_64_BIT)
 		return instruction_decode(code, address, mode);
-	/* No head begins another, so at most one fits. To try them all spares a wrong guess. */
+		/* No head begins another, so at most one fits. To try them all spares a wrong
+		 * guess. */
 #pragma GCC unroll 5
 	for (size_t size = 1; size <= LONGEST_HEAD; size++) {
 		uint64_t tag = tag_of(first_bytes, size), tried = *entry_for(memo, tag);

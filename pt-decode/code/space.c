@@ -56,7 +56,8 @@ struct site mapping_site(const struct mapping *mapping, uint64_t address)
 	site.link_address = offset;
 	if (offset < site.image->bytes.size &&
 	    elf_offset_to_address(site.image->elf, offset, &site.link_address))
-		site.function = function_index_find(&site.image->function_index, &site.image->functions, site.link_address);
+		site.function = function_index_find(&site.image->function_index,
+						    &site.image->functions, site.link_address);
 	return site;
 }
 

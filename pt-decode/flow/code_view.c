@@ -15,7 +15,8 @@ void code_view_set(struct code_view *view, const struct space *user, const struc
 	view->kernel = kernel;
 	view->mode = mode;
 	view->last_mapping = NULL;
-	code_view_check(view, intern_add(view->err, &view->cache->view_keys, key, sizeof(key), &view->key));
+	code_view_check(
+		view, intern_add(view->err, &view->cache->view_keys, key, sizeof(key), &view->key));
 }
 
 const struct mapping *code_view_mapping(struct code_view *view, uint64_t address)
@@ -65,7 +66,8 @@ struct instruction code_view_decode(struct code_view *view, uint64_t address)
 {
 	static const uint8_t zeros[INSTRUCTION_MOST_BYTES];
 	const struct mapping *mapping = code_view_mapping(view, address);
-	struct span code = mapping && !mapping->patches ? mapping_bytes(mapping, address) : NO_BYTES;
+	struct span code =
+		mapping && !mapping->patches ? mapping_bytes(mapping, address) : NO_BYTES;
 	uint8_t copy[INSTRUCTION_MOST_BYTES];
 
 	if (code.size < sizeof(copy))
@@ -73,7 +75,8 @@ struct instruction code_view_decode(struct code_view *view, uint64_t address)
 	code.size = min_u64(code.size, sizeof(copy));
 	/* A part of an image that was lost to damage reads as zeros. They are valid instructions,
 	 * and every branch into them would walk them to their end. */
-	if (!code.size || (code.size == sizeof(zeros) && memcmp(code.data, zeros, sizeof(zeros)) == 0))
+	if (!code.size ||
+	    (code.size == sizeof(zeros) && memcmp(code.data, zeros, sizeof(zeros)) == 0))
 		return (struct instruction){ 0 };
 	return instruction_recall(&view->cache->memo, code, address, code_view_mode(view, address));
 }
@@ -81,7 +84,8 @@ struct instruction code_view_decode(struct code_view *view, uint64_t address)
 struct instruction code_view_fetch(struct code_view *view, uint64_t address)
 {
 	struct cached_instruction *cached =
-		&view->cache->instructions[(address ^ address >> 12) % COUNT_OF(view->cache->instructions)];
+		&view->cache->instructions[(address ^ address >> 12) %
+					   COUNT_OF(view->cache->instructions)];
 
 	if (cached->address != address || cached->key != view->key)
 		*cached = (struct cached_instruction){ address, view->key,

@@ -110,8 +110,7 @@ static void begin_slice(struct flow *flow)
 	if (flow->is_fresh)
 		flow->unreported_ratio = tokens->first_ratio;
 	while (track->returns.count < RETURN_STACK_FLOOR &&
-	       code_view_check(&flow->view,
-			       ARRAY_PUSH(flow->view.err, &track->returns, 0)))
+	       code_view_check(&flow->view, ARRAY_PUSH(flow->view.err, &track->returns, 0)))
 		continue;
 	enter_context(flow);
 	if (flow->settings->options.engine == ENGINE_LIBIPT)

@@ -73,6 +73,7 @@ void flow_init(struct flow *flow, struct error *err, const struct settings *sett
 void flow_deinit(struct flow *flow);
 
 /* Each follows the slice as far as it can without the graph. They return 1 if the track now waits
- * for graph_run, and flow_resume must follow once that gives it back; 0 at the slice's end; or -1. */
+ * for graph_run, and flow_resume must follow once that gives it back; 0 at the slice's end; or -1.
+ */
 int flow_begin(struct flow *flow);
 int flow_resume(struct flow *flow);

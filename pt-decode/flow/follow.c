@@ -77,8 +77,7 @@ static int fetch_deferred_target(struct flow *flow)
 	size_t at = 0;
 
 	for (; tokens[at] != TOKEN_TARGET; at++) {
-		if (tokens[at] == TOKEN_ITEM &&
-		    (item++)->type != ITEM_FREQUENCY)
+		if (tokens[at] == TOKEN_ITEM && (item++)->type != ITEM_FREQUENCY)
 			return item[-1].type == ITEM_END ? -1 : 0;
 		if (at == LONG_TNT_BITS)
 			return 0;

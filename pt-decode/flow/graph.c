@@ -22,8 +22,8 @@ void graph_clear(struct graph *graph)
 static uint32_t add_node(struct graph *graph, struct code_view *view, struct node node)
 {
 	node.kind = node.mapping ? NODE_UNBUILT : NODE_UNUSUAL;
-	if (!code_view_check(view,
-			     PAGED_ARRAY_RESERVE(view->err, &graph->paths, graph->nodes.count + 1)) ||
+	if (!code_view_check(
+		    view, PAGED_ARRAY_RESERVE(view->err, &graph->paths, graph->nodes.count + 1)) ||
 	    !code_view_check(view, ARRAY_PUSH(view->err, &graph->nodes, node)))
 		return 0;
 	graph->paths.items[graph->paths.count++] = PATH_UNLEARNT;
@@ -31,7 +31,8 @@ static uint32_t add_node(struct graph *graph, struct code_view *view, struct nod
 }
 
 /* A copy is kept, because nodes outlive the address space in which they were first seen. */
-static uint32_t number_mapping(struct graph *graph, struct code_view *view, const struct mapping *mapping)
+static uint32_t number_mapping(struct graph *graph, struct code_view *view,
+			       const struct mapping *mapping)
 {
 	uint64_t number = map_get(&graph->mapping_numbers, mapping->id);
 
@@ -122,7 +123,8 @@ static bool shows_jump(struct graph *graph, const struct mapping *mapping, uint6
 
 /* Runs over plain instructions and jumps that are no event. Links must stay inside one mapping,
  * since another may be replaced while this one lives on. */
-static bool find_branch(struct graph *graph, struct code_view *view, const struct mapping *mapping, struct node *node)
+static bool find_branch(struct graph *graph, struct code_view *view, const struct mapping *mapping,
+			struct node *node)
 {
 	uint64_t address = node->address;
 

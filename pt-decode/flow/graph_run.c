@@ -35,7 +35,8 @@ static inline __attribute__((always_inline)) bool take_path(const struct path *p
 
 	if (unlikely(!next) || unlikely(top < at->floor))
 		return false;
-	size_t is_event = exit->is_event | ((at->landing->function != path->function) & from_target);
+	size_t is_event =
+		exit->is_event | ((at->landing->function != path->function) & from_target);
 	/* That of the last token that agrees or turns off, or the one just before the next. */
 	size_t moment = (8 * at->position + difference - 2) / 4;
 
@@ -50,8 +51,8 @@ static inline __attribute__((always_inline)) bool take_path(const struct path *p
 }
 
 /* Returns the index of a runner that cannot go on, or `count` at the end of the round. */
-static inline __attribute__((always_inline)) size_t
-take_paths(const struct path *paths, struct runner *runners, size_t count)
+static inline __attribute__((always_inline)) size_t take_paths(const struct path *paths,
+							       struct runner *runners, size_t count)
 {
 	struct runner at[TRACKS_AT_ONCE];
 	size_t stuck = count;
@@ -193,9 +194,10 @@ static bool prepare_round(struct track *track)
 	struct code_view *view = track->view;
 	const size_t room = STEPS_PER_ROUND + 2;
 
-	return !view->failed && !may_be_circling(track) && track->events.count <= SLICE_EVENT_LIMIT &&
-	       code_view_check(view,
-			       ARRAY_RESERVE(view->err, &track->events, track->events.count + room)) &&
+	return !view->failed && !may_be_circling(track) &&
+	       track->events.count <= SLICE_EVENT_LIMIT &&
+	       code_view_check(view, ARRAY_RESERVE(view->err, &track->events,
+						   track->events.count + room)) &&
 	       code_view_check(view, ARRAY_RESERVE(view->err, &track->returns,
 						   track->returns.count + room));
 }

@@ -10,8 +10,8 @@ void walk_emit(struct flow *flow, uint32_t moment, const struct edge_key *edge)
 	struct code_view *view = &flow->view;
 	struct raw_event event = { .moment = moment };
 
-	if (!edge->kind || !code_view_check(view, intern_add(view->err, &flow->code->edge_keys, edge,
-							     sizeof(*edge), &event.to)))
+	if (!edge->kind || !code_view_check(view, intern_add(view->err, &flow->code->edge_keys,
+							     edge, sizeof(*edge), &event.to)))
 		return;
 	code_view_check(view, ARRAY_PUSH(view->err, &flow->track.events, event));
 	if (flow->settings->options.counts)

@@ -35,8 +35,9 @@ int edge_registry_give_id(struct error *err, struct edge_registry *registry, uin
 	uint32_t number = stand_in & ~EDGE_IS_NEW;
 
 	pthread_mutex_lock(&registry->lock);
-	bool failed = ARRAY_EXTEND(err, &registry->ids, registry->keys.keys.count + 1) < 0 ||
-		      ARRAY_PUSH(err, &registry->keys_by_id, intern_key(&registry->keys, number)) < 0;
+	bool failed =
+		ARRAY_EXTEND(err, &registry->ids, registry->keys.keys.count + 1) < 0 ||
+		ARRAY_PUSH(err, &registry->keys_by_id, intern_key(&registry->keys, number)) < 0;
 
 	if (!failed)
 		*ret = registry->ids.items[number] = (uint32_t)registry->keys_by_id.count;

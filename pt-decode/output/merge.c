@@ -86,7 +86,8 @@ static int define_new_edges(struct error *err, struct merge *merge, struct job *
 			if (!(id & EDGE_IS_NEW))
 				continue;
 			id = edge_registry_id(&merge->definitions->edges, id);
-			if (!id && definitions_settle(err, merge->definitions, events[i].edge, &id) < 0)
+			if (!id &&
+			    definitions_settle(err, merge->definitions, events[i].edge, &id) < 0)
 				return -1;
 			events[i].edge = id;
 		}

@@ -23,7 +23,9 @@ static void seal_run(struct job *job)
 	struct event_run *run = &ARRAY_LAST(&job->runs);
 
 	if (!run->has_new_edges)
-		run->checksum = checksum_bytes(0, (struct span){ (const uint8_t *)(job->events.items + run->first_event), run->event_count * sizeof(struct event) });
+		run->checksum = checksum_bytes(
+			0, (struct span){ (const uint8_t *)(job->events.items + run->first_event),
+					  run->event_count * sizeof(struct event) });
 }
 
 static int run_for(struct job_events *writer, struct traced_thread *thread, uint64_t time,
@@ -100,8 +102,9 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 	return 0;
 }
 
-static __attribute__((noinline)) void fill_times(const uint32_t *token_times, uint32_t start, const struct raw_event *raw,
-		       struct event *events, size_t count)
+static __attribute__((noinline)) void fill_times(const uint32_t *token_times, uint32_t start,
+						 const struct raw_event *raw, struct event *events,
+						 size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		events[i].time = moments_low_time(token_times, raw[i].moment) - start;
@@ -131,7 +134,8 @@ static ptrdiff_t count_timely(struct job_events *writer, const struct event_run 
 	return 0;
 }
 
-/* Takes the graph's events, for as long as they fit the run that is open. Returns how many, or -1. */
+/* Takes the graph's events, for as long as they fit the run that is open. Returns how many, or -1.
+ */
 static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_event *raw,
 				   size_t most)
 {
@@ -143,10 +147,12 @@ static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_e
 	if (!raw->from || !run || writer->ends_run || writer->events_to_skip ||
 	    writer->last_time > writer->settings->options.to_time)
 		return 0;
-	ptrdiff_t count = count_timely(writer, run, raw, min_u64(most, RUN_EVENT_LIMIT - run->event_count));
+	ptrdiff_t count =
+		count_timely(writer, run, raw, min_u64(most, RUN_EVENT_LIMIT - run->event_count));
 
 	if (count > 0)
-		count = edge_ids_fill(writer->err, &writer->ids, raw, events, (size_t)count, &any_id);
+		count = edge_ids_fill(writer->err, &writer->ids, raw, events, (size_t)count,
+				      &any_id);
 	if (count <= 0)
 		return count;
 	fill_times(writer->moments.token_times.items, (uint32_t)run->start_time, raw, events,
@@ -193,8 +199,9 @@ int job_events_add_slice(struct job_events *writer, const struct flow *flow)
 	writer->next_value = 0;
 	writer->counted_cycles = marks->cycles[0];
 	moments_begin(&writer->moments, marks,
-		      settings_share_clock(writer->settings) ? writer->settings->info.tsc
-							     : (struct tsc_conversion){ .mult = 1 });
+		      settings_share_clock(writer->settings)
+			      ? writer->settings->info.tsc
+			      : (struct tsc_conversion){ .mult = 1 });
 	if (job->events.count + count > JOB_EVENT_LIMIT)
 		return error_set(
 			writer->err,

@@ -91,7 +91,8 @@ static bool may_begin_slice(struct worker *worker, const struct pass *pass)
 
 	if (pass->next_start >= pass->size || under_way == TRACKS_AT_ONCE)
 		return false;
-	/* Only one slice may report the frequency, and none may be under way when code is forgotten. */
+	/* Only one slice may report the frequency, and none may be under way when code is
+	 * forgotten. */
 	return !under_way ||
 	       (!newest_flow(worker, pass)->unreported_ratio && !knows_too_much(worker));
 }
@@ -106,7 +107,8 @@ static int begin_slice(struct worker *worker, struct pass *pass)
 {
 	const struct job *job = pass->job;
 	const struct flow *before = newest_flow(worker, pass);
-	uint64_t earliest_tsc = before ? marks_last_tsc(&before->track.tokens.marks) : job->first_tsc;
+	uint64_t earliest_tsc =
+		before ? marks_last_tsc(&before->track.tokens.marks) : job->first_tsc;
 	struct lane *lane = lane_of(worker, pass->slices_begun++);
 	struct flow *flow = &lane->flow;
 	size_t start = pass->next_start;
@@ -183,8 +185,11 @@ static int run_pass(struct worker *worker, struct pass *pass)
 static int decode_job(struct worker *worker, struct job *job)
 {
 	size_t repeated_size = min_u64(job->repeated_size, job->trace.size), repeated_events = 0;
-	struct pass repeat = { job, { job->trace.data, repeated_size }, repeated_size,
-			       .is_last = job->repeated_was_last, .event_count = &repeated_events };
+	struct pass repeat = { job,
+			       { job->trace.data, repeated_size },
+			       repeated_size,
+			       .is_last = job->repeated_was_last,
+			       .event_count = &repeated_events };
 	struct pass whole = { job, buffer_span(&job->trace), job->size, .is_last = job->is_last };
 
 	/* The first bytes of a trace always give the first of its events, so a count says which. */

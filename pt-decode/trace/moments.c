@@ -7,7 +7,8 @@ enum {
 	LANES = 8
 };
 
-#define VECTOR_OF(type) type __attribute__((vector_size(LANES * sizeof(type)), aligned(1), may_alias))
+#define VECTOR_OF(type) \
+	type __attribute__((vector_size(LANES * sizeof(type)), aligned(1), may_alias))
 typedef VECTOR_OF(uint64_t) ticks_vector;
 typedef VECTOR_OF(uint32_t) unsigned_vector;
 typedef VECTOR_OF(int32_t) signed_vector;
@@ -20,7 +21,8 @@ void moments_deinit(struct moments *moments)
 	array_free(&moments->token_lengths);
 }
 
-void moments_begin(struct moments *moments, const struct marks *marks, struct tsc_conversion conversion)
+void moments_begin(struct moments *moments, const struct marks *marks,
+		   struct tsc_conversion conversion)
 {
 	moments->conversion = conversion;
 	moments->marks = marks;
@@ -75,9 +77,9 @@ uint32_t moments_cycles(struct moments *moments, uint32_t moment)
 	const uint32_t *positions = moments->marks->position + mark;
 	const uint32_t *cycles = moments->marks->cycles + mark;
 
-	return cycles[0] + (uint32_t)((uint64_t)(cycles[1] - cycles[0]) *
-				      (moment - 2 * positions[0]) /
-				      (2 * (uint64_t)(positions[1] - positions[0])));
+	return cycles[0] +
+	       (uint32_t)((uint64_t)(cycles[1] - cycles[0]) * (moment - 2 * positions[0]) /
+			  (2 * (uint64_t)(positions[1] - positions[0])));
 }
 
 /* Gives every token its time. Where marks are 2^31 ns apart or more, that is of no use. */
@@ -114,8 +116,8 @@ static inline __attribute__((always_inline)) void spread_times(const struct mome
 
 		do {
 			*(unsigned_vector *)(token_times + at) =
-				start +
-				(unsigned_vector) __builtin_convertvector(steps * length, signed_vector);
+				start + (unsigned_vector) __builtin_convertvector(steps * length,
+										  signed_vector);
 			steps += (float)LANES;
 			at += LANES;
 		} while (at < end);

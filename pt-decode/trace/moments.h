@@ -19,7 +19,8 @@ struct moments {
 
 void moments_deinit(struct moments *moments);
 /* The conversion must have a multiplier. */
-void moments_begin(struct moments *moments, const struct marks *marks, struct tsc_conversion conversion);
+void moments_begin(struct moments *moments, const struct marks *marks,
+		   struct tsc_conversion conversion);
 
 uint64_t moments_time(struct moments *moments, uint32_t moment);
 uint32_t moments_cycles(struct moments *moments, uint32_t moment);

@@ -4,7 +4,9 @@
 
 #include "pt-decode/trace/token_writer.h"
 
-#define WIDE __attribute__((target("avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,popcnt")))
+#define WIDE                   \
+	__attribute__((target( \
+		"avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,popcnt")))
 
 enum {
 	BLOCK = 64,
@@ -48,8 +50,9 @@ static inline WIDE __m512i find_successors(const uint8_t *block)
 	static const uint8_t sizes[128] = { [MTC_BYTE / 2] = 2, [0x2d / 2] = 3, [0x4d / 2] = 5,
 					    [0x6d / 2] = 7,	[0x8d / 2] = 7, [0xcd / 2] = 9 };
 	__m512i first = _mm512_loadu_si512(block), second = _mm512_loadu_si512(block + 1);
-	__m512i size = _mm512_permutex2var_epi8(
-		_mm512_loadu_si512(sizes), _mm512_srli_epi16(first, 1), _mm512_loadu_si512(sizes + 64));
+	__m512i size =
+		_mm512_permutex2var_epi8(_mm512_loadu_si512(sizes), _mm512_srli_epi16(first, 1),
+					 _mm512_loadu_si512(sizes + 64));
 	__mmask64 is_tnt = bytes_match(first, 1, 0) & ~bytes_match(first, 0xff, 0x02);
 	/* SKD007: an OVF may stand in place of a CYC's second byte. */
 	__mmask64 precedes_overflow = bytes_match(second, 0xff, 0x02) &
@@ -173,8 +176,8 @@ static inline WIDE __m512i running_sums(__m512i numbers)
 	return _mm512_add_epi32(numbers, _mm512_alignr_epi32(numbers, zero, GROUP - 8));
 }
 
-/* `sums` has the group's tokens so far in its low byte, and its cycles above that. Of the CYCs before
- * one token only the last makes a mark, so there are at most eight. */
+/* `sums` has the group's tokens so far in its low byte, and its cycles above that. Of the CYCs
+ * before one token only the last makes a mark, so there are at most eight. */
 static inline WIDE void add_marks(struct marks *marks, const struct clock *clock, size_t position,
 				  __m512i sums, __mmask16 is_cyc)
 {
@@ -187,8 +190,9 @@ static inline WIDE void add_marks(struct marks *marks, const struct clock *clock
 	numbers_8 positions = position + (kept & 0xff), cycles = clock->cycles + (kept >> 8);
 	size_t at = marks->count - (marks->position[marks->count - 1] == positions[0]);
 
-	_mm512_storeu_si512(marks->tsc + at, (__m512i)(clock->stamp + (cycles * clock->cycle_length >>
-								       CYCLE_LENGTH_SHIFT)));
+	_mm512_storeu_si512(
+		marks->tsc + at,
+		(__m512i)(clock->stamp + (cycles * clock->cycle_length >> CYCLE_LENGTH_SHIFT)));
 	_mm256_storeu_epi32(marks->position + at, _mm512_cvtepi64_epi32((__m512i)positions));
 	_mm256_storeu_epi32(marks->cycles + at,
 			    _mm512_cvtepi64_epi32((__m512i)(clock->earlier_cycles + cycles)));
@@ -222,7 +226,8 @@ static inline WIDE void add_group(struct tokens *tokens, struct clock *clock, nu
 				      list);
 }
 
-/* Adds the packets from `next` up to an MTC, and returns the index of that, or at least the count. */
+/* Adds the packets from `next` up to an MTC, and returns the index of that, or at least the count.
+ */
 static WIDE size_t add_groups(struct token_writer *writer, const struct packet_list *list,
 			      size_t next)
 {
@@ -235,8 +240,10 @@ static WIDE size_t add_groups(struct token_writer *writer, const struct packet_l
 		unsigned is_mtc = _mm_cmpeq_epi8_mask(first, _mm_set1_epi8(MTC_BYTE));
 
 		add_group(&tokens, &clock,
-			  (numbers_16)_mm512_maskz_cvtepu8_epi32((__mmask16)((is_mtc - 1) & ~is_mtc), first),
-			  (numbers_16)_mm512_cvtepu8_epi32(_mm_loadu_epi8(list->second_bytes + next)));
+			  (numbers_16)_mm512_maskz_cvtepu8_epi32(
+				  (__mmask16)((is_mtc - 1) & ~is_mtc), first),
+			  (numbers_16)_mm512_cvtepu8_epi32(
+				  _mm_loadu_epi8(list->second_bytes + next)));
 		if (is_mtc) {
 			next += (size_t)__builtin_ctz(is_mtc);
 			break;

@@ -6,4 +6,7 @@ UNITS = sorted(path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("tes
 
 @pytest.mark.parametrize("program", UNITS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_unit(program):
-    run(BUILD / program)
+    done = run(BUILD / program, status=None)
+    if done.returncode == 77:
+        pytest.skip(done.stderr)
+    assert done.returncode == 0, done.stderr

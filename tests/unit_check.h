@@ -22,3 +22,9 @@
 			exit(1);                                                                 \
 		}                                                                                \
 	} while (0)
+
+#define SKIP(reason)                             \
+	do {                                     \
+		fprintf(stderr, "%s", (reason)); \
+		exit(77);                        \
+	} while (0)

@@ -30,8 +30,7 @@ sum_blocks(uint32_t checksum, const uint8_t *data, size_t count)
 				_mm512_clmulepi64_epi128(lanes[i], shift, 0x11),
 				_mm512_loadu_si512(data + i * sizeof(__m512i)), XOR_OF_THREE);
 	}
-	/* The starting value is in the lanes already, and all ones is libdeflate's way to add none.
-	 */
+	/* The lanes hold the starting value already. To libdeflate, all ones adds none. */
 	return libdeflate_crc32(UINT32_MAX, lanes, BLOCK_SIZE);
 }
 #endif

@@ -70,8 +70,7 @@ static bool takes_two_values(const char *word)
 	return name != word && (strcmp(name, "slowest") == 0 || strcmp(name, "between") == 0);
 }
 
-/* The parser gives an option one value, so --between A B is put to it as --between A --between B.
- */
+/* The parser gives an option one value, so it gets --between A B as --between A --between B. */
 static int split_pairs(struct error *err, struct words *words, int argc, char **argv)
 {
 	for (int i = 0; i < argc; i++) {

@@ -76,7 +76,9 @@ static bool holds_only_unwind_tables(const struct layout *layout, const struct i
 		if (!overlaps(part, &section))
 			continue;
 		cursor_take(&names, section.sh_name);
-		if (!cursor_skip_prefix(&names, ".eh_frame") &&
+		/* glibc has .interp next to them. */
+		if (!cursor_skip_prefix(&names, ".interp") &&
+		    !cursor_skip_prefix(&names, ".eh_frame") &&
 		    !cursor_skip_prefix(&names, ".gcc_except_table"))
 			return false;
 		holds_some = true;

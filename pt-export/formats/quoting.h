@@ -1,5 +1,4 @@
-/* Keeps names harmless in each output format. A name is quoted once, however often it is written.
- */
+/* Keeps names harmless in each output format. A name is quoted once, however often it is used. */
 #pragma once
 
 #include "common/output.h"

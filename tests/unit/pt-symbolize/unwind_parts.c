@@ -34,7 +34,8 @@ int main(void)
 		CHECK(elf_find_section(lean, section.name, &other));
 		if (memcmp(section.bytes.data, other.bytes.data, section.bytes.size) == 0)
 			continue;
-		CHECK(starts_with(section.name, ".eh_frame") ||
+		CHECK(strcmp(section.name, ".interp") == 0 ||
+		      starts_with(section.name, ".eh_frame") ||
 		      starts_with(section.name, ".gcc_except_table"));
 		emptied++;
 	}

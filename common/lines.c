@@ -16,17 +16,24 @@ static void skip_blanks(struct cursor *line)
 		line->position++;
 }
 
+struct cursor line_trim(struct span bytes)
+{
+	struct cursor line = cursor_over(bytes);
+
+	cursor_skip_prefix(&line, BYTE_ORDER_MARK);
+	skip_blanks(&line);
+	while (cursor_left(&line) && is_blank(line.end[-1]))
+		line.end--;
+	return line;
+}
+
 bool lines_next(struct cursor *text, struct cursor *ret)
 {
 	const uint8_t *newline = memchr(text->position, '\n', cursor_left(text));
 
 	if (!newline)
 		return false;
-	*ret = cursor_over(cursor_span(text, newline + 1 - text->position));
-	cursor_skip_prefix(ret, BYTE_ORDER_MARK);
-	skip_blanks(ret);
-	while (cursor_left(ret) && is_blank(ret->end[-1]))
-		ret->end--;
+	*ret = line_trim(cursor_span(text, newline + 1 - text->position));
 	return true;
 }
 

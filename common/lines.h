@@ -3,8 +3,10 @@
 
 #include "common/cursor.h"
 
-/* Takes one line, without the blanks around it or a byte-order mark. An unfinished line is left
- * in `text`. */
+/* The line without the blanks around it or a byte-order mark. */
+struct cursor line_trim(struct span bytes);
+
+/* Takes one line, trimmed. An unfinished line is left in `text`. */
 bool lines_next(struct cursor *text, struct cursor *ret);
 
 /* Takes the bytes up to the next blank, and the blanks after them. */

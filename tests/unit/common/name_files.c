@@ -71,13 +71,27 @@ static void test_text_files(void)
 		"\xef\xbb\xbf"
 		"1000 20 first\r\n\r\n\n0x2F00\t0X8\t JS:*f  a.js:1 \n"
 		"junk\n10 10\n11112222333344445 1 wide\nffffffffffffffff 2 wraps\n30 1 last\n40 1 unfini";
+	const char *bare_returns = "10 1 one\r0 2 two\r30 3 three\r";
 	const char *kallsyms = "ffffffff81000000 T _text\nffffffffc0001000 t probe\t[nvme]\n"
 			       "no symbol here\nffffffff81000010 T unfini";
 
 	expect(read_perf_map, map, strlen(map),
 	       "1000+20=first|2f00+8=JS:*f  a.js:1|30+1=last|4 bad");
+	expect(read_perf_map, bare_returns, strlen(bare_returns),
+	       "10+1=one|0+2=two|30+3=three|0 bad");
 	expect(read_kallsyms, kallsyms, strlen(kallsyms),
 	       "ffffffff81000000,T,_text,|ffffffffc0001000,t,probe,nvme|");
+}
+
+static void test_return_within_a_name(void)
+{
+	const char map[] = "10 1 one\rand more\n20 2 two\r30 3 unfini";
+	struct cursor bytes = cursor_over((struct span){ (const uint8_t *)map, strlen(map) });
+	struct reading reading = { 0 };
+
+	read_perf_map(&bytes, true, &reading);
+	CHECK(strcmp(buffer_text(&reading.seen), "10+1=one\rand more|20+2=two|0 bad") == 0);
+	buffer_free(&reading.seen);
 }
 
 static void test_jitdump(void)
@@ -123,6 +137,7 @@ static void test_jitdump(void)
 int main(void)
 {
 	test_text_files();
+	test_return_within_a_name();
 	test_jitdump();
 	return 0;
 }

@@ -1,5 +1,9 @@
 #include "common/event_reader.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 bool batch_parse(struct span payload, struct batch *ret)
 {
 	struct cursor cursor = cursor_over(payload);
@@ -37,18 +41,40 @@ void event_reader_deinit(struct event_reader *reader)
 	catalog_deinit(&reader->catalog);
 }
 
-static bool edges_are_defined(const struct batch *batch, uint32_t defined)
+static uint32_t highest_edge_slowly(const struct event *events, size_t count)
 {
-	typedef uint32_t four_words __attribute__((vector_size(16), aligned(1), may_alias));
-	const four_words *pairs = (const four_words *)batch->events;
-	size_t count = batch->header.event_count;
-	four_words beyond = { 0 };
+	uint32_t highest = 0;
 
-	/* Every event passes through here in each tool, so two are checked at a time. */
-#pragma GCC unroll 8
-	for (size_t i = 0; i < count / 2; i++)
-		beyond |= (four_words)(pairs[i] > defined - 1);
-	return !beyond[1] && !beyond[3] && (!count || batch->events[count - 1].edge < defined);
+	for (size_t i = 0; i < count; i++)
+		highest = max_u64(highest, events[i].edge);
+	return highest;
+}
+
+#ifdef __x86_64__
+/* Every event passes through here in each tool. */
+__attribute__((target("avx2"))) static uint32_t highest_edge_avx2(const struct event *events,
+								  size_t count)
+{
+	__m256i highest = _mm256_setzero_si256();
+	struct event lanes[4];
+
+	for (; count >= 8; events += 8, count -= 8)
+		highest = _mm256_max_epu32(
+			highest, _mm256_max_epu32(_mm256_loadu_si256((const void *)events),
+						  _mm256_loadu_si256((const void *)(events + 4))));
+	memcpy(lanes, &highest, sizeof(lanes));
+	return max_u64(highest_edge_slowly(lanes, COUNT_OF(lanes)),
+		       highest_edge_slowly(events, count));
+}
+#endif
+
+static uint32_t highest_edge(const struct batch *batch)
+{
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx2"))
+		return highest_edge_avx2(batch->events, batch->header.event_count);
+#endif
+	return highest_edge_slowly(batch->events, batch->header.event_count);
 }
 
 static int malformed(struct event_reader *reader)
@@ -63,7 +89,7 @@ static int read_batch(struct event_reader *reader)
 
 	if (!batch_parse(reader->chunk.payload, &reader->batch) || !header->thread ||
 	    header->thread >= reader->catalog.threads.count ||
-	    !edges_are_defined(&reader->batch, (uint32_t)reader->catalog.edges.count))
+	    highest_edge(&reader->batch) >= reader->catalog.edges.count)
 		return malformed(reader);
 	return STREAM_BATCH;
 }

@@ -2,11 +2,13 @@
 
 import os
 import re
+import struct
 from pathlib import Path
 
 import pytest
 from export.streams import Stream, calls
 from harness import ROOT, need, rows, run, shell
+from streams import chunk
 
 
 def repeating(rounds, depth_step=0):
@@ -35,6 +37,18 @@ def test_damage_is_a_gap_and_the_rest_is_kept():
     done = run("pt-export", "-f", "folded", "--weight", "calls", input=b"".join(chunks), status=3)
     assert done.stdout.decode().splitlines()[2:] == ["main;loop;before 1", "main;loop;[gap] 1", "main;loop;after 1"]
     assert str(len(b"".join(chunks[:-3]))) in done.stderr
+
+
+@pytest.mark.parametrize("position", range(19))
+def test_an_undefined_edge_is_found_anywhere_in_a_batch(position):
+    """The first sixteen events are checked as vectors, and the rest one by one."""
+    stream = Stream()
+    stream.thread().start("main").leaf("f")
+    *body, end = stream.chunks()
+    for edge, status in [(len(stream.edges), 0), (len(stream.edges) + 1, 3), (1 << 31, 3)]:
+        events = [struct.pack("<II", 1 << 31, edge if index == position else 1) for index in range(19)]
+        batch = chunk(b"EVTS", struct.pack("<Q6I", 5000, 1, 0, 0, 0, len(events), 0) + b"".join(events))
+        run("pt-export", "-f", "report", input=b"".join(body) + batch + end, status=status)
 
 
 def test_cut_stream_is_not_taken_for_whole():

@@ -280,7 +280,7 @@ static void write_annotated_end(struct perfetto *perfetto)
 	struct perfetto_event event;
 
 	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__END);
-	annotate_flags(&event, replay->call->flags & ~label->flags);
+	annotate_flags(&event, replay->call->flags & ~(label->flags | PLAIN_CALL_FLAGS));
 	if (perfetto->has_counts) {
 		annotate_number(&event, NAME_INSTRUCTIONS, replay_call_counts(replay).instructions);
 		annotate_number(&event, NAME_CYCLES, replay_call_counts(replay).cycles);

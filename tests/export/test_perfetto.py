@@ -134,6 +134,13 @@ def test_fast_writer_equals_the_slow_one_with_lines():
     assert_equals_the_slow_writer(symbolized(recording, [], ["--inline", "--lines"]))
 
 
+def test_a_filter_that_takes_nothing_changes_no_packet():
+    """A filter repeats each call's flags at its end, where `inlined` must not show again."""
+    stream = symbolized(record(build_program("stacks/inlined_exit.c", "-O2", "-g")), [], ["--inline"])
+    assert {"inlined", "unfinished"} <= [row for row in calls(stream) if row["name"] == "round_of_work"][-1]["flags"]
+    assert export(stream, "--time", "+0ns..-0ns", "--max-slices", "1000000") == export(stream)
+
+
 def test_size_of_a_call():
     assert len(export(repeating(10))) < 23 * 20000
 

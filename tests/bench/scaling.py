@@ -43,7 +43,7 @@ def cost_of_many(work: Path) -> Rows:
 def measure(work: Path) -> Rows:
     small, large = (recording("sqlite3", work, scale=scale) for scale in (2.5, 22.0))
     growth = 10 * trace_size(small) / trace_size(large)
-    growth *= seconds(PIPELINE.format(large), tries=1) / seconds(PIPELINE.format(small), tries=2)
+    growth *= seconds(PIPELINE.format(large), tries=2) / seconds(PIPELINE.format(small), tries=2)
     first, last = map(int, run("pt-record", "info", large).stdout.decode().split("time:")[1].split()[0].split(".."))
     middle, whole = (first + last) // 2, seconds(f"pt-decode '{large}'", tries=1)
     part = seconds(f"pt-decode '{large}' --time {middle}..{middle + (last - first) // 100}")

@@ -25,8 +25,7 @@ enum event_kind {
 	EVENT_INSN, /* no `to` */
 	EVENT_SYSCALL, /* `to` only if the kernel is traced. detail: number + 1, or 0 */
 	EVENT_INTERRUPT, /* before the instruction at `from`; `to` only if the kernel is traced */
-	EVENT_RESUME, /* out of the kernel or untraced code, or the trace's start; `from` if traced
-		       */
+	EVENT_RESUME, /* from the kernel or untraced code, or at the start; `from` if traced */
 	EVENT_GAP, /* dated at its start; either location may be missing. detail: cause. length */
 	/* `from` if known. detail: cause | signal << 8. Two arguments, entry time, duration */
 	EVENT_TRIGGER,
@@ -39,8 +38,7 @@ enum event_kind {
 	EVENT_FREQUENCY, /* no locations. detail: MHz */
 	EVENT_TRANSACTION, /* detail: transaction_step. An abort goes from `from` to `to` */
 	EVENT_POWER, /* no locations. detail: power_step. The packet's payload */
-	EVENT_PAGING, /* no locations. detail: 0 for CR3, 1 for a guest's CR3, 2 for a VMCS. Address
-		       */
+	EVENT_PAGING, /* no locations. detail: 0 CR3, 1 a guest's CR3, 2 a VMCS. Its address */
 	EVENT_KIND_COUNT
 };
 

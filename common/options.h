@@ -13,8 +13,7 @@ enum option_type {
 	OPTION_NUMBER, /* uint64_t */
 	OPTION_DURATION, /* uint64_t, nanoseconds */
 	OPTION_SIZE, /* uint64_t, bytes */
-	OPTION_CHOICE, /* int or enum: the index of a word in `value`, "a|b|c", in any letter case
-			*/
+	OPTION_CHOICE, /* int or enum: the index of a word in `value`, "a|b|c", in any case */
 	OPTION_OPTIONAL_STRING, /* const char *; "" at the end or before another option */
 };
 

@@ -44,8 +44,7 @@ size_t psb_find(struct span trace, size_t from)
 		for (size_t at = probe - min_u64(probe - from, 8); at <= probe; at++) {
 			if (!is_psb_at(trace, at))
 				continue;
-			/* The packet before may end in the same two bytes; what follows never does.
-			 */
+			/* The packet before may end in the same two bytes; the next cannot. */
 			while (is_psb_at(trace, at + 2) && !is_psb_at(trace, at + PSB_SIZE))
 				at += 2;
 			return at;

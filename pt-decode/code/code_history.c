@@ -38,8 +38,7 @@ int code_history_take_memory(struct error *err, struct code_history *history,
 
 	if (processes_get(err, &history->processes, memory->pid, &process) < 0)
 		return -1;
-	/* A copy is dated only roughly, so it goes beneath the code that a jitdump dates exactly.
-	 */
+	/* A copy is dated roughly, so it goes beneath the code that a jitdump dates exactly. */
 	return add_code(err, history, process, process->has_dumped_code ? 0 : memory->time,
 			memory->address, memory->code);
 }
@@ -261,8 +260,8 @@ int code_history_take_record(struct error *err, struct code_history *history,
 		change.kind = CHANGE_EXEC;
 		break;
 	case PERF_RECORD_FORK:
-		/* perf marks the forks that it makes up for running processes, which copy nothing.
-		 */
+		/* perf marks the forks that it makes up for running processes: they copy
+		 * nothing. */
 		if (record->pid == record->parent.pid ||
 		    (record->misc & PERF_RECORD_MISC_FORK_EXEC))
 			return 0;

@@ -218,8 +218,7 @@ static bool is_thunk(const struct elf_file *file, const struct code_function *fu
 		return false;
 	size_t size = retpoline_size(elf_bytes_at(file, function->start));
 
-	/* A small function whose whole body is an inlined thunk keeps its frame if it has a name.
-	 */
+	/* A function that is nothing but an inlined thunk keeps its frame if it has a name. */
 	return size && size + 1 >= function->size && !function->has_symbol;
 }
 

@@ -72,8 +72,7 @@ void flow_init(struct flow *flow, struct error *err, const struct settings *sett
 	       struct known_code *code);
 void flow_deinit(struct flow *flow);
 
-/* Each follows the slice as far as it can without the graph. They return 1 if the track now waits
- * for graph_run, and flow_resume must follow once that gives it back; 0 at the slice's end; or -1.
- */
+/* Each follows the slice as far as it can without the graph. They return 0 at its end, -1, or 1 if
+ * the track waits for graph_run; flow_resume must follow once that gives it back. */
 int flow_begin(struct flow *flow);
 int flow_resume(struct flow *flow);

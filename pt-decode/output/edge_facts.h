@@ -1,5 +1,4 @@
-/* What the code tells of an edge. It is worked out once for each, here where the code is at hand.
- */
+/* What the code tells of an edge. It is worked out once for each, while the code is at hand. */
 #pragma once
 
 #include "pt-decode/flow/edge_key.h"

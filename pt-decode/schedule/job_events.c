@@ -134,8 +134,7 @@ static ptrdiff_t count_timely(struct job_events *writer, const struct event_run 
 	return 0;
 }
 
-/* Takes the graph's events, for as long as they fit the run that is open. Returns how many, or -1.
- */
+/* Takes the graph's events while they fit the run that is open. Returns how many, or -1. */
 static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_event *raw,
 				   size_t most)
 {

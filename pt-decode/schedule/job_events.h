@@ -5,8 +5,7 @@
 #include "pt-decode/schedule/job.h"
 #include "pt-decode/trace/moments.h"
 
-/* Set `err`, `settings` and what `ids` needs, and zero the rest. It serves one job after another.
- */
+/* Set `err`, `settings` and what `ids` needs, and zero the rest. It serves job after job. */
 struct job_events {
 	struct error *err;
 	const struct settings *settings;

@@ -19,8 +19,7 @@ struct pool {
 	size_t given, started, taken;
 	struct packed_piece *pieces;
 	size_t piece_count, pieces_started, pieces_done;
-	/* The first is the caller, which decodes while it waits, so that N threads are busy in all.
-	 */
+	/* The first is the caller, which decodes while it waits, so that N threads are busy. */
 	ARRAY(struct helper) helpers;
 };
 

@@ -226,8 +226,7 @@ static int submit_waiting(struct error *err, struct scheduler *scheduler, uint64
 {
 	const struct settings *settings = scheduler->settings;
 
-	/* If one CPU's ring has no link to the last snapshot, no thread's history is surely whole.
-	 */
+	/* If one CPU's ring has no link to the last snapshot, any thread may have a hole. */
 	if (scheduler->cpu_restarted)
 		scheduler->cpu_epoch = ++scheduler->epoch_count;
 	scheduler->cpu_restarted = false;

@@ -226,8 +226,7 @@ static inline WIDE void add_group(struct tokens *tokens, struct clock *clock, nu
 				      list);
 }
 
-/* Adds the packets from `next` up to an MTC, and returns the index of that, or at least the count.
- */
+/* Adds the packets from `next` up to an MTC. Returns its index, or at least the count. */
 static WIDE size_t add_groups(struct token_writer *writer, const struct packet_list *list,
 			      size_t next)
 {

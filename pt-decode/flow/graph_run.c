@@ -8,8 +8,8 @@ enum {
 /* A track, in the form that the hot loop works on. */
 struct runner {
 	const uint8_t *tokens;
-	size_t position;
-	size_t node;
+	size_t last_token; /* the position of the last that is used up */
+	const struct path *path;
 	const struct landing *landing;
 	uint32_t *top; /* of the return stack */
 	const uint32_t *floor;
@@ -19,88 +19,68 @@ struct runner {
 /* The hot loop's step along one path. What comes next is as hard to predict here as it was where it
  * ran, so a step branches only to give up: it always writes an event and a stack entry, and then
  * decides if they count. */
-static inline __attribute__((always_inline)) bool take_path(const struct path *paths,
-							    struct runner *at)
+static inline bool take_path(const struct path *paths, struct runner *at)
 {
-	const struct path *path = &paths[at->node];
-	size_t difference = path_compare(path, at->tokens + at->position);
+	const struct path *path = at->path;
+	size_t difference = path_compare(path, at->tokens + at->last_token + 1);
 
-	if (unlikely(difference % 2 == 0))
+	if (unlikely(!(difference & 1)))
 		return false;
 	const struct path_exit *exit = &path->exits[path_exit_number(difference)];
 	ptrdiff_t from_target = exit->from_target;
-	uint32_t next = exit->next | (*at->top & (uint32_t)exit->from_stack) |
-			(at->landing->node & (uint32_t)from_target);
+	size_t next = exit->next | (*at->top & (size_t)exit->from_stack) |
+		      (at->landing->node & (size_t)from_target);
 	uint32_t *top = at->top + exit->depth_change;
 
 	if (unlikely(!next) || unlikely(top < at->floor))
 		return false;
-	size_t is_event =
-		exit->is_event | ((at->landing->function != path->function) & from_target);
-	/* That of the last token that agrees or turns off, or the one just before the next. */
-	size_t moment = (8 * at->position + difference - 2) / 4;
+	/* That of the path's last token, or for a direct branch the one just before the next. */
+	size_t moment = (8 * at->last_token + difference + 6) / 4;
+	uint32_t other_function = (at->landing->function ^ path->function) & (uint32_t)from_target;
 
 	at->top[1] = path->pushed;
 	at->top = top;
-	*at->event = (struct raw_event){ (uint32_t)moment, path->last, next };
-	at->event += is_event;
+	at->event->moment = (uint32_t)moment;
+	at->last_token = moment / 2;
+	at->event->from = path->last;
+	at->path = &paths[next];
+	at->event->to = (uint32_t)next;
+	at->event += (exit->is_event | other_function) != 0;
 	at->landing -= from_target;
-	at->position = moment / 2 + 1;
-	at->node = next;
 	return true;
 }
 
 /* Returns the index of a runner that cannot go on, or `count` at the end of the round. */
-static inline __attribute__((always_inline)) size_t take_paths(const struct path *paths,
-							       struct runner *runners, size_t count)
-{
-	struct runner at[TRACKS_AT_ONCE];
-	size_t stuck = count;
-
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++)
-		at[i] = runners[i];
-	for (size_t steps = 0; steps < STEPS_PER_ROUND && stuck == count; steps++) {
-#pragma GCC unroll 4
-		for (size_t i = 0; i < count; i++) {
-			if (!take_path(paths, &at[i]))
-				stuck = i;
-		}
-	}
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++)
-		runners[i] = at[i];
-	return stuck;
-}
-
-/* Each count has a loop of its own, so that the runners can live in registers. */
 static __attribute__((noinline)) size_t run_round(const struct path *paths, struct runner *runners,
 						  size_t count)
 {
-	if (count == 1)
-		return take_paths(paths, runners, 1);
-	if (count == 2)
-		return take_paths(paths, runners, 2);
-	if (LANES > 3 && count == 3)
-		return take_paths(paths, runners, 3);
-	return take_paths(paths, runners, TRACKS_AT_ONCE);
+	for (size_t steps = 0; steps < STEPS_PER_ROUND; steps++) {
+#pragma GCC unroll 4
+		for (size_t i = 0; i < TRACKS_AT_ONCE; i++) {
+			if (i == count)
+				break;
+			if (!take_path(paths, &runners[i]))
+				return i;
+		}
+	}
+	return count;
 }
 
-static struct runner runner_of(struct track *track)
+static struct runner runner_of(const struct graph *graph, struct track *track)
 {
 	return (struct runner){ track->tokens.list.items,
-				track->position,
-				track->node,
+				track->position - 1,
+				&graph->paths.items[track->node],
 				track->landings.items + track->next_target,
 				&ARRAY_LAST(&track->returns),
 				track->returns.items + RETURN_STACK_FLOOR - 1,
 				track->events.items + track->events.count };
 }
 
-static void take_from_runner(struct track *track, const struct runner *at)
+static void take_from_runner(const struct graph *graph, struct track *track, const struct runner *at)
 {
-	track->position = at->position;
-	track->node = (uint32_t)at->node;
+	track->position = at->last_token + 1;
+	track->node = (uint32_t)(at->path - graph->paths.items);
 	track->next_target = (size_t)(at->landing - track->landings.items);
 	track->returns.count = (size_t)(at->top - track->returns.items) + 1;
 	track->events.count = (size_t)(at->event - track->events.items);
@@ -234,12 +214,12 @@ size_t graph_run(struct graph *graph, struct track *const *tracks, size_t count)
 				leave_graph(graph, tracks[i]);
 				return i;
 			}
-			runners[i] = runner_of(tracks[i]);
+			runners[i] = runner_of(graph, tracks[i]);
 		}
 		size_t stuck = run_round(graph->paths.items, runners, count);
 
 		for (size_t i = 0; i < count; i++)
-			take_from_runner(tracks[i], &runners[i]);
+			take_from_runner(graph, tracks[i], &runners[i]);
 		if (stuck < count && !help_along(graph, tracks[stuck])) {
 			leave_graph(graph, tracks[stuck]);
 			return stuck;

@@ -4,11 +4,8 @@
 
 #include "pt-decode/flow/track.h"
 
-#ifndef LANES
-#define LANES 3
-#endif
 enum {
-	TRACKS_AT_ONCE = LANES
+	TRACKS_AT_ONCE = 4
 };
 
 /* Puts the track on the graph, to run no further than the token at `limit`. */

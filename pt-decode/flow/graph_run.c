@@ -77,7 +77,8 @@ static struct runner runner_of(const struct graph *graph, struct track *track)
 				track->events.items + track->events.count };
 }
 
-static void take_from_runner(const struct graph *graph, struct track *track, const struct runner *at)
+static void take_from_runner(const struct graph *graph, struct track *track,
+			     const struct runner *at)
 {
 	track->position = at->last_token + 1;
 	track->node = (uint32_t)(at->path - graph->paths.items);

@@ -102,15 +102,28 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 	return 0;
 }
 
-static __attribute__((noinline)) void fill_times(const uint32_t *token_times, uint32_t start,
-						 const struct raw_event *raw, struct event *events,
-						 size_t count)
+/* The loop that nearly every event passes. It stops at an id that is not guessed. */
+static __attribute__((noinline)) size_t fill_events(const struct job_events *writer,
+						    struct event_run *run,
+						    const struct raw_event *raw,
+						    struct event *events, size_t count)
 {
-	for (size_t i = 0; i < count; i++)
+	const struct map by_event = writer->ids.by_event;
+	const uint32_t *token_times = writer->moments.token_times.items;
+	const uint32_t start = (uint32_t)run->start_time;
+	uint32_t id, any_id = 0;
+	size_t i = 0;
+
+	for (; i < count && edge_ids_guess(&by_event, &raw[i], &id); i++) {
+		events[i].edge = id;
+		any_id |= id;
 		events[i].time = moments_low_time(token_times, raw[i].moment) - start;
+	}
+	run->has_new_edges |= !!(any_id & EDGE_IS_NEW);
+	return i;
 }
 
-/* Returns how many of the events can have their times from fill_times and fit the run, or -1. */
+/* Returns how many of the events can have their times from fill_events and fit the run, or -1. */
 static ptrdiff_t count_timely(struct job_events *writer, const struct event_run *run,
 			      const struct raw_event *raw, size_t count)
 {
@@ -141,26 +154,28 @@ static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_e
 	struct job *job = writer->job;
 	struct event_run *run = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
 	struct event *events = job->events.items + job->events.count;
-	uint32_t any_id = 0;
+	uint32_t id;
 
 	if (!raw->from || !run || writer->ends_run || writer->events_to_skip ||
 	    writer->last_time > writer->settings->options.to_time)
 		return 0;
-	ptrdiff_t count =
+	ptrdiff_t timely =
 		count_timely(writer, run, raw, min_u64(most, RUN_EVENT_LIMIT - run->event_count));
+	size_t count = 0;
 
-	if (count > 0)
-		count = edge_ids_fill(writer->err, &writer->ids, raw, events, (size_t)count,
-				      &any_id);
-	if (count <= 0)
-		return count;
-	fill_times(writer->moments.token_times.items, (uint32_t)run->start_time, raw, events,
-		   (size_t)count);
+	if (timely <= 0)
+		return timely;
+	/* The search makes the next guess right. */
+	while (count < (size_t)timely && raw[count].from) {
+		if (edge_ids_find(writer->err, &writer->ids, &raw[count], &id) < 0)
+			return -1;
+		count += fill_events(writer, run, raw + count, events + count,
+				     (size_t)timely - count);
+	}
 	writer->last_time = run->start_time + events[count - 1].time;
-	job->events.count += (size_t)count;
+	job->events.count += count;
 	run->event_count += (uint32_t)count;
-	run->has_new_edges |= !!(any_id & EDGE_IS_NEW);
-	return count;
+	return (ptrdiff_t)count;
 }
 
 static int add_tenure(struct job_events *writer, const struct flow *flow,

@@ -59,7 +59,7 @@ static bool holds_probe_calls(struct span trace)
 	return found == COUNT_OF(probes);
 }
 
-static int trace_known_calls(struct error *err, const struct pt_device *device)
+static int trace_known_calls(struct error *err, uint32_t type)
 {
 	struct settings defaults = { .resolution = RESOLUTION_LOW };
 	AUTO(ring_close) struct ring ring = { PAGE_BYTES, PROBE_RING_SIZE, .poll_fd = -1 };
@@ -69,7 +69,7 @@ static int trace_known_calls(struct error *err, const struct pt_device *device)
 	if (pt_device_choose_config(err, &defaults, &config) < 0)
 		return -1;
 
-	struct perf_event_attr attributes = event_attributes(device->type, config);
+	struct perf_event_attr attributes = event_attributes(type, config);
 	int fd = event_open(&attributes, 0, ANY_CPU, -1);
 
 	if (fd < 0)
@@ -142,16 +142,16 @@ static bool report_permissions(struct output *out)
 static bool report_everything(struct output *out)
 {
 	AUTO(free_memory) char *tool = NULL;
-	struct pt_device device;
+	uint32_t type = 0;
 	struct error err;
-	bool works = report_result(out, "Intel PT", pt_device_open(&err, &device), &err, "yes");
+	bool works = report_result(out, "Intel PT", pt_device_type(&err, &type), &err, "yes");
 
 	if (works)
 		report_features(out);
 	works &= report_permissions(out);
 	report_locked_memory(out);
 	if (works)
-		works = report_result(out, "test trace", trace_known_calls(&err, &device), &err,
+		works = report_result(out, "test trace", trace_known_calls(&err, type), &err,
 				      "yes: three known calls were traced");
 	report_result(out, "software engine", software_find_tool(&err, &tool), &err, "yes");
 	return works;

@@ -5,6 +5,8 @@
 #include "common/text.h"
 #include "common/units.h"
 
+#define LONGEST_PSB_PERIOD 3 /* perf's default */
+
 /* The bits are those of the CPU's IA32_RTIT_CTL register, so they never move. */
 static const struct pt_term {
 	const char *name;
@@ -92,4 +94,14 @@ void pt_terms_format(struct buffer *text, uint64_t config)
 			buffer_printf(text, "=%" PRIu64, value);
 		separator = ",";
 	}
+}
+
+/* A ring is of no use before its first PSB, so a small one needs them closer. */
+unsigned pt_psb_period_for(uint64_t ring_size)
+{
+	unsigned period = LONGEST_PSB_PERIOD;
+
+	while (period && ring_size && pt_psb_period_bytes(period) > ring_size / 8)
+		period--;
+	return period;
 }

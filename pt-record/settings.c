@@ -74,7 +74,7 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		  "keep the whole trace, not a snapshot" },
 		{ "snapshot-size", 0, OPTION_SIZE, &settings->ring_size, "SIZE",
 		  "the size of each ring (default: 4M)" },
-		{ "embed", 0, OPTION_CHOICE, &settings->embed, "code|full|none",
+		{ "embed", 0, OPTION_CHOICE, &settings->embed, EMBEDDING_CHOICES,
 		  "store code and symbols (the default), debug information too, or only build ids" },
 
 		{ .type = OPTION_HEADING, .help = "When to take a snapshot:" },
@@ -249,7 +249,7 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 	struct raw_options raw = { 0 };
 
 	*ret = (struct settings){ .ring_size = NOT_GIVEN,
-				  .resolution = RESOLUTION_DEFAULT,
+				  .resolution = RESOLUTION_NORMAL,
 				  .slower_than = NOT_GIVEN,
 				  .duration = NOT_GIVEN,
 				  .max_snapshots = NOT_GIVEN,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/options.h"
+#include "pt-record/embedding.h"
 
 enum engine_choice {
 	ENGINE_AUTO,
@@ -9,17 +10,10 @@ enum engine_choice {
 	ENGINE_SOFTWARE
 };
 
-enum embedding {
-	EMBED_CODE,
-	EMBED_FULL,
-	EMBED_NONE
-};
-
 enum timer_resolution {
 	RESOLUTION_LOW,
 	RESOLUTION_NORMAL,
-	RESOLUTION_HIGH,
-	RESOLUTION_DEFAULT /* normal, where the CPU has it */
+	RESOLUTION_HIGH
 };
 
 #define DEFAULT_RING_SIZE (4 * MIB)

@@ -85,7 +85,6 @@ int recorder_mapping(struct error *err, struct recorder *recorder,
 			&image) < 0)
 		return -1;
 	ret->needs_copy = !image;
-	ret->image = image ? image->id : 0;
 	if (!image && jit_files_expect_map(err, &recorder->jit_files, record->pid) < 0)
 		return -1;
 	if (!recorder->target)

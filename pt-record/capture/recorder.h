@@ -35,7 +35,6 @@ struct recorder {
 /* What an engine needs to know of a new mapping. */
 struct mapped_code {
 	bool needs_copy; /* no file holds its code */
-	uint32_t image;
 	offset_list trigger_addresses;
 };
 

@@ -136,17 +136,12 @@ DEFINE_CLEANUP(struct writer *, writer_destroy)
 int writer_start(struct error *err, const struct settings *settings,
 		 const struct capture_info *info, struct writer **ret)
 {
-	static const unsigned parts[] = {
-		[EMBED_CODE] = IMAGE_PART_NAMES | IMAGE_PART_CODE,
-		[EMBED_FULL] = IMAGE_PART_NAMES | IMAGE_PART_CODE | IMAGE_PART_DEBUG,
-		[EMBED_NONE] = 0,
-	};
 	AUTO(writer_destroyp) struct writer *writer = malloc(sizeof(*writer));
 
 	if (!writer)
 		return error_memory(err);
 	*writer = (struct writer){ .conversion = info->tsc,
-				   .image_parts = parts[settings->embed],
+				   .image_parts = embedding_parts(settings->embed),
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .changed = PTHREAD_COND_INITIALIZER };
 	if (output_open(err, &writer->out, settings->output,

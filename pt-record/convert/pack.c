@@ -5,12 +5,7 @@
 #include "common/recording.h"
 #include "common/tool.h"
 #include "pt-record/convert/commands.h"
-
-enum embedding {
-	EMBED_CODE,
-	EMBED_FULL,
-	EMBED_NONE
-};
+#include "pt-record/embedding.h"
 
 struct packer {
 	struct output out;
@@ -52,23 +47,21 @@ static int write_part(struct error *err, void *out, const struct image_part *par
 
 static int embed_image(struct error *err, struct packer *packer, struct capture_image image)
 {
-	unsigned kinds = IMAGE_PART_NAMES | IMAGE_PART_CODE |
-			 (packer->embedding == EMBED_FULL ? IMAGE_PART_DEBUG : 0);
+	unsigned kinds = embedding_parts(packer->embedding);
 	AUTO(elf_file_closep) struct elf_file *file = NULL;
 	struct error problem;
 
 	if (local_image_open(&problem, image.path, &image.build_id, packer->symfs, &file) == 0) {
 		image.size = file->bytes.size;
 		image.build_id = file->build_id;
-	} else if (packer->embedding != EMBED_NONE && ++packer->missing_count <= 10) {
+	} else if (kinds && ++packer->missing_count <= 10) {
 		notice("no code for %s: %s", image.path, problem.message);
 	}
 	if (recording_write(err, &packer->out,
 			    &(struct capture_item){ .type = CAPTURE_IMAGE, .image = image }) < 0)
 		return -1;
-	return file && packer->embedding != EMBED_NONE
-		       ? image_split(err, file, image.id, kinds, write_part, &packer->out)
-		       : 0;
+	return file && kinds ? image_split(err, file, image.id, kinds, write_part, &packer->out)
+			     : 0;
 }
 
 static int embed_mapped_file(struct error *err, struct packer *packer,
@@ -157,7 +150,7 @@ int pack_command(struct error *err, int argc, char **argv)
 	const struct option_spec options[] = {
 		{ "output", 'o', OPTION_STRING, &output, "FILE",
 		  "an earlier file is kept as FILE.old; default: standard output" },
-		{ "embed", 0, OPTION_CHOICE, &packer.embedding, "code|full|none",
+		{ "embed", 0, OPTION_CHOICE, &packer.embedding, EMBEDDING_CHOICES,
 		  "what to keep of each mapped file" },
 		{ "symfs", 0, OPTION_STRING, &packer.symfs, "DIR",
 		  "look here for the mapped files" },

@@ -5,18 +5,19 @@
 #include "common/hash.h"
 #include "common/perf/format.h"
 
+struct perf_ring {
+	struct capture_trace last; /* its bytes are not kept */
+	struct buffer unwritten;
+	uint64_t offset;
+};
+
 /* Set `out`, a regular file, and zero the rest. */
 struct perf_writer {
 	struct output *out;
 	struct capture_info info;
 	struct buffer host, kernel, build_ids, records;
 	struct intern stream_numbers;
-	ARRAY(struct perf_ring {
-		struct capture_trace last; /* with the unwritten bytes in `unwritten` */
-		struct buffer unwritten;
-		uint64_t offset;
-	})
-	rings;
+	ARRAY(struct perf_ring) rings;
 	ARRAY(struct perf_section) trace_index;
 	uint64_t data_start;
 	uint32_t cpu_count;

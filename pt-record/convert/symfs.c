@@ -12,8 +12,7 @@ int symfs_create(struct error *err, int folder, const char *path, bool appends)
 	for (char *next; name && parent >= 0 && strcmp(name, "..") != 0; name = next) {
 		next = strtok_r(NULL, "/", &rest);
 		if (!next) {
-			/* A fresh file, so that no hard link or FIFO of that name is written
-			 * through. */
+			/* A fresh file, or a hard link or FIFO would be written through. */
 			if (!appends)
 				unlinkat(parent, name, 0);
 			int fd = openat(parent, name,

@@ -45,8 +45,7 @@ int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint, uint3
 	return -1;
 }
 
-/* The kernel wants all other attributes as they are, and passes the change on to inherited events.
- */
+/* The kernel wants all other attributes unchanged. Inherited events follow. */
 void breakpoint_arm(struct breakpoint *breakpoint, uint64_t address)
 {
 	breakpoint->attributes.bp_addr = address;
@@ -59,9 +58,10 @@ void breakpoint_arm(struct breakpoint *breakpoint, uint64_t address)
 }
 
 /* It stays enabled, because it may be leading a PT event. */
-void breakpoint_disarm(struct breakpoint *breakpoint)
+void breakpoint_disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size)
 {
-	breakpoint_arm(breakpoint, NOWHERE);
+	if (breakpoint->armed && breakpoint->attributes.bp_addr - start < size)
+		breakpoint_arm(breakpoint, NOWHERE);
 }
 
 bool breakpoint_is_at(const struct breakpoint *breakpoint, uint64_t address)

@@ -19,7 +19,7 @@ struct breakpoint breakpoint_make(bool is_entry, bool is_inherited);
 int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint, uint32_t tid,
 			 uint32_t cpu);
 void breakpoint_arm(struct breakpoint *breakpoint, uint64_t address);
-void breakpoint_disarm(struct breakpoint *breakpoint);
+void breakpoint_disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size);
 bool breakpoint_is_at(const struct breakpoint *breakpoint, uint64_t address);
 /* True if all the threads that had it are gone. */
 bool breakpoint_is_orphaned(const struct breakpoint *breakpoint);

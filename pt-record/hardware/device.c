@@ -9,7 +9,7 @@
 #include "pt-record/system/kernel_settings.h"
 
 #define DEVICE "/sys/bus/event_source/devices/intel_pt"
-#define PREFERRED_PERIOD 3 /* of both MTC and PSB packets, as perf has it */
+#define PREFERRED_MTC_PERIOD 3 /* as perf has it */
 
 /* A term needs the capability; one with `values` needs the bit of its value there too. */
 static const struct requirement {
@@ -54,14 +54,14 @@ static const char *reason_for_absence(void)
 	return "its CPU is older than Broadwell";
 }
 
-int pt_device_open(struct error *err, struct pt_device *ret)
+int pt_device_type(struct error *err, uint32_t *ret)
 {
 	if (!pt_device_exists())
 		return error_set(
 			err,
 			"this machine has no Intel PT: %s; start the program with pt-record run --engine software",
 			reason_for_absence());
-	ret->type = (uint32_t)kernel_setting(DEVICE "/type", 10, 0);
+	*ret = (uint32_t)kernel_setting(DEVICE "/type", 10, 0);
 	return 0;
 }
 
@@ -90,17 +90,12 @@ static uint64_t config_for(const struct settings *settings)
 
 	if (pt_device_capability("mtc")) {
 		config |= PT_CONFIG_MTC;
-		pt_term_set(&config, "mtc_period", nearest_value("mtc_periods", PREFERRED_PERIOD));
+		pt_term_set(&config, "mtc_period",
+			    nearest_value("mtc_periods", PREFERRED_MTC_PERIOD));
 	}
-	if (pt_device_capability("psb_cyc")) {
-		/* A ring is of no use before its first PSB, so a small one needs them closer. */
-		unsigned period = PREFERRED_PERIOD;
-
-		while (period && settings->ring_size &&
-		       (2 * KIB << period) > settings->ring_size / 8)
-			period--;
-		pt_term_set(&config, "psb_period", nearest_value("psb_periods", period));
-	}
+	if (pt_device_capability("psb_cyc"))
+		pt_term_set(&config, "psb_period",
+			    nearest_value("psb_periods", pt_psb_period_for(settings->ring_size)));
 	if (settings->resolution != RESOLUTION_LOW && pt_device_capability("psb_cyc")) {
 		config |= PT_CONFIG_CYC;
 		pt_term_set(&config, "cyc_thresh", nearest_value("cycle_thresholds", 1));

@@ -4,13 +4,9 @@
 #include "common/capture.h"
 #include "pt-record/settings.h"
 
-struct pt_device {
-	uint32_t type; /* for perf_event_attr */
-};
-
 bool pt_device_exists(void);
-/* Fails with the reason why there is no device, and the remedy. */
-int pt_device_open(struct error *err, struct pt_device *ret);
+/* The type for perf_event_attr. Fails with the reason why there is no device, and the remedy. */
+int pt_device_type(struct error *err, uint32_t *ret);
 /* A file under caps/; 0 if the kernel is too old to have it. */
 uint64_t pt_device_capability(const char *name);
 /* Checks every term against the CPU, because the kernel only says EINVAL. */

@@ -309,7 +309,7 @@ static int start_attached(struct error *err, struct hardware *hardware)
 	}
 	if (handle_records(err, hardware, &records) < 0 || save_code(err, hardware) < 0)
 		return -1;
-	watcher_start_stoppers(&hardware->watcher);
+	stoppers_enable(&hardware->watcher.stoppers);
 	tracer_control(&hardware->tracer, PERF_EVENT_IOC_ENABLE);
 	return 0;
 }

@@ -2,7 +2,7 @@
  * Mappings have rings of their own: they wake us at once, and switches cannot crowd them out. */
 #pragma once
 
-#include "pt-record/hardware/ring.h"
+#include "pt-record/hardware/merger.h"
 #include "pt-record/hardware/scope.h"
 
 /* Zero it, then call observer_init. It must not move. */

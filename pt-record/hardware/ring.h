@@ -28,6 +28,8 @@ int ring_add_event(struct error *err, struct ring *ring, int fd);
 int ring_redirect(struct error *err, const struct ring *ring, int fd);
 /* Sends the ioctl to each event, and so to those that threads have inherited. */
 void ring_control(const struct ring *ring, unsigned long request);
+/* Moves the waiting records to the list, with their times. */
+int ring_drain(struct error *err, struct ring *ring, struct record_list *records);
 uint64_t ring_lost_records(const struct ring *ring);
 /* Zeros if the kernel's clock does not follow the TSC. */
 struct tsc_conversion ring_tsc_conversion(const struct ring *ring);
@@ -37,13 +39,3 @@ uint64_t ring_aux_tail(const struct ring *ring);
 /* Appends the trace from the tail up to `end`, and gives its room back to the kernel. */
 void ring_aux_take(struct ring *ring, uint64_t end, struct buffer *bytes);
 void ring_close(struct ring *ring);
-
-/* Rings whose records are read as one sequence in order of time. A zeroed one is empty. */
-struct ring_merger {
-	ARRAY(struct ring *) rings; /* not owned */
-	struct record_list waiting, ready;
-};
-
-/* Refills `ready`. It has every record that was written before the call. */
-int merger_collect(struct error *err, struct ring_merger *merger);
-void merger_free(struct ring_merger *merger);

@@ -32,13 +32,13 @@ static int trace_thread(struct error *err, struct hardware *hardware, struct thr
 			       !recorder->settings->full_execution;
 	int leader = -1;
 
-	if (stops_in_kernel && watcher_add_stopper(err, &hardware->watcher, thread, &leader) < 0)
+	if (stops_in_kernel && stoppers_add(err, &hardware->watcher.stoppers, thread, &leader) < 0)
 		return -1;
 
 	int added = tracer_add_thread(err, &hardware->tracer, thread, late, leader);
 
 	if (added == 0 && leader >= 0) {
-		watcher_drop_last_stopper(&hardware->watcher);
+		stoppers_drop_last(&hardware->watcher.stoppers);
 		added = tracer_add_thread(err, &hardware->tracer, thread, late, -1);
 	}
 	if (added == 0 && errno != ESRCH) {
@@ -119,13 +119,13 @@ static int open_largest_rings(struct error *err, struct hardware *hardware, uint
 }
 
 /* An idle event on ourselves shows the clock, and whether we may open events at all. */
-static int read_clocks(struct error *err, struct capture_info *info)
+static int read_clocks(struct error *err, bool traces_kernel, struct capture_info *info)
 {
 	struct perf_event_attr idle = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 	AUTO(ring_close) struct ring ring = { .poll_fd = -1 };
 
 	idle.disabled = 0;
-	idle.exclude_kernel = !info->traces_kernel;
+	idle.exclude_kernel = !traces_kernel;
 
 	int fd = event_open(&idle, 0, ANY_CPU, -1);
 
@@ -146,9 +146,8 @@ static int describe_hardware(struct error *err, struct hardware *hardware)
 	struct capture_info *info = &hardware->recorder->info;
 
 	info->engine = "pt";
-	info->traces_kernel = settings->traces_kernel;
 	if (pt_device_choose_config(err, settings, &info->pt_config) < 0 ||
-	    read_clocks(err, info) < 0)
+	    read_clocks(err, settings->traces_kernel, info) < 0)
 		return -1;
 	pt_device_describe(info);
 	info->per_cpu = !settings->per_thread && info->tsc.mult;
@@ -182,15 +181,15 @@ static int list_processes(struct error *err, struct hardware *hardware)
 int hardware_set_up(struct error *err, struct hardware *hardware, const struct program_files *files)
 {
 	const struct settings *settings = hardware->recorder->settings;
-	struct pt_device device;
+	uint32_t type;
 
-	if (pt_device_open(err, &device) < 0 || describe_hardware(err, hardware) < 0 ||
+	if (pt_device_type(err, &type) < 0 || describe_hardware(err, hardware) < 0 ||
 	    filters_resolve(err, &settings->filters, files, &hardware->filters) < 0 ||
 	    list_processes(err, hardware) < 0)
 		return -1;
 	hardware->recorder->info.filter = buffer_text(&hardware->filters.for_recording);
 	raise_descriptor_limit(); /* after the fork, so that the command does not get it */
-	if (open_largest_rings(err, hardware, device.type) < 0)
+	if (open_largest_rings(err, hardware, type) < 0)
 		return -1;
 
 	int watched = settings->traces_kernel ? observer_watch_kernel(err, &hardware->observer) : 1;

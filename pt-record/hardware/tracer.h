@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pt-record/capture/recorder.h"
-#include "pt-record/hardware/ring.h"
+#include "pt-record/hardware/merger.h"
 #include "pt-record/hardware/scope.h"
 
 struct trace_ring {

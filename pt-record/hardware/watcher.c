@@ -1,10 +1,8 @@
 #include "pt-record/hardware/watcher.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 
 #include "common/tool.h"
 #include "pt-record/hardware/event.h"
@@ -19,6 +17,7 @@ int watcher_init(struct error *err, struct watcher *watcher, const struct scope 
 {
 	watcher->scope = scope;
 	watcher->listener = listener;
+	watcher->stoppers = (struct stoppers){ .scope = scope, .hits = &watcher->merger };
 	if (ARRAY_EXTEND(err, &watcher->rings, scope->cpus.count) < 0)
 		return -1;
 	for (size_t i = 0; i < scope->cpus.count; i++) {
@@ -36,95 +35,6 @@ int watcher_init(struct error *err, struct watcher *watcher, const struct scope 
 			return -1;
 	}
 	return 0;
-}
-
-/* ---- Stoppers */
-
-int watcher_add_stopper(struct error *err, struct watcher *watcher, struct thread_id thread,
-			int *ret)
-{
-	struct stopper *stopper = malloc(sizeof(*stopper));
-
-	*ret = -1;
-	if (!stopper || ARRAY_PUSH(err, &watcher->stoppers, stopper) < 0) {
-		free(stopper);
-		return error_memory(err);
-	}
-	*stopper = (struct stopper){ thread,
-				     breakpoint_make(true, false),
-				     { PAGE_BYTES, .poll_fd = watcher->scope->poll_fd },
-				     false };
-	stopper->breakpoint.attributes.remove_on_exec = 0;
-	stopper->breakpoint.attributes.enable_on_exec = watcher->scope->starts_at_exec;
-	if (ARRAY_PUSH(err, &watcher->merger.rings, &stopper->ring) < 0)
-		return -1;
-
-	int added = breakpoint_add_event(err, &stopper->breakpoint, thread.tid, ANY_CPU);
-
-	if (added == 0)
-		watcher_drop_last_stopper(watcher);
-	if (added <= 0)
-		return added;
-	*ret = stopper->breakpoint.events.items[0];
-	return ring_add_event(err, &stopper->ring, fcntl(*ret, F_DUPFD_CLOEXEC, 0));
-}
-
-static void destroy_stopper(struct stopper *stopper)
-{
-	ring_close(&stopper->ring);
-	breakpoint_close(&stopper->breakpoint);
-	free(stopper);
-}
-
-void watcher_drop_last_stopper(struct watcher *watcher)
-{
-	destroy_stopper(watcher->stoppers.items[--watcher->stoppers.count]);
-	watcher->merger.rings.count--;
-}
-
-void watcher_start_stoppers(struct watcher *watcher)
-{
-	ARRAY_EACH(stopper, &watcher->stoppers)
-		ring_control(&(*stopper)->ring, PERF_EVENT_IOC_ENABLE);
-}
-
-/* The kernel disables the stopper at its next hit. Allowances add up, so it gets one at a time. */
-static void allow_one_hit(struct stopper *stopper)
-{
-	if (!stopper->awaits_hit)
-		ioctl(stopper->breakpoint.events.items[0], PERF_EVENT_IOC_REFRESH, 1);
-	stopper->awaits_hit = true;
-}
-
-/* True if every traced thread of the process now has its stopper at the address. */
-static bool arm_stoppers(struct watcher *watcher, uint32_t pid, uint64_t address)
-{
-	size_t armed = 0, threads = 0;
-
-	ARRAY_EACH(entry, &watcher->stoppers) {
-		struct stopper *stopper = *entry;
-
-		if (stopper->thread.pid == pid && !stopper->breakpoint.armed) {
-			allow_one_hit(stopper);
-			breakpoint_arm(&stopper->breakpoint, address);
-		}
-		armed += stopper->thread.pid == pid &&
-			 breakpoint_is_at(&stopper->breakpoint, address);
-	}
-	for (size_t i = 0; watcher->only_threads && i < watcher->only_threads->count; i++)
-		threads += watcher->only_threads->items[i].pid == pid;
-	return watcher->only_threads && armed == threads;
-}
-
-static void restart_stopper(struct watcher *watcher, const struct call_event *hit)
-{
-	ARRAY_EACH(entry, &watcher->stoppers) {
-		if ((*entry)->thread.tid == hit->tid &&
-		    breakpoint_is_at(&(*entry)->breakpoint, hit->address)) {
-			(*entry)->awaits_hit = false;
-			allow_one_hit(*entry);
-		}
-	}
 }
 
 /* ---- Arming */
@@ -230,6 +140,18 @@ static struct breakpoint *choose_entry_slot(const struct watcher *watcher,
 	return chosen;
 }
 
+/* True if every traced thread of the process now has its stopper at the address. */
+static bool arm_stoppers(struct watcher *watcher, uint32_t pid, uint64_t address)
+{
+	size_t threads = 0;
+
+	if (!watcher->only_threads)
+		return false;
+	ARRAY_EACH(thread, watcher->only_threads)
+		threads += thread->pid == pid;
+	return stoppers_arm(&watcher->stoppers, pid, address) == threads;
+}
+
 int watcher_arm(struct error *err, struct watcher *watcher, uint32_t pid, uint64_t address)
 {
 	watcher->any_armed = true;
@@ -257,27 +179,13 @@ int watcher_arm(struct error *err, struct watcher *watcher, uint32_t pid, uint64
 	return 0;
 }
 
-static void disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size)
-{
-	if (breakpoint->armed && breakpoint->attributes.bp_addr - start < size)
-		breakpoint_disarm(breakpoint);
-}
-
-static void disarm_stoppers(struct watcher *watcher, uint32_t pid, uint64_t start, uint64_t size)
-{
-	ARRAY_EACH(stopper, &watcher->stoppers) {
-		if ((*stopper)->thread.pid == pid)
-			disarm_within(&(*stopper)->breakpoint, start, size);
-	}
-}
-
 void watcher_disarm(struct watcher *watcher, uint32_t pid, uint64_t start, uint64_t size)
 {
 	struct breakpoint_set *set = find_set(watcher, pid);
 
-	disarm_stoppers(watcher, pid, start, size);
+	stoppers_disarm(&watcher->stoppers, pid, start, size);
 	for (size_t i = 0; set && i < (watcher->listener.timer ? 1 : BREAKPOINT_SLOTS); i++)
-		disarm_within(&set->slots[i], start, size);
+		breakpoint_disarm_within(&set->slots[i], start, size);
 }
 
 /* The set itself stays, for children that were forked earlier. */
@@ -285,7 +193,7 @@ void watcher_forget_process(struct watcher *watcher, uint32_t pid)
 {
 	struct breakpoint_set *set = find_set(watcher, pid);
 
-	disarm_stoppers(watcher, pid, 0, UINT64_MAX);
+	stoppers_disarm(&watcher->stoppers, pid, 0, UINT64_MAX);
 	if (!set)
 		return;
 	set->pid = 0;
@@ -344,7 +252,7 @@ static int handle_entry(struct error *err, struct watcher *watcher, struct call_
 	}
 	if (listener->reached(err, listener->context, entry) < 0)
 		return -1;
-	restart_stopper(watcher, entry);
+	stoppers_restart(&watcher->stoppers, entry);
 	return 0;
 }
 
@@ -404,12 +312,10 @@ void watcher_free(struct watcher *watcher)
 {
 	ARRAY_EACH(set, &watcher->sets)
 		close_set(set);
-	ARRAY_EACH(stopper, &watcher->stoppers)
-		destroy_stopper(*stopper);
+	stoppers_free(&watcher->stoppers);
 	ARRAY_EACH(ring, &watcher->rings)
 		ring_close(ring);
 	array_free(&watcher->sets);
-	array_free(&watcher->stoppers);
 	array_free(&watcher->rings);
 	merger_free(&watcher->merger);
 }

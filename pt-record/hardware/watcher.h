@@ -3,7 +3,7 @@
  * entry and three watch the return addresses that have been seen. */
 #pragma once
 
-#include "pt-record/hardware/breakpoint.h"
+#include "pt-record/hardware/stoppers.h"
 
 #define BREAKPOINT_SLOTS 4
 
@@ -11,14 +11,6 @@
 struct breakpoint_set {
 	uint32_t pid; /* 0 once only its children can have them */
 	struct breakpoint slots[BREAKPOINT_SLOTS];
-};
-
-/* A breakpoint that leads a thread's PT event, so that its hit stops the trace in the kernel. */
-struct stopper {
-	struct thread_id thread;
-	struct breakpoint breakpoint;
-	struct ring ring;
-	bool awaits_hit;
 };
 
 struct watch_listener {
@@ -34,7 +26,7 @@ struct watcher {
 	struct watch_listener listener;
 	const thread_list *only_threads; /* set to leave all others alone */
 	ARRAY(struct ring) rings; /* in the order of scope->cpus */
-	ARRAY(struct stopper *) stoppers;
+	struct stoppers stoppers;
 	ARRAY(struct breakpoint_set) sets;
 	struct ring_merger merger;
 	uint64_t last_eviction, entries, lost;
@@ -43,12 +35,6 @@ struct watcher {
 
 int watcher_init(struct error *err, struct watcher *watcher, const struct scope *scope,
 		 struct watch_listener listener);
-/* Sets `ret` to the event that is to lead the thread's PT event, or to -1 if there can be none. */
-int watcher_add_stopper(struct error *err, struct watcher *watcher, struct thread_id thread,
-			int *ret);
-/* For one that PT would not follow. */
-void watcher_drop_last_stopper(struct watcher *watcher);
-void watcher_start_stoppers(struct watcher *watcher);
 
 int watcher_arm(struct error *err, struct watcher *watcher, uint32_t pid, uint64_t address);
 /* Other code has been mapped in the range. */

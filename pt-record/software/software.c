@@ -6,11 +6,11 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "pt-record/pt_terms.h"
 #include "pt-record/software/messages.h"
 
 #define TOOL_FROM_BIN "../libexec/pt-tools/pt-record-valgrind"
 #define START_TIME NS_PER_SECOND
-#define LONGEST_PSB_PERIOD (16 * KIB)
 
 enum {
 	/* More than a socket holds, so that one turn takes all that was sent before it began. */
@@ -229,6 +229,7 @@ static void describe_model(struct capture_info *info, const struct settings *set
 	if (settings->resolution == RESOLUTION_HIGH)
 		info->pt_config |= PT_CONFIG_NORETCOMP;
 	info->ring_size = settings->full_execution ? 0 : settings->ring_size ?: DEFAULT_RING_SIZE;
+	pt_term_set(&info->pt_config, "psb_period", pt_psb_period_for(info->ring_size));
 	info->tsc = (struct tsc_conversion){ .mult = (UINT64_C(1) << 31) / MODEL_TICKS_PER_NS,
 					     .shift = 31 };
 	info->tsc_ctc_numerator = MODEL_TICKS_PER_CTC;
@@ -237,22 +238,11 @@ static void describe_model(struct capture_info *info, const struct settings *set
 	info->anchor_time = START_TIME;
 }
 
-/* A small ring needs PSBs closer together, as it is of no use before its first. */
-static uint64_t choose_psb_period(struct capture_info *info)
-{
-	uint64_t period = LONGEST_PSB_PERIOD, code = 3;
-
-	for (; code && info->ring_size && period > info->ring_size / 8; code--)
-		period /= 2;
-	info->pt_config |= code << PT_PSB_PERIOD_SHIFT;
-	return period;
-}
-
 static int fork_tool(struct error *err, struct software_engine *software, const char *tool,
 		     int connection)
 {
 	const struct settings *settings = software->state.recorder->settings;
-	struct capture_info *info = &software->state.recorder->info;
+	const struct capture_info *info = &software->state.recorder->info;
 	AUTO(array_free) string_list argv = { 0 };
 	char launcher[PATH_MAX + 32], numbers[3][48];
 	const char *const options[] = {
@@ -278,7 +268,8 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 	snprintf(numbers[0], sizeof(numbers[0]), "--connection=%d", connection);
 	snprintf(numbers[1], sizeof(numbers[1]), "--start-time=%" PRIu64,
 		 START_TIME * MODEL_TICKS_PER_NS);
-	snprintf(numbers[2], sizeof(numbers[2]), "--psb-period=%" PRIu64, choose_psb_period(info));
+	snprintf(numbers[2], sizeof(numbers[2]), "--psb-period=%" PRIu64,
+		 pt_psb_period_bytes(pt_psb_period_for(info->ring_size)));
 	for (size_t i = 0; i <= COUNT_OF(options) + settings->command.count; i++) {
 		const char *word = i < COUNT_OF(options)
 					   ? options[i]

@@ -1,5 +1,4 @@
-/* The software engine: runs the command under the Valgrind tool, and keeps a ring for each thread.
- */
+/* The software engine: the command under the Valgrind tool, with a ring for each thread. */
 #pragma once
 
 #include "pt-record/engine.h"

@@ -2,8 +2,7 @@
 
 /* Calls left by longjmp cannot be told from those on a parked stack, so they stay until this. */
 #define OPEN_CALL_LIMIT 4096
-/* A thread's exit may be read before its last return, so its calls stay for this many more exits.
- */
+/* A thread's exit may be read before its last return, so its calls outlast this many exits. */
 #define EXIT_GRACE 256
 
 static struct open_calls *find_thread(const struct call_timer *timer, uint32_t tid)

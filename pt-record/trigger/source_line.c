@@ -98,8 +98,7 @@ int source_line_addresses(struct error *err, const struct elf_file *file, const 
 
 	if (!elf_find_section(file, ".debug_line", &table))
 		return 0;
-	/* libdw rewrites the headers of compressed sections, and this file is yet to be embedded.
-	 */
+	/* libdw rewrites the headers of compressed sections, and the file is not embedded yet. */
 	if ((table.header.sh_flags & SHF_COMPRESSED) &&
 	    elf_file_from_copy(err, file->bytes, file->name, &copy) < 0)
 		return -1;

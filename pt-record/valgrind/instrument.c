@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Adds a call into the encoder to each branch. Branches are told by their opcodes, as a decoder
- * tells them: VEX also makes exits for `rep` and `lock`, and folds away conditions that it knows.
- */
+/* Adds a call into the encoder to each branch. Branches are told by their opcodes, as in a decoder:
+ * VEX also makes exits for `rep` and `lock`, and folds away conditions that it knows. */
 #include "pt-record/valgrind/tool.h"
 
 #include <pub_tool_libcprint.h>
 
 enum branch_kind {
-	NOT_A_BRANCH, /* or one that leaves no mark: a direct jump, a call to the next instruction
-		       */
+	NOT_A_BRANCH, /* or one with no packet: a direct jump, a call to the next instruction */
 	CONDITIONAL,
 	DIRECT_CALL,
 	INDIRECT_CALL,

@@ -122,12 +122,14 @@ void environment_remove_preload(void)
 		if (VG_(strncmp)(*variable, prefix, sizeof(prefix) - 1) != 0)
 			continue;
 
-		const HChar *others = VG_(strchr)(*variable, ':');
+		HChar *list = *variable + sizeof(prefix) - 1;
+		const HChar *others = VG_(strchr)(list, ':');
 
-		if (others)
-			VG_(memmove)
-		(*variable + sizeof(prefix) - 1, others + 1, VG_(strlen)(others));
-		else remove_variable(variable);
+		if (others) {
+			VG_(memmove)(list, others + 1, VG_(strlen)(others));
+		} else {
+			remove_variable(variable);
+		}
 		return;
 	}
 }

@@ -11,8 +11,8 @@
 #include <pub_tool_threadstate.h>
 
 enum {
-	KERNEL_ENTRY_TICKS =
-		100 * MODEL_TICKS_PER_NS, /* a system call or signal that cannot block */
+	/* A system call or signal that cannot block. */
+	KERNEL_ENTRY_TICKS = 100 * MODEL_TICKS_PER_NS,
 	SWITCH_TICKS = 400 * MODEL_TICKS_PER_NS, /* from the edge of a system call to its switch */
 	STAMP_MARGIN_TICKS = 4 * MODEL_TICKS_PER_NS,
 	BLOCKS_BETWEEN_SENDS = 100000,

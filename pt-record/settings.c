@@ -101,19 +101,18 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 	return options_parse(err, &command, argc, argv, &settings->command);
 }
 
+/* Blanks separate too, as pidof and pgrep print them. */
 static int parse_pids(struct error *err, const char *text, id_list *pids)
 {
 	for (const char *at = text;; at++) {
 		char *end;
 		unsigned long pid = strtoul(at, &end, 10);
 
-		if (*at < '0' || *at > '9' || !pid || pid > INT_MAX || (*end && *end != ','))
+		if (*at < '0' || *at > '9' || !pid || pid > INT_MAX || !strchr(", \n", *end))
 			return error_usage(
 				err, "--pid takes process ids with commas between, not '%s'", text);
-		ARRAY_EACH(earlier, pids) {
-			if (*earlier == pid)
-				return error_usage(err, "--pid names %lu twice", pid);
-		}
+		if (id_list_has(pids, (uint32_t)pid))
+			return error_usage(err, "--pid names %lu twice", pid);
 		if (ARRAY_PUSH(err, pids, (uint32_t)pid) < 0)
 			return -1;
 		if (!*end)
@@ -155,6 +154,10 @@ static int settle_scope(struct error *err, struct settings *settings, const stru
 	if (raw->include_kernel && raw->kernel_only)
 		return error_usage(
 			err, "--trace-include-kernel and --trace-kernel-only exclude each other");
+	if (raw->kernel_only && settings->filters.count)
+		return error_usage(
+			err,
+			"--address-filter names user code, which --trace-kernel-only leaves out");
 	settings->per_thread |= settings->single_thread;
 	settings->traces_user = !raw->kernel_only;
 	settings->traces_kernel = raw->include_kernel || raw->kernel_only;

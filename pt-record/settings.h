@@ -21,6 +21,15 @@ enum timer_resolution {
 
 typedef ARRAY(uint32_t) id_list;
 
+static inline bool id_list_has(const id_list *ids, uint32_t wanted)
+{
+	ARRAY_EACH(id, ids) {
+		if (*id == wanted)
+			return true;
+	}
+	return false;
+}
+
 struct settings {
 	string_list command; /* followed by a NULL; empty for attach */
 	id_list pids;

@@ -42,7 +42,8 @@ static int embed(struct error *err, struct writer *writer, const struct sideband
 }
 
 /* NULL if the file is the one that `image` already stands for, or cannot be had. */
-static struct elf_file *open_if_new(const struct sideband_record *mapping, struct image *image)
+static struct elf_file *open_if_new(const struct sideband_record *mapping,
+				    const id_list *neighbours, struct image *image)
 {
 	struct elf_file *file = NULL;
 	struct error ignored;
@@ -51,7 +52,7 @@ static struct elf_file *open_if_new(const struct sideband_record *mapping, struc
 	if (strcmp(mapping->mmap.path, "[vdso]") == 0)
 		return image->id ? NULL : proc_copy_vdso(mapping);
 
-	AUTO(close_fd) int fd = proc_open_mapped_file(mapping);
+	AUTO(close_fd) int fd = proc_open_mapped_file(mapping, neighbours);
 
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return NULL;
@@ -69,7 +70,7 @@ static struct elf_file *open_if_new(const struct sideband_record *mapping, struc
 
 int images_find(struct error *err, struct images *images, struct writer *writer,
 		struct target *target, const struct sideband_record *mapping,
-		const struct image **ret)
+		const id_list *neighbours, const struct image **ret)
 {
 	struct image *image;
 
@@ -79,7 +80,7 @@ int images_find(struct error *err, struct images *images, struct writer *writer,
 	if (find_slot(err, images, mapping, &image) < 0)
 		return -1;
 
-	AUTO(elf_file_closep) struct elf_file *file = open_if_new(mapping, image);
+	AUTO(elf_file_closep) struct elf_file *file = open_if_new(mapping, neighbours, image);
 
 	if (file) {
 		uint64_t time = image->id ? mapping->time : 0;

@@ -19,8 +19,8 @@ struct images {
 };
 
 /* Sets `ret` to the mapping's image, which holds until the next call, or to NULL if its code must
- * be copied from memory. `target` may be NULL. */
+ * be copied from memory. `target` may be NULL. `neighbours` are for proc_open_mapped_file. */
 int images_find(struct error *err, struct images *images, struct writer *writer,
 		struct target *target, const struct sideband_record *mapping,
-		const struct image **ret);
+		const id_list *neighbours, const struct image **ret);
 void images_free(struct images *images);

@@ -50,7 +50,7 @@ int jit_files_expect_map(struct error *err, struct jit_files *files, uint32_t pi
 }
 
 int jit_files_note_mapping(struct error *err, struct jit_files *files,
-			   const struct sideband_record *mapping)
+			   const struct sideband_record *mapping, const id_list *neighbours)
 {
 	const char *name = path_last_part(mapping->mmap.path);
 	struct jit_file file = { .kind = ATTACHMENT_JITDUMP, .pid = mapping->pid, .folder = -1 };
@@ -59,7 +59,7 @@ int jit_files_note_mapping(struct error *err, struct jit_files *files,
 		return 0;
 	if (is_followed(files, file.kind, file.pid))
 		return 1;
-	file.fd = proc_open_mapped_file(mapping);
+	file.fd = proc_open_mapped_file(mapping, neighbours);
 	return file.fd < 0 || follow(err, files, file) == 0 ? 1 : -1;
 }
 

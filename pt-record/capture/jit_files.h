@@ -22,7 +22,7 @@ struct jit_files {
 int jit_files_expect_map(struct error *err, struct jit_files *files, uint32_t pid);
 /* A jitdump announces itself by being mapped. Returns 1 if this mapping is one, 0 if not, or -1. */
 int jit_files_note_mapping(struct error *err, struct jit_files *files,
-			   const struct sideband_record *mapping);
+			   const struct sideband_record *mapping, const id_list *neighbours);
 /* The process's files are read once more, and then closed. */
 void jit_files_note_exit(struct jit_files *files, uint32_t pid);
 /* Attaches what the files have gained. */

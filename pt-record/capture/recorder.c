@@ -73,8 +73,9 @@ static int find_trigger_addresses(struct error *err, struct recorder *recorder,
 int recorder_mapping(struct error *err, struct recorder *recorder,
 		     const struct sideband_record *record, struct mapped_code *ret)
 {
+	const id_list *neighbours = &recorder->settings->pids;
 	const struct image *image;
-	int is_jitdump = jit_files_note_mapping(err, &recorder->jit_files, record);
+	int is_jitdump = jit_files_note_mapping(err, &recorder->jit_files, record, neighbours);
 
 	*ret = (struct mapped_code){ 0 };
 	if (is_jitdump < 0 || recorder_sideband(err, recorder, record) < 0)
@@ -82,7 +83,7 @@ int recorder_mapping(struct error *err, struct recorder *recorder,
 	if (is_jitdump)
 		return 0;
 	if (images_find(err, &recorder->images, recorder->writer, recorder->target, record,
-			&image) < 0)
+			neighbours, &image) < 0)
 		return -1;
 	ret->needs_copy = !image;
 	if (!image && jit_files_expect_map(err, &recorder->jit_files, record->pid) < 0)

@@ -8,11 +8,12 @@
 #include "pt-record/hardware/hold.h"
 #include "pt-record/hardware/kernel_code.h"
 #include "pt-record/hardware/state.h"
-#include "pt-record/system/clock.h"
 #include "pt-record/system/proc.h"
 
-/* At this rate, even 10 us for the two traps of a call is a tenth of a core. */
-#define HOT_CALLS_PER_SECOND 10000
+/* At this rate, the 40 us that two traps take in a virtual machine are a tenth of a core. */
+#define HOT_CALLS_PER_SECOND 2500
+/* Enough that a short burst does not count. */
+#define CALLS_PER_RATE_CHECK 5000
 
 static struct hardware *hardware_of(const struct engine *engine)
 {
@@ -110,13 +111,32 @@ static int read_last_sideband(struct error *err, struct hardware *hardware)
 
 /* ---- Triggers */
 
+static void check_call_rate(struct hardware *hardware, uint64_t time)
+{
+	struct call_rate *rate = &hardware->rate;
+
+	if (rate->has_warned || rate->calls++ % CALLS_PER_RATE_CHECK)
+		return;
+
+	uint64_t per_second = CALLS_PER_RATE_CHECK * NS_PER_SECOND / (time - rate->since + 1);
+
+	rate->has_warned = rate->since && per_second >= HOT_CALLS_PER_SECOND;
+	rate->since = time;
+	if (rate->has_warned)
+		notice("%s is called %" PRIu64
+		       " times a second, and timing it costs two traps a call; to spare the program, let it time itself and call magic_trace_stop_indicator (--trigger .)",
+		       recorder_trigger_name(hardware->recorder), per_second);
+}
+
 static int trigger_reached(struct error *err, void *context, const struct call_event *event)
 {
 	struct hardware *hardware = context;
 	struct recorder *recorder = hardware->recorder;
 
-	/* It came before we could stop the rings, so the last snapshot has it. */
-	if (!recorder->settings->slower_than && event->time < hardware->last_snapshot_end) {
+	if (recorder->settings->slower_than) {
+		check_call_rate(hardware, event->time);
+	} else if (event->time < hardware->last_snapshot_end) {
+		/* It came before we could stop the rings, so the last snapshot has it. */
 		recorder->unrecorded_hits += !recorder->done;
 		return 0;
 	}
@@ -136,30 +156,15 @@ struct watch_listener hardware_listener(struct hardware *hardware)
 					recorder->settings->slower_than ? &recorder->timer : NULL };
 }
 
-static void check_call_rate(struct hardware *hardware)
-{
-	uint64_t time = clock_ns(CLOCK_MONOTONIC), elapsed = time - hardware->rate.since;
-	uint64_t calls = hardware->watcher.entries - hardware->rate.calls_before;
-
-	if (!hardware->recorder->settings->slower_than || hardware->rate.has_warned)
-		return;
-	hardware->rate.since = time;
-	hardware->rate.calls_before = hardware->watcher.entries;
-	if (calls * NS_PER_SECOND / (elapsed + 1) < HOT_CALLS_PER_SECOND)
-		return;
-	notice("%s is called %" PRIu64
-	       " times a second, and timing it costs two traps a call; to spare the program, let it time itself and call magic_trace_stop_indicator (--trigger .)",
-	       recorder_trigger_name(hardware->recorder), calls * NS_PER_SECOND / (elapsed + 1));
-	hardware->rate.has_warned = true;
-}
-
 /* ---- The engine */
 
-static int save_code(struct error *err, struct hardware *hardware)
+/* A JIT's files are cheap to follow. Its memory is not, so it must rest unless `is_urgent`. */
+static int save_code(struct error *err, struct hardware *hardware, bool is_urgent)
 {
 	struct recorder *recorder = hardware->recorder;
 
-	if (memory_code_scan(err, &hardware->memory_code, recorder, now(hardware)) < 0)
+	if ((is_urgent || memory_code_is_rested(&hardware->memory_code)) &&
+	    memory_code_scan(err, &hardware->memory_code, recorder, now(hardware)) < 0)
 		return -1;
 	return jit_files_read(err, &recorder->jit_files, recorder->writer, now(hardware));
 }
@@ -171,12 +176,8 @@ static int write_trace(struct error *err, struct hardware *hardware, uint64_t no
 	struct tracer *tracer = &hardware->tracer;
 	uint64_t complete_until = tracer_mark_heads(tracer, noted_until);
 
-	if (read_sideband(err, hardware) < 0)
-		return -1;
-	if ((is_last || memory_code_is_rested(&hardware->memory_code)) &&
-	    save_code(err, hardware) < 0)
-		return -1;
-	if (tracer_write(err, tracer, is_last) < 0)
+	if (read_sideband(err, hardware) < 0 || save_code(err, hardware, is_last) < 0 ||
+	    tracer_write(err, tracer, is_last) < 0)
 		return -1;
 	if (complete_until <= tracer->round_time || hardware->last_record_time < tracer->round_time)
 		return 0;
@@ -203,19 +204,14 @@ static int service(struct error *err, struct engine *engine, bool tick)
 	/* Hits come first: the rings are being overwritten. */
 	if (watcher_service(err, &hardware->watcher) < 0 || read_sideband(err, hardware) < 0)
 		return -1;
-	if (tick) {
+	if (tick)
 		watcher_collect_garbage(&hardware->watcher);
-		check_call_rate(hardware);
-	}
 	/* With the output behind, trace stays in the rings, and the kernel tells what is lost. */
 	if (recorder->settings->full_execution)
 		return writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG
 			       ? 0
 			       : write_trace(err, hardware, began, false);
-	if ((tick || hardware->memory_code.has_news) &&
-	    memory_code_is_rested(&hardware->memory_code))
-		return save_code(err, hardware);
-	return 0;
+	return tick || hardware->memory_code.has_news ? save_code(err, hardware, false) : 0;
 }
 
 static bool is_stalled(const struct engine *engine)
@@ -250,7 +246,7 @@ static int copy_rings(struct error *err, struct engine *engine, struct snapshot 
 		report_lost_hits(hardware);
 	if ((snapshot->is_last ? read_last_sideband(err, hardware) : read_sideband(err, hardware)) <
 		    0 ||
-	    save_code(err, hardware) < 0)
+	    save_code(err, hardware, true) < 0)
 		return -1;
 	return recorder_pause(err, hardware->recorder, pause);
 }
@@ -307,7 +303,7 @@ static int start_attached(struct error *err, struct hardware *hardware)
 		if (proc_describe(err, *pid, &records) < 0)
 			return -1;
 	}
-	if (handle_records(err, hardware, &records) < 0 || save_code(err, hardware) < 0)
+	if (handle_records(err, hardware, &records) < 0 || save_code(err, hardware, true) < 0)
 		return -1;
 	stoppers_enable(&hardware->watcher.stoppers);
 	tracer_control(&hardware->tracer, PERF_EVENT_IOC_ENABLE);
@@ -318,7 +314,6 @@ static int start(struct error *err, struct engine *engine)
 {
 	struct hardware *hardware = hardware_of(engine);
 
-	hardware->rate.since = clock_ns(CLOCK_MONOTONIC);
 	/* Only now, because opening perf events makes the kernel patch itself. */
 	if (hardware->recorder->settings->traces_kernel &&
 	    kernel_code_save(err, hardware->recorder) < 0)

@@ -76,9 +76,10 @@ static int scan_page(struct error *err, struct scan *scan, const struct process_
 }
 
 /* JIT compilers reserve far more than they use, and a page that was never touched has not run. */
-static int scan_mapping(struct error *err, struct scan *scan, const struct process_mapping *mapping)
+static int scan_range(struct error *err, struct scan *scan, const struct process_mapping *mapping,
+		      uint64_t start, uint64_t end)
 {
-	uint64_t first = mapping->start / PAGE_BYTES, count = mapping->size / PAGE_BYTES;
+	uint64_t first = start / PAGE_BYTES, count = (end - start) / PAGE_BYTES;
 	uint64_t states[PAGES_AT_ONCE];
 
 	for (uint64_t i = 0; i < count; i++) {
@@ -104,30 +105,57 @@ static int note_unreadable(struct memory_code *code, uint32_t pid)
 	return 0;
 }
 
-static int scan_process(struct error *err, struct scan *scan, const struct process *process)
+/* The kernel does not report an munmap, and the program's data may have taken the code's place. */
+static int scan_if_executable(struct error *err, struct scan *scan, const struct process *process,
+			      uint32_t tid)
 {
-	AUTO(close_fd) int memory = -1, page_map = -1;
+	AUTO(record_list_free) struct record_list executable = { 0 };
 
-	ARRAY_EACH(mapping, &process->mappings) {
-		if (!*mapping->path)
-			continue;
-		scan->code->has_any = true;
-		if (memory < 0) {
-			uint32_t tid = process->threads.count ? process->threads.items[0].tid
-							      : process->pid;
+	if (proc_describe_code(err, process->pid, tid, &executable) < 0)
+		return -1;
+	ARRAY_EACH(listed, &executable.records) {
+		struct sideband_record range = record_list_get(&executable, listed);
 
-			scan->pid = process->pid;
-			scan->memory = memory =
-				open(proc_path(tid, "mem").text, O_RDONLY | O_CLOEXEC);
-			if (memory < 0)
-				return note_unreadable(scan->code, process->pid);
-			scan->page_map = page_map =
-				open(proc_path(tid, "pagemap").text, O_RDONLY | O_CLOEXEC);
+		ARRAY_EACH(mapping, &process->mappings) {
+			uint64_t start = max_u64(mapping->start, range.mmap.start);
+			uint64_t end = min_u64(mapping->start + mapping->size,
+					       range.mmap.start + range.mmap.size);
+
+			if (*mapping->path && start < end &&
+			    scan_range(err, scan, mapping, start, end) < 0)
+				return -1;
 		}
-		if (scan_mapping(err, scan, mapping) < 0)
-			return -1;
 	}
 	return 0;
+}
+
+static bool has_code_to_copy(const struct process *process)
+{
+	ARRAY_EACH(mapping, &process->mappings) {
+		if (*mapping->path)
+			return true;
+	}
+	return false;
+}
+
+static int scan_process(struct error *err, struct scan *scan, const struct process *process)
+{
+	if (!has_code_to_copy(process))
+		return 0;
+	scan->code->has_any = true;
+
+	uint32_t tid = process->threads.count ? process->threads.items[0].tid : process->pid;
+	AUTO(close_fd) int memory = open(proc_path(tid, "mem").text, O_RDONLY | O_CLOEXEC);
+
+	if (memory < 0)
+		return note_unreadable(scan->code, process->pid);
+
+	AUTO(close_fd) int page_map = open(proc_path(tid, "pagemap").text, O_RDONLY | O_CLOEXEC);
+
+	scan->pid = process->pid;
+	scan->memory = memory;
+	scan->page_map = page_map;
+	return scan_if_executable(err, scan, process, tid);
 }
 
 int memory_code_scan(struct error *err, struct memory_code *code, struct recorder *recorder,

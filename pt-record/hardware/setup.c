@@ -11,16 +11,14 @@
 
 #define SMALLEST_CHOSEN_RING (32 * KIB)
 #define SMALLEST_FULL_RING (8 * KIB)
+#define ANCHOR_TRIES 8
 
 static bool is_selected(const struct hardware *hardware, struct thread_id thread)
 {
 	const struct settings *settings = hardware->recorder->settings;
 
-	ARRAY_EACH(id, &settings->pids) {
-		if (*id == thread.tid)
-			return true;
-	}
-	return !settings->single_thread || !settings->pids.count;
+	return !settings->single_thread || !settings->pids.count ||
+	       id_list_has(&settings->pids, thread.tid);
 }
 
 static int trace_thread(struct error *err, struct hardware *hardware, struct thread_id thread,
@@ -118,6 +116,26 @@ static int open_largest_rings(struct error *err, struct hardware *hardware, uint
 	return 0;
 }
 
+/* A jitdump is dated by the monotonic clock, so a page fault between two of the readings would
+ * shift all of its code in time. The quickest try is kept. */
+static void take_anchor(struct capture_info *info)
+{
+	uint64_t quickest = UINT64_MAX;
+
+	for (int i = 0; i < ANCHOR_TRIES; i++) {
+		uint64_t before = __rdtsc();
+		uint64_t realtime = clock_ns(CLOCK_REALTIME), monotonic = clock_ns(CLOCK_MONOTONIC);
+		uint64_t after = __rdtsc();
+
+		if (after - before >= quickest)
+			continue;
+		quickest = after - before;
+		info->anchor_time = tsc_to_ns(&info->tsc, after);
+		info->anchor_realtime = realtime;
+		info->anchor_monotonic = monotonic;
+	}
+}
+
 /* An idle event on ourselves shows the clock, and whether we may open events at all. */
 static int read_clocks(struct error *err, bool traces_kernel, struct capture_info *info)
 {
@@ -134,9 +152,7 @@ static int read_clocks(struct error *err, bool traces_kernel, struct capture_inf
 	if (ring_add_event(err, &ring, fd) < 0)
 		return -1;
 	info->tsc = ring_tsc_conversion(&ring);
-	info->anchor_time = tsc_to_ns(&info->tsc, __rdtsc());
-	info->anchor_realtime = clock_ns(CLOCK_REALTIME);
-	info->anchor_monotonic = clock_ns(CLOCK_MONOTONIC);
+	take_anchor(info);
 	return 0;
 }
 

@@ -8,6 +8,11 @@
 #include "pt-record/hardware/tracer.h"
 #include "pt-record/hardware/watcher.h"
 
+struct call_rate {
+	uint64_t calls, since;
+	bool has_warned;
+};
+
 struct hardware {
 	struct engine engine;
 	struct recorder *recorder;
@@ -23,10 +28,7 @@ struct hardware {
 	struct memory_code memory_code;
 
 	uint64_t last_record_time, last_exit_time, last_snapshot_end;
-	struct {
-		uint64_t since, calls_before;
-		bool has_warned;
-	} rate;
+	struct call_rate rate;
 };
 
 struct watch_listener hardware_listener(struct hardware *hardware);

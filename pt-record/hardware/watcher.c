@@ -244,7 +244,6 @@ static int handle_entry(struct error *err, struct watcher *watcher, struct call_
 	bool can_watch = listener->timer && entry->return_address >= PAGE_BYTES &&
 			 !is_kernel_address(entry->return_address);
 
-	watcher->entries++;
 	/* By address, because a forked child has its parent's set. */
 	ARRAY_EACH(set, &watcher->sets) {
 		if (can_watch && breakpoint_is_at(&set->slots[0], entry->address))

@@ -29,7 +29,7 @@ struct watcher {
 	struct stoppers stoppers;
 	ARRAY(struct breakpoint_set) sets;
 	struct ring_merger merger;
-	uint64_t last_eviction, entries, lost;
+	uint64_t last_eviction, lost;
 	bool any_armed, has_warned;
 };
 

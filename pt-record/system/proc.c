@@ -120,30 +120,40 @@ static bool parse_mapping(char *line, struct sideband_record *record)
 	return true;
 }
 
+int proc_describe_code(struct error *err, uint32_t pid, uint32_t tid, struct record_list *records)
+{
+	AUTO(buffer_free) struct buffer contents = { 0 };
+
+	for (char *rest = read_text(proc_path(tid, "maps"), &contents); rest && *rest;) {
+		struct sideband_record record = { .type = PERF_RECORD_MMAP2,
+						  .misc = PERF_RECORD_MISC_USER,
+						  .pid = pid,
+						  .tid = tid,
+						  .cpu = UNKNOWN_ID };
+
+		if (parse_mapping(strsep(&rest, "\n"), &record) &&
+		    record_list_add(err, records, &record, 0) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 int proc_describe(struct error *err, uint32_t pid, struct record_list *records)
 {
 	AUTO(array_free) id_list tids = { 0 };
-	AUTO(buffer_free) struct buffer contents = { 0 };
-	char *rest = "";
 
 	if (proc_list_threads(err, pid, &tids) < 0)
 		return -1;
 	ARRAY_EACH(tid, &tids) {
 		if (describe_thread(err, pid, *tid, records) < 0)
 			return -1;
-		/* A main thread that has exited shows no mappings. */
-		if (!*rest)
-			rest = read_text(proc_path(*tid, "maps"), &contents);
 	}
-	while (rest && *rest) {
-		struct sideband_record record = { .type = PERF_RECORD_MMAP2,
-						  .misc = PERF_RECORD_MISC_USER,
-						  .pid = pid,
-						  .tid = pid,
-						  .cpu = UNKNOWN_ID };
 
-		if (parse_mapping(strsep(&rest, "\n"), &record) &&
-		    record_list_add(err, records, &record, 0) < 0)
+	size_t named = records->records.count;
+
+	/* A main thread that has exited shows no mappings. */
+	for (size_t i = 0; i < tids.count && records->records.count == named; i++) {
+		if (proc_describe_code(err, pid, tids.items[i], records) < 0)
 			return -1;
 	}
 	return 0;
@@ -165,24 +175,28 @@ static int open_if_inode(const char *path, uint64_t inode)
 	return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == inode ? take_fd(&fd) : -1;
 }
 
-int proc_open_mapped_file(const struct sideband_record *mapping)
+static int open_under_root(uint32_t tid, const struct sideband_record *mapping)
+{
+	char path[PATH_MAX + sizeof(struct proc_path)];
+
+	snprintf(path, sizeof(path), "/proc/%u/root%s", tid, mapping->mmap.path);
+	return open_if_inode(path, mapping->mmap.inode);
+}
+
+int proc_open_mapped_file(const struct sideband_record *mapping, const id_list *neighbours)
 {
 	uint64_t start = mapping->mmap.start, end = start + mapping->mmap.size;
 	struct proc_path link =
 		proc_path(mapping->tid, "map_files/%" PRIx64 "-%" PRIx64, start, end);
 	struct proc_path executable = proc_path(mapping->tid, "exe");
-	char under_root[PATH_MAX + sizeof(struct proc_path)];
-	const char *candidates[] = { under_root, mapping->mmap.path, link.text, executable.text };
+	const char *elsewhere[] = { link.text, executable.text, mapping->mmap.path };
+	int fd = open_under_root(mapping->tid, mapping);
 
-	snprintf(under_root, sizeof(under_root), "/proc/%u/root%s", mapping->tid,
-		 mapping->mmap.path);
-	for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-		int fd = open_if_inode(candidates[i], mapping->mmap.inode);
-
-		if (fd >= 0)
-			return fd;
-	}
-	return -1;
+	for (size_t i = 0; fd < 0 && i < COUNT_OF(elsewhere); i++)
+		fd = open_if_inode(elsewhere[i], mapping->mmap.inode);
+	for (size_t i = 0; fd < 0 && i < neighbours->count; i++)
+		fd = open_under_root(neighbours->items[i], mapping);
+	return fd;
 }
 
 /* All 64-bit processes have the same one, so ours serves even when the process is gone. */

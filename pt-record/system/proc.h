@@ -20,10 +20,13 @@ uint32_t proc_inner_pid(uint32_t pid);
 int proc_list_threads(struct error *err, uint32_t pid, id_list *tids);
 /* The COMM and MMAP2 records that the process would have caused, with time 0. */
 int proc_describe(struct error *err, uint32_t pid, struct record_list *records);
+/* Only the MMAP2 records, as the thread sees them. */
+int proc_describe_code(struct error *err, uint32_t pid, uint32_t tid, struct record_list *records);
 int proc_read_arguments(struct error *err, uint32_t pid, struct buffer *arguments);
 
-/* Opens the very file that is mapped, in a container or deleted. Returns -1 if it cannot. */
-int proc_open_mapped_file(const struct sideband_record *mapping);
+/* Opens the very file that is mapped, in a container or deleted. If its process has gone, one of
+ * the `neighbours` may see the same files. Returns -1 if it cannot. */
+int proc_open_mapped_file(const struct sideband_record *mapping, const id_list *neighbours);
 /* NULL if it cannot be had. */
 struct elf_file *proc_copy_vdso(const struct sideband_record *mapping);
 

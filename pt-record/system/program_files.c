@@ -166,7 +166,8 @@ static int load_for_process(struct error *err, struct program_files *files, uint
 		struct sideband_record record = record_list_get(&records, listed);
 
 		if (sideband_maps_code(&record) && record.mmap.inode &&
-		    add_file(err, files, proc_open_mapped_file(&record), record.mmap.path) < 0)
+		    add_file(err, files, proc_open_mapped_file(&record, &(id_list){ 0 }),
+			     record.mmap.path) < 0)
 			return -1;
 	}
 	return 0;

@@ -51,6 +51,14 @@ await_both() {
 	echo $? > target-status
 }
 
+# For a recording that holds the kernel's text, which is too large for the serial port.
+keep_only_listings() {
+	items trace.ptrec | cut -c 1-200 | grep -v sideband > listing
+	pt-record info trace.ptrec > description
+	pt-decode --insns trace.ptrec | pt-symbolize --text > events
+	rm trace.ptrec
+}
+
 as_user() {
 	su user -c "$*" 2> messages
 	echo $? > status
@@ -85,15 +93,23 @@ scenario slow-per-thread --trigger timed --slower-than 800ms --per-thread -- scr
 scenario slow-tail --trigger ping --slower-than 900ms -- script tail=100 tail=300
 scenario slowest --trigger timed --slower-than 200ms --keep-slowest 2 -- \
 	script slow=300 slow=1500 slow=400 slow=1000 slow=300
+begin slow-hot
+cut -d ' ' -f 1 /proc/uptime > began
+record --trigger timed --slower-than 100s -- script calls=12000
+cut -d ' ' -f 1 /proc/uptime > ended
 scenario generated -- script generate=3 sleep=1500 generate=9 signal-parent=12 sleep=1000
+scenario code-then-data -- visitor mapped=2 sleep=1500 data=private signal-parent=12 sleep=1000
+scenario jitdump -- visitor dumped=2 dumped=3 dumped=4
+scenario jitdump-full --full-execution -- visitor dumped=2 dumped=3 sleep=300 dumped=4
 scenario terms --timer-resolution HIGH --pt-terms mtc_period=6,psb_period=1 --ptwrite -- script blocks=10
 scenario bad-term --pt-terms mtc_period=1 -- script touch=ran
 scenario filter --address-filter marker --address-filter libc -- script blocks=10
 scenario too-many-filters --address-filter marker --address-filter timed --address-filter libc -- script touch=ran
 scenario kernel --trace-include-kernel -- script blocks=10
-# The kernel's text is too large for the serial port.
-items trace.ptrec | cut -c 1-200 | grep -v sideband > listing
-rm trace.ptrec
+keep_only_listings
+scenario kernel-only --trace-kernel-only --trigger landmark -- \
+	visitor "visit=0x$(awk '$3 == "__x64_sys_getpid" { print $1 }' /proc/kallsyms)" hit=1
+keep_only_listings
 
 for name in software real; do
 	[ -e "/replay/$name.pt" ] &&
@@ -137,12 +153,60 @@ attach --trigger marker
 touch go
 await_both
 
-mkdir /tmp/container
-cp /bin/script /tmp/container/inner
-start_target container unshare -m sh -c \
-	'mount -t tmpfs none /etc && mv /tmp/container/inner /etc && exec /etc/inner touch=started await=go hit=8 await=end'
-attach --trigger marker
+start_target attach-jitdump visitor dumped=2 touch=started await=go dumped=3 dumped=4
+attach
 touch go
+await_both
+
+# start_two NAME WORDS...: the first process exits early, and the second then acts on the words.
+start_two() {
+	name=$1
+	shift
+	start_target "$name" script touch=started await=go blocks=10
+	first=$target
+	cp /bin/script other
+	./other touch=also-started await=first-ended "$@" &
+	second=$!
+	await also-started ""
+	target="$first $second"
+}
+
+finish_two() {
+	touch go
+	wait "$first"
+	touch first-ended
+	target=$second
+	await_both
+	rm other
+}
+
+start_two several blocks=20 threads=30
+attach --full-execution
+finish_two
+
+start_two several-trigger blocks=20 hit=5 await=end
+attach --trigger marker
+finish_two
+
+start_two several-slow slow=300 slow=1000 await=end
+attach --trigger timed --slower-than 800ms --per-thread
+finish_two
+
+# Its own pids and mounts. The programs and /tmp exist only inside, and `brief` is gone before the
+# recorder learns of it.
+start_target container unshare -m -p -f sh -c 'mkdir /etc/box && mount -t tmpfs none /etc/box &&
+	cp /bin/visitor /etc/box/inner && cp /bin/visitor /etc/box/brief && mount -t tmpfs none /tmp &&
+	/etc/box/inner touch=started await=go && /etc/box/brief visit && touch written &&
+	exec /etc/box/inner await=again sleep=1500 visit mapped=3 hit=8 await=end'
+outside=$target
+read -r target < "/proc/$outside/task/$outside/children"
+attach --trigger landmark --embed code
+kill -STOP $recorder
+touch go
+await written ""
+kill -CONT $recorder
+touch again
+target=$outside
 await_both
 
 start_target killed-target script touch=started await=go blocks=100 touch=written await=end
@@ -206,12 +270,13 @@ as_user 'ulimit -l 64; pt-record --embed none -o trace.ptrec -- script blocks=10
 begin too-little-memory
 as_user 'ulimit -l 64; pt-record --snapshot-size 4M -o trace.ptrec -- script touch=ran'
 
-for mode in full snapshot kernel; do
+for mode in full snapshot kernel kernel-only; do
 	begin "attributes-$mode"
 	case $mode in
 	full) set -- --full-execution ;;
 	snapshot) set -- --per-thread ;;
 	kernel) set -- --full-execution --trace-include-kernel ;;
+	kernel-only) set -- --full-execution --trace-kernel-only ;;
 	esac
 	strace -v -e trace=perf_event_open -o calls pt-record --timer-resolution low --embed none "$@" -o /dev/null -- script
 done

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from guest.machine import HERE, boot
-from harness import (BUILD, build_program, corpus, decode, export, need, record, run, symbolized,
-                     test_tool)
+from harness import (BUILD, build_program, corpus, decode, export, need, record, rows, run,
+                     symbolized, test_tool)
 from recordings import details, hits, info, items, plugin, script, snapshot_numbers
 
 pytestmark = [pytest.mark.guest, pytest.mark.timeout(1800)]
@@ -41,10 +41,11 @@ def out(tmp_path_factory):
     work = tmp_path_factory.mktemp("guest")
     return boot(work, {
         "scenarios.sh": HERE / "scenarios.sh",
-        "bin/pt-record": BUILD / "bin/pt-record",
+        **{f"bin/{tool}": BUILD / "bin" / tool for tool in ("pt-record", "pt-decode", "pt-symbolize")},
         "bin/items": test_tool("pt-record/items"),
         "bin/strace": run("which", "strace").stdout.decode().strip(),
         "bin/script": script(),
+        "bin/visitor": build_program("../guest/visitor.c", "-O2", "-D_GNU_SOURCE"),
         "bin/replay": build_program("record/replay.c", "-O2", "-D_GNU_SOURCE", "-fPIE", "-pie"),
         "lib/plugin.so": plugin(),
         **replay_files(work),
@@ -77,6 +78,15 @@ def blocks(recording, *options):
             assert int(event["tid"]) == writer
             numbers[writer].append(number)
     return list(numbers.values())
+
+
+def instructions(events):
+    return [event["from_name"] for event in events if event["kind"] == "insn"]
+
+
+def visited(recording):
+    """The function of each instruction that visitor.c has put into the trace."""
+    return instructions(rows(symbolized(recording, ["--insns", "--strict"], ["--text"])))
 
 
 def counting(*counts):
@@ -217,6 +227,14 @@ def test_a_slow_call_is_caught_beside_a_baseline(out, name):
     assert snapshot_numbers(recording) == [0, 1]
 
 
+def test_timing_a_hot_function_brings_one_warning(out):
+    finished(out, "slow-hot")
+    assert "times a second" not in text(out, "slow")
+    if float(text(out, "slow-hot", "ended")) - float(text(out, "slow-hot", "began")) > 4:
+        pytest.skip("this guest is too slow to make 2,500 timed calls a second")
+    assert len(re.findall(r"timed is called \d+ times a second.*--trigger \.", text(out, "slow-hot"))) == 1
+
+
 def test_tail_calls_are_one_call(out):
     (hit,) = hits(finished(out, "slow-tail"))
     assert (hit["arg0"], hit["arg1"]) == (3, 300) and hit["dur_ns"] >= 1.2e9
@@ -235,10 +253,41 @@ def test_code_without_a_file_is_saved(out):
     assert any(line.endswith(" [vdso]") for line in info(recording)["image"])
 
 
-def test_deleted_and_contained_programs_are_found(out):
+def test_a_deleted_program_is_found(out):
     build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", script()).stdout.decode())[1]
     assert f"{build_id} /tmp/doomed (deleted)" in info(finished(out, "deleted"))["image"]
-    assert f"{build_id} /etc/inner" in info(finished(out, "container"))["image"]
+
+
+def test_data_that_takes_the_place_of_code_is_not_saved(out):
+    pages = [page["bytes"] for page in items(finished(out, "code-then-data"), "memory")]
+    assert pages[-1].startswith(b"\x90\xc3") and not any(b"private" in page for page in pages)
+
+
+@pytest.mark.parametrize("name, sizes", [
+    ("jitdump", [2, 3, 4]), ("jitdump-full", [2, 3, 4]), ("attach-jitdump", [3, 4]),
+])
+def test_a_jitdump_gives_each_version_of_rewritten_code(out, name, sizes):
+    assert visited(finished(out, name)) == [f"dumped_{size}" for size in sizes for _ in range(size)]
+
+
+def test_a_containers_programs_and_perf_map_are_found(out):
+    recording = finished(out, "container")
+    assert visited(recording) == ["landmark"] * 4 + ["mapped_3"] * 3
+    assert {"/etc/box/inner", "/etc/box/brief"} <= {line.split()[1] for line in info(recording)["image"]}
+
+
+def test_several_processes_are_traced_until_the_last_one_ends(out):
+    recording = finished(out, "several")
+    assert sorted(blocks(recording)) == counting(10, 20, 30, 30, 30, 30)
+    assert summary(recording) == [("exit",)]
+    assert re.fullmatch(r"script .* & \./other .*", info(recording)["command"][0])
+
+
+@pytest.mark.parametrize("name, hit", [("several-trigger", ("hit", 5)), ("several-slow", ("slow-call", 1000))])
+def test_a_trigger_fires_in_the_second_of_several_processes(out, name, hit):
+    recording = finished(out, name)
+    assert summary(recording, "arg0") == [hit]
+    assert list(range(10)) in blocks(recording) and len(blocks(recording)) == 2
 
 
 def test_pt_terms_are_applied_and_checked(out):
@@ -261,6 +310,14 @@ def test_kernel_text_and_symbols_are_embedded(out):
     assert sum(size for _, size in pieces) > 8 << 20
     assert any(address >= 0xffffffffc0000000 for address, _ in pieces), "the module is missing"
     assert '"attachment", "kind": 3' in listing
+
+
+def test_the_kernel_alone(out):
+    assert text(out, "kernel-only", "status") == "0\n"
+    assert re.search(r"^traces: +kernel$.*^event: +hit", text(out, "kernel-only", "description"), re.M | re.S)
+    assert instructions(rows((out / "kernel-only/events").read_bytes()))[0] == "__x64_sys_getpid"
+    tracing = next(event for event in our_events(out, "kernel-only") if "aux_watermark" in event)
+    assert "exclude_user" in tracing and "exclude_kernel" not in tracing
 
 
 def test_a_software_trace_gives_the_same_calls_through_the_device(out):

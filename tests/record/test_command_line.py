@@ -22,6 +22,8 @@ without_pt = pytest.mark.skipif(HAS_PT, reason="this machine has Intel PT")
     ("attach", "needs a process"),
     ("attach -p 1,x", "process ids"),
     ("attach -p 1,1", "names 1 twice"),
+    ("attach -p 1,", "process ids"),
+    ("--trace-kernel-only --address-filter f -- true", "names user code"),
     ("attach -p 1 --engine software", "cannot attach"),
     ("-p 1 -- true", "belongs to attach"),
     ("--slower-than 1ms -- true", "needs the function"),

@@ -62,7 +62,8 @@ static bool holds_probe_calls(struct span trace)
 static int trace_known_calls(struct error *err, uint32_t type)
 {
 	struct settings defaults = { .resolution = RESOLUTION_LOW };
-	AUTO(ring_close) struct ring ring = { PAGE_BYTES, PROBE_RING_SIZE, .poll_fd = -1 };
+	AUTO(ring_close)
+	struct ring ring = { .data_size = PAGE_BYTES, .aux_size = PROBE_RING_SIZE };
 	AUTO(buffer_free) struct buffer trace = { 0 };
 	uint64_t config;
 

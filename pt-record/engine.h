@@ -10,20 +10,20 @@
 struct engine {
 	const struct engine_operations *operations;
 	int poll_fd; /* readable when `service` has work */
+	bool is_quiet; /* for now it has little use for ticks */
+	bool waits_for_output; /* `service` must not be called while the writer is behind */
 };
 
 struct engine_operations {
 	int (*start)(struct error *err, struct engine *engine);
-	/* Takes in what has happened. A tick comes ten times a second. */
+	/* Takes in what has happened. Ten ticks come each second, or one while it is quiet. */
 	int (*service)(struct error *err, struct engine *engine, bool tick);
-	/* True while `service` could only wait for the output. */
-	bool (*is_stalled)(const struct engine *engine);
 	/* Fills in the time of the ending and, where known, its thread and address. */
 	void (*describe_ending)(struct engine *engine, struct capture_trigger *ending);
 	/* Adds each ring to the snapshot, and sets its time. */
 	int (*copy_rings)(struct error *err, struct engine *engine, struct snapshot *snapshot);
-	/* Hands over the rest of a full trace. */
-	int (*flush)(struct error *err, struct engine *engine);
+	/* Hands over the rest of a full trace, and reports what was lost. */
+	int (*finish)(struct error *err, struct engine *engine);
 	/* The target runs on. */
 	void (*destroy)(struct engine *engine);
 };

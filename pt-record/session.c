@@ -16,6 +16,7 @@
 #include "pt-record/system/proc.h"
 
 #define TICK (100 * NS_PER_MS)
+#define QUIET_TICK NS_PER_SECOND
 #define STALL_WAIT (2 * NS_PER_MS)
 
 struct attached {
@@ -222,7 +223,8 @@ static void check_attached(struct session *session)
 static void wait_for_news(struct session *session, bool stalled, uint64_t timeout)
 {
 	struct pollfd *waits = session->waits.items;
-	struct timespec limit = { .tv_nsec = (long)timeout };
+	struct timespec limit = { (time_t)(timeout / NS_PER_SECOND),
+				  (long)(timeout % NS_PER_SECOND) };
 	char ignored[256];
 
 	waits[WAIT_SIGNALS] = (struct pollfd){ session->signals, POLLIN, 0 };
@@ -262,22 +264,23 @@ static int record(struct error *err, struct session *session)
 {
 	struct recorder *recorder = &session->recorder;
 	struct engine *engine = recorder->engine;
-	uint64_t now = clock_ns(CLOCK_MONOTONIC), next_tick = now + TICK, deadline = UINT64_MAX;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC), last_tick = now, deadline = UINT64_MAX;
 
 	if (session->settings->duration && session->settings->duration < UINT64_MAX - now)
 		deadline = now + session->settings->duration;
 	while (!session->ending.cause && !recorder->done) {
-		bool stalled = engine->operations->is_stalled(engine);
+		bool stalled = engine->waits_for_output &&
+			       writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG;
+		uint64_t next_tick = last_tick + (engine->is_quiet ? QUIET_TICK : TICK);
+		uint64_t wake_time = min_u64(stalled ? now + STALL_WAIT : next_tick, deadline);
 
-		wait_for_news(
-			session, stalled,
-			min_u64(min_u64(next_tick, deadline) - now, stalled ? STALL_WAIT : TICK));
+		wait_for_news(session, stalled, max_u64(wake_time, now) - now);
 		now = clock_ns(CLOCK_MONOTONIC);
 
 		bool tick = now >= next_tick;
 
 		if (tick)
-			next_tick = now + TICK;
+			last_tick = now;
 		if (now >= deadline)
 			end_for(session, TRIGGER_DURATION);
 		if ((tick && writer_check(err, recorder->writer) < 0) ||

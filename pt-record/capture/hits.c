@@ -16,11 +16,9 @@ static int take(struct error *err, struct recorder *recorder, struct hit hit, bo
 {
 	struct engine *engine = recorder->engine;
 
-	*ret = (struct snapshot){ .conversion = &recorder->info.tsc,
-				  .history = &recorder->history,
-				  .hit = hit,
-				  .is_last = is_last };
+	*ret = (struct snapshot){ .hit = hit, .is_last = is_last };
 	if (engine->operations->copy_rings(err, engine, ret) < 0 ||
+	    snapshot_trim(err, ret, &recorder->info.tsc, &recorder->history) < 0 ||
 	    jit_files_read(err, &recorder->jit_files, recorder->writer, ret->time) < 0)
 		return -1;
 	ret->last_sequence = recorder->sequence;
@@ -264,7 +262,7 @@ static int end_full_trace(struct error *err, struct recorder *recorder,
 {
 	if (mark(err, recorder, ending) < 0 ||
 	    jit_files_read(err, &recorder->jit_files, recorder->writer, ending.time) < 0 ||
-	    recorder->engine->operations->flush(err, recorder->engine) < 0)
+	    recorder->engine->operations->finish(err, recorder->engine) < 0)
 		return -1;
 	return recorder_item(err, recorder,
 			     (struct capture_item){ CAPTURE_ROUND, .round_time = UINT64_MAX });
@@ -277,7 +275,8 @@ static int end_snapshots(struct error *err, struct recorder *recorder,
 
 	if (is_due && take_and_keep(err, recorder, (struct hit){ ending, UNKNOWN_ID }, true) < 0)
 		return -1;
-	if (write_baseline(err, recorder) < 0)
+	if (recorder->engine->operations->finish(err, recorder->engine) < 0 ||
+	    write_baseline(err, recorder) < 0)
 		return -1;
 	ARRAY_EACH(held, &recorder->held) {
 		if (write_snapshot(err, recorder, held) < 0)

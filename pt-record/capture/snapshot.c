@@ -7,24 +7,27 @@
 #include "common/tool.h"
 #include "common/units.h"
 
-static uint64_t time_at(const struct snapshot *snapshot, const struct ring_view *ring,
-			struct span bytes, size_t psb)
+int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring)
 {
-	uint64_t tsc = psb_tsc(bytes, psb, ring->trace.reference_tsc);
+	struct ring_copy added = { .trace = ring->trace, .wrapped = ring->wrapped };
 
-	return tsc ? tsc_to_ns(snapshot->conversion, tsc) : 0;
+	if (ARRAY_PUSH(err, &snapshot->copies, added) < 0)
+		return -1;
+
+	struct buffer *bytes = &ARRAY_LAST(&snapshot->copies).bytes;
+
+	buffer_reserve(bytes, ring->older.size + ring->newer.size);
+	buffer_append(bytes, ring->older.data, ring->older.size);
+	buffer_append(bytes, ring->newer.data, ring->newer.size);
+	return buffer_check(err, bytes);
 }
 
-/* Trace from before the oldest known switch on its CPU could not be given to any thread. */
-static size_t first_useful_psb(const struct snapshot *snapshot, const struct ring_view *ring,
-			       struct span bytes)
+static uint64_t time_at(const struct ring_copy *ring, const struct tsc_conversion *conversion,
+			size_t psb)
 {
-	uint64_t horizon = history_horizon(snapshot->history, ring->trace.cpu);
-	size_t at = psb_find(bytes, 0);
+	uint64_t tsc = psb_tsc(buffer_span(&ring->bytes), psb, ring->trace.reference_tsc);
 
-	while (at < bytes.size && time_at(snapshot, ring, bytes, at) < horizon)
-		at = psb_find(bytes, at + PSB_SIZE);
-	return at;
+	return tsc ? tsc_to_ns(conversion, tsc) : 0;
 }
 
 static bool holds_hit(const struct snapshot *snapshot, const struct capture_trace *trace)
@@ -33,32 +36,39 @@ static bool holds_hit(const struct snapshot *snapshot, const struct capture_trac
 					: trace->cpu == snapshot->hit.cpu;
 }
 
-int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring)
+static int trim_ring(struct error *err, struct snapshot *snapshot, struct ring_copy *ring,
+		     const struct tsc_conversion *conversion, uint64_t horizon)
 {
-	AUTO(buffer_free) struct buffer bytes = { 0 };
 	struct capture_item item = { CAPTURE_TRACE, .trace = ring->trace };
+	struct buffer *bytes = &ring->bytes;
+	size_t skipped = psb_find(buffer_span(bytes), 0);
 
-	buffer_reserve(&bytes, ring->older.size + ring->newer.size);
-	buffer_append(&bytes, ring->older.data, ring->older.size);
-	buffer_append(&bytes, ring->newer.data, ring->newer.size);
-	if (buffer_check(err, &bytes) < 0)
-		return -1;
-	size_t skipped = first_useful_psb(snapshot, ring, buffer_span(&bytes));
-
-	buffer_drop_front(&bytes, skipped);
+	while (skipped < bytes->size && time_at(ring, conversion, skipped) < horizon)
+		skipped = psb_find(buffer_span(bytes), skipped + PSB_SIZE);
+	buffer_drop_front(bytes, skipped);
 	item.trace.flags = TRACE_RESTARTS;
-	item.trace.first_time = bytes.size ? time_at(snapshot, ring, buffer_span(&bytes), 0)
-					   : ring->trace.last_time;
+	item.trace.first_time = bytes->size ? time_at(ring, conversion, 0) : ring->trace.last_time;
 	if (holds_hit(snapshot, &item.trace))
-		snapshot->hit_ring =
-			(typeof(snapshot->hit_ring)){ true, ring->wrapped, item.trace.first_time,
-						      item.trace.last_time, bytes.size };
-	if (!bytes.size)
+		snapshot->hit_ring = (struct hit_ring){ true, ring->wrapped, item.trace.first_time,
+							item.trace.last_time, bytes->size };
+	if (!bytes->size)
 		return 0;
-	if (parcel_add_bytes(err, &snapshot->rings, item, &bytes) < 0)
+	if (parcel_add_bytes(err, &snapshot->rings, item, bytes) < 0)
 		return -1;
 	ARRAY_LAST(&snapshot->rings.items).is_from_start =
 		ring->trace.cpu != UNKNOWN_ID && !ring->wrapped && skipped < PSB_SIZE;
+	return 0;
+}
+
+/* Trace from before the oldest known switch on its CPU could not be given to any thread. */
+int snapshot_trim(struct error *err, struct snapshot *snapshot,
+		  const struct tsc_conversion *conversion, const struct history *history)
+{
+	ARRAY_EACH(ring, &snapshot->copies) {
+		if (trim_ring(err, snapshot, ring, conversion,
+			      history_horizon(history, ring->trace.cpu)) < 0)
+			return -1;
+	}
 	return 0;
 }
 
@@ -129,6 +139,9 @@ void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint3
 
 void snapshot_free(struct snapshot *snapshot)
 {
+	ARRAY_EACH(ring, &snapshot->copies)
+		buffer_free(&ring->bytes);
+	array_free(&snapshot->copies);
 	parcel_free(&snapshot->rings);
 	record_list_free(&snapshot->sideband);
 	*snapshot = (struct snapshot){ 0 };

@@ -17,24 +17,34 @@ struct ring_view {
 	bool wrapped; /* some trace has been overwritten */
 };
 
+struct ring_copy {
+	struct capture_trace trace;
+	struct buffer bytes;
+	bool wrapped;
+};
+
+/* The ring that the hit was traced in. */
+struct hit_ring {
+	bool found, wrapped;
+	uint64_t first_time, last_time, size;
+};
+
 struct snapshot {
-	const struct tsc_conversion *conversion;
-	const struct history *history;
 	struct hit hit; /* its cause is 0 for the baseline */
 	bool is_last; /* so the rings need not be started again */
 	uint64_t time;
+	ARRAY(struct ring_copy) copies;
 	struct parcel rings;
 	struct record_list sideband;
 	uint64_t last_sequence;
-	/* The ring that the hit was traced in. */
-	struct {
-		bool found, wrapped;
-		uint64_t first_time, last_time, size;
-	} hit_ring;
+	struct hit_ring hit_ring;
 };
 
-/* Copies the ring from its first PSB on. */
+/* Only copies, because the program may be running untraced meanwhile. */
 int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring);
+/* Moves what can be decoded of the copies to `rings`. The history must be up to date. */
+int snapshot_trim(struct error *err, struct snapshot *snapshot,
+		  const struct tsc_conversion *conversion, const struct history *history);
 /* The earliest time in any ring. */
 uint64_t snapshot_first_time(const struct snapshot *snapshot);
 /* Tells the user of the hit, and how much of it the rings held. */

@@ -1,7 +1,6 @@
 #include "pt-record/hardware/hardware.h"
 
 #include <inttypes.h>
-#include <sys/epoll.h>
 #include <sys/ioctl.h>
 
 #include "common/tool.h"
@@ -22,7 +21,7 @@ static struct hardware *hardware_of(const struct engine *engine)
 
 static uint64_t now(const struct hardware *hardware)
 {
-	return tracer_now(&hardware->tracer) ?: hardware->last_record_time;
+	return scope_now(&hardware->scope) ?: hardware->last_record_time;
 }
 
 /* ---- Sideband */
@@ -63,8 +62,10 @@ static int handle_record(struct error *err, struct hardware *hardware,
 		return handle_mapping(err, hardware, record);
 	if (is_exec || (record->type == PERF_RECORD_FORK && record->pid == record->tid))
 		watcher_forget_process(&hardware->watcher, record->pid);
-	if (record->type == PERF_RECORD_EXIT)
+	if (record->type == PERF_RECORD_EXIT) {
 		hardware->last_exit_time = record->time;
+		hardware->has_new_exits = true;
+	}
 	if (memory_code_note(err, &hardware->memory_code, record, false) < 0)
 		return -1;
 	return recorder_sideband(err, hardware->recorder, record);
@@ -186,46 +187,28 @@ static int write_trace(struct error *err, struct hardware *hardware, uint64_t no
 			     (struct capture_item){ CAPTURE_ROUND, .round_time = complete_until });
 }
 
-static void clear_wakeups(const struct hardware *hardware)
-{
-	struct epoll_event woken[64];
-
-	while (epoll_wait(hardware->scope.poll_fd, woken, COUNT_OF(woken), 0) == COUNT_OF(woken))
-		continue;
-}
-
 static int service(struct error *err, struct engine *engine, bool tick)
 {
 	struct hardware *hardware = hardware_of(engine);
 	struct recorder *recorder = hardware->recorder;
 	uint64_t began = now(hardware);
 
-	clear_wakeups(hardware);
+	scope_clear_wakeups(&hardware->scope);
 	/* Hits come first: the rings are being overwritten. */
 	if (watcher_service(err, &hardware->watcher) < 0 || read_sideband(err, hardware) < 0)
 		return -1;
-	if (tick)
+	if (tick && hardware->has_new_exits) {
+		hardware->has_new_exits = false;
 		watcher_collect_garbage(&hardware->watcher);
+	}
+	/* Else the rings wake us when there is work. */
+	engine->is_quiet = !recorder->settings->full_execution && !hardware->memory_code.has_any;
 	/* With the output behind, trace stays in the rings, and the kernel tells what is lost. */
 	if (recorder->settings->full_execution)
 		return writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG
 			       ? 0
 			       : write_trace(err, hardware, began, false);
 	return tick || hardware->memory_code.has_news ? save_code(err, hardware, false) : 0;
-}
-
-static bool is_stalled(const struct engine *engine)
-{
-	(void)engine;
-	return false;
-}
-
-static void report_lost_hits(const struct hardware *hardware)
-{
-	if (hardware->watcher.lost)
-		notice("%" PRIu64
-		       " breakpoint hits came faster than they could be read, and were lost",
-		       hardware->watcher.lost);
 }
 
 static int copy_rings(struct error *err, struct engine *engine, struct snapshot *snapshot)
@@ -242,23 +225,28 @@ static int copy_rings(struct error *err, struct engine *engine, struct snapshot 
 	pause.to = now(hardware);
 	if (snapshot->hit.trigger.cause == TRIGGER_HIT)
 		hardware->last_snapshot_end = pause.to;
-	if (snapshot->is_last)
-		report_lost_hits(hardware);
-	if ((snapshot->is_last ? read_last_sideband(err, hardware) : read_sideband(err, hardware)) <
-		    0 ||
+	if ((snapshot->is_last ? read_last_sideband : read_sideband)(err, hardware) < 0 ||
 	    save_code(err, hardware, true) < 0)
 		return -1;
 	return recorder_pause(err, hardware->recorder, pause);
 }
 
-static int flush(struct error *err, struct engine *engine)
+static int finish(struct error *err, struct engine *engine)
 {
 	struct hardware *hardware = hardware_of(engine);
+	/* Hits after the last snapshot are no loss. */
+	uint64_t lost_hits = hardware->recorder->done ? hardware->watcher.reported_losses
+						      : watcher_lost_hits(&hardware->watcher);
 
 	tracer_control(&hardware->tracer, PERF_EVENT_IOC_DISABLE);
-	if (read_last_sideband(err, hardware) < 0 || write_trace(err, hardware, 0, true) < 0)
+	if (read_last_sideband(err, hardware) < 0)
 		return -1;
-	report_lost_hits(hardware);
+	if (hardware->recorder->settings->full_execution && write_trace(err, hardware, 0, true) < 0)
+		return -1;
+	if (lost_hits)
+		notice("%" PRIu64
+		       " breakpoint hits came faster than they could be read, and were lost",
+		       lost_hits);
 	if (hardware->tracer.losses)
 		notice("trace was lost in %" PRIu64
 		       " places, when a ring ran full; raise --snapshot-size, lower --timer-resolution, or write to a faster place",
@@ -337,9 +325,8 @@ static void destroy(struct engine *engine)
 int hardware_engine_create(struct error *err, struct recorder *recorder, struct child *child,
 			   const struct program_files *files, struct engine **ret)
 {
-	static const struct engine_operations operations = {
-		start, service, is_stalled, describe_ending, copy_rings, flush, destroy
-	};
+	static const struct engine_operations operations = { start,	 service, describe_ending,
+							     copy_rings, finish,  destroy };
 	struct hardware *hardware = calloc(1, sizeof(*hardware));
 
 	if (!hardware)

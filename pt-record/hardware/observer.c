@@ -54,8 +54,8 @@ int observer_init(struct error *err, struct observer *observer, const struct sco
 		struct ring *mappings = &observer->mapping_rings.items[i];
 		struct ring *switches = &observer->switch_rings.items[i];
 
-		*mappings = (struct ring){ mapping_ring_size(scope), .poll_fd = scope->poll_fd };
-		*switches = (struct ring){ switch_ring_size(scope), .poll_fd = scope->poll_fd };
+		*mappings = (struct ring){ mapping_ring_size(scope), .scope = scope };
+		*switches = (struct ring){ switch_ring_size(scope), .scope = scope };
 		if (ARRAY_PUSH(err, &observer->merger.rings, mappings) < 0 ||
 		    ARRAY_PUSH(err, &observer->merger.rings, switches) < 0)
 			return -1;

@@ -1,6 +1,5 @@
 #include "pt-record/hardware/ring.h"
 
-#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
@@ -21,14 +20,12 @@ static int map(struct error *err, struct ring *ring, int fd)
 {
 	size_t size = PAGE_BYTES + ring->data_size;
 	void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	/* By edge, because an event whose thread has exited is for ever "hung up". */
-	struct epoll_event wakes = { .events = EPOLLIN | EPOLLET };
 
 	if (page == MAP_FAILED)
 		return refuse_mapping(err, ring);
 	ring->page = page;
-	if (ring->poll_fd >= 0 && epoll_ctl(ring->poll_fd, EPOLL_CTL_ADD, fd, &wakes) < 0)
-		return error_errno(err, "cannot wait on a ring");
+	if (ring->scope && scope_wait_on(err, ring->scope, fd) < 0)
+		return -1;
 	if (!ring->aux_size)
 		return 0;
 	ring->page->aux_offset = size;

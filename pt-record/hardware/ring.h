@@ -4,14 +4,15 @@
 
 #include "common/capture.h"
 #include "pt-record/capture/record_list.h"
+#include "pt-record/hardware/scope.h"
 
 #define PAGE_BYTES (4 * KIB)
 
-/* Set the sizes and `poll_fd`, and zero the rest. */
+/* Set the sizes and `scope`, and zero the rest. */
 struct ring {
 	size_t data_size, aux_size; /* powers of two; no AUX area if 0 */
 	bool aux_overwrites;
-	int poll_fd; /* the epoll that the ring wakes */
+	const struct scope *scope; /* that the ring wakes, or NULL */
 	bool too_large; /* mapping it failed for lack of memory that may be locked */
 	ARRAY(int) events;
 	struct perf_event_mmap_page *page; /* NULL until the first event is added */

@@ -1,11 +1,14 @@
 /* What the events of one recording have in common. */
 #pragma once
 
+#include "common/capture.h"
 #include "pt-record/settings.h"
 
 struct scope {
 	id_list cpus;
-	int poll_fd;
+	int poll_fd; /* an epoll, which all rings wake */
+	int wake_fd;
+	struct tsc_conversion clock; /* zeros until the caller sets it */
 	bool starts_at_exec; /* the target is a child that has not run its command yet */
 	bool memory_is_ample; /* no limit on locked memory applies */
 };
@@ -24,4 +27,10 @@ int threads_visit(struct error *err, uint32_t pid,
 		  void *context);
 
 int scope_init(struct error *err, struct scope *scope, bool starts_at_exec);
+/* Has `poll_fd` become readable each time that `fd` does. */
+int scope_wait_on(struct error *err, const struct scope *scope, int fd);
+void scope_wake(const struct scope *scope);
+void scope_clear_wakeups(const struct scope *scope);
+/* On the perf clock; 0 if that does not follow the TSC. */
+uint64_t scope_now(const struct scope *scope);
 void scope_free(struct scope *scope);

@@ -140,7 +140,7 @@ static void take_anchor(struct capture_info *info)
 static int read_clocks(struct error *err, bool traces_kernel, struct capture_info *info)
 {
 	struct perf_event_attr idle = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
-	AUTO(ring_close) struct ring ring = { .poll_fd = -1 };
+	AUTO(ring_close) struct ring ring = { 0 };
 
 	idle.disabled = 0;
 	idle.exclude_kernel = !traces_kernel;
@@ -165,6 +165,7 @@ static int describe_hardware(struct error *err, struct hardware *hardware)
 	if (pt_device_choose_config(err, settings, &info->pt_config) < 0 ||
 	    read_clocks(err, settings->traces_kernel, info) < 0)
 		return -1;
+	hardware->scope.clock = info->tsc;
 	pt_device_describe(info);
 	info->per_cpu = !settings->per_thread && info->tsc.mult;
 	if (!info->tsc.mult)

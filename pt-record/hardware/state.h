@@ -28,6 +28,7 @@ struct hardware {
 	struct memory_code memory_code;
 
 	uint64_t last_record_time, last_exit_time, last_snapshot_end;
+	bool has_new_exits;
 	struct call_rate rate;
 };
 

@@ -24,7 +24,7 @@ int stoppers_add(struct error *err, struct stoppers *stoppers, struct thread_id 
 	*stopper = (struct stopper){
 		.thread = thread,
 		.breakpoint = breakpoint_make(true, false),
-		.ring = { PAGE_BYTES, .poll_fd = stoppers->scope->poll_fd },
+		.ring = { PAGE_BYTES, .scope = stoppers->scope },
 	};
 	stopper->breakpoint.attributes.remove_on_exec = 0;
 	stopper->breakpoint.attributes.enable_on_exec = stoppers->scope->starts_at_exec;

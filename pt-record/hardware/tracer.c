@@ -44,8 +44,7 @@ static struct trace_ring *find_or_add_ring(struct error *err, struct tracer *tra
 	}
 	*added = (struct trace_ring){
 		.ring = { record_ring_size(tracer), tracer->ring_size,
-			  !tracer->recorder->settings->full_execution,
-			  .poll_fd = tracer->scope->poll_fd },
+			  !tracer->recorder->settings->full_execution, .scope = tracer->scope },
 		.cpu = cpu,
 		.thread = cpu == ANY_CPU ? thread : (struct thread_id){ UNKNOWN_ID, UNKNOWN_ID },
 	};
@@ -97,13 +96,6 @@ void tracer_control(const struct tracer *tracer, unsigned long request)
 		ring_control(&(*ring)->ring, request);
 }
 
-uint64_t tracer_now(const struct tracer *tracer)
-{
-	const struct tsc_conversion *conversion = &tracer->recorder->info.tsc;
-
-	return conversion->mult ? tsc_to_ns(conversion, __rdtsc()) : 0;
-}
-
 struct capture_trace tracer_describe(const struct tracer *tracer, size_t index)
 {
 	const struct trace_ring *ring = tracer->rings.items[index];
@@ -113,7 +105,7 @@ struct capture_trace tracer_describe(const struct tracer *tracer, size_t index)
 				       .pid = ring->thread.pid,
 				       .tid = ring->thread.tid,
 				       .reference_tsc = __rdtsc(),
-				       .last_time = tracer_now(tracer) ?: UINT64_MAX };
+				       .last_time = scope_now(tracer->scope) ?: UINT64_MAX };
 }
 
 static bool is_all_zero(struct span bytes)

@@ -40,8 +40,6 @@ int tracer_add_thread(struct error *err, struct tracer *tracer, struct thread_id
 		      int leader);
 struct perf_event_attr tracer_attributes(const struct tracer *tracer);
 void tracer_control(const struct tracer *tracer, unsigned long request);
-/* On the perf clock; 0 if that does not follow the TSC. */
-uint64_t tracer_now(const struct tracer *tracer);
 struct capture_trace tracer_describe(const struct tracer *tracer, size_t index);
 /* The events must be disabled, or the heads are stale. */
 int tracer_copy_rings(struct error *err, const struct tracer *tracer, struct snapshot *snapshot);

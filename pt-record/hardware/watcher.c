@@ -27,7 +27,7 @@ int watcher_init(struct error *err, struct watcher *watcher, const struct scope 
 		int fd = event_open(&idle, 0, scope->cpus.items[i], -1);
 
 		*ring = (struct ring){ scope->memory_is_ample ? 1024 * KIB : 64 * KIB,
-				       .poll_fd = scope->poll_fd };
+				       .scope = scope };
 		if (fd < 0)
 			return event_refused(err, &idle, 0);
 		if (ring_add_event(err, ring, fd) < 0 ||
@@ -277,7 +277,7 @@ int watcher_service(struct error *err, struct watcher *watcher)
 		struct call_event event;
 
 		if (record.type == PERF_RECORD_LOST) {
-			watcher->lost += record.lost_count;
+			watcher->reported_losses += record.lost_count;
 			if (watcher->listener.timer)
 				call_timer_forget(watcher->listener.timer);
 		}
@@ -291,6 +291,27 @@ int watcher_service(struct error *err, struct watcher *watcher)
 	return 0;
 }
 
+static uint64_t count_losses(const struct breakpoint_set *set)
+{
+	uint64_t count = 0;
+
+	for (size_t i = 0; i < BREAKPOINT_SLOTS; i++) {
+		ARRAY_EACH(fd, &set->slots[i].events)
+			count += event_lost_records(*fd);
+	}
+	return count;
+}
+
+/* A LOST record comes only with the next hit that fits, and old kernels do not count. */
+uint64_t watcher_lost_hits(const struct watcher *watcher)
+{
+	uint64_t counted = watcher->closed_losses;
+
+	ARRAY_EACH(set, &watcher->sets)
+		counted += count_losses(set);
+	return max_u64(counted, watcher->reported_losses);
+}
+
 static void close_set(struct breakpoint_set *set)
 {
 	for (size_t i = 0; i < BREAKPOINT_SLOTS; i++)
@@ -299,12 +320,19 @@ static void close_set(struct breakpoint_set *set)
 
 void watcher_collect_garbage(struct watcher *watcher)
 {
+	if (!watcher->sets.count)
+		return;
 	for (size_t i = watcher->sets.count; i-- > 0;) {
-		if (!breakpoint_is_orphaned(&watcher->sets.items[i].slots[0]))
+		struct breakpoint_set *set = &watcher->sets.items[i];
+
+		if (!breakpoint_is_orphaned(&set->slots[0]))
 			continue;
-		close_set(&watcher->sets.items[i]);
-		watcher->sets.items[i] = watcher->sets.items[--watcher->sets.count];
+		watcher->closed_losses += count_losses(set);
+		close_set(set);
+		*set = watcher->sets.items[--watcher->sets.count];
 	}
+	/* Polling an event takes its ring's pending wake-up, which may have been that of a hit. */
+	scope_wake(watcher->scope);
 }
 
 void watcher_free(struct watcher *watcher)

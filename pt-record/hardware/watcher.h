@@ -29,7 +29,8 @@ struct watcher {
 	struct stoppers stoppers;
 	ARRAY(struct breakpoint_set) sets;
 	struct ring_merger merger;
-	uint64_t last_eviction, lost;
+	uint64_t last_eviction;
+	uint64_t reported_losses, closed_losses; /* by LOST records; by events since closed */
 	bool any_armed, has_warned;
 };
 
@@ -45,4 +46,5 @@ void watcher_forget_process(struct watcher *watcher, uint32_t pid);
 int watcher_service(struct error *err, struct watcher *watcher);
 /* Closes the events that no thread has any more. */
 void watcher_collect_garbage(struct watcher *watcher);
+uint64_t watcher_lost_hits(const struct watcher *watcher);
 void watcher_free(struct watcher *watcher);

@@ -111,11 +111,6 @@ static int serve_connection(struct error *err, struct software_engine *software,
 	return 0;
 }
 
-static int flush(struct error *err, struct engine *engine)
-{
-	return streams_flush(err, &software_of(engine)->state.streams);
-}
-
 /* Lets a reader of the pipe go on, even while the program is idle. */
 static int write_round(struct error *err, struct software_engine *software)
 {
@@ -127,7 +122,7 @@ static int write_round(struct error *err, struct software_engine *software)
 	software->last_round_time = software->state.now;
 	ARRAY_EACH(connection, &software->connections)
 		horizon = min_u64(horizon, connection->horizon / MODEL_TICKS_PER_NS);
-	if (flush(err, &software->engine) < 0)
+	if (streams_flush(err, &software->state.streams) < 0)
 		return -1;
 	return recorder_item(err, recorder,
 			     (struct capture_item){ CAPTURE_ROUND, .round_time = horizon });
@@ -152,14 +147,6 @@ static int service(struct error *err, struct engine *engine, bool tick)
 		return 0;
 
 	return recorder->settings->full_execution ? write_round(err, software) : 0;
-}
-
-static bool is_stalled(const struct engine *engine)
-{
-	const struct recorder *recorder = software_of(engine)->state.recorder;
-
-	return recorder->settings->full_execution &&
-	       writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG;
 }
 
 static int start(struct error *err, struct engine *engine)
@@ -187,6 +174,13 @@ static int copy_rings(struct error *err, struct engine *engine, struct snapshot 
 {
 	snapshot->time = software_of(engine)->state.now;
 	return streams_copy(err, &software_of(engine)->state.streams, snapshot);
+}
+
+static int finish(struct error *err, struct engine *engine)
+{
+	struct software_state *state = &software_of(engine)->state;
+
+	return state->recorder->settings->full_execution ? streams_flush(err, &state->streams) : 0;
 }
 
 static void destroy(struct engine *engine)
@@ -303,9 +297,8 @@ static int check_program(struct error *err, const struct settings *settings)
 int software_engine_create(struct error *err, struct recorder *recorder, struct child *child,
 			   struct engine **ret)
 {
-	static const struct engine_operations operations = {
-		start, service, is_stalled, describe_ending, copy_rings, flush, destroy
-	};
+	static const struct engine_operations operations = { start,	 service, describe_ending,
+							     copy_rings, finish,  destroy };
 	AUTO(free_memory) char *tool = NULL;
 	int ends[2];
 
@@ -316,7 +309,12 @@ int software_engine_create(struct error *err, struct recorder *recorder, struct 
 
 	if (!software)
 		return error_memory(err);
-	software->engine = (struct engine){ &operations, epoll_create1(EPOLL_CLOEXEC) };
+	software->engine = (struct engine){
+		.operations = &operations,
+		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.is_quiet = !recorder->settings->full_execution,
+		.waits_for_output = recorder->settings->full_execution,
+	};
 	software->state.recorder = software->state.streams.recorder = recorder;
 	software->state.now = START_TIME;
 	software->child = child;

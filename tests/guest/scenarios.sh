@@ -238,6 +238,18 @@ await rewritten ""
 kill -INT $recorder
 await_both
 
+start_target lost-hits script touch=started await=go slow=300 touch=written await=again calls=10000 \
+	touch=rewritten await=end
+attach --trigger timed --slower-than 200ms --multi-snapshot
+touch go
+await written ""
+kill -STOP $recorder
+touch again
+await rewritten ""
+kill -CONT $recorder
+kill -INT $recorder
+await_both
+
 start_target closed-output script background touch=started await=end
 pt-record attach -p $target --full-execution --embed none 2> messages | head -c 100 > /dev/null
 touch end

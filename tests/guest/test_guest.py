@@ -166,6 +166,11 @@ def test_a_full_ring_is_reported_and_tracing_resumes(out):
     assert "trace was lost" in text(out, "full-ring")
 
 
+def test_lost_hits_are_reported_when_there_is_no_final_snapshot(out):
+    assert summary(finished(out, "lost-hits"), "arg0") == [("slow-call", 300)]
+    assert "faster than they could be read" in text(out, "lost-hits")
+
+
 def test_a_crash_keeps_its_history_and_signal(out):
     recording = finished(out, "crash", status=139)
     assert blocks(recording) == counting(100)

@@ -20,11 +20,9 @@ static void append_quoted(struct buffer *line, const char *word)
 	buffer_printf(line, "'");
 }
 
-static int describe_command(struct error *err, const struct settings *settings, struct buffer *line)
+static int describe_processes(struct error *err, const id_list *pids, struct buffer *line)
 {
-	ARRAY_EACH(word, &settings->command)
-		append_quoted(line, *word);
-	ARRAY_EACH(pid, &settings->pids) {
+	ARRAY_EACH(pid, pids) {
 		AUTO(buffer_free) struct buffer arguments = { 0 };
 
 		if (proc_read_arguments(err, *pid, &arguments) < 0)
@@ -35,7 +33,7 @@ static int describe_command(struct error *err, const struct settings *settings, 
 		     at += strlen((char *)arguments.data + at) + 1)
 			append_quoted(line, (char *)arguments.data + at);
 	}
-	return buffer_check(err, line);
+	return 0;
 }
 
 int describe_recording(struct error *err, struct recorder *recorder, struct description *ret)
@@ -47,7 +45,11 @@ int describe_recording(struct error *err, struct recorder *recorder, struct desc
 		info->anchor_realtime = clock_ns(CLOCK_REALTIME);
 		info->anchor_monotonic = clock_ns(CLOCK_MONOTONIC);
 	}
-	if (describe_command(err, settings, &ret->command) < 0)
+	ARRAY_EACH(word, &settings->command)
+		append_quoted(&ret->command, *word);
+	if ((!settings->command.count &&
+	     describe_processes(err, &recorder->pids, &ret->command) < 0) ||
+	    buffer_check(err, &ret->command) < 0)
 		return -1;
 	uname(&ret->system);
 	info->command = buffer_text(&ret->command);

@@ -5,11 +5,12 @@
 #include "pt-record/system/child.h"
 
 /* Creating an engine makes every check that can refuse, and fills in recorder->info. The command,
- * if there is one, is then forked but not yet started. The caller destroys the engine even if
- * creating it failed halfway. */
+ * if there is one, is then forked and in recorder->pids, but not yet started. The caller destroys
+ * the engine even if creating it failed halfway. */
 struct engine {
 	const struct engine_operations *operations;
 	int poll_fd; /* readable when `service` has work */
+	struct capture_trigger crash; /* of one of recorder->pids, where the engine has seen it */
 	bool is_quiet; /* for now it has little use for ticks */
 	bool waits_for_output; /* `service` must not be called while the writer is behind */
 };

@@ -1,7 +1,6 @@
 #include "pt-record/session.h"
 
 #include <poll.h>
-#include <sys/pidfd.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -13,16 +12,12 @@
 #include "pt-record/hardware/hardware.h"
 #include "pt-record/software/software.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/exit_watch.h"
 #include "pt-record/system/proc.h"
 
 #define TICK (100 * NS_PER_MS)
 #define QUIET_TICK NS_PER_SECOND
 #define STALL_WAIT (2 * NS_PER_MS)
-
-struct attached {
-	uint32_t pid;
-	int pidfd;
-};
 
 struct session {
 	const struct settings *settings;
@@ -30,9 +25,7 @@ struct session {
 	struct description description;
 	struct child child;
 	int signals;
-	/* Those that still run. */
-	ARRAY(struct attached) attached;
-	ARRAY(struct pollfd) waits;
+	struct exit_watch attached;
 	struct capture_trigger ending; /* its cause is 0 while the recording goes on */
 	bool snapshot_requested, was_interrupted;
 };
@@ -41,7 +34,8 @@ enum {
 	WAIT_SIGNALS,
 	WAIT_ENGINE,
 	WAIT_INPUT,
-	WAIT_ATTACHED
+	WAIT_ATTACHED,
+	WAIT_COUNT
 };
 
 static void destroy_engine(struct session *session)
@@ -59,25 +53,27 @@ static void session_free(struct session *session)
 	description_free(&session->description);
 	child_deinit(&session->child);
 	close_fd(&session->signals);
-	ARRAY_EACH(process, &session->attached)
-		close_fd(&process->pidfd);
-	array_free(&session->attached);
-	array_free(&session->waits);
+	exit_watch_free(&session->attached);
 }
 
 /* ---- Setting up */
 
+/* --pid may name several threads of one process. */
 static int watch_attached(struct error *err, struct session *session)
 {
+	id_list *pids = &session->recorder.pids;
+
+	if (exit_watch_init(err, &session->attached, true) < 0)
+		return -1;
 	ARRAY_EACH(id, &session->settings->pids) {
 		uint32_t pid = proc_process_of_thread(*id);
 
 		if (pid == UNKNOWN_ID)
 			return error_set(err, "there is no process %u; find its id with pgrep",
 					 *id);
-		if (ARRAY_PUSH(err, &session->attached, (struct attached){ pid, -1 }) < 0)
+		if (!id_list_has(pids, pid) && (ARRAY_PUSH(err, pids, pid) < 0 ||
+						exit_watch_add(err, &session->attached, pid) < 0))
 			return -1;
-		ARRAY_LAST(&session->attached).pidfd = pidfd_open((pid_t)pid, 0);
 	}
 	return 0;
 }
@@ -144,11 +140,9 @@ static int set_up(struct error *err, struct session *session)
 					       &files, &recorder->target) < 0)
 		return -1;
 	if (catch_signals(err, session) < 0 || create_engine(err, session, &files) < 0 ||
-	    describe_recording(err, recorder, &session->description) < 0 ||
-	    ARRAY_EXTEND(err, &session->waits, WAIT_ATTACHED + session->attached.count) < 0)
+	    describe_recording(err, recorder, &session->description) < 0)
 		return -1;
-	session->ending.pid = session->attached.count ? session->attached.items[0].pid
-						      : (uint32_t)session->child.pid;
+	session->ending.pid = recorder->pids.items[0];
 	session->ending.tid = settings->pids.count ? settings->pids.items[0] : session->ending.pid;
 	return writer_start(err, settings, &recorder->info, &recorder->writer);
 }
@@ -172,12 +166,11 @@ static void end_for(struct session *session, enum trigger_cause cause)
 		session->ending.cause = cause;
 }
 
-static void note_exit(struct session *session, int wait_status)
+static void note_signal(struct session *session, uint32_t pid, uint32_t signal)
 {
-	if (session->ending.cause || wait_status < 0 || !WIFSIGNALED(wait_status))
+	if (session->ending.cause || !signal)
 		return;
-	session->ending.cause = TRIGGER_CRASH;
-	session->ending.signal = (uint32_t)WTERMSIG(wait_status);
+	session->ending = (struct capture_trigger){ TRIGGER_CRASH, pid, pid, .signal = signal };
 }
 
 /* Returns the last signal that asked us to end, or 0. */
@@ -201,51 +194,37 @@ static int read_signals(struct session *session)
 	return ending_signal;
 }
 
-static void check_attached(struct session *session)
+static void check_exits(struct session *session)
 {
-	for (size_t i = session->attached.count; i-- > 0;) {
-		struct attached *process = &session->attached.items[i];
+	const struct child *child = &session->child;
 
-		/* Kernels before 5.3 have no pidfd. */
-		if (process->pidfd >= 0 ? !session->waits.items[WAIT_ATTACHED + i].revents
-					: proc_process_of_thread(process->pid) != UNKNOWN_ID)
-			continue;
-		note_exit(session, proc_exit_status(process->pid, process->pidfd));
-		if (session->ending.cause == TRIGGER_CRASH)
-			session->ending.pid = session->ending.tid = process->pid;
-		close_fd(&process->pidfd);
-		*process = session->attached.items[--session->attached.count];
-		if (!session->attached.count)
-			end_for(session, TRIGGER_EXIT);
-	}
+	if (child->ended && WIFSIGNALED(child->wait_status))
+		note_signal(session, (uint32_t)child->pid, (uint32_t)WTERMSIG(child->wait_status));
+	for (uint32_t pid, signal; exit_watch_next(&session->attached, &pid, &signal);)
+		note_signal(session, pid, signal);
+	if (child->pid ? child->ended : !session->attached.running.count)
+		end_for(session, TRIGGER_EXIT);
 }
 
 static void wait_for_news(struct session *session, bool stalled, uint64_t timeout)
 {
-	struct pollfd *waits = session->waits.items;
+	struct pollfd waits[WAIT_COUNT] = {
+		[WAIT_SIGNALS] = { session->signals, POLLIN, 0 },
+		[WAIT_ENGINE] = { stalled ? -1 : session->recorder.engine->poll_fd, POLLIN, 0 },
+		[WAIT_INPUT] = { session->settings->stop_on_stdin_eof ? STDIN_FILENO : -1, POLLIN,
+				 0 },
+		[WAIT_ATTACHED] = { session->attached.poll_fd, POLLIN, 0 },
+	};
 	struct timespec limit = { (time_t)(timeout / NS_PER_SECOND),
 				  (long)(timeout % NS_PER_SECOND) };
 	char ignored[256];
 
-	waits[WAIT_SIGNALS] = (struct pollfd){ session->signals, POLLIN, 0 };
-	waits[WAIT_ENGINE] =
-		(struct pollfd){ stalled ? -1 : session->recorder.engine->poll_fd, POLLIN, 0 };
-	waits[WAIT_INPUT] =
-		(struct pollfd){ session->settings->stop_on_stdin_eof ? STDIN_FILENO : -1, POLLIN,
-				 0 };
-	for (size_t i = 0; i < session->attached.count; i++)
-		waits[WAIT_ATTACHED + i] =
-			(struct pollfd){ session->attached.items[i].pidfd, POLLIN, 0 };
-	ppoll(waits, WAIT_ATTACHED + session->attached.count, &limit, NULL);
+	ppoll(waits, WAIT_COUNT, &limit, NULL);
 	if (waits[WAIT_SIGNALS].revents && read_signals(session))
 		end_for(session, TRIGGER_REQUEST);
 	if (waits[WAIT_INPUT].revents && read(STDIN_FILENO, ignored, sizeof(ignored)) <= 0)
 		end_for(session, TRIGGER_REQUEST);
-	if (session->child.ended) {
-		note_exit(session, session->child.wait_status);
-		end_for(session, TRIGGER_EXIT);
-	}
-	check_attached(session);
+	check_exits(session);
 }
 
 static int answer_request(struct error *err, struct session *session)
@@ -268,7 +247,7 @@ static int record(struct error *err, struct session *session)
 
 	if (session->settings->duration && session->settings->duration < UINT64_MAX - now)
 		deadline = now + session->settings->duration;
-	while (!session->ending.cause && !recorder->done) {
+	while (!session->ending.cause && !recorder->done && !engine->crash.cause) {
 		bool stalled = engine->waits_for_output &&
 			       writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG;
 		uint64_t next_tick = last_tick + (engine->is_quiet ? QUIET_TICK : TICK);
@@ -290,7 +269,10 @@ static int record(struct error *err, struct session *session)
 		     answer_request(err, session) < 0))
 			return -1;
 	}
-	engine->operations->describe_ending(engine, &session->ending);
+	if (engine->crash.cause)
+		session->ending = engine->crash;
+	else
+		engine->operations->describe_ending(engine, &session->ending);
 	return recorder_finish(err, recorder, session->ending);
 }
 
@@ -355,8 +337,7 @@ static int trace(struct error *err, struct session *session)
 	}
 	destroy_engine(session);
 	if (result == 0 && session->ending.cause == TRIGGER_CRASH)
-		notice("process %u was ended by signal %u (%s)", session->ending.pid,
-		       session->ending.signal, strsignal((int)session->ending.signal));
+		recorder_report_crash(&session->ending);
 	if (close_output(result < 0 ? &later_failure : err, session, result == 0) < 0)
 		result = -1;
 	return result < 0 && err->errno_value != EPIPE ? -1 : 0;
@@ -367,7 +348,8 @@ int session_run(struct error *err, const struct settings *settings)
 	AUTO(session_free)
 	struct session session = { .settings = settings,
 				   .recorder.settings = settings,
-				   .signals = -1 };
+				   .signals = -1,
+				   .attached.poll_fd = -1 };
 	int result = set_up(err, &session) < 0 ? -1 : trace(err, &session);
 
 	if (result < 0 && settings->command.count && err->status == EXIT_FAILED)

@@ -9,6 +9,7 @@
 enum {
 	BASELINE_GROWTH = 8, /* it is retaken after 8, 64, 512... calls, when the program is warm */
 	PAUSE_LIMIT = 4096,
+	CHILD_CRASH_LIMIT = 10, /* a worker that crashes in a loop must not fill the disk */
 };
 
 static int take(struct error *err, struct recorder *recorder, struct hit hit, bool is_last,
@@ -219,6 +220,21 @@ int recorder_request(struct error *err, struct recorder *recorder, struct captur
 	return take_and_keep(err, recorder, (struct hit){ request, UNKNOWN_ID }, false);
 }
 
+void recorder_report_crash(const struct capture_trigger *crash)
+{
+	notice("process %u was ended by signal %u (%s)", crash->pid, crash->signal,
+	       strsignal((int)crash->signal));
+}
+
+int recorder_child_crashed(struct error *err, struct recorder *recorder,
+			   struct capture_trigger crash)
+{
+	if (recorder->done || ++recorder->child_crashes > CHILD_CRASH_LIMIT)
+		return 0;
+	recorder_report_crash(&crash);
+	return recorder_request(err, recorder, crash);
+}
+
 static void report_silent_trigger(const struct recorder *recorder)
 {
 	const char *name = recorder_trigger_name(recorder);
@@ -249,6 +265,9 @@ static void report_totals(const struct recorder *recorder)
 		notice("%" PRIu64
 		       " more hits were not recorded: they came too fast, or after --max-snapshots",
 		       recorder->unrecorded_hits);
+	if (recorder->child_crashes > CHILD_CRASH_LIMIT)
+		notice("only the first %d of %" PRIu64 " crashes of children were recorded",
+		       CHILD_CRASH_LIMIT, recorder->child_crashes);
 	if (recorder->done && recorder->hits > 1)
 		notice("stopped after %" PRIu64 " hits; --max-snapshots sets the limit",
 		       recorder->hits);

@@ -125,6 +125,7 @@ void recorder_free(struct recorder *recorder)
 {
 	writer_destroy(recorder->writer);
 	target_destroy(recorder->target);
+	array_free(&recorder->pids);
 	images_free(&recorder->images);
 	jit_files_free(&recorder->jit_files);
 	history_free(&recorder->history);

@@ -10,6 +10,7 @@ struct engine;
 
 struct recorder {
 	const struct settings *settings;
+	id_list pids; /* the command's, or those of the attached processes */
 	struct capture_info info;
 	struct engine *engine;
 	struct writer *writer;
@@ -24,7 +25,7 @@ struct recorder {
 	uint64_t lost_records;
 
 	struct call_timer timer;
-	uint64_t hits, unrecorded_hits;
+	uint64_t hits, unrecorded_hits, child_crashes;
 	uint32_t snapshots_written;
 	uint64_t ordinary_calls, next_baseline;
 	struct snapshot baseline;
@@ -73,5 +74,9 @@ int recorder_trigger_returned(struct error *err, struct recorder *recorder,
 int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause);
 /* A snapshot on demand, after which the recording goes on. */
 int recorder_request(struct error *err, struct recorder *recorder, struct capture_trigger request);
+/* As a request, but only so often. */
+int recorder_child_crashed(struct error *err, struct recorder *recorder,
+			   struct capture_trigger crash);
+void recorder_report_crash(const struct capture_trigger *crash);
 /* Takes the final snapshot if one is due, and writes all that was held back. */
 int recorder_finish(struct error *err, struct recorder *recorder, struct capture_trigger ending);

@@ -102,14 +102,10 @@ static void read_registers(struct cursor *sample, struct call_event *event)
 bool breakpoint_read_sample(struct span record, struct call_event *ret)
 {
 	struct cursor sample = cursor_over(record);
+	struct sample_head head = event_read_sample(&sample);
 
-	*ret = (struct call_event){ 0 };
-	cursor_take(&sample, sizeof(struct perf_event_header) + sizeof(uint64_t));
-	ret->address = cursor_u64(&sample);
-	ret->pid = cursor_u32(&sample);
-	ret->tid = cursor_u32(&sample);
-	ret->time = cursor_u64(&sample);
-	ret->cpu = (uint32_t)cursor_u64(&sample);
+	*ret = (struct call_event){ head.pid, head.tid, head.cpu, head.time,
+				    .address = head.address };
 
 	uint64_t abi = cursor_u64(&sample);
 

@@ -9,6 +9,7 @@ struct breakpoint {
 	struct perf_event_attr attributes;
 	ARRAY(int) events;
 	bool armed;
+	uint64_t installed_at; /* a child that was forked earlier has not inherited it */
 	uint64_t working_since; /* its first hit at this address, or 0 */
 	uint64_t last_used;
 };

@@ -100,3 +100,17 @@ uint64_t event_lost_records(int fd)
 		       ? count_and_lost[1]
 		       : 0;
 }
+
+struct sample_head event_read_sample(struct cursor *record)
+{
+	struct sample_head head;
+
+	cursor_take(record, sizeof(struct perf_event_header));
+	cursor_u64(record); /* the identifier */
+	head.address = cursor_u64(record);
+	head.pid = cursor_u32(record);
+	head.tid = cursor_u32(record);
+	head.time = cursor_u64(record);
+	head.cpu = (uint32_t)cursor_u64(record);
+	return head;
+}

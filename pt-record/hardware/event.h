@@ -14,3 +14,12 @@ int event_open(struct perf_event_attr *attributes, uint32_t tid, uint32_t cpu, i
 int event_refused(struct error *err, const struct perf_event_attr *attributes, uint32_t tid);
 /* The records that the kernel has dropped for lack of room; 0 if it does not count them. */
 uint64_t event_lost_records(int fd);
+
+/* What all our samples begin with. */
+struct sample_head {
+	uint64_t address, time;
+	uint32_t pid, tid, cpu;
+};
+
+/* `record` is at the header, and is left at the sample's own fields. */
+struct sample_head event_read_sample(struct cursor *record);

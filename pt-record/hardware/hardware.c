@@ -46,6 +46,17 @@ static int handle_mapping(struct error *err, struct hardware *hardware,
 	return 0;
 }
 
+static int handle_new_process(struct error *err, struct hardware *hardware,
+			      const struct sideband_record *record)
+{
+	watcher_forget_process(&hardware->watcher, record->pid);
+	if (!hardware->recorder->info.per_cpu)
+		return 0; /* it is not traced */
+	if (watcher_arm_child(err, &hardware->watcher, record) < 0)
+		return -1;
+	return crashes_add_child(err, &hardware->crashes, record->pid);
+}
+
 static int handle_record(struct error *err, struct hardware *hardware,
 			 const struct sideband_record *record)
 {
@@ -58,10 +69,15 @@ static int handle_record(struct error *err, struct hardware *hardware,
 		return -1;
 	if (record->type == PERF_RECORD_AUX)
 		return 0; /* a loss is stored with the trace */
+	if (record->type == PERF_RECORD_SAMPLE)
+		return crashes_read_sample(err, &hardware->crashes, record->raw);
 	if (sideband_maps_code(record))
 		return handle_mapping(err, hardware, record);
-	if (is_exec || (record->type == PERF_RECORD_FORK && record->pid == record->tid))
+	if (is_exec)
 		watcher_forget_process(&hardware->watcher, record->pid);
+	if (record->type == PERF_RECORD_FORK && record->pid == record->tid &&
+	    handle_new_process(err, hardware, record) < 0)
+		return -1;
 	if (record->type == PERF_RECORD_EXIT) {
 		hardware->last_exit_time = record->time;
 		hardware->has_new_exits = true;
@@ -157,6 +173,20 @@ struct watch_listener hardware_listener(struct hardware *hardware)
 					recorder->settings->slower_than ? &recorder->timer : NULL };
 }
 
+static int handle_crashes(struct error *err, struct hardware *hardware)
+{
+	struct recorder *recorder = hardware->recorder;
+
+	for (struct capture_trigger crash; crashes_next(&hardware->crashes, &crash);) {
+		crash.time = crash.time ?: hardware->last_exit_time;
+		if (id_list_has(&recorder->pids, crash.pid))
+			hardware->engine.crash = crash;
+		else if (recorder->info.per_cpu && recorder_child_crashed(err, recorder, crash) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 /* ---- The engine */
 
 /* A JIT's files are cheap to follow. Its memory is not, so it must rest unless `is_urgent`. */
@@ -195,7 +225,8 @@ static int service(struct error *err, struct engine *engine, bool tick)
 
 	scope_clear_wakeups(&hardware->scope);
 	/* Hits come first: the rings are being overwritten. */
-	if (watcher_service(err, &hardware->watcher) < 0 || read_sideband(err, hardware) < 0)
+	if (watcher_service(err, &hardware->watcher) < 0 || read_sideband(err, hardware) < 0 ||
+	    handle_crashes(err, hardware) < 0)
 		return -1;
 	if (tick && hardware->has_new_exits) {
 		hardware->has_new_exits = false;
@@ -287,7 +318,7 @@ static int start_attached(struct error *err, struct hardware *hardware)
 {
 	AUTO(record_list_free) struct record_list records = { 0 };
 
-	ARRAY_EACH(pid, &hardware->pids) {
+	ARRAY_EACH(pid, &hardware->recorder->pids) {
 		if (proc_describe(err, *pid, &records) < 0)
 			return -1;
 	}
@@ -315,10 +346,10 @@ static void destroy(struct engine *engine)
 	struct hardware *hardware = hardware_of(engine);
 
 	hardware_close_events(hardware);
+	crashes_free(&hardware->crashes);
 	memory_code_free(&hardware->memory_code);
 	filters_free(&hardware->filters);
 	scope_free(&hardware->scope);
-	array_free(&hardware->pids);
 	free(hardware);
 }
 
@@ -334,6 +365,7 @@ int hardware_engine_create(struct error *err, struct recorder *recorder, struct 
 	hardware->engine.operations = &operations;
 	hardware->recorder = recorder;
 	hardware->child = child;
+	hardware->crashes = CRASHES_UNOPENED;
 	*ret = &hardware->engine;
 	if (scope_init(err, &hardware->scope, recorder->settings->command.count) < 0)
 		return -1;

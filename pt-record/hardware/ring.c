@@ -81,23 +81,23 @@ static void copy_around(struct buffer *bytes, const uint8_t *area, size_t area_s
 static bool is_repeat(struct ring *ring, const struct sideband_record *record)
 {
 	struct last_record before = ring->last;
+	struct last_record now = { record->identifier,
+				   sideband_maps_code(record) ? record->mmap.start : 0,
+				   record->type, record->misc, record->tid };
 
-	ring->last = (struct last_record){ record->identifier,
-					   sideband_maps_code(record) ? record->mmap.start : 0,
-					   record->type, record->misc, record->tid };
-	return record->type != PERF_RECORD_AUX && record->type != PERF_RECORD_LOST &&
-	       before.identifier != record->identifier && before.subject == ring->last.subject &&
-	       before.type == record->type && before.misc == record->misc &&
-	       before.tid == record->tid;
+	if (now.type != PERF_RECORD_AUX && now.type != PERF_RECORD_LOST &&
+	    now.identifier != before.identifier && now.subject == before.subject &&
+	    now.type == before.type && now.misc == before.misc && now.tid == before.tid)
+		return true;
+	ring->last = now;
+	return false;
 }
 
-/* Our samples begin with the identifier, the address and the thread. */
 static uint64_t sample_time(struct span raw)
 {
-	struct cursor time = cursor_within(
-		raw, sizeof(struct perf_event_header) + 3 * sizeof(uint64_t), sizeof(uint64_t));
+	struct cursor sample = cursor_over(raw);
 
-	return cursor_u64(&time);
+	return event_read_sample(&sample).time;
 }
 
 int ring_drain(struct error *err, struct ring *ring, struct record_list *records)

@@ -7,7 +7,6 @@
 #include "pt-record/hardware/state.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/kernel_settings.h"
-#include "pt-record/system/proc.h"
 
 #define SMALLEST_CHOSEN_RING (32 * KIB)
 #define SMALLEST_FULL_RING (8 * KIB)
@@ -53,10 +52,12 @@ static int add_thread(struct error *err, void *context, struct thread_id thread,
 {
 	struct hardware *hardware = context;
 
-	if (observer_add_thread(err, &hardware->observer, thread.tid) < 0)
+	if (observer_add_thread(err, &hardware->observer, thread.tid) < 0 ||
+	    crashes_add_thread(err, &hardware->crashes, &hardware->observer, thread.tid) < 0)
 		return -1;
-	return is_selected(hardware, thread) && trace_thread(err, hardware, thread, late) < 0 ? -1
-											      : 0;
+	if (is_selected(hardware, thread) && trace_thread(err, hardware, thread, late) < 0)
+		return -1;
+	return 0;
 }
 
 static int open_events(struct error *err, struct hardware *hardware, uint32_t type,
@@ -78,12 +79,12 @@ static int open_events(struct error *err, struct hardware *hardware, uint32_t ty
 	    (recorder->target && watcher_init(err, &hardware->watcher, &hardware->scope,
 					      hardware_listener(hardware)) < 0))
 		return -1;
-	ARRAY_EACH(pid, &hardware->pids) {
+	ARRAY_EACH(pid, &recorder->pids) {
 		if (threads_visit(err, *pid, add_thread, hardware) < 0)
 			return -1;
 	}
 	if (!hardware->tracer.rings.count)
-		return error_set(err, "process %u has ended", hardware->pids.items[0]);
+		return error_set(err, "process %u has ended", recorder->pids.items[0]);
 	return 0;
 }
 
@@ -173,26 +174,16 @@ static int describe_hardware(struct error *err, struct hardware *hardware)
 	return 0;
 }
 
-static int list_processes(struct error *err, struct hardware *hardware)
+static int fork_command(struct error *err, struct hardware *hardware)
 {
-	const struct settings *settings = hardware->recorder->settings;
+	struct recorder *recorder = hardware->recorder;
+	const string_list *command = &recorder->settings->command;
 
-	if (settings->command.count)
-		return child_fork(err, hardware->child, settings, settings->command.items, NULL,
-				  -1) < 0
-			       ? -1
-			       : ARRAY_PUSH(err, &hardware->pids, (uint32_t)hardware->child->pid);
-	ARRAY_EACH(id, &settings->pids) {
-		uint32_t pid = proc_process_of_thread(*id);
-		bool is_listed = false;
-
-		ARRAY_EACH(earlier, &hardware->pids)
-			is_listed |= *earlier == pid;
-		if (!is_listed &&
-		    ARRAY_PUSH(err, &hardware->pids, pid == UNKNOWN_ID ? *id : pid) < 0)
-			return -1;
-	}
-	return 0;
+	if (!command->count)
+		return 0;
+	if (child_fork(err, hardware->child, recorder->settings, command->items, NULL, -1) < 0)
+		return -1;
+	return ARRAY_PUSH(err, &recorder->pids, (uint32_t)hardware->child->pid);
 }
 
 int hardware_set_up(struct error *err, struct hardware *hardware, const struct program_files *files)
@@ -202,7 +193,8 @@ int hardware_set_up(struct error *err, struct hardware *hardware, const struct p
 
 	if (pt_device_type(err, &type) < 0 || describe_hardware(err, hardware) < 0 ||
 	    filters_resolve(err, &settings->filters, files, &hardware->filters) < 0 ||
-	    list_processes(err, hardware) < 0)
+	    fork_command(err, hardware) < 0 ||
+	    crashes_init(err, &hardware->crashes, &hardware->scope) < 0)
 		return -1;
 	hardware->recorder->info.filter = buffer_text(&hardware->filters.for_recording);
 	raise_descriptor_limit(); /* after the fork, so that the command does not get it */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pt-record/engine.h"
+#include "pt-record/hardware/crashes.h"
 #include "pt-record/hardware/filters.h"
 #include "pt-record/hardware/memory_code.h"
 #include "pt-record/hardware/observer.h"
@@ -17,7 +18,6 @@ struct hardware {
 	struct engine engine;
 	struct recorder *recorder;
 	struct child *child;
-	id_list pids;
 	thread_list threads; /* that have a ring of their own */
 	struct filters filters;
 
@@ -25,6 +25,7 @@ struct hardware {
 	struct observer observer;
 	struct tracer tracer;
 	struct watcher watcher;
+	struct crashes crashes;
 	struct memory_code memory_code;
 
 	uint64_t last_record_time, last_exit_time, last_snapshot_end;

@@ -108,6 +108,7 @@ static int install(struct error *err, struct watcher *watcher, uint32_t pid,
 		slots[i] = breakpoint_make(i == 0, !watcher->only_threads);
 	if (threads_visit(err, pid, install_slots, &installation) < 0)
 		return -1;
+	slots[0].installed_at = scope_now(watcher->scope);
 	if (installation.refusal)
 		warn_once(
 			watcher, "the trigger is missing from some threads of process %u: %s", pid,
@@ -126,12 +127,17 @@ static struct breakpoint_set *find_set(const struct watcher *watcher, uint32_t p
 	return NULL;
 }
 
+static size_t entry_slot_count(const struct watcher *watcher)
+{
+	return watcher->listener.timer ? 1 : BREAKPOINT_SLOTS;
+}
+
 static struct breakpoint *choose_entry_slot(const struct watcher *watcher,
 					    struct breakpoint_set *set, uint64_t address)
 {
 	struct breakpoint *chosen = NULL;
 
-	for (size_t i = watcher->listener.timer ? 1 : BREAKPOINT_SLOTS; i-- > 0;) {
+	for (size_t i = entry_slot_count(watcher); i-- > 0;) {
 		if (breakpoint_is_at(&set->slots[i], address))
 			return &set->slots[i];
 		if (!set->slots[i].armed)
@@ -179,12 +185,27 @@ int watcher_arm(struct error *err, struct watcher *watcher, uint32_t pid, uint64
 	return 0;
 }
 
+int watcher_arm_child(struct error *err, struct watcher *watcher,
+		      const struct sideband_record *fork)
+{
+	for (size_t i = 0; i < entry_slot_count(watcher); i++) {
+		/* Arming may move the sets. */
+		const struct breakpoint_set *parent = find_set(watcher, fork->parent.pid);
+		const struct breakpoint *slot = parent ? &parent->slots[i] : NULL;
+
+		if (slot && slot->armed && fork->time < slot->installed_at &&
+		    watcher_arm(err, watcher, fork->pid, slot->attributes.bp_addr) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 void watcher_disarm(struct watcher *watcher, uint32_t pid, uint64_t start, uint64_t size)
 {
 	struct breakpoint_set *set = find_set(watcher, pid);
 
 	stoppers_disarm(&watcher->stoppers, pid, start, size);
-	for (size_t i = 0; set && i < (watcher->listener.timer ? 1 : BREAKPOINT_SLOTS); i++)
+	for (size_t i = 0; set && i < entry_slot_count(watcher); i++)
 		breakpoint_disarm_within(&set->slots[i], start, size);
 }
 

@@ -38,6 +38,9 @@ int watcher_init(struct error *err, struct watcher *watcher, const struct scope 
 		 struct watch_listener listener);
 
 int watcher_arm(struct error *err, struct watcher *watcher, uint32_t pid, uint64_t address);
+/* Gives a new process the breakpoints that its parent got too late to hand down. */
+int watcher_arm_child(struct error *err, struct watcher *watcher,
+		      const struct sideband_record *fork);
 /* Other code has been mapped in the range. */
 void watcher_disarm(struct watcher *watcher, uint32_t pid, uint64_t start, uint64_t size);
 /* After an exec, or when the pid is given to another process. */

@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 
+#include "pt-record/system/faults.h"
+
 static uint64_t to_ns(uint64_t ticks)
 {
 	return ticks / MODEL_TICKS_PER_NS;
@@ -138,6 +140,20 @@ static int handle_call(struct error *err, struct recorder *recorder, const struc
 		       : recorder_trigger_returned(err, recorder, &event);
 }
 
+/* The command's own end is known from its exit status. */
+static int handle_kill(struct error *err, struct software_state *state,
+		       const struct message *message)
+{
+	struct capture_trigger crash = { TRIGGER_CRASH,	       message->pid,
+					 message->killed.tid,  message->killed.signal,
+					 to_ns(message->time), .address = message->killed.address };
+
+	if (message->pid == state->command_pid || !is_traced(state, message) ||
+	    !signal_is_fault(crash.signal))
+		return 0;
+	return recorder_child_crashed(err, state->recorder, crash);
+}
+
 int message_handle(struct error *err, struct software_state *state, const struct message *message,
 		   struct span payload, int connection)
 {
@@ -165,6 +181,8 @@ int message_handle(struct error *err, struct software_state *state, const struct
 		if (message->pid == state->command_pid && !state->ending.type)
 			state->ending = *message;
 		return 0;
+	case MESSAGE_KILLED:
+		return handle_kill(err, state, message);
 	case MESSAGE_OFF_CPU:
 		return is_traced(state, message) ? handle_off_cpu(err, state->recorder, message)
 						 : 0;

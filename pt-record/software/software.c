@@ -330,5 +330,5 @@ int software_engine_create(struct error *err, struct recorder *recorder, struct 
 	    fork_tool(err, software, tool, theirs) < 0)
 		return -1;
 	software->state.command_pid = (uint32_t)child->pid;
-	return 0;
+	return ARRAY_PUSH(err, &recorder->pids, software->state.command_pid);
 }

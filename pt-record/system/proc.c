@@ -7,7 +7,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/auxv.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -219,28 +218,12 @@ struct elf_file *proc_copy_vdso(const struct sideband_record *mapping)
 	return file;
 }
 
-/* PIDFD_GET_INFO, which tells the status after the parent has reaped it, from Linux 6.15. */
-static int reaped_exit_status(int pidfd)
-{
-	const uint64_t wants_exit = 1 << 3;
-	struct {
-		uint64_t mask, cgroup;
-		uint32_t ids[11];
-		int32_t exit_code;
-	} info = { .mask = wants_exit };
-
-	if (ioctl(pidfd, _IOWR(0xff, 11, info), &info) < 0 || !(info.mask & wants_exit))
-		return -1;
-	return info.exit_code;
-}
-
-int proc_exit_status(uint32_t pid, int pidfd)
+int proc_zombie_status(uint32_t pid)
 {
 	AUTO(buffer_free) struct buffer contents = { 0 };
 	const char *after_name = strrchr(read_text(proc_path(pid, "stat"), &contents), ')');
 
-	/* A zombie's status is the last field. */
-	if (after_name && starts_with(after_name, ") Z "))
-		return (int)strtol(strrchr(after_name, ' '), NULL, 10);
-	return reaped_exit_status(pidfd);
+	if (!after_name || !starts_with(after_name, ") Z "))
+		return -1;
+	return (int)strtol(strrchr(after_name, ' '), NULL, 10); /* the last field */
 }

@@ -30,5 +30,5 @@ int proc_open_mapped_file(const struct sideband_record *mapping, const id_list *
 /* NULL if it cannot be had. */
 struct elf_file *proc_copy_vdso(const struct sideband_record *mapping);
 
-/* The wait status of a process that has ended and is not our child; -1 if it cannot be had. */
-int proc_exit_status(uint32_t pid, int pidfd);
+/* The wait status of a process that has ended and is not reaped yet; else -1. */
+int proc_zombie_status(uint32_t pid);

@@ -44,6 +44,12 @@ OVERRIDE(void, vgPlain_nuke_all_threads_except, ThreadId id, Int reason)
 	__real_vgPlain_nuke_all_threads_except(id, reason);
 }
 
+OVERRIDE(void, vgPlain_kill_self, Int signal)
+{
+	threads_process_killed(signal);
+	__real_vgPlain_kill_self(signal);
+}
+
 static Bool valgrind_can_run(const HChar *path)
 {
 	struct vg_stat status;

@@ -32,6 +32,7 @@ enum message_type {
 	MESSAGE_OFF_CPU, /* from `off_cpu.since` until `time` */
 	MESSAGE_TRIGGER_REACHED,
 	MESSAGE_TRIGGER_RETURNED,
+	MESSAGE_KILLED, /* by a signal, at the time of the process's ending */
 };
 
 /* Times are in ticks. */
@@ -50,6 +51,10 @@ struct message {
 		struct {
 			uint64_t since, preempted;
 		} off_cpu;
+		struct {
+			uint64_t address;
+			uint32_t tid, signal;
+		} killed;
 		struct {
 			uint64_t address, stack_pointer, return_address;
 			uint64_t arguments[2], callee_saved[CALLEE_SAVED_REGISTERS];

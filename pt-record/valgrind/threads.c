@@ -43,6 +43,7 @@ static struct thread *threads, *current;
 static ThreadId thread_id_limit;
 static UInt pid;
 static ULong last_stamp, ending_time, blocks_at_last_send;
+static struct message obituary; /* sent if the process turns out to be ended by a signal */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `thread` is a name being declared */
 #define EACH_THREAD(thread)                                                                 \
@@ -322,6 +323,17 @@ void threads_process_ending(ThreadId id)
 				   .address = VG_(get_IP)(id) };
 
 	channel_send(&message, NULL, 0);
+	if (!obituary.type)
+		obituary = (struct message){ .type = MESSAGE_KILLED,
+					     .time = message.time,
+					     .killed = { message.address, message.tid, 0 } };
+}
+
+void threads_process_killed(Int signal)
+{
+	obituary.killed.signal = signal;
+	if (obituary.type)
+		channel_send(&obituary, NULL, 0);
 }
 
 void threads_before_exec(Bool traced)

@@ -84,6 +84,7 @@ ULong threads_earliest_time(void);
 ULong threads_stamp_code(Bool replaces_code);
 void threads_before_exec(Bool traced);
 void threads_process_ending(ThreadId id);
+void threads_process_killed(Int signal);
 /* These two run without Valgrind's lock. */
 struct thread *threads_kernel_entered(void);
 void threads_kernel_left(struct thread *thread);

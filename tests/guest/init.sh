@@ -5,6 +5,7 @@
 export PATH=/bin
 mount -t proc proc /proc
 mount -t sysfs sys /sys
+mount -t tracefs trace /sys/kernel/tracing
 mount -t devtmpfs dev /dev
 chmod 1777 /tmp
 insmod /stand_in_pt.ko

@@ -73,6 +73,11 @@ scenario two-cpus -- script pin=0 blocks=100 pin=1 blocks=100 pin=0 blocks=100
 scenario wrap --snapshot-size 32K -- script pin=0 blocks=5000
 scenario overlap --snapshot-size 64K -- script pin=0 blocks=500 signal-parent=12 sleep=1500 blocks=500
 scenario crash -- script blocks=100 crash
+scenario child-crash -- sh -c 'script blocks=10 crash; script blocks=20; yes | true; exit 3'
+scenario child-crash-full --full-execution -- sh -c 'script blocks=10 crash; script blocks=20; exit 3'
+scenario handled-fault -- sh -c 'trap "exit 4" SEGV; kill -SEGV $$; exit 1'
+scenario forked-early --trigger landmark -- sh -c 'kill -STOP $PPID; visitor detach touch=forked await=go hit=6 touch=end;
+	until [ -e forked ]; do usleep 5000; done; kill -CONT $PPID; sleep 2; touch go; script await=end'
 scenario exec --trigger marker -- sh -c 'exec script blocks=10 sleep=1500 hit=3'
 scenario trigger --trigger marker -- script blocks=100 hit=41 blocks=10 sleep=500 hit=50 exit=3
 scenario trigger-library --trigger getppid -- script blocks=10 signal-parent=0
@@ -216,6 +221,15 @@ await written ""
 kill -KILL $target
 await_both
 
+start_target reaped-crash script touch=started await=go blocks=100 crash
+attach
+kill -STOP $recorder
+touch go
+wait $target
+kill -CONT $recorder
+wait $recorder
+echo $? > status
+
 start_target killed-recorder script touch=started await=go calls=50 hit=1 blocks=100 exit=5
 attach --trigger timed --slower-than 1s
 pt-record attach -p $target -o second.ptrec 2> second-messages
@@ -277,6 +291,8 @@ echo 2 > /proc/sys/kernel/perf_event_paranoid
 begin other-user
 as_user pt-record attach -p $target -o trace.ptrec
 touch ../stdin-eof/end
+begin unreaped-crash
+as_user 'pt-record --embed none -o trace.ptrec -- sh -c "script sleep=500 blocks=10 crash & exec script sleep=2500"'
 begin little-memory
 as_user 'ulimit -l 64; pt-record --embed none -o trace.ptrec -- script blocks=10'
 begin too-little-memory

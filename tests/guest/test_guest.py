@@ -175,6 +175,28 @@ def test_a_crash_keeps_its_history_and_signal(out):
     recording = finished(out, "crash", status=139)
     assert blocks(recording) == counting(100)
     assert summary(recording, "signal") == [("crash", 11)]
+    (mark,) = [event for event in decode(recording) if event["kind"] == "trigger"]
+    assert int(mark["from"], 16) == hits(recording)[0]["address"] < 1 << 47
+
+
+def test_an_attached_process_that_is_reaped_at_once_keeps_its_signal(out):
+    assert summary(finished(out, "reaped-crash"), "signal") == [("crash", 11)]
+
+
+@pytest.mark.parametrize("name, status, counts", [
+    ("child-crash", 3, [10, 20]), ("child-crash-full", 3, [10, 20]), ("unreaped-crash", 0, [10]),
+])
+def test_a_childs_crash_is_marked_and_the_recording_goes_on(out, name, status, counts):
+    recording = finished(out, name, status)
+    assert summary(recording, "signal") == [("crash", 11), ("exit", None)]
+    assert blocks(recording) == counting(*counts)
+    events = decode(recording)
+    writer = next(event["pid"] for event in events if event["kind"] == "ptwrite")
+    assert next(event["pid"] for event in events if event["kind"] == "trigger") == writer
+
+
+def test_a_fault_that_is_handled_is_no_crash(out):
+    assert summary(finished(out, "handled-fault", status=4)) == [("exit",)]
 
 
 def test_the_first_hit_ends_the_recording_but_not_the_command(out):
@@ -185,7 +207,7 @@ def test_the_first_hit_ends_the_recording_but_not_the_command(out):
 
 @pytest.mark.parametrize("name, argument", [
     ("exec", 3), ("trigger-plugin", 7), ("trigger-indicator", 5), ("trigger-new-thread", 9),
-    ("attach-trigger", 6), ("deleted", 4), ("container", 8),
+    ("attach-trigger", 6), ("deleted", 4), ("container", 8), ("forked-early", 6),
 ])
 def test_a_trigger_fires(out, name, argument):
     recording = finished(out, name)

@@ -127,6 +127,21 @@ def test_a_crash_after_hits_still_gets_its_snapshot():
     assert summary("signal") == [("hit", None), ("crash", 11)]
 
 
+@pytest.mark.parametrize("options", ["", "--full-execution"])
+def test_a_childs_crash_is_marked_and_the_recording_goes_on(options):
+    line = f"{script()} hit=1 crash; {script()} calls=2; sh -c 'kill -TERM $$'; exit 3"
+    assert trace(options, "-c", line, program="sh", status=3).count("was ended by signal") == 1
+    assert summary("signal") == [("crash", 11), ("exit", None)] and len(calls("timed")) == 2
+    mark = next(event for event in decode("t") if event["kind"] == "trigger")
+    assert mark["pid"] == calls("marker")[0]["pid"] and int(mark["from"], 16) == hits("t")[0]["address"]
+
+
+def test_children_that_keep_crashing_get_ten_snapshots():
+    messages = trace("", "-c", "for i in $(seq 12); do sh -c 'kill -ABRT $$'; done", program="sh", status=134)
+    assert "first 10 of 12 crashes" in messages
+    assert summary("signal") == [("crash", 6)] * 10 + [("exit", None)]
+
+
 @pytest.mark.parametrize("options, count", [("--multi-snapshot", 100), ("--max-snapshots 3", 3)])
 def test_a_hot_trigger_stops_at_the_limit(options, count):
     assert f"stopped after {count} hits" in trace(f"--trigger marker --snapshot-size 4K {options}", "hot=5000")

@@ -113,15 +113,22 @@ static int create_engine(struct error *err, struct session *session,
 	return 0;
 }
 
-static int check_command_exists(struct error *err, const struct settings *settings)
+static int check_command(struct error *err, const char *command)
 {
 	AUTO(free_memory) char *path = NULL;
 
-	if (!settings->command.count || program_find(err, settings->command.items[0], &path) == 0)
-		return 0;
-	err->status = err->errno_value == ENOENT ? (enum exit_status)EXIT_NOT_FOUND
-						 : (enum exit_status)EXIT_CANNOT_RUN;
-	return -1;
+	if (program_find(err, command, &path) < 0) {
+		err->status = err->errno_value == ENOENT ? (enum exit_status)EXIT_NOT_FOUND
+							 : (enum exit_status)EXIT_CANNOT_RUN;
+		return -1;
+	}
+	/* The kernel would drop every event at the exec, and leave an empty recording. */
+	if (program_changes_identity(path))
+		return error_set(
+			err,
+			"%s is set-id, and cannot be traced from its start; attach to it as root, or trace a copy",
+			path);
+	return 0;
 }
 
 /* Whatever can be refused is, before the output is touched or the command is started. */
@@ -131,7 +138,8 @@ static int set_up(struct error *err, struct session *session)
 	struct recorder *recorder = &session->recorder;
 	AUTO(program_files_free) struct program_files files = { 0 };
 
-	if (check_command_exists(err, settings) < 0 || watch_attached(err, session) < 0)
+	if ((settings->command.count && check_command(err, settings->command.items[0]) < 0) ||
+	    watch_attached(err, session) < 0)
 		return -1;
 	if ((settings->trigger || settings->filters.count) &&
 	    program_files_load(err, settings, &files) < 0)

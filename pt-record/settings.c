@@ -79,7 +79,7 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 
 		{ .type = OPTION_HEADING, .help = "When to take a snapshot:" },
 		{ "trigger", 0, OPTION_STRING, &settings->trigger, "WHERE",
-		  "a symbol, an address, FILE:LINE, . for magic_trace_stop_indicator, or ? to pick with fzf" },
+		  "a symbol, an address, OBJECT+0xOFFSET, FILE:LINE, . for magic_trace_stop_indicator, or ? to pick with fzf" },
 		{ "slower-than", 0, OPTION_DURATION, &settings->slower_than, "TIME",
 		  "when a call of the trigger function took this long" },
 		{ "multi-snapshot", 0, OPTION_FLAG, &raw->multi_snapshot, NULL,

@@ -1,7 +1,6 @@
 #include "pt-record/hardware/filters.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "pt-record/hardware/device.h"
 #include "pt-record/trigger/symbol_match.h"
@@ -18,17 +17,13 @@ static void add_range(struct filters *filters, const struct program_file *entry,
 		      offset, size, path ?: entry->file->name);
 }
 
-/* By its path, or by its name with or without the version: libc, libc.so or libc.so.6. */
+/* The version may be left out: libc, libc.so or libc.so.6. */
 static bool is_object(const struct program_file *entry, const char *name)
 {
 	const char *last_part = path_last_part(entry->file->name);
-	struct stat status;
 
-	if (strchr(name, '/'))
-		return strcmp(entry->file->name, name) == 0 ||
-		       (stat(name, &status) == 0 && status.st_ino == entry->inode);
-	return starts_with(last_part, name) &&
-	       (!last_part[strlen(name)] || last_part[strlen(name)] == '.');
+	return program_file_is_named(entry->file, entry->inode, name) ||
+	       (starts_with(last_part, name) && last_part[strlen(name)] == '.');
 }
 
 static void add_object(struct filters *filters, const struct program_file *entry)

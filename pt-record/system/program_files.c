@@ -2,7 +2,9 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "common/files.h"
 #include "pt-record/system/helper.h"
@@ -41,6 +43,39 @@ int program_find(struct error *err, const char *command, char **ret)
 	}
 	errno = failure;
 	return error_errno(err, "cannot run %s", command);
+}
+
+bool program_changes_identity(const char *path)
+{
+	const mode_t sets_group = S_ISGID | S_IXGRP;
+	struct statvfs mount;
+	struct stat status;
+
+	if (stat(path, &status) < 0 || statvfs(path, &mount) < 0 || (mount.f_flag & ST_NOSUID) ||
+	    prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
+		return false;
+	return ((status.st_mode & S_ISUID) && status.st_uid != geteuid()) ||
+	       ((status.st_mode & sets_group) == sets_group && status.st_gid != getegid());
+}
+
+static bool is_same_path(const char *path, const char *name)
+{
+	return starts_with(path, name) &&
+	       (!path[strlen(name)] || strcmp(path + strlen(name), " (deleted)") == 0);
+}
+
+bool program_file_is_named(const struct elf_file *file, uint64_t inode, const char *name)
+{
+	struct stat status;
+
+	if (strchr(name, '/'))
+		return is_same_path(file->name, name) ||
+		       (stat(name, &status) == 0 && status.st_ino == inode);
+
+	AUTO(free_memory) char *real = realpath(file->name, NULL);
+
+	return is_same_path(path_last_part(file->name), name) ||
+	       (real && strcmp(path_last_part(real), name) == 0);
 }
 
 static const char *loader_of(const struct elf_file *file)

@@ -1,5 +1,7 @@
 #include "pt-record/trigger/target.h"
 
+#include <inttypes.h>
+
 #include "common/tool.h"
 #include "pt-record/trigger/source_line.h"
 #include "pt-record/trigger/symbol_match.h"
@@ -31,24 +33,36 @@ static int parse_line(struct error *err, struct target *target)
 	if (!colon)
 		return error_usage(err, "--trigger: '%s' is not FILE:LINE", target->name);
 	target->number = strtoull(colon + 1, NULL, 10);
-	target->source_path = strndup(target->name, (size_t)(colon - target->name));
-	return target->source_path ? 0 : error_memory(err);
+	target->file = strndup(target->name, (size_t)(colon - target->name));
+	return target->file ? 0 : error_memory(err);
+}
+
+/* The plus in OBJECT+0xOFFSET, or NULL. */
+static const char *offset_separator(const char *text)
+{
+	const char *plus = strrchr(text, '+');
+
+	return plus && plus != text && starts_with(plus, "+0x") ? plus : NULL;
 }
 
 static int parse_address(struct error *err, struct target *target,
 			 const struct program_files *files)
 {
+	const char *plus = offset_separator(target->name), *digits = plus ? plus + 1 : target->name;
 	char *end;
 	uint64_t offset;
 
-	target->number = strtoull(target->name, &end, 16);
+	target->number = strtoull(digits, &end, 16);
 	if (*end || !target->number || is_kernel_address(target->number))
-		return error_usage(err,
-				   "--trigger: '%s' is not a user-space address in hexadecimal",
-				   target->name);
+		return error_usage(
+			err, "--trigger: '%s' is not a user-space address in hexadecimal", digits);
+	if (plus) {
+		target->file = strndup(target->name, (size_t)(plus - target->name));
+		return target->file ? 0 : error_memory(err);
+	}
 	if (files->files.count &&
 	    elf_address_to_offset(files->files.items[0].file, target->number, &offset))
-		target->executable_inode = files->files.items[0].inode;
+		target->object_inode = files->files.items[0].inode;
 	else
 		target->run_time_address = target->number;
 	return 0;
@@ -60,7 +74,7 @@ static int parse(struct error *err, struct target *target, const char *text,
 {
 	if (skip_prefix(&text, "symbol:"))
 		target->kind = TARGET_SYMBOL;
-	else if (skip_prefix(&text, "addr:") || starts_with(text, "0x"))
+	else if (skip_prefix(&text, "addr:") || starts_with(text, "0x") || offset_separator(text))
 		target->kind = TARGET_ADDRESS;
 	else if (skip_prefix(&text, "line:") || line_separator(text))
 		target->kind = TARGET_LINE;
@@ -96,15 +110,34 @@ static int symbol_addresses(struct error *err, struct target *target, const stru
 	return 0;
 }
 
+static bool is_code(const struct elf_file *file, uint64_t address)
+{
+	ARRAY_EACH(segment, &file->segments) {
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+		    address - segment->p_vaddr < segment->p_filesz)
+			return true;
+	}
+	return false;
+}
+
+/* The inode is kept, because the name may be that of a link, which no mapping has. */
+static bool is_object(struct target *target, const struct elf_file *file, uint64_t inode)
+{
+	if (target->file && program_file_is_named(file, inode, target->file)) {
+		target->object_inode = inode;
+		return true;
+	}
+	return inode && inode == target->object_inode;
+}
+
 static int find_addresses(struct error *err, struct target *target, const struct elf_file *file,
 			  uint64_t inode, offset_list *addresses)
 {
 	if (target->kind == TARGET_SYMBOL)
 		return symbol_addresses(err, target, file, addresses);
 	if (target->kind == TARGET_LINE)
-		return source_line_addresses(err, file, target->source_path, target->number,
-					     addresses);
-	if (target->run_time_address || inode != target->executable_inode)
+		return source_line_addresses(err, file, target->file, target->number, addresses);
+	if (!is_object(target, file, inode) || !is_code(file, target->number))
 		return 0;
 	return ARRAY_PUSH(err, addresses, target->number);
 }
@@ -143,6 +176,14 @@ static int explain_absence(struct error *err, const struct target *target,
 			err,
 			"%s is an indirect function, which the loader replaces with one made for this CPU; trigger on a caller of it",
 			target->name);
+	if (target->object_inode)
+		return error_usage(err,
+				   "%s has no code at 0x%" PRIx64
+				   "; was the address taken from another build?",
+				   target->file ?: files->program, target->number);
+	if (target->kind == TARGET_ADDRESS)
+		return error_usage(err, "%s and its libraries include no file named %s",
+				   files->program, target->file);
 	if (target->kind == TARGET_LINE)
 		return error_usage(
 			err, "%s and its libraries have no code for %s; was it built with -g?",
@@ -170,10 +211,10 @@ static int check_presence(struct error *err, struct target *target,
 			return -1;
 	}
 	target->found_at_start = offsets.count;
-	if (offsets.count || target->run_time_address)
+	if (offsets.count || target->run_time_address || starts_with(target->name, "[vdso]+"))
 		return 0;
 	explain_absence(err, target, files);
-	if (!files->may_load_more || target->is_indirect)
+	if (!files->may_load_more || target->is_indirect || target->object_inode)
 		return -1;
 	notice("%s", err->message);
 	notice("waiting for %s in code that is loaded later", target->name);
@@ -206,6 +247,6 @@ void target_destroy(struct target *target)
 		return;
 	free(target->name);
 	free(target->symbol);
-	free(target->source_path);
+	free(target->file);
 	free(target);
 }

@@ -13,9 +13,9 @@ struct target {
 	} kind;
 	char *name; /* as typed, without a prefix */
 	char *symbol; /* the first that matched, or NULL */
-	char *source_path;
+	char *file; /* the source of a line, or the object of an address; else NULL */
 	uint64_t number; /* the line, or the address */
-	uint64_t executable_inode; /* for an address that is the executable's link-time one */
+	uint64_t object_inode; /* for an address that is a link-time one; 0 until it is known */
 	uint64_t run_time_address; /* for any other; else 0 */
 	bool found_at_start, was_mapped, is_indirect;
 };

@@ -82,6 +82,11 @@ scenario exec --trigger marker -- sh -c 'exec script blocks=10 sleep=1500 hit=3'
 scenario trigger --trigger marker -- script blocks=100 hit=41 blocks=10 sleep=500 hit=50 exit=3
 scenario trigger-library --trigger getppid -- script blocks=10 signal-parent=0
 scenario trigger-plugin --trigger plugin_entry -- script plugin=/lib/plugin.so
+cp /bin/script /tmp/set-id
+chown user /tmp/set-id
+chmod u+s /tmp/set-id
+scenario set-id -- /tmp/set-id touch=ran
+scenario trigger-offset --trigger "$(cat /offset-trigger)" -- script blocks=10 hit=12
 scenario trigger-new-thread --trigger marker -- script thread-hit=9
 scenario trigger-indicator --trigger . -- script blocks=10 indicate=5
 scenario trigger-silent --trigger marker -- script blocks=10

@@ -39,6 +39,8 @@ def replay_files(work):
 def out(tmp_path_factory):
     need("strace")
     work = tmp_path_factory.mktemp("guest")
+    marker = re.search(r"0*(\w+) W marker", run("nm", script()).stdout.decode())[1]
+    (work / "offset-trigger").write_text(f"script+0x{marker}")
     return boot(work, {
         "scenarios.sh": HERE / "scenarios.sh",
         **{f"bin/{tool}": BUILD / "bin" / tool for tool in ("pt-record", "pt-decode", "pt-symbolize")},
@@ -47,6 +49,7 @@ def out(tmp_path_factory):
         "bin/script": script(),
         "bin/visitor": build_program("../guest/visitor.c", "-O2", "-D_GNU_SOURCE"),
         "bin/replay": build_program("record/replay.c", "-O2", "-D_GNU_SOURCE", "-fPIE", "-pie"),
+        "offset-trigger": work / "offset-trigger",
         "lib/plugin.so": plugin(),
         **replay_files(work),
     })
@@ -208,6 +211,7 @@ def test_the_first_hit_ends_the_recording_but_not_the_command(out):
 @pytest.mark.parametrize("name, argument", [
     ("exec", 3), ("trigger-plugin", 7), ("trigger-indicator", 5), ("trigger-new-thread", 9),
     ("attach-trigger", 6), ("deleted", 4), ("container", 8), ("forked-early", 6),
+    ("trigger-offset", 12),
 ])
 def test_a_trigger_fires(out, name, argument):
     recording = finished(out, name)
@@ -426,6 +430,10 @@ def test_an_ordinary_user_at_each_paranoid_level(out, level):
         assert "sysctl kernel.perf_event_paranoid=1" in refused(out, name, 125)
     else:
         assert text(out, name, "status") == "0\n" and "/proc/kcore" in text(out, name)
+
+
+def test_a_set_id_command_is_refused(out):
+    assert "is set-id" in refused(out, "set-id", 125)
 
 
 def test_another_users_process_is_refused(out):

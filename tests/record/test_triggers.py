@@ -68,6 +68,41 @@ def test_an_address_is_the_executables_own_or_the_running_one():
     assert summary("arg0", "address") == [("hit", 2, running)]
 
 
+def offset_of(function, file):
+    return "0x" + re.search(rf"0*(\w+) [TW] {function}\b", run("nm", file).stdout.decode())[1]
+
+
+def test_the_name_of_nameless_code_is_a_trigger():
+    run("strip", "-o", "bare", script())
+    os.symlink("bare", "link")
+    name = f"bare+{offset_of('timed', script())}"
+    trace("", "calls=3", program="./link")
+    assert len(calls(name)) == 3
+    trace(f"--trigger {name} --slower-than 100us", "calls=9", "long=1000000", program="./link")
+    assert summary("arg1") == [("slow-call", 1000000)]
+    assert export(symbolized("t"), "--explain", name, "--format", "tsv").count(name.encode())
+
+
+@pytest.mark.parametrize("name", ["link", "./link", "{}"])
+def test_an_offset_in_a_file_that_is_named_by_a_link_or_a_path(name):
+    os.symlink(script(), "link")
+    trace(f"--trigger {name.format(script())}+{offset_of('marker', script())}", "hit=3", program="./link")
+    assert summary("arg0") == [("hit", 3)]
+
+
+def test_an_offset_in_a_library_that_is_loaded_later():
+    trace(f"--trigger {plugin().name}+{offset_of('plugin_entry', plugin())}", f"plugin={plugin()}")
+    assert summary("arg0") == [("hit", 7)]
+
+
+@pytest.mark.parametrize("trigger, expected", [
+    ("server+0x10", "server has no code at 0x10"), ("0x10", "has no code at 0x10"),
+    ("client+0x1000", "no file named client"), ("server+0xzz", "hexadecimal"),
+])
+def test_an_address_that_can_never_be_reached_is_refused(trigger, expected):
+    assert expected in trace(f"--trigger {trigger}", program=build_program("../demo/server.c", "-O2"), status=2)
+
+
 @pytest.mark.parametrize("flags", [["-g"], ["-g", "-gz", "-O2"]])
 def test_a_source_line(flags):
     program = build_program("record/script.c", "-pthread", "-D_GNU_SOURCE", *flags)

@@ -145,7 +145,7 @@ static bool report_everything(struct output *out)
 	AUTO(free_memory) char *tool = NULL;
 	uint32_t type = 0;
 	struct error err;
-	bool works = report_result(out, "Intel PT", pt_device_type(&err, &type), &err, "yes");
+	bool works = report_result(out, "Intel PT", pt_device_type(&err, NULL, &type), &err, "yes");
 
 	if (works)
 		report_features(out);

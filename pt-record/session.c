@@ -123,12 +123,14 @@ static int check_command(struct error *err, const char *command)
 		return -1;
 	}
 	/* The kernel would drop every event at the exec, and leave an empty recording. */
-	if (program_changes_identity(path))
-		return error_set(
-			err,
-			"%s is set-id, and cannot be traced from its start; attach to it as root, or trace a copy",
-			path);
-	return 0;
+	if (!program_changes_identity(path))
+		return 0;
+	error_set(
+		err,
+		"%s is set-id, and cannot be traced from its start; attach to it as root, or trace a copy",
+		path);
+	err->status = (enum exit_status)EXIT_CANNOT_RUN;
+	return -1;
 }
 
 /* Whatever can be refused is, before the output is touched or the command is started. */
@@ -208,8 +210,14 @@ static void check_exits(struct session *session)
 
 	if (child->ended && WIFSIGNALED(child->wait_status))
 		note_signal(session, (uint32_t)child->pid, (uint32_t)WTERMSIG(child->wait_status));
-	for (uint32_t pid, signal; exit_watch_next(&session->attached, &pid, &signal);)
+	for (uint32_t pid, signal; exit_watch_next(&session->attached, &pid, &signal);) {
 		note_signal(session, pid, signal);
+		/* The end is marked on a process that is there to see it. */
+		if (!session->ending.cause && pid == session->ending.pid &&
+		    session->attached.running.count)
+			session->ending.pid = session->ending.tid =
+				session->attached.running.items[0].pid;
+	}
 	if (child->pid ? child->ended : !session->attached.running.count)
 		end_for(session, TRIGGER_EXIT);
 }

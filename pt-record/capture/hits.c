@@ -151,6 +151,11 @@ static int handle_hit(struct error *err, struct recorder *recorder, struct hit h
 	return take_and_keep(err, recorder, hit, recorder->done);
 }
 
+static struct hit on_no_cpu(struct capture_trigger trigger)
+{
+	return (struct hit){ trigger, UNKNOWN_ID, UNKNOWN_ID };
+}
+
 static struct hit hit_at(enum trigger_cause cause, const struct call_event *event)
 {
 	return (struct hit){ { .cause = cause,
@@ -159,6 +164,7 @@ static struct hit hit_at(enum trigger_cause cause, const struct call_event *even
 			       .time = event->time,
 			       .address = event->address,
 			       .arguments = { event->arguments[0], event->arguments[1] } },
+			     event->cpu,
 			     event->cpu };
 }
 
@@ -180,7 +186,8 @@ static int note_ordinary_call(struct error *err, struct recorder *recorder)
 		return 0;
 	recorder->next_baseline = recorder->ordinary_calls * BASELINE_GROWTH;
 	snapshot_free(&recorder->baseline);
-	return take(err, recorder, (struct hit){ .cpu = UNKNOWN_ID }, false, &recorder->baseline);
+	return take(err, recorder, on_no_cpu((struct capture_trigger){ 0 }), false,
+		    &recorder->baseline);
 }
 
 int recorder_trigger_returned(struct error *err, struct recorder *recorder,
@@ -217,7 +224,7 @@ int recorder_request(struct error *err, struct recorder *recorder, struct captur
 		notice("no snapshot was taken, because the earlier ones are still waiting to be read");
 		return 0;
 	}
-	return take_and_keep(err, recorder, (struct hit){ request, UNKNOWN_ID }, false);
+	return take_and_keep(err, recorder, on_no_cpu(request), false);
 }
 
 void recorder_report_crash(const struct capture_trigger *crash)
@@ -292,7 +299,7 @@ static int end_snapshots(struct error *err, struct recorder *recorder,
 {
 	bool is_due = !recorder->done && (!recorder->hits || ending.cause == TRIGGER_CRASH);
 
-	if (is_due && take_and_keep(err, recorder, (struct hit){ ending, UNKNOWN_ID }, true) < 0)
+	if (is_due && take_and_keep(err, recorder, on_no_cpu(ending), true) < 0)
 		return -1;
 	if (recorder->engine->operations->finish(err, recorder->engine) < 0 ||
 	    write_baseline(err, recorder) < 0)

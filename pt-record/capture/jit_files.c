@@ -42,7 +42,8 @@ int jit_files_expect_map(struct error *err, struct jit_files *files, uint32_t pi
 	if (asprintf(&file.name, "perf-%u.map", proc_inner_pid(pid)) < 0)
 		return error_memory(err);
 	/* The process's own /tmp, which stays in reach after it has gone. */
-	file.folder = open(proc_path(pid, "root/tmp").text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	file.folder = open(proc_path(proc_live_thread(pid), "root/tmp").text,
+			   O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (file.folder < 0)
 		file.folder = open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	file.owner = proc_owner(pid);

@@ -30,10 +30,16 @@ static uint64_t time_at(const struct ring_copy *ring, const struct tsc_conversio
 	return tsc ? tsc_to_ns(conversion, tsc) : 0;
 }
 
-static bool holds_hit(const struct snapshot *snapshot, const struct capture_trace *trace)
+static void note_if_hit(struct snapshot *snapshot, const struct capture_trace *trace, bool wrapped,
+			size_t size)
 {
-	return trace->cpu == UNKNOWN_ID ? trace->tid == snapshot->hit.trigger.tid
-					: trace->cpu == snapshot->hit.cpu;
+	const struct hit *hit = &snapshot->hit;
+	struct hit_ring ring = { true, wrapped, trace->first_time, trace->last_time, size };
+
+	if (trace->cpu == UNKNOWN_ID ? trace->tid == hit->trigger.tid : trace->cpu == hit->cpu)
+		snapshot->hit_ring = ring;
+	else if (trace->cpu != UNKNOWN_ID && trace->cpu == hit->entry_cpu)
+		snapshot->entry_ring = ring;
 }
 
 static int trim_ring(struct error *err, struct snapshot *snapshot, struct ring_copy *ring,
@@ -48,9 +54,7 @@ static int trim_ring(struct error *err, struct snapshot *snapshot, struct ring_c
 	buffer_drop_front(bytes, skipped);
 	item.trace.flags = TRACE_RESTARTS;
 	item.trace.first_time = bytes->size ? time_at(ring, conversion, 0) : ring->trace.last_time;
-	if (holds_hit(snapshot, &item.trace))
-		snapshot->hit_ring = (struct hit_ring){ true, ring->wrapped, item.trace.first_time,
-							item.trace.last_time, bytes->size };
+	note_if_hit(snapshot, &item.trace, ring->wrapped, bytes->size);
 	if (!bytes->size)
 		return 0;
 	if (parcel_add_bytes(err, &snapshot->rings, item, bytes) < 0)
@@ -82,11 +86,11 @@ uint64_t snapshot_first_time(const struct snapshot *snapshot)
 }
 
 /* The ring size that would have reached back to `time`, at the rate that this ring was filled. */
-static struct short_text size_to_reach(const struct snapshot *snapshot, uint64_t time)
+static struct short_text size_to_reach(const struct hit_ring *ring, uint64_t time)
 {
-	double held = (double)(snapshot->hit_ring.last_time - snapshot->hit_ring.first_time);
-	double wanted = (double)(snapshot->hit_ring.last_time - time);
-	double needed = 1.1 * (double)snapshot->hit_ring.size * wanted / (held + 1);
+	double held = (double)(ring->last_time - ring->first_time);
+	double wanted = (double)(ring->last_time - time);
+	double needed = 1.1 * (double)ring->size * wanted / (held + 1);
 	uint64_t size = 64 * KIB;
 	struct short_text text;
 
@@ -97,26 +101,32 @@ static struct short_text size_to_reach(const struct snapshot *snapshot, uint64_t
 	return text;
 }
 
+static bool has_lost(const struct hit_ring *ring, uint64_t time)
+{
+	return ring->wrapped && ring->first_time > time;
+}
+
 static void report_coverage(const struct snapshot *snapshot)
 {
 	const struct capture_trigger *hit = &snapshot->hit.trigger;
-	uint64_t first = snapshot->hit_ring.first_time, start = hit->entry_time ?: hit->time;
+	const struct hit_ring *ring = &snapshot->hit_ring;
+	uint64_t first = ring->first_time, start = hit->entry_time ?: hit->time;
 
-	if (!snapshot->hit_ring.found)
+	if (!ring->found)
 		return;
-	if (!snapshot->hit_ring.wrapped || first <= start) {
-		if (hit->entry_time)
-			notice("the snapshot holds the whole call");
-	} else if (first > hit->time) {
+	if (has_lost(ring, hit->time))
 		notice("the hit had already left the ring, %s before the oldest trace; --snapshot-size %s would have kept it",
-		       format_duration(first - hit->time).text,
-		       size_to_reach(snapshot, start).text);
-	} else {
+		       format_duration(first - hit->time).text, size_to_reach(ring, start).text);
+	else if (has_lost(ring, start))
 		notice("the snapshot holds the last %s of the call (%.0f%%); --snapshot-size %s would hold all of it",
 		       format_duration(hit->time - first).text,
 		       100.0 * (double)(hit->time - first) / (double)(hit->time - start),
-		       size_to_reach(snapshot, start).text);
-	}
+		       size_to_reach(ring, start).text);
+	else if (has_lost(&snapshot->entry_ring, start))
+		notice("the call began on CPU %u, whose ring no longer has its start; --snapshot-size %s or --per-thread would hold it",
+		       snapshot->hit.entry_cpu, size_to_reach(&snapshot->entry_ring, start).text);
+	else if (hit->entry_time)
+		notice("the snapshot holds the whole call");
 }
 
 void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint32_t number,

@@ -7,7 +7,7 @@
 /* A trigger's hit, or another reason for a snapshot. */
 struct hit {
 	struct capture_trigger trigger;
-	uint32_t cpu; /* or UNKNOWN_ID */
+	uint32_t cpu, entry_cpu; /* or UNKNOWN_ID */
 };
 
 /* A ring's bytes, from the oldest to the newest. */
@@ -23,7 +23,7 @@ struct ring_copy {
 	bool wrapped;
 };
 
-/* The ring that the hit was traced in. */
+/* A ring that the hit was traced in. */
 struct hit_ring {
 	bool found, wrapped;
 	uint64_t first_time, last_time, size;
@@ -37,7 +37,7 @@ struct snapshot {
 	struct parcel rings;
 	struct record_list sideband;
 	uint64_t last_sequence;
-	struct hit_ring hit_ring;
+	struct hit_ring hit_ring, entry_ring; /* they differ if a slow call changed CPUs */
 };
 
 /* Only copies, because the program may be running untraced meanwhile. */

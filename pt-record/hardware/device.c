@@ -54,15 +54,17 @@ static const char *reason_for_absence(void)
 	return "its CPU is older than Broadwell";
 }
 
-int pt_device_type(struct error *err, uint32_t *ret)
+int pt_device_type(struct error *err, const char *hardware_option, uint32_t *ret)
 {
-	if (!pt_device_exists())
-		return error_set(
-			err,
-			"this machine has no Intel PT: %s; start the program with pt-record run --engine software",
-			reason_for_absence());
-	*ret = (uint32_t)kernel_setting(DEVICE "/type", 10, 0);
-	return 0;
+	if (pt_device_exists()) {
+		*ret = (uint32_t)kernel_setting(DEVICE "/type", 10, 0);
+		return 0;
+	}
+	error_set(
+		err,
+		"this machine has no Intel PT: %s; start the program with pt-record run --engine software",
+		reason_for_absence());
+	return hardware_option ? error_append(err, ", and without %s", hardware_option) : -1;
 }
 
 uint64_t pt_device_capability(const char *name)

@@ -5,8 +5,9 @@
 #include "pt-record/settings.h"
 
 bool pt_device_exists(void);
-/* The type for perf_event_attr. Fails with the reason why there is no device, and the remedy. */
-int pt_device_type(struct error *err, uint32_t *ret);
+/* The type for perf_event_attr. Fails with the reason why there is no device, and the remedy.
+ * `hardware_option` is one that rules the software engine out, or NULL. */
+int pt_device_type(struct error *err, const char *hardware_option, uint32_t *ret);
 /* A file under caps/; 0 if the kernel is too old to have it. */
 uint64_t pt_device_capability(const char *name);
 /* Checks every term against the CPU, because the kernel only says EINVAL. */

@@ -82,7 +82,7 @@ int event_refused(struct error *err, const struct perf_event_attr *attributes, u
 	case ENFILE:
 		return error_set(
 			err,
-			"there are too many threads for the limit on open files; raise ulimit -n, or use --single-thread");
+			"each thread takes several descriptors for each CPU, and there are too few; raise the hard limit, ulimit -Hn");
 	case ENOSYS:
 		return error_set(err, "this kernel has no perf events; use --engine software");
 	default:

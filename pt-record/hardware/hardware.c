@@ -280,8 +280,8 @@ static int finish(struct error *err, struct engine *engine)
 		       lost_hits);
 	if (hardware->tracer.losses)
 		notice("trace was lost in %" PRIu64
-		       " places, when a ring ran full; raise --snapshot-size, lower --timer-resolution, or write to a faster place",
-		       hardware->tracer.losses);
+		       " place%s, when a ring ran full; raise --snapshot-size, lower --timer-resolution, or write to a faster disk or reader",
+		       hardware->tracer.losses, hardware->tracer.losses == 1 ? "" : "s");
 	return 0;
 }
 

@@ -144,7 +144,7 @@ static int scan_process(struct error *err, struct scan *scan, const struct proce
 		return 0;
 	scan->code->has_any = true;
 
-	uint32_t tid = process->threads.count ? process->threads.items[0].tid : process->pid;
+	uint32_t tid = proc_live_thread(process->pid);
 	AUTO(close_fd) int memory = open(proc_path(tid, "mem").text, O_RDONLY | O_CLOEXEC);
 
 	if (memory < 0)

@@ -191,7 +191,8 @@ int hardware_set_up(struct error *err, struct hardware *hardware, const struct p
 	const struct settings *settings = hardware->recorder->settings;
 	uint32_t type;
 
-	if (pt_device_type(err, &type) < 0 || describe_hardware(err, hardware) < 0 ||
+	if (pt_device_type(err, settings_hardware_option(settings), &type) < 0 ||
+	    describe_hardware(err, hardware) < 0 ||
 	    filters_resolve(err, &settings->filters, files, &hardware->filters) < 0 ||
 	    fork_command(err, hardware) < 0 ||
 	    crashes_init(err, &hardware->crashes, &hardware->scope) < 0)

@@ -83,6 +83,21 @@ int proc_list_threads(struct error *err, uint32_t pid, id_list *tids)
 	return result;
 }
 
+uint32_t proc_live_thread(uint32_t pid)
+{
+	AUTO(array_free) id_list tids = { 0 };
+	struct error ignored;
+	char target;
+
+	if (proc_list_threads(&ignored, pid, &tids) < 0)
+		return pid;
+	ARRAY_EACH(tid, &tids) {
+		if (readlink(proc_path(*tid, "exe").text, &target, 1) > 0)
+			return *tid;
+	}
+	return pid;
+}
+
 static int describe_thread(struct error *err, uint32_t pid, uint32_t tid,
 			   struct record_list *records)
 {
@@ -147,20 +162,12 @@ int proc_describe(struct error *err, uint32_t pid, struct record_list *records)
 		if (describe_thread(err, pid, *tid, records) < 0)
 			return -1;
 	}
-
-	size_t named = records->records.count;
-
-	/* A main thread that has exited shows no mappings. */
-	for (size_t i = 0; i < tids.count && records->records.count == named; i++) {
-		if (proc_describe_code(err, pid, tids.items[i], records) < 0)
-			return -1;
-	}
-	return 0;
+	return proc_describe_code(err, pid, proc_live_thread(pid), records);
 }
 
 int proc_read_arguments(struct error *err, uint32_t pid, struct buffer *arguments)
 {
-	read_text(proc_path(pid, "cmdline"), arguments);
+	read_text(proc_path(proc_live_thread(pid), "cmdline"), arguments);
 	return buffer_check(err, arguments);
 }
 

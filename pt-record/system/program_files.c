@@ -187,13 +187,13 @@ static int load_for_command(struct error *err, struct program_files *files, cons
 static int load_for_process(struct error *err, struct program_files *files, uint32_t pid)
 {
 	AUTO(record_list_free) struct record_list records = { 0 };
+	struct proc_path link = proc_path(proc_live_thread(pid), "exe");
 	char executable[PATH_MAX] = "";
 	struct error ignored;
 
 	files->program = "the process";
-	if (readlink(proc_path(pid, "exe").text, executable, sizeof(executable) - 1) > 0 &&
-	    add_file(err, files, file_open_regular(&ignored, proc_path(pid, "exe").text),
-		     executable) < 0)
+	if (readlink(link.text, executable, sizeof(executable) - 1) > 0 &&
+	    add_file(err, files, file_open_regular(&ignored, link.text), executable) < 0)
 		return -1;
 	if (proc_describe(err, pid, &records) < 0)
 		return -1;

@@ -168,6 +168,19 @@ attach
 touch go
 await_both
 
+start_target main-thread-gone visitor leave-main sleep=200 touch=started await=go visit mapped=3 hit=2 await=end
+attach --trigger landmark --embed code
+touch go
+await_both
+
+start_target slow-migrated script pin=0 background touch=started await=go touch=written slow=3000 await=end
+attach --trigger timed --slower-than 2s --snapshot-size 4K
+touch go
+await written ""
+usleep 500000
+taskset -p 2 $target > /dev/null
+await_both
+
 # start_two NAME WORDS...: the first process exits early, and the second then acts on the words.
 start_two() {
 	name=$1
@@ -275,6 +288,18 @@ touch end
 wait $target
 echo $? > target-status
 
+# More trace than the recorder will hold for a reader, which begins only when the target is through.
+start_target stalled-reader sh -c 'script touch=started await=go
+	for _ in $(seq 50); do dd if=/bin/busybox of=/dev/stand_in_pt bs=64k 2> /dev/null; done'
+pt-record attach -p $target --full-execution --embed none --ready-fd 3 2> messages 3> ready |
+	(await finished "" && pt-record verify > report) &
+await ready ready
+touch go
+wait $target
+echo $? > target-status
+touch finished
+wait
+
 start_target stdin-eof script background touch=started await=end
 sleep 1 | pt-record attach -p $target --stop-on-stdin-eof --embed none -o trace.ptrec 2> messages
 echo $? > status
@@ -311,5 +336,6 @@ for mode in full snapshot kernel kernel-only; do
 	kernel) set -- --full-execution --trace-include-kernel ;;
 	kernel-only) set -- --full-execution --trace-kernel-only ;;
 	esac
-	strace -v -e trace=perf_event_open -o calls pt-record --timer-resolution low --embed none "$@" -o /dev/null -- script
+	strace -f --seccomp-bpf -v -e trace=perf_event_open -o calls \
+		pt-record --timer-resolution low --embed none "$@" -o /dev/null -- script
 done

@@ -47,7 +47,7 @@ def out(tmp_path_factory):
         "bin/items": test_tool("pt-record/items"),
         "bin/strace": run("which", "strace").stdout.decode().strip(),
         "bin/script": script(),
-        "bin/visitor": build_program("../guest/visitor.c", "-O2", "-D_GNU_SOURCE"),
+        "bin/visitor": build_program("../guest/visitor.c", "-O2", "-pthread", "-D_GNU_SOURCE"),
         "bin/replay": build_program("record/replay.c", "-O2", "-D_GNU_SOURCE", "-fPIE", "-pie"),
         "offset-trigger": work / "offset-trigger",
         "lib/plugin.so": plugin(),
@@ -258,6 +258,12 @@ def test_a_slow_call_is_caught_beside_a_baseline(out, name):
     assert snapshot_numbers(recording) == [0, 1]
 
 
+def test_a_call_whose_start_has_left_another_cpus_ring_is_not_called_whole(out):
+    assert summary(finished(out, "slow-migrated"), "arg0") == [("slow-call", 3000)]
+    assert "the call began on CPU 0" in text(out, "slow-migrated")
+    assert "holds the whole call" in text(out, "slow")
+
+
 def test_timing_a_hot_function_brings_one_warning(out):
     finished(out, "slow-hot")
     assert "times a second" not in text(out, "slow")
@@ -307,10 +313,17 @@ def test_a_containers_programs_and_perf_map_are_found(out):
     assert {"/etc/box/inner", "/etc/box/brief"} <= {line.split()[1] for line in info(recording)["image"]}
 
 
+def test_a_process_whose_main_thread_has_exited(out):
+    recording = finished(out, "main-thread-gone")
+    assert visited(recording) == ["landmark"] * 2 + ["mapped_3"] * 3
+    assert info(recording)["command"][0].startswith("visitor leave-main")
+
+
 def test_several_processes_are_traced_until_the_last_one_ends(out):
     recording = finished(out, "several")
     assert sorted(blocks(recording)) == counting(10, 20, 30, 30, 30, 30)
-    assert summary(recording) == [("exit",)]
+    last = next(line.split("/")[0] for line in info(recording)["thread"] if line.endswith(" other"))
+    assert summary(recording, "pid") == [("exit", int(last))]
     assert re.fullmatch(r"script .* & \./other .*", info(recording)["command"][0])
 
 
@@ -408,6 +421,12 @@ def test_a_closed_output_detaches_quietly(out):
     assert text(out, "closed-output", "target-status") == "0\n"
 
 
+def test_a_stalled_reader_costs_trace_and_not_the_targets_time(out):
+    assert "gave up" not in (out.parent / "console").read_text()
+    assert text(out, "stalled-reader", "target-status") == "0\n"
+    assert "trace was lost" in text(out, "stalled-reader") and ": ok;" in text(out, "stalled-reader", "report")
+
+
 def test_the_end_of_input_ends_the_recording(out):
     assert summary(finished(out, "stdin-eof")) == [("request",)]
 
@@ -433,7 +452,7 @@ def test_an_ordinary_user_at_each_paranoid_level(out, level):
 
 
 def test_a_set_id_command_is_refused(out):
-    assert "is set-id" in refused(out, "set-id", 125)
+    assert "is set-id" in refused(out, "set-id", 126)
 
 
 def test_another_users_process_is_refused(out):

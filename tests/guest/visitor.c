@@ -4,12 +4,14 @@
  * branch. That decodes only if the recording has the code as it was at that moment. */
 #include <elf.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -144,13 +146,24 @@ static void act(const char *word, const char *value)
 		usleep(5000);
 }
 
-int main(int argc, char **argv)
+static void *act_on_all(void *words)
 {
-	for (int i = 1; i < argc; i++) {
-		char *value = argv[i];
+	pthread_t thread;
+
+	for (char **rest = words; *rest; rest++) {
+		char *value = strdupa(*rest);
 		const char *word = strsep(&value, "=");
 
+		if (!strcmp(word, "leave-main")) {
+			pthread_create(&thread, NULL, act_on_all, rest + 1);
+			syscall(SYS_exit, 0); /* pthread_exit would need libgcc_s */
+		}
 		act(word, value ?: "0");
 	}
-	return 0;
+	exit(0);
+}
+
+int main(int argc, char **argv)
+{
+	act_on_all(argv + (argc > 0));
 }

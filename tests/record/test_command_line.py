@@ -120,6 +120,7 @@ def test_without_pt_only_run_falls_back():
     os.unlink("t")
     for arguments, status in ((["--engine", "pt", script(), "touch=ran"], 125), (["attach", "-p", os.getpid()], 1)):
         assert re.search("no Intel PT: .*--engine software", run("pt-record", *arguments, status=status).stderr)
+    assert "and without --ptwrite" in run("pt-record", "--ptwrite", "--", "true", status=125).stderr
     assert not os.listdir()
 
 

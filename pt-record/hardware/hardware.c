@@ -356,8 +356,14 @@ static void destroy(struct engine *engine)
 int hardware_engine_create(struct error *err, struct recorder *recorder, struct child *child,
 			   const struct program_files *files, struct engine **ret)
 {
-	static const struct engine_operations operations = { start,	 service, describe_ending,
-							     copy_rings, finish,  destroy };
+	static const struct engine_operations operations = {
+		.start = start,
+		.service = service,
+		.describe_ending = describe_ending,
+		.copy_rings = copy_rings,
+		.finish = finish,
+		.destroy = destroy,
+	};
 	struct hardware *hardware = calloc(1, sizeof(*hardware));
 
 	if (!hardware)

@@ -297,8 +297,14 @@ static int check_program(struct error *err, const struct settings *settings)
 int software_engine_create(struct error *err, struct recorder *recorder, struct child *child,
 			   struct engine **ret)
 {
-	static const struct engine_operations operations = { start,	 service, describe_ending,
-							     copy_rings, finish,  destroy };
+	static const struct engine_operations operations = {
+		.start = start,
+		.service = service,
+		.describe_ending = describe_ending,
+		.copy_rings = copy_rings,
+		.finish = finish,
+		.destroy = destroy,
+	};
 	AUTO(free_memory) char *tool = NULL;
 	int ends[2];
 

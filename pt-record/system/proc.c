@@ -83,16 +83,22 @@ int proc_list_threads(struct error *err, uint32_t pid, id_list *tids)
 	return result;
 }
 
+static bool is_live(uint32_t tid)
+{
+	char first_letter;
+
+	return readlink(proc_path(tid, "exe").text, &first_letter, 1) > 0;
+}
+
 uint32_t proc_live_thread(uint32_t pid)
 {
 	AUTO(array_free) id_list tids = { 0 };
 	struct error ignored;
-	char target;
 
-	if (proc_list_threads(&ignored, pid, &tids) < 0)
+	if (is_live(pid) || proc_list_threads(&ignored, pid, &tids) < 0)
 		return pid;
 	ARRAY_EACH(tid, &tids) {
-		if (readlink(proc_path(*tid, "exe").text, &target, 1) > 0)
+		if (is_live(*tid))
 			return *tid;
 	}
 	return pid;

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Runs in the guest. Each scenario leaves trace.ptrec, its exit status and its messages in a folder
 # of its own, and test_guest.py judges them.
+# shellcheck disable=SC2016 # the inner shells expand what is quoted
 
 begin() {
 	echo "$(cut -d ' ' -f 1 /proc/uptime) $1"

@@ -74,12 +74,12 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		  "keep the whole trace, not a snapshot" },
 		{ "snapshot-size", 0, OPTION_SIZE, &settings->ring_size, "SIZE",
 		  "the size of each ring (default: 4M)" },
-		{ "embed", 0, OPTION_CHOICE, &settings->embed, "code|full|none",
+		{ "embed", 0, OPTION_CHOICE, &settings->embed, EMBEDDING_CHOICES,
 		  "store code and symbols (the default), debug information too, or only build ids" },
 
 		{ .type = OPTION_HEADING, .help = "When to take a snapshot:" },
 		{ "trigger", 0, OPTION_STRING, &settings->trigger, "WHERE",
-		  "a symbol, an address, FILE:LINE, . for magic_trace_stop_indicator, or ? to pick with fzf" },
+		  "a symbol, an address, OBJECT+0xOFFSET, FILE:LINE, . for magic_trace_stop_indicator, or ? to pick with fzf" },
 		{ "slower-than", 0, OPTION_DURATION, &settings->slower_than, "TIME",
 		  "when a call of the trigger function took this long" },
 		{ "multi-snapshot", 0, OPTION_FLAG, &raw->multi_snapshot, NULL,
@@ -101,19 +101,18 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 	return options_parse(err, &command, argc, argv, &settings->command);
 }
 
+/* Blanks separate too, as pidof and pgrep print them. */
 static int parse_pids(struct error *err, const char *text, id_list *pids)
 {
 	for (const char *at = text;; at++) {
 		char *end;
 		unsigned long pid = strtoul(at, &end, 10);
 
-		if (*at < '0' || *at > '9' || !pid || pid > INT_MAX || (*end && *end != ','))
+		if (*at < '0' || *at > '9' || !pid || pid > INT_MAX || !strchr(", \n", *end))
 			return error_usage(
 				err, "--pid takes process ids with commas between, not '%s'", text);
-		ARRAY_EACH(earlier, pids) {
-			if (*earlier == pid)
-				return error_usage(err, "--pid names %lu twice", pid);
-		}
+		if (id_list_has(pids, (uint32_t)pid))
+			return error_usage(err, "--pid names %lu twice", pid);
 		if (ARRAY_PUSH(err, pids, (uint32_t)pid) < 0)
 			return -1;
 		if (!*end)
@@ -155,6 +154,10 @@ static int settle_scope(struct error *err, struct settings *settings, const stru
 	if (raw->include_kernel && raw->kernel_only)
 		return error_usage(
 			err, "--trace-include-kernel and --trace-kernel-only exclude each other");
+	if (raw->kernel_only && settings->filters.count)
+		return error_usage(
+			err,
+			"--address-filter names user code, which --trace-kernel-only leaves out");
 	settings->per_thread |= settings->single_thread;
 	settings->traces_user = !raw->kernel_only;
 	settings->traces_kernel = raw->include_kernel || raw->kernel_only;
@@ -249,7 +252,7 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 	struct raw_options raw = { 0 };
 
 	*ret = (struct settings){ .ring_size = NOT_GIVEN,
-				  .resolution = RESOLUTION_DEFAULT,
+				  .resolution = RESOLUTION_NORMAL,
 				  .slower_than = NOT_GIVEN,
 				  .duration = NOT_GIVEN,
 				  .max_snapshots = NOT_GIVEN,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/options.h"
+#include "pt-record/embedding.h"
 
 enum engine_choice {
 	ENGINE_AUTO,
@@ -9,23 +10,25 @@ enum engine_choice {
 	ENGINE_SOFTWARE
 };
 
-enum embedding {
-	EMBED_CODE,
-	EMBED_FULL,
-	EMBED_NONE
-};
-
 enum timer_resolution {
 	RESOLUTION_LOW,
 	RESOLUTION_NORMAL,
-	RESOLUTION_HIGH,
-	RESOLUTION_DEFAULT /* normal, where the CPU has it */
+	RESOLUTION_HIGH
 };
 
 #define DEFAULT_RING_SIZE (4 * MIB)
 #define NO_FD UINT64_MAX
 
 typedef ARRAY(uint32_t) id_list;
+
+static inline bool id_list_has(const id_list *ids, uint32_t wanted)
+{
+	ARRAY_EACH(id, ids) {
+		if (*id == wanted)
+			return true;
+	}
+	return false;
+}
 
 struct settings {
 	string_list command; /* followed by a NULL; empty for attach */

@@ -9,6 +9,7 @@
 enum {
 	BASELINE_GROWTH = 8, /* it is retaken after 8, 64, 512... calls, when the program is warm */
 	PAUSE_LIMIT = 4096,
+	CHILD_CRASH_LIMIT = 10, /* a worker that crashes in a loop must not fill the disk */
 };
 
 static int take(struct error *err, struct recorder *recorder, struct hit hit, bool is_last,
@@ -16,11 +17,9 @@ static int take(struct error *err, struct recorder *recorder, struct hit hit, bo
 {
 	struct engine *engine = recorder->engine;
 
-	*ret = (struct snapshot){ .conversion = &recorder->info.tsc,
-				  .history = &recorder->history,
-				  .hit = hit,
-				  .is_last = is_last };
+	*ret = (struct snapshot){ .hit = hit, .is_last = is_last };
 	if (engine->operations->copy_rings(err, engine, ret) < 0 ||
+	    snapshot_trim(err, ret, &recorder->info.tsc, &recorder->history) < 0 ||
 	    jit_files_read(err, &recorder->jit_files, recorder->writer, ret->time) < 0)
 		return -1;
 	ret->last_sequence = recorder->sequence;
@@ -152,6 +151,11 @@ static int handle_hit(struct error *err, struct recorder *recorder, struct hit h
 	return take_and_keep(err, recorder, hit, recorder->done);
 }
 
+static struct hit on_no_cpu(struct capture_trigger trigger)
+{
+	return (struct hit){ trigger, UNKNOWN_ID, UNKNOWN_ID };
+}
+
 static struct hit hit_at(enum trigger_cause cause, const struct call_event *event)
 {
 	return (struct hit){ { .cause = cause,
@@ -160,6 +164,7 @@ static struct hit hit_at(enum trigger_cause cause, const struct call_event *even
 			       .time = event->time,
 			       .address = event->address,
 			       .arguments = { event->arguments[0], event->arguments[1] } },
+			     event->cpu,
 			     event->cpu };
 }
 
@@ -181,7 +186,8 @@ static int note_ordinary_call(struct error *err, struct recorder *recorder)
 		return 0;
 	recorder->next_baseline = recorder->ordinary_calls * BASELINE_GROWTH;
 	snapshot_free(&recorder->baseline);
-	return take(err, recorder, (struct hit){ .cpu = UNKNOWN_ID }, false, &recorder->baseline);
+	return take(err, recorder, on_no_cpu((struct capture_trigger){ 0 }), false,
+		    &recorder->baseline);
 }
 
 int recorder_trigger_returned(struct error *err, struct recorder *recorder,
@@ -218,7 +224,22 @@ int recorder_request(struct error *err, struct recorder *recorder, struct captur
 		notice("no snapshot was taken, because the earlier ones are still waiting to be read");
 		return 0;
 	}
-	return take_and_keep(err, recorder, (struct hit){ request, UNKNOWN_ID }, false);
+	return take_and_keep(err, recorder, on_no_cpu(request), false);
+}
+
+void recorder_report_crash(const struct capture_trigger *crash)
+{
+	notice("process %u was ended by signal %u (%s)", crash->pid, crash->signal,
+	       strsignal((int)crash->signal));
+}
+
+int recorder_child_crashed(struct error *err, struct recorder *recorder,
+			   struct capture_trigger crash)
+{
+	if (recorder->done || ++recorder->child_crashes > CHILD_CRASH_LIMIT)
+		return 0;
+	recorder_report_crash(&crash);
+	return recorder_request(err, recorder, crash);
 }
 
 static void report_silent_trigger(const struct recorder *recorder)
@@ -251,6 +272,9 @@ static void report_totals(const struct recorder *recorder)
 		notice("%" PRIu64
 		       " more hits were not recorded: they came too fast, or after --max-snapshots",
 		       recorder->unrecorded_hits);
+	if (recorder->child_crashes > CHILD_CRASH_LIMIT)
+		notice("only the first %d of %" PRIu64 " crashes of children were recorded",
+		       CHILD_CRASH_LIMIT, recorder->child_crashes);
 	if (recorder->done && recorder->hits > 1)
 		notice("stopped after %" PRIu64 " hits; --max-snapshots sets the limit",
 		       recorder->hits);
@@ -264,7 +288,7 @@ static int end_full_trace(struct error *err, struct recorder *recorder,
 {
 	if (mark(err, recorder, ending) < 0 ||
 	    jit_files_read(err, &recorder->jit_files, recorder->writer, ending.time) < 0 ||
-	    recorder->engine->operations->flush(err, recorder->engine) < 0)
+	    recorder->engine->operations->finish(err, recorder->engine) < 0)
 		return -1;
 	return recorder_item(err, recorder,
 			     (struct capture_item){ CAPTURE_ROUND, .round_time = UINT64_MAX });
@@ -275,9 +299,10 @@ static int end_snapshots(struct error *err, struct recorder *recorder,
 {
 	bool is_due = !recorder->done && (!recorder->hits || ending.cause == TRIGGER_CRASH);
 
-	if (is_due && take_and_keep(err, recorder, (struct hit){ ending, UNKNOWN_ID }, true) < 0)
+	if (is_due && take_and_keep(err, recorder, on_no_cpu(ending), true) < 0)
 		return -1;
-	if (write_baseline(err, recorder) < 0)
+	if (recorder->engine->operations->finish(err, recorder->engine) < 0 ||
+	    write_baseline(err, recorder) < 0)
 		return -1;
 	ARRAY_EACH(held, &recorder->held) {
 		if (write_snapshot(err, recorder, held) < 0)

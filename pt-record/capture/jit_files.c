@@ -42,7 +42,8 @@ int jit_files_expect_map(struct error *err, struct jit_files *files, uint32_t pi
 	if (asprintf(&file.name, "perf-%u.map", proc_inner_pid(pid)) < 0)
 		return error_memory(err);
 	/* The process's own /tmp, which stays in reach after it has gone. */
-	file.folder = open(proc_path(pid, "root/tmp").text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	file.folder = open(proc_path(proc_live_thread(pid), "root/tmp").text,
+			   O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (file.folder < 0)
 		file.folder = open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	file.owner = proc_owner(pid);
@@ -50,7 +51,7 @@ int jit_files_expect_map(struct error *err, struct jit_files *files, uint32_t pi
 }
 
 int jit_files_note_mapping(struct error *err, struct jit_files *files,
-			   const struct sideband_record *mapping)
+			   const struct sideband_record *mapping, const id_list *neighbours)
 {
 	const char *name = path_last_part(mapping->mmap.path);
 	struct jit_file file = { .kind = ATTACHMENT_JITDUMP, .pid = mapping->pid, .folder = -1 };
@@ -59,7 +60,7 @@ int jit_files_note_mapping(struct error *err, struct jit_files *files,
 		return 0;
 	if (is_followed(files, file.kind, file.pid))
 		return 1;
-	file.fd = proc_open_mapped_file(mapping);
+	file.fd = proc_open_mapped_file(mapping, neighbours);
 	return file.fd < 0 || follow(err, files, file) == 0 ? 1 : -1;
 }
 

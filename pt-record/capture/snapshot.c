@@ -7,58 +7,72 @@
 #include "common/tool.h"
 #include "common/units.h"
 
-static uint64_t time_at(const struct snapshot *snapshot, const struct ring_view *ring,
-			struct span bytes, size_t psb)
-{
-	uint64_t tsc = psb_tsc(bytes, psb, ring->trace.reference_tsc);
-
-	return tsc ? tsc_to_ns(snapshot->conversion, tsc) : 0;
-}
-
-/* Trace from before the oldest known switch on its CPU could not be given to any thread. */
-static size_t first_useful_psb(const struct snapshot *snapshot, const struct ring_view *ring,
-			       struct span bytes)
-{
-	uint64_t horizon = history_horizon(snapshot->history, ring->trace.cpu);
-	size_t at = psb_find(bytes, 0);
-
-	while (at < bytes.size && time_at(snapshot, ring, bytes, at) < horizon)
-		at = psb_find(bytes, at + PSB_SIZE);
-	return at;
-}
-
-static bool holds_hit(const struct snapshot *snapshot, const struct capture_trace *trace)
-{
-	return trace->cpu == UNKNOWN_ID ? trace->tid == snapshot->hit.trigger.tid
-					: trace->cpu == snapshot->hit.cpu;
-}
-
 int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring)
 {
-	AUTO(buffer_free) struct buffer bytes = { 0 };
-	struct capture_item item = { CAPTURE_TRACE, .trace = ring->trace };
+	struct ring_copy added = { .trace = ring->trace, .wrapped = ring->wrapped };
 
-	buffer_reserve(&bytes, ring->older.size + ring->newer.size);
-	buffer_append(&bytes, ring->older.data, ring->older.size);
-	buffer_append(&bytes, ring->newer.data, ring->newer.size);
-	if (buffer_check(err, &bytes) < 0)
+	if (ARRAY_PUSH(err, &snapshot->copies, added) < 0)
 		return -1;
-	size_t skipped = first_useful_psb(snapshot, ring, buffer_span(&bytes));
 
-	buffer_drop_front(&bytes, skipped);
+	struct buffer *bytes = &ARRAY_LAST(&snapshot->copies).bytes;
+
+	buffer_reserve(bytes, ring->older.size + ring->newer.size);
+	buffer_append(bytes, ring->older.data, ring->older.size);
+	buffer_append(bytes, ring->newer.data, ring->newer.size);
+	return buffer_check(err, bytes);
+}
+
+static uint64_t time_at(const struct ring_copy *ring, const struct tsc_conversion *conversion,
+			size_t psb)
+{
+	uint64_t tsc = psb_tsc(buffer_span(&ring->bytes), psb, ring->trace.reference_tsc);
+
+	return tsc ? tsc_to_ns(conversion, tsc) : 0;
+}
+
+static void note_if_hit(struct snapshot *snapshot, const struct capture_trace *trace, bool wrapped,
+			size_t size)
+{
+	const struct hit *hit = &snapshot->hit;
+	struct hit_ring ring = { true, wrapped, trace->first_time, trace->last_time, size };
+
+	if (trace->cpu == UNKNOWN_ID ? trace->tid == hit->trigger.tid : trace->cpu == hit->cpu)
+		snapshot->hit_ring = ring;
+	else if (trace->cpu != UNKNOWN_ID && trace->cpu == hit->entry_cpu)
+		snapshot->entry_ring = ring;
+}
+
+static int trim_ring(struct error *err, struct snapshot *snapshot, struct ring_copy *ring,
+		     const struct tsc_conversion *conversion, uint64_t horizon)
+{
+	struct capture_item item = { CAPTURE_TRACE, .trace = ring->trace };
+	struct buffer *bytes = &ring->bytes;
+	size_t skipped = psb_find(buffer_span(bytes), 0);
+
+	while (skipped < bytes->size && time_at(ring, conversion, skipped) < horizon)
+		skipped = psb_find(buffer_span(bytes), skipped + PSB_SIZE);
+	buffer_drop_front(bytes, skipped);
 	item.trace.flags = TRACE_RESTARTS;
-	item.trace.first_time = bytes.size ? time_at(snapshot, ring, buffer_span(&bytes), 0)
-					   : ring->trace.last_time;
-	if (holds_hit(snapshot, &item.trace))
-		snapshot->hit_ring =
-			(typeof(snapshot->hit_ring)){ true, ring->wrapped, item.trace.first_time,
-						      item.trace.last_time, bytes.size };
-	if (!bytes.size)
+	item.trace.first_time = bytes->size ? time_at(ring, conversion, 0) : ring->trace.last_time;
+	note_if_hit(snapshot, &item.trace, ring->wrapped, bytes->size);
+	if (!bytes->size)
 		return 0;
-	if (parcel_add_bytes(err, &snapshot->rings, item, &bytes) < 0)
+	if (parcel_add_bytes(err, &snapshot->rings, item, bytes) < 0)
 		return -1;
 	ARRAY_LAST(&snapshot->rings.items).is_from_start =
 		ring->trace.cpu != UNKNOWN_ID && !ring->wrapped && skipped < PSB_SIZE;
+	return 0;
+}
+
+/* Trace from before the oldest known switch on its CPU could not be given to any thread. */
+int snapshot_trim(struct error *err, struct snapshot *snapshot,
+		  const struct tsc_conversion *conversion, const struct history *history)
+{
+	ARRAY_EACH(ring, &snapshot->copies) {
+		if (trim_ring(err, snapshot, ring, conversion,
+			      history_horizon(history, ring->trace.cpu)) < 0)
+			return -1;
+	}
 	return 0;
 }
 
@@ -72,11 +86,11 @@ uint64_t snapshot_first_time(const struct snapshot *snapshot)
 }
 
 /* The ring size that would have reached back to `time`, at the rate that this ring was filled. */
-static struct short_text size_to_reach(const struct snapshot *snapshot, uint64_t time)
+static struct short_text size_to_reach(const struct hit_ring *ring, uint64_t time)
 {
-	double held = (double)(snapshot->hit_ring.last_time - snapshot->hit_ring.first_time);
-	double wanted = (double)(snapshot->hit_ring.last_time - time);
-	double needed = 1.1 * (double)snapshot->hit_ring.size * wanted / (held + 1);
+	double held = (double)(ring->last_time - ring->first_time);
+	double wanted = (double)(ring->last_time - time);
+	double needed = 1.1 * (double)ring->size * wanted / (held + 1);
 	uint64_t size = 64 * KIB;
 	struct short_text text;
 
@@ -87,26 +101,32 @@ static struct short_text size_to_reach(const struct snapshot *snapshot, uint64_t
 	return text;
 }
 
+static bool has_lost(const struct hit_ring *ring, uint64_t time)
+{
+	return ring->wrapped && ring->first_time > time;
+}
+
 static void report_coverage(const struct snapshot *snapshot)
 {
 	const struct capture_trigger *hit = &snapshot->hit.trigger;
-	uint64_t first = snapshot->hit_ring.first_time, start = hit->entry_time ?: hit->time;
+	const struct hit_ring *ring = &snapshot->hit_ring;
+	uint64_t first = ring->first_time, start = hit->entry_time ?: hit->time;
 
-	if (!snapshot->hit_ring.found)
+	if (!ring->found)
 		return;
-	if (!snapshot->hit_ring.wrapped || first <= start) {
-		if (hit->entry_time)
-			notice("the snapshot holds the whole call");
-	} else if (first > hit->time) {
+	if (has_lost(ring, hit->time))
 		notice("the hit had already left the ring, %s before the oldest trace; --snapshot-size %s would have kept it",
-		       format_duration(first - hit->time).text,
-		       size_to_reach(snapshot, start).text);
-	} else {
+		       format_duration(first - hit->time).text, size_to_reach(ring, start).text);
+	else if (has_lost(ring, start))
 		notice("the snapshot holds the last %s of the call (%.0f%%); --snapshot-size %s would hold all of it",
 		       format_duration(hit->time - first).text,
 		       100.0 * (double)(hit->time - first) / (double)(hit->time - start),
-		       size_to_reach(snapshot, start).text);
-	}
+		       size_to_reach(ring, start).text);
+	else if (has_lost(&snapshot->entry_ring, start))
+		notice("the call began on CPU %u, whose ring no longer has its start; --snapshot-size %s or --per-thread would hold it",
+		       snapshot->hit.entry_cpu, size_to_reach(&snapshot->entry_ring, start).text);
+	else if (hit->entry_time)
+		notice("the snapshot holds the whole call");
 }
 
 void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint32_t number,
@@ -129,6 +149,9 @@ void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint3
 
 void snapshot_free(struct snapshot *snapshot)
 {
+	ARRAY_EACH(ring, &snapshot->copies)
+		buffer_free(&ring->bytes);
+	array_free(&snapshot->copies);
 	parcel_free(&snapshot->rings);
 	record_list_free(&snapshot->sideband);
 	*snapshot = (struct snapshot){ 0 };

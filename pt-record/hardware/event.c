@@ -82,7 +82,7 @@ int event_refused(struct error *err, const struct perf_event_attr *attributes, u
 	case ENFILE:
 		return error_set(
 			err,
-			"there are too many threads for the limit on open files; raise ulimit -n, or use --single-thread");
+			"each thread takes several descriptors for each CPU, and there are too few; raise the hard limit, ulimit -Hn");
 	case ENOSYS:
 		return error_set(err, "this kernel has no perf events; use --engine software");
 	default:
@@ -99,4 +99,18 @@ uint64_t event_lost_records(int fd)
 	return read(fd, count_and_lost, sizeof(count_and_lost)) == sizeof(count_and_lost)
 		       ? count_and_lost[1]
 		       : 0;
+}
+
+struct sample_head event_read_sample(struct cursor *record)
+{
+	struct sample_head head;
+
+	cursor_take(record, sizeof(struct perf_event_header));
+	cursor_u64(record); /* the identifier */
+	head.address = cursor_u64(record);
+	head.pid = cursor_u32(record);
+	head.tid = cursor_u32(record);
+	head.time = cursor_u64(record);
+	head.cpu = (uint32_t)cursor_u64(record);
+	return head;
 }

@@ -1,18 +1,18 @@
 #include "pt-record/hardware/hardware.h"
 
 #include <inttypes.h>
-#include <sys/epoll.h>
 #include <sys/ioctl.h>
 
 #include "common/tool.h"
 #include "pt-record/hardware/hold.h"
 #include "pt-record/hardware/kernel_code.h"
 #include "pt-record/hardware/state.h"
-#include "pt-record/system/clock.h"
 #include "pt-record/system/proc.h"
 
-/* At this rate, even 10 us for the two traps of a call is a tenth of a core. */
-#define HOT_CALLS_PER_SECOND 10000
+/* At this rate, the 40 us that two traps take in a virtual machine are a tenth of a core. */
+#define HOT_CALLS_PER_SECOND 2500
+/* Enough that a short burst does not count. */
+#define CALLS_PER_RATE_CHECK 5000
 
 static struct hardware *hardware_of(const struct engine *engine)
 {
@@ -21,7 +21,7 @@ static struct hardware *hardware_of(const struct engine *engine)
 
 static uint64_t now(const struct hardware *hardware)
 {
-	return tracer_now(&hardware->tracer) ?: hardware->last_record_time;
+	return scope_now(&hardware->scope) ?: hardware->last_record_time;
 }
 
 /* ---- Sideband */
@@ -46,6 +46,17 @@ static int handle_mapping(struct error *err, struct hardware *hardware,
 	return 0;
 }
 
+static int handle_new_process(struct error *err, struct hardware *hardware,
+			      const struct sideband_record *record)
+{
+	watcher_forget_process(&hardware->watcher, record->pid);
+	if (!hardware->recorder->info.per_cpu)
+		return 0; /* it is not traced */
+	if (watcher_arm_child(err, &hardware->watcher, record) < 0)
+		return -1;
+	return crashes_add_child(err, &hardware->crashes, record->pid);
+}
+
 static int handle_record(struct error *err, struct hardware *hardware,
 			 const struct sideband_record *record)
 {
@@ -58,12 +69,19 @@ static int handle_record(struct error *err, struct hardware *hardware,
 		return -1;
 	if (record->type == PERF_RECORD_AUX)
 		return 0; /* a loss is stored with the trace */
+	if (record->type == PERF_RECORD_SAMPLE)
+		return crashes_read_sample(err, &hardware->crashes, record->raw);
 	if (sideband_maps_code(record))
 		return handle_mapping(err, hardware, record);
-	if (is_exec || (record->type == PERF_RECORD_FORK && record->pid == record->tid))
+	if (is_exec)
 		watcher_forget_process(&hardware->watcher, record->pid);
-	if (record->type == PERF_RECORD_EXIT)
+	if (record->type == PERF_RECORD_FORK && record->pid == record->tid &&
+	    handle_new_process(err, hardware, record) < 0)
+		return -1;
+	if (record->type == PERF_RECORD_EXIT) {
 		hardware->last_exit_time = record->time;
+		hardware->has_new_exits = true;
+	}
 	if (memory_code_note(err, &hardware->memory_code, record, false) < 0)
 		return -1;
 	return recorder_sideband(err, hardware->recorder, record);
@@ -110,13 +128,32 @@ static int read_last_sideband(struct error *err, struct hardware *hardware)
 
 /* ---- Triggers */
 
+static void check_call_rate(struct hardware *hardware, uint64_t time)
+{
+	struct call_rate *rate = &hardware->rate;
+
+	if (rate->has_warned || rate->calls++ % CALLS_PER_RATE_CHECK)
+		return;
+
+	uint64_t per_second = CALLS_PER_RATE_CHECK * NS_PER_SECOND / (time - rate->since + 1);
+
+	rate->has_warned = rate->since && per_second >= HOT_CALLS_PER_SECOND;
+	rate->since = time;
+	if (rate->has_warned)
+		notice("%s is called %" PRIu64
+		       " times a second, and timing it costs two traps a call; to spare the program, let it time itself and call magic_trace_stop_indicator (--trigger .)",
+		       recorder_trigger_name(hardware->recorder), per_second);
+}
+
 static int trigger_reached(struct error *err, void *context, const struct call_event *event)
 {
 	struct hardware *hardware = context;
 	struct recorder *recorder = hardware->recorder;
 
-	/* It came before we could stop the rings, so the last snapshot has it. */
-	if (!recorder->settings->slower_than && event->time < hardware->last_snapshot_end) {
+	if (recorder->settings->slower_than) {
+		check_call_rate(hardware, event->time);
+	} else if (event->time < hardware->last_snapshot_end) {
+		/* It came before we could stop the rings, so the last snapshot has it. */
 		recorder->unrecorded_hits += !recorder->done;
 		return 0;
 	}
@@ -136,30 +173,29 @@ struct watch_listener hardware_listener(struct hardware *hardware)
 					recorder->settings->slower_than ? &recorder->timer : NULL };
 }
 
-static void check_call_rate(struct hardware *hardware)
+static int handle_crashes(struct error *err, struct hardware *hardware)
 {
-	uint64_t time = clock_ns(CLOCK_MONOTONIC), elapsed = time - hardware->rate.since;
-	uint64_t calls = hardware->watcher.entries - hardware->rate.calls_before;
+	struct recorder *recorder = hardware->recorder;
 
-	if (!hardware->recorder->settings->slower_than || hardware->rate.has_warned)
-		return;
-	hardware->rate.since = time;
-	hardware->rate.calls_before = hardware->watcher.entries;
-	if (calls * NS_PER_SECOND / (elapsed + 1) < HOT_CALLS_PER_SECOND)
-		return;
-	notice("%s is called %" PRIu64
-	       " times a second, and timing it costs two traps a call; to spare the program, let it time itself and call magic_trace_stop_indicator (--trigger .)",
-	       recorder_trigger_name(hardware->recorder), calls * NS_PER_SECOND / (elapsed + 1));
-	hardware->rate.has_warned = true;
+	for (struct capture_trigger crash; crashes_next(&hardware->crashes, &crash);) {
+		crash.time = crash.time ?: hardware->last_exit_time;
+		if (id_list_has(&recorder->pids, crash.pid))
+			hardware->engine.crash = crash;
+		else if (recorder->info.per_cpu && recorder_child_crashed(err, recorder, crash) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 /* ---- The engine */
 
-static int save_code(struct error *err, struct hardware *hardware)
+/* A JIT's files are cheap to follow. Its memory is not, so it must rest unless `is_urgent`. */
+static int save_code(struct error *err, struct hardware *hardware, bool is_urgent)
 {
 	struct recorder *recorder = hardware->recorder;
 
-	if (memory_code_scan(err, &hardware->memory_code, recorder, now(hardware)) < 0)
+	if ((is_urgent || memory_code_is_rested(&hardware->memory_code)) &&
+	    memory_code_scan(err, &hardware->memory_code, recorder, now(hardware)) < 0)
 		return -1;
 	return jit_files_read(err, &recorder->jit_files, recorder->writer, now(hardware));
 }
@@ -171,12 +207,8 @@ static int write_trace(struct error *err, struct hardware *hardware, uint64_t no
 	struct tracer *tracer = &hardware->tracer;
 	uint64_t complete_until = tracer_mark_heads(tracer, noted_until);
 
-	if (read_sideband(err, hardware) < 0)
-		return -1;
-	if ((is_last || memory_code_is_rested(&hardware->memory_code)) &&
-	    save_code(err, hardware) < 0)
-		return -1;
-	if (tracer_write(err, tracer, is_last) < 0)
+	if (read_sideband(err, hardware) < 0 || save_code(err, hardware, is_last) < 0 ||
+	    tracer_write(err, tracer, is_last) < 0)
 		return -1;
 	if (complete_until <= tracer->round_time || hardware->last_record_time < tracer->round_time)
 		return 0;
@@ -185,51 +217,29 @@ static int write_trace(struct error *err, struct hardware *hardware, uint64_t no
 			     (struct capture_item){ CAPTURE_ROUND, .round_time = complete_until });
 }
 
-static void clear_wakeups(const struct hardware *hardware)
-{
-	struct epoll_event woken[64];
-
-	while (epoll_wait(hardware->scope.poll_fd, woken, COUNT_OF(woken), 0) == COUNT_OF(woken))
-		continue;
-}
-
 static int service(struct error *err, struct engine *engine, bool tick)
 {
 	struct hardware *hardware = hardware_of(engine);
 	struct recorder *recorder = hardware->recorder;
 	uint64_t began = now(hardware);
 
-	clear_wakeups(hardware);
+	scope_clear_wakeups(&hardware->scope);
 	/* Hits come first: the rings are being overwritten. */
-	if (watcher_service(err, &hardware->watcher) < 0 || read_sideband(err, hardware) < 0)
+	if (watcher_service(err, &hardware->watcher) < 0 || read_sideband(err, hardware) < 0 ||
+	    handle_crashes(err, hardware) < 0)
 		return -1;
-	if (tick) {
+	if (tick && hardware->has_new_exits) {
+		hardware->has_new_exits = false;
 		watcher_collect_garbage(&hardware->watcher);
-		check_call_rate(hardware);
 	}
+	/* Else the rings wake us when there is work. */
+	engine->is_quiet = !recorder->settings->full_execution && !hardware->memory_code.has_any;
 	/* With the output behind, trace stays in the rings, and the kernel tells what is lost. */
 	if (recorder->settings->full_execution)
 		return writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG
 			       ? 0
 			       : write_trace(err, hardware, began, false);
-	if ((tick || hardware->memory_code.has_news) &&
-	    memory_code_is_rested(&hardware->memory_code))
-		return save_code(err, hardware);
-	return 0;
-}
-
-static bool is_stalled(const struct engine *engine)
-{
-	(void)engine;
-	return false;
-}
-
-static void report_lost_hits(const struct hardware *hardware)
-{
-	if (hardware->watcher.lost)
-		notice("%" PRIu64
-		       " breakpoint hits came faster than they could be read, and were lost",
-		       hardware->watcher.lost);
+	return tick || hardware->memory_code.has_news ? save_code(err, hardware, false) : 0;
 }
 
 static int copy_rings(struct error *err, struct engine *engine, struct snapshot *snapshot)
@@ -246,27 +256,32 @@ static int copy_rings(struct error *err, struct engine *engine, struct snapshot 
 	pause.to = now(hardware);
 	if (snapshot->hit.trigger.cause == TRIGGER_HIT)
 		hardware->last_snapshot_end = pause.to;
-	if (snapshot->is_last)
-		report_lost_hits(hardware);
-	if ((snapshot->is_last ? read_last_sideband(err, hardware) : read_sideband(err, hardware)) <
-		    0 ||
-	    save_code(err, hardware) < 0)
+	if ((snapshot->is_last ? read_last_sideband : read_sideband)(err, hardware) < 0 ||
+	    save_code(err, hardware, true) < 0)
 		return -1;
 	return recorder_pause(err, hardware->recorder, pause);
 }
 
-static int flush(struct error *err, struct engine *engine)
+static int finish(struct error *err, struct engine *engine)
 {
 	struct hardware *hardware = hardware_of(engine);
+	/* Hits after the last snapshot are no loss. */
+	uint64_t lost_hits = hardware->recorder->done ? hardware->watcher.reported_losses
+						      : watcher_lost_hits(&hardware->watcher);
 
 	tracer_control(&hardware->tracer, PERF_EVENT_IOC_DISABLE);
-	if (read_last_sideband(err, hardware) < 0 || write_trace(err, hardware, 0, true) < 0)
+	if (read_last_sideband(err, hardware) < 0)
 		return -1;
-	report_lost_hits(hardware);
+	if (hardware->recorder->settings->full_execution && write_trace(err, hardware, 0, true) < 0)
+		return -1;
+	if (lost_hits)
+		notice("%" PRIu64
+		       " breakpoint hits came faster than they could be read, and were lost",
+		       lost_hits);
 	if (hardware->tracer.losses)
 		notice("trace was lost in %" PRIu64
-		       " places, when a ring ran full; raise --snapshot-size, lower --timer-resolution, or write to a faster place",
-		       hardware->tracer.losses);
+		       " place%s, when a ring ran full; raise --snapshot-size, lower --timer-resolution, or write to a faster disk or reader",
+		       hardware->tracer.losses, hardware->tracer.losses == 1 ? "" : "s");
 	return 0;
 }
 
@@ -303,13 +318,13 @@ static int start_attached(struct error *err, struct hardware *hardware)
 {
 	AUTO(record_list_free) struct record_list records = { 0 };
 
-	ARRAY_EACH(pid, &hardware->pids) {
+	ARRAY_EACH(pid, &hardware->recorder->pids) {
 		if (proc_describe(err, *pid, &records) < 0)
 			return -1;
 	}
-	if (handle_records(err, hardware, &records) < 0 || save_code(err, hardware) < 0)
+	if (handle_records(err, hardware, &records) < 0 || save_code(err, hardware, true) < 0)
 		return -1;
-	watcher_start_stoppers(&hardware->watcher);
+	stoppers_enable(&hardware->watcher.stoppers);
 	tracer_control(&hardware->tracer, PERF_EVENT_IOC_ENABLE);
 	return 0;
 }
@@ -318,7 +333,6 @@ static int start(struct error *err, struct engine *engine)
 {
 	struct hardware *hardware = hardware_of(engine);
 
-	hardware->rate.since = clock_ns(CLOCK_MONOTONIC);
 	/* Only now, because opening perf events makes the kernel patch itself. */
 	if (hardware->recorder->settings->traces_kernel &&
 	    kernel_code_save(err, hardware->recorder) < 0)
@@ -332,10 +346,10 @@ static void destroy(struct engine *engine)
 	struct hardware *hardware = hardware_of(engine);
 
 	hardware_close_events(hardware);
+	crashes_free(&hardware->crashes);
 	memory_code_free(&hardware->memory_code);
 	filters_free(&hardware->filters);
 	scope_free(&hardware->scope);
-	array_free(&hardware->pids);
 	free(hardware);
 }
 
@@ -343,7 +357,12 @@ int hardware_engine_create(struct error *err, struct recorder *recorder, struct 
 			   const struct program_files *files, struct engine **ret)
 {
 	static const struct engine_operations operations = {
-		start, service, is_stalled, describe_ending, copy_rings, flush, destroy
+		.start = start,
+		.service = service,
+		.describe_ending = describe_ending,
+		.copy_rings = copy_rings,
+		.finish = finish,
+		.destroy = destroy,
 	};
 	struct hardware *hardware = calloc(1, sizeof(*hardware));
 
@@ -352,6 +371,7 @@ int hardware_engine_create(struct error *err, struct recorder *recorder, struct 
 	hardware->engine.operations = &operations;
 	hardware->recorder = recorder;
 	hardware->child = child;
+	hardware->crashes = CRASHES_UNOPENED;
 	*ret = &hardware->engine;
 	if (scope_init(err, &hardware->scope, recorder->settings->command.count) < 0)
 		return -1;

@@ -1,6 +1,5 @@
 #include "pt-record/hardware/ring.h"
 
-#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
@@ -21,14 +20,12 @@ static int map(struct error *err, struct ring *ring, int fd)
 {
 	size_t size = PAGE_BYTES + ring->data_size;
 	void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	/* By edge, because an event whose thread has exited is for ever "hung up". */
-	struct epoll_event wakes = { .events = EPOLLIN | EPOLLET };
 
 	if (page == MAP_FAILED)
 		return refuse_mapping(err, ring);
 	ring->page = page;
-	if (ring->poll_fd >= 0 && epoll_ctl(ring->poll_fd, EPOLL_CTL_ADD, fd, &wakes) < 0)
-		return error_errno(err, "cannot wait on a ring");
+	if (ring->scope && scope_wait_on(err, ring->scope, fd) < 0)
+		return -1;
 	if (!ring->aux_size)
 		return 0;
 	ring->page->aux_offset = size;
@@ -84,27 +81,26 @@ static void copy_around(struct buffer *bytes, const uint8_t *area, size_t area_s
 static bool is_repeat(struct ring *ring, const struct sideband_record *record)
 {
 	struct last_record before = ring->last;
+	struct last_record now = { record->identifier,
+				   sideband_maps_code(record) ? record->mmap.start : 0,
+				   record->type, record->misc, record->tid };
 
-	ring->last = (struct last_record){ record->identifier,
-					   sideband_maps_code(record) ? record->mmap.start : 0,
-					   record->type, record->misc, record->tid };
-	return record->type != PERF_RECORD_AUX && record->type != PERF_RECORD_LOST &&
-	       before.identifier != record->identifier && before.subject == ring->last.subject &&
-	       before.type == record->type && before.misc == record->misc &&
-	       before.tid == record->tid;
+	if (now.type != PERF_RECORD_AUX && now.type != PERF_RECORD_LOST &&
+	    now.identifier != before.identifier && now.subject == before.subject &&
+	    now.type == before.type && now.misc == before.misc && now.tid == before.tid)
+		return true;
+	ring->last = now;
+	return false;
 }
 
-/* Our samples begin with the identifier, the address and the thread. */
 static uint64_t sample_time(struct span raw)
 {
-	struct cursor time = cursor_within(
-		raw, sizeof(struct perf_event_header) + 3 * sizeof(uint64_t), sizeof(uint64_t));
+	struct cursor sample = cursor_over(raw);
 
-	return cursor_u64(&time);
+	return event_read_sample(&sample).time;
 }
 
-/* Moves the waiting records to the list, with their times. */
-static int ring_drain(struct error *err, struct ring *ring, struct record_list *records)
+int ring_drain(struct error *err, struct ring *ring, struct record_list *records)
 {
 	AUTO(buffer_free) struct buffer bytes = { 0 };
 	struct sideband_record record;
@@ -187,54 +183,4 @@ void ring_close(struct ring *ring)
 	array_free(&ring->events);
 	ring->page = NULL;
 	ring->aux = NULL;
-}
-
-static int drain_all(struct error *err, struct ring_merger *merger, struct record_list *records)
-{
-	ARRAY_EACH(ring, &merger->rings) {
-		if (ring_drain(err, *ring, records) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-/* While one ring is read, a thread may write to it and then to the next. So the rings are read
- * twice, and what is newer than all of the first reading waits for the next call. */
-int merger_collect(struct error *err, struct ring_merger *merger)
-{
-	struct record_list emptied = merger->ready;
-	struct record_list *all = &merger->ready;
-	uint64_t settled = 0;
-
-	merger->ready = merger->waiting;
-	merger->waiting = emptied;
-	record_list_clear(&merger->waiting);
-	if (drain_all(err, merger, all) < 0)
-		return -1;
-	ARRAY_EACH(listed, &all->records)
-		settled = max_u64(settled, listed->time);
-	if (drain_all(err, merger, all) < 0)
-		return -1;
-	record_list_sort(all);
-
-	size_t count = all->records.count;
-
-	while (count && all->records.items[count - 1].time > settled)
-		count--;
-	for (size_t i = count; i < all->records.count; i++) {
-		struct sideband_record record = record_list_get(all, &all->records.items[i]);
-
-		record.time = all->records.items[i].time;
-		if (record_list_add(err, &merger->waiting, &record, 0) < 0)
-			return -1;
-	}
-	all->records.count = count;
-	return 0;
-}
-
-void merger_free(struct ring_merger *merger)
-{
-	array_free(&merger->rings);
-	record_list_free(&merger->waiting);
-	record_list_free(&merger->ready);
 }

@@ -7,20 +7,17 @@
 #include "pt-record/hardware/state.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/kernel_settings.h"
-#include "pt-record/system/proc.h"
 
 #define SMALLEST_CHOSEN_RING (32 * KIB)
 #define SMALLEST_FULL_RING (8 * KIB)
+#define ANCHOR_TRIES 8
 
 static bool is_selected(const struct hardware *hardware, struct thread_id thread)
 {
 	const struct settings *settings = hardware->recorder->settings;
 
-	ARRAY_EACH(id, &settings->pids) {
-		if (*id == thread.tid)
-			return true;
-	}
-	return !settings->single_thread || !settings->pids.count;
+	return !settings->single_thread || !settings->pids.count ||
+	       id_list_has(&settings->pids, thread.tid);
 }
 
 static int trace_thread(struct error *err, struct hardware *hardware, struct thread_id thread,
@@ -32,13 +29,13 @@ static int trace_thread(struct error *err, struct hardware *hardware, struct thr
 			       !recorder->settings->full_execution;
 	int leader = -1;
 
-	if (stops_in_kernel && watcher_add_stopper(err, &hardware->watcher, thread, &leader) < 0)
+	if (stops_in_kernel && stoppers_add(err, &hardware->watcher.stoppers, thread, &leader) < 0)
 		return -1;
 
 	int added = tracer_add_thread(err, &hardware->tracer, thread, late, leader);
 
 	if (added == 0 && leader >= 0) {
-		watcher_drop_last_stopper(&hardware->watcher);
+		stoppers_drop_last(&hardware->watcher.stoppers);
 		added = tracer_add_thread(err, &hardware->tracer, thread, late, -1);
 	}
 	if (added == 0 && errno != ESRCH) {
@@ -55,10 +52,12 @@ static int add_thread(struct error *err, void *context, struct thread_id thread,
 {
 	struct hardware *hardware = context;
 
-	if (observer_add_thread(err, &hardware->observer, thread.tid) < 0)
+	if (observer_add_thread(err, &hardware->observer, thread.tid) < 0 ||
+	    crashes_add_thread(err, &hardware->crashes, &hardware->observer, thread.tid) < 0)
 		return -1;
-	return is_selected(hardware, thread) && trace_thread(err, hardware, thread, late) < 0 ? -1
-											      : 0;
+	if (is_selected(hardware, thread) && trace_thread(err, hardware, thread, late) < 0)
+		return -1;
+	return 0;
 }
 
 static int open_events(struct error *err, struct hardware *hardware, uint32_t type,
@@ -80,12 +79,12 @@ static int open_events(struct error *err, struct hardware *hardware, uint32_t ty
 	    (recorder->target && watcher_init(err, &hardware->watcher, &hardware->scope,
 					      hardware_listener(hardware)) < 0))
 		return -1;
-	ARRAY_EACH(pid, &hardware->pids) {
+	ARRAY_EACH(pid, &recorder->pids) {
 		if (threads_visit(err, *pid, add_thread, hardware) < 0)
 			return -1;
 	}
 	if (!hardware->tracer.rings.count)
-		return error_set(err, "process %u has ended", hardware->pids.items[0]);
+		return error_set(err, "process %u has ended", recorder->pids.items[0]);
 	return 0;
 }
 
@@ -118,14 +117,34 @@ static int open_largest_rings(struct error *err, struct hardware *hardware, uint
 	return 0;
 }
 
+/* A jitdump is dated by the monotonic clock, so a page fault between two of the readings would
+ * shift all of its code in time. The quickest try is kept. */
+static void take_anchor(struct capture_info *info)
+{
+	uint64_t quickest = UINT64_MAX;
+
+	for (int i = 0; i < ANCHOR_TRIES; i++) {
+		uint64_t before = __rdtsc();
+		uint64_t realtime = clock_ns(CLOCK_REALTIME), monotonic = clock_ns(CLOCK_MONOTONIC);
+		uint64_t after = __rdtsc();
+
+		if (after - before >= quickest)
+			continue;
+		quickest = after - before;
+		info->anchor_time = tsc_to_ns(&info->tsc, after);
+		info->anchor_realtime = realtime;
+		info->anchor_monotonic = monotonic;
+	}
+}
+
 /* An idle event on ourselves shows the clock, and whether we may open events at all. */
-static int read_clocks(struct error *err, struct capture_info *info)
+static int read_clocks(struct error *err, bool traces_kernel, struct capture_info *info)
 {
 	struct perf_event_attr idle = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
-	AUTO(ring_close) struct ring ring = { .poll_fd = -1 };
+	AUTO(ring_close) struct ring ring = { 0 };
 
 	idle.disabled = 0;
-	idle.exclude_kernel = !info->traces_kernel;
+	idle.exclude_kernel = !traces_kernel;
 
 	int fd = event_open(&idle, 0, ANY_CPU, -1);
 
@@ -134,9 +153,7 @@ static int read_clocks(struct error *err, struct capture_info *info)
 	if (ring_add_event(err, &ring, fd) < 0)
 		return -1;
 	info->tsc = ring_tsc_conversion(&ring);
-	info->anchor_time = tsc_to_ns(&info->tsc, __rdtsc());
-	info->anchor_realtime = clock_ns(CLOCK_REALTIME);
-	info->anchor_monotonic = clock_ns(CLOCK_MONOTONIC);
+	take_anchor(info);
 	return 0;
 }
 
@@ -146,10 +163,10 @@ static int describe_hardware(struct error *err, struct hardware *hardware)
 	struct capture_info *info = &hardware->recorder->info;
 
 	info->engine = "pt";
-	info->traces_kernel = settings->traces_kernel;
 	if (pt_device_choose_config(err, settings, &info->pt_config) < 0 ||
-	    read_clocks(err, info) < 0)
+	    read_clocks(err, settings->traces_kernel, info) < 0)
 		return -1;
+	hardware->scope.clock = info->tsc;
 	pt_device_describe(info);
 	info->per_cpu = !settings->per_thread && info->tsc.mult;
 	if (!info->tsc.mult)
@@ -157,40 +174,32 @@ static int describe_hardware(struct error *err, struct hardware *hardware)
 	return 0;
 }
 
-static int list_processes(struct error *err, struct hardware *hardware)
+static int fork_command(struct error *err, struct hardware *hardware)
 {
-	const struct settings *settings = hardware->recorder->settings;
+	struct recorder *recorder = hardware->recorder;
+	const string_list *command = &recorder->settings->command;
 
-	if (settings->command.count)
-		return child_fork(err, hardware->child, settings, settings->command.items, NULL,
-				  -1) < 0
-			       ? -1
-			       : ARRAY_PUSH(err, &hardware->pids, (uint32_t)hardware->child->pid);
-	ARRAY_EACH(id, &settings->pids) {
-		uint32_t pid = proc_process_of_thread(*id);
-		bool is_listed = false;
-
-		ARRAY_EACH(earlier, &hardware->pids)
-			is_listed |= *earlier == pid;
-		if (!is_listed &&
-		    ARRAY_PUSH(err, &hardware->pids, pid == UNKNOWN_ID ? *id : pid) < 0)
-			return -1;
-	}
-	return 0;
+	if (!command->count)
+		return 0;
+	if (child_fork(err, hardware->child, recorder->settings, command->items, NULL, -1) < 0)
+		return -1;
+	return ARRAY_PUSH(err, &recorder->pids, (uint32_t)hardware->child->pid);
 }
 
 int hardware_set_up(struct error *err, struct hardware *hardware, const struct program_files *files)
 {
 	const struct settings *settings = hardware->recorder->settings;
-	struct pt_device device;
+	uint32_t type;
 
-	if (pt_device_open(err, &device) < 0 || describe_hardware(err, hardware) < 0 ||
+	if (pt_device_type(err, settings_hardware_option(settings), &type) < 0 ||
+	    describe_hardware(err, hardware) < 0 ||
 	    filters_resolve(err, &settings->filters, files, &hardware->filters) < 0 ||
-	    list_processes(err, hardware) < 0)
+	    fork_command(err, hardware) < 0 ||
+	    crashes_init(err, &hardware->crashes, &hardware->scope) < 0)
 		return -1;
 	hardware->recorder->info.filter = buffer_text(&hardware->filters.for_recording);
 	raise_descriptor_limit(); /* after the fork, so that the command does not get it */
-	if (open_largest_rings(err, hardware, device.type) < 0)
+	if (open_largest_rings(err, hardware, type) < 0)
 		return -1;
 
 	int watched = settings->traces_kernel ? observer_watch_kernel(err, &hardware->observer) : 1;

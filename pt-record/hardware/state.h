@@ -2,17 +2,22 @@
 #pragma once
 
 #include "pt-record/engine.h"
+#include "pt-record/hardware/crashes.h"
 #include "pt-record/hardware/filters.h"
 #include "pt-record/hardware/memory_code.h"
 #include "pt-record/hardware/observer.h"
 #include "pt-record/hardware/tracer.h"
 #include "pt-record/hardware/watcher.h"
 
+struct call_rate {
+	uint64_t calls, since;
+	bool has_warned;
+};
+
 struct hardware {
 	struct engine engine;
 	struct recorder *recorder;
 	struct child *child;
-	id_list pids;
 	thread_list threads; /* that have a ring of their own */
 	struct filters filters;
 
@@ -20,13 +25,12 @@ struct hardware {
 	struct observer observer;
 	struct tracer tracer;
 	struct watcher watcher;
+	struct crashes crashes;
 	struct memory_code memory_code;
 
 	uint64_t last_record_time, last_exit_time, last_snapshot_end;
-	struct {
-		uint64_t since, calls_before;
-		bool has_warned;
-	} rate;
+	bool has_new_exits;
+	struct call_rate rate;
 };
 
 struct watch_listener hardware_listener(struct hardware *hardware);

@@ -1,10 +1,8 @@
 #include "pt-record/hardware/watcher.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 
 #include "common/tool.h"
 #include "pt-record/hardware/event.h"
@@ -19,6 +17,7 @@ int watcher_init(struct error *err, struct watcher *watcher, const struct scope 
 {
 	watcher->scope = scope;
 	watcher->listener = listener;
+	watcher->stoppers = (struct stoppers){ .scope = scope, .hits = &watcher->merger };
 	if (ARRAY_EXTEND(err, &watcher->rings, scope->cpus.count) < 0)
 		return -1;
 	for (size_t i = 0; i < scope->cpus.count; i++) {
@@ -28,7 +27,7 @@ int watcher_init(struct error *err, struct watcher *watcher, const struct scope 
 		int fd = event_open(&idle, 0, scope->cpus.items[i], -1);
 
 		*ring = (struct ring){ scope->memory_is_ample ? 1024 * KIB : 64 * KIB,
-				       .poll_fd = scope->poll_fd };
+				       .scope = scope };
 		if (fd < 0)
 			return event_refused(err, &idle, 0);
 		if (ring_add_event(err, ring, fd) < 0 ||
@@ -36,95 +35,6 @@ int watcher_init(struct error *err, struct watcher *watcher, const struct scope 
 			return -1;
 	}
 	return 0;
-}
-
-/* ---- Stoppers */
-
-int watcher_add_stopper(struct error *err, struct watcher *watcher, struct thread_id thread,
-			int *ret)
-{
-	struct stopper *stopper = malloc(sizeof(*stopper));
-
-	*ret = -1;
-	if (!stopper || ARRAY_PUSH(err, &watcher->stoppers, stopper) < 0) {
-		free(stopper);
-		return error_memory(err);
-	}
-	*stopper = (struct stopper){ thread,
-				     breakpoint_make(true, false),
-				     { PAGE_BYTES, .poll_fd = watcher->scope->poll_fd },
-				     false };
-	stopper->breakpoint.attributes.remove_on_exec = 0;
-	stopper->breakpoint.attributes.enable_on_exec = watcher->scope->starts_at_exec;
-	if (ARRAY_PUSH(err, &watcher->merger.rings, &stopper->ring) < 0)
-		return -1;
-
-	int added = breakpoint_add_event(err, &stopper->breakpoint, thread.tid, ANY_CPU);
-
-	if (added == 0)
-		watcher_drop_last_stopper(watcher);
-	if (added <= 0)
-		return added;
-	*ret = stopper->breakpoint.events.items[0];
-	return ring_add_event(err, &stopper->ring, fcntl(*ret, F_DUPFD_CLOEXEC, 0));
-}
-
-static void destroy_stopper(struct stopper *stopper)
-{
-	ring_close(&stopper->ring);
-	breakpoint_close(&stopper->breakpoint);
-	free(stopper);
-}
-
-void watcher_drop_last_stopper(struct watcher *watcher)
-{
-	destroy_stopper(watcher->stoppers.items[--watcher->stoppers.count]);
-	watcher->merger.rings.count--;
-}
-
-void watcher_start_stoppers(struct watcher *watcher)
-{
-	ARRAY_EACH(stopper, &watcher->stoppers)
-		ring_control(&(*stopper)->ring, PERF_EVENT_IOC_ENABLE);
-}
-
-/* The kernel disables the stopper at its next hit. Allowances add up, so it gets one at a time. */
-static void allow_one_hit(struct stopper *stopper)
-{
-	if (!stopper->awaits_hit)
-		ioctl(stopper->breakpoint.events.items[0], PERF_EVENT_IOC_REFRESH, 1);
-	stopper->awaits_hit = true;
-}
-
-/* True if every traced thread of the process now has its stopper at the address. */
-static bool arm_stoppers(struct watcher *watcher, uint32_t pid, uint64_t address)
-{
-	size_t armed = 0, threads = 0;
-
-	ARRAY_EACH(entry, &watcher->stoppers) {
-		struct stopper *stopper = *entry;
-
-		if (stopper->thread.pid == pid && !stopper->breakpoint.armed) {
-			allow_one_hit(stopper);
-			breakpoint_arm(&stopper->breakpoint, address);
-		}
-		armed += stopper->thread.pid == pid &&
-			 breakpoint_is_at(&stopper->breakpoint, address);
-	}
-	for (size_t i = 0; watcher->only_threads && i < watcher->only_threads->count; i++)
-		threads += watcher->only_threads->items[i].pid == pid;
-	return watcher->only_threads && armed == threads;
-}
-
-static void restart_stopper(struct watcher *watcher, const struct call_event *hit)
-{
-	ARRAY_EACH(entry, &watcher->stoppers) {
-		if ((*entry)->thread.tid == hit->tid &&
-		    breakpoint_is_at(&(*entry)->breakpoint, hit->address)) {
-			(*entry)->awaits_hit = false;
-			allow_one_hit(*entry);
-		}
-	}
 }
 
 /* ---- Arming */
@@ -198,6 +108,7 @@ static int install(struct error *err, struct watcher *watcher, uint32_t pid,
 		slots[i] = breakpoint_make(i == 0, !watcher->only_threads);
 	if (threads_visit(err, pid, install_slots, &installation) < 0)
 		return -1;
+	slots[0].installed_at = scope_now(watcher->scope);
 	if (installation.refusal)
 		warn_once(
 			watcher, "the trigger is missing from some threads of process %u: %s", pid,
@@ -216,18 +127,35 @@ static struct breakpoint_set *find_set(const struct watcher *watcher, uint32_t p
 	return NULL;
 }
 
+static size_t entry_slot_count(const struct watcher *watcher)
+{
+	return watcher->listener.timer ? 1 : BREAKPOINT_SLOTS;
+}
+
 static struct breakpoint *choose_entry_slot(const struct watcher *watcher,
 					    struct breakpoint_set *set, uint64_t address)
 {
 	struct breakpoint *chosen = NULL;
 
-	for (size_t i = watcher->listener.timer ? 1 : BREAKPOINT_SLOTS; i-- > 0;) {
+	for (size_t i = entry_slot_count(watcher); i-- > 0;) {
 		if (breakpoint_is_at(&set->slots[i], address))
 			return &set->slots[i];
 		if (!set->slots[i].armed)
 			chosen = &set->slots[i];
 	}
 	return chosen;
+}
+
+/* True if every traced thread of the process now has its stopper at the address. */
+static bool arm_stoppers(struct watcher *watcher, uint32_t pid, uint64_t address)
+{
+	size_t threads = 0;
+
+	if (!watcher->only_threads)
+		return false;
+	ARRAY_EACH(thread, watcher->only_threads)
+		threads += thread->pid == pid;
+	return stoppers_arm(&watcher->stoppers, pid, address) == threads;
 }
 
 int watcher_arm(struct error *err, struct watcher *watcher, uint32_t pid, uint64_t address)
@@ -257,27 +185,28 @@ int watcher_arm(struct error *err, struct watcher *watcher, uint32_t pid, uint64
 	return 0;
 }
 
-static void disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size)
+int watcher_arm_child(struct error *err, struct watcher *watcher,
+		      const struct sideband_record *fork)
 {
-	if (breakpoint->armed && breakpoint->attributes.bp_addr - start < size)
-		breakpoint_disarm(breakpoint);
-}
+	for (size_t i = 0; i < entry_slot_count(watcher); i++) {
+		/* Arming may move the sets. */
+		const struct breakpoint_set *parent = find_set(watcher, fork->parent.pid);
+		const struct breakpoint *slot = parent ? &parent->slots[i] : NULL;
 
-static void disarm_stoppers(struct watcher *watcher, uint32_t pid, uint64_t start, uint64_t size)
-{
-	ARRAY_EACH(stopper, &watcher->stoppers) {
-		if ((*stopper)->thread.pid == pid)
-			disarm_within(&(*stopper)->breakpoint, start, size);
+		if (slot && slot->armed && fork->time < slot->installed_at &&
+		    watcher_arm(err, watcher, fork->pid, slot->attributes.bp_addr) < 0)
+			return -1;
 	}
+	return 0;
 }
 
 void watcher_disarm(struct watcher *watcher, uint32_t pid, uint64_t start, uint64_t size)
 {
 	struct breakpoint_set *set = find_set(watcher, pid);
 
-	disarm_stoppers(watcher, pid, start, size);
-	for (size_t i = 0; set && i < (watcher->listener.timer ? 1 : BREAKPOINT_SLOTS); i++)
-		disarm_within(&set->slots[i], start, size);
+	stoppers_disarm(&watcher->stoppers, pid, start, size);
+	for (size_t i = 0; set && i < entry_slot_count(watcher); i++)
+		breakpoint_disarm_within(&set->slots[i], start, size);
 }
 
 /* The set itself stays, for children that were forked earlier. */
@@ -285,7 +214,7 @@ void watcher_forget_process(struct watcher *watcher, uint32_t pid)
 {
 	struct breakpoint_set *set = find_set(watcher, pid);
 
-	disarm_stoppers(watcher, pid, 0, UINT64_MAX);
+	stoppers_disarm(&watcher->stoppers, pid, 0, UINT64_MAX);
 	if (!set)
 		return;
 	set->pid = 0;
@@ -336,7 +265,6 @@ static int handle_entry(struct error *err, struct watcher *watcher, struct call_
 	bool can_watch = listener->timer && entry->return_address >= PAGE_BYTES &&
 			 !is_kernel_address(entry->return_address);
 
-	watcher->entries++;
 	/* By address, because a forked child has its parent's set. */
 	ARRAY_EACH(set, &watcher->sets) {
 		if (can_watch && breakpoint_is_at(&set->slots[0], entry->address))
@@ -344,7 +272,7 @@ static int handle_entry(struct error *err, struct watcher *watcher, struct call_
 	}
 	if (listener->reached(err, listener->context, entry) < 0)
 		return -1;
-	restart_stopper(watcher, entry);
+	stoppers_restart(&watcher->stoppers, entry);
 	return 0;
 }
 
@@ -370,7 +298,7 @@ int watcher_service(struct error *err, struct watcher *watcher)
 		struct call_event event;
 
 		if (record.type == PERF_RECORD_LOST) {
-			watcher->lost += record.lost_count;
+			watcher->reported_losses += record.lost_count;
 			if (watcher->listener.timer)
 				call_timer_forget(watcher->listener.timer);
 		}
@@ -384,6 +312,27 @@ int watcher_service(struct error *err, struct watcher *watcher)
 	return 0;
 }
 
+static uint64_t count_losses(const struct breakpoint_set *set)
+{
+	uint64_t count = 0;
+
+	for (size_t i = 0; i < BREAKPOINT_SLOTS; i++) {
+		ARRAY_EACH(fd, &set->slots[i].events)
+			count += event_lost_records(*fd);
+	}
+	return count;
+}
+
+/* A LOST record comes only with the next hit that fits, and old kernels do not count. */
+uint64_t watcher_lost_hits(const struct watcher *watcher)
+{
+	uint64_t counted = watcher->closed_losses;
+
+	ARRAY_EACH(set, &watcher->sets)
+		counted += count_losses(set);
+	return max_u64(counted, watcher->reported_losses);
+}
+
 static void close_set(struct breakpoint_set *set)
 {
 	for (size_t i = 0; i < BREAKPOINT_SLOTS; i++)
@@ -392,24 +341,29 @@ static void close_set(struct breakpoint_set *set)
 
 void watcher_collect_garbage(struct watcher *watcher)
 {
+	if (!watcher->sets.count)
+		return;
 	for (size_t i = watcher->sets.count; i-- > 0;) {
-		if (!breakpoint_is_orphaned(&watcher->sets.items[i].slots[0]))
+		struct breakpoint_set *set = &watcher->sets.items[i];
+
+		if (!breakpoint_is_orphaned(&set->slots[0]))
 			continue;
-		close_set(&watcher->sets.items[i]);
-		watcher->sets.items[i] = watcher->sets.items[--watcher->sets.count];
+		watcher->closed_losses += count_losses(set);
+		close_set(set);
+		*set = watcher->sets.items[--watcher->sets.count];
 	}
+	/* Polling an event takes its ring's pending wake-up, which may have been that of a hit. */
+	scope_wake(watcher->scope);
 }
 
 void watcher_free(struct watcher *watcher)
 {
 	ARRAY_EACH(set, &watcher->sets)
 		close_set(set);
-	ARRAY_EACH(stopper, &watcher->stoppers)
-		destroy_stopper(*stopper);
+	stoppers_free(&watcher->stoppers);
 	ARRAY_EACH(ring, &watcher->rings)
 		ring_close(ring);
 	array_free(&watcher->sets);
-	array_free(&watcher->stoppers);
 	array_free(&watcher->rings);
 	merger_free(&watcher->merger);
 }

@@ -3,7 +3,7 @@
  * entry and three watch the return addresses that have been seen. */
 #pragma once
 
-#include "pt-record/hardware/breakpoint.h"
+#include "pt-record/hardware/stoppers.h"
 
 #define BREAKPOINT_SLOTS 4
 
@@ -11,14 +11,6 @@
 struct breakpoint_set {
 	uint32_t pid; /* 0 once only its children can have them */
 	struct breakpoint slots[BREAKPOINT_SLOTS];
-};
-
-/* A breakpoint that leads a thread's PT event, so that its hit stops the trace in the kernel. */
-struct stopper {
-	struct thread_id thread;
-	struct breakpoint breakpoint;
-	struct ring ring;
-	bool awaits_hit;
 };
 
 struct watch_listener {
@@ -34,23 +26,21 @@ struct watcher {
 	struct watch_listener listener;
 	const thread_list *only_threads; /* set to leave all others alone */
 	ARRAY(struct ring) rings; /* in the order of scope->cpus */
-	ARRAY(struct stopper *) stoppers;
+	struct stoppers stoppers;
 	ARRAY(struct breakpoint_set) sets;
 	struct ring_merger merger;
-	uint64_t last_eviction, entries, lost;
+	uint64_t last_eviction;
+	uint64_t reported_losses, closed_losses; /* by LOST records; by events since closed */
 	bool any_armed, has_warned;
 };
 
 int watcher_init(struct error *err, struct watcher *watcher, const struct scope *scope,
 		 struct watch_listener listener);
-/* Sets `ret` to the event that is to lead the thread's PT event, or to -1 if there can be none. */
-int watcher_add_stopper(struct error *err, struct watcher *watcher, struct thread_id thread,
-			int *ret);
-/* For one that PT would not follow. */
-void watcher_drop_last_stopper(struct watcher *watcher);
-void watcher_start_stoppers(struct watcher *watcher);
 
 int watcher_arm(struct error *err, struct watcher *watcher, uint32_t pid, uint64_t address);
+/* Gives a new process the breakpoints that its parent got too late to hand down. */
+int watcher_arm_child(struct error *err, struct watcher *watcher,
+		      const struct sideband_record *fork);
 /* Other code has been mapped in the range. */
 void watcher_disarm(struct watcher *watcher, uint32_t pid, uint64_t start, uint64_t size);
 /* After an exec, or when the pid is given to another process. */
@@ -59,4 +49,5 @@ void watcher_forget_process(struct watcher *watcher, uint32_t pid);
 int watcher_service(struct error *err, struct watcher *watcher);
 /* Closes the events that no thread has any more. */
 void watcher_collect_garbage(struct watcher *watcher);
+uint64_t watcher_lost_hits(const struct watcher *watcher);
 void watcher_free(struct watcher *watcher);

@@ -6,11 +6,11 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "pt-record/pt_terms.h"
 #include "pt-record/software/messages.h"
 
 #define TOOL_FROM_BIN "../libexec/pt-tools/pt-record-valgrind"
 #define START_TIME NS_PER_SECOND
-#define LONGEST_PSB_PERIOD (16 * KIB)
 
 enum {
 	/* More than a socket holds, so that one turn takes all that was sent before it began. */
@@ -111,11 +111,6 @@ static int serve_connection(struct error *err, struct software_engine *software,
 	return 0;
 }
 
-static int flush(struct error *err, struct engine *engine)
-{
-	return streams_flush(err, &software_of(engine)->state.streams);
-}
-
 /* Lets a reader of the pipe go on, even while the program is idle. */
 static int write_round(struct error *err, struct software_engine *software)
 {
@@ -127,7 +122,7 @@ static int write_round(struct error *err, struct software_engine *software)
 	software->last_round_time = software->state.now;
 	ARRAY_EACH(connection, &software->connections)
 		horizon = min_u64(horizon, connection->horizon / MODEL_TICKS_PER_NS);
-	if (flush(err, &software->engine) < 0)
+	if (streams_flush(err, &software->state.streams) < 0)
 		return -1;
 	return recorder_item(err, recorder,
 			     (struct capture_item){ CAPTURE_ROUND, .round_time = horizon });
@@ -152,14 +147,6 @@ static int service(struct error *err, struct engine *engine, bool tick)
 		return 0;
 
 	return recorder->settings->full_execution ? write_round(err, software) : 0;
-}
-
-static bool is_stalled(const struct engine *engine)
-{
-	const struct recorder *recorder = software_of(engine)->state.recorder;
-
-	return recorder->settings->full_execution &&
-	       writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG;
 }
 
 static int start(struct error *err, struct engine *engine)
@@ -187,6 +174,13 @@ static int copy_rings(struct error *err, struct engine *engine, struct snapshot 
 {
 	snapshot->time = software_of(engine)->state.now;
 	return streams_copy(err, &software_of(engine)->state.streams, snapshot);
+}
+
+static int finish(struct error *err, struct engine *engine)
+{
+	struct software_state *state = &software_of(engine)->state;
+
+	return state->recorder->settings->full_execution ? streams_flush(err, &state->streams) : 0;
 }
 
 static void destroy(struct engine *engine)
@@ -229,6 +223,7 @@ static void describe_model(struct capture_info *info, const struct settings *set
 	if (settings->resolution == RESOLUTION_HIGH)
 		info->pt_config |= PT_CONFIG_NORETCOMP;
 	info->ring_size = settings->full_execution ? 0 : settings->ring_size ?: DEFAULT_RING_SIZE;
+	pt_term_set(&info->pt_config, "psb_period", pt_psb_period_for(info->ring_size));
 	info->tsc = (struct tsc_conversion){ .mult = (UINT64_C(1) << 31) / MODEL_TICKS_PER_NS,
 					     .shift = 31 };
 	info->tsc_ctc_numerator = MODEL_TICKS_PER_CTC;
@@ -237,22 +232,11 @@ static void describe_model(struct capture_info *info, const struct settings *set
 	info->anchor_time = START_TIME;
 }
 
-/* A small ring needs PSBs closer together, as it is of no use before its first. */
-static uint64_t choose_psb_period(struct capture_info *info)
-{
-	uint64_t period = LONGEST_PSB_PERIOD, code = 3;
-
-	for (; code && info->ring_size && period > info->ring_size / 8; code--)
-		period /= 2;
-	info->pt_config |= code << PT_PSB_PERIOD_SHIFT;
-	return period;
-}
-
 static int fork_tool(struct error *err, struct software_engine *software, const char *tool,
 		     int connection)
 {
 	const struct settings *settings = software->state.recorder->settings;
-	struct capture_info *info = &software->state.recorder->info;
+	const struct capture_info *info = &software->state.recorder->info;
 	AUTO(array_free) string_list argv = { 0 };
 	char launcher[PATH_MAX + 32], numbers[3][48];
 	const char *const options[] = {
@@ -278,7 +262,8 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 	snprintf(numbers[0], sizeof(numbers[0]), "--connection=%d", connection);
 	snprintf(numbers[1], sizeof(numbers[1]), "--start-time=%" PRIu64,
 		 START_TIME * MODEL_TICKS_PER_NS);
-	snprintf(numbers[2], sizeof(numbers[2]), "--psb-period=%" PRIu64, choose_psb_period(info));
+	snprintf(numbers[2], sizeof(numbers[2]), "--psb-period=%" PRIu64,
+		 pt_psb_period_bytes(pt_psb_period_for(info->ring_size)));
 	for (size_t i = 0; i <= COUNT_OF(options) + settings->command.count; i++) {
 		const char *word = i < COUNT_OF(options)
 					   ? options[i]
@@ -313,7 +298,12 @@ int software_engine_create(struct error *err, struct recorder *recorder, struct 
 			   struct engine **ret)
 {
 	static const struct engine_operations operations = {
-		start, service, is_stalled, describe_ending, copy_rings, flush, destroy
+		.start = start,
+		.service = service,
+		.describe_ending = describe_ending,
+		.copy_rings = copy_rings,
+		.finish = finish,
+		.destroy = destroy,
 	};
 	AUTO(free_memory) char *tool = NULL;
 	int ends[2];
@@ -325,7 +315,12 @@ int software_engine_create(struct error *err, struct recorder *recorder, struct 
 
 	if (!software)
 		return error_memory(err);
-	software->engine = (struct engine){ &operations, epoll_create1(EPOLL_CLOEXEC) };
+	software->engine = (struct engine){
+		.operations = &operations,
+		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.is_quiet = !recorder->settings->full_execution,
+		.waits_for_output = recorder->settings->full_execution,
+	};
 	software->state.recorder = software->state.streams.recorder = recorder;
 	software->state.now = START_TIME;
 	software->child = child;
@@ -341,5 +336,5 @@ int software_engine_create(struct error *err, struct recorder *recorder, struct 
 	    fork_tool(err, software, tool, theirs) < 0)
 		return -1;
 	software->state.command_pid = (uint32_t)child->pid;
-	return 0;
+	return ARRAY_PUSH(err, &recorder->pids, software->state.command_pid);
 }

@@ -7,7 +7,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/auxv.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -84,6 +83,27 @@ int proc_list_threads(struct error *err, uint32_t pid, id_list *tids)
 	return result;
 }
 
+static bool is_live(uint32_t tid)
+{
+	char first_letter;
+
+	return readlink(proc_path(tid, "exe").text, &first_letter, 1) > 0;
+}
+
+uint32_t proc_live_thread(uint32_t pid)
+{
+	AUTO(array_free) id_list tids = { 0 };
+	struct error ignored;
+
+	if (is_live(pid) || proc_list_threads(&ignored, pid, &tids) < 0)
+		return pid;
+	ARRAY_EACH(tid, &tids) {
+		if (is_live(*tid))
+			return *tid;
+	}
+	return pid;
+}
+
 static int describe_thread(struct error *err, uint32_t pid, uint32_t tid,
 			   struct record_list *records)
 {
@@ -120,26 +140,15 @@ static bool parse_mapping(char *line, struct sideband_record *record)
 	return true;
 }
 
-int proc_describe(struct error *err, uint32_t pid, struct record_list *records)
+int proc_describe_code(struct error *err, uint32_t pid, uint32_t tid, struct record_list *records)
 {
-	AUTO(array_free) id_list tids = { 0 };
 	AUTO(buffer_free) struct buffer contents = { 0 };
-	char *rest = "";
 
-	if (proc_list_threads(err, pid, &tids) < 0)
-		return -1;
-	ARRAY_EACH(tid, &tids) {
-		if (describe_thread(err, pid, *tid, records) < 0)
-			return -1;
-		/* A main thread that has exited shows no mappings. */
-		if (!*rest)
-			rest = read_text(proc_path(*tid, "maps"), &contents);
-	}
-	while (rest && *rest) {
+	for (char *rest = read_text(proc_path(tid, "maps"), &contents); rest && *rest;) {
 		struct sideband_record record = { .type = PERF_RECORD_MMAP2,
 						  .misc = PERF_RECORD_MISC_USER,
 						  .pid = pid,
-						  .tid = pid,
+						  .tid = tid,
 						  .cpu = UNKNOWN_ID };
 
 		if (parse_mapping(strsep(&rest, "\n"), &record) &&
@@ -149,9 +158,22 @@ int proc_describe(struct error *err, uint32_t pid, struct record_list *records)
 	return 0;
 }
 
+int proc_describe(struct error *err, uint32_t pid, struct record_list *records)
+{
+	AUTO(array_free) id_list tids = { 0 };
+
+	if (proc_list_threads(err, pid, &tids) < 0)
+		return -1;
+	ARRAY_EACH(tid, &tids) {
+		if (describe_thread(err, pid, *tid, records) < 0)
+			return -1;
+	}
+	return proc_describe_code(err, pid, proc_live_thread(pid), records);
+}
+
 int proc_read_arguments(struct error *err, uint32_t pid, struct buffer *arguments)
 {
-	read_text(proc_path(pid, "cmdline"), arguments);
+	read_text(proc_path(proc_live_thread(pid), "cmdline"), arguments);
 	return buffer_check(err, arguments);
 }
 
@@ -165,24 +187,28 @@ static int open_if_inode(const char *path, uint64_t inode)
 	return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == inode ? take_fd(&fd) : -1;
 }
 
-int proc_open_mapped_file(const struct sideband_record *mapping)
+static int open_under_root(uint32_t tid, const struct sideband_record *mapping)
+{
+	char path[PATH_MAX + sizeof(struct proc_path)];
+
+	snprintf(path, sizeof(path), "/proc/%u/root%s", tid, mapping->mmap.path);
+	return open_if_inode(path, mapping->mmap.inode);
+}
+
+int proc_open_mapped_file(const struct sideband_record *mapping, const id_list *neighbours)
 {
 	uint64_t start = mapping->mmap.start, end = start + mapping->mmap.size;
 	struct proc_path link =
 		proc_path(mapping->tid, "map_files/%" PRIx64 "-%" PRIx64, start, end);
 	struct proc_path executable = proc_path(mapping->tid, "exe");
-	char under_root[PATH_MAX + sizeof(struct proc_path)];
-	const char *candidates[] = { under_root, mapping->mmap.path, link.text, executable.text };
+	const char *elsewhere[] = { link.text, executable.text, mapping->mmap.path };
+	int fd = open_under_root(mapping->tid, mapping);
 
-	snprintf(under_root, sizeof(under_root), "/proc/%u/root%s", mapping->tid,
-		 mapping->mmap.path);
-	for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-		int fd = open_if_inode(candidates[i], mapping->mmap.inode);
-
-		if (fd >= 0)
-			return fd;
-	}
-	return -1;
+	for (size_t i = 0; fd < 0 && i < COUNT_OF(elsewhere); i++)
+		fd = open_if_inode(elsewhere[i], mapping->mmap.inode);
+	for (size_t i = 0; fd < 0 && i < neighbours->count; i++)
+		fd = open_under_root(neighbours->items[i], mapping);
+	return fd;
 }
 
 /* All 64-bit processes have the same one, so ours serves even when the process is gone. */
@@ -205,28 +231,12 @@ struct elf_file *proc_copy_vdso(const struct sideband_record *mapping)
 	return file;
 }
 
-/* PIDFD_GET_INFO, which tells the status after the parent has reaped it, from Linux 6.15. */
-static int reaped_exit_status(int pidfd)
-{
-	const uint64_t wants_exit = 1 << 3;
-	struct {
-		uint64_t mask, cgroup;
-		uint32_t ids[11];
-		int32_t exit_code;
-	} info = { .mask = wants_exit };
-
-	if (ioctl(pidfd, _IOWR(0xff, 11, info), &info) < 0 || !(info.mask & wants_exit))
-		return -1;
-	return info.exit_code;
-}
-
-int proc_exit_status(uint32_t pid, int pidfd)
+int proc_zombie_status(uint32_t pid)
 {
 	AUTO(buffer_free) struct buffer contents = { 0 };
 	const char *after_name = strrchr(read_text(proc_path(pid, "stat"), &contents), ')');
 
-	/* A zombie's status is the last field. */
-	if (after_name && starts_with(after_name, ") Z "))
-		return (int)strtol(strrchr(after_name, ' '), NULL, 10);
-	return reaped_exit_status(pidfd);
+	if (!after_name || !starts_with(after_name, ") Z "))
+		return -1;
+	return (int)strtol(strrchr(after_name, ' '), NULL, 10); /* the last field */
 }

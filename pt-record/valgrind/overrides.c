@@ -44,6 +44,12 @@ OVERRIDE(void, vgPlain_nuke_all_threads_except, ThreadId id, Int reason)
 	__real_vgPlain_nuke_all_threads_except(id, reason);
 }
 
+OVERRIDE(void, vgPlain_kill_self, Int signal)
+{
+	threads_process_killed(signal);
+	__real_vgPlain_kill_self(signal);
+}
+
 static Bool valgrind_can_run(const HChar *path)
 {
 	struct vg_stat status;
@@ -122,12 +128,14 @@ void environment_remove_preload(void)
 		if (VG_(strncmp)(*variable, prefix, sizeof(prefix) - 1) != 0)
 			continue;
 
-		const HChar *others = VG_(strchr)(*variable, ':');
+		HChar *list = *variable + sizeof(prefix) - 1;
+		const HChar *others = VG_(strchr)(list, ':');
 
-		if (others)
-			VG_(memmove)
-		(*variable + sizeof(prefix) - 1, others + 1, VG_(strlen)(others));
-		else remove_variable(variable);
+		if (others) {
+			VG_(memmove)(list, others + 1, VG_(strlen)(others));
+		} else {
+			remove_variable(variable);
+		}
 		return;
 	}
 }

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from guest.machine import HERE, boot
-from harness import (BUILD, build_program, corpus, decode, export, need, record, run, symbolized,
-                     test_tool)
+from harness import (BUILD, build_program, corpus, decode, export, need, record, rows, run,
+                     symbolized, test_tool)
 from recordings import details, hits, info, items, plugin, script, snapshot_numbers
 
 pytestmark = [pytest.mark.guest, pytest.mark.timeout(1800)]
@@ -39,13 +39,17 @@ def replay_files(work):
 def out(tmp_path_factory):
     need("strace")
     work = tmp_path_factory.mktemp("guest")
+    marker = re.search(r"0*(\w+) W marker", run("nm", script()).stdout.decode())[1]
+    (work / "offset-trigger").write_text(f"script+0x{marker}")
     return boot(work, {
         "scenarios.sh": HERE / "scenarios.sh",
-        "bin/pt-record": BUILD / "bin/pt-record",
+        **{f"bin/{tool}": BUILD / "bin" / tool for tool in ("pt-record", "pt-decode", "pt-symbolize")},
         "bin/items": test_tool("pt-record/items"),
         "bin/strace": run("which", "strace").stdout.decode().strip(),
         "bin/script": script(),
+        "bin/visitor": build_program("../guest/visitor.c", "-O2", "-pthread", "-D_GNU_SOURCE"),
         "bin/replay": build_program("record/replay.c", "-O2", "-D_GNU_SOURCE", "-fPIE", "-pie"),
+        "offset-trigger": work / "offset-trigger",
         "lib/plugin.so": plugin(),
         **replay_files(work),
     })
@@ -77,6 +81,15 @@ def blocks(recording, *options):
             assert int(event["tid"]) == writer
             numbers[writer].append(number)
     return list(numbers.values())
+
+
+def instructions(events):
+    return [event["from_name"] for event in events if event["kind"] == "insn"]
+
+
+def visited(recording):
+    """The function of each instruction that visitor.c has put into the trace."""
+    return instructions(rows(symbolized(recording, ["--insns", "--strict"], ["--text"])))
 
 
 def counting(*counts):
@@ -156,10 +169,37 @@ def test_a_full_ring_is_reported_and_tracing_resumes(out):
     assert "trace was lost" in text(out, "full-ring")
 
 
+def test_lost_hits_are_reported_when_there_is_no_final_snapshot(out):
+    assert summary(finished(out, "lost-hits"), "arg0") == [("slow-call", 300)]
+    assert "faster than they could be read" in text(out, "lost-hits")
+
+
 def test_a_crash_keeps_its_history_and_signal(out):
     recording = finished(out, "crash", status=139)
     assert blocks(recording) == counting(100)
     assert summary(recording, "signal") == [("crash", 11)]
+    (mark,) = [event for event in decode(recording) if event["kind"] == "trigger"]
+    assert int(mark["from"], 16) == hits(recording)[0]["address"] < 1 << 47
+
+
+def test_an_attached_process_that_is_reaped_at_once_keeps_its_signal(out):
+    assert summary(finished(out, "reaped-crash"), "signal") == [("crash", 11)]
+
+
+@pytest.mark.parametrize("name, status, counts", [
+    ("child-crash", 3, [10, 20]), ("child-crash-full", 3, [10, 20]), ("unreaped-crash", 0, [10]),
+])
+def test_a_childs_crash_is_marked_and_the_recording_goes_on(out, name, status, counts):
+    recording = finished(out, name, status)
+    assert summary(recording, "signal") == [("crash", 11), ("exit", None)]
+    assert blocks(recording) == counting(*counts)
+    events = decode(recording)
+    writer = next(event["pid"] for event in events if event["kind"] == "ptwrite")
+    assert next(event["pid"] for event in events if event["kind"] == "trigger") == writer
+
+
+def test_a_fault_that_is_handled_is_no_crash(out):
+    assert summary(finished(out, "handled-fault", status=4)) == [("exit",)]
 
 
 def test_the_first_hit_ends_the_recording_but_not_the_command(out):
@@ -170,7 +210,8 @@ def test_the_first_hit_ends_the_recording_but_not_the_command(out):
 
 @pytest.mark.parametrize("name, argument", [
     ("exec", 3), ("trigger-plugin", 7), ("trigger-indicator", 5), ("trigger-new-thread", 9),
-    ("attach-trigger", 6), ("deleted", 4), ("container", 8),
+    ("attach-trigger", 6), ("deleted", 4), ("container", 8), ("forked-early", 6),
+    ("trigger-offset", 12),
 ])
 def test_a_trigger_fires(out, name, argument):
     recording = finished(out, name)
@@ -217,6 +258,20 @@ def test_a_slow_call_is_caught_beside_a_baseline(out, name):
     assert snapshot_numbers(recording) == [0, 1]
 
 
+def test_a_call_whose_start_has_left_another_cpus_ring_is_not_called_whole(out):
+    assert summary(finished(out, "slow-migrated"), "arg0") == [("slow-call", 3000)]
+    assert "the call began on CPU 0" in text(out, "slow-migrated")
+    assert "holds the whole call" in text(out, "slow")
+
+
+def test_timing_a_hot_function_brings_one_warning(out):
+    finished(out, "slow-hot")
+    assert "times a second" not in text(out, "slow")
+    if float(text(out, "slow-hot", "ended")) - float(text(out, "slow-hot", "began")) > 4:
+        pytest.skip("this guest is too slow to make 2,500 timed calls a second")
+    assert len(re.findall(r"timed is called \d+ times a second.*--trigger \.", text(out, "slow-hot"))) == 1
+
+
 def test_tail_calls_are_one_call(out):
     (hit,) = hits(finished(out, "slow-tail"))
     assert (hit["arg0"], hit["arg1"]) == (3, 300) and hit["dur_ns"] >= 1.2e9
@@ -235,10 +290,48 @@ def test_code_without_a_file_is_saved(out):
     assert any(line.endswith(" [vdso]") for line in info(recording)["image"])
 
 
-def test_deleted_and_contained_programs_are_found(out):
+def test_a_deleted_program_is_found(out):
     build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", script()).stdout.decode())[1]
     assert f"{build_id} /tmp/doomed (deleted)" in info(finished(out, "deleted"))["image"]
-    assert f"{build_id} /etc/inner" in info(finished(out, "container"))["image"]
+
+
+def test_data_that_takes_the_place_of_code_is_not_saved(out):
+    pages = [page["bytes"] for page in items(finished(out, "code-then-data"), "memory")]
+    assert pages[-1].startswith(b"\x90\xc3") and not any(b"private" in page for page in pages)
+
+
+@pytest.mark.parametrize("name, sizes", [
+    ("jitdump", [2, 3, 4]), ("jitdump-full", [2, 3, 4]), ("attach-jitdump", [3, 4]),
+])
+def test_a_jitdump_gives_each_version_of_rewritten_code(out, name, sizes):
+    assert visited(finished(out, name)) == [f"dumped_{size}" for size in sizes for _ in range(size)]
+
+
+def test_a_containers_programs_and_perf_map_are_found(out):
+    recording = finished(out, "container")
+    assert visited(recording) == ["landmark"] * 4 + ["mapped_3"] * 3
+    assert {"/etc/box/inner", "/etc/box/brief"} <= {line.split()[1] for line in info(recording)["image"]}
+
+
+def test_a_process_whose_main_thread_has_exited(out):
+    recording = finished(out, "main-thread-gone")
+    assert visited(recording) == ["landmark"] * 2 + ["mapped_3"] * 3
+    assert info(recording)["command"][0].startswith("visitor leave-main")
+
+
+def test_several_processes_are_traced_until_the_last_one_ends(out):
+    recording = finished(out, "several")
+    assert sorted(blocks(recording)) == counting(10, 20, 30, 30, 30, 30)
+    last = next(line.split("/")[0] for line in info(recording)["thread"] if line.endswith(" other"))
+    assert summary(recording, "pid") == [("exit", int(last))]
+    assert re.fullmatch(r"script .* & \./other .*", info(recording)["command"][0])
+
+
+@pytest.mark.parametrize("name, hit", [("several-trigger", ("hit", 5)), ("several-slow", ("slow-call", 1000))])
+def test_a_trigger_fires_in_the_second_of_several_processes(out, name, hit):
+    recording = finished(out, name)
+    assert summary(recording, "arg0") == [hit]
+    assert list(range(10)) in blocks(recording) and len(blocks(recording)) == 2
 
 
 def test_pt_terms_are_applied_and_checked(out):
@@ -261,6 +354,14 @@ def test_kernel_text_and_symbols_are_embedded(out):
     assert sum(size for _, size in pieces) > 8 << 20
     assert any(address >= 0xffffffffc0000000 for address, _ in pieces), "the module is missing"
     assert '"attachment", "kind": 3' in listing
+
+
+def test_the_kernel_alone(out):
+    assert text(out, "kernel-only", "status") == "0\n"
+    assert re.search(r"^traces: +kernel$.*^event: +hit", text(out, "kernel-only", "description"), re.M | re.S)
+    assert instructions(rows((out / "kernel-only/events").read_bytes()))[0] == "__x64_sys_getpid"
+    tracing = next(event for event in our_events(out, "kernel-only") if "aux_watermark" in event)
+    assert "exclude_user" in tracing and "exclude_kernel" not in tracing
 
 
 def test_a_software_trace_gives_the_same_calls_through_the_device(out):
@@ -320,6 +421,12 @@ def test_a_closed_output_detaches_quietly(out):
     assert text(out, "closed-output", "target-status") == "0\n"
 
 
+def test_a_stalled_reader_costs_trace_and_not_the_targets_time(out):
+    assert "gave up" not in (out.parent / "console").read_text()
+    assert text(out, "stalled-reader", "target-status") == "0\n"
+    assert "trace was lost" in text(out, "stalled-reader") and ": ok;" in text(out, "stalled-reader", "report")
+
+
 def test_the_end_of_input_ends_the_recording(out):
     assert summary(finished(out, "stdin-eof")) == [("request",)]
 
@@ -342,6 +449,10 @@ def test_an_ordinary_user_at_each_paranoid_level(out, level):
         assert "sysctl kernel.perf_event_paranoid=1" in refused(out, name, 125)
     else:
         assert text(out, name, "status") == "0\n" and "/proc/kcore" in text(out, name)
+
+
+def test_a_set_id_command_is_refused(out):
+    assert "is set-id" in refused(out, "set-id", 126)
 
 
 def test_another_users_process_is_refused(out):

@@ -68,6 +68,41 @@ def test_an_address_is_the_executables_own_or_the_running_one():
     assert summary("arg0", "address") == [("hit", 2, running)]
 
 
+def offset_of(function, file):
+    return "0x" + re.search(rf"0*(\w+) [TW] {function}\b", run("nm", file).stdout.decode())[1]
+
+
+def test_the_name_of_nameless_code_is_a_trigger():
+    run("strip", "-o", "bare", script())
+    os.symlink("bare", "link")
+    name = f"bare+{offset_of('timed', script())}"
+    trace("", "calls=3", program="./link")
+    assert len(calls(name)) == 3
+    trace(f"--trigger {name} --slower-than 100us", "calls=9", "long=1000000", program="./link")
+    assert summary("arg1") == [("slow-call", 1000000)]
+    assert export(symbolized("t"), "--explain", name, "--format", "tsv").count(name.encode())
+
+
+@pytest.mark.parametrize("name", ["link", "./link", "{}"])
+def test_an_offset_in_a_file_that_is_named_by_a_link_or_a_path(name):
+    os.symlink(script(), "link")
+    trace(f"--trigger {name.format(script())}+{offset_of('marker', script())}", "hit=3", program="./link")
+    assert summary("arg0") == [("hit", 3)]
+
+
+def test_an_offset_in_a_library_that_is_loaded_later():
+    trace(f"--trigger {plugin().name}+{offset_of('plugin_entry', plugin())}", f"plugin={plugin()}")
+    assert summary("arg0") == [("hit", 7)]
+
+
+@pytest.mark.parametrize("trigger, expected", [
+    ("server+0x10", "server has no code at 0x10"), ("0x10", "has no code at 0x10"),
+    ("client+0x1000", "no file named client"), ("server+0xzz", "hexadecimal"),
+])
+def test_an_address_that_can_never_be_reached_is_refused(trigger, expected):
+    assert expected in trace(f"--trigger {trigger}", program=build_program("../demo/server.c", "-O2"), status=2)
+
+
 @pytest.mark.parametrize("flags", [["-g"], ["-g", "-gz", "-O2"]])
 def test_a_source_line(flags):
     program = build_program("record/script.c", "-pthread", "-D_GNU_SOURCE", *flags)
@@ -125,6 +160,21 @@ def test_snapshots_that_overlap_show_each_call_once():
 def test_a_crash_after_hits_still_gets_its_snapshot():
     trace("--trigger marker --multi-snapshot", "hit=1", "crash", status=139)
     assert summary("signal") == [("hit", None), ("crash", 11)]
+
+
+@pytest.mark.parametrize("options", ["", "--full-execution"])
+def test_a_childs_crash_is_marked_and_the_recording_goes_on(options):
+    line = f"{script()} hit=1 crash; {script()} calls=2; sh -c 'kill -TERM $$'; exit 3"
+    assert trace(options, "-c", line, program="sh", status=3).count("was ended by signal") == 1
+    assert summary("signal") == [("crash", 11), ("exit", None)] and len(calls("timed")) == 2
+    mark = next(event for event in decode("t") if event["kind"] == "trigger")
+    assert mark["pid"] == calls("marker")[0]["pid"] and int(mark["from"], 16) == hits("t")[0]["address"]
+
+
+def test_children_that_keep_crashing_get_ten_snapshots():
+    messages = trace("", "-c", "for i in $(seq 12); do sh -c 'kill -ABRT $$'; done", program="sh", status=134)
+    assert "first 10 of 12 crashes" in messages
+    assert summary("signal") == [("crash", 6)] * 10 + [("exit", None)]
 
 
 @pytest.mark.parametrize("options, count", [("--multi-snapshot", 100), ("--max-snapshots 3", 3)])

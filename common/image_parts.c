@@ -1,5 +1,7 @@
 #include "common/image_parts.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "common/cursor.h"
@@ -228,22 +230,63 @@ static void mark_absent_sections(struct elf_file *file, unsigned kinds)
 	}
 }
 
-static bool is_dense(const struct image_parts *parts, unsigned kinds, uint64_t size)
+static uint64_t size_of_kinds(const struct image_parts *parts, unsigned kinds)
 {
 	uint64_t total = 0;
 
 	ARRAY_EACH(part, &parts->parts)
 		total += part->kind & kinds ? part->data.size : 0;
-	return total >= MIB && total >= size / 16;
+	return total;
 }
 
-/* A fault for each small page would cost as much as decompressing it. */
-static bool expand_part(const struct image_part *part, uint8_t *image)
+/* The parts of one kind, which do not overlap, so that threads can share them out. */
+struct expansion {
+	const struct image_parts *parts;
+	unsigned kind;
+	uint8_t *image;
+	uint64_t image_size;
+	atomic_size_t next;
+	atomic_bool failed;
+};
+
+static bool expand_part(const struct expansion *work, const struct image_part *part)
 {
 	uint64_t lead = part->offset % (4 * KIB);
 
-	madvise(image + part->offset - lead, lead + part->data.size, MADV_POPULATE_WRITE);
-	return blob_expand(part->data, image + part->offset);
+	if (part->offset + part->data.size > work->image_size)
+		return false;
+	/* A fault for each small page would cost as much as decompressing it. */
+	madvise(work->image + part->offset - lead, lead + part->data.size, MADV_POPULATE_WRITE);
+	return blob_expand(part->data, work->image + part->offset);
+}
+
+static void *expand_parts(void *expansion)
+{
+	struct expansion *work = expansion;
+
+	for (size_t i; !work->failed && (i = work->next++) < work->parts->parts.count;) {
+		const struct image_part *part = &work->parts->parts.items[i];
+
+		if ((part->kind & work->kind) && !expand_part(work, part))
+			work->failed = true;
+	}
+	return NULL;
+}
+
+static bool expand_kind(struct expansion *work)
+{
+	pthread_t helpers[15];
+	size_t wanted = min_u64(work->parts->thread_count,
+				size_of_kinds(work->parts, work->kind) / PART_SIZE + 1);
+	size_t count = 0;
+
+	while (count + 1 < wanted && count < COUNT_OF(helpers) &&
+	       pthread_create(&helpers[count], NULL, expand_parts, work) == 0)
+		count++;
+	expand_parts(work);
+	while (count)
+		pthread_join(helpers[--count], NULL);
+	return !work->failed;
 }
 
 int image_parts_assemble(struct error *err, const struct image_parts *parts, unsigned kinds,
@@ -257,12 +300,11 @@ int image_parts_assemble(struct error *err, const struct image_parts *parts, uns
 
 	if (bytes == MAP_FAILED)
 		return error_errno(err, "no room for the %s of %s", format_size(size).text, name);
-	if (is_dense(parts, kinds, size))
+	if (size_of_kinds(parts, kinds) >= max_u64(MIB, size / 16))
 		madvise(bytes, size, MADV_HUGEPAGE);
-	ARRAY_EACH(part, &parts->parts) {
-		if (!(part->kind & kinds))
-			continue;
-		if (part->offset + part->data.size > size || !expand_part(part, bytes)) {
+	for (unsigned kind = 1; kind && kind <= kinds; kind *= 2) {
+		if ((kinds & kind) &&
+		    !expand_kind(&(struct expansion){ parts, kind, bytes, .image_size = size })) {
 			munmap(bytes, size);
 			return error_damaged(err, "the embedded copy of %s is corrupt", name);
 		}

@@ -35,6 +35,7 @@ bool image_part_parse(struct span payload, struct image_part *ret);
 struct image_parts {
 	ARRAY(struct image_part) parts;
 	unsigned kinds;
+	unsigned thread_count; /* how many may decompress them; 0 for the caller alone */
 };
 
 int image_parts_add(struct error *err, struct image_parts *parts, const struct image_part *part);

@@ -31,6 +31,7 @@ int decoder_create(struct error *err, const struct decode_options *options,
 		return error_memory(err);
 	decoder->code.info = &decoder->settings.info;
 	decoder->code.images.symfs = options->symfs;
+	decoder->code.images.thread_count = options->thread_count;
 	decoder->threads.traces_kernel = info->traces_kernel;
 	decoder->merge = (struct merge){ .definitions = &decoder->definitions,
 					 .threads = &decoder->threads };
@@ -288,5 +289,6 @@ int decoder_finish(struct error *err, struct decoder *decoder, bool input_damage
 	totals->damaged |= input_damaged || decoder->damaged;
 	for (size_t cause = 0; cause < GAP_CAUSE_COUNT; cause++)
 		totals->gap_counts[cause] += decoder->merge.gap_counts[cause];
-	return output_check(err, decoder->definitions.out);
+	/* The next stage need not wait while all is freed. */
+	return output_flush(err, decoder->definitions.out);
 }

@@ -38,6 +38,8 @@ static int add_image(struct error *err, struct image_store *store, enum image_ki
 	pthread_mutex_init(&(*ret)->lock, NULL);
 	(*ret)->kind = kind;
 	(*ret)->symfs = store->symfs;
+	/* The other workers mostly wait for the same image. */
+	(*ret)->parts.thread_count = store->thread_count;
 	(*ret)->path = strdup(path);
 	return (*ret)->path ? 0 : error_memory(err);
 }

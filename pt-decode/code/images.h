@@ -31,6 +31,7 @@ struct code_image {
 
 struct image_store {
 	const char *symfs;
+	unsigned thread_count;
 	ARRAY(struct code_image *) all;
 	struct map by_id;
 	struct intern paths;

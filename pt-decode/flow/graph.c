@@ -14,8 +14,8 @@ void graph_clear(struct graph *graph)
 	array_free(&graph->mappings);
 	map_free(&graph->mapping_numbers);
 	map_free(&graph->function_numbers);
-	map_free(&graph->by_code);
-	map_free(&graph->by_bare_address);
+	node_index_free(&graph->by_code);
+	node_index_free(&graph->by_bare_address);
 	memset(graph->targets, 0, sizeof(graph->targets));
 }
 
@@ -59,7 +59,7 @@ uint32_t graph_node_at(struct graph *graph, struct code_view *view, uint64_t add
 {
 	const struct mapping *mapping = code_view_mapping(view, address);
 	struct node node = { .address = address, .mode = code_view_mode(view, address) };
-	struct map *index = &graph->by_bare_address;
+	struct node_index *index = &graph->by_bare_address;
 	uint64_t key = address;
 
 	if (!graph->nodes.count)
@@ -69,11 +69,13 @@ uint32_t graph_node_at(struct graph *graph, struct code_view *view, uint64_t add
 		index = &graph->by_code;
 		key = ((uint64_t)node.mapping << 2 | node.mode) << 38 | (address - mapping->start);
 	}
-	uint32_t number = (uint32_t)map_get(index, key);
+	uint32_t number;
 
-	if (!number && !view->failed && (number = add_node(graph, view, node)))
-		code_view_check(view, map_put(view->err, index, key, number));
-	return number;
+	if (view->failed ||
+	    !code_view_check(view, node_index_find(view->err, index, key,
+						   (uint32_t)graph->nodes.count, &number)))
+		return 0;
+	return number < graph->nodes.count ? number : add_node(graph, view, node);
 }
 
 uint32_t graph_next(struct graph *graph, struct code_view *view, uint32_t number, bool is_taken)

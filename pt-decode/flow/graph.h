@@ -4,6 +4,7 @@
 
 #include "pt-decode/flow/code_view.h"
 #include "pt-decode/flow/edge_key.h"
+#include "pt-decode/flow/node_index.h"
 #include "pt-decode/flow/path.h"
 
 enum node_kind {
@@ -42,7 +43,8 @@ struct graph {
 	ARRAY(struct node) nodes;
 	ARRAY(struct path) paths; /* one from each node */
 	ARRAY(struct mapping) mappings;
-	struct map mapping_numbers, function_numbers, by_code, by_bare_address;
+	struct map mapping_numbers, function_numbers;
+	struct node_index by_code, by_bare_address;
 	/* Most jumps stay in the function of the one before, which spares two searches. */
 	struct known_function {
 		uint64_t mapping_id, start, size;

@@ -24,6 +24,7 @@ void definitions_deinit(struct definitions *definitions)
 	catalog_deinit(&definitions->catalog);
 	event_text_reset(&definitions->text);
 	intern_free(&definitions->functions);
+	map_free(&definitions->function_ids);
 	intern_free(&definitions->locations);
 	intern_free(&definitions->warnings);
 	edge_registry_deinit(&definitions->edges);
@@ -120,6 +121,9 @@ static int add_function(struct error *err, struct definitions *definitions, cons
 	struct function function = { found->start, found->size, site->image->catalog_id,
 				     found->flags, 0,		0 };
 
+	*ret = (uint32_t)map_get(&definitions->function_ids, (uintptr_t)found);
+	if (*ret)
+		return 0;
 	/* Pieces of JIT code know only the names near them, so they differ about the stretches
 	 * between. */
 	if (site->image->kind != IMAGE_ELF && (found->flags & FUNCTION_UNBOUNDED)) {
@@ -131,7 +135,12 @@ static int add_function(struct error *err, struct definitions *definitions, cons
 		return -1;
 	int is_new = intern_add(err, &definitions->functions, &function, sizeof(function), ret);
 
-	return is_new <= 0 ? is_new : ARRAY_PUSH(err, &definitions->catalog.functions, function);
+	if (is_new < 0 ||
+	    (is_new && ARRAY_PUSH(err, &definitions->catalog.functions, function) < 0))
+		return -1;
+	return site->image->kind == IMAGE_ELF
+		       ? map_put(err, &definitions->function_ids, (uintptr_t)found, *ret)
+		       : 0;
 }
 
 static int add_location(struct error *err, struct definitions *definitions, const struct site *site,

@@ -11,6 +11,7 @@ struct definitions {
 	struct catalog catalog;
 	struct event_text text;
 	struct intern functions, locations;
+	struct map function_ids; /* of ELF files, by where their table has them */
 	uint32_t shared_images[IMAGE_RAW + 1]; /* all JIT code is one image, and so is the kernel */
 	struct intern warnings;
 	struct edge_registry edges;

@@ -75,17 +75,32 @@ static int release_runs(struct error *err, struct merge *merge, uint64_t time)
 	return 0;
 }
 
+/* Even in a run that has some, few events have a stand-in. */
+static size_t find_stand_in(const struct event *events, size_t from, size_t count)
+{
+	for (; from + 8 <= count; from += 8) {
+		uint32_t any = 0;
+
+#pragma GCC unroll 8
+		for (size_t i = 0; i < 8; i++)
+			any |= events[from + i].edge;
+		if (any & EDGE_IS_NEW)
+			break;
+	}
+	while (from < count && !(events[from].edge & EDGE_IS_NEW))
+		from++;
+	return from;
+}
+
 static int define_new_edges(struct error *err, struct merge *merge, struct job *job)
 {
 	ARRAY_EACH(run, &job->runs) {
 		struct event *events = job->events.items + run->first_event;
+		size_t count = run->has_new_edges ? run->event_count : 0;
 
-		for (size_t i = 0; run->has_new_edges && i < run->event_count; i++) {
-			uint32_t id = events[i].edge;
+		for (size_t i = 0; (i = find_stand_in(events, i, count)) < count; i++) {
+			uint32_t id = edge_registry_id(&merge->definitions->edges, events[i].edge);
 
-			if (!(id & EDGE_IS_NEW))
-				continue;
-			id = edge_registry_id(&merge->definitions->edges, id);
 			if (!id &&
 			    definitions_settle(err, merge->definitions, events[i].edge, &id) < 0)
 				return -1;

@@ -2,6 +2,7 @@
 
 #include "common/cursor.h"
 #include "common/go_table.h"
+#include "common/sort.h"
 
 /* Indexed by section number. */
 typedef ARRAY(struct elf_section) section_list;
@@ -89,46 +90,6 @@ static int load_table(struct error *err, const struct elf_file *file, const sect
 	return 0;
 }
 
-#define DIGIT_BITS 11
-#define DIGIT_VALUES (1U << DIGIT_BITS)
-
-static void sort_by_digit(const struct symbol *from, struct symbol *to, size_t count,
-			  unsigned shift)
-{
-	size_t next[DIGIT_VALUES + 1] = { 0 };
-
-	for (size_t i = 0; i < count; i++)
-		next[(from[i].start >> shift) % DIGIT_VALUES + 1]++;
-	for (size_t digit = 1; digit < DIGIT_VALUES; digit++)
-		next[digit] += next[digit - 1];
-	for (size_t i = 0; i < count; i++)
-		to[next[(from[i].start >> shift) % DIGIT_VALUES]++] = from[i];
-}
-
-/* A radix sort: qsort would take most of a short decode's time, and is not stable. */
-static int sort_by_start(struct error *err, symbol_list *symbols)
-{
-	uint64_t varying_bits = 0;
-
-	ARRAY_EACH(symbol, symbols)
-		varying_bits |= symbol->start ^ symbols->items[0].start;
-	if (!varying_bits)
-		return 0;
-	AUTO(free_memory) struct symbol *spare = malloc(symbols->count * sizeof(*spare));
-
-	if (!spare)
-		return error_memory(err);
-	symbols->capacity = symbols->count;
-	for (unsigned shift = 0; shift < 64 && varying_bits >> shift; shift += DIGIT_BITS) {
-		struct symbol *sorted = spare;
-
-		sort_by_digit(symbols->items, sorted, symbols->count, shift);
-		spare = symbols->items;
-		symbols->items = sorted;
-	}
-	return 0;
-}
-
 int symbols_load(struct error *err, const struct elf_file *file, symbol_list *symbols)
 {
 	AUTO(array_free) section_list sections = { 0 };
@@ -144,7 +105,7 @@ int symbols_load(struct error *err, const struct elf_file *file, symbol_list *sy
 	}
 	if (go_table_load(err, file, symbols) < 0)
 		return -1;
-	return sort_by_start(err, symbols);
+	return ARRAY_SORT_BY_START(err, symbols);
 }
 
 size_t symbol_cold_parent_length(const char *name)

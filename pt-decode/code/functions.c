@@ -2,6 +2,7 @@
 
 #include "common/cursor.h"
 #include "common/events.h"
+#include "common/sort.h"
 #include "common/symbols.h"
 #include "pt-decode/code/retpoline.h"
 #include "pt-decode/code/unwind.h"
@@ -12,6 +13,10 @@ enum origin {
 	FROM_SIZED_SYMBOL,
 	FROM_UNWIND,
 	FROM_LABEL
+};
+
+enum {
+	LOOK_AHEAD = 8
 };
 
 struct candidate {
@@ -115,23 +120,19 @@ static int add_plt(struct error *err, const struct elf_section *section, candida
 	return 0;
 }
 
-static int compare_candidates(const void *a, const void *b)
-{
-	const struct candidate *left = a, *right = b;
-
-	return compare_u64(left->function.start, right->function.start)
-		       ?: compare_u64(left->origin, right->origin);
-}
-
 static int list_candidates(struct error *err, const struct elf_file *file,
 			   candidate_list *candidates)
 {
 	AUTO(array_free) symbol_list symbols = { 0 };
 	AUTO(array_free) unwind_list unwind = { 0 };
 
-	if (symbols_load(err, file, &symbols) < 0 || unwind_load(err, file, &unwind) < 0)
+	if (symbols_load(err, file, &symbols) < 0 || unwind_load(err, file, &unwind) < 0 ||
+	    ARRAY_RESERVE(err, candidates, symbols.count + unwind.count + KIB) < 0)
 		return -1;
 	ARRAY_EACH(symbol, &symbols) {
+		/* The names lie in another order. */
+		if (&ARRAY_LAST(&symbols) - symbol > LOOK_AHEAD)
+			__builtin_prefetch(symbol[LOOK_AHEAD].name);
 		struct code_function function = { .start = symbol->start,
 						  .size = symbol->size,
 						  .flags = function_flags_of_symbol(symbol->name),
@@ -158,8 +159,7 @@ static int list_candidates(struct error *err, const struct elf_file *file,
 		    add_plt(err, &section, candidates) < 0)
 			return -1;
 	}
-	ARRAY_SORT(candidates, compare_candidates);
-	return 0;
+	return ARRAY_SORT_BY_START(err, candidates);
 }
 
 /* Joins the candidates that start where `*next` does, and moves `*next` past them. */
@@ -168,6 +168,11 @@ static struct candidate join_candidates(const struct candidate **next, const str
 	struct candidate joined = **next;
 	uint32_t symbol_flags = 0, unwind_flags = 0;
 
+	for (const struct candidate *other = *next;
+	     other < end && other->function.start == joined.function.start; other++) {
+		if (other->origin < joined.origin)
+			joined = *other;
+	}
 	for (; *next < end && (*next)->function.start == joined.function.start; ++*next) {
 		const struct code_function *other = &(*next)->function;
 
@@ -226,11 +231,16 @@ int functions_from_elf(struct error *err, const struct elf_file *file, function_
 {
 	AUTO(array_free) candidate_list candidates = { 0 };
 
-	if (list_candidates(err, file, &candidates) < 0)
+	if (list_candidates(err, file, &candidates) < 0 ||
+	    ARRAY_RESERVE(err, table, 2 * candidates.count) < 0)
 		return -1;
 	for (const struct candidate *next = candidates.items,
 				    *end = next ? next + candidates.count : NULL;
 	     next < end;) {
+		/* Every function's first bytes, or those before it, are looked at for a thunk. */
+		if (end - next > LOOK_AHEAD)
+			__builtin_prefetch(
+				elf_bytes_at(file, next[LOOK_AHEAD].function.start - 1).data);
 		struct candidate found = join_candidates(&next, end);
 		bool is_inside_last = found.function.start < table_end(table);
 

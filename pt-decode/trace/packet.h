@@ -74,10 +74,11 @@ const char *packet_name(enum packet_type type);
 /* `bytes` may hold more than the payload. */
 static inline uint64_t packet_address(unsigned compression, uint64_t bytes, uint64_t last_address)
 {
-	static const uint64_t updated[8] = {
-		0, 0xffff, 0xffffffff, 0xffffffffffff, 0xffffffffffff, 0, UINT64_MAX, 0
-	};
-	uint64_t upper = compression == 3 ? (uint64_t)((int64_t)(bytes << 16) >> 16) : last_address;
+	static const uint64_t updated[8] = { 0, 0xffff,	    0xffffffff, UINT64_MAX, 0xffffffffffff,
+					     0, UINT64_MAX, 0 };
+	static const uint8_t sign_bits[8] = { [3] = 16 };
+	uint64_t extended =
+		(uint64_t)((int64_t)(bytes << sign_bits[compression]) >> sign_bits[compression]);
 
-	return (upper & ~updated[compression]) | (bytes & updated[compression]);
+	return last_address ^ ((last_address ^ extended) & updated[compression]);
 }

@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from harness import test_tool
-from timing import Rows, seconds
+from timing import Rows, race
 from workloads import NAMES, recording, trace_size
 
 
@@ -14,8 +14,8 @@ def measure(work: Path) -> Rows:
         for resolution in ("normal", "low"):
             path = recording(name, work, options=("--full-execution", "--timer-resolution", resolution))
             megabytes = trace_size(path) / 1e6
-            peer = seconds(f"'{test_tool('pt-decode/bare_libipt')}' blocks '{path}'", tries=1)
-            one, two = (seconds(f"pt-decode -j {threads} '{path}'") for threads in (1, 2))
+            peer, one, two = race(f"'{test_tool('pt-decode/bare_libipt')}' blocks '{path}'",
+                                  f"pt-decode -j 1 '{path}'", f"pt-decode -j 2 '{path}'")
             ratios.append(peer / one)
             what = f"{name}, {megabytes:.0f} MB, {'with' if resolution == 'normal' else 'without'} CYC"
             figures.append((f"`pt-decode -j 1` against libipt: {what}",

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from harness import run, shell
-from timing import Rows, seconds
+from timing import Rows, race
 from workloads import NAMES, recording, trace_size
 
 
 def against_perf(path: Path) -> str:
     run("pt-record", "unpack", path, "unpacked")
-    peer = seconds("perf script -i unpacked/perf.data --symfs unpacked/symfs --itrace=cre", tries=1)
-    ours = seconds(f"rm -f out.pftrace; pt-decode '{path}' | pt-symbolize | pt-export -o out.pftrace")
+    peer, ours = race("perf script -i unpacked/perf.data --symfs unpacked/symfs --itrace=cre",
+                      f"rm -f out.pftrace; pt-decode '{path}' | pt-symbolize | pt-export -o out.pftrace")
     Path("out.pftrace").unlink()
     return f"{peer / ours:.0f} times ({ours:.2f} s)"
 

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from harness import build_program, record, run, shell
-from timing import Rows, seconds
+from timing import Rows, race, seconds
 from workloads import recording, trace_size
 
 PIPELINE = "pt-decode '{}' | pt-symbolize | pt-export"
@@ -42,11 +42,11 @@ def cost_of_many(work: Path) -> Rows:
 
 def measure(work: Path) -> Rows:
     small, large = (recording("sqlite3", work, scale=scale) for scale in (2.5, 22.0))
-    growth = 10 * trace_size(small) / trace_size(large)
-    growth *= seconds(PIPELINE.format(large), tries=2) / seconds(PIPELINE.format(small), tries=2)
+    short, long = race(PIPELINE.format(small), PIPELINE.format(large))
+    growth = 10 * (long / trace_size(large)) / (short / trace_size(small))
     first, last = map(int, run("pt-record", "info", large).stdout.decode().split("time:")[1].split()[0].split(".."))
-    middle, whole = (first + last) // 2, seconds(f"pt-decode '{large}'", tries=1)
-    part = seconds(f"pt-decode '{large}' --time {middle}..{middle + (last - first) // 100}")
+    middle = (first + last) // 2
+    whole, part = race(f"pt-decode '{large}'", f"pt-decode '{large}' --time {middle}..{middle + (last - first) // 100}")
     share = serial_share(small)
     return [
         ("The pipeline's time at ten times the trace", f"{growth:.1f} times", "at most 11"),

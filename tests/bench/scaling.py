@@ -19,7 +19,7 @@ def peak_memory(path: Path) -> Rows:
 
 def serial_share(path: Path) -> float:
     """The share of CPU samples that fall outside the work that any thread can do."""
-    run("perf", "record", "-q", "-F", "500", "--call-graph", "dwarf,4096", "-e", "cpu-clock", "-o", "profile.data", "--",
+    run("perf", "record", "-q", "-F", "500", "--call-graph", "dwarf,32768", "-e", "cpu-clock", "-o", "profile.data", "--",
         "pt-decode", "-j", "1", path, "-o", "/dev/null")
     stacks = run("perf", "script", "-i", "profile.data", "-F", "ip,sym", "--no-inline").stdout.decode().strip().split("\n\n")
     return sum("worker_run" not in stack and "expand_piece" not in stack for stack in stacks) / len(stacks)
@@ -42,7 +42,8 @@ def cost_of_many(work: Path) -> Rows:
 
 def measure(work: Path) -> Rows:
     small, large = (recording("sqlite3", work, scale=scale) for scale in (2.5, 22.0))
-    short, long = race(PIPELINE.format(small), PIPELINE.format(large))
+    # No second tries: only the small spool would fit in the pages that the first had just freed.
+    short, long = race(PIPELINE.format(small), PIPELINE.format(large), turns=3, tries=1)
     growth = 10 * (long / trace_size(large)) / (short / trace_size(small))
     first, last = map(int, run("pt-record", "info", large).stdout.decode().split("time:")[1].split()[0].split(".."))
     middle = (first + last) // 2

@@ -16,7 +16,9 @@ struct edge_registry {
 	ARRAY(const struct edge_key *) keys_by_id; /* from id 1 */
 };
 
-#define EDGE_REGISTRY_EMPTY ((struct edge_registry){ .lock = PTHREAD_MUTEX_INITIALIZER })
+/* The lock is held too briefly to be worth sleeping for. */
+#define EDGE_REGISTRY_EMPTY \
+	((struct edge_registry){ .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP })
 void edge_registry_deinit(struct edge_registry *registry);
 
 /* From any thread. Each gives the id if there is one by now, and else the stand-in. */

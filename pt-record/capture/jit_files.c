@@ -8,6 +8,7 @@
 #include "pt-record/system/proc.h"
 
 #define PIECE_LIMIT (16 * MIB)
+#define SMALLEST_BUFFER 512
 
 static bool is_followed(const struct jit_files *files, uint32_t kind, uint32_t pid)
 {
@@ -117,6 +118,24 @@ static int read_growth(struct error *err, struct jit_file *file, struct writer *
 	return 0;
 }
 
+/* Readers wait for a line's end, since the rest may yet come. Once the process has gone, a last
+ * line without one is whole, unless it stops where a buffer that was never flushed would begin. */
+static int end_last_line(struct error *err, const struct jit_file *file, struct writer *writer,
+			 uint64_t time)
+{
+	struct capture_item item = { CAPTURE_ATTACHMENT,
+				     .attachment = { file->kind, file->pid, .time = time } };
+	AUTO(buffer_free) struct buffer line_end = { 0 };
+	char last;
+
+	if (file->kind != ATTACHMENT_PERF_MAP || file->offset % SMALLEST_BUFFER == 0 ||
+	    !file_read_at(file->fd, &last, 1, file->offset - 1) || last == '\n')
+		return 0;
+	buffer_append(&line_end, "\n", 1);
+	return buffer_check(err, &line_end) < 0 ? -1
+						: writer_submit_bytes(err, writer, item, &line_end);
+}
+
 int jit_files_read(struct error *err, struct jit_files *files, struct writer *writer, uint64_t time)
 {
 	for (size_t i = files->files.count; i-- > 0;) {
@@ -125,6 +144,8 @@ int jit_files_read(struct error *err, struct jit_files *files, struct writer *wr
 		if (read_growth(err, file, writer, time) < 0)
 			return -1;
 		if (file->process_ended) {
+			if (end_last_line(err, file, writer, time) < 0)
+				return -1;
 			release(file);
 			*file = files->files.items[--files->files.count];
 		}

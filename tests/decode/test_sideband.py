@@ -247,11 +247,20 @@ def test_address_filters_of_a_perf_data_are_by_file_offset(code):
     assert outline(both_engines(data.write())[0], code)[1:] == ["call site>leaf", "untraced", "resume ->back", "call site>leaf", "untraced"]
 
 
-def test_a_jit_name_that_is_written_long_after_its_code_ran():
+def names_of_late_jit(*arguments):
     program = build_program("decode/late_name.c", "-O1")
-    done = run("pt-record", "--engine", "software", "--full-execution", "-o", "jit.ptrec", "--", program)
+    done = run("pt-record", "--engine", "software", "--full-execution", "-o", "jit.ptrec", "--", program, *arguments)
     Path(done.stdout.decode().strip()).unlink()
-    assert "named_late" in {row["name"] for row in rows(export(symbolized("jit.ptrec"), "--format", "report"))}
+    return {row["name"] for row in rows(export(symbolized("jit.ptrec"), "--format", "report"))}
+
+
+def test_a_jit_name_that_is_written_long_after_its_code_ran():
+    assert "named_late" in names_of_late_jit()
+
+
+def test_a_last_line_without_its_end_counts_unless_a_buffer_may_have_cut_it():
+    assert "named_late" in names_of_late_jit(4000)
+    assert "named_late" not in names_of_late_jit(4096)
 
 
 def test_the_vdso_of_another_kernel_travels_with_the_recording(code):

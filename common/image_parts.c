@@ -239,7 +239,7 @@ static uint64_t size_of_kinds(const struct image_parts *parts, unsigned kinds)
 	return total;
 }
 
-/* The parts of one kind, which do not overlap, so that threads can share them out. */
+/* The parts of one kind, for threads to share out. */
 struct expansion {
 	const struct image_parts *parts;
 	unsigned kind;
@@ -273,6 +273,21 @@ static void *expand_parts(void *expansion)
 	return NULL;
 }
 
+/* As they are written. In damaged input they may overlap, and zstd reads what it has put out. */
+static bool follow_each_other(const struct image_parts *parts, unsigned kind)
+{
+	uint64_t end = 0;
+
+	ARRAY_EACH(part, &parts->parts) {
+		if (!(part->kind & kind))
+			continue;
+		if (part->offset < end)
+			return false;
+		end = part->offset + part->data.size;
+	}
+	return true;
+}
+
 static bool expand_kind(struct expansion *work)
 {
 	pthread_t helpers[15];
@@ -280,6 +295,8 @@ static bool expand_kind(struct expansion *work)
 				size_of_kinds(work->parts, work->kind) / PART_SIZE + 1);
 	size_t count = 0;
 
+	if (!follow_each_other(work->parts, work->kind))
+		wanted = 1;
 	while (count + 1 < wanted && count < COUNT_OF(helpers) &&
 	       pthread_create(&helpers[count], NULL, expand_parts, work) == 0)
 		count++;

@@ -185,7 +185,7 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 		return is_in_wanted_snapshot(decoder) ? take_trigger(err, decoder, &item->trigger)
 						      : 0;
 	case CAPTURE_PAUSE:
-		return ARRAY_PUSH(err, &decoder->merge.pauses, item->pause);
+		return ARRAY_PUSH(err, &decoder->scheduler.outages.pauses, item->pause);
 	case CAPTURE_ROUND:
 		return is_in_wanted_snapshot(decoder)
 			       ? scheduler_end_round(err, &decoder->scheduler, item->round_time)

@@ -15,7 +15,7 @@ void merge_deinit(struct merge *merge)
 	array_free(&merge->pauses);
 }
 
-int merge_add_hole(struct error *err, struct merge *merge, struct hole hole)
+static int add_hole(struct error *err, struct merge *merge, struct hole hole)
 {
 	/* Only those of the last few rounds can still matter. */
 	if (merge->holes.count == 2 * HOLES_KEPT) {
@@ -24,6 +24,19 @@ int merge_add_hole(struct error *err, struct merge *merge, struct hole hole)
 		merge->holes.count = HOLES_KEPT;
 	}
 	return ARRAY_PUSH(err, &merge->holes, hole);
+}
+
+static int take_outages(struct error *err, struct merge *merge, const struct outages *outages)
+{
+	ARRAY_EACH(hole, &outages->holes) {
+		if (add_hole(err, merge, *hole) < 0)
+			return -1;
+	}
+	ARRAY_EACH(pause, &outages->pauses) {
+		if (ARRAY_PUSH(err, &merge->pauses, *pause) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 static bool comes_before(const struct waiting_run *a, const struct waiting_run *b)
@@ -141,7 +154,8 @@ int merge_take_job(struct error *err, struct merge *merge, struct job *job)
 		output_write(out, job->text.data, job->text.size);
 		return output_check(err, out);
 	}
-	if (threads_apply_news(err, merge->threads, &job->news) < 0)
+	if (threads_apply_news(err, merge->threads, &job->news) < 0 ||
+	    take_outages(err, merge, &job->outages) < 0)
 		return -1;
 	if (!job->size)
 		return end_round(err, merge, job);

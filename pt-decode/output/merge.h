@@ -5,13 +5,6 @@
 #include "pt-decode/output/definitions.h"
 #include "pt-decode/schedule/job.h"
 
-/* A time for which a CPU's trace is missing. */
-struct hole {
-	uint32_t cpu;
-	enum gap_cause cause;
-	uint64_t from, to;
-};
-
 /* Set the first two, and zero the rest. */
 struct merge {
 	struct definitions *definitions;
@@ -30,5 +23,4 @@ struct merge {
 };
 
 void merge_deinit(struct merge *merge);
-int merge_add_hole(struct error *err, struct merge *merge, struct hole hole);
 int merge_take_job(struct error *err, struct merge *merge, struct job *job);

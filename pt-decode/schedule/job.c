@@ -1,5 +1,11 @@
 #include "pt-decode/schedule/job.h"
 
+void outages_free(struct outages *outages)
+{
+	array_free(&outages->holes);
+	array_free(&outages->pauses);
+}
+
 int job_create(struct error *err, struct job **ret)
 {
 	*ret = calloc(1, sizeof(**ret));
@@ -18,6 +24,7 @@ void job_release(struct job *job)
 		space_release(context->kernel);
 	}
 	news_free(&job->news);
+	outages_free(&job->outages);
 	buffer_free(&job->trace);
 	array_free(&job->contexts);
 	array_free(&job->runs);

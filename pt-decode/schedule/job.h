@@ -14,6 +14,21 @@ struct event_run {
 	uint32_t checksum; /* of the events, unless it has new edges */
 };
 
+/* A time for which a CPU's trace is missing. */
+struct hole {
+	uint32_t cpu;
+	enum gap_cause cause;
+	uint64_t from, to;
+};
+
+/* These travel with the next job, as the news of threads does and for the same reason. */
+struct outages {
+	ARRAY(struct hole) holes;
+	ARRAY(struct capture_pause) pauses;
+};
+
+void outages_free(struct outages *outages);
+
 struct job {
 	struct buffer trace; /* past `size`, the next PSB+ */
 	size_t size;
@@ -29,6 +44,7 @@ struct job {
 	enum gap_cause gap_before;
 	ARRAY(struct context) contexts;
 	news_list news;
+	struct outages outages;
 	size_t sequence;
 	uint64_t release_time; /* no later job has a run that starts before it */
 	/* A job with no trace marks the end of a round. */

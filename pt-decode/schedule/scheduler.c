@@ -24,6 +24,7 @@ void scheduler_deinit(struct scheduler *scheduler)
 	array_free(&scheduler->waiting);
 	array_free(&scheduler->streams);
 	map_free(&scheduler->stream_by_id);
+	outages_free(&scheduler->outages);
 }
 
 /* Returns 1 if there was a job to pass on, else 0; or -1. */
@@ -73,6 +74,8 @@ static int submit(struct error *err, struct scheduler *scheduler, struct job *gi
 		return -1;
 	job->news = scheduler->threads->news;
 	scheduler->threads->news = (news_list){ 0 };
+	job->outages = scheduler->outages;
+	scheduler->outages = (struct outages){ 0 };
 	pool_give(scheduler->pool, TAKE(job));
 	while ((result = pass_on_oldest(err, scheduler, pool_is_full(scheduler->pool))) > 0)
 		continue;
@@ -84,11 +87,10 @@ static int note_cpu_gap(struct error *err, struct scheduler *scheduler, const st
 {
 	const struct tsc_conversion *clock = &scheduler->settings->info.tsc;
 
-	return merge_add_hole(
-		err, scheduler->merge,
-		(struct hole){ stream->cpu, stream->gap,
-			       stream->gap_tsc ? tsc_to_ns(clock, stream->gap_tsc) : 0,
-			       tsc_to_ns(clock, job->first_tsc) });
+	return ARRAY_PUSH(err, &scheduler->outages.holes,
+			  (struct hole){ stream->cpu, stream->gap,
+					 stream->gap_tsc ? tsc_to_ns(clock, stream->gap_tsc) : 0,
+					 tsc_to_ns(clock, job->first_tsc) });
 }
 
 static int take_job(struct error *err, void *context, struct stream *stream, struct job *given)

@@ -19,6 +19,7 @@ struct scheduler {
 	ARRAY(struct stream *) streams;
 	struct map stream_by_id;
 	ARRAY(struct job *) waiting; /* CPUs' jobs, until the round ends and they can be sorted */
+	struct outages outages; /* since the last job */
 	size_t job_count;
 	uint32_t snapshot;
 	uint64_t snapshot_time;

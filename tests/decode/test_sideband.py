@@ -213,6 +213,20 @@ def test_snapshots_that_do_not_overlap_start_afresh_and_can_be_picked(code):
     assert "has no snapshot 3" in run("pt-decode", "perf.data", "--snapshot", "3", status=1).stderr
 
 
+def test_any_number_of_threads_learns_of_a_cpus_holes_at_the_same_point(code):
+    data = PerfData(per_cpu=True, snapshots=True)
+    data.load(2, 10, code)
+    data.switch(3, 0, 10, 10)
+    times = range(1000, 40_000, 1000)
+    for time in times:
+        data.switch(time + 100, 0, 10, 10, out=True)
+        data.switch(time + 200, 0, 10, 10)
+    for time in times:
+        data.trace(0, psb(time - 50) + calls(code, time), reference=time + 500)
+    path = data.write()
+    assert len({run("pt-decode", "-j", count, path).stdout for count in (1, 2, 8)}) == 1
+
+
 def test_user_and_kernel_with_a_jump_that_the_kernel_patched():
     user = Code("func main\nsyscall\nback: jmp main")
     kernel = Code("func entry\nkey: .byte 0x66, 0x90\nsite: call helper\nleave_: sysretq\nfunc helper\nret",

@@ -55,7 +55,8 @@ static inline void writer_take_timing(struct token_writer *writer, const struct 
 {
 	struct marks *marks = &writer->tokens->marks;
 
-	if (writer->config->is_untimed)
+	/* The quick readers count cycles in any trace, so this must too. */
+	if (writer->config->is_untimed && packet->type != PACKET_CYC)
 		return;
 	bool is_stamp = clock_take(&writer->clock, packet);
 

@@ -79,3 +79,9 @@ def test_a_trace_with_no_timing_decodes_and_says_so(code):
     assert [event["kind"] for event in events] == ["resume", "call", "return", "call", "return", "interrupt"]
     assert len({event["time_ns"] for event in events}) == len(events)
     assert all("untimed" in details(event) for event in events) and "has no timing packets" in messages
+
+
+def test_every_reader_counts_cycles_in_a_trace_with_no_time_stamps(code):
+    rounds = (cyc(3) + cyc(4) + tnt("TT") + cyc(1 << 14) + tnt("T") + mtc(1)) * 2000
+    events, _ = raw(code, psb(at=code.main) + rounds + interrupt(code.back), "--counts")
+    assert sum(int(details(event)["cycles"]) for event in events) == 2000 * (7 + (1 << 14))

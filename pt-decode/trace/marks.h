@@ -1,5 +1,6 @@
 /* The times of a slice: the token at position[i] happened at tsc[i]. Positions rise strictly, and
- * times never fall. They are separate arrays, to be worked on as vectors. */
+ * times fall only where a damaged packet has made the clock wrap. They are separate arrays, to be
+ * worked on as vectors. */
 #pragma once
 
 #include "common/array.h"

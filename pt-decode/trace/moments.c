@@ -27,7 +27,7 @@ void moments_begin(struct moments *moments, const struct marks *marks,
 	moments->conversion = conversion;
 	moments->marks = marks;
 	moments->last_found = 0;
-	moments->has_low_times = false;
+	moments->has_low_times = moments->times_fall = false;
 }
 
 /* The last mark at or before the token. It is mostly near the one before, so strides grow. */
@@ -82,14 +82,30 @@ uint32_t moments_cycles(struct moments *moments, uint32_t moment)
 			  (2 * (uint64_t)(positions[1] - positions[0])));
 }
 
+static inline __attribute__((always_inline)) bool times_fall(const struct marks *marks)
+{
+	typedef uint64_t four_ticks __attribute__((vector_size(32), aligned(1), may_alias));
+	const uint64_t *tsc = marks->tsc, *last = tsc + marks->count - 1;
+	four_ticks steps = { 0 };
+
+	for (; last - tsc >= 4; tsc += 4)
+		steps |= *(const four_ticks *)(tsc + 1) - *(const four_ticks *)tsc;
+	uint64_t any_step = steps[0] | steps[1] | steps[2] | steps[3];
+
+	for (; tsc < last; tsc++)
+		any_step |= tsc[1] - tsc[0];
+	return any_step > INT64_MAX;
+}
+
 /* Gives every token its time. Where marks are 2^31 ns apart or more, that is of no use. */
-static inline __attribute__((always_inline)) void spread_times(const struct moments *moments)
+static inline __attribute__((always_inline)) void spread_times(struct moments *moments)
 {
 	const struct tsc_conversion conversion = moments->conversion;
 	const struct marks marks = *moments->marks;
 	uint32_t *mark_times = moments->mark_times.items, *token_times = moments->token_times.items;
 	float *lengths = moments->token_lengths.items;
 
+	moments->times_fall = times_fall(&marks);
 	for (size_t i = 0; i < marks.count; i += LANES) {
 		ticks_vector scaled = *(ticks_vector *)(marks.tsc + i) * (uint64_t)conversion.mult;
 
@@ -124,7 +140,7 @@ static inline __attribute__((always_inline)) void spread_times(const struct mome
 	}
 }
 
-static __attribute__((target("avx2"))) void spread_times_with_avx2(const struct moments *moments)
+static __attribute__((target("avx2"))) void spread_times_with_avx2(struct moments *moments)
 {
 	spread_times(moments);
 }
@@ -140,7 +156,7 @@ int moments_prepare(struct error *err, struct moments *moments, uint32_t first, 
 	    mark_time(moments, to) - mark_time(moments, from) > INT32_MAX)
 		return 0;
 	if (moments->has_low_times)
-		return 1;
+		return !moments->times_fall;
 	if (ARRAY_RESERVE(err, &moments->mark_times, marks->count + LANES) < 0 ||
 	    ARRAY_RESERVE(err, &moments->token_lengths, marks->count + LANES) < 0 ||
 	    ARRAY_RESERVE(err, &moments->token_times, token_count + LANES) < 0)
@@ -150,5 +166,5 @@ int moments_prepare(struct error *err, struct moments *moments, uint32_t first, 
 	else
 		spread_times(moments);
 	moments->has_low_times = true;
-	return 1;
+	return !moments->times_fall;
 }

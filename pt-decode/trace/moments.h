@@ -12,7 +12,7 @@ struct moments {
 	size_t last_found; /* the mark that a search starts at */
 
 	/* The low 32 bits of the times, for moments_low_time. */
-	bool has_low_times;
+	bool has_low_times, times_fall;
 	ARRAY(uint32_t) mark_times, token_times;
 	ARRAY(float) token_lengths; /* after each mark */
 };
@@ -26,7 +26,7 @@ uint64_t moments_time(struct moments *moments, uint32_t moment);
 uint32_t moments_cycles(struct moments *moments, uint32_t moment);
 
 /* Returns 1 if moments_low_time is now right from `first` to `last`, 0 if they are too far apart
- * for it, or -1. */
+ * for it or the slice's times do not rise, or -1. */
 int moments_prepare(struct error *err, struct moments *moments, uint32_t first, uint32_t last);
 
 /* The low 32 bits of moments_time. */

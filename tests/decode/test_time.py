@@ -1,7 +1,7 @@
 """The clock. Each case dates a PTWRITE, which has a packet of its own and so is not interpolated."""
 
 import pytest
-from decode.decoding import both_engines, details, raw
+from decode.decoding import assert_times_rise, both_engines, details, raw
 from decode.synthetic import Code, PerfData, cbr, cyc, interrupt, mtc, psb, ptwrite, tma, tnt, tsc
 
 NOW = ptwrite(0)
@@ -85,3 +85,9 @@ def test_every_reader_counts_cycles_in_a_trace_with_no_time_stamps(code):
     rounds = (cyc(3) + cyc(4) + tnt("TT") + cyc(1 << 14) + tnt("T") + mtc(1)) * 2000
     events, _ = raw(code, psb(at=code.main) + rounds + interrupt(code.back), "--counts")
     assert sum(int(details(event)["cycles"]) for event in events) == 2000 * (7 + (1 << 14))
+
+
+def test_time_does_not_fall_when_a_damaged_cyc_wraps_the_clock(code):
+    rounds = (cyc(10) + tnt("TT")) * 50
+    trace = psb(1000, code.main, cbr(10)) + rounds + cyc(1 << 47) + tnt("TTTT") + cyc(1 << 47) + rounds
+    assert_times_rise(raw(code, trace, "--nominal-ratio", "10")[0])

@@ -46,13 +46,9 @@ static void find_context_position(struct flow *flow)
 static void enter_context(struct flow *flow)
 {
 	struct code_view *view = &flow->view;
-	struct graph *graph = &flow->code->graph;
 	struct track *track = &flow->track;
 
-	code_view_set(view, flow->context->user, flow->context->kernel, view->mode);
-	for (size_t i = RETURN_STACK_FLOOR; i < track->returns.count && !view->failed; i++)
-		track->returns.items[i] = graph_node_at(
-			graph, view, graph->nodes.items[track->returns.items[i]].address);
+	walk_set_view(flow, flow->context->user, flow->context->kernel, view->mode);
 	if (!flow->tenure_changes.count ||
 	    ARRAY_LAST(&flow->tenure_changes).context->tenure != flow->context->tenure)
 		code_view_check(view, ARRAY_PUSH(view->err, &flow->tenure_changes,

@@ -5,6 +5,10 @@ enum {
 	LONGEST_WALK = 1 << 18
 };
 
+enum {
+	CPU_RETURN_STACK_DEPTH = 64 /* SDM, RET compression */
+};
+
 void walk_emit(struct flow *flow, uint32_t moment, const struct edge_key *edge)
 {
 	struct code_view *view = &flow->view;
@@ -44,10 +48,38 @@ bool walk_is_blind_at(const struct flow *flow, uint64_t address)
 	       !space_find(flow->view.user, address);
 }
 
+void walk_set_view(struct flow *flow, const struct space *user, const struct space *kernel,
+		   enum cpu_mode mode)
+{
+	struct graph *graph = &flow->code->graph;
+	struct code_view *view = &flow->view;
+	struct track *track = &flow->track;
+
+	code_view_set(view, user, kernel, mode);
+	for (size_t i = RETURN_STACK_FLOOR; i < track->returns.count && !view->failed; i++)
+		track->returns.items[i] = graph_node_at(
+			graph, view, graph->nodes.items[track->returns.items[i]].address);
+}
+
+static void change_mode(struct flow *flow)
+{
+	struct track *track = &flow->track;
+	const size_t most = RETURN_STACK_FLOOR + CPU_RETURN_STACK_DEPTH;
+
+	/* The CPU has forgotten the older calls, and each would cost time at every change. */
+	if (track->returns.count > most) {
+		memmove(track->returns.items + RETURN_STACK_FLOOR,
+			track->returns.items + track->returns.count - CPU_RETURN_STACK_DEPTH,
+			CPU_RETURN_STACK_DEPTH * sizeof(*track->returns.items));
+		track->returns.count = most;
+	}
+	walk_set_view(flow, flow->view.user, flow->view.kernel, flow->next_mode);
+}
+
 void walk_land(struct flow *flow, uint64_t address)
 {
 	if (flow->next_mode != flow->view.mode)
-		code_view_set(&flow->view, flow->view.user, flow->view.kernel, flow->next_mode);
+		change_mode(flow);
 	flow->track.address = address;
 	flow->state = walk_is_blind_at(flow, address) ? FLOW_BLIND : FLOW_ON;
 	if (flow->state == FLOW_BLIND)

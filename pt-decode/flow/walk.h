@@ -23,6 +23,9 @@ void walk_emit_value(struct flow *flow, struct edge_key edge, uint64_t value);
 
 /* True for kernel code when the recording has none of it. */
 bool walk_is_blind_at(const struct flow *flow, uint64_t address);
+/* Nodes belong to one mapping and mode, so those on the return stack are found anew. */
+void walk_set_view(struct flow *flow, const struct space *user, const struct space *kernel,
+		   enum cpu_mode mode);
 /* Goes on at a known address, in the mode that was announced for it. */
 void walk_land(struct flow *flow, uint64_t address);
 

@@ -249,3 +249,27 @@ def test_system_calls_are_numbered_only_where_the_code_is_sure():
     trace = b"".join(enable(address) + disable() for address in (code.direct, code.retry, code.unsure))
     events, _ = raw(code, psb(1000) + trace)
     assert [details(event).get("name") for event in events if event["kind"] == "syscall"] == ["getpid", "futex", None]
+
+
+@pytest.mark.parametrize("depth", [0, 100])
+def test_a_return_lands_in_the_mode_of_the_moment(depth):
+    code = Code("""
+        func main
+        call nest
+        back: .byte 0x48, 0xb8, 0, 0, 0, 0  # in 32-bit mode, the immediate is four bytes shorter
+        short_end: ret
+        .byte 0x90, 0x90, 0x90
+        long_end: jmp *%rax
+        func nest
+        jz 1f
+        call nest
+        1: jmp *%rax
+        func leaf
+        ret
+    """)
+    down = tnt("N") * depth + tnt("T")
+    in_32_bits = psb(1000, code.main) + down + MODE_32 + tip(code.leaf) + tnt("T") + tip(code.leaf)
+    in_64_bits = psb(2000) + enable(code.back) + tip(code.leaf)
+    events, _ = raw(code, in_32_bits + interrupt(code.leaf) + in_64_bits, "--branches")
+    assert outline(events, code)[-1] == "jump long_end>leaf"
+    assert "gap" not in {event["kind"] for event in events}

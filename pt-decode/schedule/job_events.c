@@ -133,6 +133,11 @@ static ptrdiff_t count_timely(struct job_events *writer, const struct event_run 
 
 	if (first < writer->last_time || first > latest)
 		return 0;
+	/* Else each event of a long stretch would go through all the halvings. */
+	int is_near = moments_prepare(writer->err, &writer->moments, raw->moment, raw->moment);
+
+	if (is_near <= 0)
+		return is_near;
 	/* Times rise within a slice, so the last one speaks for all. */
 	for (; count; count /= 2) {
 		uint64_t last = time_at(writer, raw[count - 1].moment);

@@ -274,7 +274,8 @@ static WIDE size_t add_groups(struct token_writer *writer, const struct packet_l
 
 	for (; next < list->count; next += GROUP) {
 		__m128i first = _mm_loadu_epi8(list->first_bytes + next);
-		unsigned is_mtc = _mm_cmpeq_epi8_mask(first, _mm_set1_epi8(MTC_BYTE));
+		/* As an int, GCC 12 may spill 16 bits of it and read back 32. */
+		__mmask16 is_mtc = _mm_cmpeq_epi8_mask(first, _mm_set1_epi8(MTC_BYTE));
 		__mmask16 before_mtc = (__mmask16)((is_mtc - 1) & ~is_mtc);
 
 		add_group(&tokens, &clock, load_group(list->first_bytes + next, before_mtc),

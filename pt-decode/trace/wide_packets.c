@@ -212,10 +212,10 @@ static inline WIDE void add_marks(struct marks *marks, const struct clock *clock
 	const __m512i none = _mm512_set1_epi32(-1);
 	numbers_16 cycs = (numbers_16)_mm512_mask_compress_epi32(none, is_cyc, (__m512i)sums);
 	numbers_16 following = (numbers_16)_mm512_alignr_epi32(none, (__m512i)cycs, 1);
-	unsigned is_last = 0xffff ^ numbers_match(cycs ^ following, 0xff, 0);
+	__mmask16 is_last = _knot_mask16(numbers_match(cycs ^ following, 0xff, 0));
 
 	if (unlikely(is_last & (is_last + 1)))
-		cycs = (numbers_16)_mm512_maskz_compress_epi32((__mmask16)is_last, (__m512i)cycs);
+		cycs = (numbers_16)_mm512_maskz_compress_epi32(is_last, (__m512i)cycs);
 	numbers_16 positions = (uint32_t)position + (cycs & 0xff), cycles = cycs >> 8;
 	size_t at = marks->count - (marks->position[marks->count - 1] == positions[0]);
 

@@ -114,6 +114,13 @@ static void take_ratio(struct token_writer *writer, uint32_t ratio)
 	writer->ratio = ratio ?: writer->ratio;
 }
 
+/* Only damage parts a FUP from its TIP. libipt would give it a later one. */
+static void drop_awaited_target(struct token_writer *writer)
+{
+	writer->tokens->needs_newer_libipt |= writer->awaits_target.type != ITEM_NOTHING;
+	writer->awaits_target.type = ITEM_NOTHING;
+}
+
 static void take_fup(struct token_writer *writer, const struct packet *packet)
 {
 	struct item item = writer->awaits_fup;
@@ -140,6 +147,7 @@ static void take_fup(struct token_writer *writer, const struct packet *packet)
 		writer->tokens->needs_newer_libipt |= item.type == ITEM_WAYPOINT;
 		add_item(writer, item);
 	} else if (item.has_from) {
+		drop_awaited_target(writer);
 		writer->awaits_target = item;
 	}
 }
@@ -180,7 +188,7 @@ static void take_tnt(struct token_writer *writer, const struct packet *packet)
 		add_token(writer->tokens, packet->payload >> i & 1 ? TOKEN_TAKEN : TOKEN_NOT_TAKEN);
 	/* SKD010: the FUP after an overflow may be missing. */
 	writer->follows_overflow = false;
-	writer->awaits_target.type = ITEM_NOTHING;
+	drop_awaited_target(writer);
 }
 
 static struct item item_of(const struct token_writer *writer, const struct packet *packet)

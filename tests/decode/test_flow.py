@@ -100,6 +100,13 @@ def test_bdm64_abort_at_an_address_that_cannot_be_reached(code):
     assert flow(code, trace) == ["transaction after>leave_", "syscall leave_>-"]
 
 
+@pytest.mark.parametrize("lead", [b"", TSX_ABORT])
+def test_a_fup_whose_tip_is_lost_takes_no_later_one(lead):
+    code = Code("func main\njz .Lon\nnop\n.Lon: jmp *%rax\nfunc first\njmp *%rax\nfunc second\njmp *%rax\nfunc last\nnop")
+    trace = lead + fup(code.last) + tnt("T") + tip(code.first) + tip(code.second) + tip(code.last) + interrupt(code.last)
+    assert [line.partition(">")[2] for line in flow(code, trace)] == ["first", "second", "last", "-"]
+
+
 def test_skd022_vm_entry_that_stops_the_trace():
     code = Code("func main\nvmlaunch")
     assert flow(code, interrupt(code.main), "--cpu", "6/85") == ["jump main>-", "untraced"]

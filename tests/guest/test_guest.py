@@ -194,8 +194,9 @@ def test_a_childs_crash_is_marked_and_the_recording_goes_on(out, name, status, c
     assert summary(recording, "signal") == [("crash", 11), ("exit", None)]
     assert blocks(recording) == counting(*counts)
     events = decode(recording)
-    writer = next(event["pid"] for event in events if event["kind"] == "ptwrite")
-    assert next(event["pid"] for event in events if event["kind"] == "trigger") == writer
+    # Threads are not in order among themselves.
+    _, first_writer = min((int(event["time_ns"]), event["pid"]) for event in events if event["kind"] == "ptwrite")
+    assert [event["pid"] for event in events if details(event).get("cause") == "crash"] == [first_writer]
 
 
 def test_a_fault_that_is_handled_is_no_crash(out):

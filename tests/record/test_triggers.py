@@ -167,7 +167,7 @@ def test_a_childs_crash_is_marked_and_the_recording_goes_on(options):
     line = f"{script()} hit=1 crash; {script()} calls=2; sh -c 'kill -TERM $$'; exit 3"
     assert trace(options, "-c", line, program="sh", status=3).count("was ended by signal") == 1
     assert summary("signal") == [("crash", 11), ("exit", None)] and len(calls("timed")) == 2
-    mark = next(event for event in decode("t") if event["kind"] == "trigger")
+    (mark,) = [event for event in decode("t") if details(event).get("cause") == "crash"]
     assert mark["pid"] == calls("marker")[0]["pid"] and int(mark["from"], 16) == hits("t")[0]["address"]
 
 

@@ -61,12 +61,12 @@ void graph_clear(struct graph *graph);
 
 /* These three may move the nodes and paths. They give node 0 if memory runs out. */
 uint32_t graph_node_at(struct graph *graph, struct code_view *view, uint64_t address);
-uint32_t graph_next(struct graph *graph, struct code_view *view, uint32_t node, bool is_taken);
+uint32_t graph_next(struct graph *graph, struct code_view *view, uint32_t number, bool is_taken);
 void graph_fill_target(struct graph *graph, struct code_view *view, struct cached_target *cached,
 		       uint64_t address);
 
 /* Builds the node if need be, so the trace must prove that it ran. */
-const struct node *graph_built_node(struct graph *graph, struct code_view *view, uint32_t node);
+const struct node *graph_built_node(struct graph *graph, struct code_view *view, uint32_t number);
 
 static inline struct landing graph_target(struct graph *graph, struct code_view *view,
 					  uint64_t address)

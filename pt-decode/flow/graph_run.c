@@ -27,7 +27,7 @@ static inline bool take_path(const struct path *paths, struct runner *at)
 	if (unlikely(!(difference & 1)))
 		return false;
 	const struct path_exit *exit = &path->exits[path_exit_number(difference)];
-	ptrdiff_t from_target = exit->from_target;
+	ptrdiff_t from_target = (ptrdiff_t)exit->from_target;
 	size_t next = exit->next | (*at->top & (size_t)exit->from_stack) |
 		      (at->landing->node & (size_t)from_target);
 	uint32_t *top = at->top + exit->depth_change;

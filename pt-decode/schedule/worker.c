@@ -41,8 +41,11 @@ int worker_create(struct error *err, const struct settings *settings,
 		return error_memory(err);
 	worker->settings = settings;
 	worker->code.graph.level = settings->options.level;
-	worker->events = (struct job_events){ &worker->error, settings,
-					      .ids = { &definitions->edges, &worker->code } };
+	worker->events = (struct job_events){
+		.err = &worker->error,
+		.settings = settings,
+		.ids = { .registry = &definitions->edges, .code = &worker->code },
+	};
 	for (size_t i = 0; i < TRACKS_AT_ONCE; i++)
 		flow_init(&worker->lanes[i].flow, &worker->error, settings, &worker->code);
 	return 0;
@@ -79,10 +82,10 @@ static struct lane *lane_of(struct worker *worker, size_t slice)
 	return &worker->lanes[slice % TRACKS_AT_ONCE];
 }
 
-/* NULL before the first. */
+/* It means nothing before the first slice. */
 static const struct flow *newest_flow(struct worker *worker, const struct pass *pass)
 {
-	return pass->slices_begun ? &lane_of(worker, pass->slices_begun - 1)->flow : NULL;
+	return &lane_of(worker, pass->slices_begun - 1)->flow;
 }
 
 static bool may_begin_slice(struct worker *worker, const struct pass *pass)
@@ -106,9 +109,10 @@ static int note_progress(struct lane *lane, int flow_result)
 static int begin_slice(struct worker *worker, struct pass *pass)
 {
 	const struct job *job = pass->job;
+	bool is_first = !pass->slices_begun;
 	const struct flow *before = newest_flow(worker, pass);
 	uint64_t earliest_tsc =
-		before ? marks_last_tsc(&before->track.tokens.marks) : job->first_tsc;
+		is_first ? job->first_tsc : marks_last_tsc(&before->track.tokens.marks);
 	struct lane *lane = lane_of(worker, pass->slices_begun++);
 	struct flow *flow = &lane->flow;
 	size_t start = pass->next_start;
@@ -120,10 +124,10 @@ static int begin_slice(struct worker *worker, struct pass *pass)
 				      pass->next_start - start,
 				      job->offset + start,
 				      job->reference_tsc };
-	flow->is_fresh = !before && job->is_fresh;
+	flow->is_fresh = is_first && job->is_fresh;
 	flow->is_last = pass->is_last || pass->next_start < pass->bytes.size;
-	flow->instruction_count = before ? before->instruction_count : 0;
-	flow->unreported_ratio = before ? before->unreported_ratio : 0;
+	flow->instruction_count = is_first ? 0 : before->instruction_count;
+	flow->unreported_ratio = is_first ? 0 : before->unreported_ratio;
 	if (tokens_read(&worker->error, &flow->track.tokens, &worker->settings->trace, &flow->slice,
 			earliest_tsc) < 0)
 		return -1;

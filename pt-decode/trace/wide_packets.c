@@ -93,7 +93,7 @@ static inline WIDE __m512i find_starts(__m512i jumps, __m512i *start)
 	__m512i starts = *start;
 
 #pragma GCC unroll 6
-	for (uint8_t bit = 1; bit < BLOCK; bit *= 2) {
+	for (int bit = 1; bit < BLOCK; bit *= 2) {
 		starts = _mm512_mask_mov_epi8(starts, bytes_match((__m512i)offsets, bit, bit),
 					      jump(starts, jumps));
 		jumps = jump(jumps, jumps);

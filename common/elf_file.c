@@ -203,6 +203,13 @@ bool elf_address_to_offset(const struct elf_file *file, uint64_t address, uint64
 	return segment != NULL;
 }
 
+bool elf_has_code_at(const struct elf_file *file, uint64_t address)
+{
+	const GElf_Phdr *segment = segment_at(file, address);
+
+	return segment && (segment->p_flags & PF_X);
+}
+
 struct span elf_bytes_at(const struct elf_file *file, uint64_t address)
 {
 	const GElf_Phdr *segment = segment_at(file, address);

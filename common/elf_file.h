@@ -53,5 +53,6 @@ bool elf_find_section(const struct elf_file *file, const char *name, struct elf_
 /* Between file offsets and link-time addresses, through the PT_LOAD headers. */
 bool elf_offset_to_address(const struct elf_file *file, uint64_t offset, uint64_t *ret);
 bool elf_address_to_offset(const struct elf_file *file, uint64_t address, uint64_t *ret);
+bool elf_has_code_at(const struct elf_file *file, uint64_t address);
 /* From a link-time address to the end of its segment; empty if it is in none. */
 struct span elf_bytes_at(const struct elf_file *file, uint64_t address);

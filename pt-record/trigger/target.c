@@ -110,16 +110,6 @@ static int symbol_addresses(struct error *err, struct target *target, const stru
 	return 0;
 }
 
-static bool is_code(const struct elf_file *file, uint64_t address)
-{
-	ARRAY_EACH(segment, &file->segments) {
-		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
-		    address - segment->p_vaddr < segment->p_filesz)
-			return true;
-	}
-	return false;
-}
-
 /* The inode is kept, because the name may be that of a link, which no mapping has. */
 static bool is_object(struct target *target, const struct elf_file *file, uint64_t inode)
 {
@@ -137,7 +127,7 @@ static int find_addresses(struct error *err, struct target *target, const struct
 		return symbol_addresses(err, target, file, addresses);
 	if (target->kind == TARGET_LINE)
 		return source_line_addresses(err, file, target->file, target->number, addresses);
-	if (!is_object(target, file, inode) || !is_code(file, target->number))
+	if (!is_object(target, file, inode) || !elf_has_code_at(file, target->number))
 		return 0;
 	return ARRAY_PUSH(err, addresses, target->number);
 }

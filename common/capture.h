@@ -21,8 +21,7 @@ enum pt_config_bit {
 
 enum {
 	PT_MTC_PERIOD_SHIFT = 14,
-	PT_CYC_THRESH_SHIFT = 19,
-	PT_PSB_PERIOD_SHIFT = 24
+	PT_CYC_THRESH_SHIFT = 19
 };
 
 /* ns = zero + (tsc * mult >> shift), wrapping. `mult` is 0 if the kernel gave no conversion. */

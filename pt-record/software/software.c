@@ -263,7 +263,7 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 	snprintf(numbers[1], sizeof(numbers[1]), "--start-time=%" PRIu64,
 		 START_TIME * MODEL_TICKS_PER_NS);
 	snprintf(numbers[2], sizeof(numbers[2]), "--psb-period=%" PRIu64,
-		 pt_psb_period_bytes(pt_psb_period_for(info->ring_size)));
+		 pt_psb_period_bytes((unsigned)pt_term_get(info->pt_config, "psb_period")));
 	for (size_t i = 0; i <= COUNT_OF(options) + settings->command.count; i++) {
 		const char *word = i < COUNT_OF(options)
 					   ? options[i]

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -75,6 +76,11 @@ def build_program(source, *flags, compiler=None, name=None):
         if not program.exists():
             run(compiler, source, "-o", program, *flags)
     return program
+
+
+def address_of(symbol, file):
+    """The link-time address of a symbol as nm lists it, with its type: "T main"."""
+    return int(re.search(rf"^(\w+) {re.escape(symbol)}$", run("nm", file).stdout.decode(), re.M)[1], 16)
 
 
 def record(*command, options=("--full-execution",), output="trace.ptrec", status=0):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from guest.machine import HERE, boot
-from harness import (BUILD, build_program, corpus, decode, export, need, record, rows, run,
-                     symbolized, test_tool)
+from harness import (BUILD, address_of, build_program, corpus, decode, export, need, record, rows,
+                     run, symbolized, test_tool)
 from recordings import details, hits, info, items, plugin, script, snapshot_numbers
 
 pytestmark = [pytest.mark.guest, pytest.mark.timeout(1800)]
@@ -39,8 +39,7 @@ def replay_files(work):
 def out(tmp_path_factory):
     need("strace")
     work = tmp_path_factory.mktemp("guest")
-    marker = re.search(r"0*(\w+) W marker", run("nm", script()).stdout.decode())[1]
-    (work / "offset-trigger").write_text(f"script+0x{marker}")
+    (work / "offset-trigger").write_text(f"script+{address_of('W marker', script()):#x}")
     return boot(work, {
         "scenarios.sh": HERE / "scenarios.sh",
         **{f"bin/{tool}": BUILD / "bin" / tool for tool in ("pt-record", "pt-decode", "pt-symbolize")},

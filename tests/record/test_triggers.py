@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, build_program, decode, export, need, rows, run, symbolized
+from harness import PROGRAMS, address_of, build_program, decode, export, need, rows, run, symbolized
 from recordings import details, hits, plugin, script, snapshot_numbers
 
 
@@ -60,22 +60,18 @@ def test_a_trigger_fires_in_a_program_that_a_script_starts():
 
 
 def test_an_address_is_the_executables_own_or_the_running_one():
-    linked = re.search(r"(\w+) W marker", run("nm", script()).stdout.decode())[1]
-    trace(f"--trigger addr:{linked}", "hit=1")
+    linked = address_of("W marker", script())
+    trace(f"--trigger addr:{linked:016x}", "hit=1")
     running = hits("t")[0]["address"]
-    assert running != int(linked, 16)
+    assert running != linked
     trace(f"--trigger {running:#x}", "hit=2")
     assert summary("arg0", "address") == [("hit", 2, running)]
-
-
-def offset_of(function, file):
-    return "0x" + re.search(rf"0*(\w+) [TW] {function}\b", run("nm", file).stdout.decode())[1]
 
 
 def test_the_name_of_nameless_code_is_a_trigger():
     run("strip", "-o", "bare", script())
     os.symlink("bare", "link")
-    name = f"bare+{offset_of('timed', script())}"
+    name = f"bare+{address_of('W timed', script()):#x}"
     trace("", "calls=3", program="./link")
     assert len(calls(name)) == 3
     trace(f"--trigger {name} --slower-than 100us", "calls=9", "long=1000000", program="./link")
@@ -86,12 +82,12 @@ def test_the_name_of_nameless_code_is_a_trigger():
 @pytest.mark.parametrize("name", ["link", "./link", "{}"])
 def test_an_offset_in_a_file_that_is_named_by_a_link_or_a_path(name):
     os.symlink(script(), "link")
-    trace(f"--trigger {name.format(script())}+{offset_of('marker', script())}", "hit=3", program="./link")
+    trace(f"--trigger {name.format(script())}+{address_of('W marker', script()):#x}", "hit=3", program="./link")
     assert summary("arg0") == [("hit", 3)]
 
 
 def test_an_offset_in_a_library_that_is_loaded_later():
-    trace(f"--trigger {plugin().name}+{offset_of('plugin_entry', plugin())}", f"plugin={plugin()}")
+    trace(f"--trigger {plugin().name}+{address_of('T plugin_entry', plugin()):#x}", f"plugin={plugin()}")
     assert summary("arg0") == [("hit", 7)]
 
 

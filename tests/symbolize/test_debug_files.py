@@ -1,5 +1,4 @@
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -8,7 +7,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from harness import build_program, need, run
+from harness import address_of, build_program, need, run
 from symbolize.programs import build_id, events_of, line_of, name, names_in, orders
 
 
@@ -66,17 +65,17 @@ def test_finds_debug_files():
 
 def test_nameless_code_is_named_by_its_start_and_listed():
     program = orders()
-    start = re.search(r"0*(\w+) t book\n", run("nm", program).stdout.decode())[1]
+    start = address_of("t book", program)
     split(program)
     locations, messages = name(events_of(program))
-    assert f"orders+0x{start}" in names_in(locations, program)
+    assert f"orders+{start:#x}" in names_in(locations, program)
     (line,) = messages.splitlines()
     assert "orders" in line and "--debug-dir" in line
 
 
 def test_cold_part_in_a_debug_file_is_its_parent():
     program = orders()
-    start = int(re.search(r"(\w+) t handle.cold", run("nm", program).stdout.decode())[1], 16)
+    start = address_of("t handle.cold", program)
     split(program)
     locations, _ = name(events_of(program), "--debug-dir", "vault")
     (cold,) = (each for each in locations if (each.path, each.address) == (str(program), start))

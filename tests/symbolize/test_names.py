@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import streams
-from harness import build_program, need, rows, run
+from harness import address_of, build_program, need, rows, run
 from symbolize.programs import SOURCES, compile_here, events_of, name, names_in, orders
 
 LINKS = {
@@ -54,11 +54,11 @@ hidden: .cfi_startproc
         .section .note.GNU-stack, "", @progbits
 """)
     run("gcc", "labels.s", "-o", "labels")
-    start = re.search(r"0*(\w+) t hidden", run("nm", "labels").stdout.decode())[1]
+    start = address_of("t hidden", "labels")
     run("strip", "-N", "hidden", "labels")
     text = rows(run("pt-symbolize", "--text", input=events_of("./labels")).stdout)
     calls = [row["to_name"] for row in text if (row["kind"], row["from_name"]) == ("call", "main")]
-    assert calls == [f"labels+0x{start}"]
+    assert calls == [f"labels+{start:#x}"]
 
 
 def test_cpp_names():

@@ -11,8 +11,7 @@ struct watched_process {
 /* Start with `poll_fd` at -1, then call exit_watch_init. */
 struct exit_watch {
 	int poll_fd; /* readable when one has ended */
-	bool misses_none; /* where there is no pidfd, as before Linux 5.3, /proc is asked each time
-			   */
+	bool misses_none; /* with no pidfd, as before Linux 5.3, /proc is asked each time */
 	ARRAY(struct watched_process) running;
 };
 

@@ -34,6 +34,14 @@ int array_extend(struct error *err, void *items_field, size_t *count, size_t *ca
 	return 0;
 }
 
+void array_remove(void *items, size_t *count, size_t index, size_t number, size_t item_size)
+{
+	uint8_t *first = (uint8_t *)items + index * item_size;
+
+	*count -= number;
+	memmove(first, first + number * item_size, (*count - index) * item_size);
+}
+
 void array_free(void *array)
 {
 	struct any_array fields;

@@ -34,6 +34,12 @@ int array_grow(struct error *err, void *items_field, size_t *capacity, size_t wa
 int array_extend(struct error *err, void *items_field, size_t *count, size_t *capacity,
 		 size_t wanted, size_t item_size);
 
+/* Takes out `number` items from `index` on, which must exist. The rest keep their order. */
+#define ARRAY_REMOVE(array, index, number) \
+	array_remove((array)->items, &(array)->count, index, number, sizeof(*(array)->items))
+
+void array_remove(void *items, size_t *count, size_t index, size_t number, size_t item_size);
+
 #define ARRAY_LAST(array) ((array)->items[(array)->count - 1])
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared */

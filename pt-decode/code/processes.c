@@ -169,7 +169,7 @@ static int unmap_range(struct error *err, struct process *process, const struct 
 		if (old->start < old->end)
 			i++;
 		else
-			memmove(old, old + 1, (--process->mappings.count - i) * sizeof(*old));
+			ARRAY_REMOVE(&process->mappings, i, 1);
 		if (above.start < above.end)
 			return insert_mapping(err, process, i, above);
 	}

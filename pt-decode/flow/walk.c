@@ -67,12 +67,8 @@ static void change_mode(struct flow *flow)
 	const size_t most = RETURN_STACK_FLOOR + CPU_RETURN_STACK_DEPTH;
 
 	/* The CPU has forgotten the older calls, and each would cost time at every change. */
-	if (track->returns.count > most) {
-		memmove(track->returns.items + RETURN_STACK_FLOOR,
-			track->returns.items + track->returns.count - CPU_RETURN_STACK_DEPTH,
-			CPU_RETURN_STACK_DEPTH * sizeof(*track->returns.items));
-		track->returns.count = most;
-	}
+	if (track->returns.count > most)
+		ARRAY_REMOVE(&track->returns, RETURN_STACK_FLOOR, track->returns.count - most);
 	walk_set_view(flow, flow->view.user, flow->view.kernel, flow->next_mode);
 }
 

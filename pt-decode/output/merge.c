@@ -18,11 +18,8 @@ void merge_deinit(struct merge *merge)
 static int add_hole(struct error *err, struct merge *merge, struct hole hole)
 {
 	/* Only those of the last few rounds can still matter. */
-	if (merge->holes.count == 2 * HOLES_KEPT) {
-		memcpy(merge->holes.items, merge->holes.items + HOLES_KEPT,
-		       HOLES_KEPT * sizeof(hole));
-		merge->holes.count = HOLES_KEPT;
-	}
+	if (merge->holes.count == 2 * HOLES_KEPT)
+		ARRAY_REMOVE(&merge->holes, 0, HOLES_KEPT);
 	return ARRAY_PUSH(err, &merge->holes, hole);
 }
 

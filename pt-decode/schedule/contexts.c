@@ -77,9 +77,7 @@ static void forget_old_tenures(struct cpu_history *cpu, uint64_t time)
 
 	if (old-- < 2 || 2 * old < cpu->tenures.count)
 		return;
-	cpu->tenures.count -= old;
-	memmove(cpu->tenures.items, cpu->tenures.items + old,
-		cpu->tenures.count * sizeof(struct tenure));
+	ARRAY_REMOVE(&cpu->tenures, 0, old);
 }
 
 static struct tenure tenure_at(const struct cpu_history *cpu, uint64_t time, uint64_t *until)

@@ -92,9 +92,7 @@ void thread_drop_side_event(struct traced_thread *thread)
 	free(events[thread->next_side_event++].trigger);
 	if (2 * thread->next_side_event < thread->side_events.count)
 		return;
-	thread->side_events.count -= thread->next_side_event;
-	memmove(events, events + thread->next_side_event,
-		thread->side_events.count * sizeof(*events));
+	ARRAY_REMOVE(&thread->side_events, 0, thread->next_side_event);
 	thread->next_side_event = 0;
 }
 

@@ -13,10 +13,9 @@ static uint64_t filter_bit(uint64_t address)
 
 static struct parked_stack *take_parked(struct rebuild *rebuild, size_t index)
 {
-	struct parked_stack **items = rebuild->parked.items, *taken = items[index];
+	struct parked_stack *taken = rebuild->parked.items[index];
 
-	memmove(&items[index], &items[index + 1],
-		(--rebuild->parked.count - index) * sizeof(*items));
+	ARRAY_REMOVE(&rebuild->parked, index, 1);
 	rebuild->parked_frames -= taken->count;
 	return taken;
 }

@@ -146,9 +146,7 @@ static void settle_as(struct rebuild *rebuild, struct alignment alignment)
 	if (alignment.base != NO_FRAME) {
 		join_frames(stack, alignment.base);
 	} else {
-		stack->frames.count -= stack->floor;
-		memmove(stack->frames.items, &stack->frames.items[stack->floor],
-			stack->frames.count * sizeof(struct frame));
+		ARRAY_REMOVE(&stack->frames, 0, stack->floor);
 		stack->anchor = doubt->after_gap;
 	}
 	stack->floor = stack->kernel_entry = stack->transaction.count = doubt->returned.count = 0;

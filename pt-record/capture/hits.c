@@ -121,9 +121,7 @@ static bool make_room(struct recorder *recorder, const struct hit *hit)
 	if (duration_of(hit) <= duration_of(&fastest->hit))
 		return false;
 	snapshot_free(fastest);
-	memmove(fastest, fastest + 1,
-		(size_t)(&ARRAY_LAST(&recorder->held) - fastest) * sizeof(*fastest));
-	recorder->held.count--;
+	ARRAY_REMOVE(&recorder->held, (size_t)(fastest - recorder->held.items), 1);
 	return true;
 }
 
@@ -211,8 +209,7 @@ int recorder_trigger_returned(struct error *err, struct recorder *recorder,
 int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
 {
 	if (recorder->pauses.count == PAUSE_LIMIT)
-		memmove(recorder->pauses.items, recorder->pauses.items + 1,
-			--recorder->pauses.count * sizeof(pause));
+		ARRAY_REMOVE(&recorder->pauses, 0, 1);
 	return ARRAY_PUSH(err, &recorder->pauses, pause);
 }
 

@@ -111,8 +111,7 @@ bool crashes_next(struct crashes *crashes, struct capture_trigger *ret)
 {
 	if (crashes->found.count) {
 		*ret = crashes->found.items[0];
-		memmove(crashes->found.items, crashes->found.items + 1,
-			--crashes->found.count * sizeof(*ret));
+		ARRAY_REMOVE(&crashes->found, 0, 1);
 		return true;
 	}
 	for (uint32_t pid, signal; exit_watch_next(&crashes->children, &pid, &signal);) {

@@ -25,10 +25,7 @@ static struct call_event *find_entry(const struct open_calls *thread, uint64_t s
 
 static void remove_entry(struct open_calls *thread, struct call_event *entry)
 {
-	size_t later = (size_t)(&ARRAY_LAST(&thread->entries) - entry);
-
-	memmove(entry, entry + 1, later * sizeof(*entry));
-	thread->entries.count--;
+	ARRAY_REMOVE(&thread->entries, (size_t)(entry - thread->entries.items), 1);
 }
 
 static void drop_thread(struct call_timer *timer, struct open_calls *thread)

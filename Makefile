@@ -21,8 +21,8 @@ pt-decode_LIBS = -lipt -lZydis
 pt-symbolize_LIBS = $(call libraries,liblzma) -ldl
 pt-export_LIBS = $(call libraries,libprotobuf-c)
 
-# pt-record/valgrind/ is built apart: it runs inside Valgrind, without a C library.
-sources = $(sort $(shell find $(1) -name '*.c' -not -path 'pt-record/valgrind/*' 2>/dev/null))
+# pt-record/engines/valgrind/tool/ is built apart: it runs inside Valgrind, without a C library.
+sources = $(sort $(shell find $(1) -name '*.c' -not -path 'pt-record/engines/valgrind/tool/*' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
 .PHONY: all
@@ -45,7 +45,7 @@ $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: pt-export/formats/%.pro
 	@mkdir -p $(@D)
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
-$(BUILD)/obj/common/events.o: $(BUILD)/generated/syscall_names.inc
+$(BUILD)/obj/common/ptev/events.o: $(BUILD)/generated/syscall_names.inc
 $(call objects,pt-export): | $(BUILD)/generated/perfetto.pb-c.h
 
 # ---- Programs
@@ -70,7 +70,7 @@ $(BUILD)/bin/%: $(BUILD)/obj/%/main.o $(BUILD)/lib/%.a $(BUILD)/lib/common.a
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $($*_LIBS) $(COMMON_LIBS)
 
--include pt-record/valgrind/build.mk
+-include pt-record/engines/valgrind/tool/build.mk
 
 # ---- Tests
 
@@ -167,7 +167,7 @@ lint: $(GENERATED)
 	$(MAKE) $(addprefix tidy/,$(filter-out tests/guest/module/%,$(filter %.c,$(C_FILES))))
 
 tidy/%: $(GENERATED)
-	@clang-tidy --quiet $* -- $(if $(filter pt-record/valgrind/%,$*),$(VALGRIND_TIDY_FLAGS),$(PREPROCESS) -Ipt-record/include) 2>/dev/null
+	@clang-tidy --quiet $* -- $(if $(filter pt-record/engines/valgrind/tool/%,$*),$(VALGRIND_TIDY_FLAGS),$(PREPROCESS) -Ipt-record/include) 2>/dev/null
 
 format:
 	clang-format -i $(C_FILES)

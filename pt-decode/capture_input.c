@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "common/psb.h"
+#include "common/pt/psb.h"
 #include "pt-decode/schedule/stream.h"
 
 /* The last pieces of a stream, still compressed: two, because the very last may hold no PSB. */

@@ -1,8 +1,8 @@
 /* Feeds a recording or a perf.data to the decoder. */
 #pragma once
 
-#include "common/recording.h"
-#include "common/units.h"
+#include "common/capture/capture_reader.h"
+#include "common/util/units.h"
 #include "pt-decode/decoder.h"
 
 /* Recordings joined by `cat` give as many streams. */

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "common/psb.h"
-#include "common/tool.h"
-#include "common/units.h"
+#include "common/pt/psb.h"
+#include "common/util/notice.h"
+#include "common/util/units.h"
 #include "pt-decode/schedule/contexts.h"
 #include "pt-decode/schedule/scheduler.h"
 

@@ -1,7 +1,7 @@
 /* Decodes one recording into one event stream. */
 #pragma once
 
-#include "common/output.h"
+#include "common/io/output.h"
 #include "pt-decode/code/code_history.h"
 #include "pt-decode/settings.h"
 

@@ -1,9 +1,10 @@
 #include <inttypes.h>
 #include <sched.h>
 
-#include "common/event_text.h"
-#include "common/heap.h"
-#include "common/tool.h"
+#include "common/cli/tool.h"
+#include "common/ptev/event_text.h"
+#include "common/util/heap.h"
+#include "common/util/notice.h"
 #include "pt-decode/capture_input.h"
 #include "pt-decode/raw_input.h"
 

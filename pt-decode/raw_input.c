@@ -5,9 +5,9 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "common/files.h"
-#include "common/psb.h"
-#include "common/recording_chunks.h"
+#include "common/io/files.h"
+#include "common/pt/psb.h"
+#include "common/ptrec/recording_chunks.h"
 #include "pt-decode/schedule/stream.h"
 
 #define RAW_IMAGE_LIMIT (1024 * MIB)

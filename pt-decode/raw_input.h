@@ -1,8 +1,8 @@
 /* Feeds bare trace to the decoder, with the code and the clock that the command line gives. */
 #pragma once
 
-#include "common/options.h"
-#include "common/units.h"
+#include "common/cli/options.h"
+#include "common/util/units.h"
 #include "pt-decode/decoder.h"
 
 struct raw_options {

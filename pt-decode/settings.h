@@ -1,7 +1,7 @@
 /* How one recording is to be decoded. Fixed before its first trace, and shared by all threads. */
 #pragma once
 
-#include "common/capture.h"
+#include "common/ptrec/capture.h"
 #include "pt-decode/trace/tokens.h"
 
 enum detail_level {

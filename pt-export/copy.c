@@ -4,7 +4,7 @@
 
 #include <zlib.h>
 
-#include "common/files.h"
+#include "common/io/files.h"
 
 #define PIECE_SIZE (64 * KIB)
 #define GZIP_WINDOW_BITS (15 + 16)

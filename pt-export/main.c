@@ -1,7 +1,8 @@
 /* pt-export: rebuilds call stacks, and writes them for a viewer, a person or a script. */
-#include "common/files.h"
-#include "common/heap.h"
-#include "common/tool.h"
+#include "common/cli/tool.h"
+#include "common/io/files.h"
+#include "common/util/heap.h"
+#include "common/util/notice.h"
 #include "pt-export/copy.h"
 #include "pt-export/settings.h"
 #include "pt-export/viewer.h"

@@ -9,7 +9,7 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-export/copy.h"
 #include "pt-export/timeline/replay.h"
 

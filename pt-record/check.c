@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
-#include "common/psb.h"
+#include "common/pt/psb.h"
+#include "pt-record/engines/valgrind/software.h"
 #include "pt-record/hardware/breakpoint.h"
 #include "pt-record/hardware/device.h"
 #include "pt-record/hardware/event.h"
-#include "pt-record/software/software.h"
 #include "pt-record/system/kernel_settings.h"
 
 #define PROBE_RING_SIZE (64 * KIB)

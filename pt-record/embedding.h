@@ -1,7 +1,7 @@
 /* --embed, which recording and packing share. */
 #pragma once
 
-#include "common/image_parts.h"
+#include "common/framing/image_parts.h"
 
 #define EMBEDDING_CHOICES "code|full|none"
 

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "common/hash.h"
-#include "common/options.h"
-#include "common/recording.h"
-#include "common/units.h"
+#include "common/capture/capture_reader.h"
+#include "common/cli/options.h"
+#include "common/util/hash.h"
+#include "common/util/units.h"
 #include "pt-record/pt_terms.h"
 
 struct thread_summary {

@@ -1,5 +1,5 @@
-#include "common/text.h"
-#include "common/tool.h"
+#include "common/cli/tool.h"
+#include "common/util/text.h"
 #include "pt-record/check.h"
 #include "pt-record/convert/commands.h"
 #include "pt-record/inspect.h"

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "common/text.h"
-#include "common/units.h"
+#include "common/util/text.h"
+#include "common/util/units.h"
 
 #define LONGEST_PSB_PERIOD 3 /* perf's default */
 

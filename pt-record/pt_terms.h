@@ -1,7 +1,7 @@
 /* The PT configuration word, in the terms that perf uses for it. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/util/buffer.h"
 
 /* Applies "TERM[=N],..." to `config`. */
 int pt_terms_parse(struct error *err, const char *text, uint64_t *config);

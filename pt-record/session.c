@@ -4,13 +4,13 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "common/files.h"
-#include "common/tool.h"
-#include "common/units.h"
+#include "common/io/files.h"
+#include "common/util/notice.h"
+#include "common/util/units.h"
 #include "pt-record/describe.h"
+#include "pt-record/engines/valgrind/software.h"
 #include "pt-record/hardware/device.h"
 #include "pt-record/hardware/hardware.h"
-#include "pt-record/software/software.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/exit_watch.h"
 #include "pt-record/system/proc.h"

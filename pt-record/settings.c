@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "common/tool.h"
-#include "common/units.h"
+#include "common/util/notice.h"
+#include "common/util/units.h"
 
 #define SMALLEST_RING (4 * KIB)
 #define LARGEST_RING (1024 * MIB)

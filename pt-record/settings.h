@@ -1,7 +1,7 @@
 /* What the user asked `run` or `attach` to do. */
 #pragma once
 
-#include "common/options.h"
+#include "common/cli/options.h"
 #include "pt-record/embedding.h"
 
 enum engine_choice {

@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 
-#include "common/heap.h"
-#include "common/tool.h"
+#include "common/cli/tool.h"
+#include "common/util/heap.h"
 #include "pt-symbolize/passage.h"
 
 struct command_line {

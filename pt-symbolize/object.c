@@ -1,6 +1,6 @@
 #include "pt-symbolize/object.h"
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-symbolize/search/mini_debug.h"
 #include "pt-symbolize/unwind_parts.h"
 

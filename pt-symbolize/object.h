@@ -2,8 +2,8 @@
  * address needs it. */
 #pragma once
 
-#include "common/catalog.h"
-#include "common/image_parts.h"
+#include "common/framing/image_parts.h"
+#include "common/ptev/catalog.h"
 #include "pt-symbolize/dwarf/debug_info.h"
 #include "pt-symbolize/plt.h"
 #include "pt-symbolize/search/search.h"

@@ -1,7 +1,7 @@
 /* Passes event streams on with their places added, or writes them as text. */
 #pragma once
 
-#include "common/event_text.h"
+#include "common/ptev/event_text.h"
 #include "pt-symbolize/namer.h"
 
 /* Set `out`, prepare `namer`, and zero the rest. */

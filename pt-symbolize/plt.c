@@ -1,6 +1,6 @@
 #include "pt-symbolize/plt.h"
 
-#include "common/cursor.h"
+#include "common/util/cursor.h"
 
 static struct span section_bytes(const struct elf_file *file, const char *name)
 {

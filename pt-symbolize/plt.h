@@ -1,8 +1,8 @@
 /* Tells which function a PLT entry leads to. */
 #pragma once
 
-#include "common/events.h"
-#include "common/hash.h"
+#include "common/ptev/events.h"
+#include "common/util/hash.h"
 
 /* Zero it to start. */
 struct plt {

@@ -1,8 +1,8 @@
 /* What the command line asks for. */
 #pragma once
 
-#include "common/demangle.h"
-#include "common/options.h"
+#include "common/cli/options.h"
+#include "common/elf/demangle.h"
 
 struct settings {
 	bool text, lines, inlined;

@@ -1,6 +1,6 @@
 #include "pt-symbolize/shortfall.h"
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 
 #define MOST_OBJECTS_LISTED 12
 #define DEBUG_FILE_ADVICE "install debug packages, give --debug-dir DIR, or set DEBUGINFOD_URLS"

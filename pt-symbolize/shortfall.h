@@ -1,8 +1,8 @@
 /* What could not be named, for the closing message. A zeroed one is empty. */
 #pragma once
 
-#include "common/events.h"
-#include "common/hash.h"
+#include "common/ptev/events.h"
+#include "common/util/hash.h"
 
 struct shortfall {
 	struct intern nameless, without_dwarf; /* names of objects */

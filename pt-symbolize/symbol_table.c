@@ -1,6 +1,6 @@
 #include "pt-symbolize/symbol_table.h"
 
-#include "common/checksum.h"
+#include "common/util/checksum.h"
 
 /* How many symbols may lie between an address and the start of the one that covers it. */
 #define MOST_NESTED_SYMBOLS 1024

@@ -1,9 +1,9 @@
 /* The symbols of one file, and the choice of a name for an address. */
 #pragma once
 
-#include "common/events.h"
-#include "common/hash.h"
-#include "common/symbols.h"
+#include "common/elf/symbols.h"
+#include "common/ptev/events.h"
+#include "common/util/hash.h"
 
 /* Zero it, then load `symbols`. */
 struct symbol_table {

@@ -1,6 +1,6 @@
 #include "pt-symbolize/unwind_parts.h"
 
-#include "common/cursor.h"
+#include "common/util/cursor.h"
 
 /* As pt-record cuts them. */
 #define MOST_PART_SIZE MIB

@@ -1,7 +1,7 @@
 /* Half of what a stream carries of a file can be unwind tables, which naming never reads. */
 #pragma once
 
-#include "common/image_parts.h"
+#include "common/framing/image_parts.h"
 
 /* Frees the parts that hold nothing else, so that they are not decompressed. If the file's headers
  * are in any way unusual, it keeps them all. */

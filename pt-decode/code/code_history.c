@@ -2,10 +2,10 @@
 
 #include <ctype.h>
 
-#include "common/kallsyms.h"
-#include "common/local_files.h"
-#include "common/perf_map.h"
-#include "common/tool.h"
+#include "common/elf/kallsyms.h"
+#include "common/jit/perf_map.h"
+#include "common/ptrec/local_files.h"
+#include "common/util/notice.h"
 
 void code_history_deinit(struct code_history *history)
 {

@@ -1,9 +1,9 @@
 #include "pt-decode/code/functions.h"
 
-#include "common/cursor.h"
-#include "common/events.h"
-#include "common/sort.h"
-#include "common/symbols.h"
+#include "common/elf/symbols.h"
+#include "common/ptev/events.h"
+#include "common/util/cursor.h"
+#include "common/util/sort.h"
 #include "pt-decode/code/retpoline.h"
 #include "pt-decode/code/unwind.h"
 

@@ -1,7 +1,7 @@
 /* Where functions begin and end in a piece of code. */
 #pragma once
 
-#include "common/elf_file.h"
+#include "common/elf/elf_file.h"
 
 struct code_function {
 	uint64_t start, size; /* link addresses */

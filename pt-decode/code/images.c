@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/local_files.h"
+#include "common/ptrec/local_files.h"
 
 static void image_destroy(struct code_image *image)
 {

@@ -3,9 +3,9 @@
 
 #include <pthread.h>
 
-#include "common/capture.h"
-#include "common/events.h"
-#include "common/hash.h"
+#include "common/ptev/events.h"
+#include "common/ptrec/capture.h"
+#include "common/util/hash.h"
 #include "pt-decode/code/function_index.h"
 
 struct code_image {

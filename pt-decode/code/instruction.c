@@ -1,6 +1,6 @@
 #include "pt-decode/code/instruction.h"
 
-#include "common/cursor.h"
+#include "common/util/cursor.h"
 #include "pt-decode/code/libipt_probe.h"
 
 static void init_decoder(ZydisDecoder *decoder, enum cpu_mode mode)

@@ -3,7 +3,7 @@
 
 #include <Zydis/Zydis.h>
 
-#include "common/buffer.h"
+#include "common/util/buffer.h"
 
 enum {
 	INSTRUCTION_MOST_BYTES = 15

@@ -1,6 +1,6 @@
 #include "pt-decode/code/instruction_memo.h"
 
-#include "common/cursor.h"
+#include "common/util/cursor.h"
 
 /* An entry is a tag, above the instruction's class and size. */
 enum {

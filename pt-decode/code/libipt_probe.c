@@ -1,6 +1,6 @@
 #include "pt-decode/code/libipt_probe.h"
 
-#include "common/cursor.h"
+#include "common/util/cursor.h"
 
 DEFINE_CLEANUP(struct pt_insn_decoder *, pt_insn_free_decoder)
 DEFINE_CLEANUP(struct pt_encoder *, pt_free_encoder)

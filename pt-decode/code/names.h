@@ -1,7 +1,7 @@
 /* The names of code that has no ELF file, from perf maps, jitdumps and kallsyms. */
 #pragma once
 
-#include "common/hash.h"
+#include "common/util/hash.h"
 #include "pt-decode/code/functions.h"
 
 struct code_name {

@@ -1,7 +1,7 @@
 /* How each process's code changed over time. The kernel is the process UNKNOWN_ID. */
 #pragma once
 
-#include "common/jitdump.h"
+#include "common/jit/jitdump.h"
 #include "pt-decode/code/names.h"
 #include "pt-decode/code/space.h"
 

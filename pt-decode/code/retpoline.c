@@ -1,7 +1,7 @@
 #include "pt-decode/code/retpoline.h"
 
-#include "common/cursor.h"
-#include "common/events.h"
+#include "common/ptev/events.h"
+#include "common/util/cursor.h"
 
 static const uint8_t drop_return_address[] = { 0x48, 0x8d, 0x64, 0x24, 0x08 };
 

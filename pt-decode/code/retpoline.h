@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "common/base.h"
+#include "common/util/base.h"
 
 enum {
 	RETPOLINE_LAST_BYTES = 5, /* all that retpoline_return_flags looks at */

@@ -1,7 +1,7 @@
 /* An address space at one moment. It never changes, so decoding threads share it freely. */
 #pragma once
 
-#include "common/cursor.h"
+#include "common/util/cursor.h"
 #include "pt-decode/code/images.h"
 
 /* Bytes that the kernel wrote over its own text; the newest comes first. */

@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-#include "common/cursor.h"
+#include "common/util/cursor.h"
 
 /* A cursor that knows its link address, for pointers stored relative to themselves. */
 struct placed_cursor {

@@ -1,7 +1,7 @@
 /* What the unwind tables say of a file's functions. They outlast stripping. */
 #pragma once
 
-#include "common/elf_file.h"
+#include "common/elf/elf_file.h"
 
 struct unwind_entry {
 	uint64_t start, size;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-decode/flow/follow.h"
 #include "pt-decode/flow/gap.h"
 #include "pt-decode/flow/graph_run.h"

@@ -1,6 +1,6 @@
 #include "pt-decode/flow/graph.h"
 
-#include "common/pages.h"
+#include "common/util/pages.h"
 
 /* In instructions. It also ends a loop of silent jumps. */
 enum {

@@ -2,7 +2,7 @@
  * time, so neighbours share a chunk, where a hash table would miss the CPU's cache for each. */
 #pragma once
 
-#include "common/hash.h"
+#include "common/util/hash.h"
 
 enum {
 	KEYS_PER_CHAIN = 16,

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-decode/output/edge_facts.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Gives edges their ids in the stream, defines all that they refer to, and writes batches. */
 #pragma once
 
-#include "common/event_text.h"
+#include "common/ptev/event_text.h"
 #include "pt-decode/output/edge_registry.h"
 #include "pt-decode/schedule/threads.h"
 

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "common/event_text.h"
-#include "common/psb.h"
-#include "common/text.h"
+#include "common/pt/psb.h"
+#include "common/ptev/event_text.h"
+#include "common/util/text.h"
 #include "pt-decode/schedule/threads.h"
 
 static bool has_address(const struct packet *packet)

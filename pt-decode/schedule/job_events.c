@@ -1,6 +1,6 @@
 #include "pt-decode/schedule/job_events.h"
 
-#include "common/checksum.h"
+#include "common/util/checksum.h"
 
 #define RUN_EVENT_LIMIT 16384
 #define JOB_EVENT_LIMIT (UINT32_C(1) << 26)

@@ -1,6 +1,6 @@
 #include "pt-decode/schedule/stream.h"
 
-#include "common/psb.h"
+#include "common/pt/psb.h"
 
 #define SMALLEST_JOB (32 * KIB)
 #define LONGEST_SLICE (8 * MIB) /* 128 times the longest PSB period of any CPU so far */

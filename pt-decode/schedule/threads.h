@@ -2,8 +2,8 @@
  * their events. */
 #pragma once
 
-#include "common/capture.h"
-#include "common/hash.h"
+#include "common/ptrec/capture.h"
+#include "common/util/hash.h"
 #include "pt-decode/flow/edge_key.h"
 
 /* An event that does not come from the trace. */

@@ -1,6 +1,6 @@
 #include "pt-decode/schedule/worker.h"
 
-#include "common/psb.h"
+#include "common/pt/psb.h"
 #include "pt-decode/flow/graph_run.h"
 #include "pt-decode/output/packet_text.h"
 #include "pt-decode/schedule/job_events.h"

@@ -1,6 +1,6 @@
 #include "pt-decode/trace/clock.h"
 
-#include "common/psb.h"
+#include "common/pt/psb.h"
 
 static void set_stamp(struct clock *clock, uint64_t tsc)
 {

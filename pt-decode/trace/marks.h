@@ -3,7 +3,7 @@
  * worked on as vectors. */
 #pragma once
 
-#include "common/array.h"
+#include "common/util/array.h"
 
 struct marks {
 	uint64_t *tsc;

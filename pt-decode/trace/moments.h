@@ -2,7 +2,7 @@
  * and comes just before it is at 2p - 1. Between marks, time is spread evenly. */
 #pragma once
 
-#include "common/capture.h"
+#include "common/ptrec/capture.h"
 #include "pt-decode/trace/marks.h"
 
 /* Dates the moments of one slice after another. Zero it first. */

@@ -2,7 +2,7 @@
 
 #include <intel-pt.h>
 
-#include "common/psb.h"
+#include "common/pt/psb.h"
 
 struct errata errata_of_cpu(uint64_t family, uint64_t model)
 {

@@ -1,7 +1,7 @@
 /* Intel PT packets, as the SDM (volume 3, "Trace Packets and Data Types") lays them out. */
 #pragma once
 
-#include "common/cursor.h"
+#include "common/util/cursor.h"
 
 enum packet_type {
 	PACKET_BAD,

@@ -1,6 +1,6 @@
 #include "pt-decode/trace/tokens.h"
 
-#include "common/events.h"
+#include "common/ptev/events.h"
 #include "pt-decode/trace/token_writer.h"
 
 /* What a PSB+ says. */

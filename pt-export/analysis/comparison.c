@@ -1,6 +1,6 @@
 #include "pt-export/analysis/comparison.h"
 
-#include "common/demangle.h"
+#include "common/elf/demangle.h"
 #include "pt-export/timeline/name_set.h"
 #include "pt-export/timeline/replay.h"
 

@@ -2,7 +2,7 @@
  * buckets, and a percentile is within 1%. Zero it to start. */
 #pragma once
 
-#include "common/array.h"
+#include "common/util/array.h"
 
 #define EXACT_DURATIONS 1024
 

@@ -1,7 +1,7 @@
 /* Filters that go by how long a call took. */
 #include <inttypes.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-export/filters/copier.h"
 #include "pt-export/timeline/name_set.h"
 

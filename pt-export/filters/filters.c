@@ -1,4 +1,4 @@
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-export/filters/copier.h"
 
 static bool is_empty(const struct timeline *timeline)

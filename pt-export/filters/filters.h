@@ -2,8 +2,8 @@
  * as its caller's own. */
 #pragma once
 
-#include "common/options.h"
-#include "common/units.h"
+#include "common/cli/options.h"
+#include "common/util/units.h"
 #include "pt-export/timeline/timeline.h"
 
 #define NO_LIMIT UINT64_MAX

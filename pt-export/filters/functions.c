@@ -1,5 +1,5 @@
 /* Filters that go by a call's name, object or depth. */
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-export/filters/copier.h"
 #include "pt-export/timeline/name_set.h"
 

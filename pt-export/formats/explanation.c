@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-export/analysis/comparison.h"
 #include "pt-export/formats/histogram.h"
 #include "pt-export/formats/table.h"

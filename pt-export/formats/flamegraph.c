@@ -1,8 +1,8 @@
 /* A flame graph as one SVG file, with zoom and search built in. */
 #include <inttypes.h>
 
-#include "common/text.h"
-#include "common/units.h"
+#include "common/util/text.h"
+#include "common/util/units.h"
 #include "pt-export/formats/quoting.h"
 #include "pt-export/formats/views.h"
 

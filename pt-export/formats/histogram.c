@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/units.h"
+#include "common/util/units.h"
 #include "pt-export/formats/views.h"
 #include "pt-export/timeline/name_set.h"
 #include "pt-export/timeline/replay.h"

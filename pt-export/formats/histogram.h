@@ -1,7 +1,7 @@
 /* How durations are spread, in buckets that grow with the duration. */
 #pragma once
 
-#include "common/output.h"
+#include "common/io/output.h"
 #include "pt-export/analysis/distribution.h"
 
 /* Draws bars, about `rows` of them. A run of empty buckets takes one line. */

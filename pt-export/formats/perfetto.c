@@ -2,7 +2,7 @@
  * from one event to the next, and names interned as they are first used. */
 #include <inttypes.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-export/formats/perfetto_calls.h"
 #include "pt-export/formats/perfetto_markers.h"
 #include "pt-export/formats/views.h"

@@ -2,7 +2,7 @@
  * protobuf-c packs each once, and these functions repeat it. */
 #pragma once
 
-#include "common/output.h"
+#include "common/io/output.h"
 #include "pt-export/timeline/replay.h"
 
 /* Past this the viewer silently pairs the wrong begins and ends. */

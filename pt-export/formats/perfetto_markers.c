@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "common/units.h"
+#include "common/util/units.h"
 
 struct text_line {
 	char text[96];

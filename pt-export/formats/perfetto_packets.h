@@ -1,8 +1,8 @@
 /* Writes Perfetto's packets through protobuf-c. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/output.h"
+#include "common/io/output.h"
+#include "common/util/buffer.h"
 #include "perfetto.pb-c.h"
 
 /* Everything but the calls goes on this sequence, with absolute times and nothing interned. */

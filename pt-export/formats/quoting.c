@@ -1,6 +1,6 @@
 #include "pt-export/formats/quoting.h"
 
-#include "common/text.h"
+#include "common/util/text.h"
 
 /* Escapes the text, then puts a replacement for each character of `special`. */
 static void escape_and_replace(struct buffer *quoted, const char *text, const char *special,

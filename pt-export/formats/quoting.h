@@ -1,7 +1,7 @@
 /* Keeps names harmless in each output format. A name is quoted once, however often it is used. */
 #pragma once
 
-#include "common/output.h"
+#include "common/io/output.h"
 #include "pt-export/analysis/paths.h"
 
 typedef void quoting_rule(struct buffer *quoted, const char *text);

@@ -2,7 +2,7 @@
  * otherwise they are tab-separated, with whole nanoseconds and the name first. */
 #pragma once
 
-#include "common/units.h"
+#include "common/util/units.h"
 #include "pt-export/formats/quoting.h"
 
 /* A column whose title ends in _ns holds times. */

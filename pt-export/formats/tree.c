@@ -2,7 +2,7 @@
  * into one line each, and the slowest of them is the one that is opened. */
 #include <inttypes.h>
 
-#include "common/units.h"
+#include "common/util/units.h"
 #include "pt-export/analysis/rows.h"
 #include "pt-export/formats/views.h"
 

@@ -1,7 +1,7 @@
 /* The ways to show a timeline. Each writes freely, and the caller checks the output. */
 #pragma once
 
-#include "common/output.h"
+#include "common/io/output.h"
 #include "pt-export/analysis/paths.h"
 
 enum report_order {

@@ -2,7 +2,7 @@
  * out once for an edge, not for every event. */
 #pragma once
 
-#include "common/catalog.h"
+#include "common/ptev/catalog.h"
 #include "pt-export/timeline/labels.h"
 
 enum move_action {

@@ -1,7 +1,7 @@
 /* The state that the stack rules share, and the steps that they are made of. */
 #pragma once
 
-#include "common/event_reader.h"
+#include "common/ptev/event_reader.h"
 #include "pt-export/stacks/moves.h"
 #include "pt-export/stacks/rebuild.h"
 

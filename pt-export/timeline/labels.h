@@ -2,8 +2,8 @@
  * streams that they came from, so equal names of different streams share an id. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/hash.h"
+#include "common/util/buffer.h"
+#include "common/util/hash.h"
 
 /* pt-export(1) explains each. */
 enum call_flags {

@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
-#include "common/demangle.h"
-#include "common/text.h"
+#include "common/elf/demangle.h"
+#include "common/util/text.h"
 
 typedef bool name_test(const char *name, const char *pattern);
 

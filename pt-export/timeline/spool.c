@@ -1,6 +1,6 @@
 #include "pt-export/timeline/spool.h"
 
-#include "common/files.h"
+#include "common/io/files.h"
 
 void spool_free(struct spool *spool)
 {

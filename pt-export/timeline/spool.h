@@ -2,7 +2,7 @@
  * temporary file. Errors are sticky: use it freely, then call spool_check. Zero it to start. */
 #pragma once
 
-#include "common/error.h"
+#include "common/util/error.h"
 
 #define SPOOL_WINDOW_SIZE MIB
 #define SPOOL_CACHE_SIZE 2048

@@ -5,7 +5,7 @@
  * is one word: the delay since the step before, above the code. */
 #pragma once
 
-#include "common/base.h"
+#include "common/util/base.h"
 
 enum step_kind {
 	STEP_ENTER, /* payload: a label */

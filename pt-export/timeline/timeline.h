@@ -2,7 +2,7 @@
  * filter copies one into the next, and the views replay the last. Write errors are sticky. */
 #pragma once
 
-#include "common/events.h"
+#include "common/ptev/events.h"
 #include "pt-export/timeline/labels.h"
 #include "pt-export/timeline/spool.h"
 #include "pt-export/timeline/steps.h"

@@ -2,8 +2,8 @@
  * time, so that each needs only the sideband that is new. */
 #include <inttypes.h>
 
-#include "common/tool.h"
-#include "common/units.h"
+#include "common/util/notice.h"
+#include "common/util/units.h"
 #include "pt-record/engine.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Embeds each ELF file once, when it is first mapped, and looks for the trigger in it. */
 #pragma once
 
-#include "common/hash.h"
+#include "common/util/hash.h"
 #include "pt-record/capture/writer.h"
 #include "pt-record/trigger/target.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/files.h"
+#include "common/io/files.h"
 #include "pt-record/system/proc.h"
 
 #define PIECE_LIMIT (16 * MIB)

@@ -1,7 +1,7 @@
 /* Items on their way to the writer, with the bytes that they refer to. A zeroed one is empty. */
 #pragma once
 
-#include "common/capture.h"
+#include "common/ptrec/capture.h"
 
 struct parcel_item {
 	struct capture_item item;

@@ -1,7 +1,7 @@
 /* The threads and the mapped code that a run of sideband records leaves alive. */
 #pragma once
 
-#include "common/hash.h"
+#include "common/util/hash.h"
 #include "pt-record/capture/record_list.h"
 
 /* When a fact became true, and the record that said so. */

@@ -1,7 +1,7 @@
 /* Sideband records, gathered to be put in order of time. A zeroed list is empty. */
 #pragma once
 
-#include "common/sideband.h"
+#include "common/perf/sideband.h"
 
 struct listed_record {
 	uint64_t time;

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/psb.h"
-#include "common/tool.h"
-#include "common/units.h"
+#include "common/pt/psb.h"
+#include "common/util/notice.h"
+#include "common/util/units.h"
 
 int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring)
 {

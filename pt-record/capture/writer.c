@@ -3,9 +3,11 @@
 #include <poll.h>
 #include <pthread.h>
 
-#include "common/hash.h"
-#include "common/psb.h"
-#include "common/recording.h"
+#include "common/capture/capture_reader.h"
+#include "common/pt/psb.h"
+#include "common/ptrec/recording_chunks.h"
+#include "common/ptrec/trace_split.h"
+#include "common/util/hash.h"
 
 struct writer {
 	pthread_t thread;

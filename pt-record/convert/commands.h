@@ -1,7 +1,7 @@
 /* Between recordings and perf's own files. argv[0] is the subcommand. */
 #pragma once
 
-#include "common/error.h"
+#include "common/util/error.h"
 
 int pack_command(struct error *err, int argc, char **argv);
 int unpack_command(struct error *err, int argc, char **argv);

@@ -1,9 +1,10 @@
 /* Makes a recording of a perf.data, with the code that it names taken from this host. */
-#include "common/hash.h"
-#include "common/local_files.h"
-#include "common/options.h"
-#include "common/recording.h"
-#include "common/tool.h"
+#include "common/capture/capture_reader.h"
+#include "common/cli/options.h"
+#include "common/ptrec/local_files.h"
+#include "common/ptrec/recording_chunks.h"
+#include "common/util/hash.h"
+#include "common/util/notice.h"
 #include "pt-record/convert/commands.h"
 #include "pt-record/embedding.h"
 

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "common/files.h"
-#include "common/psb.h"
+#include "common/io/files.h"
+#include "common/pt/psb.h"
 
 enum {
 	PT_PMU_TYPE = 8,

@@ -1,9 +1,9 @@
 /* Writes a perf.data in the file form, as `perf record -e intel_pt//` would have. */
 #pragma once
 
-#include "common/capture.h"
-#include "common/hash.h"
-#include "common/perf/format.h"
+#include "common/perf_data/format.h"
+#include "common/ptrec/capture.h"
+#include "common/util/hash.h"
 
 struct perf_ring {
 	struct capture_trace last; /* its bytes are not kept */

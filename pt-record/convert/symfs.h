@@ -1,7 +1,7 @@
 /* A folder of files named by a recording. Those names are data: none can lead outside it. */
 #pragma once
 
-#include "common/error.h"
+#include "common/util/error.h"
 
 /* Opens `path` beneath `folder` for writing, making folders on the way, and following no link and
  * no "..". Unless it `appends`, an earlier file is replaced. Returns the descriptor. */

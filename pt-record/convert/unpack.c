@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/files.h"
-#include "common/options.h"
-#include "common/recording.h"
-#include "common/tool.h"
+#include "common/capture/capture_reader.h"
+#include "common/cli/options.h"
+#include "common/io/files.h"
+#include "common/util/notice.h"
 #include "pt-record/convert/commands.h"
 #include "pt-record/convert/perf_writer.h"
 #include "pt-record/convert/symfs.h"

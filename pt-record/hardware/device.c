@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-record/pt_terms.h"
 #include "pt-record/system/kernel_settings.h"
 

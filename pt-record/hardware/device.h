@@ -1,7 +1,7 @@
 /* The kernel's intel_pt device: what the CPU can do, and a configuration that it accepts. */
 #pragma once
 
-#include "common/capture.h"
+#include "common/ptrec/capture.h"
 #include "pt-record/settings.h"
 
 bool pt_device_exists(void);

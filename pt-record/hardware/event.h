@@ -1,7 +1,7 @@
 /* Opening perf events, and saying why one could not be opened. */
 #pragma once
 
-#include "common/sideband.h"
+#include "common/perf/sideband.h"
 
 #define ANY_CPU UNKNOWN_ID
 #define ANY_THREAD UNKNOWN_ID

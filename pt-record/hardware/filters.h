@@ -1,7 +1,7 @@
 /* --address-filter, as the ranges of files that the kernel takes. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/util/buffer.h"
 #include "pt-record/system/program_files.h"
 
 /* Both hold the same ranges. The kernel's names files by descriptor, so it holds while `files` does

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-record/hardware/hold.h"
 #include "pt-record/hardware/kernel_code.h"
 #include "pt-record/hardware/state.h"

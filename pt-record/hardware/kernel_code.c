@@ -3,9 +3,9 @@
 #include <elf.h>
 #include <fcntl.h>
 
-#include "common/files.h"
-#include "common/kallsyms.h"
-#include "common/tool.h"
+#include "common/elf/kallsyms.h"
+#include "common/io/files.h"
+#include "common/util/notice.h"
 #include "pt-record/hardware/ring.h"
 
 #define SYMBOLS_SIZE_LIMIT (256 * MIB)

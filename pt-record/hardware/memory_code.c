@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "common/files.h"
-#include "common/tool.h"
+#include "common/io/files.h"
+#include "common/util/notice.h"
 #include "pt-record/hardware/ring.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/proc.h"

@@ -2,7 +2,7 @@
  * it. All ordering between us and the kernel is in this module. */
 #pragma once
 
-#include "common/capture.h"
+#include "common/ptrec/capture.h"
 #include "pt-record/capture/record_list.h"
 #include "pt-record/hardware/scope.h"
 

@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <x86intrin.h>
 
-#include "common/hash.h"
+#include "common/util/hash.h"
 #include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/proc.h"
 

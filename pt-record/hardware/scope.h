@@ -1,7 +1,7 @@
 /* What the events of one recording have in common. */
 #pragma once
 
-#include "common/capture.h"
+#include "common/ptrec/capture.h"
 #include "pt-record/settings.h"
 
 struct scope {

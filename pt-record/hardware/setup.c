@@ -1,7 +1,7 @@
 /* Opens the hardware engine's events, with rings as large as the limits allow. */
 #include <x86intrin.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-record/hardware/device.h"
 #include "pt-record/hardware/event.h"
 #include "pt-record/hardware/state.h"

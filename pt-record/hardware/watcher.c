@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-record/hardware/event.h"
 #include "pt-record/system/clock.h"
 

@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "common/base.h"
+#include "common/util/base.h"
 
 #define NS_PER_MS UINT64_C(1000000)
 

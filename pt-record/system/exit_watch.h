@@ -1,7 +1,7 @@
 /* Waits for the end of processes that are not our children. */
 #pragma once
 
-#include "common/array.h"
+#include "common/util/array.h"
 
 struct watched_process {
 	uint32_t pid;

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "common/base.h"
+#include "common/util/base.h"
 
 /* Children are often ended on purpose, by SIGPIPE, SIGTERM or SIGKILL. */
 static inline bool signal_is_fault(uint32_t signal)

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "common/files.h"
+#include "common/io/files.h"
 
 static int spawn(struct error *err, const char *const *argv, int input, int output,
 		 bool shows_errors, pid_t *ret)

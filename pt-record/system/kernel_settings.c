@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "common/files.h"
+#include "common/io/files.h"
 
 struct short_text kernel_setting_text(const char *path)
 {

@@ -1,7 +1,7 @@
 /* Small facts from /proc/sys and /sys, and this process's limits. */
 #pragma once
 
-#include "common/units.h"
+#include "common/util/units.h"
 #include "pt-record/settings.h"
 
 #define PARANOID_SETTING "/proc/sys/kernel/perf_event_paranoid"

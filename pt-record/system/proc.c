@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "common/files.h"
+#include "common/io/files.h"
 
 #define TEXT_LIMIT (256 * MIB)
 #define VDSO_SIZE_LIMIT MIB

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "common/files.h"
+#include "common/io/files.h"
 #include "pt-record/system/helper.h"
 #include "pt-record/system/proc.h"
 

@@ -1,7 +1,7 @@
 /* The ELF files that a program starts with, or that running processes have mapped. */
 #pragma once
 
-#include "common/elf_file.h"
+#include "common/elf/elf_file.h"
 #include "pt-record/settings.h"
 
 struct program_file {

@@ -1,7 +1,7 @@
 /* Pairs the entries of the trigger function with its returns, by thread and stack pointer. */
 #pragma once
 
-#include "common/array.h"
+#include "common/util/array.h"
 
 /* A thread has reached the trigger's address, or a return address that is being watched. */
 struct call_event {

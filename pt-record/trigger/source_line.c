@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-#include "common/hash.h"
+#include "common/util/hash.h"
 
 /* How far below a blank line or a comment its code may be. */
 #define LINE_SLACK 5

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "common/demangle.h"
-#include "common/text.h"
+#include "common/elf/demangle.h"
+#include "common/util/text.h"
 #include "pt-record/system/helper.h"
 
 /* The last identifier before any parameters. Mangling keeps it as it is, so symbols without it need

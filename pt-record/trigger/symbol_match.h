@@ -1,7 +1,7 @@
 /* Finds the functions that a user means by a name. */
 #pragma once
 
-#include "common/symbols.h"
+#include "common/elf/symbols.h"
 #include "pt-record/system/program_files.h"
 
 /* Adds those whose symbol is `name`, or demangles to it, with or without its parameters. */

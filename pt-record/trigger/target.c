@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-record/trigger/source_line.h"
 #include "pt-record/trigger/symbol_match.h"
 

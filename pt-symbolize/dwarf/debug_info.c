@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 #include "pt-symbolize/dwarf/sections.h"
 #include "pt-symbolize/dwarf/unit.h"
 

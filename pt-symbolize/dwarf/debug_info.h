@@ -1,8 +1,8 @@
 /* Source lines and inlined calls from DWARF. A unit is read when an address first falls in it. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/elf_file.h"
+#include "common/elf/elf_file.h"
+#include "common/util/buffer.h"
 
 struct debug_info;
 

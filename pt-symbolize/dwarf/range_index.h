@@ -3,7 +3,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "common/array.h"
+#include "common/util/array.h"
 
 struct indexed_range {
 	uint64_t start, end;

@@ -2,9 +2,9 @@
 
 #include <libdeflate.h>
 
-#include "common/compress.h"
-#include "common/cursor.h"
-#include "common/tool.h"
+#include "common/util/compress.h"
+#include "common/util/cursor.h"
+#include "common/util/notice.h"
 
 #ifndef ELFCOMPRESS_ZSTD
 #define ELFCOMPRESS_ZSTD 2

@@ -4,7 +4,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "common/elf_file.h"
+#include "common/elf/elf_file.h"
 
 struct dwarf_file {
 	struct elf_file *file;

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "common/tool.h"
+#include "common/util/notice.h"
 
 static void load(struct debuginfod *debuginfod)
 {

@@ -2,7 +2,7 @@
  * when it is needed: with curl and TLS behind it, it takes longer to load than most runs take. */
 #pragma once
 
-#include "common/elf_file.h"
+#include "common/elf/elf_file.h"
 
 /* Zero it to start. */
 struct debuginfod {

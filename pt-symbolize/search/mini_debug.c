@@ -2,8 +2,8 @@
 
 #include <lzma.h>
 
-#include "common/buffer.h"
-#include "common/tool.h"
+#include "common/util/buffer.h"
+#include "common/util/notice.h"
 
 #define SIZE_LIMIT (256 * MIB)
 #define STEP (256 * KIB)

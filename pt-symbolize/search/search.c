@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/cursor.h"
-#include "common/local_files.h"
-#include "common/tool.h"
+#include "common/ptrec/local_files.h"
+#include "common/util/cursor.h"
+#include "common/util/notice.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 

@@ -1,8 +1,8 @@
 /* Finds the files that hold an object's symbols or DWARF, and refuses those of another build. */
 #pragma once
 
-#include "common/elf_file.h"
-#include "common/hash.h"
+#include "common/elf/elf_file.h"
+#include "common/util/hash.h"
 #include "pt-symbolize/search/debuginfod.h"
 #include "pt-symbolize/settings.h"
 

@@ -53,7 +53,7 @@ def command(name: str, work: Path, scale: float = 1) -> list[str]:
         program = build_program("decode/threads.cpp", "-O2", "-pthread")
         return [str(program), str(max(1, int(45 * scale)))]
     source = work / "input.i"
-    run("gcc", "-E", "-D_GNU_SOURCE", "-I", ROOT, ROOT / "common/perf/index.c", "-o", source)
+    run("gcc", "-E", "-D_GNU_SOURCE", "-I", ROOT, ROOT / "common/perf_data/index.c", "-o", source)
     cc1 = run("gcc", "-print-prog-name=cc1").stdout.decode().strip()
     return [cc1, "-quiet", "-fpreprocessed", "-O2", str(source), "-o", "/dev/null"]
 

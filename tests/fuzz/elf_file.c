@@ -1,5 +1,5 @@
 /* What we read of an ELF file ourselves: notes, symbols, Go's table, unwind entries and PLTs. */
-#include "common/image_parts.h"
+#include "common/framing/image_parts.h"
 #include "pt-decode/code/functions.h"
 #include "pt-decode/code/unwind.h"
 #include "tests/fuzz/fuzz.h"

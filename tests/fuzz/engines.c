@@ -1,5 +1,5 @@
 /* The fast engine against libipt. The input is a 16-bit size, that much code, then trace. */
-#include "common/recording_chunks.h"
+#include "common/ptrec/recording_chunks.h"
 #include "pt-decode/decoder.h"
 #include "tests/fuzz/fuzz.h"
 

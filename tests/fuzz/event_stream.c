@@ -1,7 +1,7 @@
 /* An event stream, through the text form and through pt-export's stacks and views. */
 #include <stdio.h>
 
-#include "common/event_text.h"
+#include "common/ptev/event_text.h"
 #include "pt-export/settings.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -4,8 +4,8 @@
 #include <libdeflate.h>
 #include <sys/mman.h>
 
-#include "common/chunk.h"
-#include "common/files.h"
+#include "common/framing/chunk.h"
+#include "common/io/files.h"
 #include "tests/unit_check.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -7,8 +7,8 @@
 #include <intel-pt.h>
 #include <stdio.h>
 
-#include "common/files.h"
-#include "common/recording.h"
+#include "common/capture/capture_reader.h"
+#include "common/io/files.h"
 #include "tests/unit_check.h"
 
 static struct error err;

@@ -8,7 +8,7 @@
  */
 #include <intel-pt.h>
 
-#include "common/base.h"
+#include "common/util/base.h"
 #include "tests/unit_check.h"
 
 #define BASE UINT64_C(0x7f0000fff000)

@@ -1,5 +1,5 @@
 /* slow_perfetto: turns an event stream into a Perfetto trace without the writer's fast paths. */
-#include "common/tool.h"
+#include "common/cli/tool.h"
 #include "pt-export/formats/views.h"
 #include "pt-export/stacks/rebuild.h"
 

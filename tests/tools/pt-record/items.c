@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/recording.h"
-#include "common/tool.h"
+#include "common/capture/capture_reader.h"
+#include "common/cli/tool.h"
 
 static int print_bytes(struct error *err, struct blob blob)
 {

@@ -3,7 +3,7 @@
 #include <intel-pt.h>
 #include <stdio.h>
 
-#include "common/buffer.h"
+#include "common/util/buffer.h"
 
 static bool is_timing(enum pt_packet_type type)
 {

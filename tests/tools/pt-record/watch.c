@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 
-#include "common/tool.h"
+#include "common/cli/tool.h"
 #include "pt-record/hardware/hold.h"
 #include "pt-record/hardware/observer.h"
 #include "pt-record/hardware/watcher.h"

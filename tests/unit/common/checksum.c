@@ -1,7 +1,7 @@
 /* checksum_bytes against zlib, at every length and alignment around its blocks. */
 #include <zlib.h>
 
-#include "common/checksum.h"
+#include "common/util/checksum.h"
 #include "tests/unit_check.h"
 
 int main(void)

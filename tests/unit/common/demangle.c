@@ -1,6 +1,6 @@
-#include "common/demangle.h"
+#include "common/elf/demangle.h"
 
-#include "common/symbols.h"
+#include "common/elf/symbols.h"
 #include "tests/unit_check.h"
 
 static void expect(const char *symbol, enum demangle_style style, const char *wanted)

@@ -1,5 +1,5 @@
 /* A damaged file may repeat a part, and threads must not decompress the copies over each other. */
-#include "common/image_parts.h"
+#include "common/framing/image_parts.h"
 #include "tests/unit_check.h"
 
 static int add_four_times(struct error *err, void *parts, const struct image_part *part)

@@ -1,8 +1,8 @@
 /* Perf maps, kallsyms and jitdump files, each fed in two pieces that meet at every byte. */
-#include "common/buffer.h"
-#include "common/jitdump.h"
-#include "common/kallsyms.h"
-#include "common/perf_map.h"
+#include "common/elf/kallsyms.h"
+#include "common/jit/jitdump.h"
+#include "common/jit/perf_map.h"
+#include "common/util/buffer.h"
 #include "tests/unit_check.h"
 
 struct reading {

@@ -1,7 +1,7 @@
 /* The vector code against its slow twins, on slices of random packets. */
 #include "pt-decode/trace/tokens.h"
-#include "common/buffer.h"
-#include "common/psb.h"
+#include "common/pt/psb.h"
+#include "common/util/buffer.h"
 #include "pt-decode/trace/moments.h"
 #include "tests/unit_check.h"
 

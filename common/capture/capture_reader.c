@@ -1,0 +1,162 @@
+/* Opens a capture of either form, and reads the items of a recording. */
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "common/capture/capture_reader.h"
+#include "common/perf_data/reader.h"
+#include "common/ptrec/recording_chunks.h"
+
+struct capture_reader {
+	struct chunk_reader chunks;
+	struct perf_reader *perf;
+	struct buffer scratch;
+	bool awaits_info;
+	bool has_held_item;
+	struct capture_item held_item;
+};
+
+static int open_capture(struct error *err, struct input *in, const char *kcore_folder,
+			struct capture_reader **ret)
+{
+	AUTO(capture_closep) struct capture_reader *reader = calloc(1, sizeof(*reader));
+	enum input_kind kind;
+
+	if (!reader) {
+		input_close(in);
+		return error_memory(err);
+	}
+	reader->chunks = (struct chunk_reader){ .in = in, .format = &recording_format };
+	if (input_identify(err, in, &kind) < 0)
+		return -1;
+	if (kind != INPUT_RECORDING && kind != INPUT_PERF_DATA)
+		return input_refuse(err, in, "a recording or a perf.data");
+	if (kind == INPUT_PERF_DATA && perf_reader_create(err, in, kcore_folder, &reader->perf) < 0)
+		return -1;
+	*ret = TAKE(reader);
+	return 0;
+}
+
+int capture_open_input(struct error *err, struct input *in, struct capture_reader **ret)
+{
+	return open_capture(err, in, NULL, ret);
+}
+
+int capture_open(struct error *err, const char *path, struct capture_reader **ret)
+{
+	char data[PATH_MAX], kcore[PATH_MAX];
+	struct stat status;
+	struct input *in;
+
+	snprintf(data, sizeof(data), "%s/data", path);
+	snprintf(kcore, sizeof(kcore), "%s/kcore_dir", path);
+	bool is_perf_folder = stat(data, &status) == 0 && S_ISREG(status.st_mode);
+
+	if (input_open(err, is_perf_folder ? data : path, &in) < 0)
+		return -1;
+	return open_capture(err, in, is_perf_folder && access(kcore, F_OK) == 0 ? kcore : NULL,
+			    ret);
+}
+
+void capture_close(struct capture_reader *reader)
+{
+	if (!reader)
+		return;
+	perf_reader_destroy(reader->perf);
+	input_close(reader->chunks.in);
+	buffer_free(&reader->scratch);
+	free(reader);
+}
+
+/* Returns 1 with an item, 0 for a chunk that holds none, or -1. */
+static int read_item(struct error *err, struct capture_reader *reader, const struct chunk *chunk,
+		     struct capture_item *item)
+{
+	if (chunk->header.type == CHUNK_END)
+		return 0;
+	enum recording_parse_result result = recording_parse(chunk, &reader->scratch, item);
+
+	if (result == RECORDING_UNKNOWN)
+		return chunk_unknown(err, &reader->chunks, chunk);
+	if (result == RECORDING_MALFORMED) {
+		chunk_malformed(&reader->chunks, chunk);
+		item->type = CAPTURE_DAMAGE;
+	}
+	/* If damage took the description, the rest can still be read with defaults. */
+	if (reader->awaits_info && item->type != CAPTURE_INFO) {
+		reader->held_item = *item;
+		reader->has_held_item = true;
+		item->type = CAPTURE_INFO;
+		capture_info_default(&item->info);
+	}
+	reader->awaits_info = false;
+	return 1;
+}
+
+int capture_next(struct error *err, struct capture_reader *reader, struct capture_item *ret)
+{
+	if (reader->perf)
+		return perf_reader_next(err, reader->perf, ret);
+	if (reader->has_held_item) {
+		reader->has_held_item = false;
+		*ret = reader->held_item;
+		return 1;
+	}
+	for (;;) {
+		bool was_in_file = reader->chunks.in_file;
+		struct chunk chunk;
+		int result = chunk_next(err, &reader->chunks, &chunk);
+
+		if (result <= CHUNK_INPUT_ENDED)
+			return result;
+		reader->awaits_info |= result == CHUNK_FILE_BEGINS;
+		if (result == CHUNK_DAMAGE && was_in_file && !reader->awaits_info) {
+			ret->type = CAPTURE_DAMAGE;
+			return 1;
+		}
+		if (result == CHUNK_READ && (result = read_item(err, reader, &chunk, ret)))
+			return result;
+	}
+}
+
+const char *capture_name(const struct capture_reader *reader)
+{
+	return input_name(reader->chunks.in);
+}
+
+bool capture_is_perf_data(const struct capture_reader *reader)
+{
+	return reader->perf != NULL;
+}
+
+bool capture_damaged(const struct capture_reader *reader)
+{
+	return reader->perf ? perf_reader_damaged(reader->perf) : reader->chunks.damaged;
+}
+
+bool capture_may_block(const struct capture_reader *reader)
+{
+	return !reader->perf && input_may_block(reader->chunks.in);
+}
+
+void capture_keep_quiet(struct capture_reader *reader)
+{
+	reader->chunks.is_quiet = true;
+}
+
+int capture_prepare_rewind(struct error *err, struct capture_reader *reader)
+{
+	capture_keep_quiet(reader);
+	return reader->perf || input_make_seekable(err, reader->chunks.in) >= 0 ? 0 : -1;
+}
+
+int capture_rewind(struct error *err, struct capture_reader *reader)
+{
+	if (reader->perf) {
+		perf_reader_rewind(reader->perf);
+		return 0;
+	}
+	reader->chunks =
+		(struct chunk_reader){ .in = reader->chunks.in, .format = &recording_format };
+	return input_rewind(err, reader->chunks.in);
+}

@@ -1,0 +1,31 @@
+/* Reads a recording or a perf.data as one sequence of capture items. */
+#pragma once
+
+#include "common/ptrec/capture.h"
+
+struct capture_reader;
+
+/* Opens a recording, a perf.data in file or pipe form, or a `perf record --kcore` folder. A
+ * perf.data gives IMAGE items without parts, for the build ids that it lists. */
+int capture_open(struct error *err, const char *path, struct capture_reader **ret);
+/* Takes over the input. */
+int capture_open_input(struct error *err, struct input *in, struct capture_reader **ret);
+void capture_close(struct capture_reader *reader);
+DEFINE_CLEANUP(struct capture_reader *, capture_close)
+
+/* Returns 1 with an item that holds until the next call, 0 at the end, or -1. Blobs may still be
+ * compressed. Damage is reported as it is met, and is no error. */
+int capture_next(struct error *err, struct capture_reader *reader, struct capture_item *ret);
+
+const char *capture_name(const struct capture_reader *reader);
+bool capture_is_perf_data(const struct capture_reader *reader);
+bool capture_damaged(const struct capture_reader *reader);
+bool capture_may_block(const struct capture_reader *reader);
+
+/* Leaves the reporting of damage to another reader. */
+void capture_keep_quiet(struct capture_reader *reader);
+
+/* For a second pass: prepare before the first item, and rewind after the last. The first pass
+ * leaves the reporting of damage to the second. */
+int capture_prepare_rewind(struct error *err, struct capture_reader *reader);
+int capture_rewind(struct error *err, struct capture_reader *reader);

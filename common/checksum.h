@@ -1,7 +1,0 @@
-/* The CRC-32 of chunks, which is zlib's. */
-#pragma once
-
-#include "common/base.h"
-
-/* Goes on from `checksum`, which is 0 at the start. */
-uint32_t checksum_bytes(uint32_t checksum, struct span bytes);

@@ -1,0 +1,122 @@
+#include "common/elf/symbols.h"
+
+#include "common/elf/go_table.h"
+#include "common/util/cursor.h"
+#include "common/util/sort.h"
+
+/* Indexed by section number. */
+typedef ARRAY(struct elf_section) section_list;
+
+static int list_sections(struct error *err, const struct elf_file *file, section_list *sections)
+{
+	struct elf_section section = { 0 };
+
+	/* The zeroed one stands for section 0, which libelf passes over. */
+	do {
+		if (ARRAY_PUSH(err, sections, section) < 0)
+			return -1;
+	} while (elf_next_section(file, &section));
+	return 0;
+}
+
+static bool read_entry(struct cursor *entries, bool is_32_bit, Elf64_Sym *ret)
+{
+	Elf32_Sym narrow;
+
+	if (!is_32_bit)
+		return cursor_read(entries, ret, sizeof(*ret));
+	if (!cursor_read(entries, &narrow, sizeof(narrow)))
+		return false;
+	*ret = (Elf64_Sym){ .st_name = narrow.st_name,
+			    .st_info = narrow.st_info,
+			    .st_shndx = narrow.st_shndx,
+			    .st_value = narrow.st_value,
+			    .st_size = narrow.st_size };
+	return true;
+}
+
+/* Leaves out the tools' own markers: _etext lies past its section, .L1 and .annobin have a dot. */
+static bool is_code_label(const Elf64_Sym *entry, const char *name, const section_list *sections)
+{
+	if (entry->st_shndx >= sections->count)
+		return false;
+	const GElf_Shdr *section = &sections->items[entry->st_shndx].header;
+
+	return (section->sh_flags & SHF_EXECINSTR) &&
+	       entry->st_value - section->sh_addr < section->sh_size && name[0] && name[0] != '.';
+}
+
+static bool names_code(const Elf64_Sym *entry, const char *name, const section_list *sections)
+{
+	unsigned type = ELF64_ST_TYPE(entry->st_info);
+
+	/* Looking at each name to see if it is empty would miss the cache every time. */
+	if (entry->st_shndx == SHN_UNDEF || !entry->st_name)
+		return false;
+	return type == STT_FUNC || type == STT_GNU_IFUNC ||
+	       (type == STT_NOTYPE && is_code_label(entry, name, sections));
+}
+
+static int load_table(struct error *err, const struct elf_file *file, const section_list *sections,
+		      const struct elf_section *table, symbol_list *symbols)
+{
+	if (table->header.sh_link >= sections->count)
+		return 0;
+	struct span names = sections->items[table->header.sh_link].bytes;
+	struct cursor entries = cursor_over(table->bytes);
+	size_t entry_size = file->is_32_bit ? sizeof(Elf32_Sym) : sizeof(Elf64_Sym);
+	Elf64_Sym entry;
+
+	/* With the unterminated tail gone, every offset within the table starts a string. */
+	while (names.size && names.data[names.size - 1])
+		names.size--;
+	if (ARRAY_RESERVE(err, symbols, symbols->count + table->bytes.size / entry_size) < 0)
+		return -1;
+	while (read_entry(&entries, file->is_32_bit, &entry)) {
+		if (entry.st_name >= names.size)
+			continue;
+		const char *name = (const char *)names.data + entry.st_name;
+
+		if (!names_code(&entry, name, sections))
+			continue;
+		symbols->items[symbols->count++] =
+			(struct symbol){ .start = entry.st_value,
+					 .size = min_u64(entry.st_size, ~entry.st_value),
+					 .name = name,
+					 .binding = ELF64_ST_BIND(entry.st_info),
+					 .type = ELF64_ST_TYPE(entry.st_info),
+					 .exported = table->header.sh_type == SHT_DYNSYM };
+	}
+	return 0;
+}
+
+int symbols_load(struct error *err, const struct elf_file *file, symbol_list *symbols)
+{
+	AUTO(array_free) section_list sections = { 0 };
+
+	if (list_sections(err, file, &sections) < 0)
+		return -1;
+	ARRAY_EACH(section, &sections) {
+		uint32_t type = section->header.sh_type;
+
+		if ((type == SHT_SYMTAB || type == SHT_DYNSYM) &&
+		    load_table(err, file, &sections, section, symbols) < 0)
+			return -1;
+	}
+	if (go_table_load(err, file, symbols) < 0)
+		return -1;
+	return ARRAY_SORT_BY_START(err, symbols);
+}
+
+size_t symbol_cold_parent_length(const char *name)
+{
+	for (const char *mark = strstr(name, ".cold"); mark; mark = strstr(mark + 1, ".cold")) {
+		const char *rest = mark + strlen(".cold");
+
+		if (rest[0] == '.' && rest[1])
+			rest += 1 + strspn(rest + 1, "0123456789");
+		if (!*rest)
+			return mark - name;
+	}
+	return 0;
+}

@@ -1,0 +1,50 @@
+/* Buffered input from a file or a pipe. gzip and zstd are undone on the way. */
+#pragma once
+
+#include "common/util/error.h"
+
+struct input;
+
+/* "-" means standard input. Reading a pipe makes the tool outlive the first Ctrl-C. */
+int input_open(struct error *err, const char *path, struct input **ret);
+/* Takes over `fd`. */
+int input_adopt(struct error *err, int fd, const char *name, struct input **ret);
+void input_close(struct input *in);
+DEFINE_CLEANUP(struct input *, input_close)
+
+const char *input_name(const struct input *in);
+uint64_t input_offset(const struct input *in);
+
+/* Shows at least `size` bytes, or all that are left. They hold until the next peek. */
+int input_peek(struct error *err, struct input *in, size_t size, struct span *ret);
+/* Passes bytes that the last peek showed. */
+void input_skip(struct input *in, size_t size);
+/* True if the next peek may have to wait for a writer. */
+bool input_may_block(const struct input *in);
+/* True if the compressed data around the input ended early or was corrupt. */
+bool input_compression_damaged(const struct input *in);
+
+/* After a peek: readies a pipe for input_pass_on. It does nothing for other input. */
+void input_prepare_passing(struct input *in);
+/* Sends bytes that have been read on to the pipe `fd` without copying them, as far as it can.
+ * Returns how many went, from the first on. */
+size_t input_pass_on(struct input *in, uint64_t offset, size_t size, int fd);
+
+/* Before any skip: copies a pipe or compressed input to a temporary file, so that it can be read
+ * at any offset. Returns a descriptor that the input still owns. */
+int input_make_seekable(struct error *err, struct input *in);
+/* For a seekable input. */
+int input_rewind(struct error *err, struct input *in);
+
+enum input_kind {
+	INPUT_EMPTY,
+	INPUT_RECORDING,
+	INPUT_EVENTS,
+	INPUT_PERF_DATA,
+	INPUT_OTHER
+};
+
+/* Tells the kind from the first bytes. */
+int input_identify(struct error *err, struct input *in, enum input_kind *ret);
+/* Sets an error that says what the input is, that `wanted` was expected, and what to run. */
+int input_refuse(struct error *err, struct input *in, const char *wanted);

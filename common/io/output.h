@@ -1,0 +1,79 @@
+/* Buffered output. A write error is sticky: write freely, then check, flush or finish. */
+#pragma once
+
+#include "common/util/error.h"
+
+enum output_flags {
+	OUTPUT_BINARY = 1, /* refuse a terminal */
+	OUTPUT_PRIVATE = 2, /* mode 0600 */
+	/* Rename an earlier file to FILE.old and write under the final name from the start, for
+	 * formats that have an end mark. Otherwise the file appears only at output_finish. */
+	OUTPUT_KEEP_OLD = 4,
+};
+
+/* Writing whole, aligned blocks lets the page cache use large pages, which cost a third less. */
+#define OUTPUT_BLOCK_SIZE (256 * KIB)
+#define OUTPUT_SLACK (4 * KIB) /* reserving no more than this keeps the blocks whole */
+#define OUTPUT_BUFFER_SIZE (OUTPUT_BLOCK_SIZE + OUTPUT_SLACK)
+
+struct output {
+	const char *name; /* for messages */
+	int fd;
+	bool is_terminal, is_pipe;
+	uint8_t *buffer;
+	size_t used;
+	uint64_t flushed;
+	int errno_value;
+	char *final_path, *temporary_path;
+};
+
+/* NULL and "-" mean standard output. What is not a regular file is written in place. */
+int output_open(struct error *err, struct output *out, const char *path, unsigned flags);
+/* Refuses an output `path` that would replace one of the inputs. Any may be NULL or "-". */
+int output_spare_inputs(struct error *err, const char *path, const char *const *inputs,
+			size_t count);
+/* Takes over `fd`. */
+int output_adopt(struct error *err, struct output *out, int fd, const char *name);
+/* Flushes and closes; only then has the output succeeded. */
+int output_finish(struct error *err, struct output *out);
+/* Drops an unfinished output, leaving any earlier file alone. Fine when zeroed or finished. */
+void output_deinit(struct output *out);
+
+int output_check(struct error *err, const struct output *out);
+int output_flush(struct error *err, struct output *out);
+
+void output_write(struct output *out, const void *data, size_t size);
+void output_text(struct output *out, const char *text);
+void output_decimal(struct output *out, uint64_t value);
+PRINTF_LIKE(2) void output_printf(struct output *out, const char *format, ...);
+
+/* Writes users' text so that it stays one harmless field, as escape_text does. */
+void output_escaped(struct output *out, const char *text);
+
+void output_drain(struct output *out);
+void output_make_room(struct output *out, size_t size);
+
+/* Room for up to OUTPUT_BUFFER_SIZE bytes. Pass the end of what was written to output_commit. */
+static inline uint8_t *output_reserve(struct output *out, size_t size)
+{
+	if (unlikely(OUTPUT_BUFFER_SIZE - out->used < size))
+		output_make_room(out, size);
+	return out->buffer + out->used;
+}
+
+/* Where the room that output_reserve gives really ends. */
+static inline const uint8_t *output_end(const struct output *out)
+{
+	return out->buffer + OUTPUT_BUFFER_SIZE;
+}
+
+static inline void output_commit(struct output *out, const uint8_t *end)
+{
+	out->used = (size_t)(end - out->buffer);
+}
+
+static inline void output_char(struct output *out, char character)
+{
+	*output_reserve(out, 1) = (uint8_t)character;
+	out->used++;
+}

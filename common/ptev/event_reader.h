@@ -1,0 +1,47 @@
+/* Reads event streams, joined ones too, and keeps their definitions. */
+#pragma once
+
+#include "common/framing/image_parts.h"
+#include "common/ptev/catalog.h"
+
+/* Its thread and edges are defined. Times may still fall in a stream that we did not write. */
+struct batch {
+	struct batch_header header;
+	const struct event *events;
+	struct span values;
+	const struct event_counts *counts; /* or NULL */
+};
+
+/* False if the sizes do not add up. */
+bool batch_parse(struct span payload, struct batch *ret);
+
+enum stream_step {
+	STREAM_INPUT_ENDED = 0,
+	STREAM_BEGINS, /* the catalog is fresh */
+	STREAM_DEFINITIONS, /* the catalog has grown */
+	STREAM_IMAGE_PART,
+	STREAM_BATCH,
+	STREAM_OTHER_CHUNK, /* an optional one, of a later version */
+	STREAM_DAMAGE, /* events of any thread may be missing here */
+	STREAM_ENDS, /* given for a stream that is cut short too; the catalog is still whole */
+};
+
+struct event_reader {
+	struct chunk_reader chunks; /* `chunks.damaged` decides the exit status */
+	struct catalog catalog;
+	bool ignores_names; /* skip what an earlier pt-symbolize added */
+	bool in_stream;
+	/* What the last step read; it holds until the next. */
+	struct chunk chunk;
+	struct batch batch;
+	struct image_part image_part;
+};
+
+int event_reader_open(struct error *err, struct event_reader *reader, const char *path);
+/* Takes over the input. */
+void event_reader_adopt(struct event_reader *reader, struct input *in);
+/* Fine when zeroed. */
+void event_reader_deinit(struct event_reader *reader);
+
+/* Returns a stream_step or -1. At STREAM_ENDS a caller may move the catalog out, leaving zeros. */
+int event_reader_next(struct error *err, struct event_reader *reader);

@@ -1,0 +1,217 @@
+/* The event stream's records, as they are stored: docs/event-format.md.
+ *
+ * An event is a time and an edge. An edge says what happened and between which two locations.
+ * Each table's ids count from 1, and 0 means none. */
+#pragma once
+
+#include "common/elf/elf_file.h"
+#include "common/framing/chunk.h"
+#include "common/framing/trigger.h"
+
+enum {
+	CHUNK_EVENTS = CHUNK_TYPE('E', 'V', 'T', 'S'),
+	/* Stands where an earlier stage skipped damage: as many zeros as it skipped bytes. */
+	CHUNK_LOST = CHUNK_TYPE('L', 'O', 'S', 'T'),
+};
+
+/* `from` and `to` are set unless a kind says otherwise. Values follow in the order given. */
+enum event_kind {
+	EVENT_NONE, /* an edge whose definition was lost to damage */
+	EVENT_CALL,
+	EVENT_RETURN,
+	EVENT_JUMP, /* by default only those that leave a function, taken conditional ones too */
+	EVENT_TAKEN,
+	EVENT_NOT_TAKEN,
+	EVENT_INSN, /* no `to` */
+	EVENT_SYSCALL, /* `to` only if the kernel is traced. detail: number + 1, or 0 */
+	EVENT_INTERRUPT, /* before the instruction at `from`; `to` only if the kernel is traced */
+	EVENT_RESUME, /* from the kernel or untraced code, or at the start; `from` if traced */
+	EVENT_GAP, /* dated at its start; either location may be missing. detail: cause. length */
+	/* `from` if known. detail: cause | signal << 8. Two arguments, entry time, duration */
+	EVENT_TRIGGER,
+	EVENT_UNTRACED, /* the branch before left the traced addresses; no locations */
+	EVENT_OFF_CPU, /* no locations */
+	EVENT_ON_CPU, /* no locations */
+	EVENT_EXEC, /* no locations */
+	EVENT_EXIT, /* no locations */
+	EVENT_PTWRITE, /* `from` if known. The value written */
+	EVENT_FREQUENCY, /* no locations. detail: MHz */
+	EVENT_TRANSACTION, /* detail: transaction_step. An abort goes from `from` to `to` */
+	EVENT_POWER, /* no locations. detail: power_step. The packet's payload */
+	EVENT_PAGING, /* no locations. detail: 0 CR3, 1 a guest's CR3, 2 a VMCS. Its address */
+	EVENT_KIND_COUNT
+};
+
+enum gap_cause {
+	GAP_OVERFLOW = 1, /* the CPU dropped packets */
+	GAP_LOST, /* the ring ran full, or another CPU's ring no longer holds this time */
+	GAP_PAUSED, /* the recorder was copying the rings */
+	GAP_NO_CODE,
+	GAP_MISMATCH, /* the code at hand is not the code that ran */
+	GAP_BAD_PACKET,
+	GAP_DAMAGE, /* in the file */
+	GAP_CAUSE_COUNT
+};
+
+enum transaction_step {
+	TRANSACTION_BEGIN,
+	TRANSACTION_COMMIT,
+	TRANSACTION_ABORT
+};
+enum power_step {
+	POWER_MWAIT,
+	POWER_ENTRY,
+	POWER_EXIT,
+	POWER_STOP
+};
+
+enum edge_flags {
+	EDGE_INDIRECT = 1 << 0,
+	EDGE_CONDITIONAL = 1 << 1,
+	EDGE_FAR = 1 << 2,
+	/* A call that only pushes an address and never returns to it: to the next instruction, or
+	 * inside a retpoline. It opens no frame. */
+	EDGE_PUSH_ONLY = 1 << 3,
+	/* The return of a retpoline, which is an indirect jump, or a plain return if it has
+	 * EDGE_RETURN_THUNK too. */
+	EDGE_RETPOLINE = 1 << 4,
+	EDGE_RETURN_THUNK = 1 << 5,
+	EDGE_INTO_COLD = 1 << 6, /* a jump into a cold part of the same function */
+	EDGE_START = 1 << 7, /* a resume that has no link to the thread's earlier events */
+	EDGE_PREEMPTED = 1 << 8, /* off-cpu, though still runnable */
+	/* Enters the kernel, which is traced but whose text is missing, so that nothing follows
+	 * until the resume in user space. */
+	EDGE_NO_KERNEL_TEXT = 1 << 9,
+};
+
+struct edge {
+	uint8_t kind;
+	uint8_t size; /* of the instruction at `from`: a call returns to from + size */
+	uint16_t flags;
+	uint32_t from, to; /* locations */
+	uint32_t detail;
+	uint32_t text; /* a string: disassembly, or what is missing in a gap */
+	uint8_t value_count;
+	uint8_t reserved[3];
+	uint64_t landing_pad; /* where an exception that unwinds through this call lands, or 0 */
+};
+_Static_assert(sizeof(struct edge) == 32, "file layout changed");
+
+struct location {
+	uint64_t address; /* in the process */
+	uint64_t link_address; /* in the ELF file; for other images, `address` again */
+	uint32_t image, function; /* none where there is no code */
+};
+_Static_assert(sizeof(struct location) == 24, "file layout changed");
+
+enum function_flags {
+	/* Code that no symbol and no unwind entry covers. It may hold many functions, so `start` is
+	 * only where the stretch begins, and no jump within it is reported. */
+	FUNCTION_UNBOUNDED = 1 << 0,
+	FUNCTION_STUB = 1 << 1, /* a PLT entry or a retpoline thunk */
+	FUNCTION_LAZY_STUB = 1 << 2, /* the PLT's header, which jumps to the dynamic linker */
+	FUNCTION_COLD = 1 << 3, /* part of another function, by its symbol or its unwind entry */
+	FUNCTION_SWITCHES_STACKS = 1 << 4, /* swapcontext, Go's gogo and the like, by its symbol */
+};
+
+/* As the decoder tells functions apart. Frames compare these ids, never names. */
+struct function {
+	uint64_t start, size; /* link addresses; a location at `start` is the entry */
+	uint32_t image;
+	uint32_t flags;
+	uint32_t symbol; /* a string, for JIT and kernel code, whose names are in no ELF file */
+	uint32_t reserved;
+};
+_Static_assert(sizeof(struct function) == 32, "file layout changed");
+
+enum image_kind {
+	IMAGE_ELF = 1,
+	IMAGE_JIT,
+	IMAGE_KERNEL,
+	IMAGE_RAW
+};
+
+/* An ELF image is followed by its NAMES and DEBUG parts, before any location in it. */
+struct image {
+	uint32_t kind;
+	uint32_t path; /* a string: as the traced process saw it, or "[jit]", "[kernel]" */
+	uint64_t size;
+	struct build_id build_id;
+};
+_Static_assert(sizeof(struct image) == 48, "file layout changed");
+
+/* The one definition that may come again, when a name changes. */
+struct thread {
+	uint32_t pid, tid; /* or UNKNOWN_ID */
+	uint32_t name, process_name; /* strings */
+};
+
+enum source_flags {
+	SOURCE_MODELLED_TIME = 1 << 0,
+	SOURCE_NO_TIME = 1 << 1, /* the trace has no timing; times count branches */
+	SOURCE_TSC_TIME = 1 << 2, /* no conversion is known; times are TSC ticks */
+	SOURCE_BRANCHES = 1 << 3,
+	SOURCE_INSNS = 1 << 4,
+	SOURCE_COUNTS = 1 << 5,
+};
+
+/* The recording that the stream was decoded from. Each stream has one. */
+struct source {
+	uint32_t flags;
+	uint32_t name, command, engine, trigger, host; /* strings */
+	uint64_t anchor_time, anchor_realtime; /* one instant on both clocks, or 0 */
+	uint64_t slower_than;
+};
+_Static_assert(sizeof(struct source) == 48, "file layout changed");
+
+enum place_flags {
+	PLACE_NAMELESS = 1 << 0, /* `name` is object+0xoffset */
+	PLACE_COLD = 1 << 1, /* by a symbol that the decoder did not see; `name` is the parent's */
+};
+
+/* What pt-symbolize knows of the location with the same id. Its strings are in the names table. */
+struct place {
+	uint32_t flags;
+	uint32_t name; /* of the real function, never of one inlined into it */
+	uint32_t file, line; /* of this address, with --lines */
+	uint32_t function_file, function_line; /* of the function's start, with --lines */
+	uint32_t inlined; /* the innermost inlined call around this address, with --inline */
+	uint32_t reserved;
+};
+_Static_assert(sizeof(struct place) == 32, "file layout changed");
+
+/* One inlined copy of a function. */
+struct inlined_call {
+	uint32_t outer; /* a lower id, or none directly inside the real function */
+	uint32_t name, call_file, call_line;
+};
+
+struct PACKED event {
+	uint32_t time; /* nanoseconds after the batch's start */
+	uint32_t edge;
+};
+
+/* Since the thread's previous event. */
+struct PACKED event_counts {
+	uint64_t instructions, cycles;
+};
+
+enum {
+	BATCH_HAS_COUNTS = 1
+};
+
+/* Followed by the events, their values (u64) in order, and with BATCH_HAS_COUNTS their counts. */
+struct batch_header {
+	uint64_t start_time;
+	uint32_t thread;
+	uint32_t cpu; /* or UNKNOWN_ID */
+	uint32_t snapshot; /* 0 for a full trace or the baseline */
+	uint32_t flags;
+	uint32_t event_count, value_count;
+};
+_Static_assert(sizeof(struct batch_header) == 32, "file layout changed");
+
+const char *event_kind_name(unsigned kind);
+const char *gap_cause_name(unsigned cause);
+/* Of an x86-64 system call; NULL if unknown. */
+const char *syscall_name(uint32_t number);

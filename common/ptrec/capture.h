@@ -1,0 +1,135 @@
+/* What a capture holds, item by item. A recording is these items in order; a perf.data is turned
+ * into them. Times are nanoseconds on the perf clock. docs/recording-format.md gives the bytes. */
+#pragma once
+
+#include "common/framing/image_parts.h"
+#include "common/framing/trigger.h"
+#include "common/perf/sideband.h"
+#include "common/pt/config.h"
+
+/* Numbers are 0 and strings NULL or "" where unknown. The reader gives "" and never NULL. */
+struct capture_info {
+	const char *engine; /* "pt", "software" or "perf" */
+	uint64_t modelled_time;
+	uint64_t cpu_family, cpu_model, cpu_stepping; /* of an Intel CPU, for its errata */
+	uint64_t pt_config;
+	uint64_t traces_user, traces_kernel;
+	uint64_t per_cpu; /* else there is a stream for each thread */
+	uint64_t ring_size; /* of snapshot rings; 0 for a full trace, 1 if the size is unknown */
+	struct tsc_conversion tsc;
+	uint64_t tsc_ctc_numerator, tsc_ctc_denominator, nominal_ratio;
+	uint64_t anchor_time, anchor_realtime, anchor_monotonic; /* one instant on three clocks */
+	const char *command; /* quoted for a shell */
+	const char *host, *kernel, *writer;
+	const char *trigger; /* the function's symbol, or what else the user typed */
+	uint64_t slower_than;
+	const char *filter; /* address filters, as given to the kernel */
+};
+
+/* An ELF file that mappings refer to, by path and by device and inode or build id. Of several
+ * that match, a mapping takes the last one defined whose `time` is not after its own. */
+struct capture_image {
+	uint32_t id; /* from 1; the parts that follow carry it */
+	uint64_t time, device, inode, size;
+	struct build_id build_id;
+	const char *path; /* as in the mapping's record */
+};
+
+/* Code that has no file. It holds from `time` until other code is put at its address. */
+struct capture_memory {
+	uint32_t pid; /* UNKNOWN_ID for the kernel */
+	uint64_t time, address;
+	struct blob code;
+};
+
+enum attachment_kind {
+	ATTACHMENT_PERF_MAP = 1,
+	ATTACHMENT_JITDUMP,
+	ATTACHMENT_KALLSYMS
+};
+
+/* The next piece of a file that names or holds code. Pieces may be cut anywhere. */
+struct capture_attachment {
+	uint32_t kind, pid;
+	uint64_t time; /* when the piece was read */
+	struct blob data;
+};
+
+enum trace_flags {
+	/* These bytes do not continue the stream's last ones: the first piece of a ring's snapshot.
+	 * The decoder finds and removes any overlap with the previous snapshot. */
+	TRACE_RESTARTS = 1,
+	TRACE_AFTER_LOSS = 2, /* the ring ran full just before these bytes */
+};
+
+#define TRACE_PIECE_SIZE (256 * KIB) /* what a writer aims at */
+
+struct capture_trace {
+	uint32_t stream; /* names the ring */
+	uint32_t flags;
+	uint32_t cpu; /* UNKNOWN_ID unless the ring is a CPU's */
+	uint32_t pid, tid; /* UNKNOWN_ID unless the ring is a thread's */
+	uint64_t offset; /* bytes of this stream that came before, in all earlier pieces */
+	uint64_t reference_tsc; /* a full TSC value from about this time, or 0 */
+	uint64_t first_time,
+		last_time; /* bounds on the events within; 0 and UINT64_MAX if unknown */
+	struct blob data;
+};
+
+/* Comes before the snapshot's trace. Snapshots count from 1; the baseline is number 0. */
+struct capture_snapshot {
+	uint32_t number;
+	uint64_t time;
+};
+
+/* A trigger's hit. It comes before the trace that holds it. */
+struct capture_trigger {
+	uint32_t cause; /* enum trigger_cause */
+	uint32_t pid, tid; /* for a cause that has no thread, the main one */
+	uint32_t signal;
+	uint64_t time, address;
+	uint64_t arguments[2];
+	uint64_t entry_time; /* of a slow call, which returned at `time`; else 0 */
+};
+
+/* The recorder stopped the rings to copy them, and the program ran on untraced. */
+struct capture_pause {
+	uint64_t from, to;
+};
+
+enum capture_item_type {
+	CAPTURE_INFO = 1, /* first, and again where another recording is joined on */
+	CAPTURE_SIDEBAND,
+	CAPTURE_IMAGE,
+	CAPTURE_IMAGE_PART,
+	CAPTURE_MEMORY,
+	CAPTURE_ATTACHMENT,
+	CAPTURE_TRACE,
+	CAPTURE_SNAPSHOT,
+	CAPTURE_TRIGGER,
+	CAPTURE_PAUSE,
+	/* All trace and sideband from before this time has been given, so the decoder may emit it.
+	 * UINT64_MAX closes a snapshot. Per-CPU trace waits in memory for the next one. */
+	CAPTURE_ROUND,
+	CAPTURE_DAMAGE, /* from a reader only: items are missing here */
+};
+
+struct capture_item {
+	enum capture_item_type type;
+	union {
+		struct capture_info info;
+		struct {
+			uint64_t sample_type;
+			struct span records; /* whole ones, in order of time where they have one */
+		} sideband;
+		struct capture_image image;
+		struct image_part image_part;
+		struct capture_memory memory;
+		struct capture_attachment attachment;
+		struct capture_trace trace;
+		struct capture_snapshot snapshot;
+		struct capture_trigger trigger;
+		struct capture_pause pause;
+		uint64_t round_time;
+	};
+};

@@ -1,0 +1,277 @@
+/* The bytes of each item. One table of fields serves writing and reading. */
+#include "common/ptrec/recording_chunks.h"
+
+#include <inttypes.h>
+
+enum {
+	TRACE_LEVEL = 1,
+	CODE_LEVEL = 3
+};
+
+enum field_type {
+	FIELD_END,
+	FIELD_FIXED,
+	FIELD_STRING,
+	FIELD_BLOB
+};
+
+struct field {
+	enum field_type type;
+	size_t offset, size;
+};
+
+#define FIELD(type, member)                                        \
+	{                                                          \
+		type, offsetof(struct capture_item, member),       \
+			sizeof(((struct capture_item *)0)->member) \
+	}
+#define FIXED(member) FIELD(FIELD_FIXED, member)
+
+struct layout {
+	uint32_t chunk_type;
+	struct field fields[11];
+};
+
+static const struct layout layouts[] = {
+	[CAPTURE_IMAGE] = { CHUNK_TYPE('I', 'M', 'A', 'G'),
+			    { FIXED(image.id), FIXED(image.time), FIXED(image.device),
+			      FIXED(image.inode), FIXED(image.size), FIXED(image.build_id),
+			      FIELD(FIELD_STRING, image.path) } },
+	[CAPTURE_MEMORY] = { CHUNK_TYPE('C', 'O', 'D', 'E'),
+			     { FIXED(memory.pid), FIXED(memory.time), FIXED(memory.address),
+			       FIELD(FIELD_BLOB, memory.code) } },
+	[CAPTURE_ATTACHMENT] = { CHUNK_TYPE('F', 'I', 'L', 'E'),
+				 { FIXED(attachment.kind), FIXED(attachment.pid),
+				   FIXED(attachment.time), FIELD(FIELD_BLOB, attachment.data) } },
+	[CAPTURE_TRACE] = { CHUNK_TYPE('A', 'U', 'X', ' '),
+			    { FIXED(trace.stream), FIXED(trace.flags), FIXED(trace.cpu),
+			      FIXED(trace.pid), FIXED(trace.tid), FIXED(trace.offset),
+			      FIXED(trace.reference_tsc), FIXED(trace.first_time),
+			      FIXED(trace.last_time), FIELD(FIELD_BLOB, trace.data) } },
+	[CAPTURE_SNAPSHOT] = { CHUNK_TYPE('S', 'N', 'A', 'P'),
+			       { FIXED(snapshot.number), FIXED(snapshot.time) } },
+	[CAPTURE_TRIGGER] = { CHUNK_TYPE('T', 'R', 'I', 'G'),
+			      { FIXED(trigger.cause), FIXED(trigger.pid), FIXED(trigger.tid),
+				FIXED(trigger.signal), FIXED(trigger.time), FIXED(trigger.address),
+				FIXED(trigger.arguments), FIXED(trigger.entry_time) } },
+	[CAPTURE_PAUSE] = { CHUNK_TYPE('P', 'A', 'U', 'S'),
+			    { FIXED(pause.from), FIXED(pause.to) } },
+	[CAPTURE_ROUND] = { CHUNK_TYPE('R', 'O', 'U', 'N'), { FIXED(round_time) } },
+};
+
+enum {
+	CHUNK_SIDEBAND = CHUNK_TYPE('S', 'I', 'D', 'E')
+};
+
+struct info_key {
+	const char *name;
+	size_t offset;
+	bool is_string;
+};
+
+#define NUMBER_KEY(name, member)                                   \
+	{                                                          \
+		name, offsetof(struct capture_info, member), false \
+	}
+#define STRING_KEY(member)                                           \
+	{                                                            \
+#member, offsetof(struct capture_info, member), true \
+	}
+
+static const struct info_key info_keys[] = {
+	STRING_KEY(engine),
+	NUMBER_KEY("modelled_time", modelled_time),
+	NUMBER_KEY("cpu_family", cpu_family),
+	NUMBER_KEY("cpu_model", cpu_model),
+	NUMBER_KEY("cpu_stepping", cpu_stepping),
+	NUMBER_KEY("pt_config", pt_config),
+	NUMBER_KEY("traces_user", traces_user),
+	NUMBER_KEY("traces_kernel", traces_kernel),
+	NUMBER_KEY("per_cpu", per_cpu),
+	NUMBER_KEY("ring_size", ring_size),
+	NUMBER_KEY("time_zero", tsc.zero),
+	NUMBER_KEY("time_mult", tsc.mult),
+	NUMBER_KEY("time_shift", tsc.shift),
+	NUMBER_KEY("tsc_ctc_numerator", tsc_ctc_numerator),
+	NUMBER_KEY("tsc_ctc_denominator", tsc_ctc_denominator),
+	NUMBER_KEY("nominal_ratio", nominal_ratio),
+	NUMBER_KEY("anchor_time", anchor_time),
+	NUMBER_KEY("anchor_realtime", anchor_realtime),
+	NUMBER_KEY("anchor_monotonic", anchor_monotonic),
+	STRING_KEY(command),
+	STRING_KEY(host),
+	STRING_KEY(kernel),
+	STRING_KEY(writer),
+	STRING_KEY(trigger),
+	NUMBER_KEY("slower_than", slower_than),
+	STRING_KEY(filter),
+};
+
+static void put_info(struct buffer *payload, const struct capture_info *info)
+{
+	for (size_t i = 0; i < COUNT_OF(info_keys); i++) {
+		const void *value = (const uint8_t *)info + info_keys[i].offset;
+
+		buffer_append_string(payload, info_keys[i].name);
+		if (info_keys[i].is_string)
+			buffer_append_string(payload, *(const char *const *)value ?: "");
+		else
+			buffer_printf(payload, "%" PRIu64 "%c", *(const uint64_t *)value, 0);
+	}
+}
+
+void capture_info_default(struct capture_info *info)
+{
+	*info = (struct capture_info){ .traces_user = 1 };
+	for (size_t i = 0; i < COUNT_OF(info_keys); i++) {
+		if (info_keys[i].is_string)
+			*(const char **)((uint8_t *)info + info_keys[i].offset) = "";
+	}
+}
+
+static bool read_info(struct cursor *payload, struct capture_info *info)
+{
+	capture_info_default(info);
+	while (cursor_left(payload)) {
+		const char *name = cursor_string(payload);
+		const char *text = cursor_string(payload);
+
+		for (size_t i = 0; i < COUNT_OF(info_keys); i++) {
+			void *value = (uint8_t *)info + info_keys[i].offset;
+
+			if (strcmp(name, info_keys[i].name) != 0)
+				continue;
+			if (info_keys[i].is_string)
+				*(const char **)value = text;
+			else
+				*(uint64_t *)value = strtoull(text, NULL, 10);
+		}
+	}
+	return info->tsc.shift < 64 && info->tsc.mult <= UINT32_MAX;
+}
+
+static int put_blob(struct error *err, struct buffer *payload, struct blob blob, int level)
+{
+	buffer_append(payload, &blob.size, sizeof(blob.size));
+	return blob_compress(err, blob, level, payload);
+}
+
+static struct blob read_blob(struct cursor *payload)
+{
+	uint32_t size = cursor_u32(payload);
+
+	payload->overrun |= size > CHUNK_SIZE_LIMIT;
+	return (struct blob){ cursor_rest(payload), size, true };
+}
+
+static int put_fields(struct error *err, struct buffer *payload, const struct capture_item *item)
+{
+	for (const struct field *field = layouts[item->type].fields; field->type; field++) {
+		const void *value = (const uint8_t *)item + field->offset;
+
+		if (field->type == FIELD_FIXED)
+			buffer_append(payload, value, field->size);
+		else if (field->type == FIELD_STRING)
+			buffer_append_string(payload, *(const char *const *)value);
+		else if (put_blob(err, payload, *(const struct blob *)value,
+				  item->type == CAPTURE_TRACE ? TRACE_LEVEL : CODE_LEVEL) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static void read_fields(struct cursor *payload, struct capture_item *item)
+{
+	for (const struct field *field = layouts[item->type].fields; field->type; field++) {
+		void *value = (uint8_t *)item + field->offset;
+
+		if (field->type == FIELD_FIXED)
+			cursor_read(payload, value, field->size);
+		else if (field->type == FIELD_STRING)
+			*(const char **)value = cursor_string(payload);
+		else
+			*(struct blob *)value = read_blob(payload);
+	}
+}
+
+int recording_write(struct error *err, struct output *out, const struct capture_item *item)
+{
+	AUTO(buffer_free) struct buffer payload = { 0 };
+	uint32_t type;
+
+	switch (item->type) {
+	case CAPTURE_DAMAGE:
+		return 0;
+	case CAPTURE_IMAGE_PART:
+		return image_part_write(err, out, &item->image_part, CODE_LEVEL);
+	case CAPTURE_INFO:
+		type = CHUNK_INFO;
+		chunk_write_file_header(out, &recording_format);
+		put_info(&payload, &item->info);
+		break;
+	case CAPTURE_SIDEBAND:
+		type = CHUNK_SIDEBAND;
+		buffer_append(&payload, &item->sideband.sample_type, sizeof(uint64_t));
+		if (put_blob(err, &payload, blob_plain(item->sideband.records), TRACE_LEVEL) < 0)
+			return -1;
+		break;
+	default:
+		type = layouts[item->type].chunk_type;
+		if (put_fields(err, &payload, item) < 0)
+			return -1;
+	}
+	if (buffer_check(err, &payload) < 0)
+		return -1;
+	chunk_write(out, type, buffer_span(&payload), NO_BYTES);
+	return output_check(err, out);
+}
+
+static bool read_sideband(struct cursor *payload, struct buffer *scratch, struct capture_item *item)
+{
+	struct error ignored;
+
+	item->sideband.sample_type = cursor_u64(payload);
+	struct blob records = read_blob(payload);
+
+	scratch->size = 0;
+	if (payload->overrun || blob_append(&ignored, records, scratch) < 0)
+		return false;
+	item->sideband.records = buffer_span(scratch);
+	return true;
+}
+
+static enum capture_item_type type_with_layout(uint32_t chunk_type)
+{
+	for (size_t type = 0; type < COUNT_OF(layouts); type++) {
+		if (layouts[type].chunk_type == chunk_type)
+			return type;
+	}
+	return 0;
+}
+
+enum recording_parse_result recording_parse(const struct chunk *chunk, struct buffer *scratch,
+					    struct capture_item *ret)
+{
+	struct cursor payload = cursor_over(chunk->payload);
+	bool is_sound = true;
+
+	memset(ret, 0, sizeof(*ret));
+	if (chunk->header.type == CHUNK_INFO) {
+		ret->type = CAPTURE_INFO;
+		is_sound = read_info(&payload, &ret->info);
+	} else if (chunk->header.type == CHUNK_SIDEBAND) {
+		ret->type = CAPTURE_SIDEBAND;
+		is_sound = read_sideband(&payload, scratch, ret);
+	} else if (chunk->header.type == CHUNK_IMAGE_DATA) {
+		ret->type = CAPTURE_IMAGE_PART;
+		is_sound = image_part_parse(chunk->payload, &ret->image_part);
+	} else {
+		ret->type = type_with_layout(chunk->header.type);
+		if (!ret->type)
+			return RECORDING_UNKNOWN;
+		read_fields(&payload, ret);
+	}
+	if (ret->type == CAPTURE_IMAGE)
+		is_sound = ret->image.build_id.size <= sizeof(ret->image.build_id.bytes);
+	return is_sound && !payload.overrun ? RECORDING_ITEM : RECORDING_MALFORMED;
+}

@@ -1,0 +1,20 @@
+/* Writes capture items as a recording's chunks, and reads them back. */
+#pragma once
+
+#include "common/ptrec/capture.h"
+
+/* A recording is its INFO item, the other items, and chunk_write_end. Writing INFO also writes the
+ * file header. Blobs are compressed here unless they already are. */
+int recording_write(struct error *err, struct output *out, const struct capture_item *item);
+
+enum recording_parse_result {
+	RECORDING_ITEM = 1,
+	RECORDING_MALFORMED,
+	RECORDING_UNKNOWN
+};
+
+/* The item points into the chunk or into `scratch`. */
+enum recording_parse_result recording_parse(const struct chunk *chunk, struct buffer *scratch,
+					    struct capture_item *ret);
+/* What a recording whose INFO chunk was lost is read with. */
+void capture_info_default(struct capture_info *info);

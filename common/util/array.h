@@ -1,0 +1,56 @@
+/* Growable arrays. A zeroed one is empty. */
+#pragma once
+
+#include "common/util/error.h"
+
+#define ARRAY(type)                     \
+	struct {                        \
+		typeof(type) *items;    \
+		size_t count, capacity; \
+	}
+
+int array_grow(struct error *err, void *items_field, size_t *capacity, size_t wanted,
+	       size_t item_size);
+
+/* Makes room for `wanted` items in all. Returns 0 or -1. */
+#define ARRAY_RESERVE(err, array, wanted)                                                     \
+	((wanted) <= (array)->capacity ? 0                                                    \
+				       : array_grow(err, &(array)->items, &(array)->capacity, \
+						    wanted, sizeof(*(array)->items)))
+
+/* Appends a value, which may be a compound literal. Returns 0 or -1. */
+#define ARRAY_PUSH(err, array, ...)                        \
+	(ARRAY_RESERVE(err, array, (array)->count + 1) < 0 \
+		 ? -1                                      \
+		 : ((array)->items[(array)->count] = (__VA_ARGS__), (array)->count++, 0))
+
+/* Grows to at least `wanted` items; the new ones are zero. Returns 0 or -1. */
+#define ARRAY_EXTEND(err, array, wanted)                                                           \
+	((wanted) <= (array)->count                                                                \
+		 ? 0                                                                               \
+		 : array_extend(err, &(array)->items, &(array)->count, &(array)->capacity, wanted, \
+				sizeof(*(array)->items)))
+
+int array_extend(struct error *err, void *items_field, size_t *count, size_t *capacity,
+		 size_t wanted, size_t item_size);
+
+/* Takes out `number` items from `index` on, which must exist. The rest keep their order. */
+#define ARRAY_REMOVE(array, index, number) \
+	array_remove((array)->items, &(array)->count, index, number, sizeof(*(array)->items))
+
+void array_remove(void *items, size_t *count, size_t index, size_t number, size_t item_size);
+
+#define ARRAY_LAST(array) ((array)->items[(array)->count - 1])
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared */
+#define ARRAY_EACH(item, array)                              \
+	for (typeof(&*(array)->items) item = (array)->items; \
+	     (size_t)(item - (array)->items) < (array)->count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#define ARRAY_SORT(array, compare)                                                                \
+	((array)->count ? qsort((array)->items, (array)->count, sizeof(*(array)->items), compare) \
+			: (void)0)
+
+/* Works with AUTO, and leaves the array empty. */
+void array_free(void *array);

@@ -1,0 +1,197 @@
+#include "pt-record/engines/valgrind/messages.h"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/sysmacros.h>
+
+#include "pt-record/system/faults.h"
+
+static uint64_t to_ns(uint64_t ticks)
+{
+	return ticks / MODEL_TICKS_PER_NS;
+}
+
+static struct sideband_record record_for(const struct message *message, uint32_t type)
+{
+	return (struct sideband_record){ .type = type,
+					 .pid = message->pid,
+					 .tid = message->tid,
+					 .cpu = UNKNOWN_ID,
+					 .time = to_ns(message->time) };
+}
+
+static bool is_traced(const struct software_state *state, const struct message *message)
+{
+	return !state->recorder->settings->single_thread || message->tid == state->command_pid;
+}
+
+static int handle_name(struct error *err, struct software_state *state,
+		       const struct message *message, const char *name)
+{
+	struct sideband_record record = record_for(message, PERF_RECORD_COMM);
+
+	record.comm = name;
+	if (message->type == MESSAGE_EXEC) {
+		record.misc = PERF_RECORD_MISC_COMM_EXEC;
+		if (message->pid == state->command_pid)
+			state->ending.type = 0;
+	}
+	return recorder_sideband(err, state->recorder, &record);
+}
+
+static int handle_mapping(struct error *err, struct software_state *state,
+			  const struct message *message, const char *path, int connection)
+{
+	struct sideband_record record = record_for(message, PERF_RECORD_MMAP2);
+	struct mapped_code code;
+
+	record.misc = PERF_RECORD_MISC_USER;
+	record.mmap = (typeof(record.mmap)){
+		.start = message->mapping.start,
+		.size = message->mapping.size,
+		.offset = message->mapping.offset,
+		.device = (uint64_t)major(message->mapping.device) << 32 |
+			  minor(message->mapping.device),
+		.inode = message->mapping.inode,
+		.protection = (uint32_t)message->mapping.protection,
+		.flags = MAP_PRIVATE,
+		.path = path,
+	};
+
+	int result = recorder_mapping(err, state->recorder, &record, &code);
+	struct mapping_reply reply = { .has_image = !code.needs_copy };
+
+	ARRAY_EACH(address, &code.trigger_addresses) {
+		if (reply.trigger_count < REPLY_ADDRESS_LIMIT)
+			reply.triggers[reply.trigger_count++] = *address;
+	}
+	array_free(&code.trigger_addresses);
+	send(connection, &reply, sizeof(reply), MSG_NOSIGNAL | MSG_DONTWAIT);
+	return result;
+}
+
+/* A JIT compiler names its code before it runs it, so this is the time to read the names.
+ * The program waits, or it could name the next code at this address first. */
+static int handle_code(struct error *err, struct recorder *recorder, const struct message *message,
+		       struct span code, int connection)
+{
+	uint64_t time = to_ns(message->time);
+
+	if (jit_files_expect_map(err, &recorder->jit_files, message->pid) < 0 ||
+	    jit_files_read(err, &recorder->jit_files, recorder->writer, time) < 0)
+		return -1;
+	send(connection, &(struct mapping_reply){ 0 }, sizeof(struct mapping_reply),
+	     MSG_NOSIGNAL | MSG_DONTWAIT);
+	return recorder_memory(err, recorder, message->pid, time, message->address, code);
+}
+
+static int handle_start(struct error *err, struct software_state *state,
+			const struct message *message)
+{
+	struct sideband_record record = record_for(message, PERF_RECORD_FORK);
+
+	record.parent.pid = message->parent.pid;
+	record.parent.tid = message->parent.tid;
+	return recorder_sideband(err, state->recorder, &record);
+}
+
+static int handle_exit(struct error *err, struct software_state *state,
+		       const struct message *message)
+{
+	struct sideband_record record = record_for(message, PERF_RECORD_EXIT);
+
+	record.parent.pid = record.parent.tid = message->pid;
+	if (recorder_sideband(err, state->recorder, &record) < 0)
+		return -1;
+	if (message->tid == message->pid &&
+	    jit_files_read(err, &state->recorder->jit_files, state->recorder->writer, record.time) <
+		    0)
+		return -1;
+	return streams_thread_exited(err, &state->streams, message->tid);
+}
+
+static int handle_off_cpu(struct error *err, struct recorder *recorder,
+			  const struct message *message)
+{
+	struct sideband_record in = record_for(message, PERF_RECORD_SWITCH), out = in;
+
+	out.time = to_ns(message->off_cpu.since);
+	out.misc = PERF_RECORD_MISC_SWITCH_OUT |
+		   (message->off_cpu.preempted ? PERF_RECORD_MISC_SWITCH_OUT_PREEMPT : 0);
+	return recorder_sideband(err, recorder, &out) < 0 ? -1
+							  : recorder_sideband(err, recorder, &in);
+}
+
+static int handle_call(struct error *err, struct recorder *recorder, const struct message *message)
+{
+	struct call_event event = { .pid = message->pid,
+				    .tid = message->tid,
+				    .cpu = UNKNOWN_ID,
+				    .time = to_ns(message->time),
+				    .address = message->call.address,
+				    .stack_pointer = message->call.stack_pointer,
+				    .return_address = message->call.return_address,
+				    .return_is_watched = true };
+
+	memcpy(event.arguments, message->call.arguments, sizeof(event.arguments));
+	memcpy(event.callee_saved, message->call.callee_saved, sizeof(event.callee_saved));
+	return message->type == MESSAGE_TRIGGER_REACHED
+		       ? recorder_trigger_reached(err, recorder, &event)
+		       : recorder_trigger_returned(err, recorder, &event);
+}
+
+/* The command's own end is known from its exit status. */
+static int handle_kill(struct error *err, struct software_state *state,
+		       const struct message *message)
+{
+	struct capture_trigger crash = { TRIGGER_CRASH,	       message->pid,
+					 message->killed.tid,  message->killed.signal,
+					 to_ns(message->time), .address = message->killed.address };
+
+	if (message->pid == state->command_pid || !is_traced(state, message) ||
+	    !signal_is_fault(crash.signal))
+		return 0;
+	return recorder_child_crashed(err, state->recorder, crash);
+}
+
+int message_handle(struct error *err, struct software_state *state, const struct message *message,
+		   struct span payload, int connection)
+{
+	const char *text = (const char *)payload.data;
+
+	state->now = max_u64(state->now, to_ns(message->time));
+	switch (message->type) {
+	case MESSAGE_TRACE:
+		return is_traced(state, message)
+			       ? streams_append(err, &state->streams, message->pid, message->tid,
+						message->time, payload)
+			       : 0;
+	case MESSAGE_EXEC:
+	case MESSAGE_NAME:
+		return handle_name(err, state, message, text);
+	case MESSAGE_MAPPING:
+		return handle_mapping(err, state, message, text, connection);
+	case MESSAGE_CODE:
+		return handle_code(err, state->recorder, message, payload, connection);
+	case MESSAGE_THREAD_START:
+		return handle_start(err, state, message);
+	case MESSAGE_THREAD_EXIT:
+		return handle_exit(err, state, message);
+	case MESSAGE_PROCESS_ENDING:
+		if (message->pid == state->command_pid && !state->ending.type)
+			state->ending = *message;
+		return 0;
+	case MESSAGE_KILLED:
+		return handle_kill(err, state, message);
+	case MESSAGE_OFF_CPU:
+		return is_traced(state, message) ? handle_off_cpu(err, state->recorder, message)
+						 : 0;
+	case MESSAGE_TRIGGER_REACHED:
+	case MESSAGE_TRIGGER_RETURNED:
+		return is_traced(state, message) ? handle_call(err, state->recorder, message) : 0;
+	default:
+		return error_set(
+			err,
+			"the software engine is from another version of pt-record; reinstall it");
+	}
+}

@@ -1,0 +1,340 @@
+#include "pt-record/engines/valgrind/software.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "pt-record/engines/valgrind/messages.h"
+#include "pt-record/pt_terms.h"
+
+#define TOOL_FROM_BIN "../libexec/pt-tools/pt-record-valgrind"
+#define START_TIME NS_PER_SECOND
+
+enum {
+	/* More than a socket holds, so that one turn takes all that was sent before it began. */
+	MESSAGES_PER_TURN = 4096,
+	TICKS_PER_ROUND = 3,
+};
+
+struct connection {
+	int fd;
+	uint64_t horizon; /* in ticks */
+};
+
+struct software_engine {
+	struct engine engine;
+	struct software_state state;
+	struct child *child;
+	ARRAY(struct connection) connections;
+	unsigned ticks;
+	uint64_t last_round_time;
+	struct {
+		struct message message;
+		uint8_t payload[MESSAGE_PAYLOAD_LIMIT + 1];
+	} inbox;
+};
+
+static struct software_engine *software_of(const struct engine *engine)
+{
+	return (struct software_engine *)engine;
+}
+
+/* Takes over `fd`. */
+static int add_connection(struct error *err, struct software_engine *software, int fd,
+			  uint64_t horizon)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	if (fd < 0)
+		return error_set(
+			err, "too many processes are running to trace another; raise ulimit -n");
+	if (ARRAY_PUSH(err, &software->connections, (struct connection){ fd, horizon }) < 0) {
+		close(fd);
+		return -1;
+	}
+	if (epoll_ctl(software->engine.poll_fd, EPOLL_CTL_ADD, fd, &readable) < 0)
+		return error_errno(err, "cannot listen to the software engine");
+	return 0;
+}
+
+/* Returns the message's size, 0 at the end of the connection, or -1 if none is waiting. */
+static ssize_t receive(struct software_engine *software, int fd, int *passed_fd)
+{
+	struct iovec space = { &software->inbox, sizeof(struct message) + MESSAGE_PAYLOAD_LIMIT };
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof(int))];
+	} control;
+	struct msghdr header = { .msg_iov = &space,
+				 .msg_iovlen = 1,
+				 .msg_control = &control,
+				 .msg_controllen = sizeof(control) };
+	ssize_t size = recvmsg(fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+
+	*passed_fd = -1;
+	/* A reset only says that a reply went unread; messages may still be waiting behind it. */
+	if (size < 0)
+		return errno == EAGAIN || errno == ECONNRESET ? -1 : 0;
+	if (CMSG_FIRSTHDR(&header))
+		memcpy(passed_fd, CMSG_DATA(&control.header), sizeof(*passed_fd));
+	return (size_t)size < sizeof(struct message) ? 0 : size;
+}
+
+static int serve_connection(struct error *err, struct software_engine *software, size_t index)
+{
+	const struct message *message = &software->inbox.message;
+
+	for (int turn = 0; turn < MESSAGES_PER_TURN && !software->state.recorder->done; turn++) {
+		struct connection *connection = &software->connections.items[index];
+		int passed_fd;
+		ssize_t size = receive(software, connection->fd, &passed_fd);
+
+		if (size == 0)
+			close(take_fd(&connection->fd));
+		if (size <= 0)
+			return 0;
+
+		struct span payload = { software->inbox.payload, (size_t)size - sizeof(*message) };
+
+		software->inbox.payload[payload.size] = 0;
+		connection->horizon = message->horizon;
+		if ((message->type == MESSAGE_CONNECTION
+			     ? add_connection(err, software, passed_fd, message->horizon)
+			     : message_handle(err, &software->state, message, payload,
+					      connection->fd)) < 0)
+			return -1;
+		if (message->type == MESSAGE_TRACE)
+			turn += (int)(payload.size / 256); /* what it takes up in the socket */
+	}
+	return 0;
+}
+
+/* Lets a reader of the pipe go on, even while the program is idle. */
+static int write_round(struct error *err, struct software_engine *software)
+{
+	struct recorder *recorder = software->state.recorder;
+	uint64_t horizon = software->state.now;
+
+	if (software->last_round_time == software->state.now)
+		return 0;
+	software->last_round_time = software->state.now;
+	ARRAY_EACH(connection, &software->connections)
+		horizon = min_u64(horizon, connection->horizon / MODEL_TICKS_PER_NS);
+	if (streams_flush(err, &software->state.streams) < 0)
+		return -1;
+	return recorder_item(err, recorder,
+			     (struct capture_item){ CAPTURE_ROUND, .round_time = horizon });
+}
+
+static int service(struct error *err, struct engine *engine, bool tick)
+{
+	struct software_engine *software = software_of(engine);
+	struct recorder *recorder = software->state.recorder;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < software->connections.count; i++) {
+		if (serve_connection(err, software, i) < 0)
+			return -1;
+	}
+	ARRAY_EACH(connection, &software->connections) {
+		if (connection->fd >= 0)
+			software->connections.items[kept++] = *connection;
+	}
+	software->connections.count = kept;
+	if (!tick || ++software->ticks % TICKS_PER_ROUND)
+		return 0;
+
+	return recorder->settings->full_execution ? write_round(err, software) : 0;
+}
+
+static int start(struct error *err, struct engine *engine)
+{
+	struct child *child = software_of(engine)->child;
+
+	return child_release(err, child) < 0 ? -1
+					     : child_await_exec(err, child, "the software engine");
+}
+
+static void describe_ending(struct engine *engine, struct capture_trigger *ending)
+{
+	const struct software_state *state = &software_of(engine)->state;
+	bool has_ended = ending->cause == TRIGGER_EXIT || ending->cause == TRIGGER_CRASH;
+
+	ending->time = state->now;
+	if (!has_ended || !state->ending.type)
+		return;
+	ending->time = state->ending.time / MODEL_TICKS_PER_NS;
+	ending->tid = state->ending.tid;
+	ending->address = state->ending.address;
+}
+
+static int copy_rings(struct error *err, struct engine *engine, struct snapshot *snapshot)
+{
+	snapshot->time = software_of(engine)->state.now;
+	return streams_copy(err, &software_of(engine)->state.streams, snapshot);
+}
+
+static int finish(struct error *err, struct engine *engine)
+{
+	struct software_state *state = &software_of(engine)->state;
+
+	return state->recorder->settings->full_execution ? streams_flush(err, &state->streams) : 0;
+}
+
+static void destroy(struct engine *engine)
+{
+	struct software_engine *software = software_of(engine);
+
+	ARRAY_EACH(connection, &software->connections)
+		close_fd(&connection->fd);
+	array_free(&software->connections);
+	streams_free(&software->state.streams);
+	close_fd(&engine->poll_fd);
+	free(software);
+}
+
+int software_find_tool(struct error *err, char **ret)
+{
+	char self[PATH_MAX] = "", path[PATH_MAX + sizeof(TOOL_FROM_BIN)];
+
+	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
+		return error_errno(err, "cannot find the software engine: /proc/self/exe");
+	snprintf(path, sizeof(path), "%.*s%s", (int)(path_last_part(self) - self), self,
+		 TOOL_FROM_BIN);
+	*ret = realpath(path, NULL);
+	if (*ret)
+		return 0;
+	return error_set(
+		err,
+		"the software engine is not installed (%s is missing); install the valgrind package and build pt-tools again",
+		path);
+}
+
+static void describe_model(struct capture_info *info, const struct settings *settings)
+{
+	info->engine = "software";
+	info->modelled_time = true;
+	info->pt_config = PT_CONFIG_PT | PT_CONFIG_BRANCH | PT_CONFIG_TSC | PT_CONFIG_MTC |
+			  MODEL_MTC_PERIOD << PT_MTC_PERIOD_SHIFT;
+	if (settings->resolution != RESOLUTION_LOW)
+		info->pt_config |= PT_CONFIG_CYC | 1 << PT_CYC_THRESH_SHIFT;
+	if (settings->resolution == RESOLUTION_HIGH)
+		info->pt_config |= PT_CONFIG_NORETCOMP;
+	info->ring_size = settings->full_execution ? 0 : settings->ring_size ?: DEFAULT_RING_SIZE;
+	pt_term_set(&info->pt_config, "psb_period", pt_psb_period_for(info->ring_size));
+	info->tsc = (struct tsc_conversion){ .mult = (UINT64_C(1) << 31) / MODEL_TICKS_PER_NS,
+					     .shift = 31 };
+	info->tsc_ctc_numerator = MODEL_TICKS_PER_CTC;
+	info->tsc_ctc_denominator = 1;
+	info->nominal_ratio = MODEL_BUS_RATIO;
+	info->anchor_time = START_TIME;
+}
+
+static int fork_tool(struct error *err, struct software_engine *software, const char *tool,
+		     int connection)
+{
+	const struct settings *settings = software->state.recorder->settings;
+	const struct capture_info *info = &software->state.recorder->info;
+	AUTO(array_free) string_list argv = { 0 };
+	char launcher[PATH_MAX + 32], numbers[3][48];
+	const char *const options[] = {
+		tool,
+		"--tool=pt-record",
+		"--command-line-only=yes",
+		"--quiet",
+		"--vgdb=no",
+		"--trace-children=yes",
+		"--fair-sched=yes",
+		"--max-threads=2048",
+		numbers[0],
+		numbers[1],
+		numbers[2],
+		info->pt_config & PT_CONFIG_CYC ? "--cycles=1" : "--cycles=0",
+		info->pt_config & PT_CONFIG_NORETCOMP ? "--compress-returns=0"
+						      : "--compress-returns=1",
+		settings->slower_than ? "--time-calls=1" : "--time-calls=0",
+		"--",
+	};
+
+	snprintf(launcher, sizeof(launcher), "VALGRIND_LAUNCHER=%s", tool);
+	snprintf(numbers[0], sizeof(numbers[0]), "--connection=%d", connection);
+	snprintf(numbers[1], sizeof(numbers[1]), "--start-time=%" PRIu64,
+		 START_TIME * MODEL_TICKS_PER_NS);
+	snprintf(numbers[2], sizeof(numbers[2]), "--psb-period=%" PRIu64,
+		 pt_psb_period_bytes((unsigned)pt_term_get(info->pt_config, "psb_period")));
+	for (size_t i = 0; i <= COUNT_OF(options) + settings->command.count; i++) {
+		const char *word = i < COUNT_OF(options)
+					   ? options[i]
+					   : settings->command.items[i - COUNT_OF(options)];
+
+		if (ARRAY_PUSH(err, &argv, word) < 0)
+			return -1;
+	}
+	return child_fork(err, software->child, settings, argv.items, launcher, connection);
+}
+
+static int check_program(struct error *err, const struct settings *settings)
+{
+	const char *option = settings_hardware_option(settings);
+	AUTO(free_memory) char *path = NULL;
+	AUTO(elf_file_closep) struct elf_file *file = NULL;
+	struct error not_elf;
+
+	if (option)
+		return error_usage(
+			err, "%s needs Intel PT hardware; the software engine does not have it",
+			option);
+	if (program_find(err, settings->command.items[0], &path) < 0)
+		return -1;
+	if (elf_file_open(&not_elf, path, &file) == 0 && file->is_32_bit)
+		return error_set(err, "%s is a 32-bit program, which only --engine pt can trace",
+				 path);
+	return 0;
+}
+
+int software_engine_create(struct error *err, struct recorder *recorder, struct child *child,
+			   struct engine **ret)
+{
+	static const struct engine_operations operations = {
+		.start = start,
+		.service = service,
+		.describe_ending = describe_ending,
+		.copy_rings = copy_rings,
+		.finish = finish,
+		.destroy = destroy,
+	};
+	AUTO(free_memory) char *tool = NULL;
+	int ends[2];
+
+	if (check_program(err, recorder->settings) < 0 || software_find_tool(err, &tool) < 0)
+		return -1;
+
+	struct software_engine *software = calloc(1, sizeof(*software));
+
+	if (!software)
+		return error_memory(err);
+	software->engine = (struct engine){
+		.operations = &operations,
+		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.is_quiet = !recorder->settings->full_execution,
+		.waits_for_output = recorder->settings->full_execution,
+	};
+	software->state.recorder = software->state.streams.recorder = recorder;
+	software->state.now = START_TIME;
+	software->child = child;
+	*ret = &software->engine;
+	describe_model(&recorder->info, recorder->settings);
+	history_init(&recorder->history, 1);
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_errno(err, "cannot connect to the software engine");
+
+	AUTO(close_fd) int theirs = ends[1];
+
+	if (add_connection(err, software, ends[0], 0) < 0 ||
+	    fork_tool(err, software, tool, theirs) < 0)
+		return -1;
+	software->state.command_pid = (uint32_t)child->pid;
+	return ARRAY_PUSH(err, &recorder->pids, software->state.command_pid);
+}

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Tells pt-record what code is where: mappings as the kernel would, and the bytes of code that no
+ * file holds. */
+#include "pt-record/engines/valgrind/tool/tool.h"
+
+#include <pub_tool_aspacemgr.h>
+#include <pub_tool_hashtable.h>
+#include <pub_tool_rangemap.h>
+
+enum range_state {
+	NEVER_CODE = 0,
+	FORMER_CODE,
+	CODE_IN_IMAGE,
+	CODE_IN_MEMORY, /* or in a file's pages that the program could write to */
+};
+
+struct page {
+	VgHashNode node; /* keyed by address */
+	UChar sent[VKI_PAGE_SIZE];
+	UChar has_run[VKI_PAGE_SIZE / 8];
+};
+
+/* The bounds of this tool's own text, of which Valgrind lends the program a page. */
+extern const char __executable_start[], etext[];
+
+static RangeMap *ranges;
+static VgHashTable *pages;
+
+static enum range_state state_at(Addr address, Addr *last)
+{
+	UWord first, state;
+
+	VG_(lookupRangeMap)(&first, last, &state, ranges, address);
+	return state;
+}
+
+/* A bit for each state that occurs in the range. */
+static UInt states_in(Addr start, SizeT size)
+{
+	UInt states = 0;
+
+	for (Addr at = start, last = 0; last < start + size - 1; at = last + 1)
+		states |= 1 << state_at(at, &last);
+	return states;
+}
+
+static void change_state(Addr start, SizeT size, UInt from_states, enum range_state to)
+{
+	Addr end = start + size - 1;
+
+	for (Addr at = start, last = 0; last < end; at = last + 1)
+		if (from_states >> state_at(at, &last) & 1)
+			VG_(bindRangeMap)(ranges, at, last < end ? last : end, to);
+}
+
+static void announce(Addr start, SizeT size, Bool writable)
+{
+	const NSegment *segment = VG_(am_find_nsegment)(start);
+	const HChar *path = segment ? VG_(am_get_filename)(segment) : NULL;
+	struct message message = {
+		.type = MESSAGE_MAPPING,
+		.time = threads_stamp_code(states_in(start, size) != 1 << NEVER_CODE),
+		.mapping = { .start = start,
+			     .size = size,
+			     .protection = VKI_PROT_READ | VKI_PROT_EXEC |
+					   (writable ? VKI_PROT_WRITE : 0) },
+	};
+	struct mapping_reply reply;
+
+	if (path) {
+		message.mapping.offset = segment->offset + (start - segment->start);
+		message.mapping.device = segment->dev;
+		message.mapping.inode = segment->ino;
+	} else {
+		path = "//anon";
+	}
+	channel_send(&message, path, VG_(strlen)(path));
+	channel_receive(&reply);
+	for (UInt i = 0; i < reply.trigger_count; i++)
+		triggers_add(reply.triggers[i]);
+	change_state(start, size, ~0U,
+		     reply.has_image && !writable ? CODE_IN_IMAGE : CODE_IN_MEMORY);
+}
+
+static void unmapped(Addr start, SizeT size)
+{
+	if (!size || !(states_in(start, size) & (1 << CODE_IN_IMAGE | 1 << CODE_IN_MEMORY)))
+		return;
+	change_state(start, size, 1 << CODE_IN_IMAGE | 1 << CODE_IN_MEMORY, FORMER_CODE);
+	triggers_remove_range(start, size);
+	VG_(HT_ResetIter)(pages);
+	for (struct page *page; (page = VG_(HT_Next)(pages));) {
+		if (page->node.key - start < size) {
+			VG_(HT_remove_at_Iter)(pages);
+			VG_(free)(page);
+		}
+	}
+}
+
+static void mapped(Addr start, SizeT size, Bool readable, Bool writable, Bool executable,
+		   ULong debug_info)
+{
+	(void)readable, (void)debug_info;
+	unmapped(start, size);
+	if (executable && size)
+		announce(start, size, writable);
+}
+
+static void mapped_at_start(Addr start, SizeT size, Bool readable, Bool writable, Bool executable,
+			    ULong debug_info)
+{
+	const NSegment *segment = VG_(am_find_nsegment)(start);
+	Bool is_ours = start >= (Addr)__executable_start && start < (Addr)etext;
+
+	/* Valgrind makes the heap executable, which the kernel does not. */
+	if (segment && segment->kind == SkFileC && !is_ours)
+		mapped(start, size, readable, writable, executable, debug_info);
+}
+
+static void protection_changed(Addr start, SizeT size, Bool readable, Bool writable,
+			       Bool executable)
+{
+	if (!size)
+		return;
+	if (executable && states_in(start, size) & (1 << NEVER_CODE | 1 << FORMER_CODE))
+		mapped(start, size, readable, True, True, 0);
+	else if (writable)
+		change_state(start, size, 1 << CODE_IN_IMAGE, CODE_IN_MEMORY);
+}
+
+static void moved(Addr from, Addr to, SizeT size)
+{
+	const NSegment *segment = VG_(am_find_nsegment)(to);
+
+	(void)from;
+	mapped(to, size, True, True, segment && segment->hasX, 0);
+}
+
+static void send_page(const struct page *page, Bool replaces_code)
+{
+	struct message message = { .type = MESSAGE_CODE,
+				   .time = threads_stamp_code(replaces_code),
+				   .address = page->node.key };
+
+	struct mapping_reply reply;
+
+	channel_send(&message, page->sent, sizeof(page->sent));
+	channel_receive(&reply);
+}
+
+/* Code that is only added to a page need not wait for the threads that are ahead in time. */
+static Bool changed_where_it_ran(const struct page *page)
+{
+	const UChar *now = (const UChar *)page->node.key;
+
+	for (UInt i = 0; i < VKI_PAGE_SIZE; i++)
+		if (now[i] != page->sent[i] && page->has_run[i / 8] >> i % 8 & 1)
+			return True;
+	return False;
+}
+
+static void will_run_in_page(Addr base, UInt offset, UInt size)
+{
+	struct page *page = VG_(HT_lookup)(pages, base);
+	Bool is_new = !page;
+
+	if (is_new) {
+		page = VG_(calloc)("page", 1, sizeof(*page));
+		page->node.key = base;
+		VG_(HT_add_node)(pages, page);
+	}
+	if (is_new || VG_(memcmp)(page->sent + offset, (const void *)(base + offset), size) != 0) {
+		const NSegment *segment = VG_(am_find_nsegment)(base);
+		Bool replaces = is_new ? segment->kind == SkFileC : changed_where_it_ran(page);
+
+		VG_(memcpy)(page->sent, (const void *)base, VKI_PAGE_SIZE);
+		send_page(page, replaces);
+	}
+	for (UInt i = offset; i < offset + size; i++)
+		page->has_run[i / 8] |= 1 << i % 8;
+}
+
+void code_will_run(Addr start, SizeT size)
+{
+	if (!size || states_in(start, size) == 1 << CODE_IN_IMAGE)
+		return;
+	while (size) {
+		UInt offset = start % VKI_PAGE_SIZE;
+		UInt part = size < VKI_PAGE_SIZE - offset ? size : VKI_PAGE_SIZE - offset;
+
+		will_run_in_page(start - offset, offset, part);
+		start += part;
+		size -= part;
+	}
+}
+
+/* The child keeps its parent's translations, so it would never send their pages. */
+void code_after_fork(void)
+{
+	VG_(HT_ResetIter)(pages);
+	for (const struct page *page; (page = VG_(HT_Next)(pages));)
+		send_page(page, False);
+}
+
+void code_init(void)
+{
+	ranges = VG_(newRangeMap)(VG_(malloc), "code ranges", VG_(free), NEVER_CODE);
+	pages = VG_(HT_construct)("code pages");
+	VG_(track_new_mem_startup)(mapped_at_start);
+	VG_(track_new_mem_mmap)(mapped);
+	VG_(track_change_mem_mprotect)(protection_changed);
+	VG_(track_copy_mem_remap)(moved);
+	VG_(track_die_mem_munmap)(unmapped);
+}

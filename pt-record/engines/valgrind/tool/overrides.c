@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the tool interface does not offer. The linker sends the core's calls of each function that
+ * is overridden here to its __wrap_ twin; build.mk reads the names from this file. */
+#include "pt-record/engines/valgrind/tool/tool.h"
+
+#include <pub_tool_libcfile.h>
+#include <pub_tool_libcproc.h>
+
+#define OVERRIDE(type, name, ...)        \
+	type __real_##name(__VA_ARGS__); \
+	type __wrap_##name(__VA_ARGS__); \
+	type __wrap_##name(__VA_ARGS__)
+
+extern const HChar *VG_(name_of_launcher);
+extern UWord *VG_(client_auxv);
+
+/* ---- Blocking system calls */
+
+/* The core drops its lock and then makes the call. Timing the call alone leaves out the wait to get
+ * the lock back, which a program does not have outside Valgrind. */
+OVERRIDE(void, vgPlain_release_BigLock, ThreadId id, Int state, const HChar *who)
+{
+	threads_select(id);
+	trace_send();
+	__real_vgPlain_release_BigLock(id, state, who);
+}
+
+OVERRIDE(UWord, vgModuleLocal_do_syscall_for_client_WRK, Word number, void *registers,
+	 const vki_sigset_t *mask, vki_sigset_t *saved_mask, Word mask_size)
+{
+	struct thread *thread = threads_kernel_entered();
+	UWord result = __real_vgModuleLocal_do_syscall_for_client_WRK(number, registers, mask,
+								      saved_mask, mask_size);
+
+	threads_kernel_left(thread);
+	return result;
+}
+
+/* ---- Exit, fatal signals and exec */
+
+OVERRIDE(void, vgPlain_nuke_all_threads_except, ThreadId id, Int reason)
+{
+	threads_process_ending(id);
+	__real_vgPlain_nuke_all_threads_except(id, reason);
+}
+
+OVERRIDE(void, vgPlain_kill_self, Int signal)
+{
+	threads_process_killed(signal);
+	__real_vgPlain_kill_self(signal);
+}
+
+static Bool valgrind_can_run(const HChar *path)
+{
+	struct vg_stat status;
+	UChar header[5] = { 0 };
+
+	if (sr_isError(VG_(stat)(path, &status)) || !VKI_S_ISREG(status.mode))
+		return True; /* the core finds the right error */
+
+	Int fd = VG_(fd_open)(path, VKI_O_RDONLY, 0);
+
+	if (fd >= 0) {
+		VG_(read)(fd, header, sizeof(header));
+		VG_(close)(fd);
+	}
+	return !(status.mode & (VKI_S_ISUID | VKI_S_ISGID)) &&
+	       VG_(memcmp)(header, "\177ELF\1", sizeof(header)) != 0;
+}
+
+/* Set-id and 32-bit programs run natively, as everything does once the recording has ended. */
+OVERRIDE(Bool, vgPlain_should_we_trace_this_child, const HChar *path, const HChar **arguments)
+{
+	Bool traced = channel_is_open() && valgrind_can_run(path);
+
+	(void)arguments;
+	threads_before_exec(traced);
+	return traced;
+}
+
+/* Before an exec the core sets VALGRIND_LIB for its launcher. This tool is its own launcher, and
+ * needs another variable, which the core hides from the program. */
+OVERRIDE(HChar **, vgPlain_env_setenv, HChar ***environment, const HChar *name, const HChar *value)
+{
+	if (VG_(strcmp)(name, "VALGRIND_LIB") != 0)
+		return __real_vgPlain_env_setenv(environment, name, value);
+	return __real_vgPlain_env_setenv(environment, "VALGRIND_LAUNCHER", VG_(name_of_launcher));
+}
+
+/* ---- What the program should not notice */
+
+/* Nothing here needs debug information, and Valgrind 3.19 aborts on Clang's DWARF 5. */
+OVERRIDE(ULong, vgPlain_di_notify_mmap, Addr address, Bool allow_own_files, Int fd)
+{
+	(void)address, (void)allow_own_files, (void)fd;
+	return 0;
+}
+
+/* These two would describe a crash on the program's standard error. */
+OVERRIDE(UInt, vgPlain_umsg, const HChar *format, ...)
+{
+	(void)format;
+	return 0;
+}
+
+OVERRIDE(void, vgPlain_pp_ExeContext, void *context)
+{
+	(void)context;
+}
+
+/* The auxiliary vector follows the environment's terminator, so it moves too. */
+static void remove_variable(HChar **variable)
+{
+	UWord *end = VG_(client_auxv);
+
+	while (end[0])
+		end += 2;
+	VG_(memmove)(variable, variable + 1, (Addr)(end + 2) - (Addr)(variable + 1));
+	VG_(client_auxv)--;
+}
+
+/* The core puts a library of its own first in LD_PRELOAD. It would show in every trace. */
+void environment_remove_preload(void)
+{
+	static const HChar prefix[] = "LD_PRELOAD=";
+
+	for (HChar **variable = VG_(client_envp); *variable; variable++) {
+		if (VG_(strncmp)(*variable, prefix, sizeof(prefix) - 1) != 0)
+			continue;
+
+		HChar *list = *variable + sizeof(prefix) - 1;
+		const HChar *others = VG_(strchr)(list, ':');
+
+		if (others) {
+			VG_(memmove)(list, others + 1, VG_(strlen)(others));
+		} else {
+			remove_variable(variable);
+		}
+		return;
+	}
+}

@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The software engine's half that runs inside Valgrind. Valgrind runs one thread at a time and its
+ * callbacks carry no context, so each file keeps its state in globals. */
+#pragma once
+
+#include <pub_tool_basics.h>
+
+#include <pub_tool_libcbase.h>
+#include <pub_tool_machine.h>
+#include <pub_tool_mallocfree.h>
+#include <pub_tool_tooliface.h>
+#include <pub_tool_vki.h>
+#include <pub_tool_vkiscnums.h>
+
+#include "pt-record/engines/valgrind/tool/protocol.h"
+
+/* ---- main.c */
+
+struct options {
+	Long connection, start_time, psb_period;
+	Bool cycles, compress_returns, time_calls;
+};
+
+extern struct options options;
+
+/* Makes the program that replaces this one carry on the same connection and clock. */
+void options_pass_on(Int connection, ULong time);
+
+/* ---- channel.c: the connection to pt-record */
+
+Long system_call(Long number, Long first, Long second, Long third, Long fourth);
+void channel_open(void);
+Bool channel_is_open(void);
+/* Fills in the horizon, and the running thread's ids. */
+void channel_send(struct message *message, const void *payload, SizeT size);
+void channel_receive(struct mapping_reply *reply);
+void channel_before_exec(ULong time, Bool traced);
+void channel_after_syscall(void);
+
+/* ---- packets.c: the running thread's PT encoder */
+
+#define RETURN_STACK_SIZE 64
+
+struct encoder {
+	ULong clock;
+	ULong counted_until; /* by CYC packets */
+	ULong next_mtc;
+	ULong bits; /* of an unfinished TNT, behind a stop bit; 0 if there is none */
+	Addr last_ip;
+	Long bytes_until_psb;
+	Bool started, enabled;
+	UInt return_top, return_count;
+	Addr returns[RETURN_STACK_SIZE];
+};
+
+extern struct encoder encoder;
+
+/* Generated code calls these, with the instructions that have run since the last call. */
+void trace_conditional(ULong instructions, Addr from, ULong taken);
+void trace_direct_call(ULong instructions, Addr from, Addr return_address);
+void trace_indirect_call(ULong instructions, Addr from, Addr to, Addr return_address);
+void trace_indirect_jump(ULong instructions, Addr from, Addr to);
+void trace_return(ULong instructions, Addr from, Addr to);
+
+void trace_enter_kernel(void);
+/* Stops the trace before the instruction at `ip`, as a signal or a fault does. */
+void trace_interrupt(Addr ip);
+void trace_resume(Addr ip);
+/* Writes a PSB+, which gives the decoder the exact time. */
+void trace_synchronize(Addr ip, ULong earliest_time);
+/* Ends an unfinished TNT, so that the next branch gets a time of its own. */
+void trace_end_packet(void);
+void trace_send(void);
+
+/* ---- threads.c: a clock for each thread, and their lives */
+
+void threads_init(void);
+/* Makes `encoder` that thread's. */
+void threads_select(ThreadId id);
+UInt threads_current_pid(void);
+UInt threads_current_tid(void);
+ULong threads_earliest_time(void);
+/* A time for news about code, before all trace that needs it. Every thread goes on after it. */
+ULong threads_stamp_code(Bool replaces_code);
+void threads_before_exec(Bool traced);
+void threads_process_ending(ThreadId id);
+void threads_process_killed(Int signal);
+/* These two run without Valgrind's lock. */
+struct thread *threads_kernel_entered(void);
+void threads_kernel_left(struct thread *thread);
+
+/* ---- code.c: mappings, and code that has no file */
+
+void code_init(void);
+/* Sends the bytes of a block that is being translated, if pt-record cannot have them. */
+void code_will_run(Addr start, SizeT size);
+void code_after_fork(void);
+
+/* ---- triggers.c */
+
+void triggers_init(void);
+void triggers_add(Addr address);
+void triggers_remove_range(Addr start, SizeT size);
+Bool triggers_contain(Addr address);
+void trigger_reached(ULong instructions, Addr address);
+/* Stands in for trace_return while calls are timed. */
+void trigger_check_return(ULong instructions, Addr from, Addr to);
+
+/* ---- instrument.c */
+
+IRSB *instrument(VgCallbackClosure *closure, IRSB *block, const VexGuestLayout *layout,
+		 const VexGuestExtents *extents, const VexArchInfo *host, IRType guest_word,
+		 IRType host_word);
+
+/* ---- overrides.c */
+
+void environment_remove_preload(void);

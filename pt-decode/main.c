@@ -5,8 +5,8 @@
 #include "common/ptev/event_text.h"
 #include "common/util/heap.h"
 #include "common/util/notice.h"
-#include "pt-decode/capture_input.h"
-#include "pt-decode/raw_input.h"
+#include "pt-decode/input/capture_input.h"
+#include "pt-decode/input/raw_input.h"
 
 #define THREAD_LIMIT 256
 #define DEFAULT_THREAD_LIMIT 16

@@ -3,7 +3,7 @@
 
 #include "common/ptev/event_text.h"
 #include "pt-decode/output/edge_registry.h"
-#include "pt-decode/schedule/threads.h"
+#include "pt-decode/sideband/threads.h"
 
 struct definitions {
 	const struct settings *settings;

@@ -1,7 +1,7 @@
 /* Writes one thread's events. For merge.c, which decides whose turn it is. */
 #pragma once
 
-#include "pt-decode/output/merge.h"
+#include "pt-decode/pt/jobs/merge.h"
 
 int thread_write_run(struct error *err, struct merge *merge, const struct job *job,
 		     const struct event_run *run);

@@ -1,7 +1,7 @@
 /* Runs all of pt-decode on a capture. */
 #pragma once
 
-#include "pt-decode/capture_input.h"
+#include "pt-decode/input/capture_input.h"
 #include "tests/fuzz/fuzz.h"
 
 static inline void fuzz_decode(struct input *in, size_t variant)

@@ -1,6 +1,6 @@
 /* The fast engine against libipt. The input is a 16-bit size, that much code, then trace. */
 #include "common/ptrec/recording_chunks.h"
-#include "pt-decode/decoder.h"
+#include "pt-decode/input/decoder.h"
 #include "tests/fuzz/fuzz.h"
 
 #define CODE_ADDRESS UINT64_C(0x7f0000fff000)

@@ -1,8 +1,8 @@
 /* The vector code against its slow twins, on slices of random packets. */
-#include "pt-decode/trace/tokens.h"
+#include "pt-decode/pt/packets/tokens.h"
 #include "common/pt/psb.h"
 #include "common/util/buffer.h"
-#include "pt-decode/trace/moments.h"
+#include "pt-decode/pt/packets/moments.h"
 #include "tests/unit_check.h"
 
 static uint64_t random_below(uint64_t limit)

@@ -1,7 +1,0 @@
-/* What each token means for the flow, in each state, and how the flow is found again. */
-#pragma once
-
-#include "pt-decode/flow/flow.h"
-
-/* Takes the token at the track's position, and moves past it. */
-void follow_token(struct flow *flow);

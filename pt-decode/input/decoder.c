@@ -1,0 +1,294 @@
+#include "pt-decode/input/decoder.h"
+
+#include <inttypes.h>
+
+#include "common/pt/psb.h"
+#include "common/util/notice.h"
+#include "common/util/units.h"
+#include "pt-decode/pt/jobs/contexts.h"
+#include "pt-decode/pt/jobs/scheduler.h"
+
+struct decoder {
+	struct settings settings;
+	struct code_history code;
+	struct threads threads;
+	struct definitions definitions;
+	struct merge merge;
+	struct scheduler scheduler;
+
+	bool has_seen_psb, has_seen_wanted_snapshot, damaged;
+	uint32_t last_snapshot;
+	uint64_t trace_size, lost_records;
+};
+
+int decoder_create(struct error *err, const struct decode_options *options,
+		   const struct capture_info *info, const char *name, struct output *out,
+		   struct decoder **ret)
+{
+	AUTO(decoder_destroyp) struct decoder *decoder = calloc(1, sizeof(*decoder));
+
+	if (!decoder)
+		return error_memory(err);
+	decoder->code.info = &decoder->settings.info;
+	decoder->code.images.symfs = options->symfs;
+	decoder->code.images.thread_count = options->thread_count;
+	decoder->threads.traces_kernel = info->traces_kernel;
+	decoder->merge = (struct merge){ .definitions = &decoder->definitions,
+					 .threads = &decoder->threads };
+	decoder->scheduler = (struct scheduler){ .settings = &decoder->settings,
+						 .threads = &decoder->threads,
+						 .processes = &decoder->code.processes,
+						 .merge = &decoder->merge };
+	if (settings_init(err, &decoder->settings, options, info, name) < 0 ||
+	    definitions_init(err, &decoder->definitions, &decoder->settings, out) < 0 ||
+	    definitions_begin(err, &decoder->definitions, info) < 0)
+		return -1;
+	*ret = TAKE(decoder);
+	return 0;
+}
+
+void decoder_destroy(struct decoder *decoder)
+{
+	if (!decoder)
+		return;
+	scheduler_deinit(&decoder->scheduler);
+	merge_deinit(&decoder->merge);
+	definitions_deinit(&decoder->definitions);
+	threads_deinit(&decoder->threads);
+	code_history_deinit(&decoder->code);
+	settings_deinit(&decoder->settings);
+	free(decoder);
+}
+
+struct code_history *decoder_code(struct decoder *decoder)
+{
+	return &decoder->code;
+}
+
+bool decoder_has_trace(const struct decoder *decoder)
+{
+	return decoder->has_seen_psb;
+}
+
+static const char *shown_name(const struct decoder *decoder)
+{
+	return *decoder->settings.name ? decoder->settings.name : "standard input";
+}
+
+static int take_sideband(struct error *err, struct decoder *decoder, uint64_t sample_type,
+			 struct span bytes)
+{
+	struct cursor records = cursor_over(bytes);
+	struct sideband_record record;
+
+	while (sideband_next(&records, sample_type, &record)) {
+		if (record.type == PERF_RECORD_LOST)
+			decoder->lost_records += record.lost_count;
+		if (code_history_take_record(err, &decoder->code, &record) < 0 ||
+		    threads_take_record(err, &decoder->threads, &record) < 0)
+			return -1;
+	}
+	return records.overrun ? error_damaged(err, "a sideband record is malformed") : 0;
+}
+
+static bool is_in_wanted_snapshot(const struct decoder *decoder)
+{
+	uint64_t wanted = decoder->settings.options.snapshot;
+
+	return wanted == UINT64_MAX || wanted == decoder->scheduler.snapshot;
+}
+
+/* The first PSB shows whether the trace has time. That must be settled before any job starts. */
+static int look_for_timing(struct error *err, struct decoder *decoder,
+			   const struct capture_trace *trace)
+{
+	AUTO(buffer_free) struct buffer plain = { 0 };
+
+	if (blob_append(err, trace->data, &plain) < 0)
+		return -1;
+	struct span bytes = buffer_span(&plain);
+	size_t start = psb_find(bytes, 0);
+	bool is_told = decoder->settings.info.pt_config & PT_CONFIG_BRANCH &&
+		       decoder->settings.info.pt_config & PT_CONFIG_TSC;
+
+	decoder->has_seen_psb = start < bytes.size;
+	if (!decoder->has_seen_psb || is_told || psb_tsc(bytes, start, 0) ||
+	    decoder->scheduler.job_count)
+		return 0;
+	decoder->settings.trace.is_untimed = true;
+	notice("%s has no timing packets: its times only show the order of events",
+	       shown_name(decoder));
+	return 0;
+}
+
+static int take_trace(struct error *err, struct decoder *decoder, const struct capture_trace *trace)
+{
+	if (!is_in_wanted_snapshot(decoder))
+		return 0;
+	if (!decoder->has_seen_psb && look_for_timing(err, decoder, trace) < 0)
+		return -1;
+	decoder->has_seen_wanted_snapshot = true;
+	decoder->trace_size += trace->data.size;
+	progress("%s of trace, %" PRIu64 " events", format_size(decoder->trace_size).text,
+		 decoder->merge.event_count);
+	return scheduler_add(err, &decoder->scheduler, trace);
+}
+
+static int take_trigger(struct error *err, struct decoder *decoder,
+			const struct capture_trigger *hit)
+{
+	AUTO(free_memory) struct side_trigger *trigger = calloc(1, sizeof(*trigger));
+	struct traced_thread *thread;
+
+	if (!trigger)
+		return error_memory(err);
+	*trigger = (struct side_trigger){
+		{ .kind = EVENT_TRIGGER,
+		  .detail = (hit->cause & 0xff) | (hit->signal & 0xff) << 8,
+		  .has_from = hit->address != 0,
+		  .value_count = 4 },
+		{ hit->arguments[0], hit->arguments[1], hit->entry_time,
+		  hit->entry_time ? hit->time - hit->entry_time : 0 },
+		decoder->scheduler.snapshot,
+	};
+	if (threads_get(err, &decoder->threads, hit->pid, hit->tid, &thread) < 0 ||
+	    (hit->address && contexts_site(err, &decoder->code.processes, thread, hit->time,
+					   hit->address, &trigger->edge.from) < 0))
+		return -1;
+	return threads_add_side_event(err, &decoder->threads, thread,
+				      (struct side_event){ .time = hit->time,
+							   .kind = EVENT_TRIGGER,
+							   .trigger = TAKE(trigger) });
+}
+
+static int take_item(struct error *err, struct decoder *decoder, const struct capture_item *item)
+{
+	switch (item->type) {
+	case CAPTURE_SIDEBAND:
+		return take_sideband(err, decoder, item->sideband.sample_type,
+				     item->sideband.records);
+	case CAPTURE_IMAGE:
+		return image_store_define(err, &decoder->code.images, &item->image);
+	case CAPTURE_IMAGE_PART:
+		return image_store_add_part(err, &decoder->code.images, &item->image_part);
+	case CAPTURE_MEMORY:
+		return code_history_take_memory(err, &decoder->code, &item->memory);
+	case CAPTURE_ATTACHMENT:
+		return code_history_take_attachment(err, &decoder->code, &item->attachment);
+	case CAPTURE_TRACE:
+		return take_trace(err, decoder, &item->trace);
+	case CAPTURE_SNAPSHOT:
+		decoder->scheduler.snapshot = decoder->last_snapshot = item->snapshot.number;
+		decoder->scheduler.snapshot_time = item->snapshot.time;
+		return 0;
+	case CAPTURE_TRIGGER:
+		return is_in_wanted_snapshot(decoder) ? take_trigger(err, decoder, &item->trigger)
+						      : 0;
+	case CAPTURE_PAUSE:
+		return ARRAY_PUSH(err, &decoder->scheduler.outages.pauses, item->pause);
+	case CAPTURE_ROUND:
+		return is_in_wanted_snapshot(decoder)
+			       ? scheduler_end_round(err, &decoder->scheduler, item->round_time)
+			       : 0;
+	default:
+		scheduler_note_damage(&decoder->scheduler);
+		return 0;
+	}
+}
+
+/* An error in writing names its own file. */
+static int name_input(struct error *err, const struct decoder *decoder)
+{
+	return decoder->definitions.out->errno_value
+		       ? -1
+		       : error_prepend(err, "%s: ", shown_name(decoder));
+}
+
+/* A damaged part costs only itself. */
+static int settle(struct error *err, struct decoder *decoder, int result)
+{
+	if (result == 0)
+		return 0;
+	if (err->status != EXIT_DAMAGED)
+		return name_input(err, decoder);
+	if (!decoder->damaged)
+		notice("%s: %s; that part is left out", shown_name(decoder), err->message);
+	decoder->damaged = true;
+	scheduler_note_damage(&decoder->scheduler);
+	return 0;
+}
+
+static int add_held_trace(struct error *err, struct decoder *decoder)
+{
+	return settle(err, decoder, scheduler_add_held(err, &decoder->scheduler));
+}
+
+int decoder_take(struct error *err, struct decoder *decoder, const struct capture_item *item)
+{
+	if (item->type != CAPTURE_TRACE && add_held_trace(err, decoder) < 0)
+		return -1;
+	return settle(err, decoder, take_item(err, decoder, item));
+}
+
+int decoder_catch_up(struct error *err, struct decoder *decoder)
+{
+	if (add_held_trace(err, decoder) < 0)
+		return -1;
+	if (scheduler_drain(err, &decoder->scheduler) < 0)
+		return name_input(err, decoder);
+	return output_flush(err, decoder->definitions.out);
+}
+
+static void explain_outcome(const struct decoder *decoder)
+{
+	const struct settings *settings = &decoder->settings;
+	const char *name = shown_name(decoder);
+
+	if (decoder->lost_records)
+		notice("%s: the kernel dropped %" PRIu64
+		       " sideband records, so code or threads may be unknown",
+		       name, decoder->lost_records);
+	if (!decoder->has_seen_psb)
+		notice("%s holds no trace that can be decoded: %s", name,
+		       decoder->trace_size ? "it has no PSB packet" : "it has none");
+	else if (!decoder->merge.event_count && settings->options.level != LEVEL_PACKETS &&
+		 (settings->options.from_time || settings->options.to_time != UINT64_MAX))
+		notice("%s has no events in that --time; `pt-record info` gives the times that it covers",
+		       name);
+	else if (!settings->info.tsc.mult && !settings->trace.is_untimed)
+		notice("%s does not tell the rate of its clock: times are TSC ticks, not nanoseconds",
+		       name);
+}
+
+int decoder_finish(struct error *err, struct decoder *decoder, bool input_damaged,
+		   struct decode_totals *totals)
+{
+	const struct decode_options *options = &decoder->settings.options;
+
+	if (options->snapshot != UINT64_MAX && !decoder->has_seen_wanted_snapshot && !input_damaged)
+		return error_set(err,
+				 "%s has no snapshot %" PRIu64
+				 "; its last is number %u (see `pt-record info`)",
+				 shown_name(decoder), options->snapshot, decoder->last_snapshot);
+	if (add_held_trace(err, decoder) < 0)
+		return -1;
+	if ((is_in_wanted_snapshot(decoder) &&
+	     scheduler_end_round(err, &decoder->scheduler, UINT64_MAX) < 0) ||
+	    scheduler_drain(err, &decoder->scheduler) < 0)
+		return name_input(err, decoder);
+	ARRAY_EACH(thread, &decoder->threads.all) {
+		if ((*thread)->catalog_id &&
+		    definitions_update_thread(err, &decoder->definitions, &decoder->threads,
+					      *thread) < 0)
+			return -1;
+	}
+	explain_outcome(decoder);
+	definitions_write_new(&decoder->definitions);
+	if (!options->as_text)
+		chunk_write_end(decoder->definitions.out, input_damaged || decoder->damaged);
+	totals->damaged |= input_damaged || decoder->damaged;
+	for (size_t cause = 0; cause < GAP_CAUSE_COUNT; cause++)
+		totals->gap_counts[cause] += decoder->merge.gap_counts[cause];
+	/* The next stage need not wait while all is freed. */
+	return output_flush(err, decoder->definitions.out);
+}

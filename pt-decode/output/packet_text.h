@@ -1,7 +1,0 @@
-/* --packets: one row for each packet, in the columns of the text form. */
-#pragma once
-
-#include "pt-decode/schedule/job.h"
-
-/* Fills job->text. */
-int packet_text_write(struct error *err, const struct settings *settings, struct job *job);

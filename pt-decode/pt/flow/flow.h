@@ -1,0 +1,78 @@
+/* Follows a slice's tokens through the code, and lists what happened. */
+#pragma once
+
+#include "pt-decode/pt/flow/guide.h"
+#include "pt-decode/pt/flow/track.h"
+
+/* Who runs, and in what code, from a time on. */
+struct context {
+	uint64_t tsc;
+	struct traced_thread *thread;
+	uint64_t tenure; /* differs for each time that a thread is put on the CPU */
+	struct space *user, *kernel;
+};
+
+struct tenure_change {
+	size_t first_event;
+	const struct context *context;
+};
+
+enum flow_state {
+	FLOW_OFF, /* tracing is disabled */
+	FLOW_ON,
+	FLOW_LOST, /* in a gap */
+	FLOW_BLIND, /* in a kernel whose text is missing */
+};
+
+/* What the flows of one thread have learnt, and what their raw events refer to. */
+struct known_code {
+	struct code_cache cache;
+	struct graph graph;
+	struct intern edge_keys;
+};
+
+struct edge_key known_code_edge(const struct known_code *code, const struct raw_event *event);
+
+struct flow {
+	const struct settings *settings;
+	struct known_code *code;
+	struct code_view view;
+	struct guide guide;
+	struct track track;
+
+	/* Set before each slice, with track.tokens. */
+	struct slice slice;
+	const struct context *context, *contexts_end;
+	bool is_fresh; /* nothing links it to earlier trace */
+	/* If not, more trace may follow, and a gap that is still open at the end is held back with
+	 * all that came after its start. */
+	bool is_last;
+	/* These go on from the slice before. */
+	uint64_t instruction_count;
+	uint32_t unreported_ratio;
+
+	/* What a slice yields, beside track.events. */
+	ARRAY(uint64_t) values; /* a gap's is the moment of its end */
+	ARRAY(uint64_t) instruction_counts; /* one for each event, with --counts */
+	ARRAY(struct tenure_change) tenure_changes;
+
+	enum flow_state state;
+	enum cpu_mode next_mode;
+	size_t context_position; /* of the first token that belongs to the next context */
+	size_t first_deferral;
+	size_t graph_start; /* the position at which the track went on the graph */
+	struct open_gap {
+		struct edge_key edge;
+		size_t event, value;
+		uint32_t disabled_moment; /* when tracing went off inside the gap, or 0 */
+	} gap;
+};
+
+void flow_init(struct flow *flow, struct error *err, const struct settings *settings,
+	       struct known_code *code);
+void flow_deinit(struct flow *flow);
+
+/* Each follows the slice as far as it can without the graph. They return 0 at its end, -1, or 1 if
+ * the track waits for graph_run; flow_resume must follow once that gives it back. */
+int flow_begin(struct flow *flow);
+int flow_resume(struct flow *flow);

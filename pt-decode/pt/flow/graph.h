@@ -1,0 +1,82 @@
+/* The fast engine's graph of the code that ran, built on demand. A node stands for an address that
+ * a branch lands on, and says what happens from there to the next branch that matters. */
+#pragma once
+
+#include "pt-decode/pt/flow/code_view.h"
+#include "pt-decode/pt/flow/edge_key.h"
+#include "pt-decode/pt/flow/node_index.h"
+#include "pt-decode/pt/flow/path.h"
+
+enum node_kind {
+	NODE_UNBUILT,
+	NODE_UNUSUAL, /* the graph leaves it to the slow walk */
+	NODE_DIRECT,
+	NODE_CONDITIONAL,
+	NODE_RETURN,
+	NODE_INDIRECT,
+};
+
+/* Node 0 stands for none. */
+struct node {
+	uint64_t address, branch_address;
+	struct instruction branch;
+	/* The nodes after the branch and at its target, each 0 until it is needed. */
+	uint32_t next[2];
+	uint32_t mapping; /* 0 where there is no code */
+	uint32_t function; /* of an indirect jump, which is an event if it leaves that */
+	uint8_t mode, kind;
+	bool is_event[2]; /* if not taken, and if taken */
+	bool pushes;
+};
+
+/* Where a TIP leads. */
+struct landing {
+	uint32_t node, function;
+};
+
+enum {
+	TARGET_CACHE_BITS = 13
+};
+
+struct graph {
+	enum detail_level level;
+	ARRAY(struct node) nodes;
+	ARRAY(struct path) paths; /* one from each node */
+	ARRAY(struct mapping) mappings;
+	struct map mapping_numbers, function_numbers;
+	struct node_index by_code, by_bare_address;
+	/* Most jumps stay in the function of the one before, which spares two searches. */
+	struct known_function {
+		uint64_t mapping_id, start, size;
+	} last_function;
+	struct cached_target {
+		uint64_t address;
+		struct landing landing;
+		uint32_t view_key;
+	} targets[1 << TARGET_CACHE_BITS];
+};
+
+/* Leaves it empty and usable. */
+void graph_clear(struct graph *graph);
+
+/* These three may move the nodes and paths. They give node 0 if memory runs out. */
+uint32_t graph_node_at(struct graph *graph, struct code_view *view, uint64_t address);
+uint32_t graph_next(struct graph *graph, struct code_view *view, uint32_t number, bool is_taken);
+void graph_fill_target(struct graph *graph, struct code_view *view, struct cached_target *cached,
+		       uint64_t address);
+
+/* Builds the node if need be, so the trace must prove that it ran. */
+const struct node *graph_built_node(struct graph *graph, struct code_view *view, uint32_t number);
+
+static inline struct landing graph_target(struct graph *graph, struct code_view *view,
+					  uint64_t address)
+{
+	struct cached_target *cached =
+		&graph->targets[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TARGET_CACHE_BITS)];
+
+	if (unlikely(cached->address != address || cached->view_key != view->key))
+		graph_fill_target(graph, view, cached, address);
+	return cached->landing;
+}
+
+struct edge_key graph_edge(const struct graph *graph, uint32_t from, uint32_t to);

@@ -1,0 +1,17 @@
+/* Moves tracks along the graph. Each step waits for the one before to load its path, so several
+ * tracks take their steps in turn, and the CPU works on all at once. */
+#pragma once
+
+#include "pt-decode/pt/flow/track.h"
+
+enum {
+	TRACKS_AT_ONCE = 4
+};
+
+/* Puts the track on the graph, to run no further than the token at `limit`. */
+void graph_enter(struct graph *graph, struct track *track, size_t limit);
+
+/* Runs until one of the tracks meets its limit, an item, or anything else that is out of the
+ * ordinary; takes that one off the graph, and returns its index. It never runs code that no token
+ * proves to have run. */
+size_t graph_run(struct graph *graph, struct track *const *tracks, size_t count);

@@ -1,0 +1,67 @@
+/* A path is the way that the code first took from a node: a few conditional branches that are no
+ * event, and the branch that ends them. It fills one cache line, and the hot loop takes it in one
+ * step, by comparing all of its tokens with the trace's at once. The lowest bit that differs says
+ * how far the trace goes along the path, and why no further. */
+#pragma once
+
+#include "pt-decode/pt/packets/tokens.h"
+
+/* What each bit of a token's byte means when it is the first to differ. The odd ones are exits. */
+enum path_stop {
+	STOP_AT_ITEM = 0,
+	STOP_ENDS_BEFORE_TOKEN = 1, /* with a direct branch, which the token only proves */
+	STOP_AT_OTHER_TYPE = 2,
+	STOP_TURNS_OFF = 3,
+	STOP_ENDS_WITH_TOKEN = 5,
+};
+_Static_assert(TOKEN_ITEM == 1 << STOP_AT_ITEM && TOKEN_TARGET == 1 << STOP_AT_OTHER_TYPE &&
+		       TOKEN_TAKEN == 1 << STOP_TURNS_OFF,
+	       "the stops are the tokens' bits");
+
+enum {
+	PATH_EXITS = 6
+};
+
+struct path_exit {
+	uint32_t next; /* 0 if it is not known yet, or comes from one of these: */
+	int8_t from_stack, from_target; /* all ones or zero */
+	int8_t depth_change;
+	uint8_t is_event;
+};
+
+struct path {
+	uint64_t tokens; /* a byte each, with the bit that ends the path */
+	uint32_t last; /* the node whose branch ends it; 0 until it is learnt */
+	union {
+		uint32_t pushed; /* where a call returns to */
+		uint32_t function; /* as in the node */
+	};
+	/* By the number of tokens that agree; the path's own end comes after those. */
+	struct path_exit exits[PATH_EXITS];
+};
+_Static_assert(sizeof(struct path) == 64, "a path fills a cache line");
+
+/* It leaves at once, by an exit that is not known. */
+#define PATH_UNLEARNT ((struct path){ .tokens = 1 << STOP_ENDS_BEFORE_TOKEN })
+
+/* Eight times the number of tokens that agree, plus an enum path_stop. */
+static inline size_t path_compare(const struct path *path, const uint8_t *tokens)
+{
+	uint64_t ahead;
+
+	memcpy(&ahead, tokens, sizeof(ahead));
+	return (unsigned)__builtin_ctzll(ahead ^ path->tokens);
+}
+
+static inline size_t path_exit_number(size_t difference)
+{
+	return (difference + 8 - STOP_ENDS_WITH_TOKEN) / 8;
+}
+
+struct graph;
+struct code_view;
+
+/* Adds what `tokens` show to the path from `node`. Returns false if that is nothing.
+ * `has_calls` says that a return could be compressed. */
+bool path_learn(struct graph *graph, struct code_view *view, uint32_t node, const uint8_t *tokens,
+		bool has_calls);

@@ -1,0 +1,286 @@
+#include "pt-decode/pt/flow/walk.h"
+
+/* In instructions with no word from the trace. */
+enum {
+	LONGEST_WALK = 1 << 18
+};
+
+enum {
+	CPU_RETURN_STACK_DEPTH = 64 /* SDM, RET compression */
+};
+
+void walk_emit(struct flow *flow, uint32_t moment, const struct edge_key *edge)
+{
+	struct code_view *view = &flow->view;
+	struct raw_event event = { .moment = moment };
+
+	if (!edge->kind || !code_view_check(view, intern_add(view->err, &flow->code->edge_keys,
+							     edge, sizeof(*edge), &event.to)))
+		return;
+	code_view_check(view, ARRAY_PUSH(view->err, &flow->track.events, event));
+	if (flow->settings->options.counts)
+		code_view_check(view, ARRAY_PUSH(view->err, &flow->instruction_counts,
+						 flow->instruction_count));
+}
+
+struct edge_key walk_edge(struct flow *flow, enum event_kind kind, const uint64_t *from,
+			  const uint64_t *to)
+{
+	struct edge_key edge = { .kind = kind, .has_from = from != NULL, .has_to = to != NULL };
+
+	if (from)
+		edge.from = code_view_site(&flow->view, *from);
+	if (to)
+		edge.to = code_view_site(&flow->view, *to);
+	return edge;
+}
+
+void walk_emit_value(struct flow *flow, struct edge_key edge, uint64_t value)
+{
+	edge.value_count = 1;
+	walk_emit(flow, flow_token_moment(flow), &edge);
+	code_view_check(&flow->view, ARRAY_PUSH(flow->view.err, &flow->values, value));
+}
+
+bool walk_is_blind_at(const struct flow *flow, uint64_t address)
+{
+	return is_kernel_address(address) && !(flow->view.kernel && flow->view.kernel->count) &&
+	       !space_find(flow->view.user, address);
+}
+
+void walk_set_view(struct flow *flow, const struct space *user, const struct space *kernel,
+		   enum cpu_mode mode)
+{
+	struct graph *graph = &flow->code->graph;
+	struct code_view *view = &flow->view;
+	struct track *track = &flow->track;
+
+	code_view_set(view, user, kernel, mode);
+	for (size_t i = RETURN_STACK_FLOOR; i < track->returns.count && !view->failed; i++)
+		track->returns.items[i] = graph_node_at(
+			graph, view, graph->nodes.items[track->returns.items[i]].address);
+}
+
+static void change_mode(struct flow *flow)
+{
+	struct track *track = &flow->track;
+	const size_t most = RETURN_STACK_FLOOR + CPU_RETURN_STACK_DEPTH;
+
+	/* The CPU has forgotten the older calls, and each would cost time at every change. */
+	if (track->returns.count > most)
+		ARRAY_REMOVE(&track->returns, RETURN_STACK_FLOOR, track->returns.count - most);
+	walk_set_view(flow, flow->view.user, flow->view.kernel, flow->next_mode);
+}
+
+void walk_land(struct flow *flow, uint64_t address)
+{
+	if (flow->next_mode != flow->view.mode)
+		change_mode(flow);
+	flow->track.address = address;
+	flow->state = walk_is_blind_at(flow, address) ? FLOW_BLIND : FLOW_ON;
+	if (flow->state == FLOW_BLIND)
+		guide_leave_bytes(&flow->guide);
+}
+
+/* Counts and lists the instruction, and returns where it leads. */
+static uint64_t run(struct flow *flow, uint32_t moment, struct instruction instruction,
+		    struct probe_outcome outcome, uint64_t expected)
+{
+	uint64_t address = flow->track.address;
+
+	flow->instruction_count++;
+	if (flow->settings->options.level == LEVEL_INSNS) {
+		struct edge_key edge = walk_edge(flow, EVENT_INSN, &address, NULL);
+
+		edge.size = instruction.size;
+		edge.mode = code_view_mode(&flow->view, address);
+		walk_emit(flow, moment, &edge);
+	}
+	if (flow->settings->options.engine == ENGINE_LIBIPT)
+		return guide_run(&flow->guide, address, instruction, outcome, expected);
+	return expected;
+}
+
+void walk_over(struct flow *flow, struct instruction instruction)
+{
+	flow->track.address =
+		run(flow, flow_moment_before(flow), instruction, (struct probe_outcome){ 0 },
+		    flow->track.address + instruction.size);
+}
+
+static void emit_branch(struct flow *flow, uint32_t moment, struct instruction branch,
+			const uint64_t *to, bool is_taken)
+{
+	enum detail_level level = flow->settings->options.level;
+	uint64_t address = flow->track.address;
+
+	if (!is_taken && level == LEVEL_CALLS)
+		return;
+	struct edge_key sites = walk_edge(flow, EVENT_NONE, &address, to);
+	struct edge_key edge =
+		edge_of_branch(level, &sites.from, branch, code_view_mode(&flow->view, address),
+			       to ? &sites.to : NULL, is_taken);
+
+	if (to && branch.class >= CLASS_SYSCALL && walk_is_blind_at(flow, *to))
+		edge.flags |= EDGE_NO_KERNEL_TEXT;
+	walk_emit(flow, moment, &edge);
+}
+
+static void push_return(struct flow *flow, uint64_t address)
+{
+	uint32_t node = graph_target(&flow->code->graph, &flow->view, address).node;
+
+	code_view_check(&flow->view, ARRAY_PUSH(flow->view.err, &flow->track.returns, node));
+}
+
+bool walk_branch(struct flow *flow, struct instruction branch, struct probe_outcome outcome)
+{
+	struct track *track = &flow->track;
+	uint32_t moment = outcome.kind ? flow_token_moment(flow) : flow_moment_before(flow);
+	uint64_t after = track->address + branch.size;
+	uint64_t to = outcome.kind == PROBE_TARGET ? outcome.value : branch.target;
+	bool has_call = track->returns.count > RETURN_STACK_FLOOR,
+	     is_taken = outcome.kind != PROBE_BIT || outcome.value;
+
+	if (outcome.kind == PROBE_BIT && branch.class == CLASS_RETURN) {
+		if (!is_taken || !has_call || flow->view.failed)
+			return false;
+		to = flow->code->graph.nodes.items[ARRAY_LAST(&track->returns)].address;
+	} else if ((outcome.kind == PROBE_BIT) != (branch.class == CLASS_CONDITIONAL)) {
+		return false;
+	}
+	to = run(flow, moment, branch, outcome, is_taken ? to : after);
+	emit_branch(flow, moment, branch, &to, is_taken);
+	if (branch.class == CLASS_INDIRECT_CALL ||
+	    (branch.class == CLASS_CALL && branch.target != after))
+		push_return(flow, after);
+	track->returns.count -= branch.class == CLASS_RETURN && has_call;
+	if (outcome.kind == PROBE_TARGET)
+		walk_land(flow, to);
+	else
+		track->address = to;
+	return true;
+}
+
+void walk_out(struct flow *flow, struct instruction branch, const struct item *disable)
+{
+	uint64_t after = flow->track.address + branch.size;
+	bool is_direct = branch.class == CLASS_JUMP || branch.class == CLASS_CALL;
+	bool enters_kernel = branch.class == CLASS_SYSCALL || branch.class == CLASS_TRAP;
+	const uint64_t *to = disable->has_to && !enters_kernel ? &disable->to : NULL;
+	struct edge_key untraced = { .kind = EVENT_UNTRACED };
+
+	run(flow, flow_token_moment(flow), branch, (struct probe_outcome){ 0 }, after);
+	if (branch.class >= CLASS_JUMP)
+		emit_branch(flow, flow_token_moment(flow), branch, is_direct ? &branch.target : to,
+			    branch.class != CLASS_CONDITIONAL || !to || *to != after);
+	if (!enters_kernel)
+		walk_emit(flow, flow_token_moment(flow), &untraced);
+	if (branch.class == CLASS_RETURN && flow->track.returns.count > RETURN_STACK_FLOOR) {
+		flow->track.returns.count--;
+		flow->guide.stacks_may_differ = true;
+	}
+	flow->state = FLOW_OFF;
+}
+
+static bool is_traced(struct flow *flow, uint64_t address)
+{
+	const struct mapping *mapping = code_view_mapping(&flow->view, address);
+	bool has_ranges = false, is_in_range = false;
+
+	ARRAY_EACH(filter, &flow->settings->filters) {
+		bool is_file =
+			filter->path && mapping && ends_with(filter->path, mapping->image->path);
+		uint64_t place = is_file ? address - mapping->start + mapping->offset : address;
+		bool is_inside = (is_file || !filter->path) && place - filter->start < filter->size;
+
+		if (filter->stops && is_inside)
+			return false;
+		has_ranges |= !filter->stops;
+		is_in_range |= is_inside;
+	}
+	return is_in_range || !has_ranges;
+}
+
+static bool turns_tracing_off(struct flow *flow, const struct item *disable, uint64_t target)
+{
+	if (disable->has_to)
+		return disable->to == target;
+	/* SKL014: the packet may lack the target of a direct branch that leaves the filter. */
+	if (!is_traced(flow, flow->track.address) || is_traced(flow, target))
+		return false;
+	guide_leave_bytes(&flow->guide);
+	return true;
+}
+
+static void take_back_unproven_events(struct flow *flow)
+{
+	struct track *track = &flow->track;
+
+	while (track->events.count && ARRAY_LAST(&track->events).moment == flow_moment_before(flow))
+		track->events.count--;
+	flow->instruction_counts.count =
+		min_u64(flow->instruction_counts.count, track->events.count);
+}
+
+enum walk_end walk_to(struct flow *flow, struct goal goal, struct instruction *stopped_at)
+{
+	struct track *track = &flow->track;
+	uint64_t remembered = 0;
+
+	for (uint32_t steps = 1; steps < LONGEST_WALK && !flow->view.failed; steps++) {
+		if (goal.address && track->address == *goal.address)
+			return WALK_AT_GOAL;
+		struct instruction next = *stopped_at =
+			code_view_fetch(&flow->view, track->address);
+
+		if (!next.size)
+			return code_view_site(&flow->view, track->address).function ? WALK_BAD_CODE
+										    : WALK_NO_CODE;
+		if (goal.class && next.class == goal.class)
+			return WALK_AT_GOAL;
+		if (next.class >= CLASS_CONDITIONAL)
+			return WALK_AT_BRANCH;
+		if (goal.disable &&
+		    (next.class >= CLASS_JUMP
+			     ? turns_tracing_off(flow, goal.disable, next.target)
+			     : goal.disable->has_to &&
+				       goal.disable->to == track->address + next.size))
+			return WALK_AT_BRANCH;
+		/* Brent's test for a cycle: remember the address at each power of two. */
+		if (steps > 1 && track->address == remembered)
+			break;
+		if (!(steps & (steps - 1)))
+			remembered = track->address;
+		if (next.class < CLASS_JUMP)
+			walk_over(flow, next);
+		else
+			walk_branch(flow, next, (struct probe_outcome){ 0 });
+	}
+	take_back_unproven_events(flow);
+	return WALK_ENDLESS;
+}
+
+enum walk_end walk_tentatively(struct flow *flow, struct goal goal)
+{
+	struct track *track = &flow->track;
+	uint64_t address = track->address, instruction_count = flow->instruction_count;
+	size_t depth = track->returns.count;
+	struct instruction stopped_at;
+	enum walk_end end = walk_to(flow, goal, &stopped_at);
+
+	if (end != WALK_AT_BRANCH && end != WALK_ENDLESS)
+		return end;
+	take_back_unproven_events(flow);
+	guide_leave_bytes(&flow->guide);
+	track->address = address;
+	track->returns.count = depth;
+	flow->instruction_count = instruction_count;
+	return WALK_AT_BRANCH;
+}
+
+void walk_into_mismatch(struct flow *flow, struct instruction branch)
+{
+	guide_leave_bytes(&flow->guide);
+	run(flow, flow_moment_before(flow), branch, (struct probe_outcome){ 0 }, 0);
+}

@@ -1,0 +1,58 @@
+/* The slow walk: one instruction at a time. It serves all that the graph leaves to it, --insns,
+ * --counts and the libipt engine. */
+#pragma once
+
+#include "pt-decode/pt/flow/flow.h"
+
+/* The moment of the next token, and of what comes just before it. */
+static inline uint32_t flow_token_moment(const struct flow *flow)
+{
+	return 2 * (uint32_t)flow->track.position;
+}
+
+static inline uint32_t flow_moment_before(const struct flow *flow)
+{
+	return flow_token_moment(flow) - 1;
+}
+
+void walk_emit(struct flow *flow, uint32_t moment, const struct edge_key *edge);
+/* An edge of the given kind; NULL leaves a location out. */
+struct edge_key walk_edge(struct flow *flow, enum event_kind kind, const uint64_t *from,
+			  const uint64_t *to);
+void walk_emit_value(struct flow *flow, struct edge_key edge, uint64_t value);
+
+/* True for kernel code when the recording has none of it. */
+bool walk_is_blind_at(const struct flow *flow, uint64_t address);
+/* Nodes belong to one mapping and mode, so those on the return stack are found anew. */
+void walk_set_view(struct flow *flow, const struct space *user, const struct space *kernel,
+		   enum cpu_mode mode);
+/* Goes on at a known address, in the mode that was announced for it. */
+void walk_land(struct flow *flow, uint64_t address);
+
+/* Where a walk may end before the next branch that needs trace. */
+struct goal {
+	const uint64_t *address;
+	enum instruction_class class; /* CLASS_OTHER for none */
+	const struct item *disable; /* a direct branch may be the one that turned tracing off */
+};
+
+enum walk_end {
+	WALK_AT_BRANCH, /* which has not run yet */
+	WALK_AT_GOAL,
+	WALK_NO_CODE,
+	WALK_BAD_CODE,
+	WALK_ENDLESS, /* in a loop that needs no trace; its events have been taken back */
+};
+
+enum walk_end walk_to(struct flow *flow, struct goal goal, struct instruction *stopped_at);
+/* The same, but takes the walk back if a branch comes before the goal. */
+enum walk_end walk_tentatively(struct flow *flow, struct goal goal);
+/* Lists the branch at which trace and code part ways. */
+void walk_into_mismatch(struct flow *flow, struct instruction branch);
+
+/* Runs an instruction that is no branch. */
+void walk_over(struct flow *flow, struct instruction instruction);
+/* Runs a branch with the outcome that the next token gives. Returns false if they do not fit. */
+bool walk_branch(struct flow *flow, struct instruction branch, struct probe_outcome outcome);
+/* Runs the branch that turned tracing off. */
+void walk_out(struct flow *flow, struct instruction branch, const struct item *disable);

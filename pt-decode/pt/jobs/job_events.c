@@ -1,0 +1,253 @@
+#include "pt-decode/pt/jobs/job_events.h"
+
+#include "common/util/checksum.h"
+
+#define RUN_EVENT_LIMIT 16384
+#define JOB_EVENT_LIMIT (UINT32_C(1) << 26)
+
+void job_events_deinit(struct job_events *writer)
+{
+	edge_ids_clear(&writer->ids);
+	moments_deinit(&writer->moments);
+}
+
+static uint64_t time_at(struct job_events *writer, uint32_t moment)
+{
+	return min_u64(moments_time(&writer->moments, moment), INT64_MAX);
+}
+
+static void seal_run(struct job *job)
+{
+	if (!job->runs.count)
+		return;
+	struct event_run *run = &ARRAY_LAST(&job->runs);
+
+	if (!run->has_new_edges)
+		run->checksum = checksum_bytes(
+			0, (struct span){ (const uint8_t *)(job->events.items + run->first_event),
+					  run->event_count * sizeof(struct event) });
+}
+
+static int run_for(struct job_events *writer, struct traced_thread *thread, uint64_t time,
+		   struct event_run **ret)
+{
+	struct job *job = writer->job;
+
+	if (job->runs.count && !writer->ends_run) {
+		*ret = &ARRAY_LAST(&job->runs);
+		if ((*ret)->event_count < RUN_EVENT_LIMIT &&
+		    time - (*ret)->start_time <= UINT32_MAX)
+			return 0;
+	}
+	seal_run(job);
+	writer->ends_run = false;
+	if (ARRAY_PUSH(writer->err, &job->runs,
+		       (struct event_run){ thread, time, .first_event = (uint32_t)job->events.count,
+					   .first_value = (uint32_t)job->values.count }) < 0)
+		return -1;
+	*ret = &ARRAY_LAST(&job->runs);
+	return 0;
+}
+
+static struct event_counts count_up_to(struct job_events *writer, uint64_t instructions,
+				       uint32_t moment)
+{
+	uint32_t cycles = moments_cycles(&writer->moments, moment);
+	struct event_counts counts = { instructions - writer->counted_instructions,
+				       writer->uncounted_cycles +
+					       (uint32_t)(cycles - writer->counted_cycles) };
+
+	writer->counted_instructions = instructions;
+	writer->counted_cycles = cycles;
+	writer->uncounted_cycles = 0;
+	return counts;
+}
+
+/* Takes any one event. */
+static int add_event(struct job_events *writer, const struct flow *flow,
+		     struct traced_thread *thread, size_t index)
+{
+	const struct decode_options *options = &writer->settings->options;
+	const struct raw_event *raw = &flow->track.events.items[index];
+	const struct edge_key *key = raw->from ? NULL : intern_key(&flow->code->edge_keys, raw->to);
+	uint64_t time = writer->last_time =
+		max_u64(writer->last_time, time_at(writer, raw->moment));
+	bool has_value = key && key->value_count;
+	uint64_t value = has_value ? flow->values.items[writer->next_value++] : 0;
+	struct event_counts counts = { 0 };
+	struct job *job = writer->job;
+	struct event_run *run;
+	uint32_t id;
+
+	if (options->counts)
+		counts = count_up_to(writer, flow->instruction_counts.items[index], raw->moment);
+	if (writer->events_to_skip) {
+		writer->events_to_skip--;
+		return 0;
+	}
+	if (time < options->from_time || time > options->to_time)
+		return 0;
+	if (has_value && key->kind == EVENT_GAP)
+		value = max_u64(time_at(writer, (uint32_t)value), time) - time;
+	if (edge_ids_find(writer->err, &writer->ids, raw, &id) < 0 ||
+	    run_for(writer, thread, time, &run) < 0 ||
+	    (has_value && ARRAY_PUSH(writer->err, &job->values, value) < 0) ||
+	    (options->counts && ARRAY_PUSH(writer->err, &job->counts, counts) < 0))
+		return -1;
+	job->events.items[job->events.count++] =
+		(struct event){ (uint32_t)(time - run->start_time), id };
+	run->event_count++;
+	run->value_count += has_value;
+	run->has_new_edges |= !!(id & EDGE_IS_NEW);
+	return 0;
+}
+
+/* The loop that nearly every event passes. It stops at an id that is not guessed. */
+static __attribute__((noinline)) size_t fill_events(const struct job_events *writer,
+						    struct event_run *run,
+						    const struct raw_event *raw,
+						    struct event *events, size_t count)
+{
+	const struct map by_event = writer->ids.by_event;
+	const uint32_t *token_times = writer->moments.token_times.items;
+	const uint32_t start = (uint32_t)run->start_time;
+	uint32_t id, any_id = 0;
+	size_t i = 0;
+
+	for (; i < count && edge_ids_guess(&by_event, &raw[i], &id); i++) {
+		events[i].edge = id;
+		any_id |= id;
+		events[i].time = moments_low_time(token_times, raw[i].moment) - start;
+	}
+	run->has_new_edges |= !!(any_id & EDGE_IS_NEW);
+	return i;
+}
+
+/* Returns how many of the events can have their times from fill_events and fit the run, or -1. */
+static ptrdiff_t count_timely(struct job_events *writer, const struct event_run *run,
+			      const struct raw_event *raw, size_t count)
+{
+	uint64_t first = time_at(writer, raw->moment);
+	uint64_t latest = min_u64(writer->settings->options.to_time,
+				  min_u64(run->start_time + UINT32_MAX, INT64_MAX - 1));
+
+	if (first < writer->last_time || first > latest)
+		return 0;
+	/* Else each event of a long stretch would go through all the halvings. */
+	int is_near = moments_prepare(writer->err, &writer->moments, raw->moment, raw->moment);
+
+	if (is_near <= 0)
+		return is_near;
+	/* Times rise within a slice, so the last one speaks for all. */
+	for (; count; count /= 2) {
+		uint64_t last = time_at(writer, raw[count - 1].moment);
+		int result = last >= first && last <= latest
+				     ? moments_prepare(writer->err, &writer->moments, raw->moment,
+						       raw[count - 1].moment)
+				     : 0;
+
+		if (result)
+			return result < 0 ? -1 : (ptrdiff_t)count;
+	}
+	return 0;
+}
+
+/* Takes the graph's events while they fit the run that is open. Returns how many, or -1. */
+static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_event *raw,
+				   size_t most)
+{
+	struct job *job = writer->job;
+	struct event_run *run = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
+	struct event *events = job->events.items + job->events.count;
+	uint32_t id;
+
+	if (!raw->from || !run || writer->ends_run || writer->events_to_skip ||
+	    writer->last_time > writer->settings->options.to_time)
+		return 0;
+	ptrdiff_t timely =
+		count_timely(writer, run, raw, min_u64(most, RUN_EVENT_LIMIT - run->event_count));
+	size_t count = 0;
+
+	if (timely <= 0)
+		return timely;
+	/* The search makes the next guess right. */
+	while (count < (size_t)timely && raw[count].from) {
+		if (edge_ids_find(writer->err, &writer->ids, &raw[count], &id) < 0)
+			return -1;
+		count += fill_events(writer, run, raw + count, events + count,
+				     (size_t)timely - count);
+	}
+	writer->last_time = run->start_time + events[count - 1].time;
+	job->events.count += count;
+	run->event_count += (uint32_t)count;
+	return (ptrdiff_t)count;
+}
+
+static int add_tenure(struct job_events *writer, const struct flow *flow,
+		      const struct tenure_change *change, size_t end)
+{
+	/* Between two tenures, the thread may have run on another CPU. */
+	writer->ends_run |= change->context->tenure != writer->tenure;
+	writer->tenure = change->context->tenure;
+	for (size_t next = change->first_event; next < end;) {
+		ptrdiff_t count =
+			add_common_events(writer, flow->track.events.items + next, end - next);
+
+		if (count < 0 ||
+		    (!count && add_event(writer, flow, change->context->thread, next) < 0))
+			return -1;
+		next += (size_t)count ?: 1;
+	}
+	return 0;
+}
+
+void job_events_begin(struct job_events *writer, struct job *job, size_t events_to_skip)
+{
+	writer->job = job;
+	writer->events_to_skip = events_to_skip;
+	writer->last_time = writer->counted_instructions = writer->uncounted_cycles = 0;
+	edge_ids_refresh(&writer->ids);
+}
+
+int job_events_add_slice(struct job_events *writer, const struct flow *flow)
+{
+	const struct marks *marks = &flow->track.tokens.marks;
+	struct job *job = writer->job;
+	size_t count = flow->track.events.count;
+
+	writer->next_value = 0;
+	writer->counted_cycles = marks->cycles[0];
+	moments_begin(&writer->moments, marks,
+		      settings_share_clock(writer->settings)
+			      ? writer->settings->info.tsc
+			      : (struct tsc_conversion){ .mult = 1 });
+	if (job->events.count + count > JOB_EVENT_LIMIT)
+		return error_set(
+			writer->err,
+			"one piece of its trace holds more than the limit of %u events; decode it with less detail",
+			JOB_EVENT_LIMIT);
+	if (ARRAY_RESERVE(writer->err, &job->events,
+			  max_u64(job->events.count + count, job->size / 2)) < 0)
+		return -1;
+	ARRAY_EACH(change, &flow->tenure_changes) {
+		bool is_last = change == &ARRAY_LAST(&flow->tenure_changes);
+
+		if (add_tenure(writer, flow, change,
+			       is_last ? count : min_u64(count, change[1].first_event)) < 0)
+			return -1;
+	}
+	writer->uncounted_cycles +=
+		(uint32_t)(marks->cycles[marks->count - 1] - writer->counted_cycles);
+	return 0;
+}
+
+void job_events_end(struct job_events *writer, uint64_t instruction_count)
+{
+	struct job *job = writer->job;
+
+	seal_run(job);
+	if (job->size < job->trace.size)
+		job->uncounted =
+			(struct event_counts){ instruction_count - writer->counted_instructions,
+					       writer->uncounted_cycles };
+}

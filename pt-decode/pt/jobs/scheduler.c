@@ -1,0 +1,266 @@
+#include "pt-decode/pt/jobs/scheduler.h"
+
+#include "pt-decode/pt/jobs/contexts.h"
+
+#define STREAM_LIMIT (UINT32_C(1) << 20)
+
+static void stream_destroy(struct stream *stream)
+{
+	stream_deinit(stream);
+	free(stream);
+}
+
+void scheduler_deinit(struct scheduler *scheduler)
+{
+	pool_destroy(scheduler->pool);
+	for (size_t i = 0; i < COUNT_OF(scheduler->held); i++) {
+		buffer_free(&scheduler->held[i].packed);
+		buffer_free(&scheduler->held[i].plain);
+	}
+	ARRAY_EACH(job, &scheduler->waiting)
+		job_release(*job);
+	ARRAY_EACH(stream, &scheduler->streams)
+		stream_destroy(*stream);
+	array_free(&scheduler->waiting);
+	array_free(&scheduler->streams);
+	map_free(&scheduler->stream_by_id);
+	outages_free(&scheduler->outages);
+}
+
+/* Returns 1 if there was a job to pass on, else 0; or -1. */
+static int pass_on_oldest(struct error *err, struct scheduler *scheduler, bool waits)
+{
+	AUTO(job_releasep)
+	struct job *job = scheduler->pool ? pool_take(scheduler->pool, waits) : NULL;
+
+	if (job && job->failed) {
+		*err = job->error;
+		return -1;
+	}
+	return job && merge_take_job(err, scheduler->merge, job) < 0 ? -1 : job != NULL;
+}
+
+int scheduler_drain(struct error *err, struct scheduler *scheduler)
+{
+	int result;
+
+	while ((result = pass_on_oldest(err, scheduler, true)) > 0)
+		continue;
+	return result;
+}
+
+static bool is_outside_range(const struct settings *settings, const struct job *job)
+{
+	if (!settings_share_clock(settings) || !job->first_tsc)
+		return false;
+	return tsc_to_ns(&settings->info.tsc, job->first_tsc) > settings->options.to_time ||
+	       (job->last_tsc != UINT64_MAX &&
+		tsc_to_ns(&settings->info.tsc, job->last_tsc) < settings->options.from_time);
+}
+
+/* Takes over the job. */
+static int submit(struct error *err, struct scheduler *scheduler, struct job *given)
+{
+	AUTO(job_releasep) struct job *job = given;
+	int result;
+
+	if (is_outside_range(scheduler->settings, job))
+		return 0;
+	if (job->size && contexts_fill(err, job, scheduler->settings, scheduler->threads,
+				       scheduler->processes) < 0)
+		return -1;
+	if (!scheduler->pool && pool_create(err, scheduler->settings, scheduler->merge->definitions,
+					    &scheduler->pool) < 0)
+		return -1;
+	job->news = scheduler->threads->news;
+	scheduler->threads->news = (news_list){ 0 };
+	job->outages = scheduler->outages;
+	scheduler->outages = (struct outages){ 0 };
+	pool_give(scheduler->pool, TAKE(job));
+	while ((result = pass_on_oldest(err, scheduler, pool_is_full(scheduler->pool))) > 0)
+		continue;
+	return result;
+}
+
+static int note_cpu_gap(struct error *err, struct scheduler *scheduler, const struct stream *stream,
+			const struct job *job)
+{
+	const struct tsc_conversion *clock = &scheduler->settings->info.tsc;
+
+	return ARRAY_PUSH(err, &scheduler->outages.holes,
+			  (struct hole){ stream->cpu, stream->gap,
+					 stream->gap_tsc ? tsc_to_ns(clock, stream->gap_tsc) : 0,
+					 tsc_to_ns(clock, job->first_tsc) });
+}
+
+static int take_job(struct error *err, void *context, struct stream *stream, struct job *given)
+{
+	AUTO(job_releasep) struct job *job = given;
+	struct scheduler *scheduler = context;
+
+	job->cpu = stream->cpu;
+	job->thread = stream->thread;
+	job->snapshot = scheduler->snapshot;
+	job->sequence = scheduler->job_count++;
+	scheduler->cpu_restarted |=
+		!stream->thread && !stream->epoch && (stream->gap || !scheduler->cpu_epoch);
+	stream->epoch = stream->epoch ?: ++scheduler->epoch_count;
+	job->epoch = stream->epoch;
+	if (stream->thread)
+		job->gap_before = stream->gap;
+	else if (stream->gap && note_cpu_gap(err, scheduler, stream, job) < 0)
+		return -1;
+	stream->gap = 0;
+	if (stream->thread)
+		return submit(err, scheduler, TAKE(job));
+	if (ARRAY_PUSH(err, &scheduler->waiting, job) < 0)
+		return -1;
+	job = NULL;
+	return 0;
+}
+
+static int find_stream(struct error *err, struct scheduler *scheduler,
+		       const struct capture_trace *piece, struct stream **ret)
+{
+	*ret = (struct stream *)map_get(&scheduler->stream_by_id, piece->stream);
+	if (*ret)
+		return 0;
+	if (scheduler->streams.count == STREAM_LIMIT)
+		return error_set(err, "it has more than the limit of %u rings", STREAM_LIMIT);
+	AUTO(free_memory) struct stream *stream = calloc(1, sizeof(*stream));
+
+	if (!stream || ARRAY_PUSH(err, &scheduler->streams, stream) < 0)
+		return error_memory(err);
+	*ret = TAKE(stream);
+	(*ret)->cpu = piece->cpu;
+	if (piece->cpu == UNKNOWN_ID &&
+	    threads_get(err, scheduler->threads, piece->pid, piece->tid, &(*ret)->thread) < 0)
+		return -1;
+	return map_put(err, &scheduler->stream_by_id, piece->stream, (uintptr_t)*ret);
+}
+
+static int add_to_stream(struct error *err, struct scheduler *scheduler,
+			 const struct capture_trace *piece)
+{
+	struct job_outlet outlet = { scheduler->settings, take_job, scheduler };
+	struct stream *stream;
+
+	if (find_stream(err, scheduler, piece, &stream) < 0)
+		return -1;
+	return stream_add(err, stream, piece, &outlet);
+}
+
+int scheduler_add_held(struct error *err, struct scheduler *scheduler)
+{
+	size_t count = scheduler->held_count;
+
+	scheduler->held_count = 0;
+	if (count)
+		pool_expand(scheduler->pool, scheduler->held, count);
+	for (size_t i = 0; i < count; i++) {
+		if (add_to_stream(err, scheduler, &scheduler->held[i].trace) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int scheduler_add(struct error *err, struct scheduler *scheduler, const struct capture_trace *piece)
+{
+	const struct decode_options *options = &scheduler->settings->options;
+	struct packed_piece *held = &scheduler->held[scheduler->held_count];
+
+	if (!scheduler->pool || !piece->data.compressed ||
+	    piece->data.size > 4 * TRACE_PIECE_SIZE || piece->last_time < options->from_time ||
+	    piece->first_time > options->to_time)
+		return scheduler_add_held(err, scheduler) < 0
+			       ? -1
+			       : add_to_stream(err, scheduler, piece);
+	held->packed.size = held->plain.size = 0;
+	buffer_append(&held->packed, piece->data.bytes.data, piece->data.bytes.size);
+	held->trace = *piece;
+	held->trace.data.bytes = buffer_span(&held->packed);
+	if (buffer_check(err, &held->packed) < 0)
+		return -1;
+	return ++scheduler->held_count < min_u64(options->thread_count, COUNT_OF(scheduler->held))
+		       ? 0
+		       : scheduler_add_held(err, scheduler);
+}
+
+void scheduler_note_damage(struct scheduler *scheduler)
+{
+	ARRAY_EACH(stream, &scheduler->streams)
+		(*stream)->follows_damage = true;
+}
+
+static int flush_streams(struct error *err, struct scheduler *scheduler, uint64_t time)
+{
+	struct job_outlet outlet = { scheduler->settings, take_job, scheduler };
+	bool has_times = settings_share_clock(scheduler->settings) && time != UINT64_MAX;
+	uint64_t tsc = has_times ? ns_to_tsc(&scheduler->settings->info.tsc, time) : UINT64_MAX;
+
+	ARRAY_EACH(entry, &scheduler->streams) {
+		struct stream *stream = *entry;
+		bool has_exited = stream->thread && stream->thread->exit_time &&
+				  stream->thread->exit_time < time;
+
+		if (stream_flush(err, stream, tsc, time == UINT64_MAX || has_exited, &outlet) < 0)
+			return -1;
+		/* A snapshot may still repeat the trace of a thread that is gone; a full trace
+		 * cannot. */
+		if (has_exited && has_times && !scheduler->settings->info.ring_size &&
+		    stream->decoded_size == stream->tail.size) {
+			buffer_free(&stream->tail);
+			stream->decoded_size = stream->is_synchronised = false;
+		}
+	}
+	return 0;
+}
+
+static int compare_jobs(const void *a, const void *b)
+{
+	const struct job *left = *(struct job *const *)a, *right = *(struct job *const *)b;
+
+	return compare_u64(left->first_tsc, right->first_tsc)
+		       ?: compare_u64(left->sequence, right->sequence);
+}
+
+static int submit_waiting(struct error *err, struct scheduler *scheduler, uint64_t time)
+{
+	const struct settings *settings = scheduler->settings;
+
+	/* If one CPU's ring has no link to the last snapshot, any thread may have a hole. */
+	if (scheduler->cpu_restarted)
+		scheduler->cpu_epoch = ++scheduler->epoch_count;
+	scheduler->cpu_restarted = false;
+	ARRAY_SORT(&scheduler->waiting, compare_jobs);
+	ARRAY_EACH(job, &scheduler->waiting) {
+		bool is_last = job == &ARRAY_LAST(&scheduler->waiting);
+
+		(*job)->epoch = scheduler->cpu_epoch;
+		(*job)->release_time =
+			is_last ? time
+				: min_u64(time, tsc_to_ns(&settings->info.tsc, job[1]->first_tsc));
+		if (!settings_share_clock(settings))
+			(*job)->release_time = UINT64_MAX;
+		if (submit(err, scheduler, TAKE(*job)) < 0)
+			return -1;
+	}
+	scheduler->waiting.count = 0;
+	return 0;
+}
+
+int scheduler_end_round(struct error *err, struct scheduler *scheduler, uint64_t time)
+{
+	struct job *mark;
+
+	if (flush_streams(err, scheduler, time) < 0 || submit_waiting(err, scheduler, time) < 0 ||
+	    job_create(err, &mark) < 0)
+		return -1;
+	mark->snapshot = scheduler->snapshot;
+	mark->epoch = scheduler->cpu_epoch;
+	mark->closes_snapshot = time == UINT64_MAX;
+	mark->release_time = mark->closes_snapshot && scheduler->settings->info.ring_size
+				     ? scheduler->snapshot_time
+				     : time;
+	return submit(err, scheduler, mark);
+}

@@ -1,0 +1,41 @@
+/* Takes trace as it comes, has it decoded, and passes the jobs on in order. */
+#pragma once
+
+#include "pt-decode/code/code_history.h"
+#include "pt-decode/pt/jobs/merge.h"
+#include "pt-decode/pt/jobs/pool.h"
+#include "pt-decode/pt/jobs/stream.h"
+
+/* Set the first four, and zero the rest. */
+struct scheduler {
+	const struct settings *settings;
+	struct threads *threads;
+	struct processes *processes;
+	struct merge *merge;
+
+	struct pool *pool;
+	struct packed_piece held[32]; /* gathered, to be decompressed side by side */
+	size_t held_count;
+	ARRAY(struct stream *) streams;
+	struct map stream_by_id;
+	ARRAY(struct job *) waiting; /* CPUs' jobs, until the round ends and they can be sorted */
+	struct outages outages; /* since the last job */
+	size_t job_count;
+	uint32_t snapshot;
+	uint64_t snapshot_time;
+	uint32_t epoch_count, cpu_epoch;
+	bool cpu_restarted;
+};
+
+void scheduler_deinit(struct scheduler *scheduler);
+
+int scheduler_add(struct error *err, struct scheduler *scheduler,
+		  const struct capture_trace *piece);
+/* Must come before anything else is done with the scheduler or the sideband, so that the events
+ * do not depend on how many pieces were gathered. */
+int scheduler_add_held(struct error *err, struct scheduler *scheduler);
+void scheduler_note_damage(struct scheduler *scheduler);
+/* As CAPTURE_ROUND. */
+int scheduler_end_round(struct error *err, struct scheduler *scheduler, uint64_t time);
+/* Waits for the jobs that are under way. */
+int scheduler_drain(struct error *err, struct scheduler *scheduler);

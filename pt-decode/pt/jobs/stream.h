@@ -1,0 +1,54 @@
+/* Cuts the bytes of one ring into jobs at PSB packets, joins overlapping snapshots, and notes
+ * where trace is missing. */
+#pragma once
+
+#include "pt-decode/pt/jobs/job.h"
+
+struct stream {
+	uint32_t cpu;
+	struct traced_thread *thread; /* unless it is a CPU's */
+	uint64_t next_offset; /* of the piece that should come next */
+	uint64_t reference_tsc;
+	bool follows_damage;
+
+	/* The bytes that no job has taken for good. They start at a PSB once `is_synchronised`. */
+	struct buffer tail;
+	uint64_t tail_offset;
+	bool is_synchronised;
+	size_t decoded_size; /* of the tail, by a job that had to go ahead without the next PSB */
+	bool decoded_as_last;
+
+	/* A new snapshot, while it is not known where it joins the old one. */
+	struct buffer restart;
+	bool is_restarting;
+	uint64_t first_tsc; /* of the trace since the last break */
+
+	/* For the next job. */
+	bool is_fresh;
+	enum gap_cause gap;
+	uint64_t gap_tsc;
+	uint32_t epoch; /* 0 after a restart, until the scheduler gives one */
+
+	/* A piece from before --time, kept in case the next one needs its last PSB. */
+	struct capture_trace held;
+	struct buffer held_bytes;
+	bool is_past_range;
+};
+
+/* Where a stream's jobs go. It takes over each, with its trace and its place in the stream set. */
+struct job_outlet {
+	const struct settings *settings;
+	int (*take)(struct error *err, void *context, struct stream *stream, struct job *job);
+	void *context;
+};
+
+void stream_deinit(struct stream *stream);
+int stream_add(struct error *err, struct stream *stream, const struct capture_trace *piece,
+	       const struct job_outlet *outlet);
+/* Decodes the tail too, if it starts before `tsc`. More of the stream may still come. */
+int stream_flush(struct error *err, struct stream *stream, uint64_t tsc, bool is_last,
+		 const struct job_outlet *outlet);
+
+/* The last time that the trace gives after its last PSB, or 0. */
+int trace_last_tsc(struct error *err, const struct trace_config *config, struct span trace,
+		   uint64_t reference_tsc, uint64_t *ret);

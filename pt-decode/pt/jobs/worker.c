@@ -1,0 +1,219 @@
+#include "pt-decode/pt/jobs/worker.h"
+
+#include "common/pt/psb.h"
+#include "pt-decode/pt/flow/graph_run.h"
+#include "pt-decode/pt/jobs/job_events.h"
+#include "pt-decode/pt/jobs/packet_text.h"
+
+#define CACHE_ENTRY_LIMIT (UINT32_C(1) << 19) /* nodes and edges, so that memory stays flat */
+
+/* Follows one slice at a time, beside the other lanes. */
+struct lane {
+	struct flow flow;
+	bool is_on_graph;
+};
+
+struct worker {
+	struct error error;
+	const struct settings *settings;
+	struct known_code code;
+	struct job_events events;
+	struct lane lanes[TRACKS_AT_ONCE];
+};
+
+/* One pass over a job's bytes. The slices take the lanes in turn, and end in order. */
+struct pass {
+	const struct job *job;
+	struct span bytes;
+	size_t size, next_start;
+	bool is_last;
+	size_t *event_count; /* if set, the events are only counted */
+	const struct context *context;
+	size_t slices_begun, slices_ended;
+};
+
+int worker_create(struct error *err, const struct settings *settings,
+		  struct definitions *definitions, struct worker **ret)
+{
+	struct worker *worker = *ret = calloc(1, sizeof(**ret));
+
+	if (!worker)
+		return error_memory(err);
+	worker->settings = settings;
+	worker->code.graph.level = settings->options.level;
+	worker->events = (struct job_events){
+		.err = &worker->error,
+		.settings = settings,
+		.ids = { .registry = &definitions->edges, .code = &worker->code },
+	};
+	for (size_t i = 0; i < TRACKS_AT_ONCE; i++)
+		flow_init(&worker->lanes[i].flow, &worker->error, settings, &worker->code);
+	return 0;
+}
+
+static void forget_code(struct worker *worker)
+{
+	graph_clear(&worker->code.graph);
+	intern_free(&worker->code.edge_keys);
+	edge_ids_clear(&worker->events.ids);
+}
+
+static bool knows_too_much(const struct worker *worker)
+{
+	return worker->code.graph.nodes.count + worker->events.ids.by_event.count +
+		       worker->code.edge_keys.keys.count >
+	       CACHE_ENTRY_LIMIT;
+}
+
+void worker_destroy(struct worker *worker)
+{
+	if (!worker)
+		return;
+	forget_code(worker);
+	code_cache_deinit(&worker->code.cache);
+	job_events_deinit(&worker->events);
+	for (size_t i = 0; i < TRACKS_AT_ONCE; i++)
+		flow_deinit(&worker->lanes[i].flow);
+	free(worker);
+}
+
+static struct lane *lane_of(struct worker *worker, size_t slice)
+{
+	return &worker->lanes[slice % TRACKS_AT_ONCE];
+}
+
+/* It means nothing before the first slice. */
+static const struct flow *newest_flow(struct worker *worker, const struct pass *pass)
+{
+	return &lane_of(worker, pass->slices_begun - 1)->flow;
+}
+
+static bool may_begin_slice(struct worker *worker, const struct pass *pass)
+{
+	size_t under_way = pass->slices_begun - pass->slices_ended;
+
+	if (pass->next_start >= pass->size || under_way == TRACKS_AT_ONCE)
+		return false;
+	/* Only one slice may report the frequency, and none may be under way when code is
+	 * forgotten. */
+	return !under_way ||
+	       (!newest_flow(worker, pass)->unreported_ratio && !knows_too_much(worker));
+}
+
+static int note_progress(struct lane *lane, int flow_result)
+{
+	lane->is_on_graph = flow_result > 0;
+	return flow_result < 0 ? -1 : 0;
+}
+
+static int begin_slice(struct worker *worker, struct pass *pass)
+{
+	const struct job *job = pass->job;
+	bool is_first = !pass->slices_begun;
+	const struct flow *before = newest_flow(worker, pass);
+	uint64_t earliest_tsc =
+		is_first ? job->first_tsc : marks_last_tsc(&before->track.tokens.marks);
+	struct lane *lane = lane_of(worker, pass->slices_begun++);
+	struct flow *flow = &lane->flow;
+	size_t start = pass->next_start;
+
+	if (knows_too_much(worker))
+		forget_code(worker);
+	pass->next_start = psb_find(pass->bytes, start + PSB_SIZE);
+	flow->slice = (struct slice){ { pass->bytes.data + start, pass->bytes.size - start },
+				      pass->next_start - start,
+				      job->offset + start,
+				      job->reference_tsc };
+	flow->is_fresh = is_first && job->is_fresh;
+	flow->is_last = pass->is_last || pass->next_start < pass->bytes.size;
+	flow->instruction_count = is_first ? 0 : before->instruction_count;
+	flow->unreported_ratio = is_first ? 0 : before->unreported_ratio;
+	if (tokens_read(&worker->error, &flow->track.tokens, &worker->settings->trace, &flow->slice,
+			earliest_tsc) < 0)
+		return -1;
+	flow->contexts_end = job->contexts.items + job->contexts.count;
+	while (pass->context + 1 < flow->contexts_end &&
+	       pass->context[1].tsc <= flow->track.tokens.marks.tsc[0])
+		pass->context++;
+	flow->context = pass->context;
+	return note_progress(lane, flow_begin(flow));
+}
+
+static int run_lanes(struct worker *worker)
+{
+	struct lane *running[TRACKS_AT_ONCE];
+	struct track *tracks[TRACKS_AT_ONCE];
+	size_t count = 0;
+
+	for (size_t i = 0; i < TRACKS_AT_ONCE; i++) {
+		running[count] = &worker->lanes[i];
+		tracks[count] = &worker->lanes[i].flow.track;
+		count += worker->lanes[i].is_on_graph;
+	}
+	struct lane *stopped = running[graph_run(&worker->code.graph, tracks, count)];
+
+	return note_progress(stopped, flow_resume(&stopped->flow));
+}
+
+static int end_slice(struct worker *worker, struct pass *pass)
+{
+	const struct flow *flow = &lane_of(worker, pass->slices_ended++)->flow;
+
+	if (!pass->event_count)
+		return job_events_add_slice(&worker->events, flow);
+	*pass->event_count += flow->track.events.count;
+	return 0;
+}
+
+static int run_pass(struct worker *worker, struct pass *pass)
+{
+	int result = 0;
+
+	pass->context = pass->job->contexts.items;
+	/* A job that failed may have left some. */
+	for (size_t i = 0; i < TRACKS_AT_ONCE; i++)
+		worker->lanes[i].is_on_graph = false;
+	while (result == 0) {
+		if (may_begin_slice(worker, pass))
+			result = begin_slice(worker, pass);
+		else if (pass->slices_ended == pass->slices_begun)
+			break;
+		else if (lane_of(worker, pass->slices_ended)->is_on_graph)
+			result = run_lanes(worker);
+		else
+			result = end_slice(worker, pass);
+	}
+	return result;
+}
+
+static int decode_job(struct worker *worker, struct job *job)
+{
+	size_t repeated_size = min_u64(job->repeated_size, job->trace.size), repeated_events = 0;
+	struct pass repeat = { job,
+			       { job->trace.data, repeated_size },
+			       repeated_size,
+			       .is_last = job->repeated_was_last,
+			       .event_count = &repeated_events };
+	struct pass whole = { job, buffer_span(&job->trace), job->size, .is_last = job->is_last };
+
+	/* The first bytes of a trace always give the first of its events, so a count says which. */
+	if (run_pass(worker, &repeat) < 0)
+		return -1;
+	job_events_begin(&worker->events, job, repeated_events);
+	if (run_pass(worker, &whole) < 0)
+		return -1;
+	job_events_end(&worker->events, newest_flow(worker, &whole)->instruction_count);
+	return 0;
+}
+
+void worker_run(struct worker *worker, struct job *job)
+{
+	if (!job->size)
+		return;
+	job->failed = (worker->settings->options.level == LEVEL_PACKETS
+			       ? packet_text_write(&worker->error, worker->settings, job)
+			       : decode_job(worker, job)) < 0;
+	if (job->failed)
+		job->error = worker->error;
+	buffer_free(&job->trace);
+}

@@ -1,0 +1,80 @@
+/* A slice of trace, from one PSB to the next, read into a form that is quick to follow: one token
+ * for each branch outcome or other happening, with times beside them. Both engines work from this,
+ * so they share the clock, the errata and the packets that libipt lacks. */
+#pragma once
+
+#include "pt-decode/pt/packets/clock.h"
+#include "pt-decode/pt/packets/marks.h"
+
+/* A bit each, with room between for what flow/path.h adds. */
+enum token_type {
+	TOKEN_NOT_TAKEN = 0,
+	TOKEN_ITEM = 1,
+	TOKEN_TARGET = 4,
+	TOKEN_TAKEN = 8,
+};
+
+enum item_type {
+	ITEM_NOTHING,
+	ITEM_POSITION, /* execution is at `to`: from a PSB+, or after an overflow */
+	ITEM_ENABLE, /* at `to` */
+	ITEM_DISABLE, /* by a branch, to `to` if given */
+	ITEM_INTERRUPT, /* before `from`, to `to` if given */
+	ITEM_ABORT, /* likewise */
+	ITEM_WAYPOINT, /* execution passes `from` */
+	ITEM_OVERFLOW,
+	ITEM_BAD_PACKET,
+	ITEM_MODE, /* `value` holds from the next target on */
+	ITEM_TRANSACTION, /* step `detail` at `from` */
+	ITEM_PTWRITE, /* of `value`, at `from` if given */
+	ITEM_FREQUENCY,
+	ITEM_POWER, /* step `detail`, at `from` if given */
+	ITEM_PAGING,
+	ITEM_NEXT_PSB, /* which gives `to` if tracing is on */
+	ITEM_END, /* always the last token */
+};
+
+struct item {
+	uint8_t type;
+	bool has_from, has_to;
+	bool disables; /* an interrupt or abort that leaves the traced code */
+	bool is_synchronous; /* paging that an instruction caused */
+	uint8_t detail;
+	uint64_t from, to, value;
+};
+
+struct trace_config {
+	struct clock_config clock;
+	struct errata errata;
+	bool is_untimed; /* the position in the trace, in bits, stands for time */
+	bool reads_wide; /* only if cpu_reads_wide_packets */
+};
+
+struct slice {
+	struct span bytes; /* from the PSB to the end of all that is at hand */
+	size_t size; /* up to the next PSB, or all */
+	uint64_t offset; /* in the stream */
+	uint64_t reference_tsc;
+};
+
+struct tokens {
+	ARRAY(uint8_t) list; /* eight bytes may be read from any of them */
+	struct marks marks;
+	ARRAY(uint64_t) targets; /* one for each TOKEN_TARGET, in order */
+	ARRAY(struct item) items; /* one for each TOKEN_ITEM */
+	uint32_t first_ratio; /* the core's, from the opening PSB+ */
+	size_t first_long_tnt; /* a position, or SIZE_MAX. Such CPUs may defer their TIPs */
+	bool needs_newer_libipt; /* it has packets or errata that libipt 2.0 would stumble on */
+};
+
+/* Enough bytes to hold a PSB+ and the packet after it. */
+enum {
+	PSB_LOOKAHEAD = 256
+};
+
+/* `earliest_tsc` dates a slice whose PSB+ has no time. */
+int tokens_read(struct error *err, struct tokens *tokens, const struct trace_config *config,
+		const struct slice *slice, uint64_t earliest_tsc);
+void tokens_deinit(struct tokens *tokens);
+
+bool cpu_reads_wide_packets(void);

@@ -1,0 +1,53 @@
+#include "pt-decode/settings/settings.h"
+
+/* The kernel's syntax: "filter 0x1000/0x100@/bin/true,stop 0x2000/0x10@/bin/true". */
+static int parse_filters(struct error *err, struct settings *settings, const char *text)
+{
+	while (*(text += strspn(text, ", "))) {
+		struct address_filter filter = { .stops = !starts_with(text, "filter") };
+		char *rest;
+
+		filter.start = strtoull(text + strcspn(text, " "), &rest, 0);
+		if (*rest == '/')
+			filter.size = strtoull(rest + 1, &rest, 0);
+		size_t path_length = *rest == '@' ? strcspn(++rest, ", ") : 0;
+
+		if (ARRAY_PUSH(err, &settings->filters, filter) < 0)
+			return -1;
+		if (path_length &&
+		    !(ARRAY_LAST(&settings->filters).path = strndup(rest, path_length)))
+			return error_memory(err);
+		text = rest + path_length;
+	}
+	return 0;
+}
+
+int settings_init(struct error *err, struct settings *settings,
+		  const struct decode_options *options, const struct capture_info *info,
+		  const char *name)
+{
+	*settings = (struct settings){ .options = *options, .info = *info, .name = name };
+	settings->trace.clock = (struct clock_config){
+		.mtc_period = info->pt_config >> PT_MTC_PERIOD_SHIFT & 0xf,
+		.tsc_ctc_numerator = (uint32_t)info->tsc_ctc_numerator,
+		.tsc_ctc_denominator = (uint32_t)info->tsc_ctc_denominator,
+		.nominal_ratio = (uint8_t)info->nominal_ratio,
+	};
+	/* Older kernels do not tell the nominal ratio, which is the TSC's rate over 100 MHz. */
+	if (!info->nominal_ratio && info->tsc.mult)
+		settings->trace.clock.nominal_ratio =
+			(uint8_t)((((unsigned __int128)20 << info->tsc.shift) / info->tsc.mult +
+				   1) /
+				  2);
+	settings->trace.errata = errata_of_cpu(info->cpu_family, info->cpu_model);
+	/* The libipt engine reads without vectors, so that the engines check each other's way. */
+	settings->trace.reads_wide = options->engine == ENGINE_FAST && cpu_reads_wide_packets();
+	return parse_filters(err, settings, info->filter);
+}
+
+void settings_deinit(struct settings *settings)
+{
+	ARRAY_EACH(filter, &settings->filters)
+		free(filter->path);
+	array_free(&settings->filters);
+}

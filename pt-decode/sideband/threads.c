@@ -1,0 +1,277 @@
+#include "pt-decode/sideband/threads.h"
+
+#define THREAD_LIMIT (UINT32_C(1) << 20)
+#define CPU_LIMIT 8192
+
+/* Tracing starts a little before the record of the switch is written. */
+#define FIRST_TENURE_LEAD_NS 100000
+
+void news_free(news_list *news)
+{
+	ARRAY_EACH(item, news)
+		free(item->event.trigger);
+	array_free(news);
+}
+
+void threads_deinit(struct threads *threads)
+{
+	news_free(&threads->news);
+	ARRAY_EACH(thread, &threads->all) {
+		while (thread_next_side_event(*thread))
+			thread_drop_side_event(*thread);
+		array_free(&(*thread)->side_events);
+		free(*thread);
+	}
+	ARRAY_EACH(cpu, &threads->cpus)
+		array_free(&cpu->tenures);
+	array_free(&threads->all);
+	array_free(&threads->with_side_events);
+	array_free(&threads->cpus);
+	map_free(&threads->by_tid);
+	intern_free(&threads->names);
+}
+
+static int add_thread(struct error *err, struct threads *threads, uint32_t pid, uint32_t tid,
+		      struct traced_thread **ret)
+{
+	if (threads->all.count == THREAD_LIMIT)
+		return error_set(
+			err, "it has more than the limit of %u threads; record for a shorter time",
+			THREAD_LIMIT);
+	AUTO(free_memory) struct traced_thread *thread = calloc(1, sizeof(*thread));
+
+	if (!thread || ARRAY_PUSH(err, &threads->all, thread) < 0)
+		return error_memory(err);
+	*thread = (struct traced_thread){ .pid = pid, .tid = tid, .name = "", .cpu = UNKNOWN_ID };
+	*ret = TAKE(thread);
+	return map_put(err, &threads->by_tid, tid, (uintptr_t)*ret);
+}
+
+int threads_get(struct error *err, struct threads *threads, uint32_t pid, uint32_t tid,
+		struct traced_thread **ret)
+{
+	*ret = (struct traced_thread *)map_get(&threads->by_tid, tid);
+	if (!*ret)
+		return add_thread(err, threads, pid, tid, ret);
+	if ((*ret)->pid == UNKNOWN_ID && tid != UNKNOWN_ID)
+		(*ret)->pid = pid;
+	return 0;
+}
+
+const char *threads_process_name(const struct threads *threads, const struct traced_thread *thread)
+{
+	const struct traced_thread *leader =
+		(const struct traced_thread *)map_get(&threads->by_tid, thread->pid);
+
+	return leader && *leader->name ? leader->name : thread->name;
+}
+
+int threads_cpu(struct error *err, struct threads *threads, uint32_t cpu, struct cpu_history **ret)
+{
+	if (cpu >= CPU_LIMIT)
+		return error_set(err, "it names CPU %u, past the limit of %u CPUs", cpu, CPU_LIMIT);
+	if (ARRAY_EXTEND(err, &threads->cpus, cpu + 1) < 0)
+		return -1;
+	*ret = &threads->cpus.items[cpu];
+	return (*ret)->unknown_thread
+		       ? 0
+		       : add_thread(err, threads, UNKNOWN_ID, UNKNOWN_ID, &(*ret)->unknown_thread);
+}
+
+const struct side_event *thread_next_side_event(const struct traced_thread *thread)
+{
+	return thread->next_side_event < thread->side_events.count
+		       ? &thread->side_events.items[thread->next_side_event]
+		       : NULL;
+}
+
+void thread_drop_side_event(struct traced_thread *thread)
+{
+	struct side_event *events = thread->side_events.items;
+
+	free(events[thread->next_side_event++].trigger);
+	if (2 * thread->next_side_event < thread->side_events.count)
+		return;
+	ARRAY_REMOVE(&thread->side_events, 0, thread->next_side_event);
+	thread->next_side_event = 0;
+}
+
+int threads_add_side_event(struct error *err, struct threads *threads, struct traced_thread *thread,
+			   struct side_event event)
+{
+	if (ARRAY_PUSH(err, &threads->news, (struct thread_news){ thread, NULL, event }) == 0)
+		return 0;
+	free(event.trigger);
+	return -1;
+}
+
+static int queue_side_event(struct error *err, struct threads *threads,
+			    struct traced_thread *thread, struct side_event event)
+{
+	size_t at = thread->side_events.count;
+
+	if (!thread->is_listed && ARRAY_PUSH(err, &threads->with_side_events, thread) < 0)
+		return -1;
+	thread->is_listed = true;
+	if (ARRAY_PUSH(err, &thread->side_events, event) < 0)
+		return -1;
+	for (; at > thread->next_side_event && thread->side_events.items[at - 1].time > event.time;
+	     at--)
+		thread->side_events.items[at] = thread->side_events.items[at - 1];
+	thread->side_events.items[at] = event;
+	return 0;
+}
+
+int threads_apply_news(struct error *err, struct threads *threads, news_list *news)
+{
+	ARRAY_EACH(item, news) {
+		if (item->name)
+			item->thread->name = item->name;
+		else if (queue_side_event(err, threads, item->thread, item->event) < 0)
+			return -1;
+		item->event.trigger = NULL;
+	}
+	array_free(news);
+	return 0;
+}
+
+static int rename_thread(struct error *err, struct threads *threads, struct traced_thread *thread,
+			 const char *name)
+{
+	thread->latest_name = name;
+	return ARRAY_PUSH(err, &threads->news,
+			  (struct thread_news){ .thread = thread, .name = name });
+}
+
+static int note_event(struct error *err, struct threads *threads, struct traced_thread *thread,
+		      const struct sideband_record *record, enum event_kind kind)
+{
+	struct side_event event = { record->time, record->cpu, kind,
+				    kind == EVENT_OFF_CPU &&
+					    (record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT),
+				    NULL };
+
+	return record->time ? threads_add_side_event(err, threads, thread, event) : 0;
+}
+
+/* User code runs only between a thread's switch records, so all trace after one thread has left
+ * belongs to the next. Kernel code runs on across both records. */
+static uint64_t tenure_start(const struct threads *threads, const struct cpu_history *cpu,
+			     uint64_t time)
+{
+	if (!cpu->tenures.count)
+		return time - min_u64(time, FIRST_TENURE_LEAD_NS);
+	if (!cpu->is_vacant)
+		return time;
+	return threads->traces_kernel ? time - (time - cpu->last_record_time) / 2
+				      : cpu->last_record_time + 1;
+}
+
+/* Returns 1 if the record is news, 0 if an earlier snapshot had it too, or -1. */
+static int note_tenure(struct error *err, struct threads *threads, struct traced_thread *thread,
+		       const struct sideband_record *record, bool leaves)
+{
+	struct cpu_history *cpu;
+
+	if (record->cpu == UNKNOWN_ID || !record->time)
+		return 1;
+	if (threads_cpu(err, threads, record->cpu, &cpu) < 0)
+		return -1;
+	if (record->time < cpu->last_record_time ||
+	    (record->time == cpu->last_record_time && leaves == cpu->is_vacant))
+		return 0;
+	/* A thread that leaves has been there, even if its arrival was not recorded. */
+	bool is_known = cpu->tenures.count && ARRAY_LAST(&cpu->tenures).thread == thread;
+	uint64_t start = leaves ? cpu->last_record_time + !!cpu->tenures.count
+				: tenure_start(threads, cpu, record->time);
+
+	if ((leaves ? !is_known && (cpu->is_vacant || !cpu->tenures.count)
+		    : !is_known || cpu->is_vacant) &&
+	    ARRAY_PUSH(err, &cpu->tenures, (struct tenure){ start, thread }) < 0)
+		return -1;
+	cpu->last_record_time = record->time;
+	cpu->is_vacant = leaves;
+	return 1;
+}
+
+static int take_switch(struct error *err, struct threads *threads, struct traced_thread *thread,
+		       const struct sideband_record *record)
+{
+	bool leaves = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
+	int is_news = note_tenure(err, threads, thread, record, leaves);
+
+	/* Per-thread clocks need not agree about a CPU, but a thread's own record may still be
+	 * news. */
+	if (is_news == 0)
+		is_news = record->time > thread->last_switch_time;
+	thread->last_switch_time = max_u64(thread->last_switch_time, record->time);
+	return is_news <= 0 ? is_news
+			    : note_event(err, threads, thread, record,
+					 leaves ? EVENT_OFF_CPU : EVENT_ON_CPU);
+}
+
+static int take_fork(struct error *err, struct threads *threads,
+		     const struct sideband_record *record)
+{
+	const struct traced_thread *parent =
+		(const struct traced_thread *)map_get(&threads->by_tid, record->parent.tid);
+	struct traced_thread *thread;
+
+	if (threads_get(err, threads, record->pid, record->tid, &thread) < 0)
+		return -1;
+	/* A tid can be used again. */
+	if (thread->exit_time && thread->exit_time < record->time &&
+	    add_thread(err, threads, record->pid, record->tid, &thread) < 0)
+		return -1;
+	if (parent && parent->latest_name && !thread->latest_name)
+		return rename_thread(err, threads, thread, parent->latest_name);
+	return 0;
+}
+
+static int take_name(struct error *err, struct threads *threads, struct traced_thread *thread,
+		     const struct sideband_record *record)
+{
+	uint32_t id;
+
+	if (intern_add(err, &threads->names, record->comm, strlen(record->comm), &id) < 0)
+		return -1;
+	if (rename_thread(err, threads, thread, intern_key(&threads->names, id)) < 0)
+		return -1;
+	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC))
+		return 0;
+	thread->exit_time = 0;
+	return note_event(err, threads, thread, record, EVENT_EXEC);
+}
+
+int threads_take_record(struct error *err, struct threads *threads,
+			const struct sideband_record *record)
+{
+	const uint32_t wanted = 1 << PERF_RECORD_COMM | 1 << PERF_RECORD_EXIT |
+				1 << PERF_RECORD_ITRACE_START | 1 << PERF_RECORD_SWITCH |
+				1 << PERF_RECORD_SWITCH_CPU_WIDE | 1 << PERF_RECORD_MMAP2 |
+				1 << PERF_RECORD_MMAP;
+	struct traced_thread *thread;
+
+	if (record->type == PERF_RECORD_FORK)
+		return take_fork(err, threads, record);
+	if (record->type >= 32 || !(wanted >> record->type & 1) || record->pid == UNKNOWN_ID)
+		return 0;
+	if (threads_get(err, threads, record->pid, record->tid, &thread) < 0)
+		return -1;
+	switch (record->type) {
+	case PERF_RECORD_COMM:
+		return take_name(err, threads, thread, record);
+	case PERF_RECORD_EXIT:
+		thread->exit_time = record->time;
+		return note_tenure(err, threads, thread, record, true) < 0
+			       ? -1
+			       : note_event(err, threads, thread, record, EVENT_EXIT);
+	case PERF_RECORD_ITRACE_START:
+		return note_tenure(err, threads, thread, record, false) < 0 ? -1 : 0;
+	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
+		return take_switch(err, threads, thread, record);
+	default:
+		return 0;
+	}
+}

@@ -239,10 +239,10 @@ void chunk_write_file_header(struct output *out, const struct chunk_format *form
 	output_write(out, &header, sizeof(header));
 }
 
-void chunk_write_parts(struct output *out, uint32_t type, const struct span *parts,
-		       size_t part_count, const uint32_t *second_checksum)
+static void write_chunk(struct output *out, uint32_t type, uint32_t flags, const struct span *parts,
+			size_t part_count, const uint32_t *second_checksum)
 {
-	struct chunk_header header = { .sync = CHUNK_SYNC, .type = type, .flags = CHUNK_REQUIRED };
+	struct chunk_header header = { .sync = CHUNK_SYNC, .type = type, .flags = flags };
 	uint32_t checksum = 0;
 
 	for (size_t i = 0; i < part_count; i++) {
@@ -258,6 +258,17 @@ void chunk_write_parts(struct output *out, uint32_t type, const struct span *par
 	output_write(out, &header, sizeof(header));
 	for (size_t i = 0; i < part_count; i++)
 		output_write(out, parts[i].data, parts[i].size);
+}
+
+void chunk_write_parts(struct output *out, uint32_t type, const struct span *parts,
+		       size_t part_count, const uint32_t *second_checksum)
+{
+	write_chunk(out, type, CHUNK_REQUIRED, parts, part_count, second_checksum);
+}
+
+void chunk_write_optional(struct output *out, uint32_t type, struct span payload)
+{
+	write_chunk(out, type, 0, &payload, 1, NULL);
 }
 
 void chunk_write(struct output *out, uint32_t type, struct span head, struct span body)

@@ -85,6 +85,8 @@ void chunk_write_parts(struct output *out, uint32_t type, const struct span *par
 		       size_t part_count, const uint32_t *second_checksum);
 /* The same, with a payload of `head`, then `body`. */
 void chunk_write(struct output *out, uint32_t type, struct span head, struct span body);
+/* Writes a chunk that a reader who does not know its type may skip. */
+void chunk_write_optional(struct output *out, uint32_t type, struct span payload);
 /* Writes the chunk that was just read from `in`: from pipe to pipe without a copy, if `in` has been
  * through input_prepare_passing. */
 void chunk_pass_on(struct output *out, struct input *in, const struct chunk *chunk);

@@ -10,12 +10,13 @@ enum trigger_cause {
 	TRIGGER_DURATION,
 	TRIGGER_EXIT,
 	TRIGGER_CRASH, /* a signal ended the program */
+	TRIGGER_STUCK, /* a call of the function was still running after --stuck-after */
 };
 
 static inline const char *trigger_cause_name(uint64_t cause)
 {
 	static const char *const names[] = { "unknown",	 "hit",	 "slow-call", "request",
-					     "duration", "exit", "crash" };
+					     "duration", "exit", "crash",     "stuck" };
 
-	return names[cause <= TRIGGER_CRASH ? cause : 0];
+	return names[cause <= TRIGGER_STUCK ? cause : 0];
 }

@@ -105,11 +105,12 @@ static int read_sample(struct error *err, struct scan *scan, struct cursor body)
 {
 	struct perf_index *index = scan->index;
 	const struct perf_event_attr *attr = attr_of(index, PERF_RECORD_SAMPLE, body);
-	struct perf_sample sample;
+	struct sample_layout layout = sample_layout_of(attr);
+	struct sample sample;
 
 	if (!(attr->sample_type & PERF_SAMPLE_AUX))
 		return 0;
-	if (!perf_read_sample(attr, body, &sample))
+	if (!sample_parse(&layout, body, &sample))
 		report_damage(index, "a malformed sample", position_of(scan, body.position));
 	if (!sample.aux.size)
 		return 0;

@@ -54,13 +54,3 @@ int perf_read_feature(struct error *err, struct perf_index *index, uint64_t feat
 		      struct cursor *body);
 int perf_read_build_ids(struct error *err, struct perf_index *index, struct cursor *records);
 void perf_read_pt_info(struct perf_index *index, struct cursor *body);
-
-struct perf_sample {
-	uint64_t id, time;
-	uint32_t tid, cpu;
-	struct span aux;
-};
-
-/* False if the record is malformed. */
-bool perf_read_sample(const struct perf_event_attr *attr, struct cursor body,
-		      struct perf_sample *ret);

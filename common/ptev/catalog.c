@@ -29,6 +29,7 @@ static const struct table_layout layouts[TABLE_COUNT] = {
 	[TABLE_IMAGES] = { CHUNK_TYPE('I', 'M', 'G', 'S'), ENTRIES_AT(images) },
 	[TABLE_FUNCTIONS] = { CHUNK_TYPE('F', 'U', 'N', 'C'), ENTRIES_AT(functions) },
 	[TABLE_LOCATIONS] = { CHUNK_TYPE('L', 'O', 'C', 'S'), ENTRIES_AT(locations) },
+	[TABLE_STACK_FRAMES] = { CHUNK_TYPE('S', 'T', 'C', 'K'), ENTRIES_AT(stack_frames) },
 	[TABLE_EDGES] = { CHUNK_TYPE('E', 'D', 'G', 'E'), ENTRIES_AT(edges) },
 	[TABLE_NAMES] = { CHUNK_TYPE('N', 'A', 'M', 'E'), STRINGS_AT(names) },
 	[TABLE_INLINED_CALLS] = { CHUNK_TYPE('I', 'N', 'L', 'N'), ENTRIES_AT(inlined_calls) },
@@ -124,6 +125,17 @@ static size_t write_strings(const struct string_table *strings, struct output *o
 	return header.count;
 }
 
+static void announce_later_kinds(struct catalog *catalog, struct output *out)
+{
+	for (size_t id = catalog->written[TABLE_EDGES];
+	     id < catalog->edges.count && !catalog->wrote_later_kinds; id++) {
+		if (catalog->edges.items[id].kind > EVENT_PAGING) {
+			chunk_write(out, CHUNK_LATER_KINDS, NO_BYTES, NO_BYTES);
+			catalog->wrote_later_kinds = true;
+		}
+	}
+}
+
 void catalog_write_new(struct catalog *catalog, struct output *out, enum catalog_table first,
 		       enum catalog_table last)
 {
@@ -131,6 +143,8 @@ void catalog_write_new(struct catalog *catalog, struct output *out, enum catalog
 		const struct string_table *strings = strings_of(catalog, which);
 		size_t *written = &catalog->written[which];
 
+		if (which == TABLE_EDGES)
+			announce_later_kinds(catalog, out);
 		for (size_t count; (count = table_at(catalog, which)->count - *written);
 		     *written += count) {
 			if (strings) {
@@ -181,8 +195,11 @@ static bool check_edge(const struct catalog *catalog, struct edge *edge)
 	bool has_text = CHECK_IDS(catalog->strings.by_id.count, &edge->text);
 	bool has_locations = CHECK_IDS(catalog->locations.count, &edge->from, &edge->to);
 
-	/* A kind of a later version is passed over, with its values. */
-	if (!has_locations || edge->kind >= EVENT_KIND_COUNT)
+	if (edge->kind == EVENT_SAMPLE)
+		has_locations &= CHECK_IDS(catalog->stack_frames.count, &edge->detail);
+	if (edge->kind >= EVENT_KIND_COUNT)
+		edge->kind = EVENT_UNKNOWN;
+	else if (!has_locations)
 		edge->kind = EVENT_NONE;
 	return has_text && has_locations;
 }
@@ -196,6 +213,7 @@ static bool check_entry(const struct catalog *catalog, enum catalog_table which,
 	struct image *image = entry;
 	struct function *function = entry;
 	struct location *location = entry;
+	struct stack_frame *frame = entry;
 	struct inlined_call *inlined = entry;
 	struct place *place = entry;
 	int checks = 0;
@@ -215,6 +233,9 @@ static bool check_entry(const struct catalog *catalog, enum catalog_table which,
 	case TABLE_LOCATIONS:
 		checks = CHECK_IDS(catalog->functions.count, &location->function);
 		return CHECK_IDS(catalog->images.count, &location->image) && checks;
+	case TABLE_STACK_FRAMES:
+		checks = CHECK_IDS(id, &frame->caller);
+		return CHECK_IDS(catalog->locations.count, &frame->location) && checks;
 	case TABLE_EDGES:
 		return check_edge(catalog, entry);
 	case TABLE_INLINED_CALLS:

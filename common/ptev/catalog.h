@@ -13,6 +13,7 @@ enum catalog_table {
 	TABLE_IMAGES,
 	TABLE_FUNCTIONS,
 	TABLE_LOCATIONS,
+	TABLE_STACK_FRAMES,
 	TABLE_EDGES,
 	TABLE_NAMES, /* pt-symbolize adds this one and those below */
 	TABLE_INLINED_CALLS,
@@ -32,10 +33,12 @@ struct catalog {
 	ARRAY(struct image) images;
 	ARRAY(struct function) functions;
 	ARRAY(struct location) locations;
+	ARRAY(struct stack_frame) stack_frames;
 	ARRAY(struct edge) edges;
 	ARRAY(struct inlined_call) inlined_calls;
 	ARRAY(struct place) places;
 	size_t written[TABLE_COUNT];
+	bool wrote_later_kinds; /* CHUNK_LATER_KINDS */
 };
 
 int catalog_init(struct error *err, struct catalog *catalog);

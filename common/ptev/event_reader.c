@@ -112,6 +112,8 @@ static int read_chunk(struct error *err, struct event_reader *reader)
 	case CHUNK_LOST:
 		reader->chunks.bytes_skipped += reader->chunk.payload.size;
 		return STREAM_DAMAGE;
+	case CHUNK_LATER_KINDS:
+		return STREAM_OTHER_CHUNK;
 	case CHUNK_END:
 		reader->in_stream = false;
 		return STREAM_ENDS;

@@ -21,7 +21,7 @@ enum stream_step {
 	STREAM_DEFINITIONS, /* the catalog has grown */
 	STREAM_IMAGE_PART,
 	STREAM_BATCH,
-	STREAM_OTHER_CHUNK, /* an optional one, of a later version */
+	STREAM_OTHER_CHUNK, /* nothing to read: a mark, or a later version's optional chunk */
 	STREAM_DAMAGE, /* events of any thread may be missing here */
 	STREAM_ENDS, /* given for a stream that is cut short too; the catalog is still whole */
 };

@@ -87,6 +87,10 @@ static void put_kind_detail(struct buffer *line, const struct edge *edge)
 	case EVENT_OFF_CPU:
 		buffer_printf(line, ",%s", edge->flags & EDGE_PREEMPTED ? "preempted" : "blocked");
 		break;
+	case EVENT_WAKEUP:
+	case EVENT_PREEMPTION:
+		buffer_printf(line, ",cause=%s", wait_cause_name(edge->detail));
+		break;
 	case EVENT_FREQUENCY:
 		buffer_printf(line, ",mhz=%u", edge->detail);
 		break;
@@ -172,14 +176,36 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 		if (i < MOST_VALUES)
 			value[i] = next;
 	}
-	if (edge->kind == EVENT_GAP)
+	switch (edge->kind) {
+	case EVENT_GAP:
 		buffer_printf(detail, ",length_ns=%" PRIu64, value[0]);
-	else if (edge->kind != EVENT_TRIGGER)
+		break;
+	case EVENT_TRIGGER:
+		if ((edge->detail & 0xff) <= TRIGGER_SLOW_CALL)
+			buffer_printf(detail, ",arg0=0x%" PRIx64 ",arg1=0x%" PRIx64, value[0],
+				      value[1]);
+		if (value[2])
+			buffer_printf(detail, ",entry_ns=%" PRIu64 ",dur_ns=%" PRIu64, value[2],
+				      value[3]);
+		break;
+	case EVENT_SAMPLE:
+		buffer_printf(detail, ",cause=%s", sample_cause_name(value[0]));
+		if (value[1])
+			buffer_printf(detail, ",period_ns=%" PRIu64, value[1]);
+		break;
+	case EVENT_TIMED_CALL:
+		buffer_printf(detail, ",dur_ns=%" PRIu64, value[0]);
+		break;
+	case EVENT_WAKEUP:
+	case EVENT_PREEMPTION:
+		if (value[0] != UNKNOWN_ID)
+			buffer_printf(detail, ",by_pid=%" PRIu64, value[0]);
+		if (value[1] != UNKNOWN_ID)
+			buffer_printf(detail, ",by_tid=%" PRIu64, value[1]);
+		break;
+	default:
 		buffer_printf(detail, ",value=0x%" PRIx64, value[0]);
-	else if ((edge->detail & 0xff) <= TRIGGER_SLOW_CALL)
-		buffer_printf(detail, ",arg0=0x%" PRIx64 ",arg1=0x%" PRIx64, value[0], value[1]);
-	if (value[2])
-		buffer_printf(detail, ",entry_ns=%" PRIu64 ",dur_ns=%" PRIu64, value[2], value[3]);
+	}
 }
 
 void event_text_put_id(struct buffer *line, uint32_t id)
@@ -244,6 +270,11 @@ int event_text_batch(struct error *err, struct event_text *text, const struct ca
 	for (size_t i = 0; i < batch->header.event_count; i++) {
 		uint32_t id = batch->events[i].edge;
 
+		if (catalog->edges.items[id].kind == EVENT_UNKNOWN) {
+			cursor_take(&values,
+				    catalog->edges.items[id].value_count * sizeof(uint64_t));
+			continue;
+		}
 		if (!text->edge_columns.items[id] && format_edge(err, text, catalog, id) < 0)
 			return -1;
 		output_decimal(out, batch->header.start_time + batch->events[i].time);

@@ -25,6 +25,10 @@ const char *event_kind_name(unsigned kind)
 		[EVENT_TRANSACTION] = "transaction",
 		[EVENT_POWER] = "power",
 		[EVENT_PAGING] = "paging",
+		[EVENT_SAMPLE] = "sample",
+		[EVENT_TIMED_CALL] = "timed-call",
+		[EVENT_WAKEUP] = "wakeup",
+		[EVENT_PREEMPTION] = "preemption",
 	};
 
 	return names[kind < EVENT_KIND_COUNT ? kind : EVENT_NONE];

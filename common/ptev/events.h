@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/elf/elf_file.h"
+#include "common/framing/causes.h"
 #include "common/framing/chunk.h"
 #include "common/framing/trigger.h"
 
@@ -12,6 +13,9 @@ enum {
 	CHUNK_EVENTS = CHUNK_TYPE('E', 'V', 'T', 'S'),
 	/* Stands where an earlier stage skipped damage: as many zeros as it skipped bytes. */
 	CHUNK_LOST = CHUNK_TYPE('L', 'O', 'S', 'T'),
+	/* Empty and required. It comes before the first edge of a kind after EVENT_PAGING, which
+	 * the first release would take for damage, so that it refuses the stream. */
+	CHUNK_LATER_KINDS = CHUNK_TYPE('K', 'I', 'N', 'D'),
 };
 
 /* `from` and `to` are set unless a kind says otherwise. Values follow in the order given. */
@@ -39,7 +43,17 @@ enum event_kind {
 	EVENT_TRANSACTION, /* detail: transaction_step. An abort goes from `from` to `to` */
 	EVENT_POWER, /* no locations. detail: power_step. The packet's payload */
 	EVENT_PAGING, /* no locations. detail: 0 CR3, 1 a guest's CR3, 2 a VMCS. Its address */
-	EVENT_KIND_COUNT
+	/* `from` is where the thread was. detail: its innermost stack frame. The sample_cause, and
+	 * the nanoseconds for which a timer sample stands */
+	EVENT_SAMPLE,
+	EVENT_TIMED_CALL, /* at the entry, `from`, of a call of the trigger function. Its duration
+			   */
+	/* Both are events of the thread that waited, and have no locations. detail: wait_cause.
+	 * text: the other thread's name. Its pid and its tid, or UNKNOWN_ID */
+	EVENT_WAKEUP,
+	EVENT_PREEMPTION, /* the other thread began to run while this one was runnable */
+	EVENT_KIND_COUNT,
+	EVENT_UNKNOWN = UINT8_MAX, /* what the reader makes of a later version's kind */
 };
 
 enum gap_cause {
@@ -103,6 +117,23 @@ struct location {
 	uint32_t image, function; /* none where there is no code */
 };
 _Static_assert(sizeof(struct location) == 24, "file layout changed");
+
+enum stack_frame_flags {
+	/* The location is a return address, so the call is the instruction before it. */
+	STACK_FRAME_RETURN_ADDRESS = 1 << 0,
+	STACK_FRAME_SIGNAL = 1 << 1, /* a signal handler, called from wherever its caller was */
+	STACK_FRAME_TRUNCATED =
+		1 << 2, /* the outermost that is known of a stack that was cut short */
+};
+
+/* One frame of the sampled stacks, which share their outer frames as a tree does. */
+struct stack_frame {
+	uint32_t caller; /* a lower id, or none */
+	uint32_t location;
+	uint32_t flags;
+	uint32_t reserved;
+};
+_Static_assert(sizeof(struct stack_frame) == 16, "file layout changed");
 
 enum function_flags {
 	/* Code that no symbol and no unwind entry covers. It may hold many functions, so `start` is

@@ -2,14 +2,16 @@
  * into them. Times are nanoseconds on the perf clock. docs/recording-format.md gives the bytes. */
 #pragma once
 
+#include "common/framing/causes.h"
 #include "common/framing/image_parts.h"
 #include "common/framing/trigger.h"
+#include "common/perf/sample.h"
 #include "common/perf/sideband.h"
 #include "common/pt/config.h"
 
 /* Numbers are 0 and strings NULL or "" where unknown. The reader gives "" and never NULL. */
 struct capture_info {
-	const char *engine; /* "pt", "software" or "perf" */
+	const char *engine; /* "pt", "software", "sample" or "perf" */
 	uint64_t modelled_time;
 	uint64_t cpu_family, cpu_model, cpu_stepping; /* of an Intel CPU, for its errata */
 	uint64_t pt_config;
@@ -23,6 +25,9 @@ struct capture_info {
 	const char *host, *kernel, *writer;
 	const char *trigger; /* the function's symbol, or what else the user typed */
 	uint64_t slower_than;
+	uint64_t sample_period; /* of timer samples, in nanoseconds */
+	uint64_t has_wakeups; /* the recorder saw wake-ups, so a wait that lacks one is not guessed
+				 at */
 	const char *filter; /* address filters, as given to the kernel */
 };
 
@@ -89,13 +94,65 @@ struct capture_trigger {
 	uint32_t signal;
 	uint64_t time, address;
 	uint64_t arguments[2];
-	uint64_t entry_time; /* of a slow call, which returned at `time`; else 0 */
+	uint64_t entry_time; /* of a slow call that returned at `time`, or a stuck one; else 0 */
 };
 
 /* The recorder stopped the rings to copy them, and the program ran on untraced. */
 struct capture_pause {
 	uint64_t from, to;
 };
+
+/* Samples of one cause and layout, of any threads, in order of time. */
+struct capture_samples {
+	uint32_t cause; /* enum sample_cause */
+	uint64_t period; /* nanoseconds for which each timer sample stands, or 0 */
+	struct sample_layout layout;
+	struct span records; /* for sample_next */
+};
+
+/* A call of the trigger function, timed at its entry and at its return. */
+struct capture_call {
+	uint64_t entry_time, return_time;
+	uint64_t address; /* of the function */
+	uint32_t pid, tid;
+	uint32_t return_tid; /* a goroutine may return on another thread */
+	uint32_t reserved;
+};
+_Static_assert(sizeof(struct capture_call) == 40, "file layout changed");
+
+/* At `time` a blocked thread became runnable. For WAIT_PREEMPTED and WAIT_THROTTLED it left the CPU
+ * or stayed off it, and `by` is what began to run there. */
+struct capture_wakeup {
+	uint64_t time;
+	uint32_t pid, tid; /* of the thread that waited; the pid may be UNKNOWN_ID */
+	uint32_t cause; /* enum wait_cause */
+	uint32_t by_pid,
+		by_tid; /* UNKNOWN_ID unless a thread was the cause; it need not be traced */
+	uint32_t reserved;
+	char by_name[16]; /* not terminated when it is full */
+};
+_Static_assert(sizeof(struct capture_wakeup) == 48, "file layout changed");
+
+/* Calls or wake-ups, in order of time. A later version may add to an entry's end. */
+struct capture_list {
+	uint32_t entry_size;
+	struct span entries;
+};
+
+#define CAPTURE_LIST_OF(array)           \
+	((struct capture_list){          \
+		sizeof(*(array)->items), \
+		{ (const uint8_t *)(array)->items, (array)->count * sizeof(*(array)->items) } })
+
+/* Takes the first entry off the list. False at its end. */
+static inline bool capture_list_next(struct capture_list *list, void *entry, size_t size)
+{
+	struct cursor rest = cursor_over(list->entries);
+	struct cursor first = cursor_over(cursor_span(&rest, list->entry_size));
+
+	list->entries = cursor_rest(&rest);
+	return cursor_read(&first, entry, size);
+}
 
 enum capture_item_type {
 	CAPTURE_INFO = 1, /* first, and again where another recording is joined on */
@@ -108,6 +165,10 @@ enum capture_item_type {
 	CAPTURE_SNAPSHOT,
 	CAPTURE_TRIGGER,
 	CAPTURE_PAUSE,
+	/* Like a trigger, these three come before the trace of the same time. */
+	CAPTURE_SAMPLES,
+	CAPTURE_CALLS,
+	CAPTURE_WAKEUPS,
 	/* All trace and sideband from before this time has been given, so the decoder may emit it.
 	 * UINT64_MAX closes a snapshot. Per-CPU trace waits in memory for the next one. */
 	CAPTURE_ROUND,
@@ -130,6 +191,8 @@ struct capture_item {
 		struct capture_snapshot snapshot;
 		struct capture_trigger trigger;
 		struct capture_pause pause;
+		struct capture_samples samples;
+		struct capture_list calls, wakeups;
 		uint64_t round_time;
 	};
 };

@@ -12,7 +12,8 @@ enum field_type {
 	FIELD_END,
 	FIELD_FIXED,
 	FIELD_STRING,
-	FIELD_BLOB
+	FIELD_BLOB,
+	FIELD_RECORDS, /* stored as a blob, and given to the reader decompressed */
 };
 
 struct field {
@@ -30,9 +31,13 @@ struct field {
 struct layout {
 	uint32_t chunk_type;
 	struct field fields[11];
+	bool is_optional; /* a reader that skips the chunk misreads nothing */
 };
 
 static const struct layout layouts[] = {
+	[CAPTURE_SIDEBAND] = { CHUNK_TYPE('S', 'I', 'D', 'E'),
+			       { FIXED(sideband.sample_type),
+				 FIELD(FIELD_RECORDS, sideband.records) } },
 	[CAPTURE_IMAGE] = { CHUNK_TYPE('I', 'M', 'A', 'G'),
 			    { FIXED(image.id), FIXED(image.time), FIXED(image.device),
 			      FIXED(image.inode), FIXED(image.size), FIXED(image.build_id),
@@ -56,11 +61,16 @@ static const struct layout layouts[] = {
 				FIXED(trigger.arguments), FIXED(trigger.entry_time) } },
 	[CAPTURE_PAUSE] = { CHUNK_TYPE('P', 'A', 'U', 'S'),
 			    { FIXED(pause.from), FIXED(pause.to) } },
+	[CAPTURE_SAMPLES] = { CHUNK_TYPE('S', 'M', 'P', 'L'),
+			      { FIXED(samples.cause), FIXED(samples.period), FIXED(samples.layout),
+				FIELD(FIELD_RECORDS, samples.records) } },
+	[CAPTURE_CALLS] = { CHUNK_TYPE('C', 'A', 'L', 'L'),
+			    { FIXED(calls.entry_size), FIELD(FIELD_RECORDS, calls.entries) },
+			    .is_optional = true },
+	[CAPTURE_WAKEUPS] = { CHUNK_TYPE('W', 'A', 'K', 'E'),
+			      { FIXED(wakeups.entry_size), FIELD(FIELD_RECORDS, wakeups.entries) },
+			      .is_optional = true },
 	[CAPTURE_ROUND] = { CHUNK_TYPE('R', 'O', 'U', 'N'), { FIXED(round_time) } },
-};
-
-enum {
-	CHUNK_SIDEBAND = CHUNK_TYPE('S', 'I', 'D', 'E')
 };
 
 struct info_key {
@@ -105,6 +115,8 @@ static const struct info_key info_keys[] = {
 	STRING_KEY(trigger),
 	NUMBER_KEY("slower_than", slower_than),
 	STRING_KEY(filter),
+	NUMBER_KEY("sample_period", sample_period),
+	NUMBER_KEY("has_wakeups", has_wakeups),
 };
 
 static void put_info(struct buffer *payload, const struct capture_info *info)
@@ -164,6 +176,17 @@ static struct blob read_blob(struct cursor *payload)
 	return (struct blob){ cursor_rest(payload), size, true };
 }
 
+static struct span read_records(struct cursor *payload, struct buffer *scratch)
+{
+	struct blob records = read_blob(payload);
+	struct error ignored;
+
+	scratch->size = 0;
+	if (!payload->overrun && blob_append(&ignored, records, scratch) < 0)
+		payload->overrun = true;
+	return buffer_span(scratch);
+}
+
 static int put_fields(struct error *err, struct buffer *payload, const struct capture_item *item)
 {
 	for (const struct field *field = layouts[item->type].fields; field->type; field++) {
@@ -173,14 +196,17 @@ static int put_fields(struct error *err, struct buffer *payload, const struct ca
 			buffer_append(payload, value, field->size);
 		else if (field->type == FIELD_STRING)
 			buffer_append_string(payload, *(const char *const *)value);
-		else if (put_blob(err, payload, *(const struct blob *)value,
-				  item->type == CAPTURE_TRACE ? TRACE_LEVEL : CODE_LEVEL) < 0)
-			return -1;
+		else if (field->type == FIELD_RECORDS)
+			return put_blob(err, payload, blob_plain(*(const struct span *)value),
+					TRACE_LEVEL);
+		else
+			return put_blob(err, payload, *(const struct blob *)value,
+					item->type == CAPTURE_TRACE ? TRACE_LEVEL : CODE_LEVEL);
 	}
 	return 0;
 }
 
-static void read_fields(struct cursor *payload, struct capture_item *item)
+static void read_fields(struct cursor *payload, struct buffer *scratch, struct capture_item *item)
 {
 	for (const struct field *field = layouts[item->type].fields; field->type; field++) {
 		void *value = (uint8_t *)item + field->offset;
@@ -189,6 +215,8 @@ static void read_fields(struct cursor *payload, struct capture_item *item)
 			cursor_read(payload, value, field->size);
 		else if (field->type == FIELD_STRING)
 			*(const char **)value = cursor_string(payload);
+		else if (field->type == FIELD_RECORDS)
+			*(struct span *)value = read_records(payload, scratch);
 		else
 			*(struct blob *)value = read_blob(payload);
 	}
@@ -209,12 +237,6 @@ int recording_write(struct error *err, struct output *out, const struct capture_
 		chunk_write_file_header(out, &recording_format);
 		put_info(&payload, &item->info);
 		break;
-	case CAPTURE_SIDEBAND:
-		type = CHUNK_SIDEBAND;
-		buffer_append(&payload, &item->sideband.sample_type, sizeof(uint64_t));
-		if (put_blob(err, &payload, blob_plain(item->sideband.records), TRACE_LEVEL) < 0)
-			return -1;
-		break;
 	default:
 		type = layouts[item->type].chunk_type;
 		if (put_fields(err, &payload, item) < 0)
@@ -222,22 +244,11 @@ int recording_write(struct error *err, struct output *out, const struct capture_
 	}
 	if (buffer_check(err, &payload) < 0)
 		return -1;
-	chunk_write(out, type, buffer_span(&payload), NO_BYTES);
+	if (layouts[item->type].is_optional)
+		chunk_write_optional(out, type, buffer_span(&payload));
+	else
+		chunk_write(out, type, buffer_span(&payload), NO_BYTES);
 	return output_check(err, out);
-}
-
-static bool read_sideband(struct cursor *payload, struct buffer *scratch, struct capture_item *item)
-{
-	struct error ignored;
-
-	item->sideband.sample_type = cursor_u64(payload);
-	struct blob records = read_blob(payload);
-
-	scratch->size = 0;
-	if (payload->overrun || blob_append(&ignored, records, scratch) < 0)
-		return false;
-	item->sideband.records = buffer_span(scratch);
-	return true;
 }
 
 static enum capture_item_type type_with_layout(uint32_t chunk_type)
@@ -259,9 +270,6 @@ enum recording_parse_result recording_parse(const struct chunk *chunk, struct bu
 	if (chunk->header.type == CHUNK_INFO) {
 		ret->type = CAPTURE_INFO;
 		is_sound = read_info(&payload, &ret->info);
-	} else if (chunk->header.type == CHUNK_SIDEBAND) {
-		ret->type = CAPTURE_SIDEBAND;
-		is_sound = read_sideband(&payload, scratch, ret);
 	} else if (chunk->header.type == CHUNK_IMAGE_DATA) {
 		ret->type = CAPTURE_IMAGE_PART;
 		is_sound = image_part_parse(chunk->payload, &ret->image_part);
@@ -269,7 +277,7 @@ enum recording_parse_result recording_parse(const struct chunk *chunk, struct bu
 		ret->type = type_with_layout(chunk->header.type);
 		if (!ret->type)
 			return RECORDING_UNKNOWN;
-		read_fields(&payload, ret);
+		read_fields(&payload, scratch, ret);
 	}
 	if (ret->type == CAPTURE_IMAGE)
 		is_sound = ret->image.build_id.size <= sizeof(ret->image.build_id.bytes);

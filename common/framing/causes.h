@@ -1,0 +1,37 @@
+/* Why a sample was taken, and what a thread waited for. Both file formats store these values. */
+#pragma once
+
+#include <stdint.h>
+
+enum sample_cause {
+	SAMPLE_TIMER = 1, /* the thread had run for one period */
+	SAMPLE_SWITCH, /* it left the CPU, or was found off it: this is the stack that waits */
+	SAMPLE_HIT, /* it reached the trigger */
+};
+
+enum wait_cause {
+	/* What ended the wait of a blocked thread. */
+	WAIT_THREAD = 1,
+	WAIT_TIMER,
+	WAIT_DISK,
+	WAIT_NETWORK,
+	WAIT_INTERRUPT, /* of a source that could not be told */
+	/* What kept a runnable thread off the CPU. */
+	WAIT_PREEMPTED,
+	WAIT_THROTTLED, /* its cgroup had used up its CPU quota */
+};
+
+static inline const char *sample_cause_name(uint64_t cause)
+{
+	static const char *const names[] = { "unknown", "timer", "switch", "hit" };
+
+	return names[cause <= SAMPLE_HIT ? cause : 0];
+}
+
+static inline const char *wait_cause_name(uint64_t cause)
+{
+	static const char *const names[] = { "unknown", "thread",    "timer",	  "disk",
+					     "network", "interrupt", "preempted", "throttled" };
+
+	return names[cause <= WAIT_THROTTLED ? cause : 0];
+}

@@ -1,9 +1,9 @@
 #include "common/cli/tool.h"
 #include "common/util/text.h"
-#include "pt-record/check.h"
-#include "pt-record/convert/commands.h"
-#include "pt-record/inspect.h"
-#include "pt-record/session.h"
+#include "pt-record/commands/check.h"
+#include "pt-record/commands/commands.h"
+#include "pt-record/commands/inspect.h"
+#include "pt-record/session/session.h"
 
 static int record_command(struct error *err, bool attach, int argc, char **argv)
 {

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "pt-record/settings.h"
+#include "pt-record/settings/settings.h"
 
 struct child {
 	pid_t pid; /* 0 until it is forked */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/util/units.h"
-#include "pt-record/settings.h"
+#include "pt-record/settings/settings.h"
 
 #define PARANOID_SETTING "/proc/sys/kernel/perf_event_paranoid"
 

@@ -1,8 +1,8 @@
 /* What /proc says about other processes. They may be gone at any moment. */
 #pragma once
 
-#include "pt-record/capture/record_list.h"
-#include "pt-record/settings.h"
+#include "pt-record/settings/settings.h"
+#include "pt-record/sideband/record_list.h"
 
 struct proc_path {
 	char text[96];

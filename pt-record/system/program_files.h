@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/elf/elf_file.h"
-#include "pt-record/settings.h"
+#include "pt-record/settings/settings.h"
 
 struct program_file {
 	struct elf_file *file;

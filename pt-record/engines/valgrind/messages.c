@@ -107,7 +107,7 @@ static int handle_exit(struct error *err, struct software_state *state,
 	    jit_files_read(err, &state->recorder->jit_files, state->recorder->writer, record.time) <
 		    0)
 		return -1;
-	return streams_thread_exited(err, &state->streams, message->tid);
+	return thread_traces_thread_exited(err, &state->traces, message->tid);
 }
 
 static int handle_off_cpu(struct error *err, struct recorder *recorder,
@@ -163,8 +163,8 @@ int message_handle(struct error *err, struct software_state *state, const struct
 	switch (message->type) {
 	case MESSAGE_TRACE:
 		return is_traced(state, message)
-			       ? streams_append(err, &state->streams, message->pid, message->tid,
-						message->time, payload)
+			       ? thread_traces_append(err, &state->traces, message->pid,
+						      message->tid, message->time, payload)
 			       : 0;
 	case MESSAGE_EXEC:
 	case MESSAGE_NAME:

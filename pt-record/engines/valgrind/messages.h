@@ -1,13 +1,13 @@
 /* Turns what the Valgrind tool says into trace, sideband and hits. */
 #pragma once
 
-#include "pt-record/engines/valgrind/streams.h"
+#include "pt-record/engines/valgrind/thread_traces.h"
 #include "pt-record/engines/valgrind/tool/protocol.h"
 
 /* What the messages so far add up to. */
 struct software_state {
 	struct recorder *recorder;
-	struct streams streams;
+	struct thread_traces traces;
 	uint32_t command_pid;
 	uint64_t now; /* the latest time on any thread's clock */
 	struct message ending; /* of the command's process; type 0 until then */

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "pt-record/engines/valgrind/messages.h"
-#include "pt-record/pt_terms.h"
+#include "pt-record/settings/pt_terms.h"
 
 #define TOOL_FROM_BIN "../libexec/pt-tools/pt-record-valgrind"
 #define START_TIME NS_PER_SECOND
@@ -122,7 +122,7 @@ static int write_round(struct error *err, struct software_engine *software)
 	software->last_round_time = software->state.now;
 	ARRAY_EACH(connection, &software->connections)
 		horizon = min_u64(horizon, connection->horizon / MODEL_TICKS_PER_NS);
-	if (streams_flush(err, &software->state.streams) < 0)
+	if (thread_traces_flush(err, &software->state.traces) < 0)
 		return -1;
 	return recorder_item(err, recorder,
 			     (struct capture_item){ CAPTURE_ROUND, .round_time = horizon });
@@ -173,14 +173,15 @@ static void describe_ending(struct engine *engine, struct capture_trigger *endin
 static int copy_rings(struct error *err, struct engine *engine, struct snapshot *snapshot)
 {
 	snapshot->time = software_of(engine)->state.now;
-	return streams_copy(err, &software_of(engine)->state.streams, snapshot);
+	return thread_traces_copy(err, &software_of(engine)->state.traces, snapshot);
 }
 
 static int finish(struct error *err, struct engine *engine)
 {
 	struct software_state *state = &software_of(engine)->state;
 
-	return state->recorder->settings->full_execution ? streams_flush(err, &state->streams) : 0;
+	return state->recorder->settings->full_execution ? thread_traces_flush(err, &state->traces)
+							 : 0;
 }
 
 static void destroy(struct engine *engine)
@@ -190,7 +191,7 @@ static void destroy(struct engine *engine)
 	ARRAY_EACH(connection, &software->connections)
 		close_fd(&connection->fd);
 	array_free(&software->connections);
-	streams_free(&software->state.streams);
+	thread_traces_free(&software->state.traces);
 	close_fd(&engine->poll_fd);
 	free(software);
 }
@@ -321,7 +322,7 @@ int software_engine_create(struct error *err, struct recorder *recorder, struct 
 		.is_quiet = !recorder->settings->full_execution,
 		.waits_for_output = recorder->settings->full_execution,
 	};
-	software->state.recorder = software->state.streams.recorder = recorder;
+	software->state.recorder = software->state.traces.recorder = recorder;
 	software->state.now = START_TIME;
 	software->child = child;
 	*ret = &software->engine;

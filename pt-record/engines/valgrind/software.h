@@ -1,7 +1,7 @@
 /* The software engine: the command under the Valgrind tool, with a ring for each thread. */
 #pragma once
 
-#include "pt-record/engine.h"
+#include "pt-record/recording/engine.h"
 
 /* Fails, with the remedy, if the tool was not built. The caller frees the path. */
 int software_find_tool(struct error *err, char **ret);

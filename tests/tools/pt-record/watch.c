@@ -5,9 +5,9 @@
 #include <sys/epoll.h>
 
 #include "common/cli/tool.h"
-#include "pt-record/hardware/hold.h"
-#include "pt-record/hardware/observer.h"
-#include "pt-record/hardware/watcher.h"
+#include "pt-record/perf/breakpoint_events.h"
+#include "pt-record/perf/sideband_events.h"
+#include "pt-record/system/hold.h"
 #include "pt-record/trigger/target.h"
 
 struct watch {
@@ -16,16 +16,16 @@ struct watch {
 	struct target *target;
 	offset_list offsets;
 	struct child child;
-	struct scope scope;
-	struct observer observer;
-	struct watcher watcher;
+	struct event_scope scope;
+	struct sideband_events sideband;
+	struct breakpoint_events breakpoints;
 	struct call_timer timer;
 };
 
 static void watch_free(struct watch *watch)
 {
-	watcher_free(&watch->watcher);
-	observer_free(&watch->observer);
+	breakpoint_events_free(&watch->breakpoints);
+	sideband_events_free(&watch->sideband);
 	scope_free(&watch->scope);
 	call_timer_free(&watch->timer);
 	child_deinit(&watch->child);
@@ -60,7 +60,8 @@ static int handle_mapping(struct error *err, struct watch *watch,
 	if (record->mmap.inode != watch->files.files.items[0].inode ||
 	    distance >= record->mmap.size)
 		return 0;
-	return watcher_arm(err, &watch->watcher, record->pid, record->mmap.start + distance);
+	return breakpoint_events_arm(err, &watch->breakpoints, record->pid,
+				     record->mmap.start + distance);
 }
 
 /* Returns whether the breakpoint is in place, or -1. */
@@ -71,26 +72,26 @@ static int read_sideband(struct error *err, void *context)
 							    [PERF_RECORD_EXIT] = "exit",
 							    [PERF_RECORD_SWITCH] = "switch" };
 	struct watch *watch = context;
-	const struct record_list *records = &watch->observer.merger.ready;
+	const struct record_list *records = &watch->sideband.merger.ready;
 
-	if (merger_collect(err, &watch->observer.merger) < 0)
+	if (merger_collect(err, &watch->sideband.merger) < 0)
 		return -1;
 	ARRAY_EACH(listed, &records->records) {
 		struct sideband_record record = record_list_get(records, listed);
 
 		if (record.type == PERF_RECORD_COMM && (record.misc & PERF_RECORD_MISC_COMM_EXEC))
-			watcher_forget_process(&watch->watcher, record.pid);
+			breakpoint_events_forget_process(&watch->breakpoints, record.pid);
 		if (!sideband_maps_code(&record))
 			printf("%s\t%u\n", names[record.type] ?: "other", record.tid);
 		else if (handle_mapping(err, watch, &record) < 0)
 			return -1;
 	}
-	return watch->watcher.any_armed;
+	return watch->breakpoints.any_armed;
 }
 
 static int set_up(struct error *err, struct watch *watch, const char *function)
 {
-	struct watch_listener listener = { watch, reached, returned, &watch->timer };
+	struct hit_listener listener = { watch, reached, returned, &watch->timer };
 	const struct settings *settings = &watch->settings;
 
 	if (scope_init(err, &watch->scope, true) < 0 ||
@@ -99,10 +100,10 @@ static int set_up(struct error *err, struct watch *watch, const char *function)
 	    target_search(err, watch->target, watch->files.files.items[0].file, 0,
 			  &watch->offsets) < 0 ||
 	    child_fork(err, &watch->child, settings, settings->command.items, NULL, -1) < 0 ||
-	    observer_init(err, &watch->observer, &watch->scope) < 0 ||
-	    observer_add_thread(err, &watch->observer, (uint32_t)watch->child.pid) < 0)
+	    sideband_events_init(err, &watch->sideband, &watch->scope) < 0 ||
+	    sideband_events_add_thread(err, &watch->sideband, (uint32_t)watch->child.pid) < 0)
 		return -1;
-	return watcher_init(err, &watch->watcher, &watch->scope, listener);
+	return breakpoint_events_init(err, &watch->breakpoints, &watch->scope, listener);
 }
 
 static int run(struct error *err, int argc, char **argv)
@@ -118,7 +119,8 @@ static int run(struct error *err, int argc, char **argv)
 	do {
 		epoll_wait(watch.scope.poll_fd, woken, COUNT_OF(woken), 100);
 		child_poll(&watch.child);
-		if (watcher_service(err, &watch.watcher) < 0 || read_sideband(err, &watch) < 0)
+		if (breakpoint_events_service(err, &watch.breakpoints) < 0 ||
+		    read_sideband(err, &watch) < 0)
 			return -1;
 	} while (!watch.child.ended);
 	printf("untimed\t%" PRIu64 "\n", call_timer_untimed(&watch.timer));

@@ -1,7 +1,7 @@
 /* A history that has folded most of its records leads to the same state as all of the records. */
 #include <sys/mman.h>
 
-#include "pt-record/capture/history.h"
+#include "pt-record/sideband/history.h"
 #include "tests/unit_check.h"
 
 enum {

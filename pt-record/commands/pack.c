@@ -1,0 +1,191 @@
+/* Makes a recording of a perf.data, with the code that it names taken from this host. */
+#include "common/capture/capture_reader.h"
+#include "common/cli/options.h"
+#include "common/ptrec/local_files.h"
+#include "common/ptrec/recording_chunks.h"
+#include "common/util/hash.h"
+#include "common/util/notice.h"
+#include "pt-record/commands/commands.h"
+#include "pt-record/settings/embedding.h"
+
+struct packer {
+	struct output out;
+	const char *symfs;
+	enum embedding embedding;
+	struct intern listed_paths, seen_files;
+	ARRAY(struct build_id) listed_ids; /* by the number in listed_paths */
+	struct map jit_files_read; /* by pid: a mask of attachment kinds */
+	unsigned missing_count;
+};
+
+static void packer_deinit(struct packer *packer)
+{
+	output_deinit(&packer->out);
+	intern_free(&packer->listed_paths);
+	intern_free(&packer->seen_files);
+	array_free(&packer->listed_ids);
+	map_free(&packer->jit_files_read);
+}
+
+static int note_build_id(struct error *err, struct packer *packer,
+			 const struct capture_image *image)
+{
+	uint32_t number;
+
+	if (intern_add(err, &packer->listed_paths, image->path, strlen(image->path), &number) < 0 ||
+	    ARRAY_EXTEND(err, &packer->listed_ids, number + 1) < 0)
+		return -1;
+	packer->listed_ids.items[number] = image->build_id;
+	return 0;
+}
+
+static int write_part(struct error *err, void *out, const struct image_part *part)
+{
+	return recording_write(
+		err, out,
+		&(struct capture_item){ .type = CAPTURE_IMAGE_PART, .image_part = *part });
+}
+
+static int embed_image(struct error *err, struct packer *packer, struct capture_image image)
+{
+	unsigned kinds = embedding_parts(packer->embedding);
+	AUTO(elf_file_closep) struct elf_file *file = NULL;
+	struct error problem;
+
+	if (local_image_open(&problem, image.path, &image.build_id, packer->symfs, &file) == 0) {
+		image.size = file->bytes.size;
+		image.build_id = file->build_id;
+	} else if (kinds && ++packer->missing_count <= 10) {
+		notice("no code for %s: %s", image.path, problem.message);
+	}
+	if (recording_write(err, &packer->out,
+			    &(struct capture_item){ .type = CAPTURE_IMAGE, .image = image }) < 0)
+		return -1;
+	return file && kinds ? image_split(err, file, image.id, kinds, write_part, &packer->out)
+			     : 0;
+}
+
+static int embed_mapped_file(struct error *err, struct packer *packer,
+			     const struct sideband_record *record)
+{
+	struct capture_image image = { .device = record->mmap.device,
+				       .inode = record->mmap.inode,
+				       .build_id = record->mmap.build_id,
+				       .path = record->mmap.path };
+	uint32_t listed = intern_find(&packer->listed_paths, image.path, strlen(image.path));
+	AUTO(buffer_free) struct buffer key = { 0 };
+
+	if (!image.build_id.size && listed)
+		image.build_id = packer->listed_ids.items[listed];
+	buffer_append(&key, (uint64_t[]){ image.device, image.inode }, 2 * sizeof(uint64_t));
+	buffer_append(&key, &image.build_id, sizeof(image.build_id));
+	buffer_append_string(&key, image.path);
+	int is_new = buffer_check(err, &key) < 0
+			     ? -1
+			     : intern_add(err, &packer->seen_files, key.data, key.size, &image.id);
+
+	return is_new <= 0 ? is_new : embed_image(err, packer, image);
+}
+
+static int attach_jit_file(struct error *err, struct packer *packer,
+			   const struct sideband_record *record)
+{
+	AUTO(buffer_free) struct buffer contents = { 0 };
+	unsigned already_read = (unsigned)map_get(&packer->jit_files_read, record->pid);
+	struct capture_item item = { .type = CAPTURE_ATTACHMENT, .attachment.pid = record->pid };
+
+	item.attachment.kind = local_jit_file_read(record, packer->symfs, already_read, &contents);
+	if (!item.attachment.kind)
+		return 0;
+	for (struct cursor rest = cursor_over(buffer_span(&contents)); cursor_left(&rest);) {
+		item.attachment.data =
+			blob_plain(cursor_span(&rest, min_u64(cursor_left(&rest), 4 * MIB)));
+		if (recording_write(err, &packer->out, &item) < 0)
+			return -1;
+	}
+	return map_put(err, &packer->jit_files_read, record->pid,
+		       already_read | 1u << item.attachment.kind);
+}
+
+static int gather_code(struct error *err, struct packer *packer, const struct capture_item *item)
+{
+	struct cursor records = cursor_over(item->sideband.records);
+	struct sideband_record record;
+
+	while (sideband_next(&records, item->sideband.sample_type, &record)) {
+		if (!sideband_maps_code(&record) || record.pid == UNKNOWN_ID)
+			continue;
+		if (attach_jit_file(err, packer, &record) < 0)
+			return -1;
+		if (mapping_path_is_image(record.mmap.path) &&
+		    !ends_with(record.mmap.path, ".dump") &&
+		    embed_mapped_file(err, packer, &record) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int pack_items(struct error *err, struct packer *packer, struct capture_reader *reader)
+{
+	struct capture_item item;
+	int result;
+
+	while ((result = capture_next(err, reader, &item)) > 0) {
+		if (item.type == CAPTURE_INFO)
+			item.info.writer = "pt-record " PT_TOOLS_VERSION;
+		if (item.type == CAPTURE_SIDEBAND && gather_code(err, packer, &item) < 0)
+			return -1;
+		if ((item.type == CAPTURE_IMAGE ? note_build_id(err, packer, &item.image)
+						: recording_write(err, &packer->out, &item)) < 0)
+			return -1;
+	}
+	return result;
+}
+
+int pack_command(struct error *err, int argc, char **argv)
+{
+	AUTO(packer_deinit) struct packer packer = { 0 };
+	AUTO(capture_closep) struct capture_reader *reader = NULL;
+	AUTO(array_free) string_list files = { 0 };
+	const char *output = NULL;
+	const struct option_spec options[] = {
+		{ "output", 'o', OPTION_STRING, &output, "FILE",
+		  "an earlier file is kept as FILE.old; default: standard output" },
+		{ "embed", 0, OPTION_CHOICE, &packer.embedding, EMBEDDING_CHOICES,
+		  "what to keep of each mapped file" },
+		{ "symfs", 0, OPTION_STRING, &packer.symfs, "DIR",
+		  "look here for the mapped files" },
+	};
+	const struct command_spec command = {
+		.name = "pt-record pack",
+		.usage =
+			"Usage: pt-record pack [options] PERF.DATA\n"
+			"Makes a self-contained recording of a perf.data. Run it on the host that recorded.",
+		.examples =
+			"Example:\n  perf record -e intel_pt//u -- ./server; pt-record pack perf.data -o server.ptrec",
+		.options = options,
+		.option_count = COUNT_OF(options),
+	};
+	int parsed = options_parse(err, &command, argc, argv, &files);
+
+	if (parsed <= 0)
+		return parsed;
+	if (files.count > 1)
+		return error_usage(err, "pack takes one perf.data, and its output after -o");
+	if (capture_open(err, files.count ? files.items[0] : "-", &reader) < 0)
+		return -1;
+	if (!capture_is_perf_data(reader))
+		return error_set(err, "%s is a recording already; pack takes a perf.data",
+				 capture_name(reader));
+	if (output_open(err, &packer.out, output,
+			OUTPUT_BINARY | OUTPUT_PRIVATE | OUTPUT_KEEP_OLD) < 0 ||
+	    pack_items(err, &packer, reader) < 0)
+		return -1;
+	if (packer.missing_count)
+		notice("%u mapped file%s not embedded; pack on the host that recorded, or give --symfs",
+		       packer.missing_count, packer.missing_count == 1 ? " is" : "s are");
+	chunk_write_end(&packer.out, capture_damaged(reader));
+	if (output_finish(err, &packer.out) < 0)
+		return -1;
+	return capture_damaged(reader) ? EXIT_DAMAGED : EXIT_DONE;
+}

@@ -1,0 +1,227 @@
+/* Writes a recording out as a perf.data and a folder of code, for perf and other tools. */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "common/capture/capture_reader.h"
+#include "common/cli/options.h"
+#include "common/io/files.h"
+#include "common/util/notice.h"
+#include "pt-record/commands/commands.h"
+#include "pt-record/commands/perf_writer.h"
+#include "pt-record/commands/symfs.h"
+
+struct unpacker {
+	int symfs;
+	char data_path[PATH_MAX];
+	struct output out;
+	struct perf_writer perf;
+	bool has_begun, has_loose_code, damaged;
+	struct intern written_paths;
+	struct capture_image image; /* whose parts are being read */
+	struct buffer image_path;
+	struct image_parts parts;
+};
+
+static void unpacker_deinit(struct unpacker *unpacker)
+{
+	close_fd(&unpacker->symfs);
+	output_deinit(&unpacker->out);
+	perf_writer_deinit(&unpacker->perf);
+	intern_free(&unpacker->written_paths);
+	buffer_free(&unpacker->image_path);
+	image_parts_free(&unpacker->parts);
+}
+
+/* The parts are written from the assembled file, in which absent sections are marked as such. */
+static int write_image(struct error *err, struct unpacker *unpacker, const char *path)
+{
+	AUTO(elf_file_closep) struct elf_file *file = NULL;
+
+	if (image_parts_assemble(err, &unpacker->parts, unpacker->parts.kinds, unpacker->image.size,
+				 path, &file) < 0) {
+		err->status = EXIT_DAMAGED;
+		return -1;
+	}
+	AUTO(close_fd) int fd = symfs_create(err, unpacker->symfs, path, false);
+
+	if (fd < 0) {
+		if (err->errno_value != ENOSPC && err->errno_value != EACCES)
+			err->status = EXIT_DAMAGED;
+		return -1;
+	}
+	ARRAY_EACH(part, &unpacker->parts.parts) {
+		if (part->kind && !file_write_at(fd, file->bytes.data + part->offset,
+						 part->data.size, part->offset))
+			return error_errno(err, "cannot write %s under symfs", path);
+	}
+	if (ftruncate(fd, (off_t)file->bytes.size) < 0 || close(take_fd(&fd)) < 0)
+		return error_errno(err, "cannot write %s under symfs", path);
+	return 0;
+}
+
+static int finish_image(struct error *err, struct unpacker *unpacker)
+{
+	const char *path = buffer_text(&unpacker->image_path);
+	uint32_t number;
+	int result = unpacker->image.id ? intern_add(err, &unpacker->written_paths, path,
+						     strlen(path), &number)
+					: 0;
+
+	unpacker->image.path = path;
+	if (result > 0)
+		perf_writer_add_build_id(&unpacker->perf, &unpacker->image);
+	if (result > 0 && unpacker->parts.kinds)
+		result = write_image(err, unpacker, path);
+	else if (result == 0 && unpacker->parts.kinds)
+		notice("%s was replaced during the recording; symfs has the first version", path);
+	image_parts_free(&unpacker->parts);
+	unpacker->image.id = 0;
+	return result < 0 ? -1 : 0;
+}
+
+static int write_perf_map(struct error *err, struct unpacker *unpacker,
+			  const struct capture_attachment *attachment)
+{
+	AUTO(buffer_free) struct buffer text = { 0 };
+	char path[64];
+	uint32_t number;
+
+	snprintf(path, sizeof(path), "/tmp/perf-%u.map", attachment->pid);
+	int is_new = intern_add(err, &unpacker->written_paths, path, strlen(path), &number);
+
+	if (is_new < 0 || blob_append(err, attachment->data, &text) < 0)
+		return -1;
+	AUTO(close_fd) int fd = symfs_create(err, unpacker->symfs, path, !is_new);
+
+	if (fd < 0)
+		return -1;
+	return file_write_all(fd, text.data, text.size)
+		       ? 0
+		       : error_errno(err, "cannot write %s under symfs", path);
+}
+
+static int unpack_item(struct error *err, struct unpacker *unpacker,
+		       const struct capture_item *item)
+{
+	int result;
+
+	switch (item->type) {
+	case CAPTURE_INFO:
+		if (unpacker->has_begun)
+			return error_set(
+				err,
+				"several recordings are joined in the input; unpack them one at a time");
+		unpacker->has_begun = true;
+		return perf_writer_begin(err, &unpacker->perf, &item->info);
+	case CAPTURE_SIDEBAND:
+		return perf_writer_add_sideband(err, &unpacker->perf, item->sideband.sample_type,
+						item->sideband.records);
+	case CAPTURE_TRACE:
+		return perf_writer_add_trace(err, &unpacker->perf, &item->trace);
+	case CAPTURE_ROUND:
+		return item->round_time == UINT64_MAX
+			       ? perf_writer_end_snapshot(err, &unpacker->perf)
+			       : 0;
+	case CAPTURE_IMAGE:
+		result = finish_image(err, unpacker);
+		unpacker->image = item->image;
+		unpacker->image_path.size = 0;
+		buffer_printf(&unpacker->image_path, "%s", item->image.path);
+		return result;
+	case CAPTURE_IMAGE_PART:
+		return item->image_part.image == unpacker->image.id
+			       ? image_parts_add(err, &unpacker->parts, &item->image_part)
+			       : 0;
+	case CAPTURE_ATTACHMENT:
+		return item->attachment.kind == ATTACHMENT_PERF_MAP
+			       ? write_perf_map(err, unpacker, &item->attachment)
+			       : 0;
+	default:
+		unpacker->has_loose_code |= item->type == CAPTURE_MEMORY;
+		return 0;
+	}
+}
+
+/* What is wrong with one part of the recording costs only that part. */
+static int tolerate_damage(const struct error *err, struct unpacker *unpacker, int result)
+{
+	if (result >= 0 || err->status != EXIT_DAMAGED)
+		return result;
+	notice("%s; left out", err->message);
+	unpacker->damaged = true;
+	return 0;
+}
+
+static int open_folder(struct error *err, struct unpacker *unpacker, const char *folder)
+{
+	char symfs[PATH_MAX];
+	struct stat status;
+
+	snprintf(symfs, sizeof(symfs), "%s/symfs", folder);
+	snprintf(unpacker->data_path, sizeof(unpacker->data_path), "%s/perf.data", folder);
+	if ((mkdir(folder, 0700) < 0 && errno != EEXIST) ||
+	    (mkdir(symfs, 0700) < 0 && errno != EEXIST))
+		return error_errno(err, "cannot make %s", symfs);
+	unpacker->symfs = open(symfs, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (unpacker->symfs < 0)
+		return error_errno(err, "%s", symfs);
+	if (lstat(unpacker->data_path, &status) == 0 && !S_ISREG(status.st_mode))
+		return error_set(err, "%s is not a regular file; name another folder",
+				 unpacker->data_path);
+	unpacker->perf.out = &unpacker->out;
+	return output_open(err, &unpacker->out, unpacker->data_path, OUTPUT_PRIVATE);
+}
+
+static int unpack_items(struct error *err, struct unpacker *unpacker, struct capture_reader *reader)
+{
+	struct capture_item item;
+	int result;
+
+	while ((result = capture_next(err, reader, &item)) > 0) {
+		if (tolerate_damage(err, unpacker, unpack_item(err, unpacker, &item)) < 0)
+			return -1;
+	}
+	if (result < 0)
+		return -1;
+	if (!unpacker->has_begun)
+		return error_damaged(err, "%s ends before its first chunk; nothing can be read",
+				     capture_name(reader));
+	if (tolerate_damage(err, unpacker, finish_image(err, unpacker)) < 0 ||
+	    perf_writer_finish(err, &unpacker->perf) < 0)
+		return -1;
+	if (unpacker->has_loose_code)
+		notice("perf.data has no place for the recording's JIT or kernel code, so perf will not decode those parts");
+	return output_finish(err, &unpacker->out);
+}
+
+int unpack_command(struct error *err, int argc, char **argv)
+{
+	AUTO(unpacker_deinit) struct unpacker unpacker = { .symfs = -1 };
+	AUTO(capture_closep) struct capture_reader *reader = NULL;
+	AUTO(array_free) string_list operands = { 0 };
+	const struct command_spec command = {
+		.name = "pt-record unpack",
+		.usage =
+			"Usage: pt-record unpack FILE DIR\nWrites a recording out as DIR/perf.data, and its code under DIR/symfs.",
+		.examples = "Example:\n  pt-record unpack spike.ptrec spike\n"
+			    "  perf script -i spike/perf.data --symfs spike/symfs --itrace=cre",
+	};
+	int parsed = options_parse(err, &command, argc, argv, &operands);
+
+	if (parsed <= 0)
+		return parsed;
+	if (operands.count != 2)
+		return error_usage(
+			err, "unpack takes a recording and a folder: pt-record unpack FILE DIR");
+	if (capture_open(err, operands.items[0], &reader) < 0)
+		return -1;
+	if (capture_is_perf_data(reader))
+		return error_set(err, "%s is a perf.data already; unpack takes a recording",
+				 capture_name(reader));
+	if (open_folder(err, &unpacker, operands.items[1]) < 0 ||
+	    unpack_items(err, &unpacker, reader) < 0)
+		return -1;
+	return unpacker.damaged || capture_damaged(reader) ? EXIT_DAMAGED : EXIT_DONE;
+}

@@ -1,0 +1,148 @@
+#include "pt-record/engines/valgrind/thread_traces.h"
+
+#include "common/pt/psb.h"
+
+/* The rings of exited threads are kept for later snapshots, within these bounds. */
+#define EXITED_SIZE_LIMIT (256 * MIB)
+#define EXITED_COUNT_LIMIT 1024
+
+static struct thread_trace *find_live(const struct thread_traces *traces, uint32_t tid)
+{
+	for (size_t i = traces->all.count; i-- > 0;) {
+		if (traces->all.items[i].tid == tid && !traces->all.items[i].exited)
+			return &traces->all.items[i];
+	}
+	return NULL;
+}
+
+static struct capture_trace describe(const struct thread_traces *traces,
+				     const struct thread_trace *stream)
+{
+	return (struct capture_trace){
+		.stream = stream->id,
+		.cpu = UNKNOWN_ID,
+		.pid = stream->pid,
+		.tid = stream->tid,
+		.reference_tsc = stream->last_tick,
+		.first_time = stream->first_time,
+		.last_time = tsc_to_ns(&traces->recorder->info.tsc, stream->last_tick),
+	};
+}
+
+/* Writes the first `size` bytes, which end at a PSB unless they are all. */
+static int write_front(struct error *err, struct thread_traces *traces, struct thread_trace *stream,
+		       size_t size)
+{
+	struct capture_trace trace = describe(traces, stream);
+	AUTO(buffer_free) struct buffer front = stream->bytes;
+
+	stream->bytes = (struct buffer){ 0 };
+	if (size < front.size) {
+		trace.last_time = tsc_to_ns(&traces->recorder->info.tsc,
+					    psb_tsc(buffer_span(&front), size, stream->last_tick));
+		buffer_append(&stream->bytes, front.data + size, front.size - size);
+		front.size = size;
+	}
+	if (!size)
+		return 0;
+	stream->first_time = trace.last_time;
+	return recorder_trace(err, traces->recorder, &trace, &front);
+}
+
+static int make_room(struct error *err, struct thread_traces *traces, struct thread_trace *stream)
+{
+	uint64_t ring_size = traces->recorder->info.ring_size;
+
+	if (!ring_size && stream->bytes.size >= TRACE_PIECE_SIZE - 32 * KIB)
+		return write_front(err, traces, stream, psb_find_last(buffer_span(&stream->bytes)));
+	/* Moving the bytes down is put off until it is worth it. */
+	if (ring_size && stream->bytes.size > ring_size + ring_size / 2) {
+		buffer_drop_front(&stream->bytes, stream->bytes.size - ring_size);
+		stream->wrapped = true;
+	}
+	return 0;
+}
+
+int thread_traces_append(struct error *err, struct thread_traces *traces, uint32_t pid,
+			 uint32_t tid, uint64_t tick, struct span packets)
+{
+	struct thread_trace *stream = find_live(traces, tid);
+
+	if (!stream) {
+		struct thread_trace added = { .id = traces->created++, .pid = pid, .tid = tid };
+
+		if (ARRAY_PUSH(err, &traces->all, added) < 0)
+			return -1;
+		stream = &ARRAY_LAST(&traces->all);
+	}
+	if (make_room(err, traces, stream) < 0)
+		return -1;
+	stream->last_tick = tick;
+	buffer_append(&stream->bytes, packets.data, packets.size);
+	return buffer_check(err, &stream->bytes);
+}
+
+static void drop_oldest_exited(struct thread_traces *traces)
+{
+	size_t size = 0, count = 0, kept = 0;
+
+	for (size_t i = traces->all.count; i-- > 0;) {
+		struct thread_trace *stream = &traces->all.items[i];
+
+		if (stream->exited && (size > EXITED_SIZE_LIMIT || ++count > EXITED_COUNT_LIMIT))
+			buffer_free(&stream->bytes);
+		size += stream->exited ? stream->bytes.size : 0;
+	}
+	ARRAY_EACH(stream, &traces->all) {
+		if (!stream->exited || stream->bytes.size)
+			traces->all.items[kept++] = *stream;
+	}
+	traces->all.count = kept;
+}
+
+int thread_traces_thread_exited(struct error *err, struct thread_traces *traces, uint32_t tid)
+{
+	struct thread_trace *stream = find_live(traces, tid);
+
+	if (!stream)
+		return 0;
+	if (!traces->recorder->info.ring_size &&
+	    write_front(err, traces, stream, stream->bytes.size) < 0)
+		return -1;
+	stream->exited = true;
+	drop_oldest_exited(traces);
+	return 0;
+}
+
+int thread_traces_copy(struct error *err, const struct thread_traces *traces,
+		       struct snapshot *snapshot)
+{
+	ARRAY_EACH(stream, &traces->all) {
+		size_t size = min_u64(stream->bytes.size, traces->recorder->info.ring_size);
+		struct ring_view ring = {
+			.trace = describe(traces, stream),
+			.newer = { stream->bytes.data + stream->bytes.size - size, size },
+			.wrapped = stream->wrapped || size < stream->bytes.size,
+		};
+
+		if (snapshot_add_ring(err, snapshot, &ring) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int thread_traces_flush(struct error *err, struct thread_traces *traces)
+{
+	ARRAY_EACH(stream, &traces->all) {
+		if (write_front(err, traces, stream, stream->bytes.size) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+void thread_traces_free(struct thread_traces *traces)
+{
+	ARRAY_EACH(stream, &traces->all)
+		buffer_free(&stream->bytes);
+	array_free(&traces->all);
+}

@@ -1,8 +1,0 @@
-/* The hardware engine: Intel PT through perf_event_open. */
-#pragma once
-
-#include "pt-record/engine.h"
-
-/* `files` is needed only for address filters. */
-int hardware_engine_create(struct error *err, struct recorder *recorder, struct child *child,
-			   const struct program_files *files, struct engine **ret);

@@ -1,7 +1,0 @@
-/* The running kernel's code and symbols. Its file on disk would not do: it patches itself. */
-#pragma once
-
-#include "pt-record/capture/recorder.h"
-
-/* What cannot be read is left out, with a notice. */
-int kernel_code_save(struct error *err, struct recorder *recorder);

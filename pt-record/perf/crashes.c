@@ -1,0 +1,131 @@
+#include "pt-record/perf/crashes.h"
+
+#include <asm/perf_regs.h>
+#include <sys/ioctl.h>
+
+#include "pt-record/perf/event.h"
+#include "pt-record/system/faults.h"
+#include "pt-record/system/kernel_settings.h"
+
+#define TRACEPOINT_ID "/tracing/events/signal/signal_deliver/id"
+/* In the tracepoint's data, after the fields that all tracepoints have. */
+#define SIGNAL_OFFSET 8
+
+static struct perf_event_attr tracepoint_attributes(const struct event_scope *scope)
+{
+	int64_t id = kernel_setting("/sys/kernel" TRACEPOINT_ID, 10, 0)
+			     ?: kernel_setting("/sys/kernel/debug" TRACEPOINT_ID, 10, 0);
+	struct perf_event_attr attributes = event_attributes(PERF_TYPE_TRACEPOINT, (uint64_t)id);
+
+	attributes.exclude_kernel = 0;
+	attributes.inherit = 1;
+	attributes.enable_on_exec = scope->starts_at_exec;
+	attributes.wakeup_events = 1;
+	attributes.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER;
+	attributes.sample_regs_user = UINT64_C(1) << PERF_REG_X86_IP;
+	return attributes;
+}
+
+/* A fault that has a handler is no crash: the JVM, for one, takes SIGSEGV all the time. */
+static int write_filter(struct error *err, struct buffer *filter)
+{
+	const char *before = "sa_handler == 0 && (";
+
+	for (uint32_t signal = 1; signal < NSIG; signal++) {
+		if (!signal_is_fault(signal))
+			continue;
+		buffer_printf(filter, "%ssig == %u", before, signal);
+		before = " || ";
+	}
+	buffer_printf(filter, ")");
+	return buffer_check(err, filter);
+}
+
+/* Returns the descriptor, or -1. */
+static int open_tracepoint(struct crashes *crashes, uint32_t tid, uint32_t cpu)
+{
+	AUTO(close_fd) int fd = event_open(&crashes->attributes, tid, cpu, -1);
+
+	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_FILTER, buffer_text(&crashes->filter)) < 0)
+		return -1;
+	return take_fd(&fd);
+}
+
+int crashes_init(struct error *err, struct crashes *crashes, const struct event_scope *scope)
+{
+	crashes->scope = scope;
+	crashes->attributes = tracepoint_attributes(scope);
+	if (write_filter(err, &crashes->filter) < 0)
+		return -1;
+	if (crashes->attributes.config)
+		crashes->tracepoint = open_tracepoint(crashes, 0, ANY_CPU);
+	if (crashes->tracepoint >= 0)
+		return 0;
+	if (exit_watch_init(err, &crashes->children, false) < 0)
+		return -1;
+	return scope_wait_on(err, scope, crashes->children.poll_fd);
+}
+
+int crashes_add_thread(struct error *err, struct crashes *crashes, struct sideband_events *sideband,
+		       uint32_t tid)
+{
+	for (size_t i = 0; crashes->tracepoint >= 0 && i < crashes->scope->cpus.count; i++) {
+		int fd = open_tracepoint(crashes, tid, crashes->scope->cpus.items[i]);
+
+		if (fd < 0)
+			return errno == ESRCH ? 0 : event_refused(err, &crashes->attributes, tid);
+		if (ring_add_event(err, &sideband->mapping_rings.items[i], fd) < 0)
+			return -1;
+		if (!crashes->attributes.enable_on_exec)
+			ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+	}
+	return 0;
+}
+
+int crashes_add_child(struct error *err, struct crashes *crashes, uint32_t pid)
+{
+	if (pid == crashes->last_pid)
+		crashes->last_pid = 0;
+	return crashes->tracepoint >= 0 ? 0 : exit_watch_add(err, &crashes->children, pid);
+}
+
+int crashes_read_sample(struct error *err, struct crashes *crashes, struct span record)
+{
+	struct cursor rest = cursor_over(record);
+	struct sample_head head = event_read_sample(&rest);
+	struct cursor data = cursor_over(cursor_span(&rest, cursor_u32(&rest)));
+	struct capture_trigger crash = { TRIGGER_CRASH, head.pid, head.tid, .time = head.time };
+
+	cursor_take(&data, SIGNAL_OFFSET);
+	crash.signal = cursor_u32(&data);
+	if (cursor_u64(&rest) != PERF_SAMPLE_REGS_ABI_NONE)
+		crash.address = cursor_u64(&rest);
+	/* Several threads may fault at once. */
+	if (crash.pid == crashes->last_pid)
+		return 0;
+	crashes->last_pid = crash.pid;
+	return ARRAY_PUSH(err, &crashes->found, crash);
+}
+
+bool crashes_next(struct crashes *crashes, struct capture_trigger *ret)
+{
+	if (crashes->found.count) {
+		*ret = crashes->found.items[0];
+		ARRAY_REMOVE(&crashes->found, 0, 1);
+		return true;
+	}
+	for (uint32_t pid, signal; exit_watch_next(&crashes->children, &pid, &signal);) {
+		*ret = (struct capture_trigger){ TRIGGER_CRASH, pid, pid, .signal = signal };
+		if (signal_is_fault(signal))
+			return true;
+	}
+	return false;
+}
+
+void crashes_free(struct crashes *crashes)
+{
+	close_fd(&crashes->tracepoint);
+	buffer_free(&crashes->filter);
+	array_free(&crashes->found);
+	exit_watch_free(&crashes->children);
+}

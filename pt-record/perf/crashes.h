@@ -1,0 +1,30 @@
+/* Learns of fatal faults in the traced processes, which perf's own records do not tell of.
+ *
+ * Root can use the kernel's tracepoint for the delivery of a signal. It gives the thread and the
+ * address, and comes before any core dump. Others can only ask for a child's exit status. */
+#pragma once
+
+#include "pt-record/perf/sideband_events.h"
+#include "pt-record/system/exit_watch.h"
+
+struct crashes {
+	const struct event_scope *scope;
+	struct perf_event_attr attributes;
+	int tracepoint; /* an idle event on ourselves, or -1 if that is not permitted */
+	struct buffer filter;
+	ARRAY(struct capture_trigger) found;
+	uint32_t last_pid;
+	struct exit_watch children; /* in place of the tracepoint */
+};
+
+#define CRASHES_UNOPENED ((struct crashes){ .tracepoint = -1, .children.poll_fd = -1 })
+
+int crashes_init(struct error *err, struct crashes *crashes, const struct event_scope *scope);
+/* The thread's faults, and those of its offspring, become samples in the sideband's rings. */
+int crashes_add_thread(struct error *err, struct crashes *crashes, struct sideband_events *sideband,
+		       uint32_t tid);
+int crashes_add_child(struct error *err, struct crashes *crashes, uint32_t pid);
+int crashes_read_sample(struct error *err, struct crashes *crashes, struct span record);
+/* Takes the next crash. Its time and address are 0 where only the exit status is known. */
+bool crashes_next(struct crashes *crashes, struct capture_trigger *ret);
+void crashes_free(struct crashes *crashes);

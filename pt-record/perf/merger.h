@@ -1,0 +1,14 @@
+/* Reads the records of several rings as one sequence, in order of time. */
+#pragma once
+
+#include "pt-record/perf/ring.h"
+
+/* A zeroed one is empty. */
+struct ring_merger {
+	ARRAY(struct ring *) rings; /* not owned */
+	struct record_list waiting, ready;
+};
+
+/* Refills `ready`. It has every record that was written before the call. */
+int merger_collect(struct error *err, struct ring_merger *merger);
+void merger_free(struct ring_merger *merger);

@@ -1,0 +1,42 @@
+/* A ring that the kernel fills: records, and for PT an AUX area of trace. Several events may share
+ * it. All ordering between us and the kernel is in this module. */
+#pragma once
+
+#include "common/ptrec/capture.h"
+#include "pt-record/perf/scope.h"
+#include "pt-record/sideband/record_list.h"
+
+#define PAGE_BYTES (4 * KIB)
+
+/* Set the sizes and `scope`, and zero the rest. */
+struct ring {
+	size_t data_size, aux_size; /* powers of two; no AUX area if 0 */
+	bool aux_overwrites;
+	const struct event_scope *scope; /* that the ring wakes, or NULL */
+	bool too_large; /* mapping it failed for lack of memory that may be locked */
+	ARRAY(int) events;
+	struct perf_event_mmap_page *page; /* NULL until the first event is added */
+	uint8_t *aux;
+	struct last_record {
+		uint64_t identifier, subject;
+		uint32_t type, misc, tid;
+	} last;
+};
+
+/* Takes over `fd`. */
+int ring_add_event(struct error *err, struct ring *ring, int fd);
+/* Has an event that the caller goes on owning write here. The ring must have an event already. */
+int ring_redirect(struct error *err, const struct ring *ring, int fd);
+/* Sends the ioctl to each event, and so to those that threads have inherited. */
+void ring_control(const struct ring *ring, unsigned long request);
+/* Moves the waiting records to the list, with their times. */
+int ring_drain(struct error *err, struct ring *ring, struct record_list *records);
+uint64_t ring_lost_records(const struct ring *ring);
+/* Zeros if the kernel's clock does not follow the TSC. */
+struct tsc_conversion ring_tsc_conversion(const struct ring *ring);
+
+uint64_t ring_aux_head(const struct ring *ring);
+uint64_t ring_aux_tail(const struct ring *ring);
+/* Appends the trace from the tail up to `end`, and gives its room back to the kernel. */
+void ring_aux_take(struct ring *ring, uint64_t end, struct buffer *bytes);
+void ring_close(struct ring *ring);

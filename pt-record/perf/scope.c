@@ -1,0 +1,85 @@
+#include "pt-record/perf/scope.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <x86intrin.h>
+
+#include "common/util/hash.h"
+#include "pt-record/system/kernel_settings.h"
+#include "pt-record/system/proc.h"
+
+/* Under steady churn every listing has new threads, but by then they all inherit. */
+#define LISTING_LIMIT 4
+
+int threads_visit(struct error *err, uint32_t pid,
+		  int (*visit)(struct error *err, void *context, struct thread_id thread,
+			       bool late),
+		  void *context)
+{
+	AUTO(map_free) struct map seen = { 0 };
+
+	for (size_t listing = 0, known = SIZE_MAX; listing < LISTING_LIMIT && seen.count != known;
+	     listing++) {
+		AUTO(array_free) id_list tids = { 0 };
+
+		known = seen.count;
+		if (proc_list_threads(err, pid, &tids) < 0)
+			return -1;
+		ARRAY_EACH(tid, &tids) {
+			if (!map_get(&seen, *tid) &&
+			    (map_put(err, &seen, *tid, 1) < 0 ||
+			     visit(err, context, (struct thread_id){ pid, *tid }, listing > 0) < 0))
+				return -1;
+		}
+	}
+	return 0;
+}
+
+int scope_init(struct error *err, struct event_scope *scope, bool starts_at_exec)
+{
+	scope->poll_fd = epoll_create1(EPOLL_CLOEXEC);
+	scope->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (scope->poll_fd < 0 || scope->wake_fd < 0)
+		return error_errno(err, "cannot wait on the rings");
+	if (scope_wait_on(err, scope, scope->wake_fd) < 0 ||
+	    kernel_online_cpus(err, &scope->cpus) < 0)
+		return -1;
+	scope->starts_at_exec = starts_at_exec;
+	scope->memory_is_ample = lockable_memory(scope->cpus.count) == UINT64_MAX;
+	return 0;
+}
+
+/* By edge, because an event whose thread has exited is for ever "hung up". */
+int scope_wait_on(struct error *err, const struct event_scope *scope, int fd)
+{
+	struct epoll_event wakes = { .events = EPOLLIN | EPOLLET };
+
+	if (epoll_ctl(scope->poll_fd, EPOLL_CTL_ADD, fd, &wakes) < 0)
+		return error_errno(err, "cannot wait on a ring");
+	return 0;
+}
+
+void scope_wake(const struct event_scope *scope)
+{
+	eventfd_write(scope->wake_fd, 1);
+}
+
+void scope_clear_wakeups(const struct event_scope *scope)
+{
+	struct epoll_event woken[64];
+
+	while (epoll_wait(scope->poll_fd, woken, COUNT_OF(woken), 0) == COUNT_OF(woken))
+		continue;
+}
+
+uint64_t scope_now(const struct event_scope *scope)
+{
+	return scope->clock.mult ? tsc_to_ns(&scope->clock, __rdtsc()) : 0;
+}
+
+void scope_free(struct event_scope *scope)
+{
+	array_free(&scope->cpus);
+	close_fd(&scope->poll_fd);
+	close_fd(&scope->wake_fd);
+}

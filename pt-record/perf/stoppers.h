@@ -1,0 +1,25 @@
+/* A stopper is a breakpoint that leads a thread's PT event, so that its hit stops the trace in the
+ * kernel. */
+#pragma once
+
+#include "pt-record/perf/breakpoint.h"
+#include "pt-record/perf/merger.h"
+
+/* Set `scope` and `hits`, and zero the rest. */
+struct stoppers {
+	const struct event_scope *scope;
+	struct ring_merger *hits;
+	ARRAY(struct stopper *) all;
+};
+
+/* Sets `ret` to the event that is to lead the thread's PT event, or to -1 if there can be none. */
+int stoppers_add(struct error *err, struct stoppers *stoppers, struct thread_id thread, int *ret);
+/* For one that PT would not follow. */
+void stoppers_drop_last(struct stoppers *stoppers);
+void stoppers_enable(const struct stoppers *stoppers);
+/* Arms those of the process that are free. Returns how many are now at the address. */
+size_t stoppers_arm(struct stoppers *stoppers, uint32_t pid, uint64_t address);
+void stoppers_disarm(struct stoppers *stoppers, uint32_t pid, uint64_t start, uint64_t size);
+/* Lets the trace go on, if this hit has stopped it. */
+void stoppers_restart(struct stoppers *stoppers, const struct call_event *hit);
+void stoppers_free(struct stoppers *stoppers);

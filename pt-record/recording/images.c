@@ -1,0 +1,106 @@
+#include "pt-record/recording/images.h"
+
+#include <sys/stat.h>
+
+#include "pt-record/system/proc.h"
+
+static int find_slot(struct error *err, struct images *images,
+		     const struct sideband_record *mapping, struct embedded_image **ret)
+{
+	AUTO(buffer_free) struct buffer name = { 0 };
+	uint32_t number;
+
+	buffer_append(&name, &mapping->mmap.device, sizeof(mapping->mmap.device));
+	buffer_append(&name, &mapping->mmap.inode, sizeof(mapping->mmap.inode));
+	buffer_append_string(&name, mapping->mmap.path);
+	if (buffer_check(err, &name) < 0 ||
+	    intern_add(err, &images->names, name.data, name.size, &number) < 0 ||
+	    ARRAY_EXTEND(err, &images->latest, number) < 0)
+		return -1;
+	*ret = &images->latest.items[number - 1];
+	return 0;
+}
+
+/* Takes over the file. */
+static int embed(struct error *err, struct writer *writer, const struct sideband_record *mapping,
+		 struct elf_file *file, uint32_t id, uint64_t time)
+{
+	AUTO(write_batch_free) struct write_batch batch = { 0 };
+	char *path = strdup(mapping->mmap.path);
+	struct capture_image image = { id,
+				       time,
+				       mapping->mmap.device,
+				       mapping->mmap.inode,
+				       file->bytes.size,
+				       file->build_id,
+				       path };
+	struct batch_item entry = { { CAPTURE_IMAGE, .image = image }, path, .file = file };
+
+	if (write_batch_add(err, &batch, entry) < 0)
+		return -1;
+	return path ? writer_submit(err, writer, &batch) : error_memory(err);
+}
+
+/* NULL if the file is the one that `image` already stands for, or cannot be had. */
+static struct elf_file *open_if_new(const struct sideband_record *mapping,
+				    const id_list *neighbours, struct embedded_image *image)
+{
+	struct elf_file *file = NULL;
+	struct error ignored;
+	struct stat status;
+
+	if (strcmp(mapping->mmap.path, "[vdso]") == 0)
+		return image->id ? NULL : proc_copy_vdso(mapping);
+
+	AUTO(close_fd) int fd = proc_open_mapped_file(mapping, neighbours);
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return NULL;
+
+	/* A file that was rebuilt often gets its old inode back. */
+	uint64_t modified =
+		(uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
+
+	if (image->id && image->size == (uint64_t)status.st_size && image->modified == modified)
+		return NULL;
+	image->size = (uint64_t)status.st_size;
+	image->modified = modified;
+	return elf_file_from_fd(&ignored, fd, mapping->mmap.path, &file) < 0 ? NULL : file;
+}
+
+int images_find(struct error *err, struct images *images, struct writer *writer,
+		struct target *target, const struct sideband_record *mapping,
+		const id_list *neighbours, const struct embedded_image **ret)
+{
+	struct embedded_image *image;
+
+	*ret = NULL;
+	if (!mapping_path_is_image(mapping->mmap.path))
+		return 0;
+	if (find_slot(err, images, mapping, &image) < 0)
+		return -1;
+
+	AUTO(elf_file_closep) struct elf_file *file = open_if_new(mapping, neighbours, image);
+
+	if (file) {
+		uint64_t time = image->id ? mapping->time : 0;
+
+		image->id = ++images->count;
+		image->trigger_offsets.count = 0;
+		if (target && target_search(err, target, file, mapping->mmap.inode,
+					    &image->trigger_offsets) < 0)
+			return -1;
+		if (embed(err, writer, mapping, TAKE(file), image->id, time) < 0)
+			return -1;
+	}
+	*ret = image->id ? image : NULL;
+	return 0;
+}
+
+void images_free(struct images *images)
+{
+	ARRAY_EACH(image, &images->latest)
+		array_free(&image->trigger_offsets);
+	array_free(&images->latest);
+	intern_free(&images->names);
+}

@@ -1,0 +1,31 @@
+/* Follows the perf maps and jitdump files in which JIT compilers name their code. */
+#pragma once
+
+#include "pt-record/recording/writer.h"
+
+struct jit_file {
+	uint32_t kind, pid;
+	int fd;
+	int folder; /* with `name` and `owner`, where a perf map will appear */
+	char *name;
+	uint32_t owner;
+	uint64_t offset;
+	bool process_ended;
+};
+
+/* A zeroed list is empty. */
+struct jit_files {
+	ARRAY(struct jit_file) files;
+};
+
+/* The process has code that no file holds, so it may write a perf map. */
+int jit_files_expect_map(struct error *err, struct jit_files *files, uint32_t pid);
+/* A jitdump announces itself by being mapped. Returns 1 if this mapping is one, 0 if not, or -1. */
+int jit_files_note_mapping(struct error *err, struct jit_files *files,
+			   const struct sideband_record *mapping, const id_list *neighbours);
+/* The process's files are read once more, and then closed. */
+void jit_files_note_exit(struct jit_files *files, uint32_t pid);
+/* Attaches what the files have gained. */
+int jit_files_read(struct error *err, struct jit_files *files, struct writer *writer,
+		   uint64_t time);
+void jit_files_free(struct jit_files *files);

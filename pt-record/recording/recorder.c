@@ -1,0 +1,140 @@
+#include "pt-record/recording/recorder.h"
+
+#define SIDEBAND_PIECE_SIZE (4 * MIB)
+
+int recorder_pack_sideband(struct error *err, const struct recorder *recorder,
+			   struct record_list *records, struct write_batch *batch)
+{
+	AUTO(buffer_free) struct buffer piece = { 0 };
+	struct capture_item item = { .type = CAPTURE_SIDEBAND };
+
+	record_list_sort(records);
+	ARRAY_EACH(listed, &records->records) {
+		if (listed->sequence > recorder->written_sequence)
+			buffer_append(&piece, records->bytes.data + listed->offset, listed->size);
+		if (piece.size >= SIDEBAND_PIECE_SIZE &&
+		    write_batch_add_bytes(err, batch, item, &piece) < 0)
+			return -1;
+	}
+	record_list_clear(records);
+	return piece.size ? write_batch_add_bytes(err, batch, item, &piece)
+			  : buffer_check(err, &piece);
+}
+
+static int write_sideband(struct error *err, struct recorder *recorder)
+{
+	AUTO(write_batch_free) struct write_batch batch = { 0 };
+
+	if (!recorder->unwritten.records.count)
+		return 0;
+	if (recorder_pack_sideband(err, recorder, &recorder->unwritten, &batch) < 0)
+		return -1;
+	return writer_submit(err, recorder->writer, &batch);
+}
+
+int recorder_sideband(struct error *err, struct recorder *recorder,
+		      const struct sideband_record *record)
+{
+	recorder->sequence++;
+	if (record->type == PERF_RECORD_LOST)
+		recorder->lost_records += record->lost_count;
+	if (record->type == PERF_RECORD_EXIT) {
+		call_timer_thread_exited(&recorder->timer, record->tid);
+		if (record->pid == record->tid)
+			jit_files_note_exit(&recorder->jit_files, record->pid);
+	}
+	if (!recorder->settings->full_execution)
+		return history_add(err, &recorder->history, record, recorder->sequence);
+	if (record_list_add(err, &recorder->unwritten, record, recorder->sequence) < 0)
+		return -1;
+	return recorder->unwritten.bytes.size < SIDEBAND_PIECE_SIZE ? 0
+								    : write_sideband(err, recorder);
+}
+
+static int find_trigger_addresses(struct error *err, struct recorder *recorder,
+				  const struct sideband_record *record,
+				  const struct embedded_image *image, offset_list *addresses)
+{
+	uint64_t fixed = recorder->target->run_time_address;
+
+	if (fixed && fixed - record->mmap.start < record->mmap.size &&
+	    ARRAY_PUSH(err, addresses, fixed) < 0)
+		return -1;
+	for (size_t i = 0; image && i < image->trigger_offsets.count; i++) {
+		uint64_t distance = image->trigger_offsets.items[i] - record->mmap.offset;
+
+		if (distance < record->mmap.size &&
+		    ARRAY_PUSH(err, addresses, record->mmap.start + distance) < 0)
+			return -1;
+	}
+	recorder->target->was_mapped |= addresses->count > 0;
+	return 0;
+}
+
+int recorder_mapping(struct error *err, struct recorder *recorder,
+		     const struct sideband_record *record, struct mapped_code *ret)
+{
+	const id_list *neighbours = &recorder->settings->pids;
+	const struct embedded_image *image;
+	int is_jitdump = jit_files_note_mapping(err, &recorder->jit_files, record, neighbours);
+
+	*ret = (struct mapped_code){ 0 };
+	if (is_jitdump < 0 || recorder_sideband(err, recorder, record) < 0)
+		return -1;
+	if (is_jitdump)
+		return 0;
+	if (images_find(err, &recorder->images, recorder->writer, recorder->target, record,
+			neighbours, &image) < 0)
+		return -1;
+	ret->needs_copy = !image;
+	if (!image && jit_files_expect_map(err, &recorder->jit_files, record->pid) < 0)
+		return -1;
+	if (!recorder->target)
+		return 0;
+	return find_trigger_addresses(err, recorder, record, image, &ret->trigger_addresses);
+}
+
+int recorder_memory(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t time,
+		    uint64_t address, struct span code)
+{
+	struct capture_item item = { CAPTURE_MEMORY, .memory = { pid, time, .address = address } };
+	struct buffer bytes = { 0 };
+
+	if (write_sideband(err, recorder) < 0)
+		return -1;
+	buffer_append(&bytes, code.data, code.size);
+	return writer_submit_bytes(err, recorder->writer, item, &bytes);
+}
+
+int recorder_trace(struct error *err, struct recorder *recorder, const struct capture_trace *trace,
+		   struct buffer *bytes)
+{
+	if (write_sideband(err, recorder) < 0)
+		return -1;
+	return writer_submit_bytes(err, recorder->writer,
+				   (struct capture_item){ CAPTURE_TRACE, .trace = *trace }, bytes);
+}
+
+int recorder_item(struct error *err, struct recorder *recorder, struct capture_item item)
+{
+	if (write_sideband(err, recorder) < 0)
+		return -1;
+	return writer_submit_item(err, recorder->writer, item);
+}
+
+void recorder_free(struct recorder *recorder)
+{
+	writer_destroy(recorder->writer);
+	target_destroy(recorder->target);
+	array_free(&recorder->pids);
+	images_free(&recorder->images);
+	jit_files_free(&recorder->jit_files);
+	history_free(&recorder->history);
+	record_list_free(&recorder->unwritten);
+	call_timer_free(&recorder->timer);
+	snapshot_free(&recorder->baseline);
+	ARRAY_EACH(snapshot, &recorder->held)
+		snapshot_free(snapshot);
+	array_free(&recorder->held);
+	array_free(&recorder->pauses);
+}

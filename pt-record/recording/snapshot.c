@@ -1,0 +1,158 @@
+#include "pt-record/recording/snapshot.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "common/pt/psb.h"
+#include "common/util/notice.h"
+#include "common/util/units.h"
+
+int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring)
+{
+	struct ring_copy added = { .trace = ring->trace, .wrapped = ring->wrapped };
+
+	if (ARRAY_PUSH(err, &snapshot->copies, added) < 0)
+		return -1;
+
+	struct buffer *bytes = &ARRAY_LAST(&snapshot->copies).bytes;
+
+	buffer_reserve(bytes, ring->older.size + ring->newer.size);
+	buffer_append(bytes, ring->older.data, ring->older.size);
+	buffer_append(bytes, ring->newer.data, ring->newer.size);
+	return buffer_check(err, bytes);
+}
+
+static uint64_t time_at(const struct ring_copy *ring, const struct tsc_conversion *conversion,
+			size_t psb)
+{
+	uint64_t tsc = psb_tsc(buffer_span(&ring->bytes), psb, ring->trace.reference_tsc);
+
+	return tsc ? tsc_to_ns(conversion, tsc) : 0;
+}
+
+static void note_if_hit(struct snapshot *snapshot, const struct capture_trace *trace, bool wrapped,
+			size_t size)
+{
+	const struct hit *hit = &snapshot->hit;
+	struct hit_ring ring = { true, wrapped, trace->first_time, trace->last_time, size };
+
+	if (trace->cpu == UNKNOWN_ID ? trace->tid == hit->trigger.tid : trace->cpu == hit->cpu)
+		snapshot->hit_ring = ring;
+	else if (trace->cpu != UNKNOWN_ID && trace->cpu == hit->entry_cpu)
+		snapshot->entry_ring = ring;
+}
+
+static int trim_ring(struct error *err, struct snapshot *snapshot, struct ring_copy *ring,
+		     const struct tsc_conversion *conversion, uint64_t horizon)
+{
+	struct capture_item item = { CAPTURE_TRACE, .trace = ring->trace };
+	struct buffer *bytes = &ring->bytes;
+	size_t skipped = psb_find(buffer_span(bytes), 0);
+
+	while (skipped < bytes->size && time_at(ring, conversion, skipped) < horizon)
+		skipped = psb_find(buffer_span(bytes), skipped + PSB_SIZE);
+	buffer_drop_front(bytes, skipped);
+	item.trace.flags = TRACE_RESTARTS;
+	item.trace.first_time = bytes->size ? time_at(ring, conversion, 0) : ring->trace.last_time;
+	note_if_hit(snapshot, &item.trace, ring->wrapped, bytes->size);
+	if (!bytes->size)
+		return 0;
+	if (write_batch_add_bytes(err, &snapshot->rings, item, bytes) < 0)
+		return -1;
+	ARRAY_LAST(&snapshot->rings.items).is_from_start =
+		ring->trace.cpu != UNKNOWN_ID && !ring->wrapped && skipped < PSB_SIZE;
+	return 0;
+}
+
+/* Trace from before the oldest known switch on its CPU could not be given to any thread. */
+int snapshot_trim(struct error *err, struct snapshot *snapshot,
+		  const struct tsc_conversion *conversion, const struct history *history)
+{
+	ARRAY_EACH(ring, &snapshot->copies) {
+		if (trim_ring(err, snapshot, ring, conversion,
+			      history_horizon(history, ring->trace.cpu)) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+uint64_t snapshot_first_time(const struct snapshot *snapshot)
+{
+	uint64_t first = snapshot->time;
+
+	ARRAY_EACH(entry, &snapshot->rings.items)
+		first = min_u64(first, entry->item.trace.first_time);
+	return first;
+}
+
+/* The ring size that would have reached back to `time`, at the rate that this ring was filled. */
+static struct short_text size_to_reach(const struct hit_ring *ring, uint64_t time)
+{
+	double held = (double)(ring->last_time - ring->first_time);
+	double wanted = (double)(ring->last_time - time);
+	double needed = 1.1 * (double)ring->size * wanted / (held + 1);
+	uint64_t size = 64 * KIB;
+	struct short_text text;
+
+	while ((double)size < needed && size < 1024 * MIB)
+		size *= 2;
+	snprintf(text.text, sizeof(text.text), "%" PRIu64 "%c", size / (size < MIB ? KIB : MIB),
+		 size < MIB ? 'K' : 'M');
+	return text;
+}
+
+static bool has_lost(const struct hit_ring *ring, uint64_t time)
+{
+	return ring->wrapped && ring->first_time > time;
+}
+
+static void report_coverage(const struct snapshot *snapshot)
+{
+	const struct capture_trigger *hit = &snapshot->hit.trigger;
+	const struct hit_ring *ring = &snapshot->hit_ring;
+	uint64_t first = ring->first_time, start = hit->entry_time ?: hit->time;
+
+	if (!ring->found)
+		return;
+	if (has_lost(ring, hit->time))
+		notice("the hit had already left the ring, %s before the oldest trace; --snapshot-size %s would have kept it",
+		       format_duration(first - hit->time).text, size_to_reach(ring, start).text);
+	else if (has_lost(ring, start))
+		notice("the snapshot holds the last %s of the call (%.0f%%); --snapshot-size %s would hold all of it",
+		       format_duration(hit->time - first).text,
+		       100.0 * (double)(hit->time - first) / (double)(hit->time - start),
+		       size_to_reach(ring, start).text);
+	else if (has_lost(&snapshot->entry_ring, start))
+		notice("the call began on CPU %u, whose ring no longer has its start; --snapshot-size %s or --per-thread would hold it",
+		       snapshot->hit.entry_cpu, size_to_reach(&snapshot->entry_ring, start).text);
+	else if (hit->entry_time)
+		notice("the snapshot holds the whole call");
+}
+
+void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint32_t number,
+		     bool modelled_time)
+{
+	const struct capture_trigger *hit = &snapshot->hit.trigger;
+
+	if (hit->cause == TRIGGER_HIT)
+		notice("snapshot %u: thread %u reached %s, with arguments 0x%" PRIx64
+		       " and 0x%" PRIx64,
+		       number, hit->tid, trigger, hit->arguments[0], hit->arguments[1]);
+	else if (hit->cause == TRIGGER_SLOW_CALL)
+		notice("snapshot %u: %s took %s%s on thread %u", number, trigger,
+		       format_duration(hit->time - hit->entry_time).text,
+		       modelled_time ? " of modelled time" : "", hit->tid);
+	else
+		return;
+	report_coverage(snapshot);
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+	ARRAY_EACH(ring, &snapshot->copies)
+		buffer_free(&ring->bytes);
+	array_free(&snapshot->copies);
+	write_batch_free(&snapshot->rings);
+	record_list_free(&snapshot->sideband);
+	*snapshot = (struct snapshot){ 0 };
+}

@@ -1,0 +1,53 @@
+/* One copy of the rings, with all that is needed to decode it. */
+#pragma once
+
+#include "pt-record/recording/writer.h"
+#include "pt-record/sideband/history.h"
+
+/* A trigger's hit, or another reason for a snapshot. */
+struct hit {
+	struct capture_trigger trigger;
+	uint32_t cpu, entry_cpu; /* or UNKNOWN_ID */
+};
+
+/* A ring's bytes, from the oldest to the newest. */
+struct ring_view {
+	struct capture_trace trace; /* without data */
+	struct span older, newer;
+	bool wrapped; /* some trace has been overwritten */
+};
+
+struct ring_copy {
+	struct capture_trace trace;
+	struct buffer bytes;
+	bool wrapped;
+};
+
+/* A ring that the hit was traced in. */
+struct hit_ring {
+	bool found, wrapped;
+	uint64_t first_time, last_time, size;
+};
+
+struct snapshot {
+	struct hit hit; /* its cause is 0 for the baseline */
+	bool is_last; /* so the rings need not be started again */
+	uint64_t time;
+	ARRAY(struct ring_copy) copies;
+	struct write_batch rings;
+	struct record_list sideband;
+	uint64_t last_sequence;
+	struct hit_ring hit_ring, entry_ring; /* they differ if a slow call changed CPUs */
+};
+
+/* Only copies, because the program may be running untraced meanwhile. */
+int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring);
+/* Moves what can be decoded of the copies to `rings`. The history must be up to date. */
+int snapshot_trim(struct error *err, struct snapshot *snapshot,
+		  const struct tsc_conversion *conversion, const struct history *history);
+/* The earliest time in any ring. */
+uint64_t snapshot_first_time(const struct snapshot *snapshot);
+/* Tells the user of the hit, and how much of it the rings held. */
+void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint32_t number,
+		     bool modelled_time);
+void snapshot_free(struct snapshot *snapshot);

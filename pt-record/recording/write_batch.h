@@ -1,0 +1,25 @@
+/* Items on their way to the writer, with the bytes that they refer to. A zeroed one is empty. */
+#pragma once
+
+#include "common/ptrec/capture.h"
+
+struct batch_item {
+	struct capture_item item;
+	void *owned; /* freed with the item */
+	bool is_from_start; /* of a TRACE: its ring has lost nothing yet */
+	struct elf_file *file; /* of an IMAGE, whose parts follow from it */
+};
+
+struct write_batch {
+	ARRAY(struct batch_item) items;
+	size_t size; /* of the memory held */
+};
+
+/* These take over what `entry` and `bytes` own, on failure too. */
+int write_batch_add(struct error *err, struct write_batch *batch, struct batch_item entry);
+/* For an item of a type that has bytes; `item` need not point at them. */
+int write_batch_add_bytes(struct error *err, struct write_batch *batch, struct capture_item item,
+			  struct buffer *bytes);
+/* Moves the items of `from` to the end of `batch`. */
+int write_batch_join(struct error *err, struct write_batch *batch, struct write_batch *from);
+void write_batch_free(struct write_batch *batch);

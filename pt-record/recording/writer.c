@@ -1,0 +1,272 @@
+#include "pt-record/recording/writer.h"
+
+#include <poll.h>
+#include <pthread.h>
+
+#include "common/capture/capture_reader.h"
+#include "common/pt/psb.h"
+#include "common/ptrec/recording_chunks.h"
+#include "common/ptrec/trace_split.h"
+#include "common/util/hash.h"
+
+struct writer {
+	pthread_t thread;
+	bool running;
+
+	/* The thread's own. */
+	struct output out;
+	struct tsc_conversion conversion;
+	unsigned image_parts;
+	struct map stream_sizes;
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct write_batch queue;
+	size_t size_in_hand;
+	uint64_t written;
+	int output_fd; /* -1 once it may be closed */
+	bool closing, complete, finished, failed;
+	struct error failure;
+};
+
+static int write_trace_piece(struct error *err, void *context, const struct capture_trace *piece)
+{
+	struct writer *writer = context;
+
+	return recording_write(err, &writer->out,
+			       &(struct capture_item){ CAPTURE_TRACE, .trace = *piece });
+}
+
+static int write_trace(struct error *err, struct writer *writer, const struct batch_item *entry)
+{
+	struct capture_trace trace = entry->item.trace;
+
+	trace.offset = map_get(&writer->stream_sizes, trace.stream);
+	/* Else a thread that moves to a fresh CPU would seem to have lost trace there. */
+	if (!trace.offset && entry->is_from_start)
+		trace.flags &= ~TRACE_RESTARTS;
+	if (!trace.data.size) /* it only marks a loss */
+		return write_trace_piece(err, writer, &trace);
+	if (map_put(err, &writer->stream_sizes, trace.stream, trace.offset + trace.data.size) < 0)
+		return -1;
+	return trace_split(err, &trace, &writer->conversion, write_trace_piece, writer);
+}
+
+static int write_image_part(struct error *err, void *context, const struct image_part *part)
+{
+	struct writer *writer = context;
+
+	return recording_write(err, &writer->out,
+			       &(struct capture_item){ CAPTURE_IMAGE_PART, .image_part = *part });
+}
+
+static int write_entry(struct error *err, struct writer *writer, const struct batch_item *entry)
+{
+	if (entry->item.type == CAPTURE_TRACE)
+		return write_trace(err, writer, entry);
+	if (recording_write(err, &writer->out, &entry->item) < 0)
+		return -1;
+	if (!entry->file || !writer->image_parts)
+		return 0;
+	return image_split(err, entry->file, entry->item.image.id, writer->image_parts,
+			   write_image_part, writer);
+}
+
+static int write_items(struct error *err, struct writer *writer, const struct write_batch *batch)
+{
+	ARRAY_EACH(entry, &batch->items) {
+		if (write_entry(err, writer, entry) < 0)
+			return -1;
+	}
+	return output_flush(err, &writer->out);
+}
+
+/* Returns false when no more will come. */
+static bool take_queue(struct writer *writer, struct write_batch *ret)
+{
+	pthread_mutex_lock(&writer->lock);
+	writer->size_in_hand = 0;
+	pthread_cond_broadcast(&writer->changed);
+	while (!writer->queue.items.count && !writer->closing)
+		pthread_cond_wait(&writer->changed, &writer->lock);
+	*ret = writer->queue;
+	writer->queue = (struct write_batch){ 0 };
+	writer->size_in_hand = ret->size;
+	pthread_mutex_unlock(&writer->lock);
+	return ret->items.count;
+}
+
+static int write_everything(struct error *err, struct writer *writer)
+{
+	for (;;) {
+		AUTO(write_batch_free) struct write_batch batch = { 0 };
+
+		if (!take_queue(writer, &batch))
+			break;
+		if (write_items(err, writer, &batch) < 0)
+			return -1;
+	}
+	if (writer->complete)
+		chunk_write_end(&writer->out, false);
+	return 0;
+}
+
+static void *run_thread(void *argument)
+{
+	struct writer *writer = argument;
+	struct error err = { 0 };
+	int result = write_everything(&err, writer);
+
+	if (result == 0)
+		result = output_flush(&err, &writer->out);
+	pthread_mutex_lock(&writer->lock);
+	writer->output_fd = -1;
+	writer->written = writer->out.flushed;
+	if (result == 0)
+		result = output_finish(&err, &writer->out);
+	output_deinit(&writer->out);
+	writer->failed = result < 0;
+	writer->failure = err;
+	writer->finished = true;
+	pthread_cond_broadcast(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
+	return NULL;
+}
+
+DEFINE_CLEANUP(struct writer *, writer_destroy)
+
+int writer_start(struct error *err, const struct settings *settings,
+		 const struct capture_info *info, struct writer **ret)
+{
+	AUTO(writer_destroyp) struct writer *writer = malloc(sizeof(*writer));
+
+	if (!writer)
+		return error_memory(err);
+	*writer = (struct writer){ .conversion = info->tsc,
+				   .image_parts = embedding_parts(settings->embed),
+				   .lock = PTHREAD_MUTEX_INITIALIZER,
+				   .changed = PTHREAD_COND_INITIALIZER };
+	if (output_open(err, &writer->out, settings->output,
+			OUTPUT_BINARY | OUTPUT_PRIVATE | OUTPUT_KEEP_OLD) < 0 ||
+	    recording_write(err, &writer->out,
+			    &(struct capture_item){ CAPTURE_INFO, .info = *info }) < 0)
+		return -1;
+	writer->output_fd = writer->out.fd;
+	errno = pthread_create(&writer->thread, NULL, run_thread, writer);
+	if (errno)
+		return error_errno(err, "cannot start a thread");
+	writer->running = true;
+	*ret = TAKE(writer);
+	return 0;
+}
+
+static int report_failure(struct error *err, const struct writer *writer)
+{
+	*err = writer->failure;
+	return -1;
+}
+
+int writer_submit(struct error *err, struct writer *writer, struct write_batch *batch)
+{
+	pthread_mutex_lock(&writer->lock);
+	while (!writer->finished && writer->queue.size > WRITER_SNAPSHOT_BACKLOG &&
+	       writer->queue.size + writer->size_in_hand > 2 * WRITER_SNAPSHOT_BACKLOG)
+		pthread_cond_wait(&writer->changed, &writer->lock);
+
+	int result = writer->failed ? report_failure(err, writer)
+				    : write_batch_join(err, &writer->queue, batch);
+
+	pthread_cond_broadcast(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
+	write_batch_free(batch);
+	return result;
+}
+
+int writer_submit_item(struct error *err, struct writer *writer, struct capture_item item)
+{
+	AUTO(write_batch_free) struct write_batch batch = { 0 };
+
+	if (write_batch_add(err, &batch, (struct batch_item){ .item = item }) < 0)
+		return -1;
+	return writer_submit(err, writer, &batch);
+}
+
+int writer_submit_bytes(struct error *err, struct writer *writer, struct capture_item item,
+			struct buffer *bytes)
+{
+	AUTO(write_batch_free) struct write_batch batch = { 0 };
+
+	if (write_batch_add_bytes(err, &batch, item, bytes) < 0)
+		return -1;
+	return writer_submit(err, writer, &batch);
+}
+
+size_t writer_backlog(struct writer *writer)
+{
+	pthread_mutex_lock(&writer->lock);
+	size_t backlog = writer->finished ? 0 : writer->queue.size + writer->size_in_hand;
+
+	pthread_mutex_unlock(&writer->lock);
+	return backlog;
+}
+
+int writer_check(struct error *err, struct writer *writer)
+{
+	int result = 0;
+
+	pthread_mutex_lock(&writer->lock);
+	struct pollfd output = { .fd = writer->output_fd };
+
+	if (writer->failed) {
+		result = report_failure(err, writer);
+	} else if (poll(&output, 1, 0) > 0) {
+		errno = EPIPE;
+		result = error_errno(err, "the output was closed");
+	}
+	pthread_mutex_unlock(&writer->lock);
+	return result;
+}
+
+void writer_close(struct writer *writer, bool complete)
+{
+	pthread_mutex_lock(&writer->lock);
+	if (!writer->closing)
+		writer->complete = complete;
+	writer->closing = true;
+	pthread_cond_broadcast(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
+}
+
+int writer_wait(struct error *err, struct writer *writer, unsigned ms, uint64_t *ret)
+{
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	uint64_t ns = (uint64_t)deadline.tv_nsec + ms * UINT64_C(1000000);
+
+	deadline.tv_sec += (time_t)(ns / NS_PER_SECOND);
+	deadline.tv_nsec = (long)(ns % NS_PER_SECOND);
+	pthread_mutex_lock(&writer->lock);
+	while (!writer->finished &&
+	       pthread_cond_timedwait(&writer->changed, &writer->lock, &deadline) == 0)
+		continue;
+	int result = writer->failed ? report_failure(err, writer) : writer->finished;
+
+	*ret = writer->written;
+	pthread_mutex_unlock(&writer->lock);
+	return result;
+}
+
+void writer_destroy(struct writer *writer)
+{
+	if (!writer)
+		return;
+	if (writer->running) {
+		writer_close(writer, false);
+		pthread_join(writer->thread, NULL);
+	}
+	output_deinit(&writer->out);
+	write_batch_free(&writer->queue);
+	map_free(&writer->stream_sizes);
+	free(writer);
+}

@@ -1,0 +1,379 @@
+#include "pt-record/session/session.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "common/io/files.h"
+#include "common/util/notice.h"
+#include "common/util/units.h"
+#include "pt-record/engines/pt/device.h"
+#include "pt-record/engines/pt/pt_engine.h"
+#include "pt-record/engines/valgrind/software.h"
+#include "pt-record/session/describe.h"
+#include "pt-record/system/clock.h"
+#include "pt-record/system/exit_watch.h"
+#include "pt-record/system/proc.h"
+
+#define TICK (100 * NS_PER_MS)
+#define QUIET_TICK NS_PER_SECOND
+#define STALL_WAIT (2 * NS_PER_MS)
+
+struct session {
+	const struct settings *settings;
+	struct recorder recorder;
+	struct description description;
+	struct child child;
+	int signals;
+	struct exit_watch attached;
+	struct capture_trigger ending; /* its cause is 0 while the recording goes on */
+	bool snapshot_requested, was_interrupted;
+};
+
+enum {
+	WAIT_SIGNALS,
+	WAIT_ENGINE,
+	WAIT_INPUT,
+	WAIT_ATTACHED,
+	WAIT_COUNT
+};
+
+static void destroy_engine(struct session *session)
+{
+	struct engine *engine = TAKE(session->recorder.engine);
+
+	if (engine)
+		engine->operations->destroy(engine);
+}
+
+static void session_free(struct session *session)
+{
+	destroy_engine(session);
+	recorder_free(&session->recorder);
+	description_free(&session->description);
+	child_deinit(&session->child);
+	close_fd(&session->signals);
+	exit_watch_free(&session->attached);
+}
+
+/* ---- Setting up */
+
+/* --pid may name several threads of one process. */
+static int watch_attached(struct error *err, struct session *session)
+{
+	id_list *pids = &session->recorder.pids;
+
+	if (exit_watch_init(err, &session->attached, true) < 0)
+		return -1;
+	ARRAY_EACH(id, &session->settings->pids) {
+		uint32_t pid = proc_process_of_thread(*id);
+
+		if (pid == UNKNOWN_ID)
+			return error_set(err, "there is no process %u; find its id with pgrep",
+					 *id);
+		if (!id_list_has(pids, pid) && (ARRAY_PUSH(err, pids, pid) < 0 ||
+						exit_watch_add(err, &session->attached, pid) < 0))
+			return -1;
+	}
+	return 0;
+}
+
+static int catch_signals(struct error *err, struct session *session)
+{
+	static const int caught[] = { SIGINT, SIGTERM, SIGHUP, SIGUSR2, SIGCHLD };
+	struct sigaction hangup;
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < COUNT_OF(caught); i++)
+		sigaddset(&set, caught[i]);
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
+		sigdelset(&set, SIGHUP); /* under nohup */
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_BLOCK, &set, &session->child.signal_mask);
+	session->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	return session->signals < 0 ? error_errno(err, "cannot wait for signals") : 0;
+}
+
+static int create_engine(struct error *err, struct session *session,
+			 const struct program_files *files)
+{
+	const struct settings *settings = session->settings;
+	struct recorder *recorder = &session->recorder;
+	bool falls_back = settings->engine == ENGINE_AUTO && settings->command.count &&
+			  !settings_hardware_option(settings) && !pt_device_exists();
+
+	if (!falls_back && settings->engine != ENGINE_SOFTWARE)
+		return pt_engine_create(err, recorder, &session->child, files, &recorder->engine);
+	if (software_engine_create(err, recorder, &session->child, &recorder->engine) < 0)
+		return falls_back ? error_prepend(err, "this machine has no Intel PT, and ") : -1;
+	if (falls_back)
+		notice("no Intel PT here, so the software engine is used: about 20 times slower, with modelled time");
+	return 0;
+}
+
+static int check_command(struct error *err, const char *command)
+{
+	AUTO(free_memory) char *path = NULL;
+
+	if (program_find(err, command, &path) < 0) {
+		err->status = err->errno_value == ENOENT ? (enum exit_status)EXIT_NOT_FOUND
+							 : (enum exit_status)EXIT_CANNOT_RUN;
+		return -1;
+	}
+	/* The kernel would drop every event at the exec, and leave an empty recording. */
+	if (!program_changes_identity(path))
+		return 0;
+	error_set(
+		err,
+		"%s is set-id, and cannot be traced from its start; attach to it as root, or trace a copy",
+		path);
+	err->status = (enum exit_status)EXIT_CANNOT_RUN;
+	return -1;
+}
+
+/* Whatever can be refused is, before the output is touched or the command is started. */
+static int set_up(struct error *err, struct session *session)
+{
+	const struct settings *settings = session->settings;
+	struct recorder *recorder = &session->recorder;
+	AUTO(program_files_free) struct program_files files = { 0 };
+
+	if ((settings->command.count && check_command(err, settings->command.items[0]) < 0) ||
+	    watch_attached(err, session) < 0)
+		return -1;
+	if ((settings->trigger || settings->filters.count) &&
+	    program_files_load(err, settings, &files) < 0)
+		return -1;
+	if (settings->trigger && target_create(err, settings->trigger, settings->slower_than,
+					       &files, &recorder->target) < 0)
+		return -1;
+	if (catch_signals(err, session) < 0 || create_engine(err, session, &files) < 0 ||
+	    describe_recording(err, recorder, &session->description) < 0)
+		return -1;
+	session->ending.pid = recorder->pids.items[0];
+	session->ending.tid = settings->pids.count ? settings->pids.items[0] : session->ending.pid;
+	return writer_start(err, settings, &recorder->info, &recorder->writer);
+}
+
+static void announce_readiness(const struct settings *settings)
+{
+	if (settings->pids.count && isatty(STDERR_FILENO))
+		notice("tracing; press Ctrl-C to end");
+	if (settings->ready_fd == NO_FD)
+		return;
+	file_write_all((int)settings->ready_fd, "ready\n", strlen("ready\n"));
+	if (settings->ready_fd > STDERR_FILENO)
+		close((int)settings->ready_fd);
+}
+
+/* ---- Waiting */
+
+static void end_for(struct session *session, enum trigger_cause cause)
+{
+	if (!session->ending.cause)
+		session->ending.cause = cause;
+}
+
+static void note_signal(struct session *session, uint32_t pid, uint32_t signal)
+{
+	if (session->ending.cause || !signal)
+		return;
+	session->ending = (struct capture_trigger){ TRIGGER_CRASH, pid, pid, .signal = signal };
+}
+
+/* Returns the last signal that asked us to end, or 0. */
+static int read_signals(struct session *session)
+{
+	struct signalfd_siginfo signal;
+	int ending_signal = 0;
+
+	while (read(session->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		session->snapshot_requested |= signal.ssi_signo == SIGUSR2;
+		if (signal.ssi_signo == SIGUSR2 || signal.ssi_signo == SIGCHLD)
+			continue;
+		ending_signal = (int)signal.ssi_signo;
+		/* The terminal sends its signals to the command as well. */
+		if (session->child.released && !session->child.ended &&
+		    signal.ssi_code != SI_KERNEL)
+			kill(session->child.pid, ending_signal);
+	}
+	session->was_interrupted |= ending_signal != 0;
+	child_poll(&session->child);
+	return ending_signal;
+}
+
+static void check_exits(struct session *session)
+{
+	const struct child *child = &session->child;
+
+	if (child->ended && WIFSIGNALED(child->wait_status))
+		note_signal(session, (uint32_t)child->pid, (uint32_t)WTERMSIG(child->wait_status));
+	for (uint32_t pid, signal; exit_watch_next(&session->attached, &pid, &signal);) {
+		note_signal(session, pid, signal);
+		/* The end is marked on a process that is there to see it. */
+		if (!session->ending.cause && pid == session->ending.pid &&
+		    session->attached.running.count)
+			session->ending.pid = session->ending.tid =
+				session->attached.running.items[0].pid;
+	}
+	if (child->pid ? child->ended : !session->attached.running.count)
+		end_for(session, TRIGGER_EXIT);
+}
+
+static void wait_for_events(struct session *session, bool stalled, uint64_t timeout)
+{
+	struct pollfd waits[WAIT_COUNT] = {
+		[WAIT_SIGNALS] = { session->signals, POLLIN, 0 },
+		[WAIT_ENGINE] = { stalled ? -1 : session->recorder.engine->poll_fd, POLLIN, 0 },
+		[WAIT_INPUT] = { session->settings->stop_on_stdin_eof ? STDIN_FILENO : -1, POLLIN,
+				 0 },
+		[WAIT_ATTACHED] = { session->attached.poll_fd, POLLIN, 0 },
+	};
+	struct timespec limit = { (time_t)(timeout / NS_PER_SECOND),
+				  (long)(timeout % NS_PER_SECOND) };
+	char ignored[256];
+
+	ppoll(waits, WAIT_COUNT, &limit, NULL);
+	if (waits[WAIT_SIGNALS].revents && read_signals(session))
+		end_for(session, TRIGGER_REQUEST);
+	if (waits[WAIT_INPUT].revents && read(STDIN_FILENO, ignored, sizeof(ignored)) <= 0)
+		end_for(session, TRIGGER_REQUEST);
+	check_exits(session);
+}
+
+static int answer_request(struct error *err, struct session *session)
+{
+	struct capture_trigger request = session->ending;
+	struct engine *engine = session->recorder.engine;
+
+	session->snapshot_requested = false;
+	request.cause = TRIGGER_REQUEST;
+	request.signal = 0;
+	engine->operations->describe_ending(engine, &request);
+	return recorder_request(err, &session->recorder, request);
+}
+
+static int record(struct error *err, struct session *session)
+{
+	struct recorder *recorder = &session->recorder;
+	struct engine *engine = recorder->engine;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC), last_tick = now, deadline = UINT64_MAX;
+
+	if (session->settings->duration && session->settings->duration < UINT64_MAX - now)
+		deadline = now + session->settings->duration;
+	while (!session->ending.cause && !recorder->done && !engine->crash.cause) {
+		bool stalled = engine->waits_for_output &&
+			       writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG;
+		uint64_t next_tick = last_tick + (engine->is_quiet ? QUIET_TICK : TICK);
+		uint64_t wake_time = min_u64(stalled ? now + STALL_WAIT : next_tick, deadline);
+
+		wait_for_events(session, stalled, max_u64(wake_time, now) - now);
+		now = clock_ns(CLOCK_MONOTONIC);
+
+		bool tick = now >= next_tick;
+
+		if (tick)
+			last_tick = now;
+		if (now >= deadline)
+			end_for(session, TRIGGER_DURATION);
+		if ((tick && writer_check(err, recorder->writer) < 0) ||
+		    ((!stalled || session->ending.cause) &&
+		     engine->operations->service(err, engine, tick) < 0) ||
+		    (session->snapshot_requested && !recorder->done &&
+		     answer_request(err, session) < 0))
+			return -1;
+	}
+	if (engine->crash.cause)
+		session->ending = engine->crash;
+	else
+		engine->operations->describe_ending(engine, &session->ending);
+	return recorder_finish(err, recorder, session->ending);
+}
+
+/* ---- Ending */
+
+static void die_of(int signal_number)
+{
+	sigset_t set;
+
+	signal(signal_number, SIG_DFL);
+	sigemptyset(&set);
+	sigaddset(&set, signal_number);
+	sigprocmask(SIG_UNBLOCK, &set, NULL);
+	raise(signal_number);
+}
+
+/* A reader that has stalled must not make us deaf. Signals that come together, as those of
+ * timeout(1) do, count as one. */
+static int close_output(struct error *err, struct session *session, bool complete)
+{
+	const char *path = session->settings->output;
+	uint64_t started = clock_ns(CLOCK_MONOTONIC), size;
+	int result;
+
+	writer_close(session->recorder.writer, complete);
+	while ((result = writer_wait(err, session->recorder.writer, 100, &size)) == 0) {
+		bool is_second = session->was_interrupted;
+		int signal_number = read_signals(session);
+
+		if (signal_number && is_second &&
+		    clock_ns(CLOCK_MONOTONIC) - started > NS_PER_SECOND)
+			die_of(signal_number);
+	}
+	if (result > 0 && complete && path && !starts_with(path, "/dev/") && isatty(STDERR_FILENO))
+		notice("wrote %s (%s); next: pt-decode %s | pt-symbolize | pt-export -o trace.pftrace",
+		       path, format_size(size).text, path);
+	return result;
+}
+
+static void await_command(struct session *session)
+{
+	struct pollfd signals = { session->signals, POLLIN, 0 };
+	bool has_said = session->was_interrupted || !isatty(STDERR_FILENO);
+
+	for (read_signals(session); !session->child.ended; read_signals(session)) {
+		if (poll(&signals, 1, has_said ? -1 : 1000) == 0) {
+			notice("the recording is complete; waiting for the command to end");
+			has_said = true;
+		}
+	}
+}
+
+static int trace(struct error *err, struct session *session)
+{
+	struct engine *engine = session->recorder.engine;
+	struct error later_failure;
+	int result = engine->operations->start(err, engine);
+
+	if (result == 0) {
+		announce_readiness(session->settings);
+		result = record(err, session);
+	}
+	destroy_engine(session);
+	if (result == 0 && session->ending.cause == TRIGGER_CRASH)
+		recorder_report_crash(&session->ending);
+	if (close_output(result < 0 ? &later_failure : err, session, result == 0) < 0)
+		result = -1;
+	return result < 0 && err->errno_value != EPIPE ? -1 : 0;
+}
+
+int session_run(struct error *err, const struct settings *settings)
+{
+	AUTO(session_free)
+	struct session session = { .settings = settings,
+				   .recorder.settings = settings,
+				   .signals = -1,
+				   .attached.poll_fd = -1 };
+	int result = set_up(err, &session) < 0 ? -1 : trace(err, &session);
+
+	if (result < 0 && settings->command.count && err->status == EXIT_FAILED)
+		err->status = (enum exit_status)EXIT_RECORDER_FAILED;
+	if (!session.child.released)
+		return result;
+	/* The command may run for a long time yet, so a failure is told at once. */
+	if (result < 0)
+		notice("%s", err->message);
+	await_command(&session);
+	return result < 0 ? (int)err->status : child_exit_status(&session.child);
+}

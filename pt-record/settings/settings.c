@@ -1,0 +1,287 @@
+#include "pt-record/settings/settings.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "common/util/notice.h"
+#include "common/util/units.h"
+
+#define SMALLEST_RING (4 * KIB)
+#define LARGEST_RING (1024 * MIB)
+#define NOT_GIVEN UINT64_MAX
+
+enum {
+	DEFAULT_MAX_SNAPSHOTS = 100,
+	DEFAULT_MAX_MARKS = 10000
+};
+
+/* Options that are folded into others. */
+struct raw_options {
+	string_list pids;
+	bool multi_thread, multi_snapshot, include_kernel, kernel_only;
+};
+
+static const char usage[] =
+	"usage: pt-record [run] [options] -- COMMAND...\n"
+	"       pt-record attach -p PID[,PID...] [options]\n"
+	"       pt-record info|verify FILE\n"
+	"       pt-record check\n"
+	"       pt-record pack PERF.DATA -o FILE\n"
+	"       pt-record unpack FILE DIR\n"
+	"Records every branch of a program with Intel PT, or with a software stand-in.\n"
+	"By default the last few milliseconds are saved at exit, at a crash or at Ctrl-C.";
+
+static const char examples[] =
+	"Examples:\n"
+	"  pt-record -- ./server | pt-decode | pt-symbolize | pt-export -o server.pftrace\n"
+	"  pt-record attach -p 4242 --trigger handle --slower-than 5ms -o spike.ptrec\n"
+	"  pt-record run --engine software --full-execution -o ls.ptrec -- ls";
+
+static int parse_words(struct error *err, int argc, char **argv, struct settings *settings,
+		       struct raw_options *raw)
+{
+	const struct option_spec options[] = {
+		{ .type = OPTION_HEADING, .help = "What to trace:" },
+		{ "pid", 'p', OPTION_LIST, &raw->pids, "PID[,PID...]",
+		  "the processes to attach to" },
+		{ "engine", 0, OPTION_CHOICE, &settings->engine, "auto|pt|software",
+		  "auto takes the hardware, or the software engine where there is no PT at all" },
+		{ "multi-thread", 0, OPTION_FLAG, &raw->multi_thread, NULL,
+		  "all threads and children, in a ring for each CPU (the default)" },
+		{ "per-thread", 0, OPTION_FLAG, &settings->per_thread, NULL,
+		  "a ring for each thread that exists at the start" },
+		{ "single-thread", 0, OPTION_FLAG, &settings->single_thread, NULL,
+		  "only the main thread, or the thread whose id is given to -p" },
+		{ "trace-include-kernel", 0, OPTION_FLAG, &raw->include_kernel, NULL,
+		  "trace the kernel too" },
+		{ "trace-kernel-only", 0, OPTION_FLAG, &raw->kernel_only, NULL,
+		  "trace nothing but the kernel" },
+		{ "address-filter", 0, OPTION_LIST, &settings->filters, "SYMBOL|OBJECT",
+		  "trace only this function or file; may be repeated" },
+		{ "timer-resolution", 0, OPTION_CHOICE, &settings->resolution, "low|normal|high",
+		  "finer time takes more trace (default: normal)" },
+		{ "pt-terms", 0, OPTION_STRING, &settings->pt_terms, "TERM[=N],...",
+		  "raw PT settings in perf's words, as in mtc_period=0,psb_period=2" },
+		{ "ptwrite", 0, OPTION_FLAG, &settings->ptwrite, NULL, "record PTWRITE values" },
+
+		{ .type = OPTION_HEADING, .help = "What to keep:" },
+		{ "output", 'o', OPTION_STRING, &settings->output, "FILE",
+		  "an earlier file is kept as FILE.old (default: standard output, or trace.ptrec if that is a terminal or /dev/null)" },
+		{ "full-execution", 0, OPTION_FLAG, &settings->full_execution, NULL,
+		  "keep the whole trace, not a snapshot" },
+		{ "snapshot-size", 0, OPTION_SIZE, &settings->ring_size, "SIZE",
+		  "the size of each ring (default: 4M)" },
+		{ "embed", 0, OPTION_CHOICE, &settings->embed, EMBEDDING_CHOICES,
+		  "store code and symbols (the default), debug information too, or only build ids" },
+
+		{ .type = OPTION_HEADING, .help = "When to take a snapshot:" },
+		{ "trigger", 0, OPTION_STRING, &settings->trigger, "WHERE",
+		  "a symbol, an address, OBJECT+0xOFFSET, FILE:LINE, . for magic_trace_stop_indicator, or ? to pick with fzf" },
+		{ "slower-than", 0, OPTION_DURATION, &settings->slower_than, "TIME",
+		  "when a call of the trigger function took this long" },
+		{ "multi-snapshot", 0, OPTION_FLAG, &raw->multi_snapshot, NULL,
+		  "at each hit, not only the first" },
+		{ "max-snapshots", 0, OPTION_NUMBER, &settings->max_snapshots, "N",
+		  "end after N hits (default with --multi-snapshot: 100)" },
+		{ "keep-slowest", 0, OPTION_NUMBER, &settings->keep_slowest, "N",
+		  "go on until the end, and keep the N slowest calls" },
+		{ "duration", 0, OPTION_DURATION, &settings->duration, "TIME",
+		  "end after this long" },
+		{ "stop-on-stdin-eof", 0, OPTION_FLAG, &settings->stop_on_stdin_eof, NULL,
+		  "end when standard input does; for use through ssh" },
+		{ "ready-fd", 0, OPTION_NUMBER, &settings->ready_fd, "FD",
+		  "write a line to FD and close it once tracing has begun" },
+	};
+	const struct command_spec command = { "pt-record",	 usage, examples, options,
+					      COUNT_OF(options), true };
+
+	return options_parse(err, &command, argc, argv, &settings->command);
+}
+
+/* Blanks separate too, as pidof and pgrep print them. */
+static int parse_pids(struct error *err, const char *text, id_list *pids)
+{
+	for (const char *at = text;; at++) {
+		char *end;
+		unsigned long pid = strtoul(at, &end, 10);
+
+		if (*at < '0' || *at > '9' || !pid || pid > INT_MAX || !strchr(", \n", *end))
+			return error_usage(
+				err, "--pid takes process ids with commas between, not '%s'", text);
+		if (id_list_has(pids, (uint32_t)pid))
+			return error_usage(err, "--pid names %lu twice", pid);
+		if (ARRAY_PUSH(err, pids, (uint32_t)pid) < 0)
+			return -1;
+		if (!*end)
+			return 0;
+		at = end;
+	}
+}
+
+static int settle_target(struct error *err, bool attach, struct settings *settings,
+			 const struct raw_options *raw)
+{
+	ARRAY_EACH(text, &raw->pids) {
+		if (parse_pids(err, *text, &settings->pids) < 0)
+			return -1;
+	}
+	if (attach && settings->command.count)
+		return error_usage(err, "attach takes no command; name the process with -p PID");
+	if (attach && !settings->pids.count)
+		return error_usage(err, "attach needs a process: pt-record attach -p PID");
+	if (attach && settings->engine == ENGINE_SOFTWARE)
+		return error_usage(
+			err,
+			"the software engine cannot attach; start the program with pt-record run --engine software");
+	if (!attach && settings->pids.count)
+		return error_usage(err, "--pid belongs to attach: pt-record attach -p PID");
+	if (!attach && !settings->command.count)
+		return error_usage(err,
+				   "name a command: pt-record -- COMMAND (see pt-record --help)");
+	if (ARRAY_PUSH(err, &settings->command, NULL) < 0)
+		return -1;
+	settings->command.count--;
+	return 0;
+}
+
+static int settle_scope(struct error *err, struct settings *settings, const struct raw_options *raw)
+{
+	if (raw->multi_thread && settings->single_thread)
+		return error_usage(err, "--multi-thread and --single-thread exclude each other");
+	if (raw->include_kernel && raw->kernel_only)
+		return error_usage(
+			err, "--trace-include-kernel and --trace-kernel-only exclude each other");
+	if (raw->kernel_only && settings->filters.count)
+		return error_usage(
+			err,
+			"--address-filter names user code, which --trace-kernel-only leaves out");
+	settings->per_thread |= settings->single_thread;
+	settings->traces_user = !raw->kernel_only;
+	settings->traces_kernel = raw->include_kernel || raw->kernel_only;
+	return 0;
+}
+
+static int settle_ring_size(struct error *err, struct settings *settings)
+{
+	uint64_t wanted = settings->ring_size, size = SMALLEST_RING;
+
+	if (wanted == NOT_GIVEN) {
+		settings->ring_size = 0;
+		return 0;
+	}
+	if (!wanted || wanted > LARGEST_RING)
+		return error_usage(err, "--snapshot-size must lie between 4K and 1G");
+	while (size < wanted)
+		size *= 2;
+	if (size != wanted)
+		notice("--snapshot-size is rounded up to %s, a power of two",
+		       format_size(size).text);
+	settings->ring_size = size;
+	return 0;
+}
+
+/* Refuses 0, and turns an option that was not given into 0. */
+static int settle_positive(struct error *err, const char *option, uint64_t *value)
+{
+	if (!*value)
+		return error_usage(err, "%s must be more than 0", option);
+	if (*value == NOT_GIVEN)
+		*value = 0;
+	return 0;
+}
+
+static int settle_triggers(struct error *err, struct settings *settings,
+			   const struct raw_options *raw)
+{
+	if (settle_positive(err, "--slower-than", &settings->slower_than) < 0 ||
+	    settle_positive(err, "--duration", &settings->duration) < 0 ||
+	    settle_positive(err, "--max-snapshots", &settings->max_snapshots) < 0 ||
+	    settle_positive(err, "--keep-slowest", &settings->keep_slowest) < 0)
+		return -1;
+	if (settings->slower_than && !settings->trigger)
+		return error_usage(err,
+				   "--slower-than needs the function to time: --trigger FUNCTION");
+	if (settings->keep_slowest && !settings->slower_than)
+		return error_usage(err,
+				   "--keep-slowest needs --trigger FUNCTION --slower-than TIME");
+	if (settings->keep_slowest && settings->full_execution)
+		return error_usage(
+			err,
+			"--keep-slowest chooses among snapshots, and --full-execution takes none");
+	if (settings->max_snapshots)
+		return 0;
+	if (settings->keep_slowest)
+		settings->max_snapshots = UINT64_MAX;
+	else if (settings->full_execution)
+		settings->max_snapshots = DEFAULT_MAX_MARKS;
+	else
+		settings->max_snapshots = raw->multi_snapshot ? DEFAULT_MAX_SNAPSHOTS : 1;
+	return 0;
+}
+
+static int settle_streams(struct error *err, struct settings *settings)
+{
+	struct stat status;
+	bool is_null = fstat(STDOUT_FILENO, &status) == 0 && S_ISCHR(status.st_mode) &&
+		       status.st_rdev == makedev(1, 3);
+
+	if (!settings->output && (is_null || isatty(STDOUT_FILENO)))
+		settings->output = "trace.ptrec";
+	else if (settings->output && strcmp(settings->output, "-") == 0)
+		settings->output = NULL;
+	if (settings->ready_fd == NO_FD)
+		return 0;
+
+	int flags = settings->ready_fd <= INT_MAX ? fcntl((int)settings->ready_fd, F_GETFL) : -1;
+
+	if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
+		return error_usage(err, "--ready-fd %" PRIu64 " is not open for writing",
+				   settings->ready_fd);
+	if (settings->ready_fd == STDOUT_FILENO && !settings->output)
+		return error_usage(err, "--ready-fd 1 would write into the recording; add -o FILE");
+	if (settings->ready_fd > STDERR_FILENO)
+		fcntl((int)settings->ready_fd, F_SETFD, FD_CLOEXEC);
+	return 0;
+}
+
+int settings_parse(struct error *err, bool attach, int argc, char **argv, struct settings *ret)
+{
+	struct raw_options raw = { 0 };
+
+	*ret = (struct settings){ .ring_size = NOT_GIVEN,
+				  .resolution = RESOLUTION_NORMAL,
+				  .slower_than = NOT_GIVEN,
+				  .duration = NOT_GIVEN,
+				  .max_snapshots = NOT_GIVEN,
+				  .keep_slowest = NOT_GIVEN,
+				  .ready_fd = NO_FD };
+	int result = parse_words(err, argc, argv, ret, &raw);
+
+	if (result > 0 && (settle_target(err, attach, ret, &raw) < 0 ||
+			   settle_scope(err, ret, &raw) < 0 || settle_ring_size(err, ret) < 0 ||
+			   settle_triggers(err, ret, &raw) < 0 || settle_streams(err, ret) < 0))
+		result = -1;
+	array_free(&raw.pids);
+	return result;
+}
+
+void settings_free(struct settings *settings)
+{
+	array_free(&settings->command);
+	array_free(&settings->pids);
+	array_free(&settings->filters);
+}
+
+const char *settings_hardware_option(const struct settings *settings)
+{
+	if (settings->traces_kernel)
+		return settings->traces_user ? "--trace-include-kernel" : "--trace-kernel-only";
+	if (settings->filters.count)
+		return "--address-filter";
+	if (settings->pt_terms)
+		return "--pt-terms";
+	return settings->ptwrite ? "--ptwrite" : NULL;
+}

@@ -1,0 +1,60 @@
+/* What the user asked `run` or `attach` to do. */
+#pragma once
+
+#include "common/cli/options.h"
+#include "pt-record/settings/embedding.h"
+
+enum engine_choice {
+	ENGINE_AUTO,
+	ENGINE_PT,
+	ENGINE_SOFTWARE
+};
+
+enum timer_resolution {
+	RESOLUTION_LOW,
+	RESOLUTION_NORMAL,
+	RESOLUTION_HIGH
+};
+
+#define DEFAULT_RING_SIZE (4 * MIB)
+#define NO_FD UINT64_MAX
+
+typedef ARRAY(uint32_t) id_list;
+
+static inline bool id_list_has(const id_list *ids, uint32_t wanted)
+{
+	ARRAY_EACH(id, ids) {
+		if (*id == wanted)
+			return true;
+	}
+	return false;
+}
+
+struct settings {
+	string_list command; /* followed by a NULL; empty for attach */
+	id_list pids;
+	const char *output; /* NULL for standard output */
+	enum engine_choice engine;
+	enum embedding embed;
+
+	bool full_execution;
+	uint64_t ring_size; /* a power of two, or 0 to let the engine choose */
+	bool per_thread, single_thread;
+	bool traces_user, traces_kernel;
+	enum timer_resolution resolution;
+	const char *pt_terms;
+	bool ptwrite;
+	string_list filters;
+
+	const char *trigger;
+	uint64_t slower_than, duration;
+	uint64_t max_snapshots, keep_slowest;
+	bool stop_on_stdin_eof;
+	uint64_t ready_fd;
+};
+
+/* Returns 1 to go on, 0 after --help or --version, or -1. */
+int settings_parse(struct error *err, bool attach, int argc, char **argv, struct settings *ret);
+void settings_free(struct settings *settings);
+/* The first option given that only the hardware engine has, or NULL. */
+const char *settings_hardware_option(const struct settings *settings);

@@ -45,6 +45,16 @@ static void put_source_line(struct buffer *line, const struct catalog *catalog, 
 		buffer_printf(line, ":%u", place->line);
 }
 
+/* One item of a list that semicolons separate. */
+static void put_list_item(struct buffer *line, const char *text)
+{
+	size_t start = line->size;
+
+	escape_text(line, text);
+	for (size_t i = start; i < line->size; i++)
+		line->data[i] = line->data[i] == ';' ? ':' : line->data[i];
+}
+
 /* Innermost first, as addr2line -i lists them. */
 static void put_inlined(struct buffer *line, const struct catalog *catalog, uint32_t location)
 {
@@ -53,14 +63,48 @@ static void put_inlined(struct buffer *line, const struct catalog *catalog, uint
 	buffer_printf(line, "\t%s", id ? "" : "-");
 	while (id) {
 		const struct inlined_call *call = &catalog->inlined_calls.items[id];
-		size_t start = line->size;
 
-		escape_text(line, catalog_name(catalog, call->name));
-		for (size_t i = start; i < line->size; i++)
-			line->data[i] = line->data[i] == ';' ? ':' : line->data[i];
+		put_list_item(line, catalog_name(catalog, call->name));
 		id = call->outer;
 		buffer_printf(line, "%s", id ? ";" : "");
 	}
+}
+
+static void put_stack_frame(struct buffer *line, const struct catalog *catalog, uint32_t location)
+{
+	const struct place *place = catalog_place(catalog, location);
+
+	for (uint32_t id = place->inlined; id; id = catalog->inlined_calls.items[id].outer) {
+		put_list_item(line, catalog_name(catalog, catalog->inlined_calls.items[id].name));
+		buffer_printf(line, " (inlined);");
+	}
+	if (place->name)
+		put_list_item(line, catalog_name(catalog, place->name));
+	else
+		buffer_printf(line, "0x%" PRIx64, catalog->locations.items[location].address);
+	if (place->file) {
+		buffer_printf(line, " (");
+		put_list_item(line, catalog_name(catalog, place->file));
+		buffer_printf(line, ":%u)", place->line);
+	}
+}
+
+/* Innermost first, as perf script lists them. */
+static void put_stack(struct buffer *line, const struct catalog *catalog, uint32_t id)
+{
+	buffer_printf(line, "\t%s", id ? "" : "-");
+	while (id) {
+		put_stack_frame(line, catalog, catalog->stack_frames.items[id].location);
+		id = catalog->stack_frames.items[id].caller;
+		buffer_printf(line, "%s", id ? ";" : "");
+	}
+}
+
+static bool is_truncated(const struct catalog *catalog, uint32_t id)
+{
+	while (catalog->stack_frames.items[id].caller)
+		id = catalog->stack_frames.items[id].caller;
+	return !id || catalog->stack_frames.items[id].flags & STACK_FRAME_TRUNCATED;
 }
 
 static void put_kind_detail(struct buffer *line, const struct edge *edge)
@@ -124,10 +168,13 @@ static void put_detail(struct buffer *line, const struct catalog *catalog, const
 		{ EDGE_INTO_COLD, "cold" },
 		{ EDGE_START, "start" },
 		{ EDGE_NO_KERNEL_TEXT, "no-kernel-text" },
+		{ EDGE_NO_TRACE, "no-trace" },
 	};
 	uint32_t source_flags = catalog_source(catalog)->flags;
 
 	put_kind_detail(line, edge);
+	if (edge->kind == EVENT_SAMPLE && is_truncated(catalog, edge->detail))
+		buffer_printf(line, ",truncated");
 	for (size_t i = 0; i < COUNT_OF(words); i++) {
 		if (edge->flags & words[i].flag)
 			buffer_printf(line, ",%s", words[i].word);
@@ -158,7 +205,10 @@ static int format_edge(struct error *err, struct event_text *text, const struct 
 	put_source_line(line, catalog, edge->to);
 	put_inlined(line, catalog, edge->from);
 	put_inlined(line, catalog, edge->to);
-	put_field(line, catalog_string(catalog, edge->text));
+	if (edge->kind == EVENT_SAMPLE)
+		put_stack(line, catalog, edge->detail);
+	else
+		put_field(line, catalog_string(catalog, edge->text));
 	buffer_append(line, "\n", 1);
 	if (buffer_check(err, line) < 0)
 		return -1;

@@ -46,8 +46,7 @@ enum event_kind {
 	/* `from` is where the thread was. detail: its innermost stack frame. The sample_cause, and
 	 * the nanoseconds for which a timer sample stands */
 	EVENT_SAMPLE,
-	EVENT_TIMED_CALL, /* at the entry, `from`, of a call of the trigger function. Its duration
-			   */
+	EVENT_TIMED_CALL, /* at the entry, `from`, of the trigger function. The call's duration */
 	/* Both are events of the thread that waited, and have no locations. detail: wait_cause.
 	 * text: the other thread's name. Its pid and its tid, or UNKNOWN_ID */
 	EVENT_WAKEUP,
@@ -96,6 +95,8 @@ enum edge_flags {
 	/* Enters the kernel, which is traced but whose text is missing, so that nothing follows
 	 * until the resume in user space. */
 	EDGE_NO_KERNEL_TEXT = 1 << 9,
+	/* A switch, exec or exit at a time when samples alone tell what the thread did. */
+	EDGE_NO_TRACE = 1 << 10,
 };
 
 struct edge {
@@ -119,11 +120,11 @@ struct location {
 _Static_assert(sizeof(struct location) == 24, "file layout changed");
 
 enum stack_frame_flags {
-	/* The location is a return address, so the call is the instruction before it. */
-	STACK_FRAME_RETURN_ADDRESS = 1 << 0,
+	/* The location is the last byte of a call, one before the address that it returns to. */
+	STACK_FRAME_CALL = 1 << 0,
 	STACK_FRAME_SIGNAL = 1 << 1, /* a signal handler, called from wherever its caller was */
-	STACK_FRAME_TRUNCATED =
-		1 << 2, /* the outermost that is known of a stack that was cut short */
+	/* The outermost that is known of a stack that was cut short. */
+	STACK_FRAME_TRUNCATED = 1 << 2,
 };
 
 /* One frame of the sampled stacks, which share their outer frames as a tree does. */

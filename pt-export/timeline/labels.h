@@ -20,7 +20,11 @@ enum call_flags {
 	CALL_CLIPPED = 1 << 10,
 	CALL_BLOCKED = 1 << 11,
 	CALL_PREEMPTED = 1 << 12,
-	CALL_FLAG_COUNT = 13,
+	/* Some or all of the slice is estimated from samples. It may stand for any number of calls,
+	 * unless it is also CALL_TIMED: one real call, whose start and duration were measured. */
+	CALL_SAMPLED = 1 << 13,
+	CALL_TIMED = 1 << 14,
+	CALL_FLAG_COUNT = 15,
 	/* The slice is not the whole of its call. */
 	CALL_PARTIAL = CALL_INFERRED | CALL_UNFINISHED | CALL_PARKED | CALL_RESUMED | CALL_ABORTED |
 		       CALL_CLIPPED,
@@ -33,11 +37,17 @@ enum label_kind {
 	LABEL_OFF_CPU,
 	LABEL_GAP, /* detail: the cause */
 	LABEL_UNTRACED,
+	LABEL_PAGE_FAULT, /* told by a sample's kernel frames */
+	LABEL_UNSAMPLED, /* time that no sample stands for */
+	LABEL_TRUNCATED, /* stands for the unknown callers of the frames in it */
 	/* Marks, which have no length. */
 	LABEL_BRANCH, /* name: where it is, and which way it went */
 	LABEL_TRIGGER, /* detail: the cause. Values: enum trigger_value */
 	LABEL_PTWRITE, /* value: what was written */
 	LABEL_FREQUENCY, /* values: MHz, CPU */
+	/* In the innermost slice of its stack. Values: the sample_cause, and the nanoseconds for
+	 * which a timer sample stands */
+	LABEL_SAMPLE,
 };
 
 enum trigger_value {
@@ -94,6 +104,12 @@ static inline size_t labels_text_limit(const struct labels *labels)
 static inline size_t labels_limit(const struct labels *labels)
 {
 	return labels->by_id.count;
+}
+
+/* False for a slice that samples alone stand behind: how many calls it holds is not known. */
+static inline bool is_one_call(uint32_t call_flags)
+{
+	return (call_flags & (CALL_SAMPLED | CALL_TIMED)) != CALL_SAMPLED;
 }
 
 const char *call_flag_name(unsigned bit);

@@ -14,6 +14,9 @@ struct recording {
 	uint32_t name, command, engine, trigger, host; /* texts */
 	uint32_t trigger_function; /* the name of the function that the trigger fired in, or 0 */
 	uint64_t anchor_time, anchor_realtime;
+	/* How many timer samples stand behind its slices, and their mean period. */
+	uint64_t sample_count, sample_period;
+	bool has_sampled_slices;
 };
 
 /* One thread of one recording. */

@@ -94,7 +94,9 @@ static int symbolize(struct error *err, const struct command_line *line, struct 
 	AUTO(passage_deinit)
 	struct passage passage = {
 		.out = out,
-		.namer = { .settings = &line->settings, .search.settings = &line->settings },
+		.namer = { .settings = &line->settings,
+			   .search = { .symfs = line->settings.symfs,
+				       .debug_folders = line->settings.debug_folders } },
 	};
 
 	ARRAY_EACH(path, &line->inputs) {

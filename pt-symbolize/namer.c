@@ -196,14 +196,14 @@ static int add_nameless(struct error *err, struct namer *namer, struct catalog *
 			      location->image && location->image == known->image;
 
 	place->flags |= PLACE_NAMELESS;
-	place->name = names_function ? known->stand_in : 0;
+	place->name = names_function ? known->nameless : 0;
 	if (place->name)
 		return 0;
 	catalog_nameless(catalog, id, &namer->text);
 	if (add_text(err, namer, catalog, &place->name) < 0)
 		return -1;
 	if (names_function)
-		known->stand_in = place->name;
+		known->nameless = place->name;
 	if (flags & FUNCTION_STUB)
 		return 0;
 	return shortfall_note_nameless(err, &namer->shortfall, image->kind,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pt-symbolize/object.h"
+#include "pt-symbolize/settings.h"
 #include "pt-symbolize/shortfall.h"
 
 /* The last answer for a location in some function. It mostly holds for the next one too. */
@@ -9,10 +10,10 @@ struct known_name {
 	struct address_range addresses;
 	uint32_t image; /* none at first */
 	uint32_t name, flags; /* as in a place; no name if there is no symbol */
-	uint32_t stand_in; /* the name object+0xoffset, once it has been needed */
+	uint32_t nameless; /* the name object+0xoffset, once it has been needed */
 };
 
-/* Set `settings` and `search.settings`, and zero the rest. */
+/* Set `settings` and what `search` needs, and zero the rest. */
 struct namer {
 	const struct settings *settings;
 	struct search search;

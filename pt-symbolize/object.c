@@ -2,12 +2,12 @@
 
 #include "common/util/notice.h"
 #include "pt-symbolize/search/mini_debug.h"
-#include "pt-symbolize/unwind_parts.h"
 
 void object_describe(struct object *object, struct search *search, const struct catalog *catalog,
 		     const struct image *image)
 {
 	object->search = search;
+	object->identity.content = WANTS_SYMBOLS;
 	object->identity.path = catalog_string(catalog, image->path);
 	object->identity.build_id = image->build_id;
 	object->size = image->size;
@@ -39,30 +39,28 @@ static struct elf_file *assemble(const struct object *object, unsigned kinds)
 	return NULL;
 }
 
-static int open_source(struct error *err, struct object *object, enum symbol_source source,
-		       struct elf_file **ret)
+/* NULL if the source has no file for this object. */
+static struct elf_file *open_source(struct object *object, enum symbol_source source)
 {
-	const struct elf_file *embedded = object->sources[SYMBOLS_IN_STREAM].file;
+	struct elf_file *embedded = object->sources[SYMBOLS_IN_STREAM].file;
 	struct wanted_file wanted = object->identity;
 	struct elf_section section;
 
 	switch (source) {
 	case SYMBOLS_IN_STREAM:
-		unwind_parts_drop(&object->parts);
-		*ret = assemble(object, IMAGE_PART_NAMES);
-		if (*ret)
-			wanted_file_read_link(&object->identity, *ret);
-		return 0;
+		embedded = assemble(object, IMAGE_PART_NAMES);
+		if (embedded)
+			wanted_file_read_link(&object->identity, embedded);
+		return embedded;
 	case SYMBOLS_ON_DISK:
 		wanted.skips_object = embedded && elf_find_section(embedded, ".symtab", &section);
-		return search_disk(err, object->search, &wanted, ret);
+		return search_disk(object->search, &wanted);
 	case SYMBOLS_IN_MINI_DEBUG:
-		*ret = embedded ? mini_debug_open(embedded) : NULL;
-		return 0;
+		return embedded ? mini_debug_open(embedded) : NULL;
 	default:
-		if (object->sources[SYMBOLS_ON_DISK].file)
-			return 0;
-		return search_servers(err, object->search, &wanted, ret);
+		return object->sources[SYMBOLS_ON_DISK].file
+			       ? NULL
+			       : search_servers(object->search, &wanted);
 	}
 }
 
@@ -74,8 +72,7 @@ static int need_source(struct error *err, struct object *object, enum symbol_sou
 	if (source < object->sources_tried)
 		return 0;
 	object->sources_tried++;
-	if (open_source(err, object, source, &slot->file) < 0)
-		return -1;
+	slot->file = open_source(object, source);
 	return slot->file ? symbols_load(err, slot->file, &slot->table.symbols) : 0;
 }
 
@@ -156,13 +153,10 @@ int object_find_symbol(struct error *err, struct object *object, uint64_t addres
 	return symbol ? name_of_entry(err, object, symbol->start, &ret->name) : 0;
 }
 
-static int find_dwarf_file(struct error *err, struct search *search, struct wanted_file wanted,
-			   struct elf_file **ret)
+static struct elf_file *find_dwarf_file(struct search *search, struct wanted_file wanted)
 {
-	wanted.needs_dwarf = true;
-	if (search_disk(err, search, &wanted, ret) < 0)
-		return -1;
-	return *ret ? 0 : search_servers(err, search, &wanted, ret);
+	wanted.content = WANTS_DWARF;
+	return search_disk(search, &wanted) ?: search_servers(search, &wanted);
 }
 
 /* dwz moves what several files have in common into a supplement, which each of them names. */
@@ -185,8 +179,9 @@ static int find_supplement(struct error *err, struct search *search, const struc
 	wanted.path = buffer_text(&path);
 	wanted.build_id.size = min_u64(cursor_left(&cursor), sizeof(wanted.build_id.bytes));
 	cursor_read(&cursor, wanted.build_id.bytes, wanted.build_id.size);
-	if (buffer_check(err, &path) < 0 || find_dwarf_file(err, search, wanted, ret) < 0)
+	if (buffer_check(err, &path) < 0)
 		return -1;
+	*ret = find_dwarf_file(search, wanted);
 	if (!*ret)
 		notice("%s: part of its DWARF is in %s, which is missing; some inlined functions will be too",
 		       file->name, link);
@@ -203,8 +198,8 @@ static int open_debug_info(struct error *err, struct object *object)
 		elf_file_close(TAKE(file));
 	if (need_source(err, object, SYMBOLS_IN_STREAM) < 0)
 		return -1;
-	if (!file && find_dwarf_file(err, object->search, object->identity, &file) < 0)
-		return -1;
+	if (!file)
+		file = find_dwarf_file(object->search, object->identity);
 	if (!file)
 		return 0;
 	if (find_supplement(err, object->search, file, &supplement) < 0)

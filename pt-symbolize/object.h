@@ -5,9 +5,9 @@
 #include "common/framing/image_parts.h"
 #include "common/ptev/catalog.h"
 #include "pt-symbolize/dwarf/debug_info.h"
-#include "pt-symbolize/plt.h"
 #include "pt-symbolize/search/search.h"
-#include "pt-symbolize/symbol_table.h"
+#include "pt-symbolize/symbols/plt.h"
+#include "pt-symbolize/symbols/symbol_table.h"
 
 /* In the order in which they are asked. */
 enum symbol_source {

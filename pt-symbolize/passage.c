@@ -29,14 +29,12 @@ static void write_binary(struct passage *passage, struct event_reader *reader,
 		passage_write_end_mark(passage);
 		chunk_write_file_header(passage->out, &events_format);
 		passage->owes_end_mark = true;
-		if (passage->out->is_pipe)
-			input_prepare_passing(reader->chunks.in);
 	}
 	if (step == STREAM_DAMAGE || newly_lost)
 		mark_loss(passage->out, newly_lost);
 	*bytes_marked_lost += newly_lost;
 	if (step != STREAM_BEGINS && step != STREAM_DAMAGE && step != STREAM_ENDS)
-		chunk_pass_on(passage->out, reader->chunks.in, &reader->chunk);
+		chunk_pass_on(passage->out, &reader->chunk);
 	catalog_write_new(&reader->catalog, passage->out, TABLE_NAMES, TABLE_PLACES);
 }
 

@@ -11,8 +11,6 @@
 #include "common/util/units.h"
 
 #define DAMAGE_REPORTED 10
-/* Copying less is cheaper than a system call. */
-#define LEAST_SIZE_TO_PASS (16 * KIB)
 
 const struct chunk_format recording_format = { RECORDING_MAGIC, 1, INPUT_RECORDING, "a recording" };
 const struct chunk_format events_format = { EVENTS_MAGIC, 1, INPUT_EVENTS, "an event stream" };
@@ -276,16 +274,10 @@ void chunk_write(struct output *out, uint32_t type, struct span head, struct spa
 	chunk_write_parts(out, type, (struct span[]){ head, body }, 2, NULL);
 }
 
-void chunk_pass_on(struct output *out, struct input *in, const struct chunk *chunk)
+void chunk_pass_on(struct output *out, const struct chunk *chunk)
 {
-	size_t size = sizeof(chunk->header) + chunk->payload.size, passed = 0;
-
-	if (out->is_pipe && size >= LEAST_SIZE_TO_PASS) {
-		output_drain(out);
-		passed = out->errno_value ? 0 : input_pass_on(in, chunk->offset, size, out->fd);
-		out->flushed += passed;
-	}
-	output_write(out, chunk->payload.data - sizeof(chunk->header) + passed, size - passed);
+	output_write(out, &chunk->header, sizeof(chunk->header));
+	output_write(out, chunk->payload.data, chunk->payload.size);
 }
 
 void chunk_write_end(struct output *out, bool input_damaged)

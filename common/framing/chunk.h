@@ -87,9 +87,8 @@ void chunk_write_parts(struct output *out, uint32_t type, const struct span *par
 void chunk_write(struct output *out, uint32_t type, struct span head, struct span body);
 /* Writes a chunk that a reader who does not know its type may skip. */
 void chunk_write_optional(struct output *out, uint32_t type, struct span payload);
-/* Writes the chunk that was just read from `in`: from pipe to pipe without a copy, if `in` has been
- * through input_prepare_passing. */
-void chunk_pass_on(struct output *out, struct input *in, const struct chunk *chunk);
+/* Writes a chunk as it was read, without summing it again. */
+void chunk_pass_on(struct output *out, const struct chunk *chunk);
 void chunk_write_end(struct output *out, bool input_damaged);
 
 #define SPAN_OF(object) ((struct span){ (const uint8_t *)&(object), sizeof(object) })

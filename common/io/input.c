@@ -8,7 +8,6 @@
 
 #include "common/io/files.h"
 #include "common/io/interrupt.h"
-#include "common/io/pipe_shadow.h"
 #include "common/util/notice.h"
 
 #define READ_AHEAD (16 * KIB)
@@ -23,11 +22,10 @@ enum packing {
 struct input {
 	char *name;
 	int fd;
-	bool is_file, is_pipe, ended, compression_damaged;
+	bool is_file, ended, compression_damaged;
 	struct buffer window; /* unread bytes begin at `start` */
 	size_t start;
 	uint64_t offset;
-	struct pipe_shadow *shadow; /* or NULL */
 
 	enum packing packing;
 	struct buffer packed;
@@ -55,8 +53,7 @@ int input_adopt(struct error *err, int fd, const char *name, struct input **ret)
 	if (S_ISDIR(status.st_mode))
 		return error_set(err, "%s is a folder; name a file in it", name);
 	in->is_file = S_ISREG(status.st_mode) && lseek(fd, 0, SEEK_CUR) == 0;
-	in->is_pipe = S_ISFIFO(status.st_mode);
-	if (in->is_pipe || S_ISSOCK(status.st_mode)) {
+	if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) {
 		file_widen_pipe(fd);
 		interrupt_outlive_first();
 	}
@@ -92,7 +89,6 @@ void input_close(struct input *in)
 	if (!in)
 		return;
 	end_unpacking(in);
-	pipe_shadow_destroy(in->shadow);
 	buffer_free(&in->window);
 	close(in->fd);
 	free(in->name);
@@ -122,8 +118,7 @@ static int read_some(struct error *err, const struct input *in, struct buffer *i
 
 	if (!room)
 		return error_memory(err);
-	while ((count = in->shadow ? pipe_shadow_read(in->shadow, in->fd, room, most)
-				   : read(in->fd, room, most)) < 0) {
+	while ((count = read(in->fd, room, most)) < 0) {
 		if (errno == EAGAIN)
 			poll(&(struct pollfd){ .fd = in->fd, .events = POLLIN }, 1, -1);
 		else if (errno != EINTR)
@@ -242,17 +237,6 @@ bool input_may_block(const struct input *in)
 {
 	return !in->is_file && !in->ended &&
 	       poll(&(struct pollfd){ .fd = in->fd, .events = POLLIN }, 1, 0) <= 0;
-}
-
-void input_prepare_passing(struct input *in)
-{
-	if (in->is_pipe && in->packing == PACKING_NONE && !in->shadow)
-		in->shadow = pipe_shadow_create(in->offset + (in->window.size - in->start));
-}
-
-size_t input_pass_on(struct input *in, uint64_t offset, size_t size, int fd)
-{
-	return in->shadow ? pipe_shadow_pass(in->shadow, offset, size, fd) : 0;
 }
 
 int input_rewind(struct error *err, struct input *in)

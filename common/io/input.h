@@ -24,12 +24,6 @@ bool input_may_block(const struct input *in);
 /* True if the compressed data around the input ended early or was corrupt. */
 bool input_compression_damaged(const struct input *in);
 
-/* After a peek: readies a pipe for input_pass_on. It does nothing for other input. */
-void input_prepare_passing(struct input *in);
-/* Sends bytes that have been read on to the pipe `fd` without copying them, as far as it can.
- * Returns how many went, from the first on. */
-size_t input_pass_on(struct input *in, uint64_t offset, size_t size, int fd);
-
 /* Before any skip: copies a pipe or compressed input to a temporary file, so that it can be read
  * at any offset. Returns a descriptor that the input still owns. */
 int input_make_seekable(struct error *err, struct input *in);

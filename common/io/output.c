@@ -12,12 +12,9 @@
 
 int output_adopt(struct error *err, struct output *out, int fd, const char *name)
 {
-	struct stat status;
-
 	out->name = name;
 	out->fd = fd;
 	out->is_terminal = isatty(fd);
-	out->is_pipe = fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
 	out->buffer = malloc(OUTPUT_BUFFER_SIZE);
 	if (!out->buffer) {
 		close(fd);

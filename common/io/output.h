@@ -19,7 +19,7 @@ enum output_flags {
 struct output {
 	const char *name; /* for messages */
 	int fd;
-	bool is_terminal, is_pipe;
+	bool is_terminal;
 	uint8_t *buffer;
 	size_t used;
 	uint64_t flushed;

@@ -28,7 +28,6 @@ def test_other_chunks_pass_untouched(events):
 @pytest.mark.parametrize("feed", ["cat in.ptev", "dd if=in.ptev bs=1001 status=none", "gzip -1 < in.ptev"])
 @pytest.mark.parametrize("status", [0, 3])
 def test_pipes_give_what_files_give(events, feed, status):
-    """Between pipes, large chunks are spliced rather than copied, if they fit a pipe."""
     chance, end = random.Random(1), list(streams.chunks(events))[-1]
     sizes = [100_000] * 8 + [3 << 20, 70_000, 16_360, 16_359] + [5000] * 300 + [40_000, 0, 400_000, 520_000, 20_000]
     extra = [streams.chunk(b"XTRA", chance.randbytes(size), required=False) for size in sizes]
@@ -40,7 +39,7 @@ def test_pipes_give_what_files_give(events, feed, status):
     assert shell(f"{feed} | pt-symbolize", status=status).stdout == Path("out.ptev").read_bytes()
 
 
-def test_a_closed_pipe_ends_splicing_quietly(events):
+def test_a_closed_pipe_ends_it_quietly(events):
     Path("head").write_bytes(events[:list(streams.chunks(events))[-1].start])
     Path("large").write_bytes(streams.chunk(b"XTRA", bytes(100_000), required=False))
     done = shell("{ cat head; while cat large; do :; done; } 2> /dev/null | pt-symbolize | head -c 3000000")

@@ -1,5 +1,5 @@
 /* The two short cuts of a symbol table, against asking for each address and scanning each name. */
-#include "pt-symbolize/symbol_table.h"
+#include "pt-symbolize/symbols/symbol_table.h"
 #include "tests/unit_check.h"
 
 #define ADDRESSES 64

@@ -1,4 +1,4 @@
-#include "pt-symbolize/symbol_table.h"
+#include "pt-symbolize/symbols/symbol_table.h"
 
 #include "common/util/checksum.h"
 

@@ -1,4 +1,4 @@
-#include "pt-symbolize/plt.h"
+#include "pt-symbolize/symbols/plt.h"
 
 #include "common/util/cursor.h"
 

@@ -98,11 +98,13 @@ test-guest: test-programs
 test-hardware: test-programs
 	$(PYTEST) -m hardware $(TESTS)
 
-# Each sanitizer has a build of its own. TSan runs the tests that decode on several threads.
+# Each sanitizer has a build of its own. TSan runs the tests of what has several threads: the
+# decoder's workers and the recorder's writer.
 .PHONY: test-sanitizers
 test-sanitizers:
 	$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined test
-	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread test TESTS='tests/decode -k "any_number or sideband"'
+	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread test \
+		TESTS='tests/decode tests/record -k "any_number or sideband or test_triggers or test_command_line"'
 
 # ---- Fuzzing: `make fuzz` is a short, seeded pass; FUZZ_LIMIT=-max_total_time=600 makes it long.
 
@@ -161,7 +163,8 @@ lint: $(GENERATED)
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
 	mandoc -Tlint -Wwarning $(foreach tool,$(TOOLS),$(tool)/$(tool).1)
-	$(PYTHON) -m mypy --config-file tests/bench/mypy.ini tests/bench
+	$(PYTHON) -m mypy --config-file tests/lint/mypy.ini tests/bench tests/lint
+	$(PYTHON) tests/lint/layers.py $(TOOLS) common
 	$(MAKE) BUILD=$(BUILD)/lint-gcc CC=gcc WERROR=1 test-programs
 	$(MAKE) BUILD=$(BUILD)/lint-clang CC=clang WERROR=1 test-programs
 	$(MAKE) $(addprefix tidy/,$(filter-out tests/guest/module/%,$(filter %.c,$(C_FILES))))

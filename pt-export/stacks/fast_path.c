@@ -1,69 +1,67 @@
-/* Nearly every event is a call, a return that matches it, or a jump out of a stub or to another
- * function. This loop does for those what batches.c would, with its state in registers. */
-#include "pt-export/stacks/stack.h"
+#include "pt-export/stacks/fast_path.h"
 
-struct runner {
+/* The parts of the stack and the timeline that the loop changes. */
+struct hot_state {
 	struct frame *top;
 	uint32_t *next;
 	uint64_t time;
 	uint64_t clock; /* the time of the last step */
 };
 
-static inline void put(struct runner *runner, enum step_kind kind, uint32_t payload)
+static inline void put(struct hot_state *hot, enum step_kind kind, uint32_t payload)
 {
-	runner->next =
-		step_write(runner->next, runner->clock, runner->time, step_code(kind, payload));
-	runner->clock = runner->time;
+	hot->next = step_write(hot->next, hot->clock, hot->time, step_code(kind, payload));
+	hot->clock = hot->time;
 }
 
-static inline void call(struct runner *runner, const struct move *move, uint32_t edge,
+static inline void call(struct hot_state *hot, const struct edge_action *action, uint32_t edge,
 			uint32_t flags)
 {
-	runner->top->call_sites |= UINT64_C(1) << move->call_site;
-	*++runner->top = (struct frame){ .return_address = move->return_address,
-					 .function = flags ? 0 : move->function,
-					 .label = move->label,
-					 .edge = edge,
-					 .flags = flags };
+	hot->top->call_sites |= UINT64_C(1) << action->call_site;
+	*++hot->top = (struct frame){ .return_address = action->return_address,
+				      .function = flags ? 0 : action->function,
+				      .label = action->label,
+				      .edge = edge,
+				      .flags = flags };
 }
 
-static inline bool return_from_tail_call(struct runner *runner, const uint32_t *end)
+static inline bool return_from_tail_call(struct hot_state *hot, const uint32_t *end)
 {
-	const struct frame *root = runner->top;
+	const struct frame *root = hot->top;
 
 	while (root->flags == FRAME_TAIL)
 		root--;
-	if (root->flags || runner->top - root >= end - runner->next)
+	if (root->flags || hot->top - root >= end - hot->next)
 		return false;
-	for (; runner->top >= root; runner->top--)
-		put(runner, STEP_LEAVE, 0);
+	for (; hot->top >= root; hot->top--)
+		put(hot, STEP_LEAVE, 0);
 	return true;
 }
 
-static inline bool tail_call(struct runner *runner, const struct move *move)
+static inline bool tail_call(struct hot_state *hot, const struct edge_action *action)
 {
-	const struct frame *link = runner->top;
+	const struct frame *link = hot->top;
 
-	while (link->flags == FRAME_TAIL && link->function != move->function)
+	while (link->flags == FRAME_TAIL && link->function != action->function)
 		link--;
-	if (link->flags || link->function == move->function)
+	if (link->flags || link->function == action->function)
 		return false;
-	runner->top[1] = (struct frame){ .return_address = runner->top->return_address,
-					 .function = move->function,
-					 .label = move->label,
-					 .flags = FRAME_TAIL };
-	runner->top++;
-	put(runner, STEP_ENTER, move->label);
+	hot->top[1] = (struct frame){ .return_address = hot->top->return_address,
+				      .function = action->function,
+				      .label = action->label,
+				      .flags = FRAME_TAIL };
+	hot->top++;
+	put(hot, STEP_ENTER, action->label);
 	return true;
 }
 
-static inline void leave_stub(struct runner *runner, const struct move *move)
+static inline void leave_stub(struct hot_state *hot, const struct edge_action *action)
 {
-	runner->top->function = move->function;
-	runner->top->label = move->plain_jump_label;
-	runner->top->flags = 0;
-	runner->top->call_sites = 0;
-	put(runner, STEP_ENTER, move->plain_jump_label);
+	hot->top->function = action->function;
+	hot->top->label = action->plain_jump_label;
+	hot->top->flags = 0;
+	hot->top->call_sites = 0;
+	put(hot, STEP_ENTER, action->plain_jump_label);
 }
 
 size_t fast_path_follow(struct rebuild *rebuild, const struct batch *batch, size_t index)
@@ -71,10 +69,10 @@ size_t fast_path_follow(struct rebuild *rebuild, const struct batch *batch, size
 	struct stack *stack = rebuild->stack;
 	struct timeline *timeline = rebuild->timeline;
 
-	if (!stack->frames.count || stack_top(stack)->flags & (FRAME_OUTSIDE | FRAME_UNBOUND))
+	if (!stack->frames.count || stack_top(stack)->flags & (FRAME_OUTSIDE | FRAME_UNIDENTIFIED))
 		return index;
 
-	const struct move *moves = rebuild->moves.by_edge.items;
+	const struct edge_action *actions = rebuild->actions.by_edge.items;
 	const struct event *event = &batch->events[index],
 			   *last = &batch->events[batch->header.event_count];
 	const struct frame *highest = &stack->frames.items[stack->frames.capacity - 1];
@@ -82,41 +80,40 @@ size_t fast_path_follow(struct rebuild *rebuild, const struct batch *batch, size
 	const uint64_t start = batch_start(batch);
 	const bool nests = rebuild->options.tail_calls == TAIL_CALLS_NESTED;
 	const bool has_lines = timeline->labels->have_lines;
-	struct runner runner = { .top = stack_top(stack),
+	struct hot_state hot = { .top = stack_top(stack),
 				 .next = timeline_reserve(timeline, stack->time, 1),
 				 .time = stack->time };
 
-	runner.clock = timeline->open_clock;
-	for (; event != last && runner.next < end && runner.top != highest; event++) {
-		const struct move *move = &moves[event->edge];
-		uint64_t earlier = runner.time;
+	hot.clock = timeline->open_clock;
+	for (; event != last && hot.next < end && hot.top != highest; event++) {
+		const struct edge_action *action = &actions[event->edge];
+		uint64_t earlier = hot.time;
 
 		if (unlikely(start + event->time < earlier))
 			break;
-		runner.time = start + event->time;
-		if (move->action == MOVE_CALL) {
-			call(&runner, move, event->edge, 0);
-			put(&runner, STEP_ENTER, move->label);
-		} else if (move->action == MOVE_RETURN && !runner.top->flags &&
-			   runner.top->return_address == move->return_address) {
-			runner.top--;
-			put(&runner, STEP_LEAVE, 0);
-		} else if (move->action == MOVE_CALL_STUB) {
-			call(&runner, move, event->edge, FRAME_STUB);
-		} else if (move->plain_jump_label && runner.top->flags == FRAME_STUB &&
-			   !has_lines) {
-			leave_stub(&runner, move);
-		} else if (move->action != MOVE_WITHIN &&
-			   !(move->plain_jump_label && nests && tail_call(&runner, move)) &&
-			   !(move->action == MOVE_RETURN &&
-			     runner.top->return_address == move->return_address &&
-			     return_from_tail_call(&runner, end))) {
-			runner.time = earlier;
+		hot.time = start + event->time;
+		if (action->kind == ACTION_CALL) {
+			call(&hot, action, event->edge, 0);
+			put(&hot, STEP_ENTER, action->label);
+		} else if (action->kind == ACTION_RETURN && !hot.top->flags &&
+			   hot.top->return_address == action->return_address) {
+			hot.top--;
+			put(&hot, STEP_LEAVE, 0);
+		} else if (action->kind == ACTION_CALL_STUB) {
+			call(&hot, action, event->edge, FRAME_STUB);
+		} else if (action->plain_jump_label && hot.top->flags == FRAME_STUB && !has_lines) {
+			leave_stub(&hot, action);
+		} else if (action->kind != ACTION_WITHIN &&
+			   !(action->plain_jump_label && nests && tail_call(&hot, action)) &&
+			   !(action->kind == ACTION_RETURN &&
+			     hot.top->return_address == action->return_address &&
+			     return_from_tail_call(&hot, end))) {
+			hot.time = earlier;
 			break;
 		}
 	}
-	stack->frames.count = (size_t)(runner.top - stack->frames.items) + 1;
-	stack->time = runner.time;
-	timeline_commit(timeline, runner.next, runner.clock);
+	stack->frames.count = (size_t)(hot.top - stack->frames.items) + 1;
+	stack->time = hot.time;
+	timeline_commit(timeline, hot.next, hot.clock);
 	return (size_t)(event - batch->events);
 }

@@ -1,7 +1,7 @@
-/* Stack switches. The trace shows no stack pointer, so a parked stack is known only by where it
- * resumes, and many share that place. The oldest is taken as a guess. Its frames stay unannounced,
- * so that a later return can still prove it to be another. */
-#include "pt-export/stacks/stack.h"
+#include "pt-export/stacks/fibers.h"
+
+#include "pt-export/stacks/frames.h"
+#include "pt-export/stacks/gaps.h"
 
 #define PARKED_STACK_LIMIT 4096
 #define PARKED_FRAME_LIMIT (1 << 19)
@@ -46,7 +46,7 @@ void fibers_free(struct rebuild *rebuild)
 	array_free(&rebuild->parked);
 }
 
-/* A stack that is made of two runs of frames; NULL after a failure. */
+/* A new parked stack with the frames `outer`, then `inner`; NULL after a failure. */
 static struct parked_stack *join_runs(struct rebuild *rebuild, const struct frame *outer,
 				      size_t outer_count, const struct frame *inner,
 				      size_t inner_count)
@@ -80,14 +80,14 @@ static void park(struct rebuild *rebuild)
 		add_parked(rebuild,
 			   join_runs(rebuild, stack->frames.items, stack->frames.count, NULL, 0),
 			   false);
-	/* The function that makes the switch is over. */
+	/* The switching function itself ends here: resuming returns from it. */
 	frames_pop_to(rebuild, chain_root(stack->frames.items, stack->frames.count - 1), 0);
-	frames_end(rebuild, finished ? CALL_UNWOUND : CALL_PARKED);
+	gap_end_stack(rebuild, finished ? CALL_UNWOUND : CALL_PARKED);
 	stack->anchor = timeline_anchor(rebuild->timeline, stack->time);
 }
 
 /* Takes over `parked`, and makes its first `count` frames the stack. */
-static void take_up(struct rebuild *rebuild, struct parked_stack *parked, size_t count)
+static void resume_parked(struct rebuild *rebuild, struct parked_stack *parked, size_t count)
 {
 	struct stack *stack = rebuild->stack;
 
@@ -103,14 +103,14 @@ static void take_up(struct rebuild *rebuild, struct parked_stack *parked, size_t
 
 		frame.label =
 			labels_add_flags(rebuild->timeline->labels, frame.label, CALL_RESUMED);
-		frame.flags |= FRAME_UNANNOUNCED;
+		frame.flags |= FRAME_PENDING;
 		frame.inlined_at_anchor = frame.inlined;
 		frames_push(rebuild, frame);
 	}
 }
 
 /* How many frames of a parked stack live on if it resumes at the target; or NO_FRAME. */
-static size_t frames_resumed(const struct parked_stack *parked, struct spot target,
+static size_t frames_resumed(const struct parked_stack *parked, struct code_address target,
 			     enum parked_match match)
 {
 	if (match == PARKED_ANY_FUNCTION) {
@@ -124,10 +124,10 @@ static size_t frames_resumed(const struct parked_stack *parked, struct spot targ
 			   parked->count, target.address);
 }
 
-bool fibers_resume(struct rebuild *rebuild, struct spot target, enum parked_match match)
+bool fibers_resume(struct rebuild *rebuild, struct code_address target, enum parked_match match)
 {
 	if (rebuild->stack->kernel_entry || is_kernel_address(target.address) ||
-	    (match == PARKED_ANY_FUNCTION && target.flags & SPOT_ENTRY))
+	    (match == PARKED_ANY_FUNCTION && target.flags & CODE_ENTRY))
 		return false;
 	for (size_t tried = 0; tried < rebuild->parked.count; tried++) {
 		/* Go recovers from a panic by parking the stack, and jumping back into it. */
@@ -141,47 +141,33 @@ bool fibers_resume(struct rebuild *rebuild, struct spot target, enum parked_matc
 			continue;
 		take_parked(rebuild, i);
 		park(rebuild);
-		take_up(rebuild, parked, count);
+		resume_parked(rebuild, parked, count);
 		return true;
 	}
 	return false;
 }
 
-static void start_at_entry(struct rebuild *rebuild, struct spot target, uint32_t flags)
+static void start_at_entry(struct rebuild *rebuild, struct code_address target, uint32_t flags)
 {
 	frames_push(rebuild, (struct frame){ .flags = FRAME_BASE | FRAME_NEW_STACK | flags });
 	frames_push_unseen_call(rebuild, target, 0);
 }
 
-void fibers_start(struct rebuild *rebuild, struct spot target)
+void fibers_start(struct rebuild *rebuild, struct code_address target)
 {
 	park(rebuild);
-	if (target.flags & SPOT_ENTRY) {
+	if (target.flags & CODE_ENTRY) {
 		start_at_entry(rebuild, target, 0);
 	} else {
 		frames_push_base(rebuild);
-		frames_bind_base(rebuild, target, CALL_INFERRED);
+		frames_identify_base(rebuild, target, CALL_INFERRED);
 	}
 }
 
-void fibers_switch(struct rebuild *rebuild, uint32_t edge_id)
+void fibers_start_scheduler(struct rebuild *rebuild, struct code_address entry)
 {
-	const struct edge *edge = &rebuild->catalog->edges.items[edge_id];
-	struct spot target = moves_spot(&rebuild->moves, edge->to);
-
-	/* Go's mcall calls the scheduler, on a stack that starts afresh each time. */
-	if (edge->kind == EVENT_CALL) {
-		park(rebuild);
-		start_at_entry(rebuild, target, FRAME_NEVER_RESUMED);
-		return;
-	}
-	if (fibers_resume(rebuild, target, PARKED_ANY_RETURNS))
-		return;
-	/* A switch to where this one was called is to another fiber that runs the same code. */
-	if (target.flags & SPOT_ENTRY ||
-	    stack_top(rebuild->stack)->return_address == target.address ||
-	    !branch_unwind(rebuild, target))
-		fibers_start(rebuild, target);
+	park(rebuild);
+	start_at_entry(rebuild, entry, FRAME_NEVER_RESUMED);
 }
 
 /* Whether the calls above a parked frame are those that the guess has returned through. */
@@ -196,8 +182,8 @@ static bool resumes_alike(const struct stack *stack, size_t root, const struct p
 	return true;
 }
 
-/* Takes the oldest stack that has the frame at `root` with another return address, and sets `at`
- * to that frame. */
+/* Takes the oldest parked stack with a frame that could be the one at `root`, and that returns to
+ * `target`. Sets `at` to that frame. */
 static struct parked_stack *take_better(struct rebuild *rebuild, size_t root, uint64_t target,
 					bool must_resume_alike, size_t *at)
 {
@@ -218,13 +204,13 @@ static struct parked_stack *take_better(struct rebuild *rebuild, size_t root, ui
 	return NULL;
 }
 
-bool fibers_correct_guess(struct rebuild *rebuild, struct spot target)
+bool fibers_correct_guess(struct rebuild *rebuild, struct code_address target)
 {
 	struct stack *stack = rebuild->stack;
 	size_t root = chain_root(stack->frames.items, stack->frames.count - 1), at = 0;
 
 	if (!stack->guess || root >= stack->guess_resumed_at ||
-	    !(stack->frames.items[root].flags & FRAME_UNANNOUNCED))
+	    !(stack->frames.items[root].flags & FRAME_PENDING))
 		return false;
 
 	/* If none resumes alike, two stacks were confused at an earlier switch. */
@@ -240,10 +226,11 @@ bool fibers_correct_guess(struct rebuild *rebuild, struct spot target)
 	if (!better) {
 		add_parked(rebuild, TAKE(wrong), true);
 		frames_push_base(rebuild);
-		frames_bind_base(rebuild, target, CALL_INFERRED);
+		frames_identify_base(rebuild, target, CALL_INFERRED);
 		return true;
 	}
-	/* The two exchange what lies above the frame that tells them apart. */
+	/* The frames above the one that tells the two stacks apart are already written, so the
+	 * stacks exchange those. */
 	struct parked_stack *resumed = join_runs(rebuild, better->frames, at + 1,
 						 wrong->frames + root + 1, wrong->count - root - 1);
 
@@ -251,7 +238,7 @@ bool fibers_correct_guess(struct rebuild *rebuild, struct spot target)
 		   join_runs(rebuild, wrong->frames, root + 1, better->frames + at + 1,
 			     better->count - at - 1),
 		   true);
-	take_up(rebuild, resumed, at);
+	resume_parked(rebuild, resumed, at);
 	stack->guess_resumed_at = at + passed;
 	return true;
 }

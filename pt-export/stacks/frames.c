@@ -1,5 +1,7 @@
-/* Opens and closes frames, real and inlined, and writes them to the timeline. */
-#include "pt-export/stacks/stack.h"
+#include "pt-export/stacks/frames.h"
+
+/* One event pushes at most this many frames, unless it reserves more. */
+#define SPARE_FRAMES 8
 
 bool frames_reserve(struct rebuild *rebuild, size_t count)
 {
@@ -21,18 +23,19 @@ void frames_push(struct rebuild *rebuild, struct frame frame)
 	if (frame.flags & FRAME_KERNEL_ENTRY && !stack->kernel_entry)
 		stack->kernel_entry = stack->frames.count;
 	stack->frames.items[stack->frames.count++] = frame;
-	if (frame.label && !(frame.flags & FRAME_UNANNOUNCED))
+	if (frame.label && !(frame.flags & FRAME_PENDING))
 		timeline_enter(rebuild->timeline, stack->time, frame.label);
 }
 
-void frames_push_unseen_call(struct rebuild *rebuild, struct spot spot, uint32_t call_flags)
+void frames_push_unseen_call(struct rebuild *rebuild, struct code_address code, uint32_t call_flags)
 {
-	struct frame frame = { .function = spot.function, .flags = FRAME_UNSEEN_CALL };
+	struct frame frame = { .function = code.function, .flags = FRAME_UNSEEN_CALL };
 
-	if (spot.flags & SPOT_STUB)
+	if (code.flags & CODE_STUB)
 		frame.flags |= FRAME_STUB;
 	else
-		frame.label = moves_function_label(&rebuild->moves, spot.location, call_flags);
+		frame.label =
+			edge_actions_function_label(&rebuild->actions, code.location, call_flags);
 	frames_push(rebuild, frame);
 }
 
@@ -56,12 +59,12 @@ static void insert_entry(struct rebuild *rebuild, uint64_t anchor, uint32_t labe
 		timeline_insert(rebuild->timeline, anchor, STEP_ENTER, label);
 }
 
-void frames_announce(struct rebuild *rebuild, const struct frame *frame, uint64_t anchor)
+void frames_write_entry(struct rebuild *rebuild, const struct frame *frame, uint64_t anchor)
 {
 	for (uint32_t at = frame->inlined_at_anchor; at; at = outer_of(rebuild, at))
 		insert_entry(rebuild, anchor,
 			     labels_add_flags(rebuild->timeline->labels,
-					      moves_inlined_label(&rebuild->moves, at),
+					      edge_actions_inlined_label(&rebuild->actions, at),
 					      CALL_RESUMED));
 	insert_entry(rebuild, anchor, frame->label);
 }
@@ -75,9 +78,9 @@ void frames_pop_to(struct rebuild *rebuild, size_t count, uint32_t call_flags)
 
 		for (uint32_t at = frame->inlined; at; at = outer_of(rebuild, at))
 			timeline_leave(rebuild->timeline, stack->time, call_flags);
-		if (frame->flags & FRAME_UNANNOUNCED)
-			frames_announce(rebuild, frame,
-					stack->floor ? stack->doubt.after_gap : stack->anchor);
+		if (frame->flags & FRAME_PENDING)
+			frames_write_entry(rebuild, frame,
+					   stack->floor ? stack->doubt.after_gap : stack->anchor);
 		if (frame->label)
 			timeline_leave(rebuild->timeline, stack->time, call_flags);
 	}
@@ -88,32 +91,23 @@ void frames_pop_to(struct rebuild *rebuild, size_t count, uint32_t call_flags)
 void frames_push_base(struct rebuild *rebuild)
 {
 	frames_push(rebuild,
-		    (struct frame){ .flags = FRAME_BASE | FRAME_UNANNOUNCED | FRAME_UNBOUND });
+		    (struct frame){ .flags = FRAME_BASE | FRAME_PENDING | FRAME_UNIDENTIFIED });
 }
 
-void frames_bind_base(struct rebuild *rebuild, struct spot spot, uint32_t call_flags)
+void frames_identify_base(struct rebuild *rebuild, struct code_address code, uint32_t call_flags)
 {
 	struct frame *base = stack_top(rebuild->stack);
 
-	if (!spot.location)
+	if (!code.location)
 		return;
-	base->flags &= ~(FRAME_UNBOUND | FRAME_STUB);
-	base->function = spot.function;
+	base->flags &= ~(FRAME_UNIDENTIFIED | FRAME_STUB);
+	base->function = code.function;
 	base->label = 0;
-	if (spot.flags & SPOT_STUB)
+	if (code.flags & CODE_STUB)
 		base->flags |= FRAME_STUB;
 	else
-		base->label = moves_function_label(&rebuild->moves, spot.location, call_flags);
-}
-
-void frames_infer_caller(struct rebuild *rebuild, struct spot caller, uint64_t return_address,
-			 uint32_t call_flags)
-{
-	frames_pop_to(rebuild, rebuild->stack->floor + 1, call_flags);
-	if (!gap_defer_return(rebuild, return_address, call_flags))
-		frames_pop_to(rebuild, 0, call_flags);
-	frames_push_base(rebuild);
-	frames_bind_base(rebuild, caller, CALL_INFERRED);
+		base->label =
+			edge_actions_function_label(&rebuild->actions, code.location, call_flags);
 }
 
 void frames_begin(struct rebuild *rebuild)
@@ -122,22 +116,13 @@ void frames_begin(struct rebuild *rebuild)
 	frames_push_base(rebuild);
 }
 
-void frames_end(struct rebuild *rebuild, uint32_t call_flags)
-{
-	struct stack *stack = rebuild->stack;
-
-	gap_settle(rebuild);
-	frames_pop_to(rebuild, 0, call_flags);
-	free(TAKE(stack->guess));
-	stack->transaction.count = 0;
-}
-
 void frames_narrow_inlined(struct rebuild *rebuild, uint32_t location)
 {
 	struct frame *top = stack_top(rebuild->stack);
 	uint32_t wanted = catalog_place(rebuild->catalog, location)->inlined;
 
-	/* An outer call has the lower id, so this meets at the innermost that both share. */
+	/* An outer call has the lower id, so stepping out from the higher id finds the innermost
+	 * inlined call that both share. */
 	while (top->inlined != wanted) {
 		if (wanted > top->inlined) {
 			wanted = outer_of(rebuild, wanted);
@@ -163,6 +148,6 @@ void frames_match_inlined(struct rebuild *rebuild, uint32_t location)
 	while (rebuild->inlined_chain.count) {
 		top->inlined = rebuild->inlined_chain.items[--rebuild->inlined_chain.count];
 		timeline_enter(rebuild->timeline, rebuild->stack->time,
-			       moves_inlined_label(&rebuild->moves, top->inlined));
+			       edge_actions_inlined_label(&rebuild->actions, top->inlined));
 	}
 }

@@ -1,18 +1,19 @@
-/* Lost trace. After a gap a fresh stack is inferred above the old one, which is in doubt. The two
- * are lined up from the outside as late as possible: only then is it known, in a recursion, whether
- * the gap hid calls or returns. */
-#include "pt-export/stacks/stack.h"
+#include "pt-export/stacks/gaps.h"
+
+#include "pt-export/stacks/frames.h"
 
 /* The search is quadratic in a recursion, so it tries only so many places. */
 #define ALIGNMENT_TRIES 64
 
+/* One way to line up the frames since the gap with those in doubt. */
 struct alignment {
 	size_t base; /* the doubted frame that the fresh base is, or NO_FRAME */
 	size_t survivors; /* doubted frames that lived through the gap */
 	size_t returns; /* how many of the last returned bases are among them */
 };
 
-/* If the doubted frames from `first` up begin with the call that returned, one past its end. */
+/* Tests whether the chain at `first`, which is in doubt, is the call that `base` returned from.
+ * Gives the index after that function's frame, or NO_FRAME. */
 static size_t match_call(const struct stack *stack, size_t first, const struct returned_base *base)
 {
 	const struct frame *frames = stack->frames.items;
@@ -49,14 +50,14 @@ static struct alignment align_at(const struct stack *stack, size_t base)
 	return alignment;
 }
 
-/* The one that the most returns bear out; of those, the innermost. */
+/* The alignment that explains the most returns; of those that tie, the innermost. */
 static struct alignment best_alignment(const struct stack *stack)
 {
 	const struct frame *base = &stack->frames.items[stack->floor];
 	struct alignment best = { NO_FRAME, 0, 0 };
 	size_t at = stack->floor;
 
-	for (unsigned tries = 0; base->flags & FRAME_UNANNOUNCED; tries++) {
+	for (unsigned tries = 0; base->flags & FRAME_PENDING; tries++) {
 		at = find_function(stack->frames.items, 0, at, base->function);
 		if (at == NO_FRAME)
 			break;
@@ -89,8 +90,8 @@ static void close_doubted(struct rebuild *rebuild, size_t keep, size_t count, ui
 	while (count > keep) {
 		const struct frame *frame = &stack->frames.items[--count];
 
-		if (frame->flags & FRAME_UNANNOUNCED)
-			frames_announce(rebuild, frame, stack->anchor);
+		if (frame->flags & FRAME_PENDING)
+			frames_write_entry(rebuild, frame, stack->anchor);
 		leaves += inlined_depth(rebuild, frame->inlined) + (frame->label != 0);
 	}
 	if (keep) {
@@ -100,7 +101,7 @@ static void close_doubted(struct rebuild *rebuild, size_t keep, size_t count, ui
 	insert_leaves(rebuild, anchor, leaves, flags);
 }
 
-/* The first `count` returned bases began in the gap. */
+/* Writes the first `count` returned bases as calls that began in the gap. */
 static void write_inferred_bases(struct rebuild *rebuild, size_t count)
 {
 	const struct doubt *doubt = &rebuild->stack->doubt;
@@ -108,12 +109,13 @@ static void write_inferred_bases(struct rebuild *rebuild, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		const struct returned_base *base = &doubt->returned.items[i];
 
-		frames_announce(rebuild, &(struct frame){ .label = base->label }, doubt->after_gap);
+		frames_write_entry(rebuild, &(struct frame){ .label = base->label },
+				   doubt->after_gap);
 		insert_leaves(rebuild, base->anchor, base->label != 0, base->flags);
 	}
 }
 
-/* The frames above the floor move down; the base becomes the doubted frame that it is. */
+/* Merges the fresh base into the old frame at `base_index`, and moves its callees down to it. */
 static void join_frames(struct stack *stack, size_t base_index)
 {
 	struct frame *frames = stack->frames.items, *old = &frames[base_index];
@@ -161,7 +163,8 @@ void gap_settle(struct rebuild *rebuild)
 		settle_as(rebuild, best_alignment(rebuild->stack));
 }
 
-/* Nothing lies below the doubted stack's own base, so its return cannot wait to be lined up. */
+/* Whether the frame that returns is the outermost of those in doubt. Its caller is not among them,
+ * so later returns could not be lined up, and the doubt must be settled now. */
 static bool doubted_base_returns(const struct stack *stack, uint64_t return_address)
 {
 	const struct frame *frames = stack->frames.items;
@@ -169,12 +172,13 @@ static bool doubted_base_returns(const struct stack *stack, uint64_t return_addr
 
 	while (chain_end < stack->floor && frames[chain_end].flags & FRAME_TAIL)
 		chain_end++;
-	return stack_top(stack)->flags & FRAME_UNANNOUNCED &&
+	return stack_top(stack)->flags & FRAME_PENDING &&
 	       find_function(frames, 0, chain_end, stack_top(stack)->function) != NO_FRAME &&
 	       find_return(frames, 0, stack->floor, return_address) == NO_FRAME;
 }
 
-bool gap_defer_return(struct rebuild *rebuild, uint64_t return_address, uint32_t call_flags)
+/* Lists the base, which is about to return, for settling later. False if nothing is in doubt. */
+static bool defer_return(struct rebuild *rebuild, uint64_t return_address, uint32_t call_flags)
 {
 	struct stack *stack = rebuild->stack;
 	const struct frame *top = stack_top(stack);
@@ -204,8 +208,28 @@ bool gap_defer_return(struct rebuild *rebuild, uint64_t return_address, uint32_t
 	return true;
 }
 
-/* Another gap has come. If nothing links the frames since the last one to the doubted frames,
- * those stay in doubt, and these are dropped. */
+void gap_infer_caller(struct rebuild *rebuild, struct code_address caller, uint64_t return_address,
+		      uint32_t call_flags)
+{
+	frames_pop_to(rebuild, rebuild->stack->floor + 1, call_flags);
+	if (!defer_return(rebuild, return_address, call_flags))
+		frames_pop_to(rebuild, 0, call_flags);
+	frames_push_base(rebuild);
+	frames_identify_base(rebuild, caller, CALL_INFERRED);
+}
+
+void gap_end_stack(struct rebuild *rebuild, uint32_t call_flags)
+{
+	struct stack *stack = rebuild->stack;
+
+	gap_settle(rebuild);
+	frames_pop_to(rebuild, 0, call_flags);
+	free(TAKE(stack->guess));
+	stack->transaction.count = 0;
+}
+
+/* For a second gap. If nothing links the frames since the first gap to the frames in doubt, the
+ * newer frames are closed and the older stay in doubt. */
 static void settle_or_drop_fresh_frames(struct rebuild *rebuild)
 {
 	struct stack *stack = rebuild->stack;
@@ -234,8 +258,8 @@ void gap_begin(struct rebuild *rebuild, enum gap_cause cause, uint64_t length)
 	stack->kernel_entry = stack->transaction.count = 0;
 
 	timeline_enter(timeline, stack->time,
-		       moves_special_label(&rebuild->moves, LABEL_GAP, "[gap]",
-					   gap_cause_name(cause), CALL_GAP));
+		       edge_actions_special_label(&rebuild->actions, LABEL_GAP, "[gap]",
+						  gap_cause_name(cause), CALL_GAP));
 	stack->time += length;
 	timeline_leave(timeline, stack->time, 0);
 	stack->doubt.after_gap = timeline_anchor(timeline, stack->time);

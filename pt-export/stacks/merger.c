@@ -1,6 +1,6 @@
 #include "pt-export/stacks/merger.h"
 
-/* The batch's payload follows. */
+/* A batch in the spool: this header, then the batch's payload. */
 struct queued_batch {
 	struct extent_link next;
 	uint64_t damage_count;

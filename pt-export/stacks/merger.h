@@ -3,7 +3,7 @@
  * the stream's end they are followed with all threads' switches in order. Zero it to start. */
 #pragma once
 
-#include "pt-export/stacks/stack.h"
+#include "pt-export/stacks/batches.h"
 
 struct batch_queue {
 	struct extent_link next;
@@ -17,7 +17,8 @@ struct merger {
 	size_t functions_seen;
 	struct spool spool;
 	ARRAY(struct batch_queue) queues; /* by thread */
-	ARRAY(struct batch_queue *) waiting; /* at a switch */
+	ARRAY(struct batch_queue *)
+	waiting; /* the threads that have paused before a stack switch */
 };
 
 void merger_free(struct merger *merger);

@@ -1,4 +1,7 @@
-/* Reads the streams of a file, and has their batches followed. */
+#include "pt-export/stacks/rebuild.h"
+
+#include "pt-export/stacks/fibers.h"
+#include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/merger.h"
 
 static uint32_t add_string(const struct rebuild *rebuild, uint32_t string)
@@ -30,7 +33,7 @@ static int end_stream(struct rebuild *rebuild)
 			continue;
 		rebuild->stack = stack;
 		timeline_select(timeline, stack->track, stack->snapshot);
-		frames_end(rebuild, CALL_UNFINISHED);
+		gap_end_stack(rebuild, CALL_UNFINISHED);
 		timeline->tracks.items[stack->track].name = add_string(rebuild, thread->name);
 		timeline->tracks.items[stack->track].process_name =
 			add_string(rebuild, thread->process_name);
@@ -52,7 +55,7 @@ static void rebuild_free(struct rebuild *rebuild)
 	array_free(&rebuild->stacks);
 	array_free(&rebuild->inlined_chain);
 	fibers_free(rebuild);
-	moves_free(&rebuild->moves);
+	edge_actions_free(&rebuild->actions);
 }
 
 static int rebuild_stream(struct error *err, struct event_reader *reader,
@@ -64,7 +67,7 @@ static int rebuild_stream(struct error *err, struct event_reader *reader,
 		.options = options,
 		.timeline = timeline,
 		.catalog = &reader->catalog,
-		.moves = { .catalog = &reader->catalog, .labels = timeline->labels },
+		.actions = { .catalog = &reader->catalog, .labels = timeline->labels },
 	};
 	AUTO(merger_free) struct merger merger = { 0 };
 	unsigned damage_count = 0;

@@ -1,56 +1,82 @@
-/* The state that the stack rules share, and the steps that they are made of. */
+/* A thread's call stack while it is rebuilt, and the state that all the stack rules share.
+ *
+ * A trace has branches but no stack pointer, and it begins in the middle of a program. So a frame
+ * is often learned late, when something returns into it. Three ideas deal with that.
+ *
+ * An ANCHOR is a place kept in the thread's timeline, where steps can be inserted later. A stack
+ * gets one where its trace begins, and at each stack switch. Its outermost known frame is the BASE.
+ * When the base returns, the target names its caller, which becomes the new base. The entry of such
+ * a frame is PENDING: it is written at the anchor only when the frame closes, each before the
+ * entries that are there already, so that outer frames come first.
+ *
+ * After a gap, nobody knows which of the old frames are still there. They are IN DOUBT: they stay
+ * in the array, and the FLOOR is raised above them. No rule looks below the floor. A fresh base
+ * starts on it, and the bases that return are listed, not written:
+ *
+ *     before the gap     after it         c returns into b     settled
+ *                        c  (base)        b  (base)
+ *                        -- floor --      -- floor --
+ *     x                  x  in doubt      x  in doubt          x ended where the gap began
+ *     b                  b  in doubt      b  in doubt          b lives on; c began in the gap
+ *     a                  a  in doubt      a  in doubt          a lives on
+ *
+ * SETTLING lines the returns up with the frames in doubt, writes the result at the two anchors on
+ * either side of the gap, and lowers the floor to 0.
+ *
+ * The modules, each of which uses only those before it: edge_actions, stack, frames, gaps, fibers,
+ * unwinding, branches, kernel and transactions, dispatch and fast_path, batches, merger, rebuild.
+ */
 #pragma once
 
-#include "common/ptev/event_reader.h"
-#include "pt-export/stacks/moves.h"
-#include "pt-export/stacks/rebuild.h"
+#include "pt-export/stacks/edge_actions.h"
+#include "pt-export/stacks/options.h"
+#include "pt-export/timeline/timeline.h"
 
 enum frame_flags {
-	FRAME_TAIL = 1 << 0, /* it returns together with the frame below */
-	FRAME_BASE = 1 << 1, /* the outermost that is known; its return tells the next */
-	/* It began before the stack's anchor. Its entry is written there once it closes, so until
-	 * then it can still turn out to be another function. */
-	FRAME_UNANNOUNCED = 1 << 2,
-	FRAME_UNBOUND = 1 << 3, /* a base, before any event has told its function */
+	FRAME_TAIL = 1 << 0, /* entered by a tail call: it returns together with the frame below */
+	FRAME_BASE = 1 << 1,
+	FRAME_PENDING = 1 << 2, /* so it can still turn out to be another function */
+	FRAME_UNIDENTIFIED = 1 << 3, /* a base, before any event has shown which function it is */
 	FRAME_STUB = 1 << 4, /* it becomes the function that the stub jumps to */
 	FRAME_RESOLVER = 1 << 5, /* the dynamic linker's: the function that it finds replaces it */
 	FRAME_UNSEEN_CALL = 1 << 6, /* entered from the kernel or from untraced code */
-	FRAME_SIGNAL = 1 << 7, /* below a handler; it returns to the interrupted code */
+	FRAME_SIGNAL = 1 << 7, /* the kernel's signal frame, below a handler */
 	FRAME_KERNEL_ENTRY = 1 << 8, /* [syscall] or [interrupt] */
-	FRAME_OUTSIDE = 1 << 9, /* the thread runs no traced code while this is open */
-	FRAME_NEW_STACK = 1 << 10, /* below a fiber's first function */
+	FRAME_OUTSIDE = 1 << 9, /* the thread runs no traced code while this frame is open */
+	FRAME_NEW_STACK = 1 << 10, /* a placeholder below a fiber's first function */
 	FRAME_NEVER_RESUMED = 1 << 11, /* on the first frame of a stack that is not worth parking */
 };
 
 struct frame {
 	uint64_t return_address; /* 0 if unknown */
-	uint64_t call_sites; /* a bit for each call that it has made */
+	uint64_t call_sites; /* a bit for each call instruction that has run in this frame */
 	uint32_t function;
 	uint32_t label; /* 0 for a frame that is not shown */
-	uint32_t edge; /* that opened it */
+	uint32_t edge; /* the edge that opened the frame */
 	uint32_t flags;
-	uint32_t inlined; /* the innermost inlined call that is open inside it */
-	uint32_t inlined_at_anchor;
+	uint32_t inlined; /* the innermost inlined call that is open in the frame */
+	uint32_t inlined_at_anchor; /* the same, when the frame's fiber was resumed */
 };
 
 typedef ARRAY(struct frame) frame_list;
 
 /* A base that has returned since a gap. Whether it began before the gap is settled later. */
 struct returned_base {
-	uint64_t return_address, anchor;
+	uint64_t return_address;
+	uint64_t anchor; /* at the return */
 	uint32_t function, label, flags;
 	bool cold;
 };
 
-/* After a gap the old frames are in doubt. They stay open below the stack's floor. */
 struct doubt {
 	uint64_t before_gap, after_gap; /* anchors */
-	ARRAY(struct returned_base) returned;
+	ARRAY(struct returned_base) returned; /* innermost first */
 };
 
+/* The stack of a fiber that is not running. */
 struct parked_stack {
 	uint32_t pid;
-	uint64_t return_filter; /* a bit for each return address, to skip most searches */
+	uint64_t return_filter; /* a Bloom filter of its return addresses, to skip most searches */
 	size_t count;
 	struct frame frames[];
 };
@@ -58,53 +84,45 @@ struct parked_stack {
 struct stack {
 	frame_list frames; /* empty until the thread runs, and again when its trace ends */
 	size_t floor;
-	size_t kernel_entry; /* the index of the outermost one above the floor, or 0 */
+	size_t kernel_entry; /* the index of the outermost kernel entry above the floor, or 0 */
 	uint64_t anchor, time;
 	struct doubt doubt;
-	/* The parked stack that this one is taken to be, and the frame whose return resumed it. */
+	/* The parked stack that was resumed, by our best guess, and how many of its frames. */
 	struct parked_stack *guess;
 	size_t guess_resumed_at;
-	frame_list transaction; /* the frames at its begin */
+	frame_list transaction; /* the frames when the open TSX transaction began */
 	struct event_counts counts;
 	uint32_t track, pid, snapshot;
-	unsigned damage_seen;
+	unsigned
+		damage_seen; /* how many damaged places the stream had at the thread's last batch */
 	bool has_track;
 };
 
-/* One stream's. A failure is sticky, and ends the batch. */
+/* The state of one event stream. A failure is sticky, and ends the batch. */
 struct rebuild {
 	struct error *err;
 	bool failed;
 	struct rebuild_options options;
 	struct timeline *timeline;
 	const struct catalog *catalog;
-	struct moves moves;
+	struct edge_actions actions;
 	ARRAY(struct stack) stacks; /* by thread */
-	struct stack *stack; /* of the batch at hand */
+	struct stack *stack; /* of the thread whose batch is being followed */
 	ARRAY(struct parked_stack *) parked; /* oldest first */
 	size_t parked_frames;
 	ARRAY(uint32_t) inlined_chain; /* scratch */
-	bool shows_inlined_leaves;
+	bool shows_inlined_leaves; /* the stream has every branch, not just calls and returns */
 	uint32_t trigger_label; /* of the function that the trigger fired in */
 };
 
-/* Viewers keep time in signed numbers. Only a made-up stream comes near this. */
-#define TIME_LIMIT (UINT64_C(1) << 62)
 #define NO_FRAME SIZE_MAX
-/* One event pushes at most this many frames, unless it reserves more. */
-#define SPARE_FRAMES 8
-
-static inline uint64_t batch_start(const struct batch *batch)
-{
-	return min_u64(batch->header.start_time, TIME_LIMIT - UINT32_MAX);
-}
 
 static inline struct frame *stack_top(const struct stack *stack)
 {
 	return &ARRAY_LAST(&stack->frames);
 }
 
-/* The frame that was called, where the one at `index` may have been reached by tail calls. */
+/* A chain is a called frame and those that tail calls have put on it. Gives the called frame. */
 static inline size_t chain_root(const struct frame *frames, size_t index)
 {
 	while (index && frames[index].flags & FRAME_TAIL)
@@ -112,90 +130,16 @@ static inline size_t chain_root(const struct frame *frames, size_t index)
 	return index;
 }
 
-/* ---- batches.c */
+/* These two search frames `lowest` to `count` - 1, the innermost first, and may give NO_FRAME. */
 
-/* Set `batch` and `damage_count`, and zero the rest. */
-struct batch_progress {
-	struct batch batch;
-	unsigned damage_count; /* in the stream before this batch */
-	size_t index;
-	struct cursor values;
-	uint64_t switch_time;
-};
-
-/* Returns 0 at the batch's end, 1 before a stack switch that is later than `horizon`, or -1. */
-int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint64_t horizon);
-
-/* ---- fast_path.c */
-
-/* Follows events from `index` while they are of the common sort, and gives the first that is not.
- * The stream must have no counts and no inlined calls. */
-size_t fast_path_follow(struct rebuild *rebuild, const struct batch *batch, size_t index);
-
-/* ---- frames.c */
-
-bool frames_reserve(struct rebuild *rebuild, size_t count);
-void frames_push(struct rebuild *rebuild, struct frame frame);
-/* Opens a frame whose caller is not in the trace. */
-void frames_push_unseen_call(struct rebuild *rebuild, struct spot spot, uint32_t call_flags);
-/* Closes frames until `count` are left, which must not go below a floor. */
-void frames_pop_to(struct rebuild *rebuild, size_t count, uint32_t call_flags);
-/* Writes the entry of an unannounced frame. */
-void frames_announce(struct rebuild *rebuild, const struct frame *frame, uint64_t anchor);
-void frames_push_base(struct rebuild *rebuild);
-/* Tells the function of the top frame, which is an unannounced base. */
-void frames_bind_base(struct rebuild *rebuild, struct spot spot, uint32_t call_flags);
-/* Closes everything above the floor, and goes on in a caller that began before all of it. */
-void frames_infer_caller(struct rebuild *rebuild, struct spot caller, uint64_t return_address,
-			 uint32_t call_flags);
-/* On an empty stack: begins a stretch of trace whose outer frames are unknown. */
-void frames_begin(struct rebuild *rebuild);
-void frames_end(struct rebuild *rebuild, uint32_t call_flags);
-
-size_t inlined_depth(const struct rebuild *rebuild, uint32_t inlined);
-/* Closes the top frame's inlined calls that are not around the location. */
-void frames_narrow_inlined(struct rebuild *rebuild, uint32_t location);
-/* And opens those that are. */
-void frames_match_inlined(struct rebuild *rebuild, uint32_t location);
-
-/* ---- branches.c */
-
-void branch_return(struct rebuild *rebuild, struct spot target);
-void branch_jump(struct rebuild *rebuild, uint32_t edge_id);
-/* Closes frames down to one that the target lies in, if there is one. */
-bool branch_unwind(struct rebuild *rebuild, struct spot target);
-/* The innermost frame from `lowest` up that returns to the address, as its chain's root. */
+/* The root of the chain that returns to the address. */
 size_t find_return(const struct frame *frames, size_t lowest, size_t count, uint64_t address);
 size_t find_function(const struct frame *frames, size_t lowest, size_t count, uint32_t function);
 
-/* ---- kernel.c */
+/* The lowest frame that unwinding may reach: the innermost kernel entry, or else the base. */
+size_t stack_unwind_limit(const struct stack *stack);
 
-void kernel_enter(struct rebuild *rebuild, uint32_t edge_id);
-void kernel_resume(struct rebuild *rebuild, const struct edge *edge);
-/* The innermost frame that a search may not pass: a kernel entry. Or the floor. */
-size_t kernel_innermost_entry(const struct stack *stack);
-void transaction_follow(struct rebuild *rebuild, const struct edge *edge);
-
-/* ---- fibers.c */
-
-enum parked_match {
-	PARKED_TOP_RETURNS,
-	PARKED_ANY_RETURNS,
-	PARKED_ANY_FUNCTION,
-};
-
-void fibers_switch(struct rebuild *rebuild, uint32_t edge_id);
-bool fibers_resume(struct rebuild *rebuild, struct spot target, enum parked_match match);
-/* Parks the stack, and goes on in one that has not been seen. */
-void fibers_start(struct rebuild *rebuild, struct spot target);
-/* For a return that does not fit: was the wrong stack resumed? */
-bool fibers_correct_guess(struct rebuild *rebuild, struct spot target);
-void fibers_free(struct rebuild *rebuild);
-
-/* ---- gaps.c */
-
-void gap_begin(struct rebuild *rebuild, enum gap_cause cause, uint64_t length);
-/* Decides which of the doubted frames lived through the gap. Afterwards there is no floor. */
-void gap_settle(struct rebuild *rebuild);
-/* The base is about to return. False if there is no doubt, or none any more. */
-bool gap_defer_return(struct rebuild *rebuild, uint64_t return_address, uint32_t call_flags);
+static inline bool in_kernel(const struct stack *stack, struct code_address target)
+{
+	return stack->kernel_entry || is_kernel_address(target.address);
+}

@@ -1,0 +1,17 @@
+/* Follows one batch of a thread's events, and can pause before a stack switch. */
+#pragma once
+
+#include "pt-export/stacks/event_time.h"
+#include "pt-export/stacks/stack.h"
+
+/* Set `batch` and `damage_count`, and zero the rest. */
+struct batch_progress {
+	struct batch batch;
+	unsigned damage_count; /* damaged places in the stream before this batch */
+	size_t index; /* of the next event */
+	struct cursor values;
+	uint64_t switch_time; /* of the stack switch that it has paused before */
+};
+
+/* Returns 0 at the batch's end, 1 before a stack switch that is later than `horizon`, or -1. */
+int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint64_t horizon);

@@ -1,0 +1,321 @@
+#include "pt-export/stacks/edge_actions.h"
+
+#include <inttypes.h>
+
+#define UNBOUNDED_FUNCTION_BIT UINT32_C(0x80000000)
+
+void edge_actions_free(struct edge_actions *actions)
+{
+	array_free(&actions->by_edge);
+	array_free(&actions->location_labels);
+	array_free(&actions->inlined_labels);
+	array_free(&actions->call_site_counts);
+	map_free(&actions->call_sites);
+	buffer_free(&actions->scratch);
+}
+
+int edge_actions_grow(struct error *err, struct edge_actions *actions)
+{
+	const struct catalog *catalog = actions->catalog;
+
+	if (ARRAY_EXTEND(err, &actions->by_edge, catalog->edges.count) < 0 ||
+	    ARRAY_EXTEND(err, &actions->location_labels, catalog->locations.count) < 0 ||
+	    ARRAY_EXTEND(err, &actions->inlined_labels, catalog->inlined_calls.count) < 0)
+		return -1;
+	return ARRAY_EXTEND(err, &actions->call_site_counts, catalog->functions.count);
+}
+
+static const struct function *function_at(const struct catalog *catalog, uint32_t location)
+{
+	return &catalog->functions.items[catalog->locations.items[location].function];
+}
+
+struct code_address edge_actions_address(const struct edge_actions *actions, uint32_t location_id)
+{
+	const struct catalog *catalog = actions->catalog;
+	const struct location *location = &catalog->locations.items[location_id];
+	const struct function *function = function_at(catalog, location_id);
+	uint32_t image_kind = catalog->images.items[location->image].kind;
+	struct code_address code = { location->address, location_id, location->function, 0 };
+
+	if (function->flags & FUNCTION_UNBOUNDED) {
+		code.function = location_id | UNBOUNDED_FUNCTION_BIT;
+		code.flags |= CODE_UNBOUNDED;
+	} else if (function->flags & FUNCTION_COLD ||
+		   catalog_place(catalog, location_id)->flags & PLACE_COLD) {
+		code.flags |= CODE_COLD;
+	} else if (location->function && location->link_address == function->start) {
+		code.flags |= CODE_ENTRY;
+	}
+	if (function->flags & (FUNCTION_STUB | FUNCTION_LAZY_STUB))
+		code.flags |= CODE_STUB;
+	if (function->flags & FUNCTION_LAZY_STUB)
+		code.flags |= CODE_LAZY_STUB;
+	if (image_kind == IMAGE_JIT || image_kind == IMAGE_RAW)
+		code.flags |= CODE_GENERATED;
+	return code;
+}
+
+static uint32_t add_name(struct edge_actions *actions, uint32_t name)
+{
+	return labels_add_text(actions->labels, catalog_name(actions->catalog, name));
+}
+
+static uint32_t add_scratch(struct edge_actions *actions)
+{
+	uint32_t text = labels_add_text(actions->labels, buffer_text(&actions->scratch));
+
+	actions->labels->failed |= actions->scratch.failed;
+	actions->scratch.size = 0;
+	return text;
+}
+
+static uint32_t add_function_name(struct edge_actions *actions, uint32_t location)
+{
+	uint32_t name = add_name(actions, catalog_place(actions->catalog, location)->name);
+
+	if (name)
+		return name;
+	catalog_nameless(actions->catalog, location, &actions->scratch);
+	return add_scratch(actions);
+}
+
+uint32_t edge_actions_function_label(struct edge_actions *actions, uint32_t location,
+				     uint32_t flags)
+{
+	const struct catalog *catalog = actions->catalog;
+	uint32_t *label = &actions->location_labels.items[location];
+
+	if (!*label) {
+		const struct place *place = catalog_place(catalog, location);
+		uint32_t path =
+			catalog->images.items[catalog->locations.items[location].image].path;
+
+		*label = labels_add(actions->labels,
+				    (struct label){
+					    .name = add_function_name(actions, location),
+					    .object = labels_add_text(
+						    actions->labels, catalog_string(catalog, path)),
+					    .file = add_name(actions, place->function_file),
+					    .line = place->function_line,
+				    });
+	}
+	return labels_add_flags(actions->labels, *label, flags);
+}
+
+uint32_t edge_actions_inlined_label(struct edge_actions *actions, uint32_t inlined_call)
+{
+	const struct inlined_call *call = &actions->catalog->inlined_calls.items[inlined_call];
+	uint32_t *label = &actions->inlined_labels.items[inlined_call];
+
+	if (!*label)
+		*label = labels_add(actions->labels,
+				    (struct label){ .flags = CALL_INLINED,
+						    .name = add_name(actions, call->name),
+						    .call_file = add_name(actions, call->call_file),
+						    .call_line = call->call_line });
+	return *label;
+}
+
+uint32_t edge_actions_special_label(struct edge_actions *actions, enum label_kind kind,
+				    const char *name, const char *detail, uint32_t flags)
+{
+	struct labels *labels = actions->labels;
+
+	return labels_add(
+		labels, (struct label){ .kind = kind,
+					.flags = flags,
+					.name = labels_add_text(labels, name),
+					.detail = labels_add_text(labels, detail ? detail : "") });
+}
+
+/* Appends name+0xoffset (file:line). */
+static void describe_location(struct edge_actions *actions, uint32_t name, uint32_t location)
+{
+	const struct catalog *catalog = actions->catalog;
+	const struct place *place = catalog_place(catalog, location);
+
+	buffer_printf(&actions->scratch, "%s", labels_text(actions->labels, name));
+	if (!(edge_actions_address(actions, location).flags & CODE_UNBOUNDED))
+		buffer_printf(&actions->scratch, "%s+0x%" PRIx64,
+			      edge_actions_address(actions, location).flags & CODE_COLD ? ".cold"
+											: "",
+			      catalog->locations.items[location].link_address -
+				      function_at(catalog, location)->start);
+	if (place->file)
+		buffer_printf(&actions->scratch, " (%s:%u)", catalog_name(catalog, place->file),
+			      place->line);
+}
+
+uint32_t edge_actions_branch_label(struct edge_actions *actions, uint32_t edge_id)
+{
+	const struct edge *edge = &actions->catalog->edges.items[edge_id];
+	struct edge_action *action = &actions->by_edge.items[edge_id];
+	bool conditional = edge->kind == EVENT_TAKEN || edge->kind == EVENT_NOT_TAKEN;
+	bool indirect = (edge->kind == EVENT_CALL || edge->kind == EVENT_JUMP) &&
+			edge->flags & EDGE_INDIRECT && !(action->from_flags & CODE_STUB);
+
+	if (action->branch_label || !(conditional || indirect))
+		return action->branch_label;
+
+	uint32_t from_name = add_function_name(actions, edge->from);
+	uint32_t to_name = add_function_name(actions, edge->to);
+
+	describe_location(actions, from_name, edge->from);
+	buffer_printf(&actions->scratch, "%s",
+		      indirect			  ? " went to "
+		      : edge->kind == EVENT_TAKEN ? " was taken, to "
+						  : " was not taken, and led to ");
+	describe_location(actions, to_name, edge->to);
+	action->branch_label =
+		labels_add(actions->labels,
+			   (struct label){ .kind = LABEL_BRANCH, .name = add_scratch(actions) });
+	return action->branch_label;
+}
+
+static uint64_t call_site_key(const struct location *location, uint64_t offset)
+{
+	return (location->link_address + offset) ^ (uint64_t)location->function << 40;
+}
+
+uint64_t edge_actions_call_site_bit(const struct edge_actions *actions, struct code_address code)
+{
+	return map_get(&actions->call_sites,
+		       call_site_key(&actions->catalog->locations.items[code.location], 0));
+}
+
+static int number_call_site(struct error *err, struct edge_actions *actions,
+			    const struct edge *edge, struct edge_action *action)
+{
+	const struct location *from = &actions->catalog->locations.items[edge->from];
+	uint64_t key = call_site_key(from, edge->size), bit = map_get(&actions->call_sites, key);
+
+	action->call_site =
+		bit ? __builtin_ctzll(bit) : actions->call_site_counts.items[from->function]++ % 64;
+	return map_put(err, &actions->call_sites, key, UINT64_C(1) << action->call_site);
+}
+
+/* The label of the frame at an edge's target, with the line of the call. */
+static uint32_t callee_label(struct edge_actions *actions, const struct edge *edge, uint32_t flags)
+{
+	const struct place *source = catalog_place(actions->catalog, edge->from);
+	uint32_t id = edge_actions_function_label(actions, edge->to, flags);
+
+	if (!id || !source->file)
+		return id;
+
+	struct label label = *labels_get(actions->labels, id);
+
+	label.call_file = add_name(actions, source->file);
+	label.call_line = source->line;
+	return labels_add(actions->labels, label);
+}
+
+static enum action_kind kind_of_call(const struct edge *edge, const struct edge_action *action,
+				     bool same_function, bool switches)
+{
+	if (edge->flags & EDGE_PUSH_ONLY)
+		return ACTION_WITHIN;
+	/* A call into the middle of its own function is an inline retpoline. */
+	if (action->to_flags & CODE_STUB ||
+	    (same_function && !(action->to_flags & (CODE_ENTRY | CODE_UNBOUNDED | CODE_GENERATED))))
+		return ACTION_CALL_STUB;
+	return switches && edge->flags & EDGE_INDIRECT ? ACTION_SWITCH : ACTION_CALL;
+}
+
+static enum action_kind kind_of_jump(const struct edge *edge, const struct edge_action *action,
+				     bool same_function, bool switches)
+{
+	if (action->to_flags & CODE_STUB || edge->flags & EDGE_INTO_COLD ||
+	    (same_function && !(edge->flags & EDGE_RETPOLINE)))
+		return ACTION_WITHIN;
+	return switches && edge->flags & EDGE_INDIRECT ? ACTION_SWITCH : ACTION_JUMP;
+}
+
+static enum action_kind kind_of_edge(const struct catalog *catalog, const struct edge *edge,
+				     const struct edge_action *action)
+{
+	uint32_t from_function = catalog->locations.items[edge->from].function;
+	bool same = from_function && from_function == catalog->locations.items[edge->to].function;
+	bool switches = function_at(catalog, edge->from)->flags & FUNCTION_SWITCHES_STACKS;
+
+	switch (edge->kind) {
+	case EVENT_CALL:
+		return kind_of_call(edge, action, same, switches);
+	case EVENT_RETURN:
+		if ((edge->flags & (EDGE_RETPOLINE | EDGE_RETURN_THUNK)) == EDGE_RETPOLINE)
+			return kind_of_jump(edge, action, same, false);
+		return switches ? ACTION_SWITCH : ACTION_RETURN;
+	case EVENT_JUMP:
+	case EVENT_TAKEN:
+		return kind_of_jump(edge, action, same, switches);
+	case EVENT_NOT_TAKEN:
+	case EVENT_INSN:
+		return ACTION_WITHIN;
+	default:
+		return ACTION_OTHER;
+	}
+}
+
+static uint32_t kernel_entry_label(struct edge_actions *actions, const struct edge *edge)
+{
+	bool is_syscall = edge->kind == EVENT_SYSCALL;
+	const char *name = is_syscall ? "[syscall]" : "[interrupt]";
+
+	return edge_actions_special_label(
+		actions, is_syscall ? LABEL_SYSCALL : LABEL_INTERRUPT,
+		edge->flags & EDGE_NO_KERNEL_TEXT ? "[kernel]" : name,
+		is_syscall && edge->detail ? syscall_name(edge->detail - 1) : NULL, 0);
+}
+
+static uint32_t other_label(struct edge_actions *actions, const struct edge *edge)
+{
+	switch (edge->kind) {
+	case EVENT_SYSCALL:
+	case EVENT_INTERRUPT:
+		return kernel_entry_label(actions, edge);
+	case EVENT_OFF_CPU:
+		return edge_actions_special_label(actions, LABEL_OFF_CPU, "[off-cpu]", NULL,
+						  edge->flags & EDGE_PREEMPTED ? CALL_PREEMPTED
+									       : CALL_BLOCKED);
+	case EVENT_UNTRACED:
+		return edge_actions_special_label(actions, LABEL_UNTRACED, "[untraced]", NULL, 0);
+	case EVENT_TRIGGER:
+		return edge_actions_special_label(actions, LABEL_TRIGGER, "trigger",
+						  trigger_cause_name(edge->detail & 0xff), 0);
+	case EVENT_PTWRITE:
+		return edge_actions_special_label(actions, LABEL_PTWRITE, "ptwrite", NULL, 0);
+	case EVENT_FREQUENCY:
+		return edge_actions_special_label(actions, LABEL_FREQUENCY, "frequency", NULL, 0);
+	default:
+		return 0;
+	}
+}
+
+int edge_actions_prepare(struct error *err, struct edge_actions *actions, uint32_t edge_id)
+{
+	const struct edge *edge = &actions->catalog->edges.items[edge_id];
+	struct edge_action *action = &actions->by_edge.items[edge_id];
+	struct code_address from = edge_actions_address(actions, edge->from),
+			    to = edge_actions_address(actions, edge->to);
+	bool is_call = edge->kind == EVENT_CALL;
+
+	*action = (struct edge_action){ .return_address =
+						is_call ? from.address + edge->size : to.address,
+					.function = to.function,
+					.from_flags = from.flags,
+					.to_flags = to.flags };
+	action->kind = kind_of_edge(actions->catalog, edge, action);
+	if (action->kind == ACTION_CALL)
+		action->label = callee_label(actions, edge, 0);
+	else if (action->kind == ACTION_JUMP)
+		action->label = callee_label(actions, edge, CALL_TAIL);
+	else if (action->kind == ACTION_OTHER)
+		action->label = other_label(actions, edge);
+	if (action->kind == ACTION_JUMP && to.flags & CODE_ENTRY &&
+	    !(from.flags & (CODE_COLD | CODE_LAZY_STUB)))
+		action->plain_jump_label = edge_actions_function_label(actions, edge->to, 0);
+	if (actions->labels->failed)
+		return error_memory(err);
+	return is_call ? number_call_site(err, actions, edge, action) : 0;
+}

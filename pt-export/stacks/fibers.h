@@ -1,0 +1,25 @@
+/* Parks and resumes the stacks of fibers, coroutines and goroutines.
+ *
+ * The trace shows no stack pointer, so a parked stack is known only by where it resumes, and many
+ * share that address. The oldest is taken as a guess. The entries of its frames stay pending, so
+ * that a later return can still show that it was another stack. */
+#pragma once
+
+#include "pt-export/stacks/stack.h"
+
+/* What in a parked stack must match the target for it to be resumed. */
+enum parked_match {
+	PARKED_TOP_RETURNS, /* the return address of its top frame */
+	PARKED_ANY_RETURNS, /* the return address of any frame */
+	PARKED_ANY_FUNCTION, /* the function of any frame */
+};
+
+/* Parks the running stack and resumes one that matches. False, with no change, if none does. */
+bool fibers_resume(struct rebuild *rebuild, struct code_address target, enum parked_match match);
+/* Parks the running stack, and goes on in one that has not been seen. */
+void fibers_start(struct rebuild *rebuild, struct code_address target);
+/* The same for a scheduler's stack, which starts afresh each time and so is never parked. */
+void fibers_start_scheduler(struct rebuild *rebuild, struct code_address entry);
+/* For a return that does not fit. If the wrong stack was resumed, mends that and returns true. */
+bool fibers_correct_guess(struct rebuild *rebuild, struct code_address target);
+void fibers_free(struct rebuild *rebuild);

@@ -1,0 +1,16 @@
+/* The rules for frames that the trace does not show: before its start, and across a gap.
+ *
+ * The frames in doubt (see stack.h) are settled as late as possible, and lined up from the outside.
+ * Only then is it known, in a recursion, whether the gap hid calls or returns. */
+#pragma once
+
+#include "pt-export/stacks/stack.h"
+
+void gap_begin(struct rebuild *rebuild, enum gap_cause cause, uint64_t length);
+/* Decides which of the frames in doubt lived through the gap. Afterwards the floor is 0. */
+void gap_settle(struct rebuild *rebuild);
+/* Closes the base and all above it. The new base is `caller`, which began before all of them. */
+void gap_infer_caller(struct rebuild *rebuild, struct code_address caller, uint64_t return_address,
+		      uint32_t call_flags);
+/* Settles any doubt and closes every frame. */
+void gap_end_stack(struct rebuild *rebuild, uint32_t call_flags);

@@ -1,0 +1,14 @@
+/* What the user can choose about the stack rules. */
+#pragma once
+
+#include <stdbool.h>
+
+enum tail_call_style {
+	TAIL_CALLS_NESTED,
+	TAIL_CALLS_SIBLING,
+};
+
+struct rebuild_options {
+	enum tail_call_style tail_calls;
+	bool marks_branches; /* put conditional and indirect branches on the timeline */
+};

@@ -1,0 +1,10 @@
+/* Finds the frame that longjmp or an exception lands in. docs/stacks.md ranks the evidence. */
+#pragma once
+
+#include "pt-export/stacks/stack.h"
+
+/* Closes frames down to one that the target lies in, on this stack or on a parked one, which is
+ * then resumed. False, with no change, if there is none. */
+bool unwind_to_target(struct rebuild *rebuild, struct code_address target);
+/* Unwinds only if the target is the landing pad of an open call. */
+void unwind_to_landing_pad(struct rebuild *rebuild, struct code_address target);

@@ -106,8 +106,7 @@ static int add_dumped_code(struct error *err, struct code_history *history, stru
 	if (code->name && code_names_add(err, &process->names, code->address, code->size, time,
 					 text_span(code->name)) < 0)
 		return -1;
-	/* The software engine saves the very bytes that ran, dated by its own clock. */
-	if (history->info->modelled_time || !code->code.size)
+	if (history->settings->quirks.saves_jit_code || !code->code.size)
 		return 0;
 	process->has_dumped_code = true;
 	return add_code(err, history, process, time, code->address, blob_plain(code->code));
@@ -120,9 +119,10 @@ static int read_jitdump(struct error *err, struct code_history *history, struct 
 	struct jitdump_code code;
 
 	while (jitdump_next(&process->jitdump, bytes, &code)) {
-		uint64_t time = history->info->modelled_time
+		uint64_t time = history->settings->quirks.has_foreign_jitdump_clock
 					? read_time
-					: jitdump_time(history->info, &process->jitdump, code.time);
+					: jitdump_time(&history->settings->info, &process->jitdump,
+						       code.time);
 
 		if (add_dumped_code(err, history, process, &code, time) < 0)
 			return -1;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "pt-decode/code/processes.h"
+#include "pt-decode/settings/settings.h"
 
 struct code_history {
-	const struct capture_info *info;
+	const struct settings *settings;
 	bool reads_local_files; /* a perf.data holds no perf maps or jitdumps */
 	struct image_store images;
 	struct processes processes;

@@ -71,7 +71,7 @@ static int note_ends(struct error *err, struct bounds *bounds)
 
 		blob_append(&ignored, end->pieces[0].data, &plain);
 		blob_append(&ignored, end->pieces[1].data, &plain);
-		if (trace_last_tsc(err, &bounds->settings.trace, buffer_span(&plain),
+		if (trace_last_tsc(err, &bounds->settings, buffer_span(&plain),
 				   end->pieces[1].reference_tsc, &tsc) < 0)
 			return -1;
 		if (tsc)

@@ -5,15 +5,16 @@
 #include "common/pt/psb.h"
 #include "common/util/notice.h"
 #include "common/util/units.h"
-#include "pt-decode/pt/jobs/contexts.h"
 #include "pt-decode/pt/jobs/scheduler.h"
+#include "pt-decode/sideband/thread_code.h"
 
 struct decoder {
 	struct settings settings;
 	struct code_history code;
+	struct pending_sideband pending;
 	struct threads threads;
 	struct definitions definitions;
-	struct merge merge;
+	struct event_writer writer;
 	struct scheduler scheduler;
 
 	bool has_seen_psb, has_seen_wanted_snapshot, damaged;
@@ -29,16 +30,18 @@ int decoder_create(struct error *err, const struct decode_options *options,
 
 	if (!decoder)
 		return error_memory(err);
-	decoder->code.info = &decoder->settings.info;
+	decoder->code.settings = &decoder->settings;
 	decoder->code.images.symfs = options->symfs;
 	decoder->code.images.thread_count = options->thread_count;
+	decoder->threads.pending = &decoder->pending;
 	decoder->threads.traces_kernel = info->traces_kernel;
-	decoder->merge = (struct merge){ .definitions = &decoder->definitions,
-					 .threads = &decoder->threads };
+	decoder->writer = (struct event_writer){ .definitions = &decoder->definitions,
+						 .threads = &decoder->threads };
 	decoder->scheduler = (struct scheduler){ .settings = &decoder->settings,
 						 .threads = &decoder->threads,
 						 .processes = &decoder->code.processes,
-						 .merge = &decoder->merge };
+						 .pending = &decoder->pending,
+						 .merge.writer = &decoder->writer };
 	if (settings_init(err, &decoder->settings, options, info, name) < 0 ||
 	    definitions_init(err, &decoder->definitions, &decoder->settings, out) < 0 ||
 	    definitions_begin(err, &decoder->definitions, info) < 0)
@@ -52,7 +55,8 @@ void decoder_destroy(struct decoder *decoder)
 	if (!decoder)
 		return;
 	scheduler_deinit(&decoder->scheduler);
-	merge_deinit(&decoder->merge);
+	event_writer_deinit(&decoder->writer);
+	pending_sideband_clear(&decoder->pending);
 	definitions_deinit(&decoder->definitions);
 	threads_deinit(&decoder->threads);
 	code_history_deinit(&decoder->code);
@@ -115,7 +119,7 @@ static int look_for_timing(struct error *err, struct decoder *decoder,
 	if (!decoder->has_seen_psb || is_told || psb_tsc(bytes, start, 0) ||
 	    decoder->scheduler.job_count)
 		return 0;
-	decoder->settings.trace.is_untimed = true;
+	decoder->settings.is_untimed = true;
 	notice("%s has no timing packets: its times only show the order of events",
 	       shown_name(decoder));
 	return 0;
@@ -130,19 +134,19 @@ static int take_trace(struct error *err, struct decoder *decoder, const struct c
 	decoder->has_seen_wanted_snapshot = true;
 	decoder->trace_size += trace->data.size;
 	progress("%s of trace, %" PRIu64 " events", format_size(decoder->trace_size).text,
-		 decoder->merge.event_count);
+		 decoder->writer.event_count);
 	return scheduler_add(err, &decoder->scheduler, trace);
 }
 
 static int take_trigger(struct error *err, struct decoder *decoder,
 			const struct capture_trigger *hit)
 {
-	AUTO(free_memory) struct side_trigger *trigger = calloc(1, sizeof(*trigger));
+	AUTO(free_memory) struct side_payload *trigger = calloc(1, sizeof(*trigger));
 	struct traced_thread *thread;
 
 	if (!trigger)
 		return error_memory(err);
-	*trigger = (struct side_trigger){
+	*trigger = (struct side_payload){
 		{ .kind = EVENT_TRIGGER,
 		  .detail = (hit->cause & 0xff) | (hit->signal & 0xff) << 8,
 		  .has_from = hit->address != 0,
@@ -152,13 +156,13 @@ static int take_trigger(struct error *err, struct decoder *decoder,
 		decoder->scheduler.snapshot,
 	};
 	if (threads_get(err, &decoder->threads, hit->pid, hit->tid, &thread) < 0 ||
-	    (hit->address && contexts_site(err, &decoder->code.processes, thread, hit->time,
-					   hit->address, &trigger->edge.from) < 0))
+	    (hit->address && thread_site_at(err, &decoder->code.processes, thread, hit->time,
+					    hit->address, &trigger->edge.from) < 0))
 		return -1;
-	return threads_add_side_event(err, &decoder->threads, thread,
-				      (struct side_event){ .time = hit->time,
-							   .kind = EVENT_TRIGGER,
-							   .trigger = TAKE(trigger) });
+	return pending_sideband_add_event(err, &decoder->pending, thread,
+					  (struct side_event){ .time = hit->time,
+							       .kind = EVENT_TRIGGER,
+							       .payload = TAKE(trigger) });
 }
 
 static int take_item(struct error *err, struct decoder *decoder, const struct capture_item *item)
@@ -185,7 +189,7 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 		return is_in_wanted_snapshot(decoder) ? take_trigger(err, decoder, &item->trigger)
 						      : 0;
 	case CAPTURE_PAUSE:
-		return ARRAY_PUSH(err, &decoder->scheduler.outages.pauses, item->pause);
+		return ARRAY_PUSH(err, &decoder->pending.pauses, item->pause);
 	case CAPTURE_ROUND:
 		return is_in_wanted_snapshot(decoder)
 			       ? scheduler_end_round(err, &decoder->scheduler, item->round_time)
@@ -251,11 +255,11 @@ static void explain_outcome(const struct decoder *decoder)
 	if (!decoder->has_seen_psb)
 		notice("%s holds no trace that can be decoded: %s", name,
 		       decoder->trace_size ? "it has no PSB packet" : "it has none");
-	else if (!decoder->merge.event_count && settings->options.level != LEVEL_PACKETS &&
+	else if (!decoder->writer.event_count && settings->options.level != LEVEL_PACKETS &&
 		 (settings->options.from_time || settings->options.to_time != UINT64_MAX))
 		notice("%s has no events in that --time; `pt-record info` gives the times that it covers",
 		       name);
-	else if (!settings->info.tsc.mult && !settings->trace.is_untimed)
+	else if (!settings->info.tsc.mult && !settings->is_untimed)
 		notice("%s does not tell the rate of its clock: times are TSC ticks, not nanoseconds",
 		       name);
 }
@@ -276,19 +280,15 @@ int decoder_finish(struct error *err, struct decoder *decoder, bool input_damage
 	     scheduler_end_round(err, &decoder->scheduler, UINT64_MAX) < 0) ||
 	    scheduler_drain(err, &decoder->scheduler) < 0)
 		return name_input(err, decoder);
-	ARRAY_EACH(thread, &decoder->threads.all) {
-		if ((*thread)->catalog_id &&
-		    definitions_update_thread(err, &decoder->definitions, &decoder->threads,
-					      *thread) < 0)
-			return -1;
-	}
+	if (event_writer_finish(err, &decoder->writer) < 0)
+		return -1;
 	explain_outcome(decoder);
 	definitions_write_new(&decoder->definitions);
 	if (!options->as_text)
 		chunk_write_end(decoder->definitions.out, input_damaged || decoder->damaged);
 	totals->damaged |= input_damaged || decoder->damaged;
 	for (size_t cause = 0; cause < GAP_CAUSE_COUNT; cause++)
-		totals->gap_counts[cause] += decoder->merge.gap_counts[cause];
+		totals->gap_counts[cause] += decoder->writer.gap_counts[cause];
 	/* The next stage need not wait while all is freed. */
 	return output_flush(err, decoder->definitions.out);
 }

@@ -211,7 +211,7 @@ static int find_bounds(struct error *err, struct input *in, const struct setting
 
 		input_skip(in, min_u64(bytes.size, MIB));
 		if (input_peek(err, in, 2 * MIB, &bytes) < 0 ||
-		    trace_last_tsc(err, &settings->trace, bytes, 0, &tsc) < 0)
+		    trace_last_tsc(err, settings, bytes, 0, &tsc) < 0)
 			return -1;
 		*first = *first ?: psb_tsc(bytes, psb_find(bytes, 0), 0);
 		*last = tsc ?: *last;

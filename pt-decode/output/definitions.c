@@ -64,7 +64,7 @@ void definitions_write_new(struct definitions *definitions)
 {
 	struct source *source = &ARRAY_LAST(&definitions->catalog.sources);
 
-	if (definitions->settings->trace.is_untimed)
+	if (definitions->settings->is_untimed)
 		source->flags = (source->flags & ~SOURCE_TSC_TIME) | SOURCE_NO_TIME;
 	if (is_binary(definitions))
 		catalog_write_new(&definitions->catalog, definitions->out, TABLE_STRINGS,
@@ -219,26 +219,26 @@ int definitions_add(struct error *err, struct definitions *definitions, const st
 	return *ret & EDGE_IS_NEW ? definitions_settle(err, definitions, *ret, ret) : 0;
 }
 
-int definitions_update_thread(struct error *err, struct definitions *definitions,
-			      const struct threads *threads, struct traced_thread *thread)
+int definitions_update_thread(struct error *err, struct definitions *definitions, uint32_t pid,
+			      uint32_t tid, const char *name, const char *process_name,
+			      uint32_t *id)
 {
 	struct catalog *catalog = &definitions->catalog;
-	struct thread entry = { .pid = thread->pid, .tid = thread->tid };
+	struct thread entry = { .pid = pid, .tid = tid };
 
-	if (string_table_add(err, &catalog->strings, thread->name, &entry.name) < 0 ||
-	    string_table_add(err, &catalog->strings, threads_process_name(threads, thread),
-			     &entry.process_name) < 0)
+	if (string_table_add(err, &catalog->strings, name, &entry.name) < 0 ||
+	    string_table_add(err, &catalog->strings, process_name, &entry.process_name) < 0)
 		return -1;
-	if (!thread->catalog_id) {
-		thread->catalog_id = (uint32_t)catalog->threads.count;
+	if (!*id) {
+		*id = (uint32_t)catalog->threads.count;
 		return ARRAY_PUSH(err, &catalog->threads, entry);
 	}
-	if (memcmp(&catalog->threads.items[thread->catalog_id], &entry, sizeof(entry)) == 0)
+	if (memcmp(&catalog->threads.items[*id], &entry, sizeof(entry)) == 0)
 		return 0;
-	catalog->threads.items[thread->catalog_id] = entry;
+	catalog->threads.items[*id] = entry;
 	definitions_write_new(definitions);
 	if (is_binary(definitions))
-		catalog_write_thread(catalog, definitions->out, thread->catalog_id);
+		catalog_write_thread(catalog, definitions->out, *id);
 	return 0;
 }
 

@@ -3,7 +3,7 @@
 
 #include "common/ptev/event_text.h"
 #include "pt-decode/output/edge_registry.h"
-#include "pt-decode/sideband/threads.h"
+#include "pt-decode/settings/settings.h"
 
 struct definitions {
 	const struct settings *settings;
@@ -33,9 +33,10 @@ int definitions_add(struct error *err, struct definitions *definitions, const st
 int definitions_settle(struct error *err, struct definitions *definitions, uint32_t stand_in,
 		       uint32_t *ret);
 
-/* Defines the thread, or defines it again if a name has changed. */
-int definitions_update_thread(struct error *err, struct definitions *definitions,
-			      const struct threads *threads, struct traced_thread *thread);
+/* Defines the thread if `*id` is 0, and sets that. Else defines it again if a name has changed. */
+int definitions_update_thread(struct error *err, struct definitions *definitions, uint32_t pid,
+			      uint32_t tid, const char *name, const char *process_name,
+			      uint32_t *id);
 
 /* `checksum` is that of the events alone, or NULL. */
 int definitions_write_batch(struct error *err, struct definitions *definitions,

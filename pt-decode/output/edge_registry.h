@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "pt-decode/pt/flow/edge_key.h"
+#include "pt-decode/code/edge_key.h"
 
 #define EDGE_IS_NEW (UINT32_C(1) << 31)
 

@@ -26,22 +26,9 @@ int settings_init(struct error *err, struct settings *settings,
 		  const struct decode_options *options, const struct capture_info *info,
 		  const char *name)
 {
-	*settings = (struct settings){ .options = *options, .info = *info, .name = name };
-	settings->trace.clock = (struct clock_config){
-		.mtc_period = info->pt_config >> PT_MTC_PERIOD_SHIFT & 0xf,
-		.tsc_ctc_numerator = (uint32_t)info->tsc_ctc_numerator,
-		.tsc_ctc_denominator = (uint32_t)info->tsc_ctc_denominator,
-		.nominal_ratio = (uint8_t)info->nominal_ratio,
+	*settings = (struct settings){
+		.options = *options, .info = *info, .quirks = engine_quirks_of(info), .name = name
 	};
-	/* Older kernels do not tell the nominal ratio, which is the TSC's rate over 100 MHz. */
-	if (!info->nominal_ratio && info->tsc.mult)
-		settings->trace.clock.nominal_ratio =
-			(uint8_t)((((unsigned __int128)20 << info->tsc.shift) / info->tsc.mult +
-				   1) /
-				  2);
-	settings->trace.errata = errata_of_cpu(info->cpu_family, info->cpu_model);
-	/* The libipt engine reads without vectors, so that the engines check each other's way. */
-	settings->trace.reads_wide = options->engine == ENGINE_FAST && cpu_reads_wide_packets();
 	return parse_filters(err, settings, info->filter);
 }
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "common/ptrec/capture.h"
-#include "pt-decode/pt/packets/tokens.h"
+#include "common/util/array.h"
+#include "pt-decode/settings/quirks.h"
 
 enum detail_level {
 	LEVEL_CALLS,
@@ -36,7 +37,8 @@ struct address_filter {
 struct settings {
 	struct decode_options options;
 	struct capture_info info; /* without its strings */
-	struct trace_config trace;
+	struct engine_quirks quirks;
+	bool is_untimed; /* the trace has no timing packets */
 	ARRAY(struct address_filter) filters;
 	const char *name;
 };
@@ -49,5 +51,5 @@ void settings_deinit(struct settings *settings);
 /* False if the trace's times cannot be set against the sideband's. */
 static inline bool settings_share_clock(const struct settings *settings)
 {
-	return settings->info.tsc.mult && !settings->trace.is_untimed;
+	return settings->info.tsc.mult && !settings->is_untimed;
 }

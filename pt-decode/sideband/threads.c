@@ -6,26 +6,13 @@
 /* Tracing starts a little before the record of the switch is written. */
 #define FIRST_TENURE_LEAD_NS 100000
 
-void news_free(news_list *news)
-{
-	ARRAY_EACH(item, news)
-		free(item->event.trigger);
-	array_free(news);
-}
-
 void threads_deinit(struct threads *threads)
 {
-	news_free(&threads->news);
-	ARRAY_EACH(thread, &threads->all) {
-		while (thread_next_side_event(*thread))
-			thread_drop_side_event(*thread);
-		array_free(&(*thread)->side_events);
+	ARRAY_EACH(thread, &threads->all)
 		free(*thread);
-	}
 	ARRAY_EACH(cpu, &threads->cpus)
 		array_free(&cpu->tenures);
 	array_free(&threads->all);
-	array_free(&threads->with_side_events);
 	array_free(&threads->cpus);
 	map_free(&threads->by_tid);
 	intern_free(&threads->names);
@@ -42,7 +29,9 @@ static int add_thread(struct error *err, struct threads *threads, uint32_t pid, 
 
 	if (!thread || ARRAY_PUSH(err, &threads->all, thread) < 0)
 		return error_memory(err);
-	*thread = (struct traced_thread){ .pid = pid, .tid = tid, .name = "", .cpu = UNKNOWN_ID };
+	*thread = (struct traced_thread){ .pid = pid,
+					  .tid = tid,
+					  .number = (uint32_t)threads->all.count - 1 };
 	*ret = TAKE(thread);
 	return map_put(err, &threads->by_tid, tid, (uintptr_t)*ret);
 }
@@ -58,12 +47,9 @@ int threads_get(struct error *err, struct threads *threads, uint32_t pid, uint32
 	return 0;
 }
 
-const char *threads_process_name(const struct threads *threads, const struct traced_thread *thread)
+const struct traced_thread *threads_find(const struct threads *threads, uint32_t tid)
 {
-	const struct traced_thread *leader =
-		(const struct traced_thread *)map_get(&threads->by_tid, thread->pid);
-
-	return leader && *leader->name ? leader->name : thread->name;
+	return (const struct traced_thread *)map_get(&threads->by_tid, tid);
 }
 
 int threads_cpu(struct error *err, struct threads *threads, uint32_t cpu, struct cpu_history **ret)
@@ -78,69 +64,12 @@ int threads_cpu(struct error *err, struct threads *threads, uint32_t cpu, struct
 		       : add_thread(err, threads, UNKNOWN_ID, UNKNOWN_ID, &(*ret)->unknown_thread);
 }
 
-const struct side_event *thread_next_side_event(const struct traced_thread *thread)
-{
-	return thread->next_side_event < thread->side_events.count
-		       ? &thread->side_events.items[thread->next_side_event]
-		       : NULL;
-}
-
-void thread_drop_side_event(struct traced_thread *thread)
-{
-	struct side_event *events = thread->side_events.items;
-
-	free(events[thread->next_side_event++].trigger);
-	if (2 * thread->next_side_event < thread->side_events.count)
-		return;
-	ARRAY_REMOVE(&thread->side_events, 0, thread->next_side_event);
-	thread->next_side_event = 0;
-}
-
-int threads_add_side_event(struct error *err, struct threads *threads, struct traced_thread *thread,
-			   struct side_event event)
-{
-	if (ARRAY_PUSH(err, &threads->news, (struct thread_news){ thread, NULL, event }) == 0)
-		return 0;
-	free(event.trigger);
-	return -1;
-}
-
-static int queue_side_event(struct error *err, struct threads *threads,
-			    struct traced_thread *thread, struct side_event event)
-{
-	size_t at = thread->side_events.count;
-
-	if (!thread->is_listed && ARRAY_PUSH(err, &threads->with_side_events, thread) < 0)
-		return -1;
-	thread->is_listed = true;
-	if (ARRAY_PUSH(err, &thread->side_events, event) < 0)
-		return -1;
-	for (; at > thread->next_side_event && thread->side_events.items[at - 1].time > event.time;
-	     at--)
-		thread->side_events.items[at] = thread->side_events.items[at - 1];
-	thread->side_events.items[at] = event;
-	return 0;
-}
-
-int threads_apply_news(struct error *err, struct threads *threads, news_list *news)
-{
-	ARRAY_EACH(item, news) {
-		if (item->name)
-			item->thread->name = item->name;
-		else if (queue_side_event(err, threads, item->thread, item->event) < 0)
-			return -1;
-		item->event.trigger = NULL;
-	}
-	array_free(news);
-	return 0;
-}
-
 static int rename_thread(struct error *err, struct threads *threads, struct traced_thread *thread,
 			 const char *name)
 {
-	thread->latest_name = name;
-	return ARRAY_PUSH(err, &threads->news,
-			  (struct thread_news){ .thread = thread, .name = name });
+	thread->name = name;
+	return ARRAY_PUSH(err, &threads->pending->updates,
+			  (struct thread_update){ .thread = thread, .name = name });
 }
 
 static int note_event(struct error *err, struct threads *threads, struct traced_thread *thread,
@@ -151,7 +80,7 @@ static int note_event(struct error *err, struct threads *threads, struct traced_
 					    (record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT),
 				    NULL };
 
-	return record->time ? threads_add_side_event(err, threads, thread, event) : 0;
+	return record->time ? pending_sideband_add_event(err, threads->pending, thread, event) : 0;
 }
 
 /* User code runs only between a thread's switch records, so all trace after one thread has left
@@ -213,8 +142,7 @@ static int take_switch(struct error *err, struct threads *threads, struct traced
 static int take_fork(struct error *err, struct threads *threads,
 		     const struct sideband_record *record)
 {
-	const struct traced_thread *parent =
-		(const struct traced_thread *)map_get(&threads->by_tid, record->parent.tid);
+	const struct traced_thread *parent = threads_find(threads, record->parent.tid);
 	struct traced_thread *thread;
 
 	if (threads_get(err, threads, record->pid, record->tid, &thread) < 0)
@@ -223,8 +151,8 @@ static int take_fork(struct error *err, struct threads *threads,
 	if (thread->exit_time && thread->exit_time < record->time &&
 	    add_thread(err, threads, record->pid, record->tid, &thread) < 0)
 		return -1;
-	if (parent && parent->latest_name && !thread->latest_name)
-		return rename_thread(err, threads, thread, parent->latest_name);
+	if (parent && parent->name && !thread->name)
+		return rename_thread(err, threads, thread, parent->name);
 	return 0;
 }
 

@@ -4,8 +4,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	const struct capture_info info = { .anchor_monotonic = 1 };
-	AUTO(code_history_deinit) struct code_history history = { .info = &info };
+	const struct settings settings = { .info.anchor_monotonic = 1 };
+	AUTO(code_history_deinit) struct code_history history = { .settings = &settings };
 	struct error err;
 
 	for (uint32_t kind = ATTACHMENT_PERF_MAP; kind <= ATTACHMENT_KALLSYMS; kind++) {

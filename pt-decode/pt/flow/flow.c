@@ -139,14 +139,13 @@ static void update_context(struct flow *flow)
 		change_context(flow);
 }
 
-/* The software engine sees that code was rewritten only once a branch has led there, and ends the
- * slice on the spot. That branch went to the new code. */
+/* Points the last branch at the code that replaced its target: see engine_quirks. */
 static void retarget_last_branch(struct flow *flow)
 {
 	struct track *track = &flow->track;
 
-	if (!flow->settings->info.modelled_time || flow->state != FLOW_ON || !track->events.count ||
-	    track->position <= flow->context_position)
+	if (!flow->settings->quirks.reports_rewrites_late || flow->state != FLOW_ON ||
+	    !track->events.count || track->position <= flow->context_position)
 		return;
 	struct raw_event *last = &ARRAY_LAST(&track->events);
 	struct edge_key edge = known_code_edge(flow->code, last);

@@ -13,7 +13,7 @@ static void emit_now(struct flow *flow, struct edge_key edge)
 
 static void emit_frequency(struct flow *flow, uint64_t ratio)
 {
-	if (ratio && !flow->settings->info.modelled_time)
+	if (ratio && !flow->settings->quirks.has_no_frequency)
 		emit_now(flow, (struct edge_key){ .kind = EVENT_FREQUENCY,
 						  .detail = 100 * (uint32_t)ratio });
 }
@@ -190,7 +190,7 @@ static void take_interrupt(struct flow *flow, const struct item *item)
 	if (item->type != ITEM_ABORT || flow->state != FLOW_ON)
 		reach(flow, item->from);
 	/* SKD022: a VM entry that stops the trace may look like an interrupt before it. */
-	if (!goes_on && flow->settings->trace.errata.skd022 &&
+	if (!goes_on && trace_config_of(flow->settings).errata.skd022 &&
 	    code_view_fetch(&flow->view, item->from).class == CLASS_VM_ENTRY) {
 		guide_leave_bytes(&flow->guide);
 		take_disable(flow, item);

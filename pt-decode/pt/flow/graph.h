@@ -2,8 +2,8 @@
  * a branch lands on, and says what happens from there to the next branch that matters. */
 #pragma once
 
+#include "pt-decode/pt/flow/branch_edge.h"
 #include "pt-decode/pt/flow/code_view.h"
-#include "pt-decode/pt/flow/edge_key.h"
 #include "pt-decode/pt/flow/node_index.h"
 #include "pt-decode/pt/flow/path.h"
 

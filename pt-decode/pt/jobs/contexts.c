@@ -1,59 +1,6 @@
 #include "pt-decode/pt/jobs/contexts.h"
 
-/* Trace of an unknown thread can still be decoded if only one process has code. */
-static struct process *process_of(const struct processes *processes,
-				  const struct traced_thread *thread)
-{
-	struct process *only = NULL;
-
-	if (thread->pid != UNKNOWN_ID)
-		return (struct process *)map_get(&processes->by_pid, thread->pid);
-	ARRAY_EACH(process, &processes->all) {
-		if ((*process)->pid == UNKNOWN_ID || !(*process)->changes.count)
-			continue;
-		if (only)
-			return NULL;
-		only = *process;
-	}
-	return only;
-}
-
-/* Lowers `until` to the time when the space next changes. */
-static int space_at(struct error *err, struct processes *processes, struct process *process,
-		    uint64_t time, struct space **space, uint64_t *until)
-{
-	uint64_t change_time = UINT64_MAX;
-
-	*space = NULL;
-	if (process && process_space_at(err, processes, process, time, space, &change_time) < 0)
-		return -1;
-	*until = min_u64(*until, change_time);
-	return 0;
-}
-
-static struct process *kernel_of(const struct processes *processes)
-{
-	return (struct process *)map_get(&processes->by_pid, UNKNOWN_ID);
-}
-
-int contexts_site(struct error *err, struct processes *processes,
-		  const struct traced_thread *thread, uint64_t time, uint64_t address,
-		  struct site *ret)
-{
-	struct process *process =
-		is_kernel_address(address) ? kernel_of(processes) : process_of(processes, thread);
-	struct space *space;
-	uint64_t until = 0;
-
-	if (space_at(err, processes, process, time, &space, &until) < 0)
-		return -1;
-	const struct mapping *mapping = space_find(space, address);
-
-	if (mapping && image_load(err, mapping->image) < 0)
-		return -1;
-	*ret = mapping_site(mapping, address);
-	return 0;
-}
+#include "pt-decode/sideband/thread_code.h"
 
 static size_t tenures_before(const struct cpu_history *cpu, uint64_t time)
 {
@@ -105,14 +52,14 @@ int contexts_fill(struct error *err, struct job *job, const struct settings *set
 		  struct threads *threads, struct processes *processes)
 {
 	const struct tsc_conversion *clock = &settings->info.tsc;
-	bool has_times = settings_share_clock(settings) && job->first_tsc;
-	uint64_t time = has_times ? tsc_to_ns(clock, job->first_tsc) : UINT64_MAX;
-	uint64_t end =
-		job->last_tsc == UINT64_MAX ? UINT64_MAX - 1 : tsc_to_ns(clock, job->last_tsc);
-	struct traced_thread *owner = job->thread;
+	bool has_times = settings_share_clock(settings) && job->input.first_tsc;
+	uint64_t time = has_times ? tsc_to_ns(clock, job->input.first_tsc) : UINT64_MAX;
+	uint64_t end = job->input.last_tsc == UINT64_MAX ? UINT64_MAX - 1
+							 : tsc_to_ns(clock, job->input.last_tsc);
+	struct traced_thread *owner = job->order.thread;
 	struct cpu_history *cpu = NULL;
 
-	if (!owner && threads_cpu(err, threads, job->cpu, &cpu) < 0)
+	if (!owner && threads_cpu(err, threads, job->input.cpu, &cpu) < 0)
 		return -1;
 	if (!owner && has_times)
 		forget_old_tenures(cpu, time);
@@ -124,11 +71,9 @@ int contexts_fill(struct error *err, struct job *job, const struct settings *set
 		struct context context = { ns_to_tsc(clock, time), tenure.thread, tenure.time, NULL,
 					   NULL };
 
-		if (space_at(err, processes, process_of(processes, context.thread), time,
-			     &context.user, &until) < 0 ||
-		    space_at(err, processes, kernel_of(processes), time, &context.kernel, &until) <
-			    0 ||
-		    ARRAY_PUSH(err, &job->contexts, context) < 0)
+		if (thread_spaces_at(err, processes, context.thread, time, &context.user,
+				     &context.kernel, &until) < 0 ||
+		    ARRAY_PUSH(err, &job->input.contexts, context) < 0)
 			return -1;
 		space_retain(context.user);
 		space_retain(context.kernel);

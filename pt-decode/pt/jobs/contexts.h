@@ -7,8 +7,3 @@
 
 int contexts_fill(struct error *err, struct job *job, const struct settings *settings,
 		  struct threads *threads, struct processes *processes);
-
-/* The code at an address of a thread at a time. */
-int contexts_site(struct error *err, struct processes *processes,
-		  const struct traced_thread *thread, uint64_t time, uint64_t address,
-		  struct site *ret);

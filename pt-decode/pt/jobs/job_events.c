@@ -18,14 +18,15 @@ static uint64_t time_at(struct job_events *writer, uint32_t moment)
 
 static void seal_run(struct job *job)
 {
-	if (!job->runs.count)
+	if (!job->result.runs.count)
 		return;
-	struct event_run *run = &ARRAY_LAST(&job->runs);
+	struct event_run *run = &ARRAY_LAST(&job->result.runs);
 
 	if (!run->has_new_edges)
 		run->checksum = checksum_bytes(
-			0, (struct span){ (const uint8_t *)(job->events.items + run->first_event),
-					  run->event_count * sizeof(struct event) });
+			0, (struct span){
+				   (const uint8_t *)(job->result.events.items + run->first_event),
+				   run->event_count * sizeof(struct event) });
 }
 
 static int run_for(struct job_events *writer, struct traced_thread *thread, uint64_t time,
@@ -33,19 +34,20 @@ static int run_for(struct job_events *writer, struct traced_thread *thread, uint
 {
 	struct job *job = writer->job;
 
-	if (job->runs.count && !writer->ends_run) {
-		*ret = &ARRAY_LAST(&job->runs);
+	if (job->result.runs.count && !writer->ends_run) {
+		*ret = &ARRAY_LAST(&job->result.runs);
 		if ((*ret)->event_count < RUN_EVENT_LIMIT &&
 		    time - (*ret)->start_time <= UINT32_MAX)
 			return 0;
 	}
 	seal_run(job);
 	writer->ends_run = false;
-	if (ARRAY_PUSH(writer->err, &job->runs,
-		       (struct event_run){ thread, time, .first_event = (uint32_t)job->events.count,
-					   .first_value = (uint32_t)job->values.count }) < 0)
+	if (ARRAY_PUSH(writer->err, &job->result.runs,
+		       (struct event_run){ thread, time,
+					   .first_event = (uint32_t)job->result.events.count,
+					   .first_value = (uint32_t)job->result.values.count }) < 0)
 		return -1;
-	*ret = &ARRAY_LAST(&job->runs);
+	*ret = &ARRAY_LAST(&job->result.runs);
 	return 0;
 }
 
@@ -91,10 +93,10 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 		value = max_u64(time_at(writer, (uint32_t)value), time) - time;
 	if (edge_ids_find(writer->err, &writer->ids, raw, &id) < 0 ||
 	    run_for(writer, thread, time, &run) < 0 ||
-	    (has_value && ARRAY_PUSH(writer->err, &job->values, value) < 0) ||
-	    (options->counts && ARRAY_PUSH(writer->err, &job->counts, counts) < 0))
+	    (has_value && ARRAY_PUSH(writer->err, &job->result.values, value) < 0) ||
+	    (options->counts && ARRAY_PUSH(writer->err, &job->result.counts, counts) < 0))
 		return -1;
-	job->events.items[job->events.count++] =
+	job->result.events.items[job->result.events.count++] =
 		(struct event){ (uint32_t)(time - run->start_time), id };
 	run->event_count++;
 	run->value_count += has_value;
@@ -157,8 +159,8 @@ static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_e
 				   size_t most)
 {
 	struct job *job = writer->job;
-	struct event_run *run = job->runs.count ? &ARRAY_LAST(&job->runs) : NULL;
-	struct event *events = job->events.items + job->events.count;
+	struct event_run *run = job->result.runs.count ? &ARRAY_LAST(&job->result.runs) : NULL;
+	struct event *events = job->result.events.items + job->result.events.count;
 	uint32_t id;
 
 	if (!raw->from || !run || writer->ends_run || writer->events_to_skip ||
@@ -178,7 +180,7 @@ static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_e
 				     (size_t)timely - count);
 	}
 	writer->last_time = run->start_time + events[count - 1].time;
-	job->events.count += count;
+	job->result.events.count += count;
 	run->event_count += (uint32_t)count;
 	return (ptrdiff_t)count;
 }
@@ -221,13 +223,13 @@ int job_events_add_slice(struct job_events *writer, const struct flow *flow)
 		      settings_share_clock(writer->settings)
 			      ? writer->settings->info.tsc
 			      : (struct tsc_conversion){ .mult = 1 });
-	if (job->events.count + count > JOB_EVENT_LIMIT)
+	if (job->result.events.count + count > JOB_EVENT_LIMIT)
 		return error_set(
 			writer->err,
 			"one piece of its trace holds more than the limit of %u events; decode it with less detail",
 			JOB_EVENT_LIMIT);
-	if (ARRAY_RESERVE(writer->err, &job->events,
-			  max_u64(job->events.count + count, job->size / 2)) < 0)
+	if (ARRAY_RESERVE(writer->err, &job->result.events,
+			  max_u64(job->result.events.count + count, job->input.size / 2)) < 0)
 		return -1;
 	ARRAY_EACH(change, &flow->tenure_changes) {
 		bool is_last = change == &ARRAY_LAST(&flow->tenure_changes);
@@ -246,8 +248,8 @@ void job_events_end(struct job_events *writer, uint64_t instruction_count)
 	struct job *job = writer->job;
 
 	seal_run(job);
-	if (job->size < job->trace.size)
-		job->uncounted =
+	if (job->input.size < job->input.trace.size)
+		job->result.uncounted =
 			(struct event_counts){ instruction_count - writer->counted_instructions,
 					       writer->uncounted_cycles };
 }

@@ -1,45 +1,16 @@
 #include "pt-decode/pt/jobs/merge.h"
 
-#include "pt-decode/output/thread_writer.h"
-
-enum {
-	HOLES_KEPT = 4096
-};
-
 void merge_deinit(struct merge *merge)
 {
 	ARRAY_EACH(waiting, &merge->waiting)
 		job_release(waiting->job);
 	array_free(&merge->waiting);
-	array_free(&merge->holes);
-	array_free(&merge->pauses);
-}
-
-static int add_hole(struct error *err, struct merge *merge, struct hole hole)
-{
-	/* Only those of the last few rounds can still matter. */
-	if (merge->holes.count == 2 * HOLES_KEPT)
-		ARRAY_REMOVE(&merge->holes, 0, HOLES_KEPT);
-	return ARRAY_PUSH(err, &merge->holes, hole);
-}
-
-static int take_outages(struct error *err, struct merge *merge, const struct outages *outages)
-{
-	ARRAY_EACH(hole, &outages->holes) {
-		if (add_hole(err, merge, *hole) < 0)
-			return -1;
-	}
-	ARRAY_EACH(pause, &outages->pauses) {
-		if (ARRAY_PUSH(err, &merge->pauses, *pause) < 0)
-			return -1;
-	}
-	return 0;
 }
 
 static bool comes_before(const struct waiting_run *a, const struct waiting_run *b)
 {
 	return (compare_u64(a->run->start_time, b->run->start_time) ?:
-		compare_u64(a->job->sequence, b->job->sequence) ?:
+		compare_u64(a->job->order.sequence, b->job->order.sequence) ?:
 							   compare_u64(a->run->first_event, b->run->first_event)) < 0;
 }
 
@@ -73,13 +44,41 @@ static struct waiting_run pop_run(struct merge *merge)
 	return first;
 }
 
-static int release_runs(struct error *err, struct merge *merge, uint64_t time)
+static int write_run(struct error *err, struct event_writer *writer, const struct job *job,
+		     const struct event_run *run)
+{
+	const struct job_result *result = &job->result;
+	struct trace_run written = { .thread = run->thread,
+				     .checksum = run->has_new_edges ? NULL : &run->checksum,
+				     .snapshot = job->input.snapshot,
+				     .epoch = job->order.epoch,
+				     .cpu = job->input.cpu };
+	struct thread_output *output;
+
+	written.batch.header = (struct batch_header){ .start_time = run->start_time,
+						      .event_count = run->event_count,
+						      .value_count = run->value_count };
+	written.batch.events = result->events.items + run->first_event;
+	if (run->value_count)
+		written.batch.values.data =
+			(const uint8_t *)(result->values.items + run->first_value);
+	if (result->counts.count)
+		written.batch.counts = result->counts.items + run->first_event;
+	if (event_writer_write_run(err, writer, written) < 0 ||
+	    event_writer_thread(err, writer, run->thread, &output) < 0)
+		return -1;
+	if (run == &ARRAY_LAST(&result->runs))
+		output->uncounted = result->uncounted;
+	return 0;
+}
+
+int merge_release(struct error *err, struct merge *merge, uint64_t time)
 {
 	while (merge->waiting.count && merge->waiting.items[0].run->start_time < time) {
 		struct waiting_run next = pop_run(merge);
 		AUTO(job_releasep) struct job *job = next.job;
 
-		if (thread_write_run(err, merge, job, next.run) < 0)
+		if (write_run(err, merge->writer, job, next.run) < 0)
 			return -1;
 	}
 	return 0;
@@ -104,15 +103,16 @@ static size_t find_stand_in(const struct event *events, size_t from, size_t coun
 
 static int define_new_edges(struct error *err, struct merge *merge, struct job *job)
 {
-	ARRAY_EACH(run, &job->runs) {
-		struct event *events = job->events.items + run->first_event;
+	ARRAY_EACH(run, &job->result.runs) {
+		struct event *events = job->result.events.items + run->first_event;
 		size_t count = run->has_new_edges ? run->event_count : 0;
 
 		for (size_t i = 0; (i = find_stand_in(events, i, count)) < count; i++) {
-			uint32_t id = edge_registry_id(&merge->definitions->edges, events[i].edge);
+			uint32_t id = edge_registry_id(&merge->writer->definitions->edges,
+						       events[i].edge);
 
-			if (!id &&
-			    definitions_settle(err, merge->definitions, events[i].edge, &id) < 0)
+			if (!id && definitions_settle(err, merge->writer->definitions,
+						      events[i].edge, &id) < 0)
 				return -1;
 			events[i].edge = id;
 		}
@@ -120,54 +120,35 @@ static int define_new_edges(struct error *err, struct merge *merge, struct job *
 	return 0;
 }
 
-static int end_round(struct error *err, struct merge *merge, const struct job *mark)
+/* A thread's own ring is in order already. */
+static int write_thread_job(struct error *err, struct event_writer *writer, const struct job *job)
 {
-	struct threads *threads = merge->threads;
-	size_t kept = 0;
+	struct thread_output *output;
 
-	if (release_runs(err, merge, mark->closes_snapshot ? UINT64_MAX : mark->release_time) < 0)
+	if (event_writer_thread(err, writer, job->order.thread, &output) < 0)
 		return -1;
-	merge->snapshot = mark->snapshot;
-	ARRAY_EACH(thread, &threads->with_side_events) {
-		if (thread_write_side_events(err, merge, *thread, mark) < 0)
+	if (job->order.gap_before)
+		output->gap = job->order.gap_before;
+	ARRAY_EACH(run, &job->result.runs) {
+		if (write_run(err, writer, job, run) < 0)
 			return -1;
 	}
-	ARRAY_EACH(thread, &threads->with_side_events) {
-		(*thread)->is_listed = thread_next_side_event(*thread);
-		if ((*thread)->is_listed)
-			threads->with_side_events.items[kept++] = *thread;
-		else
-			array_free(&(*thread)->side_events);
+	if (!job->result.runs.count) {
+		output->uncounted.instructions += job->result.uncounted.instructions;
+		output->uncounted.cycles += job->result.uncounted.cycles;
 	}
-	threads->with_side_events.count = kept;
 	return 0;
 }
 
 int merge_take_job(struct error *err, struct merge *merge, struct job *job)
 {
-	struct output *out = merge->definitions->out;
-
-	if (merge->definitions->settings->options.level == LEVEL_PACKETS) {
-		output_write(out, job->text.data, job->text.size);
-		return output_check(err, out);
-	}
-	if (threads_apply_news(err, merge->threads, &job->news) < 0 ||
-	    take_outages(err, merge, &job->outages) < 0)
-		return -1;
-	if (!job->size)
-		return end_round(err, merge, job);
 	if (define_new_edges(err, merge, job) < 0)
 		return -1;
-	if (job->gap_before)
-		job->thread->gap = job->gap_before;
-	ARRAY_EACH(run, &job->runs) {
-		if ((job->thread ? thread_write_run(err, merge, job, run)
-				 : push_run(err, merge, (struct waiting_run){ job, run })) < 0)
+	if (job->order.thread)
+		return write_thread_job(err, merge->writer, job);
+	ARRAY_EACH(run, &job->result.runs) {
+		if (push_run(err, merge, (struct waiting_run){ job, run }) < 0)
 			return -1;
 	}
-	if (job->thread && !job->runs.count) {
-		job->thread->uncounted.instructions += job->uncounted.instructions;
-		job->thread->uncounted.cycles += job->uncounted.cycles;
-	}
-	return job->thread ? 0 : release_runs(err, merge, job->release_time);
+	return merge_release(err, merge, job->order.release_time);
 }

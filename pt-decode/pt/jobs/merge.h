@@ -1,26 +1,24 @@
-/* Puts each thread's runs in order of time, and works the sideband's events and the gaps between
- * pieces of trace in among them. */
+/* Gives decoded jobs to the event writer. With a ring for each CPU, a thread's trace is spread over
+ * several rings, so its runs wait here until no earlier one can still come. */
 #pragma once
 
-#include "pt-decode/output/definitions.h"
+#include "pt-decode/output/event_writer.h"
 #include "pt-decode/pt/jobs/job.h"
 
-/* Set the first two, and zero the rest. */
-struct merge {
-	struct definitions *definitions;
-	struct threads *threads;
+struct waiting_run {
+	struct job *job;
+	struct event_run *run;
+};
 
-	ARRAY(struct waiting_run {
-		struct job *job;
-		struct event_run *run;
-	})
-	waiting; /* a heap, by start */
-	ARRAY(struct hole) holes;
-	ARRAY(struct capture_pause) pauses;
-	uint32_t snapshot;
-	uint64_t gap_counts[GAP_CAUSE_COUNT];
-	uint64_t event_count;
+/* Set `writer`, and zero the rest. */
+struct merge {
+	struct event_writer *writer;
+	ARRAY(struct waiting_run) waiting; /* a heap, by start time */
 };
 
 void merge_deinit(struct merge *merge);
+
+/* Jobs must come in the order in which they were submitted. */
 int merge_take_job(struct error *err, struct merge *merge, struct job *job);
+/* Writes the waiting runs that start before `time`. */
+int merge_release(struct error *err, struct merge *merge, uint64_t time);

@@ -44,7 +44,7 @@ static void put_payload(struct buffer *text, const struct packet *packet)
 static void put_row(const struct settings *settings, struct job *job, const struct packet *packet,
 		    uint64_t offset, uint64_t tsc, const struct traced_thread *thread)
 {
-	struct buffer *text = &job->text;
+	struct buffer *text = &job->result.text;
 
 	if (tsc)
 		buffer_printf(text, "%" PRIu64, tsc_to_ns(&settings->info.tsc, tsc));
@@ -60,43 +60,44 @@ static void put_row(const struct settings *settings, struct job *job, const stru
 	put_payload(text, packet);
 	buffer_printf(text, "%s\t", settings->info.modelled_time ? ",modelled" : "");
 	escape_text(text, *settings->name ? settings->name : "-");
-	event_text_put_id(text, job->snapshot);
-	event_text_put_id(text, job->cpu);
+	event_text_put_id(text, job->input.snapshot);
+	event_text_put_id(text, job->input.cpu);
 	buffer_printf(text, "\t-\t-\t-\t-\t-\n");
 }
 
 int packet_text_write(struct error *err, const struct settings *settings, struct job *job)
 {
-	const struct context *context = job->contexts.items;
-	struct span bytes = buffer_span(&job->trace);
+	const struct trace_config config = trace_config_of(settings);
+	const struct context *context = job->input.contexts.items;
+	struct span bytes = buffer_span(&job->input.trace);
 
-	for (size_t start = 0, end; start < job->size; start = end) {
+	for (size_t start = 0, end; start < job->input.size; start = end) {
 		end = psb_find(bytes, start + PSB_SIZE);
 		struct packet_reader reader = { .bytes = cursor_within(bytes, start, end - start),
-						.errata = settings->trace.errata };
-		struct clock clock = { .config = settings->trace.clock,
-				       .reference = job->reference_tsc,
-				       .stamp = psb_tsc(bytes, start, job->reference_tsc) };
+						.errata = config.errata };
+		struct clock clock = { .config = config.clock,
+				       .reference = job->input.reference_tsc,
+				       .stamp = psb_tsc(bytes, start, job->input.reference_tsc) };
 
 		for (size_t at = start; cursor_left(&reader.bytes);) {
 			struct packet packet = packet_read(&reader);
 			uint64_t tsc = (clock_take(&clock, &packet), clock_now(&clock)),
 				 time = tsc_to_ns(&settings->info.tsc, tsc);
 
-			while (context < &ARRAY_LAST(&job->contexts) && context[1].tsc <= tsc)
+			while (context < &ARRAY_LAST(&job->input.contexts) && context[1].tsc <= tsc)
 				context++;
 			if (packet.type == PACKET_CUT && end < bytes.size)
 				packet.type = PACKET_BAD;
 			if (packet.type != PACKET_PAD && packet.type != PACKET_CUT &&
-			    at + packet.size > job->repeated_size &&
+			    at + packet.size > job->input.repeated_size &&
 			    (!tsc || (time >= settings->options.from_time &&
 				      time <= settings->options.to_time)))
-				put_row(settings, job, &packet, job->offset + at, tsc,
+				put_row(settings, job, &packet, job->input.offset + at, tsc,
 					context->thread);
 			if (packet.type == PACKET_BAD)
 				break;
 			at += packet.size;
 		}
 	}
-	return buffer_check(err, &job->text);
+	return buffer_check(err, &job->result.text);
 }

@@ -3,6 +3,7 @@
 #include "pt-decode/pt/jobs/contexts.h"
 
 #define STREAM_LIMIT (UINT32_C(1) << 20)
+#define TURN_LIMIT 1024
 
 static void stream_destroy(struct stream *stream)
 {
@@ -24,20 +25,77 @@ void scheduler_deinit(struct scheduler *scheduler)
 	array_free(&scheduler->waiting);
 	array_free(&scheduler->streams);
 	map_free(&scheduler->stream_by_id);
-	outages_free(&scheduler->outages);
+	merge_deinit(&scheduler->merge);
+	ARRAY_EACH(turn, &scheduler->turns)
+		pending_sideband_clear(&turn->sideband);
+	array_free(&scheduler->turns);
 }
 
-/* Returns 1 if there was a job to pass on, else 0; or -1. */
-static int pass_on_oldest(struct error *err, struct scheduler *scheduler, bool waits)
+static int write_turn(struct error *err, struct scheduler *scheduler, struct turn *turn,
+		      struct job *job)
 {
-	AUTO(job_releasep)
-	struct job *job = scheduler->pool ? pool_take(scheduler->pool, waits) : NULL;
+	struct event_writer *writer = scheduler->merge.writer;
+	const struct round_end *end = &turn->round_end;
 
-	if (job && job->failed) {
-		*err = job->error;
+	if (job && job->result.failed) {
+		*err = job->result.error;
 		return -1;
 	}
-	return job && merge_take_job(err, scheduler->merge, job) < 0 ? -1 : job != NULL;
+	if (scheduler->settings->options.level == LEVEL_PACKETS) {
+		if (job)
+			output_write(writer->definitions->out, job->result.text.data,
+				     job->result.text.size);
+		return output_check(err, writer->definitions->out);
+	}
+	if (event_writer_take_sideband(err, writer, &turn->sideband) < 0)
+		return -1;
+	if (job)
+		return merge_take_job(err, &scheduler->merge, job);
+	if (merge_release(err, &scheduler->merge, end->closes_snapshot ? UINT64_MAX : end->time) <
+	    0)
+		return -1;
+	return event_writer_end_round(err, writer, end);
+}
+
+/* Returns 1 if the oldest turn was written, 0 if there is none or its job is not done, or -1. */
+static int pass_on_oldest(struct error *err, struct scheduler *scheduler, bool waits)
+{
+	if (!scheduler->turns.count)
+		return 0;
+	struct turn turn = scheduler->turns.items[0];
+	AUTO(job_releasep) struct job *job = turn.is_job ? pool_take(scheduler->pool, waits) : NULL;
+
+	if (turn.is_job && !job)
+		return 0;
+	ARRAY_REMOVE(&scheduler->turns, 0, 1);
+	int result = write_turn(err, scheduler, &turn, job);
+
+	pending_sideband_clear(&turn.sideband);
+	return result < 0 ? -1 : 1;
+}
+
+static bool must_wait(const struct scheduler *scheduler)
+{
+	return scheduler->turns.count > TURN_LIMIT ||
+	       (scheduler->pool && pool_is_full(scheduler->pool));
+}
+
+static int pass_on_ready(struct error *err, struct scheduler *scheduler)
+{
+	int result;
+
+	while ((result = pass_on_oldest(err, scheduler, must_wait(scheduler))) > 0)
+		continue;
+	return result;
+}
+
+static int add_turn(struct error *err, struct scheduler *scheduler, struct turn turn)
+{
+	turn.sideband = *scheduler->pending;
+	if (ARRAY_PUSH(err, &scheduler->turns, turn) < 0)
+		return -1;
+	*scheduler->pending = (struct pending_sideband){ 0 };
+	return 0;
 }
 
 int scheduler_drain(struct error *err, struct scheduler *scheduler)
@@ -51,35 +109,31 @@ int scheduler_drain(struct error *err, struct scheduler *scheduler)
 
 static bool is_outside_range(const struct settings *settings, const struct job *job)
 {
-	if (!settings_share_clock(settings) || !job->first_tsc)
+	if (!settings_share_clock(settings) || !job->input.first_tsc)
 		return false;
-	return tsc_to_ns(&settings->info.tsc, job->first_tsc) > settings->options.to_time ||
-	       (job->last_tsc != UINT64_MAX &&
-		tsc_to_ns(&settings->info.tsc, job->last_tsc) < settings->options.from_time);
+	return tsc_to_ns(&settings->info.tsc, job->input.first_tsc) > settings->options.to_time ||
+	       (job->input.last_tsc != UINT64_MAX &&
+		tsc_to_ns(&settings->info.tsc, job->input.last_tsc) < settings->options.from_time);
 }
 
 /* Takes over the job. */
 static int submit(struct error *err, struct scheduler *scheduler, struct job *given)
 {
 	AUTO(job_releasep) struct job *job = given;
-	int result;
 
 	if (is_outside_range(scheduler->settings, job))
 		return 0;
-	if (job->size && contexts_fill(err, job, scheduler->settings, scheduler->threads,
-				       scheduler->processes) < 0)
+	if (contexts_fill(err, job, scheduler->settings, scheduler->threads, scheduler->processes) <
+	    0)
 		return -1;
-	if (!scheduler->pool && pool_create(err, scheduler->settings, scheduler->merge->definitions,
-					    &scheduler->pool) < 0)
+	if (!scheduler->pool &&
+	    pool_create(err, scheduler->settings, scheduler->merge.writer->definitions,
+			&scheduler->pool) < 0)
 		return -1;
-	job->news = scheduler->threads->news;
-	scheduler->threads->news = (news_list){ 0 };
-	job->outages = scheduler->outages;
-	scheduler->outages = (struct outages){ 0 };
+	if (add_turn(err, scheduler, (struct turn){ .is_job = true }) < 0)
+		return -1;
 	pool_give(scheduler->pool, TAKE(job));
-	while ((result = pass_on_oldest(err, scheduler, pool_is_full(scheduler->pool))) > 0)
-		continue;
-	return result;
+	return pass_on_ready(err, scheduler);
 }
 
 static int note_cpu_gap(struct error *err, struct scheduler *scheduler, const struct stream *stream,
@@ -87,10 +141,10 @@ static int note_cpu_gap(struct error *err, struct scheduler *scheduler, const st
 {
 	const struct tsc_conversion *clock = &scheduler->settings->info.tsc;
 
-	return ARRAY_PUSH(err, &scheduler->outages.holes,
+	return ARRAY_PUSH(err, &scheduler->pending->holes,
 			  (struct hole){ stream->cpu, stream->gap,
 					 stream->gap_tsc ? tsc_to_ns(clock, stream->gap_tsc) : 0,
-					 tsc_to_ns(clock, job->first_tsc) });
+					 tsc_to_ns(clock, job->input.first_tsc) });
 }
 
 static int take_job(struct error *err, void *context, struct stream *stream, struct job *given)
@@ -98,16 +152,16 @@ static int take_job(struct error *err, void *context, struct stream *stream, str
 	AUTO(job_releasep) struct job *job = given;
 	struct scheduler *scheduler = context;
 
-	job->cpu = stream->cpu;
-	job->thread = stream->thread;
-	job->snapshot = scheduler->snapshot;
-	job->sequence = scheduler->job_count++;
+	job->input.cpu = stream->cpu;
+	job->order.thread = stream->thread;
+	job->input.snapshot = scheduler->snapshot;
+	job->order.sequence = scheduler->job_count++;
 	scheduler->cpu_restarted |=
 		!stream->thread && !stream->epoch && (stream->gap || !scheduler->cpu_epoch);
 	stream->epoch = stream->epoch ?: ++scheduler->epoch_count;
-	job->epoch = stream->epoch;
+	job->order.epoch = stream->epoch;
 	if (stream->thread)
-		job->gap_before = stream->gap;
+		job->order.gap_before = stream->gap;
 	else if (stream->gap && note_cpu_gap(err, scheduler, stream, job) < 0)
 		return -1;
 	stream->gap = 0;
@@ -220,8 +274,8 @@ static int compare_jobs(const void *a, const void *b)
 {
 	const struct job *left = *(struct job *const *)a, *right = *(struct job *const *)b;
 
-	return compare_u64(left->first_tsc, right->first_tsc)
-		       ?: compare_u64(left->sequence, right->sequence);
+	return compare_u64(left->input.first_tsc, right->input.first_tsc)
+		       ?: compare_u64(left->order.sequence, right->order.sequence);
 }
 
 static int submit_waiting(struct error *err, struct scheduler *scheduler, uint64_t time)
@@ -236,12 +290,13 @@ static int submit_waiting(struct error *err, struct scheduler *scheduler, uint64
 	ARRAY_EACH(job, &scheduler->waiting) {
 		bool is_last = job == &ARRAY_LAST(&scheduler->waiting);
 
-		(*job)->epoch = scheduler->cpu_epoch;
-		(*job)->release_time =
+		(*job)->order.epoch = scheduler->cpu_epoch;
+		(*job)->order.release_time =
 			is_last ? time
-				: min_u64(time, tsc_to_ns(&settings->info.tsc, job[1]->first_tsc));
+				: min_u64(time,
+					  tsc_to_ns(&settings->info.tsc, job[1]->input.first_tsc));
 		if (!settings_share_clock(settings))
-			(*job)->release_time = UINT64_MAX;
+			(*job)->order.release_time = UINT64_MAX;
 		if (submit(err, scheduler, TAKE(*job)) < 0)
 			return -1;
 	}
@@ -251,16 +306,14 @@ static int submit_waiting(struct error *err, struct scheduler *scheduler, uint64
 
 int scheduler_end_round(struct error *err, struct scheduler *scheduler, uint64_t time)
 {
-	struct job *mark;
+	struct round_end end = { time, scheduler->snapshot, .closes_snapshot = time == UINT64_MAX };
 
-	if (flush_streams(err, scheduler, time) < 0 || submit_waiting(err, scheduler, time) < 0 ||
-	    job_create(err, &mark) < 0)
+	if (flush_streams(err, scheduler, time) < 0 || submit_waiting(err, scheduler, time) < 0)
 		return -1;
-	mark->snapshot = scheduler->snapshot;
-	mark->epoch = scheduler->cpu_epoch;
-	mark->closes_snapshot = time == UINT64_MAX;
-	mark->release_time = mark->closes_snapshot && scheduler->settings->info.ring_size
-				     ? scheduler->snapshot_time
-				     : time;
-	return submit(err, scheduler, mark);
+	end.epoch = scheduler->cpu_epoch;
+	if (end.closes_snapshot && scheduler->settings->info.ring_size)
+		end.time = scheduler->snapshot_time;
+	if (add_turn(err, scheduler, (struct turn){ .round_end = end }) < 0)
+		return -1;
+	return pass_on_ready(err, scheduler);
 }

@@ -6,20 +6,28 @@
 #include "pt-decode/pt/jobs/pool.h"
 #include "pt-decode/pt/jobs/stream.h"
 
-/* Set the first four, and zero the rest. */
+/* What is to be written next: the sideband read before it, then a job or the end of a round. */
+struct turn {
+	struct pending_sideband sideband;
+	bool is_job; /* the oldest in the pool */
+	struct round_end round_end;
+};
+
+/* Set the first four and `merge.writer`, and zero the rest. */
 struct scheduler {
 	const struct settings *settings;
 	struct threads *threads;
 	struct processes *processes;
-	struct merge *merge;
+	struct pending_sideband *pending;
 
+	struct merge merge;
+	ARRAY(struct turn) turns; /* oldest first */
 	struct pool *pool;
 	struct packed_piece held[32]; /* gathered, to be decompressed side by side */
 	size_t held_count;
 	ARRAY(struct stream *) streams;
 	struct map stream_by_id;
 	ARRAY(struct job *) waiting; /* CPUs' jobs, until the round ends and they can be sorted */
-	struct outages outages; /* since the last job */
 	size_t job_count;
 	uint32_t snapshot;
 	uint64_t snapshot_time;

@@ -13,10 +13,11 @@ void stream_deinit(struct stream *stream)
 	buffer_free(&stream->held_bytes);
 }
 
-int trace_last_tsc(struct error *err, const struct trace_config *config, struct span trace,
+int trace_last_tsc(struct error *err, const struct settings *settings, struct span trace,
 		   uint64_t reference_tsc, uint64_t *ret)
 {
 	AUTO(tokens_deinit) struct tokens tokens = { 0 };
+	struct trace_config config = trace_config_of(settings);
 	size_t start = psb_find_last(trace);
 
 	/* A ring may run full inside a PSB+, before its time stamp. */
@@ -27,7 +28,7 @@ int trace_last_tsc(struct error *err, const struct trace_config *config, struct 
 	*ret = 0;
 	if (!size)
 		return 0;
-	if (tokens_read(err, &tokens, config,
+	if (tokens_read(err, &tokens, &config,
 			&(struct slice){ { trace.data + start, size }, size, 0, reference_tsc },
 			0) < 0)
 		return -1;
@@ -50,18 +51,20 @@ static int make_job(struct error *err, struct stream *stream, size_t size, bool 
 
 	if (job_create(err, &job) < 0)
 		return -1;
-	job->trace = stream->tail;
+	job->input.trace = stream->tail;
 	stream->tail = (struct buffer){ 0 };
-	buffer_append(&stream->tail, job->trace.data + kept_from, job->trace.size - kept_from);
-	job->size = size;
-	job->offset = stream->tail_offset;
-	job->reference_tsc = stream->reference_tsc;
-	job->first_tsc = tsc_at(stream, &job->trace, 0);
-	job->last_tsc = (is_whole ? tsc_at(stream, &job->trace, size) : 0) ?: UINT64_MAX;
-	job->is_fresh = stream->is_fresh;
-	job->is_last = is_last;
-	job->repeated_size = stream->decoded_size;
-	job->repeated_was_last = stream->decoded_as_last;
+	buffer_append(&stream->tail, job->input.trace.data + kept_from,
+		      job->input.trace.size - kept_from);
+	job->input.size = size;
+	job->input.offset = stream->tail_offset;
+	job->input.reference_tsc = stream->reference_tsc;
+	job->input.first_tsc = tsc_at(stream, &job->input.trace, 0);
+	job->input.last_tsc =
+		(is_whole ? tsc_at(stream, &job->input.trace, size) : 0) ?: UINT64_MAX;
+	job->input.is_fresh = stream->is_fresh;
+	job->input.is_last = is_last;
+	job->input.repeated_size = stream->decoded_size;
+	job->input.repeated_was_last = stream->decoded_as_last;
 
 	stream->tail_offset += kept_from;
 	stream->is_fresh &= !is_whole;
@@ -112,8 +115,8 @@ static int break_stream(struct error *err, struct stream *stream, enum gap_cause
 	if (flush_tail(err, stream, true, outlet) < 0)
 		return -1;
 	if (stream->is_synchronised &&
-	    trace_last_tsc(err, &outlet->settings->trace, buffer_span(&stream->tail),
-			   stream->reference_tsc, &stream->gap_tsc) < 0)
+	    trace_last_tsc(err, outlet->settings, buffer_span(&stream->tail), stream->reference_tsc,
+			   &stream->gap_tsc) < 0)
 		return -1;
 	drop_tail(stream);
 	stream->gap = cause;

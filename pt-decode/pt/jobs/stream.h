@@ -50,5 +50,5 @@ int stream_flush(struct error *err, struct stream *stream, uint64_t tsc, bool is
 		 const struct job_outlet *outlet);
 
 /* The last time that the trace gives after its last PSB, or 0. */
-int trace_last_tsc(struct error *err, const struct trace_config *config, struct span trace,
+int trace_last_tsc(struct error *err, const struct settings *settings, struct span trace,
 		   uint64_t reference_tsc, uint64_t *ret);

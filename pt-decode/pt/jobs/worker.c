@@ -112,9 +112,10 @@ static int begin_slice(struct worker *worker, struct pass *pass)
 	bool is_first = !pass->slices_begun;
 	const struct flow *before = newest_flow(worker, pass);
 	uint64_t earliest_tsc =
-		is_first ? job->first_tsc : marks_last_tsc(&before->track.tokens.marks);
+		is_first ? job->input.first_tsc : marks_last_tsc(&before->track.tokens.marks);
 	struct lane *lane = lane_of(worker, pass->slices_begun++);
 	struct flow *flow = &lane->flow;
+	struct trace_config config = trace_config_of(worker->settings);
 	size_t start = pass->next_start;
 
 	if (knows_too_much(worker))
@@ -122,16 +123,16 @@ static int begin_slice(struct worker *worker, struct pass *pass)
 	pass->next_start = psb_find(pass->bytes, start + PSB_SIZE);
 	flow->slice = (struct slice){ { pass->bytes.data + start, pass->bytes.size - start },
 				      pass->next_start - start,
-				      job->offset + start,
-				      job->reference_tsc };
-	flow->is_fresh = is_first && job->is_fresh;
+				      job->input.offset + start,
+				      job->input.reference_tsc };
+	flow->is_fresh = is_first && job->input.is_fresh;
 	flow->is_last = pass->is_last || pass->next_start < pass->bytes.size;
 	flow->instruction_count = is_first ? 0 : before->instruction_count;
 	flow->unreported_ratio = is_first ? 0 : before->unreported_ratio;
-	if (tokens_read(&worker->error, &flow->track.tokens, &worker->settings->trace, &flow->slice,
-			earliest_tsc) < 0)
+	if (tokens_read(&worker->error, &flow->track.tokens, &config, &flow->slice, earliest_tsc) <
+	    0)
 		return -1;
-	flow->contexts_end = job->contexts.items + job->contexts.count;
+	flow->contexts_end = job->input.contexts.items + job->input.contexts.count;
 	while (pass->context + 1 < flow->contexts_end &&
 	       pass->context[1].tsc <= flow->track.tokens.marks.tsc[0])
 		pass->context++;
@@ -169,7 +170,7 @@ static int run_pass(struct worker *worker, struct pass *pass)
 {
 	int result = 0;
 
-	pass->context = pass->job->contexts.items;
+	pass->context = pass->job->input.contexts.items;
 	/* A job that failed may have left some. */
 	for (size_t i = 0; i < TRACKS_AT_ONCE; i++)
 		worker->lanes[i].is_on_graph = false;
@@ -188,13 +189,15 @@ static int run_pass(struct worker *worker, struct pass *pass)
 
 static int decode_job(struct worker *worker, struct job *job)
 {
-	size_t repeated_size = min_u64(job->repeated_size, job->trace.size), repeated_events = 0;
+	size_t repeated_size = min_u64(job->input.repeated_size, job->input.trace.size),
+	       repeated_events = 0;
 	struct pass repeat = { job,
-			       { job->trace.data, repeated_size },
+			       { job->input.trace.data, repeated_size },
 			       repeated_size,
-			       .is_last = job->repeated_was_last,
+			       .is_last = job->input.repeated_was_last,
 			       .event_count = &repeated_events };
-	struct pass whole = { job, buffer_span(&job->trace), job->size, .is_last = job->is_last };
+	struct pass whole = { job, buffer_span(&job->input.trace), job->input.size,
+			      .is_last = job->input.is_last };
 
 	/* The first bytes of a trace always give the first of its events, so a count says which. */
 	if (run_pass(worker, &repeat) < 0)
@@ -208,12 +211,10 @@ static int decode_job(struct worker *worker, struct job *job)
 
 void worker_run(struct worker *worker, struct job *job)
 {
-	if (!job->size)
-		return;
-	job->failed = (worker->settings->options.level == LEVEL_PACKETS
-			       ? packet_text_write(&worker->error, worker->settings, job)
-			       : decode_job(worker, job)) < 0;
-	if (job->failed)
-		job->error = worker->error;
-	buffer_free(&job->trace);
+	job->result.failed = (worker->settings->options.level == LEVEL_PACKETS
+				      ? packet_text_write(&worker->error, worker->settings, job)
+				      : decode_job(worker, job)) < 0;
+	if (job->result.failed)
+		job->result.error = worker->error;
+	buffer_free(&job->input.trace);
 }

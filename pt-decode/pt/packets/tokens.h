@@ -3,8 +3,8 @@
  * so they share the clock, the errata and the packets that libipt lacks. */
 #pragma once
 
-#include "pt-decode/pt/packets/clock.h"
 #include "pt-decode/pt/packets/marks.h"
+#include "pt-decode/pt/packets/trace_config.h"
 
 /* A bit each, with room between for what flow/path.h adds. */
 enum token_type {
@@ -43,13 +43,6 @@ struct item {
 	uint64_t from, to, value;
 };
 
-struct trace_config {
-	struct clock_config clock;
-	struct errata errata;
-	bool is_untimed; /* the position in the trace, in bits, stands for time */
-	bool reads_wide; /* only if cpu_reads_wide_packets */
-};
-
 struct slice {
 	struct span bytes; /* from the PSB to the end of all that is at hand */
 	size_t size; /* up to the next PSB, or all */
@@ -76,5 +69,3 @@ enum {
 int tokens_read(struct error *err, struct tokens *tokens, const struct trace_config *config,
 		const struct slice *slice, uint64_t earliest_tsc);
 void tokens_deinit(struct tokens *tokens);
-
-bool cpu_reads_wide_packets(void);

@@ -1,4 +1,4 @@
-#include "pt-decode/pt/flow/edge_key.h"
+#include "pt-decode/pt/flow/branch_edge.h"
 
 struct edge_key edge_of_branch(enum detail_level level, const struct site *from,
 			       struct instruction branch, enum cpu_mode mode, const struct site *to,

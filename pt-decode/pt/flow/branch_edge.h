@@ -1,20 +1,8 @@
-/* An edge as a decoding thread knows it, before the stream gives it an id. */
+/* Which event a branch is, at each level of detail. */
 #pragma once
 
-#include "pt-decode/code/instruction.h"
-#include "pt-decode/code/space.h"
+#include "pt-decode/code/edge_key.h"
 #include "pt-decode/settings/settings.h"
-
-/* A hash key, so it has no padding. */
-struct edge_key {
-	struct site from, to;
-	uint32_t detail;
-	uint16_t flags;
-	uint8_t kind, size;
-	uint8_t has_from, has_to, mode, value_count;
-	uint32_t zero;
-};
-_Static_assert(sizeof(struct edge_key) == 80, "edge_key has padding");
 
 static inline bool level_shows_jump(enum detail_level level, const struct site *from,
 				    const struct site *to)

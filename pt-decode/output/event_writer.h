@@ -1,0 +1,59 @@
+/* Writes each thread's events in order of time, from two sources.
+ *
+ * Trace comes as runs: events of one thread, already decoded and in order. Side events (context
+ * switches, triggers, samples) wait in a queue for each thread. Those that are older than a run's
+ * next event are written before it, and the rest when their round ends, so a thread needs no trace
+ * to be written. The writer also adds what only the whole picture shows: a start where trace has no
+ * link to the thread's earlier trace, and a gap where it ran while nothing was recorded.
+ *
+ * An epoch numbers a stretch of unbroken recording: runs of different epochs have no link. */
+#pragma once
+
+#include "pt-decode/output/definitions.h"
+#include "pt-decode/output/thread_output.h"
+
+/* Set the first two, and zero the rest. */
+struct event_writer {
+	struct definitions *definitions;
+	const struct threads *threads;
+
+	ARRAY(struct thread_output *) outputs; /* by the thread's number; NULL until it is needed */
+	ARRAY(struct thread_output *) with_side_events;
+	ARRAY(struct hole) holes;
+	ARRAY(struct capture_pause) pauses;
+	uint32_t snapshot;
+	uint64_t gap_counts[GAP_CAUSE_COUNT];
+	uint64_t event_count;
+};
+
+struct trace_run {
+	const struct traced_thread *thread;
+	struct batch
+		batch; /* its edges have their ids; the writer may change its times and counts */
+	const uint32_t *checksum; /* of the events, or NULL */
+	uint32_t snapshot, epoch;
+	uint32_t cpu; /* UNKNOWN_ID leaves that to the context switches */
+};
+
+/* All trace and sideband from before `time` has been given. */
+struct round_end {
+	uint64_t time;
+	uint32_t snapshot;
+	uint32_t epoch; /* the one that all CPUs' rings are in; 0 if each thread has its own ring */
+	bool closes_snapshot;
+};
+
+void event_writer_deinit(struct event_writer *writer);
+
+/* What the writer knows of a thread. A source of trace sets its `gap` and `uncounted`. */
+int event_writer_thread(struct error *err, struct event_writer *writer,
+			const struct traced_thread *thread, struct thread_output **ret);
+
+/* Leaves `pending` empty. */
+int event_writer_take_sideband(struct error *err, struct event_writer *writer,
+			       struct pending_sideband *pending);
+int event_writer_write_run(struct error *err, struct event_writer *writer, struct trace_run run);
+int event_writer_end_round(struct error *err, struct event_writer *writer,
+			   const struct round_end *end);
+/* Writes the names that changed after their thread's last event. */
+int event_writer_finish(struct error *err, struct event_writer *writer);

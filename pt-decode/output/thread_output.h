@@ -1,0 +1,35 @@
+/* What the event writer remembers of one thread. */
+#pragma once
+
+#include "pt-decode/sideband/threads.h"
+
+struct thread_output {
+	const struct traced_thread *thread;
+	const char *name; /* as of the events being written, which lag the sideband */
+	uint32_t catalog_id; /* 0 until it is defined in the stream */
+
+	ARRAY(struct side_event) side_events; /* by time; those before `next_side_event` are done */
+	size_t next_side_event;
+	bool is_listed; /* in event_writer.with_side_events */
+	bool is_sampled; /* then its context switches are written even where it has no trace */
+
+	uint32_t epoch; /* of its last trace, or 0 */
+	bool is_cut_off; /* a start event has been written since that trace */
+	uint64_t last_time;
+	uint32_t cpu;
+	bool is_off_cpu;
+	uint64_t on_cpu_time; /* of its last context switch */
+	enum gap_cause gap; /* one that began at last_time, and whose end is not known yet */
+	bool gap_is_counted; /* an earlier piece of it has been written */
+	size_t next_pause; /* the first in event_writer.pauses that it has not passed */
+	struct event_counts uncounted; /* what ran after its last event */
+};
+
+void thread_output_destroy(struct thread_output *output);
+
+/* Puts the event in its place by time. On success, the queue owns its payload. */
+int thread_queue_side_event(struct error *err, struct thread_output *output,
+			    struct side_event event);
+/* NULL if none is left. */
+const struct side_event *thread_next_side_event(const struct thread_output *output);
+void thread_drop_side_event(struct thread_output *output);

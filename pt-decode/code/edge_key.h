@@ -6,7 +6,7 @@
 
 /* A hash key, so it has no padding. */
 struct edge_key {
-	struct site from, to;
+	struct code_address from, to;
 	uint32_t detail;
 	uint16_t flags;
 	uint8_t kind, size;

@@ -39,26 +39,26 @@ const struct mapping *space_find(const struct space *space, uint64_t address)
 		       : NULL;
 }
 
-struct site mapping_site(const struct mapping *mapping, uint64_t address)
+struct code_address mapping_locate(const struct mapping *mapping, uint64_t address)
 {
-	struct site site = { .address = address, .link_address = address };
+	struct code_address at = { .address = address, .link_address = address };
 
 	if (!mapping)
-		return site;
+		return at;
 	uint64_t offset = mapping->offset + (address - mapping->start);
 
-	site.image = mapping->image;
+	at.image = mapping->image;
 	if (mapping->functions) {
-		if (offset < site.image->bytes.size)
-			site.function = functions_find(mapping->functions, address);
-		return site;
+		if (offset < at.image->bytes.size)
+			at.function = functions_find(mapping->functions, address);
+		return at;
 	}
-	site.link_address = offset;
-	if (offset < site.image->bytes.size &&
-	    elf_offset_to_address(site.image->elf, offset, &site.link_address))
-		site.function = function_index_find(&site.image->function_index,
-						    &site.image->functions, site.link_address);
-	return site;
+	at.link_address = offset;
+	if (offset < at.image->bytes.size &&
+	    elf_offset_to_address(at.image->elf, offset, &at.link_address))
+		at.function = function_index_find(&at.image->function_index, &at.image->functions,
+						  at.link_address);
+	return at;
 }
 
 static void apply_patches(const struct patch *patch, uint64_t address, uint8_t *bytes, size_t size)
@@ -87,12 +87,12 @@ size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *by
 	return size;
 }
 
-struct span site_bytes(const struct site *site, uint64_t back)
+struct span code_address_bytes(const struct code_address *at, uint64_t back)
 {
-	if (site->image->elf)
-		return elf_bytes_at(site->image->elf, site->link_address - back);
-	struct cursor code = cursor_over(site->image->bytes);
+	if (at->image->elf)
+		return elf_bytes_at(at->image->elf, at->link_address - back);
+	struct cursor code = cursor_over(at->image->bytes);
 
-	cursor_take(&code, site->address - back - site->image->address);
+	cursor_take(&code, at->address - back - at->image->address);
 	return cursor_rest(&code);
 }

@@ -38,14 +38,14 @@ size_t mappings_search(const struct mapping *mappings, size_t count, uint64_t ad
 
 /* An address, and the code there. Without code, only the address and any image are set. It has no
  * padding, so that it can be part of a key. */
-struct site {
+struct code_address {
 	uint64_t address, link_address;
 	struct code_image *image;
 	const struct code_function *function;
 };
 
 /* The mapping's image must be loaded. `mapping` may be NULL. */
-struct site mapping_site(const struct mapping *mapping, uint64_t address);
+struct code_address mapping_locate(const struct mapping *mapping, uint64_t address);
 /* From `address` to the mapping's end, without any patches. */
 static inline struct span mapping_bytes(const struct mapping *mapping, uint64_t address)
 {
@@ -59,14 +59,14 @@ static inline struct span mapping_bytes(const struct mapping *mapping, uint64_t 
 size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *bytes, size_t size);
 
 /* From a site that has code, to the end of its image. `back` starts that many bytes earlier. */
-struct span site_bytes(const struct site *site, uint64_t back);
+struct span code_address_bytes(const struct code_address *at, uint64_t back);
 
 /* Equal for two sites in one function, also where JIT code reaches us in several pieces. */
-static inline uint64_t site_function_key(const struct site *site)
+static inline uint64_t code_address_function_key(const struct code_address *at)
 {
-	if (!site->function)
+	if (!at->function)
 		return 0;
-	if (site->function->flags & FUNCTION_UNBOUNDED && site->image->kind != IMAGE_ELF)
-		return site->image->kind;
-	return site->address - (site->link_address - site->function->start);
+	if (at->function->flags & FUNCTION_UNBOUNDED && at->image->kind != IMAGE_ELF)
+		return at->image->kind;
+	return at->address - (at->link_address - at->function->start);
 }

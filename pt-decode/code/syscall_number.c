@@ -98,25 +98,25 @@ static void note_instruction(struct sweep *sweep, uint64_t address,
 	}
 }
 
-uint32_t syscall_number_at(const struct site *site)
+uint32_t syscall_number_at(const struct code_address *at)
 {
-	struct sweep sweep = { .call_address = site->link_address,
+	struct sweep sweep = { .call_address = at->link_address,
 			       .number = VALUE_UNKNOWN,
 			       .copied_from = -1,
 			       .number_copied_from = -1 };
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	ZydisDecodedInstruction decoded;
-	uint64_t address = site->function->start;
+	uint64_t address = at->function->start;
 
-	if (site->function->size > LARGEST_FUNCTION)
+	if (at->function->size > LARGEST_FUNCTION)
 		return 0;
-	struct cursor code = cursor_over(site_bytes(site, site->link_address - address));
+	struct cursor code = cursor_over(code_address_bytes(at, at->link_address - address));
 
 	for (size_t i = 0; i < REGISTER_COUNT; i++) {
 		sweep.current[i] = VALUE_UNKNOWN;
 		sweep.only_value[i] = VALUE_UNSET;
 	}
-	for (; address - site->function->start < site->function->size; address += decoded.length) {
+	for (; address - at->function->start < at->function->size; address += decoded.length) {
 		if (!instruction_decode_fully((struct span){ code.position, cursor_left(&code) },
 					      MODE_64_BIT, &decoded, operands))
 			break;

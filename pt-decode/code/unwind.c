@@ -12,7 +12,7 @@ struct placed_cursor {
 	size_t pointer_size;
 };
 
-struct common_entry {
+struct cie {
 	Dwarf_Off offset;
 	uint8_t address_encoding, table_encoding;
 	bool has_augmentation, is_signal_frame;
@@ -46,8 +46,7 @@ static uint64_t read_pointer(struct placed_cursor *cursor, uint8_t encoding)
 	return cursor->pointer_size == 4 ? (uint32_t)value : value;
 }
 
-static void read_common_entry(const struct elf_file *file, const Dwarf_CIE *cie,
-			      struct common_entry *common)
+static void read_cie(const struct elf_file *file, const Dwarf_CIE *cie, struct cie *common)
 {
 	struct placed_cursor data = placed_cursor_over(
 		file, (struct span){ cie->augmentation_data, cie->augmentation_data_size }, 0);
@@ -80,7 +79,7 @@ static bool starts_in_frame(struct cursor program)
 }
 
 static struct unwind_entry read_function_entry(struct placed_cursor cursor,
-					       const struct common_entry *common)
+					       const struct cie *common)
 {
 	struct unwind_entry entry = { .start = read_pointer(&cursor, common->address_encoding) };
 
@@ -99,7 +98,7 @@ static struct unwind_entry read_function_entry(struct placed_cursor cursor,
 
 int unwind_load(struct error *err, const struct elf_file *file, unwind_list *entries)
 {
-	struct common_entry common = { .offset = (Dwarf_Off)-1 };
+	struct cie common = { .offset = (Dwarf_Off)-1 };
 	struct elf_section section;
 	Dwarf_CFI_Entry entry, cie;
 
@@ -119,7 +118,7 @@ int unwind_load(struct error *err, const struct elf_file *file, unwind_list *ent
 			    !dwarf_cfi_cie_p(&cie))
 				continue;
 			common.offset = entry.fde.CIE_pointer;
-			read_common_entry(file, &cie.cie, &common);
+			read_cie(file, &cie.cie, &common);
 		}
 		uint64_t start = (uint64_t)(entry.fde.start - section.bytes.data);
 		struct cursor body = cursor_within(section.bytes, start,

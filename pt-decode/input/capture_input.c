@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/pt/psb.h"
-#include "pt-decode/pt/jobs/stream.h"
+#include "pt-decode/pt/jobs/aux_stream.h"
 
 /* The last pieces of a stream, still compressed: two, because the very last may hold no PSB. */
 struct stream_end {

@@ -156,8 +156,8 @@ static int take_trigger(struct error *err, struct decoder *decoder,
 		decoder->scheduler.snapshot,
 	};
 	if (threads_get(err, &decoder->threads, hit->pid, hit->tid, &thread) < 0 ||
-	    (hit->address && thread_site_at(err, &decoder->code.processes, thread, hit->time,
-					    hit->address, &trigger->edge.from) < 0))
+	    (hit->address && thread_locate(err, &decoder->code.processes, thread, hit->time,
+					   hit->address, &trigger->edge.from) < 0))
 		return -1;
 	return pending_sideband_add_event(err, &decoder->pending, thread,
 					  (struct side_event){ .time = hit->time,

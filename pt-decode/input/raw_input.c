@@ -8,7 +8,7 @@
 #include "common/io/files.h"
 #include "common/pt/psb.h"
 #include "common/ptrec/recording_chunks.h"
-#include "pt-decode/pt/jobs/stream.h"
+#include "pt-decode/pt/jobs/aux_stream.h"
 
 #define RAW_IMAGE_LIMIT (1024 * MIB)
 

@@ -114,11 +114,11 @@ static int add_image(struct error *err, struct definitions *definitions, struct 
 	return image->elf && is_binary(definitions) ? write_parts(err, definitions, image) : 0;
 }
 
-static int add_function(struct error *err, struct definitions *definitions, const struct site *site,
-			uint32_t *ret)
+static int add_function(struct error *err, struct definitions *definitions,
+			const struct code_address *at, uint32_t *ret)
 {
-	const struct code_function *found = site->function;
-	struct function function = { found->start, found->size, site->image->catalog_id,
+	const struct code_function *found = at->function;
+	struct function function = { found->start, found->size, at->image->catalog_id,
 				     found->flags, 0,		0 };
 
 	*ret = (uint32_t)map_get(&definitions->function_ids, (uintptr_t)found);
@@ -126,7 +126,7 @@ static int add_function(struct error *err, struct definitions *definitions, cons
 		return 0;
 	/* Pieces of JIT code know only the names near them, so they differ about the stretches
 	 * between. */
-	if (site->image->kind != IMAGE_ELF && (found->flags & FUNCTION_UNBOUNDED)) {
+	if (at->image->kind != IMAGE_ELF && (found->flags & FUNCTION_UNBOUNDED)) {
 		function.start = 0;
 		function.size = UINT64_MAX;
 	}
@@ -138,22 +138,21 @@ static int add_function(struct error *err, struct definitions *definitions, cons
 	if (is_new < 0 ||
 	    (is_new && ARRAY_PUSH(err, &definitions->catalog.functions, function) < 0))
 		return -1;
-	return site->image->kind == IMAGE_ELF
+	return at->image->kind == IMAGE_ELF
 		       ? map_put(err, &definitions->function_ids, (uintptr_t)found, *ret)
 		       : 0;
 }
 
-static int add_location(struct error *err, struct definitions *definitions, const struct site *site,
-			uint32_t *ret)
+int definitions_add_location(struct error *err, struct definitions *definitions,
+			     const struct code_address *at, uint32_t *ret)
 {
-	struct location location = { site->address, site->link_address, 0, 0 };
+	struct location location = { at->address, at->link_address, 0, 0 };
 
-	if ((site->image && !site->image->catalog_id &&
-	     add_image(err, definitions, site->image) < 0) ||
-	    (site->image && site->function &&
-	     add_function(err, definitions, site, &location.function) < 0))
+	if ((at->image && !at->image->catalog_id && add_image(err, definitions, at->image) < 0) ||
+	    (at->image && at->function &&
+	     add_function(err, definitions, at, &location.function) < 0))
 		return -1;
-	location.image = site->image ? site->image->catalog_id : 0;
+	location.image = at->image ? at->image->catalog_id : 0;
 	int is_new = intern_add(err, &definitions->locations, &location, sizeof(location), ret);
 
 	return is_new <= 0 ? is_new : ARRAY_PUSH(err, &definitions->catalog.locations, location);
@@ -183,13 +182,14 @@ static int define_edge(struct error *err, struct definitions *definitions,
 	AUTO(buffer_free) struct buffer text = { 0 };
 
 	edge_add_facts(key, &edge);
-	if ((key->has_from && add_location(err, definitions, &key->from, &edge.from) < 0) ||
-	    (key->has_to && add_location(err, definitions, &key->to, &edge.to) < 0))
+	if ((key->has_from &&
+	     definitions_add_location(err, definitions, &key->from, &edge.from) < 0) ||
+	    (key->has_to && definitions_add_location(err, definitions, &key->to, &edge.to) < 0))
 		return -1;
 	if (key->kind == EVENT_INSN && definitions->settings->options.disassembles &&
 	    key->from.function)
-		instruction_disassemble(site_bytes(&key->from, 0), key->from.address, key->mode,
-					&text);
+		instruction_disassemble(code_address_bytes(&key->from, 0), key->from.address,
+					key->mode, &text);
 	if (key->kind == EVENT_GAP)
 		edge_explain_gap(key, &text);
 	if (text.size &&
@@ -200,13 +200,13 @@ static int define_edge(struct error *err, struct definitions *definitions,
 	return ARRAY_PUSH(err, &definitions->catalog.edges, edge);
 }
 
-int definitions_settle(struct error *err, struct definitions *definitions, uint32_t stand_in,
+int definitions_settle(struct error *err, struct definitions *definitions, uint32_t provisional_id,
 		       uint32_t *ret)
 {
-	*ret = edge_registry_id(&definitions->edges, stand_in);
+	*ret = edge_registry_id(&definitions->edges, provisional_id);
 	if (*ret)
 		return 0;
-	if (edge_registry_give_id(err, &definitions->edges, stand_in, ret) < 0)
+	if (edge_registry_give_id(err, &definitions->edges, provisional_id, ret) < 0)
 		return -1;
 	return define_edge(err, definitions, edge_registry_key(&definitions->edges, *ret));
 }
@@ -216,7 +216,7 @@ int definitions_add(struct error *err, struct definitions *definitions, const st
 {
 	if (edge_registry_enter(err, &definitions->edges, key, ret) < 0)
 		return -1;
-	return *ret & EDGE_IS_NEW ? definitions_settle(err, definitions, *ret, ret) : 0;
+	return *ret & EDGE_IS_PROVISIONAL ? definitions_settle(err, definitions, *ret, ret) : 0;
 }
 
 int definitions_update_thread(struct error *err, struct definitions *definitions, uint32_t pid,

@@ -27,10 +27,14 @@ int definitions_begin(struct error *err, struct definitions *definitions,
 /* Writes what is known so far; the source's flags are fixed from here on. */
 void definitions_write_new(struct definitions *definitions);
 
+/* Gives the id of the address as a location, and defines it with its function and image if new. */
+int definitions_add_location(struct error *err, struct definitions *definitions,
+			     const struct code_address *at, uint32_t *ret);
+
 /* Each gives the edge's id, and defines the edge if it had none. */
 int definitions_add(struct error *err, struct definitions *definitions, const struct edge_key *key,
 		    uint32_t *ret);
-int definitions_settle(struct error *err, struct definitions *definitions, uint32_t stand_in,
+int definitions_settle(struct error *err, struct definitions *definitions, uint32_t provisional_id,
 		       uint32_t *ret);
 
 /* Defines the thread if `*id` is 0, and sets that. Else defines it again if a name has changed. */

@@ -8,11 +8,11 @@
 
 static void add_call_facts(const struct edge_key *key, struct edge *edge)
 {
-	const struct site *from = &key->from;
+	const struct code_address *from = &key->from;
 	uint64_t table = from->function->exception_table;
 
-	if (!(key->flags & EDGE_INDIRECT) &&
-	    (key->to.address == from->address + key->size || retpoline_size(site_bytes(from, 0))))
+	if (!(key->flags & EDGE_INDIRECT) && (key->to.address == from->address + key->size ||
+					      retpoline_size(code_address_bytes(from, 0))))
 		edge->flags |= EDGE_PUSH_ONLY;
 	uint64_t pad = table ? unwind_landing_pad(from->image->elf, from->function->start, table,
 						  from->link_address + key->size - 1)
@@ -23,15 +23,15 @@ static void add_call_facts(const struct edge_key *key, struct edge *edge)
 }
 
 /* Only as a whole retpoline, since its last bytes may also end a longer instruction. */
-static unsigned return_flags(const struct site *site)
+static unsigned return_flags(const struct code_address *at)
 {
-	struct span last = site_bytes(site, RETPOLINE_LAST_BYTES);
+	struct span last = code_address_bytes(at, RETPOLINE_LAST_BYTES);
 
 	if (last.size < RETPOLINE_LAST_BYTES ||
 	    !retpoline_return_flags((struct span){ last.data, RETPOLINE_LAST_BYTES }))
 		return 0;
 	for (uint64_t back = 9; back < RETPOLINE_MOST_BYTES; back++) {
-		struct span code = site_bytes(site, back);
+		struct span code = code_address_bytes(at, back);
 
 		if (code.size && code.data[0] == 0xe8 && retpoline_size(code) == back + 1)
 			return retpoline_return_flags((struct span){ code.data, back });
@@ -68,7 +68,8 @@ void edge_add_facts(const struct edge_key *key, struct edge *edge)
 	else if ((key->kind == EVENT_JUMP || key->kind == EVENT_TAKEN) && enters_cold_part(key))
 		edge->flags |= EDGE_INTO_COLD;
 	else if (key->kind == EVENT_SYSCALL && key->mode == MODE_64_BIT &&
-		 site_bytes(&key->from, 0).size && *site_bytes(&key->from, 0).data == 0x0f)
+		 code_address_bytes(&key->from, 0).size &&
+		 *code_address_bytes(&key->from, 0).data == 0x0f)
 		edge->detail = syscall_number_at(&key->from);
 }
 
@@ -93,7 +94,7 @@ void edge_explain_gap(const struct edge_key *key, struct buffer *text)
 			key->from.address);
 	else if (image->problem)
 		buffer_printf(text, "%s", image->problem);
-	else if (is_blank(site_bytes(&key->from, 0)))
+	else if (is_blank(code_address_bytes(&key->from, 0)))
 		buffer_printf(text,
 			      "the copy of %s has no code at 0x%" PRIx64
 			      "; if the recording is damaged, that part was lost",

@@ -15,24 +15,24 @@ int edge_registry_enter(struct error *err, struct edge_registry *registry,
 	pthread_mutex_lock(&registry->lock);
 	int result = intern_add(err, &registry->keys, key, sizeof(*key), &number);
 
-	*ret = edge_registry_id(registry, number) ?: EDGE_IS_NEW | number;
+	*ret = edge_registry_id(registry, number) ?: EDGE_IS_PROVISIONAL | number;
 	pthread_mutex_unlock(&registry->lock);
 	return result < 0 ? -1 : 0;
 }
 
-uint32_t edge_registry_look_again(struct edge_registry *registry, uint32_t stand_in)
+uint32_t edge_registry_look_again(struct edge_registry *registry, uint32_t provisional_id)
 {
 	pthread_mutex_lock(&registry->lock);
-	uint32_t id = edge_registry_id(registry, stand_in);
+	uint32_t id = edge_registry_id(registry, provisional_id);
 
 	pthread_mutex_unlock(&registry->lock);
-	return id ?: stand_in;
+	return id ?: provisional_id;
 }
 
-int edge_registry_give_id(struct error *err, struct edge_registry *registry, uint32_t stand_in,
-			  uint32_t *ret)
+int edge_registry_give_id(struct error *err, struct edge_registry *registry,
+			  uint32_t provisional_id, uint32_t *ret)
 {
-	uint32_t number = stand_in & ~EDGE_IS_NEW;
+	uint32_t number = provisional_id & ~EDGE_IS_PROVISIONAL;
 
 	pthread_mutex_lock(&registry->lock);
 	bool failed =

@@ -7,7 +7,7 @@
 
 #include "pt-decode/code/edge_key.h"
 
-#define EDGE_IS_NEW (UINT32_C(1) << 31)
+#define EDGE_IS_PROVISIONAL (UINT32_C(1) << 31)
 
 struct edge_registry {
 	pthread_mutex_t lock; /* the main thread needs none to read the last two */
@@ -24,19 +24,20 @@ void edge_registry_deinit(struct edge_registry *registry);
 /* From any thread. Each gives the id if there is one by now, and else the stand-in. */
 int edge_registry_enter(struct error *err, struct edge_registry *registry,
 			const struct edge_key *key, uint32_t *ret);
-uint32_t edge_registry_look_again(struct edge_registry *registry, uint32_t stand_in);
+uint32_t edge_registry_look_again(struct edge_registry *registry, uint32_t provisional_id);
 
 /* The rest is for the main thread. This gives 0 for an edge that has no id yet. */
-static inline uint32_t edge_registry_id(const struct edge_registry *registry, uint32_t stand_in)
+static inline uint32_t edge_registry_id(const struct edge_registry *registry,
+					uint32_t provisional_id)
 {
-	uint32_t number = stand_in & ~EDGE_IS_NEW;
+	uint32_t number = provisional_id & ~EDGE_IS_PROVISIONAL;
 
 	return number < registry->ids.count ? registry->ids.items[number] : 0;
 }
 
 /* Ids count from 1. */
-int edge_registry_give_id(struct error *err, struct edge_registry *registry, uint32_t stand_in,
-			  uint32_t *ret);
+int edge_registry_give_id(struct error *err, struct edge_registry *registry,
+			  uint32_t provisional_id, uint32_t *ret);
 
 static inline const struct edge_key *edge_registry_key(const struct edge_registry *registry,
 						       uint32_t id)

@@ -55,6 +55,8 @@ int event_writer_take_sideband(struct error *err, struct event_writer *writer,
 		if (take_update(err, writer, update) < 0)
 			return -1;
 	}
+	ARRAY_EACH(update, &pending->updates)
+		thread_sort_side_events(writer->outputs.items[update->thread->number]);
 	ARRAY_EACH(hole, &pending->holes) {
 		/* Only the holes of the last few rounds can still matter. */
 		if (writer->holes.count == 2 * HOLES_KEPT)
@@ -170,14 +172,12 @@ static int write_one(struct error *err, struct event_writer *writer, struct thre
 }
 
 static int write_start(struct error *err, struct event_writer *writer, struct thread_output *output,
-		       uint64_t time, const struct site *site)
+		       uint64_t time, const struct code_address *at)
 {
-	struct edge_key start = { .kind = EVENT_RESUME,
-				  .flags = EDGE_START,
-				  .has_to = site != NULL };
+	struct edge_key start = { .kind = EVENT_RESUME, .flags = EDGE_START, .has_to = at != NULL };
 
-	if (site)
-		start.to = *site;
+	if (at)
+		start.to = *at;
 	output->gap = 0;
 	output->gap_is_counted = false;
 	output->uncounted = (struct event_counts){ 0 };
@@ -185,15 +185,15 @@ static int write_start(struct error *err, struct event_writer *writer, struct th
 }
 
 static int write_gap(struct error *err, struct event_writer *writer, struct thread_output *output,
-		     uint64_t end, const struct site *site)
+		     uint64_t end, const struct code_address *at)
 {
 	struct edge_key gap = {
-		.kind = EVENT_GAP, .detail = output->gap, .value_count = 1, .has_to = site != NULL
+		.kind = EVENT_GAP, .detail = output->gap, .value_count = 1, .has_to = at != NULL
 	};
 	uint64_t length = max_u64(end, output->last_time) - output->last_time;
 
-	if (site)
-		gap.to = *site;
+	if (at)
+		gap.to = *at;
 	if (write_one(err, writer, output, output->last_time, &gap, &length) < 0)
 		return -1;
 	writer->gap_counts[output->gap] -= output->gap_is_counted;
@@ -304,10 +304,12 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 	if (event->payload)
 		return write_beside_trace(err, writer, output, event->time, &event->payload->edge,
 					  event->payload->values, is_linked);
-	if (!joins_trace || (is_switch && output->gap))
+	if (!joins_trace || (is_switch && output->gap)) {
+		key.flags |= EDGE_NO_TRACE;
 		return output->is_sampled ? write_beside_trace(err, writer, output, event->time,
 							       &key, NULL, is_linked)
 					  : 0;
+	}
 	if (output->gap && write_gap(err, writer, output, event->time, NULL) < 0)
 		return -1;
 	return write_one(err, writer, output, event->time, &key, NULL);
@@ -399,16 +401,16 @@ static int link_up(struct error *err, struct event_writer *writer, struct thread
 		   struct trace_run *run, bool is_linked)
 {
 	const struct edge_key *first = first_key(writer, run);
-	const struct site *site = first->has_from ? &first->from : NULL;
+	const struct code_address *at = first->has_from ? &first->from : NULL;
 	uint64_t time = event_time(&run->batch, 0);
 
 	if (first->kind == EVENT_RESUME && !first->has_from) {
-		site = &first->to;
+		at = &first->to;
 		split_off(writer, run, 1);
 	}
 	output->on_cpu_time = max_u64(output->on_cpu_time, time); /* so a hole is met only once */
-	return is_linked ? write_gap(err, writer, output, time, site)
-			 : write_start(err, writer, output, time, site);
+	return is_linked ? write_gap(err, writer, output, time, at)
+			 : write_start(err, writer, output, time, at);
 }
 
 /* How many of the run's events come before the next side event or pause. */

@@ -13,15 +13,27 @@ void thread_output_destroy(struct thread_output *output)
 int thread_queue_side_event(struct error *err, struct thread_output *output,
 			    struct side_event event)
 {
-	size_t at = output->side_events.count;
+	event.sequence = output->side_events_queued++;
+	output->needs_sorting |=
+		output->side_events.count && ARRAY_LAST(&output->side_events).time > event.time;
+	output->is_sampled |= event.kind == EVENT_SAMPLE;
+	return ARRAY_PUSH(err, &output->side_events, event);
+}
 
-	if (ARRAY_PUSH(err, &output->side_events, event) < 0)
-		return -1;
-	for (; at > output->next_side_event && output->side_events.items[at - 1].time > event.time;
-	     at--)
-		output->side_events.items[at] = output->side_events.items[at - 1];
-	output->side_events.items[at] = event;
-	return 0;
+static int compare_side_events(const void *a, const void *b)
+{
+	const struct side_event *left = a, *right = b;
+
+	return compare_u64(left->time, right->time) ?: compare_u64(left->sequence, right->sequence);
+}
+
+void thread_sort_side_events(struct thread_output *output)
+{
+	if (output->needs_sorting)
+		qsort(output->side_events.items + output->next_side_event,
+		      output->side_events.count - output->next_side_event,
+		      sizeof(struct side_event), compare_side_events);
+	output->needs_sorting = false;
 }
 
 const struct side_event *thread_next_side_event(const struct thread_output *output)

@@ -10,6 +10,8 @@ struct thread_output {
 
 	ARRAY(struct side_event) side_events; /* by time; those before `next_side_event` are done */
 	size_t next_side_event;
+	uint64_t side_events_queued;
+	bool needs_sorting;
 	bool is_listed; /* in event_writer.with_side_events */
 	bool is_sampled; /* then its context switches are written even where it has no trace */
 
@@ -27,9 +29,10 @@ struct thread_output {
 
 void thread_output_destroy(struct thread_output *output);
 
-/* Puts the event in its place by time. On success, the queue owns its payload. */
+/* On success, the queue owns the payload. It must be sorted before it is next read. */
 int thread_queue_side_event(struct error *err, struct thread_output *output,
 			    struct side_event event);
+void thread_sort_side_events(struct thread_output *output);
 /* NULL if none is left. */
 const struct side_event *thread_next_side_event(const struct thread_output *output);
 void thread_drop_side_event(struct thread_output *output);

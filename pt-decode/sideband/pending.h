@@ -11,7 +11,7 @@
 struct traced_thread;
 
 enum {
-	SIDE_VALUES_MOST = 8
+	SIDE_VALUES_MOST = 4
 };
 
 /* What a trigger, a sample or the like carries beside its time. It is one allocation. */
@@ -27,6 +27,7 @@ struct side_event {
 	uint32_t cpu; /* or UNKNOWN_ID */
 	uint8_t kind; /* enum event_kind */
 	bool is_preempted;
+	uint64_t sequence; /* set by the event writer, to keep events of one time in order */
 	struct side_payload *payload; /* owned; NULL for a context switch, an exec or an exit */
 };
 

@@ -45,9 +45,9 @@ int thread_spaces_at(struct error *err, struct processes *processes,
 	return space_at(err, processes, kernel_of(processes), time, kernel, until);
 }
 
-int thread_site_at(struct error *err, struct processes *processes,
-		   const struct traced_thread *thread, uint64_t time, uint64_t address,
-		   struct site *ret)
+int thread_locate(struct error *err, struct processes *processes,
+		  const struct traced_thread *thread, uint64_t time, uint64_t address,
+		  struct code_address *ret)
 {
 	struct process *process =
 		is_kernel_address(address) ? kernel_of(processes) : process_of(processes, thread);
@@ -60,6 +60,6 @@ int thread_site_at(struct error *err, struct processes *processes,
 
 	if (mapping && image_load(err, mapping->image) < 0)
 		return -1;
-	*ret = mapping_site(mapping, address);
+	*ret = mapping_locate(mapping, address);
 	return 0;
 }

@@ -11,6 +11,6 @@ int thread_spaces_at(struct error *err, struct processes *processes,
 		     struct space **kernel, uint64_t *until);
 
 /* Loads the image at `address` if need be. */
-int thread_site_at(struct error *err, struct processes *processes,
-		   const struct traced_thread *thread, uint64_t time, uint64_t address,
-		   struct site *ret);
+int thread_locate(struct error *err, struct processes *processes,
+		  const struct traced_thread *thread, uint64_t time, uint64_t address,
+		  struct code_address *ret);

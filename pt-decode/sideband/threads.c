@@ -4,14 +4,14 @@
 #define CPU_LIMIT 8192
 
 /* Tracing starts a little before the record of the switch is written. */
-#define FIRST_TENURE_LEAD_NS 100000
+#define FIRST_INTERVAL_LEAD_NS 100000
 
 void threads_deinit(struct threads *threads)
 {
 	ARRAY_EACH(thread, &threads->all)
 		free(*thread);
 	ARRAY_EACH(cpu, &threads->cpus)
-		array_free(&cpu->tenures);
+		array_free(&cpu->intervals);
 	array_free(&threads->all);
 	array_free(&threads->cpus);
 	map_free(&threads->by_tid);
@@ -75,21 +75,23 @@ static int rename_thread(struct error *err, struct threads *threads, struct trac
 static int note_event(struct error *err, struct threads *threads, struct traced_thread *thread,
 		      const struct sideband_record *record, enum event_kind kind)
 {
-	struct side_event event = { record->time, record->cpu, kind,
-				    kind == EVENT_OFF_CPU &&
-					    (record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT),
-				    NULL };
+	struct side_event event = { .time = record->time,
+				    .cpu = record->cpu,
+				    .kind = kind,
+				    .is_preempted =
+					    kind == EVENT_OFF_CPU &&
+					    (record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) };
 
 	return record->time ? pending_sideband_add_event(err, threads->pending, thread, event) : 0;
 }
 
 /* User code runs only between a thread's switch records, so all trace after one thread has left
  * belongs to the next. Kernel code runs on across both records. */
-static uint64_t tenure_start(const struct threads *threads, const struct cpu_history *cpu,
-			     uint64_t time)
+static uint64_t interval_start(const struct threads *threads, const struct cpu_history *cpu,
+			       uint64_t time)
 {
-	if (!cpu->tenures.count)
-		return time - min_u64(time, FIRST_TENURE_LEAD_NS);
+	if (!cpu->intervals.count)
+		return time - min_u64(time, FIRST_INTERVAL_LEAD_NS);
 	if (!cpu->is_vacant)
 		return time;
 	return threads->traces_kernel ? time - (time - cpu->last_record_time) / 2
@@ -97,8 +99,8 @@ static uint64_t tenure_start(const struct threads *threads, const struct cpu_his
 }
 
 /* Returns 1 if the record is news, 0 if an earlier snapshot had it too, or -1. */
-static int note_tenure(struct error *err, struct threads *threads, struct traced_thread *thread,
-		       const struct sideband_record *record, bool leaves)
+static int note_interval(struct error *err, struct threads *threads, struct traced_thread *thread,
+			 const struct sideband_record *record, bool leaves)
 {
 	struct cpu_history *cpu;
 
@@ -110,13 +112,13 @@ static int note_tenure(struct error *err, struct threads *threads, struct traced
 	    (record->time == cpu->last_record_time && leaves == cpu->is_vacant))
 		return 0;
 	/* A thread that leaves has been there, even if its arrival was not recorded. */
-	bool is_known = cpu->tenures.count && ARRAY_LAST(&cpu->tenures).thread == thread;
-	uint64_t start = leaves ? cpu->last_record_time + !!cpu->tenures.count
-				: tenure_start(threads, cpu, record->time);
+	bool is_known = cpu->intervals.count && ARRAY_LAST(&cpu->intervals).thread == thread;
+	uint64_t start = leaves ? cpu->last_record_time + !!cpu->intervals.count
+				: interval_start(threads, cpu, record->time);
 
-	if ((leaves ? !is_known && (cpu->is_vacant || !cpu->tenures.count)
+	if ((leaves ? !is_known && (cpu->is_vacant || !cpu->intervals.count)
 		    : !is_known || cpu->is_vacant) &&
-	    ARRAY_PUSH(err, &cpu->tenures, (struct tenure){ start, thread }) < 0)
+	    ARRAY_PUSH(err, &cpu->intervals, (struct on_cpu_interval){ start, thread }) < 0)
 		return -1;
 	cpu->last_record_time = record->time;
 	cpu->is_vacant = leaves;
@@ -127,16 +129,16 @@ static int take_switch(struct error *err, struct threads *threads, struct traced
 		       const struct sideband_record *record)
 {
 	bool leaves = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
-	int is_news = note_tenure(err, threads, thread, record, leaves);
+	int is_new = note_interval(err, threads, thread, record, leaves);
 
 	/* Per-thread clocks need not agree about a CPU, but a thread's own record may still be
 	 * news. */
-	if (is_news == 0)
-		is_news = record->time > thread->last_switch_time;
+	if (is_new == 0)
+		is_new = record->time > thread->last_switch_time;
 	thread->last_switch_time = max_u64(thread->last_switch_time, record->time);
-	return is_news <= 0 ? is_news
-			    : note_event(err, threads, thread, record,
-					 leaves ? EVENT_OFF_CPU : EVENT_ON_CPU);
+	return is_new <= 0 ? is_new
+			   : note_event(err, threads, thread, record,
+					leaves ? EVENT_OFF_CPU : EVENT_ON_CPU);
 }
 
 static int take_fork(struct error *err, struct threads *threads,
@@ -191,11 +193,11 @@ int threads_take_record(struct error *err, struct threads *threads,
 		return take_name(err, threads, thread, record);
 	case PERF_RECORD_EXIT:
 		thread->exit_time = record->time;
-		return note_tenure(err, threads, thread, record, true) < 0
+		return note_interval(err, threads, thread, record, true) < 0
 			       ? -1
 			       : note_event(err, threads, thread, record, EVENT_EXIT);
 	case PERF_RECORD_ITRACE_START:
-		return note_tenure(err, threads, thread, record, false) < 0 ? -1 : 0;
+		return note_interval(err, threads, thread, record, false) < 0 ? -1 : 0;
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 		return take_switch(err, threads, thread, record);

@@ -13,13 +13,13 @@ struct traced_thread {
 };
 
 /* A thread has the CPU from `time` until the next interval begins. */
-struct tenure {
+struct on_cpu_interval {
 	uint64_t time;
 	struct traced_thread *thread;
 };
 
 struct cpu_history {
-	ARRAY(struct tenure) tenures;
+	ARRAY(struct on_cpu_interval) intervals;
 	uint64_t last_record_time;
 	bool is_vacant; /* that record was of a thread leaving */
 	struct traced_thread *unknown_thread; /* is given the trace that no interval covers */

@@ -1,8 +1,8 @@
 #include "pt-decode/pt/flow/branch_edge.h"
 
-struct edge_key edge_of_branch(enum detail_level level, const struct site *from,
-			       struct instruction branch, enum cpu_mode mode, const struct site *to,
-			       bool is_taken)
+struct edge_key edge_of_branch(enum detail_level level, const struct code_address *from,
+			       struct instruction branch, enum cpu_mode mode,
+			       const struct code_address *to, bool is_taken)
 {
 	static const struct {
 		uint8_t kind;

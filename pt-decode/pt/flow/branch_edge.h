@@ -4,14 +4,15 @@
 #include "pt-decode/code/edge_key.h"
 #include "pt-decode/settings/settings.h"
 
-static inline bool level_shows_jump(enum detail_level level, const struct site *from,
-				    const struct site *to)
+static inline bool level_shows_jump(enum detail_level level, const struct code_address *from,
+				    const struct code_address *to)
 {
-	return level >= LEVEL_BRANCHES || site_function_key(from) != site_function_key(to);
+	return level >= LEVEL_BRANCHES ||
+	       code_address_function_key(from) != code_address_function_key(to);
 }
 
 /* The edge of a branch that ran; its kind is EVENT_NONE if this level leaves it out. `to` is NULL
  * where the trace does not tell it. */
-struct edge_key edge_of_branch(enum detail_level level, const struct site *from,
-			       struct instruction branch, enum cpu_mode mode, const struct site *to,
-			       bool is_taken);
+struct edge_key edge_of_branch(enum detail_level level, const struct code_address *from,
+			       struct instruction branch, enum cpu_mode mode,
+			       const struct code_address *to, bool is_taken);

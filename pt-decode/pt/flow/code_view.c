@@ -34,9 +34,9 @@ const struct mapping *code_view_mapping(struct code_view *view, uint64_t address
 	return mapping;
 }
 
-struct site code_view_site(struct code_view *view, uint64_t address)
+struct code_address code_view_locate(struct code_view *view, uint64_t address)
 {
-	return mapping_site(code_view_mapping(view, address), address);
+	return mapping_locate(code_view_mapping(view, address), address);
 }
 
 enum cpu_mode code_view_mode(struct code_view *view, uint64_t address)

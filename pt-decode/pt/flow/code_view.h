@@ -42,7 +42,7 @@ static inline bool code_view_check(struct code_view *view, int result)
 
 /* With its image loaded; or NULL. */
 const struct mapping *code_view_mapping(struct code_view *view, uint64_t address);
-struct site code_view_site(struct code_view *view, uint64_t address);
+struct code_address code_view_locate(struct code_view *view, uint64_t address);
 /* The trace's word, else the file's class. */
 enum cpu_mode code_view_mode(struct code_view *view, uint64_t address);
 /* Reads across adjoining mappings. Returns how many bytes there were. */

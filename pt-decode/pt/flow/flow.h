@@ -1,18 +1,18 @@
 /* Follows a slice's tokens through the code, and lists what happened. */
 #pragma once
 
-#include "pt-decode/pt/flow/guide.h"
-#include "pt-decode/pt/flow/track.h"
+#include "pt-decode/pt/flow/decode_cursor.h"
+#include "pt-decode/pt/flow/libipt_backend.h"
 
 /* Who runs, and in what code, from a time on. */
 struct context {
 	uint64_t tsc;
 	struct traced_thread *thread;
-	uint64_t tenure; /* differs for each time that a thread is put on the CPU */
+	uint64_t interval; /* differs for each time that a thread is put on the CPU */
 	struct space *user, *kernel;
 };
 
-struct tenure_change {
+struct interval_change {
 	size_t first_event;
 	const struct context *context;
 };
@@ -37,11 +37,11 @@ struct flow {
 	const struct settings *settings;
 	struct known_code *code;
 	struct code_view view;
-	struct guide guide;
-	struct track track;
+	struct libipt_backend libipt;
+	struct decode_cursor cursor;
 
 	/* Set before each slice, with track.tokens. */
-	struct slice slice;
+	struct psb_segment segment;
 	const struct context *context, *contexts_end;
 	bool is_fresh; /* nothing links it to earlier trace */
 	/* If not, more trace may follow, and a gap that is still open at the end is held back with
@@ -54,17 +54,18 @@ struct flow {
 	/* What a slice yields, beside track.events. */
 	ARRAY(uint64_t) values; /* a gap's is the moment of its end */
 	ARRAY(uint64_t) instruction_counts; /* one for each event, with --counts */
-	ARRAY(struct tenure_change) tenure_changes;
+	ARRAY(struct interval_change) interval_changes;
 
 	enum flow_state state;
 	enum cpu_mode next_mode;
-	size_t context_position; /* of the first token that belongs to the next context */
+	size_t next_context_token; /* of the first token that belongs to the next context */
 	size_t first_deferral;
+	bool is_on_graph; /* waiting for graph_run */
 	size_t graph_start; /* the position at which the track went on the graph */
 	struct open_gap {
 		struct edge_key edge;
 		size_t event, value;
-		uint32_t disabled_moment; /* when tracing went off inside the gap, or 0 */
+		uint32_t disabled_position; /* when tracing went off inside the gap, or 0 */
 	} gap;
 };
 

@@ -8,7 +8,7 @@ enum {
 
 static void emit_now(struct flow *flow, struct edge_key edge)
 {
-	walk_emit(flow, flow_token_moment(flow), &edge);
+	walk_emit(flow, flow_token_position(flow), &edge);
 }
 
 static void emit_frequency(struct flow *flow, uint64_t ratio)
@@ -22,10 +22,10 @@ static void emit_frequency(struct flow *flow, uint64_t ratio)
 static void arrive(struct flow *flow, uint64_t address)
 {
 	if (flow->state == FLOW_LOST)
-		gap_close(flow, flow_token_moment(flow), &address);
+		gap_close(flow, flow_token_position(flow), &address);
 	else if (flow->state != FLOW_ON && !walk_is_blind_at(flow, address))
 		emit_now(flow, walk_edge(flow, EVENT_RESUME, NULL, &address));
-	walk_land(flow, address);
+	walk_continue_at(flow, address);
 	if (flow->state == FLOW_ON) {
 		emit_frequency(flow, flow->unreported_ratio);
 		flow->unreported_ratio = 0;
@@ -36,7 +36,7 @@ static void arrive(struct flow *flow, uint64_t address)
 static void arrive_if_useful(struct flow *flow, uint64_t address)
 {
 	if (flow->state != FLOW_LOST || walk_is_blind_at(flow, address) ||
-	    code_view_site(&flow->view, address).function)
+	    code_view_locate(&flow->view, address).function)
 		arrive(flow, address);
 }
 
@@ -72,25 +72,26 @@ static bool try_to_reach(struct flow *flow, struct goal goal)
  * place, and returns -1 if it has yet to come, or 0 if there is none. */
 static int fetch_deferred_target(struct flow *flow)
 {
-	uint8_t *tokens = flow->track.tokens.list.items + flow->track.position;
-	const struct item *item = flow->track.tokens.items.items + flow->track.next_item;
+	uint8_t *tokens = flow->cursor.tokens.list.items + flow->cursor.next_token;
+	const struct async_event *async =
+		flow->cursor.tokens.async_events.items + flow->cursor.next_async;
 	size_t at = 0;
 
 	for (; tokens[at] != TOKEN_TARGET; at++) {
-		if (tokens[at] == TOKEN_ITEM && (item++)->type != ITEM_FREQUENCY)
-			return item[-1].type == ITEM_END ? -1 : 0;
+		if (tokens[at] == TOKEN_ASYNC && (async++)->type != ASYNC_FREQUENCY)
+			return async[-1].type == ASYNC_END ? -1 : 0;
 		if (at == LONG_TNT_BITS)
 			return 0;
 	}
 	memmove(tokens + 1, tokens, at);
 	tokens[0] = TOKEN_TARGET;
-	flow->first_deferral = min_u64(flow->first_deferral, flow->track.position);
+	flow->first_deferral = min_u64(flow->first_deferral, flow->cursor.next_token);
 	return 1;
 }
 
 static void follow_outcome(struct flow *flow)
 {
-	struct track *track = &flow->track;
+	struct decode_cursor *cursor = &flow->cursor;
 	struct instruction branch;
 	enum walk_end end = walk_to(flow, (struct goal){ 0 }, &branch);
 
@@ -98,18 +99,19 @@ static void follow_outcome(struct flow *flow)
 		gap_open_after(flow, end);
 		return;
 	}
-	if (branch.class > CLASS_RETURN && track_token(track) != TOKEN_TARGET &&
+	if (branch.class > CLASS_RETURN && peek_token(cursor) != TOKEN_TARGET &&
 	    fetch_deferred_target(flow) < 0) {
 		/* The bits that are left cannot be used without it. */
-		guide_leave_bytes(&flow->guide);
-		track->position = track->tokens.list.count - 1;
+		libipt_backend_leave_bytes(&flow->libipt);
+		cursor->next_token = cursor->tokens.list.count - 1;
 		return;
 	}
-	struct probe_outcome outcome = { PROBE_BIT, track_token(track) == TOKEN_TAKEN };
+	struct probe_outcome outcome = { PROBE_BIT, peek_token(cursor) == TOKEN_TAKEN };
 
-	if (track_token(track) == TOKEN_TARGET)
-		outcome = (struct probe_outcome){ PROBE_TARGET,
-						  track->tokens.targets.items[track->next_target] };
+	if (peek_token(cursor) == TOKEN_TARGET)
+		outcome =
+			(struct probe_outcome){ PROBE_TARGET,
+						cursor->tokens.targets.items[cursor->next_target] };
 	if (walk_branch(flow, branch, outcome))
 		return;
 	walk_into_mismatch(flow, branch);
@@ -125,216 +127,217 @@ static void follow_outcome(struct flow *flow)
 
 static void take_branch(struct flow *flow)
 {
-	struct track *track = &flow->track;
+	struct decode_cursor *cursor = &flow->cursor;
 	bool was_on = flow->state == FLOW_ON;
 
 	if (was_on)
 		follow_outcome(flow);
 	else if (flow->state == FLOW_OFF)
 		gap_open(flow, GAP_BAD_PACKET, false);
-	if (track_token(track) != TOKEN_TARGET)
+	if (peek_token(cursor) != TOKEN_TARGET)
 		return;
-	uint64_t target = track->tokens.targets.items[track->next_target++];
+	uint64_t target = cursor->tokens.targets.items[cursor->next_target++];
 	/* After a deferred TIP, bits that belong past its target would be gone already. */
 	bool may_be_deferred =
-		track->position > min_u64(track->tokens.first_long_tnt, flow->first_deferral);
+		cursor->next_token > min_u64(cursor->tokens.first_long_tnt, flow->first_deferral);
 
 	if ((flow->state == FLOW_BLIND && !was_on) ||
 	    (flow->state == FLOW_LOST && !may_be_deferred))
 		arrive_if_useful(flow, target);
 }
 
-static void take_enable(struct flow *flow, const struct item *item)
+static void take_enable(struct flow *flow, const struct async_event *async)
 {
 	if (flow->state == FLOW_ON)
 		gap_open(flow, GAP_BAD_PACKET, true);
-	flow->gap.disabled_moment = 0;
-	if (item->has_to)
-		arrive_if_useful(flow, item->to);
+	flow->gap.disabled_position = 0;
+	if (async->has_to)
+		arrive_if_useful(flow, async->to);
 }
 
-static void take_disable(struct flow *flow, const struct item *item)
+static void take_disable(struct flow *flow, const struct async_event *async)
 {
-	struct goal goal = { .class = item->has_to ? CLASS_OTHER : CLASS_WRITES_CR3,
-			     .disable = item };
+	struct goal goal = { .class = async->has_to ? CLASS_OTHER : CLASS_WRITES_CR3,
+			     .disable = async };
 	struct instruction last;
 
 	if (flow->state == FLOW_ON) {
 		enum walk_end end = walk_to(flow, goal, &last);
 
 		if (end <= WALK_AT_GOAL)
-			walk_out(flow, last, item);
+			walk_out(flow, last, async);
 		else
 			gap_open_after(flow, end);
 	}
 	if (flow->state == FLOW_LOST)
-		flow->gap.disabled_moment = flow_token_moment(flow);
+		flow->gap.disabled_position = flow_token_position(flow);
 	else
 		flow->state = FLOW_OFF;
 }
 
-static void take_interrupt(struct flow *flow, const struct item *item)
+static void take_interrupt(struct flow *flow, const struct async_event *async)
 {
-	bool goes_on = !item->disables;
+	bool goes_on = !async->disables;
 
-	if (walk_is_blind_at(flow, item->from) && flow->state != FLOW_ON) {
+	if (walk_is_blind_at(flow, async->from) && flow->state != FLOW_ON) {
 		if (goes_on)
-			arrive(flow, item->to);
+			arrive(flow, async->to);
 		else
-			take_disable(flow, item);
+			take_disable(flow, async);
 		return;
 	}
 	/* BDM64: the last branch before an abort may have been given a wrong target. */
-	if (item->type == ITEM_ABORT)
-		try_to_reach(flow, (struct goal){ .address = &item->from });
-	if (item->type != ITEM_ABORT || flow->state != FLOW_ON)
-		reach(flow, item->from);
+	if (async->type == ASYNC_ABORT)
+		try_to_reach(flow, (struct goal){ .address = &async->from });
+	if (async->type != ASYNC_ABORT || flow->state != FLOW_ON)
+		reach(flow, async->from);
 	/* SKD022: a VM entry that stops the trace may look like an interrupt before it. */
 	if (!goes_on && trace_config_of(flow->settings).errata.skd022 &&
-	    code_view_fetch(&flow->view, item->from).class == CLASS_VM_ENTRY) {
-		guide_leave_bytes(&flow->guide);
-		take_disable(flow, item);
+	    code_view_fetch(&flow->view, async->from).class == CLASS_VM_ENTRY) {
+		libipt_backend_leave_bytes(&flow->libipt);
+		take_disable(flow, async);
 		return;
 	}
 	struct edge_key edge =
-		walk_edge(flow, EVENT_INTERRUPT, &item->from, goes_on ? &item->to : NULL);
+		walk_edge(flow, EVENT_INTERRUPT, &async->from, goes_on ? &async->to : NULL);
 
-	if (item->type == ITEM_ABORT) {
+	if (async->type == ASYNC_ABORT) {
 		edge.kind = EVENT_TRANSACTION;
 		edge.detail = TRANSACTION_ABORT;
-		flow->guide.stacks_may_differ = true;
-	} else if (goes_on && walk_is_blind_at(flow, item->to)) {
+		flow->libipt.stacks_may_differ = true;
+	} else if (goes_on && walk_is_blind_at(flow, async->to)) {
 		edge.flags = EDGE_NO_KERNEL_TEXT;
 	}
 	emit_now(flow, edge);
 	flow->state = FLOW_OFF;
 	if (goes_on)
-		walk_land(flow, item->to);
+		walk_continue_at(flow, async->to);
 }
 
 /* For an item that may tell an address, but does not turn the flow. Returns true if the walk is at
  * the item's instruction. */
-static bool pass_through(struct flow *flow, const struct item *item, enum instruction_class class)
+static bool pass_through(struct flow *flow, const struct async_event *async,
+			 enum instruction_class class)
 {
-	if (!item->has_from)
+	if (!async->has_from)
 		return class && try_to_reach(flow, (struct goal){ .class = class });
-	if (try_to_reach(flow, (struct goal){ .address = &item->from }))
+	if (try_to_reach(flow, (struct goal){ .address = &async->from }))
 		return true;
 	/* After an overflow, such a packet may come while tracing is off. */
-	if (flow->state != FLOW_LOST || flow->gap.disabled_moment ||
+	if (flow->state != FLOW_LOST || flow->gap.disabled_position ||
 	    flow->gap.edge.detail == GAP_OVERFLOW)
 		return false;
-	arrive_if_useful(flow, item->from);
+	arrive_if_useful(flow, async->from);
 	return flow->state == FLOW_ON;
 }
 
 static void run_if_class(struct flow *flow, enum instruction_class class)
 {
-	struct instruction next = code_view_fetch(&flow->view, flow->track.address);
+	struct instruction next = code_view_fetch(&flow->view, flow->cursor.address);
 
 	if (next.class == class)
 		walk_over(flow, next);
 }
 
-static void take_ptwrite(struct flow *flow, const struct item *item)
+static void take_ptwrite(struct flow *flow, const struct async_event *async)
 {
-	bool is_there = pass_through(flow, item, CLASS_PTWRITE);
-	uint64_t address = is_there ? flow->track.address : item->from;
+	bool is_there = pass_through(flow, async, CLASS_PTWRITE);
+	uint64_t address = is_there ? flow->cursor.address : async->from;
 
 	if (is_there)
 		run_if_class(flow, CLASS_PTWRITE);
 	walk_emit_value(
 		flow,
-		walk_edge(flow, EVENT_PTWRITE, is_there || item->has_from ? &address : NULL, NULL),
-		item->value);
+		walk_edge(flow, EVENT_PTWRITE, is_there || async->has_from ? &address : NULL, NULL),
+		async->value);
 }
 
-static void take_paging(struct flow *flow, const struct item *item)
+static void take_paging(struct flow *flow, const struct async_event *async)
 {
 	/* The same write to CR3 may also turn tracing off, and must then be left for that. */
-	if (item->is_synchronous && item[1].type != ITEM_DISABLE &&
-	    pass_through(flow, item, CLASS_WRITES_CR3))
+	if (async->is_synchronous && async[1].type != ASYNC_DISABLE &&
+	    pass_through(flow, async, CLASS_WRITES_CR3))
 		run_if_class(flow, CLASS_WRITES_CR3);
 	if (flow->settings->options.level >= LEVEL_BRANCHES)
 		walk_emit_value(flow,
-				(struct edge_key){ .kind = EVENT_PAGING, .detail = item->detail },
-				item->value);
+				(struct edge_key){ .kind = EVENT_PAGING, .detail = async->detail },
+				async->value);
 }
 
-static void take_transaction(struct flow *flow, const struct item *item)
+static void take_transaction(struct flow *flow, const struct async_event *async)
 {
-	pass_through(flow, item, CLASS_OTHER);
+	pass_through(flow, async, CLASS_OTHER);
 	struct edge_key edge =
-		walk_edge(flow, EVENT_TRANSACTION, item->has_from ? &item->from : NULL, NULL);
+		walk_edge(flow, EVENT_TRANSACTION, async->has_from ? &async->from : NULL, NULL);
 
-	edge.detail = item->detail;
+	edge.detail = async->detail;
 	emit_now(flow, edge);
 }
 
-static void take_position(struct flow *flow, const struct item *item)
+static void take_at_address(struct flow *flow, const struct async_event *async)
 {
 	/* The slice before has brought the flow up to this PSB. */
 	if (flow->state == FLOW_OFF && !flow->is_fresh)
-		walk_land(flow, item->to);
+		walk_continue_at(flow, async->to);
 	else
-		arrive_if_useful(flow, item->to);
+		arrive_if_useful(flow, async->to);
 }
 
-static void take_next_psb(struct flow *flow, const struct item *item)
+static void take_next_psb(struct flow *flow, const struct async_event *async)
 {
-	if (item->has_to)
-		reach(flow, item->to);
+	if (async->has_to)
+		reach(flow, async->to);
 	else if (flow->state == FLOW_LOST)
-		gap_close(flow, flow->gap.disabled_moment ?: flow_token_moment(flow), NULL);
+		gap_close(flow, flow->gap.disabled_position ?: flow_token_position(flow), NULL);
 }
 
-static void take_item(struct flow *flow, const struct item *item)
+static void take_async(struct flow *flow, const struct async_event *async)
 {
-	switch (item->type) {
-	case ITEM_POSITION:
-		take_position(flow, item);
+	switch (async->type) {
+	case ASYNC_AT_ADDRESS:
+		take_at_address(flow, async);
 		break;
-	case ITEM_ENABLE:
-		take_enable(flow, item);
+	case ASYNC_ENABLE:
+		take_enable(flow, async);
 		break;
-	case ITEM_DISABLE:
-		take_disable(flow, item);
+	case ASYNC_DISABLE:
+		take_disable(flow, async);
 		break;
-	case ITEM_INTERRUPT:
-	case ITEM_ABORT:
-		take_interrupt(flow, item);
+	case ASYNC_INTERRUPT:
+	case ASYNC_ABORT:
+		take_interrupt(flow, async);
 		break;
-	case ITEM_OVERFLOW:
-	case ITEM_BAD_PACKET:
-		gap_open(flow, item->type == ITEM_OVERFLOW ? GAP_OVERFLOW : GAP_BAD_PACKET, true);
+	case ASYNC_OVERFLOW:
+	case ASYNC_BAD_PACKET:
+		gap_open(flow, async->type == ASYNC_OVERFLOW ? GAP_OVERFLOW : GAP_BAD_PACKET, true);
 		break;
-	case ITEM_MODE:
-		flow->next_mode = (enum cpu_mode)item->value;
+	case ASYNC_MODE:
+		flow->next_mode = (enum cpu_mode)async->value;
 		break;
-	case ITEM_WAYPOINT:
-		pass_through(flow, item, CLASS_OTHER);
+	case ASYNC_WAYPOINT:
+		pass_through(flow, async, CLASS_OTHER);
 		break;
-	case ITEM_TRANSACTION:
-		take_transaction(flow, item);
+	case ASYNC_TRANSACTION:
+		take_transaction(flow, async);
 		break;
-	case ITEM_PTWRITE:
-		take_ptwrite(flow, item);
+	case ASYNC_PTWRITE:
+		take_ptwrite(flow, async);
 		break;
-	case ITEM_FREQUENCY:
-		emit_frequency(flow, item->value);
+	case ASYNC_FREQUENCY:
+		emit_frequency(flow, async->value);
 		flow->unreported_ratio = 0;
 		break;
-	case ITEM_POWER:
-		pass_through(flow, item, CLASS_OTHER);
+	case ASYNC_POWER:
+		pass_through(flow, async, CLASS_OTHER);
 		walk_emit_value(flow,
-				(struct edge_key){ .kind = EVENT_POWER, .detail = item->detail },
-				item->value);
+				(struct edge_key){ .kind = EVENT_POWER, .detail = async->detail },
+				async->value);
 		break;
-	case ITEM_PAGING:
-		take_paging(flow, item);
+	case ASYNC_PAGING:
+		take_paging(flow, async);
 		break;
-	case ITEM_NEXT_PSB:
-		take_next_psb(flow, item);
+	case ASYNC_NEXT_PSB:
+		take_next_psb(flow, async);
 		break;
 	default:
 		break;
@@ -343,11 +346,11 @@ static void take_item(struct flow *flow, const struct item *item)
 
 void follow_token(struct flow *flow)
 {
-	struct track *track = &flow->track;
+	struct decode_cursor *cursor = &flow->cursor;
 
-	if (track_token(track) == TOKEN_ITEM)
-		take_item(flow, &track->tokens.items.items[track->next_item++]);
+	if (peek_token(cursor) == TOKEN_ASYNC)
+		take_async(flow, &cursor->tokens.async_events.items[cursor->next_async++]);
 	else
 		take_branch(flow);
-	track->position++;
+	cursor->next_token++;
 }

@@ -2,19 +2,19 @@
 
 void gap_open(struct flow *flow, enum gap_cause cause, bool knows_address)
 {
-	struct track *track = &flow->track;
+	struct decode_cursor *cursor = &flow->cursor;
 
-	guide_leave_bytes(&flow->guide);
-	track->returns.count = RETURN_STACK_FLOOR;
+	libipt_backend_leave_bytes(&flow->libipt);
+	cursor->returns.count = RETURN_STACK_FLOOR;
 	if (flow->state == FLOW_LOST)
 		return;
 	uint32_t start =
-		flow_moment_before(flow) - (cause == GAP_OVERFLOW || cause == GAP_BAD_PACKET);
+		flow_position_before(flow) - (cause == GAP_OVERFLOW || cause == GAP_BAD_PACKET);
 
-	flow->gap = (struct open_gap){ .event = track->events.count, .value = flow->values.count };
+	flow->gap = (struct open_gap){ .event = cursor->events.count, .value = flow->values.count };
 	flow->gap.edge =
 		walk_edge(flow, EVENT_GAP,
-			  flow->state == FLOW_ON && knows_address ? &track->address : NULL, NULL);
+			  flow->state == FLOW_ON && knows_address ? &cursor->address : NULL, NULL);
 	flow->gap.edge.detail = cause;
 	flow->gap.edge.value_count = 1;
 	flow->state = FLOW_LOST;
@@ -23,7 +23,7 @@ void gap_open(struct flow *flow, enum gap_cause cause, bool knows_address)
 	code_view_check(&flow->view, ARRAY_PUSH(flow->view.err, &flow->values, start));
 }
 
-void gap_close(struct flow *flow, uint32_t moment, const uint64_t *address)
+void gap_close(struct flow *flow, uint32_t position, const uint64_t *address)
 {
 	struct code_view *view = &flow->view;
 	struct edge_key *edge = &flow->gap.edge;
@@ -33,10 +33,10 @@ void gap_close(struct flow *flow, uint32_t moment, const uint64_t *address)
 		return;
 	edge->has_to = address != NULL;
 	if (address)
-		edge->to = code_view_site(view, *address);
-	flow->values.items[flow->gap.value] = moment;
+		edge->to = code_view_locate(view, *address);
+	flow->values.items[flow->gap.value] = position;
 	code_view_check(view, intern_add(view->err, &flow->code->edge_keys, edge, sizeof(*edge),
-					 &flow->track.events.items[flow->gap.event].to));
+					 &flow->cursor.events.items[flow->gap.event].to));
 }
 
 void gap_open_after(struct flow *flow, enum walk_end end)

@@ -7,4 +7,4 @@
 void gap_open(struct flow *flow, enum gap_cause cause, bool knows_address);
 void gap_open_after(struct flow *flow, enum walk_end end);
 /* `address`, which may be NULL, is where the flow is known again. */
-void gap_close(struct flow *flow, uint32_t moment, const uint64_t *address);
+void gap_close(struct flow *flow, uint32_t position, const uint64_t *address);

@@ -44,9 +44,10 @@ static uint32_t number_mapping(struct graph *graph, struct code_view *view,
 	return (uint32_t)number;
 }
 
-static uint32_t number_function(struct graph *graph, struct code_view *view, struct site site)
+static uint32_t number_function(struct graph *graph, struct code_view *view, struct code_address at)
 {
-	uint64_t key = site_function_key(&site), number = map_get(&graph->function_numbers, key);
+	uint64_t key = code_address_function_key(&at),
+		 number = map_get(&graph->function_numbers, key);
 
 	if (!number) {
 		number = graph->function_numbers.count + 1;
@@ -95,10 +96,11 @@ uint32_t graph_next(struct graph *graph, struct code_view *view, uint32_t number
 void graph_fill_target(struct graph *graph, struct code_view *view, struct cached_target *cached,
 		       uint64_t address)
 {
-	struct landing landing = { graph_node_at(graph, view, address),
-				   number_function(graph, view, code_view_site(view, address)) };
+	struct tip_target tip_target = { graph_node_at(graph, view, address),
+					 number_function(graph, view,
+							 code_view_locate(view, address)) };
 
-	*cached = (struct cached_target){ address, landing, view->key };
+	*cached = (struct cached_target){ address, tip_target, view->key };
 }
 
 static bool contains(const struct mapping *mapping, uint64_t address)
@@ -114,13 +116,15 @@ static bool shows_jump(struct graph *graph, const struct mapping *mapping, uint6
 	if (graph->level == LEVEL_CALLS && known->mapping_id == mapping->id &&
 	    from - known->start < known->size && to - known->start < known->size)
 		return false;
-	struct site from_site = mapping_site(mapping, from), to_site = mapping_site(mapping, to);
-	const struct code_function *function = from_site.function;
+	struct code_address from_code = mapping_locate(mapping, from),
+			    to_code = mapping_locate(mapping, to);
+	const struct code_function *function = from_code.function;
 
 	if (function && !(function->flags & FUNCTION_UNBOUNDED))
-		*known = (struct known_function){ mapping->id, site_function_key(&from_site),
-						  function->size };
-	return level_shows_jump(graph->level, &from_site, &to_site);
+		*known =
+			(struct known_function){ mapping->id, code_address_function_key(&from_code),
+						 function->size };
+	return level_shows_jump(graph->level, &from_code, &to_code);
 }
 
 /* Runs over plain instructions and jumps that are no event. Links must stay inside one mapping,
@@ -181,7 +185,7 @@ static void describe_branch(struct graph *graph, struct code_view *view,
 		node->kind = NODE_INDIRECT;
 		node->is_event[1] = graph->level >= LEVEL_BRANCHES;
 		node->function =
-			number_function(graph, view, mapping_site(mapping, node->branch_address));
+			number_function(graph, view, mapping_locate(mapping, node->branch_address));
 		break;
 	default:
 		break;
@@ -202,21 +206,21 @@ const struct node *graph_built_node(struct graph *graph, struct code_view *view,
 	return node;
 }
 
-static struct site site_in_node(const struct graph *graph, const struct node *node,
-				uint64_t address)
+static struct code_address locate_in_node(const struct graph *graph, const struct node *node,
+					  uint64_t address)
 {
-	return mapping_site(node->mapping ? &graph->mappings.items[node->mapping - 1] : NULL,
-			    address);
+	return mapping_locate(node->mapping ? &graph->mappings.items[node->mapping - 1] : NULL,
+			      address);
 }
 
 struct edge_key graph_edge(const struct graph *graph, uint32_t from, uint32_t to)
 {
 	const struct node *source = &graph->nodes.items[from], *target = &graph->nodes.items[to];
-	struct site from_site = site_in_node(graph, source, source->branch_address);
-	struct site to_site = site_in_node(graph, target, target->address);
+	struct code_address from_code = locate_in_node(graph, source, source->branch_address);
+	struct code_address to_code = locate_in_node(graph, target, target->address);
 	bool is_taken = source->branch.class != CLASS_CONDITIONAL ||
 			target->address == source->branch.target;
 
-	return edge_of_branch(graph->level, &from_site, source->branch, source->mode, &to_site,
+	return edge_of_branch(graph->level, &from_code, source->branch, source->mode, &to_code,
 			      is_taken);
 }

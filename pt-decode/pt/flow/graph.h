@@ -2,10 +2,10 @@
  * a branch lands on, and says what happens from there to the next branch that matters. */
 #pragma once
 
+#include "pt-decode/pt/flow/block_path.h"
 #include "pt-decode/pt/flow/branch_edge.h"
 #include "pt-decode/pt/flow/code_view.h"
 #include "pt-decode/pt/flow/node_index.h"
-#include "pt-decode/pt/flow/path.h"
 
 enum node_kind {
 	NODE_UNBUILT,
@@ -30,7 +30,7 @@ struct node {
 };
 
 /* Where a TIP leads. */
-struct landing {
+struct tip_target {
 	uint32_t node, function;
 };
 
@@ -41,7 +41,7 @@ enum {
 struct graph {
 	enum detail_level level;
 	ARRAY(struct node) nodes;
-	ARRAY(struct path) paths; /* one from each node */
+	ARRAY(struct block_path) paths; /* one from each node */
 	ARRAY(struct mapping) mappings;
 	struct map mapping_numbers, function_numbers;
 	struct node_index by_code, by_bare_address;
@@ -51,7 +51,7 @@ struct graph {
 	} last_function;
 	struct cached_target {
 		uint64_t address;
-		struct landing landing;
+		struct tip_target tip_target;
 		uint32_t view_key;
 	} targets[1 << TARGET_CACHE_BITS];
 };
@@ -68,15 +68,15 @@ void graph_fill_target(struct graph *graph, struct code_view *view, struct cache
 /* Builds the node if need be, so the trace must prove that it ran. */
 const struct node *graph_built_node(struct graph *graph, struct code_view *view, uint32_t number);
 
-static inline struct landing graph_target(struct graph *graph, struct code_view *view,
-					  uint64_t address)
+static inline struct tip_target graph_target(struct graph *graph, struct code_view *view,
+					     uint64_t address)
 {
 	struct cached_target *cached =
 		&graph->targets[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TARGET_CACHE_BITS)];
 
 	if (unlikely(cached->address != address || cached->view_key != view->key))
 		graph_fill_target(graph, view, cached, address);
-	return cached->landing;
+	return cached->tip_target;
 }
 
 struct edge_key graph_edge(const struct graph *graph, uint32_t from, uint32_t to);

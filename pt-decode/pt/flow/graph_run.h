@@ -2,16 +2,16 @@
  * tracks take their steps in turn, and the CPU works on all at once. */
 #pragma once
 
-#include "pt-decode/pt/flow/track.h"
+#include "pt-decode/pt/flow/decode_cursor.h"
 
 enum {
-	TRACKS_AT_ONCE = 4
+	CURSORS_AT_ONCE = 4
 };
 
 /* Puts the track on the graph, to run no further than the token at `limit`. */
-void graph_enter(struct graph *graph, struct track *track, size_t limit);
+void graph_enter(struct graph *graph, struct decode_cursor *cursor, size_t limit);
 
 /* Runs until one of the tracks meets its limit, an item, or anything else that is out of the
  * ordinary; takes that one off the graph, and returns its index. It never runs code that no token
  * proves to have run. */
-size_t graph_run(struct graph *graph, struct track *const *tracks, size_t count);
+size_t graph_run(struct graph *graph, struct decode_cursor *const *cursors, size_t count);

@@ -9,15 +9,15 @@ enum {
 	CPU_RETURN_STACK_DEPTH = 64 /* SDM, RET compression */
 };
 
-void walk_emit(struct flow *flow, uint32_t moment, const struct edge_key *edge)
+void walk_emit(struct flow *flow, uint32_t position, const struct edge_key *edge)
 {
 	struct code_view *view = &flow->view;
-	struct raw_event event = { .moment = moment };
+	struct raw_event event = { .position = position };
 
 	if (!edge->kind || !code_view_check(view, intern_add(view->err, &flow->code->edge_keys,
 							     edge, sizeof(*edge), &event.to)))
 		return;
-	code_view_check(view, ARRAY_PUSH(view->err, &flow->track.events, event));
+	code_view_check(view, ARRAY_PUSH(view->err, &flow->cursor.events, event));
 	if (flow->settings->options.counts)
 		code_view_check(view, ARRAY_PUSH(view->err, &flow->instruction_counts,
 						 flow->instruction_count));
@@ -29,16 +29,16 @@ struct edge_key walk_edge(struct flow *flow, enum event_kind kind, const uint64_
 	struct edge_key edge = { .kind = kind, .has_from = from != NULL, .has_to = to != NULL };
 
 	if (from)
-		edge.from = code_view_site(&flow->view, *from);
+		edge.from = code_view_locate(&flow->view, *from);
 	if (to)
-		edge.to = code_view_site(&flow->view, *to);
+		edge.to = code_view_locate(&flow->view, *to);
 	return edge;
 }
 
 void walk_emit_value(struct flow *flow, struct edge_key edge, uint64_t value)
 {
 	edge.value_count = 1;
-	walk_emit(flow, flow_token_moment(flow), &edge);
+	walk_emit(flow, flow_token_position(flow), &edge);
 	code_view_check(&flow->view, ARRAY_PUSH(flow->view.err, &flow->values, value));
 }
 
@@ -53,40 +53,40 @@ void walk_set_view(struct flow *flow, const struct space *user, const struct spa
 {
 	struct graph *graph = &flow->code->graph;
 	struct code_view *view = &flow->view;
-	struct track *track = &flow->track;
+	struct decode_cursor *cursor = &flow->cursor;
 
 	code_view_set(view, user, kernel, mode);
-	for (size_t i = RETURN_STACK_FLOOR; i < track->returns.count && !view->failed; i++)
-		track->returns.items[i] = graph_node_at(
-			graph, view, graph->nodes.items[track->returns.items[i]].address);
+	for (size_t i = RETURN_STACK_FLOOR; i < cursor->returns.count && !view->failed; i++)
+		cursor->returns.items[i] = graph_node_at(
+			graph, view, graph->nodes.items[cursor->returns.items[i]].address);
 }
 
 static void change_mode(struct flow *flow)
 {
-	struct track *track = &flow->track;
+	struct decode_cursor *cursor = &flow->cursor;
 	const size_t most = RETURN_STACK_FLOOR + CPU_RETURN_STACK_DEPTH;
 
 	/* The CPU has forgotten the older calls, and each would cost time at every change. */
-	if (track->returns.count > most)
-		ARRAY_REMOVE(&track->returns, RETURN_STACK_FLOOR, track->returns.count - most);
+	if (cursor->returns.count > most)
+		ARRAY_REMOVE(&cursor->returns, RETURN_STACK_FLOOR, cursor->returns.count - most);
 	walk_set_view(flow, flow->view.user, flow->view.kernel, flow->next_mode);
 }
 
-void walk_land(struct flow *flow, uint64_t address)
+void walk_continue_at(struct flow *flow, uint64_t address)
 {
 	if (flow->next_mode != flow->view.mode)
 		change_mode(flow);
-	flow->track.address = address;
+	flow->cursor.address = address;
 	flow->state = walk_is_blind_at(flow, address) ? FLOW_BLIND : FLOW_ON;
 	if (flow->state == FLOW_BLIND)
-		guide_leave_bytes(&flow->guide);
+		libipt_backend_leave_bytes(&flow->libipt);
 }
 
 /* Counts and lists the instruction, and returns where it leads. */
-static uint64_t run(struct flow *flow, uint32_t moment, struct instruction instruction,
+static uint64_t run(struct flow *flow, uint32_t position, struct instruction instruction,
 		    struct probe_outcome outcome, uint64_t expected)
 {
-	uint64_t address = flow->track.address;
+	uint64_t address = flow->cursor.address;
 
 	flow->instruction_count++;
 	if (flow->settings->options.level == LEVEL_INSNS) {
@@ -94,91 +94,92 @@ static uint64_t run(struct flow *flow, uint32_t moment, struct instruction instr
 
 		edge.size = instruction.size;
 		edge.mode = code_view_mode(&flow->view, address);
-		walk_emit(flow, moment, &edge);
+		walk_emit(flow, position, &edge);
 	}
 	if (flow->settings->options.engine == ENGINE_LIBIPT)
-		return guide_run(&flow->guide, address, instruction, outcome, expected);
+		return libipt_backend_run(&flow->libipt, address, instruction, outcome, expected);
 	return expected;
 }
 
 void walk_over(struct flow *flow, struct instruction instruction)
 {
-	flow->track.address =
-		run(flow, flow_moment_before(flow), instruction, (struct probe_outcome){ 0 },
-		    flow->track.address + instruction.size);
+	flow->cursor.address =
+		run(flow, flow_position_before(flow), instruction, (struct probe_outcome){ 0 },
+		    flow->cursor.address + instruction.size);
 }
 
-static void emit_branch(struct flow *flow, uint32_t moment, struct instruction branch,
+static void emit_branch(struct flow *flow, uint32_t position, struct instruction branch,
 			const uint64_t *to, bool is_taken)
 {
 	enum detail_level level = flow->settings->options.level;
-	uint64_t address = flow->track.address;
+	uint64_t address = flow->cursor.address;
 
 	if (!is_taken && level == LEVEL_CALLS)
 		return;
-	struct edge_key sites = walk_edge(flow, EVENT_NONE, &address, to);
+	struct edge_key ends = walk_edge(flow, EVENT_NONE, &address, to);
 	struct edge_key edge =
-		edge_of_branch(level, &sites.from, branch, code_view_mode(&flow->view, address),
-			       to ? &sites.to : NULL, is_taken);
+		edge_of_branch(level, &ends.from, branch, code_view_mode(&flow->view, address),
+			       to ? &ends.to : NULL, is_taken);
 
 	if (to && branch.class >= CLASS_SYSCALL && walk_is_blind_at(flow, *to))
 		edge.flags |= EDGE_NO_KERNEL_TEXT;
-	walk_emit(flow, moment, &edge);
+	walk_emit(flow, position, &edge);
 }
 
 static void push_return(struct flow *flow, uint64_t address)
 {
 	uint32_t node = graph_target(&flow->code->graph, &flow->view, address).node;
 
-	code_view_check(&flow->view, ARRAY_PUSH(flow->view.err, &flow->track.returns, node));
+	code_view_check(&flow->view, ARRAY_PUSH(flow->view.err, &flow->cursor.returns, node));
 }
 
 bool walk_branch(struct flow *flow, struct instruction branch, struct probe_outcome outcome)
 {
-	struct track *track = &flow->track;
-	uint32_t moment = outcome.kind ? flow_token_moment(flow) : flow_moment_before(flow);
-	uint64_t after = track->address + branch.size;
+	struct decode_cursor *cursor = &flow->cursor;
+	uint32_t position = outcome.kind ? flow_token_position(flow) : flow_position_before(flow);
+	uint64_t after = cursor->address + branch.size;
 	uint64_t to = outcome.kind == PROBE_TARGET ? outcome.value : branch.target;
-	bool has_call = track->returns.count > RETURN_STACK_FLOOR,
+	bool has_call = cursor->returns.count > RETURN_STACK_FLOOR,
 	     is_taken = outcome.kind != PROBE_BIT || outcome.value;
 
 	if (outcome.kind == PROBE_BIT && branch.class == CLASS_RETURN) {
 		if (!is_taken || !has_call || flow->view.failed)
 			return false;
-		to = flow->code->graph.nodes.items[ARRAY_LAST(&track->returns)].address;
+		to = flow->code->graph.nodes.items[ARRAY_LAST(&cursor->returns)].address;
 	} else if ((outcome.kind == PROBE_BIT) != (branch.class == CLASS_CONDITIONAL)) {
 		return false;
 	}
-	to = run(flow, moment, branch, outcome, is_taken ? to : after);
-	emit_branch(flow, moment, branch, &to, is_taken);
+	to = run(flow, position, branch, outcome, is_taken ? to : after);
+	emit_branch(flow, position, branch, &to, is_taken);
 	if (branch.class == CLASS_INDIRECT_CALL ||
 	    (branch.class == CLASS_CALL && branch.target != after))
 		push_return(flow, after);
-	track->returns.count -= branch.class == CLASS_RETURN && has_call;
+	cursor->returns.count -= branch.class == CLASS_RETURN && has_call;
 	if (outcome.kind == PROBE_TARGET)
-		walk_land(flow, to);
+		walk_continue_at(flow, to);
 	else
-		track->address = to;
+		cursor->address = to;
 	return true;
 }
 
-void walk_out(struct flow *flow, struct instruction branch, const struct item *disable)
+void walk_out(struct flow *flow, struct instruction branch, const struct async_event *disable)
 {
-	uint64_t after = flow->track.address + branch.size;
+	uint64_t after = flow->cursor.address + branch.size;
 	bool is_direct = branch.class == CLASS_JUMP || branch.class == CLASS_CALL;
 	bool enters_kernel = branch.class == CLASS_SYSCALL || branch.class == CLASS_TRAP;
 	const uint64_t *to = disable->has_to && !enters_kernel ? &disable->to : NULL;
 	struct edge_key untraced = { .kind = EVENT_UNTRACED };
 
-	run(flow, flow_token_moment(flow), branch, (struct probe_outcome){ 0 }, after);
+	run(flow, flow_token_position(flow), branch, (struct probe_outcome){ 0 }, after);
 	if (branch.class >= CLASS_JUMP)
-		emit_branch(flow, flow_token_moment(flow), branch, is_direct ? &branch.target : to,
+		emit_branch(flow, flow_token_position(flow), branch,
+			    is_direct ? &branch.target : to,
 			    branch.class != CLASS_CONDITIONAL || !to || *to != after);
 	if (!enters_kernel)
-		walk_emit(flow, flow_token_moment(flow), &untraced);
-	if (branch.class == CLASS_RETURN && flow->track.returns.count > RETURN_STACK_FLOOR) {
-		flow->track.returns.count--;
-		flow->guide.stacks_may_differ = true;
+		walk_emit(flow, flow_token_position(flow), &untraced);
+	if (branch.class == CLASS_RETURN && flow->cursor.returns.count > RETURN_STACK_FLOOR) {
+		flow->cursor.returns.count--;
+		flow->libipt.stacks_may_differ = true;
 	}
 	flow->state = FLOW_OFF;
 }
@@ -202,41 +203,43 @@ static bool is_traced(struct flow *flow, uint64_t address)
 	return is_in_range || !has_ranges;
 }
 
-static bool turns_tracing_off(struct flow *flow, const struct item *disable, uint64_t target)
+static bool turns_tracing_off(struct flow *flow, const struct async_event *disable, uint64_t target)
 {
 	if (disable->has_to)
 		return disable->to == target;
 	/* SKL014: the packet may lack the target of a direct branch that leaves the filter. */
-	if (!is_traced(flow, flow->track.address) || is_traced(flow, target))
+	if (!is_traced(flow, flow->cursor.address) || is_traced(flow, target))
 		return false;
-	guide_leave_bytes(&flow->guide);
+	libipt_backend_leave_bytes(&flow->libipt);
 	return true;
 }
 
 static void take_back_unproven_events(struct flow *flow)
 {
-	struct track *track = &flow->track;
+	struct decode_cursor *cursor = &flow->cursor;
 
-	while (track->events.count && ARRAY_LAST(&track->events).moment == flow_moment_before(flow))
-		track->events.count--;
+	while (cursor->events.count &&
+	       ARRAY_LAST(&cursor->events).position == flow_position_before(flow))
+		cursor->events.count--;
 	flow->instruction_counts.count =
-		min_u64(flow->instruction_counts.count, track->events.count);
+		min_u64(flow->instruction_counts.count, cursor->events.count);
 }
 
 enum walk_end walk_to(struct flow *flow, struct goal goal, struct instruction *stopped_at)
 {
-	struct track *track = &flow->track;
+	struct decode_cursor *cursor = &flow->cursor;
 	uint64_t remembered = 0;
 
 	for (uint32_t steps = 1; steps < LONGEST_WALK && !flow->view.failed; steps++) {
-		if (goal.address && track->address == *goal.address)
+		if (goal.address && cursor->address == *goal.address)
 			return WALK_AT_GOAL;
 		struct instruction next = *stopped_at =
-			code_view_fetch(&flow->view, track->address);
+			code_view_fetch(&flow->view, cursor->address);
 
 		if (!next.size)
-			return code_view_site(&flow->view, track->address).function ? WALK_BAD_CODE
-										    : WALK_NO_CODE;
+			return code_view_locate(&flow->view, cursor->address).function
+				       ? WALK_BAD_CODE
+				       : WALK_NO_CODE;
 		if (goal.class && next.class == goal.class)
 			return WALK_AT_GOAL;
 		if (next.class >= CLASS_CONDITIONAL)
@@ -245,13 +248,13 @@ enum walk_end walk_to(struct flow *flow, struct goal goal, struct instruction *s
 		    (next.class >= CLASS_JUMP
 			     ? turns_tracing_off(flow, goal.disable, next.target)
 			     : goal.disable->has_to &&
-				       goal.disable->to == track->address + next.size))
+				       goal.disable->to == cursor->address + next.size))
 			return WALK_AT_BRANCH;
 		/* Brent's test for a cycle: remember the address at each power of two. */
-		if (steps > 1 && track->address == remembered)
+		if (steps > 1 && cursor->address == remembered)
 			break;
 		if (!(steps & (steps - 1)))
-			remembered = track->address;
+			remembered = cursor->address;
 		if (next.class < CLASS_JUMP)
 			walk_over(flow, next);
 		else
@@ -263,24 +266,24 @@ enum walk_end walk_to(struct flow *flow, struct goal goal, struct instruction *s
 
 enum walk_end walk_tentatively(struct flow *flow, struct goal goal)
 {
-	struct track *track = &flow->track;
-	uint64_t address = track->address, instruction_count = flow->instruction_count;
-	size_t depth = track->returns.count;
+	struct decode_cursor *cursor = &flow->cursor;
+	uint64_t address = cursor->address, instruction_count = flow->instruction_count;
+	size_t depth = cursor->returns.count;
 	struct instruction stopped_at;
 	enum walk_end end = walk_to(flow, goal, &stopped_at);
 
 	if (end != WALK_AT_BRANCH && end != WALK_ENDLESS)
 		return end;
 	take_back_unproven_events(flow);
-	guide_leave_bytes(&flow->guide);
-	track->address = address;
-	track->returns.count = depth;
+	libipt_backend_leave_bytes(&flow->libipt);
+	cursor->address = address;
+	cursor->returns.count = depth;
 	flow->instruction_count = instruction_count;
 	return WALK_AT_BRANCH;
 }
 
 void walk_into_mismatch(struct flow *flow, struct instruction branch)
 {
-	guide_leave_bytes(&flow->guide);
-	run(flow, flow_moment_before(flow), branch, (struct probe_outcome){ 0 }, 0);
+	libipt_backend_leave_bytes(&flow->libipt);
+	run(flow, flow_position_before(flow), branch, (struct probe_outcome){ 0 }, 0);
 }

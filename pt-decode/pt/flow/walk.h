@@ -5,17 +5,17 @@
 #include "pt-decode/pt/flow/flow.h"
 
 /* The moment of the next token, and of what comes just before it. */
-static inline uint32_t flow_token_moment(const struct flow *flow)
+static inline uint32_t flow_token_position(const struct flow *flow)
 {
-	return 2 * (uint32_t)flow->track.position;
+	return 2 * (uint32_t)flow->cursor.next_token;
 }
 
-static inline uint32_t flow_moment_before(const struct flow *flow)
+static inline uint32_t flow_position_before(const struct flow *flow)
 {
-	return flow_token_moment(flow) - 1;
+	return flow_token_position(flow) - 1;
 }
 
-void walk_emit(struct flow *flow, uint32_t moment, const struct edge_key *edge);
+void walk_emit(struct flow *flow, uint32_t position, const struct edge_key *edge);
 /* An edge of the given kind; NULL leaves a location out. */
 struct edge_key walk_edge(struct flow *flow, enum event_kind kind, const uint64_t *from,
 			  const uint64_t *to);
@@ -27,13 +27,14 @@ bool walk_is_blind_at(const struct flow *flow, uint64_t address);
 void walk_set_view(struct flow *flow, const struct space *user, const struct space *kernel,
 		   enum cpu_mode mode);
 /* Goes on at a known address, in the mode that was announced for it. */
-void walk_land(struct flow *flow, uint64_t address);
+void walk_continue_at(struct flow *flow, uint64_t address);
 
 /* Where a walk may end before the next branch that needs trace. */
 struct goal {
 	const uint64_t *address;
 	enum instruction_class class; /* CLASS_OTHER for none */
-	const struct item *disable; /* a direct branch may be the one that turned tracing off */
+	const struct async_event
+		*disable; /* a direct branch may be the one that turned tracing off */
 };
 
 enum walk_end {
@@ -55,4 +56,4 @@ void walk_over(struct flow *flow, struct instruction instruction);
 /* Runs a branch with the outcome that the next token gives. Returns false if they do not fit. */
 bool walk_branch(struct flow *flow, struct instruction branch, struct probe_outcome outcome);
 /* Runs the branch that turned tracing off. */
-void walk_out(struct flow *flow, struct instruction branch, const struct item *disable);
+void walk_out(struct flow *flow, struct instruction branch, const struct async_event *disable);

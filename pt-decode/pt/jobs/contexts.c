@@ -2,14 +2,14 @@
 
 #include "pt-decode/sideband/thread_code.h"
 
-static size_t tenures_before(const struct cpu_history *cpu, uint64_t time)
+static size_t intervals_before(const struct cpu_history *cpu, uint64_t time)
 {
-	size_t low = 0, high = cpu->tenures.count;
+	size_t low = 0, high = cpu->intervals.count;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (cpu->tenures.items[middle].time <= time)
+		if (cpu->intervals.items[middle].time <= time)
 			low = middle + 1;
 		else
 			high = middle;
@@ -18,34 +18,35 @@ static size_t tenures_before(const struct cpu_history *cpu, uint64_t time)
 }
 
 /* A stream's jobs come in order, so what lies before this one is not needed again. */
-static void forget_old_tenures(struct cpu_history *cpu, uint64_t time)
+static void forget_old_intervals(struct cpu_history *cpu, uint64_t time)
 {
-	size_t old = tenures_before(cpu, time);
+	size_t old = intervals_before(cpu, time);
 
-	if (old-- < 2 || 2 * old < cpu->tenures.count)
+	if (old-- < 2 || 2 * old < cpu->intervals.count)
 		return;
-	ARRAY_REMOVE(&cpu->tenures, 0, old);
+	ARRAY_REMOVE(&cpu->intervals, 0, old);
 }
 
-static struct tenure tenure_at(const struct cpu_history *cpu, uint64_t time, uint64_t *until)
+static struct on_cpu_interval interval_at(const struct cpu_history *cpu, uint64_t time,
+					  uint64_t *until)
 {
-	size_t count = tenures_before(cpu, time);
+	size_t count = intervals_before(cpu, time);
 
-	if (count < cpu->tenures.count)
-		*until = cpu->tenures.items[count].time;
-	return count ? cpu->tenures.items[count - 1]
-		     : (struct tenure){ UINT64_MAX, cpu->unknown_thread };
+	if (count < cpu->intervals.count)
+		*until = cpu->intervals.items[count].time;
+	return count ? cpu->intervals.items[count - 1]
+		     : (struct on_cpu_interval){ UINT64_MAX, cpu->unknown_thread };
 }
 
 /* Without a shared clock, a CPU's trace can be placed only if one thread had that CPU. */
-static struct tenure only_tenure(const struct cpu_history *cpu)
+static struct on_cpu_interval only_interval(const struct cpu_history *cpu)
 {
-	ARRAY_EACH(tenure, &cpu->tenures) {
-		if (tenure->thread != cpu->tenures.items[0].thread)
-			return (struct tenure){ 0, cpu->unknown_thread };
+	ARRAY_EACH(interval, &cpu->intervals) {
+		if (interval->thread != cpu->intervals.items[0].thread)
+			return (struct on_cpu_interval){ 0, cpu->unknown_thread };
 	}
-	return (struct tenure){ 0, cpu->tenures.count ? cpu->tenures.items[0].thread
-						      : cpu->unknown_thread };
+	return (struct on_cpu_interval){ 0, cpu->intervals.count ? cpu->intervals.items[0].thread
+								 : cpu->unknown_thread };
 }
 
 int contexts_fill(struct error *err, struct job *job, const struct settings *settings,
@@ -62,14 +63,14 @@ int contexts_fill(struct error *err, struct job *job, const struct settings *set
 	if (!owner && threads_cpu(err, threads, job->input.cpu, &cpu) < 0)
 		return -1;
 	if (!owner && has_times)
-		forget_old_tenures(cpu, time);
+		forget_old_intervals(cpu, time);
 	for (uint64_t until = UINT64_MAX;; time = until, until = UINT64_MAX) {
-		struct tenure tenure = { 0, owner };
+		struct on_cpu_interval interval = { 0, owner };
 
 		if (!owner)
-			tenure = has_times ? tenure_at(cpu, time, &until) : only_tenure(cpu);
-		struct context context = { ns_to_tsc(clock, time), tenure.thread, tenure.time, NULL,
-					   NULL };
+			interval = has_times ? interval_at(cpu, time, &until) : only_interval(cpu);
+		struct context context = { ns_to_tsc(clock, time), interval.thread, interval.time,
+					   NULL, NULL };
 
 		if (thread_spaces_at(err, processes, context.thread, time, &context.user,
 				     &context.kernel, &until) < 0 ||

@@ -3,7 +3,7 @@
 void edge_ids_clear(struct edge_ids *ids)
 {
 	map_free(&ids->by_event);
-	array_free(&ids->standing_in);
+	array_free(&ids->provisional);
 }
 
 /* The slow walk's events have keys that no pair equals, so that no guess finds them. */
@@ -21,7 +21,7 @@ int edge_ids_find(struct error *err, struct edge_ids *ids, const struct raw_even
 	struct edge_key edge = known_code_edge(ids->code, event);
 
 	if (edge_registry_enter(err, ids->registry, &edge, ret) < 0 ||
-	    ((*ret & EDGE_IS_NEW) && ARRAY_PUSH(err, &ids->standing_in, key_of(event)) < 0))
+	    ((*ret & EDGE_IS_PROVISIONAL) && ARRAY_PUSH(err, &ids->provisional, key_of(event)) < 0))
 		return -1;
 	if (map_put(err, &ids->by_event, key_of(event), *ret) < 0)
 		return -1;
@@ -33,12 +33,12 @@ void edge_ids_refresh(struct edge_ids *ids)
 {
 	size_t kept = 0;
 
-	ARRAY_EACH(key, &ids->standing_in) {
+	ARRAY_EACH(key, &ids->provisional) {
 		struct map_slot *slot = map_slot_for(&ids->by_event, *key);
 
 		slot->value = edge_registry_look_again(ids->registry, (uint32_t)slot->value);
-		if (slot->value & EDGE_IS_NEW)
-			ids->standing_in.items[kept++] = *key;
+		if (slot->value & EDGE_IS_PROVISIONAL)
+			ids->provisional.items[kept++] = *key;
 	}
-	ids->standing_in.count = kept;
+	ids->provisional.count = kept;
 }

@@ -9,7 +9,7 @@ struct edge_ids {
 	struct edge_registry *registry;
 	const struct known_code *code;
 	struct map by_event; /* to an id or its stand-in */
-	ARRAY(uint64_t) standing_in; /* the keys of the latter */
+	ARRAY(uint64_t) provisional; /* the keys of the latter */
 };
 
 /* Leaves it empty and usable. It must be done whenever the known code is cleared. */

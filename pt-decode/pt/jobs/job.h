@@ -24,7 +24,7 @@ struct event_run {
 	uint64_t start_time;
 	uint32_t first_event, event_count;
 	uint32_t first_value, value_count;
-	bool has_new_edges; /* with stand-ins for their ids */
+	bool has_provisional_ids; /* with stand-ins for their ids */
 	uint32_t checksum; /* of the events, unless it has new edges */
 };
 

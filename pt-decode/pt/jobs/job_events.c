@@ -8,12 +8,12 @@
 void job_events_deinit(struct job_events *writer)
 {
 	edge_ids_clear(&writer->ids);
-	moments_deinit(&writer->moments);
+	token_clock_deinit(&writer->token_clock);
 }
 
-static uint64_t time_at(struct job_events *writer, uint32_t moment)
+static uint64_t time_at(struct job_events *writer, uint32_t position)
 {
-	return min_u64(moments_time(&writer->moments, moment), INT64_MAX);
+	return min_u64(token_clock_time(&writer->token_clock, position), INT64_MAX);
 }
 
 static void seal_run(struct job *job)
@@ -22,7 +22,7 @@ static void seal_run(struct job *job)
 		return;
 	struct event_run *run = &ARRAY_LAST(&job->result.runs);
 
-	if (!run->has_new_edges)
+	if (!run->has_provisional_ids)
 		run->checksum = checksum_bytes(
 			0, (struct span){
 				   (const uint8_t *)(job->result.events.items + run->first_event),
@@ -52,9 +52,9 @@ static int run_for(struct job_events *writer, struct traced_thread *thread, uint
 }
 
 static struct event_counts count_up_to(struct job_events *writer, uint64_t instructions,
-				       uint32_t moment)
+				       uint32_t position)
 {
-	uint32_t cycles = moments_cycles(&writer->moments, moment);
+	uint32_t cycles = token_clock_cycles(&writer->token_clock, position);
 	struct event_counts counts = { instructions - writer->counted_instructions,
 				       writer->uncounted_cycles +
 					       (uint32_t)(cycles - writer->counted_cycles) };
@@ -70,10 +70,10 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 		     struct traced_thread *thread, size_t index)
 {
 	const struct decode_options *options = &writer->settings->options;
-	const struct raw_event *raw = &flow->track.events.items[index];
+	const struct raw_event *raw = &flow->cursor.events.items[index];
 	const struct edge_key *key = raw->from ? NULL : intern_key(&flow->code->edge_keys, raw->to);
 	uint64_t time = writer->last_time =
-		max_u64(writer->last_time, time_at(writer, raw->moment));
+		max_u64(writer->last_time, time_at(writer, raw->position));
 	bool has_value = key && key->value_count;
 	uint64_t value = has_value ? flow->values.items[writer->next_value++] : 0;
 	struct event_counts counts = { 0 };
@@ -82,7 +82,7 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 	uint32_t id;
 
 	if (options->counts)
-		counts = count_up_to(writer, flow->instruction_counts.items[index], raw->moment);
+		counts = count_up_to(writer, flow->instruction_counts.items[index], raw->position);
 	if (writer->events_to_skip) {
 		writer->events_to_skip--;
 		return 0;
@@ -100,7 +100,7 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 		(struct event){ (uint32_t)(time - run->start_time), id };
 	run->event_count++;
 	run->value_count += has_value;
-	run->has_new_edges |= !!(id & EDGE_IS_NEW);
+	run->has_provisional_ids |= !!(id & EDGE_IS_PROVISIONAL);
 	return 0;
 }
 
@@ -111,7 +111,7 @@ static __attribute__((noinline)) size_t fill_events(const struct job_events *wri
 						    struct event *events, size_t count)
 {
 	const struct map by_event = writer->ids.by_event;
-	const uint32_t *token_times = writer->moments.token_times.items;
+	const uint32_t *token_times = writer->token_clock.token_times.items;
 	const uint32_t start = (uint32_t)run->start_time;
 	uint32_t id, any_id = 0;
 	size_t i = 0;
@@ -119,9 +119,9 @@ static __attribute__((noinline)) size_t fill_events(const struct job_events *wri
 	for (; i < count && edge_ids_guess(&by_event, &raw[i], &id); i++) {
 		events[i].edge = id;
 		any_id |= id;
-		events[i].time = moments_low_time(token_times, raw[i].moment) - start;
+		events[i].time = token_clock_low_time(token_times, raw[i].position) - start;
 	}
-	run->has_new_edges |= !!(any_id & EDGE_IS_NEW);
+	run->has_provisional_ids |= !!(any_id & EDGE_IS_PROVISIONAL);
 	return i;
 }
 
@@ -129,23 +129,24 @@ static __attribute__((noinline)) size_t fill_events(const struct job_events *wri
 static ptrdiff_t count_timely(struct job_events *writer, const struct event_run *run,
 			      const struct raw_event *raw, size_t count)
 {
-	uint64_t first = time_at(writer, raw->moment);
+	uint64_t first = time_at(writer, raw->position);
 	uint64_t latest = min_u64(writer->settings->options.to_time,
 				  min_u64(run->start_time + UINT32_MAX, INT64_MAX - 1));
 
 	if (first < writer->last_time || first > latest)
 		return 0;
 	/* Else each event of a long stretch would go through all the halvings. */
-	int is_near = moments_prepare(writer->err, &writer->moments, raw->moment, raw->moment);
+	int is_near = token_clock_prepare(writer->err, &writer->token_clock, raw->position,
+					  raw->position);
 
 	if (is_near <= 0)
 		return is_near;
 	/* Times rise within a slice, so the last one speaks for all. */
 	for (; count; count /= 2) {
-		uint64_t last = time_at(writer, raw[count - 1].moment);
+		uint64_t last = time_at(writer, raw[count - 1].position);
 		int result = last >= first && last <= latest
-				     ? moments_prepare(writer->err, &writer->moments, raw->moment,
-						       raw[count - 1].moment)
+				     ? token_clock_prepare(writer->err, &writer->token_clock,
+							   raw->position, raw[count - 1].position)
 				     : 0;
 
 		if (result)
@@ -185,15 +186,15 @@ static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_e
 	return (ptrdiff_t)count;
 }
 
-static int add_tenure(struct job_events *writer, const struct flow *flow,
-		      const struct tenure_change *change, size_t end)
+static int add_interval(struct job_events *writer, const struct flow *flow,
+			const struct interval_change *change, size_t end)
 {
 	/* Between two tenures, the thread may have run on another CPU. */
-	writer->ends_run |= change->context->tenure != writer->tenure;
-	writer->tenure = change->context->tenure;
+	writer->ends_run |= change->context->interval != writer->interval;
+	writer->interval = change->context->interval;
 	for (size_t next = change->first_event; next < end;) {
 		ptrdiff_t count =
-			add_common_events(writer, flow->track.events.items + next, end - next);
+			add_common_events(writer, flow->cursor.events.items + next, end - next);
 
 		if (count < 0 ||
 		    (!count && add_event(writer, flow, change->context->thread, next) < 0))
@@ -211,18 +212,18 @@ void job_events_begin(struct job_events *writer, struct job *job, size_t events_
 	edge_ids_refresh(&writer->ids);
 }
 
-int job_events_add_slice(struct job_events *writer, const struct flow *flow)
+int job_events_add_segment(struct job_events *writer, const struct flow *flow)
 {
-	const struct marks *marks = &flow->track.tokens.marks;
+	const struct timestamps *timestamps = &flow->cursor.tokens.timestamps;
 	struct job *job = writer->job;
-	size_t count = flow->track.events.count;
+	size_t count = flow->cursor.events.count;
 
 	writer->next_value = 0;
-	writer->counted_cycles = marks->cycles[0];
-	moments_begin(&writer->moments, marks,
-		      settings_share_clock(writer->settings)
-			      ? writer->settings->info.tsc
-			      : (struct tsc_conversion){ .mult = 1 });
+	writer->counted_cycles = timestamps->cycles[0];
+	token_clock_begin(&writer->token_clock, timestamps,
+			  settings_share_clock(writer->settings)
+				  ? writer->settings->info.tsc
+				  : (struct tsc_conversion){ .mult = 1 });
 	if (job->result.events.count + count > JOB_EVENT_LIMIT)
 		return error_set(
 			writer->err,
@@ -231,15 +232,15 @@ int job_events_add_slice(struct job_events *writer, const struct flow *flow)
 	if (ARRAY_RESERVE(writer->err, &job->result.events,
 			  max_u64(job->result.events.count + count, job->input.size / 2)) < 0)
 		return -1;
-	ARRAY_EACH(change, &flow->tenure_changes) {
-		bool is_last = change == &ARRAY_LAST(&flow->tenure_changes);
+	ARRAY_EACH(change, &flow->interval_changes) {
+		bool is_last = change == &ARRAY_LAST(&flow->interval_changes);
 
-		if (add_tenure(writer, flow, change,
-			       is_last ? count : min_u64(count, change[1].first_event)) < 0)
+		if (add_interval(writer, flow, change,
+				 is_last ? count : min_u64(count, change[1].first_event)) < 0)
 			return -1;
 	}
 	writer->uncounted_cycles +=
-		(uint32_t)(marks->cycles[marks->count - 1] - writer->counted_cycles);
+		(uint32_t)(timestamps->cycles[timestamps->count - 1] - writer->counted_cycles);
 	return 0;
 }
 

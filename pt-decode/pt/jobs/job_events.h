@@ -3,18 +3,18 @@
 
 #include "pt-decode/pt/jobs/edge_ids.h"
 #include "pt-decode/pt/jobs/job.h"
-#include "pt-decode/pt/packets/moments.h"
+#include "pt-decode/pt/packets/token_clock.h"
 
 /* Set `err`, `settings` and what `ids` needs, and zero the rest. It serves job after job. */
 struct job_events {
 	struct error *err;
 	const struct settings *settings;
 	struct edge_ids ids;
-	struct moments moments;
+	struct token_clock token_clock;
 
 	struct job *job;
 	size_t events_to_skip, next_value;
-	uint64_t tenure;
+	uint64_t interval;
 	bool ends_run;
 	uint64_t last_time;
 	uint64_t counted_instructions, uncounted_cycles;
@@ -25,6 +25,6 @@ void job_events_deinit(struct job_events *writer);
 
 /* An earlier job has given the first `events_to_skip` of the raw events. */
 void job_events_begin(struct job_events *writer, struct job *job, size_t events_to_skip);
-int job_events_add_slice(struct job_events *writer, const struct flow *flow);
+int job_events_add_segment(struct job_events *writer, const struct flow *flow);
 /* `instruction_count` is the last flow's. */
 void job_events_end(struct job_events *writer, uint64_t instruction_count);

@@ -49,7 +49,7 @@ static int write_run(struct error *err, struct event_writer *writer, const struc
 {
 	const struct job_result *result = &job->result;
 	struct trace_run written = { .thread = run->thread,
-				     .checksum = run->has_new_edges ? NULL : &run->checksum,
+				     .checksum = run->has_provisional_ids ? NULL : &run->checksum,
 				     .snapshot = job->input.snapshot,
 				     .epoch = job->order.epoch,
 				     .cpu = job->input.cpu };
@@ -85,7 +85,7 @@ int merge_release(struct error *err, struct merge *merge, uint64_t time)
 }
 
 /* Even in a run that has some, few events have a stand-in. */
-static size_t find_stand_in(const struct event *events, size_t from, size_t count)
+static size_t find_provisional_id(const struct event *events, size_t from, size_t count)
 {
 	for (; from + 8 <= count; from += 8) {
 		uint32_t any = 0;
@@ -93,10 +93,10 @@ static size_t find_stand_in(const struct event *events, size_t from, size_t coun
 #pragma GCC unroll 8
 		for (size_t i = 0; i < 8; i++)
 			any |= events[from + i].edge;
-		if (any & EDGE_IS_NEW)
+		if (any & EDGE_IS_PROVISIONAL)
 			break;
 	}
-	while (from < count && !(events[from].edge & EDGE_IS_NEW))
+	while (from < count && !(events[from].edge & EDGE_IS_PROVISIONAL))
 		from++;
 	return from;
 }
@@ -105,9 +105,9 @@ static int define_new_edges(struct error *err, struct merge *merge, struct job *
 {
 	ARRAY_EACH(run, &job->result.runs) {
 		struct event *events = job->result.events.items + run->first_event;
-		size_t count = run->has_new_edges ? run->event_count : 0;
+		size_t count = run->has_provisional_ids ? run->event_count : 0;
 
-		for (size_t i = 0; (i = find_stand_in(events, i, count)) < count; i++) {
+		for (size_t i = 0; (i = find_provisional_id(events, i, count)) < count; i++) {
 			uint32_t id = edge_registry_id(&merge->writer->definitions->edges,
 						       events[i].edge);
 

@@ -5,9 +5,9 @@
 #define STREAM_LIMIT (UINT32_C(1) << 20)
 #define TURN_LIMIT 1024
 
-static void stream_destroy(struct stream *stream)
+static void stream_destroy(struct aux_stream *stream)
 {
-	stream_deinit(stream);
+	aux_stream_deinit(stream);
 	free(stream);
 }
 
@@ -136,8 +136,8 @@ static int submit(struct error *err, struct scheduler *scheduler, struct job *gi
 	return pass_on_ready(err, scheduler);
 }
 
-static int note_cpu_gap(struct error *err, struct scheduler *scheduler, const struct stream *stream,
-			const struct job *job)
+static int note_cpu_gap(struct error *err, struct scheduler *scheduler,
+			const struct aux_stream *stream, const struct job *job)
 {
 	const struct tsc_conversion *clock = &scheduler->settings->info.tsc;
 
@@ -147,7 +147,7 @@ static int note_cpu_gap(struct error *err, struct scheduler *scheduler, const st
 					 tsc_to_ns(clock, job->input.first_tsc) });
 }
 
-static int take_job(struct error *err, void *context, struct stream *stream, struct job *given)
+static int take_job(struct error *err, void *context, struct aux_stream *stream, struct job *given)
 {
 	AUTO(job_releasep) struct job *job = given;
 	struct scheduler *scheduler = context;
@@ -174,14 +174,14 @@ static int take_job(struct error *err, void *context, struct stream *stream, str
 }
 
 static int find_stream(struct error *err, struct scheduler *scheduler,
-		       const struct capture_trace *piece, struct stream **ret)
+		       const struct capture_trace *piece, struct aux_stream **ret)
 {
-	*ret = (struct stream *)map_get(&scheduler->stream_by_id, piece->stream);
+	*ret = (struct aux_stream *)map_get(&scheduler->stream_by_id, piece->stream);
 	if (*ret)
 		return 0;
 	if (scheduler->streams.count == STREAM_LIMIT)
 		return error_set(err, "it has more than the limit of %u rings", STREAM_LIMIT);
-	AUTO(free_memory) struct stream *stream = calloc(1, sizeof(*stream));
+	AUTO(free_memory) struct aux_stream *stream = calloc(1, sizeof(*stream));
 
 	if (!stream || ARRAY_PUSH(err, &scheduler->streams, stream) < 0)
 		return error_memory(err);
@@ -197,11 +197,11 @@ static int add_to_stream(struct error *err, struct scheduler *scheduler,
 			 const struct capture_trace *piece)
 {
 	struct job_outlet outlet = { scheduler->settings, take_job, scheduler };
-	struct stream *stream;
+	struct aux_stream *stream;
 
 	if (find_stream(err, scheduler, piece, &stream) < 0)
 		return -1;
-	return stream_add(err, stream, piece, &outlet);
+	return aux_stream_add(err, stream, piece, &outlet);
 }
 
 int scheduler_add_held(struct error *err, struct scheduler *scheduler)
@@ -253,11 +253,12 @@ static int flush_streams(struct error *err, struct scheduler *scheduler, uint64_
 	uint64_t tsc = has_times ? ns_to_tsc(&scheduler->settings->info.tsc, time) : UINT64_MAX;
 
 	ARRAY_EACH(entry, &scheduler->streams) {
-		struct stream *stream = *entry;
+		struct aux_stream *stream = *entry;
 		bool has_exited = stream->thread && stream->thread->exit_time &&
 				  stream->thread->exit_time < time;
 
-		if (stream_flush(err, stream, tsc, time == UINT64_MAX || has_exited, &outlet) < 0)
+		if (aux_stream_flush(err, stream, tsc, time == UINT64_MAX || has_exited, &outlet) <
+		    0)
 			return -1;
 		/* A snapshot may still repeat the trace of a thread that is gone; a full trace
 		 * cannot. */

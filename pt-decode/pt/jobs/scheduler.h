@@ -2,9 +2,9 @@
 #pragma once
 
 #include "pt-decode/code/code_history.h"
+#include "pt-decode/pt/jobs/aux_stream.h"
 #include "pt-decode/pt/jobs/merge.h"
 #include "pt-decode/pt/jobs/pool.h"
-#include "pt-decode/pt/jobs/stream.h"
 
 /* What is to be written next: the sideband read before it, then a job or the end of a round. */
 struct turn {
@@ -25,7 +25,7 @@ struct scheduler {
 	struct pool *pool;
 	struct packed_piece held[32]; /* gathered, to be decompressed side by side */
 	size_t held_count;
-	ARRAY(struct stream *) streams;
+	ARRAY(struct aux_stream *) streams;
 	struct map stream_by_id;
 	ARRAY(struct job *) waiting; /* CPUs' jobs, until the round ends and they can be sorted */
 	size_t job_count;

@@ -7,21 +7,15 @@
 
 #define CACHE_ENTRY_LIMIT (UINT32_C(1) << 19) /* nodes and edges, so that memory stays flat */
 
-/* Follows one slice at a time, beside the other lanes. */
-struct lane {
-	struct flow flow;
-	bool is_on_graph;
-};
-
 struct worker {
 	struct error error;
 	const struct settings *settings;
 	struct known_code code;
 	struct job_events events;
-	struct lane lanes[TRACKS_AT_ONCE];
+	struct flow flows[CURSORS_AT_ONCE];
 };
 
-/* One pass over a job's bytes. The slices take the lanes in turn, and end in order. */
+/* One pass over a job's bytes. The slices take the flows in turn, and end in order. */
 struct pass {
 	const struct job *job;
 	struct span bytes;
@@ -29,7 +23,7 @@ struct pass {
 	bool is_last;
 	size_t *event_count; /* if set, the events are only counted */
 	const struct context *context;
-	size_t slices_begun, slices_ended;
+	size_t segments_begun, segments_ended;
 };
 
 int worker_create(struct error *err, const struct settings *settings,
@@ -46,8 +40,8 @@ int worker_create(struct error *err, const struct settings *settings,
 		.settings = settings,
 		.ids = { .registry = &definitions->edges, .code = &worker->code },
 	};
-	for (size_t i = 0; i < TRACKS_AT_ONCE; i++)
-		flow_init(&worker->lanes[i].flow, &worker->error, settings, &worker->code);
+	for (size_t i = 0; i < CURSORS_AT_ONCE; i++)
+		flow_init(&worker->flows[i], &worker->error, settings, &worker->code);
 	return 0;
 }
 
@@ -72,27 +66,27 @@ void worker_destroy(struct worker *worker)
 	forget_code(worker);
 	code_cache_deinit(&worker->code.cache);
 	job_events_deinit(&worker->events);
-	for (size_t i = 0; i < TRACKS_AT_ONCE; i++)
-		flow_deinit(&worker->lanes[i].flow);
+	for (size_t i = 0; i < CURSORS_AT_ONCE; i++)
+		flow_deinit(&worker->flows[i]);
 	free(worker);
 }
 
-static struct lane *lane_of(struct worker *worker, size_t slice)
+static struct flow *flow_of(struct worker *worker, size_t segment)
 {
-	return &worker->lanes[slice % TRACKS_AT_ONCE];
+	return &worker->flows[segment % CURSORS_AT_ONCE];
 }
 
 /* It means nothing before the first slice. */
 static const struct flow *newest_flow(struct worker *worker, const struct pass *pass)
 {
-	return &lane_of(worker, pass->slices_begun - 1)->flow;
+	return flow_of(worker, pass->segments_begun - 1);
 }
 
-static bool may_begin_slice(struct worker *worker, const struct pass *pass)
+static bool may_begin_segment(struct worker *worker, const struct pass *pass)
 {
-	size_t under_way = pass->slices_begun - pass->slices_ended;
+	size_t under_way = pass->segments_begun - pass->segments_ended;
 
-	if (pass->next_start >= pass->size || under_way == TRACKS_AT_ONCE)
+	if (pass->next_start >= pass->size || under_way == CURSORS_AT_ONCE)
 		return false;
 	/* Only one slice may report the frequency, and none may be under way when code is
 	 * forgotten. */
@@ -100,28 +94,28 @@ static bool may_begin_slice(struct worker *worker, const struct pass *pass)
 	       (!newest_flow(worker, pass)->unreported_ratio && !knows_too_much(worker));
 }
 
-static int note_progress(struct lane *lane, int flow_result)
+static int note_progress(struct flow *flow, int flow_result)
 {
-	lane->is_on_graph = flow_result > 0;
+	flow->is_on_graph = flow_result > 0;
 	return flow_result < 0 ? -1 : 0;
 }
 
-static int begin_slice(struct worker *worker, struct pass *pass)
+static int begin_segment(struct worker *worker, struct pass *pass)
 {
 	const struct job *job = pass->job;
-	bool is_first = !pass->slices_begun;
+	bool is_first = !pass->segments_begun;
 	const struct flow *before = newest_flow(worker, pass);
-	uint64_t earliest_tsc =
-		is_first ? job->input.first_tsc : marks_last_tsc(&before->track.tokens.marks);
-	struct lane *lane = lane_of(worker, pass->slices_begun++);
-	struct flow *flow = &lane->flow;
+	uint64_t earliest_tsc = is_first ? job->input.first_tsc
+					 : timestamps_last_tsc(&before->cursor.tokens.timestamps);
+	struct flow *flow = flow_of(worker, pass->segments_begun++);
 	struct trace_config config = trace_config_of(worker->settings);
 	size_t start = pass->next_start;
 
 	if (knows_too_much(worker))
 		forget_code(worker);
 	pass->next_start = psb_find(pass->bytes, start + PSB_SIZE);
-	flow->slice = (struct slice){ { pass->bytes.data + start, pass->bytes.size - start },
+	flow->segment =
+		(struct psb_segment){ { pass->bytes.data + start, pass->bytes.size - start },
 				      pass->next_start - start,
 				      job->input.offset + start,
 				      job->input.reference_tsc };
@@ -129,40 +123,40 @@ static int begin_slice(struct worker *worker, struct pass *pass)
 	flow->is_last = pass->is_last || pass->next_start < pass->bytes.size;
 	flow->instruction_count = is_first ? 0 : before->instruction_count;
 	flow->unreported_ratio = is_first ? 0 : before->unreported_ratio;
-	if (tokens_read(&worker->error, &flow->track.tokens, &config, &flow->slice, earliest_tsc) <
-	    0)
+	if (tokens_read(&worker->error, &flow->cursor.tokens, &config, &flow->segment,
+			earliest_tsc) < 0)
 		return -1;
 	flow->contexts_end = job->input.contexts.items + job->input.contexts.count;
 	while (pass->context + 1 < flow->contexts_end &&
-	       pass->context[1].tsc <= flow->track.tokens.marks.tsc[0])
+	       pass->context[1].tsc <= flow->cursor.tokens.timestamps.tsc[0])
 		pass->context++;
 	flow->context = pass->context;
-	return note_progress(lane, flow_begin(flow));
+	return note_progress(flow, flow_begin(flow));
 }
 
-static int run_lanes(struct worker *worker)
+static int run_graph(struct worker *worker)
 {
-	struct lane *running[TRACKS_AT_ONCE];
-	struct track *tracks[TRACKS_AT_ONCE];
+	struct flow *running[CURSORS_AT_ONCE];
+	struct decode_cursor *cursors[CURSORS_AT_ONCE];
 	size_t count = 0;
 
-	for (size_t i = 0; i < TRACKS_AT_ONCE; i++) {
-		running[count] = &worker->lanes[i];
-		tracks[count] = &worker->lanes[i].flow.track;
-		count += worker->lanes[i].is_on_graph;
+	for (size_t i = 0; i < CURSORS_AT_ONCE; i++) {
+		running[count] = &worker->flows[i];
+		cursors[count] = &worker->flows[i].cursor;
+		count += worker->flows[i].is_on_graph;
 	}
-	struct lane *stopped = running[graph_run(&worker->code.graph, tracks, count)];
+	struct flow *stopped = running[graph_run(&worker->code.graph, cursors, count)];
 
-	return note_progress(stopped, flow_resume(&stopped->flow));
+	return note_progress(stopped, flow_resume(stopped));
 }
 
-static int end_slice(struct worker *worker, struct pass *pass)
+static int end_segment(struct worker *worker, struct pass *pass)
 {
-	const struct flow *flow = &lane_of(worker, pass->slices_ended++)->flow;
+	const struct flow *flow = flow_of(worker, pass->segments_ended++);
 
 	if (!pass->event_count)
-		return job_events_add_slice(&worker->events, flow);
-	*pass->event_count += flow->track.events.count;
+		return job_events_add_segment(&worker->events, flow);
+	*pass->event_count += flow->cursor.events.count;
 	return 0;
 }
 
@@ -172,17 +166,17 @@ static int run_pass(struct worker *worker, struct pass *pass)
 
 	pass->context = pass->job->input.contexts.items;
 	/* A job that failed may have left some. */
-	for (size_t i = 0; i < TRACKS_AT_ONCE; i++)
-		worker->lanes[i].is_on_graph = false;
+	for (size_t i = 0; i < CURSORS_AT_ONCE; i++)
+		worker->flows[i].is_on_graph = false;
 	while (result == 0) {
-		if (may_begin_slice(worker, pass))
-			result = begin_slice(worker, pass);
-		else if (pass->slices_ended == pass->slices_begun)
+		if (may_begin_segment(worker, pass))
+			result = begin_segment(worker, pass);
+		else if (pass->segments_ended == pass->segments_begun)
 			break;
-		else if (lane_of(worker, pass->slices_ended)->is_on_graph)
-			result = run_lanes(worker);
+		else if (flow_of(worker, pass->segments_ended)->is_on_graph)
+			result = run_graph(worker);
 		else
-			result = end_slice(worker, pass);
+			result = end_segment(worker, pass);
 	}
 	return result;
 }

@@ -27,8 +27,9 @@ void read_common_packets(struct token_writer *writer, const uint8_t *limit)
 	const uint8_t *at = writer->packets.bytes.position;
 	uint8_t *list = tokens->list.items;
 	uint32_t count = (uint32_t)tokens->list.count;
-	const struct marks marks = tokens->marks;
-	uint32_t mark = (uint32_t)tokens->marks.count - 1, marked_position = marks.position[mark];
+	const struct timestamps timestamps = tokens->timestamps;
+	uint32_t timestamp = (uint32_t)tokens->timestamps.count - 1,
+		 marked_token_index = timestamps.token_index[timestamp];
 	uint64_t *target = tokens->targets.items + tokens->targets.count,
 		 address = writer->packets.last_address;
 	const struct clock clock = writer->clock;
@@ -47,12 +48,12 @@ void read_common_packets(struct token_writer *writer, const uint8_t *limit)
 			cycles += (word >> 3 & 0x1f) | (word >> 4 & 0xfe0 & -is_long);
 			at += 1 + is_long;
 			word >>= 8 << is_long;
-			mark += marked_position != count;
-			marked_position = count;
-			marks.tsc[mark] =
+			timestamp += marked_token_index != count;
+			marked_token_index = count;
+			timestamps.tsc[timestamp] =
 				clock.stamp + (cycles * clock.cycle_length >> CYCLE_LENGTH_SHIFT);
-			marks.position[mark] = count;
-			marks.cycles[mark] = (uint32_t)(clock.earlier_cycles + cycles);
+			timestamps.token_index[timestamp] = count;
+			timestamps.cycles[timestamp] = (uint32_t)(clock.earlier_cycles + cycles);
 		}
 		uint8_t first = (uint8_t)word;
 
@@ -75,6 +76,6 @@ void read_common_packets(struct token_writer *writer, const uint8_t *limit)
 	writer->packets.last_address = address;
 	writer->clock.cycles = cycles;
 	tokens->list.count = count;
-	tokens->marks.count = mark + 1;
+	tokens->timestamps.count = timestamp + 1;
 	tokens->targets.count = (size_t)(target - tokens->targets.items);
 }

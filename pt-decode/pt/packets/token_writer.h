@@ -12,14 +12,15 @@ enum {
 struct token_writer {
 	struct tokens *tokens;
 	const struct trace_config *config;
-	const struct slice *slice;
+	const struct psb_segment *segment;
 	struct packet_reader packets;
 	struct clock clock;
 
 	bool is_enabled, follows_overflow;
 	uint32_t ratio;
-	struct item awaits_fup; /* the item that the next FUP completes, if any */
-	struct item awaits_target; /* the interrupt or abort that the next TIP completes, if any */
+	struct async_event awaits_fup; /* the item that the next FUP completes, if any */
+	struct async_event
+		awaits_target; /* the interrupt or abort that the next TIP completes, if any */
 	bool follows_mode;
 };
 
@@ -39,21 +40,22 @@ static inline uint64_t load_word(const uint8_t *bytes)
 }
 
 /* Dates the next token by the clock. There must be room for a mark. */
-static inline void writer_mark(struct token_writer *writer)
+static inline void writer_add_timestamp(struct token_writer *writer)
 {
-	struct marks *marks = &writer->tokens->marks;
-	size_t position = writer->tokens->list.count;
-	size_t at = marks->count - (marks->position[marks->count - 1] == position);
+	struct timestamps *timestamps = &writer->tokens->timestamps;
+	size_t token_index = writer->tokens->list.count;
+	size_t at =
+		timestamps->count - (timestamps->token_index[timestamps->count - 1] == token_index);
 
-	marks->tsc[at] = clock_now(&writer->clock);
-	marks->position[at] = (uint32_t)position;
-	marks->cycles[at] = (uint32_t)(writer->clock.earlier_cycles + writer->clock.cycles);
-	marks->count = at + 1;
+	timestamps->tsc[at] = clock_now(&writer->clock);
+	timestamps->token_index[at] = (uint32_t)token_index;
+	timestamps->cycles[at] = (uint32_t)(writer->clock.earlier_cycles + writer->clock.cycles);
+	timestamps->count = at + 1;
 }
 
 static inline void writer_take_timing(struct token_writer *writer, const struct packet *packet)
 {
-	struct marks *marks = &writer->tokens->marks;
+	struct timestamps *timestamps = &writer->tokens->timestamps;
 
 	/* The quick readers count cycles in any trace, so this must too. */
 	if (writer->config->is_untimed && packet->type != PACKET_CYC)
@@ -61,8 +63,9 @@ static inline void writer_take_timing(struct token_writer *writer, const struct 
 	bool is_stamp = clock_take(&writer->clock, packet);
 
 	/* Cycles only give an estimate, which may have run past what the CPU now states. */
-	for (size_t i = marks->count; is_stamp && i-- && marks->tsc[i] > writer->clock.stamp;)
-		marks->tsc[i] = writer->clock.stamp;
+	for (size_t i = timestamps->count;
+	     is_stamp && i-- && timestamps->tsc[i] > writer->clock.stamp;)
+		timestamps->tsc[i] = writer->clock.stamp;
 	if (is_stamp || packet->type == PACKET_CYC)
-		writer_mark(writer);
+		writer_add_timestamp(writer);
 }

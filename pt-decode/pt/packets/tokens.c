@@ -14,9 +14,9 @@ struct status {
 void tokens_deinit(struct tokens *tokens)
 {
 	array_free(&tokens->list);
-	marks_free(&tokens->marks);
+	timestamps_free(&tokens->timestamps);
 	array_free(&tokens->targets);
-	array_free(&tokens->items);
+	array_free(&tokens->async_events);
 }
 
 /* A byte gives at most six tokens. The slack covers the last packet and the wide stores. */
@@ -25,15 +25,15 @@ static int reserve_round(struct error *err, struct tokens *tokens)
 	const size_t bytes = ROUND_BYTES + 64;
 
 	if (ARRAY_RESERVE(err, &tokens->list, tokens->list.count + 6 * bytes) < 0 ||
-	    marks_reserve(err, &tokens->marks, bytes) < 0 ||
-	    ARRAY_RESERVE(err, &tokens->items, tokens->items.count + 8) < 0)
+	    timestamps_reserve(err, &tokens->timestamps, bytes) < 0 ||
+	    ARRAY_RESERVE(err, &tokens->async_events, tokens->async_events.count + 8) < 0)
 		return -1;
 	return ARRAY_RESERVE(err, &tokens->targets, tokens->targets.count + bytes);
 }
 
 static size_t bytes_read(const struct token_writer *writer)
 {
-	return (size_t)(writer->packets.bytes.position - writer->slice->bytes.data);
+	return (size_t)(writer->packets.bytes.position - writer->segment->bytes.data);
 }
 
 static void add_token(struct tokens *tokens, enum token_type type)
@@ -42,14 +42,14 @@ static void add_token(struct tokens *tokens, enum token_type type)
 }
 
 /* An item has a mark of its own, so that no time is spread across it. */
-static void add_item(struct token_writer *writer, struct item item)
+static void add_async(struct token_writer *writer, struct async_event async)
 {
 	if (writer->config->is_untimed)
-		writer->clock.stamp = 8 * (writer->slice->offset +
-					   min_u64(bytes_read(writer), writer->slice->size));
-	writer_mark(writer);
-	add_token(writer->tokens, TOKEN_ITEM);
-	writer->tokens->items.items[writer->tokens->items.count++] = item;
+		writer->clock.stamp = 8 * (writer->segment->offset +
+					   min_u64(bytes_read(writer), writer->segment->size));
+	writer_add_timestamp(writer);
+	add_token(writer->tokens, TOKEN_ASYNC);
+	writer->tokens->async_events.items[writer->tokens->async_events.count++] = async;
 }
 
 static bool is_flow_packet(enum packet_type type)
@@ -110,69 +110,69 @@ static struct status read_status(struct token_writer *writer)
 static void take_ratio(struct token_writer *writer, uint32_t ratio)
 {
 	if (ratio && ratio != writer->ratio)
-		add_item(writer, (struct item){ .type = ITEM_FREQUENCY, .value = ratio });
+		add_async(writer, (struct async_event){ .type = ASYNC_FREQUENCY, .value = ratio });
 	writer->ratio = ratio ?: writer->ratio;
 }
 
 /* Only damage parts a FUP from its TIP. libipt would give it a later one. */
 static void drop_awaited_target(struct token_writer *writer)
 {
-	writer->tokens->needs_newer_libipt |= writer->awaits_target.type != ITEM_NOTHING;
-	writer->awaits_target.type = ITEM_NOTHING;
+	writer->tokens->needs_newer_libipt |= writer->awaits_target.type != ASYNC_NOTHING;
+	writer->awaits_target.type = ASYNC_NOTHING;
 }
 
 static void take_fup(struct token_writer *writer, const struct packet *packet)
 {
-	struct item item = writer->awaits_fup;
+	struct async_event async = writer->awaits_fup;
 
-	writer->awaits_fup.type = ITEM_NOTHING;
-	item.has_from = packet->detail;
-	item.from = packet->payload;
-	if (writer->follows_overflow && item.type != ITEM_PTWRITE && item.type != ITEM_POWER) {
+	writer->awaits_fup.type = ASYNC_NOTHING;
+	async.has_from = packet->detail;
+	async.from = packet->payload;
+	if (writer->follows_overflow && async.type != ASYNC_PTWRITE && async.type != ASYNC_POWER) {
 		/* APL12: the FUP may be a stray one, sent while tracing is off. */
 		writer->is_enabled =
-			item.has_from && next_flow_packet(writer->packets) != PACKET_TIP_PGE;
+			async.has_from && next_flow_packet(writer->packets) != PACKET_TIP_PGE;
 		if (writer->is_enabled)
-			add_item(writer, (struct item){ .type = ITEM_POSITION,
-							.has_to = true,
-							.to = item.from });
+			add_async(writer, (struct async_event){ .type = ASYNC_AT_ADDRESS,
+								.has_to = true,
+								.to = async.from });
 		writer->follows_overflow = !writer->is_enabled;
-		if (!item.type || !writer->is_enabled)
+		if (!async.type || !writer->is_enabled)
 			return;
 	}
 	/* With event tracing, a change of the interrupt flag is a MODE.Exec and a FUP. */
-	if (!item.type)
-		item.type = writer->follows_mode ? ITEM_WAYPOINT : ITEM_INTERRUPT;
-	if (item.type != ITEM_INTERRUPT && item.type != ITEM_ABORT) {
-		writer->tokens->needs_newer_libipt |= item.type == ITEM_WAYPOINT;
-		add_item(writer, item);
-	} else if (item.has_from) {
+	if (!async.type)
+		async.type = writer->follows_mode ? ASYNC_WAYPOINT : ASYNC_INTERRUPT;
+	if (async.type != ASYNC_INTERRUPT && async.type != ASYNC_ABORT) {
+		writer->tokens->needs_newer_libipt |= async.type == ASYNC_WAYPOINT;
+		add_async(writer, async);
+	} else if (async.has_from) {
 		drop_awaited_target(writer);
-		writer->awaits_target = item;
+		writer->awaits_target = async;
 	}
 }
 
 static void take_target(struct token_writer *writer, const struct packet *packet)
 {
-	struct item item = writer->awaits_target;
+	struct async_event async = writer->awaits_target;
 	bool disables = packet->type == PACKET_TIP_PGD || !packet->detail;
 
-	writer->awaits_target.type = ITEM_NOTHING;
-	item.to = packet->payload;
-	item.has_to = packet->detail;
+	writer->awaits_target.type = ASYNC_NOTHING;
+	async.to = packet->payload;
+	async.has_to = packet->detail;
 	if (packet->type == PACKET_TIP_PGE) {
-		add_item(
-			writer,
-			(struct item){ .type = ITEM_ENABLE, .has_to = item.has_to, .to = item.to });
-	} else if (item.type) {
-		item.disables = disables;
-		add_item(writer, item);
+		add_async(writer, (struct async_event){ .type = ASYNC_ENABLE,
+							.has_to = async.has_to,
+							.to = async.to });
+	} else if (async.type) {
+		async.disables = disables;
+		add_async(writer, async);
 	} else if (disables) {
-		add_item(writer, (struct item){ .type = ITEM_DISABLE,
-						.has_to = item.has_to,
-						.to = item.to });
+		add_async(writer, (struct async_event){ .type = ASYNC_DISABLE,
+							.has_to = async.has_to,
+							.to = async.to });
 	} else {
-		writer->tokens->targets.items[writer->tokens->targets.count++] = item.to;
+		writer->tokens->targets.items[writer->tokens->targets.count++] = async.to;
 		add_token(writer->tokens, TOKEN_TARGET);
 	}
 	writer->is_enabled = !disables;
@@ -191,57 +191,59 @@ static void take_tnt(struct token_writer *writer, const struct packet *packet)
 	drop_awaited_target(writer);
 }
 
-static struct item item_of(const struct token_writer *writer, const struct packet *packet)
+static struct async_event async_of(const struct token_writer *writer, const struct packet *packet)
 {
-	struct item item = { .type = ITEM_POWER, .value = packet->payload };
+	struct async_event async = { .type = ASYNC_POWER, .value = packet->payload };
 
 	switch (packet->type) {
 	case PACKET_MWAIT ... PACKET_PWRX:
-		item.detail = POWER_MWAIT + (packet->type - PACKET_MWAIT);
-		return item;
+		async.detail = POWER_MWAIT + (packet->type - PACKET_MWAIT);
+		return async;
 	case PACKET_EXSTOP:
-		item.detail = POWER_STOP;
-		return item;
+		async.detail = POWER_STOP;
+		return async;
 	case PACKET_PIP:
 	case PACKET_VMCS:
-		return (struct item){ .type = ITEM_PAGING,
-				      .is_synchronous = packet->type == PACKET_PIP &&
-							!writer->awaits_target.type,
-				      .value = packet->payload,
-				      .detail = packet->type == PACKET_VMCS ? 2 : packet->detail };
+		return (struct async_event){
+			.type = ASYNC_PAGING,
+			.is_synchronous = packet->type == PACKET_PIP && !writer->awaits_target.type,
+			.value = packet->payload,
+			.detail = packet->type == PACKET_VMCS ? 2 : packet->detail
+		};
 	case PACKET_PTW:
-		return (struct item){ .type = ITEM_PTWRITE, .value = packet->payload };
+		return (struct async_event){ .type = ASYNC_PTWRITE, .value = packet->payload };
 	case PACKET_MODE_EXEC:
-		return (struct item){ .type = ITEM_MODE, .value = packet->payload & 3 };
+		return (struct async_event){ .type = ASYNC_MODE, .value = packet->payload & 3 };
 	case PACKET_MODE_TSX:
 		if (!writer->is_enabled && !writer->follows_overflow)
-			return (struct item){ .type = ITEM_NOTHING };
-		return (struct item){ .type = packet->payload & 2 ? ITEM_ABORT : ITEM_TRANSACTION,
-				      .detail = packet->payload & 1 ? TRANSACTION_BEGIN
-								    : TRANSACTION_COMMIT };
+			return (struct async_event){ .type = ASYNC_NOTHING };
+		return (struct async_event){
+			.type = packet->payload & 2 ? ASYNC_ABORT : ASYNC_TRANSACTION,
+			.detail = packet->payload & 1 ? TRANSACTION_BEGIN : TRANSACTION_COMMIT
+		};
 	default:
-		return (struct item){ .type = packet->announces_fup ? ITEM_WAYPOINT
-								    : ITEM_NOTHING };
+		return (struct async_event){ .type = packet->announces_fup ? ASYNC_WAYPOINT
+									   : ASYNC_NOTHING };
 	}
 }
 
 static void take_side_packet(struct token_writer *writer, const struct packet *packet)
 {
-	struct item item = item_of(writer, packet);
+	struct async_event async = async_of(writer, packet);
 
 	writer->tokens->needs_newer_libipt |= packet->type >= PACKET_CFE;
-	if (item.type && (packet->announces_fup || packet->type == PACKET_MODE_TSX))
-		writer->awaits_fup = item;
-	else if (item.type)
-		add_item(writer, item);
+	if (async.type && (packet->announces_fup || packet->type == PACKET_MODE_TSX))
+		writer->awaits_fup = async;
+	else if (async.type)
+		add_async(writer, async);
 }
 
 /* If its FUP never comes, an item still has a value to give. */
 static void settle_awaited_fup(struct token_writer *writer)
 {
-	if (writer->awaits_fup.type == ITEM_PTWRITE || writer->awaits_fup.type == ITEM_POWER)
-		add_item(writer, writer->awaits_fup);
-	writer->awaits_fup.type = ITEM_NOTHING;
+	if (writer->awaits_fup.type == ASYNC_PTWRITE || writer->awaits_fup.type == ASYNC_POWER)
+		add_async(writer, writer->awaits_fup);
+	writer->awaits_fup.type = ASYNC_NOTHING;
 }
 
 /* Returns false where the rest of the slice cannot be read. */
@@ -270,8 +272,8 @@ static bool take_packet(struct token_writer *writer, const struct packet *packet
 		take_fup(writer, packet);
 		break;
 	case PACKET_OVF:
-		add_item(writer, (struct item){ .type = ITEM_OVERFLOW });
-		writer->awaits_target.type = ITEM_NOTHING;
+		add_async(writer, (struct async_event){ .type = ASYNC_OVERFLOW });
+		writer->awaits_target.type = ASYNC_NOTHING;
 		writer->is_enabled = false;
 		writer->follows_overflow = true;
 		break;
@@ -279,7 +281,7 @@ static bool take_packet(struct token_writer *writer, const struct packet *packet
 		return false;
 	case PACKET_BAD:
 	case PACKET_PSB:
-		add_item(writer, (struct item){ .type = ITEM_BAD_PACKET });
+		add_async(writer, (struct async_event){ .type = ASYNC_BAD_PACKET });
 		return false;
 	default:
 		take_side_packet(writer, packet);
@@ -312,7 +314,8 @@ static int read_body(struct error *err, struct token_writer *writer)
 		}
 		struct packet packet = packet_read(&writer->packets);
 
-		if (packet.type == PACKET_CUT && writer->slice->size < writer->slice->bytes.size)
+		if (packet.type == PACKET_CUT &&
+		    writer->segment->size < writer->segment->bytes.size)
 			packet.type = PACKET_BAD;
 		if (!take_packet(writer, &packet))
 			break;
@@ -322,8 +325,8 @@ static int read_body(struct error *err, struct token_writer *writer)
 
 static void read_next_psb(struct token_writer *writer)
 {
-	writer->packets.bytes = cursor_over(writer->slice->bytes);
-	cursor_take(&writer->packets.bytes, writer->slice->size);
+	writer->packets.bytes = cursor_over(writer->segment->bytes);
+	cursor_take(&writer->packets.bytes, writer->segment->size);
 	settle_awaited_fup(writer);
 	struct status status = read_status(writer);
 
@@ -331,49 +334,53 @@ static void read_next_psb(struct token_writer *writer)
 	if (!status.is_whole ||
 	    (!writer->is_enabled && next_flow_packet(writer->packets) == PACKET_CUT))
 		return;
-	add_item(writer, (struct item){ .type = ITEM_NEXT_PSB,
-					.has_to = status.has_address,
-					.to = status.address });
+	add_async(writer, (struct async_event){ .type = ASYNC_NEXT_PSB,
+						.has_to = status.has_address,
+						.to = status.address });
 	take_ratio(writer, status.ratio);
 }
 
 int tokens_read(struct error *err, struct tokens *tokens, const struct trace_config *config,
-		const struct slice *slice, uint64_t earliest_tsc)
+		const struct psb_segment *segment, uint64_t earliest_tsc)
 {
 	struct token_writer writer = {
 		.tokens = tokens,
 		.config = config,
-		.slice = slice,
-		.packets = { .bytes = cursor_over((struct span){ slice->bytes.data, slice->size }),
+		.segment = segment,
+		.packets = { .bytes = cursor_over(
+				     (struct span){ segment->bytes.data, segment->size }),
 			     .errata = config->errata },
-		.clock = { .config = config->clock, .reference = slice->reference_tsc },
+		.clock = { .config = config->clock, .reference = segment->reference_tsc },
 	};
 
-	tokens->list.count = tokens->marks.count = tokens->targets.count = tokens->items.count = 0;
+	tokens->list.count = tokens->timestamps.count = tokens->targets.count =
+		tokens->async_events.count = 0;
 	tokens->first_long_tnt = SIZE_MAX;
 	tokens->needs_newer_libipt = false;
 	if (reserve_round(err, tokens) < 0)
 		return -1;
-	tokens->marks.tsc[0] = tokens->marks.position[0] = tokens->marks.cycles[0] = 0;
-	tokens->marks.count = 1;
+	tokens->timestamps.tsc[0] = tokens->timestamps.token_index[0] =
+		tokens->timestamps.cycles[0] = 0;
+	tokens->timestamps.count = 1;
 	struct status status = read_status(&writer);
 
 	if (!writer.clock.last_tsc)
 		writer.clock.stamp = earliest_tsc;
 	tokens->first_ratio = writer.ratio = status.ratio;
 	writer.is_enabled = status.has_address;
-	add_item(&writer, (struct item){ .type = status.has_mode ? ITEM_MODE : ITEM_NOTHING,
-					 .value = status.mode });
+	add_async(&writer,
+		  (struct async_event){ .type = status.has_mode ? ASYNC_MODE : ASYNC_NOTHING,
+					.value = status.mode });
 	if (status.has_address)
-		add_item(&writer, (struct item){ .type = ITEM_POSITION,
-						 .has_to = true,
-						 .to = status.address });
+		add_async(&writer, (struct async_event){ .type = ASYNC_AT_ADDRESS,
+							 .has_to = true,
+							 .to = status.address });
 	if (read_body(err, &writer) < 0)
 		return -1;
-	if (slice->size < slice->bytes.size)
+	if (segment->size < segment->bytes.size)
 		read_next_psb(&writer);
-	add_item(&writer, (struct item){ .type = ITEM_END });
+	add_async(&writer, (struct async_event){ .type = ASYNC_END });
 	/* Every mark in use needs one after it. */
-	writer_mark(&writer);
+	writer_add_timestamp(&writer);
 	return 0;
 }

@@ -3,38 +3,38 @@
  * so they share the clock, the errata and the packets that libipt lacks. */
 #pragma once
 
-#include "pt-decode/pt/packets/marks.h"
+#include "pt-decode/pt/packets/timestamps.h"
 #include "pt-decode/pt/packets/trace_config.h"
 
 /* A bit each, with room between for what flow/path.h adds. */
 enum token_type {
 	TOKEN_NOT_TAKEN = 0,
-	TOKEN_ITEM = 1,
+	TOKEN_ASYNC = 1,
 	TOKEN_TARGET = 4,
 	TOKEN_TAKEN = 8,
 };
 
-enum item_type {
-	ITEM_NOTHING,
-	ITEM_POSITION, /* execution is at `to`: from a PSB+, or after an overflow */
-	ITEM_ENABLE, /* at `to` */
-	ITEM_DISABLE, /* by a branch, to `to` if given */
-	ITEM_INTERRUPT, /* before `from`, to `to` if given */
-	ITEM_ABORT, /* likewise */
-	ITEM_WAYPOINT, /* execution passes `from` */
-	ITEM_OVERFLOW,
-	ITEM_BAD_PACKET,
-	ITEM_MODE, /* `value` holds from the next target on */
-	ITEM_TRANSACTION, /* step `detail` at `from` */
-	ITEM_PTWRITE, /* of `value`, at `from` if given */
-	ITEM_FREQUENCY,
-	ITEM_POWER, /* step `detail`, at `from` if given */
-	ITEM_PAGING,
-	ITEM_NEXT_PSB, /* which gives `to` if tracing is on */
-	ITEM_END, /* always the last token */
+enum async_type {
+	ASYNC_NOTHING,
+	ASYNC_AT_ADDRESS, /* execution is at `to`: from a PSB+, or after an overflow */
+	ASYNC_ENABLE, /* at `to` */
+	ASYNC_DISABLE, /* by a branch, to `to` if given */
+	ASYNC_INTERRUPT, /* before `from`, to `to` if given */
+	ASYNC_ABORT, /* likewise */
+	ASYNC_WAYPOINT, /* execution passes `from` */
+	ASYNC_OVERFLOW,
+	ASYNC_BAD_PACKET,
+	ASYNC_MODE, /* `value` holds from the next target on */
+	ASYNC_TRANSACTION, /* step `detail` at `from` */
+	ASYNC_PTWRITE, /* of `value`, at `from` if given */
+	ASYNC_FREQUENCY,
+	ASYNC_POWER, /* step `detail`, at `from` if given */
+	ASYNC_PAGING,
+	ASYNC_NEXT_PSB, /* which gives `to` if tracing is on */
+	ASYNC_END, /* always the last token */
 };
 
-struct item {
+struct async_event {
 	uint8_t type;
 	bool has_from, has_to;
 	bool disables; /* an interrupt or abort that leaves the traced code */
@@ -43,7 +43,7 @@ struct item {
 	uint64_t from, to, value;
 };
 
-struct slice {
+struct psb_segment {
 	struct span bytes; /* from the PSB to the end of all that is at hand */
 	size_t size; /* up to the next PSB, or all */
 	uint64_t offset; /* in the stream */
@@ -52,9 +52,9 @@ struct slice {
 
 struct tokens {
 	ARRAY(uint8_t) list; /* eight bytes may be read from any of them */
-	struct marks marks;
+	struct timestamps timestamps;
 	ARRAY(uint64_t) targets; /* one for each TOKEN_TARGET, in order */
-	ARRAY(struct item) items; /* one for each TOKEN_ITEM */
+	ARRAY(struct async_event) async_events; /* one for each TOKEN_ITEM */
 	uint32_t first_ratio; /* the core's, from the opening PSB+ */
 	size_t first_long_tnt; /* a position, or SIZE_MAX. Such CPUs may defer their TIPs */
 	bool needs_newer_libipt; /* it has packets or errata that libipt 2.0 would stumble on */
@@ -67,5 +67,5 @@ enum {
 
 /* `earliest_tsc` dates a slice whose PSB+ has no time. */
 int tokens_read(struct error *err, struct tokens *tokens, const struct trace_config *config,
-		const struct slice *slice, uint64_t earliest_tsc);
+		const struct psb_segment *segment, uint64_t earliest_tsc);
 void tokens_deinit(struct tokens *tokens);

@@ -206,8 +206,8 @@ static inline WIDE __m512i times_after(const struct clock *clock, __m256i more_c
 
 /* `sums` has the group's tokens before each packet in its low byte, and its cycles above that. Of
  * the CYCs before one token, only the last makes a mark. */
-static inline WIDE void add_marks(struct marks *marks, const struct clock *clock, size_t position,
-				  numbers_16 sums, __mmask16 is_cyc)
+static inline WIDE void add_timestamps(struct timestamps *timestamps, const struct clock *clock,
+				       size_t token_index, numbers_16 sums, __mmask16 is_cyc)
 {
 	const __m512i none = _mm512_set1_epi32(-1);
 	numbers_16 cycs = (numbers_16)_mm512_mask_compress_epi32(none, is_cyc, (__m512i)sums);
@@ -216,17 +216,18 @@ static inline WIDE void add_marks(struct marks *marks, const struct clock *clock
 
 	if (unlikely(is_last & (is_last + 1)))
 		cycs = (numbers_16)_mm512_maskz_compress_epi32(is_last, (__m512i)cycs);
-	numbers_16 positions = (uint32_t)position + (cycs & 0xff), cycles = cycs >> 8;
-	size_t at = marks->count - (marks->position[marks->count - 1] == positions[0]);
+	numbers_16 token_indexes = (uint32_t)token_index + (cycs & 0xff), cycles = cycs >> 8;
+	size_t at = timestamps->count -
+		    (timestamps->token_index[timestamps->count - 1] == token_indexes[0]);
 
-	_mm512_storeu_si512(marks->position + at, (__m512i)positions);
-	_mm512_storeu_si512(marks->cycles + at,
+	_mm512_storeu_si512(timestamps->token_index + at, (__m512i)token_indexes);
+	_mm512_storeu_si512(timestamps->cycles + at,
 			    (__m512i)((uint32_t)(clock->earlier_cycles + clock->cycles) + cycles));
-	_mm512_storeu_si512(marks->tsc + at,
+	_mm512_storeu_si512(timestamps->tsc + at,
 			    times_after(clock, _mm512_castsi512_si256((__m512i)cycles)));
-	_mm512_storeu_si512(marks->tsc + at + GROUP / 2,
+	_mm512_storeu_si512(timestamps->tsc + at + GROUP / 2,
 			    times_after(clock, _mm512_extracti64x4_epi64((__m512i)cycles, 1)));
-	marks->count = at + (size_t)__builtin_popcount(is_last);
+	timestamps->count = at + (size_t)__builtin_popcount(is_last);
 }
 
 /* The group has no MTC. */
@@ -246,8 +247,8 @@ static inline WIDE void add_group(struct tokens *tokens, struct clock *clock, nu
 					       (__m512i)(second >> 1 << 13));
 		numbers_16 sums = (numbers_16)running_sums(_mm512_add_epi32(counts, cycles));
 
-		add_marks(&tokens->marks, clock, tokens->list.count, sums - (numbers_16)counts,
-			  is_cyc);
+		add_timestamps(&tokens->timestamps, clock, tokens->list.count,
+			       sums - (numbers_16)counts, is_cyc);
 		clock->cycles += sums[GROUP - 1] >> 8;
 	}
 	__m512i packets = _mm512_mask_set1_epi32(_mm512_maskz_mov_epi32(is_tnt, (__m512i)branch),
@@ -287,7 +288,7 @@ static WIDE size_t add_groups(struct token_writer *writer, const struct packet_l
 		}
 	}
 	writer->tokens->list.count = tokens.list.count;
-	writer->tokens->marks.count = tokens.marks.count;
+	writer->tokens->timestamps.count = tokens.timestamps.count;
 	writer->clock.cycles = clock.cycles;
 	return next;
 }

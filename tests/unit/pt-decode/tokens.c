@@ -2,7 +2,7 @@
 #include "pt-decode/pt/packets/tokens.h"
 #include "common/pt/psb.h"
 #include "common/util/buffer.h"
-#include "pt-decode/pt/packets/moments.h"
+#include "pt-decode/pt/packets/token_clock.h"
 #include "tests/unit_check.h"
 
 static uint64_t random_below(uint64_t limit)
@@ -107,32 +107,35 @@ static void check_same_tokens(const struct tokens *got, const struct tokens *wan
 {
 	CHECK_EQUAL(got->list.count, wanted->list.count);
 	CHECK_EQUAL(got->targets.count, wanted->targets.count);
-	CHECK_EQUAL(got->items.count, wanted->items.count);
-	CHECK_EQUAL(got->marks.count, wanted->marks.count);
+	CHECK_EQUAL(got->async_events.count, wanted->async_events.count);
+	CHECK_EQUAL(got->timestamps.count, wanted->timestamps.count);
 	CHECK_SAME(got->list.items, wanted->list.items, got->list.count);
 	CHECK_SAME(got->targets.items, wanted->targets.items, got->targets.count);
-	CHECK_SAME(got->marks.tsc, wanted->marks.tsc, got->marks.count);
-	CHECK_SAME(got->marks.position, wanted->marks.position, got->marks.count);
-	CHECK_SAME(got->marks.cycles, wanted->marks.cycles, got->marks.count);
+	CHECK_SAME(got->timestamps.tsc, wanted->timestamps.tsc, got->timestamps.count);
+	CHECK_SAME(got->timestamps.token_index, wanted->timestamps.token_index,
+		   got->timestamps.count);
+	CHECK_SAME(got->timestamps.cycles, wanted->timestamps.cycles, got->timestamps.count);
 }
 
 /* Returns how many moments had a low time. */
 static size_t check_times(const struct tokens *tokens)
 {
-	AUTO(moments_deinit) struct moments moments = { 0 };
+	AUTO(token_clock_deinit) struct token_clock token_clock = { 0 };
 	uint64_t last = 0;
 	size_t count = 0;
 	struct error err;
 
-	moments_begin(&moments, &tokens->marks, (struct tsc_conversion){ 77, 715827882, 31 });
-	for (uint32_t moment = 0; moment + 1 < 2 * tokens->list.count; moment++) {
-		uint64_t time = moments_time(&moments, moment);
+	token_clock_begin(&token_clock, &tokens->timestamps,
+			  (struct tsc_conversion){ 77, 715827882, 31 });
+	for (uint32_t position = 0; position + 1 < 2 * tokens->list.count; position++) {
+		uint64_t time = token_clock_time(&token_clock, position);
 
 		CHECK(time >= last);
 		last = time;
-		if (moments_prepare(&err, &moments, moment, moment) != 1)
+		if (token_clock_prepare(&err, &token_clock, position, position) != 1)
 			continue;
-		CHECK_EQUAL(moments_low_time(moments.token_times.items, moment), (uint32_t)time);
+		CHECK_EQUAL(token_clock_low_time(token_clock.token_times.items, position),
+			    (uint32_t)time);
 		count++;
 	}
 	return count;
@@ -153,12 +156,12 @@ int main(void)
 		trace.size = 0;
 		add_status(&trace);
 		add_packets(&trace);
-		struct slice slice = { buffer_span(&trace), .size = trace.size };
+		struct psb_segment segment = { buffer_span(&trace), .size = trace.size };
 
-		CHECK(tokens_read(&err, &plain, &config, &slice, 0) == 0);
+		CHECK(tokens_read(&err, &plain, &config, &segment, 0) == 0);
 		low_times += check_times(&plain);
 		config.reads_wide = cpu_reads_wide_packets();
-		CHECK(tokens_read(&err, &wide, &config, &slice, 0) == 0);
+		CHECK(tokens_read(&err, &wide, &config, &segment, 0) == 0);
 		check_same_tokens(&wide, &plain);
 	}
 	CHECK(low_times > 1000000);

@@ -8,13 +8,13 @@
 
 /* What each bit of a token's byte means when it is the first to differ. The odd ones are exits. */
 enum path_stop {
-	STOP_AT_ITEM = 0,
+	STOP_AT_ASYNC = 0,
 	STOP_ENDS_BEFORE_TOKEN = 1, /* with a direct branch, which the token only proves */
 	STOP_AT_OTHER_TYPE = 2,
 	STOP_TURNS_OFF = 3,
 	STOP_ENDS_WITH_TOKEN = 5,
 };
-_Static_assert(TOKEN_ITEM == 1 << STOP_AT_ITEM && TOKEN_TARGET == 1 << STOP_AT_OTHER_TYPE &&
+_Static_assert(TOKEN_ASYNC == 1 << STOP_AT_ASYNC && TOKEN_TARGET == 1 << STOP_AT_OTHER_TYPE &&
 		       TOKEN_TAKEN == 1 << STOP_TURNS_OFF,
 	       "the stops are the tokens' bits");
 
@@ -29,7 +29,7 @@ struct path_exit {
 	uint8_t is_event;
 };
 
-struct path {
+struct block_path {
 	uint64_t tokens; /* a byte each, with the bit that ends the path */
 	uint32_t last; /* the node whose branch ends it; 0 until it is learnt */
 	union {
@@ -39,13 +39,13 @@ struct path {
 	/* By the number of tokens that agree; the path's own end comes after those. */
 	struct path_exit exits[PATH_EXITS];
 };
-_Static_assert(sizeof(struct path) == 64, "a path fills a cache line");
+_Static_assert(sizeof(struct block_path) == 64, "a path fills a cache line");
 
 /* It leaves at once, by an exit that is not known. */
-#define PATH_UNLEARNT ((struct path){ .tokens = 1 << STOP_ENDS_BEFORE_TOKEN })
+#define PATH_UNLEARNT ((struct block_path){ .tokens = 1 << STOP_ENDS_BEFORE_TOKEN })
 
 /* Eight times the number of tokens that agree, plus an enum path_stop. */
-static inline size_t path_compare(const struct path *path, const uint8_t *tokens)
+static inline size_t path_compare(const struct block_path *path, const uint8_t *tokens)
 {
 	uint64_t ahead;
 

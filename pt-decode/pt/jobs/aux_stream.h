@@ -4,7 +4,7 @@
 
 #include "pt-decode/pt/jobs/job.h"
 
-struct stream {
+struct aux_stream {
 	uint32_t cpu;
 	struct traced_thread *thread; /* unless it is a CPU's */
 	uint64_t next_offset; /* of the piece that should come next */
@@ -38,16 +38,16 @@ struct stream {
 /* Where a stream's jobs go. It takes over each, with its trace and its place in the stream set. */
 struct job_outlet {
 	const struct settings *settings;
-	int (*take)(struct error *err, void *context, struct stream *stream, struct job *job);
+	int (*take)(struct error *err, void *context, struct aux_stream *stream, struct job *job);
 	void *context;
 };
 
-void stream_deinit(struct stream *stream);
-int stream_add(struct error *err, struct stream *stream, const struct capture_trace *piece,
-	       const struct job_outlet *outlet);
+void aux_stream_deinit(struct aux_stream *stream);
+int aux_stream_add(struct error *err, struct aux_stream *stream, const struct capture_trace *piece,
+		   const struct job_outlet *outlet);
 /* Decodes the tail too, if it starts before `tsc`. More of the stream may still come. */
-int stream_flush(struct error *err, struct stream *stream, uint64_t tsc, bool is_last,
-		 const struct job_outlet *outlet);
+int aux_stream_flush(struct error *err, struct aux_stream *stream, uint64_t tsc, bool is_last,
+		     const struct job_outlet *outlet);
 
 /* The last time that the trace gives after its last PSB, or 0. */
 int trace_last_tsc(struct error *err, const struct settings *settings, struct span trace,

@@ -4,11 +4,11 @@
 
 #include "pt-decode/pt/flow/graph.h"
 
-#define SLICE_EVENT_LIMIT (UINT32_C(1) << 25)
+#define SEGMENT_EVENT_LIMIT (UINT32_C(1) << 25)
 
 /* Either a branch between two nodes of the graph, or with `from` 0, the edge key numbered `to`. */
 struct raw_event {
-	uint32_t moment;
+	uint32_t position;
 	uint32_t from, to;
 };
 
@@ -17,11 +17,11 @@ enum {
 	RETURN_STACK_FLOOR = 2
 };
 
-struct track {
+struct decode_cursor {
 	struct code_view *view;
 	struct tokens tokens;
-	size_t position; /* of the next token */
-	size_t next_target, next_item;
+	size_t next_token; /* of the next token */
+	size_t next_target, next_async;
 	uint64_t address; /* of the next instruction */
 	ARRAY(uint32_t) returns; /* the CPU's stack for compressed returns, as nodes */
 	ARRAY(struct raw_event) events;
@@ -31,11 +31,11 @@ struct track {
 	size_t limit;
 	uint8_t token_at_limit;
 	/* Those of the targets up to `count`, as the view with that key has them; then a zero. */
-	ARRAY(struct landing) landings;
-	uint32_t landings_view_key;
+	ARRAY(struct tip_target) tip_targets;
+	uint32_t tip_targets_view_key;
 };
 
-static inline enum token_type track_token(const struct track *track)
+static inline enum token_type peek_token(const struct decode_cursor *cursor)
 {
-	return track->tokens.list.items[track->position];
+	return cursor->tokens.list.items[cursor->next_token];
 }

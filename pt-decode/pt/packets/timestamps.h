@@ -5,21 +5,21 @@
 
 #include "common/util/array.h"
 
-struct marks {
+struct timestamps {
 	uint64_t *tsc;
-	uint32_t *position;
+	uint32_t *token_index;
 	uint32_t *cycles; /* counted so far, wrapping */
 	size_t count, capacity;
 };
 
 /* Makes room for that many more, and for a vector that reaches past them. */
-int marks_reserve(struct error *err, struct marks *marks, size_t more);
-void marks_free(struct marks *marks);
+int timestamps_reserve(struct error *err, struct timestamps *timestamps, size_t more);
+void timestamps_free(struct timestamps *timestamps);
 
-static inline uint64_t marks_last_tsc(const struct marks *marks)
+static inline uint64_t timestamps_last_tsc(const struct timestamps *timestamps)
 {
-	return marks->tsc[marks->count - 1];
+	return timestamps->tsc[timestamps->count - 1];
 }
 
 /* The position of the first token that a packet dates at or after `tsc`; else the last mark's. */
-size_t marks_position_at(const struct marks *marks, uint64_t tsc);
+size_t timestamps_token_at(const struct timestamps *timestamps, uint64_t tsc);

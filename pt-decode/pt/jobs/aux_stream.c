@@ -1,12 +1,12 @@
-#include "pt-decode/pt/jobs/stream.h"
+#include "pt-decode/pt/jobs/aux_stream.h"
 
 #include "common/pt/psb.h"
 
 #define SMALLEST_JOB (32 * KIB)
-#define LONGEST_SLICE (8 * MIB) /* 128 times the longest PSB period of any CPU so far */
+#define LONGEST_SEGMENT (8 * MIB) /* 128 times the longest PSB period of any CPU so far */
 #define UNTIMED_SEARCH_LIMIT (256 * MIB)
 
-void stream_deinit(struct stream *stream)
+void aux_stream_deinit(struct aux_stream *stream)
 {
 	buffer_free(&stream->tail);
 	buffer_free(&stream->restart);
@@ -23,26 +23,27 @@ int trace_last_tsc(struct error *err, const struct settings *settings, struct sp
 	/* A ring may run full inside a PSB+, before its time stamp. */
 	if (start && start < trace.size && !psb_tsc(trace, start, reference_tsc))
 		start = psb_find_last((struct span){ trace.data, start });
-	size_t size = min_u64(trace.size - start, LONGEST_SLICE);
+	size_t size = min_u64(trace.size - start, LONGEST_SEGMENT);
 
 	*ret = 0;
 	if (!size)
 		return 0;
-	if (tokens_read(err, &tokens, &config,
-			&(struct slice){ { trace.data + start, size }, size, 0, reference_tsc },
-			0) < 0)
+	if (tokens_read(
+		    err, &tokens, &config,
+		    &(struct psb_segment){ { trace.data + start, size }, size, 0, reference_tsc },
+		    0) < 0)
 		return -1;
-	*ret = marks_last_tsc(&tokens.marks);
+	*ret = timestamps_last_tsc(&tokens.timestamps);
 	return 0;
 }
 
-static uint64_t tsc_at(const struct stream *stream, const struct buffer *trace, size_t offset)
+static uint64_t tsc_at(const struct aux_stream *stream, const struct buffer *trace, size_t offset)
 {
 	return psb_tsc(buffer_span(trace), offset, stream->reference_tsc);
 }
 
 /* Gives the first `size` bytes of the tail to a job. If they are all of it, the tail stays. */
-static int make_job(struct error *err, struct stream *stream, size_t size, bool is_last,
+static int make_job(struct error *err, struct aux_stream *stream, size_t size, bool is_last,
 		    const struct job_outlet *outlet)
 {
 	AUTO(job_releasep) struct job *job = NULL;
@@ -76,7 +77,7 @@ static int make_job(struct error *err, struct stream *stream, size_t size, bool 
 }
 
 /* Leaves the tail at the last PSB whose PSB+ is surely whole. */
-static int cut_tail(struct error *err, struct stream *stream, const struct job_outlet *outlet)
+static int cut_tail(struct error *err, struct aux_stream *stream, const struct job_outlet *outlet)
 {
 	if (stream->tail.size <= PSB_LOOKAHEAD)
 		return 0;
@@ -90,7 +91,7 @@ static int cut_tail(struct error *err, struct stream *stream, const struct job_o
 	return make_job(err, stream, cut, false, outlet);
 }
 
-static void drop_tail(struct stream *stream)
+static void drop_tail(struct aux_stream *stream)
 {
 	stream->tail_offset += stream->tail.size;
 	buffer_free(&stream->tail);
@@ -98,7 +99,7 @@ static void drop_tail(struct stream *stream)
 	stream->decoded_size = 0;
 }
 
-static int flush_tail(struct error *err, struct stream *stream, bool is_last,
+static int flush_tail(struct error *err, struct aux_stream *stream, bool is_last,
 		      const struct job_outlet *outlet)
 {
 	if (!stream->is_synchronised ||
@@ -109,7 +110,7 @@ static int flush_tail(struct error *err, struct stream *stream, bool is_last,
 		       : make_job(err, stream, stream->tail.size, is_last, outlet);
 }
 
-static int break_stream(struct error *err, struct stream *stream, enum gap_cause cause,
+static int break_stream(struct error *err, struct aux_stream *stream, enum gap_cause cause,
 			const struct job_outlet *outlet)
 {
 	if (flush_tail(err, stream, true, outlet) < 0)
@@ -123,7 +124,8 @@ static int break_stream(struct error *err, struct stream *stream, enum gap_cause
 	return 0;
 }
 
-static int settle_tail(struct error *err, struct stream *stream, const struct job_outlet *outlet)
+static int settle_tail(struct error *err, struct aux_stream *stream,
+		       const struct job_outlet *outlet)
 {
 	if (!stream->is_synchronised) {
 		size_t start = psb_find(buffer_span(&stream->tail), 0);
@@ -139,8 +141,9 @@ static int settle_tail(struct error *err, struct stream *stream, const struct jo
 	}
 	if (stream->tail.size >= SMALLEST_JOB && cut_tail(err, stream, outlet) < 0)
 		return -1;
-	return stream->tail.size > LONGEST_SLICE ? break_stream(err, stream, GAP_BAD_PACKET, outlet)
-						 : 0;
+	return stream->tail.size > LONGEST_SEGMENT
+		       ? break_stream(err, stream, GAP_BAD_PACKET, outlet)
+		       : 0;
 }
 
 static size_t common_length(struct span a, struct span b)
@@ -154,7 +157,7 @@ static size_t common_length(struct span a, struct span b)
 
 /* The new snapshot goes on from `start`, where it has the old tail's bytes from `old_start`. If
  * that is the tail's size, it has none of them. */
-static int end_restart(struct error *err, struct stream *stream, size_t start, size_t old_start,
+static int end_restart(struct error *err, struct aux_stream *stream, size_t start, size_t old_start,
 		       const struct job_outlet *outlet)
 {
 	buffer_drop_front(&stream->restart, start);
@@ -180,7 +183,7 @@ static int end_restart(struct error *err, struct stream *stream, size_t start, s
 }
 
 /* Without time stamps, only the bytes can show an overlap. The longest is taken. */
-static int join_by_bytes(struct error *err, struct stream *stream, bool is_complete,
+static int join_by_bytes(struct error *err, struct aux_stream *stream, bool is_complete,
 			 const struct job_outlet *outlet)
 {
 	struct span old = buffer_span(&stream->tail), fresh = buffer_span(&stream->restart);
@@ -199,7 +202,7 @@ static int join_by_bytes(struct error *err, struct stream *stream, bool is_compl
 	return end_restart(err, stream, 0, stream->tail.size, outlet);
 }
 
-static size_t find_in_tail(const struct stream *stream, uint64_t tsc)
+static size_t find_in_tail(const struct aux_stream *stream, uint64_t tsc)
 {
 	size_t at = 0;
 
@@ -210,7 +213,7 @@ static size_t find_in_tail(const struct stream *stream, uint64_t tsc)
 }
 
 /* Passes over what the old snapshot had too, up to a PSB that is in its tail. */
-static int join_snapshots(struct error *err, struct stream *stream, bool is_complete,
+static int join_snapshots(struct error *err, struct aux_stream *stream, bool is_complete,
 			  const struct job_outlet *outlet)
 {
 	if (!stream->is_synchronised)
@@ -235,8 +238,8 @@ static int join_snapshots(struct error *err, struct stream *stream, bool is_comp
 	return 0;
 }
 
-static int take_piece(struct error *err, struct stream *stream, const struct capture_trace *piece,
-		      const struct job_outlet *outlet)
+static int take_piece(struct error *err, struct aux_stream *stream,
+		      const struct capture_trace *piece, const struct job_outlet *outlet)
 {
 	bool is_missing_bytes = stream->follows_damage && piece->offset != stream->next_offset;
 
@@ -258,8 +261,8 @@ static int take_piece(struct error *err, struct stream *stream, const struct cap
 				     : settle_tail(err, stream, outlet);
 }
 
-int stream_add(struct error *err, struct stream *stream, const struct capture_trace *piece,
-	       const struct job_outlet *outlet)
+int aux_stream_add(struct error *err, struct aux_stream *stream, const struct capture_trace *piece,
+		   const struct job_outlet *outlet)
 {
 	const struct decode_options *options = &outlet->settings->options;
 	bool has_times = settings_share_clock(outlet->settings);
@@ -284,8 +287,8 @@ int stream_add(struct error *err, struct stream *stream, const struct capture_tr
 	return take_piece(err, stream, piece, outlet);
 }
 
-int stream_flush(struct error *err, struct stream *stream, uint64_t tsc, bool is_last,
-		 const struct job_outlet *outlet)
+int aux_stream_flush(struct error *err, struct aux_stream *stream, uint64_t tsc, bool is_last,
+		     const struct job_outlet *outlet)
 {
 	if (is_last && stream->is_restarting && join_snapshots(err, stream, true, outlet) < 0)
 		return -1;

@@ -8,7 +8,7 @@
 #include "pt-decode/pt/flow/code_view.h"
 #include "pt-decode/pt/packets/tokens.h"
 
-struct guide {
+struct libipt_backend {
 	struct code_view *view;
 	struct pt_insn_decoder *decoder; /* NULL while it goes by single branches */
 	int status;
@@ -18,10 +18,12 @@ struct guide {
 	bool lost_its_way; /* in this slice, for no reason that the tokens show */
 };
 
-void guide_begin(struct guide *guide, const struct slice *slice, bool can_read_it);
+void libipt_backend_begin(struct libipt_backend *libipt, const struct psb_segment *segment,
+			  bool can_read_it);
 /* Call it for anything in the trace that libipt takes in another way than we do. */
-void guide_leave_bytes(struct guide *guide);
+void libipt_backend_leave_bytes(struct libipt_backend *libipt);
 
 /* Runs the instruction at `address`. `expected` is where the tokens and Zydis say it leads. */
-uint64_t guide_run(struct guide *guide, uint64_t address, struct instruction instruction,
-		   struct probe_outcome outcome, uint64_t expected);
+uint64_t libipt_backend_run(struct libipt_backend *libipt, uint64_t address,
+			    struct instruction instruction, struct probe_outcome outcome,
+			    uint64_t expected);

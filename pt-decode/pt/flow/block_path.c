@@ -14,8 +14,8 @@ static struct path_exit exit_by_outcome(const struct node *node, bool is_taken, 
 }
 
 /* Ends the path with a branch that is not conditional. Returns false if it does not fit. */
-static bool end_path(struct graph *graph, struct code_view *view, struct path *path, size_t length,
-		     enum token_type token)
+static bool end_path(struct graph *graph, struct code_view *view, struct block_path *path,
+		     size_t length, enum token_type token)
 {
 	const struct node node = graph->nodes.items[path->last];
 	struct path_exit exit = { .depth_change = node.pushes, .is_event = node.is_event[1] };
@@ -40,9 +40,9 @@ static bool end_path(struct graph *graph, struct code_view *view, struct path *p
 
 /* Returns false if something unusual comes before the path's end. */
 static bool find_path(struct graph *graph, struct code_view *view, uint32_t number,
-		      const uint8_t *tokens, bool has_calls, struct path *path)
+		      const uint8_t *tokens, bool has_calls, struct block_path *path)
 {
-	for (size_t length = 0; tokens[length] != TOKEN_ITEM; length++) {
+	for (size_t length = 0; tokens[length] != TOKEN_ASYNC; length++) {
 		enum node_kind kind = graph_built_node(graph, view, number)->kind;
 		enum token_type token = tokens[length];
 		bool is_taken = token == TOKEN_TAKEN;
@@ -81,7 +81,7 @@ static bool learn_exit(struct graph *graph, struct code_view *view, uint32_t fir
 	if (graph->nodes.items[number].kind != NODE_CONDITIONAL)
 		return false;
 	graph_next(graph, view, number, is_taken);
-	struct path *path = &graph->paths.items[first];
+	struct block_path *path = &graph->paths.items[first];
 
 	path->exits[place] =
 		exit_by_outcome(&graph->nodes.items[number], is_taken, number == path->last);
@@ -91,9 +91,9 @@ static bool learn_exit(struct graph *graph, struct code_view *view, uint32_t fir
 bool path_learn(struct graph *graph, struct code_view *view, uint32_t node, const uint8_t *tokens,
 		bool has_calls)
 {
-	const struct path *known = &graph->paths.items[node];
+	const struct block_path *known = &graph->paths.items[node];
 	size_t difference = path_compare(known, tokens), place = difference / 8;
-	struct path path = { 0 };
+	struct block_path path = { 0 };
 
 	if (difference % 8 == STOP_TURNS_OFF)
 		return learn_exit(graph, view, node, tokens, place);

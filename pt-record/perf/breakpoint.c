@@ -32,10 +32,10 @@ struct breakpoint breakpoint_make(bool is_entry, bool is_inherited)
 	return (struct breakpoint){ .attributes = attributes };
 }
 
-int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint, uint32_t tid,
-			 uint32_t cpu)
+int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint,
+			 const struct event_scope *scope, uint32_t tid, uint32_t cpu)
 {
-	int fd = event_open(&breakpoint->attributes, tid, cpu, -1);
+	int fd = scope_open_event(scope, &breakpoint->attributes, tid, cpu, -1);
 
 	if (fd < 0)
 		return 0;
@@ -57,7 +57,7 @@ void breakpoint_arm(struct breakpoint *breakpoint, uint64_t address)
 		ioctl(*fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &breakpoint->attributes);
 }
 
-/* It stays enabled, because it may be leading a PT event. */
+/* It stays enabled, because it may be leading a trace event. */
 void breakpoint_disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size)
 {
 	if (breakpoint->armed && breakpoint->attributes.bp_addr - start < size)

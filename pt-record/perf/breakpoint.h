@@ -17,8 +17,8 @@ struct breakpoint {
 /* Without events, and not armed. */
 struct breakpoint breakpoint_make(bool is_entry, bool is_inherited);
 /* Returns 1, 0 if the kernel refused (with errno set), or -1. */
-int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint, uint32_t tid,
-			 uint32_t cpu);
+int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint,
+			 const struct event_scope *scope, uint32_t tid, uint32_t cpu);
 void breakpoint_arm(struct breakpoint *breakpoint, uint64_t address);
 void breakpoint_disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size);
 bool breakpoint_is_at(const struct breakpoint *breakpoint, uint64_t address);

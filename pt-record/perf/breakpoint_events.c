@@ -24,7 +24,7 @@ int breakpoint_events_init(struct error *err, struct breakpoint_events *breakpoi
 		struct perf_event_attr idle =
 			event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 		struct ring *ring = &breakpoints->rings.items[i];
-		int fd = event_open(&idle, 0, scope->cpus.items[i], -1);
+		int fd = scope_open_event(scope, &idle, 0, scope->cpus.items[i], -1);
 
 		*ring = (struct ring){ scope->memory_is_ample ? 1024 * KIB : 64 * KIB,
 				       .scope = scope };
@@ -62,7 +62,7 @@ static int install_in_thread(struct error *err, struct installation *installatio
 
 	for (size_t i = 0; is_watched(breakpoints, thread.tid) && i < breakpoints->rings.count;
 	     i++) {
-		int added = breakpoint_add_event(err, breakpoint, thread.tid,
+		int added = breakpoint_add_event(err, breakpoint, breakpoints->scope, thread.tid,
 						 breakpoints->scope->cpus.items[i]);
 
 		if (added < 0 || (added && ring_redirect(err, &breakpoints->rings.items[i],

@@ -44,7 +44,8 @@ static int write_filter(struct error *err, struct buffer *filter)
 /* Returns the descriptor, or -1. */
 static int open_tracepoint(struct crashes *crashes, uint32_t tid, uint32_t cpu)
 {
-	AUTO(close_fd) int fd = event_open(&crashes->attributes, tid, cpu, -1);
+	AUTO(close_fd)
+	int fd = scope_open_event(crashes->scope, &crashes->attributes, tid, cpu, -1);
 
 	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_FILTER, buffer_text(&crashes->filter)) < 0)
 		return -1;

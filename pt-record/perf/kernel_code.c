@@ -101,21 +101,6 @@ static int save_functions(struct error *err, struct recorder *recorder,
 	return opened < 0 ? -1 : 0;
 }
 
-static int attach_symbols(struct error *err, struct recorder *recorder, struct span symbols)
-{
-	struct capture_item item = { CAPTURE_ATTACHMENT,
-				     .attachment = { ATTACHMENT_KALLSYMS, .pid = UNKNOWN_ID } };
-
-	for (size_t at = 0; at < symbols.size; at += PIECE_SIZE) {
-		struct buffer piece = { 0 };
-
-		buffer_append(&piece, symbols.data + at, min_u64(symbols.size - at, PIECE_SIZE));
-		if (writer_submit_bytes(err, recorder->writer, item, &piece) < 0)
-			return -1;
-	}
-	return 0;
-}
-
 int kernel_code_save(struct error *err, struct recorder *recorder)
 {
 	AUTO(buffer_free) struct buffer symbols = { 0 };
@@ -129,7 +114,7 @@ int kernel_code_save(struct error *err, struct recorder *recorder)
 		notice("/proc/kallsyms hides its addresses, so time in the kernel will show without its calls; run as root, or lower kernel.kptr_restrict");
 		return 0;
 	}
-	if (attach_symbols(err, recorder, buffer_span(&symbols)) < 0)
+	if (recorder_kernel_symbols(err, recorder, buffer_span(&symbols)) < 0)
 		return -1;
 	return save_functions(err, recorder, &addresses);
 }

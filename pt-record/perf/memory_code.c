@@ -10,7 +10,7 @@
 
 enum {
 	PAGES_AT_ONCE = 512,
-	/* The rest after a scan, in lengths of that scan. A full trace needs its code sooner. */
+	/* The pause between two scans, in multiples of the time that a scan took. */
 	REST_WHILE_WAITING = 400,
 	REST_IN_FULL_TRACE = 20,
 };
@@ -53,7 +53,7 @@ static uint64_t hash_page(const uint64_t *words)
 	return hash | 1;
 }
 
-/* A page changed at some time since the last scan, and the new code may have run at once. */
+/* A changed page is dated at the last scan: its new code may have run any time since. */
 static int scan_page(struct error *err, struct scan *scan, const struct process_mapping *mapping,
 		     uint64_t address)
 {
@@ -179,8 +179,7 @@ int memory_code_scan(struct error *err, struct memory_code *code, struct recorde
 	code->scanned_at = now;
 	code->rests_until =
 		started + (clock_ns(CLOCK_MONOTONIC) - started) *
-				  (recorder->settings->full_execution ? REST_IN_FULL_TRACE
-								      : REST_WHILE_WAITING);
+				  (code->is_needed_soon ? REST_IN_FULL_TRACE : REST_WHILE_WAITING);
 	return result;
 }
 

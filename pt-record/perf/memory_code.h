@@ -1,10 +1,11 @@
 /* Copies code that no file holds out of the target's memory: now and then, and at each snapshot. */
 #pragma once
 
-#include "pt-record/recording/recorder.h"
+#include "pt-record/recording/engine.h"
 
 /* A zeroed one is ready. */
 struct memory_code {
+	bool is_needed_soon; /* the recording is written as it goes, so scans must be frequent */
 	struct processes processes; /* a mapping's path is "" unless its code must be copied */
 	struct map page_hashes;
 	uint64_t sequence, scanned_sequence;

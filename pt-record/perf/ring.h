@@ -1,4 +1,4 @@
-/* A ring that the kernel fills: records, and for PT an AUX area of trace. Several events may share
+/* A ring that the kernel fills: records, and perhaps an AUX area of trace. Several events may share
  * it. All ordering between us and the kernel is in this module. */
 #pragma once
 

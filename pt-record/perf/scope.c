@@ -5,10 +5,12 @@
 #include <x86intrin.h>
 
 #include "common/util/hash.h"
+#include "pt-record/perf/event.h"
+#include "pt-record/system/clock.h"
 #include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/proc.h"
 
-/* Under steady churn every listing has new threads, but by then they all inherit. */
+/* A busy process has new threads at every listing, but by the last they inherit their events. */
 #define LISTING_LIMIT 4
 
 int threads_visit(struct error *err, uint32_t pid,
@@ -49,7 +51,7 @@ int scope_init(struct error *err, struct event_scope *scope, bool starts_at_exec
 	return 0;
 }
 
-/* By edge, because an event whose thread has exited is for ever "hung up". */
+/* Edge-triggered, because an event whose thread has exited polls as hung up for ever. */
 int scope_wait_on(struct error *err, const struct event_scope *scope, int fd)
 {
 	struct epoll_event wakes = { .events = EPOLLIN | EPOLLET };
@@ -57,6 +59,16 @@ int scope_wait_on(struct error *err, const struct event_scope *scope, int fd)
 	if (epoll_ctl(scope->poll_fd, EPOLL_CTL_ADD, fd, &wakes) < 0)
 		return error_errno(err, "cannot wait on a ring");
 	return 0;
+}
+
+int scope_open_event(const struct event_scope *scope, struct perf_event_attr *attributes,
+		     uint32_t tid, uint32_t cpu, int leader)
+{
+	if (scope->uses_monotonic_clock) {
+		attributes->use_clockid = 1;
+		attributes->clockid = CLOCK_MONOTONIC;
+	}
+	return event_open(attributes, tid, cpu, leader);
 }
 
 void scope_wake(const struct event_scope *scope)
@@ -74,6 +86,8 @@ void scope_clear_wakeups(const struct event_scope *scope)
 
 uint64_t scope_now(const struct event_scope *scope)
 {
+	if (scope->uses_monotonic_clock)
+		return clock_ns(CLOCK_MONOTONIC);
 	return scope->clock.mult ? tsc_to_ns(&scope->clock, __rdtsc()) : 0;
 }
 

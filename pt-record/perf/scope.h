@@ -8,7 +8,10 @@ struct event_scope {
 	id_list cpus;
 	int poll_fd; /* an epoll, which all rings wake */
 	int wake_fd;
-	struct tsc_conversion clock; /* zeros until the caller sets it */
+	/* The engine sets one of these two before it opens events, or neither if time is unknown.
+	 */
+	struct tsc_conversion clock; /* of the kernel's default perf clock */
+	bool uses_monotonic_clock;
 	bool starts_at_exec; /* the target is a child that has not run its command yet */
 	bool memory_is_ample; /* no limit on locked memory applies */
 };
@@ -29,8 +32,11 @@ int threads_visit(struct error *err, uint32_t pid,
 int scope_init(struct error *err, struct event_scope *scope, bool starts_at_exec);
 /* Has `poll_fd` become readable each time that `fd` does. */
 int scope_wait_on(struct error *err, const struct event_scope *scope, int fd);
+/* As event_open, on the scope's clock. Events that share a ring must share that too. */
+int scope_open_event(const struct event_scope *scope, struct perf_event_attr *attributes,
+		     uint32_t tid, uint32_t cpu, int leader);
 void scope_wake(const struct event_scope *scope);
 void scope_clear_wakeups(const struct event_scope *scope);
-/* On the perf clock; 0 if that does not follow the TSC. */
+/* On the events' clock; 0 if that cannot be read. */
 uint64_t scope_now(const struct event_scope *scope);
 void scope_free(struct event_scope *scope);

@@ -68,7 +68,7 @@ int sideband_events_init(struct error *err, struct sideband_events *sideband,
 static int add(struct error *err, struct ring *ring, struct perf_event_attr *attributes,
 	       uint32_t tid, uint32_t cpu)
 {
-	int fd = event_open(attributes, tid, cpu, -1);
+	int fd = scope_open_event(ring->scope, attributes, tid, cpu, -1);
 
 	if (fd < 0)
 		return 0;

@@ -31,7 +31,8 @@ int stoppers_add(struct error *err, struct stoppers *stoppers, struct thread_id 
 	if (ARRAY_PUSH(err, &stoppers->hits->rings, &stopper->ring) < 0)
 		return -1;
 
-	int added = breakpoint_add_event(err, &stopper->breakpoint, thread.tid, ANY_CPU);
+	int added = breakpoint_add_event(err, &stopper->breakpoint, stoppers->scope, thread.tid,
+					 ANY_CPU);
 
 	if (added == 0)
 		stoppers_drop_last(stoppers);

@@ -1,5 +1,5 @@
-/* A stopper is a breakpoint that leads a thread's PT event, so that its hit stops the trace in the
- * kernel. */
+/* A stopper is a breakpoint that leads the group of a thread's trace event. The kernel disables it
+ * at a hit, and the whole group with it, so the trace ends exactly there. */
 #pragma once
 
 #include "pt-record/perf/breakpoint.h"
@@ -12,9 +12,10 @@ struct stoppers {
 	ARRAY(struct stopper *) all;
 };
 
-/* Sets `ret` to the event that is to lead the thread's PT event, or to -1 if there can be none. */
+/* Sets `ret` to the event that is to lead the thread's trace event, or to -1 if there can be none.
+ */
 int stoppers_add(struct error *err, struct stoppers *stoppers, struct thread_id thread, int *ret);
-/* For one that PT would not follow. */
+/* For one whose group the kernel would not let the trace event join. */
 void stoppers_drop_last(struct stoppers *stoppers);
 void stoppers_enable(const struct stoppers *stoppers);
 /* Arms those of the process that are free. Returns how many are now at the address. */

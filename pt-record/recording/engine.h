@@ -1,30 +1,100 @@
-/* A source of trace. It feeds a recorder, which decides what is kept. */
+/* The interface between an engine and the recording. An engine is a source of trace, samples,
+ * sideband and trigger hits. It feeds them to the recorder, which decides what is kept. */
 #pragma once
 
-#include "pt-record/recording/recorder.h"
+#include "pt-record/recording/snapshot.h"
 #include "pt-record/system/child.h"
+#include "pt-record/trigger/call_timer.h"
+#include "pt-record/trigger/target.h"
 
-/* Creating an engine makes every check that can refuse, and fills in recorder->info. The command,
- * if there is one, is then forked and in recorder->pids, but not yet started. The caller destroys
- * the engine even if creating it failed halfway. */
+struct recorder;
+
+/* What an engine is created with. All but `files` outlive it. */
+struct engine_context {
+	const struct settings *settings;
+	struct recorder *recorder;
+	bool rings_overwrite; /* for snapshots; else the rings are emptied as they fill */
+	struct capture_info *info; /* the recording's header, which the engine fills in */
+	id_list *pids; /* the attached processes; the engine adds the command's once it is forked */
+	struct child *child;
+	const struct target *target; /* NULL without --trigger */
+	const struct program_files *files; /* empty without --trigger and --address-filter */
+};
+
+/* Creating an engine makes every check that can refuse. The command, if there is one, is then
+ * forked but not yet started. The caller destroys the engine even if creating it failed halfway. */
 struct engine {
 	const struct engine_operations *operations;
 	int poll_fd; /* readable when `service` has work */
-	struct capture_trigger crash; /* of one of recorder->pids, where the engine has seen it */
-	bool is_quiet; /* for now it has little use for ticks */
-	bool waits_for_output; /* `service` must not be called while the writer is behind */
+	size_t cpu_count; /* how many CPUs its context switches come from */
+	struct capture_trigger crash; /* of one of the context's pids, where the engine saw it */
+	bool needs_ticks; /* even while it only waits for a snapshot */
+	bool can_stall_target; /* the target waits while `service` is not called */
 };
 
 struct engine_operations {
 	int (*start)(struct error *err, struct engine *engine);
-	/* Takes in what has happened. Ten ticks come each second, or one while it is quiet. */
+	/* Takes in what has happened. Ten ticks come each second, or one if they are not needed. */
 	int (*service)(struct error *err, struct engine *engine, bool tick);
 	/* Fills in the time of the ending and, where known, its thread and address. */
 	void (*describe_ending)(struct engine *engine, struct capture_trigger *ending);
-	/* Adds each ring to the snapshot, and sets its time. */
+	/* For rings that overwrite: adds each to the snapshot, and sets its time. */
 	int (*copy_rings)(struct error *err, struct engine *engine, struct snapshot *snapshot);
-	/* Hands over the rest of a full trace, and reports what was lost. */
-	int (*finish)(struct error *err, struct engine *engine);
+	/* For the others: hands over what they hold. It follows each `service`, and `stop`. */
+	int (*drain)(struct error *err, struct engine *engine, bool tick, bool is_last);
+	/* These two may be NULL. */
+	int (*stop)(struct error *err, struct engine *engine);
+	void (*report_losses)(struct engine *engine);
 	/* The target runs on. */
 	void (*destroy)(struct engine *engine);
 };
+
+/* ---- Sideband and code */
+
+/* What an engine needs to know of a new mapping. */
+struct mapped_code {
+	bool needs_copy; /* no file holds its code */
+	offset_list trigger_addresses;
+};
+
+/* For any record but a mapping of code. */
+int recorder_sideband(struct error *err, struct recorder *recorder,
+		      const struct sideband_record *record);
+/* The caller frees ret->trigger_addresses. */
+int recorder_mapping(struct error *err, struct recorder *recorder,
+		     const struct sideband_record *record, struct mapped_code *ret);
+int recorder_memory(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t time,
+		    uint64_t address, struct span code);
+int recorder_kernel_symbols(struct error *err, struct recorder *recorder, struct span kallsyms);
+/* The process runs code that no file holds, so it may write a perf map. */
+int recorder_expect_jit_names(struct error *err, struct recorder *recorder, uint32_t pid);
+/* Stores what the perf maps and jitdump files have gained. */
+int recorder_read_jit_names(struct error *err, struct recorder *recorder, uint64_t time);
+
+/* ---- From `drain`. Each first writes the sideband so far. */
+
+/* `bytes` is taken over. */
+int recorder_trace(struct error *err, struct recorder *recorder, const struct capture_trace *trace,
+		   struct buffer *bytes);
+/* Everything from before `time` has been handed over. */
+int recorder_round(struct error *err, struct recorder *recorder, uint64_t time);
+
+/* ---- From `copy_rings` */
+
+int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause);
+
+/* ---- Triggers. Any of these may call `copy_rings` before it returns. */
+
+int recorder_trigger_reached(struct error *err, struct recorder *recorder,
+			     const struct call_event *event);
+int recorder_trigger_returned(struct error *err, struct recorder *recorder,
+			      const struct call_event *event);
+/* A hit that gets no snapshot of its own. */
+void recorder_trigger_missed(struct recorder *recorder);
+/* Takes a snapshot, for the first few crashes. */
+int recorder_child_crashed(struct error *err, struct recorder *recorder,
+			   struct capture_trigger crash);
+/* The calls that have begun and not yet returned; NULL unless calls are timed. */
+struct call_timer *recorder_call_timer(struct recorder *recorder);
+/* The last snapshot has been taken. */
+bool recorder_is_done(const struct recorder *recorder);

@@ -1,6 +1,44 @@
 #include "pt-record/recording/recorder.h"
 
 #define SIDEBAND_PIECE_SIZE (4 * MIB)
+#define ATTACHMENT_PIECE_SIZE (16 * MIB)
+
+struct recorder recorder_make(const struct settings *settings)
+{
+	return (struct recorder){ .settings = settings,
+				  .mode = settings->full_execution ? &full_mode : &snapshot_mode };
+}
+
+int recorder_open(struct error *err, struct recorder *recorder)
+{
+	history_init(&recorder->history, recorder->engine->cpu_count);
+	return writer_start(err, recorder->settings, &recorder->info, &recorder->writer);
+}
+
+int recorder_service(struct error *err, struct recorder *recorder, bool tick)
+{
+	if (recorder->engine->operations->service(err, recorder->engine, tick) < 0)
+		return -1;
+	return recorder->mode->service ? recorder->mode->service(err, recorder, tick) : 0;
+}
+
+bool recorder_needs_ticks(const struct recorder *recorder)
+{
+	return recorder->engine->needs_ticks || !recorder->mode->rings_overwrite;
+}
+
+bool recorder_is_stalled(const struct recorder *recorder)
+{
+	return recorder->engine->can_stall_target && !recorder->mode->rings_overwrite &&
+	       writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG;
+}
+
+int recorder_stop_engine(struct error *err, struct recorder *recorder)
+{
+	struct engine *engine = recorder->engine;
+
+	return engine->operations->stop ? engine->operations->stop(err, engine) : 0;
+}
 
 int recorder_pack_sideband(struct error *err, const struct recorder *recorder,
 			   struct record_list *records, struct write_batch *batch)
@@ -21,7 +59,7 @@ int recorder_pack_sideband(struct error *err, const struct recorder *recorder,
 			  : buffer_check(err, &piece);
 }
 
-static int write_sideband(struct error *err, struct recorder *recorder)
+int recorder_write_sideband(struct error *err, struct recorder *recorder)
 {
 	AUTO(write_batch_free) struct write_batch batch = { 0 };
 
@@ -43,12 +81,7 @@ int recorder_sideband(struct error *err, struct recorder *recorder,
 		if (record->pid == record->tid)
 			jit_files_note_exit(&recorder->jit_files, record->pid);
 	}
-	if (!recorder->settings->full_execution)
-		return history_add(err, &recorder->history, record, recorder->sequence);
-	if (record_list_add(err, &recorder->unwritten, record, recorder->sequence) < 0)
-		return -1;
-	return recorder->unwritten.bytes.size < SIDEBAND_PIECE_SIZE ? 0
-								    : write_sideband(err, recorder);
+	return recorder->mode->sideband(err, recorder, record);
 }
 
 static int find_trigger_addresses(struct error *err, struct recorder *recorder,
@@ -100,16 +133,42 @@ int recorder_memory(struct error *err, struct recorder *recorder, uint32_t pid, 
 	struct capture_item item = { CAPTURE_MEMORY, .memory = { pid, time, .address = address } };
 	struct buffer bytes = { 0 };
 
-	if (write_sideband(err, recorder) < 0)
+	if (recorder_write_sideband(err, recorder) < 0)
 		return -1;
 	buffer_append(&bytes, code.data, code.size);
 	return writer_submit_bytes(err, recorder->writer, item, &bytes);
 }
 
+int recorder_kernel_symbols(struct error *err, struct recorder *recorder, struct span kallsyms)
+{
+	struct capture_item item = { CAPTURE_ATTACHMENT,
+				     .attachment = { ATTACHMENT_KALLSYMS, .pid = UNKNOWN_ID } };
+
+	for (size_t at = 0; at < kallsyms.size; at += ATTACHMENT_PIECE_SIZE) {
+		struct buffer piece = { 0 };
+
+		buffer_append(&piece, kallsyms.data + at,
+			      min_u64(kallsyms.size - at, ATTACHMENT_PIECE_SIZE));
+		if (writer_submit_bytes(err, recorder->writer, item, &piece) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int recorder_expect_jit_names(struct error *err, struct recorder *recorder, uint32_t pid)
+{
+	return jit_files_expect_map(err, &recorder->jit_files, pid);
+}
+
+int recorder_read_jit_names(struct error *err, struct recorder *recorder, uint64_t time)
+{
+	return jit_files_read(err, &recorder->jit_files, recorder->writer, time);
+}
+
 int recorder_trace(struct error *err, struct recorder *recorder, const struct capture_trace *trace,
 		   struct buffer *bytes)
 {
-	if (write_sideband(err, recorder) < 0)
+	if (recorder_write_sideband(err, recorder) < 0)
 		return -1;
 	return writer_submit_bytes(err, recorder->writer,
 				   (struct capture_item){ CAPTURE_TRACE, .trace = *trace }, bytes);
@@ -117,9 +176,15 @@ int recorder_trace(struct error *err, struct recorder *recorder, const struct ca
 
 int recorder_item(struct error *err, struct recorder *recorder, struct capture_item item)
 {
-	if (write_sideband(err, recorder) < 0)
+	if (recorder_write_sideband(err, recorder) < 0)
 		return -1;
 	return writer_submit_item(err, recorder->writer, item);
+}
+
+int recorder_round(struct error *err, struct recorder *recorder, uint64_t time)
+{
+	return recorder_item(err, recorder,
+			     (struct capture_item){ CAPTURE_ROUND, .round_time = time });
 }
 
 void recorder_free(struct recorder *recorder)

@@ -1,15 +1,31 @@
-/* What both engines feed: sideband, code, trace and hits. It decides what reaches the recording. */
+/* The recorder as the session and this folder see it. Engines see only engine.h. */
 #pragma once
 
+#include "pt-record/recording/engine.h"
 #include "pt-record/recording/images.h"
 #include "pt-record/recording/jit_files.h"
-#include "pt-record/recording/snapshot.h"
-#include "pt-record/trigger/call_timer.h"
 
-struct engine;
+/* What differs between keeping snapshots and keeping everything. */
+struct recording_mode {
+	bool rings_overwrite;
+	const char *instead_of_hit; /* ends the notice that the trigger never fired */
+	int (*sideband)(struct error *err, struct recorder *recorder,
+			const struct sideband_record *record);
+	int (*hit)(struct error *err, struct recorder *recorder, struct hit hit);
+	/* A timed call that was not slow. May be NULL. */
+	int (*ordinary_call)(struct error *err, struct recorder *recorder);
+	int (*request)(struct error *err, struct recorder *recorder,
+		       struct capture_trigger request);
+	/* Follows the engine's `service`. May be NULL. */
+	int (*service)(struct error *err, struct recorder *recorder, bool tick);
+	int (*finish)(struct error *err, struct recorder *recorder, struct capture_trigger ending);
+};
+
+extern const struct recording_mode snapshot_mode, full_mode;
 
 struct recorder {
 	const struct settings *settings;
+	const struct recording_mode *mode;
 	id_list pids; /* the command's, or those of the attached processes */
 	struct capture_info info;
 	struct engine *engine;
@@ -19,24 +35,23 @@ struct recorder {
 
 	struct images images;
 	struct jit_files jit_files;
-	uint64_t sequence, written_sequence;
-	struct history history; /* for snapshots */
-	struct record_list unwritten; /* for a full trace */
+	uint64_t sequence,
+		written_sequence; /* of sideband records: the latest, the latest written */
 	uint64_t lost_records;
 
 	struct call_timer timer;
 	uint64_t hits, unrecorded_hits, child_crashes;
+
+	/* Of the full mode. */
+	struct record_list unwritten;
+
+	/* Of the snapshot mode. */
+	struct history history;
 	uint32_t snapshots_written;
 	uint64_t ordinary_calls, next_baseline;
 	struct snapshot baseline;
 	ARRAY(struct snapshot) held; /* for --keep-slowest, in order of time */
 	ARRAY(struct capture_pause) pauses; /* not yet written */
-};
-
-/* What an engine needs to know of a new mapping. */
-struct mapped_code {
-	bool needs_copy; /* no file holds its code */
-	offset_list trigger_addresses;
 };
 
 /* For messages: as the user typed it, where the recording has the mangled symbol. */
@@ -45,38 +60,27 @@ static inline const char *recorder_trigger_name(const struct recorder *recorder)
 	return recorder->target ? recorder->target->name : recorder->info.trigger;
 }
 
-void recorder_free(struct recorder *recorder);
-
 /* ---- recorder.c */
 
-/* For any record but a mapping of code. */
-int recorder_sideband(struct error *err, struct recorder *recorder,
-		      const struct sideband_record *record);
-/* The caller frees ret->trigger_addresses. */
-int recorder_mapping(struct error *err, struct recorder *recorder,
-		     const struct sideband_record *record, struct mapped_code *ret);
-int recorder_memory(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t time,
-		    uint64_t address, struct span code);
-/* For a full trace. Each first writes the sideband so far. `bytes` is taken over. */
-int recorder_trace(struct error *err, struct recorder *recorder, const struct capture_trace *trace,
-		   struct buffer *bytes);
+struct recorder recorder_make(const struct settings *settings);
+/* Opens the output. The engine must have been created, and the header filled in. */
+int recorder_open(struct error *err, struct recorder *recorder);
+/* Lets the engine work. */
+int recorder_service(struct error *err, struct recorder *recorder, bool tick);
+bool recorder_needs_ticks(const struct recorder *recorder);
+/* The output is behind, and the engine can make the target wait for it. */
+bool recorder_is_stalled(const struct recorder *recorder);
+int recorder_stop_engine(struct error *err, struct recorder *recorder);
+/* Writes the sideband so far of a full recording, and then the item. */
 int recorder_item(struct error *err, struct recorder *recorder, struct capture_item item);
+int recorder_write_sideband(struct error *err, struct recorder *recorder);
 /* Adds the records that the recording does not have yet. */
 int recorder_pack_sideband(struct error *err, const struct recorder *recorder,
 			   struct record_list *records, struct write_batch *batch);
+void recorder_free(struct recorder *recorder);
 
 /* ---- hits.c */
 
-int recorder_trigger_reached(struct error *err, struct recorder *recorder,
-			     const struct call_event *event);
-int recorder_trigger_returned(struct error *err, struct recorder *recorder,
-			      const struct call_event *event);
-int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause);
-/* A snapshot on demand, after which the recording goes on. */
-int recorder_request(struct error *err, struct recorder *recorder, struct capture_trigger request);
-/* As a request, but only so often. */
-int recorder_child_crashed(struct error *err, struct recorder *recorder,
-			   struct capture_trigger crash);
 void recorder_report_crash(const struct capture_trigger *crash);
 /* Takes the final snapshot if one is due, and writes all that was held back. */
 int recorder_finish(struct error *err, struct recorder *recorder, struct capture_trigger ending);

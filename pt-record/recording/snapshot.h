@@ -1,7 +1,7 @@
 /* One copy of the rings, with all that is needed to decode it. */
 #pragma once
 
-#include "pt-record/recording/writer.h"
+#include "pt-record/recording/write_batch.h"
 #include "pt-record/sideband/history.h"
 
 /* A trigger's hit, or another reason for a snapshot. */
@@ -40,7 +40,7 @@ struct snapshot {
 	struct hit_ring hit_ring, entry_ring; /* they differ if a slow call changed CPUs */
 };
 
-/* Only copies, because the program may be running untraced meanwhile. */
+/* Does nothing but copy, because tracing is paused until it returns. */
 int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring);
 /* Moves what can be decoded of the copies to `rings`. The history must be up to date. */
 int snapshot_trim(struct error *err, struct snapshot *snapshot,

@@ -1,4 +1,4 @@
-/* Items on their way to the writer, with the bytes that they refer to. A zeroed one is empty. */
+/* Items on their way to the writer, with the bytes that they refer to. A zeroed batch is empty. */
 #pragma once
 
 #include "common/ptrec/capture.h"

@@ -100,12 +100,20 @@ static int create_engine(struct error *err, struct session *session,
 {
 	const struct settings *settings = session->settings;
 	struct recorder *recorder = &session->recorder;
+	const struct engine_context context = { .settings = settings,
+						.recorder = recorder,
+						.rings_overwrite = recorder->mode->rings_overwrite,
+						.info = &recorder->info,
+						.pids = &recorder->pids,
+						.child = &session->child,
+						.target = recorder->target,
+						.files = files };
 	bool falls_back = settings->engine == ENGINE_AUTO && settings->command.count &&
 			  !settings_hardware_option(settings) && !pt_device_exists();
 
 	if (!falls_back && settings->engine != ENGINE_SOFTWARE)
-		return pt_engine_create(err, recorder, &session->child, files, &recorder->engine);
-	if (software_engine_create(err, recorder, &session->child, &recorder->engine) < 0)
+		return pt_engine_create(err, &context, &recorder->engine);
+	if (software_engine_create(err, &context, &recorder->engine) < 0)
 		return falls_back ? error_prepend(err, "this machine has no Intel PT, and ") : -1;
 	if (falls_back)
 		notice("no Intel PT here, so the software engine is used: about 20 times slower, with modelled time");
@@ -153,7 +161,7 @@ static int set_up(struct error *err, struct session *session)
 		return -1;
 	session->ending.pid = recorder->pids.items[0];
 	session->ending.tid = settings->pids.count ? settings->pids.items[0] : session->ending.pid;
-	return writer_start(err, settings, &recorder->info, &recorder->writer);
+	return recorder_open(err, recorder);
 }
 
 static void announce_readiness(const struct settings *settings)
@@ -251,7 +259,7 @@ static int answer_request(struct error *err, struct session *session)
 	request.cause = TRIGGER_REQUEST;
 	request.signal = 0;
 	engine->operations->describe_ending(engine, &request);
-	return recorder_request(err, &session->recorder, request);
+	return session->recorder.mode->request(err, &session->recorder, request);
 }
 
 static int record(struct error *err, struct session *session)
@@ -263,9 +271,9 @@ static int record(struct error *err, struct session *session)
 	if (session->settings->duration && session->settings->duration < UINT64_MAX - now)
 		deadline = now + session->settings->duration;
 	while (!session->ending.cause && !recorder->done && !engine->crash.cause) {
-		bool stalled = engine->waits_for_output &&
-			       writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG;
-		uint64_t next_tick = last_tick + (engine->is_quiet ? QUIET_TICK : TICK);
+		bool stalled = recorder_is_stalled(recorder);
+		uint64_t next_tick =
+			last_tick + (recorder_needs_ticks(recorder) ? TICK : QUIET_TICK);
 		uint64_t wake_time = min_u64(stalled ? now + STALL_WAIT : next_tick, deadline);
 
 		wait_for_events(session, stalled, max_u64(wake_time, now) - now);
@@ -279,7 +287,7 @@ static int record(struct error *err, struct session *session)
 			end_for(session, TRIGGER_DURATION);
 		if ((tick && writer_check(err, recorder->writer) < 0) ||
 		    ((!stalled || session->ending.cause) &&
-		     engine->operations->service(err, engine, tick) < 0) ||
+		     recorder_service(err, recorder, tick) < 0) ||
 		    (session->snapshot_requested && !recorder->done &&
 		     answer_request(err, session) < 0))
 			return -1;
@@ -362,7 +370,7 @@ int session_run(struct error *err, const struct settings *settings)
 {
 	AUTO(session_free)
 	struct session session = { .settings = settings,
-				   .recorder.settings = settings,
+				   .recorder = recorder_make(settings),
 				   .signals = -1,
 				   .attached.poll_fd = -1 };
 	int result = set_up(err, &session) < 0 ? -1 : trace(err, &session);

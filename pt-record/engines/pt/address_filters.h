@@ -4,8 +4,9 @@
 #include "common/util/buffer.h"
 #include "pt-record/system/program_files.h"
 
-/* Both hold the same ranges. The kernel's names files by descriptor, so it holds while `files` does
- * and suits paths with spaces, deleted files and containers. */
+/* The same ranges as two strings. The kernel's refers to files as /proc/self/fd/N, which suits
+ * paths with spaces, deleted files and containers; it is valid until the program's files are
+ * closed. */
 struct address_filters {
 	struct buffer for_kernel, for_recording;
 	size_t count;

@@ -7,15 +7,15 @@
 
 struct perf_event_attr aux_events_attributes(const struct aux_events *aux)
 {
-	const struct settings *settings = aux->recorder->settings;
+	const struct settings *settings = aux->context->settings;
 	struct perf_event_attr attributes =
-		event_attributes(aux->type, aux->recorder->info.pt_config);
+		event_attributes(aux->type, aux->context->info->pt_config);
 
-	attributes.inherit = aux->recorder->info.per_cpu;
+	attributes.inherit = aux->context->info->per_cpu;
 	attributes.enable_on_exec = aux->scope->starts_at_exec;
 	attributes.exclude_kernel = !settings->traces_kernel;
 	attributes.exclude_user = !settings->traces_user;
-	if (settings->full_execution)
+	if (!aux->context->rings_overwrite)
 		attributes.aux_watermark = (uint32_t)(aux->ring_size / 4);
 	return attributes;
 }
@@ -25,7 +25,7 @@ static size_t record_ring_size(const struct aux_events *aux)
 {
 	if (!aux->scope->memory_is_ample)
 		return 32 * KIB;
-	return aux->recorder->info.per_cpu ? 512 * KIB : 128 * KIB;
+	return aux->context->info->per_cpu ? 512 * KIB : 128 * KIB;
 }
 
 static struct aux_ring *find_or_add_ring(struct error *err, struct aux_events *aux,
@@ -43,8 +43,8 @@ static struct aux_ring *find_or_add_ring(struct error *err, struct aux_events *a
 		return NULL;
 	}
 	*added = (struct aux_ring){
-		.ring = { record_ring_size(aux), aux->ring_size,
-			  !aux->recorder->settings->full_execution, .scope = aux->scope },
+		.ring = { record_ring_size(aux), aux->ring_size, aux->context->rings_overwrite,
+			  .scope = aux->scope },
 		.cpu = cpu,
 		.thread = cpu == ANY_CPU ? thread : (struct thread_id){ UNKNOWN_ID, UNKNOWN_ID },
 	};
@@ -58,7 +58,7 @@ static int add_event(struct error *err, struct aux_events *aux, struct thread_id
 		     uint32_t cpu, int leader)
 {
 	struct perf_event_attr attributes = aux_events_attributes(aux);
-	AUTO(close_fd) int fd = event_open(&attributes, thread.tid, cpu, leader);
+	AUTO(close_fd) int fd = scope_open_event(aux->scope, &attributes, thread.tid, cpu, leader);
 
 	if (fd < 0)
 		return 0;
@@ -78,7 +78,7 @@ static int add_event(struct error *err, struct aux_events *aux, struct thread_id
 int aux_events_add_thread(struct error *err, struct aux_events *aux, struct thread_id thread,
 			  bool late, int leader)
 {
-	if (!aux->recorder->info.per_cpu)
+	if (!aux->context->info->per_cpu)
 		return add_event(err, aux, thread, ANY_CPU, leader);
 	ARRAY_EACH(cpu, &aux->scope->cpus) {
 		int added = add_event(err, aux, thread, *cpu, leader);

@@ -3,7 +3,7 @@
 
 #include "pt-record/perf/merger.h"
 #include "pt-record/perf/scope.h"
-#include "pt-record/recording/recorder.h"
+#include "pt-record/recording/engine.h"
 
 struct aux_ring {
 	struct ring ring;
@@ -19,7 +19,7 @@ struct aux_ring {
 
 /* Set the first group of fields, and zero the rest. */
 struct aux_events {
-	struct recorder *recorder;
+	const struct engine_context *context;
 	const struct event_scope *scope;
 	uint32_t type;
 	const char *filter; /* or NULL */

@@ -18,7 +18,7 @@ static int note_publication(struct error *err, struct aux_ring *ring,
 int aux_events_note_record(struct error *err, struct aux_events *aux,
 			   const struct sideband_record *record)
 {
-	uint32_t key = aux->recorder->info.per_cpu ? record->cpu : record->tid;
+	uint32_t key = aux->context->info->per_cpu ? record->cpu : record->tid;
 	struct aux_ring *ring = (struct aux_ring *)map_get(&aux->ring_by_key, key);
 	bool is_switch = record->type == PERF_RECORD_SWITCH;
 
@@ -76,7 +76,7 @@ static int write_piece(struct error *err, struct aux_events *aux, size_t index, 
 	if (ring->after_loss)
 		aux->losses++;
 	ring->after_loss = false;
-	return recorder_trace(err, aux->recorder, &trace, &bytes);
+	return recorder_trace(err, aux->context->recorder, &trace, &bytes);
 }
 
 static int write_until(struct error *err, struct aux_events *aux, size_t index, uint64_t end)

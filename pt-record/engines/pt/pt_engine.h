@@ -1,8 +1,6 @@
-/* The hardware engine: Intel PT through perf_event_open. */
+/* The PT engine: Intel PT hardware, through perf_event_open. */
 #pragma once
 
 #include "pt-record/recording/engine.h"
 
-/* `files` is needed only for address filters. */
-int pt_engine_create(struct error *err, struct recorder *recorder, struct child *child,
-		     const struct program_files *files, struct engine **ret);
+int pt_engine_create(struct error *err, const struct engine_context *context, struct engine **ret);

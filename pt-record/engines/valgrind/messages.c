@@ -22,7 +22,7 @@ static struct sideband_record record_for(const struct message *message, uint32_t
 
 static bool is_traced(const struct software_state *state, const struct message *message)
 {
-	return !state->recorder->settings->single_thread || message->tid == state->command_pid;
+	return !state->context.settings->single_thread || message->tid == state->command_pid;
 }
 
 static int handle_name(struct error *err, struct software_state *state,
@@ -36,7 +36,7 @@ static int handle_name(struct error *err, struct software_state *state,
 		if (message->pid == state->command_pid)
 			state->ending.type = 0;
 	}
-	return recorder_sideband(err, state->recorder, &record);
+	return recorder_sideband(err, state->context.recorder, &record);
 }
 
 static int handle_mapping(struct error *err, struct software_state *state,
@@ -58,7 +58,7 @@ static int handle_mapping(struct error *err, struct software_state *state,
 		.path = path,
 	};
 
-	int result = recorder_mapping(err, state->recorder, &record, &code);
+	int result = recorder_mapping(err, state->context.recorder, &record, &code);
 	struct mapping_reply reply = { .has_image = !code.needs_copy };
 
 	ARRAY_EACH(address, &code.trigger_addresses) {
@@ -77,8 +77,8 @@ static int handle_code(struct error *err, struct recorder *recorder, const struc
 {
 	uint64_t time = to_ns(message->time);
 
-	if (jit_files_expect_map(err, &recorder->jit_files, message->pid) < 0 ||
-	    jit_files_read(err, &recorder->jit_files, recorder->writer, time) < 0)
+	if (recorder_expect_jit_names(err, recorder, message->pid) < 0 ||
+	    recorder_read_jit_names(err, recorder, time) < 0)
 		return -1;
 	send(connection, &(struct mapping_reply){ 0 }, sizeof(struct mapping_reply),
 	     MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -92,7 +92,7 @@ static int handle_start(struct error *err, struct software_state *state,
 
 	record.parent.pid = message->parent.pid;
 	record.parent.tid = message->parent.tid;
-	return recorder_sideband(err, state->recorder, &record);
+	return recorder_sideband(err, state->context.recorder, &record);
 }
 
 static int handle_exit(struct error *err, struct software_state *state,
@@ -101,11 +101,10 @@ static int handle_exit(struct error *err, struct software_state *state,
 	struct sideband_record record = record_for(message, PERF_RECORD_EXIT);
 
 	record.parent.pid = record.parent.tid = message->pid;
-	if (recorder_sideband(err, state->recorder, &record) < 0)
+	if (recorder_sideband(err, state->context.recorder, &record) < 0)
 		return -1;
 	if (message->tid == message->pid &&
-	    jit_files_read(err, &state->recorder->jit_files, state->recorder->writer, record.time) <
-		    0)
+	    recorder_read_jit_names(err, state->context.recorder, record.time) < 0)
 		return -1;
 	return thread_traces_thread_exited(err, &state->traces, message->tid);
 }
@@ -151,7 +150,7 @@ static int handle_kill(struct error *err, struct software_state *state,
 	if (message->pid == state->command_pid || !is_traced(state, message) ||
 	    !signal_is_fault(crash.signal))
 		return 0;
-	return recorder_child_crashed(err, state->recorder, crash);
+	return recorder_child_crashed(err, state->context.recorder, crash);
 }
 
 int message_handle(struct error *err, struct software_state *state, const struct message *message,
@@ -172,7 +171,7 @@ int message_handle(struct error *err, struct software_state *state, const struct
 	case MESSAGE_MAPPING:
 		return handle_mapping(err, state, message, text, connection);
 	case MESSAGE_CODE:
-		return handle_code(err, state->recorder, message, payload, connection);
+		return handle_code(err, state->context.recorder, message, payload, connection);
 	case MESSAGE_THREAD_START:
 		return handle_start(err, state, message);
 	case MESSAGE_THREAD_EXIT:
@@ -184,11 +183,14 @@ int message_handle(struct error *err, struct software_state *state, const struct
 	case MESSAGE_KILLED:
 		return handle_kill(err, state, message);
 	case MESSAGE_OFF_CPU:
-		return is_traced(state, message) ? handle_off_cpu(err, state->recorder, message)
-						 : 0;
+		return is_traced(state, message)
+			       ? handle_off_cpu(err, state->context.recorder, message)
+			       : 0;
 	case MESSAGE_TRIGGER_REACHED:
 	case MESSAGE_TRIGGER_RETURNED:
-		return is_traced(state, message) ? handle_call(err, state->recorder, message) : 0;
+		return is_traced(state, message)
+			       ? handle_call(err, state->context.recorder, message)
+			       : 0;
 	default:
 		return error_set(
 			err,

@@ -6,7 +6,7 @@
 
 /* What the messages so far add up to. */
 struct software_state {
-	struct recorder *recorder;
+	struct engine_context context;
 	struct thread_traces traces;
 	uint32_t command_pid;
 	uint64_t now; /* the latest time on any thread's clock */

@@ -26,7 +26,6 @@ struct connection {
 struct software_engine {
 	struct engine engine;
 	struct software_state state;
-	struct child *child;
 	ARRAY(struct connection) connections;
 	unsigned ticks;
 	uint64_t last_round_time;
@@ -86,7 +85,9 @@ static int serve_connection(struct error *err, struct software_engine *software,
 {
 	const struct message *message = &software->inbox.message;
 
-	for (int turn = 0; turn < MESSAGES_PER_TURN && !software->state.recorder->done; turn++) {
+	for (int turn = 0;
+	     turn < MESSAGES_PER_TURN && !recorder_is_done(software->state.context.recorder);
+	     turn++) {
 		struct connection *connection = &software->connections.items[index];
 		int passed_fd;
 		ssize_t size = receive(software, connection->fd, &passed_fd);
@@ -114,7 +115,6 @@ static int serve_connection(struct error *err, struct software_engine *software,
 /* Lets a reader of the pipe go on, even while the program is idle. */
 static int write_round(struct error *err, struct software_engine *software)
 {
-	struct recorder *recorder = software->state.recorder;
 	uint64_t horizon = software->state.now;
 
 	if (software->last_round_time == software->state.now)
@@ -124,15 +124,15 @@ static int write_round(struct error *err, struct software_engine *software)
 		horizon = min_u64(horizon, connection->horizon / MODEL_TICKS_PER_NS);
 	if (thread_traces_flush(err, &software->state.traces) < 0)
 		return -1;
-	return recorder_item(err, recorder,
-			     (struct capture_item){ CAPTURE_ROUND, .round_time = horizon });
+	return recorder_round(err, software->state.context.recorder, horizon);
 }
 
 static int service(struct error *err, struct engine *engine, bool tick)
 {
 	struct software_engine *software = software_of(engine);
-	struct recorder *recorder = software->state.recorder;
 	size_t kept = 0;
+
+	(void)tick;
 
 	for (size_t i = 0; i < software->connections.count; i++) {
 		if (serve_connection(err, software, i) < 0)
@@ -143,15 +143,21 @@ static int service(struct error *err, struct engine *engine, bool tick)
 			software->connections.items[kept++] = *connection;
 	}
 	software->connections.count = kept;
-	if (!tick || ++software->ticks % TICKS_PER_ROUND)
-		return 0;
+	return 0;
+}
 
-	return recorder->settings->full_execution ? write_round(err, software) : 0;
+static int drain(struct error *err, struct engine *engine, bool tick, bool is_last)
+{
+	struct software_engine *software = software_of(engine);
+
+	if (is_last)
+		return thread_traces_flush(err, &software->state.traces);
+	return tick && ++software->ticks % TICKS_PER_ROUND == 0 ? write_round(err, software) : 0;
 }
 
 static int start(struct error *err, struct engine *engine)
 {
-	struct child *child = software_of(engine)->child;
+	struct child *child = software_of(engine)->state.context.child;
 
 	return child_release(err, child) < 0 ? -1
 					     : child_await_exec(err, child, "the software engine");
@@ -174,14 +180,6 @@ static int copy_rings(struct error *err, struct engine *engine, struct snapshot 
 {
 	snapshot->time = software_of(engine)->state.now;
 	return thread_traces_copy(err, &software_of(engine)->state.traces, snapshot);
-}
-
-static int finish(struct error *err, struct engine *engine)
-{
-	struct software_state *state = &software_of(engine)->state;
-
-	return state->recorder->settings->full_execution ? thread_traces_flush(err, &state->traces)
-							 : 0;
 }
 
 static void destroy(struct engine *engine)
@@ -213,8 +211,11 @@ int software_find_tool(struct error *err, char **ret)
 		path);
 }
 
-static void describe_model(struct capture_info *info, const struct settings *settings)
+static void describe_model(const struct engine_context *context)
 {
+	const struct settings *settings = context->settings;
+	struct capture_info *info = context->info;
+
 	info->engine = "software";
 	info->modelled_time = true;
 	info->pt_config = PT_CONFIG_PT | PT_CONFIG_BRANCH | PT_CONFIG_TSC | PT_CONFIG_MTC |
@@ -223,7 +224,7 @@ static void describe_model(struct capture_info *info, const struct settings *set
 		info->pt_config |= PT_CONFIG_CYC | 1 << PT_CYC_THRESH_SHIFT;
 	if (settings->resolution == RESOLUTION_HIGH)
 		info->pt_config |= PT_CONFIG_NORETCOMP;
-	info->ring_size = settings->full_execution ? 0 : settings->ring_size ?: DEFAULT_RING_SIZE;
+	info->ring_size = context->rings_overwrite ? settings->ring_size ?: DEFAULT_RING_SIZE : 0;
 	pt_term_set(&info->pt_config, "psb_period", pt_psb_period_for(info->ring_size));
 	info->tsc = (struct tsc_conversion){ .mult = (UINT64_C(1) << 31) / MODEL_TICKS_PER_NS,
 					     .shift = 31 };
@@ -236,8 +237,8 @@ static void describe_model(struct capture_info *info, const struct settings *set
 static int fork_tool(struct error *err, struct software_engine *software, const char *tool,
 		     int connection)
 {
-	const struct settings *settings = software->state.recorder->settings;
-	const struct capture_info *info = &software->state.recorder->info;
+	const struct settings *settings = software->state.context.settings;
+	const struct capture_info *info = software->state.context.info;
 	AUTO(array_free) string_list argv = { 0 };
 	char launcher[PATH_MAX + 32], numbers[3][48];
 	const char *const options[] = {
@@ -273,7 +274,8 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 		if (ARRAY_PUSH(err, &argv, word) < 0)
 			return -1;
 	}
-	return child_fork(err, software->child, settings, argv.items, launcher, connection);
+	return child_fork(err, software->state.context.child, settings, argv.items, launcher,
+			  connection);
 }
 
 static int check_program(struct error *err, const struct settings *settings)
@@ -295,7 +297,7 @@ static int check_program(struct error *err, const struct settings *settings)
 	return 0;
 }
 
-int software_engine_create(struct error *err, struct recorder *recorder, struct child *child,
+int software_engine_create(struct error *err, const struct engine_context *context,
 			   struct engine **ret)
 {
 	static const struct engine_operations operations = {
@@ -303,13 +305,13 @@ int software_engine_create(struct error *err, struct recorder *recorder, struct 
 		.service = service,
 		.describe_ending = describe_ending,
 		.copy_rings = copy_rings,
-		.finish = finish,
+		.drain = drain,
 		.destroy = destroy,
 	};
 	AUTO(free_memory) char *tool = NULL;
 	int ends[2];
 
-	if (check_program(err, recorder->settings) < 0 || software_find_tool(err, &tool) < 0)
+	if (check_program(err, context->settings) < 0 || software_find_tool(err, &tool) < 0)
 		return -1;
 
 	struct software_engine *software = calloc(1, sizeof(*software));
@@ -319,15 +321,14 @@ int software_engine_create(struct error *err, struct recorder *recorder, struct 
 	software->engine = (struct engine){
 		.operations = &operations,
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
-		.is_quiet = !recorder->settings->full_execution,
-		.waits_for_output = recorder->settings->full_execution,
+		.cpu_count = 1,
+		.can_stall_target = true,
 	};
-	software->state.recorder = software->state.traces.recorder = recorder;
+	software->state.context = *context;
+	software->state.traces.context = &software->state.context;
 	software->state.now = START_TIME;
-	software->child = child;
 	*ret = &software->engine;
-	describe_model(&recorder->info, recorder->settings);
-	history_init(&recorder->history, 1);
+	describe_model(context);
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_errno(err, "cannot connect to the software engine");
 
@@ -336,6 +337,6 @@ int software_engine_create(struct error *err, struct recorder *recorder, struct 
 	if (add_connection(err, software, ends[0], 0) < 0 ||
 	    fork_tool(err, software, tool, theirs) < 0)
 		return -1;
-	software->state.command_pid = (uint32_t)child->pid;
-	return ARRAY_PUSH(err, &recorder->pids, software->state.command_pid);
+	software->state.command_pid = (uint32_t)context->child->pid;
+	return ARRAY_PUSH(err, context->pids, software->state.command_pid);
 }

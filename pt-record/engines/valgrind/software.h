@@ -5,5 +5,5 @@
 
 /* Fails, with the remedy, if the tool was not built. The caller frees the path. */
 int software_find_tool(struct error *err, char **ret);
-int software_engine_create(struct error *err, struct recorder *recorder, struct child *child,
+int software_engine_create(struct error *err, const struct engine_context *context,
 			   struct engine **ret);

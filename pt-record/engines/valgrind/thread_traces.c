@@ -25,7 +25,7 @@ static struct capture_trace describe(const struct thread_traces *traces,
 		.tid = stream->tid,
 		.reference_tsc = stream->last_tick,
 		.first_time = stream->first_time,
-		.last_time = tsc_to_ns(&traces->recorder->info.tsc, stream->last_tick),
+		.last_time = tsc_to_ns(&traces->context->info->tsc, stream->last_tick),
 	};
 }
 
@@ -38,7 +38,7 @@ static int write_front(struct error *err, struct thread_traces *traces, struct t
 
 	stream->bytes = (struct buffer){ 0 };
 	if (size < front.size) {
-		trace.last_time = tsc_to_ns(&traces->recorder->info.tsc,
+		trace.last_time = tsc_to_ns(&traces->context->info->tsc,
 					    psb_tsc(buffer_span(&front), size, stream->last_tick));
 		buffer_append(&stream->bytes, front.data + size, front.size - size);
 		front.size = size;
@@ -46,12 +46,12 @@ static int write_front(struct error *err, struct thread_traces *traces, struct t
 	if (!size)
 		return 0;
 	stream->first_time = trace.last_time;
-	return recorder_trace(err, traces->recorder, &trace, &front);
+	return recorder_trace(err, traces->context->recorder, &trace, &front);
 }
 
 static int make_room(struct error *err, struct thread_traces *traces, struct thread_trace *stream)
 {
-	uint64_t ring_size = traces->recorder->info.ring_size;
+	uint64_t ring_size = traces->context->info->ring_size;
 
 	if (!ring_size && stream->bytes.size >= TRACE_PIECE_SIZE - 32 * KIB)
 		return write_front(err, traces, stream, psb_find_last(buffer_span(&stream->bytes)));
@@ -106,7 +106,7 @@ int thread_traces_thread_exited(struct error *err, struct thread_traces *traces,
 
 	if (!stream)
 		return 0;
-	if (!traces->recorder->info.ring_size &&
+	if (!traces->context->info->ring_size &&
 	    write_front(err, traces, stream, stream->bytes.size) < 0)
 		return -1;
 	stream->exited = true;
@@ -118,7 +118,7 @@ int thread_traces_copy(struct error *err, const struct thread_traces *traces,
 		       struct snapshot *snapshot)
 {
 	ARRAY_EACH(stream, &traces->all) {
-		size_t size = min_u64(stream->bytes.size, traces->recorder->info.ring_size);
+		size_t size = min_u64(stream->bytes.size, traces->context->info->ring_size);
 		struct ring_view ring = {
 			.trace = describe(traces, stream),
 			.newer = { stream->bytes.data + stream->bytes.size - size, size },

@@ -1,7 +1,7 @@
 /* The trace of each thread: a ring for snapshots, or what is yet to be written of a full trace. */
 #pragma once
 
-#include "pt-record/recording/recorder.h"
+#include "pt-record/recording/engine.h"
 
 struct thread_trace {
 	uint32_t id, pid, tid;
@@ -10,9 +10,9 @@ struct thread_trace {
 	bool wrapped, exited;
 };
 
-/* Set `recorder` and zero the rest. */
+/* Set `context` and zero the rest. */
 struct thread_traces {
-	struct recorder *recorder;
+	const struct engine_context *context;
 	ARRAY(struct thread_trace) all; /* in order of creation */
 	uint32_t created;
 };

@@ -1,0 +1,319 @@
+#include "pt-record/perf/monitor.h"
+
+#include <inttypes.h>
+
+#include "common/util/notice.h"
+#include "pt-record/system/hold.h"
+#include "pt-record/system/kernel_settings.h"
+#include "pt-record/system/proc.h"
+
+/* ---- Setting up */
+
+int monitor_init(struct error *err, struct monitor *monitor, const struct engine_context *context,
+		 const struct monitor_hooks *hooks)
+{
+	monitor->context = *context;
+	monitor->hooks = hooks;
+	monitor->hits.context = &monitor->context;
+	monitor->crashes = CRASHES_UNOPENED;
+	monitor->memory_code.is_needed_soon = !context->rings_overwrite;
+	if (scope_init(err, &monitor->scope, context->settings->command.count) < 0)
+		return -1;
+	monitor->engine.poll_fd = monitor->scope.poll_fd;
+	monitor->engine.cpu_count = monitor->scope.cpus.count;
+	return 0;
+}
+
+int monitor_prepare_target(struct error *err, struct monitor *monitor)
+{
+	const struct engine_context *context = &monitor->context;
+	const string_list *command = &context->settings->command;
+
+	if (command->count &&
+	    (child_fork(err, context->child, context->settings, command->items, NULL, -1) < 0 ||
+	     ARRAY_PUSH(err, context->pids, (uint32_t)context->child->pid) < 0))
+		return -1;
+	raise_descriptor_limit(); /* after the fork, so that the command does not get it */
+	return crashes_init(err, &monitor->crashes, &monitor->scope);
+}
+
+static bool is_selected(const struct settings *settings, struct thread_id thread)
+{
+	return !settings->single_thread || !settings->pids.count ||
+	       id_list_has(&settings->pids, thread.tid);
+}
+
+/* Sideband comes first, so that a thread that inherits the engine's events inherits that too. */
+static int add_thread(struct error *err, void *context, struct thread_id thread, bool late)
+{
+	struct monitor *monitor = context;
+
+	if (sideband_events_add_thread(err, &monitor->sideband, thread.tid) < 0 ||
+	    crashes_add_thread(err, &monitor->crashes, &monitor->sideband, thread.tid) < 0)
+		return -1;
+	if (!is_selected(monitor->context.settings, thread))
+		return 0;
+
+	int added = monitor->hooks->add_thread(err, monitor, thread, late);
+
+	return added <= 0 ? added : ARRAY_PUSH(err, &monitor->threads, thread);
+}
+
+int monitor_open_events(struct error *err, struct monitor *monitor)
+{
+	const id_list *pids = monitor->context.pids;
+
+	monitor->breakpoints.only_threads = monitor->follows_new_threads ? NULL : &monitor->threads;
+	if (sideband_events_init(err, &monitor->sideband, &monitor->scope) < 0 ||
+	    (monitor->context.target &&
+	     breakpoint_events_init(err, &monitor->breakpoints, &monitor->scope,
+				    trigger_hits_listener(&monitor->hits)) < 0))
+		return -1;
+	ARRAY_EACH(pid, pids) {
+		if (threads_visit(err, *pid, add_thread, monitor) < 0)
+			return -1;
+	}
+	return monitor->threads.count ? 0 : error_set(err, "process %u has ended", pids->items[0]);
+}
+
+void monitor_close_events(struct monitor *monitor)
+{
+	breakpoint_events_free(&monitor->breakpoints);
+	sideband_events_free(&monitor->sideband);
+	array_free(&monitor->threads);
+}
+
+void monitor_free(struct monitor *monitor)
+{
+	monitor_close_events(monitor);
+	crashes_free(&monitor->crashes);
+	memory_code_free(&monitor->memory_code);
+	scope_free(&monitor->scope);
+}
+
+/* ---- Sideband */
+
+static int handle_mapping(struct error *err, struct monitor *monitor,
+			  const struct sideband_record *record)
+{
+	struct mapped_code code;
+	int result = recorder_mapping(err, monitor->context.recorder, record, &code);
+	AUTO(array_free) offset_list addresses = code.trigger_addresses;
+
+	if (result < 0 || memory_code_note(err, &monitor->memory_code, record, code.needs_copy) < 0)
+		return -1;
+	if (!addresses.count)
+		breakpoint_events_disarm(&monitor->breakpoints, record->pid, record->mmap.start,
+					 record->mmap.size);
+	ARRAY_EACH(address, &addresses) {
+		if (breakpoint_events_arm(err, &monitor->breakpoints, record->pid, *address) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int handle_new_process(struct error *err, struct monitor *monitor,
+			      const struct sideband_record *record)
+{
+	breakpoint_events_forget_process(&monitor->breakpoints, record->pid);
+	if (!monitor->follows_new_threads)
+		return 0; /* it is not traced */
+	if (breakpoint_events_arm_child(err, &monitor->breakpoints, record) < 0)
+		return -1;
+	return crashes_add_child(err, &monitor->crashes, record->pid);
+}
+
+static int handle_record(struct error *err, struct monitor *monitor,
+			 const struct sideband_record *record)
+{
+	bool is_exec =
+		record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
+
+	monitor->last_record_time = max_u64(monitor->last_record_time, record->time);
+	if (monitor->hooks->note_record && monitor->hooks->note_record(err, monitor, record) < 0)
+		return -1;
+	if (record->type == PERF_RECORD_AUX)
+		return 0; /* a loss is stored with the trace */
+	if (record->type == PERF_RECORD_SAMPLE)
+		return crashes_read_sample(err, &monitor->crashes, record->raw);
+	if (sideband_maps_code(record))
+		return handle_mapping(err, monitor, record);
+	if (record->type == PERF_RECORD_LOST)
+		monitor->reported_losses += record->lost_count;
+	if (is_exec)
+		breakpoint_events_forget_process(&monitor->breakpoints, record->pid);
+	if (record->type == PERF_RECORD_FORK && record->pid == record->tid &&
+	    handle_new_process(err, monitor, record) < 0)
+		return -1;
+	if (record->type == PERF_RECORD_EXIT) {
+		monitor->last_exit_time = record->time;
+		monitor->has_new_exits = true;
+	}
+	if (memory_code_note(err, &monitor->memory_code, record, false) < 0)
+		return -1;
+	return recorder_sideband(err, monitor->context.recorder, record);
+}
+
+static int handle_records(struct error *err, struct monitor *monitor,
+			  const struct record_list *records)
+{
+	ARRAY_EACH(listed, &records->records) {
+		struct sideband_record record = record_list_get(records, listed);
+
+		if (handle_record(err, monitor, &record) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int monitor_read_sideband(struct error *err, struct monitor *monitor)
+{
+	if (merger_collect(err, &monitor->sideband.merger) < 0)
+		return -1;
+	return handle_records(err, monitor, &monitor->sideband.merger.ready);
+}
+
+/* The kernel reports a loss only with the next record that fits, and there may be none. */
+int monitor_read_last_sideband(struct error *err, struct monitor *monitor)
+{
+	uint64_t lost = sideband_events_lost_records(&monitor->sideband);
+
+	if (monitor_read_sideband(err, monitor) < 0)
+		return -1;
+	if (lost <= monitor->reported_losses)
+		return 0;
+
+	struct sideband_record record = { .type = PERF_RECORD_LOST,
+					  .pid = UNKNOWN_ID,
+					  .tid = UNKNOWN_ID,
+					  .cpu = UNKNOWN_ID,
+					  .time = monitor->last_record_time,
+					  .lost_count = lost - monitor->reported_losses };
+
+	monitor->reported_losses = lost;
+	return recorder_sideband(err, monitor->context.recorder, &record);
+}
+
+/* ---- Running */
+
+static int handle_crashes(struct error *err, struct monitor *monitor)
+{
+	for (struct capture_trigger crash; crashes_next(&monitor->crashes, &crash);) {
+		crash.time = crash.time ?: monitor->last_exit_time;
+		if (id_list_has(monitor->context.pids, crash.pid))
+			monitor->engine.crash = crash;
+		else if (monitor->follows_new_threads &&
+			 recorder_child_crashed(err, monitor->context.recorder, crash) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int monitor_save_code(struct error *err, struct monitor *monitor, bool is_urgent)
+{
+	struct recorder *recorder = monitor->context.recorder;
+
+	if ((is_urgent || memory_code_is_rested(&monitor->memory_code)) &&
+	    memory_code_scan(err, &monitor->memory_code, recorder, monitor_now(monitor)) < 0)
+		return -1;
+	return recorder_read_jit_names(err, recorder, monitor_now(monitor));
+}
+
+int monitor_service(struct error *err, struct engine *engine, bool tick)
+{
+	struct monitor *monitor = monitor_of(engine);
+	uint64_t began = monitor_now(monitor);
+
+	scope_clear_wakeups(&monitor->scope);
+	/* Hits come first: the rings are being overwritten. */
+	if (breakpoint_events_service(err, &monitor->breakpoints) < 0 ||
+	    monitor_read_sideband(err, monitor) < 0 || handle_crashes(err, monitor) < 0)
+		return -1;
+	monitor->serviced_until = began;
+	if (tick && monitor->has_new_exits) {
+		monitor->has_new_exits = false;
+		breakpoint_events_collect_garbage(&monitor->breakpoints);
+	}
+	/* Generated code changes without notice. For all else, the rings wake us. */
+	engine->needs_ticks = monitor->memory_code.has_any;
+	/* An engine that drains its rings saves code as it does so. */
+	if (!monitor->context.rings_overwrite || !(tick || monitor->memory_code.has_new_mappings))
+		return 0;
+	return monitor_save_code(err, monitor, false);
+}
+
+int monitor_complete_snapshot(struct error *err, struct monitor *monitor,
+			      const struct snapshot *snapshot)
+{
+	if (snapshot->hit.trigger.cause == TRIGGER_HIT)
+		monitor->hits.last_snapshot_end = monitor_now(monitor);
+	if ((snapshot->is_last ? monitor_read_last_sideband : monitor_read_sideband)(err, monitor) <
+	    0)
+		return -1;
+	return monitor_save_code(err, monitor, true);
+}
+
+void monitor_report_losses(struct engine *engine)
+{
+	const struct monitor *monitor = monitor_of(engine);
+	/* Hits after the last snapshot are no loss. */
+	uint64_t lost = recorder_is_done(monitor->context.recorder)
+				? monitor->breakpoints.reported_losses
+				: breakpoint_events_lost_hits(&monitor->breakpoints);
+
+	if (lost)
+		notice("%" PRIu64
+		       " breakpoint hits came faster than they could be read, and were lost",
+		       lost);
+}
+
+void monitor_describe_ending(struct engine *engine, struct capture_trigger *ending)
+{
+	const struct monitor *monitor = monitor_of(engine);
+	bool has_ended = ending->cause == TRIGGER_EXIT || ending->cause == TRIGGER_CRASH;
+
+	ending->time = has_ended && monitor->last_exit_time ? monitor->last_exit_time
+							    : monitor_now(monitor);
+}
+
+static int is_armed(struct error *err, void *context)
+{
+	struct monitor *monitor = context;
+
+	if (monitor_read_sideband(err, monitor) < 0)
+		return -1;
+	return monitor->breakpoints.any_armed || !monitor->context.target->found_at_start;
+}
+
+static int start_command(struct error *err, struct monitor *monitor)
+{
+	struct child *child = monitor->context.child;
+
+	if ((monitor->context.target ? hold_child(err, child, is_armed, monitor)
+				     : child_release(err, child)) < 0)
+		return -1;
+	return child_await_exec(err, child, monitor->context.settings->command.items[0]);
+}
+
+/* The sideband events are on already, so a mapping that is made meanwhile is not missed. */
+static int start_attached(struct error *err, struct monitor *monitor)
+{
+	AUTO(record_list_free) struct record_list records = { 0 };
+
+	ARRAY_EACH(pid, monitor->context.pids) {
+		if (proc_describe(err, *pid, &records) < 0)
+			return -1;
+	}
+	if (handle_records(err, monitor, &records) < 0 || monitor_save_code(err, monitor, true) < 0)
+		return -1;
+	stoppers_enable(&monitor->breakpoints.stoppers);
+	return monitor->hooks->enable(err, monitor);
+}
+
+int monitor_start(struct error *err, struct engine *engine)
+{
+	struct monitor *monitor = monitor_of(engine);
+
+	return monitor->scope.starts_at_exec ? start_command(err, monitor)
+					     : start_attached(err, monitor);
+}

@@ -1,0 +1,84 @@
+/* What every engine that uses perf events does: it follows the target's sideband, keeps the trigger
+ * armed, notices crashes and copies generated code. An engine embeds a monitor as its first member,
+ * and adds its own events to each thread. */
+#pragma once
+
+#include "pt-record/perf/crashes.h"
+#include "pt-record/perf/memory_code.h"
+#include "pt-record/perf/trigger_hits.h"
+
+struct monitor;
+
+struct monitor_hooks {
+	/* Opens the engine's events on a thread. Returns 1, 0 if the thread has exited, or -1.
+	 * See threads_visit for `late`. */
+	int (*add_thread)(struct error *err, struct monitor *monitor, struct thread_id thread,
+			  bool late);
+	/* Sees each record of the sideband's merger first. May be NULL. */
+	int (*note_record)(struct error *err, struct monitor *monitor,
+			   const struct sideband_record *record);
+	/* Turns the engine's events on in an attached target. Those of a command start at its exec.
+	 */
+	int (*enable)(struct error *err, struct monitor *monitor);
+};
+
+/* Zero it, then call monitor_init. It must not move. */
+struct monitor {
+	struct engine engine;
+	struct engine_context context;
+	const struct monitor_hooks *hooks;
+	bool follows_new_threads; /* and children; set it before monitor_open_events */
+	thread_list threads; /* those that got events of their own */
+
+	struct event_scope scope;
+	struct sideband_events sideband;
+	struct breakpoint_events breakpoints;
+	struct trigger_hits hits;
+	struct crashes crashes;
+	struct memory_code memory_code;
+
+	uint64_t last_record_time, last_exit_time;
+	uint64_t serviced_until; /* all sideband from before this time has been handled */
+	uint64_t reported_losses; /* of sideband records */
+	bool has_new_exits;
+};
+
+static inline struct monitor *monitor_of(const struct engine *engine)
+{
+	return (struct monitor *)engine;
+}
+
+/* On the clock of the events. */
+static inline uint64_t monitor_now(const struct monitor *monitor)
+{
+	return scope_now(&monitor->scope) ?: monitor->last_record_time;
+}
+
+/* ---- Setting up, in this order */
+
+int monitor_init(struct error *err, struct monitor *monitor, const struct engine_context *context,
+		 const struct monitor_hooks *hooks);
+/* Forks the command, if there is one. */
+int monitor_prepare_target(struct error *err, struct monitor *monitor);
+/* After a failure, monitor_close_events allows another try. */
+int monitor_open_events(struct error *err, struct monitor *monitor);
+void monitor_close_events(struct monitor *monitor);
+void monitor_free(struct monitor *monitor);
+
+/* ---- These fit struct engine_operations */
+
+int monitor_start(struct error *err, struct engine *engine);
+int monitor_service(struct error *err, struct engine *engine, bool tick);
+void monitor_describe_ending(struct engine *engine, struct capture_trigger *ending);
+void monitor_report_losses(struct engine *engine);
+
+/* ---- For the engine's other operations */
+
+int monitor_read_sideband(struct error *err, struct monitor *monitor);
+/* Also accounts for records that were lost at the very end. */
+int monitor_read_last_sideband(struct error *err, struct monitor *monitor);
+/* Stores new generated code and its names. Scanning memory is put off unless `is_urgent`. */
+int monitor_save_code(struct error *err, struct monitor *monitor, bool is_urgent);
+/* Brings sideband and code up to date, once the rings are copied and running again. */
+int monitor_complete_snapshot(struct error *err, struct monitor *monitor,
+			      const struct snapshot *snapshot);

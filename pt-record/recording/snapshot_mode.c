@@ -1,0 +1,195 @@
+/* Keeps snapshots of the rings, and decides when each is written. The recording has them in order
+ * of time, so that each needs only the sideband that is new. Under --slower-than, one snapshot of
+ * ordinary calls, the baseline, is kept for comparison. */
+#include "common/util/notice.h"
+#include "pt-record/recording/recorder.h"
+
+enum {
+	BASELINE_GROWTH = 8, /* it is retaken after 8, 64, 512... calls, when the program is warm */
+	PAUSE_LIMIT = 4096,
+};
+
+static int keep_sideband(struct error *err, struct recorder *recorder,
+			 const struct sideband_record *record)
+{
+	return history_add(err, &recorder->history, record, recorder->sequence);
+}
+
+static int take(struct error *err, struct recorder *recorder, struct hit hit, bool is_last,
+		struct snapshot *ret)
+{
+	struct engine *engine = recorder->engine;
+
+	*ret = (struct snapshot){ .hit = hit, .is_last = is_last };
+	if (engine->operations->copy_rings(err, engine, ret) < 0 ||
+	    snapshot_trim(err, ret, &recorder->info.tsc, &recorder->history) < 0 ||
+	    recorder_read_jit_names(err, recorder, ret->time) < 0)
+		return -1;
+	ret->last_sequence = recorder->sequence;
+	return history_collect(err, &recorder->history, snapshot_first_time(ret),
+			       recorder->written_sequence, &ret->sideband);
+}
+
+static int add_item(struct error *err, struct write_batch *batch, struct capture_item item)
+{
+	return write_batch_add(err, batch, (struct batch_item){ .item = item });
+}
+
+/* The pauses for earlier snapshots are holes in this one. */
+static int pack_pauses(struct error *err, struct recorder *recorder,
+		       const struct snapshot *snapshot, struct write_batch *batch)
+{
+	uint64_t first_time = snapshot_first_time(snapshot);
+	size_t kept = 0;
+
+	ARRAY_EACH(pause, &recorder->pauses) {
+		if (pause->to > snapshot->time)
+			recorder->pauses.items[kept++] = *pause;
+		else if (pause->to > first_time &&
+			 add_item(err, batch,
+				  (struct capture_item){ CAPTURE_PAUSE, .pause = *pause }) < 0)
+			return -1;
+	}
+	recorder->pauses.count = kept;
+	return 0;
+}
+
+static int write_snapshot(struct error *err, struct recorder *recorder, struct snapshot *snapshot)
+{
+	AUTO(write_batch_free) struct write_batch batch = { 0 };
+	bool is_baseline = !snapshot->hit.trigger.cause;
+	uint32_t number = is_baseline ? 0 : ++recorder->snapshots_written;
+	struct capture_item start = { CAPTURE_SNAPSHOT, .snapshot = { number, snapshot->time } };
+	struct capture_item trigger = { CAPTURE_TRIGGER, .trigger = snapshot->hit.trigger };
+	struct capture_item end = { CAPTURE_ROUND, .round_time = UINT64_MAX };
+
+	if (recorder_pack_sideband(err, recorder, &snapshot->sideband, &batch) < 0 ||
+	    pack_pauses(err, recorder, snapshot, &batch) < 0 || add_item(err, &batch, start) < 0 ||
+	    (!is_baseline && add_item(err, &batch, trigger) < 0) ||
+	    write_batch_join(err, &batch, &snapshot->rings) < 0 || add_item(err, &batch, end) < 0)
+		return -1;
+	recorder->written_sequence = snapshot->last_sequence;
+	snapshot_report(snapshot, recorder_trigger_name(recorder), number,
+			recorder->info.modelled_time);
+	snapshot_free(snapshot);
+	return writer_submit(err, recorder->writer, &batch);
+}
+
+static int write_baseline(struct error *err, struct recorder *recorder)
+{
+	return recorder->baseline.time ? write_snapshot(err, recorder, &recorder->baseline) : 0;
+}
+
+static int take_and_keep(struct error *err, struct recorder *recorder, struct hit hit, bool is_last)
+{
+	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
+
+	if (take(err, recorder, hit, is_last, &snapshot) < 0)
+		return -1;
+	if (!recorder->hits) {
+		/* An older baseline could no longer be written in order. */
+		snapshot_free(&recorder->baseline);
+		recorder->next_baseline = 0;
+	}
+	if (!recorder->settings->keep_slowest || !recorder->hits)
+		return write_baseline(err, recorder) < 0 ? -1
+							 : write_snapshot(err, recorder, &snapshot);
+	if (ARRAY_PUSH(err, &recorder->held, snapshot) < 0)
+		return -1;
+	snapshot = (struct snapshot){ 0 };
+	return 0;
+}
+
+static uint64_t duration_of(const struct hit *hit)
+{
+	return hit->trigger.time - hit->trigger.entry_time;
+}
+
+/* False if the calls that are held are all slower than this one. */
+static bool make_room(struct recorder *recorder, const struct hit *hit)
+{
+	struct snapshot *fastest = NULL;
+	uint64_t count = 0;
+
+	ARRAY_EACH(held, &recorder->held) {
+		if (held->hit.trigger.cause != TRIGGER_SLOW_CALL)
+			continue;
+		count++;
+		if (!fastest || duration_of(&held->hit) < duration_of(&fastest->hit))
+			fastest = held;
+	}
+	if (!fastest || count < recorder->settings->keep_slowest)
+		return true;
+	if (duration_of(hit) <= duration_of(&fastest->hit))
+		return false;
+	snapshot_free(fastest);
+	ARRAY_REMOVE(&recorder->held, (size_t)(fastest - recorder->held.items), 1);
+	return true;
+}
+
+static int take_at_hit(struct error *err, struct recorder *recorder, struct hit hit)
+{
+	recorder->done = recorder->hits == recorder->settings->max_snapshots;
+	if (recorder->settings->keep_slowest && !make_room(recorder, &hit))
+		return 0;
+	return take_and_keep(err, recorder, hit, recorder->done);
+}
+
+static struct hit on_no_cpu(struct capture_trigger trigger)
+{
+	return (struct hit){ trigger, UNKNOWN_ID, UNKNOWN_ID };
+}
+
+static int note_ordinary_call(struct error *err, struct recorder *recorder)
+{
+	recorder->ordinary_calls++;
+	if (recorder->hits || recorder->ordinary_calls < recorder->next_baseline)
+		return 0;
+	recorder->next_baseline = recorder->ordinary_calls * BASELINE_GROWTH;
+	snapshot_free(&recorder->baseline);
+	return take(err, recorder, on_no_cpu((struct capture_trigger){ 0 }), false,
+		    &recorder->baseline);
+}
+
+int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
+{
+	if (recorder->pauses.count == PAUSE_LIMIT)
+		ARRAY_REMOVE(&recorder->pauses, 0, 1);
+	return ARRAY_PUSH(err, &recorder->pauses, pause);
+}
+
+static int take_on_request(struct error *err, struct recorder *recorder,
+			   struct capture_trigger request)
+{
+	if (writer_backlog(recorder->writer) > WRITER_SNAPSHOT_BACKLOG) {
+		notice("no snapshot was taken, because the earlier ones are still waiting to be read");
+		return 0;
+	}
+	return take_and_keep(err, recorder, on_no_cpu(request), false);
+}
+
+static int end_snapshots(struct error *err, struct recorder *recorder,
+			 struct capture_trigger ending)
+{
+	bool is_due = !recorder->done && (!recorder->hits || ending.cause == TRIGGER_CRASH);
+
+	if (is_due && take_and_keep(err, recorder, on_no_cpu(ending), true) < 0)
+		return -1;
+	if (recorder_stop_engine(err, recorder) < 0 || write_baseline(err, recorder) < 0)
+		return -1;
+	ARRAY_EACH(held, &recorder->held) {
+		if (write_snapshot(err, recorder, held) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+const struct recording_mode snapshot_mode = {
+	.rings_overwrite = true,
+	.instead_of_hit = "; the final snapshot is taken instead",
+	.sideband = keep_sideband,
+	.hit = take_at_hit,
+	.ordinary_call = note_ordinary_call,
+	.request = take_on_request,
+	.finish = end_snapshots,
+};

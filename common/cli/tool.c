@@ -6,7 +6,8 @@
 #include "common/io/interrupt.h"
 #include "common/util/notice.h"
 
-/* Else the first file opened would become a standard stream, and take in our messages. */
+/* Opens /dev/null for each closed standard stream. Otherwise the first file that we open would get
+ * its descriptor, and our messages with it. */
 static void fill_closed_streams(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {

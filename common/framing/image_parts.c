@@ -206,7 +206,7 @@ int image_parts_add(struct error *err, struct image_parts *parts, const struct i
 	return 0;
 }
 
-/* Else a reader would take the zeros for the sections' content. */
+/* Marks missing sections NOBITS, or a reader would take the zeros there for their content. */
 static void mark_absent_sections(struct elf_file *file, unsigned kinds)
 {
 	GElf_Ehdr header;
@@ -273,7 +273,8 @@ static void *expand_parts(void *expansion)
 	return NULL;
 }
 
-/* As they are written. In damaged input they may overlap, and zstd reads what it has put out. */
+/* Threads may share out only parts that do not overlap, since zstd reads back what it has
+ * written. Damaged input can hold parts that do. */
 static bool follow_each_other(const struct image_parts *parts, unsigned kind)
 {
 	uint64_t end = 0;

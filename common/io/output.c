@@ -199,14 +199,14 @@ int output_finish(struct error *err, struct output *out)
 	return output_check(err, out);
 }
 
-/* In one call, or a reader on a pipe would be woken for the few buffered bytes alone. */
+/* Writes the buffer and a large block in one call, so that a pipe's reader wakes only once. */
 static void write_after_buffer(struct output *out, const uint8_t *data, size_t size)
 {
 	struct iovec both[] = { { out->buffer, out->used }, { (void *)data, size } };
 	ssize_t result = out->errno_value ? 0 : writev(out->fd, both, COUNT_OF(both));
 	size_t written = result > 0 ? (size_t)result : 0, of_buffer = min_u64(written, out->used);
 
-	/* What is left meets any error again, or is waited for. */
+	/* After an error or a short write, the ordinary path reports it or writes the rest. */
 	out->flushed += written;
 	write_through(out, out->buffer + of_buffer, out->used - of_buffer);
 	write_through(out, data + (written - of_buffer), size - (written - of_buffer));

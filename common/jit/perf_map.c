@@ -11,7 +11,8 @@ static bool take_range(struct cursor *line, struct perf_map_entry *ret)
 /* Enough for two numbers and the start of a name. */
 #define ENTRY_LOOKAHEAD 64
 
-/* A name may hold a CR, so one ends a line only before another entry, or where a write ended. */
+/* A name may hold a carriage return. So a CR ends a line only if another entry follows it, or if it
+ * is the last byte that the JIT wrote. */
 static bool ends_line(uint8_t byte, struct cursor rest)
 {
 	struct perf_map_entry next;

@@ -159,7 +159,7 @@ static void put_pair(struct buffer *records, uint32_t first, uint32_t second)
 	put_u64(records, (uint64_t)second << 32 | first);
 }
 
-/* Cut, so that the record's 16-bit size holds. */
+/* A long string is truncated, because a record's size has only 16 bits. */
 static void put_string(struct buffer *records, const char *text)
 {
 	buffer_append(records, text, strnlen(text, 32 * KIB));

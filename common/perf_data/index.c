@@ -361,7 +361,7 @@ static int describe_trace(struct error *err, struct perf_index *index)
 	ARRAY_EACH(attr, &index->attrs) {
 		if (attr->type != index->pt_type)
 			continue;
-		/* Without the `pt` bit, the driver turns branches on by itself. */
+		/* Without the `pt` bit, the kernel's driver enables branch tracing by itself. */
 		info->pt_config =
 			attr->config |
 			(attr->config & PT_CONFIG_PT ? 0 : PT_CONFIG_PT | PT_CONFIG_BRANCH);

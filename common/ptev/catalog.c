@@ -93,7 +93,7 @@ int string_table_add(struct error *err, struct string_table *table, const char *
 	*ret = 0;
 	if (!text || !*text)
 		return 0;
-	/* Cut, so that any string fits a chunk. */
+	/* A very long string is truncated, so that it fits in a chunk. */
 	int added = intern_add(err, &table->texts, text, strnlen(text, CHUNK_SIZE_LIMIT / 4), ret);
 
 	return added <= 0 ? added : ARRAY_PUSH(err, &table->by_id, intern_key(&table->texts, *ret));

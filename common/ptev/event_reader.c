@@ -51,7 +51,7 @@ static uint32_t highest_edge_slowly(const struct event *events, size_t count)
 }
 
 #ifdef __x86_64__
-/* Every event passes through here in each tool. */
+/* Vectorised, because each tool checks the edge id of every event that it reads. */
 __attribute__((target("avx2"))) static uint32_t highest_edge_avx2(const struct event *events,
 								  size_t count)
 {

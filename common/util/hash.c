@@ -35,7 +35,7 @@ uint64_t map_get_and_favour(struct map *map, uint64_t key)
 		return 0;
 	struct map_slot *slot = map_slot_for(map, key), *home = map_home(map, key), found = *slot;
 
-	/* The key that gives way moves along its own run, where it is still found. */
+	/* The displaced key moves on along its probe sequence, so a lookup still finds it. */
 	if (found.value) {
 		*slot = *home;
 		*home = found;
@@ -51,7 +51,7 @@ void map_remove(struct map *map, uint64_t key)
 
 	*slot = (struct map_slot){ 0 };
 	map->count--;
-	/* The hole may cut later keys of the same run off from their home, so place them anew. */
+	/* A lookup stops at an empty slot, so the keys that follow this one are inserted again. */
 	for (size_t at = (size_t)(slot - map->slots) + 1; map->slots[at & map->mask].value; at++) {
 		struct map_slot moved = map->slots[at & map->mask];
 

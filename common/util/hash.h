@@ -38,7 +38,8 @@ static inline uint64_t map_get(const struct map *map, uint64_t key)
 	return map->slots ? map_slot_for(map, key)->value : 0;
 }
 
-/* Also moves the key to its home, so that the keys in use are found at the first try. */
+/* As map_get, and moves the key to the first slot that is probed, so that hot keys cost one load.
+ */
 uint64_t map_get_and_favour(struct map *map, uint64_t key);
 
 /* `value` must not be 0. */

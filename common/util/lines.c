@@ -4,7 +4,7 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-/* Zeros count: a file that was cut and then written on has them in place of its old text. */
+/* Zero bytes are blanks too: a file that is truncated while it is open fills with them. */
 static bool is_blank(uint8_t byte)
 {
 	return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n' || byte == 0;

@@ -5,7 +5,7 @@ enum {
 	DIGIT_VALUES = 1 << DIGIT_BITS
 };
 
-/* Items are large, so only these move until the order is known. */
+/* A key and its item's index. Items are large, so these are sorted and the items moved once. */
 struct ranked {
 	uint64_t start;
 	size_t index;

@@ -40,7 +40,7 @@ struct instruction {
 	uint64_t target; /* of a direct branch */
 	uint8_t size; /* 0 if the bytes are no instruction */
 	uint8_t class;
-	uint8_t head_size; /* that many bytes settle the size and the class; or 0 */
+	uint8_t head_size; /* how many of its first bytes decide its size and class; or 0 */
 	bool is_beyond_libipt; /* too new for it, or a branch that it gets wrong */
 };
 

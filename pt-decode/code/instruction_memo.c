@@ -10,7 +10,7 @@ enum {
 	FACT_BITS = SIZE_BITS + CLASS_BITS
 };
 
-/* From the top: the head, and its size. */
+/* A tag has the head in its top bytes, and the head's size below. */
 static uint64_t tag_of(uint64_t first_bytes, size_t head_size)
 {
 	return first_bytes << (64 - 8 * head_size) | head_size << FACT_BITS;
@@ -46,8 +46,8 @@ struct instruction instruction_recall(struct instruction_memo *memo, struct span
 	/* In the other modes, targets wrap. */
 	if (code.size < INSTRUCTION_MOST_BYTES || mode != MODE_64_BIT)
 		return instruction_decode(code, address, mode);
-		/* No head begins another, so at most one fits. To try them all spares a wrong
-		 * guess. */
+		/* No head is a prefix of another, so at most one size matches. Trying them all
+		 * avoids a mispredicted branch. */
 #pragma GCC unroll 5
 	for (size_t size = 1; size <= LONGEST_HEAD; size++) {
 		uint64_t tag = tag_of(first_bytes, size), tried = *entry_for(memo, tag);

@@ -7,7 +7,7 @@
 
 enum change_kind {
 	CHANGE_MAP,
-	CHANGE_UNMAP_FILES, /* anonymous memory took the range; copies of its code come apart */
+	CHANGE_UNMAP_FILES, /* anonymous memory took the range; any code in it is another change */
 	CHANGE_EXEC,
 	CHANGE_FORK,
 	CHANGE_PATCH,
@@ -60,7 +60,8 @@ int process_map_code(struct error *err, struct processes *processes, struct proc
 int process_patch(struct error *err, struct processes *processes, struct process *process,
 		  uint64_t time, uint64_t address, struct span bytes);
 
-/* The space at `time`, which the process owns, and when it next changes. A mapping that replaces
- * nothing shows early, which spares most versions and forgives a clock that is a little off. */
+/* The space at `time`, which the process owns, and the time when it next changes. A mapping that
+ * replaces nothing is shown from the start: that saves most versions of the space, and tolerates a
+ * trace clock that is a little off. */
 int process_space_at(struct error *err, struct processes *processes, struct process *process,
 		     uint64_t time, struct space **space, uint64_t *until);

@@ -58,10 +58,10 @@ static inline struct span mapping_bytes(const struct mapping *mapping, uint64_t 
 /* Copies what the mapping has of `size` bytes, and returns how many. */
 size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *bytes, size_t size);
 
-/* From a site that has code, to the end of its image. `back` starts that many bytes earlier. */
+/* The bytes from `back` before an address that has code, to the end of its segment. */
 struct span code_address_bytes(const struct code_address *at, uint64_t back);
 
-/* Equal for two sites in one function, also where JIT code reaches us in several pieces. */
+/* Equal for two addresses in one function, also where JIT code was recorded in several pieces. */
 static inline uint64_t code_address_function_key(const struct code_address *at)
 {
 	if (!at->function)

@@ -46,20 +46,20 @@ static uint64_t read_pointer(struct placed_cursor *cursor, uint8_t encoding)
 	return cursor->pointer_size == 4 ? (uint32_t)value : value;
 }
 
-static void read_cie(const struct elf_file *file, const Dwarf_CIE *cie, struct cie *common)
+static void read_cie(const struct elf_file *file, const Dwarf_CIE *raw, struct cie *cie)
 {
 	struct placed_cursor data = placed_cursor_over(
-		file, (struct span){ cie->augmentation_data, cie->augmentation_data_size }, 0);
+		file, (struct span){ raw->augmentation_data, raw->augmentation_data_size }, 0);
 
-	common->address_encoding = DW_EH_PE_absptr;
-	common->table_encoding = DW_EH_PE_omit;
-	common->has_augmentation = cie->augmentation[0] == 'z';
-	common->is_signal_frame = strchr(cie->augmentation, 'S');
-	for (const char *letter = cie->augmentation; *letter; letter++) {
+	cie->address_encoding = DW_EH_PE_absptr;
+	cie->table_encoding = DW_EH_PE_omit;
+	cie->has_augmentation = raw->augmentation[0] == 'z';
+	cie->is_signal_frame = strchr(raw->augmentation, 'S');
+	for (const char *letter = raw->augmentation; *letter; letter++) {
 		if (*letter == 'R')
-			common->address_encoding = cursor_u8(&data.bytes);
+			cie->address_encoding = cursor_u8(&data.bytes);
 		else if (*letter == 'L')
-			common->table_encoding = cursor_u8(&data.bytes);
+			cie->table_encoding = cursor_u8(&data.bytes);
 		else if (*letter == 'P')
 			read_pointer(&data, cursor_u8(&data.bytes));
 	}
@@ -78,29 +78,28 @@ static bool starts_in_frame(struct cursor program)
 	return frame_size % 16 == 0 || (cursor_u8(&program) & 0xc0) == DW_CFA_offset;
 }
 
-static struct unwind_entry read_function_entry(struct placed_cursor cursor,
-					       const struct cie *common)
+static struct unwind_entry read_fde(struct placed_cursor cursor, const struct cie *cie)
 {
-	struct unwind_entry entry = { .start = read_pointer(&cursor, common->address_encoding) };
+	struct unwind_entry entry = { .start = read_pointer(&cursor, cie->address_encoding) };
 
-	entry.size = read_pointer(&cursor, common->address_encoding & 0x0f);
-	if (common->has_augmentation) {
+	entry.size = read_pointer(&cursor, cie->address_encoding & 0x0f);
+	if (cie->has_augmentation) {
 		uint64_t size = cursor_leb128(&cursor.bytes, false);
 		struct placed_cursor data = cursor;
 
 		cursor_take(&cursor.bytes, size);
-		if (size && common->table_encoding != DW_EH_PE_omit)
-			entry.exception_table = read_pointer(&data, common->table_encoding);
+		if (size && cie->table_encoding != DW_EH_PE_omit)
+			entry.exception_table = read_pointer(&data, cie->table_encoding);
 	}
-	entry.starts_in_frame = !common->is_signal_frame && starts_in_frame(cursor.bytes);
+	entry.starts_in_frame = !cie->is_signal_frame && starts_in_frame(cursor.bytes);
 	return cursor.bytes.overrun ? (struct unwind_entry){ 0 } : entry;
 }
 
 int unwind_load(struct error *err, const struct elf_file *file, unwind_list *entries)
 {
-	struct cie common = { .offset = (Dwarf_Off)-1 };
+	struct cie cie = { .offset = (Dwarf_Off)-1 };
 	struct elf_section section;
-	Dwarf_CFI_Entry entry, cie;
+	Dwarf_CFI_Entry entry, raw_cie;
 
 	if (!elf_find_section(file, ".eh_frame", &section))
 		return 0;
@@ -112,21 +111,21 @@ int unwind_load(struct error *err, const struct elf_file *file, unwind_list *ent
 	     offset = next) {
 		if (dwarf_cfi_cie_p(&entry))
 			continue;
-		if (entry.fde.CIE_pointer != common.offset) {
+		if (entry.fde.CIE_pointer != cie.offset) {
 			if (dwarf_next_cfi(file->bytes.data, &data, true, entry.fde.CIE_pointer,
-					   &ignored, &cie) != 0 ||
-			    !dwarf_cfi_cie_p(&cie))
+					   &ignored, &raw_cie) != 0 ||
+			    !dwarf_cfi_cie_p(&raw_cie))
 				continue;
-			common.offset = entry.fde.CIE_pointer;
-			read_cie(file, &cie.cie, &common);
+			cie.offset = entry.fde.CIE_pointer;
+			read_cie(file, &raw_cie.cie, &cie);
 		}
 		uint64_t start = (uint64_t)(entry.fde.start - section.bytes.data);
 		struct cursor body = cursor_within(section.bytes, start,
 						   (uint64_t)(entry.fde.end - entry.fde.start));
 		struct unwind_entry function =
-			read_function_entry(placed_cursor_over(file, cursor_rest(&body),
-							       section.header.sh_addr + start),
-					    &common);
+			read_fde(placed_cursor_over(file, cursor_rest(&body),
+						    section.header.sh_addr + start),
+				 &cie);
 
 		if (function.size && ARRAY_PUSH(err, entries, function) < 0)
 			return -1;

@@ -1,4 +1,26 @@
-/* Decodes one recording into one event stream. */
+/* Decodes one recording into one event stream.
+ *
+ * The items of a recording come in order, and each kind takes its own way to the output:
+ *
+ *	images, mappings -> code/ ------- address spaces --------.
+ *	                                                          v
+ *	trace -> aux_stream -> jobs -> [ tokens -> flow -> job_events ] -> merge --.
+ *	                                                          ^                v
+ *	switches, names  -> sideband/threads -- who ran when -----'       event_writer
+ *	                             v                                             ^
+ *	triggers, samples -> sideband/pending -------------------------------------'
+ *
+ * The part in brackets runs on the workers, -j of them, of which the main thread is one. All else
+ * runs on the main thread, which takes jobs back in the order in which it gave them out.
+ *
+ * The main thread alone touches the threads, the processes' histories, the definitions and the
+ * output. A worker owns its graph and caches, and a job from when it starts it until it is done. An
+ * address space never changes once it is built, so workers read it without a lock. Only three
+ * things are shared and change, each under its own lock: the pool's queue, an image as it loads,
+ * and the edge registry.
+ *
+ * Any -j writes the same bytes. For that, ids are given only on the main thread
+ * (output/edge_registry.h), and sideband takes effect at fixed points (sideband/pending.h). */
 #pragma once
 
 #include "common/io/output.h"

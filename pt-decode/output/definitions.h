@@ -24,7 +24,7 @@ void definitions_deinit(struct definitions *definitions);
 /* The strings of `info` go into the stream's source. */
 int definitions_begin(struct error *err, struct definitions *definitions,
 		      const struct capture_info *info);
-/* Writes what is known so far; the source's flags are fixed from here on. */
+/* Writes the definitions that are new. The source's flags are fixed from the first call on. */
 void definitions_write_new(struct definitions *definitions);
 
 /* Gives the id of the address as a location, and defines it with its function and image if new. */

@@ -1,6 +1,6 @@
-/* Every edge that any thread has seen. An edge gets its id in the stream later, from the main
- * thread and in the order of the jobs, so that any -j writes the same bytes. Until then its number
- * here stands in for the id, marked with EDGE_IS_NEW. */
+/* Every edge that any worker has seen. An edge gets its id in the stream later, from the main
+ * thread and in the order of the jobs, so that any -j writes the same bytes. Until then it has a
+ * provisional id: its number here, with EDGE_IS_PROVISIONAL set. */
 #pragma once
 
 #include <pthread.h>
@@ -10,7 +10,8 @@
 #define EDGE_IS_PROVISIONAL (UINT32_C(1) << 31)
 
 struct edge_registry {
-	pthread_mutex_t lock; /* the main thread needs none to read the last two */
+	/* only the main thread writes the last two, so it reads them unlocked */
+	pthread_mutex_t lock;
 	struct intern keys;
 	ARRAY(uint32_t) ids; /* by number, as far as any is given */
 	ARRAY(const struct edge_key *) keys_by_id; /* from id 1 */
@@ -21,7 +22,7 @@ struct edge_registry {
 	((struct edge_registry){ .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP })
 void edge_registry_deinit(struct edge_registry *registry);
 
-/* From any thread. Each gives the id if there is one by now, and else the stand-in. */
+/* From any thread. Each gives the final id if there is one by now, and else the provisional one. */
 int edge_registry_enter(struct error *err, struct edge_registry *registry,
 			const struct edge_key *key, uint32_t *ret);
 uint32_t edge_registry_look_again(struct edge_registry *registry, uint32_t provisional_id);

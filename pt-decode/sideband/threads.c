@@ -98,7 +98,7 @@ static uint64_t interval_start(const struct threads *threads, const struct cpu_h
 				      : cpu->last_record_time + 1;
 }
 
-/* Returns 1 if the record is news, 0 if an earlier snapshot had it too, or -1. */
+/* Returns 1 if the record is new, 0 if an earlier snapshot had it too, or -1. */
 static int note_interval(struct error *err, struct threads *threads, struct traced_thread *thread,
 			 const struct sideband_record *record, bool leaves)
 {
@@ -131,8 +131,8 @@ static int take_switch(struct error *err, struct threads *threads, struct traced
 	bool leaves = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
 	int is_new = note_interval(err, threads, thread, record, leaves);
 
-	/* Per-thread clocks need not agree about a CPU, but a thread's own record may still be
-	 * news. */
+	/* Threads' records need not agree about the order on a CPU, so a record that is old for the
+	 * CPU may still be new for its thread. */
 	if (is_new == 0)
 		is_new = record->time > thread->last_switch_time;
 	thread->last_switch_time = max_u64(thread->last_switch_time, record->time);

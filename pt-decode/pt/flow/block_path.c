@@ -1,11 +1,12 @@
 #include "pt-decode/pt/flow/graph.h"
 
-static uint64_t in_byte(size_t place, unsigned bits)
+static uint64_t in_byte(size_t index, unsigned bits)
 {
-	return (uint64_t)bits << 8 * place;
+	return (uint64_t)bits << 8 * index;
 }
 
-/* An event must come from the path's last node, so elsewhere its exit stays unknown. */
+/* A raw event names the path's last node as its source. So the exit of an earlier branch that is an
+ * event stays unknown, and is taken node by node. */
 static struct path_exit exit_by_outcome(const struct node *node, bool is_taken, bool is_last)
 {
 	if (node->is_event[is_taken] && !is_last)
@@ -69,39 +70,39 @@ static bool find_path(struct graph *graph, struct code_view *view, uint32_t numb
 	return false;
 }
 
-/* The trace has turned off the path for the first time at this place. */
+/* Fills in the exit at `index`, where the trace has left the path for the first time. */
 static bool learn_exit(struct graph *graph, struct code_view *view, uint32_t first,
-		       const uint8_t *tokens, size_t place)
+		       const uint8_t *tokens, size_t index)
 {
-	bool is_taken = tokens[place] == TOKEN_TAKEN;
+	bool is_taken = tokens[index] == TOKEN_TAKEN;
 	uint32_t number = first;
 
-	for (size_t i = 0; i < place; i++)
+	for (size_t i = 0; i < index; i++)
 		number = graph->nodes.items[number].next[tokens[i] == TOKEN_TAKEN];
 	if (graph->nodes.items[number].kind != NODE_CONDITIONAL)
 		return false;
 	graph_next(graph, view, number, is_taken);
 	struct block_path *path = &graph->paths.items[first];
 
-	path->exits[place] =
+	path->exits[index] =
 		exit_by_outcome(&graph->nodes.items[number], is_taken, number == path->last);
-	return path->exits[place].next;
+	return path->exits[index].next;
 }
 
 bool path_learn(struct graph *graph, struct code_view *view, uint32_t node, const uint8_t *tokens,
 		bool has_calls)
 {
 	const struct block_path *known = &graph->paths.items[node];
-	size_t difference = path_compare(known, tokens), place = difference / 8;
+	size_t difference = path_compare(known, tokens), index = difference / 8;
 	struct block_path path = { 0 };
 
 	if (difference % 8 == STOP_TURNS_OFF)
-		return learn_exit(graph, view, node, tokens, place);
+		return learn_exit(graph, view, node, tokens, index);
 	/* Whether returns are compressed is a setting of the CPU's, which only the trace shows. */
-	bool returns_otherwise = difference % 8 == STOP_AT_OTHER_TYPE && has_calls &&
-				 known->exits[place + 1].depth_change < 0;
+	bool return_form_differs = difference % 8 == STOP_AT_OTHER_TYPE && has_calls &&
+				   known->exits[index + 1].depth_change < 0;
 
-	if ((known->last && !returns_otherwise) ||
+	if ((known->last && !return_form_differs) ||
 	    !find_path(graph, view, node, tokens, has_calls, &path) || view->failed)
 		return false;
 	graph->paths.items[node] = path;

@@ -1,7 +1,17 @@
-/* A path is the way that the code first took from a node: a few conditional branches that are no
- * event, and the branch that ends them. It fills one cache line, and the hot loop takes it in one
- * step, by comparing all of its tokens with the trace's at once. The lowest bit that differs says
- * how far the trace goes along the path, and why no further. */
+/* A block path is the way that the code first took from a node: a few conditional branches that are
+ * no event, and the branch that ends them. It fills one cache line, and the hot loop takes it in
+ * one step, by comparing all of its tokens with the trace's at once. The lowest bit that differs
+ * says how far the trace follows the path, and why no further.
+ *
+ * Say that the path is "taken, not taken, then a direct call". Its token bytes are 08 00 02: the 02
+ * is a bit that no real token has, so the comparison always stops there.
+ *
+ *	trace     XOR       lowest bit  meaning                    exit
+ *	08 00 08  00 00 0a  byte 2, 1   followed to the call       2: the callee
+ *	08 08 00  00 08 02  byte 1, 3   the second branch differs  1: its target
+ *	08 01 00  00 01 02  byte 1, 0   an asynchronous event      none: slow walk
+ *
+ * Odd bits have an exit, so one test tells the hot loop whether it can go on. */
 #pragma once
 
 #include "pt-decode/pt/packets/tokens.h"
@@ -23,8 +33,8 @@ enum {
 };
 
 struct path_exit {
-	uint32_t next; /* 0 if it is not known yet, or comes from one of these: */
-	int8_t from_stack, from_target; /* all ones or zero */
+	uint32_t next; /* The next node. 0 if it is not known yet, or if a mask below selects it. */
+	int8_t from_stack, from_target; /* masks: take the return stack's top, or the TIP's node */
 	int8_t depth_change;
 	uint8_t is_event;
 };
@@ -34,14 +44,14 @@ struct block_path {
 	uint32_t last; /* the node whose branch ends it; 0 until it is learnt */
 	union {
 		uint32_t pushed; /* where a call returns to */
-		uint32_t function; /* as in the node */
+		uint32_t function; /* that an indirect jump is in */
 	};
 	/* By the number of tokens that agree; the path's own end comes after those. */
 	struct path_exit exits[PATH_EXITS];
 };
 _Static_assert(sizeof(struct block_path) == 64, "a path fills a cache line");
 
-/* It leaves at once, by an exit that is not known. */
+/* A path that stops at once at an unknown exit, which makes the hot loop call path_learn. */
 #define PATH_UNLEARNT ((struct block_path){ .tokens = 1 << STOP_ENDS_BEFORE_TOKEN })
 
 /* Eight times the number of tokens that agree, plus an enum path_stop. */

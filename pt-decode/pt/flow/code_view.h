@@ -1,10 +1,10 @@
-/* One decoding thread's window on the code: the address spaces and the CPU mode of the moment. */
+/* Reads and decodes instructions for one worker, in the current address spaces and CPU mode. */
 #pragma once
 
 #include "pt-decode/code/instruction_memo.h"
 #include "pt-decode/code/space.h"
 
-/* What the views of one thread share. */
+/* What the views of one worker share. */
 struct code_cache {
 	struct intern view_keys;
 	struct map loaded_images;
@@ -40,10 +40,10 @@ static inline bool code_view_check(struct code_view *view, int result)
 	return result >= 0;
 }
 
-/* With its image loaded; or NULL. */
+/* The mapping at `address`, with its image loaded; or NULL. */
 const struct mapping *code_view_mapping(struct code_view *view, uint64_t address);
 struct code_address code_view_locate(struct code_view *view, uint64_t address);
-/* The trace's word, else the file's class. */
+/* The mode that the trace gave, or else that of the ELF file at `address`. */
 enum cpu_mode code_view_mode(struct code_view *view, uint64_t address);
 /* Reads across adjoining mappings. Returns how many bytes there were. */
 size_t code_view_read(struct code_view *view, uint64_t address, uint8_t *bytes, size_t size);

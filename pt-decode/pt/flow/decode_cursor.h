@@ -1,4 +1,4 @@
-/* Where a walk through one slice stands, and what it has seen. The graph and the
+/* How far one PSB segment has been decoded, and the events found so far. The graph and the
  * instruction-by-instruction walk take turns at moving it on. */
 #pragma once
 
@@ -6,13 +6,14 @@
 
 #define SEGMENT_EVENT_LIMIT (UINT32_C(1) << 25)
 
-/* Either a branch between two nodes of the graph, or with `from` 0, the edge key numbered `to`. */
+/* An event before it has a time and an edge id. It is a branch between two nodes of the graph; or,
+ * if `from` is 0, `to` numbers a key in known_code.edge_keys. */
 struct raw_event {
 	uint32_t position;
 	uint32_t from, to;
 };
 
-/* The guard entries under the return stack. */
+/* Dummy entries under the return stack, so that the hot loop may read below an empty one. */
 enum {
 	RETURN_STACK_FLOOR = 2
 };
@@ -20,17 +21,19 @@ enum {
 struct decode_cursor {
 	struct code_view *view;
 	struct tokens tokens;
-	size_t next_token; /* of the next token */
+	size_t next_token; /* an index in tokens.list */
 	size_t next_target, next_async;
 	uint64_t address; /* of the next instruction */
 	ARRAY(uint32_t) returns; /* the CPU's stack for compressed returns, as nodes */
 	ARRAY(struct raw_event) events;
 
-	/* While it is on the graph. */
+	/* The rest is valid while the cursor is on the graph. `limit` is the token at which it must
+	 * leave; an asynchronous token takes that one's place meanwhile. */
 	uint32_t node;
 	size_t limit;
 	uint8_t token_at_limit;
-	/* Those of the targets up to `count`, as the view with that key has them; then a zero. */
+	/* The graph node of each TIP target, looked up ahead of the hot loop. Valid while the code
+	 * view's key is unchanged. A zero entry ends the list. */
 	ARRAY(struct tip_target) tip_targets;
 	uint32_t tip_targets_view_key;
 };

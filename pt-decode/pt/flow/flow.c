@@ -25,7 +25,7 @@ void flow_init(struct flow *flow, struct error *err, const struct settings *sett
 
 void flow_deinit(struct flow *flow)
 {
-	libipt_backend_leave_bytes(&flow->libipt);
+	libipt_backend_drop_decoder(&flow->libipt);
 	tokens_deinit(&flow->cursor.tokens);
 	array_free(&flow->cursor.returns);
 	array_free(&flow->cursor.events);
@@ -57,8 +57,9 @@ static void enter_context(struct flow *flow)
 	find_next_context_token(flow);
 }
 
-/* The trace's clock is only an estimate, so the next context waits for a point where it can be
- * true: user code cannot change threads, and the code before an item ran before that item. */
+/* The trace's clock is only an estimate, so a change of context waits for a point where it is
+ * possible: a thread is never switched while it runs user code, and the code that leads up to an
+ * asynchronous event belongs to the old context. */
 static bool may_change_context(const struct flow *flow)
 {
 	const struct decode_cursor *cursor = &flow->cursor;
@@ -83,7 +84,7 @@ static void change_context(struct flow *flow)
 		gap_close(flow, disabled_position ?: flow_position_before(flow), NULL);
 	flow->context++;
 	enter_context(flow);
-	/* The thread that comes in is as lost as the one that left. */
+	/* The flow is unknown for the incoming thread too. */
 	if (ends_gap && !disabled_position) {
 		gap_open(flow, cause, false);
 		if (!flow->view.failed)
@@ -124,13 +125,13 @@ static void end_segment(struct flow *flow)
 		cursor->events.count = flow->gap.event;
 		flow->values.count = flow->gap.value;
 	}
-	if (flow->libipt.lost_its_way)
+	if (flow->libipt.disagrees)
 		notice("libipt and pt-decode disagree about the trace after offset %" PRIu64
 		       " (libipt: %s); please report this",
 		       flow->segment.offset,
 		       flow->libipt.status < 0 ? pt_errstr(pt_errcode(flow->libipt.status))
 					       : "another instruction");
-	libipt_backend_leave_bytes(&flow->libipt);
+	libipt_backend_drop_decoder(&flow->libipt);
 }
 
 static void update_context(struct flow *flow)

@@ -1,14 +1,14 @@
-/* Follows a slice's tokens through the code, and lists what happened. */
+/* Follows a segment's tokens through the code, and lists what happened. */
 #pragma once
 
 #include "pt-decode/pt/flow/decode_cursor.h"
 #include "pt-decode/pt/flow/libipt_backend.h"
 
-/* Who runs, and in what code, from a time on. */
+/* The thread that runs, and its address spaces, from `tsc` on. */
 struct context {
 	uint64_t tsc;
 	struct traced_thread *thread;
-	uint64_t interval; /* differs for each time that a thread is put on the CPU */
+	uint64_t interval; /* the start of the on-CPU interval, which identifies it */
 	struct space *user, *kernel;
 };
 
@@ -24,7 +24,7 @@ enum flow_state {
 	FLOW_BLIND, /* in a kernel whose text is missing */
 };
 
-/* What the flows of one thread have learnt, and what their raw events refer to. */
+/* What the flows of one worker have learnt, and what their raw events refer to. */
 struct known_code {
 	struct code_cache cache;
 	struct graph graph;
@@ -40,28 +40,30 @@ struct flow {
 	struct libipt_backend libipt;
 	struct decode_cursor cursor;
 
-	/* Set before each slice, with track.tokens. */
+	/* Set before each segment, with cursor.tokens. */
 	struct psb_segment segment;
 	const struct context *context, *contexts_end;
 	bool is_fresh; /* nothing links it to earlier trace */
-	/* If not, more trace may follow, and a gap that is still open at the end is held back with
-	 * all that came after its start. */
+	/* If false, more trace may follow. Then a gap that is still open at the end is held back,
+	 * with all events after its start. */
 	bool is_last;
-	/* These go on from the slice before. */
+	/* Carried over from the segment before: the instructions so far, and a clock ratio that
+	 * still needs its frequency event. */
 	uint64_t instruction_count;
 	uint32_t unreported_ratio;
 
-	/* What a slice yields, beside track.events. */
-	ARRAY(uint64_t) values; /* a gap's is the moment of its end */
+	/* What a segment yields, beside cursor.events. */
+	/* of the events that have one; a gap's is its end, as a token position */
+	ARRAY(uint64_t) values;
 	ARRAY(uint64_t) instruction_counts; /* one for each event, with --counts */
 	ARRAY(struct interval_change) interval_changes;
 
 	enum flow_state state;
 	enum cpu_mode next_mode;
-	size_t next_context_token; /* of the first token that belongs to the next context */
-	size_t first_deferral;
+	size_t next_context_token; /* the first token that belongs to the next context */
+	size_t first_deferral; /* the first token whose TIP came late, or SIZE_MAX */
 	bool is_on_graph; /* waiting for graph_run */
-	size_t graph_start; /* the position at which the track went on the graph */
+	size_t graph_start; /* the token at which the cursor went on the graph */
 	struct open_gap {
 		struct edge_key edge;
 		size_t event, value;
@@ -73,7 +75,7 @@ void flow_init(struct flow *flow, struct error *err, const struct settings *sett
 	       struct known_code *code);
 void flow_deinit(struct flow *flow);
 
-/* Each follows the slice as far as it can without the graph. They return 0 at its end, -1, or 1 if
- * the track waits for graph_run; flow_resume must follow once that gives it back. */
+/* Each follows the segment as far as it can without the graph. They return 0 at its end, -1, or 1
+ * if the cursor waits for graph_run; flow_resume must follow once that gives it back. */
 int flow_begin(struct flow *flow);
 int flow_resume(struct flow *flow);

@@ -18,7 +18,7 @@ static void emit_frequency(struct flow *flow, uint64_t ratio)
 						  .detail = 100 * (uint32_t)ratio });
 }
 
-/* The trace has told where execution is, from whatever state. */
+/* The trace gives the address of execution: ends any gap or untraced stretch there. */
 static void arrive(struct flow *flow, uint64_t address)
 {
 	if (flow->state == FLOW_LOST)
@@ -40,7 +40,8 @@ static void arrive_if_useful(struct flow *flow, uint64_t address)
 		arrive(flow, address);
 }
 
-/* The trace says that execution got to `address`. */
+/* Walks to `address`, which the trace says was reached. If the code does not lead there, that is a
+ * gap. */
 static void reach(struct flow *flow, uint64_t address)
 {
 	struct instruction stopped_at;
@@ -58,7 +59,7 @@ static void reach(struct flow *flow, uint64_t address)
 	arrive(flow, address);
 }
 
-/* For a packet that need not lie on the path that the code shows. Returns true if it does. */
+/* Walks to a goal that may lie beyond the next branch. Returns true if it was reached. */
 static bool try_to_reach(struct flow *flow, struct goal goal)
 {
 	enum walk_end end = flow->state == FLOW_ON ? walk_tentatively(flow, goal) : WALK_AT_BRANCH;
@@ -102,7 +103,7 @@ static void follow_outcome(struct flow *flow)
 	if (branch.class > CLASS_RETURN && peek_token(cursor) != TOKEN_TARGET &&
 	    fetch_deferred_target(flow) < 0) {
 		/* The bits that are left cannot be used without it. */
-		libipt_backend_leave_bytes(&flow->libipt);
+		libipt_backend_drop_decoder(&flow->libipt);
 		cursor->next_token = cursor->tokens.list.count - 1;
 		return;
 	}
@@ -194,7 +195,7 @@ static void take_interrupt(struct flow *flow, const struct async_event *async)
 	/* SKD022: a VM entry that stops the trace may look like an interrupt before it. */
 	if (!goes_on && trace_config_of(flow->settings).errata.skd022 &&
 	    code_view_fetch(&flow->view, async->from).class == CLASS_VM_ENTRY) {
-		libipt_backend_leave_bytes(&flow->libipt);
+		libipt_backend_drop_decoder(&flow->libipt);
 		take_disable(flow, async);
 		return;
 	}
@@ -214,8 +215,8 @@ static void take_interrupt(struct flow *flow, const struct async_event *async)
 		walk_continue_at(flow, async->to);
 }
 
-/* For an item that may tell an address, but does not turn the flow. Returns true if the walk is at
- * the item's instruction. */
+/* For an event that may give an address, but does not divert the flow. Returns true if the walk has
+ * reached the event's instruction. */
 static bool pass_through(struct flow *flow, const struct async_event *async,
 			 enum instruction_class class)
 {
@@ -276,7 +277,7 @@ static void take_transaction(struct flow *flow, const struct async_event *async)
 
 static void take_at_address(struct flow *flow, const struct async_event *async)
 {
-	/* The slice before has brought the flow up to this PSB. */
+	/* The segment before has brought the flow up to this PSB. */
 	if (flow->state == FLOW_OFF && !flow->is_fresh)
 		walk_continue_at(flow, async->to);
 	else

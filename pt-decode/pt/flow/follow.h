@@ -3,5 +3,5 @@
 
 #include "pt-decode/pt/flow/flow.h"
 
-/* Takes the token at the track's position, and moves past it. */
+/* Takes the token at the cursor's position, and moves past it. */
 void follow_token(struct flow *flow);

@@ -4,7 +4,7 @@ void gap_open(struct flow *flow, enum gap_cause cause, bool knows_address)
 {
 	struct decode_cursor *cursor = &flow->cursor;
 
-	libipt_backend_leave_bytes(&flow->libipt);
+	libipt_backend_drop_decoder(&flow->libipt);
 	cursor->returns.count = RETURN_STACK_FLOOR;
 	if (flow->state == FLOW_LOST)
 		return;

@@ -2,7 +2,7 @@
 
 #include "common/util/pages.h"
 
-/* In instructions. It also ends a loop of silent jumps. */
+/* The most instructions in a node. This also ends a loop of jumps that are no event. */
 enum {
 	LONGEST_NODE = 4096
 };

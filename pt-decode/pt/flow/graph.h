@@ -1,5 +1,5 @@
-/* The fast engine's graph of the code that ran, built on demand. A node stands for an address that
- * a branch lands on, and says what happens from there to the next branch that matters. */
+/* The fast engine's graph of the code that ran, built on demand. A node stands for a branch target,
+ * and describes the first branch after it that needs trace or is an event. */
 #pragma once
 
 #include "pt-decode/pt/flow/block_path.h"
@@ -23,13 +23,13 @@ struct node {
 	/* The nodes after the branch and at its target, each 0 until it is needed. */
 	uint32_t next[2];
 	uint32_t mapping; /* 0 where there is no code */
-	uint32_t function; /* of an indirect jump, which is an event if it leaves that */
+	uint32_t function; /* that an indirect jump is in; leaving it is an event */
 	uint8_t mode, kind;
 	bool is_event[2]; /* if not taken, and if taken */
 	bool pushes;
 };
 
-/* Where a TIP leads. */
+/* The node at a TIP's address, and the number of the function that it is in. */
 struct tip_target {
 	uint32_t node, function;
 };
@@ -65,7 +65,7 @@ uint32_t graph_next(struct graph *graph, struct code_view *view, uint32_t number
 void graph_fill_target(struct graph *graph, struct code_view *view, struct cached_target *cached,
 		       uint64_t address);
 
-/* Builds the node if need be, so the trace must prove that it ran. */
+/* Decodes the node's instructions if need be. Call it only for code that the trace shows to run. */
 const struct node *graph_built_node(struct graph *graph, struct code_view *view, uint32_t number);
 
 static inline struct tip_target graph_target(struct graph *graph, struct code_view *view,

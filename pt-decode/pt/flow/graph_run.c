@@ -5,10 +5,10 @@ enum {
 	TARGETS_PER_ROUND = 512
 };
 
-/* A track, in the form that the hot loop works on. */
+/* A decode cursor as bare pointers, for the hot loop. */
 struct hot_cursor {
 	const uint8_t *tokens;
-	size_t last_token; /* the position of the last that is used up */
+	size_t last_token; /* the index of the last one that is used up */
 	const struct block_path *path;
 	const struct tip_target *tip_target;
 	uint32_t *top; /* of the return stack */
@@ -34,7 +34,8 @@ static inline bool take_path(const struct block_path *paths, struct hot_cursor *
 
 	if (unlikely(!next) || unlikely(top < at->floor))
 		return false;
-	/* That of the path's last token, or for a direct branch the one just before the next. */
+	/* The token position of the path's last branch (see token_clock.h), without a test of
+	 * whether that branch used a token. */
 	size_t position = (8 * at->last_token + difference + 6) / 4;
 	uint32_t other_function =
 		(at->tip_target->function ^ path->function) & (uint32_t)from_target;
@@ -51,7 +52,7 @@ static inline bool take_path(const struct block_path *paths, struct hot_cursor *
 	return true;
 }
 
-/* Returns the index of a runner that cannot go on, or `count` at the end of the round. */
+/* Returns the index of a cursor that cannot go on, or `count` after STEPS_PER_ROUND steps. */
 static __attribute__((noinline)) size_t run_round(const struct block_path *paths,
 						  struct hot_cursor *hot_cursors, size_t count)
 {
@@ -140,8 +141,9 @@ static bool take_node(struct graph *graph, struct decode_cursor *cursor)
 	return true;
 }
 
-/* Returns false if the graph can take the track no further. */
-static bool help_along(struct graph *graph, struct decode_cursor *cursor)
+/* Supplies what stopped the hot loop: more TIP targets, a path, or a few steps node by node.
+ * Returns false if the graph can take the cursor no further. */
+static bool unblock_cursor(struct graph *graph, struct decode_cursor *cursor)
 {
 	size_t next_target = cursor->next_target, event_count = cursor->events.count;
 
@@ -154,7 +156,8 @@ static bool help_along(struct graph *graph, struct decode_cursor *cursor)
 		       cursor->tokens.list.items + cursor->next_token,
 		       cursor->returns.count > RETURN_STACK_FLOOR))
 		return true;
-	/* To the path's end, so that the nodes on the way need no paths of their own. */
+	/* Steps on to where a path would end, so that the nodes on the way need no paths of their
+	 * own. */
 	for (size_t i = 0; i < PATH_EXITS && cursor->events.count == event_count &&
 			   cursor->next_target == next_target;
 	     i++) {
@@ -164,7 +167,7 @@ static bool help_along(struct graph *graph, struct decode_cursor *cursor)
 	return true;
 }
 
-/* Direct calls that use no trace may go round in a circle, which the slow walk can tell. */
+/* Endless direct recursion uses no trace, so it is left to the slow walk, which detects it. */
 static bool may_be_circling(const struct decode_cursor *cursor)
 {
 	return cursor->events.count >= STEPS_PER_ROUND &&
@@ -172,7 +175,7 @@ static bool may_be_circling(const struct decode_cursor *cursor)
 		       2 * cursor->next_token - 1;
 }
 
-/* Returns false if the track must leave the graph instead. */
+/* Returns false if the cursor must leave the graph instead. */
 static bool prepare_round(struct decode_cursor *cursor)
 {
 	struct code_view *view = cursor->view;
@@ -191,7 +194,7 @@ void graph_enter(struct graph *graph, struct decode_cursor *cursor, size_t limit
 	struct code_view *view = cursor->view;
 
 	cursor->node = graph_target(graph, view, cursor->address).node;
-	/* A stand-in item spares the hot loop a test of its position. */
+	/* A false asynchronous token at the limit spares the hot loop a bounds test. */
 	cursor->limit = limit;
 	cursor->token_at_limit = cursor->tokens.list.items[limit];
 	cursor->tokens.list.items[limit] = TOKEN_ASYNC;
@@ -225,7 +228,7 @@ size_t graph_run(struct graph *graph, struct decode_cursor *const *cursors, size
 
 		for (size_t i = 0; i < count; i++)
 			take_from_hot_cursor(graph, cursors[i], &hot_cursors[i]);
-		if (stuck < count && !help_along(graph, cursors[stuck])) {
+		if (stuck < count && !unblock_cursor(graph, cursors[stuck])) {
 			leave_graph(graph, cursors[stuck]);
 			return stuck;
 		}

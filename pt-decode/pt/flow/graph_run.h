@@ -1,5 +1,5 @@
-/* Moves tracks along the graph. Each step waits for the one before to load its path, so several
- * tracks take their steps in turn, and the CPU works on all at once. */
+/* The hot loop: moves decode cursors along the graph. Each step must wait for its path to load from
+ * memory, so several cursors take their steps in turn, and their waits overlap. */
 #pragma once
 
 #include "pt-decode/pt/flow/decode_cursor.h"
@@ -8,10 +8,10 @@ enum {
 	CURSORS_AT_ONCE = 4
 };
 
-/* Puts the track on the graph, to run no further than the token at `limit`. */
+/* Puts the cursor on the graph, to run no further than the token at `limit`. */
 void graph_enter(struct graph *graph, struct decode_cursor *cursor, size_t limit);
 
-/* Runs until one of the tracks meets its limit, an item, or anything else that is out of the
- * ordinary; takes that one off the graph, and returns its index. It never runs code that no token
- * proves to have run. */
+/* Runs until one of the cursors meets its limit, an asynchronous event, or anything else that is
+ * out of the ordinary; takes that one off the graph, and returns its index. It never runs code that
+ * no token proves to have run. */
 size_t graph_run(struct graph *graph, struct decode_cursor *const *cursors, size_t count);

@@ -7,10 +7,10 @@ static int read_code(uint8_t *bytes, size_t size, const struct pt_asid *asid, ui
 	return (int)code_view_read(view, address, bytes, size) ?: -pte_nomap;
 }
 
-void libipt_backend_leave_bytes(struct libipt_backend *libipt)
+void libipt_backend_drop_decoder(struct libipt_backend *libipt)
 {
 	pt_insn_free_decoder(TAKE(libipt->decoder));
-	libipt->lost_its_way = false;
+	libipt->disagrees = false;
 }
 
 void libipt_backend_begin(struct libipt_backend *libipt, const struct psb_segment *segment,
@@ -19,7 +19,7 @@ void libipt_backend_begin(struct libipt_backend *libipt, const struct psb_segmen
 	struct pt_config config = { .size = sizeof(config),
 				    .begin = (uint8_t *)segment->bytes.data };
 
-	libipt_backend_leave_bytes(libipt);
+	libipt_backend_drop_decoder(libipt);
 	*libipt = (struct libipt_backend){ .view = libipt->view };
 	config.end = config.begin + min_u64(segment->bytes.size, segment->size + PSB_LOOKAHEAD);
 	libipt->decoder = can_read_it ? pt_insn_alloc_decoder(&config) : NULL;
@@ -59,19 +59,18 @@ uint64_t libipt_backend_run(struct libipt_backend *libipt, uint64_t address,
 	uint64_t next = expected;
 
 	if (instruction.is_beyond_libipt) {
-		libipt_backend_leave_bytes(libipt);
+		libipt_backend_drop_decoder(libipt);
 		return expected;
 	}
 	/* The SDM has every return pop the stack; libipt pops it only for compressed ones. */
 	libipt->stacks_may_differ |= instruction.class == CLASS_RETURN && !is_compressed;
 	if (libipt->decoder) {
-		bool is_on_cursor = run_on_bytes(libipt, address, instruction, &next);
+		bool agrees = run_on_bytes(libipt, address, instruction, &next);
 
-		if (is_on_cursor &&
-		    !(is_compressed && libipt->stacks_may_differ && next != expected))
+		if (agrees && !(is_compressed && libipt->stacks_may_differ && next != expected))
 			return next;
-		libipt_backend_leave_bytes(libipt);
-		libipt->lost_its_way = !is_on_cursor && libipt->status != -pte_eos;
+		libipt_backend_drop_decoder(libipt);
+		libipt->disagrees = !agrees && libipt->status != -pte_eos;
 	}
 	if (instruction.class < CLASS_JUMP ||
 	    (instruction.class >= CLASS_CONDITIONAL && !outcome.kind))

@@ -1,5 +1,5 @@
-/* Finds the graph's nodes by a key that is near for nearby code. New code comes a function at a
- * time, so neighbours share a chunk, where a hash table would miss the CPU's cache for each. */
+/* Finds the graph's nodes by a key made from their address. New code comes a function at a time, so
+ * neighbouring keys share a chunk, where a hash table would miss the CPU's cache for each. */
 #pragma once
 
 #include "common/util/hash.h"

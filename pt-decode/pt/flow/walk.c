@@ -1,6 +1,6 @@
 #include "pt-decode/pt/flow/walk.h"
 
-/* In instructions with no word from the trace. */
+/* The most instructions in a row that use no trace. */
 enum {
 	LONGEST_WALK = 1 << 18
 };
@@ -79,7 +79,7 @@ void walk_continue_at(struct flow *flow, uint64_t address)
 	flow->cursor.address = address;
 	flow->state = walk_is_blind_at(flow, address) ? FLOW_BLIND : FLOW_ON;
 	if (flow->state == FLOW_BLIND)
-		libipt_backend_leave_bytes(&flow->libipt);
+		libipt_backend_drop_decoder(&flow->libipt);
 }
 
 /* Counts and lists the instruction, and returns where it leads. */
@@ -192,8 +192,9 @@ static bool is_traced(struct flow *flow, uint64_t address)
 	ARRAY_EACH(filter, &flow->settings->filters) {
 		bool is_file =
 			filter->path && mapping && ends_with(filter->path, mapping->image->path);
-		uint64_t place = is_file ? address - mapping->start + mapping->offset : address;
-		bool is_inside = (is_file || !filter->path) && place - filter->start < filter->size;
+		uint64_t filtered = is_file ? address - mapping->start + mapping->offset : address;
+		bool is_inside =
+			(is_file || !filter->path) && filtered - filter->start < filter->size;
 
 		if (filter->stops && is_inside)
 			return false;
@@ -210,7 +211,7 @@ static bool turns_tracing_off(struct flow *flow, const struct async_event *disab
 	/* SKL014: the packet may lack the target of a direct branch that leaves the filter. */
 	if (!is_traced(flow, flow->cursor.address) || is_traced(flow, target))
 		return false;
-	libipt_backend_leave_bytes(&flow->libipt);
+	libipt_backend_drop_decoder(&flow->libipt);
 	return true;
 }
 
@@ -275,7 +276,7 @@ enum walk_end walk_tentatively(struct flow *flow, struct goal goal)
 	if (end != WALK_AT_BRANCH && end != WALK_ENDLESS)
 		return end;
 	take_back_unproven_events(flow);
-	libipt_backend_leave_bytes(&flow->libipt);
+	libipt_backend_drop_decoder(&flow->libipt);
 	cursor->address = address;
 	cursor->returns.count = depth;
 	flow->instruction_count = instruction_count;
@@ -284,6 +285,6 @@ enum walk_end walk_tentatively(struct flow *flow, struct goal goal)
 
 void walk_into_mismatch(struct flow *flow, struct instruction branch)
 {
-	libipt_backend_leave_bytes(&flow->libipt);
+	libipt_backend_drop_decoder(&flow->libipt);
 	run(flow, flow_position_before(flow), branch, (struct probe_outcome){ 0 }, 0);
 }

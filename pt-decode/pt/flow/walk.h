@@ -4,7 +4,7 @@
 
 #include "pt-decode/pt/flow/flow.h"
 
-/* The moment of the next token, and of what comes just before it. */
+/* The token position of the next token, and of a direct branch just before it. */
 static inline uint32_t flow_token_position(const struct flow *flow)
 {
 	return 2 * (uint32_t)flow->cursor.next_token;
@@ -23,7 +23,8 @@ void walk_emit_value(struct flow *flow, struct edge_key edge, uint64_t value);
 
 /* True for kernel code when the recording has none of it. */
 bool walk_is_blind_at(const struct flow *flow, uint64_t address);
-/* Nodes belong to one mapping and mode, so those on the return stack are found anew. */
+/* Changes the address spaces or the mode. Nodes belong to one mapping and mode, so those on the
+ * return stack are looked up again. */
 void walk_set_view(struct flow *flow, const struct space *user, const struct space *kernel,
 		   enum cpu_mode mode);
 /* Goes on at a known address, in the mode that was announced for it. */

@@ -155,8 +155,8 @@ static size_t common_length(struct span a, struct span b)
 	return length;
 }
 
-/* The new snapshot goes on from `start`, where it has the old tail's bytes from `old_start`. If
- * that is the tail's size, it has none of them. */
+/* Joins the new snapshot to the old. Its bytes from `start` on repeat those of the tail from
+ * `old_start` on; if `old_start` is the tail's size, the two do not overlap. */
 static int end_restart(struct error *err, struct aux_stream *stream, size_t start, size_t old_start,
 		       const struct job_outlet *outlet)
 {

@@ -1,4 +1,4 @@
-/* Cuts the bytes of one ring into jobs at PSB packets, joins overlapping snapshots, and notes
+/* Cuts the bytes of one AUX ring into jobs at PSB packets, joins overlapping snapshots, and notes
  * where trace is missing. */
 #pragma once
 
@@ -6,12 +6,13 @@
 
 struct aux_stream {
 	uint32_t cpu;
-	struct traced_thread *thread; /* unless it is a CPU's */
+	struct traced_thread *thread; /* NULL for a CPU's ring */
 	uint64_t next_offset; /* of the piece that should come next */
 	uint64_t reference_tsc;
 	bool follows_damage;
 
-	/* The bytes that no job has taken for good. They start at a PSB once `is_synchronised`. */
+	/* The tail: bytes that a later job may still need. They start at a PSB once
+	 * `is_synchronised`. */
 	struct buffer tail;
 	uint64_t tail_offset;
 	bool is_synchronised;
@@ -35,7 +36,7 @@ struct aux_stream {
 	bool is_past_range;
 };
 
-/* Where a stream's jobs go. It takes over each, with its trace and its place in the stream set. */
+/* Where the jobs go. `take` takes over each, with its `input` set except for the contexts. */
 struct job_outlet {
 	const struct settings *settings;
 	int (*take)(struct error *err, void *context, struct aux_stream *stream, struct job *job);

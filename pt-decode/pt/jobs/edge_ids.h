@@ -1,4 +1,4 @@
-/* One decoding thread's memory of which edge each raw event is. */
+/* One worker's cache from raw events to edge ids, which spares it the registry's lock. */
 #pragma once
 
 #include "pt-decode/output/edge_registry.h"
@@ -8,14 +8,14 @@
 struct edge_ids {
 	struct edge_registry *registry;
 	const struct known_code *code;
-	struct map by_event; /* to an id or its stand-in */
-	ARRAY(uint64_t) provisional; /* the keys of the latter */
+	struct map by_event; /* to an id, which may be provisional */
+	ARRAY(uint64_t) provisional; /* the keys that still have a provisional id */
 };
 
 /* Leaves it empty and usable. It must be done whenever the known code is cleared. */
 void edge_ids_clear(struct edge_ids *ids);
 
-/* Gives an id or its stand-in, which edge_ids_guess then finds too. */
+/* Gives an id, which may be provisional, which edge_ids_guess then finds too. */
 int edge_ids_find(struct error *err, struct edge_ids *ids, const struct raw_event *event,
 		  uint32_t *ret);
 
@@ -24,7 +24,8 @@ static inline uint64_t raw_event_pair(const struct raw_event *event)
 	return (uint64_t)event->to << 32 | event->from;
 }
 
-/* The same at one try, once any has been found. It may fail, and does for the slow walk's. */
+/* The same with a single probe of the table, which must not be empty. False means only that
+ * edge_ids_find is needed, as it always is for the slow walk's events. */
 static inline bool edge_ids_guess(const struct map *by_event, const struct raw_event *event,
 				  uint32_t *ret)
 {
@@ -34,5 +35,5 @@ static inline bool edge_ids_guess(const struct map *by_event, const struct raw_e
 	return slot->key == raw_event_pair(event);
 }
 
-/* Replaces the stand-ins that have an id by now, which spares the main thread that work. */
+/* Replaces the provisional ids that have an id by now, which spares the main thread that work. */
 void edge_ids_refresh(struct edge_ids *ids);

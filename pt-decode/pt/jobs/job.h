@@ -6,12 +6,12 @@
 
 /* Set by the main thread, and read by the worker. */
 struct job_input {
-	struct buffer trace; /* past `size`, the next PSB+ */
+	struct buffer trace; /* `size` bytes to decode, then the next PSB+ if it is known */
 	size_t size;
 	uint64_t offset, reference_tsc, first_tsc, last_tsc;
 	bool is_fresh; /* nothing links it to earlier trace */
-	bool is_last; /* of what its ring has, for good or for this snapshot */
-	/* An earlier job has given the events of this many bytes, with that `is_last`. */
+	bool is_last; /* no more trace follows in this snapshot, or at all */
+	/* An earlier job has decoded this many of the bytes already, and its `is_last` was this. */
 	size_t repeated_size;
 	bool repeated_was_last;
 	uint32_t cpu, snapshot;
@@ -24,8 +24,8 @@ struct event_run {
 	uint64_t start_time;
 	uint32_t first_event, event_count;
 	uint32_t first_value, value_count;
-	bool has_provisional_ids; /* with stand-ins for their ids */
-	uint32_t checksum; /* of the events, unless it has new edges */
+	bool has_provisional_ids; /* which the main thread must replace */
+	uint32_t checksum; /* of the events, unless some ids are provisional */
 };
 
 /* Set by the worker. */

@@ -65,7 +65,7 @@ static struct event_counts count_up_to(struct job_events *writer, uint64_t instr
 	return counts;
 }
 
-/* Takes any one event. */
+/* The general case, for one event of any kind. */
 static int add_event(struct job_events *writer, const struct flow *flow,
 		     struct traced_thread *thread, size_t index)
 {
@@ -104,7 +104,8 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 	return 0;
 }
 
-/* The loop that nearly every event passes. It stops at an id that is not guessed. */
+/* The loop that nearly every event passes through. It stops at the first event whose id
+ * edge_ids_guess does not find, and returns how many it has done. */
 static __attribute__((noinline)) size_t fill_events(const struct job_events *writer,
 						    struct event_run *run,
 						    const struct raw_event *raw,
@@ -135,13 +136,14 @@ static ptrdiff_t count_timely(struct job_events *writer, const struct event_run 
 
 	if (first < writer->last_time || first > latest)
 		return 0;
-	/* Else each event of a long stretch would go through all the halvings. */
+	/* Without this early test, each event in a long stretch between timestamps would run the
+	 * whole loop below. */
 	int is_near = token_clock_prepare(writer->err, &writer->token_clock, raw->position,
 					  raw->position);
 
 	if (is_near <= 0)
 		return is_near;
-	/* Times rise within a slice, so the last one speaks for all. */
+	/* Times rise within a segment, so if the last event fits, all do. */
 	for (; count; count /= 2) {
 		uint64_t last = time_at(writer, raw[count - 1].position);
 		int result = last >= first && last <= latest
@@ -173,7 +175,7 @@ static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_e
 
 	if (timely <= 0)
 		return timely;
-	/* The search makes the next guess right. */
+	/* edge_ids_find moves the entry to where the next guess looks. */
 	while (count < (size_t)timely && raw[count].from) {
 		if (edge_ids_find(writer->err, &writer->ids, &raw[count], &id) < 0)
 			return -1;
@@ -189,7 +191,7 @@ static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_e
 static int add_interval(struct job_events *writer, const struct flow *flow,
 			const struct interval_change *change, size_t end)
 {
-	/* Between two tenures, the thread may have run on another CPU. */
+	/* Between two on-CPU intervals, the thread may have run on another CPU. */
 	writer->ends_run |= change->context->interval != writer->interval;
 	writer->interval = change->context->interval;
 	for (size_t next = change->first_event; next < end;) {

@@ -1,4 +1,5 @@
-/* Turns the raw events of a job's slices, in order, into its runs of events with times and ids. */
+/* Turns the raw events of a job's segments, in order, into its runs of events with times and ids.
+ */
 #pragma once
 
 #include "pt-decode/pt/jobs/edge_ids.h"

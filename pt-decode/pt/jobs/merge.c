@@ -84,7 +84,7 @@ int merge_release(struct error *err, struct merge *merge, uint64_t time)
 	return 0;
 }
 
-/* Even in a run that has some, few events have a stand-in. */
+/* Even in a run that has some, few events have a provisional id. */
 static size_t find_provisional_id(const struct event *events, size_t from, size_t count)
 {
 	for (; from + 8 <= count; from += 8) {

@@ -23,7 +23,7 @@ struct scheduler {
 	struct merge merge;
 	ARRAY(struct turn) turns; /* oldest first */
 	struct pool *pool;
-	struct packed_piece held[32]; /* gathered, to be decompressed side by side */
+	struct packed_piece held[32]; /* pieces of trace, gathered to be decompressed in parallel */
 	size_t held_count;
 	ARRAY(struct aux_stream *) streams;
 	struct map stream_by_id;
@@ -39,8 +39,8 @@ void scheduler_deinit(struct scheduler *scheduler);
 
 int scheduler_add(struct error *err, struct scheduler *scheduler,
 		  const struct capture_trace *piece);
-/* Must come before anything else is done with the scheduler or the sideband, so that the events
- * do not depend on how many pieces were gathered. */
+/* Decodes the held pieces. Call it before any other item is handled, so that the events do not
+ * depend on how many pieces were held. */
 int scheduler_add_held(struct error *err, struct scheduler *scheduler);
 void scheduler_note_damage(struct scheduler *scheduler);
 /* As CAPTURE_ROUND. */

@@ -15,7 +15,8 @@ struct worker {
 	struct flow flows[CURSORS_AT_ONCE];
 };
 
-/* One pass over a job's bytes. The slices take the flows in turn, and end in order. */
+/* One pass over a job's bytes. Its PSB segments are given to the flows in turn, and end in
+ * order. */
 struct pass {
 	const struct job *job;
 	struct span bytes;
@@ -76,7 +77,7 @@ static struct flow *flow_of(struct worker *worker, size_t segment)
 	return &worker->flows[segment % CURSORS_AT_ONCE];
 }
 
-/* It means nothing before the first slice. */
+/* The flow of the segment that was begun last. There must be one. */
 static const struct flow *newest_flow(struct worker *worker, const struct pass *pass)
 {
 	return flow_of(worker, pass->segments_begun - 1);
@@ -88,7 +89,7 @@ static bool may_begin_segment(struct worker *worker, const struct pass *pass)
 
 	if (pass->next_start >= pass->size || under_way == CURSORS_AT_ONCE)
 		return false;
-	/* Only one slice may report the frequency, and none may be under way when code is
+	/* Only one segment may report the frequency, and none may be under way when code is
 	 * forgotten. */
 	return !under_way ||
 	       (!newest_flow(worker, pass)->unreported_ratio && !knows_too_much(worker));
@@ -165,7 +166,7 @@ static int run_pass(struct worker *worker, struct pass *pass)
 	int result = 0;
 
 	pass->context = pass->job->input.contexts.items;
-	/* A job that failed may have left some. */
+	/* A job that failed may have left flows on the graph. */
 	for (size_t i = 0; i < CURSORS_AT_ONCE; i++)
 		worker->flows[i].is_on_graph = false;
 	while (result == 0) {
@@ -193,7 +194,8 @@ static int decode_job(struct worker *worker, struct job *job)
 	struct pass whole = { job, buffer_span(&job->input.trace), job->input.size,
 			      .is_last = job->input.is_last };
 
-	/* The first bytes of a trace always give the first of its events, so a count says which. */
+	/* An earlier job may have decoded the start of this one. The same bytes always give the
+	 * same events, so decoding them again counts the events to leave out. */
 	if (run_pass(worker, &repeat) < 0)
 		return -1;
 	job_events_begin(&worker->events, job, repeated_events);

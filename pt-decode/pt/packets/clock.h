@@ -19,7 +19,7 @@ struct clock {
 	struct clock_config config;
 	uint64_t reference;
 	uint64_t stamp; /* from the last TSC or MTC */
-	uint64_t cycles; /* since then */
+	uint64_t cycles; /* since that stamp */
 	uint64_t earlier_cycles;
 	uint64_t cycle_length; /* in ticks, as a fixed-point number */
 	bool has_nominal_length;

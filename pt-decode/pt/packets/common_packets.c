@@ -29,7 +29,7 @@ void read_common_packets(struct token_writer *writer, const uint8_t *limit)
 	uint32_t count = (uint32_t)tokens->list.count;
 	const struct timestamps timestamps = tokens->timestamps;
 	uint32_t timestamp = (uint32_t)tokens->timestamps.count - 1,
-		 marked_token_index = timestamps.token_index[timestamp];
+		 dated_token = timestamps.token_index[timestamp];
 	uint64_t *target = tokens->targets.items + tokens->targets.count,
 		 address = writer->packets.last_address;
 	const struct clock clock = writer->clock;
@@ -48,8 +48,8 @@ void read_common_packets(struct token_writer *writer, const uint8_t *limit)
 			cycles += (word >> 3 & 0x1f) | (word >> 4 & 0xfe0 & -is_long);
 			at += 1 + is_long;
 			word >>= 8 << is_long;
-			timestamp += marked_token_index != count;
-			marked_token_index = count;
+			timestamp += dated_token != count;
+			dated_token = count;
 			timestamps.tsc[timestamp] =
 				clock.stamp + (cycles * clock.cycle_length >> CYCLE_LENGTH_SHIFT);
 			timestamps.token_index[timestamp] = count;

@@ -4,11 +4,11 @@ enum {
 	VECTOR_SLACK = 16
 };
 
-static int grow(struct error *err, void *field, size_t capacity, size_t async_size)
+static int grow(struct error *err, void *field, size_t capacity, size_t item_size)
 {
 	size_t had = 0;
 
-	return array_grow(err, field, &had, capacity, async_size);
+	return array_grow(err, field, &had, capacity, item_size);
 }
 
 int timestamps_reserve(struct error *err, struct timestamps *timestamps, size_t more)

@@ -1,6 +1,6 @@
-/* The times of a slice: the token at position[i] happened at tsc[i]. Positions rise strictly, and
- * times fall only where a damaged packet has made the clock wrap. They are separate arrays, to be
- * worked on as vectors. */
+/* The times that a PSB segment's packets give: the token at token_index[i] happened at tsc[i]. The
+ * indexes rise strictly, and times fall only where a damaged packet has made the clock wrap. They
+ * are separate arrays, to be worked on as vectors. */
 #pragma once
 
 #include "common/util/array.h"
@@ -12,7 +12,7 @@ struct timestamps {
 	size_t count, capacity;
 };
 
-/* Makes room for that many more, and for a vector that reaches past them. */
+/* Makes room for `more` timestamps, and for a vector store that reaches past them. */
 int timestamps_reserve(struct error *err, struct timestamps *timestamps, size_t more);
 void timestamps_free(struct timestamps *timestamps);
 
@@ -21,5 +21,5 @@ static inline uint64_t timestamps_last_tsc(const struct timestamps *timestamps)
 	return timestamps->tsc[timestamps->count - 1];
 }
 
-/* The position of the first token that a packet dates at or after `tsc`; else the last mark's. */
+/* The index of the first token that is dated at or after `tsc`, or else of the last one dated. */
 size_t timestamps_token_at(const struct timestamps *timestamps, uint64_t tsc);

@@ -1,6 +1,6 @@
 #include "pt-decode/pt/packets/token_clock.h"
 
-/* With more tokens between two marks, a float could round one of them up to the second. */
+/* With more tokens between two timestamps, a float could round a token's time up to the second. */
 #define FLOAT_TOKEN_LIMIT (UINT32_C(1) << 22)
 
 enum {
@@ -30,7 +30,8 @@ void token_clock_begin(struct token_clock *token_clock, const struct timestamps 
 	token_clock->has_low_times = token_clock->times_fall = false;
 }
 
-/* The last mark at or before the token. It is mostly near the one before, so strides grow. */
+/* The last timestamp at or before the token. It is mostly near the last one found, so the search
+ * gallops outwards from there. */
 static size_t timestamp_of_token(struct token_clock *token_clock, size_t token_index)
 {
 	const uint32_t *token_indexes = token_clock->timestamps->token_index;
@@ -53,7 +54,7 @@ static uint64_t timestamp_time(const struct token_clock *token_clock, size_t tim
 	return tsc_to_ns(&token_clock->conversion, token_clock->timestamps->tsc[timestamp]);
 }
 
-/* In floats, to be the same as spread_times gives. */
+/* Computed in floats, so that it equals what spread_times gives. */
 static uint64_t token_time(struct token_clock *token_clock, size_t token_index)
 {
 	size_t timestamp = timestamp_of_token(token_clock, token_index);
@@ -99,7 +100,8 @@ static inline __attribute__((always_inline)) bool times_fall(const struct timest
 	return any_step > INT64_MAX;
 }
 
-/* Gives every token its time. Where marks are 2^31 ns apart or more, that is of no use. */
+/* Gives every token the low 32 bits of its time. These are wrong between timestamps that are 2^31
+ * ns apart or more, which token_clock_prepare rules out. */
 static inline __attribute__((always_inline)) void spread_times(struct token_clock *token_clock)
 {
 	const struct tsc_conversion conversion = token_clock->conversion;
@@ -127,7 +129,7 @@ static inline __attribute__((always_inline)) void spread_times(struct token_cloc
 			__builtin_convertvector((signed_vector)whole, float_vector) /
 			__builtin_convertvector((signed_vector)count, float_vector);
 	}
-	/* What is written past a mark's tokens, the next mark writes over. */
+	/* A store may reach past one timestamp's tokens; the next timestamp's overwrites that. */
 	for (size_t i = 0; i + 1 < timestamps.count; i++) {
 		float_vector steps = { 0, 1, 2, 3, 4, 5, 6, 7 };
 		size_t at = timestamps.token_index[i], end = timestamps.token_index[i + 1];

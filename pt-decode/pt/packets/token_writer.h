@@ -4,7 +4,7 @@
 
 #include "pt-decode/pt/packets/tokens.h"
 
-/* What one round may read, so that room for its tokens can be set aside beforehand. */
+/* How many bytes are read between two checks of the arrays' capacity. */
 enum {
 	ROUND_BYTES = 4096
 };
@@ -18,7 +18,7 @@ struct token_writer {
 
 	bool is_enabled, follows_overflow;
 	uint32_t ratio;
-	struct async_event awaits_fup; /* the item that the next FUP completes, if any */
+	struct async_event awaits_fup; /* the event that the next FUP completes, if any */
 	struct async_event
 		awaits_target; /* the interrupt or abort that the next TIP completes, if any */
 	bool follows_mode;
@@ -27,10 +27,10 @@ struct token_writer {
 /* Reads packets up to `limit`, and stops before the first that is not a short TNT, a short CYC, a
  * TIP or padding. At least 16 bytes must follow `limit`. */
 void read_common_packets(struct token_writer *writer, const uint8_t *limit);
-/* The same for a CPU that can, but it leaves the last bytes, short of 64. */
+/* The same with AVX-512. It leaves the bytes after the last whole 64. */
 void read_wide_packets(struct token_writer *writer, const uint8_t *limit);
 
-/* For those two, whose limit keeps it in bounds. */
+/* Unchecked: the 16 bytes after those readers' limit keep it in bounds. */
 static inline uint64_t load_word(const uint8_t *bytes)
 {
 	uint64_t word;
@@ -39,7 +39,7 @@ static inline uint64_t load_word(const uint8_t *bytes)
 	return word;
 }
 
-/* Dates the next token by the clock. There must be room for a mark. */
+/* Dates the next token by the clock. There must be room for a timestamp. */
 static inline void writer_add_timestamp(struct token_writer *writer)
 {
 	struct timestamps *timestamps = &writer->tokens->timestamps;
@@ -57,7 +57,7 @@ static inline void writer_take_timing(struct token_writer *writer, const struct 
 {
 	struct timestamps *timestamps = &writer->tokens->timestamps;
 
-	/* The quick readers count cycles in any trace, so this must too. */
+	/* The two readers above count cycles even in an untimed trace, so this must too. */
 	if (writer->config->is_untimed && packet->type != PACKET_CYC)
 		return;
 	bool is_stamp = clock_take(&writer->clock, packet);

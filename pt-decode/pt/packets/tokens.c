@@ -4,7 +4,7 @@
 #include "pt-decode/pt/packets/token_writer.h"
 
 /* What a PSB+ says. */
-struct status {
+struct psb_status {
 	bool is_whole, has_address, has_mode;
 	uint64_t address;
 	uint8_t mode;
@@ -41,7 +41,7 @@ static void add_token(struct tokens *tokens, enum token_type type)
 	tokens->list.items[tokens->list.count++] = type;
 }
 
-/* An item has a mark of its own, so that no time is spread across it. */
+/* An asynchronous event has a timestamp of its own, so that no time is spread across it. */
 static void add_async(struct token_writer *writer, struct async_event async)
 {
 	if (writer->config->is_untimed)
@@ -71,9 +71,9 @@ static enum packet_type next_flow_packet(struct packet_reader ahead)
 }
 
 /* Reads from the PSB to the PSBEND, or to whatever breaks the PSB+ off. */
-static struct status read_status(struct token_writer *writer)
+static struct psb_status read_psb_status(struct token_writer *writer)
 {
-	struct status status = { 0 };
+	struct psb_status status = { 0 };
 
 	packet_read(&writer->packets);
 	while (cursor_left(&writer->packets.bytes) && !status.is_whole) {
@@ -238,7 +238,7 @@ static void take_side_packet(struct token_writer *writer, const struct packet *p
 		add_async(writer, async);
 }
 
-/* If its FUP never comes, an item still has a value to give. */
+/* A PTWRITE or power event is reported even if its FUP never comes. */
 static void settle_awaited_fup(struct token_writer *writer)
 {
 	if (writer->awaits_fup.type == ASYNC_PTWRITE || writer->awaits_fup.type == ASYNC_POWER)
@@ -246,7 +246,7 @@ static void settle_awaited_fup(struct token_writer *writer)
 	writer->awaits_fup.type = ASYNC_NOTHING;
 }
 
-/* Returns false where the rest of the slice cannot be read. */
+/* Returns false where the rest of the segment cannot be read. */
 static bool take_packet(struct token_writer *writer, const struct packet *packet)
 {
 	if (packet->type != PACKET_FUP && packet->type != PACKET_CUT &&
@@ -254,7 +254,7 @@ static bool take_packet(struct token_writer *writer, const struct packet *packet
 		settle_awaited_fup(writer);
 	switch (packet->type) {
 	case PACKET_PAD:
-		/* A longer one stands for the junk of an erratum. */
+		/* packet_read reports the junk that an erratum leaves as a longer PAD. */
 		writer->tokens->needs_newer_libipt |= packet->size > 1;
 		return true;
 	case PACKET_TSC ... PACKET_CBR:
@@ -328,7 +328,7 @@ static void read_next_psb(struct token_writer *writer)
 	writer->packets.bytes = cursor_over(writer->segment->bytes);
 	cursor_take(&writer->packets.bytes, writer->segment->size);
 	settle_awaited_fup(writer);
-	struct status status = read_status(writer);
+	struct psb_status status = read_psb_status(writer);
 
 	/* Until the packet after it is at hand, BDM70 leaves the address in doubt. */
 	if (!status.is_whole ||
@@ -362,7 +362,7 @@ int tokens_read(struct error *err, struct tokens *tokens, const struct trace_con
 	tokens->timestamps.tsc[0] = tokens->timestamps.token_index[0] =
 		tokens->timestamps.cycles[0] = 0;
 	tokens->timestamps.count = 1;
-	struct status status = read_status(&writer);
+	struct psb_status status = read_psb_status(&writer);
 
 	if (!writer.clock.last_tsc)
 		writer.clock.stamp = earliest_tsc;
@@ -380,7 +380,7 @@ int tokens_read(struct error *err, struct tokens *tokens, const struct trace_con
 	if (segment->size < segment->bytes.size)
 		read_next_psb(&writer);
 	add_async(&writer, (struct async_event){ .type = ASYNC_END });
-	/* Every mark in use needs one after it. */
+	/* Interpolation needs a timestamp after the last token. */
 	writer_add_timestamp(&writer);
 	return 0;
 }

@@ -1,12 +1,22 @@
-/* A slice of trace, from one PSB to the next, read into a form that is quick to follow: one token
- * for each branch outcome or other happening, with times beside them. Both engines work from this,
- * so they share the clock, the errata and the packets that libipt lacks. */
+/* A PSB segment (the trace from one PSB to the next), read into a form that is quick to follow.
+ *
+ * Each TNT bit, each TIP and each asynchronous event becomes one token, a byte in `list`. What does
+ * not fit in a byte is kept beside the list, in the same order: the TIPs' addresses, the events'
+ * details, and the timestamps.
+ *
+ *	packets       TNT(TTN)  CYC  TIP(0x4010)  FUP(0x4018) TIP.PGD
+ *	list          T T N          TARGET       ASYNC
+ *	targets                      0x4010
+ *	async_events                              interrupt before 0x4018
+ *
+ * Both engines work from this, so they share the clock, the errata and the packets that libipt
+ * lacks. */
 #pragma once
 
 #include "pt-decode/pt/packets/timestamps.h"
 #include "pt-decode/pt/packets/trace_config.h"
 
-/* A bit each, with room between for what flow/path.h adds. */
+/* Each is one bit. The bits between them are used by flow/block_path.h. */
 enum token_type {
 	TOKEN_NOT_TAKEN = 0,
 	TOKEN_ASYNC = 1,
@@ -38,7 +48,7 @@ struct async_event {
 	uint8_t type;
 	bool has_from, has_to;
 	bool disables; /* an interrupt or abort that leaves the traced code */
-	bool is_synchronous; /* paging that an instruction caused */
+	bool is_synchronous; /* a change of CR3 that an instruction caused */
 	uint8_t detail;
 	uint64_t from, to, value;
 };
@@ -51,12 +61,14 @@ struct psb_segment {
 };
 
 struct tokens {
-	ARRAY(uint8_t) list; /* eight bytes may be read from any of them */
+	ARRAY(uint8_t) list; /* padded, so that eight bytes may be read at any index */
 	struct timestamps timestamps;
 	ARRAY(uint64_t) targets; /* one for each TOKEN_TARGET, in order */
-	ARRAY(struct async_event) async_events; /* one for each TOKEN_ITEM */
-	uint32_t first_ratio; /* the core's, from the opening PSB+ */
-	size_t first_long_tnt; /* a position, or SIZE_MAX. Such CPUs may defer their TIPs */
+	ARRAY(struct async_event) async_events; /* one for each TOKEN_ASYNC, in order */
+	uint32_t first_ratio; /* the core:bus clock ratio, from the opening PSB+ */
+	/* The first token from a long TNT, or SIZE_MAX. CPUs that write those may defer their
+	 * TIPs. */
+	size_t first_long_tnt;
 	bool needs_newer_libipt; /* it has packets or errata that libipt 2.0 would stumble on */
 };
 
@@ -65,7 +77,7 @@ enum {
 	PSB_LOOKAHEAD = 256
 };
 
-/* `earliest_tsc` dates a slice whose PSB+ has no time. */
+/* `earliest_tsc` dates a segment whose PSB+ has no time. */
 int tokens_read(struct error *err, struct tokens *tokens, const struct trace_config *config,
 		const struct psb_segment *segment, uint64_t earliest_tsc);
 void tokens_deinit(struct tokens *tokens);

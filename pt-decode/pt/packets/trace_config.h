@@ -7,7 +7,7 @@
 struct trace_config {
 	struct clock_config clock;
 	struct errata errata;
-	bool is_untimed; /* the position in the trace, in bits, stands for time */
+	bool is_untimed; /* the offset in the trace, in bits, stands for time */
 	bool reads_wide; /* only if cpu_reads_wide_packets */
 };
 

@@ -205,7 +205,7 @@ static inline WIDE __m512i times_after(const struct clock *clock, __m256i more_c
 }
 
 /* `sums` has the group's tokens before each packet in its low byte, and its cycles above that. Of
- * the CYCs before one token, only the last makes a mark. */
+ * the CYCs before one token, only the last makes a timestamp. */
 static inline WIDE void add_timestamps(struct timestamps *timestamps, const struct clock *clock,
 				       size_t token_index, numbers_16 sums, __mmask16 is_cyc)
 {

@@ -1,4 +1,4 @@
-/* The vector code against its slow twins, on slices of random packets. */
+/* The vector code against its slow twins, on segments of random packets. */
 #include "pt-decode/pt/packets/tokens.h"
 #include "common/pt/psb.h"
 #include "common/util/buffer.h"
@@ -84,7 +84,7 @@ static void add_packet(struct buffer *trace, size_t kind, uint8_t *crystal)
 	}
 }
 
-/* Each slice has its own mix, so that some have long runs of one kind. */
+/* Each segment has its own mix, so that some have long runs of one kind. */
 static void add_packets(struct buffer *trace)
 {
 	uint64_t weights[7] = { [6] = random_below(2) }, total = weights[6];
@@ -117,7 +117,7 @@ static void check_same_tokens(const struct tokens *got, const struct tokens *wan
 	CHECK_SAME(got->timestamps.cycles, wanted->timestamps.cycles, got->timestamps.count);
 }
 
-/* Returns how many moments had a low time. */
+/* Returns how many positions had a low time. */
 static size_t check_times(const struct tokens *tokens)
 {
 	AUTO(token_clock_deinit) struct token_clock token_clock = { 0 };

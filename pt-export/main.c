@@ -3,9 +3,9 @@
 #include "common/io/files.h"
 #include "common/util/heap.h"
 #include "common/util/notice.h"
-#include "pt-export/copy.h"
+#include "pt-export/formats/copy.h"
 #include "pt-export/settings.h"
-#include "pt-export/viewer.h"
+#include "pt-export/viewer/viewer.h"
 
 /* Returns 1 if an input was damaged, 0, or -1. */
 static int load(struct error *err, const struct settings *settings, const char *const *paths,
@@ -26,7 +26,7 @@ static int load(struct error *err, const struct settings *settings, const char *
 }
 
 /* The other views say it in their own output. */
-static void tell_of_times(view_writer *write, const struct view *view)
+static void tell_of_times(view_writer *write, const struct view_request *view)
 {
 	const char *caveat = time_caveat(view->timeline->source_flags |
 					 (view->other ? view->other->source_flags : 0));
@@ -44,7 +44,7 @@ static bool compresses(const struct settings *settings)
 
 /* For output that is compressed or served, and so is read again. */
 static int write_through_temporary(struct error *err, const struct settings *settings,
-				   struct view view, int listener)
+				   struct view_request view, int listener)
 {
 	AUTO(output_deinit) struct output temporary = { 0 };
 	struct output *out = view.out;
@@ -109,7 +109,7 @@ static int export(struct error *err, struct settings *settings)
 	if (damaged < 0 || other_damaged < 0)
 		return -1;
 
-	struct view view = settings->view;
+	struct view_request view = settings->view;
 
 	view.timeline = timeline;
 	view.other = other;

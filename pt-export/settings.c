@@ -85,7 +85,7 @@ static int split_pairs(struct error *err, struct words *words, int argc, char **
 
 static int parse_options(struct error *err, struct settings *settings, struct words *words)
 {
-	struct filters *filters = &settings->filters;
+	struct filter_options *filters = &settings->filters;
 	const struct option_spec options[] = {
 		{ .type = OPTION_HEADING, .help = "Views:" },
 		{ "format", 'f', OPTION_CHOICE, &words->format,
@@ -142,7 +142,7 @@ static int parse_options(struct error *err, struct settings *settings, struct wo
 			     &settings->inputs);
 }
 
-static int read_filters(struct error *err, struct filters *filters, const struct words *words)
+static int read_filters(struct error *err, struct filter_options *filters, const struct words *words)
 {
 	if (words->between.count && words->between.count != 2)
 		return error_usage(err,
@@ -212,7 +212,7 @@ static int choose_view(struct error *err, struct settings *settings, const struc
 int settings_parse(struct error *err, struct settings *settings, int argc, char **argv)
 {
 	AUTO(words_free) struct words words = { .format = FORMAT_UNSET };
-	struct filters *filters = &settings->filters;
+	struct filter_options *filters = &settings->filters;
 
 	filters->snapshot = filters->depth = filters->max_slices = NO_LIMIT;
 	settings->view.order = SORT_DEFAULT;

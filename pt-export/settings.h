@@ -2,16 +2,16 @@
 #pragma once
 
 #include "pt-export/filters/filters.h"
-#include "pt-export/formats/views.h"
 #include "pt-export/stacks/rebuild.h"
+#include "pt-export/views/view.h"
 
 struct settings {
 	string_list inputs;
 	const char *output, *other_input;
 	view_writer *write; /* NULL if it is left to whether the output is a terminal */
-	struct view view; /* but for the timelines and the output */
+	struct view_request view; /* but for the timelines and the output */
 	struct rebuild_options rebuild;
-	struct filters filters;
+	struct filter_options filters;
 	bool opens_viewer;
 	const char *viewer_address;
 };

@@ -44,7 +44,7 @@ static bool is_better_branch(const struct comparison *comparison, uint32_t id, u
 {
 	const struct path_facts *branch = &comparison->facts.items[id];
 	const struct path_facts *best = &comparison->facts.items[best_id];
-	const struct path *paths = comparison->paths.by_id.items;
+	const struct call_path *paths = comparison->paths.by_id.items;
 
 	if (!branch->typical.calls != !best->typical.calls)
 		return !branch->typical.calls;
@@ -63,7 +63,7 @@ static void find_first_branch(struct comparison *comparison)
 		if (facts[id].is_branch &&
 		    facts[id].slow.calls > 2 * facts[id].most_typical_calls &&
 		    facts[parent].typical.calls &&
-		    paths_lead_through(&comparison->paths, comparison->cause, parent) &&
+		    path_tree_leads_through(&comparison->paths, comparison->cause, parent) &&
 		    (!comparison->first_branch ||
 		     is_better_branch(comparison, id, comparison->first_branch)))
 			comparison->first_branch = id;

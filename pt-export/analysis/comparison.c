@@ -19,7 +19,7 @@ struct comparer {
 void comparison_free(struct comparison *comparison)
 {
 	distribution_free(&comparison->others);
-	paths_free(&comparison->paths);
+	path_tree_free(&comparison->paths);
 	array_free(&comparison->facts);
 }
 
@@ -157,7 +157,7 @@ static int count_path(struct comparer *comparer, uint32_t parent, uint32_t name,
 {
 	struct comparison *result = comparer->result;
 
-	if (paths_child(comparer->err, &result->paths, parent, name, ret) < 0 ||
+	if (path_tree_child(comparer->err, &result->paths, parent, name, ret) < 0 ||
 	    ARRAY_EXTEND(comparer->err, &result->facts, result->paths.by_id.count) < 0)
 		return -1;
 	if (result->facts.items[*ret].current.calls++)

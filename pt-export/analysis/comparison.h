@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pt-export/analysis/distribution.h"
-#include "pt-export/analysis/paths.h"
+#include "pt-export/analysis/path_tree.h"
 
 enum time_kind {
 	TIME_COMPUTE,
@@ -44,7 +44,7 @@ struct comparison {
 	struct slow_call slow;
 	struct distribution others; /* the other calls that are whole */
 	uint64_t partial_count, typical_count;
-	struct paths paths;
+	struct path_tree paths;
 	ARRAY(struct path_facts) facts;
 	uint64_t slow_by_kind[TIME_KIND_COUNT],
 		typical_by_kind[TIME_KIND_COUNT]; /* the latter, summed */

@@ -27,12 +27,12 @@ void copier_clip_close(struct copier *copier, struct call *last, uint64_t time);
 
 /* The filters, which do nothing unless they are asked for. */
 
-int filter_threads(struct error *err, const struct filters *filters, struct timeline **timeline);
-int filter_snapshot(struct error *err, const struct filters *filters, struct timeline **timeline);
-int filter_time(struct error *err, const struct filters *filters, struct timeline **timeline);
-int filter_between(struct error *err, const struct filters *filters, struct timeline **timeline);
-int filter_slowest(struct error *err, const struct filters *filters, struct timeline **timeline);
-int filter_only(struct error *err, const struct filters *filters, struct timeline **timeline);
-int filter_hidden(struct error *err, const struct filters *filters, struct timeline **timeline);
-int filter_short(struct error *err, const struct filters *filters, struct timeline **timeline);
-int filter_max_slices(struct error *err, const struct filters *filters, struct timeline **timeline);
+int filter_threads(struct error *err, const struct filter_options *filters, struct timeline **timeline);
+int filter_snapshot(struct error *err, const struct filter_options *filters, struct timeline **timeline);
+int filter_time(struct error *err, const struct filter_options *filters, struct timeline **timeline);
+int filter_between(struct error *err, const struct filter_options *filters, struct timeline **timeline);
+int filter_slowest(struct error *err, const struct filter_options *filters, struct timeline **timeline);
+int filter_only(struct error *err, const struct filter_options *filters, struct timeline **timeline);
+int filter_hidden(struct error *err, const struct filter_options *filters, struct timeline **timeline);
+int filter_short(struct error *err, const struct filter_options *filters, struct timeline **timeline);
+int filter_max_slices(struct error *err, const struct filter_options *filters, struct timeline **timeline);

@@ -9,7 +9,7 @@
 #define NO_LIMIT UINT64_MAX
 
 /* In the order in which they apply. */
-struct filters {
+struct filter_options {
 	string_list threads;
 	uint64_t snapshot; /* or NO_LIMIT */
 	bool has_time;
@@ -24,4 +24,4 @@ struct filters {
 };
 
 /* Replaces the timeline. */
-int filters_apply(struct error *err, const struct filters *filters, struct timeline **timeline);
+int filters_apply(struct error *err, const struct filter_options *filters, struct timeline **timeline);

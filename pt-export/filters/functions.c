@@ -11,7 +11,7 @@ static void visit_only(struct copier *copier, enum replay_step step, void *state
 		    step != REPLAY_ENTER || call[-1].note || name_set_has(state, call->name));
 }
 
-int filter_only(struct error *err, const struct filters *filters, struct timeline **timeline)
+int filter_only(struct error *err, const struct filter_options *filters, struct timeline **timeline)
 {
 	AUTO(array_free) name_set names = { 0 };
 
@@ -64,7 +64,7 @@ static int add_patterns(struct error *err, typeof(name_set_add_objects) *add, na
 	return 0;
 }
 
-int filter_hidden(struct error *err, const struct filters *filters, struct timeline **timeline)
+int filter_hidden(struct error *err, const struct filter_options *filters, struct timeline **timeline)
 {
 	AUTO(hiding_free) struct hiding hiding = { .depth_limit = filters->depth };
 	const struct labels *labels = (*timeline)->labels;

@@ -23,7 +23,7 @@ static void visit_threads(struct copier *copier, enum replay_step step, void *st
 	copier_pass(copier, step, step != REPLAY_TRACK_END && chosen[copier->replay.track_index]);
 }
 
-int filter_threads(struct error *err, const struct filters *filters, struct timeline **timeline)
+int filter_threads(struct error *err, const struct filter_options *filters, struct timeline **timeline)
 {
 	AUTO(array_free) ARRAY(bool) chosen = { 0 };
 
@@ -82,7 +82,7 @@ static void visit_snapshot(struct copier *copier, enum replay_step step, void *s
 	window->last_time = replay->time;
 }
 
-int filter_snapshot(struct error *err, const struct filters *filters, struct timeline **timeline)
+int filter_snapshot(struct error *err, const struct filter_options *filters, struct timeline **timeline)
 {
 	struct window window = { .snapshot = filters->snapshot };
 
@@ -115,7 +115,7 @@ static void visit_time(struct copier *copier, enum replay_step step, void *state
 	copier_pass(copier, step, window->open);
 }
 
-int filter_time(struct error *err, const struct filters *filters, struct timeline **timeline)
+int filter_time(struct error *err, const struct filter_options *filters, struct timeline **timeline)
 {
 	uint64_t start = (*timeline)->start, end = (*timeline)->end;
 	struct window window = { .from = time_bound_resolve(filters->time.from, start, end),
@@ -145,7 +145,7 @@ static void visit_between(struct copier *copier, enum replay_step step, void *st
 	copier_pass(copier, step, window->open);
 }
 
-int filter_between(struct error *err, const struct filters *filters, struct timeline **timeline)
+int filter_between(struct error *err, const struct filter_options *filters, struct timeline **timeline)
 {
 	AUTO(window_free) struct window window = { 0 };
 

@@ -104,12 +104,12 @@ void quoter_write(struct quoter *quoter, struct output *out, uint32_t text)
 	output_write(out, quoted.data, quoted.size);
 }
 
-void quoter_write_path(struct quoter *quoter, struct output *out, const struct paths *paths,
+void quoter_write_path(struct quoter *quoter, struct output *out, const struct path_tree *paths,
 		       uint32_t path)
 {
 	struct error ignored;
 
-	if (paths_chain(&ignored, paths, path, &quoter->chain) < 0)
+	if (path_tree_chain(&ignored, paths, path, &quoter->chain) < 0)
 		quoter->bytes.failed = true;
 	for (size_t i = quoter->chain.count; i--;) {
 		quoter_write(quoter, out, paths->by_id.items[quoter->chain.items[i]].name);

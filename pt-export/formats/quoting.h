@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/io/output.h"
-#include "pt-export/analysis/paths.h"
+#include "pt-export/analysis/path_tree.h"
 
 typedef void quoting_rule(struct buffer *quoted, const char *text);
 
@@ -31,5 +31,5 @@ void quoter_free(struct quoter *quoter);
 int quoter_check(struct error *err, const struct quoter *quoter);
 void quoter_write(struct quoter *quoter, struct output *out, uint32_t text);
 /* outer;inner */
-void quoter_write_path(struct quoter *quoter, struct output *out, const struct paths *paths,
+void quoter_write_path(struct quoter *quoter, struct output *out, const struct path_tree *paths,
 		       uint32_t path);

@@ -1,7 +1,7 @@
 /* slow_perfetto: turns an event stream into a Perfetto trace without the writer's fast paths. */
 #include "common/cli/tool.h"
-#include "pt-export/formats/views.h"
 #include "pt-export/stacks/rebuild.h"
+#include "pt-export/views/view.h"
 
 static int run(struct error *err, int argc, char **argv)
 {
@@ -13,7 +13,7 @@ static int run(struct error *err, int argc, char **argv)
 	if (output_open(err, &out, NULL, OUTPUT_BINARY) < 0 ||
 	    timeline_create(err, &labels, &timeline) < 0 ||
 	    rebuild_file(err, path, (struct rebuild_options){ 0 }, timeline) < 0 ||
-	    write_perfetto_slowly(err, &(struct view){ .timeline = timeline, .out = &out }) < 0)
+	    write_perfetto_slowly(err, &(struct view_request){ .timeline = timeline, .out = &out }) < 0)
 		return -1;
 	return output_finish(err, &out);
 }

@@ -6,7 +6,7 @@
 #include "pt-export/analysis/comparison.h"
 #include "pt-export/formats/histogram.h"
 #include "pt-export/formats/table.h"
-#include "pt-export/formats/views.h"
+#include "pt-export/views/view.h"
 
 #define HISTOGRAM_ROWS 10
 #define DEEPEST_INDENT 24
@@ -222,12 +222,12 @@ static bool is_left_out(size_t depth, size_t length)
 /* The largest blamed path that is not shown yet, below the innermost line that has one. */
 static uint32_t next_blamed(const struct explanation *explanation, uint32_t last)
 {
-	const struct paths *paths = &explanation->comparison.paths;
+	const struct path_tree *paths = &explanation->comparison.paths;
 
 	for (; last; last = paths->by_id.items[last].parent)
 		ARRAY_EACH(ranked, &explanation->ranked)
 			if (!explanation->shown.items[ranked->id] &&
-			    paths_lead_through(paths, ranked->id, last))
+			    path_tree_leads_through(paths, ranked->id, last))
 				return ranked->id;
 	return 0;
 }
@@ -236,7 +236,7 @@ static int put_way_to(struct explanation *explanation, uint32_t path)
 {
 	path_chain *chain = &explanation->chain;
 
-	if (paths_chain(explanation->err, &explanation->comparison.paths, path, chain) < 0)
+	if (path_tree_chain(explanation->err, &explanation->comparison.paths, path, chain) < 0)
 		return -1;
 	for (size_t depth = 0; depth < chain->count; depth++) {
 		uint32_t id = chain->items[chain->count - 1 - depth];
@@ -329,7 +329,7 @@ static int put_cause(struct explanation *explanation)
 	const struct comparison *comparison = &explanation->comparison;
 	path_chain *chain = &explanation->chain;
 
-	if (paths_chain(explanation->err, &comparison->paths, comparison->cause, chain) < 0)
+	if (path_tree_chain(explanation->err, &comparison->paths, comparison->cause, chain) < 0)
 		return -1;
 	output_printf(explanation->out, "\n%s: %s in ",
 		      comparison->typical_count ? "Largest cause" : "Largest part",
@@ -346,20 +346,20 @@ static int put_cause(struct explanation *explanation)
 	return 0;
 }
 
-int write_explanation(struct error *err, const struct view *view)
+int write_explanation(struct error *err, const struct view_request *request)
 {
 	AUTO(explanation_free)
 	struct explanation explanation = { .err = err,
-					   .out = view->out,
-					   .timeline = view->timeline };
+					   .out = request->out,
+					   .timeline = request->timeline };
 
-	if (comparison_build(err, &explanation.comparison, view->timeline, view->function) < 0)
+	if (comparison_build(err, &explanation.comparison, request->timeline, request->function) < 0)
 		return -1;
 	put_summary(&explanation);
 	if (put_notes(&explanation) < 0 || put_distribution(&explanation) < 0)
 		return -1;
 	if (!explanation.comparison.cause) {
-		output_text(view->out,
+		output_text(request->out,
 			    "\nWhat the trace holds of it has no extra time to explain.\n");
 		return 0;
 	}
@@ -390,14 +390,14 @@ static int rank_all_paths(struct explanation *explanation)
 	return 0;
 }
 
-int write_explanation_table(struct error *err, const struct view *view)
+int write_explanation_table(struct error *err, const struct view_request *request)
 {
 	AUTO(explanation_free) struct explanation explanation = { .err = err };
-	AUTO(quoter_free) struct quoter names = { view->timeline->labels, .rule = quote_frame };
+	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = quote_frame };
 	AUTO(buffer_free) struct buffer coverage = { 0 };
 	const struct comparison *comparison = &explanation.comparison;
 
-	if (comparison_build(err, &explanation.comparison, view->timeline, view->function) < 0 ||
+	if (comparison_build(err, &explanation.comparison, request->timeline, request->function) < 0 ||
 	    rank_all_paths(&explanation) < 0)
 		return -1;
 	describe_coverage(&comparison->slow, &coverage);
@@ -406,13 +406,13 @@ int write_explanation_table(struct error *err, const struct view *view)
 	if (!comparison->typical_count)
 		notice("the trace has a single whole call at most, so there is no typical call");
 
-	output_text(view->out, "path\textra_ns\tslow_ns\ttypical_ns\tslow_calls\ttypical_calls\n");
+	output_text(request->out, "path\textra_ns\tslow_ns\ttypical_ns\tslow_calls\ttypical_calls\n");
 	ARRAY_EACH(path, &explanation.ranked) {
 		const struct path_facts *facts = &comparison->facts.items[path->id];
 
-		quoter_write_path(&names, view->out, &comparison->paths, path->id);
+		quoter_write_path(&names, request->out, &comparison->paths, path->id);
 		output_printf(
-			view->out, "\t%" PRId64 "\t%" PRIu64 "\t%" PRId64 "\t%" PRIu64 "\t%s\n",
+			request->out, "\t%" PRId64 "\t%" PRIu64 "\t%" PRId64 "\t%" PRIu64 "\t%s\n",
 			path->extra, facts->slow.self_time,
 			comparison_mean(comparison, facts->typical.self_time), facts->slow.calls,
 			format_mean_calls(comparison, facts->typical.calls).text);

@@ -1,7 +1,7 @@
 /* One call a row, as TSV or as JSON lines. */
-#include "pt-export/analysis/rows.h"
+#include "pt-export/analysis/call_rows.h"
 #include "pt-export/formats/quoting.h"
-#include "pt-export/formats/views.h"
+#include "pt-export/views/view.h"
 
 struct call_writer {
 	struct output *out;
@@ -10,7 +10,7 @@ struct call_writer {
 	const char *const *column; /* the next one */
 	struct quoter texts;
 	struct buffer flags;
-	struct rows rows;
+	struct call_rows rows;
 };
 
 static const char *const columns[] = {
@@ -28,7 +28,7 @@ static void call_writer_free(struct call_writer *writer)
 {
 	quoter_free(&writer->texts);
 	buffer_free(&writer->flags);
-	rows_free(&writer->rows);
+	call_rows_free(&writer->rows);
 }
 
 static bool has_column(const struct timeline *timeline, size_t column)
@@ -76,7 +76,7 @@ static void put_text(struct call_writer *writer, uint32_t text)
 	quoter_write(&writer->texts, writer->out, text);
 }
 
-static void put_flags(struct call_writer *writer, const struct row *row, uint32_t source_flags)
+static void put_flags(struct call_writer *writer, const struct call_row *row, uint32_t source_flags)
 {
 	struct buffer *flags = &writer->flags;
 
@@ -95,7 +95,7 @@ static void put_flags(struct call_writer *writer, const struct row *row, uint32_
 		output_char(writer->out, writer->json ? '"' : '-');
 }
 
-static void put_row(struct call_writer *writer, const struct row *row)
+static void put_row(struct call_writer *writer, const struct call_row *row)
 {
 	const struct timeline *timeline = writer->timeline;
 	const struct track *track = &timeline->tracks.items[row->track];
@@ -129,20 +129,20 @@ static void put_row(struct call_writer *writer, const struct row *row)
 	output_char(writer->out, '\n');
 }
 
-static int write_calls(struct error *err, const struct view *view, bool json)
+static int write_calls(struct error *err, const struct view_request *request, bool json)
 {
 	AUTO(call_writer_free)
 	struct call_writer writer = {
-		.out = view->out,
-		.timeline = view->timeline,
+		.out = request->out,
+		.timeline = request->timeline,
 		.json = json,
-		.texts = { view->timeline->labels, .rule = json ? quote_json : quote_field },
+		.texts = { request->timeline->labels, .rule = json ? quote_json : quote_field },
 	};
 
-	if (rows_build(err, &writer.rows, view->timeline) < 0)
+	if (call_rows_build(err, &writer.rows, request->timeline) < 0)
 		return -1;
-	for (uint64_t i = 0; i < writer.rows.count && !view->out->errno_value; i++) {
-		const struct row *row = rows_get(&writer.rows, i);
+	for (uint64_t i = 0; i < writer.rows.count && !request->out->errno_value; i++) {
+		const struct call_row *row = call_rows_get(&writer.rows, i);
 
 		if (spool_check(err, &writer.rows.spool) < 0)
 			return -1;
@@ -151,16 +151,16 @@ static int write_calls(struct error *err, const struct view *view, bool json)
 	return buffer_check(err, &writer.flags) < 0 ? -1 : quoter_check(err, &writer.texts);
 }
 
-int write_tsv(struct error *err, const struct view *view)
+int write_tsv(struct error *err, const struct view_request *request)
 {
 	for (size_t i = 0; i < COUNT_OF(columns); i++)
-		if (has_column(view->timeline, i))
-			output_printf(view->out, "%s%s", i ? "\t" : "", columns[i]);
-	output_char(view->out, '\n');
-	return write_calls(err, view, false);
+		if (has_column(request->timeline, i))
+			output_printf(request->out, "%s%s", i ? "\t" : "", columns[i]);
+	output_char(request->out, '\n');
+	return write_calls(err, request, false);
 }
 
-int write_jsonl(struct error *err, const struct view *view)
+int write_jsonl(struct error *err, const struct view_request *request)
 {
-	return write_calls(err, view, true);
+	return write_calls(err, request, true);
 }

@@ -1,8 +1,8 @@
-#include "pt-export/analysis/rows.h"
+#include "pt-export/analysis/call_rows.h"
 
 #include "pt-export/timeline/replay.h"
 
-void rows_free(struct rows *rows)
+void call_rows_free(struct call_rows *rows)
 {
 	spool_free(&rows->spool);
 }
@@ -14,11 +14,11 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 }
 
 /* A call's note gathers the shapes of its callees. */
-static void complete_row(struct rows *rows, const struct replay *replay)
+static void complete_row(struct call_rows *rows, const struct replay *replay)
 {
 	struct call *call = replay->call;
 	uint32_t detail = labels_get(replay->timeline->labels, call->label)->detail;
-	struct row row = {
+	struct call_row row = {
 		.start = call->start,
 		.duration = call->duration,
 		.self_time = call_self_time(call),
@@ -36,9 +36,9 @@ static void complete_row(struct rows *rows, const struct replay *replay)
 	spool_overwrite(&rows->spool, call->number * sizeof(row), &row, sizeof(row));
 }
 
-int rows_build(struct error *err, struct rows *rows, struct timeline *timeline)
+int call_rows_build(struct error *err, struct call_rows *rows, struct timeline *timeline)
 {
-	static const struct row placeholder;
+	static const struct call_row placeholder;
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	int step;
 
@@ -54,13 +54,13 @@ int rows_build(struct error *err, struct rows *rows, struct timeline *timeline)
 	return step < 0 ? -1 : spool_check(err, &rows->spool);
 }
 
-const struct row *rows_get(struct rows *rows, uint64_t index)
+const struct call_row *call_rows_get(struct call_rows *rows, uint64_t index)
 {
 	if (index - rows->cache_first >= rows->cache_count) {
 		rows->cache_first = index - index % ROWS_CACHED;
 		rows->cache_count = min_u64(ROWS_CACHED, rows->count - rows->cache_first);
-		spool_read(&rows->spool, rows->cache_first * sizeof(struct row), rows->cache,
-			   rows->cache_count * sizeof(struct row));
+		spool_read(&rows->spool, rows->cache_first * sizeof(struct call_row), rows->cache,
+			   rows->cache_count * sizeof(struct call_row));
 	}
 	return &rows->cache[index - rows->cache_first];
 }

@@ -5,7 +5,7 @@
 
 #define ROWS_CACHED 256
 
-struct row {
+struct call_row {
 	uint64_t start, duration, self_time;
 	struct event_counts counts;
 	uint64_t descendants; /* the rows that follow and lie within it */
@@ -13,15 +13,15 @@ struct row {
 	uint32_t label, flags, depth, track, snapshot, unused;
 };
 
-struct rows {
+struct call_rows {
 	uint64_t count;
 	struct spool spool;
 	uint64_t cache_first, cache_count;
-	struct row cache[ROWS_CACHED];
+	struct call_row cache[ROWS_CACHED];
 };
 
 /* Zero `rows` first. */
-int rows_build(struct error *err, struct rows *rows, struct timeline *timeline);
-void rows_free(struct rows *rows);
+int call_rows_build(struct error *err, struct call_rows *rows, struct timeline *timeline);
+void call_rows_free(struct call_rows *rows);
 /* It holds until the next call. After a read error it is zeros; see spool_check. */
-const struct row *rows_get(struct rows *rows, uint64_t index);
+const struct call_row *call_rows_get(struct call_rows *rows, uint64_t index);

@@ -1,8 +1,8 @@
 /* Figures for each function: of one trace, or of two side by side. */
 #include "pt-export/analysis/distribution.h"
 #include "pt-export/formats/table.h"
-#include "pt-export/formats/views.h"
 #include "pt-export/timeline/replay.h"
+#include "pt-export/views/view.h"
 
 enum figure {
 	CALLS,
@@ -91,25 +91,25 @@ static int compare_lines(const void *left, const void *right)
 }
 
 /* With `other`, lines go by how far the two differ. */
-static int sort_lines(struct error *err, const struct view *view, const figures_by_name *figures,
+static int sort_lines(struct error *err, const struct view_request *request, const figures_by_name *figures,
 		      const figures_by_name *other, report_lines *lines)
 {
 	static const enum figure sorted_by[] = {
 		[SORT_TOTAL] = TOTAL, [SORT_SELF] = SELF, [SORT_CALLS] = CALLS, [SORT_MIN] = MIN,
 		[SORT_P50] = P50,     [SORT_P99] = P99,	  [SORT_MAX] = MAX,	[SORT_NAME] = CALLS,
 	};
-	enum figure figure = view->order != SORT_DEFAULT ? sorted_by[view->order]
+	enum figure figure = request->order != SORT_DEFAULT ? sorted_by[request->order]
 			     : other			 ? SELF
 							 : TOTAL;
 
 	for (uint32_t name = 0; name < figures->count; name++) {
 		uint64_t value = figures->items[name].values[figure];
 		uint64_t other_value = other ? other->items[name].values[figure] : 0;
-		struct report_line line = { labels_text(view->timeline->labels, name), name,
+		struct report_line line = { labels_text(request->timeline->labels, name), name,
 					    max_u64(value, other_value) -
 						    min_u64(value, other_value) };
 
-		if (view->order == SORT_NAME)
+		if (request->order == SORT_NAME)
 			line.sort_key = 0;
 		if ((figures->items[name].durations.count ||
 		     (other && other->items[name].durations.count)) &&
@@ -120,20 +120,20 @@ static int sort_lines(struct error *err, const struct view *view, const figures_
 	return 0;
 }
 
-int write_report(struct error *err, const struct view *view)
+int write_report(struct error *err, const struct view_request *request)
 {
 	static const char *const titles[FIGURE_COUNT] = { "calls",  "total_ns",	    "self_ns",
 							  "min_ns", "p50_ns",	    "p99_ns",
 							  "max_ns", "instructions", "cycles" };
 	AUTO(figures_free) figures_by_name figures = { 0 };
 	AUTO(array_free) report_lines lines = { 0 };
-	AUTO(quoter_free) struct quoter names = { view->timeline->labels, .rule = quote_field };
-	bool has_counts = view->timeline->source_flags & SOURCE_COUNTS;
-	struct table table = { view->out, titles, has_counts ? FIGURE_COUNT : INSTRUCTIONS,
+	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = quote_field };
+	bool has_counts = request->timeline->source_flags & SOURCE_COUNTS;
+	struct table table = { request->out, titles, has_counts ? FIGURE_COUNT : INSTRUCTIONS,
 			       &names };
 
-	if (gather(err, view->timeline, &figures) < 0 ||
-	    sort_lines(err, view, &figures, NULL, &lines) < 0)
+	if (gather(err, request->timeline, &figures) < 0 ||
+	    sort_lines(err, request, &figures, NULL, &lines) < 0)
 		return -1;
 	table_header(&table);
 	ARRAY_EACH(line, &lines)
@@ -142,7 +142,7 @@ int write_report(struct error *err, const struct view *view)
 	return quoter_check(err, &names);
 }
 
-int write_diff(struct error *err, const struct view *view)
+int write_diff(struct error *err, const struct view_request *request)
 {
 	static const char *const titles[] = {
 		"calls",   "other_calls",   "total_ns",	      "other_total_ns", "total_change_ns",
@@ -151,11 +151,11 @@ int write_diff(struct error *err, const struct view *view)
 	AUTO(figures_free) figures_by_name figures = { 0 };
 	AUTO(figures_free) figures_by_name other = { 0 };
 	AUTO(array_free) report_lines lines = { 0 };
-	AUTO(quoter_free) struct quoter names = { view->timeline->labels, .rule = quote_field };
-	struct table table = { view->out, titles, COUNT_OF(titles), &names };
+	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = quote_field };
+	struct table table = { request->out, titles, COUNT_OF(titles), &names };
 
-	if (gather(err, view->timeline, &figures) < 0 || gather(err, view->other, &other) < 0 ||
-	    sort_lines(err, view, &figures, &other, &lines) < 0)
+	if (gather(err, request->timeline, &figures) < 0 || gather(err, request->other, &other) < 0 ||
+	    sort_lines(err, request, &figures, &other, &lines) < 0)
 		return -1;
 	table_header(&table);
 	ARRAY_EACH(line, &lines) {

@@ -1,16 +1,16 @@
-#include "pt-export/analysis/paths.h"
+#include "pt-export/analysis/path_tree.h"
 
 #include "pt-export/timeline/replay.h"
 
 #define PATH_LIMIT (1 << 27)
 
-void paths_free(struct paths *paths)
+void path_tree_free(struct path_tree *paths)
 {
 	array_free(&paths->by_id);
 	map_free(&paths->children);
 }
 
-int paths_add(struct error *err, struct paths *paths, uint32_t parent, uint32_t name, uint32_t *ret)
+int path_tree_add(struct error *err, struct path_tree *paths, uint32_t parent, uint32_t name, uint32_t *ret)
 {
 	if (paths->by_id.count >= PATH_LIMIT)
 		return error_set(err,
@@ -18,13 +18,13 @@ int paths_add(struct error *err, struct paths *paths, uint32_t parent, uint32_t 
 				 "narrow it with --depth or --min-duration",
 				 PATH_LIMIT);
 	if (ARRAY_EXTEND(err, &paths->by_id, 1) < 0 ||
-	    ARRAY_PUSH(err, &paths->by_id, (struct path){ parent, name }) < 0)
+	    ARRAY_PUSH(err, &paths->by_id, (struct call_path){ parent, name }) < 0)
 		return -1;
 	*ret = paths->by_id.count - 1;
 	return map_put(err, &paths->children, (uint64_t)parent << 32 | name, *ret);
 }
 
-int paths_chain(struct error *err, const struct paths *paths, uint32_t id, path_chain *chain)
+int path_tree_chain(struct error *err, const struct path_tree *paths, uint32_t id, path_chain *chain)
 {
 	for (chain->count = 0; id; id = paths->by_id.items[id].parent)
 		if (ARRAY_PUSH(err, chain, id) < 0)
@@ -34,7 +34,7 @@ int paths_chain(struct error *err, const struct paths *paths, uint32_t id, path_
 
 void profile_free(struct profile *profile)
 {
-	paths_free(&profile->paths);
+	path_tree_free(&profile->paths);
 	array_free(&profile->weights);
 }
 
@@ -44,7 +44,7 @@ static int note_path(struct error *err, struct profile *profile, struct call *ca
 {
 	uint32_t path;
 
-	if (paths_child(err, &profile->paths, parent, name, &path) < 0)
+	if (path_tree_child(err, &profile->paths, parent, name, &path) < 0)
 		return -1;
 	call->note = path;
 	return ARRAY_EXTEND(err, &profile->weights, profile->paths.by_id.count);

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "common/util/units.h"
-#include "pt-export/formats/views.h"
 #include "pt-export/timeline/name_set.h"
 #include "pt-export/timeline/replay.h"
+#include "pt-export/views/view.h"
 
 #define BAR_WIDTH 40
 #define HISTOGRAM_ROWS 24
@@ -65,14 +65,14 @@ void histogram_draw(struct output *out, const struct distribution *durations, un
 	}
 }
 
-static int gather(struct error *err, const struct view *view, struct distribution *durations)
+static int gather(struct error *err, const struct view_request *request, struct distribution *durations)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	AUTO(array_free) name_set names = { 0 };
 	int step;
 
-	if (name_set_require(err, &names, view->timeline->labels, view->function) < 0 ||
-	    replay_init(err, &replay, view->timeline) < 0)
+	if (name_set_require(err, &names, request->timeline->labels, request->function) < 0 ||
+	    replay_init(err, &replay, request->timeline) < 0)
 		return -1;
 	while ((step = replay_next(err, &replay)) > 0)
 		if (step == REPLAY_LEAVE && name_set_has(&names, replay.call->name) &&
@@ -81,28 +81,28 @@ static int gather(struct error *err, const struct view *view, struct distributio
 	return step;
 }
 
-int write_histogram(struct error *err, const struct view *view)
+int write_histogram(struct error *err, const struct view_request *request)
 {
 	AUTO(distribution_free) struct distribution durations = { 0 };
 
-	if (gather(err, view, &durations) < 0)
+	if (gather(err, request, &durations) < 0)
 		return -1;
 	if (!durations.count)
-		return error_set(err, "the filters leave no call of '%s'", view->function);
-	if (view->out->is_terminal) {
-		output_escaped(view->out, view->function);
-		output_printf(view->out, ": %" PRIu64 " calls, min %s, p50 %s, p99 %s, max %s\n",
+		return error_set(err, "the filters leave no call of '%s'", request->function);
+	if (request->out->is_terminal) {
+		output_escaped(request->out, request->function);
+		output_printf(request->out, ": %" PRIu64 " calls, min %s, p50 %s, p99 %s, max %s\n",
 			      durations.count, format_duration(durations.min).text,
 			      format_duration(distribution_percentile(&durations, 50)).text,
 			      format_duration(distribution_percentile(&durations, 99)).text,
 			      format_duration(durations.max).text);
-		histogram_draw(view->out, &durations, HISTOGRAM_ROWS);
+		histogram_draw(request->out, &durations, HISTOGRAM_ROWS);
 		return 0;
 	}
-	output_text(view->out, "from_ns\tto_ns\tcalls\n");
+	output_text(request->out, "from_ns\tto_ns\tcalls\n");
 	for (struct bucket at = first_bucket(&durations, HISTOGRAM_ROWS); at.from <= durations.max;
 	     at = next_bucket(&durations, at))
-		output_printf(view->out, "%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\n", at.from, at.to,
+		output_printf(request->out, "%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\n", at.from, at.to,
 			      at.count);
 	return 0;
 }

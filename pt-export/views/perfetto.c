@@ -5,7 +5,7 @@
 #include "common/util/notice.h"
 #include "pt-export/formats/perfetto_calls.h"
 #include "pt-export/formats/perfetto_markers.h"
-#include "pt-export/formats/views.h"
+#include "pt-export/views/view.h"
 
 #define VIEWER_SLICES 5000000
 #define SEQUENCE_STATE_CLEARED 1
@@ -353,19 +353,19 @@ static void tell_of_limits(const struct perfetto *perfetto)
 		       slices, VIEWER_SLICES);
 }
 
-static int write_trace(struct error *err, const struct view *view, bool repeats_packets)
+static int write_trace(struct error *err, const struct view_request *request, bool repeats_packets)
 {
 	AUTO(perfetto_free)
 	struct perfetto perfetto = {
-		.writer = { .out = view->out },
-		.markers = { .writer = &perfetto.writer, .timeline = view->timeline },
-		.labels = view->timeline->labels,
+		.writer = { .out = request->out },
+		.markers = { .writer = &perfetto.writer, .timeline = request->timeline },
+		.labels = request->timeline->labels,
 		.repeats_packets = repeats_packets,
 		.sequence = MARKER_SEQUENCE,
 	};
 	int step;
 
-	if (replay_init(err, &perfetto.replay, view->timeline) < 0 ||
+	if (replay_init(err, &perfetto.replay, request->timeline) < 0 ||
 	    ARRAY_EXTEND(err, &perfetto.packed, labels_limit(perfetto.labels)) < 0 ||
 	    ARRAY_EXTEND(err, &perfetto.names, labels_text_limit(perfetto.labels)) < 0)
 		return -1;
@@ -384,12 +384,12 @@ static int write_trace(struct error *err, const struct view *view, bool repeats_
 	return buffer_check(err, &perfetto.writer.scratch);
 }
 
-int write_perfetto(struct error *err, const struct view *view)
+int write_perfetto(struct error *err, const struct view_request *request)
 {
-	return write_trace(err, view, true);
+	return write_trace(err, request, true);
 }
 
-int write_perfetto_slowly(struct error *err, const struct view *view)
+int write_perfetto_slowly(struct error *err, const struct view_request *request)
 {
-	return write_trace(err, view, false);
+	return write_trace(err, request, false);
 }

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "common/util/units.h"
-#include "pt-export/analysis/rows.h"
-#include "pt-export/formats/views.h"
+#include "pt-export/analysis/call_rows.h"
+#include "pt-export/views/view.h"
 
 #define LONGEST_CYCLE 8
 #define DEEPEST_INDENT 100
@@ -19,7 +19,7 @@ struct tree {
 	struct error *err;
 	struct output *out;
 	const struct timeline *timeline;
-	struct rows rows;
+	struct call_rows rows;
 	ARRAY(struct task) tasks; /* the next one last */
 	struct buffer flags;
 	const struct track *track;
@@ -28,7 +28,7 @@ struct tree {
 
 static void tree_free(struct tree *tree)
 {
-	rows_free(&tree->rows);
+	call_rows_free(&tree->rows);
 	array_free(&tree->tasks);
 	buffer_free(&tree->flags);
 }
@@ -36,11 +36,11 @@ static void tree_free(struct tree *tree)
 /* Reads the shapes of up to `limit` siblings, and returns how many there are. */
 static size_t read_shapes(struct tree *tree, struct task range, uint64_t *shapes, size_t limit)
 {
-	struct row first = *rows_get(&tree->rows, range.first);
+	struct call_row first = *call_rows_get(&tree->rows, range.first);
 	size_t count = 0;
 
 	while (count < limit && range.first < range.end) {
-		const struct row *row = rows_get(&tree->rows, range.first);
+		const struct call_row *row = call_rows_get(&tree->rows, range.first);
 
 		if (row->track != first.track || row->snapshot != first.snapshot)
 			break;
@@ -61,7 +61,7 @@ static size_t shortest_cycle(const uint64_t *shapes, size_t count)
 static void take_cycle(struct tree *tree, struct task *range, struct task *lines, size_t length)
 {
 	for (struct task *line = lines; line < lines + length; line++) {
-		const struct row *row = rows_get(&tree->rows, range->first);
+		const struct call_row *row = call_rows_get(&tree->rows, range->first);
 
 		if (!line->repeats++ || row->duration > line->slowest) {
 			line->first = range->first;
@@ -78,13 +78,13 @@ static int split_range(struct tree *tree, struct task range)
 	uint64_t shapes[2 * LONGEST_CYCLE], next[LONGEST_CYCLE];
 	struct task lines[LONGEST_CYCLE] = { 0 };
 	size_t length = shortest_cycle(shapes, read_shapes(tree, range, shapes, COUNT_OF(shapes)));
-	struct row first = *rows_get(&tree->rows, range.first);
+	struct call_row first = *call_rows_get(&tree->rows, range.first);
 
 	do
 		take_cycle(tree, &range, lines, length);
 	while (range.first < range.end &&
-	       rows_get(&tree->rows, range.first)->track == first.track &&
-	       rows_get(&tree->rows, range.first)->snapshot == first.snapshot &&
+	       call_rows_get(&tree->rows, range.first)->track == first.track &&
+	       call_rows_get(&tree->rows, range.first)->snapshot == first.snapshot &&
 	       read_shapes(tree, range, next, length) == length &&
 	       memcmp(shapes, next, length * sizeof(*next)) == 0);
 
@@ -96,7 +96,7 @@ static int split_range(struct tree *tree, struct task range)
 	return 0;
 }
 
-static void put_heading(struct tree *tree, const struct row *row)
+static void put_heading(struct tree *tree, const struct call_row *row)
 {
 	const struct timeline *timeline = tree->timeline;
 	const struct track *track = &timeline->tracks.items[row->track];
@@ -127,7 +127,7 @@ static void put_heading(struct tree *tree, const struct row *row)
 static int put_line(struct tree *tree, struct task line)
 {
 	const struct labels *labels = tree->timeline->labels;
-	const struct row *row = rows_get(&tree->rows, line.first);
+	const struct call_row *row = call_rows_get(&tree->rows, line.first);
 	struct task callees = { .first = line.first + 1, .end = line.first + 1 + row->descendants };
 
 	if (spool_check(tree->err, &tree->rows.spool) < 0)
@@ -149,19 +149,19 @@ static int put_line(struct tree *tree, struct task line)
 	return row->descendants ? ARRAY_PUSH(tree->err, &tree->tasks, callees) : 0;
 }
 
-int write_tree(struct error *err, const struct view *view)
+int write_tree(struct error *err, const struct view_request *request)
 {
 	AUTO(tree_free)
-	struct tree tree = { .err = err, .out = view->out, .timeline = view->timeline };
-	const char *caveat = time_caveat(view->timeline->source_flags);
+	struct tree tree = { .err = err, .out = request->out, .timeline = request->timeline };
+	const char *caveat = time_caveat(request->timeline->source_flags);
 
-	if (rows_build(err, &tree.rows, view->timeline) < 0)
+	if (call_rows_build(err, &tree.rows, request->timeline) < 0)
 		return -1;
 	if (caveat)
-		output_printf(view->out, "# %s\n", caveat);
+		output_printf(request->out, "# %s\n", caveat);
 	if (tree.rows.count && split_range(&tree, (struct task){ .end = tree.rows.count }) < 0)
 		return -1;
-	while (tree.tasks.count && !view->out->errno_value) {
+	while (tree.tasks.count && !request->out->errno_value) {
 		struct task task = tree.tasks.items[--tree.tasks.count];
 
 		if ((task.repeats ? put_line(&tree, task) : split_range(&tree, task)) < 0)

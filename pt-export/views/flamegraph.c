@@ -4,7 +4,7 @@
 #include "common/util/text.h"
 #include "common/util/units.h"
 #include "pt-export/formats/quoting.h"
-#include "pt-export/formats/views.h"
+#include "pt-export/views/view.h"
 
 #define WIDTH 1200
 #define ROW_HEIGHT 17
@@ -25,7 +25,7 @@ struct placement {
 };
 
 struct flamegraph {
-	const struct view *view;
+	const struct view_request *request;
 	struct profile profile;
 	ARRAY(struct placement) placements; /* by path */
 	ARRAY(struct box) boxes;
@@ -87,7 +87,7 @@ static double share(const struct flamegraph *graph, uint64_t weight)
 
 static int lay_out(struct error *err, struct flamegraph *graph)
 {
-	const struct path *paths = graph->profile.paths.by_id.items;
+	const struct call_path *paths = graph->profile.paths.by_id.items;
 	size_t count = max_u64(graph->profile.weights.count, 1);
 
 	if (ARRAY_EXTEND(err, &graph->placements, count) < 0)
@@ -133,7 +133,7 @@ static void put_short_name(struct flamegraph *graph, const char *name, double wi
 	graph->short_name.size = graph->scratch.size = 0;
 	buffer_printf(&graph->short_name, "%.*s%s", (int)length, name, fits ? "" : "..");
 	quote_xml(&graph->scratch, buffer_text(&graph->short_name));
-	output_text(graph->view->out, buffer_text(&graph->scratch));
+	output_text(graph->request->out, buffer_text(&graph->scratch));
 }
 
 /* Functions are warm, and time outside the trace is blue. */
@@ -153,7 +153,7 @@ static void put_colour(struct output *out, const char *name)
 static void put_box(struct flamegraph *graph, uint32_t path, const char *name)
 {
 	const struct placement *place = &graph->placements.items[path];
-	struct output *out = graph->view->out;
+	struct output *out = graph->request->out;
 	double left = share(graph, place->left), width = share(graph, place->total);
 	unsigned top = HEADING_HEIGHT + (graph->depth - place->depth) * ROW_HEIGHT;
 
@@ -162,7 +162,7 @@ static void put_box(struct flamegraph *graph, uint32_t path, const char *name)
 		quoter_write(&graph->names, out, graph->profile.paths.by_id.items[path].name);
 	else
 		output_text(out, name);
-	if (graph->view->weight == WEIGHT_TIME)
+	if (graph->request->weight == WEIGHT_TIME)
 		output_printf(out, " (%s", format_duration(place->total).text);
 	else
 		output_printf(out, " (%" PRIu64 " calls", place->total);
@@ -178,12 +178,12 @@ static void put_box(struct flamegraph *graph, uint32_t path, const char *name)
 
 static void put_heading(struct flamegraph *graph)
 {
-	const char *caveat = time_caveat(graph->view->timeline->source_flags);
-	bool by_time = graph->view->weight == WEIGHT_TIME;
+	const char *caveat = time_caveat(graph->request->timeline->source_flags);
+	bool by_time = graph->request->weight == WEIGHT_TIME;
 	unsigned height = HEADING_HEIGHT + (graph->depth + 1) * ROW_HEIGHT;
 
 	output_printf(
-		graph->view->out,
+		graph->request->out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" viewBox=\"0 0 %d %u\" "
 		"preserveAspectRatio=\"xMinYMin\">\n"
@@ -198,12 +198,12 @@ static void put_heading(struct flamegraph *graph)
 		by_time && caveat ? "; " : "", by_time && caveat ? caveat : "", WIDTH - 3);
 }
 
-int write_flamegraph(struct error *err, const struct view *view)
+int write_flamegraph(struct error *err, const struct view_request *request)
 {
 	AUTO(flamegraph_free)
-	struct flamegraph graph = { view, .names = { view->timeline->labels, .rule = quote_xml } };
+	struct flamegraph graph = { view, .names = { request->timeline->labels, .rule = quote_xml } };
 
-	if (profile_build(err, &graph.profile, view->timeline, view->weight, view->per_thread) <
+	if (profile_build(err, &graph.profile, request->timeline, request->weight, request->per_thread) <
 		    0 ||
 	    lay_out(err, &graph) < 0)
 		return -1;
@@ -211,8 +211,8 @@ int write_flamegraph(struct error *err, const struct view *view)
 	put_box(&graph, 0, "all");
 	ARRAY_EACH(box, &graph.boxes)
 		put_box(&graph, box->path, box->name);
-	output_text(view->out, script);
-	output_text(view->out, "</svg>\n");
+	output_text(request->out, script);
+	output_text(request->out, "</svg>\n");
 	if (buffer_check(err, &graph.short_name) < 0 || buffer_check(err, &graph.scratch) < 0)
 		return -1;
 	return quoter_check(err, &graph.names);

@@ -3,30 +3,30 @@
 
 #include "pt-export/timeline/timeline.h"
 
-struct path {
+struct call_path {
 	uint32_t parent, name;
 };
 
 /* Zero it to start. */
-struct paths {
-	ARRAY(struct path) by_id;
+struct path_tree {
+	ARRAY(struct call_path) by_id;
 	struct map children;
 };
 
-void paths_free(struct paths *paths);
-int paths_add(struct error *err, struct paths *paths, uint32_t parent, uint32_t name,
+void path_tree_free(struct path_tree *paths);
+int path_tree_add(struct error *err, struct path_tree *paths, uint32_t parent, uint32_t name,
 	      uint32_t *ret);
 
 /* Finds or adds the path that goes on from `parent`. */
-static inline int paths_child(struct error *err, struct paths *paths, uint32_t parent,
+static inline int path_tree_child(struct error *err, struct path_tree *paths, uint32_t parent,
 			      uint32_t name, uint32_t *ret)
 {
 	*ret = map_get(&paths->children, (uint64_t)parent << 32 | name);
-	return *ret ? 0 : paths_add(err, paths, parent, name, ret);
+	return *ret ? 0 : path_tree_add(err, paths, parent, name, ret);
 }
 
 /* True for the path itself too. */
-static inline bool paths_lead_through(const struct paths *paths, uint32_t path, uint32_t outer)
+static inline bool path_tree_leads_through(const struct path_tree *paths, uint32_t path, uint32_t outer)
 {
 	while (path > outer)
 		path = paths->by_id.items[path].parent;
@@ -36,7 +36,7 @@ static inline bool paths_lead_through(const struct paths *paths, uint32_t path, 
 typedef ARRAY(uint32_t) path_chain;
 
 /* The paths that lead to one, itself first and the outermost last. */
-int paths_chain(struct error *err, const struct paths *paths, uint32_t id, path_chain *chain);
+int path_tree_chain(struct error *err, const struct path_tree *paths, uint32_t id, path_chain *chain);
 
 enum path_weight {
 	WEIGHT_TIME,
@@ -45,7 +45,7 @@ enum path_weight {
 
 /* All threads' paths, each with its own time or its number of calls. */
 struct profile {
-	struct paths paths;
+	struct path_tree paths;
 	ARRAY(uint64_t) weights;
 };
 

@@ -1,6 +1,6 @@
 /* zlib rather than libdeflate, which cannot stream: older viewers read only the first member of
  * a gzip file, and say nothing of the rest. */
-#include "pt-export/copy.h"
+#include "pt-export/formats/copy.h"
 
 #include <zlib.h>
 

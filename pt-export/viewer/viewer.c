@@ -1,4 +1,4 @@
-#include "pt-export/viewer.h"
+#include "pt-export/viewer/viewer.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 
 #include "common/util/notice.h"
-#include "pt-export/copy.h"
+#include "pt-export/formats/copy.h"
 #include "pt-export/timeline/replay.h"
 
 /* The UI's content security policy allows no other. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/io/output.h"
-#include "pt-export/analysis/paths.h"
+#include "pt-export/analysis/path_tree.h"
 
 enum report_order {
 	SORT_TOTAL,
@@ -16,7 +16,7 @@ enum report_order {
 	SORT_DEFAULT,
 };
 
-struct view {
+struct view_request {
 	struct timeline *timeline;
 	struct timeline *other; /* for a diff */
 	struct output *out;
@@ -26,7 +26,7 @@ struct view {
 	bool per_thread;
 };
 
-typedef int view_writer(struct error *err, const struct view *view);
+typedef int view_writer(struct error *err, const struct view_request *request);
 
 view_writer write_perfetto, write_tree, write_report, write_diff, write_histogram, write_folded,
 	write_flamegraph, write_tsv, write_jsonl, write_explanation, write_explanation_table;

@@ -25,15 +25,14 @@ static int load(struct error *err, const struct settings *settings, const char *
 	return filters_apply(err, &settings->filters, timeline) < 0 ? -1 : damaged;
 }
 
-/* The other views say it in their own output. */
-static void tell_of_times(view_writer *write, const struct view_request *view)
+/* The views that are not bare say it in their own output. */
+static void tell_of_times(const struct view *view, const struct view_request *request)
 {
-	const char *caveat = time_caveat(view->timeline->source_flags |
-					 (view->other ? view->other->source_flags : 0));
+	const char *caveat = time_caveat(request->timeline->source_flags |
+					 (request->other ? request->other->source_flags : 0));
 
-	if (caveat && (write == write_report || write == write_diff || write == write_histogram ||
-		       write == write_explanation_table ||
-		       (write == write_folded && view->weight == WEIGHT_TIME)))
+	if (caveat && view->flags & VIEW_BARE &&
+	    !(view->flags & VIEW_WEIGHTED && request->weight == WEIGHT_CALLS))
 		notice("%s", caveat);
 }
 
@@ -44,15 +43,15 @@ static bool compresses(const struct settings *settings)
 
 /* For output that is compressed or served, and so is read again. */
 static int write_through_temporary(struct error *err, const struct settings *settings,
-				   struct view_request view, int listener)
+				   struct view_request request, int listener)
 {
 	AUTO(output_deinit) struct output temporary = { 0 };
-	struct output *out = view.out;
+	struct output *out = request.out;
 	int fd = file_create_temporary(err);
 
-	view.out = &temporary;
+	request.out = &temporary;
 	if (fd < 0 || output_adopt(err, &temporary, fd, "a temporary file") < 0 ||
-	    settings->write(err, &view) < 0 || output_flush(err, &temporary) < 0)
+	    settings->view->write(err, &request) < 0 || output_flush(err, &temporary) < 0)
 		return -1;
 	if (settings->output &&
 	    (copy_to_output(err, fd, temporary.flushed, compresses(settings), out) < 0 ||
@@ -60,7 +59,7 @@ static int write_through_temporary(struct error *err, const struct settings *set
 		return -1;
 	if (!settings->opens_viewer)
 		return 0;
-	return viewer_show(err, listener, settings->viewer_address, view.timeline, fd,
+	return viewer_show(err, listener, settings->viewer_address, request.timeline, fd,
 			   temporary.flushed);
 }
 
@@ -74,20 +73,20 @@ static int open_output(struct error *err, struct settings *settings, struct outp
 {
 	bool to_terminal = !settings->output && !settings->opens_viewer && isatty(STDOUT_FILENO);
 
-	if (!settings->write && settings->output && suggests_text(settings->output))
+	if (!settings->view && settings->output && suggests_text(settings->output))
 		notice("%s will hold Perfetto's binary format; for text, choose a --format",
 		       settings->output);
-	if (!settings->write)
-		settings->write = to_terminal ? write_report : write_perfetto;
+	if (!settings->view)
+		settings->view = view_find(NULL, to_terminal ? "report" : "perfetto");
 	if (settings->opens_viewer && !settings->output)
 		return 0;
 	if (output_spare_inputs(err, settings->output, settings->inputs.items,
 				settings->inputs.count) < 0 ||
 	    output_spare_inputs(err, settings->output, &settings->other_input, 1) < 0)
 		return -1;
-	return output_open(err, out, settings->output,
-			   settings->write == write_perfetto || compresses(settings) ? OUTPUT_BINARY
-										     : 0);
+	return output_open(
+		err, out, settings->output,
+		settings->view->flags & VIEW_BINARY || compresses(settings) ? OUTPUT_BINARY : 0);
 }
 
 static int export(struct error *err, struct settings *settings)
@@ -109,18 +108,18 @@ static int export(struct error *err, struct settings *settings)
 	if (damaged < 0 || other_damaged < 0)
 		return -1;
 
-	struct view_request view = settings->view;
+	struct view_request request = settings->request;
 
-	view.timeline = timeline;
-	view.other = other;
-	view.out = &out;
+	request.timeline = timeline;
+	request.other = other;
+	request.out = &out;
 	if (compresses(settings) || settings->opens_viewer) {
-		if (write_through_temporary(err, settings, view, listener) < 0)
+		if (write_through_temporary(err, settings, request, listener) < 0)
 			return -1;
-	} else if (settings->write(err, &view) < 0 || output_finish(err, &out) < 0) {
+	} else if (settings->view->write(err, &request) < 0 || output_finish(err, &out) < 0) {
 		return -1;
 	}
-	tell_of_times(settings->write, &view);
+	tell_of_times(settings->view, &request);
 	return damaged || other_damaged ? EXIT_DAMAGED : EXIT_DONE;
 }
 

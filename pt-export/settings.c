@@ -1,35 +1,22 @@
 #include "pt-export/settings.h"
 
-enum format {
-	FORMAT_PERFETTO,
-	FORMAT_TREE,
-	FORMAT_REPORT,
-	FORMAT_FOLDED,
-	FORMAT_FLAMEGRAPH,
-	FORMAT_TSV,
-	FORMAT_JSONL,
-	FORMAT_UNSET
-};
+#include <assert.h>
 
-static const struct {
-	view_writer *write;
-	const char *suffix;
-} formats[FORMAT_UNSET] = {
-	[FORMAT_PERFETTO] = { write_perfetto, ".pftrace" },
-	[FORMAT_TREE] = { write_tree, NULL },
-	[FORMAT_REPORT] = { write_report, NULL },
-	[FORMAT_FOLDED] = { write_folded, ".folded" },
-	[FORMAT_FLAMEGRAPH] = { write_flamegraph, ".svg" },
-	[FORMAT_TSV] = { write_tsv, ".tsv" },
-	[FORMAT_JSONL] = { write_jsonl, ".jsonl" },
-};
+#define NO_FORMAT (-1)
+#define MOST_VIEWS 32
 
 /* What the options say, where that is not yet what the settings hold. */
 struct words {
-	enum format format;
-	const char *explain, *histogram, *time;
+	int format; /* a row of views[], or NO_FORMAT */
+	struct {
+		const char *operand;
+		bool given; /* for an option that has no operand */
+	} questions[MOST_VIEWS]; /* by row of views[] */
+	const char *time;
 	string_list between, slowest;
 	ARRAY(char *) arguments;
+	ARRAY(struct option_spec) options;
+	struct buffer formats; /* the words for --format */
 };
 
 static const char usage[] =
@@ -52,6 +39,8 @@ static void words_free(struct words *words)
 	array_free(&words->between);
 	array_free(&words->slowest);
 	array_free(&words->arguments);
+	array_free(&words->options);
+	buffer_free(&words->formats);
 }
 
 void settings_free(struct settings *settings)
@@ -83,25 +72,58 @@ static int split_pairs(struct error *err, struct words *words, int argc, char **
 	return 0;
 }
 
+static struct option_spec option_of_view(struct words *words, size_t row)
+{
+	const struct view *view = &views[row];
+
+	if (!view->operand)
+		return (struct option_spec){ view->option, 0,
+					     OPTION_FLAG,  &words->questions[row].given,
+					     NULL,	   view->help };
+	return (struct option_spec){ view->option,
+				     0,
+				     *view->operand == '[' ? OPTION_OPTIONAL_STRING : OPTION_STRING,
+				     &words->questions[row].operand,
+				     view->operand,
+				     view->help };
+}
+
+/* The views that --format alone chooses come first in their table, so a word's index is its row. */
+static int add_view_options(struct error *err, struct words *words)
+{
+	assert(view_count <= MOST_VIEWS);
+	for (size_t row = 0; !views[row].option; row++)
+		buffer_printf(&words->formats, "%s%s", row ? "|" : "", views[row].format);
+
+	struct option_spec heading = { .type = OPTION_HEADING, .help = "Views:" };
+	struct option_spec format = {
+		"format",
+		'f',
+		OPTION_CHOICE,
+		&words->format,
+		buffer_text(&words->formats),
+		"default: by the output's suffix, else perfetto; on a terminal, report"
+	};
+
+	if (ARRAY_PUSH(err, &words->options, heading) < 0 ||
+	    ARRAY_PUSH(err, &words->options, format) < 0)
+		return -1;
+	for (size_t row = 0; row < view_count; row++)
+		if (views[row].help &&
+		    ARRAY_PUSH(err, &words->options, option_of_view(words, row)) < 0)
+			return -1;
+	return buffer_check(err, &words->formats);
+}
+
 static int parse_options(struct error *err, struct settings *settings, struct words *words)
 {
 	struct filter_options *filters = &settings->filters;
 	const struct option_spec options[] = {
-		{ .type = OPTION_HEADING, .help = "Views:" },
-		{ "format", 'f', OPTION_CHOICE, &words->format,
-		  "perfetto|tree|report|folded|flamegraph|tsv|jsonl",
-		  "default: by the output's suffix, else perfetto; on a terminal, report" },
-		{ "explain", 0, OPTION_OPTIONAL_STRING, &words->explain, "[FUNCTION]",
-		  "compare its slowest call with its typical ones; default: the trigger's function" },
-		{ "histogram", 0, OPTION_STRING, &words->histogram, "FUNCTION",
-		  "show how long its calls took" },
-		{ "diff", 0, OPTION_STRING, &settings->other_input, "OTHER",
-		  "compare the report with that of another event stream" },
-		{ "sort", 0, OPTION_CHOICE, &settings->view.order,
+		{ "sort", 0, OPTION_CHOICE, &settings->request.order,
 		  "total|self|calls|min|p50|p99|max|name", "the order of a report or a diff" },
-		{ "weight", 0, OPTION_CHOICE, &settings->view.weight, "time|calls",
+		{ "weight", 0, OPTION_CHOICE, &settings->request.weight, "time|calls",
 		  "what folded and flamegraph count" },
-		{ "per-thread", 0, OPTION_FLAG, &settings->view.per_thread, NULL,
+		{ "per-thread", 0, OPTION_FLAG, &settings->request.per_thread, NULL,
 		  "begin each path of folded and flamegraph with its thread" },
 		{ "tail-calls", 0, OPTION_CHOICE, &settings->rebuild.tail_calls, "nested|sibling",
 		  "a tail call nests under its caller, or ends it" },
@@ -135,14 +157,23 @@ static int parse_options(struct error *err, struct settings *settings, struct wo
 		{ "ui", 0, OPTION_STRING, &settings->viewer_address, "URL",
 		  "the Perfetto UI that --open uses; default: https://ui.perfetto.dev" },
 	};
-	const struct command_spec command = { "pt-export",	 usage, examples, options,
-					      COUNT_OF(options), false };
+
+	if (add_view_options(err, words) < 0)
+		return -1;
+	for (size_t i = 0; i < COUNT_OF(options); i++)
+		if (ARRAY_PUSH(err, &words->options, options[i]) < 0)
+			return -1;
+
+	const struct command_spec command = {
+		"pt-export", usage, examples, words->options.items, words->options.count, false
+	};
 
 	return options_parse(err, &command, (int)words->arguments.count, words->arguments.items,
 			     &settings->inputs);
 }
 
-static int read_filters(struct error *err, struct filter_options *filters, const struct words *words)
+static int read_filters(struct error *err, struct filter_options *filters,
+			const struct words *words)
 {
 	if (words->between.count && words->between.count != 2)
 		return error_usage(err,
@@ -166,56 +197,65 @@ static int read_filters(struct error *err, struct filter_options *filters, const
 	return parse_time_range(err, words->time, &filters->time);
 }
 
-static enum format format_by_suffix(const char *path)
+/* Finds the one option that asks for a view, as --explain does, and takes its operand. */
+static int read_question(struct error *err, struct settings *settings, const struct words *words,
+			 const char **ret)
 {
-	size_t length = strlen(path) - (ends_with(path, ".gz") ? 3 : 0);
+	const char *asked = settings->opens_viewer ? "open" : NULL;
 
-	for (enum format format = 0; format < FORMAT_UNSET; format++) {
-		const char *suffix = formats[format].suffix;
+	for (size_t row = 0; row < view_count; row++) {
+		const struct view *view = &views[row];
+		const char *operand = words->questions[row].operand;
 
-		if (suffix && length >= strlen(suffix) &&
-		    starts_with(path + length - strlen(suffix), suffix))
-			return format;
+		if (!operand && !words->questions[row].given)
+			continue;
+		if (asked)
+			return error_usage(err, "choose one of --%s and --%s", view->option, asked);
+		*ret = asked = view->option;
+		/* In `--explain trace.ptev`, the word is the input, and the function is left out.
+		 */
+		if (operand && *view->operand == '[' && ends_with(operand, ".ptev")) {
+			if (ARRAY_PUSH(err, &settings->inputs, operand) < 0)
+				return -1;
+			operand = NULL;
+		}
+		settings->request.operand = operand ? operand : "";
+		if (view->flags & VIEW_COMPARES)
+			settings->other_input = operand;
 	}
-	return FORMAT_UNSET;
+	return 0;
 }
 
 static int choose_view(struct error *err, struct settings *settings, const struct words *words)
 {
-	enum format format = words->format;
-	int questions = !!words->explain + !!words->histogram + !!settings->other_input;
+	const char *format = words->format == NO_FORMAT ? NULL : views[words->format].format;
+	const char *question = NULL;
 
-	if (questions + settings->opens_viewer > 1)
-		return error_usage(err, "choose one of --explain, --histogram, --diff and --open");
-	if (questions && format != FORMAT_UNSET && format != FORMAT_TSV && format != FORMAT_REPORT)
-		return error_usage(err,
-				   "--explain, --histogram and --diff write text or --format tsv");
-	if (format == FORMAT_UNSET && settings->output)
-		format = format_by_suffix(settings->output);
-	if (settings->opens_viewer && format != FORMAT_UNSET && format != FORMAT_PERFETTO)
+	if (read_question(err, settings, words, &question) < 0)
+		return -1;
+	if (question && !view_find(question, format))
+		return error_usage(err, "--%s writes text or --format tsv", question);
+	if (!format && settings->output)
+		format = view_format_of(settings->output);
+	if (settings->opens_viewer && format && strcmp(format, "perfetto") != 0)
 		return error_usage(err, "--open shows only the perfetto format");
-
-	settings->view.function = words->explain ? words->explain : words->histogram;
-	settings->rebuild.marks_branches = words->explain && format != FORMAT_TSV;
-	if (words->explain)
-		settings->write =
-			format == FORMAT_TSV ? write_explanation_table : write_explanation;
-	else if (questions)
-		settings->write = words->histogram ? write_histogram : write_diff;
-	else if (format != FORMAT_UNSET)
-		settings->write = formats[format].write;
-	else if (settings->view.order != SORT_DEFAULT)
-		settings->write = write_report;
+	if (!question && !format && settings->request.order != SORT_DEFAULT)
+		format = "report";
+	settings->view = view_find(question, format);
+	if (!settings->view)
+		settings->view = view_find(question, NULL);
+	settings->rebuild.marks_branches =
+		settings->view && settings->view->flags & VIEW_USES_BRANCHES;
 	return 0;
 }
 
 int settings_parse(struct error *err, struct settings *settings, int argc, char **argv)
 {
-	AUTO(words_free) struct words words = { .format = FORMAT_UNSET };
+	AUTO(words_free) struct words words = { .format = NO_FORMAT };
 	struct filter_options *filters = &settings->filters;
 
 	filters->snapshot = filters->depth = filters->max_slices = NO_LIMIT;
-	settings->view.order = SORT_DEFAULT;
+	settings->request.order = SORT_DEFAULT;
 	settings->viewer_address = "https://ui.perfetto.dev";
 	if (split_pairs(err, &words, argc, argv) < 0)
 		return -1;
@@ -224,12 +264,6 @@ int settings_parse(struct error *err, struct settings *settings, int argc, char 
 
 	if (parsed <= 0)
 		return parsed;
-	/* In `--explain trace.ptev`, the word is the input, and the function is left out. */
-	if (words.explain && ends_with(words.explain, ".ptev")) {
-		if (ARRAY_PUSH(err, &settings->inputs, words.explain) < 0)
-			return -1;
-		words.explain = "";
-	}
 	if (read_filters(err, filters, &words) < 0 || choose_view(err, settings, &words) < 0)
 		return -1;
 	return !settings->inputs.count && ARRAY_PUSH(err, &settings->inputs, "-") < 0 ? -1 : 1;

@@ -8,8 +8,8 @@
 struct settings {
 	string_list inputs;
 	const char *output, *other_input;
-	view_writer *write; /* NULL if it is left to whether the output is a terminal */
-	struct view_request view; /* but for the timelines and the output */
+	const struct view *view; /* NULL if it is left to whether the output is a terminal */
+	struct view_request request; /* without its timelines and its output */
 	struct rebuild_options rebuild;
 	struct filter_options filters;
 	bool opens_viewer;

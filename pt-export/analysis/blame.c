@@ -76,3 +76,41 @@ void comparison_blame(struct comparison *comparison)
 	assign_blame(comparison);
 	find_first_branch(comparison);
 }
+
+static int compare_ranked(const void *left, const void *right)
+{
+	const struct ranked_path *a = left, *b = right;
+
+	return a->extra != b->extra ? (a->extra < b->extra ? 1 : -1) : compare_u64(a->id, b->id);
+}
+
+int comparison_rank_blamed(struct error *err, const struct comparison *comparison,
+			   path_ranking *ranking)
+{
+	for (uint32_t id = 1; id < comparison->facts.count; id++) {
+		struct ranked_path path = { comparison->facts.items[id].blamed, id };
+
+		if (path.extra && ARRAY_PUSH(err, ranking, path) < 0)
+			return -1;
+	}
+	ARRAY_SORT(ranking, compare_ranked);
+	return 0;
+}
+
+int comparison_rank_all(struct error *err, const struct comparison *comparison,
+			path_ranking *ranking)
+{
+	for (uint32_t id = 1; id < comparison->facts.count; id++) {
+		const struct path_facts *facts = &comparison->facts.items[id];
+		struct ranked_path path = { (int64_t)facts->slow.self_time -
+						    comparison_mean(comparison,
+								    facts->typical.self_time),
+					    id };
+
+		if (!facts->is_branch && (facts->slow.calls || facts->typical.calls) &&
+		    ARRAY_PUSH(err, ranking, path) < 0)
+			return -1;
+	}
+	ARRAY_SORT(ranking, compare_ranked);
+	return 0;
+}

@@ -13,7 +13,7 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 	return hash ^ hash >> 29;
 }
 
-/* A call's note gathers the shapes of its callees. */
+/* Each call's note holds a hash of its callees' shapes so far. */
 static void complete_row(struct call_rows *rows, const struct replay *replay)
 {
 	struct call *call = replay->call;

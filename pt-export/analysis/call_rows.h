@@ -23,5 +23,6 @@ struct call_rows {
 /* Zero `rows` first. */
 int call_rows_build(struct error *err, struct call_rows *rows, struct timeline *timeline);
 void call_rows_free(struct call_rows *rows);
-/* It holds until the next call. After a read error it is zeros; see spool_check. */
+/* The row is valid until the next call_rows_get. After a read error it is zeros; see spool_check.
+ */
 const struct call_row *call_rows_get(struct call_rows *rows, uint64_t index);

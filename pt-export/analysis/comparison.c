@@ -32,7 +32,7 @@ static void comparer_free(struct comparer *comparer)
 
 /* ---- Choosing the calls */
 
-/* The slow-call trigger whose call this one, which began before the trace, ends with; or NULL. */
+/* For a call that began before the trace: the slow-call trigger that fired as it ended, or NULL. */
 static const struct trigger_hit *trigger_around(const struct comparer *comparer,
 						const struct replay *replay)
 {
@@ -266,7 +266,8 @@ static int tally_paths(struct comparer *comparer)
 
 /* ---- Names */
 
-/* These tell a lock wait where the code does not show the system call's number, or spins. */
+/* A lock wait is told by these names where the lock spins, or the futex call's number is unknown.
+ */
 static int find_lock_names(struct comparer *comparer)
 {
 	static const char *const patterns[] = {

@@ -1,4 +1,21 @@
-/* Compares the slowest call of a function with its typical calls, path by path. */
+/* Compares the slowest call of a function with its typical calls, path by path.
+ *
+ * A first replay finds the slowest call and the spread of the others, whose middle half are the
+ * typical ones. A second sums the self time of each call path, in the slow call and in those.
+ * Say that handle took 108 us once, and typically takes 8:
+ *
+ *	path                    slow  typical  extra  gathered
+ *	handle                     2        2      0         3
+ *	handle;parse               7        4      3         3
+ *	handle;store               2        2      0         0
+ *	handle;store;grow          5        0      5        17  *
+ *	handle;store;grow;alloc    6        0      6         6
+ *	handle;store;grow;copy     6        0      6         6
+ *	handle;store;grow;hash    80        0     80        80  *
+ *
+ * Extra time then rises from the leaves until a tenth of the whole, here 10 us, has gathered in
+ * one path. That path is blamed (*) and passes nothing on. So hash is blamed for its own 80 us;
+ * alloc and copy are too small alone, and grow answers for them; and parse's 3 us are noise. */
 #pragma once
 
 #include "pt-export/analysis/distribution.h"
@@ -71,6 +88,20 @@ static inline int64_t path_extra_time(const struct path_facts *facts)
 {
 	return facts->slow_time - facts->typical_time;
 }
+
+struct ranked_path {
+	int64_t extra;
+	uint32_t id;
+};
+
+typedef ARRAY(struct ranked_path) path_ranking;
+
+/* The paths that were blamed, by their blame, the largest first. */
+int comparison_rank_blamed(struct error *err, const struct comparison *comparison,
+			   path_ranking *ranking);
+/* All paths of the slow and the typical calls, by their extra self time, the largest first. */
+int comparison_rank_all(struct error *err, const struct comparison *comparison,
+			path_ranking *ranking);
 
 /* For comparison.c: finds the cause and the first branch. */
 void comparison_blame(struct comparison *comparison);

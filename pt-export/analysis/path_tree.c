@@ -1,7 +1,5 @@
 #include "pt-export/analysis/path_tree.h"
 
-#include "pt-export/timeline/replay.h"
-
 #define PATH_LIMIT (1 << 27)
 
 void path_tree_free(struct path_tree *paths)
@@ -10,7 +8,8 @@ void path_tree_free(struct path_tree *paths)
 	map_free(&paths->children);
 }
 
-int path_tree_add(struct error *err, struct path_tree *paths, uint32_t parent, uint32_t name, uint32_t *ret)
+int path_tree_add(struct error *err, struct path_tree *paths, uint32_t parent, uint32_t name,
+		  uint32_t *ret)
 {
 	if (paths->by_id.count >= PATH_LIMIT)
 		return error_set(err,
@@ -24,66 +23,11 @@ int path_tree_add(struct error *err, struct path_tree *paths, uint32_t parent, u
 	return map_put(err, &paths->children, (uint64_t)parent << 32 | name, *ret);
 }
 
-int path_tree_chain(struct error *err, const struct path_tree *paths, uint32_t id, path_chain *chain)
+int path_tree_chain(struct error *err, const struct path_tree *paths, uint32_t id,
+		    path_chain *chain)
 {
 	for (chain->count = 0; id; id = paths->by_id.items[id].parent)
 		if (ARRAY_PUSH(err, chain, id) < 0)
 			return -1;
 	return 0;
-}
-
-void profile_free(struct profile *profile)
-{
-	path_tree_free(&profile->paths);
-	array_free(&profile->weights);
-}
-
-/* A call's note is its path. */
-static int note_path(struct error *err, struct profile *profile, struct call *call, uint32_t parent,
-		     uint32_t name)
-{
-	uint32_t path;
-
-	if (path_tree_child(err, &profile->paths, parent, name, &path) < 0)
-		return -1;
-	call->note = path;
-	return ARRAY_EXTEND(err, &profile->weights, profile->paths.by_id.count);
-}
-
-static int note_thread(struct error *err, struct profile *profile, struct replay *replay)
-{
-	AUTO(buffer_free) struct buffer text = { 0 };
-	struct labels *labels = replay->timeline->labels;
-	const struct track *track = replay->track;
-
-	buffer_printf(&text, "%s-%d", track->name ? labels_text(labels, track->name) : "thread",
-		      (int)track->tid);
-
-	uint32_t name = labels_add_text(labels, buffer_text(&text));
-
-	return name ? note_path(err, profile, replay->top, 0, name) : error_memory(err);
-}
-
-int profile_build(struct error *err, struct profile *profile, struct timeline *timeline,
-		  enum path_weight weight, bool per_thread)
-{
-	AUTO(replay_deinit) struct replay replay = { 0 };
-	int step;
-
-	if (replay_init(err, &replay, timeline) < 0)
-		return -1;
-	while ((step = replay_next(err, &replay)) > 0) {
-		struct call *call = replay.call;
-
-		if (step == REPLAY_ENTER &&
-		    note_path(err, profile, call, call[-1].note, call->name) < 0)
-			return -1;
-		if (step == REPLAY_LEAVE)
-			profile->weights.items[call->note] +=
-				weight == WEIGHT_TIME ? call_self_time(call)
-						      : !(call->flags & CALL_RESUMED);
-		if (step == REPLAY_TRACK && per_thread && note_thread(err, profile, &replay) < 0)
-			return -1;
-	}
-	return step;
 }

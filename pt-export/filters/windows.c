@@ -23,7 +23,8 @@ static void visit_threads(struct copier *copier, enum replay_step step, void *st
 	copier_pass(copier, step, step != REPLAY_TRACK_END && chosen[copier->replay.track_index]);
 }
 
-int filter_threads(struct error *err, const struct filter_options *filters, struct timeline **timeline)
+int filter_threads(struct error *err, const struct filter_options *filters,
+		   struct timeline **timeline)
 {
 	AUTO(array_free) ARRAY(bool) chosen = { 0 };
 
@@ -44,20 +45,21 @@ int filter_threads(struct error *err, const struct filter_options *filters, stru
 	return copier_run(err, timeline, visit_threads, chosen.items);
 }
 
-struct window {
+/* The state of a filter that keeps windows of time. */
+struct clipping {
 	bool open, ever_open, over;
 	uint64_t from, to, snapshot, last_time;
 	name_set start, stop;
 };
 
-static void window_free(struct window *window)
+static void clipping_free(struct clipping *window)
 {
 	array_free(&window->start);
 	array_free(&window->stop);
 }
 
 /* Opens or closes the window just before the step at hand. */
-static void set_window(struct copier *copier, struct window *window, enum replay_step step,
+static void set_window(struct copier *copier, struct clipping *window, enum replay_step step,
 		       bool open, uint64_t time)
 {
 	struct call *last = copier->replay.top - (step == REPLAY_ENTER) + (step == REPLAY_LEAVE);
@@ -72,7 +74,7 @@ static void set_window(struct copier *copier, struct window *window, enum replay
 
 static void visit_snapshot(struct copier *copier, enum replay_step step, void *state)
 {
-	struct window *window = state;
+	struct clipping *window = state;
 	const struct replay *replay = &copier->replay;
 	bool wanted = replay->snapshot == window->snapshot;
 
@@ -82,9 +84,10 @@ static void visit_snapshot(struct copier *copier, enum replay_step step, void *s
 	window->last_time = replay->time;
 }
 
-int filter_snapshot(struct error *err, const struct filter_options *filters, struct timeline **timeline)
+int filter_snapshot(struct error *err, const struct filter_options *filters,
+		    struct timeline **timeline)
 {
-	struct window window = { .snapshot = filters->snapshot };
+	struct clipping window = { .snapshot = filters->snapshot };
 
 	if (filters->snapshot == NO_LIMIT)
 		return 0;
@@ -99,7 +102,7 @@ int filter_snapshot(struct error *err, const struct filter_options *filters, str
 
 static void visit_time(struct copier *copier, enum replay_step step, void *state)
 {
-	struct window *window = state;
+	struct clipping *window = state;
 	uint64_t time = copier->replay.time;
 
 	if (step == REPLAY_TRACK)
@@ -118,8 +121,8 @@ static void visit_time(struct copier *copier, enum replay_step step, void *state
 int filter_time(struct error *err, const struct filter_options *filters, struct timeline **timeline)
 {
 	uint64_t start = (*timeline)->start, end = (*timeline)->end;
-	struct window window = { .from = time_bound_resolve(filters->time.from, start, end),
-				 .to = time_bound_resolve(filters->time.to, start, end) };
+	struct clipping window = { .from = time_bound_resolve(filters->time.from, start, end),
+				   .to = time_bound_resolve(filters->time.to, start, end) };
 
 	if (!filters->has_time || start > end)
 		return 0;
@@ -133,7 +136,7 @@ int filter_time(struct error *err, const struct filter_options *filters, struct 
 
 static void visit_between(struct copier *copier, enum replay_step step, void *state)
 {
-	struct window *window = state;
+	struct clipping *window = state;
 	const struct replay *replay = &copier->replay;
 
 	if (step == REPLAY_TRACK)
@@ -145,9 +148,10 @@ static void visit_between(struct copier *copier, enum replay_step step, void *st
 	copier_pass(copier, step, window->open);
 }
 
-int filter_between(struct error *err, const struct filter_options *filters, struct timeline **timeline)
+int filter_between(struct error *err, const struct filter_options *filters,
+		   struct timeline **timeline)
 {
-	AUTO(window_free) struct window window = { 0 };
+	AUTO(clipping_free) struct clipping window = { 0 };
 
 	if (!filters->between_start)
 		return 0;

@@ -30,7 +30,7 @@ void perfetto_write_packed(struct output *out, const struct packed_event *event,
 	output_commit(out, put_packet(output_reserve(out, MOST_PACKET_SIZE), event, delay));
 }
 
-/* How many of the innermost open calls are plain; it may tell too few. */
+/* Counts the innermost open calls that are plain, up to MOST_CALLS_EXAMINED. */
 static size_t count_plain_calls(const struct replay *replay)
 {
 	size_t most = min_u64(replay->top - replay->stack.items, MOST_CALLS_EXAMINED), count = 0;
@@ -67,7 +67,8 @@ void perfetto_write_plain_calls(struct output *out, struct replay *replay,
 			&by_label[short_step_code(*step) >> STEP_KIND_BITS];
 		uint32_t delay = short_step_delay(*step);
 
-		/* Leaving `base` wraps around. */
+		/* Leaving `base` makes the unsigned depth wrap around, so one test covers both
+		 * ends. */
 		if (unlikely(event->plain_sequence != sequence ||
 			     depth + event->depth_change > deepest))
 			break;

@@ -12,8 +12,8 @@
 
 /* A packet with its framing and a timestamp of 0. Its length takes one byte. */
 struct packed_event {
-	uint32_t sequence; /* that it was packed for, and that has what it refers to */
-	uint32_t plain_sequence; /* the same if it fits and is a plain call's, else 0 */
+	uint32_t sequence; /* that it was packed for, whose interned names it uses */
+	uint32_t plain_sequence; /* `sequence` if the packet fits and its call is plain, else 0 */
 	uint8_t size; /* 0 if it does not fit */
 	int8_t depth_change;
 	uint8_t bytes[32];

@@ -9,7 +9,7 @@ struct snapshot_span {
 	uint32_t number;
 };
 
-/* One recording's. Set `writer` and `timeline`, and zero the rest. */
+/* The marker tracks of one recording. Set `writer` and `timeline`, and zero the rest. */
 struct markers {
 	struct packet_writer *writer;
 	const struct timeline *timeline;

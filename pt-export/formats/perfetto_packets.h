@@ -31,7 +31,7 @@ void packet_write(struct packet_writer *writer, Perfetto__Packet *packet, uint32
 uint64_t packet_write_track(struct packet_writer *writer, Perfetto__Track *track);
 void packet_write_event(struct packet_writer *writer, struct perfetto_event *event,
 			uint32_t sequence, uint64_t timestamp);
-/* The bytes that packet_write_event would write. They hold until the next packet. */
+/* The bytes that packet_write_event would write. They are valid until the next packet. */
 struct span packet_pack_event(struct packet_writer *writer, struct perfetto_event *event,
 			      uint32_t sequence, uint64_t timestamp);
 /* Ties another clock to the trace's. `packet` may hold more. */

@@ -75,7 +75,7 @@ int quoter_check(struct error *err, const struct quoter *quoter)
 	return buffer_check(err, &quoter->bytes);
 }
 
-/* It holds until the next call. */
+/* The bytes are valid until another text is quoted. */
 static struct span quoter_get(struct quoter *quoter, uint32_t text)
 {
 	struct error ignored;

@@ -3,7 +3,7 @@
 
 #include "pt-export/timeline/labels.h"
 
-/* Zero it to start, and free it with array_free. */
+/* Indexed by text id. Zero it to start, and free it with array_free. */
 typedef ARRAY(bool) name_set;
 
 /* A pattern is a name, a symbol, a name without its parameters or clone suffix, or else a glob.
@@ -13,7 +13,7 @@ int name_set_add_functions(struct error *err, name_set *set, const struct labels
 /* A pattern is a path, a file name, the start of one up to a dot, or a glob. */
 int name_set_add_objects(struct error *err, name_set *set, const struct labels *labels,
 			 const char *pattern);
-/* For a pattern that must match: else the error suggests names that are close. */
+/* Adds functions, and fails with a list of similar names if the pattern matches none. */
 int name_set_require(struct error *err, name_set *set, const struct labels *labels,
 		     const char *pattern);
 

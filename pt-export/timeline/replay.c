@@ -34,10 +34,9 @@ static int begin_track(struct replay *replay)
 	return REPLAY_TRACK;
 }
 
-static int load_extent(struct error *err, struct replay *replay)
+int replay_load_extent(struct error *err, struct replay *replay, struct extent_link link)
 {
-	struct extent_link link = replay->extent->header.next;
-
+	replay->extent_link = link;
 	spool_read(&replay->timeline->spool, link.offset, replay->extent, link.size);
 	replay->position = replay->extent->words;
 	replay->clock = replay->extent->header.time;
@@ -68,8 +67,7 @@ static int read_mark(struct replay *replay, uint32_t label)
 	return REPLAY_MARK;
 }
 
-/* Returns REPLAY_DONE for a step that the caller need not see. */
-static int read_step(struct error *err, struct replay *replay)
+int replay_read_step(struct error *err, struct replay *replay)
 {
 	uint32_t code = step_read(&replay->position, &replay->clock);
 
@@ -89,7 +87,7 @@ static int read_step(struct error *err, struct replay *replay)
 	}
 }
 
-static uint64_t next_step_time(const struct replay *replay)
+uint64_t replay_next_time(const struct replay *replay)
 {
 	const uint32_t *position = replay->position;
 	uint64_t clock = replay->clock;
@@ -106,19 +104,19 @@ int replay_next_slowly(struct error *err, struct replay *replay)
 		return begin_track(replay);
 	while (replay->position != replay->end || header->next.size) {
 		if (replay->position != replay->end) {
-			int step = read_step(err, replay);
+			int step = replay_read_step(err, replay);
 
 			if (step != REPLAY_DONE)
 				return step;
 			continue;
 		}
-		if (load_extent(err, replay) < 0)
+		if (replay_load_extent(err, replay, header->next) < 0)
 			return -1;
 		if (replay->position != replay->end &&
 		    (!replay->snapshot_told || replay->snapshot != header->snapshot)) {
 			replay->snapshot_told = true;
 			replay->snapshot = header->snapshot;
-			replay->time = next_step_time(replay);
+			replay->time = replay_next_time(replay);
 			return REPLAY_SNAPSHOT;
 		}
 	}

@@ -1,17 +1,18 @@
-/* Walks a timeline, thread by thread, and keeps the stack. */
+/* Walks a whole timeline, thread by thread, and keeps the stack of open calls. For a part of one
+ * thread, see replay_window.h. */
 #pragma once
 
 #include "pt-export/timeline/timeline.h"
 
 struct call {
 	uint64_t start;
-	uint64_t duration; /* known when it is left */
+	uint64_t duration; /* set at REPLAY_LEAVE */
 	uint64_t child_time;
 	uint64_t number; /* in order of entry, the same in every replay of one timeline */
 	struct event_counts counts_before;
 	uint32_t label, name, snapshot;
-	uint32_t flags; /* more are known when it is left */
-	uint64_t note; /* for the user of the replay; 0 at first */
+	uint32_t flags; /* the label's; REPLAY_LEAVE adds those that only its end tells */
+	uint64_t note; /* free for whoever runs the replay; 0 at REPLAY_ENTER */
 };
 
 enum replay_step {
@@ -33,7 +34,7 @@ struct replay {
 	/* The call just entered or left. Its callers lie before it, down to stack.items[0], which
 	 * stands for the thread. */
 	struct call *call;
-	struct call *top; /* the innermost open call, or that first item */
+	struct call *top; /* the innermost open call, or stack.items[0] */
 	struct {
 		uint32_t label;
 		uint64_t values[TRIGGER_VALUE_COUNT];
@@ -43,14 +44,23 @@ struct replay {
 	ARRAY(struct call) stack;
 	uint64_t calls_entered;
 	bool snapshot_told;
-	struct extent *extent;
+	struct extent *extent; /* a copy of the one being read */
+	struct extent_link extent_link; /* where that lies in the spool */
 	const uint32_t *position, *end;
-	uint64_t clock; /* that the delay at `position` counts from */
+	uint64_t clock; /* the time of the step before `position` */
 };
 
 int replay_init(struct error *err, struct replay *replay, struct timeline *timeline);
 void replay_deinit(struct replay *replay);
+
+/* ---- The parts of replay_next, which replay_window.c shares */
+
 int replay_next_slowly(struct error *err, struct replay *replay);
+int replay_load_extent(struct error *err, struct replay *replay, struct extent_link link);
+/* These two need a step at `position`. The second returns REPLAY_DONE for one that only updates
+ * the counts. */
+uint64_t replay_next_time(const struct replay *replay);
+int replay_read_step(struct error *err, struct replay *replay);
 
 static inline int replay_enter(struct replay *replay, uint32_t label_id)
 {
@@ -80,6 +90,8 @@ static inline int replay_leave(struct replay *replay, uint32_t flags)
 	return REPLAY_LEAVE;
 }
 
+/* ---- Replaying */
+
 /* Returns a replay_step or -1. */
 static inline int replay_next(struct error *err, struct replay *replay)
 {
@@ -102,7 +114,7 @@ static inline int replay_next(struct error *err, struct replay *replay)
 	return replay_next_slowly(err, replay);
 }
 
-/* 0 for an outermost call. */
+/* The depth of the call just entered or left: 0 for an outermost call. */
 static inline size_t replay_depth(const struct replay *replay)
 {
 	return (size_t)(replay->call - replay->stack.items) - 1;
@@ -113,7 +125,7 @@ static inline uint64_t call_self_time(const struct call *call)
 	return call->duration - call->child_time;
 }
 
-/* Of the call just left, with its callees. */
+/* The instructions and cycles of the call just left, with its callees. */
 static inline struct event_counts replay_call_counts(const struct replay *replay)
 {
 	return (struct event_counts){

@@ -18,8 +18,8 @@ enum step_kind {
 #define STEP_PAYLOAD_MAX (UINT32_MAX >> STEP_KIND_BITS)
 #define SHORT_CODE_BITS 20
 #define SHORT_DELAY_BITS (32 - SHORT_CODE_BITS)
-/* Followed by the code, and the time as a value. No short step looks like it, since STEP_COUNTS
- * has no payload. */
+/* The first word of a step that does not fit in one; the code and the time follow. No short step
+ * looks like it, since STEP_COUNTS has no payload. */
 #define WIDE_STEP UINT32_MAX
 #define VALUE_WORDS 2
 #define WIDE_STEP_WORDS (2 + VALUE_WORDS)
@@ -32,7 +32,7 @@ struct extent_link {
 
 struct extent_header {
 	struct extent_link next;
-	uint64_t time; /* that the first step's delay counts from */
+	uint64_t time; /* the first step's delay counts from this */
 	uint64_t snapshot;
 };
 
@@ -46,7 +46,7 @@ static inline uint32_t step_code(enum step_kind kind, uint32_t payload)
 	return payload << STEP_KIND_BITS | kind;
 }
 
-/* Of a code or a step's first word; a wide step passes for STEP_COUNTS. */
+/* Takes a code, or a step's first word. The first word of a wide step reads as STEP_COUNTS. */
 static inline enum step_kind step_kind_of(uint32_t code)
 {
 	return code & ((1 << STEP_KIND_BITS) - 1);

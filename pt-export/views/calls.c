@@ -1,4 +1,4 @@
-/* One call a row, as TSV or as JSON lines. */
+/* --format tsv and jsonl: one call a row. */
 #include "pt-export/analysis/call_rows.h"
 #include "pt-export/formats/quoting.h"
 #include "pt-export/views/view.h"
@@ -19,8 +19,9 @@ static const char *const columns[] = {
 	"file", "line",	 "call_file", "call_line",
 };
 
+/* Where the columns begin that only some streams have. */
 enum {
-	COUNT_COLUMNS = 10, /* where they begin */
+	COUNT_COLUMNS = 10,
 	LINE_COLUMNS = 12
 };
 

@@ -1,11 +1,10 @@
-/* Why the slowest call was slow: in words, or as a table of all paths. */
+/* --explain: why the slowest call was slow, in words. */
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "common/util/notice.h"
 #include "pt-export/analysis/comparison.h"
-#include "pt-export/formats/histogram.h"
+#include "pt-export/formats/bars.h"
 #include "pt-export/formats/table.h"
+#include "pt-export/formats/wording.h"
 #include "pt-export/views/view.h"
 
 #define HISTOGRAM_ROWS 10
@@ -13,17 +12,12 @@
 /* Of a longer path, the middle is left out. */
 #define LONGEST_PATH 40
 
-struct ranked_path {
-	int64_t extra;
-	uint32_t id;
-};
-
 struct explanation {
 	struct error *err;
 	struct output *out;
 	const struct timeline *timeline;
 	struct comparison comparison;
-	ARRAY(struct ranked_path) ranked;
+	path_ranking ranked;
 	path_chain chain;
 	ARRAY(bool) shown;
 };
@@ -34,49 +28,6 @@ static void explanation_free(struct explanation *explanation)
 	array_free(&explanation->ranked);
 	array_free(&explanation->chain);
 	array_free(&explanation->shown);
-}
-
-static struct short_text format_mean_calls(const struct comparison *comparison, uint64_t sum)
-{
-	uint64_t count = max_u64(comparison->typical_count, 1);
-	struct short_text calls;
-
-	if (sum % count == 0)
-		snprintf(calls.text, sizeof(calls.text), "%" PRIu64, sum / count);
-	else
-		snprintf(calls.text, sizeof(calls.text), sum < count ? "%.2g" : "%.1f",
-			 (double)sum / (double)count);
-	return calls;
-}
-
-static double percent(int64_t part, int64_t whole)
-{
-	double share = whole > 0 ? 100.0 * (double)part / (double)whole : 0;
-
-	/* It would be rounded to -0. */
-	return share < 0 && share >= -0.5 ? 0 : share;
-}
-
-static int compare_ranked(const void *left, const void *right)
-{
-	const struct ranked_path *a = left, *b = right;
-
-	return a->extra != b->extra ? (a->extra < b->extra ? 1 : -1) : compare_u64(a->id, b->id);
-}
-
-/* Empty unless the slow call is only partly in the trace. */
-static void describe_coverage(const struct slow_call *slow, struct buffer *text)
-{
-	if (slow->duration > slow->seen)
-		buffer_printf(
-			text, "only the last %s of the slowest call's %s (%.*f%%) are in the trace",
-			format_duration(slow->seen).text, format_duration(slow->duration).text,
-			slow->seen < slow->duration / 10,
-			percent((int64_t)slow->seen, (int64_t)slow->duration));
-	else if (slow->flags & CALL_PARTIAL)
-		buffer_printf(text,
-			      "the slowest call is only partly in the trace: it took %s or more",
-			      format_duration(slow->seen).text);
 }
 
 static void put_name(struct explanation *explanation, uint32_t path)
@@ -145,17 +96,17 @@ static int put_notes(struct explanation *explanation)
 static int put_distribution(struct explanation *explanation)
 {
 	struct comparison *comparison = &explanation->comparison;
+	AUTO(array_free) histogram bins = { 0 };
 
 	if (!comparison->others.count)
 		return 0;
-	if (distribution_add(explanation->err, &comparison->others, comparison->slow.duration) < 0)
+	if (distribution_add(explanation->err, &comparison->others, comparison->slow.duration) <
+		    0 ||
+	    histogram_build(explanation->err, &bins, &comparison->others, HISTOGRAM_ROWS) < 0)
 		return -1;
-	output_printf(explanation->out, "\nLatency: min %s, p50 %s, p99 %s, max %s\n",
-		      format_duration(comparison->others.min).text,
-		      format_duration(distribution_percentile(&comparison->others, 50)).text,
-		      format_duration(distribution_percentile(&comparison->others, 99)).text,
-		      format_duration(comparison->others.max).text);
-	histogram_draw(explanation->out, &comparison->others, HISTOGRAM_ROWS);
+	output_text(explanation->out, "\nLatency: ");
+	bars_write_percentiles(explanation->out, &comparison->others);
+	bars_draw(explanation->out, &bins);
 	return 0;
 }
 
@@ -258,13 +209,8 @@ static int put_paths(struct explanation *explanation)
 
 	if (ARRAY_EXTEND(explanation->err, &explanation->shown, comparison->facts.count) < 0)
 		return -1;
-	for (uint32_t id = 1; id < comparison->facts.count; id++) {
-		struct ranked_path path = { comparison->facts.items[id].blamed, id };
-
-		if (path.extra && ARRAY_PUSH(explanation->err, &explanation->ranked, path) < 0)
-			return -1;
-	}
-	ARRAY_SORT(&explanation->ranked, compare_ranked);
+	if (comparison_rank_blamed(explanation->err, comparison, &explanation->ranked) < 0)
+		return -1;
 	if (comparison->typical_count)
 		output_printf(explanation->out,
 			      "\nAgainst the mean of %" PRIu64
@@ -353,7 +299,7 @@ int write_explanation(struct error *err, const struct view_request *request)
 					   .out = request->out,
 					   .timeline = request->timeline };
 
-	if (comparison_build(err, &explanation.comparison, request->timeline, request->function) < 0)
+	if (comparison_build(err, &explanation.comparison, request->timeline, request->operand) < 0)
 		return -1;
 	put_summary(&explanation);
 	if (put_notes(&explanation) < 0 || put_distribution(&explanation) < 0)
@@ -369,53 +315,4 @@ int write_explanation(struct error *err, const struct view_request *request)
 	if (explanation.comparison.first_branch)
 		put_first_branch(&explanation);
 	return put_cause(&explanation);
-}
-
-static int rank_all_paths(struct explanation *explanation)
-{
-	const struct comparison *comparison = &explanation->comparison;
-
-	for (uint32_t id = 1; id < comparison->facts.count; id++) {
-		const struct path_facts *facts = &comparison->facts.items[id];
-		struct ranked_path path = { (int64_t)facts->slow.self_time -
-						    comparison_mean(comparison,
-								    facts->typical.self_time),
-					    id };
-
-		if (!facts->is_branch && (facts->slow.calls || facts->typical.calls) &&
-		    ARRAY_PUSH(explanation->err, &explanation->ranked, path) < 0)
-			return -1;
-	}
-	ARRAY_SORT(&explanation->ranked, compare_ranked);
-	return 0;
-}
-
-int write_explanation_table(struct error *err, const struct view_request *request)
-{
-	AUTO(explanation_free) struct explanation explanation = { .err = err };
-	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = quote_frame };
-	AUTO(buffer_free) struct buffer coverage = { 0 };
-	const struct comparison *comparison = &explanation.comparison;
-
-	if (comparison_build(err, &explanation.comparison, request->timeline, request->function) < 0 ||
-	    rank_all_paths(&explanation) < 0)
-		return -1;
-	describe_coverage(&comparison->slow, &coverage);
-	if (coverage.size)
-		notice("%s", buffer_text(&coverage));
-	if (!comparison->typical_count)
-		notice("the trace has a single whole call at most, so there is no typical call");
-
-	output_text(request->out, "path\textra_ns\tslow_ns\ttypical_ns\tslow_calls\ttypical_calls\n");
-	ARRAY_EACH(path, &explanation.ranked) {
-		const struct path_facts *facts = &comparison->facts.items[path->id];
-
-		quoter_write_path(&names, request->out, &comparison->paths, path->id);
-		output_printf(
-			request->out, "\t%" PRId64 "\t%" PRIu64 "\t%" PRId64 "\t%" PRIu64 "\t%s\n",
-			path->extra, facts->slow.self_time,
-			comparison_mean(comparison, facts->typical.self_time), facts->slow.calls,
-			format_mean_calls(comparison, facts->typical.calls).text);
-	}
-	return quoter_check(err, &names);
 }

@@ -1,8 +1,9 @@
-/* A flame graph as one SVG file, with zoom and search built in. */
+/* --format flamegraph: one SVG file, with zoom and search built in. */
 #include <inttypes.h>
 
 #include "common/util/text.h"
 #include "common/util/units.h"
+#include "pt-export/analysis/flame_layout.h"
 #include "pt-export/formats/quoting.h"
 #include "pt-export/views/view.h"
 
@@ -10,26 +11,11 @@
 #define ROW_HEIGHT 17
 #define HEADING_HEIGHT 50
 #define CHARACTER_WIDTH 7.3
-/* Narrower and deeper boxes are left out, which bounds the file's size. */
-#define NARROWEST_SHARE 5e-5
-#define DEEPEST 1024
-
-struct box {
-	const char *name;
-	uint32_t path, parent;
-};
-
-struct placement {
-	uint64_t total, left, next_left;
-	uint32_t depth;
-};
 
 struct flamegraph {
 	const struct view_request *request;
 	struct profile profile;
-	ARRAY(struct placement) placements; /* by path */
-	ARRAY(struct box) boxes;
-	uint32_t depth;
+	struct flame_layout layout;
 	struct quoter names;
 	struct buffer short_name, scratch;
 };
@@ -65,59 +51,10 @@ static const char script[] =
 static void flamegraph_free(struct flamegraph *graph)
 {
 	profile_free(&graph->profile);
-	array_free(&graph->placements);
-	array_free(&graph->boxes);
+	flame_layout_free(&graph->layout);
 	quoter_free(&graph->names);
 	buffer_free(&graph->short_name);
 	buffer_free(&graph->scratch);
-}
-
-static int compare_boxes(const void *left, const void *right)
-{
-	const struct box *a = left, *b = right;
-
-	return a->parent != b->parent ? compare_u64(a->parent, b->parent)
-				      : strcmp(a->name, b->name);
-}
-
-static double share(const struct flamegraph *graph, uint64_t weight)
-{
-	return (double)weight / (double)max_u64(graph->placements.items[0].total, 1);
-}
-
-static int lay_out(struct error *err, struct flamegraph *graph)
-{
-	const struct call_path *paths = graph->profile.paths.by_id.items;
-	size_t count = max_u64(graph->profile.weights.count, 1);
-
-	if (ARRAY_EXTEND(err, &graph->placements, count) < 0)
-		return -1;
-
-	struct placement *places = graph->placements.items;
-
-	for (size_t id = count; --id;) {
-		places[id].total += graph->profile.weights.items[id];
-		places[paths[id].parent].total += places[id].total;
-	}
-	for (uint32_t id = 1; id < count; id++) {
-		struct box box = { labels_text(graph->names.labels, paths[id].name), id,
-				   paths[id].parent };
-
-		places[id].depth = places[box.parent].depth + 1;
-		if (places[id].depth <= DEEPEST &&
-		    share(graph, places[id].total) >= NARROWEST_SHARE &&
-		    ARRAY_PUSH(err, &graph->boxes, box) < 0)
-			return -1;
-	}
-	ARRAY_SORT(&graph->boxes, compare_boxes);
-	ARRAY_EACH(box, &graph->boxes) {
-		struct placement *place = &places[box->path];
-
-		place->left = place->next_left = places[box->parent].next_left;
-		places[box->parent].next_left += place->total;
-		graph->depth = max_u64(graph->depth, place->depth);
-	}
-	return 0;
 }
 
 /* As much of the name as fits, cut between characters. */
@@ -152,10 +89,11 @@ static void put_colour(struct output *out, const char *name)
 
 static void put_box(struct flamegraph *graph, uint32_t path, const char *name)
 {
-	const struct placement *place = &graph->placements.items[path];
+	const struct flame_place *place = &graph->layout.places.items[path];
 	struct output *out = graph->request->out;
-	double left = share(graph, place->left), width = share(graph, place->total);
-	unsigned top = HEADING_HEIGHT + (graph->depth - place->depth) * ROW_HEIGHT;
+	double left = flame_share(&graph->layout, place->left),
+	       width = flame_share(&graph->layout, place->total);
+	unsigned top = HEADING_HEIGHT + (graph->layout.depth - place->depth) * ROW_HEIGHT;
 
 	output_printf(out, "<g data-left=\"%.9f\" data-width=\"%.9f\"><title>", left, width);
 	if (path)
@@ -180,7 +118,7 @@ static void put_heading(struct flamegraph *graph)
 {
 	const char *caveat = time_caveat(graph->request->timeline->source_flags);
 	bool by_time = graph->request->weight == WEIGHT_TIME;
-	unsigned height = HEADING_HEIGHT + (graph->depth + 1) * ROW_HEIGHT;
+	unsigned height = HEADING_HEIGHT + (graph->layout.depth + 1) * ROW_HEIGHT;
 
 	output_printf(
 		graph->request->out,
@@ -201,15 +139,16 @@ static void put_heading(struct flamegraph *graph)
 int write_flamegraph(struct error *err, const struct view_request *request)
 {
 	AUTO(flamegraph_free)
-	struct flamegraph graph = { view, .names = { request->timeline->labels, .rule = quote_xml } };
+	struct flamegraph graph = { request,
+				    .names = { request->timeline->labels, .rule = quote_xml } };
 
-	if (profile_build(err, &graph.profile, request->timeline, request->weight, request->per_thread) <
-		    0 ||
-	    lay_out(err, &graph) < 0)
+	if (profile_build(err, &graph.profile, request->timeline, request->weight,
+			  request->per_thread) < 0 ||
+	    flame_layout_build(err, &graph.layout, &graph.profile, request->timeline->labels) < 0)
 		return -1;
 	put_heading(&graph);
 	put_box(&graph, 0, "all");
-	ARRAY_EACH(box, &graph.boxes)
+	ARRAY_EACH(box, &graph.layout.boxes)
 		put_box(&graph, box->path, box->name);
 	output_text(request->out, script);
 	output_text(request->out, "</svg>\n");

@@ -1,4 +1,4 @@
-/* One line for each call path, as flamegraph.pl reads them. */
+/* --format folded: one line for each call path, as flamegraph.pl reads them. */
 #include "pt-export/formats/quoting.h"
 #include "pt-export/views/view.h"
 
@@ -7,7 +7,8 @@ int write_folded(struct error *err, const struct view_request *request)
 	AUTO(profile_free) struct profile profile = { 0 };
 	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = quote_frame };
 
-	if (profile_build(err, &profile, request->timeline, request->weight, request->per_thread) < 0)
+	if (profile_build(err, &profile, request->timeline, request->weight, request->per_thread) <
+	    0)
 		return -1;
 	for (size_t path = 1; path < profile.weights.count && !request->out->errno_value; path++) {
 		if (!profile.weights.items[path])

@@ -1,5 +1,5 @@
-/* Calls as Perfetto slices. Each thread has a packet sequence of its own, with a clock that counts
- * from one event to the next, and names interned as they are first used. */
+/* --format perfetto: calls as slices. Each thread has a packet sequence of its own, with a clock
+ * that counts from one event to the next, and names interned as they are first used. */
 #include <inttypes.h>
 
 #include "common/util/notice.h"

@@ -1,34 +1,60 @@
-/* The ways to show a timeline. Each writes freely, and the caller checks the output. */
+/* A view writes a timeline for a person, a script or a viewer. Each is one file here and one row of
+ * the table in view.c, from which the command line gets its --format words and its questions.
+ * A view only prints: what it shows is worked out in analysis/. */
 #pragma once
 
 #include "common/io/output.h"
-#include "pt-export/analysis/path_tree.h"
-
-enum report_order {
-	SORT_TOTAL,
-	SORT_SELF,
-	SORT_CALLS,
-	SORT_MIN,
-	SORT_P50,
-	SORT_P99,
-	SORT_MAX,
-	SORT_NAME,
-	SORT_DEFAULT,
-};
+#include "pt-export/analysis/function_stats.h"
+#include "pt-export/analysis/profile.h"
 
 struct view_request {
 	struct timeline *timeline;
-	struct timeline *other; /* for a diff */
+	struct timeline *other; /* the stream that a VIEW_COMPARES view was given */
 	struct output *out;
-	const char *function; /* to explain, or of a histogram */
-	enum report_order order;
+	const char *operand; /* of the view's option; "" if it was left out */
+	enum function_order order;
 	enum path_weight weight;
 	bool per_thread;
 };
 
+/* It need not check the output, whose errors are sticky. */
 typedef int view_writer(struct error *err, const struct view_request *request);
 
-view_writer write_perfetto, write_tree, write_report, write_diff, write_histogram, write_folded,
-	write_flamegraph, write_tsv, write_jsonl, write_explanation, write_explanation_table;
-/* Has protobuf-c pack every packet. Tests compare write_perfetto with it. */
+enum view_flags {
+	VIEW_BINARY = 1 << 0,
+	/* Its output has no place for a note, so notes go to standard error. */
+	VIEW_BARE = 1 << 1,
+	VIEW_WEIGHTED = 1 << 2, /* it shows no times under --weight calls */
+	VIEW_USES_BRANCHES = 1 << 3,
+	VIEW_COMPARES = 1 << 4, /* its operand is another event stream */
+};
+
+struct view {
+	/* The option that asks for it, as in --explain; NULL if --format alone chooses it. */
+	const char *option;
+	/* Its word for --format. NULL stands for the option's text, and for its tsv unless another
+	 * row has that. */
+	const char *format;
+	const char *suffix; /* of an output's name that implies the format */
+	view_writer *write;
+	unsigned flags;
+	/* For --help, in an option's first row. The operand is optional if it is in brackets, and
+	 * NULL if there is none. */
+	const char *operand, *help;
+};
+
+extern const struct view views[];
+extern const size_t view_count;
+
+/* Either may be NULL, as in the table. Returns NULL if the option has no such format. */
+const struct view *view_find(const char *option, const char *format);
+/* The format that an output's name implies, or NULL. */
+const char *view_format_of(const char *path);
+
+view_writer write_perfetto, write_tree, write_report, write_folded, write_flamegraph;
+view_writer write_tsv, write_jsonl;
+view_writer write_explanation, write_explanation_table;
+view_writer write_histogram;
+view_writer write_diff;
+/* The slow twin of write_perfetto, for tests: protobuf-c packs every packet. */
 view_writer write_perfetto_slowly;

@@ -32,16 +32,16 @@ static void write_view(const char *path, char *option, struct output *out)
 	    rebuild_file(&err, path, settings.rebuild, timeline) < 0 ||
 	    filters_apply(&err, &settings.filters, &timeline) < 0)
 		return;
-	settings.view.timeline = timeline;
-	settings.view.out = out;
-	settings.write(&err, &settings.view);
+	settings.request.timeline = timeline;
+	settings.request.out = out;
+	settings.view->write(&err, &settings.request);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static char *const views[] = { "--format=perfetto",   "--format=tree",
-				       "--format=report",     "--format=jsonl",
-				       "--format=flamegraph", "--explain=branch" };
+	static char *const options[] = { "--format=perfetto",	"--format=tree",
+					 "--format=report",	"--format=jsonl",
+					 "--format=flamegraph", "--explain=branch" };
 	AUTO(output_deinit) struct output out = { 0 };
 	struct input *in = fuzz_sealed_input(data, size);
 	struct error err;
@@ -49,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	fuzz_output(&out);
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", input_make_seekable(&err, in));
-	write_view(path, views[size / 2 % COUNT_OF(views)], &out);
+	write_view(path, options[size / 2 % COUNT_OF(options)], &out);
 	write_text(in, &out);
 	return 0;
 }

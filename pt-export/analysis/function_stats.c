@@ -1,0 +1,93 @@
+#include "pt-export/analysis/function_stats.h"
+
+#include "pt-export/timeline/replay.h"
+
+void function_stats_free(function_stats *stats)
+{
+	ARRAY_EACH(function, stats)
+		distribution_free(&function->durations);
+	array_free(stats);
+}
+
+static int count_call(struct error *err, struct function_figures *function,
+		      const struct replay *replay)
+{
+	const struct call *call = replay->call;
+
+	function->values[FIGURE_CALLS] += !(call->flags & CALL_RESUMED);
+	function->values[FIGURE_SELF] += call_self_time(call);
+	/* An inner call of a recursion is part of the outer one. */
+	if (!--function->open_calls) {
+		function->values[FIGURE_TOTAL] += call->duration;
+		function->values[FIGURE_INSTRUCTIONS] += replay_call_counts(replay).instructions;
+		function->values[FIGURE_CYCLES] += replay_call_counts(replay).cycles;
+	}
+	return distribution_add(err, &function->durations, call->duration);
+}
+
+int function_stats_build(struct error *err, function_stats *stats, struct timeline *timeline)
+{
+	AUTO(replay_deinit) struct replay replay = { 0 };
+	int step;
+
+	if (replay_init(err, &replay, timeline) < 0)
+		return -1;
+	stats->items = calloc(labels_text_limit(timeline->labels), sizeof(*stats->items));
+	if (!stats->items)
+		return error_memory(err);
+	stats->count = labels_text_limit(timeline->labels);
+	while ((step = replay_next(err, &replay)) > 0) {
+		if (step == REPLAY_ENTER)
+			stats->items[replay.call->name].open_calls++;
+		else if (step == REPLAY_LEAVE &&
+			 count_call(err, &stats->items[replay.call->name], &replay) < 0)
+			return -1;
+	}
+	ARRAY_EACH(function, stats) {
+		function->values[FIGURE_MIN] = function->durations.min;
+		function->values[FIGURE_P50] = distribution_percentile(&function->durations, 50);
+		function->values[FIGURE_P99] = distribution_percentile(&function->durations, 99);
+		function->values[FIGURE_MAX] = function->durations.max;
+	}
+	return step;
+}
+
+static int compare_ranked(const void *left, const void *right)
+{
+	const struct ranked_function *a = left, *b = right;
+
+	return a->sort_key != b->sort_key ? compare_u64(b->sort_key, a->sort_key)
+					  : strcmp(a->text, b->text);
+}
+
+int function_stats_rank(struct error *err, const function_stats *stats, const function_stats *other,
+			const struct labels *labels, enum function_order order,
+			function_ranking *ranking)
+{
+	static const enum figure sorted_by[] = {
+		[SORT_TOTAL] = FIGURE_TOTAL, [SORT_SELF] = FIGURE_SELF,
+		[SORT_CALLS] = FIGURE_CALLS, [SORT_MIN] = FIGURE_MIN,
+		[SORT_P50] = FIGURE_P50,     [SORT_P99] = FIGURE_P99,
+		[SORT_MAX] = FIGURE_MAX,     [SORT_NAME] = FIGURE_CALLS,
+	};
+	enum figure figure = order != SORT_DEFAULT ? sorted_by[order]
+			     : other		   ? FIGURE_SELF
+						   : FIGURE_TOTAL;
+
+	for (uint32_t name = 0; name < stats->count; name++) {
+		uint64_t value = stats->items[name].values[figure];
+		uint64_t other_value = other ? other->items[name].values[figure] : 0;
+		struct ranked_function line = { labels_text(labels, name), name,
+						max_u64(value, other_value) -
+							min_u64(value, other_value) };
+
+		if (order == SORT_NAME)
+			line.sort_key = 0;
+		if ((stats->items[name].durations.count ||
+		     (other && other->items[name].durations.count)) &&
+		    ARRAY_PUSH(err, ranking, line) < 0)
+			return -1;
+	}
+	ARRAY_SORT(ranking, compare_ranked);
+	return 0;
+}

@@ -1,0 +1,58 @@
+/* Each function's calls, summed over all threads and call paths. */
+#pragma once
+
+#include "pt-export/analysis/distribution.h"
+#include "pt-export/timeline/timeline.h"
+
+/* In the order of a report's columns. */
+enum figure {
+	FIGURE_CALLS,
+	FIGURE_TOTAL,
+	FIGURE_SELF,
+	FIGURE_MIN,
+	FIGURE_P50,
+	FIGURE_P99,
+	FIGURE_MAX,
+	FIGURE_INSTRUCTIONS,
+	FIGURE_CYCLES,
+	FIGURE_COUNT
+};
+
+struct function_figures {
+	uint64_t values[FIGURE_COUNT];
+	uint64_t open_calls; /* during the replay */
+	struct distribution durations;
+};
+
+/* Indexed by a name's text id. Zero it to start. */
+typedef ARRAY(struct function_figures) function_stats;
+
+int function_stats_build(struct error *err, function_stats *stats, struct timeline *timeline);
+void function_stats_free(function_stats *stats);
+
+/* In the order of --sort's words. */
+enum function_order {
+	SORT_TOTAL,
+	SORT_SELF,
+	SORT_CALLS,
+	SORT_MIN,
+	SORT_P50,
+	SORT_P99,
+	SORT_MAX,
+	SORT_NAME,
+	SORT_DEFAULT,
+};
+
+struct ranked_function {
+	const char *text;
+	uint32_t name;
+	uint64_t sort_key;
+};
+
+typedef ARRAY(struct ranked_function) function_ranking;
+
+/* Lists the functions that were called, the largest first. If `other` is not NULL, they go by how
+ * far the two differ. */
+int function_stats_rank(struct error *err, const function_stats *stats, const function_stats *other,
+			const struct labels *labels, enum function_order order,
+			function_ranking *ranking);

@@ -1,0 +1,206 @@
+#include "pt-export/timeline/replay_window.h"
+
+/* A checkpoint stores the whole stack, so deep stacks get fewer of them. */
+#define STEPS_PER_CHECKPOINT 2048
+#define STEPS_PER_STORED_CALL 64
+
+/* Followed in the spool by `depth` calls, the outermost first. */
+struct checkpoint {
+	struct extent_link extent;
+	uint64_t word; /* of the next step, within the extent */
+	uint64_t clock, calls_entered, depth;
+	struct event_counts counts;
+};
+
+void replay_index_free(struct replay_index *index)
+{
+	array_free(&index->checkpoints);
+	array_free(&index->first_checkpoints);
+	spool_free(&index->spool);
+}
+
+static size_t open_call_count(const struct replay *replay)
+{
+	return (size_t)(replay->top - replay->stack.items);
+}
+
+static int add_checkpoint(struct error *err, struct replay_index *index,
+			  const struct replay *replay, uint64_t time)
+{
+	struct checkpoint checkpoint = {
+		.extent = replay->extent_link,
+		.word = (uint64_t)(replay->position - replay->extent->words),
+		.clock = replay->clock,
+		.calls_entered = replay->calls_entered,
+		.depth = open_call_count(replay),
+		.counts = replay->counts,
+	};
+	uint64_t offset = spool_append(&index->spool, &checkpoint, sizeof(checkpoint));
+
+	spool_append(&index->spool, replay->stack.items + 1,
+		     checkpoint.depth * sizeof(struct call));
+	return ARRAY_PUSH(err, &index->checkpoints, (struct checkpoint_entry){ time, offset });
+}
+
+/* Gives a first checkpoint to the tracks before `end` that lack one. Empty tracks share theirs. */
+static int begin_tracks(struct error *err, struct replay_index *index, size_t end)
+{
+	while (index->first_checkpoints.count < end)
+		if (ARRAY_PUSH(err, &index->first_checkpoints, index->checkpoints.count) < 0)
+			return -1;
+	return 0;
+}
+
+static int build_index(struct error *err, struct replay_index *index)
+{
+	AUTO(replay_deinit) struct replay replay = { 0 };
+	uint64_t latest = 0, steps_left = 0;
+	int step;
+
+	if (replay_init(err, &replay, index->timeline) < 0)
+		return -1;
+	while ((step = replay_next(err, &replay)) > 0) {
+		if (step == REPLAY_TRACK) {
+			latest = steps_left = 0;
+			if (begin_tracks(err, index, (size_t)replay.track_index + 1) < 0)
+				return -1;
+			continue;
+		}
+		if (step == REPLAY_TRACK_END)
+			continue;
+		if (step != REPLAY_SNAPSHOT)
+			latest = max_u64(latest, replay.time);
+		if (steps_left--)
+			continue;
+		steps_left =
+			STEPS_PER_CHECKPOINT + STEPS_PER_STORED_CALL * open_call_count(&replay);
+		if (add_checkpoint(err, index, &replay, latest) < 0)
+			return -1;
+	}
+	if (step < 0 || spool_check(err, &index->spool) < 0)
+		return -1;
+	return begin_tracks(err, index, index->timeline->tracks.count + 1);
+}
+
+/* The track's last checkpoint that has only steps before `time` behind it; NULL if it is empty. */
+static const struct checkpoint_entry *find_checkpoint(const struct replay_index *index,
+						      uint32_t track, uint64_t time)
+{
+	size_t low = index->first_checkpoints.items[track];
+	size_t high = index->first_checkpoints.items[track + 1];
+
+	if (low == high)
+		return NULL;
+	while (high - low > 1) {
+		size_t middle = low + (high - low) / 2;
+
+		if (index->checkpoints.items[middle].time < time)
+			low = middle;
+		else
+			high = middle;
+	}
+	return &index->checkpoints.items[low];
+}
+
+static int restore(struct error *err, struct replay *replay, struct spool *spool, uint64_t offset)
+{
+	struct checkpoint checkpoint;
+
+	spool_read(spool, offset, &checkpoint, sizeof(checkpoint));
+	if (spool_check(err, spool) < 0 ||
+	    ARRAY_EXTEND(err, &replay->stack, checkpoint.depth + 1) < 0 ||
+	    replay_load_extent(err, replay, checkpoint.extent) < 0)
+		return -1;
+	spool_read(spool, offset + sizeof(checkpoint), replay->stack.items + 1,
+		   checkpoint.depth * sizeof(struct call));
+	replay->top = replay->stack.items + checkpoint.depth;
+	replay->position += checkpoint.word;
+	replay->clock = checkpoint.clock;
+	replay->calls_entered = checkpoint.calls_entered;
+	replay->counts = checkpoint.counts;
+	return spool_check(err, spool);
+}
+
+/* Returns 1 if the track has another step and that is before `end`, 0 if not, or -1. */
+static int has_step_before(struct error *err, struct replay *replay, uint64_t end)
+{
+	while (replay->position == replay->end) {
+		if (!replay->extent->header.next.size)
+			return 0;
+		if (replay_load_extent(err, replay, replay->extent->header.next) < 0)
+			return -1;
+	}
+	if (replay_next_time(replay) >= end)
+		return 0;
+	replay->snapshot = replay->extent->header.snapshot;
+	return 1;
+}
+
+void replay_window_free(struct replay_window *window)
+{
+	replay_deinit(&window->replay);
+}
+
+int replay_window_aim(struct error *err, struct replay_window *window, struct replay_index *index,
+		      uint32_t track, uint64_t from, uint64_t to)
+{
+	struct replay *replay = &window->replay;
+	int more = 0;
+
+	if ((!index->first_checkpoints.count && build_index(err, index) < 0) ||
+	    (!replay->timeline && replay_init(err, replay, index->timeline) < 0))
+		return -1;
+
+	const struct checkpoint_entry *checkpoint = find_checkpoint(index, track, from);
+
+	window->from = from;
+	window->to = min_u64(to, UINT64_MAX - 1);
+	window->closing = !checkpoint;
+	replay->track_index = track;
+	replay->track = &index->timeline->tracks.items[track];
+	replay->top = replay->stack.items;
+	if (checkpoint && restore(err, replay, &index->spool, checkpoint->offset) < 0)
+		return -1;
+	while (checkpoint && (more = has_step_before(err, replay, from)) > 0)
+		if (replay_read_step(err, replay) < 0)
+			return -1;
+	window->unannounced = open_call_count(replay);
+	replay->top = replay->stack.items;
+	*replay->top = (struct call){ 0 };
+	return more;
+}
+
+static int announce_open_call(struct replay_window *window)
+{
+	struct replay *replay = &window->replay;
+	struct call *call = replay->call = ++replay->top;
+
+	window->unannounced--;
+	window->entered_at = call->start;
+	call->start = replay->time = window->from;
+	call->counts_before = replay->counts;
+	call->child_time = call->note = 0;
+	call->flags = labels_get(replay->timeline->labels, call->label)->flags | CALL_CLIPPED;
+	return REPLAY_ENTER;
+}
+
+int replay_window_next(struct error *err, struct replay_window *window)
+{
+	struct replay *replay = &window->replay;
+
+	if (window->unannounced)
+		return announce_open_call(window);
+	while (!window->closing) {
+		int more = has_step_before(err, replay, window->to + 1);
+		int step = more > 0 ? replay_read_step(err, replay) : more;
+
+		window->closing = !more;
+		window->entered_at = replay->time;
+		if (step != REPLAY_DONE)
+			return step;
+	}
+	if (!open_call_count(replay))
+		return REPLAY_DONE;
+	replay->clock = window->to;
+	return replay_leave(replay, CALL_CLIPPED);
+}

@@ -1,0 +1,53 @@
+#include "pt-export/views/view.h"
+
+const struct view views[] = {
+	{ .format = "perfetto", ".pftrace", write_perfetto, VIEW_BINARY },
+	{ .format = "tree", NULL, write_tree },
+	{ .format = "report", NULL, write_report, VIEW_BARE },
+	{ .format = "folded", ".folded", write_folded, VIEW_BARE | VIEW_WEIGHTED },
+	{ .format = "flamegraph", ".svg", write_flamegraph, VIEW_WEIGHTED },
+	{ .format = "tsv", ".tsv", write_tsv },
+	{ .format = "jsonl", ".jsonl", write_jsonl },
+	{ "explain", .write = write_explanation, VIEW_USES_BRANCHES, "[FUNCTION]",
+	  "compare its slowest call with its typical ones; default: the trigger's function" },
+	{ "explain", "tsv", .write = write_explanation_table, VIEW_BARE },
+	{ "histogram", .write = write_histogram, VIEW_BARE, "FUNCTION",
+	  "show how long its calls took" },
+	{ "diff", .write = write_diff, VIEW_BARE | VIEW_COMPARES, "OTHER",
+	  "compare the report with that of another event stream" },
+};
+
+const size_t view_count = COUNT_OF(views);
+
+static bool same_word(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static const struct view *find_row(const char *option, const char *format)
+{
+	for (const struct view *view = views; view < views + view_count; view++)
+		if (same_word(view->option, option) && same_word(view->format, format))
+			return view;
+	return NULL;
+}
+
+const struct view *view_find(const char *option, const char *format)
+{
+	const struct view *view = find_row(option, format);
+
+	if (!view && (same_word(format, "tsv") || same_word(format, "report")))
+		return find_row(option, NULL);
+	return view;
+}
+
+const char *view_format_of(const char *path)
+{
+	size_t length = strlen(path) - (ends_with(path, ".gz") ? strlen(".gz") : 0);
+
+	for (const struct view *view = views; view < views + view_count; view++)
+		if (view->suffix && length >= strlen(view->suffix) &&
+		    starts_with(path + length - strlen(view->suffix), view->suffix))
+			return view->format;
+	return NULL;
+}

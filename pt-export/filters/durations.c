@@ -91,7 +91,8 @@ static void visit_slowest(struct copier *copier, enum replay_step step, void *st
 	copier_pass(copier, step, step != REPLAY_ENTER || chosen || call[-1].note);
 }
 
-int filter_slowest(struct error *err, const struct filter_options *filters, struct timeline **timeline)
+int filter_slowest(struct error *err, const struct filter_options *filters,
+		   struct timeline **timeline)
 {
 	AUTO(ranking_free) struct ranking ranking = { .limit = filters->slowest_count };
 	AUTO(array_free) name_set names = { 0 };
@@ -121,14 +122,16 @@ static void visit_ranked(struct copier *copier, enum replay_step step, void *sta
 				    LABEL_BRANCH);
 }
 
-int filter_short(struct error *err, const struct filter_options *filters, struct timeline **timeline)
+int filter_short(struct error *err, const struct filter_options *filters,
+		 struct timeline **timeline)
 {
 	struct rank lowest = { filters->min_duration, UINT64_MAX };
 
 	return filters->min_duration ? copier_run(err, timeline, visit_ranked, &lowest) : 0;
 }
 
-int filter_max_slices(struct error *err, const struct filter_options *filters, struct timeline **timeline)
+int filter_max_slices(struct error *err, const struct filter_options *filters,
+		      struct timeline **timeline)
 {
 	AUTO(ranking_free) struct ranking ranking = { .limit = filters->max_slices };
 

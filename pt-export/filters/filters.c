@@ -9,7 +9,8 @@ static bool is_empty(const struct timeline *timeline)
 	return true;
 }
 
-int filters_apply(struct error *err, const struct filter_options *filters, struct timeline **timeline)
+int filters_apply(struct error *err, const struct filter_options *filters,
+		  struct timeline **timeline)
 {
 	static typeof(filter_threads) *const stages[] = {
 		filter_threads, filter_snapshot, filter_time,  filter_between,	  filter_slowest,

@@ -24,4 +24,5 @@ struct filter_options {
 };
 
 /* Replaces the timeline. */
-int filters_apply(struct error *err, const struct filter_options *filters, struct timeline **timeline);
+int filters_apply(struct error *err, const struct filter_options *filters,
+		  struct timeline **timeline);

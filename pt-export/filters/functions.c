@@ -64,7 +64,8 @@ static int add_patterns(struct error *err, typeof(name_set_add_objects) *add, na
 	return 0;
 }
 
-int filter_hidden(struct error *err, const struct filter_options *filters, struct timeline **timeline)
+int filter_hidden(struct error *err, const struct filter_options *filters,
+		  struct timeline **timeline)
 {
 	AUTO(hiding_free) struct hiding hiding = { .depth_limit = filters->depth };
 	const struct labels *labels = (*timeline)->labels;

@@ -27,6 +27,9 @@ struct engine {
 	const struct engine_operations *operations;
 	int poll_fd; /* readable when `service` has work */
 	size_t cpu_count; /* how many CPUs its context switches come from */
+	/* A snapshot holds the samples of the call that it is about, and of this long before it. */
+	uint64_t sample_window;
+	size_t sample_ring_size; /* 0 for as much as the window needs */
 	struct capture_trigger crash; /* of one of the context's pids, where the engine saw it */
 	bool needs_ticks; /* even while it only waits for a snapshot */
 	bool can_stall_target; /* the target waits while `service` is not called */
@@ -71,7 +74,19 @@ int recorder_expect_jit_names(struct error *err, struct recorder *recorder, uint
 /* Stores what the perf maps and jitdump files have gained. */
 int recorder_read_jit_names(struct error *err, struct recorder *recorder, uint64_t time);
 
-/* ---- From `drain`. Each first writes the sideband so far. */
+/* ---- Samples and wake-ups. The recorder keeps them, so `copy_rings` and `drain` only have to
+ * bring it up to date. The header must have a sample period. */
+
+/* Drops the program's data from the sample. The recorder must have been told of the code that the
+ * process had mapped then, and not yet of a later exit or exec. */
+int recorder_sample(struct error *err, struct recorder *recorder, struct sample_kind kind,
+		    const struct sample *sample);
+int recorder_wakeup(struct error *err, struct recorder *recorder,
+		    const struct capture_wakeup *wakeup);
+/* As of the sideband so far. */
+const struct waits *recorder_waits(const struct recorder *recorder);
+
+/* ---- From `drain`. Each first writes the sideband and samples so far. */
 
 /* `bytes` is taken over. */
 int recorder_trace(struct error *err, struct recorder *recorder, const struct capture_trace *trace,
@@ -79,7 +94,7 @@ int recorder_trace(struct error *err, struct recorder *recorder, const struct ca
 /* Everything from before `time` has been handed over. */
 int recorder_round(struct error *err, struct recorder *recorder, uint64_t time);
 
-/* ---- From `copy_rings` */
+/* ---- The program ran on unrecorded for a time */
 
 int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause);
 

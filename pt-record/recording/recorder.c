@@ -11,6 +11,8 @@ struct recorder recorder_make(const struct settings *settings)
 
 int recorder_open(struct error *err, struct recorder *recorder)
 {
+	recorder->samples.window = recorder->engine->sample_window;
+	recorder->samples.size_limit = recorder->engine->sample_ring_size;
 	history_init(&recorder->history, recorder->engine->cpu_count);
 	return writer_start(err, recorder->settings, &recorder->info, &recorder->writer);
 }
@@ -81,6 +83,8 @@ int recorder_sideband(struct error *err, struct recorder *recorder,
 		if (record->pid == record->tid)
 			jit_files_note_exit(&recorder->jit_files, record->pid);
 	}
+	if (recorder->info.sample_period && sample_ring_note(err, &recorder->samples, record) < 0)
+		return -1;
 	return recorder->mode->sideband(err, recorder, record);
 }
 
@@ -165,10 +169,69 @@ int recorder_read_jit_names(struct error *err, struct recorder *recorder, uint64
 	return jit_files_read(err, &recorder->jit_files, recorder->writer, time);
 }
 
+int recorder_sample(struct error *err, struct recorder *recorder, struct sample_kind kind,
+		    const struct sample *sample)
+{
+	return sample_ring_add(err, &recorder->samples, kind, sample);
+}
+
+int recorder_wakeup(struct error *err, struct recorder *recorder,
+		    const struct capture_wakeup *wakeup)
+{
+	return sample_ring_add_wakeup(err, &recorder->samples, wakeup);
+}
+
+const struct waits *recorder_waits(const struct recorder *recorder)
+{
+	return &recorder->samples.waits;
+}
+
+int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
+{
+	return recorder->mode->pause(err, recorder, pause);
+}
+
+static int compare_wakeups(const void *left, const void *right)
+{
+	const struct capture_wakeup *a = left, *b = right;
+
+	return compare_u64(a->time, b->time) ?: compare_u64(a->tid, b->tid) ?: compare_u64(a->cause, b->cause);
+}
+
+int recorder_pack_samples(struct error *err, struct sample_copy *copy, struct write_batch *batch)
+{
+	struct capture_item samples = { .type = CAPTURE_SAMPLES };
+	struct capture_item wakeups = { CAPTURE_WAKEUPS,
+					.wakeups.entry_size = sizeof(struct capture_wakeup) };
+	struct buffer entries = { 0 };
+
+	buffer_append(&copy->packed, copy->opening_stacks.data, copy->opening_stacks.size);
+	if (copy->packed.size && write_batch_add_bytes(err, batch, samples, &copy->packed) < 0)
+		return -1;
+	if (!copy->wakeups.count)
+		return 0;
+	ARRAY_SORT(&copy->wakeups, compare_wakeups);
+	buffer_append(&entries, copy->wakeups.items,
+		      copy->wakeups.count * sizeof(*copy->wakeups.items));
+	return write_batch_add_bytes(err, batch, wakeups, &entries);
+}
+
+static int write_sideband_and_samples(struct error *err, struct recorder *recorder)
+{
+	AUTO(sample_copy_free) struct sample_copy copy = { 0 };
+	AUTO(write_batch_free) struct write_batch batch = { 0 };
+
+	if (recorder_write_sideband(err, recorder) < 0 ||
+	    sample_ring_take(err, &recorder->samples, &copy) < 0 ||
+	    recorder_pack_samples(err, &copy, &batch) < 0)
+		return -1;
+	return batch.items.count ? writer_submit(err, recorder->writer, &batch) : 0;
+}
+
 int recorder_trace(struct error *err, struct recorder *recorder, const struct capture_trace *trace,
 		   struct buffer *bytes)
 {
-	if (recorder_write_sideband(err, recorder) < 0)
+	if (write_sideband_and_samples(err, recorder) < 0)
 		return -1;
 	return writer_submit_bytes(err, recorder->writer,
 				   (struct capture_item){ CAPTURE_TRACE, .trace = *trace }, bytes);
@@ -176,7 +239,7 @@ int recorder_trace(struct error *err, struct recorder *recorder, const struct ca
 
 int recorder_item(struct error *err, struct recorder *recorder, struct capture_item item)
 {
-	if (recorder_write_sideband(err, recorder) < 0)
+	if (write_sideband_and_samples(err, recorder) < 0)
 		return -1;
 	return writer_submit_item(err, recorder->writer, item);
 }
@@ -194,6 +257,7 @@ void recorder_free(struct recorder *recorder)
 	array_free(&recorder->pids);
 	images_free(&recorder->images);
 	jit_files_free(&recorder->jit_files);
+	sample_ring_free(&recorder->samples);
 	history_free(&recorder->history);
 	record_list_free(&recorder->unwritten);
 	call_timer_free(&recorder->timer);

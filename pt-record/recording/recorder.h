@@ -16,6 +16,7 @@ struct recording_mode {
 	int (*ordinary_call)(struct error *err, struct recorder *recorder);
 	int (*request)(struct error *err, struct recorder *recorder,
 		       struct capture_trigger request);
+	int (*pause)(struct error *err, struct recorder *recorder, struct capture_pause pause);
 	/* Follows the engine's `service`. May be NULL. */
 	int (*service)(struct error *err, struct recorder *recorder, bool tick);
 	int (*finish)(struct error *err, struct recorder *recorder, struct capture_trigger ending);
@@ -38,6 +39,7 @@ struct recorder {
 	uint64_t sequence,
 		written_sequence; /* of sideband records: the latest, the latest written */
 	uint64_t lost_records;
+	struct sample_ring samples;
 
 	struct call_timer timer;
 	uint64_t hits, unrecorded_hits, child_crashes;
@@ -48,6 +50,7 @@ struct recorder {
 	/* Of the snapshot mode. */
 	struct history history;
 	uint32_t snapshots_written;
+	struct sample_position written_samples;
 	uint64_t ordinary_calls, next_baseline;
 	struct snapshot baseline;
 	ARRAY(struct snapshot) held; /* for --keep-slowest, in order of time */
@@ -71,12 +74,14 @@ bool recorder_needs_ticks(const struct recorder *recorder);
 /* The output is behind, and the engine can make the target wait for it. */
 bool recorder_is_stalled(const struct recorder *recorder);
 int recorder_stop_engine(struct error *err, struct recorder *recorder);
-/* Writes the sideband so far of a full recording, and then the item. */
+/* Writes the sideband and samples so far of a full recording, and then the item. */
 int recorder_item(struct error *err, struct recorder *recorder, struct capture_item item);
 int recorder_write_sideband(struct error *err, struct recorder *recorder);
 /* Adds the records that the recording does not have yet. */
 int recorder_pack_sideband(struct error *err, const struct recorder *recorder,
 			   struct record_list *records, struct write_batch *batch);
+/* Moves the samples and wake-ups of the copy to the batch. */
+int recorder_pack_samples(struct error *err, struct sample_copy *copy, struct write_batch *batch);
 void recorder_free(struct recorder *recorder);
 
 /* ---- hits.c */

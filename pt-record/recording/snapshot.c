@@ -78,7 +78,7 @@ int snapshot_trim(struct error *err, struct snapshot *snapshot,
 
 uint64_t snapshot_first_time(const struct snapshot *snapshot)
 {
-	uint64_t first = snapshot->time;
+	uint64_t first = min_u64(snapshot->time, snapshot->samples.from ?: UINT64_MAX);
 
 	ARRAY_EACH(entry, &snapshot->rings.items)
 		first = min_u64(first, entry->item.trace.first_time);
@@ -104,6 +104,21 @@ static struct short_text size_to_reach(const struct hit_ring *ring, uint64_t tim
 static bool has_lost(const struct hit_ring *ring, uint64_t time)
 {
 	return ring->wrapped && ring->first_time > time;
+}
+
+static void report_sample_coverage(const struct snapshot *snapshot)
+{
+	const struct capture_trigger *hit = &snapshot->hit.trigger;
+	uint64_t first = min_u64(snapshot->samples.from, hit->time);
+
+	if (!first || !hit->entry_time)
+		return;
+	if (first <= hit->entry_time)
+		notice("the snapshot's samples cover the whole call");
+	else
+		notice("the snapshot's samples cover the last %s of the call (%.0f%%); for all of it, raise --snapshot-size or use --full-execution",
+		       format_duration(hit->time - first).text,
+		       100.0 * (double)(hit->time - first) / (double)(hit->time - hit->entry_time));
 }
 
 static void report_coverage(const struct snapshot *snapshot)
@@ -145,6 +160,8 @@ void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint3
 	else
 		return;
 	report_coverage(snapshot);
+	if (!snapshot->hit_ring.found || has_lost(&snapshot->hit_ring, hit->entry_time))
+		report_sample_coverage(snapshot);
 }
 
 void snapshot_free(struct snapshot *snapshot)
@@ -153,6 +170,7 @@ void snapshot_free(struct snapshot *snapshot)
 		buffer_free(&ring->bytes);
 	array_free(&snapshot->copies);
 	write_batch_free(&snapshot->rings);
+	sample_copy_free(&snapshot->samples);
 	record_list_free(&snapshot->sideband);
 	*snapshot = (struct snapshot){ 0 };
 }

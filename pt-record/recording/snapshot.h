@@ -1,6 +1,7 @@
 /* One copy of the rings, with all that is needed to decode it. */
 #pragma once
 
+#include "pt-record/recording/sample_ring.h"
 #include "pt-record/recording/write_batch.h"
 #include "pt-record/sideband/history.h"
 
@@ -35,6 +36,7 @@ struct snapshot {
 	uint64_t time;
 	ARRAY(struct ring_copy) copies;
 	struct write_batch rings;
+	struct sample_copy samples; /* `from` is 0 unless samples are taken */
 	struct record_list sideband;
 	uint64_t last_sequence;
 	struct hit_ring hit_ring, entry_ring; /* they differ if a slow call changed CPUs */

@@ -15,6 +15,21 @@ static int keep_sideband(struct error *err, struct recorder *recorder,
 	return history_add(err, &recorder->history, record, recorder->sequence);
 }
 
+/* Without its context switches, a sample could not be placed. */
+static int copy_samples(struct error *err, struct recorder *recorder, struct snapshot *snapshot)
+{
+	const struct sample_ring *ring = &recorder->samples;
+	const struct capture_trigger *hit = &snapshot->hit.trigger;
+	uint64_t start = hit->entry_time ?: hit->time ?: snapshot->time;
+	uint64_t from = ring->size_limit ? 0 : start - min_u64(start, ring->window);
+
+	if (!recorder->info.sample_period)
+		return 0;
+	return sample_ring_copy(err, ring,
+				max_u64(from, history_common_horizon(&recorder->history)),
+				snapshot->time, &snapshot->samples);
+}
+
 static int take(struct error *err, struct recorder *recorder, struct hit hit, bool is_last,
 		struct snapshot *ret)
 {
@@ -22,6 +37,7 @@ static int take(struct error *err, struct recorder *recorder, struct hit hit, bo
 
 	*ret = (struct snapshot){ .hit = hit, .is_last = is_last };
 	if (engine->operations->copy_rings(err, engine, ret) < 0 ||
+	    copy_samples(err, recorder, ret) < 0 ||
 	    snapshot_trim(err, ret, &recorder->info.tsc, &recorder->history) < 0 ||
 	    recorder_read_jit_names(err, recorder, ret->time) < 0)
 		return -1;
@@ -54,6 +70,23 @@ static int pack_pauses(struct error *err, struct recorder *recorder,
 	return 0;
 }
 
+/* Snapshots may overlap, and the recording has each sample once. */
+static int drop_written_samples(struct error *err, struct recorder *recorder,
+				struct snapshot *snapshot)
+{
+	const struct record_list *opening = &snapshot->samples.opening_switches;
+
+	sample_copy_drop_until(&snapshot->samples, recorder->written_samples);
+	recorder->written_samples = snapshot->samples.end;
+	ARRAY_EACH(listed, &opening->records) {
+		struct sideband_record record = record_list_get(opening, listed);
+
+		if (record_list_add(err, &snapshot->sideband, &record, UINT64_MAX) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int write_snapshot(struct error *err, struct recorder *recorder, struct snapshot *snapshot)
 {
 	AUTO(write_batch_free) struct write_batch batch = { 0 };
@@ -63,9 +96,11 @@ static int write_snapshot(struct error *err, struct recorder *recorder, struct s
 	struct capture_item trigger = { CAPTURE_TRIGGER, .trigger = snapshot->hit.trigger };
 	struct capture_item end = { CAPTURE_ROUND, .round_time = UINT64_MAX };
 
-	if (recorder_pack_sideband(err, recorder, &snapshot->sideband, &batch) < 0 ||
+	if (drop_written_samples(err, recorder, snapshot) < 0 ||
+	    recorder_pack_sideband(err, recorder, &snapshot->sideband, &batch) < 0 ||
 	    pack_pauses(err, recorder, snapshot, &batch) < 0 || add_item(err, &batch, start) < 0 ||
 	    (!is_baseline && add_item(err, &batch, trigger) < 0) ||
+	    recorder_pack_samples(err, &snapshot->samples, &batch) < 0 ||
 	    write_batch_join(err, &batch, &snapshot->rings) < 0 || add_item(err, &batch, end) < 0)
 		return -1;
 	recorder->written_sequence = snapshot->last_sequence;
@@ -75,9 +110,15 @@ static int write_snapshot(struct error *err, struct recorder *recorder, struct s
 	return writer_submit(err, recorder->writer, &batch);
 }
 
-static int write_baseline(struct error *err, struct recorder *recorder)
+/* A baseline without trace adds nothing to a snapshot whose samples reach back to it. */
+static int write_baseline(struct error *err, struct recorder *recorder, const struct snapshot *next)
 {
-	return recorder->baseline.time ? write_snapshot(err, recorder, &recorder->baseline) : 0;
+	struct snapshot *baseline = &recorder->baseline;
+
+	if (next && next->samples.from && next->samples.from <= baseline->time &&
+	    !baseline->rings.items.count)
+		snapshot_free(baseline);
+	return baseline->time ? write_snapshot(err, recorder, baseline) : 0;
 }
 
 static int take_and_keep(struct error *err, struct recorder *recorder, struct hit hit, bool is_last)
@@ -92,8 +133,9 @@ static int take_and_keep(struct error *err, struct recorder *recorder, struct hi
 		recorder->next_baseline = 0;
 	}
 	if (!recorder->settings->keep_slowest || !recorder->hits)
-		return write_baseline(err, recorder) < 0 ? -1
-							 : write_snapshot(err, recorder, &snapshot);
+		return write_baseline(err, recorder, &snapshot) < 0
+			       ? -1
+			       : write_snapshot(err, recorder, &snapshot);
 	if (ARRAY_PUSH(err, &recorder->held, snapshot) < 0)
 		return -1;
 	snapshot = (struct snapshot){ 0 };
@@ -151,7 +193,7 @@ static int note_ordinary_call(struct error *err, struct recorder *recorder)
 		    &recorder->baseline);
 }
 
-int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
+static int keep_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
 {
 	if (recorder->pauses.count == PAUSE_LIMIT)
 		ARRAY_REMOVE(&recorder->pauses, 0, 1);
@@ -175,7 +217,8 @@ static int end_snapshots(struct error *err, struct recorder *recorder,
 
 	if (is_due && take_and_keep(err, recorder, on_no_cpu(ending), true) < 0)
 		return -1;
-	if (recorder_stop_engine(err, recorder) < 0 || write_baseline(err, recorder) < 0)
+	if (recorder_stop_engine(err, recorder) < 0 ||
+	    write_baseline(err, recorder, recorder->held.count ? recorder->held.items : NULL) < 0)
 		return -1;
 	ARRAY_EACH(held, &recorder->held) {
 		if (write_snapshot(err, recorder, held) < 0)
@@ -191,5 +234,6 @@ const struct recording_mode snapshot_mode = {
 	.hit = take_at_hit,
 	.ordinary_call = note_ordinary_call,
 	.request = take_on_request,
+	.pause = keep_pause,
 	.finish = end_snapshots,
 };

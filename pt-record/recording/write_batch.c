@@ -29,6 +29,10 @@ int write_batch_add_bytes(struct error *err, struct write_batch *batch, struct c
 	if (item.type == CAPTURE_SIDEBAND) {
 		item.sideband.sample_type = SIDEBAND_SAMPLE_TYPE;
 		item.sideband.records = span;
+	} else if (item.type == CAPTURE_SAMPLES) {
+		item.samples.records = span;
+	} else if (item.type == CAPTURE_WAKEUPS) {
+		item.wakeups.entries = span;
 	} else if (item.type == CAPTURE_MEMORY) {
 		item.memory.code = blob_plain(span);
 	} else if (item.type == CAPTURE_ATTACHMENT) {

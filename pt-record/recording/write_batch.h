@@ -4,7 +4,7 @@
 #include "common/ptrec/capture.h"
 
 struct batch_item {
-	struct capture_item item;
+	struct capture_item item; /* samples are still packed */
 	void *owned; /* freed with the item */
 	bool is_from_start; /* of a TRACE: its ring has lost nothing yet */
 	struct elf_file *file; /* of an IMAGE, whose parts follow from it */

@@ -8,6 +8,7 @@
 #include "common/ptrec/recording_chunks.h"
 #include "common/ptrec/trace_split.h"
 #include "common/util/hash.h"
+#include "pt-record/recording/packed_samples.h"
 
 struct writer {
 	pthread_t thread;
@@ -60,10 +61,19 @@ static int write_image_part(struct error *err, void *context, const struct image
 			       &(struct capture_item){ CAPTURE_IMAGE_PART, .image_part = *part });
 }
 
+static int write_item(struct error *err, void *context, const struct capture_item *item)
+{
+	struct writer *writer = context;
+
+	return recording_write(err, &writer->out, item);
+}
+
 static int write_entry(struct error *err, struct writer *writer, const struct batch_item *entry)
 {
 	if (entry->item.type == CAPTURE_TRACE)
 		return write_trace(err, writer, entry);
+	if (entry->item.type == CAPTURE_SAMPLES)
+		return packed_samples_expand(err, entry->item.samples.records, write_item, writer);
 	if (recording_write(err, &writer->out, &entry->item) < 0)
 		return -1;
 	if (!entry->file || !writer->image_parts)

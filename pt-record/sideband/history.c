@@ -134,6 +134,15 @@ uint64_t history_horizon(const struct history *history, uint32_t cpu)
 	return queue->wrapped ? switch_at(queue, 0)->time : 0;
 }
 
+uint64_t history_common_horizon(const struct history *history)
+{
+	uint64_t horizon = 0;
+
+	ARRAY_EACH(queue, &history->switches)
+		horizon = max_u64(horizon, queue->wrapped ? switch_at(queue, 0)->time : 0);
+	return horizon;
+}
+
 static int collect_switches(struct error *err, const struct switch_queue *queue, uint32_t cpu,
 			    uint64_t since, uint64_t known, struct record_list *records)
 {

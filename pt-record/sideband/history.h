@@ -19,6 +19,8 @@ int history_add(struct error *err, struct history *history, const struct sideban
 		uint64_t sequence);
 /* Before this time it is no longer known who ran on the CPU; 0 if nothing was forgotten. */
 uint64_t history_horizon(const struct history *history, uint32_t cpu);
+/* The latest horizon of any CPU. */
+uint64_t history_common_horizon(const struct history *history);
 /* Adds what trace from `since` on needs, leaving out records up to the sequence `known`. */
 int history_collect(struct error *err, const struct history *history, uint64_t since,
 		    uint64_t known, struct record_list *records);

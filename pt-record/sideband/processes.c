@@ -65,6 +65,7 @@ static int name_thread(struct error *err, struct process *process, uint32_t tid,
 /* Copies the path. */
 static int push_mapping(struct error *err, struct process *process, struct process_mapping mapping)
 {
+	process->is_sorted = false;
 	mapping.path = strdup(mapping.path);
 	if (mapping.path && ARRAY_PUSH(err, &process->mappings, mapping) == 0)
 		return 0;
@@ -166,6 +167,28 @@ int processes_apply(struct error *err, struct processes *processes,
 		return apply_fork(err, process, processes_find(processes, record->parent.pid),
 				  record, origin);
 	return apply_mapping(err, process, record, origin);
+}
+
+static int compare_mappings(const void *left, const void *right)
+{
+	const struct process_mapping *a = left, *b = right;
+
+	return compare_u64(a->start, b->start);
+}
+
+struct code_ranges process_code_ranges(struct process *process)
+{
+	if (!process || !process->mappings.count)
+		return (struct code_ranges){ 0 };
+	if (!process->is_sorted)
+		ARRAY_SORT(&process->mappings, compare_mappings);
+	process->is_sorted = true;
+
+	const struct process_mapping *first = process->mappings.items;
+	const struct process_mapping *last = &ARRAY_LAST(&process->mappings);
+
+	return (struct code_ranges){ first, process->mappings.count, first->start,
+				     last->start + last->size - first->start };
 }
 
 static int describe_process(struct error *err, const struct process *process,

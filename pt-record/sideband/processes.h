@@ -25,8 +25,27 @@ struct process_mapping {
 struct process {
 	uint32_t pid;
 	ARRAY(struct process_thread) threads;
-	ARRAY(struct process_mapping) mappings; /* in no order, and without overlap */
+	ARRAY(struct process_mapping) mappings; /* without overlap */
+	bool is_sorted; /* by address */
 };
+
+/* A process's mappings in order of address. It holds until they change. */
+struct code_ranges {
+	const struct process_mapping *mappings;
+	size_t count;
+	uint64_t start, size; /* around them all */
+};
+
+static inline bool code_ranges_hold(const struct code_ranges *code, uint64_t address)
+{
+	const struct process_mapping *mapping = code->mappings;
+
+	if (address - code->start >= code->size)
+		return false;
+	for (size_t left = code->count; left > 1; left -= left / 2)
+		mapping += mapping[left / 2].start <= address ? left / 2 : 0;
+	return address - mapping->start < mapping->size;
+}
 
 /* A zeroed table is empty. */
 struct processes {
@@ -36,6 +55,8 @@ struct processes {
 int processes_apply(struct error *err, struct processes *processes,
 		    const struct sideband_record *record, uint64_t sequence);
 struct process *processes_find(const struct processes *processes, uint32_t pid);
+/* `process` may be NULL. */
+struct code_ranges process_code_ranges(struct process *process);
 /* Adds the records that would build the table anew. */
 int processes_describe(struct error *err, const struct processes *processes,
 		       struct record_list *records);

@@ -1,0 +1,203 @@
+#include "pt-record/recording/packed_samples.h"
+
+#define WORD sizeof(uint64_t)
+#define STACK_LIMIT (UINT16_MAX / WORD * WORD)
+#define ITEM_SIZE (4 * MIB)
+/* How far around the stack pointer an address counts as the stack's own. A pointer past the end of
+ * the copy must be kept too: it tells the unwinder that the stack goes on. */
+#define RED_ZONE 128
+#define LARGEST_STACK (8 * MIB)
+
+struct scrubber {
+	struct code_ranges code;
+	uint64_t stack_start;
+};
+
+static bool is_needed(const struct scrubber *scrubber, uint64_t word)
+{
+	return word - scrubber->stack_start < LARGEST_STACK ||
+	       code_ranges_hold(&scrubber->code, word);
+}
+
+/* Where there are no frame pointers, the kernel's walk of the user stack strays into data. So the
+ * chain ends before the first user address that is not code. */
+static uint16_t append_chain(struct buffer *packed, const struct scrubber *scrubber,
+			     struct span chain)
+{
+	struct cursor entries = cursor_over(chain);
+	bool is_user = false;
+	uint16_t length = 0;
+
+	for (; cursor_left(&entries) >= WORD; length++) {
+		uint64_t address = cursor_u64(&entries);
+
+		if (is_user && !code_ranges_hold(&scrubber->code, address))
+			break;
+		is_user |= address == PERF_CONTEXT_USER;
+		buffer_append(packed, &address, WORD);
+	}
+	return length;
+}
+
+static uint16_t append_registers(struct buffer *packed, const struct scrubber *scrubber,
+				 uint64_t mask, struct span registers)
+{
+	struct cursor values = cursor_over(registers);
+	uint16_t count = 0;
+
+	for (; mask && cursor_left(&values) >= WORD; mask &= mask - 1, count++) {
+		uint64_t value = cursor_u64(&values);
+
+		if (__builtin_ctzll(mask) != PERF_REG_X86_IP && !is_needed(scrubber, value))
+			value = 0;
+		buffer_append(packed, &value, WORD);
+	}
+	return count;
+}
+
+static size_t word_size(uint64_t register_abi)
+{
+	return register_abi == PERF_SAMPLE_REGS_ABI_32 ? sizeof(uint32_t) : WORD;
+}
+
+static uint16_t append_stack(struct buffer *packed, const struct scrubber *scrubber,
+			     struct span stack, size_t step)
+{
+	uint16_t offsets[STACK_LIMIT / sizeof(uint32_t)], count = 0;
+	uint64_t *words = (uint64_t *)buffer_reserve(packed, stack.size / step * WORD);
+
+	for (size_t at = 0; words && at < stack.size; at += step) {
+		uint64_t word = 0;
+
+		if (step == WORD)
+			memcpy(&word, stack.data + at, WORD);
+		else
+			memcpy(&word, stack.data + at, sizeof(uint32_t));
+		if (word && is_needed(scrubber, word)) {
+			words[count] = word;
+			offsets[count++] = (uint16_t)at;
+		}
+	}
+	packed->size += count * WORD;
+	buffer_append(packed, offsets, count * sizeof(*offsets));
+	return count;
+}
+
+void packed_sample_append(struct buffer *packed, struct sample_kind kind,
+			  const struct sample *sample, struct process *process, uint64_t sequence)
+{
+	struct scrubber scrubber = { .code = process_code_ranges(process) };
+	size_t start = packed->size;
+	struct packed_sample head = {
+		.sequence = sequence,
+		.time = sample->time,
+		.ip = sample->ip,
+		.period = kind.period,
+		.sample_type = kind.layout.sample_type & SAMPLE_ENCODED_TYPES &
+			       ~(uint64_t)(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ADDR),
+		.register_mask = kind.layout.user_registers,
+		.pid = sample->pid,
+		.tid = sample->tid,
+		.cpu = sample->cpu,
+		.cause = (uint16_t)kind.cause,
+		.misc = sample->misc,
+		.register_abi = (uint16_t)sample->register_abi,
+		.stack_size = (uint16_t)min_u64(sample->stack.size / WORD * WORD, STACK_LIMIT),
+		.stack_room = (uint16_t)min_u64(sample->stack_room, STACK_LIMIT),
+	};
+
+	if (sample_register(&kind.layout, sample, PERF_REG_X86_SP, &scrubber.stack_start))
+		scrubber.stack_start -= RED_ZONE;
+	else
+		scrubber.stack_start = -LARGEST_STACK;
+	buffer_append_zeros(packed, sizeof(head));
+	head.chain_length = append_chain(packed, &scrubber, sample->callchain);
+	head.register_count =
+		append_registers(packed, &scrubber, head.register_mask, sample->registers);
+	head.word_count = append_stack(packed, &scrubber,
+				       (struct span){ sample->stack.data, head.stack_size },
+				       word_size(head.register_abi));
+	buffer_append_zeros(packed, -packed->size % WORD);
+	head.size = (uint32_t)(packed->size - start);
+	if (!packed->failed)
+		memcpy(packed->data + start, &head, sizeof(head));
+}
+
+static void encode(struct buffer *records, const struct packed_sample *packed)
+{
+	const uint64_t *chain = (const uint64_t *)(packed + 1);
+	const uint64_t *registers = chain + packed->chain_length;
+	const uint64_t *words = registers + packed->register_count;
+	const uint16_t *offsets = (const uint16_t *)(words + packed->word_count);
+	uint8_t stack[STACK_LIMIT];
+	struct sample sample = {
+		.misc = packed->misc,
+		.pid = packed->pid,
+		.tid = packed->tid,
+		.cpu = packed->cpu,
+		.ip = packed->ip,
+		.time = packed->time,
+		.period = packed->period,
+		.callchain = { (const uint8_t *)chain, packed->chain_length * WORD },
+		.register_abi = packed->register_abi,
+		.registers = { (const uint8_t *)registers, packed->register_count * WORD },
+		.stack = { stack, packed->stack_size },
+		.stack_room = packed->stack_room,
+	};
+
+	memset(stack, 0, packed->stack_size);
+	for (size_t i = 0; i < packed->word_count; i++)
+		memcpy(stack + offsets[i], &words[i], word_size(packed->register_abi));
+	sample_encode(records, packed->sample_type, &sample);
+}
+
+static int compare_kinds(const struct packed_sample *a, const struct packed_sample *b)
+{
+	return compare_u64(a->cause, b->cause) ?: compare_u64(a->period, b->period) ?: compare_u64(a->sample_type, b->sample_type) ?: compare_u64(a->register_mask, b->register_mask);
+}
+
+static int compare_samples(const void *left, const void *right)
+{
+	const struct packed_sample *a = *(const void *const *)left,
+				   *b = *(const void *const *)right;
+
+	return compare_kinds(a, b) ?: compare_u64(a->time, b->time) ?: compare_u64(a->sequence, b->sequence);
+}
+
+int packed_samples_expand(struct error *err, struct span packed,
+			  int (*take)(struct error *err, void *context,
+				      const struct capture_item *item),
+			  void *context)
+{
+	const struct buffer all = { .data = (uint8_t *)packed.data, .size = packed.size };
+	AUTO(array_free) ARRAY(const struct packed_sample *) sorted = { 0 };
+	AUTO(buffer_free) struct buffer records = { 0 };
+
+	for (const struct packed_sample *sample = NULL;
+	     (sample = packed_sample_next(&all, sample));) {
+		if (ARRAY_PUSH(err, &sorted, sample) < 0)
+			return -1;
+	}
+	ARRAY_SORT(&sorted, compare_samples);
+	for (size_t i = 0; i < sorted.count; i++) {
+		const struct packed_sample *sample = sorted.items[i];
+
+		encode(&records, sample);
+		if (records.size < ITEM_SIZE && i + 1 < sorted.count &&
+		    compare_kinds(sample, sorted.items[i + 1]) == 0)
+			continue;
+
+		struct capture_item item = {
+			CAPTURE_SAMPLES, .samples = { sample->cause,
+						      sample->period,
+						      { sample->sample_type,
+							.user_registers = sample->register_mask },
+						      buffer_span(&records) }
+		};
+
+		if (buffer_check(err, &records) < 0 || take(err, context, &item) < 0)
+			return -1;
+		records.size = 0;
+	}
+	return 0;
+}

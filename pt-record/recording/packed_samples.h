@@ -1,0 +1,47 @@
+/* Samples without the program's data, in a compact form that exists only in the recorder's memory.
+ *
+ * An unwinder needs only those words of a stack that point into code (return addresses) or into the
+ * stack itself (saved frame and stack pointers). Packing keeps these and drops all others, which
+ * are zeros in the recording. Registers are treated alike. */
+#pragma once
+
+#include "common/ptrec/capture.h"
+#include "pt-record/sideband/processes.h"
+
+/* What the samples of one CAPTURE_SAMPLES item share. */
+struct sample_kind {
+	uint32_t cause; /* enum sample_cause */
+	uint64_t period;
+	struct sample_layout layout;
+};
+
+/* It is followed by the call chain, the registers, the kept words, and the offset of each word. */
+struct packed_sample {
+	uint64_t sequence, time, ip;
+	uint64_t period, sample_type, register_mask;
+	uint32_t size; /* with all that follows; a multiple of 8 */
+	uint32_t pid, tid, cpu;
+	uint16_t cause, misc, register_abi;
+	uint16_t chain_length, register_count, word_count;
+	uint16_t stack_size, stack_room;
+};
+
+/* Appends the sample. `process` tells what is code, and may be NULL. */
+void packed_sample_append(struct buffer *packed, struct sample_kind kind,
+			  const struct sample *sample, struct process *process, uint64_t sequence);
+
+/* Steps through a buffer of them. Start with NULL. */
+static inline struct packed_sample *packed_sample_next(const struct buffer *packed,
+						       const struct packed_sample *previous)
+{
+	size_t at =
+		previous ? (size_t)((const uint8_t *)previous - packed->data) + previous->size : 0;
+
+	return at < packed->size ? (struct packed_sample *)(packed->data + at) : NULL;
+}
+
+/* Gives `take` the samples as CAPTURE_SAMPLES items, sorted by kind and time. */
+int packed_samples_expand(struct error *err, struct span packed,
+			  int (*take)(struct error *err, void *context,
+				      const struct capture_item *item),
+			  void *context);

@@ -1,0 +1,64 @@
+/* The ring that holds the latest samples and wake-ups, and overwrites the oldest.
+ *
+ * It is in the recorder's memory, and not the kernel's, because the kernel gives each sample the
+ * full room of its stack copy: two seconds would lock 64 MiB for each CPU. Packed, they take one.
+ */
+#pragma once
+
+#include "pt-record/recording/packed_samples.h"
+#include "pt-record/sideband/waits.h"
+
+struct sample_block {
+	struct buffer packed;
+	uint64_t last_time;
+};
+
+typedef ARRAY(struct capture_wakeup) wakeup_list;
+
+/* Set the first two fields, and zero the rest. */
+struct sample_ring {
+	size_t size_limit; /* or 0, for as much as `window` needs */
+	uint64_t window;
+
+	struct processes processes; /* as they are now, to tell code from data */
+	struct waits waits;
+	ARRAY(struct sample_block) blocks; /* the oldest is first */
+	size_t size;
+	uint64_t sequence; /* of the latest sample */
+	uint64_t overwritten_until;
+	struct map old_stacks; /* by tid: a copy of its last switch sample that was overwritten */
+	wakeup_list wakeups;
+	uint64_t overwritten_wakeups;
+};
+
+/* How far the samples and wake-ups of a ring have been written. */
+struct sample_position {
+	uint64_t time, sequence, wakeups;
+};
+
+/* A copy of the ring from `from` on. A thread that was waiting then gets a switch and a stack at
+ * that time, because its own are older. */
+struct sample_copy {
+	uint64_t from;
+	struct sample_position end;
+	struct buffer packed, opening_stacks;
+	struct record_list opening_switches;
+	wakeup_list wakeups;
+};
+
+int sample_ring_note(struct error *err, struct sample_ring *ring,
+		     const struct sideband_record *record);
+int sample_ring_add(struct error *err, struct sample_ring *ring, struct sample_kind kind,
+		    const struct sample *sample);
+int sample_ring_add_wakeup(struct error *err, struct sample_ring *ring,
+			   const struct capture_wakeup *wakeup);
+/* `from` is moved up to what the ring still holds. */
+int sample_ring_copy(struct error *err, const struct sample_ring *ring, uint64_t from, uint64_t now,
+		     struct sample_copy *ret);
+/* Moves everything to `ret`, for a recording that keeps it all. */
+int sample_ring_take(struct error *err, struct sample_ring *ring, struct sample_copy *ret);
+void sample_ring_free(struct sample_ring *ring);
+
+/* Removes what an earlier copy has put in the recording already. */
+void sample_copy_drop_until(struct sample_copy *copy, struct sample_position written);
+void sample_copy_free(struct sample_copy *copy);

@@ -5,6 +5,7 @@
 #define MAGIC_GO_1_16 0xfffffffa
 #define MAGIC_GO_1_18 0xfffffff0
 #define MAGIC_GO_1_20 0xfffffff1
+#define FUNCTION_FLAG_SPWRITE 2
 
 /* What we need of the runtime's pcHeader. */
 struct header {
@@ -13,7 +14,8 @@ struct header {
 	bool is_relative; /* addresses count from the start of Go's text */
 	uint64_t function_count;
 	const uint8_t *text_start_field;
-	uint64_t names_offset, functions_offset;
+	bool has_start_lines; /* in each function's record */
+	uint64_t names_offset, values_offset, functions_offset;
 };
 
 static bool read_header(struct span table, struct header *ret)
@@ -30,13 +32,15 @@ static bool read_header(struct span table, struct header *ret)
 	if (padding != 0 || instruction_unit != 1 || (word != 4 && word != 8))
 		return false;
 	*ret = (struct header){ .pointer_size = word, .is_relative = magic != MAGIC_GO_1_16 };
+	ret->has_start_lines = magic == MAGIC_GO_1_20;
 	ret->field_size = ret->is_relative ? 4 : word;
 	ret->function_count = cursor_number(&cursor, word);
 	cursor_take(&cursor, word); /* the number of source files */
 	if (ret->is_relative)
 		ret->text_start_field = cursor_take(&cursor, word);
 	ret->names_offset = cursor_number(&cursor, word);
-	cursor_take(&cursor, 3 * word); /* the tables of units, files and lines */
+	cursor_take(&cursor, 2 * word); /* the tables of units and files */
+	ret->values_offset = cursor_number(&cursor, word);
 	ret->functions_offset = cursor_number(&cursor, word);
 	return !cursor.overrun && ret->names_offset < ret->functions_offset &&
 	       ret->functions_offset < table.size && ret->function_count > 0 &&
@@ -124,16 +128,24 @@ static const char *function_name(struct span table, const struct header *header,
 	return fields.overrun ? "" : cursor_string(&names);
 }
 
+struct go_table go_table_find(const struct elf_file *file)
+{
+	struct go_table table = { find_table(file), 0 };
+	struct header header;
+
+	if (!read_header(table.bytes, &header) ||
+	    (header.is_relative && !(table.base = find_text_start(file, &header))))
+		return (struct go_table){ 0 };
+	return table;
+}
+
 int go_table_load(struct error *err, const struct elf_file *file, symbol_list *symbols)
 {
-	struct span table = find_table(file);
+	struct go_table found = go_table_find(file);
+	struct span table = found.bytes;
 	struct header header;
 
 	if (!read_header(table, &header))
-		return 0;
-	uint64_t base = header.is_relative ? find_text_start(file, &header) : 0;
-
-	if (header.is_relative && !base)
 		return 0;
 	struct cursor entries = cursor_over(table);
 
@@ -143,7 +155,7 @@ int go_table_load(struct error *err, const struct elf_file *file, symbol_list *s
 	for (uint64_t i = 0; i < header.function_count; i++) {
 		uint64_t record = cursor_number(&entries, header.field_size);
 		uint64_t end = cursor_number(&entries, header.field_size);
-		struct symbol symbol = { .start = base + start,
+		struct symbol symbol = { .start = found.base + start,
 					 .size = end - start,
 					 .name = function_name(table, &header, record),
 					 .binding = STB_GLOBAL,
@@ -154,4 +166,53 @@ int go_table_load(struct error *err, const struct elf_file *file, symbol_list *s
 		start = end;
 	}
 	return 0;
+}
+
+/* The function table is pairs of a start and a record's offset, and then the last function's end. */
+static uint64_t function_field(struct span table, const struct header *header, uint64_t index)
+{
+	struct cursor field = cursor_within(
+		table, header->functions_offset + index * header->field_size, header->field_size);
+
+	return cursor_number(&field, header->field_size);
+}
+
+/* A value table is pairs of a zigzag change of the value, and how many bytes of code it holds for. */
+static bool value_at(struct cursor pairs, uint64_t offset, uint32_t *ret)
+{
+	*ret = UINT32_MAX;
+	for (uint64_t end = 0; end <= offset; end += cursor_leb128(&pairs, false)) {
+		uint32_t change = (uint32_t)cursor_leb128(&pairs, false);
+
+		if (!change)
+			return false;
+		*ret += change & 1 ? ~(change >> 1) : change >> 1;
+	}
+	return !pairs.overrun;
+}
+
+bool go_table_frame(const struct go_table *table, uint64_t address, struct go_frame *ret)
+{
+	struct header header;
+	uint64_t index = 0;
+
+	if (!read_header(table->bytes, &header))
+		return false;
+	address -= table->base;
+	for (uint64_t count = header.function_count + 1; count > 1; count -= count / 2) {
+		if (function_field(table->bytes, &header, 2 * (index + count / 2)) <= address)
+			index += count / 2;
+	}
+	uint64_t start = function_field(table->bytes, &header, 2 * index);
+	uint64_t record = function_field(table->bytes, &header, 2 * index + 1);
+	struct cursor fields = cursor_over(table->bytes), sizes = fields;
+
+	/* The runtime's _func: the entry, 3 words, pcsp, 4 or 5 words, funcID, flag. */
+	cursor_take(&fields, header.functions_offset + record + header.field_size + 12);
+	cursor_take(&sizes, header.values_offset + cursor_u32(&fields));
+	cursor_take(&fields, header.has_start_lines ? 21 : 17);
+	ret->switches_stacks = cursor_u8(&fields) & FUNCTION_FLAG_SPWRITE;
+	ret->function = function_name(table->bytes, &header, record);
+	return start <= address && index < header.function_count && !fields.overrun &&
+	       value_at(sizes, address - start, &ret->size);
 }

@@ -1,9 +1,11 @@
 #include "common/perf_data/index.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <zstd.h>
 
 #include "common/perf_data/format.h"
+#include "common/perf_data/samples.h"
 #include "common/ptrec/recording_chunks.h"
 #include "common/util/notice.h"
 #include "common/util/units.h"
@@ -35,6 +37,11 @@ struct span perf_index_bytes(const struct perf_index *index, uint64_t position, 
 						      position - index->file.size, size);
 
 	return cursor_rest(&bytes);
+}
+
+void perf_index_release_pages(const struct perf_index *index)
+{
+	madvise((void *)index->file.data, index->file.size, MADV_DONTNEED);
 }
 
 static void report_damage(struct perf_index *index, const char *what, uint64_t position)
@@ -101,17 +108,37 @@ static const struct perf_event_attr *attr_of(const struct perf_index *index, uin
 	return &index->attrs.items[number ? number - 1 : 0];
 }
 
-static int read_sample(struct error *err, struct scan *scan, struct cursor body)
+static int list_sample(struct error *err, struct scan *scan, struct span raw,
+		       const struct perf_event_attr *attr, const struct sample *sample)
+{
+	struct perf_index *index = scan->index;
+	/* Events of one layout may tell themselves apart by an id that is not the first field. */
+	uint64_t number = map_get(&index->attr_of_id, sample->id);
+
+	if (number && index->attrs.items[number - 1].sample_type == attr->sample_type)
+		attr = &index->attrs.items[number - 1];
+	index->has_kernel_samples |= is_kernel_address(sample->ip);
+	if (index->samples.count % 2048 == 2047)
+		perf_index_release_pages(index);
+	return ARRAY_PUSH(err, &index->samples,
+			  (struct perf_sample_entry){ sample->time, position_of(scan, raw.data),
+						      (uint32_t)(attr - index->attrs.items),
+						      sample->tid, (uint16_t)raw.size });
+}
+
+static int read_sample(struct error *err, struct scan *scan, struct span raw, struct cursor body)
 {
 	struct perf_index *index = scan->index;
 	const struct perf_event_attr *attr = attr_of(index, PERF_RECORD_SAMPLE, body);
 	struct sample_layout layout = sample_layout_of(attr);
 	struct sample sample;
 
-	if (!(attr->sample_type & PERF_SAMPLE_AUX))
+	if (!index->attrs.count)
 		return 0;
 	if (!sample_parse(&layout, body, &sample))
 		report_damage(index, "a malformed sample", position_of(scan, body.position));
+	else if (!(attr->sample_type & PERF_SAMPLE_AUX))
+		return list_sample(err, scan, raw, attr, &sample);
 	if (!sample.aux.size)
 		return 0;
 	if (sample.cpu == UNKNOWN_ID)
@@ -155,6 +182,9 @@ static int read_sideband(struct error *err, struct scan *scan, uint32_t type, st
 		report_damage(index, "a malformed record", position_of(scan, raw.data));
 		return 0;
 	}
+	if ((type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2) &&
+	    strcmp(record.mmap.path, "[kernel.kallsyms]_text") == 0)
+		index->kernel_text = record.mmap.offset;
 	if (type == PERF_RECORD_AUX && (record.aux.flags & PERF_AUX_FLAG_TRUNCATED) &&
 	    map_put(err, &index->losses,
 		    perf_loss_key(index->info.per_cpu ? record.cpu : record.tid,
@@ -263,7 +293,7 @@ static int read_records(struct error *err, struct scan *scan, struct cursor reco
 		if (records.overrun)
 			result = 0;
 		else if (header.type == PERF_RECORD_SAMPLE)
-			result = read_sample(err, scan, body);
+			result = read_sample(err, scan, raw, body);
 		else if (is_wanted(header.type))
 			result = read_sideband(err, scan, header.type, raw, body);
 		else
@@ -348,18 +378,22 @@ static int describe_trace(struct error *err, struct perf_index *index)
 {
 	struct capture_info *info = &index->info;
 
-	if (!index->has_pt_info && index->damaged)
-		return error_damaged(err, "%s: no Intel PT trace comes before the damage",
+	if (perf_samples_select(err, index) < 0)
+		return -1;
+	bool is_empty = !index->has_pt_info && !index->samples.count;
+
+	if (is_empty && index->damaged)
+		return error_damaged(err, "%s: no Intel PT trace or sample comes before the damage",
 				     index->name);
-	if (!index->has_pt_info)
+	if (is_empty)
 		return error_set(
 			err,
-			"%s is a perf.data with no Intel PT in it; view it with `perf report`, or record with `pt-record` or `perf record -e intel_pt//u`",
+			"%s is a perf.data with no Intel PT in it, and no timed samples of cycles, a clock or context switches; view it with `perf report`, or record with `pt-record`, `perf record -e intel_pt//u` or `perf record --call-graph dwarf`",
 			index->name);
 	info->engine = "perf";
 	info->command = buffer_text(&index->command);
 	ARRAY_EACH(attr, &index->attrs) {
-		if (attr->type != index->pt_type)
+		if (!index->has_pt_info || attr->type != index->pt_type)
 			continue;
 		/* Without the `pt` bit, the kernel's driver enables branch tracing by itself. */
 		info->pt_config =
@@ -399,6 +433,7 @@ void perf_index_deinit(struct perf_index *index)
 	map_free(&index->cpu_of_id);
 	array_free(&index->images);
 	array_free(&index->sideband);
+	array_free(&index->samples);
 	array_free(&index->aux);
 	map_free(&index->losses);
 }

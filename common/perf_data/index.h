@@ -12,6 +12,13 @@ struct perf_sideband_entry {
 	uint16_t size;
 };
 
+struct perf_sample_entry {
+	uint64_t time;
+	uint64_t position; /* as above */
+	uint32_t attr, tid;
+	uint16_t size;
+};
+
 struct perf_aux_entry {
 	uint64_t position, size; /* as above */
 	uint64_t offset, reference_tsc;
@@ -34,6 +41,9 @@ struct perf_index {
 	struct map attr_of_id, cpu_of_id; /* each value plus one */
 	ARRAY(struct capture_image) images;
 	ARRAY(struct perf_sideband_entry) sideband;
+	ARRAY(struct perf_sample_entry) samples;
+	bool has_kernel_samples;
+	uint64_t kernel_text; /* where the kernel's _text was, or 0 */
 	ARRAY(struct perf_aux_entry) aux;
 	struct map losses; /* perf_loss_key of each place where a ring ran full */
 	uint32_t round;
@@ -47,6 +57,8 @@ static inline uint64_t perf_loss_key(uint32_t cpu_or_tid, uint64_t offset)
 /* Set `name` and `file`, and zero the rest. */
 int perf_index_build(struct error *err, struct perf_index *index);
 void perf_index_deinit(struct perf_index *index);
+/* The file's pages come back if they are needed again, so memory stays flat. */
+void perf_index_release_pages(const struct perf_index *index);
 struct span perf_index_bytes(const struct perf_index *index, uint64_t position, uint64_t size);
 
 /* For the index's own files. */

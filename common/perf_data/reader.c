@@ -6,11 +6,12 @@
 #include <sys/stat.h>
 
 #include "common/io/files.h"
-#include "common/perf_data/index.h"
+#include "common/perf_data/samples.h"
 #include "common/pt/psb.h"
 #include "common/ptrec/trace_split.h"
 
 #define KERNEL_PIECE_SIZE (48 * MIB)
+#define SAMPLES_PER_ROUND 4096
 
 struct piece {
 	struct capture_trace trace;
@@ -34,18 +35,13 @@ struct perf_reader {
 	uint32_t snapshot_count;
 
 	struct progress {
-		size_t preamble, sideband, pieces;
+		size_t preamble, sideband, samples, pieces;
+		size_t samples_at_round;
 		uint32_t open_snapshot;
 		bool round_is_due;
 		uint64_t unreleased;
 	} done;
 };
-
-/* The pages come back from the file if they are needed again, so memory stays flat. */
-static void release_pages(const struct perf_reader *reader)
-{
-	madvise((void *)reader->index.file.data, reader->index.file.size, MADV_DONTNEED);
-}
 
 static int add_piece(struct error *err, void *context, const struct capture_trace *trace)
 {
@@ -53,7 +49,7 @@ static int add_piece(struct error *err, void *context, const struct capture_trac
 	bool merges_by_time = reader->index.info.per_cpu && !reader->index.info.ring_size;
 
 	if (reader->pieces.count % 64 == 63)
-		release_pages(reader);
+		perf_index_release_pages(&reader->index);
 	return ARRAY_PUSH(err, &reader->pieces,
 			  (struct piece){ *trace, reader->snapshot_count,
 					  merges_by_time ? trace->first_time : 0,
@@ -167,21 +163,26 @@ static int plan_pieces(struct error *err, struct perf_reader *reader)
 	return 0;
 }
 
+static int plan_kallsyms(struct error *err, struct perf_reader *reader)
+{
+	struct capture_attachment names = { ATTACHMENT_KALLSYMS, UNKNOWN_ID, 0,
+					    blob_plain(buffer_span(&reader->kallsyms)) };
+
+	return ARRAY_PUSH(err, &reader->preamble,
+			  (struct capture_item){ .type = CAPTURE_ATTACHMENT, .attachment = names });
+}
+
 static int plan_kernel(struct error *err, struct perf_reader *reader, const char *folder)
 {
-	struct capture_item item = { .type = CAPTURE_ATTACHMENT };
+	struct capture_item item = { .type = CAPTURE_MEMORY };
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s/kallsyms", folder);
 	if (file_read_all(err, path, CHUNK_SIZE_LIMIT, &reader->kallsyms) < 0)
 		return -1;
-	item.attachment = (struct capture_attachment){ ATTACHMENT_KALLSYMS, UNKNOWN_ID, 0,
-						       blob_plain(buffer_span(&reader->kallsyms)) };
 	snprintf(path, sizeof(path), "%s/kcore", folder);
-	if (ARRAY_PUSH(err, &reader->preamble, item) < 0 ||
-	    elf_file_open(err, path, &reader->kcore) < 0)
+	if (plan_kallsyms(err, reader) < 0 || elf_file_open(err, path, &reader->kcore) < 0)
 		return -1;
-	item.type = CAPTURE_MEMORY;
 	ARRAY_EACH(segment, &reader->kcore->segments) {
 		struct cursor text =
 			cursor_within(reader->kcore->bytes, segment->p_offset, segment->p_filesz);
@@ -222,6 +223,11 @@ static int plan_items(struct error *err, struct perf_reader *reader, const char 
 	}
 	if (kcore_folder && plan_kernel(err, reader, kcore_folder) < 0)
 		return -1;
+	if (!kcore_folder) {
+		perf_samples_read_kallsyms(index, &reader->kallsyms);
+		if (reader->kallsyms.size && plan_kallsyms(err, reader) < 0)
+			return -1;
+	}
 	ARRAY_SORT(&index->sideband, compare_sideband);
 	return plan_pieces(err, reader);
 }
@@ -286,6 +292,26 @@ static int next_sideband(struct error *err, struct perf_reader *reader, struct c
 	return buffer_check(err, &reader->records) < 0 ? -1 : 1;
 }
 
+static int next_samples(struct perf_reader *reader, struct capture_item *item)
+{
+	const struct perf_index *index = &reader->index;
+	struct progress *done = &reader->done;
+
+	/* Beside trace, the rounds are the trace's. */
+	if (!index->has_pt_info && done->samples - done->samples_at_round >= SAMPLES_PER_ROUND) {
+		done->samples_at_round = done->samples;
+		*item = (struct capture_item){
+			.type = CAPTURE_ROUND,
+			.round_time = index->samples.items[done->samples - 1].time
+		};
+		return 1;
+	}
+	*item = (struct capture_item){ .type = CAPTURE_SAMPLES,
+				       .samples = perf_samples_next(index, &done->samples) };
+	done->unreleased += item->samples.records.size;
+	return 1;
+}
+
 static int next_trace(struct perf_reader *reader, struct capture_item *item)
 {
 	struct progress *done = &reader->done;
@@ -324,7 +350,7 @@ int perf_reader_next(struct error *err, struct perf_reader *reader, struct captu
 	struct progress *done = &reader->done;
 
 	if (done->unreleased > 16 * MIB) {
-		release_pages(reader);
+		perf_index_release_pages(&reader->index);
 		done->unreleased = 0;
 	}
 	if (done->preamble < reader->preamble.count) {
@@ -333,6 +359,8 @@ int perf_reader_next(struct error *err, struct perf_reader *reader, struct captu
 	}
 	if (done->sideband < reader->index.sideband.count)
 		return next_sideband(err, reader, ret);
+	if (done->samples < reader->index.samples.count)
+		return next_samples(reader, ret);
 	return next_trace(reader, ret);
 }
 

@@ -244,7 +244,7 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 			buffer_printf(detail, ",period_ns=%" PRIu64, value[1]);
 		break;
 	case EVENT_TIMED_CALL:
-		buffer_printf(detail, ",dur_ns=%" PRIu64, value[0]);
+		buffer_printf(detail, ",entry_ns=%" PRIu64 ",dur_ns=%" PRIu64, value[1], value[0]);
 		break;
 	case EVENT_WAKEUP:
 	case EVENT_PREEMPTION:

@@ -46,7 +46,9 @@ enum event_kind {
 	/* `from` is where the thread was. detail: its innermost stack frame. The sample_cause, and
 	 * the nanoseconds for which a timer sample stands */
 	EVENT_SAMPLE,
-	EVENT_TIMED_CALL, /* at the entry, `from`, of the trigger function. The call's duration */
+	/* A call of the trigger function, `from`. Its duration, and the time of its entry, which is
+	 * the event's own unless later events had been written by the time that it returned */
+	EVENT_TIMED_CALL,
 	/* Both are events of the thread that waited, and have no locations. detail: wait_cause.
 	 * text: the other thread's name. Its pid and its tid, or UNKNOWN_ID */
 	EVENT_WAKEUP,

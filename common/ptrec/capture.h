@@ -31,6 +31,12 @@ struct capture_info {
 	const char *filter; /* address filters, as given to the kernel */
 };
 
+/* True for a capture of the sample engine, or a perf.data without PT. */
+static inline bool capture_has_only_samples(const struct capture_info *info)
+{
+	return info->sample_period && !info->pt_config;
+}
+
 /* An ELF file that mappings refer to, by path and by device and inode or build id. Of several
  * that match, a mapping takes the last one defined whose `time` is not after its own. */
 struct capture_image {

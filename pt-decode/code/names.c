@@ -80,23 +80,23 @@ static bool fits_better(const struct code_name *name, const struct code_name *ri
 	return came_before == (name->sequence > rival->sequence);
 }
 
-static int add_function(struct error *err, function_table *table, const struct code_name *name)
+struct code_function code_name_function(const struct code_name *name)
 {
-	if (!name)
-		return 0;
-	return functions_add(
-		err, table,
-		(struct code_function){ .start = name->start,
-					.size = name->size,
-					.symbol = name->symbol,
-					.flags = function_flags_of_symbol(name->symbol),
-					.has_symbol = true });
+	return (struct code_function){ .start = name->start,
+				       .size = name->size,
+				       .symbol = name->symbol,
+				       .flags = function_flags_of_symbol(name->symbol),
+				       .has_symbol = true };
 }
 
-int code_names_table(struct error *err, struct code_names *names, uint64_t start, uint64_t end,
-		     uint64_t time, function_table *table)
+static int add_function(struct error *err, function_table *table, const struct code_name *name)
 {
-	const struct code_name *chosen = NULL;
+	return name ? functions_add(err, table, code_name_function(name)) : 0;
+}
+
+/* The index of the first name that starts late enough to reach `address`. */
+static size_t first_in_reach(struct code_names *names, uint64_t address)
+{
 	size_t low = 0, high = names->entries.count;
 
 	sort_names(names);
@@ -104,11 +104,34 @@ int code_names_table(struct error *err, struct code_names *names, uint64_t start
 		size_t middle = (low + high) / 2;
 
 		if (names->entries.items[middle].start <
-		    start - min_u64(start, names->largest_size))
+		    address - min_u64(address, names->largest_size))
 			low = middle + 1;
 		else
 			high = middle;
 	}
+	return low;
+}
+
+const struct code_name *code_names_around(struct code_names *names, uint64_t address)
+{
+	const struct code_name *newest = NULL;
+
+	for (size_t i = first_in_reach(names, address);
+	     i < names->entries.count && names->entries.items[i].start <= address; i++) {
+		const struct code_name *name = &names->entries.items[i];
+
+		if (address - name->start < name->size && (!newest || fits_better(name, newest, 0)))
+			newest = name;
+	}
+	return newest;
+}
+
+int code_names_table(struct error *err, struct code_names *names, uint64_t start, uint64_t end,
+		     uint64_t time, function_table *table)
+{
+	const struct code_name *chosen = NULL;
+	size_t low = first_in_reach(names, start);
+
 	for (; low < names->entries.count && names->entries.items[low].start < end; low++) {
 		const struct code_name *name = &names->entries.items[low];
 

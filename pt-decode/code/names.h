@@ -26,6 +26,10 @@ void code_names_fill_sizes(struct code_names *names);
 /* The newest name that starts at `address`, or NULL. */
 const char *code_names_at(const struct code_names *names, uint64_t address);
 
+/* The newest name that covers `address`, or NULL. */
+const struct code_name *code_names_around(struct code_names *names, uint64_t address);
+struct code_function code_name_function(const struct code_name *name);
+
 /* Fills and closes an empty table for code that was put at [start, end) at `time`. Where an
  * address was named twice, the newest name from before then wins, else the first one after. With a
  * time of 0, the newest of all wins. */

@@ -62,6 +62,17 @@ static int note_piece(struct error *err, struct bounds *bounds, const struct cap
 	return buffer_check(err, &reused);
 }
 
+static void note_samples(struct bounds *bounds, const struct capture_samples *samples)
+{
+	struct cursor records = cursor_over(samples->records);
+	struct sample sample;
+
+	while (sample_next(&records, &samples->layout, &sample)) {
+		bounds->first = min_u64(bounds->first, sample.time);
+		bounds->last = max_u64(bounds->last, sample.time);
+	}
+}
+
 static int note_ends(struct error *err, struct bounds *bounds)
 {
 	ARRAY_EACH(end, &bounds->ends) {
@@ -100,8 +111,11 @@ static int resolve_range(struct error *err, struct capture_reader *reader,
 			result = settings_init(err, &bounds.settings, options, &item.info, "");
 		} else if (item.type == CAPTURE_SNAPSHOT) {
 			snapshot = item.snapshot.number;
-		} else if (item.type == CAPTURE_TRACE &&
-			   (options->snapshot == UINT64_MAX || options->snapshot == snapshot)) {
+		} else if (options->snapshot != UINT64_MAX && options->snapshot != snapshot) {
+			continue;
+		} else if (item.type == CAPTURE_SAMPLES) {
+			note_samples(&bounds, &item.samples);
+		} else if (item.type == CAPTURE_TRACE) {
 			result = note_piece(err, &bounds, &item.trace);
 		}
 	}

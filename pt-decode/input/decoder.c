@@ -6,6 +6,7 @@
 #include "common/util/notice.h"
 #include "common/util/units.h"
 #include "pt-decode/pt/jobs/scheduler.h"
+#include "pt-decode/samples/sample_events.h"
 #include "pt-decode/sideband/thread_code.h"
 
 struct decoder {
@@ -16,8 +17,9 @@ struct decoder {
 	struct definitions definitions;
 	struct event_writer writer;
 	struct scheduler scheduler;
+	struct sample_events samples;
 
-	bool has_seen_psb, has_seen_wanted_snapshot, damaged;
+	bool has_seen_psb, has_seen_samples, has_seen_wanted_snapshot, damaged;
 	uint32_t last_snapshot;
 	uint64_t trace_size, lost_records;
 };
@@ -42,6 +44,12 @@ int decoder_create(struct error *err, const struct decode_options *options,
 						 .processes = &decoder->code.processes,
 						 .pending = &decoder->pending,
 						 .merge.writer = &decoder->writer };
+	decoder->samples = (struct sample_events){
+		.threads = &decoder->threads,
+		.pending = &decoder->pending,
+		.definitions = &decoder->definitions,
+		.unwinder.sites = { &decoder->code.processes, &decoder->code.images },
+	};
 	if (settings_init(err, &decoder->settings, options, info, name) < 0 ||
 	    definitions_init(err, &decoder->definitions, &decoder->settings, out) < 0 ||
 	    definitions_begin(err, &decoder->definitions, info) < 0)
@@ -55,6 +63,7 @@ void decoder_destroy(struct decoder *decoder)
 	if (!decoder)
 		return;
 	scheduler_deinit(&decoder->scheduler);
+	sample_events_deinit(&decoder->samples);
 	event_writer_deinit(&decoder->writer);
 	pending_sideband_clear(&decoder->pending);
 	definitions_deinit(&decoder->definitions);
@@ -165,6 +174,20 @@ static int take_trigger(struct error *err, struct decoder *decoder,
 							       .payload = TAKE(trigger) });
 }
 
+static int take_samples(struct error *err, struct decoder *decoder, const struct capture_item *item)
+{
+	uint32_t snapshot = decoder->scheduler.snapshot;
+
+	if (!is_in_wanted_snapshot(decoder) || decoder->settings.options.level == LEVEL_PACKETS)
+		return 0;
+	decoder->has_seen_wanted_snapshot = decoder->has_seen_samples = true;
+	progress("%" PRIu64 " samples", decoder->samples.sample_count);
+	return item->type == CAPTURE_CALLS
+		       ? sample_events_take_calls(err, &decoder->samples, item->calls, snapshot)
+		       : sample_events_take_samples(err, &decoder->samples, &item->samples,
+						    snapshot);
+}
+
 static int take_item(struct error *err, struct decoder *decoder, const struct capture_item *item)
 {
 	switch (item->type) {
@@ -184,10 +207,14 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 	case CAPTURE_SNAPSHOT:
 		decoder->scheduler.snapshot = decoder->last_snapshot = item->snapshot.number;
 		decoder->scheduler.snapshot_time = item->snapshot.time;
+		decoder->has_seen_wanted_snapshot |= is_in_wanted_snapshot(decoder);
 		return 0;
 	case CAPTURE_TRIGGER:
 		return is_in_wanted_snapshot(decoder) ? take_trigger(err, decoder, &item->trigger)
 						      : 0;
+	case CAPTURE_SAMPLES:
+	case CAPTURE_CALLS:
+		return take_samples(err, decoder, item);
 	case CAPTURE_PAUSE:
 		return ARRAY_PUSH(err, &decoder->pending.pauses, item->pause);
 	case CAPTURE_ROUND:
@@ -252,14 +279,23 @@ static void explain_outcome(const struct decoder *decoder)
 		notice("%s: the kernel dropped %" PRIu64
 		       " sideband records, so code or threads may be unknown",
 		       name, decoder->lost_records);
-	if (!decoder->has_seen_psb)
+	if (decoder->samples.truncated_count > decoder->samples.sample_count / 10)
+		notice("%s: %" PRIu64 " of %" PRIu64
+		       " stacks are cut short: they are deeper than the stack copy, or pass through code with neither unwind tables nor frame pointers",
+		       name, decoder->samples.truncated_count, decoder->samples.sample_count);
+	if (capture_has_only_samples(&settings->info) && !decoder->has_seen_samples)
+		notice("%s holds %s", name,
+		       settings->options.level == LEVEL_PACKETS
+			       ? "samples, and no packets"
+			       : "no samples: its threads hardly ran");
+	else if (!decoder->has_seen_psb && !decoder->has_seen_samples)
 		notice("%s holds no trace that can be decoded: %s", name,
 		       decoder->trace_size ? "it has no PSB packet" : "it has none");
 	else if (!decoder->writer.event_count && settings->options.level != LEVEL_PACKETS &&
 		 (settings->options.from_time || settings->options.to_time != UINT64_MAX))
 		notice("%s has no events in that --time; `pt-record info` gives the times that it covers",
 		       name);
-	else if (!settings->info.tsc.mult && !settings->is_untimed)
+	else if (decoder->has_seen_psb && !settings->info.tsc.mult && !settings->is_untimed)
 		notice("%s does not tell the rate of its clock: times are TSC ticks, not nanoseconds",
 		       name);
 }

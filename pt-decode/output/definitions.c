@@ -26,6 +26,8 @@ void definitions_deinit(struct definitions *definitions)
 	intern_free(&definitions->functions);
 	map_free(&definitions->function_ids);
 	intern_free(&definitions->locations);
+	intern_free(&definitions->stack_frames);
+	array_free(&definitions->stack_frame_ids);
 	intern_free(&definitions->warnings);
 	edge_registry_deinit(&definitions->edges);
 }
@@ -45,7 +47,7 @@ int definitions_begin(struct error *err, struct definitions *definitions,
 				 .slower_than = info->slower_than };
 
 	source.flags = (info->modelled_time ? SOURCE_MODELLED_TIME : 0) |
-		       (info->tsc.mult ? 0 : SOURCE_TSC_TIME) |
+		       (info->tsc.mult || capture_has_only_samples(info) ? 0 : SOURCE_TSC_TIME) |
 		       (options->level >= LEVEL_BRANCHES ? SOURCE_BRANCHES : 0) |
 		       (options->level == LEVEL_INSNS ? SOURCE_INSNS : 0) |
 		       (options->counts ? SOURCE_COUNTS : 0);
@@ -158,6 +160,41 @@ int definitions_add_location(struct error *err, struct definitions *definitions,
 	return is_new <= 0 ? is_new : ARRAY_PUSH(err, &definitions->catalog.locations, location);
 }
 
+int definitions_enter_stack_frame(struct error *err, struct definitions *definitions,
+				  const struct stack_frame_key *key, uint32_t *ret)
+{
+	if (intern_add(err, &definitions->stack_frames, key, sizeof(*key), ret) < 0)
+		return -1;
+	return ARRAY_EXTEND(err, &definitions->stack_frame_ids, (size_t)*ret + 1);
+}
+
+/* Defines the frame of that number and its callers, outermost first, and gives its id. */
+static int add_stack(struct error *err, struct definitions *definitions, uint32_t number,
+		     uint32_t *ret)
+{
+	AUTO(array_free) ARRAY(uint32_t) undefined = { 0 };
+	uint32_t *ids = definitions->stack_frame_ids.items;
+	const struct stack_frame_key *key;
+
+	for (; number && !ids[number]; number = key->caller) {
+		key = intern_key(&definitions->stack_frames, number);
+		if (ARRAY_PUSH(err, &undefined, number) < 0)
+			return -1;
+	}
+	*ret = number ? ids[number] : 0;
+	while (undefined.count) {
+		number = undefined.items[--undefined.count];
+		key = intern_key(&definitions->stack_frames, number);
+		struct stack_frame frame = { .caller = *ret, .flags = key->flags };
+
+		if (definitions_add_location(err, definitions, &key->at, &frame.location) < 0 ||
+		    ARRAY_PUSH(err, &definitions->catalog.stack_frames, frame) < 0)
+			return -1;
+		*ret = ids[number] = (uint32_t)definitions->catalog.stack_frames.count - 1;
+	}
+	return 0;
+}
+
 static int warn_once(struct error *err, struct definitions *definitions, const struct edge_key *key,
 		     const char *text)
 {
@@ -185,6 +222,8 @@ static int define_edge(struct error *err, struct definitions *definitions,
 	if ((key->has_from &&
 	     definitions_add_location(err, definitions, &key->from, &edge.from) < 0) ||
 	    (key->has_to && definitions_add_location(err, definitions, &key->to, &edge.to) < 0))
+		return -1;
+	if (key->kind == EVENT_SAMPLE && add_stack(err, definitions, key->detail, &edge.detail) < 0)
 		return -1;
 	if (key->kind == EVENT_INSN && definitions->settings->options.disassembles &&
 	    key->from.function)

@@ -5,6 +5,13 @@
 #include "pt-decode/output/edge_registry.h"
 #include "pt-decode/settings/settings.h"
 
+/* A frame of a sampled stack, before it has its id in the stream. It has no padding. */
+struct stack_frame_key {
+	struct code_address at;
+	uint32_t caller; /* its number, or 0 */
+	uint32_t flags;
+};
+
 struct definitions {
 	const struct settings *settings;
 	struct output *out;
@@ -13,6 +20,8 @@ struct definitions {
 	struct intern functions, locations;
 	struct map function_ids; /* of ELF files, by where their table has them */
 	uint32_t shared_images[IMAGE_RAW + 1]; /* all JIT code is one image, and so is the kernel */
+	struct intern stack_frames;
+	ARRAY(uint32_t) stack_frame_ids; /* by number; 0 until an event needs the frame */
 	struct intern warnings;
 	struct edge_registry edges;
 };
@@ -30,6 +39,10 @@ void definitions_write_new(struct definitions *definitions);
 /* Gives the id of the address as a location, and defines it with its function and image if new. */
 int definitions_add_location(struct error *err, struct definitions *definitions,
 			     const struct code_address *at, uint32_t *ret);
+
+/* Numbers a frame. A sample's edge key has the number of its innermost frame as its detail. */
+int definitions_enter_stack_frame(struct error *err, struct definitions *definitions,
+				  const struct stack_frame_key *key, uint32_t *ret);
 
 /* Each gives the edge's id, and defines the edge if it had none. */
 int definitions_add(struct error *err, struct definitions *definitions, const struct edge_key *key,

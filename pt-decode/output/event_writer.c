@@ -145,6 +145,9 @@ static int write_batch(struct error *err, struct event_writer *writer, struct th
 	batch.header.cpu = output->cpu;
 	batch.header.snapshot = writer->snapshot;
 	batch.values.size = batch.header.value_count * sizeof(uint64_t);
+	if (output->snapshot != writer->snapshot)
+		output->earlier_snapshots_end = output->last_time;
+	output->snapshot = writer->snapshot;
 	output->last_time = event_time(&batch, batch.header.event_count - 1);
 	writer->event_count += batch.header.event_count;
 	return definitions_write_batch(err, writer->definitions, &batch, checksum);
@@ -277,6 +280,27 @@ static int write_beside_trace(struct error *err, struct event_writer *writer,
 	return write_one(err, writer, output, time, key, values);
 }
 
+/* Rings of samples reach back into the time that an earlier snapshot has told of. */
+static bool is_told_already(const struct event_writer *writer, const struct thread_output *output,
+			    const struct side_event *event)
+{
+	uint64_t told = output->snapshot == writer->snapshot ? output->earlier_snapshots_end
+							     : output->last_time;
+
+	if (event->kind == EVENT_TIMED_CALL)
+		return event->time + event->payload->values[0] <= told;
+	return event->kind == EVENT_SAMPLE && event->time <= told;
+}
+
+/* Whether its context switches are written even where it has no trace. Thread 0 stands for every
+ * idle CPU at once. */
+static bool is_sampled(const struct event_writer *writer, const struct thread_output *output)
+{
+	return output->is_sampled ||
+	       (capture_has_only_samples(&writer->definitions->settings->info) &&
+		output->thread->tid);
+}
+
 static int write_side_event(struct error *err, struct event_writer *writer,
 			    struct thread_output *output, const struct side_event *event,
 			    bool is_linked)
@@ -287,6 +311,8 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 			   is_in_range(writer, event->time);
 	bool is_switch = event->kind == EVENT_ON_CPU || event->kind == EVENT_OFF_CPU;
 
+	if (is_told_already(writer, output, event))
+		return 0;
 	if (joins_trace)
 		look_for_holes(writer, output, max_u64(output->last_time, output->on_cpu_time),
 			       event->time);
@@ -299,16 +325,19 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 		if (is_repeated)
 			return 0;
 	}
-	if (event->kind == EVENT_TRIGGER)
+	if (event->kind == EVENT_SAMPLE && event->cpu != UNKNOWN_ID)
+		output->cpu = event->cpu;
+	if (event->kind == EVENT_TRIGGER && (is_linked || !is_sampled(writer, output)))
 		return write_trigger(err, writer, output, event, is_linked);
 	if (event->payload)
 		return write_beside_trace(err, writer, output, event->time, &event->payload->edge,
 					  event->payload->values, is_linked);
 	if (!joins_trace || (is_switch && output->gap)) {
 		key.flags |= EDGE_NO_TRACE;
-		return output->is_sampled ? write_beside_trace(err, writer, output, event->time,
-							       &key, NULL, is_linked)
-					  : 0;
+		return is_sampled(writer, output)
+			       ? write_beside_trace(err, writer, output, event->time, &key, NULL,
+						    is_linked)
+			       : 0;
 	}
 	if (output->gap && write_gap(err, writer, output, event->time, NULL) < 0)
 		return -1;

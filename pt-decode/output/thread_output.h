@@ -13,11 +13,13 @@ struct thread_output {
 	uint64_t side_events_queued;
 	bool needs_sorting;
 	bool is_listed; /* in event_writer.with_side_events */
-	bool is_sampled; /* then its context switches are written even where it has no trace */
+	bool is_sampled;
 
 	uint32_t epoch; /* of its last trace, or 0 */
 	bool is_cut_off; /* a start event has been written since that trace */
 	uint64_t last_time;
+	uint32_t snapshot; /* of its last event */
+	uint64_t earlier_snapshots_end; /* `last_time` as that snapshot began */
 	uint32_t cpu;
 	bool is_off_cpu;
 	uint64_t on_cpu_time; /* of its last context switch */

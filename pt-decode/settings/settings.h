@@ -51,5 +51,6 @@ void settings_deinit(struct settings *settings);
 /* False if the trace's times cannot be set against the sideband's. */
 static inline bool settings_share_clock(const struct settings *settings)
 {
-	return settings->info.tsc.mult && !settings->is_untimed;
+	return (settings->info.tsc.mult && !settings->is_untimed) ||
+	       capture_has_only_samples(&settings->info);
 }

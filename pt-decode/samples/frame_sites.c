@@ -1,0 +1,171 @@
+#include "pt-decode/samples/frame_sites.h"
+
+#include "common/util/notice.h"
+
+#define ANCESTOR_LIMIT 16
+
+/* Equal keys mean equal code. */
+struct site_key {
+	uint64_t address;
+	uint64_t mapping; /* its id; or where there is none, how much the process had told */
+	uint32_t pid; /* only where there is no mapping */
+	uint16_t is_mapped, is_return_address;
+};
+
+void frame_sites_deinit(struct frame_sites *sites)
+{
+	intern_free(&sites->keys);
+	array_free(&sites->by_id);
+	rule_store_deinit(&sites->rules);
+	intern_free(&sites->bare_functions);
+	map_free(&sites->reported_images);
+}
+
+int frame_sites_scope(struct error *err, struct frame_sites *sites, uint32_t pid, uint64_t time,
+		      struct code_scope *ret)
+{
+	uint64_t until;
+
+	if (processes_get(err, sites->processes, pid, &ret->process) < 0)
+		return -1;
+	return process_space_at(err, sites->processes, ret->process, time, &ret->space, &until);
+}
+
+/* Whether the process, or one that it was forked from, made anonymous memory there executable. */
+static bool is_in_anonymous_code(const struct process *process, uint64_t address)
+{
+	for (unsigned depth = 0; process && depth < ANCESTOR_LIMIT; depth++) {
+		const struct process *parent = NULL;
+
+		ARRAY_EACH(change, &process->changes) {
+			if (change->kind == CHANGE_FORK)
+				parent = change->parent;
+			if (change->kind == CHANGE_UNMAP_FILES &&
+			    address >= change->mapping.start && address < change->mapping.end)
+				return true;
+		}
+		process = parent;
+	}
+	return false;
+}
+
+static int find_bare_site(struct error *err, struct frame_sites *sites, struct process *process,
+			  struct code_address *site)
+{
+	bool is_kernel = process->pid == UNKNOWN_ID;
+	enum image_kind kind = is_kernel ? IMAGE_KERNEL : IMAGE_JIT;
+	const struct code_name *name = code_names_around(&process->names, site->address);
+	struct code_function function = { .size = UINT64_MAX, .flags = FUNCTION_UNBOUNDED };
+	uint32_t id;
+
+	if (!name && !is_kernel && !is_in_anonymous_code(process, site->address))
+		return 0;
+	if (name)
+		function = code_name_function(name);
+	if ((!sites->bare_images[kind] &&
+	     image_store_add_code(err, sites->images, kind, is_kernel ? "[kernel]" : "[jit]",
+				  blob_plain(NO_BYTES), &sites->bare_images[kind]) < 0) ||
+	    intern_add(err, &sites->bare_functions, &function, sizeof(function), &id) < 0)
+		return -1;
+	site->image = sites->bare_images[kind];
+	site->function = intern_key(&sites->bare_functions, id);
+	return 0;
+}
+
+static int load_image(struct error *err, struct frame_sites *sites, struct code_image *image)
+{
+	if (image_load(err, image) < 0)
+		return -1;
+	if (!image->problem || map_get(&sites->reported_images, (uintptr_t)image))
+		return 0;
+	notice("%s", image->problem);
+	return map_put(err, &sites->reported_images, (uintptr_t)image, 1);
+}
+
+/* The length of call *operand, by its ModRM and SIB bytes; 0 if it is another instruction. */
+static size_t indirect_call_size(struct cursor code)
+{
+	uint8_t opcode = cursor_u8(&code), modrm = cursor_u8(&code), mode = modrm >> 6;
+	bool has_sib = mode != 3 && (modrm & 7) == 4;
+	uint8_t base = (has_sib ? cursor_u8(&code) : modrm) & 7;
+
+	if (opcode != 0xff || (modrm >> 3 & 7) != 2)
+		return 0;
+	return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
+}
+
+static enum call_evidence examine_call(const struct code_address *last_byte)
+{
+	const size_t direct_size = 5, longest = 7;
+
+	if (!last_byte->function || code_address_bytes(last_byte, longest - 1).size < longest)
+		return CALL_CANNOT_TELL;
+	struct cursor direct = cursor_over(code_address_bytes(last_byte, direct_size - 1));
+
+	if (cursor_u8(&direct) == 0xe8) {
+		uint64_t target = last_byte->link_address + 1 + (int32_t)cursor_u32(&direct);
+		const struct code_function *callee =
+			last_byte->image->elf ? functions_find(&last_byte->image->functions, target)
+					      : NULL;
+
+		return callee && callee->unwind_order && !(callee->flags & FUNCTION_STUB)
+			       ? CALL_INTO_TABLE
+			       : CALL_PRESENT;
+	}
+	for (size_t size = 2; size <= longest; size++) {
+		if (indirect_call_size(cursor_over(code_address_bytes(last_byte, size - 1))) ==
+		    size)
+			return CALL_PRESENT;
+	}
+	return CALL_ABSENT;
+}
+
+static int describe(struct error *err, struct frame_sites *sites, struct process *process,
+		    const struct mapping *mapping, uint64_t address, struct frame_site *ret)
+{
+	if (mapping && load_image(err, sites, mapping->image) < 0)
+		return -1;
+	ret->site = mapping_locate(mapping, address);
+	if (!mapping)
+		return find_bare_site(err, sites, process, &ret->site);
+	if (ret->is_call)
+		ret->evidence = examine_call(&ret->site);
+	return 0;
+}
+
+int frame_sites_find(struct error *err, struct frame_sites *sites, const struct code_scope *scope,
+		     uint64_t address, bool is_return_address, uint32_t *ret)
+{
+	/* A call may be the last instruction of its function. */
+	address -= is_return_address;
+	const struct mapping *mapping = space_find(scope->space, address);
+	struct process *process = scope->process;
+	struct site_key key = {
+		.address = address,
+		.mapping = mapping ? mapping->id
+				   : process->names.entries.count + process->changes.count,
+		.pid = mapping ? 0 : process->pid,
+		.is_mapped = mapping != NULL,
+		.is_return_address = is_return_address,
+	};
+	int is_new = intern_add(err, &sites->keys, &key, sizeof(key), ret);
+
+	if (is_new <= 0)
+		return is_new;
+	if (ARRAY_EXTEND(err, &sites->by_id, (size_t)*ret + 1) < 0)
+		return -1;
+	sites->by_id.items[*ret].is_call = is_return_address;
+	return describe(err, sites, process, mapping, address, &sites->by_id.items[*ret]);
+}
+
+int frame_sites_rule(struct error *err, struct frame_sites *sites, uint32_t id,
+		     const struct unwind_rule **ret)
+{
+	struct frame_site *found = &sites->by_id.items[id];
+
+	*ret = &found->rule;
+	if (found->has_rule || !found->site.image)
+		return 0;
+	found->has_rule = true;
+	return rule_find(err, &sites->rules, &found->site, found->is_call, &found->rule);
+}

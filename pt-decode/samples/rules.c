@@ -1,0 +1,276 @@
+#include "pt-decode/samples/rules.h"
+
+#include <dwarf.h>
+
+#include "common/elf/go_table.h"
+
+#define WORD sizeof(uint64_t)
+#define EXPRESSION_LIMIT 64
+
+struct image_tables {
+	Dwarf_CFI *cfi;
+	struct go_table go;
+};
+
+void rule_store_deinit(struct rule_store *store)
+{
+	ARRAY_EACH(tables, &store->tables) {
+		if ((*tables)->cfi)
+			dwarf_cfi_end((*tables)->cfi);
+		free(*tables);
+	}
+	array_free(&store->tables);
+	array_free(&store->registers);
+	array_free(&store->ops);
+	map_free(&store->tables_by_image);
+}
+
+static int tables_of(struct error *err, struct rule_store *store, const struct elf_file *file,
+		     struct image_tables **ret)
+{
+	*ret = (struct image_tables *)map_get(&store->tables_by_image, (uintptr_t)file);
+	if (*ret)
+		return 0;
+	AUTO(free_memory) struct image_tables *tables = calloc(1, sizeof(*tables));
+
+	if (!tables || ARRAY_PUSH(err, &store->tables, tables) < 0)
+		return error_memory(err);
+	tables->cfi = dwarf_getcfi_elf(file->elf);
+	tables->go = go_table_find(file);
+	*ret = TAKE(tables);
+	return map_put(err, &store->tables_by_image, (uintptr_t)file, (uintptr_t)*ret);
+}
+
+static int keep_ops(struct error *err, struct rule_store *store, const Dwarf_Op *ops, size_t count,
+		    struct register_rule *ret)
+{
+	*ret = (struct register_rule){
+		.first = (uint32_t)store->ops.count,
+		.count = count <= EXPRESSION_LIMIT ? count : 0,
+		.is_value = ops[count - 1].atom == DW_OP_stack_value || ops[0].atom == DW_OP_regx,
+	};
+	for (size_t i = 0; i < ret->count; i++) {
+		if (ARRAY_PUSH(err, &store->ops, ops[i]) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int read_table_row(struct error *err, struct rule_store *store, Dwarf_Frame *row,
+			  struct unwind_rule *rule)
+{
+	Dwarf_Op room[3], *ops;
+	size_t count;
+
+	if (dwarf_frame_info(row, NULL, NULL, &rule->is_signal_trampoline) != REGISTER_IP ||
+	    dwarf_frame_register(row, REGISTER_IP, room, &ops, &count) != 0)
+		return 0;
+	if (!count) {
+		/* An undefined return address marks the outermost frame. */
+		rule->kind = ops ? RULE_OUTERMOST : RULE_UNKNOWN;
+		return 0;
+	}
+	if (dwarf_frame_cfa(row, &ops, &count) != 0 || !count)
+		return 0;
+	if (keep_ops(err, store, ops, count, &rule->cfa) < 0)
+		return -1;
+	rule->first_register = (uint32_t)store->registers.count;
+	for (unsigned number = 0; number < REGISTER_COUNT; number++) {
+		struct register_rule saved;
+
+		/* One that the row does not mention keeps its value. libdw calls some of those
+		 * undefined, %rbx among them. */
+		if (dwarf_frame_register(row, (int)number, room, &ops, &count) != 0 || !count)
+			continue;
+		if (keep_ops(err, store, ops, count, &saved) < 0)
+			return -1;
+		saved.number = number;
+		if (ARRAY_PUSH(err, &store->registers, saved) < 0)
+			return -1;
+		rule->register_count++;
+	}
+	rule->kind = RULE_TABLE;
+	rule->caller_was_interrupted = rule->is_signal_trampoline;
+	return 0;
+}
+
+static struct unwind_rule go_rule(const struct go_frame *frame)
+{
+	/* The last two start afresh on the scheduler's stack. */
+	static const char *const outermost[] = { "runtime.goexit", "runtime.mstart",
+						 "runtime.rt0_go", "runtime.mcall",
+						 "runtime.morestack" };
+
+	for (size_t i = 0; i < COUNT_OF(outermost); i++) {
+		if (strcmp(frame->function, outermost[i]) == 0)
+			return (struct unwind_rule){ .kind = RULE_OUTERMOST };
+	}
+	return (struct unwind_rule){
+		.kind = frame->switches_stacks ? RULE_UNKNOWN : RULE_FRAME_SIZE,
+		.frame_size = frame->size,
+		.caller_was_interrupted = strcmp(frame->function, "runtime.asyncPreempt") == 0,
+	};
+}
+
+static struct cursor code_at(const struct code_address *site, uint64_t back)
+{
+	return cursor_over(site->function ? code_address_bytes(site, back) : NO_BYTES);
+}
+
+/* mov $15,%rax; syscall. musl's and Go's have no unwind entry. */
+static bool returns_to_sigreturn(const struct code_address *call)
+{
+	static const uint8_t sigreturn[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
+	struct cursor code = code_at(call, 0);
+	uint8_t found[sizeof(sigreturn)];
+
+	cursor_take(&code, 1);
+	return cursor_read(&code, found, sizeof(found)) &&
+	       memcmp(found, sigreturn, sizeof(found)) == 0;
+}
+
+/* The frame pointer is the caller's until the prologue has run, and again at the return. */
+static struct unwind_rule rule_from_code(const struct code_address *site, bool is_call)
+{
+	const struct code_function *function = site->function;
+	struct unwind_rule rule = { .kind = RULE_FRAME_POINTER };
+
+	if (is_call || !function)
+		return rule;
+	bool is_bounded = !(function->flags & FUNCTION_UNBOUNDED);
+	uint64_t offset = site->link_address - function->start;
+	struct cursor here = code_at(site, 0), start = code_at(site, offset);
+
+	cursor_skip_prefix(&start, "\xf3\x0f\x1e\xfa"); /* endbr64 */
+	rule.may_lack_frame = !is_bounded || !cursor_skip_prefix(&start, "\x55"); /* push %rbp */
+	if ((is_bounded && !offset) || cursor_skip_prefix(&here, "\xc3") /* ret */ ||
+	    cursor_skip_prefix(&here, "\x55\x48\x89\xe5") /* push %rbp; mov %rsp,%rbp */)
+		return (struct unwind_rule){ .kind = RULE_FRAME_SIZE };
+	here = code_at(site, 1);
+	if (cursor_skip_prefix(&here, "\x55\x48\x89\xe5"))
+		return (struct unwind_rule){ .kind = RULE_FRAME_SIZE, .frame_size = WORD };
+	return rule;
+}
+
+/* The dynamic linker's entry point has no unwind entry. */
+static bool is_entry_point(const struct code_address *site)
+{
+	const uint64_t longest = 64;
+	GElf_Ehdr header;
+
+	return gelf_getehdr(site->image->elf->elf, &header) && header.e_entry &&
+	       site->link_address - header.e_entry < longest;
+}
+
+int rule_find(struct error *err, struct rule_store *store, const struct code_address *site,
+	      bool is_call, struct unwind_rule *ret)
+{
+	AUTO(free_memory) Dwarf_Frame *row = NULL;
+	struct image_tables *tables;
+	struct go_frame go_frame;
+
+	*ret = (struct unwind_rule){ .kind = RULE_UNKNOWN };
+	if (site->image->kind != IMAGE_ELF) {
+		*ret = rule_from_code(site, is_call);
+		return 0;
+	}
+	/* Without the file, nothing says that its code keeps a frame pointer. */
+	if (!site->function)
+		return 0;
+	if (tables_of(err, store, site->image->elf, &tables) < 0)
+		return -1;
+	if (tables->cfi && dwarf_cfi_addrframe(tables->cfi, site->link_address, &row) == 0)
+		return read_table_row(err, store, row, ret);
+	if (is_call && returns_to_sigreturn(site))
+		*ret = (struct unwind_rule){ .kind = RULE_SIGNAL_CONTEXT,
+					     .is_signal_trampoline = true,
+					     .caller_was_interrupted = true };
+	else if (go_table_frame(&tables->go, site->link_address, &go_frame))
+		*ret = go_rule(&go_frame);
+	else if (is_entry_point(site))
+		ret->kind = RULE_OUTERMOST;
+	else if (!site->function->unwind_order) /* else its entry is damaged */
+		*ret = rule_from_code(site, is_call);
+	return 0;
+}
+
+static bool evaluate(const struct rule_store *store, const struct register_rule *rule,
+		     const struct machine *machine, uint64_t cfa, uint64_t *ret)
+{
+	return rule->count &&
+	       machine_evaluate(machine, &store->ops.items[rule->first], rule->count, cfa, ret);
+}
+
+static bool apply_table(const struct rule_store *store, const struct unwind_rule *rule,
+			struct machine *machine)
+{
+	const struct machine callee = *machine;
+	uint64_t cfa, value;
+
+	if (!evaluate(store, &rule->cfa, &callee, 0, &cfa))
+		return false;
+	machine->registers[REGISTER_SP] = cfa;
+	machine->known &= ~(1u << REGISTER_IP);
+	for (size_t i = 0; i < rule->register_count; i++) {
+		const struct register_rule *saved =
+			&store->registers.items[rule->first_register + i];
+		bool is_known = evaluate(store, saved, &callee, cfa, &value);
+
+		/* In an epilogue the table still names the slots that have been popped. */
+		if (is_known && !saved->is_value && value < callee.registers[REGISTER_SP])
+			continue;
+		is_known = is_known && (saved->is_value || machine_read(&callee, value, &value));
+		machine->registers[saved->number] = is_known ? value : 0;
+		machine->known = (machine->known & ~(1u << saved->number)) |
+				 (uint32_t)is_known << saved->number;
+	}
+	return machine->known >> REGISTER_IP & 1;
+}
+
+/* `slot` holds the return address. A frame pointer that points just below it was saved there. */
+static bool return_through(struct machine *machine, uint64_t slot)
+{
+	uint64_t *registers = machine->registers;
+
+	registers[REGISTER_SP] = slot + WORD;
+	return machine_read(machine, slot, &registers[REGISTER_IP]) &&
+	       (registers[REGISTER_BP] != slot - WORD ||
+		machine_read(machine, slot - WORD, &registers[REGISTER_BP]));
+}
+
+/* The stack pointer is at the kernel's struct ucontext. */
+static bool restore_context(struct machine *machine)
+{
+	static const uint8_t order[] = { 8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16 };
+	uint64_t saved = machine->registers[REGISTER_SP] + 5 * WORD;
+
+	machine->known = (1u << REGISTER_COUNT) - 1;
+	for (size_t i = 0; i < COUNT_OF(order); i++) {
+		if (!machine_read(machine, saved + i * WORD, &machine->registers[order[i]]))
+			return false;
+	}
+	return true;
+}
+
+bool rule_apply(const struct rule_store *store, const struct unwind_rule *rule,
+		struct machine *machine)
+{
+	uint64_t stack_pointer = machine->registers[REGISTER_SP], frame_pointer;
+
+	switch (rule->kind) {
+	case RULE_TABLE:
+		return apply_table(store, rule, machine);
+	case RULE_FRAME_SIZE:
+		return return_through(machine, stack_pointer + rule->frame_size);
+	case RULE_FRAME_POINTER:
+		/* Nothing tells where this frame saved the others. */
+		machine->known &= 1u << REGISTER_BP | 1u << REGISTER_SP | 1u << REGISTER_IP;
+		return machine_register(machine, REGISTER_BP, &frame_pointer) &&
+		       frame_pointer >= stack_pointer &&
+		       return_through(machine, frame_pointer + WORD);
+	case RULE_SIGNAL_CONTEXT:
+		return restore_context(machine);
+	default:
+		return false;
+	}
+}

@@ -1,0 +1,55 @@
+/* Unwind rules: how to get from a frame's registers to its caller's. Each is found once for an
+ * address, in the first of these that covers it: the image's .eh_frame, Go's table of frame sizes,
+ * the instructions there, and last of all the frame pointer. */
+#pragma once
+
+#include "common/util/hash.h"
+#include "pt-decode/code/space.h"
+#include "pt-decode/samples/machine.h"
+
+enum rule_kind {
+	RULE_UNKNOWN, /* the stack is cut short here */
+	RULE_OUTERMOST, /* a thread's or a goroutine's first function */
+	RULE_TABLE,
+	RULE_FRAME_SIZE,
+	RULE_FRAME_POINTER,
+	RULE_SIGNAL_CONTEXT, /* a signal trampoline that has no unwind entry */
+};
+
+/* Where the caller's value of a register is: `count` operations of the store, from `first`. */
+struct register_rule {
+	uint32_t first;
+	uint16_t count;
+	uint8_t number;
+	bool is_value; /* else they give the address where it is saved */
+};
+
+struct unwind_rule {
+	enum rule_kind kind;
+	bool is_signal_trampoline;
+	bool caller_was_interrupted; /* so that its address is no return address */
+	bool may_lack_frame; /* RULE_FRAME_POINTER, in a function that does not begin by making one
+			      */
+	uint32_t frame_size; /* RULE_FRAME_SIZE: the bytes below the return address */
+	struct register_rule cfa; /* RULE_TABLE, as are those below */
+	uint32_t first_register, register_count;
+};
+
+/* Zero it to start. */
+struct rule_store {
+	struct map tables_by_image;
+	ARRAY(struct image_tables *) tables;
+	ARRAY(struct register_rule) registers;
+	ARRAY(Dwarf_Op) ops;
+};
+
+void rule_store_deinit(struct rule_store *store);
+
+/* `is_call` says that the site is the last byte of a call, and not the start of an instruction. A
+ * damaged table gives RULE_UNKNOWN; this fails only for want of memory. */
+int rule_find(struct error *err, struct rule_store *store, const struct code_address *site,
+	      bool is_call, struct unwind_rule *ret);
+
+/* Moves the machine to the caller's frame. False if the sample does not hold what that takes. */
+bool rule_apply(const struct rule_store *store, const struct unwind_rule *rule,
+		struct machine *machine);

@@ -1,0 +1,101 @@
+#include "pt-decode/samples/sample_events.h"
+
+void sample_events_deinit(struct sample_events *events)
+{
+	unwinder_deinit(&events->unwinder);
+}
+
+static int add_event(struct error *err, struct sample_events *events, uint32_t pid, uint32_t tid,
+		     struct side_event event, const struct side_payload *payload)
+{
+	struct traced_thread *thread;
+
+	if (threads_get(err, events->threads, pid, tid, &thread) < 0)
+		return -1;
+	event.kind = payload->edge.kind;
+	event.payload = malloc(sizeof(*payload));
+	if (!event.payload)
+		return error_memory(err);
+	*event.payload = *payload;
+	return pending_sideband_add_event(err, events->pending, thread, event);
+}
+
+/* Gives the edge the stack that was just unwound. */
+static int add_stack(struct error *err, struct sample_events *events, struct edge_key *edge)
+{
+	const struct unwinder *unwinder = &events->unwinder;
+
+	for (size_t i = unwinder->frames.count; i--;) {
+		const struct unwound_frame *frame = &unwinder->frames.items[i];
+		struct stack_frame_key key = { unwinder->sites.by_id.items[frame->site].site,
+					       edge->detail, frame->flags };
+
+		if (definitions_enter_stack_frame(err, events->definitions, &key, &edge->detail) <
+		    0)
+			return -1;
+		edge->from = key.at;
+		edge->has_from = true;
+	}
+	events->sample_count++;
+	events->truncated_count += !unwinder->frames.count ||
+				   ARRAY_LAST(&unwinder->frames).flags & STACK_FRAME_TRUNCATED;
+	return 0;
+}
+
+int sample_events_take_samples(struct error *err, struct sample_events *events,
+			       const struct capture_samples *samples, uint32_t snapshot)
+{
+	const struct decode_options *options = &events->definitions->settings->options;
+	struct cursor records = cursor_over(samples->records);
+	struct sample sample;
+
+	while (sample_next(&records, &samples->layout, &sample)) {
+		struct side_payload payload = {
+			.edge = { .kind = EVENT_SAMPLE, .value_count = 2 },
+			.values = { samples->cause,
+				    samples->cause == SAMPLE_TIMER ? samples->period : 0 },
+			.snapshot = snapshot,
+		};
+
+		/* Thread 0 stands for every idle CPU at once. */
+		if (!sample.tid || sample.time < options->from_time ||
+		    sample.time > options->to_time)
+			continue;
+		if (unwinder_unwind(err, &events->unwinder, &samples->layout, &sample) < 0 ||
+		    add_stack(err, events, &payload.edge) < 0 ||
+		    add_event(err, events, sample.pid, sample.tid,
+			      (struct side_event){ .time = sample.time, .cpu = sample.cpu },
+			      &payload) < 0)
+			return -1;
+	}
+	return records.overrun ? error_damaged(err, "a sample is malformed") : 0;
+}
+
+int sample_events_take_calls(struct error *err, struct sample_events *events,
+			     struct capture_list calls, uint32_t snapshot)
+{
+	struct frame_sites *sites = &events->unwinder.sites;
+	struct capture_call call;
+
+	while (capture_list_next(&calls, &call, sizeof(call))) {
+		struct side_payload payload = {
+			.edge = { .kind = EVENT_TIMED_CALL, .has_from = true, .value_count = 2 },
+			.values = { call.return_time - call.entry_time, call.entry_time },
+			.snapshot = snapshot,
+		};
+		struct code_scope scope;
+		uint32_t site;
+
+		if (call.return_time < call.entry_time)
+			return error_damaged(err, "a timed call returns before it begins");
+		if (frame_sites_scope(err, sites, call.pid, call.entry_time, &scope) < 0 ||
+		    frame_sites_find(err, sites, &scope, call.address, false, &site) < 0)
+			return -1;
+		payload.edge.from = sites->by_id.items[site].site;
+		if (add_event(err, events, call.pid, call.tid,
+			      (struct side_event){ .time = call.entry_time, .cpu = UNKNOWN_ID },
+			      &payload) < 0)
+			return -1;
+	}
+	return 0;
+}

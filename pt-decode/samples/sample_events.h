@@ -1,0 +1,24 @@
+/* Turns a capture's samples and timed calls into events, which the event writer then merges with
+ * each thread's others. Stacks are unwound as they are read, so their copies are never kept. */
+#pragma once
+
+#include "pt-decode/output/definitions.h"
+#include "pt-decode/samples/unwinder.h"
+#include "pt-decode/sideband/threads.h"
+
+/* Set the first three and `unwinder.sites`, and zero the rest. */
+struct sample_events {
+	struct threads *threads;
+	struct pending_sideband *pending;
+	struct definitions *definitions;
+
+	struct unwinder unwinder;
+	uint64_t sample_count, truncated_count;
+};
+
+void sample_events_deinit(struct sample_events *events);
+
+int sample_events_take_samples(struct error *err, struct sample_events *events,
+			       const struct capture_samples *samples, uint32_t snapshot);
+int sample_events_take_calls(struct error *err, struct sample_events *events,
+			     struct capture_list calls, uint32_t snapshot);

@@ -1,0 +1,261 @@
+#include "pt-decode/samples/unwinder.h"
+
+/* As many return addresses as fit the largest stack copy. */
+#define FRAME_LIMIT 8192
+
+/* One sample's. */
+struct unwinding {
+	struct error *err;
+	struct unwinder *unwinder;
+	struct code_scope scope;
+	size_t first_user_frame;
+	bool is_whole;
+};
+
+void unwinder_deinit(struct unwinder *unwinder)
+{
+	frame_sites_deinit(&unwinder->sites);
+	array_free(&unwinder->frames);
+}
+
+static const struct frame_site *site_of(const struct unwinding *unwinding, uint32_t id)
+{
+	return &unwinding->unwinder->sites.by_id.items[id];
+}
+
+static int find_site(struct unwinding *unwinding, uint64_t address, bool is_return_address,
+		     uint32_t *ret)
+{
+	return frame_sites_find(unwinding->err, &unwinding->unwinder->sites, &unwinding->scope,
+				address, is_return_address, ret);
+}
+
+static int find_rule(struct unwinding *unwinding, uint32_t site, struct unwind_rule *ret)
+{
+	const struct unwind_rule *rule;
+
+	if (frame_sites_rule(unwinding->err, &unwinding->unwinder->sites, site, &rule) < 0)
+		return -1;
+	*ret = *rule;
+	return 0;
+}
+
+static size_t user_frame_count(const struct unwinding *unwinding)
+{
+	return unwinding->unwinder->frames.count - unwinding->first_user_frame;
+}
+
+static int add_frame(struct unwinding *unwinding, uint32_t site)
+{
+	return ARRAY_PUSH(unwinding->err, &unwinding->unwinder->frames,
+			  (struct unwound_frame){
+				  site, site_of(unwinding, site)->is_call ? STACK_FRAME_CALL : 0 });
+}
+
+/* A signal trampoline is no frame: it says that the frame inside it is a handler's. */
+static int add_user_frame(struct unwinding *unwinding, uint32_t site, struct unwind_rule *rule)
+{
+	if (find_rule(unwinding, site, rule) < 0)
+		return -1;
+	if (!rule->is_signal_trampoline || !user_frame_count(unwinding))
+		return add_frame(unwinding, site);
+	ARRAY_LAST(&unwinding->unwinder->frames).flags |= STACK_FRAME_SIGNAL;
+	return 0;
+}
+
+/* The addresses between that PERF_CONTEXT_* mark and the next. */
+static struct cursor callchain_part(const struct sample *sample, uint64_t context)
+{
+	struct cursor part = cursor_over(sample->callchain);
+
+	while (cursor_left(&part) && cursor_u64(&part) != context)
+		continue;
+	struct cursor rest = part;
+	size_t count = 0;
+
+	while (cursor_left(&rest) && cursor_u64(&rest) < (uint64_t)PERF_CONTEXT_MAX)
+		count++;
+	return cursor_over(cursor_span(&part, count * sizeof(uint64_t)));
+}
+
+static int add_kernel_frames(struct unwinding *unwinding, const struct sample *sample)
+{
+	struct cursor chain = callchain_part(sample, PERF_CONTEXT_KERNEL);
+	uint32_t site;
+
+	if (!cursor_left(&chain) && is_kernel_address(sample->ip))
+		chain = cursor_over(SPAN_OF(sample->ip));
+	if (cursor_left(&chain) &&
+	    frame_sites_scope(unwinding->err, &unwinding->unwinder->sites, UNKNOWN_ID, sample->time,
+			      &unwinding->scope) < 0)
+		return -1;
+	while (cursor_left(&chain)) {
+		uint64_t address = cursor_u64(&chain);
+
+		if (!is_kernel_address(address))
+			break;
+		if (find_site(unwinding, address, unwinding->unwinder->frames.count, &site) < 0 ||
+		    add_frame(unwinding, site) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* A function with no frame of its own has its return address on top of the stack. */
+static int correct_for_leaf(struct unwinding *unwinding, const struct machine *machine,
+			    struct unwind_rule *rule)
+{
+	uint64_t top;
+	uint32_t site;
+
+	if (!rule->may_lack_frame ||
+	    !machine_read(machine, machine->registers[REGISTER_SP], &top) ||
+	    !space_find(unwinding->scope.space, top))
+		return 0;
+	if (find_site(unwinding, top, true, &site) < 0)
+		return -1;
+	if (site_of(unwinding, site)->evidence == CALL_PRESENT)
+		*rule = (struct unwind_rule){ .kind = RULE_FRAME_SIZE };
+	return 0;
+}
+
+/* Returns 1 if `caller`, which `rule` led to, can be believed. */
+static int is_plausible(struct unwinding *unwinding, const struct unwind_rule *rule,
+			uint32_t caller)
+{
+	const struct frame_site *found = site_of(unwinding, caller);
+	struct unwind_rule next;
+
+	if (!found->site.image)
+		return 0;
+	/* The frame pointer was an outer frame's, and following it has passed over callers. */
+	if (found->evidence == CALL_INTO_TABLE)
+		return rule->kind != RULE_FRAME_POINTER;
+	if (found->evidence != CALL_ABSENT)
+		return 1;
+	/* Return addresses that no call pushed: the kernel's, Go's, and makecontext's. */
+	if (find_rule(unwinding, caller, &next) < 0)
+		return -1;
+	return next.is_signal_trampoline || next.kind == RULE_OUTERMOST ||
+	       /* V8 and HotSpot push those of their own stubs when they deoptimise. */
+	       next.kind == RULE_FRAME_POINTER;
+}
+
+static int unwind_stack_copy(struct unwinding *unwinding, struct machine *machine)
+{
+	struct unwind_rule rule;
+	uint32_t site;
+
+	if (find_site(unwinding, machine->registers[REGISTER_IP], false, &site) < 0)
+		return -1;
+	for (size_t steps = 0; steps < FRAME_LIMIT; steps++) {
+		uint64_t stack_pointer = machine->registers[REGISTER_SP];
+
+		if (add_user_frame(unwinding, site, &rule) < 0 ||
+		    correct_for_leaf(unwinding, machine, &rule) < 0)
+			return -1;
+		unwinding->is_whole = rule.kind == RULE_OUTERMOST;
+		if (!rule_apply(&unwinding->unwinder->sites.rules, &rule, machine))
+			return 0;
+		/* Only the innermost function can have popped its return address, as vfork has. */
+		if (!rule.is_signal_trampoline &&
+		    machine->registers[REGISTER_SP] < stack_pointer + (steps > 0))
+			return 0;
+		if (find_site(unwinding, machine->registers[REGISTER_IP],
+			      !rule.caller_was_interrupted, &site) < 0)
+			return -1;
+		int plausible = is_plausible(unwinding, &rule, site);
+
+		if (plausible <= 0)
+			return plausible;
+	}
+	return 0;
+}
+
+/* The C library keeps no frame pointer, so a callchain ends at its function that calls main or a
+ * thread's start routine. */
+static bool is_in_c_library(const struct frame_site *found)
+{
+	const char *name = found->site.image ? path_last_part(found->site.image->path) : "";
+
+	return starts_with(name, "libc.so") || starts_with(name, "libc-") ||
+	       starts_with(name, "libpthread") || starts_with(name, "ld-musl");
+}
+
+/* The kernel followed frame pointers, and took whatever it found for return addresses. */
+static int follow_callchain(struct unwinding *unwinding, struct cursor chain)
+{
+	struct unwind_rule rule = { .kind = RULE_UNKNOWN };
+	uint32_t site;
+
+	while (cursor_left(&chain) && rule.kind != RULE_OUTERMOST) {
+		bool is_return_address = user_frame_count(unwinding);
+
+		if (find_site(unwinding, cursor_u64(&chain), is_return_address, &site) < 0)
+			return -1;
+		if (is_return_address && !site_of(unwinding, site)->site.image)
+			break;
+		if (add_user_frame(unwinding, site, &rule) < 0)
+			return -1;
+		unwinding->is_whole =
+			rule.kind == RULE_OUTERMOST ||
+			(is_return_address && is_in_c_library(site_of(unwinding, site)));
+	}
+	return 0;
+}
+
+/* Where code that keeps frame pointers ran off the end of the copy, the callchain may go on. */
+static int extend_by_callchain(struct unwinding *unwinding, struct cursor chain)
+{
+	const struct unwinder *unwinder = unwinding->unwinder;
+	uint32_t last = ARRAY_LAST(&unwinder->frames).site;
+	const struct frame_site *found = site_of(unwinding, last);
+	uint64_t address = found->site.address + found->is_call;
+	size_t repeats = 0;
+
+	if (!found->site.function || found->site.function->unwind_order)
+		return 0;
+	ARRAY_EACH(frame, &unwinder->frames)
+		repeats += frame->site == last;
+	while (repeats && cursor_left(&chain))
+		repeats -= cursor_u64(&chain) == address;
+	return follow_callchain(unwinding, chain);
+}
+
+static int add_user_frames(struct unwinding *unwinding, const struct sample_layout *layout,
+			   const struct sample *sample)
+{
+	struct cursor chain = callchain_part(sample, PERF_CONTEXT_USER);
+	struct machine machine;
+	bool has_registers = machine_from_sample(layout, sample, &machine);
+
+	if (frame_sites_scope(unwinding->err, &unwinding->unwinder->sites, sample->pid,
+			      sample->time, &unwinding->scope) < 0)
+		return -1;
+	if (has_registers && (machine.stack.size || !cursor_left(&chain))) {
+		if (unwind_stack_copy(unwinding, &machine) < 0)
+			return -1;
+		return unwinding->is_whole ? 0 : extend_by_callchain(unwinding, chain);
+	}
+	if (!cursor_left(&chain) && sample->ip && !is_kernel_address(sample->ip))
+		chain = cursor_over(SPAN_OF(sample->ip));
+	/* A kernel thread has no user frames to miss, nor has one that is exiting. */
+	unwinding->is_whole = unwinding->first_user_frame > 1 && !cursor_left(&chain);
+	return follow_callchain(unwinding, chain);
+}
+
+int unwinder_unwind(struct error *err, struct unwinder *unwinder,
+		    const struct sample_layout *layout, const struct sample *sample)
+{
+	struct unwinding unwinding = { .err = err, .unwinder = unwinder };
+
+	unwinder->frames.count = 0;
+	if (add_kernel_frames(&unwinding, sample) < 0)
+		return -1;
+	unwinding.first_user_frame = unwinder->frames.count;
+	if (add_user_frames(&unwinding, layout, sample) < 0)
+		return -1;
+	if (!unwinding.is_whole && unwinder->frames.count)
+		ARRAY_LAST(&unwinder->frames).flags |= STACK_FRAME_TRUNCATED;
+	return 0;
+}

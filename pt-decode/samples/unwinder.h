@@ -1,0 +1,23 @@
+/* Turns a sample into its stack: the kernel's frames from its callchain, and the user's by
+ * unwinding its stack copy, or from its callchain where it has no copy.
+ *
+ * Unwinding stops at the first step that cannot be trusted, and the stack is then marked as cut
+ * short. So a damaged copy or table costs that sample's outer frames, and nothing else. */
+#pragma once
+
+#include "pt-decode/samples/frame_sites.h"
+
+struct unwound_frame {
+	uint32_t site; /* in `sites.by_id` */
+	uint32_t flags; /* enum stack_frame_flags */
+};
+
+/* Set up `sites`, and zero the rest. */
+struct unwinder {
+	struct frame_sites sites;
+	ARRAY(struct unwound_frame) frames; /* of the last sample, innermost first */
+};
+
+void unwinder_deinit(struct unwinder *unwinder);
+int unwinder_unwind(struct error *err, struct unwinder *unwinder,
+		    const struct sample_layout *layout, const struct sample *sample);

@@ -1,0 +1,185 @@
+/* Spends the same CPU time in each of the shapes of stack named on the command line. */
+#include <alloca.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Neither inlined nor cloned, and the barrier after each call keeps it from being a tail call. */
+#define FRAME __attribute__((noinline, noipa))
+#define AFTER_CALL() __asm__ volatile("" ::: "memory")
+
+static uint64_t budget_ns;
+static volatile sig_atomic_t is_handled;
+
+static uint64_t cpu_time(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+}
+
+#define FOR_THE_BUDGET for (uint64_t end = cpu_time() + budget_ns; cpu_time() < end;)
+
+FRAME static void leaf(void)
+{
+	for (int i = 0; i < 200000; i++)
+		__asm__ volatile("");
+}
+
+FRAME static void spin(void)
+{
+	FOR_THE_BUDGET
+		leaf();
+}
+
+static inline __attribute__((always_inline)) void inlined_step(void)
+{
+	spin(); /* line: inlined_step */
+	AFTER_CALL();
+}
+
+FRAME static void plain(void)
+{
+	inlined_step(); /* line: plain */
+}
+
+/* Its frame is found through %rbp, and through an expression once the stack is realigned. */
+FRAME static void realigned(void)
+{
+	_Alignas(64) char aligned[64];
+	char *sized = alloca(budget_ns % 7 + 1);
+
+	__asm__ volatile("" ::"r"(aligned), "r"(sized));
+	spin();
+	AFTER_CALL();
+}
+
+FRAME static int compare(const void *a, const void *b)
+{
+	return *(const int *)a - *(const int *)b;
+}
+
+FRAME static void callback(void)
+{
+	static int numbers[5000];
+
+	FOR_THE_BUDGET {
+		for (unsigned i = 0; i < 5000; i++)
+			numbers[i] = (int)(i * 7919 % 5003);
+		qsort(numbers, 5000, sizeof(int), compare);
+	}
+}
+
+FRAME static void handler(int number)
+{
+	spin();
+	is_handled = number;
+}
+
+FRAME static void interrupted(void)
+{
+	signal(SIGALRM, handler);
+	ualarm(1000, 0);
+	while (!is_handled)
+		continue;
+}
+
+FRAME static void vdso(void)
+{
+	struct timespec now;
+
+	FOR_THE_BUDGET {
+		for (int i = 0; i < 2000; i++)
+			clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	}
+}
+
+FRAME static void *start_thread_here(void *unused)
+{
+	spin();
+	return unused;
+}
+
+FRAME static void thread(void)
+{
+	pthread_t other;
+
+	pthread_create(&other, NULL, start_thread_here, NULL);
+	pthread_join(other, NULL);
+}
+
+FRAME static void recurse(int depth)
+{
+	char room[256];
+
+	__asm__ volatile("" ::"r"(room));
+	depth ? recurse(depth - 1) : spin();
+	AFTER_CALL();
+}
+
+FRAME static void deep(void)
+{
+	recurse(300);
+	AFTER_CALL();
+}
+
+FRAME static void faults(void)
+{
+	const size_t size = 1 << 20;
+
+	FOR_THE_BUDGET {
+		volatile char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+					    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		for (size_t i = 0; i < size; i += 4096)
+			pages[i] = 1;
+		munmap((void *)pages, size);
+	}
+}
+
+FRAME static void nap(void)
+{
+	nanosleep(&(struct timespec){ budget_ns / 1000000000, budget_ns % 1000000000 }, NULL);
+	AFTER_CALL();
+}
+
+FRAME __attribute__((noreturn)) static void never_returns(void)
+{
+	spin();
+	_exit(0);
+}
+
+/* The call is its last instruction, so the return address is outside it. */
+FRAME static void last_call(void)
+{
+	never_returns();
+}
+
+/* Usage: shapes MILLISECONDS SHAPE... */
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} shapes[] = {
+		{ "plain", plain },   { "realigned", realigned },     { "callback", callback },
+		{ "vdso", vdso },     { "interrupted", interrupted }, { "thread", thread },
+		{ "deep", deep },     { "faults", faults },	      { "nap", nap },
+		{ "last_call", last_call },
+	};
+
+	budget_ns = strtoull(argv[1], NULL, 10) * 1000000;
+	for (int i = 2; i < argc; i++) {
+		for (size_t j = 0; j < sizeof(shapes) / sizeof(shapes[0]); j++) {
+			if (strcmp(argv[i], shapes[j].name) == 0)
+				shapes[j].run();
+		}
+	}
+	return 0;
+}

@@ -299,5 +299,5 @@ def test_sideband_that_perf_compressed(code):
     data.record(81, packed[20:])
     data.trace(10, psb(950) + calls(code, 1000))
     assert calls_by_thread(both_engines(data.write())[0]) == [("10", "-", 1)]
-    if run("perf", "record", "-z", "-e", "cpu-clock:u", "-o", "clock.data", "true", status=None).returncode == 0:
-        assert "no Intel PT in it" in run("pt-decode", "clock.data", status=1).stderr
+    if run("perf", "record", "-z", "-e", "page-faults:u", "-o", "faults.data", "true", status=None).returncode == 0:
+        assert "no Intel PT in it" in run("pt-decode", "faults.data", status=1).stderr

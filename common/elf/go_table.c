@@ -168,7 +168,8 @@ int go_table_load(struct error *err, const struct elf_file *file, symbol_list *s
 	return 0;
 }
 
-/* The function table is pairs of a start and a record's offset, and then the last function's end. */
+/* The function table is pairs of a start and a record's offset, and then the last function's end.
+ */
 static uint64_t function_field(struct span table, const struct header *header, uint64_t index)
 {
 	struct cursor field = cursor_within(
@@ -177,7 +178,8 @@ static uint64_t function_field(struct span table, const struct header *header, u
 	return cursor_number(&field, header->field_size);
 }
 
-/* A value table is pairs of a zigzag change of the value, and how many bytes of code it holds for. */
+/* A value table is pairs of a zigzag change of the value, and how many bytes of code it holds for.
+ */
 static bool value_at(struct cursor pairs, uint64_t offset, uint32_t *ret)
 {
 	*ret = UINT32_MAX;

@@ -35,7 +35,7 @@ FRAME static void leaf(void)
 FRAME static void spin(void)
 {
 	FOR_THE_BUDGET
-		leaf();
+	leaf();
 }
 
 static inline __attribute__((always_inline)) void inlined_step(void)
@@ -69,7 +69,8 @@ FRAME static void callback(void)
 {
 	static int numbers[5000];
 
-	FOR_THE_BUDGET {
+	FOR_THE_BUDGET
+	{
 		for (unsigned i = 0; i < 5000; i++)
 			numbers[i] = (int)(i * 7919 % 5003);
 		qsort(numbers, 5000, sizeof(int), compare);
@@ -94,7 +95,8 @@ FRAME static void vdso(void)
 {
 	struct timespec now;
 
-	FOR_THE_BUDGET {
+	FOR_THE_BUDGET
+	{
 		for (int i = 0; i < 2000; i++)
 			clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 	}
@@ -133,7 +135,8 @@ FRAME static void faults(void)
 {
 	const size_t size = 1 << 20;
 
-	FOR_THE_BUDGET {
+	FOR_THE_BUDGET
+	{
 		volatile char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
 					    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -168,9 +171,15 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} shapes[] = {
-		{ "plain", plain },   { "realigned", realigned },     { "callback", callback },
-		{ "vdso", vdso },     { "interrupted", interrupted }, { "thread", thread },
-		{ "deep", deep },     { "faults", faults },	      { "nap", nap },
+		{ "plain", plain },
+		{ "realigned", realigned },
+		{ "callback", callback },
+		{ "vdso", vdso },
+		{ "interrupted", interrupted },
+		{ "thread", thread },
+		{ "deep", deep },
+		{ "faults", faults },
+		{ "nap", nap },
 		{ "last_call", last_call },
 	};
 

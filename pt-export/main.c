@@ -5,6 +5,7 @@
 #include "common/util/notice.h"
 #include "pt-export/formats/copy.h"
 #include "pt-export/settings.h"
+#include "pt-export/timeline/caveats.h"
 #include "pt-export/viewer/viewer.h"
 
 /* Returns 1 if an input was damaged, 0, or -1. */
@@ -22,18 +23,22 @@ static int load(struct error *err, const struct settings *settings, const char *
 			return -1;
 		damaged |= result;
 	}
+	(*timeline)->is_damaged = damaged;
 	return filters_apply(err, &settings->filters, timeline) < 0 ? -1 : damaged;
 }
 
-/* The views that are not bare say it in their own output. */
-static void tell_of_times(const struct view *view, const struct view_request *request)
+/* Damage is left out, since the reader has told of it already. */
+static void tell_caveats(const struct view *view, const struct view_request *request)
 {
-	const char *caveat = time_caveat(request->timeline->source_flags |
-					 (request->other ? request->other->source_flags : 0));
+	struct caveats caveats = caveats_of(request->timeline, request->other);
+	bool shows_times = !(view->flags & VIEW_WEIGHTED) || request->weight != WEIGHT_CALLS;
 
-	if (caveat && view->flags & VIEW_BARE &&
-	    !(view->flags & VIEW_WEIGHTED && request->weight == WEIGHT_CALLS))
-		notice("%s", caveat);
+	if (!(view->flags & VIEW_BARE))
+		return;
+	if (*caveats.text[CAVEAT_CLOCK] && shows_times && !(view->flags & VIEW_FLAGS_CLOCK))
+		notice("%s", caveats.text[CAVEAT_CLOCK]);
+	if (*caveats.text[CAVEAT_SAMPLING])
+		notice("%s", caveats.text[CAVEAT_SAMPLING]);
 }
 
 static bool compresses(const struct settings *settings)
@@ -78,6 +83,7 @@ static int open_output(struct error *err, struct settings *settings, struct outp
 		       settings->output);
 	if (!settings->view)
 		settings->view = view_find(NULL, to_terminal ? "report" : "perfetto");
+	settings->filters.keeps_true_ends = settings->view->flags & VIEW_TIME_AXIS;
 	if (settings->opens_viewer && !settings->output)
 		return 0;
 	if (output_spare_inputs(err, settings->output, settings->inputs.items,
@@ -119,7 +125,7 @@ static int export(struct error *err, struct settings *settings)
 	} else if (settings->view->write(err, &request) < 0 || output_finish(err, &out) < 0) {
 		return -1;
 	}
-	tell_of_times(settings->view, &request);
+	tell_caveats(settings->view, &request);
 	return damaged || other_damaged ? EXIT_DAMAGED : EXIT_DONE;
 }
 

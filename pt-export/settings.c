@@ -1,6 +1,9 @@
 #include "pt-export/settings.h"
 
 #include <assert.h>
+#include <sys/stat.h>
+
+#include "common/io/input.h"
 
 #define NO_FORMAT (-1)
 #define MOST_VIEWS 32
@@ -127,6 +130,8 @@ static int parse_options(struct error *err, struct settings *settings, struct wo
 		  "begin each path of folded and flamegraph with its thread" },
 		{ "tail-calls", 0, OPTION_CHOICE, &settings->rebuild.tail_calls, "nested|sibling",
 		  "a tail call nests under its caller, or ends it" },
+		{ "syscall-names", 0, OPTION_FLAG, &filters->names_syscalls, NULL,
+		  "show [futex], [read] and so on in place of [syscall]" },
 		{ .type = OPTION_HEADING, .help = "Filters, for every view:" },
 		{ "thread", 0, OPTION_LIST, &filters->threads, "TID|NAME",
 		  "only this thread; repeatable" },
@@ -136,6 +141,8 @@ static int parse_options(struct error *err, struct settings *settings, struct wo
 		  "time_ns values, +DURATION from the start or -DURATION from the end" },
 		{ "between", 0, OPTION_LIST, &words->between, "START STOP",
 		  "from each call of one function to the next call of another" },
+		{ "on-cpu", 0, OPTION_FLAG, &filters->on_cpu, NULL,
+		  "leave out the time that threads spent blocked or preempted" },
 		{ "slowest", 0, OPTION_LIST, &words->slowest, "N FUNCTION",
 		  "only its N slowest calls, and what they call" },
 		{ "only", 0, OPTION_LIST, &filters->only, "FUNCTION",
@@ -144,6 +151,8 @@ static int parse_options(struct error *err, struct settings *settings, struct wo
 		  "leave out its frames, but not what they call; repeatable" },
 		{ "hide-object", 0, OPTION_LIST, &filters->hidden_objects, "OBJECT",
 		  "likewise for all functions of a file, such as libc" },
+		{ "only-jit", 0, OPTION_FLAG, &filters->only_jit, NULL,
+		  "only the frames of Python, JavaScript, Java and other JIT code" },
 		{ "depth", 0, OPTION_NUMBER, &filters->depth, "N", "only the outermost N levels" },
 		{ "min-duration", 0, OPTION_DURATION, &filters->min_duration, "TIME",
 		  "only calls that took at least this long" },
@@ -197,6 +206,22 @@ static int read_filters(struct error *err, struct filter_options *filters,
 	return parse_time_range(err, words->time, &filters->time);
 }
 
+/* Goes by the content too, but a function may share its name with a program in this folder. */
+static bool names_input(const char *word)
+{
+	AUTO(input_closep) struct input *in = NULL;
+	enum input_kind kind;
+	struct error ignored;
+	struct stat status;
+
+	if (ends_with(word, ".ptev") || ends_with(word, ".ptev.gz") || ends_with(word, ".ptev.zst"))
+		return true;
+	if (stat(word, &status) < 0 || !S_ISREG(status.st_mode))
+		return starts_with(word, "/dev/");
+	return input_open(&ignored, word, &in) == 0 && input_identify(&ignored, in, &kind) == 0 &&
+	       kind != INPUT_OTHER && kind != INPUT_EMPTY;
+}
+
 /* Finds the one option that asks for a view, as --explain does, and takes its operand. */
 static int read_question(struct error *err, struct settings *settings, const struct words *words,
 			 const char **ret)
@@ -214,7 +239,7 @@ static int read_question(struct error *err, struct settings *settings, const str
 		*ret = asked = view->option;
 		/* In `--explain trace.ptev`, the word is the input, and the function is left out.
 		 */
-		if (operand && *view->operand == '[' && ends_with(operand, ".ptev")) {
+		if (operand && *view->operand == '[' && names_input(operand)) {
 			if (ARRAY_PUSH(err, &settings->inputs, operand) < 0)
 				return -1;
 			operand = NULL;
@@ -233,17 +258,19 @@ static int choose_view(struct error *err, struct settings *settings, const struc
 
 	if (read_question(err, settings, words, &question) < 0)
 		return -1;
-	if (question && !view_find(question, format))
-		return error_usage(err, "--%s writes text or --format tsv", question);
 	if (!format && settings->output)
 		format = view_format_of(settings->output);
+	if (question && !view_find(question, format))
+		return error_usage(err, "--%s has no %s format%s; it writes text or --format tsv",
+				   question, format,
+				   words->format == NO_FORMAT ? ", which the output's name asks for"
+							      : "");
 	if (settings->opens_viewer && format && strcmp(format, "perfetto") != 0)
 		return error_usage(err, "--open shows only the perfetto format");
 	if (!question && !format && settings->request.order != SORT_DEFAULT)
 		format = "report";
 	settings->view = view_find(question, format);
-	if (!settings->view)
-		settings->view = view_find(question, NULL);
+	settings->request.is_tsv = format && strcmp(format, "tsv") == 0;
 	settings->rebuild.marks_branches =
 		settings->view && settings->view->flags & VIEW_USES_BRANCHES;
 	return 0;

@@ -25,7 +25,7 @@ void event_text_header(struct output *out)
 static void put_field(struct buffer *line, const char *text)
 {
 	buffer_append(line, "\t", 1);
-	escape_text(line, *text ? text : "-");
+	escape_field(line, text);
 }
 
 static void put_address(struct buffer *line, const struct catalog *catalog, uint32_t location)
@@ -50,7 +50,7 @@ static void put_list_item(struct buffer *line, const char *text)
 {
 	size_t start = line->size;
 
-	escape_text(line, text);
+	escape_text(line, escape_field_start(line, text));
 	for (size_t i = start; i < line->size; i++)
 		line->data[i] = line->data[i] == ';' ? ':' : line->data[i];
 }

@@ -36,10 +36,11 @@ size_t plain_text_length(const char *text)
 	return plain;
 }
 
+/* The characters that are written as a backslash and a letter. */
+static const char special[] = "\t\n\r\\", letters[] = "tnr\\";
+
 void escape_text(struct buffer *escaped, const char *text)
 {
-	static const char special[] = "\t\n\r\\", letters[] = "tnr\\";
-
 	for (;; text++) {
 		size_t plain = plain_text_length(text);
 
@@ -53,6 +54,48 @@ void escape_text(struct buffer *escaped, const char *text)
 			buffer_printf(escaped, "\\%c", letters[found - special]);
 		else
 			buffer_printf(escaped, "\\x%02x", (uint8_t)*text);
+	}
+}
+
+const char *escape_field_start(struct buffer *escaped, const char *text)
+{
+	if (!*text || !strchr("\"=+-@", *text))
+		return text;
+	buffer_printf(escaped, "\\x%02x", (uint8_t)*text);
+	return text + 1;
+}
+
+void escape_field(struct buffer *escaped, const char *text)
+{
+	escape_text(escaped, *text ? escape_field_start(escaped, text) : "-");
+}
+
+/* Returns the length of the escape at `text`, or 0 if there is none. */
+static size_t read_escape(const char *text, char *ret)
+{
+	if (text[0] != '\\' || !text[1])
+		return 0;
+
+	const char *letter = strchr(letters, text[1]);
+
+	if (letter) {
+		*ret = special[letter - letters];
+		return 2;
+	}
+	if (text[1] != 'x' || !isxdigit((uint8_t)text[2]) || !isxdigit((uint8_t)text[3]))
+		return 0;
+	*ret = (char)strtoul((char[]){ text[2], text[3], '\0' }, NULL, 16);
+	return *ret ? 4 : 0;
+}
+
+void unescape_text(struct buffer *plain, const char *text)
+{
+	while (*text) {
+		char byte;
+		size_t length = read_escape(text, &byte);
+
+		buffer_append(plain, length ? &byte : text, 1);
+		text += length ? length : 1;
 	}
 }
 

@@ -15,16 +15,37 @@ static void enter(struct copier *copier, struct call *call)
 	call->note = true;
 }
 
-static void copy_mark(struct copier *copier)
+static void copy_mark(struct copier *copier, const struct held_mark *held)
 {
-	const struct replay *replay = &copier->replay;
+	const struct replay_mark *mark = &held->mark;
 
-	timeline_select(copier->copy, replay->track_index, replay->snapshot);
-	timeline_mark(copier->copy, replay->time, replay->mark.label, replay->mark.values,
-		      replay->mark.value_count);
-	if (labels_get(copier->copy->labels, replay->mark.label)->kind == LABEL_TRIGGER &&
-	    timeline_add_trigger(copier->err, copier->copy, replay->time, replay->mark.values) < 0)
+	timeline_select(copier->copy, copier->replay.track_index, held->snapshot);
+	timeline_mark(copier->copy, held->time, mark->label, mark->values, mark->value_count);
+	if (labels_get(copier->copy->labels, mark->label)->kind == LABEL_TRIGGER &&
+	    timeline_add_trigger(copier->err, copier->copy, held->time, mark->values) < 0)
 		copier->failed = true;
+}
+
+static struct held_mark current_mark(const struct replay *replay)
+{
+	return (struct held_mark){ replay->time, replay->calls_entered, replay->snapshot,
+				   replay->mark };
+}
+
+void copier_hold_mark(struct copier *copier)
+{
+	if (ARRAY_PUSH(copier->err, &copier->held, current_mark(&copier->replay)) < 0)
+		copier->failed = true;
+}
+
+/* Copies the held marks that came before the entry of the call with this number. */
+static void release_marks(struct copier *copier, uint64_t call_number)
+{
+	while (copier->released < copier->held.count &&
+	       copier->held.items[copier->released].calls_entered <= call_number)
+		copy_mark(copier, &copier->held.items[copier->released++]);
+	if (copier->released == copier->held.count)
+		copier->released = copier->held.count = 0;
 }
 
 void copier_pass(struct copier *copier, enum replay_step step, bool keep)
@@ -37,7 +58,9 @@ void copier_pass(struct copier *copier, enum replay_step step, bool keep)
 		select_place(copier, replay->snapshot, replay->time, replay->counts);
 		timeline_leave(copier->copy, replay->time, replay->call->flags);
 	} else if (step == REPLAY_MARK && keep) {
-		copy_mark(copier);
+		struct held_mark mark = current_mark(replay);
+
+		copy_mark(copier, &mark);
 	}
 }
 
@@ -47,8 +70,11 @@ void copier_catch_up(struct copier *copier, struct call *last)
 
 	while (call != copier->replay.stack.items && !call->note)
 		call--;
-	while (call != last)
-		enter(copier, ++call);
+	while (call != last) {
+		release_marks(copier, (++call)->number);
+		enter(copier, call);
+	}
+	release_marks(copier, UINT64_MAX);
 }
 
 void copier_clip_open(struct copier *copier, struct call *last, uint64_t time)
@@ -76,6 +102,7 @@ static void copier_deinit(struct copier *copier)
 {
 	replay_deinit(&copier->replay);
 	timeline_destroyp(&copier->copy);
+	array_free(&copier->held);
 }
 
 int copier_run(struct error *err, struct timeline **timeline, copier_visit *visit, void *state)

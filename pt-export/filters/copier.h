@@ -5,11 +5,19 @@
 #include "pt-export/filters/filters.h"
 #include "pt-export/timeline/replay.h"
 
+struct held_mark {
+	uint64_t time, calls_entered;
+	uint32_t snapshot;
+	struct replay_mark mark;
+};
+
 struct copier {
 	struct replay replay;
 	struct timeline *copy;
 	struct error *err;
 	bool failed;
+	ARRAY(struct held_mark) held;
+	size_t released; /* of those */
 };
 
 typedef void copier_visit(struct copier *copier, enum replay_step step, void *state);
@@ -19,7 +27,10 @@ int copier_run(struct error *err, struct timeline **timeline, copier_visit *visi
 
 /* Copies the current step if `keep`. The exit of a call is copied if and only if its entry was. */
 void copier_pass(struct copier *copier, enum replay_step step, bool keep);
-/* Enters the calls up to `last` that have not been copied, at their own starts. */
+/* Keeps the current mark for copier_catch_up, since the calls around it may yet be copied. */
+void copier_hold_mark(struct copier *copier);
+/* Enters the calls up to `last` that have not been copied, at their own starts, and puts the held
+ * marks in their places among them. */
 void copier_catch_up(struct copier *copier, struct call *last);
 /* Enters or leaves the open calls up to `last` at a window's edge, and flags them as clipped. */
 void copier_clip_open(struct copier *copier, struct call *last, uint64_t time);
@@ -27,21 +38,11 @@ void copier_clip_close(struct copier *copier, struct call *last, uint64_t time);
 
 /* The filters, which do nothing unless they are asked for. */
 
-int filter_threads(struct error *err, const struct filter_options *filters,
-		   struct timeline **timeline);
-int filter_snapshot(struct error *err, const struct filter_options *filters,
-		    struct timeline **timeline);
-int filter_time(struct error *err, const struct filter_options *filters,
-		struct timeline **timeline);
-int filter_between(struct error *err, const struct filter_options *filters,
-		   struct timeline **timeline);
-int filter_slowest(struct error *err, const struct filter_options *filters,
-		   struct timeline **timeline);
-int filter_only(struct error *err, const struct filter_options *filters,
-		struct timeline **timeline);
-int filter_hidden(struct error *err, const struct filter_options *filters,
-		  struct timeline **timeline);
-int filter_short(struct error *err, const struct filter_options *filters,
-		 struct timeline **timeline);
-int filter_max_slices(struct error *err, const struct filter_options *filters,
-		      struct timeline **timeline);
+typedef int filter_stage(struct error *err, const struct filter_options *filters,
+			 struct timeline **timeline);
+
+filter_stage filter_syscall_names, filter_only, filter_hidden; /* functions.c */
+filter_stage filter_threads, filter_snapshot, filter_time, filter_between; /* windows.c */
+filter_stage filter_on_cpu, filter_split_at_waits; /* waiting.c */
+filter_stage filter_estimates; /* estimates.c */
+filter_stage filter_slowest, filter_short, filter_max_slices; /* durations.c */

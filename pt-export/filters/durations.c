@@ -106,20 +106,21 @@ int filter_slowest(struct error *err, const struct filter_options *filters,
 	return copier_run(err, timeline, visit_slowest, &ranking);
 }
 
-/* A call is entered only once it, or a callee, has proved long enough. Marks may thus come before
- * the call that they lie in, so those of branches, which mean nothing without it, are dropped. */
+/* A call is entered only once it, or a callee, has proved long enough. The marks of branches, which
+ * mean nothing without their call, are dropped. */
 static void visit_ranked(struct copier *copier, enum replay_step step, void *state)
 {
 	const struct replay *replay = &copier->replay;
 	const struct rank *lowest = state;
 
+	if (step == REPLAY_MARK && replay_mark_kind(replay) != LABEL_BRANCH)
+		copier_hold_mark(copier);
 	if (step == REPLAY_LEAVE &&
 	    !ranks_below((struct rank){ replay->call->duration, replay->call->number }, *lowest))
 		copier_catch_up(copier, replay->call);
-	copier_pass(copier, step,
-		    step == REPLAY_MARK &&
-			    labels_get(copier->copy->labels, replay->mark.label)->kind !=
-				    LABEL_BRANCH);
+	copier_pass(copier, step, false);
+	if (copier->held.count && (replay->top == replay->stack.items || replay->top->note))
+		copier_catch_up(copier, replay->top);
 }
 
 int filter_short(struct error *err, const struct filter_options *filters,

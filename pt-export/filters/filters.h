@@ -10,17 +10,23 @@
 
 /* In the order in which they apply. */
 struct filter_options {
+	bool names_syscalls;
 	string_list threads;
 	uint64_t snapshot; /* or NO_LIMIT */
 	bool has_time;
 	struct time_range time;
 	const char *between_start, *between_stop;
+	bool on_cpu;
 	const char *slowest_function;
 	uint64_t slowest_count;
 	string_list only, hidden, hidden_objects;
+	bool only_jit;
 	uint64_t depth; /* or NO_LIMIT */
 	uint64_t min_duration;
 	uint64_t max_slices; /* or NO_LIMIT */
+	/* For a view with a time axis: `on_cpu` cuts a call in two at each wait, since it cannot
+	 * make it shorter. */
+	bool keeps_true_ends;
 };
 
 /* Replaces the timeline. */

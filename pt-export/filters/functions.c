@@ -3,6 +3,23 @@
 #include "pt-export/filters/copier.h"
 #include "pt-export/timeline/name_set.h"
 
+/* Renames the labels in place, which takes no copy of the timeline. */
+int filter_syscall_names(struct error *err, const struct filter_options *filters,
+			 struct timeline **timeline)
+{
+	AUTO(buffer_free) struct buffer name = { 0 };
+	struct labels *labels = (*timeline)->labels;
+
+	ARRAY_EACH(label, &labels->by_id) {
+		if (!filters->names_syscalls || label->kind != LABEL_SYSCALL || !label->detail)
+			continue;
+		name.size = 0;
+		buffer_printf(&name, "[%s]", labels_text(labels, label->detail));
+		label->name = labels_add_text(labels, buffer_text(&name));
+	}
+	return buffer_check(err, &name);
+}
+
 static void visit_only(struct copier *copier, enum replay_step step, void *state)
 {
 	const struct call *call = copier->replay.call;
@@ -24,12 +41,23 @@ int filter_only(struct error *err, const struct filter_options *filters, struct 
 struct hiding {
 	name_set names, objects;
 	uint64_t depth, depth_limit;
+	bool only_jit;
+	name_set scripted; /* the names of the functions that `only_jit` keeps */
 };
 
 static void hiding_free(struct hiding *hiding)
 {
 	array_free(&hiding->names);
 	array_free(&hiding->objects);
+	array_free(&hiding->scripted);
+}
+
+/* Time outside the trace stays below the language's frames, so that a wait still shows as one. */
+static bool passes_only_jit(const struct hiding *hiding, const struct label *label)
+{
+	if (label->kind != LABEL_FUNCTION)
+		return hiding->depth;
+	return name_set_has(&hiding->scripted, label->name);
 }
 
 static void visit_hidden(struct copier *copier, enum replay_step step, void *state)
@@ -39,10 +67,12 @@ static void visit_hidden(struct copier *copier, enum replay_step step, void *sta
 	bool keep = true;
 
 	if (step == REPLAY_ENTER) {
-		keep = hiding->depth < hiding->depth_limit &&
+		const struct label *label = labels_get(copier->copy->labels, call->label);
+
+		keep = (!hiding->only_jit || passes_only_jit(hiding, label)) &&
+		       hiding->depth < hiding->depth_limit &&
 		       !name_set_has(&hiding->names, call->name) &&
-		       !name_set_has(&hiding->objects,
-				     labels_get(copier->copy->labels, call->label)->object);
+		       !name_set_has(&hiding->objects, label->object);
 		hiding->depth += keep;
 	} else if (step == REPLAY_LEAVE) {
 		hiding->depth -= call->note;
@@ -64,14 +94,68 @@ static int add_patterns(struct error *err, typeof(name_set_add_objects) *add, na
 	return 0;
 }
 
+/* Runtimes generate their own machinery too. Nothing but its name tells it from the program. */
+static bool is_runtime_stub(const char *name)
+{
+	static const char *const prefixes[] = {
+		/* V8 */
+		"Builtin:",
+		"BytecodeHandler:",
+		"Handler:",
+		"Stub:",
+		/* HotSpot */
+		"Interpreter",
+		"StubRoutines",
+		"I2C/C2I adapters",
+		"vtable chunks",
+		"itable stub",
+		"vtable stub",
+		"call_stub",
+		"DeoptimizationBlob",
+		"UncommonTrapBlob",
+		"SafepointBlob",
+		"ExceptionBlob",
+		"MethodHandles adapters",
+		/* Code that no map names. */
+		"[jit]+0x",
+	};
+
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+		if (starts_with(name, prefixes[i]))
+			return true;
+	return false;
+}
+
+static int find_scripted(struct error *err, name_set *names, const struct labels *labels)
+{
+	bool found = false;
+
+	if (ARRAY_EXTEND(err, names, labels_text_limit(labels)) < 0)
+		return -1;
+	ARRAY_EACH(label, &labels->by_id)
+		if (strcmp(labels_text(labels, label->object), "[jit]") == 0 &&
+		    !is_runtime_stub(labels_text(labels, label->name)))
+			found = names->items[label->name] = true;
+	if (found)
+		return 0;
+	return error_set(err,
+			 "--only-jit leaves nothing: the trace has no named JIT code. Have the "
+			 "runtime write a perf map, as python -X perf and node "
+			 "--perf-basic-prof do");
+}
+
 int filter_hidden(struct error *err, const struct filter_options *filters,
 		  struct timeline **timeline)
 {
-	AUTO(hiding_free) struct hiding hiding = { .depth_limit = filters->depth };
+	AUTO(hiding_free)
+	struct hiding hiding = { .depth_limit = filters->depth, .only_jit = filters->only_jit };
 	const struct labels *labels = (*timeline)->labels;
 
-	if (!filters->hidden.count && !filters->hidden_objects.count && filters->depth == NO_LIMIT)
+	if (!filters->hidden.count && !filters->hidden_objects.count &&
+	    filters->depth == NO_LIMIT && !filters->only_jit)
 		return 0;
+	if (filters->only_jit && find_scripted(err, &hiding.scripted, labels) < 0)
+		return -1;
 	if (add_patterns(err, name_set_add_functions, &hiding.names, labels, &filters->hidden) <
 		    0 ||
 	    add_patterns(err, name_set_add_objects, &hiding.objects, labels,

@@ -2,18 +2,22 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
+#include "common/util/text.h"
 #include "pt-export/filters/copier.h"
 #include "pt-export/timeline/name_set.h"
 
 static bool names_thread(const struct timeline *timeline, const struct track *track,
 			 const char *pattern)
 {
+	AUTO(buffer_free) struct buffer plain = { 0 };
+	const char *name = labels_text(timeline->labels, track->name);
 	char *end;
 	unsigned long tid = strtoul(pattern, &end, 10);
 
 	if (*pattern && !*end)
 		return track->tid == tid;
-	return fnmatch(pattern, labels_text(timeline->labels, track->name), 0) == 0;
+	unescape_text(&plain, pattern);
+	return strcmp(buffer_text(&plain), name) == 0 || fnmatch(pattern, name, 0) == 0;
 }
 
 static void visit_threads(struct copier *copier, enum replay_step step, void *state)

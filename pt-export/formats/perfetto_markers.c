@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "common/util/units.h"
+#include "pt-export/timeline/caveats.h"
 
 struct text_line {
 	char text[96];
@@ -53,6 +54,35 @@ static const char *text_of(const struct markers *markers, uint32_t text)
 	return labels_text(markers->timeline->labels, text);
 }
 
+static void write_on(struct markers *markers, struct perfetto_event *event, uint64_t track,
+		     const char *name, uint64_t time)
+{
+	event->event.has_track_uuid = true;
+	event->event.track_uuid = track;
+	event->event.name = (char *)name;
+	packet_write_event(markers->writer, event, MARKER_SEQUENCE, time);
+}
+
+/* Each is the name of a track, so that it stays in sight at any zoom. A track of snapshots tells of
+ * its own recording's clock. */
+void markers_write_caveats(struct markers *markers)
+{
+	const struct timeline *timeline = markers->timeline;
+	struct caveats caveats = caveats_of(timeline, NULL);
+
+	for (size_t kind = 0; kind < CAVEAT_KIND_COUNT; kind++) {
+		Perfetto__Track track = PERFETTO__TRACK__INIT;
+		struct perfetto_event event;
+
+		if (kind == CAVEAT_CLOCK || !*caveats.text[kind])
+			continue;
+		track.name = caveats.text[kind];
+		event_init(&event, PERFETTO__TRACK_EVENT__TYPE__INSTANT);
+		write_on(markers, &event, packet_write_track(markers->writer, &track), track.name,
+			 min_u64(timeline->start, timeline->end));
+	}
+}
+
 static uint64_t add_track(struct markers *markers, const char *name, Perfetto__Counter *counter)
 {
 	AUTO(buffer_free) struct buffer title = { 0 };
@@ -64,15 +94,6 @@ static uint64_t add_track(struct markers *markers, const char *name, Perfetto__C
 	track.name = (char *)buffer_text(&title);
 	track.counter = counter;
 	return packet_write_track(markers->writer, &track);
-}
-
-static void write_on(struct markers *markers, struct perfetto_event *event, uint64_t track,
-		     const char *name, uint64_t time)
-{
-	event->event.has_track_uuid = true;
-	event->event.track_uuid = track;
-	event->event.name = (char *)name;
-	packet_write_event(markers->writer, event, MARKER_SEQUENCE, time);
 }
 
 static void write_marker(struct markers *markers, struct perfetto_event *event,

@@ -22,6 +22,7 @@ struct markers {
 
 void markers_free(struct markers *markers);
 void markers_write_wall_clock(struct markers *markers);
+void markers_write_caveats(struct markers *markers);
 /* Notes that a snapshot holds this time. */
 int markers_cover(struct error *err, struct markers *markers, uint32_t snapshot, uint64_t time);
 int markers_write_mark(struct error *err, struct markers *markers, const struct replay *replay,

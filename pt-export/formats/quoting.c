@@ -1,7 +1,5 @@
 #include "pt-export/formats/quoting.h"
 
-#include "common/util/text.h"
-
 /* Escapes the text, then puts a replacement for each character of `special`. */
 static void escape_and_replace(struct buffer *quoted, const char *text, const char *special,
 			       const char *const *replacements)
@@ -21,22 +19,10 @@ static void escape_and_replace(struct buffer *quoted, const char *text, const ch
 	quoted->failed |= escaped.failed;
 }
 
-static const char *quote_first(struct buffer *quoted, const char *text)
-{
-	if (*text != '"')
-		return text;
-	buffer_printf(quoted, "\\x22");
-	return text + 1;
-}
-
-void quote_field(struct buffer *quoted, const char *text)
-{
-	escape_text(quoted, *text ? quote_first(quoted, text) : "-");
-}
-
 void quote_frame(struct buffer *quoted, const char *text)
 {
-	escape_and_replace(quoted, quote_first(quoted, text), ";", (const char *[]){ "\\x3b" });
+	escape_and_replace(quoted, escape_field_start(quoted, text), ";",
+			   (const char *[]){ "\\x3b" });
 }
 
 void quote_xml(struct buffer *quoted, const char *text)

@@ -2,13 +2,12 @@
 #pragma once
 
 #include "common/io/output.h"
+#include "common/util/text.h"
 #include "pt-export/analysis/path_tree.h"
 
 typedef void quoting_rule(struct buffer *quoted, const char *text);
 
-/* As escape_text, and a quotation mark at the start, which SQL importers would act on, is \x22. */
-quoting_rule quote_field;
-/* Likewise, and the ; that separates the names of a path is \x3b. */
+/* As escape_field, and the ; that separates the names of a path is \x3b. */
 quoting_rule quote_frame;
 /* With the quotation marks around it. Bytes that are not UTF-8 become the text \xNN. */
 quoting_rule quote_json;

@@ -19,6 +19,8 @@ static int end_stream(struct rebuild *rebuild)
 				       .engine = add_string(rebuild, source->engine),
 				       .trigger = add_string(rebuild, source->trigger),
 				       .host = add_string(rebuild, source->host),
+				       .slower_than = source->slower_than,
+				       .has_names = rebuild->catalog->places.count > 1,
 				       .anchor_time = source->anchor_time,
 				       .anchor_realtime = source->anchor_realtime };
 

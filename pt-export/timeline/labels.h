@@ -48,6 +48,12 @@ enum label_kind {
 	/* In the innermost slice of its stack. Values: the sample_cause, and the nanoseconds for
 	 * which a timer sample stands */
 	LABEL_SAMPLE,
+	LABEL_TRACE_BEGINS, /* exact trace takes over from samples */
+	/* Dated at the end of a wait that --on-cpu removed. Value: its length, which the calls
+	 * around it do not count in their durations */
+	LABEL_WAIT_LEFT_OUT,
+	/* Value: self time that samples stand for, and that a sum should take from them instead */
+	LABEL_UNMEASURED,
 };
 
 enum trigger_value {
@@ -84,7 +90,7 @@ static inline const char *labels_text(const struct labels *labels, uint32_t id)
 	return id ? intern_key(&labels->texts, id) : "";
 }
 
-/* It holds until the next label is added. */
+/* The pointer is valid until the next label is added. */
 static inline const struct label *labels_get(const struct labels *labels, uint32_t id)
 {
 	return &labels->by_id.items[id];
@@ -110,6 +116,11 @@ static inline size_t labels_limit(const struct labels *labels)
 static inline bool is_one_call(uint32_t call_flags)
 {
 	return (call_flags & (CALL_SAMPLED | CALL_TIMED)) != CALL_SAMPLED;
+}
+
+static inline bool label_is_wait(const struct label *label)
+{
+	return label->kind == LABEL_OFF_CPU;
 }
 
 const char *call_flag_name(unsigned bit);

@@ -54,8 +54,8 @@ static int add_matches(struct error *err, name_set *set, const struct labels *la
 	return found;
 }
 
-int name_set_add_functions(struct error *err, name_set *set, const struct labels *labels,
-			   const char *pattern)
+static int add_functions(struct error *err, name_set *set, const struct labels *labels,
+			 const char *pattern)
 {
 	static const enum demangle_style styles[] = { DEMANGLE_NONE, DEMANGLE_FULL,
 						      DEMANGLE_SHORT };
@@ -73,10 +73,37 @@ int name_set_add_functions(struct error *err, name_set *set, const struct labels
 	return add_matches(err, set, labels, fits_glob, pattern);
 }
 
+static int add_objects(struct error *err, name_set *set, const struct labels *labels,
+		       const char *pattern)
+{
+	return add_matches(err, set, labels, is_object, pattern);
+}
+
+/* Takes the pattern as a view prints names, and if that finds nothing, as the name's own bytes. */
+static int add_as_printed(struct error *err, name_set *set, const struct labels *labels,
+			  typeof(add_objects) *add, const char *pattern)
+{
+	AUTO(buffer_free) struct buffer plain = { 0 };
+
+	unescape_text(&plain, pattern);
+
+	int found = add(err, set, labels, buffer_text(&plain));
+
+	if (buffer_check(err, &plain) < 0)
+		return -1;
+	return found || plain.size == strlen(pattern) ? found : add(err, set, labels, pattern);
+}
+
+int name_set_add_functions(struct error *err, name_set *set, const struct labels *labels,
+			   const char *pattern)
+{
+	return add_as_printed(err, set, labels, add_functions, pattern);
+}
+
 int name_set_add_objects(struct error *err, name_set *set, const struct labels *labels,
 			 const char *pattern)
 {
-	return add_matches(err, set, labels, is_object, pattern);
+	return add_as_printed(err, set, labels, add_objects, pattern);
 }
 
 int name_set_require(struct error *err, name_set *set, const struct labels *labels,

@@ -57,6 +57,15 @@ static int grow_stack(struct error *err, struct replay *replay)
 	return 0;
 }
 
+/* The innermost call's self time so far. A wait can be longer if a window clipped the call. */
+static uint64_t self_time_so_far(const struct replay *replay)
+{
+	const struct call *call = replay->top;
+
+	return replay->time -
+	       min_u64(call->start + call->left_out + call->child_time, replay->time);
+}
+
 static int read_mark(struct replay *replay, uint32_t label)
 {
 	replay->time = replay->clock;
@@ -64,6 +73,8 @@ static int read_mark(struct replay *replay, uint32_t label)
 	replay->mark.value_count = *replay->position++;
 	for (size_t i = 0; i < replay->mark.value_count; i++)
 		replay->mark.values[i] = step_read_value(&replay->position);
+	if (labels_get(replay->timeline->labels, label)->kind == LABEL_WAIT_LEFT_OUT)
+		replay->top->left_out += min_u64(replay->mark.values[0], self_time_so_far(replay));
 	return REPLAY_MARK;
 }
 

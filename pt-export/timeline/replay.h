@@ -8,6 +8,7 @@ struct call {
 	uint64_t start;
 	uint64_t duration; /* set at REPLAY_LEAVE */
 	uint64_t child_time;
+	uint64_t left_out; /* waiting that lies between its start and end, but not in `duration` */
 	uint64_t number; /* in order of entry, the same in every replay of one timeline */
 	struct event_counts counts_before;
 	uint32_t label, name, snapshot;
@@ -25,6 +26,12 @@ enum replay_step {
 	REPLAY_TRACK_END,
 };
 
+struct replay_mark {
+	uint32_t label;
+	uint64_t values[TRIGGER_VALUE_COUNT];
+	size_t value_count;
+};
+
 struct replay {
 	struct timeline *timeline;
 	const struct track *track;
@@ -35,11 +42,7 @@ struct replay {
 	 * stands for the thread. */
 	struct call *call;
 	struct call *top; /* the innermost open call, or stack.items[0] */
-	struct {
-		uint32_t label;
-		uint64_t values[TRIGGER_VALUE_COUNT];
-		size_t value_count;
-	} mark;
+	struct replay_mark mark;
 
 	ARRAY(struct call) stack;
 	uint64_t calls_entered;
@@ -83,7 +86,8 @@ static inline int replay_leave(struct replay *replay, uint32_t flags)
 	struct call *call = replay->call = replay->top--;
 
 	replay->time = replay->clock;
-	call->duration = replay->time - call->start;
+	call->duration = replay->time - call->start - call->left_out;
+	replay->top->left_out += call->left_out;
 	call->flags |= flags;
 	replay->top->child_time += call->duration;
 	replay->top->flags |= call->flags & CALL_GAP;
@@ -137,4 +141,26 @@ static inline struct event_counts replay_call_counts(const struct replay *replay
 static inline const struct recording *replay_recording(const struct replay *replay)
 {
 	return &replay->timeline->recordings.items[replay->track->recording];
+}
+
+static inline enum label_kind replay_mark_kind(const struct replay *replay)
+{
+	return labels_get(replay->timeline->labels, replay->mark.label)->kind;
+}
+
+/* The period of the timer sample that the mark is; 0 for any other mark. */
+static inline uint64_t replay_sample_period(const struct replay *replay)
+{
+	bool is_timer =
+		replay_mark_kind(replay) == LABEL_SAMPLE && replay->mark.values[0] == SAMPLE_TIMER;
+
+	return is_timer ? replay->mark.values[1] : 0;
+}
+
+/* What the mark adds to the self time of the call around it, in a sum: see filters/estimates.c. */
+static inline int64_t replay_mark_correction(const struct replay *replay)
+{
+	if (replay_mark_kind(replay) == LABEL_UNMEASURED)
+		return -(int64_t)replay->mark.values[0];
+	return (int64_t)replay_sample_period(replay);
 }

@@ -179,7 +179,7 @@ static int announce_open_call(struct replay_window *window)
 	window->entered_at = call->start;
 	call->start = replay->time = window->from;
 	call->counts_before = replay->counts;
-	call->child_time = call->note = 0;
+	call->child_time = call->left_out = call->note = 0;
 	call->flags = labels_get(replay->timeline->labels, call->label)->flags | CALL_CLIPPED;
 	return REPLAY_ENTER;
 }

@@ -27,6 +27,8 @@ int timeline_create_like(struct error *err, const struct timeline *model, struct
 	timeline->start = model->start;
 	timeline->end = model->end;
 	timeline->source_flags = model->source_flags;
+	timeline->is_damaged = model->is_damaged;
+	timeline->leaves_out_waits = model->leaves_out_waits;
 	*ret = TAKE(timeline);
 	return 0;
 }
@@ -68,17 +70,6 @@ int timeline_flush(struct error *err, struct timeline *timeline)
 	if (timeline->labels->failed)
 		return error_memory(err);
 	return spool_check(err, &timeline->spool);
-}
-
-const char *time_caveat(uint32_t source_flags)
-{
-	if (source_flags & SOURCE_NO_TIME)
-		return "the trace has no timing: its times count branches";
-	if (source_flags & SOURCE_TSC_TIME)
-		return "times are TSC ticks, not nanoseconds";
-	if (source_flags & SOURCE_MODELLED_TIME)
-		return "times are modelled by the software engine, not measured";
-	return NULL;
 }
 
 void timeline_select(struct timeline *timeline, uint32_t track, uint32_t snapshot)

@@ -16,7 +16,9 @@ struct recording {
 	uint64_t anchor_time, anchor_realtime;
 	/* How many timer samples stand behind its slices, and their mean period. */
 	uint64_t sample_count, sample_period;
+	uint64_t slower_than; /* what its trigger took for a slow call, or 0 */
 	bool has_sampled_slices;
+	bool has_names; /* it has been through pt-symbolize */
 };
 
 /* One thread of one recording. */
@@ -41,6 +43,8 @@ struct timeline {
 	ARRAY(struct trigger_hit) triggers;
 	uint64_t start, end; /* of the input, whatever the filters left */
 	uint32_t source_flags; /* of all recordings together */
+	bool is_damaged; /* some of the input was */
+	bool leaves_out_waits; /* it has LABEL_WAIT_LEFT_OUT marks in place of waiting slices */
 
 	struct spool spool;
 	uint32_t open_track;
@@ -57,8 +61,6 @@ DEFINE_CLEANUP(struct timeline *, timeline_destroy)
 
 /* Also makes what was written readable. */
 int timeline_flush(struct error *err, struct timeline *timeline);
-/* Says what the times are if they were not measured in nanoseconds; else NULL. */
-const char *time_caveat(uint32_t source_flags);
 
 /* Chooses where the next steps go. */
 void timeline_select(struct timeline *timeline, uint32_t track, uint32_t snapshot);

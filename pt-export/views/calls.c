@@ -137,7 +137,7 @@ static int write_calls(struct error *err, const struct view_request *request, bo
 		.out = request->out,
 		.timeline = request->timeline,
 		.json = json,
-		.texts = { request->timeline->labels, .rule = json ? quote_json : quote_field },
+		.texts = { request->timeline->labels, .rule = json ? quote_json : escape_field },
 	};
 
 	if (call_rows_build(err, &writer.rows, request->timeline) < 0)

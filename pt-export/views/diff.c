@@ -11,7 +11,7 @@ int write_diff(struct error *err, const struct view_request *request)
 	AUTO(function_stats_free) function_stats stats = { 0 };
 	AUTO(function_stats_free) function_stats other = { 0 };
 	AUTO(array_free) function_ranking lines = { 0 };
-	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = quote_field };
+	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = escape_field };
 	struct table table = { request->out, titles, COUNT_OF(titles), &names };
 
 	if (function_stats_build(err, &stats, request->timeline) < 0 ||

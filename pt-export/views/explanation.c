@@ -5,6 +5,7 @@
 #include "pt-export/formats/bars.h"
 #include "pt-export/formats/table.h"
 #include "pt-export/formats/wording.h"
+#include "pt-export/timeline/caveats.h"
 #include "pt-export/views/view.h"
 
 #define HISTOGRAM_ROWS 10

@@ -5,6 +5,7 @@
 #include "common/util/units.h"
 #include "pt-export/analysis/flame_layout.h"
 #include "pt-export/formats/quoting.h"
+#include "pt-export/timeline/caveats.h"
 #include "pt-export/views/view.h"
 
 #define WIDTH 1200

@@ -370,6 +370,7 @@ static int write_trace(struct error *err, const struct view_request *request, bo
 	    ARRAY_EXTEND(err, &perfetto.names, labels_text_limit(perfetto.labels)) < 0)
 		return -1;
 	markers_write_wall_clock(&perfetto.markers);
+	markers_write_caveats(&perfetto.markers);
 
 	while ((step = replay_next(err, &perfetto.replay)) > 0) {
 		if (step == REPLAY_ENTER || step == REPLAY_LEAVE)

@@ -9,7 +9,7 @@ int write_report(struct error *err, const struct view_request *request)
 							  "max_ns", "instructions", "cycles" };
 	AUTO(function_stats_free) function_stats stats = { 0 };
 	AUTO(array_free) function_ranking lines = { 0 };
-	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = quote_field };
+	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = escape_field };
 	bool has_counts = request->timeline->source_flags & SOURCE_COUNTS;
 	struct table table = { request->out, titles,
 			       has_counts ? FIGURE_COUNT : FIGURE_INSTRUCTIONS, &names };

@@ -3,6 +3,7 @@
 
 #include "common/util/units.h"
 #include "pt-export/analysis/folded_tree.h"
+#include "pt-export/timeline/caveats.h"
 #include "pt-export/views/view.h"
 
 #define DEEPEST_INDENT 100
@@ -75,13 +76,14 @@ int write_tree(struct error *err, const struct view_request *request)
 {
 	AUTO(tree_free)
 	struct tree tree = { .out = request->out, .timeline = request->timeline };
-	const char *caveat = time_caveat(request->timeline->source_flags);
+	struct caveats caveats = caveats_of(request->timeline, NULL);
 	int more = 0;
 
 	if (folded_tree_init(err, &tree.folded, request->timeline) < 0)
 		return -1;
-	if (caveat)
-		output_printf(request->out, "# %s\n", caveat);
+	for (size_t kind = 0; kind < CAVEAT_KIND_COUNT; kind++)
+		if (*caveats.text[kind])
+			output_printf(request->out, "# %s\n", caveats.text[kind]);
 	while (!tree.out->errno_value && (more = folded_tree_next(err, &tree.folded)) > 0)
 		put_line(&tree, tree.folded.line, &tree.folded.row);
 	return more < 0 ? -1 : buffer_check(err, &tree.flags);

@@ -15,6 +15,7 @@ struct view_request {
 	enum function_order order;
 	enum path_weight weight;
 	bool per_thread;
+	bool is_tsv; /* tab-separated was asked for, which holds on a terminal too */
 };
 
 /* It need not check the output, whose errors are sticky. */
@@ -22,11 +23,13 @@ typedef int view_writer(struct error *err, const struct view_request *request);
 
 enum view_flags {
 	VIEW_BINARY = 1 << 0,
-	/* Its output has no place for a note, so notes go to standard error. */
+	/* Its output has no place for caveats, so they go to standard error. */
 	VIEW_BARE = 1 << 1,
 	VIEW_WEIGHTED = 1 << 2, /* it shows no times under --weight calls */
 	VIEW_USES_BRANCHES = 1 << 3,
 	VIEW_COMPARES = 1 << 4, /* its operand is another event stream */
+	VIEW_FLAGS_CLOCK = 1 << 5, /* each of its rows says if times are not measured */
+	VIEW_TIME_AXIS = 1 << 6,
 };
 
 struct view {

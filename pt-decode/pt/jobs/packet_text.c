@@ -59,7 +59,7 @@ static void put_row(const struct settings *settings, struct job *job, const stru
 		      offset, packet->size);
 	put_payload(text, packet);
 	buffer_printf(text, "%s\t", settings->info.modelled_time ? ",modelled" : "");
-	escape_text(text, *settings->name ? settings->name : "-");
+	escape_field(text, settings->name);
 	event_text_put_id(text, job->input.snapshot);
 	event_text_put_id(text, job->input.cpu);
 	buffer_printf(text, "\t-\t-\t-\t-\t-\n");

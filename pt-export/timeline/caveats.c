@@ -1,0 +1,77 @@
+#include "pt-export/timeline/caveats.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "common/util/units.h"
+
+const char *time_caveat(uint32_t source_flags)
+{
+	if (source_flags & SOURCE_NO_TIME)
+		return "the trace has no timing: its times count branches";
+	if (source_flags & SOURCE_TSC_TIME)
+		return "times are TSC ticks, not nanoseconds";
+	if (source_flags & SOURCE_MODELLED_TIME)
+		return "times are modelled by the software engine, not measured";
+	return NULL;
+}
+
+static void add_sampling(struct sampling *sampling, const struct timeline *timeline)
+{
+	ARRAY_EACH(recording, &timeline->recordings) {
+		if (!recording->has_sampled_slices)
+			continue;
+		sampling->is_used = true;
+		sampling->count += recording->sample_count;
+		sampling->time += recording->sample_count * recording->sample_period;
+	}
+}
+
+struct sampling sampling_of(const struct timeline *timeline)
+{
+	struct sampling sampling = { 0 };
+
+	add_sampling(&sampling, timeline);
+	return sampling;
+}
+
+static bool has_trace_beside_samples(const struct labels *labels)
+{
+	ARRAY_EACH(label, &labels->by_id)
+		if (label->kind == LABEL_TRACE_BEGINS)
+			return true;
+	return false;
+}
+
+static void describe_sampling(char *text, size_t size, struct sampling sampling, bool partly)
+{
+	const char *start = partly ? "partly sampled" : "sampled";
+
+	if (sampling.count)
+		snprintf(text, size, "%s, once per %s of CPU time (%" PRIu64 " sample%s)", start,
+			 format_duration(sampling_period(sampling)).text, sampling.count,
+			 sampling.count == 1 ? "" : "s");
+	else if (sampling.is_used)
+		snprintf(text, size, "%s, but no sample was taken while a thread ran", start);
+}
+
+struct caveats caveats_of(const struct timeline *timeline, const struct timeline *other)
+{
+	const char *clock = time_caveat(timeline->source_flags | (other ? other->source_flags : 0));
+	struct sampling sampling = sampling_of(timeline);
+	struct caveats caveats = { 0 };
+	size_t size = sizeof(caveats.text[0]);
+
+	if (other)
+		add_sampling(&sampling, other);
+	if (timeline->is_damaged || (other && other->is_damaged))
+		snprintf(caveats.text[CAVEAT_DAMAGE], size,
+			 "the input is damaged, so calls may be missing or wrong");
+	if (clock)
+		snprintf(caveats.text[CAVEAT_CLOCK], size, "%s", clock);
+	describe_sampling(caveats.text[CAVEAT_SAMPLING], size, sampling,
+			  has_trace_beside_samples(timeline->labels));
+	if (timeline->leaves_out_waits)
+		snprintf(caveats.text[CAVEAT_ON_CPU], size, "time off the CPU is left out");
+	return caveats;
+}

@@ -1,8 +1,10 @@
 #include "pt-record/perf/monitor.h"
 
 #include <inttypes.h>
+#include <sys/ioctl.h>
 
 #include "common/util/notice.h"
+#include "pt-record/perf/kernel_symbols.h"
 #include "pt-record/system/hold.h"
 #include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/proc.h"
@@ -37,6 +39,11 @@ int monitor_prepare_target(struct error *err, struct monitor *monitor)
 	return crashes_init(err, &monitor->crashes, &monitor->scope);
 }
 
+static bool takes_samples(const struct monitor *monitor)
+{
+	return monitor->context.info->sample_period;
+}
+
 static bool is_selected(const struct settings *settings, struct thread_id thread)
 {
 	return !settings->single_thread || !settings->pids.count ||
@@ -54,7 +61,12 @@ static int add_thread(struct error *err, void *context, struct thread_id thread,
 	if (!is_selected(monitor->context.settings, thread))
 		return 0;
 
-	int added = monitor->hooks->add_thread(err, monitor, thread, late);
+	int added = monitor->hooks->add_thread
+			    ? monitor->hooks->add_thread(err, monitor, thread, late)
+			    : 1;
+
+	if (added > 0 && takes_samples(monitor))
+		added = sampler_add_thread(err, &monitor->sampler, thread.tid, late);
 
 	return added <= 0 ? added : ARRAY_PUSH(err, &monitor->threads, thread);
 }
@@ -69,6 +81,10 @@ int monitor_open_events(struct error *err, struct monitor *monitor)
 	     breakpoint_events_init(err, &monitor->breakpoints, &monitor->scope,
 				    trigger_hits_listener(&monitor->hits)) < 0))
 		return -1;
+	if (takes_samples(monitor) &&
+	    sampler_init(err, &monitor->sampler, &monitor->context, &monitor->scope,
+			 monitor->breakpoints.only_threads) < 0)
+		return -1;
 	ARRAY_EACH(pid, pids) {
 		if (threads_visit(err, *pid, add_thread, monitor) < 0)
 			return -1;
@@ -78,6 +94,7 @@ int monitor_open_events(struct error *err, struct monitor *monitor)
 
 void monitor_close_events(struct monitor *monitor)
 {
+	sampler_free(&monitor->sampler);
 	breakpoint_events_free(&monitor->breakpoints);
 	sideband_events_free(&monitor->sideband);
 	array_free(&monitor->threads);
@@ -140,6 +157,10 @@ static int handle_record(struct error *err, struct monitor *monitor,
 		return handle_mapping(err, monitor, record);
 	if (record->type == PERF_RECORD_LOST)
 		monitor->reported_losses += record->lost_count;
+	/* The recorder needs the mappings of a process to keep its samples. */
+	if ((is_exec || record->type == PERF_RECORD_EXIT) && takes_samples(monitor) &&
+	    sampler_forget_thread(err, &monitor->sampler, record->tid, record->time) < 0)
+		return -1;
 	if (is_exec)
 		breakpoint_events_forget_process(&monitor->breakpoints, record->pid);
 	if (record->type == PERF_RECORD_FORK && record->pid == record->tid &&
@@ -194,6 +215,48 @@ int monitor_read_last_sideband(struct error *err, struct monitor *monitor)
 	return recorder_sideband(err, monitor->context.recorder, &record);
 }
 
+/* ---- Samples */
+
+static int confirm_blocked_stacks(struct error *err, struct monitor *monitor)
+{
+	struct blocked_stacks *stacks = &monitor->sampler.blocked;
+
+	if (!stacks->unconfirmed.size)
+		return 0;
+	return monitor_read_sideband(err, monitor) < 0 ? -1 : blocked_stacks_confirm(err, stacks);
+}
+
+/* All sideband from before `until` must have been handled. */
+static int read_samples_until(struct error *err, struct monitor *monitor, uint64_t until)
+{
+	if (!takes_samples(monitor))
+		return 0;
+	if (sampler_read(err, &monitor->sampler, until) < 0 ||
+	    sampler_look_at_waits(err, &monitor->sampler) < 0)
+		return -1;
+	return confirm_blocked_stacks(err, monitor);
+}
+
+int monitor_read_samples(struct error *err, struct monitor *monitor)
+{
+	uint64_t began = monitor_now(monitor);
+
+	return monitor_read_sideband(err, monitor) < 0 ? -1
+						       : read_samples_until(err, monitor, began);
+}
+
+static int start_sampling_attached(struct error *err, struct monitor *monitor)
+{
+	sampler_control(&monitor->sampler, PERF_EVENT_IOC_ENABLE);
+	monitor->sampler.switches_on_since =
+		max_u64(monitor->sampler.switches_on_since, monitor_now(monitor));
+	if (monitor_read_sideband(err, monitor) < 0)
+		return -1;
+	ARRAY_EACH(thread, &monitor->threads)
+		blocked_stacks_read_idle(&monitor->sampler.blocked, *thread);
+	return confirm_blocked_stacks(err, monitor);
+}
+
 /* ---- Running */
 
 static int handle_crashes(struct error *err, struct monitor *monitor)
@@ -236,19 +299,26 @@ int monitor_service(struct error *err, struct engine *engine, bool tick)
 	}
 	/* Generated code changes without notice. For all else, the rings wake us. */
 	engine->needs_ticks = monitor->memory_code.has_any;
-	/* An engine that drains its rings saves code as it does so. */
-	if (!monitor->context.rings_overwrite || !(tick || monitor->memory_code.has_new_mappings))
+	/* An engine that drains its rings reads samples and saves code as it does so. */
+	if (!monitor->context.rings_overwrite)
 		return 0;
-	return monitor_save_code(err, monitor, false);
+	if (read_samples_until(err, monitor, began) < 0)
+		return -1;
+	return tick || monitor->memory_code.has_new_mappings
+		       ? monitor_save_code(err, monitor, false)
+		       : 0;
 }
 
 int monitor_complete_snapshot(struct error *err, struct monitor *monitor,
 			      const struct snapshot *snapshot)
 {
+	uint64_t began = monitor_now(monitor);
+
 	if (snapshot->hit.trigger.cause == TRIGGER_HIT)
-		monitor->hits.last_snapshot_end = monitor_now(monitor);
+		monitor->hits.last_snapshot_end = began;
 	if ((snapshot->is_last ? monitor_read_last_sideband : monitor_read_sideband)(err, monitor) <
-	    0)
+		    0 ||
+	    read_samples_until(err, monitor, began) < 0)
 		return -1;
 	return monitor_save_code(err, monitor, true);
 }
@@ -261,6 +331,7 @@ void monitor_report_losses(struct engine *engine)
 				? monitor->breakpoints.reported_losses
 				: breakpoint_events_lost_hits(&monitor->breakpoints);
 
+	sampler_report_losses(&monitor->sampler);
 	if (lost)
 		notice("%" PRIu64
 		       " breakpoint hits came faster than they could be read, and were lost",
@@ -307,13 +378,20 @@ static int start_attached(struct error *err, struct monitor *monitor)
 	if (handle_records(err, monitor, &records) < 0 || monitor_save_code(err, monitor, true) < 0)
 		return -1;
 	stoppers_enable(&monitor->breakpoints.stoppers);
-	return monitor->hooks->enable(err, monitor);
+	if (monitor->hooks->enable && monitor->hooks->enable(err, monitor) < 0)
+		return -1;
+	return takes_samples(monitor) ? start_sampling_attached(err, monitor) : 0;
 }
 
 int monitor_start(struct error *err, struct engine *engine)
 {
 	struct monitor *monitor = monitor_of(engine);
 
+	/* An engine that traces the kernel stores its symbols with its code. */
+	if (monitor->sampler.sees_kernel &&
+	    !(monitor->context.info->pt_config && monitor->context.settings->traces_kernel) &&
+	    kernel_symbols_save(err, monitor->context.recorder) < 0)
+		return -1;
 	return monitor->scope.starts_at_exec ? start_command(err, monitor)
 					     : start_attached(err, monitor);
 }

@@ -1,20 +1,23 @@
 /* What every engine that uses perf events does: it follows the target's sideband, keeps the trigger
- * armed, notices crashes and copies generated code. An engine embeds a monitor as its first member,
- * and adds its own events to each thread. */
+ * armed, notices crashes, copies generated code and, if the header has a sample period, samples
+ * stacks. An engine embeds a monitor as its first member, and adds its own events to each thread.
+ */
 #pragma once
 
 #include "pt-record/perf/crashes.h"
 #include "pt-record/perf/memory_code.h"
+#include "pt-record/perf/sampler.h"
 #include "pt-record/perf/trigger_hits.h"
 
 struct monitor;
 
+/* Each may be NULL. */
 struct monitor_hooks {
 	/* Opens the engine's events on a thread. Returns 1, 0 if the thread has exited, or -1.
 	 * See threads_visit for `late`. */
 	int (*add_thread)(struct error *err, struct monitor *monitor, struct thread_id thread,
 			  bool late);
-	/* Sees each record of the sideband's merger first. May be NULL. */
+	/* Sees each record of the sideband's merger  first. */
 	int (*note_record)(struct error *err, struct monitor *monitor,
 			   const struct sideband_record *record);
 	/* Turns the engine's events on in an attached target. Those of a command start at its exec.
@@ -34,6 +37,7 @@ struct monitor {
 	struct sideband_events sideband;
 	struct breakpoint_events breakpoints;
 	struct trigger_hits hits;
+	struct sampler sampler;
 	struct crashes crashes;
 	struct memory_code memory_code;
 
@@ -75,10 +79,12 @@ void monitor_report_losses(struct engine *engine);
 /* ---- For the engine's other operations */
 
 int monitor_read_sideband(struct error *err, struct monitor *monitor);
+/* Reads the sideband too. Samples are otherwise read only for rings that overwrite. */
+int monitor_read_samples(struct error *err, struct monitor *monitor);
 /* Also accounts for records that were lost at the very end. */
 int monitor_read_last_sideband(struct error *err, struct monitor *monitor);
 /* Stores new generated code and its names. Scanning memory is put off unless `is_urgent`. */
 int monitor_save_code(struct error *err, struct monitor *monitor, bool is_urgent);
-/* Brings sideband and code up to date, once the rings are copied and running again. */
+/* Brings sideband, samples and code up to date, once the rings are copied and running again. */
 int monitor_complete_snapshot(struct error *err, struct monitor *monitor,
 			      const struct snapshot *snapshot);

@@ -131,6 +131,48 @@ int ring_drain(struct error *err, struct ring *ring, struct record_list *records
 	return buffer_check(err, &bytes);
 }
 
+struct ring_reader ring_reader_start(struct ring *ring)
+{
+	if (!ring->page)
+		return (struct ring_reader){ .ring = ring };
+	return (struct ring_reader){ ring, ring->page->data_tail,
+				     .head = __atomic_load_n(&ring->page->data_head,
+							     __ATOMIC_ACQUIRE) };
+}
+
+bool ring_reader_peek(struct ring_reader *reader, struct span *ret)
+{
+	if (reader->tail == reader->head)
+		return false;
+
+	const struct ring *ring = reader->ring;
+	const uint8_t *area = (const uint8_t *)ring->page + PAGE_BYTES;
+	size_t start = reader->tail & (ring->data_size - 1);
+
+	/* Records are aligned to the size of their header, so that never wraps. */
+	*ret = (struct span){ area + start,
+			      ((const struct perf_event_header *)(area + start))->size };
+	if (start + ret->size > ring->data_size) {
+		reader->unwrapped.size = 0;
+		copy_around(&reader->unwrapped, area, ring->data_size, reader->tail,
+			    reader->tail + ret->size);
+		*ret = buffer_span(&reader->unwrapped);
+	}
+	return ret->size && !reader->unwrapped.failed;
+}
+
+void ring_reader_skip(struct ring_reader *reader, struct span record)
+{
+	reader->tail += record.size;
+}
+
+void ring_reader_finish(struct ring_reader *reader)
+{
+	if (reader->ring->page)
+		__atomic_store_n(&reader->ring->page->data_tail, reader->tail, __ATOMIC_RELEASE);
+	buffer_free(&reader->unwrapped);
+}
+
 uint64_t ring_lost_records(const struct ring *ring)
 {
 	uint64_t count = 0;

@@ -35,6 +35,20 @@ uint64_t ring_lost_records(const struct ring *ring);
 /* Zeros if the kernel's clock does not follow the TSC. */
 struct tsc_conversion ring_tsc_conversion(const struct ring *ring);
 
+/* Reads records where they lie, for rings whose records are too large or too many to copy. */
+struct ring_reader {
+	struct ring *ring;
+	uint64_t tail, head;
+	struct buffer unwrapped; /* a record that goes round the ring's end */
+};
+
+struct ring_reader ring_reader_start(struct ring *ring);
+/* Gives the oldest record, which holds until the next call. False if there is none. */
+bool ring_reader_peek(struct ring_reader *reader, struct span *ret);
+void ring_reader_skip(struct ring_reader *reader, struct span record);
+/* Gives the room of the skipped records back to the kernel. */
+void ring_reader_finish(struct ring_reader *reader);
+
 uint64_t ring_aux_head(const struct ring *ring);
 uint64_t ring_aux_tail(const struct ring *ring);
 /* Appends the trace from the tail up to `end`, and gives its room back to the kernel. */

@@ -57,7 +57,7 @@ int describe_recording(struct error *err, struct recorder *recorder, struct desc
 	info->kernel = ret->system.release;
 	info->writer = "pt-record " PT_TOOLS_VERSION;
 	info->traces_user = settings->traces_user;
-	info->traces_kernel = settings->traces_kernel;
+	info->traces_kernel |= settings->traces_kernel;
 	info->slower_than = settings->slower_than;
 	if (recorder->target)
 		info->trigger = recorder->target->symbol ?: recorder->target->name;

@@ -9,6 +9,7 @@
 #include "common/util/units.h"
 #include "pt-record/engines/pt/device.h"
 #include "pt-record/engines/pt/pt_engine.h"
+#include "pt-record/engines/sample/sample_engine.h"
 #include "pt-record/engines/valgrind/software.h"
 #include "pt-record/session/describe.h"
 #include "pt-record/system/clock.h"
@@ -95,6 +96,22 @@ static int catch_signals(struct error *err, struct session *session)
 	return session->signals < 0 ? error_errno(err, "cannot wait for signals") : 0;
 }
 
+/* For a machine without PT. */
+static int create_stand_in(struct error *err, const struct engine_context *context,
+			   struct engine **ret)
+{
+	bool runs_command = context->settings->command.count;
+
+	if ((runs_command ? software_engine_create : sample_engine_create)(err, context, ret) < 0)
+		return error_prepend(err, "this machine has no Intel PT, and ");
+	if (runs_command)
+		notice("no Intel PT here, so the software engine is used: about 20 times slower, with modelled time (--engine sample runs at full speed, with real time)");
+	else
+		notice("no Intel PT here, so the sample engine is used: real time, with a stack every %s",
+		       format_duration(context->info->sample_period).text);
+	return 0;
+}
+
 static int create_engine(struct error *err, struct session *session,
 			 const struct program_files *files)
 {
@@ -108,16 +125,22 @@ static int create_engine(struct error *err, struct session *session,
 						.child = &session->child,
 						.target = recorder->target,
 						.files = files };
-	bool falls_back = settings->engine == ENGINE_AUTO && settings->command.count &&
-			  !settings_hardware_option(settings) && !pt_device_exists();
 
-	if (!falls_back && settings->engine != ENGINE_SOFTWARE)
-		return pt_engine_create(err, &context, &recorder->engine);
-	if (software_engine_create(err, &context, &recorder->engine) < 0)
-		return falls_back ? error_prepend(err, "this machine has no Intel PT, and ") : -1;
-	if (falls_back)
-		notice("no Intel PT here, so the software engine is used: about 20 times slower, with modelled time");
-	return 0;
+	switch (settings->engine) {
+	case ENGINE_SAMPLE:
+		return sample_engine_create(err, &context, &recorder->engine);
+	case ENGINE_SOFTWARE:
+		return software_engine_create(err, &context, &recorder->engine);
+	case ENGINE_AUTO:
+		if (!pt_device_exists() &&
+		    !(settings->command.count ? settings_hardware_option(settings)
+					      : settings_trace_option(settings)))
+			return create_stand_in(err, &context, &recorder->engine);
+		break;
+	case ENGINE_PT:
+		break;
+	}
+	return pt_engine_create(err, &context, &recorder->engine);
 }
 
 static int check_command(struct error *err, const char *command)

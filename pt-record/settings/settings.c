@@ -11,6 +11,9 @@
 
 #define SMALLEST_RING (4 * KIB)
 #define LARGEST_RING (1024 * MIB)
+#define HIGHEST_SAMPLE_RATE 20000 /* which takes half of a virtual CPU */
+#define SMALLEST_STACK_COPY 256
+#define LARGEST_STACK_COPY (62 * KIB) /* a perf record is under 64 KiB */
 #define NOT_GIVEN UINT64_MAX
 
 enum {
@@ -21,7 +24,7 @@ enum {
 /* Options that are folded into others. */
 struct raw_options {
 	string_list pids;
-	bool multi_thread, multi_snapshot, include_kernel, kernel_only;
+	bool sampling, multi_thread, multi_snapshot, include_kernel, kernel_only;
 };
 
 static const char usage[] =
@@ -31,8 +34,8 @@ static const char usage[] =
 	"       pt-record check\n"
 	"       pt-record pack PERF.DATA -o FILE\n"
 	"       pt-record unpack FILE DIR\n"
-	"Records every branch of a program with Intel PT, or with a software stand-in.\n"
-	"By default the last few milliseconds are saved at exit, at a crash or at Ctrl-C.";
+	"Records every branch of a program with Intel PT or a software stand-in, or samples its\n"
+	"stacks. By default the last moments are saved at exit, at a crash or at Ctrl-C.";
 
 static const char examples[] =
 	"Examples:\n"
@@ -47,8 +50,9 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		{ .type = OPTION_HEADING, .help = "What to trace:" },
 		{ "pid", 'p', OPTION_LIST, &raw->pids, "PID[,PID...]",
 		  "the processes to attach to" },
-		{ "engine", 0, OPTION_CHOICE, &settings->engine, "auto|pt|software",
-		  "auto takes the hardware, or the software engine where there is no PT at all" },
+		{ "engine", 0, OPTION_CHOICE, &settings->engine, "auto|pt|software|sample",
+		  "auto takes PT; without it, attach samples and run takes the software engine" },
+		{ "sampling", 0, OPTION_FLAG, &raw->sampling, NULL, "the same as --engine sample" },
 		{ "multi-thread", 0, OPTION_FLAG, &raw->multi_thread, NULL,
 		  "all threads and children, in a ring for each CPU (the default)" },
 		{ "per-thread", 0, OPTION_FLAG, &settings->per_thread, NULL,
@@ -66,6 +70,10 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		{ "pt-terms", 0, OPTION_STRING, &settings->pt_terms, "TERM[=N],...",
 		  "raw PT settings in perf's words, as in mtc_period=0,psb_period=2" },
 		{ "ptwrite", 0, OPTION_FLAG, &settings->ptwrite, NULL, "record PTWRITE values" },
+		{ "sample-rate", 0, OPTION_NUMBER, &settings->sample_rate, "HZ",
+		  "samples for each second that a thread runs (default: 1000)" },
+		{ "sample-stack", 0, OPTION_SIZE, &settings->sample_stack_size, "SIZE",
+		  "how much of a stack each sample may copy (default: 32K)" },
 
 		{ .type = OPTION_HEADING, .help = "What to keep:" },
 		{ "output", 'o', OPTION_STRING, &settings->output, "FILE",
@@ -135,7 +143,7 @@ static int settle_target(struct error *err, bool attach, struct settings *settin
 	if (attach && settings->engine == ENGINE_SOFTWARE)
 		return error_usage(
 			err,
-			"the software engine cannot attach; start the program with pt-record run --engine software");
+			"the software engine cannot attach; use --engine sample, or start the program with pt-record run --engine software");
 	if (!attach && settings->pids.count)
 		return error_usage(err, "--pid belongs to attach: pt-record attach -p PID");
 	if (!attach && !settings->command.count)
@@ -190,6 +198,27 @@ static int settle_positive(struct error *err, const char *option, uint64_t *valu
 		return error_usage(err, "%s must be more than 0", option);
 	if (*value == NOT_GIVEN)
 		*value = 0;
+	return 0;
+}
+
+static int settle_sampling(struct error *err, struct settings *settings,
+			   const struct raw_options *raw)
+{
+	if (raw->sampling && settings->engine != ENGINE_AUTO && settings->engine != ENGINE_SAMPLE)
+		return error_usage(err,
+				   "--sampling is --engine sample, and excludes another --engine");
+	if (raw->sampling)
+		settings->engine = ENGINE_SAMPLE;
+	if (settle_positive(err, "--sample-rate", &settings->sample_rate) < 0 ||
+	    settle_positive(err, "--sample-stack", &settings->sample_stack_size) < 0)
+		return -1;
+	if (settings->sample_rate > HIGHEST_SAMPLE_RATE)
+		return error_usage(err, "--sample-rate must lie between 1 and %d",
+				   HIGHEST_SAMPLE_RATE);
+	if (settings->sample_stack_size && (settings->sample_stack_size < SMALLEST_STACK_COPY ||
+					    settings->sample_stack_size > LARGEST_STACK_COPY))
+		return error_usage(err, "--sample-stack must lie between 256 and 62K");
+	settings->sample_stack_size &= ~(uint64_t)7; /* the kernel takes whole words */
 	return 0;
 }
 
@@ -253,6 +282,8 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 
 	*ret = (struct settings){ .ring_size = NOT_GIVEN,
 				  .resolution = RESOLUTION_NORMAL,
+				  .sample_rate = NOT_GIVEN,
+				  .sample_stack_size = NOT_GIVEN,
 				  .slower_than = NOT_GIVEN,
 				  .duration = NOT_GIVEN,
 				  .max_snapshots = NOT_GIVEN,
@@ -260,9 +291,10 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 				  .ready_fd = NO_FD };
 	int result = parse_words(err, argc, argv, ret, &raw);
 
-	if (result > 0 && (settle_target(err, attach, ret, &raw) < 0 ||
-			   settle_scope(err, ret, &raw) < 0 || settle_ring_size(err, ret) < 0 ||
-			   settle_triggers(err, ret, &raw) < 0 || settle_streams(err, ret) < 0))
+	if (result > 0 &&
+	    (settle_target(err, attach, ret, &raw) < 0 || settle_scope(err, ret, &raw) < 0 ||
+	     settle_ring_size(err, ret) < 0 || settle_sampling(err, ret, &raw) < 0 ||
+	     settle_triggers(err, ret, &raw) < 0 || settle_streams(err, ret) < 0))
 		result = -1;
 	array_free(&raw.pids);
 	return result;
@@ -275,13 +307,28 @@ void settings_free(struct settings *settings)
 	array_free(&settings->filters);
 }
 
-const char *settings_hardware_option(const struct settings *settings)
+const char *settings_trace_option(const struct settings *settings)
 {
-	if (settings->traces_kernel)
-		return settings->traces_user ? "--trace-include-kernel" : "--trace-kernel-only";
+	if (!settings->traces_user)
+		return "--trace-kernel-only";
 	if (settings->filters.count)
 		return "--address-filter";
 	if (settings->pt_terms)
 		return "--pt-terms";
 	return settings->ptwrite ? "--ptwrite" : NULL;
+}
+
+const char *settings_hardware_option(const struct settings *settings)
+{
+	return settings->traces_kernel && settings->traces_user ? "--trace-include-kernel"
+								: settings_trace_option(settings);
+}
+
+uint64_t settings_sample_rate(const struct settings *settings)
+{
+	static const uint64_t rates[] = {
+		[RESOLUTION_LOW] = 250, [RESOLUTION_NORMAL] = 1000, [RESOLUTION_HIGH] = 10000
+	};
+
+	return settings->sample_rate ?: rates[settings->resolution];
 }

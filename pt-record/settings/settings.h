@@ -7,7 +7,8 @@
 enum engine_choice {
 	ENGINE_AUTO,
 	ENGINE_PT,
-	ENGINE_SOFTWARE
+	ENGINE_SOFTWARE,
+	ENGINE_SAMPLE
 };
 
 enum timer_resolution {
@@ -45,6 +46,7 @@ struct settings {
 	const char *pt_terms;
 	bool ptwrite;
 	string_list filters;
+	uint64_t sample_rate, sample_stack_size; /* or 0 to let the engine choose */
 
 	const char *trigger;
 	uint64_t slower_than, duration;
@@ -58,3 +60,7 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 void settings_free(struct settings *settings);
 /* The first option given that only the hardware engine has, or NULL. */
 const char *settings_hardware_option(const struct settings *settings);
+/* Likewise, but for --trace-include-kernel, which sampling has too. */
+const char *settings_trace_option(const struct settings *settings);
+/* Of the sample engine, in samples for each second that a thread runs. */
+uint64_t settings_sample_rate(const struct settings *settings);

@@ -62,7 +62,7 @@ int waits_apply(struct error *err, struct waits *waits, const struct sideband_re
 	thread->cpu = record->cpu;
 	thread->from = record->time;
 	thread->is_preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
-	waits->block_count += !thread->is_preempted;
+	waits->switch_count++;
 	return 0;
 }
 

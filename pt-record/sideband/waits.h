@@ -19,7 +19,7 @@ struct waits {
 	wait_list threads; /* the latest wait of each live thread */
 	struct map numbers; /* of `threads`, from 1, by tid */
 	wait_list ended; /* the most recent long ones */
-	uint64_t block_count; /* how often any thread has blocked */
+	uint64_t switch_count; /* how often any thread has left a CPU */
 };
 
 int waits_apply(struct error *err, struct waits *waits, const struct sideband_record *record);

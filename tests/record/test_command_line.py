@@ -114,11 +114,11 @@ def test_no_such_process():
 
 
 @without_pt
-def test_without_pt_only_run_falls_back():
+def test_without_pt_run_falls_back_unless_pt_is_asked_for():
     assert "software engine is used" in run("pt-record", "-o", "t", "--", "true").stderr
     assert "modelled" in info("t")["engine"][0]
     os.unlink("t")
-    for arguments, status in ((["--engine", "pt", script(), "touch=ran"], 125), (["attach", "-p", os.getpid()], 1)):
+    for arguments, status in ((["--engine", "pt", script(), "touch=ran"], 125), (["attach", "--engine", "pt", "-p", os.getpid()], 1)):
         assert re.search("no Intel PT: .*--engine software", run("pt-record", *arguments, status=status).stderr)
     assert "and without --ptwrite" in run("pt-record", "--ptwrite", "--", "true", status=125).stderr
     assert not os.listdir()

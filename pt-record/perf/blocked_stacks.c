@@ -1,0 +1,168 @@
+#include "pt-record/perf/blocked_stacks.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+
+#include "common/util/notice.h"
+#include "pt-record/system/clock.h"
+#include "pt-record/system/proc.h"
+
+/* A read takes some 20 us, so at this pace reading takes 1% of a core. */
+#define TIME_PER_READ (2 * NS_PER_MS)
+#define LONGEST_BURST NS_PER_SECOND
+/* The shortest wait that is read. Once half of the burst is spent, the rest is kept for long ones.
+ */
+#define SHORT_WAIT NS_PER_MS
+#define LONG_WAIT (20 * NS_PER_MS)
+
+static const struct sample_layout layout = {
+	.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER |
+		       PERF_SAMPLE_STACK_USER,
+	.user_registers = 1U << PERF_REG_X86_SP | 1U << PERF_REG_X86_IP,
+};
+
+static void note_failure(struct blocked_stacks *stacks, uint32_t pid)
+{
+	if ((errno != EACCES && errno != EPERM) || stacks->is_denied)
+		return;
+	stacks->is_denied = true;
+	notice("the memory of process %u cannot be read, so its waits may show without their stacks; run as root, or: sudo sysctl kernel.yama.ptrace_scope=0",
+	       pid);
+}
+
+/* The file says "running", or ends with the stack pointer and the instruction pointer. */
+static bool read_registers(struct blocked_stacks *stacks, struct thread_id thread,
+			   uint64_t registers[2])
+{
+	AUTO(close_fd)
+	int fd = open(proc_path(thread.pid, "task/%u/syscall", thread.tid).text,
+		      O_RDONLY | O_CLOEXEC);
+	char text[256] = "";
+
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0) {
+		note_failure(stacks, thread.pid);
+		return false;
+	}
+	for (size_t i = 2; i-- > 0;) {
+		char *last = strrchr(text, ' ');
+
+		if (!last)
+			return false;
+		registers[i] = strtoull(last, NULL, 16);
+		*last = '\0';
+	}
+	return registers[1] != 0;
+}
+
+static void read_stack(struct blocked_stacks *stacks, struct thread_id thread)
+{
+	uint8_t copy[UINT16_MAX];
+	uint64_t registers[2], time = scope_now(stacks->scope);
+
+	if (!read_registers(stacks, thread, registers))
+		return;
+
+	struct iovec ours = { copy, min_u64(stacks->stack_size, sizeof(copy)) };
+	struct iovec theirs = { (void *)registers[0], ours.iov_len };
+	ssize_t size = process_vm_readv((pid_t)thread.tid, &ours, 1, &theirs, 1, 0);
+	struct sample sample = {
+		.misc = PERF_RECORD_MISC_USER,
+		.pid = thread.pid,
+		.tid = thread.tid,
+		.ip = registers[1],
+		.time = time,
+		.register_abi = PERF_SAMPLE_REGS_ABI_64,
+		.registers = SPAN_OF(registers),
+		.stack = { copy, size < 0 ? 0 : (size_t)size },
+		.stack_room = ours.iov_len,
+	};
+
+	sample_encode(&stacks->unconfirmed, layout.sample_type, &sample);
+}
+
+void blocked_stacks_read_idle(struct blocked_stacks *stacks, struct thread_id thread)
+{
+	if (!waits_find(recorder_waits(stacks->recorder), thread.tid))
+		read_stack(stacks, thread);
+}
+
+static bool is_listed(const thread_list *threads, uint32_t tid)
+{
+	ARRAY_EACH(thread, threads) {
+		if (thread->tid == tid)
+			return true;
+	}
+	return false;
+}
+
+int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, uint64_t before,
+			const thread_list *only)
+{
+	uint64_t now = scope_now(stacks->scope);
+	bool has_more = false;
+
+	stacks->spent_until = max_u64(stacks->spent_until, now);
+	ARRAY_EACH(wait, &recorder_waits(stacks->recorder)->threads) {
+		uint64_t spent = stacks->spent_until - now;
+
+		if (!wait->from || wait->from >= before || wait->is_preempted ||
+		    map_get(&stacks->wait_starts, wait->tid) == wait->from ||
+		    (only && !is_listed(only, wait->tid)))
+			continue;
+		if (spent > LONGEST_BURST ||
+		    now < wait->from + (spent < LONGEST_BURST / 2 ? SHORT_WAIT : LONG_WAIT)) {
+			has_more = true;
+			continue;
+		}
+		if (map_put(err, &stacks->wait_starts, wait->tid, wait->from) < 0)
+			return -1;
+		stacks->spent_until += TIME_PER_READ;
+		read_stack(stacks, (struct thread_id){ wait->pid, wait->tid });
+	}
+	return has_more;
+}
+
+static int confirm(struct error *err, struct blocked_stacks *stacks, const struct sample *sample)
+{
+	const struct thread_wait *wait = waits_find(recorder_waits(stacks->recorder), sample->tid);
+	struct sideband_record leaves = { .type = PERF_RECORD_SWITCH,
+					  .misc = PERF_RECORD_MISC_SWITCH_OUT,
+					  .pid = sample->pid,
+					  .tid = sample->tid,
+					  .cpu = UNKNOWN_ID,
+					  .time = sample->time };
+
+	if (wait && (!wait->from || wait->from > sample->time))
+		return 0;
+	if (!wait && proc_process_of_thread(sample->tid) == UNKNOWN_ID)
+		return 0;
+	/* A wait that began before we attached needs a start in the recording. */
+	if (!wait && (recorder_sideband(err, stacks->recorder, &leaves) < 0 ||
+		      map_put(err, &stacks->wait_starts, sample->tid, sample->time) < 0))
+		return -1;
+	return recorder_sample(err, stacks->recorder,
+			       (struct sample_kind){ SAMPLE_SWITCH, .layout = layout }, sample);
+}
+
+int blocked_stacks_confirm(struct error *err, struct blocked_stacks *stacks)
+{
+	struct cursor records = cursor_over(buffer_span(&stacks->unconfirmed));
+
+	for (struct sample sample; sample_next(&records, &layout, &sample);) {
+		if (confirm(err, stacks, &sample) < 0)
+			return -1;
+	}
+	stacks->unconfirmed.size = 0;
+	return buffer_check(err, &stacks->unconfirmed);
+}
+
+void blocked_stacks_forget_thread(struct blocked_stacks *stacks, uint32_t tid)
+{
+	map_remove(&stacks->wait_starts, tid);
+}
+
+void blocked_stacks_free(struct blocked_stacks *stacks)
+{
+	map_free(&stacks->wait_starts);
+	buffer_free(&stacks->unconfirmed);
+}

@@ -1,0 +1,36 @@
+/* Reads the stacks of blocked threads through /proc, where the kernel has taken no sample: for a
+ * thread that blocked before we attached, for an ordinary user, and while threads switch too often.
+ * Nothing stops the thread. Of its registers, /proc gives only the stack and instruction pointers.
+ */
+#pragma once
+
+#include "pt-record/perf/scope.h"
+#include "pt-record/recording/engine.h"
+
+/* How often to look while the kernel takes no samples. A wait of twice this length is never missed.
+ */
+#define BLOCKED_STACKS_INTERVAL (5 * NS_PER_MS)
+
+/* Set the first three fields, and zero the rest. */
+struct blocked_stacks {
+	struct recorder *recorder;
+	const struct event_scope *scope;
+	size_t stack_size;
+
+	struct map wait_starts; /* by tid: when the last wait that was looked at began */
+	struct buffer unconfirmed; /* sample records */
+	uint64_t spent_until; /* each read takes a share of the time, up to here */
+	bool is_denied;
+};
+
+/* For a thread that has not switched since we attached. */
+void blocked_stacks_read_idle(struct blocked_stacks *stacks, struct thread_id thread);
+/* Reads those of the threads that blocked before `before` and have not been read yet. `only` may be
+ * NULL. Returns 1 if some remain for another time, 0 if none does, or -1. */
+int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, uint64_t before,
+			const thread_list *only);
+/* Once the sideband has been read again: records the stacks of the threads that did not run
+ * meanwhile. */
+int blocked_stacks_confirm(struct error *err, struct blocked_stacks *stacks);
+void blocked_stacks_forget_thread(struct blocked_stacks *stacks, uint32_t tid);
+void blocked_stacks_free(struct blocked_stacks *stacks);

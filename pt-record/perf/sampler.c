@@ -1,0 +1,312 @@
+#include "pt-record/perf/sampler.h"
+
+#include <inttypes.h>
+#include <sys/ioctl.h>
+#include <sys/timerfd.h>
+
+#include "common/util/notice.h"
+#include "pt-record/perf/event.h"
+#include "pt-record/system/clock.h"
+#include "pt-record/system/kernel_settings.h"
+
+/* The general-purpose registers, with the stack and instruction pointers. */
+#define USER_REGISTERS (((UINT64_C(2) << PERF_REG_X86_IP) - 1) | UINT64_C(0xff) << PERF_REG_X86_R8)
+#define LARGEST_RING (16 * MIB)
+#define SMALLEST_RING (128 * KIB)
+#define RINGS_TOTAL (256 * MIB)
+#define DEFAULT_STACK_SIZE (32 * KIB)
+#define SMALLEST_CHOSEN_STACK (8 * KIB)
+#define FEWEST_SAMPLES_IN_RING 32
+
+/* Switch samples may come at this pace, and in a burst that uses up so much time in advance. */
+#define TIME_PER_SWITCH (NS_PER_SECOND / 4000)
+#define LONGEST_BURST NS_PER_SECOND
+
+bool sampler_may_see_kernel(void)
+{
+	struct perf_event_attr idle = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+
+	idle.exclude_kernel = 0;
+
+	AUTO(close_fd) int fd = event_open(&idle, 0, ANY_CPU, -1);
+
+	return fd >= 0;
+}
+
+static size_t choose_ring_size(const struct sampler *sampler)
+{
+	size_t cpus = sampler->scope->cpus.count, size = LARGEST_RING;
+	uint64_t total = min_u64(lockable_memory(cpus) / 2, RINGS_TOTAL);
+
+	while (size > SMALLEST_RING && size * cpus * (sampler->sees_kernel ? 2 : 1) > total)
+		size /= 2;
+	return size;
+}
+
+static int prepare_events(struct error *err, struct sampler *sampler, struct sample_events *events,
+			  enum sample_cause cause, size_t ring_size)
+{
+	uint64_t period = cause == SAMPLE_TIMER ? sampler->context->info->sample_period : 0;
+	struct perf_event_attr attributes =
+		event_attributes(PERF_TYPE_SOFTWARE, period ? PERF_COUNT_SW_TASK_CLOCK
+							    : PERF_COUNT_SW_CONTEXT_SWITCHES);
+
+	attributes.sample_period = period ?: 1;
+	attributes.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
+				  PERF_SAMPLE_STACK_USER;
+	attributes.sample_regs_user = USER_REGISTERS;
+	attributes.sample_stack_user = (uint32_t)sampler->blocked.stack_size;
+	attributes.exclude_kernel = !sampler->sees_kernel;
+	attributes.inherit = !sampler->only_threads;
+	attributes.enable_on_exec = sampler->scope->starts_at_exec;
+	attributes.watermark = 1;
+	attributes.wakeup_watermark = (uint32_t)(ring_size / 8);
+	events->attributes = attributes;
+	events->kind = (struct sample_kind){ cause, period, sample_layout_of(&attributes) };
+	if (ARRAY_EXTEND(err, &events->rings, sampler->scope->cpus.count) < 0)
+		return -1;
+	ARRAY_EACH(cpu, &events->rings)
+		cpu->ring = (struct ring){ ring_size, .scope = sampler->scope };
+	return 0;
+}
+
+int sampler_init(struct error *err, struct sampler *sampler, const struct engine_context *context,
+		 const struct event_scope *scope, const thread_list *only_threads)
+{
+	*sampler = (struct sampler){ context, scope, only_threads, sampler_may_see_kernel(),
+				     .look_timer = timerfd_create(CLOCK_MONOTONIC,
+								  TFD_CLOEXEC | TFD_NONBLOCK) };
+	if (sampler->look_timer < 0)
+		return error_errno(err, "cannot create a timer");
+
+	size_t ring_size = choose_ring_size(sampler);
+	size_t affordable = max_u64(ring_size / FEWEST_SAMPLES_IN_RING, SMALLEST_CHOSEN_STACK);
+
+	sampler->blocked =
+		(struct blocked_stacks){ context->recorder, scope,
+					 .stack_size = context->settings->sample_stack_size
+							       ?: min_u64(affordable,
+									  DEFAULT_STACK_SIZE) };
+	sampler->switches_on_since = sampler->sees_kernel ? 0 : UINT64_MAX;
+	if (scope_wait_on(err, scope, sampler->look_timer) < 0 ||
+	    prepare_events(err, sampler, &sampler->timer, SAMPLE_TIMER, ring_size) < 0)
+		return -1;
+	return sampler->sees_kernel
+		       ? prepare_events(err, sampler, &sampler->switches, SAMPLE_SWITCH, ring_size)
+		       : 0;
+}
+
+static int add_events(struct error *err, const struct event_scope *scope,
+		      struct sample_events *events, uint32_t tid)
+{
+	for (size_t i = 0; i < events->rings.count; i++) {
+		int fd =
+			scope_open_event(scope, &events->attributes, tid, scope->cpus.items[i], -1);
+
+		if (fd < 0)
+			return errno == ESRCH ? 0 : event_refused(err, &events->attributes, tid);
+		if (ring_add_event(err, &events->rings.items[i].ring, fd) < 0)
+			return -1;
+	}
+	return 1;
+}
+
+int sampler_add_thread(struct error *err, struct sampler *sampler, uint32_t tid, bool late)
+{
+	int added = add_events(err, sampler->scope, &sampler->timer, tid);
+
+	sampler->has_late_threads |= late;
+	return added <= 0 ? added : add_events(err, sampler->scope, &sampler->switches, tid);
+}
+
+static void control_events(const struct sample_events *events, unsigned long request)
+{
+	ARRAY_EACH(cpu, &events->rings)
+		ring_control(&cpu->ring, request);
+}
+
+void sampler_control(const struct sampler *sampler, unsigned long request)
+{
+	control_events(&sampler->timer, request);
+	control_events(&sampler->switches, request);
+}
+
+/* ---- Reading */
+
+static uint64_t event_key(uint32_t tid, uint32_t cpu, uint32_t cause)
+{
+	return (uint64_t)tid << 32 | cpu << 2 | cause;
+}
+
+/* A thread that was born while we attached may have an inherited event as well as its own, and so
+ * may its offspring. Returns 1 for a sample of the second event, else 0, or -1. */
+static int is_duplicate(struct error *err, struct sampler *sampler, uint32_t cause,
+			const struct sample *sample)
+{
+	if (!sampler->has_late_threads)
+		return 0;
+
+	uint64_t key = event_key(sample->tid, sample->cpu, cause);
+	uint64_t first = map_get(&sampler->first_events, key);
+
+	return first ? first != sample->id : map_put(err, &sampler->first_events, key, sample->id);
+}
+
+static int take_sample(struct error *err, struct sampler *sampler,
+		       const struct sample_events *events, const struct sample *sample)
+{
+	int duplicate = is_duplicate(err, sampler, events->kind.cause, sample);
+
+	if (duplicate)
+		return duplicate < 0 ? -1 : 0;
+	if (events == &sampler->switches)
+		sampler->spent_until =
+			max_u64(sampler->spent_until, sample->time) + TIME_PER_SWITCH;
+	return recorder_sample(err, sampler->context->recorder, events->kind, sample);
+}
+
+/* Lost timer samples are a hole in the recording. Lost switch samples only leave waits without a
+ * stack, and those that still go on can be read. */
+static int note_loss(struct error *err, struct sampler *sampler, struct sample_events *events,
+		     const struct cpu_samples *cpu, const struct sideband_record *loss)
+{
+	events->lost += loss->lost_count;
+	if (events == &sampler->timer)
+		return recorder_pause(err, sampler->context->recorder,
+				      (struct capture_pause){ cpu->last_time, loss->time });
+	sampler->spent_until += loss->lost_count * TIME_PER_SWITCH;
+	sampler->switches_on_since = max_u64(sampler->switches_on_since, loss->time);
+	return 0;
+}
+
+static int read_ring(struct error *err, struct sampler *sampler, struct sample_events *events,
+		     struct cpu_samples *cpu, uint64_t until)
+{
+	AUTO(ring_reader_finish) struct ring_reader reader = ring_reader_start(&cpu->ring);
+
+	for (struct span raw; ring_reader_peek(&reader, &raw); ring_reader_skip(&reader, raw)) {
+		struct cursor as_sample = cursor_over(raw), as_other = as_sample;
+		struct sideband_record other;
+		struct sample sample;
+
+		if (sample_next(&as_sample, &events->kind.layout, &sample)) {
+			if (sample.time > until)
+				break;
+			if (take_sample(err, sampler, events, &sample) < 0)
+				return -1;
+			cpu->last_time = sample.time;
+		} else if (sideband_next(&as_other, SIDEBAND_SAMPLE_TYPE, &other) &&
+			   other.type == PERF_RECORD_LOST &&
+			   note_loss(err, sampler, events, cpu, &other) < 0) {
+			return -1;
+		}
+	}
+	return buffer_check(err, &reader.unwrapped);
+}
+
+static int read_events(struct error *err, struct sampler *sampler, struct sample_events *events,
+		       uint64_t until)
+{
+	ARRAY_EACH(cpu, &events->rings) {
+		if (read_ring(err, sampler, events, cpu, until) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int sampler_read(struct error *err, struct sampler *sampler, uint64_t until)
+{
+	return read_events(err, sampler, &sampler->timer, until) < 0
+		       ? -1
+		       : read_events(err, sampler, &sampler->switches, until);
+}
+
+int sampler_forget_thread(struct error *err, struct sampler *sampler, uint32_t tid, uint64_t time)
+{
+	if (sampler_read(err, sampler, time) < 0)
+		return -1;
+	blocked_stacks_forget_thread(&sampler->blocked, tid);
+	for (size_t i = 0; sampler->first_events.count && i < sampler->scope->cpus.count; i++) {
+		map_remove(&sampler->first_events,
+			   event_key(tid, sampler->scope->cpus.items[i], SAMPLE_TIMER));
+		map_remove(&sampler->first_events,
+			   event_key(tid, sampler->scope->cpus.items[i], SAMPLE_SWITCH));
+	}
+	return 0;
+}
+
+/* ---- Waits */
+
+/* They come back on once a second has passed at under half of the pace. */
+static void pace_switch_samples(struct sampler *sampler, uint64_t now)
+{
+	uint64_t count = recorder_waits(sampler->context->recorder)->switch_count;
+
+	if (sampler->switches_on_since != UINT64_MAX) {
+		if (sampler->spent_until <= now + LONGEST_BURST)
+			return;
+		control_events(&sampler->switches, PERF_EVENT_IOC_DISABLE);
+		sampler->switches_on_since = UINT64_MAX;
+	} else if (now - sampler->counted_at < NS_PER_SECOND) {
+		return;
+	} else if (2 * (count - sampler->switch_count) * TIME_PER_SWITCH <
+		   now - sampler->counted_at) {
+		control_events(&sampler->switches, PERF_EVENT_IOC_ENABLE);
+		sampler->switches_on_since = sampler->spent_until = scope_now(sampler->scope);
+	}
+	sampler->counted_at = now;
+	sampler->switch_count = count;
+}
+
+int sampler_look_at_waits(struct error *err, struct sampler *sampler)
+{
+	uint64_t now = scope_now(sampler->scope);
+
+	if (!now || now < sampler->next_look)
+		return 0;
+	if (sampler->sees_kernel)
+		pace_switch_samples(sampler, now);
+
+	int has_more = sampler->switches_on_since ? blocked_stacks_read(err, &sampler->blocked,
+									sampler->switches_on_since,
+									sampler->only_threads)
+						  : 0;
+
+	if (has_more > 0 ||
+	    (sampler->switches_on_since == UINT64_MAX && !sampler->blocked.is_denied)) {
+		/* A little early, since the timer's clock need not be that of the events. */
+		sampler->next_look = now + BLOCKED_STACKS_INTERVAL * 9 / 10;
+		timerfd_settime(sampler->look_timer, 0,
+				&(struct itimerspec){ .it_value.tv_nsec = BLOCKED_STACKS_INTERVAL },
+				NULL);
+	}
+	return has_more < 0 ? -1 : 0;
+}
+
+void sampler_report_losses(const struct sampler *sampler)
+{
+	if (sampler->timer.lost)
+		notice("%" PRIu64
+		       " samples came faster than they could be read, and were lost; lower --sample-rate or --sample-stack%s",
+		       sampler->timer.lost,
+		       sampler->scope->memory_is_ample ? "" : ", or raise ulimit -l");
+}
+
+static void free_events(struct sample_events *events)
+{
+	ARRAY_EACH(cpu, &events->rings)
+		ring_close(&cpu->ring);
+	array_free(&events->rings);
+}
+
+void sampler_free(struct sampler *sampler)
+{
+	if (!sampler->scope)
+		return;
+	free_events(&sampler->timer);
+	free_events(&sampler->switches);
+	blocked_stacks_free(&sampler->blocked);
+	map_free(&sampler->first_events);
+	close_fd(&sampler->look_timer);
+	*sampler = (struct sampler){ 0 };
+}

@@ -1,0 +1,59 @@
+/* The events that sample stacks: a timer on each thread's CPU time and, where that is permitted,
+ * its context switches. Their rings only carry the samples to the recorder, which keeps them. */
+#pragma once
+
+#include "pt-record/perf/blocked_stacks.h"
+#include "pt-record/perf/ring.h"
+
+struct cpu_samples {
+	struct ring ring;
+	uint64_t last_time;
+};
+
+/* The events of one cause. */
+struct sample_events {
+	struct perf_event_attr attributes;
+	struct sample_kind kind;
+	ARRAY(struct cpu_samples) rings; /* in the order of scope->cpus; none if not permitted */
+	uint64_t lost;
+};
+
+/* Zero it, then call sampler_init. It must not move. */
+struct sampler {
+	const struct engine_context *context;
+	const struct event_scope *scope; /* NULL until sampler_init */
+	const thread_list
+		*only_threads; /* or NULL, if new threads and children inherit the events */
+	bool sees_kernel;
+	struct sample_events timer, switches;
+	struct blocked_stacks blocked;
+	int look_timer; /* a timerfd that wakes us to look for blocked threads */
+	uint64_t next_look;
+
+	/* Switch samples are turned off while they come too fast. */
+	uint64_t switches_on_since; /* UINT64_MAX while they are off */
+	uint64_t spent_until; /* each takes a share of the time, up to here */
+	uint64_t counted_at, switch_count; /* when the rate of switches was last taken */
+
+	bool has_late_threads;
+	struct map first_events; /* by thread, CPU and cause: the event whose samples count */
+};
+
+/* Whether this process may sample in the kernel, which includes context switches. */
+bool sampler_may_see_kernel(void);
+
+/* The header must have the sample period. Each CPU's rings take at most half of what may be locked.
+ */
+int sampler_init(struct error *err, struct sampler *sampler, const struct engine_context *context,
+		 const struct event_scope *scope, const thread_list *only_threads);
+/* Returns 1, 0 if the thread has exited, or -1. See threads_visit for `late`. */
+int sampler_add_thread(struct error *err, struct sampler *sampler, uint32_t tid, bool late);
+void sampler_control(const struct sampler *sampler, unsigned long request);
+/* Hands the samples up to that time to the recorder. */
+int sampler_read(struct error *err, struct sampler *sampler, uint64_t until);
+/* Turns switch samples on or off as their rate asks, and reads the stacks that they have missed.
+ * Those wait in `blocked` to be confirmed. */
+int sampler_look_at_waits(struct error *err, struct sampler *sampler);
+int sampler_forget_thread(struct error *err, struct sampler *sampler, uint32_t tid, uint64_t time);
+void sampler_report_losses(const struct sampler *sampler);
+void sampler_free(struct sampler *sampler);

@@ -1,5 +1,7 @@
 #include "pt-symbolize/namer.h"
 
+#include <inttypes.h>
+
 void namer_end_stream(struct namer *namer)
 {
 	ARRAY_EACH(object, &namer->objects)
@@ -55,8 +57,7 @@ static int add_name(struct error *err, struct namer *namer, struct catalog *cata
 	size_t length = is_from_elf ? symbol_unversioned_length(symbol.name) : strlen(symbol.name);
 
 	namer->symbol.size = 0;
-	buffer_append(&namer->symbol, symbol.name,
-		      symbol_cold_parent_length(symbol.name) ?: length);
+	buffer_append(&namer->symbol, symbol.name, symbol.name_length ?: length);
 	demangle(&namer->text, buffer_text(&namer->symbol), namer->settings->style);
 	if (symbol.is_stub)
 		buffer_printf(&namer->text, "@plt");
@@ -150,6 +151,30 @@ static int add_debug_info(struct error *err, struct namer *namer, struct catalog
 	return namer->settings->lines ? add_lines(err, namer, catalog, info, location, place) : 0;
 }
 
+/* Other files in a symbol table are objects and codegen units, whose names change between builds.
+ */
+static bool is_source_file(const char *file)
+{
+	static const char *const endings[] = {
+		".c", ".cc", ".cpp", ".cxx", ".C", ".s", ".S", ".asm"
+	};
+
+	for (size_t i = 0; file && i < COUNT_OF(endings); i++) {
+		if (ends_with(file, endings[i]))
+			return true;
+	}
+	return false;
+}
+
+static int add_definition(struct error *err, struct namer *namer, struct catalog *catalog,
+			  const struct symbol *symbol, uint32_t *ret)
+{
+	if (is_source_file(symbol->file))
+		buffer_printf(&namer->text, "%s", path_last_part(symbol->file));
+	buffer_printf(&namer->text, "@0x%" PRIx64, symbol->start);
+	return add_text(err, namer, catalog, ret);
+}
+
 static int look_up(struct error *err, struct namer *namer, struct catalog *catalog,
 		   const struct location *location, struct known_name *ret)
 {
@@ -161,11 +186,15 @@ static int look_up(struct error *err, struct namer *namer, struct catalog *catal
 	struct object *object = &namer->objects.items[location->image];
 
 	object_describe(object, &namer->search, catalog, &catalog->images.items[location->image]);
-	if (object_find_symbol(err, object, location->link_address, function, &symbol) < 0)
+	if (object_find_symbol(err, object, location->link_address, function,
+			       namer->settings->style == DEMANGLE_SHORT, &symbol) < 0)
 		return -1;
 	*ret = (struct known_name){ .addresses = symbol.alike,
 				    .image = location->image,
-				    .flags = symbol.is_cold ? PLACE_COLD : 0 };
+				    .flags = symbol.flags };
+	if (symbol.definition &&
+	    add_definition(err, namer, catalog, symbol.definition, &ret->definition) < 0)
+		return -1;
 	return add_name(err, namer, catalog, symbol, true, &ret->name);
 }
 
@@ -180,6 +209,7 @@ static int name_in_object(struct error *err, struct namer *namer, struct catalog
 		return -1;
 	place->name = known->name;
 	place->flags = known->flags;
+	place->definition = known->definition;
 	if (!namer->settings->lines && !namer->settings->inlined)
 		return 0;
 	return add_debug_info(err, namer, catalog, location, place);
@@ -219,7 +249,8 @@ static int name_location(struct error *err, struct namer *namer, struct catalog 
 	if (function->symbol) {
 		struct object_symbol given = { .name = catalog_string(catalog, function->symbol) };
 
-		if (symbol_cold_parent_length(given.name))
+		given.name_length = symbol_cold_parent_length(given.name);
+		if (given.name_length)
 			place->flags |= PLACE_COLD;
 		if (add_name(err, namer, catalog, given, false, &place->name) < 0)
 			return -1;

@@ -9,7 +9,7 @@
 struct known_name {
 	struct address_range addresses;
 	uint32_t image; /* none at first */
-	uint32_t name, flags; /* as in a place; no name if there is no symbol */
+	uint32_t name, flags, definition; /* as in a place; no name if there is no symbol */
 	uint32_t nameless; /* the name object+0xoffset, once it has been needed */
 };
 

@@ -1,5 +1,6 @@
 #include "pt-symbolize/object.h"
 
+#include "common/util/checksum.h"
 #include "common/util/notice.h"
 #include "pt-symbolize/search/mini_debug.h"
 
@@ -21,6 +22,7 @@ void object_deinit(struct object *object)
 		elf_file_closep(&object->sources[i].file);
 	}
 	plt_deinit(&object->plt);
+	map_free(&object->orphans);
 	debug_info_closep(&object->debug_info);
 }
 
@@ -126,8 +128,73 @@ static int name_stub(struct error *err, struct object *object, const struct func
 	return 0;
 }
 
+/* Gives the function that the first `length` bytes of the piece's name stand for. If that was
+ * inlined everywhere it has no symbol, and the first of its pieces that we met takes its place. */
+static int find_definition(struct error *err, struct object *object, struct symbol_table *table,
+			   const struct symbol *piece, size_t length, const struct symbol **ret)
+{
+	uint64_t key =
+		(uint64_t)checksum_bytes(0, (struct span){ (const uint8_t *)piece->name, length })
+			<< 32 ^
+		(uintptr_t)piece->file;
+
+	if (symbol_table_parent(err, table, piece, length, ret) < 0)
+		return -1;
+	if (!*ret)
+		*ret = (const struct symbol *)map_get(&object->orphans, key);
+	if (*ret)
+		return 0;
+	*ret = piece;
+	return map_put(err, &object->orphans, key, (uintptr_t)piece);
+}
+
+/* For a part whose suffix we do not know: the longest name before a dot that a function has. */
+static int find_parent_length(struct error *err, struct symbol_table *table,
+			      const struct symbol *part, size_t *ret)
+{
+	const struct symbol *parent = NULL;
+
+	for (*ret = strlen(part->name); *ret; --*ret) {
+		if (part->name[*ret] == '.' &&
+		    symbol_table_parent(err, table, part, *ret, &parent) < 0)
+			return -1;
+		if (parent)
+			break;
+	}
+	return 0;
+}
+
+static int name_by_parent(struct error *err, struct object *object, struct symbol_table *table,
+			  const struct function *function, bool joins_clones,
+			  struct object_symbol *ret)
+{
+	const struct symbol *symbol = ret->definition;
+	size_t cold = symbol_cold_parent_length(symbol->name);
+	size_t outlined = symbol_outlined_parent_length(symbol->name);
+	size_t clone = joins_clones ? symbol_clone_parent_length(symbol->name) : 0;
+
+	if (!cold && (function->flags & FUNCTION_COLD) &&
+	    find_parent_length(err, table, symbol, &cold) < 0)
+		return -1;
+	size_t length = min_u64(min_u64(cold ?: SIZE_MAX, outlined ?: SIZE_MAX), clone ?: SIZE_MAX);
+
+	if (length == SIZE_MAX)
+		return 0;
+	if (cold || outlined)
+		ret->flags = cold ? PLACE_COLD : PLACE_OUTLINED;
+	if (find_definition(err, object, table, symbol, length, &ret->definition) < 0)
+		return -1;
+	if (strlen(ret->definition->name) != length) {
+		ret->name_length = length;
+		return 0;
+	}
+	/* The parent may go by another alias: _IO_new_fclose.cold is a part of fclose. */
+	return name_of_entry(err, object, ret->definition->start, &ret->name);
+}
+
 int object_find_symbol(struct error *err, struct object *object, uint64_t address,
-		       const struct function *function, struct object_symbol *ret)
+		       const struct function *function, bool joins_clones,
+		       struct object_symbol *ret)
 {
 	const struct symbol *symbol;
 
@@ -144,13 +211,9 @@ int object_find_symbol(struct error *err, struct object *object, uint64_t addres
 	if (source < 0 || !symbol)
 		return source < 0 ? -1 : 0;
 	ret->name = symbol->name;
-	ret->is_cold = symbol_cold_parent_length(symbol->name) > 0;
-	if (!ret->is_cold)
-		return 0;
-	/* The parent may go by another alias: _IO_new_fclose.cold is a part of fclose. */
-	if (symbol_table_parent(err, &object->sources[source].table, symbol, &symbol) < 0)
-		return -1;
-	return symbol ? name_of_entry(err, object, symbol->start, &ret->name) : 0;
+	ret->definition = symbol;
+	return name_by_parent(err, object, &object->sources[source].table, function, joins_clones,
+			      ret);
 }
 
 static struct elf_file *find_dwarf_file(struct search *search, struct wanted_file wanted)
@@ -204,7 +267,8 @@ static int open_debug_info(struct error *err, struct object *object)
 		return 0;
 	if (find_supplement(err, object->search, file, &supplement) < 0)
 		return -1;
-	return debug_info_open(err, TAKE(file), supplement, &object->debug_info);
+	return debug_info_open(err, TAKE(file), supplement, object->identity.path,
+			       search_resolver(object->search), &object->debug_info);
 }
 
 int object_debug_info(struct error *err, struct object *object, struct debug_info **ret)

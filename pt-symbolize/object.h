@@ -31,6 +31,7 @@ struct object {
 	} sources[SYMBOL_SOURCE_COUNT];
 	size_t sources_tried;
 	struct plt plt;
+	struct map orphans; /* the first piece seen of each function that has no symbol itself */
 
 	bool dwarf_tried;
 	struct debug_info *debug_info;
@@ -39,7 +40,10 @@ struct object {
 struct object_symbol {
 	const char *name; /* NULL if there is none; it lives as long as the object */
 	bool is_stub; /* `name` is that of the PLT entry's target */
-	bool is_cold; /* `name` is the parent's, or still has its .cold suffix */
+	size_t name_length; /* of a part whose parent has no symbol: without the suffix. Else 0 */
+	uint32_t flags; /* PLACE_COLD or PLACE_OUTLINED; then `name` is the parent's */
+	const struct symbol
+		*definition; /* the same for all parts and clones of a function; or NULL */
 	struct address_range alike; /* what else in the function has this answer */
 };
 
@@ -47,7 +51,9 @@ void object_describe(struct object *object, struct search *search, const struct 
 		     const struct image *image);
 void object_deinit(struct object *object);
 
+/* `joins_clones` is for names that do not tell a clone from its original. */
 int object_find_symbol(struct error *err, struct object *object, uint64_t address,
-		       const struct function *function, struct object_symbol *ret);
+		       const struct function *function, bool joins_clones,
+		       struct object_symbol *ret);
 /* Leaves `*ret` NULL if no DWARF can be found. */
 int object_debug_info(struct error *err, struct object *object, struct debug_info **ret);

@@ -96,15 +96,37 @@ static uint64_t relocated_value(const struct elf_file *file, const uint8_t *fiel
 	return 0;
 }
 
+static uint64_t pointer_at(const struct elf_file *file, const uint8_t *field, size_t size)
+{
+	uint64_t value = 0;
+
+	memcpy(&value, field, size);
+	return value ?: relocated_value(file, field);
+}
+
+/* Since Go 1.26 only the runtime's moduledata has it, which has a section of its own. */
+static uint64_t module_text_start(const struct elf_file *file, size_t pointer_size)
+{
+	/* The table's address, six slices, findfunctab, minpc and maxpc. */
+	const size_t words_before = 1 + 6 * 3 + 3;
+	struct elf_section module;
+
+	if (!elf_find_section(file, ".go.module", &module))
+		return 0;
+	struct cursor field =
+		cursor_within(module.bytes, words_before * pointer_size, pointer_size);
+
+	return field.overrun ? 0 : pointer_at(file, field.position, pointer_size);
+}
+
 /* 0 if it cannot be told. */
 static uint64_t find_text_start(const struct elf_file *file, const struct header *header)
 {
 	struct elf_section section = { 0 };
-	uint64_t start = 0, text_section = 0;
+	uint64_t start = pointer_at(file, header->text_start_field, header->pointer_size)
+				 ?: module_text_start(file, header->pointer_size);
+	uint64_t text_section = 0;
 
-	memcpy(&start, header->text_start_field, header->pointer_size);
-	if (!start)
-		start = relocated_value(file, header->text_start_field);
 	if (start)
 		return start;
 	while (elf_next_section(file, &section)) {

@@ -1,5 +1,7 @@
 #include "common/elf/symbols.h"
 
+#include <ctype.h>
+
 #include "common/elf/go_table.h"
 #include "common/util/cursor.h"
 #include "common/util/sort.h"
@@ -65,6 +67,7 @@ static int load_table(struct error *err, const struct elf_file *file, const sect
 	struct span names = sections->items[table->header.sh_link].bytes;
 	struct cursor entries = cursor_over(table->bytes);
 	size_t entry_size = file->is_32_bit ? sizeof(Elf32_Sym) : sizeof(Elf64_Sym);
+	const char *source_file = NULL;
 	Elf64_Sym entry;
 
 	/* With the unterminated tail gone, every offset within the table starts a string. */
@@ -77,15 +80,19 @@ static int load_table(struct error *err, const struct elf_file *file, const sect
 			continue;
 		const char *name = (const char *)names.data + entry.st_name;
 
+		if (ELF64_ST_TYPE(entry.st_info) == STT_FILE)
+			source_file = name;
 		if (!names_code(&entry, name, sections))
 			continue;
-		symbols->items[symbols->count++] =
-			(struct symbol){ .start = entry.st_value,
-					 .size = min_u64(entry.st_size, ~entry.st_value),
-					 .name = name,
-					 .binding = ELF64_ST_BIND(entry.st_info),
-					 .type = ELF64_ST_TYPE(entry.st_info),
-					 .exported = table->header.sh_type == SHT_DYNSYM };
+		symbols->items[symbols->count++] = (struct symbol){
+			.start = entry.st_value,
+			.size = min_u64(entry.st_size, ~entry.st_value),
+			.name = name,
+			.file = ELF64_ST_BIND(entry.st_info) == STB_LOCAL ? source_file : NULL,
+			.binding = ELF64_ST_BIND(entry.st_info),
+			.type = ELF64_ST_TYPE(entry.st_info),
+			.exported = table->header.sh_type == SHT_DYNSYM
+		};
 	}
 	return 0;
 }
@@ -110,13 +117,41 @@ int symbols_load(struct error *err, const struct elf_file *file, symbol_list *sy
 
 size_t symbol_cold_parent_length(const char *name)
 {
-	for (const char *mark = strstr(name, ".cold"); mark; mark = strstr(mark + 1, ".cold")) {
-		const char *rest = mark + strlen(".cold");
+	static const char *const suffixes[] = { ".cold", ".__part" };
 
-		if (rest[0] == '.' && rest[1])
-			rest += 1 + strspn(rest + 1, "0123456789");
-		if (!*rest)
-			return mark - name;
+	for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
+		for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+			if (!starts_with(dot, suffixes[i]))
+				continue;
+			const char *rest = dot + strlen(suffixes[i]);
+
+			if (rest[0] == '.' && rest[1])
+				rest += 1 + strspn(rest + 1, "0123456789");
+			if (!*rest)
+				return dot - name;
+		}
 	}
 	return 0;
+}
+
+/* Up to the first of two suffixes that a number follows. */
+static size_t length_before(const char *name, const char *one, const char *other)
+{
+	for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
+		const char *suffix = starts_with(dot, one) ? one : other;
+
+		if (starts_with(dot, suffix) && isdigit((uint8_t)dot[strlen(suffix)]))
+			return dot - name;
+	}
+	return 0;
+}
+
+size_t symbol_outlined_parent_length(const char *name)
+{
+	return length_before(name, ".part.", ".org.");
+}
+
+size_t symbol_clone_parent_length(const char *name)
+{
+	return length_before(name, ".constprop.", ".isra.");
 }

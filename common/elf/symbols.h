@@ -7,6 +7,7 @@ struct symbol {
 	uint64_t start;
 	uint64_t size; /* 0 if the file does not say */
 	const char *name; /* mangled; owned by the ELF file */
+	const char *file; /* the source file of a local symbol, as the table names it; or NULL */
 	uint8_t binding, type; /* STB_*, STT_* */
 	bool exported; /* from .dynsym */
 };
@@ -17,5 +18,13 @@ typedef ARRAY(struct symbol) symbol_list;
 /* Adds what .symtab, .dynsym and .gopclntab hold, and sorts the list again. */
 int symbols_load(struct error *err, const struct elf_file *file, symbol_list *symbols);
 
-/* The length of the parent's name if `name` is that of a cold part (f.cold, f.cold.3), else 0. */
+/* Compilers name what they make of a function f by a suffix. Each of these gives the length of the
+ * name before that suffix, or 0 if there is none of its kind. */
+
+/* Blocks that were moved away, and that f jumps to: f.cold, f.cold.3, f.__part.1. */
 size_t symbol_cold_parent_length(const char *name);
+/* A piece with an entry of its own, which f's callers may call too: f.part.0, and BOLT's f.org.0.
+ */
+size_t symbol_outlined_parent_length(const char *name);
+/* A copy of all of f, for some of its callers: f.constprop.0, f.isra.0. */
+size_t symbol_clone_parent_length(const char *name);

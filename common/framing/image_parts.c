@@ -37,6 +37,7 @@ static bool is_needed_for_names(const struct elf_section *section)
 		".gopclntab",
 		".data.rel.ro.gopclntab",
 		".go.buildinfo",
+		".go.module",
 		".interp",
 	};
 	static const uint32_t types[] = { SHT_SYMTAB,	  SHT_DYNSYM,	   SHT_STRTAB,

@@ -243,7 +243,8 @@ static bool check_entry(const struct catalog *catalog, enum catalog_table which,
 		return CHECK_IDS(names, &inlined->name, &inlined->call_file) && checks;
 	default:
 		checks = CHECK_IDS(catalog->inlined_calls.count, &place->inlined);
-		return CHECK_IDS(names, &place->name, &place->file, &place->function_file) &&
+		return CHECK_IDS(names, &place->name, &place->file, &place->function_file,
+				 &place->definition) &&
 		       checks;
 	}
 }

@@ -201,6 +201,8 @@ _Static_assert(sizeof(struct source) == 48, "file layout changed");
 enum place_flags {
 	PLACE_NAMELESS = 1 << 0, /* `name` is object+0xoffset */
 	PLACE_COLD = 1 << 1, /* by a symbol that the decoder did not see; `name` is the parent's */
+	/* In a piece of its function that has an entry of its own, such as f.part.0. */
+	PLACE_OUTLINED = 1 << 2,
 };
 
 /* What pt-symbolize knows of the location with the same id. Its strings are in the names table. */
@@ -210,7 +212,10 @@ struct place {
 	uint32_t file, line; /* of this address, with --lines */
 	uint32_t function_file, function_line; /* of the function's start, with --lines */
 	uint32_t inlined; /* the innermost inlined call around this address, with --inline */
-	uint32_t reserved;
+	/* "FILE@0xADDRESS": the source file, if known, and the link address of the function's
+	 * symbol. It is the same in all parts of a function, and tells functions of one name apart.
+	 */
+	uint32_t definition;
 };
 _Static_assert(sizeof(struct place) == 32, "file layout changed");
 

@@ -133,10 +133,14 @@ static int add_elf(struct error *err, struct code_history *code, const char *arg
 	snprintf(path, sizeof(path), "%s", argument);
 	bool has_base = cut_numbers(path, &base, 1);
 
-	if (elf_file_open(err, path, &file) < 0 ||
-	    image_store_resolve(err, &code->images,
-				&(struct sideband_record){
-					.mmap = { .path = path, .build_id = file->build_id } },
+	if (elf_file_open(err, path, &file) < 0)
+		return -1;
+	/* Later stages look for the file too, and may run in another folder. */
+	AUTO(free_memory) char *full_path = realpath(path, NULL);
+
+	if (image_store_resolve(err, &code->images,
+				&(struct sideband_record){ .mmap = { .path = full_path ?: path,
+								     .build_id = file->build_id } },
 				&change.mapping.image) < 0)
 		return -1;
 	change.mapping.image->symfs = NULL;

@@ -8,6 +8,7 @@
 
 struct debug_info {
 	struct dwarf_file main, supplement;
+	struct split_units split;
 	ARRAY(struct unit) units;
 	struct range_index unit_ranges; /* index + 1 */
 	bool has_complained;
@@ -22,7 +23,8 @@ static void complain(struct debug_info *info, const char *problem)
 	info->has_complained = true;
 }
 
-/* From each unit's own ranges, because Clang writes no .debug_aranges. */
+/* From each unit's own ranges, because Clang writes no .debug_aranges. Old compilers gave a unit
+ * none, and then its line table shows where its code is. */
 static int index_units(struct error *err, struct debug_info *info)
 {
 	struct unit unit = { 0 };
@@ -34,6 +36,9 @@ static int index_units(struct error *err, struct debug_info *info)
 		int has_code =
 			range_index_add(err, &info->unit_ranges, &unit.die, info->units.count + 1);
 
+		if (!has_code && unit.type == DW_UT_compile)
+			has_code = range_index_add_lines(err, &info->unit_ranges, &unit.die,
+							 info->units.count + 1);
 		if (has_code < 0 || (has_code && ARRAY_PUSH(err, &info->units, unit) < 0))
 			return -1;
 		if (dwarf_tag(&unit.die) == DW_TAG_invalid)
@@ -46,7 +51,7 @@ static int index_units(struct error *err, struct debug_info *info)
 }
 
 int debug_info_open(struct error *err, struct elf_file *file, struct elf_file *supplement,
-		    struct debug_info **ret)
+		    const char *object_path, struct resolver resolver, struct debug_info **ret)
 {
 	AUTO(debug_info_closep) struct debug_info *info = calloc(1, sizeof(*info));
 
@@ -57,6 +62,9 @@ int debug_info_open(struct error *err, struct elf_file *file, struct elf_file *s
 		return error_memory(err);
 	}
 	info->main.file = file;
+	info->split = (struct split_units){ .skeletons = &info->main,
+					    .object_path = object_path,
+					    .resolver = resolver };
 	info->supplement.file = supplement;
 	if (dwarf_file_begin(err, &info->main) < 0 ||
 	    (supplement && dwarf_file_begin(err, &info->supplement) < 0))
@@ -77,6 +85,7 @@ void debug_info_close(struct debug_info *info)
 		unit_deinit(unit);
 	array_free(&info->units);
 	range_index_free(&info->unit_ranges);
+	split_units_deinit(&info->split);
 	dwarf_file_deinit(&info->main);
 	dwarf_file_deinit(&info->supplement);
 	free(info);
@@ -107,7 +116,7 @@ int debug_info_scopes(struct error *err, struct debug_info *info, uint64_t addre
 	struct unit *unit = unit_at(info, address);
 
 	scopes->count = 0;
-	if (unit && unit_scopes(err, unit, address, scopes) < 0)
+	if (unit && unit_scopes(err, unit, &info->split, address, scopes) < 0)
 		return -1;
 	if (unit && unit->problem)
 		complain(info, unit->problem);

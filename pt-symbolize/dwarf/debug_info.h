@@ -1,7 +1,7 @@
 /* Source lines and inlined calls from DWARF. A unit is read when an address first falls in it. */
 #pragma once
 
-#include "common/elf/elf_file.h"
+#include "common/elf/resolver.h"
 #include "common/util/buffer.h"
 
 struct debug_info;
@@ -23,9 +23,10 @@ struct scope {
 /* Innermost first. The last one is the real function. */
 typedef ARRAY(struct scope) scope_list;
 
-/* Takes over both files; `supplement` may be NULL. Leaves `*ret` NULL if the DWARF is unusable. */
+/* Takes over both files; `supplement` may be NULL. Leaves `*ret` NULL if the DWARF is unusable.
+ * Split DWARF is sought near `object_path` and in the resolver's folders, which must stay valid. */
 int debug_info_open(struct error *err, struct elf_file *file, struct elf_file *supplement,
-		    struct debug_info **ret);
+		    const char *object_path, struct resolver resolver, struct debug_info **ret);
 void debug_info_close(struct debug_info *info);
 DEFINE_CLEANUP(struct debug_info *, debug_info_close)
 

@@ -1,5 +1,16 @@
 #include "pt-symbolize/dwarf/range_index.h"
 
+static int add_range(struct error *err, struct range_index *index, uint64_t start, uint64_t end,
+		     uint32_t value)
+{
+	if (start == 0)
+		index->discarded_end = max_u64(index->discarded_end, end);
+	else if (start < end)
+		return ARRAY_PUSH(err, &index->ranges,
+				  (struct indexed_range){ start, end, value, 0 });
+	return 0;
+}
+
 int range_index_add(struct error *err, struct range_index *index, Dwarf_Die *die, uint32_t value)
 {
 	size_t count_before = index->ranges.count;
@@ -7,11 +18,30 @@ int range_index_add(struct error *err, struct range_index *index, Dwarf_Die *die
 	ptrdiff_t offset = 0;
 
 	while ((offset = dwarf_ranges(die, offset, &base, &start, &end)) > 0) {
-		if (start == 0)
-			index->discarded_end = max_u64(index->discarded_end, end);
-		else if (start < end &&
-			 ARRAY_PUSH(err, &index->ranges,
-				    (struct indexed_range){ start, end, value, 0 }) < 0)
+		if (add_range(err, index, start, end, value) < 0)
+			return -1;
+	}
+	return index->ranges.count > count_before;
+}
+
+int range_index_add_lines(struct error *err, struct range_index *index, Dwarf_Die *unit_die,
+			  uint32_t value)
+{
+	size_t count_before = index->ranges.count, row_count;
+	Dwarf_Addr start = 0, address;
+	bool ends_sequence = true;
+	Dwarf_Lines *rows;
+
+	if (dwarf_getsrclines(unit_die, &rows, &row_count) != 0)
+		return 0;
+	for (size_t i = 0; i < row_count; i++) {
+		Dwarf_Line *row = dwarf_onesrcline(rows, i);
+
+		dwarf_lineaddr(row, &address);
+		if (ends_sequence)
+			start = address;
+		dwarf_lineendsequence(row, &ends_sequence);
+		if (ends_sequence && add_range(err, index, start, address, value) < 0)
 			return -1;
 	}
 	return index->ranges.count > count_before;

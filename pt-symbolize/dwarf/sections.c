@@ -101,6 +101,8 @@ static int prepare(struct error *err, struct dwarf_file *dwarf_file, struct elf_
 	} else if (starts_with(section->name, ".debug_") && ends_with(section->name, "_str")) {
 		drop_unterminated_string(data);
 	}
+	if (is_sound && strcmp(debug_section_kind(section->name), "str") == 0)
+		dwarf_file->strings = data;
 	return 0;
 }
 

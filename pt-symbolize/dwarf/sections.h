@@ -9,6 +9,7 @@
 struct dwarf_file {
 	struct elf_file *file;
 	ARRAY(void *) expanded_sections;
+	Elf_Data *strings; /* .debug_str as libdw reads it, or NULL */
 	Dwarf *dwarf; /* NULL if libdw cannot read the file; the user has been told */
 };
 

@@ -1,9 +1,6 @@
 #include "pt-symbolize/dwarf/unit.h"
 
 #include <dwarf.h>
-#include <limits.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
 #define DEEPEST_NESTING 1000
 
@@ -102,34 +99,18 @@ static int index_children(struct error *err, struct unit *unit, Dwarf_Die *paren
 	return 0;
 }
 
-static bool is_special_file(const char *folder, const char *name)
-{
-	char path[2 * PATH_MAX];
-	struct stat status;
-	size_t length = snprintf(path, sizeof(path), "%s/%s", name[0] == '/' ? "" : folder, name);
-
-	return length >= sizeof(path) || (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
-}
-
-/* libdw opens the .dwo file that a skeleton names, and would wait for ever on a FIFO. */
-static bool find_split_unit(struct unit *unit, Dwarf_Die *ret)
-{
-	const char *folder = string_attribute(&unit->die, DW_AT_comp_dir);
-	const char *name = string_attribute(&unit->die, DW_AT_dwo_name)
-				   ?: string_attribute(&unit->die, DW_AT_GNU_dwo_name);
-
-	return name && !is_special_file(folder ?: "", name) &&
-	       dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, ret, NULL, NULL, NULL) == 0 &&
-	       ret->addr;
-}
-
-static int index_scopes(struct error *err, struct unit *unit)
+static int index_scopes(struct error *err, struct unit *unit, struct split_units *split)
 {
 	Dwarf_Die root = unit->die;
+	int is_whole =
+		unit->type == DW_UT_skeleton ? split_units_find(err, split, &unit->die, &root) : 1;
 
 	unit->is_indexed = true;
-	if (unit->type == DW_UT_skeleton && !find_split_unit(unit, &root)) {
-		unit->problem = "a .dwo file is missing from where it was built, or has changed";
+	if (is_whole < 0)
+		return -1;
+	if (!is_whole) {
+		unit->problem =
+			"a .dwo file is missing or has changed, and no .dwp beside the program or in a --debug-dir has its unit";
 		root = unit->die;
 	}
 	if (index_children(err, unit, &root, 0, 0) < 0)
@@ -148,9 +129,10 @@ static struct scope describe(struct scope_node *node)
 	};
 }
 
-int unit_scopes(struct error *err, struct unit *unit, uint64_t address, scope_list *scopes)
+int unit_scopes(struct error *err, struct unit *unit, struct split_units *split, uint64_t address,
+		scope_list *scopes)
 {
-	if (!unit->is_indexed && index_scopes(err, unit) < 0)
+	if (!unit->is_indexed && index_scopes(err, unit, split) < 0)
 		return -1;
 	for (uint32_t number = range_index_find(&unit->node_ranges, address); number;) {
 		struct scope_node *node = &unit->nodes.items[number - 1];

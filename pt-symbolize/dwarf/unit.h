@@ -3,6 +3,7 @@
 
 #include "pt-symbolize/dwarf/debug_info.h"
 #include "pt-symbolize/dwarf/range_index.h"
+#include "pt-symbolize/dwarf/split_units.h"
 
 struct scope_node {
 	Dwarf_Die die;
@@ -25,6 +26,7 @@ struct unit {
 void unit_deinit(struct unit *unit);
 
 /* Appends the scopes around `address`. */
-int unit_scopes(struct error *err, struct unit *unit, uint64_t address, scope_list *scopes);
+int unit_scopes(struct error *err, struct unit *unit, struct split_units *split, uint64_t address,
+		scope_list *scopes);
 /* Call unit_scopes first: it learns which part of the line table cannot be trusted. */
 struct source_position unit_line(struct unit *unit, uint64_t address);

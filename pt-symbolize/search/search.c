@@ -19,7 +19,7 @@ static void report_refusal(void *context, const char *path, const struct error *
 		notice("%s; the file is not used", why->message);
 }
 
-static struct resolver resolver_of(struct search *search)
+struct resolver search_resolver(struct search *search)
 {
 	const string_list *folders = &search->debug_folders;
 
@@ -29,7 +29,7 @@ static struct resolver resolver_of(struct search *search)
 
 struct elf_file *search_disk(struct search *search, const struct wanted_file *wanted)
 {
-	struct resolver resolver = resolver_of(search);
+	struct resolver resolver = search_resolver(search);
 	struct error ignored;
 
 	return resolver_find(&resolver, wanted, &ignored);
@@ -37,7 +37,7 @@ struct elf_file *search_disk(struct search *search, const struct wanted_file *wa
 
 struct elf_file *search_servers(struct search *search, const struct wanted_file *wanted)
 {
-	struct resolver resolver = resolver_of(search);
+	struct resolver resolver = search_resolver(search);
 	AUTO(free_memory)
 	char *path = debuginfod_fetch(&search->debuginfod, &wanted->build_id, wanted->path);
 

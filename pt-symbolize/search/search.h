@@ -16,6 +16,8 @@ struct search {
 
 void search_deinit(struct search *search);
 
+struct resolver search_resolver(struct search *search);
+
 /* NULL if there is no such file. */
 struct elf_file *search_disk(struct search *search, const struct wanted_file *wanted);
 struct elf_file *search_servers(struct search *search, const struct wanted_file *wanted);

@@ -72,7 +72,7 @@ const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t 
 				     const struct function *function, struct address_range *alike)
 {
 	const symbol_list *symbols = &table->symbols;
-	const struct symbol *sized = NULL, *label = NULL;
+	const struct symbol *sized = NULL, *label = NULL, *head = NULL;
 	size_t end = count_up_to(symbols, address);
 	uint64_t nearest = end ? symbols->items[end - 1].start : 0;
 	bool nearest_has_size = false;
@@ -92,11 +92,16 @@ const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t 
 			nearest_has_size = true;
 		else if (symbol->start == nearest)
 			keep_better(&label, symbol);
+		else if (symbol->start == function->start && !symbol->size)
+			keep_better(&head, symbol);
 	}
 	if (sized || nearest_has_size || !label)
 		return sized;
 	if (nearest - function->start < function->size)
-		return label;
+		return head && !(function->flags & FUNCTION_UNBOUNDED) &&
+				       label->type == STT_NOTYPE && label->binding == STB_LOCAL
+			       ? head
+			       : label;
 	cut_range(alike, address, nearest + 1);
 	return nearest == address ? label : NULL;
 }
@@ -119,27 +124,35 @@ static int index_names(struct error *err, struct symbol_table *table)
 	return 0;
 }
 
-int symbol_table_parent(struct error *err, struct symbol_table *table, const struct symbol *cold,
-			const struct symbol **ret)
+int symbol_table_parent(struct error *err, struct symbol_table *table, const struct symbol *part,
+			size_t length, const struct symbol **ret)
 {
-	size_t length = symbol_cold_parent_length(cold->name);
+	/* Each is for another source file, and for that of the part. */
+	const struct symbol *found[2] = { NULL, NULL };
+	bool has_choice[2] = { false, false };
 
 	if (table->name_searches++ == SCANS_BEFORE_INDEX && index_names(err, table) < 0)
 		return -1;
 	const size_t *earlier = table->earlier_with_hash.items;
-	size_t at = earlier ? map_get(&table->last_by_hash, hash_name(cold->name, length))
+	size_t at = earlier ? map_get(&table->last_by_hash, hash_name(part->name, length))
 			    : table->symbols.count;
 
-	for (*ret = NULL; at; at = earlier ? earlier[at - 1] : at - 1) {
+	for (; at; at = earlier ? earlier[at - 1] : at - 1) {
 		const struct symbol *symbol = &table->symbols.items[at - 1];
 
-		if (strncmp(symbol->name, cold->name, length) != 0 || symbol->name[length])
+		if (strncmp(symbol->name, part->name, length) != 0 || symbol->name[length])
 			continue;
-		if (*ret && (*ret)->start != symbol->start) {
-			*ret = NULL;
-			break;
-		}
-		*ret = symbol;
+		bool is_same_file = symbol->file == part->file;
+
+		/* No part is split from another file's static function. */
+		if (!is_same_file && symbol->file && *symbol->file && part->file)
+			continue;
+		has_choice[is_same_file] |=
+			found[is_same_file] && found[is_same_file]->start != symbol->start;
+		found[is_same_file] = symbol;
 	}
+	bool best = found[true] != NULL;
+
+	*ret = has_choice[best] ? NULL : found[best];
 	return 0;
 }

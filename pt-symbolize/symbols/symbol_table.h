@@ -23,14 +23,16 @@ struct address_range {
 void symbol_table_deinit(struct symbol_table *table);
 
 /* The symbol that covers `address`, the most public of its aliases; or NULL. One without a size
- * covers no more than the rest of `function`. Narrows `alike`, which holds the address, to
- * addresses that would give the same answer. */
+ * covers no more than the rest of `function`, and a local label inside that gives way to the symbol
+ * at its start. Narrows `alike`, which holds the address, to addresses that would give the same
+ * answer. */
 const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t address,
 				     const struct function *function, struct address_range *alike);
 
-/* The function that the cold part `cold` belongs to; NULL unless exactly one has that name. */
-int symbol_table_parent(struct error *err, struct symbol_table *table, const struct symbol *cold,
-			const struct symbol **ret);
+/* The function that is named as the first `length` bytes of `part` are: the one from the same
+ * source file, or else the only one. NULL if there is none, or a choice. */
+int symbol_table_parent(struct error *err, struct symbol_table *table, const struct symbol *part,
+			size_t length, const struct symbol **ret);
 
 /* The length of the name without its version (@GLIBC_2.2.5). */
 size_t symbol_unversioned_length(const char *name);

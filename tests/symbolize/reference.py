@@ -23,7 +23,7 @@ def ours(location):
 def theirs(answer):
     frames = [(frame["FunctionName"], position(frame["FileName"], frame["Line"]))
               for frame in answer["Symbol"]]
-    return frames[:-1] + [(re.sub(r"\.cold(\.\d+)?$", "", frames[-1][0]), frames[-1][1])]
+    return frames[:-1] + [(re.sub(r"\.(cold|part\.\d).*", "", frames[-1][0]), frames[-1][1])]
 
 
 def aliases(program):

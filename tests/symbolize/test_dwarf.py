@@ -56,6 +56,64 @@ def test_split_dwarf(compiler, version):
     assert line_of("the call to book") in [location.line for location in locations]
 
 
+def split_orders(compiler, *flags):
+    """With another unit first, so that the one we look at lies at no section's start."""
+    need(compiler)
+    Path("first.c").write_text("int first(int n) { return n > 9 ? first(n / 2) * first(n / 3) : n; }")
+    run(compiler, "-c", "-O2", "-gsplit-dwarf", *flags, "first.c", SOURCES / "orders.c")
+    run(compiler, "first.o", "orders.o", "-o", "orders")
+    return events_of("./orders")
+
+
+@pytest.mark.parametrize("compiler, version, packer", [
+    ("gcc", "-gdwarf-4", "dwp"), ("clang", "-gdwarf-4", "llvm-dwp"), ("clang", "-gdwarf-5", "llvm-dwp")])
+def test_a_dwarf_package_gives_what_its_dwo_files_gave(compiler, version, packer):
+    need(packer)
+    events = split_orders(compiler, version)
+    wanted, _ = name(events, "--lines", "--inline")
+    assert_call_to_book_is_placed(wanted)
+    run(packer, "first.dwo", "orders.dwo", "-o", "orders.dwp")
+    os.remove("first.dwo")
+    os.remove("orders.dwo")
+    assert name(events, "--lines", "--inline")[0] == wanted
+
+    os.renames("orders.dwp", "kept/orders.dwp")
+    assert "no .dwp" in name(events, "--inline")[1]
+    assert name(events, "--lines", "--inline", "--debug-dir", "kept")[0] == wanted
+
+
+def test_a_package_of_rustc():
+    program = compile_here("rustc", "index.rs", "-O", "-g", "-Csplit-debuginfo=packed")
+    assert Path("program.dwp").exists() and not list(Path().glob("*.dwo"))
+    locations, messages = name(events_of(program), "--no-demangle", "--lines", "--inline")
+    compared, differences = reference.compare(locations, program)
+    assert ".dwo" not in messages and sum(bool(location.inlined) for location in compared) > 5
+    assert len(differences) <= len(compared) // 1000, differences[:3]
+
+
+def test_a_dwo_is_found_when_the_build_folder_is_relative_or_gone():
+    events = split_orders("clang", "-g", f"-fdebug-prefix-map={Path.cwd()}=.")
+
+    def inlined(*options):
+        return {function for location in name(events, "--inline", *options, cwd="/")[0]
+                for function, _ in location.inlined if location.path.endswith("/orders")}
+
+    assert {"settle", "process"} <= inlined()
+    os.renames("orders.dwo", "kept/orders.dwo")
+    shutil.copy("first.dwo", "orders.dwo")
+    assert not inlined()
+    assert {"settle", "process"} <= inlined("--debug-dir", Path("kept").resolve())
+
+
+def test_a_unit_without_ranges_and_a_relative_raw_elf():
+    run("gcc", "-nostdlib", "-static", "-Wl,--build-id,-Ttext=0x401000", SOURCES / "no_ranges.s", "-o", "old")
+    # PSB, MODE.Exec, PSBEND, TIP.PGE at the entry, the leaf's return, TIP.PGD
+    Path("old.pt").write_bytes(bytes.fromhex("0282" * 8 + "9901 0223 71001040000000 06 01"))
+    events = run("pt-decode", "--raw", "old.pt", "--elf", "old").stdout
+    text = rows(run("pt-symbolize", "--lines", "--text", input=events, cwd="/").stdout)
+    assert [(row["from_line"], row["to_line"]) for row in text if row["kind"] == "call"] == [("u.c:7", "u.c:2")]
+
+
 def test_zstd_sections():
     program = orders()
     if run("objcopy", "--compress-debug-sections=zstd", program, status=None).returncode:

@@ -53,13 +53,14 @@ static size_t check_parents(struct symbol_table *table)
 
 	ARRAY_EACH(cold, &table->symbols) {
 		struct symbol_table fresh = { .symbols = table->symbols };
+		size_t length = symbol_cold_parent_length(cold->name);
 
-		if (!symbol_cold_parent_length(cold->name))
+		if (!length)
 			continue;
 		do
-			CHECK(symbol_table_parent(&err, table, cold, &parent) == 0);
+			CHECK(symbol_table_parent(&err, table, cold, length, &parent) == 0);
 		while (!table->earlier_with_hash.count);
-		CHECK(symbol_table_parent(&err, &fresh, cold, &scanned) == 0);
+		CHECK(symbol_table_parent(&err, &fresh, cold, length, &scanned) == 0);
 		CHECK(parent == scanned && !fresh.earlier_with_hash.count);
 		found += parent != NULL;
 	}

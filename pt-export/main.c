@@ -6,25 +6,45 @@
 #include "pt-export/formats/copy.h"
 #include "pt-export/settings.h"
 #include "pt-export/timeline/caveats.h"
+#include "pt-export/timeline/whole_calls.h"
 #include "pt-export/viewer/viewer.h"
+
+/* An input's calls, thread by thread, and as the view wants them if that differs. */
+struct loaded {
+	struct timeline *threads, *joined;
+};
+
+static void loaded_free(struct loaded *loaded)
+{
+	timeline_destroyp(&loaded->threads);
+	timeline_destroyp(&loaded->joined);
+}
 
 /* Returns 1 if an input was damaged, 0, or -1. */
 static int load(struct error *err, const struct settings *settings, const char *const *paths,
-		size_t count, struct labels *labels, struct timeline **timeline)
+		size_t count, struct labels *labels, struct loaded *loaded)
 {
-	bool damaged = false;
+	const struct filter_options *filters = &settings->filters;
+	struct rebuild_options options = settings->rebuild;
+	struct timeline **timeline = &loaded->threads;
+	bool joins = settings->view->flags & VIEW_WHOLE_CALLS, damaged = false;
 
+	options.marks_switches = joins || filters->slowest_function || filters->min_duration;
+	options.marks_parked_time = joins && !filters->on_cpu;
 	if (timeline_create(err, labels, timeline) < 0)
 		return -1;
 	for (size_t i = 0; i < count; i++) {
-		int result = rebuild_file(err, paths[i], settings->rebuild, *timeline);
+		int result = rebuild_file(err, paths[i], options, *timeline);
 
 		if (result < 0)
 			return -1;
 		damaged |= result;
 	}
 	(*timeline)->is_damaged = damaged;
-	return filters_apply(err, &settings->filters, timeline) < 0 ? -1 : damaged;
+	if (filters_apply(err, filters, timeline) < 0 ||
+	    (joins && whole_calls_join(err, *timeline, filters->on_cpu, &loaded->joined) < 0))
+		return -1;
+	return damaged;
 }
 
 /* Damage is left out, since the reader has told of it already. */
@@ -99,8 +119,8 @@ static int export(struct error *err, struct settings *settings)
 {
 	AUTO(output_deinit) struct output out = { 0 };
 	AUTO(labels_free) struct labels labels = { 0 };
-	AUTO(timeline_destroyp) struct timeline *timeline = NULL;
-	AUTO(timeline_destroyp) struct timeline *other = NULL;
+	AUTO(loaded_free) struct loaded input = { 0 };
+	AUTO(loaded_free) struct loaded other = { 0 };
 	AUTO(close_fd) int listener = -1;
 	int damaged, other_damaged = 0;
 
@@ -108,7 +128,7 @@ static int export(struct error *err, struct settings *settings)
 	    (settings->opens_viewer && (listener = viewer_listen(err)) < 0))
 		return -1;
 	damaged = load(err, settings, settings->inputs.items, settings->inputs.count, &labels,
-		       &timeline);
+		       &input);
 	if (damaged >= 0 && settings->other_input)
 		other_damaged = load(err, settings, &settings->other_input, 1, &labels, &other);
 	if (damaged < 0 || other_damaged < 0)
@@ -116,8 +136,9 @@ static int export(struct error *err, struct settings *settings)
 
 	struct view_request request = settings->request;
 
-	request.timeline = timeline;
-	request.other = other;
+	request.timeline = input.joined ?: input.threads;
+	request.threads = input.threads;
+	request.other = other.joined ?: other.threads;
 	request.out = &out;
 	if (compresses(settings) || settings->opens_viewer) {
 		if (write_through_temporary(err, settings, request, listener) < 0)

@@ -2,98 +2,71 @@
 
 #include "pt-export/stacks/frames.h"
 #include "pt-export/stacks/gaps.h"
+#include "pt-export/stacks/parked.h"
 
-#define PARKED_STACK_LIMIT 4096
-#define PARKED_FRAME_LIMIT (1 << 19)
-
-static uint64_t filter_bit(uint64_t address)
+/* Returns the new switch's id, or 0 if nobody will join the slices. */
+static uint32_t add_switch(struct rebuild *rebuild)
 {
-	return UINT64_C(1) << hash_u64(address) % 64;
-}
+	struct timeline *timeline = rebuild->timeline;
 
-static struct parked_stack *take_parked(struct rebuild *rebuild, size_t index)
-{
-	struct parked_stack *taken = rebuild->parked.items[index];
-
-	ARRAY_REMOVE(&rebuild->parked, index, 1);
-	rebuild->parked_frames -= taken->count;
-	return taken;
-}
-
-static void add_parked(struct rebuild *rebuild, struct parked_stack *parked, bool as_oldest)
-{
-	if (!parked || ARRAY_PUSH(rebuild->err, &rebuild->parked, parked) < 0) {
+	if (!rebuild->options.marks_switches)
+		return 0;
+	if (ARRAY_EXTEND(rebuild->err, &timeline->switches,
+			 max_u64(timeline->switches.count, 1) + 1) < 0) {
 		rebuild->failed = true;
-		free(parked);
-		return;
+		return 0;
 	}
-	rebuild->parked_frames += parked->count;
-	if (as_oldest) {
-		struct parked_stack **items = rebuild->parked.items;
-
-		memmove(&items[1], &items[0], (rebuild->parked.count - 1) * sizeof(*items));
-		items[0] = parked;
-	}
-	while (rebuild->parked.count > PARKED_STACK_LIMIT ||
-	       rebuild->parked_frames > PARKED_FRAME_LIMIT)
-		free(take_parked(rebuild, 0));
+	return timeline->switches.count - 1;
 }
 
-void fibers_free(struct rebuild *rebuild)
+/* An empty slice, which joining stretches until the stack is resumed. */
+static void mark_parked_time(struct rebuild *rebuild)
 {
-	ARRAY_EACH(parked, &rebuild->parked)
-		free(*parked);
-	array_free(&rebuild->parked);
-}
-
-/* A new parked stack with the frames `outer`, then `inner`; NULL after a failure. */
-static struct parked_stack *join_runs(struct rebuild *rebuild, const struct frame *outer,
-				      size_t outer_count, const struct frame *inner,
-				      size_t inner_count)
-{
-	size_t count = outer_count + inner_count;
-	struct parked_stack *parked = malloc(sizeof(*parked) + count * sizeof(*outer));
-
-	if (!parked) {
-		error_memory(rebuild->err);
-		rebuild->failed = true;
-		return NULL;
-	}
-	*parked = (struct parked_stack){ .pid = rebuild->stack->pid, .count = count };
-	for (size_t i = 0; i < count; i++) {
-		parked->frames[i] = i < outer_count ? outer[i] : inner[i - outer_count];
-		parked->return_filter |= filter_bit(parked->frames[i].return_address);
-	}
-	return parked;
+	timeline_enter(
+		rebuild->timeline, rebuild->stack->time,
+		edge_actions_special_label(&rebuild->actions, LABEL_PARKED, "[parked]", NULL, 0));
+	timeline_leave(rebuild->timeline, rebuild->stack->time, CALL_PARKED);
 }
 
 /* Leaves the stack empty, with a new anchor. */
 static void park(struct rebuild *rebuild)
 {
 	struct stack *stack = rebuild->stack;
+	struct parking parking = { .time = stack->time,
+				   .pid = stack->pid,
+				   .snapshot = stack->snapshot,
+				   .switch_id = add_switch(rebuild) };
 
 	gap_settle(rebuild);
+	parked_drop_guess(rebuild);
 
 	bool finished = stack->frames.items[0].flags & FRAME_NEVER_RESUMED;
 
 	if (!finished)
-		add_parked(rebuild,
-			   join_runs(rebuild, stack->frames.items, stack->frames.count, NULL, 0),
+		parked_add(rebuild,
+			   parked_create(rebuild, parking, stack->frames.items, stack->frames.count,
+					 NULL, 0),
 			   false);
 	/* The switching function itself ends here: resuming returns from it. */
 	frames_pop_to(rebuild, chain_root(stack->frames.items, stack->frames.count - 1), 0);
+	if (!finished && rebuild->options.marks_parked_time)
+		mark_parked_time(rebuild);
 	gap_end_stack(rebuild, finished ? CALL_UNWOUND : CALL_PARKED);
+	if (parking.switch_id)
+		timeline_mark(rebuild->timeline, stack->time,
+			      edge_actions_special_label(&rebuild->actions, LABEL_STACK_SWITCH,
+							 "switch", NULL, 0),
+			      (uint64_t[]){ parking.switch_id }, 1);
+	stack->switch_id = parking.switch_id;
+	stack->switch_time = stack->time;
 	stack->anchor = timeline_anchor(rebuild->timeline, stack->time);
 }
 
 /* Takes over `parked`, and makes its first `count` frames the stack. */
 static void resume_parked(struct rebuild *rebuild, struct parked_stack *parked, size_t count)
 {
-	struct stack *stack = rebuild->stack;
-
-	stack->frames.count = 0;
-	stack->guess = parked;
-	stack->guess_resumed_at = count;
+	rebuild->stack->frames.count = 0;
+	parked_set_guess(rebuild, parked, count);
 	if (!parked || !frames_reserve(rebuild, count)) {
 		frames_push_base(rebuild);
 		return;
@@ -118,10 +91,8 @@ static size_t frames_resumed(const struct parked_stack *parked, struct code_addr
 
 		return found == NO_FRAME ? NO_FRAME : found + 1;
 	}
-	if (!(parked->return_filter & filter_bit(target.address)))
-		return NO_FRAME;
-	return find_return(parked->frames, match == PARKED_TOP_RETURNS ? parked->count - 1 : 0,
-			   parked->count, target.address);
+	return parked_find_return(parked, match == PARKED_TOP_RETURNS ? parked->count - 1 : 0,
+				  parked->count, target.address);
 }
 
 bool fibers_resume(struct rebuild *rebuild, struct code_address target, enum parked_match match)
@@ -133,13 +104,13 @@ bool fibers_resume(struct rebuild *rebuild, struct code_address target, enum par
 		/* Go recovers from a panic by parking the stack, and jumping back into it. */
 		size_t i = match == PARKED_ANY_FUNCTION ? rebuild->parked.count - 1 - tried : tried;
 		struct parked_stack *parked = rebuild->parked.items[i];
-		size_t count = parked->pid == rebuild->stack->pid
+		size_t count = parked_is_candidate(rebuild, parked)
 				       ? frames_resumed(parked, target, match)
 				       : NO_FRAME;
 
 		if (count == NO_FRAME)
 			continue;
-		take_parked(rebuild, i);
+		parked_take(rebuild, i);
 		park(rebuild);
 		resume_parked(rebuild, parked, count);
 		return true;
@@ -192,14 +163,14 @@ static struct parked_stack *take_better(struct rebuild *rebuild, size_t root, ui
 	for (size_t i = 0; i < rebuild->parked.count; i++) {
 		const struct parked_stack *parked = rebuild->parked.items[i];
 
-		if (parked->pid != stack->pid || !(parked->return_filter & filter_bit(target)))
+		if (!parked_is_candidate(rebuild, parked))
 			continue;
 		*at = parked->count;
-		while ((*at = find_return(parked->frames, 0, *at, target)) != NO_FRAME)
+		while ((*at = parked_find_return(parked, 0, *at, target)) != NO_FRAME)
 			if (must_resume_alike ? resumes_alike(stack, root, parked, *at)
 					      : parked->frames[*at].function ==
 							stack->frames.items[root].function)
-				return take_parked(rebuild, i);
+				return parked_take(rebuild, i);
 	}
 	return NULL;
 }
@@ -213,30 +184,34 @@ bool fibers_correct_guess(struct rebuild *rebuild, struct code_address target)
 	    !(stack->frames.items[root].flags & FRAME_PENDING))
 		return false;
 
-	/* If none resumes alike, two stacks were confused at an earlier switch. */
 	AUTO(free_memory)
-	struct parked_stack *better =
-		take_better(rebuild, root, target.address, true, &at)
-			?: take_better(rebuild, root, target.address, false, &at);
+	struct parked_stack *better = take_better(rebuild, root, target.address, true, &at);
+
+	/* If none resumes alike, two stacks were confused at an earlier switch. */
+	if (!better && (better = take_better(rebuild, root, target.address, false, &at)))
+		better->parking.is_uncertain = stack->guess->parking.is_uncertain = true;
+
 	AUTO(free_memory) struct parked_stack *wrong = TAKE(stack->guess);
 	size_t passed = stack->guess_resumed_at - root;
 
 	frames_pop_to(rebuild, root, 0);
 	stack->frames.count = stack->kernel_entry = stack->transaction.count = 0;
 	if (!better) {
-		add_parked(rebuild, TAKE(wrong), true);
+		parked_add(rebuild, TAKE(wrong), true);
+		parked_set_guess(rebuild, NULL, 0);
 		frames_push_base(rebuild);
 		frames_identify_base(rebuild, target, CALL_INFERRED);
 		return true;
 	}
 	/* The frames above the one that tells the two stacks apart are already written, so the
 	 * stacks exchange those. */
-	struct parked_stack *resumed = join_runs(rebuild, better->frames, at + 1,
-						 wrong->frames + root + 1, wrong->count - root - 1);
+	struct parked_stack *resumed =
+		parked_create(rebuild, better->parking, better->frames, at + 1,
+			      wrong->frames + root + 1, wrong->count - root - 1);
 
-	add_parked(rebuild,
-		   join_runs(rebuild, wrong->frames, root + 1, better->frames + at + 1,
-			     better->count - at - 1),
+	parked_add(rebuild,
+		   parked_create(rebuild, wrong->parking, wrong->frames, root + 1,
+				 better->frames + at + 1, better->count - at - 1),
 		   true);
 	resume_parked(rebuild, resumed, at);
 	stack->guess_resumed_at = at + passed;

@@ -22,4 +22,3 @@ void fibers_start(struct rebuild *rebuild, struct code_address target);
 void fibers_start_scheduler(struct rebuild *rebuild, struct code_address entry);
 /* For a return that does not fit. If the wrong stack was resumed, mends that and returns true. */
 bool fibers_correct_guess(struct rebuild *rebuild, struct code_address target);
-void fibers_free(struct rebuild *rebuild);

@@ -112,6 +112,7 @@ void frames_identify_base(struct rebuild *rebuild, struct code_address code, uin
 
 void frames_begin(struct rebuild *rebuild)
 {
+	rebuild->stack->trace_start = rebuild->stack->time;
 	rebuild->stack->anchor = timeline_anchor(rebuild->timeline, rebuild->stack->time);
 	frames_push_base(rebuild);
 }

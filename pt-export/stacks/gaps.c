@@ -1,6 +1,7 @@
 #include "pt-export/stacks/gaps.h"
 
 #include "pt-export/stacks/frames.h"
+#include "pt-export/stacks/parked.h"
 
 /* The search is quadratic in a recursion, so it tries only so many places. */
 #define ALIGNMENT_TRIES 64
@@ -223,8 +224,8 @@ void gap_end_stack(struct rebuild *rebuild, uint32_t call_flags)
 	struct stack *stack = rebuild->stack;
 
 	gap_settle(rebuild);
+	parked_drop_guess(rebuild);
 	frames_pop_to(rebuild, 0, call_flags);
-	free(TAKE(stack->guess));
 	stack->transaction.count = 0;
 }
 
@@ -249,7 +250,7 @@ void gap_begin(struct rebuild *rebuild, enum gap_cause cause, uint64_t length)
 	struct stack *stack = rebuild->stack;
 	struct timeline *timeline = rebuild->timeline;
 
-	free(TAKE(stack->guess));
+	parked_drop_guess(rebuild);
 	if (stack->floor)
 		settle_or_drop_fresh_frames(rebuild);
 	if (!stack->floor)
@@ -261,6 +262,7 @@ void gap_begin(struct rebuild *rebuild, enum gap_cause cause, uint64_t length)
 		       edge_actions_special_label(&rebuild->actions, LABEL_GAP, "[gap]",
 						  gap_cause_name(cause), CALL_GAP));
 	stack->time += length;
+	rebuild->last_gap_end = max_u64(rebuild->last_gap_end, stack->time);
 	timeline_leave(timeline, stack->time, 0);
 	stack->doubt.after_gap = timeline_anchor(timeline, stack->time);
 	frames_push_base(rebuild);

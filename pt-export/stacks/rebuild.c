@@ -1,8 +1,8 @@
 #include "pt-export/stacks/rebuild.h"
 
-#include "pt-export/stacks/fibers.h"
 #include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/merger.h"
+#include "pt-export/stacks/parked.h"
 
 static uint32_t add_string(const struct rebuild *rebuild, uint32_t string)
 {
@@ -56,7 +56,7 @@ static void rebuild_free(struct rebuild *rebuild)
 	}
 	array_free(&rebuild->stacks);
 	array_free(&rebuild->inlined_chain);
-	fibers_free(rebuild);
+	parked_free_all(rebuild);
 	edge_actions_free(&rebuild->actions);
 }
 

@@ -23,8 +23,9 @@
  * SETTLING lines the returns up with the frames in doubt, writes the result at the two anchors on
  * either side of the gap, and lowers the floor to 0.
  *
- * The modules, each of which uses only those before it: edge_actions, stack, frames, gaps, fibers,
- * unwinding, branches, kernel and transactions, dispatch and fast_path, batches, merger, rebuild.
+ * The modules, each of which uses only those before it: edge_actions, stack, frames, parked, gaps,
+ * fibers, unwinding, branches, kernel and transactions, dispatch and fast_path, batches, merger,
+ * rebuild.
  */
 #pragma once
 
@@ -73,9 +74,17 @@ struct doubt {
 	ARRAY(struct returned_base) returned; /* innermost first */
 };
 
+/* When and where a stack was parked. */
+struct parking {
+	uint64_t time;
+	uint32_t pid, snapshot;
+	uint32_t switch_id; /* in the timeline's switches, or 0 */
+	bool is_uncertain; /* it may have been resumed already, and taken for another */
+};
+
 /* The stack of a fiber that is not running. */
 struct parked_stack {
-	uint32_t pid;
+	struct parking parking;
 	uint64_t return_filter; /* a Bloom filter of its return addresses, to skip most searches */
 	size_t count;
 	struct frame frames[];
@@ -86,6 +95,9 @@ struct stack {
 	size_t floor;
 	size_t kernel_entry; /* the index of the outermost kernel entry above the floor, or 0 */
 	uint64_t anchor, time;
+	uint64_t trace_start; /* when the thread's trace last started afresh */
+	uint64_t switch_time; /* of the thread's last stack switch */
+	uint32_t switch_id;
 	struct doubt doubt;
 	/* The parked stack that was resumed, by our best guess, and how many of its frames. */
 	struct parked_stack *guess;
@@ -110,6 +122,7 @@ struct rebuild {
 	struct stack *stack; /* of the thread whose batch is being followed */
 	ARRAY(struct parked_stack *) parked; /* oldest first */
 	size_t parked_frames;
+	uint64_t last_gap_end; /* on any thread: a stack parked earlier may have run unseen */
 	ARRAY(uint32_t) inlined_chain; /* scratch */
 	bool shows_inlined_leaves; /* the stream has every branch, not just calls and returns */
 	uint32_t trigger_label; /* of the function that the trigger fired in */

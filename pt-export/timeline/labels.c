@@ -53,9 +53,9 @@ uint32_t labels_add_flags(struct labels *labels, uint32_t id, uint32_t flags)
 const char *call_flag_name(unsigned bit)
 {
 	static const char *const names[CALL_FLAG_COUNT] = {
-		"inferred", "unfinished", "gap",       "tail-call", "inlined",
-		"signal",   "unwound",	  "parked",    "resumed",   "aborted",
-		"clipped",  "blocked",	  "preempted", "sampled",   "timed",
+		"inferred",  "unfinished", "gap",     "tail-call", "inlined", "signal",
+		"unwound",   "parked",	   "resumed", "aborted",   "clipped", "blocked",
+		"preempted", "sampled",	   "timed",   "uncertain",
 	};
 
 	return names[bit];

@@ -24,7 +24,8 @@ enum call_flags {
 	 * unless it is also CALL_TIMED: one real call, whose start and duration were measured. */
 	CALL_SAMPLED = 1 << 13,
 	CALL_TIMED = 1 << 14,
-	CALL_FLAG_COUNT = 15,
+	CALL_UNCERTAIN = 1 << 15, /* the trace fits another stack or another call just as well */
+	CALL_FLAG_COUNT = 16,
 	/* The slice is not the whole of its call. */
 	CALL_PARTIAL = CALL_INFERRED | CALL_UNFINISHED | CALL_PARKED | CALL_RESUMED | CALL_ABORTED |
 		       CALL_CLIPPED,
@@ -40,6 +41,7 @@ enum label_kind {
 	LABEL_PAGE_FAULT, /* told by a sample's kernel frames */
 	LABEL_UNSAMPLED, /* time that no sample stands for */
 	LABEL_TRUNCATED, /* stands for the unknown callers of the frames in it */
+	LABEL_PARKED, /* the fiber was not on any thread; see whole_calls.h */
 	/* Marks, which have no length. */
 	LABEL_BRANCH, /* name: where it is, and which way it went */
 	LABEL_TRIGGER, /* detail: the cause. Values: enum trigger_value */
@@ -54,6 +56,7 @@ enum label_kind {
 	LABEL_WAIT_LEFT_OUT,
 	/* Value: self time that samples stand for, and that a sum should take from them instead */
 	LABEL_UNMEASURED,
+	LABEL_STACK_SWITCH, /* where no slice is open. Value: an index into timeline.switches */
 };
 
 enum trigger_value {
@@ -120,7 +123,7 @@ static inline bool is_one_call(uint32_t call_flags)
 
 static inline bool label_is_wait(const struct label *label)
 {
-	return label->kind == LABEL_OFF_CPU;
+	return label->kind == LABEL_OFF_CPU || label->kind == LABEL_PARKED;
 }
 
 const char *call_flag_name(unsigned bit);

@@ -40,6 +40,7 @@ int replay_load_extent(struct error *err, struct replay *replay, struct extent_l
 	spool_read(&replay->timeline->spool, link.offset, replay->extent, link.size);
 	replay->position = replay->extent->words;
 	replay->clock = replay->extent->header.time;
+	replay->running_on = replay->extent->header.running_on;
 	replay->end =
 		replay->position + (link.size - sizeof(struct extent_header)) / sizeof(uint32_t);
 	return spool_check(err, &replay->timeline->spool);

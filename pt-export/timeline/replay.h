@@ -36,6 +36,7 @@ struct replay {
 	struct timeline *timeline;
 	const struct track *track;
 	uint32_t track_index, snapshot;
+	uint32_t running_on; /* `track_index`, unless calls were joined across threads */
 	uint64_t time;
 	struct event_counts counts;
 	/* The call just entered or left. Its callers lie before it, down to stack.items[0], which

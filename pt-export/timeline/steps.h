@@ -33,7 +33,8 @@ struct extent_link {
 struct extent_header {
 	struct extent_link next;
 	uint64_t time; /* the first step's delay counts from this */
-	uint64_t snapshot;
+	uint32_t snapshot;
+	uint32_t running_on; /* the track of the thread that ran the steps; see whole_calls.h */
 };
 
 struct extent {

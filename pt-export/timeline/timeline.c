@@ -24,6 +24,9 @@ int timeline_create_like(struct error *err, const struct timeline *model, struct
 			return -1;
 		ARRAY_LAST(&timeline->tracks).first.size = 0;
 	}
+	ARRAY_EACH(stack_switch, &model->switches)
+		if (ARRAY_PUSH(err, &timeline->switches, *stack_switch) < 0)
+			return -1;
 	timeline->start = model->start;
 	timeline->end = model->end;
 	timeline->source_flags = model->source_flags;
@@ -38,6 +41,7 @@ void timeline_destroy(struct timeline *timeline)
 	array_free(&timeline->recordings);
 	array_free(&timeline->tracks);
 	array_free(&timeline->triggers);
+	array_free(&timeline->switches);
 	spool_free(&timeline->spool);
 	free(timeline);
 }
@@ -72,13 +76,21 @@ int timeline_flush(struct error *err, struct timeline *timeline)
 	return spool_check(err, &timeline->spool);
 }
 
-void timeline_select(struct timeline *timeline, uint32_t track, uint32_t snapshot)
+void timeline_select_fiber(struct timeline *timeline, uint32_t track, uint32_t snapshot,
+			   uint32_t running_on)
 {
-	if (track == timeline->open_track && snapshot == timeline->open.header.snapshot)
+	if (track == timeline->open_track && snapshot == timeline->open.header.snapshot &&
+	    running_on == timeline->open.header.running_on)
 		return;
 	timeline_start_extent(timeline, 0);
 	timeline->open_track = track;
 	timeline->open.header.snapshot = snapshot;
+	timeline->open.header.running_on = running_on;
+}
+
+void timeline_select(struct timeline *timeline, uint32_t track, uint32_t snapshot)
+{
+	timeline_select_fiber(timeline, track, snapshot, track);
 }
 
 void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, const uint64_t *values,

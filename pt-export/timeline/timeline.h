@@ -36,11 +36,18 @@ struct trigger_hit {
 	uint64_t duration; /* of the slow call that returned at `time`, or 0 */
 };
 
+/* A thread parks its stack and goes on with another. */
+struct stack_switch {
+	uint32_t resumes; /* the switch that parked the other stack, or 0 if that is not known */
+	bool is_uncertain; /* it may have been a third stack */
+};
+
 struct timeline {
 	struct labels *labels;
 	ARRAY(struct recording) recordings;
 	ARRAY(struct track) tracks; /* in order of recording */
 	ARRAY(struct trigger_hit) triggers;
+	ARRAY(struct stack_switch) switches; /* from 1 */
 	uint64_t start, end; /* of the input, whatever the filters left */
 	uint32_t source_flags; /* of all recordings together */
 	bool is_damaged; /* some of the input was */
@@ -64,6 +71,9 @@ int timeline_flush(struct error *err, struct timeline *timeline);
 
 /* Chooses where the next steps go. */
 void timeline_select(struct timeline *timeline, uint32_t track, uint32_t snapshot);
+/* The same for a fiber that began on `track`, and now runs on the thread of `running_on`. */
+void timeline_select_fiber(struct timeline *timeline, uint32_t track, uint32_t snapshot,
+			   uint32_t running_on);
 void timeline_start_extent(struct timeline *timeline, uint64_t time);
 
 /* Returns where the next step goes, with room for `extra_words` behind it. */

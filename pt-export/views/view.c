@@ -3,17 +3,18 @@
 const struct view views[] = {
 	{ .format = "perfetto", ".pftrace", write_perfetto, VIEW_BINARY | VIEW_TIME_AXIS },
 	{ .format = "tree", NULL, write_tree },
-	{ .format = "report", NULL, write_report, VIEW_BARE },
+	{ .format = "report", NULL, write_report, VIEW_WHOLE_CALLS | VIEW_BARE },
 	{ .format = "folded", ".folded", write_folded, VIEW_BARE | VIEW_WEIGHTED },
 	{ .format = "flamegraph", ".svg", write_flamegraph, VIEW_WEIGHTED },
 	{ .format = "tsv", ".tsv", write_tsv, VIEW_BARE | VIEW_FLAGS_CLOCK },
 	{ .format = "jsonl", ".jsonl", write_jsonl, VIEW_BARE | VIEW_FLAGS_CLOCK },
-	{ "explain", .write = write_explanation, VIEW_USES_BRANCHES, "[FUNCTION]",
+	{ "explain", .write = write_explanation, VIEW_WHOLE_CALLS | VIEW_USES_BRANCHES,
+	  "[FUNCTION]",
 	  "compare its slowest call with its typical ones; default: the trigger's function" },
-	{ "explain", "tsv", .write = write_explanation_table, VIEW_BARE },
-	{ "histogram", .write = write_histogram, VIEW_BARE, "FUNCTION",
+	{ "explain", "tsv", .write = write_explanation_table, VIEW_WHOLE_CALLS | VIEW_BARE },
+	{ "histogram", .write = write_histogram, VIEW_WHOLE_CALLS | VIEW_BARE, "FUNCTION",
 	  "show how long its calls took" },
-	{ "diff", .write = write_diff, VIEW_BARE | VIEW_COMPARES, "OTHER",
+	{ "diff", .write = write_diff, VIEW_WHOLE_CALLS | VIEW_BARE | VIEW_COMPARES, "OTHER",
 	  "compare the report with that of another event stream" },
 };
 

@@ -9,6 +9,7 @@
 
 struct view_request {
 	struct timeline *timeline;
+	struct timeline *threads; /* `timeline` before VIEW_WHOLE_CALLS joined it; else the same */
 	struct timeline *other; /* the stream that a VIEW_COMPARES view was given */
 	struct output *out;
 	const char *operand; /* of the view's option; "" if it was left out */
@@ -30,6 +31,8 @@ enum view_flags {
 	VIEW_COMPARES = 1 << 4, /* its operand is another event stream */
 	VIEW_FLAGS_CLOCK = 1 << 5, /* each of its rows says if times are not measured */
 	VIEW_TIME_AXIS = 1 << 6,
+	/* It measures calls, so one that parks must be one call: see timeline/whole_calls.h. */
+	VIEW_WHOLE_CALLS = 1 << 7,
 };
 
 struct view {

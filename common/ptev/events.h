@@ -187,6 +187,7 @@ enum source_flags {
 	SOURCE_BRANCHES = 1 << 3,
 	SOURCE_INSNS = 1 << 4,
 	SOURCE_COUNTS = 1 << 5,
+	SOURCE_WAKEUPS = 1 << 6, /* they were recorded, so none is to be inferred */
 };
 
 /* The recording that the stream was decoded from. Each stream has one. */
@@ -249,6 +250,11 @@ struct batch_header {
 	uint32_t event_count, value_count;
 };
 _Static_assert(sizeof(struct batch_header) == 32, "file layout changed");
+
+static inline bool is_wakeup_kind(unsigned kind)
+{
+	return kind == EVENT_WAKEUP || kind == EVENT_PREEMPTION;
+}
 
 const char *event_kind_name(unsigned kind);
 const char *gap_cause_name(unsigned cause);

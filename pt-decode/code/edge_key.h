@@ -11,6 +11,6 @@ struct edge_key {
 	uint16_t flags;
 	uint8_t kind, size;
 	uint8_t has_from, has_to, mode, value_count;
-	uint32_t zero;
+	uint32_t text; /* a string of the stream, which only the main thread can define */
 };
 _Static_assert(sizeof(struct edge_key) == 80, "edge_key has padding");

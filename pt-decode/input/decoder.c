@@ -8,6 +8,7 @@
 #include "pt-decode/pt/jobs/scheduler.h"
 #include "pt-decode/samples/sample_events.h"
 #include "pt-decode/sideband/thread_code.h"
+#include "pt-decode/sideband/wakeups.h"
 
 struct decoder {
 	struct settings settings;
@@ -162,7 +163,7 @@ static int take_trigger(struct error *err, struct decoder *decoder,
 		  .value_count = 4 },
 		{ hit->arguments[0], hit->arguments[1], hit->entry_time,
 		  hit->entry_time ? hit->time - hit->entry_time : 0 },
-		decoder->scheduler.snapshot,
+		.snapshot = decoder->scheduler.snapshot,
 	};
 	if (threads_get(err, &decoder->threads, hit->pid, hit->tid, &thread) < 0 ||
 	    (hit->address && thread_locate(err, &decoder->code.processes, thread, hit->time,
@@ -215,6 +216,12 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 	case CAPTURE_SAMPLES:
 	case CAPTURE_CALLS:
 		return take_samples(err, decoder, item);
+	case CAPTURE_WAKEUPS:
+		if (!is_in_wanted_snapshot(decoder) ||
+		    decoder->settings.options.level == LEVEL_PACKETS)
+			return 0;
+		return wakeups_take(err, &decoder->threads, item->wakeups,
+				    decoder->scheduler.snapshot);
 	case CAPTURE_PAUSE:
 		return ARRAY_PUSH(err, &decoder->pending.pauses, item->pause);
 	case CAPTURE_ROUND:

@@ -50,7 +50,8 @@ int definitions_begin(struct error *err, struct definitions *definitions,
 		       (info->tsc.mult || capture_has_only_samples(info) ? 0 : SOURCE_TSC_TIME) |
 		       (options->level >= LEVEL_BRANCHES ? SOURCE_BRANCHES : 0) |
 		       (options->level == LEVEL_INSNS ? SOURCE_INSNS : 0) |
-		       (options->counts ? SOURCE_COUNTS : 0);
+		       (options->counts ? SOURCE_COUNTS : 0) |
+		       (info->has_wakeups ? SOURCE_WAKEUPS : 0);
 	if (string_table_add(err, strings, definitions->settings->name, &source.name) < 0 ||
 	    string_table_add(err, strings, info->command, &source.command) < 0 ||
 	    string_table_add(err, strings, info->engine, &source.engine) < 0 ||
@@ -215,6 +216,7 @@ static int define_edge(struct error *err, struct definitions *definitions,
 			     .size = key->size,
 			     .flags = key->flags,
 			     .detail = key->detail,
+			     .text = key->text,
 			     .value_count = key->value_count };
 	AUTO(buffer_free) struct buffer text = { 0 };
 

@@ -289,7 +289,7 @@ static bool is_told_already(const struct event_writer *writer, const struct thre
 
 	if (event->kind == EVENT_TIMED_CALL)
 		return event->time + event->payload->values[0] <= told;
-	return event->kind == EVENT_SAMPLE && event->time <= told;
+	return (event->kind == EVENT_SAMPLE || is_wakeup_kind(event->kind)) && event->time <= told;
 }
 
 /* Whether its context switches are written even where it has no trace. Thread 0 stands for every
@@ -299,6 +299,22 @@ static bool is_sampled(const struct event_writer *writer, const struct thread_ou
 	return output->is_sampled ||
 	       (capture_has_only_samples(&writer->definitions->settings->info) &&
 		output->thread->tid);
+}
+
+/* A wake-up is written where the context switches around it are. */
+static int write_wakeup(struct error *err, struct event_writer *writer,
+			struct thread_output *output, const struct side_event *event,
+			bool is_linked, bool joins_trace)
+{
+	struct edge_key key = event->payload->edge;
+
+	if ((!joins_trace || output->gap) && !is_sampled(writer, output))
+		return 0;
+	if (string_table_add(err, &writer->definitions->catalog.strings, event->payload->text,
+			     &key.text) < 0)
+		return -1;
+	return write_beside_trace(err, writer, output, event->time, &key, event->payload->values,
+				  is_linked);
 }
 
 static int write_side_event(struct error *err, struct event_writer *writer,
@@ -329,6 +345,8 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 		output->cpu = event->cpu;
 	if (event->kind == EVENT_TRIGGER && (is_linked || !is_sampled(writer, output)))
 		return write_trigger(err, writer, output, event, is_linked);
+	if (is_wakeup_kind(event->kind))
+		return write_wakeup(err, writer, output, event, is_linked, joins_trace);
 	if (event->payload)
 		return write_beside_trace(err, writer, output, event->time, &event->payload->edge,
 					  event->payload->values, is_linked);

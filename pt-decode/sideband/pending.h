@@ -19,6 +19,7 @@ struct side_payload {
 	struct edge_key edge;
 	uint64_t values[SIDE_VALUES_MOST]; /* `edge.value_count` of them */
 	uint32_t snapshot; /* the one that was being read */
+	const char *text; /* for the edge, or NULL; it lives as long as the decoder */
 };
 
 /* An event that does not come from the trace. */

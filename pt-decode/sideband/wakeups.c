@@ -1,0 +1,39 @@
+#include "pt-decode/sideband/wakeups.h"
+
+static int take_wakeup(struct error *err, struct threads *threads,
+		       const struct capture_wakeup *wakeup, uint32_t snapshot)
+{
+	AUTO(free_memory) struct side_payload *payload = malloc(sizeof(*payload));
+	bool is_runnable = wakeup->cause == WAIT_PREEMPTED || wakeup->cause == WAIT_THROTTLED;
+	uint8_t kind = is_runnable ? EVENT_PREEMPTION : EVENT_WAKEUP;
+	struct traced_thread *thread;
+	uint32_t name;
+
+	if (!payload)
+		return error_memory(err);
+	if (threads_get(err, threads, wakeup->pid, wakeup->tid, &thread) < 0 ||
+	    intern_add(err, &threads->names, wakeup->by_name,
+		       strnlen(wakeup->by_name, sizeof(wakeup->by_name)), &name) < 0)
+		return -1;
+	*payload = (struct side_payload){
+		.edge = { .kind = kind, .detail = wakeup->cause, .value_count = 2 },
+		.values = { wakeup->by_pid, wakeup->by_tid },
+		.snapshot = snapshot,
+		.text = intern_key(&threads->names, name),
+	};
+	return pending_sideband_add_event(err, threads->pending, thread,
+					  (struct side_event){ .time = wakeup->time,
+							       .cpu = UNKNOWN_ID,
+							       .kind = kind,
+							       .payload = TAKE(payload) });
+}
+
+int wakeups_take(struct error *err, struct threads *threads, struct capture_list wakeups,
+		 uint32_t snapshot)
+{
+	for (struct capture_wakeup wakeup; capture_list_next(&wakeups, &wakeup, sizeof(wakeup));) {
+		if (take_wakeup(err, threads, &wakeup, snapshot) < 0)
+			return -1;
+	}
+	return 0;
+}

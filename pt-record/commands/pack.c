@@ -6,7 +6,12 @@
 #include "common/util/hash.h"
 #include "common/util/notice.h"
 #include "pt-record/commands/commands.h"
+#include "pt-record/recording/packed_samples.h"
 #include "pt-record/settings/embedding.h"
+
+#define SAMPLES_HELD (4 * MIB)
+/* All of the sideband comes before the samples, so one process stands for all code at any time. */
+#define ANY_PROCESS 1
 
 struct packer {
 	struct output out;
@@ -16,6 +21,9 @@ struct packer {
 	ARRAY(struct build_id) listed_ids; /* by the number in listed_paths */
 	struct map jit_files_read; /* by pid: a mask of attachment kinds */
 	unsigned missing_count;
+	struct processes code;
+	struct buffer samples; /* packed, and not written yet */
+	uint64_t sample_count;
 };
 
 static void packer_deinit(struct packer *packer)
@@ -25,6 +33,8 @@ static void packer_deinit(struct packer *packer)
 	intern_free(&packer->seen_files);
 	array_free(&packer->listed_ids);
 	map_free(&packer->jit_files_read);
+	processes_free(&packer->code);
+	buffer_free(&packer->samples);
 }
 
 static int note_build_id(struct error *err, struct packer *packer,
@@ -121,8 +131,53 @@ static int gather_code(struct error *err, struct packer *packer, const struct ca
 		    !ends_with(record.mmap.path, ".dump") &&
 		    embed_mapped_file(err, packer, &record) < 0)
 			return -1;
+		record.pid = record.tid = ANY_PROCESS;
+		if (processes_apply(err, &packer->code, &record, 0) < 0)
+			return -1;
 	}
 	return 0;
+}
+
+static int write_item(struct error *err, void *out, const struct capture_item *item)
+{
+	return recording_write(err, out, item);
+}
+
+static int write_samples(struct error *err, struct packer *packer)
+{
+	if (buffer_check(err, &packer->samples) < 0 ||
+	    packed_samples_expand(err, buffer_span(&packer->samples), write_item, &packer->out) < 0)
+		return -1;
+	packer->samples.size = 0;
+	return 0;
+}
+
+/* perf's stack copies hold the program's data, and a recording must not. */
+static int scrub_samples(struct error *err, struct packer *packer,
+			 const struct capture_samples *samples)
+{
+	struct sample_kind kind = { samples->cause, samples->period, samples->layout };
+	struct process *code = processes_find(&packer->code, ANY_PROCESS);
+	struct cursor records = cursor_over(samples->records);
+	struct sample sample;
+
+	while (sample_next(&records, &samples->layout, &sample))
+		packed_sample_append(&packer->samples, kind, &sample, code, packer->sample_count++);
+	return packer->samples.size < SAMPLES_HELD ? 0 : write_samples(err, packer);
+}
+
+static int pack_item(struct error *err, struct packer *packer, struct capture_item *item)
+{
+	if (item->type == CAPTURE_SAMPLES)
+		return scrub_samples(err, packer, &item->samples);
+	if (item->type == CAPTURE_IMAGE)
+		return note_build_id(err, packer, &item->image);
+	if (item->type == CAPTURE_INFO)
+		item->info.writer = "pt-record " PT_TOOLS_VERSION;
+	if (write_samples(err, packer) < 0 ||
+	    (item->type == CAPTURE_SIDEBAND && gather_code(err, packer, item) < 0))
+		return -1;
+	return recording_write(err, &packer->out, item);
 }
 
 static int pack_items(struct error *err, struct packer *packer, struct capture_reader *reader)
@@ -131,15 +186,10 @@ static int pack_items(struct error *err, struct packer *packer, struct capture_r
 	int result;
 
 	while ((result = capture_next(err, reader, &item)) > 0) {
-		if (item.type == CAPTURE_INFO)
-			item.info.writer = "pt-record " PT_TOOLS_VERSION;
-		if (item.type == CAPTURE_SIDEBAND && gather_code(err, packer, &item) < 0)
-			return -1;
-		if ((item.type == CAPTURE_IMAGE ? note_build_id(err, packer, &item.image)
-						: recording_write(err, &packer->out, &item)) < 0)
+		if (pack_item(err, packer, &item) < 0)
 			return -1;
 	}
-	return result;
+	return result < 0 ? -1 : write_samples(err, packer);
 }
 
 int pack_command(struct error *err, int argc, char **argv)

@@ -4,11 +4,10 @@
 
 #include "common/io/files.h"
 #include "common/pt/psb.h"
+#include "pt-record/commands/perf_samples.h"
 
 enum {
 	PT_PMU_TYPE = 8,
-	PT_EVENT_ID = 1,
-	SIDEBAND_EVENT_ID = 2,
 	SWITCHES_PER_TASK = 2
 };
 
@@ -21,6 +20,7 @@ void perf_writer_deinit(struct perf_writer *writer)
 		buffer_free(&ring->unwritten);
 	array_free(&writer->rings);
 	array_free(&writer->trace_index);
+	intern_free(&writer->events);
 	intern_free(&writer->stream_numbers);
 	buffer_free(&writer->host);
 	buffer_free(&writer->kernel);
@@ -42,19 +42,37 @@ static void write_record(struct perf_writer *writer, uint32_t type, struct span 
 	output_write(writer->out, body.data, body.size);
 }
 
-static void write_attr(struct perf_writer *writer, struct perf_event_attr attr,
-		       uint64_t id_position)
+static int add_event(struct error *err, struct perf_writer *writer, struct perf_event_attr attr,
+		     uint32_t *id)
 {
 	attr.size = ATTR_SIZE;
-	attr.sample_period = 1;
-	attr.sample_type = PERF_SAMPLE_IP | SIDEBAND_SAMPLE_TYPE;
 	attr.read_format = PERF_FORMAT_ID;
 	attr.sample_id_all = 1;
-	attr.exclude_user = !writer->info.traces_user;
-	attr.exclude_kernel = !writer->info.traces_kernel;
-	output_write(writer->out, &attr, ATTR_SIZE);
-	output_write(writer->out, &(struct perf_section){ id_position, sizeof(uint64_t) },
-		     sizeof(struct perf_section));
+	if (!attr.sample_type) {
+		attr.sample_period = 1;
+		attr.sample_type = PERF_SAMPLE_IP | SIDEBAND_SAMPLE_TYPE;
+		attr.exclude_user = !writer->info.traces_user;
+		attr.exclude_kernel = !writer->info.traces_kernel;
+	}
+	return intern_add(err, &writer->events, &attr, ATTR_SIZE, id) < 0 ? -1 : 0;
+}
+
+/* They come last, since only the samples tell which there are. Gives their table's place. */
+static struct perf_section write_events(struct perf_writer *writer)
+{
+	uint64_t ids_start = position(writer), count = writer->events.keys.count;
+
+	for (uint64_t id = 1; id <= count; id++)
+		output_write(writer->out, &id, sizeof(id));
+	uint64_t table_start = position(writer);
+
+	for (uint32_t i = 0; i < count; i++) {
+		struct perf_section ids = { ids_start + i * sizeof(uint64_t), sizeof(uint64_t) };
+
+		output_write(writer->out, intern_key(&writer->events, i + 1), ATTR_SIZE);
+		output_write(writer->out, &ids, sizeof(ids));
+	}
+	return (struct perf_section){ table_start, position(writer) - table_start };
 }
 
 static int write_pt_info(struct error *err, struct perf_writer *writer,
@@ -94,29 +112,42 @@ static int write_pt_info(struct error *err, struct perf_writer *writer,
 int perf_writer_begin(struct error *err, struct perf_writer *writer,
 		      const struct capture_info *info)
 {
-	const uint64_t ids[] = { PT_EVENT_ID, SIDEBAND_EVENT_ID };
+	const struct perf_event_attr pt = { .type = PT_PMU_TYPE, .config = info->pt_config };
+	const struct perf_event_attr sideband = { .type = PERF_TYPE_SOFTWARE,
+						  .config = PERF_COUNT_SW_DUMMY,
+						  .mmap = 1,
+						  .mmap2 = 1,
+						  .comm = 1,
+						  .comm_exec = 1,
+						  .task = 1,
+						  .context_switch = 1 };
 
 	writer->info = *info;
 	buffer_printf(&writer->host, "%s", info->host);
 	buffer_printf(&writer->kernel, "%s", info->kernel);
 	/* The header is filled in last. */
 	output_write(writer->out, &(struct perf_file_header){ 0 }, sizeof(struct perf_file_header));
-	output_write(writer->out, ids, sizeof(ids));
-	write_attr(writer,
-		   (struct perf_event_attr){ .type = PT_PMU_TYPE, .config = info->pt_config },
-		   sizeof(struct perf_file_header));
-	write_attr(writer,
-		   (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE,
-					     .config = PERF_COUNT_SW_DUMMY,
-					     .mmap = 1,
-					     .mmap2 = 1,
-					     .comm = 1,
-					     .comm_exec = 1,
-					     .task = 1,
-					     .context_switch = 1 },
-		   sizeof(struct perf_file_header) + sizeof(ids[0]));
 	writer->data_start = position(writer);
-	return write_pt_info(err, writer, info);
+	if (!capture_has_only_samples(info) && (add_event(err, writer, pt, &writer->pt_event) < 0 ||
+						write_pt_info(err, writer, info) < 0))
+		return -1;
+	return add_event(err, writer, sideband, &writer->sideband_event);
+}
+
+int perf_writer_add_samples(struct error *err, struct perf_writer *writer,
+			    const struct capture_samples *samples)
+{
+	uint32_t id;
+
+	if (add_event(err, writer, perf_samples_event(samples), &id) < 0)
+		return -1;
+	writer->records.size = 0;
+	bool is_whole = perf_samples_encode(&writer->records, samples, id, &writer->cpu_count);
+
+	output_write(writer->out, writer->records.data, writer->records.size);
+	if (buffer_check(err, &writer->records) < 0)
+		return -1;
+	return is_whole ? 0 : error_damaged(err, "a sample is malformed");
 }
 
 int perf_writer_add_sideband(struct error *err, struct perf_writer *writer, uint64_t sample_type,
@@ -130,7 +161,7 @@ int perf_writer_add_sideband(struct error *err, struct perf_writer *writer, uint
 		/* perf would look for the ring that an AUX record names, and only losses matter. */
 		if (record.type == PERF_RECORD_AUX)
 			continue;
-		record.identifier = SIDEBAND_EVENT_ID;
+		record.identifier = writer->sideband_event;
 		/* perf stops at a switch that has no CPU, and the software engine's have none. */
 		if (record.cpu == UNKNOWN_ID)
 			record.cpu = 0;
@@ -192,7 +223,7 @@ int perf_writer_add_trace(struct error *err, struct perf_writer *writer,
 						.tid = piece->tid,
 						.cpu = piece->cpu,
 						.time = piece->first_time,
-						.identifier = PT_EVENT_ID,
+						.identifier = writer->pt_event,
 						.aux = { ring->offset, 0,
 							 PERF_AUX_FLAG_TRUNCATED } };
 
@@ -295,17 +326,16 @@ int perf_writer_finish(struct error *err, struct perf_writer *writer)
 					   ATTR_SIZE + sizeof(struct perf_section),
 					   .features = { 0 } };
 	AUTO(buffer_free) struct buffer sections = { 0 };
+	/* The last feature is the index of the trace. */
+	size_t feature_count = COUNT_OF(features) - !writer->pt_event;
 
 	if (perf_writer_end_snapshot(err, writer) < 0)
 		return -1;
-	header.attrs = (struct perf_section){ writer->data_start - 2 * header.attr_size,
-					      2 * header.attr_size };
 	header.data =
 		(struct perf_section){ writer->data_start, position(writer) - writer->data_start };
-	uint64_t sections_start =
-		position(writer) + COUNT_OF(features) * sizeof(struct perf_section);
+	uint64_t sections_start = position(writer) + feature_count * sizeof(struct perf_section);
 
-	for (size_t i = 0; i < COUNT_OF(features); i++) {
+	for (size_t i = 0; i < feature_count; i++) {
 		size_t start = sections.size;
 
 		header.features[0] |= UINT64_C(1) << features[i];
@@ -316,6 +346,7 @@ int perf_writer_finish(struct error *err, struct perf_writer *writer)
 			sizeof(struct perf_section));
 	}
 	output_write(writer->out, sections.data, sections.size);
+	header.attrs = write_events(writer);
 	if (buffer_check(err, &sections) < 0 || buffer_check(err, &writer->build_ids) < 0 ||
 	    output_flush(err, writer->out) < 0)
 		return -1;

@@ -81,14 +81,17 @@ static int finish_image(struct error *err, struct unpacker *unpacker)
 	return result < 0 ? -1 : 0;
 }
 
-static int write_perf_map(struct error *err, struct unpacker *unpacker,
-			  const struct capture_attachment *attachment)
+static int write_names(struct error *err, struct unpacker *unpacker,
+		       const struct capture_attachment *attachment)
 {
 	AUTO(buffer_free) struct buffer text = { 0 };
-	char path[64];
+	char path[64] = "/proc/kallsyms";
 	uint32_t number;
 
-	snprintf(path, sizeof(path), "/tmp/perf-%u.map", attachment->pid);
+	if (attachment->kind == ATTACHMENT_PERF_MAP)
+		snprintf(path, sizeof(path), "/tmp/perf-%u.map", attachment->pid);
+	else if (attachment->kind != ATTACHMENT_KALLSYMS)
+		return 0;
 	int is_new = intern_add(err, &unpacker->written_paths, path, strlen(path), &number);
 
 	if (is_new < 0 || blob_append(err, attachment->data, &text) < 0)
@@ -120,6 +123,8 @@ static int unpack_item(struct error *err, struct unpacker *unpacker,
 						item->sideband.records);
 	case CAPTURE_TRACE:
 		return perf_writer_add_trace(err, &unpacker->perf, &item->trace);
+	case CAPTURE_SAMPLES:
+		return perf_writer_add_samples(err, &unpacker->perf, &item->samples);
 	case CAPTURE_ROUND:
 		return item->round_time == UINT64_MAX
 			       ? perf_writer_end_snapshot(err, &unpacker->perf)
@@ -135,9 +140,7 @@ static int unpack_item(struct error *err, struct unpacker *unpacker,
 			       ? image_parts_add(err, &unpacker->parts, &item->image_part)
 			       : 0;
 	case CAPTURE_ATTACHMENT:
-		return item->attachment.kind == ATTACHMENT_PERF_MAP
-			       ? write_perf_map(err, unpacker, &item->attachment)
-			       : 0;
+		return write_names(err, unpacker, &item->attachment);
 	default:
 		unpacker->has_loose_code |= item->type == CAPTURE_MEMORY;
 		return 0;

@@ -4,6 +4,7 @@
 #include "pt-export/stacks/frames.h"
 #include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/kernel.h"
+#include "pt-export/stacks/sampled_events.h"
 #include "pt-export/stacks/transactions.h"
 
 struct event_values {
@@ -183,6 +184,8 @@ void dispatch_event(struct rebuild *rebuild, const struct batch *batch, size_t i
 		return;
 	for (size_t i = 0; i < edge->value_count; i++)
 		values.items[min_u64(i, TRIGGER_VALUE_COUNT - 1)] = cursor_u64(value_bytes);
+	if (sampled_events_observe(rebuild, edge, event_time(batch, index), values.items))
+		return;
 	if (starts_afresh(edge))
 		gap_end_stack(rebuild, CALL_UNFINISHED);
 

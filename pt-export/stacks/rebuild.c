@@ -1,5 +1,6 @@
 #include "pt-export/stacks/rebuild.h"
 
+#include "pt-export/samples/join.h"
 #include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/merger.h"
 #include "pt-export/stacks/parked.h"
@@ -41,7 +42,11 @@ static int end_stream(struct rebuild *rebuild)
 			add_string(rebuild, thread->process_name);
 	}
 	timeline->source_flags |= source->flags;
-	if (rebuild->failed || ARRAY_PUSH(rebuild->err, &timeline->recordings, recording) < 0)
+	if (rebuild->failed ||
+	    join_samples(rebuild->err, &rebuild->observations,
+			 rebuild->options.tail_calls == TAIL_CALLS_NESTED, timeline,
+			 &recording) < 0 ||
+	    ARRAY_PUSH(rebuild->err, &timeline->recordings, recording) < 0)
 		return -1;
 	return timeline_flush(rebuild->err, timeline);
 }
@@ -57,6 +62,8 @@ static void rebuild_free(struct rebuild *rebuild)
 	array_free(&rebuild->stacks);
 	array_free(&rebuild->inlined_chain);
 	parked_free_all(rebuild);
+	observations_free(&rebuild->observations);
+	map_free(&rebuild->sampled_stacks);
 	edge_actions_free(&rebuild->actions);
 }
 
@@ -70,6 +77,8 @@ static int rebuild_stream(struct error *err, struct event_reader *reader,
 		.timeline = timeline,
 		.catalog = &reader->catalog,
 		.actions = { .catalog = &reader->catalog, .labels = timeline->labels },
+		.observations = { .stacks.labels = timeline->labels,
+				  .first_track = timeline->tracks.count },
 	};
 	AUTO(merger_free) struct merger merger = { 0 };
 	unsigned damage_count = 0;

@@ -24,11 +24,12 @@
  * either side of the gap, and lowers the floor to 0.
  *
  * The modules, each of which uses only those before it: edge_actions, stack, frames, parked, gaps,
- * fibers, unwinding, branches, kernel and transactions, dispatch and fast_path, batches, merger,
- * rebuild.
+ * fibers, unwinding, branches, kernel and transactions, sampled_events, dispatch and fast_path,
+ * batches, merger, rebuild.
  */
 #pragma once
 
+#include "pt-export/samples/observations.h"
 #include "pt-export/stacks/edge_actions.h"
 #include "pt-export/stacks/options.h"
 #include "pt-export/timeline/timeline.h"
@@ -126,6 +127,8 @@ struct rebuild {
 	ARRAY(uint32_t) inlined_chain; /* scratch */
 	bool shows_inlined_leaves; /* the stream has every branch, not just calls and returns */
 	uint32_t trigger_label; /* of the function that the trigger fired in */
+	struct observations observations;
+	struct map sampled_stacks; /* by a sample's stack frame: the id of its labels */
 };
 
 #define NO_FRAME SIZE_MAX

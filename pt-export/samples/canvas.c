@@ -1,0 +1,129 @@
+#include "pt-export/samples/canvas.h"
+
+void canvas_free(struct canvas *canvas)
+{
+	array_free(&canvas->open);
+}
+
+void canvas_move_to(struct canvas *canvas, uint64_t time, uint32_t snapshot)
+{
+	canvas->time = max_u64(canvas->time, time);
+	timeline_select(canvas->timeline, canvas->track, snapshot);
+}
+
+void canvas_open(struct canvas *canvas, struct open_slice slice)
+{
+	struct error ignored;
+
+	if (ARRAY_PUSH(&ignored, &canvas->open, slice) < 0)
+		canvas->timeline->labels->failed = true;
+	else
+		timeline_enter(canvas->timeline, canvas->time, slice.label);
+}
+
+void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags)
+{
+	while (canvas->open.count > count) {
+		const struct open_slice *slice = &canvas->open.items[--canvas->open.count];
+
+		timeline_leave(canvas->timeline, canvas->time, slice->leave_flags | flags);
+	}
+}
+
+static const struct observation *call_at(const struct interval *interval, size_t index)
+{
+	return index == interval->call_depth ? interval->call : NULL;
+}
+
+/* The edges of time off the CPU are exact, whatever is above them. */
+static uint32_t sampled_flags(struct canvas *canvas, uint32_t label, const struct observation *call)
+{
+	canvas->has_sampled_slices = true;
+	if (labels_get(canvas->timeline->labels, label)->kind == LABEL_OFF_CPU)
+		return 0;
+	return call ? CALL_SAMPLED | CALL_TIMED : CALL_SAMPLED;
+}
+
+/* How many frames from index `first` are open already, as loose slices. */
+static size_t count_open(const struct canvas *canvas, const struct interval *interval,
+			 struct label_stack stack, size_t first)
+{
+	size_t count = 0;
+
+	for (; first + count < stack.count && canvas->held + count < canvas->open.count; count++) {
+		const struct open_slice *slice = &canvas->open.items[canvas->held + count];
+
+		if (!is_same_frame(canvas->timeline->labels, slice->label,
+				   stack.labels[first + count]) ||
+		    (slice->call != call_at(interval, first + count) && !slice->is_traced))
+			break;
+	}
+	return count;
+}
+
+static void mark_sample(struct canvas *canvas, const struct observation *sample)
+{
+	struct labels *labels = canvas->timeline->labels;
+	struct label label = { .kind = LABEL_SAMPLE, .name = labels_add_text(labels, "sample") };
+
+	timeline_mark(canvas->timeline, canvas->time, labels_add(labels, label),
+		      (uint64_t[]){ sample->kind, sample->length }, 2);
+	canvas->sample_count += sample->kind == OBSERVED_TIMER_SAMPLE;
+	canvas->period_sum += sample->length;
+}
+
+/* Only the callers of a timed call can have begun before it. */
+static bool began_earlier(const struct canvas *canvas, const struct interval *interval,
+			  size_t index)
+{
+	if (call_at(interval, index))
+		return interval->call->time < canvas->time;
+	return interval->is_first && (!interval->call || index < interval->call_depth);
+}
+
+void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t first)
+{
+	struct label_stack stack = label_stacks_get(canvas->stacks, interval->stack);
+	size_t kept = count_open(canvas, interval, stack, first);
+
+	canvas_close_to(canvas, canvas->held + kept, interval->is_last ? CALL_UNFINISHED : 0);
+	for (size_t i = first; i < first + kept; i++) {
+		struct open_slice *slice = &canvas->open.items[canvas->held + i - first];
+
+		if (!slice->is_traced)
+			continue;
+		slice->is_traced = false;
+		slice->call = call_at(interval, i);
+		slice->leave_flags &= ~CALL_UNFINISHED;
+		slice->leave_flags |= sampled_flags(canvas, slice->label, slice->call);
+	}
+	for (size_t i = first + kept; i < stack.count; i++) {
+		const struct observation *call = call_at(interval, i);
+		uint32_t flags = sampled_flags(canvas, stack.labels[i], call) |
+				 (began_earlier(canvas, interval, i) ? CALL_INFERRED : 0);
+
+		canvas_open(canvas,
+			    (struct open_slice){ .label = labels_add_flags(canvas->timeline->labels,
+									   stack.labels[i], flags),
+						 .call = call });
+	}
+	if (interval->sample)
+		mark_sample(canvas, interval->sample);
+}
+
+void canvas_hold_callers(struct canvas *canvas, const struct interval *interval, size_t count)
+{
+	struct label_stack callers = { label_stacks_get(canvas->stacks, interval->stack).labels,
+				       count };
+	size_t kept = count_open(canvas, interval, callers, 0);
+
+	if (kept < count)
+		canvas_close_to(canvas, kept, 0);
+	/* They were on the stack all the while, so they are no estimate. */
+	for (size_t i = kept; i < count; i++)
+		canvas_open(canvas, (struct open_slice){ .label = labels_add_flags(
+								 canvas->timeline->labels,
+								 callers.labels[i], CALL_INFERRED),
+							 .call = call_at(interval, i) });
+	canvas->held = min_u64(count, canvas->open.count);
+}

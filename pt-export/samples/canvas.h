@@ -1,0 +1,43 @@
+/* The slices that are open on a track while it is drawn, from samples and from trace by turns.
+ *
+ * The lower ones are held: a traced call that has not returned stands on them. Those above are
+ * loose. They stay open for as long as what is drawn next has the same frames, which is how a call
+ * that begins in samples and ends in trace becomes one slice. */
+#pragma once
+
+#include "pt-export/samples/estimate.h"
+#include "pt-export/timeline/timeline.h"
+
+struct open_slice {
+	uint32_t label;
+	uint32_t leave_flags;
+	const struct observation *call; /* if it is a timed call */
+	bool is_traced; /* trace drew it last, so that only a sample can carry it on */
+};
+
+/* Set the first three, and zero the rest. */
+struct canvas {
+	struct timeline *timeline;
+	struct label_stacks *stacks;
+	uint32_t track;
+
+	ARRAY(struct open_slice) open;
+	size_t held;
+	uint64_t time;
+	bool has_sampled_slices;
+	uint64_t sample_count, period_sum; /* of the timer samples drawn */
+};
+
+void canvas_free(struct canvas *canvas);
+
+/* What is drawn from here on is at that time, which does not fall, and in that snapshot. */
+void canvas_move_to(struct canvas *canvas, uint64_t time, uint32_t snapshot);
+void canvas_open(struct canvas *canvas, struct open_slice slice);
+/* Closes slices until `count` are left. */
+void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags);
+
+/* Makes the loose slices the interval's frames from index `first` on. */
+void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t first);
+/* Holds the first `count` frames of the interval, as the callers of a traced call. Nothing may be
+ * held before. Further loose slices stay open if all of those frames were open already. */
+void canvas_hold_callers(struct canvas *canvas, const struct interval *interval, size_t count);

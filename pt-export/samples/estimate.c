@@ -1,0 +1,406 @@
+#include "pt-export/samples/estimate.h"
+
+#include "pt-export/samples/timed_calls.h"
+
+/* A timer sample, with where it lies in the time that the thread was on the CPU. */
+struct timer_sample {
+	const struct observation *sample;
+	const struct observation *call; /* around it, or NULL */
+	uint64_t cpu_time;
+};
+
+/* Goes through one stretch at a time: observations with no hole between them. */
+struct estimator {
+	struct error *err;
+	bool failed;
+	struct observations *observations;
+	struct label_stacks *stacks;
+	struct call_placer placer;
+	interval_list *intervals;
+
+	const struct observation *end; /* of the stretch */
+	ARRAY(struct timer_sample) timers; /* of the stretch */
+	size_t next_timer;
+	uint64_t now, cpu_time;
+	uint32_t snapshot;
+	bool is_first, is_observed; /* for the next interval */
+	const struct observation *call;
+	struct label_stack call_path;
+	uint32_t wait_flags; /* CALL_BLOCKED, CALL_PREEMPTED, or 0 on the CPU */
+	const struct observation *wait_sample;
+	bool is_wait_sample_shown;
+};
+
+static void estimator_deinit(struct estimator *estimator)
+{
+	call_placer_free(&estimator->placer);
+	array_free(&estimator->timers);
+}
+
+static struct label_stack stack_of(const struct estimator *estimator,
+				   const struct observation *sample)
+{
+	return label_stacks_get(estimator->stacks, sample ? sample->subject : 0);
+}
+
+/* The stack in the draft holds from now. */
+static void add_interval(struct estimator *estimator, const struct observation *sample)
+{
+	const struct observation *call = estimator->call;
+	struct interval interval = {
+		.time = estimator->now,
+		.stack = label_stacks_finish(estimator->stacks),
+		.snapshot = call ? call->snapshot : estimator->snapshot,
+		.call = call,
+		.sample = sample,
+		.call_depth = call ? (uint32_t)estimator->call_path.count - 1 : 0,
+		.is_observed = estimator->is_observed,
+		.is_first = estimator->is_first,
+	};
+
+	estimator->is_first = estimator->is_observed = false;
+	if (ARRAY_PUSH(estimator->err, estimator->intervals, interval) < 0)
+		estimator->failed = true;
+}
+
+/* Returns false if the stack is not that of the timed call, which is then parked. */
+static bool push_stack(struct estimator *estimator, struct label_stack stack)
+{
+	if (!estimator->call) {
+		label_stacks_push_part(estimator->stacks, stack, 0, stack.count);
+		return true;
+	}
+	if (push_inside_call(estimator->stacks, estimator->call_path, stack))
+		return true;
+	label_stacks_push_special(estimator->stacks, LABEL_PARKED, "[parked]", 0);
+	return false;
+}
+
+/* The timer sample at that index, if it is on the same side of every timed call's edge. */
+static const struct timer_sample *usable_timer(const struct estimator *estimator, size_t index)
+{
+	if (index >= estimator->timers.count ||
+	    estimator->timers.items[index].call != estimator->call)
+		return NULL;
+	return &estimator->timers.items[index];
+}
+
+static void add_unsampled(struct estimator *estimator, const struct timer_sample *before,
+			  const struct timer_sample *after)
+{
+	const struct labels *labels = estimator->stacks->labels;
+	struct label_stack shared = { 0 };
+
+	/* Without context switches, the thread may as well have slept. */
+	if (!estimator->observations->has_switches && !estimator->call) {
+		add_interval(estimator, NULL);
+		return;
+	}
+	if (before && after) {
+		shared = stack_of(estimator, before->sample);
+		shared.count =
+			common_frame_count(labels, shared, stack_of(estimator, after->sample));
+		shared.count = user_frame_count(labels, shared);
+	}
+	if (estimator->call &&
+	    find_frame(labels, shared, 0, estimator->call->subject) == NOT_IN_STACK)
+		shared.count = 0;
+	push_stack(estimator, shared);
+	label_stacks_push_special(estimator->stacks, LABEL_UNSAMPLED, "[unsampled]", 0);
+	add_interval(estimator, NULL);
+}
+
+/* How far a sample reaches where the next one would have been beyond an edge. Timers are late. */
+static uint64_t full_reach(const struct timer_sample *timer)
+{
+	return timer->sample->length + timer->sample->length / 4;
+}
+
+/* In CPU time: `before` stands for all up to `*until`, and `after` for all from `*from`. */
+static void share_out(const struct timer_sample *before, const struct timer_sample *after,
+		      uint64_t *until, uint64_t *from)
+{
+	*until = before ? before->cpu_time + full_reach(before) : 0;
+	*from = after ? after->cpu_time - min_u64(after->cpu_time, full_reach(after)) : UINT64_MAX;
+	if (!before || !after)
+		return;
+	uint64_t distance = after->cpu_time - before->cpu_time;
+	uint64_t period = max_u64(before->sample->length, after->sample->length);
+
+	if (distance <= period + period / 2) {
+		*until = *from = before->cpu_time + distance / 2;
+	} else {
+		*until = before->cpu_time + before->sample->length / 2;
+		*from = after->cpu_time - after->sample->length / 2;
+	}
+}
+
+static void run_until(struct estimator *estimator, uint64_t time)
+{
+	const struct timer_sample *before = usable_timer(estimator, estimator->next_timer - 1);
+	const struct timer_sample *after = usable_timer(estimator, estimator->next_timer);
+	uint64_t until, from;
+
+	share_out(before, after, &until, &from);
+	while (estimator->now < time) {
+		uint64_t at = estimator->cpu_time, length = time - estimator->now;
+
+		if (before && at < until) {
+			push_stack(estimator, stack_of(estimator, before->sample));
+			add_interval(estimator, NULL);
+			length = min_u64(length, until - at);
+		} else if (after && at >= from) {
+			push_stack(estimator, stack_of(estimator, after->sample));
+			add_interval(estimator, NULL);
+		} else {
+			add_unsampled(estimator, before, after);
+			length = min_u64(length, from - at);
+		}
+		estimator->now += length;
+		estimator->cpu_time += length;
+	}
+}
+
+/* A thread is preempted wherever it happens to be, as it is sampled. It blocks elsewhere. */
+static struct label_stack waiting_stack(const struct estimator *estimator)
+{
+	const struct timer_sample *before = usable_timer(estimator, estimator->next_timer - 1);
+	const struct timer_sample *after = usable_timer(estimator, estimator->next_timer);
+	struct label_stack stack = { 0 };
+	uint64_t until, from;
+
+	if (estimator->wait_sample || estimator->wait_flags == CALL_BLOCKED)
+		return stack_of(estimator, estimator->wait_sample);
+	share_out(before, after, &until, &from);
+	if (before && estimator->cpu_time < until)
+		stack = stack_of(estimator, before->sample);
+	else if (after && estimator->cpu_time >= from)
+		stack = stack_of(estimator, after->sample);
+	stack.count = user_frame_count(estimator->stacks->labels, stack);
+	return stack;
+}
+
+static void wait_until(struct estimator *estimator, uint64_t time)
+{
+	if (push_stack(estimator, waiting_stack(estimator)))
+		label_stacks_push_special(estimator->stacks, LABEL_OFF_CPU, "[off-cpu]",
+					  estimator->wait_flags);
+	add_interval(estimator, estimator->is_wait_sample_shown ? NULL : estimator->wait_sample);
+	estimator->is_wait_sample_shown = true;
+	estimator->now = time;
+}
+
+static void end_call(struct estimator *estimator)
+{
+	estimator->call = NULL;
+	label_stacks_push_part(estimator->stacks, estimator->call_path, 0,
+			       estimator->call_path.count - 1);
+	add_interval(estimator, NULL);
+}
+
+static void advance_to(struct estimator *estimator, uint64_t time)
+{
+	for (;;) {
+		const struct observation *call = estimator->call;
+		bool ends_call = call && call->kind == OBSERVED_CALL && call_end(call) <= time;
+		uint64_t until = ends_call ? call_end(call) : time;
+
+		if (estimator->wait_flags && estimator->now < until)
+			wait_until(estimator, until);
+		else
+			run_until(estimator, until);
+		if (!ends_call)
+			return;
+		end_call(estimator);
+	}
+}
+
+static void begin_call(struct estimator *estimator, const struct observation *call)
+{
+	uint32_t path;
+
+	if (estimator->call) /* a stuck one, whose return was not seen */
+		end_call(estimator);
+	if (call_placer_find_path(estimator->err, &estimator->placer, call, &path) < 0) {
+		estimator->failed = true;
+		return;
+	}
+	estimator->call = call;
+	estimator->call_path = label_stacks_get(estimator->stacks, path);
+	push_stack(estimator, (struct label_stack){ 0 });
+	add_interval(estimator, NULL);
+}
+
+/* Whether the thread is off the CPU after the observation. */
+static uint32_t wait_flags_after(const struct observations *observations,
+				 const struct observation *at, uint32_t before, bool is_first)
+{
+	switch (at->kind) {
+	case OBSERVED_BLOCKED:
+		return CALL_BLOCKED;
+	case OBSERVED_PREEMPTED:
+		return CALL_PREEMPTED;
+	case OBSERVED_SWITCH_SAMPLE:
+		/* A thread that blocked before the rings began has only this. */
+		return is_first && observations->has_switches ? CALL_BLOCKED : before;
+	case OBSERVED_HIT_SAMPLE:
+		return before;
+	default:
+		return 0;
+	}
+}
+
+static bool is_switch_out(const struct observation *at)
+{
+	return at->kind == OBSERVED_BLOCKED || at->kind == OBSERVED_PREEMPTED;
+}
+
+/* The kernel takes it just before the switch. The recorder reads it at any time in the wait. */
+static const struct observation *find_wait_sample(const struct estimator *estimator,
+						  const struct observation *first,
+						  const struct observation *at)
+{
+	if (at > first && at[-1].kind == OBSERVED_SWITCH_SAMPLE)
+		return at - 1;
+	at += is_switch_out(at);
+	return at < estimator->end && is_sample(at) && at->kind != OBSERVED_TIMER_SAMPLE ? at
+											 : NULL;
+}
+
+/* The sample of the switch that comes next is shown in that wait. */
+static bool leads_to_switch(const struct estimator *estimator, const struct observation *at)
+{
+	return at->kind == OBSERVED_SWITCH_SAMPLE && at + 1 < estimator->end &&
+	       is_switch_out(at + 1);
+}
+
+static void observe(struct estimator *estimator, const struct observation *first,
+		    const struct observation *at)
+{
+	uint32_t before = estimator->wait_flags;
+
+	advance_to(estimator, at->time);
+	if (leads_to_switch(estimator, at))
+		return;
+	estimator->snapshot = at->snapshot;
+	estimator->is_observed = !is_timed_call(at);
+	estimator->wait_flags = wait_flags_after(estimator->observations, at, before, at == first);
+	if (estimator->wait_flags && (!before || is_switch_out(at))) {
+		estimator->wait_sample = find_wait_sample(estimator, first, at);
+		estimator->is_wait_sample_shown = false;
+		wait_until(estimator, at->time);
+	} else if (is_timed_call(at)) {
+		begin_call(estimator, at);
+	} else if (is_sample(at) && !estimator->wait_flags) {
+		estimator->next_timer += at->kind == OBSERVED_TIMER_SAMPLE;
+		push_stack(estimator, stack_of(estimator, at));
+		add_interval(estimator, at);
+	}
+}
+
+/* CPU time counts from the stretch's first observation, and starts at that one's time. */
+static void list_timer_samples(struct estimator *estimator, const struct observation *first)
+{
+	const struct observation *call = NULL;
+	uint64_t cpu_time = first->time;
+	uint32_t wait_flags = 0;
+
+	estimator->timers.count = estimator->next_timer = 0;
+	for (const struct observation *at = first; at < estimator->end; at++) {
+		if (at > first && !wait_flags)
+			cpu_time += at->time - at[-1].time;
+		if (!leads_to_switch(estimator, at))
+			wait_flags = wait_flags_after(estimator->observations, at, wait_flags,
+						      at == first);
+		if (is_timed_call(at))
+			call = at;
+		else if (call && call->kind == OBSERVED_CALL && call_end(call) <= at->time)
+			call = NULL;
+		if (at->kind == OBSERVED_TIMER_SAMPLE &&
+		    ARRAY_PUSH(estimator->err, &estimator->timers,
+			       (struct timer_sample){ at, call, cpu_time }) < 0)
+			estimator->failed = true;
+	}
+}
+
+/* What a thread did between two snapshots is not known, unless it was in one timed call. */
+static const struct observation *find_stretch_end(const struct observation *first,
+						  const struct observation *end)
+{
+	uint64_t in_call_until = 0;
+	uint32_t snapshot = first->snapshot;
+
+	for (const struct observation *at = first; at < end; at++) {
+		if (at->snapshot != snapshot && at->time >= in_call_until)
+			return at;
+		if (at->kind == OBSERVED_END)
+			return at + 1;
+		if (is_timed_call(at))
+			in_call_until = call_end(at);
+		snapshot = max_u64(snapshot, at->snapshot);
+	}
+	return end;
+}
+
+/* A wait lasts to the end of the snapshot, and running time as far as its last sample reaches. */
+static uint64_t closing_time(const struct estimator *estimator)
+{
+	const struct observation *last = estimator->end - 1, *call = estimator->call;
+	uint64_t snapshot_end = map_get(&estimator->observations->snapshot_ends, last->snapshot);
+	uint64_t time = last->time;
+
+	if (last->kind == OBSERVED_END)
+		return time;
+	if (estimator->wait_flags || (call && call->kind == OBSERVED_STUCK_CALL)) {
+		time = snapshot_end;
+	} else if (estimator->timers.count) {
+		const struct timer_sample *timer = &ARRAY_LAST(&estimator->timers);
+
+		if (estimator->observations->has_switches)
+			time = min_u64(snapshot_end, time + full_reach(timer));
+		else
+			time = timer->sample->time + timer->sample->length / 2;
+	}
+	return max_u64(max_u64(time, last->time), call ? call_end(call) : 0);
+}
+
+static void estimate_stretch(struct estimator *estimator, const struct observation *first,
+			     uint64_t next_time)
+{
+	uint64_t lead = first->kind == OBSERVED_TIMER_SAMPLE ? first->length / 2 : 0;
+
+	list_timer_samples(estimator, first);
+	estimator->now = estimator->cpu_time =
+		max_u64(estimator->now, first->time - min_u64(first->time, lead));
+	estimator->snapshot = first->snapshot;
+	estimator->is_first = true;
+	estimator->wait_flags = 0;
+	for (const struct observation *at = first; at < estimator->end && !estimator->failed; at++)
+		observe(estimator, first, at);
+	advance_to(estimator, min_u64(closing_time(estimator), next_time));
+	estimator->call = NULL;
+	add_interval(estimator, NULL);
+	if (!estimator->failed)
+		ARRAY_LAST(estimator->intervals).is_last = true;
+}
+
+int estimate_stacks(struct error *err, struct observations *observations,
+		    const observation_list *all, interval_list *ret)
+{
+	AUTO(estimator_deinit)
+	struct estimator estimator = { .err = err,
+				       .observations = observations,
+				       .stacks = &observations->stacks,
+				       .placer = { &observations->stacks, all },
+				       .intervals = ret };
+
+	if (!all->count)
+		return 0;
+	for (const struct observation *first = all->items, *end = first + all->count;
+	     first < end && !estimator.failed; first = estimator.end) {
+		estimator.end = find_stretch_end(first, end);
+		estimate_stretch(&estimator, first,
+				 estimator.end < end ? estimator.end->time : UINT64_MAX);
+	}
+	return estimator.failed ? -1 : 0;
+}

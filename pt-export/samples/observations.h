@@ -1,0 +1,72 @@
+/* What one stream shows of its threads apart from trace: samples, timed calls, context switches.
+ * They are kept until the stream ends, because a later one can change what an earlier one means. */
+#pragma once
+
+#include "common/framing/causes.h"
+#include "pt-export/samples/label_stacks.h"
+
+enum observation_kind {
+	/* subject: a stack */
+	OBSERVED_TIMER_SAMPLE = SAMPLE_TIMER, /* length: its period */
+	OBSERVED_SWITCH_SAMPLE = SAMPLE_SWITCH,
+	OBSERVED_HIT_SAMPLE = SAMPLE_HIT,
+	/* Dated at the entry. subject: the function's label. length: the duration, or that so far
+	 */
+	OBSERVED_CALL,
+	OBSERVED_STUCK_CALL,
+	OBSERVED_BLOCKED,
+	OBSERVED_PREEMPTED,
+	OBSERVED_ON_CPU,
+	OBSERVED_END, /* an exit or an exec */
+};
+
+struct observation {
+	uint64_t time, length;
+	uint32_t subject, snapshot;
+	enum observation_kind kind;
+};
+
+typedef ARRAY(struct observation) observation_list;
+
+struct observed_thread {
+	observation_list calls, others;
+	bool is_sampled; /* else it has nothing to draw */
+};
+
+/* Set `stacks.labels`, and zero the rest. */
+struct observations {
+	struct label_stacks stacks;
+	uint32_t first_track;
+	ARRAY(struct observed_thread) threads; /* by track, from `first_track` */
+	struct map snapshot_ends; /* by number: the latest time at which any thread is seen */
+	bool has_switches;
+};
+
+void observations_free(struct observations *observations);
+
+int observations_thread(struct error *err, struct observations *observations, uint32_t track,
+			struct observed_thread **ret);
+int observations_add(struct error *err, struct observations *observations,
+		     struct observed_thread *thread, struct observation observation);
+/* Says that the snapshot lasts until `time` at least. */
+int observations_note_time(struct error *err, struct observations *observations, uint32_t snapshot,
+			   uint64_t time);
+
+/* Moves all of a thread's observations into `ret`, in order of time. Of timed calls that overlap,
+ * only the longest is kept. */
+int observed_thread_take(struct error *err, struct observed_thread *thread, observation_list *ret);
+
+static inline bool is_sample(const struct observation *observation)
+{
+	return observation->kind <= OBSERVED_HIT_SAMPLE;
+}
+
+static inline bool is_timed_call(const struct observation *observation)
+{
+	return observation->kind == OBSERVED_CALL || observation->kind == OBSERVED_STUCK_CALL;
+}
+
+static inline uint64_t call_end(const struct observation *call)
+{
+	return call->time + call->length;
+}

@@ -1,0 +1,179 @@
+#include "pt-export/stacks/sampled_events.h"
+
+#include "pt-export/stacks/event_time.h"
+
+typedef ARRAY(uint32_t) id_list;
+
+static const struct location *location_of(const struct catalog *catalog, uint32_t frame)
+{
+	return &catalog->locations.items[catalog->stack_frames.items[frame].location];
+}
+
+/* A kernel frame's name is its symbol, whether or not the stream has been through pt-symbolize. */
+static const char *kernel_symbol(const struct catalog *catalog, uint32_t frame)
+{
+	return catalog_string(
+		catalog, catalog->functions.items[location_of(catalog, frame)->function].symbol);
+}
+
+/* `frames` are the kernel's, innermost first. The outermost is the entry code. */
+static uint32_t kernel_entry_label(struct rebuild *rebuild, const id_list *frames)
+{
+	const char *entry = kernel_symbol(rebuild->catalog, ARRAY_LAST(frames)), *call = NULL;
+
+	if (strstr(entry, "page_fault"))
+		return edge_actions_special_label(&rebuild->actions, LABEL_PAGE_FAULT,
+						  "[page-fault]", NULL, 0);
+	if (starts_with(entry, "asm_") || ends_with(entry, "_interrupt"))
+		return edge_actions_special_label(&rebuild->actions, LABEL_INTERRUPT, "[interrupt]",
+						  NULL, 0);
+	ARRAY_EACH(frame, frames) {
+		const char *symbol = kernel_symbol(rebuild->catalog, *frame);
+
+		if (starts_with(symbol, "__x64_sys_") || starts_with(symbol, "__se_sys_") ||
+		    starts_with(symbol, "__do_sys_"))
+			call = strstr(symbol, "sys_") + strlen("sys_");
+	}
+	return edge_actions_special_label(
+		&rebuild->actions, LABEL_SYSCALL,
+		call || starts_with(entry, "entry_SYS") ? "[syscall]" : "[kernel]", call, 0);
+}
+
+static void push_frame(struct rebuild *rebuild, uint32_t id)
+{
+	const struct catalog *catalog = rebuild->catalog;
+	const struct stack_frame *frame = &catalog->stack_frames.items[id];
+	struct label_stacks *stacks = &rebuild->observations.stacks;
+
+	if (edge_actions_address(&rebuild->actions, frame->location).flags & CODE_STUB)
+		return;
+	label_stacks_push(stacks, edge_actions_function_label(
+					  &rebuild->actions, frame->location,
+					  frame->flags & STACK_FRAME_SIGNAL ? CALL_SIGNAL : 0));
+	size_t first = stacks->draft.count;
+
+	for (uint32_t inlined = catalog_place(catalog, frame->location)->inlined; inlined;
+	     inlined = catalog->inlined_calls.items[inlined].outer)
+		label_stacks_push(stacks, edge_actions_inlined_label(&rebuild->actions, inlined));
+	/* They came innermost first. */
+	for (size_t last = stacks->draft.count; first + 1 < last; first++) {
+		uint32_t inner = stacks->draft.items[first];
+
+		stacks->draft.items[first] = stacks->draft.items[--last];
+		stacks->draft.items[last] = inner;
+	}
+}
+
+/* The kernel frames of a hit are the breakpoint's own, and those without names say nothing. */
+static int convert_stack(struct rebuild *rebuild, uint32_t innermost, bool shows_kernel,
+			 uint32_t *ret)
+{
+	const struct catalog *catalog = rebuild->catalog;
+	struct label_stacks *stacks = &rebuild->observations.stacks;
+	AUTO(array_free) id_list kernel = { 0 }, user = { 0 };
+	uint32_t outermost = 0;
+
+	for (uint32_t id = innermost; id; id = catalog->stack_frames.items[id].caller) {
+		bool is_kernel =
+			!user.count && is_kernel_address(location_of(catalog, id)->address);
+		id_list *list = is_kernel ? &kernel : &user;
+
+		if (ARRAY_PUSH(rebuild->err, list, id) < 0)
+			return -1;
+		outermost = id;
+	}
+	if (!outermost || catalog->stack_frames.items[outermost].flags & STACK_FRAME_TRUNCATED)
+		label_stacks_push_special(stacks, LABEL_TRUNCATED, "[truncated]", 0);
+	while (user.count)
+		push_frame(rebuild, user.items[--user.count]);
+	if (shows_kernel && kernel.count)
+		label_stacks_push(stacks, kernel_entry_label(rebuild, &kernel));
+	while (shows_kernel && kernel.count) {
+		if (*kernel_symbol(catalog, kernel.items[--kernel.count]))
+			push_frame(rebuild, kernel.items[kernel.count]);
+	}
+	*ret = label_stacks_finish(stacks);
+	return 0;
+}
+
+static int describe_sample(struct rebuild *rebuild, const struct edge *edge, const uint64_t *values,
+			   struct observation *ret)
+{
+	bool is_hit = values[0] != SAMPLE_TIMER && values[0] != SAMPLE_SWITCH;
+	uint64_t key = (uint64_t)edge->detail << 1 | is_hit;
+
+	ret->kind = is_hit ? OBSERVED_HIT_SAMPLE : values[0];
+	ret->length = values[0] == SAMPLE_TIMER ? min_u64(values[1], TIME_LIMIT / 4) : 0;
+	ret->subject = (uint32_t)map_get(&rebuild->sampled_stacks, key);
+	if (ret->subject)
+		return 0;
+	if (convert_stack(rebuild, edge->detail, !is_hit, &ret->subject) < 0)
+		return -1;
+	return ret->subject ? map_put(rebuild->err, &rebuild->sampled_stacks, key, ret->subject)
+			    : 0;
+}
+
+static void describe_call(struct rebuild *rebuild, const struct edge *edge, uint64_t entry_time,
+			  uint64_t duration, struct observation *ret)
+{
+	if (!edge->from)
+		return;
+	ret->kind = edge->kind == EVENT_TRIGGER && (edge->detail & 0xff) == TRIGGER_STUCK
+			    ? OBSERVED_STUCK_CALL
+			    : OBSERVED_CALL;
+	ret->time = min_u64(entry_time, ret->time);
+	ret->length = min_u64(duration, TIME_LIMIT - ret->time);
+	ret->subject = rebuild->trigger_label =
+		edge_actions_function_label(&rebuild->actions, edge->from, 0);
+}
+
+static int observe(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
+		   const uint64_t *values)
+{
+	struct observations *observations = &rebuild->observations;
+	struct observation observation = { .time = time, .snapshot = rebuild->stack->snapshot };
+	struct observed_thread *thread;
+
+	if (observations_thread(rebuild->err, observations, rebuild->stack->track, &thread) < 0)
+		return -1;
+	thread->is_sampled |= edge->kind == EVENT_SAMPLE || edge->flags & EDGE_NO_TRACE;
+	switch (edge->kind) {
+	case EVENT_SAMPLE:
+		if (describe_sample(rebuild, edge, values, &observation) < 0)
+			return -1;
+		break;
+	case EVENT_TIMED_CALL:
+		thread->is_sampled = true;
+		describe_call(rebuild, edge, values[1], values[0], &observation);
+		break;
+	case EVENT_TRIGGER:
+		if (values[TRIGGER_ENTRY_TIME])
+			describe_call(rebuild, edge, values[TRIGGER_ENTRY_TIME],
+				      values[TRIGGER_CALL_DURATION], &observation);
+		break;
+	case EVENT_OFF_CPU:
+		observation.kind =
+			edge->flags & EDGE_PREEMPTED ? OBSERVED_PREEMPTED : OBSERVED_BLOCKED;
+		break;
+	default:
+		observation.kind = edge->kind == EVENT_ON_CPU ? OBSERVED_ON_CPU : OBSERVED_END;
+	}
+	if (observation.kind && thread->is_sampled &&
+	    observations_add(rebuild->err, observations, thread, observation) < 0)
+		return -1;
+	return observations_note_time(rebuild->err, observations, observation.snapshot, time);
+}
+
+bool sampled_events_observe(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
+			    const uint64_t *values)
+{
+	const uint32_t observed = 1 << EVENT_SAMPLE | 1 << EVENT_TIMED_CALL | 1 << EVENT_TRIGGER |
+				  1 << EVENT_OFF_CPU | 1 << EVENT_ON_CPU | 1 << EVENT_EXEC |
+				  1 << EVENT_EXIT;
+
+	if (edge->kind >= EVENT_KIND_COUNT || !(observed >> edge->kind & 1))
+		return false;
+	if (observe(rebuild, edge, time, values) < 0)
+		rebuild->failed = true;
+	return edge->flags & EDGE_NO_TRACE;
+}

@@ -17,6 +17,7 @@ struct estimator {
 	struct label_stacks *stacks;
 	struct call_placer placer;
 	interval_list *intervals;
+	struct label_stack roots; /* the callers that every whole stack of the thread has */
 
 	const struct observation *end; /* of the stretch */
 	ARRAY(struct timer_sample) timers; /* of the stretch */
@@ -105,6 +106,8 @@ static void add_unsampled(struct estimator *estimator, const struct timer_sample
 	if (estimator->call &&
 	    find_frame(labels, shared, 0, estimator->call->subject) == NOT_IN_STACK)
 		shared.count = 0;
+	if (!estimator->call && !shared.count)
+		shared = estimator->roots;
 	push_stack(estimator, shared);
 	label_stacks_push_special(estimator->stacks, LABEL_UNSAMPLED, "[unsampled]", 0);
 	add_interval(estimator, NULL);
@@ -368,10 +371,11 @@ static void estimate_stretch(struct estimator *estimator, const struct observati
 			     uint64_t next_time)
 {
 	uint64_t lead = first->kind == OBSERVED_TIMER_SAMPLE ? first->length / 2 : 0;
+	uint64_t start = first[leads_to_switch(estimator, first)].time;
 
 	list_timer_samples(estimator, first);
 	estimator->now = estimator->cpu_time =
-		max_u64(estimator->now, first->time - min_u64(first->time, lead));
+		max_u64(estimator->now, start - min_u64(start, lead));
 	estimator->snapshot = first->snapshot;
 	estimator->is_first = true;
 	estimator->wait_flags = 0;
@@ -382,6 +386,24 @@ static void estimate_stretch(struct estimator *estimator, const struct observati
 	add_interval(estimator, NULL);
 	if (!estimator->failed)
 		ARRAY_LAST(estimator->intervals).is_last = true;
+}
+
+static struct label_stack find_roots(const struct estimator *estimator, const observation_list *all)
+{
+	const struct labels *labels = estimator->stacks->labels;
+	struct label_stack roots = { 0 };
+
+	ARRAY_EACH(sample, all) {
+		struct label_stack stack = stack_of(estimator, is_sample(sample) ? sample : NULL);
+		size_t user_count = user_frame_count(labels, stack);
+
+		if (!user_count || is_truncated(labels, stack))
+			continue;
+		stack.count = user_count - 1;
+		roots = roots.labels ? roots : stack;
+		roots.count = common_frame_count(labels, roots, stack);
+	}
+	return roots;
 }
 
 int estimate_stacks(struct error *err, struct observations *observations,
@@ -396,6 +418,7 @@ int estimate_stacks(struct error *err, struct observations *observations,
 
 	if (!all->count)
 		return 0;
+	estimator.roots = find_roots(&estimator, all);
 	for (const struct observation *first = all->items, *end = first + all->count;
 	     first < end && !estimator.failed; first = estimator.end) {
 		estimator.end = find_stretch_end(first, end);

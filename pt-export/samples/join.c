@@ -49,8 +49,10 @@ static void draw_samples_until(struct joiner *joiner, uint64_t time)
 	if (joiner->is_after_trace && time > canvas->time)
 		canvas_close_to(canvas, 0, CALL_UNFINISHED);
 	for (const struct interval *interval; (interval = take_interval(joiner, time));) {
+		bool begins_anew = interval->is_first && interval->time > canvas->time;
+
 		if (interval->time < canvas->time ||
-		    (joiner->is_after_trace && !interval->is_first &&
+		    (joiner->is_after_trace && !begins_anew &&
 		     interval->snapshot == joiner->traced_snapshot))
 			continue;
 		joiner->is_after_trace = false;

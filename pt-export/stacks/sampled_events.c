@@ -31,7 +31,7 @@ static uint32_t kernel_entry_label(struct rebuild *rebuild, const id_list *frame
 		const char *symbol = kernel_symbol(rebuild->catalog, *frame);
 
 		if (starts_with(symbol, "__x64_sys_") || starts_with(symbol, "__se_sys_") ||
-		    starts_with(symbol, "__do_sys_"))
+		    starts_with(symbol, "__do_sys_") || starts_with(symbol, "ksys_"))
 			call = strstr(symbol, "sys_") + strlen("sys_");
 	}
 	return edge_actions_special_label(

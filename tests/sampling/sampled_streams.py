@@ -1,0 +1,74 @@
+"""Adds samples and timed calls to the event streams that tests write by hand."""
+
+import struct
+
+from export.streams import OFF_CPU, ON_CPU, PREEMPTED, RESUME, START, TRIGGER, Stream, Table, Thread
+
+SAMPLE, TIMED_CALL = 22, 23
+TIMER, SWITCH, HIT = 1, 2, 3
+NO_TRACE = 1 << 10
+SLOW_CALL, STUCK = 2, 7
+PERIOD = 1000
+
+
+class SampledStream(Stream):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.frames = Table()
+
+    def stack(self, path):
+        """`path` is "outer;inner". One that begins with "?;" was cut short."""
+        frame, is_cut = 0, path.startswith("?;")
+        for name in path.removeprefix("?;").split(";"):
+            frame = self.frames.id(struct.pack("<4I", frame, self.location((name, 4)), 4 * (is_cut and not frame), 0))
+        return frame
+
+    def thread(self, *arguments, **options):
+        plain = super().thread(*arguments, **options)
+        return SampledThread(self, plain.number, plain.time)
+
+    def chunks(self):
+        for each in super().chunks():
+            if each[4:8] == b"EDGE":
+                yield self.frames.chunk(b"STCK", 16)
+            yield each
+
+
+class SampledThread(Thread):
+    """These events are given their times, and take none."""
+
+    def at(self, time, kind, source=None, **fields):
+        self.time = time
+        self.event(kind, source, **fields)
+        self.time = time
+        return self
+
+    def sample(self, time, path, cause=TIMER):
+        return self.at(time, SAMPLE, detail=self.stream.stack(path), values=[cause, PERIOD * (cause == TIMER)])
+
+    def samples(self, first, count, path):
+        for number in range(count):
+            self.sample(first + number * PERIOD, path)
+        return self
+
+    def timed(self, entry, end, function="handle"):
+        return self.at(entry, TIMED_CALL, (function, 0), values=[end - entry, entry])
+
+    def off(self, time, path=None, preempted=False):
+        if path:
+            self.sample(time - 1, path, SWITCH)
+        return self.at(time, OFF_CPU, flags=NO_TRACE | PREEMPTED * preempted)
+
+    def on(self, time):
+        return self.at(time, ON_CPU, flags=NO_TRACE)
+
+    def trigger(self, time, entry, cause=SLOW_CALL, function="handle"):
+        return self.at(time, TRIGGER, (function, 0), detail=cause, values=[0, 0, entry, time - entry])
+
+    def trace_from(self, time, path):
+        """Starts the trace inside the innermost function of the path."""
+        with self.unrecorded():
+            outermost, *others = path.split(";")
+            self.start(outermost).call(*others)
+        self.time = time
+        return self.event(RESUME, None, (self.place[0], 3), START)

@@ -144,6 +144,9 @@ static void put_kind_detail(struct buffer *line, const struct edge *edge)
 	case EVENT_POWER:
 		buffer_printf(line, ",%s", power_steps[edge->detail & 3]);
 		break;
+	case EVENT_STACK:
+		buffer_printf(line, ",%s", edge->detail == STACK_LEFT ? "left" : "entered");
+		break;
 	case EVENT_PAGING:
 		buffer_printf(line, ",%s", paging_kinds[edge->detail & 3]);
 		break;
@@ -169,6 +172,8 @@ static void put_detail(struct buffer *line, const struct catalog *catalog, const
 		{ EDGE_START, "start" },
 		{ EDGE_NO_KERNEL_TEXT, "no-kernel-text" },
 		{ EDGE_NO_TRACE, "no-trace" },
+		{ EDGE_ACTS_AS_CALL, "acts-as-call" },
+		{ EDGE_ACTS_AS_RETURN, "acts-as-return" },
 	};
 	uint32_t source_flags = catalog_source(catalog)->flags;
 

@@ -29,6 +29,7 @@ const char *event_kind_name(unsigned kind)
 		[EVENT_TIMED_CALL] = "timed-call",
 		[EVENT_WAKEUP] = "wakeup",
 		[EVENT_PREEMPTION] = "preemption",
+		[EVENT_STACK] = "stack",
 	};
 
 	return names[kind < EVENT_KIND_COUNT ? kind : EVENT_NONE];

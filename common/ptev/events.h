@@ -23,7 +23,7 @@ enum event_kind {
 	EVENT_NONE, /* an edge whose definition was lost to damage */
 	EVENT_CALL,
 	EVENT_RETURN,
-	EVENT_JUMP, /* by default only those that leave a function, taken conditional ones too */
+	EVENT_JUMP, /* by default only those that enter or leave a frame, conditional ones too */
 	EVENT_TAKEN,
 	EVENT_NOT_TAKEN,
 	EVENT_INSN, /* no `to` */
@@ -53,6 +53,9 @@ enum event_kind {
 	 * text: the other thread's name. Its pid and its tid, or UNKNOWN_ID */
 	EVENT_WAKEUP,
 	EVENT_PREEMPTION, /* the other thread began to run while this one was runnable */
+	/* No locations. detail: stack_step. An address that stands for the stack: that of its
+	 * goroutine, or else the stack pointer */
+	EVENT_STACK,
 	EVENT_KIND_COUNT,
 	EVENT_UNKNOWN = UINT8_MAX, /* what the reader makes of a later version's kind */
 };
@@ -72,6 +75,10 @@ enum transaction_step {
 	TRANSACTION_BEGIN,
 	TRANSACTION_COMMIT,
 	TRANSACTION_ABORT
+};
+enum stack_step {
+	STACK_LEFT,
+	STACK_ENTERED
 };
 enum power_step {
 	POWER_MWAIT,
@@ -99,6 +106,9 @@ enum edge_flags {
 	EDGE_NO_KERNEL_TEXT = 1 << 9,
 	/* A switch, exec or exit at a time when samples alone tell what the thread did. */
 	EDGE_NO_TRACE = 1 << 10,
+	/* A jump in generated code that has pushed a return address, which is not known. */
+	EDGE_ACTS_AS_CALL = 1 << 11,
+	EDGE_ACTS_AS_RETURN = 1 << 12, /* one that has popped its frame's return address */
 };
 
 struct edge {

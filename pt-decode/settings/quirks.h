@@ -17,11 +17,13 @@ struct engine_quirks {
 	/* A jitdump's time stamps are real, and cannot be set against the modelled clock. The time
 	 * at which the engine read the record stands in for them. */
 	bool has_foreign_jitdump_clock;
+	bool names_stacks; /* in MNT packets: see common/pt/stack_packet.h */
 };
 
 static inline struct engine_quirks engine_quirks_of(const struct capture_info *info)
 {
 	bool is_software = info->modelled_time;
 
-	return (struct engine_quirks){ is_software, is_software, is_software, is_software };
+	return (struct engine_quirks){ is_software, is_software, is_software, is_software,
+				       is_software };
 }

@@ -1,5 +1,7 @@
 #include "pt-decode/pt/flow/branch_edge.h"
 
+#include "pt-decode/code/frame_jumps.h"
+
 struct edge_key edge_of_branch(enum detail_level level, const struct code_address *from,
 			       struct instruction branch, enum cpu_mode mode,
 			       const struct code_address *to, bool is_taken)
@@ -30,6 +32,11 @@ struct edge_key edge_of_branch(enum detail_level level, const struct code_addres
 
 	if (to)
 		edge.to = *to;
+	if (branch.class == CLASS_INDIRECT_JUMP) {
+		edge.flags |= frame_jump_flags(from);
+		if (edge.flags != EDGE_INDIRECT || (to && is_function_entry(to)))
+			return edge;
+	}
 	if (branch.class == CLASS_CONDITIONAL && level >= LEVEL_BRANCHES) {
 		edge.kind = is_taken ? EVENT_TAKEN : EVENT_NOT_TAKEN;
 		edge.flags = 0;

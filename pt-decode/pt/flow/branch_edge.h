@@ -11,6 +11,14 @@ static inline bool level_shows_jump(enum detail_level level, const struct code_a
 	       code_address_function_key(from) != code_address_function_key(to);
 }
 
+/* An indirect jump to here is a call even from the same function, as in an interpreter whose
+ * handlers tail-call each other. A direct one may be a loop. */
+static inline bool is_function_entry(const struct code_address *at)
+{
+	return at->function && !(at->function->flags & FUNCTION_UNBOUNDED) &&
+	       at->link_address == at->function->start;
+}
+
 /* The edge of a branch that ran; its kind is EVENT_NONE if this level leaves it out. `to` is NULL
  * where the trace does not tell it. */
 struct edge_key edge_of_branch(enum detail_level level, const struct code_address *from,

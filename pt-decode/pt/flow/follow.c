@@ -1,5 +1,6 @@
 #include "pt-decode/pt/flow/follow.h"
 
+#include "common/pt/stack_packet.h"
 #include "pt-decode/pt/flow/gap.h"
 
 enum {
@@ -265,6 +266,16 @@ static void take_paging(struct flow *flow, const struct async_event *async)
 				async->value);
 }
 
+static void take_maintenance(struct flow *flow, uint64_t payload)
+{
+	struct edge_key edge = { .kind = EVENT_STACK,
+				 .detail = payload & STACK_PACKET_ENTERED ? STACK_ENTERED
+									  : STACK_LEFT };
+
+	if (flow->settings->quirks.names_stacks)
+		walk_emit_value(flow, edge, payload & ~STACK_PACKET_ENTERED);
+}
+
 static void take_transaction(struct flow *flow, const struct async_event *async)
 {
 	pass_through(flow, async, CLASS_OTHER);
@@ -336,6 +347,9 @@ static void take_async(struct flow *flow, const struct async_event *async)
 		break;
 	case ASYNC_PAGING:
 		take_paging(flow, async);
+		break;
+	case ASYNC_MAINTENANCE:
+		take_maintenance(flow, async->value);
 		break;
 	case ASYNC_NEXT_PSB:
 		take_next_psb(flow, async);

@@ -1,6 +1,7 @@
 #include "pt-decode/pt/flow/graph.h"
 
 #include "common/util/pages.h"
+#include "pt-decode/code/frame_jumps.h"
 
 /* The most instructions in a node. This also ends a loop of jumps that are no event. */
 enum {
@@ -96,9 +97,11 @@ uint32_t graph_next(struct graph *graph, struct code_view *view, uint32_t number
 void graph_fill_target(struct graph *graph, struct code_view *view, struct cached_target *cached,
 		       uint64_t address)
 {
-	struct tip_target tip_target = { graph_node_at(graph, view, address),
-					 number_function(graph, view,
-							 code_view_locate(view, address)) };
+	uint32_t node = graph_node_at(graph, view, address);
+	struct code_address target = code_view_locate(view, address);
+	struct tip_target tip_target = { node, is_function_entry(&target)
+						       ? 0
+						       : number_function(graph, view, target) };
 
 	*cached = (struct cached_target){ address, tip_target, view->key };
 }
@@ -181,12 +184,14 @@ static void describe_branch(struct graph *graph, struct code_view *view,
 		node->kind = NODE_INDIRECT;
 		node->pushes = true;
 		break;
-	case CLASS_INDIRECT_JUMP:
+	case CLASS_INDIRECT_JUMP: {
+		struct code_address from = mapping_locate(mapping, node->branch_address);
+
 		node->kind = NODE_INDIRECT;
-		node->is_event[1] = graph->level >= LEVEL_BRANCHES;
-		node->function =
-			number_function(graph, view, mapping_locate(mapping, node->branch_address));
+		node->is_event[1] = graph->level >= LEVEL_BRANCHES || frame_jump_flags(&from);
+		node->function = number_function(graph, view, from);
 		break;
+	}
 	default:
 		break;
 	}

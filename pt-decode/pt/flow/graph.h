@@ -29,7 +29,8 @@ struct node {
 	bool pushes;
 };
 
-/* The node at a TIP's address, and the number of the function that it is in. */
+/* The node at a TIP's address, and the number of the function that it is in. That is 0 at a
+ * function's entry, so that every indirect jump to there is an event. */
 struct tip_target {
 	uint32_t node, function;
 };

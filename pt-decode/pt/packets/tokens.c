@@ -210,6 +210,8 @@ static struct async_event async_of(const struct token_writer *writer, const stru
 			.value = packet->payload,
 			.detail = packet->type == PACKET_VMCS ? 2 : packet->detail
 		};
+	case PACKET_MNT:
+		return (struct async_event){ .type = ASYNC_MAINTENANCE, .value = packet->payload };
 	case PACKET_PTW:
 		return (struct async_event){ .type = ASYNC_PTWRITE, .value = packet->payload };
 	case PACKET_MODE_EXEC:

@@ -40,6 +40,7 @@ enum async_type {
 	ASYNC_FREQUENCY,
 	ASYNC_POWER, /* step `detail`, at `from` if given */
 	ASYNC_PAGING,
+	ASYNC_MAINTENANCE,
 	ASYNC_NEXT_PSB, /* which gives `to` if tracing is on */
 	ASYNC_END, /* always the last token */
 };

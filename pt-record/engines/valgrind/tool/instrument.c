@@ -3,6 +3,7 @@
  * VEX also makes exits for `rep` and `lock`, and folds away conditions that it knows. */
 #include "pt-record/engines/valgrind/tool/tool.h"
 
+#include <libvex_guest_amd64.h>
 #include <pub_tool_libcprint.h>
 
 enum branch_kind {
@@ -20,6 +21,7 @@ struct translation {
 	ULong uncounted; /* instructions that the clock does not include yet */
 	Addr address, next_address; /* of the current instruction */
 	enum branch_kind kind;
+	Bool loads_stack_pointer;
 };
 
 #define CALL(translation, function, ...) \
@@ -139,6 +141,17 @@ static void instrument_exit(struct translation *translation, const IRStmt *exit)
 	translation->kind = NOT_A_BRANCH;
 }
 
+static void instrument_put(struct translation *translation, const IRStmt *put)
+{
+	Int rsp = offsetof(VexGuestAMD64State, guest_RSP);
+	Int r14 = offsetof(VexGuestAMD64State, guest_R14);
+
+	if (translation->loads_stack_pointer && put->Ist.Put.offset == rsp)
+		CALL(translation, stack_pointer_loaded,
+		     assign(translation, IRExpr_Get(rsp, Ity_I64)), put->Ist.Put.data,
+		     assign(translation, IRExpr_Get(r14, Ity_I64)));
+}
+
 /* `target` is where the block goes from this instruction. */
 static void finish_instruction(struct translation *translation, IRExpr *target)
 {
@@ -176,6 +189,7 @@ static void begin_instruction(struct translation *translation, Addr address, UIn
 	translation->address = address;
 	translation->next_address = address + size;
 	translation->kind = classify((const UChar *)address, size);
+	translation->loads_stack_pointer = loads_stack_pointer((const UChar *)address, size);
 	if (triggers_contain(address))
 		CALL(translation, trigger_reached, constant(address));
 	translation->uncounted++;
@@ -207,6 +221,8 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *block, const VexGuestLayout *
 			begin_instruction(&translation, address, statement->Ist.IMark.len);
 		} else if (statement->tag == Ist_Exit) {
 			instrument_exit(&translation, statement);
+		} else if (statement->tag == Ist_Put) {
+			instrument_put(&translation, statement);
 		}
 		addStmtToIRSB(translation.out, statement);
 	}

@@ -229,6 +229,14 @@ void trace_return(ULong instructions, Addr from, Addr to)
 	put_ip(PACKET_TIP, to);
 }
 
+void trace_maintenance(ULong payload)
+{
+	put_time();
+	put(0x88c302, 3); /* MNT */
+	put(payload, 8);
+	last_branch.clock = 0;
+}
+
 void trace_enter_kernel(void)
 {
 	if (!encoder.enabled)

@@ -47,6 +47,7 @@ struct encoder {
 	ULong next_mtc;
 	ULong bits; /* of an unfinished TNT, behind a stop bit; 0 if there is none */
 	Addr last_ip;
+	Addr goroutine; /* whose stack the thread is on, or 0 */
 	Long bytes_until_psb;
 	Bool started, enabled;
 	UInt return_top, return_count;
@@ -62,6 +63,7 @@ void trace_indirect_call(ULong instructions, Addr from, Addr to, Addr return_add
 void trace_indirect_jump(ULong instructions, Addr from, Addr to);
 void trace_return(ULong instructions, Addr from, Addr to);
 
+void trace_maintenance(ULong payload);
 void trace_enter_kernel(void);
 /* Stops the trace before the instruction at `ip`, as a signal or a fault does. */
 void trace_interrupt(Addr ip);
@@ -105,6 +107,12 @@ Bool triggers_contain(Addr address);
 void trigger_reached(ULong instructions, Addr address);
 /* Stands in for trace_return while calls are timed. */
 void trigger_check_return(ULong instructions, Addr from, Addr to);
+
+/* ---- stack_switches.c */
+
+/* Whether the instruction moves to RSP from memory, or from a register other than RBP. */
+Bool loads_stack_pointer(const UChar *code, UInt size);
+void stack_pointer_loaded(ULong instructions, Addr from, Addr to, Addr r14);
 
 /* ---- instrument.c */
 

@@ -1,0 +1,11 @@
+/* Finds the indirect jumps with which generated code enters or leaves a frame.
+ *
+ * HotSpot's interpreter calls a method by pushing a return address and jumping, and returns by
+ * popping one and jumping. Most of these jumps stay inside the interpreter, among those that only
+ * dispatch the next bytecode, so the instructions just before them must tell them apart. */
+#pragma once
+
+#include "pt-decode/code/space.h"
+
+/* For the indirect jump at `at`: EDGE_ACTS_AS_CALL, EDGE_ACTS_AS_RETURN or 0. */
+unsigned frame_jump_flags(const struct code_address *at);

@@ -33,15 +33,24 @@ static void put(int fd, const void *bytes, size_t size)
 
 static void visit(uint64_t address)
 {
-	/* PSB, TSC, PSBEND, MODE.Exec, TIP.PGE with a whole address, TIP.PGD with none */
-	uint8_t trace[40] = { [16] = 0x19, [24] = 0x02, 0x23, 0x99, 0x01, 0xd1, [37] = 0x01 };
+	/* MODE.Exec, TIP.PGE with a whole address, TIP.PGD with none */
+	uint8_t trace[12] = { 0x99, 0x01, 0xd1, [11] = 0x01 };
 	int device = open("/dev/stand_in_pt", O_WRONLY);
 
-	for (int i = 0; i < 16; i++)
-		trace[i] = i & 1 ? 0x82 : 0x02;
-	memcpy(trace + 29, &address, sizeof(address));
-	put(device, trace, sizeof(trace));
+	memcpy(trace + 3, &address, sizeof(address));
+	/* The position is the address that the device's filters judge. */
+	if (pwrite(device, trace, sizeof(trace), (off_t)(address & INT64_MAX)) < 0)
+		exit(1);
 	close(device);
+}
+
+/* The address ranges that the device was given for this thread. */
+static void save_ranges(const char *path)
+{
+	char text[128];
+	ssize_t size = read(open("/dev/stand_in_pt", O_RDONLY), text, sizeof(text));
+
+	put(creat(path, 0644), text, (size_t)size);
 }
 
 static uint64_t now(void)
@@ -83,9 +92,10 @@ static void generate(size_t count)
 static void visit_dumped(size_t count)
 {
 	static int dump;
-	char name[16];
-	size_t name_size = (size_t)snprintf(name, sizeof(name), "dumped_%zu", count) + 1;
+	char name[16] = ""; /* with padding after it, as some writers have */
+	size_t name_size = sizeof(name);
 
+	snprintf(name, sizeof(name), "dumped_%zu", count);
 	dump = dump ?: start_jitdump();
 	generate(count);
 
@@ -126,6 +136,8 @@ static void act(const char *word, const char *value)
 
 	if (!strcmp(word, "visit"))
 		visit(number ?: (uintptr_t)landmark);
+	if (!strcmp(word, "ranges"))
+		save_ranges(value);
 	if (!strcmp(word, "dumped"))
 		visit_dumped(number);
 	if (!strcmp(word, "mapped"))

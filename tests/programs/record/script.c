@@ -1,7 +1,7 @@
 /* Does what its arguments say, in order: each is WORD or WORD=VALUE, as the act functions list.
  *
- * A "block" is a numbered piece of valid trace (PSB, TSC, PSBEND, PTWRITE) that a thread writes to
- * the guest's stand-in device. Its value is the thread's id and a count, so a reader can tell if
+ * A "block" is a numbered PTWRITE packet, padded to take 40 bytes of a ring, that a thread writes
+ * to the guest's stand-in device. Its value is the thread's id and a count, so a reader can tell if
  * one is lost, repeated or given to the wrong thread. Where there is no such device, blocks do
  * nothing. */
 #include <dlfcn.h>
@@ -16,6 +16,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "../../../pt-record/include/pt-tools/stop_indicator.h"
@@ -31,13 +32,10 @@ static jmp_buf escape;
 static void write_blocks(long count)
 {
 	for (long i = 0; i < count; i++) {
-		uint8_t block[40] = { [16] = 0x19, [24] = 0x02, 0x23, 0x02, 0x32 };
+		uint8_t block[25] = { 0x02, 0x32 }; /* the device adds the time */
 		uint64_t value = (uint64_t)gettid() << 32 | blocks_written++;
 
-		for (int k = 0; k < 16; k++)
-			block[k] = k & 1 ? 0x82 : 0x02;
-
-		memcpy(block + 28, &value, 8);
+		memcpy(block + 2, &value, 8);
 		if (device >= 0 && write(device, block, sizeof(block)) < 0)
 			abort();
 	}
@@ -68,6 +66,17 @@ KEPT void timed(long ms, long work)
 	if (work < 0)
 		longjmp(escape, 1);
 	sink++;
+}
+
+KEPT void busy(long ms)
+{
+	struct timespec start, now;
+
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	do {
+		spin(10000);
+		clock_gettime(CLOCK_MONOTONIC, &now);
+	} while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 < ms);
 }
 
 KEPT void recursive(long depth, long ms)
@@ -138,6 +147,13 @@ static void *churn_until_exit(void *unused)
 {
 	for (;;)
 		in_threads(2, write_in_turns, 20);
+	return unused;
+}
+
+static void *sleep_until_exit(void *unused)
+{
+	for (;;)
+		pause();
 	return unused;
 }
 
@@ -218,6 +234,8 @@ static void act_on_threads(const char *word, long number)
 		start_thread(write_until_exit);
 	if (!strcmp(word, "background-churn"))
 		start_thread(churn_until_exit);
+	if (!strcmp(word, "sleepers"))
+		REPEAT(number) start_thread(sleep_until_exit);
 	if (!strcmp(word, "thread-hit"))
 		in_threads(1, hit_after_blocks, number);
 	if (!strcmp(word, "fork"))
@@ -238,6 +256,8 @@ static void act_on_triggers(const char *word, long number)
 		REPEAT(number) call_timed(0, 1);
 	if (!strcmp(word, "slow"))
 		call_timed(number, 1);
+	if (!strcmp(word, "busy"))
+		busy(number);
 	if (!strcmp(word, "long"))
 		call_timed(0, number);
 	if (!strcmp(word, "recurse"))
@@ -256,6 +276,8 @@ static void act(const char *word, const char *value)
 	act_on_triggers(word, number);
 	if (!strcmp(word, "blocks"))
 		write_blocks(number);
+	if (!strcmp(word, "bursts"))
+		REPEAT(number) write_blocks(10), sleep_ms(20);
 	if (!strcmp(word, "spin"))
 		spin(number);
 	if (!strcmp(word, "sleep"))
@@ -276,16 +298,29 @@ static void act(const char *word, const char *value)
 		exit((int)number);
 }
 
+/* The words between "{" and "}" run in a thread of their own, beside those that follow. */
+static void *act_on_all(void *words)
+{
+	for (char **rest = words; *rest && strcmp(*rest, "}") != 0; rest++) {
+		char *value = strdupa(*rest);
+		const char *word = strsep(&value, "=");
+		pthread_t thread;
+
+		if (!strcmp(word, "exec"))
+			execv(value, rest);
+		act(word, value ?: "0");
+		if (strcmp(word, "{") != 0)
+			continue;
+		pthread_create(&thread, NULL, act_on_all, rest + 1);
+		while (strcmp(*rest, "}") != 0)
+			rest++;
+	}
+	return NULL;
+}
+
 int main(int argc, char **argv)
 {
 	device = open("/dev/stand_in_pt", O_WRONLY | O_CLOEXEC);
-	for (int i = 1; i < argc; i++) {
-		char *value = strdupa(argv[i]);
-		const char *word = strsep(&value, "=");
-
-		if (!strcmp(word, "exec"))
-			execv(value, argv + i);
-		act(word, value ?: "0");
-	}
+	act_on_all(argv + (argc > 0));
 	return 0;
 }

@@ -50,8 +50,8 @@ static int print_item(struct error *err, const struct capture_item *item)
 		printf("{\"item\": \"attachment\", \"kind\": %u", item->attachment.kind);
 		return print_bytes(err, item->attachment.data);
 	case CAPTURE_TRACE:
-		printf("{\"item\": \"trace\", \"stream\": %u, \"flags\": %u", item->trace.stream,
-		       item->trace.flags);
+		printf("{\"item\": \"trace\", \"stream\": %u, \"cpu\": %u, \"flags\": %u",
+		       item->trace.stream, item->trace.cpu, item->trace.flags);
 		return print_bytes(err, item->trace.data);
 	case CAPTURE_SNAPSHOT:
 		printf("{\"item\": \"snapshot\", \"number\": %u}\n", item->snapshot.number);

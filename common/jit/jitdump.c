@@ -58,6 +58,8 @@ static bool read_code(enum record_type type, struct cursor *body, struct jitdump
 	cursor_take(body, 8); /* a serial number */
 	if (type == RECORD_CODE_LOAD) {
 		ret->name = cursor_string(body);
+		/* The code ends the record, as perf reads it; some writers pad the name. */
+		cursor_take(body, cursor_left(body) - min_u64(ret->size, cursor_left(body)));
 		ret->code = cursor_span(body, ret->size);
 	}
 	return !body->overrun && ret->size <= UINT64_MAX - ret->address &&

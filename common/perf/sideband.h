@@ -11,6 +11,12 @@
 #define SIDEBAND_SAMPLE_TYPE \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
 
+/* The pid and tid of every CPU's idle task. */
+#define IDLE_TID 0
+/* In a context switch, as pid and tid: some thread that is no part of the recording, although the
+ * CPU's ring has its trace. */
+#define OTHER_PROCESSES (UNKNOWN_ID - 1)
+
 struct sideband_record {
 	struct span raw;
 	uint32_t type; /* PERF_RECORD_*; MMAP and MMAP2 both fill `mmap` */

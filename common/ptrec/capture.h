@@ -26,6 +26,7 @@ struct capture_info {
 	const char *trigger; /* the function's symbol, or what else the user typed */
 	uint64_t slower_than;
 	uint64_t sample_period; /* of timer samples, in nanoseconds */
+	uint64_t is_cpu_wide; /* it has every process that ran on its CPUs, or in a cgroup there */
 	uint64_t has_wakeups; /* the recorder saw wake-ups, so a wait that lacks one is not guessed
 				 at */
 	const char *filter; /* address filters, as given to the kernel */
@@ -106,6 +107,8 @@ struct capture_trigger {
 /* The recorder stopped the rings to copy them, and the program ran on untraced. */
 struct capture_pause {
 	uint64_t from, to;
+	uint32_t is_of_one_ring; /* that of `cpu`, or of `tid` if that is unknown; else of all */
+	uint32_t cpu, tid;
 };
 
 /* Samples of one cause and layout, of any threads, in order of time. */

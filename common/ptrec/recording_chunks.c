@@ -11,6 +11,7 @@ enum {
 enum field_type {
 	FIELD_END,
 	FIELD_FIXED,
+	FIELD_ADDED, /* fixed, and zero where an older writer left it out */
 	FIELD_STRING,
 	FIELD_BLOB,
 	FIELD_RECORDS, /* stored as a blob, and given to the reader decompressed */
@@ -60,7 +61,9 @@ static const struct layout layouts[] = {
 				FIXED(trigger.signal), FIXED(trigger.time), FIXED(trigger.address),
 				FIXED(trigger.arguments), FIXED(trigger.entry_time) } },
 	[CAPTURE_PAUSE] = { CHUNK_TYPE('P', 'A', 'U', 'S'),
-			    { FIXED(pause.from), FIXED(pause.to) } },
+			    { FIXED(pause.from), FIXED(pause.to),
+			      FIELD(FIELD_ADDED, pause.is_of_one_ring),
+			      FIELD(FIELD_ADDED, pause.cpu), FIELD(FIELD_ADDED, pause.tid) } },
 	[CAPTURE_SAMPLES] = { CHUNK_TYPE('S', 'M', 'P', 'L'),
 			      { FIXED(samples.cause), FIXED(samples.period), FIXED(samples.layout),
 				FIELD(FIELD_RECORDS, samples.records) } },
@@ -117,6 +120,7 @@ static const struct info_key info_keys[] = {
 	STRING_KEY(filter),
 	NUMBER_KEY("sample_period", sample_period),
 	NUMBER_KEY("has_wakeups", has_wakeups),
+	NUMBER_KEY("is_cpu_wide", is_cpu_wide),
 };
 
 static void put_info(struct buffer *payload, const struct capture_info *info)
@@ -192,7 +196,7 @@ static int put_fields(struct error *err, struct buffer *payload, const struct ca
 	for (const struct field *field = layouts[item->type].fields; field->type; field++) {
 		const void *value = (const uint8_t *)item + field->offset;
 
-		if (field->type == FIELD_FIXED)
+		if (field->type == FIELD_FIXED || field->type == FIELD_ADDED)
 			buffer_append(payload, value, field->size);
 		else if (field->type == FIELD_STRING)
 			buffer_append_string(payload, *(const char *const *)value);
@@ -211,7 +215,9 @@ static void read_fields(struct cursor *payload, struct buffer *scratch, struct c
 	for (const struct field *field = layouts[item->type].fields; field->type; field++) {
 		void *value = (uint8_t *)item + field->offset;
 
-		if (field->type == FIELD_FIXED)
+		if (field->type == FIELD_ADDED && !cursor_left(payload))
+			return;
+		if (field->type == FIELD_FIXED || field->type == FIELD_ADDED)
 			cursor_read(payload, value, field->size);
 		else if (field->type == FIELD_STRING)
 			*(const char **)value = cursor_string(payload);

@@ -11,7 +11,7 @@ void event_writer_deinit(struct event_writer *writer)
 	array_free(&writer->outputs);
 	array_free(&writer->with_side_events);
 	array_free(&writer->holes);
-	array_free(&writer->pauses);
+	pauses_free(&writer->pauses);
 }
 
 int event_writer_thread(struct error *err, struct event_writer *writer,
@@ -65,7 +65,7 @@ int event_writer_take_sideband(struct error *err, struct event_writer *writer,
 			return -1;
 	}
 	ARRAY_EACH(pause, &pending->pauses) {
-		if (ARRAY_PUSH(err, &writer->pauses, *pause) < 0)
+		if (pauses_add(err, &writer->pauses, pause) < 0)
 			return -1;
 	}
 	pending_sideband_clear(pending);
@@ -205,24 +205,16 @@ static int write_gap(struct error *err, struct event_writer *writer, struct thre
 	return 0;
 }
 
-/* The rings stop and start one by one, so only in the middle are they surely all stopped. */
-static uint64_t pause_middle(const struct capture_pause *pause)
-{
-	return pause->from + (pause->to - pause->from) / 2;
-}
-
 /* Notes a gap if the thread ran, between its last event and `time`, while nothing was recorded. */
 static void look_for_holes(const struct event_writer *writer, struct thread_output *output,
-			   uint64_t since, uint64_t time)
+			   uint64_t time, bool is_switch)
 {
-	for (; output->next_pause < writer->pauses.count; output->next_pause++) {
-		const struct capture_pause *pause = &writer->pauses.items[output->next_pause];
+	uint64_t since = max_u64(output->last_time, output->on_cpu_time);
+	struct running_time running = { output->cpu, output->thread->tid, since, time,
+					is_switch || since == output->switch_time };
 
-		if (pause_middle(pause) >= time)
-			break;
-		if (!output->is_off_cpu && pause->to > since)
-			output->gap = output->gap ?: GAP_PAUSED;
-	}
+	if (!output->is_off_cpu && !output->gap && pauses_hide(&writer->pauses, running))
+		output->gap = GAP_PAUSED;
 	for (size_t i = writer->holes.count; i-- && !output->is_off_cpu && !output->gap;) {
 		const struct hole *hole = &writer->holes.items[i];
 
@@ -292,13 +284,13 @@ static bool is_told_already(const struct event_writer *writer, const struct thre
 	return (event->kind == EVENT_SAMPLE || is_wakeup_kind(event->kind)) && event->time <= told;
 }
 
-/* Whether its context switches are written even where it has no trace. Thread 0 stands for every
- * idle CPU at once. */
+/* Whether its context switches are written even where it has no trace. */
 static bool is_sampled(const struct event_writer *writer, const struct thread_output *output)
 {
-	return output->is_sampled ||
-	       (capture_has_only_samples(&writer->definitions->settings->info) &&
-		output->thread->tid);
+	const struct capture_info *info = &writer->definitions->settings->info;
+
+	return output->is_sampled || info->is_cpu_wide ||
+	       (capture_has_only_samples(info) && output->thread->tid != IDLE_TID);
 }
 
 /* A wake-up is written where the context switches around it are. */
@@ -330,13 +322,15 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 	if (is_told_already(writer, output, event))
 		return 0;
 	if (joins_trace)
-		look_for_holes(writer, output, max_u64(output->last_time, output->on_cpu_time),
-			       event->time);
+		look_for_holes(writer, output, event->time, is_switch);
 	if (is_switch) {
-		bool is_repeated = output->is_off_cpu == (event->kind == EVENT_OFF_CPU);
+		/* A thread is taken to run from the start, unless the CPUs are to be shown. */
+		bool is_repeated =
+			output->is_off_cpu == (event->kind == EVENT_OFF_CPU) &&
+			(output->switch_time || !writer->definitions->settings->info.is_cpu_wide);
 
 		output->is_off_cpu = event->kind == EVENT_OFF_CPU;
-		output->on_cpu_time = event->time;
+		output->on_cpu_time = output->switch_time = event->time;
 		output->cpu = event->cpu;
 		if (is_repeated)
 			return 0;
@@ -470,8 +464,10 @@ static size_t count_undisturbed(const struct event_writer *writer,
 	uint64_t until = side ? side->time : UINT64_MAX;
 	size_t low = 1, high = batch->header.event_count;
 
-	if (output->next_pause < writer->pauses.count)
-		until = min_u64(until, pause_middle(&writer->pauses.items[output->next_pause]));
+	until = pauses_next_middle(&writer->pauses,
+				   (struct running_time){ output->cpu, output->thread->tid,
+							  .since = event_time(batch, 0),
+							  .until = until });
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
@@ -505,7 +501,7 @@ static int write_some(struct error *err, struct event_writer *writer, struct thr
 		return -1;
 	if (run->cpu != UNKNOWN_ID)
 		output->cpu = run->cpu;
-	look_for_holes(writer, output, max_u64(output->last_time, output->on_cpu_time), time);
+	look_for_holes(writer, output, time, false);
 	output->epoch = run->epoch;
 	output->is_cut_off = false;
 	if (!is_linked || output->gap)
@@ -519,6 +515,8 @@ int event_writer_write_run(struct error *err, struct event_writer *writer, struc
 {
 	struct thread_output *output;
 
+	if (run.thread->tid == OTHER_PROCESSES)
+		return 0;
 	if (event_writer_thread(err, writer, run.thread, &output) < 0)
 		return -1;
 	writer->snapshot = run.snapshot;

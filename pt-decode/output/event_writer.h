@@ -10,6 +10,7 @@
 #pragma once
 
 #include "pt-decode/output/definitions.h"
+#include "pt-decode/output/pauses.h"
 #include "pt-decode/output/thread_output.h"
 
 /* Set the first two, and zero the rest. */
@@ -20,7 +21,7 @@ struct event_writer {
 	ARRAY(struct thread_output *) outputs; /* by the thread's number; NULL until it is needed */
 	ARRAY(struct thread_output *) with_side_events;
 	ARRAY(struct hole) holes;
-	ARRAY(struct capture_pause) pauses;
+	struct pauses pauses;
 	uint32_t snapshot;
 	uint64_t gap_counts[GAP_CAUSE_COUNT];
 	uint64_t event_count;

@@ -22,10 +22,10 @@ struct thread_output {
 	uint64_t earlier_snapshots_end; /* `last_time` as that snapshot began */
 	uint32_t cpu;
 	bool is_off_cpu;
-	uint64_t on_cpu_time; /* of its last context switch */
+	uint64_t switch_time; /* of its last context switch, or 0 */
+	uint64_t on_cpu_time; /* that, or the end of a later gap */
 	enum gap_cause gap; /* one that began at last_time, and whose end is not known yet */
 	bool gap_is_counted; /* an earlier piece of it has been written */
-	size_t next_pause; /* the first in event_writer.pauses that it has not passed */
 	struct event_counts uncounted; /* what ran after its last event */
 };
 

@@ -1,5 +1,7 @@
 #include "pt-decode/sideband/threads.h"
 
+#include <stdio.h>
+
 #define THREAD_LIMIT (UINT32_C(1) << 20)
 #define CPU_LIMIT 8192
 
@@ -72,6 +74,37 @@ static int rename_thread(struct error *err, struct threads *threads, struct trac
 			  (struct thread_update){ .thread = thread, .name = name });
 }
 
+static int name_thread(struct error *err, struct threads *threads, struct traced_thread *thread,
+		       const char *name)
+{
+	uint32_t id;
+
+	if (intern_add(err, &threads->names, name, strlen(name), &id) < 0)
+		return -1;
+	return rename_thread(err, threads, thread, intern_key(&threads->names, id));
+}
+
+int threads_get_on_cpu(struct error *err, struct threads *threads, uint32_t pid, uint32_t tid,
+		       uint32_t cpu, struct traced_thread **ret)
+{
+	struct cpu_history *history;
+	char name[sizeof("swapper/4294967295")];
+
+	if (tid != IDLE_TID || cpu == UNKNOWN_ID)
+		return threads_get(err, threads, pid, tid, ret);
+	if (threads_cpu(err, threads, cpu, &history) < 0)
+		return -1;
+	*ret = history->idle_thread;
+	if (*ret)
+		return 0;
+	snprintf(name, sizeof(name), "swapper/%u", cpu);
+	if (add_thread(err, threads, IDLE_TID, IDLE_TID, ret) < 0)
+		return -1;
+	history->idle_thread = *ret;
+	map_remove(&threads->by_tid, IDLE_TID);
+	return name_thread(err, threads, *ret, name);
+}
+
 static int note_event(struct error *err, struct threads *threads, struct traced_thread *thread,
 		      const struct sideband_record *record, enum event_kind kind)
 {
@@ -136,6 +169,10 @@ static int take_switch(struct error *err, struct threads *threads, struct traced
 	if (is_new == 0)
 		is_new = record->time > thread->last_switch_time;
 	thread->last_switch_time = max_u64(thread->last_switch_time, record->time);
+	/* A CPU-wide event sees the last steps of a thread that has exited. */
+	if (is_new > 0 && (thread->tid == OTHER_PROCESSES ||
+			   (thread->exit_time && thread->exit_time < record->time && leaves)))
+		return 0;
 	return is_new <= 0 ? is_new
 			   : note_event(err, threads, thread, record,
 					leaves ? EVENT_OFF_CPU : EVENT_ON_CPU);
@@ -161,11 +198,7 @@ static int take_fork(struct error *err, struct threads *threads,
 static int take_name(struct error *err, struct threads *threads, struct traced_thread *thread,
 		     const struct sideband_record *record)
 {
-	uint32_t id;
-
-	if (intern_add(err, &threads->names, record->comm, strlen(record->comm), &id) < 0)
-		return -1;
-	if (rename_thread(err, threads, thread, intern_key(&threads->names, id)) < 0)
+	if (name_thread(err, threads, thread, record->comm) < 0)
 		return -1;
 	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC))
 		return 0;
@@ -186,7 +219,7 @@ int threads_take_record(struct error *err, struct threads *threads,
 		return take_fork(err, threads, record);
 	if (record->type >= 32 || !(wanted >> record->type & 1) || record->pid == UNKNOWN_ID)
 		return 0;
-	if (threads_get(err, threads, record->pid, record->tid, &thread) < 0)
+	if (threads_get_on_cpu(err, threads, record->pid, record->tid, record->cpu, &thread) < 0)
 		return -1;
 	switch (record->type) {
 	case PERF_RECORD_COMM:

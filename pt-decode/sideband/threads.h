@@ -22,6 +22,7 @@ struct cpu_history {
 	ARRAY(struct on_cpu_interval) intervals;
 	uint64_t last_record_time;
 	bool is_vacant; /* that record was of a thread leaving */
+	struct traced_thread *idle_thread; /* or NULL */
 	struct traced_thread *unknown_thread; /* is given the trace that no interval covers */
 };
 
@@ -41,6 +42,9 @@ void threads_deinit(struct threads *threads);
 /* Adds the thread if it is new. `pid` may be UNKNOWN_ID. */
 int threads_get(struct error *err, struct threads *threads, uint32_t pid, uint32_t tid,
 		struct traced_thread **ret);
+/* The same, but each CPU has an idle task of its own. `cpu` may be UNKNOWN_ID. */
+int threads_get_on_cpu(struct error *err, struct threads *threads, uint32_t pid, uint32_t tid,
+		       uint32_t cpu, struct traced_thread **ret);
 /* The latest thread with that tid, or NULL. */
 const struct traced_thread *threads_find(const struct threads *threads, uint32_t tid);
 /* Adds the CPU if it is new. */

@@ -77,8 +77,9 @@ int crashes_add_thread(struct error *err, struct crashes *crashes, struct sideba
 			return errno == ESRCH ? 0 : event_refused(err, &crashes->attributes, tid);
 		if (ring_add_event(err, &sideband->mapping_rings.items[i], fd) < 0)
 			return -1;
-		if (!crashes->attributes.enable_on_exec)
-			ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+		if (!crashes->attributes.enable_on_exec &&
+		    event_control(err, fd, PERF_EVENT_IOC_ENABLE) < 0)
+			return -1;
 	}
 	return 0;
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <linux/capability.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "pt-record/system/kernel_settings.h"
@@ -90,6 +91,14 @@ int event_refused(struct error *err, const struct perf_event_attr *attributes, u
 				   "the kernel refused a perf event of type %u with config %#llx",
 				   attributes->type, attributes->config);
 	}
+}
+
+int event_control(struct error *err, int fd, unsigned long request)
+{
+	if (ioctl(fd, request, 0) < 0 && errno != ENODEV)
+		return error_errno(err, "the kernel would not %s a perf event",
+				   request == PERF_EVENT_IOC_DISABLE ? "stop" : "start");
+	return 0;
 }
 
 uint64_t event_lost_records(int fd)

@@ -12,6 +12,8 @@ struct perf_event_attr event_attributes(uint32_t type, uint64_t config);
 int event_open(struct perf_event_attr *attributes, uint32_t tid, uint32_t cpu, int leader);
 /* Turns the errno of event_open into a cause and a remedy. Returns -1. */
 int event_refused(struct error *err, const struct perf_event_attr *attributes, uint32_t tid);
+/* An ioctl that takes no argument. It is no error if the event's thread has exited. */
+int event_control(struct error *err, int fd, unsigned long request);
 /* The records that the kernel has dropped for lack of room; 0 if it does not count them. */
 uint64_t event_lost_records(int fd);
 

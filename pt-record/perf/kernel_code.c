@@ -12,6 +12,11 @@
 #define PIECE_SIZE (16 * MIB)
 /* kallsyms gives no sizes, so this much is taken after the last function of a module. */
 #define LONGEST_FUNCTION (64 * KIB)
+/* Where modules lie in a kernel whose base is random, as those of all distributions are. */
+#define MODULES_START UINT64_C(0xffffffffc0000000)
+#define MODULES_END UINT64_C(0xffffffffff000000)
+#define THUNK_SEARCH_MARGIN (8 * MIB)
+#define EIGHT_INT3 UINT64_C(0xcccccccccccccccc)
 
 struct kernel_memory {
 	int fd;
@@ -80,6 +85,40 @@ static int list_functions(struct error *err, struct span symbols, offset_list *a
 	return 0;
 }
 
+static bool is_thunk_page(const struct kernel_memory *memory, uint64_t page)
+{
+	uint64_t first_bytes = 0;
+
+	ARRAY_EACH(segment, &memory->segments) {
+		if (segment->p_type == PT_LOAD && page - segment->p_vaddr < segment->p_filesz)
+			file_read_at(memory->fd, &first_bytes, sizeof(first_bytes),
+				     segment->p_offset + page - segment->p_vaddr);
+	}
+	return first_bytes == EIGHT_INT3;
+}
+
+/* The mitigation of Indirect Target Selection sends indirect calls through pages of thunks, which
+ * lie among the modules and begin with int3 instructions. They have no symbols, and
+ * /proc/vmallocinfo scrambles its addresses, so the pages between the functions are searched. */
+static int save_thunk_pages(struct error *err, struct recorder *recorder,
+			    const struct kernel_memory *memory, const offset_list *addresses)
+{
+	uint64_t page = MODULES_START;
+
+	for (size_t i = 0; i <= addresses->count; i++) {
+		uint64_t end = i < addresses->count ? addresses->items[i] & -PAGE_BYTES
+						    : page + THUNK_SEARCH_MARGIN;
+
+		for (; page < min_u64(end, MODULES_END); page += PAGE_BYTES) {
+			if (is_thunk_page(memory, page) &&
+			    save_range(err, recorder, memory, page, page + PAGE_BYTES) < 0)
+				return -1;
+		}
+		page = max_u64(page, end + (end < MODULES_END ? LONGEST_FUNCTION : 0));
+	}
+	return 0;
+}
+
 static int save_functions(struct error *err, struct recorder *recorder,
 			  const offset_list *addresses)
 {
@@ -98,7 +137,7 @@ static int save_functions(struct error *err, struct recorder *recorder,
 			       addresses->items[next - 1] + LONGEST_FUNCTION) < 0)
 			return -1;
 	}
-	return opened < 0 ? -1 : 0;
+	return opened <= 0 ? opened : save_thunk_pages(err, recorder, &memory, addresses);
 }
 
 int kernel_code_save(struct error *err, struct recorder *recorder)

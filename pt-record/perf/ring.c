@@ -118,8 +118,9 @@ int ring_drain(struct error *err, struct ring *ring, struct record_list *records
 	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_RELEASE);
 	for (struct cursor cursor = cursor_over(buffer_span(&bytes));
 	     sideband_next(&cursor, SIDEBAND_SAMPLE_TYPE, &record);) {
-		/* One comes at each switch, and says nothing of a ring that is overwritten. */
-		if (record.type == PERF_RECORD_AUX && ring->aux_overwrites)
+		/* One comes at each switch, and says little of a ring that is overwritten. */
+		if (record.type == PERF_RECORD_AUX && ring->aux_overwrites &&
+		    !(record.aux.flags & PERF_AUX_FLAG_PARTIAL))
 			continue;
 		if (record.type == PERF_RECORD_SAMPLE)
 			record.time = sample_time(record.raw);

@@ -36,7 +36,8 @@ bool sampler_may_see_kernel(void)
 static size_t choose_ring_size(const struct sampler *sampler)
 {
 	size_t cpus = sampler->scope->cpus.count, size = LARGEST_RING;
-	uint64_t total = min_u64(lockable_memory(cpus) / 2, RINGS_TOTAL);
+	uint64_t total = min_u64(
+		lockable_memory(cpus) / (sampler->context->info->pt_config ? 4 : 2), RINGS_TOTAL);
 
 	while (size > SMALLEST_RING && size * cpus * (sampler->sees_kernel ? 2 : 1) > total)
 		size /= 2;
@@ -173,7 +174,7 @@ static int note_loss(struct error *err, struct sampler *sampler, struct sample_e
 	events->lost += loss->lost_count;
 	if (events == &sampler->timer)
 		return recorder_pause(err, sampler->context->recorder,
-				      (struct capture_pause){ cpu->last_time, loss->time });
+				      (struct capture_pause){ cpu->last_time, .to = loss->time });
 	sampler->spent_until += loss->lost_count * TIME_PER_SWITCH;
 	sampler->switches_on_since = max_u64(sampler->switches_on_since, loss->time);
 	return 0;

@@ -12,6 +12,8 @@
 
 /* A busy process has new threads at every listing, but by the last they inherit their events. */
 #define LISTING_LIMIT 4
+#define SCARCE_MEMORY_PER_CPU (768 * KIB)
+#define SMALLEST_RING (16 * KIB)
 
 int threads_visit(struct error *err, uint32_t pid,
 		  int (*visit)(struct error *err, void *context, struct thread_id thread,
@@ -37,6 +39,20 @@ int threads_visit(struct error *err, uint32_t pid,
 	return 0;
 }
 
+size_t threads_count(const id_list *pids)
+{
+	size_t count = 0;
+
+	ARRAY_EACH(pid, pids) {
+		AUTO(array_free) id_list tids = { 0 };
+		struct error gone;
+
+		proc_list_threads(&gone, *pid, &tids);
+		count += tids.count;
+	}
+	return count ?: 1;
+}
+
 int scope_init(struct error *err, struct event_scope *scope, bool starts_at_exec)
 {
 	scope->poll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -47,8 +63,17 @@ int scope_init(struct error *err, struct event_scope *scope, bool starts_at_exec
 	    kernel_online_cpus(err, &scope->cpus) < 0)
 		return -1;
 	scope->starts_at_exec = starts_at_exec;
-	scope->memory_is_ample = lockable_memory(scope->cpus.count) == UINT64_MAX;
+
+	uint64_t lockable = lockable_memory(scope->cpus.count);
+
+	scope->memory_is_ample = lockable == UINT64_MAX;
+	scope->memory_is_scarce = lockable / scope->cpus.count < SCARCE_MEMORY_PER_CPU;
 	return 0;
+}
+
+size_t scope_ring_size(const struct event_scope *scope, size_t usual)
+{
+	return scope->memory_is_scarce ? max_u64(usual / 4, SMALLEST_RING) : usual;
 }
 
 /* Edge-triggered, because an event whose thread has exited polls as hung up for ever. */

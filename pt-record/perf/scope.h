@@ -14,6 +14,7 @@ struct event_scope {
 	bool uses_monotonic_clock;
 	bool starts_at_exec; /* the target is a child that has not run its command yet */
 	bool memory_is_ample; /* no limit on locked memory applies */
+	bool memory_is_scarce; /* rings of sideband would take much of what may be locked */
 };
 
 struct thread_id {
@@ -29,7 +30,12 @@ int threads_visit(struct error *err, uint32_t pid,
 			       bool late),
 		  void *context);
 
+/* At least 1. */
+size_t threads_count(const id_list *pids);
+
 int scope_init(struct error *err, struct event_scope *scope, bool starts_at_exec);
+/* The size of a ring of records under a limit on locked memory: `usual`, or less if that is low. */
+size_t scope_ring_size(const struct event_scope *scope, size_t usual);
 /* Has `poll_fd` become readable each time that `fd` does. */
 int scope_wait_on(struct error *err, const struct event_scope *scope, int fd);
 /* As event_open, on the scope's clock. Events that share a ring must share that too. */

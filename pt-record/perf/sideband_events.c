@@ -6,12 +6,12 @@
 
 static size_t mapping_ring_size(const struct event_scope *scope)
 {
-	return scope->memory_is_ample ? 256 * KIB : 32 * KIB;
+	return scope->memory_is_ample ? 256 * KIB : scope_ring_size(scope, 32 * KIB);
 }
 
 static size_t switch_ring_size(const struct event_scope *scope)
 {
-	return scope->memory_is_ample ? 1024 * KIB : 128 * KIB;
+	return scope->memory_is_ample ? 1024 * KIB : scope_ring_size(scope, 128 * KIB);
 }
 
 static struct perf_event_attr dummy_attributes(const struct event_scope *scope, uint32_t watermark)
@@ -74,9 +74,9 @@ static int add(struct error *err, struct ring *ring, struct perf_event_attr *att
 		return 0;
 	if (ring_add_event(err, ring, fd) < 0)
 		return -1;
-	if (!attributes->enable_on_exec)
-		ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
-	return 1;
+	return attributes->enable_on_exec || event_control(err, fd, PERF_EVENT_IOC_ENABLE) == 0
+		       ? 1
+		       : -1;
 }
 
 int sideband_events_add_thread(struct error *err, struct sideband_events *sideband, uint32_t tid)

@@ -6,7 +6,9 @@
 struct recorder recorder_make(const struct settings *settings)
 {
 	return (struct recorder){ .settings = settings,
-				  .mode = settings->full_execution ? &full_mode : &snapshot_mode };
+				  .mode = settings->full_execution ? &full_mode : &snapshot_mode,
+				  .ordinary_tid = UNKNOWN_ID,
+				  .ordinary_cpu = UNKNOWN_ID };
 }
 
 int recorder_open(struct error *err, struct recorder *recorder)

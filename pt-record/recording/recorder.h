@@ -52,9 +52,12 @@ struct recorder {
 	uint32_t snapshots_written;
 	struct sample_position written_samples;
 	uint64_t ordinary_calls, next_baseline;
+	uint32_t ordinary_tid, ordinary_cpu; /* of the latest such call */
 	struct snapshot baseline;
 	ARRAY(struct snapshot) held; /* for --keep-slowest, in order of time */
-	ARRAY(struct capture_pause) pauses; /* not yet written */
+	struct partial_baseline partial_baseline; /* once it is sure to be written */
+	pause_list pauses;
+	uint64_t pauses_written_until;
 };
 
 /* For messages: as the user typed it, where the recording has the mangled symbol. */

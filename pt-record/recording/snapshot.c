@@ -30,13 +30,50 @@ static uint64_t time_at(const struct ring_copy *ring, const struct tsc_conversio
 	return tsc ? tsc_to_ns(conversion, tsc) : 0;
 }
 
+static size_t first_psb_from(const struct ring_copy *ring, const struct tsc_conversion *conversion,
+			     uint64_t time)
+{
+	size_t at = psb_find(buffer_span(&ring->bytes), 0);
+
+	while (at < ring->bytes.size && time_at(ring, conversion, at) < time)
+		at = psb_find(buffer_span(&ring->bytes), at + PSB_SIZE);
+	return at;
+}
+
+static bool is_ring_of_hit(const struct capture_trace *trace, const struct hit *hit)
+{
+	return trace->cpu == UNKNOWN_ID ? trace->tid == hit->trigger.tid : trace->cpu == hit->cpu;
+}
+
+bool snapshot_reaches_behind(const struct snapshot *snapshot,
+			     const struct tsc_conversion *conversion, const struct history *history,
+			     struct partial_baseline baseline)
+{
+	uint64_t start = snapshot->hit.trigger.entry_time ?: snapshot->hit.trigger.time;
+
+	ARRAY_EACH(ring, &snapshot->copies) {
+		bool was_active = is_ring_of_hit(&ring->trace, &snapshot->hit) ||
+				  history_last_switch(history, ring->trace.cpu) >= start;
+
+		if (!was_active || ring->trace.stream == baseline.stream)
+			continue;
+
+		size_t kept = first_psb_from(ring, conversion, baseline.time);
+
+		if (kept != first_psb_from(ring, conversion, 0) &&
+		    (kept == ring->bytes.size || time_at(ring, conversion, kept) > start))
+			return true;
+	}
+	return false;
+}
+
 static void note_if_hit(struct snapshot *snapshot, const struct capture_trace *trace, bool wrapped,
 			size_t size)
 {
 	const struct hit *hit = &snapshot->hit;
 	struct hit_ring ring = { true, wrapped, trace->first_time, trace->last_time, size };
 
-	if (trace->cpu == UNKNOWN_ID ? trace->tid == hit->trigger.tid : trace->cpu == hit->cpu)
+	if (is_ring_of_hit(trace, hit))
 		snapshot->hit_ring = ring;
 	else if (trace->cpu != UNKNOWN_ID && trace->cpu == hit->entry_cpu)
 		snapshot->entry_ring = ring;
@@ -47,10 +84,9 @@ static int trim_ring(struct error *err, struct snapshot *snapshot, struct ring_c
 {
 	struct capture_item item = { CAPTURE_TRACE, .trace = ring->trace };
 	struct buffer *bytes = &ring->bytes;
-	size_t skipped = psb_find(buffer_span(bytes), 0);
+	size_t skipped = first_psb_from(ring, conversion, horizon);
 
-	while (skipped < bytes->size && time_at(ring, conversion, skipped) < horizon)
-		skipped = psb_find(buffer_span(bytes), skipped + PSB_SIZE);
+	ring->wrapped |= skipped != first_psb_from(ring, conversion, 0);
 	buffer_drop_front(bytes, skipped);
 	item.trace.flags = TRACE_RESTARTS;
 	item.trace.first_time = bytes->size ? time_at(ring, conversion, 0) : ring->trace.last_time;
@@ -66,11 +102,15 @@ static int trim_ring(struct error *err, struct snapshot *snapshot, struct ring_c
 
 /* Trace from before the oldest known switch on its CPU could not be given to any thread. */
 int snapshot_trim(struct error *err, struct snapshot *snapshot,
-		  const struct tsc_conversion *conversion, const struct history *history)
+		  const struct tsc_conversion *conversion, const struct history *history,
+		  struct partial_baseline baseline)
 {
 	ARRAY_EACH(ring, &snapshot->copies) {
-		if (trim_ring(err, snapshot, ring, conversion,
-			      history_horizon(history, ring->trace.cpu)) < 0)
+		uint64_t horizon =
+			max_u64(history_horizon(history, ring->trace.cpu),
+				ring->trace.stream == baseline.stream ? 0 : baseline.time);
+
+		if (trim_ring(err, snapshot, ring, conversion, horizon) < 0)
 			return -1;
 	}
 	return 0;
@@ -140,6 +180,9 @@ static void report_coverage(const struct snapshot *snapshot)
 	else if (has_lost(&snapshot->entry_ring, start))
 		notice("the call began on CPU %u, whose ring no longer has its start; --snapshot-size %s or --per-thread would hold it",
 		       snapshot->hit.entry_cpu, size_to_reach(&snapshot->entry_ring, start).text);
+	else if (snapshot->paused_in_call)
+		notice("tracing paused for %s during the call, for an earlier snapshot; what ran then is a gap",
+		       format_duration(snapshot->paused_in_call).text);
 	else if (hit->entry_time)
 		notice("the snapshot holds the whole call");
 }
@@ -169,6 +212,7 @@ void snapshot_free(struct snapshot *snapshot)
 	ARRAY_EACH(ring, &snapshot->copies)
 		buffer_free(&ring->bytes);
 	array_free(&snapshot->copies);
+	array_free(&snapshot->left_out);
 	write_batch_free(&snapshot->rings);
 	sample_copy_free(&snapshot->samples);
 	record_list_free(&snapshot->sideband);

@@ -30,11 +30,22 @@ struct hit_ring {
 	uint64_t first_time, last_time, size;
 };
 
+typedef ARRAY(struct capture_pause) pause_list;
+
+/* A baseline may hold one ring only. A later snapshot then cannot have the other rings' trace from
+ * before it, because time would run backwards. */
+struct partial_baseline {
+	uint64_t time; /* 0 if there is none */
+	uint32_t stream;
+};
+
 struct snapshot {
 	struct hit hit; /* its cause is 0 for the baseline */
 	bool is_last; /* so the rings need not be started again */
 	uint64_t time;
 	ARRAY(struct ring_copy) copies;
+	pause_list left_out; /* for each ring that a baseline did not copy */
+	uint64_t paused_in_call; /* the longest pause that the slow call overlaps */
 	struct write_batch rings;
 	struct sample_copy samples; /* `from` is 0 unless samples are taken */
 	struct record_list sideband;
@@ -44,9 +55,14 @@ struct snapshot {
 
 /* Does nothing but copy, because tracing is paused until it returns. */
 int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring);
+/* Whether trimming for the baseline would cost trace from the time of the hit or its call. */
+bool snapshot_reaches_behind(const struct snapshot *snapshot,
+			     const struct tsc_conversion *conversion, const struct history *history,
+			     struct partial_baseline baseline);
 /* Moves what can be decoded of the copies to `rings`. The history must be up to date. */
 int snapshot_trim(struct error *err, struct snapshot *snapshot,
-		  const struct tsc_conversion *conversion, const struct history *history);
+		  const struct tsc_conversion *conversion, const struct history *history,
+		  struct partial_baseline baseline);
 /* The earliest time in any ring. */
 uint64_t snapshot_first_time(const struct snapshot *snapshot);
 /* Tells the user of the hit, and how much of it the rings held. */

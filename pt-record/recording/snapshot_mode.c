@@ -6,7 +6,7 @@
 
 enum {
 	BASELINE_GROWTH = 8, /* it is retaken after 8, 64, 512... calls, when the program is warm */
-	PAUSE_LIMIT = 4096,
+	PAUSE_LIMIT = 65536,
 };
 
 static int keep_sideband(struct error *err, struct recorder *recorder,
@@ -30,6 +30,39 @@ static int copy_samples(struct error *err, struct recorder *recorder, struct sna
 				snapshot->time, &snapshot->samples);
 }
 
+/* A snapshot that reaches back as far as the baseline has ordinary calls of its own. */
+static void keep_or_drop_baseline(struct recorder *recorder, const struct snapshot *snapshot)
+{
+	struct snapshot *baseline = &recorder->baseline;
+
+	if (!recorder->hits || !baseline->left_out.count || recorder->partial_baseline.time)
+		return;
+
+	struct partial_baseline partial = { baseline->time,
+					    baseline->copies.items[0].trace.stream };
+
+	if (snapshot_reaches_behind(snapshot, &recorder->info.tsc, &recorder->history, partial))
+		snapshot_free(baseline);
+	else
+		recorder->partial_baseline = partial;
+}
+
+static uint64_t longest_pause_in_call(const struct recorder *recorder,
+				      const struct capture_trigger *call)
+{
+	uint64_t longest = 0;
+
+	ARRAY_EACH(pause, &recorder->pauses) {
+		bool is_of_other_thread = pause->is_of_one_ring && pause->cpu == UNKNOWN_ID &&
+					  pause->tid != call->tid;
+
+		if (call->entry_time && !is_of_other_thread && pause->from < call->time &&
+		    pause->to > call->entry_time)
+			longest = max_u64(longest, pause->to - pause->from);
+	}
+	return longest;
+}
+
 static int take(struct error *err, struct recorder *recorder, struct hit hit, bool is_last,
 		struct snapshot *ret)
 {
@@ -37,8 +70,12 @@ static int take(struct error *err, struct recorder *recorder, struct hit hit, bo
 
 	*ret = (struct snapshot){ .hit = hit, .is_last = is_last };
 	if (engine->operations->copy_rings(err, engine, ret) < 0 ||
-	    copy_samples(err, recorder, ret) < 0 ||
-	    snapshot_trim(err, ret, &recorder->info.tsc, &recorder->history) < 0 ||
+	    copy_samples(err, recorder, ret) < 0)
+		return -1;
+	keep_or_drop_baseline(recorder, ret);
+	ret->paused_in_call = longest_pause_in_call(recorder, &hit.trigger);
+	if (snapshot_trim(err, ret, &recorder->info.tsc, &recorder->history,
+			  recorder->partial_baseline) < 0 ||
 	    recorder_read_jit_names(err, recorder, ret->time) < 0)
 		return -1;
 	ret->last_sequence = recorder->sequence;
@@ -55,18 +92,20 @@ static int add_item(struct error *err, struct write_batch *batch, struct capture
 static int pack_pauses(struct error *err, struct recorder *recorder,
 		       const struct snapshot *snapshot, struct write_batch *batch)
 {
-	uint64_t first_time = snapshot_first_time(snapshot);
-	size_t kept = 0;
+	uint64_t since = max_u64(snapshot_first_time(snapshot), recorder->pauses_written_until);
 
 	ARRAY_EACH(pause, &recorder->pauses) {
-		if (pause->to > snapshot->time)
-			recorder->pauses.items[kept++] = *pause;
-		else if (pause->to > first_time &&
-			 add_item(err, batch,
-				  (struct capture_item){ CAPTURE_PAUSE, .pause = *pause }) < 0)
+		if (pause->to > since && pause->to <= snapshot->time &&
+		    add_item(err, batch, (struct capture_item){ CAPTURE_PAUSE, .pause = *pause }) <
+			    0)
 			return -1;
 	}
-	recorder->pauses.count = kept;
+	ARRAY_EACH(pause, &snapshot->left_out) {
+		if (add_item(err, batch, (struct capture_item){ CAPTURE_PAUSE, .pause = *pause }) <
+		    0)
+			return -1;
+	}
+	recorder->pauses_written_until = snapshot->time;
 	return 0;
 }
 
@@ -189,14 +228,16 @@ static int note_ordinary_call(struct error *err, struct recorder *recorder)
 		return 0;
 	recorder->next_baseline = recorder->ordinary_calls * BASELINE_GROWTH;
 	snapshot_free(&recorder->baseline);
-	return take(err, recorder, on_no_cpu((struct capture_trigger){ 0 }), false,
-		    &recorder->baseline);
+	return take(err, recorder,
+		    (struct hit){
+			    { .tid = recorder->ordinary_tid }, recorder->ordinary_cpu, UNKNOWN_ID },
+		    false, &recorder->baseline);
 }
 
 static int keep_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
 {
 	if (recorder->pauses.count == PAUSE_LIMIT)
-		ARRAY_REMOVE(&recorder->pauses, 0, 1);
+		ARRAY_REMOVE(&recorder->pauses, 0, PAUSE_LIMIT / 2);
 	return ARRAY_PUSH(err, &recorder->pauses, pause);
 }
 

@@ -143,6 +143,16 @@ uint64_t history_common_horizon(const struct history *history)
 	return horizon;
 }
 
+uint64_t history_last_switch(const struct history *history, uint32_t cpu)
+{
+	if (cpu == UNKNOWN_ID || cpu + 1 >= history->switches.count)
+		return 0;
+
+	const struct switch_queue *queue = &history->switches.items[cpu + 1];
+
+	return queue->ring.count ? switch_at(queue, queue->ring.count - 1)->time : 0;
+}
+
 static int collect_switches(struct error *err, const struct switch_queue *queue, uint32_t cpu,
 			    uint64_t since, uint64_t known, struct record_list *records)
 {

@@ -21,6 +21,8 @@ int history_add(struct error *err, struct history *history, const struct sideban
 uint64_t history_horizon(const struct history *history, uint32_t cpu);
 /* The latest horizon of any CPU. */
 uint64_t history_common_horizon(const struct history *history);
+/* The time of the CPU's latest switch; 0 if there was none, or the CPU is unknown. */
+uint64_t history_last_switch(const struct history *history, uint32_t cpu);
 /* Adds what trace from `since` on needs, leaving out records up to the sequence `known`. */
 int history_collect(struct error *err, const struct history *history, uint64_t since,
 		    uint64_t known, struct record_list *records);

@@ -137,14 +137,14 @@ static int submit(struct error *err, struct scheduler *scheduler, struct job *gi
 }
 
 static int note_cpu_gap(struct error *err, struct scheduler *scheduler,
-			const struct aux_stream *stream, const struct job *job)
+			const struct aux_stream *stream, uint64_t until)
 {
 	const struct tsc_conversion *clock = &scheduler->settings->info.tsc;
 
 	return ARRAY_PUSH(err, &scheduler->pending->holes,
 			  (struct hole){ stream->cpu, stream->gap,
 					 stream->gap_tsc ? tsc_to_ns(clock, stream->gap_tsc) : 0,
-					 tsc_to_ns(clock, job->input.first_tsc) });
+					 until });
 }
 
 static int take_job(struct error *err, void *context, struct aux_stream *stream, struct job *given)
@@ -162,7 +162,9 @@ static int take_job(struct error *err, void *context, struct aux_stream *stream,
 	job->order.epoch = stream->epoch;
 	if (stream->thread)
 		job->order.gap_before = stream->gap;
-	else if (stream->gap && note_cpu_gap(err, scheduler, stream, job) < 0)
+	else if (stream->gap &&
+		 note_cpu_gap(err, scheduler, stream,
+			      tsc_to_ns(&scheduler->settings->info.tsc, job->input.first_tsc)) < 0)
 		return -1;
 	stream->gap = 0;
 	if (stream->thread)
@@ -259,6 +261,10 @@ static int flush_streams(struct error *err, struct scheduler *scheduler, uint64_
 
 		if (aux_stream_flush(err, stream, tsc, time == UINT64_MAX || has_exited, &outlet) <
 		    0)
+			return -1;
+		/* The round's context switches are written now, and the next PSB may be far off. */
+		if (!stream->thread && stream->gap == GAP_LOST &&
+		    note_cpu_gap(err, scheduler, stream, time) < 0)
 			return -1;
 		/* A snapshot may still repeat the trace of a thread that is gone; a full trace
 		 * cannot. */

@@ -1,13 +1,57 @@
 #include "pt-record/engines/pt/address_filters.h"
 
 #include <inttypes.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
+#include "common/util/notice.h"
 #include "pt-record/engines/pt/device.h"
+#include "pt-record/perf/ring.h"
 #include "pt-record/trigger/symbol_match.h"
+
+/* In a running process the kernel gives a filter to the first mapping that touches its range, even
+ * one of data that only ends where the range begins. This is the first offset that is safe. */
+static uint64_t first_offset_past_data(const struct elf_file *file)
+{
+	uint64_t offset = 0;
+
+	ARRAY_EACH(segment, &file->segments) {
+		if (segment->p_type != PT_LOAD)
+			continue;
+		if (segment->p_flags & PF_X)
+			break;
+		offset = ((segment->p_offset + segment->p_filesz + PAGE_BYTES - 1) & -PAGE_BYTES) +
+			 1;
+	}
+	return offset;
+}
+
+static void warn_of_overlay(const struct program_file *entry)
+{
+	struct statfs file_system;
+
+	if (fstatfs(entry->fd, &file_system) == 0 && file_system.f_type == OVERLAYFS_SUPER_MAGIC)
+		notice("%s is on overlayfs, where some kernels (6.1 is one) match no address filter; if nothing is traced, run it from a volume",
+		       entry->file->name);
+}
 
 static void add_range(struct address_filters *filters, const struct program_file *entry,
 		      uint64_t offset, uint64_t size)
 {
+	uint64_t safe = filters->is_attaching ? first_offset_past_data(entry->file) : 0;
+	uint64_t skipped = min_u64(safe - min_u64(safe, offset), size);
+
+	if (skipped > 1)
+		notice("--address-filter leaves out %" PRIu64
+		       " bytes of %s, which share a page with data; only pt-record run can trace them",
+		       skipped, entry->file->name);
+	filters->has_skipped |= skipped == size;
+	if (skipped == size)
+		return;
+	offset += skipped;
+	size -= skipped;
+	warn_of_overlay(entry);
+
 	AUTO(free_memory) char *path = realpath(entry->file->name, NULL);
 	const char *separator = filters->count++ ? "," : "";
 
@@ -68,20 +112,23 @@ static int resolve_name(struct error *err, struct address_filters *filters,
 			return -1;
 		if (filters->count > count_before)
 			return 0;
+		if (filters->has_skipped)
+			return error_usage(err, "--address-filter: nothing is left of %s", name);
 	}
 	error_usage(err, "--address-filter: %s has no function or library named %s", files->program,
 		    name);
 	return symbols_suggest(err, files, name);
 }
 
-int address_filters_resolve(struct error *err, const string_list *names,
+int address_filters_resolve(struct error *err, const struct settings *settings,
 			    const struct program_files *files, struct address_filters *ret)
 {
 	uint64_t limit = pt_device_capability("ip_filtering")
 				 ? pt_device_capability("num_address_ranges")
 				 : 0;
 
-	ARRAY_EACH(name, names) {
+	ret->is_attaching = !settings->command.count;
+	ARRAY_EACH(name, &settings->filters) {
 		if (resolve_name(err, ret, files, *name) < 0)
 			return -1;
 	}

@@ -10,8 +10,10 @@
 struct address_filters {
 	struct buffer for_kernel, for_recording;
 	size_t count;
+	bool is_attaching;
+	bool has_skipped; /* a whole range, which could not be given to the kernel */
 };
 
-int address_filters_resolve(struct error *err, const string_list *names,
+int address_filters_resolve(struct error *err, const struct settings *settings,
 			    const struct program_files *files, struct address_filters *ret);
 void address_filters_free(struct address_filters *filters);

@@ -3,7 +3,9 @@
 #include <sys/ioctl.h>
 #include <x86intrin.h>
 
-#include "pt-record/perf/event.h"
+#include "common/util/units.h"
+#include "pt-record/engines/pt/device.h"
+#include "pt-record/engines/pt/ring_size.h"
 
 struct perf_event_attr aux_events_attributes(const struct aux_events *aux)
 {
@@ -24,7 +26,7 @@ struct perf_event_attr aux_events_attributes(const struct aux_events *aux)
 static size_t record_ring_size(const struct aux_events *aux)
 {
 	if (!aux->scope->memory_is_ample)
-		return 32 * KIB;
+		return scope_ring_size(aux->scope, 32 * KIB);
 	return aux->context->info->per_cpu ? 512 * KIB : 128 * KIB;
 }
 
@@ -45,6 +47,7 @@ static struct aux_ring *find_or_add_ring(struct error *err, struct aux_events *a
 	*added = (struct aux_ring){
 		.ring = { record_ring_size(aux), aux->ring_size, aux->context->rings_overwrite,
 			  .scope = aux->scope },
+		.number = (uint32_t)aux->rings.count - 1,
 		.cpu = cpu,
 		.thread = cpu == ANY_CPU ? thread : (struct thread_id){ UNKNOWN_ID, UNKNOWN_ID },
 	};
@@ -67,11 +70,17 @@ static int add_event(struct error *err, struct aux_events *aux, struct thread_id
 
 	struct aux_ring *ring = find_or_add_ring(err, aux, thread, cpu);
 
-	if (!ring)
+	if (!ring || ARRAY_PUSH(err, &ring->tids, thread.tid) < 0)
 		return -1;
 	if (ring_add_event(err, &ring->ring, take_fd(&fd)) == 0)
 		return 1;
 	aux->rings_too_large = ring->ring.too_large;
+	if (ring->ring.too_large && errno == ENOMEM && !pt_device_capability(SCATTERED_RINGS))
+		return error_set(
+			err,
+			"this CPU needs each ring in contiguous memory, and the kernel has no such block of %s; use --snapshot-size %s",
+			format_size(aux->ring_size).text,
+			aux->ring_size > LARGEST_CONTIGUOUS_RING ? "4M" : "with a smaller size");
 	return -1;
 }
 
@@ -90,17 +99,42 @@ int aux_events_add_thread(struct error *err, struct aux_events *aux, struct thre
 	return 1;
 }
 
-void aux_events_control(const struct aux_events *aux, unsigned long request)
+int aux_ring_control(struct error *err, const struct aux_ring *ring, unsigned long request)
 {
-	ARRAY_EACH(ring, &aux->rings)
-		ring_control(&(*ring)->ring, request);
+	ARRAY_EACH(fd, &ring->ring.events) {
+		if (event_control(err, *fd, request) < 0)
+			return -1;
+	}
+	return 0;
 }
 
-struct capture_trace aux_events_describe(const struct aux_events *aux, size_t index)
+int aux_events_control(struct error *err, const struct aux_events *aux, unsigned long request)
 {
-	const struct aux_ring *ring = aux->rings.items[index];
+	ARRAY_EACH(ring, &aux->rings) {
+		if (aux_ring_control(err, *ring, request) < 0)
+			return -1;
+	}
+	return 0;
+}
 
-	return (struct capture_trace){ .stream = (uint32_t)index,
+struct aux_ring *aux_events_ring(const struct aux_events *aux, uint32_t cpu, uint32_t tid)
+{
+	return (struct aux_ring *)map_get(&aux->ring_by_key,
+					  aux->context->info->per_cpu ? cpu : tid);
+}
+
+int aux_ring_event_of(const struct aux_ring *ring, uint32_t tid)
+{
+	for (size_t i = 0; i < ring->ring.events.count; i++) {
+		if (ring->tids.items[i] == tid)
+			return ring->ring.events.items[i];
+	}
+	return -1;
+}
+
+struct capture_trace aux_events_describe(const struct aux_events *aux, const struct aux_ring *ring)
+{
+	return (struct capture_trace){ .stream = ring->number,
 				       .cpu = ring->cpu,
 				       .pid = ring->thread.pid,
 				       .tid = ring->thread.tid,
@@ -108,42 +142,11 @@ struct capture_trace aux_events_describe(const struct aux_events *aux, size_t in
 				       .last_time = scope_now(aux->scope) ?: UINT64_MAX };
 }
 
-static bool is_all_zero(struct span bytes)
-{
-	return !bytes.size ||
-	       (!bytes.data[0] && memcmp(bytes.data, bytes.data + 1, bytes.size - 1) == 0);
-}
-
-/* The head is an offset, with no count of laps. A ring starts as zeros, so its end shows whether it
- * has been round. */
-int aux_events_copy_rings(struct error *err, const struct aux_events *aux,
-			  struct snapshot *snapshot)
-{
-	for (size_t i = 0; i < aux->rings.count; i++) {
-		const struct ring *ring = &aux->rings.items[i]->ring;
-		size_t head = ring_aux_head(ring) & (ring->aux_size - 1);
-		size_t end_size = min_u64(ring->aux_size - head, PAGE_BYTES);
-		struct ring_view view = {
-			.trace = aux_events_describe(aux, i),
-			.newer = { ring->aux, head },
-			.wrapped = !is_all_zero(
-				(struct span){ ring->aux + ring->aux_size - end_size, end_size }),
-		};
-
-		if (view.wrapped)
-			view.older = (struct span){ ring->aux + head, ring->aux_size - head };
-		if (view.trace.last_time != UINT64_MAX)
-			view.trace.last_time = snapshot->time;
-		if (snapshot_add_ring(err, snapshot, &view) < 0)
-			return -1;
-	}
-	return 0;
-}
-
 void aux_events_free(struct aux_events *aux)
 {
 	ARRAY_EACH(ring, &aux->rings) {
 		ring_close(&(*ring)->ring);
+		array_free(&(*ring)->tids);
 		array_free(&(*ring)->holes);
 		free(*ring);
 	}

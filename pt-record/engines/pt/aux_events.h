@@ -1,19 +1,27 @@
 /* The PT events and their rings: one for each CPU, or one for each thread. */
 #pragma once
 
+#include "pt-record/perf/event.h"
 #include "pt-record/perf/merger.h"
 #include "pt-record/perf/scope.h"
 #include "pt-record/recording/engine.h"
 
 struct aux_ring {
 	struct ring ring;
+	id_list tids; /* the thread of each of the ring's events */
+	uint32_t number;
 	uint32_t cpu; /* or UNKNOWN_ID for a thread's ring */
 	struct thread_id thread;
+	bool is_stopped; /* by us */
+
 	/* The rest is for a full trace. */
-	ARRAY(uint64_t) holes; /* positions at which the ring ran full, in order */
-	bool after_loss, needs_restart, is_stopped;
+	ARRAY(uint64_t) holes; /* positions at which trace is missing, in order */
+	bool is_in_hole; /* the recording says that trace is missing, and has none since */
+	bool needs_restart, has_overflowed;
 	bool is_running;
 	uint64_t unpublished_since; /* the kernel may hold back trace from this time on; or 0 */
+	uint64_t awaited_since; /* the first switch in since the last publication; or 0 */
+	uint64_t published_time, published_head; /* by the latest AUX record */
 	uint64_t marked_head;
 };
 
@@ -29,7 +37,9 @@ struct aux_events {
 	ARRAY(struct aux_ring *) rings;
 	struct map ring_by_key; /* by CPU, or by thread */
 	bool rings_too_large;
+	bool has_branches, was_in_vmx;
 	uint64_t losses;
+	uint64_t end_time; /* when the rings were stopped for good; or 0 */
 	uint64_t round_time; /* no trace that is yet to be written is older */
 };
 
@@ -39,12 +49,20 @@ struct aux_events {
 int aux_events_add_thread(struct error *err, struct aux_events *aux, struct thread_id thread,
 			  bool late, int leader);
 struct perf_event_attr aux_events_attributes(const struct aux_events *aux);
-void aux_events_control(const struct aux_events *aux, unsigned long request);
-struct capture_trace aux_events_describe(const struct aux_events *aux, size_t index);
-/* The events must be disabled, or the heads are stale. */
-int aux_events_copy_rings(struct error *err, const struct aux_events *aux,
-			  struct snapshot *snapshot);
+/* Sends the ioctl to each event, and so to those that threads have inherited. */
+int aux_ring_control(struct error *err, const struct aux_ring *ring, unsigned long request);
+int aux_events_control(struct error *err, const struct aux_events *aux, unsigned long request);
+/* The ring that the thread writes to while it runs on that CPU, or NULL. */
+struct aux_ring *aux_events_ring(const struct aux_events *aux, uint32_t cpu, uint32_t tid);
+/* The event that was opened for the thread; -1 if it has none, or only an inherited one. */
+int aux_ring_event_of(const struct aux_ring *ring, uint32_t tid);
+struct capture_trace aux_events_describe(const struct aux_events *aux, const struct aux_ring *ring);
 void aux_events_free(struct aux_events *aux);
+
+/* ---- snapshots.c */
+
+/* Raises the snapshot's time to when the rings were stopped. */
+int aux_events_copy_rings(struct error *err, struct aux_events *aux, struct snapshot *snapshot);
 
 /* ---- full_trace.c */
 
@@ -52,6 +70,6 @@ void aux_events_free(struct aux_events *aux);
 int aux_events_note_record(struct error *err, struct aux_events *aux,
 			   const struct sideband_record *record);
 /* Fixes how far aux_events_write will go. The sideband for that much can be read after this call.
- * Returns the time before which no trace is missing, given the records up to `noted_until`. */
-uint64_t aux_events_mark_heads(struct aux_events *aux, uint64_t noted_until);
+ * Lowers `complete_until`, up to which records were noted, to where no trace is missing. */
+int aux_events_mark_heads(struct error *err, struct aux_events *aux, uint64_t *complete_until);
 int aux_events_write(struct error *err, struct aux_events *aux, bool is_last);

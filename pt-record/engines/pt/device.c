@@ -10,6 +10,9 @@
 
 #define DEVICE "/sys/bus/event_source/devices/intel_pt"
 #define PREFERRED_MTC_PERIOD 3 /* as perf has it */
+/* Timing packets go on outside an address filter, and at the usual period would fill a ring in a
+ * fraction of a second. Beyond this one, a TMA packet no longer has all the bits of an MTC. */
+#define FILTERED_MTC_PERIOD 8
 
 /* A term needs the capability; one with `values` needs the bit of its value there too. */
 static const struct requirement {
@@ -62,7 +65,7 @@ int pt_device_type(struct error *err, const char *hardware_option, uint32_t *ret
 	}
 	error_set(
 		err,
-		"this machine has no Intel PT: %s; start the program with pt-record run --engine software",
+		"this machine has no Intel PT: %s; use --engine sample, or start the program with pt-record run --engine software",
 		reason_for_absence());
 	return hardware_option ? error_append(err, ", and without %s", hardware_option) : -1;
 }
@@ -93,7 +96,9 @@ static uint64_t config_for(const struct settings *settings)
 	if (pt_device_capability("mtc")) {
 		config |= PT_CONFIG_MTC;
 		pt_term_set(&config, "mtc_period",
-			    nearest_value("mtc_periods", PREFERRED_MTC_PERIOD));
+			    nearest_value("mtc_periods", settings->filters.count
+								 ? FILTERED_MTC_PERIOD
+								 : PREFERRED_MTC_PERIOD));
 	}
 	if (pt_device_capability("psb_cyc"))
 		pt_term_set(&config, "psb_period",

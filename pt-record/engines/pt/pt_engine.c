@@ -10,16 +10,16 @@
 static int note_record(struct error *err, struct monitor *monitor,
 		       const struct sideband_record *record)
 {
-	if (monitor->context.rings_overwrite)
-		return 0;
-	return aux_events_note_record(err, &pt_engine_of(&monitor->engine)->aux, record);
+	struct aux_events *aux = &pt_engine_of(&monitor->engine)->aux;
+
+	aux->was_in_vmx |=
+		record->type == PERF_RECORD_AUX && (record->aux.flags & PERF_AUX_FLAG_PARTIAL);
+	return monitor->context.rings_overwrite ? 0 : aux_events_note_record(err, aux, record);
 }
 
 static int enable(struct error *err, struct monitor *monitor)
 {
-	(void)err;
-	aux_events_control(&pt_engine_of(&monitor->engine)->aux, PERF_EVENT_IOC_ENABLE);
-	return 0;
+	return aux_events_control(err, &pt_engine_of(&monitor->engine)->aux, PERF_EVENT_IOC_ENABLE);
 }
 
 static int start(struct error *err, struct engine *engine)
@@ -36,10 +36,11 @@ static int drain(struct error *err, struct engine *engine, bool tick, bool is_la
 {
 	struct monitor *monitor = monitor_of(engine);
 	struct aux_events *aux = &pt_engine_of(engine)->aux;
-	uint64_t complete_until = aux_events_mark_heads(aux, is_last ? 0 : monitor->serviced_until);
+	uint64_t complete_until = is_last ? 0 : monitor->serviced_until;
 
 	(void)tick;
-	if (monitor_read_sideband(err, monitor) < 0 ||
+	if (aux_events_mark_heads(err, aux, &complete_until) < 0 ||
+	    monitor_read_samples(err, monitor) < 0 ||
 	    monitor_save_code(err, monitor, is_last) < 0 || aux_events_write(err, aux, is_last) < 0)
 		return -1;
 	if (complete_until <= aux->round_time || monitor->last_record_time < aux->round_time)
@@ -51,36 +52,39 @@ static int drain(struct error *err, struct engine *engine, bool tick, bool is_la
 static int copy_rings(struct error *err, struct engine *engine, struct snapshot *snapshot)
 {
 	struct monitor *monitor = monitor_of(engine);
-	const struct aux_events *aux = &pt_engine_of(engine)->aux;
-	struct capture_pause pause = { .from = monitor_now(monitor) };
 
-	aux_events_control(aux, PERF_EVENT_IOC_DISABLE);
 	snapshot->time = max_u64(monitor_now(monitor), snapshot->hit.trigger.time);
-	if (aux_events_copy_rings(err, aux, snapshot) < 0)
+	if (aux_events_copy_rings(err, &pt_engine_of(engine)->aux, snapshot) < 0)
 		return -1;
-	if (!snapshot->is_last)
-		aux_events_control(aux, PERF_EVENT_IOC_ENABLE);
-	pause.to = monitor_now(monitor);
-	if (monitor_complete_snapshot(err, monitor, snapshot) < 0)
-		return -1;
-	return recorder_pause(err, monitor->context.recorder, pause);
+	return monitor_complete_snapshot(err, monitor, snapshot);
 }
 
 static int stop(struct error *err, struct engine *engine)
 {
-	aux_events_control(&pt_engine_of(engine)->aux, PERF_EVENT_IOC_DISABLE);
+	struct aux_events *aux = &pt_engine_of(engine)->aux;
+
+	aux->end_time = monitor_now(monitor_of(engine));
+	if (aux_events_control(err, aux, PERF_EVENT_IOC_DISABLE) < 0)
+		return -1;
 	return monitor_read_last_sideband(err, monitor_of(engine));
 }
 
 static void report_losses(struct engine *engine)
 {
-	uint64_t losses = pt_engine_of(engine)->aux.losses;
+	const struct aux_events *aux = &pt_engine_of(engine)->aux;
 
 	monitor_report_losses(engine);
-	if (losses)
+	if (aux->losses)
 		notice("trace was lost in %" PRIu64
 		       " place%s, when a ring ran full; raise --snapshot-size, lower --timer-resolution, or write to a faster disk or reader",
-		       losses, losses == 1 ? "" : "s");
+		       aux->losses, aux->losses == 1 ? "" : "s");
+	if (aux->was_in_vmx)
+		notice("trace is missing, because this CPU cannot trace while the machine runs a virtual machine; end those, or use --engine sample");
+	else if (!aux->has_branches && (aux->context->info->pt_config & PT_CONFIG_BRANCH))
+		notice("the recording holds no branches: %s",
+		       aux->filter
+			       ? "no code ran inside --address-filter, or the kernel did not find its file"
+			       : "the target did not run, or PT does not work here; try pt-record check");
 }
 
 static void destroy(struct engine *engine)

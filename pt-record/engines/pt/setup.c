@@ -2,15 +2,16 @@
 #include <x86intrin.h>
 
 #include "common/util/notice.h"
-#include "common/util/units.h"
 #include "pt-record/engines/pt/device.h"
+#include "pt-record/engines/pt/ring_size.h"
 #include "pt-record/engines/pt/state.h"
 #include "pt-record/perf/event.h"
 #include "pt-record/system/clock.h"
 
 #define SMALLEST_CHOSEN_RING (32 * KIB)
-#define SMALLEST_FULL_RING (8 * KIB)
 #define ANCHOR_TRIES 8
+#define SAMPLE_RATE 1000
+#define SAMPLE_WINDOW NS_PER_SECOND
 
 int pt_engine_add_thread(struct error *err, struct monitor *monitor, struct thread_id thread,
 			 bool late)
@@ -54,11 +55,12 @@ static int open_events(struct error *err, struct pt_engine *pt, uint32_t type, s
 
 static int open_largest_rings(struct error *err, struct pt_engine *pt, uint32_t type)
 {
-	const struct settings *settings = pt->monitor.context.settings;
-	size_t size = settings->ring_size ?: DEFAULT_RING_SIZE;
+	const struct engine_context *context = &pt->monitor.context;
+	const struct settings *settings = context->settings;
+	size_t ring_count = context->info->per_cpu ? pt->monitor.scope.cpus.count
+						   : threads_count(context->pids);
+	size_t wanted = ring_size_wanted(context, ring_count), size = wanted;
 
-	if (!pt->monitor.context.rings_overwrite)
-		size = max_u64(size, SMALLEST_FULL_RING);
 	while (open_events(err, pt, type, size) < 0) {
 		if (!pt->aux.rings_too_large || settings->ring_size || size == SMALLEST_CHOSEN_RING)
 			return -1;
@@ -66,10 +68,8 @@ static int open_largest_rings(struct error *err, struct pt_engine *pt, uint32_t 
 		monitor_close_events(&pt->monitor);
 		size /= 2;
 	}
-	if (!settings->ring_size && size < DEFAULT_RING_SIZE)
-		notice("the locked-memory limit allows rings of only %s; for more, raise ulimit -l or run as root",
-		       format_size(size).text);
-	pt->monitor.context.info->ring_size = pt->monitor.context.rings_overwrite ? size : 0;
+	ring_size_report(context, wanted, size);
+	context->info->ring_size = context->rings_overwrite ? size : 0;
 	return 0;
 }
 
@@ -126,6 +126,12 @@ static int describe_hardware(struct error *err, struct pt_engine *pt)
 	pt_device_describe(info);
 	info->per_cpu = !settings->per_thread && info->tsc.mult;
 	pt->monitor.follows_new_threads = info->per_cpu;
+	/* A ring holds milliseconds, and samples tell the rest of a longer call. */
+	if (info->tsc.mult &&
+	    ((settings->slower_than && !settings->full_execution) || settings->sample_rate)) {
+		info->sample_period = NS_PER_SECOND / (settings->sample_rate ?: SAMPLE_RATE);
+		pt->monitor.engine.sample_window = SAMPLE_WINDOW;
+	}
 	if (!info->tsc.mult)
 		notice("the kernel's clock does not follow the TSC here, so times are in ticks, and threads that start later are not traced");
 	return 0;
@@ -138,8 +144,7 @@ int pt_engine_set_up(struct error *err, struct pt_engine *pt)
 
 	if (pt_device_type(err, settings_hardware_option(settings), &type) < 0 ||
 	    describe_hardware(err, pt) < 0 ||
-	    address_filters_resolve(err, &settings->filters, pt->monitor.context.files,
-				    &pt->filters) < 0 ||
+	    address_filters_resolve(err, settings, pt->monitor.context.files, &pt->filters) < 0 ||
 	    monitor_prepare_target(err, &pt->monitor) < 0)
 		return -1;
 	pt->monitor.context.info->filter = buffer_text(&pt->filters.for_recording);

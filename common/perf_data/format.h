@@ -35,6 +35,7 @@ enum perf_tool_record {
 };
 
 enum perf_feature {
+	PERF_FEATURE_TRACING_DATA = 1,
 	PERF_FEATURE_BUILD_ID = 2,
 	PERF_FEATURE_HOSTNAME = 3,
 	PERF_FEATURE_OS_RELEASE = 4,

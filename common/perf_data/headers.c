@@ -1,6 +1,7 @@
 /* What a perf.data says of the machine, the command and the files that ran. */
 #include "common/perf_data/format.h"
 #include "common/perf_data/index.h"
+#include "common/perf_data/wakeups.h"
 
 static const char *read_string(struct cursor *body)
 {
@@ -46,6 +47,9 @@ int perf_read_feature(struct error *err, struct perf_index *index, uint64_t feat
 		      struct cursor *body)
 {
 	switch (feature) {
+	case PERF_FEATURE_TRACING_DATA:
+		perf_read_tracing_data(index, *body);
+		return 0;
 	case PERF_FEATURE_BUILD_ID:
 		return perf_read_build_ids(err, index, body);
 	case PERF_FEATURE_HOSTNAME:

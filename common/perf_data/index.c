@@ -6,6 +6,7 @@
 
 #include "common/perf_data/format.h"
 #include "common/perf_data/samples.h"
+#include "common/perf_data/wakeups.h"
 #include "common/ptrec/recording_chunks.h"
 #include "common/util/notice.h"
 #include "common/util/units.h"
@@ -249,7 +250,7 @@ static int read_tool_record(struct error *err, struct scan *scan, uint32_t type,
 	case PERF_TOOL_ATTR:
 		return read_attr_record(err, index, body);
 	case PERF_TOOL_TRACING_DATA:
-		cursor_take(records, cursor_u32(body));
+		perf_read_tracing_data(index, cursor_over(cursor_span(records, cursor_u32(body))));
 		return 0;
 	case PERF_TOOL_BUILD_ID:
 		return perf_read_build_ids(err, index, &whole);
@@ -434,6 +435,7 @@ void perf_index_deinit(struct perf_index *index)
 	array_free(&index->images);
 	array_free(&index->sideband);
 	array_free(&index->samples);
+	array_free(&index->tracepoints);
 	array_free(&index->aux);
 	map_free(&index->losses);
 }

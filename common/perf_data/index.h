@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/ptrec/capture.h"
+#include "common/sched/tracepoints.h"
 #include "common/util/hash.h"
 
 struct perf_sideband_entry {
@@ -41,7 +42,8 @@ struct perf_index {
 	struct map attr_of_id, cpu_of_id; /* each value plus one */
 	ARRAY(struct capture_image) images;
 	ARRAY(struct perf_sideband_entry) sideband;
-	ARRAY(struct perf_sample_entry) samples;
+	ARRAY(struct perf_sample_entry) samples, tracepoints;
+	struct sched_formats sched_formats;
 	bool has_kernel_samples;
 	uint64_t kernel_text; /* where the kernel's _text was, or 0 */
 	ARRAY(struct perf_aux_entry) aux;

@@ -7,11 +7,13 @@
 
 #include "common/io/files.h"
 #include "common/perf_data/samples.h"
+#include "common/perf_data/wakeups.h"
 #include "common/pt/psb.h"
 #include "common/ptrec/trace_split.h"
 
 #define KERNEL_PIECE_SIZE (48 * MIB)
 #define SAMPLES_PER_ROUND 4096
+#define WAKEUPS_PER_ITEM 65536
 
 struct piece {
 	struct capture_trace trace;
@@ -29,13 +31,13 @@ struct ring {
 struct perf_reader {
 	struct perf_index index;
 	struct elf_file *kcore;
-	struct buffer kallsyms, records;
+	struct buffer kallsyms, records, wakeups;
 	ARRAY(struct capture_item) preamble;
 	ARRAY(struct piece) pieces;
 	uint32_t snapshot_count;
 
 	struct progress {
-		size_t preamble, sideband, samples, pieces;
+		size_t preamble, sideband, wakeup_bytes, samples, pieces;
 		size_t samples_at_round;
 		uint32_t open_snapshot;
 		bool round_is_due;
@@ -229,6 +231,10 @@ static int plan_items(struct error *err, struct perf_reader *reader, const char 
 			return -1;
 	}
 	ARRAY_SORT(&index->sideband, compare_sideband);
+	if (perf_wakeups_find(err, index, buffer_span(&reader->kallsyms), &reader->wakeups) < 0)
+		return -1;
+	reader->preamble.items[0].info.has_wakeups =
+		reader->wakeups.size && index->sched_formats.waking_id;
 	return plan_pieces(err, reader);
 }
 
@@ -266,6 +272,7 @@ void perf_reader_destroy(struct perf_reader *reader)
 	elf_file_close(reader->kcore);
 	buffer_free(&reader->kallsyms);
 	buffer_free(&reader->records);
+	buffer_free(&reader->wakeups);
 	array_free(&reader->preamble);
 	array_free(&reader->pieces);
 	free(reader);
@@ -290,6 +297,19 @@ static int next_sideband(struct error *err, struct perf_reader *reader, struct c
 	*item = (struct capture_item){ .type = CAPTURE_SIDEBAND,
 				       .sideband = { sample_type, buffer_span(&reader->records) } };
 	return buffer_check(err, &reader->records) < 0 ? -1 : 1;
+}
+
+static int next_wakeups(struct perf_reader *reader, struct capture_item *item)
+{
+	size_t start = reader->done.wakeup_bytes;
+	size_t size = min_u64(reader->wakeups.size - start,
+			      WAKEUPS_PER_ITEM * sizeof(struct capture_wakeup));
+
+	reader->done.wakeup_bytes += size;
+	*item = (struct capture_item){ .type = CAPTURE_WAKEUPS,
+				       .wakeups = { sizeof(struct capture_wakeup),
+						    { reader->wakeups.data + start, size } } };
+	return 1;
 }
 
 static int next_samples(struct perf_reader *reader, struct capture_item *item)
@@ -359,6 +379,8 @@ int perf_reader_next(struct error *err, struct perf_reader *reader, struct captu
 	}
 	if (done->sideband < reader->index.sideband.count)
 		return next_sideband(err, reader, ret);
+	if (done->wakeup_bytes < reader->wakeups.size)
+		return next_wakeups(reader, ret);
 	if (done->samples < reader->index.samples.count)
 		return next_samples(reader, ret);
 	return next_trace(reader, ret);

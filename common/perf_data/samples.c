@@ -92,6 +92,9 @@ int perf_samples_select(struct error *err, struct perf_index *index)
 	ARRAY_EACH(entry, &index->samples) {
 		const struct perf_event_attr *attr = &index->attrs.items[entry->attr];
 
+		if (attr->type == PERF_TYPE_TRACEPOINT &&
+		    ARRAY_PUSH(err, &index->tracepoints, *entry) < 0)
+			return -1;
 		if (!is_wanted(index, attr, timer))
 			continue;
 		if (!timer && cause_of(attr) == SAMPLE_TIMER)

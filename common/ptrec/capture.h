@@ -137,7 +137,7 @@ struct capture_wakeup {
 	uint32_t cause; /* enum wait_cause */
 	uint32_t by_pid,
 		by_tid; /* UNKNOWN_ID unless a thread was the cause; it need not be traced */
-	uint32_t reserved;
+	uint32_t is_approximate; /* of WAIT_PREEMPTED: `by` ran, but others may have had the time */
 	char by_name[16]; /* not terminated when it is full */
 };
 _Static_assert(sizeof(struct capture_wakeup) == 48, "file layout changed");

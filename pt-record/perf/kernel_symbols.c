@@ -6,19 +6,18 @@
 
 #define SYMBOLS_SIZE_LIMIT (256 * MIB)
 
-int kernel_symbols_save(struct error *err, struct recorder *recorder)
+void kernel_symbols_read(struct buffer *ret)
 {
-	AUTO(buffer_free) struct buffer symbols = { 0 };
 	struct error unreadable;
 
-	file_read_all(&unreadable, "/proc/kallsyms", SYMBOLS_SIZE_LIMIT, &symbols);
+	file_read_all(&unreadable, "/proc/kallsyms", SYMBOLS_SIZE_LIMIT, ret);
 
-	struct cursor text = cursor_over(buffer_span(&symbols));
+	struct cursor text = cursor_over(buffer_span(ret));
 
 	for (struct kallsyms_entry entry; kallsyms_next(&text, &entry);) {
 		if (is_kernel_address(entry.address))
-			return recorder_kernel_symbols(err, recorder, buffer_span(&symbols));
+			return;
 	}
-	notice("/proc/kallsyms hides its addresses, so kernel frames will have no names; run as root, or lower kernel.kptr_restrict");
-	return 0;
+	buffer_free(ret);
+	notice("/proc/kallsyms hides its addresses, so kernel frames have no names, and interrupts no cause; run as root, or lower kernel.kptr_restrict");
 }

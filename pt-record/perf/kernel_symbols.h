@@ -1,7 +1,7 @@
-/* The names of the running kernel's functions, for the kernel frames of samples. */
+/* The names of the running kernel's functions, for samples and wake-ups. */
 #pragma once
 
-#include "pt-record/recording/engine.h"
+#include "common/util/buffer.h"
 
-/* If they are hidden, there is a notice. */
-int kernel_symbols_save(struct error *err, struct recorder *recorder);
+/* Reads /proc/kallsyms. If that hides its addresses, `ret` is left empty, with a notice. */
+void kernel_symbols_read(struct buffer *ret);

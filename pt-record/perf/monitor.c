@@ -67,8 +67,22 @@ static int add_thread(struct error *err, void *context, struct thread_id thread,
 
 	if (added > 0 && takes_samples(monitor))
 		added = sampler_add_thread(err, &monitor->sampler, thread.tid, late);
-
+	if (added > 0 && scheduler_events_add_thread(err, &monitor->scheduler, thread) < 0)
+		return -1;
 	return added <= 0 ? added : ARRAY_PUSH(err, &monitor->threads, thread);
+}
+
+/* Wake-ups are of no use without a clock to place them by. */
+static int open_scheduler_events(struct error *err, struct monitor *monitor)
+{
+	const struct engine_context *context = &monitor->context;
+	int opened = context->settings->no_wakeups || !scope_now(&monitor->scope)
+			     ? 0
+			     : scheduler_events_init(err, &monitor->scheduler, context->recorder,
+						     &monitor->scope);
+
+	context->info->has_wakeups = opened > 0;
+	return opened < 0 ? -1 : 0;
 }
 
 int monitor_open_events(struct error *err, struct monitor *monitor)
@@ -80,6 +94,8 @@ int monitor_open_events(struct error *err, struct monitor *monitor)
 	    (monitor->context.target &&
 	     breakpoint_events_init(err, &monitor->breakpoints, &monitor->scope,
 				    trigger_hits_listener(&monitor->hits)) < 0))
+		return -1;
+	if (open_scheduler_events(err, monitor) < 0)
 		return -1;
 	if (takes_samples(monitor) &&
 	    sampler_init(err, &monitor->sampler, &monitor->context, &monitor->scope,
@@ -95,6 +111,7 @@ int monitor_open_events(struct error *err, struct monitor *monitor)
 void monitor_close_events(struct monitor *monitor)
 {
 	sampler_free(&monitor->sampler);
+	scheduler_events_free(&monitor->scheduler);
 	breakpoint_events_free(&monitor->breakpoints);
 	sideband_events_free(&monitor->sideband);
 	array_free(&monitor->threads);
@@ -166,7 +183,14 @@ static int handle_record(struct error *err, struct monitor *monitor,
 	if (record->type == PERF_RECORD_FORK && record->pid == record->tid &&
 	    handle_new_process(err, monitor, record) < 0)
 		return -1;
+	if ((is_exec || (record->type == PERF_RECORD_FORK && monitor->follows_new_threads)) &&
+	    scheduler_events_add_thread(err, &monitor->scheduler,
+					(struct thread_id){ record->pid, record->tid }) < 0)
+		return -1;
 	if (record->type == PERF_RECORD_EXIT) {
+		if (scheduler_events_forget_thread(err, &monitor->scheduler, record->tid,
+						   record->time) < 0)
+			return -1;
 		monitor->last_exit_time = record->time;
 		monitor->has_new_exits = true;
 	}
@@ -229,6 +253,9 @@ static int confirm_blocked_stacks(struct error *err, struct monitor *monitor)
 /* All sideband from before `until` must have been handled. */
 static int read_samples_until(struct error *err, struct monitor *monitor, uint64_t until)
 {
+	if (scheduler_events_follow(err, &monitor->scheduler) < 0 ||
+	    scheduler_events_read(err, &monitor->scheduler, until) < 0)
+		return -1;
 	if (!takes_samples(monitor))
 		return 0;
 	if (sampler_read(err, &monitor->sampler, until) < 0 ||
@@ -297,8 +324,9 @@ int monitor_service(struct error *err, struct engine *engine, bool tick)
 		monitor->has_new_exits = false;
 		breakpoint_events_collect_garbage(&monitor->breakpoints);
 	}
-	/* Generated code changes without notice. For all else, the rings wake us. */
-	engine->needs_ticks = monitor->memory_code.has_any;
+	/* Generated code changes without notice, and a waker's name goes when it exits. For all
+	 * else, the rings wake us. */
+	engine->needs_ticks = monitor->memory_code.has_any || monitor->context.info->has_wakeups;
 	/* An engine that drains its rings reads samples and saves code as it does so. */
 	if (!monitor->context.rings_overwrite)
 		return 0;
@@ -332,6 +360,7 @@ void monitor_report_losses(struct engine *engine)
 				: breakpoint_events_lost_hits(&monitor->breakpoints);
 
 	sampler_report_losses(&monitor->sampler);
+	scheduler_events_report_losses(&monitor->scheduler);
 	if (lost)
 		notice("%" PRIu64
 		       " breakpoint hits came faster than they could be read, and were lost",
@@ -383,14 +412,28 @@ static int start_attached(struct error *err, struct monitor *monitor)
 	return takes_samples(monitor) ? start_sampling_attached(err, monitor) : 0;
 }
 
+static int use_kernel_symbols(struct error *err, struct monitor *monitor)
+{
+	const struct engine_context *context = &monitor->context;
+	AUTO(buffer_free) struct buffer kallsyms = { 0 };
+	/* An engine that traces the kernel stores its symbols with its code. */
+	bool names_samples = monitor->sampler.sees_kernel &&
+			     !(context->info->pt_config && context->settings->traces_kernel);
+
+	if (names_samples || context->info->has_wakeups)
+		kernel_symbols_read(&kallsyms);
+	if (names_samples &&
+	    recorder_kernel_symbols(err, context->recorder, buffer_span(&kallsyms)) < 0)
+		return -1;
+	return wake_causes_load(err, &monitor->scheduler.tracker.causes, buffer_span(&kallsyms));
+}
+
 int monitor_start(struct error *err, struct engine *engine)
 {
 	struct monitor *monitor = monitor_of(engine);
 
-	/* An engine that traces the kernel stores its symbols with its code. */
-	if (monitor->sampler.sees_kernel &&
-	    !(monitor->context.info->pt_config && monitor->context.settings->traces_kernel) &&
-	    kernel_symbols_save(err, monitor->context.recorder) < 0)
+	if (use_kernel_symbols(err, monitor) < 0 ||
+	    scheduler_events_follow(err, &monitor->scheduler) < 0)
 		return -1;
 	return monitor->scope.starts_at_exec ? start_command(err, monitor)
 					     : start_attached(err, monitor);

@@ -1,12 +1,14 @@
 /* What every engine that uses perf events does: it follows the target's sideband, keeps the trigger
- * armed, notices crashes, copies generated code and, if the header has a sample period, samples
- * stacks. An engine embeds a monitor as its first member, and adds its own events to each thread.
+ * armed, notices crashes and wake-ups, copies generated code and, if the header has a sample
+ * period, samples stacks. An engine embeds a monitor as its first member, and adds its own events
+ * to each thread.
  */
 #pragma once
 
 #include "pt-record/perf/crashes.h"
 #include "pt-record/perf/memory_code.h"
 #include "pt-record/perf/sampler.h"
+#include "pt-record/perf/scheduler_events.h"
 #include "pt-record/perf/trigger_hits.h"
 
 struct monitor;
@@ -38,6 +40,7 @@ struct monitor {
 	struct breakpoint_events breakpoints;
 	struct trigger_hits hits;
 	struct sampler sampler;
+	struct scheduler_events scheduler;
 	struct crashes crashes;
 	struct memory_code memory_code;
 

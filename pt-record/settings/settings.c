@@ -74,6 +74,8 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		  "samples for each second that a thread runs (default: 1000)" },
 		{ "sample-stack", 0, OPTION_SIZE, &settings->sample_stack_size, "SIZE",
 		  "how much of a stack each sample may copy (default: 32K)" },
+		{ "no-wakeups", 0, OPTION_FLAG, &settings->no_wakeups, NULL,
+		  "leave the scheduler's tracepoints alone, which tell who woke whom" },
 
 		{ .type = OPTION_HEADING, .help = "What to keep:" },
 		{ "output", 'o', OPTION_STRING, &settings->output, "FILE",

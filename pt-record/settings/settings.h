@@ -44,7 +44,7 @@ struct settings {
 	bool traces_user, traces_kernel;
 	enum timer_resolution resolution;
 	const char *pt_terms;
-	bool ptwrite;
+	bool ptwrite, no_wakeups;
 	string_list filters;
 	uint64_t sample_rate, sample_stack_size; /* or 0 to let the engine choose */
 

@@ -8,6 +8,8 @@
 #include "pt-record/engines/valgrind/software.h"
 #include "pt-record/perf/breakpoint.h"
 #include "pt-record/perf/event.h"
+#include "pt-record/perf/sampler.h"
+#include "pt-record/perf/scheduler_events.h"
 #include "pt-record/system/kernel_settings.h"
 
 #define PROBE_RING_SIZE (64 * KIB)
@@ -140,6 +142,20 @@ static bool report_permissions(struct output *out)
 	return true;
 }
 
+static void report_sampling(struct output *out)
+{
+	struct sched_formats formats;
+	struct error err;
+	int result =
+		try_event(&err, event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK));
+
+	if (report_result(out, "sample engine", result, &err,
+			  sampler_may_see_kernel()
+				  ? "yes"
+				  : "yes, in user code; root would add " ROOT_ADDS_TO_SAMPLES))
+		report_result(out, "wake-ups", scheduler_events_check(&err, &formats), &err, "yes");
+}
+
 static bool report_everything(struct output *out)
 {
 	AUTO(free_memory) char *tool = NULL;
@@ -154,6 +170,7 @@ static bool report_everything(struct output *out)
 	if (works)
 		works = report_result(out, "test trace", trace_known_calls(&err, type), &err,
 				      "yes: three known calls were traced");
+	report_sampling(out);
 	report_result(out, "software engine", software_find_tool(&err, &tool), &err, "yes");
 	return works;
 }
@@ -164,8 +181,8 @@ int check_command(struct error *err, int argc, char **argv)
 		.name = "pt-record check",
 		.usage =
 			"usage: pt-record check\n"
-			"Says whether Intel PT can be used here, and if not why. Exits with 0 if it can.",
-		.examples = "Example:\n  pt-record check || echo 'use --engine software'",
+			"Says which engines can be used here, and if not why. Exits with 0 if Intel PT can.",
+		.examples = "Example:\n  pt-record check || echo 'use --engine sample'",
 	};
 	AUTO(array_free) string_list operands = { 0 };
 	AUTO(output_deinit) struct output out = { 0 };

@@ -19,6 +19,7 @@ struct thread_summary {
 struct totals {
 	uint64_t trace_bytes, memory_bytes, attachment_bytes;
 	uint64_t snapshots, images, losses, lost_records;
+	uint64_t samples[SAMPLE_HIT + 1], wakeups; /* samples by cause */
 	uint64_t first_time, last_time;
 	struct map streams;
 	struct map thread_numbers; /* by pid and tid, from 1 */
@@ -89,6 +90,9 @@ static void describe_header(struct inspection *inspection, const struct capture_
 	    info->per_cpu ? "CPU" : "thread");
 	if (info->ring_size > 1)
 		put(inspection, "ring size", "%s", format_size(info->ring_size).text);
+	if (info->sample_period)
+		put(inspection, "sampled", "every %s that a thread runs",
+		    format_duration(info->sample_period).text);
 	put(inspection, "filter", "%s", info->filter);
 	put(inspection, "trigger", "%s", info->trigger);
 	if (info->slower_than)
@@ -171,6 +175,34 @@ static int count_trace(struct error *err, struct totals *totals, const struct ca
 	return map_put(err, &totals->streams, trace->stream, 1);
 }
 
+static int count_samples(struct error *err, struct totals *totals,
+			 const struct capture_samples *samples)
+{
+	struct cursor records = cursor_over(samples->records);
+
+	for (struct sample sample; sample_next(&records, &samples->layout, &sample);) {
+		totals->samples[samples->cause < COUNT_OF(totals->samples) ? samples->cause : 0]++;
+		totals->first_time = min_u64(totals->first_time, sample.time);
+		totals->last_time = max_u64(totals->last_time, sample.time);
+	}
+	return records.overrun ? error_damaged(err, "a sample is malformed") : 0;
+}
+
+static void count_wakeups(struct totals *totals, struct capture_list wakeups)
+{
+	for (struct capture_wakeup wakeup; capture_list_next(&wakeups, &wakeup, sizeof(wakeup));)
+		totals->wakeups += wakeup.cause != WAIT_PREEMPTED && wakeup.cause != WAIT_THROTTLED;
+}
+
+static uint64_t sample_count(const struct totals *totals)
+{
+	uint64_t count = 0;
+
+	for (size_t cause = 0; cause < COUNT_OF(totals->samples); cause++)
+		count += totals->samples[cause];
+	return count;
+}
+
 static int verify_blob(struct error *err, struct inspection *inspection, struct blob blob)
 {
 	inspection->scratch.size = 0;
@@ -206,6 +238,11 @@ static int inspect_item(struct error *err, struct inspection *inspection,
 		return count_trace(err, totals, &item->trace) < 0
 			       ? -1
 			       : verify_blob(err, inspection, item->trace.data);
+	case CAPTURE_SAMPLES:
+		return count_samples(err, totals, &item->samples);
+	case CAPTURE_WAKEUPS:
+		count_wakeups(totals, item->wakeups);
+		return 0;
 	case CAPTURE_SNAPSHOT:
 		totals->snapshots++;
 		put(inspection, "snapshot", "%u time_ns=%" PRIu64 "%s", item->snapshot.number,
@@ -226,9 +263,17 @@ static void describe_totals(struct inspection *inspection)
 
 	ARRAY_EACH(thread, &totals->threads)
 		put(inspection, "thread", "%u/%u %s", thread->pid, thread->tid, thread->name);
-	put(inspection, "trace", "%s (%" PRIu64 " bytes) in %zu stream%s",
-	    format_size(totals->trace_bytes).text, totals->trace_bytes, totals->streams.count,
-	    totals->streams.count == 1 ? "" : "s");
+	if (totals->streams.count || !sample_count(totals))
+		put(inspection, "trace", "%s (%" PRIu64 " bytes) in %zu stream%s",
+		    format_size(totals->trace_bytes).text, totals->trace_bytes,
+		    totals->streams.count, totals->streams.count == 1 ? "" : "s");
+	if (sample_count(totals))
+		put(inspection, "samples",
+		    "%" PRIu64 " (timer=%" PRIu64 " switch=%" PRIu64 " hit=%" PRIu64 ")",
+		    sample_count(totals), totals->samples[SAMPLE_TIMER],
+		    totals->samples[SAMPLE_SWITCH], totals->samples[SAMPLE_HIT]);
+	if (totals->wakeups)
+		put(inspection, "wake-ups", "%" PRIu64, totals->wakeups);
 	if (totals->first_time <= totals->last_time)
 		put(inspection, "time", "%" PRIu64 "..%" PRIu64 " (%s%s)", totals->first_time,
 		    totals->last_time, format_duration(totals->last_time - totals->first_time).text,
@@ -264,10 +309,13 @@ static int inspect_file(struct error *err, const char *path, bool describes, str
 	describe_totals(&inspection);
 	if (!describes) {
 		output_escaped(out, capture_name(reader));
-		output_printf(out, ": %s; trace: %s, images: %" PRIu64 ", snapshots: %" PRIu64 "\n",
+		output_printf(out, ": %s; trace: %s, images: %" PRIu64 ", snapshots: %" PRIu64,
 			      capture_damaged(reader) ? "damaged" : "ok",
 			      format_size(inspection.totals.trace_bytes).text,
 			      inspection.totals.images, inspection.totals.snapshots);
+		if (sample_count(&inspection.totals))
+			output_printf(out, ", samples: %" PRIu64, sample_count(&inspection.totals));
+		output_char(out, '\n');
 	}
 	return capture_damaged(reader) ? EXIT_DAMAGED : EXIT_DONE;
 }

@@ -5,6 +5,8 @@
 #include "pt-record/perf/blocked_stacks.h"
 #include "pt-record/perf/ring.h"
 
+#define ROOT_ADDS_TO_SAMPLES "time in the kernel, its frames, and the stack of every short wait"
+
 struct cpu_samples {
 	struct ring ring;
 	uint64_t last_time;

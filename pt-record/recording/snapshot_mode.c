@@ -30,6 +30,20 @@ static int copy_samples(struct error *err, struct recorder *recorder, struct sna
 				snapshot->time, &snapshot->samples);
 }
 
+/* Where no samples are taken, the wake-ups reach as far back as the trace. */
+static int copy_wakeups(struct error *err, const struct recorder *recorder,
+			struct snapshot *snapshot)
+{
+	if (recorder->info.sample_period)
+		return 0;
+
+	int result = sample_ring_copy(err, &recorder->samples, snapshot_first_time(snapshot),
+				      snapshot->time, &snapshot->samples);
+
+	snapshot->samples.from = 0;
+	return result;
+}
+
 /* A snapshot that reaches back as far as the baseline has ordinary calls of its own. */
 static void keep_or_drop_baseline(struct recorder *recorder, const struct snapshot *snapshot)
 {
@@ -76,6 +90,7 @@ static int take(struct error *err, struct recorder *recorder, struct hit hit, bo
 	ret->paused_in_call = longest_pause_in_call(recorder, &hit.trigger);
 	if (snapshot_trim(err, ret, &recorder->info.tsc, &recorder->history,
 			  recorder->partial_baseline) < 0 ||
+	    copy_wakeups(err, recorder, ret) < 0 ||
 	    recorder_read_jit_names(err, recorder, ret->time) < 0)
 		return -1;
 	ret->last_sequence = recorder->sequence;

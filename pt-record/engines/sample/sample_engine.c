@@ -102,6 +102,8 @@ int sample_engine_create(struct error *err, const struct engine_context *context
 		.destroy = destroy,
 	};
 	static const struct monitor_hooks no_hooks;
+	struct sched_formats formats;
+	struct error refusal;
 
 	if (check_settings(err, context->settings) < 0)
 		return -1;
@@ -119,6 +121,10 @@ int sample_engine_create(struct error *err, const struct engine_context *context
 		return -1;
 	context->info->traces_kernel = monitor->sampler.sees_kernel;
 	if (!monitor->sampler.sees_kernel)
-		notice("only user code is sampled; root would add time in the kernel, its frames, the stack of every short wait, and who woke whom");
+		notice("only user code is sampled; root would add " ROOT_ADDS_TO_SAMPLES
+		       ", and tell who woke whom");
+	else if (!context->info->has_wakeups && !context->settings->no_wakeups &&
+		 scheduler_events_check(&refusal, &formats) < 0)
+		notice("who woke whom is not recorded: %s", refusal.message);
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 
+#include "pt-record/engines/valgrind/stack_copies.h"
 #include "pt-record/system/faults.h"
 
 static uint64_t to_ns(uint64_t ticks)
@@ -109,16 +110,12 @@ static int handle_exit(struct error *err, struct software_state *state,
 	return thread_traces_thread_exited(err, &state->traces, message->tid);
 }
 
-static int handle_off_cpu(struct error *err, struct recorder *recorder,
-			  const struct message *message)
+static int handle_sample(struct error *err, const struct software_state *state,
+			 const struct message *message, struct span payload)
 {
-	struct sideband_record in = record_for(message, PERF_RECORD_SWITCH), out = in;
+	enum sample_cause cause = message->type == MESSAGE_HIT_SAMPLE ? SAMPLE_HIT : SAMPLE_TIMER;
 
-	out.time = to_ns(message->off_cpu.since);
-	out.misc = PERF_RECORD_MISC_SWITCH_OUT |
-		   (message->off_cpu.preempted ? PERF_RECORD_MISC_SWITCH_OUT_PREEMPT : 0);
-	return recorder_sideband(err, recorder, &out) < 0 ? -1
-							  : recorder_sideband(err, recorder, &in);
+	return stack_copy_record(err, &state->context, cause, message, payload);
 }
 
 static int handle_call(struct error *err, struct recorder *recorder, const struct message *message)
@@ -159,6 +156,9 @@ int message_handle(struct error *err, struct software_state *state, const struct
 	const char *text = (const char *)payload.data;
 
 	state->now = max_u64(state->now, to_ns(message->time));
+	if (is_traced(state, message) &&
+	    blocked_threads_note(err, &state->blocked, message, payload) < 0)
+		return -1;
 	switch (message->type) {
 	case MESSAGE_TRACE:
 		return is_traced(state, message)
@@ -182,10 +182,12 @@ int message_handle(struct error *err, struct software_state *state, const struct
 		return 0;
 	case MESSAGE_KILLED:
 		return handle_kill(err, state, message);
-	case MESSAGE_OFF_CPU:
-		return is_traced(state, message)
-			       ? handle_off_cpu(err, state->context.recorder, message)
-			       : 0;
+	case MESSAGE_BLOCKING:
+	case MESSAGE_RESUMED:
+		return 0;
+	case MESSAGE_TIMER_SAMPLE:
+	case MESSAGE_HIT_SAMPLE:
+		return is_traced(state, message) ? handle_sample(err, state, message, payload) : 0;
 	case MESSAGE_TRIGGER_REACHED:
 	case MESSAGE_TRIGGER_RETURNED:
 		return is_traced(state, message)

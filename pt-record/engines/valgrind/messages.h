@@ -1,6 +1,7 @@
 /* Turns what the Valgrind tool says into trace, sideband and hits. */
 #pragma once
 
+#include "pt-record/engines/valgrind/blocked_threads.h"
 #include "pt-record/engines/valgrind/thread_traces.h"
 #include "pt-record/engines/valgrind/tool/protocol.h"
 
@@ -8,8 +9,10 @@
 struct software_state {
 	struct engine_context context;
 	struct thread_traces traces;
+	struct blocked_threads blocked;
 	uint32_t command_pid;
 	uint64_t now; /* the latest time on any thread's clock */
+	uint64_t present; /* no thread has more to say from before it; see clocks_present */
 	struct message ending; /* of the command's process; type 0 until then */
 };
 

@@ -6,7 +6,9 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "pt-record/engines/valgrind/clocks.h"
 #include "pt-record/engines/valgrind/messages.h"
+#include "pt-record/engines/valgrind/stack_copies.h"
 #include "pt-record/settings/pt_terms.h"
 
 #define TOOL_FROM_BIN "../libexec/pt-tools/pt-record-valgrind"
@@ -20,6 +22,7 @@ enum {
 
 struct connection {
 	int fd;
+	uint32_t pid; /* 0 until the process has spoken */
 	uint64_t horizon; /* in ticks */
 };
 
@@ -27,6 +30,7 @@ struct software_engine {
 	struct engine engine;
 	struct software_state state;
 	ARRAY(struct connection) connections;
+	struct clock_table *clocks; /* NULL until the tool has started */
 	unsigned ticks;
 	uint64_t last_round_time;
 	struct {
@@ -49,7 +53,7 @@ static int add_connection(struct error *err, struct software_engine *software, i
 	if (fd < 0)
 		return error_set(
 			err, "too many processes are running to trace another; raise ulimit -n");
-	if (ARRAY_PUSH(err, &software->connections, (struct connection){ fd, horizon }) < 0) {
+	if (ARRAY_PUSH(err, &software->connections, (struct connection){ fd, 0, horizon }) < 0) {
 		close(fd);
 		return -1;
 	}
@@ -81,6 +85,22 @@ static ssize_t receive(struct software_engine *software, int fd, int *passed_fd)
 	return (size_t)size < sizeof(struct message) ? 0 : size;
 }
 
+/* Takes over `passed_fd`. */
+static int dispatch(struct error *err, struct software_engine *software, struct span payload,
+		    int connection, int passed_fd)
+{
+	const struct message *message = &software->inbox.message;
+
+	if (message->type == MESSAGE_CONNECTION)
+		return add_connection(err, software, passed_fd, message->horizon);
+
+	AUTO(close_fd) int passed = passed_fd;
+
+	if (message->type == MESSAGE_CLOCK_TABLE && !software->clocks)
+		return clocks_map(err, passed, &software->clocks);
+	return message_handle(err, &software->state, message, payload, connection);
+}
+
 static int serve_connection(struct error *err, struct software_engine *software, size_t index)
 {
 	const struct message *message = &software->inbox.message;
@@ -92,8 +112,10 @@ static int serve_connection(struct error *err, struct software_engine *software,
 		int passed_fd;
 		ssize_t size = receive(software, connection->fd, &passed_fd);
 
-		if (size == 0)
+		if (size == 0) {
 			close(take_fd(&connection->fd));
+			clocks_forget_process(software->clocks, connection->pid);
+		}
 		if (size <= 0)
 			return 0;
 
@@ -101,13 +123,10 @@ static int serve_connection(struct error *err, struct software_engine *software,
 
 		software->inbox.payload[payload.size] = 0;
 		connection->horizon = message->horizon;
-		if ((message->type == MESSAGE_CONNECTION
-			     ? add_connection(err, software, passed_fd, message->horizon)
-			     : message_handle(err, &software->state, message, payload,
-					      connection->fd)) < 0)
+		connection->pid = message->pid;
+		if (dispatch(err, software, payload, connection->fd, passed_fd) < 0)
 			return -1;
-		if (message->type == MESSAGE_TRACE)
-			turn += (int)(payload.size / 256); /* what it takes up in the socket */
+		turn += (int)(payload.size / 256); /* what it takes up in the socket */
 	}
 	return 0;
 }
@@ -122,7 +141,8 @@ static int write_round(struct error *err, struct software_engine *software)
 	software->last_round_time = software->state.now;
 	ARRAY_EACH(connection, &software->connections)
 		horizon = min_u64(horizon, connection->horizon / MODEL_TICKS_PER_NS);
-	if (thread_traces_flush(err, &software->state.traces) < 0)
+	if (blocked_threads_flush(err, &software->state.blocked) < 0 ||
+	    thread_traces_flush(err, &software->state.traces) < 0)
 		return -1;
 	return recorder_round(err, software->state.context.recorder, horizon);
 }
@@ -130,9 +150,9 @@ static int write_round(struct error *err, struct software_engine *software)
 static int service(struct error *err, struct engine *engine, bool tick)
 {
 	struct software_engine *software = software_of(engine);
+	/* Read first, so that all messages from before this time are waiting. */
+	uint64_t present = tick ? clocks_present(software->clocks) : 0;
 	size_t kept = 0;
-
-	(void)tick;
 
 	for (size_t i = 0; i < software->connections.count; i++) {
 		if (serve_connection(err, software, i) < 0)
@@ -143,6 +163,7 @@ static int service(struct error *err, struct engine *engine, bool tick)
 			software->connections.items[kept++] = *connection;
 	}
 	software->connections.count = kept;
+	software->state.present = max_u64(software->state.present, present);
 	return 0;
 }
 
@@ -151,7 +172,9 @@ static int drain(struct error *err, struct engine *engine, bool tick, bool is_la
 	struct software_engine *software = software_of(engine);
 
 	if (is_last)
-		return thread_traces_flush(err, &software->state.traces);
+		return blocked_threads_flush(err, &software->state.blocked) < 0
+			       ? -1
+			       : thread_traces_flush(err, &software->state.traces);
 	return tick && ++software->ticks % TICKS_PER_ROUND == 0 ? write_round(err, software) : 0;
 }
 
@@ -168,7 +191,7 @@ static void describe_ending(struct engine *engine, struct capture_trigger *endin
 	const struct software_state *state = &software_of(engine)->state;
 	bool has_ended = ending->cause == TRIGGER_EXIT || ending->cause == TRIGGER_CRASH;
 
-	ending->time = state->now;
+	ending->time = max_u64(state->now, clocks_present(software_of(engine)->clocks));
 	if (!has_ended || !state->ending.type)
 		return;
 	ending->time = state->ending.time / MODEL_TICKS_PER_NS;
@@ -178,8 +201,12 @@ static void describe_ending(struct engine *engine, struct capture_trigger *endin
 
 static int copy_rings(struct error *err, struct engine *engine, struct snapshot *snapshot)
 {
-	snapshot->time = software_of(engine)->state.now;
-	return thread_traces_copy(err, &software_of(engine)->state.traces, snapshot);
+	struct software_state *state = &software_of(engine)->state;
+
+	snapshot->time = max_u64(state->now, snapshot->hit.trigger.time);
+	if (blocked_threads_flush(err, &state->blocked) < 0)
+		return -1;
+	return thread_traces_copy(err, &state->traces, snapshot);
 }
 
 static void destroy(struct engine *engine)
@@ -189,6 +216,8 @@ static void destroy(struct engine *engine)
 	ARRAY_EACH(connection, &software->connections)
 		close_fd(&connection->fd);
 	array_free(&software->connections);
+	clocks_release(software->clocks);
+	blocked_threads_free(&software->state.blocked);
 	thread_traces_free(&software->state.traces);
 	close_fd(&engine->poll_fd);
 	free(software);
@@ -217,7 +246,7 @@ static void describe_model(const struct engine_context *context)
 	struct capture_info *info = context->info;
 
 	info->engine = "software";
-	info->modelled_time = true;
+	info->modelled_time = info->has_wakeups = true;
 	info->pt_config = PT_CONFIG_PT | PT_CONFIG_BRANCH | PT_CONFIG_TSC | PT_CONFIG_MTC |
 			  MODEL_MTC_PERIOD << PT_MTC_PERIOD_SHIFT;
 	if (settings->resolution != RESOLUTION_LOW)
@@ -240,7 +269,7 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 	const struct settings *settings = software->state.context.settings;
 	const struct capture_info *info = software->state.context.info;
 	AUTO(array_free) string_list argv = { 0 };
-	char launcher[PATH_MAX + 32], numbers[3][48];
+	char launcher[PATH_MAX + 32], numbers[5][48];
 	const char *const options[] = {
 		tool,
 		"--tool=pt-record",
@@ -250,9 +279,13 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 		"--trace-children=yes",
 		"--fair-sched=yes",
 		"--max-threads=2048",
+		"--sanity-level=0",
+		"--clock-table=-1",
 		numbers[0],
 		numbers[1],
 		numbers[2],
+		numbers[3],
+		numbers[4],
 		info->pt_config & PT_CONFIG_CYC ? "--cycles=1" : "--cycles=0",
 		info->pt_config & PT_CONFIG_NORETCOMP ? "--compress-returns=0"
 						      : "--compress-returns=1",
@@ -266,6 +299,10 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 		 START_TIME * MODEL_TICKS_PER_NS);
 	snprintf(numbers[2], sizeof(numbers[2]), "--psb-period=%" PRIu64,
 		 pt_psb_period_bytes((unsigned)pt_term_get(info->pt_config, "psb_period")));
+	snprintf(numbers[3], sizeof(numbers[3]), "--sample-period=%" PRIu64,
+		 info->sample_period * MODEL_TICKS_PER_NS);
+	snprintf(numbers[4], sizeof(numbers[4]), "--stack-size=%" PRIu64,
+		 stack_copy_size(settings));
 	for (size_t i = 0; i <= COUNT_OF(options) + settings->command.count; i++) {
 		const char *word = i < COUNT_OF(options)
 					   ? options[i]
@@ -325,7 +362,7 @@ int software_engine_create(struct error *err, const struct engine_context *conte
 		.can_stall_target = true,
 	};
 	software->state.context = *context;
-	software->state.traces.context = &software->state.context;
+	software->state.traces.context = software->state.blocked.context = &software->state.context;
 	software->state.now = START_TIME;
 	*ret = &software->engine;
 	describe_model(context);

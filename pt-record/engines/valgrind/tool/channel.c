@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "pt-record/engines/valgrind/tool/tool.h"
 
+#include <pub_tool_libcassert.h>
 #include <pub_tool_libcfile.h>
 #include <pub_tool_libcproc.h>
 
+#include "pt-record/engines/valgrind/tool/turns.h"
+
 enum {
-	INTERRUPTION_LIMIT = 1000,
 	SOCKET_SEQPACKET = 5,
 	SEND_NO_SIGNAL = 0x4000
 };
@@ -13,21 +15,7 @@ enum {
 /* Moves a descriptor out of the program's reach, and marks it close-on-exec. */
 extern Int VG_(safe_fd)(Int fd);
 
-static Int connection = -1, child_connection = -1;
-
-Long system_call(Long number, Long first, Long second, Long third, Long fourth)
-{
-	register Long r10 __asm__("r10") = fourth;
-	Long result = -VKI_EINTR;
-
-	for (int tries = 0; result == -VKI_EINTR && tries < INTERRUPTION_LIMIT; tries++) {
-		__asm__ volatile("syscall"
-				 : "=a"(result)
-				 : "a"(number), "D"(first), "S"(second), "d"(third), "r"(r10)
-				 : "rcx", "r11", "memory");
-	}
-	return result;
-}
+static Int connection = -1, child_connection = -1, table_fd = -1;
 
 static void close_if_open(Int *fd)
 {
@@ -36,9 +24,17 @@ static void close_if_open(Int *fd)
 	*fd = -1;
 }
 
-static void send_with(struct message *message, const void *payload, SizeT size, Int passed_fd)
+static void lose_connection(void)
 {
-	struct vki_iovec parts[] = { { message, sizeof(*message) }, { (void *)payload, size } };
+	if (connection >= 0 && clock_table)
+		clock_table->has_ended = True;
+	close_if_open(&connection);
+}
+
+static void send_with(const struct message *message, const void *payload, SizeT size, Int passed_fd)
+{
+	struct vki_iovec parts[] = { { (void *)message, sizeof(*message) },
+				     { (void *)payload, size } };
 	struct {
 		struct vki_cmsghdr header;
 		Int fd;
@@ -52,24 +48,30 @@ static void send_with(struct message *message, const void *payload, SizeT size, 
 		header.msg_control = &rights;
 		header.msg_controllen = sizeof(rights);
 	}
+	if (SYSTEM_CALL(__NR_sendmsg, connection, (UWord)&header, SEND_NO_SIGNAL) < 0)
+		lose_connection();
+}
+
+static const struct message *from_current_thread(struct message *message)
+{
 	message->pid = threads_current_pid();
 	message->tid = threads_current_tid();
 	message->horizon = threads_earliest_time();
-	if (system_call(__NR_sendmsg, connection, (Long)&header, SEND_NO_SIGNAL, 0) < 0)
-		close_if_open(&connection);
+	return message;
 }
 
 void channel_send(struct message *message, const void *payload, SizeT size)
 {
-	send_with(message, payload, size, -1);
+	if (connection >= 0)
+		send_with(from_current_thread(message), payload, size, -1);
 }
 
 void channel_receive(struct mapping_reply *reply)
 {
 	if (connection >= 0 &&
-	    system_call(__NR_read, connection, (Long)reply, sizeof(*reply), 0) == sizeof(*reply))
+	    SYSTEM_CALL(__NR_read, connection, (UWord)reply, sizeof(*reply)) == sizeof(*reply))
 		return;
-	close_if_open(&connection);
+	lose_connection();
 	*reply = (struct mapping_reply){ .has_image = True };
 }
 
@@ -85,9 +87,10 @@ static void before_fork(ThreadId id)
 	threads_select(id);
 	trace_send();
 	if (connection < 0 ||
-	    system_call(__NR_socketpair, VKI_AF_UNIX, SOCKET_SEQPACKET, 0, (Long)ends) < 0)
+	    SYSTEM_CALL(__NR_socketpair, VKI_AF_UNIX, SOCKET_SEQPACKET, 0, (UWord)ends) < 0)
 		return;
-	send_with(&(struct message){ .type = MESSAGE_CONNECTION }, NULL, 0, ends[0]);
+	send_with(from_current_thread(&(struct message){ .type = MESSAGE_CONNECTION }), NULL, 0,
+		  ends[0]);
 	VG_(close)(ends[0]);
 	child_connection = VG_(safe_fd)(ends[1]);
 }
@@ -107,9 +110,26 @@ void channel_after_syscall(void)
 
 void channel_before_exec(ULong time, Bool traced)
 {
-	options_pass_on(connection, time);
+	UWord flags = traced ? 0 : VKI_FD_CLOEXEC;
+
+	options_pass_on(connection, table_fd, time);
+	SYSTEM_CALL(__NR_fcntl, table_fd, VKI_F_SETFD, flags);
 	if (connection >= 0)
-		system_call(__NR_fcntl, connection, VKI_F_SETFD, traced ? 0 : VKI_FD_CLOEXEC, 0);
+		SYSTEM_CALL(__NR_fcntl, connection, VKI_F_SETFD, flags);
+}
+
+Int channel_clock_table(void)
+{
+	if (options.clock_table >= 0)
+		return table_fd = VG_(safe_fd)((Int)options.clock_table);
+
+	Long fd = SYSTEM_CALL(__NR_memfd_create, (UWord) "pt-record clocks");
+
+	if (fd < 0 || SYSTEM_CALL(__NR_ftruncate, fd, sizeof(struct clock_table)) < 0)
+		VG_(tool_panic)("cannot make the table of clocks");
+	table_fd = VG_(safe_fd)((Int)fd);
+	send_with(&(struct message){ .type = MESSAGE_CLOCK_TABLE }, NULL, 0, table_fd);
+	return table_fd;
 }
 
 void channel_open(void)

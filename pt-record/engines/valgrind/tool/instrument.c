@@ -6,6 +6,8 @@
 #include <libvex_guest_amd64.h>
 #include <pub_tool_libcprint.h>
 
+#define PAUSE_TICKS 128 /* about what the instruction takes on a recent CPU */
+
 enum branch_kind {
 	NOT_A_BRANCH, /* or one with no packet: a direct jump, a call to the next instruction */
 	CONDITIONAL,
@@ -230,6 +232,8 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *block, const VexGuestLayout *
 		CALL(&translation, not_understood, constant(translation.address));
 	else
 		finish_instruction(&translation, block->next);
+	if (block->jumpkind == Ijk_Yield)
+		translation.uncounted += PAUSE_TICKS;
 	advance_clock(&translation);
 	return translation.out;
 }

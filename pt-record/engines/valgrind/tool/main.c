@@ -8,7 +8,9 @@
 #include <pub_tool_libcprint.h>
 #include <pub_tool_options.h>
 
-struct options options = { .connection = -1, .psb_period = 16384 };
+#include "pt-record/engines/valgrind/tool/turns.h"
+
+struct options options = { .connection = -1, .clock_table = -1, .psb_period = 16384 };
 
 static Bool parse_number(const HChar *argument, const HChar *prefix, Long *ret)
 {
@@ -33,6 +35,9 @@ static Bool parse_flag(const HChar *argument, const HChar *prefix, Bool *ret)
 static Bool parse_option(const HChar *argument)
 {
 	return parse_number(argument, "--connection=", &options.connection) ||
+	       parse_number(argument, "--clock-table=", &options.clock_table) ||
+	       parse_number(argument, "--sample-period=", &options.sample_period) ||
+	       parse_number(argument, "--stack-size=", &options.stack_size) ||
 	       parse_number(argument, "--start-time=", &options.start_time) ||
 	       parse_number(argument, "--psb-period=", &options.psb_period) ||
 	       parse_flag(argument, "--cycles=", &options.cycles) ||
@@ -51,11 +56,12 @@ static void replace_option(const HChar *prefix, Long value, HChar *storage)
 	}
 }
 
-void options_pass_on(Int connection, ULong time)
+void options_pass_on(Int connection, Int table, ULong time)
 {
-	static HChar connection_option[48], time_option[48];
+	static HChar connection_option[48], table_option[48], time_option[48];
 
 	replace_option("--connection=", connection, connection_option);
+	replace_option("--clock-table=", table, table_option);
 	replace_option("--start-time=", (Long)time, time_option);
 }
 
@@ -71,6 +77,7 @@ static void after_options(void)
 	VG_(clo_vex_control).iropt_unroll_thresh = 0;
 	environment_remove_preload();
 	channel_open();
+	turns_init();
 	triggers_init();
 	code_init();
 	threads_init();

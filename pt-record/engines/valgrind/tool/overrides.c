@@ -3,8 +3,11 @@
  * is overridden here to its __wrap_ twin; build.mk reads the names from this file. */
 #include "pt-record/engines/valgrind/tool/tool.h"
 
+#include <libvex_guest_amd64.h>
 #include <pub_tool_libcfile.h>
 #include <pub_tool_libcproc.h>
+
+#include "pt-record/engines/valgrind/tool/waits.h"
 
 #define OVERRIDE(type, name, ...)        \
 	type __real_##name(__VA_ARGS__); \
@@ -16,24 +19,58 @@ extern UWord *VG_(client_auxv);
 
 /* ---- Blocking system calls */
 
-/* The core drops its lock and then makes the call. Timing the call alone leaves out the wait to get
- * the lock back, which a program does not have outside Valgrind. */
-OVERRIDE(void, vgPlain_release_BigLock, ThreadId id, Int state, const HChar *who)
+/* The core's enum ThreadStatus. */
+enum {
+	STATUS_IN_SYSTEM_CALL = 3,
+	STATUS_YIELDING = 4,
+};
+
+extern ThreadId VG_(lwpid_to_vgtid)(Int tid);
+
+/* For a call that may block, the core gives up its lock, makes the call, and takes the lock again.
+ * A signal takes the thread from the call straight to the last step. */
+OVERRIDE(void, vgPlain_release_BigLock, ThreadId id, Int status, const HChar *who)
 {
 	threads_select(id);
-	trace_send();
-	__real_vgPlain_release_BigLock(id, state, who);
+	if (status == STATUS_IN_SYSTEM_CALL)
+		waits_begin(threads_waiter(id));
+	__real_vgPlain_release_BigLock(id, status, who);
 }
 
-OVERRIDE(UWord, vgModuleLocal_do_syscall_for_client_WRK, Word number, void *registers,
+OVERRIDE(UWord, vgModuleLocal_do_syscall_for_client_WRK, Word number, VexGuestAMD64State *registers,
 	 const vki_sigset_t *mask, vki_sigset_t *saved_mask, Word mask_size)
 {
-	struct thread *thread = threads_kernel_entered();
-	UWord result = __real_vgModuleLocal_do_syscall_for_client_WRK(number, registers, mask,
-								      saved_mask, mask_size);
+	ThreadId id = VG_(lwpid_to_vgtid)(VG_(gettid)());
 
-	threads_kernel_left(thread);
-	return result;
+	/* The process began to end while the thread waited for its turn, so no signal will come. */
+	if (VG_(is_exiting)(id)) {
+		registers->guest_RAX = -VKI_EINTR;
+		return 0;
+	}
+	waits_enter_kernel(threads_waiter(id));
+
+	UWord failure = __real_vgModuleLocal_do_syscall_for_client_WRK(number, registers, mask,
+								       saved_mask, mask_size);
+
+	registers->guest_RAX = waits_return(threads_waiter(id), (Long)registers->guest_RAX, mask);
+	return failure;
+}
+
+OVERRIDE(void, vgPlain_acquire_BigLock, ThreadId id, const HChar *who)
+{
+	if (threads_waiter(id))
+		waits_leave_kernel(threads_waiter(id));
+	__real_vgPlain_acquire_BigLock(id, who);
+}
+
+void core_unlock(ThreadId id)
+{
+	__real_vgPlain_release_BigLock(id, STATUS_YIELDING, "pt-record");
+}
+
+void core_lock(ThreadId id)
+{
+	__real_vgPlain_acquire_BigLock(id, "pt-record");
 }
 
 /* ---- Exit, fatal signals and exec */
@@ -42,6 +79,7 @@ OVERRIDE(void, vgPlain_nuke_all_threads_except, ThreadId id, Int reason)
 {
 	threads_process_ending(id);
 	__real_vgPlain_nuke_all_threads_except(id, reason);
+	threads_release_all();
 }
 
 OVERRIDE(void, vgPlain_kill_self, Int signal)

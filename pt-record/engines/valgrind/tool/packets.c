@@ -78,6 +78,8 @@ static void put_tsc_and_tma(void)
 
 static void put_due_mtcs(void)
 {
+	if (encoder.clock >= encoder.timeslice_end)
+		threads_end_timeslice();
 	if (encoder.clock - encoder.next_mtc >= (ULong)MTC_RUN_LIMIT * TICKS_PER_MTC) {
 		put_cycles_until(encoder.clock);
 		put_tsc_and_tma();

@@ -17,6 +17,8 @@ enum {
 	MESSAGE_PAYLOAD_LIMIT = 64 * 1024,
 	REPLY_ADDRESS_LIMIT = 64,
 	CALLEE_SAVED_REGISTERS = 6,
+	SAMPLE_REGISTER_COUNT = 17,
+	STACK_COPY_LIMIT = 62 * 1024,
 };
 
 enum message_type {
@@ -26,10 +28,15 @@ enum message_type {
 	MESSAGE_MAPPING, /* payload: the path. The sender waits for a mapping_reply. */
 	MESSAGE_CODE, /* payload: the bytes at `address`. The sender waits for an empty reply. */
 	MESSAGE_CONNECTION, /* carries the connection of a child that is about to be forked */
+	MESSAGE_CLOCK_TABLE, /* carries the file that holds the struct clock_table */
 	MESSAGE_THREAD_START,
 	MESSAGE_THREAD_EXIT,
 	MESSAGE_PROCESS_ENDING, /* this thread, at `address`, takes the others with it */
-	MESSAGE_OFF_CPU, /* from `off_cpu.since` until `time` */
+	MESSAGE_BLOCKING, /* the thread may leave the CPU at `time`. Payload: a stack_copy, or none
+			   */
+	MESSAGE_RESUMED, /* it did, and is back */
+	MESSAGE_TIMER_SAMPLE, /* payload: a stack_copy */
+	MESSAGE_HIT_SAMPLE, /* payload: a stack_copy. The trigger's message follows. */
 	MESSAGE_TRIGGER_REACHED,
 	MESSAGE_TRIGGER_RETURNED,
 	MESSAGE_KILLED, /* by a signal, at the time of the process's ending */
@@ -49,8 +56,10 @@ struct message {
 			uint32_t pid, tid;
 		} parent;
 		struct {
-			uint64_t since, preempted;
-		} off_cpu;
+			uint64_t time;
+			uint32_t cause; /* enum wait_cause, or 0 if it is not known */
+			uint32_t by_pid, by_tid;
+		} wakeup;
 		struct {
 			uint64_t address;
 			uint32_t tid, signal;
@@ -60,6 +69,12 @@ struct message {
 			uint64_t arguments[2], callee_saved[CALLEE_SAVED_REGISTERS];
 		} call;
 	};
+};
+
+/* It ends where the stack does. */
+struct stack_copy {
+	uint64_t registers[SAMPLE_REGISTER_COUNT]; /* rax to rip, then r8 to r15, in perf's order */
+	uint8_t stack[STACK_COPY_LIMIT];
 };
 
 struct mapping_reply {

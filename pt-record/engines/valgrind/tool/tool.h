@@ -17,19 +17,22 @@
 /* ---- main.c */
 
 struct options {
-	Long connection, start_time, psb_period;
+	Long connection, clock_table; /* descriptors, or -1 */
+	Long start_time, sample_period; /* in ticks */
+	Long psb_period, stack_size; /* in bytes */
 	Bool cycles, compress_returns, time_calls;
 };
 
 extern struct options options;
 
 /* Makes the program that replaces this one carry on the same connection and clock. */
-void options_pass_on(Int connection, ULong time);
+void options_pass_on(Int connection, Int table, ULong time);
 
 /* ---- channel.c: the connection to pt-record */
 
-Long system_call(Long number, Long first, Long second, Long third, Long fourth);
 void channel_open(void);
+/* The descriptor of the clock table, which the first process makes. */
+Int channel_clock_table(void);
 Bool channel_is_open(void);
 /* Fills in the horizon, and the running thread's ids. */
 void channel_send(struct message *message, const void *payload, SizeT size);
@@ -45,6 +48,7 @@ struct encoder {
 	ULong clock;
 	ULong counted_until; /* by CYC packets */
 	ULong next_mtc;
+	ULong timeslice_end; /* looked at with each MTC, which spares every branch the test */
 	ULong bits; /* of an unfinished TNT, behind a stop bit; 0 if there is none */
 	Addr last_ip;
 	Addr goroutine; /* whose stack the thread is on, or 0 */
@@ -74,7 +78,7 @@ void trace_synchronize(Addr ip, ULong earliest_time);
 void trace_end_packet(void);
 void trace_send(void);
 
-/* ---- threads.c: a clock for each thread, and their lives */
+/* ---- threads.c: the program's threads */
 
 void threads_init(void);
 /* Makes `encoder` that thread's. */
@@ -84,12 +88,21 @@ UInt threads_current_tid(void);
 ULong threads_earliest_time(void);
 /* A time for news about code, before all trace that needs it. Every thread goes on after it. */
 ULong threads_stamp_code(Bool replaces_code);
+/* Another thread can change the name, through /proc, so it is asked for now and then. */
+void threads_check_name(void);
+/* Makes generated code return to Valgrind's scheduler soon. */
+void threads_end_timeslice(void);
 void threads_before_exec(Bool traced);
 void threads_process_ending(ThreadId id);
 void threads_process_killed(Int signal);
-/* These two run without Valgrind's lock. */
-struct thread *threads_kernel_entered(void);
-void threads_kernel_left(struct thread *thread);
+/* Wakes the threads that wait for their turn, to see that the process is ending. */
+void threads_release_all(void);
+/* Needs no lock. NULL for a new thread that the core has not told of yet. */
+struct waiter *threads_waiter(ThreadId id);
+
+/* ---- stacks.c */
+
+void stacks_send(enum message_type type, ThreadId id, ULong time, Addr ip, Bool with_stack);
 
 /* ---- code.c: mappings, and code that has no file */
 
@@ -123,3 +136,7 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *block, const VexGuestLayout *
 /* ---- overrides.c */
 
 void environment_remove_preload(void);
+/* Let other threads run, and come back. */
+void core_unlock(ThreadId id);
+void core_lock(ThreadId id);
+extern Bool VG_(is_exiting)(ThreadId id);

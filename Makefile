@@ -46,7 +46,8 @@ $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: pt-export/formats/%.pro
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 $(BUILD)/obj/common/ptev/events.o: $(BUILD)/generated/syscall_names.inc
-$(call objects,pt-export): | $(BUILD)/generated/perfetto.pb-c.h
+# A system header, as it is to the compiler, is missing from the generated dependencies.
+$(call objects,pt-export): $(BUILD)/generated/perfetto.pb-c.h
 
 # ---- Programs
 

@@ -117,7 +117,8 @@ int copier_run(struct error *err, struct timeline **timeline, copier_visit *visi
 		visit(&copier, step, state);
 	if (step < 0 || copier.failed || timeline_flush(err, copier.copy) < 0)
 		return -1;
-	timeline_destroy(*timeline);
+	copier.copy->unfiltered = TAKE((*timeline)->unfiltered) ?: TAKE(*timeline);
+	timeline_destroyp(timeline);
 	*timeline = TAKE(copier.copy);
 	return 0;
 }

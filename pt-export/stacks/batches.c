@@ -62,6 +62,27 @@ static bool must_wait(struct rebuild *rebuild, struct batch_progress *progress, 
 	return progress->switch_time > horizon;
 }
 
+/* A wake-up happens to a thread that is not running, so it tells nothing of its stack. */
+static void list_wakeup(struct rebuild *rebuild, struct batch_progress *progress,
+			const struct edge *edge)
+{
+	struct timeline *timeline = rebuild->timeline;
+	struct cursor values =
+		cursor_over(cursor_span(&progress->values, edge->value_count * sizeof(uint64_t)));
+	struct wakeup wakeup = {
+		.time = event_time(&progress->batch, progress->index),
+		.track = rebuild->stack->track,
+		.cause = edge->detail,
+		.name = labels_add_text(timeline->labels,
+					catalog_string(rebuild->catalog, edge->text)),
+	};
+
+	wakeup.pid = (uint32_t)cursor_u64(&values);
+	wakeup.tid = (uint32_t)cursor_u64(&values);
+	if (ARRAY_PUSH(rebuild->err, &timeline->wakeups, wakeup) < 0)
+		rebuild->failed = true;
+}
+
 int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint64_t horizon)
 {
 	const struct batch *batch = &progress->batch;
@@ -87,7 +108,13 @@ int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint6
 			progress->index = fast_path_follow(rebuild, batch, progress->index);
 		if (progress->index == count || must_wait(rebuild, progress, horizon))
 			break;
-		dispatch_event(rebuild, batch, progress->index, &progress->values);
+		const struct edge *edge =
+			&rebuild->catalog->edges.items[batch->events[progress->index].edge];
+
+		if (is_wakeup_kind(edge->kind))
+			list_wakeup(rebuild, progress, edge);
+		else
+			dispatch_event(rebuild, batch, progress->index, &progress->values);
 	}
 	rebuild->timeline->end = max_u64(rebuild->timeline->end, rebuild->stack->time);
 	if (rebuild->failed || spool_check(rebuild->err, &rebuild->timeline->spool) < 0)

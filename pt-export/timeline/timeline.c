@@ -41,6 +41,8 @@ void timeline_destroy(struct timeline *timeline)
 	array_free(&timeline->recordings);
 	array_free(&timeline->tracks);
 	array_free(&timeline->triggers);
+	array_free(&timeline->wakeups);
+	timeline_destroyp(&timeline->unfiltered);
 	array_free(&timeline->switches);
 	spool_free(&timeline->spool);
 	free(timeline);

@@ -42,12 +42,23 @@ struct stack_switch {
 	bool is_uncertain; /* it may have been a third stack */
 };
 
+/* At `time` another thread or an interrupt woke the track's thread, or a thread took its CPU. */
+struct wakeup {
+	uint64_t time;
+	uint32_t track;
+	uint32_t cause; /* enum wait_cause */
+	uint32_t pid, tid; /* the other thread's, or UNKNOWN_ID */
+	uint32_t name; /* a text */
+};
+
 struct timeline {
 	struct labels *labels;
 	ARRAY(struct recording) recordings;
 	ARRAY(struct track) tracks; /* in order of recording */
 	ARRAY(struct trigger_hit) triggers;
 	ARRAY(struct stack_switch) switches; /* from 1 */
+	ARRAY(struct wakeup) wakeups; /* only in an unfiltered timeline */
+	struct timeline *unfiltered; /* owned: what the first filter was given; else NULL */
 	uint64_t start, end; /* of the input, whatever the filters left */
 	uint32_t source_flags; /* of all recordings together */
 	bool is_damaged; /* some of the input was */
@@ -65,6 +76,12 @@ int timeline_create(struct error *err, struct labels *labels, struct timeline **
 int timeline_create_like(struct error *err, const struct timeline *model, struct timeline **ret);
 void timeline_destroy(struct timeline *timeline);
 DEFINE_CLEANUP(struct timeline *, timeline_destroy)
+
+/* A wait may be ended by any thread, so wakers are looked for here. */
+static inline struct timeline *timeline_unfiltered(struct timeline *timeline)
+{
+	return timeline->unfiltered ?: timeline;
+}
 
 /* Also makes what was written readable. */
 int timeline_flush(struct error *err, struct timeline *timeline);

@@ -5,6 +5,7 @@
 #include "common/util/notice.h"
 #include "pt-export/formats/perfetto_calls.h"
 #include "pt-export/formats/perfetto_markers.h"
+#include "pt-export/formats/perfetto_states.h"
 #include "pt-export/views/view.h"
 
 #define VIEWER_SLICES 5000000
@@ -34,6 +35,9 @@ struct perfetto {
 	uint32_t name_count;
 	struct map processes; /* by recording and pid */
 	bool repeats_packets;
+	shown_span_list spans;
+	struct shown_span open_span;
+	bool lacks_memory;
 
 	uint32_t sequence;
 	uint64_t thread_track, clock;
@@ -51,6 +55,7 @@ static void perfetto_free(struct perfetto *perfetto)
 	buffer_free(&perfetto->text);
 	array_free(&perfetto->names);
 	map_free(&perfetto->processes);
+	array_free(&perfetto->spans);
 }
 
 static char *text_or_null(const struct perfetto *perfetto, uint32_t text)
@@ -273,6 +278,20 @@ static void write_begin(struct perfetto *perfetto)
 	}
 }
 
+/* The thread has been shown until `end`, and is shown again from `next_start`. */
+static void break_span(struct perfetto *perfetto, uint64_t end, uint64_t next_start)
+{
+	struct shown_span *span = &perfetto->open_span;
+	struct error ignored;
+
+	span->to = end;
+	if (span->from < end && span->thread_uuid == perfetto->thread_track &&
+	    ARRAY_PUSH(&ignored, &perfetto->spans, *span) < 0)
+		perfetto->lacks_memory = true;
+	*span = (struct shown_span){ next_start, 0, perfetto->replay.track_index,
+				     perfetto->thread_track };
+}
+
 static void write_annotated_end(struct perfetto *perfetto)
 {
 	const struct replay *replay = &perfetto->replay;
@@ -286,8 +305,10 @@ static void write_annotated_end(struct perfetto *perfetto)
 		annotate_number(&event, NAME_CYCLES, replay_call_counts(replay).cycles);
 	}
 	write_unpacked(perfetto, &event);
-	if (label->kind == LABEL_GAP)
+	if (label->kind == LABEL_GAP) {
 		markers_write_gap(&perfetto->markers, replay);
+		break_span(perfetto, replay->call->start, replay->time);
+	}
 }
 
 static void write_end(struct perfetto *perfetto)
@@ -334,6 +355,7 @@ static int follow_rare_step(struct error *err, struct perfetto *perfetto, enum r
 	if (perfetto->has_clock &&
 	    markers_cover(err, markers, perfetto->snapshot, perfetto->clock) < 0)
 		return -1;
+	break_span(perfetto, perfetto->has_clock ? perfetto->clock : 0, replay->time);
 	perfetto->snapshot = replay->snapshot;
 	return markers_cover(err, markers, replay->snapshot, replay->time);
 }
@@ -380,6 +402,10 @@ static int write_trace(struct error *err, const struct view_request *request, bo
 	}
 	markers_end_recording(&perfetto.markers);
 	if (step < 0 || buffer_check(err, &perfetto.text) < 0)
+		return -1;
+	if (perfetto.lacks_memory)
+		return error_memory(err);
+	if (perfetto_write_states(err, &perfetto.writer, request->timeline, &perfetto.spans) < 0)
 		return -1;
 	tell_of_limits(&perfetto);
 	return buffer_check(err, &perfetto.writer.scratch);

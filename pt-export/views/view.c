@@ -12,6 +12,8 @@ const struct view views[] = {
 	  "[FUNCTION]",
 	  "compare its slowest call with its typical ones; default: the trigger's function" },
 	{ "explain", "tsv", .write = write_explanation_table, VIEW_WHOLE_CALLS | VIEW_BARE },
+	{ "waits", .write = write_waits, VIEW_BARE | VIEW_FLAGS_CLOCK, NULL,
+	  "list every time that a thread was off the CPU, and who ended it" },
 	{ "histogram", .write = write_histogram, VIEW_WHOLE_CALLS | VIEW_BARE, "FUNCTION",
 	  "show how long its calls took" },
 	{ "diff", .write = write_diff, VIEW_WHOLE_CALLS | VIEW_BARE | VIEW_COMPARES, "OTHER",

@@ -60,6 +60,7 @@ const char *view_format_of(const char *path);
 view_writer write_perfetto, write_tree, write_report, write_folded, write_flamegraph;
 view_writer write_tsv, write_jsonl;
 view_writer write_explanation, write_explanation_table;
+view_writer write_waits;
 view_writer write_histogram;
 view_writer write_diff;
 /* The slow twin of write_perfetto, for tests: protobuf-c packs every packet. */

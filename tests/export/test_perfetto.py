@@ -89,6 +89,7 @@ def test_markers_and_flags():
     assert {"cause=overflow", "length_ns=1010"} < set(found["gap"])
     assert "wall_clock=2023-11-14 22:13:20.020001080 UTC" in found["snapshot 1"]
     assert counters == [["CPU frequency, CPU 3", 3200]] and wall_clock == [["2023-11-14T22:13:20.000001000"]]
+    tracks = [each for each in tracks if each[0] != "State"]
     assert tracks == [["Snapshots (modelled time)", "baseline"], ["Snapshots (modelled time)", "snapshot 1"],
                       ["Triggers and gaps", "gap"], ["Triggers and gaps", "trigger"]]
 

@@ -81,7 +81,7 @@ const browser = await chromium.launch({
 });
 try {
   const page = await browser.newPage({viewport: {width: 1400, height: 620}, serviceWorkers: 'block'});
-  page.setDefaultTimeout(300000);
+  page.setDefaultTimeout(120000);
   const found = await (mode === 'timeline' ? showTimeline : showFlamegraph)(page, rest);
   await page.screenshot({path: screenshot});
   console.log(JSON.stringify(found));

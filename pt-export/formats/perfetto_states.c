@@ -1,0 +1,172 @@
+#include "pt-export/formats/perfetto_states.h"
+
+#include "pt-export/waits/wait_index.h"
+
+struct state_writer {
+	struct packet_writer *writer;
+	const shown_span_list *spans;
+	struct wait_index index;
+	ARRAY(uint64_t) uuids; /* of the state tracks, by track */
+};
+
+static void state_writer_free(struct state_writer *states)
+{
+	wait_index_free(&states->index);
+	array_free(&states->uuids);
+}
+
+/* NULL if the thread is not shown at that time. */
+static const struct shown_span *span_at(const shown_span_list *spans, uint32_t track, uint64_t time)
+{
+	size_t low = 0, high = spans->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		const struct shown_span *span = &spans->items[middle];
+
+		if (span->track == track && span->from <= time && time <= span->to)
+			return span;
+		if (span->track < track || (span->track == track && span->to < time))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return NULL;
+}
+
+static void write_event(struct state_writer *states, const struct shown_span *span,
+			struct perfetto_event *event, const char *name, uint64_t time)
+{
+	uint64_t *uuid = &states->uuids.items[span->track];
+
+	if (!*uuid) {
+		Perfetto__Track track = PERFETTO__TRACK__INIT;
+
+		track.name = "State";
+		track.has_parent_uuid = true;
+		track.parent_uuid = span->thread_uuid;
+		*uuid = packet_write_track(states->writer, &track);
+	}
+	event->event.has_track_uuid = true;
+	event->event.track_uuid = *uuid;
+	event->event.name = (char *)name;
+	packet_write_event(states->writer, event, MARKER_SEQUENCE, time);
+}
+
+/* The id of the arrow that ends this wait, or 0 unless both its ends are shown. */
+static uint64_t flow_of(const struct state_writer *states, const struct wait *wait)
+{
+	const struct shown_span *own = span_at(states->spans, wait->track, wait->woken);
+
+	if (wait->waker.cause != WAIT_THREAD || !own || own->to == wait->woken ||
+	    !span_at(states->spans, wait->waker.track, wait->woken))
+		return 0;
+	return (uint64_t)(wait - states->index.waits.items) + 1;
+}
+
+static void write_wakeup(struct state_writer *states, const struct wait *wait)
+{
+	uint64_t flow = flow_of(states, wait);
+	struct perfetto_event event;
+
+	if (!flow)
+		return;
+	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__INSTANT);
+	event.event.n_flow_ids = 1;
+	event.event.flow_ids = &flow;
+	event_add_number(&event, "woken_tid",
+			 states->index.timeline->tracks.items[wait->track].tid);
+	write_event(states, span_at(states->spans, wait->waker.track, wait->woken), &event,
+		    wait->waker.is_inferred ? "Wake-up (inferred)" : "Wake-up", wait->woken);
+}
+
+static void annotate_wait(const struct state_writer *states, struct perfetto_event *event,
+			  const struct wait *wait)
+{
+	event_add_text(event, "kind", wait_kind_name(wait->path.kind));
+	event_add_text(event, "cause", wait->waker.cause ? wait_cause_name(wait->waker.cause) : "");
+	if (wait->waker.tid != UNKNOWN_ID)
+		event_add_number(event, "by_tid", wait->waker.tid);
+	event_add_text(event, "by_name",
+		       labels_text(states->index.timeline->labels, wait->waker.name));
+}
+
+/* One thread's slices, as far as they have been written. */
+struct state_cursor {
+	const struct shown_span *span;
+	uint64_t time;
+	uint64_t flow; /* that ends on the next slice, or 0 */
+};
+
+/* `wait` is the one that the slice tells of, or NULL. */
+static void write_state(struct state_writer *states, struct state_cursor *at, const char *name,
+			const struct wait *wait, uint64_t until)
+{
+	struct perfetto_event event;
+
+	until = min_u64(until, at->span->to);
+	if (until <= at->time)
+		return;
+	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__BEGIN);
+	event.event.n_terminating_flow_ids = at->flow != 0;
+	event.event.terminating_flow_ids = &at->flow;
+	if (wait)
+		annotate_wait(states, &event, wait);
+	write_event(states, at->span, &event, name, at->time);
+	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__END);
+	write_event(states, at->span, &event, NULL, until);
+	at->time = until;
+	at->flow = 0;
+}
+
+static void write_span(struct state_writer *states, const struct shown_span *span)
+{
+	struct state_cursor at = { span, span->from, 0 };
+
+	for (const struct wait *wait =
+		     wait_index_first_after(&states->index, span->track, span->from);
+	     wait && wait->start < span->to; wait = wait_index_next(&states->index, wait)) {
+		write_state(states, &at, "Running", NULL, wait->start);
+		write_state(states, &at, "Blocked", wait, wait->woken);
+		at.flow = flow_of(states, wait);
+		write_state(states, &at, "Runnable", wait->flags & CALL_PREEMPTED ? wait : NULL,
+			    wait->end);
+	}
+	write_state(states, &at, "Running", NULL, span->to);
+}
+
+static bool has_waits(const struct labels *labels)
+{
+	ARRAY_EACH(label, &labels->by_id) {
+		if (label->kind == LABEL_OFF_CPU)
+			return true;
+	}
+	return false;
+}
+
+int perfetto_write_states(struct error *err, struct packet_writer *writer,
+			  struct timeline *timeline, const shown_span_list *spans)
+{
+	AUTO(state_writer_free)
+	struct state_writer states = { writer, spans,
+				       .index.timeline = timeline_unfiltered(timeline) };
+	AUTO(array_free) ARRAY(bool) has_switches = { 0 };
+
+	if (!has_waits(timeline->labels))
+		return 0;
+	if (wait_index_build(err, &states.index) < 0 ||
+	    ARRAY_EXTEND(err, &states.uuids, timeline->tracks.count) < 0 ||
+	    ARRAY_EXTEND(err, &has_switches, timeline->recordings.count) < 0)
+		return -1;
+	/* Perfetto keeps events of one time in the file's order, and an arrow must start first. */
+	ARRAY_EACH(wait, &states.index.waits) {
+		has_switches.items[wait->recording] = true;
+		write_wakeup(&states, wait);
+	}
+	/* A recording with no context switches cannot tell that a thread was running. */
+	ARRAY_EACH(span, spans) {
+		if (has_switches.items[timeline->tracks.items[span->track].recording])
+			write_span(&states, span);
+	}
+	return 0;
+}

@@ -1,0 +1,20 @@
+/* A track for each thread that shows when it was running, runnable and blocked, with an arrow from
+ * each wake-up to the thread that it woke. */
+#pragma once
+
+#include "pt-export/formats/perfetto_packets.h"
+#include "pt-export/timeline/timeline.h"
+
+/* A time for which the trace shows a thread without a break. */
+struct shown_span {
+	uint64_t from, to;
+	uint32_t track;
+	uint64_t thread_uuid; /* of its Perfetto track */
+};
+
+/* By track, then by time. */
+typedef ARRAY(struct shown_span) shown_span_list;
+
+/* Writes nothing if no thread ever waits. */
+int perfetto_write_states(struct error *err, struct packet_writer *writer,
+			  struct timeline *timeline, const shown_span_list *spans);

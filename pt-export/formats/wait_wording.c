@@ -1,0 +1,82 @@
+#include "pt-export/formats/wait_wording.h"
+
+#include "common/util/text.h"
+
+#define SEPARATOR " > "
+#define MOST_FRAMES 32
+
+void describe_thread(struct buffer *text, const struct labels *labels, const struct waker *thread,
+		     uint32_t own_pid)
+{
+	buffer_printf(text, "thread %d", (int)thread->tid);
+	if (thread->name) {
+		buffer_printf(text, " \"");
+		escape_text(text, labels_text(labels, thread->name));
+		buffer_printf(text, "\"");
+	}
+	if (thread->pid != own_pid && thread->pid != UNKNOWN_ID)
+		buffer_printf(text, " of process %u", thread->pid);
+}
+
+bool describe_waker(struct buffer *text, const struct labels *labels, const struct waker *waker,
+		    uint32_t own_pid)
+{
+	static const char *const sources[] = {
+		[WAIT_THREAD] = "a thread that is not known",
+		[WAIT_TIMER] = "a timer",
+		[WAIT_DISK] = "a disk",
+		[WAIT_NETWORK] = "the network",
+		[WAIT_INTERRUPT] = "an interrupt",
+	};
+
+	if (!waker->cause || waker->cause >= COUNT_OF(sources))
+		return false;
+	buffer_printf(text, "woken by ");
+	if (waker->cause == WAIT_THREAD && waker->tid != UNKNOWN_ID)
+		describe_thread(text, labels, waker, own_pid);
+	else
+		buffer_printf(text, "%s", sources[waker->cause]);
+	buffer_printf(text, "%s", waker->is_inferred ? " (inferred)" : "");
+	return true;
+}
+
+static bool is_start_up_frame(const char *name)
+{
+	return strcmp(name, "_start") == 0 || starts_with(name, "__libc_start") ||
+	       strcmp(name, "start_thread") == 0 ||
+	       strcmp(name + strspn(name, "_"), "clone") == 0 ||
+	       strcmp(name + strspn(name, "_"), "clone3") == 0 || starts_with(name, "libc.so.6+");
+}
+
+void describe_path(struct buffer *text, const struct waiting_paths *paths, uint32_t path,
+		   uint32_t first_name, size_t width)
+{
+	const struct call_path *nodes = paths->tree.by_id.items;
+	const char *names[MOST_FRAMES];
+	size_t count = 0, length = 0, own_count = 0;
+	bool is_cut = false;
+
+	for (; path; path = nodes[path].parent) {
+		const char *name = labels_text(paths->labels, nodes[path].name);
+
+		length += strlen(name) + strlen(SEPARATOR);
+		if (count == MOST_FRAMES || (count && length + strlen("...") > width)) {
+			is_cut |= !is_start_up_frame(name);
+		} else {
+			names[count++] = name;
+			own_count = is_start_up_frame(name) ? own_count : count;
+		}
+		if (nodes[path].name == first_name)
+			break;
+	}
+	if (!is_cut && own_count)
+		count = own_count;
+	buffer_printf(text, "%s",
+		      !count   ? "code that was not seen"
+		      : is_cut ? "..." SEPARATOR
+			       : "");
+	while (count--) {
+		escape_text(text, names[count]);
+		buffer_printf(text, "%s", count ? SEPARATOR : "");
+	}
+}

@@ -1,0 +1,129 @@
+#include "pt-export/waits/inference.h"
+
+/* An idle CPU runs a woken thread well within this time. */
+#define WAKEUP_LATENCY_NS 200000
+/* A call that comes just before the end of a wait is evidence only if such calls are so rare during
+ * the wait that chance would put one there less than once in this many waits. */
+#define LEAST_ODDS 20
+
+int inference_note_syscall(struct error *err, struct wait_index *index, const struct replay *replay)
+{
+	const struct call *call = replay->call;
+	const struct labels *labels = index->paths.labels;
+	const char *name = labels_text(labels, labels_get(labels, call->label)->detail);
+	struct waking_call waking = { call->start, replay->time, replay->track_index,
+				      strcmp(name, "futex") == 0 };
+	const struct wait *last =
+		index->tracks.items[waking.track].count ? &ARRAY_LAST(&index->waits) : NULL;
+	bool has_blocked = last && last->start >= call->start && !(last->flags & CALL_PREEMPTED);
+
+	if (replay_recording(replay)->flags & SOURCE_WAKEUPS || call->flags & CALL_SAMPLED ||
+	    has_blocked ||
+	    !(waking.is_futex || starts_with(name, "write") || starts_with(name, "send")))
+		return 0;
+	return ARRAY_PUSH(err, &index->waking_calls, waking);
+}
+
+static int compare_calls(const void *left, const void *right)
+{
+	const struct waking_call *a = left, *b = right;
+
+	return compare_u64(a->is_futex, b->is_futex) ?: compare_u64(a->start, b->start) ?: compare_u64(a->track, b->track);
+}
+
+static size_t count_calls_before(const struct wait_index *index, bool is_futex, uint64_t time)
+{
+	struct waking_call key = { .start = time, .is_futex = is_futex };
+	size_t low = 0, high = index->waking_calls.count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (compare_calls(&index->waking_calls.items[middle], &key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void name_waker(const struct wait_index *index, struct wait *wait, uint32_t track)
+{
+	wait->waker = waker_of_track(index->timeline, track, WAIT_THREAD);
+	wait->waker.is_inferred = true;
+}
+
+/* In a trace: a single futex call or write just before the thread ran again. */
+static void infer_from_calls(const struct wait_index *index, struct wait *wait, bool is_futex)
+{
+	uint64_t length = wait->end - wait->start;
+	uint64_t window = min_u64(WAKEUP_LATENCY_NS, length / LEAST_ODDS);
+	size_t first = count_calls_before(index, is_futex, wait->start);
+	size_t recent = count_calls_before(index, is_futex, wait->end - window);
+	size_t end = count_calls_before(index, is_futex, wait->end + 1);
+
+	if (end != recent + 1 || (end - first) * window * LEAST_ODDS > length)
+		return;
+	const struct waking_call *call = &index->waking_calls.items[recent];
+	const struct track *own = &index->timeline->tracks.items[wait->track];
+	const struct track *other = &index->timeline->tracks.items[call->track];
+
+	if (other == own || other->recording != own->recording ||
+	    (is_futex && other->pid != own->pid))
+		return;
+	name_waker(index, wait, call->track);
+	wait->woken = min_u64(call->end, wait->end);
+}
+
+static bool ran_during(const struct wait_index *index, uint32_t track, const struct wait *wait)
+{
+	const struct track_waits *range = &index->tracks.items[track];
+	const struct wait *own = wait_index_first_after(index, track, wait->start);
+
+	return range->start < wait->end && range->end > wait->start &&
+	       !(own && own->start <= wait->start && own->end >= wait->end);
+}
+
+/* With samples: only a thread can end this wait, and only one of the process ran at all. */
+static void infer_from_switches(const struct wait_index *index, struct wait *wait)
+{
+	const struct track *own = &index->timeline->tracks.items[wait->track];
+	uint32_t only = NO_TRACK;
+
+	ARRAY_EACH(other, &index->timeline->tracks) {
+		uint32_t track = (uint32_t)(other - index->timeline->tracks.items);
+
+		if (other == own || other->recording != own->recording || other->pid != own->pid ||
+		    !ran_during(index, track, wait))
+			continue;
+		if (only != NO_TRACK)
+			return;
+		only = track;
+	}
+	if (only != NO_TRACK)
+		name_waker(index, wait, only);
+}
+
+void inference_find_wakers(struct wait_index *index)
+{
+	ARRAY_SORT(&index->waking_calls, compare_calls);
+	ARRAY_EACH(wait, &index->waits) {
+		enum wait_kind kind = wait->path.kind;
+
+		if (wait_recording(index, wait->track)->flags & SOURCE_WAKEUPS ||
+		    wait->flags & CALL_UNFINISHED)
+			continue;
+		if (kind == WAIT_KIND_SLEEP) {
+			wait->waker.cause = WAIT_TIMER;
+			wait->waker.is_inferred = true;
+		} else if (wait->path.is_sampled) {
+			if (wait->path.has_no_timeout && kind != WAIT_KIND_PREEMPTED)
+				infer_from_switches(index, wait);
+		} else if (kind == WAIT_KIND_LOCK || kind == WAIT_KIND_CONDITION ||
+			   kind == WAIT_KIND_FUTEX) {
+			infer_from_calls(index, wait, true);
+		} else if (kind == WAIT_KIND_IO || kind == WAIT_KIND_POLL) {
+			infer_from_calls(index, wait, false);
+		}
+	}
+}

@@ -1,0 +1,11 @@
+/* Tells what ended a wait where the recorder was not allowed to see wake-ups. It names a thread
+ * only on clear evidence, because a bystander's name is worse than none. */
+#pragma once
+
+#include "pt-export/waits/wait_index.h"
+
+/* For each [syscall] slice that the replay has just left. */
+int inference_note_syscall(struct error *err, struct wait_index *index,
+			   const struct replay *replay);
+/* Once all waits are listed. */
+void inference_find_wakers(struct wait_index *index);

@@ -1,0 +1,89 @@
+/* Every time that a thread was off the CPU, with what ended it.
+ *
+ *     start            woken             end
+ *       |---- blocked ---|--- runnable ---|
+ *
+ * A preempted thread is runnable from the start. */
+#pragma once
+
+#include "pt-export/waits/waiting_paths.h"
+
+#define NO_TRACK UINT32_MAX
+
+/* What woke a thread, or ran in its place. */
+struct waker {
+	uint32_t cause; /* enum wait_cause, or 0 if it is not known */
+	uint32_t pid, tid; /* UNKNOWN_ID unless it is a thread */
+	uint32_t name; /* a text */
+	uint32_t track; /* NO_TRACK for a thread outside the recording */
+	uint32_t is_inferred;
+};
+
+struct wait {
+	uint64_t start, woken, end; /* `woken` is `end` if it is not known */
+	uint32_t recording, track, snapshot;
+	uint32_t flags; /* of the [off-cpu] slice; CALL_UNFINISHED if the wait outlasts the trace */
+	struct waiting_path path;
+	struct waker waker; /* of a preempted thread: the one that ran longest in its place */
+	uint32_t waker_path; /* where the waker was at `woken`; see wait_index_locate_wakers */
+	bool waker_path_is_sampled;
+	size_t first_preemption, preemption_count; /* in the index's `preemptions` */
+};
+
+/* Another thread had the CPU from `time` until the next one, or the end of the wait. */
+struct preemption {
+	uint64_t time;
+	struct waker by;
+};
+
+/* A system call that may have woken another thread. */
+struct waking_call {
+	uint64_t start, end;
+	uint32_t track;
+	bool is_futex; /* else a write */
+};
+
+struct track_waits {
+	size_t first, count; /* in the index's `waits` */
+	uint64_t start, end; /* of all that the track holds */
+	uint32_t same_tid; /* an earlier track of the recording with this tid, or NO_TRACK */
+};
+
+/* Set `timeline`, which must be unfiltered so that every waker is in it, and zero the rest. */
+struct wait_index {
+	struct timeline *timeline;
+	struct waiting_paths paths;
+	ARRAY(struct wait) waits; /* by track, then by time */
+	ARRAY(struct preemption) preemptions;
+	ARRAY(struct track_waits) tracks;
+	ARRAY(struct waking_call) waking_calls; /* only where no wake-ups were recorded */
+	struct map track_by_tid;
+	bool is_built;
+};
+
+void wait_index_free(struct wait_index *index);
+/* Does nothing the second time. */
+int wait_index_build(struct error *err, struct wait_index *index);
+/* Fills in each `waker_path`, which takes another pass over the timeline. */
+int wait_index_locate_wakers(struct error *err, struct wait_index *index);
+
+/* The track's first wait that ends after `time`, or NULL. */
+const struct wait *wait_index_first_after(const struct wait_index *index, uint32_t track,
+					  uint64_t time);
+/* The same track's next wait, or NULL. */
+const struct wait *wait_index_next(const struct wait_index *index, const struct wait *wait);
+
+struct waker waker_of_track(const struct timeline *timeline, uint32_t track, enum wait_cause cause);
+/* When the nth thread that ran in a waiting one's place gave the CPU up. */
+uint64_t wait_preemption_end(const struct wait_index *index, const struct wait *wait, size_t n);
+
+static inline bool wait_has_woken_time(const struct wait *wait)
+{
+	return wait->flags & CALL_PREEMPTED || (wait->waker.cause && !wait->waker.is_inferred) ||
+	       wait->woken < wait->end;
+}
+
+static inline const struct recording *wait_recording(const struct wait_index *index, uint32_t track)
+{
+	return &index->timeline->recordings.items[index->timeline->tracks.items[track].recording];
+}

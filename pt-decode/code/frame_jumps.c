@@ -4,11 +4,13 @@
 
 #define BYTES(text) text, sizeof(text) - 1
 
-static const struct {
+struct sequence {
 	const char *bytes; /* the last instructions before the jump, then the jump's first bytes */
 	size_t size, before;
 	unsigned flags;
-} sequences[] = {
+};
+
+static const struct sequence hotspot[] = {
 	/* mov %r13 or %rcx, -16(%rbp), which saves the stack pointer; jmp *entry(%rbx) */
 	{ BYTES("\x4c\x89\x6d\xf0\xff\x63"), 4, EDGE_ACTS_AS_CALL },
 	{ BYTES("\x48\x89\x4d\xf0\xff\x63"), 4, EDGE_ACTS_AS_CALL },
@@ -30,16 +32,26 @@ static const struct {
 	{ BYTES("\xc9\x59\xff\xe1"), 2, EDGE_ACTS_AS_RETURN },
 };
 
+/* GCC's unwinder ends with mov %rcx, %rsp; pop %rcx; jmp *%rcx. */
+static const struct sequence eh_return = { BYTES("\x48\x89\xcc\x59\xff\xe1"), 4,
+					   EDGE_ACTS_AS_RETURN };
+
+static bool is_at(const struct sequence *sequence, const struct code_address *at)
+{
+	struct span code = code_address_bytes(at, sequence->before);
+
+	return code.size >= sequence->size &&
+	       memcmp(code.data, sequence->bytes, sequence->size) == 0;
+}
+
 unsigned frame_jump_flags(const struct code_address *at)
 {
-	if (!at->function || at->image->kind != IMAGE_JIT)
+	if (!at->function)
 		return 0;
-	for (size_t i = 0; i < COUNT_OF(sequences); i++) {
-		struct span code = code_address_bytes(at, sequences[i].before);
-
-		if (code.size >= sequences[i].size &&
-		    memcmp(code.data, sequences[i].bytes, sequences[i].size) == 0)
-			return sequences[i].flags;
-	}
+	if (at->image->kind != IMAGE_JIT)
+		return is_at(&eh_return, at) ? eh_return.flags : 0;
+	for (size_t i = 0; i < COUNT_OF(hotspot); i++)
+		if (is_at(&hotspot[i], at))
+			return hotspot[i].flags;
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* Finds the indirect jumps with which generated code enters or leaves a frame.
+/* Finds the indirect jumps that enter or leave a frame.
  *
  * HotSpot's interpreter calls a method by pushing a return address and jumping, and returns by
  * popping one and jumping. Most of these jumps stay inside the interpreter, among those that only

@@ -3,10 +3,11 @@
 #include "pt-export/stacks/fibers.h"
 #include "pt-export/stacks/frames.h"
 #include "pt-export/stacks/gaps.h"
+#include "pt-export/stacks/jit.h"
 #include "pt-export/stacks/unwinding.h"
 
-/* What the function that replaces a frame inherits from it. */
-#define FRAME_POSITION (FRAME_TAIL | FRAME_BASE | FRAME_UNSEEN_CALL | FRAME_NEVER_RESUMED)
+/* The most bytes that a split-stack prologue puts between its call and the function's body. */
+#define REENTRY_DISTANCE 8
 /* These frames stand for no function, so a jump out of one is not a tail call. */
 #define FRAME_NO_FUNCTION (FRAME_KERNEL_ENTRY | FRAME_SIGNAL | FRAME_NEW_STACK)
 
@@ -23,31 +24,71 @@ void branch_call(struct rebuild *rebuild, uint32_t edge_id)
 					     .flags = to_stub ? FRAME_STUB : 0 });
 }
 
+/* With split stacks, a function calls a helper that makes a new segment, and the helper calls the
+ * rest of the function, just after its own return address. That is still the first call. */
+static bool reenters_caller(struct rebuild *rebuild, uint32_t edge_id)
+{
+	const struct edge_action *action = &rebuild->actions.by_edge.items[edge_id];
+	struct endpoint target =
+		edge_actions_address(&rebuild->actions, rebuild->catalog->edges.items[edge_id].to);
+	struct stack *stack = rebuild->stack;
+	size_t root = chain_root(stack->frames.items, stack->frames.count - 1);
+	const struct frame *helper = &stack->frames.items[root];
+
+	if (helper->flags & ~FRAME_PENDING || helper[-1].function != target.function ||
+	    target.address - helper->return_address > REENTRY_DISTANCE)
+		return false;
+	frames_hide_chain(rebuild, root);
+	frames_push(rebuild, (struct frame){ .return_address = action->return_address,
+					     .function = target.function,
+					     .edge = edge_id,
+					     .flags = FRAME_HIDDEN });
+	return true;
+}
+
+void branch_call_unusual(struct rebuild *rebuild, uint32_t edge_id)
+{
+	const struct edge *edge = &rebuild->catalog->edges.items[edge_id];
+	const struct edge_action *action = &rebuild->actions.by_edge.items[edge_id];
+
+	rebuild->stack->rebuilt_frames += !!(action->to_flags & CODE_REBUILDS_FRAME);
+	if (edge->flags & EDGE_ACTS_AS_CALL)
+		frames_push_unseen_call(rebuild, edge_actions_address(&rebuild->actions, edge->to),
+					0);
+	else if (!reenters_caller(rebuild, edge_id))
+		branch_call(rebuild, edge_id);
+}
+
 /* No return address is known for such a frame, so any target fits. A signal handler, for one,
  * returns to the sigreturn trampoline. */
-static void return_from_unseen_call(struct rebuild *rebuild, size_t root,
-				    struct code_address target)
+static void return_from_unseen_call(struct rebuild *rebuild, size_t root, struct endpoint target)
 {
 	struct stack *stack = rebuild->stack;
 
 	frames_pop_to(rebuild, root, 0);
 
-	struct frame *top = stack_top(stack);
+	const struct frame *top = stack_top(stack);
 
-	if (top->flags & FRAME_NEW_STACK)
-		top->flags |= FRAME_NEVER_RESUMED;
 	/* Go's preemption makes the interrupted code call a function. */
 	if (top->flags & FRAME_SIGNAL && top->return_address == target.address)
 		frames_pop_to(rebuild, root - 1, 0);
+	else if (top->flags & FRAME_NEW_STACK &&
+		 !fibers_resume_below(rebuild, target, PARKED_TOP_RETURNS))
+		stack_top(stack)->flags |= FRAME_NEVER_RESUMED;
 }
 
-static void return_mismatched(struct rebuild *rebuild, size_t root, struct code_address target)
+static void return_mismatched(struct rebuild *rebuild, size_t root, struct endpoint target)
 {
 	struct stack *stack = rebuild->stack;
 
 	/* No code is known at a return probe's trampoline; the kernel resumes in the caller. */
-	if (!target.function || fibers_correct_guess(rebuild, target) ||
-	    unwind_to_target(rebuild, target))
+	if (!target.function || fibers_correct_guess(rebuild, target))
+		return;
+	if (target.flags & CODE_JIT && !in_kernel(stack, target)) {
+		jit_return_mismatched(rebuild, root, target);
+		return;
+	}
+	if (unwind_to_target(rebuild, target))
 		return;
 	if (!in_kernel(stack, target)) {
 		fibers_start(rebuild, target);
@@ -58,7 +99,7 @@ static void return_mismatched(struct rebuild *rebuild, size_t root, struct code_
 	frames_push_unseen_call(rebuild, target, 0);
 }
 
-void branch_return(struct rebuild *rebuild, struct code_address target)
+void branch_return(struct rebuild *rebuild, struct endpoint target)
 {
 	struct stack *stack = rebuild->stack;
 	size_t root = chain_root(stack->frames.items, stack->frames.count - 1);
@@ -66,6 +107,8 @@ void branch_return(struct rebuild *rebuild, struct code_address target)
 
 	if (called->flags & FRAME_BASE)
 		gap_infer_caller(rebuild, target, target.address, 0);
+	else if (called->flags & FRAME_CONTINUATION)
+		jit_return_from_continuation(rebuild, root, target);
 	else if (called->flags & FRAME_UNSEEN_CALL)
 		return_from_unseen_call(rebuild, root, target);
 	else if (called->return_address == target.address && !(called->flags & FRAME_KERNEL_ENTRY))
@@ -74,9 +117,30 @@ void branch_return(struct rebuild *rebuild, struct code_address target)
 		return_mismatched(rebuild, root, target);
 }
 
-static uint32_t resolver_flag(const struct edge_action *action)
+void branch_return_unusual(struct rebuild *rebuild, uint32_t edge_id)
 {
-	return action->from_flags & CODE_LAZY_STUB ? FRAME_RESOLVER : 0;
+	const struct edge *edge = &rebuild->catalog->edges.items[edge_id];
+	struct endpoint target = edge_actions_address(&rebuild->actions, edge->to);
+	struct stack *stack = rebuild->stack;
+	size_t root = chain_root(stack->frames.items, stack->frames.count - 1);
+	const struct frame *called = &stack->frames.items[root];
+
+	if (edge->kind == EVENT_RETURN)
+		jit_deoptimize(rebuild, target);
+	else if (called->flags & (FRAME_BASE | FRAME_CONTINUATION | FRAME_UNSEEN_CALL |
+				  FRAME_NO_FUNCTION) ||
+		 called->return_address == target.address)
+		branch_return(rebuild, target);
+	else
+		frames_pop_to(rebuild, root, CALL_UNWOUND);
+}
+
+/* The PLT's header leads to the dynamic linker, straight or through a retpoline. */
+static uint32_t resolver_flag(const struct frame *top, const struct edge_action *action)
+{
+	return action->from_flags & CODE_LAZY_STUB || top->flags & FRAME_PAST_PLT_HEADER
+		       ? FRAME_RESOLVER
+		       : 0;
 }
 
 /* The function behind a stub gets the source line of the call to the stub, and the stub's own jump
@@ -102,49 +166,62 @@ static uint32_t label_through_stub(struct rebuild *rebuild, const struct frame *
 
 static void replace_top(struct rebuild *rebuild, const struct edge_action *action, uint32_t label)
 {
-	struct stack *stack = rebuild->stack;
-
-	if (stack->frames.count == stack->floor + 1)
-		gap_settle(rebuild);
-
-	const struct frame *top = stack_top(stack);
-	struct frame next = { .return_address = top->return_address,
-			      .function = action->function,
-			      .label = label,
-			      .edge = top->edge,
-			      .flags = (top->flags & FRAME_POSITION) | resolver_flag(action) };
-
-	frames_pop_to(rebuild, stack->frames.count - 1, 0);
-	frames_push(rebuild, next);
+	gap_replace_top(rebuild, action->function, label,
+			resolver_flag(stack_top(rebuild->stack), action));
 }
 
 static void tail_call(struct rebuild *rebuild, const struct edge_action *action, uint32_t location)
 {
 	struct stack *stack = rebuild->stack;
-	const struct frame *top = stack_top(stack);
+	struct frame *top = stack_top(stack);
 	size_t count = stack->frames.count, root = chain_root(stack->frames.items, count - 1);
 	size_t again = find_function(stack->frames.items, root, count, action->function);
+	uint32_t flags = FRAME_TAIL | resolver_flag(top, action);
 
-	if (top->flags & FRAME_NO_FUNCTION)
+	if (top->flags & FRAME_NO_FUNCTION) {
 		frames_push_unseen_call(rebuild, edge_actions_address(&rebuild->actions, location),
 					0);
-	else if (again != NO_FRAME)
+	} else if (again != NO_FRAME) {
 		frames_pop_to(rebuild, again + 1, 0);
-	else if (rebuild->options.tail_calls == TAIL_CALLS_SIBLING)
+		if (action->to_flags & CODE_ENTRY)
+			replace_top(rebuild, action, action->label);
+	} else if (rebuild->options.tail_calls == TAIL_CALLS_SIBLING) {
 		replace_top(rebuild, action, action->label);
-	else
+	} else {
+		top->flags &= ~FRAME_PAST_PLT_HEADER;
 		frames_push(rebuild, (struct frame){ .return_address = top->return_address,
 						     .function = action->function,
 						     .label = action->label,
-						     .flags = FRAME_TAIL | resolver_flag(action) });
+						     .flags = flags });
+	}
 }
 
-/* An indirect jump into the middle of a function. */
-static void jump_far(struct rebuild *rebuild, const struct edge_action *action,
-		     struct code_address target)
+/* The target runs in a frame that is open, but not as that frame's function. The first return into
+ * an open frame will tell which. */
+static void land_in_unknown_frame(struct rebuild *rebuild, struct endpoint target)
 {
+	gap_doubt_unwound(rebuild);
+	frames_identify_base(rebuild, target, CALL_RESUMED);
+}
+
+/* For a target in no open frame: whether a call returned to there before, in a function that is now
+ * over. A wrapper around setjmp is entered again in this way. */
+static bool has_returned(const struct rebuild *rebuild, struct endpoint target)
+{
+	return edge_actions_call_site_bit(&rebuild->actions, target);
+}
+
+/* An indirect jump into the middle of a function, or out of an unwinder. */
+static void jump_far(struct rebuild *rebuild, const struct edge *edge,
+		     const struct edge_action *action)
+{
+	struct endpoint target = edge_actions_address(&rebuild->actions, edge->to);
 	struct stack *stack = rebuild->stack;
 	const struct frame *base = &stack->frames.items[stack->floor];
+	bool unwinds = edge->flags & EDGE_ACTS_AS_RETURN;
+	bool has_unknown_callers =
+		base->label &&
+		labels_get(rebuild->timeline->labels, base->label)->flags & CALL_INFERRED;
 
 	if (target.flags & CODE_COLD) {
 		unwind_to_landing_pad(rebuild, target);
@@ -152,12 +229,15 @@ static void jump_far(struct rebuild *rebuild, const struct edge_action *action,
 	}
 	if (unwind_to_target(rebuild, target))
 		return;
-	if (!target.function || target.flags & (CODE_UNBOUNDED | CODE_GENERATED) ||
-	    action->from_flags & CODE_GENERATED || in_kernel(stack, target))
+	if (!target.function || in_kernel(stack, target) ||
+	    (!unwinds && (target.flags & (CODE_UNBOUNDED | CODE_GENERATED) ||
+			  action->from_flags & CODE_GENERATED)))
 		tail_call(rebuild, action, target.location);
-	else if (base->label &&
-		 labels_get(rebuild->timeline->labels, base->label)->flags & CALL_INFERRED)
+	else if (has_unknown_callers && !(target.flags & CODE_ENTRY) &&
+		 !has_returned(rebuild, target))
 		gap_infer_caller(rebuild, target, 0, CALL_UNWOUND);
+	else if (unwinds || has_returned(rebuild, target))
+		land_in_unknown_frame(rebuild, target);
 	else
 		fibers_start(rebuild, target);
 }
@@ -169,7 +249,9 @@ static bool stays_in_frame(struct rebuild *rebuild, const struct edge *edge,
 {
 	const struct frame *top = stack_top(rebuild->stack);
 
-	if (action->from_flags & (CODE_STUB | CODE_COLD) && top->function == action->function)
+	if (top->function == action->function &&
+	    (action->from_flags & CODE_COLD ||
+	     (action->from_flags & CODE_STUB && !(action->to_flags & CODE_ENTRY))))
 		return true;
 	if (!(action->from_flags & CODE_COLD) || action->to_flags & CODE_ENTRY ||
 	    edge->flags & EDGE_INDIRECT || !(top->flags & FRAME_PENDING) ||
@@ -188,25 +270,30 @@ void branch_jump(struct rebuild *rebuild, uint32_t edge_id)
 	bool indirect = edge->flags & (EDGE_INDIRECT | EDGE_RETPOLINE);
 	bool to_entry = action->to_flags & CODE_ENTRY;
 
-	if (top->flags & FRAME_STUB && top->flags & FRAME_PENDING) {
+	if (action->to_flags & CODE_STUB) {
+		stack_top(rebuild->stack)->flags |= FRAME_PAST_PLT_HEADER;
+	} else if (top->flags & FRAME_STUB && top->flags & FRAME_PENDING) {
 		frames_identify_base(rebuild, edge_actions_address(&rebuild->actions, edge->to),
 				     CALL_INFERRED);
-		stack_top(rebuild->stack)->flags |= resolver_flag(action);
+		stack_top(rebuild->stack)->flags |= resolver_flag(top, action);
+		stack_top(rebuild->stack)->flags &= ~FRAME_PAST_PLT_HEADER;
 	} else if (top->flags & FRAME_STUB || (top->flags & FRAME_RESOLVER && indirect)) {
 		replace_top(rebuild, action, label_through_stub(rebuild, top, edge->to));
-	} else if (stays_in_frame(rebuild, edge, action)) {
+	} else if (indirect && action->from_flags & CODE_THROWS) {
+		jit_catch(rebuild, edge_actions_address(&rebuild->actions, edge->to));
+	} else if (stays_in_frame(rebuild, edge, action) ||
+		   (indirect && jit_dispatch(rebuild, edge_id))) {
 		return;
-	} else if (indirect && !to_entry) {
-		jump_far(rebuild, action, edge_actions_address(&rebuild->actions, edge->to));
+	} else if ((indirect && !to_entry) || edge->flags & EDGE_ACTS_AS_RETURN) {
+		jump_far(rebuild, edge, action);
 	} else if (!(action->to_flags & CODE_COLD)) {
 		tail_call(rebuild, action, edge->to);
 	}
 }
 
-void branch_switch_stacks(struct rebuild *rebuild, uint32_t edge_id)
+static void switch_stacks(struct rebuild *rebuild, const struct edge *edge)
 {
-	const struct edge *edge = &rebuild->catalog->edges.items[edge_id];
-	struct code_address target = edge_actions_address(&rebuild->actions, edge->to);
+	struct endpoint target = edge_actions_address(&rebuild->actions, edge->to);
 
 	/* Go's mcall calls the scheduler, on a stack that starts afresh each time. */
 	if (edge->kind == EVENT_CALL) {
@@ -222,7 +309,16 @@ void branch_switch_stacks(struct rebuild *rebuild, uint32_t edge_id)
 		fibers_start(rebuild, target);
 }
 
-void branch_unseen(struct rebuild *rebuild, struct code_address target)
+void branch_switch_stacks(struct rebuild *rebuild, uint32_t edge_id)
+{
+	struct stack *stack = rebuild->stack;
+
+	stack->switching = stack->last_named;
+	switch_stacks(rebuild, &rebuild->catalog->edges.items[edge_id]);
+	stack->switching = stack->last_named = (struct stack_names){ 0 };
+}
+
+void branch_unseen(struct rebuild *rebuild, struct endpoint target)
 {
 	const struct frame *top = stack_top(rebuild->stack);
 

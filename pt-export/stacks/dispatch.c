@@ -12,7 +12,7 @@ struct event_values {
 	uint32_t cpu;
 };
 
-static struct code_address address_of(const struct rebuild *rebuild, uint32_t location)
+static struct endpoint address_of(const struct rebuild *rebuild, uint32_t location)
 {
 	return edge_actions_address(&rebuild->actions, location);
 }
@@ -54,6 +54,10 @@ static void follow_branch(struct rebuild *rebuild, uint32_t edge_id)
 		branch_call(rebuild, edge_id);
 	else if (action->kind == ACTION_RETURN)
 		branch_return(rebuild, address_of(rebuild, edge->to));
+	else if (action->kind == ACTION_CALL_UNUSUAL)
+		branch_call_unusual(rebuild, edge_id);
+	else if (action->kind == ACTION_RETURN_UNUSUAL)
+		branch_return_unusual(rebuild, edge_id);
 	else if (action->kind == ACTION_JUMP)
 		branch_jump(rebuild, edge_id);
 	else if (action->kind == ACTION_SWITCH)
@@ -158,6 +162,12 @@ static void follow_other(struct rebuild *rebuild, uint32_t edge_id, struct event
 		break;
 	case EVENT_TRIGGER:
 		mark_trigger(rebuild, edge, label, values);
+		break;
+	case EVENT_STACK:
+		if (edge->detail == STACK_LEFT)
+			stack->last_named = (struct stack_names){ .left = values->items[0] };
+		else
+			stack->last_named.entered = values->items[0];
 		break;
 	case EVENT_PTWRITE:
 		timeline_mark(rebuild->timeline, stack->time, label, values->items, 1);

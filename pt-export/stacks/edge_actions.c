@@ -2,15 +2,21 @@
 
 #include <inttypes.h>
 
+#include "pt-export/stacks/runtimes.h"
+#include "pt-export/timeline/jit_names.h"
+
 #define UNBOUNDED_FUNCTION_BIT UINT32_C(0x80000000)
+/* HotSpot's verified entry point lies within this many bytes of a method's start. */
+#define ENTRY_CHECKS_SIZE 0x60
 
 void edge_actions_free(struct edge_actions *actions)
 {
 	array_free(&actions->by_edge);
 	array_free(&actions->location_labels);
 	array_free(&actions->inlined_labels);
-	array_free(&actions->call_site_counts);
+	array_free(&actions->functions);
 	map_free(&actions->call_sites);
+	map_free(&actions->jit_functions);
 	buffer_free(&actions->scratch);
 }
 
@@ -22,7 +28,7 @@ int edge_actions_grow(struct error *err, struct edge_actions *actions)
 	    ARRAY_EXTEND(err, &actions->location_labels, catalog->locations.count) < 0 ||
 	    ARRAY_EXTEND(err, &actions->inlined_labels, catalog->inlined_calls.count) < 0)
 		return -1;
-	return ARRAY_EXTEND(err, &actions->call_site_counts, catalog->functions.count);
+	return ARRAY_EXTEND(err, &actions->functions, catalog->functions.count);
 }
 
 static const struct function *function_at(const struct catalog *catalog, uint32_t location)
@@ -30,13 +36,15 @@ static const struct function *function_at(const struct catalog *catalog, uint32_
 	return &catalog->functions.items[catalog->locations.items[location].function];
 }
 
-struct code_address edge_actions_address(const struct edge_actions *actions, uint32_t location_id)
+struct endpoint edge_actions_address(const struct edge_actions *actions, uint32_t location_id)
 {
 	const struct catalog *catalog = actions->catalog;
 	const struct location *location = &catalog->locations.items[location_id];
 	const struct function *function = function_at(catalog, location_id);
 	uint32_t image_kind = catalog->images.items[location->image].kind;
-	struct code_address code = { location->address, location_id, location->function, 0 };
+	const struct function_facts *facts = &actions->functions.items[location->function];
+	struct endpoint code = { location->address, location_id,
+				 facts->same_as ?: location->function, facts->flags };
 
 	if (function->flags & FUNCTION_UNBOUNDED) {
 		code.function = location_id | UNBOUNDED_FUNCTION_BIT;
@@ -53,7 +61,17 @@ struct code_address edge_actions_address(const struct edge_actions *actions, uin
 		code.flags |= CODE_LAZY_STUB;
 	if (image_kind == IMAGE_JIT || image_kind == IMAGE_RAW)
 		code.flags |= CODE_GENERATED;
+	if (image_kind == IMAGE_JIT && location->link_address - function->start < ENTRY_CHECKS_SIZE)
+		code.flags |= CODE_NEAR_ENTRY;
 	return code;
+}
+
+bool edge_actions_is_jit(const struct edge_actions *actions, uint32_t function)
+{
+	if (function & UNBOUNDED_FUNCTION_BIT)
+		function = actions->catalog->locations.items[function & ~UNBOUNDED_FUNCTION_BIT]
+				   .function;
+	return actions->functions.items[function].flags & CODE_JIT;
 }
 
 static uint32_t add_name(struct edge_actions *actions, uint32_t name)
@@ -70,13 +88,18 @@ static uint32_t add_scratch(struct edge_actions *actions)
 	return text;
 }
 
-static uint32_t add_function_name(struct edge_actions *actions, uint32_t location)
+/* The tiers of a JIT function have one name. Sets `tier` to a word for it, or to NULL. */
+static uint32_t add_function_name(struct edge_actions *actions, uint32_t location,
+				  const char **tier)
 {
-	uint32_t name = add_name(actions, catalog_place(actions->catalog, location)->name);
+	const char *name =
+		catalog_name(actions->catalog, catalog_place(actions->catalog, location)->name);
 
-	if (name)
-		return name;
-	catalog_nameless(actions->catalog, location, &actions->scratch);
+	*tier = jit_name_split_tier(name, &actions->scratch);
+	if (*name && !*tier)
+		return labels_add_text(actions->labels, name);
+	if (!*name)
+		catalog_nameless(actions->catalog, location, &actions->scratch);
 	return add_scratch(actions);
 }
 
@@ -90,10 +113,13 @@ uint32_t edge_actions_function_label(struct edge_actions *actions, uint32_t loca
 		const struct place *place = catalog_place(catalog, location);
 		uint32_t path =
 			catalog->images.items[catalog->locations.items[location].image].path;
+		const char *tier;
+		uint32_t name = add_function_name(actions, location, &tier);
 
 		*label = labels_add(actions->labels,
 				    (struct label){
-					    .name = add_function_name(actions, location),
+					    .name = name,
+					    .detail = labels_add_text(actions->labels, tier ?: ""),
 					    .object = labels_add_text(
 						    actions->labels, catalog_string(catalog, path)),
 					    .file = add_name(actions, place->function_file),
@@ -158,8 +184,9 @@ uint32_t edge_actions_branch_label(struct edge_actions *actions, uint32_t edge_i
 	if (action->branch_label || !(conditional || indirect))
 		return action->branch_label;
 
-	uint32_t from_name = add_function_name(actions, edge->from);
-	uint32_t to_name = add_function_name(actions, edge->to);
+	const char *tier;
+	uint32_t from_name = add_function_name(actions, edge->from, &tier);
+	uint32_t to_name = add_function_name(actions, edge->to, &tier);
 
 	describe_location(actions, from_name, edge->from);
 	buffer_printf(&actions->scratch, "%s",
@@ -178,7 +205,7 @@ static uint64_t call_site_key(const struct location *location, uint64_t offset)
 	return (location->link_address + offset) ^ (uint64_t)location->function << 40;
 }
 
-uint64_t edge_actions_call_site_bit(const struct edge_actions *actions, struct code_address code)
+uint64_t edge_actions_call_site_bit(const struct edge_actions *actions, struct endpoint code)
 {
 	return map_get(&actions->call_sites,
 		       call_site_key(&actions->catalog->locations.items[code.location], 0));
@@ -190,8 +217,8 @@ static int number_call_site(struct error *err, struct edge_actions *actions,
 	const struct location *from = &actions->catalog->locations.items[edge->from];
 	uint64_t key = call_site_key(from, edge->size), bit = map_get(&actions->call_sites, key);
 
-	action->call_site =
-		bit ? __builtin_ctzll(bit) : actions->call_site_counts.items[from->function]++ % 64;
+	action->call_site = bit ? __builtin_ctzll(bit)
+				: actions->functions.items[from->function].call_site_count++ % 64;
 	return map_put(err, &actions->call_sites, key, UINT64_C(1) << action->call_site);
 }
 
@@ -211,23 +238,53 @@ static uint32_t callee_label(struct edge_actions *actions, const struct edge *ed
 	return labels_add(actions->labels, label);
 }
 
-static enum action_kind kind_of_call(const struct edge *edge, const struct edge_action *action,
-				     bool same_function, bool switches)
+/* An inline retpoline does this. So does HotSpot, whose helpers lie after the code that calls them,
+ * while a recursion goes back to an entry point. */
+static bool calls_into_itself(const struct catalog *catalog, const struct edge *edge,
+			      const struct edge_action *action)
 {
-	if (edge->flags & EDGE_PUSH_ONLY)
-		return ACTION_WITHIN;
-	/* A call into the middle of its own function is an inline retpoline. */
-	if (action->to_flags & CODE_STUB ||
-	    (same_function && !(action->to_flags & (CODE_ENTRY | CODE_UNBOUNDED | CODE_GENERATED))))
+	const struct location *from = &catalog->locations.items[edge->from];
+	const struct location *to = &catalog->locations.items[edge->to];
+
+	if (!from->function || from->function != to->function ||
+	    action->to_flags & (CODE_ENTRY | CODE_UNBOUNDED))
+		return false;
+	if (action->to_flags & CODE_JIT)
+		return to->address > from->address;
+	return !(action->to_flags & CODE_GENERATED);
+}
+
+static enum action_kind kind_of_call(const struct catalog *catalog, const struct edge *edge,
+				     const struct edge_action *action, bool switches)
+{
+	/* A PLT entry calls a shared retpoline only to jump through it. */
+	if (edge->flags & EDGE_PUSH_ONLY || action->from_flags & action->to_flags & CODE_STUB)
+		return action->from_flags & CODE_LAZY_STUB ? ACTION_JUMP : ACTION_WITHIN;
+	if (action->to_flags & CODE_STUB || calls_into_itself(catalog, edge, action))
 		return ACTION_CALL_STUB;
-	return switches && edge->flags & EDGE_INDIRECT ? ACTION_SWITCH : ACTION_CALL;
+	if (switches && edge->flags & EDGE_INDIRECT)
+		return ACTION_SWITCH;
+	if (action->to_flags & CODE_REBUILDS_FRAME ||
+	    (edge->flags & EDGE_INDIRECT &&
+	     !(action->to_flags & (CODE_ENTRY | CODE_UNBOUNDED | CODE_GENERATED))))
+		return ACTION_CALL_UNUSUAL;
+	return ACTION_CALL;
 }
 
 static enum action_kind kind_of_jump(const struct edge *edge, const struct edge_action *action,
 				     bool same_function, bool switches)
 {
-	if (action->to_flags & CODE_STUB || edge->flags & EDGE_INTO_COLD ||
-	    (same_function && !(edge->flags & EDGE_RETPOLINE)))
+	bool same_code = same_function && !(edge->flags & EDGE_RETPOLINE);
+	bool calls_itself = edge->flags & EDGE_INDIRECT && action->to_flags & CODE_ENTRY;
+	bool changes_tier = !same_function && action->to_flags & CODE_JIT &&
+			    action->from_function == action->function;
+
+	if (edge->flags & EDGE_ACTS_AS_CALL)
+		return ACTION_CALL_UNUSUAL;
+	if (edge->flags & EDGE_ACTS_AS_RETURN && action->from_flags & CODE_JIT)
+		return ACTION_RETURN_UNUSUAL;
+	if (action->to_flags & CODE_STUB || edge->flags & EDGE_INTO_COLD || changes_tier ||
+	    (same_code && !calls_itself))
 		return ACTION_WITHIN;
 	return switches && edge->flags & EDGE_INDIRECT ? ACTION_SWITCH : ACTION_JUMP;
 }
@@ -241,10 +298,12 @@ static enum action_kind kind_of_edge(const struct catalog *catalog, const struct
 
 	switch (edge->kind) {
 	case EVENT_CALL:
-		return kind_of_call(edge, action, same, switches);
+		return kind_of_call(catalog, edge, action, switches);
 	case EVENT_RETURN:
 		if ((edge->flags & (EDGE_RETPOLINE | EDGE_RETURN_THUNK)) == EDGE_RETPOLINE)
 			return kind_of_jump(edge, action, same, false);
+		if (action->from_flags & CODE_DEOPTIMIZES)
+			return ACTION_RETURN_UNUSUAL;
 		return switches ? ACTION_SWITCH : ACTION_RETURN;
 	case EVENT_JUMP:
 	case EVENT_TAKEN:
@@ -292,28 +351,58 @@ static uint32_t other_label(struct edge_actions *actions, const struct edge *edg
 	}
 }
 
+static int learn_function(struct error *err, struct edge_actions *actions, uint32_t location_id)
+{
+	const struct catalog *catalog = actions->catalog;
+	const struct location *location = &catalog->locations.items[location_id];
+	const struct place *place = catalog_place(catalog, location_id);
+	struct function_facts *facts = &actions->functions.items[location->function];
+	bool is_jit = catalog->images.items[location->image].kind == IMAGE_JIT;
+	const char *tier;
+
+	if (facts->same_as || !location->function)
+		return 0;
+	facts->same_as = location->function;
+	facts->flags = (is_jit ? CODE_JIT : 0) |
+		       runtime_code_flags(catalog_name(catalog, place->name), is_jit);
+	if (!is_jit || !place->name)
+		return 0;
+
+	uint32_t name = add_function_name(actions, location_id, &tier);
+
+	facts->same_as = map_get(&actions->jit_functions, name) ?: location->function;
+	return map_put(err, &actions->jit_functions, name, facts->same_as);
+}
+
 int edge_actions_prepare(struct error *err, struct edge_actions *actions, uint32_t edge_id)
 {
 	const struct edge *edge = &actions->catalog->edges.items[edge_id];
 	struct edge_action *action = &actions->by_edge.items[edge_id];
-	struct code_address from = edge_actions_address(actions, edge->from),
-			    to = edge_actions_address(actions, edge->to);
+
+	if (learn_function(err, actions, edge->from) < 0 ||
+	    learn_function(err, actions, edge->to) < 0)
+		return -1;
+
+	struct endpoint from = edge_actions_address(actions, edge->from),
+			to = edge_actions_address(actions, edge->to);
 	bool is_call = edge->kind == EVENT_CALL;
 
 	*action = (struct edge_action){ .return_address =
 						is_call ? from.address + edge->size : to.address,
 					.function = to.function,
+					.from_function = from.function,
 					.from_flags = from.flags,
 					.to_flags = to.flags };
 	action->kind = kind_of_edge(actions->catalog, edge, action);
-	if (action->kind == ACTION_CALL)
+	if (action->kind == ACTION_CALL || action->kind == ACTION_CALL_UNUSUAL)
 		action->label = callee_label(actions, edge, 0);
 	else if (action->kind == ACTION_JUMP)
 		action->label = callee_label(actions, edge, CALL_TAIL);
 	else if (action->kind == ACTION_OTHER)
 		action->label = other_label(actions, edge);
 	if (action->kind == ACTION_JUMP && to.flags & CODE_ENTRY &&
-	    !(from.flags & (CODE_COLD | CODE_LAZY_STUB)))
+	    !(from.flags & (CODE_COLD | CODE_LAZY_STUB)) && !(edge->flags & EDGE_ACTS_AS_RETURN) &&
+	    !(from.flags & CODE_JIT && edge->flags & EDGE_INDIRECT))
 		action->plain_jump_label = edge_actions_function_label(actions, edge->to, 0);
 	if (actions->labels->failed)
 		return error_memory(err);

@@ -33,6 +33,7 @@ static void park(struct rebuild *rebuild)
 {
 	struct stack *stack = rebuild->stack;
 	struct parking parking = { .time = stack->time,
+				   .names = { stack->name, stack->switching.left },
 				   .pid = stack->pid,
 				   .snapshot = stack->snapshot,
 				   .switch_id = add_switch(rebuild) };
@@ -57,6 +58,7 @@ static void park(struct rebuild *rebuild)
 			      edge_actions_special_label(&rebuild->actions, LABEL_STACK_SWITCH,
 							 "switch", NULL, 0),
 			      (uint64_t[]){ parking.switch_id }, 1);
+	stack->name = stack->switching.entered;
 	stack->switch_id = parking.switch_id;
 	stack->switch_time = stack->time;
 	stack->anchor = timeline_anchor(rebuild->timeline, stack->time);
@@ -83,9 +85,12 @@ static void resume_parked(struct rebuild *rebuild, struct parked_stack *parked, 
 }
 
 /* How many frames of a parked stack live on if it resumes at the target; or NO_FRAME. */
-static size_t frames_resumed(const struct parked_stack *parked, struct code_address target,
-			     enum parked_match match)
+static size_t frames_resumed(const struct rebuild *rebuild, const struct parked_stack *parked,
+			     struct endpoint target, enum parked_match match)
 {
+	if (match == PARKED_LANDING_PAD)
+		return find_landing_pad(rebuild->catalog, parked->frames, 0, parked->count,
+					target.address);
 	if (match == PARKED_ANY_FUNCTION) {
 		size_t found = find_function(parked->frames, 0, parked->count, target.function);
 
@@ -95,36 +100,66 @@ static size_t frames_resumed(const struct parked_stack *parked, struct code_addr
 				  parked->count, target.address);
 }
 
-bool fibers_resume(struct rebuild *rebuild, struct code_address target, enum parked_match match)
+/* Takes a parked stack that matches, and sets `count` to how many of its frames live on. */
+static struct parked_stack *take_match(struct rebuild *rebuild, struct endpoint target,
+				       enum parked_match match, size_t *count)
 {
+	/* Go recovers from a panic by parking the stack, and jumping back into it. And of two
+	 * stacks with one name, the older was abandoned. */
+	bool newest_first = match == PARKED_ANY_FUNCTION || rebuild->stack->switching.entered;
+
 	if (rebuild->stack->kernel_entry || is_kernel_address(target.address) ||
 	    (match == PARKED_ANY_FUNCTION && target.flags & CODE_ENTRY))
-		return false;
+		return NULL;
 	for (size_t tried = 0; tried < rebuild->parked.count; tried++) {
-		/* Go recovers from a panic by parking the stack, and jumping back into it. */
-		size_t i = match == PARKED_ANY_FUNCTION ? rebuild->parked.count - 1 - tried : tried;
-		struct parked_stack *parked = rebuild->parked.items[i];
-		size_t count = parked_is_candidate(rebuild, parked)
-				       ? frames_resumed(parked, target, match)
-				       : NO_FRAME;
+		size_t i = newest_first ? rebuild->parked.count - 1 - tried : tried;
+		const struct parked_stack *parked = rebuild->parked.items[i];
 
-		if (count == NO_FRAME)
-			continue;
-		parked_take(rebuild, i);
-		park(rebuild);
-		resume_parked(rebuild, parked, count);
-		return true;
+		if (parked_is_candidate(rebuild, parked) &&
+		    (*count = frames_resumed(rebuild, parked, target, match)) != NO_FRAME)
+			return parked_take(rebuild, i);
 	}
-	return false;
+	return NULL;
 }
 
-static void start_at_entry(struct rebuild *rebuild, struct code_address target, uint32_t flags)
+bool fibers_resume(struct rebuild *rebuild, struct endpoint target, enum parked_match match)
+{
+	size_t count;
+	struct parked_stack *parked = take_match(rebuild, target, match, &count);
+
+	if (!parked)
+		return false;
+	park(rebuild);
+	resume_parked(rebuild, parked, count);
+	return true;
+}
+
+bool fibers_resume_below(struct rebuild *rebuild, struct endpoint target, enum parked_match match)
+{
+	struct stack *stack = rebuild->stack;
+	size_t count;
+
+	if (stack->floor || stack->frames.items[0].flags != (FRAME_BASE | FRAME_NEW_STACK))
+		return false;
+	stack->switching.entered = stack->name;
+
+	struct parked_stack *parked = take_match(rebuild, target, match, &count);
+
+	stack->switching.entered = 0;
+	if (!parked)
+		return false;
+	frames_pop_to(rebuild, 0, CALL_UNWOUND);
+	resume_parked(rebuild, parked, count);
+	return true;
+}
+
+static void start_at_entry(struct rebuild *rebuild, struct endpoint target, uint32_t flags)
 {
 	frames_push(rebuild, (struct frame){ .flags = FRAME_BASE | FRAME_NEW_STACK | flags });
 	frames_push_unseen_call(rebuild, target, 0);
 }
 
-void fibers_start(struct rebuild *rebuild, struct code_address target)
+void fibers_start(struct rebuild *rebuild, struct endpoint target)
 {
 	park(rebuild);
 	if (target.flags & CODE_ENTRY) {
@@ -135,7 +170,7 @@ void fibers_start(struct rebuild *rebuild, struct code_address target)
 	}
 }
 
-void fibers_start_scheduler(struct rebuild *rebuild, struct code_address entry)
+void fibers_start_scheduler(struct rebuild *rebuild, struct endpoint entry)
 {
 	park(rebuild);
 	start_at_entry(rebuild, entry, FRAME_NEVER_RESUMED);
@@ -175,7 +210,7 @@ static struct parked_stack *take_better(struct rebuild *rebuild, size_t root, ui
 	return NULL;
 }
 
-bool fibers_correct_guess(struct rebuild *rebuild, struct code_address target)
+bool fibers_correct_guess(struct rebuild *rebuild, struct endpoint target)
 {
 	struct stack *stack = rebuild->stack;
 	size_t root = chain_root(stack->frames.items, stack->frames.count - 1), at = 0;

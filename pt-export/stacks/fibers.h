@@ -11,14 +11,19 @@
 enum parked_match {
 	PARKED_TOP_RETURNS, /* the return address of its top frame */
 	PARKED_ANY_RETURNS, /* the return address of any frame */
+	PARKED_LANDING_PAD, /* the landing pad of any frame's call */
 	PARKED_ANY_FUNCTION, /* the function of any frame */
 };
 
 /* Parks the running stack and resumes one that matches. False, with no change, if none does. */
-bool fibers_resume(struct rebuild *rebuild, struct code_address target, enum parked_match match);
+bool fibers_resume(struct rebuild *rebuild, struct endpoint target, enum parked_match match);
+/* A switch to a function's entry is taken to start a new stack, but it may call that function on
+ * top of a parked one, as boost's ontop_fcontext does. If the function returns or throws into a
+ * stack that matches, this puts that stack below it and returns true. */
+bool fibers_resume_below(struct rebuild *rebuild, struct endpoint target, enum parked_match match);
 /* Parks the running stack, and goes on in one that has not been seen. */
-void fibers_start(struct rebuild *rebuild, struct code_address target);
+void fibers_start(struct rebuild *rebuild, struct endpoint target);
 /* The same for a scheduler's stack, which starts afresh each time and so is never parked. */
-void fibers_start_scheduler(struct rebuild *rebuild, struct code_address entry);
+void fibers_start_scheduler(struct rebuild *rebuild, struct endpoint entry);
 /* For a return that does not fit. If the wrong stack was resumed, mends that and returns true. */
-bool fibers_correct_guess(struct rebuild *rebuild, struct code_address target);
+bool fibers_correct_guess(struct rebuild *rebuild, struct endpoint target);

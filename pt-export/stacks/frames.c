@@ -22,12 +22,13 @@ void frames_push(struct rebuild *rebuild, struct frame frame)
 
 	if (frame.flags & FRAME_KERNEL_ENTRY && !stack->kernel_entry)
 		stack->kernel_entry = stack->frames.count;
+	frame.first_search = 0;
 	stack->frames.items[stack->frames.count++] = frame;
 	if (frame.label && !(frame.flags & FRAME_PENDING))
 		timeline_enter(rebuild->timeline, stack->time, frame.label);
 }
 
-void frames_push_unseen_call(struct rebuild *rebuild, struct code_address code, uint32_t call_flags)
+void frames_push_unseen_call(struct rebuild *rebuild, struct endpoint code, uint32_t call_flags)
 {
 	struct frame frame = { .function = code.function, .flags = FRAME_UNSEEN_CALL };
 
@@ -82,10 +83,23 @@ void frames_pop_to(struct rebuild *rebuild, size_t count, uint32_t call_flags)
 			frames_write_entry(rebuild, frame,
 					   stack->floor ? stack->doubt.after_gap : stack->anchor);
 		if (frame->label)
-			timeline_leave(rebuild->timeline, stack->time, call_flags);
+			timeline_leave(
+				rebuild->timeline, stack->time,
+				call_flags | (frame->flags & FRAME_UNCERTAIN ? CALL_UNCERTAIN : 0));
 	}
 	if (stack->kernel_entry >= stack->frames.count)
 		stack->kernel_entry = 0;
+}
+
+void frames_hide_chain(struct rebuild *rebuild, size_t root)
+{
+	struct frame hidden = rebuild->stack->frames.items[root];
+
+	frames_pop_to(rebuild, root, 0);
+	frames_push(rebuild, (struct frame){ .return_address = hidden.return_address,
+					     .function = hidden.function,
+					     .edge = hidden.edge,
+					     .flags = FRAME_HIDDEN });
 }
 
 void frames_push_base(struct rebuild *rebuild)
@@ -94,7 +108,7 @@ void frames_push_base(struct rebuild *rebuild)
 		    (struct frame){ .flags = FRAME_BASE | FRAME_PENDING | FRAME_UNIDENTIFIED });
 }
 
-void frames_identify_base(struct rebuild *rebuild, struct code_address code, uint32_t call_flags)
+void frames_identify_base(struct rebuild *rebuild, struct endpoint code, uint32_t call_flags)
 {
 	struct frame *base = stack_top(rebuild->stack);
 
@@ -103,6 +117,7 @@ void frames_identify_base(struct rebuild *rebuild, struct code_address code, uin
 	base->flags &= ~(FRAME_UNIDENTIFIED | FRAME_STUB);
 	base->function = code.function;
 	base->label = 0;
+	base->first_search = 0;
 	if (code.flags & CODE_STUB)
 		base->flags |= FRAME_STUB;
 	else

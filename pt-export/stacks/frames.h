@@ -7,16 +7,17 @@
 bool frames_reserve(struct rebuild *rebuild, size_t count);
 void frames_push(struct rebuild *rebuild, struct frame frame);
 /* Opens a frame whose call instruction is not in the trace. */
-void frames_push_unseen_call(struct rebuild *rebuild, struct code_address code,
-			     uint32_t call_flags);
+void frames_push_unseen_call(struct rebuild *rebuild, struct endpoint code, uint32_t call_flags);
 /* Closes frames until `count` are left, which must not be fewer than the floor. */
 void frames_pop_to(struct rebuild *rebuild, size_t count, uint32_t call_flags);
 /* Writes a frame's pending entry at an anchor. */
 void frames_write_entry(struct rebuild *rebuild, const struct frame *frame, uint64_t anchor);
+/* Ends the slices of the top chain, which stays on the stack for its return. */
+void frames_hide_chain(struct rebuild *rebuild, size_t root);
 /* Opens a base whose function is not known yet. */
 void frames_push_base(struct rebuild *rebuild);
 /* Sets the function of the top frame, which is a base with a pending entry. */
-void frames_identify_base(struct rebuild *rebuild, struct code_address code, uint32_t call_flags);
+void frames_identify_base(struct rebuild *rebuild, struct endpoint code, uint32_t call_flags);
 /* On an empty stack: sets the anchor and opens a base. */
 void frames_begin(struct rebuild *rebuild);
 

@@ -5,6 +5,9 @@
 
 /* The search is quadratic in a recursion, so it tries only so many places. */
 #define ALIGNMENT_TRIES 64
+/* Exceptions can be frequent, so a recursion is looked for only this far below the innermost frame
+ * that could have caught one. */
+#define RECURSION_REACH 256
 
 /* One way to line up the frames since the gap with those in doubt. */
 struct alignment {
@@ -136,8 +139,13 @@ static void settle_as(struct rebuild *rebuild, struct alignment alignment)
 	struct stack *stack = rebuild->stack;
 	struct doubt *doubt = &stack->doubt;
 	size_t inferred = doubt->returned.count - alignment.returns, open = alignment.survivors;
+	bool has_kernel_entry = doubt->has_kernel_entry || stack->kernel_entry;
+	uint32_t ending = CALL_UNFINISHED;
 
-	close_doubted(rebuild, open, stack->floor, doubt->before_gap, CALL_UNFINISHED);
+	if (doubt->is_unwinding)
+		ending = alignment.base != NO_FRAME ? CALL_UNWOUND
+						    : CALL_UNFINISHED | CALL_UNCERTAIN;
+	close_doubted(rebuild, open, stack->floor, doubt->before_gap, ending);
 	write_inferred_bases(rebuild, inferred);
 	for (size_t i = inferred; i < doubt->returned.count; i++) {
 		size_t root = chain_root(stack->frames.items, open - 1);
@@ -153,7 +161,7 @@ static void settle_as(struct rebuild *rebuild, struct alignment alignment)
 		stack->anchor = doubt->after_gap;
 	}
 	stack->floor = stack->kernel_entry = stack->transaction.count = doubt->returned.count = 0;
-	for (size_t i = stack->frames.count; --i;)
+	for (size_t i = stack->frames.count; has_kernel_entry && --i;)
 		if (stack->frames.items[i].flags & FRAME_KERNEL_ENTRY)
 			stack->kernel_entry = i;
 }
@@ -209,7 +217,24 @@ static bool defer_return(struct rebuild *rebuild, uint64_t return_address, uint3
 	return true;
 }
 
-void gap_infer_caller(struct rebuild *rebuild, struct code_address caller, uint64_t return_address,
+/* After an exception, the doubt ends as soon as just one frame fits the base. */
+static void settle_if_caught(struct rebuild *rebuild)
+{
+	const struct stack *stack = rebuild->stack;
+	const struct frame *frames = stack->frames.items;
+	uint32_t function = frames[stack->floor].function;
+
+	if (!stack->floor || !stack->doubt.is_unwinding)
+		return;
+
+	size_t at = find_function(frames, 0, stack->floor, function);
+
+	if (at != NO_FRAME &&
+	    find_function(frames, at - min_u64(at, RECURSION_REACH), at, function) == NO_FRAME)
+		settle_as(rebuild, align_at(stack, at));
+}
+
+void gap_infer_caller(struct rebuild *rebuild, struct endpoint caller, uint64_t return_address,
 		      uint32_t call_flags)
 {
 	frames_pop_to(rebuild, rebuild->stack->floor + 1, call_flags);
@@ -217,6 +242,27 @@ void gap_infer_caller(struct rebuild *rebuild, struct code_address caller, uint6
 		frames_pop_to(rebuild, 0, call_flags);
 	frames_push_base(rebuild);
 	frames_identify_base(rebuild, caller, CALL_INFERRED);
+	settle_if_caught(rebuild);
+}
+
+void gap_replace_top(struct rebuild *rebuild, uint32_t function, uint32_t label, uint32_t flags)
+{
+	const uint32_t inherited = FRAME_TAIL | FRAME_BASE | FRAME_UNSEEN_CALL |
+				   FRAME_NEVER_RESUMED | FRAME_CONTINUATION;
+	struct stack *stack = rebuild->stack;
+
+	if (stack->frames.count == stack->floor + 1)
+		gap_settle(rebuild);
+
+	const struct frame *top = stack_top(stack);
+	struct frame next = { .return_address = top->return_address,
+			      .function = function,
+			      .label = label,
+			      .edge = top->edge,
+			      .flags = (top->flags & inherited) | flags };
+
+	frames_pop_to(rebuild, stack->frames.count - 1, 0);
+	frames_push(rebuild, next);
 }
 
 void gap_end_stack(struct rebuild *rebuild, uint32_t call_flags)
@@ -242,7 +288,46 @@ static void settle_or_drop_fresh_frames(struct rebuild *rebuild)
 	}
 	write_inferred_bases(rebuild, stack->doubt.returned.count);
 	stack->doubt.returned.count = 0;
-	frames_pop_to(rebuild, stack->floor, CALL_UNFINISHED);
+	frames_pop_to(rebuild, stack->floor,
+		      stack->doubt.is_unwinding ? CALL_UNWOUND : CALL_UNFINISHED);
+}
+
+static void raise_floor(struct rebuild *rebuild, bool is_unwinding)
+{
+	struct stack *stack = rebuild->stack;
+	struct doubt *doubt = &stack->doubt;
+
+	parked_drop_guess(rebuild);
+	if (stack->floor)
+		settle_or_drop_fresh_frames(rebuild);
+	if (!stack->floor) {
+		doubt->before_gap = timeline_anchor(rebuild->timeline, stack->time);
+		doubt->is_unwinding = is_unwinding;
+		doubt->has_kernel_entry = stack->kernel_entry;
+	}
+	doubt->is_unwinding &= is_unwinding;
+	stack->floor = stack->frames.count;
+	stack->kernel_entry = stack->transaction.count = 0;
+}
+
+void gap_doubt_unwound(struct rebuild *rebuild)
+{
+	raise_floor(rebuild, true);
+	rebuild->stack->doubt.after_gap = timeline_anchor(rebuild->timeline, rebuild->stack->time);
+	frames_push_base(rebuild);
+}
+
+bool gap_resume_in_doubted(struct rebuild *rebuild, struct endpoint target)
+{
+	const struct stack *stack = rebuild->stack;
+
+	if (stack->floor &&
+	    find_function(stack->frames.items, 0, stack->floor, target.function) == NO_FRAME &&
+	    !(target.flags & CODE_GENERATED && !(target.flags & CODE_UNBOUNDED)))
+		return false;
+	frames_identify_base(rebuild, target, CALL_INFERRED);
+	settle_if_caught(rebuild);
+	return true;
 }
 
 void gap_begin(struct rebuild *rebuild, enum gap_cause cause, uint64_t length)
@@ -250,14 +335,7 @@ void gap_begin(struct rebuild *rebuild, enum gap_cause cause, uint64_t length)
 	struct stack *stack = rebuild->stack;
 	struct timeline *timeline = rebuild->timeline;
 
-	parked_drop_guess(rebuild);
-	if (stack->floor)
-		settle_or_drop_fresh_frames(rebuild);
-	if (!stack->floor)
-		stack->doubt.before_gap = timeline_anchor(timeline, stack->time);
-	stack->floor = stack->frames.count;
-	stack->kernel_entry = stack->transaction.count = 0;
-
+	raise_floor(rebuild, false);
 	timeline_enter(timeline, stack->time,
 		       edge_actions_special_label(&rebuild->actions, LABEL_GAP, "[gap]",
 						  gap_cause_name(cause), CALL_GAP));

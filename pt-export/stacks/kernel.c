@@ -30,12 +30,12 @@ void kernel_enter(struct rebuild *rebuild, uint32_t edge_id)
 }
 
 /* The kernel restarts a system call by going back to it. */
-static bool continues_at(uint64_t left_at, struct code_address target)
+static bool continues_at(uint64_t left_at, struct endpoint target)
 {
 	return target.address == left_at || target.address + SYSCALL_SIZE == left_at;
 }
 
-static void enter_handler(struct rebuild *rebuild, uint64_t left_at, struct code_address target)
+static void enter_handler(struct rebuild *rebuild, uint64_t left_at, struct endpoint target)
 {
 	frames_push(rebuild, (struct frame){ .return_address = left_at, .flags = FRAME_SIGNAL });
 	frames_push_unseen_call(rebuild, target, CALL_SIGNAL);
@@ -46,7 +46,7 @@ static bool is_sigreturn(const struct edge *entry)
 	return entry->kind == EVENT_SYSCALL && entry->detail == SYS_rt_sigreturn + 1;
 }
 
-static void resume_user(struct rebuild *rebuild, struct frame entry, struct code_address target)
+static void resume_user(struct rebuild *rebuild, struct frame entry, struct endpoint target)
 {
 	struct stack *stack = rebuild->stack;
 	const struct edge *entry_edge = &rebuild->catalog->edges.items[entry.edge];
@@ -73,18 +73,18 @@ static void resume_user(struct rebuild *rebuild, struct frame entry, struct code
 
 /* The trace began inside the kernel, and now shows how the thread got there. */
 static void infer_kernel_entry(struct rebuild *rebuild, const struct edge *edge,
-			       struct code_address target)
+			       struct endpoint target)
 {
 	bool syscall = edge->size == SYSRET_SIZE;
 
-	gap_infer_caller(rebuild, (struct code_address){ 0 }, 0, 0);
+	gap_infer_caller(rebuild, (struct endpoint){ 0 }, 0, 0);
 	stack_top(rebuild->stack)->label = edge_actions_special_label(
 		&rebuild->actions, syscall ? LABEL_SYSCALL : LABEL_INTERRUPT,
 		syscall ? "[syscall]" : "[interrupt]", NULL, CALL_INFERRED);
 	gap_infer_caller(rebuild, target, target.address, 0);
 }
 
-static void resume_after_untraced(struct rebuild *rebuild, struct code_address target)
+static void resume_after_untraced(struct rebuild *rebuild, struct endpoint target)
 {
 	if (target.flags & CODE_ENTRY &&
 	    stack_top(rebuild->stack)->return_address != target.address)
@@ -94,7 +94,7 @@ static void resume_after_untraced(struct rebuild *rebuild, struct code_address t
 }
 
 /* The index of the [syscall] or [interrupt] frame that a resume at `target` closes, or 0. */
-static size_t entry_ended_by(const struct stack *stack, struct code_address target)
+static size_t entry_ended_by(const struct stack *stack, struct endpoint target)
 {
 	if (!stack->kernel_entry || !is_kernel_address(target.address))
 		return stack->kernel_entry;
@@ -108,8 +108,8 @@ static size_t entry_ended_by(const struct stack *stack, struct code_address targ
 void kernel_resume(struct rebuild *rebuild, const struct edge *edge)
 {
 	struct stack *stack = rebuild->stack;
-	struct code_address from = edge_actions_address(&rebuild->actions, edge->from);
-	struct code_address target = edge_actions_address(&rebuild->actions, edge->to);
+	struct endpoint from = edge_actions_address(&rebuild->actions, edge->from);
+	struct endpoint target = edge_actions_address(&rebuild->actions, edge->to);
 	size_t entry_index = entry_ended_by(stack, target);
 	struct frame entry = stack->frames.items[entry_index];
 	bool was_untraced = false;

@@ -2,6 +2,8 @@
 
 #define PARKED_STACK_LIMIT 4096
 #define PARKED_FRAME_LIMIT (1 << 19)
+/* A switching function pops a few words between leaving a stack and entering it again. */
+#define NAME_TOLERANCE 256
 
 static uint64_t filter_bit(uint64_t address)
 {
@@ -65,7 +67,12 @@ void parked_free_all(struct rebuild *rebuild)
 
 bool parked_is_candidate(const struct rebuild *rebuild, const struct parked_stack *parked)
 {
-	return parked->parking.pid == rebuild->stack->pid;
+	const uint64_t *names = parked->parking.names;
+	uint64_t wanted = rebuild->stack->switching.entered;
+
+	if (parked->parking.pid != rebuild->stack->pid)
+		return false;
+	return !wanted || !names[1] || wanted == names[0] || wanted - names[1] <= NAME_TOLERANCE;
 }
 
 size_t parked_find_return(const struct parked_stack *parked, size_t lowest, size_t count,
@@ -105,6 +112,8 @@ static void doubt_rivals(struct rebuild *rebuild, size_t lowest)
 {
 	const struct stack *stack = rebuild->stack;
 
+	if (stack->name && stack->guess->parking.names[1])
+		return;
 	ARRAY_EACH(item, &rebuild->parked) {
 		struct parked_stack *other = *item;
 

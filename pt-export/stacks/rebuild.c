@@ -61,6 +61,7 @@ static void rebuild_free(struct rebuild *rebuild)
 	}
 	array_free(&rebuild->stacks);
 	array_free(&rebuild->inlined_chain);
+	map_free(&rebuild->failed_searches);
 	parked_free_all(rebuild);
 	observations_free(&rebuild->observations);
 	map_free(&rebuild->sampled_stacks);

@@ -8,6 +8,15 @@ size_t find_return(const struct frame *frames, size_t lowest, size_t count, uint
 	return NO_FRAME;
 }
 
+size_t find_landing_pad(const struct catalog *catalog, const struct frame *frames, size_t lowest,
+			size_t count, uint64_t address)
+{
+	for (size_t i = count; address && i-- > lowest;)
+		if (catalog->edges.items[frames[i].edge].landing_pad == address)
+			return i;
+	return NO_FRAME;
+}
+
 size_t find_function(const struct frame *frames, size_t lowest, size_t count, uint32_t function)
 {
 	for (size_t i = count; function && i-- > lowest;)

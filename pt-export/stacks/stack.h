@@ -24,8 +24,8 @@
  * either side of the gap, and lowers the floor to 0.
  *
  * The modules, each of which uses only those before it: edge_actions, stack, frames, parked, gaps,
- * fibers, unwinding, branches, kernel and transactions, sampled_events, dispatch and fast_path,
- * batches, merger, rebuild.
+ * fibers, unwinding, jit, branches, kernel and transactions, sampled_events, dispatch and
+ * fast_path, batches, merger, rebuild.
  */
 #pragma once
 
@@ -47,11 +47,17 @@ enum frame_flags {
 	FRAME_OUTSIDE = 1 << 9, /* the thread runs no traced code while this frame is open */
 	FRAME_NEW_STACK = 1 << 10, /* a placeholder below a fiber's first function */
 	FRAME_NEVER_RESUMED = 1 << 11, /* on the first frame of a stack that is not worth parking */
+	FRAME_CONTINUATION = 1 << 12, /* see jit.h */
+	FRAME_HIDDEN = 1 << 13, /* it has no slice, and its callees show in the frame below */
+	FRAME_UNCERTAIN = 1 << 14, /* its slice gets CALL_UNCERTAIN */
+	FRAME_PAST_PLT_HEADER =
+		1 << 15, /* its next jump out of a stub goes to the dynamic linker */
 };
 
 struct frame {
 	uint64_t return_address; /* 0 if unknown */
 	uint64_t call_sites; /* a bit for each call instruction that has run in this frame */
+	uint64_t first_search; /* the number of the first search that passed it, or 0 */
 	uint32_t function;
 	uint32_t label; /* 0 for a frame that is not shown */
 	uint32_t edge; /* the edge that opened the frame */
@@ -72,12 +78,17 @@ struct returned_base {
 
 struct doubt {
 	uint64_t before_gap, after_gap; /* anchors */
+	bool is_unwinding; /* there is no gap, but an exception has ended an unknown number of
+			      frames */
+	bool has_kernel_entry;
 	ARRAY(struct returned_base) returned; /* innermost first */
 };
 
 /* When and where a stack was parked. */
 struct parking {
 	uint64_t time;
+	uint64_t
+		names[2]; /* its stack_names when it was last entered, and when it was left; or 0 */
 	uint32_t pid, snapshot;
 	uint32_t switch_id; /* in the timeline's switches, or 0 */
 	bool is_uncertain; /* it may have been resumed already, and taken for another */
@@ -91,6 +102,11 @@ struct parked_stack {
 	struct frame frames[];
 };
 
+/* Addresses that stand for the two stacks of a switch, if the engine gives them; else zeros. */
+struct stack_names {
+	uint64_t left, entered;
+};
+
 struct stack {
 	frame_list frames; /* empty until the thread runs, and again when its trace ends */
 	size_t floor;
@@ -99,6 +115,10 @@ struct stack {
 	uint64_t trace_start; /* when the thread's trace last started afresh */
 	uint64_t switch_time; /* of the thread's last stack switch */
 	uint32_t switch_id;
+	struct stack_names last_named; /* by the thread's latest stack events */
+	struct stack_names switching; /* during a switch by a known function */
+	uint64_t name; /* of the running stack, or 0 */
+	size_t rebuilt_frames; /* by the deoptimisation that is under way */
 	struct doubt doubt;
 	/* The parked stack that was resumed, by our best guess, and how many of its frames. */
 	struct parked_stack *guess;
@@ -124,6 +144,8 @@ struct rebuild {
 	ARRAY(struct parked_stack *) parked; /* oldest first */
 	size_t parked_frames;
 	uint64_t last_gap_end; /* on any thread: a stack parked earlier may have run unseen */
+	struct map failed_searches; /* see unwinding.c */
+	uint64_t search_count;
 	ARRAY(uint32_t) inlined_chain; /* scratch */
 	bool shows_inlined_leaves; /* the stream has every branch, not just calls and returns */
 	uint32_t trigger_label; /* of the function that the trigger fired in */
@@ -146,16 +168,19 @@ static inline size_t chain_root(const struct frame *frames, size_t index)
 	return index;
 }
 
-/* These two search frames `lowest` to `count` - 1, the innermost first, and may give NO_FRAME. */
+/* These search frames `lowest` to `count` - 1, the innermost first, and may give NO_FRAME. */
 
 /* The root of the chain that returns to the address. */
 size_t find_return(const struct frame *frames, size_t lowest, size_t count, uint64_t address);
+/* The frame that was called from a call with this landing pad. */
+size_t find_landing_pad(const struct catalog *catalog, const struct frame *frames, size_t lowest,
+			size_t count, uint64_t address);
 size_t find_function(const struct frame *frames, size_t lowest, size_t count, uint32_t function);
 
 /* The lowest frame that unwinding may reach: the innermost kernel entry, or else the base. */
 size_t stack_unwind_limit(const struct stack *stack);
 
-static inline bool in_kernel(const struct stack *stack, struct code_address target)
+static inline bool in_kernel(const struct stack *stack, struct endpoint target)
 {
 	return stack->kernel_entry || is_kernel_address(target.address);
 }

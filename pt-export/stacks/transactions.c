@@ -9,7 +9,7 @@ static bool same_call(const struct frame *a, const struct frame *b)
 }
 
 /* Calls that returned inside the transaction are open again. */
-static void abort_transaction(struct rebuild *rebuild, struct code_address target)
+static void abort_transaction(struct rebuild *rebuild, struct endpoint target)
 {
 	struct stack *stack = rebuild->stack;
 	const frame_list *saved = &stack->transaction;

@@ -3,69 +3,108 @@
 #include "pt-export/stacks/fibers.h"
 #include "pt-export/stacks/frames.h"
 
-/* Each keep_for function returns how many frames outlive the unwinding, or NO_FRAME. */
+/* What a search of the stack looks for in a frame. */
+enum evidence {
+	BY_LANDING_PAD,
+	BY_RETURN_ADDRESS,
+	BY_FUNCTION,
+	EVIDENCE_COUNT
+};
 
-static size_t keep_for_landing_pad(const struct rebuild *rebuild, size_t lowest,
-				   struct code_address target)
+static size_t test_frame(const struct rebuild *rebuild, size_t index, enum evidence evidence,
+			 struct endpoint target)
 {
-	const frame_list *frames = &rebuild->stack->frames;
+	const struct frame *frames = rebuild->stack->frames.items;
 
-	for (size_t i = frames->count; target.address && --i > lowest;)
-		if (rebuild->catalog->edges.items[frames->items[i].edge].landing_pad ==
-		    target.address)
+	if (evidence == BY_LANDING_PAD)
+		return find_landing_pad(rebuild->catalog, frames, index, index + 1, target.address);
+	if (evidence == BY_RETURN_ADDRESS)
+		return find_return(frames, index, index + 1, target.address);
+	return find_function(frames, index, index + 1, target.function);
+}
+
+/* The innermost frame from `lowest` up that fits, or NO_FRAME.
+ *
+ * A search that succeeds pays for itself, since the frames that it passes are closed. One that
+ * fails would cost the whole depth at every longjmp. So searches are numbered, and a frame keeps
+ * the number of the first that passed it. A search stops at the frames that were there already when
+ * the same search last failed. */
+static size_t search(struct rebuild *rebuild, size_t lowest, enum evidence evidence,
+		     struct endpoint target)
+{
+	struct stack *stack = rebuild->stack;
+	uint64_t key = ((uint64_t)stack->track << 32 | target.location) * EVIDENCE_COUNT + evidence;
+	uint64_t last_failure = map_get(&rebuild->failed_searches, key);
+
+	rebuild->search_count++;
+	for (size_t i = stack->frames.count; i--;) {
+		struct frame *frame = &stack->frames.items[i];
+
+		if (frame->first_search && frame->first_search <= last_failure)
+			break;
+
+		size_t found = test_frame(rebuild, i, evidence, target);
+
+		if (found != NO_FRAME)
+			return i >= lowest ? found : NO_FRAME;
+		frame->first_search = frame->first_search ?: rebuild->search_count;
+	}
+	if (map_put(rebuild->err, &rebuild->failed_searches, key, rebuild->search_count) < 0)
+		rebuild->failed = true;
+	return NO_FRAME;
+}
+
+/* longjmp goes to where a call of setjmp once returned. Gives the innermost frame that has made
+ * that call, starting from one of the target's function; or NO_FRAME. */
+static size_t find_earlier_call(const struct rebuild *rebuild, size_t lowest, size_t innermost,
+				struct endpoint target)
+{
+	const struct frame *frames = rebuild->stack->frames.items;
+	uint64_t bit = edge_actions_call_site_bit(&rebuild->actions, target);
+
+	for (size_t i = innermost + 1; bit && i-- > lowest;)
+		if (frames[i].function == target.function && frames[i].call_sites & bit)
 			return i;
 	return NO_FRAME;
 }
 
-/* longjmp goes to where a call of setjmp once returned. */
-static size_t keep_for_earlier_call(const struct rebuild *rebuild, size_t lowest,
-				    struct code_address target)
+/* Closes the frame at `index`, if there is one, and all above it. */
+static bool unwind(struct rebuild *rebuild, size_t index)
 {
-	const frame_list *frames = &rebuild->stack->frames;
-	uint64_t bit = edge_actions_call_site_bit(&rebuild->actions, target);
-
-	for (size_t i = frames->count; bit && i-- > lowest;)
-		if (frames->items[i].function == target.function &&
-		    frames->items[i].call_sites & bit)
-			return i + 1;
-	return NO_FRAME;
-}
-
-static size_t keep_for_function(const struct rebuild *rebuild, size_t lowest,
-				struct code_address target)
-{
-	const frame_list *frames = &rebuild->stack->frames;
-	size_t found = find_function(frames->items, lowest, frames->count, target.function);
-
-	return found == NO_FRAME ? NO_FRAME : found + 1;
-}
-
-static bool unwind_to(struct rebuild *rebuild, size_t keep)
-{
-	if (keep == NO_FRAME)
+	if (index == NO_FRAME)
 		return false;
-	frames_pop_to(rebuild, keep, CALL_UNWOUND);
+	frames_pop_to(rebuild, index, CALL_UNWOUND);
 	return true;
 }
 
-bool unwind_to_target(struct rebuild *rebuild, struct code_address target)
+static bool unwind_into(struct rebuild *rebuild, size_t index)
 {
-	const frame_list *frames = &rebuild->stack->frames;
-	size_t lowest = stack_unwind_limit(rebuild->stack);
-
-	/* From the strongest evidence to the weakest. */
-	return unwind_to(rebuild, keep_for_landing_pad(rebuild, lowest, target)) ||
-	       fibers_resume(rebuild, target, PARKED_TOP_RETURNS) ||
-	       unwind_to(rebuild,
-			 find_return(frames->items, lowest + 1, frames->count, target.address)) ||
-	       unwind_to(rebuild, keep_for_earlier_call(rebuild, lowest, target)) ||
-	       fibers_resume(rebuild, target, PARKED_ANY_RETURNS) ||
-	       unwind_to(rebuild, keep_for_function(rebuild, lowest, target)) ||
-	       fibers_resume(rebuild, target, PARKED_ANY_FUNCTION);
+	return index != NO_FRAME && unwind(rebuild, index + 1);
 }
 
-void unwind_to_landing_pad(struct rebuild *rebuild, struct code_address target)
+bool unwind_to_landing_pad(struct rebuild *rebuild, struct endpoint target)
 {
-	unwind_to(rebuild,
-		  keep_for_landing_pad(rebuild, stack_unwind_limit(rebuild->stack), target));
+	size_t lowest = stack_unwind_limit(rebuild->stack);
+
+	return unwind(rebuild, search(rebuild, lowest + 1, BY_LANDING_PAD, target)) ||
+	       fibers_resume_below(rebuild, target, PARKED_LANDING_PAD);
+}
+
+/* From the strongest evidence to the weakest. */
+bool unwind_to_target(struct rebuild *rebuild, struct endpoint target)
+{
+	size_t lowest = stack_unwind_limit(rebuild->stack);
+
+	if (unwind_to_landing_pad(rebuild, target) ||
+	    fibers_resume(rebuild, target, PARKED_TOP_RETURNS) ||
+	    unwind(rebuild, search(rebuild, lowest + 1, BY_RETURN_ADDRESS, target)))
+		return true;
+
+	size_t innermost = search(rebuild, lowest, BY_FUNCTION, target);
+
+	return (innermost != NO_FRAME &&
+		unwind_into(rebuild, find_earlier_call(rebuild, lowest, innermost, target))) ||
+	       fibers_resume(rebuild, target, PARKED_ANY_RETURNS) ||
+	       unwind_into(rebuild, innermost) ||
+	       fibers_resume(rebuild, target, PARKED_ANY_FUNCTION);
 }

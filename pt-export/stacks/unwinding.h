@@ -5,6 +5,6 @@
 
 /* Closes frames down to one that the target lies in, on this stack or on a parked one, which is
  * then resumed. False, with no change, if there is none. */
-bool unwind_to_target(struct rebuild *rebuild, struct code_address target);
-/* Unwinds only if the target is the landing pad of an open call. */
-void unwind_to_landing_pad(struct rebuild *rebuild, struct code_address target);
+bool unwind_to_target(struct rebuild *rebuild, struct endpoint target);
+/* The same, but only if the target is the landing pad of an open call. */
+bool unwind_to_landing_pad(struct rebuild *rebuild, struct endpoint target);

@@ -63,6 +63,8 @@ const char *call_flag_name(unsigned bit)
 
 const char *label_detail_key(const struct label *label)
 {
+	if (label->kind == LABEL_FUNCTION)
+		return "tier";
 	return label->kind == LABEL_SYSCALL ? "syscall" : "cause";
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/elf/demangle.h"
 #include "common/util/text.h"
+#include "pt-export/timeline/jit_names.h"
 
 typedef bool name_test(const char *name, const char *pattern);
 
@@ -54,6 +55,20 @@ static int add_matches(struct error *err, name_set *set, const struct labels *la
 	return found;
 }
 
+/* By the function's own name, or by the name of any of its tiers. */
+static int add_jit_functions(struct error *err, name_set *set, const struct labels *labels,
+			     const char *pattern)
+{
+	AUTO(buffer_free) struct buffer plain = { 0 };
+
+	if (!jit_name_split_tier(pattern, &plain))
+		return add_matches(err, set, labels, jit_name_is, pattern);
+	if (buffer_check(err, &plain) < 0)
+		return -1;
+	return add_matches(err, set, labels, is_function, buffer_text(&plain))
+		       ?: add_matches(err, set, labels, fits_glob, buffer_text(&plain));
+}
+
 static int add_functions(struct error *err, name_set *set, const struct labels *labels,
 			 const char *pattern)
 {
@@ -70,7 +85,8 @@ static int add_functions(struct error *err, name_set *set, const struct labels *
 		if (found || buffer_check(err, &name) < 0)
 			return found ? found : -1;
 	}
-	return add_matches(err, set, labels, fits_glob, pattern);
+	return add_jit_functions(err, set, labels, pattern)
+		       ?: add_matches(err, set, labels, fits_glob, pattern);
 }
 
 static int add_objects(struct error *err, name_set *set, const struct labels *labels,

@@ -36,7 +36,7 @@ def test_tail_calls_nest_or_are_siblings():
     stream, thread = started()
     thread.call("a").jump("b").jump("c").jump("b").jump("c").ret().leaf("d")
     assert outline(stream.calls())[1:] == ["main;a", "main;a;b tail-call", "main;a;b;c tail-call",
-                                           "main;a;b;c tail-call", "main;d"]
+                                           "main;a;b tail-call", "main;a;b;c tail-call", "main;d"]
     assert [row["path"] for row in stream.calls("--tail-calls", "sibling")][1:] == [
         f"main;{name}" for name in "abcbcd"]
 

@@ -1,5 +1,6 @@
 #include "pt-symbolize/object.h"
 
+#include "common/framing/image_pager.h"
 #include "common/util/checksum.h"
 #include "common/util/notice.h"
 #include "pt-symbolize/search/mini_debug.h"
@@ -16,7 +17,6 @@ void object_describe(struct object *object, struct search *search, const struct 
 
 void object_deinit(struct object *object)
 {
-	image_parts_free(&object->parts);
 	for (size_t i = 0; i < object->sources_tried; i++) {
 		symbol_table_deinit(&object->sources[i].table);
 		elf_file_closep(&object->sources[i].file);
@@ -24,6 +24,7 @@ void object_deinit(struct object *object)
 	plt_deinit(&object->plt);
 	map_free(&object->orphans);
 	debug_info_closep(&object->debug_info);
+	image_parts_free(&object->parts);
 }
 
 /* NULL if the stream lacks those parts. Parts that are broken only cost the object its names. */
@@ -34,8 +35,10 @@ static struct elf_file *assemble(const struct object *object, unsigned kinds)
 
 	if ((object->parts.kinds & kinds) != kinds)
 		return NULL;
-	if (image_parts_assemble(&why_not, &object->parts, kinds, object->size,
-				 object->identity.path, &file) == 0)
+	/* libdw reads a file's bytes by itself. */
+	if ((kinds & IMAGE_PART_DEBUG ? image_parts_assemble : image_parts_open)(
+		    &why_not, &object->parts, kinds, object->size, object->identity.path, &file) ==
+	    0)
 		return file;
 	notice("%s; the stream's copy of this file is not used", why_not.message);
 	return NULL;
@@ -55,7 +58,7 @@ static struct elf_file *open_source(struct object *object, enum symbol_source so
 			wanted_file_read_link(&object->identity, embedded);
 		return embedded;
 	case SYMBOLS_ON_DISK:
-		wanted.skips_object = embedded && elf_find_section(embedded, ".symtab", &section);
+		wanted.skips_object = embedded && elf_locate_section(embedded, ".symtab", &section);
 		return search_disk(object->search, &wanted);
 	case SYMBOLS_IN_MINI_DEBUG:
 		return embedded ? mini_debug_open(embedded) : NULL;

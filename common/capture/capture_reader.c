@@ -11,6 +11,7 @@ struct capture_reader {
 	struct chunk_reader chunks;
 	struct perf_reader *perf;
 	struct buffer scratch;
+	struct part_file *part_file;
 	bool awaits_info;
 	bool has_held_item;
 	struct capture_item held_item;
@@ -65,7 +66,20 @@ void capture_close(struct capture_reader *reader)
 	perf_reader_destroy(reader->perf);
 	input_close(reader->chunks.in);
 	buffer_free(&reader->scratch);
+	part_file_release(reader->part_file);
 	free(reader);
+}
+
+/* Lets a reader that keeps the part leave it in the file. Its bytes end the chunk just read. */
+static int note_position(struct error *err, struct capture_reader *reader, struct image_part *part)
+{
+	int fd = input_plain_file(reader->chunks.in);
+
+	if (fd >= 0 && !reader->part_file && part_file_create(err, fd, &reader->part_file) < 0)
+		return -1;
+	part->file = reader->part_file;
+	part->position = input_offset(reader->chunks.in) - part->data.bytes.size;
+	return 0;
 }
 
 /* Returns 1 with an item, 0 for a chunk that holds none, or -1. */
@@ -82,6 +96,8 @@ static int read_item(struct error *err, struct capture_reader *reader, const str
 		chunk_malformed(&reader->chunks, chunk);
 		item->type = CAPTURE_DAMAGE;
 	}
+	if (item->type == CAPTURE_IMAGE_PART && note_position(err, reader, &item->image_part) < 0)
+		return -1;
 	/* If damage took the description, the rest can still be read with defaults. */
 	if (reader->awaits_info && item->type != CAPTURE_INFO) {
 		reader->held_item = *item;

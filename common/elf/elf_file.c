@@ -25,10 +25,66 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b)
 	return a->size && b->size;
 }
 
+struct span elf_fetch_within(const struct elf_file *file, struct span bytes, uint64_t offset,
+			     uint64_t size)
+{
+	struct cursor rest = cursor_over(bytes);
+
+	cursor_take(&rest, offset);
+	return elf_fetch(file, cursor_span(&rest, min_u64(size, cursor_left(&rest))));
+}
+
+const char *elf_fetch_string(const struct elf_file *file, const char *text)
+{
+	if (!file->pager)
+		return text;
+	for (uint64_t offset = (uint64_t)((const uint8_t *)text - file->bytes.data);;) {
+		struct span piece = elf_fetch_within(file, file->bytes, offset,
+						     ELF_PAGE_SIZE - offset % ELF_PAGE_SIZE);
+
+		if (!piece.size || memchr(piece.data, 0, piece.size))
+			return text;
+		offset += piece.size;
+	}
+}
+
+int elf_check_pages(struct error *err, const struct elf_file *file)
+{
+	if (!file->pager || !file->pager->failed)
+		return 0;
+	*err = file->pager->failure;
+	return -1;
+}
+
+/* libelf reads the tables of segments and sections as it opens the file. */
+static void fetch_headers(const struct elf_file *file)
+{
+	struct cursor start = cursor_over(
+			      elf_fetch_within(file, file->bytes, 0, sizeof(Elf64_Ehdr))),
+		      again = start;
+	Elf32_Ehdr narrow;
+	Elf64_Ehdr wide;
+
+	cursor_read(&start, &wide, sizeof(wide));
+	cursor_read(&again, &narrow, sizeof(narrow));
+	if (narrow.e_ident[EI_CLASS] == ELFCLASS32)
+		wide = (Elf64_Ehdr){ .e_phoff = narrow.e_phoff,
+				     .e_phnum = narrow.e_phnum,
+				     .e_shoff = narrow.e_shoff,
+				     .e_shnum = narrow.e_shnum };
+	/* Larger counts than these fields hold stand in the first section header. */
+	elf_fetch_within(file, file->bytes, wide.e_phoff,
+			 wide.e_phnum == PN_XNUM ? UINT64_MAX : wide.e_phnum * sizeof(Elf64_Phdr));
+	if (wide.e_shoff)
+		elf_fetch_within(file, file->bytes, wide.e_shoff,
+				 wide.e_shnum * sizeof(Elf64_Shdr) ?: UINT64_MAX);
+}
+
 static void find_build_id(struct elf_file *file, uint64_t offset, uint64_t size)
 {
 	struct cursor notes = cursor_within(file->bytes, offset, size);
 
+	elf_fetch(file, (struct span){ notes.position, cursor_left(&notes) });
 	while (!file->build_id.size && cursor_left(&notes)) {
 		Elf32_Nhdr header;
 
@@ -49,8 +105,12 @@ static void find_build_id(struct elf_file *file, uint64_t offset, uint64_t size)
 
 static int read_headers(struct error *err, struct elf_file *file)
 {
-	size_t count = 0;
+	size_t count = 0, names = 0;
+	GElf_Shdr header;
 
+	elf_getshdrstrndx(file->elf, &names);
+	if (gelf_getshdr(elf_getscn(file->elf, names), &header))
+		elf_fetch_within(file, file->bytes, header.sh_offset, header.sh_size);
 	elf_getphdrnum(file->elf, &count);
 	for (size_t i = 0; i < count; i++) {
 		GElf_Phdr segment;
@@ -72,22 +132,31 @@ static int read_headers(struct error *err, struct elf_file *file)
 	return 0;
 }
 
-int elf_file_from_mapping(struct error *err, void *mapping, size_t size, const char *name,
-			  struct elf_file **ret)
+int elf_file_from_pages(struct error *err, void *mapping, size_t size, struct elf_pager *pager,
+			const char *name, struct elf_file **ret)
 {
 	AUTO(elf_file_closep) struct elf_file *file = calloc(1, sizeof(*file));
 	GElf_Ehdr header;
 
 	if (!file) {
+		if (pager)
+			pager->destroy(pager);
 		munmap(mapping, size);
 		return error_memory(err);
 	}
 	file->bytes = (struct span){ mapping, size };
+	file->pager = pager;
 	file->name = strdup(name);
 	if (!file->name)
 		return error_memory(err);
+	fetch_headers(file);
+	if (elf_check_pages(err, file) < 0)
+		return -1;
 	elf_version(EV_CURRENT);
+	errno = 0;
 	file->elf = elf_memory(mapping, size);
+	if (!file->elf && errno == ENOMEM)
+		return error_memory(err);
 	if (!file->elf || elf_kind(file->elf) != ELF_K_ELF || !gelf_getehdr(file->elf, &header))
 		return error_set(err, "%s is not an ELF file", name);
 	if (header.e_ident[EI_DATA] != ELFDATA2LSB)
@@ -97,6 +166,12 @@ int elf_file_from_mapping(struct error *err, void *mapping, size_t size, const c
 		return -1;
 	*ret = TAKE(file);
 	return 0;
+}
+
+int elf_file_from_mapping(struct error *err, void *mapping, size_t size, const char *name,
+			  struct elf_file **ret)
+{
+	return elf_file_from_pages(err, mapping, size, NULL, name, ret);
 }
 
 int elf_file_from_fd(struct error *err, int fd, const char *name, struct elf_file **ret)
@@ -142,6 +217,8 @@ void elf_file_close(struct elf_file *file)
 	if (!file)
 		return;
 	elf_end(file->elf);
+	if (file->pager)
+		file->pager->destroy(file->pager);
 	munmap((void *)file->bytes.data, file->bytes.size);
 	array_free(&file->segments);
 	free(file->name);
@@ -165,13 +242,18 @@ bool elf_next_section(const struct elf_file *file, struct elf_section *section)
 	return true;
 }
 
-bool elf_find_section(const struct elf_file *file, const char *name, struct elf_section *ret)
+bool elf_locate_section(const struct elf_file *file, const char *name, struct elf_section *ret)
 {
 	for (*ret = (struct elf_section){ 0 }; elf_next_section(file, ret);) {
 		if (ret->bytes.size && strcmp(ret->name, name) == 0)
 			return true;
 	}
 	return false;
+}
+
+bool elf_find_section(const struct elf_file *file, const char *name, struct elf_section *ret)
+{
+	return elf_locate_section(file, name, ret) && elf_fetch(file, ret->bytes).size;
 }
 
 bool elf_offset_to_address(const struct elf_file *file, uint64_t offset, uint64_t *ret)
@@ -210,7 +292,7 @@ bool elf_has_code_at(const struct elf_file *file, uint64_t address)
 	return segment && (segment->p_flags & PF_X);
 }
 
-struct span elf_bytes_at(const struct elf_file *file, uint64_t address)
+static struct span rest_of_segment(const struct elf_file *file, uint64_t address)
 {
 	const GElf_Phdr *segment = segment_at(file, address);
 
@@ -220,4 +302,14 @@ struct span elf_bytes_at(const struct elf_file *file, uint64_t address)
 
 	cursor_take(&bytes, address - segment->p_vaddr);
 	return cursor_rest(&bytes);
+}
+
+uint64_t elf_segment_left(const struct elf_file *file, uint64_t address)
+{
+	return rest_of_segment(file, address).size;
+}
+
+struct span elf_bytes_at(const struct elf_file *file, uint64_t address, uint64_t size)
+{
+	return elf_fetch_within(file, rest_of_segment(file, address), 0, size);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gelf.h>
+#include <stdatomic.h>
 
 #include "common/util/array.h"
 
@@ -18,9 +19,21 @@ struct build_id_text build_id_format(const struct build_id *id);
 /* perf pads short ids with zeros, which this allows for. False if either is empty. */
 bool build_id_equal(const struct build_id *a, const struct build_id *b);
 
+#define ELF_PAGE_SIZE (64 * KIB)
+
+/* Supplies the bytes of a file that is decompressed page by page, from any thread. */
+struct elf_pager {
+	atomic_bool *has_page;
+	void (*load_page)(struct elf_pager *pager, uint64_t page);
+	void (*destroy)(struct elf_pager *pager);
+	atomic_bool failed; /* then a page has zeros in place of its bytes */
+	struct error failure;
+};
+
 struct elf_file {
 	char *name;
-	struct span bytes; /* the whole file */
+	struct span bytes; /* the whole file; with a pager, valid only where they were fetched */
+	struct elf_pager *pager; /* or NULL */
 	Elf *elf; /* libelf is not safe to share between threads */
 	bool is_32_bit;
 	struct build_id build_id;
@@ -40,19 +53,47 @@ int elf_file_from_fd(struct error *err, int fd, const char *name, struct elf_fil
 /* Takes over a private, writable mmap, on failure too. */
 int elf_file_from_mapping(struct error *err, void *mapping, size_t size, const char *name,
 			  struct elf_file **ret);
+/* The same for a mapping that the pager fills. Takes over the pager too. */
+int elf_file_from_pages(struct error *err, void *mapping, size_t size, struct elf_pager *pager,
+			const char *name, struct elf_file **ret);
 int elf_file_from_copy(struct error *err, struct span bytes, const char *name,
 		       struct elf_file **ret);
 void elf_file_close(struct elf_file *file);
 DEFINE_CLEANUP(struct elf_file *, elf_file_close)
 
-/* Start with a zeroed section. */
+/* Makes bytes of the file valid, and returns them. */
+static inline struct span elf_fetch(const struct elf_file *file, struct span bytes)
+{
+	uint64_t offset = (uintptr_t)bytes.data - (uintptr_t)file->bytes.data;
+
+	for (uint64_t page = offset / ELF_PAGE_SIZE;
+	     file->pager && bytes.size && page * ELF_PAGE_SIZE < offset + bytes.size; page++) {
+		if (unlikely(!file->pager->has_page[page]))
+			file->pager->load_page(file->pager, page);
+	}
+	return bytes;
+}
+
+/* The same for what `bytes` has of the `size` bytes from `offset` on. */
+struct span elf_fetch_within(const struct elf_file *file, struct span bytes, uint64_t offset,
+			     uint64_t size);
+/* The same for a string that is known to end inside the file. */
+const char *elf_fetch_string(const struct elf_file *file, const char *text);
+/* Fails if a page could not be loaded. */
+int elf_check_pages(struct error *err, const struct elf_file *file);
+
+/* Start with a zeroed section. Its bytes are not fetched. */
 bool elf_next_section(const struct elf_file *file, struct elf_section *section);
-/* False too if the section has no bytes in this file. */
+/* False too if the section has no bytes in this file. Only the second fetches them. */
+bool elf_locate_section(const struct elf_file *file, const char *name, struct elf_section *ret);
 bool elf_find_section(const struct elf_file *file, const char *name, struct elf_section *ret);
 
 /* Between file offsets and link-time addresses, through the PT_LOAD headers. */
 bool elf_offset_to_address(const struct elf_file *file, uint64_t offset, uint64_t *ret);
 bool elf_address_to_offset(const struct elf_file *file, uint64_t address, uint64_t *ret);
 bool elf_has_code_at(const struct elf_file *file, uint64_t address);
-/* From a link-time address to the end of its segment; empty if it is in none. */
-struct span elf_bytes_at(const struct elf_file *file, uint64_t address);
+/* How many bytes there are from a link-time address to the end of its segment; 0 if it is in none.
+ */
+uint64_t elf_segment_left(const struct elf_file *file, uint64_t address);
+/* Up to `size` of those bytes, fetched. */
+struct span elf_bytes_at(const struct elf_file *file, uint64_t address, uint64_t size);

@@ -38,17 +38,20 @@ static bool read_entry(struct cursor *entries, bool is_32_bit, Elf64_Sym *ret)
 }
 
 /* Leaves out the tools' own markers: _etext lies past its section, .L1 and .annobin have a dot. */
-static bool is_code_label(const Elf64_Sym *entry, const char *name, const section_list *sections)
+static bool is_code_label(const struct elf_file *file, const Elf64_Sym *entry, const char *name,
+			  const section_list *sections)
 {
 	if (entry->st_shndx >= sections->count)
 		return false;
 	const GElf_Shdr *section = &sections->items[entry->st_shndx].header;
 
 	return (section->sh_flags & SHF_EXECINSTR) &&
-	       entry->st_value - section->sh_addr < section->sh_size && name[0] && name[0] != '.';
+	       entry->st_value - section->sh_addr < section->sh_size &&
+	       *elf_fetch_string(file, name) && name[0] != '.';
 }
 
-static bool names_code(const Elf64_Sym *entry, const char *name, const section_list *sections)
+static bool names_code(const struct elf_file *file, const Elf64_Sym *entry, const char *name,
+		       const section_list *sections)
 {
 	unsigned type = ELF64_ST_TYPE(entry->st_info);
 
@@ -56,7 +59,7 @@ static bool names_code(const Elf64_Sym *entry, const char *name, const section_l
 	if (entry->st_shndx == SHN_UNDEF || !entry->st_name)
 		return false;
 	return type == STT_FUNC || type == STT_GNU_IFUNC ||
-	       (type == STT_NOTYPE && is_code_label(entry, name, sections));
+	       (type == STT_NOTYPE && is_code_label(file, entry, name, sections));
 }
 
 static int load_table(struct error *err, const struct elf_file *file, const section_list *sections,
@@ -65,13 +68,13 @@ static int load_table(struct error *err, const struct elf_file *file, const sect
 	if (table->header.sh_link >= sections->count)
 		return 0;
 	struct span names = sections->items[table->header.sh_link].bytes;
-	struct cursor entries = cursor_over(table->bytes);
+	struct cursor entries = cursor_over(elf_fetch(file, table->bytes));
 	size_t entry_size = file->is_32_bit ? sizeof(Elf32_Sym) : sizeof(Elf64_Sym);
 	const char *source_file = NULL;
 	Elf64_Sym entry;
 
 	/* With the unterminated tail gone, every offset within the table starts a string. */
-	while (names.size && names.data[names.size - 1])
+	while (names.size && *elf_fetch_within(file, names, names.size - 1, 1).data)
 		names.size--;
 	if (ARRAY_RESERVE(err, symbols, symbols->count + table->bytes.size / entry_size) < 0)
 		return -1;
@@ -82,7 +85,7 @@ static int load_table(struct error *err, const struct elf_file *file, const sect
 
 		if (ELF64_ST_TYPE(entry.st_info) == STT_FILE)
 			source_file = name;
-		if (!names_code(&entry, name, sections))
+		if (!names_code(file, &entry, name, sections))
 			continue;
 		symbols->items[symbols->count++] = (struct symbol){
 			.start = entry.st_value,
@@ -97,7 +100,7 @@ static int load_table(struct error *err, const struct elf_file *file, const sect
 	return 0;
 }
 
-int symbols_load(struct error *err, const struct elf_file *file, symbol_list *symbols)
+int symbols_load_without_names(struct error *err, const struct elf_file *file, symbol_list *symbols)
 {
 	AUTO(array_free) section_list sections = { 0 };
 
@@ -113,6 +116,20 @@ int symbols_load(struct error *err, const struct elf_file *file, symbol_list *sy
 	if (go_table_load(err, file, symbols) < 0)
 		return -1;
 	return ARRAY_SORT_BY_START(err, symbols);
+}
+
+int symbols_load(struct error *err, const struct elf_file *file, symbol_list *symbols)
+{
+	struct elf_section section = { 0 };
+	GElf_Shdr names;
+
+	while (file->pager && elf_next_section(file, &section)) {
+		if ((section.header.sh_type == SHT_SYMTAB ||
+		     section.header.sh_type == SHT_DYNSYM) &&
+		    gelf_getshdr(elf_getscn(file->elf, section.header.sh_link), &names))
+			elf_fetch_within(file, file->bytes, names.sh_offset, names.sh_size);
+	}
+	return symbols_load_without_names(err, file, symbols);
 }
 
 size_t symbol_cold_parent_length(const char *name)

@@ -17,6 +17,9 @@ typedef ARRAY(struct symbol) symbol_list;
 
 /* Adds what .symtab, .dynsym and .gopclntab hold, and sorts the list again. */
 int symbols_load(struct error *err, const struct elf_file *file, symbol_list *symbols);
+/* The same, but a name is valid only after elf_fetch_string. */
+int symbols_load_without_names(struct error *err, const struct elf_file *file,
+			       symbol_list *symbols);
 
 /* Compilers name what they make of a function f by a suffix. Each of these gives the length of the
  * name before that suffix, or 0 if there is none of its kind. */

@@ -1,13 +1,12 @@
 #include "common/framing/image_parts.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <sys/mman.h>
+#include <fcntl.h>
 
+#include "common/io/files.h"
 #include "common/util/cursor.h"
-#include "common/util/units.h"
 
-#define PART_SIZE MIB
+/* DWARF is always read whole, and larger parts compress better. */
+#define DEBUG_PART_SIZE MIB
 
 struct part_header {
 	uint32_t image, kind;
@@ -56,8 +55,7 @@ static bool is_needed_for_names(const struct elf_section *section)
 	return strcmp(section->name, ".rela.dyn") == 0 || strcmp(section->name, ".rel.dyn") == 0;
 }
 
-/* 0 for a section that is never kept. */
-static unsigned section_kind(const struct elf_file *file, const struct elf_section *section)
+unsigned image_section_kind(const struct elf_file *file, const struct elf_section *section)
 {
 	struct elf_section go_mark;
 
@@ -65,7 +63,7 @@ static unsigned section_kind(const struct elf_file *file, const struct elf_secti
 		return IMAGE_PART_NAMES;
 	/* An external linker merges Go's table of functions into this one. */
 	if (strcmp(section->name, ".data.rel.ro") == 0 &&
-	    elf_find_section(file, ".go.buildinfo", &go_mark))
+	    elf_locate_section(file, ".go.buildinfo", &go_mark))
 		return IMAGE_PART_NAMES;
 	if (section->header.sh_flags & SHF_EXECINSTR)
 		return IMAGE_PART_CODE;
@@ -94,7 +92,7 @@ static int list_extents(struct error *err, const struct elf_file *file, const GE
 		has_sections = true;
 		if (ARRAY_PUSH(err, extents,
 			       (struct extent){ section.header.sh_offset, section.bytes.size,
-						section_kind(file, &section) }) < 0)
+						image_section_kind(file, &section) }) < 0)
 			return -1;
 	}
 	ARRAY_EACH(segment, &file->segments) {
@@ -152,14 +150,17 @@ int image_split(struct error *err, const struct elf_file *file, uint32_t image, 
 		return -1;
 	merge_extents(file, kinds, &extents);
 	ARRAY_EACH(extent, &extents) {
-		for (uint64_t done = 0; done < extent->size; done += PART_SIZE) {
+		uint64_t most = extent->kind == IMAGE_PART_DEBUG ? DEBUG_PART_SIZE : ELF_PAGE_SIZE;
+		uint64_t end = extent->offset + extent->size;
+
+		/* Parts end where pages do, so that one page needs one part. */
+		for (uint64_t offset = extent->offset, size; offset < end; offset += size) {
 			struct image_part part = { .image = image,
 						   .kind = extent->kind,
-						   .offset = extent->offset + done };
+						   .offset = offset };
 
-			part.data = blob_plain(
-				(struct span){ file->bytes.data + part.offset,
-					       min_u64(PART_SIZE, extent->size - done) });
+			size = min_u64(most - offset % most, end - offset);
+			part.data = blob_plain(elf_fetch_within(file, file->bytes, offset, size));
 			if (take(err, context, &part) < 0)
 				return -1;
 		}
@@ -186,158 +187,78 @@ bool image_part_parse(struct span payload, struct image_part *ret)
 	struct part_header header;
 
 	cursor_read(&cursor, &header, sizeof(header));
-	*ret = (struct image_part){ header.image,
-				    header.kind,
-				    header.offset,
-				    { cursor_rest(&cursor), header.size, true } };
+	*ret = (struct image_part){ .image = header.image,
+				    .kind = header.kind,
+				    .offset = header.offset,
+				    .data = { cursor_rest(&cursor), header.size, true } };
 	return !cursor.overrun && header.size <= CHUNK_SIZE_LIMIT &&
 	       header.offset <= IMAGE_SIZE_LIMIT;
 }
 
+struct part_file {
+	atomic_size_t references;
+	int fd;
+};
+
+int part_file_create(struct error *err, int fd, struct part_file **ret)
+{
+	AUTO(close_fd) int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	if (own < 0)
+		return error_errno(err, "cannot keep the input open");
+	*ret = malloc(sizeof(**ret));
+	if (!*ret)
+		return error_memory(err);
+	**ret = (struct part_file){ 1, take_fd(&own) };
+	return 0;
+}
+
+void part_file_release(struct part_file *file)
+{
+	if (!file || --file->references)
+		return;
+	close(file->fd);
+	free(file);
+}
+
 int image_parts_add(struct error *err, struct image_parts *parts, const struct image_part *part)
 {
-	AUTO(free_memory) uint8_t *bytes = malloc(part->data.bytes.size + 1);
-	struct image_part copy = *part;
+	AUTO(free_memory) uint8_t *bytes = part->file ? NULL : malloc(part->data.bytes.size + 1);
+	struct image_part kept = *part;
 
-	copy.data.bytes.data = bytes;
-	if (!bytes || ARRAY_PUSH(err, &parts->parts, copy) < 0)
+	kept.data.bytes.data = bytes;
+	if ((!bytes && !part->file) || ARRAY_PUSH(err, &parts->parts, kept) < 0)
 		return error_memory(err);
-	memcpy(TAKE(bytes), part->data.bytes.data, part->data.bytes.size);
+	if (part->file)
+		part->file->references++;
+	else
+		memcpy(TAKE(bytes), part->data.bytes.data, part->data.bytes.size);
 	parts->kinds |= part->kind;
 	return 0;
 }
 
-/* Marks missing sections NOBITS, or a reader would take the zeros there for their content. */
-static void mark_absent_sections(struct elf_file *file, unsigned kinds)
+int image_part_read(struct error *err, struct image_part *part, struct buffer *room)
 {
-	GElf_Ehdr header;
+	if (part->data.bytes.data)
+		return 0;
+	room->size = 0;
+	uint8_t *bytes = buffer_reserve(room, part->data.bytes.size);
 
-	if (!gelf_getehdr(file->elf, &header))
-		return;
-	for (struct elf_section section = { 0 }; elf_next_section(file, &section);) {
-		/* The type stands at the same place in both classes of section header. */
-		struct cursor type = cursor_within(
-			file->bytes,
-			header.e_shoff + elf_ndxscn(section.handle) * header.e_shentsize +
-				offsetof(Elf64_Shdr, sh_type),
-			sizeof(Elf64_Word));
-
-		if ((section_kind(file, &section) & kinds) || type.overrun)
-			continue;
-		section.header.sh_type = SHT_NOBITS;
-		section.header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
-		gelf_update_shdr(section.handle, &section.header);
-		memcpy((void *)type.position, &section.header.sh_type, sizeof(Elf64_Word));
-	}
-}
-
-static uint64_t size_of_kinds(const struct image_parts *parts, unsigned kinds)
-{
-	uint64_t total = 0;
-
-	ARRAY_EACH(part, &parts->parts)
-		total += part->kind & kinds ? part->data.size : 0;
-	return total;
-}
-
-/* The parts of one kind, for threads to share out. */
-struct expansion {
-	const struct image_parts *parts;
-	unsigned kind;
-	uint8_t *image;
-	uint64_t image_size;
-	atomic_size_t next;
-	atomic_bool failed;
-};
-
-static bool expand_part(const struct expansion *work, const struct image_part *part)
-{
-	uint64_t lead = part->offset % (4 * KIB);
-
-	if (part->offset + part->data.size > work->image_size)
-		return false;
-	/* A fault for each small page would cost as much as decompressing it. */
-	madvise(work->image + part->offset - lead, lead + part->data.size, MADV_POPULATE_WRITE);
-	return blob_expand(part->data, work->image + part->offset);
-}
-
-static void *expand_parts(void *expansion)
-{
-	struct expansion *work = expansion;
-
-	for (size_t i; !work->failed && (i = work->next++) < work->parts->parts.count;) {
-		const struct image_part *part = &work->parts->parts.items[i];
-
-		if ((part->kind & work->kind) && !expand_part(work, part))
-			work->failed = true;
-	}
-	return NULL;
-}
-
-/* Threads may share out only parts that do not overlap, since zstd reads back what it has
- * written. Damaged input can hold parts that do. */
-static bool follow_each_other(const struct image_parts *parts, unsigned kind)
-{
-	uint64_t end = 0;
-
-	ARRAY_EACH(part, &parts->parts) {
-		if (!(part->kind & kind))
-			continue;
-		if (part->offset < end)
-			return false;
-		end = part->offset + part->data.size;
-	}
-	return true;
-}
-
-static bool expand_kind(struct expansion *work)
-{
-	pthread_t helpers[15];
-	size_t wanted = min_u64(work->parts->thread_count,
-				size_of_kinds(work->parts, work->kind) / PART_SIZE + 1);
-	size_t count = 0;
-
-	if (!follow_each_other(work->parts, work->kind))
-		wanted = 1;
-	while (count + 1 < wanted && count < COUNT_OF(helpers) &&
-	       pthread_create(&helpers[count], NULL, expand_parts, work) == 0)
-		count++;
-	expand_parts(work);
-	while (count)
-		pthread_join(helpers[--count], NULL);
-	return !work->failed;
-}
-
-int image_parts_assemble(struct error *err, const struct image_parts *parts, unsigned kinds,
-			 uint64_t size, const char *name, struct elf_file **ret)
-{
-	if (!size || size > IMAGE_SIZE_LIMIT)
-		return error_damaged(err, "%s is said to hold %s; the limit is %s", name,
-				     format_size(size).text, format_size(IMAGE_SIZE_LIMIT).text);
-	uint8_t *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	if (bytes == MAP_FAILED)
-		return error_errno(err, "no room for the %s of %s", format_size(size).text, name);
-	if (size_of_kinds(parts, kinds) >= max_u64(MIB, size / 16))
-		madvise(bytes, size, MADV_HUGEPAGE);
-	for (unsigned kind = 1; kind && kind <= kinds; kind *= 2) {
-		if ((kinds & kind) &&
-		    !expand_kind(&(struct expansion){ parts, kind, bytes, .image_size = size })) {
-			munmap(bytes, size);
-			return error_damaged(err, "the embedded copy of %s is corrupt", name);
-		}
-	}
-	if (elf_file_from_mapping(err, bytes, size, name, ret) < 0)
-		return -1;
-	mark_absent_sections(*ret, kinds & parts->kinds);
+	if (!bytes)
+		return error_memory(err);
+	if (!file_read_at(part->file->fd, bytes, part->data.bytes.size, part->position))
+		return error_errno(err,
+				   "cannot read its code again; was the file changed meanwhile?");
+	part->data.bytes.data = bytes;
 	return 0;
 }
 
 void image_parts_free(struct image_parts *parts)
 {
-	ARRAY_EACH(part, &parts->parts)
+	ARRAY_EACH(part, &parts->parts) {
 		free((void *)part->data.bytes.data);
+		part_file_release(part->file);
+	}
 	array_free(&parts->parts);
 	parts->kinds = 0;
 }

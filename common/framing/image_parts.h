@@ -14,12 +14,24 @@ enum image_part_kind {
 	IMAGE_PART_DEBUG = 4,
 };
 
+/* A regular file that parts were read from, and can be read from again. */
+struct part_file;
+
+/* Leaves `fd` to the caller. */
+int part_file_create(struct error *err, int fd, struct part_file **ret);
+void part_file_release(struct part_file *file);
+
 struct image_part {
 	uint32_t image;
 	uint32_t kind;
 	uint64_t offset;
 	struct blob data;
+	struct part_file *file; /* NULL unless it has the stored bytes of `data`, at `position` */
+	uint64_t position;
 };
+
+/* 0 for a section that is never kept. */
+unsigned image_section_kind(const struct elf_file *file, const struct elf_section *section);
 
 /* Calls `take` for each part of the kinds in the mask `kinds`, which must include NAMES. */
 int image_split(struct error *err, const struct elf_file *file, uint32_t image, unsigned kinds,
@@ -31,15 +43,13 @@ int image_part_write(struct error *err, struct output *out, const struct image_p
 		     int level);
 bool image_part_parse(struct span payload, struct image_part *ret);
 
-/* Parts kept as they came, until the image is needed. */
+/* Parts kept as they came, until the image is needed. Those that lie in a file are not copied. */
 struct image_parts {
 	ARRAY(struct image_part) parts;
 	unsigned kinds;
-	unsigned thread_count; /* how many may decompress them; 0 for the caller alone */
 };
 
 int image_parts_add(struct error *err, struct image_parts *parts, const struct image_part *part);
-/* Puts the parts of the kinds in the mask together. `size` is the original file's. */
-int image_parts_assemble(struct error *err, const struct image_parts *parts, unsigned kinds,
-			 uint64_t size, const char *name, struct elf_file **ret);
+/* Gives a copy of a kept part its stored bytes, in `room` if they must be read from the file. */
+int image_part_read(struct error *err, struct image_part *part, struct buffer *room);
 void image_parts_free(struct image_parts *parts);

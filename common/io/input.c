@@ -233,6 +233,11 @@ void input_skip(struct input *in, size_t size)
 	in->offset += size;
 }
 
+int input_plain_file(const struct input *in)
+{
+	return in->is_file && in->packing == PACKING_NONE ? in->fd : -1;
+}
+
 bool input_may_block(const struct input *in)
 {
 	return !in->is_file && !in->ended &&

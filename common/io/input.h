@@ -19,6 +19,8 @@ uint64_t input_offset(const struct input *in);
 int input_peek(struct error *err, struct input *in, size_t size, struct span *ret);
 /* Passes bytes that the last peek showed. */
 void input_skip(struct input *in, size_t size);
+/* The descriptor, if the input is a regular file whose offsets are those of input_offset; or -1. */
+int input_plain_file(const struct input *in);
 /* True if the next peek may have to wait for a writer. */
 bool input_may_block(const struct input *in);
 /* True if the compressed data around the input ended early or was corrupt. */

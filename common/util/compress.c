@@ -1,6 +1,7 @@
 #include "common/util/compress.h"
 
 #include <zstd.h>
+#include <zstd_errors.h>
 
 int blob_compress(struct error *err, struct blob blob, int level, struct buffer *frame)
 {
@@ -21,14 +22,26 @@ int blob_compress(struct error *err, struct blob blob, int level, struct buffer 
 	return 0;
 }
 
+int blob_expand_into(struct error *err, struct blob blob, uint8_t *plain)
+{
+	if (!blob.compressed) {
+		if (blob.size)
+			memcpy(plain, blob.bytes.data, blob.size);
+		return 0;
+	}
+	size_t size = ZSTD_decompress(plain, blob.size, blob.bytes.data, blob.bytes.size);
+
+	if (ZSTD_getErrorCode(size) == ZSTD_error_memory_allocation)
+		return error_memory(err);
+	return size == blob.size ? 0
+				 : error_damaged(err, "compressed data in the input is corrupt");
+}
+
 bool blob_expand(struct blob blob, uint8_t *plain)
 {
-	if (blob.compressed)
-		return ZSTD_decompress(plain, blob.size, blob.bytes.data, blob.bytes.size) ==
-		       blob.size;
-	if (blob.size)
-		memcpy(plain, blob.bytes.data, blob.size);
-	return true;
+	struct error ignored;
+
+	return blob_expand_into(&ignored, blob, plain) == 0;
 }
 
 int blob_append(struct error *err, struct blob blob, struct buffer *plain)
@@ -37,8 +50,8 @@ int blob_append(struct error *err, struct blob blob, struct buffer *plain)
 
 	if (!room)
 		return error_memory(err);
-	if (!blob_expand(blob, room))
-		return error_damaged(err, "compressed data in the input is corrupt");
+	if (blob_expand_into(err, blob, room) < 0)
+		return -1;
 	plain->size += blob.size;
 	return 0;
 }

@@ -19,5 +19,7 @@ static inline struct blob blob_plain(struct span bytes)
 int blob_compress(struct error *err, struct blob blob, int level, struct buffer *frame);
 /* Fills blob.size bytes. False if the frame is corrupt or of another size. */
 bool blob_expand(struct blob blob, uint8_t *plain);
-/* The same, appending to a buffer. A corrupt frame is a damaged-input error. */
+/* The same, with a damaged-input error for a corrupt frame, and another for want of memory. */
+int blob_expand_into(struct error *err, struct blob blob, uint8_t *plain);
+/* The same, appending to a buffer. */
 int blob_append(struct error *err, struct blob blob, struct buffer *plain);

@@ -38,3 +38,9 @@ struct error *error_format_after(struct error *err, const char *format, ...)
 	va_end(arguments);
 	return err;
 }
+
+struct error *error_format_memory(struct error *err)
+{
+	error_format(err, EXIT_FAILED, 0, "out of memory")->errno_value = ENOMEM;
+	return err;
+}

@@ -24,6 +24,7 @@ struct error *error_format(struct error *err, enum exit_status status, int errno
 			   const char *format, ...);
 PRINTF_LIKE(2) struct error *error_format_before(struct error *err, const char *format, ...);
 PRINTF_LIKE(2) struct error *error_format_after(struct error *err, const char *format, ...);
+struct error *error_format_memory(struct error *err);
 
 /* Inline, so that static analysis sees the -1. */
 static inline int error_raised(const struct error *err)
@@ -36,6 +37,11 @@ static inline int error_raised(const struct error *err)
 #define error_errno(err, ...) error_raised(error_format(err, EXIT_FAILED, errno, __VA_ARGS__))
 #define error_usage(err, ...) error_raised(error_format(err, EXIT_USAGE, 0, __VA_ARGS__))
 #define error_damaged(err, ...) error_raised(error_format(err, EXIT_DAMAGED, 0, __VA_ARGS__))
-#define error_memory(err) error_set(err, "out of memory")
+#define error_memory(err) error_raised(error_format_memory(err))
 #define error_prepend(err, ...) error_raised(error_format_before(err, __VA_ARGS__))
 #define error_append(err, ...) error_raised(error_format_after(err, __VA_ARGS__))
+
+static inline bool error_is_memory(const struct error *err)
+{
+	return err->errno_value == ENOMEM;
+}

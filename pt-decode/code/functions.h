@@ -7,9 +7,10 @@ struct code_function {
 	uint64_t start, size; /* link addresses */
 	uint64_t exception_table;
 	const char *symbol; /* only where no ELF file holds it */
+	const char *elf_symbol; /* where one does; NULL in Go */
+	uint32_t unwind_id, next_unwind_id; /* as in its unwind entry; 0 if it has none */
 	uint32_t flags; /* enum function_flags */
-	uint32_t unwind_order : 31; /* its place in .eh_frame, from 1; or 0 */
-	uint32_t has_symbol : 1;
+	uint32_t has_symbol : 1, is_local : 1, zero : 30;
 };
 
 /* Sorted, and covering every address once closed: what lies between functions is unbounded. */
@@ -17,10 +18,10 @@ typedef ARRAY(struct code_function) function_table;
 
 /* Add in order of address. A function that begins inside the last one ends it there. */
 int functions_add(struct error *err, function_table *table, struct code_function function);
+/* Covers the addresses from the table's end up to `address` with an unbounded function. */
+int functions_fill_up_to(struct error *err, function_table *table, uint64_t address);
 int functions_close(struct error *err, function_table *table);
-
-/* Fills and closes an empty table from symbols, unwind entries and PLTs. */
-int functions_from_elf(struct error *err, const struct elf_file *file, function_table *table);
+uint64_t functions_end(const function_table *table);
 
 const struct code_function *functions_find(const function_table *table, uint64_t address);
 

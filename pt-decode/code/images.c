@@ -2,16 +2,16 @@
 
 #include <stdio.h>
 
+#include "common/framing/image_pager.h"
 #include "common/ptrec/local_files.h"
 
 static void image_destroy(struct code_image *image)
 {
 	pthread_mutex_destroy(&image->lock);
-	image_parts_free(&image->parts);
+	function_finder_destroy(image->functions);
 	elf_file_close(image->elf);
+	image_parts_free(&image->parts);
 	buffer_free(&image->own_bytes);
-	array_free(&image->functions);
-	array_free(&image->function_index.firsts);
 	free(image->problem);
 	free(image->path);
 	free(image);
@@ -38,8 +38,6 @@ static int add_image(struct error *err, struct image_store *store, enum image_ki
 	pthread_mutex_init(&(*ret)->lock, NULL);
 	(*ret)->kind = kind;
 	(*ret)->symfs = store->symfs;
-	/* The other workers mostly wait for the same image. */
-	(*ret)->parts.thread_count = store->thread_count;
 	(*ret)->path = strdup(path);
 	return (*ret)->path ? 0 : error_memory(err);
 }
@@ -132,24 +130,25 @@ int image_store_add_code(struct error *err, struct image_store *store, enum imag
 static int load_elf(struct error *err, struct code_image *image)
 {
 	const struct capture_image *identity = &image->identity;
-	struct error problem;
+	struct error problem = { 0 };
 	int result = -1;
 
 	if (image->parts.kinds & IMAGE_PART_CODE)
-		result = image_parts_assemble(&problem, &image->parts,
-					      IMAGE_PART_NAMES | IMAGE_PART_CODE, identity->size,
-					      image->path, &image->elf);
-	if (result < 0) {
+		result = image_parts_open(&problem, &image->parts,
+					  IMAGE_PART_NAMES | IMAGE_PART_CODE, identity->size,
+					  image->path, &image->elf);
+	if (result < 0 && !error_is_memory(&problem)) {
 		image_parts_free(&image->parts);
 		result = local_image_open(&problem, image->path, &identity->build_id, image->symfs,
 					  &image->elf);
 	}
 	if (result == 0) {
 		image->bytes = image->elf->bytes;
-		if (functions_from_elf(err, image->elf, &image->functions) < 0)
-			return -1;
-		return function_index_init(err, &image->function_index, &image->functions);
+		return function_finder_create(err, image->elf, &image->functions);
 	}
+	/* The code is there, so gaps would tell the user a falsehood. */
+	if (error_is_memory(&problem))
+		return error_set(err, "out of memory for the code of %s", image->path);
 	if (asprintf(
 		    &image->problem,
 		    "no code for %s (build id %s): %s; put that build at its path under a folder, and name the folder with --symfs",
@@ -171,4 +170,21 @@ int image_load(struct error *err, struct code_image *image)
 	image->loaded = true;
 	pthread_mutex_unlock(&image->lock);
 	return result;
+}
+
+int image_check(struct error *err, const struct code_image *image)
+{
+	if (!image || !image->functions)
+		return 0;
+	return elf_check_pages(err, image->elf) < 0 ? -1
+						    : function_finder_check(err, image->functions);
+}
+
+int image_store_check(struct error *err, const struct image_store *store)
+{
+	ARRAY_EACH(image, &store->all) {
+		if (image_check(err, *image) < 0)
+			return -1;
+	}
+	return 0;
 }

@@ -6,7 +6,7 @@
 #include "common/ptev/events.h"
 #include "common/ptrec/capture.h"
 #include "common/util/hash.h"
-#include "pt-decode/code/function_index.h"
+#include "pt-decode/code/function_finder.h"
 
 struct code_image {
 	enum image_kind kind;
@@ -23,15 +23,13 @@ struct code_image {
 	struct elf_file *elf;
 	struct buffer own_bytes; /* of any other kind */
 	uint64_t address; /* where those lie */
-	struct span bytes; /* empty if the code could not be had */
+	struct span bytes; /* empty if the code could not be had; an ELF file's need fetching */
 	char *problem; /* why not, and the remedy */
-	function_table functions;
-	struct function_index function_index;
+	struct function_finder *functions; /* of an ELF file */
 };
 
 struct image_store {
 	const char *symfs;
-	unsigned thread_count;
 	ARRAY(struct code_image *) all;
 	struct map by_id;
 	struct intern paths;
@@ -52,3 +50,7 @@ int image_store_add_code(struct error *err, struct image_store *store, enum imag
 
 /* Safe from any thread. Fails only for want of memory: missing code leaves a `problem`. */
 int image_load(struct error *err, struct code_image *image);
+/* A loaded image is still read piece by piece, by functions that cannot fail. These fail if one of
+ * those has, so that what was decoded from it is not taken for the truth. */
+int image_check(struct error *err, const struct code_image *image);
+int image_store_check(struct error *err, const struct image_store *store);

@@ -56,8 +56,7 @@ struct code_address mapping_locate(const struct mapping *mapping, uint64_t addre
 	at.link_address = offset;
 	if (offset < at.image->bytes.size &&
 	    elf_offset_to_address(at.image->elf, offset, &at.link_address))
-		at.function = function_index_find(&at.image->function_index, &at.image->functions,
-						  at.link_address);
+		at.function = function_finder_find(at.image->functions, at.link_address);
 	return at;
 }
 
@@ -79,7 +78,7 @@ static void apply_patches(const struct patch *patch, uint64_t address, uint8_t *
 
 size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *bytes, size_t size)
 {
-	struct cursor code = cursor_over(mapping_bytes(mapping, address));
+	struct cursor code = cursor_over(mapping_bytes(mapping, address, size));
 
 	size = min_u64(size, cursor_left(&code));
 	cursor_read(&code, bytes, size);
@@ -87,12 +86,23 @@ size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *by
 	return size;
 }
 
-struct span code_address_bytes(const struct code_address *at, uint64_t back)
+static struct span bytes_from(const struct code_address *at, uint64_t back, uint64_t size)
 {
 	if (at->image->elf)
-		return elf_bytes_at(at->image->elf, at->link_address - back);
+		return elf_bytes_at(at->image->elf, at->link_address - back, size);
 	struct cursor code = cursor_over(at->image->bytes);
 
 	cursor_take(&code, at->address - back - at->image->address);
-	return cursor_rest(&code);
+	return cursor_span(&code, min_u64(size, cursor_left(&code)));
+}
+
+struct span code_address_bytes(const struct code_address *at, uint64_t back)
+{
+	return bytes_from(at, back, back + CODE_LOOKAHEAD);
+}
+
+struct span code_address_function_bytes(const struct code_address *at)
+{
+	return bytes_from(at, at->link_address - at->function->start,
+			  at->function->size + CODE_LOOKAHEAD);
 }

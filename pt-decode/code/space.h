@@ -46,20 +46,31 @@ struct code_address {
 
 /* The mapping's image must be loaded. `mapping` may be NULL. */
 struct code_address mapping_locate(const struct mapping *mapping, uint64_t address);
-/* From `address` to the mapping's end, without any patches. */
-static inline struct span mapping_bytes(const struct mapping *mapping, uint64_t address)
+/* What the mapping has of the `size` bytes at `address`, without any patches. */
+static inline struct span mapping_bytes(const struct mapping *mapping, uint64_t address,
+					size_t size)
 {
 	struct cursor code = cursor_over(mapping->image->bytes);
 
 	cursor_take(&code, mapping->offset + (address - mapping->start));
-	return cursor_span(&code, min_u64(cursor_left(&code), mapping->end - address));
+	struct span bytes = cursor_span(
+		&code, min_u64(min_u64(cursor_left(&code), size), mapping->end - address));
+
+	return mapping->image->elf ? elf_fetch(mapping->image->elf, bytes) : bytes;
 }
 
 /* Copies what the mapping has of `size` bytes, and returns how many. */
 size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *bytes, size_t size);
 
-/* The bytes from `back` before an address that has code, to the end of its segment. */
+enum {
+	CODE_LOOKAHEAD = 64
+};
+
+/* The bytes from `back` before an address that has code to CODE_LOOKAHEAD after it, as far as its
+ * segment has them. */
 struct span code_address_bytes(const struct code_address *at, uint64_t back);
+/* Those of its whole function. */
+struct span code_address_function_bytes(const struct code_address *at);
 
 /* Equal for two addresses in one function, also where JIT code was recorded in several pieces. */
 static inline uint64_t code_address_function_key(const struct code_address *at)

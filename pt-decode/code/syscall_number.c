@@ -110,7 +110,7 @@ uint32_t syscall_number_at(const struct code_address *at)
 
 	if (at->function->size > LARGEST_FUNCTION)
 		return 0;
-	struct cursor code = cursor_over(code_address_bytes(at, at->link_address - address));
+	struct cursor code = cursor_over(code_address_function_bytes(at));
 
 	for (size_t i = 0; i < REGISTER_COUNT; i++) {
 		sweep.current[i] = VALUE_UNKNOWN;

@@ -35,7 +35,6 @@ int decoder_create(struct error *err, const struct decode_options *options,
 		return error_memory(err);
 	decoder->code.settings = &decoder->settings;
 	decoder->code.images.symfs = options->symfs;
-	decoder->code.images.thread_count = options->thread_count;
 	decoder->threads.pending = &decoder->pending;
 	decoder->threads.traces_kernel = info->traces_kernel;
 	decoder->writer = (struct event_writer){ .definitions = &decoder->definitions,
@@ -323,6 +322,8 @@ int decoder_finish(struct error *err, struct decoder *decoder, bool input_damage
 	     scheduler_end_round(err, &decoder->scheduler, UINT64_MAX) < 0) ||
 	    scheduler_drain(err, &decoder->scheduler) < 0)
 		return name_input(err, decoder);
+	if (image_store_check(err, &decoder->code.images) < 0 && settle(err, decoder, -1) < 0)
+		return -1;
 	if (event_writer_finish(err, &decoder->writer) < 0)
 		return -1;
 	explain_outcome(decoder);

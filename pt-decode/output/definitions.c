@@ -4,6 +4,7 @@
 
 #include "common/util/notice.h"
 #include "pt-decode/output/edge_facts.h"
+#include "pt-decode/output/split_parts.h"
 
 enum {
 	NAMES_LEVEL = -1,
@@ -25,6 +26,7 @@ void definitions_deinit(struct definitions *definitions)
 	event_text_reset(&definitions->text);
 	intern_free(&definitions->functions);
 	map_free(&definitions->function_ids);
+	map_free(&definitions->split_parts);
 	intern_free(&definitions->locations);
 	intern_free(&definitions->stack_frames);
 	array_free(&definitions->stack_frame_ids);
@@ -79,19 +81,35 @@ static int write_part(struct error *err, void *out, const struct image_part *par
 	return image_part_write(err, out, part, NAMES_LEVEL);
 }
 
-/* Later stages may run on another host, so the stream carries what they need of the file. */
+static bool is_in_section(const struct image_part *part, const struct elf_section *section)
+{
+	return part->offset >= section->header.sh_offset &&
+	       part->offset - section->header.sh_offset + part->data.size <= section->bytes.size;
+}
+
+/* Later stages may run on another host, so the stream carries what they need of the file. That
+ * is neither its code nor its unwind table. */
 static int write_parts(struct error *err, struct definitions *definitions,
 		       const struct code_image *image)
 {
+	AUTO(buffer_free) struct buffer room = { 0 };
+	struct elf_section unwind_table;
+
 	definitions_write_new(definitions);
 	if (!image->parts.kinds)
 		return image_split(err, image->elf, image->catalog_id, IMAGE_PART_NAMES, write_part,
 				   definitions->out);
+	bool has_unwind_table = elf_locate_section(image->elf, ".eh_frame", &unwind_table);
+
 	ARRAY_EACH(stored, &image->parts.parts) {
 		struct image_part part = *stored;
 
 		part.image = image->catalog_id;
-		if (part.kind != IMAGE_PART_CODE && write_part(err, definitions->out, &part) < 0)
+		if (part.kind == IMAGE_PART_CODE ||
+		    (has_unwind_table && is_in_section(&part, &unwind_table)))
+			continue;
+		if (image_part_read(err, &part, &room) < 0 ||
+		    write_part(err, definitions->out, &part) < 0)
 			return -1;
 	}
 	return 0;
@@ -127,6 +145,8 @@ static int add_function(struct error *err, struct definitions *definitions,
 	*ret = (uint32_t)map_get(&definitions->function_ids, (uintptr_t)found);
 	if (*ret)
 		return 0;
+	if (split_parts_has(&definitions->split_parts, found))
+		function.flags |= FUNCTION_COLD;
 	/* Pieces of JIT code know only the names near them, so they differ about the stretches
 	 * between. */
 	if (at->image->kind != IMAGE_ELF && (found->flags & FUNCTION_UNBOUNDED)) {
@@ -221,6 +241,12 @@ static int define_edge(struct error *err, struct definitions *definitions,
 	AUTO(buffer_free) struct buffer text = { 0 };
 
 	edge_add_facts(key, &edge);
+	/* A corrupt page is damage, which is reported at the end. */
+	if (image_check(err, key->from.image) < 0 && err->status != EXIT_DAMAGED)
+		return -1;
+	if (!map_get(&definitions->function_ids, (uintptr_t)key->to.function) &&
+	    split_parts_note_edge(err, &definitions->split_parts, key) < 0)
+		return -1;
 	if ((key->has_from &&
 	     definitions_add_location(err, definitions, &key->from, &edge.from) < 0) ||
 	    (key->has_to && definitions_add_location(err, definitions, &key->to, &edge.to) < 0))

@@ -19,6 +19,7 @@ struct definitions {
 	struct event_text text;
 	struct intern functions, locations;
 	struct map function_ids; /* of ELF files, by where their table has them */
+	struct map split_parts;
 	uint32_t shared_images[IMAGE_RAW + 1]; /* all JIT code is one image, and so is the kernel */
 	struct intern stack_frames;
 	ARRAY(uint32_t) stack_frame_ids; /* by number; 0 until an event needs the frame */

@@ -52,9 +52,8 @@ static bool enters_cold_part(const struct edge_key *key)
 	bool is_plain_tail_call = key->kind == EVENT_JUMP && !(key->flags & EDGE_CONDITIONAL) &&
 				  key->to.link_address == to->start;
 
-	return !to->has_symbol && from->unwind_order &&
-	       to->unwind_order == from->unwind_order + 1 && to->start < from->start &&
-	       !(to->flags & FUNCTION_STUB) && !is_plain_tail_call;
+	return !to->has_symbol && to->unwind_id && to->unwind_id == from->next_unwind_id &&
+	       to->start < from->start && !(to->flags & FUNCTION_STUB) && !is_plain_tail_call;
 }
 
 void edge_add_facts(const struct edge_key *key, struct edge *edge)

@@ -105,10 +105,11 @@ static enum call_evidence examine_call(const struct code_address *last_byte)
 	if (cursor_u8(&direct) == 0xe8) {
 		uint64_t target = last_byte->link_address + 1 + (int32_t)cursor_u32(&direct);
 		const struct code_function *callee =
-			last_byte->image->elf ? functions_find(&last_byte->image->functions, target)
-					      : NULL;
+			last_byte->image->elf
+				? function_finder_find(last_byte->image->functions, target)
+				: NULL;
 
-		return callee && callee->unwind_order && !(callee->flags & FUNCTION_STUB)
+		return callee && callee->unwind_id && !(callee->flags & FUNCTION_STUB)
 			       ? CALL_INTO_TABLE
 			       : CALL_PRESENT;
 	}

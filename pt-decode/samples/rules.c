@@ -35,6 +35,9 @@ static int tables_of(struct error *err, struct rule_store *store, const struct e
 
 	if (!tables || ARRAY_PUSH(err, &store->tables, tables) < 0)
 		return error_memory(err);
+	/* libdw reads these by itself, so they must be fetched. */
+	elf_find_section(file, ".eh_frame", &(struct elf_section){ 0 });
+	elf_find_section(file, ".eh_frame_hdr", &(struct elf_section){ 0 });
 	tables->cfi = dwarf_getcfi_elf(file->elf);
 	tables->go = go_table_find(file);
 	*ret = TAKE(tables);
@@ -189,7 +192,7 @@ int rule_find(struct error *err, struct rule_store *store, const struct code_add
 		*ret = go_rule(&go_frame);
 	else if (is_entry_point(site))
 		ret->kind = RULE_OUTERMOST;
-	else if (!site->function->unwind_order) /* else its entry is damaged */
+	else if (!site->function->unwind_id) /* else its entry is damaged */
 		*ret = rule_from_code(site, is_call);
 	return 0;
 }

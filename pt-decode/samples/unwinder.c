@@ -213,7 +213,7 @@ static int extend_by_callchain(struct unwinding *unwinding, struct cursor chain)
 	uint64_t address = found->site.address + found->is_call;
 	size_t repeats = 0;
 
-	if (!found->site.function || found->site.function->unwind_order)
+	if (!found->site.function || found->site.function->unwind_id)
 		return 0;
 	ARRAY_EACH(frame, &unwinder->frames)
 		repeats += frame->site == last;

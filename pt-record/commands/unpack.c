@@ -6,6 +6,7 @@
 
 #include "common/capture/capture_reader.h"
 #include "common/cli/options.h"
+#include "common/framing/image_pager.h"
 #include "common/io/files.h"
 #include "common/util/notice.h"
 #include "pt-record/commands/commands.h"

@@ -2,6 +2,8 @@
 
 #include "common/util/cursor.h"
 
+#define LONGEST_ENTRY 32
+
 static struct span section_bytes(const struct elf_file *file, const char *name)
 {
 	struct elf_section section;
@@ -33,9 +35,7 @@ static int load(struct error *err, struct plt *plt, const struct elf_file *file)
 	plt->relocations = section_bytes(file, ".rela.plt");
 	plt->symbols = section_bytes(file, ".dynsym");
 	plt->names = section_bytes(file, ".dynstr");
-	if (add_slots(err, plt, plt->relocations) < 0)
-		return -1;
-	return add_slots(err, plt, section_bytes(file, ".rela.dyn"));
+	return add_slots(err, plt, plt->relocations);
 }
 
 static bool find_relocation(const struct plt *plt, struct span entry, uint64_t address,
@@ -74,7 +74,15 @@ int plt_find_target(struct error *err, struct plt *plt, const struct elf_file *f
 		return 0;
 	if (!plt->loaded && load(err, plt, file) < 0)
 		return -1;
-	if (!find_relocation(plt, elf_bytes_at(file, stub->start), stub->start, &relocation))
+	struct span entry = elf_bytes_at(file, stub->start, LONGEST_ENTRY);
+
+	/* Few stubs need the other relocations, of which a large program has millions. */
+	if (!plt->has_all_slots && !find_relocation(plt, entry, stub->start, &relocation)) {
+		plt->has_all_slots = true;
+		if (add_slots(err, plt, section_bytes(file, ".rela.dyn")) < 0)
+			return -1;
+	}
+	if (!find_relocation(plt, entry, stub->start, &relocation))
 		return 0;
 	if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_IRELATIVE) {
 		ret->resolver = relocation.r_addend;

@@ -6,7 +6,7 @@
 
 /* Zero it to start. */
 struct plt {
-	bool loaded;
+	bool loaded, has_all_slots;
 	struct span relocations, symbols, names; /* .rela.plt, .dynsym and .dynstr */
 	ARRAY(Elf64_Rela) slots; /* the relocations that put a function in the GOT */
 	struct map slot_by_address; /* index + 1 */

@@ -1,6 +1,7 @@
 #include "pt-symbolize/symbols/symbol_table.h"
 
 #include "common/util/checksum.h"
+#include "common/util/sort.h"
 
 /* How many symbols may lie between an address and the start of the one that covers it. */
 #define MOST_NESTED_SYMBOLS 1024
@@ -37,22 +38,6 @@ static int compare_aliases(const struct symbol *a, const struct symbol *b)
 	return order ?: strcmp(a->name, b->name);
 }
 
-/* The number of symbols that start at or before `address`. */
-static size_t count_up_to(const symbol_list *symbols, uint64_t address)
-{
-	size_t low = 0, high = symbols->count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (symbols->items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 static void keep_better(const struct symbol **best, const struct symbol *candidate)
 {
 	if (!*best || compare_aliases(candidate, *best) < 0)
@@ -73,7 +58,7 @@ const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t 
 {
 	const symbol_list *symbols = &table->symbols;
 	const struct symbol *sized = NULL, *label = NULL, *head = NULL;
-	size_t end = count_up_to(symbols, address);
+	size_t end = ARRAY_COUNT_UP_TO(symbols, address);
 	uint64_t nearest = end ? symbols->items[end - 1].start : 0;
 	bool nearest_has_size = false;
 

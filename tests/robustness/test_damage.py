@@ -79,8 +79,10 @@ def test_lost_code_gives_a_gap(sample, engine):
     def holds_code(chunk):
         return chunk.type == b"IDAT" and chunk.payload[4] == 2
 
-    code = max(filter(holds_code, streams.chunks(sample.recording)), key=lambda chunk: len(chunk.payload))
-    done = read_damaged(flipped(sample.recording, code.end - 1), "pt-decode", "--text", "--engine", engine)
+    damaged = sample.recording
+    for code in filter(holds_code, streams.chunks(sample.recording)):
+        damaged = flipped(damaged, code.end - 1)
+    done = read_damaged(damaged, "pt-decode", "--text", "--engine", engine)
     kinds = {row["kind"] for row in rows(done.stdout)}
     assert "gap" in kinds and "call" not in kinds
 

@@ -66,13 +66,13 @@ struct instruction code_view_decode(struct code_view *view, uint64_t address)
 {
 	static const uint8_t zeros[INSTRUCTION_MOST_BYTES];
 	const struct mapping *mapping = code_view_mapping(view, address);
-	struct span code =
-		mapping && !mapping->patches ? mapping_bytes(mapping, address) : NO_BYTES;
+	struct span code = mapping && !mapping->patches
+				   ? mapping_bytes(mapping, address, INSTRUCTION_MOST_BYTES)
+				   : NO_BYTES;
 	uint8_t copy[INSTRUCTION_MOST_BYTES];
 
 	if (code.size < sizeof(copy))
 		code = (struct span){ copy, code_view_read(view, address, copy, sizeof(copy)) };
-	code.size = min_u64(code.size, sizeof(copy));
 	/* A part of an image that was lost to damage reads as zeros. They are valid instructions,
 	 * and every branch into them would walk them to their end. */
 	if (!code.size ||

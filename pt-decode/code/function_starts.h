@@ -1,0 +1,50 @@
+/* Where an ELF file says that functions start: in its symbols, its unwind entries and its PLTs.
+ * Each of them is searched by address, so that a question costs the same in a file of any size. */
+#pragma once
+
+#include "common/elf/symbols.h"
+#include "pt-decode/code/functions.h"
+#include "pt-decode/code/unwind.h"
+
+#define NO_START UINT64_MAX
+
+/* Where several start at one address, the lowest origin gives the size. */
+enum start_origin {
+	FROM_PLT,
+	FROM_SIZED_SYMBOL,
+	FROM_UNWIND,
+	FROM_SYMBOL,
+	FROM_LOCAL_LABEL, /* a local symbol with no type and no size */
+	FROM_NOTHING
+};
+
+/* All that starts at one address. */
+struct function_start {
+	struct code_function function;
+	enum start_origin origin;
+	const char *name; /* of one of its symbols, or NULL */
+};
+
+struct function_starts {
+	const struct elf_file *file;
+	symbol_list symbols; /* their names have not been fetched */
+	ARRAY(uint64_t) reaches; /* for each symbol, the highest end of it and those before it */
+	struct unwind_table unwind;
+	function_table stubs; /* the PLTs' entries, by address */
+	bool is_go;
+};
+
+int function_starts_init(struct error *err, struct function_starts *starts,
+			 const struct elf_file *file);
+void function_starts_deinit(struct function_starts *starts);
+
+/* The starts on both sides of an address. */
+struct start_neighbours {
+	uint64_t at_or_before, after; /* or NO_START */
+};
+
+struct start_neighbours function_starts_around(const struct function_starts *starts,
+					       uint64_t address);
+struct function_start function_starts_at(const struct function_starts *starts, uint64_t start);
+/* True if something that starts before `address` reaches over it. */
+bool function_starts_cover(const struct function_starts *starts, uint64_t address);

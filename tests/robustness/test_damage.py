@@ -80,7 +80,8 @@ def test_lost_code_gives_a_gap(sample, engine):
         return chunk.type == b"IDAT" and chunk.payload[4] == 2
 
     damaged = sample.recording
-    for code in filter(holds_code, streams.chunks(sample.recording)):
+    # With no code at all, the file on disk would be used.
+    for code in list(filter(holds_code, streams.chunks(sample.recording)))[1:]:
         damaged = flipped(damaged, code.end - 1)
     done = read_damaged(damaged, "pt-decode", "--text", "--engine", engine)
     kinds = {row["kind"] for row in rows(done.stdout)}

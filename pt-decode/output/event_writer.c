@@ -262,7 +262,7 @@ static int write_beside_trace(struct error *err, struct event_writer *writer,
 		output->is_cut_off = true;
 		if (write_start(err, writer, output, time, NULL) < 0)
 			return -1;
-	} else if (gap) {
+	} else if (gap && output->epoch) {
 		/* Times may not fall, so an open gap is written in pieces, and counted once. */
 		if (write_gap(err, writer, output, time, NULL) < 0)
 			return -1;

@@ -13,6 +13,8 @@
 
 #define TOOL_FROM_BIN "../libexec/pt-tools/pt-record-valgrind"
 #define START_TIME NS_PER_SECOND
+#define SAMPLE_RATE 1000
+#define SAMPLE_WINDOW NS_PER_SECOND
 
 enum {
 	/* More than a socket holds, so that one turn takes all that was sent before it began. */
@@ -101,7 +103,10 @@ static int dispatch(struct error *err, struct software_engine *software, struct 
 	return message_handle(err, &software->state, message, payload, connection);
 }
 
-static int serve_connection(struct error *err, struct software_engine *software, size_t index)
+/* Returns 1 if it has stopped before a likely hit, whose snapshot should hold what the other
+ * processes have sent by now. */
+static int serve_connection(struct error *err, struct software_engine *software, size_t index,
+			    bool may_pause)
 {
 	const struct message *message = &software->inbox.message;
 
@@ -110,6 +115,10 @@ static int serve_connection(struct error *err, struct software_engine *software,
 	     turn++) {
 		struct connection *connection = &software->connections.items[index];
 		int passed_fd;
+
+		if (connection->fd < 0)
+			return 0;
+
 		ssize_t size = receive(software, connection->fd, &passed_fd);
 
 		if (size == 0) {
@@ -126,6 +135,8 @@ static int serve_connection(struct error *err, struct software_engine *software,
 		connection->pid = message->pid;
 		if (dispatch(err, software, payload, connection->fd, passed_fd) < 0)
 			return -1;
+		if (message->type == MESSAGE_HIT_SAMPLE && may_pause)
+			return 1;
 		turn += (int)(payload.size / 256); /* what it takes up in the socket */
 	}
 	return 0;
@@ -147,6 +158,22 @@ static int write_round(struct error *err, struct software_engine *software)
 	return recorder_round(err, software->state.context.recorder, horizon);
 }
 
+static int serve_connections(struct error *err, struct software_engine *software)
+{
+	for (size_t i = 0; i < software->connections.count; i++) {
+		int is_paused = serve_connection(err, software, i, software->connections.count > 1);
+
+		if (is_paused < 0)
+			return -1;
+		for (size_t other = 1; is_paused && other <= software->connections.count; other++) {
+			if (serve_connection(err, software,
+					     (i + other) % software->connections.count, false) < 0)
+				return -1;
+		}
+	}
+	return 0;
+}
+
 static int service(struct error *err, struct engine *engine, bool tick)
 {
 	struct software_engine *software = software_of(engine);
@@ -154,10 +181,8 @@ static int service(struct error *err, struct engine *engine, bool tick)
 	uint64_t present = tick ? clocks_present(software->clocks) : 0;
 	size_t kept = 0;
 
-	for (size_t i = 0; i < software->connections.count; i++) {
-		if (serve_connection(err, software, i) < 0)
-			return -1;
-	}
+	if (serve_connections(err, software) < 0)
+		return -1;
 	ARRAY_EACH(connection, &software->connections) {
 		if (connection->fd >= 0)
 			software->connections.items[kept++] = *connection;
@@ -261,58 +286,66 @@ static void describe_model(const struct engine_context *context)
 	info->tsc_ctc_denominator = 1;
 	info->nominal_ratio = MODEL_BUS_RATIO;
 	info->anchor_time = START_TIME;
+	/* A ring holds milliseconds, and samples tell the rest of a longer call. */
+	if ((settings->slower_than && context->rings_overwrite) || settings->sample_rate)
+		info->sample_period = NS_PER_SECOND / (settings->sample_rate ?: SAMPLE_RATE);
+}
+
+static int64_t to_ticks(uint64_t ns)
+{
+	return (int64_t)min_u64(ns, INT64_MAX / MODEL_TICKS_PER_NS) * MODEL_TICKS_PER_NS;
 }
 
 static int fork_tool(struct error *err, struct software_engine *software, const char *tool,
 		     int connection)
 {
-	const struct settings *settings = software->state.context.settings;
-	const struct capture_info *info = software->state.context.info;
-	AUTO(array_free) string_list argv = { 0 };
-	char launcher[PATH_MAX + 32], numbers[5][48];
-	const char *const options[] = {
-		tool,
-		"--tool=pt-record",
-		"--command-line-only=yes",
-		"--quiet",
-		"--vgdb=no",
-		"--trace-children=yes",
-		"--fair-sched=yes",
-		"--max-threads=2048",
-		"--sanity-level=0",
-		"--clock-table=-1",
-		numbers[0],
-		numbers[1],
-		numbers[2],
-		numbers[3],
-		numbers[4],
-		info->pt_config & PT_CONFIG_CYC ? "--cycles=1" : "--cycles=0",
-		info->pt_config & PT_CONFIG_NORETCOMP ? "--compress-returns=0"
-						      : "--compress-returns=1",
-		settings->slower_than ? "--time-calls=1" : "--time-calls=0",
-		"--",
+	static const char *const core_options[] = {
+		"--tool=pt-record",	"--command-line-only=yes", "--quiet",	       "--vgdb=no",
+		"--trace-children=yes", "--fair-sched=yes",	   "--sanity-level=0",
 	};
+	const struct engine_context *context = &software->state.context;
+	const struct settings *settings = context->settings;
+	const struct capture_info *info = context->info;
+	bool copies_stacks = context->rings_overwrite || info->sample_period;
+	const struct {
+		const char *name;
+		int64_t value;
+	} numbers[] = {
+		{ "max-threads", 2048 },
+		{ "connection", connection },
+		{ "clock-table", -1 },
+		{ "start-time", START_TIME * MODEL_TICKS_PER_NS },
+		{ "psb-period", (int64_t)pt_psb_period_bytes(
+					(unsigned)pt_term_get(info->pt_config, "psb_period")) },
+		{ "cycles", !!(info->pt_config & PT_CONFIG_CYC) },
+		{ "compress-returns", !(info->pt_config & PT_CONFIG_NORETCOMP) },
+		{ "time-calls", settings->slower_than != 0 },
+		{ "slower-than", to_ticks(settings->slower_than) },
+		{ "sample-period", to_ticks(info->sample_period) },
+		{ "stack-size", copies_stacks ? (int64_t)stack_copy_size(settings) : 0 },
+	};
+	char launcher[PATH_MAX + 32], options[COUNT_OF(numbers)][48];
+	AUTO(free_memory)
+	const char **argv =
+		calloc(COUNT_OF(core_options) + COUNT_OF(numbers) + settings->command.count + 3,
+		       sizeof(*argv));
+	size_t count = 0;
 
-	snprintf(launcher, sizeof(launcher), "VALGRIND_LAUNCHER=%s", tool);
-	snprintf(numbers[0], sizeof(numbers[0]), "--connection=%d", connection);
-	snprintf(numbers[1], sizeof(numbers[1]), "--start-time=%" PRIu64,
-		 START_TIME * MODEL_TICKS_PER_NS);
-	snprintf(numbers[2], sizeof(numbers[2]), "--psb-period=%" PRIu64,
-		 pt_psb_period_bytes((unsigned)pt_term_get(info->pt_config, "psb_period")));
-	snprintf(numbers[3], sizeof(numbers[3]), "--sample-period=%" PRIu64,
-		 info->sample_period * MODEL_TICKS_PER_NS);
-	snprintf(numbers[4], sizeof(numbers[4]), "--stack-size=%" PRIu64,
-		 stack_copy_size(settings));
-	for (size_t i = 0; i <= COUNT_OF(options) + settings->command.count; i++) {
-		const char *word = i < COUNT_OF(options)
-					   ? options[i]
-					   : settings->command.items[i - COUNT_OF(options)];
-
-		if (ARRAY_PUSH(err, &argv, word) < 0)
-			return -1;
+	if (!argv)
+		return error_memory(err);
+	argv[count++] = tool;
+	for (size_t i = 0; i < COUNT_OF(core_options); i++)
+		argv[count++] = core_options[i];
+	for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+		snprintf(options[i], sizeof(options[i]), "--%s=%" PRId64, numbers[i].name,
+			 numbers[i].value);
+		argv[count++] = options[i];
 	}
-	return child_fork(err, software->state.context.child, settings, argv.items, launcher,
-			  connection);
+	argv[count++] = "--";
+	ARRAY_EACH(word, &settings->command)
+		argv[count++] = *word;
+	snprintf(launcher, sizeof(launcher), "VALGRIND_LAUNCHER=%s", tool);
+	return child_fork(err, context->child, settings, argv, launcher, connection);
 }
 
 static int check_program(struct error *err, const struct settings *settings)
@@ -359,6 +392,7 @@ int software_engine_create(struct error *err, const struct engine_context *conte
 		.operations = &operations,
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.cpu_count = 1,
+		.sample_window = SAMPLE_WINDOW,
 		.can_stall_target = true,
 	};
 	software->state.context = *context;

@@ -38,6 +38,7 @@ static Bool parse_option(const HChar *argument)
 	       parse_number(argument, "--clock-table=", &options.clock_table) ||
 	       parse_number(argument, "--sample-period=", &options.sample_period) ||
 	       parse_number(argument, "--stack-size=", &options.stack_size) ||
+	       parse_number(argument, "--slower-than=", &options.slower_than) ||
 	       parse_number(argument, "--start-time=", &options.start_time) ||
 	       parse_number(argument, "--psb-period=", &options.psb_period) ||
 	       parse_flag(argument, "--cycles=", &options.cycles) ||

@@ -18,7 +18,7 @@
 
 struct options {
 	Long connection, clock_table; /* descriptors, or -1 */
-	Long start_time, sample_period; /* in ticks */
+	Long start_time, sample_period, slower_than; /* in ticks */
 	Long psb_period, stack_size; /* in bytes */
 	Bool cycles, compress_returns, time_calls;
 };
@@ -103,6 +103,10 @@ struct waiter *threads_waiter(ThreadId id);
 /* ---- stacks.c */
 
 void stacks_send(enum message_type type, ThreadId id, ULong time, Addr ip, Bool with_stack);
+/* The trigger function is entered. */
+void stacks_note_entry(Addr stack_pointer);
+/* Sends the running thread's stack, unless this is the return of a call that was surely fast. */
+void stacks_send_at_hit(Addr ip, Bool is_return);
 
 /* ---- code.c: mappings, and code that has no file */
 

@@ -83,12 +83,14 @@ void trigger_reached(ULong instructions, Addr address)
 
 	if (options.time_calls) {
 		watch_return(&message);
+		stacks_note_entry(VG_(get_SP)(VG_(get_running_tid)()));
 		channel_send(&message, NULL, 0);
 		return;
 	}
 	/* A direct call writes no packet. The interrupt is what shows that it was made. */
 	trace_interrupt(address);
 	trace_send();
+	stacks_send_at_hit(address, False);
 	channel_send(&message, NULL, 0);
 	encoder.clock += MODEL_TICKS_PER_NS;
 	trace_resume(address);
@@ -104,6 +106,7 @@ void trigger_check_return(ULong instructions, Addr from, Addr to)
 	trace_end_packet();
 	trace_return(instructions, from, to);
 	trace_send();
+	stacks_send_at_hit(to, True);
 
 	struct message message = describe(MESSAGE_TRIGGER_RETURNED, to);
 

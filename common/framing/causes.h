@@ -21,6 +21,9 @@ enum wait_cause {
 	WAIT_THROTTLED, /* its cgroup had used up its CPU quota */
 };
 
+/* Added to WAIT_PREEMPTED in an event: the thread named did run, but others may have too. */
+#define WAIT_APPROXIMATE 0x100
+
 static inline const char *sample_cause_name(uint64_t cause)
 {
 	static const char *const names[] = { "unknown", "timer", "switch", "hit" };

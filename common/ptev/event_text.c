@@ -133,7 +133,8 @@ static void put_kind_detail(struct buffer *line, const struct edge *edge)
 		break;
 	case EVENT_WAKEUP:
 	case EVENT_PREEMPTION:
-		buffer_printf(line, ",cause=%s", wait_cause_name(edge->detail));
+		buffer_printf(line, ",cause=%s%s", wait_cause_name(edge->detail & 0xff),
+			      edge->detail & WAIT_APPROXIMATE ? ",approximate" : "");
 		break;
 	case EVENT_FREQUENCY:
 		buffer_printf(line, ",mhz=%u", edge->detail);

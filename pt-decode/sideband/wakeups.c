@@ -16,7 +16,10 @@ static int take_wakeup(struct error *err, struct threads *threads,
 		       strnlen(wakeup->by_name, sizeof(wakeup->by_name)), &name) < 0)
 		return -1;
 	*payload = (struct side_payload){
-		.edge = { .kind = kind, .detail = wakeup->cause, .value_count = 2 },
+		.edge = { .kind = kind,
+			  .detail = (wakeup->cause & 0xff) |
+				    (wakeup->is_approximate ? WAIT_APPROXIMATE : 0),
+			  .value_count = 2 },
 		.values = { wakeup->by_pid, wakeup->by_tid },
 		.snapshot = snapshot,
 		.text = intern_key(&threads->names, name),

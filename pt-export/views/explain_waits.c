@@ -6,6 +6,7 @@
 #include "common/util/units.h"
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
+#include "pt-export/waits/call_waits.h"
 #include "pt-export/waits/thread_places.h"
 
 #define LINE_WIDTH 80
@@ -119,6 +120,7 @@ static void put_thread(struct printer *printer, const struct chain_link *link, i
 				 : ", on which it parked, has no trace of that time";
 	} else if (link->key.kind == LINK_PREEMPTER) {
 		describe_thread(line, printer->labels, waker, printer->pid);
+		buffer_printf(line, "%s", waker->is_approximate ? ", among others," : "");
 		ending = has_children(printer, link) ? " ran instead, in" : " ran instead";
 	} else if (!describe_waker(line, printer->labels, waker, printer->pid)) {
 		buffer_printf(line, above->is_unfinished ? "still waiting when the trace ends"
@@ -173,13 +175,15 @@ static int compare_links(const void *left, const void *right)
 	return compare_u64(a->key.kind == LINK_RUNNABLE, b->key.kind == LINK_RUNNABLE) ?: compare_u64(b->time, a->time) ?: (a > b) - (a < b);
 }
 
-int explain_waits(struct error *err, struct output *out, struct wait_chain *chain, uint32_t track,
-		  uint32_t name, uint64_t duration)
+static int put_chain(struct error *err, struct output *out, struct wait_chain *chain,
+		     const struct slow_call *slow)
 {
 	const struct timeline *timeline = chain->index->timeline;
+	uint32_t track = slow->track;
+	uint64_t duration = slow->duration;
 	AUTO(printer_free)
 	struct printer printer = { out, chain, timeline->labels, timeline->tracks.items[track].pid,
-				   .name = name };
+				   .name = slow->name };
 	bool matters = false;
 
 	ARRAY_EACH(link, &chain->links)
@@ -215,8 +219,8 @@ static void put_place(struct output *out, struct buffer *line, const struct wait
 	put_path(out, line, &index->paths, place->path.path, 0, 5);
 }
 
-int explain_threads(struct error *err, struct output *out, struct wait_index *index, uint32_t track,
-		    uint64_t time)
+static int put_threads(struct error *err, struct output *out, struct wait_index *index,
+		       uint32_t track, uint64_t time)
 {
 	const struct timeline *timeline = index->timeline;
 	AUTO(array_free) thread_place_list places = { 0 };
@@ -250,4 +254,32 @@ int explain_threads(struct error *err, struct output *out, struct wait_index *in
 		alike = 0;
 	}
 	return buffer_check(err, &line);
+}
+
+int explain_waits(struct error *err, const struct view_request *request,
+		  const struct slow_call *slow)
+{
+	AUTO(wait_index_free)
+	struct wait_index index = { .timeline = timeline_unfiltered(request->threads) };
+	AUTO(wait_chain_free) struct wait_chain chain = { .index = &index };
+
+	/* Under --on-cpu the call's waits are no part of its duration. */
+	if (request->timeline->leaves_out_waits)
+		return 0;
+	if (wait_index_build(err, &index) < 0 ||
+	    call_waits_add(err, &chain, request->timeline, slow->track, slow->number, slow->start,
+			   slow->start + slow->seen) < 0)
+		return -1;
+	return put_chain(err, request->out, &chain, slow);
+}
+
+int explain_stuck_threads(struct error *err, const struct view_request *request,
+			  const struct trigger_hit *stuck)
+{
+	AUTO(wait_index_free)
+	struct wait_index index = { .timeline = timeline_unfiltered(request->threads) };
+
+	return wait_index_build(err, &index) < 0
+		       ? -1
+		       : put_threads(err, request->out, &index, stuck->track, stuck->time);
 }

@@ -2,14 +2,14 @@
  * nothing. */
 #pragma once
 
-#include "common/io/output.h"
-#include "pt-export/waits/wait_chain.h"
+#include "pt-export/analysis/comparison.h"
+#include "pt-export/views/view.h"
 
-/* Who ended the waits that the chain was given, and what those threads were doing. `track` and
- * `name` are the explained call's; a wait that is under a twentieth of `duration` is left out. */
-int explain_waits(struct error *err, struct output *out, struct wait_chain *chain, uint32_t track,
-		  uint32_t name, uint64_t duration);
+/* Who ended the call's waits, and what those threads were doing meanwhile. A wait that is under a
+ * twentieth of the call is left out. */
+int explain_waits(struct error *err, const struct view_request *request,
+		  const struct slow_call *slow);
 
-/* Where each thread of the track's recording was at `time`. */
-int explain_threads(struct error *err, struct output *out, struct wait_index *index, uint32_t track,
-		    uint64_t time);
+/* Where each thread of the recording was when a call was found stuck. */
+int explain_stuck_threads(struct error *err, const struct view_request *request,
+			  const struct trigger_hit *stuck);

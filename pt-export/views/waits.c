@@ -57,6 +57,7 @@ static const char *flag_words(struct wait_writer *writer, const struct wait *wai
 	} words[] = {
 		{ wait->waker.is_inferred, "inferred" },
 		{ wait->waker.tid != UNKNOWN_ID && wait->waker.track == NO_TRACK, "outside" },
+		{ wait->waker.is_approximate, "approximate" },
 		{ wait->flags & CALL_UNFINISHED, "unfinished" },
 		{ wait->waker_path_is_sampled || wait->path.is_sampled, "sampled" },
 		{ wait_recording(&writer->index, wait->track)->flags & SOURCE_MODELLED_TIME,

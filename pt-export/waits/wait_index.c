@@ -42,7 +42,7 @@ struct waker waker_of_track(const struct timeline *timeline, uint32_t track, enu
 {
 	const struct track *thread = &timeline->tracks.items[track];
 
-	return (struct waker){ cause, thread->pid, thread->tid, thread->name, track, false };
+	return (struct waker){ cause, thread->pid, thread->tid, thread->name, .track = track };
 }
 
 /* ---- Listing the waits */
@@ -112,8 +112,12 @@ static int list_waits(struct error *err, struct wait_index *index)
 
 static struct waker waker_of(const struct wait_index *index, const struct wakeup *wakeup)
 {
-	struct waker waker = { wakeup->cause, wakeup->pid, wakeup->tid,
-			       wakeup->name,  NO_TRACK,	   false };
+	struct waker waker = { wakeup->cause & ~WAIT_APPROXIMATE,
+			       wakeup->pid,
+			       wakeup->tid,
+			       wakeup->name,
+			       NO_TRACK,
+			       .is_approximate = !!(wakeup->cause & WAIT_APPROXIMATE) };
 	uint32_t track = (uint32_t)map_get(&index->track_by_tid,
 					   tid_key(index, wakeup->track, wakeup->tid)) -
 			 1;
@@ -127,8 +131,9 @@ static struct waker waker_of(const struct wait_index *index, const struct wakeup
 		track = index->tracks.items[track].same_tid;
 	if (track == NO_TRACK)
 		return waker;
-	waker = waker_of_track(index->timeline, track, wakeup->cause);
-	waker.name = waker.name ?: wakeup->name;
+	waker.track = track;
+	waker.pid = index->timeline->tracks.items[track].pid;
+	waker.name = index->timeline->tracks.items[track].name ?: waker.name;
 	return waker;
 }
 
@@ -139,7 +144,8 @@ static int take_wakeup(struct error *err, struct wait_index *index, struct wait 
 
 	if (wakeup->cause == WAIT_THROTTLED && wait->flags & CALL_PREEMPTED)
 		wait->path.kind = WAIT_KIND_THROTTLED;
-	if (wakeup->cause != WAIT_PREEMPTED && wakeup->cause != WAIT_THROTTLED) {
+	if ((wakeup->cause & ~WAIT_APPROXIMATE) != WAIT_PREEMPTED &&
+	    wakeup->cause != WAIT_THROTTLED) {
 		if (!(wait->flags & CALL_PREEMPTED)) {
 			wait->woken = time;
 			wait->waker = waker_of(index, wakeup);

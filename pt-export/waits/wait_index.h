@@ -16,7 +16,8 @@ struct waker {
 	uint32_t pid, tid; /* UNKNOWN_ID unless it is a thread */
 	uint32_t name; /* a text */
 	uint32_t track; /* NO_TRACK for a thread outside the recording */
-	uint32_t is_inferred;
+	uint16_t is_inferred;
+	uint16_t is_approximate; /* it ran instead, but others may have had some of the time */
 };
 
 struct wait {

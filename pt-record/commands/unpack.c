@@ -10,6 +10,7 @@
 #include "common/io/files.h"
 #include "common/util/notice.h"
 #include "pt-record/commands/commands.h"
+#include "pt-record/commands/data_mappings.h"
 #include "pt-record/commands/perf_writer.h"
 #include "pt-record/commands/symfs.h"
 
@@ -18,7 +19,8 @@ struct unpacker {
 	char data_path[PATH_MAX];
 	struct output out;
 	struct perf_writer perf;
-	bool has_begun, has_loose_code, damaged;
+	struct data_mappings data_mappings;
+	bool has_begun, has_samples, has_loose_code, damaged;
 	struct intern written_paths;
 	struct capture_image image; /* whose parts are being read */
 	struct buffer image_path;
@@ -30,6 +32,7 @@ static void unpacker_deinit(struct unpacker *unpacker)
 	close_fd(&unpacker->symfs);
 	output_deinit(&unpacker->out);
 	perf_writer_deinit(&unpacker->perf);
+	data_mappings_free(&unpacker->data_mappings);
 	intern_free(&unpacker->written_paths);
 	buffer_free(&unpacker->image_path);
 	image_parts_free(&unpacker->parts);
@@ -59,7 +62,7 @@ static int write_image(struct error *err, struct unpacker *unpacker, const char 
 	}
 	if (ftruncate(fd, (off_t)file->bytes.size) < 0 || close(take_fd(&fd)) < 0)
 		return error_errno(err, "cannot write %s under symfs", path);
-	return 0;
+	return data_mappings_note_file(err, &unpacker->data_mappings, path, file);
 }
 
 static int finish_image(struct error *err, struct unpacker *unpacker)
@@ -120,11 +123,14 @@ static int unpack_item(struct error *err, struct unpacker *unpacker,
 		unpacker->has_begun = true;
 		return perf_writer_begin(err, &unpacker->perf, &item->info);
 	case CAPTURE_SIDEBAND:
+		data_mappings_note_sideband(&unpacker->data_mappings, item->sideband.sample_type,
+					    item->sideband.records);
 		return perf_writer_add_sideband(err, &unpacker->perf, item->sideband.sample_type,
 						item->sideband.records);
 	case CAPTURE_TRACE:
 		return perf_writer_add_trace(err, &unpacker->perf, &item->trace);
 	case CAPTURE_SAMPLES:
+		unpacker->has_samples = true;
 		return perf_writer_add_samples(err, &unpacker->perf, &item->samples);
 	case CAPTURE_ROUND:
 		return item->round_time == UINT64_MAX
@@ -178,6 +184,18 @@ static int open_folder(struct error *err, struct unpacker *unpacker, const char 
 	return output_open(err, &unpacker->out, unpacker->data_path, OUTPUT_PRIVATE);
 }
 
+static int write_data_mappings(struct error *err, struct unpacker *unpacker)
+{
+	AUTO(buffer_free) struct buffer records = { 0 };
+
+	if (!unpacker->has_samples)
+		return 0;
+	if (data_mappings_encode(err, &unpacker->data_mappings, &records) < 0)
+		return -1;
+	return perf_writer_add_sideband(err, &unpacker->perf, SIDEBAND_SAMPLE_TYPE,
+					buffer_span(&records));
+}
+
 static int unpack_items(struct error *err, struct unpacker *unpacker, struct capture_reader *reader)
 {
 	struct capture_item item;
@@ -193,7 +211,7 @@ static int unpack_items(struct error *err, struct unpacker *unpacker, struct cap
 		return error_damaged(err, "%s ends before its first chunk; nothing can be read",
 				     capture_name(reader));
 	if (tolerate_damage(err, unpacker, finish_image(err, unpacker)) < 0 ||
-	    perf_writer_finish(err, &unpacker->perf) < 0)
+	    write_data_mappings(err, unpacker) < 0 || perf_writer_finish(err, &unpacker->perf) < 0)
 		return -1;
 	if (unpacker->has_loose_code)
 		notice("perf.data has no place for the recording's JIT or kernel code, so perf will not decode those parts");

@@ -26,9 +26,12 @@ int frame_sites_scope(struct error *err, struct frame_sites *sites, uint32_t pid
 {
 	uint64_t until;
 
-	if (processes_get(err, sites->processes, pid, &ret->process) < 0)
+	if (processes_get(err, sites->processes, pid, &ret->process) < 0 ||
+	    process_space_at(err, sites->processes, ret->process, time, &ret->space, &until) < 0)
 		return -1;
-	return process_space_at(err, sites->processes, ret->process, time, &ret->space, &until);
+	/* New names make a new space, but new anonymous code need not. */
+	ret->version = (uint64_t)ret->space->id << 32 | ret->process->changes.count;
+	return 0;
 }
 
 /* Whether the process, or one that it was forked from, made anonymous memory there executable. */
@@ -94,7 +97,8 @@ static size_t indirect_call_size(struct cursor code)
 	return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
 }
 
-static enum call_evidence examine_call(const struct code_address *last_byte)
+static enum call_evidence examine_call(const struct code_address *last_byte,
+				       uint64_t *callee_address)
 {
 	const size_t direct_size = 5, longest = 7;
 
@@ -109,6 +113,7 @@ static enum call_evidence examine_call(const struct code_address *last_byte)
 				? function_finder_find(last_byte->image->functions, target)
 				: NULL;
 
+		*callee_address = last_byte->address + (target - last_byte->link_address);
 		return callee && callee->unwind_id && !(callee->flags & FUNCTION_STUB)
 			       ? CALL_INTO_TABLE
 			       : CALL_PRESENT;
@@ -130,12 +135,12 @@ static int describe(struct error *err, struct frame_sites *sites, struct process
 	if (!mapping)
 		return find_bare_site(err, sites, process, &ret->site);
 	if (ret->is_call)
-		ret->evidence = examine_call(&ret->site);
+		ret->evidence = examine_call(&ret->site, &ret->callee);
 	return 0;
 }
 
-int frame_sites_find(struct error *err, struct frame_sites *sites, const struct code_scope *scope,
-		     uint64_t address, bool is_return_address, uint32_t *ret)
+int frame_sites_search(struct error *err, struct frame_sites *sites, const struct code_scope *scope,
+		       uint64_t address, bool is_return_address, uint32_t *ret)
 {
 	/* A call may be the last instruction of its function. */
 	address -= is_return_address;
@@ -159,14 +164,10 @@ int frame_sites_find(struct error *err, struct frame_sites *sites, const struct 
 	return describe(err, sites, process, mapping, address, &sites->by_id.items[*ret]);
 }
 
-int frame_sites_rule(struct error *err, struct frame_sites *sites, uint32_t id,
-		     const struct unwind_rule **ret)
+int frame_sites_find_rule(struct error *err, struct frame_sites *sites, struct frame_site *site)
 {
-	struct frame_site *found = &sites->by_id.items[id];
-
-	*ret = &found->rule;
-	if (found->has_rule || !found->site.image)
-		return 0;
-	found->has_rule = true;
-	return rule_find(err, &sites->rules, &found->site, found->is_call, &found->rule);
+	site->has_rule = true;
+	return site->site.image
+		       ? rule_find(err, &sites->rules, &site->site, site->is_call, &site->rule)
+		       : 0;
 }

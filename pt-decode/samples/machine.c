@@ -14,18 +14,38 @@ struct operands {
 bool machine_from_sample(const struct sample_layout *layout, const struct sample *sample,
 			 struct machine *ret)
 {
-	static const uint8_t perf_numbers[REGISTER_COUNT] = {
-		PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,
-		PERF_REG_X86_SI,  PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,
-		PERF_REG_X86_R8,  PERF_REG_X86_R9,  PERF_REG_X86_R10, PERF_REG_X86_R11,
-		PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14, PERF_REG_X86_R15,
-		PERF_REG_X86_IP,
+	/* DWARF's number plus 1, by perf's. */
+	static const uint8_t numbers[] = {
+		[PERF_REG_X86_AX] = 1,
+		[PERF_REG_X86_DX] = 2,
+		[PERF_REG_X86_CX] = 3,
+		[PERF_REG_X86_BX] = 4,
+		[PERF_REG_X86_SI] = 5,
+		[PERF_REG_X86_DI] = 6,
+		[PERF_REG_X86_BP] = 7,
+		[PERF_REG_X86_SP] = 8,
+		[PERF_REG_X86_R8] = 9,
+		10,
+		11,
+		12,
+		13,
+		14,
+		15,
+		16,
+		[PERF_REG_X86_IP] = 17,
 	};
+	struct cursor values = cursor_over(sample->registers);
 
 	*ret = (struct machine){ 0 };
-	for (unsigned i = 0; i < REGISTER_COUNT; i++) {
-		if (sample_register(layout, sample, perf_numbers[i], &ret->registers[i]))
-			ret->known |= 1u << i;
+	for (uint64_t mask = layout->user_registers; mask && cursor_left(&values);
+	     mask &= mask - 1) {
+		size_t number = (size_t)__builtin_ctzll(mask);
+		uint64_t value = cursor_u64(&values);
+
+		if (number >= COUNT_OF(numbers) || !numbers[number])
+			continue;
+		ret->registers[numbers[number] - 1] = value;
+		ret->known |= 1u << (numbers[number] - 1);
 	}
 	/* 32-bit code numbers its registers otherwise, and is not unwound. */
 	if (sample->register_abi == PERF_SAMPLE_REGS_ABI_64 &&

@@ -3,9 +3,11 @@
 #include <dwarf.h>
 
 #include "common/elf/go_table.h"
+#include "pt-decode/samples/prologue.h"
 
 #define WORD sizeof(uint64_t)
 #define EXPRESSION_LIMIT 64
+#define MAKE_FRAME "\x55\x48\x89\xe5" /* push %rbp; mov %rsp,%rbp */
 
 struct image_tables {
 	Dwarf_CFI *cfi;
@@ -47,7 +49,20 @@ static int tables_of(struct error *err, struct rule_store *store, const struct e
 static int keep_ops(struct error *err, struct rule_store *store, const Dwarf_Op *ops, size_t count,
 		    struct register_rule *ret)
 {
+	if (count == 1 && ops[0].atom == DW_OP_bregx && ops[0].number < REGISTER_COUNT) {
+		*ret = (struct register_rule){ .base = ops[0].number, .offset = ops[0].number2 };
+		return 0;
+	}
+	if (count == 2 && ops[0].atom == DW_OP_call_frame_cfa && ops[1].atom == DW_OP_plus_uconst) {
+		*ret = (struct register_rule){ .base = BASE_CFA, .offset = ops[1].number };
+		return 0;
+	}
+	if (count == 2 && ops[0].atom == DW_OP_call_frame_cfa && ops[1].atom == DW_OP_stack_value) {
+		*ret = (struct register_rule){ .base = BASE_CFA, .is_value = true };
+		return 0;
+	}
 	*ret = (struct register_rule){
+		.base = BASE_EXPRESSION,
 		.first = (uint32_t)store->ops.count,
 		.count = count <= EXPRESSION_LIMIT ? count : 0,
 		.is_value = ops[count - 1].atom == DW_OP_stack_value || ops[0].atom == DW_OP_regx,
@@ -136,21 +151,17 @@ static bool returns_to_sigreturn(const struct code_address *call)
 static struct unwind_rule rule_from_code(const struct code_address *site, bool is_call)
 {
 	const struct code_function *function = site->function;
-	struct unwind_rule rule = { .kind = RULE_FRAME_POINTER };
+	struct unwind_rule rule = { .kind = RULE_FRAME_POINTER,
+				    .lacks_frame = !function_may_keep_frame_pointer(site) };
 
 	if (is_call || !function)
-		return rule;
-	bool is_bounded = !(function->flags & FUNCTION_UNBOUNDED);
-	uint64_t offset = site->link_address - function->start;
-	struct cursor here = code_at(site, 0), start = code_at(site, offset);
+		return rule.lacks_frame ? (struct unwind_rule){ .kind = RULE_UNKNOWN } : rule;
+	struct cursor here = code_at(site, 0), before = code_at(site, 1);
 
-	cursor_skip_prefix(&start, "\xf3\x0f\x1e\xfa"); /* endbr64 */
-	rule.may_lack_frame = !is_bounded || !cursor_skip_prefix(&start, "\x55"); /* push %rbp */
-	if ((is_bounded && !offset) || cursor_skip_prefix(&here, "\xc3") /* ret */ ||
-	    cursor_skip_prefix(&here, "\x55\x48\x89\xe5") /* push %rbp; mov %rsp,%rbp */)
+	if ((!(function->flags & FUNCTION_UNBOUNDED) && site->link_address == function->start) ||
+	    cursor_skip_prefix(&here, "\xc3") /* ret */ || cursor_skip_prefix(&here, MAKE_FRAME))
 		return (struct unwind_rule){ .kind = RULE_FRAME_SIZE };
-	here = code_at(site, 1);
-	if (cursor_skip_prefix(&here, "\x55\x48\x89\xe5"))
+	if (cursor_skip_prefix(&before, MAKE_FRAME))
 		return (struct unwind_rule){ .kind = RULE_FRAME_SIZE, .frame_size = WORD };
 	return rule;
 }
@@ -197,37 +208,47 @@ int rule_find(struct error *err, struct rule_store *store, const struct code_add
 	return 0;
 }
 
-static bool evaluate(const struct rule_store *store, const struct register_rule *rule,
-		     const struct machine *machine, uint64_t cfa, uint64_t *ret)
+static inline bool evaluate(const struct rule_store *store, const struct register_rule *rule,
+			    const struct machine *machine, uint64_t cfa, uint64_t *ret)
 {
-	return rule->count &&
-	       machine_evaluate(machine, &store->ops.items[rule->first], rule->count, cfa, ret);
+	if (rule->base == BASE_EXPRESSION)
+		return rule->count && machine_evaluate(machine, &store->ops.items[rule->first],
+						       rule->count, cfa, ret);
+	*ret = cfa;
+	if (rule->base != BASE_CFA && !machine_register(machine, rule->base, ret))
+		return false;
+	*ret += rule->offset;
+	return true;
 }
 
 static bool apply_table(const struct rule_store *store, const struct unwind_rule *rule,
 			struct machine *machine)
 {
-	const struct machine callee = *machine;
-	uint64_t cfa, value;
+	const struct register_rule *saved = &store->registers.items[rule->first_register];
+	uint32_t known = machine->known & ~(1u << REGISTER_IP);
+	uint64_t cfa, values[REGISTER_COUNT];
 
-	if (!evaluate(store, &rule->cfa, &callee, 0, &cfa))
+	if (!evaluate(store, &rule->cfa, machine, 0, &cfa))
 		return false;
-	machine->registers[REGISTER_SP] = cfa;
-	machine->known &= ~(1u << REGISTER_IP);
 	for (size_t i = 0; i < rule->register_count; i++) {
-		const struct register_rule *saved =
-			&store->registers.items[rule->first_register + i];
-		bool is_known = evaluate(store, saved, &callee, cfa, &value);
+		uint32_t bit = 1u << saved[i].number;
+		uint64_t value = 0;
+		bool is_known = evaluate(store, &saved[i], machine, cfa, &value);
 
 		/* In an epilogue the table still names the slots that have been popped. */
-		if (is_known && !saved->is_value && value < callee.registers[REGISTER_SP])
+		if (is_known && !saved[i].is_value && value < machine->registers[REGISTER_SP]) {
+			values[i] = machine->registers[saved[i].number];
 			continue;
-		is_known = is_known && (saved->is_value || machine_read(&callee, value, &value));
-		machine->registers[saved->number] = is_known ? value : 0;
-		machine->known = (machine->known & ~(1u << saved->number)) |
-				 (uint32_t)is_known << saved->number;
+		}
+		is_known = is_known && (saved[i].is_value || machine_read(machine, value, &value));
+		values[i] = value;
+		known = is_known ? known | bit : known & ~bit;
 	}
-	return machine->known >> REGISTER_IP & 1;
+	machine->registers[REGISTER_SP] = cfa;
+	for (size_t i = 0; i < rule->register_count; i++)
+		machine->registers[saved[i].number] = values[i];
+	machine->known = known;
+	return known >> REGISTER_IP & 1;
 }
 
 /* `slot` holds the return address. A frame pointer that points just below it was saved there. */

@@ -16,20 +16,26 @@ enum rule_kind {
 	RULE_SIGNAL_CONTEXT, /* a signal trampoline that has no unwind entry */
 };
 
-/* Where the caller's value of a register is: `count` operations of the store, from `first`. */
+enum {
+	BASE_CFA = REGISTER_COUNT,
+	BASE_EXPRESSION
+};
+
+/* Where the caller's value of a register is. Nearly always that is a base plus an offset. */
 struct register_rule {
-	uint32_t first;
-	uint16_t count;
+	uint64_t offset;
+	uint32_t first, count; /* BASE_EXPRESSION: these operations of the store */
 	uint8_t number;
-	bool is_value; /* else they give the address where it is saved */
+	uint8_t base; /* a register, BASE_CFA or BASE_EXPRESSION */
+	bool is_value; /* else it is the address where the value is saved */
 };
 
 struct unwind_rule {
 	enum rule_kind kind;
 	bool is_signal_trampoline;
 	bool caller_was_interrupted; /* so that its address is no return address */
-	bool may_lack_frame; /* RULE_FRAME_POINTER, in a function that does not begin by making one
-			      */
+	bool lacks_frame; /* RULE_FRAME_POINTER, in a function that never makes a frame of its own
+			   */
 	uint32_t frame_size; /* RULE_FRAME_SIZE: the bytes below the return address */
 	struct register_rule cfa; /* RULE_TABLE, as are those below */
 	uint32_t first_register, register_count;
@@ -53,3 +59,9 @@ int rule_find(struct error *err, struct rule_store *store, const struct code_add
 /* Moves the machine to the caller's frame. False if the sample does not hold what that takes. */
 bool rule_apply(const struct rule_store *store, const struct unwind_rule *rule,
 		struct machine *machine);
+
+static inline bool rule_needs_frame_pointer(const struct unwind_rule *rule)
+{
+	return rule->kind == RULE_FRAME_POINTER ||
+	       (rule->kind == RULE_TABLE && rule->cfa.base == REGISTER_BP);
+}

@@ -1,5 +1,7 @@
 #include "pt-decode/samples/unwinder.h"
 
+#include "pt-decode/samples/prologue.h"
+
 /* As many return addresses as fit the largest stack copy. */
 #define FRAME_LIMIT 8192
 
@@ -32,12 +34,7 @@ static int find_site(struct unwinding *unwinding, uint64_t address, bool is_retu
 
 static int find_rule(struct unwinding *unwinding, uint32_t site, struct unwind_rule *ret)
 {
-	const struct unwind_rule *rule;
-
-	if (frame_sites_rule(unwinding->err, &unwinding->unwinder->sites, site, &rule) < 0)
-		return -1;
-	*ret = *rule;
-	return 0;
+	return frame_sites_rule(unwinding->err, &unwinding->unwinder->sites, site, ret);
 }
 
 static size_t user_frame_count(const struct unwinding *unwinding)
@@ -101,27 +98,67 @@ static int add_kernel_frames(struct unwinding *unwinding, const struct sample *s
 	return 0;
 }
 
-/* A function with no frame of its own has its return address on top of the stack. */
+static uint64_t function_start(const struct frame_site *found)
+{
+	const struct code_address *at = &found->site;
+
+	return at->function ? at->address - (at->link_address - at->function->start) : 0;
+}
+
+/* Gives 0 unless the word at that stack address follows a call in mapped code. */
+static int find_call_at(struct unwinding *unwinding, const struct machine *machine, uint64_t slot,
+			uint32_t *ret)
+{
+	uint64_t word;
+
+	*ret = 0;
+	if (!machine_read(machine, slot, &word) || !space_find(unwinding->scope.space, word))
+		return 0;
+	if (find_site(unwinding, word, true, ret) < 0)
+		return -1;
+	if (site_of(unwinding, *ret)->evidence < CALL_PRESENT)
+		*ret = 0;
+	return 0;
+}
+
+/* A function with no frame of its own may have its return address on top of the stack. */
 static int correct_for_leaf(struct unwinding *unwinding, const struct machine *machine,
 			    struct unwind_rule *rule)
 {
-	uint64_t top;
-	uint32_t site;
+	uint32_t call;
 
-	if (!rule->may_lack_frame ||
-	    !machine_read(machine, machine->registers[REGISTER_SP], &top) ||
-	    !space_find(unwinding->scope.space, top))
-		return 0;
-	if (find_site(unwinding, top, true, &site) < 0)
+	if (find_call_at(unwinding, machine, machine->registers[REGISTER_SP], &call) < 0)
 		return -1;
-	if (site_of(unwinding, site)->evidence == CALL_PRESENT)
+	if (call && site_of(unwinding, call)->evidence == CALL_PRESENT)
 		*rule = (struct unwind_rule){ .kind = RULE_FRAME_SIZE };
 	return 0;
 }
 
-/* Returns 1 if `caller`, which `rule` led to, can be believed. */
-static int is_plausible(struct unwinding *unwinding, const struct unwind_rule *rule,
-			uint32_t caller)
+/* For a stack that was read from /proc. The return address is where the prologue says, or further
+ * up, where only a direct call of this function can be told from what older calls left behind. */
+static int recover_frame_pointer(struct unwinding *unwinding, uint32_t site,
+				 struct machine *machine)
+{
+	const uint64_t word = sizeof(uint64_t), start = function_start(site_of(unwinding, site));
+	uint64_t first = machine->registers[REGISTER_SP] +
+			 prologue_frame_size(&site_of(unwinding, site)->site);
+	uint32_t call;
+
+	for (uint64_t at = first; at - machine->stack_address < machine->stack.size; at += word) {
+		if (find_call_at(unwinding, machine, at + word, &call) < 0)
+			return -1;
+		if (call && (at == first || (start && site_of(unwinding, call)->callee == start))) {
+			machine->registers[REGISTER_BP] = at;
+			machine->known |= 1u << REGISTER_BP;
+			return 0;
+		}
+	}
+	return 0;
+}
+
+/* Returns 1 if `caller`, which the rule of `callee` led to, can be believed. */
+static int is_plausible(struct unwinding *unwinding, uint32_t callee,
+			const struct unwind_rule *rule, uint32_t caller)
 {
 	const struct frame_site *found = site_of(unwinding, caller);
 	struct unwind_rule next;
@@ -129,8 +166,11 @@ static int is_plausible(struct unwinding *unwinding, const struct unwind_rule *r
 	if (!found->site.image)
 		return 0;
 	/* The frame pointer was an outer frame's, and following it has passed over callers. */
-	if (found->evidence == CALL_INTO_TABLE)
-		return rule->kind != RULE_FRAME_POINTER;
+	if (rule->kind == RULE_FRAME_POINTER &&
+	    (found->evidence == CALL_INTO_TABLE ||
+	     (rule->lacks_frame && found->callee &&
+	      found->callee != function_start(site_of(unwinding, callee)))))
+		return 0;
 	if (found->evidence != CALL_ABSENT)
 		return 1;
 	/* Return addresses that no call pushed: the kernel's, Go's, and makecontext's. */
@@ -150,9 +190,13 @@ static int unwind_stack_copy(struct unwinding *unwinding, struct machine *machin
 		return -1;
 	for (size_t steps = 0; steps < FRAME_LIMIT; steps++) {
 		uint64_t stack_pointer = machine->registers[REGISTER_SP];
+		uint32_t callee = site;
 
 		if (add_user_frame(unwinding, site, &rule) < 0 ||
-		    correct_for_leaf(unwinding, machine, &rule) < 0)
+		    (rule.lacks_frame && correct_for_leaf(unwinding, machine, &rule) < 0))
+			return -1;
+		if (!(machine->known >> REGISTER_BP & 1) && rule_needs_frame_pointer(&rule) &&
+		    recover_frame_pointer(unwinding, site, machine) < 0)
 			return -1;
 		unwinding->is_whole = rule.kind == RULE_OUTERMOST;
 		if (!rule_apply(&unwinding->unwinder->sites.rules, &rule, machine))
@@ -164,7 +208,7 @@ static int unwind_stack_copy(struct unwinding *unwinding, struct machine *machin
 		if (find_site(unwinding, machine->registers[REGISTER_IP],
 			      !rule.caller_was_interrupted, &site) < 0)
 			return -1;
-		int plausible = is_plausible(unwinding, &rule, site);
+		int plausible = is_plausible(unwinding, callee, &rule, site);
 
 		if (plausible <= 0)
 			return plausible;

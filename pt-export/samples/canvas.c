@@ -3,6 +3,7 @@
 void canvas_free(struct canvas *canvas)
 {
 	array_free(&canvas->open);
+	map_free(&canvas->flagged_labels);
 }
 
 void canvas_move_to(struct canvas *canvas, uint64_t time, uint32_t snapshot)
@@ -28,6 +29,20 @@ void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags)
 
 		timeline_leave(canvas->timeline, canvas->time, slice->leave_flags | flags);
 	}
+}
+
+static uint32_t add_flags(struct canvas *canvas, uint32_t label, uint32_t flags)
+{
+	uint64_t key = (uint64_t)flags << 32 | label;
+	uint32_t flagged = (uint32_t)map_get(&canvas->flagged_labels, key);
+	struct error ignored;
+
+	if (flagged)
+		return flagged;
+	flagged = labels_add_flags(canvas->timeline->labels, label, flags);
+	if (flagged && map_put(&ignored, &canvas->flagged_labels, key, flagged) < 0)
+		canvas->timeline->labels->failed = true;
+	return flagged;
 }
 
 static const struct observation *call_at(const struct interval *interval, size_t index)
@@ -64,9 +79,12 @@ static size_t count_open(const struct canvas *canvas, const struct interval *int
 static void mark_sample(struct canvas *canvas, const struct observation *sample)
 {
 	struct labels *labels = canvas->timeline->labels;
-	struct label label = { .kind = LABEL_SAMPLE, .name = labels_add_text(labels, "sample") };
 
-	timeline_mark(canvas->timeline, canvas->time, labels_add(labels, label),
+	if (!canvas->sample_label)
+		canvas->sample_label = labels_add(
+			labels, (struct label){ .kind = LABEL_SAMPLE,
+						.name = labels_add_text(labels, "sample") });
+	timeline_mark(canvas->timeline, canvas->time, canvas->sample_label,
 		      (uint64_t[]){ sample->kind, sample->length }, 2);
 	canvas->sample_count += sample->kind == OBSERVED_TIMER_SAMPLE;
 	canvas->period_sum += sample->length;
@@ -103,8 +121,7 @@ void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t 
 				 (began_earlier(canvas, interval, i) ? CALL_INFERRED : 0);
 
 		canvas_open(canvas,
-			    (struct open_slice){ .label = labels_add_flags(canvas->timeline->labels,
-									   stack.labels[i], flags),
+			    (struct open_slice){ .label = add_flags(canvas, stack.labels[i], flags),
 						 .call = call });
 	}
 	if (interval->sample)
@@ -121,9 +138,9 @@ void canvas_hold_callers(struct canvas *canvas, const struct interval *interval,
 		canvas_close_to(canvas, kept, 0);
 	/* They were on the stack all the while, so they are no estimate. */
 	for (size_t i = kept; i < count; i++)
-		canvas_open(canvas, (struct open_slice){ .label = labels_add_flags(
-								 canvas->timeline->labels,
-								 callers.labels[i], CALL_INFERRED),
-							 .call = call_at(interval, i) });
+		canvas_open(canvas,
+			    (struct open_slice){
+				    .label = add_flags(canvas, callers.labels[i], CALL_INFERRED),
+				    .call = call_at(interval, i) });
 	canvas->held = min_u64(count, canvas->open.count);
 }

@@ -24,6 +24,8 @@ struct canvas {
 	ARRAY(struct open_slice) open;
 	size_t held;
 	uint64_t time;
+	struct map flagged_labels; /* by label and flags: the label that has those flags too */
+	uint32_t sample_label;
 	bool has_sampled_slices;
 	uint64_t sample_count, period_sum; /* of the timer samples drawn */
 };

@@ -44,13 +44,15 @@ static struct label_stack stack_of(const struct estimator *estimator,
 	return label_stacks_get(estimator->stacks, sample ? sample->subject : 0);
 }
 
-/* The stack in the draft holds from now. */
-static void add_interval(struct estimator *estimator, const struct observation *sample)
+/* The stack holds from now. */
+static void add_stack(struct estimator *estimator, uint32_t stack, const struct observation *sample)
 {
 	const struct observation *call = estimator->call;
+	const struct interval *last =
+		estimator->is_first ? NULL : &ARRAY_LAST(estimator->intervals);
 	struct interval interval = {
 		.time = estimator->now,
-		.stack = label_stacks_finish(estimator->stacks),
+		.stack = stack,
 		.snapshot = call ? call->snapshot : estimator->snapshot,
 		.call = call,
 		.sample = sample,
@@ -59,9 +61,18 @@ static void add_interval(struct estimator *estimator, const struct observation *
 		.is_first = estimator->is_first,
 	};
 
-	estimator->is_first = estimator->is_observed = false;
+	if (last && stack && last->stack == stack && last->call == call && !interval.is_observed)
+		return;
 	if (ARRAY_PUSH(estimator->err, estimator->intervals, interval) < 0)
 		estimator->failed = true;
+	else
+		estimator->is_first = estimator->is_observed = false;
+}
+
+/* The same for the stack in the draft. */
+static void add_interval(struct estimator *estimator, const struct observation *sample)
+{
+	add_stack(estimator, label_stacks_finish(estimator->stacks), sample);
 }
 
 /* Returns false if the stack is not that of the timed call, which is then parked. */
@@ -75,6 +86,19 @@ static bool push_stack(struct estimator *estimator, struct label_stack stack)
 		return true;
 	label_stacks_push_special(estimator->stacks, LABEL_PARKED, "[parked]", 0);
 	return false;
+}
+
+/* The sample's stack holds from now. `is_taken_now` if this is its own time. */
+static void add_sampled(struct estimator *estimator, const struct observation *sample,
+			bool is_taken_now)
+{
+	uint32_t stack = sample->subject;
+
+	if (estimator->call) {
+		push_stack(estimator, stack_of(estimator, sample));
+		stack = label_stacks_finish(estimator->stacks);
+	}
+	add_stack(estimator, stack, is_taken_now ? sample : NULL);
 }
 
 /* The timer sample at that index, if it is on the same side of every timed call's edge. */
@@ -149,12 +173,10 @@ static void run_until(struct estimator *estimator, uint64_t time)
 		uint64_t at = estimator->cpu_time, length = time - estimator->now;
 
 		if (before && at < until) {
-			push_stack(estimator, stack_of(estimator, before->sample));
-			add_interval(estimator, NULL);
+			add_sampled(estimator, before->sample, false);
 			length = min_u64(length, until - at);
 		} else if (after && at >= from) {
-			push_stack(estimator, stack_of(estimator, after->sample));
-			add_interval(estimator, NULL);
+			add_sampled(estimator, after->sample, false);
 		} else {
 			add_unsampled(estimator, before, after);
 			length = min_u64(length, from - at);
@@ -296,8 +318,7 @@ static void observe(struct estimator *estimator, const struct observation *first
 		begin_call(estimator, at);
 	} else if (is_sample(at) && !estimator->wait_flags) {
 		estimator->next_timer += at->kind == OBSERVED_TIMER_SAMPLE;
-		push_stack(estimator, stack_of(estimator, at));
-		add_interval(estimator, at);
+		add_sampled(estimator, at, true);
 	}
 }
 

@@ -52,15 +52,6 @@ uint32_t label_stacks_finish(struct label_stacks *stacks)
 	return 0;
 }
 
-bool is_same_frame(const struct labels *labels, uint32_t a, uint32_t b)
-{
-	const struct label *left = labels_get(labels, a), *right = labels_get(labels, b);
-
-	return left->name == right->name && left->kind == right->kind &&
-	       left->object == right->object && left->detail == right->detail &&
-	       !((left->flags ^ right->flags) & (CALL_INLINED | CALL_BLOCKED | CALL_PREEMPTED));
-}
-
 bool is_real_frame(const struct labels *labels, uint32_t label)
 {
 	return labels_get(labels, label)->kind == LABEL_FUNCTION &&

@@ -34,7 +34,15 @@ void label_stacks_push_special(struct label_stacks *stacks, enum label_kind kind
 uint32_t label_stacks_finish(struct label_stacks *stacks);
 
 /* Whether two labels stand for the same function or state, whatever their lines and flags. */
-bool is_same_frame(const struct labels *labels, uint32_t a, uint32_t b);
+static inline bool is_same_frame(const struct labels *labels, uint32_t a, uint32_t b)
+{
+	const struct label *left = labels_get(labels, a), *right = labels_get(labels, b);
+
+	return left->name == right->name && left->kind == right->kind &&
+	       left->object == right->object && left->detail == right->detail &&
+	       !((left->flags ^ right->flags) & (CALL_INLINED | CALL_BLOCKED | CALL_PREEMPTED));
+}
+
 /* A function that was not inlined. */
 bool is_real_frame(const struct labels *labels, uint32_t label);
 bool is_truncated(const struct labels *labels, struct label_stack stack);

@@ -1,0 +1,11 @@
+/* What a function's instructions tell of its frame, where no table or register does. */
+#pragma once
+
+#include "pt-decode/code/space.h"
+
+/* False if the function is known never to point %rbp at its own frame. */
+bool function_may_keep_frame_pointer(const struct code_address *at);
+
+/* How far the stack pointer is below the frame pointer once the prologue has run; 0 if that cannot
+ * be told. Arguments that are pushed later, and alloca, put it further down. */
+uint64_t prologue_frame_size(const struct code_address *at);

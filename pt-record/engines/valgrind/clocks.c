@@ -13,9 +13,10 @@ int clocks_map(struct error *err, int fd, struct clock_table **ret)
 {
 	struct stat status;
 
-	if (fstat(fd, &status) < 0 || (size_t)status.st_size < sizeof(**ret))
-		return error_set(err,
-				 "the software engine did not share its clocks; raise ulimit -n");
+	if (fstat(fd, &status) < 0 || !clock_table_capacity((uint64_t)status.st_size))
+		return error_set(
+			err,
+			"the software engine did not share its clocks; raise ulimit -n and -f");
 
 	void *table = mmap(NULL, sizeof(**ret), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "pt-record/engines/valgrind/tool/tool.h"
 
+#include <asm/resource.h>
 #include <pub_tool_libcassert.h>
 #include <pub_tool_libcfile.h>
 #include <pub_tool_libcproc.h>
@@ -123,9 +124,13 @@ Int channel_clock_table(void)
 	if (options.clock_table >= 0)
 		return table_fd = VG_(safe_fd)((Int)options.clock_table);
 
+	struct vki_rlimit file_size = { 0 };
 	Long fd = SYSTEM_CALL(__NR_memfd_create, (UWord) "pt-record clocks");
 
-	if (fd < 0 || SYSTEM_CALL(__NR_ftruncate, fd, sizeof(struct clock_table)) < 0)
+	/* Even a file in memory must keep within ulimit -f. */
+	SYSTEM_CALL(__NR_getrlimit, RLIMIT_FSIZE, (UWord)&file_size);
+	if (fd < 0 || SYSTEM_CALL(__NR_ftruncate, fd,
+				  earlier(sizeof(struct clock_table), file_size.rlim_cur)) < 0)
 		VG_(tool_panic)("cannot make the table of clocks");
 	table_fd = VG_(safe_fd)((Int)fd);
 	send_with(&(struct message){ .type = MESSAGE_CLOCK_TABLE }, NULL, 0, table_fd);

@@ -2,6 +2,7 @@
  * turns.h describes the model. Times are in ticks. This header is under the MIT licence. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define NEVER UINT64_MAX
@@ -56,6 +57,14 @@ struct clock_table {
 	_Atomic uint64_t real_idle_since; /* when a thread last began to wait */
 	struct clock_slot slots[CLOCK_SLOT_LIMIT];
 };
+
+/* How many slots a table has whose file is of this size. */
+static inline uint32_t clock_table_capacity(uint64_t size)
+{
+	uint64_t header = offsetof(struct clock_table, slots);
+
+	return size < header ? 0 : (uint32_t)((size - header) / sizeof(struct clock_slot));
+}
 
 static inline int slot_waits(uint32_t state)
 {

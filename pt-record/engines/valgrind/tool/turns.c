@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <pub_tool_aspacemgr.h>
 #include <pub_tool_libcassert.h>
+#include <pub_tool_libcfile.h>
 #include <stdatomic.h>
 
 /* Each change of turn costs tens of microseconds of real time. The lead within a process starts
@@ -31,21 +32,25 @@ extern SysRes VG_(am_shared_mmap_file_float_valgrind)(SizeT size, UInt protectio
 						      Off64T offset);
 
 struct clock_table *clock_table;
+static UInt capacity;
 static _Atomic ULong last_start;
 
 void turns_init(void)
 {
+	Int fd = channel_clock_table();
 	SysRes mapped = VG_(am_shared_mmap_file_float_valgrind)(
-		sizeof(*clock_table), VKI_PROT_READ | VKI_PROT_WRITE, channel_clock_table(), 0);
+		sizeof(*clock_table), VKI_PROT_READ | VKI_PROT_WRITE, fd, 0);
+	struct vg_stat status;
 
-	if (sr_isError(mapped))
+	if (sr_isError(mapped) || VG_(fstat)(fd, &status) != 0)
 		VG_(tool_panic)("cannot map the table of clocks");
+	capacity = clock_table_capacity(status.size);
 	clock_table = (struct clock_table *)sr_Res(mapped);
 }
 
 struct clock_slot *turns_add(UInt pid, UInt tid, ULong time)
 {
-	for (UInt i = 0; i < CLOCK_SLOT_LIMIT; i++) {
+	for (UInt i = 0; i < capacity; i++) {
 		struct clock_slot *slot = &clock_table->slots[i];
 		UInt state = SLOT_FREE, count = clock_table->count;
 
@@ -63,7 +68,8 @@ struct clock_slot *turns_add(UInt pid, UInt tid, ULong time)
 		slot->state = SLOT_RUNNING;
 		return slot;
 	}
-	VG_(tool_panic)("too many threads in all processes together");
+	VG_(tool_panic)
+	("the traced processes together have too many threads, or ulimit -f is too low");
 }
 
 void turns_remove(struct clock_slot *slot)

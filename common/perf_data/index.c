@@ -186,6 +186,7 @@ static int read_sideband(struct error *err, struct scan *scan, uint32_t type, st
 	if ((type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2) &&
 	    strcmp(record.mmap.path, "[kernel.kallsyms]_text") == 0)
 		index->kernel_text = record.mmap.offset;
+	index->has_cpu_wide_switches |= type == PERF_RECORD_SWITCH_CPU_WIDE;
 	if (type == PERF_RECORD_AUX && (record.aux.flags & PERF_AUX_FLAG_TRUNCATED) &&
 	    map_put(err, &index->losses,
 		    perf_loss_key(index->info.per_cpu ? record.cpu : record.tid,
@@ -207,6 +208,9 @@ static int read_auxtrace(struct error *err, struct scan *scan, struct cursor *bo
 	uint64_t size = min_u64(header.size, cursor_left(records));
 
 	cursor_take(records, header.size);
+	/* perf also takes every switch when it traces one process, but then names that here. */
+	scan->index->info.is_cpu_wide |=
+		scan->index->has_cpu_wide_switches && header.tid == UNKNOWN_ID;
 	return ARRAY_PUSH(err, &scan->index->aux,
 			  (struct perf_aux_entry){ position, size, header.offset,
 						   header.reference_tsc, header.ring, header.cpu,

@@ -46,6 +46,7 @@ struct perf_index {
 	struct sched_formats sched_formats;
 	bool has_kernel_samples;
 	uint64_t kernel_text; /* where the kernel's _text was, or 0 */
+	bool has_cpu_wide_switches;
 	ARRAY(struct perf_aux_entry) aux;
 	struct map losses; /* perf_loss_key of each place where a ring ran full */
 	uint32_t round;

@@ -198,6 +198,8 @@ enum source_flags {
 	SOURCE_INSNS = 1 << 4,
 	SOURCE_COUNTS = 1 << 5,
 	SOURCE_WAKEUPS = 1 << 6, /* they were recorded, so none is to be inferred */
+	SOURCE_CPU_WIDE =
+		1 << 7, /* every thread that ran on its CPUs is there, with its switches */
 };
 
 /* The recording that the stream was decoded from. Each stream has one. */

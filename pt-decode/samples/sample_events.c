@@ -10,7 +10,7 @@ static int add_event(struct error *err, struct sample_events *events, uint32_t p
 {
 	struct traced_thread *thread;
 
-	if (threads_get(err, events->threads, pid, tid, &thread) < 0)
+	if (threads_get_on_cpu(err, events->threads, pid, tid, event.cpu, &thread) < 0)
 		return -1;
 	event.kind = payload->edge.kind;
 	event.payload = malloc(sizeof(*payload));

@@ -83,6 +83,28 @@ static void list_wakeup(struct rebuild *rebuild, struct batch_progress *progress
 		rebuild->failed = true;
 }
 
+/* A timer sample shows a thread that has had its CPU since before the recording began. */
+static void list_sighting(struct rebuild *rebuild, const struct batch_progress *progress,
+			  const struct edge *edge)
+{
+	const struct batch_header *header = &progress->batch.header;
+	struct cursor values = progress->values;
+	struct cpu_sighting sighting = {
+		event_time(&progress->batch, progress->index),
+		(uint32_t)rebuild->timeline->recordings.count,
+		header->snapshot,
+		header->cpu,
+		rebuild->stack->track,
+		.leaves = edge->kind == EVENT_OFF_CPU || edge->kind == EVENT_EXIT,
+	};
+
+	if (header->cpu != UNKNOWN_ID &&
+	    (sighting.leaves || edge->kind == EVENT_ON_CPU ||
+	     (edge->kind == EVENT_SAMPLE && cursor_u64(&values) == SAMPLE_TIMER)) &&
+	    ARRAY_PUSH(rebuild->err, &rebuild->timeline->sightings, sighting) < 0)
+		rebuild->failed = true;
+}
+
 int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint64_t horizon)
 {
 	const struct batch *batch = &progress->batch;
@@ -111,6 +133,8 @@ int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint6
 		const struct edge *edge =
 			&rebuild->catalog->edges.items[batch->events[progress->index].edge];
 
+		if (catalog_source(rebuild->catalog)->flags & SOURCE_CPU_WIDE)
+			list_sighting(rebuild, progress, edge);
 		if (is_wakeup_kind(edge->kind))
 			list_wakeup(rebuild, progress, edge);
 		else

@@ -51,6 +51,13 @@ struct wakeup {
 	uint32_t name; /* a text */
 };
 
+/* In a recording of whole CPUs: the track's thread runs on the CPU at that time, or leaves it. */
+struct cpu_sighting {
+	uint64_t time;
+	uint32_t recording, snapshot, cpu, track;
+	bool leaves;
+};
+
 struct timeline {
 	struct labels *labels;
 	ARRAY(struct recording) recordings;
@@ -58,6 +65,7 @@ struct timeline {
 	ARRAY(struct trigger_hit) triggers;
 	ARRAY(struct stack_switch) switches; /* from 1 */
 	ARRAY(struct wakeup) wakeups; /* only in an unfiltered timeline */
+	ARRAY(struct cpu_sighting) sightings; /* likewise */
 	struct timeline *unfiltered; /* owned: what the first filter was given; else NULL */
 	uint64_t start, end; /* of the input, whatever the filters left */
 	uint32_t source_flags; /* of all recordings together */

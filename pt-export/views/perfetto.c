@@ -2,8 +2,10 @@
  * that counts from one event to the next, and names interned as they are first used. */
 #include <inttypes.h>
 
+#include "common/perf/sideband.h"
 #include "common/util/notice.h"
 #include "pt-export/formats/perfetto_calls.h"
+#include "pt-export/formats/perfetto_cpus.h"
 #include "pt-export/formats/perfetto_markers.h"
 #include "pt-export/formats/perfetto_states.h"
 #include "pt-export/views/view.h"
@@ -93,12 +95,16 @@ static int begin_track(struct error *err, struct perfetto *perfetto)
 	if (recording != perfetto->markers.recording)
 		markers_end_recording(&perfetto->markers);
 	perfetto->markers.recording = recording;
-	if (describe_process(err, perfetto, track) < 0)
+	if (track->tid != IDLE_TID && describe_process(err, perfetto, track) < 0)
 		return -1;
 	thread.pid = shown_id(track->pid);
 	thread.tid = shown_id(track->tid);
 	thread.thread_name = text_or_null(perfetto, track->name);
-	descriptor.thread = &thread;
+	/* The viewer would make one thread of all CPUs' idle tasks. */
+	if (track->tid == IDLE_TID)
+		descriptor.name = thread.thread_name;
+	else
+		descriptor.thread = &thread;
 	perfetto->thread_track = packet_write_track(&perfetto->writer, &descriptor);
 	perfetto->sequence++;
 	perfetto->has_clock = false;
@@ -405,7 +411,8 @@ static int write_trace(struct error *err, const struct view_request *request, bo
 		return -1;
 	if (perfetto.lacks_memory)
 		return error_memory(err);
-	if (perfetto_write_states(err, &perfetto.writer, request->timeline, &perfetto.spans) < 0)
+	if (perfetto_write_states(err, &perfetto.writer, request->timeline, &perfetto.spans) < 0 ||
+	    perfetto_write_cpus(err, &perfetto.writer, request->timeline, &perfetto.spans) < 0)
 		return -1;
 	tell_of_limits(&perfetto);
 	return buffer_check(err, &perfetto.writer.scratch);

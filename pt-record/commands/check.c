@@ -1,9 +1,10 @@
 #include "pt-record/commands/check.h"
 
 #include <inttypes.h>
-#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
 
-#include "common/pt/psb.h"
+#include "pt-record/commands/trial.h"
 #include "pt-record/engines/pt/device.h"
 #include "pt-record/engines/valgrind/software.h"
 #include "pt-record/perf/breakpoint.h"
@@ -11,8 +12,6 @@
 #include "pt-record/perf/sampler.h"
 #include "pt-record/perf/scheduler_events.h"
 #include "pt-record/system/kernel_settings.h"
-
-#define PROBE_RING_SIZE (64 * KIB)
 
 static void report(struct output *out, const char *subject, const char *finding)
 {
@@ -28,70 +27,6 @@ static bool report_result(struct output *out, const char *subject, int result,
 	return result >= 0;
 }
 
-/* Different bodies, so that the compiler cannot merge them. */
-static int first_probe(void)
-{
-	return 1;
-}
-
-static int second_probe(void)
-{
-	return 2;
-}
-
-static int third_probe(void)
-{
-	return 3;
-}
-
-static int (*const volatile probes[])(void) = { first_probe, second_probe, third_probe };
-
-/* An indirect call writes a TIP packet, whose payload begins with the target's low 16 bits. */
-static bool holds_probe_calls(struct span trace)
-{
-	size_t found = 0;
-
-	for (size_t at = psb_find(trace, 0); at + 3 <= trace.size && found < COUNT_OF(probes);
-	     at++) {
-		uint16_t low_bits = (uint16_t)(trace.data[at + 1] | trace.data[at + 2] << 8);
-
-		found += (trace.data[at] & 0x1f) == 0x0d &&
-			 low_bits == (uint16_t)(uintptr_t)probes[found];
-	}
-	return found == COUNT_OF(probes);
-}
-
-static int trace_known_calls(struct error *err, uint32_t type)
-{
-	struct settings defaults = { .resolution = RESOLUTION_LOW };
-	AUTO(ring_close)
-	struct ring ring = { .data_size = PAGE_BYTES, .aux_size = PROBE_RING_SIZE };
-	AUTO(buffer_free) struct buffer trace = { 0 };
-	uint64_t config;
-
-	if (pt_device_choose_config(err, &defaults, &config) < 0)
-		return -1;
-
-	struct perf_event_attr attributes = event_attributes(type, config);
-	int fd = event_open(&attributes, 0, ANY_CPU, -1);
-
-	if (fd < 0)
-		return event_refused(err, &attributes, 0);
-	if (ring_add_event(err, &ring, fd) < 0)
-		return -1;
-	ring_control(&ring, PERF_EVENT_IOC_ENABLE);
-	for (size_t i = 0; i < COUNT_OF(probes); i++)
-		probes[i]();
-	ring_control(&ring, PERF_EVENT_IOC_DISABLE);
-	ring_aux_take(&ring, ring_aux_head(&ring), &trace);
-	if (holds_probe_calls(buffer_span(&trace)))
-		return 0;
-	return error_set(
-		err,
-		"the %zu bytes of trace do not hold the calls that were made; some CPUs cannot trace while they run a virtual machine",
-		trace.size);
-}
-
 static int try_event(struct error *err, struct perf_event_attr attributes)
 {
 	AUTO(close_fd) int fd = event_open(&attributes, 0, ANY_CPU, -1);
@@ -99,7 +34,7 @@ static int try_event(struct error *err, struct perf_event_attr attributes)
 	return fd < 0 ? event_refused(err, &attributes, 0) : 0;
 }
 
-static void report_features(struct output *out)
+static void report_features(struct output *out, uint32_t type)
 {
 	AUTO(buffer_free) struct buffer text = { 0 };
 
@@ -107,7 +42,57 @@ static void report_features(struct output *out)
 		      pt_device_capability("psb_cyc") ? "yes" : "no",
 		      pt_device_capability("ptwrite") ? "yes" : "no",
 		      pt_device_capability("num_address_ranges"));
+	buffer_printf(&text, ", stops at a hit: %s", pt_device_can_pause(type) ? "yes" : "no");
 	report(out, "PT features", buffer_text(&text));
+	text.size = 0;
+	pt_device_list_capabilities(&text);
+	report(out, "PT capabilities", buffer_text(&text));
+}
+
+/* All that a bug report needs to say of the machine. */
+static void report_machine(struct output *out)
+{
+	AUTO(buffer_free) struct buffer text = { 0 };
+	struct short_text clock = kernel_setting_text(
+		"/sys/devices/system/clocksource/clocksource0/current_clocksource");
+	struct short_text microcode =
+		kernel_setting_text("/sys/devices/system/cpu/cpu0/microcode/version");
+	struct capture_info cpu = { 0 };
+	struct rlimit descriptors = { 0 };
+	struct utsname system;
+
+	uname(&system);
+	getrlimit(RLIMIT_NOFILE, &descriptors);
+	pt_device_describe(&cpu);
+	buffer_printf(&text, "pt-record " PT_TOOLS_VERSION " on Linux %s, clock %.*s, %ld CPUs",
+		      system.release, (int)strcspn(clock.text, "\n"), clock.text,
+		      sysconf(_SC_NPROCESSORS_ONLN));
+	if (cpu.cpu_family)
+		buffer_printf(&text,
+			      " (Intel family %" PRIu64 ", model %#" PRIx64 ", stepping %" PRIu64
+			      ")",
+			      cpu.cpu_family, cpu.cpu_model, cpu.cpu_stepping);
+	if (*microcode.text)
+		buffer_printf(&text, ", microcode %.*s", (int)strcspn(microcode.text, "\n"),
+			      microcode.text);
+	buffer_printf(&text, ", user %u, up to %" PRIu64 " descriptors", geteuid(),
+		      (uint64_t)descriptors.rlim_max);
+	report(out, "system", buffer_text(&text));
+}
+
+static bool report_trial(struct output *out)
+{
+	AUTO(trial_report_free) struct trial_report trial = { 0 };
+	struct error err;
+	bool works = report_result(
+		out, "test trace", trial_run(&err, &trial), &err,
+		"yes: three known calls were traced, through a trigger and a wrapped snapshot ring");
+
+	if (trial.findings.size)
+		report(out, "", buffer_text(&trial.findings));
+	for (char *rest = (char *)buffer_text(&trial.messages); !works && rest && *rest;)
+		report(out, "", strsep(&rest, "\n"));
+	return works;
 }
 
 static void report_locked_memory(struct output *out)
@@ -164,14 +149,14 @@ static bool report_everything(struct output *out)
 	bool works = report_result(out, "Intel PT", pt_device_type(&err, NULL, &type), &err, "yes");
 
 	if (works)
-		report_features(out);
+		report_features(out, type);
 	works &= report_permissions(out);
 	report_locked_memory(out);
 	if (works)
-		works = report_result(out, "test trace", trace_known_calls(&err, type), &err,
-				      "yes: three known calls were traced");
+		works = report_trial(out);
 	report_sampling(out);
 	report_result(out, "software engine", software_find_tool(&err, &tool), &err, "yes");
+	report_machine(out);
 	return works;
 }
 

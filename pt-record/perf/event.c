@@ -22,26 +22,42 @@ struct perf_event_attr event_attributes(uint32_t type, uint64_t config)
 					 .sample_id_all = 1 };
 }
 
-static int try_open(const struct perf_event_attr *attributes, uint32_t tid, uint32_t cpu,
-		    int leader)
+/* The field follows aux_sample_size, and has no name in older headers. */
+void event_set_aux_action(struct perf_event_attr *attributes, enum aux_action action)
 {
-	return (int)syscall(SYS_perf_event_open, attributes, (int)tid, (int)cpu, leader,
-			    PERF_FLAG_FD_CLOEXEC);
+	uint32_t field = action;
+
+	memcpy((uint8_t *)attributes + offsetof(struct perf_event_attr, aux_sample_size) +
+		       sizeof(field),
+	       &field, sizeof(field));
+}
+
+static int open_with_flags(struct perf_event_attr *attributes, int subject, uint32_t cpu,
+			   int leader, unsigned long flags)
+{
+	for (;;) {
+		int fd = (int)syscall(SYS_perf_event_open, attributes, subject, (int)cpu, leader,
+				      flags | PERF_FLAG_FD_CLOEXEC);
+
+		if (fd >= 0 || errno != EINVAL)
+			return fd;
+		if (attributes->read_format) /* before Linux 6.0 */
+			attributes->read_format = 0;
+		else if (attributes->remove_on_exec) /* before 5.13 */
+			attributes->remove_on_exec = 0;
+		else
+			return -1;
+	}
 }
 
 int event_open(struct perf_event_attr *attributes, uint32_t tid, uint32_t cpu, int leader)
 {
-	int fd = try_open(attributes, tid, cpu, leader);
+	return open_with_flags(attributes, (int)tid, cpu, leader, 0);
+}
 
-	if (fd < 0 && errno == EINVAL && attributes->read_format) { /* before Linux 6.0 */
-		attributes->read_format = 0;
-		fd = try_open(attributes, tid, cpu, leader);
-	}
-	if (fd < 0 && errno == EINVAL && attributes->remove_on_exec) { /* before 5.13 */
-		attributes->remove_on_exec = 0;
-		fd = try_open(attributes, tid, cpu, leader);
-	}
-	return fd;
+int event_open_in_cgroup(struct perf_event_attr *attributes, int cgroup, uint32_t cpu, int leader)
+{
+	return open_with_flags(attributes, cgroup, cpu, leader, PERF_FLAG_PID_CGROUP);
 }
 
 static int explain_denial(struct error *err, const struct perf_event_attr *attributes, uint32_t tid)

@@ -8,8 +8,19 @@
 
 /* What all our events share: disabled, user space only, and the sideband trailer. */
 struct perf_event_attr event_attributes(uint32_t type, uint64_t config);
+
+/* What an event does to the trace of its group's leader (Linux 6.13). */
+enum aux_action {
+	AUX_NO_ACTION = 0,
+	AUX_START_PAUSED = 1 << 0,
+	AUX_PAUSE = 1 << 1,
+};
+
+void event_set_aux_action(struct perf_event_attr *attributes, enum aux_action action);
 /* Returns the descriptor, or -1 with errno set. Clears in `attributes` what an old kernel lacks. */
 int event_open(struct perf_event_attr *attributes, uint32_t tid, uint32_t cpu, int leader);
+/* The same for the threads of a cgroup that run on one CPU. */
+int event_open_in_cgroup(struct perf_event_attr *attributes, int cgroup, uint32_t cpu, int leader);
 /* Turns the errno of event_open into a cause and a remedy. Returns -1. */
 int event_refused(struct error *err, const struct perf_event_attr *attributes, uint32_t tid);
 /* An ioctl that takes no argument. It is no error if the event's thread has exited. */

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from guest.reading import blocks, counting, summary
-from harness import corpus
+from harness import BUILD, address_of, corpus
 from recordings import info
 
 
@@ -24,10 +24,36 @@ def test_address_filters_reach_the_kernel(guest):
     assert "this CPU has 2" in outcome.refusal(2)
 
 
-def test_check_is_not_fooled_by_a_device_that_traces_nothing(guest):
-    outcome = guest.run("pt-record check > report; echo $? > status")
-    assert re.search(r"Intel PT +yes", outcome.text("report"))
-    assert re.search(r"test trace +no: ", outcome.text("report"))
+def check(guest, habits):
+    """The device traces the three calls that `check` makes, if it is given their addresses."""
+    first_address = 0x555555554000
+    calls = " ".join(f"{first_address + address_of(f't {name}_probe', BUILD / 'bin/pt-record'):x}"
+                     for name in ("first", "second", "third"))
+    return guest.run(f"""
+        calls="{calls}"; {habits}
+        echo 0 > /proc/sys/kernel/randomize_va_space
+        pt-record check > report; echo $? > status
+        echo 2 > /proc/sys/kernel/randomize_va_space""")
+
+
+def test_check_proves_a_snapshot_and_describes_the_machine(guest):
+    outcome = check(guest, 'device timing; device calls "$calls"')
+    report = outcome.text("report")
+    assert re.search(r"test trace +yes: .*\n.*mtc_period=3.*rings by CPU.*before the hit", report), report
+    assert re.search(rf"system +pt-record \S+ on Linux {guest.kernel}\..*model 0x5e", report)
+    assert "psb_periods=3f" in report and "tsc_art_ratio=250:2" in report
+    assert f"stops at a hit: {'no' if guest.kernel == '6.1' else 'yes'}" in report
+    assert outcome.status == 0
+
+
+@pytest.mark.parametrize("habits, cause", [
+    ("device timing", "do not hold the calls"),
+    ('device calls "$calls"', "has not been filled"),
+    ("device in_vmx", "virtual machine"),
+], ids=["no-branches", "no-wrap", "vmx"])
+def test_check_is_not_fooled(guest, habits, cause):
+    outcome = check(guest, habits)
+    assert re.search(rf"Intel PT +yes.*test trace +no: .*{cause}", outcome.text("report"), re.S)
     assert outcome.status == 1
 
 

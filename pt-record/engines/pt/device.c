@@ -1,10 +1,13 @@
 #include "pt-record/engines/pt/device.h"
 
 #include <cpuid.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/io/files.h"
 #include "common/util/notice.h"
+#include "pt-record/perf/event.h"
 #include "pt-record/settings/pt_terms.h"
 #include "pt-record/system/kernel_settings.h"
 
@@ -76,6 +79,32 @@ uint64_t pt_device_capability(const char *name)
 
 	snprintf(path, sizeof(path), DEVICE "/caps/%s", name);
 	return (uint64_t)kernel_setting(path, 16, 0);
+}
+
+bool pt_device_can_pause(uint32_t type)
+{
+	struct perf_event_attr attributes = event_attributes(type, PT_CONFIG_PT);
+
+	event_set_aux_action(&attributes, AUX_START_PAUSED);
+
+	AUTO(close_fd) int fd = event_open(&attributes, 0, ANY_CPU, -1);
+
+	return fd >= 0;
+}
+
+void pt_device_list_capabilities(struct buffer *text)
+{
+	glob_t files;
+
+	if (glob(DEVICE "/{caps/*,*_ratio}", GLOB_BRACE, NULL, &files) != 0)
+		return;
+	for (size_t i = 0; i < files.gl_pathc; i++) {
+		struct short_text value = kernel_setting_text(files.gl_pathv[i]);
+
+		buffer_printf(text, "%s%s=%.*s", i ? " " : "", path_last_part(files.gl_pathv[i]),
+			      (int)strcspn(value.text, "\n"), value.text);
+	}
+	globfree(&files);
 }
 
 /* The preferred value, else the nearest lower one, else the lowest. */

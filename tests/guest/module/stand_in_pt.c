@@ -476,6 +476,7 @@ static void trace_call(struct perf_event *event, struct perf_sample_data *data,
 
 	memcpy(tip + 1, &regs->ip, 8);
 	trace_packets(tip, sizeof(tip), regs->ip);
+	timing = false; /* the emulator is so slow that they would push the call out of the ring */
 }
 
 /* Up to three addresses, each of which gives a TIP packet when it is reached. */

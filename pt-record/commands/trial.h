@@ -1,0 +1,15 @@
+/* Proves the PT engine for `check`: records a small process as a user would, with a trigger and a
+ * snapshot ring that it overfills, and examines the recording. */
+#pragma once
+
+#include "common/util/buffer.h"
+#include "common/util/error.h"
+
+/* Either may be filled in although the trial fails. */
+struct trial_report {
+	struct buffer findings; /* a line: the settings that the recorder chose, and measurements */
+	struct buffer messages; /* what it printed */
+};
+
+int trial_run(struct error *err, struct trial_report *report);
+void trial_report_free(struct trial_report *report);

@@ -8,6 +8,7 @@ struct batch_item {
 	void *owned; /* freed with the item */
 	bool is_from_start; /* of a TRACE: its ring has lost nothing yet */
 	struct elf_file *file; /* of an IMAGE, whose parts follow from it */
+	bool is_announced; /* the IMAGE itself has been written, and only its parts are due */
 };
 
 struct write_batch {

@@ -74,7 +74,7 @@ static int write_entry(struct error *err, struct writer *writer, const struct ba
 		return write_trace(err, writer, entry);
 	if (entry->item.type == CAPTURE_SAMPLES)
 		return packed_samples_expand(err, entry->item.samples.records, write_item, writer);
-	if (recording_write(err, &writer->out, &entry->item) < 0)
+	if (!entry->is_announced && recording_write(err, &writer->out, &entry->item) < 0)
 		return -1;
 	if (!entry->file || !writer->image_parts)
 		return 0;

@@ -1,0 +1,66 @@
+#include "pt-record/perf/followed.h"
+
+enum process_state {
+	PROCESS_OTHER,
+	PROCESS_AWAITED,
+	PROCESS_WITH_FIRST_CODE,
+	PROCESS_AFTER_EXEC,
+};
+
+int followed_add(struct error *err, struct followed *followed, uint32_t pid, bool is_awaited)
+{
+	return map_put(err, &followed->states, pid,
+		       is_awaited ? PROCESS_AWAITED : PROCESS_WITH_FIRST_CODE);
+}
+
+int followed_note(struct error *err, struct followed *followed,
+		  const struct sideband_record *record)
+{
+	if (record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC) &&
+	    map_get(&followed->states, record->pid))
+		return map_put(err, &followed->states, record->pid, PROCESS_AFTER_EXEC);
+	if (record->type != PERF_RECORD_FORK || record->pid != record->tid)
+		return 0;
+
+	uint64_t inherited = map_get(&followed->states, record->parent.pid);
+
+	if (inherited)
+		return map_put(err, &followed->states, record->pid, inherited);
+	map_remove(&followed->states, record->pid); /* the pid is used again */
+	return 0;
+}
+
+bool followed_has(const struct followed *followed, uint32_t pid)
+{
+	return map_get(&followed->states, pid) > PROCESS_AWAITED;
+}
+
+bool followed_has_first_code(const struct followed *followed, uint32_t pid)
+{
+	return map_get(&followed->states, pid) == PROCESS_WITH_FIRST_CODE;
+}
+
+int followed_mask_switch(struct error *err, struct followed *followed,
+			 struct sideband_record *record)
+{
+	if (followed_has(followed, record->pid)) {
+		map_remove(&followed->others_on_cpu, record->cpu);
+		return 1;
+	}
+
+	bool leaves = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
+	/* Its leaving dates the end of its trace better than the next thread's arrival does. */
+	bool is_needed = leaves ? followed_has(followed, record->other.pid)
+				: !map_get(&followed->others_on_cpu, record->cpu);
+
+	if (!is_needed || record->pid == UNKNOWN_ID)
+		return 0;
+	record->pid = record->tid = OTHER_PROCESSES;
+	return map_put(err, &followed->others_on_cpu, record->cpu, 1) < 0 ? -1 : 1;
+}
+
+void followed_free(struct followed *followed)
+{
+	map_free(&followed->states);
+	map_free(&followed->others_on_cpu);
+}

@@ -6,6 +6,7 @@
 struct timer_sample {
 	const struct observation *sample;
 	const struct observation *call; /* around it, or NULL */
+	const struct observation *last_block; /* the last before it that left the thread blocked */
 	uint64_t cpu_time;
 };
 
@@ -28,7 +29,7 @@ struct estimator {
 	const struct observation *call;
 	struct label_stack call_path;
 	uint32_t wait_flags; /* CALL_BLOCKED, CALL_PREEMPTED, or 0 on the CPU */
-	const struct observation *wait_sample;
+	const struct observation *wait_sample, *last_block;
 	bool is_wait_sample_shown;
 };
 
@@ -101,11 +102,12 @@ static void add_sampled(struct estimator *estimator, const struct observation *s
 	add_stack(estimator, stack, is_taken_now ? sample : NULL);
 }
 
-/* The timer sample at that index, if it is on the same side of every timed call's edge. */
+/* The timer sample at that index, unless a blocking wait or a timed call's edge lies between. */
 static const struct timer_sample *usable_timer(const struct estimator *estimator, size_t index)
 {
 	if (index >= estimator->timers.count ||
-	    estimator->timers.items[index].call != estimator->call)
+	    estimator->timers.items[index].call != estimator->call ||
+	    estimator->timers.items[index].last_block != estimator->last_block)
 		return NULL;
 	return &estimator->timers.items[index];
 }
@@ -310,6 +312,8 @@ static void observe(struct estimator *estimator, const struct observation *first
 	estimator->snapshot = at->snapshot;
 	estimator->is_observed = !is_timed_call(at);
 	estimator->wait_flags = wait_flags_after(estimator->observations, at, before, at == first);
+	if (estimator->wait_flags == CALL_BLOCKED)
+		estimator->last_block = at;
 	if (estimator->wait_flags && (!before || is_switch_out(at))) {
 		estimator->wait_sample = find_wait_sample(estimator, first, at);
 		estimator->is_wait_sample_shown = false;
@@ -325,7 +329,7 @@ static void observe(struct estimator *estimator, const struct observation *first
 /* CPU time counts from the stretch's first observation, and starts at that one's time. */
 static void list_timer_samples(struct estimator *estimator, const struct observation *first)
 {
-	const struct observation *call = NULL;
+	const struct observation *call = NULL, *last_block = NULL;
 	uint64_t cpu_time = first->time;
 	uint32_t wait_flags = 0;
 
@@ -333,16 +337,18 @@ static void list_timer_samples(struct estimator *estimator, const struct observa
 	for (const struct observation *at = first; at < estimator->end; at++) {
 		if (at > first && !wait_flags)
 			cpu_time += at->time - at[-1].time;
-		if (!leads_to_switch(estimator, at))
-			wait_flags = wait_flags_after(estimator->observations, at, wait_flags,
-						      at == first);
+		if (leads_to_switch(estimator, at))
+			continue;
+		wait_flags = wait_flags_after(estimator->observations, at, wait_flags, at == first);
+		if (wait_flags == CALL_BLOCKED)
+			last_block = at;
 		if (is_timed_call(at))
 			call = at;
 		else if (call && call->kind == OBSERVED_CALL && call_end(call) <= at->time)
 			call = NULL;
 		if (at->kind == OBSERVED_TIMER_SAMPLE &&
 		    ARRAY_PUSH(estimator->err, &estimator->timers,
-			       (struct timer_sample){ at, call, cpu_time }) < 0)
+			       (struct timer_sample){ at, call, last_block, cpu_time }) < 0)
 			estimator->failed = true;
 	}
 }
@@ -400,6 +406,7 @@ static void estimate_stretch(struct estimator *estimator, const struct observati
 	estimator->snapshot = first->snapshot;
 	estimator->is_first = true;
 	estimator->wait_flags = 0;
+	estimator->last_block = NULL;
 	for (const struct observation *at = first; at < estimator->end && !estimator->failed; at++)
 		observe(estimator, first, at);
 	advance_to(estimator, min_u64(closing_time(estimator), next_time));

@@ -1,13 +1,14 @@
 /* Estimates a thread's stack at every moment, from its observations.
  *
  * Context switches and timed calls cut the time exactly. A wait has the stack that was sampled for
- * it. Running time goes to the nearest timer sample, counting only time on the CPU, but never
- * across the edge of a timed call, and never much further than a period: the rest is [unsampled].
+ * it. Running time goes to the nearest timer sample, counting only time on the CPU. But a sample
+ * says nothing of the far side of a blocking wait or of a timed call's edge, and does not reach
+ * much further than a period. What no sample reaches is [unsampled], shown here as dots.
  *
- *     time     |--------- timed call ----------|
- *     CPU      ##########          ######################
- *     samples     a     b w              c          d
- *     estimate  aaaaabbbb w>off-cpu bbcccccccccc dddddddd */
+ *     time            |------- timed call --------|
+ *     CPU        #######        ############################
+ *     samples     a    w            b        c
+ *     estimate   aaaaa..wwwwwwwwbbbbbbbbbccccccccc.......... */
 #pragma once
 
 #include "pt-export/samples/observations.h"

@@ -39,8 +39,13 @@ def test_a_wait_is_exact_and_lies_under_the_stack_that_blocked(stream):
     stream.thread().sample(10000, "main;a").off(10300, "main;read").on(50000).sample(50700, "main;b")
     assert ("main;read;[off-cpu]", 10300, 50000) in spans(stream)
     assert only(stream, "main;read;[off-cpu]")["flags"] == {"blocked"}
-    # The samples are one period of CPU time apart, and meet in the middle of that.
-    assert ("main;a", 50000, 50200) in spans(stream)
+    assert {("main;a", 9500, 10300), ("main;b", 50000, 50700)} <= set(spans(stream))
+
+
+def test_a_run_between_two_waits_borrows_no_sample(stream):
+    thread = stream.thread().sample(10000, "main;a").off(10100, "main;read").on(20000)
+    thread.off(20100, "main;read").on(30000).sample(30800, "main;a")
+    assert ("main;[unsampled]", 20000, 20100) in spans(stream)
 
 
 def test_a_stack_read_during_the_wait_is_the_one_that_blocked(stream):
@@ -57,6 +62,8 @@ def test_a_wait_with_no_stack_is_not_blamed_on_what_ran_around_it(stream):
 def test_a_preempted_thread_is_where_the_nearest_sample_found_it(stream):
     stream.thread().sample(10000, "main;a").off(10300, preempted=True).on(50000).sample(50700, "main;b")
     assert only(stream, "main;a;[off-cpu]")["flags"] == {"preempted"}
+    # The samples are one period of CPU time apart, and meet in the middle of that.
+    assert only(stream, "main;b")["start_ns"] == 50200
 
 
 def test_a_thread_that_stays_blocked_waits_to_the_end_of_the_snapshot(stream):

@@ -1,8 +1,10 @@
 """Builds the programs that pt-record's tests trace, and looks into recordings."""
 
 import json
+import re
 from collections import defaultdict
 
+import pytest
 from harness import build_program, run, test_tool
 
 
@@ -14,6 +16,11 @@ def script():
 def plugin(helper="first_helper"):
     return build_program("record/plugin.c", "-O2", "-shared", "-fPIC", f"-DENTRY_HELPER={helper}",
                          name=f"{helper}.so")
+
+
+def need_breakpoints():
+    if not re.search(rb"^breakpoints +yes", run("pt-record", "check", status=None).stdout, re.M):
+        pytest.skip("perf events or hardware breakpoints are not available here; see `pt-record check`")
 
 
 def info(recording):
@@ -29,7 +36,7 @@ def hits(recording):
     """Why each snapshot was taken: dicts of a cause and numbers."""
     found = []
     for line in info(recording)["event"]:
-        cause, *words = line.split()
+        cause, *words = line.partition(" shown: ")[0].split()
         pairs = (word.split("=") for word in words if "=" in word)
         found.append({"cause": cause} | {key: int(value, 0) for key, value in pairs})
     return found

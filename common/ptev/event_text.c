@@ -237,7 +237,7 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 		buffer_printf(detail, ",length_ns=%" PRIu64, value[0]);
 		break;
 	case EVENT_TRIGGER:
-		if ((edge->detail & 0xff) <= TRIGGER_SLOW_CALL)
+		if ((edge->detail & 0xff) <= TRIGGER_SLOW_CALL || value[2])
 			buffer_printf(detail, ",arg0=0x%" PRIx64 ",arg1=0x%" PRIx64, value[0],
 				      value[1]);
 		if (value[2])

@@ -94,6 +94,14 @@ struct capture_snapshot {
 	uint64_t time;
 };
 
+#define SHOWN_ARGUMENTS_SIZE 1280
+
+/* What --show-arg asked for, as in: arg0=41 arg2="GET /". The strings are the program's own. */
+struct shown_arguments {
+	char text[SHOWN_ARGUMENTS_SIZE];
+	bool left_out; /* some could not be read; this is not stored */
+};
+
 /* A trigger's hit. It comes before the trace that holds it. */
 struct capture_trigger {
 	uint32_t cause; /* enum trigger_cause */
@@ -102,6 +110,7 @@ struct capture_trigger {
 	uint64_t time, address;
 	uint64_t arguments[2];
 	uint64_t entry_time; /* of a slow call that returned at `time`, or a stuck one; else 0 */
+	struct shown_arguments shown;
 };
 
 /* The recorder stopped the rings to copy them, and the program ran on untraced. */

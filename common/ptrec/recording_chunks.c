@@ -2,6 +2,7 @@
 #include "common/ptrec/recording_chunks.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 enum {
 	TRACE_LEVEL = 1,
@@ -13,6 +14,7 @@ enum field_type {
 	FIELD_FIXED,
 	FIELD_ADDED, /* fixed, and zero where an older writer left it out */
 	FIELD_STRING,
+	FIELD_LAST_TEXT, /* a string in an array, stored only if it is not empty */
 	FIELD_BLOB,
 	FIELD_RECORDS, /* stored as a blob, and given to the reader decompressed */
 };
@@ -59,7 +61,8 @@ static const struct layout layouts[] = {
 	[CAPTURE_TRIGGER] = { CHUNK_TYPE('T', 'R', 'I', 'G'),
 			      { FIXED(trigger.cause), FIXED(trigger.pid), FIXED(trigger.tid),
 				FIXED(trigger.signal), FIXED(trigger.time), FIXED(trigger.address),
-				FIXED(trigger.arguments), FIXED(trigger.entry_time) } },
+				FIXED(trigger.arguments), FIXED(trigger.entry_time),
+				FIELD(FIELD_LAST_TEXT, trigger.shown.text) } },
 	[CAPTURE_PAUSE] = { CHUNK_TYPE('P', 'A', 'U', 'S'),
 			    { FIXED(pause.from), FIXED(pause.to),
 			      FIELD(FIELD_ADDED, pause.is_of_one_ring),
@@ -200,6 +203,8 @@ static int put_fields(struct error *err, struct buffer *payload, const struct ca
 			buffer_append(payload, value, field->size);
 		else if (field->type == FIELD_STRING)
 			buffer_append_string(payload, *(const char *const *)value);
+		else if (field->type == FIELD_LAST_TEXT)
+			buffer_append(payload, value, *(const char *)value ? strlen(value) + 1 : 0);
 		else if (field->type == FIELD_RECORDS)
 			return put_blob(err, payload, blob_plain(*(const struct span *)value),
 					TRACE_LEVEL);
@@ -221,6 +226,9 @@ static void read_fields(struct cursor *payload, struct buffer *scratch, struct c
 			cursor_read(payload, value, field->size);
 		else if (field->type == FIELD_STRING)
 			*(const char **)value = cursor_string(payload);
+		else if (field->type == FIELD_LAST_TEXT)
+			snprintf(value, field->size, "%s",
+				 cursor_left(payload) ? cursor_string(payload) : "");
 		else if (field->type == FIELD_RECORDS)
 			*(struct span *)value = read_records(payload, scratch);
 		else

@@ -152,9 +152,13 @@ static int take_trigger(struct error *err, struct decoder *decoder,
 {
 	AUTO(free_memory) struct side_payload *trigger = calloc(1, sizeof(*trigger));
 	struct traced_thread *thread;
+	uint32_t shown;
 
 	if (!trigger)
 		return error_memory(err);
+	if (intern_add(err, &decoder->threads.names, hit->shown.text, strlen(hit->shown.text),
+		       &shown) < 0)
+		return -1;
 	*trigger = (struct side_payload){
 		{ .kind = EVENT_TRIGGER,
 		  .detail = (hit->cause & 0xff) | (hit->signal & 0xff) << 8,
@@ -163,6 +167,7 @@ static int take_trigger(struct error *err, struct decoder *decoder,
 		{ hit->arguments[0], hit->arguments[1], hit->entry_time,
 		  hit->entry_time ? hit->time - hit->entry_time : 0 },
 		.snapshot = decoder->scheduler.snapshot,
+		.text = intern_key(&decoder->threads.names, shown),
 	};
 	if (threads_get(err, &decoder->threads, hit->pid, hit->tid, &thread) < 0 ||
 	    (hit->address && thread_locate(err, &decoder->code.processes, thread, hit->time,

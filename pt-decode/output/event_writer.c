@@ -337,6 +337,10 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 	}
 	if (event->kind == EVENT_SAMPLE && event->cpu != UNKNOWN_ID)
 		output->cpu = event->cpu;
+	if (event->kind == EVENT_TRIGGER &&
+	    string_table_add(err, &writer->definitions->catalog.strings, event->payload->text,
+			     &event->payload->edge.text) < 0)
+		return -1;
 	if (event->kind == EVENT_TRIGGER && (is_linked || !is_sampled(writer, output)))
 		return write_trigger(err, writer, output, event, is_linked);
 	if (is_wakeup_kind(event->kind))

@@ -108,7 +108,7 @@ static void describe_hit(struct inspection *inspection, const struct capture_tri
 		      hit->pid, hit->tid, hit->time);
 	if (hit->address)
 		buffer_printf(text, " address=0x%" PRIx64, hit->address);
-	if (hit->cause == TRIGGER_HIT || hit->cause == TRIGGER_SLOW_CALL)
+	if (hit->cause == TRIGGER_HIT || hit->entry_time)
 		buffer_printf(text, " arg0=%" PRIu64 " arg1=%" PRIu64, hit->arguments[0],
 			      hit->arguments[1]);
 	if (hit->entry_time)
@@ -116,6 +116,8 @@ static void describe_hit(struct inspection *inspection, const struct capture_tri
 	if (hit->signal)
 		buffer_printf(text, " signal=%u (SIG%s)", hit->signal,
 			      sigabbrev_np((int)hit->signal) ?: "RT");
+	if (*hit->shown.text)
+		buffer_printf(text, " shown: %s", hit->shown.text);
 	put(inspection, "event", "%s", buffer_text(text));
 }
 

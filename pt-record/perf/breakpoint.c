@@ -10,12 +10,10 @@
 /* Nothing can be mapped here. */
 #define NOWHERE 8
 
-/* In the order of their numbers, which is the order in a sample. */
-static const unsigned registers[] = { PERF_REG_X86_BX,	PERF_REG_X86_SI,  PERF_REG_X86_DI,
-				      PERF_REG_X86_BP,	PERF_REG_X86_SP,  PERF_REG_X86_R12,
-				      PERF_REG_X86_R13, PERF_REG_X86_R14, PERF_REG_X86_R15 };
+/* Those of enum general_register. */
+#define GENERAL_REGISTERS (UINT64_C(0xff) << PERF_REG_X86_AX | UINT64_C(0xff) << PERF_REG_X86_R8)
 
-struct breakpoint breakpoint_make(bool is_entry, bool is_inherited)
+struct breakpoint breakpoint_make(uint32_t stack_size, bool is_inherited)
 {
 	struct perf_event_attr attributes = event_attributes(PERF_TYPE_BREAKPOINT, 0);
 
@@ -26,9 +24,8 @@ struct breakpoint breakpoint_make(bool is_entry, bool is_inherited)
 	attributes.inherit = is_inherited;
 	attributes.remove_on_exec = 1;
 	attributes.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-	attributes.sample_stack_user = is_entry ? sizeof(uint64_t) : 0;
-	for (size_t i = 0; i < COUNT_OF(registers); i++)
-		attributes.sample_regs_user |= UINT64_C(1) << registers[i];
+	attributes.sample_stack_user = stack_size;
+	attributes.sample_regs_user = GENERAL_REGISTERS;
 	return (struct breakpoint){ .attributes = attributes };
 }
 
@@ -53,14 +50,30 @@ void breakpoint_arm(struct breakpoint *breakpoint, uint64_t address)
 	breakpoint->attributes.enable_on_exec = 0;
 	breakpoint->armed = address != NOWHERE;
 	breakpoint->working_since = 0;
+	ARRAY_EACH(fd, &breakpoint->events) {
+		if (breakpoint_is_uprobe(breakpoint))
+			ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
+		else
+			ioctl(*fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &breakpoint->attributes);
+	}
+}
+
+void breakpoint_disable(struct breakpoint *breakpoint)
+{
+	breakpoint->armed = false;
+	breakpoint->last_used = 0;
 	ARRAY_EACH(fd, &breakpoint->events)
-		ioctl(*fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &breakpoint->attributes);
+		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
 /* It stays enabled, because it may be leading a trace event. */
 void breakpoint_disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size)
 {
-	if (breakpoint->armed && breakpoint->attributes.bp_addr - start < size)
+	if (!breakpoint->armed || breakpoint->attributes.bp_addr - start >= size)
+		return;
+	if (breakpoint_is_uprobe(breakpoint))
+		breakpoint_close(breakpoint);
+	else
 		breakpoint_arm(breakpoint, NOWHERE);
 }
 
@@ -88,37 +101,27 @@ void breakpoint_close(struct breakpoint *breakpoint)
 	breakpoint->armed = false;
 }
 
-static void read_registers(struct cursor *sample, struct call_event *event)
-{
-	event->callee_saved[0] = cursor_u64(sample);
-	event->arguments[1] = cursor_u64(sample);
-	event->arguments[0] = cursor_u64(sample);
-	event->callee_saved[1] = cursor_u64(sample);
-	event->stack_pointer = cursor_u64(sample);
-	for (size_t i = 2; i < COUNT_OF(event->callee_saved); i++)
-		event->callee_saved[i] = cursor_u64(sample);
-}
-
 bool breakpoint_read_sample(struct span record, struct call_event *ret)
 {
 	struct cursor sample = cursor_over(record);
+	struct cursor identifier = cursor_within(record, sizeof(struct perf_event_header), 8);
 	struct sample_head head = event_read_sample(&sample);
-
-	*ret = (struct call_event){ head.pid, head.tid, head.cpu, head.time,
-				    .address = head.address };
-
 	uint64_t abi = cursor_u64(&sample);
 
+	*ret = (struct call_event){ head.pid,  head.tid,     head.cpu,
+				    head.time, head.address, .source = cursor_u64(&identifier) };
 	if (abi != PERF_SAMPLE_REGS_ABI_NONE)
-		read_registers(&sample, ret);
-	if (!cursor_u64(&sample)) /* the size of the stack's copy */
+		cursor_read(&sample, ret->registers, sizeof(ret->registers));
+	ret->stack = cursor_span(&sample, cursor_u64(&sample));
+	if (!ret->stack.size)
 		return false;
-	ret->return_address = cursor_u64(&sample);
-	if (!cursor_u64(&sample)) /* how much of it could be read */
-		ret->return_address = 0;
-	if (abi == PERF_SAMPLE_REGS_ABI_32) { /* as if its return address took eight bytes too */
-		ret->return_address &= UINT32_MAX;
-		ret->stack_pointer -= sizeof(uint32_t);
-	}
+	ret->stack.size = min_u64(ret->stack.size, cursor_u64(&sample)); /* what could be read */
+	ret->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
+
+	struct cursor stack = cursor_over(ret->stack);
+
+	ret->return_address = ret->is_32_bit ? cursor_u32(&stack) : cursor_u64(&stack);
+	if (ret->is_32_bit)
+		ret->registers[GPR_SP] -= sizeof(uint32_t);
 	return true;
 }

@@ -1,6 +1,7 @@
 #include "pt-record/perf/breakpoint_events.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -10,6 +11,9 @@
 
 /* Moving a breakpoint interrupts every CPU that the target runs on. */
 #define TIME_BETWEEN_EVICTIONS NS_PER_MS
+/* Of the four, when calls are timed. A JIT compiles a function again as it gets hot. */
+#define JIT_SITE_SLOTS 2
+#define SPARED_SLOTS 2
 
 /* The rings belong to idle events of our own, so that they outlive any set of breakpoints. */
 int breakpoint_events_init(struct error *err, struct breakpoint_events *breakpoints,
@@ -101,51 +105,104 @@ static int install_slots(struct error *err, void *context, struct thread_id thre
 }
 
 static int install(struct error *err, struct breakpoint_events *breakpoints, uint32_t pid,
-		   struct breakpoint *slots, size_t count)
+		   struct breakpoint *slots, size_t count, int *refusal)
 {
 	struct installation installation = { breakpoints, slots, count, 0 };
 
-	for (size_t i = 0; i < count; i++)
-		slots[i] = breakpoint_make(i == 0, !breakpoints->only_threads);
 	if (threads_visit(err, pid, install_slots, &installation) < 0)
 		return -1;
 	slots[0].installed_at = scope_now(breakpoints->scope);
-	if (installation.refusal)
+	*refusal = installation.refusal;
+	return 0;
+}
+
+static struct breakpoint make_site_breakpoint(const struct breakpoint_events *breakpoints)
+{
+	return breakpoint_make(breakpoints->listener.stack_size, !breakpoints->only_threads);
+}
+
+static size_t slot_count(const struct breakpoint_events *breakpoints)
+{
+	return BREAKPOINT_SLOTS - breakpoints->spared_slots;
+}
+
+/* The return slots come with the last site slot, which is the first to be filled. */
+static int install_site_slot(struct error *err, struct breakpoint_events *breakpoints,
+			     struct breakpoint_set *set, struct breakpoint *slot)
+{
+	struct breakpoint *end = slot + 1;
+	int refusal;
+
+	*slot = make_site_breakpoint(breakpoints);
+	if (end == set->slots + set->site_count) {
+		for (; end < set->slots + slot_count(breakpoints) && !end->events.count; end++)
+			*end = breakpoint_make(0, !breakpoints->only_threads);
+	}
+	if (install(err, breakpoints, set->pid, slot, (size_t)(end - slot), &refusal) < 0)
+		return -1;
+	if (refusal)
 		warn_once(
 			breakpoints, "the trigger is missing from some threads of process %u: %s",
-			pid,
-			installation.refusal == ENOSPC
+			set->pid,
+			refusal == ENOSPC
 				? "their four hardware breakpoints are taken, perhaps by a debugger"
-				: strerror(installation.refusal));
+				: strerror(refusal));
 	return 0;
 }
 
 static struct breakpoint_set *find_set(const struct breakpoint_events *breakpoints, uint32_t pid)
 {
 	ARRAY_EACH(set, &breakpoints->sets) {
-		if (set->pid == pid)
+		if (set->pid == pid && !set->is_replacement)
 			return set;
 	}
 	return NULL;
 }
 
-static size_t entry_slot_count(const struct breakpoint_events *breakpoints)
+static size_t site_slot_count(const struct breakpoint_events *breakpoints, const struct site *site)
 {
-	return breakpoints->listener.timer ? 1 : BREAKPOINT_SLOTS;
+	if (!breakpoints->listener.timer || site->role != SITE_ENTRY)
+		return BREAKPOINT_SLOTS;
+	return site->runtime == RUNTIME_JIT ? JIT_SITE_SLOTS : 1;
 }
 
-static struct breakpoint *choose_entry_slot(const struct breakpoint_events *breakpoints,
-					    struct breakpoint_set *set, uint64_t address)
+/* A JIT's new code takes the place of its oldest. */
+static struct breakpoint *choose_site_slot(struct breakpoint_set *set, const struct site *site)
 {
-	struct breakpoint *chosen = NULL;
+	struct breakpoint *unused = NULL, *oldest = &set->slots[0];
 
-	for (size_t i = entry_slot_count(breakpoints); i-- > 0;) {
-		if (breakpoint_is_at(&set->slots[i], address))
+	for (size_t i = 0; i < set->site_count; i++) {
+		if (breakpoint_is_at(&set->slots[i], site->address))
 			return &set->slots[i];
 		if (!set->slots[i].armed)
-			chosen = &set->slots[i];
+			unused = &set->slots[i];
+		if (set->slots[i].last_used < oldest->last_used)
+			oldest = &set->slots[i];
 	}
-	return chosen;
+	return unused || site->runtime != RUNTIME_JIT ? unused : oldest;
+}
+
+static int note_armed_site(struct error *err, struct breakpoint_events *breakpoints,
+			   struct armed_site site)
+{
+	ARRAY_EACH(known, &breakpoints->armed_sites) {
+		if (known->pid == site.pid && known->address == site.address) {
+			*known = site;
+			return 0;
+		}
+	}
+	return breakpoints->listener.timer ? ARRAY_PUSH(err, &breakpoints->armed_sites, site) : 0;
+}
+
+static void forget_armed_sites(struct breakpoint_events *breakpoints, uint32_t pid, uint64_t start,
+			       uint64_t size)
+{
+	for (size_t i = breakpoints->armed_sites.count; i-- > 0;) {
+		const struct armed_site *site = &breakpoints->armed_sites.items[i];
+
+		if (site->pid == pid && site->address - start < size)
+			ARRAY_REMOVE(&breakpoints->armed_sites, i, 1);
+	}
 }
 
 /* True if every traced thread of the process now has its stopper at the address. */
@@ -163,15 +220,19 @@ static bool arm_stoppers(struct breakpoint_events *breakpoints, uint32_t pid, ui
 int breakpoint_events_arm(struct error *err, struct breakpoint_events *breakpoints, uint32_t pid,
 			  uint64_t address)
 {
+	const struct site *site = site_table_find(breakpoints->listener.sites, address);
+
 	breakpoints->any_armed = true;
-	if (arm_stoppers(breakpoints, pid, address))
+	if (!site || arm_stoppers(breakpoints, pid, address))
 		return 0;
 	if (!find_set(breakpoints, pid) &&
-	    ARRAY_PUSH(err, &breakpoints->sets, (struct breakpoint_set){ .pid = pid }) < 0)
+	    ARRAY_PUSH(err, &breakpoints->sets,
+		       (struct breakpoint_set){
+			       pid, .site_count = site_slot_count(breakpoints, site) }) < 0)
 		return -1;
 
-	struct breakpoint *slot =
-		choose_entry_slot(breakpoints, find_set(breakpoints, pid), address);
+	struct breakpoint_set *set = find_set(breakpoints, pid);
+	struct breakpoint *slot = choose_site_slot(set, site);
 
 	if (!slot) {
 		warn_once(
@@ -181,23 +242,39 @@ int breakpoint_events_arm(struct error *err, struct breakpoint_events *breakpoin
 			address);
 		return 0;
 	}
-	if (!slot->events.count && install(err, breakpoints, pid, slot,
-					   breakpoints->listener.timer ? BREAKPOINT_SLOTS : 1) < 0)
+	if (breakpoint_is_at(slot, address))
+		return 0;
+	if (slot->armed) {
+		warn_once(
+			breakpoints,
+			"the trigger has been compiled more often than there are hardware breakpoints, so calls of its older versions are not seen");
+		breakpoint_events_disarm(breakpoints, pid, slot->attributes.bp_addr, 1);
+	}
+	if (!slot->events.count && install_site_slot(err, breakpoints, set, slot) < 0)
 		return -1;
-	if (!breakpoint_is_at(slot, address))
-		breakpoint_arm(slot, address);
-	return 0;
+	breakpoint_arm(slot, address);
+	slot->last_used = ++breakpoints->armings;
+	return note_armed_site(err, breakpoints, (struct armed_site){ pid, .address = address });
 }
 
 int breakpoint_events_arm_child(struct error *err, struct breakpoint_events *breakpoints,
 				const struct sideband_record *fork)
 {
-	for (size_t i = 0; i < entry_slot_count(breakpoints); i++) {
-		/* Arming may move the sets. */
-		const struct breakpoint_set *parent = find_set(breakpoints, fork->parent.pid);
-		const struct breakpoint *slot = parent ? &parent->slots[i] : NULL;
+	for (size_t i = 0, count = breakpoints->armed_sites.count; i < count; i++) {
+		struct armed_site site = breakpoints->armed_sites.items[i];
 
-		if (slot && slot->armed && fork->time < slot->installed_at &&
+		site.pid = fork->pid;
+		if (breakpoints->armed_sites.items[i].pid == fork->parent.pid &&
+		    ARRAY_PUSH(err, &breakpoints->armed_sites, site) < 0)
+			return -1;
+	}
+	for (size_t i = 0; i < breakpoints->sets.count * BREAKPOINT_SLOTS; i++) {
+		/* Arming may move the sets. */
+		const struct breakpoint_set *set = &breakpoints->sets.items[i / BREAKPOINT_SLOTS];
+		const struct breakpoint *slot = &set->slots[i % BREAKPOINT_SLOTS];
+
+		if (set->pid == fork->parent.pid && i % BREAKPOINT_SLOTS < set->site_count &&
+		    slot->armed && fork->time < slot->installed_at &&
 		    breakpoint_events_arm(err, breakpoints, fork->pid, slot->attributes.bp_addr) <
 			    0)
 			return -1;
@@ -208,76 +285,164 @@ int breakpoint_events_arm_child(struct error *err, struct breakpoint_events *bre
 void breakpoint_events_disarm(struct breakpoint_events *breakpoints, uint32_t pid, uint64_t start,
 			      uint64_t size)
 {
-	struct breakpoint_set *set = find_set(breakpoints, pid);
-
 	stoppers_disarm(&breakpoints->stoppers, pid, start, size);
-	for (size_t i = 0; set && i < entry_slot_count(breakpoints); i++)
-		breakpoint_disarm_within(&set->slots[i], start, size);
+	forget_armed_sites(breakpoints, pid, start, size);
+	ARRAY_EACH(set, &breakpoints->sets) {
+		for (size_t i = 0; set->pid == pid && i < set->site_count; i++)
+			breakpoint_disarm_within(&set->slots[i], start, size);
+	}
 }
 
-/* The set itself stays, for children that were forked earlier. */
+/* The sets themselves stay, for children that were forked earlier. */
 void breakpoint_events_forget_process(struct breakpoint_events *breakpoints, uint32_t pid)
 {
-	struct breakpoint_set *set = find_set(breakpoints, pid);
+	bool had_any = false;
 
 	stoppers_disarm(&breakpoints->stoppers, pid, 0, UINT64_MAX);
-	if (!set)
-		return;
-	set->pid = 0;
+	forget_armed_sites(breakpoints, pid, 0, UINT64_MAX);
+	ARRAY_EACH(set, &breakpoints->sets) {
+		had_any |= set->pid == pid;
+		if (set->pid == pid)
+			set->pid = 0;
+	}
 	/* The kernel keeps the slots of a removed event reserved until it is closed. */
-	breakpoint_events_collect_garbage(breakpoints);
+	if (had_any)
+		breakpoint_events_collect_garbage(breakpoints);
+}
+
+/* ---- Replacing */
+
+static bool is_alive(uint32_t pid)
+{
+	return kill((pid_t)pid, 0) == 0 || errno != ESRCH;
+}
+
+static void close_set(struct breakpoint_set *set)
+{
+	for (size_t i = 0; i < BREAKPOINT_SLOTS; i++)
+		breakpoint_close(&set->slots[i]);
+}
+
+/* Returns 1, 0 if the kernel or the replacement refused, or -1. */
+static int add_replacement(struct error *err, struct breakpoint_events *breakpoints,
+			   const struct armed_site *site, const struct replacement *replacement)
+{
+	struct breakpoint_set set = { site->pid, true, 1, { make_site_breakpoint(breakpoints) } };
+	int refusal;
+
+	set.slots[0].attributes.wakeup_events = 0;
+	if (replacement->prepare &&
+	    !replacement->prepare(replacement->context, site, &set.slots[0].attributes))
+		return 0;
+	if (ARRAY_PUSH(err, &breakpoints->sets, set) < 0)
+		return -1;
+
+	struct breakpoint *slot = &ARRAY_LAST(&breakpoints->sets).slots[0];
+
+	if (install(err, breakpoints, site->pid, slot, 1, &refusal) < 0)
+		return -1;
+	breakpoint_arm(slot, site->address);
+	return !refusal && (!replacement->has_taken || replacement->has_taken(site));
+}
+
+/* For a moment both report each call. The old slot keeps its address, by which its set's return
+ * slots are found. */
+int breakpoint_events_replace(struct error *err, struct breakpoint_events *breakpoints,
+			      uint64_t address, const struct replacement *replacement)
+{
+	size_t old_count = breakpoints->sets.count;
+	int result = 1;
+
+	ARRAY_EACH(site, &breakpoints->armed_sites) {
+		if (result > 0 && site->address == address && is_alive(site->pid))
+			result = add_replacement(err, breakpoints, site, replacement);
+	}
+	while (result <= 0 && breakpoints->sets.count > old_count)
+		close_set(&breakpoints->sets.items[--breakpoints->sets.count]);
+	for (size_t i = 0; result > 0 && i < old_count; i++) {
+		struct breakpoint_set *set = &breakpoints->sets.items[i];
+
+		for (size_t k = 0; k < set->site_count; k++) {
+			if (!breakpoint_is_at(&set->slots[k], address))
+				continue;
+			breakpoint_close(&set->slots[k]);
+			set->slots[k].armed = true;
+		}
+	}
+	return result;
+}
+
+void breakpoint_events_spare_slots(struct breakpoint_events *breakpoints)
+{
+	breakpoints->spared_slots = SPARED_SLOTS;
+	ARRAY_EACH(set, &breakpoints->sets) {
+		for (size_t i = set->site_count; i < BREAKPOINT_SLOTS; i++) {
+			if (i < slot_count(breakpoints))
+				breakpoint_disable(&set->slots[i]);
+			else
+				breakpoint_close(&set->slots[i]);
+		}
+	}
 }
 
 /* ---- Hits */
 
-/* A free slot, else the one that has gone unused for longest. */
+/* The slot at the address, else a free one, else the one that has gone unused for longest. */
 static struct breakpoint *choose_return_slot(struct breakpoint_set *set, uint64_t address)
 {
-	struct breakpoint *oldest = &set->slots[1];
+	struct breakpoint *oldest = NULL;
 
-	for (size_t i = 1; i < BREAKPOINT_SLOTS; i++) {
+	for (size_t i = set->site_count; i < BREAKPOINT_SLOTS && set->slots[i].events.count; i++) {
 		if (breakpoint_is_at(&set->slots[i], address))
 			return &set->slots[i];
-		if (set->slots[i].last_used < oldest->last_used)
+		if (!oldest || set->slots[i].last_used < oldest->last_used)
 			oldest = &set->slots[i];
 	}
 	return oldest;
 }
 
-static void watch_return(struct breakpoint_events *breakpoints, struct breakpoint_set *set,
-			 struct call_event *entry)
+static void watch_return_in(struct breakpoint_events *breakpoints, struct breakpoint_set *set,
+			    struct call_event *entry, uint64_t now)
 {
 	struct breakpoint *slot = choose_return_slot(set, entry->return_address);
 
+	if (!slot)
+		return;
 	if (breakpoint_is_at(slot, entry->return_address)) {
-		entry->return_is_watched |=
-			slot->working_since && slot->working_since < entry->time;
-		slot->last_used = entry->time;
+		if (slot->working_since && slot->working_since < entry->time)
+			entry->watch = WATCH_FROM_START;
+		slot->last_used = now;
 		return;
 	}
 	if (slot->armed) {
-		if (entry->time - breakpoints->last_eviction < TIME_BETWEEN_EVICTIONS)
+		if (now < breakpoints->last_eviction + TIME_BETWEEN_EVICTIONS)
 			return;
-		breakpoints->last_eviction = entry->time;
+		breakpoints->last_eviction = now;
 		call_timer_unwatch(breakpoints->listener.timer, slot->attributes.bp_addr);
 	}
 	breakpoint_arm(slot, entry->return_address);
-	slot->last_used = entry->time;
+	slot->working_since = scope_now(breakpoints->scope);
+	slot->last_used = now;
+}
+
+void breakpoint_events_watch_return(struct breakpoint_events *breakpoints, struct call_event *entry,
+				    uint64_t now)
+{
+	if (entry->return_address < PAGE_BYTES || is_kernel_address(entry->return_address))
+		return;
+	/* By address, because a forked child has its parent's set. */
+	ARRAY_EACH(set, &breakpoints->sets) {
+		for (size_t i = 0; i < set->site_count; i++) {
+			if (breakpoint_is_at(&set->slots[i], entry->address))
+				watch_return_in(breakpoints, set, entry, now);
+		}
+	}
 }
 
 static int handle_entry(struct error *err, struct breakpoint_events *breakpoints,
 			struct call_event *entry)
 {
-	const struct hit_listener *listener = &breakpoints->listener;
-	bool can_watch = listener->timer && entry->return_address >= PAGE_BYTES &&
-			 !is_kernel_address(entry->return_address);
-
-	/* By address, because a forked child has its parent's set. */
-	ARRAY_EACH(set, &breakpoints->sets) {
-		if (can_watch && breakpoint_is_at(&set->slots[0], entry->address))
-			watch_return(breakpoints, set, entry);
-	}
-	if (listener->reached(err, listener->context, entry) < 0)
+	if (breakpoints->listener.reached(err, breakpoints->listener.context, entry) < 0)
 		return -1;
 	stoppers_restart(&breakpoints->stoppers, entry);
 	return 0;
@@ -289,10 +454,20 @@ static int handle_return(struct error *err, struct breakpoint_events *breakpoint
 	ARRAY_EACH(set, &breakpoints->sets) {
 		struct breakpoint *slot = choose_return_slot(set, event->address);
 
-		if (breakpoint_is_at(slot, event->address) && !slot->working_since)
+		/* Without a clock, only a hit shows since when it has been in place. */
+		if (slot && breakpoint_is_at(slot, event->address) && !slot->working_since)
 			slot->working_since = event->time;
 	}
 	return breakpoints->listener.returned(err, breakpoints->listener.context, event);
+}
+
+static void note_loss(struct breakpoint_events *breakpoints, struct sideband_record record)
+{
+	if (record.type != PERF_RECORD_LOST)
+		return;
+	breakpoints->reported_losses += record.lost_count;
+	if (breakpoints->listener.timer)
+		call_timer_forget(breakpoints->listener.timer);
 }
 
 int breakpoint_events_service(struct error *err, struct breakpoint_events *breakpoints)
@@ -302,19 +477,15 @@ int breakpoint_events_service(struct error *err, struct breakpoint_events *break
 	if (merger_collect(err, &breakpoints->merger) < 0)
 		return -1;
 	ARRAY_EACH(listed, &hits->records) {
-		struct sideband_record record = record_list_get(hits, listed);
+		struct span raw = { hits->bytes.data + listed->offset, listed->size };
+		struct cursor header = cursor_over(raw);
 		struct call_event event;
 
-		if (record.type == PERF_RECORD_LOST) {
-			breakpoints->reported_losses += record.lost_count;
-			if (breakpoints->listener.timer)
-				call_timer_forget(breakpoints->listener.timer);
-		}
-		if (record.type != PERF_RECORD_SAMPLE)
-			continue;
-		if ((breakpoint_read_sample(record.raw, &event)
-			     ? handle_entry(err, breakpoints, &event)
-			     : handle_return(err, breakpoints, &event)) < 0)
+		if (cursor_u32(&header) != PERF_RECORD_SAMPLE)
+			note_loss(breakpoints, record_list_get(hits, listed));
+		else if ((breakpoint_read_sample(raw, &event)
+				  ? handle_entry(err, breakpoints, &event)
+				  : handle_return(err, breakpoints, &event)) < 0)
 			return -1;
 	}
 	return 0;
@@ -341,20 +512,27 @@ uint64_t breakpoint_events_lost_hits(const struct breakpoint_events *breakpoints
 	return max_u64(counted, breakpoints->reported_losses);
 }
 
-static void close_set(struct breakpoint_set *set)
+static bool is_orphaned(const struct breakpoint_set *set)
 {
-	for (size_t i = 0; i < BREAKPOINT_SLOTS; i++)
-		breakpoint_close(&set->slots[i]);
+	for (size_t i = 0; i < BREAKPOINT_SLOTS; i++) {
+		if (!breakpoint_is_orphaned(&set->slots[i]))
+			return false;
+	}
+	return true;
 }
 
 void breakpoint_events_collect_garbage(struct breakpoint_events *breakpoints)
 {
 	if (!breakpoints->sets.count)
 		return;
+	for (size_t i = breakpoints->armed_sites.count; i-- > 0;) {
+		if (!is_alive(breakpoints->armed_sites.items[i].pid))
+			ARRAY_REMOVE(&breakpoints->armed_sites, i, 1);
+	}
 	for (size_t i = breakpoints->sets.count; i-- > 0;) {
 		struct breakpoint_set *set = &breakpoints->sets.items[i];
 
-		if (!breakpoint_is_orphaned(&set->slots[0]))
+		if (!is_orphaned(set))
 			continue;
 		breakpoints->closed_losses += count_losses(set);
 		close_set(set);
@@ -372,6 +550,7 @@ void breakpoint_events_free(struct breakpoint_events *breakpoints)
 	ARRAY_EACH(ring, &breakpoints->rings)
 		ring_close(ring);
 	array_free(&breakpoints->sets);
+	array_free(&breakpoints->armed_sites);
 	array_free(&breakpoints->rings);
 	merger_free(&breakpoints->merger);
 }

@@ -1,6 +1,6 @@
 /* Triggers, as hardware breakpoints. They change neither the target's code nor its stack, and they
- * vanish with our descriptors. A thread has four: when calls are timed, one is at the function's
- * entry and three watch the return addresses that have been seen. */
+ * vanish with our descriptors. A thread has four. When calls are timed, the first is at the
+ * function's entry, and the rest watch the return addresses that have been seen. */
 #pragma once
 
 #include "pt-record/perf/stoppers.h"
@@ -10,14 +10,33 @@
 /* The breakpoints of a process, which its new threads and forked children inherit. */
 struct breakpoint_set {
 	uint32_t pid; /* 0 once only its children can have them */
+	bool is_replacement;
+	size_t site_count; /* the first slots are for sites, and any others for return addresses */
 	struct breakpoint slots[BREAKPOINT_SLOTS];
+};
+
+/* A site that a process has, through a set of its own or an ancestor's. */
+struct armed_site {
+	uint32_t pid;
+	uint64_t address;
+	bool is_settled; /* its breakpoint has been replaced, or could not be */
+};
+
+/* Either function may be NULL, and returns false to call the replacement off. */
+struct replacement {
+	void *context;
+	bool (*prepare)(void *context, const struct armed_site *site,
+			struct perf_event_attr *attributes);
+	bool (*has_taken)(const struct armed_site *site);
 };
 
 struct hit_listener {
 	void *context;
-	int (*reached)(struct error *err, void *context, const struct call_event *event);
+	int (*reached)(struct error *err, void *context, struct call_event *event);
 	int (*returned)(struct error *err, void *context, const struct call_event *event);
 	struct call_timer *timer; /* NULL unless calls are timed */
+	const struct site_table *sites;
+	uint32_t stack_size; /* to copy at a site; at least the return address */
 };
 
 /* Zero it, then call breakpoint_events_init. */
@@ -28,8 +47,10 @@ struct breakpoint_events {
 	ARRAY(struct ring) rings; /* in the order of scope->cpus */
 	struct stoppers stoppers;
 	ARRAY(struct breakpoint_set) sets;
+	ARRAY(struct armed_site) armed_sites; /* kept only when calls are timed */
+	size_t spared_slots; /* the last of each set, left free for thread_breakpoints */
 	struct ring_merger merger;
-	uint64_t last_eviction;
+	uint64_t armings, last_eviction;
 	uint64_t reported_losses, closed_losses; /* by LOST records; by events since closed */
 	bool any_armed, has_warned;
 };
@@ -47,6 +68,16 @@ void breakpoint_events_disarm(struct breakpoint_events *breakpoints, uint32_t pi
 			      uint64_t size);
 /* After an exec, or when the pid is given to another process. */
 void breakpoint_events_forget_process(struct breakpoint_events *breakpoints, uint32_t pid);
+/* Puts a cheaper kind of breakpoint at the address, in every process that has a site there or in
+ * none. Each thread needs a free slot for the moment, unless the new kind is a uprobe. Returns 1,
+ * 0 if it could not be done, or -1. */
+int breakpoint_events_replace(struct error *err, struct breakpoint_events *breakpoints,
+			      uint64_t address, const struct replacement *replacement);
+/* Leaves one slot of each set for return addresses, and turns that off. */
+void breakpoint_events_spare_slots(struct breakpoint_events *breakpoints);
+/* Sees to it that the call's return address is watched, where it can be. Sets entry->watch. */
+void breakpoint_events_watch_return(struct breakpoint_events *breakpoints, struct call_event *entry,
+				    uint64_t now);
 /* Tells the listener of the hits so far. */
 int breakpoint_events_service(struct error *err, struct breakpoint_events *breakpoints);
 /* Closes the events that no thread has any more. */

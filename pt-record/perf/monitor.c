@@ -16,7 +16,6 @@ int monitor_init(struct error *err, struct monitor *monitor, const struct engine
 {
 	monitor->context = *context;
 	monitor->hooks = hooks;
-	monitor->hits.context = &monitor->context;
 	monitor->crashes = CRASHES_UNOPENED;
 	monitor->memory_code.is_needed_soon = !context->rings_overwrite;
 	if (scope_init(err, &monitor->scope, context->settings->command.count) < 0)
@@ -92,8 +91,8 @@ int monitor_open_events(struct error *err, struct monitor *monitor)
 	monitor->breakpoints.only_threads = monitor->follows_new_threads ? NULL : &monitor->threads;
 	if (sideband_events_init(err, &monitor->sideband, &monitor->scope) < 0 ||
 	    (monitor->context.target &&
-	     breakpoint_events_init(err, &monitor->breakpoints, &monitor->scope,
-				    trigger_hits_listener(&monitor->hits)) < 0))
+	     trigger_hits_init(err, &monitor->hits, &monitor->context, &monitor->breakpoints,
+			       &monitor->scope) < 0))
 		return -1;
 	if (open_scheduler_events(err, monitor) < 0)
 		return -1;
@@ -112,7 +111,7 @@ void monitor_close_events(struct monitor *monitor)
 {
 	sampler_free(&monitor->sampler);
 	scheduler_events_free(&monitor->scheduler);
-	breakpoint_events_free(&monitor->breakpoints);
+	trigger_hits_free(&monitor->hits);
 	sideband_events_free(&monitor->sideband);
 	array_free(&monitor->threads);
 }
@@ -306,7 +305,9 @@ int monitor_save_code(struct error *err, struct monitor *monitor, bool is_urgent
 	if ((is_urgent || memory_code_is_rested(&monitor->memory_code)) &&
 	    memory_code_scan(err, &monitor->memory_code, recorder, monitor_now(monitor)) < 0)
 		return -1;
-	return recorder_read_jit_names(err, recorder, monitor_now(monitor));
+	if (recorder_read_jit_names(err, recorder, monitor_now(monitor)) < 0)
+		return -1;
+	return trigger_hits_follow_jit(err, &monitor->hits);
 }
 
 int monitor_service(struct error *err, struct engine *engine, bool tick)
@@ -316,13 +317,13 @@ int monitor_service(struct error *err, struct engine *engine, bool tick)
 
 	scope_clear_wakeups(&monitor->scope);
 	/* Hits come first: the rings are being overwritten. */
-	if (breakpoint_events_service(err, &monitor->breakpoints) < 0 ||
+	if (trigger_hits_service(err, &monitor->hits) < 0 ||
 	    monitor_read_sideband(err, monitor) < 0 || handle_crashes(err, monitor) < 0)
 		return -1;
 	monitor->serviced_until = began;
 	if (tick && monitor->has_new_exits) {
 		monitor->has_new_exits = false;
-		breakpoint_events_collect_garbage(&monitor->breakpoints);
+		trigger_hits_collect_garbage(&monitor->hits);
 	}
 	/* Generated code changes without notice, and a waker's name goes when it exits. For all
 	 * else, the rings wake us. */
@@ -382,7 +383,9 @@ static int is_armed(struct error *err, void *context)
 
 	if (monitor_read_sideband(err, monitor) < 0)
 		return -1;
-	return monitor->breakpoints.any_armed || !monitor->context.target->found_at_start;
+	return (monitor->breakpoints.any_armed &&
+		recorder_enable_probes(monitor->context.recorder)) ||
+	       !monitor->context.target->found_at_start;
 }
 
 static int start_command(struct error *err, struct monitor *monitor)

@@ -23,7 +23,7 @@ int stoppers_add(struct error *err, struct stoppers *stoppers, struct thread_id 
 	}
 	*stopper = (struct stopper){
 		.thread = thread,
-		.breakpoint = breakpoint_make(true, false),
+		.breakpoint = breakpoint_make(sizeof(uint64_t), false),
 		.ring = { PAGE_BYTES, .scope = stoppers->scope },
 	};
 	stopper->breakpoint.attributes.remove_on_exec = 0;

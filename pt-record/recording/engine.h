@@ -5,7 +5,7 @@
 #include "pt-record/recording/snapshot.h"
 #include "pt-record/system/child.h"
 #include "pt-record/trigger/call_timer.h"
-#include "pt-record/trigger/target.h"
+#include "pt-record/trigger/jit_sites.h"
 
 struct recorder;
 
@@ -98,12 +98,28 @@ int recorder_round(struct error *err, struct recorder *recorder, uint64_t time);
 
 int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause);
 
+/* ---- Where the trigger is */
+
+/* What the addresses from recorder_mapping stand for. */
+const struct site_table *recorder_sites(const struct recorder *recorder);
+/* Takes the next site that the JIT names read so far have added or removed, in one process or in
+ * any (UNKNOWN_ID). Returns 1, 0 if there is none, or -1. */
+int recorder_next_jit_site(struct error *err, struct recorder *recorder, uint32_t pid,
+			   struct jit_site *ret);
+/* Sets the semaphores of USDT probes. False while one's memory is not mapped yet. */
+bool recorder_enable_probes(struct recorder *recorder);
+
 /* ---- Triggers. Any of these may call `copy_rings` before it returns. */
 
 int recorder_trigger_reached(struct error *err, struct recorder *recorder,
 			     const struct call_event *event);
 int recorder_trigger_returned(struct error *err, struct recorder *recorder,
 			      const struct call_event *event);
+/* What recorder_trigger_reached does where a timed call starts. See call_timer_enter for `ret`. */
+int recorder_start_call(struct error *err, struct recorder *recorder, const struct site *site,
+			const struct call_event *entry, struct open_call **ret);
+/* For --stuck-after. Every hit from before `now` has been passed on. */
+int recorder_check_stuck_calls(struct error *err, struct recorder *recorder, uint64_t now);
 /* A hit that gets no snapshot of its own. */
 void recorder_trigger_missed(struct recorder *recorder);
 /* Takes a snapshot, for the first few crashes. */

@@ -86,9 +86,9 @@ int images_find(struct error *err, struct images *images, struct writer *writer,
 		uint64_t time = image->id ? mapping->time : 0;
 
 		image->id = ++images->count;
-		image->trigger_offsets.count = 0;
-		if (target && target_search(err, target, file, mapping->mmap.inode,
-					    &image->trigger_offsets) < 0)
+		image->sites.count = 0;
+		if (target &&
+		    target_search(err, target, file, mapping->mmap.inode, &image->sites) < 0)
 			return -1;
 		if (embed(err, writer, mapping, TAKE(file), image->id, time) < 0)
 			return -1;
@@ -100,7 +100,7 @@ int images_find(struct error *err, struct images *images, struct writer *writer,
 void images_free(struct images *images)
 {
 	ARRAY_EACH(image, &images->latest)
-		array_free(&image->trigger_offsets);
+		array_free(&image->sites);
 	array_free(&images->latest);
 	intern_free(&images->names);
 }

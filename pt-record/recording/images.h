@@ -8,7 +8,7 @@
 struct embedded_image {
 	uint32_t id; /* 0 if the file cannot be had, or is not ELF */
 	uint64_t size, modified;
-	offset_list trigger_offsets;
+	site_list sites; /* of the trigger, by file offset */
 };
 
 /* A zeroed table is empty. */

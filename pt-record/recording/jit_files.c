@@ -22,6 +22,7 @@ static bool is_followed(const struct jit_files *files, uint32_t kind, uint32_t p
 static void release(struct jit_file *file)
 {
 	free(file->name);
+	buffer_free(&file->search.unfinished);
 	close_fd(&file->fd);
 	close_fd(&file->folder);
 }
@@ -88,8 +89,8 @@ static void try_to_open_map(struct jit_file *file)
 		file->fd = take_fd(&fd);
 }
 
-static int read_growth(struct error *err, struct jit_file *file, struct writer *writer,
-		       uint64_t time)
+static int read_growth(struct error *err, const struct jit_files *files, struct jit_file *file,
+		       struct writer *writer, uint64_t time)
 {
 	struct stat status;
 
@@ -112,6 +113,10 @@ static int read_growth(struct error *err, struct jit_file *file, struct writer *
 			return 0;
 		piece.size = size;
 		file->offset += size;
+		if (files->target && !file->process_ended &&
+		    jit_sites_search(err, files->sites, files->target, &file->search, file->kind,
+				     file->pid, buffer_span(&piece)) < 0)
+			return -1;
 		if (writer_submit_bytes(err, writer, item, &piece) < 0)
 			return -1;
 	}
@@ -141,7 +146,7 @@ int jit_files_read(struct error *err, struct jit_files *files, struct writer *wr
 	for (size_t i = files->files.count; i-- > 0;) {
 		struct jit_file *file = &files->files.items[i];
 
-		if (read_growth(err, file, writer, time) < 0)
+		if (read_growth(err, files, file, writer, time) < 0)
 			return -1;
 		if (file->process_ended) {
 			if (end_last_line(err, file, writer, time) < 0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pt-record/recording/writer.h"
+#include "pt-record/trigger/jit_sites.h"
 
 struct jit_file {
 	uint32_t kind, pid;
@@ -11,11 +12,15 @@ struct jit_file {
 	uint32_t owner;
 	uint64_t offset;
 	bool process_ended;
+	struct jit_search search; /* for the trigger */
 };
 
 /* A zeroed list is empty. */
 struct jit_files {
 	ARRAY(struct jit_file) files;
+	/* Set both to have the names searched for a trigger. */
+	struct target *target;
+	struct jit_sites *sites;
 };
 
 /* The process has code that no file holds, so it may write a perf map. */

@@ -15,12 +15,14 @@ int recorder_open(struct error *err, struct recorder *recorder)
 {
 	recorder->samples.window = recorder->engine->sample_window;
 	recorder->samples.size_limit = recorder->engine->sample_ring_size;
+	recorder_open_trigger(recorder);
 	history_init(&recorder->history, recorder->engine->cpu_count);
 	return writer_start(err, recorder->settings, &recorder->info, &recorder->writer);
 }
 
 int recorder_service(struct error *err, struct recorder *recorder, bool tick)
 {
+	recorder_enable_probes(recorder);
 	if (recorder->engine->operations->service(err, recorder->engine, tick) < 0)
 		return -1;
 	return recorder->mode->service ? recorder->mode->service(err, recorder, tick) : 0;
@@ -80,34 +82,13 @@ int recorder_sideband(struct error *err, struct recorder *recorder,
 	recorder->sequence++;
 	if (record->type == PERF_RECORD_LOST)
 		recorder->lost_records += record->lost_count;
-	if (record->type == PERF_RECORD_EXIT) {
-		call_timer_thread_exited(&recorder->timer, record->tid);
-		if (record->pid == record->tid)
-			jit_files_note_exit(&recorder->jit_files, record->pid);
-	}
+	if (record->type == PERF_RECORD_EXIT && record->pid == record->tid)
+		jit_files_note_exit(&recorder->jit_files, record->pid);
+	if (recorder->target && recorder_note_task(err, recorder, record) < 0)
+		return -1;
 	if (recorder->info.sample_period && sample_ring_note(err, &recorder->samples, record) < 0)
 		return -1;
 	return recorder->mode->sideband(err, recorder, record);
-}
-
-static int find_trigger_addresses(struct error *err, struct recorder *recorder,
-				  const struct sideband_record *record,
-				  const struct embedded_image *image, offset_list *addresses)
-{
-	uint64_t fixed = recorder->target->run_time_address;
-
-	if (fixed && fixed - record->mmap.start < record->mmap.size &&
-	    ARRAY_PUSH(err, addresses, fixed) < 0)
-		return -1;
-	for (size_t i = 0; image && i < image->trigger_offsets.count; i++) {
-		uint64_t distance = image->trigger_offsets.items[i] - record->mmap.offset;
-
-		if (distance < record->mmap.size &&
-		    ARRAY_PUSH(err, addresses, record->mmap.start + distance) < 0)
-			return -1;
-	}
-	recorder->target->was_mapped |= addresses->count > 0;
-	return 0;
 }
 
 int recorder_mapping(struct error *err, struct recorder *recorder,
@@ -130,7 +111,7 @@ int recorder_mapping(struct error *err, struct recorder *recorder,
 		return -1;
 	if (!recorder->target)
 		return 0;
-	return find_trigger_addresses(err, recorder, record, image, &ret->trigger_addresses);
+	return recorder_find_sites(err, recorder, record, image, &ret->trigger_addresses);
 }
 
 int recorder_memory(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t time,
@@ -248,6 +229,13 @@ int recorder_item(struct error *err, struct recorder *recorder, struct capture_i
 
 int recorder_round(struct error *err, struct recorder *recorder, uint64_t time)
 {
+	AUTO(write_batch_free) struct write_batch calls = { 0 };
+
+	if (timed_calls_pack(err, &recorder->trigger.timed, &recorder->trigger.written_calls,
+			     &calls) < 0 ||
+	    (calls.items.count && (recorder_write_sideband(err, recorder) < 0 ||
+				   writer_submit(err, recorder->writer, &calls) < 0)))
+		return -1;
 	return recorder_item(err, recorder,
 			     (struct capture_item){ CAPTURE_ROUND, .round_time = time });
 }
@@ -262,7 +250,7 @@ void recorder_free(struct recorder *recorder)
 	sample_ring_free(&recorder->samples);
 	history_free(&recorder->history);
 	record_list_free(&recorder->unwritten);
-	call_timer_free(&recorder->timer);
+	recorder_free_trigger(recorder);
 	snapshot_free(&recorder->baseline);
 	ARRAY_EACH(snapshot, &recorder->held)
 		snapshot_free(snapshot);

@@ -4,6 +4,7 @@
 #include "pt-record/recording/engine.h"
 #include "pt-record/recording/images.h"
 #include "pt-record/recording/jit_files.h"
+#include "pt-record/recording/trigger_state.h"
 
 /* What differs between keeping snapshots and keeping everything. */
 struct recording_mode {
@@ -41,7 +42,7 @@ struct recorder {
 	uint64_t lost_records;
 	struct sample_ring samples;
 
-	struct call_timer timer;
+	struct trigger_state trigger;
 	uint64_t hits, unrecorded_hits, child_crashes;
 
 	/* Of the full mode. */
@@ -86,6 +87,18 @@ int recorder_pack_sideband(struct error *err, const struct recorder *recorder,
 /* Moves the samples and wake-ups of the copy to the batch. */
 int recorder_pack_samples(struct error *err, struct sample_copy *copy, struct write_batch *batch);
 void recorder_free(struct recorder *recorder);
+
+/* ---- trigger_sites.c */
+
+/* Adds the trigger's addresses in the mapping. `image` is NULL if no file holds its code. */
+int recorder_find_sites(struct error *err, struct recorder *recorder,
+			const struct sideband_record *mapping, const struct embedded_image *image,
+			offset_list *addresses);
+/* Follows forks, execs and exits. */
+int recorder_note_task(struct error *err, struct recorder *recorder,
+		       const struct sideband_record *record);
+void recorder_open_trigger(struct recorder *recorder);
+void recorder_free_trigger(struct recorder *recorder);
 
 /* ---- hits.c */
 

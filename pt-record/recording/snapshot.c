@@ -200,8 +200,14 @@ void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint3
 		notice("snapshot %u: %s took %s%s on thread %u", number, trigger,
 		       format_duration(hit->time - hit->entry_time).text,
 		       modelled_time ? " of modelled time" : "", hit->tid);
+	else if (hit->cause == TRIGGER_STUCK)
+		notice("snapshot %u: %s has not returned after %s%s on thread %u", number, trigger,
+		       format_duration(hit->time - hit->entry_time).text,
+		       modelled_time ? " of modelled time" : "", hit->tid);
 	else
 		return;
+	if (*hit->shown.text)
+		notice("its arguments: %s", hit->shown.text);
 	report_coverage(snapshot);
 	if (!snapshot->hit_ring.found || has_lost(&snapshot->hit_ring, hit->entry_time))
 		report_sample_coverage(snapshot);
@@ -216,5 +222,6 @@ void snapshot_free(struct snapshot *snapshot)
 	write_batch_free(&snapshot->rings);
 	sample_copy_free(&snapshot->samples);
 	record_list_free(&snapshot->sideband);
+	array_free(&snapshot->calls.calls);
 	*snapshot = (struct snapshot){ 0 };
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pt-record/recording/sample_ring.h"
-#include "pt-record/recording/write_batch.h"
+#include "pt-record/recording/timed_calls.h"
 #include "pt-record/sideband/history.h"
 
 /* A trigger's hit, or another reason for a snapshot. */
@@ -49,6 +49,7 @@ struct snapshot {
 	struct write_batch rings;
 	struct sample_copy samples; /* `from` is 0 unless samples are taken */
 	struct record_list sideband;
+	struct timed_calls calls;
 	uint64_t last_sequence;
 	struct hit_ring hit_ring, entry_ring; /* they differ if a slow call changed CPUs */
 };

@@ -91,6 +91,8 @@ static int take(struct error *err, struct recorder *recorder, struct hit hit, bo
 	if (snapshot_trim(err, ret, &recorder->info.tsc, &recorder->history,
 			  recorder->partial_baseline) < 0 ||
 	    copy_wakeups(err, recorder, ret) < 0 ||
+	    timed_calls_copy(err, &recorder->trigger.timed, snapshot_first_time(ret), &ret->calls) <
+		    0 ||
 	    recorder_read_jit_names(err, recorder, ret->time) < 0)
 		return -1;
 	ret->last_sequence = recorder->sequence;
@@ -154,6 +156,7 @@ static int write_snapshot(struct error *err, struct recorder *recorder, struct s
 	    recorder_pack_sideband(err, recorder, &snapshot->sideband, &batch) < 0 ||
 	    pack_pauses(err, recorder, snapshot, &batch) < 0 || add_item(err, &batch, start) < 0 ||
 	    (!is_baseline && add_item(err, &batch, trigger) < 0) ||
+	    timed_calls_pack(err, &snapshot->calls, &recorder->trigger.written_calls, &batch) < 0 ||
 	    recorder_pack_samples(err, &snapshot->samples, &batch) < 0 ||
 	    write_batch_join(err, &batch, &snapshot->rings) < 0 || add_item(err, &batch, end) < 0)
 		return -1;
@@ -226,7 +229,8 @@ static bool make_room(struct recorder *recorder, const struct hit *hit)
 static int take_at_hit(struct error *err, struct recorder *recorder, struct hit hit)
 {
 	recorder->done = recorder->hits == recorder->settings->max_snapshots;
-	if (recorder->settings->keep_slowest && !make_room(recorder, &hit))
+	if (recorder->settings->keep_slowest && hit.trigger.cause == TRIGGER_SLOW_CALL &&
+	    !make_room(recorder, &hit))
 		return 0;
 	return take_and_keep(err, recorder, hit, recorder->done);
 }

@@ -176,8 +176,7 @@ static int set_up(struct error *err, struct session *session)
 	if ((settings->trigger || settings->filters.count) &&
 	    program_files_load(err, settings, &files) < 0)
 		return -1;
-	if (settings->trigger && target_create(err, settings->trigger, settings->slower_than,
-					       &files, &recorder->target) < 0)
+	if (settings->trigger && target_create(err, settings, &files, &recorder->target) < 0)
 		return -1;
 	if (catch_signals(err, session) < 0 || create_engine(err, session, &files) < 0 ||
 	    describe_recording(err, recorder, &session->description) < 0)

@@ -23,7 +23,7 @@ enum {
 
 /* Options that are folded into others. */
 struct raw_options {
-	string_list pids;
+	string_list pids, shown_arguments;
 	bool sampling, multi_thread, multi_snapshot, include_kernel, kernel_only;
 };
 
@@ -89,9 +89,17 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 
 		{ .type = OPTION_HEADING, .help = "When to take a snapshot:" },
 		{ "trigger", 0, OPTION_STRING, &settings->trigger, "WHERE",
-		  "a symbol, an address, OBJECT+0xOFFSET, FILE:LINE, . for magic_trace_stop_indicator, or ? to pick with fzf" },
+		  "a symbol, a JIT's name, PROVIDER:PROBE, an address, OBJECT+0xOFFSET, FILE:LINE, . for magic_trace_stop_indicator, or ? to pick with fzf" },
 		{ "slower-than", 0, OPTION_DURATION, &settings->slower_than, "TIME",
 		  "when a call of the trigger function took this long" },
+		{ "stuck-after", 0, OPTION_DURATION, &settings->stuck_after, "TIME",
+		  "when a call of it has run this long and has not returned" },
+		{ "until", 0, OPTION_STRING, &settings->until, "WHERE",
+		  "time from the trigger to here, on the same thread, and not to its return" },
+		{ "show-arg", 0, OPTION_LIST, &raw->shown_arguments, "N[:int|hex|str]",
+		  "store the trigger's argument N, from 0 to 5; may be repeated" },
+		{ "no-uprobes", 0, OPTION_FLAG, &settings->no_uprobes, NULL,
+		  "never put a uprobe into the code, however often the trigger is called" },
 		{ "multi-snapshot", 0, OPTION_FLAG, &raw->multi_snapshot, NULL,
 		  "at each hit, not only the first" },
 		{ "max-snapshots", 0, OPTION_NUMBER, &settings->max_snapshots, "N",
@@ -224,6 +232,47 @@ static int settle_sampling(struct error *err, struct settings *settings,
 	return 0;
 }
 
+static int parse_shown_argument(struct error *err, const char *text, struct settings *settings)
+{
+	static const char *const formats[] = {
+		[ARGUMENT_INTEGER] = ":int", [ARGUMENT_HEX] = ":hex", [ARGUMENT_STRING] = ":str"
+	};
+	struct shown_argument shown = { .number = (unsigned)(text[0] - '0') };
+
+	while (shown.number < ARGUMENT_LIMIT && text[1] && shown.format < COUNT_OF(formats) &&
+	       strcmp(text + 1, formats[shown.format]) != 0)
+		shown.format++;
+	if (shown.number >= ARGUMENT_LIMIT || shown.format == COUNT_OF(formats))
+		return error_usage(
+			err,
+			"--show-arg takes a number from 0, the first argument, to 5, and then :int, :hex or :str; not '%s'",
+			text);
+	ARRAY_EACH(earlier, &settings->shown_arguments) {
+		if (earlier->number == shown.number)
+			return error_usage(err, "--show-arg names argument %u twice", shown.number);
+	}
+	return ARRAY_PUSH(err, &settings->shown_arguments, shown);
+}
+
+static int settle_calls(struct error *err, struct settings *settings, const struct raw_options *raw)
+{
+	if (settle_positive(err, "--stuck-after", &settings->stuck_after) < 0)
+		return -1;
+	if (settings->stuck_after && !settings->trigger)
+		return error_usage(err,
+				   "--stuck-after needs the function to time: --trigger FUNCTION");
+	if (settings->until && !settings_time_calls(settings))
+		return error_usage(
+			err, "--until needs --trigger WHERE, and --slower-than or --stuck-after");
+	if (raw->shown_arguments.count && !settings->trigger)
+		return error_usage(err, "--show-arg needs the function: --trigger FUNCTION");
+	ARRAY_EACH(text, &raw->shown_arguments) {
+		if (parse_shown_argument(err, *text, settings) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int settle_triggers(struct error *err, struct settings *settings,
 			   const struct raw_options *raw)
 {
@@ -235,6 +284,8 @@ static int settle_triggers(struct error *err, struct settings *settings,
 	if (settings->slower_than && !settings->trigger)
 		return error_usage(err,
 				   "--slower-than needs the function to time: --trigger FUNCTION");
+	if (settle_calls(err, settings, raw) < 0)
+		return -1;
 	if (settings->keep_slowest && !settings->slower_than)
 		return error_usage(err,
 				   "--keep-slowest needs --trigger FUNCTION --slower-than TIME");
@@ -287,6 +338,7 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 				  .sample_rate = NOT_GIVEN,
 				  .sample_stack_size = NOT_GIVEN,
 				  .slower_than = NOT_GIVEN,
+				  .stuck_after = NOT_GIVEN,
 				  .duration = NOT_GIVEN,
 				  .max_snapshots = NOT_GIVEN,
 				  .keep_slowest = NOT_GIVEN,
@@ -299,6 +351,7 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 	     settle_triggers(err, ret, &raw) < 0 || settle_streams(err, ret) < 0))
 		result = -1;
 	array_free(&raw.pids);
+	array_free(&raw.shown_arguments);
 	return result;
 }
 
@@ -307,6 +360,7 @@ void settings_free(struct settings *settings)
 	array_free(&settings->command);
 	array_free(&settings->pids);
 	array_free(&settings->filters);
+	array_free(&settings->shown_arguments);
 }
 
 const char *settings_trace_option(const struct settings *settings)

@@ -31,6 +31,18 @@ static inline bool id_list_has(const id_list *ids, uint32_t wanted)
 	return false;
 }
 
+/* As many as are passed in registers. */
+#define ARGUMENT_LIMIT 6
+
+struct shown_argument {
+	unsigned number; /* from 0 */
+	enum {
+		ARGUMENT_INTEGER,
+		ARGUMENT_HEX,
+		ARGUMENT_STRING
+	} format;
+};
+
 struct settings {
 	string_list command; /* followed by a NULL; empty for attach */
 	id_list pids;
@@ -48,12 +60,25 @@ struct settings {
 	string_list filters;
 	uint64_t sample_rate, sample_stack_size; /* or 0 to let the engine choose */
 
-	const char *trigger;
-	uint64_t slower_than, duration;
+	const char *trigger, *until;
+	ARRAY(struct shown_argument) shown_arguments;
+	bool no_uprobes;
+	uint64_t slower_than, stuck_after, duration;
 	uint64_t max_snapshots, keep_slowest;
 	bool stop_on_stdin_eof;
 	uint64_t ready_fd;
 };
+
+static inline bool settings_time_calls(const struct settings *settings)
+{
+	return settings->slower_than || settings->stuck_after;
+}
+
+/* A timed call is ordinary if it is shorter than this. */
+static inline uint64_t settings_threshold(const struct settings *settings)
+{
+	return min_u64(settings->slower_than ?: UINT64_MAX, settings->stuck_after ?: UINT64_MAX);
+}
 
 /* Returns 1 to go on, 0 after --help or --version, or -1. */
 int settings_parse(struct error *err, bool attach, int argc, char **argv, struct settings *ret);

@@ -26,7 +26,14 @@ static int compare_records(const void *left, const void *right)
 
 void record_list_sort(struct record_list *list)
 {
-	ARRAY_SORT(&list->records, compare_records);
+	size_t sorted = 1;
+
+	/* The records of a single ring are in order already. */
+	while (sorted < list->records.count &&
+	       compare_records(&list->records.items[sorted - 1], &list->records.items[sorted]) < 0)
+		sorted++;
+	if (sorted < list->records.count)
+		ARRAY_SORT(&list->records, compare_records);
 }
 
 struct sideband_record record_list_get(const struct record_list *list,

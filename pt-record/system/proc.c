@@ -59,6 +59,11 @@ uint32_t proc_owner(uint32_t pid)
 	return status_number(pid, "\nUid:");
 }
 
+bool proc_is_debugged(uint32_t pid)
+{
+	return status_number(pid, "\nTracerPid:") != 0;
+}
+
 uint32_t proc_inner_pid(uint32_t pid)
 {
 	uint32_t inner = status_number(pid, "\nNStgid:");

@@ -192,6 +192,8 @@ static int load_for_process(struct error *err, struct program_files *files, uint
 	struct error ignored;
 
 	files->program = "the process";
+	files->has_jit_names |=
+		access(proc_path(pid, "root/tmp/perf-%u.map", proc_inner_pid(pid)).text, F_OK) == 0;
 	if (readlink(link.text, executable, sizeof(executable) - 1) > 0 &&
 	    add_file(err, files, file_open_regular(&ignored, link.text), executable) < 0)
 		return -1;
@@ -200,6 +202,8 @@ static int load_for_process(struct error *err, struct program_files *files, uint
 	ARRAY_EACH(listed, &records.records) {
 		struct sideband_record record = record_list_get(&records, listed);
 
+		files->has_jit_names |=
+			sideband_maps_code(&record) && ends_with(record.mmap.path, ".dump");
 		if (sideband_maps_code(&record) && record.mmap.inode &&
 		    add_file(err, files, proc_open_mapped_file(&record, &(id_list){ 0 }),
 			     record.mmap.path) < 0)

@@ -13,6 +13,7 @@ struct program_file {
 struct program_files {
 	const char *program; /* for messages */
 	ARRAY(struct program_file) files; /* the executable is first */
+	bool has_jit_names; /* a running process writes a perf map or a jitdump */
 	bool may_load_more; /* by dlopen, or by running another program */
 };
 

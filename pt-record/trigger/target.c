@@ -3,10 +3,18 @@
 #include <inttypes.h>
 
 #include "common/util/notice.h"
+#include "common/util/text.h"
+#include "pt-record/trigger/go_functions.h"
 #include "pt-record/trigger/source_line.h"
 #include "pt-record/trigger/symbol_match.h"
+#include "pt-record/trigger/usdt.h"
 
 #define STOP_INDICATOR "magic_trace_stop_indicator"
+
+static const char *option_of(const struct target *target)
+{
+	return target->role == SITE_UNTIL ? "--until" : "--trigger";
+}
 
 static bool skip_prefix(const char **text, const char *prefix)
 {
@@ -31,7 +39,8 @@ static int parse_line(struct error *err, struct target *target)
 	const char *colon = line_separator(target->name);
 
 	if (!colon)
-		return error_usage(err, "--trigger: '%s' is not FILE:LINE", target->name);
+		return error_usage(err, "%s: '%s' is not FILE:LINE", option_of(target),
+				   target->name);
 	target->number = strtoull(colon + 1, NULL, 10);
 	target->file = strndup(target->name, (size_t)(colon - target->name));
 	return target->file ? 0 : error_memory(err);
@@ -54,8 +63,8 @@ static int parse_address(struct error *err, struct target *target,
 
 	target->number = strtoull(digits, &end, 16);
 	if (*end || !target->number || is_kernel_address(target->number))
-		return error_usage(
-			err, "--trigger: '%s' is not a user-space address in hexadecimal", digits);
+		return error_usage(err, "%s: '%s' is not a user-space address in hexadecimal",
+				   option_of(target), digits);
 	if (plus) {
 		target->file = strndup(target->name, (size_t)(plus - target->name));
 		return target->file ? 0 : error_memory(err);
@@ -68,18 +77,20 @@ static int parse_address(struct error *err, struct target *target,
 	return 0;
 }
 
-/* The prefixes are magic-trace's, and force one reading. */
+/* A prefix forces one reading. All but jit: are magic-trace's. */
 static int parse(struct error *err, struct target *target, const char *text,
 		 const struct program_files *files)
 {
-	if (skip_prefix(&text, "symbol:"))
+	target->is_jit = skip_prefix(&text, "jit:");
+	if (target->is_jit || skip_prefix(&text, "symbol:"))
 		target->kind = TARGET_SYMBOL;
 	else if (skip_prefix(&text, "addr:") || starts_with(text, "0x") || offset_separator(text))
 		target->kind = TARGET_ADDRESS;
 	else if (skip_prefix(&text, "line:") || line_separator(text))
 		target->kind = TARGET_LINE;
 	if (!*text)
-		return error_usage(err, "--trigger needs a symbol, an address or FILE:LINE");
+		return error_usage(err, "%s needs a symbol, an address or FILE:LINE",
+				   option_of(target));
 	if (target->kind == TARGET_SYMBOL && strcmp(text, "?") == 0)
 		return symbols_pick(err, files, &target->name);
 	target->name = strdup(strcmp(text, ".") == 0 ? STOP_INDICATOR : text);
@@ -90,9 +101,31 @@ static int parse(struct error *err, struct target *target, const char *text,
 	return target->kind == TARGET_LINE ? parse_line(err, target) : 0;
 }
 
+struct site target_site_at(const struct target *target, uint64_t address)
+{
+	struct site site = site_of_function(address, CONVENTION_SYSTEM_V);
+
+	site.role = target->role;
+	return site;
+}
+
+/* A timed Go function is watched where it has passed its stack check, so once for each call. */
+static struct site function_site(const struct target *target, const struct elf_file *file,
+				 uint64_t address, bool is_go)
+{
+	uint32_t check = target->is_timed ? go_stack_check_length(file, address) : 0;
+	struct site site = site_of_function(address + check,
+					    is_go || check ? CONVENTION_GO : CONVENTION_SYSTEM_V);
+
+	site.role = target->role;
+	site.prologue = check;
+	site.runtime = check ? RUNTIME_GO : RUNTIME_NATIVE;
+	return site;
+}
+
 /* The symbol of an indirect function is its resolver's, which only the loader calls. */
-static int symbol_addresses(struct error *err, struct target *target, const struct elf_file *file,
-			    offset_list *addresses)
+static int find_functions(struct error *err, struct target *target, const struct elf_file *file,
+			  site_list *sites)
 {
 	AUTO(array_free) symbol_list matches = { 0 };
 
@@ -104,7 +137,38 @@ static int symbol_addresses(struct error *err, struct target *target, const stru
 			continue;
 		if (!target->symbol && !(target->symbol = strdup(match->name)))
 			return error_memory(err);
-		if (ARRAY_PUSH(err, addresses, match->start) < 0)
+		if (ARRAY_PUSH(err, sites,
+			       function_site(target, file, match->start,
+					     go_has_register_arguments(file, match))) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int find_probes(struct error *err, const struct target *target, const struct elf_file *file,
+		       site_list *sites)
+{
+	AUTO(array_free) usdt_list probes = { 0 };
+
+	if (usdt_load(err, file, &probes) < 0)
+		return -1;
+	ARRAY_EACH(probe, &probes) {
+		probe->site.role = target->role == SITE_UNTIL ? SITE_UNTIL : SITE_FROM;
+		if (usdt_is_named(probe, target->name) && ARRAY_PUSH(err, sites, probe->site) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int find_line(struct error *err, const struct target *target, const struct elf_file *file,
+		     site_list *sites)
+{
+	AUTO(array_free) offset_list addresses = { 0 };
+
+	if (source_line_addresses(err, file, target->file, target->number, &addresses) < 0)
+		return -1;
+	ARRAY_EACH(address, &addresses) {
+		if (ARRAY_PUSH(err, sites, target_site_at(target, *address)) < 0)
 			return -1;
 	}
 	return 0;
@@ -120,33 +184,73 @@ static bool is_object(struct target *target, const struct elf_file *file, uint64
 	return inode && inode == target->object_inode;
 }
 
-static int find_addresses(struct error *err, struct target *target, const struct elf_file *file,
-			  uint64_t inode, offset_list *addresses)
+static bool is_probe(const struct target *target)
 {
+	return target->kind == TARGET_SYMBOL && !target->is_jit && usdt_is_name(target->name);
+}
+
+/* By link-time address. */
+static int find_sites(struct error *err, struct target *target, const struct elf_file *file,
+		      uint64_t inode, site_list *sites)
+{
+	if (target->is_jit)
+		return 0;
+	if (is_probe(target))
+		return find_probes(err, target, file, sites);
 	if (target->kind == TARGET_SYMBOL)
-		return symbol_addresses(err, target, file, addresses);
+		return find_functions(err, target, file, sites);
 	if (target->kind == TARGET_LINE)
-		return source_line_addresses(err, file, target->file, target->number, addresses);
+		return find_line(err, target, file, sites);
 	if (!is_object(target, file, inode) || !elf_has_code_at(file, target->number))
 		return 0;
-	return ARRAY_PUSH(err, addresses, target->number);
+	return ARRAY_PUSH(err, sites, function_site(target, file, target->number, false));
 }
 
 int target_search(struct error *err, struct target *target, const struct elf_file *file,
-		  uint64_t inode, offset_list *offsets)
+		  uint64_t inode, site_list *sites)
 {
-	AUTO(array_free) offset_list addresses = { 0 };
+	AUTO(array_free) site_list found = { 0 };
 
-	if (find_addresses(err, target, file, inode, &addresses) < 0)
-		return -1;
-	ARRAY_EACH(address, &addresses) {
-		uint64_t offset;
-
-		if (elf_address_to_offset(file, *address, &offset) &&
-		    ARRAY_PUSH(err, offsets, offset) < 0)
+	for (; target; target = target->until) {
+		if (find_sites(err, target, file, inode, &found) < 0)
+			return -1;
+	}
+	ARRAY_EACH(site, &found) {
+		if (elf_address_to_offset(file, site->address, &site->address) &&
+		    ARRAY_PUSH(err, sites, *site) < 0)
 			return -1;
 	}
 	return 0;
+}
+
+bool target_may_be_jit(const struct target *target)
+{
+	for (; target; target = target->until) {
+		if (target->kind == TARGET_SYMBOL && !target->found_at_start)
+			return true;
+	}
+	return false;
+}
+
+static int explain_missing_probe(struct error *err, const struct target *target,
+				 const struct program_files *files)
+{
+	AUTO(array_free) usdt_list probes = { 0 };
+	AUTO(buffer_free) struct buffer name = { 0 };
+	struct suggestions close = { .wanted = target->name };
+
+	ARRAY_EACH(entry, &files->files) {
+		if (usdt_load(err, entry->file, &probes) < 0)
+			return -1;
+	}
+	ARRAY_EACH(probe, &probes) {
+		name.size = 0;
+		buffer_printf(&name, "%s:%s", probe->provider, probe->name);
+		suggestions_offer(&close, buffer_text(&name));
+	}
+	error_usage(err, "%s and its libraries have no probe named %s (readelf -n lists them)",
+		    files->program, target->name);
+	return suggestions_append(err, &close);
 }
 
 /* A program that may load more, as a shell does, is seldom the one that is meant. */
@@ -178,6 +282,8 @@ static int explain_absence(struct error *err, const struct target *target,
 		return error_usage(
 			err, "%s and its libraries have no code for %s; was it built with -g?",
 			files->program, target->name);
+	if (is_probe(target))
+		return explain_missing_probe(err, target, files);
 	error_usage(err, "%s and its libraries have no function named %s", files->program,
 		    target->name);
 	if (strcmp(target->name, STOP_INDICATOR) == 0)
@@ -192,51 +298,77 @@ static int explain_absence(struct error *err, const struct target *target,
 static int check_presence(struct error *err, struct target *target,
 			  const struct program_files *files)
 {
-	AUTO(array_free) offset_list offsets = { 0 };
+	AUTO(array_free) site_list sites = { 0 };
 
-	for (size_t i = 0; i < files->files.count && !offsets.count; i++) {
+	for (size_t i = 0; i < files->files.count && !sites.count; i++) {
 		const struct program_file *entry = &files->files.items[i];
 
-		if (target_search(err, target, entry->file, entry->inode, &offsets) < 0)
+		if (target_search(err, target, entry->file, entry->inode, &sites) < 0)
 			return -1;
 	}
-	target->found_at_start = offsets.count;
-	if (offsets.count || target->run_time_address || starts_with(target->name, "[vdso]+"))
+	target->found_at_start = sites.count;
+	if (sites.count || target->run_time_address || starts_with(target->name, "[vdso]+"))
+		return 0;
+	target->is_jit |= target->kind == TARGET_SYMBOL && starts_with(target->name, "py::");
+	if (target->is_jit || (target->kind == TARGET_SYMBOL && files->has_jit_names))
 		return 0;
 	explain_absence(err, target, files);
 	if (!files->may_load_more || target->is_indirect || target->object_inode)
 		return -1;
 	notice("%s", err->message);
-	notice("waiting for %s in code that is loaded later", target->name);
+	notice("waiting for %s in code that is loaded later, or that a JIT names", target->name);
 	return 0;
 }
 
 DEFINE_CLEANUP(struct target *, target_destroy)
 
-int target_create(struct error *err, const char *text, bool must_be_function,
+static int create(struct error *err, const char *text, enum site_role role, bool is_timed,
 		  const struct program_files *files, struct target **ret)
 {
 	AUTO(target_destroyp) struct target *target = calloc(1, sizeof(*target));
 
 	if (!target)
 		return error_memory(err);
+	target->role = role;
+	target->is_timed = is_timed;
 	if (parse(err, target, text, files) < 0)
 		return -1;
-	if (must_be_function && target->kind == TARGET_LINE)
-		return error_usage(err, "--slower-than times a function; name one instead of %s",
-				   target->name);
+	if (is_timed && role == SITE_ENTRY && (target->kind == TARGET_LINE || is_probe(target)))
+		return error_usage(
+			err,
+			"%s has no return to wait for; name a function instead, or give the end with --until WHERE",
+			target->name);
 	if (check_presence(err, target, files) < 0)
 		return -1;
 	*ret = TAKE(target);
 	return 0;
 }
 
+int target_create(struct error *err, const struct settings *settings,
+		  const struct program_files *files, struct target **ret)
+{
+	AUTO(target_destroyp) struct target *target = NULL;
+
+	if (create(err, settings->trigger, settings->until ? SITE_FROM : SITE_ENTRY,
+		   settings_time_calls(settings), files, &target) < 0 ||
+	    (settings->until &&
+	     create(err, settings->until, SITE_UNTIL, true, files, &target->until) < 0))
+		return -1;
+	if (target->until && strcmp(target->name, target->until->name) == 0)
+		return error_usage(err, "--until must name another place than --trigger");
+	*ret = TAKE(target);
+	return 0;
+}
+
 void target_destroy(struct target *target)
 {
-	if (!target)
-		return;
-	free(target->name);
-	free(target->symbol);
-	free(target->file);
-	free(target);
+	while (target) {
+		struct target *until = target->until;
+
+		free(target->name);
+		free(target->symbol);
+		free(target->file);
+		free(target);
+		target = until;
+	}
 }

@@ -1,13 +1,14 @@
-/* The place in the code that --trigger names. */
+/* The places in the code that --trigger and --until name. */
 #pragma once
 
 #include "pt-record/system/program_files.h"
+#include "pt-record/trigger/site.h"
 
 typedef ARRAY(uint64_t) offset_list;
 
 struct target {
 	enum {
-		TARGET_SYMBOL,
+		TARGET_SYMBOL, /* a function, compiled ahead or by a JIT, or a USDT probe */
 		TARGET_ADDRESS,
 		TARGET_LINE
 	} kind;
@@ -17,13 +18,20 @@ struct target {
 	uint64_t number; /* the line, or the address */
 	uint64_t object_inode; /* for an address that is a link-time one; 0 until it is known */
 	uint64_t run_time_address; /* for any other; else 0 */
+	enum site_role role;
+	bool is_timed, is_jit;
 	bool found_at_start, was_mapped, is_indirect;
+	struct target *until; /* or NULL */
 };
 
-/* Reads the option, and looks for the place in the files that the program starts with. */
-int target_create(struct error *err, const char *text, bool must_be_function,
+/* Reads the options, and looks for the places in the files that the program starts with. */
+int target_create(struct error *err, const struct settings *settings,
 		  const struct program_files *files, struct target **ret);
-/* Adds the file offsets of the place in this file. */
+/* Adds the sites in this file, of `until` too, by file offset. */
 int target_search(struct error *err, struct target *target, const struct elf_file *file,
-		  uint64_t inode, offset_list *offsets);
+		  uint64_t inode, site_list *sites);
+/* True if a JIT compiler may yet name the place, or that of `until`. `target` may be NULL. */
+bool target_may_be_jit(const struct target *target);
+/* The site of an address or a line. */
+struct site target_site_at(const struct target *target, uint64_t address);
 void target_destroy(struct target *target);

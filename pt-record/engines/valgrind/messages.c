@@ -40,6 +40,31 @@ static int handle_name(struct error *err, struct software_state *state,
 	return recorder_sideband(err, state->context.recorder, &record);
 }
 
+static void add_trigger(struct mapping_reply *reply, const struct site *site)
+{
+	static const uint8_t kinds[] = { [SITE_ENTRY] = TRIGGER_KIND_ENTRY,
+					 [SITE_FROM] = TRIGGER_KIND_START,
+					 [SITE_UNTIL] = TRIGGER_KIND_END,
+					 [SITE_RET] = TRIGGER_KIND_END };
+
+	if (!site || reply->trigger_count == REPLY_ADDRESS_LIMIT)
+		return;
+	reply->triggers[reply->trigger_count] = site->address;
+	reply->trigger_kinds[reply->trigger_count++] = kinds[site->role];
+}
+
+static void send_reply(const struct software_state *state, int connection,
+		       struct mapping_reply *reply)
+{
+	const struct settings *settings = state->context.settings;
+
+	recorder_enable_probes(state->context.recorder);
+	reply->wants_new_code = target_may_be_jit(state->context.target);
+	reply->wants_memory = settings->shown_arguments.count > 0;
+	reply->wants_registers = reply->wants_memory || settings->until;
+	send(connection, reply, sizeof(*reply), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
 static int handle_mapping(struct error *err, struct software_state *state,
 			  const struct message *message, const char *path, int connection)
 {
@@ -62,27 +87,33 @@ static int handle_mapping(struct error *err, struct software_state *state,
 	int result = recorder_mapping(err, state->context.recorder, &record, &code);
 	struct mapping_reply reply = { .has_image = !code.needs_copy };
 
-	ARRAY_EACH(address, &code.trigger_addresses) {
-		if (reply.trigger_count < REPLY_ADDRESS_LIMIT)
-			reply.triggers[reply.trigger_count++] = *address;
-	}
+	ARRAY_EACH(address, &code.trigger_addresses)
+		add_trigger(&reply,
+			    site_table_find(recorder_sites(state->context.recorder), *address));
 	array_free(&code.trigger_addresses);
-	send(connection, &reply, sizeof(reply), MSG_NOSIGNAL | MSG_DONTWAIT);
+	send_reply(state, connection, &reply);
 	return result;
 }
 
 /* A JIT compiler names its code before it runs it, so this is the time to read the names.
  * The program waits, or it could name the next code at this address first. */
-static int handle_code(struct error *err, struct recorder *recorder, const struct message *message,
-		       struct span code, int connection)
+static int handle_code(struct error *err, const struct software_state *state,
+		       const struct message *message, struct span code, int connection)
 {
+	struct recorder *recorder = state->context.recorder;
 	uint64_t time = to_ns(message->time);
+	struct mapping_reply reply = { 0 };
+	struct jit_site change;
+	int found;
 
 	if (recorder_expect_jit_names(err, recorder, message->pid) < 0 ||
 	    recorder_read_jit_names(err, recorder, time) < 0)
 		return -1;
-	send(connection, &(struct mapping_reply){ 0 }, sizeof(struct mapping_reply),
-	     MSG_NOSIGNAL | MSG_DONTWAIT);
+	while ((found = recorder_next_jit_site(err, recorder, message->pid, &change)) > 0)
+		add_trigger(&reply, change.is_gone ? NULL : &change.site);
+	send_reply(state, connection, &reply);
+	if (found < 0 || !code.size)
+		return found;
 	return recorder_memory(err, recorder, message->pid, time, message->address, code);
 }
 
@@ -118,22 +149,30 @@ static int handle_sample(struct error *err, const struct software_state *state,
 	return stack_copy_record(err, &state->context, cause, message, payload);
 }
 
-static int handle_call(struct error *err, struct recorder *recorder, const struct message *message)
+static int handle_call(struct error *err, const struct software_state *state,
+		       const struct message *message, int connection)
 {
-	struct call_event event = { .pid = message->pid,
-				    .tid = message->tid,
-				    .cpu = UNKNOWN_ID,
-				    .time = to_ns(message->time),
-				    .address = message->call.address,
-				    .stack_pointer = message->call.stack_pointer,
-				    .return_address = message->call.return_address,
-				    .return_is_watched = true };
+	struct recorder *recorder = state->context.recorder;
+	bool is_return = message->type == MESSAGE_TRIGGER_RETURNED;
+	struct call_event event = {
+		.pid = message->pid,
+		.tid = message->tid,
+		.cpu = UNKNOWN_ID,
+		.time = to_ns(message->time),
+		.address = message->call.address,
+		.return_address = message->call.return_address,
+		.watch = WATCH_FROM_START,
+		.is_stopped = !is_return && state->context.settings->shown_arguments.count,
+	};
+	int result = 0;
 
-	memcpy(event.arguments, message->call.arguments, sizeof(event.arguments));
-	memcpy(event.callee_saved, message->call.callee_saved, sizeof(event.callee_saved));
-	return message->type == MESSAGE_TRIGGER_REACHED
-		       ? recorder_trigger_reached(err, recorder, &event)
-		       : recorder_trigger_returned(err, recorder, &event);
+	memcpy(event.registers, message->call.registers, sizeof(event.registers));
+	if (is_traced(state, message))
+		result = is_return ? recorder_trigger_returned(err, recorder, &event)
+				   : recorder_trigger_reached(err, recorder, &event);
+	if (event.is_stopped)
+		send_reply(state, connection, &(struct mapping_reply){ 0 });
+	return result;
 }
 
 /* The command's own end is known from its exit status. */
@@ -171,7 +210,7 @@ int message_handle(struct error *err, struct software_state *state, const struct
 	case MESSAGE_MAPPING:
 		return handle_mapping(err, state, message, text, connection);
 	case MESSAGE_CODE:
-		return handle_code(err, state->context.recorder, message, payload, connection);
+		return handle_code(err, state, message, payload, connection);
 	case MESSAGE_THREAD_START:
 		return handle_start(err, state, message);
 	case MESSAGE_THREAD_EXIT:
@@ -190,9 +229,7 @@ int message_handle(struct error *err, struct software_state *state, const struct
 		return is_traced(state, message) ? handle_sample(err, state, message, payload) : 0;
 	case MESSAGE_TRIGGER_REACHED:
 	case MESSAGE_TRIGGER_RETURNED:
-		return is_traced(state, message)
-			       ? handle_call(err, state->context.recorder, message)
-			       : 0;
+		return handle_call(err, state, message, connection);
 	default:
 		return error_set(
 			err,

@@ -189,7 +189,8 @@ static int service(struct error *err, struct engine *engine, bool tick)
 	}
 	software->connections.count = kept;
 	software->state.present = max_u64(software->state.present, present);
-	return 0;
+	return recorder_check_stuck_calls(err, software->state.context.recorder,
+					  software->state.present);
 }
 
 static int drain(struct error *err, struct engine *engine, bool tick, bool is_last)
@@ -287,7 +288,7 @@ static void describe_model(const struct engine_context *context)
 	info->nominal_ratio = MODEL_BUS_RATIO;
 	info->anchor_time = START_TIME;
 	/* A ring holds milliseconds, and samples tell the rest of a longer call. */
-	if ((settings->slower_than && context->rings_overwrite) || settings->sample_rate)
+	if ((settings_time_calls(settings) && context->rings_overwrite) || settings->sample_rate)
 		info->sample_period = NS_PER_SECOND / (settings->sample_rate ?: SAMPLE_RATE);
 }
 
@@ -319,8 +320,8 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 					(unsigned)pt_term_get(info->pt_config, "psb_period")) },
 		{ "cycles", !!(info->pt_config & PT_CONFIG_CYC) },
 		{ "compress-returns", !(info->pt_config & PT_CONFIG_NORETCOMP) },
-		{ "time-calls", settings->slower_than != 0 },
-		{ "slower-than", to_ticks(settings->slower_than) },
+		{ "time-calls", settings_time_calls(settings) },
+		{ "slower-than", to_ticks(settings_threshold(settings)) },
 		{ "sample-period", to_ticks(info->sample_period) },
 		{ "stack-size", copies_stacks ? (int64_t)stack_copy_size(settings) : 0 },
 	};
@@ -393,6 +394,7 @@ int software_engine_create(struct error *err, const struct engine_context *conte
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.cpu_count = 1,
 		.sample_window = SAMPLE_WINDOW,
+		.needs_ticks = context->settings->stuck_after,
 		.can_stall_target = true,
 	};
 	software->state.context = *context;

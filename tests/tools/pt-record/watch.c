@@ -14,7 +14,8 @@ struct watch {
 	struct settings settings;
 	struct program_files files;
 	struct target *target;
-	offset_list offsets;
+	site_list sites;
+	struct site_table mapped_sites;
 	struct child child;
 	struct event_scope scope;
 	struct sideband_events sideband;
@@ -29,39 +30,48 @@ static void watch_free(struct watch *watch)
 	scope_free(&watch->scope);
 	call_timer_free(&watch->timer);
 	child_deinit(&watch->child);
-	array_free(&watch->offsets);
+	array_free(&watch->sites);
+	site_table_free(&watch->mapped_sites);
 	target_destroy(watch->target);
 	program_files_free(&watch->files);
 }
 
-static int reached(struct error *err, void *context, const struct call_event *event)
+static int reached(struct error *err, void *context, struct call_event *event)
 {
-	printf("entry\t%u\t%" PRIu64 "\n", event->tid, event->arguments[0]);
-	return call_timer_enter(err, &((struct watch *)context)->timer, event);
+	struct watch *watch = context;
+	struct open_call *call;
+
+	printf("entry\t%u\t%" PRIu64 "\n", event->tid, event->registers[GPR_DI]);
+	breakpoint_events_watch_return(&watch->breakpoints, event, event->time);
+	return call_timer_enter(err, &watch->timer, watch->sites.items, event, &call);
 }
 
 static int returned(struct error *err, void *context, const struct call_event *event)
 {
-	struct call_event entry;
+	struct call_timer *timer = &((struct watch *)context)->timer;
+	struct open_call *open = call_timer_find_return(timer, event), call;
 
 	(void)err;
-	if (call_timer_leave(&((struct watch *)context)->timer, event, &entry))
-		printf("call\t%u\t%" PRIu64 "\t%" PRIu64 "\n", event->tid, entry.arguments[0],
-		       event->time - entry.time);
+	if (open && call_timer_end(timer, open, event, &call))
+		printf("call\t%u\t%" PRIu64 "\t%" PRIu64 "\n", event->tid, call.arguments.values[0],
+		       event->time - call.entry.time);
 	return 0;
 }
 
 static int handle_mapping(struct error *err, struct watch *watch,
 			  const struct sideband_record *record)
 {
-	uint64_t distance = watch->offsets.items[0] - record->mmap.offset;
+	struct site site = watch->sites.items[0];
+	uint64_t distance = site.address - record->mmap.offset;
 
 	printf("mapping\t%u\t%s\n", record->tid, record->mmap.path);
 	if (record->mmap.inode != watch->files.files.items[0].inode ||
 	    distance >= record->mmap.size)
 		return 0;
-	return breakpoint_events_arm(err, &watch->breakpoints, record->pid,
-				     record->mmap.start + distance);
+	site.address = record->mmap.start + distance;
+	if (site_table_put(err, &watch->mapped_sites, &site) < 0)
+		return -1;
+	return breakpoint_events_arm(err, &watch->breakpoints, record->pid, site.address);
 }
 
 /* Returns whether the breakpoint is in place, or -1. */
@@ -91,14 +101,17 @@ static int read_sideband(struct error *err, void *context)
 
 static int set_up(struct error *err, struct watch *watch, const char *function)
 {
-	struct hit_listener listener = { watch, reached, returned, &watch->timer };
+	struct hit_listener listener = {
+		watch, reached, returned, &watch->timer, &watch->mapped_sites, sizeof(uint64_t)
+	};
 	const struct settings *settings = &watch->settings;
 
+	watch->settings.trigger = function;
 	if (scope_init(err, &watch->scope, true) < 0 ||
 	    program_files_load(err, settings, &watch->files) < 0 ||
-	    target_create(err, function, true, &watch->files, &watch->target) < 0 ||
-	    target_search(err, watch->target, watch->files.files.items[0].file, 0,
-			  &watch->offsets) < 0 ||
+	    target_create(err, settings, &watch->files, &watch->target) < 0 ||
+	    target_search(err, watch->target, watch->files.files.items[0].file, 0, &watch->sites) <
+		    0 ||
 	    child_fork(err, &watch->child, settings, settings->command.items, NULL, -1) < 0 ||
 	    sideband_events_init(err, &watch->sideband, &watch->scope) < 0 ||
 	    sideband_events_add_thread(err, &watch->sideband, (uint32_t)watch->child.pid) < 0)

@@ -25,6 +25,7 @@ extern const char __executable_start[], etext[];
 
 static RangeMap *ranges;
 static VgHashTable *pages;
+static Bool announces_new_code;
 
 static enum range_state state_at(Addr address, Addr *last)
 {
@@ -53,6 +54,13 @@ static void change_state(Addr start, SizeT size, UInt from_states, enum range_st
 			VG_(bindRangeMap)(ranges, at, last < end ? last : end, to);
 }
 
+static void receive_reply(struct mapping_reply *reply)
+{
+	channel_receive(reply);
+	triggers_take_reply(reply);
+	announces_new_code = reply->wants_new_code;
+}
+
 static void announce(Addr start, SizeT size, Bool writable)
 {
 	const NSegment *segment = VG_(am_find_nsegment)(start);
@@ -75,9 +83,7 @@ static void announce(Addr start, SizeT size, Bool writable)
 		path = "//anon";
 	}
 	channel_send(&message, path, VG_(strlen)(path));
-	channel_receive(&reply);
-	for (UInt i = 0; i < reply.trigger_count; i++)
-		triggers_add(reply.triggers[i]);
+	receive_reply(&reply);
 	change_state(start, size, ~0U,
 		     reply.has_image && !writable ? CODE_IN_IMAGE : CODE_IN_MEMORY);
 }
@@ -145,7 +151,17 @@ static void send_page(const struct page *page, Bool replaces_code)
 	struct mapping_reply reply;
 
 	channel_send(&message, page->sent, sizeof(page->sent));
-	channel_receive(&reply);
+	receive_reply(&reply);
+}
+
+/* The page is as it was sent, but its code may have been given the trigger's name since. */
+static void ask_for_triggers(void)
+{
+	struct message message = { .type = MESSAGE_CODE, .time = threads_stamp_code(False) };
+	struct mapping_reply reply;
+
+	channel_send(&message, NULL, 0);
+	receive_reply(&reply);
 }
 
 /* Code that is only added to a page need not wait for the threads that are ahead in time. */
@@ -175,6 +191,8 @@ static void will_run_in_page(Addr base, UInt offset, UInt size)
 
 		VG_(memcpy)(page->sent, (const void *)base, VKI_PAGE_SIZE);
 		send_page(page, replaces);
+	} else if (announces_new_code) {
+		ask_for_triggers();
 	}
 	for (UInt i = offset; i < offset + size; i++)
 		page->has_run[i / 8] |= 1 << i % 8;

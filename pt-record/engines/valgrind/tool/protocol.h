@@ -16,7 +16,7 @@ enum {
 enum {
 	MESSAGE_PAYLOAD_LIMIT = 64 * 1024,
 	REPLY_ADDRESS_LIMIT = 64,
-	CALLEE_SAVED_REGISTERS = 6,
+	GENERAL_REGISTERS = 16,
 	SAMPLE_REGISTER_COUNT = 17,
 	STACK_COPY_LIMIT = 62 * 1024,
 };
@@ -26,7 +26,7 @@ enum message_type {
 	MESSAGE_EXEC, /* payload: the thread's name */
 	MESSAGE_NAME, /* payload: the thread's name */
 	MESSAGE_MAPPING, /* payload: the path. The sender waits for a mapping_reply. */
-	MESSAGE_CODE, /* payload: the bytes at `address`. The sender waits for an empty reply. */
+	MESSAGE_CODE, /* payload: any new bytes at `address`. The sender waits for a reply. */
 	MESSAGE_CONNECTION, /* carries the connection of a child that is about to be forked */
 	MESSAGE_CLOCK_TABLE, /* carries the file that holds the struct clock_table */
 	MESSAGE_THREAD_START,
@@ -65,8 +65,8 @@ struct message {
 			uint32_t tid, signal;
 		} killed;
 		struct {
-			uint64_t address, stack_pointer, return_address;
-			uint64_t arguments[2], callee_saved[CALLEE_SAVED_REGISTERS];
+			uint64_t address, return_address;
+			uint64_t registers[GENERAL_REGISTERS]; /* in the order of a perf sample */
 		} call;
 	};
 };
@@ -77,8 +77,18 @@ struct stack_copy {
 	uint8_t stack[STACK_COPY_LIMIT];
 };
 
+enum trigger_kind {
+	TRIGGER_KIND_ENTRY, /* when calls are timed, its return address is watched */
+	TRIGGER_KIND_START,
+	TRIGGER_KIND_END,
+};
+
 struct mapping_reply {
 	uint32_t has_image; /* else the code must be sent as it runs */
 	uint32_t trigger_count;
 	uint64_t triggers[REPLY_ADDRESS_LIMIT];
+	uint8_t trigger_kinds[REPLY_ADDRESS_LIMIT];
+	uint8_t wants_new_code; /* a MESSAGE_CODE before any code that is in no file first runs */
+	uint8_t wants_registers; /* exact ones, also in the middle of a function */
+	uint8_t wants_memory; /* so the sender of a MESSAGE_TRIGGER_REACHED waits for a reply */
 };

@@ -118,7 +118,7 @@ void code_after_fork(void);
 /* ---- triggers.c */
 
 void triggers_init(void);
-void triggers_add(Addr address);
+void triggers_take_reply(const struct mapping_reply *reply);
 void triggers_remove_range(Addr start, SizeT size);
 Bool triggers_contain(Addr address);
 void trigger_reached(ULong instructions, Addr address);

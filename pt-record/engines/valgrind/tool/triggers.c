@@ -4,48 +4,69 @@
 
 #include <libvex_guest_amd64.h>
 #include <pub_tool_aspacemgr.h>
+#include <pub_tool_machine.h>
+#include <pub_tool_options.h>
 #include <pub_tool_oset.h>
 #include <pub_tool_threadstate.h>
 
 #define FILTER_SIZE 4096
 
+struct trigger {
+	Addr address;
+	enum trigger_kind kind;
+};
+
 static OSet *triggers, *return_addresses;
+static Bool waits_at_triggers;
+static struct {
+	ThreadId thread;
+	ULong time;
+} latest_start;
 /* Spares most returns the search. */
 static Bool may_be_return_address[FILTER_SIZE];
 
 void triggers_init(void)
 {
-	triggers = VG_(OSetWord_Create)(VG_(malloc), "triggers", VG_(free));
+	triggers = VG_(OSetGen_Create)(0, NULL, VG_(malloc), "triggers", VG_(free));
 	return_addresses = VG_(OSetWord_Create)(VG_(malloc), "return addresses", VG_(free));
 }
 
-static void add_once(OSet *set, Addr address)
+static void add(Addr address, enum trigger_kind kind)
 {
-	if (!VG_(OSetWord_Contains)(set, address))
-		VG_(OSetWord_Insert)(set, address);
+	struct trigger *trigger = VG_(OSetGen_Lookup)(triggers, &address);
+
+	if (!trigger) {
+		trigger = VG_(OSetGen_AllocNode)(triggers, sizeof(*trigger));
+		trigger->address = address;
+		VG_(OSetGen_Insert)(triggers, trigger);
+	}
+	trigger->kind = kind;
 }
 
-void triggers_add(Addr address)
+void triggers_take_reply(const struct mapping_reply *reply)
 {
-	add_once(triggers, address);
+	for (UInt i = 0; i < reply->trigger_count; i++)
+		add(reply->triggers[i], reply->trigger_kinds[i]);
+	waits_at_triggers = reply->wants_memory;
+	/* The first reply comes before any translation. Else Valgrind drops a write to a register
+	 * that the same block overwrites. */
+	if (reply->wants_registers)
+		VG_(clo_px_file_backed) = VexRegUpdAllregsAtEachInsn;
 }
 
 void triggers_remove_range(Addr start, SizeT size)
 {
-	UWord address;
-
-	VG_(OSetWord_ResetIter)(triggers);
-	while (VG_(OSetWord_Next)(triggers, &address)) {
-		if (address - start < size) {
-			VG_(OSetWord_Remove)(triggers, address);
-			VG_(OSetWord_ResetIter)(triggers);
-		}
+	VG_(OSetGen_ResetIterAt)(triggers, &start);
+	for (struct trigger *trigger;
+	     (trigger = VG_(OSetGen_Next)(triggers)) && trigger->address - start < size;) {
+		VG_(OSetGen_FreeNode)(triggers, VG_(OSetGen_Remove)(triggers, &trigger->address));
+		VG_(OSetGen_ResetIterAt)(triggers, &start);
 	}
 }
 
 Bool triggers_contain(Addr address)
 {
-	return VG_(OSetWord_Contains)(triggers, address);
+	return VG_(OSetGen_Contains)(triggers, &address);
 }
 
 static struct message describe(enum message_type type, Addr address)
@@ -57,41 +78,69 @@ static struct message describe(enum message_type type, Addr address)
 		.type = type,
 		.time = encoder.clock,
 		.call = { .address = address,
-			  .stack_pointer = state.guest_RSP,
-			  .arguments = { state.guest_RDI, state.guest_RSI },
-			  .callee_saved = { state.guest_RBX, state.guest_RBP, state.guest_R12,
-					    state.guest_R13, state.guest_R14, state.guest_R15 } },
+			  .registers = { state.guest_RAX, state.guest_RBX, state.guest_RCX,
+					 state.guest_RDX, state.guest_RSI, state.guest_RDI,
+					 state.guest_RBP, state.guest_RSP, state.guest_R8,
+					 state.guest_R9, state.guest_R10, state.guest_R11,
+					 state.guest_R12, state.guest_R13, state.guest_R14,
+					 state.guest_R15 } },
 	};
 }
 
 static void watch_return(struct message *entry)
 {
-	if (!VG_(am_is_valid_for_client)(entry->call.stack_pointer, sizeof(Addr), VKI_PROT_READ))
+	Addr slot = VG_(get_SP)(VG_(get_running_tid)());
+
+	if (!VG_(am_is_valid_for_client)(slot, sizeof(Addr), VKI_PROT_READ))
 		return;
-	entry->call.return_address = *(const Addr *)entry->call.stack_pointer;
+	entry->call.return_address = *(const Addr *)slot;
 	may_be_return_address[entry->call.return_address % FILTER_SIZE] = True;
-	add_once(return_addresses, entry->call.return_address);
+	if (!VG_(OSetWord_Contains)(return_addresses, entry->call.return_address))
+		VG_(OSetWord_Insert)(return_addresses, entry->call.return_address);
+}
+
+static void send_reached(struct message *message)
+{
+	struct mapping_reply reply;
+
+	channel_send(message, NULL, 0);
+	if (waits_at_triggers)
+		channel_receive(&reply);
+}
+
+static Bool ends_fast_call(void)
+{
+	Bool is_fast = latest_start.thread == VG_(get_running_tid)() &&
+		       encoder.clock - latest_start.time < (ULong)options.slower_than;
+
+	latest_start.thread = VG_INVALID_THREADID;
+	return is_fast;
 }
 
 void trigger_reached(ULong instructions, Addr address)
 {
+	const struct trigger *trigger = VG_(OSetGen_Lookup)(triggers, &address);
+
 	encoder.clock += instructions;
-	if (!channel_is_open())
+	if (!channel_is_open() || !trigger)
 		return;
 
 	struct message message = describe(MESSAGE_TRIGGER_REACHED, address);
 
-	if (options.time_calls) {
-		watch_return(&message);
+	if (options.time_calls && trigger->kind != TRIGGER_KIND_END) {
+		if (trigger->kind == TRIGGER_KIND_ENTRY)
+			watch_return(&message);
 		stacks_note_entry(VG_(get_SP)(VG_(get_running_tid)()));
-		channel_send(&message, NULL, 0);
+		latest_start = (typeof(latest_start)){ VG_(get_running_tid)(), encoder.clock };
+		send_reached(&message);
 		return;
 	}
 	/* A direct call writes no packet. The interrupt is what shows that it was made. */
 	trace_interrupt(address);
 	trace_send();
-	stacks_send_at_hit(address, False);
-	channel_send(&message, NULL, 0);
+	if (!ends_fast_call())
+		stacks_send_at_hit(address, False);
+	send_reached(&message);
 	encoder.clock += MODEL_TICKS_PER_NS;
 	trace_resume(address);
 }

@@ -1,0 +1,118 @@
+/* Follows where the trigger is, as processes map files, compile code, fork and end. */
+#include "pt-record/recording/recorder.h"
+
+static int add_site(struct error *err, struct recorder *recorder, uint32_t pid, struct site site,
+		    offset_list *addresses)
+{
+	struct target *target =
+		site.role == SITE_UNTIL ? recorder->target->until : recorder->target;
+
+	target->was_mapped = true;
+	if (site_table_put(err, &recorder->trigger.sites, &site) < 0 ||
+	    semaphores_add(err, &recorder->trigger.semaphores, pid, &site) < 0)
+		return -1;
+	return ARRAY_PUSH(err, addresses, site.address);
+}
+
+int recorder_find_sites(struct error *err, struct recorder *recorder,
+			const struct sideband_record *mapping, const struct embedded_image *image,
+			offset_list *addresses)
+{
+	for (const struct target *target = recorder->target; target; target = target->until) {
+		uint64_t fixed = target->run_time_address;
+
+		if (fixed && fixed - mapping->mmap.start < mapping->mmap.size &&
+		    add_site(err, recorder, mapping->pid, target_site_at(target, fixed),
+			     addresses) < 0)
+			return -1;
+	}
+	for (size_t i = 0; image && i < image->sites.count; i++) {
+		struct site site = image->sites.items[i];
+		uint64_t distance = site.address - mapping->mmap.offset;
+
+		site.address = mapping->mmap.start + distance;
+		if (distance < mapping->mmap.size &&
+		    add_site(err, recorder, mapping->pid, site, addresses) < 0)
+			return -1;
+	}
+	/* A JIT may change the protection of its code at any time, which is reported as a mapping.
+	 */
+	ARRAY_EACH(live, &recorder->trigger.jit.live) {
+		if (!image && live->pid == mapping->pid &&
+		    live->site.address - mapping->mmap.start < mapping->mmap.size &&
+		    ARRAY_PUSH(err, addresses, live->site.address) < 0)
+			return -1;
+	}
+	semaphores_raise_waiting(&recorder->trigger.semaphores);
+	return 0;
+}
+
+int recorder_note_task(struct error *err, struct recorder *recorder,
+		       const struct sideband_record *record)
+{
+	struct trigger_state *trigger = &recorder->trigger;
+	bool is_exec =
+		record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
+
+	if (record->type == PERF_RECORD_EXIT || is_exec)
+		call_timer_thread_exited(&trigger->timer, record->tid, record->time);
+	if (record->pid != record->tid)
+		return 0;
+	if (record->type == PERF_RECORD_EXIT || is_exec) {
+		semaphores_forget_process(&trigger->semaphores, record->pid);
+		jit_sites_forget_process(&trigger->jit, record->pid);
+	}
+	if (record->type != PERF_RECORD_FORK)
+		return 0;
+	return semaphores_note_fork(err, &trigger->semaphores, record->parent.pid, record->pid);
+}
+
+int recorder_next_jit_site(struct error *err, struct recorder *recorder, uint32_t pid,
+			   struct jit_site *ret)
+{
+	struct trigger_state *trigger = &recorder->trigger;
+
+	ARRAY_EACH(change, &trigger->jit.changes) {
+		if (pid != UNKNOWN_ID && change->pid != pid)
+			continue;
+		*ret = *change;
+		ARRAY_REMOVE(&trigger->jit.changes, (size_t)(change - trigger->jit.changes.items),
+			     1);
+		if (!ret->is_gone)
+			return site_table_put(err, &trigger->sites, &ret->site) < 0 ? -1 : 1;
+		site_table_remove(&trigger->sites, ret->site.address);
+		return 1;
+	}
+	return 0;
+}
+
+const struct site_table *recorder_sites(const struct recorder *recorder)
+{
+	return &recorder->trigger.sites;
+}
+
+bool recorder_enable_probes(struct recorder *recorder)
+{
+	semaphores_raise_waiting(&recorder->trigger.semaphores);
+	return !recorder->trigger.semaphores.waiting;
+}
+
+void recorder_open_trigger(struct recorder *recorder)
+{
+	recorder->trigger.timer.threshold = settings_threshold(recorder->settings);
+	if (target_may_be_jit(recorder->target)) {
+		recorder->jit_files.target = recorder->target;
+		recorder->jit_files.sites = &recorder->trigger.jit;
+	}
+}
+
+void recorder_free_trigger(struct recorder *recorder)
+{
+	struct trigger_state *trigger = &recorder->trigger;
+
+	site_table_free(&trigger->sites);
+	jit_sites_free(&trigger->jit);
+	semaphores_free(&trigger->semaphores);
+	call_timer_free(&trigger->timer);
+	array_free(&trigger->timed.calls);
+}

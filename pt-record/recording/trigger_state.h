@@ -1,0 +1,20 @@
+/* What the recorder keeps for its trigger. trigger_sites.c follows where the trigger is in each
+ * process, and hits.c what happens there. */
+#pragma once
+
+#include "pt-record/recording/timed_calls.h"
+#include "pt-record/trigger/call_timer.h"
+#include "pt-record/trigger/jit_sites.h"
+#include "pt-record/trigger/semaphores.h"
+
+/* A zeroed one is ready, once the timer has its threshold. */
+struct trigger_state {
+	struct site_table sites;
+	struct jit_sites jit;
+	struct semaphores semaphores;
+	struct call_timer timer;
+	struct timed_calls timed;
+	uint64_t written_calls;
+	uint64_t next_stuck; /* no open call can be stuck before this */
+	bool lacks_arguments; /* in some hit */
+};

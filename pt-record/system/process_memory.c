@@ -1,0 +1,70 @@
+#include "pt-record/system/process_memory.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/uio.h>
+
+#include "pt-record/system/proc.h"
+
+/* The kernel copies page by page, and reports the part before the first fault. */
+size_t memory_read(uint32_t tid, uint64_t address, void *data, size_t size)
+{
+	struct iovec ours = { data, size }, theirs = { (void *)address, size };
+	ssize_t count = process_vm_readv((pid_t)tid, &ours, 1, &theirs, 1, 0);
+
+	return count < 0 ? 0 : (size_t)count;
+}
+
+bool memory_write(uint32_t tid, uint64_t address, const void *data, size_t size)
+{
+	struct iovec ours = { (void *)data, size }, theirs = { (void *)address, size };
+
+	return process_vm_writev((pid_t)tid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+/* A line is START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH. */
+static bool parse_region(char *line, uint64_t address, struct memory_region *ret)
+{
+	char *fields[5];
+
+	for (size_t i = 0; i < COUNT_OF(fields); i++)
+		fields[i] = strsep(&line, " ");
+	if (!fields[4] || strlen(fields[1]) < 4 || address < strtoull(fields[0], &line, 16) ||
+	    *line != '-' || address >= strtoull(line + 1, NULL, 16))
+		return false;
+	*ret = (struct memory_region){ strtoull(fields[4], NULL, 10), fields[1][1] == 'w',
+				       fields[1][3] == 's' };
+	return true;
+}
+
+bool memory_region_at(uint32_t tid, uint64_t address, struct memory_region *ret)
+{
+	FILE *maps = fopen(proc_path(tid, "maps").text, "re");
+	AUTO(free_memory) char *line = NULL;
+	size_t capacity = 0;
+	bool is_found = false;
+
+	if (!maps)
+		return false;
+	while (!is_found && getline(&line, &capacity, maps) > 0)
+		is_found = parse_region(line, address, ret);
+	fclose(maps);
+	return is_found;
+}
+
+/* The file says "running", or ends in the stack pointer and the program counter. */
+bool thread_is_blocked(uint32_t pid, uint32_t tid, struct blocked_thread *ret)
+{
+	AUTO(close_fd)
+	int fd = open(proc_path(pid, "task/%u/syscall", tid).text, O_RDONLY | O_CLOEXEC);
+	char text[256] = "";
+
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
+		return false;
+	*ret = (struct blocked_thread){ 0 };
+	for (char *blank = text; (blank = strchr(blank, ' ')); blank++) {
+		ret->stack_pointer = ret->address;
+		ret->address = strtoull(blank, NULL, 16);
+	}
+	return ret->stack_pointer && ret->address;
+}

@@ -1,0 +1,35 @@
+/* Finds the trigger in the perf maps and jitdump files in which JIT compilers name their code. */
+#pragma once
+
+#include "common/jit/jitdump.h"
+#include "common/util/buffer.h"
+#include "pt-record/trigger/target.h"
+
+/* How far one file has been read. A zeroed one is at the start. */
+struct jit_search {
+	struct jitdump dump;
+	struct buffer unfinished; /* the start of a line or a record */
+};
+
+struct jit_site {
+	uint32_t pid;
+	struct site site;
+	bool is_gone; /* other code has taken its place */
+};
+
+/* A zeroed one is empty. */
+struct jit_sites {
+	ARRAY(struct jit_site) live;
+	ARRAY(struct jit_site) changes; /* in order; the engine takes them */
+};
+
+/* True if `wanted` is the name, or the function's own name within it: "handle" in Python's
+ * "py::handle:/a.py" and in Node's "JS:*handle /a.js:3:1", "App.handle" in the JVM's
+ * "void App.handle(int)". */
+bool jit_name_matches(struct span name, const char *wanted);
+
+/* Reads the next piece of a process's file, of an attachment_kind. */
+int jit_sites_search(struct error *err, struct jit_sites *sites, struct target *target,
+		     struct jit_search *search, uint32_t kind, uint32_t pid, struct span piece);
+void jit_sites_forget_process(struct jit_sites *sites, uint32_t pid);
+void jit_sites_free(struct jit_sites *sites);

@@ -122,7 +122,7 @@ static bool report_permissions(struct output *out)
 		return false;
 	idle.exclude_kernel = 0;
 	report_result(out, "kernel tracing", try_event(&err, idle), &err, "yes");
-	report_result(out, "breakpoints", try_event(&err, breakpoint_make(true, false).attributes),
+	report_result(out, "breakpoints", try_event(&err, breakpoint_make(0, false).attributes),
 		      &err, "yes");
 	return true;
 }

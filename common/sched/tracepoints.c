@@ -1,11 +1,13 @@
 #include "common/sched/tracepoints.h"
 
+#include <regex.h>
 #include <traceevent/event-parse.h>
 
 /* Of common_flags: TRACE_FLAG_HARDIRQ, TRACE_FLAG_SOFTIRQ and TRACE_FLAG_NMI. */
 #define INTERRUPT_FLAGS (0x08 | 0x10 | 0x40)
 /* Of prev_state: a task with none of these is runnable. A higher bit marks a preemption. */
 #define SLEEP_STATES 0xff
+#define FORMAT_SIZE_LIMIT 4096
 
 static bool find_field(struct tep_event *event, const char *name, struct tracepoint_field *ret)
 {
@@ -35,6 +37,26 @@ static void take_layout(struct sched_formats *formats, struct tep_event *event)
 		formats->switch_id = (uint32_t)event->id;
 }
 
+#define WORD "[A-Za-z_][A-Za-z0-9_]*"
+#define FIELDS                                                                               \
+	"(\tfield:(__data_loc char\\[]|(unsigned )?(char|short|int|long|[a-z0-9]+_t)) " WORD \
+	"(\\[([0-9]+|" WORD ")])?;\toffset:[0-9]+;\tsize:[0-9]+;\tsigned:[01];\n)+\n"
+
+/* libtraceevent trusts its input, and a perf.data may be damaged. */
+static bool is_well_formed(const char *head)
+{
+	regex_t form;
+
+	if (regcomp(&form, "^name: sched_(waking|switch)\nID: [0-9]+\nformat:\n" FIELDS FIELDS "$",
+		    REG_EXTENDED | REG_NOSUB) != 0)
+		return false;
+
+	bool matches = regexec(&form, head, 0, NULL, 0) == 0;
+
+	regfree(&form);
+	return matches;
+}
+
 void sched_formats_add(struct sched_formats *formats, struct span text)
 {
 	static const char printing[] = "print fmt: ";
@@ -43,10 +65,12 @@ void sched_formats_add(struct sched_formats *formats, struct span text)
 	AUTO(buffer_free) struct buffer fields = { 0 };
 	struct tep_event *event = NULL;
 
-	if (!end)
+	if (!end || end - text.data > FORMAT_SIZE_LIMIT)
 		return;
 	/* How the kernel prints the event is a C expression that we have no use for. */
-	buffer_append(&fields, text.data, (size_t)(end - text.data));
+	buffer_printf(&fields, "%.*s", (int)(end - text.data), text.data);
+	if (!is_well_formed(buffer_text(&fields)))
+		return;
 	buffer_printf(&fields, "%s\"\"\n", printing);
 
 	struct tep_handle *parser = fields.failed ? NULL : tep_alloc();

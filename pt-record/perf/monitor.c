@@ -100,6 +100,12 @@ int monitor_open_events(struct error *err, struct monitor *monitor)
 	    sampler_init(err, &monitor->sampler, &monitor->context, &monitor->scope,
 			 monitor->breakpoints.only_threads) < 0)
 		return -1;
+	/* This takes long enough for the rings to fill, so it comes before the threads' events. */
+	if (monitor->sampler.sees_kernel || monitor->context.info->has_wakeups)
+		kernel_symbols_read(&monitor->kallsyms);
+	if (wake_causes_load(err, &monitor->scheduler.tracker.causes,
+			     buffer_span(&monitor->kallsyms)) < 0)
+		return -1;
 	ARRAY_EACH(pid, pids) {
 		if (threads_visit(err, *pid, add_thread, monitor) < 0)
 			return -1;
@@ -112,6 +118,7 @@ void monitor_close_events(struct monitor *monitor)
 	sampler_free(&monitor->sampler);
 	scheduler_events_free(&monitor->scheduler);
 	trigger_hits_free(&monitor->hits);
+	buffer_free(&monitor->kallsyms);
 	sideband_events_free(&monitor->sideband);
 	array_free(&monitor->threads);
 }
@@ -415,27 +422,25 @@ static int start_attached(struct error *err, struct monitor *monitor)
 	return takes_samples(monitor) ? start_sampling_attached(err, monitor) : 0;
 }
 
-static int use_kernel_symbols(struct error *err, struct monitor *monitor)
+static int save_kernel_symbols(struct error *err, struct monitor *monitor)
 {
 	const struct engine_context *context = &monitor->context;
-	AUTO(buffer_free) struct buffer kallsyms = { 0 };
+	AUTO(buffer_free) struct buffer kallsyms = monitor->kallsyms;
 	/* An engine that traces the kernel stores its symbols with its code. */
 	bool names_samples = monitor->sampler.sees_kernel &&
 			     !(context->info->pt_config && context->settings->traces_kernel);
 
-	if (names_samples || context->info->has_wakeups)
-		kernel_symbols_read(&kallsyms);
-	if (names_samples &&
-	    recorder_kernel_symbols(err, context->recorder, buffer_span(&kallsyms)) < 0)
-		return -1;
-	return wake_causes_load(err, &monitor->scheduler.tracker.causes, buffer_span(&kallsyms));
+	monitor->kallsyms = (struct buffer){ 0 };
+	return names_samples
+		       ? recorder_kernel_symbols(err, context->recorder, buffer_span(&kallsyms))
+		       : 0;
 }
 
 int monitor_start(struct error *err, struct engine *engine)
 {
 	struct monitor *monitor = monitor_of(engine);
 
-	if (use_kernel_symbols(err, monitor) < 0 ||
+	if (save_kernel_symbols(err, monitor) < 0 ||
 	    scheduler_events_follow(err, &monitor->scheduler) < 0)
 		return -1;
 	return monitor->scope.starts_at_exec ? start_command(err, monitor)

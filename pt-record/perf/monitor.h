@@ -41,6 +41,7 @@ struct monitor {
 	struct trigger_hits hits;
 	struct sampler sampler;
 	struct scheduler_events scheduler;
+	struct buffer kallsyms; /* until the recording is open */
 	struct crashes crashes;
 	struct memory_code memory_code;
 

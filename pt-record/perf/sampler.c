@@ -57,7 +57,7 @@ static int prepare_events(struct error *err, struct sampler *sampler, struct sam
 				  PERF_SAMPLE_STACK_USER;
 	attributes.sample_regs_user = USER_REGISTERS;
 	attributes.sample_stack_user = (uint32_t)sampler->blocked.stack_size;
-	attributes.exclude_kernel = !sampler->sees_kernel;
+	attributes.exclude_kernel = attributes.exclude_callchain_kernel = !sampler->sees_kernel;
 	attributes.inherit = !sampler->only_threads;
 	attributes.enable_on_exec = sampler->scope->starts_at_exec;
 	attributes.watermark = 1;
@@ -66,8 +66,8 @@ static int prepare_events(struct error *err, struct sampler *sampler, struct sam
 	events->kind = (struct sample_kind){ cause, period, sample_layout_of(&attributes) };
 	if (ARRAY_EXTEND(err, &events->rings, sampler->scope->cpus.count) < 0)
 		return -1;
-	ARRAY_EACH(cpu, &events->rings)
-		cpu->ring = (struct ring){ ring_size, .scope = sampler->scope };
+	ARRAY_EACH(ring, &events->rings)
+		*ring = (struct ring){ ring_size, .scope = sampler->scope };
 	return 0;
 }
 
@@ -106,7 +106,7 @@ static int add_events(struct error *err, const struct event_scope *scope,
 
 		if (fd < 0)
 			return errno == ESRCH ? 0 : event_refused(err, &events->attributes, tid);
-		if (ring_add_event(err, &events->rings.items[i].ring, fd) < 0)
+		if (ring_add_event(err, &events->rings.items[i], fd) < 0)
 			return -1;
 	}
 	return 1;
@@ -122,8 +122,8 @@ int sampler_add_thread(struct error *err, struct sampler *sampler, uint32_t tid,
 
 static void control_events(const struct sample_events *events, unsigned long request)
 {
-	ARRAY_EACH(cpu, &events->rings)
-		ring_control(&cpu->ring, request);
+	ARRAY_EACH(ring, &events->rings)
+		ring_control(ring, request);
 }
 
 void sampler_control(const struct sampler *sampler, unsigned long request)
@@ -166,24 +166,22 @@ static int take_sample(struct error *err, struct sampler *sampler,
 	return recorder_sample(err, sampler->context->recorder, events->kind, sample);
 }
 
-/* Lost timer samples are a hole in the recording. Lost switch samples only leave waits without a
- * stack, and those that still go on can be read. */
-static int note_loss(struct error *err, struct sampler *sampler, struct sample_events *events,
-		     const struct cpu_samples *cpu, const struct sideband_record *loss)
+/* A wait that has lost its sample, and still goes on, can be read through /proc. */
+static void note_loss(struct sampler *sampler, const struct sample_events *events,
+		      const struct sideband_record *loss)
 {
-	events->lost += loss->lost_count;
-	if (events == &sampler->timer)
-		return recorder_pause(err, sampler->context->recorder,
-				      (struct capture_pause){ cpu->last_time, .to = loss->time });
+	if (events == &sampler->timer) {
+		sampler->lost += loss->lost_count;
+		return;
+	}
 	sampler->spent_until += loss->lost_count * TIME_PER_SWITCH;
 	sampler->switches_on_since = max_u64(sampler->switches_on_since, loss->time);
-	return 0;
 }
 
 static int read_ring(struct error *err, struct sampler *sampler, struct sample_events *events,
-		     struct cpu_samples *cpu, uint64_t until)
+		     struct ring *ring, uint64_t until)
 {
-	AUTO(ring_reader_finish) struct ring_reader reader = ring_reader_start(&cpu->ring);
+	AUTO(ring_reader_finish) struct ring_reader reader = ring_reader_start(ring);
 
 	for (struct span raw; ring_reader_peek(&reader, &raw); ring_reader_skip(&reader, raw)) {
 		struct cursor as_sample = cursor_over(raw), as_other = as_sample;
@@ -195,11 +193,9 @@ static int read_ring(struct error *err, struct sampler *sampler, struct sample_e
 				break;
 			if (take_sample(err, sampler, events, &sample) < 0)
 				return -1;
-			cpu->last_time = sample.time;
 		} else if (sideband_next(&as_other, SIDEBAND_SAMPLE_TYPE, &other) &&
-			   other.type == PERF_RECORD_LOST &&
-			   note_loss(err, sampler, events, cpu, &other) < 0) {
-			return -1;
+			   other.type == PERF_RECORD_LOST) {
+			note_loss(sampler, events, &other);
 		}
 	}
 	return buffer_check(err, &reader.unwrapped);
@@ -208,8 +204,8 @@ static int read_ring(struct error *err, struct sampler *sampler, struct sample_e
 static int read_events(struct error *err, struct sampler *sampler, struct sample_events *events,
 		       uint64_t until)
 {
-	ARRAY_EACH(cpu, &events->rings) {
-		if (read_ring(err, sampler, events, cpu, until) < 0)
+	ARRAY_EACH(ring, &events->rings) {
+		if (read_ring(err, sampler, events, ring, until) < 0)
 			return -1;
 	}
 	return 0;
@@ -286,17 +282,17 @@ int sampler_look_at_waits(struct error *err, struct sampler *sampler)
 
 void sampler_report_losses(const struct sampler *sampler)
 {
-	if (sampler->timer.lost)
+	if (sampler->lost)
 		notice("%" PRIu64
 		       " samples came faster than they could be read, and were lost; lower --sample-rate or --sample-stack%s",
-		       sampler->timer.lost,
+		       sampler->lost,
 		       sampler->scope->memory_is_ample ? "" : ", or raise ulimit -l");
 }
 
 static void free_events(struct sample_events *events)
 {
-	ARRAY_EACH(cpu, &events->rings)
-		ring_close(&cpu->ring);
+	ARRAY_EACH(ring, &events->rings)
+		ring_close(ring);
 	array_free(&events->rings);
 }
 

@@ -7,17 +7,11 @@
 
 #define ROOT_ADDS_TO_SAMPLES "time in the kernel, its frames, and the stack of every short wait"
 
-struct cpu_samples {
-	struct ring ring;
-	uint64_t last_time;
-};
-
 /* The events of one cause. */
 struct sample_events {
 	struct perf_event_attr attributes;
 	struct sample_kind kind;
-	ARRAY(struct cpu_samples) rings; /* in the order of scope->cpus; none if not permitted */
-	uint64_t lost;
+	ARRAY(struct ring) rings; /* in the order of scope->cpus; none if not permitted */
 };
 
 /* Zero it, then call sampler_init. It must not move. */
@@ -37,6 +31,7 @@ struct sampler {
 	uint64_t spent_until; /* each takes a share of the time, up to here */
 	uint64_t counted_at, switch_count; /* when the rate of switches was last taken */
 
+	uint64_t lost; /* timer samples */
 	bool has_late_threads;
 	struct map first_events; /* by thread, CPU and cause: the event whose samples count */
 };

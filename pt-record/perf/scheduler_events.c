@@ -18,6 +18,9 @@
 
 #define FIRST_PID_NAMESPACE 0xeffffffc /* the kernel's PROC_PID_INIT_INO */
 #define TRACEPOINT_SAMPLE_TYPE (SIDEBAND_SAMPLE_TYPE | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)
+/* Only the wake-ups of interrupts and the kernel's workers need a stack, which triples their cost.
+ */
+#define BY_KERNEL "(common_flags&0x58||COMM~\"kworker*\")"
 /* From a wake-up out to the function that sent a packet. */
 #define DEEPEST_CHAIN 40
 /* Reopening takes some 50 us for each CPU, so at this pace it takes 1% of a core. */
@@ -26,15 +29,14 @@
 
 /* ---- Opening */
 
-static struct perf_event_attr tracepoint_attributes(const struct sched_formats *formats,
-						    uint32_t id)
+static struct perf_event_attr tracepoint_attributes(uint32_t id, bool has_chain)
 {
 	struct perf_event_attr attributes = event_attributes(PERF_TYPE_TRACEPOINT, id);
 
 	attributes.sample_type = TRACEPOINT_SAMPLE_TYPE;
 	attributes.exclude_kernel = 0;
 	attributes.exclude_callchain_user = 1;
-	attributes.exclude_callchain_kernel = id != formats->waking_id;
+	attributes.exclude_callchain_kernel = !has_chain;
 	attributes.sample_max_stack = (uint16_t)min_u64(
 		DEEPEST_CHAIN, (uint64_t)kernel_setting("/proc/sys/kernel/perf_event_max_stack", 10,
 							DEEPEST_CHAIN));
@@ -143,10 +145,13 @@ int scheduler_events_init(struct error *err, struct scheduler_events *scheduler,
 	for (size_t i = 0; i < scope->cpus.count; i++) {
 		struct perf_event_attr idle =
 			event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+		idle.watermark = 1;
+		idle.wakeup_watermark = 64 * KIB;
+
 		int fd = scope_open_event(scope, &idle, 0, scope->cpus.items[i], -1);
 
 		scheduler->rings.items[i] =
-			(struct ring){ scope->memory_is_ample ? 2 * MIB : 128 * KIB,
+			(struct ring){ scope->memory_is_ample ? 4 * MIB : 128 * KIB,
 				       .scope = scope };
 		if (fd < 0)
 			return event_refused(err, &idle, 0);
@@ -175,9 +180,12 @@ int scheduler_events_forget_thread(struct error *err, struct scheduler_events *s
 }
 
 static int open_tracepoint(struct error *err, struct scheduler_events *scheduler, uint32_t id,
-			   const char *filter)
+			   bool has_chain, struct buffer *filter)
 {
-	struct perf_event_attr attributes = tracepoint_attributes(&scheduler->formats, id);
+	struct perf_event_attr attributes = tracepoint_attributes(id, has_chain);
+
+	if (buffer_check(err, filter) < 0)
+		return -1;
 
 	for (size_t i = 0; i < scheduler->rings.count; i++) {
 		AUTO(close_fd)
@@ -188,7 +196,7 @@ static int open_tracepoint(struct error *err, struct scheduler_events *scheduler
 			continue;
 		if (fd < 0)
 			return event_refused(err, &attributes, 0);
-		if (ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter) < 0)
+		if (ioctl(fd, PERF_EVENT_IOC_SET_FILTER, buffer_text(filter)) < 0)
 			return error_errno(
 				err,
 				"the kernel refused the filter of a tracepoint; add --no-wakeups");
@@ -210,7 +218,8 @@ static void close_first_events(struct scheduler_events *scheduler, size_t count)
 /* The old events go last: a record that comes twice does no harm, and one that is missing does. */
 int scheduler_events_follow(struct error *err, struct scheduler_events *scheduler)
 {
-	AUTO(buffer_free) struct buffer woken = { 0 }, switched = { 0 };
+	AUTO(buffer_free)
+	struct buffer woken = { 0 }, by_kernel = { 0 }, by_thread = { 0 }, switched = { 0 };
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	size_t old_count = scheduler->events.count;
 
@@ -222,12 +231,13 @@ int scheduler_events_follow(struct error *err, struct scheduler_events *schedule
 	if (thread_filter_append(err, &woken, "pid", &scheduler->pids) < 0 ||
 	    thread_filter_append(err, &switched, "prev_pid", &scheduler->pids) < 0)
 		return -1;
+	buffer_printf(&by_kernel, "(%s)&&" BY_KERNEL, buffer_text(&woken));
+	buffer_printf(&by_thread, "(%s)&&!" BY_KERNEL, buffer_text(&woken));
 	buffer_printf(&switched, "||");
 	if (thread_filter_append(err, &switched, "next_pid", &scheduler->pids) < 0 ||
-	    open_tracepoint(err, scheduler, scheduler->formats.waking_id, buffer_text(&woken)) <
-		    0 ||
-	    open_tracepoint(err, scheduler, scheduler->formats.switch_id, buffer_text(&switched)) <
-		    0)
+	    open_tracepoint(err, scheduler, scheduler->formats.waking_id, true, &by_kernel) < 0 ||
+	    open_tracepoint(err, scheduler, scheduler->formats.waking_id, false, &by_thread) < 0 ||
+	    open_tracepoint(err, scheduler, scheduler->formats.switch_id, false, &switched) < 0)
 		return -1;
 	if (old_count)
 		close_first_events(scheduler, old_count);

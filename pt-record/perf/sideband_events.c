@@ -11,7 +11,7 @@ static size_t mapping_ring_size(const struct event_scope *scope)
 
 static size_t switch_ring_size(const struct event_scope *scope)
 {
-	return scope->memory_is_ample ? 1024 * KIB : scope_ring_size(scope, 128 * KIB);
+	return scope->memory_is_ample ? 2 * MIB : scope_ring_size(scope, 128 * KIB);
 }
 
 static struct perf_event_attr dummy_attributes(const struct event_scope *scope, uint32_t watermark)
@@ -38,7 +38,8 @@ static struct perf_event_attr mapping_attributes(const struct event_scope *scope
 
 static struct perf_event_attr switch_attributes(const struct event_scope *scope)
 {
-	struct perf_event_attr attributes = dummy_attributes(scope, switch_ring_size(scope) / 4);
+	struct perf_event_attr attributes =
+		dummy_attributes(scope, min_u64(switch_ring_size(scope) / 4, 128 * KIB));
 
 	attributes.context_switch = 1;
 	return attributes;

@@ -24,11 +24,6 @@ static int mark_hit(struct error *err, struct recorder *recorder, struct hit hit
 	return mark(err, recorder, hit.trigger);
 }
 
-static int write_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
-{
-	return recorder_item(err, recorder, (struct capture_item){ CAPTURE_PAUSE, .pause = pause });
-}
-
 /* With the output behind, the rings are left to fill, and the kernel tells what is lost. */
 static int drain_rings(struct error *err, struct recorder *recorder, bool tick)
 {
@@ -56,7 +51,6 @@ const struct recording_mode full_mode = {
 	.sideband = keep_sideband,
 	.hit = mark_hit,
 	.request = mark,
-	.pause = write_pause,
 	.service = drain_rings,
 	.finish = finish,
 };

@@ -169,11 +169,6 @@ const struct waits *recorder_waits(const struct recorder *recorder)
 	return &recorder->samples.waits;
 }
 
-int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
-{
-	return recorder->mode->pause(err, recorder, pause);
-}
-
 static int compare_wakeups(const void *left, const void *right)
 {
 	const struct capture_wakeup *a = left, *b = right;

@@ -17,7 +17,6 @@ struct recording_mode {
 	int (*ordinary_call)(struct error *err, struct recorder *recorder);
 	int (*request)(struct error *err, struct recorder *recorder,
 		       struct capture_trigger request);
-	int (*pause)(struct error *err, struct recorder *recorder, struct capture_pause pause);
 	/* Follows the engine's `service`. May be NULL. */
 	int (*service)(struct error *err, struct recorder *recorder, bool tick);
 	int (*finish)(struct error *err, struct recorder *recorder, struct capture_trigger ending);

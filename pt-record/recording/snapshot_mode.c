@@ -253,7 +253,7 @@ static int note_ordinary_call(struct error *err, struct recorder *recorder)
 		    false, &recorder->baseline);
 }
 
-static int keep_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
+int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
 {
 	if (recorder->pauses.count == PAUSE_LIMIT)
 		ARRAY_REMOVE(&recorder->pauses, 0, PAUSE_LIMIT / 2);
@@ -294,6 +294,5 @@ const struct recording_mode snapshot_mode = {
 	.hit = take_at_hit,
 	.ordinary_call = note_ordinary_call,
 	.request = take_on_request,
-	.pause = keep_pause,
 	.finish = end_snapshots,
 };

@@ -30,6 +30,21 @@ def engine_input(seed):
     return struct.pack("<H", len(code)) + code + Path("trace.pt").read_bytes()
 
 
+def scheduler_input():
+    def layout(name, number, *fields):
+        lines = ["\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n",
+                 "\tfield:unsigned char common_flags;\toffset:2;\tsize:1;\tsigned:0;\n\n",
+                 *(f"\tfield:int {field};\toffset:{4 + 4 * at};\tsize:4;\tsigned:1;\n" for at, field in enumerate(fields))]
+        return f"name: {name}\nID: {number}\nformat:\n{''.join(lines)}\nprint fmt: \0".encode()
+
+    def sample(time, number, *fields):
+        return struct.pack("<IHHIIQQQQIHHIIII", 9, 0, 72, 2, 2, time, 0, 1, 2**64 - 4000, 20, number, 8, *fields, 0)
+
+    return b"".join([layout("sched_waking", 1, "pid"), layout("sched_switch", 2, "prev_pid", "prev_state", "next_pid"),
+                     b"fffffffffffff000 t hrtimer_wakeup\nfffffffffffff100 t other\n\0",
+                     sample(10**6, 1, 3, 0, 0), sample(2 * 10**6, 2, 5, 0, 3), sample(3 * 10**6, 2, 4, 1, 5)])
+
+
 def seeds():
     code = Code("func main\ncall leaf\njmp main\nfunc leaf\nret")
     sample = ROOT / "tests/samples/recording-v1.ptrec"
@@ -46,6 +61,7 @@ def seeds():
         "engines": [engine_input(seed) for seed in range(1, 9)],
         "jit_files": [b"1000 10 first\r\n\n0x1008 0x20 second name\n", b"ffffffff81000000 T start\t[module]\n",
                       jitdump(1, [(5, 0x1000, "first", b"\x90\xc3"), (9, 0x1001, "second", b"\xc3")])],
+        "scheduler": [scheduler_input()],
         "elf_file": [code.path.read_bytes(), build_program("decode/throws.cpp", "-O2", "-s").read_bytes()],
     }
 

@@ -1,6 +1,7 @@
 /* service KIND [WORD...]: a service whose main thread handles a request every millisecond, beside
  * other threads. Once it has read a line, one request takes 40 ms more, in the way that KIND names.
- * It prints that request's length by its own clock. It ends with its input.
+ * It prints that request's length by its own clock, from inside the call and from outside. It
+ * ends with its input.
  *
  * Words: "busy" adds a thread that computes all the time, and "chatter" two that pass a byte back
  * and forth as fast as they can. */
@@ -105,11 +106,13 @@ FUNCTION void parse(void)
 	work(100000);
 }
 
-FUNCTION void handle(const char *kind)
+FUNCTION uint64_t handle(const char *kind)
 {
+	uint64_t start = now();
+
 	parse();
 	look_up(kind);
-	sink++;
+	return now() - start;
 }
 
 /* The secret stays on the stack and in a register, under every request. */
@@ -130,11 +133,10 @@ FUNCTION void serve(const char *kind)
 		if (is_spike && read(STDIN_FILENO, line, sizeof(line)) <= 0)
 			return;
 
-		uint64_t start = now();
+		uint64_t start = now(), inside = handle(is_spike ? kind : "");
 
-		handle(is_spike ? kind : "");
 		if (is_spike)
-			dprintf(STDOUT_FILENO, "%lu\n", now() - start);
+			dprintf(STDOUT_FILENO, "%lu %lu\n", inside, now() - start);
 		__asm__ volatile("" : "+r"(held));
 	}
 }

@@ -1,0 +1,108 @@
+"""Starts live services, and attaches pt-record to them as a user would."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness import BUILD, need, run
+
+NOBODY = 65534
+Words = Sequence[str | int | Path]
+
+
+def need_check(subject: str) -> str:
+    """Skips unless `pt-record check` says yes on that line. Returns the line's finding."""
+    report = run("pt-record", "check", status=None).stdout.decode()
+    finding = next((line.removeprefix(subject).strip() for line in report.splitlines() if line.startswith(subject)), "no")
+    if not finding.startswith("yes"):
+        pytest.skip(f"{subject} {finding}")
+    return finding
+
+
+@contextmanager
+def started(*command: str | int | Path, **options: Any) -> Iterator["subprocess.Popen[str]"]:
+    """A process that is killed on the way out, if it has not ended."""
+    with subprocess.Popen([str(word) for word in command], text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def ordinary_user() -> Iterator[tuple[Path, dict[str, Any]]]:
+    """A folder that such a user can read, with pt-record in it, and Popen's options to be that user."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        shutil.copy(BUILD / "bin/pt-record", folder)
+        identity = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
+        yield Path(folder), identity | {"cwd": folder}
+
+
+class Recorder:
+    """A `pt-record attach` that has begun to record."""
+
+    def __init__(self, process: "subprocess.Popen[str]", output: Path) -> None:
+        self.process, self.output, self.messages = process, output, ""
+
+    def wait(self) -> Path:
+        self.messages = self.process.communicate(timeout=60)[1]
+        assert self.process.returncode == 0, self.messages
+        return self.output
+
+    def stop(self) -> Path:
+        self.process.send_signal(signal.SIGINT)
+        return self.wait()
+
+    def cpu_seconds(self) -> float:
+        """Of all its threads."""
+        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+@contextmanager
+def attached(pid: int | str, *options: str | int, output: str | Path = "live.ptrec", program: str | Path = "pt-record",
+             **popen_options: Any) -> Iterator[Recorder]:
+    ours, theirs = os.pipe()
+    command: Words = [program, "attach", "-p", pid, "--ready-fd", theirs, *options]
+    with (open(ours) as ready, open(output, "wb") as file,
+          started(*command, stdout=file, stderr=subprocess.PIPE, pass_fds=[theirs], **popen_options) as process):
+        os.close(theirs)
+        assert ready.read() == "ready\n", process.communicate()[1]
+        yield Recorder(process, Path(output).resolve())
+
+
+class Redis:
+    def __init__(self, pid: int, port: int) -> None:
+        self.pid, self.port = pid, port
+
+    def ask(self, *words: str | int) -> str:
+        return str(run("redis-cli", "-p", self.port, *words).stdout.decode().strip())
+
+    def load(self, *options: str | int) -> Words:
+        """The command line of a client that keeps it busy."""
+        return ["redis-benchmark", "-p", self.port, "-c", 20, "-t", "get", *options]
+
+
+@contextmanager
+def redis(*prefix: str | int) -> Iterator[Redis]:
+    """A server on a free loopback port, which saves nothing."""
+    need("redis-server", "redis-cli", "redis-benchmark")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with started(*prefix, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+                 stdout=subprocess.DEVNULL) as server:
+        while run("redis-cli", "-p", port, "ping", status=None).stdout != b"PONG\n":
+            assert server.poll() is None, "redis-server did not start"
+            time.sleep(0.02)
+        yield Redis(server.pid, port)

@@ -1,8 +1,11 @@
 #include "pt-decode/samples/sample_events.h"
 
+#define STACK_FRAME_FLAG_BITS 3
+
 void sample_events_deinit(struct sample_events *events)
 {
 	unwinder_deinit(&events->unwinder);
+	map_free(&events->frame_numbers);
 }
 
 static int add_event(struct error *err, struct sample_events *events, uint32_t pid, uint32_t tid,
@@ -20,22 +23,36 @@ static int add_event(struct error *err, struct sample_events *events, uint32_t p
 	return pending_sideband_add_event(err, events->pending, thread, event);
 }
 
+static int enter_frame(struct error *err, struct sample_events *events, struct unwound_frame frame,
+		       uint32_t caller, uint32_t *ret)
+{
+	uint64_t quick_key =
+		(uint64_t)caller << 32 | frame.site << STACK_FRAME_FLAG_BITS | frame.flags;
+
+	*ret = (uint32_t)map_get(&events->frame_numbers, quick_key);
+	if (*ret)
+		return 0;
+	struct stack_frame_key key = { events->unwinder.sites.by_id.items[frame.site].site, caller,
+				       frame.flags };
+
+	if (definitions_enter_stack_frame(err, events->definitions, &key, ret) < 0)
+		return -1;
+	return map_put(err, &events->frame_numbers, quick_key, *ret);
+}
+
 /* Gives the edge the stack that was just unwound. */
 static int add_stack(struct error *err, struct sample_events *events, struct edge_key *edge)
 {
 	const struct unwinder *unwinder = &events->unwinder;
 
 	for (size_t i = unwinder->frames.count; i--;) {
-		const struct unwound_frame *frame = &unwinder->frames.items[i];
-		struct stack_frame_key key = { unwinder->sites.by_id.items[frame->site].site,
-					       edge->detail, frame->flags };
-
-		if (definitions_enter_stack_frame(err, events->definitions, &key, &edge->detail) <
-		    0)
+		if (enter_frame(err, events, unwinder->frames.items[i], edge->detail,
+				&edge->detail) < 0)
 			return -1;
-		edge->from = key.at;
-		edge->has_from = true;
 	}
+	edge->has_from = unwinder->frames.count;
+	if (edge->has_from)
+		edge->from = unwinder->sites.by_id.items[unwinder->frames.items[0].site].site;
 	events->sample_count++;
 	events->truncated_count += !unwinder->frames.count ||
 				   ARRAY_LAST(&unwinder->frames).flags & STACK_FRAME_TRUNCATED;

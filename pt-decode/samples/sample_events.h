@@ -13,6 +13,8 @@ struct sample_events {
 	struct definitions *definitions;
 
 	struct unwinder unwinder;
+	struct map
+		frame_numbers; /* by caller, site and flags: a quicker key than the definitions' */
 	uint64_t sample_count, truncated_count;
 };
 

@@ -188,6 +188,17 @@ static void run_until(struct estimator *estimator, uint64_t time)
 	}
 }
 
+/* The way from an interrupt to the scheduler is always the same. */
+static struct label_stack without_interrupt_frames(const struct labels *labels,
+						   struct label_stack stack)
+{
+	size_t entry = user_frame_count(labels, stack);
+
+	if (entry < stack.count && labels_get(labels, stack.labels[entry])->kind == LABEL_INTERRUPT)
+		stack.count = entry + 1;
+	return stack;
+}
+
 /* A thread is preempted wherever it happens to be, as it is sampled. It blocks elsewhere. */
 static struct label_stack waiting_stack(const struct estimator *estimator)
 {
@@ -197,7 +208,8 @@ static struct label_stack waiting_stack(const struct estimator *estimator)
 	uint64_t until, from;
 
 	if (estimator->wait_sample || estimator->wait_flags == CALL_BLOCKED)
-		return stack_of(estimator, estimator->wait_sample);
+		return without_interrupt_frames(estimator->stacks->labels,
+						stack_of(estimator, estimator->wait_sample));
 	share_out(before, after, &until, &from);
 	if (before && estimator->cpu_time < until)
 		stack = stack_of(estimator, before->sample);

@@ -118,7 +118,8 @@ static int list_sample(struct error *err, struct scan *scan, struct span raw,
 
 	if (number && index->attrs.items[number - 1].sample_type == attr->sample_type)
 		attr = &index->attrs.items[number - 1];
-	index->has_kernel_samples |= is_kernel_address(sample->ip);
+	if (kernel_names_note_sample(err, &index->kernel_names, sample) < 0)
+		return -1;
 	if (index->samples.count % 2048 == 2047)
 		perf_index_release_pages(index);
 	return ARRAY_PUSH(err, &index->samples,
@@ -185,7 +186,7 @@ static int read_sideband(struct error *err, struct scan *scan, uint32_t type, st
 	}
 	if ((type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2) &&
 	    strcmp(record.mmap.path, "[kernel.kallsyms]_text") == 0)
-		index->kernel_text = record.mmap.offset;
+		index->kernel_names.text_start = record.mmap.offset;
 	index->has_cpu_wide_switches |= type == PERF_RECORD_SWITCH_CPU_WIDE;
 	if (type == PERF_RECORD_AUX && (record.aux.flags & PERF_AUX_FLAG_TRUNCATED) &&
 	    map_put(err, &index->losses,
@@ -439,6 +440,7 @@ void perf_index_deinit(struct perf_index *index)
 	array_free(&index->images);
 	array_free(&index->sideband);
 	array_free(&index->samples);
+	kernel_names_deinit(&index->kernel_names);
 	array_free(&index->tracepoints);
 	array_free(&index->aux);
 	map_free(&index->losses);

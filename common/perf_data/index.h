@@ -2,6 +2,7 @@
  * with it, and build ids last of all, so the file cannot be decoded as it streams. */
 #pragma once
 
+#include "common/perf_data/kernel_names.h"
 #include "common/ptrec/capture.h"
 #include "common/sched/tracepoints.h"
 #include "common/util/hash.h"
@@ -44,8 +45,7 @@ struct perf_index {
 	ARRAY(struct perf_sideband_entry) sideband;
 	ARRAY(struct perf_sample_entry) samples, tracepoints;
 	struct sched_formats sched_formats;
-	bool has_kernel_samples;
-	uint64_t kernel_text; /* where the kernel's _text was, or 0 */
+	struct kernel_names kernel_names;
 	bool has_cpu_wide_switches;
 	ARRAY(struct perf_aux_entry) aux;
 	struct map losses; /* perf_loss_key of each place where a ring ran full */

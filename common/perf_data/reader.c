@@ -225,13 +225,16 @@ static int plan_items(struct error *err, struct perf_reader *reader, const char 
 	}
 	if (kcore_folder && plan_kernel(err, reader, kcore_folder) < 0)
 		return -1;
+	struct span kallsyms = buffer_span(&reader->kallsyms);
+
 	if (!kcore_folder) {
-		perf_samples_read_kallsyms(index, &reader->kallsyms);
+		kallsyms = kernel_names_all(&index->kernel_names, index->info.kernel);
+		kernel_names_pick(&index->kernel_names, kallsyms, &reader->kallsyms);
 		if (reader->kallsyms.size && plan_kallsyms(err, reader) < 0)
 			return -1;
 	}
 	ARRAY_SORT(&index->sideband, compare_sideband);
-	if (perf_wakeups_find(err, index, buffer_span(&reader->kallsyms), &reader->wakeups) < 0)
+	if (perf_wakeups_find(err, index, kallsyms, &reader->wakeups) < 0)
 		return -1;
 	reader->preamble.items[0].info.has_wakeups =
 		reader->wakeups.size && index->sched_formats.waking_id;

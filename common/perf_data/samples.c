@@ -1,10 +1,5 @@
 #include "common/perf_data/samples.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/utsname.h>
-
-#include "common/io/files.h"
 #include "common/util/sort.h"
 
 static bool is_software_event(const struct perf_event_attr *attr, uint64_t config)
@@ -130,19 +125,4 @@ struct capture_samples perf_samples_next(const struct perf_index *index, size_t 
 		.layout = sample_layout_of(attr),
 		.records = perf_index_bytes(index, first->position, size),
 	};
-}
-
-void perf_samples_read_kallsyms(const struct perf_index *index, struct buffer *kallsyms)
-{
-	struct utsname host;
-	struct error ignored;
-	char line[64];
-
-	if (!index->has_kernel_samples || !index->kernel_text || uname(&host) < 0 ||
-	    strcmp(host.release, index->info.kernel) != 0)
-		return;
-	snprintf(line, sizeof(line), "%016" PRIx64 " T _text\n", index->kernel_text);
-	if (file_read_all(&ignored, "/proc/kallsyms", CHUNK_SIZE_LIMIT, kallsyms) < 0 ||
-	    !strstr(buffer_text(kallsyms), line))
-		buffer_free(kallsyms);
 }

@@ -1,4 +1,4 @@
-/* The samples of a perf.data that show where time went, and the kernel's names for them. */
+/* The samples of a perf.data that show where time went. */
 #pragma once
 
 #include "common/perf_data/index.h"
@@ -8,7 +8,3 @@ int perf_samples_select(struct error *err, struct perf_index *index);
 
 /* Gives the samples from `*next` on that lie together in the file, and moves `*next` past them. */
 struct capture_samples perf_samples_next(const struct perf_index *index, size_t *next);
-
-/* Appends this host's /proc/kallsyms, if samples have kernel frames and the kernel is the one that
- * they were taken on, at the same address. */
-void perf_samples_read_kallsyms(const struct perf_index *index, struct buffer *kallsyms);

@@ -8,6 +8,7 @@
 
 enum {
 	NAMES_LEVEL = -1,
+	GATHERED_MOST = 4096,
 	WARNINGS_LISTED = 20
 };
 
@@ -31,6 +32,8 @@ void definitions_deinit(struct definitions *definitions)
 	intern_free(&definitions->stack_frames);
 	array_free(&definitions->stack_frame_ids);
 	intern_free(&definitions->warnings);
+	buffer_free(&definitions->gathered_events);
+	buffer_free(&definitions->gathered_values);
 	edge_registry_deinit(&definitions->edges);
 }
 
@@ -310,8 +313,8 @@ int definitions_update_thread(struct error *err, struct definitions *definitions
 	return 0;
 }
 
-int definitions_write_batch(struct error *err, struct definitions *definitions,
-			    const struct batch *batch, const uint32_t *checksum)
+static int write_now(struct error *err, struct definitions *definitions, const struct batch *batch,
+		     const uint32_t *checksum)
 {
 	size_t count = batch->header.event_count;
 	struct span parts[] = {
@@ -328,4 +331,54 @@ int definitions_write_batch(struct error *err, struct definitions *definitions,
 					definitions->out);
 	chunk_write_parts(definitions->out, CHUNK_EVENTS, parts, COUNT_OF(parts), checksum);
 	return output_check(err, definitions->out);
+}
+
+int definitions_write_gathered(struct error *err, struct definitions *definitions)
+{
+	struct batch batch = { definitions->gathered,
+			       (const struct event *)definitions->gathered_events.data,
+			       buffer_span(&definitions->gathered_values), NULL };
+
+	definitions->gathered.event_count = 0;
+	definitions->gathered_events.size = definitions->gathered_values.size = 0;
+	if (buffer_check(err, &definitions->gathered_events) < 0 ||
+	    buffer_check(err, &definitions->gathered_values) < 0)
+		return -1;
+	return batch.header.event_count ? write_now(err, definitions, &batch, NULL) : 0;
+}
+
+static bool is_gathered(const struct definitions *definitions, const struct batch *batch)
+{
+	const struct edge *edge = &definitions->catalog.edges.items[batch->events[0].edge];
+
+	return batch->header.event_count == 1 && !batch->counts &&
+	       (edge->kind == EVENT_SAMPLE || edge->kind == EVENT_TIMED_CALL ||
+		edge->flags & EDGE_NO_TRACE);
+}
+
+int definitions_write_batch(struct error *err, struct definitions *definitions,
+			    const struct batch *batch, const uint32_t *checksum)
+{
+	struct batch_header *gathered = &definitions->gathered;
+	const struct batch_header *header = &batch->header;
+	uint64_t time = header->start_time + batch->events[0].time;
+	bool fits = is_gathered(definitions, batch) && header->thread == gathered->thread &&
+		    header->cpu == gathered->cpu && header->snapshot == gathered->snapshot &&
+		    time - gathered->start_time <= UINT32_MAX &&
+		    gathered->event_count < GATHERED_MOST;
+
+	if (!fits && definitions_write_gathered(err, definitions) < 0)
+		return -1;
+	if (!is_gathered(definitions, batch))
+		return write_now(err, definitions, batch, checksum);
+	if (!gathered->event_count)
+		*gathered = (struct batch_header){ time, header->thread, header->cpu,
+						   .snapshot = header->snapshot };
+	struct event event = { (uint32_t)(time - gathered->start_time), batch->events[0].edge };
+
+	gathered->event_count++;
+	gathered->value_count += header->value_count;
+	buffer_append(&definitions->gathered_events, &event, sizeof(event));
+	buffer_append(&definitions->gathered_values, batch->values.data, batch->values.size);
+	return 0;
 }

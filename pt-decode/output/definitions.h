@@ -24,6 +24,9 @@ struct definitions {
 	struct intern stack_frames;
 	ARRAY(uint32_t) stack_frame_ids; /* by number; 0 until an event needs the frame */
 	struct intern warnings;
+	/* Samples and their like come one by one, and are gathered into a batch. */
+	struct batch_header gathered;
+	struct buffer gathered_events, gathered_values;
 	struct edge_registry edges;
 };
 
@@ -59,3 +62,5 @@ int definitions_update_thread(struct error *err, struct definitions *definitions
 /* `checksum` is that of the events alone, or NULL. */
 int definitions_write_batch(struct error *err, struct definitions *definitions,
 			    const struct batch *batch, const uint32_t *checksum);
+/* Writes the events that definitions_write_batch has held back. */
+int definitions_write_gathered(struct error *err, struct definitions *definitions);

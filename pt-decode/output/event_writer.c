@@ -413,7 +413,7 @@ int event_writer_end_round(struct error *err, struct event_writer *writer,
 			array_free(&(*output)->side_events);
 	}
 	writer->with_side_events.count = kept;
-	return 0;
+	return definitions_write_gathered(err, writer->definitions);
 }
 
 /* Takes the first `count` events off the run. */

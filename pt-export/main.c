@@ -75,15 +75,19 @@ static int write_through_temporary(struct error *err, const struct settings *set
 	int fd = file_create_temporary(err);
 
 	request.out = &temporary;
-	if (fd < 0 || output_adopt(err, &temporary, fd, "a temporary file") < 0 ||
-	    settings->view->write(err, &request) < 0 || output_flush(err, &temporary) < 0)
+	if (fd < 0 || output_adopt(err, &temporary, fd, "a temporary file") < 0)
+		return -1;
+
+	int result = settings->view->write(err, &request);
+
+	if (result < 0 || output_flush(err, &temporary) < 0)
 		return -1;
 	if (settings->output &&
 	    (copy_to_output(err, fd, temporary.flushed, compresses(settings), out) < 0 ||
 	     output_finish(err, out) < 0))
 		return -1;
 	if (!settings->opens_viewer)
-		return 0;
+		return result;
 	return viewer_show(err, listener, settings->viewer_address, request.timeline, fd,
 			   temporary.flushed);
 }
@@ -140,14 +144,18 @@ static int export(struct error *err, struct settings *settings)
 	request.threads = input.threads;
 	request.other = other.joined ?: other.threads;
 	request.out = &out;
-	if (compresses(settings) || settings->opens_viewer) {
-		if (write_through_temporary(err, settings, request, listener) < 0)
-			return -1;
-	} else if (settings->view->write(err, &request) < 0 || output_finish(err, &out) < 0) {
+
+	bool is_direct = !compresses(settings) && !settings->opens_viewer;
+	int over_limit = is_direct ? settings->view->write(err, &request)
+				   : write_through_temporary(err, settings, request, listener);
+
+	if (over_limit < 0 || (is_direct && output_finish(err, &out) < 0))
 		return -1;
-	}
 	tell_caveats(settings->view, &request);
-	return damaged || other_damaged ? EXIT_DAMAGED : EXIT_DONE;
+	/* A verdict on damaged input is not to be trusted, so damage comes first. */
+	if (damaged || other_damaged)
+		return EXIT_DAMAGED;
+	return over_limit ? EXIT_OVER_LIMIT : EXIT_DONE;
 }
 
 static int run(struct error *err, int argc, char **argv)

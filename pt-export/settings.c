@@ -15,7 +15,7 @@ struct words {
 		const char *operand;
 		bool given; /* for an option that has no operand */
 	} questions[MOST_VIEWS]; /* by row of views[] */
-	const char *time;
+	const char *time, *limit;
 	string_list between, slowest;
 	ARRAY(char *) arguments;
 	ARRAY(struct option_spec) options;
@@ -122,6 +122,8 @@ static int parse_options(struct error *err, struct settings *settings, struct wo
 {
 	struct filter_options *filters = &settings->filters;
 	const struct option_spec options[] = {
+		{ "fail-above", 0, OPTION_STRING, &words->limit, "PERCENT",
+		  "with --diff: exit with 4 if the selected calls grew by more, as in 5%" },
 		{ "sort", 0, OPTION_CHOICE, &settings->request.order,
 		  "total|self|calls|min|p50|p99|max|name", "the order of a report or a diff" },
 		{ "weight", 0, OPTION_CHOICE, &settings->request.weight, "time|calls",
@@ -204,6 +206,23 @@ static int read_filters(struct error *err, struct filter_options *filters,
 		return error_usage(err, "--depth, --slowest and --max-slices take a number from 1");
 	filters->has_time = words->time != NULL;
 	return parse_time_range(err, words->time, &filters->time);
+}
+
+static int read_limit(struct error *err, struct settings *settings, const char *text)
+{
+	char *end;
+
+	if (!text)
+		return 0;
+	if (!settings->other_input)
+		return error_usage(err, "--fail-above needs --diff and a stream to compare with");
+	settings->request.has_limit = true;
+	settings->request.limit = strtod(text, &end);
+	if (end == text || end != text + strspn(text, "0123456789.") ||
+	    (*end && strcmp(end, "%") != 0))
+		return error_usage(err, "--fail-above takes a percentage such as 5%%, not '%s'",
+				   text);
+	return 0;
 }
 
 /* Goes by the content too, but a function may share its name with a program in this folder. */
@@ -291,7 +310,8 @@ int settings_parse(struct error *err, struct settings *settings, int argc, char 
 
 	if (parsed <= 0)
 		return parsed;
-	if (read_filters(err, filters, &words) < 0 || choose_view(err, settings, &words) < 0)
+	if (read_filters(err, filters, &words) < 0 || choose_view(err, settings, &words) < 0 ||
+	    read_limit(err, settings, words.limit) < 0)
 		return -1;
 	return !settings->inputs.count && ARRAY_PUSH(err, &settings->inputs, "-") < 0 ? -1 : 1;
 }

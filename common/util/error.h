@@ -10,6 +10,7 @@ enum exit_status {
 	EXIT_FAILED = 1,
 	EXIT_USAGE = 2,
 	EXIT_DAMAGED = 3,
+	EXIT_OVER_LIMIT = 4,
 };
 
 struct error {

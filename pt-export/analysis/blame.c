@@ -1,116 +1,271 @@
-/* Decides which paths account for a slow call's extra time. */
-#include "pt-export/analysis/comparison.h"
+#include "pt-export/analysis/blame.h"
 
-/* A path is blamed for at least this fraction of the extra time, or not at all. */
+#include <math.h>
+
+#include "pt-export/analysis/system_code.h"
+
 #define BLAME_DIVISOR 10
+/* One stray sample is no evidence in a call that has this many. */
+#define SAMPLES_TO_IGNORE_ONE 4
+/* A callee that leaves this part of the extra time to others is not the whole cause. */
+#define SPLIT_DIVISOR 5
 
-static void sum_times(struct comparison *comparison)
+/* ---- Blame */
+
+static void evidence_add(struct evidence *sum, const struct evidence *part, int64_t sign)
 {
-	struct path_facts *facts = comparison->facts.items;
-
-	for (size_t id = comparison->facts.count; --id;) {
-		struct path_facts *parent = &facts[comparison->paths.by_id.items[id].parent];
-
-		facts[id].slow_time += (int64_t)facts[id].slow.self_time;
-		facts[id].typical_time += comparison_mean(comparison, facts[id].typical.self_time);
-		parent->slow_time += facts[id].slow_time;
-		parent->typical_time += facts[id].typical_time;
-	}
+	sum->slow_time += sign * part->slow_time;
+	sum->typical_time += sign * part->typical_time;
+	sum->slow_unmeasured += sign * part->slow_unmeasured;
+	sum->slow_samples += sign * part->slow_samples;
+	sum->typical_samples += sign * part->typical_samples;
 }
 
-/* Extra time rises from the leaves until enough of it has gathered in one path. */
-static void assign_blame(struct comparison *comparison)
+/* How much more of a typical call's running time may have been here than its samples show. Of n
+ * samples, k were here; k + 2 sqrt(k) + 3 bounds what chance hides, even where k is 0. */
+static double running_doubt(const struct comparison *comparison, const struct evidence *evidence)
 {
-	struct path_facts *facts = comparison->facts.items;
-	int64_t threshold = path_extra_time(&facts[COMPARED_ROOT]) / BLAME_DIVISOR;
+	double unmeasured = (double)comparison_mean(comparison, comparison->typical_sum.unmeasured);
+	double n = (double)comparison->typical_sum.samples, k = (double)evidence->typical_samples;
 
-	for (size_t id = comparison->facts.count; --id;) {
-		facts[id].blamed += (int64_t)facts[id].slow.self_time -
-				    comparison_mean(comparison, facts[id].typical.self_time);
-		if (facts[id].blamed > 0 && threshold >= 0 && facts[id].blamed >= threshold) {
-			if (!comparison->cause ||
-			    facts[id].blamed > facts[comparison->cause].blamed)
-				comparison->cause = id;
-			continue;
+	return n > 0 ? unmeasured * fmin(n - k, 2 * sqrt(k) + 3) / n : unmeasured;
+}
+
+/* Likewise for a wait: typical calls may have waited here, but their stacks were not seen. */
+static double waiting_doubt(const struct comparison *comparison)
+{
+	int64_t unplaced =
+		comparison_mean(comparison, comparison->typical_by_kind[TIME_BLOCKED].self_time) -
+		(int64_t)comparison->slow_by_kind[TIME_BLOCKED].self_time;
+
+	return fmax((double)unplaced, 0);
+}
+
+/* Whether the path would rarely look so slow if it had only taken its typical time. */
+static bool beats_chance(const struct comparison *comparison, uint32_t path,
+			 const struct evidence *evidence)
+{
+	const struct tally *slow = &comparison->slow_sum;
+	bool is_wait = label_is_wait(comparison_label(comparison, path));
+	double doubt = is_wait ? 0 : running_doubt(comparison, evidence);
+
+	if (!evidence_is_sampled(evidence))
+		return path == ROOT_PATH ||
+		       (double)evidence_extra(evidence) > 1.5 * (doubt + waiting_doubt(comparison));
+	if (evidence->slow_samples < 1 + (slow->samples >= SAMPLES_TO_IGNORE_ONE))
+		return false;
+
+	/* The samples that it would get are binomial at worst. Allow three standard deviations. */
+	double all = (double)slow->samples;
+	double expected =
+		((double)evidence->typical_time + doubt) * all / (double)slow->sampled_time;
+
+	return (double)evidence->slow_samples >
+	       expected + 3 * sqrt(expected * fmax(1 - expected / all, 0));
+}
+
+static int64_t blame_in_and_below(const struct comparison *comparison, uint32_t path)
+{
+	return path ? evidence_extra(&comparison_facts(comparison, path)->claimed) : 0;
+}
+
+static void weigh_path(struct comparison *comparison, uint32_t path, int64_t threshold)
+{
+	struct path_facts *facts = &comparison->facts.items[path];
+	uint32_t parent = comparison_path(comparison, path)->parent;
+	struct path_facts *outer = &comparison->facts.items[parent];
+	struct evidence gathered = facts->total;
+
+	evidence_add(&gathered, &facts->claimed, -1);
+	if (evidence_extra(&gathered) > 0 && evidence_extra(&gathered) >= threshold) {
+		facts->is_doubted = !beats_chance(comparison, path, &gathered);
+		if (!facts->is_doubted) {
+			facts->blamed = evidence_extra(&gathered);
+			facts->claimed = facts->total;
 		}
-		facts[comparison->paths.by_id.items[id].parent].blamed += facts[id].blamed;
-		facts[id].blamed = 0;
 	}
+	if (!parent)
+		return;
+	evidence_add(&outer->claimed, &facts->claimed, 1);
+	if (blame_in_and_below(comparison, path) > blame_in_and_below(comparison, outer->heaviest))
+		outer->heaviest = path;
 }
+
+/* True if the root has only gathered what the samples left open below it. */
+static bool root_answers_for_doubts(const struct comparison *comparison)
+{
+	const struct path_facts *root = comparison_facts(comparison, ROOT_PATH);
+	int64_t own = (int64_t)root->slow.sum.self_time - root->typical_self_time;
+
+	ARRAY_EACH(path, &comparison->slow_paths)
+		if (comparison_facts(comparison, *path)->is_doubted)
+			return 2 * own < root->blamed;
+	return false;
+}
+
+uint32_t blame_paths(struct comparison *comparison, int64_t whole)
+{
+	uint32_t path = ROOT_PATH;
+
+	for (size_t i = comparison->slow_paths.count; whole > 0 && i--;)
+		weigh_path(comparison, comparison->slow_paths.items[i], whole / BLAME_DIVISOR);
+	for (;;) {
+		const struct path_facts *facts = comparison_facts(comparison, path);
+
+		if (!facts->heaviest ||
+		    facts->blamed > blame_in_and_below(comparison, facts->heaviest))
+			break;
+		path = facts->heaviest;
+	}
+	if (path == ROOT_PATH && root_answers_for_doubts(comparison))
+		comparison->facts.items[ROOT_PATH].blamed = 0;
+	return comparison_facts(comparison, path)->blamed ? path : 0;
+}
+
+int blame_rank(struct error *err, const struct comparison *comparison, path_ranking *ranking)
+{
+	ARRAY_EACH(id, &comparison->slow_paths) {
+		struct ranked_path path = { comparison_facts(comparison, *id)->blamed, *id };
+
+		if (path.extra && ARRAY_PUSH(err, ranking, path) < 0)
+			return -1;
+	}
+	path_ranking_sort(ranking);
+	return 0;
+}
+
+/* ---- The cause */
+
+/* The library that the compared function is in counts as the program. */
+static bool is_beneath_program(const struct comparison *comparison, uint32_t path)
+{
+	const struct label *label = comparison_label(comparison, path);
+
+	return is_system_code(comparison->tallier.labels, label) &&
+	       (label->kind != LABEL_FUNCTION ||
+		label->object != comparison_label(comparison, ROOT_PATH)->object);
+}
+
+/* It is slow because it ran more often than in a typical call, or at all, not because each of its
+ * calls took longer. Samples tell only the second of those two. */
+static bool is_unusual(const struct comparison *comparison, uint32_t path)
+{
+	const struct path_facts *facts = comparison_facts(comparison, path);
+
+	if (path == ROOT_PATH)
+		return false;
+	if (!facts->typical.calls)
+		return !facts->total.typical_samples;
+	if (facts->total.slow_samples || facts->total.typical_samples)
+		return false;
+
+	double more_calls = (double)facts->slow.sum.calls * (double)comparison->typical_count /
+				    (double)facts->typical.calls -
+			    1;
+
+	return 2 * more_calls * (double)facts->total.typical_time >=
+	       (double)evidence_extra(&facts->total);
+}
+
+/* Its caller runs it in a loop, and no one of those calls holds the time. */
+static bool is_repeated(const struct comparison *comparison, uint32_t path)
+{
+	const struct path_facts *facts = comparison_facts(comparison, path);
+	const struct path_facts *outer =
+		comparison_facts(comparison, comparison_path(comparison, path)->parent);
+
+	return facts->slow.sum.calls >= 3 * outer->slow.sum.calls &&
+	       (!facts->slow.longest.is_one_call ||
+		2 * facts->slow.longest.duration < (uint64_t)facts->total.slow_time);
+}
+
+/* Much of the blame in its caller lies beside it. */
+static bool is_only_a_part(const struct comparison *comparison, uint32_t path)
+{
+	int64_t whole = blame_in_and_below(comparison, comparison_path(comparison, path)->parent);
+
+	return whole - blame_in_and_below(comparison, path) >= whole / SPLIT_DIVISOR;
+}
+
+/* Whether `path` explains more than its callee does. */
+static bool is_cause(const struct comparison *comparison, uint32_t path, uint32_t callee)
+{
+	if (is_unusual(comparison, path))
+		return comparison_facts(comparison, path)->typical.calls ||
+		       is_repeated(comparison, path) || is_repeated(comparison, callee) ||
+		       is_only_a_part(comparison, callee);
+	/* A loop that ran longer, and so called what it always calls more often. */
+	return path != ROOT_PATH && is_unusual(comparison, callee) &&
+	       ((is_beneath_program(comparison, callee) && is_repeated(comparison, callee)) ||
+		(is_only_a_part(comparison, callee) &&
+		 comparison_facts(comparison, callee)->typical.calls));
+}
+
+int blame_find_cause(struct error *err, const struct comparison *comparison, uint32_t blamed,
+		     path_chain *way, uint32_t *ret)
+{
+	/* A preemption is not the doing of the function that it struck. */
+	bool is_preemption = comparison_label(comparison, blamed)->flags & CALL_PREEMPTED;
+	size_t innermost = 0, at;
+
+	if (path_tree_chain(err, &comparison->tallier.paths, blamed, way) < 0)
+		return -1;
+	while (!is_preemption && innermost + 2 < way->count &&
+	       is_beneath_program(comparison, way->items[innermost]) &&
+	       is_beneath_program(comparison, way->items[innermost + 1]))
+		innermost++;
+	for (at = way->count - 1; at > innermost; at--)
+		if (is_cause(comparison, way->items[at], way->items[at - 1]))
+			break;
+	if (is_preemption &&
+	    2 * comparison_extra(comparison, blamed) > comparison_extra(comparison, way->items[at]))
+		at = 0;
+	*ret = way->items[at];
+	return 0;
+}
+
+uint32_t blame_find_departure(const struct comparison *comparison, uint32_t cause)
+{
+	while (cause != ROOT_PATH &&
+	       is_unusual(comparison, comparison_path(comparison, cause)->parent))
+		cause = comparison_path(comparison, cause)->parent;
+	return cause;
+}
+
+/* ---- The first branch */
 
 /* An outcome that no typical call had beats one that was only more frequent. Of the first sort the
  * earliest counts, and of the second the outermost: a longer loop repeats all that is inside it. */
 static bool is_better_branch(const struct comparison *comparison, uint32_t id, uint32_t best_id)
 {
-	const struct path_facts *branch = &comparison->facts.items[id];
-	const struct path_facts *best = &comparison->facts.items[best_id];
-	const struct call_path *paths = comparison->paths.by_id.items;
+	const struct path_facts *branch = comparison_facts(comparison, id);
+	const struct path_facts *best = comparison_facts(comparison, best_id);
+	uint32_t parent = comparison_path(comparison, id)->parent;
+	uint32_t best_parent = comparison_path(comparison, best_id)->parent;
 
 	if (!branch->typical.calls != !best->typical.calls)
 		return !branch->typical.calls;
-	if (branch->typical.calls && paths[id].parent != paths[best_id].parent)
-		return paths[id].parent < paths[best_id].parent;
+	if (branch->typical.calls && parent != best_parent)
+		return parent < best_parent;
 	return branch->first_seen < best->first_seen;
 }
 
-static void find_first_branch(struct comparison *comparison)
+uint32_t blame_first_branch(const struct comparison *comparison, uint32_t blamed)
 {
-	const struct path_facts *facts = comparison->facts.items;
+	uint32_t best = 0;
 
-	for (size_t id = 1; id < comparison->facts.count; id++) {
-		uint32_t parent = comparison->paths.by_id.items[id].parent;
+	/* Samples show no branches, so the first may be missing, and any may be typical. */
+	if (tally_is_sampled(&comparison->slow_sum) || tally_is_sampled(&comparison->typical_sum))
+		return 0;
+	ARRAY_EACH(id, &comparison->slow_paths) {
+		const struct path_facts *facts = comparison_facts(comparison, *id);
+		uint32_t parent = comparison_path(comparison, *id)->parent;
 
-		if (facts[id].is_branch &&
-		    facts[id].slow.calls > 2 * facts[id].most_typical_calls &&
-		    facts[parent].typical.calls &&
-		    path_tree_leads_through(&comparison->paths, comparison->cause, parent) &&
-		    (!comparison->first_branch ||
-		     is_better_branch(comparison, id, comparison->first_branch)))
-			comparison->first_branch = id;
+		if (facts->is_branch && facts->slow.sum.calls > 2 * facts->most_typical_calls &&
+		    comparison_facts(comparison, parent)->typical.calls &&
+		    path_tree_leads_through(&comparison->tallier.paths, blamed, parent) &&
+		    (!best || is_better_branch(comparison, *id, best)))
+			best = *id;
 	}
-}
-
-void comparison_blame(struct comparison *comparison)
-{
-	sum_times(comparison);
-	assign_blame(comparison);
-	find_first_branch(comparison);
-}
-
-static int compare_ranked(const void *left, const void *right)
-{
-	const struct ranked_path *a = left, *b = right;
-
-	return a->extra != b->extra ? (a->extra < b->extra ? 1 : -1) : compare_u64(a->id, b->id);
-}
-
-int comparison_rank_blamed(struct error *err, const struct comparison *comparison,
-			   path_ranking *ranking)
-{
-	for (uint32_t id = 1; id < comparison->facts.count; id++) {
-		struct ranked_path path = { comparison->facts.items[id].blamed, id };
-
-		if (path.extra && ARRAY_PUSH(err, ranking, path) < 0)
-			return -1;
-	}
-	ARRAY_SORT(ranking, compare_ranked);
-	return 0;
-}
-
-int comparison_rank_all(struct error *err, const struct comparison *comparison,
-			path_ranking *ranking)
-{
-	for (uint32_t id = 1; id < comparison->facts.count; id++) {
-		const struct path_facts *facts = &comparison->facts.items[id];
-		struct ranked_path path = { (int64_t)facts->slow.self_time -
-						    comparison_mean(comparison,
-								    facts->typical.self_time),
-					    id };
-
-		if (!facts->is_branch && (facts->slow.calls || facts->typical.calls) &&
-		    ARRAY_PUSH(err, ranking, path) < 0)
-			return -1;
-	}
-	ARRAY_SORT(ranking, compare_ranked);
-	return 0;
+	return best;
 }

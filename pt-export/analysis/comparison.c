@@ -1,350 +1,217 @@
 #include "pt-export/analysis/comparison.h"
 
-#include "common/elf/demangle.h"
-#include "pt-export/timeline/name_set.h"
-#include "pt-export/timeline/replay.h"
-
-struct comparer {
-	struct error *err;
-	struct comparison *result;
-	struct timeline *timeline;
-	name_set names, lock_names;
-	uint32_t trigger_name; /* set if the function is the one that slow-call triggers timed */
-	bool has_slow;
-	uint64_t typical_from, typical_to;
-	path_chain touched; /* by the call being replayed */
-	uint64_t current_by_kind[TIME_KIND_COUNT];
-};
-
 void comparison_free(struct comparison *comparison)
 {
-	distribution_free(&comparison->others);
-	path_tree_free(&comparison->paths);
+	tallier_free(&comparison->tallier);
 	array_free(&comparison->facts);
+	array_free(&comparison->slow_paths);
 }
 
-static void comparer_free(struct comparer *comparer)
+static int grow_facts(struct error *err, struct comparison *comparison)
 {
-	array_free(&comparer->names);
-	array_free(&comparer->lock_names);
-	array_free(&comparer->touched);
+	const struct tallier *tallier = &comparison->tallier;
+	size_t known = comparison->facts.count;
+
+	if (ARRAY_EXTEND(err, &comparison->facts, tallier->by_path.count) < 0)
+		return -1;
+	for (size_t id = known; id < comparison->facts.count; id++)
+		comparison->facts.items[id].is_branch = tallier->by_path.items[id].is_branch;
+	return 0;
 }
 
-/* ---- Choosing the calls */
-
-/* For a call that began before the trace: the slow-call trigger that fired as it ended, or NULL. */
-static const struct trigger_hit *trigger_around(const struct comparer *comparer,
-						const struct replay *replay)
+int comparison_add_other(struct error *err, struct comparison *comparison)
 {
-	const struct call *call = replay->call;
+	if (grow_facts(err, comparison) < 0)
+		return -1;
+	ARRAY_EACH(path, &comparison->tallier.touched)
+		comparison->facts.items[*path].in_other_calls = true;
+	return 0;
+}
 
-	if (!comparer->trigger_name || !(call->flags & CALL_INFERRED))
-		return NULL;
-	ARRAY_EACH(hit, &comparer->timeline->triggers) {
-		/* The trigger's clock and the trace's differ a little. */
-		uint64_t slack = hit->duration / 16;
+/* A call that no sample hit may lie outside the time that samples cover. Its running time is then
+ * unknown however long it is, and the samples of the other calls must tell where it went. */
+static void forget_unsampled(struct tallier *tallier)
+{
+	struct tally *unsampled = &tallier->by_kind[TIME_UNSAMPLED];
 
-		if (hit->track == replay->track_index && hit->duration &&
-		    call->start + hit->duration >= hit->time && call->start <= hit->time &&
-		    replay->time + slack >= hit->time && replay->time <= hit->time + slack)
-			return hit;
+	for (size_t kind = 0; kind < TIME_KIND_COUNT; kind++)
+		if (tallier->by_kind[kind].samples || unsampled->unmeasured == unsampled->self_time)
+			return;
+	unsampled->unmeasured = unsampled->self_time;
+	ARRAY_EACH(path, &tallier->touched) {
+		struct path_tally *tally = &tallier->by_path.items[*path];
+
+		if (labels_get(tallier->labels, tally->longest.label)->kind == LABEL_UNSAMPLED)
+			tally->sum.unmeasured = tally->sum.self_time;
 	}
-	return NULL;
 }
 
-static int count_other(struct comparer *comparer, const struct slow_call *call)
+static struct tally part_to_add(const struct tally *tally, bool only_samples)
 {
-	if (call->is_callee)
-		return 0;
-	if (!(call->flags & CALL_PARTIAL))
-		return distribution_add(comparer->err, &comparer->result->others, call->seen);
-	comparer->result->partial_count++;
-	return 0;
+	if (!only_samples)
+		return *tally;
+	return (struct tally){ .samples = tally->samples, .sampled_time = tally->sampled_time };
 }
 
-static int offer_call(struct comparer *comparer, const struct replay *replay, bool is_function)
+static int add_to_typical(struct error *err, struct comparison *comparison, bool only_samples)
 {
-	const struct call *call = replay->call;
-	const struct trigger_hit *hit = trigger_around(comparer, replay);
-	struct slow_call *slow = &comparer->result->slow;
-	struct slow_call offered = {
-		.number = call->number,
-		.start = call->start,
-		.seen = call->duration,
-		.duration = max_u64(call->duration, hit ? hit->duration : 0),
-		.track = replay->track_index,
-		.snapshot = call->snapshot,
-		.name = is_function ? call->name : comparer->trigger_name,
-		.flags = call->flags,
-		.is_callee = !is_function,
-	};
+	const struct tallier *tallier = &comparison->tallier;
 
-	/* A function that ends in a tail call leaves no sign in a trace that begins later. What
-	 * returned in its place is the outermost call that ended by the time of the trigger. */
-	if (!is_function && (!hit || call->flags & CALL_UNFINISHED || replay->time > hit->time))
-		return 0;
-	if (comparer->has_slow && (offered.duration < slow->duration ||
-				   (offered.duration == slow->duration && !slow->is_callee)))
-		return count_other(comparer, &offered);
-	if (comparer->has_slow && count_other(comparer, slow) < 0)
+	if (comparison_add_other(err, comparison) < 0)
 		return -1;
-	*slow = offered;
-	comparer->has_slow = true;
-	return 0;
-}
+	ARRAY_EACH(path, &tallier->touched) {
+		struct path_facts *facts = &comparison->facts.items[*path];
+		struct tally part = part_to_add(&tallier->by_path.items[*path].sum, only_samples);
 
-static int choose_calls(struct comparer *comparer)
-{
-	AUTO(replay_deinit) struct replay replay = { 0 };
-	int step;
-
-	if (replay_init(comparer->err, &replay, comparer->timeline) < 0)
-		return -1;
-	while ((step = replay_next(comparer->err, &replay)) > 0) {
-		struct call *call = replay.call;
-
-		if (step == REPLAY_ENTER)
-			call->note = call[-1].note || name_set_has(&comparer->names, call->name);
-		else if (step == REPLAY_LEAVE && !call[-1].note &&
-			 (call->note || call->flags & CALL_INFERRED) &&
-			 offer_call(comparer, &replay, call->note) < 0)
-			return -1;
-	}
-
-	/* The middle half, with room for the error of a percentile. */
-	uint64_t from = distribution_percentile(&comparer->result->others, 25);
-	uint64_t to = distribution_percentile(&comparer->result->others,
-					      comparer->result->others.count < 4 ? 50 : 75);
-
-	comparer->typical_from = from - from / 100;
-	comparer->typical_to = to + to / 100;
-	return step;
-}
-
-/* ---- Tallying their paths. A call's note is its path and the kind of its time, or 0. */
-
-static uint32_t path_of(const struct call *call)
-{
-	return (uint32_t)call->note;
-}
-
-static enum time_kind kind_of(const struct call *call)
-{
-	return call->note >> 32;
-}
-
-static enum time_kind classify(const struct comparer *comparer, const struct call *call)
-{
-	const struct labels *labels = comparer->timeline->labels;
-	const struct label *label = labels_get(labels, call->label);
-	enum time_kind outer = kind_of(call - 1);
-
-	if (label->kind == LABEL_GAP || label->kind == LABEL_UNTRACED)
-		return TIME_LOST;
-	if (call->flags & CALL_PREEMPTED)
-		return TIME_PREEMPTED;
-	if (label->kind == LABEL_INTERRUPT || call->flags & CALL_SIGNAL)
-		return TIME_INTERRUPT;
-	if (outer != TIME_COMPUTE)
-		return outer;
-	if (name_set_has(&comparer->lock_names, call->name) ||
-	    starts_with(labels_text(labels, label->detail), "futex"))
-		return TIME_LOCK;
-	return label->kind == LABEL_FUNCTION ? TIME_COMPUTE : TIME_SYSCALL;
-}
-
-static int count_path(struct comparer *comparer, uint32_t parent, uint32_t name, uint32_t *ret)
-{
-	struct comparison *result = comparer->result;
-
-	if (path_tree_child(comparer->err, &result->paths, parent, name, ret) < 0 ||
-	    ARRAY_EXTEND(comparer->err, &result->facts, result->paths.by_id.count) < 0)
-		return -1;
-	if (result->facts.items[*ret].current.calls++)
-		return 0;
-	return ARRAY_PUSH(comparer->err, &comparer->touched, *ret);
-}
-
-static int tally_entry(struct comparer *comparer, struct call *call)
-{
-	const struct slow_call *slow = &comparer->result->slow;
-	bool is_callee = call->number == slow->number && slow->is_callee;
-	uint32_t path = path_of(call - 1);
-
-	if (!path) {
-		if (!is_callee && !name_set_has(&comparer->names, call->name))
-			return 0;
-		if (count_path(comparer, 0, slow->name, &path) < 0)
-			return -1;
-	}
-	if ((path_of(call - 1) || is_callee) && count_path(comparer, path, call->name, &path) < 0)
-		return -1;
-	call->note = (uint64_t)classify(comparer, call) << 32 | path;
-	return 0;
-}
-
-static int tally_branch(struct comparer *comparer, const struct replay *replay)
-{
-	const struct label *label = labels_get(comparer->timeline->labels, replay->mark.label);
-	uint32_t path;
-
-	if (label->kind != LABEL_BRANCH || !path_of(replay->top))
-		return 0;
-	if (count_path(comparer, path_of(replay->top), label->name, &path) < 0)
-		return -1;
-	comparer->result->facts.items[path].is_branch = true;
-	return 0;
-}
-
-/* Only now that the call has ended is it known whether it is typical. */
-static void commit_call(struct comparer *comparer, const struct call *call)
-{
-	struct comparison *result = comparer->result;
-	bool is_slow = call->number == result->slow.number;
-	bool is_typical = !is_slow && !(call->flags & CALL_PARTIAL) &&
-			  call->duration >= comparer->typical_from &&
-			  call->duration <= comparer->typical_to;
-
-	for (size_t i = 0; i < comparer->touched.count; i++) {
-		struct path_facts *facts = &result->facts.items[comparer->touched.items[i]];
-
-		if (is_slow) {
-			facts->slow = facts->current;
-			facts->first_seen = i + 1;
-		} else if (is_typical) {
-			facts->typical.calls += facts->current.calls;
-			facts->typical.self_time += facts->current.self_time;
-			facts->most_typical_calls =
-				max_u64(facts->most_typical_calls, facts->current.calls);
-		}
-		facts->in_other_calls |= !is_slow;
-		facts->current = (struct tally){ 0 };
+		tally_add(&facts->typical, &part);
+		tally_add(&comparison->typical_sum, &part);
+		facts->most_typical_calls = max_u64(facts->most_typical_calls, part.calls);
 	}
 	for (size_t kind = 0; kind < TIME_KIND_COUNT; kind++) {
-		result->slow_by_kind[kind] += is_slow ? comparer->current_by_kind[kind] : 0;
-		result->typical_by_kind[kind] += is_typical ? comparer->current_by_kind[kind] : 0;
-		comparer->current_by_kind[kind] = 0;
-	}
-	result->typical_count += is_typical;
-	comparer->touched.count = 0;
-}
+		struct tally part = part_to_add(&tallier->by_kind[kind], only_samples);
 
-static void tally_exit(struct comparer *comparer, const struct replay *replay, bool in_slow_call)
-{
-	const struct call *call = replay->call;
-	struct path_facts *facts = &comparer->result->facts.items[path_of(call)];
-
-	facts->current.self_time += call_self_time(call);
-	comparer->current_by_kind[kind_of(call)] += call_self_time(call);
-	if (in_slow_call && call->duration >= facts->longest) {
-		facts->longest = call->duration;
-		facts->label = call->label;
-	}
-	if (!path_of(call - 1))
-		commit_call(comparer, call);
-}
-
-static int tally_paths(struct comparer *comparer)
-{
-	AUTO(replay_deinit) struct replay replay = { 0 };
-	bool in_slow_call = false;
-	int step;
-
-	if (replay_init(comparer->err, &replay, comparer->timeline) < 0)
-		return -1;
-	while ((step = replay_next(comparer->err, &replay)) > 0) {
-		if (step == REPLAY_ENTER && !path_of(replay.call - 1))
-			in_slow_call = replay.call->number == comparer->result->slow.number;
-		if ((step == REPLAY_ENTER && tally_entry(comparer, replay.call) < 0) ||
-		    (step == REPLAY_MARK && tally_branch(comparer, &replay) < 0))
-			return -1;
-		if (step == REPLAY_LEAVE && path_of(replay.call))
-			tally_exit(comparer, &replay, in_slow_call);
-	}
-	return step;
-}
-
-/* ---- Names */
-
-/* A lock wait is told by these names where the lock spins, or the futex call's number is unknown.
- */
-static int find_lock_names(struct comparer *comparer)
-{
-	static const char *const patterns[] = {
-		"*pthread_mutex_*lock", "*pthread_rwlock_*lock", "*pthread_spin_lock",
-		"*lll_lock_wait*",	"*futex_wait*",		 "*::lock_contended*",
-	};
-
-	for (size_t i = 0; i < COUNT_OF(patterns); i++)
-		if (name_set_add_functions(comparer->err, &comparer->lock_names,
-					   comparer->timeline->labels, patterns[i]) < 0)
-			return -1;
-	return 0;
-}
-
-/* Appends nothing if there is no trigger. One that is given as an address, a line or an alias names
- * no frame, and stands for the function that it fired in. */
-static int find_trigger_function(struct error *err, const struct timeline *timeline,
-				 struct buffer *name)
-{
-	ARRAY_EACH(recording, &timeline->recordings) {
-		AUTO(array_free) name_set names = { 0 };
-		const char *trigger = labels_text(timeline->labels, recording->trigger);
-
-		if (!*trigger)
-			continue;
-
-		int found = name_set_add_functions(err, &names, timeline->labels, trigger);
-
-		if (!found && recording->trigger_function)
-			trigger = labels_text(timeline->labels, recording->trigger_function);
-		buffer_printf(name, "%s", trigger);
-		return found < 0 ? -1 : buffer_check(err, name);
+		tally_add(&comparison->typical_by_kind[kind], &part);
 	}
 	return 0;
 }
 
-static int find_names(struct comparer *comparer, const char *function, const char *trigger)
+int comparison_add_typical(struct error *err, struct comparison *comparison)
 {
-	AUTO(array_free) name_set trigger_names = { 0 };
-	AUTO(buffer_free) struct buffer name = { 0 };
-	struct labels *labels = comparer->timeline->labels;
-	bool is_trigger = strcmp(function, trigger) == 0;
-
-	if (name_set_add_functions(comparer->err, &comparer->names, labels, function) < 0 ||
-	    name_set_add_functions(comparer->err, &trigger_names, labels, trigger) < 0)
-		return -1;
-	for (size_t i = 0; i < trigger_names.count; i++)
-		is_trigger |= trigger_names.items[i] && name_set_has(&comparer->names, i);
-	demangle(&name, trigger, DEMANGLE_FULL);
-	if (is_trigger)
-		comparer->trigger_name = labels_add_text(labels, buffer_text(&name));
-	return find_lock_names(comparer);
+	forget_unsampled(&comparison->tallier);
+	comparison->typical_count++;
+	return add_to_typical(err, comparison, false);
 }
 
-int comparison_build(struct error *err, struct comparison *comparison, struct timeline *timeline,
-		     const char *function)
+int comparison_add_samples(struct error *err, struct comparison *comparison)
 {
-	AUTO(comparer_free)
-	struct comparer comparer = { .err = err, .result = comparison, .timeline = timeline };
-	AUTO(buffer_free) struct buffer trigger = { 0 };
+	return add_to_typical(err, comparison, true);
+}
 
-	if (find_trigger_function(err, timeline, &trigger) < 0)
-		return -1;
-	if (!*function && !*(function = buffer_text(&trigger)))
-		return error_usage(
-			err,
-			"the recording was made with no trigger, so --explain needs a function");
-	if (find_names(&comparer, function, buffer_text(&trigger)) < 0 ||
-	    choose_calls(&comparer) < 0)
-		return -1;
-	if (!comparer.has_slow) {
-		if (name_set_require(err, &comparer.names, timeline->labels, function) < 0)
-			return -1;
-		return error_set(err, "the filters leave no call of '%s'", function);
+int64_t comparison_mean(const struct comparison *comparison, uint64_t sum)
+{
+	uint64_t count = comparison->typical_count;
+
+	return count ? (int64_t)((sum + count / 2) / count) : 0;
+}
+
+int64_t comparison_typical_time(const struct comparison *comparison, const struct tally *tally)
+{
+	const struct tally *sum = &comparison->typical_sum;
+
+	if (!sum->sampled_time)
+		return comparison_mean(comparison, tally->self_time);
+
+	uint64_t share =
+		(unsigned __int128)sum->unmeasured * tally->sampled_time / sum->sampled_time;
+
+	return comparison_mean(comparison, tally->self_time -
+						   min_u64(tally->unmeasured, tally->self_time) +
+						   share);
+}
+
+void comparison_settle(struct comparison *comparison)
+{
+	struct path_facts *facts = comparison->facts.items;
+
+	for (size_t id = comparison->facts.count; id-- > ROOT_PATH;) {
+		struct evidence *total = &facts[id].total;
+		struct evidence *outer = &facts[comparison_path(comparison, id)->parent].total;
+
+		facts[id].typical_self_time =
+			comparison_typical_time(comparison, &facts[id].typical);
+		total->typical_time += facts[id].typical_self_time;
+		total->typical_samples += (int64_t)facts[id].typical.samples;
+		outer->typical_time += total->typical_time;
+		outer->typical_samples += total->typical_samples;
 	}
-	if (tally_paths(&comparer) < 0)
+}
+
+static void forget_slow(struct comparison *comparison)
+{
+	ARRAY_EACH(path, &comparison->slow_paths) {
+		struct path_facts *facts = &comparison->facts.items[*path];
+
+		facts->slow = (struct path_tally){ 0 };
+		facts->total.slow_time = facts->total.slow_unmeasured = facts->total.slow_samples =
+			0;
+		facts->claimed = (struct evidence){ 0 };
+		facts->blamed = facts->heaviest = facts->is_doubted = 0;
+	}
+	comparison->slow_paths.count = 0;
+	comparison->slow_sum = (struct tally){ 0 };
+}
+
+static void sum_slow_paths(struct comparison *comparison)
+{
+	for (size_t i = comparison->slow_paths.count; i--;) {
+		uint32_t id = comparison->slow_paths.items[i];
+		struct path_facts *facts = &comparison->facts.items[id];
+		struct evidence *outer =
+			&comparison->facts.items[comparison_path(comparison, id)->parent].total;
+
+		facts->total.slow_time += (int64_t)facts->slow.sum.self_time;
+		facts->total.slow_unmeasured += (int64_t)facts->slow.sum.unmeasured;
+		facts->total.slow_samples += (int64_t)facts->slow.sum.samples;
+		outer->slow_time += facts->total.slow_time;
+		outer->slow_unmeasured += facts->total.slow_unmeasured;
+		outer->slow_samples += facts->total.slow_samples;
+	}
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	return compare_u64(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+int comparison_set_slow(struct error *err, struct comparison *comparison)
+{
+	const struct tallier *tallier = &comparison->tallier;
+
+	if (grow_facts(err, comparison) < 0)
 		return -1;
-	comparison_blame(comparison);
+	forget_slow(comparison);
+	ARRAY_EACH(path, &tallier->touched) {
+		struct path_facts *facts = &comparison->facts.items[*path];
+
+		if (ARRAY_PUSH(err, &comparison->slow_paths, *path) < 0)
+			return -1;
+		facts->slow = tallier->by_path.items[*path];
+		facts->first_seen = comparison->slow_paths.count;
+		tally_add(&comparison->slow_sum, &facts->slow.sum);
+	}
+	ARRAY_SORT(&comparison->slow_paths, compare_ids);
+	sum_slow_paths(comparison);
+	memcpy(comparison->slow_by_kind, tallier->by_kind, sizeof(tallier->by_kind));
+	comparison->trace_begins = tallier->trace_begins;
+	comparison->last_path = tallier->last_path;
+	return 0;
+}
+
+static int compare_ranked(const void *left, const void *right)
+{
+	const struct ranked_path *a = left, *b = right;
+
+	return a->extra != b->extra ? (a->extra < b->extra ? 1 : -1) : compare_u64(a->id, b->id);
+}
+
+void path_ranking_sort(path_ranking *ranking)
+{
+	ARRAY_SORT(ranking, compare_ranked);
+}
+
+int comparison_rank(struct error *err, const struct comparison *comparison, path_ranking *ranking)
+{
+	for (uint32_t id = ROOT_PATH; id < comparison->facts.count; id++) {
+		const struct path_facts *facts = &comparison->facts.items[id];
+		struct ranked_path path = {
+			(int64_t)facts->slow.sum.self_time - facts->typical_self_time, id
+		};
+
+		if (!facts->is_branch &&
+		    (facts->slow.sum.calls || facts->typical.calls || facts->typical.samples) &&
+		    ARRAY_PUSH(err, ranking, path) < 0)
+			return -1;
+	}
+	path_ranking_sort(ranking);
 	return 0;
 }

@@ -1,7 +1,6 @@
-/* Compares the slowest call of a function with its typical calls, path by path.
+/* Compares a slow call with typical calls, path by path.
  *
- * A first replay finds the slowest call and the spread of the others, whose middle half are the
- * typical ones. A second sums the self time of each call path, in the slow call and in those.
+ * The self time of each call path is summed in the slow call, and averaged over the typical ones.
  * Say that handle took 108 us once, and typically takes 8:
  *
  *	path                    slow  typical  extra  gathered
@@ -15,78 +14,124 @@
  *
  * Extra time then rises from the leaves until a tenth of the whole, here 10 us, has gathered in
  * one path. That path is blamed (*) and passes nothing on. So hash is blamed for its own 80 us;
- * alloc and copy are too small alone, and grow answers for them; and parse's 3 us are noise. */
+ * alloc and copy are too small alone, and grow answers for them; and parse's 3 us are noise.
+ * The CAUSE is the path on the way to the largest blame that a person would act on: here grow,
+ * which typical calls never enter, and which calls hash over and over.
+ *
+ * Few samples hit short typical calls, so their edges say little. Their measured running time is
+ * instead shared out among the paths as their samples are: if 3 of 4 samples were in parse, it gets
+ * 6 of the 8 us. And a path is blamed only for more samples than chance would give it. */
 #pragma once
 
-#include "pt-export/analysis/distribution.h"
-#include "pt-export/analysis/path_tree.h"
+#include "pt-export/analysis/tally.h"
 
-enum time_kind {
-	TIME_COMPUTE,
-	TIME_SYSCALL,
-	TIME_LOCK,
-	TIME_PREEMPTED,
-	TIME_INTERRUPT,
-	TIME_LOST,
-	TIME_KIND_COUNT
+/* What stands behind a claim about a path and those below it. */
+struct evidence {
+	int64_t slow_time, typical_time; /* the latter is a mean */
+	int64_t slow_unmeasured;
+	int64_t slow_samples, typical_samples;
 };
 
-struct tally {
-	uint64_t calls, self_time;
-};
-
-/* A branch's outcome is counted as a path of its own, below the call that it was in. */
 struct path_facts {
-	struct tally slow, typical; /* the latter is summed over the typical calls */
-	struct tally current; /* in the call being replayed */
-	uint64_t most_typical_calls; /* in any one typical call */
+	struct path_tally slow;
 	uint64_t first_seen; /* in the slow call: 1 for its first path, and so on */
-	uint64_t longest; /* of the slow call's calls on this path */
-	uint32_t label; /* of that one */
+	struct tally typical; /* summed over the typical calls */
+	uint64_t most_typical_calls; /* in any one of them */
+	int64_t typical_self_time; /* a mean */
 	bool is_branch;
 	bool in_other_calls; /* typical or not */
-	/* With the paths below it. Typical times are means. */
-	int64_t slow_time, typical_time;
+	struct evidence total;
+
+	/* Set by blame.c, for the paths of the slow call. */
+	struct evidence claimed; /* the part of `total` that blamed paths account for */
 	int64_t blamed; /* extra time that no path below accounts for, if that is a large share */
+	uint32_t heaviest; /* the callee with the most blame in and below it, or 0 */
+	bool is_doubted; /* it would be blamed, but chance could have given it its samples */
 };
 
-struct slow_call {
-	uint64_t number, start, seen;
-	uint64_t duration; /* more than `seen` if a trigger timed it and the trace holds a part */
-	uint32_t track, snapshot, name, flags;
-	bool is_callee; /* the function is not in the trace, but this is what it ended in */
-};
-
+/* Zero it to start, then call tallier_init. Add the calls as the tallier holds them, settle the
+ * typical ones, and then compare any number of slow ones. */
 struct comparison {
-	struct slow_call slow;
-	struct distribution others; /* the other calls that are whole */
-	uint64_t partial_count, typical_count;
-	struct path_tree paths;
-	ARRAY(struct path_facts) facts;
-	uint64_t slow_by_kind[TIME_KIND_COUNT],
-		typical_by_kind[TIME_KIND_COUNT]; /* the latter, summed */
-	uint32_t cause; /* the path with the most blame, or 0 */
-	uint32_t first_branch; /* the path of the branch that left the usual way, or 0 */
+	struct tallier tallier;
+	ARRAY(struct path_facts) facts; /* by path */
+	uint64_t typical_count;
+	struct tally typical_sum, typical_by_kind[TIME_KIND_COUNT];
+
+	path_chain slow_paths; /* by id, so callers come first */
+	struct tally slow_sum, slow_by_kind[TIME_KIND_COUNT];
+	uint64_t trace_begins; /* these two as in struct tallier */
+	uint32_t last_path;
 };
 
-/* The path of the function itself. */
-#define COMPARED_ROOT 1
-
-/* Zero `comparison` first. "" means the trigger's function. */
-int comparison_build(struct error *err, struct comparison *comparison, struct timeline *timeline,
-		     const char *function);
 void comparison_free(struct comparison *comparison);
 
-static inline int64_t comparison_mean(const struct comparison *comparison, uint64_t sum)
-{
-	uint64_t count = comparison->typical_count;
+int comparison_add_typical(struct error *err, struct comparison *comparison);
+/* A sampled stretch of unknown calls tells where typical time goes, but not how much there is. */
+int comparison_add_samples(struct error *err, struct comparison *comparison);
+int comparison_add_other(struct error *err, struct comparison *comparison);
+/* Replaces the slow call before. */
+int comparison_set_slow(struct error *err, struct comparison *comparison);
+/* Once, after the last typical call. */
+void comparison_settle(struct comparison *comparison);
 
-	return count ? (int64_t)((sum + count / 2) / count) : 0;
+/* A sum over the typical calls, as a mean. */
+int64_t comparison_mean(const struct comparison *comparison, uint64_t sum);
+/* The mean self time in a tally of the typical calls. */
+int64_t comparison_typical_time(const struct comparison *comparison, const struct tally *tally);
+
+static inline bool tally_is_sampled(const struct tally *tally)
+{
+	return tally->unmeasured || tally->samples;
 }
 
-static inline int64_t path_extra_time(const struct path_facts *facts)
+static inline int64_t evidence_extra(const struct evidence *evidence)
 {
-	return facts->slow_time - facts->typical_time;
+	return evidence->slow_time - evidence->typical_time;
+}
+
+static inline bool evidence_is_sampled(const struct evidence *evidence)
+{
+	return 2 * evidence->slow_unmeasured > evidence->slow_time;
+}
+
+static inline const struct path_facts *comparison_facts(const struct comparison *comparison,
+							uint32_t path)
+{
+	return &comparison->facts.items[path];
+}
+
+static inline int64_t comparison_extra(const struct comparison *comparison, uint32_t path)
+{
+	return evidence_extra(&comparison_facts(comparison, path)->total);
+}
+
+static inline const struct call_path *comparison_path(const struct comparison *comparison,
+						      uint32_t path)
+{
+	return &comparison->tallier.paths.by_id.items[path];
+}
+
+/* The label of the path's longest slice in the slow call; zeros if it has none. */
+static inline const struct label *comparison_label(const struct comparison *comparison,
+						   uint32_t path)
+{
+	return labels_get(comparison->tallier.labels,
+			  comparison_facts(comparison, path)->slow.longest.label);
+}
+
+/* The path itself, or for time outside the trace the innermost function around it. */
+static inline uint32_t comparison_function(const struct comparison *comparison, uint32_t path)
+{
+	while (path != ROOT_PATH && comparison_label(comparison, path)->kind != LABEL_FUNCTION)
+		path = comparison_path(comparison, path)->parent;
+	return path;
+}
+
+/* False where samples may have missed some. Waits are all seen, but not where they were. */
+static inline bool comparison_knows_calls(const struct tally *sum, const struct tally *by_kind,
+					  uint32_t path)
+{
+	return path == ROOT_PATH || !(tally_is_sampled(sum) || by_kind[TIME_UNSAMPLED].self_time);
 }
 
 struct ranked_path {
@@ -96,12 +141,7 @@ struct ranked_path {
 
 typedef ARRAY(struct ranked_path) path_ranking;
 
-/* The paths that were blamed, by their blame, the largest first. */
-int comparison_rank_blamed(struct error *err, const struct comparison *comparison,
-			   path_ranking *ranking);
-/* All paths of the slow and the typical calls, by their extra self time, the largest first. */
-int comparison_rank_all(struct error *err, const struct comparison *comparison,
-			path_ranking *ranking);
-
-/* For comparison.c: finds the cause and the first branch. */
-void comparison_blame(struct comparison *comparison);
+/* The largest extra time first. */
+void path_ranking_sort(path_ranking *ranking);
+/* All paths of the slow and the typical calls, by their extra self time. */
+int comparison_rank(struct error *err, const struct comparison *comparison, path_ranking *ranking);

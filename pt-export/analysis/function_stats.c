@@ -9,26 +9,65 @@ void function_stats_free(function_stats *stats)
 	array_free(stats);
 }
 
-static int count_call(struct error *err, struct function_figures *function,
-		      const struct replay *replay)
+bool figure_is_known(const struct function_figures *function, enum figure figure)
 {
-	const struct call *call = replay->call;
+	if (figure >= FIGURE_MIN && figure <= FIGURE_MAX)
+		return function->durations.count || !function->has_stretches;
+	return !function->has_stretches || figure == FIGURE_TOTAL || figure == FIGURE_SELF ||
+	       figure == FIGURE_SAMPLES;
+}
 
-	function->values[FIGURE_CALLS] += !(call->flags & CALL_RESUMED);
+/* A call's note sums the corrections that samples make to its duration. */
+static int count_call(struct error *err, struct function_figures *function,
+		      const struct replay *replay, uint64_t samples)
+{
+	struct call *call = replay->call;
+	bool is_call = is_one_call(call->flags) &&
+		       labels_get(replay->timeline->labels, call->label)->kind != LABEL_UNSAMPLED;
+
 	function->values[FIGURE_SELF] += call_self_time(call);
+	call[-1].note += call->note;
 	/* An inner call of a recursion is part of the outer one. */
 	if (!--function->open_calls) {
-		function->values[FIGURE_TOTAL] += call->duration;
+		function->values[FIGURE_TOTAL] += call->duration + (is_call ? 0 : call->note);
 		function->values[FIGURE_INSTRUCTIONS] += replay_call_counts(replay).instructions;
 		function->values[FIGURE_CYCLES] += replay_call_counts(replay).cycles;
+		function->values[FIGURE_SAMPLES] += samples - function->samples_before;
 	}
+	function->has_stretches |= !is_call;
+	if (!is_call)
+		return 0;
+	function->values[FIGURE_CALLS] += !(call->flags & CALL_RESUMED);
 	return distribution_add(err, &function->durations, call->duration);
+}
+
+static int count_steps(struct error *err, function_stats *stats, struct replay *replay)
+{
+	uint64_t samples = 0;
+	int step;
+
+	while ((step = replay_next(err, replay)) > 0) {
+		if (step == REPLAY_ENTER) {
+			struct function_figures *function = &stats->items[replay->call->name];
+
+			if (!function->open_calls++)
+				function->samples_before = samples;
+		} else if (step == REPLAY_LEAVE) {
+			if (count_call(err, &stats->items[replay->call->name], replay, samples) < 0)
+				return -1;
+		} else if (step == REPLAY_MARK) {
+			samples += replay_sample_period(replay) != 0;
+			replay->top->note += replay_mark_correction(replay);
+			stats->items[replay->top->name].values[FIGURE_SELF] +=
+				replay_mark_correction(replay);
+		}
+	}
+	return step;
 }
 
 int function_stats_build(struct error *err, function_stats *stats, struct timeline *timeline)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
-	int step;
 
 	if (replay_init(err, &replay, timeline) < 0)
 		return -1;
@@ -36,20 +75,15 @@ int function_stats_build(struct error *err, function_stats *stats, struct timeli
 	if (!stats->items)
 		return error_memory(err);
 	stats->count = labels_text_limit(timeline->labels);
-	while ((step = replay_next(err, &replay)) > 0) {
-		if (step == REPLAY_ENTER)
-			stats->items[replay.call->name].open_calls++;
-		else if (step == REPLAY_LEAVE &&
-			 count_call(err, &stats->items[replay.call->name], &replay) < 0)
-			return -1;
-	}
+	if (count_steps(err, stats, &replay) < 0)
+		return -1;
 	ARRAY_EACH(function, stats) {
 		function->values[FIGURE_MIN] = function->durations.min;
 		function->values[FIGURE_P50] = distribution_percentile(&function->durations, 50);
 		function->values[FIGURE_P99] = distribution_percentile(&function->durations, 99);
 		function->values[FIGURE_MAX] = function->durations.max;
 	}
-	return step;
+	return 0;
 }
 
 static int compare_ranked(const void *left, const void *right)
@@ -83,8 +117,8 @@ int function_stats_rank(struct error *err, const function_stats *stats, const fu
 
 		if (order == SORT_NAME)
 			line.sort_key = 0;
-		if ((stats->items[name].durations.count ||
-		     (other && other->items[name].durations.count)) &&
+		if ((function_ran(&stats->items[name]) ||
+		     (other && function_ran(&other->items[name]))) &&
 		    ARRAY_PUSH(err, ranking, line) < 0)
 			return -1;
 	}

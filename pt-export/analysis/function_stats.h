@@ -15,14 +15,26 @@ enum figure {
 	FIGURE_MAX,
 	FIGURE_INSTRUCTIONS,
 	FIGURE_CYCLES,
+	FIGURE_SAMPLES, /* in it and its callees */
 	FIGURE_COUNT
 };
 
 struct function_figures {
 	uint64_t values[FIGURE_COUNT];
 	uint64_t open_calls; /* during the replay */
-	struct distribution durations;
+	uint64_t samples_before; /* likewise: the thread's, at its outermost open call's entry */
+	struct distribution durations; /* of the slices that are one call each */
+	bool has_stretches; /* slices of samples, which may hold any number of calls */
 };
+
+static inline bool function_ran(const struct function_figures *function)
+{
+	return function->durations.count || function->values[FIGURE_TOTAL] ||
+	       function->values[FIGURE_SAMPLES];
+}
+
+/* False for what samples do not tell. */
+bool figure_is_known(const struct function_figures *function, enum figure figure);
 
 /* Indexed by a name's text id. Zero it to start. */
 typedef ARRAY(struct function_figures) function_stats;

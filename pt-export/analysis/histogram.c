@@ -33,8 +33,14 @@ int histogram_build(struct error *err, histogram *bins, const struct distributio
 	return 0;
 }
 
-int gather_durations(struct error *err, struct distribution *durations, struct timeline *timeline,
-		     const char *function)
+void call_durations_free(struct call_durations *durations)
+{
+	distribution_free(&durations->calls);
+	distribution_free(&durations->stretches);
+}
+
+int call_durations_gather(struct error *err, struct call_durations *durations,
+			  struct timeline *timeline, const char *function)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	AUTO(array_free) name_set names = { 0 };
@@ -45,9 +51,12 @@ int gather_durations(struct error *err, struct distribution *durations, struct t
 		return -1;
 	while ((step = replay_next(err, &replay)) > 0)
 		if (step == REPLAY_LEAVE && name_set_has(&names, replay.call->name) &&
-		    distribution_add(err, durations, replay.call->duration) < 0)
+		    distribution_add(err,
+				     is_one_call(replay.call->flags) ? &durations->calls
+								     : &durations->stretches,
+				     replay.call->duration) < 0)
 			return -1;
-	if (step == REPLAY_DONE && !durations->count)
+	if (step == REPLAY_DONE && !durations->calls.count && !durations->stretches.count)
 		return error_set(err, "the filters leave no call of '%s'", function);
 	return step;
 }

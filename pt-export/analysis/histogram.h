@@ -15,6 +15,13 @@ typedef ARRAY(struct histogram_bin) histogram;
 int histogram_build(struct error *err, histogram *bins, const struct distribution *durations,
 		    unsigned most_bins);
 
-/* Adds the duration of every call of a function, as a user names it. Fails if there is none. */
-int gather_durations(struct error *err, struct distribution *durations, struct timeline *timeline,
-		     const char *function);
+/* Zero it to start. */
+struct call_durations {
+	struct distribution calls;
+	struct distribution stretches; /* slices of samples, which may hold any number of calls */
+};
+
+void call_durations_free(struct call_durations *durations);
+/* Adds every slice of a function, as a user names it. Fails if there is none. */
+int call_durations_gather(struct error *err, struct call_durations *durations,
+			  struct timeline *timeline, const char *function);

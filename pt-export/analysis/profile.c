@@ -34,6 +34,17 @@ static int note_thread(struct error *err, struct profile *profile, struct replay
 	return name ? note_path(err, profile, replay->top, 0, name) : error_memory(err);
 }
 
+static void count_call(struct profile *profile, const struct replay *replay)
+{
+	const struct call *call = replay->call;
+
+	if (!is_one_call(call->flags) ||
+	    labels_get(replay->timeline->labels, call->label)->kind == LABEL_UNSAMPLED)
+		profile->has_uncounted_calls = true;
+	else
+		profile->weights.items[call->note] += !(call->flags & CALL_RESUMED);
+}
+
 int profile_build(struct error *err, struct profile *profile, struct timeline *timeline,
 		  enum path_weight weight, bool per_thread)
 {
@@ -48,10 +59,13 @@ int profile_build(struct error *err, struct profile *profile, struct timeline *t
 		if (step == REPLAY_ENTER &&
 		    note_path(err, profile, call, call[-1].note, call->name) < 0)
 			return -1;
-		if (step == REPLAY_LEAVE)
-			profile->weights.items[call->note] +=
-				weight == WEIGHT_TIME ? call_self_time(call)
-						      : !(call->flags & CALL_RESUMED);
+		if (step == REPLAY_LEAVE && weight == WEIGHT_TIME)
+			profile->weights.items[call->note] += call_self_time(call);
+		if (step == REPLAY_LEAVE && weight == WEIGHT_CALLS)
+			count_call(profile, &replay);
+		if (step == REPLAY_MARK && weight == WEIGHT_TIME &&
+		    replay.top != replay.stack.items)
+			profile->weights.items[replay.top->note] += replay_mark_correction(&replay);
 		if (step == REPLAY_TRACK && per_thread && note_thread(err, profile, &replay) < 0)
 			return -1;
 	}

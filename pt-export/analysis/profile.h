@@ -12,7 +12,10 @@ enum path_weight {
 struct profile {
 	struct path_tree paths;
 	ARRAY(uint64_t) weights; /* by path: its self time, or its number of calls */
+	bool has_uncounted_calls; /* sampled slices, which WEIGHT_CALLS must leave out */
 };
+
+#define UNCOUNTED_CALLS_NOTE "samples do not count calls, so only those timed or traced are shown"
 
 void profile_free(struct profile *profile);
 int profile_build(struct error *err, struct profile *profile, struct timeline *timeline,

@@ -97,6 +97,9 @@ void quoter_write_path(struct quoter *quoter, struct output *out, const struct p
 
 	if (path_tree_chain(&ignored, paths, path, &quoter->chain) < 0)
 		quoter->bytes.failed = true;
+	/* The root of a comparison of two streams has no name. */
+	if (quoter->chain.count && !paths->by_id.items[ARRAY_LAST(&quoter->chain)].name)
+		quoter->chain.count--;
 	for (size_t i = quoter->chain.count; i--;) {
 		quoter_write(quoter, out, paths->by_id.items[quoter->chain.items[i]].name);
 		if (i)

@@ -1,7 +1,8 @@
 #include "pt-export/formats/table.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+
+#include "common/util/units.h"
 
 #define NARROWEST_COLUMN 9
 
@@ -17,54 +18,43 @@ static int column_width(const char *title)
 
 void table_header(const struct table *table)
 {
-	if (!table->out->is_terminal)
+	if (!table->is_aligned)
 		output_text(table->out, "name");
 	for (size_t i = 0; i < table->column_count; i++) {
 		const char *title = table->titles[i];
 
-		if (table->out->is_terminal)
+		if (table->is_aligned)
 			output_printf(table->out, "%*.*s  ", column_width(title),
 				      title_length(title), title);
 		else
 			output_printf(table->out, "\t%s", title);
 	}
-	output_text(table->out, table->out->is_terminal ? "name\n" : "\n");
+	output_text(table->out, table->is_aligned ? "name\n" : "\n");
 }
 
-struct short_text format_change(int64_t ns)
+static void put_aligned(struct output *out, const char *title, uint64_t value)
 {
-	struct short_text change;
-
-	snprintf(change.text, sizeof(change.text), "%s%.30s",
-		 ns < 0 ? "-"
-		 : ns	? "+"
-			: "",
-		 format_duration(ns < 0 ? -(uint64_t)ns : (uint64_t)ns).text);
-	return change;
-}
-
-static void put_aligned(struct output *out, const char *title, int64_t value)
-{
-	if (!ends_with(title, "_ns"))
-		output_printf(out, "%*" PRId64 "  ", column_width(title), value);
+	if (value == UNKNOWN_FIGURE)
+		output_printf(out, "%*s  ", column_width(title), "-");
+	else if (ends_with(title, "_ns"))
+		output_printf(out, "%*s  ", column_width(title), format_duration(value).text);
 	else
-		output_printf(
-			out, "%*s  ", column_width(title),
-			(strstr(title, "change") ? format_change(value) : format_duration(value))
-				.text);
+		output_printf(out, "%*" PRIu64 "  ", column_width(title), value);
 }
 
-void table_row(const struct table *table, uint32_t name, const int64_t *values)
+void table_row(const struct table *table, uint32_t name, const uint64_t *values)
 {
-	if (!table->out->is_terminal)
+	if (!table->is_aligned)
 		quoter_write(table->names, table->out, name);
 	for (size_t i = 0; i < table->column_count; i++) {
-		if (table->out->is_terminal)
+		if (table->is_aligned)
 			put_aligned(table->out, table->titles[i], values[i]);
+		else if (values[i] == UNKNOWN_FIGURE)
+			output_text(table->out, "\t-");
 		else
-			output_printf(table->out, "\t%" PRId64, values[i]);
+			output_printf(table->out, "\t%" PRIu64, values[i]);
 	}
-	if (table->out->is_terminal)
+	if (table->is_aligned)
 		quoter_write(table->names, table->out, name);
 	output_char(table->out, '\n');
 }

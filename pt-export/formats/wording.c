@@ -1,19 +1,19 @@
 #include "pt-export/formats/wording.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
-struct short_text format_mean_calls(const struct comparison *comparison, uint64_t sum)
-{
-	uint64_t count = max_u64(comparison->typical_count, 1);
-	struct short_text calls;
+#define NOTE_START "Note: "
 
-	if (sum % count == 0)
-		snprintf(calls.text, sizeof(calls.text), "%" PRIu64, sum / count);
-	else
-		snprintf(calls.text, sizeof(calls.text), sum < count ? "%.2g" : "%.1f",
-			 (double)sum / (double)count);
-	return calls;
+struct short_text format_change(int64_t ns)
+{
+	struct short_text change;
+
+	snprintf(change.text, sizeof(change.text), "%s%.30s",
+		 ns < 0 ? "-"
+		 : ns	? "+"
+			: "",
+		 format_duration(ns < 0 ? -(uint64_t)ns : (uint64_t)ns).text);
+	return change;
 }
 
 double percent(int64_t part, int64_t whole)
@@ -24,16 +24,65 @@ double percent(int64_t part, int64_t whole)
 	return share < 0 && share >= -0.5 ? 0 : share;
 }
 
-void describe_coverage(const struct slow_call *slow, struct buffer *text)
+void describe_coverage(const struct function_call *call, struct buffer *text)
 {
-	if (slow->duration > slow->seen)
+	if (call->duration > call->seen + call->duration / 200)
 		buffer_printf(
 			text, "only the last %s of the slowest call's %s (%.*f%%) are in the trace",
-			format_duration(slow->seen).text, format_duration(slow->duration).text,
-			slow->seen < slow->duration / 10,
-			percent((int64_t)slow->seen, (int64_t)slow->duration));
-	else if (slow->flags & CALL_PARTIAL)
+			format_duration(call->seen).text, format_duration(call->duration).text,
+			call->seen < call->duration / 10,
+			percent((int64_t)call->seen, (int64_t)call->duration));
+	else if (call->flags & CALL_PARTIAL && !call->is_stuck && call->duration == call->seen)
 		buffer_printf(text,
 			      "the slowest call is only partly in the trace: it took %s or more",
-			      format_duration(slow->seen).text);
+			      format_duration(call->seen).text);
+}
+
+void describe_unmatched_hit(const struct census *census, struct buffer *text)
+{
+	const struct trigger_hit *hit = census->unmatched_hit;
+
+	if (hit && !census->timeline->leaves_out_waits)
+		buffer_printf(text,
+			      "the recorder timed a call of %s on thread %d, but the longest that "
+			      "the trace and the filters leave is %s, so this may be another call",
+			      format_duration(hit->duration).text,
+			      (int)census->timeline->tracks.items[hit->track].tid,
+			      format_duration(census->slowest.duration).text);
+}
+
+void write_note(struct prose *prose)
+{
+	if (!prose->text.size)
+		return;
+	output_text(prose->out, NOTE_START);
+	prose_printf(prose, ".");
+	prose_write(prose, strlen(NOTE_START), strlen(NOTE_START));
+}
+
+void write_caveats(struct prose *prose, const struct caveats *caveats)
+{
+	for (size_t kind = 0; kind < CAVEAT_KIND_COUNT; kind++) {
+		prose_printf(prose, "%s", caveats->text[kind]);
+		write_note(prose);
+	}
+}
+
+void describe_track(struct prose *prose, const struct timeline *timeline, uint32_t track,
+		    uint32_t snapshot)
+{
+	const struct track *thread = &timeline->tracks.items[track];
+
+	prose_phrase(prose, "thread %d", (int)thread->tid);
+	if (snapshot)
+		prose_printf(prose, ", in snapshot %u", snapshot);
+	if (timeline->recordings.count > 1) {
+		prose_printf(prose, " of ");
+		prose_name(prose, timeline->recordings.items[thread->recording].name);
+	}
+}
+
+uint32_t hit_arguments(const struct labels *labels, const struct trigger_hit *hit)
+{
+	return hit ? labels_get(labels, hit->label)->arguments : 0;
 }

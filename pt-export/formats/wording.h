@@ -1,12 +1,31 @@
-/* Phrases and figures that the views of a comparison share. */
+/* Phrases and figures that several views share. */
 #pragma once
 
 #include "common/util/units.h"
-#include "pt-export/analysis/comparison.h"
+#include "pt-export/analysis/census.h"
+#include "pt-export/formats/prose.h"
+#include "pt-export/timeline/caveats.h"
 
-/* A number of calls that was summed over the typical calls, as a mean for one of them. */
-struct short_text format_mean_calls(const struct comparison *comparison, uint64_t sum);
+/* "+4.20 ms" */
+struct short_text format_change(int64_t ns);
 /* 0 unless `whole` is positive. */
 double percent(int64_t part, int64_t whole);
-/* Appends nothing unless the slow call is only partly in the trace. */
-void describe_coverage(const struct slow_call *slow, struct buffer *text);
+
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+/* Appends nothing unless the call is only partly in the trace. */
+void describe_coverage(const struct function_call *call, struct buffer *text);
+/* Appends nothing unless the recorder timed a longer call than any that the trace shows. */
+void describe_unmatched_hit(const struct census *census, struct buffer *text);
+
+/* Writes the paragraph as a note, if it is not empty. It has no capital and no full stop. */
+void write_note(struct prose *prose);
+void write_caveats(struct prose *prose, const struct caveats *caveats);
+/* "thread 9431, in snapshot 1 of spike.ptrec" */
+void describe_track(struct prose *prose, const struct timeline *timeline, uint32_t track,
+		    uint32_t snapshot);
+/* The values of --show-arg at a hit, as a text; 0 if there are none. `hit` may be NULL. */
+uint32_t hit_arguments(const struct labels *labels, const struct trigger_hit *hit);

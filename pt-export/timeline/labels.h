@@ -72,6 +72,7 @@ struct label {
 	uint32_t kind, flags;
 	uint32_t name, object, detail, file, call_file; /* texts */
 	uint32_t line, call_line;
+	uint32_t arguments; /* of a trigger: a text with the values that --show-arg read */
 };
 
 /* Zero it to start. Running out of memory is sticky, and gives id 0. */

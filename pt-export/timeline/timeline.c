@@ -102,6 +102,7 @@ void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, con
 	uint32_t *at = timeline_reserve(timeline, time, 1 + value_count * VALUE_WORDS);
 
 	at = step_write(at, timeline->open_clock, time, step_code(STEP_MARK, label));
+	timeline->last_mark = label;
 	*at++ = value_count;
 	for (size_t i = 0; i < value_count; i++)
 		at = step_write_value(at, values[i]);
@@ -111,10 +112,28 @@ void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, con
 int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t time,
 			 const uint64_t *values)
 {
-	struct trigger_hit hit = { timeline->open_track, time,
+	struct trigger_hit hit = { timeline->open_track, timeline->last_mark, time,
 				   min_u64(values[TRIGGER_CALL_DURATION], time) };
 
 	return ARRAY_PUSH(err, &timeline->triggers, hit);
+}
+
+bool trigger_hit_is(const struct timeline *timeline, const struct trigger_hit *hit,
+		    enum trigger_cause cause)
+{
+	const struct labels *labels = timeline->labels;
+
+	return strcmp(labels_text(labels, labels_get(labels, hit->label)->detail),
+		      trigger_cause_name(cause)) == 0;
+}
+
+const struct trigger_hit *timeline_find_trigger(const struct timeline *timeline,
+						enum trigger_cause cause)
+{
+	ARRAY_EACH(hit, &timeline->triggers)
+		if (trigger_hit_is(timeline, hit, cause))
+			return hit;
+	return NULL;
 }
 
 void timeline_counts(struct timeline *timeline, uint64_t time, struct event_counts counts)

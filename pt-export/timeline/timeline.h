@@ -32,8 +32,9 @@ struct track {
 
 struct trigger_hit {
 	uint32_t track;
+	uint32_t label; /* of its mark */
 	uint64_t time;
-	uint64_t duration; /* of the slow call that returned at `time`, or 0 */
+	uint64_t duration; /* of the slow call that returned, or was stuck, at `time`; or 0 */
 };
 
 /* A thread parks its stack and goes on with another. */
@@ -74,6 +75,7 @@ struct timeline {
 
 	struct spool spool;
 	uint32_t open_track;
+	uint32_t last_mark; /* its label */
 	size_t open_words;
 	uint64_t open_clock; /* the time of the open extent's last step */
 	struct extent open;
@@ -136,9 +138,14 @@ static inline void timeline_leave(struct timeline *timeline, uint64_t time, uint
 
 void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, const uint64_t *values,
 		   size_t value_count);
-/* Lists a trigger that has been marked, so that it can be found without a replay. */
+/* Lists the trigger that has just been marked, so that it can be found without a replay. */
 int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t time,
 			 const uint64_t *values);
+bool trigger_hit_is(const struct timeline *timeline, const struct trigger_hit *hit,
+		    enum trigger_cause cause);
+/* The first hit with that cause, or NULL. */
+const struct trigger_hit *timeline_find_trigger(const struct timeline *timeline,
+						enum trigger_cause cause);
 /* The thread's totals, for the steps that follow. */
 void timeline_counts(struct timeline *timeline, uint64_t time, struct event_counts counts);
 

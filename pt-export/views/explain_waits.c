@@ -176,7 +176,7 @@ static int compare_links(const void *left, const void *right)
 }
 
 static int put_chain(struct error *err, struct output *out, struct wait_chain *chain,
-		     const struct slow_call *slow)
+		     const struct function_call *slow)
 {
 	const struct timeline *timeline = chain->index->timeline;
 	uint32_t track = slow->track;
@@ -257,7 +257,7 @@ static int put_threads(struct error *err, struct output *out, struct wait_index 
 }
 
 int explain_waits(struct error *err, const struct view_request *request,
-		  const struct slow_call *slow)
+		  const struct function_call *slow)
 {
 	AUTO(wait_index_free)
 	struct wait_index index = { .timeline = timeline_unfiltered(request->threads) };
@@ -268,7 +268,7 @@ int explain_waits(struct error *err, const struct view_request *request,
 		return 0;
 	if (wait_index_build(err, &index) < 0 ||
 	    call_waits_add(err, &chain, request->timeline, slow->track, slow->number, slow->start,
-			   slow->start + slow->seen) < 0)
+			   slow->end) < 0)
 		return -1;
 	return put_chain(err, request->out, &chain, slow);
 }

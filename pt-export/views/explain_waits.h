@@ -2,13 +2,13 @@
  * nothing. */
 #pragma once
 
-#include "pt-export/analysis/comparison.h"
+#include "pt-export/analysis/census.h"
 #include "pt-export/views/view.h"
 
 /* Who ended the call's waits, and what those threads were doing meanwhile. A wait that is under a
  * twentieth of the call is left out. */
 int explain_waits(struct error *err, const struct view_request *request,
-		  const struct slow_call *slow);
+		  const struct function_call *slow);
 
 /* Where each thread of the recording was when a call was found stuck. */
 int explain_stuck_threads(struct error *err, const struct view_request *request,

@@ -1,319 +1,358 @@
 /* --explain: why the slowest call was slow, in words. */
 #include <inttypes.h>
 
-#include "pt-export/analysis/comparison.h"
+#include "common/util/text.h"
+#include "pt-export/analysis/slowest_call.h"
 #include "pt-export/formats/bars.h"
-#include "pt-export/formats/table.h"
+#include "pt-export/formats/blame_table.h"
 #include "pt-export/formats/wording.h"
-#include "pt-export/timeline/caveats.h"
-#include "pt-export/views/view.h"
+#include "pt-export/views/explain_waits.h"
 
-#define HISTOGRAM_ROWS 10
-#define DEEPEST_INDENT 24
-/* Of a longer path, the middle is left out. */
-#define LONGEST_PATH 40
+#define MOST_BINS 10
+#define INDENT 2
 
 struct explanation {
 	struct error *err;
+	const struct view_request *request;
 	struct output *out;
 	const struct timeline *timeline;
-	struct comparison comparison;
-	path_ranking ranked;
-	path_chain chain;
-	ARRAY(bool) shown;
+	struct prose prose;
+	struct slowest_call result;
+	/* Shorthands into the result. */
+	struct census *census;
+	const struct function_call *slow;
+	const struct comparison *comparison;
 };
 
 static void explanation_free(struct explanation *explanation)
 {
-	comparison_free(&explanation->comparison);
-	array_free(&explanation->ranked);
-	array_free(&explanation->chain);
-	array_free(&explanation->shown);
+	prose_free(&explanation->prose);
+	slowest_call_free(&explanation->result);
 }
 
-static void put_name(struct explanation *explanation, uint32_t path)
+static void put_headline(struct explanation *explanation)
 {
-	output_escaped(explanation->out,
-		       labels_text(explanation->timeline->labels,
-				   explanation->comparison.paths.by_id.items[path].name));
-}
+	struct census *census = explanation->census;
+	struct prose *prose = &explanation->prose;
+	struct short_text duration = format_duration(explanation->slow->duration);
+	uint64_t median = distribution_percentile(&census->others, 50);
 
-static void put_summary(struct explanation *explanation)
-{
-	struct comparison *comparison = &explanation->comparison;
-	const struct slow_call *slow = &comparison->slow;
-	const struct track *track = &explanation->timeline->tracks.items[slow->track];
-	uint64_t median = distribution_percentile(&comparison->others, 50);
-	struct output *out = explanation->out;
-
-	put_name(explanation, COMPARED_ROOT);
-	if (comparison->others.count)
-		output_printf(out,
-			      ": the slowest of %" PRIu64
-			      " calls took %s, %.1f times the median of %s.\n",
-			      comparison->others.count + 1, format_duration(slow->duration).text,
-			      (double)slow->duration / (double)max_u64(median, 1),
-			      format_duration(median).text);
+	prose_name(prose, explanation->slow->name);
+	if (explanation->slow->is_stuck)
+		prose_printf(prose, ": a call was stuck, still running after %s", duration.text);
+	else if (census->has_only_stretches)
+		prose_printf(prose, ": the longest of %" PRIu64 " sampled stretches took %s",
+			     census->others.count + census->partial_count + 1, duration.text);
+	else if (census->others.count)
+		prose_printf(prose, ": the slowest of %" PRIu64 " %scalls took %s",
+			     census->others.count + 1, census->has_uncounted_calls ? "timed " : "",
+			     duration.text);
 	else
-		output_printf(out,
-			      ": %s, so there is no typical call to compare it with. It took %s.\n",
-			      comparison->partial_count ? "no other call is whole"
-							: "the trace has a single call",
-			      format_duration(slow->duration).text);
-	output_printf(out, "It ran on thread %d", (int)track->tid);
-	if (slow->snapshot)
-		output_printf(out, ", in snapshot %u", slow->snapshot);
-	if (explanation->timeline->recordings.count > 1) {
-		output_text(out, " of ");
-		output_escaped(
-			out,
-			labels_text(
-				explanation->timeline->labels,
-				explanation->timeline->recordings.items[track->recording].name));
+		prose_printf(prose,
+			     ": %s, so there is no typical call to compare it with. It took %s",
+			     census->partial_count ? "no other call is whole"
+						   : "the trace has a single call",
+			     duration.text);
+	if (census->others.count) {
+		prose_printf(prose, ", ");
+		prose_phrase(prose, "%.1f times the median of %s",
+			     (double)explanation->slow->duration / (double)max_u64(median, 1),
+			     format_duration(median).text);
 	}
-	output_printf(out, ": --time %" PRIu64 "..%" PRIu64 "\n", slow->start,
-		      slow->start + slow->seen);
+	prose_printf(prose, ".");
+	prose_write(prose, 0, 0);
 }
 
-static int put_notes(struct explanation *explanation)
+/* What runs before main is of no interest. */
+static void put_callers(struct explanation *explanation)
 {
-	AUTO(buffer_free) struct buffer coverage = { 0 };
-	const char *caveat = time_caveat(explanation->timeline->source_flags);
+	const uint32_t *callers = explanation->census->callers.items;
+	size_t count = explanation->census->callers.count, first = 0;
 
-	describe_coverage(&explanation->comparison.slow, &coverage);
+	for (size_t i = count; i--;)
+		if (strcmp(labels_text(explanation->timeline->labels, callers[i]), "main") == 0)
+			first = i;
+	if (!count)
+		return;
+	prose_printf(&explanation->prose, "Called from ");
+	prose_names(&explanation->prose, callers + first, count - first, 3 * PROSE_WIDTH / 2);
+	prose_write(&explanation->prose, 0, INDENT);
+}
+
+static void put_identity(struct explanation *explanation)
+{
+	const struct function_call *slow = explanation->slow;
+	struct prose *prose = &explanation->prose;
+	uint32_t arguments = hit_arguments(prose->labels, slow->hit);
+
+	prose_printf(prose, "It ran on ");
+	describe_track(prose, explanation->timeline, slow->track, slow->snapshot);
+	prose_printf(prose, ": ");
+	prose_phrase(prose, "--time %" PRIu64 "..%" PRIu64, slow->start, slow->end);
+	prose_write(prose, 0, INDENT);
+	if (arguments) {
+		prose_printf(prose, "Its arguments: ");
+		prose_name(prose, arguments);
+		prose_write(prose, 0, INDENT);
+	}
+	put_callers(explanation);
+}
+
+static void put_notes(struct explanation *explanation)
+{
+	struct caveats caveats = caveats_of(explanation->timeline, NULL);
+	const struct function_call *slow = explanation->slow;
+	uint64_t trace_begins = explanation->comparison->trace_begins;
+	struct prose *prose = &explanation->prose;
+
+	describe_coverage(slow, &prose->text);
 	/* A larger ring reaches further back, but not past the snapshot. */
-	if (coverage.size)
-		output_printf(explanation->out,
-			      "Note: %s.\n      What follows is about that part%s.\n",
-			      buffer_text(&coverage),
-			      explanation->comparison.slow.flags & CALL_INFERRED
-				      ? "; a larger --snapshot-size holds more"
-				      : "");
-	if (caveat)
-		output_printf(explanation->out, "Note: %s.\n", caveat);
-	return buffer_check(explanation->err, &coverage);
+	if (prose->text.size)
+		prose_printf(prose, ". What follows is about that part%s",
+			     slow->flags & CALL_INFERRED ? "; a larger --snapshot-size holds more"
+							 : "");
+	write_note(prose);
+	describe_unmatched_hit(explanation->census, &prose->text);
+	write_note(prose);
+	if (slow->flags & CALL_UNCERTAIN)
+		prose_printf(prose, "the trace cannot tell this call's stack from another, so some "
+				    "of its time and paths may be another call's");
+	write_note(prose);
+	if (explanation->census->has_namesakes)
+		prose_printf(prose, "other functions have this name too; their calls are left out");
+	write_note(prose);
+	write_caveats(prose, &caveats);
+	if (trace_begins)
+		prose_printf(prose, "its first %s are sampled, and its last %s traced exactly",
+			     format_duration(trace_begins - slow->start).text,
+			     format_duration(slow->end - trace_begins).text);
+	if (explanation->census->has_only_stretches)
+		prose_printf(prose,
+			     "%ssamples do not tell one call from the next, so a stretch may "
+			     "hold many. pt-record --trigger with --slower-than times each call",
+			     trace_begins ? ". The " : "");
+	write_note(prose);
+	if (timeline_find_trigger(explanation->timeline, TRIGGER_CRASH))
+		prose_printf(prose, "the program crashed; pt-export --crash shows where");
+	write_note(prose);
 }
 
 static int put_distribution(struct explanation *explanation)
 {
-	struct comparison *comparison = &explanation->comparison;
 	AUTO(array_free) histogram bins = { 0 };
+	struct distribution *durations = &explanation->census->others;
 
-	if (!comparison->others.count)
+	if (!durations->count)
 		return 0;
-	if (distribution_add(explanation->err, &comparison->others, comparison->slow.duration) <
-		    0 ||
-	    histogram_build(explanation->err, &bins, &comparison->others, HISTOGRAM_ROWS) < 0)
+	if (distribution_add(explanation->err, durations, explanation->slow->duration) < 0 ||
+	    histogram_build(explanation->err, &bins, durations, MOST_BINS) < 0)
 		return -1;
 	output_text(explanation->out, "\nLatency: ");
-	bars_write_percentiles(explanation->out, &comparison->others);
-	bars_draw(explanation->out, &bins);
+	bars_write_percentiles(explanation->out, durations);
+	if (explanation->result.stands_out)
+		bars_draw(explanation->out, &bins);
 	return 0;
-}
-
-/* What sets a path apart, if its caller's line has not said so already. */
-static void put_remarks(struct explanation *explanation, uint32_t path)
-{
-	const struct comparison *comparison = &explanation->comparison;
-	const struct labels *labels = explanation->timeline->labels;
-	const struct path_facts *facts = &comparison->facts.items[path];
-	const struct path_facts *parent =
-		&comparison->facts.items[comparison->paths.by_id.items[path].parent];
-	const struct label *label = facts->label ? labels_get(labels, facts->label) : NULL;
-
-	if (label && label->detail)
-		output_printf(explanation->out, " %s", labels_text(labels, label->detail));
-	if (label && label->flags & (CALL_SIGNAL | CALL_BLOCKED | CALL_PREEMPTED))
-		output_text(explanation->out, label->flags & CALL_SIGNAL    ? " (signal handler)"
-					      : label->flags & CALL_BLOCKED ? " blocked"
-									    : " preempted");
-	if (label && label->call_file) {
-		output_text(explanation->out, " at ");
-		output_escaped(explanation->out,
-			       path_last_part(labels_text(labels, label->call_file)));
-		output_printf(explanation->out, ":%u", label->call_line);
-	}
-	if (!parent->typical.calls)
-		return;
-	if (!facts->typical.calls)
-		output_text(explanation->out, facts->in_other_calls ? "  <- not in typical calls"
-								    : "  <- only in the slow call");
-	else if (facts->slow.calls >= 2 * facts->most_typical_calls &&
-		 parent->slow.calls < 2 * parent->most_typical_calls)
-		output_printf(explanation->out, "  <- %.0f times as many calls",
-			      (double)facts->slow.calls * (double)comparison->typical_count /
-				      (double)facts->typical.calls);
-}
-
-static void put_path_line(struct explanation *explanation, uint32_t path, size_t depth)
-{
-	const struct comparison *comparison = &explanation->comparison;
-	const struct path_facts *facts = &comparison->facts.items[path];
-	int64_t extra = path_extra_time(facts);
-
-	output_printf(
-		explanation->out, "%11s %5.0f%% %11" PRIu64,
-		(comparison->typical_count ? format_change(extra) : format_duration(extra)).text,
-		percent(extra, path_extra_time(&comparison->facts.items[COMPARED_ROOT])),
-		facts->slow.calls);
-	if (comparison->typical_count)
-		output_printf(explanation->out, " %8s",
-			      format_mean_calls(comparison, facts->typical.calls).text);
-	output_printf(explanation->out, "  %c %*s", facts->blamed ? '*' : ' ',
-		      2 * (int)min_u64(depth, DEEPEST_INDENT), "");
-	put_name(explanation, path);
-	put_remarks(explanation, path);
-	output_char(explanation->out, '\n');
-}
-
-static bool is_left_out(size_t depth, size_t length)
-{
-	return depth >= LONGEST_PATH / 2 && length - depth > LONGEST_PATH / 2;
-}
-
-/* The largest blamed path that is not shown yet, below the innermost line that has one. */
-static uint32_t next_blamed(const struct explanation *explanation, uint32_t last)
-{
-	const struct path_tree *paths = &explanation->comparison.paths;
-
-	for (; last; last = paths->by_id.items[last].parent)
-		ARRAY_EACH(ranked, &explanation->ranked)
-			if (!explanation->shown.items[ranked->id] &&
-			    path_tree_leads_through(paths, ranked->id, last))
-				return ranked->id;
-	return 0;
-}
-
-static int put_way_to(struct explanation *explanation, uint32_t path)
-{
-	path_chain *chain = &explanation->chain;
-
-	if (path_tree_chain(explanation->err, &explanation->comparison.paths, path, chain) < 0)
-		return -1;
-	for (size_t depth = 0; depth < chain->count; depth++) {
-		uint32_t id = chain->items[chain->count - 1 - depth];
-
-		if (explanation->shown.items[id])
-			continue;
-		explanation->shown.items[id] = true;
-		if (!is_left_out(depth, chain->count))
-			put_path_line(explanation, id, depth);
-		else if (!is_left_out(depth - 1, chain->count))
-			output_printf(explanation->out, "%*s...\n", 43 + LONGEST_PATH, "");
-	}
-	return 0;
-}
-
-static int put_paths(struct explanation *explanation)
-{
-	const struct comparison *comparison = &explanation->comparison;
-
-	if (ARRAY_EXTEND(explanation->err, &explanation->shown, comparison->facts.count) < 0)
-		return -1;
-	if (comparison_rank_blamed(explanation->err, comparison, &explanation->ranked) < 0)
-		return -1;
-	if (comparison->typical_count)
-		output_printf(explanation->out,
-			      "\nAgainst the mean of %" PRIu64
-			      " typical calls (* is where the time went):\n"
-			      "      extra  share  slow calls  typical    path\n",
-			      comparison->typical_count);
-	else
-		output_text(explanation->out, "\nIts breakdown (* is where the time went):\n"
-					      "       time  share       calls    path\n");
-	for (uint32_t path = COMPARED_ROOT; path; path = next_blamed(explanation, path))
-		if (put_way_to(explanation, path) < 0)
-			return -1;
-	return 0;
-}
-
-static int64_t extra_of_kind(const struct comparison *comparison, enum time_kind kind)
-{
-	return (int64_t)comparison->slow_by_kind[kind] -
-	       comparison_mean(comparison, comparison->typical_by_kind[kind]);
 }
 
 static void put_kinds(struct explanation *explanation)
 {
 	static const char *const names[TIME_KIND_COUNT] = {
-		"compute", "system call", "lock wait", "preempted", "interrupt", "lost trace"
+		[TIME_COMPUTE] = "compute",	  [TIME_SYSCALL] = "system call",
+		[TIME_LOCK] = "lock wait",	  [TIME_BLOCKED] = "blocked",
+		[TIME_PREEMPTED] = "preempted",	  [TIME_PARKED] = "parked",
+		[TIME_PAGE_FAULT] = "page fault", [TIME_INTERRUPT] = "interrupt",
+		[TIME_LOST] = "lost trace",	  [TIME_UNSAMPLED] = "not sampled",
 	};
-	const struct comparison *comparison = &explanation->comparison;
-	int64_t whole = path_extra_time(&comparison->facts.items[COMPARED_ROOT]);
+	const struct comparison *comparison = explanation->comparison;
 
 	output_text(explanation->out, comparison->typical_count ? "\nThe extra time by kind:\n"
 								: "\nIts time by kind:\n");
 	for (enum time_kind kind = 0; kind < TIME_KIND_COUNT; kind++) {
-		int64_t extra = extra_of_kind(comparison, kind);
+		const struct tally *slow = &comparison->slow_by_kind[kind];
+		int64_t extra =
+			(int64_t)slow->self_time -
+			comparison_typical_time(comparison, &comparison->typical_by_kind[kind]);
+		double share = percent(extra, comparison_extra(comparison, ROOT_PATH));
 
-		if (extra)
-			output_printf(explanation->out, "%11s %5.0f%%  %s\n",
-				      (comparison->typical_count ? format_change(extra)
-								 : format_duration(extra))
-					      .text,
-				      percent(extra, whole), names[kind]);
+		if (share > -1 && share < 1)
+			continue;
+		output_printf(explanation->out, "%9s %4.0f%%  %s",
+			      format_extra(comparison, extra).text, share, names[kind]);
+		if (slow->samples)
+			output_printf(explanation->out, " (%" PRIu64 " sample%s)", slow->samples,
+				      plural(slow->samples));
+		output_char(explanation->out, '\n');
 	}
 }
 
 static void put_first_branch(struct explanation *explanation)
 {
-	const struct comparison *comparison = &explanation->comparison;
-	const struct path_facts *facts = &comparison->facts.items[comparison->first_branch];
+	uint32_t branch = explanation->result.first_branch;
+	const struct path_facts *facts = comparison_facts(explanation->comparison, branch);
 
+	if (!branch)
+		return;
 	output_text(explanation->out, "\nThe first branch that left the usual path:\n  ");
-	put_name(explanation, comparison->first_branch);
+	escape_text(&explanation->prose.text,
+		    labels_text(explanation->timeline->labels,
+				comparison_path(explanation->comparison, branch)->name));
+	prose_write(&explanation->prose, INDENT, INDENT);
 	if (facts->typical.calls)
 		output_printf(explanation->out,
-			      "\n  %" PRIu64 " times in the slow call, and at most %" PRIu64
+			      "  %" PRIu64 " times in the slow call, and at most %" PRIu64
 			      " in a typical one.\n",
-			      facts->slow.calls, facts->most_typical_calls);
+			      facts->slow.sum.calls, facts->most_typical_calls);
 	else
-		output_text(explanation->out, "\n  No typical call went that way.\n");
+		output_text(explanation->out, "  No typical call went that way.\n");
 }
 
-static int put_cause(struct explanation *explanation)
+static void put_stuck_place(struct explanation *explanation)
 {
-	const struct comparison *comparison = &explanation->comparison;
-	path_chain *chain = &explanation->chain;
+	const struct comparison *comparison = explanation->comparison;
+	struct prose *prose = &explanation->prose;
 
-	if (path_tree_chain(explanation->err, &comparison->paths, comparison->cause, chain) < 0)
-		return -1;
-	output_printf(explanation->out, "\n%s: %s in ",
-		      comparison->typical_count ? "Largest cause" : "Largest part",
-		      format_duration(comparison->facts.items[comparison->cause].blamed).text);
-	for (size_t depth = 0; depth < chain->count; depth++) {
-		if (!is_left_out(depth, chain->count)) {
-			output_text(explanation->out, depth ? " > " : "");
-			put_name(explanation, chain->items[chain->count - 1 - depth]);
-		} else if (!is_left_out(depth - 1, chain->count)) {
-			output_text(explanation->out, " > ...");
-		}
-	}
+	if (!explanation->slow->is_stuck || !comparison->last_path)
+		return;
+
+	const struct label *label = comparison_label(comparison, comparison->last_path);
+
 	output_char(explanation->out, '\n');
+	prose_printf(prose, "At the snapshot it was %s in ",
+		     label_is_wait(label) ? "waiting" : "running");
+	prose_path(prose, &comparison->tallier.paths, 0, comparison->last_path, 3 * PROSE_WIDTH);
+	prose_write(prose, 0, INDENT);
+}
+
+static int put_stuck_threads(struct explanation *explanation)
+{
+	const struct trigger_hit *hit =
+		explanation->slow->is_stuck
+			? explanation->slow->hit
+			: timeline_find_trigger(explanation->timeline, TRIGGER_STUCK);
+
+	put_stuck_place(explanation);
+	return hit ? explain_stuck_threads(explanation->err, explanation->request, hit) : 0;
+}
+
+static void put_too_few(struct explanation *explanation, const char *for_what, int64_t samples)
+{
+	prose_printf(&explanation->prose,
+		     "Too few samples %s: %" PRId64 ". Record with a higher --sample-rate, or let "
+		     "--outliers pool the samples of several slow calls.",
+		     for_what, samples);
+	prose_write(&explanation->prose, 0, 0);
+}
+
+static void put_cause_start(struct explanation *explanation, const struct evidence *evidence)
+{
+	prose_printf(&explanation->prose, "%s: %s",
+		     explanation->comparison->typical_count ? "Largest cause" : "Largest part",
+		     format_duration((uint64_t)evidence_extra(evidence)).text);
+	if (evidence->slow_samples)
+		prose_printf(&explanation->prose, " (%" PRId64 " sample%s)", evidence->slow_samples,
+			     plural((uint64_t)evidence->slow_samples));
+	if (comparison_label(explanation->comparison, explanation->result.cause)->flags &
+	    CALL_PREEMPTED)
+		prose_printf(&explanation->prose, " preempted");
+	prose_printf(&explanation->prose, " in ");
+}
+
+/* One line if the whole path fits. If not, the first line has the part that typical calls do not
+ * take, and the second the rest. */
+static void put_cause(struct explanation *explanation)
+{
+	const struct comparison *comparison = explanation->comparison;
+	const struct path_tree *paths = &comparison->tallier.paths;
+	uint32_t cause = explanation->result.cause,
+		 named = comparison_function(comparison, blame_find_departure(comparison, cause));
+	const struct evidence *evidence = &comparison_facts(comparison, cause)->total;
+	struct prose *prose = &explanation->prose;
+
+	put_cause_start(explanation, evidence);
+	prose_path(prose, paths, 0, cause, SIZE_MAX);
+	if (prose_width(prose) > PROSE_WIDTH && named != ROOT_PATH) {
+		prose->text.size = 0;
+		put_cause_start(explanation, evidence);
+		prose_path(prose, paths, named, cause, PROSE_WIDTH - 1 - prose_width(prose));
+		prose_printf(prose, ",");
+		prose_write(prose, 0, INDENT);
+		prose_printf(prose, "%*sunder ", INDENT, "");
+		prose_path(prose, paths, 0, comparison_path(comparison, named)->parent,
+			   PROSE_WIDTH - prose_width(prose));
+	}
+	prose_write(prose, 0, INDENT);
+	if (blame_is_uncertain(evidence))
+		put_too_few(explanation, "to be sure of that", evidence->slow_samples);
+	if (comparison_label(comparison, cause)->kind != LABEL_UNSAMPLED)
+		return;
+	prose_printf(prose,
+		     "No sample tells where that time went. It may be older than the samples "
+		     "that were kept, or in the kernel, which only root can sample.");
+	prose_write(prose, 0, 0);
+}
+
+static int put_findings(struct explanation *explanation)
+{
+	const struct comparison *comparison = explanation->comparison;
+	const struct evidence *whole = &comparison_facts(comparison, ROOT_PATH)->total;
+	uint32_t cause = explanation->result.cause;
+
+	if (!explanation->result.stands_out) {
+		output_text(explanation->out,
+			    "\nNo call stands out, so there is no extra time to explain.\n");
+		return 0;
+	}
+	if (evidence_extra(whole) <= 0) {
+		output_text(explanation->out,
+			    "\nWhat the trace holds of it has no extra time to explain.\n");
+		return put_stuck_threads(explanation);
+	}
+	if (cause || whole->slow_samples) {
+		if (blame_table_write(explanation->err, &explanation->prose, comparison, cause) < 0)
+			return -1;
+		put_kinds(explanation);
+	}
+	put_first_branch(explanation);
+	if (explain_waits(explanation->err, explanation->request, explanation->slow) < 0 ||
+	    put_stuck_threads(explanation) < 0)
+		return -1;
+	output_char(explanation->out, '\n');
+	if (cause)
+		put_cause(explanation);
+	else if (whole->slow_samples < FEWEST_SURE_SAMPLES ||
+		 comparison->typical_sum.samples >= 100)
+		put_too_few(explanation, "of the slow call to name a cause", whole->slow_samples);
+	else
+		put_too_few(explanation, "of typical calls to name a cause",
+			    whole->typical_samples);
 	return 0;
 }
 
 int write_explanation(struct error *err, const struct view_request *request)
 {
 	AUTO(explanation_free)
-	struct explanation explanation = { .err = err,
-					   .out = request->out,
-					   .timeline = request->timeline };
+	struct explanation explanation = {
+		.err = err,
+		.request = request,
+		.out = request->out,
+		.timeline = request->timeline,
+		.prose = { .out = request->out, .labels = request->timeline->labels },
+		.census = &explanation.result.census,
+		.slow = &explanation.result.census.slowest,
+		.comparison = &explanation.result.comparison,
+	};
 
-	if (comparison_build(err, &explanation.comparison, request->timeline, request->operand) < 0)
+	if (slowest_call_explain(err, &explanation.result, request->timeline, request->operand) <
+	    0) {
+		if (timeline_find_trigger(request->timeline, TRIGGER_CRASH))
+			error_append(err, ". The program crashed; pt-export --crash shows where");
 		return -1;
-	put_summary(&explanation);
-	if (put_notes(&explanation) < 0 || put_distribution(&explanation) < 0)
-		return -1;
-	if (!explanation.comparison.cause) {
-		output_text(request->out,
-			    "\nWhat the trace holds of it has no extra time to explain.\n");
-		return 0;
 	}
-	if (put_paths(&explanation) < 0)
+	put_headline(&explanation);
+	if (explanation.result.stands_out)
+		put_identity(&explanation);
+	put_notes(&explanation);
+	if (put_distribution(&explanation) < 0 || put_findings(&explanation) < 0)
 		return -1;
-	put_kinds(&explanation);
-	if (explanation.comparison.first_branch)
-		put_first_branch(&explanation);
-	return put_cause(&explanation);
+	return prose_check(err, &explanation.prose);
 }

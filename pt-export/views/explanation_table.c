@@ -2,37 +2,90 @@
 #include <inttypes.h>
 
 #include "common/util/notice.h"
+#include "pt-export/analysis/slowest_call.h"
 #include "pt-export/formats/quoting.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/views/view.h"
 
+static void tell(struct buffer *text)
+{
+	if (text->size)
+		notice("%s", buffer_text(text));
+	text->size = 0;
+}
+
+static void tell_notes(const struct slowest_call *slowest)
+{
+	AUTO(buffer_free) struct buffer text = { 0 };
+	const struct comparison *comparison = &slowest->comparison;
+	const struct evidence *evidence =
+		&comparison_facts(comparison, slowest->cause ? slowest->cause : ROOT_PATH)->total;
+
+	describe_coverage(&slowest->census.slowest, &text);
+	tell(&text);
+	describe_unmatched_hit(&slowest->census, &text);
+	tell(&text);
+	if (!comparison->typical_count)
+		notice("the trace has a single whole call at most, so there is no typical call");
+	if (!slowest->stands_out)
+		notice("no call stands out from the typical ones");
+	else if (blame_is_uncertain(evidence) || (!slowest->cause && evidence_is_sampled(evidence)))
+		notice("the samples are too few to be sure of the cause");
+}
+
+static void put_calls(struct output *out, bool is_known, uint64_t sum, uint64_t count)
+{
+	if (!is_known)
+		output_text(out, "\t-");
+	else if (sum % count == 0)
+		output_printf(out, "\t%" PRIu64, sum / count);
+	else
+		output_printf(out, sum < count ? "\t%.2g" : "\t%.1f", (double)sum / (double)count);
+}
+
+static void put_figures(struct output *out, const struct slowest_call *slowest,
+			const struct ranked_path *path)
+{
+	const struct comparison *comparison = &slowest->comparison;
+	const struct path_facts *facts = comparison_facts(comparison, path->id);
+	bool has_calls = !slowest->census.has_only_stretches;
+
+	output_printf(out, "\t%" PRId64 "\t%" PRIu64 "\t%" PRId64, path->extra,
+		      facts->slow.sum.self_time, facts->typical_self_time);
+	put_calls(out,
+		  has_calls && comparison_knows_calls(&comparison->slow_sum,
+						      comparison->slow_by_kind, path->id),
+		  facts->slow.sum.calls, 1);
+	put_calls(out,
+		  has_calls && comparison_knows_calls(&comparison->typical_sum,
+						      comparison->typical_by_kind, path->id),
+		  facts->typical.calls, max_u64(comparison->typical_count, 1));
+}
+
 int write_explanation_table(struct error *err, const struct view_request *request)
 {
-	AUTO(comparison_free) struct comparison comparison = { 0 };
-	AUTO(array_free) path_ranking ranked = { 0 };
+	AUTO(slowest_call_free) struct slowest_call slowest = { 0 };
+	AUTO(array_free) path_ranking ranking = { 0 };
 	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = quote_frame };
-	AUTO(buffer_free) struct buffer coverage = { 0 };
+	const struct comparison *comparison = &slowest.comparison;
+	bool has_samples = sampling_of(request->timeline).is_used;
+	struct output *out = request->out;
 
-	if (comparison_build(err, &comparison, request->timeline, request->operand) < 0 ||
-	    comparison_rank_all(err, &comparison, &ranked) < 0)
+	if (slowest_call_explain(err, &slowest, request->timeline, request->operand) < 0 ||
+	    comparison_rank(err, comparison, &ranking) < 0)
 		return -1;
-	describe_coverage(&comparison.slow, &coverage);
-	if (coverage.size)
-		notice("%s", buffer_text(&coverage));
-	if (!comparison.typical_count)
-		notice("the trace has a single whole call at most, so there is no typical call");
+	tell_notes(&slowest);
+	output_text(out, "path\textra_ns\tslow_ns\ttypical_ns\tslow_calls\ttypical_calls");
+	output_text(out, has_samples ? "\tslow_samples\ttypical_samples\n" : "\n");
+	ARRAY_EACH(path, &ranking) {
+		const struct path_facts *facts = comparison_facts(comparison, path->id);
 
-	output_text(request->out,
-		    "path\textra_ns\tslow_ns\ttypical_ns\tslow_calls\ttypical_calls\n");
-	ARRAY_EACH(path, &ranked) {
-		const struct path_facts *facts = &comparison.facts.items[path->id];
-
-		quoter_write_path(&names, request->out, &comparison.paths, path->id);
-		output_printf(
-			request->out, "\t%" PRId64 "\t%" PRIu64 "\t%" PRId64 "\t%" PRIu64 "\t%s\n",
-			path->extra, facts->slow.self_time,
-			comparison_mean(&comparison, facts->typical.self_time), facts->slow.calls,
-			format_mean_calls(&comparison, facts->typical.calls).text);
+		quoter_write_path(&names, out, &comparison->tallier.paths, path->id);
+		put_figures(out, &slowest, path);
+		if (has_samples)
+			output_printf(out, "\t%" PRIu64 "\t%" PRIu64, facts->slow.sum.samples,
+				      facts->typical.samples);
+		output_char(out, '\n');
 	}
 	return quoter_check(err, &names);
 }

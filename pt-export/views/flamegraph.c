@@ -1,159 +1,19 @@
-/* --format flamegraph: one SVG file, with zoom and search built in. */
-#include <inttypes.h>
-
-#include "common/util/text.h"
-#include "common/util/units.h"
-#include "pt-export/analysis/flame_layout.h"
-#include "pt-export/formats/quoting.h"
-#include "pt-export/timeline/caveats.h"
+/* --format flamegraph. */
+#include "pt-export/formats/flame_svg.h"
 #include "pt-export/views/view.h"
-
-#define WIDTH 1200
-#define ROW_HEIGHT 17
-#define HEADING_HEIGHT 50
-#define CHARACTER_WIDTH 7.3
-
-struct flamegraph {
-	const struct view_request *request;
-	struct profile profile;
-	struct flame_layout layout;
-	struct quoter names;
-	struct buffer short_name, scratch;
-};
-
-/* Each box holds its place as fractions of the whole, so zooming is arithmetic. */
-static const char script[] =
-	"<script><![CDATA[\n"
-	"const boxes = [...document.querySelectorAll('g')].map((g) => ({\n"
-	"  g, rect: g.querySelector('rect'), text: g.querySelector('text'),\n"
-	"  name: g.querySelector('title').textContent.replace(/ \\([^(]*$/, ''),\n"
-	"  left: +g.dataset.left, width: +g.dataset.width}));\n"
-	"const full = document.documentElement.viewBox.baseVal.width;\n"
-	"function zoom(to) {\n"
-	"  for (const box of boxes) {\n"
-	"    const left = Math.max((box.left - to.left) / to.width, 0) * full;\n"
-	"    const right = Math.min((box.left + box.width - to.left) / to.width, 1) * full;\n"
-	"    const room = Math.floor((right - left - 6) / 7.3), letters = [...box.name];\n"
-	"    box.g.style.display = right - left > 0.01 ? '' : 'none';\n"
-	"    box.rect.setAttribute('x', left);\n"
-	"    box.rect.setAttribute('width', Math.max(right - left, 0));\n"
-	"    box.text.setAttribute('x', left + 3);\n"
-	"    box.text.textContent = letters.length <= room ? box.name\n"
-	"      : room < 3 ? '' : letters.slice(0, room - 2).join('') + '..';\n"
-	"  }\n"
-	"}\n"
-	"for (const box of boxes) box.g.onclick = () => zoom(box);\n"
-	"document.getElementById('search').onclick = () => {\n"
-	"  const word = prompt('Mark the functions whose names contain:');\n"
-	"  for (const box of boxes) box.g.classList.toggle('found', !!word && box.name.includes(word));\n"
-	"};\n"
-	"]]></script>\n";
-
-static void flamegraph_free(struct flamegraph *graph)
-{
-	profile_free(&graph->profile);
-	flame_layout_free(&graph->layout);
-	quoter_free(&graph->names);
-	buffer_free(&graph->short_name);
-	buffer_free(&graph->scratch);
-}
-
-/* As much of the name as fits, cut between characters. */
-static void put_short_name(struct flamegraph *graph, const char *name, double width)
-{
-	size_t room = width > 6 ? (size_t)((width - 6) / CHARACTER_WIDTH) : 0, length = 0;
-	bool fits = strnlen(name, room + 1) <= room;
-
-	if (!fits && room < 3)
-		return;
-	for (size_t shown = 0; name[length] && (fits || shown < room - 2); shown++)
-		length += max_u64(printable_length(name + length), 1);
-	graph->short_name.size = graph->scratch.size = 0;
-	buffer_printf(&graph->short_name, "%.*s%s", (int)length, name, fits ? "" : "..");
-	quote_xml(&graph->scratch, buffer_text(&graph->short_name));
-	output_text(graph->request->out, buffer_text(&graph->scratch));
-}
-
-/* Functions are warm, and time outside the trace is blue. */
-static void put_colour(struct output *out, const char *name)
-{
-	uint64_t hash = 0;
-
-	for (const char *at = name; *at; at++)
-		hash = hash_u64(hash * 31 + (uint8_t)*at);
-	if (*name == '[')
-		output_printf(out, "rgb(140,%u,235)", 170 + (unsigned)(hash % 40));
-	else
-		output_printf(out, "rgb(%u,%u,%u)", 225 + (unsigned)(hash % 30),
-			      110 + (unsigned)(hash >> 8) % 110, 50 + (unsigned)(hash >> 16) % 40);
-}
-
-static void put_box(struct flamegraph *graph, uint32_t path, const char *name)
-{
-	const struct flame_place *place = &graph->layout.places.items[path];
-	struct output *out = graph->request->out;
-	double left = flame_share(&graph->layout, place->left),
-	       width = flame_share(&graph->layout, place->total);
-	unsigned top = HEADING_HEIGHT + (graph->layout.depth - place->depth) * ROW_HEIGHT;
-
-	output_printf(out, "<g data-left=\"%.9f\" data-width=\"%.9f\"><title>", left, width);
-	if (path)
-		quoter_write(&graph->names, out, graph->profile.paths.by_id.items[path].name);
-	else
-		output_text(out, name);
-	if (graph->request->weight == WEIGHT_TIME)
-		output_printf(out, " (%s", format_duration(place->total).text);
-	else
-		output_printf(out, " (%" PRIu64 " calls", place->total);
-	output_printf(
-		out,
-		", %.2f%%)</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"",
-		100 * width, left * WIDTH, top, width * WIDTH, ROW_HEIGHT - 1);
-	put_colour(out, name);
-	output_printf(out, "\"/><text x=\"%.2f\" y=\"%u\">", left * WIDTH + 3, top + 12);
-	put_short_name(graph, name, width * WIDTH);
-	output_text(out, "</text></g>\n");
-}
-
-static void put_heading(struct flamegraph *graph)
-{
-	const char *caveat = time_caveat(graph->request->timeline->source_flags);
-	bool by_time = graph->request->weight == WEIGHT_TIME;
-	unsigned height = HEADING_HEIGHT + (graph->layout.depth + 1) * ROW_HEIGHT;
-
-	output_printf(
-		graph->request->out,
-		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" viewBox=\"0 0 %d %u\" "
-		"preserveAspectRatio=\"xMinYMin\">\n"
-		"<style>text { font: 12px monospace } g, #search { cursor: pointer } "
-		"g:hover rect { stroke: black } .found rect { fill: violet }</style>\n"
-		"<rect width=\"%d\" height=\"%u\" fill=\"white\"/>\n"
-		"<text x=\"3\" y=\"18\">Flame graph by %s%s%s</text>\n"
-		"<text x=\"3\" y=\"36\" fill=\"gray\">Click a box to zoom, and the lowest to "
-		"zoom out.</text>\n"
-		"<text id=\"search\" x=\"%d\" y=\"18\" text-anchor=\"end\">Search</text>\n",
-		WIDTH, height, WIDTH, height, by_time ? "time" : "calls",
-		by_time && caveat ? "; " : "", by_time && caveat ? caveat : "", WIDTH - 3);
-}
 
 int write_flamegraph(struct error *err, const struct view_request *request)
 {
-	AUTO(flamegraph_free)
-	struct flamegraph graph = { request,
-				    .names = { request->timeline->labels, .rule = quote_xml } };
+	AUTO(profile_free) struct profile profile = { 0 };
+	struct flame_picture picture = {
+		.profile = &profile,
+		.labels = request->timeline->labels,
+		.unit = request->weight == WEIGHT_CALLS ? "calls" : NULL,
+		.caveats = caveats_of(request->timeline, NULL),
+	};
 
-	if (profile_build(err, &graph.profile, request->timeline, request->weight,
-			  request->per_thread) < 0 ||
-	    flame_layout_build(err, &graph.layout, &graph.profile, request->timeline->labels) < 0)
+	if (profile_build(err, &profile, request->timeline, request->weight, request->per_thread) <
+	    0)
 		return -1;
-	put_heading(&graph);
-	put_box(&graph, 0, "all");
-	ARRAY_EACH(box, &graph.layout.boxes)
-		put_box(&graph, box->path, box->name);
-	output_text(request->out, script);
-	output_text(request->out, "</svg>\n");
-	if (buffer_check(err, &graph.short_name) < 0 || buffer_check(err, &graph.scratch) < 0)
-		return -1;
-	return quoter_check(err, &graph.names);
+	return flame_svg_write(err, request->out, &picture);
 }

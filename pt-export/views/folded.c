@@ -1,4 +1,5 @@
 /* --format folded: one line for each call path, as flamegraph.pl reads them. */
+#include "common/util/notice.h"
 #include "pt-export/formats/quoting.h"
 #include "pt-export/views/view.h"
 
@@ -10,6 +11,8 @@ int write_folded(struct error *err, const struct view_request *request)
 	if (profile_build(err, &profile, request->timeline, request->weight, request->per_thread) <
 	    0)
 		return -1;
+	if (profile.has_uncounted_calls)
+		notice(UNCOUNTED_CALLS_NOTE);
 	for (size_t path = 1; path < profile.weights.count && !request->out->errno_value; path++) {
 		if (!profile.weights.items[path])
 			continue;

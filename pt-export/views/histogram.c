@@ -1,6 +1,7 @@
 /* --histogram: how long a function's calls took. */
 #include <inttypes.h>
 
+#include "common/util/notice.h"
 #include "pt-export/formats/bars.h"
 #include "pt-export/views/view.h"
 
@@ -8,23 +9,33 @@
 
 int write_histogram(struct error *err, const struct view_request *request)
 {
-	AUTO(distribution_free) struct distribution durations = { 0 };
+	AUTO(call_durations_free) struct call_durations all = { 0 };
 	AUTO(array_free) histogram bins = { 0 };
 	struct output *out = request->out;
 
-	if (gather_durations(err, &durations, request->timeline, request->operand) < 0 ||
-	    histogram_build(err, &bins, &durations, MOST_BINS) < 0)
+	if (call_durations_gather(err, &all, request->timeline, request->operand) < 0)
 		return -1;
-	if (out->is_terminal) {
+
+	bool has_calls = all.calls.count;
+	struct distribution *durations = has_calls ? &all.calls : &all.stretches;
+
+	if (histogram_build(err, &bins, durations, MOST_BINS) < 0)
+		return -1;
+	if (!has_calls)
+		notice("samples do not tell one call from the next, so these are stretches of samples");
+	else if (all.stretches.count)
+		notice("only the calls that were timed or traced are counted; samples show more");
+	if (out->is_terminal && !request->is_tsv) {
 		output_escaped(out, request->operand);
-		output_printf(out, ": %" PRIu64 " calls, ", durations.count);
-		bars_write_percentiles(out, &durations);
+		output_printf(out, ": %" PRIu64 " %s, ", durations->count,
+			      has_calls ? "calls" : "stretches");
+		bars_write_percentiles(out, durations);
 		bars_draw(out, &bins);
 		return 0;
 	}
-	output_text(out, "from_ns\tto_ns\tcalls\n");
+	output_printf(out, "from_ns\tto_ns\tcalls%s\n", has_calls ? "" : "\tstretches");
 	ARRAY_EACH(bin, &bins)
-		output_printf(out, "%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\n", bin->from, bin->to,
-			      bin->count);
+		output_printf(out, "%" PRIu64 "\t%" PRIu64 "\t%s%" PRIu64 "\n", bin->from, bin->to,
+			      has_calls ? "" : "-\t", bin->count);
 	return 0;
 }

@@ -63,8 +63,10 @@ static void put_line(struct tree *tree, struct tree_line line, const struct call
 		output_printf(tree->out, "(depth %u) ", row->depth);
 	output_escaped(tree->out, labels_name(labels, row->label));
 	if (line.repeats > 1)
-		output_printf(tree->out, "  x%" PRIu64 ", slowest %s", line.repeats,
-			      format_duration(line.slowest).text);
+		output_printf(tree->out,
+			      is_one_call(row->flags) ? "  x%" PRIu64 ", slowest %s"
+						      : "  in %" PRIu64 " stretches, longest %s",
+			      line.repeats, format_duration(line.slowest).text);
 	tree->flags.size = 0;
 	labels_describe(labels, row->label, row->flags, &tree->flags);
 	if (tree->flags.size)

@@ -12,12 +12,16 @@ const struct view views[] = {
 	  "[FUNCTION]",
 	  "compare its slowest call with its typical ones; default: the trigger's function" },
 	{ "explain", "tsv", .write = write_explanation_table, VIEW_WHOLE_CALLS | VIEW_BARE },
+	{ "outliers", .write = write_outliers, VIEW_WHOLE_CALLS, "[FUNCTION]",
+	  "group all of its unusually slow calls by cause" },
+	{ "outliers", "tsv", .write = write_outlier_table, VIEW_WHOLE_CALLS | VIEW_BARE },
 	{ "waits", .write = write_waits, VIEW_BARE | VIEW_FLAGS_CLOCK, NULL,
 	  "list every time that a thread was off the CPU, and who ended it" },
 	{ "histogram", .write = write_histogram, VIEW_WHOLE_CALLS | VIEW_BARE, "FUNCTION",
 	  "show how long its calls took" },
 	{ "diff", .write = write_diff, VIEW_WHOLE_CALLS | VIEW_BARE | VIEW_COMPARES, "OTHER",
-	  "compare the report with that of another event stream" },
+	  "show which call paths and functions changed since that event stream" },
+	{ "diff", "flamegraph", .write = write_diff_flamegraph, VIEW_WHOLE_CALLS | VIEW_COMPARES },
 };
 
 const size_t view_count = COUNT_OF(views);

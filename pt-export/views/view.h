@@ -17,9 +17,12 @@ struct view_request {
 	enum path_weight weight;
 	bool per_thread;
 	bool is_tsv; /* tab-separated was asked for, which holds on a terminal too */
+	bool has_limit;
+	double limit; /* of --fail-above, in percent */
 };
 
-/* It need not check the output, whose errors are sticky. */
+/* Returns 0, 1 if the request's limit was passed, or -1. It need not check the output, whose errors
+ * are sticky. */
 typedef int view_writer(struct error *err, const struct view_request *request);
 
 enum view_flags {
@@ -60,8 +63,9 @@ const char *view_format_of(const char *path);
 view_writer write_perfetto, write_tree, write_report, write_folded, write_flamegraph;
 view_writer write_tsv, write_jsonl;
 view_writer write_explanation, write_explanation_table;
+view_writer write_outliers, write_outlier_table;
 view_writer write_waits;
 view_writer write_histogram;
-view_writer write_diff;
+view_writer write_diff, write_diff_flamegraph;
 /* The slow twin of write_perfetto, for tests: protobuf-c packs every packet. */
 view_writer write_perfetto_slowly;

@@ -24,7 +24,7 @@ def kinds(text):
     ("repeat", "handle;send_reply;retry", "compute", r"500 +2 .* retry  <- 250 times as many calls"),
     ("sleep", "handle;write_log;usleep", "system call", r"\[syscall\] clock_nanosleep"),
     ("mutex", "handle;update_statistics;pthread_mutex_lock", "lock wait", r"\[syscall\] futex"),
-    ("signal", "handle;validate;on_signal", "interrupt", r"on_signal \(signal handler\)  <- only in the slow"),
+    ("signal", "handle;validate;on_signal", "interrupt", r"on_signal \(signal handler\)\s+<- only in the slow"),
 ])
 def test_planted_spike(kind, cause, time_kind, remark):
     stream = symbolized(spikes(kind))
@@ -42,21 +42,20 @@ def test_planted_spike(kind, cause, time_kind, remark):
 
 def test_first_branch_that_left_the_usual_path():
     text = explain(symbolized(spikes("rare"), ["--branches"], ["--lines"]), "handle")
-    line, = re.findall(r"usual path:\n  lookup\+0x\w+ \(.*spikes.c:(\d+)\) was .*\n  No typical call", text)
+    line, = re.findall(r"usual path: lookup\+0x\w+ \(\S*spikes.c:(\d+)\) was .* No typical call", " ".join(text.split()))
     assert "looked for" in (PROGRAMS / "spikes/spikes.c").read_text().splitlines()[int(line) - 1]
 
 
 def test_branch_of_a_loop_that_ran_longer():
     text = explain(symbolized(spikes("repeat"), ["--branches"]), "handle")
-    assert re.search(r"usual path:\n  send_reply\+0x.*\n  499 times in the slow call, and at most 1 in", text)
+    assert re.search(r"usual path:\n  send_reply\+0x.*\n  499 times in the slow call, and at most 1 in", text, re.S)
 
 
 def test_spike_longer_than_the_ring():
     stream = symbolized(spikes("long", ("--trigger", "handle", "--slower-than", "2ms", "--snapshot-size", "64K")))
     text = explain(stream)
-    share, = re.findall(r"only the last .* of the slowest call's .* \(([\d.]+)%\)", text)
-    assert 0 < float(share) < 50
-    assert re.search("Largest cause: .* in handle > lookup > rebuild_index", text)
+    assert re.search(r"its first .* ms are sampled, and its last .* us traced exactly", text)
+    assert re.search(r"Largest cause: .* \(\d+ samples\) in handle > lookup > rebuild_index\n", text)
     assert "rebuild_index  <- only in the slow call" in text
 
 

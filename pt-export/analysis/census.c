@@ -1,0 +1,391 @@
+#include "pt-export/analysis/census.h"
+
+#include "common/elf/demangle.h"
+
+#define FEWEST_TRACED 4
+/* The trigger's clock and the trace's differ a little, by up to this part of a slow call. */
+#define SLACK_DIVISOR 16
+/* A plain hit is this near to the entry of its call. */
+#define HIT_SLACK_NS 100000
+
+static void forget_calls(struct census *census)
+{
+	distribution_free(&census->others);
+	distribution_free(&census->ordinary);
+	distribution_free(&census->traced);
+	map_free(&census->callees);
+	map_free(&census->matched_hits);
+	census->others = census->ordinary = census->traced = (struct distribution){ 0 };
+	census->callees = census->matched_hits = (struct map){ 0 };
+	census->partial_count = 0;
+	census->has_slowest = false;
+}
+
+void census_free(struct census *census)
+{
+	forget_calls(census);
+	array_free(&census->callers);
+	array_free(&census->names);
+}
+
+/* ---- Which hit belongs to a call */
+
+static bool is_near(uint64_t a, uint64_t b, uint64_t slack)
+{
+	return a <= b + slack && b <= a + slack;
+}
+
+static bool fits_hit(const struct census *census, const struct function_call *call,
+		     const struct trigger_hit *hit)
+{
+	uint64_t slack = hit->duration / SLACK_DIVISOR, entry = hit->time - hit->duration;
+
+	if (!hit->duration)
+		return !(call->flags & CALL_INFERRED) && call->end >= hit->time &&
+		       is_near(call->start, hit->time,
+			       min_u64(call->end - call->start, HIT_SLACK_NS)) &&
+		       trigger_hit_is(census->timeline, hit, TRIGGER_HIT);
+	if (call->flags & (CALL_INFERRED | CALL_CLIPPED) ? call->start + slack < entry
+							 : !is_near(call->start, entry, slack))
+		return false;
+	if (call->start > hit->time)
+		return false;
+	if (trigger_hit_is(census->timeline, hit, TRIGGER_STUCK))
+		return call->end + slack >= hit->time;
+	return is_near(call->end, hit->time, slack);
+}
+
+static const struct trigger_hit *find_hit(const struct census *census,
+					  const struct function_call *call, uint32_t last_track)
+{
+	if (!census->trigger_name ||
+	    (call->end - call->start < census->shortest_hit / 2 && !(call->flags & CALL_PARTIAL)))
+		return NULL;
+	ARRAY_EACH(hit, &census->timeline->triggers)
+		if ((hit->track == last_track || hit->track == call->track) &&
+		    fits_hit(census, call, hit))
+			return hit;
+	return NULL;
+}
+
+/* Describes the call that the replay has just left, and that was entered on `entry_track`. */
+static struct function_call describe_call(const struct census *census, const struct replay *replay,
+					  uint32_t entry_track)
+{
+	const struct call *call = replay->call;
+	bool is_callee = !name_set_has(&census->names, call->name);
+	struct function_call result = {
+		.number = call->number,
+		.start = call->start,
+		.end = replay->time,
+		.seen = call->duration,
+		.duration = call->duration,
+		.track = entry_track,
+		.has_moved = entry_track != replay->running_on,
+		.snapshot = call->snapshot,
+		.name = is_callee ? census->trigger_name : call->name,
+		.flags = call->flags,
+		.is_callee = is_callee,
+	};
+
+	result.hit = find_hit(census, &result, replay->running_on);
+	if (!result.hit)
+		return result;
+	result.is_stuck = trigger_hit_is(census->timeline, result.hit, TRIGGER_STUCK);
+	if (call->flags & CALL_INFERRED && !census->timeline->leaves_out_waits)
+		result.duration = max_u64(call->duration, result.hit->duration);
+	return result;
+}
+
+/* ---- Counting the calls */
+
+bool census_counts(const struct census *census, const struct function_call *call)
+{
+	return census->has_only_stretches || is_one_call(call->flags);
+}
+
+static bool fired_as_slow(const struct function_call *call)
+{
+	return call->hit && call->hit->duration;
+}
+
+static int count_other(struct error *err, struct census *census, const struct function_call *call)
+{
+	if (call->is_callee)
+		return 0;
+	if (call->flags & CALL_PARTIAL) {
+		census->partial_count++;
+		return 0;
+	}
+	if (!fired_as_slow(call) && (distribution_add(err, &census->ordinary, call->seen) < 0 ||
+				     (!(call->flags & CALL_SAMPLED) &&
+				      distribution_add(err, &census->traced, call->seen) < 0)))
+		return -1;
+	return distribution_add(err, &census->others, call->seen);
+}
+
+static bool outranks(const struct function_call *call, const struct function_call *slowest)
+{
+	if (call->is_stuck != slowest->is_stuck)
+		return call->is_stuck;
+	return call->duration > slowest->duration ||
+	       (call->duration == slowest->duration && slowest->is_callee);
+}
+
+static int note_callers(struct error *err, struct census *census, const struct replay *replay)
+{
+	census->callers.count = 0;
+	for (const struct call *call = replay->stack.items + 1; call != replay->call; call++)
+		if (ARRAY_PUSH(err, &census->callers, call->name) < 0)
+			return -1;
+	return 0;
+}
+
+static int count_call(struct error *err, struct census *census, const struct replay *replay,
+		      uint32_t entry_track)
+{
+	struct function_call call = describe_call(census, replay, entry_track);
+	uint64_t hit = call.hit ? (uint64_t)(call.hit - census->timeline->triggers.items) : 0;
+
+	if (!census_counts(census, &call)) {
+		census->has_uncounted_calls |= !call.is_callee;
+		return 0;
+	}
+	/* A function that ends in a tail call leaves no sign in a trace that begins later. What
+	 * returned in its place is the outermost call that ended by the time of the trigger. */
+	if (call.is_callee && (!call.hit || call.is_stuck || call.flags & CALL_UNFINISHED ||
+			       call.end > call.hit->time || map_get(&census->matched_hits, hit)))
+		return 0;
+	if (call.hit && !call.is_callee)
+		map_remove(&census->callees, hit);
+	if (call.hit && map_put(err, call.is_callee ? &census->callees : &census->matched_hits, hit,
+				call.number + 1) < 0)
+		return -1;
+	if (census->has_slowest && !outranks(&call, &census->slowest))
+		return count_other(err, census, &call);
+	if (census->has_slowest && count_other(err, census, &census->slowest) < 0)
+		return -1;
+	census->slowest = call;
+	census->has_slowest = true;
+	return note_callers(err, census, replay);
+}
+
+/* A call's note says whether it is a call of the function, or lies inside one. */
+static int count_calls(struct error *err, struct census *census)
+{
+	AUTO(replay_deinit) struct replay replay = { 0 };
+	uint32_t entry_track = 0;
+	int step;
+
+	forget_calls(census);
+	if (replay_init(err, &replay, census->timeline) < 0)
+		return -1;
+	while ((step = replay_next(err, &replay)) > 0) {
+		struct call *call = replay.call;
+
+		if (step == REPLAY_ENTER && !call[-1].note)
+			entry_track = replay.running_on;
+		if (step == REPLAY_ENTER)
+			call->note = call[-1].note || name_set_has(&census->names, call->name);
+		else if (step == REPLAY_LEAVE && !call[-1].note &&
+			 (call->note || call->flags & CALL_INFERRED) &&
+			 count_call(err, census, &replay,
+				    call->note ? entry_track : replay.running_on) < 0)
+			return -1;
+	}
+	return step;
+}
+
+/* Two functions of one name have different ids for the same text. */
+static bool drop_namesakes(struct census *census)
+{
+	const struct labels *labels = census->timeline->labels;
+	uint32_t kept = census->slowest.name;
+
+	for (uint32_t name = 1; name < census->names.count && !census->slowest.is_callee; name++)
+		if (census->names.items[name] && name != kept &&
+		    strcmp(labels_text(labels, name), labels_text(labels, kept)) == 0) {
+			census->names.items[name] = false;
+			census->has_namesakes = true;
+		}
+	return census->has_namesakes;
+}
+
+static bool prefers_traced(const struct census *census)
+{
+	return census->traced.count >= FEWEST_TRACED;
+}
+
+static void find_typical_range(struct census *census)
+{
+	struct distribution *pool = prefers_traced(census) ? &census->traced : &census->ordinary;
+	uint64_t from = distribution_percentile(pool, 25);
+	uint64_t to = distribution_percentile(pool, pool->count < 4 ? 50 : 75);
+
+	/* With room for the error of a percentile. */
+	census->typical_from = from - from / 100;
+	census->typical_to = to + to / 100;
+}
+
+bool census_is_typical(const struct census *census, const struct function_call *call)
+{
+	return call->number != census->slowest.number && !(call->flags & CALL_PARTIAL) &&
+	       !fired_as_slow(call) && census_counts(census, call) &&
+	       !(call->flags & CALL_SAMPLED && prefers_traced(census)) &&
+	       call->seen >= census->typical_from && call->seen <= census->typical_to;
+}
+
+static void find_unmatched_hit(struct census *census)
+{
+	const struct trigger_hit *hits = census->timeline->triggers.items;
+	uint64_t longest = census->slowest.duration + census->slowest.duration / 10;
+
+	for (size_t i = 0; i < census->timeline->triggers.count && census->trigger_name; i++)
+		if (hits[i].duration > longest && !map_get(&census->matched_hits, i) &&
+		    !map_get(&census->callees, i)) {
+			census->unmatched_hit = &hits[i];
+			longest = hits[i].duration;
+		}
+}
+
+/* ---- Names */
+
+/* Appends nothing if there is no trigger. One that is given as an address, a line or an alias names
+ * no frame, and stands for the function that it fired in. */
+static int find_trigger_function(struct error *err, const struct timeline *timeline,
+				 struct buffer *name)
+{
+	ARRAY_EACH(recording, &timeline->recordings) {
+		AUTO(array_free) name_set names = { 0 };
+		const char *trigger = labels_text(timeline->labels, recording->trigger);
+
+		if (!*trigger)
+			continue;
+
+		int found = name_set_add_functions(err, &names, timeline->labels, trigger);
+
+		if (!found && recording->trigger_function)
+			trigger = labels_text(timeline->labels, recording->trigger_function);
+		buffer_printf(name, "%s", trigger);
+		return found < 0 ? -1 : buffer_check(err, name);
+	}
+	return 0;
+}
+
+static int find_names(struct error *err, struct census *census, const char *function,
+		      const char *trigger)
+{
+	AUTO(array_free) name_set trigger_names = { 0 };
+	AUTO(buffer_free) struct buffer name = { 0 };
+	struct labels *labels = census->timeline->labels;
+	bool is_trigger = strcmp(function, trigger) == 0;
+
+	if (name_set_add_functions(err, &census->names, labels, function) < 0 ||
+	    name_set_add_functions(err, &trigger_names, labels, trigger) < 0)
+		return -1;
+	for (size_t i = 0; i < trigger_names.count; i++)
+		is_trigger |= trigger_names.items[i] && name_set_has(&census->names, i);
+	demangle(&name, trigger, DEMANGLE_FULL);
+	if (is_trigger)
+		census->trigger_name = labels_add_text(labels, buffer_text(&name));
+	return 0;
+}
+
+int census_take(struct error *err, struct census *census, struct timeline *timeline,
+		const char *function)
+{
+	AUTO(buffer_free) struct buffer trigger = { 0 };
+
+	census->timeline = timeline;
+	census->shortest_hit = UINT64_MAX;
+	ARRAY_EACH(hit, &timeline->triggers)
+		census->shortest_hit = min_u64(census->shortest_hit, hit->duration);
+	if (find_trigger_function(err, timeline, &trigger) < 0)
+		return -1;
+	if (!*function && !*(function = buffer_text(&trigger)))
+		return error_usage(err,
+				   "the recording was made with no trigger, so name a function "
+				   "after the option");
+	if (find_names(err, census, function, buffer_text(&trigger)) < 0 ||
+	    count_calls(err, census) < 0)
+		return -1;
+	census->has_only_stretches = !census->has_slowest;
+	if (census->has_only_stretches && count_calls(err, census) < 0)
+		return -1;
+	if (!census->has_slowest) {
+		if (name_set_require(err, &census->names, timeline->labels, function) < 0)
+			return -1;
+		return error_set(err, "the filters leave no call of '%s'", function);
+	}
+	if (drop_namesakes(census) && count_calls(err, census) < 0)
+		return -1;
+	find_typical_range(census);
+	find_unmatched_hit(census);
+	return 0;
+}
+
+/* ---- Tallying them */
+
+static bool stands_in(const struct census *census, const struct call *call)
+{
+	for (size_t i = 0; call->flags & CALL_INFERRED && i < census->timeline->triggers.count; i++)
+		if (map_get(&census->callees, i) == call->number + 1)
+			return true;
+	return false;
+}
+
+/* A callee that stands in for the function goes below the root path, as it did in truth. */
+static int enter_stand_in(struct error *err, struct tallier *tallier, struct replay *replay)
+{
+	struct call *caller = replay->call - 1, root = { 0 };
+
+	if (tallier_enter_root(err, tallier, &root) < 0)
+		return -1;
+	caller->note = root.note;
+
+	int result = tallier_follow(err, tallier, replay, REPLAY_ENTER);
+
+	caller->note = 0;
+	return result;
+}
+
+static int enter_outermost(struct error *err, const struct census *census, struct tallier *tallier,
+			   struct replay *replay)
+{
+	if (name_set_has(&census->names, replay->call->name))
+		return tallier_enter_root(err, tallier, replay->call);
+	return census->callees.count && stands_in(census, replay->call)
+		       ? enter_stand_in(err, tallier, replay)
+		       : 0;
+}
+
+int census_tally(struct error *err, const struct census *census, struct tallier *tallier,
+		 census_visit *visit, void *state)
+{
+	AUTO(replay_deinit) struct replay replay = { 0 };
+	uint32_t entry_track = 0;
+	int step;
+
+	if (replay_init(err, &replay, census->timeline) < 0)
+		return -1;
+	while ((step = replay_next(err, &replay)) > 0) {
+		bool is_outermost = (step == REPLAY_ENTER || step == REPLAY_LEAVE) &&
+				    !tallied_path(replay.call - 1);
+
+		if (is_outermost && step == REPLAY_ENTER)
+			entry_track = replay.running_on;
+		if (is_outermost && step == REPLAY_ENTER
+			    ? enter_outermost(err, census, tallier, &replay) < 0
+			    : tallier_follow(err, tallier, &replay, step) < 0)
+			return -1;
+		if (!is_outermost || step != REPLAY_LEAVE || !tallied_path(replay.call))
+			continue;
+
+		struct function_call call = describe_call(census, &replay, entry_track);
+
+		if (visit(err, &call, state) < 0)
+			return -1;
+		tallier_clear(tallier);
+	}
+	return step;
+}

@@ -1,0 +1,58 @@
+/* Goes through the outermost calls of one function: which is the slowest, which are typical, and
+ * which did the recorder's trigger fire on. */
+#pragma once
+
+#include "pt-export/analysis/distribution.h"
+#include "pt-export/analysis/tally.h"
+
+struct function_call {
+	uint64_t number, start, end;
+	uint64_t seen; /* its duration in the trace */
+	uint64_t duration; /* more than `seen` if a trigger timed it and the trace holds a part */
+	uint32_t track, snapshot, name, flags;
+	const struct trigger_hit *hit; /* that fired on it, or NULL */
+	bool has_moved; /* it parked, and ended on another thread than `track` */
+	bool is_stuck; /* it was still running at that hit */
+	bool is_callee; /* the function is not in the trace, but this is what it ended in */
+};
+
+/* Zero it to start. */
+struct census {
+	struct timeline *timeline;
+	struct function_call slowest; /* or one that is stuck */
+	ARRAY(uint32_t) callers; /* the names of the frames around that one, the outermost first */
+	struct distribution others; /* the other calls that are whole */
+	uint64_t partial_count;
+	/* Samples alone show the function, so each "call" is a stretch that may hold many. */
+	bool has_only_stretches;
+	bool has_uncounted_calls; /* samples show calls besides those that were timed or traced */
+	bool has_namesakes; /* other functions have the same name, and were left out */
+	/* The longest call that the recorder timed, if no call in the trace fits it. */
+	const struct trigger_hit *unmatched_hit;
+
+	name_set names;
+	uint32_t trigger_name; /* set if the function is the one that the trigger watched */
+	uint64_t shortest_hit;
+	bool has_slowest;
+	struct map callees; /* by hit: the number, plus 1, of the call that stands in for its own */
+	struct map matched_hits;
+	/* The whole calls that no trigger took for slow: all, and the exactly traced ones. */
+	struct distribution ordinary, traced;
+	uint64_t typical_from, typical_to;
+};
+
+/* `function` is as the user names it, and "" for the trigger's. */
+int census_take(struct error *err, struct census *census, struct timeline *timeline,
+		const char *function);
+void census_free(struct census *census);
+
+/* The middle half of the ordinary calls. Where enough of them are traced, only those count. */
+bool census_is_typical(const struct census *census, const struct function_call *call);
+/* False for a slice of samples beside calls that were timed or traced. */
+bool census_counts(const struct census *census, const struct function_call *call);
+
+typedef int census_visit(struct error *err, const struct function_call *call, void *state);
+
+/* Replays the timeline, and visits each of the function's slices with its paths in the tallier. */
+int census_tally(struct error *err, const struct census *census, struct tallier *tallier,
+		 census_visit *visit, void *state);

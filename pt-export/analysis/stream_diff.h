@@ -1,0 +1,39 @@
+/* What changed between two streams, by call path: the comparison of comparison.h, with one whole
+ * stream as the slow call and the other as the typical one. */
+#pragma once
+
+#include "pt-export/analysis/blame.h"
+#include "pt-export/analysis/function_stats.h"
+#include "pt-export/analysis/profile.h"
+
+/* A path that accounts for much of a change. Its figures include its callees'. */
+struct path_change {
+	const struct path_tree *paths;
+	uint32_t path;
+	uint32_t name; /* of the innermost function on it */
+	uint32_t blamed_name; /* of the function, on it or below, in which most of the change is */
+	uint64_t cost, other_cost;
+};
+
+/* Zero it to start. */
+struct stream_diff {
+	bool counts_instructions; /* costs are instructions, since both streams have them; else time
+				   */
+	uint64_t cost, other_cost; /* of everything */
+	ARRAY(struct path_change) changes; /* the largest first, whichever way it went */
+	struct comparison growth, shrinkage; /* the second has the streams swapped */
+};
+
+int stream_diff_build(struct error *err, struct stream_diff *diff, struct timeline *timeline,
+		      struct timeline *other);
+void stream_diff_free(struct stream_diff *diff);
+
+/* Moves the function of each changed path ahead of all system code, such as the allocator, whose
+ * self time changed only because of its callers. */
+void stream_diff_promote(const struct stream_diff *diff, function_ranking *ranking);
+
+typedef ARRAY(uint64_t) path_totals;
+
+/* Gives the first stream's profile, and for each of its paths the other's cost with callees. */
+int stream_diff_profile(struct error *err, const struct stream_diff *diff, struct profile *profile,
+			path_totals *other_totals);

@@ -59,6 +59,18 @@ static int add_stack(struct error *err, struct sample_events *events, struct edg
 	return 0;
 }
 
+/* Unwinding reads a word here and there, and would wait for memory at each. So the next sample is
+ * fetched meanwhile, taking its stack to be as deep as this one's. */
+static void prefetch_next(struct cursor records, const struct sample *sample)
+{
+	const size_t head = 512, line_pair = 128;
+	struct span next =
+		cursor_span(&records, min_u64(cursor_left(&records), head + sample->stack.size));
+
+	for (size_t at = 0; at < next.size; at += line_pair)
+		__builtin_prefetch(next.data + at, 0, 2);
+}
+
 int sample_events_take_samples(struct error *err, struct sample_events *events,
 			       const struct capture_samples *samples, uint32_t snapshot)
 {
@@ -78,6 +90,7 @@ int sample_events_take_samples(struct error *err, struct sample_events *events,
 		if (!sample.tid || sample.time < options->from_time ||
 		    sample.time > options->to_time)
 			continue;
+		prefetch_next(records, &sample);
 		if (unwinder_unwind(err, &events->unwinder, &samples->layout, &sample) < 0 ||
 		    add_stack(err, events, &payload.edge) < 0 ||
 		    add_event(err, events, sample.pid, sample.tid,

@@ -52,6 +52,8 @@ void branch_call_unusual(struct rebuild *rebuild, uint32_t edge_id)
 	const struct edge_action *action = &rebuild->actions.by_edge.items[edge_id];
 
 	rebuild->stack->rebuilt_frames += !!(action->to_flags & CODE_REBUILDS_FRAME);
+	if (action->from_flags & CODE_SEARCHES_FRAMES)
+		unwind_count_search(rebuild, edge_id);
 	if (edge->flags & EDGE_ACTS_AS_CALL)
 		frames_push_unseen_call(rebuild, edge_actions_address(&rebuild->actions, edge->to),
 					0);
@@ -170,19 +172,28 @@ static void replace_top(struct rebuild *rebuild, const struct edge_action *actio
 			resolver_flag(stack_top(rebuild->stack), action));
 }
 
+/* False, with no change, if the function is not in the top chain. */
+static bool return_to_chain(struct rebuild *rebuild, uint32_t function)
+{
+	const frame_list *frames = &rebuild->stack->frames;
+	size_t found = find_function(frames->items, chain_root(frames->items, frames->count - 1),
+				     frames->count, function);
+
+	if (found != NO_FRAME)
+		frames_pop_to(rebuild, found + 1, 0);
+	return found != NO_FRAME;
+}
+
 static void tail_call(struct rebuild *rebuild, const struct edge_action *action, uint32_t location)
 {
 	struct stack *stack = rebuild->stack;
 	struct frame *top = stack_top(stack);
-	size_t count = stack->frames.count, root = chain_root(stack->frames.items, count - 1);
-	size_t again = find_function(stack->frames.items, root, count, action->function);
 	uint32_t flags = FRAME_TAIL | resolver_flag(top, action);
 
 	if (top->flags & FRAME_NO_FUNCTION) {
 		frames_push_unseen_call(rebuild, edge_actions_address(&rebuild->actions, location),
 					0);
-	} else if (again != NO_FRAME) {
-		frames_pop_to(rebuild, again + 1, 0);
+	} else if (return_to_chain(rebuild, action->function)) {
 		if (action->to_flags & CODE_ENTRY)
 			replace_top(rebuild, action, action->label);
 	} else if (rebuild->options.tail_calls == TAIL_CALLS_SIBLING) {
@@ -211,6 +222,18 @@ static bool has_returned(const struct rebuild *rebuild, struct endpoint target)
 	return edge_actions_call_site_bit(&rebuild->actions, target);
 }
 
+static bool land_by_search(struct rebuild *rebuild, const struct edge_action *action,
+			   struct endpoint target)
+{
+	if (unwind_to_landing_pad(rebuild, target))
+		return true;
+	if (!unwind_searched_frames(rebuild))
+		return false;
+	if (!return_to_chain(rebuild, target.function) && !(target.flags & CODE_COLD))
+		tail_call(rebuild, action, target.location);
+	return true;
+}
+
 /* An indirect jump into the middle of a function, or out of an unwinder. */
 static void jump_far(struct rebuild *rebuild, const struct edge *edge,
 		     const struct edge_action *action)
@@ -223,8 +246,12 @@ static void jump_far(struct rebuild *rebuild, const struct edge *edge,
 		base->label &&
 		labels_get(rebuild->timeline->labels, base->label)->flags & CALL_INFERRED;
 
+	if (unwinds && action->from_flags & CODE_SEARCHES_FRAMES &&
+	    land_by_search(rebuild, action, target))
+		return;
 	if (target.flags & CODE_COLD) {
-		unwind_to_landing_pad(rebuild, target);
+		if (!unwind_to_landing_pad(rebuild, target))
+			return_to_chain(rebuild, target.function);
 		return;
 	}
 	if (unwind_to_target(rebuild, target))
@@ -288,6 +315,10 @@ void branch_jump(struct rebuild *rebuild, uint32_t edge_id)
 		jump_far(rebuild, edge, action);
 	} else if (!(action->to_flags & CODE_COLD)) {
 		tail_call(rebuild, action, edge->to);
+	} else {
+		/* Stripped assembly passes for a cold part if its unwind entry starts inside a
+		 * frame. */
+		return_to_chain(rebuild, action->function);
 	}
 }
 

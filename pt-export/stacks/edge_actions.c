@@ -264,7 +264,7 @@ static enum action_kind kind_of_call(const struct catalog *catalog, const struct
 		return ACTION_CALL_STUB;
 	if (switches && edge->flags & EDGE_INDIRECT)
 		return ACTION_SWITCH;
-	if (action->to_flags & CODE_REBUILDS_FRAME ||
+	if (action->to_flags & CODE_REBUILDS_FRAME || action->from_flags & CODE_SEARCHES_FRAMES ||
 	    (edge->flags & EDGE_INDIRECT &&
 	     !(action->to_flags & (CODE_ENTRY | CODE_UNBOUNDED | CODE_GENERATED))))
 		return ACTION_CALL_UNUSUAL;

@@ -18,6 +18,8 @@ enum code_flags {
 	CODE_INTERPRETER = 1 << 9, /* HotSpot's, which all interpreted methods share */
 	CODE_DEOPTIMIZES = 1 << 10, /* it returns into the interpreter, not to its caller */
 	CODE_REBUILDS_FRAME = 1 << 11, /* called once for each frame that a deoptimisation makes */
+	CODE_SEARCHES_FRAMES =
+		1 << 12, /* it walks the stack for a frame that catches an exception */
 };
 
 struct endpoint {

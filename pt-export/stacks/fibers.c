@@ -3,6 +3,7 @@
 #include "pt-export/stacks/frames.h"
 #include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/parked.h"
+#include "pt-export/stacks/slow_calls.h"
 
 /* Returns the new switch's id, or 0 if nobody will join the slices. */
 static uint32_t add_switch(struct rebuild *rebuild)
@@ -36,6 +37,7 @@ static void park(struct rebuild *rebuild)
 				   .names = { stack->name, stack->switching.left },
 				   .pid = stack->pid,
 				   .snapshot = stack->snapshot,
+				   .due = slow_calls_due(rebuild),
 				   .switch_id = add_switch(rebuild) };
 
 	gap_settle(rebuild);
@@ -84,10 +86,18 @@ static void resume_parked(struct rebuild *rebuild, struct parked_stack *parked, 
 	}
 }
 
+struct resumption {
+	struct endpoint target;
+	enum parked_match match;
+};
+
 /* How many frames of a parked stack live on if it resumes at the target; or NO_FRAME. */
 static size_t frames_resumed(const struct rebuild *rebuild, const struct parked_stack *parked,
-			     struct endpoint target, enum parked_match match)
+			     const void *wanted)
 {
+	struct endpoint target = ((const struct resumption *)wanted)->target;
+	enum parked_match match = ((const struct resumption *)wanted)->match;
+
 	if (match == PARKED_LANDING_PAD)
 		return find_landing_pad(rebuild->catalog, parked->frames, 0, parked->count,
 					target.address);
@@ -111,15 +121,8 @@ static struct parked_stack *take_match(struct rebuild *rebuild, struct endpoint 
 	if (rebuild->stack->kernel_entry || is_kernel_address(target.address) ||
 	    (match == PARKED_ANY_FUNCTION && target.flags & CODE_ENTRY))
 		return NULL;
-	for (size_t tried = 0; tried < rebuild->parked.count; tried++) {
-		size_t i = newest_first ? rebuild->parked.count - 1 - tried : tried;
-		const struct parked_stack *parked = rebuild->parked.items[i];
-
-		if (parked_is_candidate(rebuild, parked) &&
-		    (*count = frames_resumed(rebuild, parked, target, match)) != NO_FRAME)
-			return parked_take(rebuild, i);
-	}
-	return NULL;
+	return parked_take_match(rebuild, frames_resumed, &(struct resumption){ target, match },
+				 newest_first, count);
 }
 
 bool fibers_resume(struct rebuild *rebuild, struct endpoint target, enum parked_match match)
@@ -188,26 +191,33 @@ static bool resumes_alike(const struct stack *stack, size_t root, const struct p
 	return true;
 }
 
-/* Takes the oldest parked stack with a frame that could be the one at `root`, and that returns to
- * `target`. Sets `at` to that frame. */
-static struct parked_stack *take_better(struct rebuild *rebuild, size_t root, uint64_t target,
-					bool must_resume_alike, size_t *at)
+struct correction {
+	size_t root; /* the frame of the guess whose return does not fit */
+	uint64_t target;
+	bool must_resume_alike;
+};
+
+/* The frame of a parked stack that could be the one at `root`, and returns to the target. */
+static size_t better_frame(const struct rebuild *rebuild, const struct parked_stack *parked,
+			   const void *wanted)
 {
+	const struct correction *correction = wanted;
 	const struct stack *stack = rebuild->stack;
+	size_t at = parked->count;
 
-	for (size_t i = 0; i < rebuild->parked.count; i++) {
-		const struct parked_stack *parked = rebuild->parked.items[i];
+	while ((at = parked_find_return(parked, 0, at, correction->target)) != NO_FRAME)
+		if (correction->must_resume_alike
+			    ? resumes_alike(stack, correction->root, parked, at)
+			    : parked->frames[at].function ==
+				      stack->frames.items[correction->root].function)
+			break;
+	return at;
+}
 
-		if (!parked_is_candidate(rebuild, parked))
-			continue;
-		*at = parked->count;
-		while ((*at = parked_find_return(parked, 0, *at, target)) != NO_FRAME)
-			if (must_resume_alike ? resumes_alike(stack, root, parked, *at)
-					      : parked->frames[*at].function ==
-							stack->frames.items[root].function)
-				return parked_take(rebuild, i);
-	}
-	return NULL;
+static struct parked_stack *take_better(struct rebuild *rebuild, struct correction correction,
+					size_t *at)
+{
+	return parked_take_match(rebuild, better_frame, &correction, false, at);
 }
 
 bool fibers_correct_guess(struct rebuild *rebuild, struct endpoint target)
@@ -220,10 +230,12 @@ bool fibers_correct_guess(struct rebuild *rebuild, struct endpoint target)
 		return false;
 
 	AUTO(free_memory)
-	struct parked_stack *better = take_better(rebuild, root, target.address, true, &at);
+	struct parked_stack *better =
+		take_better(rebuild, (struct correction){ root, target.address, true }, &at);
 
 	/* If none resumes alike, two stacks were confused at an earlier switch. */
-	if (!better && (better = take_better(rebuild, root, target.address, false, &at)))
+	if (!better && (better = take_better(
+				rebuild, (struct correction){ root, target.address, false }, &at)))
 		better->parking.is_uncertain = stack->guess->parking.is_uncertain = true;
 
 	AUTO(free_memory) struct parked_stack *wrong = TAKE(stack->guess);

@@ -1,5 +1,7 @@
 #include "pt-export/stacks/merger.h"
 
+#include "pt-export/stacks/slow_calls.h"
+
 /* A batch in the spool: this header, then the batch's payload. */
 struct queued_batch {
 	struct extent_link next;
@@ -85,8 +87,31 @@ static struct batch_queue **earliest(const struct merger *merger)
 	return found;
 }
 
+/* Leaves each queue at its start. */
+static int find_slow_calls(struct merger *merger, struct rebuild *rebuild)
+{
+	AUTO(slow_call_scan_free) struct slow_call_scan scan = { 0 };
+
+	if (!merger->needed || !slow_calls_begin_scan(&scan, rebuild->catalog))
+		return 0;
+	ARRAY_EACH(queue, &merger->queues) {
+		struct extent_link first = queue->next;
+
+		while (queue->next.size)
+			if (load_batch(rebuild->err, merger, queue) < 0 ||
+			    slow_calls_scan(rebuild, &scan, &queue->progress.batch) < 0)
+				return -1;
+		buffer_free(&queue->bytes);
+		*queue = (struct batch_queue){ .next = first };
+	}
+	slow_calls_finish_scan(rebuild, &scan);
+	return 0;
+}
+
 int merger_follow(struct merger *merger, struct rebuild *rebuild)
 {
+	if (find_slow_calls(merger, rebuild) < 0)
+		return -1;
 	ARRAY_EACH(queue, &merger->queues)
 		if (advance(merger, rebuild, queue, 0) < 0)
 			return -1;

@@ -2,7 +2,7 @@
 
 #define PARKED_STACK_LIMIT 4096
 #define PARKED_FRAME_LIMIT (1 << 19)
-/* A switching function pops a few words between leaving a stack and entering it again. */
+/* A switching function pushes or pops a few words between leaving a stack and entering it again. */
 #define NAME_TOLERANCE 256
 
 static uint64_t filter_bit(uint64_t address)
@@ -30,7 +30,7 @@ struct parked_stack *parked_create(struct rebuild *rebuild, struct parking parki
 	return parked;
 }
 
-struct parked_stack *parked_take(struct rebuild *rebuild, size_t index)
+static struct parked_stack *parked_take(struct rebuild *rebuild, size_t index)
 {
 	struct parked_stack *taken = rebuild->parked.items[index];
 
@@ -65,14 +65,52 @@ void parked_free_all(struct rebuild *rebuild)
 	array_free(&rebuild->parked);
 }
 
-bool parked_is_candidate(const struct rebuild *rebuild, const struct parked_stack *parked)
+static bool parked_is_candidate(const struct rebuild *rebuild, const struct parked_stack *parked)
 {
 	const uint64_t *names = parked->parking.names;
 	uint64_t wanted = rebuild->stack->switching.entered;
 
 	if (parked->parking.pid != rebuild->stack->pid)
 		return false;
-	return !wanted || !names[1] || wanted == names[0] || wanted - names[1] <= NAME_TOLERANCE;
+	return !wanted || !names[1] || wanted == names[0] ||
+	       max_u64(wanted, names[1]) - min_u64(wanted, names[1]) <= NAME_TOLERANCE;
+}
+
+enum likelihood {
+	DUE_LATER,
+	NOT_DUE,
+	DUE_NOW
+};
+
+static enum likelihood likelihood_of(const struct rebuild *rebuild, const struct due_switch *due)
+{
+	const struct stack *stack = rebuild->stack;
+
+	if (due->time == stack->time && due->thread == stack - rebuild->stacks.items)
+		return DUE_NOW;
+	return due->time >= stack->time ? DUE_LATER : NOT_DUE;
+}
+
+struct parked_stack *parked_take_match(struct rebuild *rebuild, parked_test *test,
+				       const void *wanted, bool newest_first, size_t *found)
+{
+	enum likelihood best = DUE_LATER, enough = rebuild->slow_hits.count ? DUE_NOW : DUE_LATER;
+	size_t chosen = SIZE_MAX, count = rebuild->parked.count;
+
+	for (size_t tried = 0; tried < count && (chosen == SIZE_MAX || best < enough); tried++) {
+		size_t i = newest_first ? count - 1 - tried : tried, result;
+		const struct parked_stack *parked = rebuild->parked.items[i];
+		enum likelihood likelihood = likelihood_of(rebuild, &parked->parking.due);
+
+		if ((chosen == SIZE_MAX || likelihood > best) &&
+		    parked_is_candidate(rebuild, parked) &&
+		    (result = test(rebuild, parked, wanted)) != NO_FRAME) {
+			chosen = i;
+			best = likelihood;
+			*found = result;
+		}
+	}
+	return chosen == SIZE_MAX ? NULL : parked_take(rebuild, chosen);
 }
 
 size_t parked_find_return(const struct parked_stack *parked, size_t lowest, size_t count,

@@ -9,11 +9,16 @@ struct parked_stack *parked_create(struct rebuild *rebuild, struct parking parki
 				   const struct frame *inner, size_t inner_count);
 /* Takes over `parked`. Past a limit, the oldest stacks are forgotten. */
 void parked_add(struct rebuild *rebuild, struct parked_stack *parked, bool as_oldest);
-struct parked_stack *parked_take(struct rebuild *rebuild, size_t index);
 void parked_free_all(struct rebuild *rebuild);
 
-/* Whether the running thread could have switched to this stack. */
-bool parked_is_candidate(const struct rebuild *rebuild, const struct parked_stack *parked);
+/* Gives an index into the stack's frames if it fits, or NO_FRAME. */
+typedef size_t parked_test(const struct rebuild *rebuild, const struct parked_stack *parked,
+			   const void *wanted);
+
+/* Takes the likeliest stack that the running thread could have switched to, and that passes the
+ * test. Sets `found` to the test's result. Returns NULL if there is none. */
+struct parked_stack *parked_take_match(struct rebuild *rebuild, parked_test *test,
+				       const void *wanted, bool newest_first, size_t *found);
 /* As find_return, from `count` - 1 down. */
 size_t parked_find_return(const struct parked_stack *parked, size_t lowest, size_t count,
 			  uint64_t address);

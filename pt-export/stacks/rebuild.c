@@ -63,6 +63,7 @@ static void rebuild_free(struct rebuild *rebuild)
 	array_free(&rebuild->inlined_chain);
 	map_free(&rebuild->failed_searches);
 	parked_free_all(rebuild);
+	array_free(&rebuild->slow_hits);
 	observations_free(&rebuild->observations);
 	map_free(&rebuild->sampled_stacks);
 	edge_actions_free(&rebuild->actions);

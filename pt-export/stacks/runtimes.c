@@ -9,6 +9,8 @@ uint32_t runtime_code_flags(const char *name, bool is_jit)
 	 * file. Each call of its C++ runtime goes through CEntry, which jumps only to throw. */
 	if (starts_with(name, "Builtins_") || starts_with(name, "Builtin:"))
 		return CODE_JIT | (strstr(name, "CEntry") ? CODE_THROWS : 0);
+	if (strcmp(name, "_Unwind_RaiseException") == 0)
+		return CODE_SEARCHES_FRAMES;
 	if (!is_jit)
 		return strstr(name, "vframeArrayElement") && strstr(name, "unpack_on_stack")
 			       ? CODE_REBUILDS_FRAME

@@ -1,4 +1,4 @@
-/* The few parts of V8 and HotSpot that only their names give away. */
+/* The few parts of V8, HotSpot and the unwinder that only their names give away. */
 #pragma once
 
 #include <stdbool.h>

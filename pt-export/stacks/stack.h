@@ -23,9 +23,9 @@
  * SETTLING lines the returns up with the frames in doubt, writes the result at the two anchors on
  * either side of the gap, and lowers the floor to 0.
  *
- * The modules, each of which uses only those before it: edge_actions, stack, frames, parked, gaps,
- * fibers, unwinding, jit, branches, kernel and transactions, sampled_events, dispatch and
- * fast_path, batches, merger, rebuild.
+ * The modules, each of which uses only those before it: edge_actions, stack, frames, slow_calls,
+ * parked, gaps, fibers, unwinding, jit, branches, kernel and transactions, sampled_events, dispatch
+ * and fast_path, batches, merger, rebuild.
  */
 #pragma once
 
@@ -84,12 +84,27 @@ struct doubt {
 	ARRAY(struct returned_base) returned; /* innermost first */
 };
 
+/* See slow_calls.h. */
+struct due_switch {
+	uint64_t time;
+	uint32_t thread;
+};
+
+struct slow_hit {
+	uint64_t entry_time, return_time;
+	uint32_t function, entry_thread;
+	struct due_switch due;
+};
+
+typedef ARRAY(struct slow_hit) slow_hit_list;
+
 /* When and where a stack was parked. */
 struct parking {
 	uint64_t time;
 	uint64_t
 		names[2]; /* its stack_names when it was last entered, and when it was left; or 0 */
 	uint32_t pid, snapshot;
+	struct due_switch due;
 	uint32_t switch_id; /* in the timeline's switches, or 0 */
 	bool is_uncertain; /* it may have been resumed already, and taken for another */
 };
@@ -107,6 +122,14 @@ struct stack_names {
 	uint64_t left, entered;
 };
 
+/* The unwinder's search for a handler makes the same calls for each frame that it passes, and last
+ * an indirect one, to the personality routine of the frame that catches. */
+struct handler_search {
+	uint32_t calls[64]; /* by call site */
+	uint32_t most_calls;
+	uint32_t frames; /* that it had reached at its latest indirect call */
+};
+
 struct stack {
 	frame_list frames; /* empty until the thread runs, and again when its trace ends */
 	size_t floor;
@@ -118,6 +141,7 @@ struct stack {
 	struct stack_names last_named; /* by the thread's latest stack events */
 	struct stack_names switching; /* during a switch by a known function */
 	uint64_t name; /* of the running stack, or 0 */
+	struct handler_search handler_search;
 	size_t rebuilt_frames; /* by the deoptimisation that is under way */
 	struct doubt doubt;
 	/* The parked stack that was resumed, by our best guess, and how many of its frames. */
@@ -143,6 +167,7 @@ struct rebuild {
 	struct stack *stack; /* of the thread whose batch is being followed */
 	ARRAY(struct parked_stack *) parked; /* oldest first */
 	size_t parked_frames;
+	slow_hit_list slow_hits; /* by entry time */
 	uint64_t last_gap_end; /* on any thread: a stack parked earlier may have run unseen */
 	struct map failed_searches; /* see unwinding.c */
 	uint64_t search_count;

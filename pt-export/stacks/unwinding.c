@@ -108,3 +108,31 @@ bool unwind_to_target(struct rebuild *rebuild, struct endpoint target)
 	       unwind_into(rebuild, innermost) ||
 	       fibers_resume(rebuild, target, PARKED_ANY_FUNCTION);
 }
+
+void unwind_count_search(struct rebuild *rebuild, uint32_t edge_id)
+{
+	struct handler_search *search = &rebuild->stack->handler_search;
+	uint8_t call_site = rebuild->actions.by_edge.items[edge_id].call_site;
+
+	if (!stack_top(rebuild->stack)->call_sites)
+		*search = (struct handler_search){ 0 };
+	search->most_calls = max_u64(search->most_calls, ++search->calls[call_site]);
+	if (rebuild->catalog->edges.items[edge_id].flags & EDGE_INDIRECT)
+		search->frames = search->most_calls;
+}
+
+bool unwind_searched_frames(struct rebuild *rebuild)
+{
+	struct stack *stack = rebuild->stack;
+	const struct frame *frames = stack->frames.items;
+	size_t lowest = stack_unwind_limit(stack), index = stack->frames.count;
+	uint32_t count = stack->handler_search.frames;
+
+	/* An inferred frame has missed the start of the search. */
+	if (!count || stack_top(stack)->flags & FRAME_PENDING)
+		return false;
+	/* A chain of tail calls is one frame to the unwinder, and its own is the first to go. */
+	for (; count && index > lowest; count--)
+		index = chain_root(frames, index - 1);
+	return index > lowest && unwind(rebuild, index);
+}

@@ -55,6 +55,14 @@ static void describe_sampling(char *text, size_t size, struct sampling sampling,
 		snprintf(text, size, "%s, but no sample was taken while a thread ran", start);
 }
 
+static bool may_confuse_fibers(const struct timeline *timeline)
+{
+	ARRAY_EACH(stack_switch, &timeline->switches)
+		if (stack_switch->is_uncertain)
+			return true;
+	return false;
+}
+
 struct caveats caveats_of(const struct timeline *timeline, const struct timeline *other)
 {
 	const char *clock = time_caveat(timeline->source_flags | (other ? other->source_flags : 0));
@@ -73,5 +81,9 @@ struct caveats caveats_of(const struct timeline *timeline, const struct timeline
 			  has_trace_beside_samples(timeline->labels));
 	if (timeline->leaves_out_waits)
 		snprintf(caveats.text[CAVEAT_ON_CPU], size, "time off the CPU is left out");
+	if (may_confuse_fibers(timeline) || (other && may_confuse_fibers(other)))
+		snprintf(
+			caveats.text[CAVEAT_FIBERS], size,
+			"the trace cannot tell some parked stacks apart, so the durations of calls that park may be mixed up");
 	return caveats;
 }

@@ -23,7 +23,7 @@ struct translation {
 	ULong uncounted; /* instructions that the clock does not include yet */
 	Addr address, next_address; /* of the current instruction */
 	enum branch_kind kind;
-	Bool loads_stack_pointer;
+	Bool loads_stack_pointer; /* the next write of RSP may be a stack switch */
 };
 
 #define CALL(translation, function, ...) \
@@ -148,10 +148,12 @@ static void instrument_put(struct translation *translation, const IRStmt *put)
 	Int rsp = offsetof(VexGuestAMD64State, guest_RSP);
 	Int r14 = offsetof(VexGuestAMD64State, guest_R14);
 
-	if (translation->loads_stack_pointer && put->Ist.Put.offset == rsp)
-		CALL(translation, stack_pointer_loaded,
-		     assign(translation, IRExpr_Get(rsp, Ity_I64)), put->Ist.Put.data,
-		     assign(translation, IRExpr_Get(r14, Ity_I64)));
+	/* VEX drops the instruction's own write if a push follows at once. */
+	if (!translation->loads_stack_pointer || put->Ist.Put.offset != rsp)
+		return;
+	translation->loads_stack_pointer = False;
+	CALL(translation, stack_pointer_loaded, assign(translation, IRExpr_Get(rsp, Ity_I64)),
+	     put->Ist.Put.data, assign(translation, IRExpr_Get(r14, Ity_I64)));
 }
 
 /* `target` is where the block goes from this instruction. */
@@ -191,7 +193,7 @@ static void begin_instruction(struct translation *translation, Addr address, UIn
 	translation->address = address;
 	translation->next_address = address + size;
 	translation->kind = classify((const UChar *)address, size);
-	translation->loads_stack_pointer = loads_stack_pointer((const UChar *)address, size);
+	translation->loads_stack_pointer |= loads_stack_pointer((const UChar *)address, size);
 	if (triggers_contain(address))
 		CALL(translation, trigger_reached, constant(address));
 	translation->uncounted++;

@@ -1,0 +1,56 @@
+"""JIT runtimes, held against the stacks that they print themselves."""
+
+import re
+
+import pytest
+from export.streams import calls
+from export.test_stack_programs import STACKS
+from harness import export, need, rows, run, shell
+
+JAVA = ["java", "-Xmx64m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions",
+        "-XX:+DumpPerfMapAtExit", "-Xbatch"]
+JAVA_FRAME = r"Interpreter|\S+ \S+\.\w+\(.*\)"
+NODE = ["node", "--perf-prof", "--interpreted-frames-native-stack", "--no-concurrent-recompilation"]
+
+
+def trace(ring_size, *command):
+    """The events of the last part of a run, in a file, and the stacks that the program printed."""
+    done = run("pt-record", "run", "--engine", "software", "--snapshot-size", ring_size, "-o", "trace.ptrec", "--",
+               *command)
+    shell("pt-decode trace.ptrec | pt-symbolize -o trace.ptev")
+    return "trace.ptev", [line.split(";") for line in done.stdout.decode().splitlines()]
+
+
+def stacks_at(stream, root, function):
+    """The names from `root` down to each call of `function`, without either."""
+    found = calls(b"", stream, "--only", root, "--hide", "*::*", "--hide", "Builtins_*", "--hide", "*Stub*")
+    return [row["path"].split(";")[:-1] for row in found if row["name"].startswith(function)]
+
+
+def test_jvm():
+    need("java", "javac")
+    run("javac", "-d", ".", STACKS / "Tiers.java")
+    stream, printed = trace("32M", *JAVA, "-XX:-Inline", "Tiers")
+    ours = stacks_at(stream, "JavaMain", "Java_java_io_FileOutputStream_writeBytes")
+    assert len(ours) == len(printed) > 20
+    for names, true_names in zip(ours, printed):
+        methods = [re.sub(r".*\.(\w+)\(.*", r"\1", name) for name in names if re.fullmatch(JAVA_FRAME, name)]
+        true_names += ["probe", "write", "writeBytes"]
+        assert len(methods) == len(true_names)
+        assert all(name in (true, "Interpreter") for name, true in zip(methods, true_names))
+    assert any("rebuild" in ";".join(names) for names in ours)
+    slowest = calls(b"", stream, "--slowest", "1", "Tiers.handle", "--depth", "2")
+    assert any("Tiers.rebuild" in row["name"] for row in slowest)
+
+
+def test_node():
+    need("node")
+    stream, printed = trace("12M", *NODE, "--no-turbo-inlining", STACKS / "tiers.js")
+    ours = stacks_at(stream, "JS:main *", "JS:probe ")
+    assert [[name[3:].split()[0] for name in names] for names in ours] == printed
+    report = [row for row in rows(export(b"", stream, "-f", "report")) if row["name"].startswith("JS:handle ")]
+    assert len(report) == 1 and 6000 <= int(report[0]["calls"]) <= 6002
+    assert "JS:rebuild " in rows(export(b"", stream, "--explain", "handle", "-f", "tsv"))[0]["path"]
+    marked = report[0]["name"].replace("JS:", "JS:^")
+    assert {"tier=interpreted", "tier=optimized"} <= {
+        flag for row in calls(b"", stream, "--only", marked, "--depth", "1") for flag in row["flags"]}

@@ -26,8 +26,11 @@ void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags)
 {
 	while (canvas->open.count > count) {
 		const struct open_slice *slice = &canvas->open.items[--canvas->open.count];
+		bool is_early =
+			slice->call && !slice->is_traced && canvas->time < call_end(slice->call);
 
-		timeline_leave(canvas->timeline, canvas->time, slice->leave_flags | flags);
+		timeline_leave(canvas->timeline, canvas->time,
+			       slice->leave_flags | flags | (is_early ? CALL_UNFINISHED : 0));
 	}
 }
 

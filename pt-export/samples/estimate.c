@@ -439,7 +439,7 @@ static struct label_stack find_roots(const struct estimator *estimator, const ob
 
 		if (!user_count || is_truncated(labels, stack))
 			continue;
-		stack.count = user_count - 1;
+		stack.count = user_count - (sample->kind != OBSERVED_HIT_SAMPLE);
 		roots = roots.labels ? roots : stack;
 		roots.count = common_frame_count(labels, roots, stack);
 	}

@@ -167,13 +167,14 @@ static void move_to_step(struct joiner *joiner, bool keeps_loose)
 	joiner->counts = replay->counts;
 }
 
-/* The number of open slices up to a loose timed call that is still running, or else `held`. */
-static size_t keep_running_call(const struct canvas *canvas)
+/* The number of open slices up to a loose timed call that runs past `time`, or else `held`. */
+static size_t keep_running_call(const struct canvas *canvas, uint64_t time)
 {
 	for (size_t i = canvas->held; i < canvas->open.count; i++) {
 		const struct open_slice *slice = &canvas->open.items[i];
 
-		if (slice->call && !slice->is_traced && call_end(slice->call) > canvas->time)
+		if (slice->call && !slice->is_traced &&
+		    (call_end(slice->call) > time || slice->call->kind == OBSERVED_STUCK_CALL))
 			return i + 1;
 	}
 	return canvas->held;
@@ -209,7 +210,8 @@ static void mark_trace_begins(struct joiner *joiner)
 	joiner->is_after_samples = false;
 }
 
-static void enter_call(struct joiner *joiner, struct call *call, bool has_unknown_callers)
+/* `outer` is NULL unless the call is an outermost one. */
+static void enter_call(struct joiner *joiner, struct call *call, const struct outer_frames *outer)
 {
 	struct canvas *canvas = &joiner->canvas;
 	bool began_earlier = call->flags & CALL_INFERRED;
@@ -217,14 +219,15 @@ static void enter_call(struct joiner *joiner, struct call *call, bool has_unknow
 	move_to_step(joiner, began_earlier || canvas->time == call->start);
 	mark_trace_begins(joiner);
 	call->note = canvas->held;
-	size_t same =
-		began_earlier ? find_loose(joiner, call->label, has_unknown_callers) : NOT_IN_STACK;
+	size_t same = began_earlier ? find_loose(joiner, call->label, outer && !outer->interval)
+				    : NOT_IN_STACK;
 
 	if (same != NOT_IN_STACK) {
 		canvas->held = same + 1;
 		return;
 	}
-	canvas_close_to(canvas, keep_running_call(canvas), 0);
+	/* An outermost call that outlasts the timed call is its caller, and cannot go inside it. */
+	canvas_close_to(canvas, keep_running_call(canvas, outer ? outer->end : canvas->time), 0);
 	canvas_open(canvas, (struct open_slice){ .label = call->label });
 	canvas->held = canvas->open.count;
 }
@@ -242,7 +245,7 @@ static void enter_outermost(struct joiner *joiner, struct call *call)
 	/* A fiber's later slices must lie as its first does, to be joined to it. */
 	if (outer->interval && !joiner->has_switched_stacks)
 		canvas_hold_callers(canvas, outer->interval, outer->count);
-	enter_call(joiner, call, !outer->interval);
+	enter_call(joiner, call, outer);
 }
 
 /* Its slices stay open, as loose ones, if it is unfinished: samples may carry it through a gap. */
@@ -324,7 +327,7 @@ static void enter(struct joiner *joiner, struct call *call)
 	else if (labels_get(joiner->labels, call->label)->kind == LABEL_GAP)
 		move_to_step(joiner, joiner->canvas.time == call->start);
 	else
-		enter_call(joiner, call, false);
+		enter_call(joiner, call, NULL);
 }
 
 /* Leaves the replay before the first step of the track, which must have some. */

@@ -78,8 +78,8 @@ static void align(const struct aligner *aligner, const struct interval *interval
 		uint64_t fit = fit_at(aligner, stack, outer);
 
 		if (fit > best->fit)
-			*best = (struct outer_frames){ interval, aligner->sampled.items[outer],
-						       fit };
+			*best = (struct outer_frames){ interval, aligner->sampled.items[outer], fit,
+						       0 };
 	}
 }
 
@@ -122,6 +122,7 @@ int outer_frames_find(struct error *err, struct replay *replay, const struct lab
 		}
 		if (first == end && ARRAY_PUSH(err, ret, (struct outer_frames){ 0 }) < 0)
 			return -1;
+		ARRAY_LAST(ret).end = replay->time;
 	}
 	return step < 0 ? -1 : 0;
 }

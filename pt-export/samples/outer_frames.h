@@ -10,6 +10,7 @@ struct outer_frames {
 	const struct interval *interval; /* NULL if no sample fits the trace */
 	size_t count;
 	uint64_t fit; /* of the sample; more is better */
+	uint64_t end; /* of the outermost call */
 };
 
 typedef ARRAY(struct outer_frames) outer_frames_list;

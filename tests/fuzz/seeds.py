@@ -1,6 +1,7 @@
 """Writes the starting inputs of each fuzz target into FOLDER/TARGET/."""
 
 import os
+import re
 import struct
 import sys
 import tempfile
@@ -45,12 +46,23 @@ def scheduler_input():
                      sample(10**6, 1, 3, 0, 0), sample(2 * 10**6, 2, 5, 0, 3), sample(3 * 10**6, 2, 4, 1, 5)])
 
 
+def elf_with_stack(program):
+    """The file, and then a stack whose words are the return addresses in it."""
+    listing = run("objdump", "-d", program).stdout.decode()
+    returns = [int(address, 16) for address in re.findall(r"\tcall .*\n +(\w+):", listing)]
+    return program.read_bytes() + struct.pack("<64Q", *(returns * 64)[:64])
+
+
 def seeds():
     code = Code("func main\ncall leaf\njmp main\nfunc leaf\nret")
     sample = ROOT / "tests/samples/recording-v1.ptrec"
     run("pt-record", "unpack", sample, "out")
     perf_data = [per_cpu_data(code, False), per_cpu_data(code, True), Path("out/perf.data").read_bytes()]
     recordings = [sample.read_bytes(), *(run("pt-record", "pack", input=data).stdout for data in perf_data[:2])]
+    sampled = ROOT / "tests/samples/sampled-v1.ptrec"
+    run("pt-record", "unpack", sampled, "sampled")
+    perf_data.append(Path("sampled/perf.data").read_bytes())
+    recordings.append(sampled.read_bytes())
     engine_input(3)
     streams = [run("pt-decode", "--branches", "--counts", input=recording).stdout for recording in recordings]
     streams.append(run("pt-decode", "--raw", "trace.pt", "--image", "code.bin:0x7f0000fff000").stdout)
@@ -62,6 +74,8 @@ def seeds():
         "jit_files": [b"1000 10 first\r\n\n0x1008 0x20 second name\n", b"ffffffff81000000 T start\t[module]\n",
                       jitdump(1, [(5, 0x1000, "first", b"\x90\xc3"), (9, 0x1001, "second", b"\xc3")])],
         "scheduler": [scheduler_input()],
+        "unwinder": [elf_with_stack(build_program("samples/shapes.c", "-s", "-pthread", *flags))
+                     for flags in (["-O2"], ["-O0", "-fno-asynchronous-unwind-tables"])],
         "elf_file": [code.path.read_bytes(), build_program("decode/throws.cpp", "-O2", "-s").read_bytes()],
     }
 

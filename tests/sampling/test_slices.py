@@ -161,6 +161,21 @@ def test_a_call_that_left_by_a_tail_call_before_the_ring_is_one_call(stream):
     assert only(stream, "main;serve;handle;callee;b")["flags"] == {"inferred"}
 
 
+def test_with_no_stack_to_join_by_the_caller_is_not_put_inside_the_call(stream):
+    thread = stream.thread().timed(5000, 10020).trace_from(10000, "serve;handle;a").ret(2)
+    thread.trigger(10020, 5000)
+    assert [line for line in outline(stream.calls()) if line.split()[0].endswith("handle")] == [
+        "[truncated];handle sampled timed unfinished", "serve;handle inferred"]
+
+
+def test_a_stuck_call_that_began_before_the_ring_is_one_call(stream):
+    thread = stream.thread().samples(10000, 3, "main;handle;spin").trace_from(12500, "main;handle;spin")
+    thread.leaf("check", 100).sample(thread.time, "main;handle;spin", HIT).trigger(thread.time, 9700, STUCK)
+    [call] = [row for row in stream.calls() if "timed" in row["flags"]]
+    assert (call["path"], call["start_ns"], call["dur_ns"]) == ("main;handle", 9700, 2930)
+    assert only(stream, "main;handle;spin;check")["flags"] == set()
+
+
 def test_samples_fill_a_gap(stream):
     thread = stream.thread().trace_from(10000, "main").call("handle", "a")
     # pt-decode writes a gap in pieces, between the samples in it.

@@ -1,0 +1,25 @@
+"""Files with samples, timed calls and wake-ups must open whole in every later release. They are of
+programs/samples/tiny_spike.c, and are never made anew."""
+
+import pytest
+from export.streams import calls
+from harness import ROOT, export, rows, run, symbolized
+from streams import chunks
+
+SAMPLES = ROOT / "tests" / "samples"
+
+
+def test_the_files_have_the_chunks_that_they_are_kept_for():
+    assert {b"SMPL", b"CALL", b"WAKE"} <= {chunk.type for chunk in chunks((SAMPLES / "sampled-v1.ptrec").read_bytes())}
+    assert {b"STCK", b"KIND"} <= {chunk.type for chunk in chunks((SAMPLES / "sampled-v1.ptev").read_bytes())}
+    run("pt-record", "verify", SAMPLES / "sampled-v1.ptrec")
+
+
+@pytest.mark.parametrize("name", ["sampled-v1.ptrec", "sampled-v1.ptev"])
+def test_the_slow_call_is_there(name):
+    path = SAMPLES / name
+    stream = symbolized(path, ["--strict"]) if path.suffix == ".ptrec" else path.read_bytes()
+    slow = [(row["path"], row["dur_ns"]) for row in calls(stream) if row["dur_ns"] > 1e6 and row["depth"]]
+    assert slow == [("_start;handle", 6550705), ("_start;handle;nap", 2049800),
+                    ("_start;handle;nap;[off-cpu]", 2049800), ("_start;handle;compute", 4500402)]
+    assert "timer" in rows(export(stream, "--waits"))[-1].values()

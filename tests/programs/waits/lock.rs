@@ -1,6 +1,8 @@
 // usage: lock STEPS
 //
 // One call of `handle` waits for a Mutex while an innocent thread is busy.
+#![allow(unused_unsafe)] // older compilers need it for _mm_pause
+use std::arch::x86_64::_mm_pause;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{mpsc, Mutex};
 use std::{env, ptr, thread, time::Duration};
@@ -12,12 +14,15 @@ static DONE: AtomicBool = AtomicBool::new(false);
 fn sort_keys(index: &mut u64, steps: u64) {
     for step in 0..steps {
         unsafe { ptr::write_volatile(index, step) };
+        unsafe { _mm_pause() };
     }
 }
 
 #[inline(never)]
 fn innocent_work() {
-    while !DONE.load(Ordering::Relaxed) {}
+    while !DONE.load(Ordering::Relaxed) {
+        unsafe { _mm_pause() };
+    }
 }
 
 #[inline(never)]

@@ -1,7 +1,7 @@
 /* usage: waits CAUSE STEPS
  *
  * Calls `handle` many times. One call waits for a planted cause, whose work takes STEPS turns of a
- * loop. An innocent thread is busy all the while. */
+ * loop. An innocent thread is busy all the while. The cause `chatter` is STEPS short waits. */
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -18,7 +18,7 @@
 #define STAY() __asm__ volatile("")
 #define SPIN(count)                          \
 	for (long i = 0; i < (count); i++) { \
-		STAY();                      \
+		__builtin_ia32_pause();      \
 	}
 
 static pthread_mutex_t index_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -28,7 +28,7 @@ static sem_t ready, begun;
 static atomic_bool is_filled, is_done;
 static int requests[2], answers[2];
 static const char *cause;
-static long steps;
+static long steps, round_trips = 1;
 
 static bool cause_is(const char *name)
 {
@@ -177,8 +177,10 @@ FRAME void ask_backend(void)
 {
 	char byte = 0;
 
-	if (write(requests[1], &byte, 1) != 1 || read(answers[0], &byte, 1) != 1)
-		abort();
+	for (long i = 0; i < round_trips; i++) {
+		if (write(requests[1], &byte, 1) != 1 || read(answers[0], &byte, 1) != 1)
+			abort();
+	}
 }
 
 FRAME void back_off(void)
@@ -250,6 +252,11 @@ int main(int argc, char **argv)
 		return 2;
 	cause = argv[1];
 	steps = atol(argv[2]);
+	if (cause_is("chatter")) {
+		cause = "pipe";
+		round_trips = steps;
+		steps = 10;
+	}
 	sem_init(&ready, 0, 0);
 	sem_init(&begun, 0, 0);
 	/* A deadlock must not outlive its test. */

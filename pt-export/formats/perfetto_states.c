@@ -50,6 +50,8 @@ static void write_event(struct state_writer *states, const struct shown_span *sp
 	event->event.has_track_uuid = true;
 	event->event.track_uuid = *uuid;
 	event->event.name = (char *)name;
+	event->event.n_categories = name != NULL;
+	event->event.categories = (char *[]){ "state" };
 	packet_write_event(states->writer, event, MARKER_SEQUENCE, time);
 }
 

@@ -8,13 +8,17 @@
 void describe_thread(struct buffer *text, const struct labels *labels, const struct waker *thread,
 		     uint32_t own_pid)
 {
-	buffer_printf(text, "thread %d", (int)thread->tid);
+	bool is_foreign = thread->pid != own_pid && thread->pid != UNKNOWN_ID;
+
+	buffer_printf(text, "%s %d",
+		      is_foreign && thread->pid == thread->tid ? "process" : "thread",
+		      (int)thread->tid);
 	if (thread->name) {
 		buffer_printf(text, " \"");
 		escape_text(text, labels_text(labels, thread->name));
 		buffer_printf(text, "\"");
 	}
-	if (thread->pid != own_pid && thread->pid != UNKNOWN_ID)
+	if (is_foreign && thread->pid != thread->tid)
 		buffer_printf(text, " of process %u", thread->pid);
 }
 

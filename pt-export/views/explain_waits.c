@@ -11,7 +11,7 @@
 
 #define LINE_WIDTH 80
 #define LEAST_PATH_WIDTH 36
-#define SMALLEST_SHARE 20 /* a twentieth */
+#define PREEMPTERS_LISTED 3
 #define FEW_SAMPLES 5
 #define THREADS_LISTED 4
 
@@ -41,12 +41,15 @@ static void end_line(struct output *out, struct buffer *line)
 static void put_path(struct output *out, struct buffer *line, const struct waiting_paths *paths,
 		     uint32_t path, uint32_t first_name, int indent)
 {
-	if (line->size + LEAST_PATH_WIDTH > LINE_WIDTH) {
+	AUTO(buffer_free) struct buffer text = { 0 };
+
+	describe_path(&text, paths, path, first_name,
+		      LINE_WIDTH - min_u64(indent + 1, LINE_WIDTH - LEAST_PATH_WIDTH));
+	if (line->size + 1 + text.size > LINE_WIDTH) {
 		end_line(out, line);
 		buffer_printf(line, "%*s", indent, "");
 	}
-	buffer_printf(line, " ");
-	describe_path(line, paths, path, first_name, LINE_WIDTH - min_u64(line->size, LINE_WIDTH));
+	buffer_printf(line, " %s", buffer_text(&text));
 	end_line(out, line);
 }
 
@@ -120,7 +123,7 @@ static void put_thread(struct printer *printer, const struct chain_link *link, i
 				 : ", on which it parked, has no trace of that time";
 	} else if (link->key.kind == LINK_PREEMPTER) {
 		describe_thread(line, printer->labels, waker, printer->pid);
-		buffer_printf(line, "%s", waker->is_approximate ? ", among others," : "");
+		buffer_printf(line, "%s", waker->is_approximate ? " and others" : "");
 		ending = has_children(printer, link) ? " ran instead, in" : " ran instead";
 	} else if (!describe_waker(line, printer->labels, waker, printer->pid)) {
 		buffer_printf(line, above->is_unfinished ? "still waiting when the trace ends"
@@ -144,10 +147,13 @@ static void put_thread(struct printer *printer, const struct chain_link *link, i
 
 static void put_links(struct printer *printer, uint32_t parent, int indent)
 {
+	size_t preempters = 0;
+
 	ARRAY_EACH(each, &printer->shown) {
 		const struct chain_link *link = *each;
 
-		if (link->key.parent != parent)
+		if (link->key.parent != parent ||
+		    (link->key.kind == LINK_PREEMPTER && ++preempters > PREEMPTERS_LISTED))
 			continue;
 		output_text(printer->out, parent ? "" : "\n");
 		buffer_printf(&printer->line, "%*s", indent, "");

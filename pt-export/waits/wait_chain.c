@@ -249,7 +249,7 @@ static void gather_running_time(struct wait_chain *chain)
 				  *parent = &chain->links.items[link->key.parent];
 
 		if (link->key.kind != LINK_RUNNING || parent->key.kind != LINK_RUNNING ||
-		    link->time >= chain->links.items[link->top].time / 10)
+		    link->time > chain->links.items[link->top].time / SMALLEST_SHARE)
 			continue;
 		parent->time += link->time;
 		parent->samples += link->samples;

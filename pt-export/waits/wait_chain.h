@@ -18,6 +18,9 @@
 #include "pt-export/timeline/replay_window.h"
 #include "pt-export/waits/wait_index.h"
 
+/* What is under a twentieth of a call, or of a wait, is too small to tell of. */
+#define SMALLEST_SHARE 20
+
 enum link_kind {
 	LINK_WAIT, /* of `wait_kind`, at `path` */
 	LINK_WAKER, /* the blocked part of the wait above, and what ended it */
@@ -67,5 +70,5 @@ int wait_chain_add_waits(struct error *err, struct wait_chain *chain, uint32_t t
 int wait_chain_add_park(struct error *err, struct wait_chain *chain, uint32_t path, uint32_t track,
 			uint64_t from, uint64_t to);
 /* Follows all that was added. Running time that scatters over many paths then rises to their
- * callers, until a tenth of its wait has gathered. */
+ * callers, until the smallest share of its wait has gathered. */
 int wait_chain_follow(struct error *err, struct wait_chain *chain);

@@ -61,7 +61,7 @@ def explained(stream):
      r'woken by thread \d+ "logger".* flush_log'),
     ("hands", "look_up", "lock", "successor", r'"successor"(?=.* flush_log)(?=.*"compactor".* sort_keys)'),
     ("pipe", "ask_backend", "io", "backend",
-     r'waiting for I/O in handle > ask_backend > read woken by thread \d+ "backend" of process \d+.* sort_keys'),
+     r'waiting for I/O in handle > ask_backend > read woken by process \d+ "backend".* sort_keys'),
     ("timer", "back_off", "poll", "-", r"in handle > back_off > poll (\S+ ms: )?woken by a timer"),
 ], ids=lambda value: value if value in ("mutex", "condition", "chain", "hands", "pipe", "timer") else "")
 def test_the_cause_is_named(engine, cause, function, kind, waker, story):
@@ -71,16 +71,16 @@ def test_the_cause_is_named(engine, cause, function, kind, waker, story):
     assert wait["cause"] == ("timer" if cause == "timer" else "thread") and "inferred" not in wait["flags"]
     assert 0 <= int(wait["runnable_ns"]) < int(wait["dur_ns"])
     assert (wait["waker_pid"] == wait["pid"]) == (cause not in ("pipe", "timer"))
-    text = re.sub(r"(?<=[a-z] )\S+ m?s: (?=woken by thread)", "", explained(stream))
+    text = re.sub(r"(?<=[a-z] )\S+ m?s: (?=woken by [tp])", "", explained(stream))
     assert re.search(story, text) and "innocent" not in text, text
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_rust_mutex(engine):
-    stream = capture(engine, build_program("waits/lock.rs", "-O", compiler="rustc"), STEPS)
+    stream = capture(engine, build_program("waits/mutex.rs", "-O", compiler="rustc"), STEPS)
     assert [wait_in(stream, "handle")[column] for column in ("kind", "waker_name")] == ["lock", "compactor"]
     text = explained(stream)
-    assert re.search(r'waiting for a lock .*"compactor".*lock::sort_keys', text) and "innocent" not in text
+    assert re.search(r'waiting for a lock .*"compactor".*mutex::sort_keys', text) and "innocent" not in text
 
 
 def test_each_holder_of_a_lock_has_its_share():
@@ -91,7 +91,7 @@ def test_each_holder_of_a_lock_has_its_share():
 
 def test_a_cpu_hog_is_named():
     text = " ".join(export(capture("sample", planted(), "hog", 3 * STEPS), "--explain").decode().split())
-    assert re.search(r'preempted.* in handle > flush_log.*"hog"(, among others,)? ran instead, in .*sort_keys', text)
+    assert re.search(r'preempted.* in handle > flush_log.*"hog"( and others)? ran instead, in .*sort_keys', text)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -107,14 +107,14 @@ def test_perfetto_joins_the_waker_to_the_thread_that_it_woke():
     wait = wait_in(stream, "look_up")
     start, length, runnable = (int(wait[column]) for column in ("start_ns", "dur_ns", "runnable_ns"))
     export(stream, "-o", "t.pftrace")
-    thread_of = "(select tid from track join thread_track on thread_track.id = track.parent_id join thread using (utid) where track.id = {}.track_id)"
+    thread_of = "(select tid from thread_track join thread using (utid) where thread_track.id = {}.track_id)"
     flows, states = query(
         "t.pftrace",
         f"""select {thread_of.format('source')}, {thread_of.format('target')}, target.name from flow
             join slice source on source.id = slice_out join slice target on target.id = slice_in
             where source.ts = {start + length - runnable}""",
         f"""select name, dur from slice where {thread_of.format('slice')} = {wait['tid']}
-            and ts between {start} and {start + length} order by ts""")
+            and category = 'state' and ts between {start} and {start + length} order by ts""")
     assert flows == [[int(wait["waker_tid"]), int(wait["tid"]), "Runnable"]]
     assert states[:2] == [["Blocked", length - runnable], ["Runnable", runnable]] and states[2][0] == "Running"
 

@@ -26,5 +26,5 @@ def test_a_query_that_waits_for_a_row_is_traced_to_the_backend_that_held_it():
     waits = [row for row in rows(export(stream, "--waits")) if "XactLockTableWait" in row["path"] and row["kind"] == "poll"]
     assert [(int(row["pid"]), int(row["waker_pid"])) for row in waits if row["cause"] == "thread"] == [(waiter.pid, holder.pid)]
     text = " ".join(export(stream, "--explain").decode().split())
-    assert re.search(rf'waiting for an event.* woken by thread {holder.pid} "postgres" of process {holder.pid}, '
+    assert re.search(rf'waiting for an event.* woken by process {holder.pid} "postgres", '
                      r"which meanwhile was in .*numeric_fac", text), text

@@ -71,7 +71,7 @@ def test_blocked_time_is_apart_from_runnable_time_and_from_who_ran_then():
     stream = contended(HAS_WAKEUPS, news=[(30 * MS, WAKEUP, THREAD, 10, 12), (30 * MS + 10, PREEMPTION, TAKEN_OVER, 5, 5)])
     assert waits(stream)[0]["runnable_ns"] == str(10 * MS)
     assert ('30.0 ms: woken by thread 12 "holder", which meanwhile was in 30.0 ms 75% hold > sort_keys 10.0 ms runnable '
-            "after the wake-up, waiting for a CPU thread 5 of process 5 ran instead") in story(stream)
+            "after the wake-up, waiting for a CPU process 5 ran instead") in story(stream)
 
 
 def test_throttling_is_named():

@@ -1,4 +1,4 @@
-// usage: lock STEPS
+// usage: mutex STEPS
 //
 // One call of `handle` waits for a Mutex while an innocent thread is busy.
 #![allow(unused_unsafe)] // older compilers need it for _mm_pause

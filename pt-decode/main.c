@@ -38,7 +38,7 @@ static int parse_command_line(struct error *err, int argc, char **argv, struct c
 		{ "packets", 0, OPTION_FLAG, &line->packets, NULL,
 		  "the packets themselves, as text" },
 		{ "counts", 0, OPTION_FLAG, &line->decode.counts, NULL,
-		  "the instructions and cycles between events; slower" },
+		  "the instructions and cycles between events" },
 		{ "snapshot", 0, OPTION_NUMBER, &line->decode.snapshot, "N",
 		  "only this snapshot; 0 is the baseline" },
 		{ "time", 0, OPTION_STRING, &line->time, "FROM..TO",

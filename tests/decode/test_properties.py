@@ -27,7 +27,7 @@ def test_both_engines_give_the_instructions_that_ran(seed):
     assert [event["from"] for event in events if event["kind"] == "insn"] == ran
     assert {event["detail"].split(",")[0] for event in events if event["kind"] == "gap"} <= {"cause=overflow"}
     assert_times_rise(events)
-    for level in ((), ("--branches",), ("--insns",)):
+    for level in ((), ("--branches",), ("--insns",), ("--counts",), ("--insns", "--counts")):
         assert decoded(*level) == decoded(*level, "--engine", "libipt")
     assert rows(decoded("--branches", "--text")) == [event for event in events if event["kind"] != "insn"]
 

@@ -35,7 +35,8 @@ static void decode(struct span code, struct span trace, struct decode_options op
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct decode_options options = { .level = size % 2 ? LEVEL_CALLS : LEVEL_BRANCHES,
+	struct decode_options options = { .level = size % LEVEL_PACKETS,
+					  .counts = size % 2,
 					  .thread_count = 1,
 					  .snapshot = UINT64_MAX,
 					  .to_time = UINT64_MAX };

@@ -41,14 +41,19 @@ static bool end_path(struct graph *graph, struct code_view *view, struct block_p
 
 /* Returns false if something unusual comes before the path's end. */
 static bool find_path(struct graph *graph, struct code_view *view, uint32_t number,
-		      const uint8_t *tokens, bool has_calls, struct block_path *path)
+		      const uint8_t *tokens, bool has_calls, struct block_path *path,
+		      struct path_counts *counts)
 {
+	uint16_t instructions = 0;
+
 	for (size_t length = 0; tokens[length] != TOKEN_ASYNC; length++) {
 		enum node_kind kind = graph_built_node(graph, view, number)->kind;
 		enum token_type token = tokens[length];
 		bool is_taken = token == TOKEN_TAKEN;
 
 		path->last = number;
+		instructions += graph->nodes.items[number].instruction_count;
+		counts->instructions[length] = counts->instructions[length + 1] = instructions;
 		/* Returns from calls before the PSB have a TIP, but the later ones may not. */
 		if (kind == NODE_RETURN && !has_calls)
 			token = TOKEN_TAKEN;
@@ -95,6 +100,7 @@ bool path_learn(struct graph *graph, struct code_view *view, uint32_t node, cons
 	const struct block_path *known = &graph->paths.items[node];
 	size_t difference = path_compare(known, tokens), index = difference / 8;
 	struct block_path path = { 0 };
+	struct path_counts counts = { 0 };
 
 	if (difference % 8 == STOP_TURNS_OFF)
 		return learn_exit(graph, view, node, tokens, index);
@@ -103,8 +109,10 @@ bool path_learn(struct graph *graph, struct code_view *view, uint32_t node, cons
 				   known->exits[index + 1].depth_change < 0;
 
 	if ((known->last && !return_form_differs) ||
-	    !find_path(graph, view, node, tokens, has_calls, &path) || view->failed)
+	    !find_path(graph, view, node, tokens, has_calls, &path, &counts) || view->failed)
 		return false;
 	graph->paths.items[node] = path;
+	if (graph->has_counts)
+		graph->path_counts.items[node] = counts;
 	return true;
 }

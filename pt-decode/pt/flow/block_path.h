@@ -51,6 +51,11 @@ struct block_path {
 };
 _Static_assert(sizeof(struct block_path) == 64, "a path fills a cache line");
 
+/* How many instructions lie before each exit of a path. */
+struct path_counts {
+	uint16_t instructions[PATH_EXITS];
+};
+
 /* A path that stops at once at an unknown exit, which makes the hot loop call path_learn. */
 #define PATH_UNLEARNT ((struct block_path){ .tokens = 1 << STOP_ENDS_BEFORE_TOKEN })
 

@@ -3,9 +3,11 @@
 #include <inttypes.h>
 
 #include "common/util/notice.h"
+#include "pt-decode/pt/flow/checkpoint.h"
 #include "pt-decode/pt/flow/follow.h"
 #include "pt-decode/pt/flow/gap.h"
 #include "pt-decode/pt/flow/graph_run.h"
+#include "pt-decode/pt/flow/instruction_events.h"
 
 struct edge_key known_code_edge(const struct known_code *code, const struct raw_event *event)
 {
@@ -19,6 +21,7 @@ void flow_init(struct flow *flow, struct error *err, const struct settings *sett
 {
 	flow->settings = settings;
 	flow->code = code;
+	flow->cursor.has_counts = settings->options.counts;
 	flow->view = (struct code_view){ .cache = &code->cache, .err = err };
 	flow->cursor.view = flow->libipt.view = &flow->view;
 }
@@ -31,7 +34,7 @@ void flow_deinit(struct flow *flow)
 	array_free(&flow->cursor.events);
 	array_free(&flow->cursor.tip_targets);
 	array_free(&flow->values);
-	array_free(&flow->instruction_counts);
+	array_free(&flow->cursor.instruction_counts);
 	array_free(&flow->interval_changes);
 }
 
@@ -99,7 +102,7 @@ static void begin_segment(struct flow *flow)
 
 	cursor->next_token = cursor->next_target = cursor->next_async = cursor->events.count =
 		cursor->returns.count = cursor->tip_targets.count = 0;
-	flow->values.count = flow->instruction_counts.count = flow->interval_changes.count = 0;
+	flow->values.count = flow->interval_changes.count = 0;
 	flow->state = FLOW_OFF;
 	flow->view.mode = flow->next_mode = MODE_UNKNOWN;
 	flow->first_deferral = SIZE_MAX;
@@ -109,7 +112,9 @@ static void begin_segment(struct flow *flow)
 	while (cursor->returns.count < RETURN_STACK_FLOOR &&
 	       code_view_check(&flow->view, ARRAY_PUSH(flow->view.err, &cursor->returns, 0)))
 		continue;
+	cursor->instruction_count = 0;
 	enter_context(flow);
+	checkpoint_restore(flow);
 	if (flow->settings->options.engine == ENGINE_LIBIPT)
 		libipt_backend_begin(&flow->libipt, &flow->segment, !tokens->needs_newer_libipt);
 }
@@ -167,12 +172,12 @@ static bool try_graph(struct flow *flow)
 	struct decode_cursor *cursor = &flow->cursor;
 	size_t limit = cursor->tokens.list.count - 1;
 
-	if (options->engine != ENGINE_FAST || options->level > LEVEL_BRANCHES || options->counts ||
-	    flow->state != FLOW_ON || flow->next_mode != flow->view.mode ||
-	    peek_token(cursor) == TOKEN_ASYNC)
+	if (options->engine != ENGINE_FAST || flow->state != FLOW_ON ||
+	    flow->next_mode != flow->view.mode || peek_token(cursor) == TOKEN_ASYNC)
 		return false;
 	if (flow->next_context_token > cursor->next_token)
 		limit = min_u64(limit, flow->next_context_token);
+	flow->graph_first_event = cursor->events.count;
 	flow->graph_start = cursor->next_token;
 	graph_enter(&flow->code->graph, cursor, limit);
 	return true;
@@ -181,12 +186,8 @@ static bool try_graph(struct flow *flow)
 static int follow_slowly(struct flow *flow)
 {
 	follow_token(flow);
-	if (flow->cursor.events.count > SEGMENT_EVENT_LIMIT)
-		return error_set(
-			flow->view.err,
-			"the trace between two PSB packets holds more than the limit of %u events; record with a lower psb_period",
-			SEGMENT_EVENT_LIMIT);
-	return 0;
+	return flow->cursor.events.count > SEGMENT_EVENT_LIMIT ? refuse_long_segment(flow->view.err)
+							       : 0;
 }
 
 static int go_on(struct flow *flow)
@@ -217,10 +218,15 @@ int flow_resume(struct flow *flow)
 
 	if (flow->view.failed)
 		return -1;
+	if (flow->settings->options.level == LEVEL_INSNS &&
+	    instruction_events_insert(flow->view.err, &flow->code->graph, cursor,
+				      flow->graph_first_event) < 0)
+		return -1;
 	/* A target may lie in a kernel whose text is missing. */
 	if (cursor->next_token > flow->graph_start &&
 	    cursor->tokens.list.items[cursor->next_token - 1] == TOKEN_TARGET)
 		walk_continue_at(flow, cursor->address);
+	checkpoint_save(flow);
 	update_context(flow);
 	return follow_slowly(flow) < 0 ? -1 : go_on(flow);
 }

@@ -29,6 +29,8 @@ struct known_code {
 	struct code_cache cache;
 	struct graph graph;
 	struct intern edge_keys;
+	ARRAY(struct checkpoint *) checkpoints;
+	struct map checkpoint_by_tsc; /* that of its segment's PSB */
 };
 
 struct edge_key known_code_edge(const struct known_code *code, const struct raw_event *event);
@@ -43,25 +45,29 @@ struct flow {
 	/* Set before each segment, with cursor.tokens. */
 	struct psb_segment segment;
 	const struct context *context, *contexts_end;
+	bool has_one_context; /* in the whole job */
+	size_t skippable_size; /* the events of this many bytes are only to be counted */
 	bool is_fresh; /* nothing links it to earlier trace */
 	/* If false, more trace may follow. Then a gap that is still open at the end is held back,
 	 * with all events after its start. */
 	bool is_last;
-	/* Carried over from the segment before: the instructions so far, and a clock ratio that
-	 * still needs its frequency event. */
-	uint64_t instruction_count;
+	/* Carried over from the segment before: a clock ratio that still needs its frequency
+	 * event. */
 	uint32_t unreported_ratio;
 
 	/* What a segment yields, beside cursor.events. */
 	/* of the events that have one; a gap's is its end, as a token position */
 	ARRAY(uint64_t) values;
-	ARRAY(uint64_t) instruction_counts; /* one for each event, with --counts */
+	size_t skipped_events; /* those before a checkpoint, which are not in the list */
 	ARRAY(struct interval_change) interval_changes;
 
 	enum flow_state state;
 	enum cpu_mode next_mode;
 	size_t next_context_token; /* the first token that belongs to the next context */
 	size_t first_deferral; /* the first token whose TIP came late, or SIZE_MAX */
+	uint32_t first_unreported_ratio; /* these two are as at the segment's start */
+	bool was_fresh;
+	size_t graph_first_event;
 	bool is_on_graph; /* waiting for graph_run */
 	size_t graph_start; /* the token at which the cursor went on the graph */
 	struct open_gap {

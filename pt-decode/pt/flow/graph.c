@@ -12,6 +12,8 @@ void graph_clear(struct graph *graph)
 {
 	array_free(&graph->nodes);
 	PAGED_ARRAY_FREE(&graph->paths);
+	array_free(&graph->path_counts);
+	array_free(&graph->instructions);
 	array_free(&graph->mappings);
 	map_free(&graph->mapping_numbers);
 	map_free(&graph->function_numbers);
@@ -25,6 +27,9 @@ static uint32_t add_node(struct graph *graph, struct code_view *view, struct nod
 	node.kind = node.mapping ? NODE_UNBUILT : NODE_UNUSUAL;
 	if (!code_view_check(
 		    view, PAGED_ARRAY_RESERVE(view->err, &graph->paths, graph->nodes.count + 1)) ||
+	    (graph->has_counts &&
+	     !code_view_check(view, ARRAY_RESERVE(view->err, &graph->path_counts,
+						  graph->nodes.count + 1))) ||
 	    !code_view_check(view, ARRAY_PUSH(view->err, &graph->nodes, node)))
 		return 0;
 	graph->paths.items[graph->paths.count++] = PATH_UNLEARNT;
@@ -137,11 +142,19 @@ static bool find_branch(struct graph *graph, struct code_view *view, const struc
 {
 	uint64_t address = node->address;
 
-	for (int steps = 0; steps < LONGEST_NODE; steps++) {
+	node->first_instruction = (uint32_t)graph->instructions.count;
+	while (node->instruction_count++ < LONGEST_NODE) {
 		struct instruction found = code_view_decode(view, address);
 
 		if (!found.size || !contains(mapping, address + found.size) ||
 		    (instruction_is_direct(found) && !contains(mapping, found.target)))
+			return false;
+		if (graph->level == LEVEL_INSNS &&
+		    !code_view_check(view,
+				     ARRAY_PUSH(view->err, &graph->instructions,
+						INSTRUCTION_BIT |
+							(uint32_t)(address - node->address) << 4 |
+							found.size)))
 			return false;
 		if (found.class < CLASS_JUMP) {
 			address += found.size;
@@ -218,8 +231,22 @@ static struct code_address locate_in_node(const struct graph *graph, const struc
 			      address);
 }
 
+static struct edge_key instruction_edge(const struct graph *graph, const struct node *node,
+					uint32_t entry)
+{
+	return (struct edge_key){ .from = locate_in_node(graph, node,
+							 node->address +
+								 ((entry & ~INSTRUCTION_BIT) >> 4)),
+				  .kind = EVENT_INSN,
+				  .size = entry & 0xf,
+				  .has_from = true,
+				  .mode = node->mode };
+}
+
 struct edge_key graph_edge(const struct graph *graph, uint32_t from, uint32_t to)
 {
+	if (to & INSTRUCTION_BIT)
+		return instruction_edge(graph, &graph->nodes.items[from], to);
 	const struct node *source = &graph->nodes.items[from], *target = &graph->nodes.items[to];
 	struct code_address from_code = locate_in_node(graph, source, source->branch_address);
 	struct code_address to_code = locate_in_node(graph, target, target->address);

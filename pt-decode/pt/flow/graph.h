@@ -24,6 +24,8 @@ struct node {
 	uint32_t next[2];
 	uint32_t mapping; /* 0 where there is no code */
 	uint32_t function; /* that an indirect jump is in; leaving it is an event */
+	uint32_t first_instruction; /* with --insns, an index in graph.instructions */
+	uint16_t instruction_count; /* with the branch */
 	uint8_t mode, kind;
 	bool is_event[2]; /* if not taken, and if taken */
 	bool pushes;
@@ -39,10 +41,17 @@ enum {
 	TARGET_CACHE_BITS = 13
 };
 
+/* No node's number has it. */
+#define INSTRUCTION_BIT (UINT32_C(1) << 31)
+
 struct graph {
 	enum detail_level level;
+	bool has_counts;
 	ARRAY(struct node) nodes;
 	ARRAY(struct block_path) paths; /* one from each node */
+	ARRAY(struct path_counts) path_counts; /* one for each path, with --counts */
+	ARRAY(uint32_t)
+	instructions; /* INSTRUCTION_BIT, the offset in its node << 4, and its size */
 	ARRAY(struct mapping) mappings;
 	struct map mapping_numbers, function_numbers;
 	struct node_index by_code, by_bare_address;
@@ -80,4 +89,5 @@ static inline struct tip_target graph_target(struct graph *graph, struct code_vi
 	return cached->tip_target;
 }
 
+/* `to` is a node, or an entry of graph.instructions. */
 struct edge_key graph_edge(const struct graph *graph, uint32_t from, uint32_t to);

@@ -14,12 +14,14 @@ struct hot_cursor {
 	uint32_t *top; /* of the return stack */
 	const uint32_t *floor;
 	struct raw_event *event;
+	uint64_t instruction_count, *event_count; /* with --counts */
 };
 
 /* The hot loop's step along one path. What comes next is as hard to predict here as it was where it
  * ran, so a step branches only to give up: it always writes an event and a stack entry, and then
  * decides if they count. */
-static inline bool take_path(const struct block_path *paths, struct hot_cursor *at)
+static inline __attribute__((always_inline)) bool
+take_path(const struct block_path *paths, const struct path_counts *counts, struct hot_cursor *at)
 {
 	const struct block_path *path = at->path;
 	size_t difference = path_compare(path, at->tokens + at->last_token + 1);
@@ -39,6 +41,7 @@ static inline bool take_path(const struct block_path *paths, struct hot_cursor *
 	size_t position = (8 * at->last_token + difference + 6) / 4;
 	uint32_t other_function =
 		(at->tip_target->function ^ path->function) & (uint32_t)from_target;
+	bool is_event = (exit->is_event | other_function) != 0;
 
 	at->top[1] = path->pushed;
 	at->top = top;
@@ -47,41 +50,65 @@ static inline bool take_path(const struct block_path *paths, struct hot_cursor *
 	at->event->from = path->last;
 	at->path = &paths[next];
 	at->event->to = (uint32_t)next;
-	at->event += (exit->is_event | other_function) != 0;
+	at->event += is_event;
+	if (counts) {
+		*at->event_count = at->instruction_count +=
+			counts[path - paths].instructions[path_exit_number(difference)];
+		at->event_count += is_event;
+	}
 	at->tip_target -= from_target;
 	return true;
 }
 
 /* Returns the index of a cursor that cannot go on, or `count` after STEPS_PER_ROUND steps. */
-static __attribute__((noinline)) size_t run_round(const struct block_path *paths,
-						  struct hot_cursor *hot_cursors, size_t count)
+static inline __attribute__((always_inline)) size_t run_round(const struct block_path *paths,
+							      const struct path_counts *counts,
+							      struct hot_cursor *hot_cursors,
+							      size_t count)
 {
 	for (size_t steps = 0; steps < STEPS_PER_ROUND; steps++) {
 #pragma GCC unroll 4
 		for (size_t i = 0; i < CURSORS_AT_ONCE; i++) {
 			if (i == count)
 				break;
-			if (!take_path(paths, &hot_cursors[i]))
+			if (!take_path(paths, counts, &hot_cursors[i]))
 				return i;
 		}
 	}
 	return count;
 }
 
+static __attribute__((noinline)) size_t
+run_plain_round(const struct graph *graph, struct hot_cursor *hot_cursors, size_t count)
+{
+	return run_round(graph->paths.items, NULL, hot_cursors, count);
+}
+
+static __attribute__((noinline)) size_t
+run_counting_round(const struct graph *graph, struct hot_cursor *hot_cursors, size_t count)
+{
+	return run_round(graph->paths.items, graph->path_counts.items, hot_cursors, count);
+}
+
 static struct hot_cursor hot_cursor_of(const struct graph *graph, struct decode_cursor *cursor)
 {
-	return (struct hot_cursor){ cursor->tokens.list.items,
-				    cursor->next_token - 1,
-				    &graph->paths.items[cursor->node],
-				    cursor->tip_targets.items + cursor->next_target,
-				    &ARRAY_LAST(&cursor->returns),
-				    cursor->returns.items + RETURN_STACK_FLOOR - 1,
-				    cursor->events.items + cursor->events.count };
+	return (struct hot_cursor){
+		cursor->tokens.list.items,
+		cursor->next_token - 1,
+		&graph->paths.items[cursor->node],
+		cursor->tip_targets.items + cursor->next_target,
+		&ARRAY_LAST(&cursor->returns),
+		cursor->returns.items + RETURN_STACK_FLOOR - 1,
+		cursor->events.items + cursor->events.count,
+		cursor->instruction_count,
+		cursor->has_counts ? cursor->instruction_counts.items + cursor->events.count : NULL
+	};
 }
 
 static void take_from_hot_cursor(const struct graph *graph, struct decode_cursor *cursor,
 				 const struct hot_cursor *at)
 {
+	cursor->instruction_count = at->instruction_count;
 	cursor->next_token = at->last_token + 1;
 	cursor->node = (uint32_t)(at->path - graph->paths.items);
 	cursor->next_target = (size_t)(at->tip_target - cursor->tip_targets.items);
@@ -132,6 +159,9 @@ static bool take_node(struct graph *graph, struct decode_cursor *cursor)
 		cursor->returns.items[cursor->returns.count++] =
 			graph_next(graph, cursor->view, cursor->node, false);
 	cursor->returns.count -= node.kind == NODE_RETURN && has_calls;
+	cursor->instruction_count += node.instruction_count;
+	if (cursor->has_counts)
+		cursor->instruction_counts.items[cursor->events.count] = cursor->instruction_count;
 	if (is_event)
 		cursor->events.items[cursor->events.count++] =
 			(struct raw_event){ (uint32_t)(2 * cursor->next_token + uses_token - 1),
@@ -185,6 +215,9 @@ static bool prepare_round(struct decode_cursor *cursor)
 	       cursor->events.count <= SEGMENT_EVENT_LIMIT &&
 	       code_view_check(view, ARRAY_RESERVE(view->err, &cursor->events,
 						   cursor->events.count + room)) &&
+	       (!cursor->has_counts ||
+		code_view_check(view, ARRAY_RESERVE(view->err, &cursor->instruction_counts,
+						    cursor->events.count + room))) &&
 	       code_view_check(view, ARRAY_RESERVE(view->err, &cursor->returns,
 						   cursor->returns.count + room));
 }
@@ -224,7 +257,8 @@ size_t graph_run(struct graph *graph, struct decode_cursor *const *cursors, size
 			}
 			hot_cursors[i] = hot_cursor_of(graph, cursors[i]);
 		}
-		size_t stuck = run_round(graph->paths.items, hot_cursors, count);
+		size_t stuck = (graph->has_counts ? run_counting_round
+						  : run_plain_round)(graph, hot_cursors, count);
 
 		for (size_t i = 0; i < count; i++)
 			take_from_hot_cursor(graph, cursors[i], &hot_cursors[i]);

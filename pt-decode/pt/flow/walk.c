@@ -12,15 +12,19 @@ enum {
 void walk_emit(struct flow *flow, uint32_t position, const struct edge_key *edge)
 {
 	struct code_view *view = &flow->view;
+	struct decode_cursor *cursor = &flow->cursor;
 	struct raw_event event = { .position = position };
 
 	if (!edge->kind || !code_view_check(view, intern_add(view->err, &flow->code->edge_keys,
 							     edge, sizeof(*edge), &event.to)))
 		return;
-	code_view_check(view, ARRAY_PUSH(view->err, &flow->cursor.events, event));
-	if (flow->settings->options.counts)
-		code_view_check(view, ARRAY_PUSH(view->err, &flow->instruction_counts,
-						 flow->instruction_count));
+	if (cursor->has_counts) {
+		if (!code_view_check(view, ARRAY_RESERVE(view->err, &cursor->instruction_counts,
+							 cursor->events.count + 1)))
+			return;
+		cursor->instruction_counts.items[cursor->events.count] = cursor->instruction_count;
+	}
+	code_view_check(view, ARRAY_PUSH(view->err, &cursor->events, event));
 }
 
 struct edge_key walk_edge(struct flow *flow, enum event_kind kind, const uint64_t *from,
@@ -88,7 +92,7 @@ static uint64_t run(struct flow *flow, uint32_t position, struct instruction ins
 {
 	uint64_t address = flow->cursor.address;
 
-	flow->instruction_count++;
+	flow->cursor.instruction_count++;
 	if (flow->settings->options.level == LEVEL_INSNS) {
 		struct edge_key edge = walk_edge(flow, EVENT_INSN, &address, NULL);
 
@@ -222,8 +226,12 @@ static void take_back_unproven_events(struct flow *flow)
 	while (cursor->events.count &&
 	       ARRAY_LAST(&cursor->events).position == flow_position_before(flow))
 		cursor->events.count--;
-	flow->instruction_counts.count =
-		min_u64(flow->instruction_counts.count, cursor->events.count);
+	/* The engines notice an endless loop after different numbers of turns. */
+	if (cursor->has_counts)
+		cursor->instruction_count =
+			cursor->events.count
+				? cursor->instruction_counts.items[cursor->events.count - 1]
+				: 0;
 }
 
 enum walk_end walk_to(struct flow *flow, struct goal goal, struct instruction *stopped_at)
@@ -268,7 +276,7 @@ enum walk_end walk_to(struct flow *flow, struct goal goal, struct instruction *s
 enum walk_end walk_tentatively(struct flow *flow, struct goal goal)
 {
 	struct decode_cursor *cursor = &flow->cursor;
-	uint64_t address = cursor->address, instruction_count = flow->instruction_count;
+	uint64_t address = cursor->address, instruction_count = flow->cursor.instruction_count;
 	size_t depth = cursor->returns.count;
 	struct instruction stopped_at;
 	enum walk_end end = walk_to(flow, goal, &stopped_at);
@@ -279,7 +287,7 @@ enum walk_end walk_tentatively(struct flow *flow, struct goal goal)
 	libipt_backend_drop_decoder(&flow->libipt);
 	cursor->address = address;
 	cursor->returns.count = depth;
-	flow->instruction_count = instruction_count;
+	flow->cursor.instruction_count = instruction_count;
 	return WALK_AT_BRANCH;
 }
 

@@ -1,5 +1,5 @@
-/* The slow walk: one instruction at a time. It serves all that the graph leaves to it, --insns,
- * --counts and the libipt engine. */
+/* The slow walk: one instruction at a time. It serves all that the graph leaves to it, and the
+ * libipt engine. */
 #pragma once
 
 #include "pt-decode/pt/flow/flow.h"

@@ -76,9 +76,31 @@ static int make_job(struct error *err, struct aux_stream *stream, size_t size, b
 	return outlet->take(err, outlet->context, stream, TAKE(job));
 }
 
+/* Drops the PSB segments that a job has decoded whole, or each later job would do so again. With
+ * --counts the last of them stays, for the instructions that ran after its last event. */
+static void drop_decoded_segments(struct aux_stream *stream, const struct settings *settings)
+{
+	struct span decoded = { stream->tail.data,
+				stream->decoded_size -
+					min_u64(stream->decoded_size, PSB_LOOKAHEAD) };
+	size_t cut = psb_find_last(decoded);
+
+	if (settings->options.counts && cut < decoded.size) {
+		decoded.size = cut;
+		cut = psb_find_last(decoded);
+	}
+	if (cut == decoded.size || !cut || psb_find(buffer_span(&stream->tail), cut) != cut)
+		return;
+	buffer_drop_front(&stream->tail, cut);
+	stream->tail_offset += cut;
+	stream->decoded_size -= cut;
+	stream->is_fresh = false;
+}
+
 /* Leaves the tail at the last PSB whose PSB+ is surely whole. */
 static int cut_tail(struct error *err, struct aux_stream *stream, const struct job_outlet *outlet)
 {
+	drop_decoded_segments(stream, outlet->settings);
 	if (stream->tail.size <= PSB_LOOKAHEAD)
 		return 0;
 	struct span searched = { stream->tail.data, stream->tail.size - PSB_LOOKAHEAD };

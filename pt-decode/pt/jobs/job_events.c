@@ -51,18 +51,75 @@ static int run_for(struct job_events *writer, struct traced_thread *thread, uint
 	return 0;
 }
 
-static struct event_counts count_up_to(struct job_events *writer, uint64_t instructions,
-				       uint32_t position)
+static inline struct event_counts count_up_to(struct job_events *writer, uint64_t instructions,
+					      uint32_t cycles)
 {
-	uint32_t cycles = token_clock_cycles(&writer->token_clock, position);
-	struct event_counts counts = { instructions - writer->counted_instructions,
-				       writer->uncounted_cycles +
-					       (uint32_t)(cycles - writer->counted_cycles) };
+	struct event_counts counts = {
+		writer->uncounted.instructions + instructions - writer->counted_instructions,
+		writer->uncounted.cycles + (uint32_t)(cycles - writer->counted_cycles)
+	};
 
 	writer->counted_instructions = instructions;
 	writer->counted_cycles = cycles;
-	writer->uncounted_cycles = 0;
+	writer->uncounted = (struct event_counts){ 0 };
 	return counts;
+}
+
+static struct event_counts count_event(struct job_events *writer, const struct flow *flow,
+				       size_t index)
+{
+	return count_up_to(writer, flow->cursor.instruction_counts.items[index],
+			   token_clock_cycles(&writer->token_clock,
+					      flow->cursor.events.items[index].position));
+}
+
+/* The same for many, whose positions must not fall. */
+static int add_counts(struct job_events *writer, const struct flow *flow, size_t first,
+		      size_t count)
+{
+	const struct raw_event *raw = flow->cursor.events.items + first;
+	const uint64_t *instructions = flow->cursor.instruction_counts.items + first;
+	struct job_result *result = &writer->job->result;
+
+	if (ARRAY_RESERVE(writer->err, &result->counts, result->events.capacity) < 0)
+		return -1;
+	struct event_counts *counts = result->counts.items + result->counts.count;
+
+	counts[0] = count_event(writer, flow, first);
+	const struct timestamps timestamps = *writer->token_clock.timestamps;
+	size_t timestamp = writer->token_clock.last_found;
+	uint32_t before = writer->counted_cycles;
+
+	for (size_t i = 1; i < count; i++) {
+		while (timestamps.token_index[timestamp + 1] <= raw[i].position / 2)
+			timestamp++;
+		uint32_t cycles = timestamps_cycles_at(&timestamps, timestamp, raw[i].position);
+
+		counts[i] = (struct event_counts){ instructions[i] - instructions[i - 1],
+						   (uint32_t)(cycles - before) };
+		before = cycles;
+	}
+	count_up_to(writer, instructions[count - 1], before);
+	result->counts.count += count;
+	return 0;
+}
+
+/* Passes over events that an earlier job has given. Returns how many, of at most `most`. */
+static size_t skip_events(struct job_events *writer, const struct flow *flow, size_t first,
+			  size_t most)
+{
+	size_t count = min_u64(writer->events_to_skip, most);
+
+	for (size_t i = first; i < first + count; i++) {
+		const struct raw_event *raw = &flow->cursor.events.items[i];
+
+		if (!raw->from)
+			writer->next_value += known_code_edge(flow->code, raw).value_count;
+	}
+	if (count && flow->cursor.has_counts)
+		count_event(writer, flow, first + count - 1);
+	writer->events_to_skip -= count;
+	return count;
 }
 
 /* The general case, for one event of any kind. */
@@ -82,11 +139,7 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 	uint32_t id;
 
 	if (options->counts)
-		counts = count_up_to(writer, flow->instruction_counts.items[index], raw->position);
-	if (writer->events_to_skip) {
-		writer->events_to_skip--;
-		return 0;
-	}
+		counts = count_event(writer, flow, index);
 	if (time < options->from_time || time > options->to_time)
 		return 0;
 	if (has_value && key->kind == EVENT_GAP)
@@ -158,15 +211,16 @@ static ptrdiff_t count_timely(struct job_events *writer, const struct event_run 
 }
 
 /* Takes the graph's events while they fit the run that is open. Returns how many, or -1. */
-static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_event *raw,
+static ptrdiff_t add_common_events(struct job_events *writer, const struct flow *flow, size_t first,
 				   size_t most)
 {
+	const struct raw_event *raw = flow->cursor.events.items + first;
 	struct job *job = writer->job;
 	struct event_run *run = job->result.runs.count ? &ARRAY_LAST(&job->result.runs) : NULL;
 	struct event *events = job->result.events.items + job->result.events.count;
 	uint32_t id;
 
-	if (!raw->from || !run || writer->ends_run || writer->events_to_skip ||
+	if (!raw->from || !run || writer->ends_run ||
 	    writer->last_time > writer->settings->options.to_time)
 		return 0;
 	ptrdiff_t timely =
@@ -182,6 +236,8 @@ static ptrdiff_t add_common_events(struct job_events *writer, const struct raw_e
 		count += fill_events(writer, run, raw + count, events + count,
 				     (size_t)timely - count);
 	}
+	if (flow->cursor.has_counts && add_counts(writer, flow, first, count) < 0)
+		return -1;
 	writer->last_time = run->start_time + events[count - 1].time;
 	job->result.events.count += count;
 	run->event_count += (uint32_t)count;
@@ -194,9 +250,10 @@ static int add_interval(struct job_events *writer, const struct flow *flow,
 	/* Between two on-CPU intervals, the thread may have run on another CPU. */
 	writer->ends_run |= change->context->interval != writer->interval;
 	writer->interval = change->context->interval;
-	for (size_t next = change->first_event; next < end;) {
-		ptrdiff_t count =
-			add_common_events(writer, flow->cursor.events.items + next, end - next);
+	size_t next = min_u64(change->first_event, end);
+
+	for (next += skip_events(writer, flow, next, end - next); next < end;) {
+		ptrdiff_t count = add_common_events(writer, flow, next, end - next);
 
 		if (count < 0 ||
 		    (!count && add_event(writer, flow, change->context->thread, next) < 0))
@@ -210,7 +267,8 @@ void job_events_begin(struct job_events *writer, struct job *job, size_t events_
 {
 	writer->job = job;
 	writer->events_to_skip = events_to_skip;
-	writer->last_time = writer->counted_instructions = writer->uncounted_cycles = 0;
+	writer->last_time = 0;
+	writer->uncounted = (struct event_counts){ 0 };
 	edge_ids_refresh(&writer->ids);
 }
 
@@ -220,7 +278,8 @@ int job_events_add_segment(struct job_events *writer, const struct flow *flow)
 	struct job *job = writer->job;
 	size_t count = flow->cursor.events.count;
 
-	writer->next_value = 0;
+	writer->events_to_skip -= min_u64(flow->skipped_events, writer->events_to_skip);
+	writer->next_value = writer->counted_instructions = 0;
 	writer->counted_cycles = timestamps->cycles[0];
 	token_clock_begin(&writer->token_clock, timestamps,
 			  settings_share_clock(writer->settings)
@@ -241,18 +300,16 @@ int job_events_add_segment(struct job_events *writer, const struct flow *flow)
 				 is_last ? count : min_u64(count, change[1].first_event)) < 0)
 			return -1;
 	}
-	writer->uncounted_cycles +=
-		(uint32_t)(timestamps->cycles[timestamps->count - 1] - writer->counted_cycles);
+	writer->uncounted = count_up_to(writer, flow->cursor.instruction_count,
+					timestamps->cycles[timestamps->count - 1]);
 	return 0;
 }
 
-void job_events_end(struct job_events *writer, uint64_t instruction_count)
+void job_events_end(struct job_events *writer)
 {
 	struct job *job = writer->job;
 
 	seal_run(job);
 	if (job->input.size < job->input.trace.size)
-		job->result.uncounted =
-			(struct event_counts){ instruction_count - writer->counted_instructions,
-					       writer->uncounted_cycles };
+		job->result.uncounted = writer->uncounted;
 }

@@ -18,8 +18,11 @@ struct job_events {
 	uint64_t interval;
 	bool ends_run;
 	uint64_t last_time;
-	uint64_t counted_instructions, uncounted_cycles;
+	/* With --counts: the segment's totals at the last event, and what earlier segments ran
+	 * after it. */
+	uint64_t counted_instructions;
 	uint32_t counted_cycles;
+	struct event_counts uncounted;
 };
 
 void job_events_deinit(struct job_events *writer);
@@ -27,5 +30,4 @@ void job_events_deinit(struct job_events *writer);
 /* An earlier job has given the first `events_to_skip` of the raw events. */
 void job_events_begin(struct job_events *writer, struct job *job, size_t events_to_skip);
 int job_events_add_segment(struct job_events *writer, const struct flow *flow);
-/* `instruction_count` is the last flow's. */
-void job_events_end(struct job_events *writer, uint64_t instruction_count);
+void job_events_end(struct job_events *writer);

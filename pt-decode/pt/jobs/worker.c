@@ -1,6 +1,7 @@
 #include "pt-decode/pt/jobs/worker.h"
 
 #include "common/pt/psb.h"
+#include "pt-decode/pt/flow/checkpoint.h"
 #include "pt-decode/pt/flow/graph_run.h"
 #include "pt-decode/pt/jobs/job_events.h"
 #include "pt-decode/pt/jobs/packet_text.h"
@@ -36,6 +37,7 @@ int worker_create(struct error *err, const struct settings *settings,
 		return error_memory(err);
 	worker->settings = settings;
 	worker->code.graph.level = settings->options.level;
+	worker->code.graph.has_counts = settings->options.counts;
 	worker->events = (struct job_events){
 		.err = &worker->error,
 		.settings = settings,
@@ -49,6 +51,7 @@ int worker_create(struct error *err, const struct settings *settings,
 static void forget_code(struct worker *worker)
 {
 	graph_clear(&worker->code.graph);
+	checkpoints_clear(&worker->code);
 	intern_free(&worker->code.edge_keys);
 	edge_ids_clear(&worker->events.ids);
 }
@@ -122,7 +125,8 @@ static int begin_segment(struct worker *worker, struct pass *pass)
 				      job->input.reference_tsc };
 	flow->is_fresh = is_first && job->input.is_fresh;
 	flow->is_last = pass->is_last || pass->next_start < pass->bytes.size;
-	flow->instruction_count = is_first ? 0 : before->instruction_count;
+	flow->has_one_context = job->input.contexts.count == 1;
+	flow->skippable_size = is_first ? job->input.repeated_size : 0;
 	flow->unreported_ratio = is_first ? 0 : before->unreported_ratio;
 	if (tokens_read(&worker->error, &flow->cursor.tokens, &config, &flow->segment,
 			earliest_tsc) < 0)
@@ -157,7 +161,7 @@ static int end_segment(struct worker *worker, struct pass *pass)
 
 	if (!pass->event_count)
 		return job_events_add_segment(&worker->events, flow);
-	*pass->event_count += flow->cursor.events.count;
+	*pass->event_count += flow->skipped_events + flow->cursor.events.count;
 	return 0;
 }
 
@@ -201,7 +205,7 @@ static int decode_job(struct worker *worker, struct job *job)
 	job_events_begin(&worker->events, job, repeated_events);
 	if (run_pass(worker, &whole) < 0)
 		return -1;
-	job_events_end(&worker->events, newest_flow(worker, &whole)->instruction_count);
+	job_events_end(&worker->events);
 	return 0;
 }
 

@@ -76,13 +76,8 @@ uint64_t token_clock_time(struct token_clock *token_clock, uint32_t position)
 
 uint32_t token_clock_cycles(struct token_clock *token_clock, uint32_t position)
 {
-	size_t timestamp = timestamp_of_token(token_clock, position / 2);
-	const uint32_t *token_indexes = token_clock->timestamps->token_index + timestamp;
-	const uint32_t *cycles = token_clock->timestamps->cycles + timestamp;
-
-	return cycles[0] +
-	       (uint32_t)((uint64_t)(cycles[1] - cycles[0]) * (position - 2 * token_indexes[0]) /
-			  (2 * (uint64_t)(token_indexes[1] - token_indexes[0])));
+	return timestamps_cycles_at(token_clock->timestamps,
+				    timestamp_of_token(token_clock, position / 2), position);
 }
 
 static inline __attribute__((always_inline)) bool times_fall(const struct timestamps *timestamps)

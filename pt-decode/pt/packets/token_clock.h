@@ -28,6 +28,18 @@ void token_clock_begin(struct token_clock *token_clock, const struct timestamps 
 uint64_t token_clock_time(struct token_clock *token_clock, uint32_t position);
 uint32_t token_clock_cycles(struct token_clock *token_clock, uint32_t position);
 
+/* token_clock_cycles, given the last timestamp at or before the position. */
+static inline uint32_t timestamps_cycles_at(const struct timestamps *timestamps, size_t timestamp,
+					    uint32_t position)
+{
+	const uint32_t *token_indexes = timestamps->token_index + timestamp;
+	const uint32_t *cycles = timestamps->cycles + timestamp;
+
+	return cycles[0] +
+	       (uint32_t)((uint64_t)(cycles[1] - cycles[0]) * (position - 2 * token_indexes[0]) /
+			  (2 * (uint64_t)(token_indexes[1] - token_indexes[0])));
+}
+
 /* Returns 1 if token_clock_low_time may now be used for the positions from `first` to `last`; 0 if
  * they are too far apart for 32 bits, or the segment's times do not rise; or -1. */
 int token_clock_prepare(struct error *err, struct token_clock *token_clock, uint32_t first,

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/util/text.h"
 #include "pt-export/analysis/blame_rows.h"
 #include "pt-export/formats/wording.h"
 
@@ -71,12 +70,7 @@ static void describe_slice(struct prose *prose, const struct label *label)
 			     label->flags & CALL_SIGNAL	   ? " (signal handler)"
 			     : label->flags & CALL_BLOCKED ? " blocked"
 							   : " preempted");
-	if (!label->call_file)
-		return;
-	prose_printf(prose, " ");
-	prose_phrase(prose, "at ");
-	escape_text(&prose->text, path_last_part(labels_text(prose->labels, label->call_file)));
-	prose_printf(prose, ":%u", label->call_line);
+	describe_line(prose, label->call_file, label->call_line);
 }
 
 static void describe_remark(struct prose *prose, const struct comparison *comparison,

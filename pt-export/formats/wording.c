@@ -1,6 +1,9 @@
 #include "pt-export/formats/wording.h"
 
+#include <signal.h>
 #include <stdio.h>
+
+#include "common/util/text.h"
 
 #define NOTE_START "Note: "
 
@@ -14,6 +17,18 @@ struct short_text format_change(int64_t ns)
 			: "",
 		 format_duration(ns < 0 ? -(uint64_t)ns : (uint64_t)ns).text);
 	return change;
+}
+
+struct short_text format_signal(uint64_t number)
+{
+	const char *name = number < NSIG ? sigabbrev_np((int)number) : NULL;
+	struct short_text text;
+
+	if (name)
+		snprintf(text.text, sizeof(text.text), "SIG%s", name);
+	else
+		snprintf(text.text, sizeof(text.text), "signal %u", (unsigned)number);
+	return text;
 }
 
 double percent(int64_t part, int64_t whole)
@@ -80,6 +95,16 @@ void describe_track(struct prose *prose, const struct timeline *timeline, uint32
 		prose_printf(prose, " of ");
 		prose_name(prose, timeline->recordings.items[thread->recording].name);
 	}
+}
+
+void describe_line(struct prose *prose, uint32_t file, uint32_t line)
+{
+	if (!file)
+		return;
+	prose_printf(prose, " ");
+	prose_phrase(prose, "at ");
+	escape_text(&prose->text, path_last_part(labels_text(prose->labels, file)));
+	prose_printf(prose, ":%u", line);
 }
 
 uint32_t hit_arguments(const struct labels *labels, const struct trigger_hit *hit)

@@ -8,6 +8,8 @@
 
 /* "+4.20 ms" */
 struct short_text format_change(int64_t ns);
+/* "SIGSEGV" */
+struct short_text format_signal(uint64_t number);
 /* 0 unless `whole` is positive. */
 double percent(int64_t part, int64_t whole);
 
@@ -27,5 +29,7 @@ void write_caveats(struct prose *prose, const struct caveats *caveats);
 /* "thread 9431, in snapshot 1 of spike.ptrec" */
 void describe_track(struct prose *prose, const struct timeline *timeline, uint32_t track,
 		    uint32_t snapshot);
+/* Appends " at server.c:12", or nothing if `file`, a text, is 0. */
+void describe_line(struct prose *prose, uint32_t file, uint32_t line);
 /* The values of --show-arg at a hit, as a text; 0 if there are none. `hit` may be NULL. */
 uint32_t hit_arguments(const struct labels *labels, const struct trigger_hit *hit);

@@ -327,6 +327,28 @@ static uint32_t kernel_entry_label(struct edge_actions *actions, const struct ed
 		is_syscall && edge->detail ? syscall_name(edge->detail - 1) : NULL, 0);
 }
 
+/* It has the object, file and line at which the trigger fired, where those are known. */
+static uint32_t trigger_label(struct edge_actions *actions, const struct edge *edge)
+{
+	const struct catalog *catalog = actions->catalog;
+	const struct place *place = catalog_place(catalog, edge->from);
+	const struct image *image =
+		&catalog->images.items[catalog->locations.items[edge->from].image];
+	struct labels *labels = actions->labels;
+
+	return labels_add(
+		labels,
+		(struct label){
+			.kind = LABEL_TRIGGER,
+			.name = labels_add_text(labels, "trigger"),
+			.object = labels_add_text(labels, catalog_string(catalog, image->path)),
+			.detail = labels_add_text(labels, trigger_cause_name(edge->detail & 0xff)),
+			.file = labels_add_text(labels, catalog_name(catalog, place->file)),
+			.line = place->line,
+			.arguments = labels_add_text(labels, catalog_string(catalog, edge->text)),
+		});
+}
+
 static uint32_t other_label(struct edge_actions *actions, const struct edge *edge)
 {
 	switch (edge->kind) {
@@ -340,8 +362,7 @@ static uint32_t other_label(struct edge_actions *actions, const struct edge *edg
 	case EVENT_UNTRACED:
 		return edge_actions_special_label(actions, LABEL_UNTRACED, "[untraced]", NULL, 0);
 	case EVENT_TRIGGER:
-		return edge_actions_special_label(actions, LABEL_TRIGGER, "trigger",
-						  trigger_cause_name(edge->detail & 0xff), 0);
+		return trigger_label(actions, edge);
 	case EVENT_PTWRITE:
 		return edge_actions_special_label(actions, LABEL_PTWRITE, "ptwrite", NULL, 0);
 	case EVENT_FREQUENCY:

@@ -64,6 +64,7 @@ view_writer write_perfetto, write_tree, write_report, write_folded, write_flameg
 view_writer write_tsv, write_jsonl;
 view_writer write_explanation, write_explanation_table;
 view_writer write_outliers, write_outlier_table;
+view_writer write_crash, write_crash_table;
 view_writer write_waits;
 view_writer write_histogram;
 view_writer write_diff, write_diff_flamegraph;

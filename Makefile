@@ -16,7 +16,7 @@ LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
 libraries = $(shell pkg-config $(PKG_CONFIG_FLAGS) --libs $(1))
 
 TOOLS := pt-record pt-decode pt-symbolize pt-export
-COMMON_LIBS = -liberty $(call libraries,libdw libelf libtraceevent libzstd libdeflate zlib) -lm
+COMMON_LIBS = -liberty $(call libraries,libdw libelf libtraceevent libzstd libdeflate zlib libxxhash) -lm
 pt-decode_LIBS = -lipt -lZydis
 pt-symbolize_LIBS = $(call libraries,liblzma) -ldl
 pt-export_LIBS = $(call libraries,libprotobuf-c)

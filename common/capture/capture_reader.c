@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/capture/capture_reader.h"
+#include "common/capture/stored_code.h"
 #include "common/perf_data/reader.h"
 #include "common/ptrec/recording_chunks.h"
 
@@ -12,6 +13,7 @@ struct capture_reader {
 	struct perf_reader *perf;
 	struct buffer scratch;
 	struct part_file *part_file;
+	struct stored_code stored;
 	bool awaits_info;
 	bool has_held_item;
 	struct capture_item held_item;
@@ -67,6 +69,7 @@ void capture_close(struct capture_reader *reader)
 	input_close(reader->chunks.in);
 	buffer_free(&reader->scratch);
 	part_file_release(reader->part_file);
+	stored_code_deinit(&reader->stored);
 	free(reader);
 }
 
@@ -109,7 +112,7 @@ static int read_item(struct error *err, struct capture_reader *reader, const str
 	return 1;
 }
 
-int capture_next(struct error *err, struct capture_reader *reader, struct capture_item *ret)
+static int next_item(struct error *err, struct capture_reader *reader, struct capture_item *ret)
 {
 	if (reader->perf)
 		return perf_reader_next(err, reader->perf, ret);
@@ -135,9 +138,29 @@ int capture_next(struct error *err, struct capture_reader *reader, struct captur
 	}
 }
 
+int capture_next(struct error *err, struct capture_reader *reader, struct capture_item *ret)
+{
+	int result = stored_code_next(err, &reader->stored, &reader->chunks, ret);
+
+	if (result == 0 && (result = next_item(err, reader, ret)) > 0)
+		stored_code_note(&reader->stored, &reader->chunks, ret);
+	return result;
+}
+
+void capture_use_store(struct capture_reader *reader, const char *path, bool needs_all)
+{
+	reader->stored =
+		(struct stored_code){ .is_wanted = true, .path = path, .needs_all = needs_all };
+}
+
 const char *capture_name(const struct capture_reader *reader)
 {
 	return input_name(reader->chunks.in);
+}
+
+struct input *capture_input(const struct capture_reader *reader)
+{
+	return reader->chunks.in;
 }
 
 bool capture_is_perf_data(const struct capture_reader *reader)

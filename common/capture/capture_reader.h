@@ -17,7 +17,13 @@ DEFINE_CLEANUP(struct capture_reader *, capture_close)
  * compressed. Damage is reported as it is met, and is no error. */
 int capture_next(struct error *err, struct capture_reader *reader, struct capture_item *ret);
 
+/* Has each CAPTURE_REFERENCE followed by the parts that it stands for. `path` may be NULL. Code
+ * that cannot be had is reported, and counts as damage if it is corrupt or `needs_all` is set. */
+void capture_use_store(struct capture_reader *reader, const char *path, bool needs_all);
+
 const char *capture_name(const struct capture_reader *reader);
+/* Before the first item: the bytes of a recording, for a caller that reads its chunks itself. */
+struct input *capture_input(const struct capture_reader *reader);
 bool capture_is_perf_data(const struct capture_reader *reader);
 bool capture_damaged(const struct capture_reader *reader);
 bool capture_may_block(const struct capture_reader *reader);

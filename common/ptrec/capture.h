@@ -47,6 +47,26 @@ struct capture_image {
 	const char *path; /* as in the mapping's record */
 };
 
+/* Copies an image, whose path would not outlive its item, with that path in `room`. */
+static inline void capture_image_keep(struct capture_image *copy, struct buffer *room,
+				      const struct capture_image *image)
+{
+	*copy = *image;
+	room->size = 0;
+	buffer_printf(room, "%s", image->path);
+	copy->path = buffer_text(room);
+}
+
+struct content_hash {
+	uint8_t bytes[16];
+};
+
+/* Stands in place of an image's parts, which are in a store. */
+struct capture_reference {
+	uint32_t image;
+	struct content_hash hash;
+};
+
 /* Code that has no file. It holds from `time` until other code is put at its address. */
 struct capture_memory {
 	uint32_t pid; /* UNKNOWN_ID for the kernel */
@@ -177,6 +197,7 @@ enum capture_item_type {
 	CAPTURE_SIDEBAND,
 	CAPTURE_IMAGE,
 	CAPTURE_IMAGE_PART,
+	CAPTURE_REFERENCE,
 	CAPTURE_MEMORY,
 	CAPTURE_ATTACHMENT,
 	CAPTURE_TRACE,
@@ -203,6 +224,7 @@ struct capture_item {
 		} sideband;
 		struct capture_image image;
 		struct image_part image_part;
+		struct capture_reference reference;
 		struct capture_memory memory;
 		struct capture_attachment attachment;
 		struct capture_trace trace;

@@ -45,6 +45,8 @@ static const struct layout layouts[] = {
 			    { FIXED(image.id), FIXED(image.time), FIXED(image.device),
 			      FIXED(image.inode), FIXED(image.size), FIXED(image.build_id),
 			      FIELD(FIELD_STRING, image.path) } },
+	[CAPTURE_REFERENCE] = { CHUNK_TYPE('I', 'R', 'E', 'F'),
+				{ FIXED(reference.image), FIXED(reference.hash) } },
 	[CAPTURE_MEMORY] = { CHUNK_TYPE('C', 'O', 'D', 'E'),
 			     { FIXED(memory.pid), FIXED(memory.time), FIXED(memory.address),
 			       FIELD(FIELD_BLOB, memory.code) } },

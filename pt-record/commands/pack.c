@@ -3,9 +3,11 @@
 #include "common/cli/options.h"
 #include "common/ptrec/local_files.h"
 #include "common/ptrec/recording_chunks.h"
+#include "common/store/store.h"
 #include "common/util/hash.h"
 #include "common/util/notice.h"
 #include "pt-record/commands/commands.h"
+#include "pt-record/commands/repack.h"
 #include "pt-record/recording/packed_samples.h"
 #include "pt-record/settings/embedding.h"
 
@@ -17,6 +19,7 @@ struct packer {
 	struct output out;
 	const char *symfs;
 	enum embedding embedding;
+	struct store store; /* open if code goes there */
 	struct intern listed_paths, seen_files;
 	ARRAY(struct build_id) listed_ids; /* by the number in listed_paths */
 	struct map jit_files_read; /* by pid: a mask of attachment kinds */
@@ -29,6 +32,7 @@ struct packer {
 static void packer_deinit(struct packer *packer)
 {
 	output_deinit(&packer->out);
+	store_close(&packer->store);
 	intern_free(&packer->listed_paths);
 	intern_free(&packer->seen_files);
 	array_free(&packer->listed_ids);
@@ -71,8 +75,11 @@ static int embed_image(struct error *err, struct packer *packer, struct capture_
 	if (recording_write(err, &packer->out,
 			    &(struct capture_item){ .type = CAPTURE_IMAGE, .image = image }) < 0)
 		return -1;
-	return file && kinds ? image_split(err, file, image.id, kinds, write_part, &packer->out)
-			     : 0;
+	if (!file || !kinds)
+		return 0;
+	if (packer->store.path)
+		return store_write_file(err, &packer->store, &image, file, kinds, &packer->out);
+	return image_split(err, file, image.id, kinds, write_part, &packer->out);
 }
 
 static int embed_mapped_file(struct error *err, struct packer *packer,
@@ -192,12 +199,34 @@ static int pack_items(struct error *err, struct packer *packer, struct capture_r
 	return result < 0 ? -1 : write_samples(err, packer);
 }
 
+/* The output may be the input itself, which then stays as FILE.old. */
+static int pack_recording(struct error *err, struct input *in, const char *store,
+			  bool is_self_contained, const char *output)
+{
+	AUTO(output_deinit) struct output out = { 0 };
+	int damaged;
+
+	if (!store && !is_self_contained)
+		return error_set(
+			err,
+			"%s is a recording already; pack takes a perf.data, or a recording with --store or --self-contained",
+			input_name(in));
+	if (output_open(err, &out, output, OUTPUT_BINARY | OUTPUT_PRIVATE | OUTPUT_KEEP_OLD) < 0 ||
+	    (damaged = repack(err, in, store,
+			      is_self_contained ? REPACK_SELF_CONTAINED : REPACK_INTO_STORE,
+			      &out)) < 0 ||
+	    output_finish(err, &out) < 0)
+		return -1;
+	return damaged ? EXIT_DAMAGED : EXIT_DONE;
+}
+
 int pack_command(struct error *err, int argc, char **argv)
 {
 	AUTO(packer_deinit) struct packer packer = { 0 };
 	AUTO(capture_closep) struct capture_reader *reader = NULL;
 	AUTO(array_free) string_list files = { 0 };
-	const char *output = NULL;
+	const char *output = NULL, *store = NULL;
+	bool is_self_contained = false;
 	const struct option_spec options[] = {
 		{ "output", 'o', OPTION_STRING, &output, "FILE",
 		  "an earlier file is kept as FILE.old; default: standard output" },
@@ -205,14 +234,20 @@ int pack_command(struct error *err, int argc, char **argv)
 		  "what to keep of each mapped file" },
 		{ "symfs", 0, OPTION_STRING, &packer.symfs, "DIR",
 		  "look here for the mapped files" },
+		{ "store", 0, OPTION_STRING, &store, "DIR",
+		  "keep the code in this folder (default: $PT_STORE)" },
+		{ "self-contained", 0, OPTION_FLAG, &is_self_contained, NULL,
+		  "put the code in the recording, taking it from the store if it is there" },
 	};
 	const struct command_spec command = {
 		.name = "pt-record pack",
-		.usage =
-			"Usage: pt-record pack [options] PERF.DATA\n"
-			"Makes a self-contained recording of a perf.data. Run it on the host that recorded.",
+		.usage = "Usage: pt-record pack [options] PERF.DATA|RECORDING\n"
+			 "Makes a recording of a perf.data; run that on the host that recorded.\n"
+			 "Or moves a recording's code into a store, or back out of it.",
 		.examples =
-			"Example:\n  perf record -e intel_pt//u -- ./server; pt-record pack perf.data -o server.ptrec",
+			"Examples:\n  perf record -e intel_pt//u -- ./server; pt-record pack perf.data -o server.ptrec\n"
+			"  pt-record pack --store archive/code spike.ptrec -o archive/spike.ptrec\n"
+			"  pt-record pack --store archive/code --self-contained archive/spike.ptrec -o spike.ptrec",
 		.options = options,
 		.option_count = COUNT_OF(options),
 	};
@@ -221,12 +256,15 @@ int pack_command(struct error *err, int argc, char **argv)
 	if (parsed <= 0)
 		return parsed;
 	if (files.count > 1)
-		return error_usage(err, "pack takes one perf.data, and its output after -o");
+		return error_usage(
+			err, "pack takes one perf.data or recording, and its output after -o");
 	if (capture_open(err, files.count ? files.items[0] : "-", &reader) < 0)
 		return -1;
+	store = store_chosen(store);
 	if (!capture_is_perf_data(reader))
-		return error_set(err, "%s is a recording already; pack takes a perf.data",
-				 capture_name(reader));
+		return pack_recording(err, capture_input(reader), store, is_self_contained, output);
+	if (store && !is_self_contained && store_open(err, &packer.store, store, STORE_ADD) < 0)
+		return -1;
 	if (output_open(err, &packer.out, output,
 			OUTPUT_BINARY | OUTPUT_PRIVATE | OUTPUT_KEEP_OLD) < 0 ||
 	    pack_items(err, &packer, reader) < 0)

@@ -8,6 +8,7 @@
 #include "common/cli/options.h"
 #include "common/framing/image_pager.h"
 #include "common/io/files.h"
+#include "common/store/store.h"
 #include "common/util/notice.h"
 #include "pt-record/commands/commands.h"
 #include "pt-record/commands/data_mappings.h"
@@ -138,9 +139,7 @@ static int unpack_item(struct error *err, struct unpacker *unpacker,
 			       : 0;
 	case CAPTURE_IMAGE:
 		result = finish_image(err, unpacker);
-		unpacker->image = item->image;
-		unpacker->image_path.size = 0;
-		buffer_printf(&unpacker->image_path, "%s", item->image.path);
+		capture_image_keep(&unpacker->image, &unpacker->image_path, &item->image);
 		return result;
 	case CAPTURE_IMAGE_PART:
 		return item->image_part.image == unpacker->image.id
@@ -223,7 +222,14 @@ int unpack_command(struct error *err, int argc, char **argv)
 	AUTO(unpacker_deinit) struct unpacker unpacker = { .symfs = -1 };
 	AUTO(capture_closep) struct capture_reader *reader = NULL;
 	AUTO(array_free) string_list operands = { 0 };
+	const char *store = NULL;
+	const struct option_spec option = {
+		"store", 0,	OPTION_STRING,
+		&store,	 "DIR", "where the recording keeps its code (default: $PT_STORE)"
+	};
 	const struct command_spec command = {
+		.options = &option,
+		.option_count = 1,
 		.name = "pt-record unpack",
 		.usage =
 			"Usage: pt-record unpack FILE DIR\nWrites a recording out as DIR/perf.data, and its code under DIR/symfs.",
@@ -242,6 +248,7 @@ int unpack_command(struct error *err, int argc, char **argv)
 	if (capture_is_perf_data(reader))
 		return error_set(err, "%s is a perf.data already; unpack takes a recording",
 				 capture_name(reader));
+	capture_use_store(reader, store_chosen(store), true);
 	if (open_folder(err, &unpacker, operands.items[1]) < 0 ||
 	    unpack_items(err, &unpacker, reader) < 0)
 		return -1;

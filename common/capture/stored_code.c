@@ -1,0 +1,85 @@
+#include "common/capture/stored_code.h"
+
+#include "common/util/notice.h"
+
+/* Parts past this offset are read in place. That holds a descriptor, which small entries are
+ * spared. */
+#define COPIED_SIZE MIB
+
+static void close_entry(struct stored_code *stored)
+{
+	store_entry_close(&stored->entry);
+	part_file_release(TAKE(stored->file));
+}
+
+void stored_code_deinit(struct stored_code *stored)
+{
+	close_entry(stored);
+	buffer_free(&stored->image_path);
+}
+
+static void report(struct stored_code *stored, struct chunk_reader *recording,
+		   struct error *problem)
+{
+	recording->damaged |= stored->needs_all || problem->status == EXIT_DAMAGED;
+	store_blame_image(problem, &stored->image);
+	if (!recording->is_quiet)
+		notice("%s: %s", input_name(recording->in), problem->message);
+	close_entry(stored);
+}
+
+static void open_entry(struct stored_code *stored, struct chunk_reader *recording,
+		       const struct capture_reference *reference)
+{
+	struct error problem;
+
+	if (stored->path) {
+		if ((stored->needs_all &&
+		     store_entry_verify(&problem, stored->path, reference) < 0) ||
+		    store_entry_open(&problem, &stored->entry, stored->path, reference) < 0)
+			report(stored, recording, &problem);
+		return;
+	}
+	recording->damaged |= stored->needs_all;
+	if (stored->has_asked_for_path || recording->is_quiet)
+		return;
+	stored->has_asked_for_path = true;
+	notice("%s keeps its code in a store; name that with --store or PT_STORE",
+	       input_name(recording->in));
+}
+
+void stored_code_note(struct stored_code *stored, struct chunk_reader *recording,
+		      const struct capture_item *item)
+{
+	if (stored->is_wanted && item->type == CAPTURE_IMAGE)
+		capture_image_keep(&stored->image, &stored->image_path, &item->image);
+	if (!stored->is_wanted || item->type != CAPTURE_REFERENCE)
+		return;
+	/* Its definition was lost to damage. */
+	if (item->reference.image != stored->image.id || !stored->image.path)
+		stored->image = (struct capture_image){ .path = "a file" };
+	open_entry(stored, recording, &item->reference);
+}
+
+int stored_code_next(struct error *err, struct stored_code *stored, struct chunk_reader *recording,
+		     struct capture_item *ret)
+{
+	struct input *in = stored->entry.chunks.in;
+	struct image_part part;
+	struct error problem;
+	int result = in ? store_entry_next(&problem, &stored->entry, &part) : 0;
+
+	if (result < 0)
+		report(stored, recording, &problem);
+	if (result <= 0) {
+		close_entry(stored);
+		return 0;
+	}
+	if (!stored->file && input_offset(in) > COPIED_SIZE && input_plain_file(in) >= 0 &&
+	    part_file_create(err, input_plain_file(in), &stored->file) < 0)
+		return -1;
+	part.file = stored->file;
+	part.position = input_offset(in) - part.data.bytes.size;
+	*ret = (struct capture_item){ CAPTURE_IMAGE_PART, .image_part = part };
+	return 1;
+}

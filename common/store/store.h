@@ -1,0 +1,64 @@
+/* A folder of code that many recordings share: docs/recording-format.md.
+ *
+ * Each entry is the embedded parts of one ELF file, as a small recording that is named after their
+ * hash. An entry appears whole or not at all and never changes, so writers need not agree on
+ * anything, and two stores merge by copying. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/ptrec/capture.h"
+
+/* Zeroed, it is closed. */
+struct store {
+	const char *path;
+	int lock; /* the folder, while `path` is set */
+};
+
+enum store_access {
+	STORE_ADD, /* makes the folder if need be; any number may add at once */
+	STORE_PRUNE, /* fails while another process may be adding */
+};
+
+struct store_entry_name {
+	char text[48];
+};
+
+/* The --store option's value, else PT_STORE's, else NULL. */
+const char *store_chosen(const char *option);
+
+int store_open(struct error *err, struct store *store, const char *path, enum store_access access);
+void store_close(struct store *store);
+
+/* Each adds the image unless a sound entry has the same content, and writes the reference to it. */
+int store_write_parts(struct error *err, const struct store *store,
+		      const struct capture_image *image, const struct image_part *parts,
+		      size_t count, struct output *recording);
+int store_write_file(struct error *err, const struct store *store,
+		     const struct capture_image *image, const struct elf_file *file, unsigned kinds,
+		     struct output *recording);
+
+struct store_entry_name store_entry_name(const struct content_hash *hash);
+bool store_is_entry_name(const char *name);
+
+/* Reads one entry's parts. Zeroed, it is closed. */
+struct store_entry {
+	struct chunk_reader chunks;
+	struct capture_reference reference;
+	bool is_named; /* the file has said that it is the one referred to */
+};
+
+/* Fails with errno_value ENOENT if the store lacks it. */
+int store_entry_open(struct error *err, struct store_entry *entry, const char *store_path,
+		     const struct capture_reference *reference);
+/* Returns 1 with a part that holds until the next call, 0 at the end, or -1 if the entry is damaged
+ * or holds other content. */
+int store_entry_next(struct error *err, struct store_entry *entry, struct image_part *ret);
+void store_entry_close(struct store_entry *entry);
+
+/* Puts the file that an entry stands for before an error about that entry. Returns -1. */
+int store_blame_image(struct error *err, const struct capture_image *image);
+
+/* Decompresses the entry and compares its content with its name. */
+int store_entry_verify(struct error *err, const char *store_path,
+		       const struct capture_reference *reference);

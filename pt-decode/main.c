@@ -3,6 +3,7 @@
 
 #include "common/cli/tool.h"
 #include "common/ptev/event_text.h"
+#include "common/store/store.h"
 #include "common/util/heap.h"
 #include "common/util/notice.h"
 #include "pt-decode/input/capture_input.h"
@@ -15,7 +16,7 @@ struct command_line {
 	struct decode_options decode;
 	struct raw_options raw;
 	string_list files;
-	const char *output, *time;
+	const char *output, *time, *store;
 	bool branches, insns, packets, is_strict;
 	uint64_t thread_count;
 };
@@ -56,6 +57,8 @@ static int parse_command_line(struct error *err, int argc, char **argv, struct c
 		  "libipt is Intel's decoder, the reference" },
 		{ "symfs", 0, OPTION_STRING, &line->decode.symfs, "DIR",
 		  "look here for files that the input does not hold" },
+		{ "store", 0, OPTION_STRING, &line->store, "DIR",
+		  "where the recording keeps its code (default: $PT_STORE)" },
 		{ .help = "Raw trace" },
 		{ "raw", 0, OPTION_STRING, &line->raw.path, "FILE", "decode bare PT packets" },
 		{ "elf", 0, OPTION_LIST, &line->raw.elf_files, "FILE[:BASE]",
@@ -118,6 +121,8 @@ static int check_command_line(struct error *err, struct command_line *line)
 			"raw trace is named as --raw FILE, with no other file; only then do --elf, --image and the clock options apply");
 	if (options->symfs && access(options->symfs, X_OK) < 0)
 		return error_errno(err, "--symfs %s", options->symfs);
+	if (line->store && access(line->store, X_OK) < 0)
+		return error_errno(err, "--store %s", line->store);
 	if (line->packets)
 		options->level = LEVEL_PACKETS;
 	else if (line->insns || line->branches)
@@ -130,7 +135,7 @@ static int check_command_line(struct error *err, struct command_line *line)
 	return output_spare_inputs(err, line->output, line->files.items, line->files.count);
 }
 
-static int decode_file(struct error *err, const char *path, const struct decode_options *options,
+static int decode_file(struct error *err, const char *path, const struct command_line *line,
 		       const struct time_range *range, struct output *out,
 		       struct decode_totals *totals)
 {
@@ -138,8 +143,9 @@ static int decode_file(struct error *err, const char *path, const struct decode_
 
 	if (capture_open(err, path, &reader) < 0)
 		return -1;
-	return decode_capture(err, reader, strcmp(path, "-") == 0 ? "" : path, *options, range, out,
-			      totals);
+	capture_use_store(reader, store_chosen(line->store), false);
+	return decode_capture(err, reader, strcmp(path, "-") == 0 ? "" : path, line->decode, range,
+			      out, totals);
 }
 
 /* Returns how many there were. */
@@ -181,7 +187,7 @@ static int run(struct error *err, int argc, char **argv)
 	if (line.raw.path && decode_raw(err, &line.raw, line.decode, &range, &out, &totals) < 0)
 		return -1;
 	ARRAY_EACH(path, &line.files) {
-		if (decode_file(err, *path, &line.decode, &range, &out, &totals) < 0)
+		if (decode_file(err, *path, &line, &range, &out, &totals) < 0)
 			return -1;
 	}
 	if (output_finish(err, &out) < 0)

@@ -50,3 +50,12 @@ def test_only_listed_skips_pass_and_a_test_counts_once():
 
     assert count(ONLINE="1") == (0, ["1 skipped", "2 passed, 0 failed"])
     assert count() == (1, ["FAILED test_some.py::test_download", "1 skipped", "1 passed, 1 failed"])
+
+
+def test_contributing_maps_every_folder():
+    mapped = set(re.findall(r"^\| (`.*`) \|", (ROOT / "CONTRIBUTING.md").read_text(), re.M))
+    mapped = {name for cell in mapped for name in re.findall(r"`([^`]+)/`", cell.partition(" | ")[0])}
+    sources = {str(path.parent.relative_to(ROOT)) for top in ("common", *ROOT.glob("pt-*/"))
+               for path in (ROOT / top).glob("*/**/*.[ch]")}
+    tests = {f"tests/{path.name}" for path in (ROOT / "tests").glob("[a-z]*/") if path.is_dir()}
+    assert mapped == sources | tests

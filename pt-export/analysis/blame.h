@@ -7,6 +7,9 @@
 /* A claim that rests on fewer samples is called uncertain. */
 #define FEWEST_SURE_SAMPLES 5
 
+/* A path is slow because it was called more if that explains this part of its extra time. */
+#define MOST_OF_IT 0.75
+
 /* Blames each path in which a tenth of `whole` gathers. Returns the blamed path at the end of the
  * heaviest way from the root, or 0 if there is none, or if the samples cannot tell. */
 uint32_t blame_paths(struct comparison *comparison, int64_t whole);

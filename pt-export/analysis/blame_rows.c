@@ -1,5 +1,7 @@
 #include "pt-export/analysis/blame_rows.h"
 
+#include "pt-export/analysis/system_code.h"
+
 /* Paths are folded if their times differ by less than this part of the whole. */
 #define FOLD_DIVISOR 50
 /* Fewer samples of typical calls do not show that they keep away from a path. */
@@ -40,11 +42,9 @@ static enum path_remark remark_on(const struct comparison *comparison, uint32_t 
 			       ? REMARK_NOT_IN_TYPICAL_SAMPLES
 			       : REMARK_NONE;
 	/* Samples have kernel frames that a trace of the typical calls lacks. */
-	if (label->kind == LABEL_PAGE_FAULT ||
-	    comparison_label(comparison, comparison_path(comparison, path)->parent)->kind !=
-		    LABEL_FUNCTION)
-		if (facts->total.slow_samples || outer->total.slow_samples)
-			return REMARK_NONE;
+	if (outer->total.slow_samples &&
+	    (label->kind == LABEL_PAGE_FAULT || is_kernel_code(comparison->tallier.labels, label)))
+		return REMARK_NONE;
 	if (!facts->typical.calls)
 		return facts->in_other_calls ? REMARK_NOT_IN_TYPICAL : REMARK_ONLY_IN_SLOW;
 	if (facts->total.slow_samples)
@@ -88,6 +88,18 @@ static struct blame_row fold_chain(const struct row_builder *builder, struct bla
 			  comparison_extra(comparison, callee)) > slack)
 			break;
 	return row;
+}
+
+/* The kernel's way from a system call to the scheduler is the same for every wait. */
+static bool only_leads_to_wait(const struct row_builder *builder, struct blame_row row)
+{
+	const struct comparison *comparison = builder->comparison;
+	uint32_t callee = builder->shown.items[row.last].first_callee;
+
+	return is_plain(builder, row) && callee && !builder->shown.items[callee].next_sibling &&
+	       is_kernel_code(comparison->tallier.labels,
+			      comparison_label(comparison, row.first)) &&
+	       label_is_wait(comparison_label(comparison, callee));
 }
 
 /* Links each path to be shown into its caller's list, which ends up with the smallest first. */
@@ -134,7 +146,9 @@ int blame_rows_build(struct error *err, const struct comparison *comparison, uin
 		struct blame_row row =
 			fold_chain(&builder, builder.pending.items[--builder.pending.count]);
 
-		if (ARRAY_PUSH(err, rows, row) < 0)
+		if (only_leads_to_wait(&builder, row))
+			row.depth--;
+		else if (ARRAY_PUSH(err, rows, row) < 0)
 			return -1;
 		for (uint32_t callee = builder.shown.items[row.last].first_callee; callee;
 		     callee = builder.shown.items[callee].next_sibling)

@@ -68,9 +68,9 @@ static bool is_dumping_core(const struct crash *crash, const struct labels *labe
 	return false;
 }
 
-/* Returns 1 at the crash's own mark. */
+/* Returns 1 at the crash's own mark. `seen` is the time of the thread's step before. */
 static int follow_mark(struct error *err, struct crash *crash, const struct replay *replay,
-		       const struct trigger_hit *hit)
+		       const struct trigger_hit *hit, uint64_t seen)
 {
 	if (replay_mark_kind(replay) == LABEL_SAMPLE && replay->top != replay->stack.items &&
 	    !crash->is_exact) {
@@ -87,7 +87,11 @@ static int follow_mark(struct error *err, struct crash *crash, const struct repl
 		return 1;
 	if (take_stack(err, crash, replay, replay->top, false) < 0)
 		return -1;
-	crash->is_exact = true;
+	/* With no address, the recorder saw only the exit status, and the trace may end earlier. */
+	crash->is_exact = labels_get(replay->timeline->labels, hit->label)->object ||
+			  seen + SAME_MOMENT_NS >= hit->time;
+	if (!crash->is_exact)
+		crash->stack_time = seen;
 	return 1;
 }
 
@@ -95,6 +99,7 @@ static int replay_to_crash(struct error *err, struct crash *crash, struct timeli
 			   const struct trigger_hit *hit)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
+	uint64_t seen = 0;
 	bool was_closing = false;
 	int step, result = 0;
 
@@ -114,8 +119,9 @@ static int replay_to_crash(struct error *err, struct crash *crash, struct timeli
 			note_call(crash, &replay);
 		/* The stack that the recorder took for the crash may follow its mark. */
 		if (step == REPLAY_MARK && !(result && crash->is_exact) &&
-		    (result |= follow_mark(err, crash, &replay, hit)) < 0)
+		    (result |= follow_mark(err, crash, &replay, hit, seen)) < 0)
 			return -1;
+		seen = replay.time;
 	}
 	return step < 0 ? -1 : 0;
 }
@@ -129,8 +135,7 @@ static size_t count_user_frames(const struct crash *crash, const struct labels *
 	for (; count; count--) {
 		const struct label *label = labels_get(labels, crash->stack.items[count - 1].label);
 
-		if (label->kind == LABEL_FUNCTION &&
-		    strcmp(labels_text(labels, label->object), "[kernel]") != 0)
+		if (label->kind == LABEL_FUNCTION && !is_kernel_code(labels, label))
 			break;
 	}
 	return count;

@@ -8,6 +8,8 @@
 #define VOTE_DIVISOR 4
 /* A call with this many samples, all below a path, shows that the path itself is not its cause. */
 #define SAMPLES_TO_RESIST 8
+/* Preemption is no cause of its own where the call's other extra time is this part of the whole. */
+#define OWN_TIME_DIVISOR 8
 
 struct path_samples {
 	uint32_t path;
@@ -16,7 +18,7 @@ struct path_samples {
 
 struct outlier {
 	struct function_call call;
-	uint64_t extra;
+	uint64_t extra, preempted;
 	struct outlier_cause cause;
 	uint32_t blamed; /* the path at the end of the heaviest way */
 	bool is_sampled;
@@ -138,6 +140,26 @@ static int find_cause(struct error *err, struct finder *finder, struct outlier *
 	return 0;
 }
 
+/* On a busy machine, a call that runs long is preempted for that reason. So one that would be an
+ * outlier without its preemptions is judged without them. */
+static void excuse_preemption(struct finder *finder, const struct outlier *outlier)
+{
+	struct tallier *tallier = &finder->comparison->tallier;
+	struct function_call own = outlier->call;
+
+	own.duration -= min_u64(outlier->preempted, own.duration);
+	own.hit = NULL;
+	if (!is_outlier(finder, &own) ||
+	    own.duration - finder->typical_time < outlier->extra / OWN_TIME_DIVISOR)
+		return;
+	ARRAY_EACH(path, &tallier->touched) {
+		struct path_tally *tally = &tallier->by_path.items[*path];
+
+		if (labels_get(tallier->labels, tally->longest.label)->flags & CALL_PREEMPTED)
+			tally->sum.self_time = 0;
+	}
+}
+
 static int add_call(struct error *err, const struct function_call *call, void *state)
 {
 	struct finder *finder = state;
@@ -146,6 +168,8 @@ static int add_call(struct error *err, const struct function_call *call, void *s
 
 	if (!is_outlier(finder, call))
 		return 0;
+	outlier.preempted = comparison->tallier.by_kind[TIME_PREEMPTED].self_time;
+	excuse_preemption(finder, &outlier);
 	if (comparison_set_slow(err, comparison) < 0 || note_paths(err, finder, &outlier) < 0)
 		return -1;
 	outlier.blamed = blame_paths(comparison, comparison_extra(comparison, ROOT_PATH));
@@ -252,7 +276,7 @@ static int pool_calls(struct error *err, struct finder *finder)
 		if (outlier->cause.kind != OUTLIER_UNKNOWN || !outlier->leaf_count)
 			continue;
 		calls++;
-		time += outlier->call.seen;
+		time += outlier->call.seen - min_u64(outlier->preempted, outlier->call.seen);
 		samples += samples_in(finder, outlier, ROOT_PATH);
 		for (size_t i = 0; i < outlier->leaf_count; i++)
 			if (pool_leaf(err, finder, &finder->leaves.items[outlier->first_leaf + i]) <
@@ -289,7 +313,8 @@ static int explain_together(struct error *err, struct finder *finder)
 			return 0;
 		if (blame_find_cause(err, comparison, blamed, &finder->way, &cause) < 0)
 			return -1;
-	} while (adopt_calls(finder, cause));
+	} while (comparison_facts(comparison, cause)->total.slow_samples > 1 &&
+		 adopt_calls(finder, cause));
 	return 0;
 }
 
@@ -320,6 +345,7 @@ static int add_to_group(struct error *err, struct finder *finder, const struct o
 	group->name = own_function(finder, outlier->cause.path);
 	group->count++;
 	group->total_extra += outlier->extra;
+	group->preempted += outlier->preempted;
 	group->is_sampled |= outlier->is_sampled && outlier->cause.kind == OUTLIER_RUNNING;
 	group->samples += samples_in(finder, outlier, outlier->cause.path);
 	if (outlier->extra > group->worst_extra) {

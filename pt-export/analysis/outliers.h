@@ -32,6 +32,7 @@ struct outlier_group {
 	struct outlier_cause cause;
 	uint32_t name; /* of the innermost function on the path that is the program's own */
 	uint64_t count, total_extra, worst_extra;
+	uint64_t preempted; /* the time for which its calls were */
 	uint64_t samples; /* on the path */
 	bool is_sampled; /* the path is known from samples */
 	struct function_call worst;

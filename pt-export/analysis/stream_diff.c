@@ -47,10 +47,12 @@ static int64_t size_of_change(const struct comparison *comparison)
 	return net > gross / 4 ? net : gross / 4;
 }
 
+/* Figures include callees, so two paths on one way would show the same change twice. */
 static bool is_listed(const struct stream_diff *diff, const struct path_tree *paths, uint32_t path)
 {
 	ARRAY_EACH(change, &diff->changes)
-		if (change->paths == paths && path_tree_leads_through(paths, path, change->path))
+		if (change->paths == paths && (path_tree_leads_through(paths, path, change->path) ||
+					       path_tree_leads_through(paths, change->path, path)))
 			return true;
 	return false;
 }
@@ -152,12 +154,29 @@ static bool names_system_code(const struct labels *labels, uint32_t name)
 	return false;
 }
 
-void stream_diff_promote(const struct stream_diff *diff, function_ranking *ranking)
+static bool follows_its_calls(const struct function_figures *now,
+			      const struct function_figures *before)
+{
+	if (!figure_is_known(now, FIGURE_CALLS) || !figure_is_known(before, FIGURE_CALLS))
+		return false;
+	if (!before->values[FIGURE_CALLS] || !before->values[FIGURE_SELF])
+		return true;
+
+	double calls = (double)now->values[FIGURE_CALLS] / (double)before->values[FIGURE_CALLS] - 1;
+	double self = (double)now->values[FIGURE_SELF] / (double)before->values[FIGURE_SELF] - 1;
+
+	return calls * self >= MOST_OF_IT * self * self;
+}
+
+void stream_diff_promote(const struct stream_diff *diff, const function_stats *stats,
+			 const function_stats *other, function_ranking *ranking)
 {
 	struct ranked_function *lines = ranking->items;
 	size_t place = 0;
 
 	while (place < ranking->count &&
+	       !follows_its_calls(&stats->items[lines[place].name],
+				  &other->items[lines[place].name]) &&
 	       !names_system_code(diff->growth.tallier.labels, lines[place].name))
 		place++;
 	ARRAY_EACH(change, &diff->changes)

@@ -28,9 +28,10 @@ int stream_diff_build(struct error *err, struct stream_diff *diff, struct timeli
 		      struct timeline *other);
 void stream_diff_free(struct stream_diff *diff);
 
-/* Moves the function of each changed path ahead of all system code, such as the allocator, whose
- * self time changed only because of its callers. */
-void stream_diff_promote(const struct stream_diff *diff, function_ranking *ranking);
+/* Moves the function of each changed path ahead of those that changed only because of their
+ * callers: system code, such as the allocator, and what was merely called more or less often. */
+void stream_diff_promote(const struct stream_diff *diff, const function_stats *stats,
+			 const function_stats *other, function_ranking *ranking);
 
 typedef ARRAY(uint64_t) path_totals;
 

@@ -13,3 +13,8 @@ bool is_system_code(const struct labels *labels, const struct label *label)
 			return true;
 	return label->kind != LABEL_FUNCTION;
 }
+
+bool is_kernel_code(const struct labels *labels, const struct label *label)
+{
+	return strcmp(labels_text(labels, label->object), "[kernel]") == 0;
+}

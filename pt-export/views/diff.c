@@ -188,7 +188,7 @@ int write_diff(struct error *err, const struct view_request *request)
 				&view.ranking) < 0)
 		return -1;
 	if (request->order == SORT_DEFAULT)
-		stream_diff_promote(&view.diff, &view.ranking);
+		stream_diff_promote(&view.diff, &view.stats, &view.other, &view.ranking);
 	diff_tell_mismatches(request->timeline, request->other);
 	if (request->out->is_terminal && !request->is_tsv)
 		put_text(&view, request);

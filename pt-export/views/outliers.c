@@ -124,6 +124,10 @@ static void put_group(struct outlier_view *view, const struct outlier_group *gro
 	if (group->count > 1)
 		prose_printf(prose, " in all, %s at worst",
 			     format_duration(group->worst_extra).text);
+	if (group->cause.kind != OUTLIER_PREEMPTED && group->preempted > group->total_extra / 10)
+		prose_printf(prose, "; %.0f%% of it preempted",
+			     percent((int64_t)min_u64(group->preempted, group->total_extra),
+				     (int64_t)group->total_extra));
 	if (group->is_sampled)
 		prose_printf(prose, "; %" PRIu64 " sample%s%s", group->samples,
 			     plural(group->samples),
@@ -218,6 +222,7 @@ static void put_row(struct outlier_view *view, const struct outlier_group *group
 	output_printf(out, "%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t",
 		      group->cause.path ? "" : "-", group->count, group->total_extra,
 		      group->worst_extra);
+	output_printf(out, "%" PRIu64 "\t", group->preempted);
 	if (group->is_sampled)
 		output_decimal(out, group->samples);
 	output_printf(out, "%s\t%s\t", group->is_sampled ? "" : "-",
@@ -236,9 +241,11 @@ static void put_row(struct outlier_view *view, const struct outlier_group *group
 
 static void put_rows(struct outlier_view *view)
 {
-	output_text(view->out, "kind\tname\tpath\tcalls\ttotal_extra_ns\tworst_extra_ns\tsamples\t"
-			       "woken_by\twaker_name\trecording\tsnapshot\ttid\tstart_ns\tdur_ns\t"
-			       "arguments\tcommand\n");
+	output_text(
+		view->out,
+		"kind\tname\tpath\tcalls\ttotal_extra_ns\tworst_extra_ns\tpreempted_ns\tsamples\t"
+		"woken_by\twaker_name\trecording\tsnapshot\ttid\tstart_ns\tdur_ns\t"
+		"arguments\tcommand\n");
 	ARRAY_EACH(group, &view->outliers.groups)
 		put_row(view, group);
 }

@@ -112,7 +112,7 @@ test-sanitizers:
 FUZZERS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_LIMIT ?= -runs=1000 -seed=1
 
-$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(addprefix $(BUILD)/lib/,pt-decode.a pt-export.a common.a)
+$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(addprefix $(BUILD)/lib/,pt-decode.a pt-export.a pt-record.a common.a)
 	@mkdir -p $(@D)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(pt-decode_LIBS) $(pt-export_LIBS) $(COMMON_LIBS)
 

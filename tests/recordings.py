@@ -1,10 +1,8 @@
 """Builds the programs that pt-record's tests trace, and looks into recordings."""
 
 import json
-import re
 from collections import defaultdict
 
-import pytest
 from harness import build_program, run, test_tool
 
 
@@ -16,11 +14,6 @@ def script():
 def plugin(helper="first_helper"):
     return build_program("record/plugin.c", "-O2", "-shared", "-fPIC", f"-DENTRY_HELPER={helper}",
                          name=f"{helper}.so")
-
-
-def need_breakpoints():
-    if not re.search(rb"^breakpoints +yes", run("pt-record", "check", status=None).stdout, re.M):
-        pytest.skip("perf events or hardware breakpoints are not available here; see `pt-record check`")
 
 
 def info(recording):

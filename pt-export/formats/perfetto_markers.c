@@ -128,6 +128,10 @@ static void write_trigger(struct markers *markers, const struct replay *replay)
 
 	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__INSTANT);
 	event_add_text(&event, "function", text_of(markers, markers->recording->trigger));
+	event_add_text(
+		&event, "arguments",
+		text_of(markers,
+			labels_get(markers->timeline->labels, replay->mark.label)->arguments));
 	for (size_t i = 0; i < TRIGGER_VALUE_COUNT; i++)
 		if (replay->mark.values[i] ||
 		    (i < TRIGGER_ENTRY_TIME && markers->recording->trigger))

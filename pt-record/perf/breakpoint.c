@@ -29,11 +29,8 @@ struct breakpoint breakpoint_make(uint32_t stack_size, bool is_inherited)
 	return (struct breakpoint){ .attributes = attributes };
 }
 
-int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint,
-			 const struct event_scope *scope, uint32_t tid, uint32_t cpu)
+static int keep_event(struct error *err, struct breakpoint *breakpoint, int fd)
 {
-	int fd = scope_open_event(scope, &breakpoint->attributes, tid, cpu, -1);
-
 	if (fd < 0)
 		return 0;
 	if (ARRAY_PUSH(err, &breakpoint->events, fd) == 0)
@@ -42,20 +39,55 @@ int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint,
 	return -1;
 }
 
-/* The kernel wants all other attributes unchanged. Inherited events follow. */
-void breakpoint_arm(struct breakpoint *breakpoint, uint64_t address)
+int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint,
+			 const struct event_scope *scope, uint32_t tid, uint32_t cpu)
 {
+	return keep_event(err, breakpoint,
+			  scope_open_event(scope, &breakpoint->attributes, tid, cpu, -1));
+}
+
+int breakpoint_add_pausing_event(struct error *err, struct breakpoint *breakpoint,
+				 const struct event_scope *scope, uint32_t tid, uint32_t cpu,
+				 int trace)
+{
+	struct perf_event_attr pausing = breakpoint->attributes;
+
+	event_set_aux_action(&pausing, AUX_PAUSE);
+
+	int added = keep_event(err, breakpoint, scope_open_event(scope, &pausing, tid, cpu, trace));
+
+	breakpoint->pauses_trace |= added > 0;
+	return added;
+}
+
+/* The kernel wants all other attributes as the event has them. */
+static bool move_event(const struct breakpoint *breakpoint, int fd)
+{
+	struct perf_event_attr pausing = breakpoint->attributes;
+
+	if (breakpoint_is_uprobe(breakpoint))
+		return ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0;
+	event_set_aux_action(&pausing, AUX_PAUSE);
+	return (breakpoint->pauses_trace &&
+		ioctl(fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &pausing) == 0) ||
+	       ioctl(fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &breakpoint->attributes) == 0;
+}
+
+bool breakpoint_arm(struct breakpoint *breakpoint, uint64_t address)
+{
+	int refusal = 0;
+
 	breakpoint->attributes.bp_addr = address;
 	breakpoint->attributes.disabled = 0;
 	breakpoint->attributes.enable_on_exec = 0;
 	breakpoint->armed = address != NOWHERE;
 	breakpoint->working_since = 0;
 	ARRAY_EACH(fd, &breakpoint->events) {
-		if (breakpoint_is_uprobe(breakpoint))
-			ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
-		else
-			ioctl(*fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &breakpoint->attributes);
+		if (!move_event(breakpoint, *fd) && errno != ENODEV) /* its thread has exited */
+			refusal = errno;
 	}
+	errno = refusal;
+	return !refusal;
 }
 
 void breakpoint_disable(struct breakpoint *breakpoint)
@@ -113,9 +145,17 @@ bool breakpoint_read_sample(struct span record, struct call_event *ret)
 	if (abi != PERF_SAMPLE_REGS_ABI_NONE)
 		cursor_read(&sample, ret->registers, sizeof(ret->registers));
 	ret->stack = cursor_span(&sample, cursor_u64(&sample));
-	if (!ret->stack.size)
+
+	size_t room = ret->stack.size;
+
+	if (!room)
 		return false;
-	ret->stack.size = min_u64(ret->stack.size, cursor_u64(&sample)); /* what could be read */
+	ret->stack.size = min_u64(room, cursor_u64(&sample)); /* what could be read */
+	ret->stack_room = room >= SMALLEST_UNWOUND_STACK && abi == PERF_SAMPLE_REGS_ABI_64
+				  ? (uint32_t)room
+				  : 0;
+	if (room == RETURN_STACK_SIZE)
+		return false;
 	ret->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
 
 	struct cursor stack = cursor_over(ret->stack);

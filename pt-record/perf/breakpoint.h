@@ -6,10 +6,16 @@
 #include "pt-record/perf/scope.h"
 #include "pt-record/trigger/call_timer.h"
 
+/* A hit that copies this much of the stack, or none of it, is not at a site. */
+#define RETURN_STACK_SIZE (8 * KIB - 8)
+/* A smaller copy is for the return address and arguments, and not for unwinding. */
+#define SMALLEST_UNWOUND_STACK (4 * KIB)
+
 struct breakpoint {
 	struct perf_event_attr attributes;
 	ARRAY(int) events;
 	bool armed;
+	bool pauses_trace; /* some of its events do */
 	uint64_t installed_at; /* a child that was forked earlier has not inherited it */
 	uint64_t working_since; /* its first hit at this address, or 0 */
 	uint64_t last_used;
@@ -20,12 +26,23 @@ static inline bool breakpoint_is_uprobe(const struct breakpoint *breakpoint)
 	return breakpoint->attributes.type == PERF_TYPE_TRACEPOINT;
 }
 
-/* Without events, and not armed. Its hits copy some of the stack at a site, and none elsewhere. */
+/* Without events, and not armed. At a site, its hits copy at least the return address. */
 struct breakpoint breakpoint_make(uint32_t stack_size, bool is_inherited);
 /* Returns 1, 0 if the kernel refused (with errno set), or -1. */
 int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint,
 			 const struct event_scope *scope, uint32_t tid, uint32_t cpu);
-void breakpoint_arm(struct breakpoint *breakpoint, uint64_t address);
+/* The same, as a member of a trace event's group, which each hit pauses for good. */
+int breakpoint_add_pausing_event(struct error *err, struct breakpoint *breakpoint,
+				 const struct event_scope *scope, uint32_t tid, uint32_t cpu,
+				 int trace);
+/* False, with errno set, if some thread has not got the new address. */
+bool breakpoint_arm(struct breakpoint *breakpoint, uint64_t address);
+/* Before Linux 5.13, which also brought remove_on_exec, inherited events keep their address. */
+static inline bool breakpoint_is_movable(const struct breakpoint *breakpoint)
+{
+	return !breakpoint->attributes.inherit || breakpoint->attributes.remove_on_exec;
+}
+
 void breakpoint_disable(struct breakpoint *breakpoint);
 void breakpoint_disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size);
 bool breakpoint_is_at(const struct breakpoint *breakpoint, uint64_t address);

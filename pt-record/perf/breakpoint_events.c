@@ -4,16 +4,26 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
 #include "common/util/notice.h"
 #include "pt-record/perf/event.h"
 #include "pt-record/system/clock.h"
 
-/* Moving a breakpoint interrupts every CPU that the target runs on. */
+/* Moving a breakpoint takes a call to another CPU for each of its events. The time between two
+ * moves is at least the first of these, and the second times what the last one took. */
 #define TIME_BETWEEN_EVICTIONS NS_PER_MS
+#define REST_AFTER_EVICTION 20
 /* Of the four, when calls are timed. A JIT compiles a function again as it gets hot. */
 #define JIT_SITE_SLOTS 2
 #define SPARED_SLOTS 2
+
+static size_t hit_ring_size(const struct event_scope *scope, const struct hit_listener *listener)
+{
+	size_t usual = scope->memory_is_ample ? MIB : scope_ring_size(scope, 64 * KIB);
+
+	return listener->return_stack_size ? 4 * usual : max_u64(usual, 4 * listener->stack_size);
+}
 
 /* The rings belong to idle events of our own, so that they outlive any set of breakpoints. */
 int breakpoint_events_init(struct error *err, struct breakpoint_events *breakpoints,
@@ -21,7 +31,8 @@ int breakpoint_events_init(struct error *err, struct breakpoint_events *breakpoi
 {
 	breakpoints->scope = scope;
 	breakpoints->listener = listener;
-	breakpoints->stoppers = (struct stoppers){ .scope = scope, .hits = &breakpoints->merger };
+	breakpoints->stoppers =
+		(struct stoppers){ scope, &breakpoints->merger, .stack_size = listener.stack_size };
 	if (ARRAY_EXTEND(err, &breakpoints->rings, scope->cpus.count) < 0)
 		return -1;
 	for (size_t i = 0; i < scope->cpus.count; i++) {
@@ -30,8 +41,7 @@ int breakpoint_events_init(struct error *err, struct breakpoint_events *breakpoi
 		struct ring *ring = &breakpoints->rings.items[i];
 		int fd = scope_open_event(scope, &idle, 0, scope->cpus.items[i], -1);
 
-		*ring = (struct ring){ scope->memory_is_ample ? 1024 * KIB : 64 * KIB,
-				       .scope = scope };
+		*ring = (struct ring){ hit_ring_size(scope, &listener), .scope = scope };
 		if (fd < 0)
 			return event_refused(err, &idle, 0);
 		if (ring_add_event(err, ring, fd) < 0 ||
@@ -59,15 +69,35 @@ static bool is_watched(const struct breakpoint_events *breakpoints, uint32_t tid
 	return !breakpoints->only_threads;
 }
 
+/* Returns 1, 0 if the kernel refused (with errno set), or -1. */
+static int add_event(struct error *err, struct breakpoint_events *breakpoints,
+		     struct breakpoint *breakpoint, uint32_t tid, uint32_t cpu)
+{
+	const struct breakpoint_hooks *hooks = &breakpoints->hooks;
+	int trace = hooks->trace_to_pause ? hooks->trace_to_pause(hooks->context, tid, cpu) : -1;
+	int added = trace < 0 ? 0
+			      : breakpoint_add_pausing_event(err, breakpoint, breakpoints->scope,
+							     tid, cpu, trace);
+	uint64_t id;
+
+	if (!added)
+		added = breakpoint_add_event(err, breakpoint, breakpoints->scope, tid, cpu);
+	if (added <= 0 || tid != TARGET_THREADS)
+		return added;
+	if (ioctl(ARRAY_LAST(&breakpoint->events), PERF_EVENT_IOC_ID, &id) < 0)
+		return error_errno(err, "cannot identify a breakpoint");
+	return map_put(err, &breakpoints->cpu_wide_events, id, 1) < 0 ? -1 : 1;
+}
+
 static int install_in_thread(struct error *err, struct installation *installation,
 			     struct breakpoint *breakpoint, struct thread_id thread, bool late)
 {
-	const struct breakpoint_events *breakpoints = installation->breakpoints;
+	struct breakpoint_events *breakpoints = installation->breakpoints;
 
 	for (size_t i = 0; is_watched(breakpoints, thread.tid) && i < breakpoints->rings.count;
 	     i++) {
-		int added = breakpoint_add_event(err, breakpoint, breakpoints->scope, thread.tid,
-						 breakpoints->scope->cpus.items[i]);
+		int added = add_event(err, breakpoints, breakpoint, thread.tid,
+				      breakpoints->scope->cpus.items[i]);
 
 		if (added < 0 || (added && ring_redirect(err, &breakpoints->rings.items[i],
 							 ARRAY_LAST(&breakpoint->events)) < 0))
@@ -91,6 +121,14 @@ PRINTF_LIKE(2) static void warn_once(struct breakpoint_events *breakpoints, cons
 	breakpoints->has_warned = true;
 }
 
+static void warn_of_refusal(struct breakpoint_events *breakpoints, uint32_t pid, int refusal)
+{
+	warn_once(breakpoints, "the trigger is missing from some threads of process %u: %s", pid,
+		  refusal == ENOSPC
+			  ? "their four hardware breakpoints are taken, perhaps by a debugger"
+			  : strerror(refusal));
+}
+
 /* All of a process's breakpoints go into a thread together. One at a time, a thread that inherited
  * the first could be given it again, and have no room for the last. */
 static int install_slots(struct error *err, void *context, struct thread_id thread, bool late)
@@ -104,12 +142,21 @@ static int install_slots(struct error *err, void *context, struct thread_id thre
 	return 0;
 }
 
+static bool is_crowded(const struct breakpoint_events *breakpoints, uint32_t pid)
+{
+	return pid == breakpoints->scope->crowded_pid &&
+	       followed_has_first_code(&breakpoints->scope->followed, pid);
+}
+
 static int install(struct error *err, struct breakpoint_events *breakpoints, uint32_t pid,
 		   struct breakpoint *slots, size_t count, int *refusal)
 {
 	struct installation installation = { breakpoints, slots, count, 0 };
 
-	if (threads_visit(err, pid, install_slots, &installation) < 0)
+	if ((is_crowded(breakpoints, pid)
+		     ? install_slots(err, &installation, (struct thread_id){ pid, TARGET_THREADS },
+				     false)
+		     : threads_visit(err, pid, install_slots, &installation)) < 0)
 		return -1;
 	slots[0].installed_at = scope_now(breakpoints->scope);
 	*refusal = installation.refusal;
@@ -136,17 +183,14 @@ static int install_site_slot(struct error *err, struct breakpoint_events *breakp
 	*slot = make_site_breakpoint(breakpoints);
 	if (end == set->slots + set->site_count) {
 		for (; end < set->slots + slot_count(breakpoints) && !end->events.count; end++)
-			*end = breakpoint_make(0, !breakpoints->only_threads);
+			*end = breakpoint_make(breakpoints->listener.return_stack_size,
+					       !breakpoints->only_threads);
 	}
 	if (install(err, breakpoints, set->pid, slot, (size_t)(end - slot), &refusal) < 0)
 		return -1;
+	set->is_cpu_wide = is_crowded(breakpoints, set->pid);
 	if (refusal)
-		warn_once(
-			breakpoints, "the trigger is missing from some threads of process %u: %s",
-			set->pid,
-			refusal == ENOSPC
-				? "their four hardware breakpoints are taken, perhaps by a debugger"
-				: strerror(refusal));
+		warn_of_refusal(breakpoints, set->pid, refusal);
 	return 0;
 }
 
@@ -157,6 +201,45 @@ static struct breakpoint_set *find_set(const struct breakpoint_events *breakpoin
 			return set;
 	}
 	return NULL;
+}
+
+/* Whether the process has one of the set's sites by inheritance alone. */
+static bool has_inherited(const struct breakpoint_events *breakpoints,
+			  const struct breakpoint_set *set, const struct armed_site *site)
+{
+	return breakpoint_is_at(&set->slots[0], site->address) && !find_set(breakpoints, site->pid);
+}
+
+/* Returns an errno, or 0. */
+static int reopen(struct breakpoint_events *breakpoints, const struct breakpoint_set *set,
+		  struct breakpoint *slot, uint64_t address)
+{
+	struct error failure;
+	int refusal = 0, later_refusal;
+
+	breakpoint_close(slot);
+	breakpoint_arm(slot, address);
+	if (set->pid && install(&failure, breakpoints, set->pid, slot, 1, &refusal) < 0)
+		return ENOMEM;
+	ARRAY_EACH(site, &breakpoints->armed_sites) {
+		if (has_inherited(breakpoints, set, site) &&
+		    install(&failure, breakpoints, site->pid, slot, 1, &later_refusal) < 0)
+			return ENOMEM;
+	}
+	return refusal;
+}
+
+/* False, after a warning, if some thread has not got the new address. */
+static bool move_slot(struct breakpoint_events *breakpoints, const struct breakpoint_set *set,
+		      struct breakpoint *slot, uint64_t address)
+{
+	int refusal = !breakpoint_is_movable(slot)    ? reopen(breakpoints, set, slot, address)
+		      : breakpoint_arm(slot, address) ? 0
+						      : errno;
+
+	if (refusal)
+		warn_of_refusal(breakpoints, set->pid, refusal);
+	return !refusal;
 }
 
 static size_t site_slot_count(const struct breakpoint_events *breakpoints, const struct site *site)
@@ -252,7 +335,7 @@ int breakpoint_events_arm(struct error *err, struct breakpoint_events *breakpoin
 	}
 	if (!slot->events.count && install_site_slot(err, breakpoints, set, slot) < 0)
 		return -1;
-	breakpoint_arm(slot, address);
+	move_slot(breakpoints, set, slot, address);
 	slot->last_used = ++breakpoints->armings;
 	return note_armed_site(err, breakpoints, (struct armed_site){ pid, .address = address });
 }
@@ -273,8 +356,9 @@ int breakpoint_events_arm_child(struct error *err, struct breakpoint_events *bre
 		const struct breakpoint_set *set = &breakpoints->sets.items[i / BREAKPOINT_SLOTS];
 		const struct breakpoint *slot = &set->slots[i % BREAKPOINT_SLOTS];
 
-		if (set->pid == fork->parent.pid && i % BREAKPOINT_SLOTS < set->site_count &&
-		    slot->armed && fork->time < slot->installed_at &&
+		if (set->pid == fork->parent.pid && !set->is_cpu_wide &&
+		    i % BREAKPOINT_SLOTS < set->site_count && slot->armed &&
+		    fork->time < slot->installed_at &&
 		    breakpoint_events_arm(err, breakpoints, fork->pid, slot->attributes.bp_addr) <
 			    0)
 			return -1;
@@ -302,6 +386,9 @@ void breakpoint_events_forget_process(struct breakpoint_events *breakpoints, uin
 	forget_armed_sites(breakpoints, pid, 0, UINT64_MAX);
 	ARRAY_EACH(set, &breakpoints->sets) {
 		had_any |= set->pid == pid;
+		/* Or it would stay in the way of the new program's breakpoints. */
+		for (size_t i = 0; set->pid == pid && set->is_cpu_wide && i < BREAKPOINT_SLOTS; i++)
+			breakpoint_close(&set->slots[i]);
 		if (set->pid == pid)
 			set->pid = 0;
 	}
@@ -327,10 +414,20 @@ static void close_set(struct breakpoint_set *set)
 static int add_replacement(struct error *err, struct breakpoint_events *breakpoints,
 			   const struct armed_site *site, const struct replacement *replacement)
 {
-	struct breakpoint_set set = { site->pid, true, 1, { make_site_breakpoint(breakpoints) } };
+	struct breakpoint_set set = { site->pid,
+				      true,
+				      is_crowded(breakpoints, site->pid),
+				      1,
+				      { make_site_breakpoint(breakpoints) } };
 	int refusal;
 
 	set.slots[0].attributes.wakeup_events = 0;
+	/* A CPU-wide uprobe would be put into every process that maps the file. */
+	if (replacement->prepare && breakpoints->scope->crowded_pid)
+		return 0;
+	if (breakpoints->scope->crowded_pid && !set.is_cpu_wide &&
+	    followed_has_first_code(&breakpoints->scope->followed, site->pid))
+		return 1; /* the crowded process's replacement serves its forked children too */
 	if (replacement->prepare &&
 	    !replacement->prepare(replacement->context, site, &set.slots[0].attributes))
 		return 0;
@@ -341,8 +438,8 @@ static int add_replacement(struct error *err, struct breakpoint_events *breakpoi
 
 	if (install(err, breakpoints, site->pid, slot, 1, &refusal) < 0)
 		return -1;
-	breakpoint_arm(slot, site->address);
-	return !refusal && (!replacement->has_taken || replacement->has_taken(site));
+	return breakpoint_arm(slot, site->address) && !refusal &&
+	       (!replacement->has_taken || replacement->has_taken(site));
 }
 
 /* For a moment both report each call. The old slot keeps its address, by which its set's return
@@ -415,13 +512,20 @@ static void watch_return_in(struct breakpoint_events *breakpoints, struct breakp
 		return;
 	}
 	if (slot->armed) {
-		if (now < breakpoints->last_eviction + TIME_BETWEEN_EVICTIONS)
+		if (now < breakpoints->next_eviction)
 			return;
-		breakpoints->last_eviction = now;
 		call_timer_unwatch(breakpoints->listener.timer, slot->attributes.bp_addr);
 	}
-	breakpoint_arm(slot, entry->return_address);
-	slot->working_since = scope_now(breakpoints->scope);
+
+	bool evicts = slot->armed;
+	uint64_t began = clock_ns(CLOCK_MONOTONIC);
+	bool has_moved = move_slot(breakpoints, set, slot, entry->return_address);
+
+	if (evicts)
+		breakpoints->next_eviction =
+			now + max_u64(TIME_BETWEEN_EVICTIONS,
+				      REST_AFTER_EVICTION * (clock_ns(CLOCK_MONOTONIC) - began));
+	slot->working_since = has_moved ? scope_now(breakpoints->scope) : UINT64_MAX;
 	slot->last_used = now;
 }
 
@@ -470,6 +574,34 @@ static void note_loss(struct breakpoint_events *breakpoints, struct sideband_rec
 		call_timer_forget(breakpoints->listener.timer);
 }
 
+/* A CPU-wide breakpoint is also hit by other processes that have code at its address. Returns 1 for
+ * such a hit, else 0, or -1. */
+static int is_stray(struct error *err, const struct breakpoint_events *breakpoints,
+		    const struct call_event *hit)
+{
+	const struct followed *followed = &breakpoints->scope->followed;
+
+	if (!map_get(&breakpoints->cpu_wide_events, hit->source) ||
+	    followed_has_first_code(followed, hit->pid))
+		return 0;
+	/* It may be a child whose fork has not been read yet. */
+	if (breakpoints->hooks.read_sideband(err, breakpoints->hooks.context) < 0)
+		return -1;
+	return !followed_has_first_code(followed, hit->pid);
+}
+
+static int handle_hit(struct error *err, struct breakpoint_events *breakpoints, struct span raw)
+{
+	struct call_event event;
+	bool is_at_site = breakpoint_read_sample(raw, &event);
+	int stray = is_stray(err, breakpoints, &event);
+
+	if (stray)
+		return stray < 0 ? -1 : 0;
+	return is_at_site ? handle_entry(err, breakpoints, &event)
+			  : handle_return(err, breakpoints, &event);
+}
+
 int breakpoint_events_service(struct error *err, struct breakpoint_events *breakpoints)
 {
 	const struct record_list *hits = &breakpoints->merger.ready;
@@ -479,13 +611,10 @@ int breakpoint_events_service(struct error *err, struct breakpoint_events *break
 	ARRAY_EACH(listed, &hits->records) {
 		struct span raw = { hits->bytes.data + listed->offset, listed->size };
 		struct cursor header = cursor_over(raw);
-		struct call_event event;
 
 		if (cursor_u32(&header) != PERF_RECORD_SAMPLE)
 			note_loss(breakpoints, record_list_get(hits, listed));
-		else if ((breakpoint_read_sample(raw, &event)
-				  ? handle_entry(err, breakpoints, &event)
-				  : handle_return(err, breakpoints, &event)) < 0)
+		else if (handle_hit(err, breakpoints, raw) < 0)
 			return -1;
 	}
 	return 0;
@@ -549,6 +678,7 @@ void breakpoint_events_free(struct breakpoint_events *breakpoints)
 	stoppers_free(&breakpoints->stoppers);
 	ARRAY_EACH(ring, &breakpoints->rings)
 		ring_close(ring);
+	map_free(&breakpoints->cpu_wide_events);
 	array_free(&breakpoints->sets);
 	array_free(&breakpoints->armed_sites);
 	array_free(&breakpoints->rings);

@@ -10,7 +10,7 @@
 /* The breakpoints of a process, which its new threads and forked children inherit. */
 struct breakpoint_set {
 	uint32_t pid; /* 0 once only its children can have them */
-	bool is_replacement;
+	bool is_replacement, is_cpu_wide;
 	size_t site_count; /* the first slots are for sites, and any others for return addresses */
 	struct breakpoint slots[BREAKPOINT_SLOTS];
 };
@@ -37,12 +37,24 @@ struct hit_listener {
 	struct call_timer *timer; /* NULL unless calls are timed */
 	const struct site_table *sites;
 	uint32_t stack_size; /* to copy at a site; at least the return address */
+	uint32_t return_stack_size; /* RETURN_STACK_SIZE, or 0 */
+};
+
+/* What the engine may add. Either function may be NULL. */
+struct breakpoint_hooks {
+	void *context;
+	/* The trace event that a hit of the thread on that CPU is to pause, or -1. */
+	int (*trace_to_pause)(void *context, uint32_t tid, uint32_t cpu);
+	/* Brings the scope's followed processes up to date. */
+	int (*read_sideband)(struct error *err, void *context);
 };
 
 /* Zero it, then call breakpoint_events_init. */
 struct breakpoint_events {
 	const struct event_scope *scope;
 	struct hit_listener listener;
+	struct breakpoint_hooks hooks;
+	struct map cpu_wide_events; /* by their ids */
 	const thread_list *only_threads; /* set to leave all others alone */
 	ARRAY(struct ring) rings; /* in the order of scope->cpus */
 	struct stoppers stoppers;
@@ -50,7 +62,7 @@ struct breakpoint_events {
 	ARRAY(struct armed_site) armed_sites; /* kept only when calls are timed */
 	size_t spared_slots; /* the last of each set, left free for thread_breakpoints */
 	struct ring_merger merger;
-	uint64_t armings, last_eviction;
+	uint64_t armings, next_eviction;
 	uint64_t reported_losses, closed_losses; /* by LOST records; by events since closed */
 	bool any_armed, has_warned;
 };

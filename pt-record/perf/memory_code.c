@@ -20,7 +20,7 @@ enum {
 struct scan {
 	struct memory_code *code;
 	struct recorder *recorder;
-	struct map hashes;
+	struct map hashes, passed_over;
 	uint32_t pid;
 	int memory, page_map;
 };
@@ -59,7 +59,8 @@ static int scan_page(struct error *err, struct scan *scan, const struct process_
 {
 	uint64_t words[PAGE_BYTES / sizeof(uint64_t)];
 	uint64_t key = address / PAGE_BYTES ^ (uint64_t)scan->pid << 40;
-	bool is_new = mapping->origin.sequence > scan->code->scanned_sequence;
+	bool is_new = mapping->origin.sequence > scan->code->scanned_sequence ||
+		      map_get(&scan->code->passed_over, scan->pid);
 
 	if (!file_read_at(scan->memory, words, sizeof(words), address))
 		return 0;
@@ -143,6 +144,8 @@ static int scan_process(struct error *err, struct scan *scan, const struct proce
 	if (!has_code_to_copy(process))
 		return 0;
 	scan->code->has_any = true;
+	if (!recorder_wants_code(scan->recorder, process->pid))
+		return map_put(err, &scan->passed_over, process->pid, 1);
 
 	uint32_t tid = proc_live_thread(process->pid);
 	AUTO(close_fd) int memory = open(proc_path(tid, "mem").text, O_RDONLY | O_CLOEXEC);
@@ -175,6 +178,8 @@ int memory_code_scan(struct error *err, struct memory_code *code, struct recorde
 	}
 	map_free(&code->page_hashes);
 	code->page_hashes = scan.hashes;
+	map_free(&code->passed_over);
+	code->passed_over = scan.passed_over;
 	code->scanned_sequence = code->sequence;
 	code->scanned_at = now;
 	code->rests_until =
@@ -186,5 +191,6 @@ int memory_code_scan(struct error *err, struct memory_code *code, struct recorde
 void memory_code_free(struct memory_code *code)
 {
 	processes_free(&code->processes);
+	map_free(&code->passed_over);
 	map_free(&code->page_hashes);
 }

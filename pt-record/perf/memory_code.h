@@ -8,6 +8,7 @@ struct memory_code {
 	bool is_needed_soon; /* the recording is written as it goes, so scans must be frequent */
 	struct processes processes; /* a mapping's path is "" unless its code must be copied */
 	struct map page_hashes;
+	struct map passed_over; /* the pids whose code the last scan did not want */
 	uint64_t sequence, scanned_sequence;
 	uint64_t scanned_at; /* on the perf clock */
 	uint64_t rests_until; /* on the monotonic clock */

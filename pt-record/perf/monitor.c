@@ -4,7 +4,10 @@
 #include <sys/ioctl.h>
 
 #include "common/util/notice.h"
+#include "pt-record/perf/cpu_wide.h"
 #include "pt-record/perf/kernel_symbols.h"
+#include "pt-record/perf/reach.h"
+#include "pt-record/system/clock.h"
 #include "pt-record/system/hold.h"
 #include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/proc.h"
@@ -18,8 +21,9 @@ int monitor_init(struct error *err, struct monitor *monitor, const struct engine
 	monitor->hooks = hooks;
 	monitor->crashes = CRASHES_UNOPENED;
 	monitor->memory_code.is_needed_soon = !context->rings_overwrite;
-	if (scope_init(err, &monitor->scope, context->settings->command.count) < 0)
+	if (scope_init(err, &monitor->scope, context->settings, context->pids) < 0)
 		return -1;
+	context->info->is_cpu_wide = monitor->scope.records_everyone;
 	monitor->engine.poll_fd = monitor->scope.poll_fd;
 	monitor->engine.cpu_count = monitor->scope.cpus.count;
 	return 0;
@@ -30,10 +34,16 @@ int monitor_prepare_target(struct error *err, struct monitor *monitor)
 	const struct engine_context *context = &monitor->context;
 	const string_list *command = &context->settings->command;
 
+	monitor->scope.starts_at_exec = command->count && !monitor->scope.is_cpu_wide;
 	if (command->count &&
 	    (child_fork(err, context->child, context->settings, command->items, NULL, -1) < 0 ||
 	     ARRAY_PUSH(err, context->pids, (uint32_t)context->child->pid) < 0))
 		return -1;
+	ARRAY_EACH(pid, context->pids) {
+		if (monitor->scope.is_cpu_wide &&
+		    followed_add(err, &monitor->scope.followed, *pid, command->count) < 0)
+			return -1;
+	}
 	raise_descriptor_limit(); /* after the fork, so that the command does not get it */
 	return crashes_init(err, &monitor->crashes, &monitor->scope);
 }
@@ -49,6 +59,29 @@ static bool is_selected(const struct settings *settings, struct thread_id thread
 	       id_list_has(&settings->pids, thread.tid);
 }
 
+/* Returns 1, 0 if the thread has exited, or -1. */
+static int add_engine_events(struct error *err, struct monitor *monitor, struct thread_id thread,
+			     bool late)
+{
+	int added = monitor->hooks->add_thread
+			    ? monitor->hooks->add_thread(err, monitor, thread, late)
+			    : 1;
+
+	return added > 0 && takes_samples(monitor)
+		       ? sampler_add_thread(err, &monitor->sampler, thread.tid, late)
+		       : added;
+}
+
+static int list_thread(struct error *err, void *context, struct thread_id thread, bool late)
+{
+	struct monitor *monitor = context;
+
+	(void)late;
+	if (scheduler_events_add_thread(err, &monitor->scheduler, thread) < 0)
+		return -1;
+	return ARRAY_PUSH(err, &monitor->threads, thread);
+}
+
 /* Sideband comes first, so that a thread that inherits the engine's events inherits that too. */
 static int add_thread(struct error *err, void *context, struct thread_id thread, bool late)
 {
@@ -57,25 +90,42 @@ static int add_thread(struct error *err, void *context, struct thread_id thread,
 	if (sideband_events_add_thread(err, &monitor->sideband, thread.tid) < 0 ||
 	    crashes_add_thread(err, &monitor->crashes, &monitor->sideband, thread.tid) < 0)
 		return -1;
-	if (!is_selected(monitor->context.settings, thread))
-		return 0;
 
-	int added = monitor->hooks->add_thread
-			    ? monitor->hooks->add_thread(err, monitor, thread, late)
-			    : 1;
+	int added = is_selected(monitor->context.settings, thread)
+			    ? add_engine_events(err, monitor, thread, late)
+			    : 0;
 
-	if (added > 0 && takes_samples(monitor))
-		added = sampler_add_thread(err, &monitor->sampler, thread.tid, late);
-	if (added > 0 && scheduler_events_add_thread(err, &monitor->scheduler, thread) < 0)
+	return added <= 0 ? added : list_thread(err, monitor, thread, late);
+}
+
+static int add_cpus(struct error *err, struct monitor *monitor)
+{
+	if (sideband_events_add_cpus(err, &monitor->sideband) < 0 ||
+	    crashes_add_thread(err, &monitor->crashes, &monitor->sideband, TARGET_THREADS) < 0)
 		return -1;
-	return added <= 0 ? added : ARRAY_PUSH(err, &monitor->threads, thread);
+	return add_engine_events(err, monitor, (struct thread_id){ 0, TRACED_THREADS }, false);
+}
+
+/* At least so many are opened for each thread on each CPU. */
+static size_t events_for_each_thread(const struct monitor *monitor)
+{
+	const struct engine_context *context = &monitor->context;
+	size_t count = 2 + (monitor->crashes.tracepoint >= 0);
+
+	if (context->settings->single_thread)
+		return count;
+	count += (context->info->pt_config && context->info->per_cpu) + takes_samples(monitor);
+	if (context->target && settings_time_calls(context->settings))
+		return count + BREAKPOINT_SLOTS;
+	return count + (context->target && monitor->follows_new_threads);
 }
 
 /* Wake-ups are of no use without a clock to place them by. */
 static int open_scheduler_events(struct error *err, struct monitor *monitor)
 {
 	const struct engine_context *context = &monitor->context;
-	int opened = context->settings->no_wakeups || !scope_now(&monitor->scope)
+	int opened = context->settings->no_wakeups || !context->pids->count ||
+				     !scope_now(&monitor->scope)
 			     ? 0
 			     : scheduler_events_init(err, &monitor->scheduler, context->recorder,
 						     &monitor->scope);
@@ -84,12 +134,21 @@ static int open_scheduler_events(struct error *err, struct monitor *monitor)
 	return opened < 0 ? -1 : 0;
 }
 
+static int read_sideband(struct error *err, void *monitor)
+{
+	return monitor_read_sideband(err, monitor);
+}
+
 int monitor_open_events(struct error *err, struct monitor *monitor)
 {
 	const id_list *pids = monitor->context.pids;
 
+	monitor->breakpoints.hooks =
+		(struct breakpoint_hooks){ monitor, monitor->hooks->trace_to_pause, read_sideband };
 	monitor->breakpoints.only_threads = monitor->follows_new_threads ? NULL : &monitor->threads;
-	if (sideband_events_init(err, &monitor->sideband, &monitor->scope) < 0 ||
+	if (reach_check_descriptors(err, &monitor->scope, pids, events_for_each_thread(monitor)) <
+		    0 ||
+	    sideband_events_init(err, &monitor->sideband, &monitor->scope) < 0 ||
 	    (monitor->context.target &&
 	     trigger_hits_init(err, &monitor->hits, &monitor->context, &monitor->breakpoints,
 			       &monitor->scope) < 0))
@@ -106,8 +165,13 @@ int monitor_open_events(struct error *err, struct monitor *monitor)
 	if (wake_causes_load(err, &monitor->scheduler.tracker.causes,
 			     buffer_span(&monitor->kallsyms)) < 0)
 		return -1;
+	if (monitor->scope.is_cpu_wide && add_cpus(err, monitor) < 0)
+		return -1;
+	if (monitor->scope.is_cpu_wide && !monitor->context.settings->pids.count)
+		return 0;
 	ARRAY_EACH(pid, pids) {
-		if (threads_visit(err, *pid, add_thread, monitor) < 0)
+		if (threads_visit(err, *pid, monitor->scope.is_cpu_wide ? list_thread : add_thread,
+				  monitor) < 0)
 			return -1;
 	}
 	return monitor->threads.count ? 0 : error_set(err, "process %u has ended", pids->items[0]);
@@ -137,7 +201,9 @@ static int handle_mapping(struct error *err, struct monitor *monitor,
 			  const struct sideband_record *record)
 {
 	struct mapped_code code;
-	int result = recorder_mapping(err, monitor->context.recorder, record, &code);
+	int result = (scope_follows(&monitor->scope, record->pid) ? recorder_mapping
+								  : recorder_others_mapping)(
+		err, monitor->context.recorder, record, &code);
 	AUTO(array_free) offset_list addresses = code.trigger_addresses;
 
 	if (result < 0 || memory_code_note(err, &monitor->memory_code, record, code.needs_copy) < 0)
@@ -156,8 +222,8 @@ static int handle_new_process(struct error *err, struct monitor *monitor,
 			      const struct sideband_record *record)
 {
 	breakpoint_events_forget_process(&monitor->breakpoints, record->pid);
-	if (!monitor->follows_new_threads)
-		return 0; /* it is not traced */
+	if (!monitor->follows_new_threads || !scope_follows(&monitor->scope, record->pid))
+		return 0;
 	if (breakpoint_events_arm_child(err, &monitor->breakpoints, record) < 0)
 		return -1;
 	return crashes_add_child(err, &monitor->crashes, record->pid);
@@ -168,8 +234,8 @@ static int handle_record(struct error *err, struct monitor *monitor,
 {
 	bool is_exec =
 		record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
+	bool is_followed = scope_follows(&monitor->scope, record->pid);
 
-	monitor->last_record_time = max_u64(monitor->last_record_time, record->time);
 	if (monitor->hooks->note_record && monitor->hooks->note_record(err, monitor, record) < 0)
 		return -1;
 	if (record->type == PERF_RECORD_AUX)
@@ -189,11 +255,12 @@ static int handle_record(struct error *err, struct monitor *monitor,
 	if (record->type == PERF_RECORD_FORK && record->pid == record->tid &&
 	    handle_new_process(err, monitor, record) < 0)
 		return -1;
-	if ((is_exec || (record->type == PERF_RECORD_FORK && monitor->follows_new_threads)) &&
+	if (is_followed &&
+	    (is_exec || (record->type == PERF_RECORD_FORK && monitor->follows_new_threads)) &&
 	    scheduler_events_add_thread(err, &monitor->scheduler,
 					(struct thread_id){ record->pid, record->tid }) < 0)
 		return -1;
-	if (record->type == PERF_RECORD_EXIT) {
+	if (record->type == PERF_RECORD_EXIT && is_followed) {
 		if (scheduler_events_forget_thread(err, &monitor->scheduler, record->tid,
 						   record->time) < 0)
 			return -1;
@@ -210,8 +277,10 @@ static int handle_records(struct error *err, struct monitor *monitor,
 {
 	ARRAY_EACH(listed, &records->records) {
 		struct sideband_record record = record_list_get(records, listed);
+		int admitted = cpu_wide_admit(err, &monitor->scope, &record);
 
-		if (handle_record(err, monitor, &record) < 0)
+		monitor->last_record_time = max_u64(monitor->last_record_time, record.time);
+		if (admitted < 0 || (admitted && handle_record(err, monitor, &record) < 0))
 			return -1;
 	}
 	return 0;
@@ -280,7 +349,8 @@ int monitor_read_samples(struct error *err, struct monitor *monitor)
 
 static int start_sampling_attached(struct error *err, struct monitor *monitor)
 {
-	sampler_control(&monitor->sampler, PERF_EVENT_IOC_ENABLE);
+	if (sampler_control(err, &monitor->sampler, PERF_EVENT_IOC_ENABLE) < 0)
+		return -1;
 	monitor->sampler.switches_on_since =
 		max_u64(monitor->sampler.switches_on_since, monitor_now(monitor));
 	if (monitor_read_sideband(err, monitor) < 0)
@@ -299,6 +369,7 @@ static int handle_crashes(struct error *err, struct monitor *monitor)
 		if (id_list_has(monitor->context.pids, crash.pid))
 			monitor->engine.crash = crash;
 		else if (monitor->follows_new_threads &&
+			 scope_follows(&monitor->scope, crash.pid) &&
 			 recorder_child_crashed(err, monitor->context.recorder, crash) < 0)
 			return -1;
 	}
@@ -317,6 +388,21 @@ int monitor_save_code(struct error *err, struct monitor *monitor, bool is_urgent
 	return trigger_hits_follow_jit(err, &monitor->hits);
 }
 
+int monitor_save_code_now(struct error *err, struct engine *engine)
+{
+	return monitor_save_code(err, monitor_of(engine), true);
+}
+
+static void check_affinity(struct monitor *monitor)
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+	if (now < monitor->next_affinity_check)
+		return;
+	monitor->next_affinity_check = now + NS_PER_SECOND / 2;
+	reach_check_affinity(&monitor->scope, monitor->context.pids);
+}
+
 int monitor_service(struct error *err, struct engine *engine, bool tick)
 {
 	struct monitor *monitor = monitor_of(engine);
@@ -328,6 +414,8 @@ int monitor_service(struct error *err, struct engine *engine, bool tick)
 	    monitor_read_sideband(err, monitor) < 0 || handle_crashes(err, monitor) < 0)
 		return -1;
 	monitor->serviced_until = began;
+	if (tick)
+		check_affinity(monitor);
 	if (tick && monitor->has_new_exits) {
 		monitor->has_new_exits = false;
 		trigger_hits_collect_garbage(&monitor->hits);
@@ -361,12 +449,13 @@ int monitor_complete_snapshot(struct error *err, struct monitor *monitor,
 
 void monitor_report_losses(struct engine *engine)
 {
-	const struct monitor *monitor = monitor_of(engine);
+	struct monitor *monitor = monitor_of(engine);
 	/* Hits after the last snapshot are no loss. */
 	uint64_t lost = recorder_is_done(monitor->context.recorder)
 				? monitor->breakpoints.reported_losses
 				: breakpoint_events_lost_hits(&monitor->breakpoints);
 
+	reach_check_affinity(&monitor->scope, monitor->context.pids);
 	sampler_report_losses(&monitor->sampler);
 	scheduler_events_report_losses(&monitor->scheduler);
 	if (lost)
@@ -414,9 +503,15 @@ static int start_attached(struct error *err, struct monitor *monitor)
 		if (proc_describe(err, *pid, &records) < 0)
 			return -1;
 	}
-	if (handle_records(err, monitor, &records) < 0 || monitor_save_code(err, monitor, true) < 0)
+	if (monitor->scope.records_everyone &&
+	    cpu_wide_describe_others(err, monitor->context.pids, &records) < 0)
 		return -1;
-	stoppers_enable(&monitor->breakpoints.stoppers);
+	if (handle_records(err, monitor, &records) < 0 ||
+	    monitor_save_code(err, monitor, true) < 0 ||
+	    stoppers_enable(err, &monitor->breakpoints.stoppers) < 0 ||
+	    (monitor->scope.is_cpu_wide &&
+	     sideband_events_enable_switches(err, &monitor->sideband) < 0))
+		return -1;
 	if (monitor->hooks->enable && monitor->hooks->enable(err, monitor) < 0)
 		return -1;
 	return takes_samples(monitor) ? start_sampling_attached(err, monitor) : 0;
@@ -443,6 +538,7 @@ int monitor_start(struct error *err, struct engine *engine)
 	if (save_kernel_symbols(err, monitor) < 0 ||
 	    scheduler_events_follow(err, &monitor->scheduler) < 0)
 		return -1;
-	return monitor->scope.starts_at_exec ? start_command(err, monitor)
-					     : start_attached(err, monitor);
+	if (!monitor->scope.starts_at_exec && start_attached(err, monitor) < 0)
+		return -1;
+	return monitor->context.settings->command.count ? start_command(err, monitor) : 0;
 }

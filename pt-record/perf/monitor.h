@@ -25,6 +25,8 @@ struct monitor_hooks {
 	/* Turns the engine's events on in an attached target. Those of a command start at its exec.
 	 */
 	int (*enable)(struct error *err, struct monitor *monitor);
+	/* As in struct breakpoint_hooks, with the monitor as its context. May be NULL. */
+	int (*trace_to_pause)(void *monitor, uint32_t tid, uint32_t cpu);
 };
 
 /* Zero it, then call monitor_init. It must not move. */
@@ -48,6 +50,7 @@ struct monitor {
 	uint64_t last_record_time, last_exit_time;
 	uint64_t serviced_until; /* all sideband from before this time has been handled */
 	uint64_t reported_losses; /* of sideband records */
+	uint64_t next_affinity_check;
 	bool has_new_exits;
 };
 
@@ -75,6 +78,7 @@ void monitor_free(struct monitor *monitor);
 
 /* ---- These fit struct engine_operations */
 
+int monitor_save_code_now(struct error *err, struct engine *engine);
 int monitor_start(struct error *err, struct engine *engine);
 int monitor_service(struct error *err, struct engine *engine, bool tick);
 void monitor_describe_ending(struct engine *engine, struct capture_trigger *ending);

@@ -60,10 +60,13 @@ int ring_redirect(struct error *err, const struct ring *ring, int fd)
 	return 0;
 }
 
-void ring_control(const struct ring *ring, unsigned long request)
+int ring_control(struct error *err, const struct ring *ring, unsigned long request)
 {
-	ARRAY_EACH(fd, &ring->events)
-		ioctl(*fd, request, 0);
+	ARRAY_EACH(fd, &ring->events) {
+		if (event_control(err, *fd, request) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 static void copy_around(struct buffer *bytes, const uint8_t *area, size_t area_size, uint64_t from,

@@ -28,7 +28,7 @@ int ring_add_event(struct error *err, struct ring *ring, int fd);
 /* Has an event that the caller goes on owning write here. The ring must have an event already. */
 int ring_redirect(struct error *err, const struct ring *ring, int fd);
 /* Sends the ioctl to each event, and so to those that threads have inherited. */
-void ring_control(const struct ring *ring, unsigned long request);
+int ring_control(struct error *err, const struct ring *ring, unsigned long request);
 /* Moves the waiting records to the list, with their times. */
 int ring_drain(struct error *err, struct ring *ring, struct record_list *records);
 uint64_t ring_lost_records(const struct ring *ring);

@@ -9,8 +9,6 @@
 #include "pt-record/system/clock.h"
 #include "pt-record/system/kernel_settings.h"
 
-/* The general-purpose registers, with the stack and instruction pointers. */
-#define USER_REGISTERS (((UINT64_C(2) << PERF_REG_X86_IP) - 1) | UINT64_C(0xff) << PERF_REG_X86_R8)
 #define LARGEST_RING (16 * MIB)
 #define SMALLEST_RING (128 * KIB)
 #define RINGS_TOTAL (256 * MIB)
@@ -52,10 +50,13 @@ static int prepare_events(struct error *err, struct sampler *sampler, struct sam
 		event_attributes(PERF_TYPE_SOFTWARE, period ? PERF_COUNT_SW_TASK_CLOCK
 							    : PERF_COUNT_SW_CONTEXT_SWITCHES);
 
+	if (period && sampler->scope->is_cpu_wide)
+		attributes.config = PERF_COUNT_SW_CPU_CLOCK;
+	attributes.exclude_idle = period && sampler->scope->is_cpu_wide;
 	attributes.sample_period = period ?: 1;
 	attributes.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
 				  PERF_SAMPLE_STACK_USER;
-	attributes.sample_regs_user = USER_REGISTERS;
+	attributes.sample_regs_user = SAMPLE_USER_REGISTERS;
 	attributes.sample_stack_user = (uint32_t)sampler->blocked.stack_size;
 	attributes.exclude_kernel = attributes.exclude_callchain_kernel = !sampler->sees_kernel;
 	attributes.inherit = !sampler->only_threads;
@@ -101,6 +102,9 @@ static int add_events(struct error *err, const struct event_scope *scope,
 		      struct sample_events *events, uint32_t tid)
 {
 	for (size_t i = 0; i < events->rings.count; i++) {
+		if (!scope_traces_cpu(scope, scope->cpus.items[i]))
+			continue;
+
 		int fd =
 			scope_open_event(scope, &events->attributes, tid, scope->cpus.items[i], -1);
 
@@ -120,16 +124,21 @@ int sampler_add_thread(struct error *err, struct sampler *sampler, uint32_t tid,
 	return added <= 0 ? added : add_events(err, sampler->scope, &sampler->switches, tid);
 }
 
-static void control_events(const struct sample_events *events, unsigned long request)
+static int control_events(struct error *err, const struct sample_events *events,
+			  unsigned long request)
 {
-	ARRAY_EACH(ring, &events->rings)
-		ring_control(ring, request);
+	ARRAY_EACH(ring, &events->rings) {
+		if (ring_control(err, ring, request) < 0)
+			return -1;
+	}
+	return 0;
 }
 
-void sampler_control(const struct sampler *sampler, unsigned long request)
+int sampler_control(struct error *err, const struct sampler *sampler, unsigned long request)
 {
-	control_events(&sampler->timer, request);
-	control_events(&sampler->switches, request);
+	return control_events(err, &sampler->timer, request) < 0
+		       ? -1
+		       : control_events(err, &sampler->switches, request);
 }
 
 /* ---- Reading */
@@ -163,6 +172,9 @@ static int take_sample(struct error *err, struct sampler *sampler,
 	if (events == &sampler->switches)
 		sampler->spent_until =
 			max_u64(sampler->spent_until, sample->time) + TIME_PER_SWITCH;
+	if (sample->tid == IDLE_TID || sample->tid == UNKNOWN_ID ||
+	    !scope_records(sampler->scope, sample->pid))
+		return 0;
 	return recorder_sample(err, sampler->context->recorder, events->kind, sample);
 }
 
@@ -235,24 +247,27 @@ int sampler_forget_thread(struct error *err, struct sampler *sampler, uint32_t t
 /* ---- Waits */
 
 /* They come back on once a second has passed at under half of the pace. */
-static void pace_switch_samples(struct sampler *sampler, uint64_t now)
+static int pace_switch_samples(struct error *err, struct sampler *sampler, uint64_t now)
 {
 	uint64_t count = recorder_waits(sampler->context->recorder)->switch_count;
 
 	if (sampler->switches_on_since != UINT64_MAX) {
 		if (sampler->spent_until <= now + LONGEST_BURST)
-			return;
-		control_events(&sampler->switches, PERF_EVENT_IOC_DISABLE);
+			return 0;
+		if (control_events(err, &sampler->switches, PERF_EVENT_IOC_DISABLE) < 0)
+			return -1;
 		sampler->switches_on_since = UINT64_MAX;
 	} else if (now - sampler->counted_at < NS_PER_SECOND) {
-		return;
+		return 0;
 	} else if (2 * (count - sampler->switch_count) * TIME_PER_SWITCH <
 		   now - sampler->counted_at) {
-		control_events(&sampler->switches, PERF_EVENT_IOC_ENABLE);
+		if (control_events(err, &sampler->switches, PERF_EVENT_IOC_ENABLE) < 0)
+			return -1;
 		sampler->switches_on_since = sampler->spent_until = scope_now(sampler->scope);
 	}
 	sampler->counted_at = now;
 	sampler->switch_count = count;
+	return 0;
 }
 
 int sampler_look_at_waits(struct error *err, struct sampler *sampler)
@@ -261,8 +276,8 @@ int sampler_look_at_waits(struct error *err, struct sampler *sampler)
 
 	if (!now || now < sampler->next_look)
 		return 0;
-	if (sampler->sees_kernel)
-		pace_switch_samples(sampler, now);
+	if (sampler->sees_kernel && pace_switch_samples(err, sampler, now) < 0)
+		return -1;
 
 	int has_more = sampler->switches_on_since ? blocked_stacks_read(err, &sampler->blocked,
 									sampler->switches_on_since,

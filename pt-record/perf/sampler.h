@@ -45,7 +45,7 @@ int sampler_init(struct error *err, struct sampler *sampler, const struct engine
 		 const struct event_scope *scope, const thread_list *only_threads);
 /* Returns 1, 0 if the thread has exited, or -1. See threads_visit for `late`. */
 int sampler_add_thread(struct error *err, struct sampler *sampler, uint32_t tid, bool late);
-void sampler_control(const struct sampler *sampler, unsigned long request);
+int sampler_control(struct error *err, const struct sampler *sampler, unsigned long request);
 /* Hands the samples up to that time to the recorder. */
 int sampler_read(struct error *err, struct sampler *sampler, uint64_t until);
 /* Turns switch samples on or off as their rate asks, and reads the stacks that they have missed.

@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include "common/io/files.h"
 #include "common/util/notice.h"
@@ -16,7 +15,6 @@
 #include "pt-record/system/proc.h"
 #include "pt-record/system/tracefs.h"
 
-#define FIRST_PID_NAMESPACE 0xeffffffc /* the kernel's PROC_PID_INIT_INO */
 #define TRACEPOINT_SAMPLE_TYPE (SIDEBAND_SAMPLE_TYPE | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)
 /* Only the wake-ups of interrupts and the kernel's workers need a stack, which triples their cost.
  */
@@ -59,12 +57,11 @@ static int read_format(struct error *err, int tracefs, const char *name,
 int scheduler_events_check(struct error *err, struct sched_formats *ret)
 {
 	AUTO(close_fd) int tracefs = tracefs_open();
-	struct stat space;
 
 	*ret = (struct sched_formats){ 0 };
 	if (tracefs < 0)
 		return error_errno(err, "the scheduler's tracepoints need root, and tracefs");
-	if (stat("/proc/self/ns/pid", &space) == 0 && space.st_ino != FIRST_PID_NAMESPACE)
+	if (!proc_sees_all_processes())
 		return error_set(
 			err,
 			"the scheduler's tracepoints give the host's thread ids; record from the host, not from inside a container");

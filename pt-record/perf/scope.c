@@ -6,6 +6,7 @@
 
 #include "common/util/hash.h"
 #include "pt-record/perf/event.h"
+#include "pt-record/perf/reach.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/proc.h"
@@ -53,8 +54,10 @@ size_t threads_count(const id_list *pids)
 	return count ?: 1;
 }
 
-int scope_init(struct error *err, struct event_scope *scope, bool starts_at_exec)
+int scope_init(struct error *err, struct event_scope *scope, const struct settings *settings,
+	       const id_list *pids)
 {
+	scope->traced_cgroup = scope->target_cgroup = -1;
 	scope->poll_fd = epoll_create1(EPOLL_CLOEXEC);
 	scope->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (scope->poll_fd < 0 || scope->wake_fd < 0)
@@ -62,10 +65,11 @@ int scope_init(struct error *err, struct event_scope *scope, bool starts_at_exec
 	if (scope_wait_on(err, scope, scope->wake_fd) < 0 ||
 	    kernel_online_cpus(err, &scope->cpus) < 0)
 		return -1;
-	scope->starts_at_exec = starts_at_exec;
 
 	uint64_t lockable = lockable_memory(scope->cpus.count);
 
+	if (reach_choose(err, scope, settings, pids) < 0)
+		return -1;
 	scope->memory_is_ample = lockable == UINT64_MAX;
 	scope->memory_is_scarce = lockable / scope->cpus.count < SCARCE_MEMORY_PER_CPU;
 	return 0;
@@ -93,7 +97,15 @@ int scope_open_event(const struct event_scope *scope, struct perf_event_attr *at
 		attributes->use_clockid = 1;
 		attributes->clockid = CLOCK_MONOTONIC;
 	}
-	return event_open(attributes, tid, cpu, leader);
+	if (tid != TRACED_THREADS && tid != TARGET_THREADS)
+		return event_open(attributes, tid, cpu, leader);
+
+	int cgroup = scope->records_everyone && tid == TRACED_THREADS ? scope->traced_cgroup
+								      : scope->target_cgroup;
+
+	attributes->inherit = attributes->remove_on_exec = 0;
+	return cgroup < 0 ? event_open(attributes, ANY_THREAD, cpu, leader)
+			  : event_open_in_cgroup(attributes, cgroup, cpu, leader);
 }
 
 void scope_wake(const struct event_scope *scope)
@@ -119,6 +131,10 @@ uint64_t scope_now(const struct event_scope *scope)
 void scope_free(struct event_scope *scope)
 {
 	array_free(&scope->cpus);
+	array_free(&scope->left_out_cpus);
+	followed_free(&scope->followed);
+	close_fd(&scope->traced_cgroup);
+	close_fd(&scope->target_cgroup);
 	close_fd(&scope->poll_fd);
 	close_fd(&scope->wake_fd);
 }

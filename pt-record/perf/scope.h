@@ -2,17 +2,32 @@
 #pragma once
 
 #include "common/ptrec/capture.h"
+#include "pt-record/perf/followed.h"
 #include "pt-record/settings/settings.h"
 
+/* In a CPU-wide scope, these stand in for a thread's id: all that is traced, and the narrowest set
+ * of threads that has those of the target. */
+#define TRACED_THREADS (UNKNOWN_ID - 2)
+#define TARGET_THREADS (UNKNOWN_ID - 3)
+
 struct event_scope {
-	id_list cpus;
+	/* reach.h chooses these. */
+	id_list cpus; /* wherever the target may run */
+	id_list left_out_cpus;
+	const id_list *traced_cpus; /* those of --cpu; NULL for all */
+	bool is_cpu_wide; /* the events belong to CPUs, and not to threads */
+	bool records_everyone; /* and not only the followed processes */
+	uint32_t crowded_pid; /* the process, if any, whose breakpoints are CPU-wide too */
+	int traced_cgroup, target_cgroup; /* or -1 */
+	struct followed followed; /* only in a CPU-wide scope */
+
 	int poll_fd; /* an epoll, which all rings wake */
 	int wake_fd;
 	/* The engine sets one of these two before it opens events, or neither if time is unknown.
 	 */
 	struct tsc_conversion clock; /* of the kernel's default perf clock */
 	bool uses_monotonic_clock;
-	bool starts_at_exec; /* the target is a child that has not run its command yet */
+	bool starts_at_exec; /* the events belong to a child that has not run its command yet */
 	bool memory_is_ample; /* no limit on locked memory applies */
 	bool memory_is_scarce; /* rings of sideband would take much of what may be locked */
 };
@@ -33,7 +48,25 @@ int threads_visit(struct error *err, uint32_t pid,
 /* At least 1. */
 size_t threads_count(const id_list *pids);
 
-int scope_init(struct error *err, struct event_scope *scope, bool starts_at_exec);
+int scope_init(struct error *err, struct event_scope *scope, const struct settings *settings,
+	       const id_list *pids);
+
+static inline bool scope_traces_cpu(const struct event_scope *scope, uint32_t cpu)
+{
+	return !scope->traced_cpus || id_list_has(scope->traced_cpus, cpu);
+}
+
+/* Whether the process is the target, or descends from it. */
+static inline bool scope_follows(const struct event_scope *scope, uint32_t pid)
+{
+	return !scope->is_cpu_wide || followed_has(&scope->followed, pid);
+}
+
+static inline bool scope_records(const struct event_scope *scope, uint32_t pid)
+{
+	return scope->records_everyone || scope_follows(scope, pid);
+}
+
 /* The size of a ring of records under a limit on locked memory: `usual`, or less if that is low. */
 size_t scope_ring_size(const struct event_scope *scope, size_t usual);
 /* Has `poll_fd` become readable each time that `fd` does. */

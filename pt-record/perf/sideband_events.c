@@ -75,7 +75,8 @@ static int add(struct error *err, struct ring *ring, struct perf_event_attr *att
 		return 0;
 	if (ring_add_event(err, ring, fd) < 0)
 		return -1;
-	return attributes->enable_on_exec || event_control(err, fd, PERF_EVENT_IOC_ENABLE) == 0
+	return attributes->enable_on_exec || tid == TRACED_THREADS ||
+			       event_control(err, fd, PERF_EVENT_IOC_ENABLE) == 0
 		       ? 1
 		       : -1;
 }
@@ -94,6 +95,36 @@ int sideband_events_add_thread(struct error *err, struct sideband_events *sideba
 		if (added <= 0)
 			return added < 0 || errno == ESRCH ? added
 							   : event_refused(err, &mappings, tid);
+	}
+	return 0;
+}
+
+/* A process may map its code anywhere, and only later come to a traced CPU or cgroup. */
+int sideband_events_add_cpus(struct error *err, struct sideband_events *sideband)
+{
+	const struct event_scope *scope = sideband->scope;
+	struct perf_event_attr mappings = mapping_attributes(scope),
+			       switches = switch_attributes(scope);
+
+	for (size_t i = 0; i < scope->cpus.count; i++) {
+		uint32_t cpu = scope->cpus.items[i];
+		int added = add(err, &sideband->mapping_rings.items[i], &mappings,
+				scope->records_everyone ? ANY_THREAD : TARGET_THREADS, cpu);
+
+		if (added > 0 && scope_traces_cpu(scope, cpu))
+			added = add(err, &sideband->switch_rings.items[i], &switches,
+				    TRACED_THREADS, cpu);
+		if (added <= 0)
+			return added ?: event_refused(err, &mappings, 0);
+	}
+	return 0;
+}
+
+int sideband_events_enable_switches(struct error *err, const struct sideband_events *sideband)
+{
+	ARRAY_EACH(ring, &sideband->switch_rings) {
+		if (ring_control(err, ring, PERF_EVENT_IOC_ENABLE) < 0)
+			return -1;
 	}
 	return 0;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include "common/util/notice.h"
 #include "pt-record/perf/event.h"
 
 struct stopper {
@@ -11,6 +12,27 @@ struct stopper {
 	struct ring ring;
 	bool awaits_hit;
 };
+
+__attribute__((noinline)) static void reach_stopper(void)
+{
+	__asm__ volatile("");
+}
+
+bool stoppers_can_restart(void)
+{
+	struct breakpoint own = breakpoint_make(0, false);
+	uint64_t counts[2] = { 0 };
+
+	own.attributes.bp_addr = (uintptr_t)reach_stopper;
+
+	AUTO(close_fd) int fd = event_open(&own.attributes, 0, ANY_CPU, -1);
+
+	for (int i = 0; i < 2 && ioctl(fd, PERF_EVENT_IOC_REFRESH, 1) == 0; i++) {
+		reach_stopper();
+		usleep(1000); /* for the kernel to disable it */
+	}
+	return read(fd, counts, sizeof(counts)) > 0 && counts[0] == 2;
+}
 
 int stoppers_add(struct error *err, struct stoppers *stoppers, struct thread_id thread, int *ret)
 {
@@ -23,8 +45,8 @@ int stoppers_add(struct error *err, struct stoppers *stoppers, struct thread_id 
 	}
 	*stopper = (struct stopper){
 		.thread = thread,
-		.breakpoint = breakpoint_make(sizeof(uint64_t), false),
-		.ring = { PAGE_BYTES, .scope = stoppers->scope },
+		.breakpoint = breakpoint_make(stoppers->stack_size, false),
+		.ring = { max_u64(2 * stoppers->stack_size, PAGE_BYTES), .scope = stoppers->scope },
 	};
 	stopper->breakpoint.attributes.remove_on_exec = 0;
 	stopper->breakpoint.attributes.enable_on_exec = stoppers->scope->starts_at_exec;
@@ -60,18 +82,22 @@ void stoppers_drop_last(struct stoppers *stoppers)
 	stoppers->hits->rings.count--;
 }
 
-void stoppers_enable(const struct stoppers *stoppers)
+int stoppers_enable(struct error *err, const struct stoppers *stoppers)
 {
-	ARRAY_EACH(stopper, &stoppers->all)
-		ring_control(&(*stopper)->ring, PERF_EVENT_IOC_ENABLE);
+	ARRAY_EACH(stopper, &stoppers->all) {
+		if (ring_control(err, &(*stopper)->ring, PERF_EVENT_IOC_ENABLE) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 /* The kernel disables the stopper at its next hit. Allowances add up, so it gets one at a time. */
-static void allow_one_hit(struct stopper *stopper)
+static bool allow_one_hit(struct stopper *stopper)
 {
 	if (!stopper->awaits_hit)
-		ioctl(stopper->breakpoint.events.items[0], PERF_EVENT_IOC_REFRESH, 1);
-	stopper->awaits_hit = true;
+		stopper->awaits_hit =
+			ioctl(stopper->breakpoint.events.items[0], PERF_EVENT_IOC_REFRESH, 1) == 0;
+	return stopper->awaits_hit;
 }
 
 size_t stoppers_arm(struct stoppers *stoppers, uint32_t pid, uint64_t address)
@@ -83,10 +109,9 @@ size_t stoppers_arm(struct stoppers *stoppers, uint32_t pid, uint64_t address)
 
 		if (stopper->thread.pid != pid)
 			continue;
-		if (!stopper->breakpoint.armed) {
-			allow_one_hit(stopper);
-			breakpoint_arm(&stopper->breakpoint, address);
-		}
+		if (!stopper->breakpoint.armed &&
+		    !(allow_one_hit(stopper) && breakpoint_arm(&stopper->breakpoint, address)))
+			stopper->breakpoint.armed = false;
 		armed += breakpoint_is_at(&stopper->breakpoint, address);
 	}
 	return armed;
@@ -108,7 +133,9 @@ void stoppers_restart(struct stoppers *stoppers, const struct call_event *hit)
 		if (stopper->thread.tid == hit->tid &&
 		    breakpoint_is_at(&stopper->breakpoint, hit->address)) {
 			stopper->awaits_hit = false;
-			allow_one_hit(stopper);
+			if (!allow_one_hit(stopper) && errno != ENODEV)
+				notice("the trace of thread %u could not be started again: %s",
+				       hit->tid, strerror(errno));
 		}
 	}
 }

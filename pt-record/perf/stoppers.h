@@ -5,19 +5,22 @@
 #include "pt-record/perf/breakpoint.h"
 #include "pt-record/perf/merger.h"
 
-/* Set `scope` and `hits`, and zero the rest. */
+/* Set the first three, and zero the rest. */
 struct stoppers {
 	const struct event_scope *scope;
 	struct ring_merger *hits;
+	uint32_t stack_size;
 	ARRAY(struct stopper *) all;
 };
 
+/* On some kernels, one that has had its hit stays silent however it is enabled. */
+bool stoppers_can_restart(void);
 /* Sets `ret` to the event that is to lead the thread's trace event, or to -1 if there can be none.
  */
 int stoppers_add(struct error *err, struct stoppers *stoppers, struct thread_id thread, int *ret);
 /* For one whose group the kernel would not let the trace event join. */
 void stoppers_drop_last(struct stoppers *stoppers);
-void stoppers_enable(const struct stoppers *stoppers);
+int stoppers_enable(struct error *err, const struct stoppers *stoppers);
 /* Arms those of the process that are free. Returns how many are now at the address. */
 size_t stoppers_arm(struct stoppers *stoppers, uint32_t pid, uint64_t address);
 void stoppers_disarm(struct stoppers *stoppers, uint32_t pid, uint64_t start, uint64_t size);

@@ -8,6 +8,8 @@
 #define SHORTEST_LOOK_INTERVAL NS_PER_MS
 /* For a probe's arguments that are in its function's frame, and strings that are. */
 #define ARGUMENT_STACK_SIZE 512
+#define HIT_STACK_SIZE (32 * KIB)
+#define SCARCE_HIT_STACK_SIZE (8 * KIB)
 
 /* Where the perf clock cannot be read, the latest hit gives a time that is a little early. */
 static uint64_t current_time(const struct trigger_hits *hits)
@@ -190,13 +192,29 @@ static void set_alarm(struct trigger_hits *hits)
 
 /* ---- The whole */
 
+/* A timed call's stack is taken at its return, and otherwise comes from the samples within it. */
+static uint32_t site_stack_size(const struct engine_context *context,
+				const struct event_scope *scope, bool keeps_stacks)
+{
+	bool times_calls = settings_time_calls(context->settings);
+
+	if (keeps_stacks && !times_calls)
+		return scope->memory_is_scarce ? SCARCE_HIT_STACK_SIZE : HIT_STACK_SIZE;
+	return context->settings->shown_arguments.count &&
+			       (!times_calls || context->target->role == SITE_FROM)
+		       ? ARGUMENT_STACK_SIZE
+		       : sizeof(uint64_t);
+}
+
 int trigger_hits_init(struct error *err, struct trigger_hits *hits,
 		      const struct engine_context *context, struct breakpoint_events *breakpoints,
 		      const struct event_scope *scope)
 {
 	struct call_timer *timer = recorder_call_timer(context->recorder);
-	bool reads_stack = context->settings->shown_arguments.count &&
-			   (!timer || context->target->role == SITE_FROM);
+	/* Without a common clock, a stack could not be placed in the trace. */
+	bool keeps_stacks = context->rings_overwrite && scope_now(scope);
+	bool keeps_return_stacks =
+		keeps_stacks && timer && context->info->pt_config && !scope->memory_is_scarce;
 
 	*hits = (struct trigger_hits){
 		context,
@@ -215,7 +233,8 @@ int trigger_hits_init(struct error *err, struct trigger_hits *hits,
 		err, breakpoints, scope,
 		(struct hit_listener){ hits, trigger_reached, trigger_returned, timer,
 				       recorder_sites(context->recorder),
-				       reads_stack ? ARGUMENT_STACK_SIZE : sizeof(uint64_t) });
+				       site_stack_size(context, scope, keeps_stacks),
+				       keeps_return_stacks ? RETURN_STACK_SIZE : 0 });
 }
 
 int trigger_hits_service(struct error *err, struct trigger_hits *hits)
@@ -252,6 +271,8 @@ int trigger_hits_follow_jit(struct error *err, struct trigger_hits *hits)
 
 	while (hits->context && (result = recorder_next_jit_site(err, hits->context->recorder,
 								 UNKNOWN_ID, &change)) > 0) {
+		if (!scope_follows(hits->breakpoints->scope, change.pid))
+			continue;
 		if (change.is_gone)
 			breakpoint_events_disarm(hits->breakpoints, change.pid, change.site.address,
 						 1);

@@ -45,7 +45,8 @@ struct engine_operations {
 	int (*copy_rings)(struct error *err, struct engine *engine, struct snapshot *snapshot);
 	/* For the others: hands over what they hold. It follows each `service`, and `stop`. */
 	int (*drain)(struct error *err, struct engine *engine, bool tick, bool is_last);
-	/* These two may be NULL. */
+	/* These three may be NULL. The first follows a change in what recorder_wants_code says. */
+	int (*save_code)(struct error *err, struct engine *engine);
 	int (*stop)(struct error *err, struct engine *engine);
 	void (*report_losses)(struct engine *engine);
 	/* The target runs on. */
@@ -66,6 +67,12 @@ int recorder_sideband(struct error *err, struct recorder *recorder,
 /* The caller frees ret->trigger_addresses. */
 int recorder_mapping(struct error *err, struct recorder *recorder,
 		     const struct sideband_record *record, struct mapped_code *ret);
+/* For a process beside the target, in a recording of whole CPUs. The trigger is not sought in it.
+ */
+int recorder_others_mapping(struct error *err, struct recorder *recorder,
+			    const struct sideband_record *record, struct mapped_code *ret);
+/* False for such a process, until it has run in what is recorded. */
+bool recorder_wants_code(const struct recorder *recorder, uint32_t pid);
 int recorder_memory(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t time,
 		    uint64_t address, struct span code);
 int recorder_kernel_symbols(struct error *err, struct recorder *recorder, struct span kallsyms);

@@ -9,13 +9,50 @@
 /* A worker that crashes in a loop must not fill the disk. */
 #define CHILD_CRASH_LIMIT 10
 
-static int handle_hit(struct error *err, struct recorder *recorder, struct hit hit)
+/* It gives the outer frames, which may never run inside a ring of trace. */
+static int keep_stack(struct error *err, struct recorder *recorder, const struct call_event *event)
+{
+	const size_t below_ip = PERF_REG_X86_IP;
+	uint64_t registers[GPR_COUNT + 1];
+	struct sample_kind kind = {
+		SAMPLE_HIT,
+		.layout = { PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
+				    PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+			    .user_registers = SAMPLE_USER_REGISTERS }
+	};
+	struct sample sample = { PERF_RECORD_MISC_USER,
+				 event->pid,
+				 event->tid,
+				 event->cpu,
+				 .ip = event->address,
+				 .time = event->time,
+				 .register_abi = PERF_SAMPLE_REGS_ABI_64,
+				 .registers = SPAN_OF(registers),
+				 .stack = event->stack,
+				 .stack_room = event->stack_room };
+
+	memcpy(registers, event->registers, below_ip * sizeof(*registers));
+	registers[below_ip] = event->address;
+	memcpy(registers + below_ip + 1, event->registers + below_ip,
+	       (GPR_COUNT - below_ip) * sizeof(*registers));
+	if (recorder->info.sample_period)
+		return recorder_sample(err, recorder, kind, &sample);
+	packed_sample_append(&recorder->hit_stack, kind, &sample,
+			     processes_find(&recorder->samples.processes, event->pid), UINT64_MAX);
+	return buffer_check(err, &recorder->hit_stack);
+}
+
+/* `event` is what the thread was doing at the hit, or NULL. */
+static int handle_hit(struct error *err, struct recorder *recorder, struct hit hit,
+		      const struct call_event *event)
 {
 	if (recorder->hits == recorder->settings->max_snapshots ||
 	    writer_backlog(recorder->writer) > WRITER_SNAPSHOT_BACKLOG) {
 		recorder->unrecorded_hits++;
 		return 0;
 	}
+	if (event && event->stack_room && keep_stack(err, recorder, event) < 0)
+		return -1;
 	recorder->hits++;
 	recorder->trigger.lacks_arguments |= hit.trigger.shown.left_out;
 	return recorder->mode->hit(err, recorder, hit);
@@ -43,7 +80,7 @@ static int handle_plain_hit(struct error *err, struct recorder *recorder, const 
 
 	arguments_describe(recorder->settings, &arguments, event,
 			   event->is_stopped ? STRINGS_ALL : STRINGS_CONSTANT, &hit.trigger.shown);
-	return handle_hit(err, recorder, hit);
+	return handle_hit(err, recorder, hit, event);
 }
 
 /* For a call that was still running at `time`. */
@@ -98,7 +135,7 @@ static int end_call(struct error *err, struct recorder *recorder, struct open_ca
 	struct hit hit = hit_for_call(recorder, TRIGGER_SLOW_CALL, &call, end->time);
 
 	hit.cpu = end->cpu;
-	return handle_hit(err, recorder, hit);
+	return handle_hit(err, recorder, hit, end);
 }
 
 int recorder_start_call(struct error *err, struct recorder *recorder, const struct site *site,
@@ -169,7 +206,8 @@ int recorder_check_stuck_calls(struct error *err, struct recorder *recorder, uin
 		    (state == CALL_UNKNOWN && call->entry.watch == WATCH_DOUBTFUL))
 			continue;
 		call->was_reported_stuck = true;
-		if (handle_hit(err, recorder, hit_for_call(recorder, TRIGGER_STUCK, call, now)) < 0)
+		if (handle_hit(err, recorder, hit_for_call(recorder, TRIGGER_STUCK, call, now),
+			       NULL) < 0)
 			return -1;
 	}
 	return 0;

@@ -22,8 +22,9 @@ static int find_slot(struct error *err, struct images *images,
 }
 
 /* Takes over the file. */
-static int embed(struct error *err, struct writer *writer, const struct sideband_record *mapping,
-		 struct elf_file *file, uint32_t id, uint64_t time)
+static int embed(struct error *err, struct images *images, struct writer *writer,
+		 const struct sideband_record *mapping, struct elf_file *file, uint32_t id,
+		 uint64_t time)
 {
 	AUTO(write_batch_free) struct write_batch batch = { 0 };
 	char *path = strdup(mapping->mmap.path);
@@ -34,23 +35,30 @@ static int embed(struct error *err, struct writer *writer, const struct sideband
 				       file->bytes.size,
 				       file->build_id,
 				       path };
-	struct batch_item entry = { { CAPTURE_IMAGE, .image = image }, path, .file = file };
+	struct batch_item entry = { { CAPTURE_IMAGE, .image = image },
+				    path,
+				    .file = images->defers_code ? NULL : file };
+	int deferred =
+		images->defers_code ? deferred_code_add_file(err, &images->deferred, id, file) : 0;
 
-	if (write_batch_add(err, &batch, entry) < 0)
+	if (write_batch_add(err, &batch, entry) < 0 || deferred < 0)
 		return -1;
 	return path ? writer_submit(err, writer, &batch) : error_memory(err);
 }
 
-/* NULL if the file is the one that `image` already stands for, or cannot be had. */
+/* NULL if the file cannot be had, or is the one that `image` stands for and is not `needed_anyway`.
+ */
 static struct elf_file *open_if_new(const struct sideband_record *mapping,
-				    const id_list *neighbours, struct embedded_image *image)
+				    const id_list *neighbours, struct embedded_image *image,
+				    bool needed_anyway, bool *is_new)
 {
 	struct elf_file *file = NULL;
 	struct error ignored;
 	struct stat status;
 
+	*is_new = !image->id;
 	if (strcmp(mapping->mmap.path, "[vdso]") == 0)
-		return image->id ? NULL : proc_copy_vdso(mapping);
+		return *is_new || needed_anyway ? proc_copy_vdso(mapping) : NULL;
 
 	AUTO(close_fd) int fd = proc_open_mapped_file(mapping, neighbours);
 
@@ -61,7 +69,8 @@ static struct elf_file *open_if_new(const struct sideband_record *mapping,
 	uint64_t modified =
 		(uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
 
-	if (image->id && image->size == (uint64_t)status.st_size && image->modified == modified)
+	*is_new |= image->size != (uint64_t)status.st_size || image->modified != modified;
+	if (!*is_new && !needed_anyway)
 		return NULL;
 	image->size = (uint64_t)status.st_size;
 	image->modified = modified;
@@ -80,19 +89,28 @@ int images_find(struct error *err, struct images *images, struct writer *writer,
 	if (find_slot(err, images, mapping, &image) < 0)
 		return -1;
 
-	AUTO(elf_file_closep) struct elf_file *file = open_if_new(mapping, neighbours, image);
+	bool is_new;
+	AUTO(elf_file_closep)
+	struct elf_file *file =
+		open_if_new(mapping, neighbours, image, target && !image->was_searched, &is_new);
 
 	if (file) {
-		uint64_t time = image->id ? mapping->time : 0;
-
-		image->id = ++images->count;
 		image->sites.count = 0;
+		image->was_searched = target;
 		if (target &&
 		    target_search(err, target, file, mapping->mmap.inode, &image->sites) < 0)
 			return -1;
-		if (embed(err, writer, mapping, TAKE(file), image->id, time) < 0)
+	}
+	if (file && is_new) {
+		uint64_t time = image->id ? mapping->time : 0;
+
+		image->id = ++images->count;
+		if (embed(err, images, writer, mapping, TAKE(file), image->id, time) < 0)
 			return -1;
 	}
+	if (image->id && images->defers_code &&
+	    deferred_code_note_mapping(err, &images->deferred, writer, mapping->pid, image->id) < 0)
+		return -1;
 	*ret = image->id ? image : NULL;
 	return 0;
 }
@@ -103,4 +121,5 @@ void images_free(struct images *images)
 		array_free(&image->sites);
 	array_free(&images->latest);
 	intern_free(&images->names);
+	deferred_code_free(&images->deferred);
 }

@@ -9,6 +9,8 @@
 
 #define PIECE_LIMIT (16 * MIB)
 #define SMALLEST_BUFFER 512
+/* Beyond so many files, those of processes that ended before any snapshot are given up. */
+#define HELD_BACK_LIMIT 1024
 
 static bool is_followed(const struct jit_files *files, uint32_t kind, uint32_t pid)
 {
@@ -145,11 +147,15 @@ int jit_files_read(struct error *err, struct jit_files *files, struct writer *wr
 {
 	for (size_t i = files->files.count; i-- > 0;) {
 		struct jit_file *file = &files->files.items[i];
+		bool is_held_back =
+			files->deferred && !deferred_code_is_stored(files->deferred, file->pid);
 
-		if (read_growth(err, files, file, writer, time) < 0)
+		if (is_held_back && files->files.count <= HELD_BACK_LIMIT)
+			continue;
+		if (!is_held_back && read_growth(err, files, file, writer, time) < 0)
 			return -1;
 		if (file->process_ended) {
-			if (end_last_line(err, file, writer, time) < 0)
+			if (!is_held_back && end_last_line(err, file, writer, time) < 0)
 				return -1;
 			release(file);
 			*file = files->files.items[--files->files.count];

@@ -1,7 +1,7 @@
 /* Follows the perf maps and jitdump files in which JIT compilers name their code. */
 #pragma once
 
-#include "pt-record/recording/writer.h"
+#include "pt-record/recording/deferred_code.h"
 #include "pt-record/trigger/jit_sites.h"
 
 struct jit_file {
@@ -18,6 +18,8 @@ struct jit_file {
 /* A zeroed list is empty. */
 struct jit_files {
 	ARRAY(struct jit_file) files;
+	const struct deferred_code
+		*deferred; /* set it to leave the files of processes that it holds back */
 	/* Set both to have the names searched for a trigger. */
 	struct target *target;
 	struct jit_sites *sites;

@@ -8,6 +8,10 @@
 #include "common/ptrec/capture.h"
 #include "pt-record/sideband/processes.h"
 
+/* The general-purpose registers, with the stack and instruction pointers. */
+#define SAMPLE_USER_REGISTERS \
+	(((UINT64_C(2) << PERF_REG_X86_IP) - 1) | UINT64_C(0xff) << PERF_REG_X86_R8)
+
 /* What the samples of one CAPTURE_SAMPLES item share. */
 struct sample_kind {
 	uint32_t cause; /* enum sample_cause */

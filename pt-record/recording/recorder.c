@@ -16,6 +16,9 @@ int recorder_open(struct error *err, struct recorder *recorder)
 	recorder->samples.window = recorder->engine->sample_window;
 	recorder->samples.size_limit = recorder->engine->sample_ring_size;
 	recorder_open_trigger(recorder);
+	recorder->images.defers_code = recorder->info.is_cpu_wide;
+	recorder->jit_files.deferred =
+		recorder->info.is_cpu_wide ? &recorder->images.deferred : NULL;
 	history_init(&recorder->history, recorder->engine->cpu_count);
 	return writer_start(err, recorder->settings, &recorder->info, &recorder->writer);
 }
@@ -76,6 +79,20 @@ int recorder_write_sideband(struct error *err, struct recorder *recorder)
 	return writer_submit(err, recorder->writer, &batch);
 }
 
+static int store_code(struct error *err, struct recorder *recorder, uint32_t pid)
+{
+	return recorder_wants_code(recorder, pid)
+		       ? 0
+		       : deferred_code_store(err, &recorder->images.deferred, recorder->writer,
+					     pid);
+}
+
+/* With snapshots, that is known only when one is taken. */
+static int note_running(struct error *err, struct recorder *recorder, uint32_t pid)
+{
+	return recorder->mode->rings_overwrite ? 0 : store_code(err, recorder, pid);
+}
+
 int recorder_sideband(struct error *err, struct recorder *recorder,
 		      const struct sideband_record *record)
 {
@@ -86,13 +103,22 @@ int recorder_sideband(struct error *err, struct recorder *recorder,
 		jit_files_note_exit(&recorder->jit_files, record->pid);
 	if (recorder->target && recorder_note_task(err, recorder, record) < 0)
 		return -1;
+	if (recorder->images.defers_code &&
+	    deferred_code_note(err, &recorder->images.deferred, record) < 0)
+		return -1;
+	if (record->type == PERF_RECORD_SWITCH && note_running(err, recorder, record->pid) < 0)
+		return -1;
 	if (recorder->info.sample_period && sample_ring_note(err, &recorder->samples, record) < 0)
+		return -1;
+	/* The stack at a hit needs the mappings too, to tell code from data. */
+	if (!recorder->info.sample_period && recorder->target &&
+	    processes_apply(err, &recorder->samples.processes, record, 0) < 0)
 		return -1;
 	return recorder->mode->sideband(err, recorder, record);
 }
 
-int recorder_mapping(struct error *err, struct recorder *recorder,
-		     const struct sideband_record *record, struct mapped_code *ret)
+static int take_mapping(struct error *err, struct recorder *recorder, struct target *target,
+			const struct sideband_record *record, struct mapped_code *ret)
 {
 	const id_list *neighbours = &recorder->settings->pids;
 	const struct embedded_image *image;
@@ -103,15 +129,34 @@ int recorder_mapping(struct error *err, struct recorder *recorder,
 		return -1;
 	if (is_jitdump)
 		return 0;
-	if (images_find(err, &recorder->images, recorder->writer, recorder->target, record,
-			neighbours, &image) < 0)
+	if (images_find(err, &recorder->images, recorder->writer, target, record, neighbours,
+			&image) < 0)
 		return -1;
 	ret->needs_copy = !image;
 	if (!image && jit_files_expect_map(err, &recorder->jit_files, record->pid) < 0)
 		return -1;
-	if (!recorder->target)
-		return 0;
-	return recorder_find_sites(err, recorder, record, image, &ret->trigger_addresses);
+	return target ? recorder_find_sites(err, recorder, record, image, &ret->trigger_addresses)
+		      : 0;
+}
+
+int recorder_mapping(struct error *err, struct recorder *recorder,
+		     const struct sideband_record *record, struct mapped_code *ret)
+{
+	if (take_mapping(err, recorder, recorder->target, record, ret) < 0)
+		return -1;
+	return store_code(err, recorder, record->pid);
+}
+
+int recorder_others_mapping(struct error *err, struct recorder *recorder,
+			    const struct sideband_record *record, struct mapped_code *ret)
+{
+	return take_mapping(err, recorder, NULL, record, ret);
+}
+
+bool recorder_wants_code(const struct recorder *recorder, uint32_t pid)
+{
+	return !recorder->images.defers_code ||
+	       deferred_code_is_stored(&recorder->images.deferred, pid);
 }
 
 int recorder_memory(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t time,
@@ -155,6 +200,8 @@ int recorder_read_jit_names(struct error *err, struct recorder *recorder, uint64
 int recorder_sample(struct error *err, struct recorder *recorder, struct sample_kind kind,
 		    const struct sample *sample)
 {
+	if (note_running(err, recorder, sample->pid) < 0)
+		return -1;
 	return sample_ring_add(err, &recorder->samples, kind, sample);
 }
 
@@ -243,6 +290,7 @@ void recorder_free(struct recorder *recorder)
 	images_free(&recorder->images);
 	jit_files_free(&recorder->jit_files);
 	sample_ring_free(&recorder->samples);
+	buffer_free(&recorder->hit_stack);
 	history_free(&recorder->history);
 	record_list_free(&recorder->unwritten);
 	recorder_free_trigger(recorder);

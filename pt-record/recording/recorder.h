@@ -40,6 +40,8 @@ struct recorder {
 		written_sequence; /* of sideband records: the latest, the latest written */
 	uint64_t lost_records;
 	struct sample_ring samples;
+	struct buffer
+		hit_stack; /* packed; for the next snapshot, where no other samples are taken */
 
 	struct trigger_state trigger;
 	uint64_t hits, unrecorded_hits, child_crashes;

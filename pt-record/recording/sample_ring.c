@@ -17,6 +17,8 @@ static void forget_old_stack(struct sample_ring *ring, uint32_t tid)
 int sample_ring_note(struct error *err, struct sample_ring *ring,
 		     const struct sideband_record *record)
 {
+	if (record->tid == IDLE_TID || record->tid == OTHER_PROCESSES)
+		return 0;
 	if (record->type == PERF_RECORD_EXIT)
 		forget_old_stack(ring, record->tid);
 	if (processes_apply(err, &ring->processes, record, 0) < 0)

@@ -3,6 +3,7 @@
  * ordinary calls, the baseline, is kept for comparison. */
 #include "common/util/notice.h"
 #include "pt-record/recording/recorder.h"
+#include "pt-record/recording/snapshot_code.h"
 
 enum {
 	BASELINE_GROWTH = 8, /* it is retaken after 8, 64, 512... calls, when the program is warm */
@@ -23,8 +24,11 @@ static int copy_samples(struct error *err, struct recorder *recorder, struct sna
 	uint64_t start = hit->entry_time ?: hit->time ?: snapshot->time;
 	uint64_t from = ring->size_limit ? 0 : start - min_u64(start, ring->window);
 
-	if (!recorder->info.sample_period)
+	if (!recorder->info.sample_period) {
+		snapshot->samples.packed = recorder->hit_stack;
+		recorder->hit_stack = (struct buffer){ 0 };
 		return 0;
+	}
 	return sample_ring_copy(err, ring,
 				max_u64(from, history_common_horizon(&recorder->history)),
 				snapshot->time, &snapshot->samples);
@@ -77,6 +81,16 @@ static uint64_t longest_pause_in_call(const struct recorder *recorder,
 	return longest;
 }
 
+static int store_code_that_ran(struct error *err, struct recorder *recorder,
+			       struct snapshot *snapshot)
+{
+	if (!recorder->images.defers_code)
+		return 0;
+	if (snapshot_store_code(err, snapshot, &recorder->images.deferred, recorder->writer) < 0)
+		return -1;
+	return recorder->engine->operations->save_code(err, recorder->engine);
+}
+
 static int take(struct error *err, struct recorder *recorder, struct hit hit, bool is_last,
 		struct snapshot *ret)
 {
@@ -96,8 +110,10 @@ static int take(struct error *err, struct recorder *recorder, struct hit hit, bo
 	    recorder_read_jit_names(err, recorder, ret->time) < 0)
 		return -1;
 	ret->last_sequence = recorder->sequence;
-	return history_collect(err, &recorder->history, snapshot_first_time(ret),
-			       recorder->written_sequence, &ret->sideband);
+	if (history_collect(err, &recorder->history, snapshot_first_time(ret),
+			    recorder->written_sequence, &ret->sideband) < 0)
+		return -1;
+	return store_code_that_ran(err, recorder, ret);
 }
 
 static int add_item(struct error *err, struct write_batch *batch, struct capture_item item)

@@ -96,11 +96,16 @@ static int catch_signals(struct error *err, struct session *session)
 	return session->signals < 0 ? error_errno(err, "cannot wait for signals") : 0;
 }
 
+static bool may_use_software(const struct settings *settings)
+{
+	return settings->command.count && !settings_record_cpus(settings);
+}
+
 /* For a machine without PT. */
 static int create_stand_in(struct error *err, const struct engine_context *context,
 			   struct engine **ret)
 {
-	bool runs_command = context->settings->command.count;
+	bool runs_command = may_use_software(context->settings);
 
 	if ((runs_command ? software_engine_create : sample_engine_create)(err, context, ret) < 0)
 		return error_prepend(err, "this machine has no Intel PT, and ");
@@ -133,8 +138,8 @@ static int create_engine(struct error *err, struct session *session,
 		return software_engine_create(err, &context, &recorder->engine);
 	case ENGINE_AUTO:
 		if (!pt_device_exists() &&
-		    !(settings->command.count ? settings_hardware_option(settings)
-					      : settings_trace_option(settings)))
+		    !(may_use_software(settings) ? settings_hardware_option(settings)
+						 : settings_trace_option(settings)))
 			return create_stand_in(err, &context, &recorder->engine);
 		break;
 	case ENGINE_PT:
@@ -181,14 +186,14 @@ static int set_up(struct error *err, struct session *session)
 	if (catch_signals(err, session) < 0 || create_engine(err, session, &files) < 0 ||
 	    describe_recording(err, recorder, &session->description) < 0)
 		return -1;
-	session->ending.pid = recorder->pids.items[0];
+	session->ending.pid = recorder->pids.count ? recorder->pids.items[0] : UNKNOWN_ID;
 	session->ending.tid = settings->pids.count ? settings->pids.items[0] : session->ending.pid;
 	return recorder_open(err, recorder);
 }
 
 static void announce_readiness(const struct settings *settings)
 {
-	if (settings->pids.count && isatty(STDERR_FILENO))
+	if (!settings->command.count && isatty(STDERR_FILENO))
 		notice("tracing; press Ctrl-C to end");
 	if (settings->ready_fd == NO_FD)
 		return;
@@ -247,7 +252,8 @@ static void check_exits(struct session *session)
 			session->ending.pid = session->ending.tid =
 				session->attached.running.items[0].pid;
 	}
-	if (child->pid ? child->ended : !session->attached.running.count)
+	if (child->pid ? child->ended
+		       : session->recorder.pids.count && !session->attached.running.count)
 		end_for(session, TRIGGER_EXIT);
 }
 

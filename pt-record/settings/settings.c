@@ -8,6 +8,7 @@
 
 #include "common/util/notice.h"
 #include "common/util/units.h"
+#include "pt-record/settings/cpu_list.h"
 
 #define SMALLEST_RING (4 * KIB)
 #define LARGEST_RING (1024 * MIB)
@@ -23,13 +24,14 @@ enum {
 
 /* Options that are folded into others. */
 struct raw_options {
-	string_list pids, shown_arguments;
+	string_list cpus, pids, shown_arguments;
 	bool sampling, multi_thread, multi_snapshot, include_kernel, kernel_only;
 };
 
 static const char usage[] =
 	"usage: pt-record [run] [options] -- COMMAND...\n"
 	"       pt-record attach -p PID[,PID...] [options]\n"
+	"       pt-record attach --all|--cpu LIST|--cgroup PATH [options]\n"
 	"       pt-record info|verify FILE\n"
 	"       pt-record check\n"
 	"       pt-record pack PERF.DATA -o FILE\n"
@@ -50,6 +52,12 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		{ .type = OPTION_HEADING, .help = "What to trace:" },
 		{ "pid", 'p', OPTION_LIST, &raw->pids, "PID[,PID...]",
 		  "the processes to attach to" },
+		{ "all", 'a', OPTION_FLAG, &settings->all_cpus, NULL,
+		  "everything on the machine; -p or a command then supplies the trigger and the end" },
+		{ "cpu", 'C', OPTION_LIST, &raw->cpus, "LIST",
+		  "everything on these CPUs, as in 0-3,8" },
+		{ "cgroup", 0, OPTION_STRING, &settings->cgroup, "PATH",
+		  "everything in this cgroup and those below it" },
 		{ "engine", 0, OPTION_CHOICE, &settings->engine, "auto|pt|software|sample",
 		  "auto takes PT; without it, attach samples and run takes the software engine" },
 		{ "sampling", 0, OPTION_FLAG, &raw->sampling, NULL, "the same as --engine sample" },
@@ -139,6 +147,32 @@ static int parse_pids(struct error *err, const char *text, id_list *pids)
 	}
 }
 
+static int settle_cpus(struct error *err, struct settings *settings, const struct raw_options *raw)
+{
+	ARRAY_EACH(text, &raw->cpus) {
+		int parsed = cpu_list_parse(err, *text, &settings->cpus);
+
+		if (parsed <= 0)
+			return parsed
+				       ?: error_usage(err,
+						      "--cpu takes a list such as 0-3,8, not '%s'",
+						      *text);
+	}
+	if (!settings_record_cpus(settings))
+		return 0;
+	if (settings->engine == ENGINE_SOFTWARE)
+		return error_usage(
+			err,
+			"the software engine traces only its command; for --all, --cpu or --cgroup, use --engine sample");
+	if (settings->per_thread || settings->single_thread || settings->filters.count)
+		return error_usage(
+			err,
+			"--per-thread, --single-thread and --address-filter apply to one process, and exclude --all, --cpu and --cgroup");
+	if (settings->trigger && !raw->pids.count && !settings->command.count)
+		return error_usage(err, "--trigger needs the process that it is in: add -p PID");
+	return 0;
+}
+
 static int settle_target(struct error *err, bool attach, struct settings *settings,
 			 const struct raw_options *raw)
 {
@@ -148,8 +182,10 @@ static int settle_target(struct error *err, bool attach, struct settings *settin
 	}
 	if (attach && settings->command.count)
 		return error_usage(err, "attach takes no command; name the process with -p PID");
-	if (attach && !settings->pids.count)
-		return error_usage(err, "attach needs a process: pt-record attach -p PID");
+	if (attach && !settings->pids.count && !settings_record_cpus(settings))
+		return error_usage(
+			err,
+			"attach needs a process: pt-record attach -p PID (or --all, --cpu or --cgroup)");
 	if (attach && settings->engine == ENGINE_SOFTWARE)
 		return error_usage(
 			err,
@@ -346,11 +382,13 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 	int result = parse_words(err, argc, argv, ret, &raw);
 
 	if (result > 0 &&
-	    (settle_target(err, attach, ret, &raw) < 0 || settle_scope(err, ret, &raw) < 0 ||
-	     settle_ring_size(err, ret) < 0 || settle_sampling(err, ret, &raw) < 0 ||
-	     settle_triggers(err, ret, &raw) < 0 || settle_streams(err, ret) < 0))
+	    (settle_cpus(err, ret, &raw) < 0 || settle_target(err, attach, ret, &raw) < 0 ||
+	     settle_scope(err, ret, &raw) < 0 || settle_ring_size(err, ret) < 0 ||
+	     settle_sampling(err, ret, &raw) < 0 || settle_triggers(err, ret, &raw) < 0 ||
+	     settle_streams(err, ret) < 0))
 		result = -1;
 	array_free(&raw.pids);
+	array_free(&raw.cpus);
 	array_free(&raw.shown_arguments);
 	return result;
 }
@@ -359,6 +397,7 @@ void settings_free(struct settings *settings)
 {
 	array_free(&settings->command);
 	array_free(&settings->pids);
+	array_free(&settings->cpus);
 	array_free(&settings->filters);
 	array_free(&settings->shown_arguments);
 }

@@ -50,6 +50,10 @@ struct settings {
 	enum engine_choice engine;
 	enum embedding embed;
 
+	bool all_cpus;
+	id_list cpus;
+	const char *cgroup;
+
 	bool full_execution;
 	uint64_t ring_size; /* a power of two, or 0 to let the engine choose */
 	bool per_thread, single_thread;
@@ -78,6 +82,12 @@ static inline bool settings_time_calls(const struct settings *settings)
 static inline uint64_t settings_threshold(const struct settings *settings)
 {
 	return min_u64(settings->slower_than ?: UINT64_MAX, settings->stuck_after ?: UINT64_MAX);
+}
+
+/* Everything that runs on some CPUs is recorded, and not only the target. */
+static inline bool settings_record_cpus(const struct settings *settings)
+{
+	return settings->all_cpus || settings->cpus.count || settings->cgroup;
 }
 
 /* Returns 1 to go on, 0 after --help or --version, or -1. */

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "common/io/files.h"
+#include "pt-record/settings/cpu_list.h"
 
 struct short_text kernel_setting_text(const char *path)
 {
@@ -30,15 +31,8 @@ int kernel_online_cpus(struct error *err, id_list *cpus)
 
 	if (file_read_all(err, "/sys/devices/system/cpu/online", MIB, &list) < 0)
 		return -1;
-	for (char *at = (char *)buffer_text(&list); *at >= '0' && *at <= '9'; at += *at == ',') {
-		unsigned long first = strtoul(at, &at, 10);
-		unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : first;
-
-		for (unsigned long cpu = first; cpu <= last; cpu++) {
-			if (ARRAY_PUSH(err, cpus, (uint32_t)cpu) < 0)
-				return -1;
-		}
-	}
+	if (cpu_list_parse(err, buffer_text(&list), cpus) < 0)
+		return -1;
 	return cpus->count ? 0 : error_set(err, "/sys/devices/system/cpu/online lists no CPU");
 }
 

@@ -14,6 +14,7 @@
 
 #define TEXT_LIMIT (256 * MIB)
 #define VDSO_SIZE_LIMIT MIB
+#define FIRST_PID_NAMESPACE 0xeffffffc /* the kernel's PROC_PID_INIT_INO */
 
 struct proc_path proc_path(uint32_t pid, const char *format, ...)
 {
@@ -71,21 +72,42 @@ uint32_t proc_inner_pid(uint32_t pid)
 	return inner == UNKNOWN_ID ? pid : inner;
 }
 
-int proc_list_threads(struct error *err, uint32_t pid, id_list *tids)
+/* Closes the folder. */
+static int list_numbers(struct error *err, DIR *folder, id_list *ids)
 {
-	DIR *folder = opendir(proc_path(pid, "task").text);
 	int result = 0;
 
-	if (!folder)
-		return errno == ENOENT || errno == ESRCH
-			       ? 0
-			       : error_errno(err, "cannot list the threads of process %u", pid);
 	for (struct dirent *entry; result == 0 && (entry = readdir(folder));) {
-		if (entry->d_name[0] != '.')
-			result = ARRAY_PUSH(err, tids, (uint32_t)strtoul(entry->d_name, NULL, 10));
+		if (entry->d_name[0] >= '0' && entry->d_name[0] <= '9')
+			result = ARRAY_PUSH(err, ids, (uint32_t)strtoul(entry->d_name, NULL, 10));
 	}
 	closedir(folder);
 	return result;
+}
+
+int proc_list_processes(struct error *err, id_list *pids)
+{
+	DIR *folder = opendir("/proc");
+
+	return folder ? list_numbers(err, folder, pids) : error_errno(err, "cannot list /proc");
+}
+
+bool proc_sees_all_processes(void)
+{
+	struct stat space;
+
+	return stat("/proc/self/ns/pid", &space) < 0 || space.st_ino == FIRST_PID_NAMESPACE;
+}
+
+int proc_list_threads(struct error *err, uint32_t pid, id_list *tids)
+{
+	DIR *folder = opendir(proc_path(pid, "task").text);
+
+	if (folder)
+		return list_numbers(err, folder, tids);
+	return errno == ENOENT || errno == ESRCH
+		       ? 0
+		       : error_errno(err, "cannot list the threads of process %u", pid);
 }
 
 static bool is_live(uint32_t tid)

@@ -20,6 +20,9 @@ bool proc_is_debugged(uint32_t pid);
 uint32_t proc_live_thread(uint32_t pid);
 
 /* Each adds nothing if the process is gone. */
+int proc_list_processes(struct error *err, id_list *pids);
+/* False inside a container, where other processes have no ids. */
+bool proc_sees_all_processes(void);
 int proc_list_threads(struct error *err, uint32_t pid, id_list *tids);
 /* The COMM and MMAP2 records that the process would have caused, with time 0. */
 int proc_describe(struct error *err, uint32_t pid, struct record_list *records);

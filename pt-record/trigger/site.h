@@ -99,9 +99,10 @@ struct call_event {
 	uint64_t time, address;
 	uint64_t source; /* the id of the perf event, if one saw it */
 	uint64_t registers[GPR_COUNT];
+	struct span stack; /* a copy from the stack pointer up, which lasts only for the callback */
+	uint32_t stack_room; /* how much was asked for, if that is enough to unwind; else 0 */
 	/* The rest holds only at a site. */
 	uint64_t return_address;
-	struct span stack; /* a copy from the stack pointer up, which lasts only for the callback */
 	enum return_watch watch;
 	bool is_32_bit; /* then the stack pointer is as if the return address took eight bytes */
 	bool is_stopped; /* the thread waits for us, so that its memory is as it was */

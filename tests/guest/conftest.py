@@ -48,6 +48,7 @@ def files(tmp_path_factory):
         "bin/script": script(),
         "bin/visitor": build_program(HERE / "visitor.c", "-O2", "-pthread", "-D_GNU_SOURCE"),
         "bin/replay": build_program("record/replay.c", "-O2", "-D_GNU_SOURCE", "-fPIE", "-pie"),
+        "lib/old_kernel.so": build_program(HERE / "old_kernel.c", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE"),
         "lib/plugin.so": plugin(),
         **replay_files(tmp_path_factory.mktemp("replay")),
     }

@@ -89,6 +89,19 @@ def test_timing_packets_do_not_push_a_filtered_trace_out(guest):
     assert blocks(outcome.recording()) == counting(10)
 
 
+def test_a_baseline_stops_one_ring_only(guest):
+    outcome = guest.run("""
+        start_target script { pin=1 await=go bursts=100 touch=beside await=end } \\
+            pin=0 touch=started await=go calls=2 sleep=200 calls=20 sleep=200 await=beside slow=800 await=end
+        attach --trigger timed --slower-than 600ms; touch go; await_both""")
+    recording = outcome.recording()
+    assert summary(recording, "arg0") == [("slow-call", 800)]
+    listed = items(recording, "snapshot", "trace")
+    second_snapshot = [item["item"] for item in listed].index("snapshot", 1)
+    assert {piece["cpu"] for piece in listed[1:second_snapshot]} == {0}
+    assert list(range(1000)) in blocks_and_gaps(recording)
+
+
 def test_a_call_that_overlaps_a_pause_is_not_called_whole(guest):
     outcome = guest.run("""
         start_target script pin=0 touch=started await=go touch=written busy=1500 await=end

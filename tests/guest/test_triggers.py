@@ -62,6 +62,31 @@ def test_a_hit_that_has_left_the_ring_is_reported(guest):
     assert re.search(r"already left the ring.*--snapshot-size", outcome.messages)
 
 
+def test_a_kernel_that_can_pause_the_trace_freezes_the_hit_into_the_ring(guest):
+    outcome = guest.record(f"--trigger marker --snapshot-size 8K -- {LATE_RECORDER}")
+    if guest.kernel == "6.1":
+        assert "already left the ring" in outcome.messages
+    else:
+        assert blocks(outcome.recording()) == counting(50)
+
+
+def test_a_thread_that_inherited_its_trace_is_paused_too(guest):
+    outcome = guest.record("--trigger marker --snapshot-size 8K -- script pin=0 "
+                           "{ blocks=50 signal-parent=19 sleep=200 hit=1 blocks=1000 signal-parent=18 } sleep=1500")
+    assert (blocks(outcome.recording()) == counting(50)) == (guest.kernel != "6.1")
+
+
+@pytest.mark.parametrize("refusal, is_timed", [("OLD_KERNEL", True), ("REFUSE_MOVES", False)])
+def test_a_return_breakpoint_that_cannot_be_moved_is_reopened_or_reported(guest, refusal, is_timed):
+    outcome = guest.run(f"""
+        start_target script touch=started await=go {{ sleep=300 slow=1000 touch=done }} await=end
+        wrapper="env {refusal}=1 LD_PRELOAD=/lib/old_kernel.so"
+        attach --trigger timed --slower-than 500ms
+        touch go; await done; touch end; await_both""")
+    assert summary(outcome.recording()) == [("slow-call" if is_timed else "exit",)]
+    assert ("missing from some threads" in outcome.messages) != is_timed
+
+
 def test_with_per_thread_rings_the_kernel_stops_the_trace_at_the_hit(guest):
     outcome = guest.record(f"--trigger marker --per-thread --snapshot-size 8K -- {LATE_RECORDER}")
     assert blocks(outcome.recording()) == counting(50)

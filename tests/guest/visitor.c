@@ -130,6 +130,20 @@ static void replace_code_with_data(const char *text)
 	snprintf((char *)page, PAGE, "%s", text);
 }
 
+__attribute__((noinline)) static void spin(uint64_t milliseconds)
+{
+	struct timespec used;
+	uint64_t end = 0, at;
+
+	do {
+		for (volatile int i = 0; i < 100000; i++)
+			continue;
+		clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+		at = used.tv_sec * 1000 + used.tv_nsec / 1000000;
+		end = end ?: at + milliseconds + 1;
+	} while (at < end);
+}
+
 static void act(const char *word, const char *value)
 {
 	uint64_t number = strtoull(value, NULL, 0);
@@ -144,6 +158,8 @@ static void act(const char *word, const char *value)
 		visit_mapped(number);
 	if (!strcmp(word, "data"))
 		replace_code_with_data(value);
+	if (!strcmp(word, "spin"))
+		spin(number);
 	if (!strcmp(word, "hit"))
 		landmark((long)number);
 	if (!strcmp(word, "detach") && fork())

@@ -90,7 +90,9 @@ int aux_events_add_thread(struct error *err, struct aux_events *aux, struct thre
 	if (!aux->context->info->per_cpu)
 		return add_event(err, aux, thread, ANY_CPU, leader);
 	ARRAY_EACH(cpu, &aux->scope->cpus) {
-		int added = add_event(err, aux, thread, *cpu, leader);
+		int added = scope_traces_cpu(aux->scope, *cpu)
+				    ? add_event(err, aux, thread, *cpu, leader)
+				    : 1;
 		bool is_inherited = added == 0 && late && errno == EBUSY;
 
 		if (added <= 0 && !is_inherited)
@@ -99,19 +101,10 @@ int aux_events_add_thread(struct error *err, struct aux_events *aux, struct thre
 	return 1;
 }
 
-int aux_ring_control(struct error *err, const struct aux_ring *ring, unsigned long request)
-{
-	ARRAY_EACH(fd, &ring->ring.events) {
-		if (event_control(err, *fd, request) < 0)
-			return -1;
-	}
-	return 0;
-}
-
 int aux_events_control(struct error *err, const struct aux_events *aux, unsigned long request)
 {
 	ARRAY_EACH(ring, &aux->rings) {
-		if (aux_ring_control(err, *ring, request) < 0)
+		if (ring_control(err, &(*ring)->ring, request) < 0)
 			return -1;
 	}
 	return 0;

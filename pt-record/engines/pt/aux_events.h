@@ -49,8 +49,6 @@ struct aux_events {
 int aux_events_add_thread(struct error *err, struct aux_events *aux, struct thread_id thread,
 			  bool late, int leader);
 struct perf_event_attr aux_events_attributes(const struct aux_events *aux);
-/* Sends the ioctl to each event, and so to those that threads have inherited. */
-int aux_ring_control(struct error *err, const struct aux_ring *ring, unsigned long request);
 int aux_events_control(struct error *err, const struct aux_events *aux, unsigned long request);
 /* The ring that the thread writes to while it runs on that CPU, or NULL. */
 struct aux_ring *aux_events_ring(const struct aux_events *aux, uint32_t cpu, uint32_t tid);

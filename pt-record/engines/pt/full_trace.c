@@ -101,7 +101,7 @@ int aux_events_mark_heads(struct error *err, struct aux_events *aux, uint64_t *c
 		ring->is_stopped = ring->needs_restart || is_full(&ring->ring);
 		ring->has_overflowed |= ring->is_stopped;
 		ring->needs_restart = false;
-		if (ring->is_stopped && aux_ring_control(err, ring, PERF_EVENT_IOC_DISABLE) < 0)
+		if (ring->is_stopped && ring_control(err, &ring->ring, PERF_EVENT_IOC_DISABLE) < 0)
 			return -1;
 		ring->marked_head = ring_aux_head(&ring->ring);
 		/* The kernel writes the AUX record a moment before it moves the head. */
@@ -161,8 +161,9 @@ static int write_ring(struct error *err, struct aux_events *aux, struct aux_ring
 		return -1;
 	if (ring->is_stopped)
 		ring->needs_restart = false;
-	return ring->has_overflowed && !is_last ? aux_ring_control(err, ring, PERF_EVENT_IOC_ENABLE)
-						: 0;
+	return ring->has_overflowed && !is_last
+		       ? ring_control(err, &ring->ring, PERF_EVENT_IOC_ENABLE)
+		       : 0;
 }
 
 int aux_events_write(struct error *err, struct aux_events *aux, bool is_last)

@@ -22,6 +22,14 @@ static int enable(struct error *err, struct monitor *monitor)
 	return aux_events_control(err, &pt_engine_of(&monitor->engine)->aux, PERF_EVENT_IOC_ENABLE);
 }
 
+static int trace_to_pause(void *monitor, uint32_t tid, uint32_t cpu)
+{
+	const struct pt_engine *pt = monitor;
+	const struct aux_ring *ring = pt->uses_pause ? aux_events_ring(&pt->aux, cpu, tid) : NULL;
+
+	return ring ? aux_ring_event_of(ring, tid) : -1;
+}
+
 static int start(struct error *err, struct engine *engine)
 {
 	const struct engine_context *context = &monitor_of(engine)->context;
@@ -105,11 +113,13 @@ int pt_engine_create(struct error *err, const struct engine_context *context, st
 		.describe_ending = monitor_describe_ending,
 		.copy_rings = copy_rings,
 		.drain = drain,
+		.save_code = monitor_save_code_now,
 		.stop = stop,
 		.report_losses = report_losses,
 		.destroy = destroy,
 	};
-	static const struct monitor_hooks hooks = { pt_engine_add_thread, note_record, enable };
+	static const struct monitor_hooks hooks = { pt_engine_add_thread, note_record, enable,
+						    trace_to_pause };
 	struct pt_engine *pt = calloc(1, sizeof(*pt));
 
 	if (!pt)

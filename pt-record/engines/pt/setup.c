@@ -16,14 +16,12 @@
 int pt_engine_add_thread(struct error *err, struct monitor *monitor, struct thread_id thread,
 			 bool late)
 {
-	const struct engine_context *context = &monitor->context;
-	struct aux_events *aux = &pt_engine_of(&monitor->engine)->aux;
+	struct pt_engine *pt = pt_engine_of(&monitor->engine);
+	struct aux_events *aux = &pt->aux;
 	struct stoppers *stoppers = &monitor->breakpoints.stoppers;
-	bool stops_in_kernel = context->target && !context->info->per_cpu &&
-			       !context->settings->slower_than && context->rings_overwrite;
 	int leader = -1;
 
-	if (stops_in_kernel && stoppers_add(err, stoppers, thread, &leader) < 0)
+	if (pt->uses_stoppers && stoppers_add(err, stoppers, thread, &leader) < 0)
 		return -1;
 
 	int added = aux_events_add_thread(err, aux, thread, late, leader);
@@ -126,15 +124,38 @@ static int describe_hardware(struct error *err, struct pt_engine *pt)
 	pt_device_describe(info);
 	info->per_cpu = !settings->per_thread && info->tsc.mult;
 	pt->monitor.follows_new_threads = info->per_cpu;
+	if (!info->per_cpu && pt->monitor.scope.records_everyone)
+		return error_set(
+			err,
+			"the kernel's clock does not follow the TSC here, so a CPU's trace could not be given to its threads; use --engine sample");
+	pt->monitor.scope.is_cpu_wide &= info->per_cpu;
+	if (!info->per_cpu)
+		pt->monitor.scope.crowded_pid = 0;
 	/* A ring holds milliseconds, and samples tell the rest of a longer call. */
-	if (info->tsc.mult &&
-	    ((settings->slower_than && !settings->full_execution) || settings->sample_rate)) {
+	if (info->tsc.mult && ((settings_time_calls(settings) && !settings->full_execution) ||
+			       settings->sample_rate)) {
 		info->sample_period = NS_PER_SECOND / (settings->sample_rate ?: SAMPLE_RATE);
 		pt->monitor.engine.sample_window = SAMPLE_WINDOW;
 	}
 	if (!info->tsc.mult)
 		notice("the kernel's clock does not follow the TSC here, so times are in ticks, and threads that start later are not traced");
 	return 0;
+}
+
+/* A paused trace would need another event to start it again, so only the last hit may pause it.
+ * A CPU-wide one is not paused, since another process might be the one to do that. */
+static void choose_how_to_stop(struct pt_engine *pt, uint32_t type)
+{
+	const struct engine_context *context = &pt->monitor.context;
+	bool first_hit_is_last = context->settings->max_snapshots == 1;
+
+	if (!context->target || settings_time_calls(context->settings) || !context->rings_overwrite)
+		return;
+	if (context->info->per_cpu)
+		pt->uses_pause = first_hit_is_last && !pt->monitor.scope.is_cpu_wide &&
+				 pt_device_can_pause(type);
+	else
+		pt->uses_stoppers = first_hit_is_last || stoppers_can_restart();
 }
 
 int pt_engine_set_up(struct error *err, struct pt_engine *pt)
@@ -148,6 +169,7 @@ int pt_engine_set_up(struct error *err, struct pt_engine *pt)
 	    monitor_prepare_target(err, &pt->monitor) < 0)
 		return -1;
 	pt->monitor.context.info->filter = buffer_text(&pt->filters.for_recording);
+	choose_how_to_stop(pt, type);
 	if (open_largest_rings(err, pt, type) < 0)
 		return -1;
 

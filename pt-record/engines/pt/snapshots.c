@@ -25,7 +25,7 @@ static int stop_ring(struct error *err, const struct aux_events *aux, struct aux
 	ring->is_stopped = true;
 	if ((first >= 0 && ring->ring.events.count > 1 &&
 	     event_control(err, first, PERF_EVENT_IOC_DISABLE) < 0) ||
-	    aux_ring_control(err, ring, PERF_EVENT_IOC_DISABLE) < 0)
+	    ring_control(err, &ring->ring, PERF_EVENT_IOC_DISABLE) < 0)
 		return -1;
 	return ARRAY_PUSH(err, order, stopped);
 }
@@ -87,7 +87,7 @@ static int restart(struct error *err, const struct aux_events *aux,
 		   const struct stopped_ring *stopped)
 {
 	stopped->ring->is_stopped = false;
-	if (aux_ring_control(err, stopped->ring, PERF_EVENT_IOC_ENABLE) < 0)
+	if (ring_control(err, &stopped->ring->ring, PERF_EVENT_IOC_ENABLE) < 0)
 		return -1;
 	return recorder_pause(err, aux->context->recorder,
 			      pause_of(stopped->ring, stopped->since, scope_now(aux->scope)));

@@ -9,6 +9,8 @@ struct pt_engine {
 	struct monitor monitor;
 	struct address_filters filters;
 	struct aux_events aux;
+	/* How the kernel ends the trace at a hit, if it does. */
+	bool uses_stoppers, uses_pause;
 };
 
 static inline struct pt_engine *pt_engine_of(const struct engine *engine)

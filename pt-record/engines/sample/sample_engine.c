@@ -38,7 +38,8 @@ static int drain(struct error *err, struct engine *engine, bool tick, bool is_la
 
 static int stop(struct error *err, struct engine *engine)
 {
-	sampler_control(&monitor_of(engine)->sampler, PERF_EVENT_IOC_DISABLE);
+	if (sampler_control(err, &monitor_of(engine)->sampler, PERF_EVENT_IOC_DISABLE) < 0)
+		return -1;
 	return monitor_read_last_sideband(err, monitor_of(engine));
 }
 
@@ -97,6 +98,7 @@ int sample_engine_create(struct error *err, const struct engine_context *context
 		.describe_ending = monitor_describe_ending,
 		.copy_rings = copy_rings,
 		.drain = drain,
+		.save_code = monitor_save_code_now,
 		.stop = stop,
 		.report_losses = monitor_report_losses,
 		.destroy = destroy,

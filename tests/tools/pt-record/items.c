@@ -37,6 +37,10 @@ static int print_item(struct error *err, const struct capture_item *item)
 	case CAPTURE_SIDEBAND:
 		print_sideband(item);
 		return 0;
+	case CAPTURE_IMAGE:
+		printf("{\"item\": \"image\", \"id\": %u, \"path\": \"%s\"}\n", item->image.id,
+		       strpbrk(item->image.path, "\"\\\n\t") ? "?" : item->image.path);
+		return 0;
 	case CAPTURE_IMAGE_PART:
 		printf("{\"item\": \"part\", \"image\": %u, \"kind\": %u}\n",
 		       item->image_part.image, item->image_part.kind);

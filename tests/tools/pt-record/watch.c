@@ -101,13 +101,18 @@ static int read_sideband(struct error *err, void *context)
 
 static int set_up(struct error *err, struct watch *watch, const char *function)
 {
-	struct hit_listener listener = {
-		watch, reached, returned, &watch->timer, &watch->mapped_sites, sizeof(uint64_t)
-	};
+	struct hit_listener listener = { watch,
+					 reached,
+					 returned,
+					 &watch->timer,
+					 &watch->mapped_sites,
+					 .stack_size = sizeof(uint64_t) };
 	const struct settings *settings = &watch->settings;
 
 	watch->settings.trigger = function;
-	if (scope_init(err, &watch->scope, true) < 0 ||
+	watch->scope.starts_at_exec = true;
+	if (scope_init(err, &watch->scope, &(struct settings){ .per_thread = true },
+		       &(id_list){ 0 }) < 0 ||
 	    program_files_load(err, settings, &watch->files) < 0 ||
 	    target_create(err, settings, &watch->files, &watch->target) < 0 ||
 	    target_search(err, watch->target, watch->files.files.items[0].file, 0, &watch->sites) <

@@ -1,0 +1,174 @@
+#include "pt-record/perf/reach.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <sys/resource.h>
+
+#include "common/util/notice.h"
+#include "pt-record/perf/event.h"
+#include "pt-record/system/cgroup.h"
+#include "pt-record/system/kernel_settings.h"
+#include "pt-record/system/proc.h"
+
+/* Beyond either, a thread's own events cost more than they are worth. */
+#define MOST_THREADS_TIMES_CPUS 512
+#define MOST_CPUS 32
+#define MASK_SIZE 1024 /* bytes, for the most CPUs that Linux can have */
+/* For the rings of each CPU, and for files. */
+#define SPARE_DESCRIPTORS_PER_CPU 2
+#define SPARE_DESCRIPTORS 32
+
+struct cpu_mask {
+	uint64_t words[MASK_SIZE / sizeof(uint64_t)];
+};
+
+static bool mask_has(const struct cpu_mask *mask, uint32_t cpu)
+{
+	return mask->words[cpu / 64] >> cpu % 64 & 1;
+}
+
+static void add_affinity(struct cpu_mask *mask, uint32_t tid)
+{
+	struct cpu_mask own;
+
+	if (sched_getaffinity((pid_t)tid, sizeof(own), (cpu_set_t *)&own) < 0)
+		return;
+	for (size_t i = 0; i < COUNT_OF(own.words); i++)
+		mask->words[i] |= own.words[i];
+}
+
+/* A command inherits ours. */
+static struct cpu_mask affinity_of(const id_list *pids)
+{
+	struct cpu_mask mask = { 0 };
+
+	if (!pids->count)
+		add_affinity(&mask, 0);
+	ARRAY_EACH(pid, pids) {
+		AUTO(array_free) id_list tids = { 0 };
+		struct error gone;
+
+		proc_list_threads(&gone, *pid, &tids);
+		ARRAY_EACH(tid, &tids)
+			add_affinity(&mask, *tid);
+	}
+	return mask;
+}
+
+static int narrow_to_affinity(struct error *err, struct event_scope *scope, const id_list *pids)
+{
+	struct cpu_mask allowed = affinity_of(pids);
+	AUTO(array_free) id_list online = scope->cpus;
+
+	scope->cpus = (id_list){ 0 };
+	ARRAY_EACH(cpu, &online) {
+		if (ARRAY_PUSH(err, mask_has(&allowed, *cpu) ? &scope->cpus : &scope->left_out_cpus,
+			       *cpu) < 0)
+			return -1;
+	}
+	return scope->cpus.count ? 0 : error_set(err, "the process has ended");
+}
+
+/* The event is never enabled. `cgroup` may be -1. */
+static bool may_open_cpu_wide(const struct event_scope *scope, int cgroup)
+{
+	struct perf_event_attr idle = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	uint32_t cpu = scope->cpus.items[0];
+	AUTO(close_fd)
+	int fd = cgroup < 0 ? event_open(&idle, ANY_THREAD, cpu, -1)
+			    : event_open_in_cgroup(&idle, cgroup, cpu, -1);
+
+	return fd >= 0;
+}
+
+static int reach_whole_cpus(struct error *err, struct event_scope *scope,
+			    const struct settings *settings)
+{
+	ARRAY_EACH(cpu, &settings->cpus) {
+		if (!id_list_has(&scope->cpus, *cpu))
+			return error_usage(
+				err,
+				"--cpu: CPU %u is not online; see /sys/devices/system/cpu/online",
+				*cpu);
+	}
+	if (!may_open_cpu_wide(scope, -1))
+		return error_set(
+			err,
+			"recording whole CPUs is not permitted; run as root, or: sudo sysctl kernel.perf_event_paranoid=0");
+	if (!proc_sees_all_processes())
+		return error_set(
+			err,
+			"inside a container, other processes have no ids; record whole CPUs from the host");
+	scope->is_cpu_wide = scope->records_everyone = true;
+	scope->traced_cpus = settings->cpus.count ? &settings->cpus : NULL;
+	if (!settings->cgroup)
+		return 0;
+	scope->traced_cgroup = cgroup_open(err, settings->cgroup);
+	if (scope->traced_cgroup < 0)
+		return -1;
+	return may_open_cpu_wide(scope, scope->traced_cgroup)
+		       ? 0
+		       : error_set(
+				 err,
+				 "cgroup '%s' is not in the hierarchy that has the perf_event controller",
+				 settings->cgroup);
+}
+
+int reach_choose(struct error *err, struct event_scope *scope, const struct settings *settings,
+		 const id_list *pids)
+{
+	const id_list ourselves = { .items = &(uint32_t){ (uint32_t)getpid() }, .count = 1 };
+	bool is_crowded = threads_count(pids) * scope->cpus.count > MOST_THREADS_TIMES_CPUS;
+
+	if (settings_record_cpus(settings) && reach_whole_cpus(err, scope, settings) < 0)
+		return -1;
+	if (!may_open_cpu_wide(scope, -1))
+		return narrow_to_affinity(err, scope, pids);
+	/* The kernel applies a filter of a file's addresses only to a thread's event. */
+	if (settings->per_thread || settings->filters.count)
+		return 0;
+	scope->is_cpu_wide |= is_crowded || scope->cpus.count > MOST_CPUS;
+	/* A CPU has only four breakpoints, for all processes together. */
+	if (is_crowded && pids->count == 1 && threads_count(pids) > 1)
+		scope->crowded_pid = pids->items[0];
+	if (!scope->is_cpu_wide)
+		return 0;
+	scope->target_cgroup = cgroup_open_common(pids->count ? pids : &ourselves);
+	if (scope->target_cgroup >= 0 && !may_open_cpu_wide(scope, scope->target_cgroup))
+		close_fd(&scope->target_cgroup);
+	return 0;
+}
+
+int reach_check_descriptors(struct error *err, const struct event_scope *scope, const id_list *pids,
+			    size_t for_each_thread_and_cpu)
+{
+	size_t threads = threads_count(pids), cpus = scope->cpus.count;
+	uint64_t needed = (threads * for_each_thread_and_cpu + SPARE_DESCRIPTORS_PER_CPU) * cpus +
+			  SPARE_DESCRIPTORS;
+	struct rlimit limit;
+
+	if (scope->is_cpu_wide || getrlimit(RLIMIT_NOFILE, &limit) < 0 || needed <= limit.rlim_cur)
+		return 0;
+	return error_set(
+		err,
+		"%zu threads on %zu CPUs need %" PRIu64 " descriptors, and the limit is %" PRIu64
+		"; raise ulimit -Hn, confine the target to fewer CPUs with taskset -a -p, or run as root without --per-thread and --address-filter",
+		threads, cpus, needed, (uint64_t)limit.rlim_cur);
+}
+
+void reach_check_affinity(struct event_scope *scope, const id_list *pids)
+{
+	if (!scope->left_out_cpus.count)
+		return;
+
+	struct cpu_mask allowed = affinity_of(pids);
+
+	ARRAY_EACH(cpu, &scope->left_out_cpus) {
+		if (!mask_has(&allowed, *cpu))
+			continue;
+		notice("the target may now run on CPU %u, where nothing is recorded because its affinity did not allow that at the start; record again, or as root",
+		       *cpu);
+		array_free(&scope->left_out_cpus);
+		return;
+	}
+}

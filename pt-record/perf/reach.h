@@ -1,0 +1,19 @@
+/* Chooses where a recording's events are opened.
+ *
+ * An event of a thread must be opened for each CPU, or its ring could not be shared with the
+ * threads that inherit it. So descriptors grow as threads times CPUs, and the kernel walks through
+ * all of a thread's events at each of its switches. Two things keep that down. Those who may open
+ * CPU-wide events use them for a large target, within its cgroup, and drop what other processes
+ * cause. Everybody else leaves out the CPUs on which the target may not run. */
+#pragma once
+
+#include "pt-record/perf/scope.h"
+
+/* Fills in the scope's CPUs and cgroups. `pids` is empty for a command that is not forked yet. */
+int reach_choose(struct error *err, struct event_scope *scope, const struct settings *settings,
+		 const id_list *pids);
+/* Refuses a target for which there are too few descriptors. */
+int reach_check_descriptors(struct error *err, const struct event_scope *scope, const id_list *pids,
+			    size_t for_each_thread_and_cpu);
+/* Warns, once, if a thread has been allowed on a CPU that was left out. */
+void reach_check_affinity(struct event_scope *scope, const id_list *pids);

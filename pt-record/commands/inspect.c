@@ -7,6 +7,7 @@
 
 #include "common/capture/capture_reader.h"
 #include "common/cli/options.h"
+#include "common/store/store.h"
 #include "common/util/hash.h"
 #include "common/util/units.h"
 #include "pt-record/settings/pt_terms.h"
@@ -228,6 +229,9 @@ static int inspect_item(struct error *err, struct inspection *inspection,
 		    item->image.build_id.size ? build_id_format(&item->image.build_id).text : "-",
 		    item->image.path);
 		return 0;
+	case CAPTURE_REFERENCE:
+		put(inspection, "stored as", "%s", store_entry_name(&item->reference.hash).text);
+		return 0;
 	case CAPTURE_IMAGE_PART:
 		return verify_blob(err, inspection, item->image_part.data);
 	case CAPTURE_MEMORY:
@@ -291,7 +295,8 @@ static void describe_totals(struct inspection *inspection)
 }
 
 /* Returns the exit status, or -1. */
-static int inspect_file(struct error *err, const char *path, bool describes, struct output *out)
+static int inspect_file(struct error *err, const char *path, const char *store, bool describes,
+			struct output *out)
 {
 	AUTO(capture_closep) struct capture_reader *reader = NULL;
 	AUTO(inspection_free)
@@ -301,6 +306,8 @@ static int inspect_file(struct error *err, const char *path, bool describes, str
 
 	if (capture_open(err, path, &reader) < 0)
 		return -1;
+	if (!describes)
+		capture_use_store(reader, store_chosen(store), true);
 	put(&inspection, "file", "%s", capture_name(reader));
 	while ((result = capture_next(err, reader, &item)) > 0) {
 		if (inspect_item(err, &inspection, &item) < 0)
@@ -327,14 +334,17 @@ static int inspect(struct error *err, struct command_spec command, bool describe
 {
 	AUTO(array_free) string_list paths = { 0 };
 	AUTO(output_deinit) struct output out = { 0 };
-	const char *output = NULL;
-	const struct option_spec option = {
-		"output", 'o', OPTION_STRING, &output, "FILE", "write here, not to standard output"
+	const char *output = NULL, *store = NULL;
+	const struct option_spec options[] = {
+		{ "output", 'o', OPTION_STRING, &output, "FILE",
+		  "write here, not to standard output" },
+		{ "store", 0, OPTION_STRING, &store, "DIR",
+		  "where the recording keeps its code (default: $PT_STORE)" },
 	};
 	int status = EXIT_DONE;
 
-	command.options = &option;
-	command.option_count = 1;
+	command.options = options;
+	command.option_count = describes ? 1 : COUNT_OF(options);
 
 	int parsed = options_parse(err, &command, argc, argv, &paths);
 
@@ -349,7 +359,7 @@ static int inspect(struct error *err, struct command_spec command, bool describe
 		if (describes && path != paths.items)
 			output_char(&out, '\n');
 
-		int result = inspect_file(err, *path, describes, &out);
+		int result = inspect_file(err, *path, store, describes, &out);
 
 		output_drain(&out);
 		if (result < 0)
@@ -375,9 +385,9 @@ int verify_command(struct error *err, int argc, char **argv)
 {
 	struct command_spec command = {
 		.name = "pt-record verify",
-		.usage =
-			"usage: pt-record verify [FILE...]\n"
-			"Checks every checksum and compressed block. Exits with 3 if there is damage.",
+		.usage = "usage: pt-record verify [FILE...]\n"
+			 "Checks every checksum, compressed block and reference to a store.\n"
+			 "Exits with 3 if there is damage.",
 		.examples = "Example:\n  pt-record verify archive/*.ptrec",
 	};
 

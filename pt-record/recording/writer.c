@@ -7,6 +7,7 @@
 #include "common/pt/psb.h"
 #include "common/ptrec/recording_chunks.h"
 #include "common/ptrec/trace_split.h"
+#include "common/store/store.h"
 #include "common/util/hash.h"
 #include "pt-record/recording/packed_samples.h"
 
@@ -18,6 +19,7 @@ struct writer {
 	struct output out;
 	struct tsc_conversion conversion;
 	unsigned image_parts;
+	struct store store; /* open if code goes there */
 	struct map stream_sizes;
 
 	pthread_mutex_t lock;
@@ -78,6 +80,9 @@ static int write_entry(struct error *err, struct writer *writer, const struct ba
 		return -1;
 	if (!entry->file || !writer->image_parts)
 		return 0;
+	if (writer->store.path)
+		return store_write_file(err, &writer->store, &entry->item.image, entry->file,
+					writer->image_parts, &writer->out);
 	return image_split(err, entry->file, entry->item.image.id, writer->image_parts,
 			   write_image_part, writer);
 }
@@ -156,6 +161,9 @@ int writer_start(struct error *err, const struct settings *settings,
 				   .image_parts = embedding_parts(settings->embed),
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .changed = PTHREAD_COND_INITIALIZER };
+	if (store_chosen(settings->store) && writer->image_parts &&
+	    store_open(err, &writer->store, store_chosen(settings->store), STORE_ADD) < 0)
+		return -1;
 	if (output_open(err, &writer->out, settings->output,
 			OUTPUT_BINARY | OUTPUT_PRIVATE | OUTPUT_KEEP_OLD) < 0 ||
 	    recording_write(err, &writer->out,
@@ -278,5 +286,6 @@ void writer_destroy(struct writer *writer)
 	output_deinit(&writer->out);
 	write_batch_free(&writer->queue);
 	map_free(&writer->stream_sizes);
+	store_close(&writer->store);
 	free(writer);
 }

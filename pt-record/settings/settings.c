@@ -94,6 +94,8 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		  "the size of each ring (default: 4M)" },
 		{ "embed", 0, OPTION_CHOICE, &settings->embed, EMBEDDING_CHOICES,
 		  "store code and symbols (the default), debug information too, or only build ids" },
+		{ "store", 0, OPTION_STRING, &settings->store, "DIR",
+		  "keep the code in this folder, which recordings share (default: $PT_STORE)" },
 
 		{ .type = OPTION_HEADING, .help = "When to take a snapshot:" },
 		{ "trigger", 0, OPTION_STRING, &settings->trigger, "WHERE",

@@ -49,6 +49,7 @@ struct settings {
 	const char *output; /* NULL for standard output */
 	enum engine_choice engine;
 	enum embedding embed;
+	const char *store; /* as given; see store_chosen */
 
 	bool all_cpus;
 	id_list cpus;

@@ -105,12 +105,18 @@ void branch_return(struct rebuild *rebuild, struct endpoint target)
 {
 	struct stack *stack = rebuild->stack;
 	size_t root = chain_root(stack->frames.items, stack->frames.count - 1);
+
+	while ((stack->frames.items[root].flags & (FRAME_CONTINUATION | FRAME_BASE)) ==
+	       FRAME_CONTINUATION) {
+		if (!jit_return_from_continuation(rebuild, root, target))
+			return;
+		root = chain_root(stack->frames.items, root - 1);
+	}
+
 	const struct frame *called = &stack->frames.items[root];
 
 	if (called->flags & FRAME_BASE)
 		gap_infer_caller(rebuild, target, target.address, 0);
-	else if (called->flags & FRAME_CONTINUATION)
-		jit_return_from_continuation(rebuild, root, target);
 	else if (called->flags & FRAME_UNSEEN_CALL)
 		return_from_unseen_call(rebuild, root, target);
 	else if (called->return_address == target.address && !(called->flags & FRAME_KERNEL_ENTRY))

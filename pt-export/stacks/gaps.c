@@ -14,6 +14,7 @@ struct alignment {
 	size_t base; /* the doubted frame that the fresh base is, or NO_FRAME */
 	size_t survivors; /* doubted frames that lived through the gap */
 	size_t returns; /* how many of the last returned bases are among them */
+	bool has_rival; /* another explains as much */
 };
 
 /* Tests whether the chain at `first`, which is in doubt, is the call that `base` returned from.
@@ -39,7 +40,7 @@ static size_t match_call(const struct stack *stack, size_t first, const struct r
 static struct alignment align_at(const struct stack *stack, size_t base)
 {
 	const struct doubt *doubt = &stack->doubt;
-	struct alignment alignment = { base, base + 1, 0 };
+	struct alignment alignment = { .base = base, .survivors = base + 1 };
 
 	while (alignment.returns < doubt->returned.count) {
 		size_t end = match_call(
@@ -58,7 +59,7 @@ static struct alignment align_at(const struct stack *stack, size_t base)
 static struct alignment best_alignment(const struct stack *stack)
 {
 	const struct frame *base = &stack->frames.items[stack->floor];
-	struct alignment best = { NO_FRAME, 0, 0 };
+	struct alignment best = { .base = NO_FRAME };
 	size_t at = stack->floor;
 
 	for (unsigned tries = 0; base->flags & FRAME_PENDING; tries++) {
@@ -73,6 +74,8 @@ static struct alignment best_alignment(const struct stack *stack)
 
 		if (best.base == NO_FRAME || alignment.returns > best.returns)
 			best = alignment;
+		else if (alignment.returns == best.returns)
+			best.has_rival = true;
 	}
 	return best;
 }
@@ -142,9 +145,14 @@ static void settle_as(struct rebuild *rebuild, struct alignment alignment)
 	bool has_kernel_entry = doubt->has_kernel_entry || stack->kernel_entry;
 	uint32_t ending = CALL_UNFINISHED;
 
-	if (doubt->is_unwinding)
-		ending = alignment.base != NO_FRAME ? CALL_UNWOUND
-						    : CALL_UNFINISHED | CALL_UNCERTAIN;
+	if (doubt->is_unwinding && alignment.base == NO_FRAME) {
+		ending |= CALL_UNCERTAIN;
+	} else if (doubt->is_unwinding) {
+		bool is_sure = !alignment.has_rival && !doubt->in_shared_code;
+
+		ending = CALL_UNWOUND | (is_sure ? 0 : CALL_UNCERTAIN);
+		stack->frames.items[alignment.base].flags |= is_sure ? 0 : FRAME_UNCERTAIN;
+	}
 	close_doubted(rebuild, open, stack->floor, doubt->before_gap, ending);
 	write_inferred_bases(rebuild, inferred);
 	for (size_t i = inferred; i < doubt->returned.count; i++) {
@@ -303,6 +311,7 @@ static void raise_floor(struct rebuild *rebuild, bool is_unwinding)
 	if (!stack->floor) {
 		doubt->before_gap = timeline_anchor(rebuild->timeline, stack->time);
 		doubt->is_unwinding = is_unwinding;
+		doubt->in_shared_code = false;
 		doubt->has_kernel_entry = stack->kernel_entry;
 	}
 	doubt->is_unwinding &= is_unwinding;
@@ -327,6 +336,7 @@ bool gap_resume_in_doubted(struct rebuild *rebuild, struct endpoint target)
 		return false;
 	frames_identify_base(rebuild, target, CALL_INFERRED);
 	settle_if_caught(rebuild);
+	rebuild->stack->doubt.in_shared_code |= !(target.flags & CODE_GENERATED);
 	return true;
 }
 

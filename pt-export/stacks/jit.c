@@ -53,7 +53,10 @@ static void continue_at(struct rebuild *rebuild, struct endpoint target, uint32_
 						     .label = edge_actions_function_label(
 							     &rebuild->actions, target.location,
 							     CALL_RESUMED | call_flags),
-						     .flags = FRAME_CONTINUATION });
+						     .flags = FRAME_CONTINUATION |
+							      (target.flags & CODE_ENTRY
+								       ? 0
+								       : FRAME_REST_OF_FUNCTION) });
 }
 
 void jit_return_mismatched(struct rebuild *rebuild, size_t root, struct endpoint target)
@@ -69,18 +72,20 @@ void jit_return_mismatched(struct rebuild *rebuild, size_t root, struct endpoint
 	}
 }
 
-void jit_return_from_continuation(struct rebuild *rebuild, size_t root, struct endpoint target)
+bool jit_return_from_continuation(struct rebuild *rebuild, size_t root, struct endpoint target)
 {
-	struct stack *stack = rebuild->stack;
-	size_t continued = chain_root(stack->frames.items, root - 1);
-	const struct frame *call = &stack->frames.items[continued];
+	const struct frame *frames = rebuild->stack->frames.items;
+	const struct frame *call = &frames[chain_root(frames, root - 1)];
+	bool ends_call = call->return_address == target.address || !(target.flags & CODE_JIT);
 
-	if (call->return_address == target.address && !(call->flags & FRAME_BASE)) {
-		frames_pop_to(rebuild, continued, 0);
-		return;
-	}
+	/* The frame of an inlined caller is resumed at the entry of a builtin. */
+	if (call->flags & (FRAME_BASE | FRAME_UNSEEN_CALL | FRAME_CONTINUATION))
+		ends_call |=
+			frames[root].flags & FRAME_REST_OF_FUNCTION && !(target.flags & CODE_ENTRY);
 	frames_pop_to(rebuild, root, 0);
-	continue_at(rebuild, target, 0);
+	if (!ends_call)
+		continue_at(rebuild, target, 0);
+	return ends_call;
 }
 
 void jit_catch(struct rebuild *rebuild, struct endpoint target)

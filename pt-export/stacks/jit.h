@@ -14,7 +14,8 @@
 bool jit_dispatch(struct rebuild *rebuild, uint32_t edge_id);
 /* For a return into JIT code that the chain at `root` was not called from. */
 void jit_return_mismatched(struct rebuild *rebuild, size_t root, struct endpoint target);
-void jit_return_from_continuation(struct rebuild *rebuild, size_t root, struct endpoint target);
+/* Closes the continuation at `root`. True if the frame below it returns to the target too. */
+bool jit_return_from_continuation(struct rebuild *rebuild, size_t root, struct endpoint target);
 /* For a jump to the handler of an exception, which any open frame may have caught. */
 void jit_catch(struct rebuild *rebuild, struct endpoint target);
 /* HotSpot has replaced the running compiled frame by an interpreted one for each inlined method. */

@@ -52,6 +52,8 @@ enum frame_flags {
 	FRAME_UNCERTAIN = 1 << 14, /* its slice gets CALL_UNCERTAIN */
 	FRAME_PAST_PLT_HEADER =
 		1 << 15, /* its next jump out of a stub goes to the dynamic linker */
+	FRAME_REST_OF_FUNCTION = 1
+				 << 16, /* a continuation that began in the middle of a function */
 };
 
 struct frame {
@@ -81,6 +83,7 @@ struct doubt {
 	bool is_unwinding; /* there is no gap, but an exception has ended an unknown number of
 			      frames */
 	bool has_kernel_entry;
+	bool in_shared_code; /* the exception landed in an interpreter that several frames run */
 	ARRAY(struct returned_base) returned; /* innermost first */
 };
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from export.streams import calls
+from export.streams import INDIRECT, RETURN, Stream, calls
 from export.test_stack_programs import STACKS
 from harness import export, need, rows, run, shell
 
@@ -54,3 +54,24 @@ def test_node():
     marked = report[0]["name"].replace("JS:", "JS:^")
     assert {"tier=interpreted", "tier=optimized"} <= {
         flag for row in calls(b"", stream, "--only", marked, "--depth", "1") for flag in row["flags"]}
+
+
+def test_v8_deoptimises_the_callee_of_a_deoptimised_function():
+    def deoptimise():
+        thread.call("Builtins_DeoptimizationEntry")
+        thread.event(RETURN, thread.place, ("Builtins_InterpreterEnterAtBytecode", 0))
+        thread.jump("Builtins_Handler", flags=INDIRECT)
+
+    def finish(target):
+        thread.event(RETURN, thread.place, ("Builtins_InterpreterEntryTrampoline", 32))
+        thread.event(RETURN, thread.place, target)
+
+    stream = Stream()
+    thread = stream.thread().start("main").call("Builtins_outer")
+    deoptimise()
+    thread.jump("Builtins_inner", flags=INDIRECT)
+    deoptimise()
+    finish(("Builtins_outer", 64))
+    thread.leaf("in_outer").event(RETURN, thread.place, thread.returns[0]).leaf("in_main")
+    assert [row["path"] for row in stream.calls() if row["name"].startswith("in_")] == [
+        "main;Builtins_outer;in_outer", "main;in_main"]

@@ -8,6 +8,7 @@ mount -t proc proc /proc
 mount -t sysfs sys /sys
 mount -t tracefs trace /sys/kernel/tracing
 mount -t cgroup2 cgroup /sys/fs/cgroup
+echo +pids > /sys/fs/cgroup/cgroup.subtree_control # or perf_event is not handed down either
 mount -t devtmpfs dev /dev
 chmod 1777 /tmp
 insmod /stand_in_pt.ko

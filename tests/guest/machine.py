@@ -100,6 +100,11 @@ def build_initramfs(packages, work, files):
     return work / "initramfs"
 
 
+def tsc_khz():
+    """The guest has the host's TSC, and on a busy host would measure its rate wrongly."""
+    return round(float(re.search(r"bogomips\s*: (\S+)", Path("/proc/cpuinfo").read_text())[1]) * 500)
+
+
 class Outcome:
     """The folder that a scenario ran in."""
 
@@ -150,7 +155,7 @@ class Guest:
             "-no-reboot", "-serial", f"file:{self.work / 'console'}", "-serial", "stdio",
             "-kernel", next(self.packages.glob("boot/vmlinuz-*")), "-initrd", self.initramfs,
             "-append", "console=ttyS0 quiet panic=-1 tsc=reliable no_timer_check mitigations=off "
-                       "cryptomgr.notests nowatchdog rcupdate.rcu_cpu_stall_suppress=1",
+                       f"cryptomgr.notests nowatchdog rcupdate.rcu_cpu_stall_suppress=1 tsc_early_khz={tsc_khz()}",
         ], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self.read_line() == b"ready\n"
 

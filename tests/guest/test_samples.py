@@ -39,9 +39,9 @@ def test_samples_explain_the_part_of_a_slow_call_that_the_ring_has_lost(guest):
 
 
 def test_the_rings_are_sized_for_the_call(guest):
-    for threshold, size in (("1ms", "4.00 MiB"), ("15ms", "16.0 MiB")):
+    for threshold, size in (("1ms", "4.0 MiB"), ("15ms", "16.0 MiB")):
         outcome = guest.record(f"--trigger timed --slower-than {threshold} -- script")
-        assert info(outcome.recording())["mode"] == [f"snapshots of {size}, by CPU"]
+        assert info(outcome.recording())["ring size"] == [f"{size}"]
         assert f"each ring has {size}" in outcome.messages
 
 

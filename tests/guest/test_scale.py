@@ -29,7 +29,7 @@ def calls_until_stop(outcome, is_hits_event):
     pytest.fail("the hit's ring was never stopped")
 
 
-def crowd(guest, threads, options):
+def crowd(guest, threads, options, cgroup="."):
     """The neighbour shares the target's CPU and its code's addresses, and hits first."""
     return guest.run(f"""
         echo 0 > /proc/sys/kernel/randomize_va_space
@@ -38,6 +38,7 @@ def crowd(guest, threads, options):
             fork=5 blocks=10 hit=2 slow=1000 await=end
         echo 2 > /proc/sys/kernel/randomize_va_space
         await waiting
+        mkdir -p /sys/fs/cgroup/{cgroup}; echo $target > /sys/fs/cgroup/{cgroup}/cgroup.procs
         {STRACE}; attach --snapshot-size 64K {options}
         touch go; await_both""")
 
@@ -57,6 +58,16 @@ def test_as_root_the_events_do_not_grow_with_the_threads(large_guest):
     assert blocks.pop(target) == list(range(20)) and list(blocks.values()) == [list(range(5))]
     assert {line.split("/")[0] for line in info(recording)["thread"]} == {str(target), *map(str, blocks)}
     assert "/bin/busybox" not in {image["path"] for image in items(recording, "image")}
+
+
+def test_as_root_neighbours_in_other_cgroups_are_not_even_traced(large_guest):
+    def ring_has_other_blocks(outcome):
+        trace = b"".join(piece["bytes"] for piece in items(outcome.recording(), "trace"))
+        return len(re.findall(rb"\x02\x32.{8}\x00{15}", trace, re.DOTALL)) > 25
+
+    apart = crowd(large_guest, 100, "--trigger marker", cgroup="service")
+    assert blocks_by_thread(apart.recording())[int(apart.text("pid"))] == list(range(20))
+    assert not ring_has_other_blocks(apart) and ring_has_other_blocks(crowd(large_guest, 100, "--trigger marker"))
 
 
 @pytest.mark.parametrize("engine", ["pt", "sample"])
@@ -81,7 +92,7 @@ def test_an_ordinary_user_opens_only_what_the_affinity_needs(large_guest):
     target = int(outcome.text("pid"))
     of_target = [event for event in opened_events(outcome).values() if event[1] >= target]
     assert {cpu for _, _, cpu in of_target} == {8, 9} and len(of_target) == 21 * 2 * 4
-    assert info(outcome.recording())["mode"] == ["snapshots of 2.00 MiB, by CPU"]
+    assert info(outcome.recording())["ring size"] == ["2.0 MiB"]
     assert calls_until_stop(outcome, lambda pid, cpu: (pid, cpu) == (target, 9)) <= 4
     assert blocks_by_thread(outcome.recording()) == {target: list(range(10))}
 
@@ -93,7 +104,7 @@ def test_an_ordinary_user_is_told_when_a_thread_leaves_the_traced_cpus(large_gue
 
 def test_an_ordinary_user_keeps_most_of_the_locked_memory_for_trace(large_guest):
     outcome = as_user(large_guest, "0xffff", "ulimit -l 0")
-    assert info(outcome.recording())["mode"] == ["snapshots of 256 KiB, by CPU"]
+    assert info(outcome.recording())["ring size"] == ["256.0 KiB"]
 
 
 def test_too_few_descriptors_are_refused_before_any_is_opened(large_guest):

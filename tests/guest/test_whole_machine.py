@@ -12,8 +12,7 @@ from recordings import hits, info, items
 # `old` exists before the recording and `brief` comes and goes in it. `asleep` never runs.
 NEIGHBOURS = """
     for name in old brief asleep; do cp /bin/visitor /tmp/$name; done
-    mkfifo /tmp/gate
-    taskset 2 /tmp/old touch=old-started await=go visit spin=100 touch=old-done await=end & echo $! > old
+    taskset 2 /tmp/old touch=old-started await=go visit spin=100 touch=old-done await=end &
     await old-started
     /tmp/asleep touch=asleep-started sleep=1000000 &
     await asleep-started; sleep 0.2

@@ -46,6 +46,20 @@ def scheduler_input():
                      sample(10**6, 1, 3, 0, 0), sample(2 * 10**6, 2, 5, 0, 3), sample(3 * 10**6, 2, 4, 1, 5)])
 
 
+def sampled_data(code):
+    """A task-clock event with callchains, %rbp, %rsp, %rip and a stack copy."""
+    data = PerfData()
+    attr = struct.pack("<IIQQQQQ32xQ", 1, 120, 1, 1000, PerfData.SAMPLE_TYPE | 0x3021, 4, 1 << 18, 0x1C0)
+    data.record(64, attr.ljust(120, b"\0") + struct.pack("<Q", 2))
+    data.load(2, 10, code)
+    for time in range(1000, 9000, 1000):
+        chain = [3, 2**64 - 512, code.main, code.main + 5]
+        words = [2, code.main, 10 << 32 | 10, time, 0, *chain, 2, 0x7008, 0x7000, code.main, 32,
+                 code.main + 5, 0x7018, code.main + 5, 0, 32]
+        data.record(9, struct.pack(f"<{len(words)}Q", *words), 2)
+    return data.data
+
+
 def elf_with_stack(program):
     """The file, and then a stack whose words are the return addresses in it."""
     listing = run("objdump", "-d", program).stdout.decode()
@@ -59,10 +73,8 @@ def seeds():
     run("pt-record", "unpack", sample, "out")
     perf_data = [per_cpu_data(code, False), per_cpu_data(code, True), Path("out/perf.data").read_bytes()]
     recordings = [sample.read_bytes(), *(run("pt-record", "pack", input=data).stdout for data in perf_data[:2])]
-    sampled = ROOT / "tests/samples/sampled-v1.ptrec"
-    run("pt-record", "unpack", sampled, "sampled")
-    perf_data.append(Path("sampled/perf.data").read_bytes())
-    recordings.append(sampled.read_bytes())
+    perf_data.append(sampled_data(code))
+    recordings.append((ROOT / "tests/samples/sampled-v1.ptrec").read_bytes())
     engine_input(3)
     streams = [run("pt-decode", "--branches", "--counts", input=recording).stdout for recording in recordings]
     streams.append(run("pt-decode", "--raw", "trace.pt", "--image", "code.bin:0x7f0000fff000").stdout)

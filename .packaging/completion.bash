@@ -38,7 +38,7 @@ _pt_tools() {
 		fi
 	done
 	if [[ $1 == *pt-record ]]; then
-		subcommands='run attach info verify check pack unpack'
+		subcommands='run attach info verify check pack unpack prune'
 		if ((COMP_CWORD > 1)) && [[ " $subcommands " == *" ${COMP_WORDS[1]} "* ]]; then
 			command+=("${COMP_WORDS[1]}")
 		fi

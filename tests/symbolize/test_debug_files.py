@@ -4,10 +4,11 @@ import socket
 import subprocess
 import time
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import address_of, build_program, need, run
+from harness import address_of, build_program, need, record, run
 from symbolize.programs import build_id, events_of, line_of, name, names_in, orders
 
 
@@ -139,11 +140,10 @@ def wait_until_served(server, url):
     pytest.fail("debuginfod ended")
 
 
-def test_debuginfod(monkeypatch):
+@contextmanager
+def serving_vault(monkeypatch, awaited):
+    """A debuginfod for the folder `vault`, once it has the file at the URL path `awaited`."""
     need("debuginfod")
-    program = orders()
-    split(program)
-    events = events_of(program)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     shim = build_program("names/loopback_only.c", "-shared", "-fPIC")
@@ -152,13 +152,32 @@ def test_debuginfod(monkeypatch):
                           stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             url = f"http://127.0.0.1:{port}"
-            wait_until_served(server, f"{url}/buildid/{build_id(program)}/debuginfo")
+            wait_until_served(server, url + awaited)
             monkeypatch.setenv("DEBUGINFOD_URLS", url)
             monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", os.path.abspath("cache"))
             monkeypatch.setenv("no_proxy", "127.0.0.1")
-            assert_fully_named(events, program)
+            yield
         finally:
             server.kill()
+
+
+def test_debuginfod(monkeypatch):
+    program = orders()
+    split(program)
+    events = events_of(program)
+    with serving_vault(monkeypatch, f"/buildid/{build_id(program)}/debuginfo"):
+        assert_fully_named(events, program)
+
+
+def test_debuginfod_gives_the_code_that_was_not_embedded(monkeypatch):
+    program = orders()
+    recording = record(program, options=("--full-execution", "--embed", "none"))
+    expected, awaited = run("pt-decode", "--text", recording).stdout, f"/buildid/{build_id(program)}/executable"
+    Path("vault").mkdir()
+    program.rename("vault/orders")
+    assert "no code for" in run("pt-decode", "--strict", recording, status=3).stderr
+    with serving_vault(monkeypatch, awaited):
+        assert run("pt-decode", "--text", "--strict", recording).stdout == expected
 
 
 def test_unreachable_debuginfod_is_reported_once(monkeypatch):

@@ -1,6 +1,7 @@
 /* Filters that go by a call's name, object or depth. */
 #include "common/util/notice.h"
 #include "pt-export/filters/copier.h"
+#include "pt-export/filters/jit_frames.h"
 #include "pt-export/timeline/name_set.h"
 
 /* Renames the labels in place, which takes no copy of the timeline. */
@@ -94,56 +95,6 @@ static int add_patterns(struct error *err, typeof(name_set_add_objects) *add, na
 	return 0;
 }
 
-/* Runtimes generate their own machinery too. Nothing but its name tells it from the program. */
-static bool is_runtime_stub(const char *name)
-{
-	static const char *const prefixes[] = {
-		/* V8 */
-		"Builtin:",
-		"BytecodeHandler:",
-		"Handler:",
-		"Stub:",
-		/* HotSpot */
-		"Interpreter",
-		"StubRoutines",
-		"I2C/C2I adapters",
-		"vtable chunks",
-		"itable stub",
-		"vtable stub",
-		"call_stub",
-		"DeoptimizationBlob",
-		"UncommonTrapBlob",
-		"SafepointBlob",
-		"ExceptionBlob",
-		"MethodHandles adapters",
-		/* Code that no map names. */
-		"[jit]+0x",
-	};
-
-	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-		if (starts_with(name, prefixes[i]))
-			return true;
-	return false;
-}
-
-static int find_scripted(struct error *err, name_set *names, const struct labels *labels)
-{
-	bool found = false;
-
-	if (ARRAY_EXTEND(err, names, labels_text_limit(labels)) < 0)
-		return -1;
-	ARRAY_EACH(label, &labels->by_id)
-		if (strcmp(labels_text(labels, label->object), "[jit]") == 0 &&
-		    !is_runtime_stub(labels_text(labels, label->name)))
-			found = names->items[label->name] = true;
-	if (found)
-		return 0;
-	return error_set(err,
-			 "--only-jit leaves nothing: the trace has no named JIT code. Have the "
-			 "runtime write a perf map, as python -X perf and node "
-			 "--perf-basic-prof do");
-}
-
 int filter_hidden(struct error *err, const struct filter_options *filters,
 		  struct timeline **timeline)
 {
@@ -154,7 +105,7 @@ int filter_hidden(struct error *err, const struct filter_options *filters,
 	if (!filters->hidden.count && !filters->hidden_objects.count &&
 	    filters->depth == NO_LIMIT && !filters->only_jit)
 		return 0;
-	if (filters->only_jit && find_scripted(err, &hiding.scripted, labels) < 0)
+	if (filters->only_jit && jit_frames_find(err, &hiding.scripted, labels) < 0)
 		return -1;
 	if (add_patterns(err, name_set_add_functions, &hiding.names, labels, &filters->hidden) <
 		    0 ||

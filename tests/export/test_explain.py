@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from export.reading import text_of, words_of
 from export.streams import GAP, INTERRUPT, PREEMPTED, RESUME, START, TRIGGER, Stream, calls
 from harness import PROGRAMS, build_program, export, record, rows, run, symbolized
 
@@ -131,3 +132,39 @@ def test_what_cannot_be_explained():
     assert "no trigger" in run("pt-export", "--explain", input=stream, status=2).stderr
     assert "did you mean handle?" in run("pt-export", "--explain", "handel", input=stream, status=1).stderr
     assert "no extra time" in explain(stream, "handle")
+
+
+def test_no_call_stands_out():
+    text = explain(requests(lambda thread: thread.work(3)), "handle")
+    assert text.endswith("No call stands out, so there is no extra time to explain.\n") and "%" not in text
+
+
+def test_chains_fold_and_the_cause_is_a_marked_row():
+    def slow_part(thread):
+        thread.call("delete_command", *(f"layer_number_{number}" for number in range(6)), "clear_all")
+        for _ in range(100):
+            thread.call("release").leaf("zfree", 700).work(200).ret()
+        thread.ret(8)
+
+    text = text_of(requests(slow_part), "--explain", "handle")
+    figure, = re.findall(r"Largest cause: (.*) in delete_command > .* > clear_all,\n  under handle\n$", text)
+    assert re.search(rf"\+{figure} .* \* +clear_all\n", text)
+    assert "layer_number_0 > layer_number_1" in text and re.search(r" \* +zfree\n", text)
+
+
+def test_calls_that_few_typical_ones_make_are_no_tiny_fraction():
+    stream = Stream()
+    thread = stream.thread().start("main")
+    for number in range(3000):
+        thread.call("handle").leaf("flush" if number == 7 else "work", 1000).ret()
+    thread.call("handle").leaf("flush", 90000).ret()
+    assert re.search(r" 1 +<1 \* +flush  <- rare in typical calls", text_of(stream.bytes(), "--explain", "handle"))
+
+
+def test_a_longer_call_that_the_recorder_timed_is_pointed_out():
+    stream = Stream(trigger="handle")
+    thread = stream.thread(time=10**6).start("main")
+    for ns in (1000, 1000, 1000, 5000):
+        thread.leaf("handle", ns)
+    thread.event(TRIGGER, detail=2, values=[0, 0, thread.time - 500_000, 500_000])
+    assert "the recorder timed a call of 500 us" in words_of(stream.bytes(), "--explain")

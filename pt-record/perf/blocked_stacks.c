@@ -95,8 +95,15 @@ static bool is_listed(const thread_list *threads, uint32_t tid)
 	return false;
 }
 
-int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, uint64_t before,
-			const thread_list *only)
+int blocked_stacks_note_sample(struct error *err, struct blocked_stacks *stacks, uint32_t tid,
+			       uint64_t time)
+{
+	return time > map_get(&stacks->last_stacks, tid)
+		       ? map_put(err, &stacks->last_stacks, tid, time)
+		       : 0;
+}
+
+int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, const thread_list *only)
 {
 	uint64_t now = scope_now(stacks->scope);
 	bool has_more = false;
@@ -105,8 +112,8 @@ int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, uint64
 	ARRAY_EACH(wait, &recorder_waits(stacks->recorder)->threads) {
 		uint64_t spent = stacks->spent_until - now;
 
-		if (!wait->from || wait->from >= before || wait->is_preempted ||
-		    map_get(&stacks->wait_starts, wait->tid) == wait->from ||
+		if (!wait->from || wait->is_preempted ||
+		    map_get(&stacks->last_stacks, wait->tid) > wait->ran_at ||
 		    (only && !is_listed(only, wait->tid)))
 			continue;
 		if (spent > LONGEST_BURST ||
@@ -114,7 +121,7 @@ int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, uint64
 			has_more = true;
 			continue;
 		}
-		if (map_put(err, &stacks->wait_starts, wait->tid, wait->from) < 0)
+		if (blocked_stacks_note_sample(err, stacks, wait->tid, now) < 0)
 			return -1;
 		stacks->spent_until += TIME_PER_READ;
 		read_stack(stacks, (struct thread_id){ wait->pid, wait->tid });
@@ -138,7 +145,7 @@ static int confirm(struct error *err, struct blocked_stacks *stacks, const struc
 		return 0;
 	/* A wait that began before we attached needs a start in the recording. */
 	if (!wait && (recorder_sideband(err, stacks->recorder, &leaves) < 0 ||
-		      map_put(err, &stacks->wait_starts, sample->tid, sample->time) < 0))
+		      blocked_stacks_note_sample(err, stacks, sample->tid, sample->time) < 0))
 		return -1;
 	return recorder_sample(err, stacks->recorder,
 			       (struct sample_kind){ SAMPLE_SWITCH, .layout = layout }, sample);
@@ -158,11 +165,11 @@ int blocked_stacks_confirm(struct error *err, struct blocked_stacks *stacks)
 
 void blocked_stacks_forget_thread(struct blocked_stacks *stacks, uint32_t tid)
 {
-	map_remove(&stacks->wait_starts, tid);
+	map_remove(&stacks->last_stacks, tid);
 }
 
 void blocked_stacks_free(struct blocked_stacks *stacks)
 {
-	map_free(&stacks->wait_starts);
+	map_free(&stacks->last_stacks);
 	buffer_free(&stacks->unconfirmed);
 }

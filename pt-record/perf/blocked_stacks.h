@@ -17,7 +17,7 @@ struct blocked_stacks {
 	const struct event_scope *scope;
 	size_t stack_size;
 
-	struct map wait_starts; /* by tid: when the last wait that was looked at began */
+	struct map last_stacks; /* by tid: when it was last sampled or read off the CPU */
 	struct buffer unconfirmed; /* sample records */
 	uint64_t spent_until; /* each read takes a share of the time, up to here */
 	bool is_denied;
@@ -25,10 +25,12 @@ struct blocked_stacks {
 
 /* For a thread that has not switched since we attached. */
 void blocked_stacks_read_idle(struct blocked_stacks *stacks, struct thread_id thread);
-/* Reads those of the threads that blocked before `before` and have not been read yet. `only` may be
- * NULL. Returns 1 if some remain for another time, 0 if none does, or -1. */
-int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, uint64_t before,
-			const thread_list *only);
+/* The kernel has sampled the thread as it left the CPU. */
+int blocked_stacks_note_sample(struct error *err, struct blocked_stacks *stacks, uint32_t tid,
+			       uint64_t time);
+/* Reads those of the threads whose wait has no stack yet. `only` may be NULL. Returns 1 if some
+ * remain for another time, 0 if none does, or -1. */
+int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, const thread_list *only);
 /* Once the sideband has been read again: records the stacks of the threads that did not run
  * meanwhile. */
 int blocked_stacks_confirm(struct error *err, struct blocked_stacks *stacks);

@@ -1,28 +1,40 @@
 #include "pt-record/perf/crashes.h"
 
-#include <asm/perf_regs.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 
 #include "pt-record/perf/event.h"
 #include "pt-record/system/faults.h"
 #include "pt-record/system/kernel_settings.h"
+#include "pt-record/system/tracefs.h"
 
-#define TRACEPOINT_ID "/tracing/events/signal/signal_deliver/id"
+#define STACK_SIZE (32 * KIB)
+#define SCARCE_STACK_SIZE KIB
 /* In the tracepoint's data, after the fields that all tracepoints have. */
 #define SIGNAL_OFFSET 8
 
+/* 0 if tracefs cannot be read. */
+static uint64_t tracepoint_id(void)
+{
+	AUTO(close_fd) int tracefs = tracefs_open();
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d/events/signal/signal_deliver/id", tracefs);
+	return (uint64_t)kernel_setting(path, 10, 0);
+}
+
 static struct perf_event_attr tracepoint_attributes(const struct event_scope *scope)
 {
-	int64_t id = kernel_setting("/sys/kernel" TRACEPOINT_ID, 10, 0)
-			     ?: kernel_setting("/sys/kernel/debug" TRACEPOINT_ID, 10, 0);
-	struct perf_event_attr attributes = event_attributes(PERF_TYPE_TRACEPOINT, (uint64_t)id);
+	struct perf_event_attr attributes = event_attributes(PERF_TYPE_TRACEPOINT, tracepoint_id());
 
 	attributes.exclude_kernel = 0;
 	attributes.inherit = 1;
 	attributes.enable_on_exec = scope->starts_at_exec;
 	attributes.wakeup_events = 1;
-	attributes.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER;
-	attributes.sample_regs_user = UINT64_C(1) << PERF_REG_X86_IP;
+	attributes.sample_type |=
+		PERF_SAMPLE_IP | PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	attributes.sample_regs_user = SAMPLE_USER_REGISTERS;
+	attributes.sample_stack_user = scope->memory_is_ample ? STACK_SIZE : SCARCE_STACK_SIZE;
 	return attributes;
 }
 
@@ -91,21 +103,28 @@ int crashes_add_child(struct error *err, struct crashes *crashes, uint32_t pid)
 	return crashes->tracepoint >= 0 ? 0 : exit_watch_add(err, &crashes->children, pid);
 }
 
-int crashes_read_sample(struct error *err, struct crashes *crashes, struct span record)
+int crashes_read_sample(struct error *err, struct crashes *crashes, struct recorder *recorder,
+			struct span record)
 {
-	struct cursor rest = cursor_over(record);
-	struct sample_head head = event_read_sample(&rest);
-	struct cursor data = cursor_over(cursor_span(&rest, cursor_u32(&rest)));
-	struct capture_trigger crash = { TRIGGER_CRASH, head.pid, head.tid, .time = head.time };
+	struct sample_kind kind = { SAMPLE_HIT, .layout = sample_layout_of(&crashes->attributes) };
+	struct cursor bytes = cursor_over(record);
+	struct sample sample;
 
-	cursor_take(&data, SIGNAL_OFFSET);
-	crash.signal = cursor_u32(&data);
-	if (cursor_u64(&rest) != PERF_SAMPLE_REGS_ABI_NONE)
-		crash.address = cursor_u64(&rest);
 	/* Several threads may fault at once. */
-	if (crash.pid == crashes->last_pid)
+	if (!sample_next(&bytes, &kind.layout, &sample) || sample.pid == crashes->last_pid)
 		return 0;
-	crashes->last_pid = crash.pid;
+	crashes->last_pid = sample.pid;
+
+	struct cursor signal = cursor_within(sample.raw, SIGNAL_OFFSET, sizeof(uint32_t));
+	struct capture_trigger crash = { TRIGGER_CRASH, sample.pid, sample.tid, cursor_u32(&signal),
+					 .time = sample.time };
+
+	sample_register(&kind.layout, &sample, PERF_REG_X86_IP, &crash.address);
+	sample.ip = crash.address;
+	sample.misc = PERF_RECORD_MISC_USER;
+	if (scope_now(crashes->scope) && scope_follows(crashes->scope, sample.pid) &&
+	    recorder_hit_stack(err, recorder, kind, &sample) < 0)
+		return -1;
 	return ARRAY_PUSH(err, &crashes->found, crash);
 }
 

@@ -1,10 +1,11 @@
 /* Learns of fatal faults in the traced processes, which perf's own records do not tell of.
  *
- * Root can use the kernel's tracepoint for the delivery of a signal. It gives the thread and the
- * address, and comes before any core dump. Others can only ask for a child's exit status. */
+ * Root can use the kernel's tracepoint for the delivery of a signal. It gives the thread and its
+ * stack, and comes before any core dump. Others can only ask for a child's exit status. */
 #pragma once
 
 #include "pt-record/perf/sideband_events.h"
+#include "pt-record/recording/engine.h"
 #include "pt-record/system/exit_watch.h"
 
 struct crashes {
@@ -24,7 +25,9 @@ int crashes_init(struct error *err, struct crashes *crashes, const struct event_
 int crashes_add_thread(struct error *err, struct crashes *crashes, struct sideband_events *sideband,
 		       uint32_t tid);
 int crashes_add_child(struct error *err, struct crashes *crashes, uint32_t pid);
-int crashes_read_sample(struct error *err, struct crashes *crashes, struct span record);
+/* Also gives the recorder the stack of the fault. */
+int crashes_read_sample(struct error *err, struct crashes *crashes, struct recorder *recorder,
+			struct span record);
 /* Takes the next crash. Its time and address are 0 where only the exit status is known. */
 bool crashes_next(struct crashes *crashes, struct capture_trigger *ret);
 void crashes_free(struct crashes *crashes);

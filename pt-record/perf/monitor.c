@@ -241,7 +241,8 @@ static int handle_record(struct error *err, struct monitor *monitor,
 	if (record->type == PERF_RECORD_AUX)
 		return 0; /* a loss is stored with the trace */
 	if (record->type == PERF_RECORD_SAMPLE)
-		return crashes_read_sample(err, &monitor->crashes, record->raw);
+		return crashes_read_sample(err, &monitor->crashes, monitor->context.recorder,
+					   record->raw);
 	if (sideband_maps_code(record))
 		return handle_mapping(err, monitor, record);
 	if (record->type == PERF_RECORD_LOST)
@@ -351,8 +352,6 @@ static int start_sampling_attached(struct error *err, struct monitor *monitor)
 {
 	if (sampler_control(err, &monitor->sampler, PERF_EVENT_IOC_ENABLE) < 0)
 		return -1;
-	monitor->sampler.switches_on_since =
-		max_u64(monitor->sampler.switches_on_since, monitor_now(monitor));
 	if (monitor_read_sideband(err, monitor) < 0)
 		return -1;
 	ARRAY_EACH(thread, &monitor->threads)
@@ -426,7 +425,9 @@ int monitor_service(struct error *err, struct engine *engine, bool tick)
 	/* An engine that drains its rings reads samples and saves code as it does so. */
 	if (!monitor->context.rings_overwrite)
 		return 0;
-	if (read_samples_until(err, monitor, began) < 0)
+	/* A hot trigger wakes us far more often than the rings of samples need reading. */
+	if ((began >= monitor->sampler.next_look || monitor->scheduler.has_new_threads) &&
+	    read_samples_until(err, monitor, began) < 0)
 		return -1;
 	return tick || monitor->memory_code.has_new_mappings
 		       ? monitor_save_code(err, monitor, false)

@@ -16,10 +16,6 @@
 #define SMALLEST_CHOSEN_STACK (8 * KIB)
 #define FEWEST_SAMPLES_IN_RING 32
 
-/* Switch samples may come at this pace, and in a burst that uses up so much time in advance. */
-#define TIME_PER_SWITCH (NS_PER_SECOND / 4000)
-#define LONGEST_BURST NS_PER_SECOND
-
 bool sampler_may_see_kernel(void)
 {
 	struct perf_event_attr idle = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
@@ -89,7 +85,6 @@ int sampler_init(struct error *err, struct sampler *sampler, const struct engine
 					 .stack_size = context->settings->sample_stack_size
 							       ?: min_u64(affordable,
 									  DEFAULT_STACK_SIZE) };
-	sampler->switches_on_since = sampler->sees_kernel ? 0 : UINT64_MAX;
 	if (scope_wait_on(err, scope, sampler->look_timer) < 0 ||
 	    prepare_events(err, sampler, &sampler->timer, SAMPLE_TIMER, ring_size) < 0)
 		return -1;
@@ -98,9 +93,11 @@ int sampler_init(struct error *err, struct sampler *sampler, const struct engine
 		       : 0;
 }
 
-static int add_events(struct error *err, const struct event_scope *scope,
-		      struct sample_events *events, uint32_t tid)
+static int add_events(struct error *err, struct sampler *sampler, struct sample_events *events,
+		      uint32_t tid)
 {
+	const struct event_scope *scope = sampler->scope;
+
 	for (size_t i = 0; i < events->rings.count; i++) {
 		if (!scope_traces_cpu(scope, scope->cpus.items[i]))
 			continue;
@@ -110,7 +107,9 @@ static int add_events(struct error *err, const struct event_scope *scope,
 
 		if (fd < 0)
 			return errno == ESRCH ? 0 : event_refused(err, &events->attributes, tid);
-		if (ring_add_event(err, &events->rings.items[i], fd) < 0)
+		if (ring_add_event(err, &events->rings.items[i], fd) < 0 ||
+		    (events == &sampler->switches &&
+		     switch_pace_add_event(err, &sampler->pace, fd) < 0))
 			return -1;
 	}
 	return 1;
@@ -118,10 +117,10 @@ static int add_events(struct error *err, const struct event_scope *scope,
 
 int sampler_add_thread(struct error *err, struct sampler *sampler, uint32_t tid, bool late)
 {
-	int added = add_events(err, sampler->scope, &sampler->timer, tid);
+	int added = add_events(err, sampler, &sampler->timer, tid);
 
 	sampler->has_late_threads |= late;
-	return added <= 0 ? added : add_events(err, sampler->scope, &sampler->switches, tid);
+	return added <= 0 ? added : add_events(err, sampler, &sampler->switches, tid);
 }
 
 static int control_events(struct error *err, const struct sample_events *events,
@@ -169,25 +168,22 @@ static int take_sample(struct error *err, struct sampler *sampler,
 
 	if (duplicate)
 		return duplicate < 0 ? -1 : 0;
-	if (events == &sampler->switches)
-		sampler->spent_until =
-			max_u64(sampler->spent_until, sample->time) + TIME_PER_SWITCH;
+	if (events == &sampler->switches &&
+	    blocked_stacks_note_sample(err, &sampler->blocked, sample->tid, sample->time) < 0)
+		return -1;
 	if (sample->tid == IDLE_TID || sample->tid == UNKNOWN_ID ||
 	    !scope_records(sampler->scope, sample->pid))
 		return 0;
 	return recorder_sample(err, sampler->context->recorder, events->kind, sample);
 }
 
-/* A wait that has lost its sample, and still goes on, can be read through /proc. */
 static void note_loss(struct sampler *sampler, const struct sample_events *events,
 		      const struct sideband_record *loss)
 {
-	if (events == &sampler->timer) {
+	if (events == &sampler->timer)
 		sampler->lost += loss->lost_count;
-		return;
-	}
-	sampler->spent_until += loss->lost_count * TIME_PER_SWITCH;
-	sampler->switches_on_since = max_u64(sampler->switches_on_since, loss->time);
+	else
+		switch_pace_count(&sampler->pace, loss->identifier, loss->time, loss->lost_count);
 }
 
 static int read_ring(struct error *err, struct sampler *sampler, struct sample_events *events,
@@ -203,6 +199,8 @@ static int read_ring(struct error *err, struct sampler *sampler, struct sample_e
 		if (sample_next(&as_sample, &events->kind.layout, &sample)) {
 			if (sample.time > until)
 				break;
+			if (events == &sampler->switches)
+				switch_pace_count(&sampler->pace, sample.id, sample.time, 1);
 			if (take_sample(err, sampler, events, &sample) < 0)
 				return -1;
 		} else if (sideband_next(&as_other, SIDEBAND_SAMPLE_TYPE, &other) &&
@@ -246,52 +244,23 @@ int sampler_forget_thread(struct error *err, struct sampler *sampler, uint32_t t
 
 /* ---- Waits */
 
-/* They come back on once a second has passed at under half of the pace. */
-static int pace_switch_samples(struct error *err, struct sampler *sampler, uint64_t now)
-{
-	uint64_t count = recorder_waits(sampler->context->recorder)->switch_count;
-
-	if (sampler->switches_on_since != UINT64_MAX) {
-		if (sampler->spent_until <= now + LONGEST_BURST)
-			return 0;
-		if (control_events(err, &sampler->switches, PERF_EVENT_IOC_DISABLE) < 0)
-			return -1;
-		sampler->switches_on_since = UINT64_MAX;
-	} else if (now - sampler->counted_at < NS_PER_SECOND) {
-		return 0;
-	} else if (2 * (count - sampler->switch_count) * TIME_PER_SWITCH <
-		   now - sampler->counted_at) {
-		if (control_events(err, &sampler->switches, PERF_EVENT_IOC_ENABLE) < 0)
-			return -1;
-		sampler->switches_on_since = sampler->spent_until = scope_now(sampler->scope);
-	}
-	sampler->counted_at = now;
-	sampler->switch_count = count;
-	return 0;
-}
-
 int sampler_look_at_waits(struct error *err, struct sampler *sampler)
 {
+	static const struct itimerspec once = { .it_value.tv_nsec = BLOCKED_STACKS_INTERVAL };
 	uint64_t now = scope_now(sampler->scope);
 
 	if (!now || now < sampler->next_look)
 		return 0;
-	if (sampler->sees_kernel && pace_switch_samples(err, sampler, now) < 0)
-		return -1;
+	/* A little early, since the timer's clock need not be that of the events. */
+	sampler->next_look = now + BLOCKED_STACKS_INTERVAL * 9 / 10;
+	switch_pace_adjust(&sampler->pace, now,
+			   recorder_waits(sampler->context->recorder)->switch_count);
 
-	int has_more = sampler->switches_on_since ? blocked_stacks_read(err, &sampler->blocked,
-									sampler->switches_on_since,
-									sampler->only_threads)
-						  : 0;
+	int has_more = blocked_stacks_read(err, &sampler->blocked, sampler->only_threads);
+	bool kernel_takes_all = sampler->sees_kernel && !sampler->pace.any_is_off;
 
-	if (has_more > 0 ||
-	    (sampler->switches_on_since == UINT64_MAX && !sampler->blocked.is_denied)) {
-		/* A little early, since the timer's clock need not be that of the events. */
-		sampler->next_look = now + BLOCKED_STACKS_INTERVAL * 9 / 10;
-		timerfd_settime(sampler->look_timer, 0,
-				&(struct itimerspec){ .it_value.tv_nsec = BLOCKED_STACKS_INTERVAL },
-				NULL);
-	}
+	if (has_more > 0 || (!kernel_takes_all && !sampler->blocked.is_denied))
+		timerfd_settime(sampler->look_timer, 0, &once, NULL);
 	return has_more < 0 ? -1 : 0;
 }
 
@@ -319,6 +288,7 @@ void sampler_free(struct sampler *sampler)
 	free_events(&sampler->switches);
 	blocked_stacks_free(&sampler->blocked);
 	map_free(&sampler->first_events);
+	switch_pace_free(&sampler->pace);
 	close_fd(&sampler->look_timer);
 	*sampler = (struct sampler){ 0 };
 }

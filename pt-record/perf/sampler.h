@@ -4,6 +4,7 @@
 
 #include "pt-record/perf/blocked_stacks.h"
 #include "pt-record/perf/ring.h"
+#include "pt-record/perf/switch_pace.h"
 
 #define ROOT_ADDS_TO_SAMPLES "time in the kernel, its frames, and the stack of every short wait"
 
@@ -26,10 +27,7 @@ struct sampler {
 	int look_timer; /* a timerfd that wakes us to look for blocked threads */
 	uint64_t next_look;
 
-	/* Switch samples are turned off while they come too fast. */
-	uint64_t switches_on_since; /* UINT64_MAX while they are off */
-	uint64_t spent_until; /* each takes a share of the time, up to here */
-	uint64_t counted_at, switch_count; /* when the rate of switches was last taken */
+	struct switch_pace pace;
 
 	uint64_t lost; /* timer samples */
 	bool has_late_threads;

@@ -88,6 +88,9 @@ int recorder_read_jit_names(struct error *err, struct recorder *recorder, uint64
  * process had mapped then, and not yet of a later exit or exec. */
 int recorder_sample(struct error *err, struct recorder *recorder, struct sample_kind kind,
 		    const struct sample *sample);
+/* Likewise for the stack at a hit or a crash, which needs no sample period. */
+int recorder_hit_stack(struct error *err, struct recorder *recorder, struct sample_kind kind,
+		       const struct sample *sample);
 int recorder_wakeup(struct error *err, struct recorder *recorder,
 		    const struct capture_wakeup *wakeup);
 /* As of the sideband so far. */

@@ -35,11 +35,7 @@ static int keep_stack(struct error *err, struct recorder *recorder, const struct
 	registers[below_ip] = event->address;
 	memcpy(registers + below_ip + 1, event->registers + below_ip,
 	       (GPR_COUNT - below_ip) * sizeof(*registers));
-	if (recorder->info.sample_period)
-		return recorder_sample(err, recorder, kind, &sample);
-	packed_sample_append(&recorder->hit_stack, kind, &sample,
-			     processes_find(&recorder->samples.processes, event->pid), UINT64_MAX);
-	return buffer_check(err, &recorder->hit_stack);
+	return recorder_hit_stack(err, recorder, kind, &sample);
 }
 
 /* `event` is what the thread was doing at the hit, or NULL. */

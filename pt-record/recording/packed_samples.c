@@ -63,17 +63,18 @@ static size_t word_size(uint64_t register_abi)
 static uint16_t append_stack(struct buffer *packed, const struct scrubber *scrubber,
 			     struct span stack, size_t step)
 {
+	const struct scrubber local = *scrubber; /* which the stores below cannot alias */
+	const uint64_t mask = step == WORD ? UINT64_MAX : UINT32_MAX;
+	const uint64_t lowest = min_u64(local.code.start ?: UINT64_MAX, local.stack_start);
 	uint16_t offsets[STACK_LIMIT / sizeof(uint32_t)], count = 0;
 	uint64_t *words = (uint64_t *)buffer_reserve(packed, stack.size / step * WORD);
 
-	for (size_t at = 0; words && at < stack.size; at += step) {
-		uint64_t word = 0;
+	for (size_t at = 0; words && at + WORD <= stack.size; at += step) {
+		uint64_t word;
 
-		if (step == WORD)
-			memcpy(&word, stack.data + at, WORD);
-		else
-			memcpy(&word, stack.data + at, sizeof(uint32_t));
-		if (word && is_needed(scrubber, word)) {
+		memcpy(&word, stack.data + at, WORD);
+		word &= mask;
+		if (unlikely(word >= lowest) && is_needed(&local, word)) {
 			words[count] = word;
 			offsets[count++] = (uint16_t)at;
 		}

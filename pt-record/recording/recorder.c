@@ -111,7 +111,7 @@ int recorder_sideband(struct error *err, struct recorder *recorder,
 	if (recorder->info.sample_period && sample_ring_note(err, &recorder->samples, record) < 0)
 		return -1;
 	/* The stack at a hit needs the mappings too, to tell code from data. */
-	if (!recorder->info.sample_period && recorder->target &&
+	if (!recorder->info.sample_period &&
 	    processes_apply(err, &recorder->samples.processes, record, 0) < 0)
 		return -1;
 	return recorder->mode->sideband(err, recorder, record);
@@ -203,6 +203,18 @@ int recorder_sample(struct error *err, struct recorder *recorder, struct sample_
 	if (note_running(err, recorder, sample->pid) < 0)
 		return -1;
 	return sample_ring_add(err, &recorder->samples, kind, sample);
+}
+
+int recorder_hit_stack(struct error *err, struct recorder *recorder, struct sample_kind kind,
+		       const struct sample *sample)
+{
+	if (recorder->info.sample_period)
+		return recorder_sample(err, recorder, kind, sample);
+	if (!recorder->mode->rings_overwrite)
+		return 0; /* the trace has every frame */
+	packed_sample_append(&recorder->hit_stack, kind, sample,
+			     processes_find(&recorder->samples.processes, sample->pid), UINT64_MAX);
+	return buffer_check(err, &recorder->hit_stack);
 }
 
 int recorder_wakeup(struct error *err, struct recorder *recorder,

@@ -15,6 +15,7 @@
 #include "pt-record/system/clock.h"
 #include "pt-record/system/exit_watch.h"
 #include "pt-record/system/proc.h"
+#include "pt-record/system/throttling.h"
 
 #define TICK (100 * NS_PER_MS)
 #define QUIET_TICK NS_PER_SECOND
@@ -376,15 +377,29 @@ static void await_command(struct session *session)
 	}
 }
 
+/* The scheduler's events show throttling only where it leaves a CPU idle. */
+static void report_throttling(const struct session *session, const struct throttling *throttling)
+{
+	uint64_t throttled = throttling_since(throttling);
+
+	if (throttled && !session->recorder.info.modelled_time)
+		notice("the CPU quota of the target's cgroup throttled it for %s during the recording; some of that may show as preemption",
+		       format_duration(throttled).text);
+}
+
 static int trace(struct error *err, struct session *session)
 {
 	struct engine *engine = session->recorder.engine;
+	const id_list *pids = &session->recorder.pids;
+	AUTO(throttling_close)
+	struct throttling throttling = throttling_watch(pids->count ? pids->items[0] : 0);
 	struct error later_failure;
 	int result = engine->operations->start(err, engine);
 
 	if (result == 0) {
 		announce_readiness(session->settings);
 		result = record(err, session);
+		report_throttling(session, &throttling);
 	}
 	destroy_engine(session);
 	if (result == 0 && session->ending.cause == TRIGGER_CRASH)

@@ -172,12 +172,15 @@ def test_snapshots_that_overlap_hold_each_sample_once():
     assert len(counts) > 40 and max(counts.values()) == 1
 
 
-def test_a_crash_ends_the_recording(root):
+def test_a_crash_ends_the_recording_with_its_stack():
+    need_check("wake-ups")  # and so tracefs
     with service("crash") as process, attached(process.pid, "--engine", "sample") as recorder:
         process.stdin.write("\n")
         (crash,) = hits(recorder.wait())
     assert (crash["cause"], crash["signal"]) == ("crash", signal.SIGABRT)
-    assert any(";handle;look_up;" in path and "abort" in path for path in stacks(recorder.output))
+    (stack,) = [event for event in rows(run("pt-symbolize", "--text", input=run("pt-decode", recorder.output).stdout).stdout)
+                if event["kind"] == "sample" and details(event)["cause"] == "hit"]
+    assert re.search("abort;look_up.*;handle;serve;main", " ".join(stack.values()))
 
 
 def test_the_target_outlives_a_recorder_that_is_stopped_and_killed():

@@ -27,14 +27,16 @@ def wait_until_blocked(pid):
         time.sleep(0.001)
 
 
-def record(cause, *options):
+def record(cause, *options, prefix=()):
     """The decoded events, and the program's thread ids by role."""
-    with started(wakers(), cause, stdin=PIPE, stdout=PIPE) as program:
+    with started(*prefix, wakers(), cause, stdin=PIPE, stdout=PIPE) as program:
         lines = [program.stdout.readline()]
         with attached(program.pid, "--engine", "sample", *options) as recorder:
             wait_until_blocked(program.pid)
             lines += program.communicate("\n")[0].splitlines()
-            return decode(recorder.wait()), dict(line.split() for line in lines)
+            recording = recorder.wait()
+    Path("messages").write_text(recorder.messages)
+    return decode(recording), dict(line.split() for line in lines)
 
 
 def causes(events, tid, kind="wakeup"):
@@ -84,6 +86,31 @@ def test_a_preempted_thread_names_what_ran_instead():
     events, tids = record("compute")
     assert causes(events, tids["waiter"], "preemption")["preempted", tids["innocent"]]
     assert not any(cause == "throttled" for cause, _ in causes(events, tids["waiter"], "preemption"))
+
+
+@pytest.fixture
+def quota():
+    """The file that puts a process in a cgroup with a quarter of a CPU, under this process's own."""
+    own = next(line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()
+               if line.split(":")[1].split(",")[0] in ("cpu", ""))
+    group = Path(f"/sys/fs/cgroup/{own[1]}{own[2]}/pt-tools-test-{os.getpid()}")
+    limits = {"cpu.cfs_period_us": "8000", "cpu.cfs_quota_us": "2000"} if own[1] else {"cpu.max": "2000 8000"}
+    try:
+        try:
+            group.mkdir()
+            for name, value in limits.items():
+                (group / name).write_text(value)
+        except OSError as error:
+            pytest.skip(f"no cgroup with a CPU quota can be made: {error}")
+        yield group / "cgroup.procs"
+    finally:
+        if group.exists():
+            group.rmdir()
+
+
+def test_throttling_is_reported(quota):
+    record("pipe", prefix=["sh", "-c", f'echo $$ > {quota} && exec "$@"', "sh"])
+    assert "CPU quota of the target's cgroup throttled it" in Path("messages").read_text()
 
 
 def test_no_wakeups_leaves_them_out():

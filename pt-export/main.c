@@ -110,6 +110,8 @@ static int open_output(struct error *err, struct settings *settings, struct outp
 	if (!settings->view)
 		settings->view = view_find(NULL, to_terminal ? "report" : "perfetto");
 	settings->filters.keeps_true_ends = settings->view->flags & VIEW_TIME_AXIS;
+	settings->filters.frames_spans =
+		settings->view->flags & VIEW_EXPLAINS && !*settings->request.operand;
 	if (settings->opens_viewer && !settings->output)
 		return 0;
 	if (output_spare_inputs(err, settings->output, settings->inputs.items,

@@ -200,6 +200,7 @@ enum source_flags {
 	SOURCE_WAKEUPS = 1 << 6, /* they were recorded, so none is to be inferred */
 	SOURCE_CPU_WIDE =
 		1 << 7, /* every thread that ran on its CPUs is there, with its switches */
+	SOURCE_SPANS = 1 << 8, /* what is timed ends at pt-record's --until, and is no call */
 };
 
 /* The recording that the stream was decoded from. Each stream has one. */

@@ -25,6 +25,7 @@ struct capture_info {
 	const char *host, *kernel, *writer;
 	const char *trigger; /* the function's symbol, or what else the user typed */
 	uint64_t slower_than;
+	uint64_t times_spans; /* --until was given, and `trigger` is FROM..UNTIL */
 	uint64_t sample_period; /* of timer samples, in nanoseconds */
 	uint64_t is_cpu_wide; /* it has every process that ran on its CPUs, or in a cgroup there */
 	uint64_t has_wakeups; /* the recorder saw wake-ups, so a wait that lacks one is not guessed

@@ -125,6 +125,7 @@ static const struct info_key info_keys[] = {
 	STRING_KEY(filter),
 	NUMBER_KEY("sample_period", sample_period),
 	NUMBER_KEY("has_wakeups", has_wakeups),
+	NUMBER_KEY("times_spans", times_spans),
 	NUMBER_KEY("is_cpu_wide", is_cpu_wide),
 };
 

@@ -41,6 +41,7 @@ void copier_clip_close(struct copier *copier, struct call *last, uint64_t time);
 typedef int filter_stage(struct error *err, const struct filter_options *filters,
 			 struct timeline **timeline);
 
+filter_stage filter_spans; /* spans.c */
 filter_stage filter_syscall_names, filter_only, filter_hidden; /* functions.c */
 filter_stage filter_threads, filter_snapshot, filter_time, filter_between; /* windows.c */
 filter_stage filter_on_cpu, filter_split_at_waits; /* waiting.c */

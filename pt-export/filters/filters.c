@@ -13,10 +13,10 @@ int filters_apply(struct error *err, const struct filter_options *filters,
 		  struct timeline **timeline)
 {
 	static filter_stage *const stages[] = {
-		filter_syscall_names,  filter_threads, filter_snapshot,	 filter_time,
-		filter_between,	       filter_on_cpu,  filter_estimates, filter_slowest,
-		filter_only,	       filter_hidden,  filter_short,	 filter_max_slices,
-		filter_split_at_waits,
+		filter_spans,	   filter_syscall_names,  filter_threads, filter_snapshot,
+		filter_time,	   filter_between,	  filter_on_cpu,  filter_estimates,
+		filter_slowest,	   filter_only,		  filter_hidden,  filter_short,
+		filter_max_slices, filter_split_at_waits,
 	};
 	bool was_empty = is_empty(*timeline);
 

@@ -10,6 +10,7 @@
 
 /* In the order in which they apply. */
 struct filter_options {
+	bool frames_spans; /* for a view that explains the trigger's calls */
 	bool names_syscalls;
 	string_list threads;
 	uint64_t snapshot; /* or NO_LIMIT */

@@ -127,6 +127,20 @@ static void describe_call(struct rebuild *rebuild, const struct edge *edge, uint
 		edge_actions_function_label(&rebuild->actions, edge->from, 0);
 }
 
+/* Such a span is no call of the function that it began in. */
+static int note_span(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
+		     const uint64_t *values)
+{
+	bool is_trigger = edge->kind == EVENT_TRIGGER;
+	uint64_t start = min_u64(values[is_trigger ? TRIGGER_ENTRY_TIME : 1], time);
+	uint64_t duration = values[is_trigger ? TRIGGER_CALL_DURATION : 0];
+	struct timed_span span = { start, start + min_u64(duration, TIME_LIMIT - start),
+				   rebuild->stack->track,
+				   is_trigger && (edge->detail & 0xff) == TRIGGER_STUCK };
+
+	return start ? ARRAY_PUSH(rebuild->err, &rebuild->timeline->spans, span) : 0;
+}
+
 static int observe(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
 		   const uint64_t *values)
 {
@@ -137,6 +151,12 @@ static int observe(struct rebuild *rebuild, const struct edge *edge, uint64_t ti
 	if (observations_thread(rebuild->err, observations, rebuild->stack->track, &thread) < 0)
 		return -1;
 	thread->is_sampled |= edge->kind == EVENT_SAMPLE || edge->flags & EDGE_NO_TRACE;
+	if ((edge->kind == EVENT_TIMED_CALL || edge->kind == EVENT_TRIGGER) &&
+	    catalog_source(rebuild->catalog)->flags & SOURCE_SPANS)
+		return note_span(rebuild, edge, time, values) < 0
+			       ? -1
+			       : observations_note_time(rebuild->err, observations,
+							observation.snapshot, time);
 	switch (edge->kind) {
 	case EVENT_SAMPLE:
 		if (describe_sample(rebuild, edge, values, &observation) < 0)

@@ -42,6 +42,7 @@ void timeline_destroy(struct timeline *timeline)
 	array_free(&timeline->tracks);
 	array_free(&timeline->triggers);
 	array_free(&timeline->wakeups);
+	array_free(&timeline->spans);
 	array_free(&timeline->sightings);
 	timeline_destroyp(&timeline->unfiltered);
 	array_free(&timeline->switches);

@@ -52,6 +52,13 @@ struct wakeup {
 	uint32_t name; /* a text */
 };
 
+/* From the trigger to the place that pt-record --until named. */
+struct timed_span {
+	uint64_t start, end;
+	uint32_t track;
+	bool is_stuck; /* it had not got there by `end` */
+};
+
 /* In a recording of whole CPUs: the track's thread runs on the CPU at that time, or leaves it. */
 struct cpu_sighting {
 	uint64_t time;
@@ -67,6 +74,7 @@ struct timeline {
 	ARRAY(struct stack_switch) switches; /* from 1 */
 	ARRAY(struct wakeup) wakeups; /* only in an unfiltered timeline */
 	ARRAY(struct cpu_sighting) sightings; /* likewise */
+	ARRAY(struct timed_span) spans; /* likewise */
 	struct timeline *unfiltered; /* owned: what the first filter was given; else NULL */
 	uint64_t start, end; /* of the input, whatever the filters left */
 	uint32_t source_flags; /* of all recordings together */

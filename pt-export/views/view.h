@@ -36,6 +36,7 @@ enum view_flags {
 	VIEW_TIME_AXIS = 1 << 6,
 	/* It measures calls, so one that parks must be one call: see timeline/whole_calls.h. */
 	VIEW_WHOLE_CALLS = 1 << 7,
+	VIEW_EXPLAINS = 1 << 8, /* without an operand, it is about the trigger's calls */
 };
 
 struct view {

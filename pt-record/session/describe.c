@@ -61,10 +61,17 @@ int describe_recording(struct error *err, struct recorder *recorder, struct desc
 	info->slower_than = settings->slower_than;
 	if (recorder->target)
 		info->trigger = recorder->target->symbol ?: recorder->target->name;
-	return 0;
+	if (recorder->target && recorder->target->until) {
+		buffer_printf(&ret->span_name, "%s..%s", recorder->target->name,
+			      recorder->target->until->name);
+		info->trigger = buffer_text(&ret->span_name);
+		info->times_spans = true;
+	}
+	return buffer_check(err, &ret->span_name);
 }
 
 void description_free(struct description *description)
 {
 	buffer_free(&description->command);
+	buffer_free(&description->span_name);
 }

@@ -7,7 +7,7 @@
 
 /* Owns the header's strings. */
 struct description {
-	struct buffer command;
+	struct buffer command, span_name;
 	struct utsname system;
 };
 

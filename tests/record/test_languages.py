@@ -1,0 +1,72 @@
+"""Runs the examples of docs/languages.md, and triggers on names that a JIT gives."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import CACHE, PROGRAMS, ROOT, need, run
+from live import need_check
+from recordings import hits
+
+SOURCES = PROGRAMS / "languages"
+
+
+def python_with_perf_support():
+    """Debian 12's Python is too old for -X perf."""
+    installed = CACHE / "python3.12/bin/python3"
+    if not installed.exists() and shutil.which("micromamba"):
+        run("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", installed.parents[1],
+            "python=3.12")
+    found = installed if installed.exists() else shutil.which("python3.12") or shutil.which("python3.13")
+    return found or pytest.skip("Python 3.12 is not installed, nor is micromamba")
+
+
+@pytest.fixture(autouse=True)
+def remove_perf_maps():
+    yield
+    if Path("app.ptrec").exists():
+        for hit in hits("app.ptrec"):
+            Path(f"/tmp/perf-{hit['pid']}.map").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("language, tool, culprit", [
+    ("Python", None, "py::rebuild_index"), ("Node", "node", "rebuildIndex"), ("Java", "javac", "rebuildIndex"),
+    ("Go", "go", "main.query"),
+])
+def test_the_documented_example_blames_the_slow_function(language, tool, culprit):
+    need_check("breakpoints")
+    shutil.copytree(SOURCES, ".", dirs_exist_ok=True)
+    if tool:
+        need(tool)
+    else:
+        os.symlink(python_with_perf_support(), "python3")
+    if language == "Java":
+        run("javac", "-J-XX:TieredStopAtLevel=1", "App.java")
+    example = re.search(rf"## {language}\n.*?```sh\n(.*?)```", (ROOT / "docs/languages.md").read_text(), re.S)[1]
+    # In a group of its own, so that nothing outlives a failure.
+    with subprocess.Popen(["timeout", "60", "bash", "-e", "-o", "pipefail", "-c", example], stdout=subprocess.PIPE,
+                          env=os.environ | {"PATH": f"{Path.cwd()}:{os.environ['PATH']}"}, text=True) as shell:
+        explanation = shell.stdout.read()
+    assert shell.returncode == 0
+    (hit,) = hits("app.ptrec")
+    assert hit["cause"] == "slow-call" and hit["dur_ns"] >= 199e6
+    assert culprit in explanation
+
+
+def test_a_python_function_under_the_software_engine():
+    Path("app.py").write_text("import time\ndef handle(s): time.sleep(s)\nfor s in (0, 0, 0.3, 0): handle(s)\n")
+    run("pt-record", "--engine", "software", "--trigger", "py::handle", "--slower-than", "200ms", "-o", "app.ptrec",
+        "--", python_with_perf_support(), "-S", "-X", "perf", "app.py")
+    (hit,) = hits("app.ptrec")
+    assert hit["cause"] == "slow-call" and hit["dur_ns"] >= 300e6
+
+
+def test_a_name_from_a_jitdump():
+    need("node")
+    need_check("breakpoints")
+    run("pt-record", "--engine", "sample", "--trigger", "jit:handle", "--slower-than", "100ms", "-o", "app.ptrec",
+        "--", "node", "--perf-prof", "--interpreted-frames-native-stack", SOURCES / "app.js")
+    assert [hit["cause"] for hit in hits("app.ptrec")] == ["slow-call"]

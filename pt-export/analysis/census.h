@@ -5,6 +5,8 @@
 #include "pt-export/analysis/distribution.h"
 #include "pt-export/analysis/tally.h"
 
+#define NAMESAKES_NOTE "other functions have this name too; their calls are left out"
+
 struct function_call {
 	uint64_t number, start, end;
 	uint64_t seen; /* its duration in the trace */

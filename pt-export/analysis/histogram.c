@@ -1,6 +1,7 @@
 #include "pt-export/analysis/histogram.h"
 
 #include "pt-export/timeline/name_set.h"
+#include "pt-export/timeline/namesakes.h"
 #include "pt-export/timeline/replay.h"
 
 #define FINEST_SPLIT 4
@@ -44,18 +45,26 @@ int call_durations_gather(struct error *err, struct call_durations *durations,
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	AUTO(array_free) name_set names = { 0 };
+	uint32_t previous = 0;
 	int step;
 
 	if (name_set_require(err, &names, timeline->labels, function) < 0 ||
 	    replay_init(err, &replay, timeline) < 0)
 		return -1;
-	while ((step = replay_next(err, &replay)) > 0)
-		if (step == REPLAY_LEAVE && name_set_has(&names, replay.call->name) &&
-		    distribution_add(err,
+	while ((step = replay_next(err, &replay)) > 0) {
+		if (step != REPLAY_LEAVE || !name_set_has(&names, replay.call->name))
+			continue;
+		durations->mixes_namesakes |=
+			previous != replay.call->name &&
+			namesakes_first(timeline->labels, previous) ==
+				namesakes_first(timeline->labels, replay.call->name);
+		previous = replay.call->name;
+		if (distribution_add(err,
 				     is_one_call(replay.call->flags) ? &durations->calls
 								     : &durations->stretches,
 				     replay.call->duration) < 0)
 			return -1;
+	}
 	if (step == REPLAY_DONE && !durations->calls.count && !durations->stretches.count)
 		return error_set(err, "the filters leave no call of '%s'", function);
 	return step;

@@ -19,6 +19,7 @@ int histogram_build(struct error *err, histogram *bins, const struct distributio
 struct call_durations {
 	struct distribution calls;
 	struct distribution stretches; /* slices of samples, which may hold any number of calls */
+	bool mixes_namesakes; /* they are of several functions with one name */
 };
 
 void call_durations_free(struct call_durations *durations);

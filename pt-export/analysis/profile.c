@@ -1,5 +1,6 @@
 #include "pt-export/analysis/profile.h"
 
+#include "pt-export/timeline/namesakes.h"
 #include "pt-export/timeline/replay.h"
 
 void profile_free(struct profile *profile)
@@ -57,7 +58,8 @@ int profile_build(struct error *err, struct profile *profile, struct timeline *t
 		struct call *call = replay.call;
 
 		if (step == REPLAY_ENTER &&
-		    note_path(err, profile, call, call[-1].note, call->name) < 0)
+		    note_path(err, profile, call, call[-1].note,
+			      namesakes_first(timeline->labels, call->name)) < 0)
 			return -1;
 		if (step == REPLAY_LEAVE && weight == WEIGHT_TIME)
 			profile->weights.items[call->note] += call_self_time(call);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/util/text.h"
+#include "pt-export/timeline/namesakes.h"
 
 /* Stands for a space at which no line breaks. Escaped text has no control characters. */
 #define GLUE '\x01'
@@ -46,6 +47,17 @@ void prose_name(struct prose *prose, uint32_t text)
 
 	escape_text(&prose->text, labels_text(prose->labels, text));
 	glue_from(&prose->text, start);
+}
+
+void prose_function(struct prose *prose, uint32_t name)
+{
+	uint32_t origin = namesakes_origin(prose->labels, name);
+
+	prose_name(prose, name);
+	if (!origin)
+		return;
+	prose_printf(prose, "@");
+	prose_name(prose, origin);
 }
 
 void prose_names(struct prose *prose, const uint32_t *names, size_t count, size_t room)

@@ -24,6 +24,8 @@ PRINTF_LIKE(2) void prose_phrase(struct prose *prose, const char *format, ...);
 /* A text of the user's, escaped. It stays on one line however long it is, so that it can be given
  * back as an argument. */
 void prose_name(struct prose *prose, uint32_t text);
+/* Likewise for a function, as NAME@ORIGIN if others have its name. */
+void prose_function(struct prose *prose, uint32_t name);
 /* "outer > inner". Past `room` columns, the middle is left out. */
 void prose_names(struct prose *prose, const uint32_t *names, size_t count, size_t room);
 /* Likewise for the paths from `first`, or from the outermost if that is 0, down to `last`. */

@@ -1,5 +1,7 @@
 #include "pt-export/formats/quoting.h"
 
+#include "pt-export/timeline/namesakes.h"
+
 /* Escapes the text, then puts a replacement for each character of `special`. */
 static void escape_and_replace(struct buffer *quoted, const char *text, const char *special,
 			       const char *const *replacements)
@@ -88,6 +90,15 @@ void quoter_write(struct quoter *quoter, struct output *out, uint32_t text)
 	struct span quoted = quoter_get(quoter, text);
 
 	output_write(out, quoted.data, quoted.size);
+}
+
+void quoter_write_origin(struct quoter *quoter, struct output *out, uint32_t name)
+{
+	uint32_t origin = namesakes_origin(quoter->labels, name);
+
+	output_text(out, origin ? "\t" : "\t-");
+	if (origin)
+		quoter_write(quoter, out, origin);
 }
 
 void quoter_write_path(struct quoter *quoter, struct output *out, const struct path_tree *paths,

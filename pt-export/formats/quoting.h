@@ -29,6 +29,8 @@ struct quoter {
 void quoter_free(struct quoter *quoter);
 int quoter_check(struct error *err, const struct quoter *quoter);
 void quoter_write(struct quoter *quoter, struct output *out, uint32_t text);
+/* A tab and the origin column of a function: see namesakes_origin. */
+void quoter_write_origin(struct quoter *quoter, struct output *out, uint32_t name);
 /* outer;inner */
 void quoter_write_path(struct quoter *quoter, struct output *out, const struct path_tree *paths,
 		       uint32_t path);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/util/units.h"
+#include "pt-export/timeline/namesakes.h"
 
 #define NARROWEST_COLUMN 9
 
@@ -29,7 +30,7 @@ void table_header(const struct table *table)
 		else
 			output_printf(table->out, "\t%s", title);
 	}
-	output_text(table->out, table->is_aligned ? "name\n" : "\n");
+	output_text(table->out, table->is_aligned ? "name\n" : "\torigin\n");
 }
 
 static void put_aligned(struct output *out, const char *title, uint64_t value)
@@ -40,6 +41,18 @@ static void put_aligned(struct output *out, const char *title, uint64_t value)
 		output_printf(out, "%*s  ", column_width(title), format_duration(value).text);
 	else
 		output_printf(out, "%*" PRIu64 "  ", column_width(title), value);
+}
+
+/* NAME@ORIGIN, as an option takes it. */
+static void put_located_name(const struct table *table, uint32_t name)
+{
+	uint32_t origin = namesakes_origin(table->names->labels, name);
+
+	quoter_write(table->names, table->out, name);
+	if (!origin)
+		return;
+	output_char(table->out, '@');
+	quoter_write(table->names, table->out, origin);
 }
 
 void table_row(const struct table *table, uint32_t name, const uint64_t *values)
@@ -55,6 +68,8 @@ void table_row(const struct table *table, uint32_t name, const uint64_t *values)
 			output_printf(table->out, "\t%" PRIu64, values[i]);
 	}
 	if (table->is_aligned)
-		quoter_write(table->names, table->out, name);
+		put_located_name(table, name);
+	else
+		quoter_write_origin(table->names, table->out, name);
 	output_char(table->out, '\n');
 }

@@ -1,5 +1,5 @@
 /* Tables of figures by name. For a terminal they are aligned, with units and the name last;
- * otherwise they are tab-separated, with whole nanoseconds and the name first. */
+ * otherwise they are tab-separated, with whole nanoseconds, the name first and its origin last. */
 #pragma once
 
 #include "pt-export/formats/quoting.h"

@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 
+#include "common/util/checksum.h"
 #include "pt-export/stacks/runtimes.h"
 #include "pt-export/timeline/jit_names.h"
+#include "pt-export/timeline/namesakes.h"
 
 #define UNBOUNDED_FUNCTION_BIT UINT32_C(0x80000000)
 /* HotSpot's verified entry point lies within this many bytes of a method's start. */
@@ -16,6 +18,7 @@ void edge_actions_free(struct edge_actions *actions)
 	array_free(&actions->inlined_labels);
 	array_free(&actions->functions);
 	map_free(&actions->call_sites);
+	map_free(&actions->taken_names);
 	map_free(&actions->jit_functions);
 	buffer_free(&actions->scratch);
 }
@@ -88,6 +91,21 @@ static uint32_t add_scratch(struct edge_actions *actions)
 	return text;
 }
 
+static struct function_origin origin_of(const struct catalog *catalog, uint32_t location)
+{
+	const struct image *image =
+		&catalog->images.items[catalog->locations.items[location].image];
+	const char *path = catalog_string(catalog, image->path);
+	struct span identity = image->build_id.size
+				       ? SPAN_OF(image->build_id)
+				       : (struct span){ (const uint8_t *)path, strlen(path) };
+
+	return (struct function_origin){
+		image->size << 32 | checksum_bytes(0, identity), path,
+		catalog_name(catalog, catalog_place(catalog, location)->definition)
+	};
+}
+
 /* The tiers of a JIT function have one name. Sets `tier` to a word for it, or to NULL. */
 static uint32_t add_function_name(struct edge_actions *actions, uint32_t location,
 				  const char **tier)
@@ -97,7 +115,8 @@ static uint32_t add_function_name(struct edge_actions *actions, uint32_t locatio
 
 	*tier = jit_name_split_tier(name, &actions->scratch);
 	if (*name && !*tier)
-		return labels_add_text(actions->labels, name);
+		return namesakes_add(actions->labels, &actions->taken_names, name,
+				     origin_of(actions->catalog, location));
 	if (!*name)
 		catalog_nameless(actions->catalog, location, &actions->scratch);
 	return add_scratch(actions);
@@ -289,6 +308,24 @@ static enum action_kind kind_of_jump(const struct edge *edge, const struct edge_
 	return switches && edge->flags & EDGE_INDIRECT ? ACTION_SWITCH : ACTION_JUMP;
 }
 
+/* True for a branch from a function into a piece that was outlined from it, or a jump back. A call
+ * that a piece makes to itself is the function's recursion. */
+static bool joins_outlined_piece(const struct catalog *catalog, const struct edge *edge)
+{
+	const struct location *source = &catalog->locations.items[edge->from],
+			      *target = &catalog->locations.items[edge->to];
+	const struct place *from = catalog_place(catalog, edge->from),
+			   *to = catalog_place(catalog, edge->to);
+	bool is_jump = edge->kind == EVENT_JUMP || edge->kind == EVENT_TAKEN;
+
+	if (!from->definition || from->definition != to->definition ||
+	    source->image != target->image || source->function == target->function)
+		return false;
+	if (edge->kind == EVENT_CALL)
+		return to->flags && !from->flags;
+	return is_jump && (from->flags | to->flags) & PLACE_OUTLINED;
+}
+
 static enum action_kind kind_of_edge(const struct catalog *catalog, const struct edge *edge,
 				     const struct edge_action *action)
 {
@@ -296,6 +333,8 @@ static enum action_kind kind_of_edge(const struct catalog *catalog, const struct
 	bool same = from_function && from_function == catalog->locations.items[edge->to].function;
 	bool switches = function_at(catalog, edge->from)->flags & FUNCTION_SWITCHES_STACKS;
 
+	if (joins_outlined_piece(catalog, edge))
+		return edge->kind == EVENT_CALL ? ACTION_CALL_STUB : ACTION_WITHIN;
 	switch (edge->kind) {
 	case EVENT_CALL:
 		return kind_of_call(catalog, edge, action, switches);

@@ -47,6 +47,7 @@ struct edge_actions {
 	ARRAY(uint32_t) location_labels, inlined_labels;
 	ARRAY(struct function_facts) functions;
 	struct map call_sites, jit_functions; /* the latter by name */
+	struct map taken_names; /* for namesakes_add */
 	struct buffer scratch;
 };
 

@@ -7,6 +7,9 @@ void labels_free(struct labels *labels)
 	intern_free(&labels->texts);
 	intern_free(&labels->entries);
 	array_free(&labels->by_id);
+	array_free(&labels->namesakes);
+	intern_free(&labels->definitions);
+	map_free(&labels->name_by_definition);
 }
 
 static uint32_t add_key(struct labels *labels, struct intern *table, const void *key, size_t size)

@@ -75,10 +75,19 @@ struct label {
 	uint32_t arguments; /* of a trigger: a text with the values that --show-arg read */
 };
 
+/* Where the function with a name id is defined: see namesakes.h. */
+struct namesake {
+	uint32_t object, file, origin; /* texts */
+	uint32_t first, next; /* of the ids with the same text; both are 0 if it is alone */
+};
+
 /* Zero it to start. Running out of memory is sticky, and gives id 0. */
 struct labels {
 	struct intern texts, entries;
 	ARRAY(struct label) by_id; /* the entries again, one load away */
+	ARRAY(struct namesake) namesakes; /* by text */
+	struct intern definitions;
+	struct map name_by_definition;
 	bool have_lines, failed;
 };
 

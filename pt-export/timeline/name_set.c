@@ -5,6 +5,7 @@
 #include "common/elf/demangle.h"
 #include "common/util/text.h"
 #include "pt-export/timeline/jit_names.h"
+#include "pt-export/timeline/namesakes.h"
 
 typedef bool name_test(const char *name, const char *pattern);
 
@@ -89,6 +90,27 @@ static int add_functions(struct error *err, name_set *set, const struct labels *
 		       ?: add_matches(err, set, labels, fits_glob, pattern);
 }
 
+/* NAME@WHERE picks among the functions of one name. */
+static int add_located_functions(struct error *err, name_set *set, const struct labels *labels,
+				 const char *pattern)
+{
+	const char *at = strrchr(pattern, '@');
+	int found = add_functions(err, set, labels, pattern);
+
+	if (found || !at)
+		return found;
+	AUTO(array_free) name_set all = { 0 };
+	AUTO(free_memory) char *name = strndup(pattern, (size_t)(at - pattern));
+
+	if ((name ? add_functions(err, &all, labels, name) : error_memory(err)) < 0)
+		return -1;
+	for (uint32_t id = 1; id < all.count; id++) {
+		if (all.items[id] && namesakes_origin_has(labels, id, at + 1))
+			found = set->items[id] = true;
+	}
+	return found;
+}
+
 static int add_objects(struct error *err, name_set *set, const struct labels *labels,
 		       const char *pattern)
 {
@@ -113,7 +135,7 @@ static int add_as_printed(struct error *err, name_set *set, const struct labels 
 int name_set_add_functions(struct error *err, name_set *set, const struct labels *labels,
 			   const char *pattern)
 {
-	return add_as_printed(err, set, labels, add_functions, pattern);
+	return add_as_printed(err, set, labels, add_located_functions, pattern);
 }
 
 int name_set_add_objects(struct error *err, name_set *set, const struct labels *labels,

@@ -6,7 +6,8 @@
 /* Indexed by text id. Zero it to start, and free it with array_free. */
 typedef ARRAY(bool) name_set;
 
-/* A pattern is a name, a symbol, a name without its parameters or clone suffix, or else a glob.
+/* A pattern is a name, a symbol, a name without its parameters or clone suffix, or else a glob;
+ * @WHERE after it picks one of several functions of that name.
  * These return 1 if it matched, 0 if not, or -1. */
 int name_set_add_functions(struct error *err, name_set *set, const struct labels *labels,
 			   const char *pattern);

@@ -1,6 +1,7 @@
 /* --format tsv and jsonl: one call a row. */
 #include "pt-export/analysis/call_rows.h"
 #include "pt-export/formats/quoting.h"
+#include "pt-export/timeline/namesakes.h"
 #include "pt-export/views/view.h"
 
 struct call_writer {
@@ -16,13 +17,14 @@ struct call_writer {
 static const char *const columns[] = {
 	"pid",	"tid",	 "start_ns",  "dur_ns",	   "self_ns",	   "depth",
 	"name", "flags", "recording", "snapshot",  "instructions", "cycles",
-	"file", "line",	 "call_file", "call_line",
+	"file", "line",	 "call_file", "call_line", "origin",
 };
 
-/* Where the columns begin that only some streams have. */
+/* Where the columns begin that only some streams have, and the one after them. */
 enum {
 	COUNT_COLUMNS = 10,
-	LINE_COLUMNS = 12
+	LINE_COLUMNS = 12,
+	ORIGIN_COLUMN = 16
 };
 
 static void call_writer_free(struct call_writer *writer)
@@ -34,6 +36,8 @@ static void call_writer_free(struct call_writer *writer)
 
 static bool has_column(const struct timeline *timeline, size_t column)
 {
+	if (column == ORIGIN_COLUMN)
+		return true;
 	if (column >= LINE_COLUMNS)
 		return timeline->labels->have_lines;
 	return column < COUNT_COLUMNS || timeline->source_flags & SOURCE_COUNTS;
@@ -125,6 +129,8 @@ static void put_row(struct call_writer *writer, const struct call_row *row)
 		put_text(writer, label->call_file);
 		put_number_if(writer, label->call_file, label->call_line);
 	}
+	writer->column = &columns[ORIGIN_COLUMN];
+	put_text(writer, namesakes_origin(timeline->labels, label->name));
 	if (writer->json)
 		output_char(writer->out, '}');
 	output_char(writer->out, '\n');

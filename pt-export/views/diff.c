@@ -83,8 +83,9 @@ static void put_rows(struct diff_view *view)
 		    "total_change_percent\tself_change_percent\tpath\tpath_change_percent");
 	output_text(view->out,
 		    view->diff.counts_instructions
-			    ? "\tinstructions\tother_instructions\tinstructions_change_percent\n"
-			    : "\n");
+			    ? "\tinstructions\tother_instructions\tinstructions_change_percent"
+			    : "");
+	output_text(view->out, "\torigin\n");
 	ARRAY_EACH(line, &view->ranking) {
 		quoter_write(&view->names, view->out, line->name);
 		put_pair(view, line->name, FIGURE_CALLS);
@@ -100,6 +101,7 @@ static void put_rows(struct diff_view *view)
 			put_pair(view, line->name, FIGURE_INSTRUCTIONS);
 			put_figure_percent(view, line->name, FIGURE_INSTRUCTIONS);
 		}
+		quoter_write_origin(&view->names, view->out, line->name);
 		output_char(view->out, '\n');
 	}
 }
@@ -152,7 +154,7 @@ static void put_function_lines(struct diff_view *view, size_t most)
 						  before->values[FIGURE_CALLS])
 					    .text
 				  : "-");
-		prose_name(&view->prose, line->name);
+		prose_function(&view->prose, line->name);
 		prose_write(&view->prose, 0, 0);
 	}
 	if (view->ranking.count > most)

@@ -37,7 +37,7 @@ static void put_headline(struct explanation *explanation)
 	struct short_text duration = format_duration(explanation->slow->duration);
 	uint64_t median = distribution_percentile(&census->others, 50);
 
-	prose_name(prose, explanation->slow->name);
+	prose_function(prose, explanation->slow->name);
 	if (explanation->slow->is_stuck)
 		prose_printf(prose, ": a call was stuck, still running after %s", duration.text);
 	else if (census->has_only_stretches)
@@ -119,7 +119,7 @@ static void put_notes(struct explanation *explanation)
 				    "of its time and paths may be another call's");
 	write_note(prose);
 	if (explanation->census->has_namesakes)
-		prose_printf(prose, "other functions have this name too; their calls are left out");
+		prose_printf(prose, NAMESAKES_NOTE);
 	write_note(prose);
 	write_caveats(prose, &caveats);
 	if (trace_begins)

@@ -25,6 +25,8 @@ static void tell_notes(const struct slowest_call *slowest)
 	tell(&text);
 	describe_unmatched_hit(&slowest->census, &text);
 	tell(&text);
+	if (slowest->census.has_namesakes)
+		notice(NAMESAKES_NOTE);
 	if (!comparison->typical_count)
 		notice("the trace has a single whole call at most, so there is no typical call");
 	if (!slowest->stands_out)
@@ -76,7 +78,7 @@ int write_explanation_table(struct error *err, const struct view_request *reques
 		return -1;
 	tell_notes(&slowest);
 	output_text(out, "path\textra_ns\tslow_ns\ttypical_ns\tslow_calls\ttypical_calls");
-	output_text(out, has_samples ? "\tslow_samples\ttypical_samples\n" : "\n");
+	output_text(out, has_samples ? "\tslow_samples\ttypical_samples\torigin\n" : "\torigin\n");
 	ARRAY_EACH(path, &ranking) {
 		const struct path_facts *facts = comparison_facts(comparison, path->id);
 
@@ -85,6 +87,7 @@ int write_explanation_table(struct error *err, const struct view_request *reques
 		if (has_samples)
 			output_printf(out, "\t%" PRIu64 "\t%" PRIu64, facts->slow.sum.samples,
 				      facts->typical.samples);
+		quoter_write_origin(&names, out, comparison_path(comparison, path->id)->name);
 		output_char(out, '\n');
 	}
 	return quoter_check(err, &names);

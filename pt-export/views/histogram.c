@@ -21,6 +21,8 @@ int write_histogram(struct error *err, const struct view_request *request)
 
 	if (histogram_build(err, &bins, durations, MOST_BINS) < 0)
 		return -1;
+	if (all.mixes_namesakes)
+		notice("several functions have this name; NAME@ORIGIN, as the report has it, picks one");
 	if (!has_calls)
 		notice("samples do not tell one call from the next, so these are stretches of samples");
 	else if (all.stretches.count)

@@ -33,19 +33,19 @@ def on_terminal(stream, *options, status=0):
 
 
 def report(stream, *options):
-    return {row.pop("name"): [int(value) for value in row.values()]
+    return {row.pop("name"): [int(value) for value in list(row.values())[:-1]]
             for row in rows(export(stream, "--format", "report", *options))}
 
 
 def test_columns():
     stream = sample().bytes()
     assert export(stream, "-f", "tsv").startswith(
-        b"pid\ttid\tstart_ns\tdur_ns\tself_ns\tdepth\tname\tflags\trecording\tsnapshot\n"
-        b"10\t11\t1000\t1790\t40\t0\tmain\tunfinished\tmade.ptrec\t0\n")
+        b"pid\ttid\tstart_ns\tdur_ns\tself_ns\tdepth\tname\tflags\trecording\tsnapshot\torigin\n"
+        b"10\t11\t1000\t1790\t40\t0\tmain\tunfinished\tmade.ptrec\t0\t-\n")
     assert json.loads(export(stream, "-f", "jsonl").splitlines()[1]) == {
         "pid": 10, "tid": 11, "start_ns": 1010, "dur_ns": 210, "self_ns": 30, "depth": 1, "name": "handle",
-        "flags": "", "recording": "made.ptrec", "snapshot": 0}
-    assert export(stream, "-f", "report").startswith(b"name\tcalls\ttotal_ns\tself_ns\tmin_ns\tp50_ns\tp99_ns\tmax_ns\n")
+        "flags": "", "recording": "made.ptrec", "snapshot": 0, "origin": None}
+    assert export(stream, "-f", "report").startswith(b"name\tcalls\ttotal_ns\tself_ns\tmin_ns\tp50_ns\tp99_ns\tmax_ns\torigin\n")
 
 
 def test_report():

@@ -69,6 +69,14 @@ struct breakpoint_events {
 
 int breakpoint_events_init(struct error *err, struct breakpoint_events *breakpoints,
 			   const struct event_scope *scope, struct hit_listener listener);
+/* Tells the listener of the hits so far. */
+int breakpoint_events_service(struct error *err, struct breakpoint_events *breakpoints);
+/* Closes the events that no thread has any more. */
+void breakpoint_events_collect_garbage(struct breakpoint_events *breakpoints);
+uint64_t breakpoint_events_lost_hits(const struct breakpoint_events *breakpoints);
+void breakpoint_events_free(struct breakpoint_events *breakpoints);
+
+/* ---- site_breakpoints.c */
 
 int breakpoint_events_arm(struct error *err, struct breakpoint_events *breakpoints, uint32_t pid,
 			  uint64_t address);
@@ -80,19 +88,21 @@ void breakpoint_events_disarm(struct breakpoint_events *breakpoints, uint32_t pi
 			      uint64_t size);
 /* After an exec, or when the pid is given to another process. */
 void breakpoint_events_forget_process(struct breakpoint_events *breakpoints, uint32_t pid);
+/* Drops the sites of processes that have ended. */
+void breakpoint_events_forget_ended(struct breakpoint_events *breakpoints);
 /* Puts a cheaper kind of breakpoint at the address, in every process that has a site there or in
  * none. Each thread needs a free slot for the moment, unless the new kind is a uprobe. Returns 1,
  * 0 if it could not be done, or -1. */
 int breakpoint_events_replace(struct error *err, struct breakpoint_events *breakpoints,
 			      uint64_t address, const struct replacement *replacement);
+
+/* ---- return_breakpoints.c */
+
 /* Leaves one slot of each set for return addresses, and turns that off. */
 void breakpoint_events_spare_slots(struct breakpoint_events *breakpoints);
 /* Sees to it that the call's return address is watched, where it can be. Sets entry->watch. */
 void breakpoint_events_watch_return(struct breakpoint_events *breakpoints, struct call_event *entry,
 				    uint64_t now);
-/* Tells the listener of the hits so far. */
-int breakpoint_events_service(struct error *err, struct breakpoint_events *breakpoints);
-/* Closes the events that no thread has any more. */
-void breakpoint_events_collect_garbage(struct breakpoint_events *breakpoints);
-uint64_t breakpoint_events_lost_hits(const struct breakpoint_events *breakpoints);
-void breakpoint_events_free(struct breakpoint_events *breakpoints);
+/* For each hit at a return address. */
+void breakpoint_events_note_return(struct breakpoint_events *breakpoints,
+				   const struct call_event *event);

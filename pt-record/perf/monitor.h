@@ -19,7 +19,7 @@ struct monitor_hooks {
 	 * See threads_visit for `late`. */
 	int (*add_thread)(struct error *err, struct monitor *monitor, struct thread_id thread,
 			  bool late);
-	/* Sees each record of the sideband's merger  first. */
+	/* Sees each record of the sideband's merger first. */
 	int (*note_record)(struct error *err, struct monitor *monitor,
 			   const struct sideband_record *record);
 	/* Turns the engine's events on in an attached target. Those of a command start at its exec.
@@ -65,6 +65,11 @@ static inline uint64_t monitor_now(const struct monitor *monitor)
 	return scope_now(&monitor->scope) ?: monitor->last_record_time;
 }
 
+static inline bool monitor_takes_samples(const struct monitor *monitor)
+{
+	return monitor->context.info->sample_period;
+}
+
 /* ---- Setting up, in this order */
 
 int monitor_init(struct error *err, struct monitor *monitor, const struct engine_context *context,
@@ -96,3 +101,10 @@ int monitor_save_code(struct error *err, struct monitor *monitor, bool is_urgent
 /* Brings sideband, samples and code up to date, once the rings are copied and running again. */
 int monitor_complete_snapshot(struct error *err, struct monitor *monitor,
 			      const struct snapshot *snapshot);
+
+/* ---- Between the monitor's own files */
+
+int monitor_handle_records(struct error *err, struct monitor *monitor,
+			   const struct record_list *records);
+/* Keeps the stacks read through /proc whose threads, by the sideband, stayed blocked meanwhile. */
+int monitor_confirm_blocked_stacks(struct error *err, struct monitor *monitor);

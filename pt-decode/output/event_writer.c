@@ -329,6 +329,10 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 			output->is_off_cpu == (event->kind == EVENT_OFF_CPU) &&
 			(output->switch_time || !writer->definitions->settings->info.is_cpu_wide);
 
+		/* A snapshot of samples opens with the waits that were under way. */
+		if (capture_has_only_samples(&writer->definitions->settings->info) &&
+		    event->kind == EVENT_OFF_CPU && event->time > output->switch_time)
+			is_repeated = false;
 		output->is_off_cpu = event->kind == EVENT_OFF_CPU;
 		output->on_cpu_time = output->switch_time = event->time;
 		output->cpu = event->cpu;

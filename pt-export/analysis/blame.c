@@ -163,8 +163,8 @@ static bool is_unusual(const struct comparison *comparison, uint32_t path)
 				    (double)facts->typical.calls -
 			    1;
 
-	return more_calls * (double)facts->total.typical_time >=
-	       MOST_OF_IT * (double)evidence_extra(&facts->total);
+	return more_calls > 0 && more_calls * (double)facts->total.typical_time >=
+					 MOST_OF_IT * (double)evidence_extra(&facts->total);
 }
 
 /* Its caller runs it in a loop, and no one of those calls holds the time. */

@@ -146,6 +146,21 @@ int stream_diff_build(struct error *err, struct stream_diff *diff, struct timeli
 	return 0;
 }
 
+int stream_lacks_start(struct error *err, struct timeline *timeline)
+{
+	AUTO(replay_deinit) struct replay replay = { 0 };
+	int step;
+
+	if (replay_init(err, &replay, timeline_unfiltered(timeline)) < 0)
+		return -1;
+	while ((step = replay_next(err, &replay)) > 0) {
+		if (step == REPLAY_LEAVE && replay.snapshot &&
+		    (replay.call->flags & (CALL_INFERRED | CALL_UNFINISHED)) == CALL_INFERRED)
+			return 1;
+	}
+	return step;
+}
+
 static bool names_system_code(const struct labels *labels, uint32_t name)
 {
 	ARRAY_EACH(label, &labels->by_id)

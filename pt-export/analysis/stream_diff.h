@@ -28,6 +28,9 @@ int stream_diff_build(struct error *err, struct stream_diff *diff, struct timeli
 		      struct timeline *other);
 void stream_diff_free(struct stream_diff *diff);
 
+/* Returns 1 if a snapshot begins inside calls that return later, 0 if none does, or -1. */
+int stream_lacks_start(struct error *err, struct timeline *timeline);
+
 /* Moves the function of each changed path ahead of those that changed only because of their
  * callers: system code, such as the allocator, and what was merely called more or less often. */
 void stream_diff_promote(const struct stream_diff *diff, const function_stats *stats,

@@ -61,7 +61,20 @@ static void tell_of_missing_names(const struct timeline *timeline, const char *w
 		}
 }
 
-void diff_tell_mismatches(const struct timeline *timeline, const struct timeline *other)
+/* A full ring holds the same amount of trace however much the program has grown. */
+static int tell_of_lost_start(struct error *err, struct timeline *timeline, const char *which)
+{
+	int lacks_start = stream_lacks_start(err, timeline);
+
+	if (lacks_start > 0)
+		notice("warning: %s is a snapshot of the end of its run, so growth may not show; "
+		       "record with --full-execution",
+		       which);
+	return lacks_start;
+}
+
+int diff_tell_mismatches(struct error *err, struct timeline *timeline, struct timeline *other,
+			 bool is_gate)
 {
 	uint32_t differing = timeline->source_flags ^ other->source_flags;
 
@@ -72,6 +85,10 @@ void diff_tell_mismatches(const struct timeline *timeline, const struct timeline
 		       "measured, so their times do not compare");
 	if (differing & SOURCE_COUNTS)
 		notice("only one stream was decoded with --counts, so times are compared");
+	if (is_gate && (tell_of_lost_start(err, timeline, "the input") < 0 ||
+			tell_of_lost_start(err, other, "the stream given to --diff") < 0))
+		return -1;
+	return 0;
 }
 
 int diff_check_limit(struct error *err, const struct stream_diff *diff, const struct labels *labels,

@@ -365,15 +365,19 @@ static void list_timer_samples(struct estimator *estimator, const struct observa
 	}
 }
 
-/* What a thread did between two snapshots is not known, unless it was in one timed call. */
-static const struct observation *find_stretch_end(const struct observation *first,
+/* What a thread did between two snapshots is not known, unless it was in one timed call, or in one
+ * wait. */
+static const struct observation *find_stretch_end(const struct observations *observations,
+						  const struct observation *first,
 						  const struct observation *end)
 {
 	uint64_t in_call_until = 0;
 	uint32_t snapshot = first->snapshot;
 
 	for (const struct observation *at = first; at < end; at++) {
-		if (at->snapshot != snapshot && at->time >= in_call_until)
+		bool ends_wait = observations->reopens_waits && at->kind == OBSERVED_ON_CPU;
+
+		if (at->snapshot != snapshot && at->time >= in_call_until && !ends_wait)
 			return at;
 		if (at->kind == OBSERVED_END)
 			return at + 1;
@@ -461,7 +465,7 @@ int estimate_stacks(struct error *err, struct observations *observations,
 	estimator.roots = find_roots(&estimator, all);
 	for (const struct observation *first = all->items, *end = first + all->count;
 	     first < end && !estimator.failed; first = estimator.end) {
-		estimator.end = find_stretch_end(first, end);
+		estimator.end = find_stretch_end(observations, first, end);
 		estimate_stretch(&estimator, first,
 				 estimator.end < end ? estimator.end->time : UINT64_MAX);
 	}

@@ -40,6 +40,9 @@ struct observations {
 	ARRAY(struct observed_thread) threads; /* by track, from `first_track` */
 	struct map snapshot_ends; /* by number: the latest time at which any thread is seen */
 	bool has_switches;
+	/* A snapshot that does not overlap the one before opens with every wait that was under way.
+	 * So a wait that ends with no such opening has lasted since the one before. */
+	bool reopens_waits;
 };
 
 void observations_free(struct observations *observations);

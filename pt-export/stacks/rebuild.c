@@ -42,6 +42,8 @@ static int end_stream(struct rebuild *rebuild)
 			add_string(rebuild, thread->process_name);
 	}
 	timeline->source_flags |= source->flags;
+	rebuild->observations.reopens_waits =
+		strcmp(labels_text(timeline->labels, recording.engine), "sample") == 0;
 	if (rebuild->failed ||
 	    join_samples(rebuild->err, &rebuild->observations,
 			 rebuild->options.tail_calls == TAIL_CALLS_NESTED, timeline,

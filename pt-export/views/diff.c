@@ -191,7 +191,8 @@ int write_diff(struct error *err, const struct view_request *request)
 		return -1;
 	if (request->order == SORT_DEFAULT)
 		stream_diff_promote(&view.diff, &view.stats, &view.other, &view.ranking);
-	diff_tell_mismatches(request->timeline, request->other);
+	if (diff_tell_mismatches(err, request->timeline, request->other, request->has_limit) < 0)
+		return -1;
 	if (request->out->is_terminal && !request->is_tsv)
 		put_text(&view, request);
 	else

@@ -21,8 +21,8 @@ int write_diff_flamegraph(struct error *err, const struct view_request *request)
 		.other_totals = other_totals.items,
 	};
 
-	diff_tell_mismatches(request->timeline, request->other);
-	if (flame_svg_write(err, request->out, &picture) < 0)
+	if (diff_tell_mismatches(err, request->timeline, request->other, request->has_limit) < 0 ||
+	    flame_svg_write(err, request->out, &picture) < 0)
 		return -1;
 	return request->has_limit ? diff_check_limit(err, &diff, picture.labels, request->limit)
 				  : 0;

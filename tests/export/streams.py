@@ -30,11 +30,11 @@ class Table(dict):
 class Stream:
     """A place is (function, offset). Functions whose names start with `k_` are the kernel's."""
 
-    def __init__(self, name="made.ptrec", flags=0, trigger="", wall_clock=0, functions=None):
+    def __init__(self, name="made.ptrec", flags=0, trigger="", wall_clock=0, functions=None, engine=""):
         self.strings, self.names, self.functions, self.locations = Table(), Table(), Table(), Table()
         self.edges, self.threads, self.places, self.batches = Table(), Table(), [], []
         self.flags, self.function_flags, self.numbers = flags, functions or {}, Table()
-        self.source = struct.pack("<6I3Q", flags, self.strings.text(name), 0, 0,
+        self.source = struct.pack("<6I3Q", flags, self.strings.text(name), 0, self.strings.text(engine),
                                   self.strings.text(trigger), 0, 0, wall_clock, 0)
         self.image = struct.pack("<IIQ32x", 1, self.strings.text("/bin/made"), 0)
 

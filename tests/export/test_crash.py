@@ -35,7 +35,7 @@ def test_planted_crash(arguments, number, place):
     assert re.search(rf"use_entry at crash.c:{line_of('the call in handle')} .*unfinished.*<- crash: {number.name}",
                      export(stream, "--format", "tree").decode(), re.S)
     hidden = rows(export(stream, "--crash", "--hide", "handle", "--format", "tsv"))
-    assert [row["line"] for row in hidden if row["name"] == "main"] == [line_of("the call in main")]
+    assert [row["line"] for row in hidden if (row["kind"], row["name"]) == ("frame", "main")] == [line_of("the call in main")]
 
 
 def test_a_deep_stack_is_shortened():

@@ -29,6 +29,15 @@ def test_planted_regression():
     assert max(map(len, text.splitlines())) <= 80
 
 
+def test_a_gate_on_a_full_ring_draws_a_warning():
+    program = build_program("spikes/regression.c", "-O2", "-Wl,-z,now")
+    Path("whole.ptev").write_bytes(symbolized(record(program, 10)))
+    Path("end.ptev").write_bytes(symbolized(record(program, 100, options=["--snapshot-size", "16K"])))
+    gate = ["pt-export", "--diff", "whole.ptev", "--fail-above", "5%"]
+    assert "warning" not in run(*gate, "whole.ptev").stderr
+    assert "the input is a snapshot of the end of its run" in run(*gate, "end.ptev").stderr
+
+
 def requests(**costs):
     stream = Stream(flags=costs.pop("flags", 0))
     thread = stream.thread().start("main").call("handle")

@@ -22,7 +22,7 @@ def test_views_of_damaged_input_say_so_themselves():
         assert b"damaged" not in export(whole, *options)
     run("pt-export", "-o", "cut.pftrace", input=whole[:-5], status=3)
     tracks, = query("cut.pftrace", "select track.name from slice join track on track_id = track.id")
-    assert any("damaged" in (track["name"] or "") for track in tracks)
+    assert any("damaged" in (name or "") for name, in tracks)
 
 
 @pytest.mark.parametrize("question", [["--explain", "handle"], ["--histogram", "handle"], ["--crash"]], ids=" ".join)

@@ -4,7 +4,6 @@ import struct
 
 import pytest
 from export.streams import PREEMPTED, Stream, Table, calls, outline
-from export.test_perfetto import SLICES
 from export.test_views import report
 from harness import export, rows, run
 from perfetto import query
@@ -37,9 +36,8 @@ def test_on_cpu_comes_before_the_filters_that_go_by_duration():
 
 def test_on_cpu_leaves_holes_in_the_timeline():
     run("pt-export", "--on-cpu", "-o", "running.pftrace", input=waiting())
-    found, = query("running.pftrace", SLICES)
-    assert sum(int(row["dur"]) for row in found if row["name"] == "main") == report(waiting(), "--on-cpu")["main"][1]
-    assert [row["name"] for row in found].count("main") == 3
+    found, = query("running.pftrace", "select dur from slice where name = 'main'")
+    assert sum(length for length, in found) == report(waiting(), "--on-cpu")["main"][1] and len(found) == 3
 
 
 def test_syscall_names():

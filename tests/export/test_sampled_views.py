@@ -123,7 +123,7 @@ def test_a_call_that_is_partly_traced_is_marked():
     thread.trace_from(START + 30_000, "main;handle;grow").work(2000).ret().leaf("reply", 8000).ret()
     thread.trigger(thread.time, START)
     text = words_of(stream.bytes(), "--explain")
-    assert "partly sampled" in text and "its first 30.0 us are sampled, and its last 10.1 us traced exactly" in text
+    assert "partly sampled" in text and "its first 30.0 us are sampled, and its last 10.0 us traced exactly" in text
     assert re.search(r" 30 \* grow .* exact \* reply", text)
     assert int(report(stream.bytes())["grow"]["self_ns"]) == pytest.approx(32_000, abs=50)
 

@@ -55,8 +55,8 @@ def test_completion_offers_every_option(tool):
 @pytest.mark.parametrize("line, wanted", [
     ("pt-record at", {"attach"}),
     ("pt-record attach --pi", {"--pid"}),
-    ("pt-record --engine s", {"software"}),
-    ("pt-record run -engine s", {"software"}),
+    ("pt-record --engine s", {"sample", "software"}),
+    ("pt-record run -engine s", {"sample", "software"}),
     ("pt-record -- pt-symb", {"pt-symbolize"}),
     ("pt-export --format = fo", {"folded"}),
     ("pt-symbolize --debug-dir my", {"my folder"}),

@@ -123,6 +123,19 @@ def test_nothing_is_drawn_between_snapshots(stream):
     assert not [span for span in spans(stream) if span[1] < 500000 < span[2]]
 
 
+@pytest.mark.parametrize("is_reopened, waits", [(False, [(10300, 900000)]), (True, [(10300, 10300), (800000, 900000)])])
+def test_the_sample_engine_shows_a_wait_that_spans_two_snapshots(is_reopened, waits):
+    stream = SampledStream(engine="sample")
+    thread = stream.thread()
+    thread.snapshot = 1
+    thread.sample(10000, "main;a").off(10300, "main;read")
+    thread.snapshot = 2
+    if is_reopened:
+        thread.off(800000, "main;read")
+    thread.on(900000).sample(900500, "main;a")
+    assert [(start, end) for path, start, end in spans(stream) if path == "main;read;[off-cpu]"] == waits
+
+
 def test_a_hit_gives_the_outer_frames_that_never_ran_in_the_trace(stream):
     thread = stream.thread().trace_from(10000, "main;loop;serve;parse").ret().leaf("check").call("handle")
     thread.sample(thread.time, "main;loop;serve;handle", HIT)

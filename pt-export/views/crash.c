@@ -165,7 +165,9 @@ static void put_last_calls(struct crash_view *view)
 	}
 	for (const struct recent_call *call = calls; call != end; call++)
 		least_depth = min_u64(least_depth, call->depth);
-	output_text(view->out, "\nThe last calls that led there, and how long before the crash:\n");
+	output_text(
+		view->out,
+		"\nThe last calls that led there: how long before the crash, and from where.\n");
 	for (const struct recent_call *call = calls; call != end; call++) {
 		const struct label *label = labels_get(view->labels, call->label);
 

@@ -91,7 +91,7 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		{ "full-execution", 0, OPTION_FLAG, &settings->full_execution, NULL,
 		  "keep the whole trace, not a snapshot" },
 		{ "snapshot-size", 0, OPTION_SIZE, &settings->ring_size, "SIZE",
-		  "the size of each ring (default: 4M)" },
+		  "the size of each ring (default: 4M, or enough for --slower-than)" },
 		{ "embed", 0, OPTION_CHOICE, &settings->embed, EMBEDDING_CHOICES,
 		  "store code and symbols (the default), debug information too, or only build ids" },
 		{ "store", 0, OPTION_STRING, &settings->store, "DIR",

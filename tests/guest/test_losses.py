@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 import pytest
-from guest.reading import blocks, counting, summary
+from guest.reading import blocks, counting, is_unbroken, summary
 from harness import decode
 from recordings import details, items
 
@@ -91,15 +91,19 @@ def test_timing_packets_do_not_push_a_filtered_trace_out(guest):
 
 def test_a_baseline_stops_one_ring_only(guest):
     outcome = guest.run("""
-        start_target script { pin=1 await=go bursts=100 touch=beside await=end } \\
-            pin=0 touch=started await=go calls=2 sleep=200 calls=20 sleep=200 await=beside slow=800 await=end
+        start_target script { pin=1 await=go bursts=50 await=called bursts=50 touch=beside await=end } \\
+            pin=0 touch=started await=go calls=2 sleep=200 calls=20 sleep=500 touch=called await=beside \\
+            slow=800 await=end
         attach --trigger timed --slower-than 600ms; touch go; await_both""")
     recording = outcome.recording()
     assert summary(recording, "arg0") == [("slow-call", 800)]
     listed = items(recording, "snapshot", "trace")
     second_snapshot = [item["item"] for item in listed].index("snapshot", 1)
     assert {piece["cpu"] for piece in listed[1:second_snapshot]} == {0}
-    assert list(range(1000)) in blocks_and_gaps(recording)
+    # A pause from time 0 stands for a ring that the baseline left out.
+    assert {pause["cpu"] for pause in items(recording, "pause") if pause["from"]} == {0}
+    beside = max(blocks_and_gaps(recording), key=len)
+    assert None not in beside and is_unbroken(beside) and beside[-1] == 999
 
 
 def test_a_call_that_overlaps_a_pause_is_not_called_whole(guest):

@@ -66,14 +66,15 @@ def test_several_processes_are_traced_until_the_last_one_ends(guest):
     assert re.fullmatch(r"script .* & /tmp/other .*", info(recording)["command"][0])
 
 
-@pytest.mark.parametrize("options, words, hit", [
-    ("--trigger marker", "blocks=20 hit=5 await=end", ("hit", 5)),
-    ("--trigger timed --slower-than 800ms --per-thread", "slow=300 slow=1000 await=end", ("slow-call", 1000)),
+@pytest.mark.parametrize("options, words, hit, counts", [
+    ("--trigger marker", "blocks=20 hit=5 await=end", ("hit", 5), [10, 20]),
+    ("--trigger timed --slower-than 800ms --per-thread", "slow=300 slow=1000 await=end", ("slow-call", 1000), [2]),
 ], ids=["hit", "slow-call"])
-def test_a_trigger_fires_in_the_second_of_several_processes(guest, options, words, hit):
+def test_a_trigger_fires_in_the_second_of_several_processes(guest, options, words, hit, counts):
     recording = record_two(guest, options, words)
     assert summary(recording, "arg0") == [hit]
-    assert list(range(10)) in blocks(recording) and len(blocks(recording)) == 2
+    # A slow call's snapshot leaves out what other rings have from before its baseline.
+    assert sorted(blocks(recording)) == counting(*counts)
 
 
 def test_single_thread_leaves_the_others_alone(guest):

@@ -126,7 +126,7 @@ def test_the_kernel_alone_excludes_user_space(guest):
     assert "exclude_user" in tracing and "exclude_kernel" not in tracing
 
 
-# Each field in which we differ from perf. docs/recording.md gives the reasons.
+# Each field in which we differ from perf. docs/hardware-engine.md gives the reasons.
 ALWAYS = {"sample_type", "read_format"}
 SIDEBAND = ALWAYS | {"config", "watermark", "wakeup_watermark", "exclude_guest"}
 

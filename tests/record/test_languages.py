@@ -34,7 +34,7 @@ def remove_perf_maps():
 
 @pytest.mark.parametrize("language, tool, culprit", [
     ("Python", None, "py::rebuild_index"), ("Node", "node", "rebuildIndex"), ("Java", "javac", "rebuildIndex"),
-    ("Go", "go", "main.query"),
+    ("Go", "go", "main.rebuildIndex"),
 ])
 def test_the_documented_example_blames_the_slow_function(language, tool, culprit):
     need_check("breakpoints")

@@ -103,7 +103,7 @@ def test_a_fiber_that_returns_on_another_thread(engine):
 def go_server(tmp_path_factory):
     need("go")
     server = tmp_path_factory.mktemp("go") / "server"
-    run("go", "build", "-o", server, PROGRAMS / "languages/app.go")
+    run("go", "build", "-o", server, PROGRAMS / "record/parking.go")
     return server
 
 

@@ -61,8 +61,9 @@ static int print_item(struct error *err, const struct capture_item *item)
 		printf("{\"item\": \"snapshot\", \"number\": %u}\n", item->snapshot.number);
 		return 0;
 	case CAPTURE_PAUSE:
-		printf("{\"item\": \"pause\", \"from\": %" PRIu64 ", \"to\": %" PRIu64 "}\n",
-		       item->pause.from, item->pause.to);
+		printf("{\"item\": \"pause\", \"from\": %" PRIu64 ", \"to\": %" PRIu64
+		       ", \"cpu\": %u}\n",
+		       item->pause.from, item->pause.to, item->pause.cpu);
 		return 0;
 	case CAPTURE_ROUND:
 		printf("{\"item\": \"round\", \"time\": %" PRIu64 "}\n", item->round_time);

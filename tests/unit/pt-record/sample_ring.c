@@ -86,6 +86,7 @@ int main(void)
 {
 	struct sideband_record mapping = { .type = PERF_RECORD_MMAP2,
 					   .pid = PID,
+					   .tid = PID,
 					   .mmap = { CODE, 4096, .protection = PROT_EXEC,
 						     .path = "/a" } };
 	struct sample_copy first = { 0 }, second = { 0 };

@@ -1,4 +1,5 @@
 #include "common/cli/tool.h"
+#include "common/io/truncation.h"
 #include "common/util/text.h"
 #include "pt-record/commands/check.h"
 #include "pt-record/commands/commands.h"
@@ -10,6 +11,8 @@ static int record_command(struct error *err, bool attach, int argc, char **argv)
 	AUTO(settings_free) struct settings settings = { 0 };
 	int parsed = settings_parse(err, attach, argc, argv, &settings);
 
+	/* The program may truncate a library that it has used, and that must cost no more than it. */
+	truncation_gives_zeros();
 	return parsed <= 0 ? parsed : session_run(err, &settings);
 }
 

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "common/io/interrupt.h"
+#include "common/io/truncation.h"
 #include "common/util/notice.h"
 
 /* Opens /dev/null for each closed standard stream. Otherwise the first file that we open would get
@@ -24,6 +25,7 @@ int tool_main(const char *name, int (*run)(struct error *err, int argc, char **a
 	notice_set_tool_name(name);
 	interrupt_enable_deferral();
 	fill_closed_streams();
+	truncation_is_fatal(name);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	int status = run(&err, argc, argv);

@@ -11,12 +11,13 @@ enum trigger_cause {
 	TRIGGER_EXIT,
 	TRIGGER_CRASH, /* a signal ended the program */
 	TRIGGER_STUCK, /* a call of the function was still running after --stuck-after */
+	TRIGGER_FAULT, /* a fault went to a handler, and the program did not survive it */
 };
 
 static inline const char *trigger_cause_name(uint64_t cause)
 {
 	static const char *const names[] = { "unknown",	 "hit",	 "slow-call", "request",
-					     "duration", "exit", "crash",     "stuck" };
+					     "duration", "exit", "crash",     "stuck", "fault" };
 
-	return names[cause <= TRIGGER_STUCK ? cause : 0];
+	return names[cause <= TRIGGER_FAULT ? cause : 0];
 }

@@ -92,6 +92,11 @@ static bool may_be_mapped_file(const struct capture_image *identity,
 	       (identity->inode == record->mmap.inode && identity->device == record->mmap.device);
 }
 
+bool image_store_has_path(const struct image_store *store, const char *path)
+{
+	return intern_find(&store->paths, path, strlen(path)) != 0;
+}
+
 int image_store_resolve(struct error *err, struct image_store *store,
 			const struct sideband_record *record, struct code_image **ret)
 {

@@ -45,6 +45,7 @@ int image_store_add_part(struct error *err, struct image_store *store,
 /* The image that an MMAP record maps. One that the recording does not define is sought on disk. */
 int image_store_resolve(struct error *err, struct image_store *store,
 			const struct sideband_record *record, struct code_image **ret);
+bool image_store_has_path(const struct image_store *store, const char *path);
 int image_store_add_code(struct error *err, struct image_store *store, enum image_kind kind,
 			 const char *path, struct blob code, struct code_image **ret);
 

@@ -1,5 +1,7 @@
 #include "pt-decode/code/processes.h"
 
+#include "pt-decode/code/moved_code.h"
+
 #define CHANGE_LIMIT (UINT32_C(1) << 22)
 #define MAPPING_LIMIT (UINT32_C(1) << 18)
 #define ANCESTOR_LIMIT 200
@@ -8,6 +10,7 @@ static void process_destroy(struct process *process)
 {
 	array_free(&process->changes);
 	array_free(&process->mappings);
+	array_free(&process->files);
 	space_release(process->space);
 	code_names_deinit(&process->names);
 	for (size_t i = 0; i < COUNT_OF(process->unread); i++)
@@ -49,9 +52,21 @@ int processes_get(struct error *err, struct processes *processes, uint32_t pid,
 
 static void forget_state(struct process *process)
 {
-	process->applied = process->mappings.count = 0;
+	process->applied = process->mappings.count = process->files.count = 0;
 	process->valid_from = 0;
 	space_release(TAKE(process->space));
+}
+
+static bool is_copy(const struct change *change)
+{
+	return change->kind == CHANGE_MAP && change->mapping.image->kind == IMAGE_JIT;
+}
+
+/* A copy is dated at the mapping that it was taken from, and may be read before that is. */
+static bool comes_before(const struct change *a, const struct change *b)
+{
+	return a->mapping.time != b->mapping.time ? a->mapping.time < b->mapping.time
+						  : is_copy(b) && !is_copy(a);
 }
 
 int process_change(struct error *err, struct processes *processes, struct process *process,
@@ -66,13 +81,17 @@ int process_change(struct error *err, struct processes *processes, struct proces
 			CHANGE_LIMIT);
 	if (ARRAY_PUSH(err, &process->changes, change) < 0)
 		return -1;
-	for (; at && process->changes.items[at - 1].mapping.time > change.mapping.time; at--)
+	for (; at && comes_before(&change, &process->changes.items[at - 1]); at--)
 		process->changes.items[at] = process->changes.items[at - 1];
 	process->changes.items[at] = change;
 	if (at < process->applied)
 		forget_state(process);
-	if (change.kind == CHANGE_EXEC || change.kind == CHANGE_FORK)
+	if (change.kind == CHANGE_EXEC || change.kind == CHANGE_FORK) {
 		process->exec_time = max_u64(process->exec_time, change.mapping.time);
+		process->program = change.parent ? change.parent->program : (struct mapping){ 0 };
+	} else if (change.kind == CHANGE_MAP && !process->program.image && change.mapping.image->kind == IMAGE_ELF) {
+		process->program = change.mapping;
+	}
 	return 0;
 }
 
@@ -89,11 +108,11 @@ int process_map_code(struct error *err, struct processes *processes, struct proc
 	if (mapping.end <= mapping.start)
 		return 0;
 	return process_change(err, processes, process,
-			      (struct change){ CHANGE_MAP, mapping, NULL });
+			      (struct change){ CHANGE_MAP, .mapping = mapping });
 }
 
-int process_patch(struct error *err, struct processes *processes, struct process *process,
-		  uint64_t time, uint64_t address, struct span bytes)
+static int make_patch(struct error *err, struct processes *processes, uint64_t address,
+		      struct span bytes, const struct patch **ret)
 {
 	AUTO(free_memory) struct patch *patch = malloc(sizeof(*patch) + bytes.size);
 
@@ -101,17 +120,25 @@ int process_patch(struct error *err, struct processes *processes, struct process
 		return error_memory(err);
 	*patch = (struct patch){ .address = address, .size = bytes.size };
 	memcpy(patch->bytes, bytes.data, bytes.size);
-	struct mapping range = {
-		.start = address, .end = address + bytes.size, .patches = TAKE(patch), .time = time
-	};
+	*ret = TAKE(patch);
+	return 0;
+}
 
+int process_patch(struct error *err, struct processes *processes, struct process *process,
+		  uint64_t time, uint64_t address, struct span bytes)
+{
+	struct mapping range = { .start = address, .end = address + bytes.size, .time = time };
+
+	if (make_patch(err, processes, address, bytes, &range.patches) < 0)
+		return -1;
 	return process_change(err, processes, process,
-			      (struct change){ CHANGE_PATCH, range, NULL });
+			      (struct change){ CHANGE_PATCH, .mapping = range });
 }
 
 static bool is_same_code(const struct mapping *a, const struct mapping *b)
 {
-	return a->image == b->image && a->start - a->offset == b->start - b->offset;
+	return a->image == b->image && a->start - a->offset == b->start - b->offset &&
+	       (a->patches == b->patches || !a->image || a->image->kind != IMAGE_ELF);
 }
 
 static bool is_kept_by(const struct mapping *old, const struct change *change)
@@ -194,6 +221,54 @@ static int apply_map(struct error *err, struct process *process, const struct ch
 			      change->mapping);
 }
 
+static int note_file(struct error *err, struct process *process, const struct mapping *mapping)
+{
+	const struct mapping *last = process->files.count ? &ARRAY_LAST(&process->files) : NULL;
+
+	return last && is_same_code(last, mapping) ? 0 : ARRAY_PUSH(err, &process->files, *mapping);
+}
+
+/* Makes `ret` a mapping of the ELF file whose code the change has copied, if there is one. */
+static int find_origin(struct error *err, struct processes *processes, struct process *process,
+		       struct change *change, struct mapping *ret)
+{
+	const struct mapping *copy = &change->mapping;
+	size_t at = mappings_search(process->mappings.items, process->mappings.count, copy->start);
+	const struct mapping *present = at < process->mappings.count ? &process->mappings.items[at] : NULL;
+
+	for (size_t i = process->files.count; i-- > 0;) {
+		const struct mapping *file = &process->files.items[i];
+		bool is_in_place = present && present->start <= copy->start && present->image == file->image;
+		bool is_patched = false;
+		int matches = moved_code_matches(err, copy, file, is_in_place, &is_patched);
+
+		if (matches < 0)
+			return -1;
+		if (!matches)
+			continue;
+		if (is_patched && !change->as_patch &&
+		    make_patch(err, processes, copy->start, copy->image->bytes, &change->as_patch) < 0)
+			return -1;
+		ret->image = file->image;
+		ret->offset = file->offset + (copy->start - file->start);
+		ret->patches = is_patched ? change->as_patch : NULL;
+		break;
+	}
+	return 0;
+}
+
+static int apply_mapping(struct error *err, struct processes *processes, struct process *process,
+			 struct change *change)
+{
+	struct change resolved = *change;
+	enum image_kind kind = change->mapping.image->kind;
+
+	if ((kind == IMAGE_ELF && note_file(err, process, &change->mapping) < 0) ||
+	    (kind == IMAGE_JIT && find_origin(err, processes, process, change, &resolved.mapping) < 0))
+		return -1;
+	return apply_map(err, process, &resolved);
+}
+
 /* The link is made in a copy, because a patch is applied anew each time the state is rebuilt. */
 static int apply_patch(struct error *err, struct processes *processes, struct process *process,
 		       const struct patch *patch)
@@ -232,21 +307,25 @@ static int inherit(struct error *err, struct processes *processes, struct proces
 		    ARRAY_PUSH(err, &process->mappings, *mapping) < 0)
 			return -1;
 	}
+	ARRAY_EACH(file, &parent->files) {
+		if (file->time <= fork->mapping.time && ARRAY_PUSH(err, &process->files, *file) < 0)
+			return -1;
+	}
 	return 0;
 }
 
 static int apply(struct error *err, struct processes *processes, struct process *process,
-		 const struct change *change, unsigned depth)
+		 struct change *change, unsigned depth)
 {
 	switch (change->kind) {
 	case CHANGE_MAP:
-		return apply_map(err, process, change);
+		return apply_mapping(err, processes, process, change);
 	case CHANGE_UNMAP_FILES:
 		return unmap_range(err, process, change);
 	case CHANGE_PATCH:
 		return apply_patch(err, processes, process, change->mapping.patches);
 	default:
-		process->mappings.count = 0;
+		process->mappings.count = process->files.count = 0;
 		return change->kind == CHANGE_FORK ? inherit(err, processes, process, change, depth)
 						   : 0;
 	}
@@ -261,7 +340,7 @@ static int advance(struct error *err, struct processes *processes, struct proces
 		forget_state(process);
 	process->is_busy = true;
 	for (; result == 0 && process->applied < process->changes.count; process->applied++) {
-		const struct change *change = &process->changes.items[process->applied];
+		struct change *change = &process->changes.items[process->applied];
 
 		if (replaces_code(process, change)) {
 			if (change->mapping.time > time)

@@ -17,17 +17,20 @@ struct change {
 	enum change_kind kind;
 	struct mapping mapping; /* its time is the change's */
 	struct process *parent;
+	const struct patch *as_patch; /* copied code, once it has proved to patch a file's */
 };
 
 struct process {
 	uint32_t pid;
 	ARRAY(struct change) changes; /* by time */
 	uint64_t exec_time;
+	struct mapping program; /* the first of a file since the latest exec */
 
 	/* The state after `applied` changes, which holds from `valid_from`. */
 	size_t applied;
 	uint64_t valid_from;
 	ARRAY(struct mapping) mappings;
+	ARRAY(struct mapping) files; /* of ELF files since the exec, replaced ones too */
 	struct space *space;
 	size_t names_in_space;
 	bool is_busy;

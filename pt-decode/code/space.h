@@ -4,7 +4,7 @@
 #include "common/util/cursor.h"
 #include "pt-decode/code/images.h"
 
-/* Bytes that the kernel wrote over its own text; the newest comes first. */
+/* Bytes that the kernel or a program wrote over its own text; the newest comes first. */
 struct patch {
 	const struct patch *earlier;
 	uint64_t address;

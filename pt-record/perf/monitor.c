@@ -6,6 +6,7 @@
 #include "common/util/notice.h"
 #include "pt-record/perf/reach.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/proc.h"
 
 /* ---- Samples */
 
@@ -44,8 +45,12 @@ int monitor_read_samples(struct error *err, struct monitor *monitor)
 
 static int handle_crashes(struct error *err, struct monitor *monitor)
 {
+	if (crashes_hold_fault(err, &monitor->crashes, monitor->context.recorder) < 0)
+		return -1;
 	for (struct capture_trigger crash; crashes_next(&monitor->crashes, &crash);) {
 		crash.time = crash.time ?: monitor->last_exit_time;
+		if (crashes_keep_fault(err, &monitor->crashes, monitor->context.recorder, &crash) < 0)
+			return -1;
 		if (id_list_has(monitor->context.pids, crash.pid))
 			monitor->engine.crash = crash;
 		else if (monitor->follows_new_threads &&
@@ -144,6 +149,21 @@ void monitor_report_losses(struct engine *engine)
 		notice("%" PRIu64
 		       " breakpoint hits came faster than they could be read, and were lost",
 		       lost);
+}
+
+bool monitor_has_survivors(struct engine *engine)
+{
+	const struct monitor *monitor = monitor_of(engine);
+	const struct map *processes = &monitor->memory_code.processes.by_pid;
+
+	for (size_t i = 0; processes->slots && i <= processes->mask; i++) {
+		const struct process *process = (struct process *)processes->slots[i].value;
+
+		if (process && scope_follows(&monitor->scope, process->pid) &&
+		    proc_is_live(proc_live_thread(process->pid)))
+			return true;
+	}
+	return false;
 }
 
 void monitor_describe_ending(struct engine *engine, struct capture_trigger *ending)

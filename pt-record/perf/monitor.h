@@ -88,6 +88,7 @@ int monitor_start(struct error *err, struct engine *engine);
 int monitor_service(struct error *err, struct engine *engine, bool tick);
 void monitor_describe_ending(struct engine *engine, struct capture_trigger *ending);
 void monitor_report_losses(struct engine *engine);
+bool monitor_has_survivors(struct engine *engine);
 
 /* ---- For the engine's other operations */
 

@@ -42,7 +42,7 @@ int monitor_prepare_target(struct error *err, struct monitor *monitor)
 			return -1;
 	}
 	raise_descriptor_limit(); /* after the fork, so that the command does not get it */
-	return crashes_init(err, &monitor->crashes, &monitor->scope);
+	return crashes_init(err, &monitor->crashes, &monitor->scope, context->rings_overwrite);
 }
 
 static bool is_selected(const struct settings *settings, struct thread_id thread)
@@ -102,7 +102,7 @@ static int add_cpus(struct error *err, struct monitor *monitor)
 static size_t events_for_each_thread(const struct monitor *monitor)
 {
 	const struct engine_context *context = &monitor->context;
-	size_t count = 2 + (monitor->crashes.tracepoint >= 0);
+	size_t count = 2 + crashes_events_for_each_thread(&monitor->crashes);
 
 	if (context->settings->single_thread)
 		return count;
@@ -176,6 +176,7 @@ void monitor_close_events(struct monitor *monitor)
 	scheduler_events_free(&monitor->scheduler);
 	trigger_hits_free(&monitor->hits);
 	buffer_free(&monitor->kallsyms);
+	crashes_forget_events(&monitor->crashes);
 	sideband_events_free(&monitor->sideband);
 	array_free(&monitor->threads);
 }

@@ -31,6 +31,9 @@ struct engine {
 	uint64_t sample_window;
 	size_t sample_ring_size; /* 0 for as much as the window needs */
 	struct capture_trigger crash; /* of one of the context's pids, where the engine saw it */
+	/* What it has recorded is sound and is written, but it cannot go on. */
+	bool has_failed;
+	struct error failure;
 	bool needs_ticks; /* even while it only waits for a snapshot */
 	bool can_stall_target; /* the target waits while `service` is not called */
 };
@@ -49,6 +52,8 @@ struct engine_operations {
 	int (*save_code)(struct error *err, struct engine *engine);
 	int (*stop)(struct error *err, struct engine *engine);
 	void (*report_losses)(struct engine *engine);
+	/* Whether processes that descend from the command outlive it. */
+	bool (*has_survivors)(struct engine *engine);
 	/* The target runs on. */
 	void (*destroy)(struct engine *engine);
 };
@@ -135,6 +140,11 @@ void recorder_trigger_missed(struct recorder *recorder);
 /* Takes a snapshot, for the first few crashes. */
 int recorder_child_crashed(struct error *err, struct recorder *recorder,
 			   struct capture_trigger crash);
+/* A fault has gone to a handler. Takes a snapshot, and holds it until the next one is taken. */
+int recorder_hold_fault(struct error *err, struct recorder *recorder, struct capture_trigger fault,
+			uint32_t cpu);
+/* The fault has proved fatal. Writes its snapshot, if that is still held. */
+int recorder_keep_fault(struct error *err, struct recorder *recorder, struct capture_trigger fault);
 /* The calls that have begun and not yet returned; NULL unless calls are timed. */
 struct call_timer *recorder_call_timer(struct recorder *recorder);
 /* The last snapshot has been taken. */

@@ -6,9 +6,6 @@
 #include "pt-record/recording/recorder.h"
 #include "pt-record/trigger/call_check.h"
 
-/* A worker that crashes in a loop must not fill the disk. */
-#define CHILD_CRASH_LIMIT 10
-
 /* It gives the outer frames, which may never run inside a ring of trace. */
 static int keep_stack(struct error *err, struct recorder *recorder, const struct call_event *event)
 {

@@ -1,8 +1,34 @@
 #include "pt-record/recording/images.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "common/io/truncation.h"
+#include "common/util/text.h"
 #include "pt-record/system/proc.h"
+
+#define COPIED_SIZE_LIMIT MIB
+
+/* Loaders map a library in a memfd privately. JIT compilers share theirs, to write to it. */
+static bool may_be_elf(const struct sideband_record *mapping)
+{
+	return mapping_path_is_image(mapping->mmap.path) ||
+	       (starts_with(mapping->mmap.path, "/memfd:") && !(mapping->mmap.flags & MAP_SHARED));
+}
+
+/* The writer may be behind, and a plugin is often rebuilt in place as soon as it is unloaded. */
+static void copy_if_small(struct elf_file **file)
+{
+	AUTO(elf_file_closep) struct elf_file *copy = NULL;
+	struct error ignored;
+
+	if ((*file)->bytes.size > COPIED_SIZE_LIMIT ||
+	    elf_file_from_copy(&ignored, (*file)->bytes, (*file)->name, &copy) < 0 ||
+	    !truncation_has_spared((*file)->bytes))
+		return;
+	elf_file_close(*file);
+	*file = TAKE(copy);
+}
 
 static int find_slot(struct error *err, struct images *images,
 		     const struct sideband_record *mapping, struct embedded_image **ret)
@@ -84,7 +110,7 @@ int images_find(struct error *err, struct images *images, struct writer *writer,
 	struct embedded_image *image;
 
 	*ret = NULL;
-	if (!mapping_path_is_image(mapping->mmap.path))
+	if (!may_be_elf(mapping))
 		return 0;
 	if (find_slot(err, images, mapping, &image) < 0)
 		return -1;
@@ -105,6 +131,8 @@ int images_find(struct error *err, struct images *images, struct writer *writer,
 		uint64_t time = image->id ? mapping->time : 0;
 
 		image->id = ++images->count;
+		if (!images->defers_code)
+			copy_if_small(&file);
 		if (embed(err, images, writer, mapping, TAKE(file), image->id, time) < 0)
 			return -1;
 	}

@@ -307,6 +307,7 @@ void recorder_free(struct recorder *recorder)
 	record_list_free(&recorder->unwritten);
 	recorder_free_trigger(recorder);
 	snapshot_free(&recorder->baseline);
+	snapshot_free(&recorder->fault);
 	ARRAY_EACH(snapshot, &recorder->held)
 		snapshot_free(snapshot);
 	array_free(&recorder->held);

@@ -22,6 +22,9 @@ struct recording_mode {
 	int (*finish)(struct error *err, struct recorder *recorder, struct capture_trigger ending);
 };
 
+/* A worker that crashes in a loop must not fill the disk. */
+#define CHILD_CRASH_LIMIT 10
+
 extern const struct recording_mode snapshot_mode, full_mode;
 
 struct recorder {
@@ -56,6 +59,8 @@ struct recorder {
 	uint64_t ordinary_calls, next_baseline;
 	uint32_t ordinary_tid, ordinary_cpu; /* of the latest such call */
 	struct snapshot baseline;
+	struct snapshot fault; /* written only if the program does not survive it */
+	uint64_t fatal_faults;
 	ARRAY(struct snapshot) held; /* for --keep-slowest, in order of time */
 	struct partial_baseline partial_baseline; /* once it is sure to be written */
 	pause_list pauses;

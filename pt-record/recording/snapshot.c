@@ -204,6 +204,9 @@ void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint3
 		notice("snapshot %u: %s has not returned after %s%s on thread %u", number, trigger,
 		       format_duration(hit->time - hit->entry_time).text,
 		       modelled_time ? " of modelled time" : "", hit->tid);
+	else if (hit->cause == TRIGGER_FAULT)
+		notice("snapshot %u: signal %u (%s) went to a handler on thread %u", number,
+		       hit->signal, strsignal((int)hit->signal), hit->tid);
 	else
 		return;
 	if (*hit->shown.text)

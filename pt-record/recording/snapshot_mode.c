@@ -194,12 +194,12 @@ static int write_baseline(struct error *err, struct recorder *recorder, const st
 	return baseline->time ? write_snapshot(err, recorder, baseline) : 0;
 }
 
-static int take_and_keep(struct error *err, struct recorder *recorder, struct hit hit, bool is_last)
+static int keep(struct error *err, struct recorder *recorder, struct snapshot *taken)
 {
-	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
+	AUTO(snapshot_free) struct snapshot snapshot = *taken;
 
-	if (take(err, recorder, hit, is_last, &snapshot) < 0)
-		return -1;
+	*taken = (struct snapshot){ 0 };
+	snapshot_free(&recorder->fault);
 	if (!recorder->hits) {
 		/* An older baseline could no longer be written in order. */
 		snapshot_free(&recorder->baseline);
@@ -213,6 +213,33 @@ static int take_and_keep(struct error *err, struct recorder *recorder, struct hi
 		return -1;
 	snapshot = (struct snapshot){ 0 };
 	return 0;
+}
+
+static int take_and_keep(struct error *err, struct recorder *recorder, struct hit hit, bool is_last)
+{
+	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
+
+	return take(err, recorder, hit, is_last, &snapshot) < 0 ? -1 : keep(err, recorder, &snapshot);
+}
+
+int recorder_hold_fault(struct error *err, struct recorder *recorder, struct capture_trigger fault,
+			uint32_t cpu)
+{
+	if (!recorder->mode->rings_overwrite || recorder->done ||
+	    (recorder->fatal_faults >= CHILD_CRASH_LIMIT && !id_list_has(&recorder->pids, fault.pid)))
+		return 0;
+	snapshot_free(&recorder->fault);
+	return take(err, recorder, (struct hit){ fault, cpu, UNKNOWN_ID }, false, &recorder->fault);
+}
+
+int recorder_keep_fault(struct error *err, struct recorder *recorder, struct capture_trigger fault)
+{
+	const struct capture_trigger *held = &recorder->fault.hit.trigger;
+
+	if (!held->cause || held->tid != fault.tid || held->time != fault.time)
+		return 0;
+	recorder->fatal_faults++;
+	return keep(err, recorder, &recorder->fault);
 }
 
 static uint64_t duration_of(const struct hit *hit)

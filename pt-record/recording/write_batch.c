@@ -1,10 +1,14 @@
 #include "pt-record/recording/write_batch.h"
 
+#include "common/io/truncation.h"
+
 static void release(const struct batch_item *entry)
 {
 	free(entry->owned);
-	if (entry->file)
-		elf_file_close(entry->file);
+	if (!entry->file)
+		return;
+	truncation_forget(entry->file->bytes);
+	elf_file_close(entry->file);
 }
 
 int write_batch_add(struct error *err, struct write_batch *batch, struct batch_item entry)

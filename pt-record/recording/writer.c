@@ -4,11 +4,13 @@
 #include <pthread.h>
 
 #include "common/capture/capture_reader.h"
+#include "common/io/truncation.h"
 #include "common/pt/psb.h"
 #include "common/ptrec/recording_chunks.h"
 #include "common/ptrec/trace_split.h"
 #include "common/store/store.h"
 #include "common/util/hash.h"
+#include "common/util/notice.h"
 #include "pt-record/recording/packed_samples.h"
 
 struct writer {
@@ -21,6 +23,7 @@ struct writer {
 	unsigned image_parts;
 	struct store store; /* open if code goes there */
 	struct map stream_sizes;
+	const struct elf_file *file; /* whose parts are being written */
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -59,8 +62,35 @@ static int write_image_part(struct error *err, void *context, const struct image
 {
 	struct writer *writer = context;
 
+	if (!truncation_has_spared(writer->file->bytes))
+		return 0;
 	return recording_write(err, &writer->out,
 			       &(struct capture_item){ CAPTURE_IMAGE_PART, .image_part = *part });
+}
+
+static int write_parts(struct error *err, struct writer *writer, const struct capture_image *image)
+{
+	if (writer->store.path)
+		return store_write_file(err, &writer->store, image, writer->file, writer->image_parts,
+					&writer->out);
+	return image_split(err, writer->file, image->id, writer->image_parts, write_image_part,
+			   writer);
+}
+
+/* A file that has been truncated reads as zeros, which must not pass for its code. */
+static int write_file(struct error *err, struct writer *writer, const struct batch_item *entry)
+{
+	struct span bytes = entry->file->bytes;
+
+	writer->file = entry->file;
+
+	int result = truncation_has_spared(bytes) ? write_parts(err, writer, &entry->item.image) : 0;
+
+	if (truncation_has_spared(bytes))
+		return result;
+	notice("%s was truncated before its code could be saved; decode with a copy of it under --symfs",
+	       entry->file->name);
+	return output_flush(err, &writer->out);
 }
 
 static int write_item(struct error *err, void *context, const struct capture_item *item)
@@ -78,13 +108,7 @@ static int write_entry(struct error *err, struct writer *writer, const struct ba
 		return packed_samples_expand(err, entry->item.samples.records, write_item, writer);
 	if (!entry->is_announced && recording_write(err, &writer->out, &entry->item) < 0)
 		return -1;
-	if (!entry->file || !writer->image_parts)
-		return 0;
-	if (writer->store.path)
-		return store_write_file(err, &writer->store, &entry->item.image, entry->file,
-					writer->image_parts, &writer->out);
-	return image_split(err, entry->file, entry->item.image.id, writer->image_parts,
-			   write_image_part, writer);
+	return entry->file && writer->image_parts ? write_file(err, writer, entry) : 0;
 }
 
 static int write_items(struct error *err, struct writer *writer, const struct write_batch *batch)

@@ -320,7 +320,13 @@ static int record(struct error *err, struct session *session)
 		    (session->snapshot_requested && !recorder->done &&
 		     answer_request(err, session) < 0))
 			return -1;
+		if (engine->has_failed)
+			end_for(session, TRIGGER_EXIT);
 	}
+	if (session->child.ended && !session->was_interrupted && !recorder->done &&
+	    session->ending.cause == TRIGGER_EXIT && !engine->has_failed &&
+	    engine->operations->has_survivors(engine))
+		notice("the command has exited, which ends the recording, but a process of it runs on in the background; keep a daemon in the foreground, or attach to it");
 	if (engine->crash.cause)
 		session->ending = engine->crash;
 	else
@@ -401,10 +407,17 @@ static int trace(struct error *err, struct session *session)
 		result = record(err, session);
 		report_throttling(session, &throttling);
 	}
+
+	bool is_complete = result == 0;
+
+	if (is_complete && engine->has_failed) {
+		*err = engine->failure;
+		result = -1;
+	}
 	destroy_engine(session);
 	if (result == 0 && session->ending.cause == TRIGGER_CRASH)
 		recorder_report_crash(&session->ending);
-	if (close_output(result < 0 ? &later_failure : err, session, result == 0) < 0)
+	if (close_output(result < 0 ? &later_failure : err, session, is_complete) < 0)
 		result = -1;
 	return result < 0 && err->errno_value != EPIPE ? -1 : 0;
 }

@@ -110,7 +110,7 @@ int proc_list_threads(struct error *err, uint32_t pid, id_list *tids)
 		       : error_errno(err, "cannot list the threads of process %u", pid);
 }
 
-static bool is_live(uint32_t tid)
+bool proc_is_live(uint32_t tid)
 {
 	char first_letter;
 
@@ -122,10 +122,10 @@ uint32_t proc_live_thread(uint32_t pid)
 	AUTO(array_free) id_list tids = { 0 };
 	struct error ignored;
 
-	if (is_live(pid) || proc_list_threads(&ignored, pid, &tids) < 0)
+	if (proc_is_live(pid) || proc_list_threads(&ignored, pid, &tids) < 0)
 		return pid;
 	ARRAY_EACH(tid, &tids) {
-		if (is_live(*tid))
+		if (proc_is_live(*tid))
 			return *tid;
 	}
 	return pid;
@@ -222,6 +222,31 @@ static int open_under_root(uint32_t tid, const struct sideband_record *mapping)
 	return open_if_inode(path, mapping->mmap.inode);
 }
 
+/* A memfd has no path, and only root may open map_files. */
+static int open_through_descriptor(const struct sideband_record *mapping)
+{
+	DIR *folder = opendir(proc_path(mapping->tid, "fd").text);
+	AUTO(array_free) id_list numbers = { 0 };
+	struct error ignored;
+
+	if (!folder || list_numbers(&ignored, folder, &numbers) < 0)
+		return -1;
+	ARRAY_EACH(number, &numbers) {
+		struct proc_path link = proc_path(mapping->tid, "fd/%u", *number);
+		char target[PATH_MAX] = "";
+
+		if (readlink(link.text, target, sizeof(target) - 1) < 0 ||
+		    strcmp(target, mapping->mmap.path) != 0)
+			continue;
+
+		int fd = open_if_inode(link.text, mapping->mmap.inode);
+
+		if (fd >= 0)
+			return fd;
+	}
+	return -1;
+}
+
 int proc_open_mapped_file(const struct sideband_record *mapping, const id_list *neighbours)
 {
 	uint64_t start = mapping->mmap.start, end = start + mapping->mmap.size;
@@ -235,7 +260,8 @@ int proc_open_mapped_file(const struct sideband_record *mapping, const id_list *
 		fd = open_if_inode(elsewhere[i], mapping->mmap.inode);
 	for (size_t i = 0; fd < 0 && i < neighbours->count; i++)
 		fd = open_under_root(neighbours->items[i], mapping);
-	return fd;
+	return fd < 0 && strstr(mapping->mmap.path, " (deleted)") ? open_through_descriptor(mapping)
+								  : fd;
 }
 
 /* All 64-bit processes have the same one, so ours serves even when the process is gone. */

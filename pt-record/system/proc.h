@@ -16,6 +16,8 @@ uint32_t proc_owner(uint32_t pid);
 /* The pid that the process itself sees, which differs in a container. */
 uint32_t proc_inner_pid(uint32_t pid);
 bool proc_is_debugged(uint32_t pid);
+/* False for a zombie too. */
+bool proc_is_live(uint32_t tid);
 /* A thread through which to read the process. A main thread that has exited shows nothing. */
 uint32_t proc_live_thread(uint32_t pid);
 

@@ -116,6 +116,7 @@ int pt_engine_create(struct error *err, const struct engine_context *context, st
 		.save_code = monitor_save_code_now,
 		.stop = stop,
 		.report_losses = report_losses,
+		.has_survivors = monitor_has_survivors,
 		.destroy = destroy,
 	};
 	static const struct monitor_hooks hooks = { pt_engine_add_thread, note_record, enable,

@@ -101,6 +101,7 @@ int sample_engine_create(struct error *err, const struct engine_context *context
 		.save_code = monitor_save_code_now,
 		.stop = stop,
 		.report_losses = monitor_report_losses,
+		.has_survivors = monitor_has_survivors,
 		.destroy = destroy,
 	};
 	static const struct monitor_hooks no_hooks;

@@ -196,7 +196,8 @@ int message_handle(struct error *err, struct software_state *state, const struct
 
 	state->now = max_u64(state->now, to_ns(message->time));
 	if (is_traced(state, message) &&
-	    blocked_threads_note(err, &state->blocked, message, payload) < 0)
+	    (blocked_threads_note(err, &state->blocked, message, payload) < 0 ||
+	     handled_faults_note(err, &state->faults, message, payload) < 0))
 		return -1;
 	switch (message->type) {
 	case MESSAGE_TRACE:
@@ -223,6 +224,8 @@ int message_handle(struct error *err, struct software_state *state, const struct
 		return handle_kill(err, state, message);
 	case MESSAGE_BLOCKING:
 	case MESSAGE_RESUMED:
+	case MESSAGE_FAULT:
+	case MESSAGE_FAULT_HANDLED:
 		return 0;
 	case MESSAGE_TIMER_SAMPLE:
 	case MESSAGE_HIT_SAMPLE:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pt-record/engines/valgrind/blocked_threads.h"
+#include "pt-record/engines/valgrind/handled_faults.h"
 #include "pt-record/engines/valgrind/thread_traces.h"
 #include "pt-record/engines/valgrind/tool/protocol.h"
 
@@ -10,6 +11,7 @@ struct software_state {
 	struct engine_context context;
 	struct thread_traces traces;
 	struct blocked_threads blocked;
+	struct handled_faults faults;
 	uint32_t command_pid;
 	uint64_t now; /* the latest time on any thread's clock */
 	uint64_t present; /* no thread has more to say from before it; see clocks_present */

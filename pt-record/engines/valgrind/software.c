@@ -98,6 +98,11 @@ static int dispatch(struct error *err, struct software_engine *software, struct 
 
 	AUTO(close_fd) int passed = passed_fd;
 
+	if (message->type == MESSAGE_FAILED) {
+		software->engine.has_failed = true;
+		error_set(&software->engine.failure, "%s", (const char *)payload.data);
+		return 0;
+	}
 	if (message->type == MESSAGE_CLOCK_TABLE && !software->clocks)
 		return clocks_map(err, passed, &software->clocks);
 	return message_handle(err, &software->state, message, payload, connection);
@@ -235,6 +240,23 @@ static int copy_rings(struct error *err, struct engine *engine, struct snapshot 
 	return thread_traces_copy(err, &state->traces, snapshot);
 }
 
+static void report_losses(struct engine *engine)
+{
+	thread_traces_report_losses(&software_of(engine)->state.traces);
+}
+
+/* A child that has not spoken yet has its connection too. */
+static bool has_survivors(struct engine *engine)
+{
+	struct software_engine *software = software_of(engine);
+
+	ARRAY_EACH(connection, &software->connections) {
+		if (connection->fd >= 0 && connection->pid != software->state.command_pid)
+			return true;
+	}
+	return false;
+}
+
 static void destroy(struct engine *engine)
 {
 	struct software_engine *software = software_of(engine);
@@ -244,6 +266,7 @@ static void destroy(struct engine *engine)
 	array_free(&software->connections);
 	clocks_release(software->clocks);
 	blocked_threads_free(&software->state.blocked);
+	handled_faults_free(&software->state.faults);
 	thread_traces_free(&software->state.traces);
 	close_fd(&engine->poll_fd);
 	free(software);
@@ -312,7 +335,7 @@ static int fork_tool(struct error *err, struct software_engine *software, const 
 		const char *name;
 		int64_t value;
 	} numbers[] = {
-		{ "max-threads", 2048 },
+		{ "max-threads", THREAD_LIMIT + 1 },
 		{ "connection", connection },
 		{ "clock-table", -1 },
 		{ "start-time", START_TIME * MODEL_TICKS_PER_NS },
@@ -377,6 +400,8 @@ int software_engine_create(struct error *err, const struct engine_context *conte
 		.describe_ending = describe_ending,
 		.copy_rings = copy_rings,
 		.drain = drain,
+		.report_losses = report_losses,
+		.has_survivors = has_survivors,
 		.destroy = destroy,
 	};
 	AUTO(free_memory) char *tool = NULL;
@@ -399,6 +424,7 @@ int software_engine_create(struct error *err, const struct engine_context *conte
 	};
 	software->state.context = *context;
 	software->state.traces.context = software->state.blocked.context = &software->state.context;
+	software->state.faults.context = &software->state.context;
 	software->state.now = START_TIME;
 	*ret = &software->engine;
 	describe_model(context);

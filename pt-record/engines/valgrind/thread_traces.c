@@ -1,6 +1,10 @@
 #include "pt-record/engines/valgrind/thread_traces.h"
 
+#include <inttypes.h>
+
 #include "common/pt/psb.h"
+#include "common/util/notice.h"
+#include "common/util/units.h"
 
 /* The rings of exited threads are kept for later snapshots, within these bounds. */
 #define EXITED_SIZE_LIMIT (256 * MIB)
@@ -63,6 +67,28 @@ static int make_room(struct error *err, struct thread_traces *traces, struct thr
 	return 0;
 }
 
+/* Removes the ring of the exited thread that ran longest ago, if they are too many. */
+static bool drop_oldest_exited(struct thread_traces *traces)
+{
+	struct thread_trace *oldest = NULL;
+	size_t size = 0, count = 0;
+
+	ARRAY_EACH(stream, &traces->all) {
+		if (!stream->exited)
+			continue;
+		size += stream->bytes.size;
+		count++;
+		if (!oldest || stream->last_tick < oldest->last_tick)
+			oldest = stream;
+	}
+	if (count < 2 || (size <= EXITED_SIZE_LIMIT && count <= EXITED_COUNT_LIMIT))
+		return false;
+	buffer_free(&oldest->bytes);
+	ARRAY_REMOVE(&traces->all, (size_t)(oldest - traces->all.items), 1);
+	traces->dropped++;
+	return true;
+}
+
 int thread_traces_append(struct error *err, struct thread_traces *traces, uint32_t pid,
 			 uint32_t tid, uint64_t tick, struct span packets)
 {
@@ -71,6 +97,9 @@ int thread_traces_append(struct error *err, struct thread_traces *traces, uint32
 	if (!stream) {
 		struct thread_trace added = { .id = traces->created++, .pid = pid, .tid = tid };
 
+		/* Only now, so that a process that ends keeps all its threads for the snapshot. */
+		while (drop_oldest_exited(traces))
+			continue;
 		if (ARRAY_PUSH(err, &traces->all, added) < 0)
 			return -1;
 		stream = &ARRAY_LAST(&traces->all);
@@ -82,41 +111,32 @@ int thread_traces_append(struct error *err, struct thread_traces *traces, uint32
 	return buffer_check(err, &stream->bytes);
 }
 
-static void drop_oldest_exited(struct thread_traces *traces)
-{
-	size_t size = 0, count = 0, kept = 0;
-
-	for (size_t i = traces->all.count; i-- > 0;) {
-		struct thread_trace *stream = &traces->all.items[i];
-
-		if (stream->exited && (size > EXITED_SIZE_LIMIT || ++count > EXITED_COUNT_LIMIT))
-			buffer_free(&stream->bytes);
-		size += stream->exited ? stream->bytes.size : 0;
-	}
-	ARRAY_EACH(stream, &traces->all) {
-		if (!stream->exited || stream->bytes.size)
-			traces->all.items[kept++] = *stream;
-	}
-	traces->all.count = kept;
-}
-
 int thread_traces_thread_exited(struct error *err, struct thread_traces *traces, uint32_t tid)
 {
 	struct thread_trace *stream = find_live(traces, tid);
 
 	if (!stream)
 		return 0;
-	if (!traces->context->info->ring_size &&
-	    write_front(err, traces, stream, stream->bytes.size) < 0)
-		return -1;
 	stream->exited = true;
-	drop_oldest_exited(traces);
+	if (traces->context->info->ring_size)
+		return 0;
+	if (write_front(err, traces, stream, stream->bytes.size) < 0)
+		return -1;
+	ARRAY_REMOVE(&traces->all, (size_t)(stream - traces->all.items), 1);
 	return 0;
 }
 
-int thread_traces_copy(struct error *err, const struct thread_traces *traces,
-		       struct snapshot *snapshot)
+void thread_traces_report_losses(const struct thread_traces *traces)
 {
+	if (traces->missed)
+		notice("the trace of %" PRIu64 " thread%s that had exited long before was dropped, to keep within %d rings and %s; --full-execution keeps all",
+		       traces->missed, traces->missed == 1 ? "" : "s", EXITED_COUNT_LIMIT,
+		       format_size(EXITED_SIZE_LIMIT).text);
+}
+
+int thread_traces_copy(struct error *err, struct thread_traces *traces, struct snapshot *snapshot)
+{
+	traces->missed = traces->dropped;
 	ARRAY_EACH(stream, &traces->all) {
 		size_t size = min_u64(stream->bytes.size, traces->context->info->ring_size);
 		struct ring_view ring = {

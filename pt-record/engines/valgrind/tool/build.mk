@@ -5,7 +5,7 @@ VALGRIND_SOURCES := $(wildcard pt-record/engines/valgrind/tool/*.c)
 VALGRIND_INCLUDE := $(shell pkg-config --variable=includedir valgrind 2>/dev/null)
 VALGRIND_TIDY_FLAGS := -std=gnu11 -I. -isystem $(VALGRIND_INCLUDE) -DPT_TOOLS_VERSION='"$(VERSION)"' \
 	-DVGA_amd64=1 -DVGO_linux=1 -DVGP_amd64_linux=1 -DVGPV_amd64_linux_vanilla=1
-VALGRIND_OVERRIDES := ${shell sed -n 's/^OVERRIDE.[^,]*, \([A-Za-z_]*\),.*/\1/p' pt-record/engines/valgrind/tool/overrides.c}
+VALGRIND_OVERRIDES := ${shell sed -n 's/^OVERRIDE.[^,]*, \([A-Za-z_]*\),.*/\1/p' $(VALGRIND_SOURCES)}
 
 ifneq ($(wildcard $(VALGRIND_INCLUDE)/pub_tool_tooliface.h),)
 $(BUILD)/bin/pt-record: | $(VALGRIND_TOOL)

@@ -67,6 +67,15 @@ void channel_send(struct message *message, const void *payload, SizeT size)
 		send_with(from_current_thread(message), payload, size, -1);
 }
 
+Bool channel_send_failure(const HChar *reason)
+{
+	if (encoder.started)
+		trace_send();
+	send_with(&(struct message){ .type = MESSAGE_FAILED, .pid = VG_(getpid)() }, reason,
+		  VG_(strlen)(reason), -1);
+	return connection >= 0;
+}
+
 void channel_receive(struct mapping_reply *reply)
 {
 	if (connection >= 0 &&

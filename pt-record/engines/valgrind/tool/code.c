@@ -23,6 +23,8 @@ struct page {
 /* The bounds of this tool's own text, of which Valgrind lends the program a page. */
 extern const char __executable_start[], etext[];
 
+extern void VG_(discard_translations)(Addr start, ULong size, const HChar *who);
+
 static RangeMap *ranges;
 static VgHashTable *pages;
 static Bool announces_new_code;
@@ -33,6 +35,13 @@ static enum range_state state_at(Addr address, Addr *last)
 
 	VG_(lookupRangeMap)(&first, last, &state, ranges, address);
 	return state;
+}
+
+Bool code_may_change(Addr address)
+{
+	Addr last;
+
+	return state_at(address, &last) == CODE_IN_MEMORY;
 }
 
 /* A bit for each state that occurs in the range. */
@@ -123,6 +132,13 @@ static void mapped_at_start(Addr start, SizeT size, Bool readable, Bool writable
 		mapped(start, size, readable, writable, executable, debug_info);
 }
 
+/* The translations so far do not check whether their code has changed. */
+static void expect_patches(Addr start, SizeT size)
+{
+	change_state(start, size, 1 << CODE_IN_IMAGE, CODE_IN_MEMORY);
+	VG_(discard_translations)(start, size, "pt-record");
+}
+
 static void protection_changed(Addr start, SizeT size, Bool readable, Bool writable,
 			       Bool executable)
 {
@@ -130,8 +146,8 @@ static void protection_changed(Addr start, SizeT size, Bool readable, Bool writa
 		return;
 	if (executable && states_in(start, size) & (1 << NEVER_CODE | 1 << FORMER_CODE))
 		mapped(start, size, readable, True, True, 0);
-	else if (writable)
-		change_state(start, size, 1 << CODE_IN_IMAGE, CODE_IN_MEMORY);
+	else if (writable && states_in(start, size) & 1 << CODE_IN_IMAGE)
+		expect_patches(start, size);
 }
 
 static void moved(Addr from, Addr to, SizeT size)

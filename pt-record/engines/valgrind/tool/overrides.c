@@ -1,18 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What the tool interface does not offer. The linker sends the core's calls of each function that
- * is overridden here to its __wrap_ twin; build.mk reads the names from this file. */
+/* Hooks into Valgrind's core, for blocking calls, exits and exec, and to keep it out of sight. */
 #include "pt-record/engines/valgrind/tool/tool.h"
 
 #include <libvex_guest_amd64.h>
 #include <pub_tool_libcfile.h>
 #include <pub_tool_libcproc.h>
 
+#include "pt-record/engines/valgrind/tool/override.h"
 #include "pt-record/engines/valgrind/tool/waits.h"
-
-#define OVERRIDE(type, name, ...)        \
-	type __real_##name(__VA_ARGS__); \
-	type __wrap_##name(__VA_ARGS__); \
-	type __wrap_##name(__VA_ARGS__)
 
 extern const HChar *VG_(name_of_launcher);
 extern UWord *VG_(client_auxv);
@@ -75,9 +70,14 @@ void core_lock(ThreadId id)
 
 /* ---- Exit, fatal signals and exec */
 
+/* Of the core's enum VgSchedReturnCode. */
+enum {
+	REASON_FATAL_SIGNAL = 3
+};
+
 OVERRIDE(void, vgPlain_nuke_all_threads_except, ThreadId id, Int reason)
 {
-	threads_process_ending(id);
+	threads_process_ending(id, reason == REASON_FATAL_SIGNAL);
 	__real_vgPlain_nuke_all_threads_except(id, reason);
 	threads_release_all();
 }
@@ -127,23 +127,27 @@ OVERRIDE(HChar **, vgPlain_env_setenv, HChar ***environment, const HChar *name, 
 
 /* ---- What the program should not notice */
 
+/* Of the core's enum VgSmc. */
+enum {
+	CHECK_ALL_CODE = 2,
+	CHECK_CODE_OUTSIDE_FILES = 3,
+};
+
+extern Int VG_(clo_smc_check);
+
+/* The core assumes that a file's code never changes, and would go on running it unpatched. */
+OVERRIDE(Bool, vgPlain_translate, ThreadId id, Addr address, Bool is_debugging, Int verbosity,
+	 ULong blocks, Bool may_redirect)
+{
+	VG_(clo_smc_check) = code_may_change(address) ? CHECK_ALL_CODE : CHECK_CODE_OUTSIDE_FILES;
+	return __real_vgPlain_translate(id, address, is_debugging, verbosity, blocks, may_redirect);
+}
+
 /* Nothing here needs debug information, and Valgrind 3.19 aborts on Clang's DWARF 5. */
 OVERRIDE(ULong, vgPlain_di_notify_mmap, Addr address, Bool allow_own_files, Int fd)
 {
 	(void)address, (void)allow_own_files, (void)fd;
 	return 0;
-}
-
-/* These two would describe a crash on the program's standard error. */
-OVERRIDE(UInt, vgPlain_umsg, const HChar *format, ...)
-{
-	(void)format;
-	return 0;
-}
-
-OVERRIDE(void, vgPlain_pp_ExeContext, void *context)
-{
-	(void)context;
 }
 
 /* The auxiliary vector follows the environment's terminator, so it moves too. */

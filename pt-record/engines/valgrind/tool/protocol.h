@@ -19,6 +19,8 @@ enum {
 	GENERAL_REGISTERS = 16,
 	SAMPLE_REGISTER_COUNT = 17,
 	STACK_COPY_LIMIT = 62 * 1024,
+	THREAD_LIMIT = 6000, /* Valgrind follows 30,000 mappings, and a thread takes four */
+	TOOL_FAILURE_STATUS = 125,
 };
 
 enum message_type {
@@ -40,6 +42,9 @@ enum message_type {
 	MESSAGE_TRIGGER_REACHED,
 	MESSAGE_TRIGGER_RETURNED,
 	MESSAGE_KILLED, /* by a signal, at the time of the process's ending */
+	MESSAGE_FAULT, /* a signal that may be a crash goes to a handler. Payload: a stack_copy */
+	MESSAGE_FAULT_HANDLED, /* the thread has left that handler */
+	MESSAGE_FAILED, /* Valgrind has, and the process ends. Payload: the reason */
 };
 
 /* Times are in ticks. */
@@ -64,6 +69,10 @@ struct message {
 			uint64_t address;
 			uint32_t tid, signal;
 		} killed;
+		struct {
+			uint64_t address;
+			uint32_t signal;
+		} fault;
 		struct {
 			uint64_t address, return_address;
 			uint64_t registers[GENERAL_REGISTERS]; /* in the order of a perf sample */

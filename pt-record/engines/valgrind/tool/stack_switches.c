@@ -50,6 +50,7 @@ static Addr goroutine_at(Addr stack_pointer, Addr r14)
 void stack_pointer_loaded(ULong instructions, Addr from, Addr to, Addr r14)
 {
 	encoder.clock += instructions;
+	faults_note_stack_pointer(to);
 	if (to - from + SHORTEST_SWITCH < 2 * SHORTEST_SWITCH && !encoder.goroutine)
 		return;
 

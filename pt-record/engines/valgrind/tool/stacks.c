@@ -19,14 +19,13 @@ static SizeT copy_stack(Addr stack_pointer, uint8_t *to)
 	return program_read(stack_pointer, to, size) ? size : 0;
 }
 
-void stacks_send(enum message_type type, ThreadId id, ULong time, Addr ip, Bool with_stack)
+void stacks_send_with(struct message *message, ThreadId id, Addr ip, Bool with_stack)
 {
 	static struct stack_copy copy;
-	struct message message = { .type = type, .time = time };
 	VexGuestAMD64State state;
 
 	if (!with_stack || !channel_is_open()) {
-		channel_send(&message, NULL, 0);
+		channel_send(message, NULL, 0);
 		return;
 	}
 	VG_(get_shadow_regs_area)(id, (UChar *)&state, 0, 0, sizeof(state));
@@ -41,7 +40,12 @@ void stacks_send(enum message_type type, ThreadId id, ULong time, Addr ip, Bool 
 	};
 
 	VG_(memcpy)(copy.registers, registers, sizeof(registers));
-	channel_send(&message, &copy, sizeof(registers) + copy_stack(state.guest_RSP, copy.stack));
+	channel_send(message, &copy, sizeof(registers) + copy_stack(state.guest_RSP, copy.stack));
+}
+
+void stacks_send(enum message_type type, ThreadId id, ULong time, Addr ip, Bool with_stack)
+{
+	stacks_send_with(&(struct message){ .type = type, .time = time }, id, ip, with_stack);
 }
 
 /* When recent calls of the trigger function began, by the stack pointer that they return with. */

@@ -251,11 +251,18 @@ static void after_syscall(ThreadId id, UInt number, UWord *arguments, UInt count
 
 static void before_signal(ThreadId id, Int signal, Bool on_alternate_stack)
 {
-	(void)on_alternate_stack;
 	threads_select(id);
 	waits_interrupt(&current->waiter, signal);
 	trace_interrupt(VG_(get_IP)(id));
+	faults_note_signal(id, signal, on_alternate_stack);
 	encoder.clock += KERNEL_ENTRY_TICKS;
+}
+
+static void after_signal(ThreadId id, Int signal)
+{
+	(void)signal;
+	threads_select(id);
+	faults_note_stack_pointer(VG_(get_SP)(id));
 }
 
 /* ---- Beginnings and ends */
@@ -327,13 +334,15 @@ static void thread_exiting(ThreadId id)
 	turns_pass();
 }
 
-void threads_process_ending(ThreadId id)
+void threads_process_ending(ThreadId id, Bool is_killed)
 {
 	threads_select(id);
 	waits_interrupt(&current->waiter, 0);
 	trace_interrupt(VG_(get_IP)(id));
 	trace_send();
 	ending_time = encoder.clock;
+	if (is_killed && options.stack_size)
+		stacks_send(MESSAGE_HIT_SAMPLE, id, encoder.clock, VG_(get_IP)(id), True);
 
 	struct message message = { .type = MESSAGE_PROCESS_ENDING,
 				   .time = encoder.clock,
@@ -416,6 +425,7 @@ void threads_init(void)
 	VG_(track_start_client_code)(before_running);
 	VG_(track_stop_client_code)(after_running);
 	VG_(track_pre_deliver_signal)(before_signal);
+	VG_(track_post_deliver_signal)(after_signal);
 	VG_(track_pre_thread_ll_create)(before_thread_creation);
 	VG_(track_pre_thread_first_insn)(thread_started);
 	VG_(track_pre_thread_ll_exit)(thread_exiting);

@@ -36,6 +36,8 @@ Int channel_clock_table(void);
 Bool channel_is_open(void);
 /* Fills in the horizon, and the running thread's ids. */
 void channel_send(struct message *message, const void *payload, SizeT size);
+/* Safe at any time. False if nobody is listening. */
+Bool channel_send_failure(const HChar *reason);
 void channel_receive(struct mapping_reply *reply);
 void channel_before_exec(ULong time, Bool traced);
 void channel_after_syscall(void);
@@ -52,6 +54,7 @@ struct encoder {
 	ULong bits; /* of an unfinished TNT, behind a stop bit; 0 if there is none */
 	Addr last_ip;
 	Addr goroutine; /* whose stack the thread is on, or 0 */
+	Addr handler_bottom, handler_top; /* the stack of a fault's handler that is running, or 0 */
 	Long bytes_until_psb;
 	Bool started, enabled;
 	UInt return_top, return_count;
@@ -93,7 +96,7 @@ void threads_check_name(void);
 /* Makes generated code return to Valgrind's scheduler soon. */
 void threads_end_timeslice(void);
 void threads_before_exec(Bool traced);
-void threads_process_ending(ThreadId id);
+void threads_process_ending(ThreadId id, Bool is_killed);
 void threads_process_killed(Int signal);
 /* Wakes the threads that wait for their turn, to see that the process is ending. */
 void threads_release_all(void);
@@ -103,6 +106,8 @@ struct waiter *threads_waiter(ThreadId id);
 /* ---- stacks.c */
 
 void stacks_send(enum message_type type, ThreadId id, ULong time, Addr ip, Bool with_stack);
+/* The same, for a message that has more fields. */
+void stacks_send_with(struct message *message, ThreadId id, Addr ip, Bool with_stack);
 /* The trigger function is entered. */
 void stacks_note_entry(Addr stack_pointer);
 /* Sends the running thread's stack, unless this is the return of a call that was surely fast. */
@@ -114,6 +119,15 @@ void code_init(void);
 /* Sends the bytes of a block that is being translated, if pt-record cannot have them. */
 void code_will_run(Addr start, SizeT size);
 void code_after_fork(void);
+/* Whether the code there is in memory that the program could write to. */
+Bool code_may_change(Addr address);
+
+/* ---- faults.c: signals that may be crashes, and their handlers */
+
+/* The running thread is about to enter a handler. */
+void faults_note_signal(ThreadId id, Int signal, Bool on_alternate_stack);
+/* Its stack pointer has jumped, as at the return from a handler or a longjmp out of one. */
+void faults_note_stack_pointer(Addr stack_pointer);
 
 /* ---- triggers.c */
 

@@ -9,11 +9,15 @@
 #include <pub_tool_oset.h>
 #include <pub_tool_threadstate.h>
 
+#include "pt-record/engines/valgrind/tool/host.h"
+
 #define FILTER_SIZE 4096
 
 struct trigger {
 	Addr address;
 	enum trigger_kind kind;
+	Bool is_in_file, is_unmapped;
+	UChar code[32]; /* to know it again if the program moves its text to other memory */
 };
 
 static OSet *triggers, *return_addresses;
@@ -40,7 +44,13 @@ static void add(Addr address, enum trigger_kind kind)
 		trigger->address = address;
 		VG_(OSetGen_Insert)(triggers, trigger);
 	}
+
+	const NSegment *segment = VG_(am_find_nsegment)(address);
+
 	trigger->kind = kind;
+	trigger->is_unmapped = False;
+	trigger->is_in_file = segment && segment->kind == SkFileC &&
+			      program_read(address, trigger->code, sizeof(trigger->code));
 }
 
 void triggers_take_reply(const struct mapping_reply *reply)
@@ -59,6 +69,9 @@ void triggers_remove_range(Addr start, SizeT size)
 	VG_(OSetGen_ResetIterAt)(triggers, &start);
 	for (struct trigger *trigger;
 	     (trigger = VG_(OSetGen_Next)(triggers)) && trigger->address - start < size;) {
+		trigger->is_unmapped = True;
+		if (trigger->is_in_file)
+			continue;
 		VG_(OSetGen_FreeNode)(triggers, VG_(OSetGen_Remove)(triggers, &trigger->address));
 		VG_(OSetGen_ResetIterAt)(triggers, &start);
 	}
@@ -66,7 +79,13 @@ void triggers_remove_range(Addr start, SizeT size)
 
 Bool triggers_contain(Addr address)
 {
-	return VG_(OSetGen_Contains)(triggers, &address);
+	const struct trigger *trigger = VG_(OSetGen_Lookup)(triggers, &address);
+	UChar code[sizeof(trigger->code)];
+
+	if (!trigger || !trigger->is_unmapped)
+		return trigger != NULL;
+	return code_may_change(address) && program_read(address, code, sizeof(code)) &&
+	       VG_(memcmp)(code, trigger->code, sizeof(code)) == 0;
 }
 
 static struct message describe(enum message_type type, Addr address)

@@ -11,7 +11,8 @@ static int record_command(struct error *err, bool attach, int argc, char **argv)
 	AUTO(settings_free) struct settings settings = { 0 };
 	int parsed = settings_parse(err, attach, argc, argv, &settings);
 
-	/* The program may truncate a library that it has used, and that must cost no more than it. */
+	/* The program may truncate a library that it has used, and that must cost no more than it.
+	 */
 	truncation_gives_zeros();
 	return parsed <= 0 ? parsed : session_run(err, &settings);
 }

@@ -16,8 +16,8 @@ enum trigger_cause {
 
 static inline const char *trigger_cause_name(uint64_t cause)
 {
-	static const char *const names[] = { "unknown",	 "hit",	 "slow-call", "request",
-					     "duration", "exit", "crash",     "stuck", "fault" };
+	static const char *const names[] = { "unknown", "hit",	 "slow-call", "request", "duration",
+					     "exit",	"crash", "stuck",     "fault" };
 
 	return names[cause <= TRIGGER_FAULT ? cause : 0];
 }

@@ -81,7 +81,8 @@ static void on_bus_error(int number, siginfo_t *info, void *context)
 void truncation_is_fatal(const char *tool_name)
 {
 	tool = tool_name;
-	sigaction(SIGBUS, &(struct sigaction){ .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO },
+	sigaction(SIGBUS,
+		  &(struct sigaction){ .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO },
 		  NULL);
 }
 

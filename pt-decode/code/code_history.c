@@ -201,10 +201,11 @@ static int take_mapping(struct error *err, struct code_history *history, struct 
 		return 0;
 	if (history->reads_local_files && read_local_files(err, history, process, record) < 0)
 		return -1;
-	/* A perf.data has no copies to compare. But a program is never unloaded, so anonymous memory
-	 * that takes the place of its text has that text. */
+	/* A perf.data has no copies to compare. But a program is never unloaded, so anonymous
+	 * memory that takes the place of its text has that text. */
 	if (history->reads_local_files && !mapping_path_is_image(record->mmap.path) &&
-	    change.mapping.start >= process->program.start && change.mapping.end <= process->program.end)
+	    change.mapping.start >= process->program.start &&
+	    change.mapping.end <= process->program.end)
 		return 0;
 	/* The recorder embeds a memfd that holds an ELF file. */
 	if (mapping_path_is_image(record->mmap.path) ||

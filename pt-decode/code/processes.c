@@ -89,7 +89,8 @@ int process_change(struct error *err, struct processes *processes, struct proces
 	if (change.kind == CHANGE_EXEC || change.kind == CHANGE_FORK) {
 		process->exec_time = max_u64(process->exec_time, change.mapping.time);
 		process->program = change.parent ? change.parent->program : (struct mapping){ 0 };
-	} else if (change.kind == CHANGE_MAP && !process->program.image && change.mapping.image->kind == IMAGE_ELF) {
+	} else if (change.kind == CHANGE_MAP && !process->program.image &&
+		   change.mapping.image->kind == IMAGE_ELF) {
 		process->program = change.mapping;
 	}
 	return 0;
@@ -234,11 +235,13 @@ static int find_origin(struct error *err, struct processes *processes, struct pr
 {
 	const struct mapping *copy = &change->mapping;
 	size_t at = mappings_search(process->mappings.items, process->mappings.count, copy->start);
-	const struct mapping *present = at < process->mappings.count ? &process->mappings.items[at] : NULL;
+	const struct mapping *present =
+		at < process->mappings.count ? &process->mappings.items[at] : NULL;
 
 	for (size_t i = process->files.count; i-- > 0;) {
 		const struct mapping *file = &process->files.items[i];
-		bool is_in_place = present && present->start <= copy->start && present->image == file->image;
+		bool is_in_place =
+			present && present->start <= copy->start && present->image == file->image;
 		bool is_patched = false;
 		int matches = moved_code_matches(err, copy, file, is_in_place, &is_patched);
 
@@ -247,7 +250,8 @@ static int find_origin(struct error *err, struct processes *processes, struct pr
 		if (!matches)
 			continue;
 		if (is_patched && !change->as_patch &&
-		    make_patch(err, processes, copy->start, copy->image->bytes, &change->as_patch) < 0)
+		    make_patch(err, processes, copy->start, copy->image->bytes, &change->as_patch) <
+			    0)
 			return -1;
 		ret->image = file->image;
 		ret->offset = file->offset + (copy->start - file->start);
@@ -264,7 +268,8 @@ static int apply_mapping(struct error *err, struct processes *processes, struct 
 	enum image_kind kind = change->mapping.image->kind;
 
 	if ((kind == IMAGE_ELF && note_file(err, process, &change->mapping) < 0) ||
-	    (kind == IMAGE_JIT && find_origin(err, processes, process, change, &resolved.mapping) < 0))
+	    (kind == IMAGE_JIT &&
+	     find_origin(err, processes, process, change, &resolved.mapping) < 0))
 		return -1;
 	return apply_map(err, process, &resolved);
 }

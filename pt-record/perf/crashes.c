@@ -113,7 +113,8 @@ static int add_event(struct error *err, struct crashes *crashes, bool is_handled
 	if (ring_add_event(err, ring, fd) < 0 ||
 	    (is_handled && ARRAY_PUSH(err, &crashes->handled.events, fd) < 0))
 		return -1;
-	return crashes->attributes.enable_on_exec ? 0 : event_control(err, fd, PERF_EVENT_IOC_ENABLE);
+	return crashes->attributes.enable_on_exec ? 0
+						  : event_control(err, fd, PERF_EVENT_IOC_ENABLE);
 }
 
 int crashes_add_thread(struct error *err, struct crashes *crashes, struct sideband_events *sideband,
@@ -124,7 +125,8 @@ int crashes_add_thread(struct error *err, struct crashes *crashes, struct sideba
 		uint32_t cpu = crashes->scope->cpus.items[i];
 
 		if (add_event(err, crashes, false, ring, tid, cpu) < 0 ||
-		    (crashes->handled.is_wanted && add_event(err, crashes, true, ring, tid, cpu) < 0))
+		    (crashes->handled.is_wanted &&
+		     add_event(err, crashes, true, ring, tid, cpu) < 0))
 			return -1;
 	}
 	return 0;
@@ -158,8 +160,9 @@ static void read_handled_fault(struct crashes *crashes, struct span record)
 
 	if (!sample_next(&bytes, &layout, &sample) || !scope_follows(crashes->scope, sample.pid))
 		return;
-	crashes->handled.paid_until = min_u64(max_u64(crashes->handled.paid_until, now) + FAULT_COST,
-					      now + (FAULT_BURST + 1) * FAULT_COST);
+	crashes->handled.paid_until =
+		min_u64(max_u64(crashes->handled.paid_until, now) + FAULT_COST,
+			now + (FAULT_BURST + 1) * FAULT_COST);
 	crashes->handled.latest = trigger_of(TRIGGER_FAULT, &layout, &sample);
 	crashes->handled.latest_cpu = sample.cpu;
 }

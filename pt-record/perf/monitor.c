@@ -49,7 +49,8 @@ static int handle_crashes(struct error *err, struct monitor *monitor)
 		return -1;
 	for (struct capture_trigger crash; crashes_next(&monitor->crashes, &crash);) {
 		crash.time = crash.time ?: monitor->last_exit_time;
-		if (crashes_keep_fault(err, &monitor->crashes, monitor->context.recorder, &crash) < 0)
+		if (crashes_keep_fault(err, &monitor->crashes, monitor->context.recorder, &crash) <
+		    0)
 			return -1;
 		if (id_list_has(monitor->context.pids, crash.pid))
 			monitor->engine.crash = crash;

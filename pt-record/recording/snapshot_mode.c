@@ -219,14 +219,16 @@ static int take_and_keep(struct error *err, struct recorder *recorder, struct hi
 {
 	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
 
-	return take(err, recorder, hit, is_last, &snapshot) < 0 ? -1 : keep(err, recorder, &snapshot);
+	return take(err, recorder, hit, is_last, &snapshot) < 0 ? -1
+								: keep(err, recorder, &snapshot);
 }
 
 int recorder_hold_fault(struct error *err, struct recorder *recorder, struct capture_trigger fault,
 			uint32_t cpu)
 {
 	if (!recorder->mode->rings_overwrite || recorder->done ||
-	    (recorder->fatal_faults >= CHILD_CRASH_LIMIT && !id_list_has(&recorder->pids, fault.pid)))
+	    (recorder->fatal_faults >= CHILD_CRASH_LIMIT &&
+	     !id_list_has(&recorder->pids, fault.pid)))
 		return 0;
 	snapshot_free(&recorder->fault);
 	return take(err, recorder, (struct hit){ fault, cpu, UNKNOWN_ID }, false, &recorder->fault);

@@ -71,8 +71,8 @@ static int write_image_part(struct error *err, void *context, const struct image
 static int write_parts(struct error *err, struct writer *writer, const struct capture_image *image)
 {
 	if (writer->store.path)
-		return store_write_file(err, &writer->store, image, writer->file, writer->image_parts,
-					&writer->out);
+		return store_write_file(err, &writer->store, image, writer->file,
+					writer->image_parts, &writer->out);
 	return image_split(err, writer->file, image->id, writer->image_parts, write_image_part,
 			   writer);
 }
@@ -84,7 +84,8 @@ static int write_file(struct error *err, struct writer *writer, const struct bat
 
 	writer->file = entry->file;
 
-	int result = truncation_has_spared(bytes) ? write_parts(err, writer, &entry->item.image) : 0;
+	int result =
+		truncation_has_spared(bytes) ? write_parts(err, writer, &entry->item.image) : 0;
 
 	if (truncation_has_spared(bytes))
 		return result;

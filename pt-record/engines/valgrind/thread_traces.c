@@ -129,7 +129,8 @@ int thread_traces_thread_exited(struct error *err, struct thread_traces *traces,
 void thread_traces_report_losses(const struct thread_traces *traces)
 {
 	if (traces->missed)
-		notice("the trace of %" PRIu64 " thread%s that had exited long before was dropped, to keep within %d rings and %s; --full-execution keeps all",
+		notice("the trace of %" PRIu64
+		       " thread%s that had exited long before was dropped, to keep within %d rings and %s; --full-execution keeps all",
 		       traces->missed, traces->missed == 1 ? "" : "s", EXITED_COUNT_LIMIT,
 		       format_size(EXITED_SIZE_LIMIT).text);
 }

@@ -24,7 +24,6 @@ int thread_traces_append(struct error *err, struct thread_traces *traces, uint32
 			 uint32_t tid, uint64_t tick, struct span packets);
 int thread_traces_thread_exited(struct error *err, struct thread_traces *traces, uint32_t tid);
 void thread_traces_report_losses(const struct thread_traces *traces);
-int thread_traces_copy(struct error *err, struct thread_traces *traces,
-		       struct snapshot *snapshot);
+int thread_traces_copy(struct error *err, struct thread_traces *traces, struct snapshot *snapshot);
 int thread_traces_flush(struct error *err, struct thread_traces *traces);
 void thread_traces_free(struct thread_traces *traces);

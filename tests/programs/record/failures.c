@@ -71,7 +71,8 @@ static void start_threads(int joins)
 	pthread_attr_init(&small_stack);
 	pthread_attr_setstacksize(&small_stack, 65536);
 	for (long i = 0; i < count; i++) {
-		if (pthread_create(&thread, &small_stack, joins ? end_at_once : wait_for_ever, NULL))
+		if (pthread_create(&thread, &small_stack, joins ? end_at_once : wait_for_ever,
+				   NULL))
 			exit(9);
 		if (joins)
 			pthread_join(thread, NULL);

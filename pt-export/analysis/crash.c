@@ -6,6 +6,30 @@
 /* A stack that the recorder took this near to the signal was taken for it. */
 #define SAME_MOMENT_NS 100000
 
+bool crash_begins_at(const struct timeline *timeline, const struct trigger_hit *hit)
+{
+	const struct track *own = &timeline->tracks.items[hit->track];
+
+	if (!trigger_hit_is(timeline, hit, TRIGGER_CRASH))
+		return trigger_hit_is(timeline, hit, TRIGGER_FAULT);
+	ARRAY_EACH(other, &timeline->triggers) {
+		const struct track *track = &timeline->tracks.items[other->track];
+
+		if (track->recording == own->recording && track->pid == own->pid &&
+		    trigger_hit_is(timeline, other, TRIGGER_FAULT))
+			return false;
+	}
+	return true;
+}
+
+const struct trigger_hit *crash_find_first(const struct timeline *timeline)
+{
+	ARRAY_EACH(hit, &timeline->triggers)
+		if (crash_begins_at(timeline, hit))
+			return hit;
+	return NULL;
+}
+
 void crash_free(struct crash *crash)
 {
 	array_free(&crash->stack);

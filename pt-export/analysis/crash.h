@@ -30,6 +30,11 @@ struct crash {
 	size_t last_call_count;
 };
 
+/* A crash begins at the fault that went to a handler, if that was recorded, and else at the signal
+ * that ended the program. */
+bool crash_begins_at(const struct timeline *timeline, const struct trigger_hit *hit);
+/* NULL if there is none. */
+const struct trigger_hit *crash_find_first(const struct timeline *timeline);
 /* Takes the frames and calls that the filters leave, and their lines from the unfiltered trace. */
 int crash_describe(struct error *err, struct crash *crash, struct timeline *timeline,
 		   const struct trigger_hit *hit);

@@ -89,6 +89,8 @@ static void put_headline(struct crash_view *view)
 		describe_track(prose, view->timeline, view->hit->track, 0);
 	}
 	prose_printf(prose, ".");
+	if (trigger_hit_is(view->timeline, view->hit, TRIGGER_FAULT))
+		prose_printf(prose, " Its handler for the signal ran after this.");
 	prose_write(prose, 0, 0);
 	if (thread_is_unknown(view))
 		prose_printf(prose, "the recorder saw only the exit status, so any thread may have "
@@ -309,7 +311,7 @@ static int write_crashes(struct error *err, const struct view_request *request, 
 {
 	struct timeline *timeline = request->timeline;
 	const struct labels *labels = timeline->labels;
-	const struct trigger_hit *first = timeline_find_trigger(timeline, TRIGGER_CRASH);
+	const struct trigger_hit *first = crash_find_first(timeline);
 	AUTO(crash_view_free)
 	struct crash_view view = { request->out,
 				   timeline,
@@ -320,14 +322,14 @@ static int write_crashes(struct error *err, const struct view_request *request, 
 				   .frames = { labels, .rule = quote_frame } };
 
 	if (!first)
-		return error_set(err, timeline_find_trigger(view.waits.timeline, TRIGGER_CRASH)
+		return error_set(err, crash_find_first(view.waits.timeline)
 					      ? "the filters leave out the crash"
 					      : "the trace holds no crash; pt-record info says why "
 						"each snapshot was taken");
 	if (wait_index_build(err, &view.waits) < 0)
 		return -1;
 	ARRAY_EACH(hit, &timeline->triggers) {
-		if (!trigger_hit_is(timeline, hit, TRIGGER_CRASH))
+		if (!crash_begins_at(timeline, hit))
 			continue;
 		crash_free(&view.crash);
 		view.crash = (struct crash){ 0 };

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "common/util/text.h"
+#include "pt-export/analysis/crash.h"
 #include "pt-export/analysis/slowest_call.h"
 #include "pt-export/formats/bars.h"
 #include "pt-export/formats/blame_table.h"
@@ -132,7 +133,7 @@ static void put_notes(struct explanation *explanation)
 			     "hold many. pt-record --trigger with --slower-than times each call",
 			     trace_begins ? ". The " : "");
 	write_note(prose);
-	if (timeline_find_trigger(explanation->timeline, TRIGGER_CRASH))
+	if (crash_find_first(explanation->timeline))
 		prose_printf(prose, "the program crashed; pt-export --crash shows where");
 	write_note(prose);
 }
@@ -344,7 +345,7 @@ int write_explanation(struct error *err, const struct view_request *request)
 
 	if (slowest_call_explain(err, &explanation.result, request->timeline, request->operand) <
 	    0) {
-		if (timeline_find_trigger(request->timeline, TRIGGER_CRASH))
+		if (crash_find_first(request->timeline))
 			error_append(err, ". The program crashed; pt-export --crash shows where");
 		return -1;
 	}

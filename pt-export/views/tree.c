@@ -29,7 +29,7 @@ static void tree_free(struct tree *tree)
 static const struct trigger_hit *find_crash(const struct timeline *timeline, uint32_t track)
 {
 	ARRAY_EACH(hit, &timeline->triggers)
-		if (hit->track == track && trigger_hit_is(timeline, hit, TRIGGER_CRASH))
+		if (hit->track == track && crash_begins_at(timeline, hit))
 			return hit;
 	return NULL;
 }

@@ -1,6 +1,7 @@
 """The crash is in the snapshot, and the recorder survives, and owns its failures."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -48,13 +49,18 @@ def test_no_thread_that_dies_in_the_crash_is_dropped():
 def test_a_crash_handler_does_not_push_the_fault_out(manner, status, causes):
     record(manner, LONG_HANDLER, options=SMALL_RING, status=status)
     assert [hit["cause"] for hit in hits("t")] == causes and hits("t")[0]["signal"] == 11
-    calls = rows(export(symbolized("t", ["--snapshot", "1"]), "--format", "tsv"))
-    assert [call["flags"].count("inferred") for call in calls if call["name"] == "boom"] == [0]
+    report = export(symbolized("t"), "--crash").decode()
+    assert report.count("crashed with SIGSEGV") == 1 and re.search(r"#0 +boom\n.*fault\n.*main\n", report)
 
 
 def test_a_short_handler_needs_no_extra_snapshot():
     record("raise", 10, options=SMALL_RING, status=139)
     assert snapshot_numbers("t") == [1] and names()["boom"] == 1
+
+
+def test_a_handler_that_exits_at_once_does_not_hide_the_crash():
+    record("exit", 10, status=7)
+    assert re.search(r"#0 +boom\n", export(symbolized("t"), "--crash").decode())
 
 
 def test_faults_that_a_program_survives_use_up_no_snapshot():

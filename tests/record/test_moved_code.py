@@ -14,7 +14,7 @@ def program():
 
 
 def names(recording, *decode_options):
-    return Counter(call["name"] for call in rows(export(symbolized(recording, decode_options), "--format", "tsv")))
+    return Counter(call["name"].partition("+")[0] for call in rows(export(symbolized(recording, decode_options), "--format", "tsv")))
 
 
 @pytest.mark.parametrize("means", ["mremap", "mmap", "file", "fork"])

@@ -56,20 +56,30 @@ static int hold(struct error *err, const struct engine_context *context,
 }
 
 /* Any thread may end the process: a handler may hand the report to another, and wait. */
-static int keep_at_ending(struct error *err, struct handled_faults *faults,
-			  const struct message *ending)
+static struct handled_fault *find_in_process(const struct handled_faults *faults, uint32_t pid)
 {
-	struct recorder *recorder = faults->context->recorder;
-
-	if (ending->tid == faults->retried.tid && ending->address == faults->retried.address &&
-	    recorder_keep_fault(err, recorder, faults->retried) < 0)
-		return -1;
 	ARRAY_EACH(fault, &faults->open) {
-		if (fault->message.pid == ending->pid &&
-		    recorder_keep_fault(err, recorder, trigger_of(fault)) < 0)
-			return -1;
+		if (fault->message.pid == pid)
+			return fault;
 	}
-	return 0;
+	return NULL;
+}
+
+/* A death by a signal brings a snapshot of its own, which serves if the handler was short. */
+static int note_ending(struct error *err, struct handled_faults *faults,
+		       const struct message *ending, struct span stack_copy)
+{
+	const struct engine_context *context = faults->context;
+	struct handled_fault *fault = find_in_process(faults, ending->pid);
+	bool is_killed = stack_copy.size;
+
+	if (ending->tid == faults->retried.tid && ending->address == faults->retried.address)
+		return recorder_keep_fault(err, context->recorder, faults->retried);
+	if (!fault || (is_killed && !fault->is_held))
+		return stack_copy_record(err, context, SAMPLE_HIT, ending, stack_copy);
+	if (!fault->is_held && hold(err, context, fault) < 0)
+		return -1;
+	return recorder_keep_fault(err, context->recorder, trigger_of(fault));
 }
 
 int handled_faults_note(struct error *err, struct handled_faults *faults,
@@ -80,7 +90,7 @@ int handled_faults_note(struct error *err, struct handled_faults *faults,
 	if (!faults->context->rings_overwrite)
 		return 0;
 	if (message->type == MESSAGE_PROCESS_ENDING)
-		return keep_at_ending(err, faults, message);
+		return note_ending(err, faults, message, payload);
 	if (!fault)
 		return message->type == MESSAGE_FAULT ? add(err, faults, message, payload) : 0;
 	switch (message->type) {

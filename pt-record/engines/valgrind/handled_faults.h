@@ -14,7 +14,7 @@ struct handled_faults {
 	struct capture_trigger retried;
 };
 
-/* Takes every message, before its trace is added to the ring. */
+/* Takes every message, before its trace is added to the ring. Also records a crash's stack. */
 int handled_faults_note(struct error *err, struct handled_faults *faults,
 			const struct message *message, struct span payload);
 void handled_faults_free(struct handled_faults *faults);

@@ -33,7 +33,9 @@ enum message_type {
 	MESSAGE_CLOCK_TABLE, /* carries the file that holds the struct clock_table */
 	MESSAGE_THREAD_START,
 	MESSAGE_THREAD_EXIT,
-	MESSAGE_PROCESS_ENDING, /* this thread, at `address`, takes the others with it */
+	/* This thread, at `address`, takes the others with it. Payload, where there are snapshots:
+	 * a stack_copy if a signal is the cause. */
+	MESSAGE_PROCESS_ENDING,
 	MESSAGE_BLOCKING, /* the thread may leave the CPU at `time`. Payload: a stack_copy, or none
 			   */
 	MESSAGE_RESUMED, /* it did, and is back */

@@ -341,14 +341,12 @@ void threads_process_ending(ThreadId id, Bool is_killed)
 	trace_interrupt(VG_(get_IP)(id));
 	trace_send();
 	ending_time = encoder.clock;
-	if (is_killed && options.stack_size)
-		stacks_send(MESSAGE_HIT_SAMPLE, id, encoder.clock, VG_(get_IP)(id), True);
 
 	struct message message = { .type = MESSAGE_PROCESS_ENDING,
 				   .time = encoder.clock,
 				   .address = VG_(get_IP)(id) };
 
-	channel_send(&message, NULL, 0);
+	stacks_send_with(&message, id, message.address, is_killed && options.stack_size);
 	if (!fatal_signal.type)
 		fatal_signal = (struct message){ .type = MESSAGE_KILLED,
 						 .time = message.time,

@@ -11,6 +11,7 @@ mount -t cgroup2 cgroup /sys/fs/cgroup
 echo +pids > /sys/fs/cgroup/cgroup.subtree_control # or perf_event is not handed down either
 mount -t devtmpfs dev /dev
 chmod 1777 /tmp
+mkfifo -m 666 /silence
 insmod /stand_in_pt.ko
 exec 3<> /dev/ttyS1
 stty raw -echo <&3

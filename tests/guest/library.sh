@@ -2,8 +2,14 @@
 # What every scenario in the guest may call. Most leave trace.ptrec, the recorder's exit status and
 # its messages in the current folder.
 
+# Without starting a process, which would take the emulator longer than the wait.
+doze() {
+	# shellcheck disable=SC3045 # BusyBox has -t
+	read -r -t 0.02 _ <> /silence || true
+}
+
 await() {
-	until [ -e "$1" ]; do usleep 30000; done
+	until [ -e "$1" ]; do doze; done
 }
 
 # device PARAMETER [VALUE]: gives the stand-in device one of its habits.
@@ -34,7 +40,7 @@ start_recorder() {
 	rm -f ready
 	$wrapper pt-record attach --embed none -o trace.ptrec --ready-fd 3 "$@" 2> messages 3> ready &
 	recorder=$!
-	until [ -s ready ] || [ ! -e /proc/$recorder ]; do usleep 30000; done
+	until [ -s ready ] || [ ! -e /proc/$recorder ]; do doze; done
 }
 wrapper= # a command to run the recorder under
 

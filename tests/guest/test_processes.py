@@ -124,7 +124,7 @@ def test_a_stalled_reader_costs_trace_and_not_the_targets_time(guest):
             for _ in $(seq 50); do dd if=/bin/busybox of=/dev/stand_in_pt bs=64k 2> /dev/null; done'
         pt-record attach -p $target --full-execution --embed none --ready-fd 3 2> messages 3> ready |
             (await finished && pt-record verify > report) &
-        until [ -s ready ]; do usleep 30000; done
+        until [ -s ready ]; do doze; done
         touch go; wait $target; echo $? > target-status
         touch finished; wait""")
     assert outcome.text("target-status") == "0\n"

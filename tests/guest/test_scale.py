@@ -13,7 +13,7 @@ STRACE = "wrapper='strace -o calls -e trace=perf_event_open,ioctl,ppoll,epoll_wa
 
 def opened_events(outcome):
     """The type, the pid and the CPU of each event that is open when the trace begins, by descriptor."""
-    calls = outcome.text("calls")
+    calls = outcome.text("calls").partition("\nppoll")[0]
     found = re.findall(r"perf_event_open\(\{type=(\w+).*\}, (-?\d+), (-?\d+), -?\d+, \S+\) = (\d+)", calls)
     return {fd: (kind, int(pid), int(cpu)) for kind, pid, cpu, fd in found}
 
@@ -29,12 +29,12 @@ def calls_until_stop(outcome, is_hits_event):
     pytest.fail("the hit's ring was never stopped")
 
 
-def crowd(guest, threads, options, cgroup="."):
+def crowd(guest, threads, options, cgroup=".", first=""):
     """The neighbour shares the target's CPU and its code's addresses, and hits first."""
     return guest.run(f"""
         echo 0 > /proc/sys/kernel/randomize_va_space
         script pin=13 touch=waiting await=go blocks=20 hit=1 slow=1200 touch=written await=end &
-        start_target script sleepers={threads} pin=13 touch=started await=go blocks=10 await=written \\
+        start_target script sleepers={threads} pin=13 touch=started await=go {first} blocks=10 await=written \\
             fork=5 blocks=10 hit=2 slow=1000 await=end
         echo 2 > /proc/sys/kernel/randomize_va_space
         await waiting
@@ -72,16 +72,18 @@ def test_as_root_neighbours_in_other_cgroups_are_not_even_traced(large_guest):
 
 @pytest.mark.parametrize("engine", ["pt", "sample"])
 def test_as_root_a_slow_call_is_caught_among_many_threads(large_guest, engine):
-    outcome = crowd(large_guest, 100, f"--engine {engine} --trigger timed --slower-than 800ms --sample-rate 20")
+    """An early call has the return breakpoint placed, for which 16 emulated CPUs may take a second."""
+    outcome = crowd(large_guest, 100, f"--engine {engine} --trigger timed --slower-than 800ms --sample-rate 20",
+                    first="calls=1")
     assert summary(outcome.recording(), "arg0") == [("slow-call", 1000)]
-    assert len(opened_events(outcome)) <= 16 * MANY_CPUS
+    assert len(opened_events(outcome)) <= 15 * MANY_CPUS
 
 
 def as_user(guest, affinity, limits, words="pin=9 blocks=10 hit=2"):
     return guest.run(f"""
         su user -c 'exec taskset {affinity} script sleepers=20 touch=started await=go {words} await=end' &
         target=$!; echo $target > pid; await started
-        (while [ ! -s ready ] && [ ! -e status ]; do usleep 30000; done; touch go) &
+        (while [ ! -s ready ] && [ ! -e status ]; do doze; done; touch go) &
         {STRACE}
         as_user "{limits}; $wrapper pt-record attach -p $target --trigger marker --embed none -o trace.ptrec \\
             --ready-fd 3 3> ready" """)

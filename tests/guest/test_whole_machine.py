@@ -69,7 +69,7 @@ def test_the_sample_engine_sees_every_process_and_the_timeline_has_each_cpu(gues
     "start_target script pin=0 touch=started await=go blocks=5 await=written hit=3 await=end; attach {}",
     "pt-record run --embed none -o trace.ptrec --ready-fd 3 {} -- "
     "script pin=0 await=go blocks=5 await=written hit=3 2> messages 3> ready & recorder=$!; "
-    "until [ -s ready ]; do usleep 30000; done",
+    "until [ -s ready ]; do doze; done",
 ], ids=["attach", "run"])
 def test_a_process_beside_them_supplies_the_trigger(guest, start):
     """The neighbour is the same program, and reaches the trigger function first."""

@@ -251,7 +251,9 @@ def test_a_slow_redis_command_is_explained(command, culprit):
     stream = shell(f"pt-decode {recording} | pt-symbolize").stdout
     assert any(";main;aeMain;" in path and ";processCommand;call;" in path and culprit in path for path in stacks(recording))
     if hit["dur_ns"] == max(each["dur_ns"] for each in hits(recording)):
-        assert re.search(f"^Largest cause: .*{culprit}", export(stream, "--explain").decode(), re.M)
+        explanation = export(stream, "--explain").decode()
+        assert culprit in explanation and "Largest cause: " in explanation
+        assert f";{culprit}" in rows(export(stream, "--explain", "--format", "tsv"))[0]["path"]
 
 
 @pytest.mark.parametrize("options, message", [

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, build_program, decode, export, need, rows, run, symbolized
-from live import need_check, ordinary_user
+from live import attached, need_check, ordinary_user
+from postgres import postgres
 from recordings import details, info
 
 SLOW_NAME = r'"GET /""a""\t<b>"'
@@ -172,6 +173,24 @@ def test_a_probe_as_a_plain_trigger(engine):
 def test_from_a_function_to_a_probe():
     trace("software", "--trigger order --until shop:order-done --slower-than 250ms --show-arg 1:str", program(), "orders")
     assert [shown for _, shown in events("slow-call")] == ['arg1="pie"']
+
+
+def test_a_slow_query_of_a_real_postgresql_is_caught_with_its_text():
+    """The backend starts after the attach, and inherits the probes from the postmaster."""
+    need_check("breakpoints")
+    options = ("--engine sample --trigger postgresql:query-start --until postgresql:query-done"
+               " --slower-than 250ms --keep-slowest 20 --show-arg 0:str").split()
+    with postgres() as server, attached(server.pid, *options) as watching, server.session() as session:
+        for number in range(10):
+            session.ask(f"select {number}")
+        session.ask("select pg_sleep(0.4)")
+        session.ask("select 'after'")
+        recording = watching.stop()
+    (duration,) = [duration for duration, shown in events("slow-call", recording)
+                   if shown == 'arg0="select pg_sleep(0.4);"']
+    assert duration >= 400e6
+    explanation = export(symbolized(recording), "--explain").decode()
+    assert 'arg0="select pg_sleep(0.4);"' in explanation and re.search(r"pg_sleep\s+> WaitLatch", explanation)
 
 
 # ---- Arguments

@@ -102,15 +102,16 @@ static int add_cpus(struct error *err, struct monitor *monitor)
 static size_t events_for_each_thread(const struct monitor *monitor)
 {
 	const struct engine_context *context = &monitor->context;
-	size_t count = 2 + crashes_events_for_each_thread(&monitor->crashes);
+	size_t sideband = 2 + crashes_events_for_each_thread(&monitor->crashes);
+	size_t engine = (context->info->pt_config && context->info->per_cpu) +
+			monitor_takes_samples(monitor);
+	size_t breakpoints = settings_time_calls(context->settings)
+				     ? BREAKPOINT_SLOTS
+				     : context->target && monitor->follows_new_threads;
 
-	if (context->settings->single_thread)
-		return count;
-	count += (context->info->pt_config && context->info->per_cpu) +
-		 monitor_takes_samples(monitor);
-	if (context->target && settings_time_calls(context->settings))
-		return count + BREAKPOINT_SLOTS;
-	return count + (context->target && monitor->follows_new_threads);
+	if (monitor->scope.is_cpu_wide)
+		return monitor->scope.crowded_pid ? 0 : breakpoints;
+	return context->settings->single_thread ? sideband : sideband + engine + breakpoints;
 }
 
 /* Wake-ups are of no use without a clock to place them by. */

@@ -147,13 +147,17 @@ int reach_check_descriptors(struct error *err, const struct event_scope *scope, 
 			  SPARE_DESCRIPTORS;
 	struct rlimit limit;
 
-	if (scope->is_cpu_wide || getrlimit(RLIMIT_NOFILE, &limit) < 0 || needed <= limit.rlim_cur)
+	if (!for_each_thread_and_cpu || getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+	    needed <= limit.rlim_cur)
 		return 0;
 	return error_set(
 		err,
 		"%zu threads on %zu CPUs need %" PRIu64 " descriptors, and the limit is %" PRIu64
-		"; raise ulimit -Hn, confine the target to fewer CPUs with taskset -a -p, or run as root without --per-thread and --address-filter",
-		threads, cpus, needed, (uint64_t)limit.rlim_cur);
+		"; raise ulimit -Hn, %s",
+		threads, cpus, needed, (uint64_t)limit.rlim_cur,
+		scope->is_cpu_wide
+			? "or attach to one process at a time"
+			: "confine the target to fewer CPUs with taskset -a -p, or run as root without --per-thread and --address-filter");
 }
 
 void reach_check_affinity(struct event_scope *scope, const id_list *pids)

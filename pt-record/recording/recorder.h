@@ -103,6 +103,8 @@ int recorder_find_sites(struct error *err, struct recorder *recorder,
 /* Follows forks, execs and exits. */
 int recorder_note_task(struct error *err, struct recorder *recorder,
 		       const struct sideband_record *record);
+/* Lowers the semaphores that were raised. */
+void recorder_disable_probes(struct recorder *recorder);
 void recorder_open_trigger(struct recorder *recorder);
 void recorder_free_trigger(struct recorder *recorder);
 

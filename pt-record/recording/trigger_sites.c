@@ -97,6 +97,11 @@ bool recorder_enable_probes(struct recorder *recorder)
 	return !recorder->trigger.semaphores.waiting;
 }
 
+void recorder_disable_probes(struct recorder *recorder)
+{
+	semaphores_free(&recorder->trigger.semaphores);
+}
+
 void recorder_open_trigger(struct recorder *recorder)
 {
 	recorder->trigger.timer.threshold = settings_threshold(recorder->settings);

@@ -415,6 +415,7 @@ static int trace(struct error *err, struct session *session)
 		result = -1;
 	}
 	destroy_engine(session);
+	recorder_disable_probes(&session->recorder); /* the command may run for a long time yet */
 	if (result == 0 && session->ending.cause == TRIGGER_CRASH)
 		recorder_report_crash(&session->ending);
 	if (close_output(result < 0 ? &later_failure : err, session, is_complete) < 0)

@@ -136,7 +136,7 @@ static int check_command_line(struct error *err, struct command_line *line)
 }
 
 static int decode_file(struct error *err, const char *path, const struct command_line *line,
-		       const struct time_range *range, struct output *out,
+		       const struct time_range *range, struct output *out, struct kept_code *kept,
 		       struct decode_totals *totals)
 {
 	AUTO(capture_closep) struct capture_reader *reader = NULL;
@@ -145,7 +145,7 @@ static int decode_file(struct error *err, const char *path, const struct command
 		return -1;
 	capture_use_store(reader, store_chosen(line->store), false);
 	return decode_capture(err, reader, strcmp(path, "-") == 0 ? "" : path, line->decode, range,
-			      out, totals);
+			      out, kept, totals);
 }
 
 /* Returns how many there were. */
@@ -172,6 +172,7 @@ static int run(struct error *err, int argc, char **argv)
 	struct command_line line = { .decode.snapshot = UINT64_MAX,
 				     .thread_count = min_u64(usable_cpus(), DEFAULT_THREAD_LIMIT) };
 	AUTO(output_deinit) struct output out = { 0 };
+	AUTO(kept_code_deinit) struct kept_code kept = KEPT_CODE_EMPTY;
 	struct decode_totals totals = { 0 };
 	struct time_range range;
 	int parsed = parse_command_line(err, argc, argv, &line);
@@ -187,7 +188,7 @@ static int run(struct error *err, int argc, char **argv)
 	if (line.raw.path && decode_raw(err, &line.raw, line.decode, &range, &out, &totals) < 0)
 		return -1;
 	ARRAY_EACH(path, &line.files) {
-		if (decode_file(err, *path, &line, &range, &out, &totals) < 0)
+		if (decode_file(err, *path, &line, &range, &out, &kept, &totals) < 0)
 			return -1;
 	}
 	if (output_finish(err, &out) < 0)

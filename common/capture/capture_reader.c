@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/capture/capture_reader.h"
+#include "common/capture/earlier_trace.h"
 #include "common/capture/stored_code.h"
 #include "common/perf_data/reader.h"
 #include "common/ptrec/recording_chunks.h"
@@ -14,6 +15,7 @@ struct capture_reader {
 	struct buffer scratch;
 	struct part_file *part_file;
 	struct stored_code stored;
+	struct earlier_trace earlier;
 	bool awaits_info;
 	bool has_held_item;
 	struct capture_item held_item;
@@ -70,6 +72,7 @@ void capture_close(struct capture_reader *reader)
 	buffer_free(&reader->scratch);
 	part_file_release(reader->part_file);
 	stored_code_deinit(&reader->stored);
+	earlier_trace_clear(&reader->earlier);
 	free(reader);
 }
 
@@ -83,6 +86,15 @@ static int note_position(struct error *err, struct capture_reader *reader, struc
 	part->file = reader->part_file;
 	part->position = input_offset(reader->chunks.in) - part->data.bytes.size;
 	return 0;
+}
+
+/* The item waits for the next call, and one of `type` goes before it. */
+static void hold_back(struct capture_reader *reader, struct capture_item *item,
+		      enum capture_item_type type)
+{
+	reader->held_item = *item;
+	reader->has_held_item = true;
+	item->type = type;
 }
 
 /* Returns 1 with an item, 0 for a chunk that holds none, or -1. */
@@ -101,12 +113,18 @@ static int read_item(struct error *err, struct capture_reader *reader, const str
 	}
 	if (item->type == CAPTURE_IMAGE_PART && note_position(err, reader, &item->image_part) < 0)
 		return -1;
+	int lacks_start = earlier_trace_take(err, &reader->earlier, item);
+
+	if (lacks_start < 0)
+		return -1;
+	if (lacks_start && !reader->chunks.damaged)
+		chunk_malformed(&reader->chunks, chunk);
 	/* If damage took the description, the rest can still be read with defaults. */
 	if (reader->awaits_info && item->type != CAPTURE_INFO) {
-		reader->held_item = *item;
-		reader->has_held_item = true;
-		item->type = CAPTURE_INFO;
+		hold_back(reader, item, CAPTURE_INFO);
 		capture_info_default(&item->info);
+	} else if (lacks_start) {
+		hold_back(reader, item, CAPTURE_DAMAGE);
 	}
 	reader->awaits_info = false;
 	return 1;
@@ -128,7 +146,10 @@ static int next_item(struct error *err, struct capture_reader *reader, struct ca
 
 		if (result <= CHUNK_INPUT_ENDED)
 			return result;
-		reader->awaits_info |= result == CHUNK_FILE_BEGINS;
+		if (result == CHUNK_FILE_BEGINS) {
+			reader->awaits_info = true;
+			earlier_trace_clear(&reader->earlier);
+		}
 		if (result == CHUNK_DAMAGE && was_in_file && !reader->awaits_info) {
 			ret->type = CAPTURE_DAMAGE;
 			return 1;

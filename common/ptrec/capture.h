@@ -109,6 +109,17 @@ struct capture_trace {
 	struct blob data;
 };
 
+/* Only so much of a snapshot's trace, counted from its start, can be repeated by the next. */
+#define REPEATABLE_SIZE (256 * MIB)
+
+/* A piece of trace that begins with `size` bytes that the snapshot before had, at offset `from` of
+ * the same stream. `rest` describes the whole piece, but its data is what follows those. */
+struct capture_repeat {
+	struct capture_trace rest;
+	uint64_t from;
+	uint32_t size;
+};
+
 /* Comes before the snapshot's trace. Snapshots count from 1; the baseline is number 0. */
 struct capture_snapshot {
 	uint32_t number;
@@ -202,6 +213,7 @@ enum capture_item_type {
 	CAPTURE_MEMORY,
 	CAPTURE_ATTACHMENT,
 	CAPTURE_TRACE,
+	CAPTURE_REPEAT, /* for a writer only: a reader gives it as CAPTURE_TRACE */
 	CAPTURE_SNAPSHOT,
 	CAPTURE_TRIGGER,
 	CAPTURE_PAUSE,
@@ -229,6 +241,7 @@ struct capture_item {
 		struct capture_memory memory;
 		struct capture_attachment attachment;
 		struct capture_trace trace;
+		struct capture_repeat repeat;
 		struct capture_snapshot snapshot;
 		struct capture_trigger trigger;
 		struct capture_pause pause;

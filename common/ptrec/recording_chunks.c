@@ -4,11 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum {
-	TRACE_LEVEL = 1,
-	CODE_LEVEL = 3
-};
-
 enum field_type {
 	FIELD_END,
 	FIELD_FIXED,
@@ -33,7 +28,7 @@ struct field {
 
 struct layout {
 	uint32_t chunk_type;
-	struct field fields[11];
+	struct field fields[13];
 	bool is_optional; /* a reader that skips the chunk misreads nothing */
 };
 
@@ -58,6 +53,13 @@ static const struct layout layouts[] = {
 			      FIXED(trace.pid), FIXED(trace.tid), FIXED(trace.offset),
 			      FIXED(trace.reference_tsc), FIXED(trace.first_time),
 			      FIXED(trace.last_time), FIELD(FIELD_BLOB, trace.data) } },
+	[CAPTURE_REPEAT] = { CHUNK_TYPE('A', 'U', 'X', 'R'),
+			     { FIXED(repeat.rest.stream), FIXED(repeat.rest.flags),
+			       FIXED(repeat.rest.cpu), FIXED(repeat.rest.pid),
+			       FIXED(repeat.rest.tid), FIXED(repeat.rest.offset),
+			       FIXED(repeat.rest.reference_tsc), FIXED(repeat.rest.first_time),
+			       FIXED(repeat.rest.last_time), FIXED(repeat.from), FIXED(repeat.size),
+			       FIELD(FIELD_BLOB, repeat.rest.data) } },
 	[CAPTURE_SNAPSHOT] = { CHUNK_TYPE('S', 'N', 'A', 'P'),
 			       { FIXED(snapshot.number), FIXED(snapshot.time) } },
 	[CAPTURE_TRIGGER] = { CHUNK_TYPE('T', 'R', 'I', 'G'),
@@ -213,7 +215,9 @@ static int put_fields(struct error *err, struct buffer *payload, const struct ca
 					TRACE_LEVEL);
 		else
 			return put_blob(err, payload, *(const struct blob *)value,
-					item->type == CAPTURE_TRACE ? TRACE_LEVEL : CODE_LEVEL);
+					item->type == CAPTURE_TRACE || item->type == CAPTURE_REPEAT
+						? TRACE_LEVEL
+						: CODE_LEVEL);
 	}
 	return 0;
 }
@@ -298,5 +302,8 @@ enum recording_parse_result recording_parse(const struct chunk *chunk, struct bu
 	}
 	if (ret->type == CAPTURE_IMAGE)
 		is_sound = ret->image.build_id.size <= sizeof(ret->image.build_id.bytes);
+	if (ret->type == CAPTURE_REPEAT)
+		is_sound =
+			(uint64_t)ret->repeat.size + ret->repeat.rest.data.size <= CHUNK_SIZE_LIMIT;
 	return is_sound && !payload.overrun ? RECORDING_ITEM : RECORDING_MALFORMED;
 }

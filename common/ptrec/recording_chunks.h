@@ -3,6 +3,12 @@
 
 #include "common/ptrec/capture.h"
 
+/* zstd's levels. On frames of code, 3 takes a quarter more time than 2, to save 1% of the size. */
+enum {
+	TRACE_LEVEL = 1,
+	CODE_LEVEL = 2
+};
+
 /* A recording is its INFO item, the other items, and chunk_write_end. Writing INFO also writes the
  * file header. Blobs are compressed here unless they already are. */
 int recording_write(struct error *err, struct output *out, const struct capture_item *item);

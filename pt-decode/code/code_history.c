@@ -6,6 +6,9 @@
 #include "common/jit/perf_map.h"
 #include "common/ptrec/local_files.h"
 #include "common/util/notice.h"
+#include "pt-decode/code/added_code.h"
+
+#define LARGEST_MERGED_COPY (64 * KIB)
 
 void code_history_deinit(struct code_history *history)
 {
@@ -34,13 +37,22 @@ static int add_code(struct error *err, struct code_history *history, struct proc
 int code_history_take_memory(struct error *err, struct code_history *history,
 			     const struct capture_memory *memory)
 {
+	AUTO(buffer_free) struct buffer code = { 0 };
 	struct process *process;
 
 	if (processes_get(err, &history->processes, memory->pid, &process) < 0)
 		return -1;
 	/* A copy is dated roughly, so it goes beneath the code that a jitdump dates exactly. */
-	return add_code(err, history, process, process->has_dumped_code ? 0 : memory->time,
-			memory->address, memory->code);
+	uint64_t time = process->has_dumped_code ? 0 : memory->time;
+
+	if (!time || memory->code.size > LARGEST_MERGED_COPY)
+		return add_code(err, history, process, time, memory->address, memory->code);
+	if (blob_append(err, memory->code, &code) < 0)
+		return -1;
+	if (added_code_merge(process, time, memory->address, buffer_span(&code)))
+		return 0;
+	return add_code(err, history, process, time, memory->address,
+			blob_plain(buffer_span(&code)));
 }
 
 static int read_perf_map(struct error *err, struct process *process, struct cursor *text,

@@ -4,8 +4,9 @@
 
 #include "common/framing/image_pager.h"
 #include "common/ptrec/local_files.h"
+#include "pt-decode/code/image_shelf.h"
 
-static void image_destroy(struct code_image *image)
+void image_destroy(struct code_image *image)
 {
 	pthread_mutex_destroy(&image->lock);
 	function_finder_destroy(image->functions);
@@ -19,8 +20,12 @@ static void image_destroy(struct code_image *image)
 
 void image_store_deinit(struct image_store *store)
 {
-	ARRAY_EACH(image, &store->all)
-		image_destroy(*image);
+	ARRAY_EACH(image, &store->all) {
+		if (store->shelf)
+			image_shelf_put(store->shelf, *image);
+		else
+			image_destroy(*image);
+	}
 	array_free(&store->all);
 	array_free(&store->last_by_path);
 	map_free(&store->by_id);
@@ -38,6 +43,7 @@ static int add_image(struct error *err, struct image_store *store, enum image_ki
 	pthread_mutex_init(&(*ret)->lock, NULL);
 	(*ret)->kind = kind;
 	(*ret)->symfs = store->symfs;
+	(*ret)->shelf = store->shelf;
 	(*ret)->path = strdup(path);
 	return (*ret)->path ? 0 : error_memory(err);
 }
@@ -138,6 +144,8 @@ static int load_elf(struct error *err, struct code_image *image)
 	struct error problem = { 0 };
 	int result = -1;
 
+	if (image->shelf && image_shelf_lend(image->shelf, image))
+		return 0;
 	if (image->parts.kinds & IMAGE_PART_CODE)
 		result = image_parts_open(&problem, &image->parts,
 					  IMAGE_PART_NAMES | IMAGE_PART_CODE, identity->size,

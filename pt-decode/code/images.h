@@ -1,4 +1,5 @@
-/* The code that a recording's mappings refer to. An image lives as long as its recording. */
+/* The code that a recording's mappings refer to. An image lives as long as its recording, but
+ * may hand its code on to the next (image_shelf.h). */
 #pragma once
 
 #include <pthread.h>
@@ -8,12 +9,16 @@
 #include "common/util/hash.h"
 #include "pt-decode/code/function_finder.h"
 
+struct image_shelf;
+
 struct code_image {
 	enum image_kind kind;
 	char *path;
 	struct capture_image identity; /* of an ELF file */
 	struct image_parts parts;
+	uint64_t parts_checksum; /* 0 until the shelf has needed it */
 	const char *symfs;
+	struct image_shelf *shelf;
 	struct code_image *same_path; /* the previous image with this path */
 	uint32_t catalog_id; /* the main thread's */
 
@@ -26,10 +31,15 @@ struct code_image {
 	struct span bytes; /* empty if the code could not be had; an ELF file's need fetching */
 	char *problem; /* why not, and the remedy */
 	struct function_finder *functions; /* of an ELF file */
+	uint64_t content; /* unless 0, an image of an earlier recording with this number had the
+			     same code */
 };
+
+void image_destroy(struct code_image *image);
 
 struct image_store {
 	const char *symfs;
+	struct image_shelf *shelf; /* or NULL */
 	ARRAY(struct code_image *) all;
 	struct map by_id;
 	struct intern paths;

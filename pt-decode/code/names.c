@@ -94,8 +94,7 @@ static int add_function(struct error *err, function_table *table, const struct c
 	return name ? functions_add(err, table, code_name_function(name)) : 0;
 }
 
-/* The index of the first name that starts late enough to reach `address`. */
-static size_t first_in_reach(struct code_names *names, uint64_t address)
+size_t code_names_first_in_reach(struct code_names *names, uint64_t address)
 {
 	size_t low = 0, high = names->entries.count;
 
@@ -116,7 +115,7 @@ const struct code_name *code_names_around(struct code_names *names, uint64_t add
 {
 	const struct code_name *newest = NULL;
 
-	for (size_t i = first_in_reach(names, address);
+	for (size_t i = code_names_first_in_reach(names, address);
 	     i < names->entries.count && names->entries.items[i].start <= address; i++) {
 		const struct code_name *name = &names->entries.items[i];
 
@@ -130,7 +129,7 @@ int code_names_table(struct error *err, struct code_names *names, uint64_t start
 		     uint64_t time, function_table *table)
 {
 	const struct code_name *chosen = NULL;
-	size_t low = first_in_reach(names, start);
+	size_t low = code_names_first_in_reach(names, start);
 
 	for (; low < names->entries.count && names->entries.items[low].start < end; low++) {
 		const struct code_name *name = &names->entries.items[low];

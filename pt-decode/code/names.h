@@ -26,6 +26,9 @@ void code_names_fill_sizes(struct code_names *names);
 /* The newest name that starts at `address`, or NULL. */
 const char *code_names_at(const struct code_names *names, uint64_t address);
 
+/* Sorts the entries, and gives the index of the first that starts late enough to reach `address`.
+ */
+size_t code_names_first_in_reach(struct code_names *names, uint64_t address);
 /* The newest name that covers `address`, or NULL. */
 const struct code_name *code_names_around(struct code_names *names, uint64_t address);
 struct code_function code_name_function(const struct code_name *name);

@@ -84,6 +84,7 @@ int process_change(struct error *err, struct processes *processes, struct proces
 	for (; at && comes_before(&change, &process->changes.items[at - 1]); at--)
 		process->changes.items[at] = process->changes.items[at - 1];
 	process->changes.items[at] = change;
+	process->most_applied += at < process->most_applied;
 	if (at < process->applied)
 		forget_state(process);
 	if (change.kind == CHANGE_EXEC || change.kind == CHANGE_FORK) {
@@ -356,6 +357,7 @@ static int advance(struct error *err, struct processes *processes, struct proces
 		result = apply(err, processes, process, change, depth);
 	}
 	process->is_busy = false;
+	process->most_applied = max_u64(process->most_applied, process->applied);
 	return result;
 }
 
@@ -380,6 +382,12 @@ static int name_code(struct error *err, struct processes *processes, struct proc
 	/* A child knows no names of its own for the code that it inherited. */
 	if (mapping->functions && (fresh.count == 1 || tables_equal(mapping->functions, &fresh)))
 		return 0;
+	mapping->id = 0;
+	/* The copies of one page mostly follow each other, and have the same names. */
+	if (processes->tables.count && tables_equal(ARRAY_LAST(&processes->tables), &fresh)) {
+		mapping->functions = ARRAY_LAST(&processes->tables);
+		return 0;
+	}
 	AUTO(free_memory) function_table *kept = malloc(sizeof(*kept));
 
 	if (!kept || ARRAY_PUSH(err, &processes->tables, kept) < 0)
@@ -387,7 +395,6 @@ static int name_code(struct error *err, struct processes *processes, struct proc
 	*kept = fresh;
 	fresh = (function_table){ 0 };
 	mapping->functions = TAKE(kept);
-	mapping->id = 0;
 	return 0;
 }
 

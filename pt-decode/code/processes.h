@@ -34,6 +34,7 @@ struct process {
 	struct space *space;
 	size_t names_in_space;
 	bool is_busy;
+	size_t most_applied; /* no address space has ever had the changes from this one on */
 
 	struct code_names names;
 	struct buffer unread[ATTACHMENT_KALLSYMS + 1]; /* what ends in mid-record, by kind */

@@ -187,7 +187,7 @@ static int pass_item(struct error *err, struct reading *reading, const char *pat
 
 int decode_capture(struct error *err, struct capture_reader *reader, const char *name,
 		   struct decode_options options, const struct time_range *range,
-		   struct output *out, struct decode_totals *totals)
+		   struct output *out, struct kept_code *kept, struct decode_totals *totals)
 {
 	AUTO(decoder_destroyp) struct decoder *decoder = NULL;
 	struct reading reading = { 0 };
@@ -205,6 +205,7 @@ int decode_capture(struct error *err, struct capture_reader *reader, const char 
 			reading = (struct reading){ .number = reading.number + 1 };
 			if (decoder_create(err, &options, &item.info, name, out, &decoder) < 0)
 				return -1;
+			decoder_keep_code(decoder, kept);
 			decoder_code(decoder)->reads_local_files = capture_is_perf_data(reader);
 		} else if (pass_item(err, &reading, name, &item, decoder) < 0 ||
 			   (capture_may_block(reader) && decoder_catch_up(err, decoder) < 0)) {

@@ -8,4 +8,4 @@
 /* Recordings joined by `cat` give as many streams. */
 int decode_capture(struct error *err, struct capture_reader *reader, const char *name,
 		   struct decode_options options, const struct time_range *range,
-		   struct output *out, struct decode_totals *totals);
+		   struct output *out, struct kept_code *kept, struct decode_totals *totals);

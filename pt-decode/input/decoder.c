@@ -73,6 +73,18 @@ void decoder_destroy(struct decoder *decoder)
 	free(decoder);
 }
 
+void kept_code_deinit(struct kept_code *kept)
+{
+	idle_workers_free(&kept->workers);
+	image_shelf_deinit(&kept->images);
+}
+
+void decoder_keep_code(struct decoder *decoder, struct kept_code *kept)
+{
+	decoder->code.images.shelf = &kept->images;
+	decoder->scheduler.idle = &kept->workers;
+}
+
 struct code_history *decoder_code(struct decoder *decoder)
 {
 	return &decoder->code;

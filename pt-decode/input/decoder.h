@@ -16,8 +16,8 @@
  * The main thread alone touches the threads, the processes' histories, the definitions and the
  * output. A worker owns its graph and caches, and a job from when it starts it until it is done. An
  * address space never changes once it is built, so workers read it without a lock. Only three
- * things are shared and change, each under its own lock: the pool's queue, an image as it loads,
- * and the edge registry.
+ * things are shared and change, each under its own lock: the pool's queue, an image as it loads
+ * (and the shelf that it may come from), and the edge registry.
  *
  * Any -j writes the same bytes. For that, ids are given only on the main thread
  * (output/edge_registry.h), and sideband takes effect at fixed points (sideband/pending.h). */
@@ -25,6 +25,8 @@
 
 #include "common/io/output.h"
 #include "pt-decode/code/code_history.h"
+#include "pt-decode/code/image_shelf.h"
+#include "pt-decode/pt/jobs/worker.h"
 #include "pt-decode/settings/settings.h"
 
 struct decoder;
@@ -35,12 +37,24 @@ struct decode_totals {
 	bool damaged;
 };
 
+/* What one recording of a run has learnt of its code, for the next. It changes no event. */
+struct kept_code {
+	struct image_shelf images;
+	idle_workers workers;
+};
+
+#define KEPT_CODE_EMPTY ((struct kept_code){ .images = IMAGE_SHELF_EMPTY })
+void kept_code_deinit(struct kept_code *kept);
+
 /* `name` must outlive the decoder; it is "" for standard input. */
 int decoder_create(struct error *err, const struct decode_options *options,
 		   const struct capture_info *info, const char *name, struct output *out,
 		   struct decoder **ret);
 void decoder_destroy(struct decoder *decoder);
 DEFINE_CLEANUP(struct decoder *, decoder_destroy)
+
+/* Call it before the first item. `kept` must outlive the decoder, and serve one at a time. */
+void decoder_keep_code(struct decoder *decoder, struct kept_code *kept);
 
 /* For input that brings its code in another way than as items. */
 struct code_history *decoder_code(struct decoder *decoder);

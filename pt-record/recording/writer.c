@@ -11,6 +11,8 @@
 #include "common/store/store.h"
 #include "common/util/hash.h"
 #include "common/util/notice.h"
+#include "pt-record/recording/image_writer.h"
+#include "pt-record/recording/overlap.h"
 #include "pt-record/recording/packed_samples.h"
 
 struct writer {
@@ -23,7 +25,8 @@ struct writer {
 	unsigned image_parts;
 	struct store store; /* open if code goes there */
 	struct map stream_sizes;
-	const struct elf_file *file; /* whose parts are being written */
+	struct overlaps overlaps;
+	struct overlap overlap; /* what is left of it, in the trace that is being written */
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -31,16 +34,28 @@ struct writer {
 	size_t size_in_hand;
 	uint64_t written;
 	int output_fd; /* -1 once it may be closed */
-	bool closing, complete, finished, failed;
+	atomic_bool closing; /* also read unlocked: nothing is traced any more, so all CPUs may
+				compress */
+	bool complete, finished, failed;
 	struct error failure;
 };
 
 static int write_trace_piece(struct error *err, void *context, const struct capture_trace *piece)
 {
 	struct writer *writer = context;
+	struct capture_repeat repeat = { *piece, writer->overlap.from,
+					 (uint32_t)min_u64(writer->overlap.size,
+							   piece->data.size) };
 
+	if (!repeat.size)
+		return recording_write(err, &writer->out,
+				       &(struct capture_item){ CAPTURE_TRACE, .trace = *piece });
+	writer->overlap.from += repeat.size;
+	writer->overlap.size -= repeat.size;
+	repeat.rest.data = blob_plain((struct span){ piece->data.bytes.data + repeat.size,
+						     piece->data.size - repeat.size });
 	return recording_write(err, &writer->out,
-			       &(struct capture_item){ CAPTURE_TRACE, .trace = *piece });
+			       &(struct capture_item){ CAPTURE_REPEAT, .repeat = repeat });
 }
 
 static int write_trace(struct error *err, struct writer *writer, const struct batch_item *entry)
@@ -53,39 +68,28 @@ static int write_trace(struct error *err, struct writer *writer, const struct ba
 		trace.flags &= ~TRACE_RESTARTS;
 	if (!trace.data.size) /* it only marks a loss */
 		return write_trace_piece(err, writer, &trace);
-	if (map_put(err, &writer->stream_sizes, trace.stream, trace.offset + trace.data.size) < 0)
+	if (map_put(err, &writer->stream_sizes, trace.stream, trace.offset + trace.data.size) < 0 ||
+	    overlaps_add(err, &writer->overlaps, &trace, &writer->overlap) < 0)
 		return -1;
 	return trace_split(err, &trace, &writer->conversion, write_trace_piece, writer);
 }
 
-static int write_image_part(struct error *err, void *context, const struct image_part *part)
+static int write_parts(struct error *err, struct writer *writer, const struct batch_item *entry)
 {
-	struct writer *writer = context;
+	const struct capture_image *image = &entry->item.image;
 
-	if (!truncation_has_spared(writer->file->bytes))
-		return 0;
-	return recording_write(err, &writer->out,
-			       &(struct capture_item){ CAPTURE_IMAGE_PART, .image_part = *part });
-}
-
-static int write_parts(struct error *err, struct writer *writer, const struct capture_image *image)
-{
 	if (writer->store.path)
-		return store_write_file(err, &writer->store, image, writer->file,
+		return store_write_file(err, &writer->store, image, entry->file,
 					writer->image_parts, &writer->out);
-	return image_split(err, writer->file, image->id, writer->image_parts, write_image_part,
-			   writer);
+	return image_write(err, &writer->out, entry->file, image->id, writer->image_parts,
+			   &writer->closing);
 }
 
 /* A file that has been truncated reads as zeros, which must not pass for its code. */
 static int write_file(struct error *err, struct writer *writer, const struct batch_item *entry)
 {
 	struct span bytes = entry->file->bytes;
-
-	writer->file = entry->file;
-
-	int result =
-		truncation_has_spared(bytes) ? write_parts(err, writer, &entry->item.image) : 0;
+	int result = truncation_has_spared(bytes) ? write_parts(err, writer, entry) : 0;
 
 	if (truncation_has_spared(bytes))
 		return result;
@@ -103,6 +107,8 @@ static int write_item(struct error *err, void *context, const struct capture_ite
 
 static int write_entry(struct error *err, struct writer *writer, const struct batch_item *entry)
 {
+	if (entry->item.type == CAPTURE_SNAPSHOT)
+		overlaps_begin_snapshot(&writer->overlaps);
 	if (entry->item.type == CAPTURE_TRACE)
 		return write_trace(err, writer, entry);
 	if (entry->item.type == CAPTURE_SAMPLES)
@@ -311,6 +317,7 @@ void writer_destroy(struct writer *writer)
 	output_deinit(&writer->out);
 	write_batch_free(&writer->queue);
 	map_free(&writer->stream_sizes);
+	overlaps_free(&writer->overlaps);
 	store_close(&writer->store);
 	free(writer);
 }

@@ -2,8 +2,9 @@
 
 import subprocess
 import time
+from pathlib import Path
 
-from harness import shell
+from harness import run, shell
 
 Rows = list[tuple[str, str, str]]
 
@@ -23,3 +24,8 @@ def race(*scripts: str, turns: int = 2, tries: int = 2) -> list[float]:
     and a second try in each turn finds the caches warm."""
     rounds = [[seconds(script, tries) for script in scripts] for _ in range(turns)]
     return [min(own) for own in zip(*rounds)]
+
+
+def peak_mib(*command: str | Path) -> float:
+    run("/usr/bin/time", "-f", "%M", "-o", "peak", *command, stdout=subprocess.DEVNULL)
+    return int(Path("peak").read_text()) / 1024

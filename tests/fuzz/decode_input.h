@@ -14,6 +14,7 @@ static inline void fuzz_decode(struct input *in, size_t variant)
 					  .symfs = "/nonexistent" };
 	AUTO(capture_closep) struct capture_reader *reader = NULL;
 	AUTO(output_deinit) struct output out = { 0 };
+	AUTO(kept_code_deinit) struct kept_code kept = KEPT_CODE_EMPTY;
 	struct decode_totals totals = { 0 };
 	struct time_range range;
 	struct error err;
@@ -21,5 +22,5 @@ static inline void fuzz_decode(struct input *in, size_t variant)
 	fuzz_output(&out);
 	CHECK(parse_time_range(&err, variant % 11 ? NULL : "+10ns..-10ns", &range) == 0);
 	if (capture_open_input(&err, in, &reader) == 0)
-		decode_capture(&err, reader, "", options, &range, &out, &totals);
+		decode_capture(&err, reader, "", options, &range, &out, &kept, &totals);
 }

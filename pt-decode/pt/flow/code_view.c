@@ -1,9 +1,10 @@
 #include "pt-decode/pt/flow/code_view.h"
 
-void code_cache_deinit(struct code_cache *cache)
+void code_cache_clear(struct code_cache *cache)
 {
 	intern_free(&cache->view_keys);
 	map_free(&cache->loaded_images);
+	memset(cache->instructions, 0, sizeof(cache->instructions));
 }
 
 void code_view_set(struct code_view *view, const struct space *user, const struct space *kernel,

@@ -16,7 +16,8 @@ struct code_cache {
 	} instructions[1 << 12];
 };
 
-void code_cache_deinit(struct code_cache *cache);
+/* Forgets all that belongs to one recording, and leaves it usable. */
+void code_cache_clear(struct code_cache *cache);
 
 struct code_view {
 	struct code_cache *cache;

@@ -8,18 +8,26 @@ enum {
 	LONGEST_NODE = 4096
 };
 
+void graph_end_recording(struct graph *graph)
+{
+	map_free(&graph->mapping_numbers);
+	graph->last_function = (struct known_function){ 0 };
+	memset(graph->targets, 0, sizeof(graph->targets));
+}
+
 void graph_clear(struct graph *graph)
 {
+	graph_end_recording(graph);
 	array_free(&graph->nodes);
 	PAGED_ARRAY_FREE(&graph->paths);
 	array_free(&graph->path_counts);
 	array_free(&graph->instructions);
 	array_free(&graph->mappings);
-	map_free(&graph->mapping_numbers);
+	intern_free(&graph->lasting_mappings);
+	array_free(&graph->lasting_numbers);
 	map_free(&graph->function_numbers);
 	node_index_free(&graph->by_code);
 	node_index_free(&graph->by_bare_address);
-	memset(graph->targets, 0, sizeof(graph->targets));
 }
 
 static uint32_t add_node(struct graph *graph, struct code_view *view, struct node node)
@@ -36,18 +44,40 @@ static uint32_t add_node(struct graph *graph, struct code_view *view, struct nod
 	return (uint32_t)graph->nodes.count - 1;
 }
 
+/* Where the number of a mapping of this content and place is kept. NULL if it cannot last. */
+static uint32_t *lasting_number(struct graph *graph, struct code_view *view,
+				const struct mapping *mapping)
+{
+	uint64_t key[] = { mapping->image->content, mapping->start, mapping->end, mapping->offset };
+	uint32_t id;
+
+	if (!mapping->image->content || mapping->patches ||
+	    !code_view_check(
+		    view, intern_add(view->err, &graph->lasting_mappings, key, sizeof(key), &id)) ||
+	    !code_view_check(view, ARRAY_EXTEND(view->err, &graph->lasting_numbers, id)))
+		return NULL;
+	return &graph->lasting_numbers.items[id - 1];
+}
+
 /* A copy is kept, because nodes outlive the address space in which they were first seen. */
 static uint32_t number_mapping(struct graph *graph, struct code_view *view,
 			       const struct mapping *mapping)
 {
-	uint64_t number = map_get(&graph->mapping_numbers, mapping->id);
+	uint32_t number = (uint32_t)map_get(&graph->mapping_numbers, mapping->id);
 
-	if (!number && code_view_check(view, ARRAY_PUSH(view->err, &graph->mappings, *mapping))) {
-		number = graph->mappings.count;
-		code_view_check(view,
-				map_put(view->err, &graph->mapping_numbers, mapping->id, number));
-	}
-	return (uint32_t)number;
+	if (number)
+		return number;
+	uint32_t *lasting = lasting_number(graph, view, mapping);
+
+	number = lasting && *lasting ? *lasting : (uint32_t)graph->mappings.count + 1;
+	if (!code_view_check(view, ARRAY_EXTEND(view->err, &graph->mappings, number)) ||
+	    !code_view_check(view,
+			     map_put(view->err, &graph->mapping_numbers, mapping->id, number)))
+		return 0;
+	graph->mappings.items[number - 1] = *mapping;
+	if (lasting)
+		*lasting = number;
+	return number;
 }
 
 static uint32_t number_function(struct graph *graph, struct code_view *view, struct code_address at)

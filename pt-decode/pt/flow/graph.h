@@ -54,6 +54,10 @@ struct graph {
 	instructions; /* INSTRUCTION_BIT, the offset in its node << 4, and its size */
 	ARRAY(struct mapping) mappings;
 	struct map mapping_numbers, function_numbers;
+	/* The numbers of ELF files' mappings again, by what stays the same in the next recording.
+	 */
+	struct intern lasting_mappings;
+	ARRAY(uint32_t) lasting_numbers;
 	struct node_index by_code, by_bare_address;
 	/* Most jumps stay in the function of the one before, which spares two searches. */
 	struct known_function {
@@ -68,6 +72,9 @@ struct graph {
 
 /* Leaves it empty and usable. */
 void graph_clear(struct graph *graph);
+/* Forgets the recording's mappings. The nodes serve again where a later recording maps the same
+ * content at the same address. */
+void graph_end_recording(struct graph *graph);
 
 /* These three may move the nodes and paths. They give node 0 if memory runs out. */
 uint32_t graph_node_at(struct graph *graph, struct code_view *view, uint64_t address);

@@ -21,6 +21,7 @@ struct pool {
 	size_t piece_count, pieces_started, pieces_done;
 	/* The first is the caller, which decodes while it waits, so that N threads are busy. */
 	ARRAY(struct helper) helpers;
+	idle_workers *idle;
 };
 
 static struct job **slot(struct pool *pool, size_t number)
@@ -79,13 +80,14 @@ static void *run_helper(void *argument)
 }
 
 int pool_create(struct error *err, const struct settings *settings, struct definitions *definitions,
-		struct pool **ret)
+		idle_workers *idle, struct pool **ret)
 {
 	AUTO(pool_destroyp) struct pool *pool = calloc(1, sizeof(*pool));
 	size_t count = settings->options.thread_count;
 
 	if (!pool)
 		return error_memory(err);
+	pool->idle = idle;
 	pthread_mutex_init(&pool->lock, NULL);
 	pthread_cond_init(&pool->job_given, NULL);
 	pthread_cond_init(&pool->job_done, NULL);
@@ -94,7 +96,7 @@ int pool_create(struct error *err, const struct settings *settings, struct defin
 		return -1;
 	ARRAY_EACH(helper, &pool->helpers) {
 		helper->pool = pool;
-		if (worker_create(err, settings, definitions, &helper->worker) < 0)
+		if (worker_hire(err, idle, settings, definitions, &helper->worker) < 0)
 			return -1;
 		/* If the system has no more threads to give, fewer do the same work. */
 		helper->is_running = helper > pool->helpers.items &&
@@ -115,7 +117,7 @@ void pool_destroy(struct pool *pool)
 	ARRAY_EACH(helper, &pool->helpers) {
 		if (helper->is_running)
 			pthread_join(helper->thread, NULL);
-		worker_destroy(helper->worker);
+		worker_dismiss(helper->worker, pool->idle);
 	}
 	while (pool->taken < pool->given)
 		job_release(*slot(pool, pool->taken++));

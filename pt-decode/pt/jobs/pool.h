@@ -5,9 +5,9 @@
 
 struct pool;
 
-/* With one thread, the caller does the work. */
+/* With one thread, the caller does the work. `idle` may be NULL. */
 int pool_create(struct error *err, const struct settings *settings, struct definitions *definitions,
-		struct pool **ret);
+		idle_workers *idle, struct pool **ret);
 void pool_destroy(struct pool *pool);
 DEFINE_CLEANUP(struct pool *, pool_destroy)
 

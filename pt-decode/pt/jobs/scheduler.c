@@ -128,7 +128,7 @@ static int submit(struct error *err, struct scheduler *scheduler, struct job *gi
 		return -1;
 	if (!scheduler->pool &&
 	    pool_create(err, scheduler->settings, scheduler->merge.writer->definitions,
-			&scheduler->pool) < 0)
+			scheduler->idle, &scheduler->pool) < 0)
 		return -1;
 	if (add_turn(err, scheduler, (struct turn){ .is_job = true }) < 0)
 		return -1;

@@ -13,12 +13,13 @@ struct turn {
 	struct round_end round_end;
 };
 
-/* Set the first four and `merge.writer`, and zero the rest. */
+/* Set the first five and `merge.writer`, and zero the rest. */
 struct scheduler {
 	const struct settings *settings;
 	struct threads *threads;
 	struct processes *processes;
 	struct pending_sideband *pending;
+	idle_workers *idle; /* or NULL */
 
 	struct merge merge;
 	ARRAY(struct turn) turns; /* oldest first */

@@ -10,6 +10,7 @@
 
 struct worker {
 	struct error error;
+	bool has_failed; /* so its graph may be half built */
 	const struct settings *settings;
 	struct known_code code;
 	struct job_events events;
@@ -28,10 +29,24 @@ struct pass {
 	size_t segments_begun, segments_ended;
 };
 
-int worker_create(struct error *err, const struct settings *settings,
-		  struct definitions *definitions, struct worker **ret)
+static void worker_destroy(struct worker *worker)
 {
-	struct worker *worker = *ret = calloc(1, sizeof(**ret));
+	graph_clear(&worker->code.graph);
+	free(worker);
+}
+
+void idle_workers_free(idle_workers *idle)
+{
+	ARRAY_EACH(worker, idle)
+		worker_destroy(*worker);
+	array_free(idle);
+}
+
+int worker_hire(struct error *err, idle_workers *idle, const struct settings *settings,
+		struct definitions *definitions, struct worker **ret)
+{
+	struct worker *worker = *ret =
+		idle && idle->count ? idle->items[--idle->count] : calloc(1, sizeof(**ret));
 
 	if (!worker)
 		return error_memory(err);
@@ -48,9 +63,8 @@ int worker_create(struct error *err, const struct settings *settings,
 	return 0;
 }
 
-static void forget_code(struct worker *worker)
+static void forget_events(struct worker *worker)
 {
-	graph_clear(&worker->code.graph);
 	checkpoints_clear(&worker->code);
 	intern_free(&worker->code.edge_keys);
 	edge_ids_clear(&worker->events.ids);
@@ -63,16 +77,21 @@ static bool knows_too_much(const struct worker *worker)
 	       CACHE_ENTRY_LIMIT;
 }
 
-void worker_destroy(struct worker *worker)
+void worker_dismiss(struct worker *worker, idle_workers *idle)
 {
+	struct error ignored;
+
 	if (!worker)
 		return;
-	forget_code(worker);
-	code_cache_deinit(&worker->code.cache);
+	forget_events(worker);
+	graph_end_recording(&worker->code.graph);
+	code_cache_clear(&worker->code.cache);
 	job_events_deinit(&worker->events);
 	for (size_t i = 0; i < CURSORS_AT_ONCE; i++)
 		flow_deinit(&worker->flows[i]);
-	free(worker);
+	memset(worker->flows, 0, sizeof(worker->flows));
+	if (!idle || worker->has_failed || ARRAY_PUSH(&ignored, idle, worker) < 0)
+		worker_destroy(worker);
 }
 
 static struct flow *flow_of(struct worker *worker, size_t segment)
@@ -115,8 +134,10 @@ static int begin_segment(struct worker *worker, struct pass *pass)
 	struct trace_config config = trace_config_of(worker->settings);
 	size_t start = pass->next_start;
 
-	if (knows_too_much(worker))
-		forget_code(worker);
+	if (knows_too_much(worker)) {
+		graph_clear(&worker->code.graph);
+		forget_events(worker);
+	}
 	pass->next_start = psb_find(pass->bytes, start + PSB_SIZE);
 	flow->segment =
 		(struct psb_segment){ { pass->bytes.data + start, pass->bytes.size - start },
@@ -216,5 +237,6 @@ void worker_run(struct worker *worker, struct job *job)
 				      : decode_job(worker, job)) < 0;
 	if (job->result.failed)
 		job->result.error = worker->error;
+	worker->has_failed |= job->result.failed;
 	buffer_free(&job->input.trace);
 }

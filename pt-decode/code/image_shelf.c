@@ -1,0 +1,97 @@
+#include "pt-decode/code/image_shelf.h"
+
+#include "common/util/checksum.h"
+
+#define SHELF_SIZE_LIMIT (512 * MIB) /* only the pages that have run take memory */
+#define SHELF_IMAGE_LIMIT 256 /* each may hold a file open */
+
+void image_shelf_deinit(struct image_shelf *shelf)
+{
+	ARRAY_EACH(image, &shelf->images)
+		image_destroy(*image);
+	array_free(&shelf->images);
+	pthread_mutex_destroy(&shelf->lock);
+}
+
+static void remove_image(struct image_shelf *shelf, size_t index, uint64_t size)
+{
+	image_destroy(shelf->images.items[index]);
+	ARRAY_REMOVE(&shelf->images, index, 1);
+	shelf->size -= size;
+}
+
+void image_shelf_put(struct image_shelf *shelf, struct code_image *image)
+{
+	struct error ignored;
+
+	if (!image->functions || !image->identity.build_id.size ||
+	    image_check(&ignored, image) < 0 || ARRAY_PUSH(&ignored, &shelf->images, image) < 0) {
+		image_destroy(image);
+		return;
+	}
+	shelf->size += image->bytes.size;
+	while (shelf->size > SHELF_SIZE_LIMIT || shelf->images.count > SHELF_IMAGE_LIMIT)
+		remove_image(shelf, 0, shelf->images.items[0]->bytes.size);
+}
+
+/* Of the stored bytes of its parts. 0 if they cannot be read. */
+static uint64_t checksum_of(struct code_image *image)
+{
+	AUTO(buffer_free) struct buffer room = { 0 };
+	struct error ignored;
+	uint32_t sum = 0;
+
+	if (image->parts_checksum)
+		return image->parts_checksum;
+	ARRAY_EACH(stored, &image->parts.parts) {
+		struct image_part part = *stored;
+		uint64_t place[] = { part.kind, part.offset };
+
+		if (image_part_read(&ignored, &part, &room) < 0)
+			return 0;
+		sum = checksum_bytes(checksum_bytes(sum, SPAN_OF(place)), part.data.bytes);
+	}
+	return image->parts_checksum = UINT64_C(1) << 32 | sum;
+}
+
+/* A build id survives stripping and patching, so it is not enough. A file that is not embedded is
+ * found by its path. */
+static bool has_same_code(struct code_image *kept, struct code_image *image)
+{
+	if (!build_id_equal(&kept->identity.build_id, &image->identity.build_id) ||
+	    kept->identity.size != image->identity.size ||
+	    kept->parts.parts.count != image->parts.parts.count)
+		return false;
+	if (!image->parts.kinds)
+		return strcmp(kept->path, image->path) == 0;
+	return checksum_of(image) && checksum_of(image) == checksum_of(kept);
+}
+
+/* The file reads from the parts that it was opened with, so they go with it. */
+static void move_code(struct code_image *kept, struct code_image *image)
+{
+	image_parts_free(&image->parts);
+	image->parts = kept->parts;
+	kept->parts = (struct image_parts){ 0 };
+	image->elf = TAKE(kept->elf);
+	image->functions = TAKE(kept->functions);
+	image->bytes = kept->bytes;
+	image->content = kept->content;
+}
+
+bool image_shelf_lend(struct image_shelf *shelf, struct code_image *image)
+{
+	pthread_mutex_lock(&shelf->lock);
+	size_t number = shelf->images.count;
+
+	while (number && !has_same_code(shelf->images.items[number - 1], image))
+		number--;
+	if (number) {
+		move_code(shelf->images.items[number - 1], image);
+		remove_image(shelf, number - 1, image->bytes.size);
+	} else {
+		image->content = ++shelf->content_count;
+	}
+	pthread_mutex_unlock(&shelf->lock);
+	return number;
+}

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from harness import run, shell
-from timing import Rows, race
+from timing import Rows, seconds
 from workloads import NAMES, recording, trace_size
 
 
-def against_perf(path: Path) -> str:
+def against_perf(path: Path, perf_tries: int = 2) -> str:
     run("pt-record", "unpack", path, "unpacked")
-    peer, ours = race("perf script -i unpacked/perf.data --symfs unpacked/symfs --itrace=cre",
-                      f"rm -f out.pftrace; pt-decode '{path}' | pt-symbolize | pt-export -o out.pftrace")
+    peer = seconds("perf script -i unpacked/perf.data --symfs unpacked/symfs --itrace=cre", perf_tries)
+    ours = seconds(f"rm -f out.pftrace; pt-decode '{path}' | pt-symbolize | pt-export -o out.pftrace")
     Path("out.pftrace").unlink()
     return f"{peer / ours:.0f} times ({ours:.2f} s)"
 
@@ -34,5 +34,5 @@ def measure(work: Path) -> Rows:
                         f"{size_against_perf(snapshot):.2f} times", "at most 1"))
     path = recording("sqlite3", work, scale=2.5)
     figures.append((f"A {trace_size(path) / 1e6:.0f} MB trace to a Perfetto file, against `perf script`: sqlite3",
-                    against_perf(path), "50 times"))
+                    against_perf(path, perf_tries=1), "50 times"))
     return figures

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness import ROOT, build_program, run
 
 NAMES = ("sqlite3", "python3", "cc1", "threads")
+LARGE_PROGRAMS = ("clang", "chromium", "rustc")
 
 SQL = """
 create table orders(id integer primary key, customer text, item integer, price real, note text);
@@ -44,7 +45,7 @@ for path in sorted(pathlib.Path(ast.__file__).parent.glob("**/*.py")):
 
 
 def command(name: str, work: Path, scale: float = 1) -> list[str]:
-    """At scale 1, each gives 25 MB of trace or more at the normal resolution."""
+    """At scale 1, each of NAMES gives 25 MB of trace or more at the normal resolution."""
     if name == "sqlite3":
         return ["sqlite3", ":memory:", SQL.format(rows=int(6_000 * scale))]
     if name == "python3":
@@ -52,6 +53,14 @@ def command(name: str, work: Path, scale: float = 1) -> list[str]:
     if name == "threads":
         program = build_program("decode/threads.cpp", "-O2", "-pthread")
         return [str(program), str(max(1, int(45 * scale)))]
+    if name == "clang":
+        (work / "hello.c").write_text('#include <stdio.h>\nint main(void) { return puts("hello") < 0; }\n')
+        return ["clang", "-c", str(work / "hello.c"), "-o", "/dev/null"]
+    # These two are reached through a script or a proxy, whose code is not what is to be measured.
+    if name == "chromium":
+        return ["/usr/lib/chromium/chromium", "--version"]
+    if name == "rustc":
+        return [run("rustc", "--print", "sysroot").stdout.decode().strip() + "/bin/rustc", "--version"]
     source = work / "input.i"
     run("gcc", "-E", "-D_GNU_SOURCE", "-I", ROOT, ROOT / "common/perf_data/index.c", "-o", source)
     cc1 = run("gcc", "-print-prog-name=cc1").stdout.decode().strip()

@@ -2,10 +2,13 @@
 
 import os
 import subprocess
+import sys
+import tempfile
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
-from guest.machine import boot
+from guest.machine import Guest
 from harness import BUILD, run, test_tool
 from recordings import script
 
@@ -29,6 +32,15 @@ def seconds(*command: str | Path) -> float:
     return min(times)
 
 
+def run_in_guest(work: Path) -> Path:
+    guest = Guest("6.12", work, {"bin/pt-record": BUILD / "bin/pt-record", "bin/script": script()}, cpus=2)
+    try:
+        with redirect_stdout(sys.stderr):
+            return Path(guest.run(IDLE_SCRIPT.read_text()).folder)
+    finally:
+        guest.shut_down()
+
+
 def waiting(work: Path) -> list[tuple[str, str, str]]:
     work = work / "recorder"
     work.mkdir(exist_ok=True)
@@ -37,7 +49,7 @@ def waiting(work: Path) -> list[tuple[str, str, str]]:
         run("sh", IDLE_SCRIPT, cwd=work, env=os.environ | {"PATH": f"{script().parent}:{os.environ['PATH']}"})
     else:
         where = " (stand-in device, emulated CPU)"
-        work = boot(work, {"scenarios.sh": IDLE_SCRIPT, "bin/pt-record": BUILD / "bin/pt-record", "bin/script": script()})
+        work = run_in_guest(Path(tempfile.mkdtemp(dir=work)))
     cpu_ns, memory_kib = map(int, (work / "idle").read_text().split())
     return [(f"pt-record waiting for a trigger{where}", f"{cpu_ns / IDLE_SECONDS / 1e7:.2f}% of a core", "under 1%"),
             (f"its memory beyond the rings{where}", f"{memory_kib / 1024:.1f} MiB", "under 64 MiB")]

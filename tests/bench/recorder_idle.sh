@@ -8,9 +8,10 @@ cpu_ns() {
 script background spin=900000000000 &
 target=$!
 sleep 1
-pt-record attach -p $target --trigger marker -o /dev/null 2> messages &
+pt-record attach -p $target --trigger marker -o /dev/null --ready-fd 3 2> messages 3> ready &
 recorder=$!
-sleep 8
+until [ -s ready ] || [ ! -e /proc/$recorder ]; do sleep 1; done
+sleep 5 # while the code is compressed
 before=$(cpu_ns)
 sleep 20
 echo "$(($(cpu_ns) - before)) $(awk '/RssAnon/ { print $2 }' /proc/$recorder/status)" > idle

@@ -7,15 +7,28 @@
 #include <pub_tool_vki.h>
 
 #include "common/pt/stack_packet.h"
+#include "pt-record/engines/valgrind/tool/host.h"
 
 /* A shorter move stays on one stack, as when a function restores an aligned stack pointer. */
 #define SHORTEST_SWITCH 2048UL
 #define GO_STACK_ALIGNMENT 2048
+/* A switching function pushes or pops a few words between leaving a stack and entering it again. */
+#define NAME_TOLERANCE 256UL
+#define DEPARTURE_SLOTS 4096
+/* From one thread's leaving a stack to another's entering it, at the least. */
+#define HANDOVER_TICKS (20 * MODEL_TICKS_PER_NS)
 
 enum {
 	RSP = 4,
 	RBP = 5
 };
+
+/* When stacks were last left, by name / NAME_TOLERANCE. Only the latest few microseconds matter. */
+static struct departure {
+	Addr name;
+	ULong time;
+	UInt tid;
+} departures[DEPARTURE_SLOTS];
 
 Bool loads_stack_pointer(const UChar *code, UInt size)
 {
@@ -47,6 +60,24 @@ static Addr goroutine_at(Addr stack_pointer, Addr r14)
 		       : 0;
 }
 
+static struct departure *departure_of(Addr name)
+{
+	return &departures[name / NAME_TOLERANCE % DEPARTURE_SLOTS];
+}
+
+/* A fiber passes between threads through memory alone, and their clocks may differ by a little. It
+ * must not be resumed before it parked. */
+static void wait_until_left(Addr name)
+{
+	for (Int side = -1; side <= 1; side++) {
+		const struct departure *last = departure_of(name + side * NAME_TOLERANCE);
+
+		if (last->name - name + NAME_TOLERANCE <= 2 * NAME_TOLERANCE &&
+		    last->tid != threads_current_tid())
+			encoder.clock = later(encoder.clock, last->time + HANDOVER_TICKS);
+	}
+}
+
 void stack_pointer_loaded(ULong instructions, Addr from, Addr to, Addr r14)
 {
 	encoder.clock += instructions;
@@ -59,6 +90,11 @@ void stack_pointer_loaded(ULong instructions, Addr from, Addr to, Addr r14)
 	encoder.goroutine = goroutine_at(to, r14);
 	if (encoder.goroutine == left)
 		return;
+
+	Addr entered = encoder.goroutine ?: to;
+
+	wait_until_left(entered);
+	*departure_of(left) = (struct departure){ left, encoder.clock, threads_current_tid() };
 	trace_maintenance(left);
-	trace_maintenance((encoder.goroutine ?: to) | STACK_PACKET_ENTERED);
+	trace_maintenance(entered | STACK_PACKET_ENTERED);
 }

@@ -4,20 +4,12 @@
 #include <sys/ioctl.h>
 
 #include "pt-record/perf/event.h"
-#include "pt-record/system/clock.h"
 #include "pt-record/system/faults.h"
 #include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/tracefs.h"
 
 #define STACK_SIZE (32 * KIB)
 #define SCARCE_STACK_SIZE KIB
-/* In the tracepoint's data, after the fields that all tracepoints have. */
-#define SIGNAL_OFFSET 8
-/* So many handled faults may come at once, and then one for each FAULT_COST. */
-#define FAULT_BURST 16
-#define FAULT_COST NS_PER_SECOND
-/* A handler that reports, or tests the memory, is done by then. */
-#define LONGEST_HANDLER (60 * NS_PER_SECOND)
 
 /* 0 if tracefs cannot be read. */
 static uint64_t tracepoint_id(void)
@@ -44,14 +36,6 @@ static struct perf_event_attr tracepoint_attributes(const struct event_scope *sc
 	return attributes;
 }
 
-/* Without the stack, so that a storm of faults cannot crowd the sideband out of its rings. */
-static struct perf_event_attr without_stack(struct perf_event_attr attributes)
-{
-	attributes.sample_type &= ~(uint64_t)PERF_SAMPLE_STACK_USER;
-	attributes.sample_stack_user = 0;
-	return attributes;
-}
-
 static int write_filter(struct error *err, struct buffer *filter, const char *before)
 {
 	for (uint32_t signal = 1; signal < NSIG; signal++) {
@@ -65,13 +49,11 @@ static int write_filter(struct error *err, struct buffer *filter, const char *be
 }
 
 /* Returns the descriptor, or -1. */
-static int open_tracepoint(struct crashes *crashes, bool is_handled, uint32_t tid, uint32_t cpu)
+static int open_tracepoint(struct crashes *crashes, struct buffer *filter, uint32_t tid,
+			   uint32_t cpu)
 {
-	struct buffer *filter = is_handled ? &crashes->handled.filter : &crashes->filter;
 	AUTO(close_fd)
-	int fd = scope_open_event(crashes->scope,
-				  is_handled ? &crashes->handled.attributes : &crashes->attributes,
-				  tid, cpu, -1);
+	int fd = scope_open_event(crashes->scope, &crashes->attributes, tid, cpu, -1);
 
 	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_FILTER, buffer_text(filter)) < 0)
 		return -1;
@@ -83,14 +65,14 @@ int crashes_init(struct error *err, struct crashes *crashes, const struct event_
 {
 	crashes->scope = scope;
 	crashes->attributes = tracepoint_attributes(scope);
-	crashes->handled.attributes = without_stack(crashes->attributes);
-	crashes->handled.is_wanted = takes_snapshots;
+	crashes->watches_handlers = takes_snapshots && scope->memory_is_ample;
+	crashes->faults.layout = sample_layout_of(&crashes->attributes);
 	/* SIG_DFL is 0, and SIG_IGN is 1. */
-	if (write_filter(err, &crashes->filter, "sa_handler == 0 && (") < 0 ||
-	    write_filter(err, &crashes->handled.filter, "sa_handler > 1 && (") < 0)
+	if (write_filter(err, &crashes->fatal_filter, "sa_handler == 0 && (") < 0 ||
+	    write_filter(err, &crashes->handled_filter, "sa_handler > 1 && (") < 0)
 		return -1;
 	if (crashes->attributes.config)
-		crashes->tracepoint = open_tracepoint(crashes, false, 0, ANY_CPU);
+		crashes->tracepoint = open_tracepoint(crashes, &crashes->fatal_filter, 0, ANY_CPU);
 	if (crashes->tracepoint >= 0)
 		return 0;
 	if (exit_watch_init(err, &crashes->children, false) < 0)
@@ -100,18 +82,20 @@ int crashes_init(struct error *err, struct crashes *crashes, const struct event_
 
 size_t crashes_events_for_each_thread(const struct crashes *crashes)
 {
-	return crashes->tracepoint >= 0 ? 1 + crashes->handled.is_wanted : 0;
+	return crashes->tracepoint >= 0 ? 1 + crashes->watches_handlers : 0;
 }
 
-static int add_event(struct error *err, struct crashes *crashes, bool is_handled, struct ring *ring,
-		     uint32_t tid, uint32_t cpu)
+/* `ring` is for fatal signals, or NULL for those that go to a handler. */
+static int add_event(struct error *err, struct crashes *crashes, struct ring *ring, uint32_t tid,
+		     size_t cpu_index)
 {
-	int fd = open_tracepoint(crashes, is_handled, tid, cpu);
+	int fd = open_tracepoint(crashes, ring ? &crashes->fatal_filter : &crashes->handled_filter,
+				 tid, crashes->scope->cpus.items[cpu_index]);
 
 	if (fd < 0)
 		return errno == ESRCH ? 0 : event_refused(err, &crashes->attributes, tid);
-	if (ring_add_event(err, ring, fd) < 0 ||
-	    (is_handled && ARRAY_PUSH(err, &crashes->handled.events, fd) < 0))
+	if ((ring ? ring_add_event(err, ring, fd)
+		  : fault_watch_add_event(err, &crashes->faults, crashes->scope, cpu_index, fd)) < 0)
 		return -1;
 	return crashes->attributes.enable_on_exec ? 0
 						  : event_control(err, fd, PERF_EVENT_IOC_ENABLE);
@@ -121,12 +105,8 @@ int crashes_add_thread(struct error *err, struct crashes *crashes, struct sideba
 		       uint32_t tid)
 {
 	for (size_t i = 0; crashes->tracepoint >= 0 && i < crashes->scope->cpus.count; i++) {
-		struct ring *ring = &sideband->mapping_rings.items[i];
-		uint32_t cpu = crashes->scope->cpus.items[i];
-
-		if (add_event(err, crashes, false, ring, tid, cpu) < 0 ||
-		    (crashes->handled.is_wanted &&
-		     add_event(err, crashes, true, ring, tid, cpu) < 0))
+		if (add_event(err, crashes, &sideband->mapping_rings.items[i], tid, i) < 0 ||
+		    (crashes->watches_handlers && add_event(err, crashes, NULL, tid, i) < 0))
 			return -1;
 	}
 	return 0;
@@ -139,34 +119,6 @@ int crashes_add_child(struct error *err, struct crashes *crashes, uint32_t pid)
 	return crashes->tracepoint >= 0 ? 0 : exit_watch_add(err, &crashes->children, pid);
 }
 
-static struct capture_trigger trigger_of(enum trigger_cause cause,
-					 const struct sample_layout *layout,
-					 const struct sample *sample)
-{
-	struct cursor signal = cursor_within(sample->raw, SIGNAL_OFFSET, sizeof(uint32_t));
-	struct capture_trigger trigger = { cause, sample->pid, sample->tid, cursor_u32(&signal),
-					   .time = sample->time };
-
-	sample_register(layout, sample, PERF_REG_X86_IP, &trigger.address);
-	return trigger;
-}
-
-static void read_handled_fault(struct crashes *crashes, struct span record)
-{
-	struct sample_layout layout = sample_layout_of(&crashes->handled.attributes);
-	struct cursor bytes = cursor_over(record);
-	uint64_t now = clock_ns(CLOCK_MONOTONIC);
-	struct sample sample;
-
-	if (!sample_next(&bytes, &layout, &sample) || !scope_follows(crashes->scope, sample.pid))
-		return;
-	crashes->handled.paid_until =
-		min_u64(max_u64(crashes->handled.paid_until, now) + FAULT_COST,
-			now + (FAULT_BURST + 1) * FAULT_COST);
-	crashes->handled.latest = trigger_of(TRIGGER_FAULT, &layout, &sample);
-	crashes->handled.latest_cpu = sample.cpu;
-}
-
 int crashes_read_sample(struct error *err, struct crashes *crashes, struct recorder *recorder,
 			struct span record)
 {
@@ -174,16 +126,13 @@ int crashes_read_sample(struct error *err, struct crashes *crashes, struct recor
 	struct cursor bytes = cursor_over(record);
 	struct sample sample;
 
-	if (!sample_next(&bytes, &kind.layout, &sample)) {
-		read_handled_fault(crashes, record); /* it is too short to have a stack */
-		return 0;
-	}
 	/* Several threads may fault at once. */
-	if (sample.pid == crashes->last_pid)
+	if (!sample_next(&bytes, &kind.layout, &sample) || sample.pid == crashes->last_pid)
 		return 0;
+	fault_watch_note_crash(&crashes->faults, &sample);
 	crashes->last_pid = sample.pid;
 
-	struct capture_trigger crash = trigger_of(TRIGGER_CRASH, &kind.layout, &sample);
+	struct capture_trigger crash = signal_trigger(TRIGGER_CRASH, &kind.layout, &sample);
 
 	sample.ip = crash.address;
 	sample.misc = PERF_RECORD_MISC_USER;
@@ -193,54 +142,9 @@ int crashes_read_sample(struct error *err, struct crashes *crashes, struct recor
 	return ARRAY_PUSH(err, &crashes->found, crash);
 }
 
-static int mute_if_frequent(struct error *err, struct crashes *crashes)
-{
-	bool is_frequent =
-		crashes->handled.paid_until > clock_ns(CLOCK_MONOTONIC) + FAULT_BURST * FAULT_COST;
-
-	if (is_frequent == crashes->handled.is_muted)
-		return 0;
-	crashes->handled.is_muted = is_frequent;
-	ARRAY_EACH(fd, &crashes->handled.events) {
-		if (event_control(err, *fd,
-				  is_frequent ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-int crashes_hold_fault(struct error *err, struct crashes *crashes, struct recorder *recorder)
-{
-	struct capture_trigger fault = crashes->handled.latest;
-
-	crashes->handled.latest.cause = 0;
-	if (mute_if_frequent(err, crashes) < 0)
-		return -1;
-	/* If the crash has come already, its own snapshot is the same. */
-	if (!fault.cause || fault.pid == crashes->last_pid)
-		return 0;
-	/* A later fault may go unseen now, so this one cannot be taken for the last. */
-	if (crashes->handled.is_muted) {
-		crashes->handled.held.cause = 0;
-		return 0;
-	}
-	crashes->handled.held = fault;
-	return recorder_hold_fault(err, recorder, fault, crashes->handled.latest_cpu);
-}
-
-int crashes_keep_fault(struct error *err, const struct crashes *crashes, struct recorder *recorder,
-		       const struct capture_trigger *crash)
-{
-	const struct capture_trigger *held = &crashes->handled.held;
-
-	return held->cause && held->tid == crash->tid && crash->time - held->time < LONGEST_HANDLER
-		       ? recorder_keep_fault(err, recorder, *held)
-		       : 0;
-}
-
 void crashes_forget_events(struct crashes *crashes)
 {
-	array_free(&crashes->handled.events);
+	fault_watch_close_events(&crashes->faults);
 }
 
 bool crashes_next(struct crashes *crashes, struct capture_trigger *ret)
@@ -261,8 +165,8 @@ bool crashes_next(struct crashes *crashes, struct capture_trigger *ret)
 void crashes_free(struct crashes *crashes)
 {
 	close_fd(&crashes->tracepoint);
-	buffer_free(&crashes->filter);
-	buffer_free(&crashes->handled.filter);
+	buffer_free(&crashes->fatal_filter);
+	buffer_free(&crashes->handled_filter);
 	crashes_forget_events(crashes);
 	array_free(&crashes->found);
 	exit_watch_free(&crashes->children);

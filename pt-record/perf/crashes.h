@@ -1,12 +1,10 @@
 /* Learns of fatal faults in the traced processes, which perf's own records do not tell of.
  *
  * Root can use the kernel's tracepoint for the delivery of a signal. It gives the thread and its
- * stack, and comes before any core dump. Others can only ask for a child's exit status.
- *
- * A fault that goes to a handler may be a crash too, so a snapshot is held in case its thread dies.
- * But runtimes such as the JVM take faults all the time, so only a few a second are looked at. */
+ * stack, and comes before any core dump. Others can only ask for a child's exit status. */
 #pragma once
 
+#include "pt-record/perf/fault_watch.h"
 #include "pt-record/perf/sideband_events.h"
 #include "pt-record/recording/engine.h"
 #include "pt-record/system/exit_watch.h"
@@ -15,16 +13,9 @@ struct crashes {
 	const struct event_scope *scope;
 	struct perf_event_attr attributes;
 	int tracepoint; /* an idle event on ourselves, or -1 if that is not permitted */
-	struct buffer filter;
-	struct {
-		bool is_wanted, is_muted;
-		struct perf_event_attr attributes;
-		struct buffer filter;
-		ARRAY(int) events; /* the sideband's rings own them */
-		struct capture_trigger latest, held; /* the cause is 0 for none */
-		uint32_t latest_cpu;
-		uint64_t paid_until; /* each fault costs some time; on the monotonic clock */
-	} handled;
+	struct buffer fatal_filter, handled_filter;
+	bool watches_handlers;
+	struct fault_watch faults;
 	ARRAY(struct capture_trigger) found;
 	uint32_t last_pid;
 	struct exit_watch children; /* in place of the tracepoint */
@@ -42,12 +33,7 @@ int crashes_add_child(struct error *err, struct crashes *crashes, uint32_t pid);
 /* Also gives the recorder the stack of the fault. */
 int crashes_read_sample(struct error *err, struct crashes *crashes, struct recorder *recorder,
 			struct span record);
-/* Has the recorder hold a snapshot, if a fault has gone to a handler since the last call. */
-int crashes_hold_fault(struct error *err, struct crashes *crashes, struct recorder *recorder);
-/* Has it write that snapshot, if the fault has led to this crash. */
-int crashes_keep_fault(struct error *err, const struct crashes *crashes, struct recorder *recorder,
-		       const struct capture_trigger *crash);
-/* The sideband's rings are being closed. */
+/* Undoes crashes_add_thread, as closing the sideband's rings does. */
 void crashes_forget_events(struct crashes *crashes);
 /* Takes the next crash. Its time and address are 0 where only the exit status is known. */
 bool crashes_next(struct crashes *crashes, struct capture_trigger *ret);

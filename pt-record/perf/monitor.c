@@ -45,13 +45,10 @@ int monitor_read_samples(struct error *err, struct monitor *monitor)
 
 static int handle_crashes(struct error *err, struct monitor *monitor)
 {
-	if (crashes_hold_fault(err, &monitor->crashes, monitor->context.recorder) < 0)
+	if (fault_watch_service(err, &monitor->crashes.faults, monitor->context.recorder, monitor->crashes.last_pid) < 0)
 		return -1;
 	for (struct capture_trigger crash; crashes_next(&monitor->crashes, &crash);) {
 		crash.time = crash.time ?: monitor->last_exit_time;
-		if (crashes_keep_fault(err, &monitor->crashes, monitor->context.recorder, &crash) <
-		    0)
-			return -1;
 		if (id_list_has(monitor->context.pids, crash.pid))
 			monitor->engine.crash = crash;
 		else if (monitor->follows_new_threads &&

@@ -29,7 +29,7 @@ without_pt = pytest.mark.skipif(HAS_PT, reason="this machine has Intel PT")
     ("--slower-than 1ms -- true", "needs the function"),
     ("--trigger f --slower-than 5 -- true", "--slower-than"),
     ("--trigger f --keep-slowest 2 -- true", "--slower-than TIME"),
-    ("--trigger a.c:1 --slower-than 1s -- true", "times a function"),
+    ("--trigger a.c:1 --slower-than 1s -- true", "has no return to wait for"),
     ("--trigger 0xzz -- true", "hexadecimal"),
     ("--max-snapshots 0 -- true", "more than 0"),
     ("--snapshot-size 0 -- true", "between 4K and 1G"),

@@ -63,16 +63,26 @@ def test_a_handler_that_exits_at_once_does_not_hide_the_crash():
     assert re.search(r"#0 +boom\n", export(symbolized("t"), "--crash").decode())
 
 
+def test_a_fault_that_was_survived_is_not_blamed_for_a_later_crash():
+    record("recover-and-abort", LONG_HANDLER, options=SMALL_RING, status=134)
+    assert [hit["cause"] for hit in hits("t")] == ["crash"]
+
+
 def test_faults_that_a_program_survives_use_up_no_snapshot():
     assert record("recover", 20000, options=SMALL_RING).stderr == ""
     assert [hit["cause"] for hit in hits("t")] == ["exit"]
 
 
-@pytest.mark.parametrize("manner, status, causes", [("sleep-and-raise", 139, ["fault", "crash"]), ("recover", 0, ["exit"])])
+@pytest.mark.parametrize("manner, status, causes", [
+    ("sleep-and-raise", 139, ["fault", "crash"]), ("sleep-and-abort", 134, ["fault", "crash"]),
+    ("recover", 0, ["exit"]), ("recover-and-abort", 134, ["crash"]),
+])
 def test_the_perf_engines_see_a_fault_go_to_its_handler(manner, status, causes):
     need_check("wake-ups")  # which take the same permission
     record(manner, engine="sample", status=status)
     assert [hit["cause"] for hit in hits("t")] == causes
+    if "fault" in causes:
+        assert re.search(r"#0 +boom\n.*fault\n.*main\n", export(symbolized("t"), "--crash").decode())
 
 
 def test_a_failure_of_valgrind_is_one_line_and_leaves_a_recording():

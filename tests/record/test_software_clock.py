@@ -55,6 +55,7 @@ def test_a_wait_ends_at_its_wakers_time_and_names_it():
         recording = record(program("handovers"), *all_means)
     events = decode(recording)
     for means, wait, waker in zip(all_means, *calls(recording, "wait_for", "wake_up"), strict=True):
+        assert len(wakeups_within(events, wait)) == 1, means
         (wakeup,) = wakeups_within(events, wait)
         if means in BY_TIMER:
             assert wakeup["cause"] == "timer", means

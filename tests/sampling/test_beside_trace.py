@@ -42,6 +42,6 @@ def test_a_call_far_longer_than_the_ring_is_one_call(function, arguments):
 
 def test_a_hit_brings_the_frames_that_never_ran_in_the_ring():
     found = calls(symbolized(record(program(), options=("--trigger", "back_off", "--snapshot-size", "64K"))))
-    assert found[-1]["path"] == f"{OUTER};handle;process;back_off"
+    assert [row["path"] for row in found if row["name"] == "back_off"] == [f"{OUTER};handle;process;back_off"]
     assert longest(found, "main")["flags"] == {"inferred", "unfinished"}
     assert all(row["path"].startswith("_start") and "sampled" not in row["flags"] for row in found)

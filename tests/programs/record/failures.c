@@ -38,15 +38,15 @@ KEPT void boom(volatile int *at)
 
 static void on_fault(int number)
 {
-	if (IS("sleep-and-raise"))
+	if (IS("sleep-and-raise") || IS("sleep-and-abort"))
 		usleep(300000);
 	work(count);
-	if (IS("recover"))
+	if (IS("recover") || IS("recover-and-abort"))
 		siglongjmp(recovery, 1);
 	if (IS("exit"))
 		_exit(7);
 	signal(number, SIG_DFL);
-	if (IS("abort"))
+	if (IS("abort") || IS("sleep-and-abort"))
 		abort();
 	if (!IS("return"))
 		raise(number);
@@ -100,9 +100,11 @@ static void map_too_often(void)
 static void fault(void)
 {
 	signal(SIGSEGV, on_fault);
-	for (volatile int i = 0; i < 20; i++)
+	for (volatile int i = 0; i < (IS("recover") ? 20 : 1); i++)
 		if (!sigsetjmp(recovery, 1))
 			boom(NULL);
+	if (IS("recover-and-abort") && usleep(300000) == 0)
+		abort();
 }
 
 int main(int argc, char **argv)

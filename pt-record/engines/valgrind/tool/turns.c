@@ -115,6 +115,9 @@ static ULong lead_over(const struct clock_slot *self, const struct clock_slot *o
 {
 	if (slot_waits(other->state))
 		return other->due == NEVER ? 0 : SMALLEST_LEAD;
+	/* Until it is gone, those that its exit wakes would be found asleep. */
+	if (other->state == SLOT_EXITING)
+		return 0;
 	if (other->pid != self->pid)
 		return LEAD_OVER_OTHER_PROCESS;
 	return earlier(later(time - earlier(time, last_start), SMALLEST_LEAD), LARGEST_LEAD);

@@ -184,12 +184,26 @@ void waits_enter_kernel(struct waiter *waiter)
 
 /* ---- Coming out */
 
+static Bool is_ignored(Int signal)
+{
+	vki_sigaction_fromK_t action = { 0 };
+
+	SYSTEM_CALL(__NR_rt_sigaction, signal, 0, (UWord)&action, sizeof(vki_sigset_t));
+	return action.ksa_handler == VKI_SIG_IGN ||
+	       (action.ksa_handler == VKI_SIG_DFL && (signal == VKI_SIGCHLD || signal == VKI_SIGCONT ||
+						      signal == VKI_SIGURG || signal == VKI_SIGWINCH));
+}
+
+/* Valgrind blocks all signals here, so even those that the program ignores stay pending. */
 static Bool has_pending_signal(const vki_sigset_t *blocked)
 {
 	vki_sigset_t pending = { 0 };
 
 	SYSTEM_CALL(__NR_rt_sigpending, (UWord)&pending, sizeof(pending));
-	return (pending.sig[0] & ~blocked->sig[0]) != 0;
+	for (UWord left = pending.sig[0] & ~blocked->sig[0]; left; left &= left - 1)
+		if (!is_ignored(__builtin_ctzl(left) + 1))
+			return True;
+	return False;
 }
 
 /* Real time outruns that of threads that compute, so a timeout comes too early for them. The thread

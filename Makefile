@@ -17,7 +17,7 @@ libraries = $(shell pkg-config $(PKG_CONFIG_FLAGS) --libs $(1))
 
 TOOLS := pt-record pt-decode pt-symbolize pt-export
 COMMON_LIBS = -liberty $(call libraries,libdw libelf libtraceevent libzstd libdeflate zlib libxxhash) -lm
-pt-decode_LIBS = -lipt -lZydis
+pt-decode_LIBS = -lipt -lZydis -ldl
 pt-symbolize_LIBS = $(call libraries,liblzma) -ldl
 pt-export_LIBS = $(call libraries,libprotobuf-c)
 

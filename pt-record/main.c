@@ -11,8 +11,7 @@ static int record_command(struct error *err, bool attach, int argc, char **argv)
 	AUTO(settings_free) struct settings settings = { 0 };
 	int parsed = settings_parse(err, attach, argc, argv, &settings);
 
-	/* The program may truncate a library that it has used, and that must cost no more than it.
-	 */
+	/* A library that the program truncates costs its own code, and not the recording. */
 	truncation_gives_zeros();
 	return parsed <= 0 ? parsed : session_run(err, &settings);
 }
@@ -33,7 +32,7 @@ static const struct {
 } subcommands[] = {
 	{ "run", run_command },	      { "attach", attach_command }, { "info", info_command },
 	{ "verify", verify_command }, { "check", check_command },   { "pack", pack_command },
-	{ "unpack", unpack_command },
+	{ "unpack", unpack_command }, { "prune", prune_command },
 };
 
 static int dispatch(struct error *err, int argc, char **argv)

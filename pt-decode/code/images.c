@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "common/elf/debuginfod.h"
 #include "common/framing/image_pager.h"
 #include "common/ptrec/local_files.h"
 #include "pt-decode/code/image_shelf.h"
@@ -154,6 +155,13 @@ static int load_elf(struct error *err, struct code_image *image)
 		image_parts_free(&image->parts);
 		result = local_image_open(&problem, image->path, &identity->build_id, image->symfs,
 					  &image->elf);
+	}
+	if (result < 0 && !error_is_memory(&problem)) {
+		image->elf =
+			debuginfod_fetch(&(struct resolver){ 0 },
+					 &(struct wanted_file){ WANTS_CODE, image->path,
+								identity->build_id, .link = NULL });
+		result = image->elf ? 0 : -1;
 	}
 	if (result == 0) {
 		image->bytes = image->elf->bytes;

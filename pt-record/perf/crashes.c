@@ -95,7 +95,8 @@ static int add_event(struct error *err, struct crashes *crashes, struct ring *ri
 	if (fd < 0)
 		return errno == ESRCH ? 0 : event_refused(err, &crashes->attributes, tid);
 	if ((ring ? ring_add_event(err, ring, fd)
-		  : fault_watch_add_event(err, &crashes->faults, crashes->scope, cpu_index, fd)) < 0)
+		  : fault_watch_add_event(err, &crashes->faults, crashes->scope, cpu_index, fd)) <
+	    0)
 		return -1;
 	return crashes->attributes.enable_on_exec ? 0
 						  : event_control(err, fd, PERF_EVENT_IOC_ENABLE);

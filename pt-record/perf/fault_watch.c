@@ -66,7 +66,8 @@ static int take_fault(struct error *err, struct fault_watch *watch, struct recor
 	struct capture_trigger fault = signal_trigger(TRIGGER_FAULT, &watch->layout, sample);
 
 	if (!is_over_budget(watch))
-		watch->paid_until = max_u64(watch->paid_until, clock_ns(CLOCK_MONOTONIC)) + FAULT_COST;
+		watch->paid_until =
+			max_u64(watch->paid_until, clock_ns(CLOCK_MONOTONIC)) + FAULT_COST;
 	/* Crash handlers probe memory and abort, but it is the first fault that matters. */
 	if (is_over_budget(watch) || watch->was_fatal ||
 	    (fault.address != watch->held.address && continues_held(watch, sample)))
@@ -76,7 +77,8 @@ static int take_fault(struct error *err, struct fault_watch *watch, struct recor
 	sample->ip = fault.address;
 	sample->misc = PERF_RECORD_MISC_USER;
 	if (recorder_hit_stack(err, recorder,
-			       (struct sample_kind){ SAMPLE_HIT, .layout = watch->layout }, sample) < 0)
+			       (struct sample_kind){ SAMPLE_HIT, .layout = watch->layout },
+			       sample) < 0)
 		return -1;
 	return recorder_hold_fault(err, recorder, fault, sample->cpu);
 }
@@ -108,7 +110,8 @@ static int mute_if_over_budget(struct error *err, struct fault_watch *watch)
 	watch->is_muted = !watch->is_muted;
 	ARRAY_EACH(ring, &watch->rings) {
 		if (ring_control(err, ring,
-				 watch->is_muted ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE) < 0)
+				 watch->is_muted ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE) <
+		    0)
 			return -1;
 	}
 	return 0;

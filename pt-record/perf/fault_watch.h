@@ -1,6 +1,6 @@
-/* A fault that goes to a handler may be a crash, and the handler may fill the rings. So a snapshot is
- * held at each, in case the thread never leaves the handler. Runtimes such as the JVM take faults all
- * the time: these have rings of their own, and only a few are looked at. */
+/* A fault that goes to a handler may be a crash, and the handler may fill the rings. So a snapshot
+ * is held at each, in case the thread never leaves the handler. Runtimes such as the JVM take
+ * faults all the time: these have rings of their own, and only a few are looked at. */
 #pragma once
 
 #include "pt-record/perf/ring.h"

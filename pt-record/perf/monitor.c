@@ -45,7 +45,8 @@ int monitor_read_samples(struct error *err, struct monitor *monitor)
 
 static int handle_crashes(struct error *err, struct monitor *monitor)
 {
-	if (fault_watch_service(err, &monitor->crashes.faults, monitor->context.recorder, monitor->crashes.last_pid) < 0)
+	if (fault_watch_service(err, &monitor->crashes.faults, monitor->context.recorder,
+				monitor->crashes.last_pid) < 0)
 		return -1;
 	for (struct capture_trigger crash; crashes_next(&monitor->crashes, &crash);) {
 		crash.time = crash.time ?: monitor->last_exit_time;

@@ -36,6 +36,7 @@ static const char usage[] =
 	"       pt-record check\n"
 	"       pt-record pack PERF.DATA -o FILE\n"
 	"       pt-record unpack FILE DIR\n"
+	"       pt-record prune STORE RECORDING...\n"
 	"Records every branch of a program with Intel PT or a software stand-in, or samples its\n"
 	"stacks. By default the last moments are saved at exit, at a crash or at Ctrl-C.";
 

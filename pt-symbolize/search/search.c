@@ -1,11 +1,11 @@
 #include "pt-symbolize/search/search.h"
 
+#include "common/elf/debuginfod.h"
 #include "common/util/notice.h"
 
 void search_deinit(struct search *search)
 {
 	intern_free(&search->refused_paths);
-	debuginfod_deinit(&search->debuginfod);
 }
 
 static void report_refusal(void *context, const char *path, const struct error *why)
@@ -38,8 +38,6 @@ struct elf_file *search_disk(struct search *search, const struct wanted_file *wa
 struct elf_file *search_servers(struct search *search, const struct wanted_file *wanted)
 {
 	struct resolver resolver = search_resolver(search);
-	AUTO(free_memory)
-	char *path = debuginfod_fetch(&search->debuginfod, &wanted->build_id, wanted->path);
 
-	return path ? resolver_try(&resolver, wanted, path) : NULL;
+	return debuginfod_fetch(&resolver, wanted);
 }

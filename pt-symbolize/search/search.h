@@ -4,14 +4,12 @@
 #include "common/cli/options.h"
 #include "common/elf/resolver.h"
 #include "common/util/hash.h"
-#include "pt-symbolize/search/debuginfod.h"
 
 /* Set the first two, which stay the caller's, and zero the rest. */
 struct search {
 	const char *symfs;
 	string_list debug_folders;
 	struct intern refused_paths; /* so that each is reported once */
-	struct debuginfod debuginfod;
 };
 
 void search_deinit(struct search *search);

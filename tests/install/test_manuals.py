@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import ROOT, need, run
 
-RECORD_COMMANDS = ["run", "attach", "info", "verify", "check", "pack", "unpack"]
+RECORD_COMMANDS = ["run", "attach", "info", "verify", "check", "pack", "unpack", "prune"]
 TOOLS = ["pt-record", "pt-decode", "pt-symbolize", "pt-export"]
 
 

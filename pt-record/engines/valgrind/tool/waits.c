@@ -190,8 +190,9 @@ static Bool is_ignored(Int signal)
 
 	SYSTEM_CALL(__NR_rt_sigaction, signal, 0, (UWord)&action, sizeof(vki_sigset_t));
 	return action.ksa_handler == VKI_SIG_IGN ||
-	       (action.ksa_handler == VKI_SIG_DFL && (signal == VKI_SIGCHLD || signal == VKI_SIGCONT ||
-						      signal == VKI_SIGURG || signal == VKI_SIGWINCH));
+	       (action.ksa_handler == VKI_SIG_DFL &&
+		(signal == VKI_SIGCHLD || signal == VKI_SIGCONT || signal == VKI_SIGURG ||
+		 signal == VKI_SIGWINCH));
 }
 
 /* Valgrind blocks all signals here, so even those that the program ignores stay pending. */

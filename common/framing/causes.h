@@ -7,6 +7,9 @@ enum sample_cause {
 	SAMPLE_TIMER = 1, /* the thread had run for one period */
 	SAMPLE_SWITCH, /* it left the CPU, or was found off it: this is the stack that waits */
 	SAMPLE_HIT, /* it reached the trigger */
+	/* Not the thread's own stack: that of a goroutine that it began a timed call on, and that
+	 * was found parked */
+	SAMPLE_PARKED,
 };
 
 enum wait_cause {
@@ -26,9 +29,9 @@ enum wait_cause {
 
 static inline const char *sample_cause_name(uint64_t cause)
 {
-	static const char *const names[] = { "unknown", "timer", "switch", "hit" };
+	static const char *const names[] = { "unknown", "timer", "switch", "hit", "parked" };
 
-	return names[cause <= SAMPLE_HIT ? cause : 0];
+	return names[cause <= SAMPLE_PARKED ? cause : 0];
 }
 
 static inline const char *wait_cause_name(uint64_t cause)

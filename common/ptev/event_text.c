@@ -251,6 +251,8 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 		break;
 	case EVENT_TIMED_CALL:
 		buffer_printf(detail, ",entry_ns=%" PRIu64 ",dur_ns=%" PRIu64, value[1], value[0]);
+		if (value[3] == UNKNOWN_ID)
+			buffer_printf(detail, ",stuck");
 		break;
 	case EVENT_WAKEUP:
 	case EVENT_PREEMPTION:

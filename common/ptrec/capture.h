@@ -155,7 +155,7 @@ struct capture_pause {
 /* Samples of one cause and layout, of any threads, in order of time. */
 struct capture_samples {
 	uint32_t cause; /* enum sample_cause */
-	uint64_t period; /* nanoseconds for which each timer sample stands, or 0 */
+	uint64_t period; /* nanoseconds for which each timer or parked sample stands, or 0 */
 	struct sample_layout layout;
 	struct span records; /* for sample_next */
 };
@@ -165,10 +165,13 @@ struct capture_call {
 	uint64_t entry_time, return_time;
 	uint64_t address; /* of the function */
 	uint32_t pid, tid;
-	uint32_t return_tid; /* a goroutine may return on another thread */
-	uint32_t reserved;
+	/* A fiber may return on another thread. UNKNOWN_ID for a call that was stuck, and still
+	 * running at `return_time`. */
+	uint32_t return_tid;
+	uint32_t is_goroutine;
+	uint64_t stack; /* the goroutine's address, or else that of the call's return address */
 };
-_Static_assert(sizeof(struct capture_call) == 40, "file layout changed");
+_Static_assert(sizeof(struct capture_call) == 48, "file layout changed");
 
 /* At `time` a blocked thread became runnable. For WAIT_PREEMPTED and WAIT_THROTTLED it left the CPU
  * or stayed off it, and `by` is what began to run there. */
@@ -194,14 +197,15 @@ struct capture_list {
 		sizeof(*(array)->items), \
 		{ (const uint8_t *)(array)->items, (array)->count * sizeof(*(array)->items) } })
 
-/* Takes the first entry off the list. False at its end. */
+/* Takes the first entry off the list. Fields that it lacks are 0. False at the list's end. */
 static inline bool capture_list_next(struct capture_list *list, void *entry, size_t size)
 {
 	struct cursor rest = cursor_over(list->entries);
 	struct cursor first = cursor_over(cursor_span(&rest, list->entry_size));
 
 	list->entries = cursor_rest(&rest);
-	return cursor_read(&first, entry, size);
+	memset(entry, 0, size);
+	return cursor_left(&first) && cursor_read(&first, entry, min_u64(size, list->entry_size));
 }
 
 enum capture_item_type {

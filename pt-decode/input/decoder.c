@@ -48,6 +48,7 @@ int decoder_create(struct error *err, const struct decode_options *options,
 		.threads = &decoder->threads,
 		.pending = &decoder->pending,
 		.definitions = &decoder->definitions,
+		.names_stacks = info->trigger && *info->trigger,
 		.unwinder.sites = { &decoder->code.processes, &decoder->code.images },
 	};
 	if (settings_init(err, &decoder->settings, options, info, name) < 0 ||

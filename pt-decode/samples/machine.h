@@ -9,6 +9,7 @@
 enum dwarf_register {
 	REGISTER_BP = 6,
 	REGISTER_SP = 7,
+	REGISTER_R14 = 14,
 	REGISTER_IP = 16,
 	REGISTER_COUNT
 };

@@ -121,10 +121,11 @@ static struct unwind_rule go_rule(const struct go_frame *frame)
 
 	for (size_t i = 0; i < COUNT_OF(outermost); i++) {
 		if (strcmp(frame->function, outermost[i]) == 0)
-			return (struct unwind_rule){ .kind = RULE_OUTERMOST };
+			return (struct unwind_rule){ .kind = RULE_OUTERMOST, .is_go = true };
 	}
 	return (struct unwind_rule){
 		.kind = frame->switches_stacks ? RULE_UNKNOWN : RULE_FRAME_SIZE,
+		.is_go = true,
 		.frame_size = frame->size,
 		.caller_was_interrupted = strcmp(frame->function, "runtime.asyncPreempt") == 0,
 	};

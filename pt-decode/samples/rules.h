@@ -33,6 +33,7 @@ struct register_rule {
 struct unwind_rule {
 	enum rule_kind kind;
 	bool is_signal_trampoline;
+	bool is_go;
 	bool caller_was_interrupted; /* so that its address is no return address */
 	bool lacks_frame; /* RULE_FRAME_POINTER, in a function that never makes a frame of its own
 			   */

@@ -76,13 +76,14 @@ int sample_events_take_samples(struct error *err, struct sample_events *events,
 {
 	const struct decode_options *options = &events->definitions->settings->options;
 	struct cursor records = cursor_over(samples->records);
+	bool has_period = samples->cause == SAMPLE_TIMER || samples->cause == SAMPLE_PARKED;
 	struct sample sample;
 
 	while (sample_next(&records, &samples->layout, &sample)) {
 		struct side_payload payload = {
-			.edge = { .kind = EVENT_SAMPLE, .value_count = 2 },
-			.values = { samples->cause,
-				    samples->cause == SAMPLE_TIMER ? samples->period : 0 },
+			.edge = { .kind = EVENT_SAMPLE,
+				  .value_count = events->names_stacks ? 4 : 2 },
+			.values = { samples->cause, has_period ? samples->period : 0 },
 			.snapshot = snapshot,
 		};
 
@@ -91,8 +92,11 @@ int sample_events_take_samples(struct error *err, struct sample_events *events,
 		    sample.time > options->to_time)
 			continue;
 		prefetch_next(records, &sample);
-		if (unwinder_unwind(err, &events->unwinder, &samples->layout, &sample) < 0 ||
-		    add_stack(err, events, &payload.edge) < 0 ||
+		if (unwinder_unwind(err, &events->unwinder, &samples->layout, &sample) < 0)
+			return -1;
+		payload.values[2] = events->unwinder.stack_low;
+		payload.values[3] = events->unwinder.stack_high;
+		if (add_stack(err, events, &payload.edge) < 0 ||
 		    add_event(err, events, sample.pid, sample.tid,
 			      (struct side_event){ .time = sample.time, .cpu = sample.cpu },
 			      &payload) < 0)
@@ -109,8 +113,12 @@ int sample_events_take_calls(struct error *err, struct sample_events *events,
 
 	while (capture_list_next(&calls, &call, sizeof(call))) {
 		struct side_payload payload = {
-			.edge = { .kind = EVENT_TIMED_CALL, .has_from = true, .value_count = 2 },
-			.values = { call.return_time - call.entry_time, call.entry_time },
+			.edge = { .kind = EVENT_TIMED_CALL,
+				  .has_from = true,
+				  .detail = call.is_goroutine != 0,
+				  .value_count = 4 },
+			.values = { call.return_time - call.entry_time, call.entry_time, call.stack,
+				    call.return_tid },
 			.snapshot = snapshot,
 		};
 		struct code_scope scope;

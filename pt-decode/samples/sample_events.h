@@ -6,11 +6,13 @@
 #include "pt-decode/samples/unwinder.h"
 #include "pt-decode/sideband/threads.h"
 
-/* Set the first three and `unwinder.sites`, and zero the rest. */
+/* Set the first four and `unwinder.sites`, and zero the rest. */
 struct sample_events {
 	struct threads *threads;
 	struct pending_sideband *pending;
 	struct definitions *definitions;
+	bool names_stacks; /* each sample says which stack it is of, to be matched with timed calls
+			    */
 
 	struct unwinder unwinder;
 	struct map

@@ -181,6 +181,24 @@ static int is_plausible(struct unwinding *unwinding, uint32_t callee,
 	       next.kind == RULE_FRAME_POINTER;
 }
 
+/* Go code keeps its goroutine in R14, which the recorder zeroes unless the trigger is in Go. */
+static void note_extent(struct unwinder *unwinder, const struct machine *machine,
+			const struct unwind_rule *rule, bool is_innermost)
+{
+	uint64_t stack_pointer = machine->registers[REGISTER_SP], goroutine;
+
+	if (is_innermost && rule->is_go && machine_register(machine, REGISTER_R14, &goroutine) &&
+	    goroutine) {
+		unwinder->stack_low = unwinder->stack_high = goroutine;
+	} else if (is_innermost) {
+		unwinder->stack_low = stack_pointer;
+		unwinder->stack_high = stack_pointer + 1;
+	} else if (unwinder->stack_low != unwinder->stack_high &&
+		   stack_pointer - machine->stack_address <= machine->stack.size) {
+		unwinder->stack_high = stack_pointer + 1;
+	}
+}
+
 static int unwind_stack_copy(struct unwinding *unwinding, struct machine *machine)
 {
 	struct unwind_rule rule;
@@ -195,6 +213,7 @@ static int unwind_stack_copy(struct unwinding *unwinding, struct machine *machin
 		if (add_user_frame(unwinding, site, &rule) < 0 ||
 		    (rule.lacks_frame && correct_for_leaf(unwinding, machine, &rule) < 0))
 			return -1;
+		note_extent(unwinding->unwinder, machine, &rule, !steps);
 		if (!(machine->known >> REGISTER_BP & 1) && rule_needs_frame_pointer(&rule) &&
 		    recover_frame_pointer(unwinding, site, machine) < 0)
 			return -1;
@@ -251,7 +270,7 @@ static int follow_callchain(struct unwinding *unwinding, struct cursor chain)
 /* Where code that keeps frame pointers ran off the end of the copy, the callchain may go on. */
 static int extend_by_callchain(struct unwinding *unwinding, struct cursor chain)
 {
-	const struct unwinder *unwinder = unwinding->unwinder;
+	struct unwinder *unwinder = unwinding->unwinder;
 	uint32_t last = ARRAY_LAST(&unwinder->frames).site;
 	const struct frame_site *found = site_of(unwinding, last);
 	uint64_t address = found->site.address + found->is_call;
@@ -263,6 +282,8 @@ static int extend_by_callchain(struct unwinding *unwinding, struct cursor chain)
 		repeats += frame->site == last;
 	while (repeats && cursor_left(&chain))
 		repeats -= cursor_u64(&chain) == address;
+	if (cursor_left(&chain) && unwinder->stack_low != unwinder->stack_high)
+		unwinder->stack_low = unwinder->stack_high = 0;
 	return follow_callchain(unwinding, chain);
 }
 
@@ -293,7 +314,7 @@ int unwinder_unwind(struct error *err, struct unwinder *unwinder,
 {
 	struct unwinding unwinding = { .err = err, .unwinder = unwinder };
 
-	unwinder->frames.count = 0;
+	unwinder->frames.count = unwinder->stack_low = unwinder->stack_high = 0;
 	if (add_kernel_frames(&unwinding, sample) < 0)
 		return -1;
 	unwinding.first_user_frame = unwinder->frames.count;

@@ -16,6 +16,9 @@ struct unwound_frame {
 struct unwinder {
 	struct frame_sites sites;
 	ARRAY(struct unwound_frame) frames; /* of the last sample, innermost first */
+	/* Which stack that was: the addresses that its user frames span, or its goroutine's address
+	 * twice. Both are 0 if that is not known. */
+	uint64_t stack_low, stack_high;
 };
 
 void unwinder_deinit(struct unwinder *unwinder);

@@ -134,6 +134,7 @@ static void forget_slow(struct comparison *comparison)
 		facts->slow = (struct path_tally){ 0 };
 		facts->total.slow_time = facts->total.slow_unmeasured = facts->total.slow_samples =
 			0;
+		facts->total.slow_sampled_parks = 0;
 		facts->claimed = (struct evidence){ 0 };
 		facts->blamed = facts->heaviest = facts->is_doubted = 0;
 	}
@@ -152,6 +153,8 @@ static void sum_slow_paths(struct comparison *comparison)
 		facts->total.slow_time += (int64_t)facts->slow.sum.self_time;
 		facts->total.slow_unmeasured += (int64_t)facts->slow.sum.unmeasured;
 		facts->total.slow_samples += (int64_t)facts->slow.sum.samples;
+		facts->total.slow_sampled_parks += (int64_t)facts->slow.sum.sampled_parks;
+		outer->slow_sampled_parks += facts->total.slow_sampled_parks;
 		outer->slow_time += facts->total.slow_time;
 		outer->slow_unmeasured += facts->total.slow_unmeasured;
 		outer->slow_samples += facts->total.slow_samples;

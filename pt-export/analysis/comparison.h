@@ -28,7 +28,7 @@
 /* What stands behind a claim about a path and those below it. */
 struct evidence {
 	int64_t slow_time, typical_time; /* the latter is a mean */
-	int64_t slow_unmeasured;
+	int64_t slow_unmeasured, slow_sampled_parks;
 	int64_t slow_samples, typical_samples;
 };
 
@@ -131,7 +131,8 @@ static inline uint32_t comparison_function(const struct comparison *comparison, 
 static inline bool comparison_knows_calls(const struct tally *sum, const struct tally *by_kind,
 					  uint32_t path)
 {
-	return path == ROOT_PATH || !(tally_is_sampled(sum) || by_kind[TIME_UNSAMPLED].self_time);
+	return path == ROOT_PATH ||
+	       !(tally_is_sampled(sum) || sum->sampled_parks || by_kind[TIME_UNSAMPLED].self_time);
 }
 
 struct ranked_path {

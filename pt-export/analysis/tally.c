@@ -9,6 +9,7 @@ void tally_add(struct tally *sum, const struct tally *part)
 	sum->self_time += part->self_time;
 	sum->unmeasured += part->unmeasured;
 	sum->samples += part->samples;
+	sum->sampled_parks += part->sampled_parks;
 	sum->sampled_time += part->sampled_time;
 }
 
@@ -130,6 +131,7 @@ static void follow_exit(struct tallier *tallier, const struct replay *replay)
 		tally->sum.self_time += call_self_time(call);
 		tallier->by_kind[kind_of(call)].self_time += call_self_time(call);
 	}
+	tally->sum.sampled_parks += kind_of(call) == TIME_PARKED && call->flags & CALL_SAMPLED;
 	if (cost >= tally->longest.duration)
 		tally->longest =
 			(struct longest_slice){ call->start, cost, call->label, replay->running_on,

@@ -22,6 +22,7 @@ enum time_kind {
 struct tally {
 	uint64_t calls; /* slices: if they are sampled, the calls were at least as many */
 	uint64_t self_time;
+	uint64_t sampled_parks; /* slices of parked time whose edges are estimates */
 	uint64_t unmeasured; /* the part of the self time that only samples give */
 	uint64_t samples, sampled_time; /* timer samples, and the sum of their periods */
 };

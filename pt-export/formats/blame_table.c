@@ -30,6 +30,8 @@ static struct short_text format_slow(const struct comparison *comparison, uint32
 	else if (facts->total.slow_samples || facts->total.slow_unmeasured ||
 		 comparison_label(comparison, path)->kind == LABEL_UNSAMPLED)
 		snprintf(cell.text, sizeof(cell.text), "%" PRId64, facts->total.slow_samples);
+	else if (facts->total.slow_sampled_parks)
+		cell = (struct short_text){ "approx" };
 	return cell;
 }
 

@@ -104,7 +104,7 @@ static bool began_earlier(const struct canvas *canvas, const struct interval *in
 
 void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t first)
 {
-	struct label_stack stack = label_stacks_get(canvas->stacks, interval->stack);
+	struct label_stack stack = label_stacks_get(&canvas->observations->stacks, interval->stack);
 	size_t kept = count_open(canvas, interval, stack, first);
 
 	canvas_close_to(canvas, canvas->held + kept, interval->is_last ? CALL_UNFINISHED : 0);
@@ -121,7 +121,9 @@ void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t 
 	for (size_t i = first + kept; i < stack.count; i++) {
 		const struct observation *call = call_at(interval, i);
 		uint32_t flags = sampled_flags(canvas, stack.labels[i], call) |
-				 (began_earlier(canvas, interval, i) ? CALL_INFERRED : 0);
+				 (i < canvas->resumed_count	       ? CALL_RESUMED
+				  : began_earlier(canvas, interval, i) ? CALL_INFERRED
+								       : 0);
 
 		canvas_open(canvas,
 			    (struct open_slice){ .label = add_flags(canvas, stack.labels[i], flags),
@@ -131,10 +133,75 @@ void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t 
 		mark_sample(canvas, interval->sample);
 }
 
+/* NULL unless the call is one that parks. */
+static const struct call_part *part_of(const struct canvas *canvas, const struct observation *call)
+{
+	const struct call_part *part =
+		call && call->part ? &canvas->observations->parts.items[call->part] : NULL;
+
+	return part && (part->is_resumed || part->is_parked) ? part : NULL;
+}
+
+static void put_mark(struct canvas *canvas, enum label_kind kind, uint64_t value)
+{
+	uint32_t label = labels_add(canvas->timeline->labels, (struct label){ .kind = kind });
+
+	timeline_mark(canvas->timeline, canvas->time, label, &value, 1);
+}
+
+static void switch_stacks(struct canvas *canvas, uint32_t id, uint32_t flags)
+{
+	canvas_close_to(canvas, 0, flags);
+	if (id)
+		put_mark(canvas, LABEL_STACK_SWITCH, id);
+}
+
+/* The parks are drawn with no length, and joining stretches them. */
+static void end_part(struct canvas *canvas, const struct observation *call, size_t depth)
+{
+	const struct call_part *part = part_of(canvas, call);
+
+	canvas_close_to(canvas, depth + 1, 0);
+	for (uint32_t i = 0; i < part->park_count; i++) {
+		const struct park *park = &canvas->observations->parks.items[part->first_park + i];
+
+		canvas_draw(canvas,
+			    &(struct interval){ .stack = park->stack,
+						.call = call,
+						.call_depth = (uint32_t)depth },
+			    0);
+		put_mark(canvas, LABEL_PARKED_UNTIL, park->until);
+	}
+	canvas_close_to(canvas, depth + 1, part->stays_parked ? CALL_UNFINISHED : 0);
+	switch_stacks(canvas, part->end_switch, part->is_parked ? CALL_PARKED : 0);
+}
+
+void canvas_draw_whole(struct canvas *canvas, const struct interval *interval)
+{
+	const struct call_part *part = part_of(canvas, interval->call);
+	bool is_open = false;
+
+	for (size_t i = 0; canvas->observations->parts.count && i < canvas->open.count; i++) {
+		const struct open_slice *slice = &canvas->open.items[i];
+
+		if (slice->call == interval->call)
+			is_open = true;
+		else if (part_of(canvas, slice->call) && !slice->is_traced)
+			end_part(canvas, slice->call, i);
+	}
+	if (part && !is_open && interval->call->time == canvas->time) {
+		switch_stacks(canvas, part->begin_switch, 0);
+		canvas->resumed_count = part->is_resumed ? interval->call_depth + 1 : 0;
+	}
+	canvas_draw(canvas, interval, 0);
+	canvas->resumed_count = 0;
+}
+
 void canvas_hold_callers(struct canvas *canvas, const struct interval *interval, size_t count)
 {
-	struct label_stack callers = { label_stacks_get(canvas->stacks, interval->stack).labels,
-				       count };
+	struct label_stack callers = {
+		label_stacks_get(&canvas->observations->stacks, interval->stack).labels, count
+	};
 	size_t kept = count_open(canvas, interval, callers, 0);
 
 	if (kept < count)

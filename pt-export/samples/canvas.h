@@ -18,12 +18,13 @@ struct open_slice {
 /* Set the first three, and zero the rest. */
 struct canvas {
 	struct timeline *timeline;
-	struct label_stacks *stacks;
+	struct observations *observations;
 	uint32_t track;
 
 	ARRAY(struct open_slice) open;
 	size_t held;
 	uint64_t time;
+	size_t resumed_count; /* of the outer frames of the interval that is being drawn */
 	struct map flagged_labels; /* by label and flags: the label that has those flags too */
 	uint32_t sample_label;
 	bool has_sampled_slices;
@@ -40,6 +41,9 @@ void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags);
 
 /* Makes the loose slices the interval's frames from index `first` on. */
 void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t first);
+/* The same outside any traced call. Where one part of a fiber's call ends and another begins, it
+ * also switches stacks. */
+void canvas_draw_whole(struct canvas *canvas, const struct interval *interval);
 /* Holds the first `count` frames of the interval, as the callers of a traced call. Nothing may be
  * held before. Further loose slices stay open if all of those frames were open already. */
 void canvas_hold_callers(struct canvas *canvas, const struct interval *interval, size_t count);

@@ -231,9 +231,11 @@ static void wait_until(struct estimator *estimator, uint64_t time)
 
 static void end_call(struct estimator *estimator)
 {
+	bool leaves_thread = estimator->call->part;
+
 	estimator->call = NULL;
 	label_stacks_push_part(estimator->stacks, estimator->call_path, 0,
-			       estimator->call_path.count - 1);
+			       leaves_thread ? 0 : estimator->call_path.count - 1);
 	add_interval(estimator, NULL);
 }
 
@@ -260,7 +262,9 @@ static void begin_call(struct estimator *estimator, const struct observation *ca
 
 	if (estimator->call) /* a stuck one, whose return was not seen */
 		end_call(estimator);
-	if (call_placer_find_path(estimator->err, &estimator->placer, call, &path) < 0) {
+	if (call->part) {
+		path = estimator->observations->parts.items[call->part].path;
+	} else if (call_placer_find_path(estimator->err, &estimator->placer, call, &path) < 0) {
 		estimator->failed = true;
 		return;
 	}

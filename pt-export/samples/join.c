@@ -58,7 +58,7 @@ static void draw_samples_until(struct joiner *joiner, uint64_t time)
 		joiner->is_after_trace = false;
 		joiner->is_after_samples = interval->stack;
 		canvas_move_to(canvas, interval->time, interval->snapshot);
-		canvas_draw(canvas, interval, 0);
+		canvas_draw_whole(canvas, interval);
 	}
 }
 
@@ -109,7 +109,7 @@ static void draw_plain_gap(struct canvas *canvas, uint32_t label)
 static void draw_in_gap(struct joiner *joiner, const struct interval *interval, uint32_t gap_label)
 {
 	struct canvas *canvas = &joiner->canvas;
-	struct label_stack stack = label_stacks_get(canvas->stacks, interval->stack);
+	struct label_stack stack = label_stacks_get(&canvas->observations->stacks, interval->stack);
 	size_t first = find_held(canvas, stack);
 
 	if (!stack.count || first == NOT_IN_STACK ||
@@ -347,8 +347,8 @@ static int copy_trace(struct error *err, struct joiner *joiner, bool nests_tail_
 	int step;
 
 	if (start_replay(err, joiner) < 0 ||
-	    outer_frames_find(err, replay, canvas->stacks, &joiner->intervals, nests_tail_calls,
-			      &joiner->outer_frames) < 0 ||
+	    outer_frames_find(err, replay, &canvas->observations->stacks, &joiner->intervals,
+			      nests_tail_calls, &joiner->outer_frames) < 0 ||
 	    start_replay(err, joiner) < 0)
 		return -1;
 	/* The replay has found the old steps, so the track can begin again. */
@@ -393,7 +393,7 @@ int join_samples(struct error *err, struct observations *observations, bool nest
 		uint32_t track = observations->first_track +
 				 (uint32_t)(thread - observations->threads.items);
 		AUTO(joiner_deinit)
-		struct joiner joiner = { .canvas = { timeline, &observations->stacks, track },
+		struct joiner joiner = { .canvas = { timeline, observations, track },
 					 .labels = timeline->labels };
 
 		if (!thread->is_sampled)

@@ -7,7 +7,10 @@ void observations_free(struct observations *observations)
 	ARRAY_EACH(thread, &observations->threads) {
 		array_free(&thread->calls);
 		array_free(&thread->others);
+		array_free(&thread->parked);
 	}
+	array_free(&observations->parts);
+	array_free(&observations->parks);
 	array_free(&observations->threads);
 	map_free(&observations->snapshot_ends);
 	label_stacks_free(&observations->stacks);
@@ -35,7 +38,9 @@ int observations_note_time(struct error *err, struct observations *observations,
 int observations_add(struct error *err, struct observations *observations,
 		     struct observed_thread *thread, struct observation observation)
 {
-	observation_list *list = is_timed_call(&observation) ? &thread->calls : &thread->others;
+	observation_list *list = is_timed_call(&observation)		      ? &thread->calls
+				 : observation.kind == OBSERVED_PARKED_SAMPLE ? &thread->parked
+									      : &thread->others;
 
 	observations->has_switches |=
 		observation.kind == OBSERVED_BLOCKED || observation.kind == OBSERVED_PREEMPTED;
@@ -52,7 +57,8 @@ static void drop_overlapping_calls(observation_list *calls)
 	ARRAY_EACH(call, calls) {
 		struct observation *last = kept ? &calls->items[kept - 1] : NULL;
 
-		if (!last || (call->time >= call_end(last) && call->time > last->time))
+		if (!last || call->part ||
+		    (call->time >= call_end(last) && call->time > last->time))
 			calls->items[kept++] = *call;
 		else if (call->length > last->length)
 			*last = *call;

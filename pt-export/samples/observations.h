@@ -10,6 +10,7 @@ enum observation_kind {
 	OBSERVED_TIMER_SAMPLE = SAMPLE_TIMER, /* length: its period */
 	OBSERVED_SWITCH_SAMPLE = SAMPLE_SWITCH,
 	OBSERVED_HIT_SAMPLE = SAMPLE_HIT,
+	OBSERVED_PARKED_SAMPLE = SAMPLE_PARKED, /* of a goroutine. length: its period */
 	/* Dated at the entry. subject: the function's label. length: the duration, or that so far
 	 */
 	OBSERVED_CALL,
@@ -24,12 +25,35 @@ struct observation {
 	uint64_t time, length;
 	uint32_t subject, snapshot;
 	enum observation_kind kind;
+	/* Which stack it is on, or 0: a goroutine's address in both, or else the addresses that a
+	 * sample's frames span. A call has one address, that of its return address. */
+	uint64_t stack_low, stack_high;
+	/* Of a call. */
+	uint32_t return_tid;
+	uint32_t part; /* an index of `parts`, or 0 if no fibers share its thread */
+	bool is_goroutine;
 };
 
 typedef ARRAY(struct observation) observation_list;
 
+/* A fiber was off every thread, with this stack, until that time. */
+struct park {
+	uint64_t until;
+	uint32_t stack;
+};
+
+/* The time for which one thread ran a fiber's call: see fiber_calls.h. */
+struct call_part {
+	uint32_t path; /* a stack: the call's callers, and its function */
+	bool is_resumed, is_parked; /* it is not the call's beginning; its end */
+	bool stays_parked; /* the call was stuck */
+	uint32_t begin_switch, end_switch; /* in timeline.switches, or 0 */
+	uint32_t first_park, park_count; /* those that follow it, in `parks` */
+};
+
 struct observed_thread {
 	observation_list calls, others;
+	observation_list parked; /* samples of the goroutines whose calls began here */
 	bool is_sampled; /* else it has nothing to draw */
 };
 
@@ -39,6 +63,8 @@ struct observations {
 	uint32_t first_track;
 	ARRAY(struct observed_thread) threads; /* by track, from `first_track` */
 	struct map snapshot_ends; /* by number: the latest time at which any thread is seen */
+	ARRAY(struct call_part) parts; /* from 1 */
+	ARRAY(struct park) parks;
 	bool has_switches;
 	/* A snapshot that does not overlap the one before opens with every wait that was under way.
 	 * So a wait that ends with no such opening has lasted since the one before. */
@@ -61,7 +87,7 @@ int observed_thread_take(struct error *err, struct observed_thread *thread, obse
 
 static inline bool is_sample(const struct observation *observation)
 {
-	return observation->kind <= OBSERVED_HIT_SAMPLE;
+	return observation->kind <= OBSERVED_PARKED_SAMPLE;
 }
 
 static inline bool is_timed_call(const struct observation *observation)

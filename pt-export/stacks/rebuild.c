@@ -1,5 +1,6 @@
 #include "pt-export/stacks/rebuild.h"
 
+#include "pt-export/samples/fiber_calls.h"
 #include "pt-export/samples/join.h"
 #include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/merger.h"
@@ -45,6 +46,8 @@ static int end_stream(struct rebuild *rebuild)
 	rebuild->observations.reopens_waits =
 		strcmp(labels_text(timeline->labels, recording.engine), "sample") == 0;
 	if (rebuild->failed ||
+	    fiber_calls_split(rebuild->err, &rebuild->observations, rebuild->options, timeline) <
+		    0 ||
 	    join_samples(rebuild->err, &rebuild->observations,
 			 rebuild->options.tail_calls == TAIL_CALLS_NESTED, timeline,
 			 &recording) < 0 ||

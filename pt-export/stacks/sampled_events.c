@@ -99,11 +99,14 @@ static int convert_stack(struct rebuild *rebuild, uint32_t innermost, bool shows
 static int describe_sample(struct rebuild *rebuild, const struct edge *edge, const uint64_t *values,
 			   struct observation *ret)
 {
-	bool is_hit = values[0] != SAMPLE_TIMER && values[0] != SAMPLE_SWITCH;
+	bool is_hit = values[0] != SAMPLE_TIMER && values[0] != SAMPLE_SWITCH &&
+		      values[0] != SAMPLE_PARKED;
 	uint64_t key = (uint64_t)edge->detail << 1 | is_hit;
 
 	ret->kind = is_hit ? OBSERVED_HIT_SAMPLE : values[0];
-	ret->length = values[0] == SAMPLE_TIMER ? min_u64(values[1], TIME_LIMIT / 4) : 0;
+	ret->length = is_hit || values[0] == SAMPLE_SWITCH ? 0 : min_u64(values[1], TIME_LIMIT / 4);
+	ret->stack_low = values[2];
+	ret->stack_high = values[3];
 	ret->subject = (uint32_t)map_get(&rebuild->sampled_stacks, key);
 	if (ret->subject)
 		return 0;
@@ -114,17 +117,21 @@ static int describe_sample(struct rebuild *rebuild, const struct edge *edge, con
 }
 
 static void describe_call(struct rebuild *rebuild, const struct edge *edge, uint64_t entry_time,
-			  uint64_t duration, struct observation *ret)
+			  uint64_t duration, bool is_stuck, struct observation *ret)
 {
 	if (!edge->from)
 		return;
-	ret->kind = edge->kind == EVENT_TRIGGER && (edge->detail & 0xff) == TRIGGER_STUCK
-			    ? OBSERVED_STUCK_CALL
-			    : OBSERVED_CALL;
+	ret->kind = is_stuck ? OBSERVED_STUCK_CALL : OBSERVED_CALL;
 	ret->time = min_u64(entry_time, ret->time);
 	ret->length = min_u64(duration, TIME_LIMIT - ret->time);
 	ret->subject = rebuild->trigger_label =
 		edge_actions_function_label(&rebuild->actions, edge->from, 0);
+}
+
+static bool is_stuck(const struct edge *edge, const uint64_t *values)
+{
+	return edge->kind == EVENT_TRIGGER ? (edge->detail & 0xff) == TRIGGER_STUCK
+					   : values[3] == UNKNOWN_ID;
 }
 
 /* Such a span is no call of the function that it began in. */
@@ -135,8 +142,7 @@ static int note_span(struct rebuild *rebuild, const struct edge *edge, uint64_t 
 	uint64_t start = min_u64(values[is_trigger ? TRIGGER_ENTRY_TIME : 1], time);
 	uint64_t duration = values[is_trigger ? TRIGGER_CALL_DURATION : 0];
 	struct timed_span span = { start, start + min_u64(duration, TIME_LIMIT - start),
-				   rebuild->stack->track,
-				   is_trigger && (edge->detail & 0xff) == TRIGGER_STUCK };
+				   rebuild->stack->track, is_stuck(edge, values) };
 
 	return start ? ARRAY_PUSH(rebuild->err, &rebuild->timeline->spans, span) : 0;
 }
@@ -164,12 +170,17 @@ static int observe(struct rebuild *rebuild, const struct edge *edge, uint64_t ti
 		break;
 	case EVENT_TIMED_CALL:
 		thread->is_sampled = true;
-		describe_call(rebuild, edge, values[1], values[0], &observation);
+		describe_call(rebuild, edge, values[1], values[0], is_stuck(edge, values),
+			      &observation);
+		observation.stack_low = observation.stack_high = values[2];
+		observation.return_tid = (uint32_t)values[3];
+		observation.is_goroutine = edge->detail;
 		break;
 	case EVENT_TRIGGER:
 		if (values[TRIGGER_ENTRY_TIME])
 			describe_call(rebuild, edge, values[TRIGGER_ENTRY_TIME],
-				      values[TRIGGER_CALL_DURATION], &observation);
+				      values[TRIGGER_CALL_DURATION], is_stuck(edge, values),
+				      &observation);
 		break;
 	case EVENT_OFF_CPU:
 		observation.kind =

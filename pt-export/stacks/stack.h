@@ -31,7 +31,7 @@
 
 #include "pt-export/samples/observations.h"
 #include "pt-export/stacks/edge_actions.h"
-#include "pt-export/stacks/options.h"
+#include "pt-export/timeline/rebuild_options.h"
 #include "pt-export/timeline/timeline.h"
 
 enum frame_flags {

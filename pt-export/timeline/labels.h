@@ -57,6 +57,8 @@ enum label_kind {
 	/* Value: self time that samples stand for, and that a sum should take from them instead */
 	LABEL_UNMEASURED,
 	LABEL_STACK_SWITCH, /* where no slice is open. Value: an index into timeline.switches */
+	/* Value: the time until which the slices around it lasted, while their fiber was parked */
+	LABEL_PARKED_UNTIL,
 };
 
 enum trigger_value {

@@ -37,6 +37,7 @@ struct joiner {
 	ARRAY(struct open_call) open; /* in the joined timeline */
 	size_t parked; /* how many of those have been left as `parked` */
 	uint64_t time;
+	uint64_t parked_until; /* the rest of the stretch at hand is dated no earlier */
 	struct event_counts counts;
 	struct event_counts counts_offset; /* from the running thread's totals to the fiber's */
 	ARRAY(struct open_call) resumed; /* the slices that the stretch at hand begins with */
@@ -129,6 +130,7 @@ static int go_to(struct joiner *joiner, const struct stretch *stretch)
 	replay->snapshot = replay->extent->header.snapshot;
 	replay->calls_entered = stretch->calls_entered;
 	replay->counts = stretch->counts;
+	joiner->parked_until = 0;
 	joiner->counts_offset =
 		(struct event_counts){ joiner->counts.instructions - stretch->counts.instructions,
 				       joiner->counts.cycles - stretch->counts.cycles };
@@ -142,7 +144,7 @@ static void follow_replay(struct joiner *joiner, const struct stretch *stretch)
 {
 	const struct replay *replay = &joiner->replay;
 
-	joiner->time = replay->time;
+	joiner->time = max_u64(replay->time, joiner->parked_until);
 	timeline_select_fiber(joiner->joined, joiner->track, replay->snapshot, stretch->track);
 	if (!(joiner->joined->source_flags & SOURCE_COUNTS))
 		return;
@@ -255,15 +257,23 @@ static void leave_parked(struct joiner *joiner)
 		close_call(joiner, CALL_PARKED);
 }
 
-static struct open_call call_entered(const struct replay *replay)
+static struct open_call call_entered(const struct joiner *joiner)
 {
-	const struct call *call = replay->call;
+	const struct call *call = joiner->replay.call;
 
-	return (struct open_call){ .start = call->start,
+	return (struct open_call){ .start = max_u64(call->start, joiner->parked_until),
 				   .number = call->number,
 				   .whole = NONE,
 				   .label = call->label,
 				   .name = call->name };
+}
+
+/* Calls that have no slice of any length are listed too, or a filter would take them for short. */
+static void list_open_calls(struct joiner *joiner)
+{
+	ARRAY_EACH(call, &joiner->open)
+		if (call->whole == NONE)
+			list_slice(joiner, call);
 }
 
 static void copy_step(struct joiner *joiner, const struct stretch *stretch, int step)
@@ -271,10 +281,14 @@ static void copy_step(struct joiner *joiner, const struct stretch *stretch, int 
 	const struct replay *replay = &joiner->replay;
 	const struct call *call = replay->call;
 
-	if (step == REPLAY_MARK) {
-		timeline_mark(joiner->joined, replay->time, replay->mark.label, replay->mark.values,
+	if (step == REPLAY_MARK && replay_mark_kind(replay) == LABEL_PARKED_UNTIL) {
+		joiner->time = joiner->parked_until = max_u64(joiner->time, replay->mark.values[0]);
+		list_open_calls(joiner);
+	} else if (step == REPLAY_MARK) {
+		timeline_mark(joiner->joined, joiner->time, replay->mark.label, replay->mark.values,
 			      replay->mark.value_count);
-	} else if (stretch->next == NONE && is_parked_time(joiner, call->label)) {
+	} else if (stretch->next == NONE && is_parked_time(joiner, call->label) &&
+		   !(call->flags & CALL_SAMPLED)) {
 		/* Nothing tells for how long it stayed parked, or whether the fiber had ended. */
 	} else if (step == REPLAY_LEAVE && call->flags & CALL_PARKED) {
 		struct open_call *open = &joiner->open.items[joiner->open.count - ++joiner->parked];
@@ -284,7 +298,7 @@ static void copy_step(struct joiner *joiner, const struct stretch *stretch, int 
 	} else {
 		leave_parked(joiner);
 		if (step == REPLAY_ENTER) {
-			open_call(joiner, call_entered(replay));
+			open_call(joiner, call_entered(joiner));
 		} else {
 			ARRAY_LAST(&joiner->open).left_out += call->left_out;
 			close_call(joiner, call->flags);
@@ -315,7 +329,7 @@ static int read_resumed(struct joiner *joiner, const struct stretch *stretch)
 		replay->call->flags & (CALL_RESUMED | CALL_INFERRED))) {
 		if (step == REPLAY_MARK)
 			copy_step(joiner, stretch, step);
-		else if (ARRAY_PUSH(joiner->err, &joiner->resumed, call_entered(replay)) < 0)
+		else if (ARRAY_PUSH(joiner->err, &joiner->resumed, call_entered(joiner)) < 0)
 			return -1;
 	}
 	return step;
@@ -338,9 +352,7 @@ static int resume_fiber(struct joiner *joiner, const struct stretch *stretch)
 	const struct stack_switch *link = &joiner->joined->switches.items[stretch->after_switch];
 	uint64_t parked_at = joiner->time;
 
-	ARRAY_EACH(call, &joiner->open)
-		if (call->whole == NONE)
-			list_slice(joiner, call);
+	list_open_calls(joiner);
 	joiner->parked = 0;
 	joiner->replay.time = stretch->clock;
 	follow_replay(joiner, stretch);

@@ -20,7 +20,7 @@ struct thread_summary {
 struct totals {
 	uint64_t trace_bytes, memory_bytes, attachment_bytes;
 	uint64_t snapshots, images, losses, lost_records;
-	uint64_t samples[SAMPLE_HIT + 1], wakeups; /* samples by cause */
+	uint64_t samples[SAMPLE_PARKED + 1], wakeups; /* samples by cause */
 	uint64_t first_time, last_time;
 	struct map streams;
 	struct map thread_numbers; /* by pid and tid, from 1 */
@@ -275,9 +275,11 @@ static void describe_totals(struct inspection *inspection)
 		    totals->streams.count, totals->streams.count == 1 ? "" : "s");
 	if (sample_count(totals))
 		put(inspection, "samples",
-		    "%" PRIu64 " (timer=%" PRIu64 " switch=%" PRIu64 " hit=%" PRIu64 ")",
+		    "%" PRIu64 " (timer=%" PRIu64 " switch=%" PRIu64 " hit=%" PRIu64
+		    " parked=%" PRIu64 ")",
 		    sample_count(totals), totals->samples[SAMPLE_TIMER],
-		    totals->samples[SAMPLE_SWITCH], totals->samples[SAMPLE_HIT]);
+		    totals->samples[SAMPLE_SWITCH], totals->samples[SAMPLE_HIT],
+		    totals->samples[SAMPLE_PARKED]);
 	if (totals->wakeups)
 		put(inspection, "wake-ups", "%" PRIu64, totals->wakeups);
 	if (totals->first_time <= totals->last_time)

@@ -163,7 +163,7 @@ static int write_samples(struct error *err, struct packer *packer)
 static int scrub_samples(struct error *err, struct packer *packer,
 			 const struct capture_samples *samples)
 {
-	struct sample_kind kind = { samples->cause, samples->period, samples->layout };
+	struct sample_kind kind = { samples->cause, samples->period, .layout = samples->layout };
 	struct process *code = processes_find(&packer->code, ANY_PROCESS);
 	struct cursor records = cursor_over(samples->records);
 	struct sample sample;

@@ -60,7 +60,8 @@ static int prepare_events(struct error *err, struct sampler *sampler, struct sam
 	attributes.watermark = 1;
 	attributes.wakeup_watermark = (uint32_t)(ring_size / 8);
 	events->attributes = attributes;
-	events->kind = (struct sample_kind){ cause, period, sample_layout_of(&attributes) };
+	events->kind =
+		(struct sample_kind){ cause, period, .layout = sample_layout_of(&attributes) };
 	if (ARRAY_EXTEND(err, &events->rings, sampler->scope->cpus.count) < 0)
 		return -1;
 	ARRAY_EACH(ring, &events->rings)

@@ -20,15 +20,22 @@ static uint64_t current_time(const struct trigger_hits *hits)
 
 /* ---- Hits */
 
+static bool samples_parks(const struct trigger_hits *hits, const struct open_call *call)
+{
+	return call->runtime == RUNTIME_GO && hits->context->info->sample_period;
+}
+
 static uint64_t next_look_at(const struct trigger_hits *hits, const struct open_call *call,
 			     uint64_t now)
 {
 	uint64_t stuck_after = hits->context->settings->stuck_after;
-	uint64_t next = now + max_u64(hits->timer->threshold / 4, now - call->entry.time);
+	uint64_t age = now - call->entry.time;
+	uint64_t next =
+		now + (samples_parks(hits, call) ? parked_goroutines_period(&hits->parked, age)
+						 : max_u64(hits->timer->threshold / 4, age));
 
-	return stuck_after && now - call->entry.time < stuck_after
-		       ? min_u64(next, call->entry.time + stuck_after)
-		       : next;
+	return stuck_after && age < stuck_after ? min_u64(next, call->entry.time + stuck_after)
+						: next;
 }
 
 static int start_call(struct error *err, struct trigger_hits *hits, const struct site *site,
@@ -143,6 +150,9 @@ static int look_at(struct error *err, struct trigger_hits *hits, struct open_cal
 		if (!watched)
 			hot_trigger_stop_deferring(&hits->hot, &call->entry);
 	}
+	if (samples_parks(hits, call) &&
+	    parked_goroutines_sample(err, &hits->parked, call, current_time(hits)) < 0)
+		return -1;
 	return read_strings(err, hits, call);
 }
 
@@ -222,6 +232,7 @@ int trigger_hits_init(struct error *err, struct trigger_hits *hits,
 		timer,
 		.hot = { context, breakpoints, &hits->thread_breakpoints, timer },
 		.thread_breakpoints = { scope, &breakpoints->merger, timer },
+		.parked = { context->recorder, timer ? timer->threshold : 0 },
 		.next_look = UINT64_MAX,
 		.alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
 	};

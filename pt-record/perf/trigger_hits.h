@@ -1,9 +1,10 @@
 /* Passes the hits of the trigger's breakpoints on to the recorder. While a timed call runs, it
- * looks at the call now and then: whether it is still on the stack, late or stuck, and at its
- * strings. */
+ * looks at the call now and then: whether it is still on the stack, late or stuck, at its strings,
+ * and where its goroutine is parked. */
 #pragma once
 
 #include "pt-record/perf/hot_trigger.h"
+#include "pt-record/perf/parked_goroutines.h"
 
 /* Zero it, then call trigger_hits_init. */
 struct trigger_hits {
@@ -14,6 +15,7 @@ struct trigger_hits {
 
 	struct hot_trigger hot;
 	struct thread_breakpoints thread_breakpoints;
+	struct parked_goroutines parked;
 	ARRAY(uint64_t)
 	urgent_calls; /* keys of those to be looked at as soon as the hits are read */
 	uint64_t next_look; /* the earliest that is due to any other */

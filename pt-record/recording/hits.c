@@ -93,6 +93,21 @@ static struct hit hit_for_call(const struct recorder *recorder, enum trigger_cau
 	return hit;
 }
 
+static int keep_timed_call(struct error *err, struct recorder *recorder,
+			   const struct open_call *call, uint64_t end_time, uint32_t end_tid)
+{
+	bool is_goroutine = call->runtime == RUNTIME_GO;
+	struct capture_call timed = {
+		call->entry.time, end_time,
+		call->function,	  call->entry.pid,
+		call->entry.tid,  end_tid,
+		is_goroutine,	  call->entry.registers[is_goroutine ? GPR_R14 : GPR_SP]
+	};
+
+	return recorder->info.sample_period ? timed_calls_add(err, &recorder->trigger.timed, timed)
+					    : 0;
+}
+
 static int note_ordinary_call(struct error *err, struct recorder *recorder,
 			      const struct call_event *end)
 {
@@ -112,11 +127,8 @@ static int end_call(struct error *err, struct recorder *recorder, struct open_ca
 
 	AUTO(free_memory) struct shown_arguments *shown = call.shown;
 	uint64_t duration = end->time - call.entry.time;
-	struct capture_call timed = { call.entry.time, end->time,      call.function,
-				      call.entry.pid,  call.entry.tid, .return_tid = end->tid };
 
-	if (recorder->info.sample_period &&
-	    timed_calls_add(err, &recorder->trigger.timed, timed) < 0)
+	if (keep_timed_call(err, recorder, &call, end->time, end->tid) < 0)
 		return -1;
 	if (duration < recorder->trigger.timer.threshold)
 		return note_ordinary_call(err, recorder, end);
@@ -199,7 +211,8 @@ int recorder_check_stuck_calls(struct error *err, struct recorder *recorder, uin
 		    (state == CALL_UNKNOWN && call->entry.watch == WATCH_DOUBTFUL))
 			continue;
 		call->was_reported_stuck = true;
-		if (handle_hit(err, recorder, hit_for_call(recorder, TRIGGER_STUCK, call, now),
+		if (keep_timed_call(err, recorder, call, now, UNKNOWN_ID) < 0 ||
+		    handle_hit(err, recorder, hit_for_call(recorder, TRIGGER_STUCK, call, now),
 			       NULL) < 0)
 			return -1;
 	}

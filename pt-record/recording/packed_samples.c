@@ -7,16 +7,26 @@
  * the copy must be kept too: it tells the unwinder that the stack goes on. */
 #define RED_ZONE 128
 #define LARGEST_STACK (8 * MIB)
+/* Go allocates goroutines and their stacks from one heap. */
+#define LARGEST_GO_HEAP (UINT64_C(64) << 30)
 
 struct scrubber {
 	struct code_ranges code;
 	uint64_t stack_start;
+	bool keeps_goroutine;
 };
 
 static bool is_needed(const struct scrubber *scrubber, uint64_t word)
 {
 	return word - scrubber->stack_start < LARGEST_STACK ||
 	       code_ranges_hold(&scrubber->code, word);
+}
+
+static bool is_goroutine(const struct scrubber *scrubber, unsigned number, uint64_t value)
+{
+	return scrubber->keeps_goroutine && number == PERF_REG_X86_R14 &&
+	       scrubber->stack_start > LARGEST_GO_HEAP &&
+	       value - scrubber->stack_start + LARGEST_GO_HEAP < 2 * LARGEST_GO_HEAP;
 }
 
 /* Where there are no frame pointers, the kernel's walk of the user stack strays into data. So the
@@ -47,8 +57,10 @@ static uint16_t append_registers(struct buffer *packed, const struct scrubber *s
 
 	for (; mask && cursor_left(&values) >= WORD; mask &= mask - 1, count++) {
 		uint64_t value = cursor_u64(&values);
+		unsigned number = (unsigned)__builtin_ctzll(mask);
 
-		if (__builtin_ctzll(mask) != PERF_REG_X86_IP && !is_needed(scrubber, value))
+		if (number != PERF_REG_X86_IP && !is_needed(scrubber, value) &&
+		    !is_goroutine(scrubber, number, value))
 			value = 0;
 		buffer_append(packed, &value, WORD);
 	}
@@ -87,7 +99,8 @@ static uint16_t append_stack(struct buffer *packed, const struct scrubber *scrub
 void packed_sample_append(struct buffer *packed, struct sample_kind kind,
 			  const struct sample *sample, struct process *process, uint64_t sequence)
 {
-	struct scrubber scrubber = { .code = process_code_ranges(process) };
+	struct scrubber scrubber = { .code = process_code_ranges(process),
+				     .keeps_goroutine = kind.keeps_goroutine };
 	size_t start = packed->size;
 	struct packed_sample head = {
 		.sequence = sequence,

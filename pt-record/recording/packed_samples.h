@@ -17,6 +17,7 @@ struct sample_kind {
 	uint32_t cause; /* enum sample_cause */
 	uint64_t period;
 	struct sample_layout layout;
+	bool keeps_goroutine; /* R14, where it points into Go's heap: it tells whose call this is */
 };
 
 /* It is followed by the call chain, the registers, the kept words, and the offset of each word. */

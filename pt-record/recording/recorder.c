@@ -202,6 +202,7 @@ int recorder_sample(struct error *err, struct recorder *recorder, struct sample_
 {
 	if (note_running(err, recorder, sample->pid) < 0)
 		return -1;
+	kind.keeps_goroutine = recorder->trigger.is_in_go;
 	return sample_ring_add(err, &recorder->samples, kind, sample);
 }
 

@@ -8,6 +8,7 @@ static int add_site(struct error *err, struct recorder *recorder, uint32_t pid, 
 		site.role == SITE_UNTIL ? recorder->target->until : recorder->target;
 
 	target->was_mapped = true;
+	recorder->trigger.is_in_go |= site.runtime == RUNTIME_GO;
 	if (site_table_put(err, &recorder->trigger.sites, &site) < 0 ||
 	    semaphores_add(err, &recorder->trigger.semaphores, pid, &site) < 0)
 		return -1;

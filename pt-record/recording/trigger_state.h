@@ -16,5 +16,6 @@ struct trigger_state {
 	struct timed_calls timed;
 	uint64_t written_calls;
 	uint64_t next_stuck; /* no open call can be stuck before this */
+	bool is_in_go;
 	bool lacks_arguments; /* in some hit */
 };

@@ -1,17 +1,10 @@
 #include "pt-record/trigger/call_check.h"
 
 #include "common/util/cursor.h"
-#include "pt-record/system/process_memory.h"
+#include "pt-record/trigger/goroutine.h"
 
 #define SMALLEST_FIBER_STACK (8 * KIB)
 #define GO_SEARCHED_STACK MIB
-
-/* The start of the runtime's struct g, which has been the same since Go 1.5. */
-struct goroutine {
-	uint64_t stack_low, stack_high, guards[2], panic, defer;
-	uint64_t thread; /* 0 while it is parked */
-	uint64_t saved_stack_pointer;
-};
 
 bool stack_has_shrunk(uint64_t slot, uint64_t above)
 {
@@ -24,8 +17,7 @@ static enum call_state check_goroutine(const struct call_event *entry)
 	struct goroutine goroutine;
 	uint64_t word;
 
-	if (memory_read(entry->pid, entry->registers[GPR_R14], &goroutine, sizeof(goroutine)) !=
-	    sizeof(goroutine))
+	if (!goroutine_read(entry->pid, entry->registers[GPR_R14], &goroutine))
 		return CALL_UNKNOWN;
 
 	uint64_t lowest = goroutine.thread

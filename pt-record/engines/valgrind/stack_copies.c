@@ -20,7 +20,7 @@ int stack_copy_record(struct error *err, const struct engine_context *context,
 {
 	struct cursor copy = cursor_over(payload);
 	struct sample_kind kind = { cause, cause == SAMPLE_TIMER ? context->info->sample_period : 0,
-				    layout };
+				    .layout = layout };
 	struct sample sample = {
 		.misc = PERF_RECORD_MISC_USER,
 		.pid = message->pid,

@@ -148,6 +148,19 @@ static bool returns_to_sigreturn(const struct code_address *call)
 	       memcmp(found, sigreturn, sizeof(found)) == 0;
 }
 
+/* A fiber's first function returns to code that never called it. glibc's makecontext puts that at
+ * the start of a function, which loads the next stack pointer. Boost's follows a jump, and exits.
+ */
+static bool returns_to_fiber_end(const struct code_address *call)
+{
+	struct cursor boost = code_at(call, 2), glibc = code_at(call, 0);
+	uint8_t before = cursor_u8(&glibc);
+
+	return cursor_skip_prefix(&boost, "\x55\xff\xe3\x48\x31\xff\xe8") ||
+	       ((before == 0 || before == 0x90) &&
+		cursor_skip_prefix(&glibc, "\x48\x89\xdc\x48\x8b\x3c\x24"));
+}
+
 /* The frame pointer is the caller's until the prologue has run, and again at the return. */
 static struct unwind_rule rule_from_code(const struct code_address *site, bool is_call)
 {
@@ -192,6 +205,10 @@ int rule_find(struct error *err, struct rule_store *store, const struct code_add
 	/* Without the file, nothing says that its code keeps a frame pointer. */
 	if (!site->function)
 		return 0;
+	if (is_call && returns_to_fiber_end(site)) {
+		ret->kind = RULE_OUTERMOST;
+		return 0;
+	}
 	if (tables_of(err, store, site->image->elf, &tables) < 0)
 		return -1;
 	if (tables->cfi && dwarf_cfi_addrframe(tables->cfi, site->link_address, &row) == 0)

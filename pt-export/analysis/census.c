@@ -50,6 +50,9 @@ static bool fits_hit(const struct census *census, const struct function_call *ca
 		return false;
 	if (call->start > hit->time)
 		return false;
+	/* It parked among samples, and went on in a trace that cannot tell whose stack it has. */
+	if (call->flags & CALL_PARKED && call->flags & CALL_TIMED)
+		return call->start == entry;
 	if (trigger_hit_is(census->timeline, hit, TRIGGER_STUCK))
 		return call->end + slack >= hit->time;
 	return is_near(call->end, hit->time, slack);
@@ -92,7 +95,7 @@ static struct function_call describe_call(const struct census *census, const str
 	if (!result.hit)
 		return result;
 	result.is_stuck = trigger_hit_is(census->timeline, result.hit, TRIGGER_STUCK);
-	if (call->flags & CALL_INFERRED && !census->timeline->leaves_out_waits)
+	if (call->flags & (CALL_INFERRED | CALL_PARKED) && !census->timeline->leaves_out_waits)
 		result.duration = max_u64(call->duration, result.hit->duration);
 	return result;
 }
@@ -128,8 +131,9 @@ static bool outranks(const struct function_call *call, const struct function_cal
 {
 	if (call->is_stuck != slowest->is_stuck)
 		return call->is_stuck;
-	return call->duration > slowest->duration ||
-	       (call->duration == slowest->duration && slowest->is_callee);
+	if (call->duration != slowest->duration)
+		return call->duration > slowest->duration;
+	return slowest->is_callee || (!call->is_callee && call->seen > slowest->seen);
 }
 
 static int note_callers(struct error *err, struct census *census, const struct replay *replay)

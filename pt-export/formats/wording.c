@@ -43,11 +43,13 @@ void describe_coverage(const struct function_call *call, struct buffer *text)
 {
 	if (call->duration > call->seen + call->duration / 200)
 		buffer_printf(
-			text, "only the last %s of the slowest call's %s (%.*f%%) are in the trace",
+			text, "only the %s %s of the slowest call's %s (%.*f%%) are in the trace",
+			call->flags & CALL_INFERRED ? "last" : "first",
 			format_duration(call->seen).text, format_duration(call->duration).text,
 			call->seen < call->duration / 10,
 			percent((int64_t)call->seen, (int64_t)call->duration));
-	else if (call->flags & CALL_PARTIAL && !call->is_stuck && call->duration == call->seen)
+	else if (call->flags & CALL_PARTIAL && !call->is_stuck && call->duration == call->seen &&
+		 !(call->flags & CALL_TIMED && call->hit && call->hit->duration == call->seen))
 		buffer_printf(text,
 			      "the slowest call is only partly in the trace: it took %s or more",
 			      format_duration(call->seen).text);

@@ -60,35 +60,39 @@ static const struct observation *take_parked_sample(struct splitter *splitter, u
 	return NULL;
 }
 
-/* The recorder may be late, so a parked sample reaches further than to the next that was due. */
-static uint64_t reach_of(const struct observation *sample)
+/* Before the snapshot's samples begin, the call may as well have been running. */
+static int add_unplaced_park(struct splitter *splitter, uint64_t until)
 {
-	return 2 * sample->length;
+	uint32_t snapshot = splitter->call->snapshot;
+	uint64_t hole_start =
+		snapshot ? map_get(&splitter->observations->snapshot_ends, snapshot - 1) : 0;
+	uint64_t hole_end = map_get(&splitter->snapshot_starts, snapshot);
+
+	if (add_park(splitter, NULL, LABEL_PARKED, min_u64(hole_start, until)) < 0 ||
+	    add_park(splitter, NULL, LABEL_UNSAMPLED, min_u64(hole_end, until)) < 0)
+		return -1;
+	return add_park(splitter, NULL, LABEL_PARKED, until);
 }
 
-/* The time goes to the nearest sample that reaches it. Before the samples begin, the call may as
- * well have been running. */
+/* The time goes to the nearest sample that reaches it. The recorder may be late, so a sample
+ * reaches further than to the next that was due. */
 static int add_parks(struct splitter *splitter, uint64_t from, uint64_t to)
 {
-	uint64_t samples_begin = map_get(&splitter->snapshot_starts, splitter->call->snapshot);
 	const struct observation *sample = take_parked_sample(splitter, to), *next;
 
 	splitter->parked_until = from;
-	if (from < samples_begin && (!sample || sample->time >= samples_begin) &&
-	    add_park(splitter, NULL, LABEL_UNSAMPLED, min_u64(samples_begin, to)) < 0)
-		return -1;
 	for (; sample; sample = next) {
 		next = take_parked_sample(splitter, to);
 
 		uint64_t until = next ? sample->time + (next->time - sample->time) / 2 : to;
+		uint64_t reach = 2 * sample->length;
 
-		if (add_park(splitter, NULL, LABEL_PARKED,
-			     sample->time - min_u64(sample->time, reach_of(sample))) < 0 ||
-		    add_park(splitter, sample, LABEL_PARKED,
-			     min_u64(until, sample->time + reach_of(sample))) < 0)
+		if (add_unplaced_park(splitter, sample->time - min_u64(sample->time, reach)) < 0 ||
+		    add_park(splitter, sample, LABEL_PARKED, min_u64(until, sample->time + reach)) <
+			    0)
 			return -1;
 	}
-	return add_park(splitter, NULL, LABEL_PARKED, to);
+	return add_unplaced_park(splitter, to);
 }
 
 /* ---- Parts */

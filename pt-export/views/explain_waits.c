@@ -95,9 +95,9 @@ static void put_running(struct printer *printer, const struct chain_link *link)
 	struct buffer *line = &printer->line;
 	struct short_text samples = { "" };
 
-	if (link->is_sampled)
-		snprintf(samples.text, sizeof(samples.text), " (%s%" PRIu64 " sample%s)",
-			 link->samples < FEW_SAMPLES ? "only " : "", link->samples,
+	if (link->is_sampled && link->samples)
+		snprintf(samples.text, sizeof(samples.text), " (%s%u sample%s)",
+			 link->samples < FEW_SAMPLES ? "only " : "", (unsigned)link->samples,
 			 link->samples == 1 ? "" : "s");
 	put_share(printer, link);
 	describe_path(line, &printer->chain->index->paths, link->key.path, 0,
@@ -226,7 +226,7 @@ static void put_place(struct output *out, struct buffer *line, const struct wait
 }
 
 static int put_threads(struct error *err, struct output *out, struct wait_index *index,
-		       uint32_t track, uint64_t time)
+		       uint32_t track, uint64_t time, bool is_parked)
 {
 	const struct timeline *timeline = index->timeline;
 	AUTO(array_free) thread_place_list places = { 0 };
@@ -243,8 +243,9 @@ static int put_threads(struct error *err, struct output *out, struct wait_index 
 			buffer_printf(&line, "  ");
 			describe_thread(&line, timeline->labels, &thread,
 					timeline->tracks.items[track].pid);
-			buffer_printf(&line, "%s",
-				      place->track == track ? " (the stuck call)" : "");
+			if (place->track == track)
+				buffer_printf(&line, is_parked ? " (began the stuck call)"
+							       : " (the stuck call)");
 			if (place->state != THREAD_RUNNING && place->since < time)
 				buffer_printf(&line,
 					      place->state == THREAD_WAITING ? ", for %s"
@@ -280,12 +281,13 @@ int explain_waits(struct error *err, const struct view_request *request,
 }
 
 int explain_stuck_threads(struct error *err, const struct view_request *request,
-			  const struct trigger_hit *stuck)
+			  const struct trigger_hit *stuck, bool is_parked)
 {
 	AUTO(wait_index_free)
 	struct wait_index index = { .timeline = timeline_unfiltered(request->threads) };
 
 	return wait_index_build(err, &index) < 0
 		       ? -1
-		       : put_threads(err, request->out, &index, stuck->track, stuck->time);
+		       : put_threads(err, request->out, &index, stuck->track, stuck->time,
+				     is_parked);
 }

@@ -12,4 +12,4 @@ int explain_waits(struct error *err, const struct view_request *request,
 
 /* Where each thread of the recording was when a call was found stuck. */
 int explain_stuck_threads(struct error *err, const struct view_request *request,
-			  const struct trigger_hit *stuck);
+			  const struct trigger_hit *stuck, bool is_parked);

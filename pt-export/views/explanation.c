@@ -226,13 +226,16 @@ static void put_stuck_place(struct explanation *explanation)
 
 static int put_stuck_threads(struct explanation *explanation)
 {
+	const struct function_call *slow = explanation->slow;
 	const struct trigger_hit *hit =
-		explanation->slow->is_stuck
-			? explanation->slow->hit
-			: timeline_find_trigger(explanation->timeline, TRIGGER_STUCK);
+		slow->is_stuck ? slow->hit
+			       : timeline_find_trigger(explanation->timeline, TRIGGER_STUCK);
 
 	put_stuck_place(explanation);
-	return hit ? explain_stuck_threads(explanation->err, explanation->request, hit) : 0;
+	return hit ? explain_stuck_threads(explanation->err, explanation->request, hit,
+					   slow->is_stuck &&
+						   (slow->has_moved || slow->flags & CALL_PARKED))
+		   : 0;
 }
 
 static void put_too_few(struct explanation *explanation, const char *for_what, int64_t samples)
@@ -246,8 +249,12 @@ static void put_too_few(struct explanation *explanation, const char *for_what, i
 
 static void put_cause_start(struct explanation *explanation, const struct evidence *evidence)
 {
-	prose_printf(&explanation->prose, "%s: %s",
+	const struct function_call *slow = explanation->slow;
+
+	/* The reason for most of the time may lie before the trace. */
+	prose_printf(&explanation->prose, "%s%s: %s",
 		     explanation->comparison->typical_count ? "Largest cause" : "Largest part",
+		     slow->seen < slow->duration / 2 ? " in the traced part" : "",
 		     format_duration((uint64_t)evidence_extra(evidence)).text);
 	if (evidence->slow_samples)
 		prose_printf(&explanation->prose, " (%" PRId64 " sample%s)", evidence->slow_samples,

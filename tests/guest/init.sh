@@ -23,7 +23,7 @@ while read -r size <&3; do
 	setsid timeout -s KILL 100 sh /tmp/scenario < /dev/null > output 2>&1 3>&- &
 	wait $! || [ $? != 137 ] || echo "gave up on the scenario" >> output
 	kill -KILL -$! 2> /dev/null # whatever the scenario has left running
-	dmesg -c > dmesg
+	dmesg -c >kernel.log && mv kernel.log dmesg
 	tar cz . > /tmp/folder
 	wc -c < /tmp/folder >&3
 	cat /tmp/folder >&3

@@ -1,0 +1,70 @@
+"""A sampled call that parks is one call, and is never blamed for what its thread ran meanwhile."""
+
+import re
+
+import pytest
+from export.streams import calls
+from harness import PROGRAMS, build_program, export, need, rows, run, symbolized
+from live import need_check
+
+MS = 1e6
+
+
+@pytest.fixture(scope="module")
+def go_server(tmp_path_factory):
+    need("go")
+    server = tmp_path_factory.mktemp("go") / "server"
+    run("go", "build", "-o", server, PROGRAMS / "record/overlapping.go")
+    return server
+
+
+def sample(options, *command):
+    """Returns the stream, and the slow call's duration by the program's own clock."""
+    need_check("breakpoints")
+    done = run("pt-record", "--engine", "sample", "-o", "t", *options.split(), "--", *command)
+    return symbolized("t"), int(re.search(rb"slow (\d+)", done.stdout)[1])
+
+
+def slow_paths(stream, *options):
+    found = rows(export(stream, "--explain", "--format", "tsv", *options))
+    return {row["path"]: int(row["slow_ns"]) for row in found if int(row["slow_ns"])}
+
+
+def time_in(paths, pattern):
+    return sum(time for path, time in paths.items() if re.search(pattern, path))
+
+
+def test_a_goroutine_is_blamed_where_it_parked(go_server):
+    stream, own = sample("--trigger main.handle --slower-than 100ms", go_server, "slow")
+    paths = slow_paths(stream)
+    assert not time_in(paths, "innocent")
+    assert time_in(paths, r"main.query;.*\[parked\]") == pytest.approx(150 * MS, rel=0.25)
+    assert time_in(paths, r"main.backOff;time.Sleep;.*\[parked\]") == pytest.approx(40 * MS, rel=0.5)
+    text = export(stream, "--explain").decode()
+    assert re.search(r"parked in main.handle > main.query.*\n.*on which it parked, meanwhile was in", text)
+    assert int(re.search(r"the slowest of (\d+) ", text)[1]) > 20, "the calls that overlap it count too"
+
+    report = {row["name"]: row for row in rows(export(stream, "--format", "report"))}
+    assert 200 * MS <= int(report["main.handle"]["max_ns"]) <= own
+    assert time_in(slow_paths(stream, "--min-duration", "20ms"), "main.query") == time_in(paths, "main.query")
+    assert not time_in(slow_paths(stream, "--on-cpu"), "parked")
+    parts = [row for row in calls(stream, "--slowest", "1", "main.handle") if row["name"] == "main.handle"]
+    assert "parked" in min(parts, key=lambda row: row["start_ns"])["flags"]
+    assert "resumed" in max(parts, key=lambda row: row["start_ns"])["flags"]
+
+
+def test_a_stuck_goroutine_is_shown_where_it_waits(go_server):
+    stream, _ = sample("--trigger main.handle --stuck-after 300ms", go_server, "stuck")
+    text = export(stream, "--explain").decode()
+    assert "At the snapshot it was waiting in main.handle > main.query" in text
+    assert "(began the stuck call)" in text
+    assert not time_in(slow_paths(stream), "innocent")
+
+
+def test_two_fibers_of_one_function():
+    stream, own = sample("--trigger handle --slower-than 150ms", build_program("samples/fibers.c", "-O2", "-g"))
+    paths = slow_paths(stream)
+    assert not time_in(paths, "innocent")
+    assert time_in(paths, r"^handle;\[parked\]") == pytest.approx(own - 70 * MS, rel=0.2)
+    assert time_in(paths, "^handle;after") == pytest.approx(40 * MS, rel=0.3)
+    assert not [row for row in calls(stream) if row["path"].startswith("[truncated]") and row["name"] == "innocent"]

@@ -22,7 +22,8 @@
 #define UNKNOWN_ID UINT32_MAX
 
 /* Calls `cleanup(&variable)` when the variable leaves its scope. */
-#define AUTO(cleanup_function) __attribute__((cleanup(cleanup_function)))
+/* Some variables exist only to be cleaned up. */
+#define AUTO(cleanup_function) __attribute__((cleanup(cleanup_function), unused))
 
 /* Defines `destroy##p`, so that AUTO can hold an owning pointer. */
 #define DEFINE_CLEANUP(type, destroy)                      \

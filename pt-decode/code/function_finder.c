@@ -189,7 +189,7 @@ static int list_functions(struct error *err, const struct function_starts *start
 {
 	struct region_builder builder = { .starts = starts,
 					  .table = table,
-					  .labels = { starts->file, start } };
+					  .labels = { .file = starts->file, start } };
 	int result = functions_fill_up_to(err, table, start);
 
 	for (uint64_t next; result == 0 && start < end; start = next) {

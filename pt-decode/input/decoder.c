@@ -49,7 +49,8 @@ int decoder_create(struct error *err, const struct decode_options *options,
 		.pending = &decoder->pending,
 		.definitions = &decoder->definitions,
 		.names_stacks = info->trigger && *info->trigger,
-		.unwinder.sites = { &decoder->code.processes, &decoder->code.images },
+		.unwinder.sites = { .processes = &decoder->code.processes,
+				    .images = &decoder->code.images },
 	};
 	if (settings_init(err, &decoder->settings, options, info, name) < 0 ||
 	    definitions_init(err, &decoder->definitions, &decoder->settings, out) < 0 ||

@@ -461,7 +461,7 @@ int estimate_stacks(struct error *err, struct observations *observations,
 	struct estimator estimator = { .err = err,
 				       .observations = observations,
 				       .stacks = &observations->stacks,
-				       .placer = { &observations->stacks, all },
+				       .placer = { &observations->stacks, .all = all },
 				       .intervals = ret };
 
 	if (!all->count)

@@ -393,7 +393,7 @@ int join_samples(struct error *err, struct observations *observations, bool nest
 		uint32_t track = observations->first_track +
 				 (uint32_t)(thread - observations->threads.items);
 		AUTO(joiner_deinit)
-		struct joiner joiner = { .canvas = { timeline, observations, track },
+		struct joiner joiner = { .canvas = { timeline, observations, .track = track },
 					 .labels = timeline->labels };
 
 		if (!thread->is_sampled)

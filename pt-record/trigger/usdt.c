@@ -104,7 +104,7 @@ static int add_probe(struct error *err, const struct elf_file *file, struct curs
 	size_t word = file->is_32_bit ? sizeof(uint32_t) : sizeof(uint64_t);
 	uint64_t address = cursor_number(&note, word), base = cursor_number(&note, word);
 	uint64_t semaphore = cursor_number(&note, word);
-	struct usdt_probe probe = { .site = { address, SITE_FROM } };
+	struct usdt_probe probe = { .site = { address, .role = SITE_FROM } };
 	struct elf_section base_section;
 
 	probe.provider = cursor_string(&note);

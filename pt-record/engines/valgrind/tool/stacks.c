@@ -4,6 +4,7 @@
 #include <pub_tool_basics.h>
 
 #include <pub_tool_aspacemgr.h>
+#include <pub_tool_threadstate.h>
 
 #include "pt-record/engines/valgrind/tool/host.h"
 #include "pt-record/engines/valgrind/tool/keys.h"

@@ -227,10 +227,9 @@ void turns_pass(void)
 /* ---- Threads that do not speak for themselves */
 
 /* State D is also that of a thread that waits for a lock within the kernel, and soon goes on. */
-static Bool examine(struct clock_slot *slot, Bool has_been_long)
+static Bool examine(struct clock_slot *slot, uint64_t due, Bool has_been_long)
 {
 	UInt state = slot->state;
-	uint64_t due = slot->due;
 	HChar letter = host_thread_state(slot->pid, slot->tid);
 
 	if (state <= SLOT_NEW)
@@ -250,7 +249,20 @@ static Bool examine(struct clock_slot *slot, Bool has_been_long)
 
 Bool turns_find_asleep(struct clock_slot *slot)
 {
-	return examine(slot, False);
+	return examine(slot, slot->due, False);
+}
+
+/* Until its waker has made the call, a thread that is due is still asleep, and that proves nothing.
+ * So the waker is examined in its place. */
+static Bool examine_obstacle(struct clock_slot *slot, Bool has_been_long)
+{
+	uint64_t due = slot->due;
+
+	EACH_SLOT(waker)
+	if (due != NEVER && waker != slot && waker->tid == slot->wake.tid &&
+	    slot_next_time(waker) < due)
+		return has_been_long && examine(waker, waker->due, True);
+	return examine(slot, due, has_been_long);
 }
 
 /* A process can hang with Valgrind's lock held, in a call that Valgrind thinks cannot block. It may
@@ -298,11 +310,11 @@ static void await_obstacle(struct clock_slot *self, UInt bell, const struct obst
 			return;
 	} else {
 		for (ULong poll = FIRST_POLL; poll < CHECK_INTERVAL / 2; poll += poll / 2)
-			if (!is_in_doubt(slot) || examine(slot, False) ||
+			if (!is_in_doubt(slot) || examine_obstacle(slot, False) ||
 			    await_bell(self, bell, poll))
 				return;
 	}
-	if (slot_next_time(slot) == time && !examine(slot, True) && slot->pid != self->pid)
+	if (slot_next_time(slot) == time && !examine_obstacle(slot, True) && slot->pid != self->pid)
 		check_for_hang(slot);
 }
 

@@ -1,5 +1,6 @@
 #include "common/framing/image_pager.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -211,6 +212,7 @@ int image_parts_assemble(struct error *err, const struct image_parts *parts, uns
 	elf_fetch(file, file->bytes);
 	if (elf_check_pages(err, file) < 0)
 		return -1;
+	assert(file->pager);
 	pager_destroy(TAKE(file->pager));
 	*ret = TAKE(file);
 	return 0;

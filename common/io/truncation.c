@@ -37,8 +37,11 @@ static const char *mapped_path(uintptr_t address, char *line, size_t size)
 		}
 		line[length] = 0;
 		length = 0;
-		if (path_if_within(line, address))
-			return path_if_within(line, address);
+
+		const char *path = path_if_within(line, address);
+
+		if (path)
+			return path;
 	}
 	return "a file";
 }

@@ -18,11 +18,14 @@ int array_grow(struct error *err, void *items_field, size_t *capacity, size_t wa
 				       : array_grow(err, &(array)->items, &(array)->capacity, \
 						    wanted, sizeof(*(array)->items)))
 
+/* Tells the static analyser that an array with room has items. */
+#define ARRAY_ITEMS(array) ((array)->items ? (void)0 : __builtin_unreachable(), (array)->items)
+
 /* Appends a value, which may be a compound literal. Returns 0 or -1. */
 #define ARRAY_PUSH(err, array, ...)                        \
 	(ARRAY_RESERVE(err, array, (array)->count + 1) < 0 \
 		 ? -1                                      \
-		 : ((array)->items[(array)->count] = (__VA_ARGS__), (array)->count++, 0))
+		 : (ARRAY_ITEMS(array)[(array)->count] = (__VA_ARGS__), (array)->count++, 0))
 
 /* Grows to at least `wanted` items; the new ones are zero. Returns 0 or -1. */
 #define ARRAY_EXTEND(err, array, wanted)                                                           \
@@ -40,7 +43,7 @@ int array_extend(struct error *err, void *items_field, size_t *count, size_t *ca
 
 void array_remove(void *items, size_t *count, size_t index, size_t number, size_t item_size);
 
-#define ARRAY_LAST(array) ((array)->items[(array)->count - 1])
+#define ARRAY_LAST(array) (ARRAY_ITEMS(array)[(array)->count - 1])
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared */
 #define ARRAY_EACH(item, array)                              \

@@ -114,7 +114,7 @@ static int choose_paths(struct error *err, struct row_builder *builder)
 		uint32_t path = comparison->slow_paths.items[i];
 		const struct path_facts *facts = comparison_facts(comparison, path);
 
-		if (!builder->shown.items[path].is_shown && !facts->blamed &&
+		if (!ARRAY_ITEMS(&builder->shown)[path].is_shown && !facts->blamed &&
 		    (builder->cause || !facts->is_doubted))
 			continue;
 		builder->shown.items[comparison_path(comparison, path)->parent].is_shown = true;
@@ -125,8 +125,8 @@ static int choose_paths(struct error *err, struct row_builder *builder)
 	}
 	path_ranking_sort(&ranking);
 	ARRAY_EACH(path, &ranking) {
-		struct shown_path *outer =
-			&builder->shown.items[comparison_path(comparison, path->id)->parent];
+		struct shown_path *outer = &ARRAY_ITEMS(
+			&builder->shown)[comparison_path(comparison, path->id)->parent];
 
 		builder->shown.items[path->id].next_sibling = outer->first_callee;
 		outer->first_callee = path->id;

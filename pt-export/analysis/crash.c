@@ -171,7 +171,7 @@ static void find_lines(struct crash *crash, const struct labels *labels, const s
 	bool is_innermost = crash->is_exact;
 
 	for (size_t i = count_user_frames(crash, labels); i--;) {
-		struct crash_frame *frame = &crash->stack.items[i];
+		struct crash_frame *frame = &ARRAY_ITEMS(&crash->stack)[i];
 		const struct label *label = labels_get(labels, frame->label);
 
 		if (label->kind != LABEL_FUNCTION)

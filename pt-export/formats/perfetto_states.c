@@ -162,12 +162,12 @@ int perfetto_write_states(struct error *err, struct packet_writer *writer,
 		return -1;
 	/* Perfetto keeps events of one time in the file's order, and an arrow must start first. */
 	ARRAY_EACH(wait, &states.index.waits) {
-		has_switches.items[wait->recording] = true;
+		ARRAY_ITEMS(&has_switches)[wait->recording] = true;
 		write_wakeup(&states, wait);
 	}
 	/* A recording with no context switches cannot tell that a thread was running. */
 	ARRAY_EACH(span, spans) {
-		if (has_switches.items[timeline->tracks.items[span->track].recording])
+		if (ARRAY_ITEMS(&has_switches)[timeline->tracks.items[span->track].recording])
 			write_span(&states, span);
 	}
 	return 0;

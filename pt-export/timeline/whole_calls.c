@@ -95,7 +95,7 @@ static int find_stretches(struct joiner *joiner)
 		return -1;
 	while ((step = replay_next(joiner->err, replay)) > 0) {
 		if (ends_stretch(replay, step))
-			started_by.items[replay->mark.values[0]] = joiner->stretches.count;
+			ARRAY_ITEMS(&started_by)[replay->mark.values[0]] = joiner->stretches.count;
 		else if (step != REPLAY_TRACK)
 			continue;
 		if (ARRAY_PUSH(joiner->err, &joiner->stretches, stretch_from_here(replay, step)) <
@@ -104,8 +104,8 @@ static int find_stretches(struct joiner *joiner)
 	}
 	for (size_t i = 0; i < joiner->stretches.count; i++) {
 		struct stretch *stretch = &joiner->stretches.items[i];
-		size_t after_park =
-			started_by.items[timeline->switches.items[stretch->after_switch].resumes];
+		size_t after_park = ARRAY_ITEMS(
+			&started_by)[timeline->switches.items[stretch->after_switch].resumes];
 
 		if (after_park && joiner->stretches.items[after_park - 1].next == NONE) {
 			joiner->stretches.items[after_park - 1].next = i;

@@ -62,8 +62,9 @@ static int narrow_to_affinity(struct error *err, struct event_scope *scope, cons
 
 	scope->cpus = (id_list){ 0 };
 	ARRAY_EACH(cpu, &online) {
-		if (ARRAY_PUSH(err, mask_has(&allowed, *cpu) ? &scope->cpus : &scope->left_out_cpus,
-			       *cpu) < 0)
+		id_list *list = mask_has(&allowed, *cpu) ? &scope->cpus : &scope->left_out_cpus;
+
+		if (ARRAY_PUSH(err, list, *cpu) < 0)
 			return -1;
 	}
 	return scope->cpus.count ? 0 : error_set(err, "the process has ended");

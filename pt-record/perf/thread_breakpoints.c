@@ -1,5 +1,6 @@
 #include "pt-record/perf/thread_breakpoints.h"
 
+#include <assert.h>
 #include <linux/hw_breakpoint.h>
 #include <sys/ioctl.h>
 
@@ -117,6 +118,7 @@ int thread_breakpoints_watch_slot(struct error *err, struct thread_breakpoints *
 {
 	struct thread_breakpoint *own;
 
+	assert(call);
 	ARRAY_EACH(known, &breakpoints->all) {
 		if (thread_breakpoint_call(breakpoints, *known) != call)
 			continue;

@@ -4,9 +4,10 @@
 static int add_site(struct error *err, struct recorder *recorder, uint32_t pid, struct site site,
 		    offset_list *addresses)
 {
-	struct target *target =
-		site.role == SITE_UNTIL ? recorder->target->until : recorder->target;
+	struct target *target = recorder->target;
 
+	if (site.role == SITE_UNTIL && target->until)
+		target = target->until;
 	target->was_mapped = true;
 	recorder->trigger.is_in_go |= site.runtime == RUNTIME_GO;
 	if (site_table_put(err, &recorder->trigger.sites, &site) < 0 ||
@@ -27,7 +28,7 @@ int recorder_find_sites(struct error *err, struct recorder *recorder,
 			     addresses) < 0)
 			return -1;
 	}
-	for (size_t i = 0; image && i < image->sites.count; i++) {
+	for (size_t i = 0; recorder->target && image && i < image->sites.count; i++) {
 		struct site site = image->sites.items[i];
 		uint64_t distance = site.address - mapping->mmap.offset;
 

@@ -42,9 +42,8 @@ static bool evaluate(const struct operand *operand, const struct call_event *eve
 		return false;
 	if (operand->kind != OPERAND_MEMORY)
 		value = operand->kind == OPERAND_REGISTER ? base : (uint64_t)operand->value;
-	else if (!event->is_stopped && address - event->registers[GPR_SP] >= event->stack.size)
-		return false;
-	else if (read_memory(event, event->is_stopped ? STRINGS_ALL : STRINGS_CONSTANT, address,
+	else if ((!event->is_stopped && address - event->registers[GPR_SP] >= event->stack.size) ||
+		 read_memory(event, event->is_stopped ? STRINGS_ALL : STRINGS_CONSTANT, address,
 			     &value, operand->size) != operand->size)
 		return false;
 	value <<= unused_bits;

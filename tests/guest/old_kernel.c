@@ -11,22 +11,22 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-long syscall(long number, ...)
+long syscall(long sysno, ...)
 {
 	long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
 	void *words[6];
 	va_list arguments;
 
-	va_start(arguments, number);
+	va_start(arguments, sysno);
 	for (int i = 0; i < 6; i++)
 		words[i] = va_arg(arguments, void *);
 	va_end(arguments);
-	if (number == SYS_perf_event_open && getenv("OLD_KERNEL") &&
+	if (sysno == SYS_perf_event_open && getenv("OLD_KERNEL") &&
 	    ((struct perf_event_attr *)words[0])->remove_on_exec) {
 		errno = EINVAL;
 		return -1;
 	}
-	return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+	return real(sysno, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
 int ioctl(int fd, unsigned long request, ...)

@@ -52,6 +52,7 @@ take_path(const struct block_path *paths, const struct path_counts *counts, stru
 	at->event->to = (uint32_t)next;
 	at->event += is_event;
 	if (counts) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is set with `counts` */
 		*at->event_count = at->instruction_count +=
 			counts[path - paths].instructions[path_exit_number(difference)];
 		at->event_count += is_event;

@@ -44,7 +44,7 @@ static int stop_rings(struct error *err, const struct aux_events *aux, struct sn
 	if (stop_ring(err, aux, aux_events_ring(aux, hit->entry_cpu, tid), tid, order) < 0)
 		return -1;
 	ARRAY_EACH(ring, &aux->rings) {
-		if (stop_ring(err, aux, *ring, UNKNOWN_ID, order) < 0)
+		if (!(*ring)->is_stopped && stop_ring(err, aux, *ring, UNKNOWN_ID, order) < 0)
 			return -1;
 	}
 	return 0;

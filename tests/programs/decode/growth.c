@@ -35,7 +35,11 @@ static void add_function(unsigned char *code, const char *name, int number)
 	void (*target)(void) = leaf;
 
 	/* push; mov rax, leaf; call rax; pop; ret */
-	memcpy(code, "\x50\x48\xb8........\xff\xd0\x58\xc3", 15);
+	static const unsigned char calls_leaf[] = {
+		0x50, 0x48, 0xb8, [11] = 0xff, 0xd0, 0x58, 0xc3
+	};
+
+	memcpy(code, calls_leaf, sizeof(calls_leaf));
 	memcpy(code + 3, &target, sizeof(target));
 	name_and_run(code, name, number);
 }
@@ -43,7 +47,9 @@ static void add_function(unsigned char *code, const char *name, int number)
 static void reuse(unsigned char *code)
 {
 	/* jmp +0; ret */
-	memcpy(code, "\xe9\0\0\0\0\xc3", 6);
+	static const unsigned char jumps[] = { 0xe9, 0, 0, 0, 0, 0xc3 };
+
+	memcpy(code, jumps, sizeof(jumps));
 	name_and_run(code, "stub", 0);
 	add_function(code + SPACING, "jit", 0);
 	code[1] = SPACING - 5;

@@ -33,13 +33,13 @@ KEPT void work(long calls)
 
 KEPT void boom(volatile int *at)
 {
-	*at = 1;
+	*at = 1; /* NOLINT(clang-analyzer-core.NullDereference): the planted crash */
 }
 
 static void on_fault(int number)
 {
 	if (IS("sleep-and-raise") || IS("sleep-and-abort"))
-		usleep(300000);
+		usleep(300000); /* NOLINT(bugprone-signal-handler): as real crash handlers do */
 	work(count);
 	if (IS("recover") || IS("recover-and-abort"))
 		siglongjmp(recovery, 1);

@@ -135,9 +135,10 @@ int main(int argc, char **argv)
 	if (IS("fork") && fork() > 0)
 		return wait(NULL) < 0;
 	serve(10);
-	if (argc > 2)
-		puts("ready"), fflush(stdout);
-	while (argc > 2)
+	if (argc <= 2)
+		return 0;
+	puts("ready");
+	fflush(stdout);
+	for (;;)
 		serve(1000);
-	return 0;
 }

@@ -5,7 +5,7 @@
  *
  * Words: "busy" adds a thread that computes all the time, and "chatter" two that pass a byte back
  * and forth as fast as they can. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <poll.h>
 #include <pthread.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* wakers CAUSE: waits for a byte of input. Then a new thread waits for the cause, beside an
  * innocent thread that is busy on the same CPU. Each thread prints its role and its id. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <pthread.h>

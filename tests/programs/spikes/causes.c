@@ -1,7 +1,7 @@
 /* usage: causes MICROSECONDS
  * Serves 200 requests. Fourteen grow a table for that long, and five wait ten times as long for a
  * lock that the compactor holds. A busier function that is not to blame runs between requests. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>

@@ -94,7 +94,7 @@ test: test-programs
 	$(PYTEST) -n auto -m 'not guest and not hardware' $(TESTS)
 
 test-guest: test-programs
-	$(PYTEST) -m guest $(TESTS)
+	$(PYTEST) -n 2 --dist loadgroup -m guest $(TESTS)
 
 test-hardware: test-programs
 	$(PYTEST) -m hardware $(TESTS)

@@ -8,7 +8,8 @@ import os
 import sys
 from pathlib import Path
 
-BENCHMARKS = ("decoder", "pipeline", "large_programs", "archive", "store", "scaling", "symbolizer", "unwinder", "export_cost", "recorder", "sampling", "waits")
+BENCHMARKS = ("decoder", "pipeline", "large_programs", "archive", "store", "scaling",
+              "symbolizer", "unwinder", "export_cost", "recorder", "sample_engine", "waits")
 
 
 def main(folder: str, *names: str) -> None:

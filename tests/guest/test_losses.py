@@ -102,7 +102,7 @@ def test_a_baseline_stops_one_ring_only(guest):
     assert {piece["cpu"] for piece in listed[1:second_snapshot]} == {0}
     # A pause from time 0 stands for a ring that the baseline left out.
     assert {pause["cpu"] for pause in items(recording, "pause") if pause["from"]} == {0}
-    beside = max(blocks_and_gaps(recording), key=len)
+    beside = max(blocks_and_gaps(recording), key=lambda seen: len(seen) - seen.count(None))
     assert None not in beside and is_unbroken(beside) and beside[-1] == 999
 
 

@@ -110,14 +110,14 @@ static bool is_thunk(const struct elf_file *file, const struct code_function *fu
 	return size && size + 1 >= function->size;
 }
 
-static bool begins_region(const struct function_starts *starts, uint64_t start)
+static bool begins_region(struct function_starts *starts, uint64_t start)
 {
-	if (function_starts_cover(starts, start))
+	if (function_starts_covering(starts, start) != NO_START)
 		return false;
 	return function_starts_at(starts, start).origin < FROM_LOCAL_LABEL;
 }
 
-static uint64_t region_start(const struct function_starts *starts, uint64_t address)
+static uint64_t region_start(struct function_starts *starts, uint64_t address)
 {
 	for (;;) {
 		uint64_t start = function_starts_around(starts, address).at_or_before;
@@ -126,11 +126,11 @@ static uint64_t region_start(const struct function_starts *starts, uint64_t addr
 			return 0;
 		if (begins_region(starts, start))
 			return start;
-		address = start - 1;
+		address = min_u64(function_starts_covering(starts, start), start - 1);
 	}
 }
 
-static uint64_t region_end(const struct function_starts *starts, uint64_t start)
+static uint64_t region_end(struct function_starts *starts, uint64_t start)
 {
 	do
 		start = function_starts_around(starts, start).after;
@@ -139,7 +139,7 @@ static uint64_t region_end(const struct function_starts *starts, uint64_t start)
 }
 
 struct region_builder {
-	const struct function_starts *starts;
+	struct function_starts *starts;
 	function_table *table;
 	struct label_run labels;
 	const char *sizeless_name; /* of the last function, if its symbol has no size */
@@ -184,7 +184,7 @@ static int add_start(struct error *err, struct region_builder *builder, uint64_t
 }
 
 /* The table covers every address below `end`; what it says of those below `start` is void. */
-static int list_functions(struct error *err, const struct function_starts *starts, uint64_t start,
+static int list_functions(struct error *err, struct function_starts *starts, uint64_t start,
 			  uint64_t end, function_table *table)
 {
 	struct region_builder builder = { .starts = starts,
@@ -202,8 +202,7 @@ static int list_functions(struct error *err, const struct function_starts *start
 	return functions_fill_up_to(err, table, end);
 }
 
-int function_finder_list(struct error *err, const struct function_finder *finder,
-			 function_table *table)
+int function_finder_list(struct error *err, struct function_finder *finder, function_table *table)
 {
 	return list_functions(err, &finder->starts, 0, NO_START, table);
 }

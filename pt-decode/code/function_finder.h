@@ -22,5 +22,4 @@ const struct code_function *function_finder_find(struct function_finder *finder,
 int function_finder_check(struct error *err, const struct function_finder *finder);
 
 /* The slow twin: fills an empty table with all the file's functions, as one region. */
-int function_finder_list(struct error *err, const struct function_finder *finder,
-			 function_table *table);
+int function_finder_list(struct error *err, struct function_finder *finder, function_table *table);

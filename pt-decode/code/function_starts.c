@@ -58,6 +58,32 @@ void function_starts_deinit(struct function_starts *starts)
 	unwind_table_deinit(&starts->unwind);
 }
 
+/* As count_up_to, but quicker near the result before. */
+static size_t count_near(const void *items, size_t count, size_t item_size, uint64_t address,
+			 size_t *last)
+{
+	size_t first = *last - min_u64(*last, 3), window = min_u64(count - first, 6);
+	size_t found = window ? count_up_to((const uint8_t *)items + first * item_size, window,
+					    item_size, address)
+			      : 0;
+
+	if ((found || !first) && (found < window || first + window == count))
+		return *last = first + found;
+	return *last = count_up_to(items, count, item_size, address);
+}
+
+static size_t count_symbols(struct function_starts *starts, uint64_t address)
+{
+	return count_near(starts->symbols.items, starts->symbols.count,
+			  sizeof(*starts->symbols.items), address, &starts->last_symbols);
+}
+
+static size_t count_stubs(struct function_starts *starts, uint64_t address)
+{
+	return count_near(starts->stubs.items, starts->stubs.count, sizeof(*starts->stubs.items),
+			  address, &starts->last_stubs);
+}
+
 static void consider(struct start_neighbours *found, uint64_t address, uint64_t start)
 {
 	if (start > address)
@@ -66,12 +92,11 @@ static void consider(struct start_neighbours *found, uint64_t address, uint64_t 
 		found->at_or_before = start;
 }
 
-struct start_neighbours function_starts_around(const struct function_starts *starts,
-					       uint64_t address)
+struct start_neighbours function_starts_around(struct function_starts *starts, uint64_t address)
 {
 	struct start_neighbours found = { NO_START, NO_START };
-	size_t symbols = ARRAY_COUNT_UP_TO(&starts->symbols, address);
-	size_t stubs = ARRAY_COUNT_UP_TO(&starts->stubs, address);
+	size_t symbols = count_symbols(starts, address);
+	size_t stubs = count_stubs(starts, address);
 	size_t entries = unwind_count_up_to(&starts->unwind, address);
 
 	for (size_t back = 0; back < 2; back++) {
@@ -85,20 +110,22 @@ struct start_neighbours function_starts_around(const struct function_starts *sta
 	return found;
 }
 
-bool function_starts_cover(const struct function_starts *starts, uint64_t address)
+uint64_t function_starts_covering(struct function_starts *starts, uint64_t address)
 {
 	if (!address)
-		return false;
-	size_t symbols = ARRAY_COUNT_UP_TO(&starts->symbols, address - 1);
-	size_t stubs = ARRAY_COUNT_UP_TO(&starts->stubs, address - 1);
+		return NO_START;
+	size_t symbols = count_symbols(starts, address - 1);
+	size_t stubs = count_stubs(starts, address - 1);
 	const struct code_function *stub = stubs ? &starts->stubs.items[stubs - 1] : NULL;
-
-	if ((symbols && starts->reaches.items[symbols - 1] > address) ||
-	    (stub && address - stub->start < stub->size))
-		return true;
 	struct unwind_entry entry = unwind_find(&starts->unwind, address - 1);
 
-	return address - entry.start < entry.size;
+	/* One unwind entry covers a whole PLT. */
+	if (entry.start < address && address - entry.start < entry.size)
+		return entry.start;
+	if ((symbols && starts->reaches.items[symbols - 1] > address) ||
+	    (stub && address - stub->start < stub->size))
+		return address - 1;
+	return NO_START;
 }
 
 static void add_size(struct function_start *joined, enum start_origin origin, uint64_t size)
@@ -132,17 +159,16 @@ static void add_symbol(const struct function_starts *starts, const struct symbol
 			 0);
 }
 
-struct function_start function_starts_at(const struct function_starts *starts, uint64_t start)
+struct function_start function_starts_at(struct function_starts *starts, uint64_t start)
 {
 	struct function_start joined = { .function.start = start, .origin = FROM_NOTHING };
 	struct code_function *function = &joined.function;
 	struct unwind_entry entry = unwind_find(&starts->unwind, start);
 
-	for (size_t i = ARRAY_COUNT_UP_TO(&starts->symbols, start);
+	for (size_t i = count_symbols(starts, start);
 	     i-- && starts->symbols.items[i].start == start;)
 		add_symbol(starts, &starts->symbols.items[i], &joined);
-	for (size_t i = ARRAY_COUNT_UP_TO(&starts->stubs, start);
-	     i-- && starts->stubs.items[i].start == start;) {
+	for (size_t i = count_stubs(starts, start); i-- && starts->stubs.items[i].start == start;) {
 		function->flags |= starts->stubs.items[i].flags;
 		add_size(&joined, FROM_PLT, starts->stubs.items[i].size);
 	}

@@ -32,6 +32,7 @@ struct function_starts {
 	struct unwind_table unwind;
 	function_table stubs; /* the PLTs' entries, by address */
 	bool is_go;
+	size_t last_symbols, last_stubs; /* what the last searches gave, where the next begin */
 };
 
 int function_starts_init(struct error *err, struct function_starts *starts,
@@ -43,8 +44,8 @@ struct start_neighbours {
 	uint64_t at_or_before, after; /* or NO_START */
 };
 
-struct start_neighbours function_starts_around(const struct function_starts *starts,
-					       uint64_t address);
-struct function_start function_starts_at(const struct function_starts *starts, uint64_t start);
-/* True if something that starts before `address` reaches over it. */
-bool function_starts_cover(const struct function_starts *starts, uint64_t address);
+struct start_neighbours function_starts_around(struct function_starts *starts, uint64_t address);
+struct function_start function_starts_at(struct function_starts *starts, uint64_t start);
+/* If something that starts before `address` reaches over it: an earlier address, such that all
+ * between the two are covered as well. Else NO_START. */
+uint64_t function_starts_covering(struct function_starts *starts, uint64_t address);

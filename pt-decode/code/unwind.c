@@ -226,10 +226,16 @@ uint64_t unwind_start(const struct unwind_table *table, size_t index)
 	return fde_at(table, index).start;
 }
 
-size_t unwind_count_up_to(const struct unwind_table *table, uint64_t address)
+size_t unwind_count_up_to(struct unwind_table *table, uint64_t address)
 {
-	size_t low = 0, high = table->count;
+	size_t low = table->last_count - min_u64(table->last_count, 2);
+	size_t high = min_u64(table->last_count + 2, table->count);
 
+	if ((low && fde_at(table, low - 1).start > address) ||
+	    (high < table->count && fde_at(table, high).start <= address)) {
+		low = 0;
+		high = table->count;
+	}
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
@@ -238,15 +244,20 @@ size_t unwind_count_up_to(const struct unwind_table *table, uint64_t address)
 		else
 			high = middle;
 	}
-	return low;
+	return table->last_count = low;
 }
 
-struct unwind_entry unwind_find(const struct unwind_table *table, uint64_t address)
+struct unwind_entry unwind_find(struct unwind_table *table, uint64_t address)
 {
 	size_t count = unwind_count_up_to(table, address);
+	struct recent_entry *recent = &table->recent[count % COUNT_OF(table->recent)];
 
-	return count ? entry_at(table, fde_at(table, count - 1).offset)
-		     : (struct unwind_entry){ 0 };
+	if (!count)
+		return (struct unwind_entry){ 0 };
+	if (recent->count != count)
+		*recent = (struct recent_entry){ count,
+						 entry_at(table, fde_at(table, count - 1).offset) };
+	return recent->entry;
 }
 
 uint64_t unwind_landing_pad(const struct elf_file *file, uint64_t function_start,

@@ -23,16 +23,22 @@ struct unwind_table {
 	uint64_t frames_address, index_base;
 	ARRAY(struct listed_fde) listed;
 	size_t count;
+	/* Finding one function asks about its neighbours many times. So searches change these. */
+	size_t last_count;
+	struct recent_entry {
+		size_t count; /* its index plus one */
+		struct unwind_entry entry;
+	} recent[4];
 };
 
 int unwind_table_init(struct error *err, struct unwind_table *table, const struct elf_file *file);
 void unwind_table_deinit(struct unwind_table *table);
 
 /* How many entries start at or before `address`. */
-size_t unwind_count_up_to(const struct unwind_table *table, uint64_t address);
+size_t unwind_count_up_to(struct unwind_table *table, uint64_t address);
 uint64_t unwind_start(const struct unwind_table *table, size_t index);
 /* The last entry that starts at or before `address`. Its size is 0 if there is none. */
-struct unwind_entry unwind_find(const struct unwind_table *table, uint64_t address);
+struct unwind_entry unwind_find(struct unwind_table *table, uint64_t address);
 
 /* The link address where an exception lands that passes through the call at `call`, or 0. */
 uint64_t unwind_landing_pad(const struct elf_file *file, uint64_t function_start,

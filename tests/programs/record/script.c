@@ -76,7 +76,8 @@ KEPT void busy(long ms)
 	do {
 		spin(10000);
 		clock_gettime(CLOCK_MONOTONIC, &now);
-	} while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec < ms * 1000000);
+	} while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec <
+		 ms * 1000000);
 }
 
 KEPT void recursive(long depth, long ms)

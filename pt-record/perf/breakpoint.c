@@ -133,7 +133,7 @@ void breakpoint_close(struct breakpoint *breakpoint)
 	breakpoint->armed = false;
 }
 
-bool breakpoint_read_sample(struct span record, struct call_event *ret)
+bool breakpoint_read_sample(struct span record, uint32_t site_stack_size, struct call_event *ret)
 {
 	struct cursor sample = cursor_over(record);
 	struct cursor identifier = cursor_within(record, sizeof(struct perf_event_header), 8);
@@ -151,10 +151,9 @@ bool breakpoint_read_sample(struct span record, struct call_event *ret)
 	if (!room)
 		return false;
 	ret->stack.size = min_u64(room, cursor_u64(&sample)); /* what could be read */
-	ret->stack_room = room >= SMALLEST_UNWOUND_STACK && abi == PERF_SAMPLE_REGS_ABI_64
-				  ? (uint32_t)room
-				  : 0;
-	if (room == RETURN_STACK_SIZE)
+	ret->stack_room =
+		room > ARGUMENT_STACK_SIZE && abi == PERF_SAMPLE_REGS_ABI_64 ? (uint32_t)room : 0;
+	if (room > site_stack_size)
 		return false;
 	ret->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
 

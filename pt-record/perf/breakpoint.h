@@ -6,10 +6,10 @@
 #include "pt-record/perf/scope.h"
 #include "pt-record/trigger/call_timer.h"
 
-/* A hit that copies this much of the stack, or none of it, is not at a site. */
-#define RETURN_STACK_SIZE (8 * KIB - 8)
-/* A smaller copy is for the return address and arguments, and not for unwinding. */
-#define SMALLEST_UNWOUND_STACK (4 * KIB)
+#define RETURN_STACK_SIZE (8 * KIB)
+/* For a probe's arguments that are in its function's frame, and strings that are. Only a larger
+ * copy is for unwinding. */
+#define ARGUMENT_STACK_SIZE 512
 
 struct breakpoint {
 	struct perf_event_attr attributes;
@@ -50,5 +50,7 @@ bool breakpoint_is_at(const struct breakpoint *breakpoint, uint64_t address);
 bool breakpoint_is_orphaned(const struct breakpoint *breakpoint);
 void breakpoint_close(struct breakpoint *breakpoint);
 
-/* Reads a hit. Returns true if it is at a site. */
-bool breakpoint_read_sample(struct span record, struct call_event *ret);
+/* Reads a hit. Returns true if it is at a site, which it tells by the copy of the stack: a return
+ * has none, or more than a site asks for. The kernel shortens a copy that would pass the end of the
+ * address space, as the main thread's does without ASLR. */
+bool breakpoint_read_sample(struct span record, uint32_t site_stack_size, struct call_event *ret);

@@ -81,7 +81,7 @@ static int is_stray(struct error *err, const struct breakpoint_events *breakpoin
 static int handle_hit(struct error *err, struct breakpoint_events *breakpoints, struct span raw)
 {
 	struct call_event event;
-	bool is_at_site = breakpoint_read_sample(raw, &event);
+	bool is_at_site = breakpoint_read_sample(raw, breakpoints->listener.stack_size, &event);
 	int stray = is_stray(err, breakpoints, &event);
 
 	if (stray)

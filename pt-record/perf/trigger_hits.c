@@ -6,8 +6,6 @@
 #include "pt-record/trigger/call_check.h"
 
 #define SHORTEST_LOOK_INTERVAL NS_PER_MS
-/* For a probe's arguments that are in its function's frame, and strings that are. */
-#define ARGUMENT_STACK_SIZE 512
 #define HIT_STACK_SIZE (32 * KIB)
 #define SCARCE_HIT_STACK_SIZE (8 * KIB)
 

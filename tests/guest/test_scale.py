@@ -72,7 +72,8 @@ def test_as_root_neighbours_in_other_cgroups_are_not_even_traced(large_guest):
 
 @pytest.mark.parametrize("engine", ["pt", "sample"])
 def test_as_root_a_slow_call_is_caught_among_many_threads(large_guest, engine):
-    """An early call has the return breakpoint placed, for which 16 emulated CPUs may take a second."""
+    """An early call has the return breakpoint placed, for which 16 emulated CPUs may take a second.
+    Without ASLR, the kernel also shortens the copy of the stack at the return."""
     outcome = crowd(large_guest, 100, f"--engine {engine} --trigger timed --slower-than 800ms --sample-rate 20",
                     first="calls=1")
     assert summary(outcome.recording(), "arg0") == [("slow-call", 1000)]

@@ -5,6 +5,8 @@
 
 #include "pt-record/perf/event.h"
 
+#define PREFETCH_DISTANCE 1024
+
 static int refuse_mapping(struct error *err, struct ring *ring)
 {
 	ring->too_large = errno == EPERM || errno == ENOMEM;
@@ -153,6 +155,9 @@ bool ring_reader_peek(struct ring_reader *reader, struct span *ret)
 	const uint8_t *area = (const uint8_t *)ring->page + PAGE_BYTES;
 	size_t start = reader->tail & (ring->data_size - 1);
 
+	/* Another CPU wrote them, so each line is a cache miss. */
+	for (size_t ahead = PREFETCH_DISTANCE; ahead < PREFETCH_DISTANCE + 256; ahead += 64)
+		__builtin_prefetch(area + ((start + ahead) & (ring->data_size - 1)));
 	/* Records are aligned to the size of their header, so that never wraps. */
 	*ret = (struct span){ area + start,
 			      ((const struct perf_event_header *)(area + start))->size };

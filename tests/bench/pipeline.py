@@ -1,5 +1,6 @@
 """All three analysis tools against `perf script`, and a recording's size against perf's files."""
 
+import ctypes
 from pathlib import Path
 
 from harness import run, shell
@@ -24,6 +25,16 @@ def size_against_perf(path: Path) -> float:
     return path.stat().st_size / peer
 
 
+def without_huge_pages(path: Path) -> float:
+    """How much longer the pipeline takes. The setting passes to children."""
+    script, set_thp_disable = f"pt-decode '{path}' | pt-symbolize | pt-export > /dev/null", 41
+    times: dict[int, list[float]] = {0: [], 1: []}
+    for is_disabled in [1, 0] * 8:
+        ctypes.CDLL(None).prctl(set_thp_disable, is_disabled, 0, 0, 0)
+        times[is_disabled].append(seconds(script, 2))
+    return min(times[1]) / min(times[0])
+
+
 def measure(work: Path) -> Rows:
     figures = []
     for name in NAMES:
@@ -32,6 +43,9 @@ def measure(work: Path) -> Rows:
                         against_perf(snapshot), "30 times"))
         figures.append((f"That recording's size, against perf's data and archive under zstd: {name}",
                         f"{size_against_perf(snapshot):.2f} times", "at most 1"))
+    snapshot = recording("sqlite3", work, options=("--snapshot-size", "4M"))
+    figures.append(("The pipeline on that snapshot of sqlite3 without huge pages, against with them",
+                    f"{without_huge_pages(snapshot):.2f} times", "1.03, or the tuning goes"))
     path = recording("sqlite3", work, scale=2.5)
     figures.append((f"A {trace_size(path) / 1e6:.0f} MB trace to a Perfetto file, against `perf script`: sqlite3",
                     against_perf(path, perf_tries=1), "50 times"))

@@ -5,13 +5,14 @@
 #include <sys/mman.h>
 
 #include "common/util/cursor.h"
+#include "common/util/sort.h"
 #include "common/util/units.h"
 
 /* A part, and the bytes that it fills: those that no part before it has. Parts overlap where
  * padding was kept, and in damaged input; bytes that have been read must never change. */
 struct placed_part {
+	uint64_t end, start; /* they are searched by their ends */
 	struct image_part part;
-	uint64_t start, end;
 	bool is_loaded;
 };
 
@@ -55,28 +56,13 @@ static int load_part(struct error *err, struct image_pager *pager, const struct 
 	return 0;
 }
 
-static size_t first_part_after(const struct image_pager *pager, uint64_t offset)
-{
-	size_t low = 0, high = pager->parts.count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (pager->parts.items[middle].end <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 static void load_page(struct elf_pager *base, uint64_t page)
 {
 	struct image_pager *pager = (struct image_pager *)base;
 	struct error err;
 
 	pthread_mutex_lock(&pager->lock);
-	for (size_t i = first_part_after(pager, page * ELF_PAGE_SIZE);
+	for (size_t i = ARRAY_COUNT_UP_TO(&pager->parts, page * ELF_PAGE_SIZE);
 	     i < pager->parts.count && pager->parts.items[i].start < (page + 1) * ELF_PAGE_SIZE;
 	     i++) {
 		struct placed_part *placed = &pager->parts.items[i];
@@ -110,8 +96,8 @@ static int place_parts(struct error *err, struct image_pager *pager,
 	size_t kept = 0;
 
 	ARRAY_EACH(part, &parts->parts) {
-		struct placed_part placed = { *part, part->offset, part->offset + part->data.size,
-					      false };
+		struct placed_part placed = { part->offset + part->data.size, part->offset,
+					      .part = *part };
 
 		if (!(part->kind & kinds))
 			continue;

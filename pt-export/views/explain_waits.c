@@ -126,9 +126,9 @@ static void put_thread(struct printer *printer, const struct chain_link *link, i
 		buffer_printf(line, "%s", waker->is_approximate ? " and others" : "");
 		ending = has_children(printer, link) ? " ran instead, in" : " ran instead";
 	} else if (!describe_waker(line, printer->labels, waker, printer->pid)) {
-		buffer_printf(line, above->is_unfinished ? "still waiting when the trace ends"
-							 : "what woke it is not known");
-		printer->lacks_a_waker |= !above->is_unfinished;
+		buffer_printf(line, above->has_ended ? "what woke it is not known"
+						     : "still waiting when the trace ends");
+		printer->lacks_a_waker |= above->has_ended;
 	} else if (waker->track != NO_TRACK) {
 		ending = has_children(printer, link) ? ", which meanwhile was in"
 						     : ", which has no trace of that time";

@@ -70,7 +70,7 @@ static int credit_wait(struct error *err, struct wait_chain *chain, uint32_t par
 		return -1;
 	if (!link)
 		return 0;
-	chain->links.items[link].is_unfinished |= !!(wait->flags & CALL_UNFINISHED);
+	chain->links.items[link].has_ended |= !(wait->flags & CALL_UNFINISHED);
 	if (wait->flags & CALL_PREEMPTED)
 		return credit_preempters(err, chain, link, wait, from, to);
 	if (credit(err, chain, (struct link_key){ link, LINK_WAKER, .waker = wait->waker }, from,

@@ -42,7 +42,8 @@ struct chain_link {
 	uint32_t top; /* the call's own wait that this link is part of */
 	uint64_t time, count;
 	uint64_t samples; /* LINK_RUNNING: the timer samples behind `time` */
-	bool is_sampled, is_unfinished;
+	bool is_sampled;
+	bool has_ended; /* one of its waits did, before the trace ended */
 };
 
 /* A stretch of one thread's time that is yet to be credited to what the thread did then. */

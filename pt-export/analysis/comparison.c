@@ -109,10 +109,36 @@ int64_t comparison_typical_time(const struct comparison *comparison, const struc
 						   share);
 }
 
+/* The recorder has time to sample only some of the goroutines of typical calls as they park. What
+ * it missed lies directly under the call, and is shared out as the rest is. */
+static void share_out_unplaced_parks(struct comparison *comparison)
+{
+	struct tally *unplaced = NULL;
+	uint64_t placed = 0;
+
+	for (size_t id = ROOT_PATH; id < comparison->facts.count; id++) {
+		struct tally *typical = &comparison->facts.items[id].typical;
+
+		if (typical->sampled_parks && comparison_path(comparison, id)->parent == ROOT_PATH)
+			unplaced = typical;
+		else if (typical->sampled_parks)
+			placed += typical->self_time;
+	}
+	if (!unplaced || !placed)
+		return;
+	ARRAY_EACH(facts, &comparison->facts) {
+		if (facts->typical.sampled_parks && &facts->typical != unplaced)
+			facts->typical.self_time += (unsigned __int128)unplaced->self_time *
+						    facts->typical.self_time / placed;
+	}
+	unplaced->self_time = 0;
+}
+
 void comparison_settle(struct comparison *comparison)
 {
 	struct path_facts *facts = comparison->facts.items;
 
+	share_out_unplaced_parks(comparison);
 	for (size_t id = comparison->facts.count; id-- > ROOT_PATH;) {
 		struct evidence *total = &facts[id].total;
 		struct evidence *outer = &facts[comparison_path(comparison, id)->parent].total;

@@ -85,7 +85,7 @@ static int add_parks(struct splitter *splitter, uint64_t from, uint64_t to)
 		next = take_parked_sample(splitter, to);
 
 		uint64_t until = next ? sample->time + (next->time - sample->time) / 2 : to;
-		uint64_t reach = 2 * sample->length;
+		uint64_t reach = sample->length + sample->length / 4;
 
 		if (add_unplaced_park(splitter, sample->time - min_u64(sample->time, reach)) < 0 ||
 		    add_park(splitter, sample, LABEL_PARKED, min_u64(until, sample->time + reach)) <

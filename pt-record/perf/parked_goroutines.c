@@ -19,7 +19,7 @@ uint64_t parked_goroutines_period(const struct parked_goroutines *parked, uint64
 {
 	uint64_t period = max_u64(parked->threshold / 16, NS_PER_MS);
 
-	while (period < age / 8)
+	while (period < age / 16)
 		period *= 2;
 	return period;
 }

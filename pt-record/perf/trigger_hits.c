@@ -230,7 +230,7 @@ int trigger_hits_init(struct error *err, struct trigger_hits *hits,
 		timer,
 		.hot = { context, breakpoints, &hits->thread_breakpoints, .timer = timer },
 		.thread_breakpoints = { scope, &breakpoints->merger, .timer = timer },
-		.parked = { context->recorder, .threshold = timer ? timer->threshold : 0 },
+		.parked = { context->recorder, .threshold = settings_threshold(context->settings) },
 		.next_look = UINT64_MAX,
 		.alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
 	};

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from export.streams import calls
-from harness import PROGRAMS, build_program, export, need, rows, run, symbolized
+from harness import PROGRAMS, build_program, decode, export, need, rows, run, symbolized
 from live import need_check
 
 MS = 1e6
@@ -40,6 +40,8 @@ def test_a_goroutine_is_blamed_where_it_parked(go_server):
     assert not time_in(paths, "innocent")
     assert time_in(paths, r"main.query;.*\[parked\]") == pytest.approx(150 * MS, rel=0.25)
     assert time_in(paths, r"main.backOff;time.Sleep;.*\[parked\]") == pytest.approx(40 * MS, rel=0.5)
+    periods = [int(event["detail"].rpartition("=")[2]) for event in decode("t") if "cause=parked" in event["detail"]]
+    assert min(periods) == 100 * MS / 16, "a faster pace would use up the reads on ordinary calls"
     text = export(stream, "--explain").decode()
     assert re.search(r"parked in main.handle > main.query.*\n.*on which it parked, meanwhile was in", text)
     assert int(re.search(r"the slowest of (\d+) ", text)[1]) > 20, "the calls that overlap it count too"

@@ -3,6 +3,7 @@
 
 #include "common/ptev/event_text.h"
 #include "pt-export/settings.h"
+#include "pt-export/timeline/whole_calls.h"
 #include "tests/fuzz/fuzz.h"
 
 static void write_text(struct input *in, struct output *out)
@@ -25,14 +26,21 @@ static void write_view(const char *path, char *option, struct output *out)
 	AUTO(settings_free) struct settings settings = { 0 };
 	AUTO(labels_free) struct labels labels = { 0 };
 	AUTO(timeline_destroyp) struct timeline *timeline = NULL;
+	AUTO(timeline_destroyp) struct timeline *joined = NULL;
 	struct error err;
 
 	CHECK(settings_parse(&err, &settings, 2, (char *[]){ "pt-export", option }) > 0);
+
+	bool joins = settings.view->flags & VIEW_WHOLE_CALLS;
+
+	settings.rebuild.marks_switches = settings.rebuild.marks_parked_time = joins;
 	if (timeline_create(&err, &labels, &timeline) < 0 ||
 	    rebuild_file(&err, path, settings.rebuild, timeline) < 0 ||
-	    filters_apply(&err, &settings.filters, &timeline) < 0)
+	    filters_apply(&err, &settings.filters, &timeline) < 0 ||
+	    (joins && whole_calls_join(&err, timeline, false, &joined) < 0))
 		return;
-	settings.request.timeline = timeline;
+	settings.request.timeline = joined ?: timeline;
+	settings.request.threads = timeline;
 	settings.request.out = out;
 	settings.view->write(&err, &settings.request);
 }
@@ -41,7 +49,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static char *const options[] = { "--format=perfetto",	"--format=tree",
 					 "--format=report",	"--format=jsonl",
-					 "--format=flamegraph", "--explain=branch" };
+					 "--format=flamegraph", "--explain=branch",
+					 "--explain=handle",	"--waits" };
 	AUTO(output_deinit) struct output out = { 0 };
 	struct input *in = fuzz_sealed_input(data, size);
 	struct error err;

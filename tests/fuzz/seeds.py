@@ -1,6 +1,7 @@
 """Writes the starting inputs of each fuzz target into FOLDER/TARGET/."""
 
 import os
+import random
 import re
 import struct
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from decode.synthetic import Code, PerfData, enable, interrupt, jitdump, psb, tnt, tsc
 from harness import ROOT, build_program, run, test_tool
+from sampling.sampled_streams import goroutines
 
 
 def per_cpu_data(code, snapshots):
@@ -78,13 +80,17 @@ def seeds():
     engine_input(3)
     streams = [run("pt-decode", "--branches", "--counts", input=recording).stdout for recording in recordings]
     streams.append(run("pt-decode", "--raw", "trace.pt", "--image", "code.bin:0x7f0000fff000").stdout)
+    streams += [goroutines(random.Random(seed))[0].bytes() for seed in range(4)]
+    jit_files = [b"1000 10 first\r\n\n0x1008 0x20 second name\n", b"ffffffff81000000 T start\t[module]\n",
+                 jitdump(1, [(5, 0x1000, "first", b"\x90\xc3"), (9, 0x1001, "second", b"\xc3")])]
+    with_probes = build_program("record/timed_calls.c", "-Os", "-s", "-pthread", "-D_GNU_SOURCE")
     return {
         "recording": [data + bytes(len(data) % 2) for data in recordings],
         "perf_data": perf_data,
         "event_stream": [(ROOT / "tests/samples/events-v1.ptev").read_bytes(), *streams],
         "engines": [engine_input(seed) for seed in range(1, 9)],
-        "jit_files": [b"1000 10 first\r\n\n0x1008 0x20 second name\n", b"ffffffff81000000 T start\t[module]\n",
-                      jitdump(1, [(5, 0x1000, "first", b"\x90\xc3"), (9, 0x1001, "second", b"\xc3")])],
+        "jit_files": jit_files,
+        "triggers": [with_probes.read_bytes(), *jit_files],
         "scheduler": [scheduler_input()],
         "unwinder": [elf_with_stack(build_program("samples/shapes.c", "-s", "-pthread", *flags))
                      for flags in (["-O2"], ["-O0", "-fno-asynchronous-unwind-tables"])],

@@ -5,7 +5,7 @@ import struct
 from export.streams import OFF_CPU, ON_CPU, PREEMPTED, RESUME, START, TRIGGER, Stream, Table, Thread
 
 SAMPLE, TIMED_CALL = 22, 23
-TIMER, SWITCH, HIT = 1, 2, 3
+TIMER, SWITCH, HIT, PARKED = 1, 2, 3, 4
 NO_TRACE = 1 << 10
 SLOW_CALL, STUCK = 2, 7
 PERIOD = 1000
@@ -54,6 +54,12 @@ class SampledThread(Thread):
     def timed(self, entry, end, function="handle"):
         return self.at(entry, TIMED_CALL, (function, 0), values=[end - entry, entry])
 
+    def sample_of(self, goroutine, time, path, cause=TIMER):
+        return self.at(time, SAMPLE, detail=self.stream.stack(path), values=[cause, PERIOD, goroutine, goroutine])
+
+    def timed_on(self, goroutine, entry, end, return_tid):
+        return self.at(entry, TIMED_CALL, ("handle", 0), detail=1, values=[end - entry, entry, goroutine, return_tid])
+
     def off(self, time, path=None, preempted=False):
         if path:
             self.sample(time - 1, path, SWITCH)
@@ -72,3 +78,22 @@ class SampledThread(Thread):
             self.start(outermost).call(*others)
         self.time = time
         return self.event(RESUME, None, (self.place[0], 3), START)
+
+
+def goroutines(random):
+    """Calls that overlap on three threads, with samples at random. Returns the stream and their durations."""
+    stream, events, durations = SampledStream(trigger="handle"), [], []
+    threads = {tid: stream.thread(tid=tid) for tid in (11, 12, 13)}
+    for goroutine in range(0x1000, 0x1600, 0x100):
+        entry = random.randrange(10_000, 30_000)
+        durations.append(random.randrange(1, 40_000))
+        events.append((entry, random.choice((11, 12, 13)), "timed_on",
+                       (goroutine, entry, entry + durations[-1], random.choice((11, 12, 13)))))
+        for _ in range(random.randrange(8)):
+            time = entry + random.randrange(-2000, durations[-1] + 2000)
+            path = random.choice(["serve;handle;a", "serve;handle;b", "?;b", "serve"])
+            events.append((time, random.choice((11, 12, 13)), "sample_of",
+                           (goroutine, time, path, random.choice([TIMER, TIMER, PARKED]))))
+    for _, tid, method, arguments in sorted(events):
+        getattr(threads[tid], method)(*arguments)
+    return stream, durations

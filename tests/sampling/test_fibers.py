@@ -1,11 +1,13 @@
 """A sampled call that parks is one call, and is never blamed for what its thread ran meanwhile."""
 
+import random
 import re
 
 import pytest
 from export.streams import calls
 from harness import PROGRAMS, build_program, decode, export, need, rows, run, symbolized
 from live import need_check
+from sampling.sampled_streams import PARKED, SampledStream, goroutines
 
 MS = 1e6
 
@@ -70,3 +72,24 @@ def test_two_fibers_of_one_function():
     assert time_in(paths, r"^handle;\[parked\]") == pytest.approx(own - 70 * MS, rel=0.2)
     assert time_in(paths, "^handle;after") == pytest.approx(40 * MS, rel=0.3)
     assert not [row for row in calls(stream) if row["path"].startswith("[truncated]") and row["name"] == "innocent"]
+
+
+def test_the_parts_of_a_call_lie_where_its_samples_are():
+    stream = SampledStream(trigger="handle")
+    first, second = stream.thread(tid=11), stream.thread(tid=12)
+    first.sample_of(0xb00, 9000, "serve").timed_on(0xa00, 10_000, 20_000, 12).sample_of(0xa00, 11_000, "serve;handle;before")
+    first.sample_of(0xb00, 12_000, "serve;other").sample_of(0xa00, 13_000, "serve;handle;wait", PARKED)
+    second.sample_of(0xb00, 18_000, "serve;other").sample_of(0xa00, 19_000, "serve;handle;after")
+    assert sorted((row["start_ns"], row["dur_ns"], row["tid"], row["flags"] & {"parked", "resumed"})
+                  for row in stream.calls() if row["name"] == "handle") == [
+        (10_000, 1500, "11", {"parked"}), (18_500, 1500, "12", {"resumed"})]
+    paths = slow_paths(stream.bytes())
+    assert (paths["handle;wait;[parked]"], paths["handle;[parked]"]) == (2500, 4500)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_call_keeps_its_measured_duration_however_its_samples_fall(seed):
+    stream, durations = goroutines(random.Random(seed))
+    (row,) = [row for row in rows(export(stream.bytes(), "--format", "report")) if row["name"] == "handle"]
+    assert (int(row["min_ns"]), int(row["max_ns"])) == (min(durations), max(durations))
+    assert sum(int(row["calls"]) for row in rows(export(stream.bytes(), "--histogram", "handle"))) == len(durations)

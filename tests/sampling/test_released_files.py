@@ -1,5 +1,5 @@
 """Files with samples, timed calls and wake-ups must open whole in every later release. They are of
-programs/samples/tiny_spike.c, and are never made anew."""
+programs/samples/tiny_spike.c, and are never made anew. The second pair also says which stack each is on."""
 
 import pytest
 from export.streams import calls
@@ -15,7 +15,7 @@ def test_the_files_have_the_chunks_that_they_are_kept_for():
     run("pt-record", "verify", SAMPLES / "sampled-v1.ptrec")
 
 
-@pytest.mark.parametrize("name", ["sampled-v1.ptrec", "sampled-v1.ptev"])
+@pytest.mark.parametrize("name", ["sampled-v1.ptrec", "sampled-v1.ptev", "named-stacks-v1.ptrec", "named-stacks-v1.ptev"])
 def test_the_slow_call_is_there(name):
     path = SAMPLES / name
     stream = symbolized(path, ["--strict"]) if path.suffix == ".ptrec" else path.read_bytes()

@@ -1,4 +1,5 @@
-/* The program behind tests/samples/sampled-*. It has no C library, so that they are small. */
+/* The program behind tests/samples/sampled-* and named-stacks-*. It has no C library, so that they
+ * are small. Build it with -O1 -static -nostdlib. */
 
 #define NOT_INLINED __attribute__((noinline, noipa))
 

@@ -19,7 +19,7 @@ struct build_id_text build_id_format(const struct build_id *id);
 /* perf pads short ids with zeros, which this allows for. False if either is empty. */
 bool build_id_equal(const struct build_id *a, const struct build_id *b);
 
-#define ELF_PAGE_SIZE (64 * KIB)
+#define ELF_PAGE_SIZE (16 * KIB)
 
 /* Supplies the bytes of a file that is decompressed page by page, from any thread. */
 struct elf_pager {

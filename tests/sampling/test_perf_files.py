@@ -78,8 +78,9 @@ def test_of_several_events_only_one_timer_counts():
 def test_pack_keeps_the_stacks_and_not_the_data(monkeypatch):
     secret = "0pen-sesame-" * 4
     monkeypatch.setenv("SECRET", secret)
-    file = perf_record(shapes(), 8, "plain", "interrupted", options=("--call-graph", "dwarf,32768"))
-    assert secret.encode() in Path(file).read_bytes()
+    # ASLR may leave an untouched page below the environment, and the kernel's copy ends there.
+    attempts = (perf_record(shapes(), 8, "plain", "interrupted", options=("--call-graph", "dwarf,32768")) for _ in range(20))
+    file = next(file for file in attempts if secret.encode() in Path(file).read_bytes())
     run("pt-record", "pack", file, "-o", "packed.ptrec")
     assert our_addresses("packed.ptrec") == our_addresses(file)
     run("pt-record", "unpack", "packed.ptrec", "out")

@@ -1,0 +1,179 @@
+#include "pt-decode/output/side_events.h"
+
+#include "pt-decode/output/thread_events.h"
+
+static bool is_in_range(const struct event_writer *writer, uint64_t time)
+{
+	const struct decode_options *options = &writer->definitions->settings->options;
+
+	return time >= options->from_time && time <= options->to_time;
+}
+
+static int write_trigger(struct error *err, struct event_writer *writer,
+			 struct thread_output *output, const struct side_event *event,
+			 bool is_linked)
+{
+	uint64_t time = settings_share_clock(writer->definitions->settings) ? event->time
+									    : output->last_time;
+
+	if (!is_in_range(writer, time))
+		return 0;
+	/* Else the frames of an earlier snapshot would seem to last until this trigger. */
+	if (!is_linked && thread_events_write_start(err, writer, output, time, NULL) < 0)
+		return -1;
+	if (output->gap && thread_events_write_gap(err, writer, output, time, NULL) < 0)
+		return -1;
+	return thread_events_write_one(err, writer, output, time, &event->payload->edge,
+				       event->payload->values);
+}
+
+/* For a side event that is written whether or not the thread has trace at its time. */
+static int write_beside_trace(struct error *err, struct event_writer *writer,
+			      struct thread_output *output, uint64_t time,
+			      const struct edge_key *key, const uint64_t *values, bool is_linked)
+{
+	enum gap_cause gap = output->gap;
+
+	if (!is_in_range(writer, time))
+		return 0;
+	/* Else the frames of an earlier snapshot would seem to last until this event. */
+	if (!is_linked && output->epoch && !output->is_cut_off) {
+		output->is_cut_off = true;
+		if (thread_events_write_start(err, writer, output, time, NULL) < 0)
+			return -1;
+	} else if (gap && output->epoch) {
+		/* Times may not fall, so an open gap is written in pieces, and counted once. */
+		if (thread_events_write_gap(err, writer, output, time, NULL) < 0)
+			return -1;
+		output->gap = gap;
+		output->gap_is_counted = true;
+	}
+	return thread_events_write_one(err, writer, output, time, key, values);
+}
+
+/* Rings of samples reach back into the time that an earlier snapshot has told of. */
+static bool is_told_already(const struct event_writer *writer, const struct thread_output *output,
+			    const struct side_event *event)
+{
+	uint64_t told = output->snapshot == writer->snapshot ? output->earlier_snapshots_end
+							     : output->last_time;
+
+	if (event->kind == EVENT_TIMED_CALL)
+		return event->time + event->payload->values[0] <= told;
+	return (event->kind == EVENT_SAMPLE || is_wakeup_kind(event->kind)) && event->time <= told;
+}
+
+/* Whether its context switches are written even where it has no trace. */
+static bool is_sampled(const struct event_writer *writer, const struct thread_output *output)
+{
+	const struct capture_info *info = &writer->definitions->settings->info;
+
+	return output->is_sampled || info->is_cpu_wide ||
+	       (capture_has_only_samples(info) && output->thread->tid != IDLE_TID);
+}
+
+/* A wake-up is written where the context switches around it are. */
+static int write_wakeup(struct error *err, struct event_writer *writer,
+			struct thread_output *output, const struct side_event *event,
+			bool is_linked, bool joins_trace)
+{
+	struct edge_key key = event->payload->edge;
+
+	if ((!joins_trace || output->gap) && !is_sampled(writer, output))
+		return 0;
+	if (string_table_add(err, &writer->definitions->catalog.strings, event->payload->text,
+			     &key.text) < 0)
+		return -1;
+	return write_beside_trace(err, writer, output, event->time, &key, event->payload->values,
+				  is_linked);
+}
+
+static int write_side_event(struct error *err, struct event_writer *writer,
+			    struct thread_output *output, const struct side_event *event,
+			    bool is_linked)
+{
+	struct edge_key key = { .kind = event->kind,
+				.flags = event->is_preempted ? EDGE_PREEMPTED : 0 };
+	bool joins_trace = is_linked && settings_share_clock(writer->definitions->settings) &&
+			   is_in_range(writer, event->time);
+	bool is_switch = event->kind == EVENT_ON_CPU || event->kind == EVENT_OFF_CPU;
+
+	if (is_told_already(writer, output, event))
+		return 0;
+	if (joins_trace)
+		thread_events_find_holes(writer, output, event->time, is_switch);
+	if (is_switch) {
+		/* A thread is taken to run from the start, unless the CPUs are to be shown. */
+		bool is_repeated =
+			output->is_off_cpu == (event->kind == EVENT_OFF_CPU) &&
+			(output->switch_time || !writer->definitions->settings->info.is_cpu_wide);
+
+		/* A snapshot of samples opens with the waits that were under way. */
+		if (capture_has_only_samples(&writer->definitions->settings->info) &&
+		    event->kind == EVENT_OFF_CPU && event->time > output->switch_time)
+			is_repeated = false;
+		output->is_off_cpu = event->kind == EVENT_OFF_CPU;
+		output->on_cpu_time = output->switch_time = event->time;
+		output->cpu = event->cpu;
+		if (is_repeated)
+			return 0;
+	}
+	if (event->kind == EVENT_SAMPLE && event->cpu != UNKNOWN_ID)
+		output->cpu = event->cpu;
+	if (event->kind == EVENT_TRIGGER &&
+	    string_table_add(err, &writer->definitions->catalog.strings, event->payload->text,
+			     &event->payload->edge.text) < 0)
+		return -1;
+	if (event->kind == EVENT_TRIGGER && (is_linked || !is_sampled(writer, output)))
+		return write_trigger(err, writer, output, event, is_linked);
+	if (is_wakeup_kind(event->kind))
+		return write_wakeup(err, writer, output, event, is_linked, joins_trace);
+	if (event->payload)
+		return write_beside_trace(err, writer, output, event->time, &event->payload->edge,
+					  event->payload->values, is_linked);
+	if (!joins_trace || (is_switch && output->gap)) {
+		key.flags |= EDGE_NO_TRACE;
+		return is_sampled(writer, output)
+			       ? write_beside_trace(err, writer, output, event->time, &key, NULL,
+						    is_linked)
+			       : 0;
+	}
+	if (output->gap && thread_events_write_gap(err, writer, output, event->time, NULL) < 0)
+		return -1;
+	return thread_events_write_one(err, writer, output, event->time, &key, NULL);
+}
+
+int side_events_write_next(struct error *err, struct event_writer *writer,
+			   struct thread_output *output, bool is_linked)
+{
+	int result =
+		write_side_event(err, writer, output, thread_next_side_event(output), is_linked);
+
+	thread_drop_side_event(output);
+	return result;
+}
+
+int side_events_write_round(struct error *err, struct event_writer *writer,
+			    struct thread_output *output, const struct round_end *round_end)
+{
+	bool is_linked = output->epoch && (!round_end->epoch || output->epoch == round_end->epoch);
+	/* Without a shared clock, triggers wait to follow all of their snapshot's trace. */
+	bool has_times = settings_share_clock(writer->definitions->settings) ||
+			 (output->is_sampled && !output->epoch);
+	uint64_t end = has_times || round_end->closes_snapshot ? round_end->time : 0;
+
+	/* A snapshot is dated before its rings are copied, so its trigger can be a little later. */
+	for (size_t i = output->next_side_event;
+	     round_end->closes_snapshot && i < output->side_events.count; i++) {
+		const struct side_event *event = &output->side_events.items[i];
+
+		if (event->payload && event->payload->snapshot == round_end->snapshot)
+			end = max_u64(end, event->time);
+	}
+	for (const struct side_event *next;
+	     (next = thread_next_side_event(output)) && next->time <= end;) {
+		if (side_events_write_next(err, writer, output, is_linked) < 0)
+			return -1;
+	}
+	return 0;
+}

@@ -1,0 +1,28 @@
+/* The lowest part of the event writer: adds events to one thread's, keeping its times rising, its
+ * counts whole and its gaps counted. */
+#pragma once
+
+#include "pt-decode/output/event_writer.h"
+
+static inline uint64_t event_time(const struct batch *batch, size_t index)
+{
+	return batch->header.start_time + batch->events[index].time;
+}
+
+int thread_events_define(struct error *err, struct event_writer *writer,
+			 struct thread_output *output);
+int thread_events_write_batch(struct error *err, struct event_writer *writer,
+			      struct thread_output *output, struct batch batch,
+			      const uint32_t *checksum);
+int thread_events_write_one(struct error *err, struct event_writer *writer,
+			    struct thread_output *output, uint64_t time, const struct edge_key *key,
+			    const uint64_t *values);
+int thread_events_write_start(struct error *err, struct event_writer *writer,
+			      struct thread_output *output, uint64_t time,
+			      const struct code_address *at);
+int thread_events_write_gap(struct error *err, struct event_writer *writer,
+			    struct thread_output *output, uint64_t end,
+			    const struct code_address *at);
+/* Notes a gap if the thread ran, between its last event and `time`, while nothing was recorded. */
+void thread_events_find_holes(const struct event_writer *writer, struct thread_output *output,
+			      uint64_t time, bool is_switch);

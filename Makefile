@@ -170,8 +170,11 @@ lint: $(GENERATED)
 	$(MAKE) BUILD=$(BUILD)/lint-clang CC=clang WERROR=1 test-programs
 	$(MAKE) $(addprefix tidy/,$(filter-out tests/guest/module/%,$(filter %.c,$(C_FILES))))
 
+# A third of the analyser's usual budget for each function halves the time, and keeps CI under an hour.
+ANALYSER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=75000
+
 tidy/%: $(GENERATED)
-	@clang-tidy --quiet $* -- $(if $(filter pt-record/engines/valgrind/tool/%,$*),$(VALGRIND_TIDY_FLAGS),$(PREPROCESS) -Ipt-record/include) 2>/dev/null
+	@clang-tidy --quiet $* -- $(ANALYSER_BUDGET) $(if $(filter pt-record/engines/valgrind/tool/%,$*),$(VALGRIND_TIDY_FLAGS),$(PREPROCESS) -Ipt-record/include) 2>/dev/null
 
 format:
 	clang-format -i $(C_FILES)

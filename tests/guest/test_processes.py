@@ -25,7 +25,8 @@ def test_an_attached_process_that_is_reaped_at_once_keeps_its_signal(guest):
 
 
 @pytest.mark.parametrize("scenario, status, counts", [
-    ("record -- sh -c 'script blocks=10 crash; script blocks=20; yes | true; exit 3'", 3, [10, 20]),
+    # The second child waits, because the rings are paused while the crash's snapshot is copied.
+    ("record -- sh -c 'script blocks=10 crash; script sleep=1500 blocks=20; yes | true; exit 3'", 3, [10, 20]),
     ("record --full-execution -- sh -c 'script blocks=10 crash; script blocks=20; exit 3'", 3, [10, 20]),
     ("""as_user 'pt-record --embed none -o trace.ptrec -- \\
         sh -c "script sleep=500 blocks=10 crash & exec script sleep=2500"'""", 0, [10]),

@@ -142,7 +142,7 @@ static void add_unsampled(struct estimator *estimator, const struct timer_sample
 /* How far a sample reaches where the next one would have been beyond an edge. Timers are late. */
 static uint64_t full_reach(const struct timer_sample *timer)
 {
-	return timer->sample->length + timer->sample->length / 4;
+	return sample_reach(timer->sample);
 }
 
 /* In CPU time: `before` stands for all up to `*until`, and `after` for all from `*from`. */

@@ -85,7 +85,7 @@ static int add_parks(struct splitter *splitter, uint64_t from, uint64_t to)
 		next = take_parked_sample(splitter, to);
 
 		uint64_t until = next ? sample->time + (next->time - sample->time) / 2 : to;
-		uint64_t reach = sample->length + sample->length / 4;
+		uint64_t reach = sample_reach(sample);
 
 		if (add_unplaced_park(splitter, sample->time - min_u64(sample->time, reach)) < 0 ||
 		    add_park(splitter, sample, LABEL_PARKED, min_u64(until, sample->time + reach)) <
@@ -99,13 +99,9 @@ static int add_parks(struct splitter *splitter, uint64_t from, uint64_t to)
 
 static int add_switch(struct splitter *splitter, uint32_t resumes, uint32_t *ret)
 {
-	struct timeline *timeline = splitter->timeline;
-
-	if (ARRAY_EXTEND(splitter->err, &timeline->switches,
-			 max_u64(timeline->switches.count, 1) + 1) < 0)
+	if (timeline_add_switch(splitter->err, splitter->timeline, ret) < 0)
 		return -1;
-	*ret = timeline->switches.count - 1;
-	ARRAY_LAST(&timeline->switches).resumes = resumes;
+	splitter->timeline->switches.items[*ret].resumes = resumes;
 	return 0;
 }
 

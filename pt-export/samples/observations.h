@@ -95,6 +95,13 @@ static inline bool is_timed_call(const struct observation *observation)
 	return observation->kind == OBSERVED_CALL || observation->kind == OBSERVED_STUCK_CALL;
 }
 
+/* The furthest that a periodic sample stands for: a period, and more because the next may be late.
+ */
+static inline uint64_t sample_reach(const struct observation *sample)
+{
+	return sample->length + sample->length / 4;
+}
+
 static inline uint64_t call_end(const struct observation *call)
 {
 	return call->time + call->length;

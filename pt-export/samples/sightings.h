@@ -14,7 +14,6 @@
 #include "pt-export/samples/observations.h"
 #include "pt-export/timeline/timeline.h"
 
-/* These begin with the call's number, to be sorted by it. */
 struct call_run {
 	uint64_t call;
 	uint64_t start, end;
@@ -22,6 +21,7 @@ struct call_run {
 	bool is_last; /* it lasts until the call returned, or was found stuck */
 };
 
+/* It begins with the call's number, to be sorted by it. */
 struct call_sample {
 	uint64_t call;
 	struct observation sample;

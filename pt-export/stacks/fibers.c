@@ -8,16 +8,12 @@
 /* Returns the new switch's id, or 0 if nobody will join the slices. */
 static uint32_t add_switch(struct rebuild *rebuild)
 {
-	struct timeline *timeline = rebuild->timeline;
+	uint32_t id = 0;
 
-	if (!rebuild->options.marks_switches)
-		return 0;
-	if (ARRAY_EXTEND(rebuild->err, &timeline->switches,
-			 max_u64(timeline->switches.count, 1) + 1) < 0) {
+	if (rebuild->options.marks_switches &&
+	    timeline_add_switch(rebuild->err, rebuild->timeline, &id) < 0)
 		rebuild->failed = true;
-		return 0;
-	}
-	return timeline->switches.count - 1;
+	return id;
 }
 
 /* An empty slice, which joining stretches until the stack is resumed. */

@@ -119,6 +119,14 @@ int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t 
 	return ARRAY_PUSH(err, &timeline->triggers, hit);
 }
 
+int timeline_add_switch(struct error *err, struct timeline *timeline, uint32_t *ret)
+{
+	if (ARRAY_EXTEND(err, &timeline->switches, max_u64(timeline->switches.count, 1) + 1) < 0)
+		return -1;
+	*ret = timeline->switches.count - 1;
+	return 0;
+}
+
 bool trigger_hit_is(const struct timeline *timeline, const struct trigger_hit *hit,
 		    enum trigger_cause cause)
 {

@@ -149,6 +149,8 @@ void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, con
 /* Lists the trigger that has just been marked, so that it can be found without a replay. */
 int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t time,
 			 const uint64_t *values);
+/* Gives the id of a new switch, which resumes nothing yet. */
+int timeline_add_switch(struct error *err, struct timeline *timeline, uint32_t *ret);
 bool trigger_hit_is(const struct timeline *timeline, const struct trigger_hit *hit,
 		    enum trigger_cause cause);
 /* The first hit with that cause, or NULL. */

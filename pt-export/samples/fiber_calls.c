@@ -30,17 +30,22 @@ static void splitter_free(struct splitter *splitter)
 
 /* ---- Time between two runs */
 
-/* `sample` is NULL where none tells the place. */
-static int add_park(struct splitter *splitter, const struct observation *sample,
-		    enum label_kind kind, uint64_t until)
+static struct label_stack stack_of(const struct splitter *splitter,
+				   const struct observation *sample)
+{
+	return label_stacks_get(&splitter->observations->stacks, sample ? sample->subject : 0);
+}
+
+/* `seen` is empty where no sample tells the place. */
+static int add_park(struct splitter *splitter, struct label_stack seen, enum label_kind kind,
+		    uint64_t until)
 {
 	struct label_stacks *stacks = &splitter->observations->stacks;
-	struct label_stack path = label_stacks_get(stacks, splitter->path);
 
 	if (until <= splitter->parked_until)
 		return 0;
 	splitter->parked_until = until;
-	push_inside_call(stacks, path, label_stacks_get(stacks, sample ? sample->subject : 0));
+	push_inside_call(stacks, label_stacks_get(stacks, splitter->path), seen);
 	label_stacks_push_special(stacks, kind, kind == LABEL_PARKED ? "[parked]" : "[unsampled]",
 				  0);
 	return ARRAY_PUSH(splitter->err, &splitter->observations->parks,
@@ -60,39 +65,51 @@ static const struct observation *take_parked_sample(struct splitter *splitter, u
 	return NULL;
 }
 
-/* Before the snapshot's samples begin, the call may as well have been running. */
-static int add_unplaced_park(struct splitter *splitter, uint64_t until)
+/* Time that no sample reaches goes under the frames that the samples on either side share. Before
+ * the snapshot's samples begin, the call may as well have been running. */
+static int add_unreached_park(struct splitter *splitter, const struct observation *before,
+			      const struct observation *after, uint64_t until)
 {
 	uint32_t snapshot = splitter->call->snapshot;
 	uint64_t hole_start =
 		snapshot ? map_get(&splitter->observations->snapshot_ends, snapshot - 1) : 0;
 	uint64_t hole_end = map_get(&splitter->snapshot_starts, snapshot);
+	struct label_stack shared = stack_of(splitter, before), none = stack_of(splitter, NULL);
 
-	if (add_park(splitter, NULL, LABEL_PARKED, min_u64(hole_start, until)) < 0 ||
-	    add_park(splitter, NULL, LABEL_UNSAMPLED, min_u64(hole_end, until)) < 0)
+	shared.count = common_frame_count(splitter->observations->stacks.labels, shared,
+					  stack_of(splitter, after));
+	if (before && before->time < hole_end)
+		shared = none;
+	if (add_park(splitter, none, LABEL_PARKED, min_u64(hole_start, until)) < 0 ||
+	    add_park(splitter, none, LABEL_UNSAMPLED, min_u64(hole_end, until)) < 0)
 		return -1;
-	return add_park(splitter, NULL, LABEL_PARKED, until);
+	return add_park(splitter, shared, LABEL_PARKED, until);
 }
 
-/* The time goes to the nearest sample that reaches it. The recorder may be late, so a sample
- * reaches further than to the next that was due. */
-static int add_parks(struct splitter *splitter, uint64_t from, uint64_t to)
+/* The time goes to the nearest sample that reaches it. */
+static int add_parks(struct splitter *splitter, uint64_t from, const struct call_run *resumed)
 {
-	const struct observation *sample = take_parked_sample(splitter, to), *next;
+	uint64_t to = resumed ? resumed->start : call_end(splitter->call);
+	/* The last stack of a stuck call is read just after it is found to be stuck. */
+	uint64_t latest = resumed ? to : UINT64_MAX;
+	const struct observation *before = NULL, *sample = take_parked_sample(splitter, latest);
 
 	splitter->parked_until = from;
-	for (; sample; sample = next) {
-		next = take_parked_sample(splitter, to);
-
-		uint64_t until = next ? sample->time + (next->time - sample->time) / 2 : to;
+	while (sample) {
+		const struct observation *next = take_parked_sample(splitter, latest);
 		uint64_t reach = sample_reach(sample);
+		uint64_t start = sample->time - min_u64(sample->time, reach);
+		uint64_t end = sample->time +
+			       (next ? min_u64((next->time - sample->time) / 2, reach) : reach);
 
-		if (add_unplaced_park(splitter, sample->time - min_u64(sample->time, reach)) < 0 ||
-		    add_park(splitter, sample, LABEL_PARKED, min_u64(until, sample->time + reach)) <
+		if (add_unreached_park(splitter, before, sample, min_u64(start, to)) < 0 ||
+		    add_park(splitter, stack_of(splitter, sample), LABEL_PARKED, min_u64(end, to)) <
 			    0)
 			return -1;
+		before = sample;
+		sample = next;
 	}
-	return add_unplaced_park(splitter, to);
+	return add_unreached_park(splitter, before, NULL, to);
 }
 
 /* ---- Parts */
@@ -118,7 +135,7 @@ static int describe_part(struct splitter *splitter, const struct call_run *run,
 	     add_switch(splitter, 0, &ret->end_switch) < 0))
 		return -1;
 	if (ret->is_parked && splitter->options.marks_parked_time &&
-	    add_parks(splitter, run->end, next ? next->start : call_end(splitter->call)) < 0)
+	    add_parks(splitter, run->end, next) < 0)
 		return -1;
 	ret->park_count = splitter->observations->parks.count - ret->first_park;
 	return 0;

@@ -230,15 +230,28 @@ static bool is_of_goroutine(const struct observation *sample)
 	return sample->stack_low && sample->stack_low == sample->stack_high;
 }
 
+/* The last stack of a stuck call is read just after it is found to be stuck. */
+static uint32_t find_parked_call(const struct sweep *sweep, uint32_t pid,
+				 const struct observation *sample)
+{
+	uint32_t call = find_open_call(sweep, pid, sample->stack_low, sample->stack_high,
+				       sample->time - min_u64(sample->time, sample_reach(sample)));
+
+	return call && (call_of(sweep, call)->kind == OBSERVED_STUCK_CALL ||
+			call_end(call_of(sweep, call)) >= sample->time)
+		       ? call
+		       : 0;
+}
+
 /* The call whose stack the sample is of, or 0. */
 static uint32_t find_owner(const struct sweep *sweep, const struct thread_event *event)
 {
 	const struct observation *sample = event->observation;
 	const struct label_stacks *stacks = &sweep->observations->stacks;
-	uint32_t running = running_on(sweep, event->thread);
+	uint32_t running = running_on(sweep, event->thread), pid = sweep->tracks[event->thread].pid;
 
-	if (sample->kind == OBSERVED_PARKED_SAMPLE && !is_of_goroutine(sample))
-		return 0;
+	if (sample->kind == OBSERVED_PARKED_SAMPLE)
+		return is_of_goroutine(sample) ? find_parked_call(sweep, pid, sample) : 0;
 	/* A stack that was read from /proc lacks the register that names the goroutine. */
 	if (running && call_of(sweep, running)->is_goroutine && !is_of_goroutine(sample))
 		return find_frame(stacks->labels, label_stacks_get(stacks, sample->subject), 0,
@@ -246,7 +259,7 @@ static uint32_t find_owner(const struct sweep *sweep, const struct thread_event 
 			       ? running
 			       : 0;
 	return find_open_call(
-		sweep, sweep->tracks[event->thread].pid,
+		sweep, pid,
 		sample->stack_low -
 			(is_of_goroutine(sample) ? 0 : min_u64(POPPED_SIZE, sample->stack_low)),
 		sample->stack_high, event->time);

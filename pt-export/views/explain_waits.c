@@ -83,7 +83,7 @@ static void put_wait(struct printer *printer, const struct chain_link *link, int
 	else
 		buffer_printf(line, "%s ", format_duration(link->time).text);
 	buffer_printf(line, "%s", wait_kind_phrase(link->key.wait_kind));
-	if (link->count > 1)
+	if (link->count > 1 && !link->is_sampled)
 		buffer_printf(line, ", %" PRIu64 " times,", link->count);
 	buffer_printf(line, " in");
 	put_path(printer->out, line, &printer->chain->index->paths, link->key.path,

@@ -21,7 +21,8 @@ static int add_park(struct error *err, struct wait_chain *chain, struct replay *
 	if (waiting_path_of(err, paths, replay, replay->top, &path) < 0)
 		return -1;
 	return wait_chain_add_park(err, chain, without_scheduler(paths, path.path), host,
-				   replay->call->start, replay->time);
+				   replay->call->start, replay->time,
+				   replay->call->flags & CALL_SAMPLED);
 }
 
 static int add_across_parks(struct error *err, struct wait_chain *chain, struct timeline *timeline,

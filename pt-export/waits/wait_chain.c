@@ -100,7 +100,7 @@ int wait_chain_add_waits(struct error *err, struct wait_chain *chain, uint32_t t
 }
 
 int wait_chain_add_park(struct error *err, struct wait_chain *chain, uint32_t path, uint32_t track,
-			uint64_t from, uint64_t to)
+			uint64_t from, uint64_t to, bool is_sampled)
 {
 	struct waker host = waker_of_track(chain->index->timeline, track, WAIT_THREAD);
 	uint32_t link;
@@ -108,6 +108,8 @@ int wait_chain_add_park(struct error *err, struct wait_chain *chain, uint32_t pa
 	if (credit(err, chain, (struct link_key){ 0, LINK_WAIT, WAIT_KIND_PARKED, .path = path },
 		   from, to, &link) < 0)
 		return -1;
+	if (link)
+		chain->links.items[link].is_sampled |= is_sampled;
 	return credit(err, chain, (struct link_key){ link, LINK_HOST, .waker = host }, from, to,
 		      &link);
 }

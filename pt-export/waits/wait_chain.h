@@ -42,7 +42,7 @@ struct chain_link {
 	uint32_t top; /* the call's own wait that this link is part of */
 	uint64_t time, count;
 	uint64_t samples; /* LINK_RUNNING: the timer samples behind `time` */
-	bool is_sampled;
+	bool is_sampled; /* then `count` is not known */
 	bool has_ended; /* one of its waits did, before the trace ended */
 };
 
@@ -69,7 +69,7 @@ int wait_chain_add_waits(struct error *err, struct wait_chain *chain, uint32_t t
 			 uint64_t to);
 /* Adds a time for which the call was parked at `path`, one of the index's, on that thread. */
 int wait_chain_add_park(struct error *err, struct wait_chain *chain, uint32_t path, uint32_t track,
-			uint64_t from, uint64_t to);
+			uint64_t from, uint64_t to, bool is_sampled);
 /* Follows all that was added. Running time that scatters over many paths then rises to their
  * callers, until the smallest share of its wait has gathered. */
 int wait_chain_follow(struct error *err, struct wait_chain *chain);

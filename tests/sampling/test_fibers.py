@@ -2,12 +2,13 @@
 
 import random
 import re
+from collections import Counter
 
 import pytest
 from export.streams import calls
 from harness import PROGRAMS, build_program, decode, export, need, rows, run, symbolized
 from live import need_check
-from sampling.sampled_streams import PARKED, SampledStream, goroutines
+from sampling.sampled_streams import NO_THREAD, PARKED, STUCK, SampledStream, goroutines
 
 MS = 1e6
 
@@ -21,10 +22,10 @@ def go_server(tmp_path_factory):
 
 
 def sample(options, *command):
-    """Returns the stream, and the slow call's duration by the program's own clock."""
+    """Returns the stream, and how long the slow call and its parts took by the program's own clock."""
     need_check("breakpoints")
     done = run("pt-record", "--engine", "sample", "-o", "t", *options.split(), "--", *command)
-    return symbolized("t"), int(re.search(rb"slow (\d+)", done.stdout)[1])
+    return symbolized("t"), {name: int(time) for name, time in re.findall(r"(\w+) (\d+)", done.stdout.decode())}
 
 
 def slow_paths(stream, *options):
@@ -37,19 +38,19 @@ def time_in(paths, pattern):
 
 
 def test_a_goroutine_is_blamed_where_it_parked(go_server):
-    stream, own = sample("--trigger main.handle --slower-than 100ms", go_server, "slow")
+    stream, own = sample("--trigger main.handle --slower-than 480ms", go_server, "slow")
     paths = slow_paths(stream)
     assert not time_in(paths, "innocent")
-    assert time_in(paths, r"main.query;.*\[parked\]") == pytest.approx(150 * MS, rel=0.25)
-    assert time_in(paths, r"main.backOff;time.Sleep;.*\[parked\]") == pytest.approx(40 * MS, rel=0.5)
+    assert time_in(paths, r"main.query;.*\[parked\]") == pytest.approx(own["query"], rel=0.3)
+    assert time_in(paths, r"main.backOff;time.Sleep;.*\[parked\]") == pytest.approx(own["backOff"], rel=0.5)
     periods = [int(event["detail"].rpartition("=")[2]) for event in decode("t") if "cause=parked" in event["detail"]]
-    assert min(periods) == 100 * MS / 16, "a faster pace would use up the reads on ordinary calls"
+    assert min(periods) == 480 * MS / 16, "a faster pace would use up the reads on ordinary calls"
     text = export(stream, "--explain").decode()
     assert re.search(r"parked in main.handle > main.query.*\n.*on which it parked, meanwhile was in", text)
     assert int(re.search(r"the slowest of (\d+) ", text)[1]) > 20, "the calls that overlap it count too"
 
     report = {row["name"]: row for row in rows(export(stream, "--format", "report"))}
-    assert 200 * MS <= int(report["main.handle"]["max_ns"]) <= own
+    assert own["backOff"] + own["query"] < int(report["main.handle"]["max_ns"]) <= own["slow"]
     assert time_in(slow_paths(stream, "--min-duration", "20ms"), "main.query") == time_in(paths, "main.query")
     assert not time_in(slow_paths(stream, "--on-cpu"), "parked")
     parts = [row for row in calls(stream, "--slowest", "1", "main.handle") if row["name"] == "main.handle"]
@@ -58,7 +59,7 @@ def test_a_goroutine_is_blamed_where_it_parked(go_server):
 
 
 def test_a_stuck_goroutine_is_shown_where_it_waits(go_server):
-    stream, _ = sample("--trigger main.handle --stuck-after 300ms", go_server, "stuck")
+    stream, _ = sample("--trigger main.handle --stuck-after 800ms", go_server, "stuck")
     text = export(stream, "--explain").decode()
     assert "At the snapshot it was waiting in main.handle > main.query" in text
     assert "(began the stuck call)" in text
@@ -66,11 +67,11 @@ def test_a_stuck_goroutine_is_shown_where_it_waits(go_server):
 
 
 def test_two_fibers_of_one_function():
-    stream, own = sample("--trigger handle --slower-than 150ms", build_program("samples/fibers.c", "-O2", "-g"))
+    stream, own = sample("--trigger handle --slower-than 500ms", build_program("samples/fibers.c", "-O2", "-g"))
     paths = slow_paths(stream)
     assert not time_in(paths, "innocent")
-    assert time_in(paths, r"^handle;\[parked\]") == pytest.approx(own - 70 * MS, rel=0.2)
-    assert time_in(paths, "^handle;after") == pytest.approx(40 * MS, rel=0.3)
+    assert time_in(paths, r"^handle;\[parked\]") == pytest.approx(own["parked"], rel=0.3)
+    assert time_in(paths, "^handle;after") == pytest.approx(own["after"], rel=0.4)
     assert not [row for row in calls(stream) if row["path"].startswith("[truncated]") and row["name"] == "innocent"]
 
 
@@ -85,6 +86,38 @@ def test_the_parts_of_a_call_lie_where_its_samples_are():
         (10_000, 1500, "11", {"parked"}), (18_500, 1500, "12", {"resumed"})]
     paths = slow_paths(stream.bytes())
     assert (paths["handle;wait;[parked]"], paths["handle;[parked]"]) == (2500, 4500)
+
+
+def parked_at(*stacks):
+    """A call from 10 to 30 us, with the stacks that were read of it, by time. Other work has its thread."""
+    stream = SampledStream(trigger="handle")
+    thread = stream.thread(tid=11).sample_of(0xb00, 9000, "serve").timed_on(0xa00, 10_000, 30_000, 11)
+    thread.sample_of(0xb00, 10_500, "serve;other")
+    for time, path in stacks:
+        thread.sample_of(0xa00, time, f"serve;handle;{path}", PARKED)
+    return stream.bytes()
+
+
+@pytest.mark.parametrize("second, between", [("query;wait", "query;wait;"), ("query;lock", "query;"), ("log", "")])
+def test_time_between_late_reads_goes_under_the_frames_that_they_share(second, between):
+    wanted = Counter({"handle;query;wait;[parked]": 2250})
+    wanted.update({f"handle;{second};[parked]": 2250})
+    wanted.update({f"handle;{between}[parked]": 15_500})
+    stream = parked_at((11_000, "query;wait"), (29_000, second))
+    assert {path: time for path, time in slow_paths(stream).items() if path.endswith("[parked]")} == wanted
+
+
+def test_samples_give_no_count_of_parks():
+    text = export(parked_at((15_000, "wait"), (17_000, "lock"), (19_000, "wait")), "--explain").decode()
+    assert " parked in handle > wait\n" in text and " parked in handle\n" in text
+
+
+def test_the_stack_that_is_read_as_a_call_is_found_stuck_is_its_last():
+    stream = SampledStream(trigger="handle")
+    thread = stream.thread(tid=11).timed_on(0xa00, 10_000, 30_000, NO_THREAD).sample_of(0xb00, 10_500, "serve;other")
+    thread.sample_of(0xa00, 11_000, "serve;handle;log", PARKED).trigger(30_000, 10_000, STUCK)
+    thread.sample_of(0xa00, 30_060, "serve;handle;wait", PARKED)
+    assert "At the snapshot it was waiting in handle > wait > [parked]" in export(stream.bytes(), "--explain").decode()
 
 
 @pytest.mark.parametrize("seed", range(20))

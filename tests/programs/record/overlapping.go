@@ -1,6 +1,6 @@
 // Serves its own requests over loopback. One of them computes, sleeps and then waits for a channel,
 // while other calls of the same handler keep the threads busy. Its argument is "slow", or "stuck" to wait
-// for a second. It prints "slow NS" by the program's own clock.
+// for two seconds. It prints "NAME NS" for that call and its waits, by the program's own clock.
 package main
 
 import (
@@ -28,11 +28,21 @@ func innocent() { spin(time.Millisecond) }
 //go:noinline
 func prepare() { spin(10 * time.Millisecond) }
 
-//go:noinline
-func backOff() { time.Sleep(40 * time.Millisecond) }
+var slept, waited time.Duration
 
 //go:noinline
-func query(length time.Duration) { <-time.After(length) }
+func backOff() {
+	start := time.Now()
+	time.Sleep(300 * time.Millisecond)
+	slept = time.Since(start)
+}
+
+//go:noinline
+func query(length time.Duration) {
+	start := time.Now()
+	<-time.After(length)
+	waited = time.Since(start)
+}
 
 //go:noinline
 func handle(path string) {
@@ -40,9 +50,9 @@ func handle(path string) {
 	case "/slow":
 		prepare()
 		backOff()
-		query(150 * time.Millisecond)
+		query(600 * time.Millisecond)
 	case "/stuck":
-		query(time.Second)
+		query(2 * time.Second)
 	default:
 		innocent()
 	}
@@ -52,7 +62,7 @@ func serve(writer http.ResponseWriter, request *http.Request) {
 	start := time.Now()
 	handle(request.URL.Path)
 	if request.URL.Path != "/" {
-		fmt.Println("slow", time.Since(start).Nanoseconds())
+		fmt.Println("slow", time.Since(start).Nanoseconds(), "backOff", slept.Nanoseconds(), "query", waited.Nanoseconds())
 	}
 }
 

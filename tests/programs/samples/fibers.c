@@ -1,5 +1,6 @@
 /* Two fibers call handle() by turns on one thread. One call computes, yields for a while, and
- * computes again; meanwhile the other fiber's calls keep the thread busy. It prints "slow NS". */
+ * computes again; meanwhile the other fiber's calls keep the thread busy. It prints "NAME NS" for
+ * that call and two of its parts. */
 #include <stdbool.h>
 #include <stdio.h>
 #include <time.h>
@@ -13,6 +14,7 @@ static ucontext_t scheduler, fibers[2];
 static char stacks[2][STACK_SIZE];
 static volatile long sink;
 static bool is_done;
+static long parked_for, after_took;
 
 static long now(void)
 {
@@ -42,7 +44,7 @@ FUNCTION static void before(void)
 
 FUNCTION static void after(void)
 {
-	spin(40 * MS);
+	spin(200 * MS);
 }
 
 FUNCTION void handle(bool is_slow);
@@ -50,8 +52,13 @@ FUNCTION void handle(bool is_slow)
 {
 	if (is_slow) {
 		before();
+
+		long parked_at = now();
+
 		swapcontext(&fibers[0], &scheduler);
+		parked_for = now() - parked_at;
 		after();
+		after_took = now() - parked_at - parked_for;
 	} else {
 		innocent();
 	}
@@ -63,14 +70,14 @@ static void slow_fiber(void)
 	long start = now();
 
 	handle(true);
-	printf("slow %ld\n", now() - start);
+	printf("slow %ld parked %ld after %ld\n", now() - start, parked_for, after_took);
 	is_done = true;
 }
 
 static void busy_fiber(void)
 {
 	for (;;) {
-		for (int i = 0; i < 60; i++)
+		for (int i = 0; i < 150; i++)
 			handle(false);
 		swapcontext(&fibers[1], &scheduler);
 	}

@@ -128,17 +128,6 @@ def test_a_call_whose_start_has_left_another_cpus_ring_is_not_called_whole(guest
     assert "the call began on CPU 0" in outcome.messages
 
 
-def test_timing_a_hot_function_brings_one_warning(guest):
-    outcome = guest.run("""
-        cut -d ' ' -f 1 /proc/uptime > began
-        record --trigger timed --slower-than 100s -- script calls=12000
-        cut -d ' ' -f 1 /proc/uptime > ended""")
-    outcome.recording()
-    if float(outcome.text("ended")) - float(outcome.text("began")) > 4:
-        pytest.skip("this guest is too slow to make 2,500 timed calls a second")
-    assert len(re.findall(r"timed is called \d+ times a second.*--trigger \.", outcome.messages)) == 1
-
-
 def test_tail_calls_are_one_call(guest):
     (hit,) = hits(guest.record("--trigger ping --slower-than 900ms -- script tail=100 tail=300").recording())
     assert (hit["arg0"], hit["arg1"]) == (3, 300) and hit["dur_ns"] >= 1.2e9

@@ -39,7 +39,7 @@ def test_the_crashing_thread_outlasts_those_that_exited_and_their_loss_is_told()
 def test_no_thread_that_dies_in_the_crash_is_dropped():
     done = record("live-threads", 2100, status=139)
     counts = names()
-    assert counts["boom"] == 1 and counts["wait_for_ever"] >= 2099 and "dropped" not in done.stderr
+    assert counts["boom"] == 1 and counts["wait_for_ever"] == 2100 and "dropped" not in done.stderr
 
 
 @pytest.mark.parametrize("manner, status, causes", [

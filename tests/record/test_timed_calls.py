@@ -67,6 +67,11 @@ def test_a_slow_call_among_very_many(case, options, flags):
     assert len(ordinary) >= 8
 
 
+def test_a_trigger_that_is_costly_to_time_brings_one_warning():
+    messages = trace("sample", "--trigger handle --slower-than 100s --no-uprobes", program(), "only-calls").stderr
+    assert len(re.findall(r"handle is called \d+ times a second.*% of a core.*--trigger \.", messages)) == 1
+
+
 def test_an_ordinary_user_times_a_hot_trigger():
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) != 2:
         pytest.skip("kernel.perf_event_paranoid is not 2")

@@ -1,6 +1,7 @@
 /* Comes to the kind of end that its first argument names. The second is a count. */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ static const char *manner;
 static long count;
 static volatile long sink;
 static sigjmp_buf recovery;
+static sem_t has_begun;
 
 KEPT void test_page(void)
 {
@@ -59,6 +61,7 @@ static void *end_at_once(void *unused)
 
 static void *wait_for_ever(void *unused)
 {
+	sem_post(&has_begun);
 	pause();
 	return unused;
 }
@@ -68,6 +71,7 @@ static void start_threads(int joins)
 	pthread_attr_t small_stack;
 	pthread_t thread;
 
+	sem_init(&has_begun, 0, 0);
 	pthread_attr_init(&small_stack);
 	pthread_attr_setstacksize(&small_stack, 65536);
 	for (long i = 0; i < count; i++) {
@@ -76,6 +80,8 @@ static void start_threads(int joins)
 			exit(9);
 		if (joins)
 			pthread_join(thread, NULL);
+		else
+			sem_wait(&has_begun);
 	}
 }
 

@@ -88,6 +88,15 @@ static void hot(void)
 	call_slowly();
 }
 
+/* Nearly all of its time is then the recorder's traps, however fast the machine is. */
+static void only_calls(void)
+{
+	while (clock() < CLOCKS_PER_SEC) {
+		for (int i = 0; i < 100; i++)
+			maybe_handle(1, 0, "quick");
+	}
+}
+
 static void *call_slowly_in_thread(void *unused)
 {
 	call_slowly();
@@ -293,6 +302,7 @@ int main(int argc, char **argv)
 		{ "hot-then-new-thread", hot_then_new_thread },
 		{ "hot-child", hot_child },
 		{ "hot-through-pointer", hot_through_pointer },
+		{ "only-calls", only_calls },
 		{ "patched", patched },
 		{ "odd-strings", odd_strings },
 		{ "migrate", migrate },

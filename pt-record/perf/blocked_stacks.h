@@ -7,8 +7,8 @@
 #include "pt-record/perf/scope.h"
 #include "pt-record/recording/engine.h"
 
-/* How often to look while the kernel takes no samples. A wait of twice this length is never missed.
- */
+/* How often to look while the kernel takes no samples. A wait of twice this length is missed only
+ * if the recorder is kept off the CPU. */
 #define BLOCKED_STACKS_INTERVAL (5 * NS_PER_MS)
 
 /* Set the first three fields, and zero the rest. */

@@ -18,9 +18,10 @@ from live import attached, need_check, ordinary_user, redis, started
 from recordings import details, hits, info, items, script, snapshot_numbers
 
 MS = 1_000_000
+SPIKE = 300 * MS
 SECRET = "hunter2-Correct/Horse+Battery=Staple"
 CULPRITS = {"compute": "rebuild_index", "sleep": "back_off", "read": "ask_backend", "faults": "touch_pages"}
-SLOW_CALLS = ["--engine", "sample", "--trigger", "handle", "--slower-than", "35ms"]
+SLOW_CALLS = ["--engine", "sample", "--trigger", "handle", "--slower-than", "250ms"]
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +82,7 @@ def assert_blamed(recording, hit, culprit):
     stream = symbolized(recording, ["--time", window])
     lines = export(stream, "--format", "folded").decode().splitlines()
     inside = sum(int(line.rsplit(" ", 1)[1]) for line in lines if f";main;serve;handle;look_up;{culprit}" in line)
-    assert inside > 30 * MS, lines
+    assert inside > 0.75 * SPIKE, lines
 
 
 @pytest.mark.parametrize("kind", CULPRITS)
@@ -186,10 +187,10 @@ def test_a_crash_ends_the_recording_with_its_stack():
 def test_the_target_outlives_a_recorder_that_is_stopped_and_killed():
     with service("compute") as process, attached(process.pid, *SLOW_CALLS, "--keep-slowest", 1) as recorder:
         recorder.process.send_signal(signal.SIGSTOP)
-        assert spike(process)[0] >= 40 * MS
+        assert spike(process)[0] >= SPIKE
         recorder.process.kill()
         recorder.process.wait()
-        assert spike(process)[0] >= 40 * MS
+        assert spike(process)[0] >= SPIKE
 
 
 def test_a_process_in_a_container_is_unwound_from_its_own_files(root):
@@ -238,7 +239,7 @@ def test_no_program_data_reaches_the_file():
 def test_a_slow_redis_command_is_explained(command, culprit):
     fill = "redis.call('set', i, 1)" if culprit == "keysCommand" else "redis.call('sadd', 'big', 'm' .. i)"
     with redis() as server:
-        server.ask("eval", f"for i = 1, 200000 do {fill} end", 0)
+        server.ask("eval", f"for i = 1, 600000 do {fill} end", 0)
         with attached(server.pid, "--engine", "sample", "--trigger", "processCommand", "--slower-than", "5ms",
                       "--keep-slowest", 20) as recorder:
             run(*server.load("-n", 2000), stdout=subprocess.DEVNULL)

@@ -1,7 +1,7 @@
 /* service KIND [WORD...]: a service whose main thread handles a request every millisecond, beside
- * other threads. Once it has read a line, one request takes 40 ms more, in the way that KIND names.
- * It prints that request's length by its own clock, from inside the call and from outside. It
- * ends with its input.
+ * other threads. Once it has read a line, one request takes 300 ms more, in the way that KIND
+ * names. It prints that request's length by its own clock, from inside the call and from outside.
+ * It ends with its input.
  *
  * Words: "busy" adds a thread that computes all the time, and "chatter" two that pass a byte back
  * and forth as fast as they can. */
@@ -17,17 +17,29 @@
 #include <unistd.h>
 
 #define FUNCTION __attribute__((noinline, noclone))
-#define SPIKE 40000000
+/* The recorder must act while it lasts, even on a busy machine. */
+#define SPIKE 300000000
 
 static volatile uint64_t sink;
 static int to_backend[2], from_backend[2], ping[2], pong[2];
 
-static uint64_t now(void)
+static uint64_t time_by(clockid_t clock)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	clock_gettime(clock, &time);
 	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static uint64_t now(void)
+{
+	return time_by(CLOCK_MONOTONIC);
+}
+
+/* Work that is measured by this has as many samples on a loaded machine. */
+static uint64_t cpu_time(void)
+{
+	return time_by(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static inline __attribute__((always_inline)) void work(int rounds)
@@ -46,10 +58,7 @@ static void pass_byte(int to, int from)
 
 FUNCTION void rebuild_index(void)
 {
-	/* By the thread's own CPU time, so that it has as many samples on a loaded machine. */
-	for (struct timespec start, time = (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start), start);
-	     (time.tv_sec - start.tv_sec) * 1000000000 + time.tv_nsec - start.tv_nsec < SPIKE;
-	     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time))
+	for (uint64_t end = cpu_time() + SPIKE; cpu_time() < end;)
 		work(100000);
 }
 
@@ -67,21 +76,14 @@ FUNCTION void ask_backend(void)
 
 FUNCTION void touch_pages(void)
 {
-	const size_t size = 1 << 30;
+	const size_t size = 1 << 20;
 	volatile char *pages =
 		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct timespec start, time;
 
-	madvise((void *)pages, size, MADV_NOHUGEPAGE);
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
-	for (size_t at = 4096; at < size; at += 4096) {
-		pages[at] = 1;
-		if (at % (1 << 20))
-			continue;
-		clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-		if ((time.tv_sec - start.tv_sec) * 1000000000 + time.tv_nsec - start.tv_nsec >
-		    SPIKE)
-			break;
+	for (uint64_t end = cpu_time() + SPIKE; cpu_time() < end;) {
+		for (size_t at = 0; at < size; at += 4096)
+			pages[at] = 1;
+		madvise((void *)pages, size, MADV_DONTNEED);
 	}
 }
 

@@ -208,6 +208,13 @@ FRAME void handle(bool is_slow)
 	STAY();
 }
 
+/* One place calls it, so that the recorder watches for the slow call's return from its start. */
+FRAME void serve(bool is_slow)
+{
+	handle(is_slow);
+	STAY();
+}
+
 static void start_and_await(const char *name, void *(*run)(void *))
 {
 	start(name, run);
@@ -263,11 +270,13 @@ int main(int argc, char **argv)
 	alarm(cause_is("deadlock") ? 3 : 0);
 	if (cause_is("pipe") && fork() == 0)
 		serve_requests();
+	serve(false);
+	usleep(200000);
 	plant();
 	start("innocent", innocent);
 	for (int i = 0; i < 100; i++)
-		handle(false);
-	handle(true);
+		serve(false);
+	serve(true);
 	usleep(20000);
 	is_done = true;
 	close(requests[1]);

@@ -108,6 +108,7 @@ test-sanitizers:
 		TESTS='tests/decode tests/record -k "any_number or sideband or test_triggers or test_command_line"'
 
 # ---- Fuzzing: `make fuzz` is a short, seeded pass; FUZZ_LIMIT=-max_total_time=600 makes it long.
+# A log is shown only if it tells of a failure.
 
 FUZZERS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_LIMIT ?= -runs=1000 -seed=1
@@ -126,7 +127,8 @@ fuzzers: test-programs
 
 $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
 	$(BUILD)/fuzz/fuzzers/$* $(FUZZ_LIMIT) -verbosity=0 -timeout=30 -max_len=32768 \
-		-artifact_prefix=$(BUILD)/fuzz/$*- $(BUILD)/fuzz/corpus/$*
+		-artifact_prefix=$(BUILD)/fuzz/$*- $(BUILD)/fuzz/corpus/$* > $(BUILD)/fuzz/$*.log 2>&1 || \
+		{ cat $(BUILD)/fuzz/$*.log; exit 1; }
 
 # ---- Set-up, demo, benchmarks and style
 

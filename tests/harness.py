@@ -64,17 +64,18 @@ test_tool.__test__ = False
 def build_program(source, *flags, compiler=None, name=None):
     """Compiles tests/programs/SOURCE once for each set of flags. Copy it before changing it."""
     source = PROGRAMS / source
-    compiler = compiler or ("g++" if source.suffix == ".cpp" else "gcc")
+    compiler = compiler or {".cpp": "g++", ".go": "go"}.get(source.suffix, "gcc")
     need(compiler)
     inputs = [source, *sorted(source.parent.glob("*.h"))]
     key = repr((compiler, flags, name, [path.read_bytes() for path in inputs]))
     folder = BUILD / "tests" / "programs" / hashlib.sha256(key.encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     program = folder / (name or source.stem)
+    words = ["build", "-o", program, *flags, source] if compiler == "go" else [source, "-o", program, *flags]
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not program.exists():
-            run(compiler, source, "-o", program, *flags)
+            run(compiler, *words)
     return program
 
 

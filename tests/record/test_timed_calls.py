@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, build_program, decode, export, need, rows, run, symbolized
+from harness import build_program, decode, export, rows, run, symbolized
 from live import attached, need_check, ordinary_user
 from postgres import postgres
 from recordings import details, info
@@ -105,17 +105,10 @@ def test_a_fiber_that_returns_on_another_thread(engine):
     assert_timed_as_by_the_program([duration for duration, _ in events("slow-call")], done.stdout)
 
 
-@pytest.fixture(scope="module")
-def go_server(tmp_path_factory):
-    need("go")
-    server = tmp_path_factory.mktemp("go") / "server"
-    run("go", "build", "-o", server, PROGRAMS / "record/parking.go")
-    return server
-
-
 @on_each_engine
-def test_a_go_handler_that_parks_and_whose_stack_moves(engine, go_server):
-    done = trace(engine, "--trigger main.handle --slower-than 150ms --show-arg 0:str --show-arg 1", go_server)
+def test_a_go_handler_that_parks_and_whose_stack_moves(engine):
+    done = trace(engine, "--trigger main.handle --slower-than 150ms --show-arg 0:str --show-arg 1",
+                 build_program("record/parking.go"))
     assert [shown for _, shown in events("slow-call")] == ['arg0="/slow" arg1=5']
     if engine == "sample":  # Go's timers follow the real clock, not the modelled one
         assert_timed_as_by_the_program([duration for duration, _ in events("slow-call")], done.stdout)

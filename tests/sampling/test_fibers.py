@@ -6,19 +6,12 @@ from collections import Counter
 
 import pytest
 from export.streams import calls
-from harness import PROGRAMS, build_program, decode, export, need, rows, run, symbolized
+from harness import build_program, decode, export, rows, run, symbolized
 from live import need_check
 from sampling.sampled_streams import NO_THREAD, PARKED, STUCK, SampledStream, goroutines
 
 MS = 1e6
-
-
-@pytest.fixture(scope="module")
-def go_server(tmp_path_factory):
-    need("go")
-    server = tmp_path_factory.mktemp("go") / "server"
-    run("go", "build", "-o", server, PROGRAMS / "record/overlapping.go")
-    return server
+GO_SERVER = "record/overlapping.go"
 
 
 def sample(options, *command):
@@ -37,8 +30,8 @@ def time_in(paths, pattern):
     return sum(time for path, time in paths.items() if re.search(pattern, path))
 
 
-def test_a_goroutine_is_blamed_where_it_parked(go_server):
-    stream, own = sample("--trigger main.handle --slower-than 480ms", go_server, "slow")
+def test_a_goroutine_is_blamed_where_it_parked():
+    stream, own = sample("--trigger main.handle --slower-than 480ms", build_program(GO_SERVER), "slow")
     paths = slow_paths(stream)
     assert not time_in(paths, "innocent")
     assert time_in(paths, r"main.query;.*\[parked\]") == pytest.approx(own["query"], rel=0.3)
@@ -58,8 +51,8 @@ def test_a_goroutine_is_blamed_where_it_parked(go_server):
     assert "resumed" in max(parts, key=lambda row: row["start_ns"])["flags"]
 
 
-def test_a_stuck_goroutine_is_shown_where_it_waits(go_server):
-    stream, _ = sample("--trigger main.handle --stuck-after 800ms", go_server, "stuck")
+def test_a_stuck_goroutine_is_shown_where_it_waits():
+    stream, _ = sample("--trigger main.handle --stuck-after 800ms", build_program(GO_SERVER), "stuck")
     text = export(stream, "--explain").decode()
     assert "At the snapshot it was waiting in main.handle > main.query" in text
     assert "(began the stuck call)" in text

@@ -20,7 +20,7 @@ while read -r size <&3; do
 	{ cat /library.sh; head -c "$size" <&3; } > /tmp/scenario
 	mkdir -m 777 /tmp/out
 	cd /tmp/out || exit
-	setsid timeout -s KILL 100 sh /tmp/scenario < /dev/null > output 2>&1 3>&- &
+	setsid timeout -s KILL 300 sh /tmp/scenario < /dev/null > output 2>&1 3>&- &
 	wait $! || [ $? != 137 ] || echo "gave up on the scenario" >> output
 	kill -KILL -$! 2> /dev/null # whatever the scenario has left running
 	dmesg -c >kernel.log && mv kernel.log dmesg

@@ -39,6 +39,11 @@ def started(*command: str | int | Path, **options: Any) -> Iterator["subprocess.
             process.kill()
 
 
+def await_file(name: str) -> None:
+    while not Path(name).exists():
+        time.sleep(0.005)
+
+
 @contextmanager
 def ordinary_user() -> Iterator[tuple[Path, dict[str, Any]]]:
     """A folder that such a user can read, with pt-record in it, and Popen's options to be that user."""

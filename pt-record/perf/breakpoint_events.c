@@ -17,6 +17,7 @@ int breakpoint_events_init(struct error *err, struct breakpoint_events *breakpoi
 {
 	breakpoints->scope = scope;
 	breakpoints->listener = listener;
+	breakpoints->merger.loss_clock = scope;
 	breakpoints->stoppers =
 		(struct stoppers){ scope, &breakpoints->merger, .stack_size = listener.stack_size };
 	if (ARRAY_EXTEND(err, &breakpoints->rings, scope->cpus.count) < 0)
@@ -53,13 +54,14 @@ static int handle_return(struct error *err, struct breakpoint_events *breakpoint
 	return breakpoints->listener.returned(err, breakpoints->listener.context, event);
 }
 
-static void note_loss(struct breakpoint_events *breakpoints, struct sideband_record record)
+static void note_loss(struct breakpoint_events *breakpoints, struct sideband_record record,
+		      uint64_t time)
 {
 	if (record.type != PERF_RECORD_LOST)
 		return;
 	breakpoints->reported_losses += record.lost_count;
 	if (breakpoints->listener.timer)
-		call_timer_forget(breakpoints->listener.timer);
+		call_timer_forget(breakpoints->listener.timer, time);
 }
 
 /* A CPU-wide breakpoint is also hit by other processes that have code at its address. Returns 1 for
@@ -101,7 +103,7 @@ int breakpoint_events_service(struct error *err, struct breakpoint_events *break
 		struct cursor header = cursor_over(raw);
 
 		if (cursor_u32(&header) != PERF_RECORD_SAMPLE)
-			note_loss(breakpoints, record_list_get(hits, listed));
+			note_loss(breakpoints, record_list_get(hits, listed), listed->time);
 		else if (handle_hit(err, breakpoints, raw) < 0)
 			return -1;
 	}

@@ -17,6 +17,7 @@ struct ring {
 	ARRAY(int) events;
 	struct perf_event_mmap_page *page; /* NULL until the first event is added */
 	uint8_t *aux;
+	uint64_t emptied_at; /* for a merger's use */
 	struct last_record {
 		uint64_t identifier, subject;
 		uint32_t type, misc, tid;

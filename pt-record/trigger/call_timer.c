@@ -272,10 +272,12 @@ void call_timer_unwatch(struct call_timer *timer, uint64_t return_address)
 	}
 }
 
-void call_timer_forget(struct call_timer *timer)
+void call_timer_forget(struct call_timer *timer, uint64_t time)
 {
-	while (timer->calls.count)
-		abandon(timer, &ARRAY_LAST(&timer->calls), UINT64_MAX);
+	for (size_t i = timer->calls.count; i-- > 0;) {
+		if (timer->calls.items[i].entry.time <= time)
+			abandon(timer, &timer->calls.items[i], UINT64_MAX);
+	}
 }
 
 uint64_t call_timer_untimed(const struct call_timer *timer)
@@ -289,7 +291,7 @@ uint64_t call_timer_untimed(const struct call_timer *timer)
 
 void call_timer_free(struct call_timer *timer)
 {
-	call_timer_forget(timer);
+	call_timer_forget(timer, UINT64_MAX);
 	array_free(&timer->calls);
 	map_free(&timer->numbers);
 }

@@ -62,8 +62,8 @@ void call_timer_thread_exited(struct call_timer *timer, uint32_t tid, uint64_t t
 void call_timer_sweep(struct call_timer *timer, uint64_t time);
 /* Returns to this address may go unseen from now on. */
 void call_timer_unwatch(struct call_timer *timer, uint64_t return_address);
-/* Gives up on the open calls, whose returns may have been lost. */
-void call_timer_forget(struct call_timer *timer);
+/* Gives up on the calls that had begun by `time`, whose returns may have been lost. */
+void call_timer_forget(struct call_timer *timer, uint64_t time);
 /* Calls whose return was watched for, and has not been seen. */
 uint64_t call_timer_untimed(const struct call_timer *timer);
 void call_timer_free(struct call_timer *timer);

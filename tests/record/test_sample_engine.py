@@ -242,7 +242,7 @@ def test_a_slow_redis_command_is_explained(command, culprit):
         server.ask("eval", f"for i = 1, 600000 do {fill} end", 0)
         with attached(server.pid, "--engine", "sample", "--trigger", "processCommand", "--slower-than", "5ms",
                       "--keep-slowest", 20) as recorder:
-            run(*server.load("-n", 2000), stdout=subprocess.DEVNULL)
+            run(*server.load("-n", 20000), stdout=subprocess.DEVNULL)
             server.ask("slowlog", "reset")
             server.ask("config", "set", "slowlog-log-slower-than", 5000)
             server.ask(*command)

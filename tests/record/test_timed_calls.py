@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 from harness import build_program, decode, export, rows, run, symbolized
-from live import attached, need_check, ordinary_user
+from live import attached, await_file, need_check, ordinary_user, started
 from postgres import postgres
-from recordings import details, info
+from recordings import details, hits, info, script
 
 SLOW_NAME = r'"GET /""a""\t<b>"'
 on_each_engine = pytest.mark.parametrize("engine", ["software", "sample"])
@@ -38,10 +38,10 @@ def events(cause, recording="t"):
     return [(int(match[1]), match[2]) for match in found]
 
 
-def assert_timed_as_by_the_program(durations, output):
+def assert_timed_as_by_the_program(durations, done):
     """The program's clock is read outside the call, so on a busy machine it can only say more."""
-    own = int(re.search(rb"slow (\d+)", output)[1])
-    assert len(durations) == 1 and 300e6 <= durations[0] <= own
+    own = int(re.search(rb"slow (\d+)", done.stdout)[1])
+    assert len(durations) == 1 and 300e6 <= durations[0] <= own, done.stderr
 
 
 # ---- Hot triggers. A busy machine may make any call slow, so the planted one is known by its name.
@@ -51,8 +51,7 @@ HOT = "--trigger handle --slower-than 100ms --keep-slowest 20 --show-arg 0 --sho
 
 def assert_only_the_planted_call_is_caught(done, recording="t"):
     slow = events("slow-call", recording)
-    assert_timed_as_by_the_program([duration for duration, shown in slow if shown == f"arg0=300 arg1={SLOW_NAME}"],
-                                   done.stdout)
+    assert_timed_as_by_the_program([duration for duration, shown in slow if shown == f"arg0=300 arg1={SLOW_NAME}"], done)
     assert not [shown for _, shown in slow if "over" in shown]
 
 
@@ -77,8 +76,29 @@ def test_an_ordinary_user_times_a_hot_trigger():
         pytest.skip("kernel.perf_event_paranoid is not 2")
     with ordinary_user() as (folder, identity):
         folder.chmod(0o777)
-        _, *words = recorder("sample", HOT, shutil.copy(program(), folder), "hot")
+        _, *words = recorder("sample", HOT, shutil.copy(program(), folder), "hot-then-calm")
         assert_only_the_planted_call_is_caught(run(folder / "pt-record", *words, **identity), folder / "t")
+
+
+@pytest.mark.parametrize("moves", [False, True], ids=["same-cpu", "other-cpu"])
+def test_a_slow_call_is_caught_after_hits_were_lost(moves):
+    """The kernel tells of a loss only with that CPU's next hit, which comes as the slow call begins or while it runs."""
+    need_check("breakpoints")
+    first, *_, last = sorted(os.sched_getaffinity(0)) * 2
+    words = (f"pin={first} touch=started await=go calls=1 sleep=500 touch=placed await=stopped calls=20000 touch=lost "
+             f"await=resumed sleep=500 {'{ sleep=400 calls=1 } pin=%d' % last if moves else ''} slow=1000")
+    options = "--engine sample --trigger timed --slower-than 900ms --no-uprobes".split()
+    with started(script(), *words.split()) as target:
+        await_file("started")
+        with attached(target.pid, *options) as watching:
+            Path("go").touch()
+            for reached, number, answer in (("placed", signal.SIGSTOP, "stopped"), ("lost", signal.SIGCONT, "resumed")):
+                await_file(reached)
+                watching.process.send_signal(number)
+                Path(answer).touch()
+            recording = watching.wait()
+    assert "were lost" in watching.messages
+    assert [(hit["cause"], hit.get("arg0")) for hit in hits(recording)] == [("slow-call", 1000)], watching.messages
 
 
 def test_another_function_behind_the_same_pointer_is_not_taken_for_the_trigger():
@@ -102,7 +122,7 @@ def test_the_code_is_as_it_was_once_the_recorder_is_killed():
 @on_each_engine
 def test_a_fiber_that_returns_on_another_thread(engine):
     done = trace(engine, "--trigger parking --slower-than 100ms", program(), "migrate")
-    assert_timed_as_by_the_program([duration for duration, _ in events("slow-call")], done.stdout)
+    assert_timed_as_by_the_program([duration for duration, _ in events("slow-call")], done)
 
 
 @on_each_engine
@@ -111,7 +131,7 @@ def test_a_go_handler_that_parks_and_whose_stack_moves(engine):
                  build_program("record/parking.go"))
     assert [shown for _, shown in events("slow-call")] == ['arg0="/slow" arg1=5']
     if engine == "sample":  # Go's timers follow the real clock, not the modelled one
-        assert_timed_as_by_the_program([duration for duration, _ in events("slow-call")], done.stdout)
+        assert_timed_as_by_the_program([duration for duration, _ in events("slow-call")], done)
 
 
 # ---- Calls that never return

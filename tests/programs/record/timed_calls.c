@@ -88,6 +88,15 @@ static void hot(void)
 	call_slowly();
 }
 
+/* An ordinary user's ring holds a few milliseconds of such hits, so the recorder gets time to empty
+ * it before the slow call. */
+static void hot_then_calm(void)
+{
+	call_often(800);
+	usleep((useconds_t)slow_ms * 1000);
+	call_slowly();
+}
+
 /* Nearly all of its time is then the recorder's traps, however fast the machine is. */
 static void only_calls(void)
 {
@@ -300,6 +309,7 @@ int main(int argc, char **argv)
 		{ "once", once },
 		{ "hot", hot },
 		{ "hot-then-new-thread", hot_then_new_thread },
+		{ "hot-then-calm", hot_then_calm },
 		{ "hot-child", hot_child },
 		{ "hot-through-pointer", hot_through_pointer },
 		{ "only-calls", only_calls },

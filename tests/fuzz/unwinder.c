@@ -58,7 +58,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO(elf_file_closep) struct elf_file *file = NULL;
 	AUTO(image_store_deinit) struct image_store images = { .symfs = "/nonexistent" };
 	AUTO(processes_deinit) struct processes processes = { 0 };
-	AUTO(unwinder_deinit) struct unwinder unwinder = { .sites = { &processes, &images } };
+	AUTO(unwinder_deinit)
+	struct unwinder unwinder = { .sites = { &processes, .images = &images } };
 	struct error err;
 
 	if (size < STACK_SIZE ||

@@ -139,18 +139,13 @@ static void add_unsampled(struct estimator *estimator, const struct timer_sample
 	add_interval(estimator, NULL);
 }
 
-/* How far a sample reaches where the next one would have been beyond an edge. Timers are late. */
-static uint64_t full_reach(const struct timer_sample *timer)
-{
-	return sample_reach(timer->sample);
-}
-
 /* In CPU time: `before` stands for all up to `*until`, and `after` for all from `*from`. */
 static void share_out(const struct timer_sample *before, const struct timer_sample *after,
 		      uint64_t *until, uint64_t *from)
 {
-	*until = before ? before->cpu_time + full_reach(before) : 0;
-	*from = after ? after->cpu_time - min_u64(after->cpu_time, full_reach(after)) : UINT64_MAX;
+	*until = before ? before->cpu_time + sample_reach(before->sample) : 0;
+	*from = after ? after->cpu_time - min_u64(after->cpu_time, sample_reach(after->sample))
+		      : UINT64_MAX;
 	if (!before || !after)
 		return;
 	uint64_t distance = after->cpu_time - before->cpu_time;
@@ -407,7 +402,7 @@ static uint64_t closing_time(const struct estimator *estimator)
 		const struct timer_sample *timer = &ARRAY_LAST(&estimator->timers);
 
 		if (estimator->observations->has_switches)
-			time = min_u64(snapshot_end, time + full_reach(timer));
+			time = min_u64(snapshot_end, time + sample_reach(timer->sample));
 		else
 			time = timer->sample->time + timer->sample->length / 2;
 	}

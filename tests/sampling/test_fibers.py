@@ -34,7 +34,7 @@ def test_a_goroutine_is_blamed_where_it_parked():
     stream, own = sample("--trigger main.handle --slower-than 480ms", build_program(GO_SERVER), "slow")
     paths = slow_paths(stream)
     assert not time_in(paths, "innocent")
-    assert time_in(paths, r"main.query;.*\[parked\]") == pytest.approx(own["query"], rel=0.3)
+    assert time_in(paths, r"main.query;.*\[parked\]") == pytest.approx(own["query"], rel=0.25)
     assert time_in(paths, r"main.backOff;time.Sleep;.*\[parked\]") == pytest.approx(own["backOff"], rel=0.5)
     periods = [int(event["detail"].rpartition("=")[2]) for event in decode("t") if "cause=parked" in event["detail"]]
     assert min(periods) == 480 * MS / 16, "a faster pace would use up the reads on ordinary calls"
@@ -63,8 +63,8 @@ def test_two_fibers_of_one_function():
     stream, own = sample("--trigger handle --slower-than 500ms", build_program("samples/fibers.c", "-O2", "-g"))
     paths = slow_paths(stream)
     assert not time_in(paths, "innocent")
-    assert time_in(paths, r"^handle;\[parked\]") == pytest.approx(own["parked"], rel=0.3)
-    assert time_in(paths, "^handle;after") == pytest.approx(own["after"], rel=0.4)
+    assert time_in(paths, r"^handle;\[parked\]") == pytest.approx(own["parked"], rel=0.2)
+    assert time_in(paths, "^handle;after") == pytest.approx(own["after"], rel=0.3)
     assert not [row for row in calls(stream) if row["path"].startswith("[truncated]") and row["name"] == "innocent"]
 
 

@@ -1,7 +1,7 @@
 # Targets: all (the default), deps, demo, test, test-guest, test-hardware, test-sanitizers, fuzz,
 # bench, lint, format, install, uninstall, static, dist, deb, clean. CONTRIBUTING.md explains them.
 
-VERSION := 1.0.0
+VERSION := 1.2.0
 BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g

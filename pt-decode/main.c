@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "common/cli/tool.h"
+#include "common/framing/destination.h"
 #include "common/ptev/event_text.h"
 #include "common/store/store.h"
 #include "common/util/heap.h"
@@ -131,8 +132,8 @@ static int check_command_line(struct error *err, struct command_line *line)
 	if (!line->raw.path && !line->files.count && ARRAY_PUSH(err, &line->files, "-") < 0)
 		return -1;
 	if (line->raw.path)
-		return output_spare_inputs(err, line->output, &line->raw.path, 1);
-	return output_spare_inputs(err, line->output, line->files.items, line->files.count);
+		return destination_spare_inputs(err, line->output, &line->raw.path, 1);
+	return destination_spare_inputs(err, line->output, line->files.items, line->files.count);
 }
 
 static int decode_file(struct error *err, const char *path, const struct command_line *line,
@@ -180,7 +181,7 @@ static int run(struct error *err, int argc, char **argv)
 	if (parsed <= 0)
 		return parsed;
 	if (check_command_line(err, &line) < 0 || parse_time_range(err, line.time, &range) < 0 ||
-	    output_open(err, &out, line.output, OUTPUT_PRIVATE) < 0)
+	    destination_open(err, &out, line.output, OUTPUT_PRIVATE) < 0)
 		return -1;
 	line.decode.as_text |= out.is_terminal || line.packets;
 	if (line.decode.as_text)

@@ -1,5 +1,6 @@
 /* pt-export: rebuilds call stacks, and writes them for a viewer, a person or a script. */
 #include "common/cli/tool.h"
+#include "common/framing/destination.h"
 #include "common/io/files.h"
 #include "common/util/heap.h"
 #include "common/util/notice.h"
@@ -114,11 +115,11 @@ static int open_output(struct error *err, struct settings *settings, struct outp
 		settings->view->flags & VIEW_EXPLAINS && !*settings->request.operand;
 	if (settings->opens_viewer && !settings->output)
 		return 0;
-	if (output_spare_inputs(err, settings->output, settings->inputs.items,
-				settings->inputs.count) < 0 ||
-	    output_spare_inputs(err, settings->output, &settings->other_input, 1) < 0)
+	if (destination_spare_inputs(err, settings->output, settings->inputs.items,
+				     settings->inputs.count) < 0 ||
+	    destination_spare_inputs(err, settings->output, &settings->other_input, 1) < 0)
 		return -1;
-	return output_open(
+	return destination_open(
 		err, out, settings->output,
 		settings->view->flags & VIEW_BINARY || compresses(settings) ? OUTPUT_BINARY : 0);
 }

@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include "common/cli/tool.h"
+#include "common/framing/destination.h"
 #include "common/util/heap.h"
 #include "pt-symbolize/passage.h"
 
@@ -122,7 +123,7 @@ static int run(struct error *err, int argc, char **argv)
 		return goes_on;
 	/* A stream carries symbols, and may carry DWARF, of the programs that ran. */
 	if (settle(err, &line) < 0 ||
-	    output_open(err, &out, line.output, line.settings.text ? 0 : OUTPUT_PRIVATE) < 0)
+	    destination_open(err, &out, line.output, line.settings.text ? 0 : OUTPUT_PRIVATE) < 0)
 		return -1;
 	line.settings.text |= out.is_terminal;
 	return symbolize(err, &line, &out);

@@ -47,6 +47,17 @@ def items(recording, *kinds):
     return found
 
 
+def files_with_code(recording):
+    listed = items(recording, "image", "part")
+    paths = {item["id"]: item["path"] for item in listed if item["item"] == "image"}
+    return {paths[item["image"]] for item in listed if item["item"] == "part"}
+
+
+def attachment(recording, kind):
+    kind = ["perf map", "jitdump", "kallsyms"].index(kind) + 1
+    return b"".join(piece["bytes"] for piece in items(recording, "attachment") if piece["kind"] == kind)
+
+
 def details(event):
     """The `detail` column of a decoded event, as a dict."""
     return dict((word.split("=") + [True])[:2] for word in event["detail"].split(","))

@@ -163,8 +163,9 @@ int capture_next(struct error *err, struct capture_reader *reader, struct captur
 {
 	int result = stored_code_next(err, &reader->stored, &reader->chunks, ret);
 
-	if (result == 0 && (result = next_item(err, reader, ret)) > 0)
-		stored_code_note(&reader->stored, &reader->chunks, ret);
+	if (result == 0 && (result = next_item(err, reader, ret)) > 0 &&
+	    stored_code_note(err, &reader->stored, &reader->chunks, ret) < 0)
+		return -1;
 	return result;
 }
 

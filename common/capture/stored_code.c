@@ -15,14 +15,14 @@ static void close_entry(struct stored_code *stored)
 void stored_code_deinit(struct stored_code *stored)
 {
 	close_entry(stored);
-	buffer_free(&stored->image_path);
+	image_index_free(&stored->images);
 }
 
 static void report(struct stored_code *stored, struct chunk_reader *recording,
 		   struct error *problem)
 {
 	recording->damaged |= stored->needs_all || problem->status == EXIT_DAMAGED;
-	store_blame_image(problem, &stored->image);
+	store_blame_image(problem, image_index_find(&stored->images, stored->image));
 	if (!recording->is_quiet)
 		notice("%s: %s", input_name(recording->in), problem->message);
 	close_entry(stored);
@@ -48,17 +48,18 @@ static void open_entry(struct stored_code *stored, struct chunk_reader *recordin
 	       input_name(recording->in));
 }
 
-void stored_code_note(struct stored_code *stored, struct chunk_reader *recording,
-		      const struct capture_item *item)
+int stored_code_note(struct error *err, struct stored_code *stored, struct chunk_reader *recording,
+		     const struct capture_item *item)
 {
-	if (stored->is_wanted && item->type == CAPTURE_IMAGE)
-		capture_image_keep(&stored->image, &stored->image_path, &item->image);
-	if (!stored->is_wanted || item->type != CAPTURE_REFERENCE)
-		return;
-	/* Its definition was lost to damage. */
-	if (item->reference.image != stored->image.id || !stored->image.path)
-		stored->image = (struct capture_image){ .path = "a file" };
-	open_entry(stored, recording, &item->reference);
+	if (!stored->is_wanted)
+		return 0;
+	if (item->type == CAPTURE_INFO)
+		image_index_free(&stored->images);
+	if (item->type == CAPTURE_REFERENCE) {
+		stored->image = item->reference.image;
+		open_entry(stored, recording, &item->reference);
+	}
+	return item->type == CAPTURE_IMAGE ? image_index_add(err, &stored->images, item->image) : 0;
 }
 
 int stored_code_next(struct error *err, struct stored_code *stored, struct chunk_reader *recording,

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "common/util/units.h"
@@ -29,10 +30,15 @@ int file_open_regular(struct error *err, const char *path)
 int file_read_all(struct error *err, const char *path, size_t limit, struct buffer *contents)
 {
 	AUTO(close_fd) int fd = file_open_regular(err, path);
+
+	return fd < 0 ? -1 : file_read_rest(err, fd, path, limit, contents);
+}
+
+int file_read_rest(struct error *err, int fd, const char *path, size_t limit,
+		   struct buffer *contents)
+{
 	size_t start = contents->size;
 
-	if (fd < 0)
-		return -1;
 	while (contents->size - start <= limit) {
 		uint8_t *room = buffer_reserve(contents, 64 * KIB);
 
@@ -110,6 +116,22 @@ bool file_read_at(int fd, void *data, size_t size, uint64_t offset)
 			return false;
 	}
 	return true;
+}
+
+bool file_await_reader(int fd)
+{
+	struct pollfd closed = { .fd = fd };
+	struct stat status;
+	int unread = 0;
+
+	if (fstat(fd, &status) < 0 || !S_ISFIFO(status.st_mode))
+		return true;
+	/* No event tells that a pipe is empty. Its reader may take the last bytes and then go. */
+	for (int pause_ms = 1; ioctl(fd, FIONREAD, &unread) == 0 && unread && !closed.revents;
+	     pause_ms += pause_ms < 50)
+		poll(&closed, 1, pause_ms);
+	errno = EPIPE;
+	return !unread;
 }
 
 void file_widen_pipe(int fd)

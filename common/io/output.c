@@ -1,7 +1,6 @@
 #include "common/io/output.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -24,63 +23,35 @@ int output_adopt(struct error *err, struct output *out, int fd, const char *name
 	return 0;
 }
 
-/* A file with no name leaves nothing behind, however the tool ends. */
-static int open_unnamed(struct output *out, mode_t mode)
+/* A name such as /dev/stdout stands for an open file, which must not be replaced. */
+bool output_would_replace(const char *path)
 {
-	const char *last_part = path_last_part(out->final_path);
-	AUTO(free_memory)
-	char *folder = strndup(out->final_path, (size_t)(last_part - out->final_path));
+	struct stat status;
 
-	if (!folder || asprintf(&out->temporary_path, "%s.pt-tools.%d.%p.partial", folder, getpid(),
-				(void *)out) < 0) {
-		out->temporary_path = NULL;
-		return -1;
-	}
-	if (access("/proc/self/fd", X_OK) == 0) {
-		int fd = open(*folder ? folder : ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
-
-		if (fd >= 0)
-			return fd;
-	}
-	return open(out->temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	return path && strcmp(path, "-") != 0 && stat(path, &status) == 0 &&
+	       S_ISREG(status.st_mode) && !starts_with(path, "/dev/std") &&
+	       !starts_with(path, "/dev/fd/") && !starts_with(path, "/proc/");
 }
 
-static int open_keeping_old(const char *path, mode_t mode)
+static int open_path(struct output *out, const char *path)
 {
-	char old_path[PATH_MAX + 8];
-
-	snprintf(old_path, sizeof(old_path), "%s.old", path);
-	if (rename(path, old_path) < 0 && errno != ENOENT)
-		return -1;
-	return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-}
-
-static int open_path(struct output *out, const char *path, unsigned flags)
-{
-	mode_t mode = flags & OUTPUT_PRIVATE ? 0600 : 0666;
+	mode_t mode = out->flags & OUTPUT_PRIVATE ? 0600 : 0666;
 	struct stat status;
 	bool exists = stat(path, &status) == 0;
 
-	/* A name such as /dev/stdout stands for an open file, which must not be replaced. */
-	if (exists && (!S_ISREG(status.st_mode) || starts_with(path, "/dev/std") ||
-		       starts_with(path, "/dev/fd/") || starts_with(path, "/proc/")))
+	if (exists && !output_would_replace(path))
 		return open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
-	AUTO(free_memory) char *target = exists ? realpath(path, NULL) : strdup(path);
-
-	if (!target)
-		return -1;
-	if (flags & OUTPUT_KEEP_OLD)
-		return open_keeping_old(target, mode);
-	out->final_path = TAKE(target);
-	return open_unnamed(out, exists ? status.st_mode & mode : mode);
+	if (exists && !(out->flags & OUTPUT_RECORDING))
+		mode &= status.st_mode;
+	return placement_create(&out->placement, path, mode, out->flags & OUTPUT_LIVE);
 }
 
 int output_open(struct error *err, struct output *out, const char *path, unsigned flags)
 {
 	bool is_standard = !path || strcmp(path, "-") == 0;
 
-	*out = (struct output){ 0 };
-	int fd = is_standard ? STDOUT_FILENO : open_path(out, path, flags);
+	*out = (struct output){ .flags = flags };
+	int fd = is_standard ? STDOUT_FILENO : open_path(out, path);
 
 	if (fd < 0)
 		return error_errno(err, "cannot write %s", path);
@@ -94,47 +65,32 @@ int output_open(struct error *err, struct output *out, const char *path, unsigne
 	return 0;
 }
 
-static bool is_input(const struct stat *file, const char *input)
-{
-	struct stat source;
-
-	if (!input ||
-	    (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &source) : stat(input, &source)) < 0)
-		return false;
-	return source.st_dev == file->st_dev && source.st_ino == file->st_ino;
-}
-
-int output_spare_inputs(struct error *err, const char *path, const char *const *inputs,
-			size_t count)
-{
-	struct stat file;
-
-	if (!path || strcmp(path, "-") == 0 || stat(path, &file) < 0 || !S_ISREG(file.st_mode))
-		return 0;
-	for (size_t i = 0; i < count; i++) {
-		if (is_input(&file, inputs[i]))
-			return error_usage(err, "-o %s would replace the input; name another file",
-					   path);
-	}
-	return 0;
-}
-
 void output_deinit(struct output *out)
 {
 	if (out->buffer)
 		close(out->fd);
-	if (out->temporary_path)
-		unlink(out->temporary_path);
+	placement_deinit(&out->placement, out->flushed);
 	free(out->buffer);
-	free(out->final_path);
-	free(out->temporary_path);
-	*out = (struct output){ .name = out->name, .errno_value = out->errno_value };
+	*out = (struct output){ .name = out->name,
+				.flags = out->flags,
+				.errno_value = out->errno_value };
+}
+
+/* The error has no errno, since a tool ends quietly on EPIPE. */
+int output_report_lost_reader(struct error *err, const struct output *out)
+{
+	return error_set(
+		err,
+		"the reader of %s went away before it had the whole recording; write to a file with -o, or mend the next command in the pipeline",
+		out->name);
 }
 
 int output_check(struct error *err, const struct output *out)
 {
 	if (!out->errno_value)
 		return 0;
+	if (out->errno_value == EPIPE && (out->flags & OUTPUT_RECORDING))
+		return output_report_lost_reader(err, out);
 	errno = out->errno_value;
 	error_errno(err, "cannot write %s", out->name);
 	return out->errno_value == ENOSPC || out->errno_value == EDQUOT || out->errno_value == EFBIG
@@ -172,28 +128,27 @@ int output_flush(struct error *err, struct output *out)
 	return output_check(err, out);
 }
 
-static bool link_temporary(const struct output *out)
+int output_deliver(struct error *err, struct output *out)
 {
-	char source[32];
-	struct stat status;
-
-	snprintf(source, sizeof(source), "/proc/self/fd/%d", out->fd);
-	return fstat(out->fd, &status) == 0 &&
-	       (status.st_nlink ||
-		linkat(AT_FDCWD, source, AT_FDCWD, out->temporary_path, AT_SYMLINK_FOLLOW) == 0);
+	if (output_flush(err, out) < 0)
+		return -1;
+	if (out->placement.final_path ? fsync(out->fd) < 0 : !file_await_reader(out->fd))
+		out->errno_value = errno;
+	return output_check(err, out);
 }
 
 int output_finish(struct error *err, struct output *out)
 {
-	if (output_flush(err, out) < 0)
+	bool is_recording = out->flags & OUTPUT_RECORDING;
+
+	if ((is_recording ? output_deliver(err, out) : output_flush(err, out)) < 0)
 		return -1;
-	if (out->final_path && !link_temporary(out))
+	if (!placement_link(&out->placement, out->fd))
 		out->errno_value = errno;
 	free(TAKE(out->buffer));
 	if (close(out->fd) < 0 && errno != EINTR)
 		out->errno_value = errno;
-	if (!out->errno_value && out->final_path &&
-	    rename(out->temporary_path, out->final_path) < 0)
+	if (!out->errno_value && !placement_commit(&out->placement, is_recording))
 		out->errno_value = errno;
 	output_deinit(out);
 	return output_check(err, out);

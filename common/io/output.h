@@ -1,14 +1,16 @@
 /* Buffered output. A write error is sticky: write freely, then check, flush or finish. */
 #pragma once
 
-#include "common/util/error.h"
+#include "common/io/placement.h"
 
 enum output_flags {
 	OUTPUT_BINARY = 1, /* refuse a terminal */
 	OUTPUT_PRIVATE = 2, /* mode 0600 */
-	/* Rename an earlier file to FILE.old and write under the final name from the start, for
-	 * formats that have an end mark. Otherwise the file appears only at output_finish. */
-	OUTPUT_KEEP_OLD = 4,
+	/* It cannot be made again. So it must be delivered, and an earlier file is kept as
+	 * FILE.old.
+	 */
+	OUTPUT_RECORDING = 4,
+	OUTPUT_LIVE = 8, /* what was flushed outlives a failure or a crash: see placement.h */
 };
 
 /* Writing whole, aligned blocks lets the page cache use large pages, which cost a third less. */
@@ -24,22 +26,27 @@ struct output {
 	size_t used;
 	uint64_t flushed;
 	int errno_value;
-	char *final_path, *temporary_path;
+	unsigned flags;
+	struct placement placement;
 };
 
-/* NULL and "-" mean standard output. What is not a regular file is written in place. */
+/* NULL and "-" mean standard output. What is not a regular file is written in place. A path that
+ * the user named goes through destination_open. */
 int output_open(struct error *err, struct output *out, const char *path, unsigned flags);
-/* Refuses an output `path` that would replace one of the inputs. Any may be NULL or "-". */
-int output_spare_inputs(struct error *err, const char *path, const char *const *inputs,
-			size_t count);
+/* Whether there is a file at `path` whose place the output would take. */
+bool output_would_replace(const char *path);
 /* Takes over `fd`. */
 int output_adopt(struct error *err, struct output *out, int fd, const char *name);
+/* Flushes, and waits until a new file is on the disk, or a pipe has been read to its end. */
+int output_deliver(struct error *err, struct output *out);
 /* Flushes and closes; only then has the output succeeded. */
 int output_finish(struct error *err, struct output *out);
 /* Drops an unfinished output, leaving any earlier file alone. Fine when zeroed or finished. */
 void output_deinit(struct output *out);
 
 int output_check(struct error *err, const struct output *out);
+/* Sets the error for a recording whose pipe has closed. */
+int output_report_lost_reader(struct error *err, const struct output *out);
 int output_flush(struct error *err, struct output *out);
 
 void output_write(struct output *out, const void *data, size_t size);

@@ -48,6 +48,14 @@ static bool read_file_header(struct jitdump *dump, struct cursor *bytes)
 	return dump->header_read;
 }
 
+size_t jitdump_header_size(struct span start)
+{
+	struct cursor bytes = cursor_over(start);
+
+	return read_file_header(&(struct jitdump){ 0 }, &bytes) ? start.size - cursor_left(&bytes)
+								: 0;
+}
+
 static bool read_code(enum record_type type, struct cursor *body, struct jitdump_code *ret)
 {
 	cursor_take(body, 16); /* pid, tid, and the address once more */

@@ -19,5 +19,7 @@ struct jitdump_code {
 	struct span code;
 };
 
+/* 0 unless these are the first bytes of a jitdump. */
+size_t jitdump_header_size(struct span start);
 /* False at the end, with `bytes` at the start of an unfinished record, or when malformed. */
 bool jitdump_next(struct jitdump *dump, struct cursor *bytes, struct jitdump_code *ret);

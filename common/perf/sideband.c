@@ -276,3 +276,8 @@ bool mapping_path_is_image(const char *path)
 	}
 	return path[0] == '/' || strcmp(path, "[vdso]") == 0;
 }
+
+bool mapping_path_is_data(const char *path)
+{
+	return starts_with(path, "[stack") || strcmp(path, "[heap]") == 0;
+}

@@ -42,21 +42,11 @@ static inline bool capture_has_only_samples(const struct capture_info *info)
 /* An ELF file that mappings refer to, by path and by device and inode or build id. Of several
  * that match, a mapping takes the last one defined whose `time` is not after its own. */
 struct capture_image {
-	uint32_t id; /* from 1; the parts that follow carry it */
+	uint32_t id; /* from 1; its parts carry it */
 	uint64_t time, device, inode, size;
 	struct build_id build_id;
 	const char *path; /* as in the mapping's record */
 };
-
-/* Copies an image, whose path would not outlive its item, with that path in `room`. */
-static inline void capture_image_keep(struct capture_image *copy, struct buffer *room,
-				      const struct capture_image *image)
-{
-	*copy = *image;
-	room->size = 0;
-	buffer_printf(room, "%s", image->path);
-	copy->path = buffer_text(room);
-}
 
 struct content_hash {
 	uint8_t bytes[16];
@@ -66,6 +56,7 @@ struct content_hash {
 struct capture_reference {
 	uint32_t image;
 	struct content_hash hash;
+	uint64_t store; /* its id, or 0 if that is not known */
 };
 
 /* Code that has no file. It holds from `time` until other code is put at its address. */

@@ -2,10 +2,28 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "common/io/files.h"
+#include "common/util/notice.h"
 
 #define JIT_FILE_LIMIT (2048 * MIB)
+
+/* Anyone can put a link in /tmp, and what it leads to must not be copied. */
+static int read_unless_link(const char *path, struct buffer *contents)
+{
+	struct stat named, opened;
+	struct error ignored;
+	AUTO(close_fd) int fd = file_open_regular(&ignored, path);
+
+	if (fd < 0 || fstat(fd, &opened) < 0 || lstat(path, &named) < 0)
+		return -1;
+	if (named.st_dev == opened.st_dev && named.st_ino == opened.st_ino && opened.st_nlink == 1)
+		return file_read_rest(&ignored, fd, path, JIT_FILE_LIMIT, contents);
+	notice("%s is not used, because it is a link; put a copy under a folder, and name that with --symfs",
+	       path);
+	return -1;
+}
 
 unsigned local_jit_file_read(const struct sideband_record *mapping, const char *symfs,
 			     unsigned already_read, struct buffer *contents)
@@ -26,7 +44,8 @@ unsigned local_jit_file_read(const struct sideband_record *mapping, const char *
 		return 0;
 	}
 	if ((already_read >> kind & 1) ||
-	    file_read_all(&ignored, path, JIT_FILE_LIMIT, contents) < 0)
+	    (symfs ? file_read_all(&ignored, path, JIT_FILE_LIMIT, contents)
+		   : read_unless_link(path, contents)) < 0)
 		return 0;
 	if (kind == ATTACHMENT_PERF_MAP)
 		buffer_append(contents, "\n", 1);

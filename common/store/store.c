@@ -1,8 +1,11 @@
 #include "common/store/store.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
@@ -10,12 +13,46 @@
 #include "common/ptrec/recording_chunks.h"
 
 #define ENTRY_SUFFIX ".ptcode"
+#define ID_SUFFIX ".ptstore"
 
 const char *store_chosen(const char *option)
 {
 	const char *path = option ?: getenv("PT_STORE");
 
 	return path && *path ? path : NULL;
+}
+
+static bool is_number_with_suffix(const char *name, size_t digits, const char *suffix)
+{
+	return strspn(name, "0123456789abcdef") == digits && strcmp(name + digits, suffix) == 0;
+}
+
+static struct store_entry_name id_file_name(uint64_t id)
+{
+	struct store_entry_name name;
+
+	snprintf(name.text, sizeof(name.text), "%016" PRIx64 ID_SUFFIX, id);
+	return name;
+}
+
+bool store_has_id(const struct store *store, uint64_t id)
+{
+	return faccessat(store->lock, id_file_name(id).text, F_OK, 0) == 0;
+}
+
+/* 0 for a store that has none and cannot be written to. */
+static uint64_t find_or_make_id(const struct store *store)
+{
+	AUTO(closedirp) DIR *folder = opendir(store->path);
+	uint64_t id = 0;
+
+	for (struct dirent *entry; folder && (entry = readdir(folder));) {
+		if (is_number_with_suffix(entry->d_name, 2 * sizeof(id), ID_SUFFIX))
+			return strtoull(entry->d_name, NULL, 16);
+	}
+	if (getrandom(&id, sizeof(id), 0) != sizeof(id))
+		return 0;
+	return mknodat(store->lock, id_file_name(id).text, S_IFREG | 0666, 0) == 0 ? id : 0;
 }
 
 int store_open(struct error *err, struct store *store, const char *path, enum store_access access)
@@ -33,7 +70,9 @@ int store_open(struct error *err, struct store *store, const char *path, enum st
 					 "a recording is being written to the store %s; try again when it has ended",
 					 path)
 			       : error_errno(err, "cannot lock the store %s", path);
-	*store = (struct store){ path, take_fd(&fd) };
+	*store = (struct store){ path, .lock = take_fd(&fd) };
+	if (access == STORE_ADD)
+		store->id = find_or_make_id(store);
 	return 0;
 }
 
@@ -55,10 +94,7 @@ struct store_entry_name store_entry_name(const struct content_hash *hash)
 
 bool store_is_entry_name(const char *name)
 {
-	size_t digits = strspn(name, "0123456789abcdef");
-
-	return digits == 2 * sizeof(struct content_hash) &&
-	       strcmp(name + digits, ENTRY_SUFFIX) == 0;
+	return is_number_with_suffix(name, 2 * sizeof(struct content_hash), ENTRY_SUFFIX);
 }
 
 static int entry_path(struct error *err, const char *store_path, const struct content_hash *hash,
@@ -170,12 +206,13 @@ int store_entry_next(struct error *err, struct store_entry *entry, struct image_
 
 int store_blame_image(struct error *err, const struct capture_image *image)
 {
+	if (!image)
+		return error_prepend(err, "the store lacks the code of a file: ");
 	return error_prepend(err, "the store lacks the code of %s (build id %s): ", image->path,
 			     image->build_id.size ? build_id_format(&image->build_id).text
 						  : "unknown");
 }
 
-/* Without a hasher, only the checksums are checked. */
 static int read_through(struct error *err, const char *store_path,
 			const struct capture_reference *reference, struct hasher *hasher)
 {
@@ -186,7 +223,7 @@ static int read_through(struct error *err, const char *store_path,
 	if (store_entry_open(err, &entry, store_path, reference) < 0)
 		return -1;
 	while ((result = store_entry_next(err, &entry, &part)) > 0) {
-		if (hasher && hasher_add(err, hasher, &part) < 0)
+		if (hasher_add(err, hasher, &part) < 0)
 			return -1;
 	}
 	return result;
@@ -239,11 +276,7 @@ static int write_entry(struct error *err, const struct store *store,
 	}
 	chunk_write_end(&out, false);
 	/* The entry must be on the disk before its name is, and its name before any reference. */
-	if (output_flush(err, &out) < 0)
-		return -1;
-	if (fsync(out.fd) < 0)
-		return error_errno(err, "cannot write %s", path);
-	if (output_finish(err, &out) < 0)
+	if (output_deliver(err, &out) < 0 || output_finish(err, &out) < 0)
 		return -1;
 	return fsync(store->lock) < 0 ? error_errno(err, "cannot write %s", path) : 0;
 }
@@ -261,10 +294,11 @@ int store_write_parts(struct error *err, const struct store *store,
 		if (hasher_add(err, &hasher, &parts[i]) < 0)
 			return -1;
 	}
-	struct capture_item item = { CAPTURE_REFERENCE,
-				     .reference = { image->id, hasher_result(&hasher) } };
+	struct capture_item item = {
+		CAPTURE_REFERENCE, .reference = { image->id, hasher_result(&hasher), store->id }
+	};
 
-	if (read_through(&unusable, store->path, &item.reference, NULL) < 0 &&
+	if (store_entry_verify(&unusable, store->path, &item.reference) < 0 &&
 	    write_entry(err, store, image, parts, count, &item.reference) < 0)
 		return -1;
 	return recording_write(err, recording, &item);

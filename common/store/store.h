@@ -2,17 +2,24 @@
  *
  * Each entry is the embedded parts of one ELF file, as a small recording that is named after their
  * hash. An entry appears whole or not at all and never changes, so writers need not agree on
- * anything, and two stores merge by copying. */
+ * anything, and two stores merge by copying.
+ *
+ * Two stores may well hold the same code. So each has a random id, the name of an empty file, and a
+ * reference carries the id of the store that it was made for. A merged store has several. */
 #pragma once
 
+#include <dirent.h>
 #include <limits.h>
 
 #include "common/ptrec/capture.h"
+
+DEFINE_CLEANUP(DIR *, closedir)
 
 /* Zeroed, it is closed. */
 struct store {
 	const char *path;
 	int lock; /* the folder, while `path` is set */
+	uint64_t id; /* for new references */
 };
 
 enum store_access {
@@ -29,6 +36,7 @@ const char *store_chosen(const char *option);
 
 int store_open(struct error *err, struct store *store, const char *path, enum store_access access);
 void store_close(struct store *store);
+bool store_has_id(const struct store *store, uint64_t id);
 
 /* Each adds the image unless a sound entry has the same content, and writes the reference to it. */
 int store_write_parts(struct error *err, const struct store *store,
@@ -56,7 +64,8 @@ int store_entry_open(struct error *err, struct store_entry *entry, const char *s
 int store_entry_next(struct error *err, struct store_entry *entry, struct image_part *ret);
 void store_entry_close(struct store_entry *entry);
 
-/* Puts the file that an entry stands for before an error about that entry. Returns -1. */
+/* Puts the file that an entry stands for before an error about that entry. `image` may be NULL.
+ * Returns -1. */
 int store_blame_image(struct error *err, const struct capture_image *image);
 
 /* Decompresses the entry and compares its content with its name. */

@@ -43,6 +43,16 @@ int array_extend(struct error *err, void *items_field, size_t *count, size_t *ca
 
 void array_remove(void *items, size_t *count, size_t index, size_t number, size_t item_size);
 
+/* Takes out the first items, as long as their `field` is less than `limit`. Gives their number. */
+#define ARRAY_DROP_BEFORE(array, field, limit)                                                \
+	({                                                                                    \
+		size_t dropped_ = 0;                                                          \
+		while (dropped_ < (array)->count && (array)->items[dropped_].field < (limit)) \
+			dropped_++;                                                           \
+		ARRAY_REMOVE(array, 0, dropped_);                                             \
+		dropped_;                                                                     \
+	})
+
 #define ARRAY_LAST(array) (ARRAY_ITEMS(array)[(array)->count - 1])
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared */

@@ -38,6 +38,23 @@ static inline uint64_t map_get(const struct map *map, uint64_t key)
 	return map->slots ? map_slot_for(map, key)->value : 0;
 }
 
+/* The first slot in use from `slot` on, or NULL. */
+static inline struct map_slot *map_next(const struct map *map, struct map_slot *slot)
+{
+	for (; slot && slot <= map->slots + map->mask; slot++) {
+		if (slot->value)
+			return slot;
+	}
+	return NULL;
+}
+
+/* In no order. No key may be added or removed meanwhile. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `slot` is a name being declared */
+#define MAP_EACH(slot, map)                                             \
+	for (struct map_slot *slot = map_next(map, (map)->slots); slot; \
+	     slot = map_next(map, slot + 1))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* As map_get, and moves the key to the first slot that is probed, so that hot keys cost one load.
  */
 uint64_t map_get_and_favour(struct map *map, uint64_t key);

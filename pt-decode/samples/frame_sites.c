@@ -1,5 +1,6 @@
 #include "pt-decode/samples/frame_sites.h"
 
+#include "common/arch/calls.h"
 #include "common/util/notice.h"
 
 #define ANCESTOR_LIMIT 16
@@ -85,29 +86,17 @@ static int load_image(struct error *err, struct frame_sites *sites, struct code_
 	return map_put(err, &sites->reported_images, (uintptr_t)image, 1);
 }
 
-/* The length of call *operand, by its ModRM and SIB bytes; 0 if it is another instruction. */
-static size_t indirect_call_size(struct cursor code)
-{
-	uint8_t opcode = cursor_u8(&code), modrm = cursor_u8(&code), mode = modrm >> 6;
-	bool has_sib = mode != 3 && (modrm & 7) == 4;
-	uint8_t base = (has_sib ? cursor_u8(&code) : modrm) & 7;
-
-	if (opcode != 0xff || (modrm >> 3 & 7) != 2)
-		return 0;
-	return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
-}
-
 static enum call_evidence examine_call(const struct code_address *last_byte,
 				       uint64_t *callee_address)
 {
-	const size_t direct_size = 5, longest = 7;
+	struct span code =
+		last_byte->function ? code_address_bytes(last_byte, LONGEST_CALL - 1) : NO_BYTES;
+	int32_t distance;
 
-	if (!last_byte->function || code_address_bytes(last_byte, longest - 1).size < longest)
+	if (code.size < LONGEST_CALL)
 		return CALL_CANNOT_TELL;
-	struct cursor direct = cursor_over(code_address_bytes(last_byte, direct_size - 1));
-
-	if (cursor_u8(&direct) == 0xe8) {
-		uint64_t target = last_byte->link_address + 1 + (int32_t)cursor_u32(&direct);
+	if (ends_in_direct_call(code, &distance)) {
+		uint64_t target = last_byte->link_address + 1 + distance;
 		const struct code_function *callee =
 			last_byte->image->elf
 				? function_finder_find(last_byte->image->functions, target)
@@ -118,12 +107,7 @@ static enum call_evidence examine_call(const struct code_address *last_byte,
 			       ? CALL_INTO_TABLE
 			       : CALL_PRESENT;
 	}
-	for (size_t size = 2; size <= longest; size++) {
-		if (indirect_call_size(cursor_over(code_address_bytes(last_byte, size - 1))) ==
-		    size)
-			return CALL_PRESENT;
-	}
-	return CALL_ABSENT;
+	return ends_in_indirect_call(code) ? CALL_PRESENT : CALL_ABSENT;
 }
 
 static int describe(struct error *err, struct frame_sites *sites, struct process *process,

@@ -7,6 +7,7 @@
 
 #include "common/capture/capture_reader.h"
 #include "common/cli/options.h"
+#include "common/framing/destination.h"
 #include "common/store/store.h"
 #include "common/util/hash.h"
 #include "common/util/units.h"
@@ -354,8 +355,8 @@ static int inspect(struct error *err, struct command_spec command, bool describe
 		return parsed;
 	if (!paths.count && ARRAY_PUSH(err, &paths, "-") < 0)
 		return -1;
-	if (output_spare_inputs(err, output, paths.items, paths.count) < 0 ||
-	    output_open(err, &out, output, 0) < 0)
+	if (destination_spare_inputs(err, output, paths.items, paths.count) < 0 ||
+	    destination_open(err, &out, output, 0) < 0)
 		return -1;
 	ARRAY_EACH(path, &paths) {
 		if (describes && path != paths.items)

@@ -1,5 +1,5 @@
-/* Removes from a store the code that none of the named recordings uses. */
-#include <dirent.h>
+/* Removes from a store the code that none of the named recordings uses. What is removed cannot be
+ * had again, so nothing is while the recordings may belong to another store. */
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -11,28 +11,64 @@
 #include "common/util/units.h"
 #include "pt-record/commands/commands.h"
 
-DEFINE_CLEANUP(DIR *, closedir)
+static int note_reference(struct error *err, const struct store *store, const char *path,
+			  const struct capture_reference *reference, struct intern *used)
+{
+	struct store_entry_name name = store_entry_name(&reference->hash);
+	uint32_t number;
 
-static int note_references(struct error *err, const char *path, struct intern *used)
+	if (faccessat(store->lock, name.text, F_OK, 0) < 0)
+		return error_set(
+			err,
+			"%s refers to code that %s lacks, so it may belong to another store; check the store's name, or leave that recording out",
+			path, store->path);
+	if (reference->store && !store_has_id(store, reference->store))
+		return error_set(
+			err,
+			"%s was made for another store than %s; if it has moved here, first run: pt-record pack --store %s %s -o %s",
+			path, store->path, store->path, path, path);
+	return intern_add(err, used, name.text, strlen(name.text), &number);
+}
+
+static int note_references(struct error *err, const struct store *store, const char *path,
+			   struct intern *used)
 {
 	AUTO(capture_closep) struct capture_reader *reader = NULL;
+	bool has_references = false, has_own_code = false;
 	struct capture_item item;
-	uint32_t id;
 	int result;
 
 	if (capture_open(err, path, &reader) < 0)
 		return -1;
 	while ((result = capture_next(err, reader, &item)) > 0) {
-		if (item.type != CAPTURE_REFERENCE)
-			continue;
-		struct store_entry_name name = store_entry_name(&item.reference.hash);
-
-		if (intern_add(err, used, name.text, strlen(name.text), &id) < 0)
+		has_own_code |= item.type == CAPTURE_IMAGE_PART;
+		has_references |= item.type == CAPTURE_REFERENCE;
+		if (item.type == CAPTURE_REFERENCE &&
+		    note_reference(err, store, path, &item.reference, used) < 0)
 			return -1;
 	}
-	if (result == 0 && capture_damaged(reader))
+	if (result < 0)
+		return -1;
+	if (capture_damaged(reader))
 		return error_set(err, "%s is damaged, so what it uses is not known", path);
-	return result;
+	/* A recording that has touched no file says nothing either way. */
+	if (!has_references && (has_own_code || capture_is_perf_data(reader)))
+		return error_set(err, "%s uses no store; name only the recordings that use %s",
+				 path, store->path);
+	return 0;
+}
+
+static int list_used(struct error *err, const struct store *store, const char *const *paths,
+		     size_t count, struct intern *used)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (note_references(err, store, paths[i], used) < 0)
+			return -1;
+	}
+	return used->keys.count
+		       ? 0
+		       : error_set(err, "none of the recordings uses %s; name those that do",
+				   store->path);
 }
 
 static int remove_unused(struct error *err, const struct store *store, const struct intern *used,
@@ -61,9 +97,6 @@ static int remove_unused(struct error *err, const struct store *store, const str
 	notice("%s: %s %zu file%s of code (%s), and %s %zu", store->path,
 	       is_dry_run ? "would remove" : "removed", removed, removed == 1 ? "" : "s",
 	       format_size(size).text, is_dry_run ? "keep" : "kept", kept);
-	if (kept < used->keys.count)
-		notice("the recordings refer to %zu more that the store lacks; `pt-record verify` names them",
-		       used->keys.count - kept);
 	return 0;
 }
 
@@ -94,11 +127,9 @@ int prune_command(struct error *err, int argc, char **argv)
 			"prune takes a store and every recording that still needs it: pt-record prune STORE RECORDING...");
 	if (store_open(err, &store, operands.items[0], STORE_PRUNE) < 0)
 		return -1;
-	for (size_t i = 1; i < operands.count; i++) {
-		if (note_references(err, operands.items[i], &used) < 0) {
-			err->status = EXIT_FAILED;
-			return error_append(err, "; nothing was removed");
-		}
+	if (list_used(err, &store, operands.items + 1, operands.count - 1, &used) < 0) {
+		err->status = EXIT_FAILED;
+		return error_append(err, "; nothing was removed");
 	}
 	return remove_unused(err, &store, &used, is_dry_run);
 }

@@ -1,5 +1,6 @@
 #include "pt-record/commands/repack.h"
 
+#include "common/ptrec/image_index.h"
 #include "common/ptrec/recording_chunks.h"
 #include "common/store/store.h"
 
@@ -8,30 +9,58 @@ struct repacker {
 	struct output *out;
 	const char *store_path;
 	struct store store; /* open if code moves into it */
-	struct capture_image image; /* the last one defined */
-	struct buffer image_path, scratch;
-	struct image_parts parts; /* of that image, not yet stored */
+	struct image_index images;
+	struct buffer scratch;
+	struct image_parts parts; /* of one image, not yet stored */
 	bool owes_end_mark;
 };
 
 static void repacker_deinit(struct repacker *repacker)
 {
 	store_close(&repacker->store);
-	buffer_free(&repacker->image_path);
+	image_index_free(&repacker->images);
 	buffer_free(&repacker->scratch);
 	image_parts_free(&repacker->parts);
 }
 
 static int store_parts(struct error *err, struct repacker *repacker)
 {
-	struct image_parts *parts = &repacker->parts;
-	int result = parts->parts.count ? store_write_parts(err, &repacker->store, &repacker->image,
-							    parts->parts.items, parts->parts.count,
-							    repacker->out)
-					: 0;
+	AUTO(image_parts_free) struct image_parts parts = repacker->parts;
 
-	image_parts_free(parts);
-	return result;
+	repacker->parts = (struct image_parts){ 0 };
+	if (!parts.parts.count)
+		return 0;
+	return store_write_parts(err, &repacker->store,
+				 image_index_find(&repacker->images, parts.parts.items->image),
+				 parts.parts.items, parts.parts.count, repacker->out);
+}
+
+static int hold_part(struct error *err, struct repacker *repacker, const struct image_part *part)
+{
+	struct image_parts *held = &repacker->parts;
+
+	if (held->parts.count && held->parts.items->image != part->image &&
+	    store_parts(err, repacker) < 0)
+		return -1;
+	return image_parts_add(err, held, part);
+}
+
+/* The output would be of no use without the entry, so it fails where `verify` would. */
+static int check_entry(struct error *err, const struct repacker *repacker,
+		       const struct capture_reference *reference)
+{
+	if (!repacker->store_path)
+		return error_usage(
+			err, "%s keeps its code in a store; name that with --store or PT_STORE",
+			input_name(repacker->chunks.in));
+	if (store_entry_verify(err, repacker->store_path, reference) == 0)
+		return 0;
+	err->status = EXIT_FAILED;
+	store_blame_image(err, image_index_find(&repacker->images, reference->image));
+	return error_append(
+		err,
+		"; name the store that %s was made with, and --self-contained to take its code out",
+		input_name(repacker->chunks.in));
 }
 
 static int embed_parts(struct error *err, struct repacker *repacker,
@@ -39,46 +68,49 @@ static int embed_parts(struct error *err, struct repacker *repacker,
 {
 	AUTO(store_entry_close) struct store_entry entry = { 0 };
 	struct capture_item item = { .type = CAPTURE_IMAGE_PART };
-	int result;
+	int result = store_entry_open(err, &entry, repacker->store_path, reference);
 
-	if (!repacker->store_path)
-		return error_usage(
-			err, "%s keeps its code in a store; name that with --store or PT_STORE",
-			input_name(repacker->chunks.in));
-	result = store_entry_open(err, &entry, repacker->store_path, reference);
 	while (result >= 0 && (result = store_entry_next(err, &entry, &item.image_part)) > 0) {
 		if (recording_write(err, repacker->out, &item) < 0)
 			return -1;
 	}
-	if (result == 0)
-		return 0;
-	err->status = EXIT_FAILED;
-	return store_blame_image(err, &repacker->image);
+	return result;
+}
+
+static int take_reference(struct error *err, struct repacker *repacker, struct capture_item *item)
+{
+	if (check_entry(err, repacker, &item->reference) < 0)
+		return -1;
+	if (!repacker->store.path)
+		return embed_parts(err, repacker, &item->reference);
+	item->reference.store = repacker->store.id;
+	return recording_write(err, repacker->out, item);
 }
 
 static int take_chunk(struct error *err, struct repacker *repacker, const struct chunk *chunk)
 {
-	struct capture_item item = { 0 };
+	struct capture_item item;
 
-	if (chunk->header.type != CHUNK_END) {
-		enum recording_parse_result result =
-			recording_parse(chunk, &repacker->scratch, &item);
+	if (chunk->header.type == CHUNK_END)
+		return 0;
 
-		if (result == RECORDING_UNKNOWN && chunk_unknown(err, &repacker->chunks, chunk) < 0)
-			return -1;
-		item.type = result == RECORDING_ITEM ? item.type : 0;
+	enum recording_parse_result result = recording_parse(chunk, &repacker->scratch, &item);
+
+	if (result == RECORDING_MALFORMED) {
+		chunk_malformed(&repacker->chunks, chunk);
+		return 0;
 	}
-	if (item.type == CAPTURE_IMAGE_PART && repacker->store.path &&
-	    item.image_part.image == repacker->image.id)
-		return image_parts_add(err, &repacker->parts, &item.image_part);
-	if (store_parts(err, repacker) < 0)
+	if (result == RECORDING_UNKNOWN && chunk_unknown(err, &repacker->chunks, chunk) < 0)
 		return -1;
-	if (item.type == CAPTURE_REFERENCE && !repacker->store.path)
-		return embed_parts(err, repacker, &item.reference);
-	if (item.type == CAPTURE_IMAGE)
-		capture_image_keep(&repacker->image, &repacker->image_path, &item.image);
-	if (chunk->header.type != CHUNK_END)
-		chunk_pass_on(repacker->out, chunk);
+	if (item.type == CAPTURE_IMAGE_PART && repacker->store.path &&
+	    image_index_find(&repacker->images, item.image_part.image))
+		return hold_part(err, repacker, &item.image_part);
+	if (store_parts(err, repacker) < 0 ||
+	    (item.type == CAPTURE_IMAGE && image_index_add(err, &repacker->images, item.image) < 0))
+		return -1;
+	if (item.type == CAPTURE_REFERENCE)
+		return take_reference(err, repacker, &item);
+	chunk_pass_on(repacker->out, chunk);
 	return output_check(err, repacker->out);
 }
 
@@ -89,7 +121,7 @@ static int end_file(struct error *err, struct repacker *repacker)
 	if (repacker->owes_end_mark)
 		chunk_write_end(repacker->out, repacker->chunks.damaged);
 	repacker->owes_end_mark = false;
-	repacker->image.id = 0;
+	image_index_free(&repacker->images);
 	return 0;
 }
 
@@ -97,9 +129,9 @@ int repack(struct error *err, struct input *in, const char *store_path,
 	   enum repack_direction direction, struct output *out)
 {
 	AUTO(repacker_deinit)
-	struct repacker repacker = {
-		{ .in = in, .format = &recording_format }, out, store_path, .image.path = ""
-	};
+	struct repacker repacker = { { .in = in, .format = &recording_format },
+				     out,
+				     .store_path = store_path };
 	struct chunk chunk;
 	int result;
 

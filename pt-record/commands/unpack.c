@@ -1,55 +1,56 @@
 /* Writes a recording out as a perf.data and a folder of code, for perf and other tools. */
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "common/capture/capture_reader.h"
 #include "common/cli/options.h"
 #include "common/framing/image_pager.h"
 #include "common/io/files.h"
+#include "common/ptrec/image_index.h"
 #include "common/store/store.h"
 #include "common/util/notice.h"
 #include "pt-record/commands/commands.h"
 #include "pt-record/commands/data_mappings.h"
 #include "pt-record/commands/perf_writer.h"
 #include "pt-record/commands/symfs.h"
+#include "pt-record/commands/unpack_folder.h"
 
 struct unpacker {
-	int symfs;
-	char data_path[PATH_MAX];
+	struct unpack_folder folder;
 	struct output out;
 	struct perf_writer perf;
 	struct data_mappings data_mappings;
 	bool has_begun, has_samples, has_loose_code, damaged;
 	struct intern written_paths;
-	struct capture_image image; /* whose parts are being read */
-	struct buffer image_path;
-	struct image_parts parts;
+	struct image_index images;
+	struct intern listed_paths; /* of the images whose build ids perf has been given */
+	struct image_parts parts; /* of the image that is being read */
 };
 
 static void unpacker_deinit(struct unpacker *unpacker)
 {
-	close_fd(&unpacker->symfs);
 	output_deinit(&unpacker->out);
+	unpack_folder_deinit(&unpacker->folder);
 	perf_writer_deinit(&unpacker->perf);
 	data_mappings_free(&unpacker->data_mappings);
 	intern_free(&unpacker->written_paths);
-	buffer_free(&unpacker->image_path);
+	intern_free(&unpacker->listed_paths);
+	image_index_free(&unpacker->images);
 	image_parts_free(&unpacker->parts);
 }
 
 /* The parts are written from the assembled file, in which absent sections are marked as such. */
-static int write_image(struct error *err, struct unpacker *unpacker, const char *path)
+static int write_image(struct error *err, struct unpacker *unpacker,
+		       const struct capture_image *image)
 {
+	const char *path = image->path;
 	AUTO(elf_file_closep) struct elf_file *file = NULL;
 
-	if (image_parts_assemble(err, &unpacker->parts, unpacker->parts.kinds, unpacker->image.size,
-				 path, &file) < 0) {
+	if (image_parts_assemble(err, &unpacker->parts, unpacker->parts.kinds, image->size, path,
+				 &file) < 0) {
 		err->status = EXIT_DAMAGED;
 		return -1;
 	}
-	AUTO(close_fd) int fd = symfs_create(err, unpacker->symfs, path, false);
+	AUTO(close_fd) int fd = symfs_create(err, unpacker->folder.symfs, path, false);
 
 	if (fd < 0) {
 		if (err->errno_value != ENOSPC && err->errno_value != EACCES)
@@ -66,24 +67,54 @@ static int write_image(struct error *err, struct unpacker *unpacker, const char 
 	return data_mappings_note_file(err, &unpacker->data_mappings, path, file);
 }
 
+/* perf knows one build id for each path. */
+static int list_build_id(struct error *err, struct unpacker *unpacker,
+			 const struct capture_image *image)
+{
+	uint32_t number;
+	int is_new =
+		intern_add(err, &unpacker->listed_paths, image->path, strlen(image->path), &number);
+
+	if (is_new > 0)
+		perf_writer_add_build_id(&unpacker->perf, image);
+	return is_new < 0 ? -1 : 0;
+}
+
+static int write_first_version(struct error *err, struct unpacker *unpacker,
+			       const struct capture_image *image)
+{
+	uint32_t number;
+	int is_new = intern_add(err, &unpacker->written_paths, image->path, strlen(image->path),
+				&number);
+
+	if (is_new == 0)
+		notice("%s was replaced during the recording; symfs has the first version",
+		       image->path);
+	if (is_new <= 0)
+		return is_new;
+	return list_build_id(err, unpacker, image) < 0 ? -1 : write_image(err, unpacker, image);
+}
+
 static int finish_image(struct error *err, struct unpacker *unpacker)
 {
-	const char *path = buffer_text(&unpacker->image_path);
-	uint32_t number;
-	int result = unpacker->image.id ? intern_add(err, &unpacker->written_paths, path,
-						     strlen(path), &number)
-					: 0;
+	const struct image_parts *parts = &unpacker->parts;
+	const struct capture_image *image =
+		parts->parts.count ? image_index_find(&unpacker->images, parts->parts.items->image)
+				   : NULL;
+	int result = image ? write_first_version(err, unpacker, image) : 0;
 
-	unpacker->image.path = path;
-	if (result > 0)
-		perf_writer_add_build_id(&unpacker->perf, &unpacker->image);
-	if (result > 0 && unpacker->parts.kinds)
-		result = write_image(err, unpacker, path);
-	else if (result == 0 && unpacker->parts.kinds)
-		notice("%s was replaced during the recording; symfs has the first version", path);
 	image_parts_free(&unpacker->parts);
-	unpacker->image.id = 0;
-	return result < 0 ? -1 : 0;
+	return result;
+}
+
+static int take_part(struct error *err, struct unpacker *unpacker, const struct image_part *part)
+{
+	const struct image_parts *parts = &unpacker->parts;
+	int result = parts->parts.count && parts->parts.items->image != part->image
+			     ? finish_image(err, unpacker)
+			     : 0;
+
+	return image_parts_add(err, &unpacker->parts, part) < 0 ? -1 : result;
 }
 
 static int write_names(struct error *err, struct unpacker *unpacker,
@@ -101,7 +132,7 @@ static int write_names(struct error *err, struct unpacker *unpacker,
 
 	if (is_new < 0 || blob_append(err, attachment->data, &text) < 0)
 		return -1;
-	AUTO(close_fd) int fd = symfs_create(err, unpacker->symfs, path, !is_new);
+	AUTO(close_fd) int fd = symfs_create(err, unpacker->folder.symfs, path, !is_new);
 
 	if (fd < 0)
 		return -1;
@@ -113,8 +144,6 @@ static int write_names(struct error *err, struct unpacker *unpacker,
 static int unpack_item(struct error *err, struct unpacker *unpacker,
 		       const struct capture_item *item)
 {
-	int result;
-
 	switch (item->type) {
 	case CAPTURE_INFO:
 		if (unpacker->has_begun)
@@ -138,13 +167,9 @@ static int unpack_item(struct error *err, struct unpacker *unpacker,
 			       ? perf_writer_end_snapshot(err, &unpacker->perf)
 			       : 0;
 	case CAPTURE_IMAGE:
-		result = finish_image(err, unpacker);
-		capture_image_keep(&unpacker->image, &unpacker->image_path, &item->image);
-		return result;
+		return image_index_add(err, &unpacker->images, item->image);
 	case CAPTURE_IMAGE_PART:
-		return item->image_part.image == unpacker->image.id
-			       ? image_parts_add(err, &unpacker->parts, &item->image_part)
-			       : 0;
+		return take_part(err, unpacker, &item->image_part);
 	case CAPTURE_ATTACHMENT:
 		return write_names(err, unpacker, &item->attachment);
 	default:
@@ -161,26 +186,6 @@ static int tolerate_damage(const struct error *err, struct unpacker *unpacker, i
 	notice("%s; left out", err->message);
 	unpacker->damaged = true;
 	return 0;
-}
-
-static int open_folder(struct error *err, struct unpacker *unpacker, const char *folder)
-{
-	char symfs[PATH_MAX];
-	struct stat status;
-
-	snprintf(symfs, sizeof(symfs), "%s/symfs", folder);
-	snprintf(unpacker->data_path, sizeof(unpacker->data_path), "%s/perf.data", folder);
-	if ((mkdir(folder, 0700) < 0 && errno != EEXIST) ||
-	    (mkdir(symfs, 0700) < 0 && errno != EEXIST))
-		return error_errno(err, "cannot make %s", symfs);
-	unpacker->symfs = open(symfs, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (unpacker->symfs < 0)
-		return error_errno(err, "%s", symfs);
-	if (lstat(unpacker->data_path, &status) == 0 && !S_ISREG(status.st_mode))
-		return error_set(err, "%s is not a regular file; name another folder",
-				 unpacker->data_path);
-	unpacker->perf.out = &unpacker->out;
-	return output_open(err, &unpacker->out, unpacker->data_path, OUTPUT_PRIVATE);
 }
 
 static int write_data_mappings(struct error *err, struct unpacker *unpacker)
@@ -209,8 +214,13 @@ static int unpack_items(struct error *err, struct unpacker *unpacker, struct cap
 	if (!unpacker->has_begun)
 		return error_damaged(err, "%s ends before its first chunk; nothing can be read",
 				     capture_name(reader));
-	if (tolerate_damage(err, unpacker, finish_image(err, unpacker)) < 0 ||
-	    write_data_mappings(err, unpacker) < 0 || perf_writer_finish(err, &unpacker->perf) < 0)
+	if (tolerate_damage(err, unpacker, finish_image(err, unpacker)) < 0)
+		return -1;
+	ARRAY_EACH(image, &unpacker->images.images) {
+		if (list_build_id(err, unpacker, image) < 0)
+			return -1;
+	}
+	if (write_data_mappings(err, unpacker) < 0 || perf_writer_finish(err, &unpacker->perf) < 0)
 		return -1;
 	if (unpacker->has_loose_code)
 		notice("perf.data has no place for the recording's JIT or kernel code, so perf will not decode those parts");
@@ -219,7 +229,7 @@ static int unpack_items(struct error *err, struct unpacker *unpacker, struct cap
 
 int unpack_command(struct error *err, int argc, char **argv)
 {
-	AUTO(unpacker_deinit) struct unpacker unpacker = { .symfs = -1 };
+	AUTO(unpacker_deinit) struct unpacker unpacker = { .perf.out = &unpacker.out };
 	AUTO(capture_closep) struct capture_reader *reader = NULL;
 	AUTO(array_free) string_list operands = { 0 };
 	const char *store = NULL;
@@ -249,8 +259,9 @@ int unpack_command(struct error *err, int argc, char **argv)
 		return error_set(err, "%s is a perf.data already; unpack takes a recording",
 				 capture_name(reader));
 	capture_use_store(reader, store_chosen(store), true);
-	if (open_folder(err, &unpacker, operands.items[1]) < 0 ||
-	    unpack_items(err, &unpacker, reader) < 0)
+	if (unpack_folder_open(err, &unpacker.folder, operands.items[1], &unpacker.out) < 0 ||
+	    unpack_items(err, &unpacker, reader) < 0 ||
+	    unpack_folder_commit(err, &unpacker.folder) < 0)
 		return -1;
 	return unpacker.damaged || capture_damaged(reader) ? EXIT_DAMAGED : EXIT_DONE;
 }

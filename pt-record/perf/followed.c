@@ -1,5 +1,11 @@
 #include "pt-record/perf/followed.h"
 
+#include <signal.h>
+
+#include "pt-record/system/clock.h"
+
+#define SWEEP_INTERVAL (2 * NS_PER_SECOND)
+
 enum process_state {
 	PROCESS_OTHER,
 	PROCESS_AWAITED,
@@ -21,12 +27,32 @@ int followed_note(struct error *err, struct followed *followed,
 		return map_put(err, &followed->states, record->pid, PROCESS_AFTER_EXEC);
 	if (record->type != PERF_RECORD_FORK || record->pid != record->tid)
 		return 0;
+	map_remove(&followed->gone, record->pid);
 
 	uint64_t inherited = map_get(&followed->states, record->parent.pid);
 
 	if (inherited)
 		return map_put(err, &followed->states, record->pid, inherited);
 	map_remove(&followed->states, record->pid); /* the pid is used again */
+	return 0;
+}
+
+/* A process stays for one more sweep after it has gone, since its records may still come. */
+int followed_forget_gone(struct error *err, struct followed *followed)
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+	if (now < followed->next_sweep)
+		return 0;
+	followed->next_sweep = now + SWEEP_INTERVAL;
+	MAP_EACH(slot, &followed->gone)
+		map_remove(&followed->states, slot->key);
+	map_free(&followed->gone);
+	MAP_EACH(slot, &followed->states) {
+		if (kill((pid_t)slot->key, 0) < 0 && errno == ESRCH &&
+		    map_put(err, &followed->gone, slot->key, 1) < 0)
+			return -1;
+	}
 	return 0;
 }
 
@@ -62,5 +88,6 @@ int followed_mask_switch(struct error *err, struct followed *followed,
 void followed_free(struct followed *followed)
 {
 	map_free(&followed->states);
+	map_free(&followed->gone);
 	map_free(&followed->others_on_cpu);
 }

@@ -7,7 +7,9 @@
 
 /* A zeroed set is empty. */
 struct followed {
-	struct map states; /* by pid; an entry outlives its process, whose records may still come */
+	struct map states; /* by pid */
+	struct map gone; /* the pids that the last sweep did not find */
+	uint64_t next_sweep;
 	struct map others_on_cpu; /* the CPUs that were last said to run another process */
 };
 
@@ -16,6 +18,8 @@ int followed_add(struct error *err, struct followed *followed, uint32_t pid, boo
 /* Follows forks and execs. Records must come in order of time. */
 int followed_note(struct error *err, struct followed *followed,
 		  const struct sideband_record *record);
+/* Call it now and then, once all records so far have been noted. */
+int followed_forget_gone(struct error *err, struct followed *followed);
 bool followed_has(const struct followed *followed, uint32_t pid);
 /* Whether it still has the code of the process that was named, at the same addresses. */
 bool followed_has_first_code(const struct followed *followed, uint32_t pid);

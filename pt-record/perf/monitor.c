@@ -65,7 +65,8 @@ int monitor_save_code(struct error *err, struct monitor *monitor, bool is_urgent
 	struct recorder *recorder = monitor->context.recorder;
 
 	if ((is_urgent || memory_code_is_rested(&monitor->memory_code)) &&
-	    memory_code_scan(err, &monitor->memory_code, recorder, monitor_now(monitor)) < 0)
+	    memory_code_scan(err, &monitor->memory_code, &monitor->context, monitor_now(monitor)) <
+		    0)
 		return -1;
 	if (recorder_read_jit_names(err, recorder, monitor_now(monitor)) < 0)
 		return -1;
@@ -100,6 +101,8 @@ int monitor_service(struct error *err, struct engine *engine, bool tick)
 	monitor->serviced_until = began;
 	if (tick)
 		check_affinity(monitor);
+	if (tick && followed_forget_gone(err, &monitor->scope.followed) < 0)
+		return -1;
 	if (tick && monitor->has_new_exits) {
 		monitor->has_new_exits = false;
 		trigger_hits_collect_garbage(&monitor->hits);
@@ -153,12 +156,11 @@ void monitor_report_losses(struct engine *engine)
 bool monitor_has_survivors(struct engine *engine)
 {
 	const struct monitor *monitor = monitor_of(engine);
-	const struct map *processes = &monitor->memory_code.processes.by_pid;
 
-	for (size_t i = 0; processes->slots && i <= processes->mask; i++) {
-		const struct process *process = (struct process *)processes->slots[i].value;
+	MAP_EACH(slot, &recorder_processes(monitor->context.recorder)->by_pid) {
+		const struct process *process = (struct process *)slot->value;
 
-		if (process && scope_follows(&monitor->scope, process->pid) &&
+		if (scope_follows(&monitor->scope, process->pid) &&
 		    proc_is_live(proc_live_thread(process->pid)))
 			return true;
 	}

@@ -186,7 +186,6 @@ void monitor_free(struct monitor *monitor)
 {
 	monitor_close_events(monitor);
 	crashes_free(&monitor->crashes);
-	memory_code_free(&monitor->memory_code);
 	scope_free(&monitor->scope);
 }
 
@@ -247,7 +246,7 @@ static int start_attached(struct error *err, struct monitor *monitor)
 	return monitor_takes_samples(monitor) ? start_sampling_attached(err, monitor) : 0;
 }
 
-static int save_kernel_symbols(struct error *err, struct monitor *monitor)
+static int offer_kernel_symbols(struct error *err, struct monitor *monitor)
 {
 	const struct engine_context *context = &monitor->context;
 	AUTO(buffer_free) struct buffer kallsyms = monitor->kallsyms;
@@ -256,16 +255,16 @@ static int save_kernel_symbols(struct error *err, struct monitor *monitor)
 			     !(context->info->pt_config && context->settings->traces_kernel);
 
 	monitor->kallsyms = (struct buffer){ 0 };
-	return names_samples
-		       ? recorder_kernel_symbols(err, context->recorder, buffer_span(&kallsyms))
-		       : 0;
+	return names_samples ? recorder_offer_kernel_symbols(err, context->recorder,
+							     buffer_span(&kallsyms))
+			     : 0;
 }
 
 int monitor_start(struct error *err, struct engine *engine)
 {
 	struct monitor *monitor = monitor_of(engine);
 
-	if (save_kernel_symbols(err, monitor) < 0 ||
+	if (offer_kernel_symbols(err, monitor) < 0 ||
 	    scheduler_events_follow(err, &monitor->scheduler) < 0)
 		return -1;
 	if (!monitor->scope.starts_at_exec && start_attached(err, monitor) < 0)

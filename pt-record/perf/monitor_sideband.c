@@ -11,8 +11,10 @@ static int handle_mapping(struct error *err, struct monitor *monitor,
 		err, monitor->context.recorder, record, &code);
 	AUTO(array_free) offset_list addresses = code.trigger_addresses;
 
-	if (result < 0 || memory_code_note(err, &monitor->memory_code, record, code.needs_copy) < 0)
+	if (result < 0)
 		return -1;
+	monitor->memory_code.has_any |= code.needs_copy;
+	monitor->memory_code.has_new_mappings |= code.needs_copy;
 	if (!addresses.count)
 		breakpoint_events_disarm(&monitor->breakpoints, record->pid, record->mmap.start,
 					 record->mmap.size);
@@ -73,8 +75,6 @@ static int handle_record(struct error *err, struct monitor *monitor,
 		monitor->last_exit_time = record->time;
 		monitor->has_new_exits = true;
 	}
-	if (memory_code_note(err, &monitor->memory_code, record, false) < 0)
-		return -1;
 	return recorder_sideband(err, monitor->context.recorder, record);
 }
 

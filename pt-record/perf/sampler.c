@@ -8,6 +8,7 @@
 #include "pt-record/perf/event.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/kernel_settings.h"
+#include "pt-record/system/memory_limit.h"
 
 #define LARGEST_RING (16 * MIB)
 #define SMALLEST_RING (128 * KIB)
@@ -15,6 +16,7 @@
 #define DEFAULT_STACK_SIZE (32 * KIB)
 #define SMALLEST_CHOSEN_STACK (8 * KIB)
 #define FEWEST_SAMPLES_IN_RING 32
+#define RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
 
 bool sampler_may_see_kernel(void)
 {
@@ -30,8 +32,9 @@ bool sampler_may_see_kernel(void)
 static size_t choose_ring_size(const struct sampler *sampler)
 {
 	size_t cpus = sampler->scope->cpus.count, size = LARGEST_RING;
-	uint64_t total = min_u64(
-		lockable_memory(cpus) / (sampler->context->info->pt_config ? 4 : 2), RINGS_TOTAL);
+	uint64_t total =
+		min_u64(lockable_memory(cpus) / (sampler->context->info->pt_config ? 4 : 2),
+			min_u64(RINGS_TOTAL, memory_limit() / 8));
 
 	while (size > SMALLEST_RING && size * cpus * (sampler->sees_kernel ? 2 : 1) > total)
 		size /= 2;
@@ -69,6 +72,19 @@ static int prepare_events(struct error *err, struct sampler *sampler, struct sam
 	return 0;
 }
 
+static int check_rate(struct error *err, const struct capture_info *info)
+{
+	uint64_t limit = (uint64_t)kernel_setting(RATE_SETTING, 10, INT64_MAX);
+
+	if (NS_PER_SECOND / info->sample_period <= limit)
+		return 0;
+	return error_set(
+		err,
+		"the kernel allows %" PRIu64
+		" samples a second; lower --sample-rate, or raise kernel.perf_event_max_sample_rate",
+		limit);
+}
+
 int sampler_init(struct error *err, struct sampler *sampler, const struct engine_context *context,
 		 const struct event_scope *scope, const thread_list *only_threads)
 {
@@ -77,6 +93,8 @@ int sampler_init(struct error *err, struct sampler *sampler, const struct engine
 								  TFD_CLOEXEC | TFD_NONBLOCK) };
 	if (sampler->look_timer < 0)
 		return error_errno(err, "cannot create a timer");
+	if (check_rate(err, context->info) < 0)
+		return -1;
 
 	size_t ring_size = choose_ring_size(sampler);
 	size_t affordable = max_u64(ring_size / FEWEST_SAMPLES_IN_RING, SMALLEST_CHOSEN_STACK);
@@ -179,12 +197,16 @@ static int take_sample(struct error *err, struct sampler *sampler,
 }
 
 static void note_loss(struct sampler *sampler, const struct sample_events *events,
-		      const struct sideband_record *loss)
+		      const struct sideband_record *record)
 {
+	sampler->throttlings += record->type == PERF_RECORD_THROTTLE;
+	if (record->type != PERF_RECORD_LOST)
+		return;
 	if (events == &sampler->timer)
-		sampler->lost += loss->lost_count;
+		sampler->lost += record->lost_count;
 	else
-		switch_pace_count(&sampler->pace, loss->identifier, loss->time, loss->lost_count);
+		switch_pace_count(&sampler->pace, record->identifier, record->time,
+				  record->lost_count);
 }
 
 static int read_ring(struct error *err, struct sampler *sampler, struct sample_events *events,
@@ -204,8 +226,7 @@ static int read_ring(struct error *err, struct sampler *sampler, struct sample_e
 				switch_pace_count(&sampler->pace, sample.id, sample.time, 1);
 			if (take_sample(err, sampler, events, &sample) < 0)
 				return -1;
-		} else if (sideband_next(&as_other, SIDEBAND_SAMPLE_TYPE, &other) &&
-			   other.type == PERF_RECORD_LOST) {
+		} else if (sideband_next(&as_other, SIDEBAND_SAMPLE_TYPE, &other)) {
 			note_loss(sampler, events, &other);
 		}
 	}
@@ -272,6 +293,11 @@ void sampler_report_losses(const struct sampler *sampler)
 		       " samples came faster than they could be read, and were lost; lower --sample-rate or --sample-stack%s",
 		       sampler->lost,
 		       sampler->scope->memory_is_ample ? "" : ", or raise ulimit -l");
+	if (sampler->throttlings)
+		notice("the kernel throttled sampling %" PRIu64
+		       " time%s, each until its next tick, so some samples were not taken; lower --sample-rate, or raise kernel.perf_event_max_sample_rate, which is now %" PRId64,
+		       sampler->throttlings, sampler->throttlings == 1 ? "" : "s",
+		       kernel_setting(RATE_SETTING, 10, 0));
 }
 
 static void free_events(struct sample_events *events)

@@ -30,6 +30,7 @@ struct sampler {
 	struct switch_pace pace;
 
 	uint64_t lost; /* timer samples */
+	uint64_t throttlings; /* the kernel lowers its highest rate by itself if sampling is slow */
 	bool has_late_threads;
 	struct map first_events; /* by thread, CPU and cause: the event whose samples count */
 };

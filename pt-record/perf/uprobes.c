@@ -10,6 +10,7 @@
 #include "pt-record/system/clock.h"
 #include "pt-record/system/proc.h"
 #include "pt-record/system/process_memory.h"
+#include "pt-record/system/target_files.h"
 #include "pt-record/system/tracefs.h"
 
 #define GROUP "pt_record"
@@ -129,7 +130,7 @@ static bool prepare(void *context, const struct armed_site *site,
 	    !find_mapping(&mappings, site->address, &mapping))
 		return false;
 
-	AUTO(close_fd) int file = proc_open_mapped_file(&mapping, &(id_list){ 0 });
+	AUTO(close_fd) int file = target_open_mapped_file(&mapping, &(id_list){ 0 });
 	uint64_t offset = site->address - mapping.mmap.start + mapping.mmap.offset;
 
 	if (file < 0 || !file_read_at(file, &in_file, sizeof(in_file), offset) ||

@@ -3,6 +3,11 @@
 /* A process that has exited may still be in a ring, but hardly after so many others have. */
 #define EXITED_LIMIT 65536
 
+struct exited_process {
+	uint32_t pid;
+	uint64_t time;
+};
+
 struct process_images {
 	id_list ids; /* of those not yet known to be stored */
 	bool is_stored, has_exited;
@@ -43,42 +48,16 @@ static int find_or_add(struct error *err, struct deferred_code *code, uint32_t p
 	return 0;
 }
 
-int deferred_code_add_file(struct error *err, struct deferred_code *code, uint32_t id,
-			   struct elf_file *file)
-{
-	if (ARRAY_EXTEND(err, &code->files, (size_t)id + 1) < 0) {
-		elf_file_close(file);
-		return -1;
-	}
-	code->files.items[id] = file;
-	return 0;
-}
-
-static int store_file(struct error *err, struct deferred_code *code, struct writer *writer,
-		      uint32_t id)
-{
-	AUTO(write_batch_free) struct write_batch batch = { 0 };
-	struct batch_item parts = { { CAPTURE_IMAGE, .image.id = id },
-				    .file = TAKE(code->files.items[id]),
-				    .is_announced = true };
-
-	if (!parts.file)
-		return 0;
-	return write_batch_add(err, &batch, parts) < 0 ? -1 : writer_submit(err, writer, &batch);
-}
-
-int deferred_code_note_mapping(struct error *err, struct deferred_code *code, struct writer *writer,
-			       uint32_t pid, uint32_t id)
+int deferred_code_note_mapping(struct error *err, struct deferred_code *code, uint32_t pid,
+			       uint32_t image)
 {
 	struct process_images *process;
 
-	if (!code->files.items[id])
-		return 0;
 	if (find_or_add(err, code, pid, &process) < 0)
 		return -1;
 	if (process->is_stored)
-		return store_file(err, code, writer, id);
-	return id_list_has(&process->ids, id) ? 0 : ARRAY_PUSH(err, &process->ids, id);
+		return images_store(err, code->images, code->writer, image);
+	return id_list_has(&process->ids, image) ? 0 : ARRAY_PUSH(err, &process->ids, image);
 }
 
 static int note_fork(struct error *err, struct deferred_code *code, uint32_t pid,
@@ -101,23 +80,29 @@ static int note_fork(struct error *err, struct deferred_code *code, uint32_t pid
 	return 0;
 }
 
-static int note_exit(struct error *err, struct deferred_code *code, uint32_t pid)
+void deferred_code_forget(struct deferred_code *code, uint64_t time)
 {
-	struct process_images *process = find(code, pid);
+	size_t count = 0;
+
+	for (; count < code->exited.count && code->exited.items[count].time <= time; count++) {
+		const struct process_images *old = find(code, code->exited.items[count].pid);
+
+		if (old && old->has_exited)
+			forget(code, code->exited.items[count].pid);
+	}
+	ARRAY_REMOVE(&code->exited, 0, count);
+}
+
+static int note_exit(struct error *err, struct deferred_code *code, struct exited_process exited)
+{
+	struct process_images *process = find(code, exited.pid);
 
 	if (!process)
 		return 0;
 	process->has_exited = true;
-	if (code->exited.count == 2 * EXITED_LIMIT) {
-		for (size_t i = 0; i < EXITED_LIMIT; i++) {
-			const struct process_images *old = find(code, code->exited.items[i]);
-
-			if (old && old->has_exited)
-				forget(code, code->exited.items[i]);
-		}
-		ARRAY_REMOVE(&code->exited, 0, EXITED_LIMIT);
-	}
-	return ARRAY_PUSH(err, &code->exited, pid);
+	if (code->exited.count == 2 * EXITED_LIMIT)
+		deferred_code_forget(code, code->exited.items[EXITED_LIMIT].time);
+	return ARRAY_PUSH(err, &code->exited, exited);
 }
 
 int deferred_code_note(struct error *err, struct deferred_code *code,
@@ -127,11 +112,12 @@ int deferred_code_note(struct error *err, struct deferred_code *code,
 		return 0;
 	if (record->type == PERF_RECORD_FORK)
 		return note_fork(err, code, record->pid, record->parent.pid);
-	return record->type == PERF_RECORD_EXIT ? note_exit(err, code, record->pid) : 0;
+	return record->type == PERF_RECORD_EXIT
+		       ? note_exit(err, code, (struct exited_process){ record->pid, record->time })
+		       : 0;
 }
 
-int deferred_code_store(struct error *err, struct deferred_code *code, struct writer *writer,
-			uint32_t pid)
+int deferred_code_store(struct error *err, struct deferred_code *code, uint32_t pid)
 {
 	struct process_images *process;
 
@@ -139,7 +125,7 @@ int deferred_code_store(struct error *err, struct deferred_code *code, struct wr
 		return -1;
 	process->is_stored = true;
 	ARRAY_EACH(id, &process->ids) {
-		if (store_file(err, code, writer, *id) < 0)
+		if (images_store(err, code->images, code->writer, *id) < 0)
 			return -1;
 	}
 	array_free(&process->ids);
@@ -153,13 +139,23 @@ bool deferred_code_is_stored(const struct deferred_code *code, uint32_t pid)
 	return process && process->is_stored;
 }
 
+int deferred_code_list_images(struct error *err, const struct deferred_code *code, struct map *ret)
+{
+	MAP_EACH(slot, &code->processes) {
+		const struct process_images *process = (struct process_images *)slot->value;
+
+		ARRAY_EACH(id, &process->ids) {
+			if (map_put(err, ret, *id, 1) < 0)
+				return -1;
+		}
+	}
+	return 0;
+}
+
 void deferred_code_free(struct deferred_code *code)
 {
-	for (size_t i = 0; code->processes.slots && i <= code->processes.mask; i++)
-		destroy_process((struct process_images *)code->processes.slots[i].value);
-	ARRAY_EACH(file, &code->files)
-		elf_file_close(*file);
+	MAP_EACH(slot, &code->processes)
+		destroy_process((struct process_images *)slot->value);
 	map_free(&code->processes);
-	array_free(&code->files);
 	array_free(&code->exited);
 }

@@ -1,27 +1,27 @@
-/* In a recording of whole CPUs, most processes never run. Their files are opened and announced as
- * they are mapped, since they may be gone later, but their contents wait here until one has run. */
+/* In a recording of whole CPUs, most processes never run. This knows which have, and lists the
+ * images that each of the others would need. */
 #pragma once
 
-#include "common/util/hash.h"
-#include "pt-record/recording/writer.h"
+#include "pt-record/recording/images.h"
 
-/* A zeroed one is empty. */
+/* Set the first two fields, and zero the rest. */
 struct deferred_code {
-	ARRAY(struct elf_file *) files; /* by image id; NULL once it is stored */
+	struct images *images;
+	struct writer *writer;
 	struct map processes; /* by pid: struct process_images */
-	id_list exited; /* the oldest is first */
+	ARRAY(struct exited_process) exited; /* the oldest is first */
 };
 
-/* Takes over the file. */
-int deferred_code_add_file(struct error *err, struct deferred_code *code, uint32_t id,
-			   struct elf_file *file);
-int deferred_code_note_mapping(struct error *err, struct deferred_code *code, struct writer *writer,
-			       uint32_t pid, uint32_t id);
+int deferred_code_note_mapping(struct error *err, struct deferred_code *code, uint32_t pid,
+			       uint32_t image);
 /* Follows forks and exits. */
 int deferred_code_note(struct error *err, struct deferred_code *code,
 		       const struct sideband_record *record);
-/* Stores the process's files, and from now on those that it maps. */
-int deferred_code_store(struct error *err, struct deferred_code *code, struct writer *writer,
-			uint32_t pid);
+/* The process has run. Stores its images, and from now on those that it maps. */
+int deferred_code_store(struct error *err, struct deferred_code *code, uint32_t pid);
 bool deferred_code_is_stored(const struct deferred_code *code, uint32_t pid);
+/* Forgets the processes that had exited by then. */
+void deferred_code_forget(struct deferred_code *code, uint64_t time);
+/* Makes the id of each listed image a key of `ret`. */
+int deferred_code_list_images(struct error *err, const struct deferred_code *code, struct map *ret);
 void deferred_code_free(struct deferred_code *code);

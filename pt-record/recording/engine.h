@@ -80,7 +80,12 @@ int recorder_others_mapping(struct error *err, struct recorder *recorder,
 bool recorder_wants_code(const struct recorder *recorder, uint32_t pid);
 int recorder_memory(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t time,
 		    uint64_t address, struct span code);
+/* The first stores them all, and the second those that samples come to need. */
 int recorder_kernel_symbols(struct error *err, struct recorder *recorder, struct span kallsyms);
+int recorder_offer_kernel_symbols(struct error *err, struct recorder *recorder,
+				  struct span kallsyms);
+/* As of the sideband so far. */
+const struct processes *recorder_processes(const struct recorder *recorder);
 /* The process runs code that no file holds, so it may write a perf map. */
 int recorder_expect_jit_names(struct error *err, struct recorder *recorder, uint32_t pid);
 /* Stores what the perf maps and jitdump files have gained. */

@@ -15,6 +15,8 @@ static int keep_sideband(struct error *err, struct recorder *recorder,
 
 static int mark(struct error *err, struct recorder *recorder, struct capture_trigger trigger)
 {
+	if (recorder_store_image_at(err, recorder, trigger.pid, trigger.address) < 0)
+		return -1;
 	return recorder_item(err, recorder,
 			     (struct capture_item){ CAPTURE_TRIGGER, .trigger = trigger });
 }
@@ -29,7 +31,7 @@ static int drain_rings(struct error *err, struct recorder *recorder, bool tick)
 {
 	struct engine *engine = recorder->engine;
 
-	return writer_backlog(recorder->writer) > WRITER_TRACE_BACKLOG
+	return writer_is_behind(recorder->writer)
 		       ? 0
 		       : engine->operations->drain(err, engine, tick, false);
 }

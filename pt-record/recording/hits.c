@@ -40,7 +40,7 @@ static int handle_hit(struct error *err, struct recorder *recorder, struct hit h
 		      const struct call_event *event)
 {
 	if (recorder->hits == recorder->settings->max_snapshots ||
-	    writer_backlog(recorder->writer) > WRITER_SNAPSHOT_BACKLOG) {
+	    writer_is_overloaded(recorder->writer)) {
 		recorder->unrecorded_hits++;
 		return 0;
 	}

@@ -5,7 +5,10 @@
 #include <sys/stat.h>
 
 #include "common/io/files.h"
+#include "common/jit/jitdump.h"
+#include "common/util/notice.h"
 #include "pt-record/system/proc.h"
+#include "pt-record/system/target_files.h"
 
 #define PIECE_LIMIT (16 * MIB)
 #define SMALLEST_BUFFER 512
@@ -45,12 +48,9 @@ int jit_files_expect_map(struct error *err, struct jit_files *files, uint32_t pi
 		return 0;
 	if (asprintf(&file.name, "perf-%u.map", proc_inner_pid(pid)) < 0)
 		return error_memory(err);
-	/* The process's own /tmp, which stays in reach after it has gone. */
-	file.folder = open(proc_path(proc_live_thread(pid), "root/tmp").text,
-			   O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (file.folder < 0)
-		file.folder = open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	file.folder = target_open_tmp(pid);
 	file.owner = proc_owner(pid);
+	file.process_start = proc_start_time(pid);
 	return follow(err, files, file);
 }
 
@@ -64,7 +64,7 @@ int jit_files_note_mapping(struct error *err, struct jit_files *files,
 		return 0;
 	if (is_followed(files, file.kind, file.pid))
 		return 1;
-	file.fd = proc_open_mapped_file(mapping, neighbours);
+	file.fd = target_open_mapped_file(mapping, neighbours);
 	return file.fd < 0 || follow(err, files, file) == 0 ? 1 : -1;
 }
 
@@ -74,40 +74,102 @@ void jit_files_note_exit(struct jit_files *files, uint32_t pid)
 		file->process_ended |= file->pid == pid;
 }
 
-/* Anyone can put a link in /tmp, and root must not copy what it leads to into a recording. */
+/* Anyone can put a link in /tmp, and root must not copy what it leads to into a recording. A
+ * process that has dropped root made its map as root, but so may an earlier one with the same pid.
+ * Returns the reason to refuse the file, or NULL. */
+static const char *find_doubt(const struct jit_file *file, const struct stat *status)
+{
+	if (!S_ISREG(status->st_mode))
+		return "it is not a regular file";
+	if (status->st_uid == file->owner && file->owner != 0)
+		return NULL;
+	if (status->st_nlink > 1)
+		return "it has several links";
+	if (status->st_uid == file->owner || file->owner == UNKNOWN_ID)
+		return NULL;
+	if (status->st_uid != 0)
+		return "another user owns it";
+	return (uint64_t)(status->st_mtime + 1) * NS_PER_SECOND < file->process_start
+		       ? "root wrote it before the process began"
+		       : NULL;
+}
+
 static void try_to_open_map(struct jit_file *file)
 {
+	AUTO(close_fd)
+	int handle = openat(file->folder, file->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	struct stat status;
 
-	if (fstatat(file->folder, file->name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    !S_ISREG(status.st_mode))
+	if (handle < 0 || fstat(handle, &status) < 0)
 		return;
 
-	AUTO(close_fd)
-	int fd = openat(file->folder, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	const char *doubt = find_doubt(file, &status);
 
-	if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-	    (status.st_uid == file->owner || file->owner == UNKNOWN_ID))
-		file->fd = take_fd(&fd);
+	/* The process may have changed its user since we last looked. */
+	if (doubt && status.st_uid == proc_owner(file->pid)) {
+		file->owner = status.st_uid;
+		doubt = find_doubt(file, &status);
+	}
+	if (!doubt)
+		file->fd = target_open_regular(take_fd(&handle));
+	if (file->fd >= 0 || file->was_refused)
+		return;
+	file->was_refused = true;
+	notice("/tmp/%s is not used, because %s; the generated code of process %u will have no names",
+	       file->name, doubt ?: "it cannot be read", file->pid);
+}
+
+/* Any file can be mapped under a jitdump's name. */
+static bool may_be_stored(const struct jit_file *file, uint64_t size)
+{
+	uint8_t start[4 * KIB];
+
+	size = min_u64(size, sizeof(start));
+	return file->kind != ATTACHMENT_JITDUMP || file->offset ||
+	       (file_read_at(file->fd, start, size, 0) &&
+		jitdump_header_size((struct span){ start, size }));
+}
+
+static int submit_old_names(struct error *err, const struct jit_file *file, uint64_t size,
+			    struct capture_item item, struct writer *writer)
+{
+	AUTO(write_batch_free) struct write_batch batch = { 0 };
+	struct batch_item entry = { .item = item };
+
+	if (old_names_create(err, file->fd, size, file->pid, &entry.old_names) < 0 ||
+	    write_batch_add(err, &batch, entry) < 0)
+		return -1;
+	return writer_submit(err, writer, &batch);
 }
 
 static int read_growth(struct error *err, const struct jit_files *files, struct jit_file *file,
 		       struct writer *writer, uint64_t time)
 {
+	struct capture_item item = { CAPTURE_ATTACHMENT,
+				     .attachment = { file->kind, file->pid, .time = time } };
+	bool is_searched = files->target && !file->process_ended;
 	struct stat status;
 
 	if (file->fd < 0)
 		try_to_open_map(file);
-	if (file->fd < 0 || fstat(file->fd, &status) < 0)
+	if (file->fd < 0 || fstat(file->fd, &status) < 0 ||
+	    !may_be_stored(file, (uint64_t)status.st_size))
 		return 0;
-	if ((uint64_t)status.st_size < file->offset && file->kind == ATTACHMENT_PERF_MAP)
+
+	uint64_t end = (uint64_t)status.st_size;
+
+	if (end < file->offset && file->kind == ATTACHMENT_PERF_MAP)
 		file->offset = 0; /* it was written anew */
-	while (file->offset < (uint64_t)status.st_size) {
+
+	bool is_old = !file->offset && end > OLD_NAMES_SIZE;
+
+	if (is_old && submit_old_names(err, file, end, item, writer) < 0)
+		return -1;
+	if (is_old && !is_searched)
+		file->offset = end;
+	while (file->offset < end) {
 		AUTO(buffer_free) struct buffer piece = { 0 };
-		size_t size = min_u64((uint64_t)status.st_size - file->offset, PIECE_LIMIT);
-		struct capture_item item = {
-			CAPTURE_ATTACHMENT, .attachment = { file->kind, file->pid, .time = time }
-		};
+		size_t size = min_u64(end - file->offset, PIECE_LIMIT);
 
 		if (!buffer_reserve(&piece, size))
 			return error_memory(err);
@@ -115,11 +177,10 @@ static int read_growth(struct error *err, const struct jit_files *files, struct 
 			return 0;
 		piece.size = size;
 		file->offset += size;
-		if (files->target && !file->process_ended &&
-		    jit_sites_search(err, files->sites, files->target, &file->search, file->kind,
-				     file->pid, buffer_span(&piece)) < 0)
+		if (is_searched && jit_sites_search(err, files->sites, files->target, &file->search,
+						    file->kind, file->pid, buffer_span(&piece)) < 0)
 			return -1;
-		if (writer_submit_bytes(err, writer, item, &piece) < 0)
+		if (!is_old && writer_submit_bytes(err, writer, item, &piece) < 0)
 			return -1;
 	}
 	return 0;

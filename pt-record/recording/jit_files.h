@@ -10,8 +10,9 @@ struct jit_file {
 	int folder; /* with `name` and `owner`, where a perf map will appear */
 	char *name;
 	uint32_t owner;
+	uint64_t process_start; /* on CLOCK_REALTIME, or 0 */
 	uint64_t offset;
-	bool process_ended;
+	bool process_ended, was_refused;
 	struct jit_search search; /* for the trigger */
 };
 

@@ -19,7 +19,7 @@ struct scrubber {
 static bool is_needed(const struct scrubber *scrubber, uint64_t word)
 {
 	return word - scrubber->stack_start < LARGEST_STACK ||
-	       code_ranges_hold(&scrubber->code, word);
+	       code_ranges_find(&scrubber->code, word);
 }
 
 static bool is_goroutine(const struct scrubber *scrubber, unsigned number, uint64_t value)
@@ -41,7 +41,7 @@ static uint16_t append_chain(struct buffer *packed, const struct scrubber *scrub
 	for (; cursor_left(&entries) >= WORD; length++) {
 		uint64_t address = cursor_u64(&entries);
 
-		if (is_user && !code_ranges_hold(&scrubber->code, address))
+		if (is_user && !code_ranges_find(&scrubber->code, address))
 			break;
 		is_user |= address == PERF_CONTEXT_USER;
 		buffer_append(packed, &address, WORD);
@@ -99,8 +99,7 @@ static uint16_t append_stack(struct buffer *packed, const struct scrubber *scrub
 void packed_sample_append(struct buffer *packed, struct sample_kind kind,
 			  const struct sample *sample, struct process *process, uint64_t sequence)
 {
-	struct scrubber scrubber = { .code = process_code_ranges(process),
-				     .keeps_goroutine = kind.keeps_goroutine };
+	struct scrubber scrubber = { .keeps_goroutine = kind.keeps_goroutine };
 	size_t start = packed->size;
 	struct packed_sample head = {
 		.sequence = sequence,
@@ -120,10 +119,13 @@ void packed_sample_append(struct buffer *packed, struct sample_kind kind,
 		.stack_room = (uint16_t)min_u64(sample->stack_room, STACK_LIMIT),
 	};
 
-	if (sample_register(&kind.layout, sample, PERF_REG_X86_SP, &scrubber.stack_start))
+	if (sample_register(&kind.layout, sample, PERF_REG_X86_SP, &scrubber.stack_start)) {
+		process_note_data(process, scrubber.stack_start);
 		scrubber.stack_start -= RED_ZONE;
-	else
+	} else {
 		scrubber.stack_start = -LARGEST_STACK;
+	}
+	scrubber.code = process_code_ranges(process);
 	buffer_append_zeros(packed, sizeof(head));
 	head.chain_length = append_chain(packed, &scrubber, sample->callchain);
 	head.register_count =
@@ -137,9 +139,46 @@ void packed_sample_append(struct buffer *packed, struct sample_kind kind,
 		memcpy(packed->data + start, &head, sizeof(head));
 }
 
+void packed_sample_set_images(struct buffer *packed, const id_list *images)
+{
+	size_t size = images->count * sizeof(*images->items);
+
+	buffer_append_zeros(packed, -size % WORD);
+	buffer_append(packed, images->items, size);
+	if (packed->failed)
+		return;
+
+	struct packed_sample *sample = (struct packed_sample *)packed->data;
+
+	sample->size = (uint32_t)packed->size;
+	sample->image_count = (uint16_t)images->count;
+}
+
+uint64_t packed_sample_user_ip(const struct packed_sample *sample)
+{
+	const uint64_t bit = UINT64_C(1) << PERF_REG_X86_IP;
+	int index = __builtin_popcountll(sample->register_mask & (bit - 1));
+
+	if ((sample->register_mask & bit) && index < sample->register_count)
+		return packed_sample_values(sample)[sample->chain_length + index];
+	return is_kernel_address(sample->ip) ? 0 : sample->ip;
+}
+
+int packed_samples_list_images(struct error *err, const struct buffer *packed, struct map *ret)
+{
+	for (const struct packed_sample *sample = NULL;
+	     (sample = packed_sample_next(packed, sample));) {
+		for (size_t i = 0; i < sample->image_count; i++) {
+			if (map_put(err, ret, packed_sample_images(sample)[i], 1) < 0)
+				return -1;
+		}
+	}
+	return 0;
+}
+
 static void encode(struct buffer *records, const struct packed_sample *packed)
 {
-	const uint64_t *chain = (const uint64_t *)(packed + 1);
+	const uint64_t *chain = packed_sample_values(packed);
 	const uint64_t *registers = chain + packed->chain_length;
 	const uint64_t *words = registers + packed->register_count;
 	const uint16_t *offsets = (const uint16_t *)(words + packed->word_count);

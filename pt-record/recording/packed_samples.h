@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/ptrec/capture.h"
+#include "pt-record/settings/settings.h"
 #include "pt-record/sideband/processes.h"
 
 /* The general-purpose registers, with the stack and instruction pointers. */
@@ -20,7 +21,8 @@ struct sample_kind {
 	bool keeps_goroutine; /* R14, where it points into Go's heap: it tells whose call this is */
 };
 
-/* It is followed by the call chain, the registers, the kept words, and the offset of each word. */
+/* It is followed by the call chain, the registers, the kept words, the offset of each word, and
+ * at its very end the ids of the images that all these point into. */
 struct packed_sample {
 	uint64_t sequence, time, ip;
 	uint64_t period, sample_type, register_mask;
@@ -28,12 +30,33 @@ struct packed_sample {
 	uint32_t pid, tid, cpu;
 	uint16_t cause, misc, register_abi;
 	uint16_t chain_length, register_count, word_count;
-	uint16_t stack_size, stack_room;
+	uint16_t stack_size, stack_room, image_count;
 };
+
+/* The call chain, the registers and the kept words, as one array. */
+static inline const uint64_t *packed_sample_values(const struct packed_sample *sample)
+{
+	return (const uint64_t *)(sample + 1);
+}
+
+static inline size_t packed_sample_value_count(const struct packed_sample *sample)
+{
+	return (size_t)sample->chain_length + sample->register_count + sample->word_count;
+}
+
+static inline const uint32_t *packed_sample_images(const struct packed_sample *sample)
+{
+	return (const uint32_t *)((const uint8_t *)sample + sample->size) - sample->image_count;
+}
 
 /* Appends the sample. `process` tells what is code, and may be NULL. */
 void packed_sample_append(struct buffer *packed, struct sample_kind kind,
 			  const struct sample *sample, struct process *process, uint64_t sequence);
+
+/* Where the thread was in user space, or 0. */
+uint64_t packed_sample_user_ip(const struct packed_sample *sample);
+/* Gives its images to the only sample in the buffer. */
+void packed_sample_set_images(struct buffer *packed, const id_list *images);
 
 /* Steps through a buffer of them. Start with NULL. */
 static inline struct packed_sample *packed_sample_next(const struct buffer *packed,
@@ -45,6 +68,8 @@ static inline struct packed_sample *packed_sample_next(const struct buffer *pack
 	return at < packed->size ? (struct packed_sample *)(packed->data + at) : NULL;
 }
 
+/* Makes the id of each of their images a key of `ret`. */
+int packed_samples_list_images(struct error *err, const struct buffer *packed, struct map *ret);
 /* Gives `take` the samples as CAPTURE_SAMPLES items, sorted by kind and time. */
 int packed_samples_expand(struct error *err, struct span packed,
 			  int (*take)(struct error *err, void *context,

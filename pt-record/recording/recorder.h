@@ -2,8 +2,9 @@
 #pragma once
 
 #include "pt-record/recording/engine.h"
-#include "pt-record/recording/images.h"
+#include "pt-record/recording/held_snapshots.h"
 #include "pt-record/recording/jit_files.h"
+#include "pt-record/recording/kernel_functions.h"
 #include "pt-record/recording/trigger_state.h"
 
 /* What differs between keeping snapshots and keeping everything. */
@@ -17,7 +18,7 @@ struct recording_mode {
 	int (*ordinary_call)(struct error *err, struct recorder *recorder);
 	int (*request)(struct error *err, struct recorder *recorder,
 		       struct capture_trigger request);
-	/* Follows the engine's `service`. May be NULL. */
+	/* Follows the engine's `service`. */
 	int (*service)(struct error *err, struct recorder *recorder, bool tick);
 	int (*finish)(struct error *err, struct recorder *recorder, struct capture_trigger ending);
 };
@@ -37,12 +38,19 @@ struct recorder {
 	struct target *target; /* NULL without --trigger */
 	bool done; /* the last snapshot is taken */
 
+	struct processes processes; /* as they are now */
 	struct images images;
+	uint64_t next_release; /* of images, on the monotonic clock */
+	struct deferred_code deferred;
 	struct jit_files jit_files;
+	struct kernel_functions kernel_functions;
+
+	uint64_t latest_time; /* of any record or sample */
 	uint64_t sequence,
 		written_sequence; /* of sideband records: the latest, the latest written */
 	uint64_t lost_records;
 	struct sample_ring samples;
+	struct buffer newest_sample; /* packed */
 	struct buffer
 		hit_stack; /* packed; for the next snapshot, where no other samples are taken */
 
@@ -61,7 +69,8 @@ struct recorder {
 	struct snapshot baseline;
 	struct snapshot fault; /* written only if the program does not survive it */
 	uint64_t fatal_faults;
-	ARRAY(struct snapshot) held; /* for --keep-slowest, in order of time */
+	struct held_snapshots held; /* for --keep-slowest */
+	uint64_t forgot_at; /* `latest_time` when the past was last forgotten */
 	struct partial_baseline partial_baseline; /* once it is sure to be written */
 	pause_list pauses;
 	uint64_t pauses_written_until;
@@ -77,7 +86,7 @@ static inline const char *recorder_trigger_name(const struct recorder *recorder)
 
 struct recorder recorder_make(const struct settings *settings);
 /* Opens the output. The engine must have been created, and the header filled in. */
-int recorder_open(struct error *err, struct recorder *recorder);
+int recorder_open(struct error *err, struct recorder *recorder, struct patience patience);
 /* Lets the engine work. */
 int recorder_service(struct error *err, struct recorder *recorder, bool tick);
 bool recorder_needs_ticks(const struct recorder *recorder);
@@ -88,11 +97,28 @@ int recorder_stop_engine(struct error *err, struct recorder *recorder);
 int recorder_item(struct error *err, struct recorder *recorder, struct capture_item item);
 int recorder_write_sideband(struct error *err, struct recorder *recorder);
 /* Adds the records that the recording does not have yet. */
-int recorder_pack_sideband(struct error *err, const struct recorder *recorder,
+int recorder_pack_sideband(struct error *err, struct recorder *recorder,
 			   struct record_list *records, struct write_batch *batch);
-/* Moves the samples and wake-ups of the copy to the batch. */
-int recorder_pack_samples(struct error *err, struct sample_copy *copy, struct write_batch *batch);
+/* Moves the samples and wake-ups of the copy to the batch, and stores the code that they need. */
+int recorder_pack_samples(struct error *err, struct recorder *recorder, struct sample_copy *copy,
+			  struct write_batch *batch);
 void recorder_free(struct recorder *recorder);
+
+/* ---- needed_code.c */
+
+/* For each sideband record. */
+int recorder_follow_code(struct error *err, struct recorder *recorder,
+			 const struct sideband_record *record);
+/* For the only sample in the buffer, which gets the ids of its images. */
+int recorder_note_sampled_code(struct error *err, struct recorder *recorder, struct buffer *sample);
+/* Stores the images and kernel symbols that the samples need. */
+int recorder_store_sampled_code(struct error *err, struct recorder *recorder,
+				const struct buffer *samples);
+/* Stores the image that is mapped at the address, if there is one. */
+int recorder_store_image_at(struct error *err, struct recorder *recorder, uint32_t pid,
+			    uint64_t address);
+/* Now and then, lets go of the images that nothing can come to need. */
+int recorder_release_images(struct error *err, struct recorder *recorder);
 
 /* ---- trigger_sites.c */
 

@@ -1,12 +1,20 @@
 #include "pt-record/recording/sample_ring.h"
 
-#define BLOCK_SIZE (256 * KIB)
+#include "pt-record/system/memory_limit.h"
+
+#define BLOCK_SIZE (64 * KIB)
 #define FEWEST_BLOCKS 8
-/* Without a limit from the user: the size that is kept in any case, for calls that are longer than
+/* Without a limit from the user: the size that is kept for open calls that are older than
  * the window, and the size that is never passed. */
 #define USUAL_SIZE (32 * MIB)
 #define LARGEST_SIZE (512 * MIB)
 #define WAKEUP_LIMIT (1U << 19)
+
+void sample_ring_init(struct sample_ring *ring, uint64_t window, size_t size_limit)
+{
+	*ring = (struct sample_ring){ size_limit, min_u64(LARGEST_SIZE, memory_limit() / 8),
+				      .window = window };
+}
 
 static void forget_old_stack(struct sample_ring *ring, uint32_t tid)
 {
@@ -19,10 +27,6 @@ int sample_ring_note(struct error *err, struct sample_ring *ring,
 {
 	if (record->tid == IDLE_TID || record->tid == OTHER_PROCESSES)
 		return 0;
-	if (record->type == PERF_RECORD_EXIT)
-		forget_old_stack(ring, record->tid);
-	if (processes_apply(err, &ring->processes, record, 0) < 0)
-		return -1;
 	return waits_apply(err, &ring->waits, record);
 }
 
@@ -30,7 +34,7 @@ int sample_ring_note(struct error *err, struct sample_ring *ring,
 static int keep_old_stack(struct error *err, struct sample_ring *ring,
 			  const struct packed_sample *sample)
 {
-	if (sample->cause != SAMPLE_SWITCH || !waits_find(&ring->waits, sample->tid))
+	if (sample->cause != SAMPLE_SWITCH)
 		return 0;
 
 	const struct packed_sample *kept =
@@ -70,31 +74,33 @@ static bool is_too_full(const struct sample_ring *ring, uint64_t now)
 {
 	if (ring->size_limit)
 		return ring->size > ring->size_limit;
-	return ring->size > LARGEST_SIZE ||
+	return ring->size > ring->largest_size ||
 	       (ring->size > USUAL_SIZE && ring->blocks.items[0].last_time + ring->window < now);
 }
 
-int sample_ring_add(struct error *err, struct sample_ring *ring, struct sample_kind kind,
-		    const struct sample *sample)
+int sample_ring_add(struct error *err, struct sample_ring *ring, const struct packed_sample *sample)
 {
 	size_t block_size = min_u64(BLOCK_SIZE, (ring->size_limit ?: USUAL_SIZE) / FEWEST_BLOCKS);
 
-	if (!ring->blocks.count || ARRAY_LAST(&ring->blocks).packed.size >= block_size) {
+	if (!ring->blocks.count ||
+	    ARRAY_LAST(&ring->blocks).packed.size + sample->size > block_size) {
 		while (is_too_full(ring, sample->time)) {
 			if (overwrite_oldest(err, ring) < 0)
 				return -1;
 		}
 		if (ARRAY_EXTEND(err, &ring->blocks, ring->blocks.count + 1) < 0)
 			return -1;
+		buffer_reserve(&ARRAY_LAST(&ring->blocks).packed, block_size);
 	}
 
 	struct sample_block *block = &ARRAY_LAST(&ring->blocks);
-	size_t size_before = block->packed.size;
+	struct packed_sample head = *sample;
 
-	packed_sample_append(&block->packed, kind, sample,
-			     processes_find(&ring->processes, sample->pid), ++ring->sequence);
+	head.sequence = ++ring->sequence;
+	buffer_append(&block->packed, &head, sizeof(head));
+	buffer_append(&block->packed, sample + 1, sample->size - sizeof(head));
 	block->last_time = max_u64(block->last_time, sample->time);
-	ring->size += block->packed.size - size_before;
+	ring->size += sample->size;
 	return buffer_check(err, &block->packed);
 }
 
@@ -106,6 +112,56 @@ int sample_ring_add_wakeup(struct error *err, struct sample_ring *ring,
 		ring->overwritten_wakeups += WAKEUP_LIMIT / 4;
 	}
 	return ARRAY_PUSH(err, &ring->wakeups, *wakeup);
+}
+
+/* A thread that has exited may still have been waiting where a copy begins. */
+static int forget_old_stacks(struct error *err, struct sample_ring *ring)
+{
+	AUTO(map_free) struct map has_waited = { 0 };
+	AUTO(array_free) id_list gone = { 0 };
+
+	ARRAY_EACH(wait, &ring->waits.ended) {
+		if (map_put(err, &has_waited, wait->tid, 1) < 0)
+			return -1;
+	}
+	MAP_EACH(slot, &ring->old_stacks) {
+		uint32_t tid = (uint32_t)slot->key;
+
+		if (!waits_find(&ring->waits, tid) && !map_get(&has_waited, tid) &&
+		    ARRAY_PUSH(err, &gone, tid) < 0)
+			return -1;
+	}
+	ARRAY_EACH(tid, &gone)
+		forget_old_stack(ring, *tid);
+	return 0;
+}
+
+int sample_ring_forget(struct error *err, struct sample_ring *ring, uint64_t time)
+{
+	while (ring->blocks.count && ring->blocks.items[0].last_time < time) {
+		if (overwrite_oldest(err, ring) < 0)
+			return -1;
+	}
+	ring->overwritten_wakeups += ARRAY_DROP_BEFORE(&ring->wakeups, time, time);
+	ARRAY_DROP_BEFORE(&ring->waits.ended, to, max_u64(time, ring->overwritten_until));
+	return forget_old_stacks(err, ring);
+}
+
+int sample_ring_list_images(struct error *err, const struct sample_ring *ring, struct map *ret)
+{
+	ARRAY_EACH(block, &ring->blocks) {
+		if (packed_samples_list_images(err, &block->packed, ret) < 0)
+			return -1;
+	}
+	MAP_EACH(slot, &ring->old_stacks) {
+		struct packed_sample *stack = (struct packed_sample *)slot->value;
+
+		if (packed_samples_list_images(
+			    err, &(struct buffer){ (uint8_t *)stack, .size = stack->size }, ret) <
+		    0)
+			return -1;
+	}
+	return 0;
 }
 
 /* Also finds the last switch sample of each thread from before the copy, by tid. */
@@ -204,13 +260,12 @@ int sample_ring_take(struct error *err, struct sample_ring *ring, struct sample_
 
 void sample_ring_free(struct sample_ring *ring)
 {
-	for (size_t i = 0; ring->old_stacks.slots && i <= ring->old_stacks.mask; i++)
-		free((void *)ring->old_stacks.slots[i].value);
+	MAP_EACH(slot, &ring->old_stacks)
+		free((void *)slot->value);
 	map_free(&ring->old_stacks);
 	free_blocks(ring);
 	array_free(&ring->wakeups);
 	waits_free(&ring->waits);
-	processes_free(&ring->processes);
 }
 
 void sample_copy_drop_until(struct sample_copy *copy, struct sample_position written)
@@ -225,10 +280,13 @@ void sample_copy_drop_until(struct sample_copy *copy, struct sample_position wri
 				 : copy->packed.size);
 	if (new_wakeups < copy->wakeups.count)
 		ARRAY_REMOVE(&copy->wakeups, 0, copy->wakeups.count - new_wakeups);
-	if (copy->from <= written.time) {
-		copy->opening_stacks.size = 0;
-		record_list_clear(&copy->opening_switches);
-	}
+}
+
+int sample_copy_list_images(struct error *err, const struct sample_copy *copy, struct map *ret)
+{
+	return packed_samples_list_images(err, &copy->packed, ret) < 0
+		       ? -1
+		       : packed_samples_list_images(err, &copy->opening_stacks, ret);
 }
 
 void sample_copy_free(struct sample_copy *copy)

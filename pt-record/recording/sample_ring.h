@@ -15,12 +15,11 @@ struct sample_block {
 
 typedef ARRAY(struct capture_wakeup) wakeup_list;
 
-/* Set the first two fields, and zero the rest. */
 struct sample_ring {
 	size_t size_limit; /* or 0, for as much as `window` needs */
+	size_t largest_size; /* whatever `window` needs */
 	uint64_t window;
 
-	struct processes processes; /* as they are now, to tell code from data */
 	struct waits waits;
 	ARRAY(struct sample_block) blocks; /* the oldest is first */
 	size_t size;
@@ -46,12 +45,18 @@ struct sample_copy {
 	wakeup_list wakeups;
 };
 
+void sample_ring_init(struct sample_ring *ring, uint64_t window, size_t size_limit);
 int sample_ring_note(struct error *err, struct sample_ring *ring,
 		     const struct sideband_record *record);
-int sample_ring_add(struct error *err, struct sample_ring *ring, struct sample_kind kind,
-		    const struct sample *sample);
+/* Copies the sample, and gives the copy its sequence. */
+int sample_ring_add(struct error *err, struct sample_ring *ring,
+		    const struct packed_sample *sample);
 int sample_ring_add_wakeup(struct error *err, struct sample_ring *ring,
 			   const struct capture_wakeup *wakeup);
+/* No copy will begin before `time`. */
+int sample_ring_forget(struct error *err, struct sample_ring *ring, uint64_t time);
+/* As packed_samples_list_images. */
+int sample_ring_list_images(struct error *err, const struct sample_ring *ring, struct map *ret);
 /* `from` is moved up to what the ring still holds. */
 int sample_ring_copy(struct error *err, const struct sample_ring *ring, uint64_t from, uint64_t now,
 		     struct sample_copy *ret);
@@ -59,6 +64,7 @@ int sample_ring_copy(struct error *err, const struct sample_ring *ring, uint64_t
 int sample_ring_take(struct error *err, struct sample_ring *ring, struct sample_copy *ret);
 void sample_ring_free(struct sample_ring *ring);
 
-/* Removes what an earlier copy has put in the recording already. */
+/* Removes the samples and wake-ups that an earlier copy has too. */
 void sample_copy_drop_until(struct sample_copy *copy, struct sample_position written);
+int sample_copy_list_images(struct error *err, const struct sample_copy *copy, struct map *ret);
 void sample_copy_free(struct sample_copy *copy);

@@ -10,7 +10,7 @@ static uint64_t shown_since(const struct snapshot *snapshot, const struct map *r
 }
 
 static int store_switched(struct error *err, const struct snapshot *snapshot,
-			  struct deferred_code *code, struct writer *writer)
+			  struct deferred_code *code)
 {
 	AUTO(map_free) struct map ring_starts = { 0 }, earlier_occupants = { 0 };
 
@@ -26,7 +26,7 @@ static int store_switched(struct error *err, const struct snapshot *snapshot,
 		if (record.type != PERF_RECORD_SWITCH || record.cpu == UNKNOWN_ID)
 			continue;
 		if (record.time >= shown_since(snapshot, &ring_starts, record.cpu)) {
-			if (deferred_code_store(err, code, writer, record.pid) < 0)
+			if (deferred_code_store(err, code, record.pid) < 0)
 				return -1;
 		} else if (record.misc & PERF_RECORD_MISC_SWITCH_OUT) {
 			map_remove(&earlier_occupants, record.cpu);
@@ -38,7 +38,7 @@ static int store_switched(struct error *err, const struct snapshot *snapshot,
 	for (size_t i = 0; earlier_occupants.slots && i <= earlier_occupants.mask; i++) {
 		uint64_t value = earlier_occupants.slots[i].value;
 
-		if (value && deferred_code_store(err, code, writer, (uint32_t)(value - 1)) < 0)
+		if (value && deferred_code_store(err, code, (uint32_t)(value - 1)) < 0)
 			return -1;
 	}
 	return 0;
@@ -67,15 +67,14 @@ static int drop_others_waits(struct error *err, struct sample_copy *samples,
 	return buffer_check(err, &samples->opening_stacks);
 }
 
-int snapshot_store_code(struct error *err, struct snapshot *snapshot, struct deferred_code *code,
-			struct writer *writer)
+int snapshot_store_code(struct error *err, struct snapshot *snapshot, struct deferred_code *code)
 {
 	for (const struct packed_sample *sample = NULL;
 	     (sample = packed_sample_next(&snapshot->samples.packed, sample));) {
-		if (deferred_code_store(err, code, writer, sample->pid) < 0)
+		if (deferred_code_store(err, code, sample->pid) < 0)
 			return -1;
 	}
-	if (store_switched(err, snapshot, code, writer) < 0)
+	if (store_switched(err, snapshot, code) < 0)
 		return -1;
 	return drop_others_waits(err, &snapshot->samples, code);
 }

@@ -6,5 +6,4 @@
 
 /* The snapshot must be trimmed, and have its sideband. It loses the waits of all other processes.
  */
-int snapshot_store_code(struct error *err, struct snapshot *snapshot, struct deferred_code *code,
-			struct writer *writer);
+int snapshot_store_code(struct error *err, struct snapshot *snapshot, struct deferred_code *code);

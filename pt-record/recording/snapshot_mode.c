@@ -1,6 +1,9 @@
 /* Keeps snapshots of the rings, and decides when each is written. The recording has them in order
  * of time, so that each needs only the sideband that is new. Under --slower-than, one snapshot of
- * ordinary calls, the baseline, is kept for comparison. */
+ * ordinary calls, the baseline, is kept for comparison.
+ *
+ * Time never runs backwards in a recording, so no snapshot can add to what an earlier one has left
+ * out. Each therefore reaches back to the oldest call that is still open, which may yet be slow. */
 #include "common/util/notice.h"
 #include "pt-record/recording/recorder.h"
 #include "pt-record/recording/snapshot_code.h"
@@ -10,10 +13,42 @@ enum {
 	PAUSE_LIMIT = 65536,
 };
 
+#define FORGETTING_INTERVAL (NS_PER_SECOND / 2)
+
 static int keep_sideband(struct error *err, struct recorder *recorder,
 			 const struct sideband_record *record)
 {
 	return history_add(err, &recorder->history, record, recorder->sequence);
+}
+
+/* Where the samples begin, for a snapshot of what began at `start` or of any open call. */
+static uint64_t reach(const struct recorder *recorder, uint64_t start, bool with_open_calls)
+{
+	if (with_open_calls)
+		start = min_u64(start, call_timer_oldest_entry(&recorder->trigger.timer));
+	return recorder->samples.size_limit ? 0 : start - min_u64(start, recorder->samples.window);
+}
+
+/* Drops what no snapshot can reach any more, so that memory stays level while the recorder waits.
+ * It counts from the last time that it was called: the recorder may have been stopped since, and
+ * the target's exit, which is about to get a snapshot, be long past. How far a trace reaches is not
+ * known until it is copied, so there only the limits on size hold. */
+static int forget_the_past(struct error *err, struct recorder *recorder, bool tick)
+{
+	if (!tick || recorder->latest_time < recorder->forgot_at + FORGETTING_INTERVAL)
+		return 0;
+
+	uint64_t horizon = capture_has_only_samples(&recorder->info)
+				   ? max_u64(reach(recorder, recorder->forgot_at, true),
+					     recorder->samples.overwritten_until)
+				   : 0;
+
+	recorder->forgot_at = recorder->latest_time;
+	timed_calls_forget(&recorder->trigger.timed, horizon);
+	deferred_code_forget(&recorder->deferred, horizon);
+	return sample_ring_forget(err, &recorder->samples, horizon) < 0
+		       ? -1
+		       : history_forget(err, &recorder->history, horizon);
 }
 
 /* Without its context switches, a sample could not be placed. */
@@ -22,7 +57,7 @@ static int copy_samples(struct error *err, struct recorder *recorder, struct sna
 	const struct sample_ring *ring = &recorder->samples;
 	const struct capture_trigger *hit = &snapshot->hit.trigger;
 	uint64_t start = hit->entry_time ?: hit->time ?: snapshot->time;
-	uint64_t from = ring->size_limit ? 0 : start - min_u64(start, ring->window);
+	uint64_t from = reach(recorder, start, !snapshot->is_last);
 
 	if (!recorder->info.sample_period) {
 		snapshot->samples.packed = recorder->hit_stack;
@@ -84,9 +119,13 @@ static uint64_t longest_pause_in_call(const struct recorder *recorder,
 static int store_code_that_ran(struct error *err, struct recorder *recorder,
 			       struct snapshot *snapshot)
 {
-	if (!recorder->images.defers_code)
+	const struct capture_trigger *hit = &snapshot->hit.trigger;
+
+	if (recorder_store_image_at(err, recorder, hit->pid, hit->address) < 0)
+		return -1;
+	if (!recorder->info.is_cpu_wide)
 		return 0;
-	if (snapshot_store_code(err, snapshot, &recorder->images.deferred, recorder->writer) < 0)
+	if (snapshot_store_code(err, snapshot, &recorder->deferred) < 0)
 		return -1;
 	return recorder->engine->operations->save_code(err, recorder->engine);
 }
@@ -146,9 +185,13 @@ static int pack_pauses(struct error *err, struct recorder *recorder,
 static int drop_written_samples(struct error *err, struct recorder *recorder,
 				struct snapshot *snapshot)
 {
-	const struct record_list *opening = &snapshot->samples.opening_switches;
+	struct record_list *opening = &snapshot->samples.opening_switches;
 
 	sample_copy_drop_until(&snapshot->samples, recorder->written_samples);
+	if (snapshot->samples.from <= recorder->written_samples.time) {
+		snapshot->samples.opening_stacks.size = 0;
+		record_list_clear(opening);
+	}
 	recorder->written_samples = snapshot->samples.end;
 	ARRAY_EACH(listed, &opening->records) {
 		struct sideband_record record = record_list_get(opening, listed);
@@ -173,7 +216,7 @@ static int write_snapshot(struct error *err, struct recorder *recorder, struct s
 	    pack_pauses(err, recorder, snapshot, &batch) < 0 || add_item(err, &batch, start) < 0 ||
 	    (!is_baseline && add_item(err, &batch, trigger) < 0) ||
 	    timed_calls_pack(err, &snapshot->calls, &recorder->trigger.written_calls, &batch) < 0 ||
-	    recorder_pack_samples(err, &snapshot->samples, &batch) < 0 ||
+	    recorder_pack_samples(err, recorder, &snapshot->samples, &batch) < 0 ||
 	    write_batch_join(err, &batch, &snapshot->rings) < 0 || add_item(err, &batch, end) < 0)
 		return -1;
 	recorder->written_sequence = snapshot->last_sequence;
@@ -209,10 +252,7 @@ static int keep(struct error *err, struct recorder *recorder, struct snapshot *t
 		return write_baseline(err, recorder, &snapshot) < 0
 			       ? -1
 			       : write_snapshot(err, recorder, &snapshot);
-	if (ARRAY_PUSH(err, &recorder->held, snapshot) < 0)
-		return -1;
-	snapshot = (struct snapshot){ 0 };
-	return 0;
+	return held_snapshots_add(err, &recorder->held, &snapshot, recorder->latest_time);
 }
 
 static int take_and_keep(struct error *err, struct recorder *recorder, struct hit hit, bool is_last)
@@ -244,38 +284,12 @@ int recorder_keep_fault(struct error *err, struct recorder *recorder, struct cap
 	return keep(err, recorder, &recorder->fault);
 }
 
-static uint64_t duration_of(const struct hit *hit)
-{
-	return hit->trigger.time - hit->trigger.entry_time;
-}
-
-/* False if the calls that are held are all slower than this one. */
-static bool make_room(struct recorder *recorder, const struct hit *hit)
-{
-	struct snapshot *fastest = NULL;
-	uint64_t count = 0;
-
-	ARRAY_EACH(held, &recorder->held) {
-		if (held->hit.trigger.cause != TRIGGER_SLOW_CALL)
-			continue;
-		count++;
-		if (!fastest || duration_of(&held->hit) < duration_of(&fastest->hit))
-			fastest = held;
-	}
-	if (!fastest || count < recorder->settings->keep_slowest)
-		return true;
-	if (duration_of(hit) <= duration_of(&fastest->hit))
-		return false;
-	snapshot_free(fastest);
-	ARRAY_REMOVE(&recorder->held, (size_t)(fastest - recorder->held.items), 1);
-	return true;
-}
-
 static int take_at_hit(struct error *err, struct recorder *recorder, struct hit hit)
 {
 	recorder->done = recorder->hits == recorder->settings->max_snapshots;
 	if (recorder->settings->keep_slowest && hit.trigger.cause == TRIGGER_SLOW_CALL &&
-	    !make_room(recorder, &hit))
+	    !held_snapshots_make_room(&recorder->held, recorder->settings->keep_slowest,
+				      hit.trigger.time - hit.trigger.entry_time))
 		return 0;
 	return take_and_keep(err, recorder, hit, recorder->done);
 }
@@ -308,11 +322,28 @@ int recorder_pause(struct error *err, struct recorder *recorder, struct capture_
 static int take_on_request(struct error *err, struct recorder *recorder,
 			   struct capture_trigger request)
 {
-	if (writer_backlog(recorder->writer) > WRITER_SNAPSHOT_BACKLOG) {
+	if (writer_is_overloaded(recorder->writer)) {
 		notice("no snapshot was taken, because the earlier ones are still waiting to be read");
 		return 0;
 	}
 	return take_and_keep(err, recorder, on_no_cpu(request), false);
+}
+
+/* One at a time, since together they are many times as large as when they were held. */
+static int write_held(struct error *err, struct recorder *recorder)
+{
+	for (;;) {
+		AUTO(snapshot_free) struct snapshot snapshot = { 0 };
+		int found = held_snapshots_next(err, &recorder->held, &snapshot);
+
+		if (found < 0 || write_baseline(err, recorder, found ? &snapshot : NULL) < 0)
+			return -1;
+		if (!found)
+			return 0;
+		if (writer_catch_up(err, recorder->writer) < 0 ||
+		    write_snapshot(err, recorder, &snapshot) < 0)
+			return -1;
+	}
 }
 
 static int end_snapshots(struct error *err, struct recorder *recorder,
@@ -322,14 +353,7 @@ static int end_snapshots(struct error *err, struct recorder *recorder,
 
 	if (is_due && take_and_keep(err, recorder, on_no_cpu(ending), true) < 0)
 		return -1;
-	if (recorder_stop_engine(err, recorder) < 0 ||
-	    write_baseline(err, recorder, recorder->held.count ? recorder->held.items : NULL) < 0)
-		return -1;
-	ARRAY_EACH(held, &recorder->held) {
-		if (write_snapshot(err, recorder, held) < 0)
-			return -1;
-	}
-	return 0;
+	return recorder_stop_engine(err, recorder) < 0 ? -1 : write_held(err, recorder);
 }
 
 const struct recording_mode snapshot_mode = {
@@ -339,5 +363,6 @@ const struct recording_mode snapshot_mode = {
 	.hit = take_at_hit,
 	.ordinary_call = note_ordinary_call,
 	.request = take_on_request,
+	.service = forget_the_past,
 	.finish = end_snapshots,
 };

@@ -26,6 +26,11 @@ int timed_calls_copy(struct error *err, const struct timed_calls *list, uint64_t
 	return 0;
 }
 
+void timed_calls_forget(struct timed_calls *list, uint64_t time)
+{
+	list->dropped += ARRAY_DROP_BEFORE(&list->calls, return_time, time);
+}
+
 static int compare_entries(const void *a, const void *b)
 {
 	return compare_u64(((const struct capture_call *)a)->entry_time,

@@ -15,6 +15,9 @@ int timed_calls_add(struct error *err, struct timed_calls *list, struct capture_
 /* Copies those that returned at `from` or later. */
 int timed_calls_copy(struct error *err, const struct timed_calls *list, uint64_t from,
 		     struct timed_calls *ret);
-/* Moves the calls to the batch, but for the first `written` of all time, which it then raises. */
+/* Forgets those that returned before `time`. */
+void timed_calls_forget(struct timed_calls *list, uint64_t time);
+/* Moves to the batch the calls that no earlier snapshot wrote. `*written` counts those that one
+ * did. */
 int timed_calls_pack(struct error *err, struct timed_calls *list, uint64_t *written,
 		     struct write_batch *batch);

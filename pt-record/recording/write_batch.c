@@ -5,6 +5,7 @@
 static void release(const struct batch_item *entry)
 {
 	free(entry->owned);
+	old_names_destroy(entry->old_names);
 	if (!entry->file)
 		return;
 	truncation_forget(entry->file->bytes);

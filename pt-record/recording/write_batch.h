@@ -2,13 +2,14 @@
 #pragma once
 
 #include "common/ptrec/capture.h"
+#include "pt-record/recording/old_names.h"
 
 struct batch_item {
 	struct capture_item item; /* samples are still packed */
 	void *owned; /* freed with the item */
 	bool is_from_start; /* of a TRACE: its ring has lost nothing yet */
-	struct elf_file *file; /* of an IMAGE, whose parts follow from it */
-	bool is_announced; /* the IMAGE itself has been written, and only its parts are due */
+	struct elf_file *file; /* of an IMAGE that has been written: its parts are now due */
+	struct old_names *old_names; /* of an ATTACHMENT: where its data is to come from */
 };
 
 struct write_batch {

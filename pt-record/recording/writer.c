@@ -2,8 +2,10 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include "common/capture/capture_reader.h"
+#include "common/framing/destination.h"
 #include "common/io/truncation.h"
 #include "common/pt/psb.h"
 #include "common/ptrec/recording_chunks.h"
@@ -14,10 +16,17 @@
 #include "pt-record/recording/image_writer.h"
 #include "pt-record/recording/overlap.h"
 #include "pt-record/recording/packed_samples.h"
+#include "pt-record/system/clock.h"
+#include "pt-record/system/memory_limit.h"
+
+#define TRACE_BACKLOG (32 * MIB)
+#define SNAPSHOT_BACKLOG (256 * MIB)
 
 struct writer {
 	pthread_t thread;
-	bool running;
+	bool running, can_stall, was_given_up;
+	struct patience patience;
+	size_t backlog_limit;
 
 	/* The thread's own. */
 	struct output out;
@@ -36,7 +45,9 @@ struct writer {
 	int output_fd; /* -1 once it may be closed */
 	atomic_bool closing; /* also read unlocked: nothing is traced any more, so all CPUs may
 				compress */
-	bool complete, finished, failed;
+	enum writer_ending ending;
+	bool finished, failed;
+	char *partial_file;
 	struct error failure;
 };
 
@@ -113,9 +124,11 @@ static int write_entry(struct error *err, struct writer *writer, const struct ba
 		return write_trace(err, writer, entry);
 	if (entry->item.type == CAPTURE_SAMPLES)
 		return packed_samples_expand(err, entry->item.samples.records, write_item, writer);
-	if (!entry->is_announced && recording_write(err, &writer->out, &entry->item) < 0)
-		return -1;
-	return entry->file && writer->image_parts ? write_file(err, writer, entry) : 0;
+	if (entry->old_names)
+		return old_names_write(err, entry->old_names, entry->item, &writer->out);
+	if (entry->file)
+		return writer->image_parts ? write_file(err, writer, entry) : 0;
+	return recording_write(err, &writer->out, &entry->item);
 }
 
 static int write_items(struct error *err, struct writer *writer, const struct write_batch *batch)
@@ -152,9 +165,25 @@ static int write_everything(struct error *err, struct writer *writer)
 		if (write_items(err, writer, &batch) < 0)
 			return -1;
 	}
-	if (writer->complete)
+	if (writer->ending >= ENDS_EARLY)
 		chunk_write_end(&writer->out, false);
-	return 0;
+	return output_flush(err, &writer->out);
+}
+
+static int close_output(struct error *err, struct writer *writer, int result)
+{
+	struct placement *placement = &writer->out.placement;
+	bool has_contents =
+		writer->out.flushed && !(writer->closing && writer->ending == ENDS_UNSTARTED);
+
+	if (placement->final_path && has_contents &&
+	    strcmp(placement->temporary_path, placement->final_path) != 0)
+		writer->partial_file = strdup(placement->temporary_path);
+	if (result == 0 && writer->ending == ENDS_WHOLE)
+		result = output_finish(err, &writer->out);
+	placement_deinit(placement, has_contents);
+	output_deinit(&writer->out);
+	return result;
 }
 
 static void *run_thread(void *argument)
@@ -163,14 +192,12 @@ static void *run_thread(void *argument)
 	struct error err = { 0 };
 	int result = write_everything(&err, writer);
 
-	if (result == 0)
-		result = output_flush(&err, &writer->out);
 	pthread_mutex_lock(&writer->lock);
 	writer->output_fd = -1;
 	writer->written = writer->out.flushed;
-	if (result == 0)
-		result = output_finish(&err, &writer->out);
-	output_deinit(&writer->out);
+	pthread_mutex_unlock(&writer->lock);
+	result = close_output(&err, writer, result);
+	pthread_mutex_lock(&writer->lock);
 	writer->failed = result < 0;
 	writer->failure = err;
 	writer->finished = true;
@@ -182,25 +209,29 @@ static void *run_thread(void *argument)
 DEFINE_CLEANUP(struct writer *, writer_destroy)
 
 int writer_start(struct error *err, const struct settings *settings,
-		 const struct capture_info *info, struct writer **ret)
+		 const struct capture_info *info, struct patience patience, struct writer **ret)
 {
 	AUTO(writer_destroyp) struct writer *writer = malloc(sizeof(*writer));
+	struct stat status;
 
 	if (!writer)
 		return error_memory(err);
-	*writer = (struct writer){ .conversion = info->tsc,
+	*writer = (struct writer){ .patience = patience,
+				   .backlog_limit = min_u64(SNAPSHOT_BACKLOG, memory_limit() / 16),
+				   .conversion = info->tsc,
 				   .image_parts = embedding_parts(settings->embed),
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .changed = PTHREAD_COND_INITIALIZER };
 	if (store_chosen(settings->store) && writer->image_parts &&
 	    store_open(err, &writer->store, store_chosen(settings->store), STORE_ADD) < 0)
 		return -1;
-	if (output_open(err, &writer->out, settings->output,
-			OUTPUT_BINARY | OUTPUT_PRIVATE | OUTPUT_KEEP_OLD) < 0 ||
+	if (destination_open(err, &writer->out, settings->output, RECORDING_OUTPUT | OUTPUT_LIVE) <
+		    0 ||
 	    recording_write(err, &writer->out,
 			    &(struct capture_item){ CAPTURE_INFO, .info = *info }) < 0)
 		return -1;
 	writer->output_fd = writer->out.fd;
+	writer->can_stall = fstat(writer->out.fd, &status) < 0 || !S_ISREG(status.st_mode);
 	errno = pthread_create(&writer->thread, NULL, run_thread, writer);
 	if (errno)
 		return error_errno(err, "cannot start a thread");
@@ -209,8 +240,44 @@ int writer_start(struct error *err, const struct settings *settings,
 	return 0;
 }
 
-static int report_failure(struct error *err, const struct writer *writer)
+static size_t backlog(const struct writer *writer)
 {
+	return writer->finished ? 0 : writer->queue.size + writer->size_in_hand;
+}
+
+static bool has_room(const struct writer *writer)
+{
+	return writer->queue.size <= writer->backlog_limit ||
+	       backlog(writer) <= 2 * writer->backlog_limit;
+}
+
+static bool has_caught_up(const struct writer *writer)
+{
+	return !backlog(writer);
+}
+
+static bool has_finished(const struct writer *writer)
+{
+	return writer->finished;
+}
+
+/* The lock must be held. Fails if a write has. */
+static int await(struct error *err, struct writer *writer, bool (*is_done)(const struct writer *))
+{
+	while (!is_done(writer) && !writer->was_given_up) {
+		uint64_t end = clock_ns(CLOCK_REALTIME) + NS_PER_SECOND / 10;
+
+		pthread_cond_timedwait(&writer->changed, &writer->lock,
+				       &(struct timespec){ (time_t)(end / NS_PER_SECOND),
+							   (long)(end % NS_PER_SECOND) });
+		writer->was_given_up =
+			!is_done(writer) && writer->patience.has_ended(writer->patience.context);
+	}
+	if (writer->was_given_up)
+		return error_set(err,
+				 "a second signal came before the whole recording was delivered");
+	if (!writer->failed)
+		return 0;
 	*err = writer->failure;
 	return -1;
 }
@@ -218,12 +285,9 @@ static int report_failure(struct error *err, const struct writer *writer)
 int writer_submit(struct error *err, struct writer *writer, struct write_batch *batch)
 {
 	pthread_mutex_lock(&writer->lock);
-	while (!writer->finished && writer->queue.size > WRITER_SNAPSHOT_BACKLOG &&
-	       writer->queue.size + writer->size_in_hand > 2 * WRITER_SNAPSHOT_BACKLOG)
-		pthread_cond_wait(&writer->changed, &writer->lock);
-
-	int result = writer->failed ? report_failure(err, writer)
-				    : write_batch_join(err, &writer->queue, batch);
+	int result = await(err, writer, has_room) < 0
+			     ? -1
+			     : write_batch_join(err, &writer->queue, batch);
 
 	pthread_cond_broadcast(&writer->changed);
 	pthread_mutex_unlock(&writer->lock);
@@ -250,13 +314,32 @@ int writer_submit_bytes(struct error *err, struct writer *writer, struct capture
 	return writer_submit(err, writer, &batch);
 }
 
-size_t writer_backlog(struct writer *writer)
+static bool backlog_exceeds(struct writer *writer, size_t limit)
 {
 	pthread_mutex_lock(&writer->lock);
-	size_t backlog = writer->finished ? 0 : writer->queue.size + writer->size_in_hand;
+	bool exceeds = backlog(writer) > limit;
 
 	pthread_mutex_unlock(&writer->lock);
-	return backlog;
+	return exceeds;
+}
+
+bool writer_is_behind(struct writer *writer)
+{
+	return backlog_exceeds(writer, min_u64(TRACE_BACKLOG, writer->backlog_limit));
+}
+
+bool writer_is_overloaded(struct writer *writer)
+{
+	return backlog_exceeds(writer, writer->backlog_limit);
+}
+
+int writer_catch_up(struct error *err, struct writer *writer)
+{
+	pthread_mutex_lock(&writer->lock);
+	int result = await(err, writer, has_caught_up);
+
+	pthread_mutex_unlock(&writer->lock);
+	return result;
 }
 
 int writer_check(struct error *err, struct writer *writer)
@@ -267,43 +350,50 @@ int writer_check(struct error *err, struct writer *writer)
 	struct pollfd output = { .fd = writer->output_fd };
 
 	if (writer->failed) {
-		result = report_failure(err, writer);
+		*err = writer->failure;
+		result = -1;
 	} else if (poll(&output, 1, 0) > 0) {
-		errno = EPIPE;
-		result = error_errno(err, "the output was closed");
+		result = output_report_lost_reader(err, &writer->out);
 	}
 	pthread_mutex_unlock(&writer->lock);
 	return result;
 }
 
-void writer_close(struct writer *writer, bool complete)
+bool writer_can_stall(const struct writer *writer)
+{
+	return writer->can_stall;
+}
+
+static void begin_closing(struct writer *writer, enum writer_ending ending)
 {
 	pthread_mutex_lock(&writer->lock);
 	if (!writer->closing)
-		writer->complete = complete;
+		writer->ending = ending;
 	writer->closing = true;
 	pthread_cond_broadcast(&writer->changed);
 	pthread_mutex_unlock(&writer->lock);
 }
 
-int writer_wait(struct error *err, struct writer *writer, unsigned ms, uint64_t *ret)
+int writer_finish(struct error *err, struct writer *writer, enum writer_ending ending,
+		  uint64_t *ret)
 {
-	struct timespec deadline;
-
-	clock_gettime(CLOCK_REALTIME, &deadline);
-	uint64_t ns = (uint64_t)deadline.tv_nsec + ms * UINT64_C(1000000);
-
-	deadline.tv_sec += (time_t)(ns / NS_PER_SECOND);
-	deadline.tv_nsec = (long)(ns % NS_PER_SECOND);
+	begin_closing(writer, ending);
 	pthread_mutex_lock(&writer->lock);
-	while (!writer->finished &&
-	       pthread_cond_timedwait(&writer->changed, &writer->lock, &deadline) == 0)
-		continue;
-	int result = writer->failed ? report_failure(err, writer) : writer->finished;
+	int result = await(err, writer, has_finished);
 
 	*ret = writer->written;
 	pthread_mutex_unlock(&writer->lock);
 	return result;
+}
+
+bool writer_was_given_up(const struct writer *writer)
+{
+	return writer->was_given_up;
+}
+
+const char *writer_partial_file(const struct writer *writer)
+{
+	return writer->partial_file;
 }
 
 void writer_destroy(struct writer *writer)
@@ -311,9 +401,10 @@ void writer_destroy(struct writer *writer)
 	if (!writer)
 		return;
 	if (writer->running) {
-		writer_close(writer, false);
+		begin_closing(writer, ENDS_CUT_SHORT);
 		pthread_join(writer->thread, NULL);
 	}
+	free(writer->partial_file);
 	output_deinit(&writer->out);
 	write_batch_free(&writer->queue);
 	map_free(&writer->stream_sizes);

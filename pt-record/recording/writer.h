@@ -4,28 +4,48 @@
 #include "pt-record/recording/write_batch.h"
 #include "pt-record/settings/settings.h"
 
-/* Past this backlog, a full trace waits where it is. */
-#define WRITER_TRACE_BACKLOG (32 * MIB)
-/* Past this one, hits get no snapshot. At twice as much, submitting waits. */
-#define WRITER_SNAPSHOT_BACKLOG (256 * MIB)
-
 struct writer;
+
+/* Asked ten times a second while a call waits for the output. Once it says true, the call fails. */
+struct patience {
+	bool (*has_ended)(void *context);
+	void *context;
+};
+
+/* Only a whole recording takes the place of an earlier file. */
+enum writer_ending {
+	ENDS_UNSTARTED, /* nothing was recorded, so no file is left */
+	ENDS_CUT_SHORT, /* without the end mark */
+	ENDS_EARLY, /* sound, but the engine has failed */
+	ENDS_WHOLE,
+};
 
 /* Opens the output and writes the header. */
 int writer_start(struct error *err, const struct settings *settings,
-		 const struct capture_info *info, struct writer **ret);
+		 const struct capture_info *info, struct patience patience, struct writer **ret);
 /* Leaves the batch empty. Fails if an earlier write did. */
 int writer_submit(struct error *err, struct writer *writer, struct write_batch *batch);
 int writer_submit_item(struct error *err, struct writer *writer, struct capture_item item);
 /* Takes over the bytes, as write_batch_add_bytes does. */
 int writer_submit_bytes(struct error *err, struct writer *writer, struct capture_item item,
 			struct buffer *bytes);
-size_t writer_backlog(struct writer *writer);
+/* The backlog is such that a full trace should wait where it is. */
+bool writer_is_behind(struct writer *writer);
+/* The backlog is such that hits should get no snapshot. At twice as much, submitting waits. */
+bool writer_is_overloaded(struct writer *writer);
+/* Waits until all that was submitted has been written. */
+int writer_catch_up(struct error *err, struct writer *writer);
 /* Fails if a write did, or if the reader of the output has gone. */
 int writer_check(struct error *err, struct writer *writer);
+/* True unless the output is a regular file. */
+bool writer_can_stall(const struct writer *writer);
 
-/* Asks for the rest to be written, with the end mark if `complete`. */
-void writer_close(struct writer *writer, bool complete);
-/* Returns 1 once the output is closed, with its size; 0 if it is not within `ms`; or -1. */
-int writer_wait(struct error *err, struct writer *writer, unsigned ms, uint64_t *ret);
+/* Writes the rest, and waits until it is delivered. Sets `ret` to the output's size. */
+int writer_finish(struct error *err, struct writer *writer, enum writer_ending ending,
+		  uint64_t *ret);
+/* Patience has ended. The thread is still at work, so the process must die without writer_destroy.
+ */
+bool writer_was_given_up(const struct writer *writer);
+/* After writer_finish: the file beside an earlier one that holds what was recorded, or NULL. */
+const char *writer_partial_file(const struct writer *writer);
 void writer_destroy(struct writer *writer);

@@ -1,7 +1,8 @@
 #include "pt-record/session/session.h"
 
+#include <fcntl.h>
 #include <poll.h>
-#include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "common/io/files.h"
@@ -12,8 +13,10 @@
 #include "pt-record/engines/sample/sample_engine.h"
 #include "pt-record/engines/valgrind/software.h"
 #include "pt-record/session/describe.h"
+#include "pt-record/session/signals.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/exit_watch.h"
+#include "pt-record/system/privileges.h"
 #include "pt-record/system/proc.h"
 #include "pt-record/system/throttling.h"
 
@@ -26,10 +29,9 @@ struct session {
 	struct recorder recorder;
 	struct description description;
 	struct child child;
-	int signals;
+	struct signals signals;
 	struct exit_watch attached;
 	struct capture_trigger ending; /* its cause is 0 while the recording goes on */
-	bool snapshot_requested, was_interrupted;
 };
 
 enum {
@@ -54,7 +56,7 @@ static void session_free(struct session *session)
 	recorder_free(&session->recorder);
 	description_free(&session->description);
 	child_deinit(&session->child);
-	close_fd(&session->signals);
+	close_fd(&session->signals.fd);
 	exit_watch_free(&session->attached);
 }
 
@@ -80,21 +82,14 @@ static int watch_attached(struct error *err, struct session *session)
 	return 0;
 }
 
-static int catch_signals(struct error *err, struct session *session)
+/* Opening a FIFO waits for its reader, so that is done while a signal can still end the wait. */
+static int await_reader(const char *path)
 {
-	static const int caught[] = { SIGINT, SIGTERM, SIGHUP, SIGUSR2, SIGCHLD };
-	struct sigaction hangup;
-	sigset_t set;
+	struct stat status;
 
-	sigemptyset(&set);
-	for (size_t i = 0; i < COUNT_OF(caught); i++)
-		sigaddset(&set, caught[i]);
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
-		sigdelset(&set, SIGHUP); /* under nohup */
-	signal(SIGCHLD, SIG_DFL);
-	sigprocmask(SIG_BLOCK, &set, &session->child.signal_mask);
-	session->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-	return session->signals < 0 ? error_errno(err, "cannot wait for signals") : 0;
+	return path && stat(path, &status) == 0 && S_ISFIFO(status.st_mode)
+		       ? open(path, O_WRONLY | O_CLOEXEC)
+		       : -1;
 }
 
 static bool may_use_software(const struct settings *settings)
@@ -158,13 +153,8 @@ static int check_command(struct error *err, const char *command)
 							 : (enum exit_status)EXIT_CANNOT_RUN;
 		return -1;
 	}
-	/* The kernel would drop every event at the exec, and leave an empty recording. */
-	if (!program_changes_identity(path))
+	if (program_check_traceable(err, path) == 0)
 		return 0;
-	error_set(
-		err,
-		"%s is set-id, and cannot be traced from its start; attach to it as root, or trace a copy",
-		path);
 	err->status = (enum exit_status)EXIT_CANNOT_RUN;
 	return -1;
 }
@@ -184,12 +174,20 @@ static int set_up(struct error *err, struct session *session)
 		return -1;
 	if (settings->trigger && target_create(err, settings, &files, &recorder->target) < 0)
 		return -1;
-	if (catch_signals(err, session) < 0 || create_engine(err, session, &files) < 0 ||
+
+	AUTO(close_fd) int fifo = await_reader(settings->output);
+
+	if (signals_catch(err, &session->signals, &session->child) < 0 ||
+	    create_engine(err, session, &files) < 0 ||
 	    describe_recording(err, recorder, &session->description) < 0)
 		return -1;
 	session->ending.pid = recorder->pids.count ? recorder->pids.items[0] : UNKNOWN_ID;
 	session->ending.tid = settings->pids.count ? settings->pids.items[0] : session->ending.pid;
-	return recorder_open(err, recorder);
+	if (recorder_open(err, recorder, (struct patience){ signals_give_up, &session->signals }) <
+	    0)
+		return -1;
+	session->signals.output_can_stall = writer_can_stall(recorder->writer);
+	return 0;
 }
 
 static void announce_readiness(const struct settings *settings)
@@ -218,27 +216,6 @@ static void note_signal(struct session *session, uint32_t pid, uint32_t signal)
 	session->ending = (struct capture_trigger){ TRIGGER_CRASH, pid, pid, .signal = signal };
 }
 
-/* Returns the last signal that asked us to end, or 0. */
-static int read_signals(struct session *session)
-{
-	struct signalfd_siginfo signal;
-	int ending_signal = 0;
-
-	while (read(session->signals, &signal, sizeof(signal)) == sizeof(signal)) {
-		session->snapshot_requested |= signal.ssi_signo == SIGUSR2;
-		if (signal.ssi_signo == SIGUSR2 || signal.ssi_signo == SIGCHLD)
-			continue;
-		ending_signal = (int)signal.ssi_signo;
-		/* The terminal sends its signals to the command as well. */
-		if (session->child.released && !session->child.ended &&
-		    signal.ssi_code != SI_KERNEL)
-			kill(session->child.pid, ending_signal);
-	}
-	session->was_interrupted |= ending_signal != 0;
-	child_poll(&session->child);
-	return ending_signal;
-}
-
 static void check_exits(struct session *session)
 {
 	const struct child *child = &session->child;
@@ -261,7 +238,7 @@ static void check_exits(struct session *session)
 static void wait_for_events(struct session *session, bool stalled, uint64_t timeout)
 {
 	struct pollfd waits[WAIT_COUNT] = {
-		[WAIT_SIGNALS] = { session->signals, POLLIN, 0 },
+		[WAIT_SIGNALS] = { session->signals.fd, POLLIN, 0 },
 		[WAIT_ENGINE] = { stalled ? -1 : session->recorder.engine->poll_fd, POLLIN, 0 },
 		[WAIT_INPUT] = { session->settings->stop_on_stdin_eof ? STDIN_FILENO : -1, POLLIN,
 				 0 },
@@ -272,7 +249,9 @@ static void wait_for_events(struct session *session, bool stalled, uint64_t time
 	char ignored[256];
 
 	ppoll(waits, WAIT_COUNT, &limit, NULL);
-	if (waits[WAIT_SIGNALS].revents && read_signals(session))
+	if (waits[WAIT_SIGNALS].revents)
+		signals_read(&session->signals);
+	if (session->signals.first_time)
 		end_for(session, TRIGGER_REQUEST);
 	if (waits[WAIT_INPUT].revents && read(STDIN_FILENO, ignored, sizeof(ignored)) <= 0)
 		end_for(session, TRIGGER_REQUEST);
@@ -284,7 +263,7 @@ static int answer_request(struct error *err, struct session *session)
 	struct capture_trigger request = session->ending;
 	struct engine *engine = session->recorder.engine;
 
-	session->snapshot_requested = false;
+	session->signals.wants_snapshot = false;
 	request.cause = TRIGGER_REQUEST;
 	request.signal = 0;
 	engine->operations->describe_ending(engine, &request);
@@ -317,13 +296,13 @@ static int record(struct error *err, struct session *session)
 		if ((tick && writer_check(err, recorder->writer) < 0) ||
 		    ((!stalled || session->ending.cause) &&
 		     recorder_service(err, recorder, tick) < 0) ||
-		    (session->snapshot_requested && !recorder->done &&
+		    (session->signals.wants_snapshot && !recorder->done &&
 		     answer_request(err, session) < 0))
 			return -1;
 		if (engine->has_failed)
 			end_for(session, TRIGGER_EXIT);
 	}
-	if (session->child.ended && !session->was_interrupted && !recorder->done &&
+	if (session->child.ended && !session->signals.first_time && !recorder->done &&
 	    session->ending.cause == TRIGGER_EXIT && !engine->has_failed &&
 	    engine->operations->has_survivors(engine))
 		notice("the command has exited, which ends the recording, but a process of it runs on in the background; keep a daemon in the foreground, or attach to it");
@@ -336,46 +315,31 @@ static int record(struct error *err, struct session *session)
 
 /* ---- Ending */
 
-static void die_of(int signal_number)
-{
-	sigset_t set;
-
-	signal(signal_number, SIG_DFL);
-	sigemptyset(&set);
-	sigaddset(&set, signal_number);
-	sigprocmask(SIG_UNBLOCK, &set, NULL);
-	raise(signal_number);
-}
-
-/* A reader that has stalled must not make us deaf. Signals that come together, as those of
- * timeout(1) do, count as one. */
-static int close_output(struct error *err, struct session *session, bool complete)
+static int close_output(struct error *err, struct session *session, enum writer_ending ending)
 {
 	const char *path = session->settings->output;
-	uint64_t started = clock_ns(CLOCK_MONOTONIC), size;
-	int result;
+	uint64_t size;
 
-	writer_close(session->recorder.writer, complete);
-	while ((result = writer_wait(err, session->recorder.writer, 100, &size)) == 0) {
-		bool is_second = session->was_interrupted;
-		int signal_number = read_signals(session);
-
-		if (signal_number && is_second &&
-		    clock_ns(CLOCK_MONOTONIC) - started > NS_PER_SECOND)
-			die_of(signal_number);
+	if (writer_finish(err, session->recorder.writer, ending, &size) < 0) {
+		if (writer_was_given_up(session->recorder.writer)) {
+			notice("%s", err->message);
+			signals_die(&session->signals);
+		}
+		return -1;
 	}
-	if (result > 0 && complete && path && !starts_with(path, "/dev/") && isatty(STDERR_FILENO))
+	if (ending == ENDS_WHOLE && path && !starts_with(path, "/dev/") && isatty(STDERR_FILENO))
 		notice("wrote %s (%s); next: pt-decode %s | pt-symbolize | pt-export -o trace.pftrace",
 		       path, format_size(size).text, path);
-	return result;
+	return 0;
 }
 
 static void await_command(struct session *session)
 {
-	struct pollfd signals = { session->signals, POLLIN, 0 };
-	bool has_said = session->was_interrupted || !isatty(STDERR_FILENO);
+	struct pollfd signals = { session->signals.fd, POLLIN, 0 };
+	bool has_said = session->signals.first_time || !isatty(STDERR_FILENO);
 
-	for (read_signals(session); !session->child.ended; read_signals(session)) {
+	for (signals_read(&session->signals); !session->child.ended;
+	     signals_read(&session->signals)) {
 		if (poll(&signals, 1, has_said ? -1 : 1000) == 0) {
 			notice("the recording is complete; waiting for the command to end");
 			has_said = true;
@@ -399,28 +363,31 @@ static int trace(struct error *err, struct session *session)
 	const id_list *pids = &session->recorder.pids;
 	AUTO(throttling_close)
 	struct throttling throttling = throttling_watch(pids->count ? pids->items[0] : 0);
+	enum writer_ending ending = ENDS_UNSTARTED;
 	struct error later_failure;
-	int result = engine->operations->start(err, engine);
 
-	if (result == 0) {
+	if (engine->operations->start(err, engine) == 0) {
 		announce_readiness(session->settings);
-		result = record(err, session);
+		ending = record(err, session) < 0 ? ENDS_CUT_SHORT : ENDS_WHOLE;
 		report_throttling(session, &throttling);
 	}
-
-	bool is_complete = result == 0;
-
-	if (is_complete && engine->has_failed) {
+	if (ending == ENDS_WHOLE && engine->has_failed) {
 		*err = engine->failure;
-		result = -1;
+		ending = ENDS_EARLY;
 	}
 	destroy_engine(session);
 	recorder_disable_probes(&session->recorder); /* the command may run for a long time yet */
-	if (result == 0 && session->ending.cause == TRIGGER_CRASH)
+	if (ending == ENDS_WHOLE && session->ending.cause == TRIGGER_CRASH)
 		recorder_report_crash(&session->ending);
-	if (close_output(result < 0 ? &later_failure : err, session, is_complete) < 0)
-		result = -1;
-	return result < 0 && err->errno_value != EPIPE ? -1 : 0;
+	if (close_output(ending == ENDS_WHOLE ? err : &later_failure, session, ending) == 0 &&
+	    ending == ENDS_WHOLE)
+		return 0;
+
+	const char *partial = writer_partial_file(session->recorder.writer);
+
+	return partial ? error_append(err, "; %s is as it was, and what was recorded is in %s",
+				      session->settings->output, partial)
+		       : -1;
 }
 
 int session_run(struct error *err, const struct settings *settings)
@@ -428,7 +395,7 @@ int session_run(struct error *err, const struct settings *settings)
 	AUTO(session_free)
 	struct session session = { .settings = settings,
 				   .recorder = recorder_make(settings),
-				   .signals = -1,
+				   .signals.fd = -1,
 				   .attached.poll_fd = -1 };
 	int result = set_up(err, &session) < 0 ? -1 : trace(err, &session);
 

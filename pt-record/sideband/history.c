@@ -1,6 +1,7 @@
 #include "pt-record/sideband/history.h"
 
 #define LOG_LIMIT (4 * MIB)
+#define SMALLEST_FOLDED_LOG (256 * KIB)
 #define SWITCH_MEMORY (16 * MIB)
 #define FEWEST_SWITCHES 4096
 
@@ -11,9 +12,9 @@ struct stored_switch {
 
 /* A queue for each CPU, so that a busy one cannot push out what an idle one's ring still needs. */
 struct switch_queue {
-	ARRAY(struct stored_switch) ring;
-	size_t oldest;
-	bool wrapped;
+	struct stored_switch *ring;
+	size_t capacity, oldest, count;
+	bool wrapped; /* some have been dropped */
 };
 
 void history_init(struct history *history, size_t cpu_count)
@@ -23,6 +24,31 @@ void history_init(struct history *history, size_t cpu_count)
 	while (2 * limit * sizeof(struct stored_switch) * cpu_count <= SWITCH_MEMORY)
 		limit *= 2;
 	*history = (struct history){ .log_limit = LOG_LIMIT, .switch_limit = limit };
+}
+
+static struct stored_switch *switch_at(const struct switch_queue *queue, size_t index)
+{
+	return &queue->ring[(queue->oldest + index) % queue->capacity];
+}
+
+static void drop_oldest(struct switch_queue *queue)
+{
+	queue->oldest = (queue->oldest + 1) % queue->capacity;
+	queue->count--;
+	queue->wrapped = true;
+}
+
+static int grow(struct error *err, struct switch_queue *queue, size_t capacity)
+{
+	struct stored_switch *ring = malloc(capacity * sizeof(*ring));
+
+	if (!ring)
+		return error_memory(err);
+	for (size_t i = 0; i < queue->count; i++)
+		ring[i] = *switch_at(queue, i);
+	free(queue->ring);
+	*queue = (struct switch_queue){ ring, capacity, 0, queue->count, queue->wrapped };
+	return 0;
 }
 
 static int add_switch(struct error *err, struct history *history,
@@ -37,11 +63,12 @@ static int add_switch(struct error *err, struct history *history,
 
 	struct switch_queue *queue = &history->switches.items[index];
 
-	if (queue->ring.count < history->switch_limit)
-		return ARRAY_PUSH(err, &queue->ring, stored);
-	queue->ring.items[queue->oldest] = stored;
-	queue->oldest = (queue->oldest + 1) % queue->ring.count;
-	queue->wrapped = true;
+	if (queue->count && queue->count == history->switch_limit)
+		drop_oldest(queue);
+	if (queue->count == queue->capacity &&
+	    grow(err, queue, min_u64(max_u64(2 * queue->capacity, 64), history->switch_limit)) < 0)
+		return -1;
+	*switch_at(queue, queue->count++) = stored;
 	return 0;
 }
 
@@ -89,10 +116,8 @@ static int keep_last_kernel_changes(struct error *err, struct history *history)
 	return 0;
 }
 
-static int fold_older_half(struct error *err, struct history *history)
+static int fold_oldest(struct error *err, struct history *history, size_t count)
 {
-	size_t count = (history->log.records.count + 1) / 2;
-
 	for (size_t i = 0; i < count; i++) {
 		const struct listed_record *listed = &history->log.records.items[i];
 		struct sideband_record record = record_list_get(&history->log, listed);
@@ -116,12 +141,26 @@ int history_add(struct error *err, struct history *history, const struct sideban
 		return add_switch(err, history, record, sequence);
 	if (record_list_add(err, &history->log, record, sequence) < 0)
 		return -1;
-	return history->log.bytes.size > history->log_limit ? fold_older_half(err, history) : 0;
+	return history->log.bytes.size > history->log_limit
+		       ? fold_oldest(err, history, (history->log.records.count + 1) / 2)
+		       : 0;
 }
 
-static const struct stored_switch *switch_at(const struct switch_queue *queue, size_t index)
+int history_forget(struct error *err, struct history *history, uint64_t time)
 {
-	return &queue->ring.items[(queue->oldest + index) % queue->ring.count];
+	const struct record_list *log = &history->log;
+	size_t count = 0;
+
+	/* The last switch before that time says who was running then. */
+	ARRAY_EACH(queue, &history->switches) {
+		while (queue->count > 1 && switch_at(queue, 1)->time < time)
+			drop_oldest(queue);
+	}
+	if (log->bytes.size < SMALLEST_FOLDED_LOG)
+		return 0;
+	while (count < log->records.count && log->records.items[count].time < time)
+		count++;
+	return count ? fold_oldest(err, history, count) : 0;
 }
 
 uint64_t history_horizon(const struct history *history, uint32_t cpu)
@@ -150,16 +189,16 @@ uint64_t history_last_switch(const struct history *history, uint32_t cpu)
 
 	const struct switch_queue *queue = &history->switches.items[cpu + 1];
 
-	return queue->ring.count ? switch_at(queue, queue->ring.count - 1)->time : 0;
+	return queue->count ? switch_at(queue, queue->count - 1)->time : 0;
 }
 
 static int collect_switches(struct error *err, const struct switch_queue *queue, uint32_t cpu,
 			    uint64_t since, uint64_t known, struct record_list *records)
 {
-	for (size_t i = 0; i < queue->ring.count; i++) {
+	for (size_t i = 0; i < queue->count; i++) {
 		const struct stored_switch *stored = switch_at(queue, i);
 		/* The last one before the trace says who was running as it began. */
-		bool superseded = stored->time < since && i + 1 < queue->ring.count &&
+		bool superseded = stored->time < since && i + 1 < queue->count &&
 				  switch_at(queue, i + 1)->time < since;
 
 		if (superseded || stored->sequence <= known)
@@ -202,6 +241,6 @@ void history_free(struct history *history)
 	record_list_free(&history->kernel_changes);
 	record_list_free(&history->log);
 	ARRAY_EACH(queue, &history->switches)
-		array_free(&queue->ring);
+		free(queue->ring);
 	array_free(&history->switches);
 }

@@ -17,6 +17,8 @@ struct history {
 void history_init(struct history *history, size_t cpu_count);
 int history_add(struct error *err, struct history *history, const struct sideband_record *record,
 		uint64_t sequence);
+/* No snapshot will begin before `time`. */
+int history_forget(struct error *err, struct history *history, uint64_t time);
 /* Before this time it is no longer known who ran on the CPU; 0 if nothing was forgotten. */
 uint64_t history_horizon(const struct history *history, uint32_t cpu);
 /* The latest horizon of any CPU. */

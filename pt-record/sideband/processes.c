@@ -1,5 +1,6 @@
 #include "pt-record/sideband/processes.h"
 
+#include <search.h>
 #include <stdio.h>
 
 struct process *processes_find(const struct processes *processes, uint32_t pid)
@@ -11,10 +12,13 @@ static void destroy_process(struct process *process)
 {
 	if (!process)
 		return;
-	ARRAY_EACH(mapping, &process->mappings)
-		free(mapping->path);
-	array_free(&process->mappings);
+	tdestroy(process->mappings, free);
+	array_free(&process->code);
 	array_free(&process->threads);
+	map_free(&process->thread_numbers);
+	map_free(&process->generated.executed);
+	map_free(&process->generated.on_stacks);
+	map_free(&process->generated.page_hashes);
 	free(process);
 }
 
@@ -42,11 +46,9 @@ static struct process *find_or_add(struct error *err, struct processes *processe
 
 static struct process_thread *find_thread(const struct process *process, uint32_t tid)
 {
-	for (size_t i = 0; process && i < process->threads.count; i++) {
-		if (process->threads.items[i].tid == tid)
-			return &process->threads.items[i];
-	}
-	return NULL;
+	uint64_t number = process ? map_get(&process->thread_numbers, tid) : 0;
+
+	return number ? &process->threads.items[number - 1] : NULL;
 }
 
 static int name_thread(struct error *err, struct process *process, uint32_t tid, const char *name,
@@ -56,41 +58,78 @@ static int name_thread(struct error *err, struct process *process, uint32_t tid,
 	struct process_thread *thread = find_thread(process, tid);
 
 	snprintf(named.name, sizeof(named.name), "%s", name);
-	if (!thread)
-		return ARRAY_PUSH(err, &process->threads, named);
-	*thread = named;
+	if (thread) {
+		*thread = named;
+		return 0;
+	}
+	return ARRAY_PUSH(err, &process->threads, named) < 0
+		       ? -1
+		       : map_put(err, &process->thread_numbers, tid, process->threads.count);
+}
+
+/* ---- Mappings */
+
+/* Ranges that overlap are equal, so a search finds one that overlaps the key. */
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct process_mapping *a = left, *b = right;
+
+	return (a->start >= b->start + b->size) - (b->start >= a->start + a->size);
+}
+
+static struct process_mapping *find_overlap(const struct process *process, uint64_t start,
+					    uint64_t size)
+{
+	struct process_mapping *const *node =
+		tfind(&(struct process_mapping){ start, .size = size }, &process->mappings,
+		      compare_ranges);
+
+	return node ? *node : NULL;
+}
+
+struct process_mapping *process_mapping_at(const struct process *process, uint64_t address)
+{
+	return process && address != UINT64_MAX ? find_overlap(process, address, 1) : NULL;
+}
+
+/* The range must be free. */
+static int insert(struct error *err, struct process *process, struct process_mapping mapping,
+		  const char *path)
+{
+	AUTO(free_memory) struct process_mapping *copy = malloc(sizeof(*copy) + strlen(path) + 1);
+
+	if (!copy || ARRAY_RESERVE(err, &process->code, process->mapping_count + 1) < 0)
+		return error_memory(err);
+	*copy = mapping;
+	memcpy(copy->path, path, strlen(path) + 1);
+	if (!tsearch(copy, &process->mappings, compare_ranges))
+		return error_memory(err);
+	copy = NULL;
+	process->mapping_count++;
 	return 0;
 }
 
-/* Copies the path. */
-static int push_mapping(struct error *err, struct process *process, struct process_mapping mapping)
+static int insert_part(struct error *err, struct process *process,
+		       const struct process_mapping *whole, uint64_t start, uint64_t end)
 {
-	process->is_sorted = false;
-	mapping.path = strdup(mapping.path);
-	if (mapping.path && ARRAY_PUSH(err, &process->mappings, mapping) == 0)
-		return 0;
-	free(mapping.path);
-	return error_memory(err);
+	struct process_mapping part = *whole;
+
+	part.start = start;
+	part.size = end - start;
+	part.offset += start - whole->start;
+	return start < end ? insert(err, process, part, whole->path) : 0;
 }
 
-static int cut_out(struct error *err, struct process *process, uint64_t start, uint64_t end)
+static int cut_out(struct error *err, struct process *process, uint64_t start, uint64_t size)
 {
-	for (size_t i = process->mappings.count; i-- > 0;) {
-		struct process_mapping old = process->mappings.items[i], above = old;
+	for (struct process_mapping *found; (found = find_overlap(process, start, size));) {
+		AUTO(free_memory) struct process_mapping *old = found;
 
-		if (old.start >= end || old.start + old.size <= start)
-			continue;
-		above.start = end;
-		above.size = old.start + old.size - end;
-		above.offset += end - old.start;
-		if (old.start + old.size > end && push_mapping(err, process, above) < 0)
+		tdelete(old, &process->mappings, compare_ranges);
+		process->mapping_count--;
+		if (insert_part(err, process, old, old->start, start) < 0 ||
+		    insert_part(err, process, old, start + size, old->start + old->size) < 0)
 			return -1;
-		if (old.start < start) {
-			process->mappings.items[i].size = start - old.start;
-			continue;
-		}
-		free(old.path);
-		process->mappings.items[i] = process->mappings.items[--process->mappings.count];
 	}
 	return 0;
 }
@@ -99,42 +138,93 @@ static int apply_mapping(struct error *err, struct process *process,
 			 const struct sideband_record *record, struct origin origin)
 {
 	struct process_mapping mapping = {
-		record->mmap.start,  record->mmap.size,		record->mmap.offset,
-		record->mmap.device, record->mmap.inode,	record->mmap.protection,
-		record->mmap.flags,  (char *)record->mmap.path, origin
+		record->mmap.start,  record->mmap.size,
+		record->mmap.offset, record->mmap.device,
+		record->mmap.inode,  record->mmap.protection,
+		record->mmap.flags,  .is_data = mapping_path_is_data(record->mmap.path),
+		.origin = origin
 	};
 
-	if (cut_out(err, process, mapping.start, mapping.start + mapping.size) < 0)
-		return -1;
-	return push_mapping(err, process, mapping);
+	if (mapping.start + mapping.size <= mapping.start)
+		return 0;
+	process->code_is_listed = false;
+	return cut_out(err, process, mapping.start, mapping.size) < 0
+		       ? -1
+		       : insert(err, process, mapping, record->mmap.path);
 }
 
-static int apply_fork(struct error *err, struct process *process, const struct process *parent,
+static void list_if_code(const void *node, VISIT visit, void *context)
+{
+	struct process_mapping *mapping = *(void *const *)node;
+	struct process *process = context;
+
+	if ((visit == postorder || visit == leaf) && !mapping->is_data)
+		process->code.items[process->code.count++] =
+			(struct code_range){ mapping->start, mapping->size, mapping };
+}
+
+struct code_ranges process_code_ranges(struct process *process)
+{
+	if (process && !process->code_is_listed) {
+		process->code.count = 0;
+		twalk_r(process->mappings, list_if_code, process);
+		process->code_is_listed = true;
+	}
+	if (!process || !process->code.count)
+		return (struct code_ranges){ 0 };
+
+	const struct code_range *first = process->code.items, *last = &ARRAY_LAST(&process->code);
+
+	return (struct code_ranges){ first, process->code.count, first->start,
+				     last->start + last->size - first->start };
+}
+
+void process_note_data(struct process *process, uint64_t address)
+{
+	struct process_mapping *mapping = process_mapping_at(process, address);
+
+	if (!mapping || mapping->image || mapping->is_data)
+		return;
+	mapping->is_data = true;
+	process->code_is_listed = false;
+}
+
+/* ---- Forks and exits */
+
+static int apply_fork(struct error *err, struct process *process, struct process *parent,
 		      const struct sideband_record *record, struct origin origin)
 {
 	const struct process_thread *creator = find_thread(parent, record->parent.tid);
+	struct code_ranges code = process_code_ranges(parent == process ? NULL : parent);
 
 	if (name_thread(err, process, record->tid, creator ? creator->name : "", origin) < 0)
 		return -1;
-	for (size_t i = 0; parent && parent != process && i < parent->mappings.count; i++) {
-		struct process_mapping inherited = parent->mappings.items[i];
+	for (size_t i = 0; i < code.count; i++) {
+		struct process_mapping inherited = *code.ranges[i].mapping;
 
 		inherited.origin = origin;
-		if (push_mapping(err, process, inherited) < 0)
+		if (insert(err, process, inherited, code.ranges[i].mapping->path) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-static void apply_exit(struct processes *processes, const struct sideband_record *record)
+static int apply_exit(struct error *err, struct processes *processes,
+		      const struct sideband_record *record)
 {
 	struct process *process = processes_find(processes, record->pid);
 	struct process_thread *thread = find_thread(process, record->tid);
 
-	if (thread)
+	if (thread) {
 		*thread = process->threads.items[--process->threads.count];
+		if (map_put(err, &process->thread_numbers, thread->tid,
+			    (size_t)(thread - process->threads.items) + 1) < 0)
+			return -1;
+		map_remove(&process->thread_numbers, record->tid);
+	}
 	if (process && !process->threads.count)
 		forget_process(processes, record->pid);
+	return 0;
 }
 
 static bool starts_afresh(const struct sideband_record *record)
@@ -150,7 +240,7 @@ int processes_apply(struct error *err, struct processes *processes,
 	struct origin origin = { record->time, sequence };
 
 	if (record->type == PERF_RECORD_EXIT)
-		apply_exit(processes, record);
+		return apply_exit(err, processes, record);
 	if (record->type != PERF_RECORD_COMM && record->type != PERF_RECORD_FORK &&
 	    !sideband_maps_code(record))
 		return 0;
@@ -169,31 +259,10 @@ int processes_apply(struct error *err, struct processes *processes,
 	return apply_mapping(err, process, record, origin);
 }
 
-static int compare_mappings(const void *left, const void *right)
+static int describe_process(struct error *err, struct process *process, struct record_list *records)
 {
-	const struct process_mapping *a = left, *b = right;
+	struct code_ranges code = process_code_ranges(process);
 
-	return compare_u64(a->start, b->start);
-}
-
-struct code_ranges process_code_ranges(struct process *process)
-{
-	if (!process || !process->mappings.count)
-		return (struct code_ranges){ 0 };
-	if (!process->is_sorted)
-		ARRAY_SORT(&process->mappings, compare_mappings);
-	process->is_sorted = true;
-
-	const struct process_mapping *first = process->mappings.items;
-	const struct process_mapping *last = &ARRAY_LAST(&process->mappings);
-
-	return (struct code_ranges){ first, process->mappings.count, first->start,
-				     last->start + last->size - first->start };
-}
-
-static int describe_process(struct error *err, const struct process *process,
-			    struct record_list *records)
-{
 	ARRAY_EACH(thread, &process->threads) {
 		struct sideband_record name = { .type = PERF_RECORD_COMM,
 						.pid = process->pid,
@@ -205,7 +274,8 @@ static int describe_process(struct error *err, const struct process *process,
 		if (record_list_add(err, records, &name, thread->origin.sequence) < 0)
 			return -1;
 	}
-	ARRAY_EACH(mapping, &process->mappings) {
+	for (size_t i = 0; i < code.count; i++) {
+		const struct process_mapping *mapping = code.ranges[i].mapping;
 		struct sideband_record record = {
 			.type = PERF_RECORD_MMAP2,
 			.misc = is_kernel_address(mapping->start) ? PERF_RECORD_MISC_KERNEL
@@ -228,10 +298,8 @@ static int describe_process(struct error *err, const struct process *process,
 int processes_describe(struct error *err, const struct processes *processes,
 		       struct record_list *records)
 {
-	for (size_t i = 0; processes->by_pid.slots && i <= processes->by_pid.mask; i++) {
-		const struct process *process = (struct process *)processes->by_pid.slots[i].value;
-
-		if (process && describe_process(err, process, records) < 0)
+	MAP_EACH(slot, &processes->by_pid) {
+		if (describe_process(err, (struct process *)slot->value, records) < 0)
 			return -1;
 	}
 	return 0;
@@ -239,7 +307,7 @@ int processes_describe(struct error *err, const struct processes *processes,
 
 void processes_free(struct processes *processes)
 {
-	for (size_t i = 0; processes->by_pid.slots && i <= processes->by_pid.mask; i++)
-		destroy_process((struct process *)processes->by_pid.slots[i].value);
+	MAP_EACH(slot, &processes->by_pid)
+		destroy_process((struct process *)slot->value);
 	map_free(&processes->by_pid);
 }

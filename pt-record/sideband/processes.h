@@ -18,33 +18,56 @@ struct process_thread {
 struct process_mapping {
 	uint64_t start, size, offset, device, inode;
 	uint32_t protection, flags;
-	char *path;
+	uint32_t image; /* the id of its ELF file, or 0 */
+	bool is_data; /* a stack or the heap, which is never code, executable or not */
+	bool has_run; /* a sample has shown a thread in it */
 	struct origin origin;
+	char path[];
+};
+
+struct code_range {
+	uint64_t start, size;
+	struct process_mapping *mapping;
+};
+
+/* What is known of a process's code that no file holds. It goes with the process, or its exec. */
+struct generated_code {
+	/* By address, since the last copy was made: when a sample first had it. `executed` has the
+	 * pages that threads were in, and `on_stacks` what may be return addresses. */
+	struct map executed, on_stacks;
+	struct map page_hashes; /* by address: of the last copy */
+	uint64_t copied_sequence, copied_at; /* of the sideband and on the perf clock, or 0 */
 };
 
 struct process {
 	uint32_t pid;
 	ARRAY(struct process_thread) threads;
-	ARRAY(struct process_mapping) mappings; /* without overlap */
-	bool is_sorted; /* by address */
+	struct map thread_numbers; /* by tid, from 1 */
+	void *mappings; /* the executable ones, without overlap, in a tree of tsearch(3) */
+	size_t mapping_count;
+	ARRAY(struct code_range) code; /* has room for all mappings; see process_code_ranges */
+	bool code_is_listed;
+	struct generated_code generated;
 };
 
-/* A process's mappings in order of address. It holds until they change. */
+/* A process's mappings of code in order of address. It holds until they change. */
 struct code_ranges {
-	const struct process_mapping *mappings;
+	const struct code_range *ranges;
 	size_t count;
 	uint64_t start, size; /* around them all */
 };
 
-static inline bool code_ranges_hold(const struct code_ranges *code, uint64_t address)
+/* NULL if the address is not code. */
+static inline struct process_mapping *code_ranges_find(const struct code_ranges *code,
+						       uint64_t address)
 {
-	const struct process_mapping *mapping = code->mappings;
+	const struct code_range *range = code->ranges;
 
 	if (address - code->start >= code->size)
-		return false;
+		return NULL;
 	for (size_t left = code->count; left > 1; left -= left / 2)
-		mapping += mapping[left / 2].start <= address ? left / 2 : 0;
-	return address - mapping->start < mapping->size;
+		range += range[left / 2].start <= address ? left / 2 : 0;
+	return address - range->start < range->size ? range->mapping : NULL;
 }
 
 /* A zeroed table is empty. */
@@ -55,7 +78,10 @@ struct processes {
 int processes_apply(struct error *err, struct processes *processes,
 		    const struct sideband_record *record, uint64_t sequence);
 struct process *processes_find(const struct processes *processes, uint32_t pid);
-/* `process` may be NULL. */
+/* In these three, `process` may be NULL. */
+struct process_mapping *process_mapping_at(const struct process *process, uint64_t address);
+/* The mapping there has proved to be no code, as one that holds a stack pointer has. */
+void process_note_data(struct process *process, uint64_t address);
 struct code_ranges process_code_ranges(struct process *process);
 /* Adds the records that would build the table anew. */
 int processes_describe(struct error *err, const struct processes *processes,

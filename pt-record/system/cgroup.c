@@ -9,8 +9,6 @@
 #include "common/io/files.h"
 #include "pt-record/system/proc.h"
 
-#define MOUNT_POINT "/sys/fs/cgroup"
-
 static int open_under(const char *folder, const char *name)
 {
 	char path[PATH_MAX];
@@ -29,7 +27,7 @@ static int open_under(const char *folder, const char *name)
 
 int cgroup_open(struct error *err, const char *name)
 {
-	static const char *const folders[] = { MOUNT_POINT "/perf_event/", MOUNT_POINT "/", "" };
+	static const char *const folders[] = { CGROUP_MOUNT "/perf_event/", CGROUP_MOUNT "/", "" };
 
 	for (size_t i = 0; *name && i < COUNT_OF(folders); i++) {
 		int fd = open_under(folders[i], name);
@@ -38,7 +36,7 @@ int cgroup_open(struct error *err, const char *name)
 			return fd;
 	}
 	return error_set(err,
-			 "there is no cgroup '%s'; give its folder under " MOUNT_POINT
+			 "there is no cgroup '%s'; give its folder under " CGROUP_MOUNT
 			 ", or its path in /proc/PID/cgroup",
 			 name);
 }
@@ -66,5 +64,38 @@ int cgroup_open_common(const id_list *pids)
 	    starts_with(text, "0::/.."))
 		return -1;
 	text[strcspn(text, "\n")] = '\0';
-	return open_under(MOUNT_POINT, text + strlen("0::"));
+	return open_under(CGROUP_MOUNT, text + strlen("0::"));
+}
+
+static bool lists_controller(char *list, const char *controller)
+{
+	for (const char *name; (name = strsep(&list, ","));) {
+		if (strcmp(name, controller) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Each line is NUMBER:CONTROLLERS:PATH. Version 2's has no controllers, and comes last. */
+char *cgroup_folder(uint32_t pid, const char *controller)
+{
+	AUTO(buffer_free) struct buffer groups = { 0 };
+	struct error unreadable;
+
+	if (file_read_all(&unreadable, proc_path(pid, "cgroup").text, MIB, &groups) < 0)
+		return NULL;
+	for (char *rest = (char *)buffer_text(&groups); rest && *rest;) {
+		char *group = strsep(&rest, "\n"), *folder;
+
+		strsep(&group, ":");
+
+		char *controllers = strsep(&group, ":");
+
+		if (!group || asprintf(&folder, CGROUP_MOUNT "/%s%s", controllers, group) < 0)
+			continue;
+		if (!*controllers || lists_controller(controllers, controller))
+			return folder;
+		free(folder);
+	}
+	return NULL;
 }

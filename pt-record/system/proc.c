@@ -2,15 +2,15 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/stat.h>
 
 #include "common/io/files.h"
+#include "pt-record/system/clock.h"
 
 #define TEXT_LIMIT (256 * MIB)
 #define VDSO_SIZE_LIMIT MIB
@@ -110,6 +110,13 @@ int proc_list_threads(struct error *err, uint32_t pid, id_list *tids)
 		       : error_errno(err, "cannot list the threads of process %u", pid);
 }
 
+int proc_list_descriptors(struct error *err, uint32_t tid, id_list *numbers)
+{
+	DIR *folder = opendir(proc_path(tid, "fd").text);
+
+	return folder ? list_numbers(err, folder, numbers) : 0;
+}
+
 bool proc_is_live(uint32_t tid)
 {
 	char first_letter;
@@ -185,6 +192,23 @@ int proc_describe_code(struct error *err, uint32_t pid, uint32_t tid, struct rec
 	return 0;
 }
 
+int proc_read_code(struct error *err, uint32_t pid, struct processes *table,
+		   struct code_ranges *ret)
+{
+	AUTO(record_list_free) struct record_list records = { 0 };
+
+	if (proc_describe_code(err, pid, proc_live_thread(pid), &records) < 0)
+		return -1;
+	ARRAY_EACH(listed, &records.records) {
+		struct sideband_record record = record_list_get(&records, listed);
+
+		if (processes_apply(err, table, &record, 0) < 0)
+			return -1;
+	}
+	*ret = process_code_ranges(processes_find(table, pid));
+	return 0;
+}
+
 int proc_describe(struct error *err, uint32_t pid, struct record_list *records)
 {
 	AUTO(array_free) id_list tids = { 0 };
@@ -202,66 +226,6 @@ int proc_read_arguments(struct error *err, uint32_t pid, struct buffer *argument
 {
 	read_text(proc_path(proc_live_thread(pid), "cmdline"), arguments);
 	return buffer_check(err, arguments);
-}
-
-/* Devices are not compared: overlay file systems and btrfs report another one to stat. */
-static int open_if_inode(const char *path, uint64_t inode)
-{
-	struct error ignored;
-	struct stat status;
-	AUTO(close_fd) int fd = file_open_regular(&ignored, path);
-
-	return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == inode ? take_fd(&fd) : -1;
-}
-
-static int open_under_root(uint32_t tid, const struct sideband_record *mapping)
-{
-	char path[PATH_MAX + sizeof(struct proc_path)];
-
-	snprintf(path, sizeof(path), "/proc/%u/root%s", tid, mapping->mmap.path);
-	return open_if_inode(path, mapping->mmap.inode);
-}
-
-/* A memfd has no path, and only root may open map_files. */
-static int open_through_descriptor(const struct sideband_record *mapping)
-{
-	DIR *folder = opendir(proc_path(mapping->tid, "fd").text);
-	AUTO(array_free) id_list numbers = { 0 };
-	struct error ignored;
-
-	if (!folder || list_numbers(&ignored, folder, &numbers) < 0)
-		return -1;
-	ARRAY_EACH(number, &numbers) {
-		struct proc_path link = proc_path(mapping->tid, "fd/%u", *number);
-		char target[PATH_MAX] = "";
-
-		if (readlink(link.text, target, sizeof(target) - 1) < 0 ||
-		    strcmp(target, mapping->mmap.path) != 0)
-			continue;
-
-		int fd = open_if_inode(link.text, mapping->mmap.inode);
-
-		if (fd >= 0)
-			return fd;
-	}
-	return -1;
-}
-
-int proc_open_mapped_file(const struct sideband_record *mapping, const id_list *neighbours)
-{
-	uint64_t start = mapping->mmap.start, end = start + mapping->mmap.size;
-	struct proc_path link =
-		proc_path(mapping->tid, "map_files/%" PRIx64 "-%" PRIx64, start, end);
-	struct proc_path executable = proc_path(mapping->tid, "exe");
-	const char *elsewhere[] = { link.text, executable.text, mapping->mmap.path };
-	int fd = open_under_root(mapping->tid, mapping);
-
-	for (size_t i = 0; fd < 0 && i < COUNT_OF(elsewhere); i++)
-		fd = open_if_inode(elsewhere[i], mapping->mmap.inode);
-	for (size_t i = 0; fd < 0 && i < neighbours->count; i++)
-		fd = open_under_root(neighbours->items[i], mapping);
-	return fd < 0 && strstr(mapping->mmap.path, " (deleted)") ? open_through_descriptor(mapping)
-								  : fd;
 }
 
 /* All 64-bit processes have the same one, so ours serves even when the process is gone. */
@@ -292,4 +256,26 @@ int proc_zombie_status(uint32_t pid)
 	if (!after_name || !starts_with(after_name, ") Z "))
 		return -1;
 	return (int)strtol(strrchr(after_name, ' '), NULL, 10); /* the last field */
+}
+
+uint64_t proc_start_time(uint32_t pid)
+{
+	const unsigned blanks_before = 20;
+	AUTO(buffer_free) struct buffer contents = { 0 };
+	const char *field = strrchr(read_text(proc_path(pid, "stat"), &contents), ')');
+
+	for (unsigned i = 0; field && i < blanks_before; i++)
+		field = strchr(field + 1, ' ');
+	if (!field)
+		return 0;
+	return clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) +
+	       strtoull(field, NULL, 10) * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+bool proc_reading_implies_exec(uint32_t tid)
+{
+	AUTO(buffer_free) struct buffer contents = { 0 };
+
+	return strtoul(read_text(proc_path(tid, "personality"), &contents), NULL, 16) &
+	       READ_IMPLIES_EXEC;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pt-record/settings/settings.h"
-#include "pt-record/sideband/record_list.h"
+#include "pt-record/sideband/processes.h"
 
 struct proc_path {
 	char text[96];
@@ -16,6 +16,10 @@ uint32_t proc_owner(uint32_t pid);
 /* The pid that the process itself sees, which differs in a container. */
 uint32_t proc_inner_pid(uint32_t pid);
 bool proc_is_debugged(uint32_t pid);
+/* On CLOCK_REALTIME; 0 if the process is gone. */
+uint64_t proc_start_time(uint32_t pid);
+/* Whether the kernel makes all of its readable memory executable, as for old 32-bit programs. */
+bool proc_reading_implies_exec(uint32_t tid);
 /* False for a zombie too. */
 bool proc_is_live(uint32_t tid);
 /* A thread through which to read the process. A main thread that has exited shows nothing. */
@@ -26,15 +30,16 @@ int proc_list_processes(struct error *err, id_list *pids);
 /* False inside a container, where other processes have no ids. */
 bool proc_sees_all_processes(void);
 int proc_list_threads(struct error *err, uint32_t pid, id_list *tids);
+int proc_list_descriptors(struct error *err, uint32_t tid, id_list *numbers);
 /* The COMM and MMAP2 records that the process would have caused, with time 0. */
 int proc_describe(struct error *err, uint32_t pid, struct record_list *records);
 /* Only the MMAP2 records, as the thread sees them. */
 int proc_describe_code(struct error *err, uint32_t pid, uint32_t tid, struct record_list *records);
+/* The code that is mapped now. `ret` points into `table`, which starts empty. */
+int proc_read_code(struct error *err, uint32_t pid, struct processes *table,
+		   struct code_ranges *ret);
 int proc_read_arguments(struct error *err, uint32_t pid, struct buffer *arguments);
 
-/* Opens the very file that is mapped, in a container or deleted. If its process has gone, one of
- * the `neighbours` may see the same files. Returns -1 if it cannot. */
-int proc_open_mapped_file(const struct sideband_record *mapping, const id_list *neighbours);
 /* NULL if it cannot be had. */
 struct elf_file *proc_copy_vdso(const struct sideband_record *mapping);
 

@@ -32,7 +32,11 @@ static bool parse_region(char *line, uint64_t address, struct memory_region *ret
 	if (!fields[4] || strlen(fields[1]) < 4 || address < strtoull(fields[0], &line, 16) ||
 	    *line != '-' || address >= strtoull(line + 1, NULL, 16))
 		return false;
-	*ret = (struct memory_region){ strtoull(fields[4], NULL, 10), fields[1][1] == 'w',
+
+	uint64_t major = strtoull(fields[3], &line, 16);
+
+	*ret = (struct memory_region){ major << 32 | strtoull(line + (*line == ':'), NULL, 16),
+				       strtoull(fields[4], NULL, 10), fields[1][1] == 'w',
 				       fields[1][3] == 's' };
 	return true;
 }

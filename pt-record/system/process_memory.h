@@ -15,6 +15,7 @@ static inline bool memory_read_u64(uint32_t tid, uint64_t address, uint64_t *ret
 }
 
 struct memory_region {
+	uint64_t device; /* major << 32 | minor */
 	uint64_t inode; /* 0 if no file is mapped there */
 	bool is_writable, is_shared;
 };

@@ -1,14 +1,14 @@
 #include "pt-record/system/program_files.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "common/io/files.h"
 #include "pt-record/system/helper.h"
 #include "pt-record/system/proc.h"
+#include "pt-record/system/target_files.h"
 
 static int check_runnable(const char *path)
 {
@@ -43,19 +43,6 @@ int program_find(struct error *err, const char *command, char **ret)
 	}
 	errno = failure;
 	return error_errno(err, "cannot run %s", command);
-}
-
-bool program_changes_identity(const char *path)
-{
-	const mode_t sets_group = S_ISGID | S_IXGRP;
-	struct statvfs mount;
-	struct stat status;
-
-	if (stat(path, &status) < 0 || statvfs(path, &mount) < 0 || (mount.f_flag & ST_NOSUID) ||
-	    prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
-		return false;
-	return ((status.st_mode & S_ISUID) && status.st_uid != geteuid()) ||
-	       ((status.st_mode & sets_group) == sets_group && status.st_gid != getegid());
 }
 
 static bool is_same_path(const char *path, const char *name)
@@ -184,6 +171,16 @@ static int load_for_command(struct error *err, struct program_files *files, cons
 	return 0;
 }
 
+static bool has_perf_map(uint32_t pid)
+{
+	AUTO(close_fd) int folder = target_open_tmp(pid);
+	struct stat status;
+	char name[32];
+
+	snprintf(name, sizeof(name), "perf-%u.map", proc_inner_pid(pid));
+	return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 static int load_for_process(struct error *err, struct program_files *files, uint32_t pid)
 {
 	AUTO(record_list_free) struct record_list records = { 0 };
@@ -192,8 +189,7 @@ static int load_for_process(struct error *err, struct program_files *files, uint
 	struct error ignored;
 
 	files->program = "the process";
-	files->has_jit_names |=
-		access(proc_path(pid, "root/tmp/perf-%u.map", proc_inner_pid(pid)).text, F_OK) == 0;
+	files->has_jit_names |= has_perf_map(pid);
 	if (readlink(link.text, executable, sizeof(executable) - 1) > 0 &&
 	    add_file(err, files, file_open_regular(&ignored, link.text), executable) < 0)
 		return -1;
@@ -205,7 +201,7 @@ static int load_for_process(struct error *err, struct program_files *files, uint
 		files->has_jit_names |=
 			sideband_maps_code(&record) && ends_with(record.mmap.path, ".dump");
 		if (sideband_maps_code(&record) && record.mmap.inode &&
-		    add_file(err, files, proc_open_mapped_file(&record, &(id_list){ 0 }),
+		    add_file(err, files, target_open_mapped_file(&record, &(id_list){ 0 }),
 			     record.mmap.path) < 0)
 			return -1;
 	}

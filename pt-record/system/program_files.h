@@ -20,9 +20,6 @@ struct program_files {
 /* Searches PATH as a shell does. On failure errno_value is ENOENT or EACCES. The caller frees. */
 int program_find(struct error *err, const char *command, char **ret);
 
-/* True if running it would give this process another user or group. */
-bool program_changes_identity(const char *path);
-
 /* By its path, or by the last part of that, before or after links are followed. */
 bool program_file_is_named(const struct elf_file *file, uint64_t inode, const char *name);
 

@@ -4,31 +4,17 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "common/io/files.h"
-#include "pt-record/system/proc.h"
+#include "pt-record/system/cgroup.h"
 
-/* Each line is NUMBER:CONTROLLERS:PATH. Version 2's has no controllers, and comes last. */
 static int open_statistics(uint32_t pid)
 {
-	AUTO(buffer_free) struct buffer groups = { 0 };
-	struct error unreadable;
+	AUTO(free_memory) char *folder = cgroup_folder(pid, "cpu");
+	char path[PATH_MAX];
 
-	if (file_read_all(&unreadable, proc_path(pid, "cgroup").text, MIB, &groups) < 0)
+	if (!folder)
 		return -1;
-	for (char *rest = (char *)buffer_text(&groups); rest && *rest;) {
-		char *group = strsep(&rest, "\n"), path[PATH_MAX];
-
-		strsep(&group, ":");
-
-		const char *controllers = strsep(&group, ":");
-
-		if (!group || (*controllers && strcmp(controllers, "cpu") != 0 &&
-			       !starts_with(controllers, "cpu,")))
-			continue;
-		snprintf(path, sizeof(path), "/sys/fs/cgroup/%s%s/cpu.stat", controllers, group);
-		return open(path, O_RDONLY | O_CLOEXEC);
-	}
-	return -1;
+	snprintf(path, sizeof(path), "%s/cpu.stat", folder);
+	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 static uint64_t read_total(int statistics)

@@ -280,6 +280,15 @@ void call_timer_forget(struct call_timer *timer, uint64_t time)
 	}
 }
 
+uint64_t call_timer_oldest_entry(const struct call_timer *timer)
+{
+	uint64_t oldest = UINT64_MAX;
+
+	ARRAY_EACH(call, &timer->calls)
+		oldest = min_u64(oldest, call->entry.time);
+	return oldest;
+}
+
 uint64_t call_timer_untimed(const struct call_timer *timer)
 {
 	uint64_t count = timer->abandoned;

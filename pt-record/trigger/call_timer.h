@@ -64,6 +64,8 @@ void call_timer_sweep(struct call_timer *timer, uint64_t time);
 void call_timer_unwatch(struct call_timer *timer, uint64_t return_address);
 /* Gives up on the calls that had begun by `time`, whose returns may have been lost. */
 void call_timer_forget(struct call_timer *timer, uint64_t time);
+/* When the oldest open call began, or UINT64_MAX. */
+uint64_t call_timer_oldest_entry(const struct call_timer *timer);
 /* Calls whose return was watched for, and has not been seen. */
 uint64_t call_timer_untimed(const struct call_timer *timer);
 void call_timer_free(struct call_timer *timer);

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 BENCHMARKS = ("decoder", "pipeline", "large_programs", "archive", "store", "scaling",
-              "symbolizer", "unwinder", "export_cost", "recorder", "sample_engine", "waits")
+              "symbolizer", "unwinder", "export_cost", "recorder", "sample_engine", "recorder_memory", "waits")
 
 
 def main(folder: str, *names: str) -> None:

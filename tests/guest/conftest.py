@@ -4,6 +4,7 @@ a guest that stays up, so `-k` runs only the scenarios that are asked for."""
 import os
 from pathlib import Path
 
+import planted
 import pytest
 from guest.machine import HERE, KERNELS, Guest
 from harness import BUILD, build_program, corpus, need, record, run, test_tool
@@ -47,6 +48,8 @@ def files(tmp_path_factory):
         "bin/strace": run("which", "strace").stdout.decode().strip(),
         "bin/script": script(),
         "bin/visitor": build_program(HERE / "visitor.c", "-O2", "-pthread", "-D_GNU_SOURCE"),
+        "bin/secrets": planted.program(executable_stack=True),
+        "bin/confined": build_program("record/confined.c", "-O2", "-static", "-D_GNU_SOURCE"),
         "bin/replay": build_program("record/replay.c", "-O2", "-D_GNU_SOURCE", "-fPIE", "-pie"),
         "lib/old_kernel.so": build_program(HERE / "old_kernel.c", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE"),
         "lib/plugin.so": plugin(),

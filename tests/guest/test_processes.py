@@ -109,12 +109,12 @@ def test_a_killed_recorder_leaves_the_target_and_pt_unharmed(guest):
     assert outcome.text("target-status") == "5\n"
 
 
-def test_a_closed_output_detaches_quietly(guest):
+def test_a_closed_output_detaches_and_says_so(guest):
     outcome = guest.run("""
         start_target script background touch=started await=end
         pt-record attach -p $target --full-execution --embed none 2> messages | head -c 100 > /dev/null
         touch end; wait $target; echo $? > target-status""")
-    assert outcome.messages == ""
+    assert "went away" in outcome.messages
     assert outcome.text("target-status") == "0\n"
 
 

@@ -7,7 +7,7 @@ import perfetto
 import pytest
 from guest.reading import blocks_by_thread, summary
 from harness import decode, export, rows, symbolized
-from recordings import hits, info, items
+from recordings import files_with_code, hits, info
 
 # `old` exists before the recording and `brief` comes and goes in it. `asleep` never runs.
 NEIGHBOURS = """
@@ -26,12 +26,6 @@ def named(recording):
 
 def thread_names(recording):
     return {line.split("/")[0]: line.split(" ", 1)[1] for line in info(recording)["thread"]}
-
-
-def files_with_code(recording):
-    listed = items(recording, "image", "part")
-    paths = {item["id"]: item["path"] for item in listed if item["item"] == "image"}
-    return {paths[item["image"]] for item in listed if item["item"] == "part"}
 
 
 def record_neighbours(guest, options):

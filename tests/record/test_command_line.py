@@ -86,9 +86,9 @@ def test_a_full_disk_is_an_error_and_the_command_runs_to_its_end():
     run("pt-record", "verify", "t", status=3)
 
 
-def test_a_closed_pipe_is_no_error():
-    done = shell(f"pt-record --engine software --full-execution -- {script()} spin=999999 exit=4 | true", status=4)
-    assert done.stderr == ""
+def test_a_closed_pipe_is_an_error_and_the_command_runs_to_its_end():
+    done = shell(f"pt-record --engine software --full-execution -- {script()} spin=999999 touch=ran | true", status=125)
+    assert "went away before it had the whole recording" in done.stderr and Path("ran").exists()
 
 
 def test_ready_fd_gets_a_line_and_is_closed():

@@ -20,9 +20,9 @@ def program(name="tiny"):
                                           f"-Wl,--defsym={name}=1"), name)).resolve()
 
 
-def stored(name="tiny", output="thin.ptrec"):
+def stored(name="tiny", output="thin.ptrec", store="code"):
     path = program(name)
-    record(path, options=["--full-execution", "--store", "code"], output=output)
+    record(path, options=["--full-execution", "--store", store], output=output)
     path.unlink()
     return output
 
@@ -33,7 +33,7 @@ def events(recording, *options, status=0, **more):
 
 
 def entries():
-    return sorted(Path("code").glob("*"))
+    return sorted(Path("code").glob("*.ptcode"))
 
 
 def test_a_stored_recording_decodes_from_a_store_that_has_moved():
@@ -51,7 +51,7 @@ def test_many_recorders_at_once_store_each_file_once():
                  for number in range(4)]
     assert [recorder.wait() for recorder in recorders] == [0] * 4
     assert len(entries()) == run("pt-record", "info", "0.ptrec").stdout.count(b"\nimage:")
-    assert len(list(Path("code").iterdir())) == len(entries())
+    assert {path.suffix for path in Path("code").iterdir()} == {".ptcode", ".ptstore"}
     run("pt-record", "verify", "--store", "code", *Path().glob("*.ptrec"))
     assert Path("0.ptrec").stat().st_size < sum(entry.stat().st_size for entry in entries()) / 10
 
@@ -105,8 +105,8 @@ def test_a_damaged_entry_is_found_and_the_next_recording_mends_it(harm):
     assert entry.name in run("pt-record", "verify", "--store", "code", "thin.ptrec", status=3).stderr
     if harm != "rewrite":  # its checksums hold, and only the hash tells
         assert entry.name in events("thin.ptrec", "--store", "code", status=3)[1]
-        stored(output="again.ptrec")
-        run("pt-record", "verify", "--store", "code", "thin.ptrec")
+    stored(output="again.ptrec")
+    run("pt-record", "verify", "--store", "code", "thin.ptrec", "again.ptrec")
 
 
 def test_prune_removes_only_what_no_recording_uses():
@@ -118,7 +118,7 @@ def test_prune_removes_only_what_no_recording_uses():
     run("pt-record", "prune", "code", "thin.ptrec", "other.ptrec")
     assert len(entries()) == len(kept) + 1
     run("pt-record", "prune", "code", "thin.ptrec")
-    assert entries() == kept
+    assert entries() == kept and Path("code/notes.txt").exists()
 
 
 def test_prune_removes_nothing_when_in_doubt():
@@ -136,6 +136,57 @@ def test_prune_removes_nothing_when_in_doubt():
     assert entries() == before
 
 
+def test_prune_removes_nothing_for_recordings_of_another_store_or_of_none():
+    stored()
+    stored("other", "other.ptrec")
+    stored("third", "lacking.ptrec", store="elsewhere")
+    stored("tiny", "subset.ptrec", store="elsewhere")
+    record(program(), output="whole.ptrec")
+    record(program(), options=["--embed", "none"], output="bare.ptrec")
+    before = entries()
+    for wrong, reason in [(["lacking.ptrec"], "lacks"), (["subset.ptrec"], "another store"),
+                          (["whole.ptrec"], "uses no store"), (["bare.ptrec"], "none of the recordings"),
+                          (["thin.ptrec", "subset.ptrec"], "another store"), (["thin.ptrec", "whole.ptrec"], "uses no store")]:
+        complaint = run("pt-record", "prune", "code", *wrong, status=1).stderr
+        assert reason in complaint and "nothing was removed" in complaint
+    assert entries() == before
+
+
+def test_a_store_that_was_moved_or_merged_is_pruned():
+    stored()
+    stored("other", "other.ptrec")
+    stored("third", "third.ptrec", store="elsewhere")
+    run("sh", "-c", "mv code moved && cp elsewhere/* moved")
+    assert "removed 1 file" in run("pt-record", "prune", "moved", "thin.ptrec", "third.ptrec").stderr
+    run("pt-record", "verify", "--store", "moved", "thin.ptrec", "third.ptrec")
+
+
+def test_pack_gives_a_recording_to_a_store_only_if_that_has_its_code():
+    stored()
+    assert "lacks the code" in run("pt-record", "pack", "--store", "new", "thin.ptrec", "-o", "out", status=1).stderr
+    shutil.copy(entries()[0], "new")
+    run("pt-record", "prune", "new", "thin.ptrec", status=1)
+    run("pt-record", "pack", "--store", "new", "thin.ptrec", "-o", "thin.ptrec")
+    run("pt-record", "prune", "new", "thin.ptrec")
+    assert not Path("out").exists()
+
+
+def test_parts_that_come_long_after_their_image_are_stored_and_unpacked():
+    record("true", output="early.ptrec")
+    data = Path("early.ptrec").read_bytes()
+    first_kinds = (b"INFO", b"IMAG")
+    in_order = sorted(streams.chunks(data), key=lambda chunk: chunk.type not in first_kinds)
+    Path("late.ptrec").write_bytes(data[:streams.FILE_HEADER_SIZE] + b"".join(data[each.start:each.end] for each in in_order))
+    files = {}
+    for name in ("early", "late"):
+        run("pt-record", "unpack", f"{name}.ptrec", name)
+        run("pt-record", "pack", "--store", f"{name}/code", f"{name}.ptrec", "-o", f"{name}/thin")
+        assert b"IDAT" not in {chunk.type for chunk in streams.chunks(Path(name, "thin").read_bytes())}
+        files[name] = {path.relative_to(name): path.read_bytes() for pattern in ("symfs/**/*", "code/*.ptcode")
+                       for path in Path(name).glob(pattern) if path.is_file()}
+    assert files["early"] == files["late"] and len(files["late"]) >= 6
+
+
 def test_a_store_that_cannot_be_made_stops_the_run_before_it_starts():
     done = run("pt-record", "run", "--engine", "software", "--store", "no/such", "-o", "t.ptrec", "--", "touch", "ran",
                status=125)
@@ -146,3 +197,13 @@ def test_the_sample_of_a_stored_recording():
     samples = ROOT / "tests/samples"
     assert events(samples / "stored-v1.ptrec", "--store", samples / "store", "--strict") == events(SAMPLE)
     run("pt-record", "verify", "--store", samples / "store", samples / "stored-v1.ptrec")
+
+
+def test_the_sample_of_a_recording_that_knows_its_store():
+    samples = ROOT / "tests/samples"
+    shutil.copytree(samples / "store", "code")
+    assert events(samples / "stored-with-id-v1.ptrec", "--store", "code", "--strict") == events(SAMPLE)
+    run("pt-record", "prune", "code", samples / "stored-with-id-v1.ptrec", status=1)
+    run("pt-record", "prune", "code", samples / "stored-v1.ptrec")
+    Path("code/0123456789abcdef.ptstore").touch()
+    run("pt-record", "prune", "code", samples / "stored-with-id-v1.ptrec")

@@ -149,8 +149,8 @@ def test_killed_recorder_leaves_no_whole_looking_file():
         wait_for_line(process.stdout, b"done\n")
         process.kill()
         process.wait()
-    assert b"earlier" in folder_contents().values()
-    assert run("pt-record", "verify", "t.ptrec", status=None).returncode in (1, 3)
+    assert Path("t.ptrec").read_bytes() == b"earlier"
+    run("pt-record", "verify", "t.ptrec.partial", status=3)
 
 
 def test_recorder_on_a_full_disk():
@@ -158,9 +158,9 @@ def test_recorder_on_a_full_disk():
     Path("t.ptrec").write_bytes(b"earlier")
     done = run("prlimit", "--fsize=100000", *RECORD, "--full-execution", "-o", "t.ptrec", "--",
                worker(), 5, status=125)
-    assert "t.ptrec" in done.stderr
-    assert Path("t.ptrec.old").read_bytes() == b"earlier"
-    run("pt-record", "verify", "t.ptrec", status=3)
+    assert "t.ptrec.partial" in done.stderr
+    assert Path("t.ptrec").read_bytes() == b"earlier"
+    run("pt-record", "verify", "t.ptrec.partial", status=3)
 
 
 def test_recorder_that_cannot_start_keeps_the_earlier_recordings():

@@ -4,6 +4,7 @@
 #include "common/util/units.h"
 #include "pt-record/engines/pt/device.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/memory_limit.h"
 
 /* Bytes of trace in a millisecond of busy code. The first is that of a trace from a Skylake CPU;
  * cycle counts are taken to triple it. */
@@ -11,8 +12,9 @@
 #define BYTES_PER_MS_WITH_CYCLES (3 * BYTES_PER_MS)
 /* A slow call is longer than the threshold, and the trace runs on until the ring is stopped. */
 #define CALL_MARGIN 2
+#define SMALLEST_CHOSEN_RING (128 * KIB)
 #define LARGEST_CHOSEN_RING (256 * MIB)
-/* The rings take at most this part of the machine's memory, and a snapshot as much again. */
+/* The rings take at most this part of the memory, and a snapshot as much again. */
 #define MEMORY_DIVISOR 32
 #define SMALLEST_FULL_RING (8 * KIB)
 
@@ -31,12 +33,13 @@ static bool follows_threshold(const struct engine_context *context)
 
 size_t ring_size_wanted(const struct engine_context *context, size_t ring_count)
 {
-	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-	uint64_t limit = min_u64(memory / MEMORY_DIVISOR / ring_count,
+	uint64_t limit = min_u64(memory_limit() / MEMORY_DIVISOR / ring_count,
 				 pt_device_capability(SCATTERED_RINGS) ? LARGEST_CHOSEN_RING
 								       : LARGEST_CONTIGUOUS_RING);
 	size_t size = context->settings->ring_size ?: DEFAULT_RING_SIZE;
 
+	while (!context->settings->ring_size && size > limit && size > SMALLEST_CHOSEN_RING)
+		size /= 2;
 	while (follows_threshold(context) && 2 * size <= limit &&
 	       time_held(context, size) / CALL_MARGIN < context->settings->slower_than)
 		size *= 2;

@@ -1,16 +1,13 @@
 #include "pt-record/engines/sample/sample_engine.h"
 
-#include <inttypes.h>
 #include <sys/ioctl.h>
 
 #include "common/util/notice.h"
 #include "pt-record/perf/event.h"
 #include "pt-record/perf/monitor.h"
 #include "pt-record/system/clock.h"
-#include "pt-record/system/kernel_settings.h"
 
 #define SAMPLE_WINDOW (3 * NS_PER_SECOND)
-#define RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
 
 /* Sampling goes on meanwhile, so a snapshot leaves no hole. */
 static int copy_rings(struct error *err, struct engine *engine, struct snapshot *snapshot)
@@ -52,19 +49,12 @@ static void destroy(struct engine *engine)
 static int check_settings(struct error *err, const struct settings *settings)
 {
 	const char *option = settings_trace_option(settings);
-	uint64_t limit = (uint64_t)kernel_setting(RATE_SETTING, 10, INT64_MAX);
 	struct perf_event_attr kernel = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 
 	if (option)
 		return error_usage(err,
 				   "%s needs Intel PT hardware; the sample engine does not have it",
 				   option);
-	if (settings_sample_rate(settings) > limit)
-		return error_set(
-			err,
-			"the kernel allows %" PRIu64
-			" samples a second; lower --sample-rate, or raise kernel.perf_event_max_sample_rate",
-			limit);
 	kernel.exclude_kernel = 0;
 	return settings->traces_kernel && !sampler_may_see_kernel() ? event_refused(err, &kernel, 0)
 								    : 0;

@@ -49,13 +49,9 @@ static struct sideband_record random_record(uint32_t process, uint64_t time)
 
 static uint64_t offset_at(const struct process *process, uint64_t address)
 {
-	for (size_t i = 0; process && i < process->mappings.count; i++) {
-		const struct process_mapping *mapping = &process->mappings.items[i];
+	const struct process_mapping *mapping = process_mapping_at(process, address);
 
-		if (address - mapping->start < mapping->size)
-			return mapping->offset + address - mapping->start;
-	}
-	return 0;
+	return mapping ? mapping->offset + address - mapping->start : 0;
 }
 
 static void check_replay(const struct history *history)
@@ -116,6 +112,13 @@ static void check_switches(void)
 	record_list_clear(&records);
 	CHECK(history_collect(&err, &history, 0, STEPS - 4, &records) == 0);
 	CHECK_EQUAL(records.records.count, 4);
+
+	/* Each CPU keeps the switch that says who was running at the time that is given. */
+	record_list_clear(&records);
+	CHECK(history_forget(&err, &history, STEPS - 9) == 0);
+	CHECK(history_collect(&err, &history, 0, 0, &records) == 0);
+	CHECK_EQUAL(records.records.count, 10 + CPUS);
+	CHECK_EQUAL(history_common_horizon(&history), STEPS - 10);
 }
 
 int main(void)

@@ -21,7 +21,8 @@ static const struct sample_layout layout = {
 };
 
 static struct error err;
-static struct sample_ring ring = { .size_limit = 4 * KIB };
+static struct sample_ring ring;
+static struct processes processes;
 static size_t sample_count;
 
 static void add(enum sample_cause cause, uint32_t tid, uint64_t time)
@@ -39,8 +40,11 @@ static void add(enum sample_cause cause, uint32_t tid, uint64_t time)
 				 .stack = SPAN_OF(stack),
 				 .stack_room = sizeof(stack) };
 
-	CHECK(sample_ring_add(&err, &ring, (struct sample_kind){ cause, .layout = layout },
-			      &sample) == 0);
+	AUTO(buffer_free) struct buffer packed = { 0 };
+
+	packed_sample_append(&packed, (struct sample_kind){ cause, .layout = layout }, &sample,
+			     processes_find(&processes, PID), 0);
+	CHECK(packed.size && sample_ring_add(&err, &ring, packed_sample_next(&packed, NULL)) == 0);
 }
 
 static bool holds(struct span got, struct span wanted)
@@ -91,7 +95,12 @@ int main(void)
 						     .path = "/a" } };
 	struct sample_copy first = { 0 }, second = { 0 };
 
-	CHECK(sample_ring_note(&err, &ring, &mapping) == 0);
+	sample_ring_init(&ring, 0, 4 * KIB);
+	CHECK(processes_apply(&err, &processes, &mapping, 0) == 0);
+	/* An executable stack is no code, so the word that points far down it is dropped. */
+	mapping.mmap = (typeof(mapping.mmap)){ STACK - 2 * MIB, 4 * MIB, .protection = PROT_EXEC,
+					       .path = "//anon" };
+	CHECK(processes_apply(&err, &processes, &mapping, 0) == 0);
 	note_switch(2, PERF_RECORD_MISC_SWITCH_OUT);
 	add(SAMPLE_SWITCH, SLEEPER, 1);
 	for (uint64_t time = 3; time <= 1000; time++)
@@ -114,5 +123,6 @@ int main(void)
 	sample_copy_free(&first);
 	sample_copy_free(&second);
 	sample_ring_free(&ring);
+	processes_free(&processes);
 	return 0;
 }

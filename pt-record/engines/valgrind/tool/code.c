@@ -5,6 +5,7 @@
 
 #include <pub_tool_aspacemgr.h>
 #include <pub_tool_hashtable.h>
+#include <pub_tool_machine.h>
 #include <pub_tool_rangemap.h>
 
 enum range_state {
@@ -24,6 +25,7 @@ struct page {
 extern const char __executable_start[], etext[];
 
 extern void VG_(discard_translations)(Addr start, ULong size, const HChar *who);
+extern Addr VG_(brk_base), VG_(brk_limit);
 
 static RangeMap *ranges;
 static VgHashTable *pages;
@@ -191,6 +193,23 @@ static Bool changed_where_it_ran(const struct page *page)
 	return False;
 }
 
+/* A thread may be on another stack than its own, as a fiber is. */
+static Bool is_stack_or_heap(Addr base)
+{
+	Addr stack_pointer, top;
+	ThreadId id;
+
+	VG_(thread_stack_reset_iter)(&id);
+	while (VG_(thread_stack_next)(&id, &stack_pointer, &top)) {
+		if ((base <= top && top - base < VG_(thread_get_stack_size)(id)) ||
+		    VG_(am_find_nsegment)(stack_pointer) == VG_(am_find_nsegment)(base))
+			return True;
+	}
+	return base + VKI_PAGE_SIZE > VG_(brk_base) && base < VG_(brk_limit);
+}
+
+/* Of a stack or the heap, only the instructions themselves are sent, such as the trampoline of a
+ * nested function. Any other page is sent whole, which spares a message for each new block. */
 static void will_run_in_page(Addr base, UInt offset, UInt size)
 {
 	struct page *page = VG_(HT_lookup)(pages, base);
@@ -205,7 +224,10 @@ static void will_run_in_page(Addr base, UInt offset, UInt size)
 		const NSegment *segment = VG_(am_find_nsegment)(base);
 		Bool replaces = is_new ? segment->kind == SkFileC : changed_where_it_ran(page);
 
-		VG_(memcpy)(page->sent, (const void *)base, VKI_PAGE_SIZE);
+		if (is_stack_or_heap(base))
+			VG_(memcpy)(page->sent + offset, (const void *)(base + offset), size);
+		else
+			VG_(memcpy)(page->sent, (const void *)base, VKI_PAGE_SIZE);
 		send_page(page, replaces);
 	} else if (announces_new_code) {
 		ask_for_triggers();

@@ -1,0 +1,32 @@
+#include "common/arch/calls.h"
+
+bool ends_in_direct_call(struct span code, int32_t *ret)
+{
+	const size_t size = 5;
+	struct cursor call = cursor_within(code, LONGEST_CALL - size, size);
+	uint8_t opcode = cursor_u8(&call);
+
+	*ret = (int32_t)cursor_u32(&call);
+	return opcode == 0xe8;
+}
+
+/* The length of call *operand, by its ModRM and SIB bytes; 0 if it is another instruction. */
+static size_t indirect_call_size(struct cursor code)
+{
+	uint8_t opcode = cursor_u8(&code), modrm = cursor_u8(&code), mode = modrm >> 6;
+	bool has_sib = mode != 3 && (modrm & 7) == 4;
+	uint8_t base = (has_sib ? cursor_u8(&code) : modrm) & 7;
+
+	if (opcode != 0xff || (modrm >> 3 & 7) != 2)
+		return 0;
+	return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
+}
+
+bool ends_in_indirect_call(struct span code)
+{
+	for (size_t size = 2; size <= LONGEST_CALL; size++) {
+		if (indirect_call_size(cursor_within(code, LONGEST_CALL - size, size)) == size)
+			return true;
+	}
+	return false;
+}

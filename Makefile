@@ -193,7 +193,7 @@ clean:
 ROOT = $(DESTDIR)$(PREFIX)
 COMPLETIONS = $(ROOT)/share/bash-completion/completions
 RELEASE := pt-tools-$(VERSION)
-RELEASED := $(TOOLS) common tests docs Makefile README.md CONTRIBUTING.md LICENSE \
+RELEASED := $(TOOLS) common tests docs Makefile README.md CHANGELOG.md CONTRIBUTING.md LICENSE \
 	.ci .packaging .clang-format .clang-tidy .gitignore
 
 .PHONY: install uninstall static dist deb
@@ -202,7 +202,7 @@ install: all
 	if [ -e $(VALGRIND_TOOL) ]; then install -D -t "$(ROOT)/libexec/pt-tools" $(VALGRIND_TOOL); fi
 	install -D -m 644 -t "$(ROOT)/include/pt-tools" pt-record/include/pt-tools/*.h
 	install -D -m 644 -t "$(ROOT)/share/man/man1" $(foreach tool,$(TOOLS),$(tool)/$(tool).1)
-	install -D -m 644 -t "$(ROOT)/share/doc/pt-tools" README.md LICENSE
+	install -D -m 644 -t "$(ROOT)/share/doc/pt-tools" README.md CHANGELOG.md LICENSE
 	install -D -m 644 -t "$(ROOT)/share/doc/pt-tools/docs" $(wildcard docs/*.*)
 	for tool in $(TOOLS); do \
 		install -D -m 644 .packaging/completion.bash "$(COMPLETIONS)/$$tool" || exit; \

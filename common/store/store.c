@@ -255,7 +255,7 @@ static int write_entry(struct error *err, const struct store *store,
 		{ CAPTURE_INFO, .info.writer = "pt-record " PT_TOOLS_VERSION },
 		{ CAPTURE_IMAGE,
 		  .image = { 1, .size = image->size, image->build_id, image->path } },
-		{ CAPTURE_REFERENCE, .reference = { 1, reference->hash } },
+		{ CAPTURE_REFERENCE, .reference = { 1, .hash = reference->hash } },
 	};
 	char path[PATH_MAX];
 

@@ -30,25 +30,29 @@ static uint64_t reach(const struct recorder *recorder, uint64_t start, bool with
 }
 
 /* Drops what no snapshot can reach any more, so that memory stays level while the recorder waits.
- * It counts from the last time that it was called: the recorder may have been stopped since, and
- * the target's exit, which is about to get a snapshot, be long past. How far a trace reaches is not
- * known until it is copied, so there only the limits on size hold. */
+ * It counts from its own last run: the recorder may have been stopped since, and the target's exit,
+ * which is about to get a snapshot, be long past. */
 static int forget_the_past(struct error *err, struct recorder *recorder, bool tick)
 {
+	const struct capture_info *info = &recorder->info;
+
 	if (!tick || recorder->latest_time < recorder->forgot_at + FORGETTING_INTERVAL)
 		return 0;
 
-	uint64_t horizon = capture_has_only_samples(&recorder->info)
-				   ? max_u64(reach(recorder, recorder->forgot_at, true),
-					     recorder->samples.overwritten_until)
-				   : 0;
+	/* Modelled clocks differ between threads. */
+	uint64_t of_samples = info->sample_period && !info->modelled_time
+				      ? max_u64(reach(recorder, recorder->forgot_at, true),
+						recorder->samples.overwritten_until)
+				      : 0;
+	/* How far a trace reaches is not known until it is copied. */
+	uint64_t of_all = capture_has_only_samples(info) ? of_samples : 0;
 
 	recorder->forgot_at = recorder->latest_time;
-	timed_calls_forget(&recorder->trigger.timed, horizon);
-	deferred_code_forget(&recorder->deferred, horizon);
-	return sample_ring_forget(err, &recorder->samples, horizon) < 0
+	timed_calls_forget(&recorder->trigger.timed, of_all);
+	deferred_code_forget(&recorder->deferred, of_all);
+	return sample_ring_forget(err, &recorder->samples, of_samples) < 0
 		       ? -1
-		       : history_forget(err, &recorder->history, horizon);
+		       : history_forget(err, &recorder->history, of_all);
 }
 
 /* Without its context switches, a sample could not be placed. */

@@ -44,7 +44,7 @@ def keeping() -> Rows:
     with redis() as server, started(*server.load("-l", "-c", 4), stdout=DEVNULL):
         options = ["pt-record", "attach", "-p", str(server.pid), *SAMPLE, "--trigger", "processCommand",
                    "--slower-than", "2ms", "--duration", "30s", "-o", "kept.ptrec"]
-        with started("redis-cli", "-p", server.port, "-r", -1, "-i", 0.1, "eval", "for i=1,1e6 do end", 0, stdout=DEVNULL):
+        with started("redis-cli", "-p", server.port, "-r", -1, "-i", "0.1", "eval", "for i=1,1e6 do end", 0, stdout=DEVNULL):
             each, kept = peak_mib(*options, "--max-snapshots", "200"), peak_mib(*options, "--keep-slowest", "200")
     return [("Redis under load: peak memory of `--keep-slowest 200`, against `--max-snapshots 200`",
              f"{kept / each:.2f} times ({kept:.0f} and {each:.0f} MiB)", "at most 4")]

@@ -38,9 +38,11 @@ int main(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	if (strcmp(argv[1], "mappings") == 0) {
 		/* Neighbours with the same protection would be merged. */
-		for (long i = 0; i < number; i++)
-			mmap(NULL, 4096, PROT_EXEC | PROT_READ | (i % 2 ? PROT_WRITE : 0),
-			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		for (long i = 0; i < number; i++) {
+			if (mmap(NULL, 4096, PROT_EXEC | PROT_READ | (i % 2 ? PROT_WRITE : 0),
+				 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
+				return 1;
+		}
 		printf("%ld\n", number);
 		return pause();
 	}

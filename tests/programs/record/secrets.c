@@ -111,7 +111,7 @@ static void plant_in_mappings(void)
 }
 
 /* Code runs on the heap, and on an executable stack, right beside the secrets there. */
-KEPT void handle(char *on_stack)
+KEPT void handle(void (*on_stack)(void))
 {
 	char *volatile pointers[MOST_KINDS];
 	register long in_register __asm__("r15");
@@ -123,7 +123,7 @@ KEPT void handle(char *on_stack)
 	generated(spin);
 	on_heap();
 	if (on_stack)
-		((void (*)(void))on_stack)();
+		on_stack();
 	__asm__ volatile("" : : "r"(in_register), "r"(pointers[0]));
 }
 
@@ -146,7 +146,8 @@ int main(int argc, char **argv)
 {
 	/* mov $20000,%ecx; 1: dec %ecx; jnz 1b; ret */
 	static const char loop[] = "\xb9\x20\x4e\0\0\xff\xc9\x75\xfc\xc3";
-	char local[PAGE], *heap = make_executable(malloc(PAGE), PAGE), *on_stack = NULL;
+	char local[PAGE], *heap = make_executable(malloc(PAGE), PAGE);
+	void (*on_stack)(void) = NULL;
 	const size_t large = 1 << 20;
 
 	if (has_word(argv, "all-executable"))

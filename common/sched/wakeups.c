@@ -131,6 +131,12 @@ static int explain_queueing(struct error *err, const struct wakeup_tracker *trac
 	return 0;
 }
 
+void wakeup_tracker_forget_thread(struct wakeup_tracker *tracker, uint32_t tid)
+{
+	map_remove(&tracker->runnable, tid);
+	map_remove(&tracker->preempted_on, tid);
+}
+
 static int end_queueing(struct error *err, struct wakeup_tracker *tracker,
 			const struct sched_event *event)
 {
@@ -144,8 +150,7 @@ static int end_queueing(struct error *err, struct wakeup_tracker *tracker,
 	struct queueing queueing = { tracker->listener.recorded_pid(tracker->listener.context, tid),
 				     tid, from, event->time, left_cpu != 0 };
 
-	map_remove(&tracker->runnable, tid);
-	map_remove(&tracker->preempted_on, tid);
+	wakeup_tracker_forget_thread(tracker, tid);
 	if (event->time < from + SHORTEST_QUEUEING)
 		return 0;
 	return explain_queueing(err, tracker, &queueing,
@@ -158,8 +163,7 @@ static int note_leaving(struct error *err, struct wakeup_tracker *tracker,
 	uint32_t tid = event->current.tid;
 
 	if (!event->stays_runnable) {
-		map_remove(&tracker->runnable, tid);
-		map_remove(&tracker->preempted_on, tid);
+		wakeup_tracker_forget_thread(tracker, tid);
 		return 0;
 	}
 	if (tracker->listener.recorded_pid(tracker->listener.context, tid) == UNKNOWN_ID)

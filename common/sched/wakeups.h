@@ -31,6 +31,8 @@ struct wakeup_tracker {
 /* Events must come in order of time. */
 int wakeup_tracker_add(struct error *err, struct wakeup_tracker *tracker,
 		       const struct sched_event *event);
+/* It is no longer in the run queue, or has exited, after which its switches may not be seen. */
+void wakeup_tracker_forget_thread(struct wakeup_tracker *tracker, uint32_t tid);
 /* Events were lost, so nothing that is open can be trusted. */
 void wakeup_tracker_forget(struct wakeup_tracker *tracker);
 void wakeup_tracker_free(struct wakeup_tracker *tracker);

@@ -173,6 +173,7 @@ int scheduler_events_forget_thread(struct error *err, struct scheduler_events *s
 	if (scheduler_events_read(err, scheduler, time) < 0)
 		return -1;
 	map_remove(&scheduler->pids, tid);
+	wakeup_tracker_forget_thread(&scheduler->tracker, tid);
 	return 0;
 }
 

@@ -29,7 +29,8 @@ int recorder_service(struct error *err, struct recorder *recorder, bool tick)
 	recorder_enable_probes(recorder);
 	if (recorder->engine->operations->service(err, recorder->engine, tick) < 0)
 		return -1;
-	if (recorder->mode->service(err, recorder, tick) < 0)
+	if (recorder->mode->service(err, recorder, tick) < 0 ||
+	    (tick && recorder_forget_sites(err, recorder) < 0))
 		return -1;
 	return tick ? recorder_release_images(err, recorder) : 0;
 }

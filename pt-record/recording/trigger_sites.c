@@ -1,6 +1,8 @@
 /* Follows where the trigger is, as processes map files, compile code, fork and end. */
 #include "pt-record/recording/recorder.h"
 
+#define FEWEST_SWEPT_SITES 256
+
 static int add_site(struct error *err, struct recorder *recorder, uint32_t pid, struct site site,
 		    offset_list *addresses)
 {
@@ -69,6 +71,41 @@ int recorder_note_task(struct error *err, struct recorder *recorder,
 	return semaphores_note_fork(err, &trigger->semaphores, record->parent.pid, record->pid);
 }
 
+static bool is_mapped_anywhere(const struct processes *processes, uint64_t address)
+{
+	MAP_EACH(slot, &processes->by_pid) {
+		if (process_mapping_at((struct process *)slot->value, address))
+			return true;
+	}
+	return false;
+}
+
+/* A site stays for one more sweep after its last process has gone, since its hits may still come.
+ */
+int recorder_forget_sites(struct error *err, struct recorder *recorder)
+{
+	struct trigger_state *trigger = &recorder->trigger;
+
+	if (trigger->sites.sites.count < trigger->swept_count + FEWEST_SWEPT_SITES)
+		return 0;
+
+	AUTO(map_free) struct map earlier = trigger->unmapped;
+
+	trigger->unmapped = (struct map){ 0 };
+	for (size_t i = trigger->sites.sites.count; i-- > 0;) {
+		uint64_t address = trigger->sites.sites.items[i].address;
+
+		if (is_mapped_anywhere(&recorder->processes, address))
+			continue;
+		if (map_get(&earlier, address))
+			site_table_remove(&trigger->sites, address);
+		else if (map_put(err, &trigger->unmapped, address, 1) < 0)
+			return -1;
+	}
+	trigger->swept_count = trigger->sites.sites.count;
+	return 0;
+}
+
 int recorder_next_jit_site(struct error *err, struct recorder *recorder, uint32_t pid,
 			   struct jit_site *ret)
 {
@@ -118,6 +155,7 @@ void recorder_free_trigger(struct recorder *recorder)
 	struct trigger_state *trigger = &recorder->trigger;
 
 	site_table_free(&trigger->sites);
+	map_free(&trigger->unmapped);
 	jit_sites_free(&trigger->jit);
 	semaphores_free(&trigger->semaphores);
 	call_timer_free(&trigger->timer);

@@ -10,6 +10,8 @@
 /* A zeroed one is ready, once the timer has its threshold. */
 struct trigger_state {
 	struct site_table sites;
+	size_t swept_count; /* of sites, after the last sweep */
+	struct map unmapped; /* the addresses of those that it found in no process */
 	struct jit_sites jit;
 	struct semaphores semaphores;
 	struct call_timer timer;

@@ -94,7 +94,7 @@ int output_check(struct error *err, const struct output *out)
 	errno = out->errno_value;
 	error_errno(err, "cannot write %s", out->name);
 	return out->errno_value == ENOSPC || out->errno_value == EDQUOT || out->errno_value == EFBIG
-		       ? error_append(err, "; make room, or name another place with -o")
+		       ? error_append(err, "; make room, or name another place")
 		       : -1;
 }
 

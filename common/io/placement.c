@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "common/io/files.h"
+
 #define NEW_FILE (O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC)
 
 char *path_with_suffix(const char *path, const char *suffix, unsigned try)
@@ -71,6 +73,27 @@ bool placement_link(const struct placement *placement, int fd)
 					  AT_SYMLINK_FOLLOW) == 0);
 }
 
+static bool have_same_contents(const char *left, const char *right)
+{
+	struct error ignored;
+	AUTO(close_fd)
+	int a = file_open_regular(&ignored, left),
+	    b = file_open_regular(&ignored, right);
+	off_t size = lseek(a, 0, SEEK_END);
+	uint8_t pieces[2][16 * KIB];
+
+	if (size < 0 || size != lseek(b, 0, SEEK_END))
+		return false;
+	for (uint64_t at = 0, count; at < (uint64_t)size; at += count) {
+		count = min_u64((uint64_t)size - at, sizeof(pieces[0]));
+		if (!file_read_at(a, pieces[0], count, at) ||
+		    !file_read_at(b, pieces[1], count, at) ||
+		    memcmp(pieces[0], pieces[1], count) != 0)
+			return false;
+	}
+	return true;
+}
+
 static bool take_place(const char *from, const char *to, bool keeps_old)
 {
 	AUTO(free_memory) char *old = path_with_suffix(to, OLD_SUFFIX, 1);
@@ -93,7 +116,9 @@ bool placement_commit(struct placement *placement, bool keeps_old)
 {
 	if (placement->final_path &&
 	    strcmp(placement->temporary_path, placement->final_path) != 0 &&
-	    !take_place(placement->temporary_path, placement->final_path, keeps_old))
+	    !take_place(placement->temporary_path, placement->final_path,
+			keeps_old && !have_same_contents(placement->temporary_path,
+							 placement->final_path)))
 		return false;
 	free(TAKE(placement->temporary_path));
 	return true;

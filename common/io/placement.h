@@ -23,7 +23,8 @@ struct placement {
 int placement_create(struct placement *placement, const char *path, mode_t mode, bool is_live);
 /* Before the descriptor is closed. These two return false with errno set. */
 bool placement_link(const struct placement *placement, int fd);
-/* After it is closed. With `keeps_old`, an earlier file becomes FILE.old. */
+/* After it is closed. With `keeps_old`, an earlier file becomes FILE.old, unless it is the same as
+ * the new one: a command that is repeated must not push out what its first run kept. */
 bool placement_commit(struct placement *placement, bool keeps_old);
 /* Removes a file that was not committed, unless it is live and `has_contents`. */
 void placement_deinit(struct placement *placement, bool has_contents);

@@ -157,6 +157,10 @@ static bool take_queue(struct writer *writer, struct write_batch *ret)
 
 static int write_everything(struct error *err, struct writer *writer)
 {
+	/* With its header, the file is a recording, even if we are killed before anything follows.
+	 */
+	if (output_flush(err, &writer->out) < 0)
+		return -1;
 	for (;;) {
 		AUTO(write_batch_free) struct write_batch batch = { 0 };
 

@@ -75,6 +75,14 @@ def test_pack_in_place_changes_nothing_until_it_succeeds():
     assert folder() == before | {"x": RECORDING, "x.old": before["x"]}
 
 
+def test_a_repeated_pack_keeps_what_the_first_one_replaced():
+    Path("a").write_bytes(RECORDING + RECORDING)
+    Path("b").write_bytes(RECORDING)
+    for _ in range(2):
+        run("pt-record", "pack", "--store", "code", "-o", "a", "b")
+        assert Path("a.old").read_bytes() == RECORDING + RECORDING
+
+
 def test_pack_does_not_pass_off_what_verify_refuses():
     odd = streams.rewrite(RECORDING, lambda chunk: chunk.payload[:4] if chunk.type == b"SIDE" else chunk.payload)
     run("pt-record", "verify", input=odd, status=3)
@@ -105,6 +113,12 @@ def test_each_killed_recorder_leaves_a_readable_file_and_the_earlier_ones(target
             await_condition(lambda: has_samples(name))
         assert "sample" in {event["kind"] for event in decode(name, status=3)}
         assert folder() == before | {name: Path(name).read_bytes()}
+
+
+def test_a_recorder_that_is_killed_while_it_waits_leaves_a_recording(target):
+    with started(*ATTACH, target, "-o", "t", stderr=subprocess.DEVNULL):
+        await_condition(lambda: Path("t").exists() and Path("t").stat().st_size)
+    assert b"busy=600000" in run("pt-record", "info", "t", status=3).stdout
 
 
 def test_a_command_that_fails_to_start_leaves_no_file():

@@ -77,8 +77,7 @@ static bool have_same_contents(const char *left, const char *right)
 {
 	struct error ignored;
 	AUTO(close_fd)
-	int a = file_open_regular(&ignored, left),
-	    b = file_open_regular(&ignored, right);
+	int a = file_open_regular(&ignored, left), b = file_open_regular(&ignored, right);
 	off_t size = lseek(a, 0, SEEK_END);
 	uint8_t pieces[2][16 * KIB];
 

@@ -213,8 +213,10 @@ int store_blame_image(struct error *err, const struct capture_image *image)
 						  : "unknown");
 }
 
+/* Adds the size of the content to `size`. Without a hasher, nothing is decompressed. */
 static int read_through(struct error *err, const char *store_path,
-			const struct capture_reference *reference, struct hasher *hasher)
+			const struct capture_reference *reference, struct hasher *hasher,
+			uint64_t *size)
 {
 	AUTO(store_entry_close) struct store_entry entry = { 0 };
 	struct image_part part;
@@ -223,7 +225,8 @@ static int read_through(struct error *err, const char *store_path,
 	if (store_entry_open(err, &entry, store_path, reference) < 0)
 		return -1;
 	while ((result = store_entry_next(err, &entry, &part)) > 0) {
-		if (hasher_add(err, hasher, &part) < 0)
+		*size += part.data.size;
+		if (hasher && hasher_add(err, hasher, &part) < 0)
 			return -1;
 	}
 	return result;
@@ -233,8 +236,10 @@ int store_entry_verify(struct error *err, const char *store_path,
 		       const struct capture_reference *reference)
 {
 	AUTO(hasher_free) struct hasher hasher = { 0 };
+	uint64_t size = 0;
 
-	if (hasher_init(err, &hasher) < 0 || read_through(err, store_path, reference, &hasher) < 0)
+	if (hasher_init(err, &hasher) < 0 ||
+	    read_through(err, store_path, reference, &hasher, &size) < 0)
 		return -1;
 	struct content_hash hash = hasher_result(&hasher);
 
@@ -286,11 +291,13 @@ int store_write_parts(struct error *err, const struct store *store,
 		      size_t count, struct output *recording)
 {
 	AUTO(hasher_free) struct hasher hasher = { 0 };
+	uint64_t size = 0, stored_size = 0;
 	struct error unusable;
 
 	if (hasher_init(err, &hasher) < 0)
 		return -1;
 	for (size_t i = 0; i < count; i++) {
+		size += parts[i].data.size;
 		if (hasher_add(err, &hasher, &parts[i]) < 0)
 			return -1;
 	}
@@ -298,7 +305,10 @@ int store_write_parts(struct error *err, const struct store *store,
 		CAPTURE_REFERENCE, .reference = { image->id, hasher_result(&hasher), store->id }
 	};
 
-	if (store_entry_verify(&unusable, store->path, &item.reference) < 0 &&
+	/* The checksums find a changed part, and the size a missing one. Hashing the entry would
+	 * take ten times as long. */
+	if ((read_through(&unusable, store->path, &item.reference, NULL, &stored_size) < 0 ||
+	     stored_size != size) &&
 	    write_entry(err, store, image, parts, count, &item.reference) < 0)
 		return -1;
 	return recording_write(err, recording, &item);

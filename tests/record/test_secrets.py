@@ -96,9 +96,9 @@ def runtime(name):
 
 
 @pytest.mark.parametrize("name", ["python3", "node", "java", "go"])
-def test_a_runtime_with_executable_stacks(secrets, name):
-    """Loading one library that asks for it makes every stack executable."""
-    library = build_program("record/plugin.c", "-shared", "-fPIC", "-DENTRY_HELPER=helper", "-zexecstack", name="stacks.so")
+def test_a_runtime_whose_memory_is_executable(secrets, name):
+    """Go's program is static, and stays as it is."""
+    library = build_program("secrets/all_executable.c", "-shared", "-fPIC", "-zexecstack", name="all_executable.so")
     planted = {"string": secrets[0], "bytes": secrets[1], "environment": secrets[-1]}
     with started(*runtime(name), stdin=PIPE, stdout=PIPE, env=environment(secrets) | {"LD_PRELOAD": str(library)}) as process:
         print(*secrets[:2], sep="\n", file=process.stdin, flush=True)

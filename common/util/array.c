@@ -36,6 +36,9 @@ int array_extend(struct error *err, void *items_field, size_t *count, size_t *ca
 
 void array_remove(void *items, size_t *count, size_t index, size_t number, size_t item_size)
 {
+	if (!number)
+		return; /* an empty array may have no items to point to */
+
 	uint8_t *first = (uint8_t *)items + index * item_size;
 
 	*count -= number;

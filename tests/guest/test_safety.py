@@ -14,9 +14,9 @@ MAY_BE_CODE = {"page before generated code", "page after generated code", "execu
 
 def record_secrets(guest, options, words=""):
     outcome = guest.run(f"""
-        mkfifo lines; printf %s {"".join(SECRETS)} | PASSWORD={SECRETS[-1]} secrets 600000 {words} > lines & target=$!
-        while read -r line && echo "$line" && [ "$line" != ready ]; do :; done < lines > kinds
-        attach {options} --duration 1s; await_recorder; kill $target; rm lines""")
+        printf %s {"".join(SECRETS)} | PASSWORD={SECRETS[-1]} secrets 600000 {words} > kinds & target=$!
+        until grep -qs ^ready kinds; do doze; done
+        attach {options} --duration 1s; await_recorder; kill $target""")
     planted = dict(zip(outcome.text("kinds").splitlines()[:-1], SECRETS)) | {"environment": SECRETS[-1]}
     assert len(planted) == 19
     return outcome, set(leaked(plain_bytes(outcome.recording()), planted))
@@ -44,13 +44,13 @@ def test_a_container_cannot_pass_a_file_of_the_host_for_one_that_it_mapped(guest
         mkdir -p /etc/host box/etc/host; mount -t tmpfs none /etc/host; mount -t tmpfs none box/etc/host
         for name in x y; do cp /bin/script /etc/host/$name; cp /bin/visitor box/etc/host/$name; done
         stat -c %i /etc/host/? > outside; stat -c %i box/etc/host/? > inside
-        mkfifo go lines
-        confined root=box await map=/etc/host/x link=/etc/host/x map=/etc/host/y link=/nowhere < go > lines & target=$!
-        exec 4> go 5< lines; read _ <&5
+        { await go; echo; } |
+            confined root=box await map=/etc/host/x link=/etc/host/x map=/etc/host/y link=/nowhere > lines & target=$!
+        until [ -s lines ]; do doze; done
         attach --engine sample --sample-rate 100
-        kill -STOP $recorder; echo >&4; read _ <&5; kill -CONT $recorder; sleep 0.5
+        kill -STOP $recorder; touch go; until grep -q 0x lines; do doze; done; kill -CONT $recorder; sleep 0.5
         kill $recorder; await_recorder; kill $target; wait $target
-        umount /etc/host box/etc/host; rm -r go lines box""")
+        umount /etc/host box/etc/host; rm -r box""")
     assert outcome.text("inside") == outcome.text("outside")
     assert {line.split()[1] for line in info(outcome.recording())["image"]} == {"/bin/confined", "[vdso]"}
 

@@ -7,6 +7,7 @@ import pty
 import random
 import subprocess
 import xml.etree.ElementTree as xml
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -28,8 +29,12 @@ def on_terminal(stream, *options, status=0):
     reader, writer = pty.openpty()
     done = run("pt-export", *options, input=stream, stdout=writer, status=status)
     os.close(writer)
-    with open(reader, "rb", buffering=0) as terminal:
-        return done.stderr if status else terminal.read(65536).decode().replace("\r\n", "\n")
+    shown = b""
+    # A terminal hands its text over in pieces, and then ends with EIO.
+    with open(reader, "rb", buffering=0) as terminal, suppress(OSError):
+        while piece := terminal.read(65536):
+            shown += piece
+    return done.stderr if status else shown.decode().replace("\r\n", "\n")
 
 
 def report(stream, *options):

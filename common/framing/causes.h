@@ -22,6 +22,7 @@ enum wait_cause {
 	/* What kept a runnable thread off the CPU. */
 	WAIT_PREEMPTED,
 	WAIT_THROTTLED, /* its cgroup had used up its CPU quota */
+	WAIT_SUMMED, /* not one wait: the sum of many short ones, of any cause */
 };
 
 /* Added to WAIT_PREEMPTED in an event: the thread named did run, but others may have too. */

@@ -161,11 +161,18 @@ struct capture_call {
 	uint32_t return_tid;
 	uint32_t is_goroutine;
 	uint64_t stack; /* the goroutine's address, or else that of the call's return address */
+	/* Nanoseconds within the call that its thread was off the CPU, in waits that have no
+	 * context switches in the recording. */
+	uint64_t short_waits;
 };
-_Static_assert(sizeof(struct capture_call) == 48, "file layout changed");
+_Static_assert(sizeof(struct capture_call) == 56, "file layout changed");
 
 /* At `time` a blocked thread became runnable. For WAIT_PREEMPTED and WAIT_THROTTLED it left the CPU
- * or stayed off it, and `by` is what began to run there. */
+ * or stayed off it, and `by` is what began to run there.
+ *
+ * WAIT_SUMMED is no wake-up. Between `summed_since` and `time` the thread spent `summed_time` off
+ * the CPU, in waits that have no context switches in the recording. That includes those inside
+ * calls, and exact waits may lie in the same interval. A thread's intervals do not overlap. */
 struct capture_wakeup {
 	uint64_t time;
 	uint32_t pid, tid; /* of the thread that waited; the pid may be UNKNOWN_ID */
@@ -174,10 +181,11 @@ struct capture_wakeup {
 		by_tid; /* UNKNOWN_ID unless a thread was the cause; it need not be traced */
 	uint32_t is_approximate; /* of WAIT_PREEMPTED: `by` ran, but others may have had the time */
 	char by_name[16]; /* not terminated when it is full */
+	uint64_t summed_since, summed_time;
 };
-_Static_assert(sizeof(struct capture_wakeup) == 48, "file layout changed");
+_Static_assert(sizeof(struct capture_wakeup) == 64, "file layout changed");
 
-/* Calls or wake-ups, in order of time. A later version may add to an entry's end. */
+/* Calls or wake-ups in order of time, or buckets. A later version may add to an entry's end. */
 struct capture_list {
 	uint32_t entry_size;
 	struct span entries;
@@ -199,6 +207,21 @@ static inline bool capture_list_next(struct capture_list *list, void *entry, siz
 	return cursor_left(&first) && cursor_read(&first, entry, min_u64(size, list->entry_size));
 }
 
+/* How many spans took from `shortest` to `longest` nanoseconds, both included. */
+struct capture_bucket {
+	uint64_t shortest, longest, count;
+};
+
+/* The durations of all spans since the recording began. A later one replaces an earlier one. */
+struct capture_histogram {
+	uint64_t time;
+	uint64_t shortest, longest; /* exact */
+	uint64_t untimed; /* spans that began, and whose end was not seen */
+	uint64_t
+		probe_cost; /* how much of each duration is the probes' own; 0 if none or unknown */
+	struct capture_list buckets; /* those that are not empty, in order */
+};
+
 enum capture_item_type {
 	CAPTURE_INFO = 1, /* first, and again where another recording is joined on */
 	CAPTURE_SIDEBAND,
@@ -216,6 +239,7 @@ enum capture_item_type {
 	CAPTURE_SAMPLES,
 	CAPTURE_CALLS,
 	CAPTURE_WAKEUPS,
+	CAPTURE_HISTOGRAM, /* may also follow the last round */
 	/* All trace and sideband from before this time has been given, so the decoder may emit it.
 	 * UINT64_MAX closes a snapshot. Per-CPU trace waits in memory for the next one. */
 	CAPTURE_ROUND,
@@ -242,6 +266,7 @@ struct capture_item {
 		struct capture_pause pause;
 		struct capture_samples samples;
 		struct capture_list calls, wakeups;
+		struct capture_histogram histogram;
 		uint64_t round_time;
 	};
 };

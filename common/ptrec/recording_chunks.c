@@ -81,6 +81,12 @@ static const struct layout layouts[] = {
 	[CAPTURE_WAKEUPS] = { .chunk_type = CHUNK_TYPE('W', 'A', 'K', 'E'),
 			      { FIXED(wakeups.entry_size), FIELD(FIELD_RECORDS, wakeups.entries) },
 			      .is_optional = true },
+	[CAPTURE_HISTOGRAM] = { .chunk_type = CHUNK_TYPE('H', 'I', 'S', 'T'),
+				{ FIXED(histogram.time), FIXED(histogram.shortest),
+				  FIXED(histogram.longest), FIXED(histogram.untimed),
+				  FIXED(histogram.probe_cost), FIXED(histogram.buckets.entry_size),
+				  FIELD(FIELD_RECORDS, histogram.buckets.entries) },
+				.is_optional = true },
 	[CAPTURE_ROUND] = { .chunk_type = CHUNK_TYPE('R', 'O', 'U', 'N'), { FIXED(round_time) } },
 };
 

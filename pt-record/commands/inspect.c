@@ -195,7 +195,7 @@ static int count_samples(struct error *err, struct totals *totals,
 static void count_wakeups(struct totals *totals, struct capture_list wakeups)
 {
 	for (struct capture_wakeup wakeup; capture_list_next(&wakeups, &wakeup, sizeof(wakeup));)
-		totals->wakeups += wakeup.cause != WAIT_PREEMPTED && wakeup.cause != WAIT_THROTTLED;
+		totals->wakeups += wakeup.cause < WAIT_PREEMPTED;
 }
 
 static uint64_t sample_count(const struct totals *totals)

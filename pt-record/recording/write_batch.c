@@ -38,6 +38,9 @@ int write_batch_add_bytes(struct error *err, struct write_batch *batch, struct c
 		item.samples.records = span;
 	} else if (item.type == CAPTURE_WAKEUPS) {
 		item.wakeups.entries = span;
+	} else if (item.type == CAPTURE_HISTOGRAM) {
+		item.histogram.buckets =
+			(struct capture_list){ sizeof(struct capture_bucket), span };
 	} else if (item.type == CAPTURE_MEMORY) {
 		item.memory.code = blob_plain(span);
 	} else if (item.type == CAPTURE_ATTACHMENT) {

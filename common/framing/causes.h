@@ -37,8 +37,9 @@ static inline const char *sample_cause_name(uint64_t cause)
 
 static inline const char *wait_cause_name(uint64_t cause)
 {
-	static const char *const names[] = { "unknown", "thread",    "timer",	  "disk",
-					     "network", "interrupt", "preempted", "throttled" };
+	static const char *const names[] = { "unknown",	  "thread",    "timer",
+					     "disk",	  "network",   "interrupt",
+					     "preempted", "throttled", "summed" };
 
-	return names[cause <= WAIT_THROTTLED ? cause : 0];
+	return names[cause <= WAIT_SUMMED ? cause : 0];
 }

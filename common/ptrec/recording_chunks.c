@@ -4,6 +4,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/ptrec/histogram.h"
+
+/* Laid out as WAKE is. In a WAKE chunk, an older reader would take a sum for a wake-up. */
+#define CHUNK_SUMMED_WAITS CHUNK_TYPE('W', 'S', 'U', 'M')
+
 enum field_type {
 	FIELD_END,
 	FIELD_FIXED,
@@ -250,6 +255,28 @@ static void read_fields(struct cursor *payload, struct buffer *scratch, struct c
 	}
 }
 
+/* Writes those entries of the list that belong in a chunk of this type, if there are any. */
+static int write_wakeups(struct error *err, struct output *out, struct capture_list rest,
+			 uint32_t type)
+{
+	AUTO(buffer_free) struct buffer entries = { 0 };
+	AUTO(buffer_free) struct buffer payload = { 0 };
+	struct capture_item item = { CAPTURE_WAKEUPS,
+				     .wakeups.entry_size = sizeof(struct capture_wakeup) };
+
+	for (struct capture_wakeup entry; capture_list_next(&rest, &entry, sizeof(entry));) {
+		if ((entry.cause == WAIT_SUMMED) == (type == CHUNK_SUMMED_WAITS))
+			buffer_append(&entries, &entry, sizeof(entry));
+	}
+	item.wakeups.entries = buffer_span(&entries);
+	if (buffer_check(err, &entries) < 0 || put_fields(err, &payload, &item) < 0 ||
+	    buffer_check(err, &payload) < 0)
+		return -1;
+	if (entries.size)
+		chunk_write_optional(out, type, buffer_span(&payload));
+	return output_check(err, out);
+}
+
 int recording_write(struct error *err, struct output *out, const struct capture_item *item)
 {
 	AUTO(buffer_free) struct buffer payload = { 0 };
@@ -260,6 +287,10 @@ int recording_write(struct error *err, struct output *out, const struct capture_
 		return 0;
 	case CAPTURE_IMAGE_PART:
 		return image_part_write(err, out, &item->image_part, CODE_LEVEL);
+	case CAPTURE_WAKEUPS:
+		return write_wakeups(err, out, item->wakeups, layouts[item->type].chunk_type) < 0
+			       ? -1
+			       : write_wakeups(err, out, item->wakeups, CHUNK_SUMMED_WAITS);
 	case CAPTURE_INFO:
 		type = CHUNK_INFO;
 		chunk_write_file_header(out, &recording_format);
@@ -285,7 +316,7 @@ static enum capture_item_type type_with_layout(uint32_t chunk_type)
 		if (layouts[type].chunk_type == chunk_type)
 			return type;
 	}
-	return 0;
+	return chunk_type == CHUNK_SUMMED_WAITS ? CAPTURE_WAKEUPS : 0;
 }
 
 enum recording_parse_result recording_parse(const struct chunk *chunk, struct buffer *scratch,
@@ -309,6 +340,8 @@ enum recording_parse_result recording_parse(const struct chunk *chunk, struct bu
 	}
 	if (ret->type == CAPTURE_IMAGE)
 		is_sound = ret->image.build_id.size <= sizeof(ret->image.build_id.bytes);
+	if (ret->type == CAPTURE_HISTOGRAM)
+		is_sound = capture_histogram_is_sound(&ret->histogram);
 	if (ret->type == CAPTURE_REPEAT)
 		is_sound =
 			(uint64_t)ret->repeat.size + ret->repeat.rest.data.size <= CHUNK_SIZE_LIMIT;

@@ -8,6 +8,7 @@
 #include "common/capture/capture_reader.h"
 #include "common/cli/options.h"
 #include "common/framing/destination.h"
+#include "common/ptrec/histogram.h"
 #include "common/store/store.h"
 #include "common/util/hash.h"
 #include "common/util/units.h"
@@ -34,6 +35,7 @@ struct inspection {
 	bool modelled_time;
 	struct totals totals;
 	struct buffer scratch;
+	struct buffer spans; /* describes the latest histogram of the recording at hand */
 };
 
 static void inspection_free(struct inspection *inspection)
@@ -42,6 +44,7 @@ static void inspection_free(struct inspection *inspection)
 	map_free(&inspection->totals.thread_numbers);
 	array_free(&inspection->totals.threads);
 	buffer_free(&inspection->scratch);
+	buffer_free(&inspection->spans);
 }
 
 PRINTF_LIKE(3)
@@ -123,6 +126,26 @@ static void describe_hit(struct inspection *inspection, const struct capture_tri
 	put(inspection, "event", "%s", buffer_text(text));
 }
 
+static void note_histogram(struct buffer *text, const struct capture_histogram *histogram)
+{
+	uint64_t count = capture_histogram_count(histogram);
+
+	text->size = 0;
+	buffer_printf(text, "timed=%" PRIu64 " untimed=%" PRIu64, count, histogram->untimed);
+	if (count)
+		buffer_printf(text, " p50_ns=%" PRIu64 " p99_ns=%" PRIu64 " max_ns=%" PRIu64,
+			      capture_histogram_percentile(histogram, 50),
+			      capture_histogram_percentile(histogram, 99), histogram->longest);
+	buffer_printf(text, " probe_cost_ns=%" PRIu64, histogram->probe_cost);
+}
+
+static void describe_spans(struct inspection *inspection)
+{
+	if (inspection->spans.size)
+		put(inspection, "spans", "%s", buffer_text(&inspection->spans));
+	inspection->spans.size = 0;
+}
+
 static struct thread_summary *find_thread(const struct totals *totals, uint32_t pid, uint32_t tid)
 {
 	uint64_t number = map_get(&totals->thread_numbers, (uint64_t)pid << 32 | tid);
@@ -195,7 +218,8 @@ static int count_samples(struct error *err, struct totals *totals,
 static void count_wakeups(struct totals *totals, struct capture_list wakeups)
 {
 	for (struct capture_wakeup wakeup; capture_list_next(&wakeups, &wakeup, sizeof(wakeup));)
-		totals->wakeups += wakeup.cause < WAIT_PREEMPTED;
+		totals->wakeups += wakeup.cause != WAIT_PREEMPTED &&
+				   wakeup.cause != WAIT_THROTTLED && wakeup.cause != WAIT_SUMMED;
 }
 
 static uint64_t sample_count(const struct totals *totals)
@@ -220,6 +244,7 @@ static int inspect_item(struct error *err, struct inspection *inspection,
 
 	switch (item->type) {
 	case CAPTURE_INFO:
+		describe_spans(inspection);
 		describe_header(inspection, &item->info);
 		return 0;
 	case CAPTURE_SIDEBAND:
@@ -250,6 +275,9 @@ static int inspect_item(struct error *err, struct inspection *inspection,
 	case CAPTURE_WAKEUPS:
 		count_wakeups(totals, item->wakeups);
 		return 0;
+	case CAPTURE_HISTOGRAM:
+		note_histogram(&inspection->spans, &item->histogram);
+		return buffer_check(err, &inspection->spans);
 	case CAPTURE_SNAPSHOT:
 		totals->snapshots++;
 		put(inspection, "snapshot", "%u time_ns=%" PRIu64 "%s", item->snapshot.number,
@@ -268,6 +296,7 @@ static void describe_totals(struct inspection *inspection)
 {
 	const struct totals *totals = &inspection->totals;
 
+	describe_spans(inspection);
 	ARRAY_EACH(thread, &totals->threads)
 		put(inspection, "thread", "%u/%u %s", thread->pid, thread->tid, thread->name);
 	if (totals->streams.count || !sample_count(totals))

@@ -102,6 +102,22 @@ static int read_image_part(struct event_reader *reader)
 	return STREAM_IMAGE_PART;
 }
 
+static int read_histogram(struct event_reader *reader)
+{
+	struct cursor payload = cursor_over(reader->chunk.payload);
+	struct histogram_header header;
+
+	if (!cursor_read(&payload, &header, sizeof(header)))
+		return malformed(reader);
+	reader->histogram_flags = header.flags;
+	reader->histogram = (struct capture_histogram){
+		header.time,	header.shortest,   header.longest,
+		header.untimed, header.probe_cost, { header.entry_size, cursor_rest(&payload) }
+	};
+	return capture_histogram_is_sound(&reader->histogram) ? STREAM_HISTOGRAM
+							      : malformed(reader);
+}
+
 static int read_chunk(struct error *err, struct event_reader *reader)
 {
 	switch (reader->chunk.header.type) {
@@ -109,6 +125,8 @@ static int read_chunk(struct error *err, struct event_reader *reader)
 		return read_batch(reader);
 	case CHUNK_IMAGE_DATA:
 		return read_image_part(reader);
+	case CHUNK_HISTOGRAM:
+		return read_histogram(reader);
 	case CHUNK_LOST:
 		reader->chunks.bytes_skipped += reader->chunk.payload.size;
 		return STREAM_DAMAGE;

@@ -3,6 +3,7 @@
 
 #include "common/framing/image_parts.h"
 #include "common/ptev/catalog.h"
+#include "common/ptrec/histogram.h"
 
 /* Its thread and edges are defined. Times may still fall in a stream that we did not write. */
 struct batch {
@@ -21,6 +22,7 @@ enum stream_step {
 	STREAM_DEFINITIONS, /* the catalog has grown */
 	STREAM_IMAGE_PART,
 	STREAM_BATCH,
+	STREAM_HISTOGRAM,
 	STREAM_OTHER_CHUNK, /* nothing to read: a mark, or a later version's optional chunk */
 	STREAM_DAMAGE, /* events of any thread may be missing here */
 	STREAM_ENDS, /* given for a stream that is cut short too; the catalog is still whole */
@@ -35,6 +37,8 @@ struct event_reader {
 	struct chunk chunk;
 	struct batch batch;
 	struct image_part image_part;
+	struct capture_histogram histogram;
+	uint32_t histogram_flags;
 };
 
 int event_reader_open(struct error *err, struct event_reader *reader, const char *path);

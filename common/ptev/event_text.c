@@ -5,7 +5,7 @@
 #include "common/util/text.h"
 
 enum {
-	MOST_VALUES = 4
+	MOST_VALUES = 5
 };
 
 void event_text_reset(struct event_text *text)
@@ -253,6 +253,13 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 		buffer_printf(detail, ",entry_ns=%" PRIu64 ",dur_ns=%" PRIu64, value[1], value[0]);
 		if (value[3] == UNKNOWN_ID)
 			buffer_printf(detail, ",stuck");
+		if (value[4])
+			buffer_printf(detail, ",short_waits_ns=%" PRIu64, value[4]);
+		break;
+	case EVENT_SHORT_WAITS:
+		buffer_printf(detail,
+			      ",short_waits_ns=%" PRIu64 ",from_ns=%" PRIu64 ",to_ns=%" PRIu64,
+			      value[0], value[1], value[2]);
 		break;
 	case EVENT_WAKEUP:
 	case EVENT_PREEMPTION:

@@ -30,6 +30,7 @@ const char *event_kind_name(unsigned kind)
 		[EVENT_WAKEUP] = "wakeup",
 		[EVENT_PREEMPTION] = "preemption",
 		[EVENT_STACK] = "stack",
+		[EVENT_SHORT_WAITS] = "short-waits",
 	};
 
 	return names[kind < EVENT_KIND_COUNT ? kind : EVENT_NONE];

@@ -16,6 +16,7 @@ enum {
 	/* Empty and required. It comes before the first edge of a kind after EVENT_PAGING, which
 	 * the first release would take for damage, so that it refuses the stream. */
 	CHUNK_LATER_KINDS = CHUNK_TYPE('K', 'I', 'N', 'D'),
+	CHUNK_HISTOGRAM = CHUNK_TYPE('H', 'I', 'S', 'T'), /* optional */
 };
 
 /* `from` and `to` are set unless a kind says otherwise. Values follow in the order given. */
@@ -47,7 +48,8 @@ enum event_kind {
 	 * the nanoseconds for which a timer sample stands */
 	EVENT_SAMPLE,
 	/* A call of the trigger function, `from`. Its duration, and the time of its entry, which is
-	 * the event's own unless later events had been written by the time that it returned */
+	 * the event's own unless later events had been written by the time that it returned. Its
+	 * stack, the tid at its return, and its short waits if it had any */
 	EVENT_TIMED_CALL,
 	/* Both are events of the thread that waited, and have no locations. detail: wait_cause.
 	 * text: the other thread's name. Its pid and its tid, or UNKNOWN_ID */
@@ -56,6 +58,9 @@ enum event_kind {
 	/* No locations. detail: stack_step. An address that stands for the stack: that of its
 	 * goroutine, or else the stack pointer */
 	EVENT_STACK,
+	/* No locations. The time off the CPU in waits that have no switches in the stream, and the
+	 * start and end of the interval in which they were summed */
+	EVENT_SHORT_WAITS,
 	EVENT_KIND_COUNT,
 	EVENT_UNKNOWN = UINT8_MAX, /* what the reader makes of a later version's kind */
 };
@@ -263,6 +268,18 @@ struct batch_header {
 	uint32_t event_count, value_count;
 };
 _Static_assert(sizeof(struct batch_header) == 32, "file layout changed");
+
+enum {
+	/* The stream has only a part of the recording, and so no count or duration is given. */
+	HISTOGRAM_LEFT_OUT = 1
+};
+
+/* Followed by buckets. The fields are those of a recording's histogram. */
+struct histogram_header {
+	uint64_t time, shortest, longest, untimed, probe_cost;
+	uint32_t flags, entry_size;
+};
+_Static_assert(sizeof(struct histogram_header) == 48, "file layout changed");
 
 static inline bool is_wakeup_kind(unsigned kind)
 {

@@ -19,6 +19,7 @@ struct decoder {
 	struct event_writer writer;
 	struct scheduler scheduler;
 	struct sample_events samples;
+	struct buffer histogram; /* the latest, as its chunk's payload */
 
 	bool has_seen_psb, has_seen_samples, has_seen_wanted_snapshot, damaged;
 	uint32_t last_snapshot;
@@ -66,6 +67,7 @@ void decoder_destroy(struct decoder *decoder)
 		return;
 	scheduler_deinit(&decoder->scheduler);
 	sample_events_deinit(&decoder->samples);
+	buffer_free(&decoder->histogram);
 	event_writer_deinit(&decoder->writer);
 	pending_sideband_clear(&decoder->pending);
 	definitions_deinit(&decoder->definitions);
@@ -207,6 +209,29 @@ static int take_samples(struct error *err, struct decoder *decoder, const struct
 						    snapshot);
 }
 
+/* The counts cannot be cut down to a part of the recording. If each part had them whole, joined
+ * parts would count every span many times. */
+static int take_histogram(struct error *err, struct decoder *decoder,
+			  const struct capture_histogram *all)
+{
+	const struct decode_options *options = &decoder->settings.options;
+	bool is_part = options->snapshot != UINT64_MAX || options->from_time ||
+		       options->to_time != UINT64_MAX;
+	struct histogram_header header = { all->time,	    all->shortest,
+					   all->longest,    all->untimed,
+					   all->probe_cost, .entry_size = all->buckets.entry_size };
+
+	if (is_part)
+		header = (struct histogram_header){ .probe_cost = all->probe_cost,
+						    .flags = HISTOGRAM_LEFT_OUT };
+	decoder->histogram.size = 0;
+	buffer_append(&decoder->histogram, &header, sizeof(header));
+	if (!is_part)
+		buffer_append(&decoder->histogram, all->buckets.entries.data,
+			      all->buckets.entries.size);
+	return buffer_check(err, &decoder->histogram);
+}
+
 static int take_item(struct error *err, struct decoder *decoder, const struct capture_item *item)
 {
 	switch (item->type) {
@@ -240,6 +265,8 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 			return 0;
 		return wakeups_take(err, &decoder->threads, item->wakeups,
 				    decoder->scheduler.snapshot);
+	case CAPTURE_HISTOGRAM:
+		return take_histogram(err, decoder, &item->histogram);
 	case CAPTURE_PAUSE:
 		return ARRAY_PUSH(err, &decoder->pending.pauses, item->pause);
 	case CAPTURE_ROUND:
@@ -347,6 +374,9 @@ int decoder_finish(struct error *err, struct decoder *decoder, bool input_damage
 		return -1;
 	explain_outcome(decoder);
 	definitions_write_new(&decoder->definitions);
+	if (!options->as_text && decoder->histogram.size)
+		chunk_write_optional(decoder->definitions.out, CHUNK_HISTOGRAM,
+				     buffer_span(&decoder->histogram));
 	if (!options->as_text)
 		chunk_write_end(decoder->definitions.out, input_damaged || decoder->damaged);
 	totals->damaged |= input_damaged || decoder->damaged;

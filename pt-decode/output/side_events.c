@@ -60,6 +60,9 @@ static bool is_told_already(const struct event_writer *writer, const struct thre
 
 	if (event->kind == EVENT_TIMED_CALL)
 		return event->time + event->payload->values[0] <= told;
+	/* A sum may reach the recorder after a snapshot that has later events of its thread. */
+	if (event->kind == EVENT_SHORT_WAITS)
+		return event->time <= output->summed_until;
 	return (event->kind == EVENT_SAMPLE || is_wakeup_kind(event->kind)) && event->time <= told;
 }
 
@@ -72,19 +75,23 @@ static bool is_sampled(const struct event_writer *writer, const struct thread_ou
 	       (capture_has_only_samples(info) && output->thread->tid != IDLE_TID);
 }
 
-/* A wake-up is written where the context switches around it are. */
+/* A wake-up, or a sum of waits, is written where the context switches around it are. */
 static int write_wakeup(struct error *err, struct event_writer *writer,
 			struct thread_output *output, const struct side_event *event,
 			bool is_linked, bool joins_trace)
 {
+	uint64_t time = event->time, to_time = writer->definitions->settings->options.to_time;
 	struct edge_key key = event->payload->edge;
 
+	/* A sum that ends after --time still tells of the time within. */
+	if (event->kind == EVENT_SHORT_WAITS && event->payload->values[1] < to_time)
+		time = min_u64(time, to_time);
 	if ((!joins_trace || output->gap) && !is_sampled(writer, output))
 		return 0;
 	if (string_table_add(err, &writer->definitions->catalog.strings, event->payload->text,
 			     &key.text) < 0)
 		return -1;
-	return write_beside_trace(err, writer, output, event->time, &key, event->payload->values,
+	return write_beside_trace(err, writer, output, time, &key, event->payload->values,
 				  is_linked);
 }
 
@@ -126,7 +133,9 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 		return -1;
 	if (event->kind == EVENT_TRIGGER && (is_linked || !is_sampled(writer, output)))
 		return write_trigger(err, writer, output, event, is_linked);
-	if (is_wakeup_kind(event->kind))
+	if (event->kind == EVENT_SHORT_WAITS)
+		output->summed_until = event->time;
+	if (is_wakeup_kind(event->kind) || event->kind == EVENT_SHORT_WAITS)
 		return write_wakeup(err, writer, output, event, is_linked, joins_trace);
 	if (event->payload)
 		return write_beside_trace(err, writer, output, event->time, &event->payload->edge,

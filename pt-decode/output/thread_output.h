@@ -20,6 +20,7 @@ struct thread_output {
 	uint64_t last_time;
 	uint32_t snapshot; /* of its last event */
 	uint64_t earlier_snapshots_end; /* `last_time` as that snapshot began */
+	uint64_t summed_until; /* the end of its last sum of short waits */
 	uint32_t cpu;
 	bool is_off_cpu;
 	uint64_t switch_time; /* of its last context switch, or 0 */

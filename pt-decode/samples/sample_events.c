@@ -116,9 +116,9 @@ int sample_events_take_calls(struct error *err, struct sample_events *events,
 			.edge = { .kind = EVENT_TIMED_CALL,
 				  .has_from = true,
 				  .detail = call.is_goroutine != 0,
-				  .value_count = 4 },
+				  .value_count = call.short_waits ? 5 : 4 },
 			.values = { call.return_time - call.entry_time, call.entry_time, call.stack,
-				    call.return_tid },
+				    call.return_tid, call.short_waits },
 			.snapshot = snapshot,
 		};
 		struct code_scope scope;

@@ -11,7 +11,7 @@
 struct traced_thread;
 
 enum {
-	SIDE_VALUES_MOST = 4
+	SIDE_VALUES_MOST = 5
 };
 
 /* What a trigger, a sample or the like carries beside its time. It is one allocation. */

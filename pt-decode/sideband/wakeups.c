@@ -5,7 +5,6 @@ static int take_wakeup(struct error *err, struct threads *threads,
 {
 	AUTO(free_memory) struct side_payload *payload = malloc(sizeof(*payload));
 	bool is_runnable = wakeup->cause == WAIT_PREEMPTED || wakeup->cause == WAIT_THROTTLED;
-	uint8_t kind = is_runnable ? EVENT_PREEMPTION : EVENT_WAKEUP;
 	struct traced_thread *thread;
 	uint32_t name;
 
@@ -16,7 +15,7 @@ static int take_wakeup(struct error *err, struct threads *threads,
 		       strnlen(wakeup->by_name, sizeof(wakeup->by_name)), &name) < 0)
 		return -1;
 	*payload = (struct side_payload){
-		.edge = { .kind = kind,
+		.edge = { .kind = is_runnable ? EVENT_PREEMPTION : EVENT_WAKEUP,
 			  .detail = (wakeup->cause & 0xff) |
 				    (wakeup->is_approximate ? WAIT_APPROXIMATE : 0),
 			  .value_count = 2 },
@@ -24,6 +23,14 @@ static int take_wakeup(struct error *err, struct threads *threads,
 		.snapshot = snapshot,
 		.text = intern_key(&threads->names, name),
 	};
+	if (wakeup->cause == WAIT_SUMMED) {
+		payload->edge = (struct edge_key){ .kind = EVENT_SHORT_WAITS, .value_count = 3 };
+		payload->values[0] = wakeup->summed_time;
+		payload->values[1] = wakeup->summed_since;
+		payload->values[2] = wakeup->time;
+	}
+	uint8_t kind = payload->edge.kind;
+
 	return pending_sideband_add_event(err, threads->pending, thread,
 					  (struct side_event){ .time = wakeup->time,
 							       .cpu = UNKNOWN_ID,

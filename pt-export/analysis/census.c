@@ -24,6 +24,7 @@ static void forget_calls(struct census *census)
 void census_free(struct census *census)
 {
 	forget_calls(census);
+	latency_free(&census->latency);
 	array_free(&census->callers);
 	array_free(&census->names);
 }
@@ -325,7 +326,7 @@ int census_take(struct error *err, struct census *census, struct timeline *timel
 		return -1;
 	find_typical_range(census);
 	find_unmatched_hit(census);
-	return 0;
+	return latency_find(err, &census->latency, timeline, &census->names);
 }
 
 /* ---- Tallying them */

@@ -2,7 +2,7 @@
  * which did the recorder's trigger fire on. */
 #pragma once
 
-#include "pt-export/analysis/distribution.h"
+#include "pt-export/analysis/latency.h"
 #include "pt-export/analysis/tally.h"
 
 #define NAMESAKES_NOTE "other functions have this name too; their calls are left out"
@@ -25,6 +25,7 @@ struct census {
 	ARRAY(uint32_t) callers; /* the names of the frames around that one, the outermost first */
 	struct distribution others; /* the other calls that are whole */
 	uint64_t partial_count;
+	struct latency latency; /* of all its calls, in the timeline or not */
 	/* Samples alone show the function, so each "call" is a stretch that may hold many. */
 	bool has_only_stretches;
 	bool has_uncounted_calls; /* samples show calls besides those that were timed or traced */

@@ -23,30 +23,44 @@ static uint64_t bucket_middle(size_t bucket)
 	return ((bucket - ((size_t)shift << BUCKET_BITS)) << shift) + (UINT64_C(1) << shift) / 2;
 }
 
-static int count_in_bucket(struct error *err, struct distribution *distribution, uint64_t duration)
+static int count_in_bucket(struct error *err, struct distribution *distribution, uint64_t duration,
+			   uint64_t count)
 {
 	size_t bucket = bucket_of(duration);
 
 	if (ARRAY_EXTEND(err, &distribution->buckets, bucket + 1) < 0)
 		return -1;
-	distribution->buckets.items[bucket]++;
+	distribution->buckets.items[bucket] += count;
 	return 0;
+}
+
+static void note_added(struct distribution *distribution, uint64_t duration, uint64_t count)
+{
+	distribution->min = distribution->count ? min_u64(distribution->min, duration) : duration;
+	distribution->max = max_u64(distribution->max, duration);
+	distribution->count += count;
+	distribution->sorted = false;
+}
+
+int distribution_add_many(struct error *err, struct distribution *distribution, uint64_t duration,
+			  uint64_t count)
+{
+	note_added(distribution, duration, count);
+	if (distribution->exact.count) {
+		ARRAY_EACH(earlier, &distribution->exact)
+			if (count_in_bucket(err, distribution, *earlier, 1) < 0)
+				return -1;
+		array_free(&distribution->exact);
+	}
+	return count_in_bucket(err, distribution, duration, count);
 }
 
 int distribution_add(struct error *err, struct distribution *distribution, uint64_t duration)
 {
-	distribution->min = distribution->count ? min_u64(distribution->min, duration) : duration;
-	distribution->max = max_u64(distribution->max, duration);
-	distribution->sorted = false;
-	if (distribution->count++ < EXACT_DURATIONS)
-		return ARRAY_PUSH(err, &distribution->exact, duration);
-	if (distribution->exact.count) {
-		ARRAY_EACH(earlier, &distribution->exact)
-			if (count_in_bucket(err, distribution, *earlier) < 0)
-				return -1;
-		array_free(&distribution->exact);
-	}
-	return count_in_bucket(err, distribution, duration);
+	if (distribution->buckets.count || distribution->count >= EXACT_DURATIONS)
+		return distribution_add_many(err, distribution, duration, 1);
+	note_added(distribution, duration, 1);
+	return ARRAY_PUSH(err, &distribution->exact, duration);
 }
 
 static int compare_durations(const void *a, const void *b)

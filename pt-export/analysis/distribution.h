@@ -15,6 +15,9 @@ struct distribution {
 
 void distribution_free(struct distribution *distribution);
 int distribution_add(struct error *err, struct distribution *distribution, uint64_t duration);
+/* Adds one duration `count` times. From then on, no durations are kept exactly. */
+int distribution_add_many(struct error *err, struct distribution *distribution, uint64_t duration,
+			  uint64_t count);
 /* The smallest duration that `percent` of them do not exceed; 0 if there are none. */
 uint64_t distribution_percentile(struct distribution *distribution, unsigned percent);
 /* Exact for a limit with at most 7 significant bits. */

@@ -11,6 +11,8 @@ void function_stats_free(function_stats *stats)
 
 bool figure_is_known(const struct function_figures *function, enum figure figure)
 {
+	if (figure == FIGURE_CALLS && function->has_histogram)
+		return true;
 	if (figure >= FIGURE_MIN && figure <= FIGURE_MAX)
 		return function->durations.count || !function->has_stretches;
 	return !function->has_stretches || figure == FIGURE_TOTAL || figure == FIGURE_SELF ||
@@ -65,7 +67,30 @@ static int count_steps(struct error *err, function_stats *stats, struct replay *
 	return step;
 }
 
-int function_stats_build(struct error *err, function_stats *stats, struct timeline *timeline)
+static int use_histogram(struct error *err, function_stats *stats, const struct timeline *timeline,
+			 enum latency_basis *basis)
+{
+	AUTO(latency_free) struct latency latency = { 0 };
+	uint32_t name;
+
+	if (latency_find_for_trigger(err, &latency, timeline, &name) < 0)
+		return -1;
+
+	struct function_figures *function = &stats->items[name];
+	struct distribution kept = function->durations;
+
+	*basis = name && !function_ran(function) ? LATENCY_OF_TIMELINE : latency.basis;
+	if (*basis != LATENCY_OF_HISTOGRAM)
+		return 0;
+	function->durations = latency.all;
+	function->values[FIGURE_CALLS] = latency.all.count;
+	function->has_histogram = true;
+	latency.all = kept;
+	return 0;
+}
+
+int function_stats_build(struct error *err, function_stats *stats, struct timeline *timeline,
+			 enum latency_basis *basis)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
 
@@ -75,7 +100,7 @@ int function_stats_build(struct error *err, function_stats *stats, struct timeli
 	if (!stats->items)
 		return error_memory(err);
 	stats->count = labels_text_limit(timeline->labels);
-	if (count_steps(err, stats, &replay) < 0)
+	if (count_steps(err, stats, &replay) < 0 || use_histogram(err, stats, timeline, basis) < 0)
 		return -1;
 	ARRAY_EACH(function, stats) {
 		function->values[FIGURE_MIN] = function->durations.min;

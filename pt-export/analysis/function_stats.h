@@ -1,7 +1,7 @@
 /* Each function's calls, summed over all threads and call paths. */
 #pragma once
 
-#include "pt-export/analysis/distribution.h"
+#include "pt-export/analysis/latency.h"
 #include "pt-export/timeline/timeline.h"
 
 /* In the order of a report's columns. */
@@ -24,6 +24,7 @@ struct function_figures {
 	uint64_t open_calls; /* during the replay */
 	uint64_t samples_before; /* likewise: the thread's, at its outermost open call's entry */
 	struct distribution durations; /* of the slices that are one call each */
+	bool has_histogram; /* which gives its calls and their durations, in the timeline or not */
 	bool has_stretches; /* slices of samples, which may hold any number of calls */
 };
 
@@ -39,7 +40,9 @@ bool figure_is_known(const struct function_figures *function, enum figure figure
 /* Indexed by a name's text id. Zero it to start. */
 typedef ARRAY(struct function_figures) function_stats;
 
-int function_stats_build(struct error *err, function_stats *stats, struct timeline *timeline);
+/* `*basis` is that of the trigger function's figures. */
+int function_stats_build(struct error *err, function_stats *stats, struct timeline *timeline,
+			 enum latency_basis *basis);
 void function_stats_free(function_stats *stats);
 
 /* In the order of --sort's words. */

@@ -38,6 +38,7 @@ void call_durations_free(struct call_durations *durations)
 {
 	distribution_free(&durations->calls);
 	distribution_free(&durations->stretches);
+	latency_free(&durations->latency);
 }
 
 int call_durations_gather(struct error *err, struct call_durations *durations,
@@ -49,6 +50,7 @@ int call_durations_gather(struct error *err, struct call_durations *durations,
 	int step;
 
 	if (name_set_require(err, &names, timeline->labels, function) < 0 ||
+	    latency_find(err, &durations->latency, timeline, &names) < 0 ||
 	    replay_init(err, &replay, timeline) < 0)
 		return -1;
 	while ((step = replay_next(err, &replay)) > 0) {

@@ -1,7 +1,7 @@
 /* Sorts durations into bins whose width grows with the duration. */
 #pragma once
 
-#include "pt-export/analysis/distribution.h"
+#include "pt-export/analysis/latency.h"
 #include "pt-export/timeline/timeline.h"
 
 struct histogram_bin {
@@ -19,6 +19,7 @@ int histogram_build(struct error *err, histogram *bins, const struct distributio
 struct call_durations {
 	struct distribution calls;
 	struct distribution stretches; /* slices of samples, which may hold any number of calls */
+	struct latency latency;
 	bool mixes_namesakes; /* they are of several functions with one name */
 };
 

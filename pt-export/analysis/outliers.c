@@ -126,6 +126,8 @@ static int find_cause(struct error *err, struct finder *finder, struct outlier *
 		*cause = (struct outlier_cause){ .kind = OUTLIER_PREEMPTED };
 	} else if (is_most && label_is_wait(label)) {
 		cause->kind = OUTLIER_WAITING;
+		if (label->kind == LABEL_SHORT_WAITS)
+			cause->waker.cause = WAIT_SUMMED;
 		if (label->kind == LABEL_OFF_CPU)
 			return finder->find_waker(
 				err, &comparison_facts(comparison, outlier->blamed)->slow.longest,
@@ -363,6 +365,18 @@ static int compare_groups(const void *left, const void *right)
 						: compare_u64(a->worst.number, b->worst.number);
 }
 
+/* The calls that is_outlier would take, if the snapshots held all. */
+static uint64_t count_in_histograms(const struct finder *finder, const struct timeline *timeline)
+{
+	uint64_t count = 0;
+
+	ARRAY_EACH(recording, &timeline->recordings)
+		count += latency_count_from(timeline, recording,
+					    max_u64(recording->slower_than ?: finder->fence,
+						    least_standing_out(finder->typical_time)));
+	return count;
+}
+
 int outliers_find(struct error *err, struct outliers *outliers, struct timeline *timeline,
 		  const char *function, waker_finder *find_waker, void *finder_state)
 {
@@ -382,7 +396,10 @@ int outliers_find(struct error *err, struct outliers *outliers, struct timeline 
 	ARRAY_EACH(outlier, &finder.calls)
 		if (add_to_group(err, &finder, outlier) < 0)
 			return -1;
-	outliers->count = finder.calls.count;
+	outliers->count = outliers->count_of_all = finder.calls.count;
+	if (census->latency.basis == LATENCY_OF_HISTOGRAM)
+		outliers->count_of_all =
+			max_u64(outliers->count, count_in_histograms(&finder, timeline));
 	ARRAY_SORT(&outliers->groups, compare_groups);
 	return 0;
 }

@@ -46,6 +46,7 @@ typedef int waker_finder(struct error *err, const struct longest_slice *wait,
 struct outliers {
 	struct slowest_call slowest; /* for the census and the paths */
 	uint64_t count;
+	uint64_t count_of_all; /* with those that only the recorder's histogram has; approximate */
 	ARRAY(struct outlier_group) groups; /* the most extra time first */
 };
 

@@ -9,9 +9,14 @@ void slowest_call_free(struct slowest_call *slowest)
 	comparison_free(&slowest->comparison);
 }
 
+uint64_t least_standing_out(uint64_t typical)
+{
+	return typical + max_u64(typical / 5, LEAST_EXTRA_NS);
+}
+
 bool duration_stands_out(uint64_t duration, uint64_t typical)
 {
-	return duration >= typical + max_u64(typical / 5, LEAST_EXTRA_NS);
+	return duration >= least_standing_out(typical);
 }
 
 static int add_call(struct error *err, const struct function_call *call, void *state)

@@ -24,3 +24,5 @@ int slowest_call_compare(struct error *err, struct slowest_call *slowest, struct
 
 /* Whether a duration is far enough above a typical one to be worth explaining. */
 bool duration_stands_out(uint64_t duration, uint64_t typical);
+/* The shortest duration that does. */
+uint64_t least_standing_out(uint64_t typical);

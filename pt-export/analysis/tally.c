@@ -63,6 +63,8 @@ static enum time_kind classify(const struct tallier *tallier, const struct call 
 		return TIME_LOST;
 	if (label->kind == LABEL_UNSAMPLED)
 		return TIME_UNSAMPLED;
+	if (label->kind == LABEL_SHORT_WAITS)
+		return TIME_BLOCKED;
 	if (label->kind == LABEL_PARKED)
 		return TIME_PARKED;
 	if (call->flags & CALL_PREEMPTED)

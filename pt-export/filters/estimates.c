@@ -49,6 +49,9 @@ static uint64_t unmeasured_time(struct estimator *estimator, const struct replay
 		time = min_u64(time, estimator->sampled_self.items[depth] - 1);
 		estimator->sampled_self.items[depth] = 0;
 	}
+	/* Its edges are estimates, but its length was summed. */
+	if (labels_get(replay->timeline->labels, call->label)->kind == LABEL_SHORT_WAITS)
+		return 0;
 	/* Where samples were due and none came, no other sample stands for the time, so it stays.
 	 */
 	if (labels_get(replay->timeline->labels, call->label)->kind == LABEL_UNSAMPLED)

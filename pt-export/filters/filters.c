@@ -9,6 +9,13 @@ static bool is_empty(const struct timeline *timeline)
 	return true;
 }
 
+static bool chooses_calls(const struct filter_options *filters)
+{
+	return filters->threads.count || filters->snapshot != NO_LIMIT || filters->has_time ||
+	       filters->between_start || filters->on_cpu || filters->slowest_function ||
+	       filters->only.count || filters->min_duration;
+}
+
 int filters_apply(struct error *err, const struct filter_options *filters,
 		  struct timeline **timeline)
 {
@@ -20,6 +27,7 @@ int filters_apply(struct error *err, const struct filter_options *filters,
 	};
 	bool was_empty = is_empty(*timeline);
 
+	(*timeline)->has_chosen_calls = chooses_calls(filters);
 	for (size_t i = 0; i < COUNT_OF(stages); i++)
 		if (stages[i](err, filters, timeline) < 0)
 			return -1;

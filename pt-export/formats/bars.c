@@ -26,10 +26,13 @@ void bars_draw(struct output *out, const histogram *bins)
 	}
 }
 
-void bars_write_percentiles(struct output *out, struct distribution *durations)
+void bars_write_percentiles(struct output *out, struct distribution *durations,
+			    enum latency_basis basis)
 {
-	output_printf(out, "min %s, p50 %s, p99 %s, max %s\n", format_duration(durations->min).text,
-		      format_duration(distribution_percentile(durations, 50)).text,
-		      format_duration(distribution_percentile(durations, 99)).text,
-		      format_duration(durations->max).text);
+	output_printf(out, "min %s, p50 %s, ", format_duration(durations->min).text,
+		      format_duration(distribution_percentile(durations, 50)).text);
+	if (basis != LATENCY_BIASED)
+		output_printf(out, "p99 %s, ",
+			      format_duration(distribution_percentile(durations, 99)).text);
+	output_printf(out, "max %s\n", format_duration(durations->max).text);
 }

@@ -25,7 +25,9 @@ static struct short_text format_slow(const struct comparison *comparison, uint32
 	const struct path_facts *facts = comparison_facts(comparison, path);
 	struct short_text cell = { "exact" };
 
-	if (!shows_samples(comparison))
+	if (comparison_label(comparison, path)->kind == LABEL_SHORT_WAITS)
+		cell = (struct short_text){ "summed" };
+	else if (!shows_samples(comparison))
 		snprintf(cell.text, sizeof(cell.text), "%" PRIu64, facts->slow.sum.calls);
 	else if (facts->total.slow_samples || facts->total.slow_unmeasured ||
 		 comparison_label(comparison, path)->kind == LABEL_UNSAMPLED)

@@ -124,17 +124,20 @@ static void write_state(struct state_writer *states, struct state_cursor *at, co
 static void write_span(struct state_writer *states, const struct shown_span *span)
 {
 	struct state_cursor at = { span, span->from, 0 };
+	const char *running = states->index.timeline->tracks.items[span->track].has_short_waits
+				      ? "Running or short waits"
+				      : "Running";
 
 	for (const struct wait *wait =
 		     wait_index_first_after(&states->index, span->track, span->from);
 	     wait && wait->start < span->to; wait = wait_index_next(&states->index, wait)) {
-		write_state(states, &at, "Running", NULL, wait->start);
+		write_state(states, &at, running, NULL, wait->start);
 		write_state(states, &at, "Blocked", wait, wait->woken);
 		at.flow = flow_of(states, wait);
 		write_state(states, &at, "Runnable", wait->flags & CALL_PREEMPTED ? wait : NULL,
 			    wait->end);
 	}
-	write_state(states, &at, "Running", NULL, span->to);
+	write_state(states, &at, running, NULL, span->to);
 }
 
 static bool has_waits(const struct labels *labels)

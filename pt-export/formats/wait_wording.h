@@ -14,3 +14,6 @@ bool describe_waker(struct buffer *text, const struct labels *labels, const stru
  * are left out, and so are the outer ones that do not fit in `width`. */
 void describe_path(struct buffer *text, const struct waiting_paths *paths, uint32_t path,
 		   uint32_t first_name, size_t width);
+
+/* A sum does not tell at which moments its thread waited. */
+#define RUNNING_OR_WAITING "running or briefly waiting"

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "common/util/notice.h"
 #include "common/util/text.h"
 
 #define NOTE_START "Note: "
@@ -83,6 +84,14 @@ void write_caveats(struct prose *prose, const struct caveats *caveats)
 		prose_printf(prose, "%s", caveats->text[kind]);
 		write_note(prose);
 	}
+}
+
+void tell_trigger_figures(enum latency_basis basis)
+{
+	if (basis == LATENCY_BIASED)
+		notice(BIAS_NOTE);
+	if (basis == LATENCY_OF_HISTOGRAM)
+		notice("the trigger's calls and percentiles are of the whole recording; its total and self time, of the snapshots");
 }
 
 void describe_track(struct prose *prose, const struct timeline *timeline, uint32_t track,

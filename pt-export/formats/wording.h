@@ -33,3 +33,9 @@ void describe_track(struct prose *prose, const struct timeline *timeline, uint32
 void describe_line(struct prose *prose, uint32_t file, uint32_t line);
 /* The values of --show-arg at a hit, as a text; 0 if there are none. `hit` may be NULL. */
 uint32_t hit_arguments(const struct labels *labels, const struct trigger_hit *hit);
+
+#define BIAS_NOTE \
+	"the trigger's counts and percentiles are of the calls that were kept, which may favour slow ones"
+
+/* For a table of functions: says on standard error what the trigger's row stands on. */
+void tell_trigger_figures(enum latency_basis basis);

@@ -431,13 +431,14 @@ static void estimate_stretch(struct estimator *estimator, const struct observati
 		ARRAY_LAST(estimator->intervals).is_last = true;
 }
 
-static struct label_stack find_roots(const struct estimator *estimator, const observation_list *all)
+struct label_stack estimate_roots(const struct label_stacks *stacks, const observation_list *all)
 {
-	const struct labels *labels = estimator->stacks->labels;
+	const struct labels *labels = stacks->labels;
 	struct label_stack roots = { 0 };
 
 	ARRAY_EACH(sample, all) {
-		struct label_stack stack = stack_of(estimator, is_sample(sample) ? sample : NULL);
+		struct label_stack stack =
+			label_stacks_get(stacks, is_sample(sample) ? sample->subject : 0);
 		size_t user_count = user_frame_count(labels, stack);
 
 		if (!user_count || is_truncated(labels, stack))
@@ -461,7 +462,7 @@ int estimate_stacks(struct error *err, struct observations *observations,
 
 	if (!all->count)
 		return 0;
-	estimator.roots = find_roots(&estimator, all);
+	estimator.roots = estimate_roots(estimator.stacks, all);
 	for (const struct observation *first = all->items, *end = first + all->count;
 	     first < end && !estimator.failed; first = estimator.end) {
 		estimator.end = find_stretch_end(observations, first, end);

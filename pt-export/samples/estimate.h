@@ -31,3 +31,5 @@ typedef ARRAY(struct interval) interval_list;
 /* The intervals point into `all`, which is in order of time. */
 int estimate_stacks(struct error *err, struct observations *observations,
 		    const observation_list *all, interval_list *ret);
+/* The callers that every whole stack of the thread has. */
+struct label_stack estimate_roots(const struct label_stacks *stacks, const observation_list *all);

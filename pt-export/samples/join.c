@@ -2,6 +2,7 @@
 
 #include "pt-export/samples/canvas.h"
 #include "pt-export/samples/outer_frames.h"
+#include "pt-export/samples/short_waits.h"
 
 /* One thread's. */
 struct joiner {
@@ -111,9 +112,10 @@ static void draw_in_gap(struct joiner *joiner, const struct interval *interval, 
 	struct canvas *canvas = &joiner->canvas;
 	struct label_stack stack = label_stacks_get(&canvas->observations->stacks, interval->stack);
 	size_t first = find_held(canvas, stack);
+	uint32_t top = stack.count ? labels_get(joiner->labels, stack.labels[stack.count - 1])->kind
+				   : LABEL_UNSAMPLED;
 
-	if (!stack.count || first == NOT_IN_STACK ||
-	    labels_get(joiner->labels, stack.labels[stack.count - 1])->kind == LABEL_UNSAMPLED) {
+	if (first == NOT_IN_STACK || top == LABEL_UNSAMPLED || top == LABEL_SHORT_WAITS) {
 		draw_plain_gap(canvas, gap_label);
 		return;
 	}
@@ -372,6 +374,8 @@ static int join_thread(struct error *err, struct joiner *joiner, struct observat
 
 	if (observed_thread_take(err, thread, &joiner->observations) < 0 ||
 	    estimate_stacks(err, observations, &joiner->observations, &joiner->intervals) < 0 ||
+	    short_waits_place(err, &observations->stacks, &joiner->observations, thread,
+			      &joiner->intervals) < 0 ||
 	    timeline_flush(err, timeline) < 0 ||
 	    (timeline->tracks.items[canvas->track].first.size &&
 	     copy_trace(err, joiner, nests_tail_calls) < 0))

@@ -8,6 +8,8 @@ void observations_free(struct observations *observations)
 		array_free(&thread->calls);
 		array_free(&thread->others);
 		array_free(&thread->parked);
+		array_free(&thread->call_sums);
+		array_free(&thread->thread_sums);
 	}
 	array_free(&observations->parts);
 	array_free(&observations->parks);

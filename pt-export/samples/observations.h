@@ -51,9 +51,19 @@ struct call_part {
 	uint32_t first_park, park_count; /* those that follow it, in `parks` */
 };
 
+/* Between two times, a thread was off the CPU for `time` in waits that have no context switches. */
+struct wait_sum {
+	uint64_t from, to, time;
+};
+
+typedef ARRAY(struct wait_sum) wait_sum_list;
+
 struct observed_thread {
 	observation_list calls, others;
 	observation_list parked; /* samples of the goroutines whose calls began here */
+	wait_sum_list call_sums; /* one for each timed call or span, even if it is 0 */
+	wait_sum_list thread_sums; /* which include those */
+	bool has_short_waits; /* some sum is not 0 */
 	bool is_sampled; /* else it has nothing to draw */
 };
 

@@ -4,6 +4,7 @@
 #include "pt-export/stacks/fast_path.h"
 #include "pt-export/stacks/frames.h"
 #include "pt-export/stacks/gaps.h"
+#include "pt-export/stacks/sampled_events.h"
 
 static int select_thread(struct rebuild *rebuild, const struct batch_header *header)
 {
@@ -62,13 +63,17 @@ static bool must_wait(struct rebuild *rebuild, struct batch_progress *progress, 
 	return progress->switch_time > horizon;
 }
 
+static struct cursor take_values(struct batch_progress *progress, const struct edge *edge)
+{
+	return cursor_over(cursor_span(&progress->values, edge->value_count * sizeof(uint64_t)));
+}
+
 /* A wake-up happens to a thread that is not running, so it tells nothing of its stack. */
 static void list_wakeup(struct rebuild *rebuild, struct batch_progress *progress,
 			const struct edge *edge)
 {
 	struct timeline *timeline = rebuild->timeline;
-	struct cursor values =
-		cursor_over(cursor_span(&progress->values, edge->value_count * sizeof(uint64_t)));
+	struct cursor values = take_values(progress, edge);
 	struct wakeup wakeup = {
 		.time = event_time(&progress->batch, progress->index),
 		.track = rebuild->stack->track,
@@ -137,6 +142,8 @@ int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint6
 			list_sighting(rebuild, progress, edge);
 		if (is_wakeup_kind(edge->kind))
 			list_wakeup(rebuild, progress, edge);
+		else if (edge->kind == EVENT_SHORT_WAITS)
+			sampled_events_note_short_waits(rebuild, take_values(progress, edge));
 		else
 			dispatch_event(rebuild, batch, progress->index, &progress->values);
 	}

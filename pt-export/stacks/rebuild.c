@@ -11,7 +11,31 @@ static uint32_t add_string(const struct rebuild *rebuild, uint32_t string)
 	return labels_add_text(rebuild->timeline->labels, catalog_string(rebuild->catalog, string));
 }
 
-static int end_stream(struct rebuild *rebuild)
+static int take_histogram(struct error *err, const struct event_reader *reader,
+			  struct timeline *timeline, struct span_histogram *ret)
+{
+	const struct capture_histogram *all = &reader->histogram;
+	struct capture_list rest = all->buckets;
+
+	*ret = (struct span_histogram){ all->shortest,
+					all->longest,
+					all->untimed,
+					all->probe_cost,
+					timeline->buckets.count,
+					.is_recorded = true,
+					.is_whole =
+						!(reader->histogram_flags & HISTOGRAM_LEFT_OUT) };
+	for (struct capture_bucket each; capture_list_next(&rest, &each, sizeof(each));) {
+		struct span_bucket bucket = { capture_bucket_middle(all, each), each.count };
+
+		if (bucket.count && ARRAY_PUSH(err, &timeline->buckets, bucket) < 0)
+			return -1;
+	}
+	ret->bucket_count = timeline->buckets.count - ret->first_bucket;
+	return 0;
+}
+
+static int end_stream(struct rebuild *rebuild, struct span_histogram spans)
 {
 	struct timeline *timeline = rebuild->timeline;
 	const struct source *source = catalog_source(rebuild->catalog);
@@ -22,6 +46,7 @@ static int end_stream(struct rebuild *rebuild)
 				       .trigger = add_string(rebuild, source->trigger),
 				       .host = add_string(rebuild, source->host),
 				       .slower_than = source->slower_than,
+				       .spans = spans,
 				       .has_names = rebuild->catalog->places.count > 1,
 				       .anchor_time = source->anchor_time,
 				       .anchor_realtime = source->anchor_realtime };
@@ -88,11 +113,14 @@ static int rebuild_stream(struct error *err, struct event_reader *reader,
 				  .first_track = timeline->tracks.count },
 	};
 	AUTO(merger_free) struct merger merger = { 0 };
+	struct span_histogram spans = { 0 };
 	unsigned damage_count = 0;
 	int step;
 
 	while ((step = event_reader_next(err, reader)) > 0 && step != STREAM_ENDS) {
 		damage_count += step == STREAM_DAMAGE;
+		if (step == STREAM_HISTOGRAM && take_histogram(err, reader, timeline, &spans) < 0)
+			return -1;
 		if (step != STREAM_BATCH)
 			continue;
 
@@ -103,7 +131,7 @@ static int rebuild_stream(struct error *err, struct event_reader *reader,
 			    : batch_follow(&rebuild, &progress, UINT64_MAX) < 0)
 			return -1;
 	}
-	return step < 0 || merger_follow(&merger, &rebuild) < 0 ? -1 : end_stream(&rebuild);
+	return step < 0 || merger_follow(&merger, &rebuild) < 0 ? -1 : end_stream(&rebuild, spans);
 }
 
 int rebuild_file(struct error *err, const char *path, struct rebuild_options options,

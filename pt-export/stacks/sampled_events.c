@@ -147,6 +147,37 @@ static int note_span(struct rebuild *rebuild, const struct edge *edge, uint64_t 
 	return start ? ARRAY_PUSH(rebuild->err, &rebuild->timeline->spans, span) : 0;
 }
 
+static int note_sum(struct rebuild *rebuild, bool is_of_call, struct wait_sum sum)
+{
+	struct observed_thread *thread;
+
+	if (observations_thread(rebuild->err, &rebuild->observations, rebuild->stack->track,
+				&thread) < 0)
+		return -1;
+	if (sum.to < sum.from)
+		return 0;
+	sum.time = min_u64(sum.time, sum.to - sum.from);
+	/* Where waits are summed, every one that is not has its switches. */
+	rebuild->observations.has_switches |= sum.time != 0;
+	thread->has_short_waits |= sum.time != 0;
+	rebuild->timeline->tracks.items[rebuild->stack->track].has_short_waits =
+		thread->has_short_waits;
+
+	wait_sum_list *list = is_of_call ? &thread->call_sums : &thread->thread_sums;
+
+	return ARRAY_PUSH(rebuild->err, list, sum);
+}
+
+void sampled_events_note_short_waits(struct rebuild *rebuild, struct cursor values)
+{
+	struct wait_sum sum = { .time = cursor_u64(&values) };
+
+	sum.from = cursor_u64(&values);
+	sum.to = cursor_u64(&values);
+	if (note_sum(rebuild, false, sum) < 0)
+		rebuild->failed = true;
+}
+
 static int observe(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
 		   const uint64_t *values)
 {
@@ -154,6 +185,10 @@ static int observe(struct rebuild *rebuild, const struct edge *edge, uint64_t ti
 	struct observation observation = { .time = time, .snapshot = rebuild->stack->snapshot };
 	struct observed_thread *thread;
 
+	if (edge->kind == EVENT_TIMED_CALL &&
+	    note_sum(rebuild, true,
+		     (struct wait_sum){ values[1], values[1] + values[0], values[4] }) < 0)
+		return -1;
 	if (observations_thread(rebuild->err, observations, rebuild->stack->track, &thread) < 0)
 		return -1;
 	thread->is_sampled |= edge->kind == EVENT_SAMPLE || edge->flags & EDGE_NO_TRACE;

@@ -55,6 +55,15 @@ static void describe_sampling(char *text, size_t size, struct sampling sampling,
 		snprintf(text, size, "%s, but no sample was taken while a thread ran", start);
 }
 
+static uint64_t highest_probe_cost(const struct timeline *timeline)
+{
+	uint64_t cost = 0;
+
+	ARRAY_EACH(recording, &timeline->recordings)
+		cost = max_u64(cost, recording->spans.probe_cost);
+	return cost;
+}
+
 static bool may_confuse_fibers(const struct timeline *timeline)
 {
 	ARRAY_EACH(stack_switch, &timeline->switches)
@@ -67,6 +76,8 @@ struct caveats caveats_of(const struct timeline *timeline, const struct timeline
 {
 	const char *clock = time_caveat(timeline->source_flags | (other ? other->source_flags : 0));
 	struct sampling sampling = sampling_of(timeline);
+	uint64_t probe_cost =
+		max_u64(highest_probe_cost(timeline), other ? highest_probe_cost(other) : 0);
 	struct caveats caveats = { 0 };
 	size_t size = sizeof(caveats.text[0]);
 
@@ -79,6 +90,10 @@ struct caveats caveats_of(const struct timeline *timeline, const struct timeline
 		snprintf(caveats.text[CAVEAT_CLOCK], size, "%s", clock);
 	describe_sampling(caveats.text[CAVEAT_SAMPLING], size, sampling,
 			  has_trace_beside_samples(timeline->labels));
+	if (probe_cost)
+		snprintf(caveats.text[CAVEAT_PROBES], size,
+			 "each timed call includes about %s of the probes' own time",
+			 format_duration(probe_cost).text);
 	if (timeline->leaves_out_waits)
 		snprintf(caveats.text[CAVEAT_ON_CPU], size, "time off the CPU is left out");
 	if (may_confuse_fibers(timeline) || (other && may_confuse_fibers(other)))

@@ -40,6 +40,7 @@ enum label_kind {
 	LABEL_UNTRACED,
 	LABEL_PAGE_FAULT, /* told by a sample's kernel frames */
 	LABEL_UNSAMPLED, /* time that no sample stands for */
+	LABEL_SHORT_WAITS, /* off the CPU by a sum, which does not say when: see short_waits.h */
 	LABEL_TRUNCATED, /* stands for the unknown callers of the frames in it */
 	LABEL_PARKED, /* the fiber was not on any thread; see whole_calls.h */
 	/* Marks, which have no length. */
@@ -135,7 +136,8 @@ static inline bool is_one_call(uint32_t call_flags)
 
 static inline bool label_is_wait(const struct label *label)
 {
-	return label->kind == LABEL_OFF_CPU || label->kind == LABEL_PARKED;
+	return label->kind == LABEL_OFF_CPU || label->kind == LABEL_PARKED ||
+	       label->kind == LABEL_SHORT_WAITS;
 }
 
 const char *call_flag_name(unsigned bit);

@@ -27,6 +27,10 @@ int timeline_create_like(struct error *err, const struct timeline *model, struct
 	ARRAY_EACH(stack_switch, &model->switches)
 		if (ARRAY_PUSH(err, &timeline->switches, *stack_switch) < 0)
 			return -1;
+	ARRAY_EACH(bucket, &model->buckets)
+		if (ARRAY_PUSH(err, &timeline->buckets, *bucket) < 0)
+			return -1;
+	timeline->has_chosen_calls = model->has_chosen_calls;
 	timeline->start = model->start;
 	timeline->end = model->end;
 	timeline->source_flags = model->source_flags;
@@ -40,6 +44,7 @@ void timeline_destroy(struct timeline *timeline)
 {
 	array_free(&timeline->recordings);
 	array_free(&timeline->tracks);
+	array_free(&timeline->buckets);
 	array_free(&timeline->triggers);
 	array_free(&timeline->wakeups);
 	array_free(&timeline->spans);

@@ -9,6 +9,19 @@
 
 #define STACK_DEPTH_LIMIT (1 << 20)
 
+/* So many spans took about that long. */
+struct span_bucket {
+	uint64_t duration, count;
+};
+
+/* What the recorder counted of all the spans that it timed, in snapshots or not. */
+struct span_histogram {
+	uint64_t shortest, longest, untimed, probe_cost;
+	size_t first_bucket, bucket_count; /* in timeline.buckets */
+	bool is_recorded;
+	bool is_whole; /* else only `probe_cost` is known */
+};
+
 struct recording {
 	uint32_t flags; /* enum source_flags */
 	uint32_t name, command, engine, trigger, host; /* texts */
@@ -17,6 +30,7 @@ struct recording {
 	/* How many timer samples stand behind its slices, and their mean period. */
 	uint64_t sample_count, sample_period;
 	uint64_t slower_than; /* what its trigger took for a slow call, or 0 */
+	struct span_histogram spans;
 	bool has_sampled_slices;
 	bool has_names; /* it has been through pt-symbolize */
 };
@@ -28,6 +42,7 @@ struct track {
 	uint32_t name, process_name; /* texts */
 	struct extent_link first;
 	uint64_t last_offset;
+	bool has_short_waits; /* so it need not be running between its context switches */
 };
 
 struct trigger_hit {
@@ -70,6 +85,7 @@ struct timeline {
 	struct labels *labels;
 	ARRAY(struct recording) recordings;
 	ARRAY(struct track) tracks; /* in order of recording */
+	ARRAY(struct span_bucket) buckets;
 	ARRAY(struct trigger_hit) triggers;
 	ARRAY(struct stack_switch) switches; /* from 1 */
 	ARRAY(struct wakeup) wakeups; /* only in an unfiltered timeline */
@@ -79,6 +95,8 @@ struct timeline {
 	uint64_t start, end; /* of the input, whatever the filters left */
 	uint32_t source_flags; /* of all recordings together */
 	bool is_damaged; /* some of the input was */
+	bool has_chosen_calls; /* a filter may have left out or shortened some calls of a function
+				*/
 	bool leaves_out_waits; /* it has LABEL_WAIT_LEFT_OUT marks in place of waiting slices */
 
 	struct spool spool;

@@ -7,6 +7,7 @@
 
 #include "pt-export/formats/quoting.h"
 
+#include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/views/view.h"
 #include "pt-export/waits/thread_places.h"
@@ -189,10 +190,12 @@ static void put_last_calls(struct crash_view *view)
 	}
 }
 
-static const char *state_phrase(const struct thread_place *place)
+static const char *state_phrase(const struct crash_view *view, const struct thread_place *place)
 {
 	if (place->state == THREAD_WAITING)
 		return wait_kind_phrase(place->path.kind);
+	if (place->state == THREAD_RUNNING && track_of(view, place->track)->has_short_waits)
+		return RUNNING_OR_WAITING;
 	return place->state == THREAD_RUNNING ? "running" : "last seen";
 }
 
@@ -218,7 +221,7 @@ static void put_other_threads(struct crash_view *view)
 		if (alike > THREADS_NAMED)
 			prose_printf(prose, " and %zu more", alike - THREADS_NAMED);
 		prose_write(prose, 0, 2);
-		prose_printf(prose, "%*s%s%s", INDENT, "", state_phrase(place),
+		prose_printf(prose, "%*s%s%s", INDENT, "", state_phrase(view, place),
 			     place->path.path ? " in " : "");
 		prose_path(prose, &view->waits.paths.tree, 0, place->path.path, 2 * PROSE_WIDTH);
 		prose_write(prose, 0, INDENT + 2);

@@ -182,10 +182,11 @@ int write_diff(struct error *err, const struct view_request *request)
 				  .prose = { .out = request->out, .labels = labels },
 				  .names = { labels, .rule = escape_field },
 				  .frames = { labels, .rule = quote_frame } };
+	enum latency_basis basis, other_basis;
 
 	if (stream_diff_build(err, &view.diff, request->timeline, request->other) < 0 ||
-	    function_stats_build(err, &view.stats, request->timeline) < 0 ||
-	    function_stats_build(err, &view.other, request->other) < 0 ||
+	    function_stats_build(err, &view.stats, request->timeline, &basis) < 0 ||
+	    function_stats_build(err, &view.other, request->other, &other_basis) < 0 ||
 	    function_stats_rank(err, &view.stats, &view.other, labels, request->order,
 				&view.ranking) < 0)
 		return -1;
@@ -197,6 +198,9 @@ int write_diff(struct error *err, const struct view_request *request)
 		put_text(&view, request);
 	else
 		put_rows(&view);
+	tell_trigger_figures(basis);
+	if (other_basis != basis)
+		tell_trigger_figures(other_basis);
 	if (prose_check(err, &view.prose) < 0 || quoter_check(err, &view.names) < 0 ||
 	    quoter_check(err, &view.frames) < 0)
 		return -1;

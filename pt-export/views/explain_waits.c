@@ -219,6 +219,9 @@ static void put_place(struct output *out, struct buffer *line, const struct wait
 {
 	if (place->state == THREAD_WAITING)
 		buffer_printf(line, "    %s in", wait_kind_phrase(place->path.kind));
+	else if (place->state == THREAD_RUNNING &&
+		 index->timeline->tracks.items[place->track].has_short_waits)
+		buffer_printf(line, "    " RUNNING_OR_WAITING " in");
 	else
 		buffer_printf(line, place->state == THREAD_RUNNING ? "    running in"
 								   : "    last seen in");

@@ -6,6 +6,7 @@
 #include "pt-export/analysis/slowest_call.h"
 #include "pt-export/formats/bars.h"
 #include "pt-export/formats/blame_table.h"
+#include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/views/explain_waits.h"
 
@@ -31,12 +32,22 @@ static void explanation_free(struct explanation *explanation)
 	slowest_call_free(&explanation->result);
 }
 
+/* The snapshots need not hold the slowest call of all. */
+static bool is_slowest_of(const struct function_call *slow, const struct distribution *all)
+{
+	uint64_t duration = max_u64(slow->duration, slow->hit ? slow->hit->duration : 0);
+
+	return duration + duration / 100 >= all->max;
+}
+
 static void put_headline(struct explanation *explanation)
 {
 	struct census *census = explanation->census;
 	struct prose *prose = &explanation->prose;
 	struct short_text duration = format_duration(explanation->slow->duration);
-	uint64_t median = distribution_percentile(&census->others, 50);
+	struct distribution *all = &census->latency.all;
+	bool has_all = all->count > 1 && !census->has_only_stretches;
+	uint64_t median = distribution_percentile(has_all ? all : &census->others, 50);
 
 	prose_function(prose, explanation->slow->name);
 	if (explanation->slow->is_stuck)
@@ -44,6 +55,12 @@ static void put_headline(struct explanation *explanation)
 	else if (census->has_only_stretches)
 		prose_printf(prose, ": the longest of %" PRIu64 " sampled stretches took %s",
 			     census->others.count + census->partial_count + 1, duration.text);
+	else if (has_all && is_slowest_of(explanation->slow, all))
+		prose_printf(prose, ": the slowest of %" PRIu64 " calls took %s", all->count,
+			     duration.text);
+	else if (has_all)
+		prose_printf(prose, ": of %" PRIu64 " calls, the slowest in the snapshots took %s",
+			     all->count, duration.text);
 	else if (census->others.count)
 		prose_printf(prose, ": the slowest of %" PRIu64 " %scalls took %s",
 			     census->others.count + 1, census->has_uncounted_calls ? "timed " : "",
@@ -54,7 +71,7 @@ static void put_headline(struct explanation *explanation)
 			     census->partial_count ? "no other call is whole"
 						   : "the trace has a single call",
 			     duration.text);
-	if (census->others.count) {
+	if (has_all || census->others.count) {
 		prose_printf(prose, ", ");
 		prose_phrase(prose, "%.1f times the median of %s",
 			     (double)explanation->slow->duration / (double)max_u64(median, 1),
@@ -99,6 +116,24 @@ static void put_identity(struct explanation *explanation)
 	put_callers(explanation);
 }
 
+static void put_latency_notes(struct explanation *explanation)
+{
+	const struct census *census = explanation->census;
+	uint64_t untimed = census->latency.untimed;
+	struct prose *prose = &explanation->prose;
+
+	if (census->latency.basis == LATENCY_BIASED && census->others.count)
+		prose_printf(prose, BIAS_NOTE);
+	if (census->latency.all.count > 1 && !explanation->comparison->typical_count)
+		prose_printf(prose, "the snapshots hold no typical call to compare it with");
+	write_note(prose);
+	if (untimed)
+		prose_printf(prose,
+			     "%" PRIu64 " call%s could not be timed: the recorder saw no end of %s",
+			     untimed, plural(untimed), untimed == 1 ? "it" : "them");
+	write_note(prose);
+}
+
 static void put_notes(struct explanation *explanation)
 {
 	struct caveats caveats = caveats_of(explanation->timeline, NULL);
@@ -122,6 +157,7 @@ static void put_notes(struct explanation *explanation)
 	if (explanation->census->has_namesakes)
 		prose_printf(prose, NAMESAKES_NOTE);
 	write_note(prose);
+	put_latency_notes(explanation);
 	write_caveats(prose, &caveats);
 	if (trace_begins)
 		prose_printf(prose, "its first %s are sampled, and its last %s traced exactly",
@@ -141,15 +177,19 @@ static void put_notes(struct explanation *explanation)
 static int put_distribution(struct explanation *explanation)
 {
 	AUTO(array_free) histogram bins = { 0 };
-	struct distribution *durations = &explanation->census->others;
+	struct census *census = explanation->census;
+	enum latency_basis basis = census->latency.basis;
+	bool has_all = basis == LATENCY_OF_HISTOGRAM;
+	struct distribution *durations = has_all ? &census->latency.all : &census->others;
 
 	if (!durations->count)
 		return 0;
-	if (distribution_add(explanation->err, durations, explanation->slow->duration) < 0 ||
+	if ((!has_all &&
+	     distribution_add(explanation->err, durations, explanation->slow->duration) < 0) ||
 	    histogram_build(explanation->err, &bins, durations, MOST_BINS) < 0)
 		return -1;
-	output_text(explanation->out, "\nLatency: ");
-	bars_write_percentiles(explanation->out, durations);
+	output_text(explanation->out, basis == LATENCY_BIASED ? "\nCalls kept: " : "\nLatency: ");
+	bars_write_percentiles(explanation->out, durations, basis);
 	if (explanation->result.stands_out)
 		bars_draw(explanation->out, &bins);
 	return 0;
@@ -216,11 +256,19 @@ static void put_stuck_place(struct explanation *explanation)
 		return;
 
 	const struct label *label = comparison_label(comparison, comparison->last_path);
+	bool is_summed = label->kind == LABEL_SHORT_WAITS;
+	const char *state =
+		explanation->timeline->tracks.items[explanation->slow->track].has_short_waits
+			? RUNNING_OR_WAITING
+			: "running";
 
 	output_char(explanation->out, '\n');
 	prose_printf(prose, "At the snapshot it was %s in ",
-		     label_is_wait(label) ? "waiting" : "running");
-	prose_path(prose, &comparison->tallier.paths, 0, comparison->last_path, 3 * PROSE_WIDTH);
+		     label_is_wait(label) && !is_summed ? "waiting" : state);
+	prose_path(prose, &comparison->tallier.paths, 0,
+		   is_summed ? comparison_path(comparison, comparison->last_path)->parent
+			     : comparison->last_path,
+		   3 * PROSE_WIDTH);
 	prose_write(prose, 0, INDENT);
 }
 
@@ -291,11 +339,17 @@ static void put_cause(struct explanation *explanation)
 	prose_write(prose, 0, INDENT);
 	if (blame_is_uncertain(evidence))
 		put_too_few(explanation, "to be sure of that", evidence->slow_samples);
-	if (comparison_label(comparison, cause)->kind != LABEL_UNSAMPLED)
+	if (comparison_label(comparison, cause)->kind == LABEL_SHORT_WAITS)
+		prose_printf(
+			prose,
+			"The recorder only summed those waits, so where they were and what ended them is not known.");
+	else if (comparison_label(comparison, cause)->kind != LABEL_UNSAMPLED)
 		return;
-	prose_printf(prose,
-		     "No sample tells where that time went. It may be older than the samples "
-		     "that were kept, or in the kernel, which only root can sample.");
+	else
+		prose_printf(
+			prose,
+			"No sample tells where that time went. It may be older than the samples "
+			"that were kept, or in the kernel, which only root can sample.");
 	prose_write(prose, 0, 0);
 }
 

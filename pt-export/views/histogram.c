@@ -3,6 +3,7 @@
 
 #include "common/util/notice.h"
 #include "pt-export/formats/bars.h"
+#include "pt-export/formats/wording.h"
 #include "pt-export/views/view.h"
 
 #define MOST_BINS 24
@@ -16,8 +17,11 @@ int write_histogram(struct error *err, const struct view_request *request)
 	if (call_durations_gather(err, &all, request->timeline, request->operand) < 0)
 		return -1;
 
-	bool has_calls = all.calls.count;
-	struct distribution *durations = has_calls ? &all.calls : &all.stretches;
+	bool has_all = all.latency.basis == LATENCY_OF_HISTOGRAM;
+	bool has_calls = has_all || all.calls.count;
+	struct distribution *durations = has_all     ? &all.latency.all
+					 : has_calls ? &all.calls
+						     : &all.stretches;
 
 	if (histogram_build(err, &bins, durations, MOST_BINS) < 0)
 		return -1;
@@ -25,13 +29,15 @@ int write_histogram(struct error *err, const struct view_request *request)
 		notice("several functions have this name; NAME@ORIGIN, as the report has it, picks one");
 	if (!has_calls)
 		notice("samples do not tell one call from the next, so these are stretches of samples");
-	else if (all.stretches.count)
+	else if (all.latency.basis == LATENCY_BIASED)
+		notice(BIAS_NOTE);
+	else if (all.stretches.count && !has_all)
 		notice("only the calls that were timed or traced are counted; samples show more");
 	if (out->is_terminal && !request->is_tsv) {
 		output_escaped(out, request->operand);
 		output_printf(out, ": %" PRIu64 " %s, ", durations->count,
 			      has_calls ? "calls" : "stretches");
-		bars_write_percentiles(out, durations);
+		bars_write_percentiles(out, durations, all.latency.basis);
 		bars_draw(out, &bins);
 		return 0;
 	}

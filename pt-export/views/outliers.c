@@ -79,6 +79,8 @@ static void describe_wait(struct prose *prose, const struct outlier_group *group
 		prose_printf(prose, "for ");
 		prose_name(prose, waker.name);
 		prose_printf(prose, " ");
+	} else if (waker.cause == WAIT_SUMMED) {
+		prose_printf(prose, "briefly and often ");
 	} else if (waker.cause < COUNT_OF(sources) && sources[waker.cause]) {
 		prose_printf(prose, "for %s ", sources[waker.cause]);
 	}
@@ -151,28 +153,37 @@ static void put_summary(struct outlier_view *view)
 {
 	struct census *census = &view->outliers.slowest.census;
 	struct caveats caveats = caveats_of(view->timeline, NULL);
-	uint64_t count = view->outliers.count;
+	bool has_all = census->latency.basis == LATENCY_OF_HISTOGRAM && !census->has_only_stretches;
+	struct distribution *typical = has_all ? &census->latency.all : &census->ordinary;
+	uint64_t kept = view->outliers.count, count = has_all ? view->outliers.count_of_all : kept;
+	/* A stuck call is in no histogram. */
+	uint64_t total = has_all ? max_u64(typical->count, count)
+				 : census->others.count + census->partial_count + 1;
 	struct prose *prose = &view->prose;
 
 	prose_name(prose, census->slowest.name);
 	if (count)
-		prose_printf(prose, ": %" PRIu64, count);
+		prose_printf(prose, ": %s%" PRIu64, count > kept ? "about " : "", count);
 	else
 		prose_printf(prose, ": none");
-	prose_printf(prose, " of %" PRIu64 " %s %s unusually slow.",
-		     census->others.count + census->partial_count + 1,
-		     census->has_only_stretches	   ? "sampled stretches"
-		     : census->has_uncounted_calls ? "timed calls"
-						   : "calls",
+	prose_printf(prose, " of %" PRIu64 " %s %s unusually slow", total,
+		     census->has_only_stretches		       ? "sampled stretches"
+		     : census->has_uncounted_calls && !has_all ? "timed calls"
+							       : "calls",
 		     count > 1 ? "were" : "was");
-	prose_printf(prose, " ");
-	if (census->ordinary.count)
+	if (count > kept)
+		prose_printf(prose, ", and the snapshots hold %" PRIu64 " of them", kept);
+	prose_printf(prose, ". ");
+	if (typical->count)
 		prose_phrase(prose, "A typical one takes %s.",
-			     format_duration(distribution_percentile(&census->ordinary, 50)).text);
+			     format_duration(distribution_percentile(typical, 50)).text);
 	else
 		prose_phrase(prose, "There is no typical one to compare with.");
 	prose_write(prose, 0, 0);
 	describe_unmatched_hit(census, &prose->text);
+	write_note(prose);
+	if (census->latency.basis == LATENCY_BIASED)
+		prose_printf(prose, BIAS_NOTE);
 	write_note(prose);
 	write_caveats(prose, &caveats);
 }

@@ -1,5 +1,6 @@
 /* --format report: a row of figures for each function. */
 #include "pt-export/formats/table.h"
+#include "pt-export/formats/wording.h"
 #include "pt-export/timeline/caveats.h"
 #include "pt-export/views/view.h"
 
@@ -21,8 +22,9 @@ int write_report(struct error *err, const struct view_request *request)
 	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = escape_field };
 	struct table table = { request->out, &names, .is_aligned = request->out->is_terminal };
 	enum figure shown[FIGURE_COUNT];
+	enum latency_basis basis;
 
-	if (function_stats_build(err, &stats, request->timeline) < 0 ||
+	if (function_stats_build(err, &stats, request->timeline, &basis) < 0 ||
 	    function_stats_rank(err, &stats, NULL, names.labels, request->order, &lines) < 0)
 		return -1;
 	for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
@@ -41,5 +43,6 @@ int write_report(struct error *err, const struct view_request *request)
 									: UNKNOWN_FIGURE;
 		table_row(&table, line->name, values);
 	}
+	tell_trigger_figures(basis);
 	return quoter_check(err, &names);
 }

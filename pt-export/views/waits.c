@@ -129,6 +129,15 @@ static int compare_starts(const void *left, const void *right)
 	return compare_u64(a->recording, b->recording) ?: compare_u64(a->start, b->start) ?: (a > b) - (a < b);
 }
 
+static bool has_short_waits(const struct timeline *timeline)
+{
+	ARRAY_EACH(track, &timeline->tracks) {
+		if (track->has_short_waits)
+			return true;
+	}
+	return false;
+}
+
 int write_waits(struct error *err, const struct view_request *request)
 {
 	const struct labels *labels = request->timeline->labels;
@@ -155,6 +164,8 @@ int write_waits(struct error *err, const struct view_request *request)
 		else
 			put_row(&writer, *wait);
 	}
+	if (has_short_waits(request->timeline))
+		notice("short waits were summed, and have no rows; other views show them as [short waits]");
 	if (lacks_wakeups)
 		notice("the recording has no wake-ups, so wakers are inferred or unknown; pt-record adds them when it runs as root");
 	if (buffer_check(err, &writer.text) < 0 || quoter_check(err, &writer.fields) < 0)

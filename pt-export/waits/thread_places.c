@@ -32,8 +32,10 @@ static int find_running_path(struct error *err, struct wait_index *index,
 	if (replay_window_aim(err, &window, replay_index, place->track, time, time) < 0)
 		return -1;
 	while ((step = replay_window_next(err, &window)) > 0) {
-		if (step == REPLAY_ENTER && waiting_path_of(err, &index->paths, &window.replay,
-							    window.replay.call, &place->path) < 0)
+		if (step == REPLAY_ENTER &&
+		    waiting_path_of(err, &index->paths, &window.replay,
+				    call_at_moment(index->paths.labels, window.replay.call),
+				    &place->path) < 0)
 			return -1;
 	}
 	return step;

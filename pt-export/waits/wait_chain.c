@@ -180,7 +180,12 @@ static int credit_running(struct error *err, struct sweep *sweep, struct call *c
 		return 0;
 	for (const struct chain_stretch *each = sweep->next;
 	     each != sweep->end && each->from < to + is_sample; each++) {
-		if (find_running_link(err, sweep, each->link, call, &link) < 0)
+		/* A thread that had the CPU was not waiting. */
+		bool ran = sweep->chain->links.items[each->link].key.kind == LINK_PREEMPTER;
+
+		if (find_running_link(err, sweep, each->link,
+				      ran ? call_at_moment(replay->timeline->labels, call) : call,
+				      &link) < 0)
 			return -1;
 		link->time += min_u64(to, each->to) - max_u64(from, each->from);
 		link->samples += is_sample;

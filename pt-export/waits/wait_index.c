@@ -243,7 +243,8 @@ static int compare_queries(const void *left, const void *right)
 /* The innermost call that was open until the step just taken. */
 static struct call *call_before_step(const struct replay *replay, int step)
 {
-	return step == REPLAY_ENTER ? replay->call - 1 : replay->call;
+	return call_at_moment(replay->timeline->labels,
+			      step == REPLAY_ENTER ? replay->call - 1 : replay->call);
 }
 
 int wait_index_locate_wakers(struct error *err, struct wait_index *index)

@@ -40,6 +40,14 @@ struct waiting_paths {
 };
 
 void waiting_paths_free(struct waiting_paths *paths);
+/* The call itself; or for [short waits] its caller, as the thread may have run at any one moment.
+ */
+static inline struct call *call_at_moment(const struct labels *labels, struct call *call)
+{
+	return call->label && labels_get(labels, call->label)->kind == LABEL_SHORT_WAITS ? call - 1
+											 : call;
+}
+
 /* For a call on the replay's stack, or one just left. It uses the calls' notes. */
 int waiting_path_of(struct error *err, struct waiting_paths *paths, const struct replay *replay,
 		    struct call *call, struct waiting_path *ret);

@@ -30,12 +30,12 @@ class Table(dict):
 class Stream:
     """A place is (function, offset). Functions whose names start with `k_` are the kernel's."""
 
-    def __init__(self, name="made.ptrec", flags=0, trigger="", wall_clock=0, functions=None, engine=""):
+    def __init__(self, name="made.ptrec", flags=0, trigger="", wall_clock=0, functions=None, engine="", slower_than=0):
         self.strings, self.names, self.functions, self.locations = Table(), Table(), Table(), Table()
         self.edges, self.threads, self.places, self.batches = Table(), Table(), [], []
         self.flags, self.function_flags, self.numbers = flags, functions or {}, Table()
         self.source = struct.pack("<6I3Q", flags, self.strings.text(name), 0, self.strings.text(engine),
-                                  self.strings.text(trigger), 0, 0, wall_clock, 0)
+                                  self.strings.text(trigger), 0, 0, wall_clock, slower_than)
         self.image = struct.pack("<IIQ32x", 1, self.strings.text("/bin/made"), 0)
 
     def address(self, place):

@@ -3,13 +3,25 @@
 import struct
 
 from export.streams import OFF_CPU, ON_CPU, PREEMPTED, RESUME, START, TRIGGER, Stream, Table, Thread
+from streams import chunks
 
-SAMPLE, TIMED_CALL = 22, 23
+SAMPLE, TIMED_CALL, SHORT_WAITS = 22, 23, 27
 TIMER, SWITCH, HIT, PARKED = 1, 2, 3, 4
 NO_TRACE = 1 << 10
 SLOW_CALL, STUCK = 2, 7
 NO_THREAD = 0xffffffff
 PERIOD = 1000
+
+
+def blob(data):
+    """As a recording stores it: a zstd frame of one raw block."""
+    return struct.pack("<IIBI", len(data), 0xFD2FB528, 0xA0, len(data)) + (len(data) << 3 | 1).to_bytes(3, "little") + data
+
+
+def with_chunks(file, *added):
+    """Puts them before the end mark."""
+    *_, end_mark = chunks(file)
+    return file[:end_mark.start] + b"".join(added) + file[end_mark.start:]
 
 
 class SampledStream(Stream):
@@ -54,6 +66,12 @@ class SampledThread(Thread):
 
     def timed(self, entry, end, function="handle"):
         return self.at(entry, TIMED_CALL, (function, 0), values=[end - entry, entry])
+
+    def timed_waiting(self, entry, end, short_waits, return_tid=11):
+        return self.at(entry, TIMED_CALL, ("handle", 0), values=[end - entry, entry, 0, return_tid, short_waits])
+
+    def summed(self, since, time, waits):
+        return self.at(max(time, self.time), SHORT_WAITS, values=[waits, since, time])
 
     def sample_of(self, goroutine, time, path, cause=TIMER):
         return self.at(time, SAMPLE, detail=self.stream.stack(path), values=[cause, PERIOD, goroutine, goroutine])

@@ -60,6 +60,24 @@ uint32_t proc_owner(uint32_t pid)
 	return status_number(pid, "\nUid:");
 }
 
+uint32_t proc_parent(uint32_t pid)
+{
+	return status_number(pid, "\nPPid:");
+}
+
+bool proc_has_memory(uint32_t pid)
+{
+	return status_number(pid, "\nVmSize:") != UNKNOWN_ID;
+}
+
+bool proc_have_same_name(uint32_t pid, uint32_t other)
+{
+	AUTO(buffer_free) struct buffer one = { 0 }, another = { 0 };
+	const char *name = read_text(proc_path(pid, "comm"), &one);
+
+	return *name && strcmp(name, read_text(proc_path(other, "comm"), &another)) == 0;
+}
+
 bool proc_is_debugged(uint32_t pid)
 {
 	return status_number(pid, "\nTracerPid:") != 0;

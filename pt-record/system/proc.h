@@ -13,9 +13,13 @@ PRINTF_LIKE(2) struct proc_path proc_path(uint32_t pid, const char *format, ...)
 /* These give UNKNOWN_ID if the process is gone. */
 uint32_t proc_process_of_thread(uint32_t tid);
 uint32_t proc_owner(uint32_t pid);
+uint32_t proc_parent(uint32_t pid);
 /* The pid that the process itself sees, which differs in a container. */
 uint32_t proc_inner_pid(uint32_t pid);
 bool proc_is_debugged(uint32_t pid);
+/* These two need no right to trace the process. It loses its memory as it ends. */
+bool proc_has_memory(uint32_t pid);
+bool proc_have_same_name(uint32_t pid, uint32_t other);
 /* On CLOCK_REALTIME; 0 if the process is gone. */
 uint64_t proc_start_time(uint32_t pid);
 /* Whether the kernel makes all of its readable memory executable, as for old 32-bit programs. */

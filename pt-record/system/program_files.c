@@ -105,6 +105,15 @@ static bool uses_a_loader(const struct elf_file *file)
 	return false;
 }
 
+static bool has_file(const struct program_files *files, uint64_t inode, const char *name)
+{
+	ARRAY_EACH(entry, &files->files) {
+		if (entry->inode == inode && strcmp(entry->file->name, name) == 0)
+			return true;
+	}
+	return false;
+}
+
 /* Takes over `fd`. A file that cannot be read, or is there already, is passed over. */
 static int add_file(struct error *err, struct program_files *files, int owned_fd, const char *name)
 {
@@ -113,12 +122,9 @@ static int add_file(struct error *err, struct program_files *files, int owned_fd
 	struct error ignored;
 	struct stat status;
 
-	if (fd < 0 || fstat(fd, &status) < 0 || elf_file_from_fd(&ignored, fd, name, &file) < 0)
+	if (fd < 0 || fstat(fd, &status) < 0 || has_file(files, status.st_ino, name) ||
+	    elf_file_from_fd(&ignored, fd, name, &file) < 0)
 		return 0;
-	ARRAY_EACH(entry, &files->files) {
-		if (entry->inode == status.st_ino && strcmp(entry->file->name, name) == 0)
-			return 0;
-	}
 	if (ARRAY_PUSH(err, &files->files, (struct program_file){ file, status.st_ino, fd }) < 0)
 		return -1;
 	files->may_load_more |= uses_a_loader(file);
@@ -181,7 +187,7 @@ static bool has_perf_map(uint32_t pid)
 	return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static int load_for_process(struct error *err, struct program_files *files, uint32_t pid)
+int program_files_add_process(struct error *err, struct program_files *files, uint32_t pid)
 {
 	AUTO(record_list_free) struct record_list records = { 0 };
 	struct proc_path link = proc_path(proc_live_thread(pid), "exe");
@@ -201,6 +207,7 @@ static int load_for_process(struct error *err, struct program_files *files, uint
 		files->has_jit_names |=
 			sideband_maps_code(&record) && ends_with(record.mmap.path, ".dump");
 		if (sideband_maps_code(&record) && record.mmap.inode &&
+		    !has_file(files, record.mmap.inode, record.mmap.path) &&
 		    add_file(err, files, target_open_mapped_file(&record, &(id_list){ 0 }),
 			     record.mmap.path) < 0)
 			return -1;
@@ -215,10 +222,31 @@ int program_files_load(struct error *err, const struct settings *settings,
 	if (settings->command.count)
 		return load_for_command(err, ret, settings->command.items[0]);
 	ARRAY_EACH(pid, &settings->pids) {
-		if (load_for_process(err, ret, *pid) < 0)
+		if (program_files_add_process(err, ret, *pid) < 0)
 			return -1;
 	}
 	return 0;
+}
+
+enum jit_runtime program_files_runtime(const struct program_files *files)
+{
+	static const struct {
+		const char *name; /* of a file, up to its version or its extension */
+		enum jit_runtime runtime;
+	} known[] = { { "libjvm", JIT_JVM },	  { "libjli", JIT_JVM },   { "node", JIT_NODE },
+		      { "nodejs", JIT_NODE },	  { "libnode", JIT_NODE }, { "python", JIT_PYTHON },
+		      { "libpython", JIT_PYTHON } };
+
+	ARRAY_EACH(entry, &files->files) {
+		const char *name = path_last_part(entry->file->name);
+
+		for (size_t i = 0; i < COUNT_OF(known); i++) {
+			if (starts_with(name, known[i].name) &&
+			    strcspn(name, ". 0123456789") == strlen(known[i].name))
+				return known[i].runtime;
+		}
+	}
+	return JIT_UNKNOWN;
 }
 
 void program_files_free(struct program_files *files)

@@ -10,6 +10,14 @@ struct program_file {
 	int fd;
 };
 
+/* Runtimes that name the code that they generate only if they are asked to. */
+enum jit_runtime {
+	JIT_UNKNOWN,
+	JIT_JVM,
+	JIT_NODE,
+	JIT_PYTHON,
+};
+
 struct program_files {
 	const char *program; /* for messages */
 	ARRAY(struct program_file) files; /* the executable is first */
@@ -25,4 +33,7 @@ bool program_file_is_named(const struct elf_file *file, uint64_t inode, const ch
 
 int program_files_load(struct error *err, const struct settings *settings,
 		       struct program_files *ret);
+/* Adds those of one more running process. */
+int program_files_add_process(struct error *err, struct program_files *files, uint32_t pid);
+enum jit_runtime program_files_runtime(const struct program_files *files);
 void program_files_free(struct program_files *files);

@@ -36,7 +36,8 @@ static int describe_processes(struct error *err, const id_list *pids, struct buf
 	return 0;
 }
 
-int describe_recording(struct error *err, struct recorder *recorder, struct description *ret)
+int describe_recording(struct error *err, struct recorder *recorder, const id_list *named,
+		       struct description *ret)
 {
 	const struct settings *settings = recorder->settings;
 	struct capture_info *info = &recorder->info;
@@ -47,8 +48,7 @@ int describe_recording(struct error *err, struct recorder *recorder, struct desc
 	}
 	ARRAY_EACH(word, &settings->command)
 		append_quoted(&ret->command, *word);
-	if ((!settings->command.count &&
-	     describe_processes(err, &recorder->pids, &ret->command) < 0) ||
+	if ((!settings->command.count && describe_processes(err, named, &ret->command) < 0) ||
 	    buffer_check(err, &ret->command) < 0)
 		return -1;
 	uname(&ret->system);

@@ -11,5 +11,7 @@ struct description {
 	struct utsname system;
 };
 
-int describe_recording(struct error *err, struct recorder *recorder, struct description *ret);
+/* `named` are the processes that were attached to, without their workers. */
+int describe_recording(struct error *err, struct recorder *recorder, const id_list *named,
+		       struct description *ret);
 void description_free(struct description *description);

@@ -14,6 +14,7 @@
 #include "pt-record/engines/valgrind/software.h"
 #include "pt-record/session/describe.h"
 #include "pt-record/session/signals.h"
+#include "pt-record/session/workers.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/exit_watch.h"
 #include "pt-record/system/privileges.h"
@@ -30,7 +31,9 @@ struct session {
 	struct description description;
 	struct child child;
 	struct signals signals;
+	id_list named; /* the processes of --pid, whose end is that of the recording */
 	struct exit_watch attached;
+	struct workers workers;
 	struct capture_trigger ending; /* its cause is 0 while the recording goes on */
 };
 
@@ -57,7 +60,9 @@ static void session_free(struct session *session)
 	description_free(&session->description);
 	child_deinit(&session->child);
 	close_fd(&session->signals.fd);
+	array_free(&session->named);
 	exit_watch_free(&session->attached);
+	workers_free(&session->workers);
 }
 
 /* ---- Setting up */
@@ -65,7 +70,7 @@ static void session_free(struct session *session)
 /* --pid may name several threads of one process. */
 static int watch_attached(struct error *err, struct session *session)
 {
-	id_list *pids = &session->recorder.pids;
+	id_list *pids = &session->named;
 
 	if (exit_watch_init(err, &session->attached, true) < 0)
 		return -1;
@@ -77,6 +82,43 @@ static int watch_attached(struct error *err, struct session *session)
 					 *id);
 		if (!id_list_has(pids, pid) && (ARRAY_PUSH(err, pids, pid) < 0 ||
 						exit_watch_add(err, &session->attached, pid) < 0))
+			return -1;
+	}
+	return 0;
+}
+
+static int find_workers(struct error *err, struct session *session)
+{
+	if (!session->named.count || session->settings->single_thread)
+		return 0;
+	return workers_find(err, &session->named, &session->workers);
+}
+
+/* A worker may have loaded a library that its master has not. */
+static int load_files(struct error *err, struct session *session, struct program_files *files)
+{
+	if (program_files_load(err, session->settings, files) < 0 || find_workers(err, session) < 0)
+		return -1;
+	ARRAY_EACH(pid, &session->workers.traced) {
+		if (program_files_add_process(err, files, *pid) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* As late as can be: a worker that is forked between now and the opening of events is missed. */
+static int list_processes(struct error *err, struct session *session)
+{
+	id_list *pids = &session->recorder.pids;
+
+	if (find_workers(err, session) < 0)
+		return -1;
+	ARRAY_EACH(pid, &session->named) {
+		if (ARRAY_PUSH(err, pids, *pid) < 0)
+			return -1;
+	}
+	ARRAY_EACH(pid, &session->workers.traced) {
+		if (ARRAY_PUSH(err, pids, *pid) < 0)
 			return -1;
 	}
 	return 0;
@@ -169,8 +211,7 @@ static int set_up(struct error *err, struct session *session)
 	if ((settings->command.count && check_command(err, settings->command.items[0]) < 0) ||
 	    watch_attached(err, session) < 0)
 		return -1;
-	if ((settings->trigger || settings->filters.count) &&
-	    program_files_load(err, settings, &files) < 0)
+	if ((settings->trigger || settings->filters.count) && load_files(err, session, &files) < 0)
 		return -1;
 	if (settings->trigger && target_create(err, settings, &files, &recorder->target) < 0)
 		return -1;
@@ -178,9 +219,10 @@ static int set_up(struct error *err, struct session *session)
 	AUTO(close_fd) int fifo = await_reader(settings->output);
 
 	if (signals_catch(err, &session->signals, &session->child) < 0 ||
-	    create_engine(err, session, &files) < 0 ||
-	    describe_recording(err, recorder, &session->description) < 0)
+	    list_processes(err, session) < 0 || create_engine(err, session, &files) < 0 ||
+	    describe_recording(err, recorder, &session->named, &session->description) < 0)
 		return -1;
+	workers_announce(&session->workers, &session->named);
 	session->ending.pid = recorder->pids.count ? recorder->pids.items[0] : UNKNOWN_ID;
 	session->ending.tid = settings->pids.count ? settings->pids.items[0] : session->ending.pid;
 	if (recorder_open(err, recorder, (struct patience){ signals_give_up, &session->signals }) <
@@ -230,8 +272,7 @@ static void check_exits(struct session *session)
 			session->ending.pid = session->ending.tid =
 				session->attached.running.items[0].pid;
 	}
-	if (child->pid ? child->ended
-		       : session->recorder.pids.count && !session->attached.running.count)
+	if (child->pid ? child->ended : session->named.count && !session->attached.running.count)
 		end_for(session, TRIGGER_EXIT);
 }
 
@@ -270,6 +311,18 @@ static int answer_request(struct error *err, struct session *session)
 	return session->recorder.mode->request(err, &session->recorder, request);
 }
 
+/* To the engine, a worker is one of the attached processes. */
+static int outlive_worker(struct error *err, struct session *session)
+{
+	struct engine *engine = session->recorder.engine;
+	struct capture_trigger crash = engine->crash;
+
+	if (!crash.cause || !id_list_has(&session->workers.traced, crash.pid))
+		return 0;
+	engine->crash = (struct capture_trigger){ 0 };
+	return recorder_child_crashed(err, &session->recorder, crash);
+}
+
 static int record(struct error *err, struct session *session)
 {
 	struct recorder *recorder = &session->recorder;
@@ -296,6 +349,7 @@ static int record(struct error *err, struct session *session)
 		if ((tick && writer_check(err, recorder->writer) < 0) ||
 		    ((!stalled || session->ending.cause) &&
 		     recorder_service(err, recorder, tick) < 0) ||
+		    outlive_worker(err, session) < 0 ||
 		    (session->signals.wants_snapshot && !recorder->done &&
 		     answer_request(err, session) < 0))
 			return -1;

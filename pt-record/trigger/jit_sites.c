@@ -2,7 +2,9 @@
 
 #include "common/jit/perf_map.h"
 #include "common/ptrec/capture.h"
+#include "common/util/notice.h"
 #include "pt-record/system/process_memory.h"
+#include "pt-record/trigger/hotspot_code.h"
 
 /* Enough for a Python trampoline, and for HotSpot's check of the receiver's class. */
 #define EXAMINED_CODE 96
@@ -79,17 +81,6 @@ static int add_site(struct error *err, struct jit_sites *sites, uint32_t pid, st
 							: ARRAY_PUSH(err, &sites->changes, added);
 }
 
-/* Most calls skip the check of the receiver's class with which a HotSpot method begins, and enter
- * where it touches the stack below its frame, or makes that frame. */
-static uint32_t hotspot_verified_entry(struct span code)
-{
-	const uint8_t *touch = memmem(code.data, code.size, "\x89\x84\x24\x00", 4);
-	const uint8_t *frame = memmem(code.data, code.size, "\x48\x81\xec", 3);
-	const uint8_t *entry = touch && (!frame || touch < frame) ? touch : frame;
-
-	return entry ? (uint32_t)(entry - code.data) : 0;
-}
-
 /* All of Python's functions return to one address, so the trampoline's own return is far cheaper to
  * watch. It follows the call of the evaluator and one instruction that restores the stack. */
 static uint32_t python_return(struct span code)
@@ -101,7 +92,7 @@ static uint32_t python_return(struct span code)
 	return ret ? (uint32_t)(ret - code.data) : 0;
 }
 
-static int add_function(struct error *err, struct jit_sites *sites, const struct target *target,
+static int add_function(struct error *err, struct jit_sites *sites, struct target *target,
 			const struct named_code *function)
 {
 	uint8_t bytes[EXAMINED_CODE];
@@ -110,6 +101,9 @@ static int add_function(struct error *err, struct jit_sites *sites, const struct
 	struct site site = { .address = function->address };
 	uint32_t own_return = is_python(function->name) ? python_return(code) : 0;
 
+	if (is_java(function->name) && !hotspot_is_entered(code))
+		return 0;
+	target->was_mapped = true;
 	if (is_java(function->name)) {
 		uint32_t prologue = hotspot_verified_entry(code);
 
@@ -143,7 +137,6 @@ static int note_code(struct error *err, struct jit_sites *sites, struct target *
 		if (target->kind != TARGET_SYMBOL || target->found_at_start ||
 		    !jit_name_matches(code->name, target->name))
 			continue;
-		target->was_mapped = true;
 		return add_function(err, sites, target, code);
 	}
 	return 0;
@@ -164,6 +157,17 @@ static int note_move(struct error *err, struct jit_sites *sites, uint32_t pid,
 			return -1;
 	}
 	return 0;
+}
+
+/* The JVM writes its map all at once, so what that lacks will not come. */
+static void tell_of_missing_methods(struct target *target)
+{
+	for (; target; target = target->until) {
+		if (target->awaits_jvm_map && !target->was_mapped)
+			notice("the JVM's map has no live code for %s%s", target->name,
+			       target_remedy(target));
+		target->awaits_jvm_map = false;
+	}
 }
 
 int jit_sites_search(struct error *err, struct jit_sites *sites, struct target *target,
@@ -195,6 +199,8 @@ int jit_sites_search(struct error *err, struct jit_sites *sites, struct target *
 				       : note_code(err, sites, target, &code)) < 0)
 			return -1;
 	}
+	if (kind == ATTACHMENT_PERF_MAP && !cursor_left(&rest))
+		tell_of_missing_methods(target);
 	buffer_drop_front(&search->unfinished, search->unfinished.size - cursor_left(&rest));
 	return buffer_check(err, &search->unfinished);
 }

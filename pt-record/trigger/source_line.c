@@ -1,9 +1,7 @@
 #include "pt-record/trigger/source_line.h"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
-
 #include "common/util/hash.h"
+#include "pt-record/trigger/debug_info.h"
 
 /* How far below a blank line or a comment its code may be. */
 #define LINE_SLACK 5
@@ -90,7 +88,7 @@ static int search_units(struct error *err, struct search *search, Dwarf *dwarf)
 int source_line_addresses(struct error *err, const struct elf_file *file, const char *path,
 			  uint64_t line, offset_list *addresses)
 {
-	AUTO(elf_file_closep) struct elf_file *copy = NULL;
+	AUTO(debug_info_close) struct debug_info info = { 0 };
 	struct search search = {
 		path + (starts_with(path, "./") ? 2 : 0), line, line + LINE_SLACK, { 0 }
 	};
@@ -98,13 +96,10 @@ int source_line_addresses(struct error *err, const struct elf_file *file, const 
 
 	if (!elf_find_section(file, ".debug_line", &table))
 		return 0;
-	/* libdw rewrites the headers of compressed sections, and the file is not embedded yet. */
-	if ((table.header.sh_flags & SHF_COMPRESSED) &&
-	    elf_file_from_copy(err, file->bytes, file->name, &copy) < 0)
+	if (debug_info_open(err, file, UINT64_MAX, &info) < 0)
 		return -1;
 
-	Dwarf *dwarf = dwarf_begin_elf((copy ?: file)->elf, DWARF_C_READ, NULL);
-	int result = dwarf ? search_units(err, &search, dwarf) : 0;
+	int result = search_units(err, &search, info.dwarf);
 	const struct map *found = &search.lowest_by_scope;
 
 	for (size_t i = 0; result == 0 && found->slots && i <= found->mask; i++) {
@@ -112,6 +107,5 @@ int source_line_addresses(struct error *err, const struct elf_file *file, const 
 			result = ARRAY_PUSH(err, addresses, found->slots[i].value);
 	}
 	map_free(&search.lowest_by_scope);
-	dwarf_end(dwarf);
 	return result;
 }

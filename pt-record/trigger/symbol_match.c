@@ -1,75 +1,24 @@
 #include "pt-record/trigger/symbol_match.h"
 
-#include <ctype.h>
-
 #include "common/elf/demangle.h"
 #include "common/util/text.h"
 #include "pt-record/system/helper.h"
-
-/* The last identifier before any parameters. Mangling keeps it as it is, so symbols without it need
- * not be demangled. Operators are the exception, and give "". */
-static struct span last_identifier(const char *name)
-{
-	size_t end = strcspn(name, "<("), start = end;
-
-	if (strstr(name, "operator"))
-		end = start = 0;
-	while (start && (isalnum((unsigned char)name[start - 1]) || name[start - 1] == '_'))
-		start--;
-	return (struct span){ (const uint8_t *)name + start, end - start };
-}
-
-static bool demangles_to(struct buffer *scratch, const char *symbol, enum demangle_style style,
-			 const char *name)
-{
-	scratch->size = 0;
-	demangle(scratch, symbol, style);
-	return strcmp(buffer_text(scratch), name) == 0;
-}
-
-/* The compiler's copies (f.constprop.0, f.isra.0) and versions (f@V1) are f too. f.part.0 is not:
- * f calls it. */
-static bool is_copy_of(const char *symbol, const char *name)
-{
-	if (!starts_with(symbol, name))
-		return false;
-
-	const char *suffix = symbol + strlen(name);
-
-	return *suffix == '@' || starts_with(suffix, ".constprop.") ||
-	       starts_with(suffix, ".isra.") || starts_with(suffix, ".lto_priv.") ||
-	       starts_with(suffix, ".llvm.");
-}
-
-static bool is_named(struct buffer *scratch, const char *symbol, const char *name)
-{
-	struct span identifier = last_identifier(name);
-
-	if (strcmp(symbol, name) == 0)
-		return true;
-	if (!memmem(symbol, strlen(symbol), identifier.data, identifier.size) ||
-	    symbol_cold_parent_length(symbol) || strstr(symbol, ".part."))
-		return false;
-	return is_copy_of(symbol, name) || demangles_to(scratch, symbol, DEMANGLE_SHORT, name) ||
-	       demangles_to(scratch, symbol, DEMANGLE_FULL, name);
-}
+#include "pt-record/trigger/function_copies.h"
 
 int symbols_matching(struct error *err, const struct elf_file *file, const char *name,
 		     symbol_list *matches)
 {
-	AUTO(array_free) symbol_list symbols = { 0 };
-	AUTO(buffer_free) struct buffer scratch = { 0 };
+	AUTO(function_copies_free) struct function_copies found = { 0 };
 
-	if (symbols_load(err, file, &symbols) < 0)
+	if (function_copies_find(err, file, name, NULL, &found) < 0)
 		return -1;
-	ARRAY_EACH(symbol, &symbols) {
-		bool is_alias = matches->count && ARRAY_LAST(matches).start == symbol->start;
+	ARRAY_EACH(copy, &found.copies) {
+		struct symbol code = { .start = copy->symbol.start, .size = copy->symbol.size };
 
-		if (!is_alias && is_named(&scratch, symbol->name, name) &&
-		    ARRAY_PUSH(err, matches, *symbol) < 0)
+		if (copy->kind != COPY_PART && ARRAY_PUSH(err, matches, code) < 0)
 			return -1;
 	}
-	return buffer_check(err, &scratch);
+	return 0;
 }
 
 int symbols_suggest(struct error *err, const struct program_files *files, const char *name)

@@ -4,7 +4,7 @@
 #include "common/elf/symbols.h"
 #include "pt-record/system/program_files.h"
 
-/* Adds those whose symbol is `name`, or demangles to it, with or without its parameters. */
+/* Adds the start and the size of each whole copy of the function, the most important first. */
 int symbols_matching(struct error *err, const struct elf_file *file, const char *name,
 		     symbol_list *matches);
 /* Appends "; did you mean..." with the closest names in the files. Returns -1. */

@@ -5,11 +5,17 @@
 #include "common/util/notice.h"
 #include "common/util/text.h"
 #include "pt-record/trigger/go_functions.h"
+#include "pt-record/trigger/inlined_copies.h"
+#include "pt-record/trigger/moved_arguments.h"
 #include "pt-record/trigger/source_line.h"
 #include "pt-record/trigger/symbol_match.h"
 #include "pt-record/trigger/usdt.h"
 
 #define STOP_INDICATOR "magic_trace_stop_indicator"
+/* How much of a file's DWARF is read. Once the program runs, that delays the arming of its sites.
+ */
+#define DWARF_BUDGET_AT_START (16 * MIB)
+#define DWARF_BUDGET_LATER MIB
 
 static const char *option_of(const struct target *target)
 {
@@ -123,26 +129,76 @@ static struct site function_site(const struct target *target, const struct elf_f
 	return site;
 }
 
-/* The symbol of an indirect function is its resolver's, which only the loader calls. */
-static int find_functions(struct error *err, struct target *target, const struct elf_file *file,
-			  site_list *sites)
+static void tell_of_indirect_function(const struct target *target)
 {
-	AUTO(array_free) symbol_list matches = { 0 };
+	notice("one definition of %s is an indirect function, which the loader replaces with one made for this CPU, and calls of that are not seen; trigger on a caller of it",
+	       target->name);
+}
 
-	if (symbols_matching(err, file, target->name, &matches) < 0)
+static bool needs_dwarf_for_arguments(const struct target *target,
+				      const struct function_copies *found)
+{
+	ARRAY_EACH(copy, &found->copies) {
+		if (copy->kind == COPY_CLONE && target->shown_arguments)
+			return true;
+	}
+	return false;
+}
+
+static int add_copies(struct error *err, struct target *target, const struct elf_file *file,
+		      const struct function_copies *found, site_list *sites)
+{
+	AUTO(debug_info_close) struct debug_info info = { 0 };
+
+	if (needs_dwarf_for_arguments(target, found) &&
+	    debug_info_open(err, file, DWARF_BUDGET_AT_START, &info) < 0)
 		return -1;
-	ARRAY_EACH(match, &matches) {
-		target->is_indirect |= match->type == STT_GNU_IFUNC;
-		if (match->type == STT_GNU_IFUNC)
-			continue;
-		if (!target->symbol && !(target->symbol = strdup(match->name)))
-			return error_memory(err);
-		if (ARRAY_PUSH(err, sites,
-			       function_site(target, file, match->start,
-					     go_has_register_arguments(file, match))) < 0)
+	ARRAY_EACH(copy, &found->copies) {
+		struct site site = function_site(target, file, copy->symbol.start,
+						 go_has_register_arguments(file, &copy->symbol));
+
+		moved_arguments_place(&info, copy, &site);
+		caveats_tell_of_arguments(&target->told, target->name, copy, &site,
+					  target->shown_arguments);
+		if (ARRAY_PUSH(err, sites, site) < 0)
 			return -1;
 	}
 	return 0;
+}
+
+/* Does nothing for a file that it has seen. */
+static int tell_caveats(struct error *err, struct target *target, const struct elf_file *file,
+			uint64_t inode, const struct function_copies *found)
+{
+	AUTO(debug_info_close) struct debug_info info = { 0 };
+	uint64_t budget = target->has_started ? DWARF_BUDGET_LATER : DWARF_BUDGET_AT_START;
+
+	if (map_get(&target->examined, inode))
+		return 0;
+	if (map_put(err, &target->examined, inode, 1) < 0 ||
+	    debug_info_open(err, file, budget, &info) < 0)
+		return -1;
+	return caveats_tell_of_code(err, &target->told, target->name, file, &info, found);
+}
+
+static int find_functions(struct error *err, struct target *target, const struct elf_file *file,
+			  uint64_t inode, site_list *sites)
+{
+	AUTO(function_copies_free) struct function_copies found = { 0 };
+
+	if (function_copies_find(err, file, target->name, target->version, &found) < 0)
+		return -1;
+	if (found.is_indirect && !target->is_indirect && target->has_started)
+		tell_of_indirect_function(target);
+	target->is_indirect |= found.is_indirect;
+	if (!found.copies.count)
+		return 0;
+	if (!target->has_started && !target->symbol &&
+	    !(target->symbol = strdup(found.copies.items[0].symbol.name)))
+		return error_memory(err);
+	return tell_caveats(err, target, file, inode, &found) < 0
+		       ? -1
+		       : add_copies(err, target, file, &found, sites);
 }
 
 static int find_probes(struct error *err, const struct target *target, const struct elf_file *file,
@@ -198,7 +254,7 @@ static int find_sites(struct error *err, struct target *target, const struct elf
 	if (is_probe(target))
 		return find_probes(err, target, file, sites);
 	if (target->kind == TARGET_SYMBOL)
-		return find_functions(err, target, file, sites);
+		return find_functions(err, target, file, inode, sites);
 	if (target->kind == TARGET_LINE)
 		return find_line(err, target, file, sites);
 	if (!is_object(target, file, inode) || !elf_has_code_at(file, target->number))
@@ -232,6 +288,26 @@ bool target_may_be_jit(const struct target *target)
 	return false;
 }
 
+const char *target_remedy(const struct target *target)
+{
+	if (target->kind != TARGET_SYMBOL || target->found_at_start || is_probe(target) ||
+	    strcmp(target->name, STOP_INDICATOR) == 0)
+		return "";
+	switch (starts_with(target->name, "py::") ? JIT_PYTHON : target->jit_runtime) {
+	case JIT_JVM:
+		return "; run `jcmd PID Compiler.perfmap` once the JVM is warm, then attach, and name a method as package.Class.method; it may be inlined (-XX:CompileCommand=dontinline,Class::method prevents that), not compiled yet, or compiled again since";
+	case JIT_NODE:
+		return "; start the program with `node --perf-basic-prof --interpreted-frames-native-stack`; a function may be inlined (--no-turbo-inlining prevents that), or not compiled yet";
+	case JIT_PYTHON:
+		return "; start the program with `python -X perf` (3.12 or later), which names a function at its first call, as py::function or py::Class.method";
+	case JIT_UNKNOWN:
+		break;
+	}
+	return target->is_jit
+		       ? "; the runtime must write a perf map or a jitdump (`jcmd PID Compiler.perfmap`, `node --perf-basic-prof`, `python -X perf`), and a function may be inlined, or not compiled yet"
+		       : "";
+}
+
 static int explain_missing_probe(struct error *err, const struct target *target,
 				 const struct program_files *files)
 {
@@ -262,6 +338,30 @@ static bool is_stripped(const struct program_files *files)
 	       !elf_find_section(files->files.items[0].file, ".symtab", &table);
 }
 
+/* Returns 0 if the executable has no inlined copy of the function. */
+static int explain_inlining(struct error *err, const struct target *target,
+			    const struct program_files *files)
+{
+	AUTO(debug_info_close) struct debug_info info = { 0 };
+	AUTO(name_list_free) struct name_list callers = { 0 };
+
+	if (!files->files.count)
+		return 0;
+
+	const struct elf_file *file = files->files.items[0].file;
+
+	if (debug_info_open(err, file, DWARF_BUDGET_AT_START, &info) < 0 ||
+	    inlined_copies_find(err, file, &info, target->name, &(struct function_copies){ 0 },
+				&callers) < 0)
+		return -1;
+	if (!name_list_count(&callers))
+		return 0;
+	return error_usage(
+		err,
+		"%s is inlined in %s, and has no symbol of its own; trigger on a caller, or mark it noinline",
+		target->name, name_list_text(&callers));
+}
+
 static int explain_absence(struct error *err, const struct target *target,
 			   const struct program_files *files)
 {
@@ -284,8 +384,10 @@ static int explain_absence(struct error *err, const struct target *target,
 			files->program, target->name);
 	if (is_probe(target))
 		return explain_missing_probe(err, target, files);
-	error_usage(err, "%s and its libraries have no function named %s", files->program,
-		    target->name);
+	if (explain_inlining(err, target, files) < 0)
+		return -1;
+	error_usage(err, "%s and its libraries have no function named %s%s", files->program,
+		    target->name, target_remedy(target));
 	if (strcmp(target->name, STOP_INDICATOR) == 0)
 		return error_append(err, "; include <pt-tools/stop_indicator.h> and call it");
 	if (is_stripped(files))
@@ -295,21 +397,49 @@ static int explain_absence(struct error *err, const struct target *target,
 	return symbols_suggest(err, files, target->name);
 }
 
-static int check_presence(struct error *err, struct target *target,
-			  const struct program_files *files)
+static bool is_function(const struct target *target)
+{
+	return target->kind == TARGET_SYMBOL && !target->is_jit && !is_probe(target);
+}
+
+/* All files are searched for a function, so that its caveats are told before the wait. */
+static int search_at_start(struct error *err, struct target *target,
+			   const struct program_files *files)
 {
 	AUTO(array_free) site_list sites = { 0 };
 
-	for (size_t i = 0; i < files->files.count && !sites.count; i++) {
-		const struct program_file *entry = &files->files.items[i];
-
-		if (target_search(err, target, entry->file, entry->inode, &sites) < 0)
+	if (is_function(target) &&
+	    function_bound_version(err, files, target->name, &target->version) < 0)
+		return -1;
+	ARRAY_EACH(entry, &files->files) {
+		if ((is_function(target) || !sites.count) &&
+		    target_search(err, target, entry->file, entry->inode, &sites) < 0)
 			return -1;
 	}
 	target->found_at_start = sites.count;
-	if (sites.count || target->run_time_address || starts_with(target->name, "[vdso]+"))
+	/* Views look for the symbol that the recording names, and would miss the other copies. */
+	if (sites.count > 1)
+		free(TAKE(target->symbol));
+	if (!sites.count || !is_function(target))
+		return 0;
+	if (target->is_indirect)
+		tell_of_indirect_function(target);
+	/* The executable may have inlined a library's function from its header. */
+	return tell_caveats(err, target, files->files.items[0].file, files->files.items[0].inode,
+			    &(struct function_copies){ 0 });
+}
+
+static int check_presence(struct error *err, struct target *target,
+			  const struct program_files *files, bool is_running)
+{
+	if (target->found_at_start || target->run_time_address ||
+	    starts_with(target->name, "[vdso]+"))
 		return 0;
 	target->is_jit |= target->kind == TARGET_SYMBOL && starts_with(target->name, "py::");
+	target->awaits_jvm_map = target->jit_runtime == JIT_JVM && files->has_jit_names &&
+				 target->kind == TARGET_SYMBOL && !is_probe(target);
+	if (target->is_jit && is_running && !files->has_jit_names)
+		notice("the process has not named any generated code yet%s", target_remedy(target));
 	if (target->is_jit || (target->kind == TARGET_SYMBOL && files->has_jit_names))
 		return 0;
 	explain_absence(err, target, files);
@@ -322,24 +452,30 @@ static int check_presence(struct error *err, struct target *target,
 
 DEFINE_CLEANUP(struct target *, target_destroy)
 
-static int create(struct error *err, const char *text, enum site_role role, bool is_timed,
+static int create(struct error *err, const struct settings *settings, enum site_role role,
 		  const struct program_files *files, struct target **ret)
 {
+	bool is_until = role == SITE_UNTIL, is_timed = is_until || settings_time_calls(settings);
 	AUTO(target_destroyp) struct target *target = calloc(1, sizeof(*target));
 
 	if (!target)
 		return error_memory(err);
 	target->role = role;
 	target->is_timed = is_timed;
-	if (parse(err, target, text, files) < 0)
+	target->jit_runtime = program_files_runtime(files);
+	ARRAY_EACH(shown, &settings->shown_arguments)
+		target->shown_arguments |= is_until ? 0 : 1U << shown->number;
+	if (parse(err, target, is_until ? settings->until : settings->trigger, files) < 0)
 		return -1;
 	if (is_timed && role == SITE_ENTRY && (target->kind == TARGET_LINE || is_probe(target)))
 		return error_usage(
 			err,
 			"%s has no return to wait for; name a function instead, or give the end with --until WHERE",
 			target->name);
-	if (check_presence(err, target, files) < 0)
+	if (search_at_start(err, target, files) < 0 ||
+	    check_presence(err, target, files, !settings->command.count) < 0)
 		return -1;
+	target->has_started = true;
 	*ret = TAKE(target);
 	return 0;
 }
@@ -349,10 +485,8 @@ int target_create(struct error *err, const struct settings *settings,
 {
 	AUTO(target_destroyp) struct target *target = NULL;
 
-	if (create(err, settings->trigger, settings->until ? SITE_FROM : SITE_ENTRY,
-		   settings_time_calls(settings), files, &target) < 0 ||
-	    (settings->until &&
-	     create(err, settings->until, SITE_UNTIL, true, files, &target->until) < 0))
+	if (create(err, settings, settings->until ? SITE_FROM : SITE_ENTRY, files, &target) < 0 ||
+	    (settings->until && create(err, settings, SITE_UNTIL, files, &target->until) < 0))
 		return -1;
 	if (target->until && strcmp(target->name, target->until->name) == 0)
 		return error_usage(err, "--until must name another place than --trigger");
@@ -367,7 +501,9 @@ void target_destroy(struct target *target)
 
 		free(target->name);
 		free(target->symbol);
+		free(target->version);
 		free(target->file);
+		map_free(&target->examined);
 		free(target);
 		target = until;
 	}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pt-record/system/program_files.h"
+#include "pt-record/trigger/caveats.h"
 #include "pt-record/trigger/site.h"
 
 typedef ARRAY(uint64_t) offset_list;
@@ -13,25 +14,35 @@ struct target {
 		TARGET_LINE
 	} kind;
 	char *name; /* as typed, without a prefix */
-	char *symbol; /* the first that matched, or NULL */
+	char *symbol; /* if just one matched at the start; else NULL */
+	char *version; /* of the symbol, that the program asks for; or NULL */
 	char *file; /* the source of a line, or the object of an address; else NULL */
 	uint64_t number; /* the line, or the address */
 	uint64_t object_inode; /* for an address that is a link-time one; 0 until it is known */
 	uint64_t run_time_address; /* for any other; else 0 */
 	enum site_role role;
 	bool is_timed, is_jit;
+	bool has_started; /* the files that the program starts with have been searched */
 	bool found_at_start, was_mapped, is_indirect;
+	unsigned shown_arguments; /* a bit for each */
+	enum jit_runtime jit_runtime;
+	bool awaits_jvm_map;
+	struct caveats told;
+	struct map examined; /* the inodes of the files that were searched for caveats */
 	struct target *until; /* or NULL */
 };
 
 /* Reads the options, and looks for the places in the files that the program starts with. */
 int target_create(struct error *err, const struct settings *settings,
 		  const struct program_files *files, struct target **ret);
-/* Adds the sites in this file, of `until` too, by file offset. */
+/* Adds the sites in this file, of `until` too, by file offset. Each place's most important site
+ * comes first. */
 int target_search(struct error *err, struct target *target, const struct elf_file *file,
 		  uint64_t inode, site_list *sites);
 /* True if a JIT compiler may yet name the place, or that of `until`. `target` may be NULL. */
 bool target_may_be_jit(const struct target *target);
+/* For a name that no code has, how to make its runtime give it: "; ...", or "". */
+const char *target_remedy(const struct target *target);
 /* The site of an address or a line. */
 struct site target_site_at(const struct target *target, uint64_t address);
 void target_destroy(struct target *target);

@@ -1,21 +1,12 @@
 #include "pt-record/trigger/target.h"
 
-#include <inttypes.h>
-
 #include "common/util/notice.h"
-#include "common/util/text.h"
+#include "pt-record/trigger/absence.h"
 #include "pt-record/trigger/go_functions.h"
-#include "pt-record/trigger/inlined_copies.h"
 #include "pt-record/trigger/moved_arguments.h"
 #include "pt-record/trigger/source_line.h"
 #include "pt-record/trigger/symbol_match.h"
 #include "pt-record/trigger/usdt.h"
-
-#define STOP_INDICATOR "magic_trace_stop_indicator"
-/* How much of a file's DWARF is read. Once the program runs, that delays the arming of its sites.
- */
-#define DWARF_BUDGET_AT_START (16 * MIB)
-#define DWARF_BUDGET_LATER MIB
 
 static const char *option_of(const struct target *target)
 {
@@ -240,7 +231,7 @@ static bool is_object(struct target *target, const struct elf_file *file, uint64
 	return inode && inode == target->object_inode;
 }
 
-static bool is_probe(const struct target *target)
+bool target_is_probe(const struct target *target)
 {
 	return target->kind == TARGET_SYMBOL && !target->is_jit && usdt_is_name(target->name);
 }
@@ -251,7 +242,7 @@ static int find_sites(struct error *err, struct target *target, const struct elf
 {
 	if (target->is_jit)
 		return 0;
-	if (is_probe(target))
+	if (target_is_probe(target))
 		return find_probes(err, target, file, sites);
 	if (target->kind == TARGET_SYMBOL)
 		return find_functions(err, target, file, inode, sites);
@@ -290,7 +281,7 @@ bool target_may_be_jit(const struct target *target)
 
 const char *target_remedy(const struct target *target)
 {
-	if (target->kind != TARGET_SYMBOL || target->found_at_start || is_probe(target) ||
+	if (target->kind != TARGET_SYMBOL || target->found_at_start || target_is_probe(target) ||
 	    strcmp(target->name, STOP_INDICATOR) == 0)
 		return "";
 	switch (starts_with(target->name, "py::") ? JIT_PYTHON : target->jit_runtime) {
@@ -308,98 +299,9 @@ const char *target_remedy(const struct target *target)
 		       : "";
 }
 
-static int explain_missing_probe(struct error *err, const struct target *target,
-				 const struct program_files *files)
-{
-	AUTO(array_free) usdt_list probes = { 0 };
-	AUTO(buffer_free) struct buffer name = { 0 };
-	struct suggestions close = { .wanted = target->name };
-
-	ARRAY_EACH(entry, &files->files) {
-		if (usdt_load(err, entry->file, &probes) < 0)
-			return -1;
-	}
-	ARRAY_EACH(probe, &probes) {
-		name.size = 0;
-		buffer_printf(&name, "%s:%s", probe->provider, probe->name);
-		suggestions_offer(&close, buffer_text(&name));
-	}
-	error_usage(err, "%s and its libraries have no probe named %s (readelf -n lists them)",
-		    files->program, target->name);
-	return suggestions_append(err, &close);
-}
-
-/* A program that may load more, as a shell does, is seldom the one that is meant. */
-static bool is_stripped(const struct program_files *files)
-{
-	struct elf_section table;
-
-	return files->files.count && !files->may_load_more &&
-	       !elf_find_section(files->files.items[0].file, ".symtab", &table);
-}
-
-/* Returns 0 if the executable has no inlined copy of the function. */
-static int explain_inlining(struct error *err, const struct target *target,
-			    const struct program_files *files)
-{
-	AUTO(debug_info_close) struct debug_info info = { 0 };
-	AUTO(name_list_free) struct name_list callers = { 0 };
-
-	if (!files->files.count)
-		return 0;
-
-	const struct elf_file *file = files->files.items[0].file;
-
-	if (debug_info_open(err, file, DWARF_BUDGET_AT_START, &info) < 0 ||
-	    inlined_copies_find(err, file, &info, target->name, &(struct function_copies){ 0 },
-				&callers) < 0)
-		return -1;
-	if (!name_list_count(&callers))
-		return 0;
-	return error_usage(
-		err,
-		"%s is inlined in %s, and has no symbol of its own; trigger on a caller, or mark it noinline",
-		target->name, name_list_text(&callers));
-}
-
-static int explain_absence(struct error *err, const struct target *target,
-			   const struct program_files *files)
-{
-	if (target->is_indirect)
-		return error_usage(
-			err,
-			"%s is an indirect function, which the loader replaces with one made for this CPU; trigger on a caller of it",
-			target->name);
-	if (target->object_inode)
-		return error_usage(err,
-				   "%s has no code at 0x%" PRIx64
-				   "; was the address taken from another build?",
-				   target->file ?: files->program, target->number);
-	if (target->kind == TARGET_ADDRESS)
-		return error_usage(err, "%s and its libraries include no file named %s",
-				   files->program, target->file);
-	if (target->kind == TARGET_LINE)
-		return error_usage(
-			err, "%s and its libraries have no code for %s; was it built with -g?",
-			files->program, target->name);
-	if (is_probe(target))
-		return explain_missing_probe(err, target, files);
-	if (explain_inlining(err, target, files) < 0)
-		return -1;
-	error_usage(err, "%s and its libraries have no function named %s%s", files->program,
-		    target->name, target_remedy(target));
-	if (strcmp(target->name, STOP_INDICATOR) == 0)
-		return error_append(err, "; include <pt-tools/stop_indicator.h> and call it");
-	if (is_stripped(files))
-		error_append(
-			err,
-			"; it is stripped, so give the address that nm shows in an unstripped copy");
-	return symbols_suggest(err, files, target->name);
-}
-
 static bool is_function(const struct target *target)
 {
-	return target->kind == TARGET_SYMBOL && !target->is_jit && !is_probe(target);
+	return target->kind == TARGET_SYMBOL && !target->is_jit && !target_is_probe(target);
 }
 
 /* All files are searched for a function, so that its caveats are told before the wait. */
@@ -437,12 +339,12 @@ static int check_presence(struct error *err, struct target *target,
 		return 0;
 	target->is_jit |= target->kind == TARGET_SYMBOL && starts_with(target->name, "py::");
 	target->awaits_jvm_map = target->jit_runtime == JIT_JVM && files->has_jit_names &&
-				 target->kind == TARGET_SYMBOL && !is_probe(target);
+				 target->kind == TARGET_SYMBOL && !target_is_probe(target);
 	if (target->is_jit && is_running && !files->has_jit_names)
 		notice("the process has not named any generated code yet%s", target_remedy(target));
 	if (target->is_jit || (target->kind == TARGET_SYMBOL && files->has_jit_names))
 		return 0;
-	explain_absence(err, target, files);
+	absence_explain(err, target, files);
 	if (!files->may_load_more || target->is_indirect || target->object_inode)
 		return -1;
 	notice("%s", err->message);
@@ -467,7 +369,8 @@ static int create(struct error *err, const struct settings *settings, enum site_
 		target->shown_arguments |= is_until ? 0 : 1U << shown->number;
 	if (parse(err, target, is_until ? settings->until : settings->trigger, files) < 0)
 		return -1;
-	if (is_timed && role == SITE_ENTRY && (target->kind == TARGET_LINE || is_probe(target)))
+	if (is_timed && role == SITE_ENTRY &&
+	    (target->kind == TARGET_LINE || target_is_probe(target)))
 		return error_usage(
 			err,
 			"%s has no return to wait for; name a function instead, or give the end with --until WHERE",

@@ -5,6 +5,12 @@
 #include "pt-record/trigger/caveats.h"
 #include "pt-record/trigger/site.h"
 
+#define STOP_INDICATOR "magic_trace_stop_indicator"
+/* How much of a file's DWARF is read. Once the program runs, that delays the arming of its sites.
+ */
+#define DWARF_BUDGET_AT_START (16 * MIB)
+#define DWARF_BUDGET_LATER MIB
+
 typedef ARRAY(uint64_t) offset_list;
 
 struct target {
@@ -39,6 +45,7 @@ int target_create(struct error *err, const struct settings *settings,
  * comes first. */
 int target_search(struct error *err, struct target *target, const struct elf_file *file,
 		  uint64_t inode, site_list *sites);
+bool target_is_probe(const struct target *target);
 /* True if a JIT compiler may yet name the place, or that of `until`. `target` may be NULL. */
 bool target_may_be_jit(const struct target *target);
 /* For a name that no code has, how to make its runtime give it: "; ...", or "". */

@@ -17,12 +17,14 @@ libraries = $(shell pkg-config $(PKG_CONFIG_FLAGS) --libs $(1))
 
 TOOLS := pt-record pt-decode pt-symbolize pt-export
 COMMON_LIBS = -liberty $(call libraries,libdw libelf libtraceevent libzstd libdeflate zlib libxxhash) -lm
+pt-record_LIBS = $(call libraries,libbpf capstone)
 pt-decode_LIBS = -lipt -lZydis -ldl
 pt-symbolize_LIBS = $(call libraries,liblzma) -ldl
 pt-export_LIBS = $(call libraries,libprotobuf-c)
 
 # pt-record/engines/valgrind/tool/ is built apart: it runs inside Valgrind, without a C library.
-sources = $(sort $(shell find $(1) -name '*.c' -not -path 'pt-record/engines/valgrind/tool/*' 2>/dev/null))
+# So is pt-record/bpf/kernel/, which runs inside Linux.
+sources = $(filter-out pt-record/engines/valgrind/tool/% pt-record/bpf/kernel/%,$(sort $(shell find $(1) -name '*.c' 2>/dev/null)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
 .PHONY: all
@@ -48,6 +50,18 @@ $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: pt-export/formats/%.pro
 $(BUILD)/obj/common/ptev/events.o: $(BUILD)/generated/syscall_names.inc
 # A system header, as it is to the compiler, is missing from the generated dependencies.
 $(call objects,pt-export): $(BUILD)/generated/perfetto.pb-c.h
+
+# The kernel's headers want those of this machine's architecture, which the BPF target lacks.
+BPF_CC ?= clang
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+BPF_OBJECT := $(BUILD)/obj/pt-record/bpf/kernel/recorder.o
+
+$(BPF_OBJECT): pt-record/bpf/kernel/recorder.c
+	@mkdir -p $(@D)
+	$(BPF_CC) $(BPF_FLAGS) -Wall -Wshadow $(if $(WERROR),-Werror) -O2 -g -fdebug-compilation-dir=. -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/pt-record/bpf/programs.o: $(BPF_OBJECT)
+PREPROCESS += -DBPF_OBJECT='"$(BPF_OBJECT)"'
 
 # ---- Programs
 
@@ -115,7 +129,7 @@ FUZZ_LIMIT ?= -runs=1000 -seed=1
 
 $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(addprefix $(BUILD)/lib/,pt-decode.a pt-export.a pt-record.a common.a)
 	@mkdir -p $(@D)
-	$(LINK) -fsanitize=fuzzer -o $@ $^ $(pt-decode_LIBS) $(pt-export_LIBS) $(COMMON_LIBS)
+	$(LINK) -fsanitize=fuzzer -o $@ $^ $(pt-record_LIBS) $(pt-decode_LIBS) $(pt-export_LIBS) $(COMMON_LIBS)
 
 .PHONY: fuzz fuzzers $(FUZZERS:%=fuzz-%)
 fuzz: $(FUZZERS:%=fuzz-%)
@@ -176,7 +190,7 @@ lint: $(GENERATED)
 ANALYSER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=75000
 
 tidy/%: $(GENERATED)
-	@clang-tidy --quiet $* -- $(ANALYSER_BUDGET) $(if $(filter pt-record/engines/valgrind/tool/%,$*),$(VALGRIND_TIDY_FLAGS),$(PREPROCESS) -Ipt-record/include) 2>/dev/null
+	@clang-tidy --quiet $* -- $(ANALYSER_BUDGET) $(if $(filter pt-record/engines/valgrind/tool/%,$*),$(VALGRIND_TIDY_FLAGS),$(if $(filter pt-record/bpf/kernel/%,$*),$(BPF_FLAGS),$(PREPROCESS) -Ipt-record/include)) 2>/dev/null
 
 format:
 	clang-format -i $(C_FILES)

@@ -9,6 +9,8 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,15 @@ NOBODY = 65534
 Words = Sequence[str | int | Path]
 
 
+@cache
+def check_report() -> str:
+    return str(run("pt-record", "check", status=None).stdout.decode())
+
+
 def need_check(subject: str) -> str:
     """Skips unless `pt-record check` says yes on that line. Returns the line's finding."""
-    report = run("pt-record", "check", status=None).stdout.decode()
-    finding = next((line.removeprefix(subject).strip() for line in report.splitlines() if line.startswith(subject)), "no")
+    lines = check_report().splitlines()
+    finding = next((line.removeprefix(subject).strip() for line in lines if line.startswith(subject)), "no")
     if not finding.startswith("yes"):
         pytest.skip(f"{subject} {finding}")
     return finding
@@ -54,6 +61,32 @@ def ordinary_user() -> Iterator[tuple[Path, dict[str, Any]]]:
         yield Path(folder), identity | {"cwd": folder}
 
 
+@dataclass
+class Account:
+    folder: Path  # that it may write to
+    command: Words  # starts pt-record
+    identity: dict[str, Any]  # Popen's options for that command
+    own: dict[str, Any]  # and for a process of the same user
+
+
+@contextmanager
+def recorder_for(user: str) -> Iterator[Account]:
+    """`user` is "root", "root-without-bpf", "ordinary", or "capable": ordinary, with CAP_BPF and CAP_PERFMON."""
+    switches = {"root-without-bpf": ["--bounding-set", "-bpf,-sys_admin"],
+                "capable": [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
+                            "--inh-caps", "+bpf,+perfmon", "--ambient-caps", "+bpf,+perfmon"]}
+    need_check("breakpoints")
+    if user != "ordinary":
+        need_check("BPF")
+    elif int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) != 2:
+        pytest.skip("kernel.perf_event_paranoid is not 2")
+    with ordinary_user() as (folder, identity):
+        folder.chmod(0o777)
+        prefix = ["setpriv", *switches[user]] if user in switches else []
+        yield Account(folder, [*prefix, folder / "pt-record"], identity if user == "ordinary" else {},
+                      identity if user in ("ordinary", "capable") else {})
+
+
 class Recorder:
     """A `pt-record attach` that has begun to record."""
 
@@ -76,12 +109,13 @@ class Recorder:
 
 
 @contextmanager
-def attached(pid: int | str, *options: str | int, output: str | Path = "live.ptrec", program: str | Path = "pt-record",
+def attached(pid: int | str, *options: str | int, output: str | Path = "live.ptrec", program: Words = ("pt-record",),
              **popen_options: Any) -> Iterator[Recorder]:
     ours, theirs = os.pipe()
-    command: Words = [program, "attach", "-p", pid, "--ready-fd", theirs, *options]
+    command: Words = [*program, "attach", "-p", pid, "--ready-fd", theirs, *options]
+    popen_options.setdefault("stderr", subprocess.PIPE)
     with (open(ours) as ready, open(output, "wb") as file,
-          started(*command, stdout=file, stderr=subprocess.PIPE, pass_fds=[theirs], **popen_options) as process):
+          started(*command, stdout=file, pass_fds=[theirs], **popen_options) as process):
         os.close(theirs)
         assert ready.read() == "ready\n", process.communicate()[1]
         yield Recorder(process, Path(output).resolve())

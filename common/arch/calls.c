@@ -2,8 +2,7 @@
 
 bool ends_in_direct_call(struct span code, int32_t *ret)
 {
-	const size_t size = 5;
-	struct cursor call = cursor_within(code, LONGEST_CALL - size, size);
+	struct cursor call = cursor_within(code, LONGEST_CALL - DIRECT_CALL_SIZE, DIRECT_CALL_SIZE);
 	uint8_t opcode = cursor_u8(&call);
 
 	*ret = (int32_t)cursor_u32(&call);
@@ -29,4 +28,18 @@ bool ends_in_indirect_call(struct span code)
 			return true;
 	}
 	return false;
+}
+
+/* A jmp *N(%rip), perhaps after an endbr64 and with a bnd prefix. */
+bool starts_with_stub(struct span code, int64_t *ret)
+{
+	struct cursor rest = cursor_over(code);
+
+	cursor_skip_prefix(&rest, "\xf3\x0f\x1e\xfa");
+	cursor_skip_prefix(&rest, "\xf2");
+	if (!cursor_skip_prefix(&rest, "\xff\x25"))
+		return false;
+	*ret = (int32_t)cursor_u32(&rest);
+	*ret += (int64_t)(code.size - cursor_left(&rest));
+	return !rest.overrun;
 }

@@ -279,5 +279,6 @@ bool mapping_path_is_image(const char *path)
 
 bool mapping_path_is_data(const char *path)
 {
-	return starts_with(path, "[stack") || strcmp(path, "[heap]") == 0;
+	return starts_with(path, "[stack") || strcmp(path, "[heap]") == 0 ||
+	       starts_with(path, "[uprobes");
 }

@@ -69,5 +69,5 @@ bool sideband_maps_code(const struct sideband_record *record);
 /* False for "//anon", "[heap]", memfd and the like, whose code must be copied from memory. True
  * for "[vdso]", which is an ELF image. */
 bool mapping_path_is_image(const char *path);
-/* True for the main stack and the heap. */
+/* True for the main stack, the heap, and the page in which the kernel steps over uprobes. */
 bool mapping_path_is_data(const char *path);

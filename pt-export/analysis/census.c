@@ -59,17 +59,24 @@ static bool fits_hit(const struct census *census, const struct function_call *ca
 	return is_near(call->end, hit->time, slack);
 }
 
+/* A call that was found stuck may have a second hit, at its return. */
 static const struct trigger_hit *find_hit(const struct census *census,
 					  const struct function_call *call, uint32_t last_track)
 {
+	const struct trigger_hit *stuck = NULL;
+
 	if (!census->trigger_name ||
 	    (call->end - call->start < census->shortest_hit / 2 && !(call->flags & CALL_PARTIAL)))
 		return NULL;
-	ARRAY_EACH(hit, &census->timeline->triggers)
-		if ((hit->track == last_track || hit->track == call->track) &&
-		    fits_hit(census, call, hit))
+	ARRAY_EACH(hit, &census->timeline->triggers) {
+		if ((hit->track != last_track && hit->track != call->track) ||
+		    !fits_hit(census, call, hit))
+			continue;
+		if (!trigger_hit_is(census->timeline, hit, TRIGGER_STUCK))
 			return hit;
-	return NULL;
+		stuck = stuck ?: hit;
+	}
+	return stuck;
 }
 
 /* Describes the call that the replay has just left, and that was entered on `entry_track`. */

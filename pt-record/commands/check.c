@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
+#include "pt-record/bpf/programs.h"
 #include "pt-record/commands/trial.h"
 #include "pt-record/engines/pt/device.h"
 #include "pt-record/engines/valgrind/software.h"
@@ -127,10 +128,36 @@ static bool report_permissions(struct output *out)
 	return true;
 }
 
+/* Only loading the programs shows that the kernel takes them. */
+static int try_bpf(struct error *err)
+{
+	AUTO(programs_destroyp) struct programs *programs = NULL;
+	struct event_scope scope = { .uses_monotonic_clock = true };
+	struct kernel_settings work = { .stack_size = DEFAULT_STACK_SIZE,
+					.watches_waits = true,
+					.has_trigger = true };
+
+	return programs_check(err) < 0 ? -1 : programs_load(err, work, 1, &scope, &programs);
+}
+
+static bool report_bpf(struct output *out)
+{
+	struct error err;
+	int result = try_bpf(&err);
+
+	if (result < 0)
+		error_append(
+			&err,
+			". Without it a timed call costs several times as much, and some are missed");
+	return report_result(out, "BPF", result, &err,
+			     "yes: the kernel times the calls, and filters samples and waits");
+}
+
 static void report_sampling(struct output *out)
 {
 	struct sched_formats formats;
 	struct error err;
+	bool has_bpf = report_bpf(out);
 	int result =
 		try_event(&err, event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK));
 
@@ -138,7 +165,8 @@ static void report_sampling(struct output *out)
 			  sampler_may_see_kernel()
 				  ? "yes"
 				  : "yes, in user code; root would add " ROOT_ADDS_TO_SAMPLES))
-		report_result(out, "wake-ups", scheduler_events_check(&err, &formats), &err, "yes");
+		report_result(out, "wake-ups", has_bpf ? 0 : scheduler_events_check(&err, &formats),
+			      &err, "yes");
 }
 
 static bool report_everything(struct output *out)

@@ -1,11 +1,11 @@
 #include "pt-record/perf/blocked_stacks.h"
 
-#include <fcntl.h>
 #include <sys/uio.h>
 
 #include "common/util/notice.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/proc.h"
+#include "pt-record/system/process_memory.h"
 
 /* A read takes some 20 us, so at this pace reading takes 1% of a core. */
 #define TIME_PER_READ (2 * NS_PER_MS)
@@ -30,38 +30,19 @@ static void note_failure(struct blocked_stacks *stacks, uint32_t pid)
 	       pid);
 }
 
-/* The file says "running", or ends with the stack pointer and the instruction pointer. */
-static bool read_registers(struct blocked_stacks *stacks, struct thread_id thread,
-			   uint64_t registers[2])
-{
-	AUTO(close_fd)
-	int fd = open(proc_path(thread.pid, "task/%u/syscall", thread.tid).text,
-		      O_RDONLY | O_CLOEXEC);
-	char text[256] = "";
-
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0) {
-		note_failure(stacks, thread.pid);
-		return false;
-	}
-	for (size_t i = 2; i-- > 0;) {
-		char *last = strrchr(text, ' ');
-
-		if (!last)
-			return false;
-		registers[i] = strtoull(last, NULL, 16);
-		*last = '\0';
-	}
-	return registers[1] != 0;
-}
-
 static void read_stack(struct blocked_stacks *stacks, struct thread_id thread)
 {
 	uint8_t copy[UINT16_MAX];
-	uint64_t registers[2], time = scope_now(stacks->scope);
+	uint64_t time = scope_now(stacks->scope);
+	struct blocked_thread blocked;
 
-	if (!read_registers(stacks, thread, registers))
+	errno = 0;
+	if (!thread_is_blocked(thread.pid, thread.tid, &blocked)) {
+		note_failure(stacks, thread.pid);
 		return;
+	}
 
+	uint64_t registers[] = { blocked.stack_pointer, blocked.address };
 	struct iovec ours = { copy, min_u64(stacks->stack_size, sizeof(copy)) };
 	struct iovec theirs = { (void *)registers[0], ours.iov_len };
 	ssize_t size = process_vm_readv((pid_t)thread.tid, &ours, 1, &theirs, 1, 0);

@@ -2,7 +2,6 @@
 
 #include <asm/perf_regs.h>
 #include <linux/hw_breakpoint.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 
 #include "pt-record/perf/event.h"
@@ -65,8 +64,6 @@ static bool move_event(const struct breakpoint *breakpoint, int fd)
 {
 	struct perf_event_attr pausing = breakpoint->attributes;
 
-	if (breakpoint_is_uprobe(breakpoint))
-		return ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0;
 	event_set_aux_action(&pausing, AUX_PAUSE);
 	return (breakpoint->pauses_trace &&
 		ioctl(fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &pausing) == 0) ||
@@ -81,7 +78,6 @@ bool breakpoint_arm(struct breakpoint *breakpoint, uint64_t address)
 	breakpoint->attributes.disabled = 0;
 	breakpoint->attributes.enable_on_exec = 0;
 	breakpoint->armed = address != NOWHERE;
-	breakpoint->working_since = 0;
 	ARRAY_EACH(fd, &breakpoint->events) {
 		if (!move_event(breakpoint, *fd) && errno != ENODEV) /* its thread has exited */
 			refusal = errno;
@@ -90,39 +86,15 @@ bool breakpoint_arm(struct breakpoint *breakpoint, uint64_t address)
 	return !refusal;
 }
 
-void breakpoint_disable(struct breakpoint *breakpoint)
+void breakpoint_disarm(struct breakpoint *breakpoint)
 {
-	breakpoint->armed = false;
-	breakpoint->last_used = 0;
-	ARRAY_EACH(fd, &breakpoint->events)
-		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
-}
-
-/* It stays enabled, because it may be leading a trace event. */
-void breakpoint_disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size)
-{
-	if (!breakpoint->armed || breakpoint->attributes.bp_addr - start >= size)
-		return;
-	if (breakpoint_is_uprobe(breakpoint))
-		breakpoint_close(breakpoint);
-	else
+	if (breakpoint->armed)
 		breakpoint_arm(breakpoint, NOWHERE);
 }
 
 bool breakpoint_is_at(const struct breakpoint *breakpoint, uint64_t address)
 {
 	return breakpoint->armed && breakpoint->attributes.bp_addr == address;
-}
-
-bool breakpoint_is_orphaned(const struct breakpoint *breakpoint)
-{
-	ARRAY_EACH(fd, &breakpoint->events) {
-		struct pollfd state = { .fd = *fd };
-
-		if (poll(&state, 1, 0) <= 0)
-			return false;
-	}
-	return true;
 }
 
 void breakpoint_close(struct breakpoint *breakpoint)
@@ -133,34 +105,31 @@ void breakpoint_close(struct breakpoint *breakpoint)
 	breakpoint->armed = false;
 }
 
-bool breakpoint_read_sample(struct span record, uint32_t site_stack_size, struct call_event *ret)
+const struct site *breakpoint_read_sample(struct span record, const struct site_table *sites,
+					  struct call_event *ret)
 {
 	struct cursor sample = cursor_over(record);
-	struct cursor identifier = cursor_within(record, sizeof(struct perf_event_header), 8);
 	struct sample_head head = event_read_sample(&sample);
+	const struct site *site = site_table_find(sites, head.address);
 	uint64_t abi = cursor_u64(&sample);
 
-	*ret = (struct call_event){ head.pid,  head.tid,     head.cpu,
-				    head.time, head.address, .source = cursor_u64(&identifier) };
+	*ret = (struct call_event){ head.pid, head.tid, head.cpu, head.time,
+				    .address = head.address };
 	if (abi != PERF_SAMPLE_REGS_ABI_NONE)
 		cursor_read(&sample, ret->registers, sizeof(ret->registers));
 	ret->stack = cursor_span(&sample, cursor_u64(&sample));
 
 	size_t room = ret->stack.size;
 
-	if (!room)
-		return false;
 	ret->stack.size = min_u64(room, cursor_u64(&sample)); /* what could be read */
 	ret->stack_room =
 		room > ARGUMENT_STACK_SIZE && abi == PERF_SAMPLE_REGS_ABI_64 ? (uint32_t)room : 0;
-	if (room > site_stack_size)
-		return false;
 	ret->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
 
 	struct cursor stack = cursor_over(ret->stack);
 
 	ret->return_address = ret->is_32_bit ? cursor_u32(&stack) : cursor_u64(&stack);
-	if (ret->is_32_bit)
+	if (ret->is_32_bit && site)
 		ret->registers[GPR_SP] -= sizeof(uint32_t);
-	return true;
+	return site;
 }

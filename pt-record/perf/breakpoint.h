@@ -1,10 +1,9 @@
-/* One breakpoint, as the perf events that put it into each thread. It is in the debug registers,
- * unless its attributes have been made a uprobe's. */
+/* One hardware breakpoint, as the perf events that put it into each thread. */
 #pragma once
 
 #include "pt-record/perf/ring.h"
 #include "pt-record/perf/scope.h"
-#include "pt-record/trigger/call_timer.h"
+#include "pt-record/trigger/site.h"
 
 #define RETURN_STACK_SIZE (8 * KIB)
 /* For a probe's arguments that are in its function's frame, and strings that are. Only a larger
@@ -16,17 +15,9 @@ struct breakpoint {
 	ARRAY(int) events;
 	bool armed;
 	bool pauses_trace; /* some of its events do */
-	uint64_t installed_at; /* a child that was forked earlier has not inherited it */
-	uint64_t working_since; /* its first hit at this address, or 0 */
-	uint64_t last_used;
 };
 
-static inline bool breakpoint_is_uprobe(const struct breakpoint *breakpoint)
-{
-	return breakpoint->attributes.type == PERF_TYPE_TRACEPOINT;
-}
-
-/* Without events, and not armed. At a site, its hits copy at least the return address. */
+/* Without events, and not armed. */
 struct breakpoint breakpoint_make(uint32_t stack_size, bool is_inherited);
 /* Returns 1, 0 if the kernel refused (with errno set), or -1. */
 int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint,
@@ -43,14 +34,11 @@ static inline bool breakpoint_is_movable(const struct breakpoint *breakpoint)
 	return !breakpoint->attributes.inherit || breakpoint->attributes.remove_on_exec;
 }
 
-void breakpoint_disable(struct breakpoint *breakpoint);
-void breakpoint_disarm_within(struct breakpoint *breakpoint, uint64_t start, uint64_t size);
+/* It stays enabled, because it may be leading a trace event. */
+void breakpoint_disarm(struct breakpoint *breakpoint);
 bool breakpoint_is_at(const struct breakpoint *breakpoint, uint64_t address);
-/* True if all the threads that had it are gone. */
-bool breakpoint_is_orphaned(const struct breakpoint *breakpoint);
 void breakpoint_close(struct breakpoint *breakpoint);
 
-/* Reads a hit. Returns true if it is at a site, which it tells by the copy of the stack: a return
- * has none, or more than a site asks for. The kernel shortens a copy that would pass the end of the
- * address space, as the main thread's does without ASLR. */
-bool breakpoint_read_sample(struct span record, uint32_t site_stack_size, struct call_event *ret);
+/* Reads a hit. Returns its site, or NULL if it is at none. */
+const struct site *breakpoint_read_sample(struct span record, const struct site_table *sites,
+					  struct call_event *ret);

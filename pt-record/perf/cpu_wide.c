@@ -1,10 +1,31 @@
 #include "pt-record/perf/cpu_wide.h"
 
+#include "common/util/notice.h"
 #include "pt-record/system/proc.h"
+
+/* The cgroup was the target's alone at the start, but anything may join it. */
+static int note_stranger(struct error *err, struct event_scope *scope,
+			 const struct sideband_record *record)
+{
+	bool leaves = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
+	bool is_stranger = record->pid != IDLE_TID && record->pid != UNKNOWN_ID &&
+			   !scope_records(scope, record->pid);
+	bool was_running = map_get(&scope->stranger_times, record->cpu) == UINT64_MAX;
+
+	if (!is_stranger && !was_running)
+		return 0;
+	if (!scope->stranger_times.count)
+		notice("process %u, which is not the target's, has joined its cgroup; a snapshot leaves out each CPU's trace up to when such a process last ran there",
+		       record->pid);
+	return map_put(err, &scope->stranger_times, record->cpu,
+		       is_stranger && !leaves ? UINT64_MAX : record->time);
+}
 
 static int admit_switch(struct error *err, struct event_scope *scope,
 			struct sideband_record *record)
 {
+	if (record->type == PERF_RECORD_SWITCH_CPU_WIDE && note_stranger(err, scope, record) < 0)
+		return -1;
 	/* The start of a CPU's trace says who was there already. */
 	if (record->type == PERF_RECORD_ITRACE_START)
 		record->misc = 0;

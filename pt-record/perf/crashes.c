@@ -61,12 +61,13 @@ static int open_tracepoint(struct crashes *crashes, struct buffer *filter, uint3
 }
 
 int crashes_init(struct error *err, struct crashes *crashes, const struct event_scope *scope,
-		 bool takes_snapshots)
+		 bool takes_snapshots, bool has_bpf)
 {
 	crashes->scope = scope;
+	if (has_bpf)
+		return 0;
 	crashes->attributes = tracepoint_attributes(scope);
 	crashes->watches_handlers = takes_snapshots && scope->memory_is_ample;
-	crashes->faults.layout = sample_layout_of(&crashes->attributes);
 	/* SIG_DFL is 0, and SIG_IGN is 1. */
 	if (write_filter(err, &crashes->fatal_filter, "sa_handler == 0 && (") < 0 ||
 	    write_filter(err, &crashes->handled_filter, "sa_handler > 1 && (") < 0)
@@ -117,30 +118,48 @@ int crashes_add_child(struct error *err, struct crashes *crashes, uint32_t pid)
 {
 	if (pid == crashes->last_pid)
 		crashes->last_pid = 0;
-	return crashes->tracepoint >= 0 ? 0 : exit_watch_add(err, &crashes->children, pid);
+	return crashes->children.poll_fd < 0 ? 0 : exit_watch_add(err, &crashes->children, pid);
+}
+
+int crashes_take_fatal(struct error *err, struct crashes *crashes, struct recorder *recorder,
+		       struct sample sample, uint32_t signal)
+{
+	/* Several threads may fault at once. */
+	if (sample.pid == crashes->last_pid)
+		return 0;
+	fault_watch_note_crash(&crashes->faults, &sample);
+	crashes->last_pid = sample.pid;
+
+	struct capture_trigger crash = signal_trigger(TRIGGER_CRASH, &sample, signal);
+
+	if (scope_now(crashes->scope) && scope_follows(crashes->scope, sample.pid) &&
+	    recorder_hit_stack(err, recorder,
+			       (struct sample_kind){ SAMPLE_HIT, .layout = signal_layout },
+			       &sample) < 0)
+		return -1;
+	return ARRAY_PUSH(err, &crashes->found, crash);
 }
 
 int crashes_read_sample(struct error *err, struct crashes *crashes, struct recorder *recorder,
 			struct span record)
 {
-	struct sample_kind kind = { SAMPLE_HIT, .layout = sample_layout_of(&crashes->attributes) };
+	struct sample_layout layout = sample_layout_of(&crashes->attributes);
 	struct cursor bytes = cursor_over(record);
 	struct sample sample;
 
-	/* Several threads may fault at once. */
-	if (!sample_next(&bytes, &kind.layout, &sample) || sample.pid == crashes->last_pid)
-		return 0;
-	fault_watch_note_crash(&crashes->faults, &sample);
-	crashes->last_pid = sample.pid;
+	return sample_next(&bytes, &layout, &sample)
+		       ? crashes_take_fatal(err, crashes, recorder, sample,
+					    signal_of_sample(&sample))
+		       : 0;
+}
 
-	struct capture_trigger crash = signal_trigger(TRIGGER_CRASH, &kind.layout, &sample);
+int crashes_service(struct error *err, struct crashes *crashes, struct recorder *recorder)
+{
+	struct sample_layout layout = sample_layout_of(&crashes->attributes);
 
-	sample.ip = crash.address;
-	sample.misc = PERF_RECORD_MISC_USER;
-	if (scope_now(crashes->scope) && scope_follows(crashes->scope, sample.pid) &&
-	    recorder_hit_stack(err, recorder, kind, &sample) < 0)
-		return -1;
-	return ARRAY_PUSH(err, &crashes->found, crash);
+	return fault_watch_read(err, &crashes->faults, &layout) < 0
+		       ? -1
+		       : fault_watch_service(err, &crashes->faults, recorder, crashes->last_pid);
 }
 
 void crashes_forget_events(struct crashes *crashes)

@@ -11,15 +11,43 @@
 #define FAULT_BURST 16
 #define FAULT_COST NS_PER_SECOND
 
-struct capture_trigger signal_trigger(enum trigger_cause cause, const struct sample_layout *layout,
-				      const struct sample *sample)
+const struct sample_layout signal_layout = {
+	.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
+		       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+	.user_registers = SAMPLE_USER_REGISTERS,
+};
+
+/* It comes before its sample in `waiting`. */
+struct waiting_fault {
+	uint64_t signal, stack_room;
+};
+
+uint32_t signal_of_sample(const struct sample *sample)
 {
 	struct cursor signal = cursor_within(sample->raw, SIGNAL_OFFSET, sizeof(uint32_t));
-	struct capture_trigger trigger = { cause, sample->pid, sample->tid, cursor_u32(&signal),
-					   .time = sample->time };
 
-	sample_register(layout, sample, PERF_REG_X86_IP, &trigger.address);
-	return trigger;
+	return cursor_u32(&signal);
+}
+
+struct capture_trigger signal_trigger(enum trigger_cause cause, struct sample *sample,
+				      uint32_t signal)
+{
+	sample_register(&signal_layout, sample, PERF_REG_X86_IP, &sample->ip);
+	sample->misc = PERF_RECORD_MISC_USER;
+	sample->callchain = NO_BYTES;
+	return (struct capture_trigger){ cause,	 sample->pid,  sample->tid,
+					 signal, sample->time, .address = sample->ip };
+}
+
+/* A snapshot cannot be taken while its samples are being read, so the fault waits. */
+int fault_watch_add(struct error *err, struct fault_watch *watch, struct sample sample,
+		    uint32_t signal)
+{
+	struct waiting_fault fault = { signal, sample.stack_room };
+
+	buffer_append(&watch->waiting, &fault, sizeof(fault));
+	sample_encode(&watch->waiting, signal_layout.sample_type, &sample);
+	return buffer_check(err, &watch->waiting);
 }
 
 int fault_watch_add_event(struct error *err, struct fault_watch *watch,
@@ -43,8 +71,8 @@ static bool continues_held(const struct fault_watch *watch, const struct sample 
 
 	if (!watch->held.cause || sample->tid != watch->held.tid)
 		return false;
-	sample_register(&watch->layout, sample, PERF_REG_X86_SP, &now[0]);
-	sample_register(&watch->layout, sample, PERF_REG_X86_IP, &now[1]);
+	sample_register(&signal_layout, sample, PERF_REG_X86_SP, &now[0]);
+	sample_register(&signal_layout, sample, PERF_REG_X86_IP, &now[1]);
 	return memcmp(now, frame, sizeof(frame)) == 0 ||
 	       (sample->stack.size &&
 		memmem(sample->stack.data, sample->stack.size, frame, sizeof(frame)));
@@ -61,9 +89,9 @@ static bool is_over_budget(const struct fault_watch *watch)
 }
 
 static int take_fault(struct error *err, struct fault_watch *watch, struct recorder *recorder,
-		      struct sample *sample)
+		      struct sample *sample, uint32_t signal)
 {
-	struct capture_trigger fault = signal_trigger(TRIGGER_FAULT, &watch->layout, sample);
+	struct capture_trigger fault = signal_trigger(TRIGGER_FAULT, sample, signal);
 
 	if (!is_over_budget(watch))
 		watch->paid_until =
@@ -73,34 +101,40 @@ static int take_fault(struct error *err, struct fault_watch *watch, struct recor
 	    (fault.address != watch->held.address && continues_held(watch, sample)))
 		return 0;
 	watch->held = fault;
-	sample_register(&watch->layout, sample, PERF_REG_X86_SP, &watch->held_stack_pointer);
-	sample->ip = fault.address;
-	sample->misc = PERF_RECORD_MISC_USER;
+	sample_register(&signal_layout, sample, PERF_REG_X86_SP, &watch->held_stack_pointer);
 	if (recorder_hit_stack(err, recorder,
-			       (struct sample_kind){ SAMPLE_HIT, .layout = watch->layout },
+			       (struct sample_kind){ SAMPLE_HIT, .layout = signal_layout },
 			       sample) < 0)
 		return -1;
 	return recorder_hold_fault(err, recorder, fault, sample->cpu);
 }
 
 static int read_ring(struct error *err, struct fault_watch *watch, struct ring *ring,
-		     struct recorder *recorder, uint32_t crashed_pid)
+		     const struct sample_layout *layout)
 {
-	struct ring_reader reader = ring_reader_start(ring);
-	int result = 0;
+	AUTO(ring_reader_finish) struct ring_reader reader = ring_reader_start(ring);
 
-	for (struct span record; result == 0 && ring_reader_peek(&reader, &record);) {
+	for (struct span record; ring_reader_peek(&reader, &record);
+	     ring_reader_skip(&reader, record)) {
 		struct cursor bytes = cursor_over(record);
 		struct sample sample;
 
-		/* Once the crash has come, its own snapshot holds as much. */
-		if (sample_next(&bytes, &watch->layout, &sample) && sample.pid != crashed_pid &&
-		    scope_follows(ring->scope, sample.pid) && scope_now(ring->scope))
-			result = take_fault(err, watch, recorder, &sample);
-		ring_reader_skip(&reader, record);
+		if (sample_next(&bytes, layout, &sample) &&
+		    scope_follows(ring->scope, sample.pid) && scope_now(ring->scope) &&
+		    fault_watch_add(err, watch, sample, signal_of_sample(&sample)) < 0)
+			return -1;
 	}
-	ring_reader_finish(&reader);
-	return result;
+	return 0;
+}
+
+int fault_watch_read(struct error *err, struct fault_watch *watch,
+		     const struct sample_layout *layout)
+{
+	ARRAY_EACH(ring, &watch->rings) {
+		if (read_ring(err, watch, ring, layout) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 static int mute_if_over_budget(struct error *err, struct fault_watch *watch)
@@ -120,8 +154,17 @@ static int mute_if_over_budget(struct error *err, struct fault_watch *watch)
 int fault_watch_service(struct error *err, struct fault_watch *watch, struct recorder *recorder,
 			uint32_t crashed_pid)
 {
-	ARRAY_EACH(ring, &watch->rings) {
-		if (ring->page && read_ring(err, watch, ring, recorder, crashed_pid) < 0)
+	AUTO(buffer_free) struct buffer waiting = watch->waiting;
+	struct cursor rest = cursor_over(buffer_span(&waiting));
+	struct waiting_fault fault;
+
+	watch->waiting = (struct buffer){ 0 };
+	for (struct sample sample; cursor_read(&rest, &fault, sizeof(fault)) &&
+				   sample_next(&rest, &signal_layout, &sample);) {
+		sample.stack_room = fault.stack_room;
+		/* Once the crash has come, its own snapshot holds as much. */
+		if (sample.pid != crashed_pid &&
+		    take_fault(err, watch, recorder, &sample, (uint32_t)fault.signal) < 0)
 			return -1;
 	}
 	if (watch->was_fatal && recorder_keep_fault(err, recorder, watch->held) < 0)
@@ -135,4 +178,5 @@ void fault_watch_close_events(struct fault_watch *watch)
 	ARRAY_EACH(ring, &watch->rings)
 		ring_close(ring);
 	array_free(&watch->rings);
+	buffer_free(&watch->waiting);
 }

@@ -6,9 +6,9 @@
 #include "pt-record/perf/ring.h"
 #include "pt-record/recording/engine.h"
 
-/* A zeroed one with a layout is ready. */
+/* A zeroed one is ready. */
 struct fault_watch {
-	struct sample_layout layout; /* of the samples of the tracepoint signal_deliver */
+	struct buffer waiting; /* faults, as samples */
 	ARRAY(struct ring) rings; /* by the index of the CPU in the scope */
 	uint64_t paid_until; /* each fault costs some time; on the monotonic clock */
 	bool is_muted;
@@ -17,15 +17,26 @@ struct fault_watch {
 	bool was_fatal; /* the held one */
 };
 
-/* For a sample of that layout. */
-struct capture_trigger signal_trigger(enum trigger_cause cause, const struct sample_layout *layout,
-				      const struct sample *sample);
+/* Of the samples of signals, as they are recorded. */
+extern const struct sample_layout signal_layout;
+
+/* The number in a sample of the tracepoint signal_deliver. */
+uint32_t signal_of_sample(const struct sample *sample);
+/* Makes the sample one of user code, at the fault. */
+struct capture_trigger signal_trigger(enum trigger_cause cause, struct sample *sample,
+				      uint32_t signal);
 
 /* Takes over `fd`. */
 int fault_watch_add_event(struct error *err, struct fault_watch *watch,
 			  const struct event_scope *scope, size_t cpu_index, int fd);
-/* The sample is of a signal that kills. */
+/* For a signal that goes to a handler. The sample must have SAMPLE_USER_REGISTERS, as must the next
+ * one, which is of a signal that kills. */
+int fault_watch_add(struct error *err, struct fault_watch *watch, struct sample sample,
+		    uint32_t signal);
 void fault_watch_note_crash(struct fault_watch *watch, const struct sample *crash);
+/* Reads the events of fault_watch_add_event. */
+int fault_watch_read(struct error *err, struct fault_watch *watch,
+		     const struct sample_layout *layout);
 /* Has the recorder hold a snapshot for a new fault, and write one that has proved fatal.
  * `crashed_pid` is a process whose crash is known already. */
 int fault_watch_service(struct error *err, struct fault_watch *watch, struct recorder *recorder,

@@ -9,14 +9,13 @@
 enum process_state {
 	PROCESS_OTHER,
 	PROCESS_AWAITED,
-	PROCESS_WITH_FIRST_CODE,
-	PROCESS_AFTER_EXEC,
+	PROCESS_FOLLOWED,
 };
 
 int followed_add(struct error *err, struct followed *followed, uint32_t pid, bool is_awaited)
 {
 	return map_put(err, &followed->states, pid,
-		       is_awaited ? PROCESS_AWAITED : PROCESS_WITH_FIRST_CODE);
+		       is_awaited ? PROCESS_AWAITED : PROCESS_FOLLOWED);
 }
 
 int followed_note(struct error *err, struct followed *followed,
@@ -24,7 +23,7 @@ int followed_note(struct error *err, struct followed *followed,
 {
 	if (record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC) &&
 	    map_get(&followed->states, record->pid))
-		return map_put(err, &followed->states, record->pid, PROCESS_AFTER_EXEC);
+		return map_put(err, &followed->states, record->pid, PROCESS_FOLLOWED);
 	if (record->type != PERF_RECORD_FORK || record->pid != record->tid)
 		return 0;
 	map_remove(&followed->gone, record->pid);
@@ -59,11 +58,6 @@ int followed_forget_gone(struct error *err, struct followed *followed)
 bool followed_has(const struct followed *followed, uint32_t pid)
 {
 	return map_get(&followed->states, pid) > PROCESS_AWAITED;
-}
-
-bool followed_has_first_code(const struct followed *followed, uint32_t pid)
-{
-	return map_get(&followed->states, pid) == PROCESS_WITH_FIRST_CODE;
 }
 
 int followed_mask_switch(struct error *err, struct followed *followed,

@@ -21,8 +21,6 @@ int followed_note(struct error *err, struct followed *followed,
 /* Call it now and then, once all records so far have been noted. */
 int followed_forget_gone(struct error *err, struct followed *followed);
 bool followed_has(const struct followed *followed, uint32_t pid);
-/* Whether it still has the code of the process that was named, at the same addresses. */
-bool followed_has_first_code(const struct followed *followed, uint32_t pid);
 /* Turns another process's switch into one of OTHER_PROCESSES, unless the CPU is known to run those
  * already. Returns 1 if the record is to be kept, 0, or -1. */
 int followed_mask_switch(struct error *err, struct followed *followed,

@@ -1,18 +1,5 @@
 #include "pt-record/perf/merger.h"
 
-#include "pt-record/perf/scope.h"
-
-/* Nothing more was lost once the full ring had been emptied. */
-static void date_loss(const struct ring_merger *merger, struct ring *ring,
-		      struct record_list *records, size_t first)
-{
-	struct listed_record *listed = &records->records.items[first];
-
-	if (ring->emptied_at && record_list_get(records, listed).type == PERF_RECORD_LOST)
-		listed->time = min_u64(listed->time, ring->emptied_at);
-	ring->emptied_at = scope_now(merger->loss_clock);
-}
-
 static int drain_all(struct error *err, struct ring_merger *merger, struct record_list *records)
 {
 	ARRAY_EACH(ring, &merger->rings) {
@@ -20,8 +7,9 @@ static int drain_all(struct error *err, struct ring_merger *merger, struct recor
 
 		if (ring_drain(err, *ring, records) < 0)
 			return -1;
-		if (merger->loss_clock && records->records.count > first)
-			date_loss(merger, *ring, records, first);
+		if ((*ring)->was_full && records->records.count > first)
+			merger->full_since = min_u64(merger->full_since ?: UINT64_MAX,
+						     ARRAY_LAST(&records->records).time);
 	}
 	return 0;
 }

@@ -6,9 +6,7 @@
 /* A zeroed one is empty. */
 struct ring_merger {
 	ARRAY(struct ring *) rings; /* not owned */
-	/* If set, a LOST record is listed at the time by which the loss was over, on this clock.
-	 * The kernel dates it by the next record, which may come much later. */
-	const struct event_scope *loss_clock;
+	uint64_t full_since; /* a ring may have lost records from then on; 0 if none has */
 	struct record_list waiting, ready;
 };
 

@@ -118,7 +118,6 @@ static int reach_whole_cpus(struct error *err, struct event_scope *scope,
 int reach_choose(struct error *err, struct event_scope *scope, const struct settings *settings,
 		 const id_list *pids)
 {
-	const id_list ourselves = { .items = &(uint32_t){ (uint32_t)getpid() }, .count = 1 };
 	bool is_crowded = threads_count(pids) * scope->cpus.count > MOST_THREADS_TIMES_CPUS;
 
 	if (settings_record_cpus(settings) && reach_whole_cpus(err, scope, settings) < 0)
@@ -128,15 +127,26 @@ int reach_choose(struct error *err, struct event_scope *scope, const struct sett
 	/* The kernel applies a filter of a file's addresses only to a thread's event. */
 	if (settings->per_thread || settings->filters.count)
 		return 0;
-	scope->is_cpu_wide |= is_crowded || scope->cpus.count > MOST_CPUS;
-	/* A CPU has only four breakpoints, for all processes together. */
-	if (is_crowded && pids->count == 1 && threads_count(pids) > 1)
-		scope->crowded_pid = pids->items[0];
-	if (!scope->is_cpu_wide)
+	if (!scope->records_everyone && (settings->full_execution || !pids->count ||
+					 (!is_crowded && scope->cpus.count <= MOST_CPUS)))
 		return 0;
-	scope->target_cgroup = cgroup_open_common(pids->count ? pids : &ourselves);
+	if (pids->count)
+		scope->target_cgroup = cgroup_open_exclusive(pids);
 	if (scope->target_cgroup >= 0 && !may_open_cpu_wide(scope, scope->target_cgroup))
-		close_fd(&scope->target_cgroup);
+		close(take_fd(&scope->target_cgroup));
+	scope->is_cpu_wide |= scope->target_cgroup >= 0;
+	return 0;
+}
+
+int reach_list_allowed_cpus(struct error *err, const struct event_scope *scope, const id_list *pids,
+			    id_list *ret)
+{
+	struct cpu_mask allowed = affinity_of(pids);
+
+	ARRAY_EACH(cpu, &scope->cpus) {
+		if (mask_has(&allowed, *cpu) && ARRAY_PUSH(err, ret, *cpu) < 0)
+			return -1;
+	}
 	return 0;
 }
 
@@ -156,9 +166,17 @@ int reach_check_descriptors(struct error *err, const struct event_scope *scope, 
 		"%zu threads on %zu CPUs need %" PRIu64 " descriptors, and the limit is %" PRIu64
 		"; raise ulimit -Hn, %s",
 		threads, cpus, needed, (uint64_t)limit.rlim_cur,
-		scope->is_cpu_wide
-			? "or attach to one process at a time"
-			: "confine the target to fewer CPUs with taskset -a -p, or run as root without --per-thread and --address-filter");
+		"confine the target to fewer CPUs with taskset -a -p, or run as root, with the target in a cgroup of its own or with --all");
+}
+
+void reach_check_cgroup(struct event_scope *scope, const id_list *pids)
+{
+	if (scope->target_cgroup < 0 || scope->has_left_cgroup ||
+	    !cgroup_was_left(scope->target_cgroup, pids->items[0]))
+		return;
+	scope->has_left_cgroup = true;
+	notice("process %u has moved to another cgroup, where it is no longer traced; record again",
+	       pids->items[0]);
 }
 
 void reach_check_affinity(struct event_scope *scope, const id_list *pids)

@@ -2,9 +2,12 @@
  *
  * An event of a thread must be opened for each CPU, or its ring could not be shared with the
  * threads that inherit it. So descriptors grow as threads times CPUs, and the kernel walks through
- * all of a thread's events at each of its switches. Two things keep that down. Those who may open
- * CPU-wide events use them for a large target, within its cgroup, and drop what other processes
- * cause. Everybody else leaves out the CPUs on which the target may not run. */
+ * all of a thread's events at each of its switches. Three things keep that down:
+ *
+ * - BPF needs no events of threads, since it filters in the kernel.
+ * - A large target that has a cgroup to itself gets events on CPUs, within that cgroup. Without one
+ *   they would take in the trace and the stacks of other tenants.
+ * - Those who may not open such events leave out the CPUs on which the target may not run. */
 #pragma once
 
 #include "pt-record/perf/scope.h"
@@ -15,5 +18,8 @@ int reach_choose(struct error *err, struct event_scope *scope, const struct sett
 /* Refuses a target for which there are too few descriptors. */
 int reach_check_descriptors(struct error *err, const struct event_scope *scope, const id_list *pids,
 			    size_t for_each_thread_and_cpu);
-/* Warns, once, if a thread has been allowed on a CPU that was left out. */
+int reach_list_allowed_cpus(struct error *err, const struct event_scope *scope, const id_list *pids,
+			    id_list *ret);
+/* Each warns once: that the target has left its cgroup, or may run on a CPU that was left out. */
+void reach_check_cgroup(struct event_scope *scope, const id_list *pids);
 void reach_check_affinity(struct event_scope *scope, const id_list *pids);

@@ -114,13 +114,19 @@ int ring_drain(struct error *err, struct ring *ring, struct record_list *records
 		return 0;
 
 	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+	uint64_t tail = ring->page->data_tail;
 
-	if (head == ring->page->data_tail)
+	ring->was_full = false;
+	if (head == tail)
 		return 0;
-	copy_around(&bytes, (const uint8_t *)ring->page + PAGE_BYTES, ring->data_size,
-		    ring->page->data_tail, head);
-	/* Release: the kernel may reuse these bytes once the tail moves. */
-	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_RELEASE);
+	copy_around(&bytes, (const uint8_t *)ring->page + PAGE_BYTES, ring->data_size, tail, head);
+	/* The kernel may reuse these bytes once the tail moves. Until then the ring can fill, and
+	 * the kernel tells of that only with the next record that fits. */
+	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_SEQ_CST);
+	ring->was_full =
+		ring->largest_record && __atomic_load_n(&ring->page->data_head, __ATOMIC_SEQ_CST) -
+							tail + ring->largest_record >=
+						ring->data_size;
 	for (struct cursor cursor = cursor_over(buffer_span(&bytes));
 	     sideband_next(&cursor, SIDEBAND_SAMPLE_TYPE, &record);) {
 		/* One comes at each switch, and says little of a ring that is overwritten. */

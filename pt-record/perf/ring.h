@@ -17,7 +17,8 @@ struct ring {
 	ARRAY(int) events;
 	struct perf_event_mmap_page *page; /* NULL until the first event is added */
 	uint8_t *aux;
-	uint64_t emptied_at; /* for a merger's use */
+	size_t largest_record; /* set it to have `was_full` kept */
+	bool was_full; /* so records may be missing after those that ring_drain gave last */
 	struct last_record {
 		uint64_t identifier, subject;
 		uint32_t type, misc, tid;

@@ -13,7 +13,6 @@
 #define LARGEST_RING (16 * MIB)
 #define SMALLEST_RING (128 * KIB)
 #define RINGS_TOTAL (256 * MIB)
-#define DEFAULT_STACK_SIZE (32 * KIB)
 #define SMALLEST_CHOSEN_STACK (8 * KIB)
 #define FEWEST_SAMPLES_IN_RING 32
 #define RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
@@ -72,7 +71,7 @@ static int prepare_events(struct error *err, struct sampler *sampler, struct sam
 	return 0;
 }
 
-static int check_rate(struct error *err, const struct capture_info *info)
+int sampler_check_rate(struct error *err, const struct capture_info *info)
 {
 	uint64_t limit = (uint64_t)kernel_setting(RATE_SETTING, 10, INT64_MAX);
 
@@ -93,8 +92,6 @@ int sampler_init(struct error *err, struct sampler *sampler, const struct engine
 								  TFD_CLOEXEC | TFD_NONBLOCK) };
 	if (sampler->look_timer < 0)
 		return error_errno(err, "cannot create a timer");
-	if (check_rate(err, context->info) < 0)
-		return -1;
 
 	size_t ring_size = choose_ring_size(sampler);
 	size_t affordable = max_u64(ring_size / FEWEST_SAMPLES_IN_RING, SMALLEST_CHOSEN_STACK);
@@ -293,11 +290,15 @@ void sampler_report_losses(const struct sampler *sampler)
 		       " samples came faster than they could be read, and were lost; lower --sample-rate or --sample-stack%s",
 		       sampler->lost,
 		       sampler->scope->memory_is_ample ? "" : ", or raise ulimit -l");
-	if (sampler->throttlings)
+	sampler_report_throttling(sampler->throttlings);
+}
+
+void sampler_report_throttling(uint64_t count)
+{
+	if (count)
 		notice("the kernel throttled sampling %" PRIu64
 		       " time%s, each until its next tick, so some samples were not taken; lower --sample-rate, or raise kernel.perf_event_max_sample_rate, which is now %" PRId64,
-		       sampler->throttlings, sampler->throttlings == 1 ? "" : "s",
-		       kernel_setting(RATE_SETTING, 10, 0));
+		       count, count == 1 ? "" : "s", kernel_setting(RATE_SETTING, 10, 0));
 }
 
 static void free_events(struct sample_events *events)
@@ -309,11 +310,11 @@ static void free_events(struct sample_events *events)
 
 void sampler_free(struct sampler *sampler)
 {
+	blocked_stacks_free(&sampler->blocked);
 	if (!sampler->scope)
 		return;
 	free_events(&sampler->timer);
 	free_events(&sampler->switches);
-	blocked_stacks_free(&sampler->blocked);
 	map_free(&sampler->first_events);
 	switch_pace_free(&sampler->pace);
 	close_fd(&sampler->look_timer);

@@ -8,6 +8,8 @@
 
 #define ROOT_ADDS_TO_SAMPLES "time in the kernel, its frames, and the stack of every short wait"
 
+#define DEFAULT_STACK_SIZE (32 * KIB)
+
 /* The events of one cause. */
 struct sample_events {
 	struct perf_event_attr attributes;
@@ -37,6 +39,7 @@ struct sampler {
 
 /* Whether this process may sample in the kernel, which includes context switches. */
 bool sampler_may_see_kernel(void);
+int sampler_check_rate(struct error *err, const struct capture_info *info);
 
 /* The header must have the sample period. Each CPU's rings take at most half of what may be locked.
  */
@@ -52,4 +55,5 @@ int sampler_read(struct error *err, struct sampler *sampler, uint64_t until);
 int sampler_look_at_waits(struct error *err, struct sampler *sampler);
 int sampler_forget_thread(struct error *err, struct sampler *sampler, uint32_t tid, uint64_t time);
 void sampler_report_losses(const struct sampler *sampler);
+void sampler_report_throttling(uint64_t count);
 void sampler_free(struct sampler *sampler);

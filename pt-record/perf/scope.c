@@ -133,6 +133,7 @@ void scope_free(struct event_scope *scope)
 	array_free(&scope->cpus);
 	array_free(&scope->left_out_cpus);
 	followed_free(&scope->followed);
+	map_free(&scope->stranger_times);
 	close_fd(&scope->traced_cgroup);
 	close_fd(&scope->target_cgroup);
 	close_fd(&scope->poll_fd);

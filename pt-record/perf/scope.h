@@ -17,8 +17,10 @@ struct event_scope {
 	const id_list *traced_cpus; /* those of --cpu; NULL for all */
 	bool is_cpu_wide; /* the events belong to CPUs, and not to threads */
 	bool records_everyone; /* and not only the followed processes */
-	uint32_t crowded_pid; /* the process, if any, whose breakpoints are CPU-wide too */
 	int traced_cgroup, target_cgroup; /* or -1 */
+	bool has_left_cgroup;
+	struct map stranger_times; /* by CPU: until when another process of that cgroup has run
+				      there */
 	struct followed followed; /* only in a CPU-wide scope */
 
 	int poll_fd; /* an epoll, which all rings wake */

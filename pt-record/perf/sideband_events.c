@@ -6,7 +6,9 @@
 
 static size_t mapping_ring_size(const struct event_scope *scope)
 {
-	return scope->memory_is_ample ? 256 * KIB : scope_ring_size(scope, 32 * KIB);
+	if (!scope->memory_is_ample)
+		return scope_ring_size(scope, 32 * KIB);
+	return scope->is_cpu_wide ? 2 * MIB : 256 * KIB;
 }
 
 static size_t switch_ring_size(const struct event_scope *scope)
@@ -100,7 +102,7 @@ int sideband_events_add_thread(struct error *err, struct sideband_events *sideba
 }
 
 /* A process may map its code anywhere, and only later come to a traced CPU or cgroup. */
-int sideband_events_add_cpus(struct error *err, struct sideband_events *sideband)
+int sideband_events_add_cpus(struct error *err, struct sideband_events *sideband, bool only_tasks)
 {
 	const struct event_scope *scope = sideband->scope;
 	struct perf_event_attr mappings = mapping_attributes(scope),
@@ -109,9 +111,10 @@ int sideband_events_add_cpus(struct error *err, struct sideband_events *sideband
 	for (size_t i = 0; i < scope->cpus.count; i++) {
 		uint32_t cpu = scope->cpus.items[i];
 		int added = add(err, &sideband->mapping_rings.items[i], &mappings,
-				scope->records_everyone ? ANY_THREAD : TARGET_THREADS, cpu);
+				scope->records_everyone || only_tasks ? ANY_THREAD : TARGET_THREADS,
+				cpu);
 
-		if (added > 0 && scope_traces_cpu(scope, cpu))
+		if (added > 0 && !only_tasks && scope_traces_cpu(scope, cpu))
 			added = add(err, &sideband->switch_rings.items[i], &switches,
 				    TRACED_THREADS, cpu);
 		if (added <= 0)

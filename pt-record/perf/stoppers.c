@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include "common/arch/practice.h"
 #include "common/util/notice.h"
 #include "pt-record/perf/event.h"
 
@@ -13,22 +14,17 @@ struct stopper {
 	bool awaits_hit;
 };
 
-__attribute__((noinline)) static void reach_stopper(void)
-{
-	__asm__ volatile("");
-}
-
 bool stoppers_can_restart(void)
 {
 	struct breakpoint own = breakpoint_make(0, false);
 	uint64_t counts[2] = { 0 };
 
-	own.attributes.bp_addr = (uintptr_t)reach_stopper;
+	own.attributes.bp_addr = (uintptr_t)practice_emulated;
 
 	AUTO(close_fd) int fd = event_open(&own.attributes, 0, ANY_CPU, -1);
 
 	for (int i = 0; i < 2 && ioctl(fd, PERF_EVENT_IOC_REFRESH, 1) == 0; i++) {
-		reach_stopper();
+		practice_emulated();
 		usleep(1000); /* for the kernel to disable it */
 	}
 	return read(fd, counts, sizeof(counts)) > 0 && counts[0] == 2;
@@ -117,11 +113,15 @@ size_t stoppers_arm(struct stoppers *stoppers, uint32_t pid, uint64_t address)
 	return armed;
 }
 
-void stoppers_disarm(struct stoppers *stoppers, uint32_t pid, uint64_t start, uint64_t size)
+void stoppers_keep_only(struct stoppers *stoppers, uint32_t pid, const site_list *sites)
 {
 	ARRAY_EACH(stopper, &stoppers->all) {
-		if ((*stopper)->thread.pid == pid)
-			breakpoint_disarm_within(&(*stopper)->breakpoint, start, size);
+		bool is_kept = (*stopper)->thread.pid != pid;
+
+		ARRAY_EACH(site, sites)
+			is_kept |= breakpoint_is_at(&(*stopper)->breakpoint, site->address);
+		if (!is_kept)
+			breakpoint_disarm(&(*stopper)->breakpoint);
 	}
 }
 

@@ -23,7 +23,8 @@ void stoppers_drop_last(struct stoppers *stoppers);
 int stoppers_enable(struct error *err, const struct stoppers *stoppers);
 /* Arms those of the process that are free. Returns how many are now at the address. */
 size_t stoppers_arm(struct stoppers *stoppers, uint32_t pid, uint64_t address);
-void stoppers_disarm(struct stoppers *stoppers, uint32_t pid, uint64_t start, uint64_t size);
+/* Frees those of the process that are at none of the sites. */
+void stoppers_keep_only(struct stoppers *stoppers, uint32_t pid, const site_list *sites);
 /* Lets the trace go on, if this hit has stopped it. */
 void stoppers_restart(struct stoppers *stoppers, const struct call_event *hit);
 void stoppers_free(struct stoppers *stoppers);

@@ -32,8 +32,8 @@ int thread_filter_append(struct error *err, struct buffer *filter, const char *f
 	AUTO(array_free) number_list sorted = { 0 };
 	uint64_t widest_step;
 
-	for (size_t i = 0; tids->slots && i <= tids->mask; i++) {
-		if (tids->slots[i].value && ARRAY_PUSH(err, &sorted, tids->slots[i].key) < 0)
+	MAP_EACH(slot, tids) {
+		if (ARRAY_PUSH(err, &sorted, slot->key) < 0)
 			return -1;
 	}
 	ARRAY_SORT(&sorted, compare_numbers);

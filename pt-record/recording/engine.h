@@ -3,8 +3,8 @@
 #pragma once
 
 #include "pt-record/recording/snapshot.h"
+#include "pt-record/spans/tracker.h"
 #include "pt-record/system/child.h"
-#include "pt-record/trigger/call_timer.h"
 #include "pt-record/trigger/jit_sites.h"
 
 struct recorder;
@@ -18,6 +18,7 @@ struct engine_context {
 	id_list *pids; /* the attached processes; the engine adds the command's once it is forked */
 	struct child *child;
 	const struct target *target; /* NULL without --trigger */
+	struct tracker *tracker; /* likewise. Any report to it may call `copy_rings`. */
 	const struct program_files *files; /* empty without --trigger and --address-filter */
 };
 
@@ -122,6 +123,9 @@ int recorder_pause(struct error *err, struct recorder *recorder, struct capture_
 
 /* What the addresses from recorder_mapping stand for. */
 const struct site_table *recorder_sites(const struct recorder *recorder);
+/* Adds all of them that the process has now. A JIT's newest code comes before its older. */
+int recorder_list_sites(struct error *err, const struct recorder *recorder, uint32_t pid,
+			site_list *ret);
 /* Takes the next site that the JIT names read so far have added or removed, in one process or in
  * any (UNKNOWN_ID). Returns 1, 0 if there is none, or -1. */
 int recorder_next_jit_site(struct error *err, struct recorder *recorder, uint32_t pid,
@@ -129,19 +133,13 @@ int recorder_next_jit_site(struct error *err, struct recorder *recorder, uint32_
 /* Sets the semaphores of USDT probes. False while one's memory is not mapped yet. */
 bool recorder_enable_probes(struct recorder *recorder);
 
+/* Whether a file that the process has mapped could make a copy of its code executable. */
+bool recorder_may_copy_code(const struct recorder *recorder, uint32_t pid);
+
 /* ---- Triggers. Any of these may call `copy_rings` before it returns. */
 
-int recorder_trigger_reached(struct error *err, struct recorder *recorder,
-			     const struct call_event *event);
-int recorder_trigger_returned(struct error *err, struct recorder *recorder,
-			      const struct call_event *event);
-/* What recorder_trigger_reached does where a timed call starts. See call_timer_enter for `ret`. */
-int recorder_start_call(struct error *err, struct recorder *recorder, const struct site *site,
-			const struct call_event *entry, struct open_call **ret);
-/* For --stuck-after. Every hit from before `now` has been passed on. */
-int recorder_check_stuck_calls(struct error *err, struct recorder *recorder, uint64_t now);
-/* A hit that gets no snapshot of its own. */
-void recorder_trigger_missed(struct recorder *recorder);
+/* The hits until then are in the snapshot that is being taken, and get none of their own. */
+void recorder_cover_hits(struct recorder *recorder, uint64_t time);
 /* Takes a snapshot, for the first few crashes. */
 int recorder_child_crashed(struct error *err, struct recorder *recorder,
 			   struct capture_trigger crash);
@@ -150,7 +148,5 @@ int recorder_hold_fault(struct error *err, struct recorder *recorder, struct cap
 			uint32_t cpu);
 /* The fault has proved fatal. Writes its snapshot, if that is still held. */
 int recorder_keep_fault(struct error *err, struct recorder *recorder, struct capture_trigger fault);
-/* The calls that have begun and not yet returned; NULL unless calls are timed. */
-struct call_timer *recorder_call_timer(struct recorder *recorder);
 /* The last snapshot has been taken. */
 bool recorder_is_done(const struct recorder *recorder);

@@ -8,6 +8,7 @@
 #include "common/util/notice.h"
 #include "pt-record/system/proc.h"
 #include "pt-record/system/target_files.h"
+#include "pt-record/trigger/site_plan.h"
 
 #define COPIED_SIZE_LIMIT MIB
 
@@ -151,7 +152,10 @@ int images_find(struct error *err, struct images *images, struct target *target,
 	if (!file || !image || !target)
 		return 0;
 	image->was_searched = true;
-	return target_search(err, target, file, mapping->mmap.inode, &image->sites);
+	image->may_copy_code = mapping->mmap.inode && file_may_copy_code(file);
+	return target_search(err, target, file, mapping->mmap.inode, &image->sites) < 0
+		       ? -1
+		       : site_plan(err, target, file, &image->sites);
 }
 
 /* ---- Storing */

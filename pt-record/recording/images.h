@@ -15,7 +15,7 @@ struct embedded_image {
 	uint64_t key, modified;
 	struct elf_file *file; /* NULL once it is stored */
 	uint64_t fingerprint; /* of the file as it was opened */
-	bool was_touched, was_searched;
+	bool was_touched, was_searched, may_copy_code;
 	site_list sites; /* of the trigger, by file offset */
 };
 

@@ -75,7 +75,9 @@ static int take_image(struct error *err, struct recorder *recorder,
 		mapping->image = id;
 	/* Hits and timed calls are named by the trigger's file. */
 	if (has_only_samples(recorder))
-		return image->sites.count ? store_image(err, recorder, id) : 0;
+		return image->sites.count && site_was_named(image->sites.items)
+			       ? store_image(err, recorder, id)
+			       : 0;
 	return recorder->info.is_cpu_wide
 		       ? deferred_code_note_mapping(err, &recorder->deferred, record->pid, id)
 		       : store_image(err, recorder, id);

@@ -5,16 +5,13 @@
 struct recorder recorder_make(const struct settings *settings)
 {
 	return (struct recorder){ .settings = settings,
-				  .mode = settings->full_execution ? &full_mode : &snapshot_mode,
-				  .ordinary_tid = UNKNOWN_ID,
-				  .ordinary_cpu = UNKNOWN_ID };
+				  .mode = settings->full_execution ? &full_mode : &snapshot_mode };
 }
 
 int recorder_open(struct error *err, struct recorder *recorder, struct patience patience)
 {
 	sample_ring_init(&recorder->samples, recorder->engine->sample_window,
 			 recorder->engine->sample_ring_size);
-	recorder_open_trigger(recorder);
 	history_init(&recorder->history, recorder->engine->cpu_count);
 	if (writer_start(err, recorder->settings, &recorder->info, patience, &recorder->writer) < 0)
 		return -1;
@@ -104,9 +101,14 @@ int recorder_sample(struct error *err, struct recorder *recorder, struct sample_
 		    const struct sample *sample)
 {
 	struct buffer *packed = &recorder->newest_sample;
+	uint64_t stack_pointer;
 
 	kind.keeps_goroutine = recorder->trigger.is_in_go;
 	recorder->latest_time = max_u64(recorder->latest_time, sample->time);
+	if (recorder->trigger.tracker &&
+	    sample_register(&kind.layout, sample, PERF_REG_X86_SP, &stack_pointer))
+		tracker_see_stack(recorder->trigger.tracker, sample->tid, sample->time,
+				  stack_pointer, sample->stack);
 	packed->size = 0;
 	packed_sample_append(packed, kind, sample,
 			     processes_find(&recorder->processes, sample->pid), 0);

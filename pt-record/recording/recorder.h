@@ -15,7 +15,8 @@ struct recording_mode {
 			const struct sideband_record *record);
 	int (*hit)(struct error *err, struct recorder *recorder, struct hit hit);
 	/* A timed call that was not slow. May be NULL. */
-	int (*ordinary_call)(struct error *err, struct recorder *recorder);
+	int (*ordinary_call)(struct error *err, struct recorder *recorder, uint32_t tid,
+			     uint32_t cpu);
 	int (*request)(struct error *err, struct recorder *recorder,
 		       struct capture_trigger request);
 	/* Follows the engine's `service`. */
@@ -65,7 +66,6 @@ struct recorder {
 	uint32_t snapshots_written;
 	struct sample_position written_samples;
 	uint64_t ordinary_calls, next_baseline;
-	uint32_t ordinary_tid, ordinary_cpu; /* of the latest such call */
 	struct snapshot baseline;
 	struct snapshot fault; /* written only if the program does not survive it */
 	uint64_t fatal_faults;
@@ -134,11 +134,18 @@ int recorder_note_task(struct error *err, struct recorder *recorder,
 int recorder_forget_sites(struct error *err, struct recorder *recorder);
 /* Lowers the semaphores that were raised. */
 void recorder_disable_probes(struct recorder *recorder);
-void recorder_open_trigger(struct recorder *recorder);
 void recorder_free_trigger(struct recorder *recorder);
 
 /* ---- hits.c */
 
+/* Once the target is known, and before the engine is created. */
+int recorder_prepare_trigger(struct error *err, struct recorder *recorder);
+/* Adds the histogram of the spans so far, if calls are timed. */
+int recorder_pack_histogram(struct error *err, const struct recorder *recorder,
+			    struct write_batch *batch);
 void recorder_report_crash(const struct capture_trigger *crash);
+
+/* ---- outcome.c */
+
 /* Takes the final snapshot if one is due, and writes all that was held back. */
 int recorder_finish(struct error *err, struct recorder *recorder, struct capture_trigger ending);

@@ -110,7 +110,8 @@ int snapshot_trim(struct error *err, struct snapshot *snapshot,
 			max_u64(history_horizon(history, ring->trace.cpu),
 				ring->trace.stream == baseline.stream ? 0 : baseline.time);
 
-		if (trim_ring(err, snapshot, ring, conversion, horizon) < 0)
+		if (trim_ring(err, snapshot, ring, conversion,
+			      max_u64(horizon, ring->private_until)) < 0)
 			return -1;
 	}
 	return 0;

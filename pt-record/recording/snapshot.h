@@ -22,6 +22,7 @@ struct ring_copy {
 	struct capture_trace trace;
 	struct buffer bytes;
 	bool wrapped;
+	uint64_t private_until; /* older trace may be another tenant's, and is left out */
 };
 
 /* A ring that the hit was traced in. */

@@ -35,10 +35,8 @@ static int store_switched(struct error *err, const struct snapshot *snapshot,
 			return -1;
 		}
 	}
-	for (size_t i = 0; earlier_occupants.slots && i <= earlier_occupants.mask; i++) {
-		uint64_t value = earlier_occupants.slots[i].value;
-
-		if (value && deferred_code_store(err, code, (uint32_t)(value - 1)) < 0)
+	MAP_EACH(slot, &earlier_occupants) {
+		if (deferred_code_store(err, code, (uint32_t)(slot->value - 1)) < 0)
 			return -1;
 	}
 	return 0;

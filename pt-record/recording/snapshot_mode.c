@@ -24,8 +24,8 @@ static int keep_sideband(struct error *err, struct recorder *recorder,
 /* Where the samples begin, for a snapshot of what began at `start` or of any open call. */
 static uint64_t reach(const struct recorder *recorder, uint64_t start, bool with_open_calls)
 {
-	if (with_open_calls)
-		start = min_u64(start, call_timer_oldest_entry(&recorder->trigger.timer));
+	if (with_open_calls && recorder->trigger.tracker)
+		start = min_u64(start, tracker_oldest_start(recorder->trigger.tracker));
 	return recorder->samples.size_limit ? 0 : start - min_u64(start, recorder->samples.window);
 }
 
@@ -221,6 +221,7 @@ static int write_snapshot(struct error *err, struct recorder *recorder, struct s
 	    (!is_baseline && add_item(err, &batch, trigger) < 0) ||
 	    timed_calls_pack(err, &snapshot->calls, &recorder->trigger.written_calls, &batch) < 0 ||
 	    recorder_pack_samples(err, recorder, &snapshot->samples, &batch) < 0 ||
+	    recorder_pack_histogram(err, recorder, &batch) < 0 ||
 	    write_batch_join(err, &batch, &snapshot->rings) < 0 || add_item(err, &batch, end) < 0)
 		return -1;
 	recorder->written_sequence = snapshot->last_sequence;
@@ -290,11 +291,15 @@ int recorder_keep_fault(struct error *err, struct recorder *recorder, struct cap
 
 static int take_at_hit(struct error *err, struct recorder *recorder, struct hit hit)
 {
+	uint64_t duration = hit.trigger.time - hit.trigger.entry_time;
+
 	recorder->done = recorder->hits == recorder->settings->max_snapshots;
 	if (recorder->settings->keep_slowest && hit.trigger.cause == TRIGGER_SLOW_CALL &&
 	    !held_snapshots_make_room(&recorder->held, recorder->settings->keep_slowest,
-				      hit.trigger.time - hit.trigger.entry_time))
+				      duration)) {
+		tracker_raise_threshold(recorder->trigger.tracker, duration);
 		return 0;
+	}
 	return take_and_keep(err, recorder, hit, recorder->done);
 }
 
@@ -303,17 +308,16 @@ static struct hit on_no_cpu(struct capture_trigger trigger)
 	return (struct hit){ trigger, UNKNOWN_ID, UNKNOWN_ID };
 }
 
-static int note_ordinary_call(struct error *err, struct recorder *recorder)
+static int note_ordinary_call(struct error *err, struct recorder *recorder, uint32_t tid,
+			      uint32_t cpu)
 {
 	recorder->ordinary_calls++;
 	if (recorder->hits || recorder->ordinary_calls < recorder->next_baseline)
 		return 0;
 	recorder->next_baseline = recorder->ordinary_calls * BASELINE_GROWTH;
 	snapshot_free(&recorder->baseline);
-	return take(err, recorder,
-		    (struct hit){
-			    { .tid = recorder->ordinary_tid }, recorder->ordinary_cpu, UNKNOWN_ID },
-		    false, &recorder->baseline);
+	return take(err, recorder, (struct hit){ { .tid = tid }, cpu, UNKNOWN_ID }, false,
+		    &recorder->baseline);
 }
 
 int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)

@@ -10,8 +10,8 @@ static int add_site(struct error *err, struct recorder *recorder, uint32_t pid, 
 
 	if (site.role == SITE_UNTIL && target->until)
 		target = target->until;
-	target->was_mapped = true;
-	recorder->trigger.is_in_go |= site.runtime == RUNTIME_GO;
+	target->was_mapped |= site_was_named(&site);
+	recorder->trigger.is_in_go |= site.runtime == RUNTIME_GO && site_was_named(&site);
 	if (site_table_put(err, &recorder->trigger.sites, &site) < 0 ||
 	    semaphores_add(err, &recorder->trigger.semaphores, pid, &site) < 0)
 		return -1;
@@ -59,7 +59,7 @@ int recorder_note_task(struct error *err, struct recorder *recorder,
 		record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
 
 	if (record->type == PERF_RECORD_EXIT || is_exec)
-		call_timer_thread_exited(&trigger->timer, record->tid, record->time);
+		tracker_thread_ended(trigger->tracker, record->tid, record->time);
 	if (record->pid != record->tid)
 		return 0;
 	if (record->type == PERF_RECORD_EXIT || is_exec) {
@@ -130,6 +130,57 @@ const struct site_table *recorder_sites(const struct recorder *recorder)
 	return &recorder->trigger.sites;
 }
 
+static struct code_ranges code_of(const struct recorder *recorder, uint32_t pid)
+{
+	return process_code_ranges(processes_find(&recorder->processes, pid));
+}
+
+int recorder_list_sites(struct error *err, const struct recorder *recorder, uint32_t pid,
+			site_list *ret)
+{
+	const struct jit_sites *jit = &recorder->trigger.jit;
+	struct code_ranges code = code_of(recorder, pid);
+
+	for (size_t i = 0; i < code.count; i++) {
+		const struct process_mapping *mapping = code.ranges[i].mapping;
+		const struct embedded_image *image = images_get(&recorder->images, mapping->image);
+
+		for (size_t k = 0; image && k < image->sites.count; k++) {
+			struct site site = image->sites.items[k];
+			uint64_t distance = site.address - mapping->offset;
+
+			site.address = mapping->start + distance;
+			if (distance < mapping->size && ARRAY_PUSH(err, ret, site) < 0)
+				return -1;
+		}
+	}
+	for (const struct target *target = recorder->target; target; target = target->until) {
+		if (code_ranges_find(&code, target->run_time_address) &&
+		    ARRAY_PUSH(err, ret, target_site_at(target, target->run_time_address)) < 0)
+			return -1;
+	}
+	for (size_t i = jit->live.count; i-- > 0;) {
+		if (jit->live.items[i].pid == pid &&
+		    ARRAY_PUSH(err, ret, jit->live.items[i].site) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+bool recorder_may_copy_code(const struct recorder *recorder, uint32_t pid)
+{
+	struct code_ranges code = code_of(recorder, pid);
+
+	for (size_t i = 0; i < code.count; i++) {
+		const struct embedded_image *image =
+			images_get(&recorder->images, code.ranges[i].mapping->image);
+
+		if (image && image->may_copy_code)
+			return true;
+	}
+	return false;
+}
+
 bool recorder_enable_probes(struct recorder *recorder)
 {
 	semaphores_raise_waiting(&recorder->trigger.semaphores);
@@ -141,15 +192,6 @@ void recorder_disable_probes(struct recorder *recorder)
 	semaphores_free(&recorder->trigger.semaphores);
 }
 
-void recorder_open_trigger(struct recorder *recorder)
-{
-	recorder->trigger.timer.threshold = settings_threshold(recorder->settings);
-	if (target_may_be_jit(recorder->target)) {
-		recorder->jit_files.target = recorder->target;
-		recorder->jit_files.sites = &recorder->trigger.jit;
-	}
-}
-
 void recorder_free_trigger(struct recorder *recorder)
 {
 	struct trigger_state *trigger = &recorder->trigger;
@@ -158,6 +200,6 @@ void recorder_free_trigger(struct recorder *recorder)
 	map_free(&trigger->unmapped);
 	jit_sites_free(&trigger->jit);
 	semaphores_free(&trigger->semaphores);
-	call_timer_free(&trigger->timer);
+	tracker_destroy(trigger->tracker);
 	array_free(&trigger->timed.calls);
 }

@@ -3,21 +3,21 @@
 #pragma once
 
 #include "pt-record/recording/timed_calls.h"
-#include "pt-record/trigger/call_timer.h"
+#include "pt-record/spans/tracker.h"
 #include "pt-record/trigger/jit_sites.h"
 #include "pt-record/trigger/semaphores.h"
 
-/* A zeroed one is ready, once the timer has its threshold. */
+/* A zeroed one is that of a recording without a trigger. */
 struct trigger_state {
 	struct site_table sites;
 	size_t swept_count; /* of sites, after the last sweep */
 	struct map unmapped; /* the addresses of those that it found in no process */
 	struct jit_sites jit;
 	struct semaphores semaphores;
-	struct call_timer timer;
+	struct tracker *tracker;
 	struct timed_calls timed;
 	uint64_t written_calls;
-	uint64_t next_stuck; /* no open call can be stuck before this */
+	uint64_t covered_until; /* an earlier hit that times nothing is in a snapshot already */
 	bool is_in_go;
 	bool lacks_arguments; /* in some hit */
 };

@@ -167,6 +167,7 @@ static int create_engine(struct error *err, struct session *session,
 						.pids = &recorder->pids,
 						.child = &session->child,
 						.target = recorder->target,
+						.tracker = recorder->trigger.tracker,
 						.files = files };
 
 	switch (settings->engine) {
@@ -213,7 +214,8 @@ static int set_up(struct error *err, struct session *session)
 		return -1;
 	if ((settings->trigger || settings->filters.count) && load_files(err, session, &files) < 0)
 		return -1;
-	if (settings->trigger && target_create(err, settings, &files, &recorder->target) < 0)
+	if (settings->trigger && (target_create(err, settings, &files, &recorder->target) < 0 ||
+				  recorder_prepare_trigger(err, recorder) < 0))
 		return -1;
 
 	AUTO(close_fd) int fifo = await_reader(settings->output);
@@ -356,10 +358,11 @@ static int record(struct error *err, struct session *session)
 		if (engine->has_failed)
 			end_for(session, TRIGGER_EXIT);
 	}
-	if (session->child.ended && !session->signals.first_time && !recorder->done &&
+	if (!session->signals.first_time && !recorder->done &&
 	    session->ending.cause == TRIGGER_EXIT && !engine->has_failed &&
 	    engine->operations->has_survivors(engine))
-		notice("the command has exited, which ends the recording, but a process of it runs on in the background; keep a daemon in the foreground, or attach to it");
+		notice("the %s has exited, which ends the recording, but a process of it runs on in the background; keep a daemon in the foreground, or attach to it",
+		       session->child.ended ? "command" : "target");
 	if (engine->crash.cause)
 		session->ending = engine->crash;
 	else

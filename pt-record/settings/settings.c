@@ -110,7 +110,7 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		{ "show-arg", 0, OPTION_LIST, &raw->shown_arguments, "N[:int|hex|str]",
 		  "store the trigger's argument N, from 0 to 5; may be repeated" },
 		{ "no-uprobes", 0, OPTION_FLAG, &settings->no_uprobes, NULL,
-		  "never put a uprobe into the code, however often the trigger is called" },
+		  "never put a uprobe into the code; hardware breakpoints cost more" },
 		{ "multi-snapshot", 0, OPTION_FLAG, &raw->multi_snapshot, NULL,
 		  "at each hit, not only the first" },
 		{ "max-snapshots", 0, OPTION_NUMBER, &settings->max_snapshots, "N",

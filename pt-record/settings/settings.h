@@ -1,6 +1,7 @@
 /* What the user asked `run` or `attach` to do. */
 #pragma once
 
+#include "common/arch/registers.h"
 #include "common/cli/options.h"
 #include "pt-record/settings/embedding.h"
 
@@ -30,9 +31,6 @@ static inline bool id_list_has(const id_list *ids, uint32_t wanted)
 	}
 	return false;
 }
-
-/* As many as are passed in registers. */
-#define ARGUMENT_LIMIT 6
 
 struct shown_argument {
 	unsigned number; /* from 0 */

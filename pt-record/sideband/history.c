@@ -10,11 +10,13 @@ struct stored_switch {
 	uint32_t pid, tid, type, misc;
 };
 
-/* A queue for each CPU, so that a busy one cannot push out what an idle one's ring still needs. */
+/* A queue for each CPU, so that a busy one cannot push out what an idle one's ring still needs.
+ * It is not quite in order of time, since BPF tells of a wait's start only when it is kept. */
 struct switch_queue {
 	struct stored_switch *ring;
 	size_t capacity, oldest, count;
 	bool wrapped; /* some have been dropped */
+	uint64_t dropped_until;
 };
 
 void history_init(struct history *history, size_t cpu_count)
@@ -33,6 +35,7 @@ static struct stored_switch *switch_at(const struct switch_queue *queue, size_t 
 
 static void drop_oldest(struct switch_queue *queue)
 {
+	queue->dropped_until = max_u64(queue->dropped_until, switch_at(queue, 0)->time);
 	queue->oldest = (queue->oldest + 1) % queue->capacity;
 	queue->count--;
 	queue->wrapped = true;
@@ -47,7 +50,8 @@ static int grow(struct error *err, struct switch_queue *queue, size_t capacity)
 	for (size_t i = 0; i < queue->count; i++)
 		ring[i] = *switch_at(queue, i);
 	free(queue->ring);
-	*queue = (struct switch_queue){ ring, capacity, 0, queue->count, queue->wrapped };
+	*queue = (struct switch_queue){ ring,	      capacity,	      0,
+					queue->count, queue->wrapped, queue->dropped_until };
 	return 0;
 }
 
@@ -153,7 +157,8 @@ int history_forget(struct error *err, struct history *history, uint64_t time)
 
 	/* The last switch before that time says who was running then. */
 	ARRAY_EACH(queue, &history->switches) {
-		while (queue->count > 1 && switch_at(queue, 1)->time < time)
+		while (queue->count > 1 && switch_at(queue, 0)->time < time &&
+		       switch_at(queue, 1)->time < time)
 			drop_oldest(queue);
 	}
 	if (log->bytes.size < SMALLEST_FOLDED_LOG)
@@ -163,14 +168,17 @@ int history_forget(struct error *err, struct history *history, uint64_t time)
 	return count ? fold_oldest(err, history, count) : 0;
 }
 
+static uint64_t horizon_of(const struct switch_queue *queue)
+{
+	return queue->wrapped ? max_u64(switch_at(queue, 0)->time, queue->dropped_until) : 0;
+}
+
 uint64_t history_horizon(const struct history *history, uint32_t cpu)
 {
 	if (cpu == UNKNOWN_ID || cpu + 1 >= history->switches.count)
 		return 0;
 
-	const struct switch_queue *queue = &history->switches.items[cpu + 1];
-
-	return queue->wrapped ? switch_at(queue, 0)->time : 0;
+	return horizon_of(&history->switches.items[cpu + 1]);
 }
 
 uint64_t history_common_horizon(const struct history *history)
@@ -178,7 +186,7 @@ uint64_t history_common_horizon(const struct history *history)
 	uint64_t horizon = 0;
 
 	ARRAY_EACH(queue, &history->switches)
-		horizon = max_u64(horizon, queue->wrapped ? switch_at(queue, 0)->time : 0);
+		horizon = max_u64(horizon, horizon_of(queue));
 	return horizon;
 }
 

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "common/io/files.h"
@@ -41,30 +42,52 @@ int cgroup_open(struct error *err, const char *name)
 			 name);
 }
 
-int cgroup_open_common(const id_list *pids)
+static int open_for_events(uint32_t pid)
 {
-	AUTO(buffer_free) struct buffer common = { 0 };
+	AUTO(free_memory) char *folder = cgroup_folder(pid, "perf_event");
 
+	return folder && !strstr(folder, "/..") ? open_under(folder, "") : -1;
+}
+
+bool cgroup_was_left(int cgroup, uint32_t pid)
+{
+	AUTO(close_fd) int own = open_for_events(pid);
+	struct stat wanted, found;
+
+	return proc_is_live(pid) && (own < 0 || fstat(cgroup, &wanted) < 0 ||
+				     fstat(own, &found) < 0 || wanted.st_ino != found.st_ino);
+}
+
+static bool descends_from(uint32_t pid, const id_list *ancestors)
+{
+	while (pid && pid != UNKNOWN_ID && !id_list_has(ancestors, pid))
+		pid = proc_parent(pid);
+	return pid != 0;
+}
+
+/* Events of a cgroup also cover those below it, and a folder with none has two links. A process of
+ * another pid namespace is listed as 0. */
+int cgroup_open_exclusive(const id_list *pids)
+{
+	AUTO(close_fd) int cgroup = open_for_events(pids->items[0]);
+	AUTO(close_fd)
+	int list = cgroup < 0 ? -1 : openat(cgroup, "cgroup.procs", O_RDONLY | O_CLOEXEC);
+	AUTO(buffer_free) struct buffer members = { 0 };
+	struct error unreadable;
+	struct stat folder;
+
+	if (list < 0 || fstat(cgroup, &folder) < 0 || folder.st_nlink > 2 ||
+	    file_read_rest(&unreadable, list, "cgroup.procs", MIB, &members) < 0)
+		return -1;
 	ARRAY_EACH(pid, pids) {
-		AUTO(buffer_free) struct buffer own = { 0 };
-		struct error ignored;
-
-		if (file_read_all(&ignored, proc_path(*pid, "cgroup").text, MIB, &own) < 0)
-			return -1;
-		if (pid == pids->items)
-			buffer_append(&common, own.data, own.size);
-		else if (strcmp(buffer_text(&common), buffer_text(&own)) != 0)
+		if (cgroup_was_left(cgroup, *pid))
 			return -1;
 	}
-
-	/* With version 1 hierarchies, the file has a line for each before this one. */
-	char *text = (char *)buffer_text(&common);
-
-	if (!starts_with(text, "0::/") || starts_with(text, "0::/\n") ||
-	    starts_with(text, "0::/.."))
-		return -1;
-	text[strcspn(text, "\n")] = '\0';
-	return open_under(CGROUP_MOUNT, text + strlen("0::"));
+	for (char *rest = (char *)buffer_text(&members); rest && *rest;) {
+		if (!descends_from((uint32_t)strtoul(strsep(&rest, "\n"), NULL, 10), pids))
+			return -1;
+	}
+	return take_fd(&cgroup);
 }
 
 static bool lists_controller(char *list, const char *controller)

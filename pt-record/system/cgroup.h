@@ -8,7 +8,9 @@
 
 /* `name` is a cgroup's folder, or its path as /proc/PID/cgroup gives it. Returns the descriptor. */
 int cgroup_open(struct error *err, const char *name);
-/* The version 2 cgroup that all of the processes are in; -1 if there is none but the root. */
-int cgroup_open_common(const id_list *pids);
+/* The cgroup, for perf events, that has these processes and none but their descendants; or -1. */
+int cgroup_open_exclusive(const id_list *pids);
+/* Whether a live process is no longer in that cgroup. */
+bool cgroup_was_left(int cgroup, uint32_t pid);
 /* The folder of the process's cgroup for a controller such as "cpu", to be freed; or NULL. */
 char *cgroup_folder(uint32_t pid, const char *controller);

@@ -80,7 +80,9 @@ bool proc_have_same_name(uint32_t pid, uint32_t other)
 
 bool proc_is_debugged(uint32_t pid)
 {
-	return status_number(pid, "\nTracerPid:") != 0;
+	uint32_t tracer = status_number(pid, "\nTracerPid:");
+
+	return tracer && tracer != UNKNOWN_ID && tracer != (uint32_t)getpid();
 }
 
 uint32_t proc_inner_pid(uint32_t pid)

@@ -16,6 +16,7 @@ uint32_t proc_owner(uint32_t pid);
 uint32_t proc_parent(uint32_t pid);
 /* The pid that the process itself sees, which differs in a container. */
 uint32_t proc_inner_pid(uint32_t pid);
+/* By another process than this one. */
 bool proc_is_debugged(uint32_t pid);
 /* These two need no right to trace the process. It loses its memory as it ends. */
 bool proc_has_memory(uint32_t pid);

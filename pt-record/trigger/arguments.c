@@ -5,7 +5,7 @@
 
 #include "pt-record/system/process_memory.h"
 
-#define STRING_LIMIT 200 /* bytes, with doubled quotes counted twice */
+/* A doubled quote counts twice towards the limit. */
 #define VALUE_SIZE (STRING_LIMIT + sizeof("\"\"..."))
 
 _Static_assert(ARGUMENT_LIMIT *(VALUE_SIZE + sizeof(" arg0=")) <= SHOWN_ARGUMENTS_SIZE,
@@ -18,8 +18,6 @@ static size_t read_memory(const struct call_event *event, enum string_source sou
 	uint64_t offset = address - event->registers[GPR_SP];
 	struct memory_region region;
 
-	if (source == STRINGS_NONE)
-		return 0;
 	if (source == STRINGS_CONSTANT && !event->is_32_bit && offset < event->stack.size) {
 		size = min_u64(size, event->stack.size - offset);
 		memcpy(data, event->stack.data + offset, size);
@@ -36,7 +34,6 @@ static bool evaluate(const struct operand *operand, const struct call_event *eve
 {
 	uint64_t base = event->registers[operand->general_register % GPR_COUNT], value = 0;
 	uint64_t address = base + (uint64_t)operand->value;
-	unsigned unused_bits = 64 - 8 * operand->size;
 
 	if (operand->kind == OPERAND_UNKNOWN)
 		return false;
@@ -46,9 +43,7 @@ static bool evaluate(const struct operand *operand, const struct call_event *eve
 		 read_memory(event, event->is_stopped ? STRINGS_ALL : STRINGS_CONSTANT, address,
 			     &value, operand->size) != operand->size)
 		return false;
-	value <<= unused_bits;
-	*ret = operand->is_signed ? (uint64_t)((int64_t)value >> unused_bits)
-				  : value >> unused_bits;
+	*ret = operand_narrow(operand, value);
 	return true;
 }
 
@@ -58,60 +53,91 @@ struct argument_values arguments_at(const struct site *site, const struct call_e
 	struct argument_values arguments = { .strings_have_lengths = site->strings_have_lengths };
 
 	for (size_t i = 0; i < ARGUMENT_LIMIT && !event->is_32_bit; i++)
-		arguments.is_known[i] = evaluate(&site->arguments[i], event, &arguments.values[i]);
+		arguments.known |= evaluate(&site->arguments[i], event, &arguments.values[i]) << i;
 	return arguments;
 }
 
-bool arguments_include_strings(const struct settings *settings)
+size_t arguments_count_strings(const struct settings *settings)
 {
-	ARRAY_EACH(shown, &settings->shown_arguments) {
-		if (shown->format == ARGUMENT_STRING)
-			return true;
-	}
-	return false;
+	size_t count = 0;
+
+	ARRAY_EACH(shown, &settings->shown_arguments)
+		count += shown->format == ARGUMENT_STRING;
+	return count;
 }
 
-/* False if the string ends in memory that cannot be read. */
-static bool quote_string(const struct argument_values *arguments, size_t number,
-			 const struct call_event *event, enum string_source source, char *text)
+static bool is_known(const struct argument_values *arguments, size_t number)
 {
-	bool has_length = arguments->strings_have_lengths && number + 1 < ARGUMENT_LIMIT;
-	uint64_t length = has_length ? arguments->values[number + 1] : UINT64_MAX;
-	char bytes[STRING_LIMIT + 1];
-	size_t wanted = min_u64(length, sizeof(bytes)), taken = 0, at = 0;
-	size_t count = read_memory(event, source, arguments->values[number], bytes, wanted);
-	size_t end = strnlen(bytes, count);
+	return number < ARGUMENT_LIMIT && arguments->known >> number & 1;
+}
 
-	if (source == STRINGS_NONE || (end == count && count < wanted) ||
-	    (arguments->strings_have_lengths && !has_length))
+/* False if the string's address or length is not known. `ret` is UINT64_MAX if a zero ends it. */
+static bool find_length(const struct argument_values *arguments, size_t number, uint64_t *ret)
+{
+	if (!is_known(arguments, number) ||
+	    (arguments->strings_have_lengths && !is_known(arguments, number + 1)))
+		return false;
+	*ret = arguments->strings_have_lengths ? arguments->values[number + 1] : UINT64_MAX;
+	return true;
+}
+
+void arguments_read_strings(const struct settings *settings,
+			    const struct argument_values *arguments, const struct call_event *event,
+			    enum string_source source, struct argument_strings *strings)
+{
+	struct argument_string *next = strings->all;
+
+	ARRAY_EACH(shown, &settings->shown_arguments) {
+		struct argument_string *string = shown->format == ARGUMENT_STRING ? next++ : NULL;
+		uint64_t length;
+
+		if (!string || string->is_read || !find_length(arguments, shown->number, &length))
+			continue;
+
+		size_t wanted = min_u64(length, sizeof(string->text) - 1);
+		size_t count = read_memory(event, source, arguments->values[shown->number],
+					   string->text, wanted);
+
+		string->text[count] = '\0';
+		string->is_read = count == wanted || strlen(string->text) < count;
+	}
+}
+
+static bool quote_string(const struct argument_values *arguments, size_t number,
+			 const struct argument_string *string, char *text)
+{
+	size_t end = strnlen(string->text, sizeof(string->text)), taken = 0, at = 0;
+	uint64_t length;
+
+	if (!string->is_read || !find_length(arguments, number, &length))
 		return false;
 	text[at++] = '"';
-	for (; taken < end && at + (bytes[taken] == '"') <= STRING_LIMIT; taken++) {
-		if (bytes[taken] == '"')
+	for (; taken < end && at + (string->text[taken] == '"') <= STRING_LIMIT; taken++) {
+		if (string->text[taken] == '"')
 			text[at++] = '"';
-		text[at++] = bytes[taken];
+		text[at++] = string->text[taken];
 	}
 	snprintf(text + at, VALUE_SIZE - at, "\"%s",
-		 taken < (has_length ? length : end) ? "..." : "");
+		 taken < (length == UINT64_MAX ? end : length) ? "..." : "");
 	return true;
 }
 
 void arguments_describe(const struct settings *settings, const struct argument_values *arguments,
-			const struct call_event *event, enum string_source source,
-			struct shown_arguments *ret)
+			const struct argument_strings *strings, struct shown_arguments *ret)
 {
+	const struct argument_string *string = strings->all;
 	size_t length = 0;
 
 	*ret = (struct shown_arguments){ 0 };
 	ARRAY_EACH(shown, &settings->shown_arguments) {
-		uint64_t value = arguments->values[shown->number];
 		char text[VALUE_SIZE];
 
 		snprintf(text, sizeof(text),
-			 shown->format == ARGUMENT_HEX ? "0x%" PRIx64 : "%" PRId64, value);
-		if (!arguments->is_known[shown->number] ||
-		    (shown->format == ARGUMENT_STRING &&
-		     !quote_string(arguments, shown->number, event, source, text))) {
+			 shown->format == ARGUMENT_HEX ? "0x%" PRIx64 : "%" PRId64,
+			 arguments->values[shown->number]);
+		if (shown->format == ARGUMENT_STRING
+			    ? !quote_string(arguments, shown->number, string++, text)
+			    : !is_known(arguments, shown->number)) {
 			ret->left_out = true;
 			continue;
 		}

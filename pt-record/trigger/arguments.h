@@ -5,22 +5,23 @@
 #include "common/ptrec/capture.h"
 #include "pt-record/trigger/site.h"
 
-struct argument_values {
-	uint64_t values[ARGUMENT_LIMIT];
-	bool is_known[ARGUMENT_LIMIT];
-	bool strings_have_lengths;
+/* One for each option that asks for a string, in their order. */
+struct argument_strings {
+	struct argument_string all[ARGUMENT_LIMIT];
 };
 
 /* Which of the process's memory is known to be as the call sees it. */
 enum string_source {
-	STRINGS_NONE,
 	STRINGS_CONSTANT, /* read-only mappings, and the event's copy of the stack */
 	STRINGS_ALL,
 };
 
 struct argument_values arguments_at(const struct site *site, const struct call_event *event);
-bool arguments_include_strings(const struct settings *settings);
-/* Leaves out what cannot be had. */
+size_t arguments_count_strings(const struct settings *settings);
+/* Reads those that have not been read yet. */
+void arguments_read_strings(const struct settings *settings,
+			    const struct argument_values *arguments, const struct call_event *event,
+			    enum string_source source, struct argument_strings *strings);
+/* Leaves out what was not had. */
 void arguments_describe(const struct settings *settings, const struct argument_values *arguments,
-			const struct call_event *event, enum string_source source,
-			struct shown_arguments *ret);
+			const struct argument_strings *strings, struct shown_arguments *ret);

@@ -112,7 +112,7 @@ static int add_function(struct error *err, struct jit_sites *sites, struct targe
 	}
 	site.role = target->role;
 	if (site.role == SITE_ENTRY && target->is_timed && own_return) {
-		site.role = SITE_FROM;
+		site.has_all_returns = true;
 		if (add_site(err, sites, function->pid,
 			     (struct site){ function->address + own_return, .role = SITE_RET }) < 0)
 			return -1;

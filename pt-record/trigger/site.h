@@ -3,53 +3,38 @@
 
 #include "common/util/hash.h"
 #include "pt-record/settings/settings.h"
-
-/* In the order in which a perf sample has them. */
-enum general_register {
-	GPR_AX,
-	GPR_BX,
-	GPR_CX,
-	GPR_DX,
-	GPR_SI,
-	GPR_DI,
-	GPR_BP,
-	GPR_SP,
-	GPR_R8,
-	GPR_R9,
-	GPR_R10,
-	GPR_R11,
-	GPR_R12,
-	GPR_R13,
-	GPR_R14,
-	GPR_R15,
-	GPR_COUNT
-};
-
-/* Where an argument is when a site is reached. */
-struct operand {
-	enum PACKED {
-		OPERAND_UNKNOWN,
-		OPERAND_REGISTER,
-		OPERAND_CONSTANT,
-		OPERAND_MEMORY, /* at `value` bytes from where the register points */
-	} kind;
-	uint8_t general_register;
-	uint8_t size; /* in bytes */
-	bool is_signed;
-	int64_t value;
-};
+#include "pt-record/trigger/operand.h"
 
 enum site_role {
-	SITE_ENTRY, /* of a call that ends where its return address is reached */
-	SITE_FROM, /* starts a call that one of the next two ends */
+	SITE_ENTRY, /* of a function, whose call is the span */
+	SITE_FROM, /* starts a span that SITE_UNTIL ends */
 	SITE_UNTIL,
-	SITE_RET, /* the function's own return instruction */
+	SITE_RET, /* a return instruction of a SITE_ENTRY's function */
+	SITE_NONLOCAL_JUMP, /* the end of a longjmp, or of an exception's unwinding */
+	SITE_GO_RECOVERY, /* a goroutine is about to go on after a panic */
+};
+
+/* Of the last two roles, in the order in which they get breakpoints that are left over. */
+enum jump_kind {
+	JUMP_THROW,
+	JUMP_RESUME, /* of an exception, after a destructor */
+	JUMP_LONGJMP,
+	JUMP_RARE,
 };
 
 enum site_runtime {
 	RUNTIME_NATIVE,
 	RUNTIME_GO, /* the call's stack can move, and R14 names its goroutine */
 	RUNTIME_JIT,
+};
+
+/* The first instruction from a site on that costs a uprobe little. See common/arch/disassembly.h.
+ */
+struct cheap_place {
+	bool exists;
+	uint32_t distance;
+	int32_t stack_change;
+	struct operand arguments[ARGUMENT_LIMIT];
 };
 
 struct site {
@@ -60,7 +45,31 @@ struct site {
 	bool strings_have_lengths; /* in the next argument, as in Go */
 	int64_t semaphore; /* of a USDT probe: its distance from the address, or 0 */
 	struct operand arguments[ARGUMENT_LIMIT];
+
+	/* site_plan.h fills in the rest. */
+	bool has_all_returns; /* each of its calls that returns does so at a SITE_RET */
+	bool jumps_back; /* its tail calls can lead to it again */
+	bool may_be_patched; /* an instruction of 64-bit code is known to start here */
+	enum jump_kind jump;
+	struct cheap_place cheap;
 };
+
+static inline bool site_starts_span(const struct site *site)
+{
+	return site->role == SITE_ENTRY || site->role == SITE_FROM;
+}
+
+/* Whether a call may come to an entry again by a jump. */
+static inline bool site_may_tail_call(const struct site *site)
+{
+	return !site->has_all_returns && site->runtime != RUNTIME_GO;
+}
+
+/* False for the sites that only serve to see calls end. */
+static inline bool site_was_named(const struct site *site)
+{
+	return site_starts_span(site) || site->role == SITE_UNTIL;
+}
 
 typedef ARRAY(struct site) site_list;
 
@@ -85,25 +94,14 @@ const struct site *site_table_find(const struct site_table *table, uint64_t addr
 void site_table_remove(struct site_table *table, uint64_t address);
 void site_table_free(struct site_table *table);
 
-/* Whether a call's return will be seen. */
-enum return_watch {
-	WATCH_DOUBTFUL, /* its return address has not been watched all along */
-	WATCH_FROM_START,
-	WATCH_DEFERRED, /* not yet, on purpose: only if the call is late */
-	WATCH_SLOT, /* it is late, and the stack slot of its return address is watched */
-};
-
 /* A thread has reached a site, or a return address that is being watched. */
 struct call_event {
 	uint32_t pid, tid, cpu;
 	uint64_t time, address;
-	uint64_t source; /* the id of the perf event, if one saw it */
 	uint64_t registers[GPR_COUNT];
 	struct span stack; /* a copy from the stack pointer up, which lasts only for the callback */
 	uint32_t stack_room; /* how much was asked for, if that is enough to unwind; else 0 */
-	/* The rest holds only at a site. */
-	uint64_t return_address;
-	enum return_watch watch;
+	uint64_t return_address; /* the word at the stack pointer, or 0 */
 	bool is_32_bit; /* then the stack pointer is as if the return address took eight bytes */
 	bool is_stopped; /* the thread waits for us, so that its memory is as it was */
 };

@@ -100,12 +100,9 @@ int source_line_addresses(struct error *err, const struct elf_file *file, const 
 		return -1;
 
 	int result = search_units(err, &search, info.dwarf);
-	const struct map *found = &search.lowest_by_scope;
 
-	for (size_t i = 0; result == 0 && found->slots && i <= found->mask; i++) {
-		if (found->slots[i].value)
-			result = ARRAY_PUSH(err, addresses, found->slots[i].value);
-	}
+	MAP_EACH(slot, &search.lowest_by_scope)
+		result = result ?: ARRAY_PUSH(err, addresses, slot->value);
 	map_free(&search.lowest_by_scope);
 	return result;
 }

@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 BENCHMARKS = ("decoder", "pipeline", "large_programs", "archive", "store", "scaling",
-              "symbolizer", "unwinder", "export_cost", "recorder", "sample_engine", "recorder_memory", "waits")
+              "symbolizer", "unwinder", "export_cost", "recorder", "probe_cost", "servers", "recall_table",
+              "recorder_memory", "waits")
 
 
 def main(folder: str, *names: str) -> None:

@@ -29,23 +29,30 @@ def calls_until_stop(outcome, is_hits_event):
     pytest.fail("the hit's ring was never stopped")
 
 
-def crowd(guest, threads, options, cgroup=".", first=""):
+def crowd(guest, threads, options, cgroup="service", first="", then=""):
     """The neighbour shares the target's CPU and its code's addresses, and hits first."""
     return guest.run(f"""
         echo 0 > /proc/sys/kernel/randomize_va_space
         script pin=13 touch=waiting await=go blocks=20 hit=1 slow=1200 touch=written await=end &
+        neighbour=$!
         start_target script sleepers={threads} pin=13 touch=started await=go {first} blocks=10 await=written \\
             fork=5 blocks=10 hit=2 slow=1000 await=end
         echo 2 > /proc/sys/kernel/randomize_va_space
         await waiting
         mkdir -p /sys/fs/cgroup/{cgroup}; echo $target > /sys/fs/cgroup/{cgroup}/cgroup.procs
         {STRACE}; attach --snapshot-size 64K {options}
+        {then}
         touch go; await_both""")
+
+
+def blocks_in_raw_trace(outcome):
+    trace = b"".join(piece["bytes"] for piece in items(outcome.recording(), "trace"))
+    return len(re.findall(rb"\x02\x32.{8}\x00{15}", trace, re.DOTALL))
 
 
 def test_as_root_the_events_do_not_grow_with_the_threads(large_guest):
     few, many = (crowd(large_guest, threads, "--trigger marker") for threads in (100, 1000))
-    assert len(opened_events(few)) == len(opened_events(many)) and len(opened_events(many)) // MANY_CPUS <= 11
+    assert len(opened_events(few)) == len(opened_events(many)) and len(opened_events(many)) <= 10 * MANY_CPUS
     target = int(many.text("pid"))
     assert not any(pid >= target for _, pid, _ in opened_events(many).values()), "threads carry no events"
     assert calls_until_stop(many, lambda pid, cpu: cpu == 13) <= 4
@@ -60,14 +67,17 @@ def test_as_root_the_events_do_not_grow_with_the_threads(large_guest):
     assert "/bin/busybox" not in {image["path"] for image in items(recording, "image")}
 
 
-def test_as_root_neighbours_in_other_cgroups_are_not_even_traced(large_guest):
-    def ring_has_other_blocks(outcome):
-        trace = b"".join(piece["bytes"] for piece in items(outcome.recording(), "trace"))
-        return len(re.findall(rb"\x02\x32.{8}\x00{15}", trace, re.DOTALL)) > 25
+@pytest.mark.parametrize("threads, cgroup", [(100, "service"), (40, ".")], ids=["own-cgroup", "shared-cgroup"])
+def test_as_root_a_neighbour_is_not_even_in_the_raw_trace(large_guest, threads, cgroup):
+    outcome = crowd(large_guest, threads, "--trigger marker", cgroup=cgroup)
+    assert blocks_by_thread(outcome.recording())[int(outcome.text("pid"))] == list(range(20))
+    assert blocks_in_raw_trace(outcome) == 25
 
-    apart = crowd(large_guest, 100, "--trigger marker", cgroup="service")
-    assert blocks_by_thread(apart.recording())[int(apart.text("pid"))] == list(range(20))
-    assert not ring_has_other_blocks(apart) and ring_has_other_blocks(crowd(large_guest, 100, "--trigger marker"))
+
+def test_the_trace_of_a_process_that_joins_the_cgroup_is_left_out(large_guest):
+    outcome = crowd(large_guest, 100, "--trigger marker", then="echo $neighbour > /sys/fs/cgroup/service/cgroup.procs")
+    assert "has joined its cgroup" in outcome.messages and blocks_in_raw_trace(outcome) <= 15
+    assert summary(outcome.recording(), "arg0") == [("hit", 2)]
 
 
 @pytest.mark.parametrize("engine", ["pt", "sample"])
@@ -77,7 +87,7 @@ def test_as_root_a_slow_call_is_caught_among_many_threads(large_guest, engine):
     outcome = crowd(large_guest, 100, f"--engine {engine} --trigger timed --slower-than 800ms --sample-rate 20",
                     first="calls=1")
     assert summary(outcome.recording(), "arg0") == [("slow-call", 1000)]
-    assert len(opened_events(outcome)) // MANY_CPUS <= 16
+    assert len(opened_events(outcome)) <= 15 * MANY_CPUS
 
 
 def as_user(guest, affinity, limits, words="pin=9 blocks=10 hit=2"):
@@ -116,9 +126,9 @@ def test_too_few_descriptors_are_refused_before_any_is_opened(large_guest):
     assert not any(pid > 0 for _, pid, _ in opened_events(outcome).values())
 
 
-def test_root_is_refused_early_too_when_the_breakpoints_of_several_processes_do_not_fit(large_guest):
+def test_root_is_refused_early_too_for_a_target_that_shares_its_cgroup(large_guest):
     outcome = large_guest.run("""
         start_target script sleepers=40 touch=started await=end
         ulimit -n 600
-        start_recorder -p $target,$$ --trigger marker; await_recorder""")
-    assert re.search("42 threads on 16 CPUs need .*one process at a time", outcome.refusal(1))
+        attach --trigger marker; await_recorder""")
+    assert re.search("41 threads on 16 CPUs need .*a cgroup of its own", outcome.refusal(1))

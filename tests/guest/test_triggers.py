@@ -141,9 +141,13 @@ def test_the_slowest_calls_are_kept(guest):
 
 def test_lost_hits_are_reported_when_there_is_no_final_snapshot(guest):
     outcome = guest.run("""
-        start_target script touch=started await=go slow=300 touch=written await=again calls=10000 \\
-            touch=rewritten await=end
-        attach --trigger timed --slower-than 200ms --multi-snapshot
+        echo 2 > /proc/sys/kernel/perf_event_paranoid
+        su user -c 'exec script touch=started await=go slow=300 touch=written await=again calls=10000 \\
+            touch=rewritten await=end' &
+        target=$!; await started
+        su user -c "exec pt-record attach -p $target --trigger timed --slower-than 200ms --multi-snapshot \\
+            --embed none -o trace.ptrec --ready-fd 3" 2> messages 3> ready &
+        recorder=$!; until [ -s ready ] || [ ! -e /proc/$recorder ]; do doze; done
         touch go; await written
         kill -STOP $recorder; touch again; await rewritten; kill -CONT $recorder
         kill -INT $recorder; await_both""")

@@ -18,10 +18,10 @@ from live import attached, need_check, ordinary_user, redis, started
 from recordings import details, hits, info, items, script, snapshot_numbers
 
 MS = 1_000_000
-SPIKE = 300 * MS
+SPIKE = 40 * MS
 SECRET = "hunter2-Correct/Horse+Battery=Staple"
 CULPRITS = {"compute": "rebuild_index", "sleep": "back_off", "read": "ask_backend", "faults": "touch_pages"}
-SLOW_CALLS = ["--engine", "sample", "--trigger", "handle", "--slower-than", "250ms"]
+SLOW_CALLS = ["--engine", "sample", "--trigger", "handle", "--slower-than", "30ms"]
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +77,11 @@ def catch_spike(kind, *words, **options):
     return recording, hit, own_time, recorder.messages
 
 
+def only(hit):
+    """Options that pick this call, whatever else the machine has made slow."""
+    return ["--thread", hit["tid"], "--time", f"{hit['time_ns'] - hit['dur_ns']}..{hit['time_ns']}"]
+
+
 def assert_blamed(recording, hit, culprit):
     window = f"{hit['time_ns'] - hit['dur_ns']}..{hit['time_ns']}"
     stream = symbolized(recording, ["--time", window])
@@ -92,10 +97,9 @@ def test_a_planted_spike_is_caught_timed_and_blamed(kind, root):
     assert inside <= hit["dur_ns"] <= outside
     assert "samples cover the whole call" in messages
     assert_blamed(recording, hit, CULPRITS[kind])
-    if hit["dur_ns"] == max(each["dur_ns"] for each in hits(recording)):
-        blame = rows(export(symbolized(recording), "--explain", "--format", "tsv"))
-        assert f"handle;look_up;{CULPRITS[kind]}" in blame[0]["path"]
-        assert not any("innocent" in row["path"] for row in blame)
+    blame = rows(export(symbolized(recording), "--explain", *only(hit), "--format", "tsv"))
+    assert f"handle;look_up;{CULPRITS[kind]}" in blame[0]["path"]
+    assert not any("innocent" in row["path"] for row in blame)
 
 
 def test_a_wait_has_its_stack_among_threads_that_switch_all_the_time():
@@ -113,7 +117,7 @@ def test_an_ordinary_user_catches_a_spike_too(kind):
     with ordinary_user() as (folder, identity):
         report = run(folder / "pt-record", "check", status=None, **identity).stdout.decode()
         recording, hit, _, messages = catch_spike(kind, path=shutil.copy(program(), folder),
-                                                  program=folder / "pt-record", **identity)
+                                                  program=[folder / "pt-record"], **identity)
     assert re.search("^sample engine +yes, in user code; root would add", report, re.M)
     assert re.search("^wake-ups +no: .*root", report, re.M)
     assert "root would add" in messages and info(recording)["traces"] == ["user"]
@@ -251,10 +255,8 @@ def test_a_slow_redis_command_is_explained(command, culprit):
     hit = [hit for hit in hits(recording) if hit["dur_ns"] >= own_time][-1]
     stream = shell(f"pt-decode {recording} | pt-symbolize").stdout
     assert any(";main;aeMain;" in path and ";processCommand;call;" in path and culprit in path for path in stacks(recording))
-    if hit["dur_ns"] == max(each["dur_ns"] for each in hits(recording)):
-        explanation = export(stream, "--explain").decode()
-        assert culprit in explanation and "Largest cause: " in explanation
-        assert f";{culprit}" in rows(export(stream, "--explain", "--format", "tsv"))[0]["path"]
+    assert f";{culprit}" in export(stream, "--outliers", "--format", "tsv").decode()
+    assert f";{culprit}" in rows(export(stream, "--explain", *only(hit), "--format", "tsv"))[0]["path"]
 
 
 @pytest.mark.parametrize("options, message", [

@@ -70,7 +70,7 @@ def test_an_attached_process(secrets, layout, user):
                      env=environment(secrets), **options) as process:
             print("".join(secrets), file=process.stdin, flush=True)
             planted = by_kind(secrets, [*(line.strip() for line in iter(process.stdout.readline, "ready\n")), "ready"])
-            with attached(process.pid, *SAMPLE, "--duration", "400ms", program=folder / "pt-record", **options) as recorder:
+            with attached(process.pid, *SAMPLE, "--duration", "400ms", program=[folder / "pt-record"], **options) as recorder:
                 recording = recorder.wait()
     assert info(recording)["samples"] and leaked(plain_bytes(recording), planted) == []
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import build_program, decode, export, rows, run, symbolized
-from live import attached, await_file, need_check, ordinary_user, started
+from live import attached, await_file, need_check, ordinary_user, recorder_for, started
 from postgres import postgres
 from recordings import details, hits, info, script
 
@@ -41,17 +41,17 @@ def events(cause, recording="t"):
 def assert_timed_as_by_the_program(durations, done):
     """The program's clock is read outside the call, so on a busy machine it can only say more."""
     own = int(re.search(rb"slow (\d+)", done.stdout)[1])
-    assert len(durations) == 1 and 300e6 <= durations[0] <= own, done.stderr
+    assert len(durations) == 1 and 40e6 <= durations[0] <= own, done.stderr
 
 
 # ---- Hot triggers. A busy machine may make any call slow, so the planted one is known by its name.
 
-HOT = "--trigger handle --slower-than 100ms --keep-slowest 20 --show-arg 0 --show-arg 1:str"
+HOT = "--trigger handle --slower-than 20ms --multi-snapshot --show-arg 0 --show-arg 1:str"
 
 
 def assert_only_the_planted_call_is_caught(done, recording="t"):
     slow = events("slow-call", recording)
-    assert_timed_as_by_the_program([duration for duration, shown in slow if shown == f"arg0=300 arg1={SLOW_NAME}"], done)
+    assert_timed_as_by_the_program([duration for duration, shown in slow if shown == f"arg0=40 arg1={SLOW_NAME}"], done)
     assert not [shown for _, shown in slow if "over" in shown]
 
 
@@ -62,7 +62,7 @@ def assert_only_the_planted_call_is_caught(done, recording="t"):
 def test_a_slow_call_among_very_many(case, options, flags):
     assert_only_the_planted_call_is_caught(trace("sample", f"{HOT} {options}", program(*flags), case))
     ordinary = [event for event in decode("t") if event["kind"] == "timed-call"
-                and int(details(event)["dur_ns"]) < 100e6]
+                and int(details(event)["dur_ns"]) < 20e6]
     assert len(ordinary) >= 8
 
 
@@ -76,34 +76,35 @@ def test_an_ordinary_user_times_a_hot_trigger():
         pytest.skip("kernel.perf_event_paranoid is not 2")
     with ordinary_user() as (folder, identity):
         folder.chmod(0o777)
-        _, *words = recorder("sample", HOT, shutil.copy(program(), folder), "hot-then-calm")
+        _, *words = recorder("sample", HOT, shutil.copy(program(), folder), "hot")
         assert_only_the_planted_call_is_caught(run(folder / "pt-record", *words, **identity), folder / "t")
 
 
 @pytest.mark.parametrize("moves", [False, True], ids=["same-cpu", "other-cpu"])
 def test_a_slow_call_is_caught_after_hits_were_lost(moves):
     """The kernel tells of a loss only with that CPU's next hit, which comes as the slow call begins or while it runs."""
-    need_check("breakpoints")
     first, *_, last = sorted(os.sched_getaffinity(0)) * 2
     words = (f"pin={first} touch=started await=go calls=1 sleep=500 touch=placed await=stopped calls=20000 touch=lost "
              f"await=resumed sleep=500 {'{ sleep=400 calls=1 } pin=%d' % last if moves else ''} slow=1000")
-    options = "--engine sample --trigger timed --slower-than 900ms --no-uprobes".split()
-    with started(script(), *words.split()) as target:
+    options = "--engine sample --trigger timed --slower-than 900ms".split()
+    with recorder_for("root-without-bpf") as account, started(script(), *words.split()) as target:
         await_file("started")
-        with attached(target.pid, *options) as watching:
+        with attached(target.pid, *options, program=account.command) as watching:
             Path("go").touch()
             for reached, number, answer in (("placed", signal.SIGSTOP, "stopped"), ("lost", signal.SIGCONT, "resumed")):
                 await_file(reached)
                 watching.process.send_signal(number)
                 Path(answer).touch()
             recording = watching.wait()
-    assert "were lost" in watching.messages
+    assert "came faster than they could be read" in watching.messages
     assert [(hit["cause"], hit.get("arg0")) for hit in hits(recording)] == [("slow-call", 1000)], watching.messages
 
 
 def test_another_function_behind_the_same_pointer_is_not_taken_for_the_trigger():
     trace("sample", HOT, program(), "hot-through-pointer")
-    assert [shown for duration, shown in events("slow-call") if duration >= 300e6] == ['arg0=301 arg1=""']
+    slow = events("slow-call")
+    assert [shown for _, shown in slow].count('arg0=41 arg1=""') == 1
+    assert not [duration for duration, shown in slow if shown.startswith("arg0=0 ") and duration >= 400e6]
 
 
 def test_the_code_is_as_it_was_once_the_recorder_is_killed():
@@ -121,13 +122,13 @@ def test_the_code_is_as_it_was_once_the_recorder_is_killed():
 
 @on_each_engine
 def test_a_fiber_that_returns_on_another_thread(engine):
-    done = trace(engine, "--trigger parking --slower-than 100ms", program(), "migrate")
+    done = trace(engine, "--trigger parking --slower-than 20ms", program(), "migrate")
     assert_timed_as_by_the_program([duration for duration, _ in events("slow-call")], done)
 
 
 @on_each_engine
 def test_a_go_handler_that_parks_and_whose_stack_moves(engine):
-    done = trace(engine, "--trigger main.handle --slower-than 150ms --show-arg 0:str --show-arg 1",
+    done = trace(engine, "--trigger main.handle --slower-than 30ms --show-arg 0:str --show-arg 1",
                  build_program("record/parking.go"))
     assert [shown for _, shown in events("slow-call")] == ['arg0="/slow" arg1=5']
     if engine == "sample":  # Go's timers follow the real clock, not the modelled one
@@ -157,6 +158,12 @@ def test_a_deadlock_shows_where_each_thread_waits(engine):
         assert re.search(rf"waiting for a lock in [\w >]*{function} > \w*mutex_lock", explanation)
 
 
+def test_a_stuck_call_that_then_returns_is_explained_as_a_slow_one():
+    trace("sample", "--trigger timed --stuck-after 150ms --slower-than 100ms --multi-snapshot", script(), "calls=3", "slow=900")
+    assert [hit["cause"] for hit in hits("t")] == ["stuck", "slow-call"]
+    assert "the slowest of 4 calls took" in export(symbolized("t"), "--explain").decode()
+
+
 @on_each_engine
 def test_an_endless_loop_is_stuck(engine):
     trace_until_snapshot(engine, "--trigger loop_for_ever --stuck-after 20ms", "loop")
@@ -174,7 +181,7 @@ def test_a_call_that_has_ended_unseen_is_not_stuck(engine, function):
 @on_each_engine
 @pytest.mark.parametrize("flags", [[], ["-O0"]])
 def test_from_one_probe_to_another(engine, flags):
-    done = trace(engine, "--trigger shop:order-start --until shop:order__done --slower-than 250ms"
+    done = trace(engine, "--trigger shop:order-start --until shop:order__done --slower-than 30ms"
                  " --show-arg 0 --show-arg 1:str --show-arg 2:hex --show-arg 3", program(*flags), "orders")
     assert [shown for _, shown in events("slow-call")] == ['arg0=-4 arg1="pie" arg2=0x5']
     assert "1 of 4 calls of shop:order-start could not be timed" in done.stderr
@@ -189,7 +196,7 @@ def test_a_probe_as_a_plain_trigger(engine):
 
 
 def test_from_a_function_to_a_probe():
-    trace("software", "--trigger order --until shop:order-done --slower-than 250ms --show-arg 1:str", program(), "orders")
+    trace("software", "--trigger order --until shop:order-done --slower-than 30ms --show-arg 1:str", program(), "orders")
     assert [shown for _, shown in events("slow-call")] == ['arg1="pie"']
 
 
@@ -214,9 +221,9 @@ def test_a_slow_query_of_a_real_postgresql_is_caught_with_its_text():
 # ---- Arguments
 
 def test_arguments_reach_every_output_as_text():
-    trace("software", "--trigger handle --slower-than 100ms --show-arg 1:str --show-arg 2 --show-arg 0:hex",
+    trace("software", "--trigger handle --slower-than 20ms --show-arg 1:str --show-arg 2 --show-arg 0:hex",
           program(), "once")
-    shown = f"arg1={SLOW_NAME} arg2=-7 arg0=0x12c"
+    shown = f"arg1={SLOW_NAME} arg2=-7 arg0=0x28"
     assert [text for _, text in events("slow-call")] == [shown]
     stream = symbolized("t")
     assert [event["text"] for event in rows(run("pt-symbolize", "--text", input=stream).stdout)
@@ -226,7 +233,7 @@ def test_arguments_reach_every_output_as_text():
 
 
 def test_only_strings_that_were_asked_for_are_stored():
-    trace("software", "--trigger handle --slower-than 100ms --show-arg 1:hex --embed none", program(), "once")
+    trace("software", "--trigger handle --slower-than 20ms --show-arg 1:hex --embed none", program(), "once")
     assert b"GET /" not in Path("t").read_bytes()
 
 

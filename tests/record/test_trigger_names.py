@@ -313,6 +313,6 @@ def test_workers_may_vanish_during_the_attach():
 def test_a_worker_that_may_not_be_traced_is_left_out():
     with ordinary_user() as (folder, identity), \
             server("guarded", program=shutil.copy(prefork(), folder), **identity) as (master, _), \
-            attached(master.pid, "--engine", "sample", program=folder / "pt-record", **identity) as recorder:
+            attached(master.pid, "--engine", "sample", program=[folder / "pt-record"], **identity) as recorder:
         recorder.stop()
     assert "also tracing 2 workers" in recorder.messages and "leaving out 1 worker of" in recorder.messages

@@ -200,9 +200,9 @@ def test_the_ring_size_that_is_advised_holds_the_whole_call():
     assert "holds the whole call" in trace(f"{options} {advice[1]}", *words)
 
 
-def test_recursive_calls_are_timed_one_by_one():
+def test_a_recursion_is_one_span():
     trace("--trigger recursive --slower-than 2s --multi-snapshot", "recurse=2000")
-    assert summary("arg0") == [("slow-call", 2), ("slow-call", 3)]
+    assert summary("arg0") == [("slow-call", 3)]
 
 
 def test_tail_calls_back_into_the_function_are_one_call():
@@ -210,8 +210,9 @@ def test_tail_calls_back_into_the_function_are_one_call():
     assert summary("arg0") == [("slow-call", 3)]
 
 
-def test_calls_left_by_longjmp_are_reported():
-    assert "1 of 3 calls of timed could not be timed" in trace("--trigger timed --slower-than 9s", "abandon=1", "calls=2")
+def test_a_call_that_is_left_by_longjmp_is_timed():
+    messages = trace("--trigger timed --slower-than 9s", "abandon=1", "calls=2")
+    assert "the slowest of 3 calls of timed took" in messages and "could not be timed" not in messages
 
 
 def test_keep_slowest():

@@ -1,5 +1,6 @@
 """Files with samples, timed calls and wake-ups must open whole in every later release. They are of
-programs/samples/tiny_spike.c, and are never made anew. The second pair also says which stack each is on."""
+programs/samples/tiny_spike.c, and are never made anew. The second pair also says which stack each is on.
+The pair with a histogram and sums of waits is of many_naps.c."""
 
 import pytest
 from export.streams import calls
@@ -23,3 +24,13 @@ def test_the_slow_call_is_there(name):
     assert slow == [("_start;handle", 6550705), ("_start;handle;nap", 2049800),
                     ("_start;handle;nap;[off-cpu]", 2049800), ("_start;handle;compute", 4500402)]
     assert "timer" in rows(export(stream, "--waits"))[-1].values()
+
+
+@pytest.mark.parametrize("name", ["summed-v1.ptrec", "summed-v1.ptev"])
+def test_the_histogram_and_the_sums_are_there(name):
+    path = SAMPLES / name
+    assert b"HIST" in {chunk.type for chunk in chunks(path.read_bytes())}
+    stream = symbolized(path, ["--strict"]) if path.suffix == ".ptrec" else path.read_bytes()
+    explanation = export(stream, "--explain").decode()
+    assert "the slowest of 101 calls took 12.2 ms" in explanation and "4.46 ms in handle > [short waits]" in explanation
+    assert b"\tshort-waits\t" in run("pt-symbolize", "--text", input=stream).stdout

@@ -45,10 +45,11 @@ static int drain(struct error *err, struct engine *engine, bool tick, bool is_la
 	struct monitor *monitor = monitor_of(engine);
 	struct aux_events *aux = &pt_engine_of(engine)->aux;
 	uint64_t complete_until = is_last ? 0 : monitor->serviced_until;
+	uint64_t waits_until = monitor_takes_samples(monitor) ? complete_until : 0;
 
 	(void)tick;
 	if (aux_events_mark_heads(err, aux, &complete_until) < 0 ||
-	    monitor_read_samples(err, monitor) < 0 ||
+	    monitor_read_samples(err, monitor, is_last ? monitor_now(monitor) : waits_until) < 0 ||
 	    monitor_save_code(err, monitor, is_last) < 0 || aux_events_write(err, aux, is_last) < 0)
 		return -1;
 	if (complete_until <= aux->round_time || monitor->last_record_time < aux->round_time)
@@ -62,9 +63,12 @@ static int copy_rings(struct error *err, struct engine *engine, struct snapshot 
 	struct monitor *monitor = monitor_of(engine);
 
 	snapshot->time = max_u64(monitor_now(monitor), snapshot->hit.trigger.time);
-	if (aux_events_copy_rings(err, &pt_engine_of(engine)->aux, snapshot) < 0)
+	if (aux_events_copy_rings(err, &pt_engine_of(engine)->aux, snapshot) < 0 ||
+	    monitor_complete_snapshot(err, monitor, snapshot) < 0)
 		return -1;
-	return monitor_complete_snapshot(err, monitor, snapshot);
+	ARRAY_EACH(copy, &snapshot->copies)
+		copy->private_until = map_get(&monitor->scope.stranger_times, copy->trace.cpu);
+	return 0;
 }
 
 static int stop(struct error *err, struct engine *engine)

@@ -18,10 +18,10 @@ int pt_engine_add_thread(struct error *err, struct monitor *monitor, struct thre
 {
 	struct pt_engine *pt = pt_engine_of(&monitor->engine);
 	struct aux_events *aux = &pt->aux;
-	struct stoppers *stoppers = &monitor->breakpoints.stoppers;
+	struct stoppers *stoppers = pt->uses_stoppers ? monitor->probes->stoppers : NULL;
 	int leader = -1;
 
-	if (pt->uses_stoppers && stoppers_add(err, stoppers, thread, &leader) < 0)
+	if (stoppers && stoppers_add(err, stoppers, thread, &leader) < 0)
 		return -1;
 
 	int added = aux_events_add_thread(err, aux, thread, late, leader);
@@ -129,8 +129,6 @@ static int describe_hardware(struct error *err, struct pt_engine *pt)
 			err,
 			"the kernel's clock does not follow the TSC here, so a CPU's trace could not be given to its threads; use --engine sample");
 	pt->monitor.scope.is_cpu_wide &= info->per_cpu;
-	if (!info->per_cpu)
-		pt->monitor.scope.crowded_pid = 0;
 	/* A ring holds milliseconds, and samples tell the rest of a longer call. */
 	if (info->tsc.mult && ((settings_time_calls(settings) && !settings->full_execution) ||
 			       settings->sample_rate)) {
@@ -156,6 +154,7 @@ static void choose_how_to_stop(struct pt_engine *pt, uint32_t type)
 				 pt_device_can_pause(type);
 	else
 		pt->uses_stoppers = first_hit_is_last || stoppers_can_restart();
+	pt->monitor.stops_trace_at_hit = pt->uses_pause || pt->uses_stoppers;
 }
 
 int pt_engine_set_up(struct error *err, struct pt_engine *pt)

@@ -3,7 +3,7 @@
 
 #include "pt-record/engines/pt/address_filters.h"
 #include "pt-record/engines/pt/aux_events.h"
-#include "pt-record/perf/monitor.h"
+#include "pt-record/monitor/monitor.h"
 
 struct pt_engine {
 	struct monitor monitor;

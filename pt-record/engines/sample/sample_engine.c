@@ -1,10 +1,8 @@
 #include "pt-record/engines/sample/sample_engine.h"
 
-#include <sys/ioctl.h>
-
 #include "common/util/notice.h"
+#include "pt-record/monitor/monitor.h"
 #include "pt-record/perf/event.h"
-#include "pt-record/perf/monitor.h"
 #include "pt-record/system/clock.h"
 
 #define SAMPLE_WINDOW (3 * NS_PER_SECOND)
@@ -24,7 +22,10 @@ static int drain(struct error *err, struct engine *engine, bool tick, bool is_la
 	/* A record is dated before it is written, and its CPU may be taken away in between. */
 	uint64_t complete_until = monitor->serviced_until - 100 * NS_PER_MS;
 
-	if (monitor_read_samples(err, monitor) < 0)
+	if (monitor_read_samples(err, monitor,
+				 is_last ? monitor_now(monitor)
+				 : tick	 ? complete_until
+					 : 0) < 0)
 		return -1;
 	if (!tick && !is_last)
 		return 0;
@@ -35,7 +36,7 @@ static int drain(struct error *err, struct engine *engine, bool tick, bool is_la
 
 static int stop(struct error *err, struct engine *engine)
 {
-	if (sampler_control(err, &monitor_of(engine)->sampler, PERF_EVENT_IOC_DISABLE) < 0)
+	if (monitor_stop_sampling(err, monitor_of(engine)) < 0)
 		return -1;
 	return monitor_read_last_sideband(err, monitor_of(engine));
 }
@@ -112,8 +113,8 @@ int sample_engine_create(struct error *err, const struct engine_context *context
 	describe_sampling(monitor);
 	if (monitor_prepare_target(err, monitor) < 0 || monitor_open_events(err, monitor) < 0)
 		return -1;
-	context->info->traces_kernel = monitor->sampler.sees_kernel;
-	if (!monitor->sampler.sees_kernel)
+	context->info->traces_kernel = monitor_samples_kernel(monitor);
+	if (!monitor_samples_kernel(monitor))
 		notice("only user code is sampled; root would add " ROOT_ADDS_TO_SAMPLES
 		       ", and tell who woke whom");
 	else if (!context->info->has_wakeups && !context->settings->no_wakeups &&

@@ -40,17 +40,22 @@ static int handle_name(struct error *err, struct software_state *state,
 	return recorder_sideband(err, state->context.recorder, &record);
 }
 
+/* The tool sees every return to a return address. A JIT's own return instruction is cheaper only
+ * because all of an interpreter's functions return to one place. */
 static void add_trigger(struct mapping_reply *reply, const struct site *site)
 {
-	static const uint8_t kinds[] = { [SITE_ENTRY] = TRIGGER_KIND_ENTRY,
-					 [SITE_FROM] = TRIGGER_KIND_START,
-					 [SITE_UNTIL] = TRIGGER_KIND_END,
-					 [SITE_RET] = TRIGGER_KIND_END };
-
-	if (!site || reply->trigger_count == REPLY_ADDRESS_LIMIT)
+	if (!site || reply->trigger_count == REPLY_ADDRESS_LIMIT ||
+	    site->role == SITE_GO_RECOVERY ||
+	    (site->role == SITE_RET && site->runtime != RUNTIME_JIT))
 		return;
+
+	bool needs_return_address = site->role == SITE_ENTRY &&
+				    !(site->has_all_returns && site->runtime == RUNTIME_JIT);
+
 	reply->triggers[reply->trigger_count] = site->address;
-	reply->trigger_kinds[reply->trigger_count++] = kinds[site->role];
+	reply->trigger_kinds[reply->trigger_count++] = needs_return_address	? TRIGGER_KIND_ENTRY
+						       : site_starts_span(site) ? TRIGGER_KIND_START
+										: TRIGGER_KIND_END;
 }
 
 static void send_reply(const struct software_state *state, int connection,
@@ -152,7 +157,8 @@ static int handle_sample(struct error *err, const struct software_state *state,
 static int handle_call(struct error *err, const struct software_state *state,
 		       const struct message *message, int connection)
 {
-	struct recorder *recorder = state->context.recorder;
+	const struct site *site =
+		site_table_find(recorder_sites(state->context.recorder), message->call.address);
 	bool is_return = message->type == MESSAGE_TRIGGER_RETURNED;
 	struct call_event event = {
 		.pid = message->pid,
@@ -161,15 +167,13 @@ static int handle_call(struct error *err, const struct software_state *state,
 		.time = to_ns(message->time),
 		.address = message->call.address,
 		.return_address = message->call.return_address,
-		.watch = WATCH_FROM_START,
 		.is_stopped = !is_return && state->context.settings->shown_arguments.count,
 	};
 	int result = 0;
 
 	memcpy(event.registers, message->call.registers, sizeof(event.registers));
-	if (is_traced(state, message))
-		result = is_return ? recorder_trigger_returned(err, recorder, &event)
-				   : recorder_trigger_reached(err, recorder, &event);
+	if (is_traced(state, message) && (is_return || site))
+		result = tracker_hit(err, state->context.tracker, is_return ? NULL : site, &event);
 	if (event.is_stopped)
 		send_reply(state, connection, &(struct mapping_reply){ 0 });
 	return result;

@@ -194,8 +194,11 @@ static int service(struct error *err, struct engine *engine, bool tick)
 	}
 	software->connections.count = kept;
 	software->state.present = max_u64(software->state.present, present);
-	return recorder_check_stuck_calls(err, software->state.context.recorder,
-					  software->state.present);
+	/* The tool runs ahead of its messages, so a look at its stacks is worth only a stuck call.
+	 */
+	return software->state.context.settings->stuck_after
+		       ? tracker_look(err, software->state.context.tracker, software->state.present)
+		       : 0;
 }
 
 static int drain(struct error *err, struct engine *engine, bool tick, bool is_last)

@@ -28,7 +28,7 @@ func query() {
 	done := make(chan bool)
 	go func() {
 		runtime.LockOSThread()
-		time.Sleep(300 * time.Millisecond)
+		time.Sleep(40 * time.Millisecond)
 		done <- true
 		time.Sleep(time.Second)
 	}()

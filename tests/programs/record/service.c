@@ -1,5 +1,5 @@
 /* service KIND [WORD...]: a service whose main thread handles a request every millisecond, beside
- * other threads. Once it has read a line, one request takes 300 ms more, in the way that KIND
+ * other threads. Once it has read a line, one request takes 40 ms more, in the way that KIND
  * names. It prints that request's length by its own clock, from inside the call and from outside.
  * It ends with its input.
  *
@@ -18,7 +18,7 @@
 
 #define FUNCTION __attribute__((noinline, noclone))
 /* The recorder must act while it lasts, even on a busy machine. */
-#define SPIKE 300000000
+#define SPIKE 40000000
 
 static volatile uint64_t sink;
 static int to_backend[2], from_backend[2], ping[2], pong[2];

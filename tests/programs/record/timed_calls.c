@@ -22,7 +22,7 @@
 
 SEMAPHORE shop_order__start_semaphore, shop_order__done_semaphore;
 static volatile long sink;
-static const long slow_ms = 300;
+static const long slow_ms = 40;
 
 static long now(void)
 {
@@ -81,19 +81,10 @@ static void hot(void)
 	call_often(500);
 	/* The call is over, and the thread passes its return address much later. */
 	maybe_handle(1, 0, "over");
-	for (unsigned long long end = __rdtsc() + 600000000; __rdtsc() < end;)
+	for (unsigned long long end = __rdtsc() + 200000000; __rdtsc() < end;)
 		sink++;
 	maybe_handle(0, 0, NULL);
 	call_often(50);
-	call_slowly();
-}
-
-/* An ordinary user's ring holds a few milliseconds of such hits, so the recorder gets time to empty
- * it before the slow call. */
-static void hot_then_calm(void)
-{
-	call_often(800);
-	usleep((useconds_t)slow_ms * 1000);
 	call_slowly();
 }
 
@@ -150,7 +141,7 @@ static void hot_through_pointer(void)
 	for (long end = now() + 500 * MS; now() < end; spin(20000))
 		dispatch(handle, 0);
 	dispatch(handle, 0);
-	dispatch(other_handler, slow_ms);
+	dispatch(other_handler, 10 * slow_ms);
 	dispatch(handle, slow_ms + 1);
 }
 
@@ -244,11 +235,12 @@ KEPT void *audit(void *unused)
 
 static void deadlock(void)
 {
+	char account[] = "savings";
 	pthread_t thread;
 
 	pthread_barrier_init(&both_hold_one, NULL, 2);
 	pthread_create(&thread, NULL, audit, NULL);
-	transfer(&first, &second, "savings");
+	transfer(&first, &second, account);
 	sink++;
 }
 
@@ -309,7 +301,6 @@ int main(int argc, char **argv)
 		{ "once", once },
 		{ "hot", hot },
 		{ "hot-then-new-thread", hot_then_new_thread },
-		{ "hot-then-calm", hot_then_calm },
 		{ "hot-child", hot_child },
 		{ "hot-through-pointer", hot_through_pointer },
 		{ "only-calls", only_calls },

@@ -1,0 +1,9 @@
+/* The last instruction of the routines that leave frames without returning from them. By then the
+ * stack pointer is that of the frame which goes on. */
+#pragma once
+
+#include "common/util/base.h"
+
+/* The offset of the next such instruction from `from` on, or the size of the code. It knows the
+ * longjmp of glibc and musl, and libgcc's unwinder, which C++ and Rust use. */
+size_t find_nonlocal_jump(struct span code, size_t from);

@@ -1,0 +1,361 @@
+/* Watches the target's threads leave CPUs and come back.
+ *
+ * Whether a wait matters is known only at its end, when its stack can no longer be read. So the
+ * stack is copied at every start, and stays in the kernel. At the end the wait is either kept, and
+ * told with its stack and its waker, or added to a sum. One that lasts long is told early by
+ * `flush`, which also runs before each snapshot.
+ *
+ *   running --switch out--> untold --switch in--> kept or summed
+ *                             '--flush--> told --switch in--> kept
+ */
+#pragma once
+
+#include "pt-record/bpf/kernel/spans.h"
+
+#define LONGEST_SUM (500 * MS)
+#define SMALL_SHARE 64
+
+/* ---- Which waits are kept */
+
+INLINE struct open_span *span_of(uint64_t key)
+{
+	struct span_table *spans = key ? element(&table, 0) : NULL;
+	struct open_span *span = spans ? span_find(spans, key) : NULL;
+
+	return span && span->start ? span : NULL;
+}
+
+/* A thread that has moved on to another fiber does not wait in the span that it began last. */
+INLINE uint64_t span_around(const struct followed_thread *thread, struct task_struct *task,
+			    const struct kernel_state *shared)
+{
+	const struct saved_registers *saved = registers_of(task);
+	uint64_t key = thread->latest_span;
+
+	if (key && shared->has_goroutines)
+		return span_key(thread->pid, saved->r14);
+
+	struct open_span *span = span_of(key);
+
+	return span && (span->kind != SPAN_CALL || span->slot - saved->sp < LARGEST_STACK) ? key
+											   : 0;
+}
+
+/* In a span that is slow by now, a wait always is unless it is a small share of that. Each class of
+ * lengths has a budget of its own, so that a rare wait is kept among any number of common ones. */
+APART int is_worth_keeping(uint64_t span_key, uint64_t length, uint64_t now)
+{
+	struct kernel_state *shared = element(&state, 0);
+	struct open_span *span = span_of(span_key);
+	uint64_t class = (bucket_of(length >> 12 << BUCKET_BITS) >> BUCKET_BITS) % WAIT_CLASSES;
+
+	if (!shared)
+		return false;
+
+	uint64_t age = span ? now - span->start : 0;
+
+	bool is_slow = span && age >= shared->threshold;
+
+	if (is_slow && length >= age / SMALL_SHARE)
+		return true;
+	/* Half of the burst is kept for spans that are slow, and not only on their way there. */
+	if (span && age >= shared->threshold / 8 &&
+	    may_spend(&shared->slow_budget, now, 2 * MS, is_slow ? 4000 : 2000))
+		return true;
+	if (span && span->is_sampled && may_spend(&shared->sampled_budget, now, 4 * MS, 500))
+		return true;
+	return may_spend(&shared->wait_budget, now, 2 * MS, 3000) ||
+	       may_spend(&shared->class_budgets[span ? 1 : 0][class], now, 100 * MS, 50);
+}
+
+/* ---- Telling */
+
+INLINE void note_loss(void)
+{
+	struct kernel_state *shared = element(&state, 0);
+
+	if (shared)
+		__sync_fetch_and_add(&shared->lost_waits, 1);
+}
+
+INLINE void send_sum(struct followed_thread *thread, struct ids ids, uint64_t now)
+{
+	struct sum_record record = { .since = thread->summed_since };
+
+	record.summed = __sync_lock_test_and_set(&thread->summed, 0);
+	thread->summed_since = now;
+	fill_head(&record.head, RECORD_SUM, ids, now);
+	if (record.summed && bpf_ringbuf_output(&thread_ring, &record, sizeof(record),
+						wake_flag(&thread_ring, false)) < 0)
+		note_loss();
+}
+
+/* `context` is NULL if the waker's stack is gone. */
+INLINE void send_wake(void *context, const struct followed_thread *thread, struct ids ids,
+		      uint64_t now)
+{
+	struct wake_record *record = bpf_ringbuf_reserve(&thread_ring, sizeof(*record), 0);
+
+	if (!record) {
+		note_loss();
+		return;
+	}
+	fill_head(&record->head, RECORD_WAKE, ids, now);
+	record->woken_at = thread->woken_at > thread->left_at ? thread->woken_at : thread->left_at;
+	record->waker = thread->waker;
+	record->is_in_interrupt = thread->was_woken_in_interrupt;
+	record->chain_size = context ? size_or_zero(bpf_get_stack(context, record->chain,
+								  sizeof(record->chain), 0))
+				     : 0;
+	bpf_ringbuf_submit(record, wake_flag(&thread_ring, false));
+}
+
+/* For a task that is off the CPU, whose stack is in that buffer. */
+INLINE void send_waiting_stack(struct task_struct *task, uint32_t buffer, uint64_t now)
+{
+	struct stack_record *record = element(&buffers, buffer - 1);
+
+	if (!record)
+		return;
+	record->head.time = now;
+	record->kernel_chain_size = size_or_zero(
+		bpf_get_task_stack(task, record->kernel_chain, sizeof(record->kernel_chain), 0));
+	send_stack(record);
+}
+
+INLINE void give_back(uint32_t buffer)
+{
+	struct stack_record *record = element(&buffers, buffer - 1);
+
+	if (record)
+		record->owner = 0;
+}
+
+/* Takes on telling of the wait's start. False if that has been done. */
+INLINE bool take_untold(struct followed_thread *thread, uint64_t left_at)
+{
+	return left_at && __sync_bool_compare_and_swap(&thread->untold, left_at, 0);
+}
+
+INLINE void tell_open_wait(struct task_struct *task, struct followed_thread *thread, struct ids ids,
+			   uint64_t now)
+{
+	struct wait_record record = { .left_at = thread->untold };
+	uint32_t buffer = thread->buffer;
+
+	record.left_cpu = thread->left_cpu;
+	record.is_preempted = thread->is_preempted;
+	if (!take_untold(thread, record.left_at))
+		return;
+	fill_head(&record.head, RECORD_OPEN_WAIT, ids, now);
+	if (bpf_ringbuf_output(&thread_ring, &record, sizeof(record), BPF_RB_NO_WAKEUP) < 0)
+		note_loss();
+	send_waiting_stack(task, buffer, now);
+}
+
+/* ---- The scheduler's events */
+
+/* An interrupt has a stack of its own, unless it came from user space. */
+INLINE bool is_in_interrupt(void *context, struct task_struct *task)
+{
+	const struct saved_registers *saved = registers_of(task);
+	const void *pointers[] = { context, saved };
+	struct {
+		uint64_t here, top;
+	} stack;
+
+	/* The verifier allows no comparison of pointers, but does of their copies. */
+	bpf_probe_read_kernel(&stack, sizeof(stack), pointers);
+	return stack.here < (uint64_t)task->stack || stack.here > stack.top ||
+	       (task->mm && saved->system_call == UINT64_MAX);
+}
+
+SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
+{
+	struct task_struct *task = (void *)arguments[0], *waker = bpf_get_current_task_btf();
+	struct ids ids = ids_of(task);
+	struct followed_thread *thread = thread_of(task, ids);
+
+	if (!thread || (thread->left_at && thread->is_preempted))
+		return 0;
+
+	uint64_t now = bpf_ktime_get_ns(), left_at = thread->left_at;
+
+	thread->woken_at = now;
+	name_task(&thread->waker, waker, ids_of(waker));
+	thread->was_woken_in_interrupt = is_in_interrupt(arguments, waker);
+	/* A thread that has not switched yet has waited since before we came. */
+	if (left_at)
+		thread->is_kept = !thread->untold ||
+				  is_worth_keeping(thread->waiting_span, now - left_at, now);
+	thread->has_told_wake =
+		left_at ? thread->is_kept || settings.keeps_every_wait : !thread->has_switched;
+	if (thread->has_told_wake && settings.watches_wakeups)
+		send_wake(arguments, thread, ids, now);
+	return 0;
+}
+
+INLINE void note_run(struct cpu_state *cpu, struct task_struct *task, struct ids ids, uint64_t now)
+{
+	if (task->pid && cpu->switched_at && now - cpu->switched_at >= SHORTEST_QUEUEING) {
+		struct cpu_run *run = &cpu->runs[cpu->run_count++ % KEPT_RUNS];
+
+		*run = (struct cpu_run){ cpu->switched_at, now };
+		name_task(&run->task, task, ids);
+	}
+	cpu->switched_at = now;
+}
+
+INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, struct ids ids,
+		       const struct kernel_state *shared, uint64_t now)
+{
+	struct task_struct *task = (void *)arguments[1], *next = (void *)arguments[2];
+	uint32_t buffer = settings.takes_samples ? claim_buffer_for_wait(ids.tid) : 0;
+	struct stack_record *record = element(&buffers, buffer - 1);
+
+	if (record) {
+		copy_user_stack(buffer);
+		copy_user_chain(arguments, record);
+		fill_head(&record->head, RECORD_STACK, ids, now);
+		record->taken_at = now - 1; /* as perf's, which comes just before its switch */
+		record->cause = STACK_WAIT;
+	}
+	thread->buffer = buffer;
+	thread->is_preempted = (bool)arguments[0] || task->__state == TASK_RUNNING;
+	thread->left_to_idle = !next->pid;
+	if (thread->is_preempted)
+		name_task(&thread->waker, next, ids_of(next));
+	thread->left_cpu = bpf_get_smp_processor_id();
+	thread->waiting_span = span_around(thread, task, shared);
+	thread->left_at = now;
+	__asm__ volatile("" ::: "memory");
+	thread->untold = now;
+	/* The recorder reads the stacks of threads that have not switched since it came. */
+	if (!thread->has_switched) {
+		thread->has_switched = true;
+		tell_open_wait(task, thread, ids, now);
+	}
+}
+
+INLINE void tell_ended_wait(uint64_t *arguments, const struct followed_thread *thread,
+			    struct ids ids, uint64_t left_at, uint64_t now)
+{
+	struct task_struct *previous = (void *)arguments[1];
+	struct ended_wait_record *record = bpf_ringbuf_reserve(&thread_ring, sizeof(*record), 0);
+	uint32_t queue_cpu = thread->is_preempted ? thread->left_cpu : bpf_get_smp_processor_id();
+	struct cpu_state *cpu = element(&cpus, queue_cpu);
+
+	if (!record) {
+		note_loss();
+		return;
+	}
+	fill_head(&record->wait.head, RECORD_ENDED_WAIT, ids, now);
+	record->wait.left_at = left_at;
+	record->runnable_at =
+		thread->is_preempted || (thread->woken_at && thread->woken_at < thread->left_at)
+			? thread->left_at
+			: thread->woken_at;
+	record->wait.left_cpu = thread->left_cpu;
+	record->wait.is_preempted = thread->is_preempted;
+	record->has_idled = thread->is_preempted &&
+			    (thread->left_to_idle ||
+			     (!previous->pid && queue_cpu == bpf_get_smp_processor_id()));
+	record->last = thread->waker;
+	if (queue_cpu == bpf_get_smp_processor_id())
+		name_task(&record->last, previous, ids_of(previous));
+	bpf_probe_read_kernel(record->runs, sizeof(record->runs), cpu ? cpu->runs : NULL);
+	bpf_ringbuf_submit(record, wake_flag(&thread_ring, false));
+}
+
+INLINE void add_to_sums(struct followed_thread *thread, uint64_t length)
+{
+	struct open_span *span = span_of(thread->waiting_span);
+
+	if (span)
+		span->short_waits += length;
+	if (!thread->summed && thread->summed_since < thread->left_at)
+		thread->summed_since = thread->left_at;
+	__sync_fetch_and_add(&thread->summed, length);
+}
+
+INLINE void switch_in(uint64_t *arguments, struct followed_thread *thread, struct ids ids,
+		      uint64_t now)
+{
+	uint64_t left_at = thread->left_at;
+	bool is_untold = take_untold(thread, left_at);
+	/* A wait that was passed over at its wake-up may have grown in the run queue since. */
+	bool is_kept = !is_untold || thread->is_kept ||
+		       ((thread->is_preempted || now - thread->woken_at >= SHORTEST_QUEUEING) &&
+			is_worth_keeping(thread->waiting_span, now - left_at, now));
+
+	if (is_kept || settings.keeps_every_wait) {
+		if (settings.watches_wakeups && thread->woken_at && !thread->is_preempted &&
+		    !thread->has_told_wake)
+			send_wake(NULL, thread, ids, now);
+		tell_ended_wait(arguments, thread, ids, is_untold ? left_at : 0, now);
+	} else {
+		add_to_sums(thread, now - left_at);
+	}
+	if (is_untold && is_kept)
+		send_waiting_stack((void *)arguments[2], thread->buffer, now);
+	else if (is_untold)
+		give_back(thread->buffer);
+	if (thread->summed && now - thread->summed_since >= LONGEST_SUM)
+		send_sum(thread, ids, now);
+	thread->left_at = thread->woken_at = 0;
+	thread->is_kept = thread->has_told_wake = thread->is_preempted = false;
+	thread->has_switched = true;
+}
+
+SEC("tp_btf/sched_switch") int on_switch(uint64_t *arguments)
+{
+	struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+	struct ids leaving = ids_of(previous), coming = ids_of(next);
+	struct followed_thread *thread = thread_of(previous, leaving);
+	struct kernel_state *shared = element(&state, 0);
+	struct cpu_state *cpu = element(&cpus, bpf_get_smp_processor_id());
+	uint64_t now = bpf_ktime_get_ns();
+
+	if (!shared || !cpu)
+		return 0;
+	/* A debugger stops each thread before it looks at the code. */
+	if (thread && thread->is_traced != !!previous->ptrace) {
+		thread->is_traced = !thread->is_traced;
+		send_notice(&span_ring, RECORD_TRACED, leaving, now);
+	}
+	if (!settings.watches_waits)
+		return 0;
+	note_run(cpu, previous, leaving, now);
+	if (thread)
+		switch_out(arguments, thread, leaving, shared, now);
+	thread = thread_of(next, coming);
+	if (!thread)
+		return 0;
+	switch_in(arguments, thread, coming, now);
+	if (cpu->lacks_timer) {
+		cpu->lacks_timer = false;
+		send_notice(&thread_ring, RECORD_NEEDS_TIMER, coming, now);
+	}
+	return 0;
+}
+
+SEC("iter/task") int flush(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct kernel_state *shared = element(&state, 0);
+
+	if (!task || !shared)
+		return 0;
+
+	struct ids ids = ids_of(task);
+	struct followed_thread *thread = bpf_map_lookup_elem(&threads, &ids.tid);
+	uint64_t now = bpf_ktime_get_ns();
+
+	if (!thread || thread->pid != ids.pid)
+		return 0;
+	if (thread->summed && thread->summed_since < shared->told_before)
+		send_sum(thread, ids, thread->left_at ?: now);
+	if (thread->untold < shared->told_before)
+		tell_open_wait(task, thread, ids, now);
+	return 0;
+}

@@ -1,0 +1,61 @@
+/* Loads the BPF programs of kernel/, and gives the recorder its side of their maps. All of it goes
+ * with our descriptors, also if we are killed. */
+#pragma once
+
+#include "pt-record/bpf/kernel/protocol.h"
+#include "pt-record/perf/scope.h"
+
+/* Dates the kernel's times by the clock of the perf events. The two drift apart under NTP. */
+struct clock_bridge {
+	struct clock_pair {
+		uint64_t monotonic, perf;
+	} older, newer, newest;
+};
+
+struct programs {
+	struct bpf_object *object;
+	ARRAY(struct bpf_link *) links;
+	struct kernel_settings settings;
+	const struct event_scope *scope;
+	struct clock_bridge clocks;
+	bool has_uprobe_multi; /* many uprobes on one descriptor (Linux 6.10) */
+
+	/* Descriptors, which the object owns. */
+	int on_uprobe, on_breakpoint, on_timer;
+	int processes, threads, probes, returns, span_ring, thread_ring;
+	int flush; /* a link */
+
+	/* Mappings. */
+	struct kernel_state *state;
+	struct cpu_state *cpus;
+	struct span_table *table;
+	struct argument_string *strings;
+	ARRAY(struct span) mappings;
+};
+
+/* Fails, with the reason and the remedy, if this user cannot load the programs here. */
+int programs_check(struct error *err);
+/* The counts in `settings` are filled in here. `thread_count` is the target's, at present. */
+int programs_load(struct error *err, struct kernel_settings settings, size_t thread_count,
+		  const struct event_scope *scope, struct programs **ret);
+void programs_destroy(struct programs *programs);
+DEFINE_CLEANUP(struct programs *, programs_destroy)
+
+/* From now on the programs see the process, and its offspring if the settings say so. */
+int programs_follow(struct error *err, const struct programs *programs, uint32_t pid,
+		    bool awaits_exec);
+/* Only needed where new threads are not followed. */
+int programs_follow_thread(struct error *err, const struct programs *programs,
+			   struct thread_id thread);
+/* False for a process that is not followed. `layout` may be NULL. */
+bool programs_have_process(const struct programs *programs, uint32_t pid, uint64_t *layout);
+/* Attaches the programs that watch the scheduler and signals. */
+int programs_start(struct error *err, struct programs *programs);
+/* Has the kernel tell of the waits that began before that time, and of the sums so far. */
+int programs_flush(struct error *err, const struct programs *programs, uint64_t told_before);
+
+/* From the kernel's clock to that of the recording, and back. */
+uint64_t programs_recording_time(const struct programs *programs, uint64_t time);
+uint64_t programs_kernel_time(const struct programs *programs, uint64_t time);
+/* Call it before a batch of times is converted. */
+void programs_compare_clocks(struct programs *programs);

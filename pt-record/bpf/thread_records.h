@@ -1,0 +1,34 @@
+/* Gives the recorder what the BPF programs see of the target's threads: samples, waits, wake-ups
+ * and faults. It takes the place of the sampler, the scheduler's tracepoints and the signals'. */
+#pragma once
+
+#include "common/sched/wake_causes.h"
+#include "pt-record/bpf/record_ring.h"
+#include "pt-record/perf/crashes.h"
+
+/* Zero it, then call thread_records_init. Without that, all else does nothing. It must not move. */
+struct thread_records {
+	struct programs *programs;
+	const struct engine_context *context;
+	struct crashes *crashes;
+	struct record_ring ring;
+	struct wake_causes causes;
+	ARRAY(struct ring) timers; /* whose rings only tell of throttling */
+	uint64_t throttlings;
+	uint64_t next_flush; /* on the monotonic clock */
+};
+
+int thread_records_init(struct error *err, struct thread_records *records,
+			struct programs *programs, const struct engine_context *context,
+			struct crashes *crashes, struct span kallsyms);
+/* Starts a timer on each CPU that the target may use. Others get theirs when it comes there. */
+int thread_records_start(struct error *err, struct thread_records *records);
+/* The times are the recording's. All sideband from before `until` must have been handled. */
+int thread_records_read(struct error *err, struct thread_records *records, uint64_t until);
+/* Makes the next reading have all waits that began before then, whether or not they have ended. */
+int thread_records_flush(struct error *err, struct thread_records *records, uint64_t time);
+/* Now and then, does so for long waits, whose stacks take up room in the kernel. */
+int thread_records_tidy(struct error *err, struct thread_records *records);
+void thread_records_stop(struct thread_records *records);
+void thread_records_report_losses(struct thread_records *records);
+void thread_records_free(struct thread_records *records);

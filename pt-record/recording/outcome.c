@@ -1,0 +1,129 @@
+/* Ends the recording, and tells the user how it went. It claims nothing of calls that it did not
+ * see from end to end. */
+#include <inttypes.h>
+
+#include "common/util/notice.h"
+#include "common/util/units.h"
+#include "pt-record/recording/recorder.h"
+
+static void report_silent_trigger(const struct recorder *recorder, const struct span_census *census)
+{
+	const struct span_totals *totals = &census->counts.totals;
+	const struct target *target = recorder->target, *until = target->until;
+	const struct target *missing = !target->was_mapped	     ? target
+				       : until && !until->was_mapped ? until
+								     : NULL;
+	const char *name = recorder_trigger_name(recorder);
+	const char *instead = recorder->mode->instead_of_hit;
+	bool saw_all = !census->has_blind_spots && !totals->lost && !totals->without_room;
+
+	if (missing)
+		notice("the trigger never fired: no code that was loaded has %s%s%s", missing->name,
+		       target_remedy(missing), instead);
+	else if (totals->timed)
+		notice("the trigger never fired: the slowest of %" PRIu64
+		       " calls of %s %stook %s%s",
+		       totals->timed, name,
+		       saw_all && !totals->untimed && !census->running_late ? ""
+									    : "that were timed ",
+		       format_duration(totals->longest).text, instead);
+	else if (totals->started && until && saw_all)
+		notice("the trigger never fired: %s was not reached after %s%s", until->name, name,
+		       instead);
+	else if (totals->started)
+		notice("the trigger never fired: no call of %s was seen to end%s", name, instead);
+	else
+		notice("the trigger never fired: %s was not reached%s%s", name,
+		       saw_all ? "" : " where it was watched", instead);
+}
+
+static void report_untimed(const struct recorder *recorder, const struct span_census *census,
+			   uint64_t count, const char *reason)
+{
+	if (count)
+		notice("%" PRIu64 " of %" PRIu64 " calls of %s could not be timed, because %s",
+		       count,
+		       census->counts.totals.timed + census_untimed(census) + census->running,
+		       recorder_trigger_name(recorder), reason);
+}
+
+static void report_calls(const struct recorder *recorder, const struct span_census *census)
+{
+	const struct span_totals *totals = &census->counts.totals;
+
+	if (recorder->target->until) {
+		report_untimed(recorder, census, totals->untimed + totals->untimed_quick,
+			       "--until was not reached");
+	} else {
+		report_untimed(
+			recorder, census, totals->untimed,
+			"they ended where no probe was, such as a new caller or a longjmp; they may have been slow");
+		report_untimed(recorder, census, totals->untimed_quick,
+			       "they ended where no probe was; none of them was slow");
+	}
+	report_untimed(recorder, census, totals->lost,
+		       "their breakpoints' hits came faster than they could be read");
+	report_untimed(recorder, census, totals->without_room, "too many were running at once");
+	/* Calls that were running when the last snapshot ended the recording are no loss. */
+	report_untimed(recorder, census, recorder->done ? 0 : census->running_late,
+		       "they had not ended when the recording did, though they were slow by then");
+}
+
+static void report_trigger(const struct recorder *recorder, const struct span_census *census)
+{
+	const struct span_totals *totals = &census->counts.totals;
+	bool times_calls = settings_time_calls(recorder->settings);
+	uint64_t unrecorded =
+		recorder->unrecorded_hits +
+		(recorder->done ? 0 : totals->unreported + (times_calls ? 0 : totals->lost));
+
+	if (times_calls)
+		report_calls(recorder, census);
+	if (recorder->trigger.lacks_arguments)
+		notice("some of --show-arg's values could not be read in time, or at all, and are left out");
+	if (unrecorded)
+		notice("%" PRIu64
+		       " more hits were not recorded: they came too fast, or after --max-snapshots",
+		       unrecorded);
+	if (recorder->done && recorder->hits > 1)
+		notice("stopped after %" PRIu64 " hits; --max-snapshots sets the limit",
+		       recorder->hits);
+}
+
+static void report_losses(const struct recorder *recorder)
+{
+	if (recorder->engine->operations->report_losses)
+		recorder->engine->operations->report_losses(recorder->engine);
+	if (recorder->child_crashes > CHILD_CRASH_LIMIT)
+		notice("only the first %d of %" PRIu64 " crashes of children were recorded",
+		       CHILD_CRASH_LIMIT, recorder->child_crashes);
+	if (recorder->lost_records)
+		notice("%" PRIu64 " sideband records were lost, so some trace may not decode",
+		       recorder->lost_records);
+}
+
+static int write_last_histogram(struct error *err, struct recorder *recorder)
+{
+	AUTO(write_batch_free) struct write_batch batch = { 0 };
+
+	if (recorder_pack_histogram(err, recorder, &batch) < 0)
+		return -1;
+	return batch.items.count ? writer_submit(err, recorder->writer, &batch) : 0;
+}
+
+int recorder_finish(struct error *err, struct recorder *recorder, struct capture_trigger ending)
+{
+	struct span_census census = { 0 };
+
+	if (recorder->target)
+		tracker_count(recorder->trigger.tracker, &census);
+	if (recorder->target && !recorder->hits)
+		report_silent_trigger(recorder, &census);
+	if (recorder->mode->finish(err, recorder, ending) < 0 ||
+	    write_last_histogram(err, recorder) < 0)
+		return -1;
+	report_losses(recorder);
+	if (recorder->target)
+		report_trigger(recorder, &census);
+	return 0;
+}

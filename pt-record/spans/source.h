@@ -1,0 +1,58 @@
+/* A span is what a trigger times: a call, or the way from one place to another. Sources differ only
+ * in how they learn of its two ends, and all of them report to the tracker:
+ *
+ *   BPF, on uprobes or breakpoints --ended spans; its table and counts--> tracker --> recorder
+ *   breakpoints, the software engine --each hit----------------------------^
+ */
+#pragma once
+
+#include "pt-record/spans/table.h"
+#include "pt-record/trigger/arguments.h"
+
+/* What a hit at the site means, where calls are timed. */
+static inline enum probe_kind probe_kind_of(const struct site *site)
+{
+	static const enum probe_kind kinds[] = { [SITE_ENTRY] = PROBE_ENTRY,
+						 [SITE_FROM] = PROBE_FROM,
+						 [SITE_UNTIL] = PROBE_UNTIL,
+						 [SITE_RET] = PROBE_RET,
+						 [SITE_NONLOCAL_JUMP] = PROBE_NONLOCAL_JUMP,
+						 [SITE_GO_RECOVERY] = PROBE_GO_RECOVERY };
+
+	return kinds[site->role];
+}
+
+/* One that was timed, or is still running at `end`. A hit that times nothing has no length. */
+struct ended_span {
+	struct open_span span;
+	uint64_t end;
+	uint32_t end_tid, end_cpu; /* UNKNOWN_ID while it runs */
+	struct argument_strings *strings; /* those read while it ran, or NULL */
+	const struct call_event *end_event; /* or NULL */
+};
+
+/* What the tracker may ask of a source. Any function may be NULL. */
+struct span_source {
+	void *context;
+	/* Of a source that pairs the ends itself. The tracker has a table of its own otherwise. */
+	struct span_table *table;
+	const struct argument_string *strings; /* for each span of `table`, as many as are shown */
+	/* Adds the counts of such a source. */
+	void (*count)(void *context, struct span_counts *ret);
+	/* The clock of the spans, if it can be read. */
+	uint64_t (*read_clock)(void *context);
+	/* From the clock of the spans to that of the recording. */
+	uint64_t (*convert_time)(void *context, uint64_t time);
+	/* Spans that are shorter than this are of no more interest than ordinary ones. */
+	void (*raise_threshold)(void *context, uint64_t threshold);
+
+	/* Has the end of a call watched for, and returns since when it is, or NEVER_WATCHED.
+	 * Without this function, every return is seen. */
+	uint64_t (*watch_return)(void *context, const struct open_span *span);
+	/* Samples a goroutine if it is parked. Sets `next` to when that is due again. */
+	int (*look_at_goroutine)(struct error *err, void *context, const struct open_span *span,
+				 uint64_t now, uint64_t *next);
+	uint64_t probe_cost; /* how much of each duration is the probes' own */
+	bool has_goroutines;
+	bool has_blind_spots; /* some site or thread is not watched */
+};

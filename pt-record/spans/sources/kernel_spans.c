@@ -1,0 +1,541 @@
+#include "pt-record/spans/sources/kernel_spans.h"
+
+#include <bpf/bpf.h>
+#include <stdio.h>
+
+#include "common/util/notice.h"
+#include "pt-record/bpf/record_ring.h"
+#include "pt-record/spans/sources/kernel_breakpoints.h"
+#include "pt-record/spans/sources/obstacles.h"
+#include "pt-record/spans/sources/parked_goroutines.h"
+#include "pt-record/spans/sources/probe_cost.h"
+#include "pt-record/spans/sources/return_probes.h"
+#include "pt-record/spans/sources/site_probes.h"
+#include "pt-record/system/alarm.h"
+#include "pt-record/system/clock.h"
+#include "pt-record/system/process_memory.h"
+
+#define RATE_WINDOW (100 * NS_PER_MS)
+/* At this rate, single-stepping a return takes 1% of a core in a virtual machine. */
+#define HOT_CALLS_PER_SECOND 1000
+#define TIME_TO_COOL NS_PER_SECOND
+#define TIME_AFTER_FAILURE (10 * NS_PER_SECOND)
+#define SAMPLED_SPANS_PER_SECOND 2000
+#define MOST_STRAY_HITS_PER_SECOND 20000
+/* The first windows may be those of learning. */
+#define COSTLY_WINDOWS 4
+
+enum probe_state {
+	STATE_UNARMED,
+	STATE_BREAKPOINTS,
+	STATE_COLD,
+	STATE_LEARNING,
+	STATE_HOT
+};
+
+struct kernel_spans {
+	struct probes probes;
+	struct programs *programs;
+	struct record_ring ring;
+	struct alarm alarm;
+	struct parked_goroutines parked;
+
+	/* Of one reading of the ring. */
+	ARRAY(struct ended_span) ended;
+	ARRAY(struct argument_strings) strings;
+	ARRAY(struct return_record) returns;
+	id_list traced;
+
+	enum probe_state state;
+	uint64_t state_since, last_busy;
+	struct map obstacles; /* plus one, by the pid of each process that has the trigger */
+	enum obstacle obstacle; /* the greatest of them */
+	bool is_proven;
+	struct kernel_breakpoints breakpoints;
+	struct uprobes uprobes;
+	struct return_probes return_probes;
+	struct site_probes sites;
+	bool has_missed_starts, has_told_of_arguments;
+
+	struct probe_costs costs;
+	struct span_totals window_totals; /* at the start of the window */
+	uint64_t window_start, window_records;
+	unsigned costly_windows;
+};
+
+static struct kernel_spans *spans_of(struct probes *probes)
+{
+	return (struct kernel_spans *)probes;
+}
+
+static const struct engine_context *engine_of(const struct kernel_spans *spans)
+{
+	return spans->probes.context.engine;
+}
+
+static struct process *process_of(const struct kernel_spans *spans, uint32_t pid)
+{
+	return processes_find(recorder_processes(engine_of(spans)->recorder), pid);
+}
+
+/* ---- What the tracker asks */
+
+static void add_totals(const struct kernel_spans *spans, struct span_totals *sum)
+{
+	for (uint32_t cpu = 0; cpu < spans->programs->settings.cpu_count; cpu++)
+		span_totals_add(sum, &spans->programs->cpus[cpu].counts.totals);
+}
+
+static void count_spans(void *context, struct span_counts *ret)
+{
+	const struct kernel_spans *spans = context;
+
+	for (uint32_t cpu = 0; cpu < spans->programs->settings.cpu_count; cpu++) {
+		for (size_t i = 0; i < BUCKET_COUNT; i++)
+			ret->buckets[i] += spans->programs->cpus[cpu].counts.buckets[i];
+	}
+	add_totals(spans, &ret->totals);
+}
+
+static uint64_t read_clock(void *context)
+{
+	(void)context;
+	return clock_ns(CLOCK_MONOTONIC);
+}
+
+static uint64_t convert_time(void *context, uint64_t time)
+{
+	return programs_recording_time(((const struct kernel_spans *)context)->programs, time);
+}
+
+static void raise_threshold(void *context, uint64_t threshold)
+{
+	struct kernel_state *state = ((struct kernel_spans *)context)->programs->state;
+
+	state->threshold = max_u64(state->threshold, threshold);
+}
+
+static int look_at_goroutine(struct error *err, void *context, const struct open_span *span,
+			     uint64_t now, uint64_t *next)
+{
+	struct kernel_spans *spans = context;
+
+	return parked_goroutines_look(err, &spans->parked, &spans->probes.context, span, now, next);
+}
+
+static uint64_t watch_return(void *context, const struct open_span *span)
+{
+	struct kernel_spans *spans = context;
+	const struct site *site =
+		site_table_find(recorder_sites(engine_of(spans)->recorder), span->site);
+	uint64_t stack[RETURN_STACK_BYTES / sizeof(uint64_t)] = { 0 }, since;
+	struct error no_memory;
+
+	if (spans->state == STATE_BREAKPOINTS)
+		return kernel_breakpoints_watch_return(&spans->breakpoints, span->site,
+						       span->return_address);
+	if (spans->state != STATE_HOT && site && site->has_all_returns)
+		return spans->state_since;
+
+	size_t size = memory_read(span->tid, span->slot, stack, sizeof(stack));
+
+	size = stack[0] == span->return_address ? size : sizeof(*stack);
+	stack[0] = span->return_address;
+	return return_probes_watch(&no_memory, &spans->return_probes, span->pid,
+				   (struct span){ (const uint8_t *)stack, size }, &since) < 0
+		       ? NEVER_WATCHED
+		       : since;
+}
+
+/* ---- Putting probes into a process */
+
+static int arm(struct error *err, struct kernel_spans *spans, uint32_t pid)
+{
+	AUTO(array_free) site_list sites = { 0 };
+
+	if (map_get(&spans->obstacles, pid) &&
+	    recorder_list_sites(err, engine_of(spans)->recorder, pid, &sites) < 0)
+		return -1;
+	if (!sites.count && uprobes_note_process(err, &spans->uprobes, pid, NULL) < 0)
+		return -1;
+	if (spans->state == STATE_BREAKPOINTS)
+		return breakpoint_sets_place(err, &spans->probes.sets, pid, &sites);
+	return site_probes_add(err, &spans->sites, process_of(spans, pid), &sites);
+}
+
+/* ---- States */
+
+static void forget_returns(const struct kernel_spans *spans)
+{
+	for (uint64_t key; bpf_map_get_next_key(spans->programs->returns, NULL, &key) == 0 &&
+			   bpf_map_delete_elem(spans->programs->returns, &key) == 0;)
+		continue;
+}
+
+static void want_uprobes(struct kernel_spans *spans, enum probe_state state, enum probe_state other)
+{
+	for (enum uprobe_purpose purpose = 0; purpose < UPROBES_PURPOSE_COUNT; purpose++) {
+		enum probe_state first = purpose == UPROBES_HOT ? STATE_HOT : STATE_COLD;
+		enum probe_state last = purpose == UPROBES_COLD ? STATE_LEARNING : STATE_HOT;
+
+		uprobes_want(&spans->uprobes, purpose,
+			     (state >= first && state <= last) ||
+				     (other >= first && other <= last));
+	}
+}
+
+/* The only place where the state changes. The new probes are in place before the program is told to
+ * use them, and the old ones go after that. */
+static int enter(struct error *err, struct kernel_spans *spans, enum probe_state state)
+{
+	struct kernel_state *shared = spans->programs->state;
+	enum probe_state earlier = spans->state;
+	bool changes_kind = (earlier == STATE_BREAKPOINTS) != (state == STATE_BREAKPOINTS);
+
+	spans->state = state;
+	want_uprobes(spans, state, earlier);
+	MAP_EACH(slot, &spans->obstacles) {
+		if ((changes_kind || earlier == STATE_UNARMED) &&
+		    arm(err, spans, (uint32_t)slot->key) < 0)
+			return -1;
+	}
+	if (uprobes_apply(err, &spans->uprobes) < 0)
+		return -1;
+	if (state == STATE_COLD && (changes_kind || earlier == STATE_UNARMED))
+		site_probes_verify(&spans->sites);
+	if (changes_kind)
+		forget_returns(spans);
+	if (earlier != STATE_COLD && earlier != STATE_LEARNING)
+		spans->state_since = clock_ns(CLOCK_MONOTONIC);
+	shared->learns_returns = state == STATE_LEARNING;
+	shared->is_hot = state == STATE_HOT;
+	shared->uses_breakpoints = state == STATE_BREAKPOINTS;
+	if (changes_kind || state == STATE_HOT)
+		tracker_watch_again(engine_of(spans)->tracker);
+	if (state != STATE_BREAKPOINTS)
+		breakpoint_sets_close(&spans->probes.sets);
+	want_uprobes(spans, state, state);
+	return uprobes_apply(err, &spans->uprobes);
+}
+
+static void take_stock(struct kernel_spans *spans)
+{
+	struct uprobes *uprobes = &spans->uprobes;
+
+	ARRAY_EACH(pid, &uprobes->came_late)
+		tracker_distrust(engine_of(spans)->tracker, *pid);
+	uprobes->came_late.count = 0;
+	if (uprobes->has_missed_starts && !spans->has_missed_starts)
+		notice("other processes run the trigger's file too, so a new child of the target is probed only some milliseconds after its fork; --no-uprobes has no such gap, and costs more");
+	spans->has_missed_starts |= uprobes->has_missed_starts;
+	spans->probes.source.has_blind_spots =
+		spans->has_missed_starts || spans->probes.sets.has_blind_spots;
+	spans->obstacle = uprobes->refusal ? OBSTACLE_REFUSAL : OBSTACLE_NONE;
+	MAP_EACH(slot, &spans->obstacles)
+		spans->obstacle = max_u64(spans->obstacle, slot->value - 1);
+}
+
+/* Chooses between uprobes and breakpoints. Trying uprobes may show that they cannot be had. */
+static int settle(struct error *err, struct kernel_spans *spans)
+{
+	for (take_stock(spans); spans->obstacles.count; take_stock(spans)) {
+		if (spans->state != STATE_UNARMED &&
+		    (spans->state == STATE_BREAKPOINTS) == !!spans->obstacle)
+			break;
+		if (enter(err, spans, spans->obstacle ? STATE_BREAKPOINTS : STATE_COLD) < 0)
+			return -1;
+	}
+	spans->probes.are_armed |= spans->obstacles.count > 0;
+	return 0;
+}
+
+static int examine(struct error *err, struct kernel_spans *spans, uint32_t pid)
+{
+	AUTO(array_free) site_list sites = { 0 };
+	bool has_trigger = false;
+
+	if (recorder_list_sites(err, engine_of(spans)->recorder, pid, &sites) < 0)
+		return -1;
+	ARRAY_EACH(site, &sites) {
+		has_trigger |= site_was_named(site);
+		if (site_was_named(site) && site->runtime == RUNTIME_GO &&
+		    !spans->probes.source.has_goroutines) {
+			spans->probes.source.has_goroutines =
+				spans->programs->state->has_goroutines = true;
+			tracker_hasten(engine_of(spans)->tracker);
+		}
+	}
+	map_remove(&spans->obstacles, pid);
+	if (!has_trigger)
+		return 0;
+
+	enum obstacle obstacle = obstacle_in(engine_of(spans), pid, &sites, spans->is_proven);
+
+	spans->is_proven |= !obstacle && recorder_may_copy_code(engine_of(spans)->recorder, pid);
+	return map_put(err, &spans->obstacles, pid, 1 + obstacle);
+}
+
+static int follow(struct error *err, struct probes *probes, const id_list *pids)
+{
+	struct kernel_spans *spans = spans_of(probes);
+
+	ARRAY_EACH(pid, pids) {
+		if (examine(err, spans, *pid) < 0)
+			return -1;
+	}
+	if (settle(err, spans) < 0)
+		return -1;
+	ARRAY_EACH(pid, pids) {
+		if (arm(err, spans, *pid) < 0)
+			return -1;
+	}
+	return uprobes_apply(err, &spans->uprobes) < 0 ? -1 : settle(err, spans);
+}
+
+static void note_stranger(struct probes *probes, const struct sideband_record *mapping)
+{
+	uprobes_note_stranger(&spans_of(probes)->uprobes, mapping->mmap.inode);
+}
+
+/* ---- Reading */
+
+static int take_record(struct error *err, void *context, struct span record)
+{
+	struct kernel_spans *spans = context;
+	const struct span_record *ended = (const void *)record.data;
+	const struct record_head *head = &ended->head;
+	size_t string_count = spans->programs->settings.string_count;
+
+	if (head->kind == RECORD_TRACED)
+		return ARRAY_PUSH(err, &spans->traced, head->pid);
+	if (head->kind == RECORD_RETURN)
+		return ARRAY_PUSH(err, &spans->returns, *(const struct return_record *)record.data);
+	if (string_count && ARRAY_EXTEND(err, &spans->strings, spans->ended.count + 1) < 0)
+		return -1;
+	if (string_count)
+		memcpy(&spans->strings.items[spans->ended.count], ended->strings,
+		       string_count * sizeof(*ended->strings));
+	return ARRAY_PUSH(
+		err, &spans->ended,
+		(struct ended_span){ ended->span, head->time, head->tid, .end_cpu = head->cpu });
+}
+
+static int report(struct error *err, struct probes *probes)
+{
+	struct kernel_spans *spans = spans_of(probes);
+	struct tracker *tracker = engine_of(spans)->tracker;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+	spans->ended.count = 0;
+	programs_compare_clocks(spans->programs);
+	if (record_ring_read(err, &spans->ring, now) < 0)
+		return -1;
+	for (size_t i = 0; spans->strings.count && i < spans->ended.count; i++)
+		spans->ended.items[i].strings = &spans->strings.items[i];
+	spans->window_records += spans->ended.count;
+	return tracker_take(err, tracker, spans->ended.items, spans->ended.count) < 0
+		       ? -1
+		       : tracker_look(err, tracker, now);
+}
+
+/* ---- Adapting */
+
+static int watch_new_returns(struct error *err, struct kernel_spans *spans)
+{
+	uint64_t since;
+
+	ARRAY_EACH(call, &spans->returns) {
+		if (spans->state == STATE_BREAKPOINTS)
+			kernel_breakpoints_watch_return(&spans->breakpoints, call->site,
+							call->stack[0]);
+		else if (return_probes_watch(err, &spans->return_probes, call->head.pid,
+					     SPAN_OF(call->stack), &since) < 0)
+			return -1;
+	}
+	if (spans->returns.count)
+		tracker_hasten(engine_of(spans)->tracker);
+	spans->returns.count = 0;
+	return 0;
+}
+
+/* Youth passes, and a debugger can leave without the thread's ever switching again. */
+static int examine_again(struct error *err, struct kernel_spans *spans, bool is_due)
+{
+	AUTO(array_free) id_list pids = spans->traced;
+
+	spans->traced = (id_list){ 0 };
+	MAP_EACH(slot, &spans->obstacles) {
+		bool may_pass =
+			slot->value - 1 == OBSTACLE_YOUTH || slot->value - 1 == OBSTACLE_DEBUGGER;
+
+		if (is_due && may_pass && ARRAY_PUSH(err, &pids, (uint32_t)slot->key) < 0)
+			return -1;
+	}
+	return pids.count || spans->uprobes.has_changed ? follow(err, &spans->probes, &pids) : 0;
+}
+
+static enum probe_state state_for_rate(struct kernel_spans *spans, uint64_t rate, uint64_t now)
+{
+	uint64_t failed_at = spans->return_probes.failed_at;
+
+	if (rate >= HOT_CALLS_PER_SECOND / (spans->state == STATE_COLD ? 1 : 2))
+		spans->last_busy = now;
+	if (spans->state < STATE_COLD || !spans->probes.sets.times_spans)
+		return spans->state;
+	if (now > spans->last_busy + TIME_TO_COOL)
+		return STATE_COLD;
+	return spans->state == STATE_COLD || (failed_at && now < failed_at + TIME_AFTER_FAILURE)
+		       ? STATE_LEARNING
+		       : STATE_HOT;
+}
+
+static void check_cost(struct kernel_spans *spans, const struct span_totals *gained,
+		       uint64_t elapsed)
+{
+	const struct probe_costs *costs = &spans->costs;
+	struct probe_load load = { elapsed, gained->started,
+				   spans->state == STATE_BREAKPOINTS
+					   ? gained->hits * costs->breakpoint
+					   : gained->hits * (costs->emulated + costs->pairing) +
+						     gained->stepped_hits * costs->stepped };
+	char cheaper[128];
+
+	snprintf(cheaper, sizeof(cheaper), "uprobes would cost less, but %s",
+		 obstacle_describe(spans->obstacle));
+	if (spans->costly_windows < COSTLY_WINDOWS && spans->obstacle != OBSTACLE_YOUTH &&
+	    probe_load_is_heavy(load) && ++spans->costly_windows == COSTLY_WINDOWS)
+		probe_cost_report(engine_of(spans)->target->name, load,
+				  spans->obstacle ? cheaper : NULL);
+}
+
+static int end_window(struct error *err, struct kernel_spans *spans, uint64_t now)
+{
+	struct span_totals totals = { 0 }, *before = &spans->window_totals;
+	uint64_t elapsed = now - spans->window_start;
+
+	add_totals(spans, &totals);
+
+	struct span_totals gained = { totals.started - before->started,
+				      .hits = totals.hits - before->hits,
+				      totals.stepped_hits - before->stepped_hits,
+				      totals.stray_hits - before->stray_hits };
+	uint64_t rate = gained.started * NS_PER_SECOND / elapsed;
+	enum probe_state state = state_for_rate(spans, rate, now);
+
+	spans->programs->state->sampled_below =
+		(uint32_t)((uint64_t)UINT32_MAX * SAMPLED_SPANS_PER_SECOND /
+			   max_u64(rate, SAMPLED_SPANS_PER_SECOND));
+	check_cost(spans, &gained, elapsed);
+	if (gained.stray_hits > MOST_RETURN_STEPS * gained.started &&
+	    gained.stray_hits * NS_PER_SECOND / elapsed > MOST_STRAY_HITS_PER_SECOND) {
+		return_probes_withdraw_busiest(&spans->return_probes);
+		forget_returns(spans);
+		tracker_watch_again(engine_of(spans)->tracker);
+	}
+	if (state == STATE_HOT && spans->sites.lose_arguments && !spans->has_told_of_arguments)
+		notice("%s is called so often that its probe has moved past code that overwrites arg0 or arg1, which will read as 0; --show-arg keeps an argument, at a higher cost",
+		       engine_of(spans)->target->name);
+	spans->has_told_of_arguments |= state == STATE_HOT && spans->sites.lose_arguments;
+	*before = totals;
+	spans->window_start = now;
+	spans->window_records = 0;
+	return state == spans->state ? 0 : enter(err, spans, state);
+}
+
+/* Between a span's two readings of the clock lie the way out of one probe and the way into another:
+ * about as much as the hit at its start costs. */
+static void state_own_cost(struct kernel_spans *spans)
+{
+	struct probe_costs *costs = &spans->costs;
+	struct span_totals totals = { 0 };
+
+	if (!spans->probes.sets.times_spans || spans->state == STATE_UNARMED)
+		return;
+	if (spans->state == STATE_BREAKPOINTS && !costs->breakpoint)
+		costs->breakpoint = probe_cost_of_breakpoint(spans->probes.context.scope,
+							     spans->programs->on_breakpoint)
+					    ?: 1;
+	if (spans->state != STATE_BREAKPOINTS && !costs->emulated)
+		probe_cost_of_uprobes(spans->programs, &spans->uprobes.closer, costs);
+	add_totals(spans, &totals);
+	spans->probes.source.probe_cost = spans->state == STATE_BREAKPOINTS ? costs->breakpoint
+					  : 2 * totals.stepped_starts > totals.started
+						  ? costs->stepped
+						  : costs->emulated;
+}
+
+static int adapt(struct error *err, struct probes *probes)
+{
+	struct kernel_spans *spans = spans_of(probes);
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	bool is_due = now >= spans->window_start + RATE_WINDOW ||
+		      spans->window_records > SAMPLED_SPANS_PER_SECOND;
+
+	if (watch_new_returns(err, spans) < 0 || (is_due && end_window(err, spans, now) < 0) ||
+	    examine_again(err, spans, is_due) < 0)
+		return -1;
+	if (is_due || !probes->source.probe_cost)
+		state_own_cost(spans);
+
+	uint64_t next = min_u64(tracker_next_look(engine_of(spans)->tracker),
+				spans->window_start + RATE_WINDOW);
+
+	now = clock_ns(CLOCK_MONOTONIC);
+	alarm_ring_within(&spans->alarm,
+			  record_ring_has_more(&spans->ring) ? 0 : next - min_u64(next, now));
+	return 0;
+}
+
+/* ---- Setting up */
+
+static void destroy(struct probes *probes)
+{
+	struct kernel_spans *spans = spans_of(probes);
+
+	tracker_set_source(engine_of(spans)->tracker, NULL);
+	breakpoint_sets_close(&probes->sets);
+	uprobes_free(&spans->uprobes);
+	record_ring_close(&spans->ring);
+	array_free(&spans->return_probes.all);
+	array_free(&spans->ended);
+	array_free(&spans->strings);
+	array_free(&spans->returns);
+	array_free(&spans->traced);
+	map_free(&spans->obstacles);
+	close_fd(&spans->alarm.fd);
+	free(spans);
+}
+
+int kernel_spans_create(struct error *err, struct probes_context context, struct programs *programs,
+			struct probes **ret)
+{
+	static const struct probes_operations operations = { follow, note_stranger, report, adapt,
+							     destroy };
+	struct kernel_spans *spans = calloc(1, sizeof(*spans));
+
+	if (!spans)
+		return error_memory(err);
+	*ret = &spans->probes;
+	spans->probes = (struct probes){ &operations, context,
+					 .source = { spans, programs->table, programs->strings,
+						     count_spans, read_clock, convert_time,
+						     raise_threshold, watch_return,
+						     .look_at_goroutine = look_at_goroutine } };
+	spans->programs = programs;
+	spans->uprobes.programs = programs;
+	spans->sites =
+		(struct site_probes){ &spans->uprobes, .settings = context.engine->settings };
+	spans->return_probes =
+		(struct return_probes){ &spans->uprobes,
+					.processes = recorder_processes(context.engine->recorder) };
+	spans->window_start = clock_ns(CLOCK_MONOTONIC);
+	programs->state->threshold = settings_threshold(context.engine->settings);
+	programs->state->sampled_below = UINT32_MAX;
+	kernel_breakpoints_init(&spans->breakpoints, &spans->probes, programs);
+	tracker_set_source(context.engine->tracker, &spans->probes.source);
+	if (alarm_open(err, &spans->alarm) < 0 ||
+	    scope_wait_on(err, context.scope, spans->alarm.fd) < 0)
+		return -1;
+	return record_ring_open(err, &spans->ring, context.scope, programs->span_ring, take_record,
+				spans);
+}

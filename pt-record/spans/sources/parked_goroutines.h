@@ -1,0 +1,15 @@
+/* Samples the goroutine of a timed call while it is parked. It is then on no thread, so no sample
+ * of the kernel's can show where it waits. Nothing stops the program. */
+#pragma once
+
+#include "pt-record/spans/sources/probes.h"
+
+/* A zeroed one is ready. */
+struct parked_goroutines {
+	uint64_t spent_until; /* each read takes a share of the time, up to here */
+};
+
+/* Fits span_source.look_at_goroutine. Takes no sample if the goroutine is on a thread. */
+int parked_goroutines_look(struct error *err, struct parked_goroutines *parked,
+			   const struct probes_context *context, const struct open_span *span,
+			   uint64_t now, uint64_t *next);

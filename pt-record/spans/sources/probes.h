@@ -1,0 +1,46 @@
+/* What a monitor needs of the probes at the trigger's sites, whoever reads their hits. */
+#pragma once
+
+#include "pt-record/perf/breakpoint_sets.h"
+#include "pt-record/perf/stoppers.h"
+#include "pt-record/recording/engine.h"
+
+struct probes_context {
+	const struct engine_context *engine;
+	const struct event_scope *scope;
+	const thread_list *only_threads; /* or NULL, if new threads and children are watched too */
+	/* The trace event that a hit of the thread on that CPU is to pause, or -1. May be NULL. */
+	int (*trace_to_pause)(void *monitor, uint32_t tid, uint32_t cpu);
+	void *monitor;
+};
+
+/* Each kind of probes has this as its first member. */
+struct probes {
+	const struct probes_operations *operations;
+	struct probes_context context;
+	struct span_source source;
+	struct breakpoint_sets sets;
+	struct stoppers *stoppers; /* NULL if the kernel pairs the ends */
+	bool are_armed; /* in some process */
+};
+
+struct probes_operations {
+	/* The code of these processes has changed, or they have begun or ended. */
+	int (*follow)(struct error *err, struct probes *probes, const id_list *pids);
+	/* A process that is not the target's has mapped code. May be NULL. */
+	void (*note_stranger)(struct probes *probes, const struct sideband_record *mapping);
+	/* Tells the tracker what has happened. */
+	int (*report)(struct error *err, struct probes *probes);
+	/* Adapts to the load. It follows `report`, once the sideband has been read. */
+	int (*adapt)(struct error *err, struct probes *probes);
+	void (*destroy)(struct probes *probes);
+};
+
+/* Only a snapshot needs the stack at a hit, and without a common clock it could not be placed. */
+static inline bool probes_keep_stacks(const struct engine_context *engine,
+				      const struct event_scope *scope)
+{
+	return engine->rings_overwrite && scope_now(scope) &&
+	       (!settings_time_calls(engine->settings) ||
+		(engine->info->pt_config && !scope->memory_is_scarce));
+}

@@ -1,0 +1,153 @@
+/* The spans that have begun and not yet ended, and the counts of all of them. BPF programs include
+ * this too: the table is the kernel's if the kernel pairs the ends, and the tracker then reads it
+ * through a mapping. */
+#pragma once
+
+#include <stddef.h>
+
+#include "pt-record/trigger/operand.h"
+
+/* Before Linux 6.7 the verifier refuses some of the shapes that clang gives to loops. */
+#ifdef __bpf__
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED
+#endif
+
+#define SPAN_LIMIT 16384
+/* A key's place is somewhere in one group, which is a cache line of keys. */
+#define SPAN_GROUP 8
+#define NEVER_WATCHED UINT64_MAX
+/* Two addresses that are closer than this are on one stack, and not on two fibers'. */
+#define SMALLEST_FIBER_STACK 8192
+#define LARGEST_STACK (8 << 20)
+/* Go's stacks are multiples of this, so a move leaves the low bits of an address as they were. */
+#define GO_STACK_UNIT 2048
+
+enum probe_kind {
+	PROBE_HIT, /* of a trigger that times nothing */
+	PROBE_ENTRY,
+	PROBE_FROM,
+	PROBE_UNTIL,
+	PROBE_RET,
+	PROBE_RETURN_ADDRESS,
+	PROBE_NONLOCAL_JUMP,
+	PROBE_GO_RECOVERY,
+};
+
+enum span_kind {
+	SPAN_CALL, /* known by the stack slot of its return address, so a fiber may change threads
+		    */
+	SPAN_GO_CALL, /* known by its goroutine, since Go moves stacks */
+	SPAN_ON_THREAD, /* from one place to another */
+	SPAN_ON_GOROUTINE,
+};
+
+struct open_span {
+	uint64_t start; /* 0 while the entry is being filled in */
+	uint64_t function, site; /* the addresses of the function, and of its site */
+	uint64_t slot, return_address;
+	uint64_t goroutine, depth; /* of the slot below the top of the goroutine's stack, or 0 */
+	uint64_t deepest; /* the lowest slot of its recursive calls */
+	uint64_t saved; /* registers_hash_saved */
+	/* A return address may also be reached by a jump. So reaching it ends the call only if the
+	 * call has been seen on the stack at a time when that address was watched. */
+	uint64_t watched_since, seen_at;
+	/* It had ended by then, unseen. That holds only if `gone_start` is this span's start: the
+	 * tracker may write these two just as the kernel gives the entry to another span. */
+	uint64_t gone_by, gone_start;
+	uint64_t short_waits; /* the sum of those that were not recorded one by one */
+	struct argument_values arguments;
+	uint32_t pid, tid, cpu;
+	uint32_t index, recursive_calls;
+	uint8_t kind; /* enum span_kind */
+	bool may_tail_call, is_sampled;
+};
+
+struct span_table {
+	uint64_t keys[SPAN_LIMIT]; /* 0 where there is no span */
+	struct open_span spans[SPAN_LIMIT];
+};
+
+static inline bool span_is_gone(const struct open_span *span)
+{
+	return span->gone_start == span->start;
+}
+
+static inline bool span_is_watched(const struct open_span *span)
+{
+	return span->seen_at >= span->watched_since;
+}
+
+static inline bool span_is_call(const struct open_span *span)
+{
+	return span->kind == SPAN_CALL || span->kind == SPAN_GO_CALL;
+}
+
+static inline bool span_is_of_goroutine(const struct open_span *span)
+{
+	return span->kind == SPAN_GO_CALL || span->kind == SPAN_ON_GOROUTINE;
+}
+
+/* ---- Counts */
+
+/* Each power of two has 32 buckets, up to about 20 hours. */
+#define BUCKET_BITS 5
+#define BUCKET_COUNT (42 << BUCKET_BITS)
+
+struct span_totals {
+	uint64_t started, timed;
+	/* Spans whose end was not seen: those known to have been ordinary, and the others. */
+	uint64_t untimed_quick, untimed;
+	uint64_t without_room; /* in the table */
+	uint64_t lost; /* spans, or hits that time nothing, whose hits were not read in time */
+	uint64_t unreported; /* slow spans and hits that did not reach the recorder */
+	uint64_t shortest, longest; /* 0 until one is timed */
+	uint64_t hits, stepped_hits, stray_hits; /* of the probes */
+	uint64_t stepped_starts;
+};
+
+static inline void span_totals_add(struct span_totals *sum, const struct span_totals *more)
+{
+	sum->started += more->started;
+	sum->timed += more->timed;
+	sum->untimed_quick += more->untimed_quick;
+	sum->untimed += more->untimed;
+	sum->without_room += more->without_room;
+	sum->lost += more->lost;
+	sum->unreported += more->unreported;
+	if (more->shortest && (!sum->shortest || more->shortest < sum->shortest))
+		sum->shortest = more->shortest;
+	if (more->longest > sum->longest)
+		sum->longest = more->longest;
+	sum->hits += more->hits;
+	sum->stepped_hits += more->stepped_hits;
+	sum->stray_hits += more->stray_hits;
+	sum->stepped_starts += more->stepped_starts;
+}
+
+struct span_counts {
+	struct span_totals totals;
+	uint64_t buckets[BUCKET_COUNT];
+};
+
+/* BPF has no instruction that counts leading zeros. */
+static inline uint64_t bucket_of(uint64_t duration)
+{
+	uint64_t shift = 0;
+
+	UNROLLED
+	for (uint64_t step = 32; step; step /= 2)
+		shift += step & -(-(duration >> shift >> step >> BUCKET_BITS) >> 63);
+
+	uint64_t bucket = (shift << BUCKET_BITS) + (duration >> shift);
+
+	return bucket < BUCKET_COUNT ? bucket : BUCKET_COUNT - 1;
+}
+
+static inline uint64_t bucket_start(uint64_t bucket)
+{
+	uint64_t shift = bucket >> BUCKET_BITS ? (bucket >> BUCKET_BITS) - 1 : 0;
+
+	return (bucket - (shift << BUCKET_BITS)) << shift;
+}

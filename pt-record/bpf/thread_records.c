@@ -134,7 +134,7 @@ static int take_ended_wait(struct error *err, const struct thread_records *recor
 static int take_wake(struct error *err, const struct thread_records *records,
 		     const struct wake_record *wake)
 {
-	struct sched_event event = { .current = { wake->waker.pid, wake->waker.tid },
+	struct sched_event event = { .current = { wake->waker.pid, wake->waker.tid, "" },
 				     .in_interrupt = wake->is_in_interrupt,
 				     .callchain = { (const uint8_t *)wake->chain,
 						    wake->chain_size } };

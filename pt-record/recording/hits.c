@@ -102,7 +102,7 @@ int recorder_pack_histogram(struct error *err, const struct recorder *recorder,
 	struct capture_item item = { CAPTURE_HISTOGRAM,
 				     .histogram = { recorder->latest_time, totals->shortest,
 						    totals->longest, census_untimed(&census),
-						    census.probe_cost } };
+						    .probe_cost = census.probe_cost } };
 
 	for (uint64_t i = 0; i < BUCKET_COUNT; i++) {
 		struct capture_bucket bucket = { bucket_start(i), bucket_start(i + 1) - 1,

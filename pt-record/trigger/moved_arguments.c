@@ -51,7 +51,7 @@ static struct operand constant_operand(Dwarf_Attribute *value)
 
 	/* It leaves the forms of a fixed size as they are, and extends the sign of the others. */
 	if (dwarf_formudata(value, &bits) != 0)
-		return (struct operand){ OPERAND_UNKNOWN };
+		return (struct operand){ .kind = OPERAND_UNKNOWN };
 	operand.value = (int64_t)bits;
 	return operand;
 }
@@ -72,13 +72,13 @@ static struct operand operand_at(Dwarf_Die *parameter, uint64_t entry)
 	if (dwarf_getlocations(dwarf_attr(parameter, DW_AT_location, &value), 0, &base, &start,
 			       &end, &operations, &count) <= 0 ||
 	    start > entry || end < entry || count != 1)
-		return (struct operand){ OPERAND_UNKNOWN };
+		return (struct operand){ .kind = OPERAND_UNKNOWN };
 	for (size_t i = 0; i < COUNT_OF(registers); i++) {
 		if (operations[0].atom == registers[i][0])
 			return (struct operand){ OPERAND_REGISTER, registers[i][1],
 						 .size = sizeof(uint64_t) };
 	}
-	return (struct operand){ OPERAND_UNKNOWN };
+	return (struct operand){ .kind = OPERAND_UNKNOWN };
 }
 
 static struct operand find_in_clone(Dwarf_Die *clone, const Dwarf_Die *parameter, uint64_t entry)
@@ -89,7 +89,7 @@ static struct operand find_in_clone(Dwarf_Die *clone, const Dwarf_Die *parameter
 		if (origin_of(child).addr == parameter->addr)
 			return operand_at(&child, entry);
 	}
-	return (struct operand){ OPERAND_UNKNOWN };
+	return (struct operand){ .kind = OPERAND_UNKNOWN };
 }
 
 /* Arguments are numbered by the function's integer registers. A struct, as a parameter or as the

@@ -7,15 +7,16 @@
 
 #define PREFETCH_DISTANCE 1024
 
-static int refuse_mapping(struct error *err, struct ring *ring)
+static int refuse_mapping(struct error *err)
 {
-	ring->too_large = errno == EPERM || errno == ENOMEM;
-	if (errno == EPERM)
-		return error_set(
-			err,
-			"the rings do not fit in the locked-memory limit; lower --snapshot-size, raise ulimit -l or kernel.perf_event_mlock_kb, or run as root");
-	error_errno(err, "cannot map a ring");
-	return ring->too_large ? error_append(err, "; lower --snapshot-size") : -1;
+	if (errno != EPERM) {
+		error_errno(err, "cannot map a ring");
+		return error_is_memory(err) ? error_append(err, "; lower --snapshot-size") : -1;
+	}
+	error_set(
+		err,
+		"the rings do not fit in the locked-memory limit; lower --snapshot-size, raise ulimit -l or kernel.perf_event_mlock_kb, or run as root");
+	return error_blame_memory(err);
 }
 
 static int map(struct error *err, struct ring *ring, int fd)
@@ -24,7 +25,7 @@ static int map(struct error *err, struct ring *ring, int fd)
 	void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
 	if (page == MAP_FAILED)
-		return refuse_mapping(err, ring);
+		return refuse_mapping(err);
 	ring->page = page;
 	if (ring->scope && scope_wait_on(err, ring->scope, fd) < 0)
 		return -1;
@@ -38,7 +39,7 @@ static int map(struct error *err, struct ring *ring, int fd)
 			 MAP_SHARED, fd, (off_t)size);
 
 	if (aux == MAP_FAILED)
-		return refuse_mapping(err, ring);
+		return refuse_mapping(err);
 	ring->aux = aux;
 	return 0;
 }

@@ -13,7 +13,6 @@ struct ring {
 	size_t data_size, aux_size; /* powers of two; no AUX area if 0 */
 	bool aux_overwrites;
 	const struct event_scope *scope; /* that the ring wakes, or NULL */
-	bool too_large; /* mapping it failed for lack of memory that may be locked */
 	ARRAY(int) events;
 	struct perf_event_mmap_page *page; /* NULL until the first event is added */
 	uint8_t *aux;
@@ -25,7 +24,7 @@ struct ring {
 	} last;
 };
 
-/* Takes over `fd`. */
+/* Takes over `fd`. If the ring is too large to be locked, error_is_memory says so. */
 int ring_add_event(struct error *err, struct ring *ring, int fd);
 /* Has an event that the caller goes on owning write here. The ring must have an event already. */
 int ring_redirect(struct error *err, const struct ring *ring, int fd);

@@ -100,6 +100,15 @@ def test_rings_shrink_to_the_locked_memory_limit_unless_a_size_is_given(guest):
     assert "ulimit -l" in outcome.refusal(125)
 
 
+@pytest.mark.parametrize("limit", [0, 1024, 2048, 4096, 8192])
+def test_rings_of_trace_leave_room_for_those_of_samples(guest, limit):
+    outcome = guest.run(f"""
+        echo 2 > /proc/sys/kernel/perf_event_paranoid
+        as_user 'ulimit -l {limit}; pt-record --trigger timed --slower-than 200ms --embed none \\
+            -o trace.ptrec -- script slow=300'""")
+    assert summary(outcome.recording()) == [("slow-call",)]
+
+
 def our_events(guest, options):
     """What strace saw pt-record open on the target, without the fields that are zero."""
     calls = guest.run(f"""strace -f --seccomp-bpf -v -e trace=perf_event_open -o calls \\

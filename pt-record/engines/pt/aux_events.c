@@ -74,14 +74,14 @@ static int add_event(struct error *err, struct aux_events *aux, struct thread_id
 		return -1;
 	if (ring_add_event(err, &ring->ring, take_fd(&fd)) == 0)
 		return 1;
-	aux->rings_too_large = ring->ring.too_large;
-	if (ring->ring.too_large && errno == ENOMEM && !pt_device_capability(SCATTERED_RINGS))
-		return error_set(
-			err,
-			"this CPU needs each ring in contiguous memory, and the kernel has no such block of %s; use --snapshot-size %s",
-			format_size(aux->ring_size).text,
-			aux->ring_size > LARGEST_CONTIGUOUS_RING ? "4M" : "with a smaller size");
-	return -1;
+	if (errno != ENOMEM || pt_device_capability(SCATTERED_RINGS))
+		return -1;
+	error_set(
+		err,
+		"this CPU needs each ring in contiguous memory, and the kernel has no such block of %s; use --snapshot-size %s",
+		format_size(aux->ring_size).text,
+		aux->ring_size > LARGEST_CONTIGUOUS_RING ? "4M" : "with a smaller size");
+	return error_blame_memory(err);
 }
 
 int aux_events_add_thread(struct error *err, struct aux_events *aux, struct thread_id thread,

@@ -36,7 +36,6 @@ struct aux_events {
 
 	ARRAY(struct aux_ring *) rings;
 	struct map ring_by_key; /* by CPU, or by thread */
-	bool rings_too_large;
 	bool has_branches, was_in_vmx;
 	uint64_t losses;
 	uint64_t end_time; /* when the rings were stopped for good; or 0 */

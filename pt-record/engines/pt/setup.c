@@ -59,8 +59,9 @@ static int open_largest_rings(struct error *err, struct pt_engine *pt, uint32_t 
 						   : threads_count(context->pids);
 	size_t wanted = ring_size_wanted(context, ring_count), size = wanted;
 
+	/* The rings of samples come after those of trace, and may be the ones that do not fit. */
 	while (open_events(err, pt, type, size) < 0) {
-		if (!pt->aux.rings_too_large || settings->ring_size || size == SMALLEST_CHOSEN_RING)
+		if (!error_is_memory(err) || settings->ring_size || size == SMALLEST_CHOSEN_RING)
 			return -1;
 		aux_events_free(&pt->aux);
 		monitor_close_events(&pt->monitor);

@@ -166,7 +166,7 @@ static int start_timer(struct error *err, struct thread_records *records, uint32
 	struct perf_event_attr attributes =
 		event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
 
-	attributes.sample_period = records->context->info->sample_period;
+	attributes.sample_period = event_timer_period(records->context->info->sample_period);
 	attributes.exclude_kernel = 0;
 	attributes.exclude_idle = 1;
 	records->programs->cpus[cpu].lacks_timer = false;

@@ -9,6 +9,13 @@
 /* What all our events share: disabled, user space only, and the sideband trailer. */
 struct perf_event_attr event_attributes(uint32_t type, uint64_t config);
 
+/* A timer of exactly a millisecond would find a program that has the same beat at one place, every
+ * time. This one is a thousandth slow, and so passes through the whole beat in a second. */
+static inline uint64_t event_timer_period(uint64_t period)
+{
+	return period + period / 997;
+}
+
 /* What an event does to the trace of its group's leader (Linux 6.13). */
 enum aux_action {
 	AUX_NO_ACTION = 0,

@@ -51,7 +51,7 @@ static int prepare_events(struct error *err, struct sampler *sampler, struct sam
 	if (period && sampler->scope->is_cpu_wide)
 		attributes.config = PERF_COUNT_SW_CPU_CLOCK;
 	attributes.exclude_idle = period && sampler->scope->is_cpu_wide;
-	attributes.sample_period = period ?: 1;
+	attributes.sample_period = event_timer_period(period) ?: 1;
 	attributes.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
 				  PERF_SAMPLE_STACK_USER;
 	attributes.sample_regs_user = SAMPLE_USER_REGISTERS;

@@ -14,7 +14,7 @@ from subprocess import PIPE
 import pytest
 
 from harness import build_program, decode, export, need, rows, run, shell, symbolized
-from live import attached, need_check, ordinary_user, redis, started
+from live import attached, need_check, ordinary_user, recorder_for, redis, started
 from recordings import details, hits, info, items, script, snapshot_numbers
 
 MS = 1_000_000
@@ -153,6 +153,17 @@ def test_a_small_ring_is_overwritten_and_says_what_it_lacks():
         recorder.wait()
     assert re.search(r"samples cover the (last .* of the|whole) call", recorder.messages)
     assert len(samples(recorder.output, "timer")) < 40 * os.cpu_count()
+
+
+@pytest.mark.parametrize("user", ["root", "root-without-bpf", "ordinary"])
+def test_samples_do_not_keep_step_with_a_program_that_has_their_period(user):
+    with recorder_for(user) as account:
+        metronome = shutil.copy(build_program("record/metronome.c", "-O2"), account.folder)
+        run(*account.command, "run", "--engine", "sample", "--full-execution", "-o", account.folder / "t", "--", metronome,
+            **account.identity)
+        text = export(symbolized(account.folder / "t"), "--format", "folded", "--on-cpu").decode()
+    on, off = (sum(map(int, re.findall(rf";{name}\b.* (\d+)$", text, re.MULTILINE))) for name in ("on_beat", "off_beat"))
+    assert 0.1 < on / (on + off) < 0.35
 
 
 @pytest.mark.parametrize("rate", [500, 4000])

@@ -64,9 +64,10 @@ static size_t thread_ring_size(const struct programs *programs)
 	uint64_t wanted = programs->settings.takes_samples
 				  ? THREAD_RING_FOR_EACH_CPU * programs->scope->cpus.count
 				  : STACKLESS_THREAD_RING;
+	uint64_t limit = min_u64(wanted, memory_limit() / 16);
 	size_t size = LARGEST_THREAD_RING;
 
-	while (size > MIB && size > min_u64(wanted, memory_limit() / 16))
+	while (size > MIB && size > limit)
 		size /= 2;
 	return size;
 }

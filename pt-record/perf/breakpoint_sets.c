@@ -234,10 +234,15 @@ static bool reopen(struct breakpoint_sets *sets, const struct breakpoint_set *se
 	return !set->pid || install(&failure, sets, set->pid, slot, 1) == 0;
 }
 
-static void vacate(struct breakpoint_sets *sets, struct slot *slot)
+static void tell_unwatched(const struct breakpoint_sets *sets, const struct slot *slot)
 {
 	if (slot->use == SLOT_RETURN_ADDRESS && sets->output.unwatched)
 		sets->output.unwatched(sets->output.context, slot->breakpoint.attributes.bp_addr);
+}
+
+static void vacate(struct breakpoint_sets *sets, struct slot *slot)
+{
+	tell_unwatched(sets, slot);
 	slot->use = SLOT_FREE;
 }
 
@@ -386,11 +391,8 @@ static int add_set(struct error *err, struct breakpoint_sets *sets, uint32_t pid
 		   const struct choice *choice)
 {
 	ARRAY_EACH(set, &sets->all) {
-		for (size_t i = 0; has_all(set, choice) && i < BREAKPOINT_SLOTS; i++) {
-			if (set->slots[i].use == SLOT_RETURN_ADDRESS && sets->output.unwatched)
-				sets->output.unwatched(sets->output.context,
-						       set->slots[i].breakpoint.attributes.bp_addr);
-		}
+		for (size_t i = 0; has_all(set, choice) && i < BREAKPOINT_SLOTS; i++)
+			tell_unwatched(sets, &set->slots[i]);
 	}
 	if (ARRAY_PUSH(err, &sets->all, (struct breakpoint_set){ .pid = pid }) < 0)
 		return -1;

@@ -117,6 +117,13 @@ static struct span_notes *notes_of(struct tracker *tracker, const struct open_sp
 	return notes;
 }
 
+static bool was_reported_stuck(const struct tracker *tracker, const struct open_span *span)
+{
+	const struct span_notes *notes = &tracker->notes[span->index % SPAN_LIMIT];
+
+	return tracker->stuck_count && notes->start == span->start && notes->was_reported_stuck;
+}
+
 static void mark_gone(struct open_span *span, const struct open_span *copy, uint64_t time)
 {
 	if (span_is_gone(copy))
@@ -193,7 +200,6 @@ static int note(struct error *err, struct tracker *tracker, const struct ended_s
 /* A call that came back before it could be found stuck is a slow one. */
 static int act_on_end(struct error *err, struct tracker *tracker, const struct ended_span *ended)
 {
-	const struct span_notes *notes = &tracker->notes[ended->span.index % SPAN_LIMIT];
 	uint64_t duration = ended->end - ended->span.start;
 	uint64_t slower_than = tracker->settings->slower_than;
 
@@ -202,8 +208,7 @@ static int act_on_end(struct error *err, struct tracker *tracker, const struct e
 	tracker->calls_change_threads |= ended->end_tid != ended->span.tid;
 	if (duration < tracker->threshold)
 		return act(err, tracker, ended, 0);
-	if (tracker->stuck_count && notes->start == ended->span.start &&
-	    notes->was_reported_stuck && !(slower_than && duration >= slower_than))
+	if (was_reported_stuck(tracker, &ended->span) && !(slower_than && duration >= slower_than))
 		return 0;
 	return act(err, tracker, ended, TRIGGER_SLOW_CALL);
 }
@@ -589,9 +594,7 @@ void tracker_count(const struct tracker *tracker, struct span_census *ret)
 	if (source->count)
 		source->count(source->context, &ret->counts);
 	EACH_OPEN_SPAN(span, copy, tracker) {
-		const struct span_notes *notes = &tracker->notes[copy.index % SPAN_LIMIT];
-
-		if (tracker->stuck_count && notes->start == copy.start && notes->was_reported_stuck)
+		if (was_reported_stuck(tracker, &copy))
 			continue;
 		if (span_is_gone(&copy))
 			count_untimed(&ret->counts.totals, &copy, copy.gone_by, tracker->threshold);

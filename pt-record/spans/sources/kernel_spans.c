@@ -191,17 +191,17 @@ static int enter(struct error *err, struct kernel_spans *spans, enum probe_state
 	struct kernel_state *shared = spans->programs->state;
 	enum probe_state earlier = spans->state;
 	bool changes_kind = (earlier == STATE_BREAKPOINTS) != (state == STATE_BREAKPOINTS);
+	bool needs_arming = changes_kind || earlier == STATE_UNARMED;
 
 	spans->state = state;
 	want_uprobes(spans, state, earlier);
 	MAP_EACH(slot, &spans->obstacles) {
-		if ((changes_kind || earlier == STATE_UNARMED) &&
-		    arm(err, spans, (uint32_t)slot->key) < 0)
+		if (needs_arming && arm(err, spans, (uint32_t)slot->key) < 0)
 			return -1;
 	}
 	if (uprobes_apply(err, &spans->uprobes) < 0)
 		return -1;
-	if (state == STATE_COLD && (changes_kind || earlier == STATE_UNARMED))
+	if (state == STATE_COLD && needs_arming)
 		site_probes_verify(&spans->sites);
 	if (changes_kind)
 		forget_returns(spans);

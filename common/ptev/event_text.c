@@ -133,6 +133,7 @@ static void put_kind_detail(struct buffer *line, const struct edge *edge)
 		break;
 	case EVENT_WAKEUP:
 	case EVENT_PREEMPTION:
+	case EVENT_RELEASE:
 		buffer_printf(line, ",cause=%s%s", wait_cause_name(edge->detail & 0xff),
 			      edge->detail & WAIT_APPROXIMATE ? ",approximate" : "");
 		break;
@@ -267,6 +268,11 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 			buffer_printf(detail, ",by_pid=%" PRIu64, value[0]);
 		if (value[1] != UNKNOWN_ID)
 			buffer_printf(detail, ",by_tid=%" PRIu64, value[1]);
+		break;
+	case EVENT_RELEASE:
+		buffer_printf(detail, ",goroutine=0x%" PRIx64, value[0]);
+		if (value[1])
+			buffer_printf(detail, ",by_goroutine=0x%" PRIx64, value[1]);
 		break;
 	default:
 		buffer_printf(detail, ",value=0x%" PRIx64, value[0]);

@@ -31,6 +31,7 @@ const char *event_kind_name(unsigned kind)
 		[EVENT_PREEMPTION] = "preemption",
 		[EVENT_STACK] = "stack",
 		[EVENT_SHORT_WAITS] = "short-waits",
+		[EVENT_RELEASE] = "release",
 	};
 
 	return names[kind < EVENT_KIND_COUNT ? kind : EVENT_NONE];

@@ -61,6 +61,9 @@ enum event_kind {
 	/* No locations. The time off the CPU in waits that have no switches in the stream, and the
 	 * start and end of the interval in which they were summed */
 	EVENT_SHORT_WAITS,
+	/* This thread made a parked goroutine runnable. No locations. detail: wait_cause, or 0. The
+	 * address of that goroutine, and of the one that released it, or 0 if the runtime did */
+	EVENT_RELEASE,
 	EVENT_KIND_COUNT,
 	EVENT_UNKNOWN = UINT8_MAX, /* what the reader makes of a later version's kind */
 };

@@ -1,7 +1,11 @@
 /* Why a snapshot was taken. Both file formats store these values. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+/* The name of the trigger under `--trigger .`, in a recording's header and a stream's source. */
+#define STOP_INDICATOR "magic_trace_stop_indicator"
 
 enum trigger_cause {
 	TRIGGER_HIT = 1, /* the function or address was reached */
@@ -13,6 +17,12 @@ enum trigger_cause {
 	TRIGGER_STUCK, /* a call of the function was still running after --stuck-after */
 	TRIGGER_FAULT, /* a fault went to a handler, and the program did not survive it */
 };
+
+/* Whether it came from --trigger. */
+static inline bool trigger_is_hit(uint64_t cause)
+{
+	return cause == TRIGGER_HIT || cause == TRIGGER_SLOW_CALL || cause == TRIGGER_STUCK;
+}
 
 static inline const char *trigger_cause_name(uint64_t cause)
 {

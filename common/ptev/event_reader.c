@@ -118,6 +118,15 @@ static int read_histogram(struct event_reader *reader)
 							      : malformed(reader);
 }
 
+static int read_facts(struct event_reader *reader)
+{
+	struct cursor payload = cursor_over(reader->chunk.payload);
+
+	reader->facts.entry_size = cursor_u32(&payload);
+	reader->facts.entries = cursor_rest(&payload);
+	return facts_are_sound(reader->facts) ? STREAM_FACTS : malformed(reader);
+}
+
 static int read_chunk(struct error *err, struct event_reader *reader)
 {
 	switch (reader->chunk.header.type) {
@@ -127,6 +136,8 @@ static int read_chunk(struct error *err, struct event_reader *reader)
 		return read_image_part(reader);
 	case CHUNK_HISTOGRAM:
 		return read_histogram(reader);
+	case CHUNK_FACTS:
+		return read_facts(reader);
 	case CHUNK_LOST:
 		reader->chunks.bytes_skipped += reader->chunk.payload.size;
 		return STREAM_DAMAGE;

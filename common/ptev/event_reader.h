@@ -3,6 +3,7 @@
 
 #include "common/framing/image_parts.h"
 #include "common/ptev/catalog.h"
+#include "common/ptrec/facts.h"
 #include "common/ptrec/histogram.h"
 
 /* Its thread and edges are defined. Times may still fall in a stream that we did not write. */
@@ -23,6 +24,7 @@ enum stream_step {
 	STREAM_IMAGE_PART,
 	STREAM_BATCH,
 	STREAM_HISTOGRAM,
+	STREAM_FACTS,
 	STREAM_OTHER_CHUNK, /* nothing to read: a mark, or a later version's optional chunk */
 	STREAM_DAMAGE, /* events of any thread may be missing here */
 	STREAM_ENDS, /* given for a stream that is cut short too; the catalog is still whole */
@@ -39,6 +41,7 @@ struct event_reader {
 	struct image_part image_part;
 	struct capture_histogram histogram;
 	uint32_t histogram_flags;
+	struct capture_list facts; /* of struct capture_fact */
 };
 
 int event_reader_open(struct error *err, struct event_reader *reader, const char *path);

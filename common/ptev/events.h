@@ -17,6 +17,8 @@ enum {
 	 * the first release would take for damage, so that it refuses the stream. */
 	CHUNK_LATER_KINDS = CHUNK_TYPE('K', 'I', 'N', 'D'),
 	CHUNK_HISTOGRAM = CHUNK_TYPE('H', 'I', 'S', 'T'), /* optional */
+	CHUNK_FACTS =
+		CHUNK_TYPE('F', 'A', 'C', 'T'), /* optional: u32 entry size, then the entries */
 };
 
 /* `from` and `to` are set unless a kind says otherwise. Values follow in the order given. */

@@ -240,6 +240,7 @@ enum capture_item_type {
 	CAPTURE_CALLS,
 	CAPTURE_WAKEUPS,
 	CAPTURE_HISTOGRAM, /* may also follow the last round */
+	CAPTURE_FACTS, /* may stand anywhere; see facts.h */
 	/* All trace and sideband from before this time has been given, so the decoder may emit it.
 	 * UINT64_MAX closes a snapshot. Per-CPU trace waits in memory for the next one. */
 	CAPTURE_ROUND,
@@ -265,7 +266,7 @@ struct capture_item {
 		struct capture_trigger trigger;
 		struct capture_pause pause;
 		struct capture_samples samples;
-		struct capture_list calls, wakeups;
+		struct capture_list calls, wakeups, facts;
 		struct capture_histogram histogram;
 		uint64_t round_time;
 	};

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/ptrec/facts.h"
 #include "common/ptrec/histogram.h"
 
 /* Laid out as WAKE is. In a WAKE chunk, an older reader would take a sum for a wake-up. */
@@ -92,6 +93,9 @@ static const struct layout layouts[] = {
 				  FIXED(histogram.probe_cost), FIXED(histogram.buckets.entry_size),
 				  FIELD(FIELD_RECORDS, histogram.buckets.entries) },
 				.is_optional = true },
+	[CAPTURE_FACTS] = { .chunk_type = CHUNK_TYPE('F', 'A', 'C', 'T'),
+			    { FIXED(facts.entry_size), FIELD(FIELD_RECORDS, facts.entries) },
+			    .is_optional = true },
 	[CAPTURE_ROUND] = { .chunk_type = CHUNK_TYPE('R', 'O', 'U', 'N'), { FIXED(round_time) } },
 };
 
@@ -342,6 +346,8 @@ enum recording_parse_result recording_parse(const struct chunk *chunk, struct bu
 		is_sound = ret->image.build_id.size <= sizeof(ret->image.build_id.bytes);
 	if (ret->type == CAPTURE_HISTOGRAM)
 		is_sound = capture_histogram_is_sound(&ret->histogram);
+	if (ret->type == CAPTURE_FACTS)
+		is_sound = facts_are_sound(ret->facts);
 	if (ret->type == CAPTURE_REPEAT)
 		is_sound =
 			(uint64_t)ret->repeat.size + ret->repeat.rest.data.size <= CHUNK_SIZE_LIMIT;

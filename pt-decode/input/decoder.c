@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/pt/psb.h"
+#include "common/ptrec/facts.h"
 #include "common/util/notice.h"
 #include "common/util/units.h"
 #include "pt-decode/pt/jobs/scheduler.h"
@@ -19,7 +20,7 @@ struct decoder {
 	struct event_writer writer;
 	struct scheduler scheduler;
 	struct sample_events samples;
-	struct buffer histogram; /* the latest, as its chunk's payload */
+	struct buffer histogram, facts; /* the latest of each, as its chunk's payload */
 
 	bool has_seen_psb, has_seen_samples, has_seen_wanted_snapshot, damaged;
 	uint32_t last_snapshot;
@@ -68,6 +69,7 @@ void decoder_destroy(struct decoder *decoder)
 	scheduler_deinit(&decoder->scheduler);
 	sample_events_deinit(&decoder->samples);
 	buffer_free(&decoder->histogram);
+	buffer_free(&decoder->facts);
 	event_writer_deinit(&decoder->writer);
 	pending_sideband_clear(&decoder->pending);
 	definitions_deinit(&decoder->definitions);
@@ -209,14 +211,20 @@ static int take_samples(struct error *err, struct decoder *decoder, const struct
 						    snapshot);
 }
 
+static bool decodes_a_part(const struct decoder *decoder)
+{
+	const struct decode_options *options = &decoder->settings.options;
+
+	return options->snapshot != UINT64_MAX || options->from_time ||
+	       options->to_time != UINT64_MAX;
+}
+
 /* The counts cannot be cut down to a part of the recording. If each part had them whole, joined
  * parts would count every span many times. */
 static int take_histogram(struct error *err, struct decoder *decoder,
 			  const struct capture_histogram *all)
 {
-	const struct decode_options *options = &decoder->settings.options;
-	bool is_part = options->snapshot != UINT64_MAX || options->from_time ||
-		       options->to_time != UINT64_MAX;
+	bool is_part = decodes_a_part(decoder);
 	struct histogram_header header = { all->time,	    all->shortest,
 					   all->longest,    all->untimed,
 					   all->probe_cost, .entry_size = all->buckets.entry_size };
@@ -230,6 +238,20 @@ static int take_histogram(struct error *err, struct decoder *decoder,
 		buffer_append(&decoder->histogram, all->buckets.entries.data,
 			      all->buckets.entries.size);
 	return buffer_check(err, &decoder->histogram);
+}
+
+static int take_facts(struct error *err, struct decoder *decoder, struct capture_list facts)
+{
+	struct capture_fact fact = { FACT_PARTIAL, .value = 1, .to = UINT64_MAX };
+	uint32_t entry_size = sizeof(fact);
+
+	decoder->facts.size = 0;
+	buffer_append(&decoder->facts, &entry_size, sizeof(entry_size));
+	if (decodes_a_part(decoder))
+		buffer_append(&decoder->facts, &fact, sizeof(fact));
+	while (capture_list_next(&facts, &fact, sizeof(fact)))
+		buffer_append(&decoder->facts, &fact, sizeof(fact));
+	return buffer_check(err, &decoder->facts);
 }
 
 static int take_item(struct error *err, struct decoder *decoder, const struct capture_item *item)
@@ -267,6 +289,8 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 				    decoder->scheduler.snapshot);
 	case CAPTURE_HISTOGRAM:
 		return take_histogram(err, decoder, &item->histogram);
+	case CAPTURE_FACTS:
+		return take_facts(err, decoder, item->facts);
 	case CAPTURE_PAUSE:
 		return ARRAY_PUSH(err, &decoder->pending.pauses, item->pause);
 	case CAPTURE_ROUND:
@@ -377,6 +401,9 @@ int decoder_finish(struct error *err, struct decoder *decoder, bool input_damage
 	if (!options->as_text && decoder->histogram.size)
 		chunk_write_optional(decoder->definitions.out, CHUNK_HISTOGRAM,
 				     buffer_span(&decoder->histogram));
+	if (!options->as_text && decoder->facts.size)
+		chunk_write_optional(decoder->definitions.out, CHUNK_FACTS,
+				     buffer_span(&decoder->facts));
 	if (!options->as_text)
 		chunk_write_end(decoder->definitions.out, input_damaged || decoder->damaged);
 	totals->damaged |= input_damaged || decoder->damaged;

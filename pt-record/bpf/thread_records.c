@@ -188,6 +188,10 @@ static int start_timer(struct error *err, struct thread_records *records, uint32
 
 static void count_throttlings(struct thread_records *records)
 {
+	uint64_t count = 0;
+
+	if (!records->timers.count)
+		return;
 	ARRAY_EACH(timer, &records->timers) {
 		AUTO(ring_reader_finish) struct ring_reader reader = ring_reader_start(timer);
 
@@ -195,9 +199,14 @@ static void count_throttlings(struct thread_records *records)
 		     ring_reader_skip(&reader, record)) {
 			struct cursor header = cursor_over(record);
 
-			records->throttlings += cursor_u32(&header) == PERF_RECORD_THROTTLE;
+			count += cursor_u32(&header) == PERF_RECORD_THROTTLE;
 		}
 	}
+
+	uint64_t now = scope_now(records->programs->scope);
+
+	ledger_lose_between(LOSS_SAMPLING_THROTTLED, count, records->throttlings_counted_at, now);
+	records->throttlings_counted_at = now;
 }
 
 int thread_records_start(struct error *err, struct thread_records *records)
@@ -263,10 +272,28 @@ int thread_records_init(struct error *err, struct thread_records *records,
 				take_record, records);
 }
 
+/* The kernel only counts, so a loss is dated between two looks at the counts. */
+static void count_losses(struct thread_records *records)
+{
+	const struct kernel_state *state = records->programs->state;
+	uint64_t before = scope_now(records->programs->scope);
+	uint64_t stacks = state->lost_stacks, waits = state->lost_waits;
+	uint64_t after = scope_now(records->programs->scope);
+
+	ledger_lose_between(LOSS_SAMPLES, stacks - records->lost_stacks, records->losses_counted_at,
+			    after);
+	ledger_lose_between(LOSS_SCHEDULER_EVENTS, waits - records->lost_waits,
+			    records->losses_counted_at, after);
+	records->lost_stacks = stacks;
+	records->lost_waits = waits;
+	records->losses_counted_at = before;
+}
+
 int thread_records_read(struct error *err, struct thread_records *records, uint64_t until)
 {
 	if (!records->programs)
 		return 0;
+	count_losses(records);
 	programs_compare_clocks(records->programs);
 	return record_ring_read(err, &records->ring,
 				programs_kernel_time(records->programs, until));
@@ -292,18 +319,14 @@ int thread_records_tidy(struct error *err, struct thread_records *records)
 
 void thread_records_report_losses(struct thread_records *records)
 {
-	const struct kernel_state *state = records->programs ? records->programs->state : NULL;
-
+	if (!records->programs)
+		return;
 	count_throttlings(records);
-	sampler_report_throttling(records->throttlings);
-	if (state && state->lost_stacks)
-		notice("%" PRIu64
-		       " samples came faster than they could be read, and were lost; lower --sample-rate or --sample-stack",
-		       state->lost_stacks);
-	if (state && state->lost_waits)
+	count_losses(records);
+	if (records->lost_waits)
 		notice("%" PRIu64
 		       " scheduler events came faster than they could be read, so some waits or their wakers are missing",
-		       state->lost_waits);
+		       records->lost_waits);
 }
 
 void thread_records_free(struct thread_records *records)

@@ -14,7 +14,8 @@ struct thread_records {
 	struct record_ring ring;
 	struct wake_causes causes;
 	ARRAY(struct ring) timers; /* whose rings only tell of throttling */
-	uint64_t throttlings;
+	uint64_t lost_stacks, lost_waits; /* the kernel's counts, as far as the ledger has them */
+	uint64_t losses_counted_at, throttlings_counted_at;
 	uint64_t next_flush; /* on the monotonic clock */
 };
 

@@ -8,6 +8,7 @@
 #include "common/capture/capture_reader.h"
 #include "common/cli/options.h"
 #include "common/framing/destination.h"
+#include "common/ptrec/facts.h"
 #include "common/ptrec/histogram.h"
 #include "common/store/store.h"
 #include "common/util/hash.h"
@@ -32,10 +33,11 @@ struct totals {
 struct inspection {
 	struct output *out;
 	bool describes; /* else it only verifies */
-	bool modelled_time;
+	bool modelled_time, has_trigger;
 	struct totals totals;
 	struct buffer scratch;
 	struct buffer spans; /* describes the latest histogram of the recording at hand */
+	struct buffer facts; /* its latest, as struct capture_fact */
 };
 
 static void inspection_free(struct inspection *inspection)
@@ -45,6 +47,7 @@ static void inspection_free(struct inspection *inspection)
 	array_free(&inspection->totals.threads);
 	buffer_free(&inspection->scratch);
 	buffer_free(&inspection->spans);
+	buffer_free(&inspection->facts);
 }
 
 PRINTF_LIKE(3)
@@ -77,6 +80,7 @@ static void describe_header(struct inspection *inspection, const struct capture_
 		strftime(date, sizeof(date), "%F %T UTC", &parts);
 	pt_terms_format(&terms, info->pt_config);
 	inspection->modelled_time = info->modelled_time;
+	inspection->has_trigger = info->trigger && *info->trigger;
 	put(inspection, "command", "%s", info->command);
 	put(inspection, "date", "%s", date);
 	put(inspection, "host", "%s", info->host);
@@ -139,11 +143,57 @@ static void note_histogram(struct buffer *text, const struct capture_histogram *
 	buffer_printf(text, " probe_cost_ns=%" PRIu64, histogram->probe_cost);
 }
 
-static void describe_spans(struct inspection *inspection)
+static int note_facts(struct error *err, struct buffer *kept, struct capture_list facts)
+{
+	kept->size = 0;
+	for (struct capture_fact fact; capture_list_next(&facts, &fact, sizeof(fact));)
+		buffer_append(kept, &fact, sizeof(fact));
+	return buffer_check(err, kept);
+}
+
+static void describe_loss(struct inspection *inspection, const struct capture_fact *loss)
+{
+	struct buffer *text = &inspection->scratch;
+
+	text->size = 0;
+	if (loss->from)
+		buffer_printf(text, " from_ns=%" PRIu64, loss->from);
+	if (loss->to != UINT64_MAX)
+		buffer_printf(text, " to_ns=%" PRIu64, loss->to);
+	put(inspection, "loss", "%s count=%" PRIu64 "%s (%s)", fact_name(loss->kind), loss->value,
+	    buffer_text(text), loss_description(loss->kind));
+}
+
+static void describe_facts(struct inspection *inspection, struct capture_list facts)
+{
+	struct buffer *text = &inspection->scratch;
+
+	text->size = 0;
+	for (uint32_t kind = FACT_RECORDER_PID; kind < FACT_PARTIAL; kind++) {
+		uint64_t value = facts_value(facts, kind);
+		bool counts_hits = kind == FACT_HITS || kind == FACT_HITS_KEPT;
+
+		if (value || (counts_hits && inspection->has_trigger))
+			buffer_printf(text, " %s=%" PRIu64, fact_name(kind), value);
+	}
+	put(inspection, "outcome", "%s=%s%s", fact_name(FACT_ENDING),
+	    recording_ending_name(facts_value(facts, FACT_ENDING)), buffer_text(text));
+	for (struct capture_fact fact; capture_list_next(&facts, &fact, sizeof(fact));) {
+		if (fact_is_loss(fact.kind))
+			describe_loss(inspection, &fact);
+	}
+}
+
+/* What is known only at the end of a recording. */
+static void describe_outcome(struct inspection *inspection)
 {
 	if (inspection->spans.size)
 		put(inspection, "spans", "%s", buffer_text(&inspection->spans));
-	inspection->spans.size = 0;
+	if (inspection->facts.size)
+		describe_facts(inspection,
+			       (struct capture_list){ sizeof(struct capture_fact),
+						      buffer_span(&inspection->facts) });
+	inspection->spans.size = inspection->facts.size = 0;
 }
 
 static struct thread_summary *find_thread(const struct totals *totals, uint32_t pid, uint32_t tid)
@@ -244,7 +294,7 @@ static int inspect_item(struct error *err, struct inspection *inspection,
 
 	switch (item->type) {
 	case CAPTURE_INFO:
-		describe_spans(inspection);
+		describe_outcome(inspection);
 		describe_header(inspection, &item->info);
 		return 0;
 	case CAPTURE_SIDEBAND:
@@ -278,6 +328,8 @@ static int inspect_item(struct error *err, struct inspection *inspection,
 	case CAPTURE_HISTOGRAM:
 		note_histogram(&inspection->spans, &item->histogram);
 		return buffer_check(err, &inspection->spans);
+	case CAPTURE_FACTS:
+		return note_facts(err, &inspection->facts, item->facts);
 	case CAPTURE_SNAPSHOT:
 		totals->snapshots++;
 		put(inspection, "snapshot", "%u time_ns=%" PRIu64 "%s", item->snapshot.number,
@@ -296,7 +348,7 @@ static void describe_totals(struct inspection *inspection)
 {
 	const struct totals *totals = &inspection->totals;
 
-	describe_spans(inspection);
+	describe_outcome(inspection);
 	ARRAY_EACH(thread, &totals->threads)
 		put(inspection, "thread", "%u/%u %s", thread->pid, thread->tid, thread->name);
 	if (totals->streams.count || !sample_count(totals))

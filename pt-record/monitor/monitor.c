@@ -183,9 +183,9 @@ void monitor_report_losses(struct engine *engine)
 	struct monitor *monitor = monitor_of(engine);
 
 	check_bounds(monitor);
-	sampler_report_losses(&monitor->sampler);
 	scheduler_events_report_losses(&monitor->scheduler);
 	thread_records_report_losses(&monitor->thread_records);
+	sampler_report_losses(&monitor->scope);
 }
 
 bool monitor_has_survivors(struct engine *engine)

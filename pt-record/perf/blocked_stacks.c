@@ -4,6 +4,7 @@
 
 #include "common/util/notice.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 #include "pt-record/system/process_memory.h"
 
@@ -26,6 +27,7 @@ static void note_failure(struct blocked_stacks *stacks, uint32_t pid)
 	if ((errno != EACCES && errno != EPERM) || stacks->is_denied)
 		return;
 	stacks->is_denied = true;
+	ledger_lose(LOSS_WAIT_STACKS, 1);
 	notice("the memory of process %u cannot be read, so its waits may show without their stacks; run as root, or: sudo sysctl kernel.yama.ptrace_scope=0",
 	       pid);
 }

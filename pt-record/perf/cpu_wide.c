@@ -1,6 +1,7 @@
 #include "pt-record/perf/cpu_wide.h"
 
 #include "common/util/notice.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 
 /* The cgroup was the target's alone at the start, but anything may join it. */
@@ -14,9 +15,11 @@ static int note_stranger(struct error *err, struct event_scope *scope,
 
 	if (!is_stranger && !was_running)
 		return 0;
-	if (!scope->stranger_times.count)
+	if (!scope->stranger_times.count) {
+		ledger_lose(LOSS_TRACE, 1);
 		notice("process %u, which is not the target's, has joined its cgroup; a snapshot leaves out each CPU's trace up to when such a process last ran there",
 		       record->pid);
+	}
 	return map_put(err, &scope->stranger_times, record->cpu,
 		       is_stranger && !leaves ? UINT64_MAX : record->time);
 }

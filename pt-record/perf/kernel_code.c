@@ -7,6 +7,7 @@
 #include "common/io/files.h"
 #include "common/util/notice.h"
 #include "pt-record/perf/ring.h"
+#include "pt-record/system/ledger.h"
 
 #define SYMBOLS_SIZE_LIMIT (256 * MIB)
 #define PIECE_SIZE (16 * MIB)
@@ -125,8 +126,10 @@ static int save_functions(struct error *err, struct recorder *recorder,
 	AUTO(kernel_memory_close) struct kernel_memory memory = { .fd = -1 };
 	int opened = open_kernel_memory(err, &memory);
 
-	if (opened == 0)
+	if (opened == 0) {
+		ledger_lose(LOSS_KERNEL_CODE, 1);
 		notice("/proc/kcore cannot be read, so time in the kernel will show without its calls; run as root, outside lockdown");
+	}
 	for (size_t first = 0, next; opened > 0 && first < addresses->count; first = next) {
 		for (next = first + 1; next < addresses->count; next++) {
 			if (addresses->items[next] - addresses->items[next - 1] >
@@ -150,6 +153,7 @@ int kernel_code_save(struct error *err, struct recorder *recorder)
 	    list_functions(err, buffer_span(&symbols), &addresses) < 0)
 		return -1;
 	if (!addresses.count) {
+		ledger_lose(LOSS_KERNEL_CODE, 1);
 		notice("/proc/kallsyms hides its addresses, so time in the kernel will show without its calls; run as root, or lower kernel.kptr_restrict");
 		return 0;
 	}

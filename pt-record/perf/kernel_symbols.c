@@ -3,6 +3,7 @@
 #include "common/elf/kallsyms.h"
 #include "common/io/files.h"
 #include "common/util/notice.h"
+#include "pt-record/system/ledger.h"
 
 #define SYMBOLS_SIZE_LIMIT (256 * MIB)
 
@@ -19,5 +20,6 @@ void kernel_symbols_read(struct buffer *ret)
 			return;
 	}
 	buffer_free(ret);
+	ledger_lose(LOSS_KERNEL_NAMES, 1);
 	notice("/proc/kallsyms hides its addresses, so kernel frames have no names, and interrupts no cause; run as root, or lower kernel.kptr_restrict");
 }

@@ -10,6 +10,7 @@
 #include "common/util/sort.h"
 #include "pt-record/perf/ring.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 
 enum {
@@ -192,9 +193,11 @@ static int copy_all_pages(struct error *err, struct scan *scan, uint64_t now)
 
 static int warn(struct memory_code *code, uint32_t pid, const char *problem)
 {
-	if (!code->has_warned)
+	if (!code->has_warned) {
+		ledger_lose(LOSS_CODE, 1);
 		notice("the generated code of process %u will not decode, because %s", pid,
 		       problem);
+	}
 	code->has_warned = true;
 	return 0;
 }

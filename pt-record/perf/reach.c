@@ -8,6 +8,7 @@
 #include "pt-record/perf/event.h"
 #include "pt-record/system/cgroup.h"
 #include "pt-record/system/kernel_settings.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 
 /* Beyond either, a thread's own events cost more than they are worth. */
@@ -175,6 +176,7 @@ void reach_check_cgroup(struct event_scope *scope, const id_list *pids)
 	    !cgroup_was_left(scope->target_cgroup, pids->items[0]))
 		return;
 	scope->has_left_cgroup = true;
+	ledger_lose(LOSS_UNTRACED, 1);
 	notice("process %u has moved to another cgroup, where it is no longer traced; record again",
 	       pids->items[0]);
 }
@@ -189,6 +191,7 @@ void reach_check_affinity(struct event_scope *scope, const id_list *pids)
 	ARRAY_EACH(cpu, &scope->left_out_cpus) {
 		if (!mask_has(&allowed, *cpu))
 			continue;
+		ledger_lose(LOSS_UNTRACED, 1);
 		notice("the target may now run on CPU %u, where nothing is recorded because its affinity did not allow that at the start; record again, or as root",
 		       *cpu);
 		array_free(&scope->left_out_cpus);

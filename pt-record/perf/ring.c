@@ -138,6 +138,10 @@ int ring_drain(struct error *err, struct ring *ring, struct record_list *records
 			record.time = sample_time(record.raw);
 		else if (is_repeat(ring, &record))
 			continue;
+		if (record.type == PERF_RECORD_LOST && ring->loss)
+			ledger_lose_between(ring->loss, record.lost_count, ring->read_until,
+					    record.time);
+		ring->read_until = record.time;
 		if (record_list_add(err, records, &record, 0) < 0)
 			return -1;
 	}

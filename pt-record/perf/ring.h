@@ -5,6 +5,7 @@
 #include "common/ptrec/capture.h"
 #include "pt-record/perf/scope.h"
 #include "pt-record/sideband/record_list.h"
+#include "pt-record/system/ledger.h"
 
 #define PAGE_BYTES (4 * KIB)
 
@@ -18,6 +19,8 @@ struct ring {
 	uint8_t *aux;
 	size_t largest_record; /* set it to have `was_full` kept */
 	bool was_full; /* so records may be missing after those that ring_drain gave last */
+	enum fact_kind loss; /* set it to have ring_drain put lost records in the ledger */
+	uint64_t read_until; /* the time of the last record read, after which any loss began */
 	struct last_record {
 		uint64_t identifier, subject;
 		uint32_t type, misc, tid;

@@ -15,6 +15,7 @@
 #define RINGS_TOTAL (256 * MIB)
 #define SMALLEST_CHOSEN_STACK (8 * KIB)
 #define FEWEST_SAMPLES_IN_RING 32
+#define LONGEST_KERNEL_TICK (10 * NS_PER_MS)
 #define RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
 
 bool sampler_may_see_kernel(void)
@@ -194,13 +195,16 @@ static int take_sample(struct error *err, struct sampler *sampler,
 }
 
 static void note_loss(struct sampler *sampler, const struct sample_events *events,
-		      const struct sideband_record *record)
+		      const struct ring *ring, const struct sideband_record *record)
 {
-	sampler->throttlings += record->type == PERF_RECORD_THROTTLE;
+	if (record->type == PERF_RECORD_THROTTLE)
+		ledger_lose_between(LOSS_SAMPLING_THROTTLED, 1, record->time,
+				    record->time + LONGEST_KERNEL_TICK);
 	if (record->type != PERF_RECORD_LOST)
 		return;
 	if (events == &sampler->timer)
-		sampler->lost += record->lost_count;
+		ledger_lose_between(LOSS_SAMPLES, record->lost_count, ring->read_until,
+				    record->time);
 	else
 		switch_pace_count(&sampler->pace, record->identifier, record->time,
 				  record->lost_count);
@@ -219,12 +223,13 @@ static int read_ring(struct error *err, struct sampler *sampler, struct sample_e
 		if (sample_next(&as_sample, &events->kind.layout, &sample)) {
 			if (sample.time > until)
 				break;
+			ring->read_until = sample.time;
 			if (events == &sampler->switches)
 				switch_pace_count(&sampler->pace, sample.id, sample.time, 1);
 			if (take_sample(err, sampler, events, &sample) < 0)
 				return -1;
 		} else if (sideband_next(&as_other, SIDEBAND_SAMPLE_TYPE, &other)) {
-			note_loss(sampler, events, &other);
+			note_loss(sampler, events, ring, &other);
 		}
 	}
 	return buffer_check(err, &reader.unwrapped);
@@ -283,18 +288,14 @@ int sampler_look_at_waits(struct error *err, struct sampler *sampler)
 	return has_more < 0 ? -1 : 0;
 }
 
-void sampler_report_losses(const struct sampler *sampler)
+void sampler_report_losses(const struct event_scope *scope)
 {
-	if (sampler->lost)
+	uint64_t lost = ledger_total(LOSS_SAMPLES), count = ledger_total(LOSS_SAMPLING_THROTTLED);
+
+	if (lost)
 		notice("%" PRIu64
 		       " samples came faster than they could be read, and were lost; lower --sample-rate or --sample-stack%s",
-		       sampler->lost,
-		       sampler->scope->memory_is_ample ? "" : ", or raise ulimit -l");
-	sampler_report_throttling(sampler->throttlings);
-}
-
-void sampler_report_throttling(uint64_t count)
-{
+		       lost, scope->memory_is_ample ? "" : ", or raise ulimit -l");
 	if (count)
 		notice("the kernel throttled sampling %" PRIu64
 		       " time%s, each until its next tick, so some samples were not taken; lower --sample-rate, or raise kernel.perf_event_max_sample_rate, which is now %" PRId64,

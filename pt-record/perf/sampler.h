@@ -31,8 +31,6 @@ struct sampler {
 
 	struct switch_pace pace;
 
-	uint64_t lost; /* timer samples */
-	uint64_t throttlings; /* the kernel lowers its highest rate by itself if sampling is slow */
 	bool has_late_threads;
 	struct map first_events; /* by thread, CPU and cause: the event whose samples count */
 };
@@ -54,6 +52,6 @@ int sampler_read(struct error *err, struct sampler *sampler, uint64_t until);
  * Those wait in `blocked` to be confirmed. */
 int sampler_look_at_waits(struct error *err, struct sampler *sampler);
 int sampler_forget_thread(struct error *err, struct sampler *sampler, uint32_t tid, uint64_t time);
-void sampler_report_losses(const struct sampler *sampler);
-void sampler_report_throttling(uint64_t count);
+/* Tells of the samples that the ledger has as lost, whether a sampler or BPF took them. */
+void sampler_report_losses(const struct event_scope *scope);
 void sampler_free(struct sampler *sampler);

@@ -269,11 +269,15 @@ static void find_sample(struct scheduler_events *scheduler, struct front *front)
 		struct cursor as_sample = cursor_over(front->raw), as_other = as_sample;
 		struct sideband_record other;
 
-		if (sample_next(&as_sample, &layout, &front->sample))
+		if (sample_next(&as_sample, &layout, &front->sample)) {
+			front->reader.ring->read_until = front->sample.time;
 			return;
+		}
 		if (sideband_next(&as_other, SIDEBAND_SAMPLE_TYPE, &other) &&
 		    other.type == PERF_RECORD_LOST) {
 			scheduler->lost += other.lost_count;
+			ledger_lose_between(LOSS_SCHEDULER_EVENTS, other.lost_count,
+					    front->reader.ring->read_until, other.time);
 			wakeup_tracker_forget(&scheduler->tracker);
 		}
 	}

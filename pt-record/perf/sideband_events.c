@@ -58,8 +58,10 @@ int sideband_events_init(struct error *err, struct sideband_events *sideband,
 		struct ring *mappings = &sideband->mapping_rings.items[i];
 		struct ring *switches = &sideband->switch_rings.items[i];
 
-		*mappings = (struct ring){ mapping_ring_size(scope), .scope = scope };
-		*switches = (struct ring){ switch_ring_size(scope), .scope = scope };
+		*mappings = (struct ring){ mapping_ring_size(scope), .scope = scope,
+					   .loss = LOSS_SIDEBAND };
+		*switches = (struct ring){ switch_ring_size(scope), .scope = scope,
+					   .loss = LOSS_SIDEBAND };
 		if (ARRAY_PUSH(err, &sideband->merger.rings, mappings) < 0 ||
 		    ARRAY_PUSH(err, &sideband->merger.rings, switches) < 0)
 			return -1;

@@ -6,6 +6,7 @@
 #include "common/arch/practice.h"
 #include "common/util/notice.h"
 #include "pt-record/perf/event.h"
+#include "pt-record/system/ledger.h"
 
 struct stopper {
 	struct thread_id thread;
@@ -133,9 +134,11 @@ void stoppers_restart(struct stoppers *stoppers, const struct call_event *hit)
 		if (stopper->thread.tid == hit->tid &&
 		    breakpoint_is_at(&stopper->breakpoint, hit->address)) {
 			stopper->awaits_hit = false;
-			if (!allow_one_hit(stopper) && errno != ENODEV)
+			if (!allow_one_hit(stopper) && errno != ENODEV) {
 				notice("the trace of thread %u could not be started again: %s",
 				       hit->tid, strerror(errno));
+				ledger_lose_between(LOSS_TRACE, 1, hit->time, UINT64_MAX);
+			}
 		}
 	}
 }

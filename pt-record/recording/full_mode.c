@@ -23,6 +23,8 @@ static int mark(struct error *err, struct recorder *recorder, struct capture_tri
 
 static int mark_hit(struct error *err, struct recorder *recorder, struct hit hit)
 {
+	recorder->hits_written++;
+	recorder_note_outcome(recorder);
 	return mark(err, recorder, hit.trigger);
 }
 

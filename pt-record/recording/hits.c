@@ -57,6 +57,7 @@ static int act_on_span(struct error *err, void *context, const struct span_repor
 	struct recorder *recorder = context;
 	const struct call_event *end = report->end_event;
 
+	recorder->hits_heard += report->cause != 0;
 	if (recorder->done)
 		return 0;
 	if (!report->cause)
@@ -68,12 +69,16 @@ static int act_on_span(struct error *err, void *context, const struct span_repor
 	    writer_is_overloaded(recorder->writer) ||
 	    report->call.return_time < recorder->trigger.covered_until) {
 		recorder->unrecorded_hits++;
+		ledger_lose_between(LOSS_HITS, 1, report->call.entry_time,
+				    report->call.return_time);
 		return 0;
 	}
 	if (end && end->stack_room && keep_stack(err, recorder, end) < 0)
 		return -1;
 	recorder->hits++;
 	recorder->trigger.lacks_arguments |= report->shown->left_out;
+	ledger_lose_between(LOSS_ARGUMENTS, report->shown->left_out, report->call.entry_time,
+			    report->call.return_time);
 	return recorder->mode->hit(err, recorder, hit_of(report));
 }
 
@@ -134,8 +139,12 @@ void recorder_report_crash(const struct capture_trigger *crash)
 int recorder_child_crashed(struct error *err, struct recorder *recorder,
 			   struct capture_trigger crash)
 {
-	if (recorder->done || ++recorder->child_crashes > CHILD_CRASH_LIMIT)
+	if (recorder->done)
 		return 0;
+	if (++recorder->child_crashes > CHILD_CRASH_LIMIT) {
+		ledger_lose_between(LOSS_SNAPSHOTS, 1, crash.time, crash.time);
+		return 0;
+	}
 	recorder_report_crash(&crash);
 	return recorder->mode->request(err, recorder, crash);
 }

@@ -6,6 +6,7 @@
 
 #include "common/io/truncation.h"
 #include "common/util/notice.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 #include "pt-record/system/target_files.h"
 #include "pt-record/trigger/site_plan.h"
@@ -216,6 +217,7 @@ int images_store(struct error *err, struct images *images, struct writer *writer
 	images_touch(images, id);
 	if (is_unchanged(image))
 		return submit(err, writer, image, TAKE(image->file));
+	ledger_lose(LOSS_CODE, 1);
 	notice("%s was truncated or rewritten before its code could be saved; decode with a copy of it under --symfs",
 	       image->identity.path);
 	close_file(image);

@@ -7,6 +7,7 @@
 #include "common/io/files.h"
 #include "common/jit/jitdump.h"
 #include "common/util/notice.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 #include "pt-record/system/target_files.h"
 
@@ -115,6 +116,7 @@ static void try_to_open_map(struct jit_file *file)
 	if (file->fd >= 0 || file->was_refused)
 		return;
 	file->was_refused = true;
+	ledger_lose(LOSS_NAMES, 1);
 	notice("/tmp/%s is not used, because %s; the generated code of process %u will have no names",
 	       file->name, doubt ?: "it cannot be read", file->pid);
 }

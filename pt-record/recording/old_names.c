@@ -8,6 +8,7 @@
 #include "common/ptrec/recording_chunks.h"
 #include "common/util/notice.h"
 #include "common/util/units.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 
 #define PIECE_SIZE (4 * MIB)
@@ -198,8 +199,10 @@ int old_names_write(struct error *err, struct old_names *names, struct capture_i
 			return -1;
 	}
 	append_extent(names, unfinished, names->size - unfinished, &piece);
-	if (names->given_up)
+	if (names->given_up) {
+		ledger_lose(LOSS_NAMES, 1);
 		notice("process %u has named too much code to store (%s), so its oldest functions may show without names",
 		       names->pid, format_size(names->size).text);
+	}
 	return buffer_check(err, &piece) < 0 ? -1 : flush(err, &piece, attachment, out);
 }

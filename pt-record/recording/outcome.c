@@ -38,8 +38,9 @@ static void report_silent_trigger(const struct recorder *recorder, const struct 
 }
 
 static void report_untimed(const struct recorder *recorder, const struct span_census *census,
-			   uint64_t count, const char *reason)
+			   enum fact_kind loss, uint64_t count, const char *reason)
 {
+	ledger_lose_in_all(loss, count);
 	if (count)
 		notice("%" PRIu64 " of %" PRIu64 " calls of %s could not be timed, because %s",
 		       count,
@@ -52,20 +53,22 @@ static void report_calls(const struct recorder *recorder, const struct span_cens
 	const struct span_totals *totals = &census->counts.totals;
 
 	if (recorder->target->until) {
-		report_untimed(recorder, census, totals->untimed + totals->untimed_quick,
-			       "--until was not reached");
+		report_untimed(recorder, census, LOSS_SPANS_NO_UNTIL,
+			       totals->untimed + totals->untimed_quick, "--until was not reached");
 	} else {
 		report_untimed(
-			recorder, census, totals->untimed,
+			recorder, census, LOSS_SPANS_END_UNSEEN, totals->untimed,
 			"they ended where no probe was, such as a new caller or a longjmp; they may have been slow");
-		report_untimed(recorder, census, totals->untimed_quick,
+		report_untimed(recorder, census, LOSS_SPANS_END_UNSEEN_QUICK, totals->untimed_quick,
 			       "they ended where no probe was; none of them was slow");
 	}
-	report_untimed(recorder, census, totals->lost,
+	report_untimed(recorder, census, LOSS_SPANS_PROBE_HITS, totals->lost,
 		       "their breakpoints' hits came faster than they could be read");
-	report_untimed(recorder, census, totals->without_room, "too many were running at once");
+	report_untimed(recorder, census, LOSS_SPANS_NO_ROOM, totals->without_room,
+		       "too many were running at once");
 	/* Calls that were running when the last snapshot ended the recording are no loss. */
-	report_untimed(recorder, census, recorder->done ? 0 : census->running_late,
+	report_untimed(recorder, census, LOSS_SPANS_STILL_OPEN,
+		       recorder->done ? 0 : census->running_late,
 		       "they had not ended when the recording did, though they were slow by then");
 }
 
@@ -79,6 +82,8 @@ static void report_trigger(const struct recorder *recorder, const struct span_ce
 
 	if (times_calls)
 		report_calls(recorder, census);
+	ledger_lose_in_all(LOSS_HITS, unrecorded);
+	ledger_lose(LOSS_TRIGGER_SITES, census->has_blind_spots);
 	if (recorder->trigger.lacks_arguments)
 		notice("some of --show-arg's values could not be read in time, or at all, and are left out");
 	if (unrecorded)
@@ -97,6 +102,7 @@ static void report_losses(const struct recorder *recorder)
 	if (recorder->child_crashes > CHILD_CRASH_LIMIT)
 		notice("only the first %d of %" PRIu64 " crashes of children were recorded",
 		       CHILD_CRASH_LIMIT, recorder->child_crashes);
+	ledger_lose_in_all(LOSS_SIDEBAND, recorder->lost_records);
 	if (recorder->lost_records)
 		notice("%" PRIu64 " sideband records were lost, so some trace may not decode",
 		       recorder->lost_records);
@@ -109,6 +115,58 @@ static int write_last_histogram(struct error *err, struct recorder *recorder)
 	if (recorder_pack_histogram(err, recorder, &batch) < 0)
 		return -1;
 	return batch.items.count ? writer_submit(err, recorder->writer, &batch) : 0;
+}
+
+/* Under a flood of slow spans, the kernel stops telling of the least slow. The histogram has them,
+ * and only its bucket at the threshold is in doubt. */
+static uint64_t count_hits(const struct recorder *recorder, const struct span_census *census)
+{
+	const struct span_totals *totals = &census->counts.totals;
+	uint64_t surely_slow = 0;
+
+	if (!settings_time_calls(recorder->settings))
+		return recorder->hits_heard + totals->unreported + totals->lost;
+	for (uint64_t i = 0; i < BUCKET_COUNT; i++) {
+		if (bucket_start(i) >= settings_threshold(recorder->settings))
+			surely_slow += census->counts.buckets[i];
+	}
+	return max_u64(recorder->hits_heard + totals->unreported, surely_slow);
+}
+
+void recorder_note_outcome(const struct recorder *recorder)
+{
+	const struct target *target = recorder->target;
+	struct span_census census;
+
+	if (!target)
+		return;
+	tracker_count(recorder->trigger.tracker, &census);
+	ledger_set(FACT_HITS, count_hits(recorder, &census));
+	ledger_set(FACT_HITS_KEPT, recorder->hits_written);
+	ledger_set(FACT_TRIGGER_NOT_LOADED, !target->was_mapped);
+	ledger_set(FACT_UNTIL_NOT_LOADED, target->until && !target->until->was_mapped);
+	if (!settings_time_calls(recorder->settings))
+		return;
+	ledger_set(FACT_SPANS_BEGUN, census.counts.totals.started);
+	ledger_set(FACT_SPANS_ENDED, census.counts.totals.timed);
+}
+
+static enum recording_ending ending_of(const struct recorder *recorder, enum trigger_cause cause)
+{
+	if (recorder->engine->has_failed)
+		return ENDING_FAILURE;
+	if (recorder->done)
+		return ENDING_LAST_SNAPSHOT;
+	switch (cause) {
+	case TRIGGER_DURATION:
+		return ENDING_DURATION;
+	case TRIGGER_EXIT:
+		return ENDING_EXIT;
+	case TRIGGER_CRASH:
+		return ENDING_CRASH;
+	default:
+		return ENDING_REQUEST;
+	}
 }
 
 int recorder_finish(struct error *err, struct recorder *recorder, struct capture_trigger ending)
@@ -125,5 +183,7 @@ int recorder_finish(struct error *err, struct recorder *recorder, struct capture
 	report_losses(recorder);
 	if (recorder->target)
 		report_trigger(recorder, &census);
+	recorder_note_outcome(recorder);
+	ledger_set(FACT_ENDING, ending_of(recorder, ending.cause));
 	return 0;
 }

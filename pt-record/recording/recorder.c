@@ -10,6 +10,7 @@ struct recorder recorder_make(const struct settings *settings)
 
 int recorder_open(struct error *err, struct recorder *recorder, struct patience patience)
 {
+	ledger_set(FACT_RECORDER_PID, (uint64_t)getpid());
 	sample_ring_init(&recorder->samples, recorder->engine->sample_window,
 			 recorder->engine->sample_ring_size);
 	history_init(&recorder->history, recorder->engine->cpu_count);

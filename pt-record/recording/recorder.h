@@ -6,6 +6,7 @@
 #include "pt-record/recording/jit_files.h"
 #include "pt-record/recording/kernel_functions.h"
 #include "pt-record/recording/trigger_state.h"
+#include "pt-record/system/ledger.h"
 
 /* What differs between keeping snapshots and keeping everything. */
 struct recording_mode {
@@ -56,7 +57,9 @@ struct recorder {
 		hit_stack; /* packed; for the next snapshot, where no other samples are taken */
 
 	struct trigger_state trigger;
-	uint64_t hits, unrecorded_hits, child_crashes;
+	uint64_t hits_heard; /* all that the tracker reported */
+	uint64_t hits; /* those that count towards --max-snapshots */
+	uint64_t hits_written, unrecorded_hits, child_crashes;
 
 	/* Of the full mode. */
 	struct record_list unwritten;
@@ -147,5 +150,7 @@ void recorder_report_crash(const struct capture_trigger *crash);
 
 /* ---- outcome.c */
 
+/* Brings the ledger up to date with how often the trigger has fired. */
+void recorder_note_outcome(const struct recorder *recorder);
 /* Takes the final snapshot if one is due, and writes all that was held back. */
 int recorder_finish(struct error *err, struct recorder *recorder, struct capture_trigger ending);

@@ -6,6 +6,7 @@
 #include "common/pt/psb.h"
 #include "common/util/notice.h"
 #include "common/util/units.h"
+#include "pt-record/system/ledger.h"
 
 int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring)
 {
@@ -154,6 +155,7 @@ static void report_sample_coverage(const struct snapshot *snapshot)
 
 	if (!first || !hit->entry_time)
 		return;
+	ledger_lose_between(LOSS_SPAN_STARTS, first > hit->entry_time, hit->entry_time, first);
 	if (first <= hit->entry_time)
 		notice("the snapshot's samples cover the whole call");
 	else
@@ -170,6 +172,10 @@ static void report_coverage(const struct snapshot *snapshot)
 
 	if (!ring->found)
 		return;
+	ledger_lose_between(LOSS_TRACE, has_lost(ring, start), start, first);
+	ledger_lose_between(LOSS_TRACE, has_lost(&snapshot->entry_ring, start), start,
+			    snapshot->entry_ring.first_time);
+	ledger_lose_between(LOSS_TRACE, snapshot->paused_in_call != 0, start, hit->time);
 	if (has_lost(ring, hit->time))
 		notice("the hit had already left the ring, %s before the oldest trace; --snapshot-size %s would have kept it",
 		       format_duration(first - hit->time).text, size_to_reach(ring, start).text);

@@ -225,6 +225,8 @@ static int write_snapshot(struct error *err, struct recorder *recorder, struct s
 	    write_batch_join(err, &batch, &snapshot->rings) < 0 || add_item(err, &batch, end) < 0)
 		return -1;
 	recorder->written_sequence = snapshot->last_sequence;
+	recorder->hits_written += trigger_is_hit(snapshot->hit.trigger.cause);
+	recorder_note_outcome(recorder);
 	snapshot_report(snapshot, recorder_trigger_name(recorder), number,
 			recorder->info.modelled_time);
 	snapshot_free(snapshot);
@@ -331,6 +333,7 @@ static int take_on_request(struct error *err, struct recorder *recorder,
 			   struct capture_trigger request)
 {
 	if (writer_is_overloaded(recorder->writer)) {
+		ledger_lose_between(LOSS_SNAPSHOTS, 1, request.time, request.time);
 		notice("no snapshot was taken, because the earlier ones are still waiting to be read");
 		return 0;
 	}

@@ -17,6 +17,7 @@
 #include "pt-record/recording/overlap.h"
 #include "pt-record/recording/packed_samples.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/memory_limit.h"
 
 #define TRACE_BACKLOG (32 * MIB)
@@ -34,6 +35,7 @@ struct writer {
 	unsigned image_parts;
 	struct store store; /* open if code goes there */
 	struct map stream_sizes;
+	uint64_t facts_version;
 	struct overlaps overlaps;
 	struct overlap overlap; /* what is left of it, in the trace that is being written */
 
@@ -104,6 +106,7 @@ static int write_file(struct error *err, struct writer *writer, const struct bat
 
 	if (truncation_has_spared(bytes))
 		return result;
+	ledger_lose(LOSS_CODE, 1);
 	notice("%s was truncated before its code could be saved; decode with a copy of it under --symfs",
 	       entry->file->name);
 	return output_flush(err, &writer->out);
@@ -131,13 +134,27 @@ static int write_entry(struct error *err, struct writer *writer, const struct ba
 	return recording_write(err, &writer->out, &entry->item);
 }
 
+static int write_changed_facts(struct error *err, struct writer *writer)
+{
+	AUTO(buffer_free) struct buffer facts = { 0 };
+
+	ledger_copy_if_changed(&writer->facts_version, &facts);
+	if (buffer_check(err, &facts) < 0)
+		return -1;
+
+	struct capture_item item = { CAPTURE_FACTS, .facts = { sizeof(struct capture_fact),
+							       buffer_span(&facts) } };
+
+	return facts.size ? recording_write(err, &writer->out, &item) : 0;
+}
+
 static int write_items(struct error *err, struct writer *writer, const struct write_batch *batch)
 {
 	ARRAY_EACH(entry, &batch->items) {
 		if (write_entry(err, writer, entry) < 0)
 			return -1;
 	}
-	return output_flush(err, &writer->out);
+	return write_changed_facts(err, writer) < 0 ? -1 : output_flush(err, &writer->out);
 }
 
 /* Returns false when no more will come. */
@@ -169,6 +186,8 @@ static int write_everything(struct error *err, struct writer *writer)
 		if (write_items(err, writer, &batch) < 0)
 			return -1;
 	}
+	if (writer->ending != ENDS_UNSTARTED && write_changed_facts(err, writer) < 0)
+		return -1;
 	if (writer->ending >= ENDS_EARLY)
 		chunk_write_end(&writer->out, false);
 	return output_flush(err, &writer->out);

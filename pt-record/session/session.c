@@ -409,9 +409,11 @@ static void report_throttling(const struct session *session, const struct thrott
 {
 	uint64_t throttled = throttling_since(throttling);
 
-	if (throttled && !session->recorder.info.modelled_time)
-		notice("the CPU quota of the target's cgroup throttled it for %s during the recording; some of that may show as preemption",
-		       format_duration(throttled).text);
+	if (!throttled || session->recorder.info.modelled_time)
+		return;
+	ledger_set(FACT_QUOTA_THROTTLED, throttled);
+	notice("the CPU quota of the target's cgroup throttled it for %s during the recording; some of that may show as preemption",
+	       format_duration(throttled).text);
 }
 
 static int trace(struct error *err, struct session *session)

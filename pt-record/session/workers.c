@@ -5,6 +5,7 @@
 
 #include "common/util/hash.h"
 #include "common/util/notice.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 
 /* Returns 0, or an errno. Reading the link takes the same right as tracing the process. */
@@ -73,10 +74,12 @@ void workers_announce(const struct workers *workers, const id_list *masters)
 		snprintf(whose, sizeof(whose), "process %u", masters->items[0]);
 	if (traced)
 		notice("also tracing %zu worker%s of %s", traced, traced == 1 ? "" : "s", whose);
-	if (refused)
+	if (refused) {
+		ledger_lose(LOSS_UNTRACED, refused);
 		notice("leaving out %zu worker%s of %s that this user may not trace (%u%s); run as root",
 		       refused, refused == 1 ? "" : "s", whose, workers->refused.items[0],
 		       refused == 1 ? "" : ", ...");
+	}
 }
 
 void workers_free(struct workers *workers)

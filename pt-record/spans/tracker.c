@@ -3,6 +3,7 @@
 #include "pt-record/spans/pairing.h"
 #include "pt-record/spans/runtimes.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/ledger.h"
 
 #define SHORTEST_LOOK_INTERVAL NS_PER_MS
 #define LONGEST_LOOK_INTERVAL (NS_PER_SECOND / 2)
@@ -365,6 +366,9 @@ static bool pass_loss(struct tracker *tracker, uint64_t time)
 	if (time > tracker->lost_from && tracker->lost_from) {
 		EACH_OPEN_SPAN(span, copy, tracker) {
 			tracker->counts.totals.lost++;
+			ledger_lose_between(
+				LOSS_SPANS_PROBE_HITS, 1, recording_time(tracker, copy.start),
+				recording_time(tracker, max_u64(time, tracker->lost_until)));
 			span_release(tracker->table, span);
 		}
 		tracker->lost_from = 0;
@@ -386,6 +390,9 @@ int tracker_hit(struct error *err, struct tracker *tracker, const struct site *s
 	if (!pass_loss(tracker, event->time)) {
 		totals->started += is_start;
 		totals->lost += is_start;
+		ledger_lose_between(LOSS_SPANS_PROBE_HITS, is_start,
+				    recording_time(tracker, event->time),
+				    recording_time(tracker, tracker->lost_until));
 		return 0;
 	}
 	return is_start ? start_span(err, tracker, &pairing, site, event)

@@ -1,6 +1,7 @@
 #include "pt-record/trigger/caveats.h"
 
 #include "common/util/notice.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/trigger/folded_code.h"
 #include "pt-record/trigger/inlined_copies.h"
 
@@ -15,6 +16,7 @@ int caveats_tell_of_code(struct error *err, struct caveats *told, const char *na
 		return -1;
 	if (name_list_count(&callers)) {
 		told->of_inlining = true;
+		ledger_lose(LOSS_TRIGGER_SITES, 1);
 		notice("%s is inlined in %s, where its calls are not seen; trigger on a caller, or mark it noinline",
 		       name, name_list_text(&callers));
 	} else if (info->is_incomplete && own->copies.count && !told->of_inlining &&
@@ -25,6 +27,7 @@ int caveats_tell_of_code(struct error *err, struct caveats *told, const char *na
 	}
 	if (name_list_count(&others)) {
 		told->of_folding = true;
+		ledger_lose(LOSS_TRIGGER_SHARED, 1);
 		notice("%s shares its code with %s, whose calls count as its own; trigger on a caller, or build without identical code folding (--icf=none, -fno-ipa-icf)",
 		       name, name_list_text(&others));
 	}
@@ -39,6 +42,7 @@ void caveats_tell_of_arguments(struct caveats *told, const char *name,
 		if (!(shown >> number & 1) || site->arguments[number].kind != OPERAND_UNKNOWN)
 			continue;
 		told->of_arguments = true;
+		ledger_lose(LOSS_ARGUMENTS, 1);
 		notice("%s has a clone, %s, whose arguments may have moved, so arg%u is left out of calls that begin there; %s",
 		       name, copy->symbol.name, number,
 		       strchr(copy->symbol.name, '[')

@@ -1,6 +1,7 @@
 #include "pt-record/trigger/semaphores.h"
 
 #include "common/util/notice.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/process_memory.h"
 
 int semaphores_add(struct error *err, struct semaphores *semaphores, uint32_t pid,
@@ -59,6 +60,7 @@ void semaphores_raise_waiting(struct semaphores *semaphores)
 		if (change_count(semaphore, 1))
 			continue;
 		if (errno == EPERM && !semaphores->has_warned) {
+			ledger_lose(LOSS_TRIGGER_SITES, 1);
 			notice("the probe's semaphore in process %u may not be set, so the program may skip the probe; run as root",
 			       semaphore->pid);
 			semaphores->has_warned = true;

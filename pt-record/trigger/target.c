@@ -1,6 +1,7 @@
 #include "pt-record/trigger/target.h"
 
 #include "common/util/notice.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/trigger/absence.h"
 #include "pt-record/trigger/go_functions.h"
 #include "pt-record/trigger/moved_arguments.h"
@@ -122,6 +123,7 @@ static struct site function_site(const struct target *target, const struct elf_f
 
 static void tell_of_indirect_function(const struct target *target)
 {
+	ledger_lose(LOSS_TRIGGER_SITES, 1);
 	notice("one definition of %s is an indirect function, which the loader replaces with one made for this CPU, and calls of that are not seen; trigger on a caller of it",
 	       target->name);
 }

@@ -1,11 +1,11 @@
 /* The places in the code that --trigger and --until name. */
 #pragma once
 
+#include "common/framing/trigger.h"
 #include "pt-record/system/program_files.h"
 #include "pt-record/trigger/caveats.h"
 #include "pt-record/trigger/site.h"
 
-#define STOP_INDICATOR "magic_trace_stop_indicator"
 /* How much of a file's DWARF is read. Once the program runs, that delays the arming of its sites.
  */
 #define DWARF_BUDGET_AT_START (16 * MIB)

@@ -7,6 +7,7 @@
 #include "common/util/notice.h"
 #include "pt-record/engines/pt/device.h"
 #include "pt-record/perf/ring.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/trigger/symbol_match.h"
 
 /* In a running process the kernel gives a filter to the first mapping that touches its range, even
@@ -41,10 +42,12 @@ static void add_range(struct address_filters *filters, const struct program_file
 	uint64_t safe = filters->is_attaching ? first_offset_past_data(entry->file) : 0;
 	uint64_t skipped = min_u64(safe - min_u64(safe, offset), size);
 
-	if (skipped > 1)
+	if (skipped > 1) {
+		ledger_lose(LOSS_TRACE, 1);
 		notice("--address-filter leaves out %" PRIu64
 		       " bytes of %s, which share a page with data; only pt-record run can trace them",
 		       skipped, entry->file->name);
+	}
 	filters->has_skipped |= skipped == size;
 	if (skipped == size)
 		return;

@@ -11,6 +11,7 @@
 #include "common/pt/psb.h"
 #include "pt-record/engines/pt/aux_events.h"
 #include "pt-record/engines/pt/packets.h"
+#include "pt-record/system/ledger.h"
 
 /* A TSC packet comes this soon after the output starts, if need be inside a PSB+. */
 #define START_SIZE 64
@@ -137,6 +138,8 @@ static int write_hole(struct error *err, struct aux_events *aux, struct aux_ring
 		return 0;
 	ring->is_in_hole = true;
 	aux->losses += ring->has_overflowed;
+	ledger_lose_between(LOSS_TRACE, ring->has_overflowed, aux->round_time,
+			    scope_now(aux->scope) ?: UINT64_MAX);
 	trace.flags = TRACE_AFTER_LOSS;
 	trace.first_time = aux->round_time;
 	return recorder_trace(err, aux->context->recorder, &trace, &(struct buffer){ 0 });

@@ -6,6 +6,7 @@
 #include "common/util/notice.h"
 #include "pt-record/engines/pt/state.h"
 #include "pt-record/perf/kernel_code.h"
+#include "pt-record/system/ledger.h"
 
 static int note_record(struct error *err, struct monitor *monitor,
 		       const struct sideband_record *record)
@@ -90,6 +91,7 @@ static void report_losses(struct engine *engine)
 		notice("trace was lost in %" PRIu64
 		       " place%s, when a ring ran full; raise --snapshot-size, lower --timer-resolution, or write to a faster disk or reader",
 		       aux->losses, aux->losses == 1 ? "" : "s");
+	ledger_lose(LOSS_TRACE, aux->was_in_vmx);
 	if (aux->was_in_vmx)
 		notice("trace is missing, because this CPU cannot trace while the machine runs a virtual machine; end those, or use --engine sample");
 	else if (!aux->has_branches && (aux->context->info->pt_config & PT_CONFIG_BRANCH))

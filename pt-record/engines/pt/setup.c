@@ -7,6 +7,7 @@
 #include "pt-record/engines/pt/state.h"
 #include "pt-record/perf/event.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/ledger.h"
 
 #define SMALLEST_CHOSEN_RING (32 * KIB)
 #define ANCHOR_TRIES 8
@@ -136,8 +137,10 @@ static int describe_hardware(struct error *err, struct pt_engine *pt)
 		info->sample_period = NS_PER_SECOND / (settings->sample_rate ?: SAMPLE_RATE);
 		pt->monitor.engine.sample_window = SAMPLE_WINDOW;
 	}
-	if (!info->tsc.mult)
+	if (!info->tsc.mult) {
+		ledger_lose(LOSS_UNTRACED, 1);
 		notice("the kernel's clock does not follow the TSC here, so times are in ticks, and threads that start later are not traced");
+	}
 	return 0;
 }
 
@@ -177,7 +180,9 @@ int pt_engine_set_up(struct error *err, struct pt_engine *pt)
 			      ? sideband_events_watch_kernel(err, &pt->monitor.sideband)
 			      : 1;
 
-	if (watched == 0)
+	if (watched == 0) {
+		ledger_lose(LOSS_KERNEL_CODE, 1);
 		notice("the kernel's changes to its own code cannot be followed, so some of its trace may not decode; run as root");
+	}
 	return watched < 0 ? -1 : 0;
 }

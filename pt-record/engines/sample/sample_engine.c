@@ -4,6 +4,7 @@
 #include "pt-record/monitor/monitor.h"
 #include "pt-record/perf/event.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/ledger.h"
 
 #define SAMPLE_WINDOW (3 * NS_PER_SECOND)
 
@@ -114,6 +115,9 @@ int sample_engine_create(struct error *err, const struct engine_context *context
 	if (monitor_prepare_target(err, monitor) < 0 || monitor_open_events(err, monitor) < 0)
 		return -1;
 	context->info->traces_kernel = monitor_samples_kernel(monitor);
+	ledger_lose(LOSS_KERNEL_SAMPLES, !monitor_samples_kernel(monitor));
+	ledger_lose(LOSS_WAKEUPS_DENIED,
+		    !context->info->has_wakeups && !context->settings->no_wakeups);
 	if (!monitor_samples_kernel(monitor))
 		notice("only user code is sampled; root would add " ROOT_ADDS_TO_SAMPLES
 		       ", and tell who woke whom");

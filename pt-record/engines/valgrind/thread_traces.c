@@ -5,6 +5,7 @@
 #include "common/pt/psb.h"
 #include "common/util/notice.h"
 #include "common/util/units.h"
+#include "pt-record/system/ledger.h"
 
 /* The rings of exited threads are kept for later snapshots, within these bounds. */
 #define EXITED_SIZE_LIMIT (256 * MIB)
@@ -128,11 +129,13 @@ int thread_traces_thread_exited(struct error *err, struct thread_traces *traces,
 
 void thread_traces_report_losses(const struct thread_traces *traces)
 {
-	if (traces->missed)
+	if (traces->missed) {
+		ledger_lose(LOSS_EXITED_THREADS, traces->missed);
 		notice("the trace of %" PRIu64
 		       " thread%s that had exited long before was dropped, to keep within %d rings and %s; --full-execution keeps all",
 		       traces->missed, traces->missed == 1 ? "" : "s", EXITED_COUNT_LIMIT,
 		       format_size(EXITED_SIZE_LIMIT).text);
+	}
 }
 
 int thread_traces_copy(struct error *err, struct thread_traces *traces, struct snapshot *snapshot)

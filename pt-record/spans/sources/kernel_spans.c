@@ -13,6 +13,7 @@
 #include "pt-record/spans/sources/site_probes.h"
 #include "pt-record/system/alarm.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/process_memory.h"
 
 #define RATE_WINDOW (100 * NS_PER_MS)
@@ -432,9 +433,11 @@ static int end_window(struct error *err, struct kernel_spans *spans, uint64_t no
 		forget_returns(spans);
 		tracker_watch_again(engine_of(spans)->tracker);
 	}
-	if (state == STATE_HOT && spans->sites.lose_arguments && !spans->has_told_of_arguments)
+	if (state == STATE_HOT && spans->sites.lose_arguments && !spans->has_told_of_arguments) {
+		ledger_lose(LOSS_ARGUMENTS, 1);
 		notice("%s is called so often that its probe has moved past code that overwrites arg0 or arg1, which will read as 0; --show-arg keeps an argument, at a higher cost",
 		       engine_of(spans)->target->name);
+	}
 	spans->has_told_of_arguments |= state == STATE_HOT && spans->sites.lose_arguments;
 	*before = totals;
 	spans->window_start = now;

@@ -61,3 +61,16 @@ def attachment(recording, kind):
 def details(event):
     """The `detail` column of a decoded event, as a dict."""
     return dict((word.split("=") + [True])[:2] for word in event["detail"].split(","))
+
+
+def outcome(recording):
+    """The `outcome` line of `pt-record info`, as a dict."""
+    line, = info(recording)["outcome"]
+    return {key: int(value) if value.isdigit() else value for key, value in (word.split("=") for word in line.split())}
+
+
+def losses(recording):
+    """Its `loss` lines, as dicts of a kind and numbers."""
+    lines = (line.partition(" (")[0].split() for line in info(recording)["loss"])
+    return [{"kind": kind} | {key: int(value) for key, value in (word.split("=") for word in words)}
+            for kind, *words in lines]

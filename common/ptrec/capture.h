@@ -234,6 +234,8 @@ enum capture_item_type {
 	CAPTURE_REPEAT, /* for a writer only: a reader gives it as CAPTURE_TRACE */
 	CAPTURE_SNAPSHOT,
 	CAPTURE_TRIGGER,
+	/* As a trigger: a slow span that lies in the snapshot, and is of another incident. */
+	CAPTURE_BYSTANDER,
 	CAPTURE_PAUSE,
 	/* Like a trigger, these three come before the trace of the same time. */
 	CAPTURE_SAMPLES,

@@ -38,6 +38,14 @@ struct layout {
 	bool is_optional; /* a reader that skips the chunk misreads nothing */
 };
 
+#define TRIGGER_FIELDS                                                                      \
+	{                                                                                   \
+		FIXED(trigger.cause), FIXED(trigger.pid), FIXED(trigger.tid),               \
+			FIXED(trigger.signal), FIXED(trigger.time), FIXED(trigger.address), \
+			FIXED(trigger.arguments), FIXED(trigger.entry_time),                \
+			FIELD(FIELD_LAST_TEXT, trigger.shown.text)                          \
+	}
+
 static const struct layout layouts[] = {
 	[CAPTURE_SIDEBAND] = { .chunk_type = CHUNK_TYPE('S', 'I', 'D', 'E'),
 			       { FIXED(sideband.sample_type),
@@ -69,11 +77,10 @@ static const struct layout layouts[] = {
 			       FIELD(FIELD_BLOB, repeat.rest.data) } },
 	[CAPTURE_SNAPSHOT] = { .chunk_type = CHUNK_TYPE('S', 'N', 'A', 'P'),
 			       { FIXED(snapshot.number), FIXED(snapshot.time) } },
-	[CAPTURE_TRIGGER] = { .chunk_type = CHUNK_TYPE('T', 'R', 'I', 'G'),
-			      { FIXED(trigger.cause), FIXED(trigger.pid), FIXED(trigger.tid),
-				FIXED(trigger.signal), FIXED(trigger.time), FIXED(trigger.address),
-				FIXED(trigger.arguments), FIXED(trigger.entry_time),
-				FIELD(FIELD_LAST_TEXT, trigger.shown.text) } },
+	[CAPTURE_TRIGGER] = { .chunk_type = CHUNK_TYPE('T', 'R', 'I', 'G'), TRIGGER_FIELDS },
+	[CAPTURE_BYSTANDER] = { .chunk_type = CHUNK_TYPE('S', 'L', 'O', 'W'),
+				TRIGGER_FIELDS,
+				.is_optional = true },
 	[CAPTURE_PAUSE] = { .chunk_type = CHUNK_TYPE('P', 'A', 'U', 'S'),
 			    { FIXED(pause.from), FIXED(pause.to),
 			      FIELD(FIELD_ADDED, pause.is_of_one_ring),

@@ -276,6 +276,7 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 		decoder->has_seen_wanted_snapshot |= is_in_wanted_snapshot(decoder);
 		return 0;
 	case CAPTURE_TRIGGER:
+	case CAPTURE_BYSTANDER:
 		return is_in_wanted_snapshot(decoder) ? take_trigger(err, decoder, &item->trigger)
 						      : 0;
 	case CAPTURE_SAMPLES:

@@ -306,8 +306,11 @@ int definitions_update_thread(struct error *err, struct definitions *definitions
 	}
 	if (memcmp(&catalog->threads.items[*id], &entry, sizeof(entry)) == 0)
 		return 0;
-	catalog->threads.items[*id] = entry;
+	/* The events that were held back are from under the old name. */
+	if (definitions->gathered.thread == *id && definitions_write_gathered(err, definitions) < 0)
+		return -1;
 	definitions_write_new(definitions);
+	catalog->threads.items[*id] = entry;
 	if (is_binary(definitions))
 		catalog_write_thread(catalog, definitions->out, *id);
 	return 0;

@@ -28,7 +28,7 @@ int event_writer_thread(struct error *err, struct event_writer *writer,
 	*ret = writer->outputs.items[thread->number] = malloc(sizeof(**ret));
 	if (!*ret)
 		return error_memory(err);
-	**ret = (struct thread_output){ .thread = thread, .name = "", .cpu = UNKNOWN_ID };
+	**ret = (struct thread_output){ .thread = thread, .cpu = UNKNOWN_ID };
 	return 0;
 }
 
@@ -39,8 +39,10 @@ static int take_update(struct error *err, struct event_writer *writer, struct th
 	if (event_writer_thread(err, writer, update->thread, &output) < 0)
 		return -1;
 	if (update->name) {
-		output->name = update->name;
-		return 0;
+		const struct settings *settings = writer->definitions->settings;
+		uint64_t time = settings_share_clock(settings) ? update->event.time : 0;
+
+		return thread_add_name(err, output, (struct thread_name){ time, update->name });
 	}
 	if (!output->is_listed && ARRAY_PUSH(err, &writer->with_side_events, output) < 0)
 		return -1;
@@ -75,7 +77,6 @@ int event_writer_take_sideband(struct error *err, struct event_writer *writer,
 	return 0;
 }
 
-/* A process has the name of its main thread. */
 static const struct edge_key *first_key(const struct event_writer *writer,
 					const struct trace_run *run)
 {
@@ -145,7 +146,7 @@ static int link_up(struct error *err, struct event_writer *writer, struct thread
 			 : thread_events_write_start(err, writer, output, time, at);
 }
 
-/* How many of the run's events come before the next side event or pause. */
+/* How many of the run's events come before the next side event, pause or new name. */
 static size_t count_undisturbed(const struct event_writer *writer,
 				const struct thread_output *output, const struct batch *batch)
 {
@@ -159,6 +160,8 @@ static size_t count_undisturbed(const struct event_writer *writer,
 				   (struct running_time){ output->cpu, output->thread->tid,
 							  .since = event_time(batch, 0),
 							  .until = until });
+	until = min_u64(until, thread_name_lasts_until(
+				       output, max_u64(event_time(batch, 0), output->last_time)));
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
@@ -220,9 +223,11 @@ int event_writer_write_run(struct error *err, struct event_writer *writer, struc
 
 int event_writer_finish(struct error *err, struct event_writer *writer)
 {
+	uint64_t end = writer->definitions->settings->options.to_time;
+
 	ARRAY_EACH(output, &writer->outputs) {
 		if (*output && (*output)->catalog_id &&
-		    thread_events_define(err, writer, *output) < 0)
+		    thread_events_define(err, writer, *output, end) < 0)
 			return -1;
 	}
 	return 0;

@@ -82,14 +82,17 @@ static int write_wakeup(struct error *err, struct event_writer *writer,
 {
 	uint64_t time = event->time, to_time = writer->definitions->settings->options.to_time;
 	struct edge_key key = event->payload->edge;
+	const char *name = event->payload->text;
 
 	/* A sum that ends after --time still tells of the time within. */
 	if (event->kind == EVENT_SHORT_WAITS && event->payload->values[1] < to_time)
 		time = min_u64(time, to_time);
 	if ((!joins_trace || output->gap) && !is_sampled(writer, output))
 		return 0;
-	if (string_table_add(err, &writer->definitions->catalog.strings, event->payload->text,
-			     &key.text) < 0)
+	/* A recorder may leave it to the sideband to name a thread that is recorded. */
+	if (!*name && is_wakeup_kind(event->kind))
+		name = thread_events_name_of(writer, (uint32_t)event->payload->values[1], time);
+	if (string_table_add(err, &writer->definitions->catalog.strings, name, &key.text) < 0)
 		return -1;
 	return write_beside_trace(err, writer, output, time, &key, event->payload->values,
 				  is_linked);

@@ -1,24 +1,24 @@
 #include "pt-decode/output/thread_events.h"
 
-static const char *process_name(const struct event_writer *writer,
-				const struct thread_output *output)
+const char *thread_events_name_of(const struct event_writer *writer, uint32_t tid, uint64_t time)
 {
-	const struct traced_thread *main_thread =
-		threads_find(writer->threads, output->thread->pid);
-	const struct thread_output *leader =
-		main_thread && main_thread->number < writer->outputs.count
-			? writer->outputs.items[main_thread->number]
-			: NULL;
+	const struct traced_thread *thread = threads_find(writer->threads, tid);
 
-	return leader && *leader->name ? leader->name : output->name;
+	return thread && thread->number < writer->outputs.count
+		       ? thread_name_at(writer->outputs.items[thread->number], time)
+		       : "";
 }
 
+/* A process has the name of its main thread. */
 int thread_events_define(struct error *err, struct event_writer *writer,
-			 struct thread_output *output)
+			 struct thread_output *output, uint64_t time)
 {
-	return definitions_update_thread(err, writer->definitions, output->thread->pid,
-					 output->thread->tid, output->name,
-					 process_name(writer, output), &output->catalog_id);
+	const struct traced_thread *thread = output->thread;
+	const char *name = thread_name_at(output, time);
+	const char *process_name = thread_events_name_of(writer, thread->pid, time);
+
+	return definitions_update_thread(err, writer->definitions, thread->pid, thread->tid, name,
+					 *process_name ? process_name : name, &output->catalog_id);
 }
 
 /* Times are estimates, and another CPU's or another slice's may have run a little ahead. */
@@ -57,7 +57,7 @@ int thread_events_write_batch(struct error *err, struct event_writer *writer,
 		output->uncounted = (struct event_counts){ 0 };
 		batch.header.flags |= BATCH_HAS_COUNTS;
 	}
-	if (thread_events_define(err, writer, output) < 0)
+	if (thread_events_define(err, writer, output, event_time(&batch, 0)) < 0)
 		return -1;
 	batch.header.thread = output->catalog_id;
 	batch.header.cpu = output->cpu;

@@ -9,8 +9,11 @@ static inline uint64_t event_time(const struct batch *batch, size_t index)
 	return batch->header.start_time + batch->events[index].time;
 }
 
+/* The name that the latest thread with that tid had then, or "". */
+const char *thread_events_name_of(const struct event_writer *writer, uint32_t tid, uint64_t time);
+/* Gives the thread, in the stream, the names that it had then. */
 int thread_events_define(struct error *err, struct event_writer *writer,
-			 struct thread_output *output);
+			 struct thread_output *output, uint64_t time);
 int thread_events_write_batch(struct error *err, struct event_writer *writer,
 			      struct thread_output *output, struct batch batch,
 			      const uint32_t *checksum);

@@ -7,7 +7,52 @@ void thread_output_destroy(struct thread_output *output)
 	for (size_t i = output->next_side_event; i < output->side_events.count; i++)
 		free(output->side_events.items[i].payload);
 	array_free(&output->side_events);
+	array_free(&output->names);
 	free(output);
+}
+
+int thread_add_name(struct error *err, struct thread_output *output, struct thread_name name)
+{
+	if (!output->names.count)
+		return ARRAY_PUSH(err, &output->names, name);
+
+	struct thread_name *latest = &ARRAY_LAST(&output->names);
+
+	if (!name.time || name.time == latest->time)
+		latest->text = name.text;
+	/* Names are interned. An older one is a repeat, as overlapping snapshots may have. */
+	if (name.time <= latest->time || name.text == latest->text)
+		return 0;
+	return ARRAY_PUSH(err, &output->names, name);
+}
+
+/* The index of the name after the one that the thread has at `time`. */
+static size_t next_name(const struct thread_output *output, uint64_t time)
+{
+	size_t low = 1, high = output->names.count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (output->names.items[middle].time <= time)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+const char *thread_name_at(const struct thread_output *output, uint64_t time)
+{
+	return output && output->names.count ? output->names.items[next_name(output, time) - 1].text
+					     : "";
+}
+
+uint64_t thread_name_lasts_until(const struct thread_output *output, uint64_t time)
+{
+	size_t next = next_name(output, time);
+
+	return next < output->names.count ? output->names.items[next].time - 1 : UINT64_MAX;
 }
 
 int thread_queue_side_event(struct error *err, struct thread_output *output,

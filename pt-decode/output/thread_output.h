@@ -3,9 +3,15 @@
 
 #include "pt-decode/sideband/threads.h"
 
+/* A thread has the name from `time` until its next one. Its first also holds before that. */
+struct thread_name {
+	uint64_t time;
+	const char *text;
+};
+
 struct thread_output {
 	const struct traced_thread *thread;
-	const char *name; /* as of the events being written, which lag the sideband */
+	ARRAY(struct thread_name) names; /* by time */
 	uint32_t catalog_id; /* 0 until it is defined in the stream */
 
 	ARRAY(struct side_event) side_events; /* by time; those before `next_side_event` are done */
@@ -31,6 +37,13 @@ struct thread_output {
 };
 
 void thread_output_destroy(struct thread_output *output);
+
+/* A name without a time takes the place of the latest. */
+int thread_add_name(struct error *err, struct thread_output *output, struct thread_name name);
+/* "" if it has none. `output` may be NULL. */
+const char *thread_name_at(const struct thread_output *output, uint64_t time);
+/* The last instant at which the thread still has the name that it has at `time`. */
+uint64_t thread_name_lasts_until(const struct thread_output *output, uint64_t time);
 
 /* On success, the queue owns the payload. It must be sorted before it is next read. */
 int thread_queue_side_event(struct error *err, struct thread_output *output,

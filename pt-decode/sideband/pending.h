@@ -34,7 +34,7 @@ struct side_event {
 
 struct thread_update {
 	const struct traced_thread *thread;
-	const char *name; /* its new name; or NULL, for `event` */
+	const char *name; /* its name from `event.time` on; or NULL, for `event` */
 	struct side_event event;
 };
 

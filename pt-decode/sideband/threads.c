@@ -67,21 +67,21 @@ int threads_cpu(struct error *err, struct threads *threads, uint32_t cpu, struct
 }
 
 static int rename_thread(struct error *err, struct threads *threads, struct traced_thread *thread,
-			 const char *name)
+			 const char *name, uint64_t time)
 {
 	thread->name = name;
 	return ARRAY_PUSH(err, &threads->pending->updates,
-			  (struct thread_update){ .thread = thread, .name = name });
+			  (struct thread_update){ thread, name, .event.time = time });
 }
 
 static int name_thread(struct error *err, struct threads *threads, struct traced_thread *thread,
-		       const char *name)
+		       const char *name, uint64_t time)
 {
 	uint32_t id;
 
 	if (intern_add(err, &threads->names, name, strlen(name), &id) < 0)
 		return -1;
-	return rename_thread(err, threads, thread, intern_key(&threads->names, id));
+	return rename_thread(err, threads, thread, intern_key(&threads->names, id), time);
 }
 
 int threads_get_on_cpu(struct error *err, struct threads *threads, uint32_t pid, uint32_t tid,
@@ -102,7 +102,7 @@ int threads_get_on_cpu(struct error *err, struct threads *threads, uint32_t pid,
 		return -1;
 	history->idle_thread = *ret;
 	map_remove(&threads->by_tid, IDLE_TID);
-	return name_thread(err, threads, *ret, name);
+	return name_thread(err, threads, *ret, name, 0);
 }
 
 static int note_event(struct error *err, struct threads *threads, struct traced_thread *thread,
@@ -191,14 +191,14 @@ static int take_fork(struct error *err, struct threads *threads,
 	    add_thread(err, threads, record->pid, record->tid, &thread) < 0)
 		return -1;
 	if (parent && parent->name && !thread->name)
-		return rename_thread(err, threads, thread, parent->name);
+		return rename_thread(err, threads, thread, parent->name, record->time);
 	return 0;
 }
 
 static int take_name(struct error *err, struct threads *threads, struct traced_thread *thread,
 		     const struct sideband_record *record)
 {
-	if (name_thread(err, threads, thread, record->comm) < 0)
+	if (name_thread(err, threads, thread, record->comm, record->time) < 0)
 		return -1;
 	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC))
 		return 0;

@@ -108,7 +108,8 @@ static void describe_header(struct inspection *inspection, const struct capture_
 		put(inspection, "slower than", "%s", format_duration(info->slower_than).text);
 }
 
-static void describe_hit(struct inspection *inspection, const struct capture_trigger *hit)
+static void describe_hit(struct inspection *inspection, const char *key,
+			 const struct capture_trigger *hit)
 {
 	struct buffer *text = &inspection->scratch;
 
@@ -127,7 +128,7 @@ static void describe_hit(struct inspection *inspection, const struct capture_tri
 			      sigabbrev_np((int)hit->signal) ?: "RT");
 	if (*hit->shown.text)
 		buffer_printf(text, " shown: %s", hit->shown.text);
-	put(inspection, "event", "%s", buffer_text(text));
+	put(inspection, key, "%s", buffer_text(text));
 }
 
 static void note_histogram(struct buffer *text, const struct capture_histogram *histogram)
@@ -337,7 +338,10 @@ static int inspect_item(struct error *err, struct inspection *inspection,
 		    item->snapshot.number ? "" : " (baseline of ordinary calls)");
 		return 0;
 	case CAPTURE_TRIGGER:
-		describe_hit(inspection, &item->trigger);
+		describe_hit(inspection, "event", &item->trigger);
+		return 0;
+	case CAPTURE_BYSTANDER:
+		describe_hit(inspection, "bystander", &item->trigger);
 		return 0;
 	default:
 		return 0;

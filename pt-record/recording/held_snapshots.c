@@ -80,31 +80,109 @@ static void remove_unneeded(struct held_snapshots *held)
 	}
 }
 
-static uint64_t duration_of(const struct held_snapshot *entry)
+static bool is_ranked(const struct held_snapshot *entry)
 {
-	return entry->snapshot.hit.trigger.time - entry->snapshot.hit.trigger.entry_time;
+	return !entry->has_given_way && entry->snapshot.hit.trigger.cause == TRIGGER_SLOW_CALL;
 }
 
-bool held_snapshots_make_room(struct held_snapshots *held, uint64_t limit, uint64_t duration)
+/* An incident ranks by its slowest span. */
+struct rank {
+	uint64_t incident, duration;
+};
+
+static struct rank lower_of(struct rank earlier, struct rank later)
 {
-	struct held_snapshot *fastest = NULL;
+	return earlier.incident && earlier.duration <= later.duration ? earlier : later;
+}
+
+/* Zeros while there are fewer than `limit` incidents. Those of one incident are neighbours. */
+static struct rank last_place(const struct held_snapshots *held, uint64_t limit)
+{
+	struct rank lowest = { 0 }, current = { 0 };
 	uint64_t count = 0;
 
 	ARRAY_EACH(entry, &held->all) {
-		if (entry->has_given_way || entry->snapshot.hit.trigger.cause != TRIGGER_SLOW_CALL)
+		const struct hit *hit = &entry->snapshot.hit;
+
+		if (!is_ranked(entry))
+			continue;
+		if (hit->incident != current.incident) {
+			lowest = lower_of(lowest, current);
+			current = (struct rank){ hit->incident, 0 };
+			count++;
+		}
+		current.duration = max_u64(current.duration, hit_duration(hit));
+	}
+	return count < limit ? (struct rank){ 0 } : lower_of(lowest, current);
+}
+
+uint64_t held_snapshots_bar(const struct held_snapshots *held, uint64_t limit)
+{
+	return last_place(held, limit).duration;
+}
+
+bool held_snapshots_cover(const struct held_snapshots *held, uint64_t time)
+{
+	ARRAY_EACH(entry, &held->all) {
+		if (!entry->has_given_way && entry->first_time <= time &&
+		    time <= entry->snapshot.time)
+			return true;
+	}
+	return false;
+}
+
+static int give_way(struct error *err, struct held_snapshot *entry, struct incidents *incidents)
+{
+	entry->has_given_way = true;
+	release_own_parts(entry);
+	return incidents_add_spare(err, incidents, &entry->snapshot.hit);
+}
+
+static int make_room_for_incident(struct error *err, struct held_snapshots *held, uint64_t limit,
+				  const struct hit *hit, struct incidents *incidents)
+{
+	struct rank last = last_place(held, limit);
+
+	if (!last.incident)
+		return 1;
+	if (hit_duration(hit) <= last.duration)
+		return 0;
+	ARRAY_EACH(entry, &held->all) {
+		if (is_ranked(entry) && entry->snapshot.hit.incident == last.incident &&
+		    give_way(err, entry, incidents) < 0)
+			return -1;
+	}
+	remove_unneeded(held);
+	return 1;
+}
+
+int held_snapshots_make_room(struct error *err, struct held_snapshots *held, uint64_t limit,
+			     const struct hit *hit, struct incidents *incidents)
+{
+	struct held_snapshot *fastest = NULL;
+	uint64_t count = 0, slowest = 0;
+
+	ARRAY_EACH(entry, &held->all) {
+		const struct hit *own = &entry->snapshot.hit;
+
+		if (!is_ranked(entry) || own->incident != hit->incident)
 			continue;
 		count++;
-		if (!fastest || duration_of(entry) < duration_of(fastest))
+		slowest = max_u64(slowest, hit_duration(own));
+		if (!fastest || hit_duration(own) < hit_duration(&fastest->snapshot.hit))
 			fastest = entry;
 	}
-	if (!fastest || count < limit)
-		return true;
-	if (duration <= duration_of(fastest))
-		return false;
-	fastest->has_given_way = true;
-	release_own_parts(fastest);
+	if (!fastest)
+		return make_room_for_incident(err, held, limit, hit, incidents);
+	if (count < INCIDENT_SNAPSHOT_LIMIT)
+		return 1;
+	/* A full incident takes a span that raises its rank, or that no snapshot has yet. */
+	if (hit_duration(hit) <= slowest && held_snapshots_cover(held, hit->trigger.time))
+		return 0;
+	if (give_way(err, fastest, incidents) < 0)
+		return -1;
 	remove_unneeded(held);
-	return true;
+	return 1;
 }
 
 /* ---- Holding */

@@ -6,10 +6,10 @@
  *   B      |.....====|        B needs the end of A
  *   C          |.....====|    C needs the ends of A and B
  *
- * So a snapshot that gives way to a slower call stays, for as long as a later one needs it. */
+ * So a snapshot that gives way to a slower incident stays, for as long as a later one needs it. */
 #pragma once
 
-#include "pt-record/recording/snapshot.h"
+#include "pt-record/recording/incidents.h"
 
 /* A zeroed one is empty. */
 struct held_snapshots {
@@ -17,8 +17,17 @@ struct held_snapshots {
 	size_t given; /* how many held_snapshots_next has passed */
 };
 
-/* Makes room for a slow call of that duration among `limit` of them. False if all are slower. */
-bool held_snapshots_make_room(struct held_snapshots *held, uint64_t limit, uint64_t duration);
+/* An incident has a snapshot for each of its spans, up to this many. */
+#define INCIDENT_SNAPSHOT_LIMIT 16
+
+/* Makes room for a snapshot of a slow span, among those of `limit` incidents. Returns 1, 0 if it is
+ * to have none, or -1. The spans whose snapshots give way become spare ones of `incidents`. */
+int held_snapshots_make_room(struct error *err, struct held_snapshots *held, uint64_t limit,
+			     const struct hit *hit, struct incidents *incidents);
+/* The duration that a new incident has to exceed; 0 while there are fewer than `limit`. */
+uint64_t held_snapshots_bar(const struct held_snapshots *held, uint64_t limit);
+/* Whether that time lies in a snapshot that has not given way. */
+bool held_snapshots_cover(const struct held_snapshots *held, uint64_t time);
 /* Takes what the snapshot holds. Nothing in it is later than `latest_time`. */
 int held_snapshots_add(struct error *err, struct held_snapshots *held, struct snapshot *snapshot,
 		       uint64_t latest_time);

@@ -27,7 +27,7 @@ static int keep_stack(struct error *err, struct recorder *recorder, const struct
 	return recorder_hit_stack(err, recorder, kind, &sample);
 }
 
-static struct hit hit_of(const struct span_report *report)
+static struct hit reported_hit(const struct span_report *report)
 {
 	const struct capture_call *call = &report->call;
 
@@ -40,7 +40,26 @@ static struct hit hit_of(const struct span_report *report)
 			       .arguments = { report->arguments[0], report->arguments[1] },
 			       .shown = *report->shown },
 			     report->end_cpu,
-			     report->cpu };
+			     .entry_cpu = report->cpu };
+}
+
+static struct hit hit_of(struct recorder *recorder, const struct span_report *report)
+{
+	struct trigger_state *state = &recorder->trigger;
+	struct hit hit = reported_hit(report);
+	struct capture_trigger *trigger = &hit.trigger;
+
+	if (state->is_indicator)
+		trigger->entry_time = indicator_span_start(&recorder->info, state->first_reading,
+							   indicator_read_clocks(), trigger);
+	if (state->is_indicator && trigger->entry_time) {
+		trigger->cause = TRIGGER_SLOW_CALL;
+		hit.entry_cpu = UNKNOWN_ID;
+		state->has_indicated_span = true;
+	}
+	if (trigger->entry_time)
+		hit.incident = incidents_place(&recorder->incidents, trigger);
+	return hit;
 }
 
 static int note_call(struct error *err, void *context, const struct capture_call *call)
@@ -50,6 +69,13 @@ static int note_call(struct error *err, void *context, const struct capture_call
 	return recorder->info.sample_period && !recorder->done
 		       ? timed_calls_add(err, &recorder->trigger.timed, *call)
 		       : 0;
+}
+
+static bool is_turned_away(const struct recorder *recorder, const struct span_report *report)
+{
+	return recorder->hits == recorder->settings->max_snapshots ||
+	       writer_is_overloaded(recorder->writer) ||
+	       report->call.return_time < recorder->trigger.covered_until;
 }
 
 static int act_on_span(struct error *err, void *context, const struct span_report *report)
@@ -65,9 +91,7 @@ static int act_on_span(struct error *err, void *context, const struct span_repor
 			       ? recorder->mode->ordinary_call(
 					 err, recorder, report->call.return_tid, report->end_cpu)
 			       : 0;
-	if (recorder->hits == recorder->settings->max_snapshots ||
-	    writer_is_overloaded(recorder->writer) ||
-	    report->call.return_time < recorder->trigger.covered_until) {
+	if (!recorder->last_hit_due && is_turned_away(recorder, report)) {
 		recorder->unrecorded_hits++;
 		ledger_lose_between(LOSS_HITS, 1, report->call.entry_time,
 				    report->call.return_time);
@@ -75,11 +99,18 @@ static int act_on_span(struct error *err, void *context, const struct span_repor
 	}
 	if (end && end->stack_room && keep_stack(err, recorder, end) < 0)
 		return -1;
-	recorder->hits++;
+	recorder->hits += !recorder->last_hit_due;
 	recorder->trigger.lacks_arguments |= report->shown->left_out;
 	ledger_lose_between(LOSS_ARGUMENTS, report->shown->left_out, report->call.entry_time,
 			    report->call.return_time);
-	return recorder->mode->hit(err, recorder, hit_of(report));
+	return recorder->mode->hit(err, recorder, hit_of(recorder, report));
+}
+
+static int settle(struct error *err, void *context)
+{
+	struct recorder *recorder = context;
+
+	return recorder->mode->settle ? recorder->mode->settle(err, recorder) : 0;
 }
 
 int recorder_prepare_trigger(struct error *err, struct recorder *recorder)
@@ -88,8 +119,12 @@ int recorder_prepare_trigger(struct error *err, struct recorder *recorder)
 		recorder->jit_files.target = recorder->target;
 		recorder->jit_files.sites = &recorder->trigger.jit;
 	}
+	recorder->trigger.is_indicator = strcmp(recorder->target->name, STOP_INDICATOR) == 0 &&
+					 !settings_time_calls(recorder->settings);
+	if (recorder->trigger.is_indicator)
+		recorder->trigger.first_reading = indicator_read_clocks();
 	return tracker_create(err, recorder->settings,
-			      (struct span_listener){ recorder, note_call, act_on_span },
+			      (struct span_listener){ recorder, note_call, act_on_span, settle },
 			      &recorder->trigger.tracker);
 }
 

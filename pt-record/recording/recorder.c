@@ -35,7 +35,8 @@ int recorder_service(struct error *err, struct recorder *recorder, bool tick)
 
 bool recorder_needs_ticks(const struct recorder *recorder)
 {
-	return recorder->engine->needs_ticks || !recorder->mode->rings_overwrite;
+	return recorder->engine->needs_ticks || !recorder->mode->rings_overwrite ||
+	       recorder->last_hit_due;
 }
 
 bool recorder_is_stalled(const struct recorder *recorder)
@@ -233,6 +234,7 @@ void recorder_free(struct recorder *recorder)
 	recorder_free_trigger(recorder);
 	snapshot_free(&recorder->baseline);
 	snapshot_free(&recorder->fault);
+	incidents_free(&recorder->incidents);
 	held_snapshots_free(&recorder->held);
 	array_free(&recorder->pauses);
 }

@@ -15,6 +15,8 @@ struct recording_mode {
 	int (*sideband)(struct error *err, struct recorder *recorder,
 			const struct sideband_record *record);
 	int (*hit)(struct error *err, struct recorder *recorder, struct hit hit);
+	/* Follows the hits that were reported together. May be NULL. */
+	int (*settle)(struct error *err, struct recorder *recorder);
 	/* A timed call that was not slow. May be NULL. */
 	int (*ordinary_call)(struct error *err, struct recorder *recorder, uint32_t tid,
 			     uint32_t cpu);
@@ -72,6 +74,10 @@ struct recorder {
 	struct snapshot baseline;
 	struct snapshot fault; /* written only if the program does not survive it */
 	uint64_t fatal_faults;
+	struct incidents incidents;
+	/* The hit of the last snapshot, while that waits for the rest of its incident. */
+	struct hit last_hit;
+	uint64_t last_hit_due; /* on the monotonic clock; 0 if none waits */
 	struct held_snapshots held; /* for --keep-slowest */
 	uint64_t forgot_at; /* `latest_time` when the past was last forgotten */
 	struct partial_baseline partial_baseline; /* once it is sure to be written */

@@ -8,6 +8,8 @@
 #include "common/util/units.h"
 #include "pt-record/system/ledger.h"
 
+#define TOLD_HITS_LIMIT 16
+
 int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring)
 {
 	struct ring_copy added = { .trace = ring->trace, .wrapped = ring->wrapped };
@@ -127,6 +129,17 @@ uint64_t snapshot_first_time(const struct snapshot *snapshot)
 	return first;
 }
 
+bool snapshot_holds(const struct snapshot *snapshot, const struct hit *hit)
+{
+	uint64_t first = snapshot->samples.from ?: UINT64_MAX;
+
+	ARRAY_EACH(entry, &snapshot->rings.items) {
+		if (is_ring_of_hit(&entry->item.trace, hit))
+			first = min_u64(first, entry->item.trace.first_time);
+	}
+	return first <= hit->trigger.time && hit->trigger.time <= snapshot->time;
+}
+
 /* The ring size that would have reached back to `time`, at the rate that this ring was filled. */
 static struct short_text size_to_reach(const struct hit_ring *ring, uint64_t time)
 {
@@ -194,6 +207,29 @@ static void report_coverage(const struct snapshot *snapshot)
 		notice("the snapshot holds the whole call");
 }
 
+static void report_other_hits(const struct snapshot *snapshot)
+{
+	size_t told = 0;
+
+	ARRAY_EACH(other, &snapshot->other_hits) {
+		const char *shown = other->trigger.shown.text;
+
+		if (other->incident != snapshot->hit.incident || told == TOLD_HITS_LIMIT)
+			continue;
+		told++;
+		notice("at the same time, one %s %s on thread %u%s%s",
+		       other->trigger.cause == TRIGGER_STUCK ? "had not returned after" : "took",
+		       format_duration(hit_duration(other)).text, other->trigger.tid,
+		       *shown ? ": " : "", shown);
+	}
+
+	size_t rest = snapshot->other_hits.count - told;
+
+	if (rest)
+		notice("the snapshot has %zu more slow call%s, which pt-record info lists", rest,
+		       rest == 1 ? "" : "s");
+}
+
 void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint32_t number,
 		     bool modelled_time)
 {
@@ -203,6 +239,10 @@ void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint3
 		notice("snapshot %u: thread %u reached %s, with arguments 0x%" PRIx64
 		       " and 0x%" PRIx64,
 		       number, hit->tid, trigger, hit->arguments[0], hit->arguments[1]);
+	else if (hit->cause == TRIGGER_SLOW_CALL && strcmp(trigger, STOP_INDICATOR) == 0)
+		notice("snapshot %u: thread %u reached %s, %s after the TSC value in its first argument; its second is 0x%" PRIx64,
+		       number, hit->tid, trigger, format_duration(hit->time - hit->entry_time).text,
+		       hit->arguments[1]);
 	else if (hit->cause == TRIGGER_SLOW_CALL)
 		notice("snapshot %u: %s took %s%s on thread %u", number, trigger,
 		       format_duration(hit->time - hit->entry_time).text,
@@ -221,6 +261,7 @@ void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint3
 	report_coverage(snapshot);
 	if (!snapshot->hit_ring.found || has_lost(&snapshot->hit_ring, hit->entry_time))
 		report_sample_coverage(snapshot);
+	report_other_hits(snapshot);
 }
 
 void snapshot_free(struct snapshot *snapshot)
@@ -228,6 +269,7 @@ void snapshot_free(struct snapshot *snapshot)
 	ARRAY_EACH(ring, &snapshot->copies)
 		buffer_free(&ring->bytes);
 	array_free(&snapshot->copies);
+	array_free(&snapshot->other_hits);
 	array_free(&snapshot->left_out);
 	write_batch_free(&snapshot->rings);
 	sample_copy_free(&snapshot->samples);

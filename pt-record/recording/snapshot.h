@@ -9,7 +9,13 @@
 struct hit {
 	struct capture_trigger trigger;
 	uint32_t cpu, entry_cpu; /* or UNKNOWN_ID */
+	uint64_t incident; /* of a slow or stuck span; else 0 */
 };
+
+static inline uint64_t hit_duration(const struct hit *hit)
+{
+	return hit->trigger.time - hit->trigger.entry_time;
+}
 
 /* A ring's bytes, from the oldest to the newest. */
 struct ring_view {
@@ -42,6 +48,7 @@ struct partial_baseline {
 
 struct snapshot {
 	struct hit hit; /* its cause is 0 for the baseline */
+	ARRAY(struct hit) other_hits; /* slow spans in it that have no snapshot of their own */
 	bool is_last; /* so the rings need not be started again */
 	uint64_t time;
 	ARRAY(struct ring_copy) copies;
@@ -67,6 +74,8 @@ int snapshot_trim(struct error *err, struct snapshot *snapshot,
 		  struct partial_baseline baseline);
 /* The earliest time in any ring. */
 uint64_t snapshot_first_time(const struct snapshot *snapshot);
+/* Whether it has samples or trace of the time and the thread of the hit. */
+bool snapshot_holds(const struct snapshot *snapshot, const struct hit *hit);
 /* Tells the user of the hit, and how much of it the rings held. */
 void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint32_t number,
 		     bool modelled_time);

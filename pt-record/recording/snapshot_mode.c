@@ -7,6 +7,7 @@
 #include "common/util/notice.h"
 #include "pt-record/recording/recorder.h"
 #include "pt-record/recording/snapshot_code.h"
+#include "pt-record/system/clock.h"
 
 enum {
 	BASELINE_GROWTH = 8, /* it is retaken after 8, 64, 512... calls, when the program is warm */
@@ -14,6 +15,10 @@ enum {
 };
 
 #define FORGETTING_INTERVAL (NS_PER_SECOND / 2)
+/* How long the last snapshot waits for the other spans of its incident to end. */
+#define INCIDENT_WAIT (100 * NS_PER_MS)
+/* A span this old is taken to lie in no snapshot that is yet to come. */
+#define SPARE_SPAN_AGE (10 * NS_PER_SECOND)
 
 static int keep_sideband(struct error *err, struct recorder *recorder,
 			 const struct sideband_record *record)
@@ -21,11 +26,19 @@ static int keep_sideband(struct error *err, struct recorder *recorder,
 	return history_add(err, &recorder->history, record, recorder->sequence);
 }
 
+/* The stop indicator tells of a span only as it ends. */
+static uint64_t before_any_indicated_span(uint64_t time)
+{
+	return time - min_u64(time, LONGEST_INDICATED_SPAN);
+}
+
 /* Where the samples begin, for a snapshot of what began at `start` or of any open call. */
 static uint64_t reach(const struct recorder *recorder, uint64_t start, bool with_open_calls)
 {
 	if (with_open_calls && recorder->trigger.tracker)
 		start = min_u64(start, tracker_oldest_start(recorder->trigger.tracker));
+	if (with_open_calls && recorder->trigger.has_indicated_span)
+		start = min_u64(start, before_any_indicated_span(recorder->latest_time));
 	return recorder->samples.size_limit ? 0 : start - min_u64(start, recorder->samples.window);
 }
 
@@ -39,11 +52,14 @@ static int forget_the_past(struct error *err, struct recorder *recorder, bool ti
 	if (!tick || recorder->latest_time < recorder->forgot_at + FORGETTING_INTERVAL)
 		return 0;
 
+	uint64_t start = recorder->trigger.is_indicator
+				 ? before_any_indicated_span(recorder->forgot_at)
+				 : recorder->forgot_at;
 	/* Modelled clocks differ between threads. */
-	uint64_t of_samples = info->sample_period && !info->modelled_time
-				      ? max_u64(reach(recorder, recorder->forgot_at, true),
-						recorder->samples.overwritten_until)
-				      : 0;
+	uint64_t of_samples =
+		info->sample_period && !info->modelled_time
+			? max_u64(reach(recorder, start, true), recorder->samples.overwritten_until)
+			: 0;
 	/* How far a trace reaches is not known until it is copied. */
 	uint64_t of_all = capture_has_only_samples(info) ? of_samples : 0;
 
@@ -59,8 +75,7 @@ static int forget_the_past(struct error *err, struct recorder *recorder, bool ti
 static int copy_samples(struct error *err, struct recorder *recorder, struct snapshot *snapshot)
 {
 	const struct sample_ring *ring = &recorder->samples;
-	const struct capture_trigger *hit = &snapshot->hit.trigger;
-	uint64_t start = hit->entry_time ?: hit->time ?: snapshot->time;
+	uint64_t start = incidents_start(&recorder->incidents, &snapshot->hit) ?: snapshot->time;
 	uint64_t from = reach(recorder, start, !snapshot->is_last);
 
 	if (!recorder->info.sample_period) {
@@ -206,27 +221,45 @@ static int drop_written_samples(struct error *err, struct recorder *recorder,
 	return 0;
 }
 
+static int pack_hits(struct error *err, struct recorder *recorder, struct snapshot *snapshot,
+		     struct write_batch *batch)
+{
+	struct capture_item item = { CAPTURE_TRIGGER, .trigger = snapshot->hit.trigger };
+
+	if (add_item(err, batch, item) < 0 ||
+	    incidents_hand_over(err, &recorder->incidents, snapshot) < 0)
+		return -1;
+	ARRAY_EACH(other, &snapshot->other_hits) {
+		item.type = other->incident == snapshot->hit.incident ? CAPTURE_TRIGGER
+								      : CAPTURE_BYSTANDER;
+		item.trigger = other->trigger;
+		if (add_item(err, batch, item) < 0)
+			return -1;
+	}
+	recorder->hits_written +=
+		trigger_is_hit(snapshot->hit.trigger.cause) + snapshot->other_hits.count;
+	recorder_note_outcome(recorder);
+	return 0;
+}
+
 static int write_snapshot(struct error *err, struct recorder *recorder, struct snapshot *snapshot)
 {
 	AUTO(write_batch_free) struct write_batch batch = { 0 };
 	bool is_baseline = !snapshot->hit.trigger.cause;
 	uint32_t number = is_baseline ? 0 : ++recorder->snapshots_written;
 	struct capture_item start = { CAPTURE_SNAPSHOT, .snapshot = { number, snapshot->time } };
-	struct capture_item trigger = { CAPTURE_TRIGGER, .trigger = snapshot->hit.trigger };
 	struct capture_item end = { CAPTURE_ROUND, .round_time = UINT64_MAX };
 
 	if (drop_written_samples(err, recorder, snapshot) < 0 ||
 	    recorder_pack_sideband(err, recorder, &snapshot->sideband, &batch) < 0 ||
 	    pack_pauses(err, recorder, snapshot, &batch) < 0 || add_item(err, &batch, start) < 0 ||
-	    (!is_baseline && add_item(err, &batch, trigger) < 0) ||
+	    (!is_baseline && pack_hits(err, recorder, snapshot, &batch) < 0) ||
 	    timed_calls_pack(err, &snapshot->calls, &recorder->trigger.written_calls, &batch) < 0 ||
 	    recorder_pack_samples(err, recorder, &snapshot->samples, &batch) < 0 ||
 	    recorder_pack_histogram(err, recorder, &batch) < 0 ||
 	    write_batch_join(err, &batch, &snapshot->rings) < 0 || add_item(err, &batch, end) < 0)
 		return -1;
 	recorder->written_sequence = snapshot->last_sequence;
-	recorder->hits_written += trigger_is_hit(snapshot->hit.trigger.cause);
-	recorder_note_outcome(recorder);
 	snapshot_report(snapshot, recorder_trigger_name(recorder), number,
 			recorder->info.modelled_time);
 	snapshot_free(snapshot);
@@ -278,7 +311,8 @@ int recorder_hold_fault(struct error *err, struct recorder *recorder, struct cap
 	     !id_list_has(&recorder->pids, fault.pid)))
 		return 0;
 	snapshot_free(&recorder->fault);
-	return take(err, recorder, (struct hit){ fault, cpu, UNKNOWN_ID }, false, &recorder->fault);
+	return take(err, recorder, (struct hit){ fault, cpu, .entry_cpu = UNKNOWN_ID }, false,
+		    &recorder->fault);
 }
 
 int recorder_keep_fault(struct error *err, struct recorder *recorder, struct capture_trigger fault)
@@ -291,23 +325,95 @@ int recorder_keep_fault(struct error *err, struct recorder *recorder, struct cap
 	return keep(err, recorder, &recorder->fault);
 }
 
+static bool may_be_in_a_snapshot(const void *context, uint64_t time)
+{
+	const struct recorder *recorder = context;
+
+	return time + SPARE_SPAN_AGE > recorder->latest_time ||
+	       held_snapshots_cover(&recorder->held, time);
+}
+
+/* Spans that come too fast to be kept, and could win no place, need not be reported at all. */
+static void bound_spare_spans(struct recorder *recorder)
+{
+	uint64_t places = recorder->settings->keep_slowest;
+	uint64_t dropped = incidents_thin_out(&recorder->incidents, may_be_in_a_snapshot, recorder);
+
+	if (dropped && places)
+		tracker_raise_threshold(
+			recorder->trigger.tracker,
+			min_u64(dropped, held_snapshots_bar(&recorder->held, places)));
+}
+
+/* Returns 1 if the hit is to have a snapshot of its own, 0 if not, or -1. */
+static int find_place(struct error *err, struct recorder *recorder, const struct hit *hit)
+{
+	uint64_t places = recorder->settings->keep_slowest;
+
+	if (recorder->last_hit_due)
+		return 0;
+	if (!places || hit->trigger.cause != TRIGGER_SLOW_CALL)
+		return 1;
+	return held_snapshots_make_room(err, &recorder->held, places, hit, &recorder->incidents);
+}
+
 static int take_at_hit(struct error *err, struct recorder *recorder, struct hit hit)
 {
-	uint64_t duration = hit.trigger.time - hit.trigger.entry_time;
+	bool is_last =
+		!recorder->last_hit_due && recorder->hits == recorder->settings->max_snapshots;
+	int has_place = find_place(err, recorder, &hit);
 
-	recorder->done = recorder->hits == recorder->settings->max_snapshots;
-	if (recorder->settings->keep_slowest && hit.trigger.cause == TRIGGER_SLOW_CALL &&
-	    !held_snapshots_make_room(&recorder->held, recorder->settings->keep_slowest,
-				      duration)) {
-		tracker_raise_threshold(recorder->trigger.tracker, duration);
+	if (has_place < 0)
+		return -1;
+	bound_spare_spans(recorder);
+	if (has_place && is_last && hit.incident) {
+		recorder->last_hit = hit;
+		recorder->last_hit_due = clock_ns(CLOCK_MONOTONIC) + INCIDENT_WAIT;
 		return 0;
 	}
-	return take_and_keep(err, recorder, hit, recorder->done);
+	recorder->done = is_last;
+	if (has_place)
+		return take_and_keep(err, recorder, hit, is_last);
+	return recorder_store_image_at(err, recorder, hit.trigger.pid, hit.trigger.address) < 0
+		       ? -1
+		       : incidents_add_spare(err, &recorder->incidents, &hit);
+}
+
+static int take_last(struct error *err, struct recorder *recorder)
+{
+	if (!recorder->last_hit_due)
+		return 0;
+	recorder->last_hit_due = 0;
+	recorder->done = true;
+	return take_and_keep(err, recorder, recorder->last_hit, true);
+}
+
+/* Only samples can wait: a ring of a fixed size is being overwritten meanwhile. */
+static int settle_hits(struct error *err, struct recorder *recorder)
+{
+	bool can_wait = capture_has_only_samples(&recorder->info) && !recorder->samples.size_limit;
+
+	return can_wait ? 0 : take_last(err, recorder);
+}
+
+static int service(struct error *err, struct recorder *recorder, bool tick)
+{
+	const struct capture_trigger *last = &recorder->last_hit.trigger;
+	struct engine *engine = recorder->engine;
+
+	if (!recorder->last_hit_due)
+		return forget_the_past(err, recorder, tick);
+	if (last->cause == TRIGGER_SLOW_CALL &&
+	    clock_ns(CLOCK_MONOTONIC) < recorder->last_hit_due &&
+	    tracker_awaits_slow_span(recorder->trigger.tracker, last->time))
+		return 0;
+	/* A span may have ended since the engine last read its reports. */
+	return engine->operations->service(err, engine, false) < 0 ? -1 : take_last(err, recorder);
 }
 
 static struct hit on_no_cpu(struct capture_trigger trigger)
 {
-	return (struct hit){ trigger, UNKNOWN_ID, UNKNOWN_ID };
+	return (struct hit){ trigger, UNKNOWN_ID, .entry_cpu = UNKNOWN_ID };
 }
 
 static int note_ordinary_call(struct error *err, struct recorder *recorder, uint32_t tid,
@@ -318,8 +424,8 @@ static int note_ordinary_call(struct error *err, struct recorder *recorder, uint
 		return 0;
 	recorder->next_baseline = recorder->ordinary_calls * BASELINE_GROWTH;
 	snapshot_free(&recorder->baseline);
-	return take(err, recorder, (struct hit){ { .tid = tid }, cpu, UNKNOWN_ID }, false,
-		    &recorder->baseline);
+	return take(err, recorder, (struct hit){ { .tid = tid }, cpu, .entry_cpu = UNKNOWN_ID },
+		    false, &recorder->baseline);
 }
 
 int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause)
@@ -360,6 +466,9 @@ static int write_held(struct error *err, struct recorder *recorder)
 static int end_snapshots(struct error *err, struct recorder *recorder,
 			 struct capture_trigger ending)
 {
+	if (take_last(err, recorder) < 0)
+		return -1;
+
 	bool is_due = !recorder->done && (!recorder->hits || ending.cause == TRIGGER_CRASH);
 
 	if (is_due && take_and_keep(err, recorder, on_no_cpu(ending), true) < 0)
@@ -372,8 +481,9 @@ const struct recording_mode snapshot_mode = {
 	.instead_of_hit = "; the final snapshot is taken instead",
 	.sideband = keep_sideband,
 	.hit = take_at_hit,
+	.settle = settle_hits,
 	.ordinary_call = note_ordinary_call,
 	.request = take_on_request,
-	.service = forget_the_past,
+	.service = service,
 	.finish = end_snapshots,
 };

@@ -4,6 +4,7 @@
 
 #include "pt-record/recording/timed_calls.h"
 #include "pt-record/spans/tracker.h"
+#include "pt-record/trigger/indicator.h"
 #include "pt-record/trigger/jit_sites.h"
 #include "pt-record/trigger/semaphores.h"
 
@@ -18,6 +19,9 @@ struct trigger_state {
 	struct timed_calls timed;
 	uint64_t written_calls;
 	uint64_t covered_until; /* an earlier hit that times nothing is in a snapshot already */
+	bool is_indicator; /* its first argument may start a span */
+	bool has_indicated_span;
+	struct clock_reading first_reading; /* for the rate of the TSC */
 	bool is_in_go;
 	bool lacks_arguments; /* in some hit */
 };

@@ -230,7 +230,7 @@ int history_collect(struct error *err, const struct history *history, uint64_t s
 {
 	AUTO(record_list_free) struct record_list base = { 0 };
 
-	if (processes_describe(err, &history->base, &base) < 0 ||
+	if (processes_describe(err, &history->base, since, &base) < 0 ||
 	    copy_records(err, &base, known, records) < 0 ||
 	    copy_records(err, &history->kernel_changes, known, records) < 0 ||
 	    copy_records(err, &history->log, known, records) < 0)

@@ -59,6 +59,7 @@ static int name_thread(struct error *err, struct process *process, uint32_t tid,
 
 	snprintf(named.name, sizeof(named.name), "%s", name);
 	if (thread) {
+		named.was_renamed = thread->was_renamed || strcmp(thread->name, named.name) != 0;
 		*thread = named;
 		return 0;
 	}
@@ -259,7 +260,8 @@ int processes_apply(struct error *err, struct processes *processes,
 	return apply_mapping(err, process, record, origin);
 }
 
-static int describe_process(struct error *err, struct process *process, struct record_list *records)
+static int describe_process(struct error *err, struct process *process, uint64_t since,
+			    struct record_list *records)
 {
 	struct code_ranges code = process_code_ranges(process);
 
@@ -270,7 +272,13 @@ static int describe_process(struct error *err, struct process *process, struct r
 						.cpu = UNKNOWN_ID,
 						.time = thread->origin.time,
 						.comm = thread->name };
+		struct sideband_record unknown = name;
 
+		unknown.time = since;
+		unknown.comm = "";
+		if (thread->was_renamed && thread->origin.time > since &&
+		    record_list_add(err, records, &unknown, thread->origin.sequence) < 0)
+			return -1;
 		if (record_list_add(err, records, &name, thread->origin.sequence) < 0)
 			return -1;
 	}
@@ -295,11 +303,11 @@ static int describe_process(struct error *err, struct process *process, struct r
 	return 0;
 }
 
-int processes_describe(struct error *err, const struct processes *processes,
+int processes_describe(struct error *err, const struct processes *processes, uint64_t since,
 		       struct record_list *records)
 {
 	MAP_EACH(slot, &processes->by_pid) {
-		if (describe_process(err, (struct process *)slot->value, records) < 0)
+		if (describe_process(err, (struct process *)slot->value, since, records) < 0)
 			return -1;
 	}
 	return 0;

@@ -12,6 +12,7 @@ struct origin {
 struct process_thread {
 	uint32_t tid;
 	char name[16];
+	bool was_renamed;
 	struct origin origin;
 };
 
@@ -83,7 +84,8 @@ struct process_mapping *process_mapping_at(const struct process *process, uint64
 /* The mapping there has proved to be no code, as one that holds a stack pointer has. */
 void process_note_data(struct process *process, uint64_t address);
 struct code_ranges process_code_ranges(struct process *process);
-/* Adds the records that would build the table anew. */
-int processes_describe(struct error *err, const struct processes *processes,
+/* Adds the records that would build the table anew. A thread that was renamed after `since` gets an
+ * empty name from then until its present one, since the table does not know what it had. */
+int processes_describe(struct error *err, const struct processes *processes, uint64_t since,
 		       struct record_list *records);
 void processes_free(struct processes *processes);

@@ -198,6 +198,12 @@ static int note(struct error *err, struct tracker *tracker, const struct ended_s
 	return tracker->listener.note(err, tracker->listener.context, &call);
 }
 
+static int settle(struct error *err, const struct tracker *tracker)
+{
+	return tracker->listener.settle ? tracker->listener.settle(err, tracker->listener.context)
+					: 0;
+}
+
 /* A call that came back before it could be found stuck is a slow one. */
 static int act_on_end(struct error *err, struct tracker *tracker, const struct ended_span *ended)
 {
@@ -229,7 +235,7 @@ int tracker_take(struct error *err, struct tracker *tracker, const struct ended_
 			return -1;
 	}
 	tracker->oldest_start = oldest_before;
-	return 0;
+	return settle(err, tracker);
 }
 
 /* ---- Hits */
@@ -510,7 +516,7 @@ int tracker_look(struct error *err, struct tracker *tracker, uint64_t now)
 			return -1;
 	}
 	tracker->next_look = max_u64(tracker->next_look, now + SHORTEST_LOOK_INTERVAL);
-	return 0;
+	return settle(err, tracker);
 }
 
 uint64_t tracker_next_look(const struct tracker *tracker)
@@ -590,6 +596,16 @@ uint64_t tracker_oldest_start(const struct tracker *tracker)
 	uint64_t oldest = oldest_start(tracker);
 
 	return oldest == UINT64_MAX ? oldest : recording_time(tracker, oldest);
+}
+
+bool tracker_awaits_slow_span(const struct tracker *tracker, uint64_t time)
+{
+	EACH_OPEN_SPAN(span, copy, tracker) {
+		if (!span_is_gone(&copy) &&
+		    time - min_u64(time, recording_time(tracker, copy.start)) >= tracker->threshold)
+			return true;
+	}
+	return false;
 }
 
 void tracker_count(const struct tracker *tracker, struct span_census *ret)

@@ -21,6 +21,8 @@ struct span_listener {
 	void *context;
 	int (*note)(struct error *err, void *context, const struct capture_call *call);
 	int (*act)(struct error *err, void *context, const struct span_report *report);
+	/* Follows the last `act` of those that came together. May be NULL. */
+	int (*settle)(struct error *err, void *context);
 };
 
 struct span_census {
@@ -78,4 +80,6 @@ void tracker_see_stack(struct tracker *tracker, uint32_t tid, uint64_t time, uin
 void tracker_raise_threshold(struct tracker *tracker, uint64_t threshold);
 /* No span that may yet be reported began earlier, unless it is less than a second old. */
 uint64_t tracker_oldest_start(const struct tracker *tracker);
+/* Whether a span is still open that was already slow at `time`. */
+bool tracker_awaits_slow_span(const struct tracker *tracker, uint64_t time);
 void tracker_count(const struct tracker *tracker, struct span_census *ret);

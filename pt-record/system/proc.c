@@ -212,6 +212,22 @@ int proc_describe_code(struct error *err, uint32_t pid, uint32_t tid, struct rec
 	return 0;
 }
 
+bool proc_has_mapped(uint32_t pid, uint64_t address)
+{
+	AUTO(buffer_free) struct buffer contents = { 0 };
+
+	for (char *rest = read_text(proc_path(proc_live_thread(pid), "maps"), &contents);
+	     rest && *rest;) {
+		char *line = strsep(&rest, "\n");
+		uint64_t start = strtoull(line, &line, 16);
+		uint64_t end = strtoull(line + (*line == '-'), &line, 16);
+
+		if (start <= address && address < end)
+			return starts_with(line, " r");
+	}
+	return false;
+}
+
 int proc_read_code(struct error *err, uint32_t pid, struct processes *table,
 		   struct code_ranges *ret)
 {

@@ -12,12 +12,19 @@ enum {
 
 static struct error err;
 
+/* Each is an incident of its own. */
+static struct hit hit_at(uint64_t time, uint64_t duration)
+{
+	return (struct hit){ { TRIGGER_SLOW_CALL, .time = time + duration, .entry_time = time },
+			     .incident = time };
+}
+
 /* One of each kind happens at every time, so a time is also a sequence and a count. */
 static struct snapshot take(uint64_t time, uint64_t duration)
 {
 	uint64_t from = time - WINDOW;
 	struct snapshot snapshot = {
-		.hit.trigger = { TRIGGER_SLOW_CALL, .time = time + duration, .entry_time = time },
+		.hit = hit_at(time, duration),
 		.time = time,
 		.samples = { from, .end = { time, time, time } },
 		.calls.dropped = from - 1,
@@ -65,6 +72,7 @@ static void count(struct snapshot *snapshot, struct sample_position *written,
 static void check_seed(unsigned seed)
 {
 	AUTO(held_snapshots_free) struct held_snapshots held = { 0 };
+	AUTO(incidents_free) struct incidents incidents = { 0 };
 	static unsigned counts[END][4];
 	bool is_wanted[END] = { false };
 	struct sample_position written = { 0 };
@@ -77,9 +85,10 @@ static void check_seed(unsigned seed)
 	     time += 1 + (uint64_t)random() % (1 + seed % 90)) {
 		/* Under some seeds calls grow slower, so that most of them are held for a while. */
 		uint64_t duration = (uint64_t)random() % 1000 + (seed % 2 ? time : 0);
+		struct hit hit = hit_at(time, duration);
 
 		longest = max_u64(longest, duration);
-		if (!held_snapshots_make_room(&held, limit, duration))
+		if (held_snapshots_make_room(&err, &held, limit, &hit, &incidents) == 0)
 			continue;
 		snapshot = take(time, duration);
 		CHECK(held_snapshots_add(&err, &held, &snapshot, time) == 0);

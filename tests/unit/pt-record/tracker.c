@@ -77,7 +77,8 @@ static void start(struct fixture *fixture, bool is_like_breakpoints)
 	fixture->settings.slower_than = THRESHOLD;
 	fixture->source = (struct span_source){ fixture, .watch_return = watch_return };
 	fixture->tid = (uint32_t)getpid();
-	CHECK(tracker_create(&err, &fixture->settings, (struct span_listener){ fixture, note, act },
+	CHECK(tracker_create(&err, &fixture->settings,
+			     (struct span_listener){ fixture, note, .act = act },
 			     &fixture->tracker) == 0);
 	tracker_set_source(fixture->tracker, is_like_breakpoints ? &fixture->source : NULL);
 }

@@ -8,8 +8,9 @@ enum sample_cause {
 	SAMPLE_SWITCH, /* it left the CPU, or was found off it: this is the stack that waits */
 	SAMPLE_HIT, /* it reached the trigger */
 	/* Not the thread's own stack: that of a goroutine that it began a timed call on, and that
-	 * was found parked */
+	 * was found parked. One with no period is of a goroutine that the thread released then */
 	SAMPLE_PARKED,
+	SAMPLE_RELEASE, /* its goroutine made a parked one runnable */
 };
 
 enum wait_cause {
@@ -27,12 +28,15 @@ enum wait_cause {
 
 /* Added to WAIT_PREEMPTED in an event: the thread named did run, but others may have too. */
 #define WAIT_APPROXIMATE 0x100
+/* Added to the cause in a recording: a goroutine waited, and not a thread. */
+#define WAIT_OF_GOROUTINE 0x200
 
 static inline const char *sample_cause_name(uint64_t cause)
 {
-	static const char *const names[] = { "unknown", "timer", "switch", "hit", "parked" };
+	static const char *const names[] = { "unknown", "timer",  "switch",
+					     "hit",	"parked", "release" };
 
-	return names[cause <= SAMPLE_PARKED ? cause : 0];
+	return names[cause <= SAMPLE_RELEASE ? cause : 0];
 }
 
 static inline const char *wait_cause_name(uint64_t cause)

@@ -249,6 +249,8 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 		buffer_printf(detail, ",cause=%s", sample_cause_name(value[0]));
 		if (value[1])
 			buffer_printf(detail, ",period_ns=%" PRIu64, value[1]);
+		if (value[2] && value[2] == value[3])
+			buffer_printf(detail, ",goroutine=0x%" PRIx64, value[2]);
 		break;
 	case EVENT_TIMED_CALL:
 		buffer_printf(detail, ",entry_ns=%" PRIu64 ",dur_ns=%" PRIu64, value[1], value[0]);
@@ -256,6 +258,8 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 			buffer_printf(detail, ",stuck");
 		if (value[4])
 			buffer_printf(detail, ",short_waits_ns=%" PRIu64, value[4]);
+		if (edge->detail)
+			buffer_printf(detail, ",goroutine=0x%" PRIx64, value[2]);
 		break;
 	case EVENT_SHORT_WAITS:
 		buffer_printf(detail,

@@ -172,7 +172,10 @@ _Static_assert(sizeof(struct capture_call) == 56, "file layout changed");
  *
  * WAIT_SUMMED is no wake-up. Between `summed_since` and `time` the thread spent `summed_time` off
  * the CPU, in waits that have no context switches in the recording. That includes those inside
- * calls, and exact waits may lie in the same interval. A thread's intervals do not overlap. */
+ * calls, and exact waits may lie in the same interval. A thread's intervals do not overlap.
+ *
+ * With WAIT_OF_GOROUTINE, the thread made the parked goroutine `released` runnable. `releaser` is
+ * the goroutine that it ran then, or 0 if the runtime did so by itself. */
 struct capture_wakeup {
 	uint64_t time;
 	uint32_t pid, tid; /* of the thread that waited; the pid may be UNKNOWN_ID */
@@ -181,7 +184,12 @@ struct capture_wakeup {
 		by_tid; /* UNKNOWN_ID unless a thread was the cause; it need not be traced */
 	uint32_t is_approximate; /* of WAIT_PREEMPTED: `by` ran, but others may have had the time */
 	char by_name[16]; /* not terminated when it is full */
-	uint64_t summed_since, summed_time;
+	union {
+		uint64_t summed_since, released;
+	};
+	union {
+		uint64_t summed_time, releaser;
+	};
 };
 _Static_assert(sizeof(struct capture_wakeup) == 64, "file layout changed");
 

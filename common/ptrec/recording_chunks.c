@@ -6,7 +6,9 @@
 
 #include "common/ptrec/histogram.h"
 
-/* Laid out as WAKE is. In a WAKE chunk, an older reader would take a sum for a wake-up. */
+#define CHUNK_WAKEUPS CHUNK_TYPE('W', 'A', 'K', 'E')
+/* Laid out as WAKE is. In a WAKE chunk, an older reader would take their entries for wake-ups. */
+#define CHUNK_RELEASES CHUNK_TYPE('G', 'R', 'E', 'L')
 #define CHUNK_SUMMED_WAITS CHUNK_TYPE('W', 'S', 'U', 'M')
 
 enum field_type {
@@ -83,7 +85,7 @@ static const struct layout layouts[] = {
 	[CAPTURE_CALLS] = { .chunk_type = CHUNK_TYPE('C', 'A', 'L', 'L'),
 			    { FIXED(calls.entry_size), FIELD(FIELD_RECORDS, calls.entries) },
 			    .is_optional = true },
-	[CAPTURE_WAKEUPS] = { .chunk_type = CHUNK_TYPE('W', 'A', 'K', 'E'),
+	[CAPTURE_WAKEUPS] = { .chunk_type = CHUNK_WAKEUPS,
 			      { FIXED(wakeups.entry_size), FIELD(FIELD_RECORDS, wakeups.entries) },
 			      .is_optional = true },
 	[CAPTURE_HISTOGRAM] = { .chunk_type = CHUNK_TYPE('H', 'I', 'S', 'T'),
@@ -255,6 +257,13 @@ static void read_fields(struct cursor *payload, struct buffer *scratch, struct c
 	}
 }
 
+static uint32_t chunk_for(const struct capture_wakeup *entry)
+{
+	if (entry->cause & WAIT_OF_GOROUTINE)
+		return CHUNK_RELEASES;
+	return entry->cause == WAIT_SUMMED ? CHUNK_SUMMED_WAITS : CHUNK_WAKEUPS;
+}
+
 /* Writes those entries of the list that belong in a chunk of this type, if there are any. */
 static int write_wakeups(struct error *err, struct output *out, struct capture_list rest,
 			 uint32_t type)
@@ -265,7 +274,7 @@ static int write_wakeups(struct error *err, struct output *out, struct capture_l
 				     .wakeups.entry_size = sizeof(struct capture_wakeup) };
 
 	for (struct capture_wakeup entry; capture_list_next(&rest, &entry, sizeof(entry));) {
-		if ((entry.cause == WAIT_SUMMED) == (type == CHUNK_SUMMED_WAITS))
+		if (chunk_for(&entry) == type)
 			buffer_append(&entries, &entry, sizeof(entry));
 	}
 	item.wakeups.entries = buffer_span(&entries);
@@ -288,9 +297,10 @@ int recording_write(struct error *err, struct output *out, const struct capture_
 	case CAPTURE_IMAGE_PART:
 		return image_part_write(err, out, &item->image_part, CODE_LEVEL);
 	case CAPTURE_WAKEUPS:
-		return write_wakeups(err, out, item->wakeups, layouts[item->type].chunk_type) < 0
-			       ? -1
-			       : write_wakeups(err, out, item->wakeups, CHUNK_SUMMED_WAITS);
+		if (write_wakeups(err, out, item->wakeups, CHUNK_WAKEUPS) < 0 ||
+		    write_wakeups(err, out, item->wakeups, CHUNK_SUMMED_WAITS) < 0)
+			return -1;
+		return write_wakeups(err, out, item->wakeups, CHUNK_RELEASES);
 	case CAPTURE_INFO:
 		type = CHUNK_INFO;
 		chunk_write_file_header(out, &recording_format);
@@ -316,7 +326,8 @@ static enum capture_item_type type_with_layout(uint32_t chunk_type)
 		if (layouts[type].chunk_type == chunk_type)
 			return type;
 	}
-	return chunk_type == CHUNK_SUMMED_WAITS ? CAPTURE_WAKEUPS : 0;
+	return chunk_type == CHUNK_SUMMED_WAITS || chunk_type == CHUNK_RELEASES ? CAPTURE_WAKEUPS
+										: 0;
 }
 
 enum recording_parse_result recording_parse(const struct chunk *chunk, struct buffer *scratch,

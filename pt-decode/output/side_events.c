@@ -63,7 +63,9 @@ static bool is_told_already(const struct event_writer *writer, const struct thre
 	/* A sum may reach the recorder after a snapshot that has later events of its thread. */
 	if (event->kind == EVENT_SHORT_WAITS)
 		return event->time <= output->summed_until;
-	return (event->kind == EVENT_SAMPLE || is_wakeup_kind(event->kind)) && event->time <= told;
+	return (event->kind == EVENT_SAMPLE || event->kind == EVENT_RELEASE ||
+		is_wakeup_kind(event->kind)) &&
+	       event->time <= told;
 }
 
 /* Whether its context switches are written even where it has no trace. */

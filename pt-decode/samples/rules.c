@@ -112,28 +112,57 @@ static int read_table_row(struct error *err, struct rule_store *store, Dwarf_Fra
 	return 0;
 }
 
-static struct unwind_rule go_rule(const struct go_frame *frame)
-{
-	/* The last two start afresh on the scheduler's stack. */
-	static const char *const outermost[] = { "runtime.goexit", "runtime.mstart",
-						 "runtime.rt0_go", "runtime.mcall",
-						 "runtime.morestack" };
-
-	for (size_t i = 0; i < COUNT_OF(outermost); i++) {
-		if (strcmp(frame->function, outermost[i]) == 0)
-			return (struct unwind_rule){ .kind = RULE_OUTERMOST, .is_go = true };
-	}
-	return (struct unwind_rule){
-		.kind = frame->switches_stacks ? RULE_UNKNOWN : RULE_FRAME_SIZE,
-		.is_go = true,
-		.frame_size = frame->size,
-		.caller_was_interrupted = strcmp(frame->function, "runtime.asyncPreempt") == 0,
-	};
-}
-
 static struct cursor code_at(const struct code_address *site, uint64_t back)
 {
 	return cursor_over(site->function ? code_address_bytes(site, back) : NO_BYTES);
+}
+
+/* After a call of assembly code, the compiler clears X15 and reads R14 from thread-local storage.
+ * Position-independent code first puts the variable's offset there. */
+static bool reloads_goroutine(const struct code_address *site)
+{
+	struct cursor code = code_at(site, 0);
+
+	cursor_skip_prefix(&code, "\x45\x0f\x57\xff");
+	cursor_skip_prefix(&code, "\x49\xc7\xc6\xf8\xff\xff\xff");
+	return cursor_skip_prefix(&code, "\x64\x4c\x8b\x34\x25") ||
+	       cursor_skip_prefix(&code, "\x64\x4d\x8b\x36");
+}
+
+static struct unwind_rule go_rule(const struct code_address *site, const struct go_frame *frame)
+{
+	static const struct {
+		const char *name;
+		enum go_role role;
+		bool is_outermost;
+	} special[] = {
+		{ "runtime.goexit", GO_PLAIN, true },
+		{ "runtime.mstart", GO_SYSTEM_ROOT, true },
+		{ "runtime.rt0_go", GO_SYSTEM_ROOT, true },
+		{ "runtime.sigtramp", GO_SYSTEM_ROOT, false },
+		{ "runtime.cgoSigtramp", GO_SYSTEM_ROOT, false },
+		/* These two start afresh on the scheduler's stack, and may never come back. */
+		{ "runtime.mcall", GO_SAVES_GOROUTINE, true },
+		{ "runtime.morestack", GO_SAVES_GOROUTINE, true },
+		{ "runtime.systemstack", GO_SAVES_GOROUTINE, false },
+		{ "runtime.asmcgocall", GO_SAVES_GOROUTINE, false },
+		{ "runtime.systemstack_switch", GO_PLACEHOLDER, false },
+	};
+	struct unwind_rule rule = {
+		.kind = frame->switches_stacks ? RULE_UNKNOWN : RULE_FRAME_SIZE,
+		.go_role = frame->switches_stacks ? GO_BORROWS_STACK : GO_PLAIN,
+		.has_stale_goroutine = reloads_goroutine(site),
+		.frame_size = frame->size,
+		.caller_was_interrupted = strcmp(frame->function, "runtime.asyncPreempt") == 0,
+	};
+
+	for (size_t i = 0; i < COUNT_OF(special); i++) {
+		if (strcmp(frame->function, special[i].name) != 0)
+			continue;
+		rule.go_role = special[i].role;
+		rule.kind = special[i].is_outermost ? RULE_OUTERMOST : rule.kind;
+	}
+	return rule;
 }
 
 /* mov $15,%rax; syscall. musl's and Go's have no unwind entry. */
@@ -218,7 +247,7 @@ int rule_find(struct error *err, struct rule_store *store, const struct code_add
 					     .is_signal_trampoline = true,
 					     .caller_was_interrupted = true };
 	else if (go_table_frame(&tables->go, site->link_address, &go_frame))
-		*ret = go_rule(&go_frame);
+		*ret = go_rule(site, &go_frame);
 	else if (is_entry_point(site))
 		ret->kind = RULE_OUTERMOST;
 	else if (!site->function->unwind_id) /* else its entry is damaged */

@@ -30,10 +30,21 @@ struct register_rule {
 	bool is_value; /* else it is the address where the value is saved */
 };
 
+/* What a function of Go's runtime does with stacks. */
+enum go_role {
+	GO_NONE, /* it is not Go's */
+	GO_PLAIN,
+	GO_SAVES_GOROUTINE, /* and calls something on the system stack */
+	GO_PLACEHOLDER, /* never runs: a goroutine that was saved so is said to go on there */
+	GO_BORROWS_STACK, /* moves to the system stack for the vDSO, and saves nothing */
+	GO_SYSTEM_ROOT, /* the first function on a system stack, or on a signal stack */
+};
+
 struct unwind_rule {
 	enum rule_kind kind;
+	enum go_role go_role;
 	bool is_signal_trampoline;
-	bool is_go;
+	bool has_stale_goroutine; /* Go code that is about to load R14 anew */
 	bool caller_was_interrupted; /* so that its address is no return address */
 	bool lacks_frame; /* RULE_FRAME_POINTER, in a function that never makes a frame of its own
 			   */

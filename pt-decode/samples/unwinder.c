@@ -12,6 +12,16 @@ struct unwinding {
 	struct code_scope scope;
 	size_t first_user_frame;
 	bool is_whole;
+	bool has_run_out; /* of the stack copy, in a frame that could have been unwound */
+	struct unwind_rule last_rule; /* of the outermost user frame so far */
+	uint64_t signal_return; /* the trampoline's address, if that frame was interrupted */
+
+	/* Of Go programs. common/perf/sample.h says what the recorder adds to their samples. */
+	bool has_goroutine_chain;
+	struct cursor goroutine_chain;
+	bool runs_go; /* and not C code, unless that is the vDSO and Go has called it */
+	uint64_t goroutine; /* R14 in the innermost Go frame */
+	unsigned go_roles; /* a bit for each that a frame has */
 };
 
 void unwinder_deinit(struct unwinder *unwinder)
@@ -49,37 +59,58 @@ static int add_frame(struct unwinding *unwinding, uint32_t site)
 				  site, site_of(unwinding, site)->is_call ? STACK_FRAME_CALL : 0 });
 }
 
+static bool has_go_role(const struct unwinding *unwinding, enum go_role role)
+{
+	return unwinding->go_roles >> role & 1;
+}
+
+static bool has_go_frames(const struct unwinding *unwinding)
+{
+	return unwinding->go_roles & ~(1u << GO_NONE);
+}
+
 /* A signal trampoline is no frame: it says that the frame inside it is a handler's. */
 static int add_user_frame(struct unwinding *unwinding, uint32_t site, struct unwind_rule *rule)
 {
 	if (find_rule(unwinding, site, rule) < 0)
 		return -1;
+	if (!has_go_frames(unwinding) && rule->go_role)
+		unwinding->runs_go =
+			!user_frame_count(unwinding) || rule->go_role == GO_BORROWS_STACK;
+	unwinding->go_roles |= 1u << rule->go_role;
+	if (!unwinding->last_rule.is_signal_trampoline)
+		unwinding->signal_return =
+			rule->is_signal_trampoline ? site_of(unwinding, site)->site.address + 1 : 0;
+	unwinding->last_rule = *rule;
 	if (!rule->is_signal_trampoline || !user_frame_count(unwinding))
 		return add_frame(unwinding, site);
 	ARRAY_LAST(&unwinding->unwinder->frames).flags |= STACK_FRAME_SIGNAL;
 	return 0;
 }
 
-/* The addresses between that PERF_CONTEXT_* mark and the next. */
-static struct cursor callchain_part(const struct sample *sample, uint64_t context)
+/* Takes the addresses between the next such PERF_CONTEXT_* mark and the mark after it. False if
+ * there is no such mark. */
+static bool take_callchain_part(struct cursor *chain, uint64_t context, struct cursor *ret)
 {
-	struct cursor part = cursor_over(sample->callchain);
+	bool is_found = false;
 
-	while (cursor_left(&part) && cursor_u64(&part) != context)
-		continue;
-	struct cursor rest = part;
+	while (!is_found && cursor_left(chain))
+		is_found = cursor_u64(chain) == context;
+	struct cursor rest = *chain;
 	size_t count = 0;
 
 	while (cursor_left(&rest) && cursor_u64(&rest) < (uint64_t)PERF_CONTEXT_MAX)
 		count++;
-	return cursor_over(cursor_span(&part, count * sizeof(uint64_t)));
+	*ret = cursor_over(cursor_span(chain, count * sizeof(uint64_t)));
+	return is_found;
 }
 
 static int add_kernel_frames(struct unwinding *unwinding, const struct sample *sample)
 {
-	struct cursor chain = callchain_part(sample, PERF_CONTEXT_KERNEL);
+	struct cursor parts = cursor_over(sample->callchain), chain;
 	uint32_t site;
 
+	take_callchain_part(&parts, PERF_CONTEXT_KERNEL, &chain);
 	if (!cursor_left(&chain) && is_kernel_address(sample->ip))
 		chain = cursor_over(SPAN_OF(sample->ip));
 	if (cursor_left(&chain) &&
@@ -181,22 +212,14 @@ static int is_plausible(struct unwinding *unwinding, uint32_t callee,
 	       next.kind == RULE_FRAME_POINTER;
 }
 
-/* Go code keeps its goroutine in R14, which the recorder zeroes unless the trigger is in Go. */
-static void note_extent(struct unwinder *unwinder, const struct machine *machine,
-			const struct unwind_rule *rule, bool is_innermost)
+static void note_extent(struct unwinder *unwinder, const struct machine *machine, bool is_innermost)
 {
-	uint64_t stack_pointer = machine->registers[REGISTER_SP], goroutine;
+	uint64_t stack_pointer = machine->registers[REGISTER_SP];
 
-	if (is_innermost && rule->is_go && machine_register(machine, REGISTER_R14, &goroutine) &&
-	    goroutine) {
-		unwinder->stack_low = unwinder->stack_high = goroutine;
-	} else if (is_innermost) {
+	if (is_innermost)
 		unwinder->stack_low = stack_pointer;
+	if (is_innermost || stack_pointer - machine->stack_address <= machine->stack.size)
 		unwinder->stack_high = stack_pointer + 1;
-	} else if (unwinder->stack_low != unwinder->stack_high &&
-		   stack_pointer - machine->stack_address <= machine->stack.size) {
-		unwinder->stack_high = stack_pointer + 1;
-	}
 }
 
 static int unwind_stack_copy(struct unwinding *unwinding, struct machine *machine)
@@ -208,18 +231,23 @@ static int unwind_stack_copy(struct unwinding *unwinding, struct machine *machin
 		return -1;
 	for (size_t steps = 0; steps < FRAME_LIMIT; steps++) {
 		uint64_t stack_pointer = machine->registers[REGISTER_SP];
+		bool had_go_frames = has_go_frames(unwinding);
 		uint32_t callee = site;
 
 		if (add_user_frame(unwinding, site, &rule) < 0 ||
 		    (rule.lacks_frame && correct_for_leaf(unwinding, machine, &rule) < 0))
 			return -1;
-		note_extent(unwinding->unwinder, machine, &rule, !steps);
+		note_extent(unwinding->unwinder, machine, !steps);
+		if (rule.go_role && !had_go_frames && !rule.has_stale_goroutine)
+			machine_register(machine, REGISTER_R14, &unwinding->goroutine);
 		if (!(machine->known >> REGISTER_BP & 1) && rule_needs_frame_pointer(&rule) &&
 		    recover_frame_pointer(unwinding, site, machine) < 0)
 			return -1;
 		unwinding->is_whole = rule.kind == RULE_OUTERMOST;
-		if (!rule_apply(&unwinding->unwinder->sites.rules, &rule, machine))
+		if (!rule_apply(&unwinding->unwinder->sites.rules, &rule, machine)) {
+			unwinding->has_run_out = rule.kind == RULE_FRAME_SIZE;
 			return 0;
+		}
 		/* Only the innermost function can have popped its return address, as vfork has. */
 		if (!rule.is_signal_trampoline &&
 		    machine->registers[REGISTER_SP] < stack_pointer + (steps > 0))
@@ -245,63 +273,169 @@ static bool is_in_c_library(const struct frame_site *found)
 	       starts_with(name, "libpthread") || starts_with(name, "ld-musl");
 }
 
+static bool has_reached_goroutine(const struct unwinding *unwinding)
+{
+	return unwinding->last_rule.go_role == GO_SAVES_GOROUTINE &&
+	       cursor_left(&unwinding->goroutine_chain);
+}
+
 /* The kernel followed frame pointers, and took whatever it found for return addresses. */
 static int follow_callchain(struct unwinding *unwinding, struct cursor chain)
 {
 	struct unwind_rule rule = { .kind = RULE_UNKNOWN };
 	uint32_t site;
 
-	while (cursor_left(&chain) && rule.kind != RULE_OUTERMOST) {
-		bool is_return_address = user_frame_count(unwinding);
+	while (cursor_left(&chain) && rule.kind != RULE_OUTERMOST &&
+	       !has_reached_goroutine(unwinding)) {
+		bool was_preempted = rule.go_role && rule.caller_was_interrupted;
+		bool is_return_address = user_frame_count(unwinding) && !was_preempted;
 
 		if (find_site(unwinding, cursor_u64(&chain), is_return_address, &site) < 0)
 			return -1;
-		if (is_return_address && !site_of(unwinding, site)->site.image)
+		if (user_frame_count(unwinding) && !site_of(unwinding, site)->site.image)
 			break;
 		if (add_user_frame(unwinding, site, &rule) < 0)
 			return -1;
 		unwinding->is_whole =
 			rule.kind == RULE_OUTERMOST ||
 			(is_return_address && is_in_c_library(site_of(unwinding, site)));
+		/* Frame pointers pass over the caller of a function that has no frame. */
+		if (was_preempted && !rule.frame_size)
+			break;
 	}
 	return 0;
 }
 
-/* Where code that keeps frame pointers ran off the end of the copy, the callchain may go on. */
+/* Moves the callchain past that occurrence of the address, or to its end. */
+static void skip_past(struct cursor *chain, uint64_t address, size_t occurrence)
+{
+	while (occurrence && cursor_left(chain))
+		occurrence -= cursor_u64(chain) == address;
+}
+
+/* If the code that a function called has left the frame pointer alone, the callchain lacks that
+ * function, and goes on with its caller. Gives the chain from there, if that is so. */
+static int find_direct_caller(struct unwinding *unwinding, uint32_t callee, struct cursor chain,
+			      struct cursor *ret)
+{
+	uint32_t call;
+
+	cursor_u64(&chain);
+
+	struct cursor callers = chain;
+
+	if (!cursor_left(&chain))
+		return 0;
+	if (find_site(unwinding, cursor_u64(&chain), true, &call) < 0)
+		return -1;
+	if (site_of(unwinding, call)->callee == function_start(site_of(unwinding, callee)))
+		*ret = callers;
+	return 0;
+}
+
+/* Where code that keeps frame pointers ran off the end of the copy, the callchain may go on. It
+ * lacks a function that a signal interrupted, but has that function's callers after the handler. */
 static int extend_by_callchain(struct unwinding *unwinding, struct cursor chain)
 {
 	struct unwinder *unwinder = unwinding->unwinder;
+	const struct unwind_rule *rule = &unwinding->last_rule;
 	uint32_t last = ARRAY_LAST(&unwinder->frames).site;
 	const struct frame_site *found = site_of(unwinding, last);
-	uint64_t address = found->site.address + found->is_call;
+	struct cursor rest = chain;
 	size_t repeats = 0;
 
 	if (!found->site.function || found->site.function->unwind_id)
 		return 0;
 	ARRAY_EACH(frame, &unwinder->frames)
 		repeats += frame->site == last;
-	while (repeats && cursor_left(&chain))
-		repeats -= cursor_u64(&chain) == address;
-	if (cursor_left(&chain) && unwinder->stack_low != unwinder->stack_high)
+	if (unwinding->signal_return && rule->go_role && rule->frame_size)
+		skip_past(&rest, unwinding->signal_return, 1);
+	else
+		skip_past(&rest, found->site.address + found->is_call, repeats);
+	if (!cursor_left(&rest) && rule->go_role && rule->kind == RULE_UNKNOWN &&
+	    find_direct_caller(unwinding, last, chain, &rest) < 0)
+		return -1;
+	if (cursor_left(&rest))
 		unwinder->stack_low = unwinder->stack_high = 0;
-	return follow_callchain(unwinding, chain);
+	return follow_callchain(unwinding, rest);
+}
+
+/* The word on top of the goroutine's stack is a return address if its function has no frame yet. */
+static int follow_goroutine_chain(struct unwinding *unwinding)
+{
+	struct cursor chain = unwinding->goroutine_chain;
+	uint64_t address = cursor_u64(&chain), top_word = cursor_u64(&chain);
+	struct unwind_rule rule;
+	uint32_t site, call;
+
+	unwinding->goroutine_chain = cursor_over(NO_BYTES);
+	unwinding->is_whole = false;
+	if (find_site(unwinding, address, false, &site) < 0 ||
+	    find_site(unwinding, address, true, &call) < 0 || find_rule(unwinding, site, &rule) < 0)
+		return -1;
+	if (!rule.go_role)
+		return 0;
+	/* A goroutine that has not run yet is at the start of its function. */
+	if (address != function_start(site_of(unwinding, site)))
+		site = call;
+	if (rule.go_role != GO_PLACEHOLDER && add_user_frame(unwinding, site, &rule) < 0)
+		return -1;
+	if (rule.frame_size)
+		return follow_callchain(unwinding, chain);
+	if (follow_callchain(unwinding, cursor_over(SPAN_OF(top_word))) < 0)
+		return -1;
+	return top_word && !unwinding->is_whole ? follow_callchain(unwinding, chain) : 0;
+}
+
+/* Go code keeps a struct g in R14, which the recorder zeroes unless the trigger is in Go. On a
+ * system stack that is the thread's own, and no user goroutine. C code keeps the extent of its
+ * frames, by which a call of a trigger in C is known. */
+static void name_goroutine(struct unwinding *unwinding, uint64_t recorded)
+{
+	struct unwinder *unwinder = unwinding->unwinder;
+	bool is_on_own_stack = !has_go_role(unwinding, GO_SAVES_GOROUTINE) &&
+			       !has_go_role(unwinding, GO_SYSTEM_ROOT) &&
+			       (unwinding->is_whole || unwinding->has_run_out);
+
+	if (unwinding->has_goroutine_chain && recorded)
+		unwinder->stack_low = unwinder->stack_high = recorded;
+	else if (unwinding->runs_go)
+		unwinder->stack_low = unwinder->stack_high =
+			is_on_own_stack ? unwinding->goroutine : 0;
+}
+
+static int unwind_from_registers(struct unwinding *unwinding, struct machine *machine,
+				 struct cursor chain)
+{
+	uint64_t recorded = machine->registers[REGISTER_R14];
+	bool has_only_goroutine = !machine->stack.size && cursor_left(&unwinding->goroutine_chain);
+
+	if (!has_only_goroutine &&
+	    (unwind_stack_copy(unwinding, machine) < 0 ||
+	     (!unwinding->is_whole && extend_by_callchain(unwinding, chain) < 0)))
+		return -1;
+	if ((has_only_goroutine || has_reached_goroutine(unwinding)) &&
+	    follow_goroutine_chain(unwinding) < 0)
+		return -1;
+	name_goroutine(unwinding, recorded);
+	return 0;
 }
 
 static int add_user_frames(struct unwinding *unwinding, const struct sample_layout *layout,
 			   const struct sample *sample)
 {
-	struct cursor chain = callchain_part(sample, PERF_CONTEXT_USER);
+	struct cursor parts = cursor_over(sample->callchain), chain;
 	struct machine machine;
 	bool has_registers = machine_from_sample(layout, sample, &machine);
 
+	take_callchain_part(&parts, PERF_CONTEXT_USER, &chain);
+	unwinding->has_goroutine_chain =
+		take_callchain_part(&parts, PERF_CONTEXT_USER, &unwinding->goroutine_chain);
 	if (frame_sites_scope(unwinding->err, &unwinding->unwinder->sites, sample->pid,
 			      sample->time, &unwinding->scope) < 0)
 		return -1;
-	if (has_registers && (machine.stack.size || !cursor_left(&chain))) {
-		if (unwind_stack_copy(unwinding, &machine) < 0)
-			return -1;
-		return unwinding->is_whole ? 0 : extend_by_callchain(unwinding, chain);
-	}
+	if (has_registers && (machine.stack.size || !cursor_left(&chain)))
+		return unwind_from_registers(unwinding, &machine, chain);
 	if (!cursor_left(&chain) && sample->ip && !is_kernel_address(sample->ip))
 		chain = cursor_over(SPAN_OF(sample->ip));
 	/* A kernel thread has no user frames to miss, nor has one that is exiting. */

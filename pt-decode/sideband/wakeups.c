@@ -29,6 +29,11 @@ static int take_wakeup(struct error *err, struct threads *threads,
 		payload->values[1] = wakeup->summed_since;
 		payload->values[2] = wakeup->time;
 	}
+	if (wakeup->cause & WAIT_OF_GOROUTINE) {
+		payload->edge.kind = EVENT_RELEASE;
+		payload->values[0] = wakeup->released;
+		payload->values[1] = wakeup->releaser;
+	}
 	uint8_t kind = payload->edge.kind;
 
 	return pending_sideband_add_event(err, threads->pending, thread,

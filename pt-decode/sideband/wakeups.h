@@ -1,4 +1,5 @@
-/* Turns a recording's wake-ups into events of the threads that waited. */
+/* Turns a recording's wake-ups into events of the threads that waited, and its releases of
+ * goroutines into events of the threads that made them. */
 #pragma once
 
 #include "pt-decode/sideband/threads.h"

@@ -110,6 +110,7 @@ static void choose_programs(struct programs *programs)
 		bool is_needed;
 	} optional[] = {
 		{ "on_uprobe", settings->may_use_uprobes },
+		{ "on_release", settings->watches_releases },
 		{ "on_breakpoint", settings->has_trigger },
 		{ "on_timer", settings->takes_samples },
 		{ "on_waking", settings->watches_waits },
@@ -121,9 +122,12 @@ static void choose_programs(struct programs *programs)
 		bpf_program__set_autoload(program_named(programs, optional[i].name),
 					  optional[i].is_needed);
 	programs->has_uprobe_multi = settings->may_use_uprobes && kernel_has_uprobe_multi();
-	if (programs->has_uprobe_multi)
-		bpf_program__set_expected_attach_type(program_named(programs, "on_uprobe"),
-						      UPROBE_MULTI_ATTACHMENT);
+	if (!programs->has_uprobe_multi)
+		return;
+	bpf_program__set_expected_attach_type(program_named(programs, "on_uprobe"),
+					      UPROBE_MULTI_ATTACHMENT);
+	bpf_program__set_expected_attach_type(program_named(programs, "on_release"),
+					      UPROBE_MULTI_ATTACHMENT);
 }
 
 /* NULL if it fails. */
@@ -160,6 +164,7 @@ static int attach(struct error *err, struct programs *programs, const char *name
 static int connect_to_kernel(struct error *err, struct programs *programs)
 {
 	programs->on_uprobe = bpf_program__fd(program_named(programs, "on_uprobe"));
+	programs->on_release = bpf_program__fd(program_named(programs, "on_release"));
 	programs->on_breakpoint = bpf_program__fd(program_named(programs, "on_breakpoint"));
 	programs->on_timer = bpf_program__fd(program_named(programs, "on_timer"));
 	programs->processes = bpf_map__fd(map_named(programs, "processes"));

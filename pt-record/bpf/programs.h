@@ -21,7 +21,7 @@ struct programs {
 	bool has_uprobe_multi; /* many uprobes on one descriptor (Linux 6.10) */
 
 	/* Descriptors, which the object owns. */
-	int on_uprobe, on_breakpoint, on_timer;
+	int on_uprobe, on_release, on_breakpoint, on_timer;
 	int processes, threads, probes, returns, span_ring, thread_ring;
 	int flush; /* a link */
 

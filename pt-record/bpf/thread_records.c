@@ -34,11 +34,26 @@ static size_t append_chain(uint64_t *chain, uint64_t context, const uint64_t *fr
 	return 1 + size / sizeof(*frames);
 }
 
+static size_t append_goroutine_chain(uint64_t *chain, const struct stack_record *stack)
+{
+	size_t length = 0;
+
+	if (!stack->knows_goroutine)
+		return 0;
+	if (!stack->user_chain_size)
+		chain[length++] = PERF_CONTEXT_USER;
+	chain[length++] = PERF_CONTEXT_USER;
+	memcpy(chain + length, stack->goroutine_chain,
+	       stack->goroutine_chain_length * sizeof(*chain));
+	return length + stack->goroutine_chain_length;
+}
+
 static int take_stack(struct error *err, struct thread_records *records,
 		      const struct stack_record *stack)
 {
 	struct recorder *recorder = records->context->recorder;
-	uint64_t chain[2 + KERNEL_FRAMES + USER_FRAMES], registers[SAMPLE_REGISTER_WORDS];
+	uint64_t chain[3 + KERNEL_FRAMES + USER_FRAMES + GOROUTINE_FRAMES];
+	uint64_t registers[SAMPLE_REGISTER_WORDS];
 	size_t length = append_chain(chain, PERF_CONTEXT_KERNEL, stack->kernel_chain,
 				     stack->kernel_chain_size);
 	struct sample sample = {
@@ -54,10 +69,11 @@ static int take_stack(struct error *err, struct thread_records *records,
 		.stack = { stack->stack, stack->stack_size },
 		.stack_room = records->programs->settings.stack_size,
 	};
-	struct sample_kind kind = { .layout = layout };
+	struct sample_kind kind = { .layout = layout, .knows_goroutine = stack->knows_goroutine };
 
 	length += append_chain(chain + length, PERF_CONTEXT_USER, stack->user_chain,
 			       stack->user_chain_size);
+	length += append_goroutine_chain(chain + length, stack);
 	sample.callchain = (struct span){ (const uint8_t *)chain, length * sizeof(*chain) };
 	registers_for_sample(stack->registers, stack->address, registers);
 	switch (stack->cause) {
@@ -67,6 +83,10 @@ static int take_stack(struct error *err, struct thread_records *records,
 		return recorder_sample(err, recorder, kind, &sample);
 	case STACK_WAIT:
 		kind.cause = SAMPLE_SWITCH;
+		return recorder_sample(err, recorder, kind, &sample);
+	case STACK_RELEASER:
+	case STACK_RELEASED:
+		kind.cause = stack->cause == STACK_RELEASER ? SAMPLE_RELEASE : SAMPLE_PARKED;
 		return recorder_sample(err, recorder, kind, &sample);
 	case STACK_HIT:
 		kind.cause = SAMPLE_HIT;
@@ -159,6 +179,20 @@ static int take_sum(struct error *err, const struct thread_records *records,
 	return give_wakeup(err, records, entry);
 }
 
+static int take_release(struct error *err, const struct thread_records *records,
+			const struct release_record *release)
+{
+	enum wait_cause cause = release->is_by_timer ? WAIT_TIMER
+				: release->releaser  ? WAIT_THREAD
+						     : 0;
+	struct capture_wakeup entry = wakeup_entry(&release->head, release->head.time, cause, NULL);
+
+	entry.cause |= WAIT_OF_GOROUTINE;
+	entry.released = release->released;
+	entry.releaser = release->releaser;
+	return give_wakeup(err, records, entry);
+}
+
 /* ---- Timers. The kernel starts and stops a task's own at each switch, but a CPU's just runs. */
 
 static int start_timer(struct error *err, struct thread_records *records, uint32_t cpu)
@@ -247,6 +281,8 @@ static int take_record(struct error *err, void *context, struct span record)
 		return take_ended_wait(err, records, (const void *)head);
 	case RECORD_WAKE:
 		return take_wake(err, records, (const void *)head);
+	case RECORD_RELEASE:
+		return take_release(err, records, (const void *)head);
 	default:
 		return take_sum(err, records, (const void *)head);
 	}

@@ -22,7 +22,7 @@ struct thread_summary {
 struct totals {
 	uint64_t trace_bytes, memory_bytes, attachment_bytes;
 	uint64_t snapshots, images, losses, lost_records;
-	uint64_t samples[SAMPLE_PARKED + 1], wakeups; /* samples by cause */
+	uint64_t samples[SAMPLE_RELEASE + 1], wakeups, releases; /* samples by cause */
 	uint64_t first_time, last_time;
 	struct map streams;
 	struct map thread_numbers; /* by pid and tid, from 1 */
@@ -217,9 +217,10 @@ static int count_samples(struct error *err, struct totals *totals,
 
 static void count_wakeups(struct totals *totals, struct capture_list wakeups)
 {
-	for (struct capture_wakeup wakeup; capture_list_next(&wakeups, &wakeup, sizeof(wakeup));)
-		totals->wakeups += wakeup.cause != WAIT_PREEMPTED &&
-				   wakeup.cause != WAIT_THROTTLED && wakeup.cause != WAIT_SUMMED;
+	for (struct capture_wakeup wakeup; capture_list_next(&wakeups, &wakeup, sizeof(wakeup));) {
+		totals->wakeups += wakeup.cause < WAIT_PREEMPTED;
+		totals->releases += (wakeup.cause & WAIT_OF_GOROUTINE) != 0;
+	}
 }
 
 static uint64_t sample_count(const struct totals *totals)
@@ -312,6 +313,9 @@ static void describe_totals(struct inspection *inspection)
 		    totals->samples[SAMPLE_PARKED]);
 	if (totals->wakeups)
 		put(inspection, "wake-ups", "%" PRIu64, totals->wakeups);
+	if (totals->releases)
+		put(inspection, "releases", "%" PRIu64 " of goroutines, with %" PRIu64 " samples",
+		    totals->releases, totals->samples[SAMPLE_RELEASE]);
 	if (totals->first_time <= totals->last_time)
 		put(inspection, "time", "%" PRIu64 "..%" PRIu64 " (%s%s)", totals->first_time,
 		    totals->last_time, format_duration(totals->last_time - totals->first_time).text,

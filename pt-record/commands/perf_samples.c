@@ -22,7 +22,7 @@ struct perf_event_attr perf_samples_event(const struct capture_samples *samples)
 		attr.config = PERF_COUNT_SW_TASK_CLOCK;
 	} else if (samples->cause == SAMPLE_SWITCH) {
 		attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
-	} else if (samples->cause == SAMPLE_PARKED) {
+	} else if (samples->cause == SAMPLE_PARKED || samples->cause == SAMPLE_RELEASE) {
 		attr.config = PERF_COUNT_SW_DUMMY;
 	} else {
 		attr.type = PERF_TYPE_BREAKPOINT;

@@ -23,6 +23,7 @@ static struct kernel_settings describe_work(const struct monitor *monitor)
 			context->target && !context->info->pt_config && !settings->no_uprobes,
 	};
 
+	work.watches_releases = work.may_use_uprobes && work.takes_samples && work.watches_wakeups;
 	for (uint32_t signal = 1; watches_threads && signal < 64; signal++)
 		work.fault_signals |= (uint64_t)signal_is_fault(signal) << signal;
 	/* Every hit has the first two arguments, and a string's length may follow it. */

@@ -13,7 +13,7 @@
 struct scrubber {
 	struct code_ranges code;
 	uint64_t stack_start;
-	bool keeps_goroutine;
+	bool keeps_goroutine, knows_goroutine;
 };
 
 static bool is_needed(const struct scrubber *scrubber, uint64_t word)
@@ -22,31 +22,46 @@ static bool is_needed(const struct scrubber *scrubber, uint64_t word)
 	       code_ranges_find(&scrubber->code, word);
 }
 
-static bool is_goroutine(const struct scrubber *scrubber, unsigned number, uint64_t value)
+static bool keeps_register(const struct scrubber *scrubber, unsigned number, uint64_t value)
 {
+	if (number == PERF_REG_X86_R14 && scrubber->knows_goroutine)
+		return scrubber->keeps_goroutine;
+	if (number == PERF_REG_X86_IP || is_needed(scrubber, value))
+		return true;
 	return scrubber->keeps_goroutine && number == PERF_REG_X86_R14 &&
 	       scrubber->stack_start > LARGEST_GO_HEAP &&
 	       value - scrubber->stack_start + LARGEST_GO_HEAP < 2 * LARGEST_GO_HEAP;
 }
 
-/* Where there are no frame pointers, the kernel's walk of the user stack strays into data. So the
- * chain ends before the first user address that is not code. */
+/* Where there are no frame pointers, the kernel's walk of the user stack strays into data. So a
+ * user part of the chain ends before its first address that is not code. The word on top of a
+ * goroutine's stack need not be an address. */
 static uint16_t append_chain(struct buffer *packed, const struct scrubber *scrubber,
 			     struct span chain)
 {
 	struct cursor entries = cursor_over(chain);
-	bool is_user = false;
-	uint16_t length = 0;
+	size_t start = packed->size, user_parts = 0, position = 0;
+	bool has_strayed = false;
 
-	for (; cursor_left(&entries) >= WORD; length++) {
+	while (cursor_left(&entries) >= WORD) {
 		uint64_t address = cursor_u64(&entries);
 
-		if (is_user && !code_ranges_find(&scrubber->code, address))
-			break;
-		is_user |= address == PERF_CONTEXT_USER;
-		buffer_append(packed, &address, WORD);
+		if (address == PERF_CONTEXT_USER && (!user_parts || scrubber->knows_goroutine)) {
+			user_parts++;
+			position = 0;
+			has_strayed = false;
+		} else if (user_parts) {
+			bool is_code = code_ranges_find(&scrubber->code, address);
+
+			if (position++ == GOROUTINE_CHAIN_TOP_WORD && user_parts > 1)
+				address = is_code ? address : 0;
+			else
+				has_strayed |= !is_code;
+		}
+		if (!has_strayed)
+			buffer_append(packed, &address, WORD);
 	}
-	return length;
+	return (uint16_t)((packed->size - start) / WORD);
 }
 
 static uint16_t append_registers(struct buffer *packed, const struct scrubber *scrubber,
@@ -59,8 +74,7 @@ static uint16_t append_registers(struct buffer *packed, const struct scrubber *s
 		uint64_t value = cursor_u64(&values);
 		unsigned number = (unsigned)__builtin_ctzll(mask);
 
-		if (number != PERF_REG_X86_IP && !is_needed(scrubber, value) &&
-		    !is_goroutine(scrubber, number, value))
+		if (!keeps_register(scrubber, number, value))
 			value = 0;
 		buffer_append(packed, &value, WORD);
 	}
@@ -99,7 +113,8 @@ static uint16_t append_stack(struct buffer *packed, const struct scrubber *scrub
 void packed_sample_append(struct buffer *packed, struct sample_kind kind,
 			  const struct sample *sample, struct process *process, uint64_t sequence)
 {
-	struct scrubber scrubber = { .keeps_goroutine = kind.keeps_goroutine };
+	struct scrubber scrubber = { .keeps_goroutine = kind.keeps_goroutine,
+				     .knows_goroutine = kind.knows_goroutine };
 	size_t start = packed->size;
 	struct packed_sample head = {
 		.sequence = sequence,

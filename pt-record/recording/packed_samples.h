@@ -19,6 +19,7 @@ struct sample_kind {
 	uint64_t period;
 	struct sample_layout layout;
 	bool keeps_goroutine; /* R14, where it points into Go's heap: it tells whose call this is */
+	bool knows_goroutine; /* the call chain has a second user part: see common/perf/sample.h */
 };
 
 /* It is followed by the call chain, the registers, the kept words, the offset of each word, and

@@ -36,7 +36,7 @@ def test_a_goroutine_is_blamed_where_it_parked():
     assert not time_in(paths, "innocent")
     assert time_in(paths, r"main.query;.*\[parked\]") == pytest.approx(own["query"], rel=0.25)
     assert time_in(paths, r"main.backOff;time.Sleep;.*\[parked\]") == pytest.approx(own["backOff"], rel=0.5)
-    periods = [int(event["detail"].rpartition("=")[2]) for event in decode("t") if "cause=parked" in event["detail"]]
+    periods = [int(period) for event in decode("t") for period in re.findall(r"cause=parked,period_ns=(\d+)", event["detail"])]
     assert min(periods) == 480 * MS / 16, "a faster pace would use up the reads on ordinary calls"
     text = export(stream, "--explain").decode()
     assert re.search(r"parked in main.handle > main.query.*\n.*on which it parked, meanwhile was in", text)

@@ -7,6 +7,7 @@
 #define NAME_SIZE 16
 #define KERNEL_FRAMES 64
 #define USER_FRAMES 127
+#define GOROUTINE_FRAMES 96
 /* From a wake-up out to the function that sent a packet. */
 #define WAKER_FRAMES 40
 #define KEPT_RUNS 8
@@ -19,6 +20,13 @@
 #define RETURN_STACK_BYTES 1024
 /* The first buffers of the pool are for stacks that are sent at once. */
 #define BUFFERS_PER_CPU 2
+/* The budgets of the probe that sees goroutines released: nanoseconds for each hit on one CPU and
+ * on all, and the hits that may come sooner. */
+#define SHORTEST_RELEASE_INTERVAL 10000ULL
+#define RELEASE_INTERVAL 100000ULL
+#define RELEASE_BURST 2000
+#define AWAITED_RELEASE_BURST 100000
+#define RECENT_RELEASES 1024
 
 /* Fixed before the programs are loaded. */
 struct kernel_settings {
@@ -30,7 +38,7 @@ struct kernel_settings {
 	uint32_t string_count;
 	uint8_t string_arguments[ARGUMENT_LIMIT];
 	bool follows_new_threads; /* and children */
-	bool takes_samples, watches_waits, watches_wakeups, watches_handlers;
+	bool takes_samples, watches_waits, watches_wakeups, watches_handlers, watches_releases;
 	bool keeps_every_wait; /* though not every stack */
 	bool keeps_return_stacks;
 	bool has_trigger, may_use_uprobes;
@@ -46,11 +54,15 @@ struct kernel_state {
 	bool learns_returns; /* also of calls whose own return instructions are watched */
 	bool uses_breakpoints; /* or else uprobes; the other kind starts no span */
 	bool has_goroutines;
+	bool awaits_release; /* a span that is nearly slow is parked */
 
 	/* The kernel's. Each budget is the time until which it has been spent. */
 	uint64_t lost_stacks __attribute__((aligned(64))), lost_waits;
 	uint64_t wait_budget, slow_budget, sampled_budget, hit_budget, fault_budget;
 	uint64_t class_budgets[2][WAIT_CLASSES]; /* outside and inside spans */
+	uint64_t release_budget, span_release_budget, other_release_budget; /* of hits; of stacks */
+	uint64_t released_at[RECENT_RELEASES]; /* by a hash of the goroutine */
+	bool has_too_many_releases; /* the recorder clears it */
 };
 
 struct task_name {
@@ -69,7 +81,7 @@ struct cpu_run {
 struct cpu_state {
 	struct span_counts counts;
 	struct cpu_run runs[KEPT_RUNS]; /* the latest that were not short */
-	uint64_t run_count, switched_at;
+	uint64_t run_count, switched_at, release_budget;
 	bool lacks_timer;
 } __attribute__((aligned(64)));
 
@@ -111,6 +123,8 @@ struct probe {
 	uint64_t layout; /* if not 0, other processes may have other code at this breakpoint */
 	int32_t slot_offset; /* of the call's return address, from the stack pointer */
 	uint32_t site_offset, function_offset; /* of the probe, from each */
+	int32_t timers_offset; /* of the function that runs Go's timers, from the probe */
+	uint32_t timers_size;
 	uint8_t kind, phase; /* enum probe_kind, enum probe_phase */
 	bool is_in_go, is_stepped, strings_have_lengths;
 	bool may_tail_call, jumps_back, has_watched_returns;
@@ -132,18 +146,20 @@ static inline uint64_t return_key(uint64_t previous, uint64_t return_address)
 	return key ^ key >> 29;
 }
 
-/* ---- Records. The first three have a ring of their own, which is read first. */
+/* ---- Records. The first four have a ring of their own, which is read first. */
 
 enum record_kind {
 	RECORD_SPAN = 1,
 	RECORD_RETURN, /* a call has begun whose return address is not watched */
 	RECORD_TRACED, /* a debugger has come to the thread; only the head */
+	RECORD_TOO_MANY_RELEASES, /* only the head */
 	RECORD_NEEDS_TIMER, /* on the CPU; only the head */
 	RECORD_STACK,
 	RECORD_OPEN_WAIT,
 	RECORD_ENDED_WAIT,
 	RECORD_WAKE,
 	RECORD_SUM,
+	RECORD_RELEASE,
 };
 
 struct record_head {
@@ -168,6 +184,8 @@ enum stack_cause {
 	STACK_TIMER,
 	STACK_WAIT,
 	STACK_HIT,
+	STACK_RELEASER,
+	STACK_RELEASED,
 	STACK_FATAL_SIGNAL,
 	STACK_HANDLED_SIGNAL,
 };
@@ -180,8 +198,11 @@ struct stack_record {
 	uint64_t registers[GPR_COUNT], address;
 	uint32_t cause, signal;
 	uint32_t kernel_chain_size, user_chain_size, stack_size; /* in bytes */
+	uint32_t goroutine_chain_length;
 	bool is_32_bit;
+	bool knows_goroutine; /* which then has the place of R14 */
 	uint64_t kernel_chain[KERNEL_FRAMES], user_chain[USER_FRAMES];
+	uint64_t goroutine_chain[GOROUTINE_FRAMES];
 	uint8_t stack[];
 };
 
@@ -214,4 +235,10 @@ struct wake_record {
 struct sum_record {
 	struct record_head head;
 	uint64_t since, summed;
+};
+
+struct release_record {
+	struct record_head head;
+	uint64_t released, releaser; /* goroutines; the second may be 0 */
+	uint64_t is_by_timer;
 };

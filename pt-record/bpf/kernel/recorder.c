@@ -1,6 +1,6 @@
 /* The recorder's side in the kernel: one BPF object, which pt-record has embedded. Its programs run
  * for every task of the machine, and return at once for those that are not the target's. */
-#include "pt-record/bpf/kernel/waits.h"
+#include "pt-record/bpf/kernel/releases.h"
 
 /* The helpers that read memory are only for programs whose licence is compatible with the GPL. */
 char licence[] SEC("license") = "Dual MIT/GPL";

@@ -5,9 +5,6 @@
 #include "pt-record/bpf/kernel/stacks.h"
 #include "pt-record/spans/pairing.h"
 
-/* In Go's struct g. */
-#define GO_STACK_TOP 8
-#define GO_SAVED_STACK_POINTER 56
 #define TIME_BETWEEN_REPORTS (10 * MS)
 
 SIZED_MAP(table, BPF_MAP_TYPE_ARRAY, uint32_t, struct span_table, BPF_F_MMAPABLE);

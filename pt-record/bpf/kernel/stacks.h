@@ -2,7 +2,7 @@
  * are made in a pool of buffers. Each has room for a record, a stack, and a page more. */
 #pragma once
 
-#include "pt-record/bpf/kernel/tasks.h"
+#include "pt-record/bpf/kernel/goroutines.h"
 
 #define LARGEST_COPY 65536
 #define BUFFER_TRIES 8
@@ -93,6 +93,13 @@ APART int copy_stack_page(uint32_t buffer, uint64_t stack_pointer, uint64_t room
 	return true;
 }
 
+INLINE void clear_stack(struct stack_record *record)
+{
+	record->kernel_chain_size = record->user_chain_size = record->stack_size = 0;
+	record->goroutine_chain_length = 0;
+	record->is_32_bit = record->knows_goroutine = false;
+}
+
 /* Of the current task. */
 APART int copy_user_stack(uint32_t buffer)
 {
@@ -103,10 +110,10 @@ APART int copy_user_stack(uint32_t buffer)
 
 	if (!record)
 		return 0;
+	clear_stack(record);
 	order_registers(record->registers, saved);
 	record->address = true_address(task, saved);
 	record->is_32_bit = saved->cs == USER32_CS;
-	record->kernel_chain_size = record->user_chain_size = record->stack_size = 0;
 	UNROLLED
 	for (int i = 0; i <= LARGEST_COPY / STACK_PAGE; i++) {
 		if (!copy_stack_page(buffer, saved->sp, room))
@@ -120,10 +127,12 @@ INLINE uint32_t size_or_zero(long result)
 	return result < 0 ? 0 : result;
 }
 
-/* Frame pointers may reach further than the copy does. */
-INLINE void copy_user_chain(void *context, struct stack_record *record)
+/* Frame pointers may reach further than the copy does, and in Go they lead from stack to stack. */
+INLINE void copy_user_chains(void *context, struct stack_record *record, bool may_be_in_go)
 {
-	if (record->stack_size >= settings.stack_size)
+	if (may_be_in_go)
+		note_goroutine(record);
+	if (record->stack_size >= settings.stack_size || record->knows_goroutine)
 		record->user_chain_size = size_or_zero(bpf_get_stack(
 			context, record->user_chain, sizeof(record->user_chain), BPF_F_USER_STACK));
 }
@@ -156,7 +165,7 @@ INLINE struct stack_record *take_stack(void *context, enum stack_cause cause, st
 	if (!record)
 		return NULL;
 	copy_user_stack(buffer);
-	copy_user_chain(context, record);
+	copy_user_chains(context, record, true);
 	fill_head(&record->head, RECORD_STACK, ids, now);
 	record->taken_at = now;
 	record->cause = cause;

@@ -27,13 +27,15 @@ INLINE struct open_span *span_of(uint64_t key)
 
 /* A thread that has moved on to another fiber does not wait in the span that it began last. */
 INLINE uint64_t span_around(const struct followed_thread *thread, struct task_struct *task,
-			    const struct kernel_state *shared)
+			    const struct stack_record *stack, const struct kernel_state *shared)
 {
 	const struct saved_registers *saved = registers_of(task);
-	uint64_t key = thread->latest_span;
+	uint64_t key = thread->latest_span, goroutine = saved->r14;
 
+	/* The verifier refuses one load for both kinds of pointer. */
+	__asm__ volatile("" : "+r"(goroutine));
 	if (key && shared->has_goroutines)
-		return span_key(thread->pid, saved->r14);
+		return span_key(thread->pid, stack ? stack->registers[GPR_GOROUTINE] : goroutine);
 
 	struct open_span *span = span_of(key);
 
@@ -215,7 +217,7 @@ INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, stru
 
 	if (record) {
 		copy_user_stack(buffer);
-		copy_user_chain(arguments, record);
+		copy_user_chains(arguments, record, shared->has_goroutines);
 		fill_head(&record->head, RECORD_STACK, ids, now);
 		record->taken_at = now - 1; /* as perf's, which comes just before its switch */
 		record->cause = STACK_WAIT;
@@ -226,7 +228,7 @@ INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, stru
 	if (thread->is_preempted)
 		name_task(&thread->waker, next, ids_of(next));
 	thread->left_cpu = bpf_get_smp_processor_id();
-	thread->waiting_span = span_around(thread, task, shared);
+	thread->waiting_span = span_around(thread, task, record, shared);
 	thread->left_at = now;
 	__asm__ volatile("" ::: "memory");
 	thread->untold = now;

@@ -9,6 +9,7 @@
 #include "pt-record/spans/sources/obstacles.h"
 #include "pt-record/spans/sources/parked_goroutines.h"
 #include "pt-record/spans/sources/probe_cost.h"
+#include "pt-record/spans/sources/release_probes.h"
 #include "pt-record/spans/sources/return_probes.h"
 #include "pt-record/spans/sources/site_probes.h"
 #include "pt-record/system/alarm.h"
@@ -55,6 +56,7 @@ struct kernel_spans {
 	struct uprobes uprobes;
 	struct return_probes return_probes;
 	struct site_probes sites;
+	struct release_probes releases;
 	bool has_missed_starts, has_told_of_arguments;
 
 	struct probe_costs costs;
@@ -160,7 +162,9 @@ static int arm(struct error *err, struct kernel_spans *spans, uint32_t pid)
 		return -1;
 	if (spans->state == STATE_BREAKPOINTS)
 		return breakpoint_sets_place(err, &spans->probes.sets, pid, &sites);
-	return site_probes_add(err, &spans->sites, process_of(spans, pid), &sites);
+	if (site_probes_add(err, &spans->sites, process_of(spans, pid), &sites) < 0)
+		return -1;
+	return spans->probes.source.has_goroutines ? release_probes_add(err, &spans->releases) : 0;
 }
 
 /* ---- States */
@@ -174,7 +178,8 @@ static void forget_returns(const struct kernel_spans *spans)
 
 static void want_uprobes(struct kernel_spans *spans, enum probe_state state, enum probe_state other)
 {
-	for (enum uprobe_purpose purpose = 0; purpose < UPROBES_PURPOSE_COUNT; purpose++) {
+	for (enum uprobe_purpose purpose = UPROBES_JUMPS; purpose < UPROBES_PURPOSE_COUNT;
+	     purpose++) {
 		enum probe_state first = purpose == UPROBES_HOT ? STATE_HOT : STATE_COLD;
 		enum probe_state last = purpose == UPROBES_COLD ? STATE_LEARNING : STATE_HOT;
 
@@ -182,6 +187,12 @@ static void want_uprobes(struct kernel_spans *spans, enum probe_state state, enu
 			     (state >= first && state <= last) ||
 				     (other >= first && other <= last));
 	}
+}
+
+static void want_release_probes(struct kernel_spans *spans, uint64_t now)
+{
+	release_probes_adapt(&spans->releases, spans->state >= STATE_COLD,
+			     now < spans->parked.has_slow_until, now);
 }
 
 /* The only place where the state changes. The new probes are in place before the program is told to
@@ -195,6 +206,7 @@ static int enter(struct error *err, struct kernel_spans *spans, enum probe_state
 
 	spans->state = state;
 	want_uprobes(spans, state, earlier);
+	want_release_probes(spans, clock_ns(CLOCK_MONOTONIC));
 	MAP_EACH(slot, &spans->obstacles) {
 		if (needs_arming && arm(err, spans, (uint32_t)slot->key) < 0)
 			return -1;
@@ -306,6 +318,8 @@ static int take_record(struct error *err, void *context, struct span record)
 	const struct record_head *head = &ended->head;
 	size_t string_count = spans->programs->settings.string_count;
 
+	if (head->kind == RECORD_TOO_MANY_RELEASES) /* it has only to wake us */
+		return 0;
 	if (head->kind == RECORD_TRACED)
 		return ARRAY_PUSH(err, &spans->traced, head->pid);
 	if (head->kind == RECORD_RETURN)
@@ -471,6 +485,7 @@ static int adapt(struct error *err, struct probes *probes)
 	bool is_due = now >= spans->window_start + RATE_WINDOW ||
 		      spans->window_records > SAMPLED_SPANS_PER_SECOND;
 
+	want_release_probes(spans, now);
 	if (watch_new_returns(err, spans) < 0 || (is_due && end_window(err, spans, now) < 0) ||
 	    examine_again(err, spans, is_due) < 0)
 		return -1;
@@ -523,6 +538,7 @@ int kernel_spans_create(struct error *err, struct probes_context context, struct
 						     .look_at_goroutine = look_at_goroutine } };
 	spans->programs = programs;
 	spans->uprobes.programs = programs;
+	spans->releases.uprobes = &spans->uprobes;
 	spans->sites =
 		(struct site_probes){ &spans->uprobes, .settings = context.engine->settings };
 	spans->return_probes =

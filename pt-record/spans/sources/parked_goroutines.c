@@ -50,6 +50,9 @@ int parked_goroutines_look(struct error *err, struct parked_goroutines *parked,
 	    !may_read(parked, age >= threshold / 2, now) ||
 	    !goroutine_read(span->pid, address, &before) || before.thread)
 		return 0;
+	if (age >= threshold / 2)
+		parked->has_slow_until =
+			max_u64(parked->has_slow_until, *next + threshold / 4 + period);
 
 	uint64_t registers[] = { before.saved_stack_pointer, before.saved_instruction_pointer,
 				 address };

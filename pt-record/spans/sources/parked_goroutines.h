@@ -7,6 +7,7 @@
 /* A zeroed one is ready. */
 struct parked_goroutines {
 	uint64_t spent_until; /* each read takes a share of the time, up to here */
+	uint64_t has_slow_until; /* until then, a span that is nearly slow is taken to be parked */
 };
 
 /* Fits span_source.look_at_goroutine. Takes no sample if the goroutine is on a thread. */

@@ -224,12 +224,14 @@ static int open_link(struct error *err, struct uprobes *uprobes, struct uprobe_g
 		     uint32_t pid)
 {
 	const struct programs *programs = uprobes->programs;
+	int program =
+		group->purpose == UPROBES_RELEASES ? programs->on_release : programs->on_uprobe;
 	AUTO(free_memory) descriptor_list *added = calloc(1, sizeof(*added));
 
 	if (!added || map_put(err, &group->links, pid, (uintptr_t)added) < 0)
 		return error_memory(err);
-	if (uprobe_link(programs->on_uprobe, programs->has_uprobe_multi, group->file->fd,
-			&group->places, pid, TAKE(added)) ||
+	if (uprobe_link(program, programs->has_uprobe_multi, group->file->fd, &group->places, pid,
+			TAKE(added)) ||
 	    errno == ESRCH)
 		return 0;
 	group->has_failed = true;

@@ -11,6 +11,8 @@
 
 /* In the order in which they are put into a process, so that no span starts before it can end. */
 enum uprobe_purpose {
+	UPROBES_RELEASES, /* of goroutines: no span depends on these, and they have their own
+			     program */
 	UPROBES_JUMPS, /* in a system library: not worth looking for strangers, nor hurrying */
 	UPROBES_RETURN_ADDRESS,
 	UPROBES_ENDS,

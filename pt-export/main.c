@@ -5,48 +5,9 @@
 #include "common/util/heap.h"
 #include "common/util/notice.h"
 #include "pt-export/formats/copy.h"
-#include "pt-export/settings.h"
+#include "pt-export/load.h"
 #include "pt-export/timeline/caveats.h"
-#include "pt-export/timeline/whole_calls.h"
 #include "pt-export/viewer/viewer.h"
-
-/* An input's calls, thread by thread, and as the view wants them if that differs. */
-struct loaded {
-	struct timeline *threads, *joined;
-};
-
-static void loaded_free(struct loaded *loaded)
-{
-	timeline_destroyp(&loaded->threads);
-	timeline_destroyp(&loaded->joined);
-}
-
-/* Returns 1 if an input was damaged, 0, or -1. */
-static int load(struct error *err, const struct settings *settings, const char *const *paths,
-		size_t count, struct labels *labels, struct loaded *loaded)
-{
-	const struct filter_options *filters = &settings->filters;
-	struct rebuild_options options = settings->rebuild;
-	struct timeline **timeline = &loaded->threads;
-	bool joins = settings->view->flags & VIEW_WHOLE_CALLS, damaged = false;
-
-	options.marks_switches = joins || filters->slowest_function || filters->min_duration;
-	options.marks_parked_time = joins && !filters->on_cpu;
-	if (timeline_create(err, labels, timeline) < 0)
-		return -1;
-	for (size_t i = 0; i < count; i++) {
-		int result = rebuild_file(err, paths[i], options, *timeline);
-
-		if (result < 0)
-			return -1;
-		damaged |= result;
-	}
-	(*timeline)->is_damaged = damaged;
-	if (filters_apply(err, filters, timeline) < 0 ||
-	    (joins && whole_calls_join(err, *timeline, filters->on_cpu, &loaded->joined) < 0))
-		return -1;
-	return damaged;
-}
 
 /* Damage is left out, since the reader has told of it already. */
 static void tell_caveats(const struct view *view, const struct view_request *request)
@@ -112,9 +73,6 @@ static int open_output(struct error *err, struct settings *settings, struct outp
 		       settings->output);
 	if (!settings->view)
 		settings->view = view_find(NULL, to_terminal ? "report" : "perfetto");
-	settings->filters.keeps_true_ends = settings->view->flags & VIEW_TIME_AXIS;
-	settings->filters.frames_spans =
-		settings->view->flags & VIEW_EXPLAINS && !*settings->request.operand;
 	if (settings->opens_viewer && !settings->output)
 		return 0;
 	if (destination_spare_inputs(err, settings->output, settings->inputs.items,
@@ -147,9 +105,9 @@ static int export(struct error *err, struct settings *settings)
 
 	struct view_request request = settings->request;
 
-	request.timeline = input.joined ?: input.threads;
-	request.threads = input.threads;
-	request.other = other.joined ?: other.threads;
+	request.timeline = input.shown;
+	request.everywhere = input.everywhere;
+	request.other = other.shown;
 	request.out = &out;
 
 	bool is_direct = !compresses(settings) && !settings->opens_viewer;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "pt-export/analysis/system_code.h"
+#include "pt-export/timeline/system_code.h"
 
 #define BLAME_DIVISOR 10
 /* One stray sample is no evidence in a call that has this many. */
@@ -16,7 +16,7 @@ static void evidence_add(struct evidence *sum, const struct evidence *part, int6
 {
 	sum->slow_time += sign * part->slow_time;
 	sum->typical_time += sign * part->typical_time;
-	sum->slow_unmeasured += sign * part->slow_unmeasured;
+	sum->slow_sampled_time += sign * part->slow_sampled_time;
 	sum->slow_samples += sign * part->slow_samples;
 	sum->typical_samples += sign * part->typical_samples;
 }
@@ -25,20 +25,19 @@ static void evidence_add(struct evidence *sum, const struct evidence *part, int6
  * samples, k were here; k + 2 sqrt(k) + 3 bounds what chance hides, even where k is 0. */
 static double running_doubt(const struct comparison *comparison, const struct evidence *evidence)
 {
-	double unmeasured = (double)comparison_mean(comparison, comparison->typical_sum.unmeasured);
+	double unmeasured =
+		(double)comparison_mean(comparison, comparison->typical_sum.sampled_time);
 	double n = (double)comparison->typical_sum.samples, k = (double)evidence->typical_samples;
 
 	return n > 0 ? unmeasured * fmin(n - k, 2 * sqrt(k) + 3) / n : unmeasured;
 }
 
-/* Likewise for a wait: typical calls may have waited here, but their stacks were not seen. */
-static double waiting_doubt(const struct comparison *comparison)
+int64_t blame_waiting_doubt(const struct comparison *comparison)
 {
-	int64_t unplaced =
-		comparison_mean(comparison, comparison->typical_by_kind[TIME_BLOCKED].self_time) -
-		(int64_t)comparison->slow_by_kind[TIME_BLOCKED].self_time;
+	int64_t unplaced = comparison->typical_by_kind[TIME_BLOCKED] -
+			   (int64_t)comparison->slow_by_kind[TIME_BLOCKED].self_time;
 
-	return fmax((double)unplaced, 0);
+	return unplaced > 0 ? unplaced : 0;
 }
 
 /* Whether the path would rarely look so slow if it had only taken its typical time. */
@@ -51,14 +50,14 @@ static bool beats_chance(const struct comparison *comparison, uint32_t path,
 
 	if (!evidence_is_sampled(evidence))
 		return path == ROOT_PATH ||
-		       (double)evidence_extra(evidence) > 1.5 * (doubt + waiting_doubt(comparison));
+		       (double)evidence_extra(evidence) >
+			       1.5 * (doubt + (double)blame_waiting_doubt(comparison));
 	if (evidence->slow_samples < 1 + (slow->samples >= SAMPLES_TO_IGNORE_ONE))
 		return false;
 
 	/* The samples that it would get are binomial at worst. Allow three standard deviations. */
 	double all = (double)slow->samples;
-	double expected =
-		((double)evidence->typical_time + doubt) * all / (double)slow->sampled_time;
+	double expected = ((double)evidence->typical_time + doubt) * all / (double)slow->periods;
 
 	return (double)evidence->slow_samples >
 	       expected + 3 * sqrt(expected * fmax(1 - expected / all, 0));
@@ -137,13 +136,15 @@ int blame_rank(struct error *err, const struct comparison *comparison, path_rank
 /* ---- The cause */
 
 /* The library that the compared function is in counts as the program. */
-static bool is_beneath_program(const struct comparison *comparison, uint32_t path)
+bool blame_is_beneath_program(const struct comparison *comparison, uint32_t path)
 {
+	const struct labels *labels = comparison->tallier.labels;
 	const struct label *label = comparison_label(comparison, path);
+	const struct label *root = comparison_label(comparison, ROOT_PATH);
 
-	return is_system_code(comparison->tallier.labels, label) &&
-	       (label->kind != LABEL_FUNCTION ||
-		label->object != comparison_label(comparison, ROOT_PATH)->object);
+	return is_system_code(labels, label) &&
+	       (label->kind != LABEL_FUNCTION || label->object != root->object ||
+		!is_system_code(labels, root));
 }
 
 /* It is slow because it ran more often than in a typical call, or at all, not because each of its
@@ -196,7 +197,7 @@ static bool is_cause(const struct comparison *comparison, uint32_t path, uint32_
 		       is_only_a_part(comparison, callee);
 	/* A loop that ran longer, and so called what it always calls more often. */
 	return path != ROOT_PATH && is_unusual(comparison, callee) &&
-	       ((is_beneath_program(comparison, callee) && is_repeated(comparison, callee)) ||
+	       ((blame_is_beneath_program(comparison, callee) && is_repeated(comparison, callee)) ||
 		(is_only_a_part(comparison, callee) &&
 		 comparison_facts(comparison, callee)->typical.calls));
 }
@@ -204,22 +205,17 @@ static bool is_cause(const struct comparison *comparison, uint32_t path, uint32_
 int blame_find_cause(struct error *err, const struct comparison *comparison, uint32_t blamed,
 		     path_chain *way, uint32_t *ret)
 {
-	/* A preemption is not the doing of the function that it struck. */
-	bool is_preemption = comparison_label(comparison, blamed)->flags & CALL_PREEMPTED;
 	size_t innermost = 0, at;
 
 	if (path_tree_chain(err, &comparison->tallier.paths, blamed, way) < 0)
 		return -1;
-	while (!is_preemption && innermost + 2 < way->count &&
-	       is_beneath_program(comparison, way->items[innermost]) &&
-	       is_beneath_program(comparison, way->items[innermost + 1]))
+	while (innermost + 2 < way->count &&
+	       blame_is_beneath_program(comparison, way->items[innermost]) &&
+	       blame_is_beneath_program(comparison, way->items[innermost + 1]))
 		innermost++;
 	for (at = way->count - 1; at > innermost; at--)
 		if (is_cause(comparison, way->items[at], way->items[at - 1]))
 			break;
-	if (is_preemption &&
-	    2 * comparison_extra(comparison, blamed) > comparison_extra(comparison, way->items[at]))
-		at = 0;
 	*ret = way->items[at];
 	return 0;
 }

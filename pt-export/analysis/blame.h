@@ -19,12 +19,11 @@ int blame_rank(struct error *err, const struct comparison *comparison, path_rank
 /* The path on the way to a blamed one that a person would act on. `way` is scratch. */
 int blame_find_cause(struct error *err, const struct comparison *comparison, uint32_t blamed,
 		     path_chain *way, uint32_t *ret);
+/* How long typical calls may have waited at any one path, since their stacks there were not seen.
+ */
+int64_t blame_waiting_doubt(const struct comparison *comparison);
+bool blame_is_beneath_program(const struct comparison *comparison, uint32_t path);
 /* The outermost path on the way to the cause that typical calls do not take, or else the cause. */
 uint32_t blame_find_departure(const struct comparison *comparison, uint32_t cause);
 /* The outcome of a branch that led away from the usual path and to the blamed one, or 0. */
 uint32_t blame_first_branch(const struct comparison *comparison, uint32_t blamed);
-
-static inline bool blame_is_uncertain(const struct evidence *evidence)
-{
-	return evidence_is_sampled(evidence) && evidence->slow_samples < FEWEST_SURE_SAMPLES;
-}

@@ -1,6 +1,6 @@
 #include "pt-export/analysis/blame_rows.h"
 
-#include "pt-export/analysis/system_code.h"
+#include "pt-export/timeline/system_code.h"
 
 /* Paths are folded if their times differ by less than this part of the whole. */
 #define FOLD_DIVISOR 50
@@ -36,7 +36,7 @@ static enum path_remark remark_on(const struct comparison *comparison, uint32_t 
 		return REMARK_UNSAMPLED;
 	if (path == ROOT_PATH || !(outer->typical.calls || outer->total.typical_samples))
 		return REMARK_NONE;
-	if (!comparison_knows_calls(&comparison->typical_sum, comparison->typical_by_kind, path))
+	if (!comparison_knows_calls(&comparison->typical_sum, path))
 		return outer->total.typical_samples >= FEWEST_TYPICAL_SAMPLES &&
 				       !facts->total.typical_samples && facts->total.slow_samples
 			       ? REMARK_NOT_IN_TYPICAL_SAMPLES
@@ -115,7 +115,7 @@ static int choose_paths(struct error *err, struct row_builder *builder)
 		const struct path_facts *facts = comparison_facts(comparison, path);
 
 		if (!ARRAY_ITEMS(&builder->shown)[path].is_shown && !facts->blamed &&
-		    (builder->cause || !facts->is_doubted))
+		    path != builder->cause && (builder->cause || !facts->is_doubted))
 			continue;
 		builder->shown.items[comparison_path(comparison, path)->parent].is_shown = true;
 		if (ARRAY_PUSH(err, &ranking,

@@ -1,6 +1,7 @@
 #include "pt-export/analysis/census.h"
 
 #include "common/elf/demangle.h"
+#include "pt-export/analysis/outcome.h"
 
 #define FEWEST_TRACED 4
 /* The trigger's clock and the trace's differ a little, by up to this part of a slow call. */
@@ -41,6 +42,8 @@ static bool fits_hit(const struct census *census, const struct function_call *ca
 {
 	uint64_t slack = hit->duration / SLACK_DIVISOR, entry = hit->time - hit->duration;
 
+	if (!hit->duration && call->is_busy)
+		return hit->time >= call->start && is_near(call->end, hit->time, HIT_SLACK_NS);
 	if (!hit->duration)
 		return !(call->flags & CALL_INFERRED) && call->end >= hit->time &&
 		       is_near(call->start, hit->time,
@@ -85,21 +88,25 @@ static struct function_call describe_call(const struct census *census, const str
 {
 	const struct call *call = replay->call;
 	bool is_callee = !name_set_has(&census->names, call->name);
+	const struct timed_span *span = timeline_span_of(census->timeline, entry_track);
 	struct function_call result = {
 		.number = call->number,
 		.start = call->start,
 		.end = replay->time,
 		.seen = call->duration,
 		.duration = call->duration,
-		.track = entry_track,
+		.track = timeline_thread_at(census->timeline, entry_track, 0),
+		.parks = entry_track != replay->running_on || (span && span_parks(span)),
 		.has_moved = entry_track != replay->running_on,
 		.snapshot = call->snapshot,
 		.name = is_callee ? census->trigger_name : call->name,
 		.flags = call->flags,
 		.is_callee = is_callee,
+		.is_busy = span && span->is_busy,
 	};
 
-	result.hit = find_hit(census, &result, replay->running_on);
+	result.hit = find_hit(census, &result,
+			      timeline_thread_at(census->timeline, replay->running_on, result.end));
 	if (!result.hit)
 		return result;
 	result.is_stuck = trigger_hit_is(census->timeline, result.hit, TRIGGER_STUCK);
@@ -139,8 +146,13 @@ static bool outranks(const struct function_call *call, const struct function_cal
 {
 	if (call->is_stuck != slowest->is_stuck)
 		return call->is_stuck;
+	/* The program itself said which stretch was slow. */
+	if (call->is_busy && !call->hit != !slowest->hit)
+		return call->hit;
 	if (call->duration != slowest->duration)
 		return call->duration > slowest->duration;
+	if ((call->flags ^ slowest->flags) & CALL_CLIPPED)
+		return slowest->flags & CALL_CLIPPED;
 	return slowest->is_callee || (!call->is_callee && call->seen > slowest->seen);
 }
 
@@ -271,6 +283,8 @@ static int find_trigger_function(struct error *err, const struct timeline *timel
 		AUTO(array_free) name_set names = { 0 };
 		const char *trigger = labels_text(timeline->labels, recording->trigger);
 
+		if (recording->span_name)
+			trigger = labels_text(timeline->labels, recording->span_name);
 		if (!*trigger)
 			continue;
 
@@ -303,6 +317,23 @@ static int find_names(struct error *err, struct census *census, const char *func
 	return 0;
 }
 
+static int refuse_silence(struct error *err, struct timeline *timeline, const char *trigger)
+{
+	const char *reason = "it was never reached";
+
+	if (outcome_total(timeline, FACT_TRIGGER_NOT_LOADED))
+		reason = "no code that the program loaded has it";
+	else if (outcome_total(timeline, FACT_SPANS_ENDED))
+		reason = "none of its calls was slow, and the snapshots hold none";
+	else if (outcome_total(timeline, FACT_SPANS_BEGUN))
+		reason = "it was reached, but the end of a span never was";
+	return error_set(
+		err,
+		"the trigger '%s' never fired: %s. To explain other calls, name a function "
+		"after the option",
+		trigger, reason);
+}
+
 int census_take(struct error *err, struct census *census, struct timeline *timeline,
 		const char *function)
 {
@@ -325,6 +356,8 @@ int census_take(struct error *err, struct census *census, struct timeline *timel
 	if (census->has_only_stretches && count_calls(err, census) < 0)
 		return -1;
 	if (!census->has_slowest) {
+		if (census->trigger_name && outcome_never_fired(timeline, UINT64_MAX))
+			return refuse_silence(err, timeline, function);
 		if (name_set_require(err, &census->names, timeline->labels, function) < 0)
 			return -1;
 		return error_set(err, "the filters leave no call of '%s'", function);
@@ -371,8 +404,9 @@ static int enter_outermost(struct error *err, const struct census *census, struc
 		       : 0;
 }
 
-int census_tally(struct error *err, const struct census *census, struct tallier *tallier,
-		 census_visit *visit, void *state)
+/* `only` is the number of the one call to tally, or UINT64_MAX. */
+static int tally_calls(struct error *err, const struct census *census, struct tallier *tallier,
+		       uint64_t only, census_visit *visit, void *state)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	uint32_t entry_track = 0;
@@ -386,9 +420,10 @@ int census_tally(struct error *err, const struct census *census, struct tallier 
 
 		if (is_outermost && step == REPLAY_ENTER)
 			entry_track = replay.running_on;
-		if (is_outermost && step == REPLAY_ENTER
-			    ? enter_outermost(err, census, tallier, &replay) < 0
-			    : tallier_follow(err, tallier, &replay, step) < 0)
+		if (tallier_follow(err, tallier, &replay, step) < 0 ||
+		    (is_outermost && step == REPLAY_ENTER &&
+		     (only == UINT64_MAX || only == replay.call->number) &&
+		     enter_outermost(err, census, tallier, &replay) < 0))
 			return -1;
 		if (!is_outermost || step != REPLAY_LEAVE || !tallied_path(replay.call))
 			continue;
@@ -398,6 +433,20 @@ int census_tally(struct error *err, const struct census *census, struct tallier 
 		if (visit(err, &call, state) < 0)
 			return -1;
 		tallier_clear(tallier);
+		if (only != UINT64_MAX)
+			return 0;
 	}
 	return step;
+}
+
+int census_tally(struct error *err, const struct census *census, struct tallier *tallier,
+		 census_visit *visit, void *state)
+{
+	return tally_calls(err, census, tallier, UINT64_MAX, visit, state);
+}
+
+int census_tally_slowest(struct error *err, const struct census *census, struct tallier *tallier,
+			 census_visit *visit, void *state)
+{
+	return tally_calls(err, census, tallier, census->slowest.number, visit, state);
 }

@@ -13,8 +13,10 @@ struct function_call {
 	uint64_t duration; /* more than `seen` if a trigger timed it and the trace holds a part */
 	uint32_t track, snapshot, name, flags;
 	const struct trigger_hit *hit; /* that fired on it, or NULL */
-	bool has_moved; /* it parked, and ended on another thread than `track` */
+	bool parks; /* it is known to have left its thread */
+	bool has_moved; /* so --thread would show only a part of it */
 	bool is_stuck; /* it was still running at that hit */
+	bool is_busy; /* it is a [busy] span */
 	bool is_callee; /* the function is not in the trace, but this is what it ended in */
 };
 
@@ -59,3 +61,5 @@ typedef int census_visit(struct error *err, const struct function_call *call, vo
 /* Replays the timeline, and visits each of the function's slices with its paths in the tallier. */
 int census_tally(struct error *err, const struct census *census, struct tallier *tallier,
 		 census_visit *visit, void *state);
+int census_tally_slowest(struct error *err, const struct census *census, struct tallier *tallier,
+			 census_visit *visit, void *state);

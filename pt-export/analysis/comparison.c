@@ -28,29 +28,22 @@ int comparison_add_other(struct error *err, struct comparison *comparison)
 	return 0;
 }
 
-/* A call that no sample hit may lie outside the time that samples cover. Its running time is then
- * unknown however long it is, and the samples of the other calls must tell where it went. */
-static void forget_unsampled(struct tallier *tallier)
+/* A call that no sample hit may lie outside the time that samples cover. All its [unsampled] time
+ * is then running time, and the samples of the other calls must tell where that went. */
+static void count_unsampled_as_running(struct tallier *tallier)
 {
-	struct tally *unsampled = &tallier->by_kind[TIME_UNSAMPLED];
-
-	for (size_t kind = 0; kind < TIME_KIND_COUNT; kind++)
-		if (tallier->by_kind[kind].samples || unsampled->unmeasured == unsampled->self_time)
-			return;
-	unsampled->unmeasured = unsampled->self_time;
 	ARRAY_EACH(path, &tallier->touched) {
-		struct path_tally *tally = &tallier->by_path.items[*path];
-
-		if (labels_get(tallier->labels, tally->longest.label)->kind == LABEL_UNSAMPLED)
-			tally->sum.unmeasured = tally->sum.self_time;
+		if (tallier->by_path.items[*path].sum.samples)
+			return;
 	}
-}
+	ARRAY_EACH(path, &tallier->touched) {
+		struct tally *sum = &tallier->by_path.items[*path].sum;
 
-static struct tally part_to_add(const struct tally *tally, bool only_samples)
-{
-	if (!only_samples)
-		return *tally;
-	return (struct tally){ .samples = tally->samples, .sampled_time = tally->sampled_time };
+		if (sum->is_unsampled) {
+			tallier->running += sum->self_time;
+			sum->self_time = 0;
+		}
+	}
 }
 
 static int add_to_typical(struct error *err, struct comparison *comparison, bool only_samples)
@@ -61,24 +54,22 @@ static int add_to_typical(struct error *err, struct comparison *comparison, bool
 		return -1;
 	ARRAY_EACH(path, &tallier->touched) {
 		struct path_facts *facts = &comparison->facts.items[*path];
-		struct tally part = part_to_add(&tallier->by_path.items[*path].sum, only_samples);
+		struct tally part = tallier->by_path.items[*path].sum;
 
+		if (only_samples)
+			part = (struct tally){ .samples = part.samples, .periods = part.periods };
 		tally_add(&facts->typical, &part);
 		tally_add(&comparison->typical_sum, &part);
 		facts->most_typical_calls = max_u64(facts->most_typical_calls, part.calls);
-	}
-	for (size_t kind = 0; kind < TIME_KIND_COUNT; kind++) {
-		struct tally part = part_to_add(&tallier->by_kind[kind], only_samples);
-
-		tally_add(&comparison->typical_by_kind[kind], &part);
 	}
 	return 0;
 }
 
 int comparison_add_typical(struct error *err, struct comparison *comparison)
 {
-	forget_unsampled(&comparison->tallier);
+	count_unsampled_as_running(&comparison->tallier);
 	comparison->typical_count++;
+	comparison->typical_sum.sampled_time += comparison->tallier.running;
 	return add_to_typical(err, comparison, false);
 }
 
@@ -94,19 +85,21 @@ int64_t comparison_mean(const struct comparison *comparison, uint64_t sum)
 	return count ? (int64_t)((sum + count / 2) / count) : 0;
 }
 
-int64_t comparison_typical_time(const struct comparison *comparison, const struct tally *tally)
+static int share_out_running_time(struct error *err, struct comparison *comparison)
 {
 	const struct tally *sum = &comparison->typical_sum;
+	uint32_t unsampled;
 
-	if (!sum->sampled_time)
-		return comparison_mean(comparison, tally->self_time);
-
-	uint64_t share =
-		(unsigned __int128)sum->unmeasured * tally->sampled_time / sum->sampled_time;
-
-	return comparison_mean(comparison, tally->self_time -
-						   min_u64(tally->unmeasured, tally->self_time) +
-						   share);
+	ARRAY_EACH(facts, &comparison->facts)
+		facts->typical.self_time +=
+			share_of(sum->sampled_time, facts->typical.periods, sum->periods);
+	if (sum->periods || !sum->sampled_time)
+		return 0;
+	if (tallier_unsampled_path(err, &comparison->tallier, &unsampled) < 0 ||
+	    grow_facts(err, comparison) < 0)
+		return -1;
+	comparison->facts.items[unsampled].typical.self_time += sum->sampled_time;
+	return 0;
 }
 
 /* The recorder has time to sample only some of the goroutines of typical calls as they park. What
@@ -128,28 +121,37 @@ static void share_out_unplaced_parks(struct comparison *comparison)
 		return;
 	ARRAY_EACH(facts, &comparison->facts) {
 		if (facts->typical.sampled_parks && &facts->typical != unplaced)
-			facts->typical.self_time += (unsigned __int128)unplaced->self_time *
-						    facts->typical.self_time / placed;
+			facts->typical.self_time +=
+				share_of(unplaced->self_time, facts->typical.self_time, placed);
 	}
 	unplaced->self_time = 0;
 }
 
-void comparison_settle(struct comparison *comparison)
+int comparison_settle(struct error *err, struct comparison *comparison)
 {
+	if (grow_facts(err, comparison) < 0 || share_out_running_time(err, comparison) < 0)
+		return -1;
+	share_out_unplaced_parks(comparison);
+
 	struct path_facts *facts = comparison->facts.items;
 
-	share_out_unplaced_parks(comparison);
 	for (size_t id = comparison->facts.count; id-- > ROOT_PATH;) {
 		struct evidence *total = &facts[id].total;
 		struct evidence *outer = &facts[comparison_path(comparison, id)->parent].total;
 
+		int64_t preempted = comparison_mean(comparison, facts[id].typical.preempted);
+
 		facts[id].typical_self_time =
-			comparison_typical_time(comparison, &facts[id].typical);
+			comparison_mean(comparison, facts[id].typical.self_time);
+		comparison->typical_by_kind[comparison->tallier.by_path.items[id].kind.own] +=
+			facts[id].typical_self_time - preempted;
+		comparison->typical_by_kind[TIME_PREEMPTED] += preempted;
 		total->typical_time += facts[id].typical_self_time;
 		total->typical_samples += (int64_t)facts[id].typical.samples;
 		outer->typical_time += total->typical_time;
 		outer->typical_samples += total->typical_samples;
 	}
+	return 0;
 }
 
 static void forget_slow(struct comparison *comparison)
@@ -158,14 +160,15 @@ static void forget_slow(struct comparison *comparison)
 		struct path_facts *facts = &comparison->facts.items[*path];
 
 		facts->slow = (struct path_tally){ 0 };
-		facts->total.slow_time = facts->total.slow_unmeasured = facts->total.slow_samples =
-			0;
+		facts->total.slow_time = facts->total.slow_sampled_time =
+			facts->total.slow_samples = 0;
 		facts->total.slow_sampled_parks = 0;
 		facts->claimed = (struct evidence){ 0 };
 		facts->blamed = facts->heaviest = facts->is_doubted = 0;
 	}
 	comparison->slow_paths.count = 0;
 	comparison->slow_sum = (struct tally){ 0 };
+	memset(comparison->slow_by_kind, 0, sizeof(comparison->slow_by_kind));
 }
 
 static void sum_slow_paths(struct comparison *comparison)
@@ -177,12 +180,12 @@ static void sum_slow_paths(struct comparison *comparison)
 			&comparison->facts.items[comparison_path(comparison, id)->parent].total;
 
 		facts->total.slow_time += (int64_t)facts->slow.sum.self_time;
-		facts->total.slow_unmeasured += (int64_t)facts->slow.sum.unmeasured;
+		facts->total.slow_sampled_time += (int64_t)facts->slow.sum.sampled_time;
 		facts->total.slow_samples += (int64_t)facts->slow.sum.samples;
 		facts->total.slow_sampled_parks += (int64_t)facts->slow.sum.sampled_parks;
 		outer->slow_sampled_parks += facts->total.slow_sampled_parks;
 		outer->slow_time += facts->total.slow_time;
-		outer->slow_unmeasured += facts->total.slow_unmeasured;
+		outer->slow_sampled_time += facts->total.slow_sampled_time;
 		outer->slow_samples += facts->total.slow_samples;
 	}
 }
@@ -192,11 +195,11 @@ static int compare_ids(const void *a, const void *b)
 	return compare_u64(*(const uint32_t *)a, *(const uint32_t *)b);
 }
 
-int comparison_set_slow(struct error *err, struct comparison *comparison)
+int comparison_set_slow(struct error *err, struct comparison *comparison, enum slow_time which)
 {
-	const struct tallier *tallier = &comparison->tallier;
+	struct tallier *tallier = &comparison->tallier;
 
-	if (grow_facts(err, comparison) < 0)
+	if (tallier_share_out(err, tallier) < 0 || grow_facts(err, comparison) < 0)
 		return -1;
 	forget_slow(comparison);
 	ARRAY_EACH(path, &tallier->touched) {
@@ -205,12 +208,23 @@ int comparison_set_slow(struct error *err, struct comparison *comparison)
 		if (ARRAY_PUSH(err, &comparison->slow_paths, *path) < 0)
 			return -1;
 		facts->slow = tallier->by_path.items[*path];
+		if (which == OWN_TIME) {
+			struct tally *sum = &facts->slow.sum;
+
+			sum->self_time -= min_u64(sum->preempted, sum->self_time);
+			sum->preempted = 0;
+			if (facts->slow.kind.own == TIME_RECORDER)
+				*sum = (struct tally){ .calls = sum->calls };
+		}
 		facts->first_seen = comparison->slow_paths.count;
 		tally_add(&comparison->slow_sum, &facts->slow.sum);
+		tally_add(&comparison->slow_by_kind[facts->slow.kind.own], &facts->slow.sum);
+		comparison->slow_by_kind[facts->slow.kind.own].self_time -=
+			facts->slow.sum.preempted;
+		comparison->slow_by_kind[TIME_PREEMPTED].self_time += facts->slow.sum.preempted;
 	}
 	ARRAY_SORT(&comparison->slow_paths, compare_ids);
 	sum_slow_paths(comparison);
-	memcpy(comparison->slow_by_kind, tallier->by_kind, sizeof(tallier->by_kind));
 	comparison->trace_begins = tallier->trace_begins;
 	comparison->last_path = tallier->last_path;
 	return 0;
@@ -236,9 +250,13 @@ int comparison_rank(struct error *err, const struct comparison *comparison, path
 			(int64_t)facts->slow.sum.self_time - facts->typical_self_time, id
 		};
 
-		if (!facts->is_branch &&
-		    (facts->slow.sum.calls || facts->typical.calls || facts->typical.samples) &&
-		    ARRAY_PUSH(err, ranking, path) < 0)
+		bool is_taken = facts->slow.sum.is_unsampled || facts->typical.is_unsampled
+					? facts->slow.sum.self_time || facts->typical_self_time
+					: facts->slow.sum.calls || facts->typical.calls ||
+						  facts->typical.samples ||
+						  facts->typical_self_time;
+
+		if (!facts->is_branch && is_taken && ARRAY_PUSH(err, ranking, path) < 0)
 			return -1;
 	}
 	path_ranking_sort(ranking);

@@ -18,9 +18,9 @@
  * The CAUSE is the path on the way to the largest blame that a person would act on: here grow,
  * which typical calls never enter, and which calls hash over and over.
  *
- * Few samples hit short typical calls, so their edges say little. Their measured running time is
- * instead shared out among the paths as their samples are: if 3 of 4 samples were in parse, it gets
- * 6 of the 8 us. And a path is blamed only for more samples than chance would give it. */
+ * Few samples hit short typical calls, so the running time of all of them is shared out at once: if
+ * 3 of their 4 samples were in parse, it gets 6 of the 8 us. And a path is blamed only for more
+ *samples than chance would give it. */
 #pragma once
 
 #include "pt-export/analysis/tally.h"
@@ -28,7 +28,7 @@
 /* What stands behind a claim about a path and those below it. */
 struct evidence {
 	int64_t slow_time, typical_time; /* the latter is a mean */
-	int64_t slow_unmeasured, slow_sampled_parks;
+	int64_t slow_sampled_time, slow_sampled_parks;
 	int64_t slow_samples, typical_samples;
 };
 
@@ -55,7 +55,8 @@ struct comparison {
 	struct tallier tallier;
 	ARRAY(struct path_facts) facts; /* by path */
 	uint64_t typical_count;
-	struct tally typical_sum, typical_by_kind[TIME_KIND_COUNT];
+	struct tally typical_sum;
+	int64_t typical_by_kind[TIME_KIND_COUNT]; /* means */
 
 	path_chain slow_paths; /* by id, so callers come first */
 	struct tally slow_sum, slow_by_kind[TIME_KIND_COUNT];
@@ -69,19 +70,22 @@ int comparison_add_typical(struct error *err, struct comparison *comparison);
 /* A sampled stretch of unknown calls tells where typical time goes, but not how much there is. */
 int comparison_add_samples(struct error *err, struct comparison *comparison);
 int comparison_add_other(struct error *err, struct comparison *comparison);
+enum slow_time {
+	ALL_TIME,
+	OWN_TIME, /* without preemptions, and without the recorder's probes */
+};
+
 /* Replaces the slow call before. */
-int comparison_set_slow(struct error *err, struct comparison *comparison);
+int comparison_set_slow(struct error *err, struct comparison *comparison, enum slow_time which);
 /* Once, after the last typical call. */
-void comparison_settle(struct comparison *comparison);
+int comparison_settle(struct error *err, struct comparison *comparison);
 
 /* A sum over the typical calls, as a mean. */
 int64_t comparison_mean(const struct comparison *comparison, uint64_t sum);
-/* The mean self time in a tally of the typical calls. */
-int64_t comparison_typical_time(const struct comparison *comparison, const struct tally *tally);
 
 static inline bool tally_is_sampled(const struct tally *tally)
 {
-	return tally->unmeasured || tally->samples;
+	return tally->sampled_time || tally->samples || tally->is_unsampled;
 }
 
 static inline int64_t evidence_extra(const struct evidence *evidence)
@@ -91,7 +95,7 @@ static inline int64_t evidence_extra(const struct evidence *evidence)
 
 static inline bool evidence_is_sampled(const struct evidence *evidence)
 {
-	return 2 * evidence->slow_unmeasured > evidence->slow_time;
+	return 2 * evidence->slow_sampled_time > evidence->slow_time;
 }
 
 static inline const struct path_facts *comparison_facts(const struct comparison *comparison,
@@ -103,6 +107,13 @@ static inline const struct path_facts *comparison_facts(const struct comparison 
 static inline int64_t comparison_extra(const struct comparison *comparison, uint32_t path)
 {
 	return evidence_extra(&comparison_facts(comparison, path)->total);
+}
+
+static inline int64_t comparison_kind_extra(const struct comparison *comparison,
+					    enum time_kind kind)
+{
+	return (int64_t)comparison->slow_by_kind[kind].self_time -
+	       comparison->typical_by_kind[kind];
 }
 
 static inline const struct call_path *comparison_path(const struct comparison *comparison,
@@ -128,11 +139,9 @@ static inline uint32_t comparison_function(const struct comparison *comparison, 
 }
 
 /* False where samples may have missed some. Waits are all seen, but not where they were. */
-static inline bool comparison_knows_calls(const struct tally *sum, const struct tally *by_kind,
-					  uint32_t path)
+static inline bool comparison_knows_calls(const struct tally *sum, uint32_t path)
 {
-	return path == ROOT_PATH ||
-	       !(tally_is_sampled(sum) || sum->sampled_parks || by_kind[TIME_UNSAMPLED].self_time);
+	return path == ROOT_PATH || !(tally_is_sampled(sum) || sum->sampled_parks);
 }
 
 struct ranked_path {

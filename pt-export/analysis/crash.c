@@ -1,7 +1,7 @@
 #include "pt-export/analysis/crash.h"
 
-#include "pt-export/analysis/system_code.h"
 #include "pt-export/timeline/replay.h"
+#include "pt-export/timeline/system_code.h"
 
 /* A stack that the recorder took this near to the signal was taken for it. */
 #define SAME_MOMENT_NS 100000

@@ -1,6 +1,6 @@
 #include "pt-export/analysis/function_stats.h"
 
-#include "pt-export/timeline/replay.h"
+#include "pt-export/timeline/weights.h"
 
 void function_stats_free(function_stats *stats)
 {
@@ -19,19 +19,20 @@ bool figure_is_known(const struct function_figures *function, enum figure figure
 	       figure == FIGURE_SAMPLES;
 }
 
-/* A call's note sums the corrections that samples make to its duration. */
+/* A call's note sums the weights of its callees. */
 static int count_call(struct error *err, struct function_figures *function,
-		      const struct replay *replay, uint64_t samples)
+		      const struct replay *replay, struct weight weight, uint64_t samples)
 {
 	struct call *call = replay->call;
 	bool is_call = is_one_call(call->flags) &&
 		       labels_get(replay->timeline->labels, call->label)->kind != LABEL_UNSAMPLED;
 
-	function->values[FIGURE_SELF] += call_self_time(call);
+	function->values[FIGURE_SELF] += weight_time(weight);
+	call->note += weight_time(weight);
 	call[-1].note += call->note;
 	/* An inner call of a recursion is part of the outer one. */
 	if (!--function->open_calls) {
-		function->values[FIGURE_TOTAL] += call->duration + (is_call ? 0 : call->note);
+		function->values[FIGURE_TOTAL] += is_call ? call->duration : call->note;
 		function->values[FIGURE_INSTRUCTIONS] += replay_call_counts(replay).instructions;
 		function->values[FIGURE_CYCLES] += replay_call_counts(replay).cycles;
 		function->values[FIGURE_SAMPLES] += samples - function->samples_before;
@@ -45,23 +46,25 @@ static int count_call(struct error *err, struct function_figures *function,
 
 static int count_steps(struct error *err, function_stats *stats, struct replay *replay)
 {
+	AUTO(weigher_free) struct weigher weigher = { 0 };
 	uint64_t samples = 0;
 	int step;
 
 	while ((step = replay_next(err, replay)) > 0) {
+		if (weigher_follow(err, &weigher, replay, step) < 0)
+			return -1;
 		if (step == REPLAY_ENTER) {
 			struct function_figures *function = &stats->items[replay->call->name];
 
 			if (!function->open_calls++)
 				function->samples_before = samples;
 		} else if (step == REPLAY_LEAVE) {
-			if (count_call(err, &stats->items[replay->call->name], replay, samples) < 0)
+			struct weight weight = weigher_weight(&weigher, replay);
+
+			samples += weight.samples;
+			if (count_call(err, &stats->items[replay->call->name], replay, weight,
+				       samples) < 0)
 				return -1;
-		} else if (step == REPLAY_MARK) {
-			samples += replay_sample_period(replay) != 0;
-			replay->top->note += replay_mark_correction(replay);
-			stats->items[replay->top->name].values[FIGURE_SELF] +=
-				replay_mark_correction(replay);
 		}
 	}
 	return step;

@@ -1,19 +1,12 @@
 #include "pt-export/analysis/stream_diff.h"
 
-#include "pt-export/analysis/system_code.h"
+#include "pt-export/timeline/system_code.h"
 
 void stream_diff_free(struct stream_diff *diff)
 {
 	array_free(&diff->changes);
 	comparison_free(&diff->growth);
 	comparison_free(&diff->shrinkage);
-}
-
-/* Over a whole stream the samples' periods are a better guide than their slices' edges. */
-static void trust_samples(struct tally *tally)
-{
-	tally->self_time += tally->sampled_time - min_u64(tally->unmeasured, tally->self_time);
-	tally->unmeasured = tally->sampled_time;
 }
 
 static int tally_stream(struct error *err, struct tallier *tallier, struct timeline *timeline)
@@ -31,9 +24,10 @@ static int tally_stream(struct error *err, struct tallier *tallier, struct timel
 		if (tallier_follow(err, tallier, &replay, step) < 0)
 			return -1;
 	}
+	/* A stream is a profile: no measured duration needs to add up. */
+	tallier->running = 0;
 	ARRAY_EACH(path, &tallier->by_path)
-		trust_samples(&path->sum);
-	memset(tallier->by_kind, 0, sizeof(tallier->by_kind));
+		tallier->running += path->sum.periods;
 	return step;
 }
 
@@ -105,9 +99,9 @@ static int compare_streams(struct error *err, struct stream_diff *diff,
 	if (tallier_init(err, tallier, slow->labels, 0) < 0 ||
 	    tally_stream(err, tallier, typical) < 0 ||
 	    comparison_add_typical(err, comparison) < 0 || tally_stream(err, tallier, slow) < 0 ||
-	    comparison_set_slow(err, comparison) < 0)
+	    comparison_settle(err, comparison) < 0 ||
+	    comparison_set_slow(err, comparison, ALL_TIME) < 0)
 		return -1;
-	comparison_settle(comparison);
 	return list_causes(err, diff, comparison);
 }
 

@@ -1,33 +1,26 @@
 #include "pt-export/analysis/tally.h"
 
-/* A call's note holds its path, and above that the kind of its self time. */
-#define KIND_SHIFT 32
-
 void tally_add(struct tally *sum, const struct tally *part)
 {
 	sum->calls += part->calls;
 	sum->self_time += part->self_time;
-	sum->unmeasured += part->unmeasured;
-	sum->samples += part->samples;
-	sum->sampled_parks += part->sampled_parks;
 	sum->sampled_time += part->sampled_time;
+	sum->preempted += part->preempted;
+	sum->samples += part->samples;
+	sum->periods += part->periods;
+	sum->sampled_parks += part->sampled_parks;
+	sum->is_unsampled |= part->is_unsampled;
 }
 
-int tallier_init(struct error *err, struct tallier *tallier, const struct labels *labels,
+int tallier_init(struct error *err, struct tallier *tallier, struct labels *labels,
 		 uint32_t root_name)
 {
-	/* These names tell a lock wait where the lock spins, or the futex call's number is unknown.
-	 */
-	static const char *const locks[] = {
-		"*pthread_mutex_*lock", "*pthread_rwlock_*lock", "*pthread_spin_lock",
-		"*lll_lock_wait*",	"*futex_wait*",		 "*::lock_contended*",
-	};
 	uint32_t root;
 
-	tallier->labels = labels;
-	for (size_t i = 0; i < COUNT_OF(locks); i++)
-		if (name_set_add_functions(err, &tallier->lock_names, labels, locks[i]) < 0)
-			return -1;
+	tallier->classifier.labels = tallier->labels = labels;
+	tallier->unsampled_label = labels_add(
+		labels, (struct label){ LABEL_UNSAMPLED, CALL_SAMPLED,
+					.name = labels_add_text(labels, "[unsampled]") });
 	if (path_tree_add(err, &tallier->paths, 0, root_name, &root) < 0)
 		return -1;
 	return ARRAY_EXTEND(err, &tallier->by_path, ROOT_PATH + 1);
@@ -36,85 +29,93 @@ int tallier_init(struct error *err, struct tallier *tallier, const struct labels
 void tallier_free(struct tallier *tallier)
 {
 	path_tree_free(&tallier->paths);
-	array_free(&tallier->lock_names);
+	classifier_free(&tallier->classifier);
+	weigher_free(&tallier->weigher);
 	array_free(&tallier->by_path);
 	array_free(&tallier->touched);
+	array_free(&tallier->waits);
 }
 
 void tallier_clear(struct tallier *tallier)
 {
-	ARRAY_EACH(path, &tallier->touched)
-		tallier->by_path.items[*path] = (struct path_tally){ 0 };
-	memset(tallier->by_kind, 0, sizeof(tallier->by_kind));
-	tallier->touched.count = tallier->trace_begins = tallier->last_path = 0;
+	ARRAY_EACH(path, &tallier->touched) {
+		tallier->by_path.items[*path].sum = (struct tally){ 0 };
+		tallier->by_path.items[*path].longest.duration = 0;
+	}
+	tallier->touched.count = tallier->waits.count = 0;
+	tallier->running = tallier->trace_begins = tallier->last_path = 0;
 }
 
-static enum time_kind kind_of(const struct call *call)
+/* `label` is 0 where the path has no slice. */
+static int count_entry(struct error *err, struct tallier *tallier, uint32_t path, uint32_t label)
 {
-	return call->note >> KIND_SHIFT;
-}
+	struct path_tally *tally = &tallier->by_path.items[path];
 
-static enum time_kind classify(const struct tallier *tallier, const struct call *call)
-{
-	const struct label *label = labels_get(tallier->labels, call->label);
-	enum time_kind outer = kind_of(call - 1);
-
-	if (label->kind == LABEL_GAP || label->kind == LABEL_UNTRACED)
-		return TIME_LOST;
-	if (label->kind == LABEL_UNSAMPLED)
-		return TIME_UNSAMPLED;
-	if (label->kind == LABEL_SHORT_WAITS)
-		return TIME_BLOCKED;
-	if (label->kind == LABEL_PARKED)
-		return TIME_PARKED;
-	if (call->flags & CALL_PREEMPTED)
-		return TIME_PREEMPTED;
-	if (label->kind == LABEL_PAGE_FAULT)
-		return TIME_PAGE_FAULT;
-	if (label->kind == LABEL_INTERRUPT || call->flags & CALL_SIGNAL)
-		return TIME_INTERRUPT;
-	if (outer != TIME_COMPUTE)
-		return outer;
-	if (name_set_has(&tallier->lock_names, call->name) ||
-	    (label->detail && starts_with(labels_text(tallier->labels, label->detail), "futex")))
-		return TIME_LOCK;
-	if (label->kind == LABEL_OFF_CPU)
-		return TIME_BLOCKED;
-	return label->kind == LABEL_SYSCALL ? TIME_SYSCALL : TIME_COMPUTE;
-}
-
-static int count_entry(struct error *err, struct tallier *tallier, uint32_t path)
-{
-	if (tallier->by_path.items[path].sum.calls++)
+	if (tally->sum.calls++)
 		return 0;
+	tally->kind = tallier->by_path.items[tallier->paths.by_id.items[path].parent].kind;
+	tally->longest.label = label;
+	tally->sum.is_unsampled = labels_get(tallier->labels, label)->kind == LABEL_UNSAMPLED;
+	if (label && stack_kind_extend(err, &tallier->classifier, &tally->kind, label) < 0)
+		return -1;
 	return ARRAY_PUSH(err, &tallier->touched, path);
 }
 
-static int enter_child(struct error *err, struct tallier *tallier, uint32_t parent, uint32_t name,
-		       uint32_t *ret)
+static int find_child(struct error *err, struct tallier *tallier, uint32_t parent, uint32_t name,
+		      uint32_t *ret)
 {
-	if (path_tree_child(err, &tallier->paths, parent, name, ret) < 0 ||
-	    ARRAY_EXTEND(err, &tallier->by_path, tallier->paths.by_id.count) < 0)
-		return -1;
-	return count_entry(err, tallier, *ret);
+	return path_tree_child(err, &tallier->paths, parent, name, ret) < 0
+		       ? -1
+		       : ARRAY_EXTEND(err, &tallier->by_path, tallier->paths.by_id.count);
+}
+
+int tallier_touch(struct error *err, struct tallier *tallier, uint32_t path)
+{
+	for (; path && !tallier->by_path.items[path].sum.calls;
+	     path = tallier->paths.by_id.items[path].parent) {
+		tallier->by_path.items[path].sum.calls = 1;
+		if (ARRAY_PUSH(err, &tallier->touched, path) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 int tallier_enter_root(struct error *err, struct tallier *tallier, struct call *call)
 {
 	call->note = ROOT_PATH;
-	if (call->label)
-		call->note |= (uint64_t)classify(tallier, call) << KIND_SHIFT;
-	return count_entry(err, tallier, ROOT_PATH);
+	return count_entry(err, tallier, ROOT_PATH, call->label);
 }
 
-static int follow_entry(struct error *err, struct tallier *tallier, struct call *call)
+static int follow_entry(struct error *err, struct tallier *tallier, const struct replay *replay)
 {
-	uint32_t path;
+	struct call *call = replay->call;
+	uint32_t path, kind = labels_get(tallier->labels, call->label)->kind;
 
-	if (enter_child(err, tallier, tallied_path(call - 1), call->name, &path) < 0)
+	if (find_child(err, tallier, tallied_path(call - 1), call->name, &path) < 0 ||
+	    count_entry(err, tallier, path, call->label) < 0)
 		return -1;
-	call->note = (uint64_t)classify(tallier, call) << KIND_SHIFT | path;
-	return 0;
+	call->note = path;
+	if (kind != LABEL_OFF_CPU && kind != LABEL_PARKED)
+		return 0;
+	return ARRAY_PUSH(err, &tallier->waits,
+			  (struct tallied_wait){ call->start, call->start, path, call->label,
+						 replay->running_on });
+}
+
+static void add_weight(struct tallier *tallier, const struct replay *replay, struct tally *sum)
+{
+	const struct call *call = replay->call;
+	struct weight weight = weigher_weight(&tallier->weigher, replay);
+
+	sum->self_time += weight.exact;
+	sum->preempted += call->flags & CALL_PREEMPTED ? weight.exact : 0;
+	sum->samples += weight.samples;
+	sum->periods += weight.periods;
+	tallier->running += weight.running;
+	if (tallier->waits.count && ARRAY_LAST(&tallier->waits).path == tallied_path(call)) {
+		ARRAY_LAST(&tallier->waits).end = replay->time;
+		sum->sampled_parks += !!(call->flags & CALL_SAMPLED);
+	}
 }
 
 static void follow_exit(struct tallier *tallier, const struct replay *replay)
@@ -130,14 +131,11 @@ static void follow_exit(struct tallier *tallier, const struct replay *replay)
 		if (replay_depth(replay))
 			tallier->by_path.items[tallied_path(call - 1)].sum.self_time -= cost;
 	} else {
-		tally->sum.self_time += call_self_time(call);
-		tallier->by_kind[kind_of(call)].self_time += call_self_time(call);
+		add_weight(tallier, replay, &tally->sum);
 	}
-	tally->sum.sampled_parks += kind_of(call) == TIME_PARKED && call->flags & CALL_SAMPLED;
 	if (cost >= tally->longest.duration)
 		tally->longest =
-			(struct longest_slice){ call->start, cost, call->label, replay->running_on,
-						is_one_call(call->flags) };
+			(struct longest_slice){ cost, call->label, is_one_call(call->flags) };
 	if (call->flags & CALL_UNFINISHED && !tallier->last_path)
 		tallier->last_path = tallied_path(call);
 }
@@ -146,36 +144,68 @@ static int follow_mark(struct error *err, struct tallier *tallier, const struct 
 {
 	const struct label *label = labels_get(tallier->labels, replay->mark.label);
 	uint32_t path = tallied_path(replay->top);
-	uint64_t period = replay_sample_period(replay);
-	struct tally part = { .samples = period != 0, .sampled_time = period };
 
-	if (label->kind == LABEL_BRANCH) {
-		if (enter_child(err, tallier, path, label->name, &path) < 0)
-			return -1;
-		tallier->by_path.items[path].is_branch = true;
-		return 0;
-	}
 	if (label->kind == LABEL_TRIGGER)
 		tallier->last_path = path;
 	if (label->kind == LABEL_TRACE_BEGINS)
 		tallier->trace_begins = replay->time;
-	if (label->kind == LABEL_UNMEASURED)
-		part.unmeasured = replay->mark.values[0];
-	if (!tallier->counts_instructions) {
-		tally_add(&tallier->by_path.items[path].sum, &part);
-		tally_add(&tallier->by_kind[kind_of(replay->top)], &part);
-	}
-	return 0;
+	if (label->kind != LABEL_BRANCH)
+		return 0;
+	if (find_child(err, tallier, path, label->name, &path) < 0)
+		return -1;
+	tallier->by_path.items[path].is_branch = true;
+	return count_entry(err, tallier, path, 0);
 }
 
 int tallier_follow(struct error *err, struct tallier *tallier, struct replay *replay,
 		   enum replay_step step)
 {
+	if (weigher_follow(err, &tallier->weigher, replay, step) < 0)
+		return -1;
 	if (step == REPLAY_ENTER && tallied_path(replay->call - 1))
-		return follow_entry(err, tallier, replay->call);
+		return follow_entry(err, tallier, replay);
 	if (step == REPLAY_LEAVE && tallied_path(replay->call))
 		follow_exit(tallier, replay);
 	if (step == REPLAY_MARK && replay->top != replay->stack.items && tallied_path(replay->top))
 		return follow_mark(err, tallier, replay);
+	return 0;
+}
+
+int tallier_unsampled_path(struct error *err, struct tallier *tallier, uint32_t *ret)
+{
+	if (find_child(err, tallier, ROOT_PATH,
+		       labels_get(tallier->labels, tallier->unsampled_label)->name, ret) < 0)
+		return -1;
+	return tallier->by_path.items[*ret].sum.calls
+		       ? 0
+		       : count_entry(err, tallier, *ret, tallier->unsampled_label);
+}
+
+int tallier_share_out(struct error *err, struct tallier *tallier)
+{
+	struct weight all = { .running = tallier->running };
+	uint32_t unsampled;
+
+	ARRAY_EACH(path, &tallier->touched) {
+		all.samples += tallier->by_path.items[*path].sum.samples;
+		all.periods += tallier->by_path.items[*path].sum.periods;
+	}
+
+	uint64_t left = weight_sampled_time(all), rest = all.running - left;
+
+	tallier->running = 0;
+	ARRAY_EACH(path, &tallier->touched) {
+		struct tally *sum = &tallier->by_path.items[*path].sum;
+		uint64_t share = share_of(left, sum->periods, all.periods);
+
+		sum->self_time += share;
+		sum->sampled_time += share;
+		left -= share;
+		all.periods -= sum->periods;
+	}
+	if (rest && tallier_unsampled_path(err, tallier, &unsampled) < 0)
+		return -1;
+	if (rest)
+		tallier->by_path.items[unsampled].sum.self_time += rest;
 	return 0;
 }

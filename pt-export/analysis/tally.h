@@ -1,38 +1,26 @@
-/* Sums what one call did, path by path, as a replay goes through it. */
+/* Sums the weights of one call's paths (timeline/weights.h), as a replay goes through it. */
 #pragma once
 
 #include "pt-export/analysis/path_tree.h"
-#include "pt-export/timeline/name_set.h"
-#include "pt-export/timeline/replay.h"
-
-enum time_kind {
-	TIME_COMPUTE,
-	TIME_SYSCALL,
-	TIME_LOCK,
-	TIME_BLOCKED, /* at a place that is not known */
-	TIME_PREEMPTED,
-	TIME_PARKED,
-	TIME_PAGE_FAULT,
-	TIME_INTERRUPT,
-	TIME_LOST,
-	TIME_UNSAMPLED,
-	TIME_KIND_COUNT
-};
+#include "pt-export/timeline/time_kinds.h"
+#include "pt-export/timeline/weights.h"
 
 struct tally {
 	uint64_t calls; /* slices: if they are sampled, the calls were at least as many */
 	uint64_t self_time;
+	uint64_t sampled_time; /* the part of that which is a share of the running time */
+	uint64_t preempted; /* and the part in which the thread only lacked a CPU */
+	uint64_t samples, periods;
 	uint64_t sampled_parks; /* slices of parked time whose edges are estimates */
-	uint64_t unmeasured; /* the part of the self time that only samples give */
-	uint64_t samples, sampled_time; /* timer samples, and the sum of their periods */
+	bool is_unsampled; /* some of it is time that no sample accounts for */
 };
 
 void tally_add(struct tally *sum, const struct tally *part);
 
 /* The longest slice on a path. */
 struct longest_slice {
-	uint64_t start, duration;
-	uint32_t label, track;
+	uint64_t duration;
+	uint32_t label;
 	bool is_one_call;
 };
 
@@ -40,38 +28,56 @@ struct longest_slice {
 struct path_tally {
 	struct tally sum;
 	struct longest_slice longest;
+	struct stack_kind kind;
 	bool is_branch;
+};
+
+/* An [off-cpu] or [parked] slice. */
+struct tallied_wait {
+	uint64_t start, end;
+	uint32_t path, label;
+	uint32_t track; /* of the timeline: a thread's or a span's */
 };
 
 /* The path of the tallied call itself. All tallied calls share it. */
 #define ROOT_PATH 1
 
-/* It uses the notes of the replay's calls. Zero it to start. */
+/* It uses the notes of the replay's calls. */
 struct tallier {
-	const struct labels *labels;
+	struct labels *labels;
 	bool counts_instructions; /* in place of time */
 	struct path_tree paths;
-	name_set lock_names;
+	struct classifier classifier;
+	struct weigher weigher;
+	uint32_t unsampled_label;
 
-	/* Since the last tallier_clear. */
+	/* Since the last tallier_clear, which keeps only each path's kind and label. */
 	ARRAY(struct path_tally) by_path;
 	path_chain touched; /* in order of first entry */
-	struct tally by_kind[TIME_KIND_COUNT];
+	ARRAY(struct tallied_wait) waits;
+	uint64_t running; /* time that has not been shared out among the samples */
 	uint64_t trace_begins; /* when exact trace took over from samples, or 0 */
-	uint32_t
-		last_path; /* where the thread was at a trigger, or else at the trace's end; or 0 */
+	/* Where the thread was at a trigger, or else at the trace's end; or 0. */
+	uint32_t last_path;
 };
 
-int tallier_init(struct error *err, struct tallier *tallier, const struct labels *labels,
+/* Zero it first. */
+int tallier_init(struct error *err, struct tallier *tallier, struct labels *labels,
 		 uint32_t root_name);
 void tallier_free(struct tallier *tallier);
 void tallier_clear(struct tallier *tallier);
 
 /* Makes an open call, or the item that stands for the thread, the root path. */
 int tallier_enter_root(struct error *err, struct tallier *tallier, struct call *call);
-/* Does nothing for a step outside the root. */
+/* Takes every step of the replay. It counts nothing outside the root. */
 int tallier_follow(struct error *err, struct tallier *tallier, struct replay *replay,
 		   enum replay_step step);
+/* Makes the path and its callers part of the call. */
+int tallier_touch(struct error *err, struct tallier *tallier, uint32_t path);
+/* Gives the running time to the samples, and what they cannot account for to [unsampled]. */
+int tallier_share_out(struct error *err, struct tallier *tallier);
+/* The path of that [unsampled], directly below the root. */
+int tallier_unsampled_path(struct error *err, struct tallier *tallier, uint32_t *ret);
 
 /* 0 for a call outside the root. */
 static inline uint32_t tallied_path(const struct call *call)

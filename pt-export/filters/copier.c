@@ -77,6 +77,17 @@ void copier_catch_up(struct copier *copier, struct call *last)
 	release_marks(copier, UINT64_MAX);
 }
 
+void copier_leave_out(struct copier *copier)
+{
+	const struct replay *replay = &copier->replay;
+	uint64_t length = replay->call->duration + replay->call->left_out;
+
+	timeline_select(copier->copy, replay->track_index, replay->snapshot);
+	timeline_mark(copier->copy, replay->time,
+		      labels_add(copier->copy->labels, (struct label){ .kind = LABEL_LEFT_OUT }),
+		      &length, 1);
+}
+
 void copier_clip_open(struct copier *copier, struct call *last, uint64_t time)
 {
 	struct replay *replay = &copier->replay;
@@ -98,27 +109,39 @@ void copier_clip_close(struct copier *copier, struct call *last, uint64_t time)
 	}
 }
 
-static void copier_deinit(struct copier *copier)
+void copier_deinit(struct copier *copier)
 {
 	replay_deinit(&copier->replay);
 	timeline_destroyp(&copier->copy);
 	array_free(&copier->held);
 }
 
-int copier_run(struct error *err, struct timeline **timeline, copier_visit *visit, void *state)
+int copier_init(struct error *err, struct copier *copier, struct timeline *timeline)
 {
-	AUTO(copier_deinit) struct copier copier = { .err = err };
+	*copier = (struct copier){ .err = err };
+	return replay_init(err, &copier->replay, timeline) < 0
+		       ? -1
+		       : timeline_create_like(err, timeline, &copier->copy);
+}
+
+int copier_finish(struct copier *copier, struct timeline **timeline, copier_visit *visit,
+		  void *state)
+{
 	int step;
 
-	if (replay_init(err, &copier.replay, *timeline) < 0 ||
-	    timeline_create_like(err, *timeline, &copier.copy) < 0)
+	while ((step = replay_next(copier->err, &copier->replay)) > 0 && !copier->failed)
+		visit(copier, step, state);
+	if (step < 0 || copier->failed || timeline_flush(copier->err, copier->copy) < 0)
 		return -1;
-	while ((step = replay_next(err, &copier.replay)) > 0 && !copier.failed)
-		visit(&copier, step, state);
-	if (step < 0 || copier.failed || timeline_flush(err, copier.copy) < 0)
-		return -1;
-	copier.copy->unfiltered = TAKE((*timeline)->unfiltered) ?: TAKE(*timeline);
-	timeline_destroyp(timeline);
-	*timeline = TAKE(copier.copy);
+	timeline_replace(timeline, TAKE(copier->copy));
 	return 0;
+}
+
+int copier_run(struct error *err, struct timeline **timeline, copier_visit *visit, void *state)
+{
+	AUTO(copier_deinit) struct copier copier = { 0 };
+
+	return copier_init(err, &copier, *timeline) < 0
+		       ? -1
+		       : copier_finish(&copier, timeline, visit, state);
 }

@@ -25,6 +25,11 @@ typedef void copier_visit(struct copier *copier, enum replay_step step, void *st
 /* Shows every step to `visit`, then replaces the timeline by the copy. */
 int copier_run(struct error *err, struct timeline **timeline, copier_visit *visit, void *state);
 
+/* The same in two halves, for a filter that writes more to the copy than the steps. */
+int copier_init(struct error *err, struct copier *copier, struct timeline *timeline);
+int copier_finish(struct copier *copier, struct timeline **timeline, copier_visit *visit,
+		  void *state);
+void copier_deinit(struct copier *copier);
 /* Copies the current step if `keep`. The exit of a call is copied if and only if its entry was. */
 void copier_pass(struct copier *copier, enum replay_step step, bool keep);
 /* Keeps the current mark for copier_catch_up, since the calls around it may yet be copied. */
@@ -32,6 +37,8 @@ void copier_hold_mark(struct copier *copier);
 /* Enters the calls up to `last` that have not been copied, at their own starts, and puts the held
  * marks in their places among them. */
 void copier_catch_up(struct copier *copier, struct call *last);
+/* Takes the call just left out of the durations of those around it. */
+void copier_leave_out(struct copier *copier);
 /* Enters or leaves the open calls up to `last` at a window's edge, and flags them as clipped. */
 void copier_clip_open(struct copier *copier, struct call *last, uint64_t time);
 void copier_clip_close(struct copier *copier, struct call *last, uint64_t time);
@@ -43,7 +50,8 @@ typedef int filter_stage(struct error *err, const struct filter_options *filters
 
 filter_stage filter_spans; /* spans.c */
 filter_stage filter_syscall_names, filter_only, filter_hidden; /* functions.c */
-filter_stage filter_threads, filter_snapshot, filter_time, filter_between; /* windows.c */
+filter_stage filter_only_jit; /* jit_frames.c */
+filter_stage filter_renames, filter_threads, filter_snapshot, filter_time,
+	filter_between; /* windows.c */
 filter_stage filter_on_cpu, filter_split_at_waits; /* waiting.c */
-filter_stage filter_estimates; /* estimates.c */
 filter_stage filter_slowest, filter_short, filter_max_slices; /* durations.c */

@@ -10,7 +10,9 @@
 
 /* In the order in which they apply. */
 struct filter_options {
-	bool frames_spans; /* for a view that explains the trigger's calls */
+	bool measures_calls; /* the view does, so a timed call that parks must be one slice */
+	bool frames_spans; /* the view is about spans that are no calls */
+	bool cuts_at_renames; /* the view shows each slice under its thread's name */
 	bool names_syscalls;
 	string_list threads;
 	uint64_t snapshot; /* or NO_LIMIT */
@@ -30,6 +32,6 @@ struct filter_options {
 	bool keeps_true_ends;
 };
 
-/* Replaces the timeline. */
+/* Replaces the timeline, as timeline_replace does. */
 int filters_apply(struct error *err, const struct filter_options *filters,
 		  struct timeline **timeline);

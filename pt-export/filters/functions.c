@@ -1,7 +1,6 @@
 /* Filters that go by a call's name, object or depth. */
 #include "common/util/notice.h"
 #include "pt-export/filters/copier.h"
-#include "pt-export/filters/jit_frames.h"
 #include "pt-export/timeline/name_set.h"
 
 /* Renames the labels in place, which takes no copy of the timeline. */
@@ -42,23 +41,12 @@ int filter_only(struct error *err, const struct filter_options *filters, struct 
 struct hiding {
 	name_set names, objects;
 	uint64_t depth, depth_limit;
-	bool only_jit;
-	name_set scripted; /* the names of the functions that `only_jit` keeps */
 };
 
 static void hiding_free(struct hiding *hiding)
 {
 	array_free(&hiding->names);
 	array_free(&hiding->objects);
-	array_free(&hiding->scripted);
-}
-
-/* Time outside the trace stays below the language's frames, so that a wait still shows as one. */
-static bool passes_only_jit(const struct hiding *hiding, const struct label *label)
-{
-	if (label->kind != LABEL_FUNCTION)
-		return hiding->depth;
-	return name_set_has(&hiding->scripted, label->name);
 }
 
 static void visit_hidden(struct copier *copier, enum replay_step step, void *state)
@@ -70,8 +58,7 @@ static void visit_hidden(struct copier *copier, enum replay_step step, void *sta
 	if (step == REPLAY_ENTER) {
 		const struct label *label = labels_get(copier->copy->labels, call->label);
 
-		keep = (!hiding->only_jit || passes_only_jit(hiding, label)) &&
-		       hiding->depth < hiding->depth_limit &&
+		keep = hiding->depth < hiding->depth_limit &&
 		       !name_set_has(&hiding->names, call->name) &&
 		       !name_set_has(&hiding->objects, label->object);
 		hiding->depth += keep;
@@ -99,14 +86,11 @@ int filter_hidden(struct error *err, const struct filter_options *filters,
 		  struct timeline **timeline)
 {
 	AUTO(hiding_free)
-	struct hiding hiding = { .depth_limit = filters->depth, .only_jit = filters->only_jit };
+	struct hiding hiding = { .depth_limit = filters->depth };
 	const struct labels *labels = (*timeline)->labels;
 
-	if (!filters->hidden.count && !filters->hidden_objects.count &&
-	    filters->depth == NO_LIMIT && !filters->only_jit)
+	if (!filters->hidden.count && !filters->hidden_objects.count && filters->depth == NO_LIMIT)
 		return 0;
-	if (filters->only_jit && jit_frames_find(err, &hiding.scripted, labels) < 0)
-		return -1;
 	if (add_patterns(err, name_set_add_functions, &hiding.names, labels, &filters->hidden) <
 		    0 ||
 	    add_patterns(err, name_set_add_objects, &hiding.objects, labels,

@@ -1,120 +1,316 @@
-/* pt-record --until times the way from one place to another, which need not be any call. For the
- * views that explain calls, each such span becomes a call, named as the trigger is. It is the
- * outermost one: the calls that are open at its edges are cut there. */
+/* Gives a span a track of its own, where the view needs it as one slice and its thread has none.
+ *
+ * That is a timed call that parks, and a span that is no call, as with pt-record --until. The track
+ * has what the threads did in the span's runs, and its parks between them. A call's runs are then
+ * taken off the threads' tracks, so that no time counts twice. */
 #include "pt-export/filters/copier.h"
+#include "pt-export/samples/canvas.h"
+#include "pt-export/timeline/replay_window.h"
+#include "pt-export/timeline/weights.h"
 
 /* Traps and timing packets put a span's edges this far from the trace's, at most. */
 #define EDGE_SLACK 1000
 
-struct framing {
-	const struct timed_span *next, *end; /* of all tracks, in order */
-	const struct timed_span *open;
-	uint32_t flags; /* of the open one */
-	uint64_t time; /* of the last step written */
+/* The thread and the time at which a trace takes a parked stack up again. */
+struct resumption {
+	uint64_t time;
+	uint32_t track, switch_id;
 };
 
-static int compare_spans(const void *left, const void *right)
-{
-	const struct timed_span *a = left, *b = right;
+struct framer {
+	struct copier copier;
+	struct timeline *input;
+	struct replay_index index;
+	struct replay_window window;
+	ARRAY(struct resumption) resumptions; /* by the switch that parked the stack */
+	struct map moved; /* by number: the slices whose copies are on a span's track */
 
-	return compare_u64(a->track, b->track)
-		       ?: compare_u64(a->start, b->start)
-				  ?: compare_u64(b->end, a->end) ?: b->is_stuck - a->is_stuck;
+	/* Of the span at hand. */
+	const struct timed_span *span;
+	struct canvas canvas;
+	uint32_t flags; /* that its slice gets when it is left */
+};
+
+static void framer_free(struct framer *framer)
+{
+	copier_deinit(&framer->copier);
+	replay_window_free(&framer->window);
+	replay_index_free(&framer->index);
+	array_free(&framer->resumptions);
+	map_free(&framer->moved);
+	canvas_free(&framer->canvas);
 }
 
-static uint32_t sampling_flags(const struct call *call)
+static int find_resumptions(struct error *err, struct framer *framer)
 {
-	return call->flags & CALL_SAMPLED ? CALL_SAMPLED | CALL_TIMED : 0;
+	AUTO(replay_deinit) struct replay replay = { 0 };
+	const struct stack_switch *switches = framer->input->switches.items;
+	int step;
+
+	if (ARRAY_EXTEND(err, &framer->resumptions, framer->input->switches.count) < 0 ||
+	    replay_init(err, &replay, framer->input) < 0)
+		return -1;
+	while ((step = replay_next(err, &replay)) > 0) {
+		if (step == REPLAY_MARK && replay_mark_kind(&replay) == LABEL_STACK_SWITCH)
+			framer->resumptions.items[switches[replay.mark.values[0]].resumes] =
+				(struct resumption){ replay.time, replay.track_index,
+						     replay.mark.values[0] };
+	}
+	return step;
 }
 
-static void open_span(struct copier *copier, struct framing *framing, struct call *last,
-		      const struct timed_span *span)
+/* Brings the span's track up to the window's step. */
+static int catch_up(struct error *err, struct framer *framer)
 {
-	struct replay *replay = &copier->replay;
-	/* With nothing open, the trace has not begun. */
-	uint64_t time =
-		last == replay->stack.items ? replay->time : max_u64(span->start, framing->time);
-	struct label label = { LABEL_FUNCTION, .name = replay_recording(replay)->trigger };
+	const struct replay *replay = &framer->window.replay;
+	struct canvas *canvas = &framer->canvas;
+	uint64_t running = running_time_between(framer->input, replay->track_index, canvas->time,
+						replay->time);
 
-	label.flags = sampling_flags(last) | (time > span->start + EDGE_SLACK ? CALL_INFERRED : 0);
-	timeline_select(copier->copy, replay->track_index, replay->snapshot);
-	copier_clip_close(copier, last, time);
-	timeline_enter(copier->copy, time, labels_add(copier->copy->labels, label));
-	copier_clip_open(copier, last, time);
-	*framing = (struct framing){ framing->next, framing->end, span, .time = time };
+	canvas_move_to(canvas, replay->time, replay->snapshot);
+	if (framer->input->source_flags & SOURCE_COUNTS && !span_parks(framer->span))
+		timeline_counts(canvas->timeline, canvas->time, replay->counts);
+	return running_time_add(err, canvas->timeline, canvas->track, canvas->time - running,
+				canvas->time);
 }
 
-static void close_span(struct copier *copier, struct framing *framing, struct call *last,
-		       uint64_t time)
+/* Triggers and stack switches stay with their threads. */
+static void copy_step(struct framer *framer, int step)
 {
-	const struct timed_span *span = TAKE(framing->open);
-	bool is_cut = span->is_stuck || time + EDGE_SLACK < span->end;
+	const struct replay *replay = &framer->window.replay;
+	struct canvas *canvas = &framer->canvas;
 
-	framing->time = max_u64(time, framing->time);
-	copier_clip_close(copier, last, framing->time);
-	timeline_leave(copier->copy, framing->time,
-		       framing->flags | (is_cut ? CALL_UNFINISHED : 0));
-	copier_clip_open(copier, last, framing->time);
-}
+	if (step == REPLAY_ENTER) {
+		canvas_open(canvas, (struct open_slice){
+					    .label = labels_add_flags(
+						    canvas->timeline->labels, replay->call->label,
+						    replay->call->flags & CALL_CLIPPED) });
+		framer->flags |= replay->call->flags & CALL_SAMPLED ? CALL_SAMPLED | CALL_TIMED : 0;
+	} else if (step == REPLAY_LEAVE && canvas->open.count > canvas->held) {
+		bool is_stuck = framer->span->is_stuck && canvas->time >= framer->span->end;
 
-/* Writes the edges that come before the step at hand. Of spans that overlap, the first is kept. */
-static void pass_edges(struct copier *copier, struct framing *framing, struct call *last)
-{
-	const struct replay *replay = &copier->replay;
-	bool is_covered = last != replay->stack.items;
-
-	for (;;) {
-		if (framing->open && framing->open->end >= replay->time)
-			return;
-		if (framing->open)
-			close_span(copier, framing, last,
-				   is_covered ? framing->open->end : framing->time);
-		if (framing->next == framing->end || framing->next->track != replay->track_index ||
-		    framing->next->start > replay->time)
-			return;
-
-		const struct timed_span *span = framing->next++;
-
-		if (span->end > framing->time && (is_covered || span->end >= replay->time))
-			open_span(copier, framing, last, span);
+		canvas_close_to(canvas, canvas->open.count - 1,
+				(replay->call->flags & ~CALL_PARKED) |
+					(is_stuck ? CALL_UNFINISHED : 0));
+	} else if (step == REPLAY_MARK && replay_mark_kind(replay) != LABEL_TRIGGER &&
+		   replay_mark_kind(replay) != LABEL_STACK_SWITCH) {
+		timeline_mark(canvas->timeline, canvas->time, replay->mark.label,
+			      replay->mark.values, replay->mark.value_count);
 	}
 }
 
+/* ---- A run of a call */
+
+/* Leaves the window in the run's slice. Returns 0 if trace has that time, and so it has none. */
+static int find_slice(struct error *err, struct framer *framer, const struct run *run)
+{
+	struct replay_window *window = &framer->window;
+	int step;
+
+	if (replay_window_aim(err, window, &framer->index, run->track, run->start, UINT64_MAX) < 0)
+		return -1;
+	while ((step = replay_window_next(err, window)) > 0 && window->replay.time == run->start) {
+		if (step == REPLAY_ENTER &&
+		    (window->replay.call->flags & (CALL_TIMED | CALL_CLIPPED)) == CALL_TIMED &&
+		    !map_get(&framer->moved, window->replay.call->number))
+			return 1;
+	}
+	return step < 0 ? -1 : 0;
+}
+
+/* Returns 1, or 0 if the call cannot be followed any further, or -1. */
+static int copy_slice(struct error *err, struct framer *framer, const struct run *run)
+{
+	const struct replay *replay = &framer->window.replay;
+	struct canvas *canvas = &framer->canvas;
+	int step = find_slice(err, framer, run);
+
+	if (step <= 0)
+		return step;
+
+	uint64_t number = replay->call->number;
+
+	if (map_put(err, &framer->moved, number, 1) < 0)
+		return -1;
+	canvas_move_to(canvas, run->start, replay->snapshot);
+	if (!canvas->held) {
+		for (const struct call *call = replay->stack.items + 1; call <= replay->call;
+		     call++)
+			canvas_open(canvas, (struct open_slice){ .label = call->label });
+		canvas->held = canvas->open.count;
+	}
+	canvas_close_to(canvas, canvas->held, 0);
+	while ((step = replay_window_next(err, &framer->window)) > 0) {
+		if (catch_up(err, framer) < 0)
+			return -1;
+		if (step == REPLAY_LEAVE && replay->call->number == number)
+			break;
+		copy_step(framer, step);
+	}
+	framer->flags |= replay->call->flags & (CALL_GAP | CALL_UNFINISHED | CALL_UNWOUND);
+	return step < 0 ? -1 : canvas->time <= run->end || !(replay->call->flags & CALL_PARKED);
+}
+
+/* ---- A run of a span that is no call */
+
+static void open_span(struct framer *framer, uint64_t time)
+{
+	struct canvas *canvas = &framer->canvas;
+	const struct track *track = &framer->input->tracks.items[framer->span->track];
+	struct label label = {
+		LABEL_FUNCTION, time > framer->span->start + EDGE_SLACK ? CALL_INFERRED : 0,
+		.name = framer->input->recordings.items[track->recording].span_name
+	};
+
+	canvas_move_to(canvas, time, framer->window.replay.snapshot);
+	canvas_open(canvas,
+		    (struct open_slice){ .label = labels_add(framer->input->labels, label) });
+	canvas->held = 1;
+}
+
+/* Copies the window's steps, after the stack switch `after` if that is not 0. Returns the switch at
+ * which the span's stack parks, with the slices of that moment left open; or 0, or -1. */
+static int64_t copy_window(struct error *err, struct framer *framer, uint32_t after)
+{
+	const struct replay *replay = &framer->window.replay;
+	struct canvas *canvas = &framer->canvas;
+	bool is_parking = false;
+	int step;
+
+	while ((step = replay_window_next(err, &framer->window)) > 0) {
+		bool switches =
+			step == REPLAY_MARK && replay_mark_kind(replay) == LABEL_STACK_SWITCH;
+
+		if (switches && !after)
+			return (int64_t)replay->mark.values[0];
+		if (after || is_parking ||
+		    (step == REPLAY_MARK && replay->top == replay->stack.items)) {
+			after = switches && replay->mark.values[0] == after ? 0 : after;
+			continue;
+		}
+		if (!canvas->held)
+			open_span(framer, replay->time);
+		if (catch_up(err, framer) < 0)
+			return -1;
+		copy_step(framer, step);
+		is_parking = step == REPLAY_ENTER &&
+			     labels_get(framer->input->labels, replay->call->label)->kind ==
+				     LABEL_PARKED;
+	}
+	return step;
+}
+
+/* A trace tells the runs itself: the span goes on wherever its stack is resumed. */
+static int copy_time(struct error *err, struct framer *framer, const struct run *run)
+{
+	struct resumption next = { run->start, .track = run->track };
+	struct canvas *canvas = &framer->canvas;
+
+	for (size_t turns = framer->resumptions.count + 1; turns--;) {
+		if (canvas->held) {
+			canvas_move_to(canvas, next.time, run->snapshot);
+			canvas_close_to(canvas, canvas->held, 0);
+		}
+		if (replay_window_aim(err, &framer->window, &framer->index, next.track, next.time,
+				      run->end) < 0)
+			return -1;
+
+		int64_t parked_by = copy_window(err, framer, next.switch_id);
+
+		if (parked_by <= 0)
+			return parked_by < 0 ? -1 : canvas->held > 0;
+		next = framer->resumptions.items[parked_by];
+		if (!next.switch_id || next.time > run->end)
+			break;
+	}
+	return 0;
+}
+
+/* ---- Spans */
+
+static int add_track(struct error *err, struct framer *framer)
+{
+	struct timeline *copy = framer->copier.copy;
+	struct track track = copy->tracks.items[framer->span->track];
+
+	track.span = (uint32_t)(framer->span - framer->input->spans.all.items) + 1;
+	track.running_count = 0;
+	canvas_free(&framer->canvas);
+	canvas_init(&framer->canvas, copy, copy->tracks.count, 0);
+	framer->flags = 0;
+	return ARRAY_PUSH(err, &copy->tracks, track);
+}
+
+static int draw_span(struct error *err, struct framer *framer)
+{
+	const struct timed_span *span = framer->span;
+	const struct spans *spans = &framer->input->spans;
+	struct canvas *canvas = &framer->canvas;
+	size_t depth = label_stacks_get(&framer->input->stacks, span->path).count;
+	uint32_t park = span->first_park;
+	int more = add_track(err, framer) < 0 ? -1 : 1;
+
+	for (uint32_t i = 0; more > 0 && i < span->run_count; i++) {
+		const struct run *run = &spans->runs.items[span->first_run + i];
+		uint64_t until = i + 1 < span->run_count ? run[1].start : span->end;
+
+		more = (span->function ? copy_slice : copy_time)(err, framer, run);
+		for (; more > 0 && park < span->first_park + span->park_count &&
+		       spans->parks.items[park].end <= until;
+		     park++) {
+			canvas_draw(canvas,
+				    &(struct interval){ .stack = spans->parks.items[park].stack },
+				    depth);
+			canvas_move_to(canvas, spans->parks.items[park].end, run->snapshot);
+			canvas->estimate = 0;
+		}
+	}
+	if (span->is_stuck)
+		framer->flags |= CALL_UNFINISHED;
+	else if (canvas->time + EDGE_SLACK < span->end)
+		framer->flags |= span->function ? CALL_PARKED : CALL_UNFINISHED;
+	canvas_close_to(canvas, canvas->held, framer->flags & CALL_UNFINISHED);
+	canvas_close_to(canvas, canvas->held - !!canvas->held, framer->flags);
+	canvas_close_to(canvas, 0, framer->flags & CALL_UNFINISHED);
+	return more < 0 ? -1 : 0;
+}
+
+/* A call's note is not set inside a slice that has moved. */
 static void visit(struct copier *copier, enum replay_step step, void *state)
 {
-	struct framing *framing = state;
-	struct replay *replay = &copier->replay;
-	struct call *last = replay->top - (step == REPLAY_ENTER) + (step == REPLAY_LEAVE);
-	/* A span belongs to a thread, and says nothing of the next fiber that it runs. */
-	bool ends_fiber = step == REPLAY_MARK && replay_mark_kind(replay) == LABEL_STACK_SWITCH;
+	const struct framer *framer = state;
+	const struct replay *replay = &copier->replay;
+	const struct call *outer = replay->top - (step == REPLAY_ENTER);
+	bool is_inside = outer != replay->stack.items && !outer->note;
 
-	if (step == REPLAY_TRACK) {
-		framing->time = 0;
-		while (framing->next != framing->end && framing->next->track < replay->track_index)
-			framing->next++;
-	} else if (step == REPLAY_TRACK_END || ends_fiber) {
-		if (framing->open)
-			close_span(copier, framing, last, framing->time);
-	} else if (step != REPLAY_SNAPSHOT) {
-		pass_edges(copier, framing, last);
-		framing->time = replay->time;
-	}
 	if (step == REPLAY_ENTER)
-		framing->flags |= sampling_flags(replay->call);
-	copier_pass(copier, step, true);
+		copier_pass(copier, step,
+			    !is_inside && !map_get(&framer->moved, replay->call->number));
+	else if (step == REPLAY_LEAVE && !is_inside && !replay->call->note)
+		copier_leave_out(copier);
+	else
+		copier_pass(copier, step,
+			    !is_inside || (step == REPLAY_MARK &&
+					   replay_mark_kind(replay) == LABEL_TRIGGER));
 }
 
 int filter_spans(struct error *err, const struct filter_options *filters,
 		 struct timeline **timeline)
 {
-	struct timeline *input = timeline_unfiltered(*timeline);
+	AUTO(framer_free)
+	struct framer framer = { .input = *timeline, .index.timeline = *timeline };
 
-	if (!filters->frames_spans || !input->spans.count)
-		return 0;
-	ARRAY_SORT(&input->spans, compare_spans);
-
-	struct framing framing = { input->spans.items,
-				   .end = input->spans.items + input->spans.count };
-
-	return copier_run(err, timeline, visit, &framing);
+	ARRAY_EACH(span, &framer.input->spans.all) {
+		if (span->function ? !filters->measures_calls || !span_parks(span)
+				   : !filters->frames_spans || !span->run_count)
+			continue;
+		if (!framer.copier.copy &&
+		    (copier_init(err, &framer.copier, framer.input) < 0 ||
+		     (framer.input->switches.count && find_resumptions(err, &framer) < 0)))
+			return -1;
+		framer.span = span;
+		if (draw_span(err, &framer) < 0)
+			return -1;
+	}
+	return framer.copier.copy ? copier_finish(&framer.copier, timeline, visit, &framer) : 0;
 }

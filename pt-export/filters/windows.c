@@ -6,47 +6,36 @@
 #include "pt-export/filters/copier.h"
 #include "pt-export/timeline/name_set.h"
 
-static bool names_thread(const struct timeline *timeline, const struct track *track,
-			 const char *pattern)
+/* `state` is when the thread is next renamed. */
+static void visit_renames(struct copier *copier, enum replay_step step, void *state)
 {
-	AUTO(buffer_free) struct buffer plain = { 0 };
-	const char *name = labels_text(timeline->labels, track->name);
-	char *end;
-	unsigned long tid = strtoul(pattern, &end, 10);
+	const struct replay *replay = &copier->replay;
+	uint64_t *renamed = state;
 
-	if (*pattern && !*end)
-		return track->tid == tid;
-	unescape_text(&plain, pattern);
-	return strcmp(buffer_text(&plain), name) == 0 || fnmatch(pattern, name, 0) == 0;
+	if (step == REPLAY_TRACK)
+		timeline_thread_name(replay->timeline, replay->track_index, 0, renamed);
+	while ((step == REPLAY_ENTER || step == REPLAY_LEAVE || step == REPLAY_MARK) &&
+	       *renamed < replay->time + (step != REPLAY_LEAVE)) {
+		copier_clip_close(copier, replay_call_before(replay, step), *renamed);
+		copier_clip_open(copier, replay_call_before(replay, step), *renamed);
+		timeline_thread_name(replay->timeline, replay->track_index, *renamed, renamed);
+	}
+	copier_pass(copier, step, true);
 }
 
-static void visit_threads(struct copier *copier, enum replay_step step, void *state)
-{
-	const bool *chosen = state;
-
-	copier_pass(copier, step, step != REPLAY_TRACK_END && chosen[copier->replay.track_index]);
-}
-
-int filter_threads(struct error *err, const struct filter_options *filters,
+/* Cuts the open calls wherever their thread is renamed, so that each slice has one name above it.
+ */
+int filter_renames(struct error *err, const struct filter_options *filters,
 		   struct timeline **timeline)
 {
-	AUTO(array_free) ARRAY(bool) chosen = { 0 };
+	const struct timeline *whole = timeline_unfiltered(*timeline);
+	uint64_t renamed = 0;
 
-	if (!filters->threads.count)
-		return 0;
-	if (ARRAY_EXTEND(err, &chosen, (*timeline)->tracks.count) < 0)
-		return -1;
-	ARRAY_EACH(pattern, &filters->threads) {
-		bool found = false;
-
-		for (size_t i = 0; i < chosen.count; i++)
-			if (names_thread(*timeline, &(*timeline)->tracks.items[i], *pattern))
-				found = chosen.items[i] = true;
-		if (!found)
-			return error_set(err, "the trace has no thread with the id or name '%s'",
-					 *pattern);
+	for (size_t i = 1; filters->cuts_at_renames && i < whole->names.count; i++) {
+		if (whole->names.items[i].track == whole->names.items[i - 1].track)
+			return copier_run(err, timeline, visit_renames, &renamed);
 	}
-	return copier_run(err, timeline, visit_threads, chosen.items);
+	return 0;
 }
 
 /* The state of a filter that keeps windows of time. */
@@ -66,7 +55,7 @@ static void clipping_free(struct clipping *window)
 static void set_window(struct copier *copier, struct clipping *window, enum replay_step step,
 		       bool open, uint64_t time)
 {
-	struct call *last = copier->replay.top - (step == REPLAY_ENTER) + (step == REPLAY_LEAVE);
+	struct call *last = replay_call_before(&copier->replay, step);
 
 	if (open && !window->open)
 		copier_clip_open(copier, last, time);
@@ -74,6 +63,89 @@ static void set_window(struct copier *copier, struct clipping *window, enum repl
 		copier_clip_close(copier, last, time);
 	window->open = open;
 	window->ever_open |= open;
+}
+
+/* By track, or by text: the threads and the names that --thread chooses. */
+struct thread_choice {
+	struct clipping window;
+	name_set tracks, names;
+};
+
+static void thread_choice_free(struct thread_choice *choice)
+{
+	array_free(&choice->tracks);
+	array_free(&choice->names);
+}
+
+/* A thread that is chosen by a name is kept for as long as it has that name. */
+static void visit_threads(struct copier *copier, enum replay_step step, void *state)
+{
+	struct thread_choice *choice = state;
+	struct clipping *window = &choice->window;
+	const struct replay *replay = &copier->replay;
+
+	if (step == REPLAY_TRACK)
+		*window = (struct clipping){ 0 };
+	if (step != REPLAY_ENTER && step != REPLAY_LEAVE && step != REPLAY_MARK)
+		return;
+	for (uint64_t time; (time = window->to) <= replay->time;) {
+		uint32_t name = timeline_thread_name(replay->timeline, replay->track_index, time,
+						     &window->to);
+
+		set_window(copier, window, step,
+			   choice->tracks.items[replay->track_index] || choice->names.items[name],
+			   time);
+	}
+	copier_pass(copier, step, window->open);
+}
+
+static bool choose_name(struct thread_choice *choice, const struct labels *labels, uint32_t name,
+			const char *pattern)
+{
+	AUTO(buffer_free) struct buffer plain = { 0 };
+	const char *text = labels_text(labels, name);
+
+	unescape_text(&plain, pattern);
+
+	bool fits = strcmp(buffer_text(&plain), text) == 0 || fnmatch(pattern, text, 0) == 0;
+
+	choice->names.items[name] |= fits;
+	return fits;
+}
+
+static bool choose_threads(struct thread_choice *choice, struct timeline *timeline,
+			   const char *pattern)
+{
+	char *end;
+	unsigned long tid = strtoul(pattern, &end, 10);
+	bool is_id = *pattern && !*end, found = false;
+
+	ARRAY_EACH(track, &timeline->tracks) {
+		if (is_id && track->tid == tid)
+			found = choice->tracks.items[track - timeline->tracks.items] = true;
+		found |= !is_id && choose_name(choice, timeline->labels, track->name, pattern);
+	}
+	ARRAY_EACH(earlier, &timeline_unfiltered(timeline)->names)
+		found |= !is_id && choose_name(choice, timeline->labels, earlier->name, pattern);
+	return found;
+}
+
+int filter_threads(struct error *err, const struct filter_options *filters,
+		   struct timeline **timeline)
+{
+	AUTO(thread_choice_free) struct thread_choice choice = { 0 };
+
+	if (!filters->threads.count)
+		return 0;
+	if (ARRAY_EXTEND(err, &choice.tracks, (*timeline)->tracks.count) < 0 ||
+	    ARRAY_EXTEND(err, &choice.names, labels_text_limit((*timeline)->labels)) < 0)
+		return -1;
+	ARRAY_EACH(pattern, &filters->threads) {
+		if (!choose_threads(&choice, *timeline, *pattern))
+			return error_set(err, "the trace has no thread with the id or name '%s'",
+					 *pattern);
+	}
+	return copier_run(err, timeline, visit_threads, &choice);
 }
 
 static void visit_snapshot(struct copier *copier, enum replay_step step, void *state)

@@ -16,7 +16,7 @@ struct short_text format_extra(const struct comparison *comparison, int64_t ns)
 
 static bool shows_samples(const struct comparison *comparison)
 {
-	return !comparison_knows_calls(&comparison->slow_sum, comparison->slow_by_kind, 0);
+	return !comparison_knows_calls(&comparison->slow_sum, 0);
 }
 
 /* What the slow call had on the path: calls, or the samples behind a sampled time. */
@@ -29,7 +29,7 @@ static struct short_text format_slow(const struct comparison *comparison, uint32
 		cell = (struct short_text){ "summed" };
 	else if (!shows_samples(comparison))
 		snprintf(cell.text, sizeof(cell.text), "%" PRIu64, facts->slow.sum.calls);
-	else if (facts->total.slow_samples || facts->total.slow_unmeasured ||
+	else if (facts->total.slow_samples || facts->total.slow_sampled_time ||
 		 comparison_label(comparison, path)->kind == LABEL_UNSAMPLED)
 		snprintf(cell.text, sizeof(cell.text), "%" PRId64, facts->total.slow_samples);
 	else if (facts->total.slow_sampled_parks)
@@ -42,8 +42,7 @@ static struct short_text format_typical(const struct comparison *comparison, uin
 {
 	const struct path_facts *facts = comparison_facts(comparison, path);
 	uint64_t sum = facts->typical.calls, count = comparison->typical_count;
-	bool is_known =
-		comparison_knows_calls(&comparison->typical_sum, comparison->typical_by_kind, path);
+	bool is_known = comparison_knows_calls(&comparison->typical_sum, path);
 	struct short_text cell = { "-" };
 
 	if (shows_samples(comparison))

@@ -85,7 +85,7 @@ static void write_wakeup(struct state_writer *states, const struct wait *wait)
 static void annotate_wait(const struct state_writer *states, struct perfetto_event *event,
 			  const struct wait *wait)
 {
-	event_add_text(event, "kind", wait_kind_name(wait->path.kind));
+	event_add_text(event, "kind", time_kinds[wait->path.kind.own].word);
 	event_add_text(event, "cause", wait->waker.cause ? wait_cause_name(wait->waker.cause) : "");
 	if (wait->waker.tid != UNKNOWN_ID)
 		event_add_number(event, "by_tid", wait->waker.tid);

@@ -145,13 +145,13 @@ static void write_within(struct prose *prose, size_t width, size_t column, size_
 		for (; text != end; text++)
 			output_char(prose->out, (char)(*text == GLUE ? ' ' : *text));
 	}
-	output_char(prose->out, '\n');
 	prose->text.size = 0;
 }
 
 void prose_write(struct prose *prose, size_t column, size_t indent)
 {
 	write_within(prose, PROSE_WIDTH, column, indent);
+	output_char(prose->out, '\n');
 }
 
 void prose_write_unwrapped(struct prose *prose)

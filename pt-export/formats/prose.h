@@ -37,4 +37,5 @@ size_t prose_width(const struct prose *prose);
 /* Writes the paragraph and ends its line. The line has `column` characters on it already, and
  * further lines start with `indent` spaces. */
 void prose_write(struct prose *prose, size_t column, size_t indent);
+/* Writes it on one line, which it does not end. */
 void prose_write_unwrapped(struct prose *prose);

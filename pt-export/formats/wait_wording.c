@@ -1,6 +1,7 @@
 #include "pt-export/formats/wait_wording.h"
 
 #include "common/util/text.h"
+#include "pt-export/timeline/system_code.h"
 
 #define SEPARATOR " > "
 #define MOST_FRAMES 32
@@ -10,6 +11,10 @@ void describe_thread(struct buffer *text, const struct labels *labels, const str
 {
 	bool is_foreign = thread->pid != own_pid && thread->pid != UNKNOWN_ID;
 
+	if (thread->goroutine) {
+		buffer_printf(text, "a goroutine");
+		return;
+	}
 	buffer_printf(text, "%s %d",
 		      is_foreign && thread->pid == thread->tid ? "process" : "thread",
 		      (int)thread->tid);
@@ -22,8 +27,7 @@ void describe_thread(struct buffer *text, const struct labels *labels, const str
 		buffer_printf(text, " of process %u", thread->pid);
 }
 
-bool describe_waker(struct buffer *text, const struct labels *labels, const struct waker *waker,
-		    uint32_t own_pid)
+const char *wait_source_name(uint32_t cause)
 {
 	static const char *const sources[] = {
 		[WAIT_THREAD] = "a thread that is not known",
@@ -33,23 +37,28 @@ bool describe_waker(struct buffer *text, const struct labels *labels, const stru
 		[WAIT_INTERRUPT] = "an interrupt",
 	};
 
-	if (!waker->cause || waker->cause >= COUNT_OF(sources))
+	return cause < COUNT_OF(sources) ? sources[cause] : NULL;
+}
+
+bool describe_waker(struct buffer *text, const struct labels *labels, const struct waker *waker,
+		    uint32_t own_pid)
+{
+	if (!wait_source_name(waker->cause))
 		return false;
 	buffer_printf(text, "woken by ");
-	if (waker->cause == WAIT_THREAD && waker->tid != UNKNOWN_ID)
+	if (waker->cause == WAIT_THREAD && (waker->tid != UNKNOWN_ID || waker->goroutine))
 		describe_thread(text, labels, waker, own_pid);
 	else
-		buffer_printf(text, "%s", sources[waker->cause]);
+		buffer_printf(text, "%s", wait_source_name(waker->cause));
 	buffer_printf(text, "%s", waker->is_inferred ? " (inferred)" : "");
 	return true;
 }
 
 static bool is_start_up_frame(const char *name)
 {
-	return strcmp(name, "_start") == 0 || starts_with(name, "__libc_start") ||
-	       strcmp(name, "start_thread") == 0 ||
-	       strcmp(name + strspn(name, "_"), "clone") == 0 ||
-	       strcmp(name + strspn(name, "_"), "clone3") == 0 || starts_with(name, "libc.so.6+");
+	return matches_any(
+		"_start __libc_start* start_thread clone clone3 __clone* libc.so.6+* runtime.goexit*",
+		name);
 }
 
 void describe_path(struct buffer *text, const struct waiting_paths *paths, uint32_t path,
@@ -61,7 +70,7 @@ void describe_path(struct buffer *text, const struct waiting_paths *paths, uint3
 	bool is_cut = false;
 
 	for (; path; path = nodes[path].parent) {
-		const char *name = labels_text(paths->labels, nodes[path].name);
+		const char *name = labels_text(paths->classifier.labels, nodes[path].name);
 
 		length += strlen(name) + strlen(SEPARATOR);
 		if (count == MOST_FRAMES || (count && length + strlen("...") > width)) {

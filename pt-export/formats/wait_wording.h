@@ -7,6 +7,8 @@
 /* `thread 4250 "compactor"`, with its process if that is not `own_pid`. */
 void describe_thread(struct buffer *text, const struct labels *labels, const struct waker *thread,
 		     uint32_t own_pid);
+/* "a timer"; NULL for a cause that ends no wait. */
+const char *wait_source_name(uint32_t cause);
 /* "woken by a timer", or by a thread. False, with nothing appended, if that is not known. */
 bool describe_waker(struct buffer *text, const struct labels *labels, const struct waker *waker,
 		    uint32_t own_pid);

@@ -36,8 +36,8 @@ double percent(int64_t part, int64_t whole)
 {
 	double share = whole > 0 ? 100.0 * (double)part / (double)whole : 0;
 
-	/* It would be rounded to -0. */
-	return share < 0 && share >= -0.5 ? 0 : share;
+	/* A part can exceed its whole, where another part is less than in typical calls. */
+	return share < 0 ? 0 : share > 100 ? 100 : share;
 }
 
 void describe_coverage(const struct function_call *call, struct buffer *text)

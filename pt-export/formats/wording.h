@@ -10,7 +10,7 @@
 struct short_text format_change(int64_t ns);
 /* "SIGSEGV" */
 struct short_text format_signal(uint64_t number);
-/* 0 unless `whole` is positive. */
+/* From 0 to 100, and 0 unless `whole` is positive. */
 double percent(int64_t part, int64_t whole);
 
 static inline const char *plural(uint64_t count)

@@ -1,13 +1,35 @@
 #include "pt-export/samples/canvas.h"
 
+#include "pt-export/timeline/weights.h"
+
+void canvas_init(struct canvas *canvas, struct timeline *timeline, uint32_t track, uint64_t period)
+{
+	*canvas = (struct canvas){ timeline, &timeline_unfiltered(timeline)->stacks, track,
+				   .period = period };
+}
+
 void canvas_free(struct canvas *canvas)
 {
 	array_free(&canvas->open);
 	map_free(&canvas->flagged_labels);
 }
 
+/* Where samples were due and none came, no other sample stands for the time. */
+static bool is_running_time(const struct canvas *canvas, uint64_t length)
+{
+	const struct label *label = labels_get(canvas->timeline->labels, canvas->estimate);
+
+	return label->kind == LABEL_UNSAMPLED ? length < 2 * canvas->period : !label_is_wait(label);
+}
+
 void canvas_move_to(struct canvas *canvas, uint64_t time, uint32_t snapshot)
 {
+	struct error ignored;
+
+	if (canvas->estimate && time > canvas->time &&
+	    is_running_time(canvas, time - canvas->time) &&
+	    running_time_add(&ignored, canvas->timeline, canvas->track, canvas->time, time) < 0)
+		canvas->timeline->labels->failed = true;
 	canvas->time = max_u64(canvas->time, time);
 	timeline_select(canvas->timeline, canvas->track, snapshot);
 }
@@ -94,17 +116,22 @@ static void mark_sample(struct canvas *canvas, const struct observation *sample)
 }
 
 /* Only the callers of a timed call can have begun before it. */
-static bool began_earlier(const struct canvas *canvas, const struct interval *interval,
-			  size_t index)
+static uint32_t entry_flags(const struct canvas *canvas, const struct interval *interval,
+			    size_t index)
 {
+	const struct observation *call = interval->call;
+
+	if (call && index <= interval->call_depth && call->flags & CALL_RESUMED &&
+	    call->time == canvas->time)
+		return CALL_RESUMED;
 	if (call_at(interval, index))
-		return interval->call->time < canvas->time;
-	return interval->is_first && (!interval->call || index < interval->call_depth);
+		return call->time < canvas->time ? CALL_INFERRED : 0;
+	return interval->is_first && (!call || index < interval->call_depth) ? CALL_INFERRED : 0;
 }
 
 void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t first)
 {
-	struct label_stack stack = label_stacks_get(&canvas->observations->stacks, interval->stack);
+	struct label_stack stack = label_stacks_get(canvas->stacks, interval->stack);
 	size_t kept = count_open(canvas, interval, stack, first);
 
 	canvas_close_to(canvas, canvas->held + kept, interval->is_last ? CALL_UNFINISHED : 0);
@@ -121,87 +148,41 @@ void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t 
 	for (size_t i = first + kept; i < stack.count; i++) {
 		const struct observation *call = call_at(interval, i);
 		uint32_t flags = sampled_flags(canvas, stack.labels[i], call) |
-				 (i < canvas->resumed_count	       ? CALL_RESUMED
-				  : began_earlier(canvas, interval, i) ? CALL_INFERRED
-								       : 0);
+				 entry_flags(canvas, interval, i);
 
 		canvas_open(canvas,
 			    (struct open_slice){ .label = add_flags(canvas, stack.labels[i], flags),
 						 .call = call });
 	}
+	canvas->estimate = innermost_frame(stack);
 	if (interval->sample)
 		mark_sample(canvas, interval->sample);
 }
 
-/* NULL unless the call is one that parks. */
-static const struct call_part *part_of(const struct canvas *canvas, const struct observation *call)
-{
-	const struct call_part *part =
-		call && call->part ? &canvas->observations->parts.items[call->part] : NULL;
-
-	return part && (part->is_resumed || part->is_parked) ? part : NULL;
-}
-
-static void put_mark(struct canvas *canvas, enum label_kind kind, uint64_t value)
-{
-	uint32_t label = labels_add(canvas->timeline->labels, (struct label){ .kind = kind });
-
-	timeline_mark(canvas->timeline, canvas->time, label, &value, 1);
-}
-
-static void switch_stacks(struct canvas *canvas, uint32_t id, uint32_t flags)
-{
-	canvas_close_to(canvas, 0, flags);
-	if (id)
-		put_mark(canvas, LABEL_STACK_SWITCH, id);
-}
-
-/* The parks are drawn with no length, and joining stretches them. */
-static void end_part(struct canvas *canvas, const struct observation *call, size_t depth)
-{
-	const struct call_part *part = part_of(canvas, call);
-
-	canvas_close_to(canvas, depth + 1, 0);
-	for (uint32_t i = 0; i < part->park_count; i++) {
-		const struct park *park = &canvas->observations->parks.items[part->first_park + i];
-
-		canvas_draw(canvas,
-			    &(struct interval){ .stack = park->stack,
-						.call = call,
-						.call_depth = (uint32_t)depth },
-			    0);
-		put_mark(canvas, LABEL_PARKED_UNTIL, park->until);
-	}
-	canvas_close_to(canvas, depth + 1, part->stays_parked ? CALL_UNFINISHED : 0);
-	switch_stacks(canvas, part->end_switch, part->is_parked ? CALL_PARKED : 0);
-}
-
 void canvas_draw_whole(struct canvas *canvas, const struct interval *interval)
 {
-	const struct call_part *part = part_of(canvas, interval->call);
 	bool is_open = false;
 
-	for (size_t i = 0; canvas->observations->parts.count && i < canvas->open.count; i++) {
+	for (size_t i = 0; i < canvas->open.count; i++) {
 		const struct open_slice *slice = &canvas->open.items[i];
 
-		if (slice->call == interval->call)
+		if (slice->call == interval->call) {
 			is_open = true;
-		else if (part_of(canvas, slice->call) && !slice->is_traced)
-			end_part(canvas, slice->call, i);
+		} else if (slice->call && slice->call->flags && !slice->is_traced) {
+			canvas_close_to(canvas, i + 1, 0);
+			canvas_close_to(canvas, 0, slice->call->flags & CALL_PARKED);
+		}
 	}
-	if (part && !is_open && interval->call->time == canvas->time) {
-		switch_stacks(canvas, part->begin_switch, 0);
-		canvas->resumed_count = part->is_resumed ? interval->call_depth + 1 : 0;
-	}
+	if (interval->call && interval->call->flags && !is_open &&
+	    interval->call->time == canvas->time)
+		canvas_close_to(canvas, 0, 0);
 	canvas_draw(canvas, interval, 0);
-	canvas->resumed_count = 0;
 }
 
 void canvas_hold_callers(struct canvas *canvas, const struct interval *interval, size_t count)
 {
-	struct label_stack callers = {
-		label_stacks_get(&canvas->observations->stacks, interval->stack).labels, count
-	};
+	struct label_stack callers = { label_stacks_get(canvas->stacks, interval->stack).labels,
+				       count };
 	size_t kept = count_open(canvas, interval, callers, 0);
 
 	if (kept < count)

@@ -15,22 +15,23 @@ struct open_slice {
 	bool is_traced; /* trace drew it last, so that only a sample can carry it on */
 };
 
-/* Set the first three, and zero the rest. */
 struct canvas {
 	struct timeline *timeline;
-	struct observations *observations;
+	const struct label_stacks *stacks;
 	uint32_t track;
+	uint64_t period; /* of the samples */
 
 	ARRAY(struct open_slice) open;
 	size_t held;
 	uint64_t time;
-	size_t resumed_count; /* of the outer frames of the interval that is being drawn */
+	uint32_t estimate; /* the innermost label that samples drew; 0 once trace takes over */
 	struct map flagged_labels; /* by label and flags: the label that has those flags too */
 	uint32_t sample_label;
 	bool has_sampled_slices;
 	uint64_t sample_count, period_sum; /* of the timer samples drawn */
 };
 
+void canvas_init(struct canvas *canvas, struct timeline *timeline, uint32_t track, uint64_t period);
 void canvas_free(struct canvas *canvas);
 
 /* What is drawn from here on is at that time, which does not fall, and in that snapshot. */
@@ -41,8 +42,7 @@ void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags);
 
 /* Makes the loose slices the interval's frames from index `first` on. */
 void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t first);
-/* The same outside any traced call. Where one part of a fiber's call ends and another begins, it
- * also switches stacks. */
+/* The same outside any traced call, where a fiber's run shares no slice with what is around it. */
 void canvas_draw_whole(struct canvas *canvas, const struct interval *interval);
 /* Holds the first `count` frames of the interval, as the callers of a traced call. Nothing may be
  * held before. Further loose slices stay open if all of those frames were open already. */

@@ -1,6 +1,6 @@
 #include "pt-export/samples/estimate.h"
 
-#include "pt-export/samples/timed_calls.h"
+#include "pt-export/samples/span_paths.h"
 
 /* A timer sample, with where it lies in the time that the thread was on the CPU. */
 struct timer_sample {
@@ -16,7 +16,6 @@ struct estimator {
 	bool failed;
 	struct observations *observations;
 	struct label_stacks *stacks;
-	struct call_placer placer;
 	interval_list *intervals;
 	struct label_stack roots; /* the callers that every whole stack of the thread has */
 
@@ -35,7 +34,6 @@ struct estimator {
 
 static void estimator_deinit(struct estimator *estimator)
 {
-	call_placer_free(&estimator->placer);
 	array_free(&estimator->timers);
 }
 
@@ -76,17 +74,16 @@ static void add_interval(struct estimator *estimator, const struct observation *
 	add_stack(estimator, label_stacks_finish(estimator->stacks), sample);
 }
 
-/* Returns false if the stack is not that of the timed call, which is then parked. */
-static bool push_stack(struct estimator *estimator, struct label_stack stack)
+static void push_stack(struct estimator *estimator, struct label_stack stack)
 {
-	if (!estimator->call) {
-		label_stacks_push_part(estimator->stacks, stack, 0, stack.count);
-		return true;
-	}
-	if (push_inside_call(estimator->stacks, estimator->call_path, stack))
-		return true;
-	label_stacks_push_special(estimator->stacks, LABEL_PARKED, "[parked]", 0);
-	return false;
+	struct label_stacks *stacks = estimator->stacks;
+
+	if (estimator->call && push_inside_call(stacks, estimator->call_path, stack))
+		return;
+	/* The call has this thread, so another stack is one that it has switched to. */
+	if (estimator->call)
+		label_stacks_push_special(stacks, LABEL_TRUNCATED, "[truncated]", 0);
+	label_stacks_push_part(stacks, stack, 0, stack.count);
 }
 
 /* The sample's stack holds from now. `is_taken_now` if this is its own time. */
@@ -130,7 +127,7 @@ static void add_unsampled(struct estimator *estimator, const struct timer_sample
 		shared.count = user_frame_count(labels, shared);
 	}
 	if (estimator->call &&
-	    find_frame(labels, shared, 0, estimator->call->subject) == NOT_IN_STACK)
+	    find_frame(labels, shared, 0, innermost_frame(estimator->call_path)) == NOT_IN_STACK)
 		shared.count = 0;
 	if (!estimator->call && !shared.count)
 		shared = estimator->roots;
@@ -202,7 +199,9 @@ static struct label_stack waiting_stack(const struct estimator *estimator)
 	struct label_stack stack = { 0 };
 	uint64_t until, from;
 
-	if (estimator->wait_sample || estimator->wait_flags == CALL_BLOCKED)
+	if (estimator->wait_flags == CALL_BLOCKED)
+		return stack_of(estimator, estimator->wait_sample);
+	if (estimator->wait_sample)
 		return without_interrupt_frames(estimator->stacks->labels,
 						stack_of(estimator, estimator->wait_sample));
 	share_out(before, after, &until, &from);
@@ -216,9 +215,9 @@ static struct label_stack waiting_stack(const struct estimator *estimator)
 
 static void wait_until(struct estimator *estimator, uint64_t time)
 {
-	if (push_stack(estimator, waiting_stack(estimator)))
-		label_stacks_push_special(estimator->stacks, LABEL_OFF_CPU, "[off-cpu]",
-					  estimator->wait_flags);
+	push_stack(estimator, waiting_stack(estimator));
+	label_stacks_push_special(estimator->stacks, LABEL_OFF_CPU, "[off-cpu]",
+				  estimator->wait_flags);
 	add_interval(estimator, estimator->is_wait_sample_shown ? NULL : estimator->wait_sample);
 	estimator->is_wait_sample_shown = true;
 	estimator->now = time;
@@ -226,7 +225,7 @@ static void wait_until(struct estimator *estimator, uint64_t time)
 
 static void end_call(struct estimator *estimator)
 {
-	bool leaves_thread = estimator->call->part;
+	bool leaves_thread = estimator->call->flags;
 
 	estimator->call = NULL;
 	label_stacks_push_part(estimator->stacks, estimator->call_path, 0,
@@ -253,18 +252,10 @@ static void advance_to(struct estimator *estimator, uint64_t time)
 
 static void begin_call(struct estimator *estimator, const struct observation *call)
 {
-	uint32_t path;
-
 	if (estimator->call) /* a stuck one, whose return was not seen */
 		end_call(estimator);
-	if (call->part) {
-		path = estimator->observations->parts.items[call->part].path;
-	} else if (call_placer_find_path(estimator->err, &estimator->placer, call, &path) < 0) {
-		estimator->failed = true;
-		return;
-	}
 	estimator->call = call;
-	estimator->call_path = label_stacks_get(estimator->stacks, path);
+	estimator->call_path = label_stacks_get(estimator->stacks, call->subject);
 	push_stack(estimator, (struct label_stack){ 0 });
 	add_interval(estimator, NULL);
 }
@@ -365,7 +356,8 @@ static void list_timer_samples(struct estimator *estimator, const struct observa
 }
 
 /* What a thread did between two snapshots is not known, unless it was in one timed call, or in one
- * wait. */
+ * wait. Without trace, a snapshot opens with every wait that began since the one before. So a wait
+ * that ends with no such opening has lasted since then. */
 static const struct observation *find_stretch_end(const struct observations *observations,
 						  const struct observation *first,
 						  const struct observation *end)
@@ -374,7 +366,7 @@ static const struct observation *find_stretch_end(const struct observations *obs
 	uint32_t snapshot = first->snapshot;
 
 	for (const struct observation *at = first; at < end; at++) {
-		bool ends_wait = observations->reopens_waits && at->kind == OBSERVED_ON_CPU;
+		bool ends_wait = !observations->has_trace && at->kind == OBSERVED_ON_CPU;
 
 		if (at->snapshot != snapshot && at->time >= in_call_until && !ends_wait)
 			return at;
@@ -456,8 +448,7 @@ int estimate_stacks(struct error *err, struct observations *observations,
 	AUTO(estimator_deinit)
 	struct estimator estimator = { .err = err,
 				       .observations = observations,
-				       .stacks = &observations->stacks,
-				       .placer = { &observations->stacks, .all = all },
+				       .stacks = &observations->timeline->stacks,
 				       .intervals = ret };
 
 	if (!all->count)

@@ -5,7 +5,7 @@
 #include "pt-export/samples/short_waits.h"
 
 /* One thread's. */
-struct joiner {
+struct painter {
 	struct canvas canvas;
 	struct labels *labels;
 	observation_list observations;
@@ -22,53 +22,53 @@ struct joiner {
 	bool has_switched_stacks; /* in that snapshot */
 };
 
-static void joiner_deinit(struct joiner *joiner)
+static void painter_deinit(struct painter *painter)
 {
-	canvas_free(&joiner->canvas);
-	array_free(&joiner->observations);
-	array_free(&joiner->intervals);
-	array_free(&joiner->outer_frames);
-	replay_deinit(&joiner->replay);
+	canvas_free(&painter->canvas);
+	array_free(&painter->observations);
+	array_free(&painter->intervals);
+	array_free(&painter->outer_frames);
+	replay_deinit(&painter->replay);
 }
 
 /* ---- Samples */
 
 /* The next interval, if it begins before `time`. */
-static const struct interval *take_interval(struct joiner *joiner, uint64_t time)
+static const struct interval *take_interval(struct painter *painter, uint64_t time)
 {
-	if (joiner->next_interval == joiner->intervals.count ||
-	    joiner->intervals.items[joiner->next_interval].time >= time)
+	if (painter->next_interval == painter->intervals.count ||
+	    painter->intervals.items[painter->next_interval].time >= time)
 		return NULL;
-	return &joiner->intervals.items[joiner->next_interval++];
+	return &painter->intervals.items[painter->next_interval++];
 }
 
 /* For time outside any traced call. */
-static void draw_samples_until(struct joiner *joiner, uint64_t time)
+static void draw_samples_until(struct painter *painter, uint64_t time)
 {
-	struct canvas *canvas = &joiner->canvas;
+	struct canvas *canvas = &painter->canvas;
 
-	if (joiner->is_after_trace && time > canvas->time)
+	if (painter->is_after_trace && time > canvas->time)
 		canvas_close_to(canvas, 0, CALL_UNFINISHED);
-	for (const struct interval *interval; (interval = take_interval(joiner, time));) {
+	for (const struct interval *interval; (interval = take_interval(painter, time));) {
 		bool begins_anew = interval->is_first && interval->time > canvas->time;
 
 		if (interval->time < canvas->time ||
-		    (joiner->is_after_trace && !begins_anew &&
-		     interval->snapshot == joiner->traced_snapshot))
+		    (painter->is_after_trace && !begins_anew &&
+		     interval->snapshot == painter->traced_snapshot))
 			continue;
-		joiner->is_after_trace = false;
-		joiner->is_after_samples = interval->stack;
+		painter->is_after_trace = false;
+		painter->is_after_samples = interval->stack;
 		canvas_move_to(canvas, interval->time, interval->snapshot);
 		canvas_draw_whole(canvas, interval);
 	}
 }
 
-static bool has_observation_within(const struct joiner *joiner, uint64_t from, uint64_t to)
+static bool has_observation_within(const struct painter *painter, uint64_t from, uint64_t to)
 {
-	for (size_t i = joiner->next_interval;
-	     i < joiner->intervals.count && joiner->intervals.items[i].time <= to; i++) {
-		if (joiner->intervals.items[i].time >= from &&
-		    joiner->intervals.items[i].is_observed)
+	for (size_t i = painter->next_interval;
+	     i < painter->intervals.count && painter->intervals.items[i].time <= to; i++) {
+		if (painter->intervals.items[i].time >= from &&
+		    painter->intervals.items[i].is_observed)
 			return true;
 	}
 	return false;
@@ -100,6 +100,7 @@ static size_t find_held(const struct canvas *canvas, struct label_stack stack)
 
 static void draw_plain_gap(struct canvas *canvas, uint32_t label)
 {
+	canvas->estimate = 0;
 	if (canvas->open.count == canvas->held + 1 && ARRAY_LAST(&canvas->open).label == label)
 		return;
 	canvas_close_to(canvas, canvas->held, 0);
@@ -107,66 +108,68 @@ static void draw_plain_gap(struct canvas *canvas, uint32_t label)
 }
 
 /* What the samples do not explain stays a gap. */
-static void draw_in_gap(struct joiner *joiner, const struct interval *interval, uint32_t gap_label)
+static void draw_in_gap(struct painter *painter, const struct interval *interval,
+			uint32_t gap_label)
 {
-	struct canvas *canvas = &joiner->canvas;
-	struct label_stack stack = label_stacks_get(&canvas->observations->stacks, interval->stack);
+	struct canvas *canvas = &painter->canvas;
+	struct label_stack stack = label_stacks_get(canvas->stacks, interval->stack);
 	size_t first = find_held(canvas, stack);
-	uint32_t top = stack.count ? labels_get(joiner->labels, stack.labels[stack.count - 1])->kind
-				   : LABEL_UNSAMPLED;
+	uint32_t top = stack.count
+			       ? labels_get(painter->labels, stack.labels[stack.count - 1])->kind
+			       : LABEL_UNSAMPLED;
 
 	if (first == NOT_IN_STACK || top == LABEL_UNSAMPLED || top == LABEL_SHORT_WAITS) {
 		draw_plain_gap(canvas, gap_label);
 		return;
 	}
 	canvas_draw(canvas, interval, first);
-	joiner->is_after_samples = true;
+	painter->is_after_samples = true;
 }
 
 /* Samples stand in for a gap only if something was seen in it, which a short one seldom has. */
-static void fill_gap(struct joiner *joiner, const struct call *gap)
+static void fill_gap(struct painter *painter, const struct call *gap)
 {
-	struct canvas *canvas = &joiner->canvas;
+	struct canvas *canvas = &painter->canvas;
 	uint64_t end = gap->start + gap->duration;
 	const char *cause =
-		labels_text(joiner->labels, labels_get(joiner->labels, gap->label)->detail);
+		labels_text(painter->labels, labels_get(painter->labels, gap->label)->detail);
 
-	while (take_interval(joiner, gap->start))
+	while (take_interval(painter, gap->start))
 		continue;
 	/* Damage takes samples and context switches too. */
 	if (!gap->duration || strcmp(cause, gap_cause_name(GAP_DAMAGE)) == 0 ||
-	    !has_observation_within(joiner, gap->start, end)) {
+	    !has_observation_within(painter, gap->start, end)) {
 		draw_plain_gap(canvas, gap->label);
 		return;
 	}
-	const struct interval *interval = &joiner->intervals.items[joiner->next_interval];
+	const struct interval *interval = &painter->intervals.items[painter->next_interval];
 
 	if (interval->time > gap->start) {
 		struct interval ongoing =
-			joiner->next_interval ? interval[-1] : (struct interval){ 0 };
+			painter->next_interval ? interval[-1] : (struct interval){ 0 };
 
 		ongoing.sample = NULL;
-		draw_in_gap(joiner, &ongoing, gap->label);
+		draw_in_gap(painter, &ongoing, gap->label);
 	}
-	while ((interval = take_interval(joiner, end))) {
+	while ((interval = take_interval(painter, end))) {
 		canvas_move_to(canvas, interval->time, gap->snapshot);
-		draw_in_gap(joiner, interval, gap->label);
+		draw_in_gap(painter, interval, gap->label);
 	}
 }
 
 /* ---- Trace */
 
-static void move_to_step(struct joiner *joiner, bool keeps_loose)
+static void move_to_step(struct painter *painter, bool keeps_loose)
 {
-	const struct replay *replay = &joiner->replay;
-	struct canvas *canvas = &joiner->canvas;
+	const struct replay *replay = &painter->replay;
+	struct canvas *canvas = &painter->canvas;
 
 	if (!keeps_loose)
 		canvas_close_to(canvas, canvas->held, 0);
 	canvas_move_to(canvas, replay->time, replay->snapshot);
-	if (memcmp(&joiner->counts, &replay->counts, sizeof(joiner->counts)) != 0)
+	if (memcmp(&painter->counts, &replay->counts, sizeof(painter->counts)) != 0)
 		timeline_counts(canvas->timeline, canvas->time, replay->counts);
-	joiner->counts = replay->counts;
+	painter->counts = replay->counts;
 }
 
 /* The number of open slices up to a loose timed call that runs past `time`, or else `held`. */
@@ -184,44 +187,45 @@ static size_t keep_running_call(const struct canvas *canvas, uint64_t time)
 
 /* The loose slice that a call which began before the trace is, or NOT_IN_STACK. The trace does not
  * know the inlined calls around it, or a timed function that reached it by a tail call. */
-static size_t find_loose(const struct joiner *joiner, uint32_t label, bool may_skip_any)
+static size_t find_loose(const struct painter *painter, uint32_t label, bool may_skip_any)
 {
-	const struct canvas *canvas = &joiner->canvas;
+	const struct canvas *canvas = &painter->canvas;
 
 	for (size_t i = canvas->held; i < canvas->open.count && !canvas->open.items[i].is_traced;
 	     i++) {
 		const struct open_slice *slice = &canvas->open.items[i];
 
-		if (is_same_frame(joiner->labels, slice->label, label))
+		if (is_same_frame(painter->labels, slice->label, label))
 			return i;
 		if (!may_skip_any && !slice->call &&
-		    !(labels_get(joiner->labels, slice->label)->flags & CALL_INLINED))
+		    !(labels_get(painter->labels, slice->label)->flags & CALL_INLINED))
 			break;
 	}
 	return NOT_IN_STACK;
 }
 
-static void mark_trace_begins(struct joiner *joiner)
+static void mark_trace_begins(struct painter *painter)
 {
 	struct label label = { .kind = LABEL_TRACE_BEGINS,
-			       .name = labels_add_text(joiner->labels, "trace begins") };
+			       .name = labels_add_text(painter->labels, "trace begins") };
 
-	if (joiner->is_after_samples)
-		timeline_mark(joiner->canvas.timeline, joiner->canvas.time,
-			      labels_add(joiner->labels, label), NULL, 0);
-	joiner->is_after_samples = false;
+	if (painter->is_after_samples)
+		timeline_mark(painter->canvas.timeline, painter->canvas.time,
+			      labels_add(painter->labels, label), NULL, 0);
+	painter->is_after_samples = false;
 }
 
 /* `outer` is NULL unless the call is an outermost one. */
-static void enter_call(struct joiner *joiner, struct call *call, const struct outer_frames *outer)
+static void enter_call(struct painter *painter, struct call *call, const struct outer_frames *outer)
 {
-	struct canvas *canvas = &joiner->canvas;
+	struct canvas *canvas = &painter->canvas;
 	bool began_earlier = call->flags & CALL_INFERRED;
 
-	move_to_step(joiner, began_earlier || canvas->time == call->start);
-	mark_trace_begins(joiner);
+	move_to_step(painter, began_earlier || canvas->time == call->start);
+	mark_trace_begins(painter);
+	canvas->estimate = 0;
 	call->note = canvas->held;
-	size_t same = began_earlier ? find_loose(joiner, call->label, outer && !outer->interval)
+	size_t same = began_earlier ? find_loose(painter, call->label, outer && !outer->interval)
 				    : NOT_IN_STACK;
 
 	if (same != NOT_IN_STACK) {
@@ -234,30 +238,30 @@ static void enter_call(struct joiner *joiner, struct call *call, const struct ou
 	canvas->held = canvas->open.count;
 }
 
-static void enter_outermost(struct joiner *joiner, struct call *call)
+static void enter_outermost(struct painter *painter, struct call *call)
 {
-	const struct outer_frames *outer = &joiner->outer_frames.items[joiner->next_outermost++];
-	struct canvas *canvas = &joiner->canvas;
+	const struct outer_frames *outer = &painter->outer_frames.items[painter->next_outermost++];
+	struct canvas *canvas = &painter->canvas;
 
-	draw_samples_until(joiner, call->start);
+	draw_samples_until(painter, call->start);
 	canvas_move_to(canvas, call->start, call->snapshot);
-	if (labels_get(joiner->labels, call->label)->kind == LABEL_GAP)
+	if (labels_get(painter->labels, call->label)->kind == LABEL_GAP)
 		return;
-	joiner->has_switched_stacks &= call->snapshot == joiner->traced_snapshot;
+	painter->has_switched_stacks &= call->snapshot == painter->traced_snapshot;
 	/* A fiber's later slices must lie as its first does, to be joined to it. */
-	if (outer->interval && !joiner->has_switched_stacks)
+	if (outer->interval && !painter->has_switched_stacks)
 		canvas_hold_callers(canvas, outer->interval, outer->count);
-	enter_call(joiner, call, outer);
+	enter_call(painter, call, outer);
 }
 
 /* Its slices stay open, as loose ones, if it is unfinished: samples may carry it through a gap. */
-static void leave_call(struct joiner *joiner, const struct call *call, bool is_outermost)
+static void leave_call(struct painter *painter, const struct call *call, bool is_outermost)
 {
-	struct canvas *canvas = &joiner->canvas;
+	struct canvas *canvas = &painter->canvas;
 	bool is_unfinished = call->flags & CALL_UNFINISHED;
 	size_t own = canvas->held;
 
-	move_to_step(joiner, is_unfinished && canvas->time == joiner->replay.time);
+	move_to_step(painter, is_unfinished && canvas->time == painter->replay.time);
 	for (size_t i = call->note; i < own; i++) {
 		struct open_slice *slice = &canvas->open.items[i];
 
@@ -270,144 +274,149 @@ static void leave_call(struct joiner *joiner, const struct call *call, bool is_o
 		canvas_close_to(canvas, is_outermost ? own - 1 : call->note, 0);
 }
 
-static void leave_gap(struct joiner *joiner, const struct call *gap)
+static void leave_gap(struct painter *painter, const struct call *gap)
 {
-	struct canvas *canvas = &joiner->canvas;
+	struct canvas *canvas = &painter->canvas;
 
-	fill_gap(joiner, gap);
-	move_to_step(joiner, true);
+	fill_gap(painter, gap);
+	move_to_step(painter, true);
 	if (canvas->open.count && ARRAY_LAST(&canvas->open).label == gap->label)
 		canvas_close_to(canvas, canvas->open.count - 1, 0);
-	joiner->is_after_trace = false;
+	if (replay_depth(&painter->replay))
+		canvas->estimate = 0;
+	painter->is_after_trace = false;
 }
 
-static void leave(struct joiner *joiner, const struct call *call)
+static void leave(struct painter *painter, const struct call *call)
 {
-	bool is_outermost = replay_depth(&joiner->replay) == 0;
+	bool is_outermost = replay_depth(&painter->replay) == 0;
 
-	if (labels_get(joiner->labels, call->label)->kind == LABEL_GAP) {
-		leave_gap(joiner, call);
+	if (labels_get(painter->labels, call->label)->kind == LABEL_GAP) {
+		leave_gap(painter, call);
 		return;
 	}
-	leave_call(joiner, call, is_outermost);
+	leave_call(painter, call, is_outermost);
 	if (!is_outermost)
 		return;
-	while (take_interval(joiner, joiner->replay.time))
+	while (take_interval(painter, painter->replay.time))
 		continue;
-	joiner->is_after_trace = true;
-	joiner->traced_snapshot = joiner->replay.snapshot;
+	painter->is_after_trace = true;
+	painter->traced_snapshot = painter->replay.snapshot;
 }
 
-static void copy_mark(struct joiner *joiner)
+static void copy_mark(struct painter *painter)
 {
-	const struct replay *replay = &joiner->replay;
-	struct canvas *canvas = &joiner->canvas;
+	const struct replay *replay = &painter->replay;
+	struct canvas *canvas = &painter->canvas;
 
 	if (replay_mark_kind(replay) == LABEL_STACK_SWITCH) {
-		draw_samples_until(joiner, replay->time);
+		draw_samples_until(painter, replay->time);
 		canvas_move_to(canvas, replay->time, replay->snapshot);
 		canvas_close_to(canvas, 0, CALL_UNFINISHED);
-		joiner->is_after_trace = joiner->has_switched_stacks = true;
-		joiner->traced_snapshot = replay->snapshot;
+		painter->is_after_trace = painter->has_switched_stacks = true;
+		painter->traced_snapshot = replay->snapshot;
 	} else if (replay->top == replay->stack.items) {
-		draw_samples_until(joiner, replay->time);
+		draw_samples_until(painter, replay->time);
 		/* A wake-up belongs in the wait that it ends, and a trigger after its call. */
 		if (!canvas->open.count ||
-		    labels_get(joiner->labels, ARRAY_LAST(&canvas->open).label)->kind !=
+		    labels_get(painter->labels, ARRAY_LAST(&canvas->open).label)->kind !=
 			    LABEL_OFF_CPU)
-			draw_samples_until(joiner, replay->time + 1);
+			draw_samples_until(painter, replay->time + 1);
 	}
-	move_to_step(joiner, replay->top == replay->stack.items || canvas->time == replay->time);
+	move_to_step(painter, replay->top == replay->stack.items || canvas->time == replay->time);
 	timeline_mark(canvas->timeline, canvas->time, replay->mark.label, replay->mark.values,
 		      replay->mark.value_count);
 }
 
-static void enter(struct joiner *joiner, struct call *call)
+static void enter(struct painter *painter, struct call *call)
 {
-	if (replay_depth(&joiner->replay) == 0)
-		enter_outermost(joiner, call);
-	else if (labels_get(joiner->labels, call->label)->kind == LABEL_GAP)
-		move_to_step(joiner, joiner->canvas.time == call->start);
+	if (replay_depth(&painter->replay) == 0)
+		enter_outermost(painter, call);
+	else if (labels_get(painter->labels, call->label)->kind == LABEL_GAP)
+		move_to_step(painter, painter->canvas.time == call->start);
 	else
-		enter_call(joiner, call, NULL);
+		enter_call(painter, call, NULL);
 }
 
 /* Leaves the replay before the first step of the track, which must have some. */
-static int start_replay(struct error *err, struct joiner *joiner)
+static int start_replay(struct error *err, struct painter *painter)
 {
-	replay_deinit(&joiner->replay);
-	if (replay_init(err, &joiner->replay, joiner->canvas.timeline) < 0)
+	replay_deinit(&painter->replay);
+	if (replay_init(err, &painter->replay, painter->canvas.timeline) < 0)
 		return -1;
-	joiner->replay.track_index = joiner->canvas.track;
-	return replay_next(err, &joiner->replay) < 0 ? -1 : 0;
+	painter->replay.track_index = painter->canvas.track;
+	return replay_next(err, &painter->replay) < 0 ? -1 : 0;
 }
 
-static int copy_trace(struct error *err, struct joiner *joiner, bool nests_tail_calls)
+static int copy_trace(struct error *err, struct painter *painter, bool nests_tail_calls)
 {
-	struct canvas *canvas = &joiner->canvas;
-	struct replay *replay = &joiner->replay;
+	struct canvas *canvas = &painter->canvas;
+	struct replay *replay = &painter->replay;
 	int step;
 
-	if (start_replay(err, joiner) < 0 ||
-	    outer_frames_find(err, replay, &canvas->observations->stacks, &joiner->intervals,
-			      nests_tail_calls, &joiner->outer_frames) < 0 ||
-	    start_replay(err, joiner) < 0)
+	if (start_replay(err, painter) < 0 ||
+	    outer_frames_find(err, replay, canvas->stacks, &painter->intervals, nests_tail_calls,
+			      &painter->outer_frames) < 0 ||
+	    start_replay(err, painter) < 0)
 		return -1;
 	/* The replay has found the old steps, so the track can begin again. */
 	canvas->timeline->tracks.items[canvas->track].first.size = 0;
 	while ((step = replay_next(err, replay)) > 0 && step != REPLAY_TRACK_END) {
 		if (step == REPLAY_ENTER)
-			enter(joiner, replay->call);
+			enter(painter, replay->call);
 		else if (step == REPLAY_LEAVE)
-			leave(joiner, replay->call);
+			leave(painter, replay->call);
 		else if (step == REPLAY_MARK)
-			copy_mark(joiner);
+			copy_mark(painter);
 	}
 	return step < 0 ? -1 : 0;
 }
 
-static int join_thread(struct error *err, struct joiner *joiner, struct observations *observations,
-		       struct observed_thread *thread, bool nests_tail_calls)
+static int join_thread(struct error *err, struct painter *painter,
+		       struct observations *observations, struct observed_thread *thread,
+		       bool nests_tail_calls)
 {
-	struct canvas *canvas = &joiner->canvas;
+	struct canvas *canvas = &painter->canvas;
 	struct timeline *timeline = canvas->timeline;
 
-	if (observed_thread_take(err, thread, &joiner->observations) < 0 ||
-	    estimate_stacks(err, observations, &joiner->observations, &joiner->intervals) < 0 ||
-	    short_waits_place(err, &observations->stacks, &joiner->observations, thread,
-			      &joiner->intervals) < 0 ||
+	if (observed_thread_take(err, thread, &painter->observations) < 0 ||
+	    estimate_stacks(err, observations, &painter->observations, &painter->intervals) < 0 ||
+	    short_waits_place(err, &timeline->stacks, &painter->observations, thread,
+			      &painter->intervals) < 0 ||
 	    timeline_flush(err, timeline) < 0 ||
 	    (timeline->tracks.items[canvas->track].first.size &&
-	     copy_trace(err, joiner, nests_tail_calls) < 0))
+	     copy_trace(err, painter, nests_tail_calls) < 0))
 		return -1;
-	draw_samples_until(joiner, UINT64_MAX);
+	draw_samples_until(painter, UINT64_MAX);
 	canvas_close_to(canvas, 0, CALL_UNFINISHED);
-	if (joiner->intervals.count)
-		timeline->start = min_u64(timeline->start, joiner->intervals.items[0].time);
+	if (painter->intervals.count)
+		timeline->start = min_u64(timeline->start, painter->intervals.items[0].time);
 	timeline->end = max_u64(timeline->end, canvas->time);
 	return timeline_flush(err, timeline);
 }
 
 int join_samples(struct error *err, struct observations *observations, bool nests_tail_calls,
-		 struct timeline *timeline, struct recording *recording)
+		 struct recording *recording)
 {
+	struct timeline *timeline = observations->timeline;
 	uint64_t period_sum = 0;
 
 	ARRAY_EACH(thread, &observations->threads) {
 		uint32_t track = observations->first_track +
 				 (uint32_t)(thread - observations->threads.items);
-		AUTO(joiner_deinit)
-		struct joiner joiner = { .canvas = { timeline, observations, .track = track },
-					 .labels = timeline->labels };
+		AUTO(painter_deinit)
+		struct painter painter = { .labels = timeline->labels };
 
+		canvas_init(&painter.canvas, timeline, track, observations_period(observations));
 		if (!thread->is_sampled)
 			continue;
-		if (join_thread(err, &joiner, observations, thread, nests_tail_calls) < 0)
+		if (join_thread(err, &painter, observations, thread, nests_tail_calls) < 0)
 			return -1;
-		recording->has_sampled_slices |= joiner.canvas.has_sampled_slices;
-		recording->sample_count += joiner.canvas.sample_count;
-		period_sum += joiner.canvas.period_sum;
+		recording->has_sampled_slices |= painter.canvas.has_sampled_slices;
+		recording->sample_count += painter.canvas.sample_count;
+		period_sum += painter.canvas.period_sum;
 	}
+	timeline->has_samples |= recording->has_sampled_slices || recording->sample_count;
 	recording->sample_period = period_sum / max_u64(recording->sample_count, 1);
 	return 0;
 }

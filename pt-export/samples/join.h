@@ -9,4 +9,4 @@
 
 /* Call it once the stack rules have closed every frame of the stream. */
 int join_samples(struct error *err, struct observations *observations, bool nests_tail_calls,
-		 struct timeline *timeline, struct recording *recording);
+		 struct recording *recording);

@@ -2,20 +2,24 @@
 
 #include "common/util/sort.h"
 
+void observations_init(struct observations *observations, struct timeline *timeline)
+{
+	*observations = (struct observations){ timeline, timeline->tracks.count,
+					       .first_span = timeline->spans.all.count };
+}
+
 void observations_free(struct observations *observations)
 {
 	ARRAY_EACH(thread, &observations->threads) {
-		array_free(&thread->calls);
-		array_free(&thread->others);
+		array_free(&thread->all);
+		array_free(&thread->runs);
 		array_free(&thread->parked);
 		array_free(&thread->call_sums);
 		array_free(&thread->thread_sums);
 	}
-	array_free(&observations->parts);
-	array_free(&observations->parks);
 	array_free(&observations->threads);
 	map_free(&observations->snapshot_ends);
-	label_stacks_free(&observations->stacks);
+	intern_free(&observations->span_starts);
 }
 
 int observations_thread(struct error *err, struct observations *observations, uint32_t track,
@@ -40,10 +44,13 @@ int observations_note_time(struct error *err, struct observations *observations,
 int observations_add(struct error *err, struct observations *observations,
 		     struct observed_thread *thread, struct observation observation)
 {
-	observation_list *list = is_timed_call(&observation)		      ? &thread->calls
-				 : observation.kind == OBSERVED_PARKED_SAMPLE ? &thread->parked
-									      : &thread->others;
+	observation_list *list =
+		observation.kind == OBSERVED_PARKED_SAMPLE ? &thread->parked : &thread->all;
 
+	if (observation.kind == OBSERVED_TIMER_SAMPLE) {
+		observations->timer_count++;
+		observations->periods += observation.length;
+	}
 	observations->has_switches |=
 		observation.kind == OBSERVED_BLOCKED || observation.kind == OBSERVED_PREEMPTED;
 	if (ARRAY_PUSH(err, list, observation) < 0)
@@ -51,35 +58,42 @@ int observations_add(struct error *err, struct observations *observations,
 	return observations_note_time(err, observations, observation.snapshot, observation.time);
 }
 
-/* A slow call is told by its trigger too, and a recursive call lies within another. */
-static void drop_overlapping_calls(observation_list *calls)
+int observations_add_span(struct error *err, struct observations *observations,
+			  struct timed_span span)
 {
-	size_t kept = 0;
+	struct spans *spans = &observations->timeline->spans;
+	uint64_t key[] = { span.track, span.start };
+	uint32_t number;
+	int is_new = intern_add(err, &observations->span_starts, key, sizeof(key), &number);
 
-	ARRAY_EACH(call, calls) {
-		struct observation *last = kept ? &calls->items[kept - 1] : NULL;
+	if (is_new)
+		return is_new < 0 ? -1 : ARRAY_PUSH(err, &spans->all, span);
 
-		if (!last || call->part ||
-		    (call->time >= call_end(last) && call->time > last->time))
-			calls->items[kept++] = *call;
-		else if (call->length > last->length)
-			*last = *call;
+	struct timed_span *known = &spans->all.items[observations->first_span + number - 1];
+	struct timed_span other = span;
+
+	if (span.end > known->end) {
+		other = *known;
+		*known = span;
 	}
-	calls->count = kept;
+	/* A trigger does not tell the stack, or where the span ended. */
+	if (!known->stack_address) {
+		known->stack_address = other.stack_address;
+		known->is_goroutine = other.is_goroutine;
+		known->end_tid = other.end_tid;
+	}
+	return 0;
 }
 
 int observed_thread_take(struct error *err, struct observed_thread *thread, observation_list *ret)
 {
-	if (ARRAY_SORT_BY_START(err, &thread->calls) < 0)
-		return -1;
-	drop_overlapping_calls(&thread->calls);
-	*ret = thread->calls;
-	thread->calls = (observation_list){ 0 };
-	/* After the calls, so that a sample at a call's entry is inside it. */
-	ARRAY_EACH(other, &thread->others) {
+	*ret = thread->runs;
+	thread->runs = (observation_list){ 0 };
+	/* After the runs, so that a sample at a call's entry is inside it. */
+	ARRAY_EACH(other, &thread->all) {
 		if (ARRAY_PUSH(err, ret, *other) < 0)
 			return -1;
 	}
-	array_free(&thread->others);
+	array_free(&thread->all);
 	return ARRAY_SORT_BY_START(err, ret);
 }

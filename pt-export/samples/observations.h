@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/framing/causes.h"
-#include "pt-export/samples/label_stacks.h"
+#include "pt-export/timeline/timeline.h"
 
 enum observation_kind {
 	/* subject: a stack */
@@ -11,8 +11,7 @@ enum observation_kind {
 	OBSERVED_SWITCH_SAMPLE = SAMPLE_SWITCH,
 	OBSERVED_HIT_SAMPLE = SAMPLE_HIT,
 	OBSERVED_PARKED_SAMPLE = SAMPLE_PARKED, /* of a goroutine. length: its period */
-	/* Dated at the entry. subject: the function's label. length: the duration, or that so far
-	 */
+	/* A run of a timed call, dated at its start. subject: the call's path */
 	OBSERVED_CALL,
 	OBSERVED_STUCK_CALL,
 	OBSERVED_BLOCKED,
@@ -25,31 +24,13 @@ struct observation {
 	uint64_t time, length;
 	uint32_t subject, snapshot;
 	enum observation_kind kind;
+	uint32_t flags; /* of a run: CALL_RESUMED unless it begins its call, CALL_PARKED likewise */
 	/* Which stack it is on, or 0: a goroutine's address in both, or else the addresses that a
-	 * sample's frames span. A call has one address, that of its return address. */
+	 * sample's frames span. */
 	uint64_t stack_low, stack_high;
-	/* Of a call. */
-	uint32_t return_tid;
-	uint32_t part; /* an index of `parts`, or 0 if no fibers share its thread */
-	bool is_goroutine;
 };
 
 typedef ARRAY(struct observation) observation_list;
-
-/* A fiber was off every thread, with this stack, until that time. */
-struct park {
-	uint64_t until;
-	uint32_t stack;
-};
-
-/* The time for which one thread ran a fiber's call: see fiber_calls.h. */
-struct call_part {
-	uint32_t path; /* a stack: the call's callers, and its function */
-	bool is_resumed, is_parked; /* it is not the call's beginning; its end */
-	bool stays_parked; /* the call was stuck */
-	uint32_t begin_switch, end_switch; /* in timeline.switches, or 0 */
-	uint32_t first_park, park_count; /* those that follow it, in `parks` */
-};
 
 /* Between two times, a thread was off the CPU for `time` in waits that have no context switches. */
 struct wait_sum {
@@ -59,7 +40,8 @@ struct wait_sum {
 typedef ARRAY(struct wait_sum) wait_sum_list;
 
 struct observed_thread {
-	observation_list calls, others;
+	observation_list all; /* but for the next two */
+	observation_list runs;
 	observation_list parked; /* samples of the goroutines whose calls began here */
 	wait_sum_list call_sums; /* one for each timed call or span, even if it is 0 */
 	wait_sum_list thread_sums; /* which include those */
@@ -67,20 +49,17 @@ struct observed_thread {
 	bool is_sampled; /* else it has nothing to draw */
 };
 
-/* Set `stacks.labels`, and zero the rest. */
 struct observations {
-	struct label_stacks stacks;
-	uint32_t first_track;
+	struct timeline *timeline;
+	uint32_t first_track, first_span; /* of this stream, in the timeline */
 	ARRAY(struct observed_thread) threads; /* by track, from `first_track` */
 	struct map snapshot_ends; /* by number: the latest time at which any thread is seen */
-	ARRAY(struct call_part) parts; /* from 1 */
-	ARRAY(struct park) parks;
-	bool has_switches;
-	/* A snapshot that does not overlap the one before opens with every wait that was under way.
-	 * So a wait that ends with no such opening has lasted since the one before. */
-	bool reopens_waits;
+	struct intern span_starts; /* numbers the stream's spans by their thread and start */
+	uint64_t timer_count, periods; /* of all timer samples */
+	bool has_switches, has_trace;
 };
 
+void observations_init(struct observations *observations, struct timeline *timeline);
 void observations_free(struct observations *observations);
 
 int observations_thread(struct error *err, struct observations *observations, uint32_t track,
@@ -91,8 +70,11 @@ int observations_add(struct error *err, struct observations *observations,
 int observations_note_time(struct error *err, struct observations *observations, uint32_t snapshot,
 			   uint64_t time);
 
-/* Moves all of a thread's observations into `ret`, in order of time. Of timed calls that overlap,
- * only the longest is kept. */
+/* A span is told again by its trigger, and by each snapshot that finds it stuck. All accounts of it
+ * make one record. */
+int observations_add_span(struct error *err, struct observations *observations,
+			  struct timed_span span);
+/* Moves a thread's runs and other observations into `ret`, in order of time. */
 int observed_thread_take(struct error *err, struct observed_thread *thread, observation_list *ret);
 
 static inline bool is_sample(const struct observation *observation)
@@ -103,6 +85,17 @@ static inline bool is_sample(const struct observation *observation)
 static inline bool is_timed_call(const struct observation *observation)
 {
 	return observation->kind == OBSERVED_CALL || observation->kind == OBSERVED_STUCK_CALL;
+}
+
+static inline bool is_of_goroutine(const struct observation *sample)
+{
+	return sample->stack_low && sample->stack_low == sample->stack_high;
+}
+
+/* The mean of the timer samples' periods. */
+static inline uint64_t observations_period(const struct observations *observations)
+{
+	return observations->periods / max_u64(observations->timer_count, 1);
 }
 
 /* The furthest that a periodic sample stands for: a period, and more because the next may be late.

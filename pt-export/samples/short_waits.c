@@ -1,6 +1,7 @@
 #include "pt-export/samples/short_waits.h"
 
 #include "common/util/sort.h"
+#include "pt-export/timeline/weights.h"
 
 /* A sample stands for the time around it, and so may cover waits too. They are taken out of the
  * samples' time if they are more than this part of it. Less would only cut its slices up. */
@@ -43,11 +44,6 @@ static void wait_placer_free(struct wait_placer *placer)
 	array_free(&placer->calls.all);
 	array_free(&placer->threads.all);
 	array_free(&placer->placed);
-}
-
-static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole)
-{
-	return whole ? (uint64_t)((unsigned __int128)amount * part / whole) : 0;
 }
 
 /* A stuck call is told again by each snapshot, and a recursive call lies within another. */
@@ -228,8 +224,10 @@ static struct label_stack find_roots(const struct label_stacks *stacks, const ob
 
 	ARRAY_EACH(call, all) {
 		if (is_timed_call(call))
-			roots.count = min_u64(roots.count,
-					      find_frame(stacks->labels, roots, 0, call->subject));
+			roots.count =
+				min_u64(roots.count, find_frame(stacks->labels, roots, 0,
+								innermost_frame(label_stacks_get(
+									stacks, call->subject))));
 	}
 	return roots;
 }

@@ -50,6 +50,20 @@ static void begin_batch(struct rebuild *rebuild, const struct batch *batch, unsi
 	rebuild->timeline->start = min_u64(rebuild->timeline->start, time);
 }
 
+static int note_name(struct rebuild *rebuild, const struct batch_progress *progress)
+{
+	struct timeline *timeline = rebuild->timeline;
+	struct stack *stack = rebuild->stack;
+	struct thread_name name = { stack->track, event_time(&progress->batch, 0), 0 };
+
+	if (stack->thread_name == progress->thread_name)
+		return 0;
+	stack->thread_name = progress->thread_name;
+	name.name = labels_add_text(timeline->labels,
+				    catalog_string(rebuild->catalog, stack->thread_name));
+	return ARRAY_PUSH(rebuild->err, &timeline->names, name);
+}
+
 static bool must_wait(struct rebuild *rebuild, struct batch_progress *progress, uint64_t horizon)
 {
 	uint32_t edge_id = progress->batch.events[progress->index].edge;
@@ -129,6 +143,8 @@ int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint6
 	if (!progress->index) {
 		progress->values = cursor_over(batch->values);
 		begin_batch(rebuild, batch, progress->damage_count);
+		if (note_name(rebuild, progress) < 0)
+			return -1;
 	}
 	for (; progress->index < count && !rebuild->failed; progress->index++) {
 		if (plain)
@@ -144,6 +160,10 @@ int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint6
 			list_wakeup(rebuild, progress, edge);
 		else if (edge->kind == EVENT_SHORT_WAITS)
 			sampled_events_note_short_waits(rebuild, take_values(progress, edge));
+		else if (edge->kind == EVENT_RELEASE)
+			sampled_events_note_release(rebuild, edge,
+						    event_time(batch, progress->index),
+						    take_values(progress, edge));
 		else
 			dispatch_event(rebuild, batch, progress->index, &progress->values);
 	}

@@ -7,6 +7,7 @@
 /* Set `batch` and `damage_count`, and zero the rest. */
 struct batch_progress {
 	struct batch batch;
+	uint32_t thread_name; /* when the batch was read: a string */
 	unsigned damage_count; /* damaged places in the stream before this batch */
 	size_t index; /* of the next event */
 	struct cursor values;

@@ -1,10 +1,12 @@
 #include "pt-export/stacks/rebuild.h"
 
-#include "pt-export/samples/fiber_calls.h"
+#include "common/util/sort.h"
 #include "pt-export/samples/join.h"
+#include "pt-export/samples/span_paths.h"
 #include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/merger.h"
 #include "pt-export/stacks/parked.h"
+#include "pt-export/stacks/sampled_events.h"
 
 static uint32_t add_string(const struct rebuild *rebuild, uint32_t string)
 {
@@ -35,7 +37,19 @@ static int take_histogram(struct error *err, const struct event_reader *reader,
 	return 0;
 }
 
-static int end_stream(struct rebuild *rebuild, struct span_histogram spans)
+/* A later list replaces the one before. */
+static int take_facts(struct error *err, struct capture_list rest, struct timeline *timeline,
+		      size_t first)
+{
+	timeline->facts.count = first;
+	for (struct capture_fact fact; capture_list_next(&rest, &fact, sizeof(fact));) {
+		if (ARRAY_PUSH(err, &timeline->facts, fact) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int end_stream(struct rebuild *rebuild, struct span_histogram spans, size_t first_fact)
 {
 	struct timeline *timeline = rebuild->timeline;
 	const struct source *source = catalog_source(rebuild->catalog);
@@ -47,10 +61,19 @@ static int end_stream(struct rebuild *rebuild, struct span_histogram spans)
 				       .host = add_string(rebuild, source->host),
 				       .slower_than = source->slower_than,
 				       .spans = spans,
+				       .first_fact = first_fact,
+				       .fact_count = timeline->facts.count - first_fact,
 				       .has_names = rebuild->catalog->places.count > 1,
 				       .anchor_time = source->anchor_time,
 				       .anchor_realtime = source->anchor_realtime };
 
+	if (rebuild_has_spans(rebuild))
+		recording.span_name = recording.trigger;
+	if (rebuild_has_indicator(rebuild))
+		recording.span_name = labels_add_text(
+			timeline->labels,
+			timeline->spans.all.count > rebuild->observations.first_span ? "[span]"
+										     : BUSY_SPAN);
 	if (rebuild->trigger_label)
 		recording.trigger_function =
 			labels_get(timeline->labels, rebuild->trigger_label)->name;
@@ -68,14 +91,10 @@ static int end_stream(struct rebuild *rebuild, struct span_histogram spans)
 			add_string(rebuild, thread->process_name);
 	}
 	timeline->source_flags |= source->flags;
-	rebuild->observations.reopens_waits =
-		strcmp(labels_text(timeline->labels, recording.engine), "sample") == 0;
-	if (rebuild->failed ||
-	    fiber_calls_split(rebuild->err, &rebuild->observations, rebuild->options, timeline) <
-		    0 ||
+	if (rebuild->failed || ARRAY_SORT_BY_START(rebuild->err, &timeline->names) < 0 ||
+	    spans_complete(rebuild->err, &rebuild->observations) < 0 ||
 	    join_samples(rebuild->err, &rebuild->observations,
-			 rebuild->options.tail_calls == TAIL_CALLS_NESTED, timeline,
-			 &recording) < 0 ||
+			 rebuild->options.tail_calls == TAIL_CALLS_NESTED, &recording) < 0 ||
 	    ARRAY_PUSH(rebuild->err, &timeline->recordings, recording) < 0)
 		return -1;
 	return timeline_flush(rebuild->err, timeline);
@@ -109,29 +128,38 @@ static int rebuild_stream(struct error *err, struct event_reader *reader,
 		.timeline = timeline,
 		.catalog = &reader->catalog,
 		.actions = { .catalog = &reader->catalog, .labels = timeline->labels },
-		.observations = { .stacks.labels = timeline->labels,
-				  .first_track = timeline->tracks.count },
 	};
 	AUTO(merger_free) struct merger merger = { 0 };
 	struct span_histogram spans = { 0 };
+	size_t first_fact = timeline->facts.count;
 	unsigned damage_count = 0;
 	int step;
 
+	observations_init(&rebuild.observations, timeline);
 	while ((step = event_reader_next(err, reader)) > 0 && step != STREAM_ENDS) {
 		damage_count += step == STREAM_DAMAGE;
 		if (step == STREAM_HISTOGRAM && take_histogram(err, reader, timeline, &spans) < 0)
 			return -1;
+		if (step == STREAM_FACTS &&
+		    take_facts(err, reader->facts, timeline, first_fact) < 0)
+			return -1;
 		if (step != STREAM_BATCH)
 			continue;
 
-		struct batch_progress progress = { reader->batch, .damage_count = damage_count };
+		struct batch_progress progress = {
+			reader->batch, .damage_count = damage_count,
+			.thread_name =
+				reader->catalog.threads.items[reader->batch.header.thread].name
+		};
 
 		if (merger_is_needed(&merger, &reader->catalog)
 			    ? merger_add(err, &merger, &progress, reader->chunk.payload) < 0
 			    : batch_follow(&rebuild, &progress, UINT64_MAX) < 0)
 			return -1;
 	}
-	return step < 0 || merger_follow(&merger, &rebuild) < 0 ? -1 : end_stream(&rebuild, spans);
+	return step < 0 || merger_follow(&merger, &rebuild) < 0
+		       ? -1
+		       : end_stream(&rebuild, spans, first_fact);
 }
 
 int rebuild_file(struct error *err, const char *path, struct rebuild_options options,

@@ -43,7 +43,7 @@ static void push_frame(struct rebuild *rebuild, uint32_t id)
 {
 	const struct catalog *catalog = rebuild->catalog;
 	const struct stack_frame *frame = &catalog->stack_frames.items[id];
-	struct label_stacks *stacks = &rebuild->observations.stacks;
+	struct label_stacks *stacks = &rebuild->timeline->stacks;
 
 	if (edge_actions_address(&rebuild->actions, frame->location).flags & CODE_STUB)
 		return;
@@ -69,7 +69,7 @@ static int convert_stack(struct rebuild *rebuild, uint32_t innermost, bool shows
 			 uint32_t *ret)
 {
 	const struct catalog *catalog = rebuild->catalog;
-	struct label_stacks *stacks = &rebuild->observations.stacks;
+	struct label_stacks *stacks = &rebuild->timeline->stacks;
 	AUTO(array_free) id_list kernel = { 0 }, user = { 0 };
 	uint32_t outermost = 0;
 
@@ -116,35 +116,31 @@ static int describe_sample(struct rebuild *rebuild, const struct edge *edge, con
 			    : 0;
 }
 
-static void describe_call(struct rebuild *rebuild, const struct edge *edge, uint64_t entry_time,
-			  uint64_t duration, bool is_stuck, struct observation *ret)
-{
-	if (!edge->from)
-		return;
-	ret->kind = is_stuck ? OBSERVED_STUCK_CALL : OBSERVED_CALL;
-	ret->time = min_u64(entry_time, ret->time);
-	ret->length = min_u64(duration, TIME_LIMIT - ret->time);
-	ret->subject = rebuild->trigger_label =
-		edge_actions_function_label(&rebuild->actions, edge->from, 0);
-}
-
-static bool is_stuck(const struct edge *edge, const uint64_t *values)
-{
-	return edge->kind == EVENT_TRIGGER ? (edge->detail & 0xff) == TRIGGER_STUCK
-					   : values[3] == UNKNOWN_ID;
-}
-
-/* Such a span is no call of the function that it began in. */
+/* For a timed call, and for a trigger that tells when its span began. */
 static int note_span(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
 		     const uint64_t *values)
 {
 	bool is_trigger = edge->kind == EVENT_TRIGGER;
+	bool is_call = !rebuild_has_spans(rebuild);
 	uint64_t start = min_u64(values[is_trigger ? TRIGGER_ENTRY_TIME : 1], time);
 	uint64_t duration = values[is_trigger ? TRIGGER_CALL_DURATION : 0];
 	struct timed_span span = { start, start + min_u64(duration, TIME_LIMIT - start),
-				   rebuild->stack->track, is_stuck(edge, values) };
+				   .track = rebuild->stack->track,
+				   .snapshot = rebuild->stack->snapshot,
+				   .is_stuck = (edge->detail & 0xff) == TRIGGER_STUCK };
 
-	return start ? ARRAY_PUSH(rebuild->err, &rebuild->timeline->spans, span) : 0;
+	if ((is_trigger && !start) || (is_call && !edge->from))
+		return 0;
+	if (is_call)
+		span.function = rebuild->trigger_label =
+			edge_actions_function_label(&rebuild->actions, edge->from, 0);
+	if (!is_trigger) {
+		span.stack_address = values[2];
+		span.end_tid = (uint32_t)values[3];
+		span.is_goroutine = edge->detail;
+		span.is_stuck = values[3] == UNKNOWN_ID;
+	}
+	return observations_add_span(rebuild->err, &rebuild->observations, span);
 }
 
 static int note_sum(struct rebuild *rebuild, bool is_of_call, struct wait_sum sum)
@@ -178,6 +174,37 @@ void sampled_events_note_short_waits(struct rebuild *rebuild, struct cursor valu
 		rebuild->failed = true;
 }
 
+static int note_goroutine(struct rebuild *rebuild, const struct observation *sample, uint64_t cause)
+{
+	struct goroutine_event event = { .address = sample->stack_low,
+					 .time = sample->time,
+					 .period = sample->length,
+					 .track = rebuild->stack->track,
+					 .stack = sample->subject };
+
+	if (!is_of_goroutine(sample) || cause == SAMPLE_HIT)
+		return 0;
+	event.state = cause == SAMPLE_TIMER    ? GOROUTINE_RUNNING
+		      : cause == SAMPLE_SWITCH ? GOROUTINE_BLOCKED
+		      : cause == SAMPLE_PARKED ? GOROUTINE_PARKED
+					       : GOROUTINE_RELEASING;
+	return ARRAY_PUSH(rebuild->err, &rebuild->timeline->goroutines, event);
+}
+
+void sampled_events_note_release(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
+				 struct cursor values)
+{
+	struct goroutine_event event = { .address = cursor_u64(&values),
+					 .time = time,
+					 .cause = edge->detail,
+					 .state = GOROUTINE_RELEASED,
+					 .track = rebuild->stack->track };
+
+	event.releaser = cursor_u64(&values);
+	if (ARRAY_PUSH(rebuild->err, &rebuild->timeline->goroutines, event) < 0)
+		rebuild->failed = true;
+}
+
 static int observe(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
 		   const uint64_t *values)
 {
@@ -191,31 +218,18 @@ static int observe(struct rebuild *rebuild, const struct edge *edge, uint64_t ti
 		return -1;
 	if (observations_thread(rebuild->err, observations, rebuild->stack->track, &thread) < 0)
 		return -1;
-	thread->is_sampled |= edge->kind == EVENT_SAMPLE || edge->flags & EDGE_NO_TRACE;
-	if ((edge->kind == EVENT_TIMED_CALL || edge->kind == EVENT_TRIGGER) &&
-	    catalog_source(rebuild->catalog)->flags & SOURCE_SPANS)
-		return note_span(rebuild, edge, time, values) < 0
-			       ? -1
-			       : observations_note_time(rebuild->err, observations,
-							observation.snapshot, time);
+	thread->is_sampled |= edge->kind == EVENT_SAMPLE || edge->kind == EVENT_TIMED_CALL ||
+			      edge->flags & EDGE_NO_TRACE;
 	switch (edge->kind) {
 	case EVENT_SAMPLE:
-		if (describe_sample(rebuild, edge, values, &observation) < 0)
+		if (describe_sample(rebuild, edge, values, &observation) < 0 ||
+		    note_goroutine(rebuild, &observation, values[0]) < 0)
 			return -1;
 		break;
 	case EVENT_TIMED_CALL:
-		thread->is_sampled = true;
-		describe_call(rebuild, edge, values[1], values[0], is_stuck(edge, values),
-			      &observation);
-		observation.stack_low = observation.stack_high = values[2];
-		observation.return_tid = (uint32_t)values[3];
-		observation.is_goroutine = edge->detail;
-		break;
 	case EVENT_TRIGGER:
-		if (values[TRIGGER_ENTRY_TIME])
-			describe_call(rebuild, edge, values[TRIGGER_ENTRY_TIME],
-				      values[TRIGGER_CALL_DURATION], is_stuck(edge, values),
-				      &observation);
+		if (note_span(rebuild, edge, time, values) < 0)
+			return -1;
 		break;
 	case EVENT_OFF_CPU:
 		observation.kind =
@@ -237,6 +251,7 @@ bool sampled_events_observe(struct rebuild *rebuild, const struct edge *edge, ui
 				  1 << EVENT_OFF_CPU | 1 << EVENT_ON_CPU | 1 << EVENT_EXEC |
 				  1 << EVENT_EXIT;
 
+	rebuild->observations.has_trace |= edge->kind == EVENT_RESUME;
 	if (edge->kind >= EVENT_KIND_COUNT || !(observed >> edge->kind & 1))
 		return false;
 	if (observe(rebuild, edge, time, values) < 0)

@@ -8,3 +8,18 @@ bool sampled_events_observe(struct rebuild *rebuild, const struct edge *edge, ui
 			    const uint64_t *values);
 /* Takes the values of an EVENT_SHORT_WAITS, which tells nothing of the moment that it is dated. */
 void sampled_events_note_short_waits(struct rebuild *rebuild, struct cursor values);
+void sampled_events_note_release(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
+				 struct cursor values);
+
+static inline bool rebuild_has_indicator(const struct rebuild *rebuild)
+{
+	return strcmp(catalog_string(rebuild->catalog, catalog_source(rebuild->catalog)->trigger),
+		      STOP_INDICATOR) == 0;
+}
+
+/* Whether what the recorder timed is no call, but only begins or ends at the trigger. */
+static inline bool rebuild_has_spans(const struct rebuild *rebuild)
+{
+	return catalog_source(rebuild->catalog)->flags & SOURCE_SPANS ||
+	       rebuild_has_indicator(rebuild);
+}

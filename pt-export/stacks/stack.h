@@ -153,6 +153,7 @@ struct stack {
 	frame_list transaction; /* the frames when the open TSX transaction began */
 	struct event_counts counts;
 	uint32_t track, pid, snapshot;
+	uint32_t thread_name; /* a string */
 	unsigned
 		damage_seen; /* how many damaged places the stream had at the thread's last batch */
 	bool has_track;

@@ -33,6 +33,9 @@ uint32_t labels_add(struct labels *labels, struct label label)
 	struct error ignored;
 	uint32_t id = add_key(labels, &labels->entries, &label, sizeof(label));
 
+	if (id >= labels->by_id.count)
+		labels->have_hotspot |= ends_with(labels_text(labels, label.object), "libjvm.so") ||
+					strcmp(labels_text(labels, label.name), "Interpreter") == 0;
 	if (ARRAY_EXTEND(&ignored, &labels->by_id, (size_t)id + 1) < 0) {
 		labels->failed = true;
 		return 0;

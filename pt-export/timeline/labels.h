@@ -54,12 +54,8 @@ enum label_kind {
 	LABEL_TRACE_BEGINS, /* exact trace takes over from samples */
 	/* Dated at the end of a wait that --on-cpu removed. Value: its length, which the calls
 	 * around it do not count in their durations */
-	LABEL_WAIT_LEFT_OUT,
-	/* Value: self time that samples stand for, and that a sum should take from them instead */
-	LABEL_UNMEASURED,
+	LABEL_LEFT_OUT,
 	LABEL_STACK_SWITCH, /* where no slice is open. Value: an index into timeline.switches */
-	/* Value: the time until which the slices around it lasted, while their fiber was parked */
-	LABEL_PARKED_UNTIL,
 };
 
 enum trigger_value {
@@ -91,7 +87,7 @@ struct labels {
 	ARRAY(struct namesake) namesakes; /* by text */
 	struct intern definitions;
 	struct map name_by_definition;
-	bool have_lines, failed;
+	bool have_lines, have_hotspot, failed;
 };
 
 void labels_free(struct labels *labels);

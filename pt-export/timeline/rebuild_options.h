@@ -11,6 +11,7 @@ enum tail_call_style {
 struct rebuild_options {
 	enum tail_call_style tail_calls;
 	bool marks_branches; /* put conditional and indirect branches on the timeline */
-	bool marks_switches; /* keep what timeline/whole_calls.h needs to join parked calls */
+	bool marks_switches; /* keep what timeline/whole_calls.h needs to join traced calls that
+				park */
 	bool marks_parked_time; /* and give those a [parked] slice */
 };

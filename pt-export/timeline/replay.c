@@ -28,6 +28,7 @@ static int begin_track(struct replay *replay)
 		return REPLAY_DONE;
 	replay->track = &timeline->tracks.items[replay->track_index];
 	replay->extent->header.next = replay->track->first;
+	replay->position = replay->end = NULL;
 	replay->counts = (struct event_counts){ 0 };
 	replay->snapshot_told = false;
 	*replay->top = (struct call){ 0 };
@@ -44,6 +45,33 @@ int replay_load_extent(struct error *err, struct replay *replay, struct extent_l
 	replay->end =
 		replay->position + (link.size - sizeof(struct extent_header)) / sizeof(uint32_t);
 	return spool_check(err, &replay->timeline->spool);
+}
+
+struct replay_place replay_tell(const struct replay *replay)
+{
+	struct replay_place place = { replay->track->first, .calls_entered = replay->calls_entered,
+				      .counts = replay->counts, .track = replay->track_index };
+
+	if (replay->position) {
+		place.extent = replay->extent_link;
+		place.word = (uint64_t)(replay->position - replay->extent->words);
+		place.clock = replay->clock;
+	}
+	return place;
+}
+
+int replay_seek(struct error *err, struct replay *replay, const struct replay_place *place)
+{
+	if (replay_load_extent(err, replay, place->extent) < 0)
+		return -1;
+	replay->position += place->word;
+	replay->clock = place->word ? place->clock : replay->clock;
+	replay->track_index = place->track;
+	replay->track = &replay->timeline->tracks.items[place->track];
+	replay->snapshot = replay->extent->header.snapshot;
+	replay->calls_entered = place->calls_entered;
+	replay->counts = place->counts;
+	return 0;
 }
 
 static int grow_stack(struct error *err, struct replay *replay)
@@ -74,7 +102,7 @@ static int read_mark(struct replay *replay, uint32_t label)
 	replay->mark.value_count = *replay->position++;
 	for (size_t i = 0; i < replay->mark.value_count; i++)
 		replay->mark.values[i] = step_read_value(&replay->position);
-	if (labels_get(replay->timeline->labels, label)->kind == LABEL_WAIT_LEFT_OUT)
+	if (labels_get(replay->timeline->labels, label)->kind == LABEL_LEFT_OUT)
 		replay->top->left_out += min_u64(replay->mark.values[0], self_time_so_far(replay));
 	return REPLAY_MARK;
 }

@@ -57,6 +57,20 @@ struct replay {
 int replay_init(struct error *err, struct replay *replay, struct timeline *timeline);
 void replay_deinit(struct replay *replay);
 
+/* A place between two steps of a track, to which a replay can come back. */
+struct replay_place {
+	struct extent_link extent;
+	uint64_t word; /* of the next step, within the extent */
+	uint64_t clock, calls_entered;
+	struct event_counts counts;
+	uint32_t track;
+};
+
+/* Where the replay is, after any step of a track but REPLAY_TRACK_END. */
+struct replay_place replay_tell(const struct replay *replay);
+/* The calls that are open stay as they are. */
+int replay_seek(struct error *err, struct replay *replay, const struct replay_place *place);
+
 /* ---- The parts of replay_next, which replay_window.c shares */
 
 int replay_next_slowly(struct error *err, struct replay *replay);
@@ -119,6 +133,12 @@ static inline int replay_next(struct error *err, struct replay *replay)
 	return replay_next_slowly(err, replay);
 }
 
+/* The call that was the innermost until the step just taken. */
+static inline struct call *replay_call_before(const struct replay *replay, int step)
+{
+	return replay->top - (step == REPLAY_ENTER) + (step == REPLAY_LEAVE);
+}
+
 /* The depth of the call just entered or left: 0 for an outermost call. */
 static inline size_t replay_depth(const struct replay *replay)
 {
@@ -156,12 +176,4 @@ static inline uint64_t replay_sample_period(const struct replay *replay)
 		replay_mark_kind(replay) == LABEL_SAMPLE && replay->mark.values[0] == SAMPLE_TIMER;
 
 	return is_timer ? replay->mark.values[1] : 0;
-}
-
-/* What the mark adds to the self time of the call around it, in a sum: see filters/estimates.c. */
-static inline int64_t replay_mark_correction(const struct replay *replay)
-{
-	if (replay_mark_kind(replay) == LABEL_UNMEASURED)
-		return -(int64_t)replay->mark.values[0];
-	return (int64_t)replay_sample_period(replay);
 }

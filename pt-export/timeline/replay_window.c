@@ -1,15 +1,13 @@
 #include "pt-export/timeline/replay_window.h"
 
 /* A checkpoint stores the whole stack, so deep stacks get fewer of them. */
-#define STEPS_PER_CHECKPOINT 2048
+#define STEPS_PER_CHECKPOINT 1024
 #define STEPS_PER_STORED_CALL 64
 
 /* Followed in the spool by `depth` calls, the outermost first. */
 struct checkpoint {
-	struct extent_link extent;
-	uint64_t word; /* of the next step, within the extent */
-	uint64_t clock, calls_entered, depth;
-	struct event_counts counts;
+	struct replay_place place;
+	uint64_t depth;
 };
 
 void replay_index_free(struct replay_index *index)
@@ -27,14 +25,7 @@ static size_t open_call_count(const struct replay *replay)
 static int add_checkpoint(struct error *err, struct replay_index *index,
 			  const struct replay *replay, uint64_t time)
 {
-	struct checkpoint checkpoint = {
-		.extent = replay->extent_link,
-		.word = (uint64_t)(replay->position - replay->extent->words),
-		.clock = replay->clock,
-		.calls_entered = replay->calls_entered,
-		.depth = open_call_count(replay),
-		.counts = replay->counts,
-	};
+	struct checkpoint checkpoint = { replay_tell(replay), open_call_count(replay) };
 	uint64_t offset = spool_append(&index->spool, &checkpoint, sizeof(checkpoint));
 
 	spool_append(&index->spool, replay->stack.items + 1,
@@ -109,15 +100,11 @@ static int restore(struct error *err, struct replay *replay, struct spool *spool
 	spool_read(spool, offset, &checkpoint, sizeof(checkpoint));
 	if (spool_check(err, spool) < 0 ||
 	    ARRAY_EXTEND(err, &replay->stack, checkpoint.depth + 1) < 0 ||
-	    replay_load_extent(err, replay, checkpoint.extent) < 0)
+	    replay_seek(err, replay, &checkpoint.place) < 0)
 		return -1;
 	spool_read(spool, offset + sizeof(checkpoint), replay->stack.items + 1,
 		   checkpoint.depth * sizeof(struct call));
 	replay->top = replay->stack.items + checkpoint.depth;
-	replay->position += checkpoint.word;
-	replay->clock = checkpoint.clock;
-	replay->calls_entered = checkpoint.calls_entered;
-	replay->counts = checkpoint.counts;
 	return spool_check(err, spool);
 }
 

@@ -1,16 +1,18 @@
 #include "pt-export/timeline/timeline.h"
 
+#include "common/util/sort.h"
+
 int timeline_create(struct error *err, struct labels *labels, struct timeline **ret)
 {
 	*ret = calloc(1, sizeof(**ret));
 	if (!*ret)
 		return error_memory(err);
-	(*ret)->labels = labels;
+	(*ret)->labels = (*ret)->stacks.labels = labels;
 	(*ret)->start = UINT64_MAX;
 	return 0;
 }
 
-int timeline_create_like(struct error *err, const struct timeline *model, struct timeline **ret)
+int timeline_create_like(struct error *err, struct timeline *model, struct timeline **ret)
 {
 	AUTO(timeline_destroyp) struct timeline *timeline = NULL;
 
@@ -30,6 +32,8 @@ int timeline_create_like(struct error *err, const struct timeline *model, struct
 	ARRAY_EACH(bucket, &model->buckets)
 		if (ARRAY_PUSH(err, &timeline->buckets, *bucket) < 0)
 			return -1;
+	timeline->unfiltered = timeline_unfiltered(model);
+	timeline->has_samples = model->has_samples;
 	timeline->has_chosen_calls = model->has_chosen_calls;
 	timeline->start = model->start;
 	timeline->end = model->end;
@@ -47,12 +51,66 @@ void timeline_destroy(struct timeline *timeline)
 	array_free(&timeline->buckets);
 	array_free(&timeline->triggers);
 	array_free(&timeline->wakeups);
-	array_free(&timeline->spans);
+	array_free(&timeline->spans.all);
+	array_free(&timeline->spans.runs);
+	array_free(&timeline->spans.parks);
+	array_free(&timeline->running);
+	array_free(&timeline->goroutines);
+	array_free(&timeline->names);
+	array_free(&timeline->facts);
+	label_stacks_free(&timeline->stacks);
 	array_free(&timeline->sightings);
-	timeline_destroyp(&timeline->unfiltered);
 	array_free(&timeline->switches);
 	spool_free(&timeline->spool);
 	free(timeline);
+}
+
+void timeline_replace(struct timeline **place, struct timeline *copy)
+{
+	if (*place && (*place)->unfiltered)
+		timeline_destroy(*place);
+	*place = copy;
+}
+
+uint32_t timeline_thread_name(const struct timeline *timeline, uint32_t track, uint64_t time,
+			      uint64_t *until)
+{
+	const struct timeline *whole = timeline->unfiltered ?: timeline;
+	uint32_t span = timeline->tracks.items[track].span;
+	uint32_t thread = span ? whole->spans.all.items[span - 1].track : track;
+	size_t first = thread ? ARRAY_COUNT_UP_TO(&whole->names, thread - 1) : 0;
+	size_t end = ARRAY_COUNT_UP_TO(&whole->names, thread), next = first + 1;
+
+	for (size_t high = end; next < high;) {
+		size_t middle = (next + high) / 2;
+
+		if (whole->names.items[middle].time <= time)
+			next = middle + 1;
+		else
+			high = middle;
+	}
+	if (until)
+		*until = next < end ? whole->names.items[next].time : UINT64_MAX;
+	return first < end ? whole->names.items[next - 1].name : timeline->tracks.items[track].name;
+}
+
+const struct timed_span *timeline_span_of(struct timeline *timeline, uint32_t track)
+{
+	uint32_t span = timeline->tracks.items[track].span;
+
+	return span ? &timeline_unfiltered(timeline)->spans.all.items[span - 1] : NULL;
+}
+
+uint32_t timeline_thread_at(struct timeline *timeline, uint32_t track, uint64_t time)
+{
+	const struct timed_span *span = timeline_span_of(timeline, track);
+
+	if (!span)
+		return track;
+
+	const struct run *runs = &timeline_unfiltered(timeline)->spans.runs.items[span->first_run];
+
+	return runs[(count_up_to(runs, span->run_count, sizeof(*runs), time) ?: 1) - 1].track;
 }
 
 static void append_open_extent(struct timeline *timeline)

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "common/ptev/events.h"
-#include "pt-export/timeline/labels.h"
+#include "common/ptrec/facts.h"
+#include "pt-export/timeline/label_stacks.h"
+#include "pt-export/timeline/spans.h"
 #include "pt-export/timeline/spool.h"
 #include "pt-export/timeline/steps.h"
 
@@ -25,23 +27,27 @@ struct span_histogram {
 struct recording {
 	uint32_t flags; /* enum source_flags */
 	uint32_t name, command, engine, trigger, host; /* texts */
+	uint32_t span_name; /* what views call its spans; 0 if those are calls */
 	uint32_t trigger_function; /* the name of the function that the trigger fired in, or 0 */
 	uint64_t anchor_time, anchor_realtime;
 	/* How many timer samples stand behind its slices, and their mean period. */
 	uint64_t sample_count, sample_period;
 	uint64_t slower_than; /* what its trigger took for a slow call, or 0 */
 	struct span_histogram spans;
+	size_t first_fact, fact_count; /* in the unfiltered timeline; none if they are not known */
 	bool has_sampled_slices;
 	bool has_names; /* it has been through pt-symbolize */
 };
 
-/* One thread of one recording. */
+/* One thread of one recording, or a span that began on it. */
 struct track {
 	uint32_t recording;
 	uint32_t pid, tid;
-	uint32_t name, process_name; /* texts */
+	uint32_t name, process_name; /* texts: the last that they had */
 	struct extent_link first;
 	uint64_t last_offset;
+	uint32_t span; /* its index plus 1; 0 for a thread */
+	size_t first_running, running_count; /* in the unfiltered timeline's `running` */
 	bool has_short_waits; /* so it need not be running between its context switches */
 };
 
@@ -67,11 +73,36 @@ struct wakeup {
 	uint32_t name; /* a text */
 };
 
-/* From the trigger to the place that pt-record --until named. */
-struct timed_span {
+/* In the order that they have at one time. */
+enum goroutine_state {
+	GOROUTINE_RUNNING, /* a timer sample */
+	GOROUTINE_BLOCKED, /* its thread left the CPU */
+	GOROUTINE_RELEASING, /* it made another runnable */
+	GOROUTINE_PARKED,
+	GOROUTINE_RELEASED,
+};
+
+/* See goroutines.h. */
+struct goroutine_event {
+	uint64_t process; /* its recording and its pid */
+	uint64_t address, time;
+	uint64_t period; /* of GOROUTINE_RUNNING */
+	uint64_t releaser; /* of GOROUTINE_RELEASED: a goroutine's address, or 0 */
+	uint32_t cause; /* likewise: enum wait_cause, or 0 */
+	uint32_t state, track;
+	uint32_t stack; /* of labels */
+};
+
+/* From `time` on, the track's thread has this name. */
+struct thread_name {
+	uint64_t track, time;
+	uint32_t name; /* a text */
+};
+
+/* A time in which only samples show what a track ran: see weights.h. */
+struct running_time {
 	uint64_t start, end;
-	uint32_t track;
-	bool is_stuck; /* it had not got there by `end` */
+	uint64_t before; /* the track's running time until `start` */
 };
 
 /* In a recording of whole CPUs: the track's thread runs on the CPU at that time, or leaves it. */
@@ -88,16 +119,24 @@ struct timeline {
 	ARRAY(struct span_bucket) buckets;
 	ARRAY(struct trigger_hit) triggers;
 	ARRAY(struct stack_switch) switches; /* from 1 */
-	ARRAY(struct wakeup) wakeups; /* only in an unfiltered timeline */
-	ARRAY(struct cpu_sighting) sightings; /* likewise */
-	ARRAY(struct timed_span) spans; /* likewise */
-	struct timeline *unfiltered; /* owned: what the first filter was given; else NULL */
 	uint64_t start, end; /* of the input, whatever the filters left */
 	uint32_t source_flags; /* of all recordings together */
+	bool has_samples;
 	bool is_damaged; /* some of the input was */
 	bool has_chosen_calls; /* a filter may have left out or shortened some calls of a function
 				*/
-	bool leaves_out_waits; /* it has LABEL_WAIT_LEFT_OUT marks in place of waiting slices */
+	bool leaves_out_waits; /* it has LABEL_LEFT_OUT marks in place of waiting slices */
+
+	/* A copy refers to the timeline that the input gave, which alone has the tables below. */
+	struct timeline *unfiltered;
+	ARRAY(struct wakeup) wakeups;
+	ARRAY(struct cpu_sighting) sightings;
+	ARRAY(struct running_time) running;
+	ARRAY(struct goroutine_event) goroutines;
+	ARRAY(struct thread_name) names; /* by track, and then by time */
+	ARRAY(struct capture_fact) facts;
+	struct spans spans;
+	struct label_stacks stacks;
 
 	struct spool spool;
 	uint32_t open_track;
@@ -109,15 +148,27 @@ struct timeline {
 
 int timeline_create(struct error *err, struct labels *labels, struct timeline **ret);
 /* With the same recordings and tracks, and nothing on them. */
-int timeline_create_like(struct error *err, const struct timeline *model, struct timeline **ret);
+int timeline_create_like(struct error *err, struct timeline *model, struct timeline **ret);
 void timeline_destroy(struct timeline *timeline);
 DEFINE_CLEANUP(struct timeline *, timeline_destroy)
+
+/* Destroys the timeline there, unless it is the unfiltered one, which its copies need. */
+void timeline_replace(struct timeline **place, struct timeline *copy);
 
 /* A wait may be ended by any thread, so wakers are looked for here. */
 static inline struct timeline *timeline_unfiltered(struct timeline *timeline)
 {
 	return timeline->unfiltered ?: timeline;
 }
+
+/* The name that the track's thread had at that time. `*until` is when it was next renamed, or
+ * UINT64_MAX; it may be NULL. */
+uint32_t timeline_thread_name(const struct timeline *timeline, uint32_t track, uint64_t time,
+			      uint64_t *until);
+/* NULL for a thread's track. */
+const struct timed_span *timeline_span_of(struct timeline *timeline, uint32_t track);
+/* The track of the thread that ran the track's steps at that time, or last before it. */
+uint32_t timeline_thread_at(struct timeline *timeline, uint32_t track, uint64_t time);
 
 /* Also makes what was written readable. */
 int timeline_flush(struct error *err, struct timeline *timeline);

@@ -2,13 +2,8 @@
 
 #define NONE SIZE_MAX
 
-/* Where a replay with an empty stack can be started again. */
 struct stretch {
-	struct extent_link extent;
-	size_t position; /* in words; NONE at the start of a track */
-	uint64_t clock, calls_entered;
-	struct event_counts counts;
-	uint32_t track;
+	struct replay_place start; /* no call is open there */
 	uint32_t after_switch; /* 0 at the start of a track */
 	size_t next; /* the stretch that resumes this one's stack, or NONE */
 	bool resumes_another;
@@ -37,7 +32,6 @@ struct joiner {
 	ARRAY(struct open_call) open; /* in the joined timeline */
 	size_t parked; /* how many of those have been left as `parked` */
 	uint64_t time;
-	uint64_t parked_until; /* the rest of the stretch at hand is dated no earlier */
 	struct event_counts counts;
 	struct event_counts counts_offset; /* from the running thread's totals to the fiber's */
 	ARRAY(struct open_call) resumed; /* the slices that the stretch at hand begins with */
@@ -66,24 +60,6 @@ static bool ends_stretch(const struct replay *replay, int step)
 	       labels_get(replay->timeline->labels, replay->mark.label)->kind == LABEL_STACK_SWITCH;
 }
 
-static struct stretch stretch_from_here(const struct replay *replay, int step)
-{
-	struct stretch stretch = { .extent = replay->track->first,
-				   .position = NONE,
-				   .calls_entered = replay->calls_entered,
-				   .counts = replay->counts,
-				   .track = replay->track_index,
-				   .next = NONE };
-
-	if (step != REPLAY_TRACK) {
-		stretch.extent = replay->extent_link;
-		stretch.position = (size_t)(replay->position - replay->extent->words);
-		stretch.clock = replay->clock;
-		stretch.after_switch = replay->mark.values[0];
-	}
-	return stretch;
-}
-
 static int find_stretches(struct joiner *joiner)
 {
 	AUTO(array_free) ARRAY(size_t) started_by = { 0 }; /* by switch; 0 if it was filtered out */
@@ -98,8 +74,10 @@ static int find_stretches(struct joiner *joiner)
 			ARRAY_ITEMS(&started_by)[replay->mark.values[0]] = joiner->stretches.count;
 		else if (step != REPLAY_TRACK)
 			continue;
-		if (ARRAY_PUSH(joiner->err, &joiner->stretches, stretch_from_here(replay, step)) <
-		    0)
+		if (ARRAY_PUSH(joiner->err, &joiner->stretches,
+			       (struct stretch){ replay_tell(replay),
+						 step == REPLAY_TRACK ? 0 : replay->mark.values[0],
+						 .next = NONE }) < 0)
 			return -1;
 	}
 	for (size_t i = 0; i < joiner->stretches.count; i++) {
@@ -115,28 +93,6 @@ static int find_stretches(struct joiner *joiner)
 	return step;
 }
 
-static int go_to(struct joiner *joiner, const struct stretch *stretch)
-{
-	struct replay *replay = &joiner->replay;
-
-	if (replay_load_extent(joiner->err, replay, stretch->extent) < 0)
-		return -1;
-	if (stretch->position != NONE) {
-		replay->position = &replay->extent->words[stretch->position];
-		replay->clock = stretch->clock;
-	}
-	replay->track_index = stretch->track;
-	replay->track = &replay->timeline->tracks.items[stretch->track];
-	replay->snapshot = replay->extent->header.snapshot;
-	replay->calls_entered = stretch->calls_entered;
-	replay->counts = stretch->counts;
-	joiner->parked_until = 0;
-	joiner->counts_offset =
-		(struct event_counts){ joiner->counts.instructions - stretch->counts.instructions,
-				       joiner->counts.cycles - stretch->counts.cycles };
-	return 0;
-}
-
 /* ---- Writing */
 
 /* Makes the next steps carry the snapshot, the thread and the counts of the replay's step. */
@@ -144,8 +100,9 @@ static void follow_replay(struct joiner *joiner, const struct stretch *stretch)
 {
 	const struct replay *replay = &joiner->replay;
 
-	joiner->time = max_u64(replay->time, joiner->parked_until);
-	timeline_select_fiber(joiner->joined, joiner->track, replay->snapshot, stretch->track);
+	joiner->time = replay->time;
+	timeline_select_fiber(joiner->joined, joiner->track, replay->snapshot,
+			      stretch->start.track);
 	if (!(joiner->joined->source_flags & SOURCE_COUNTS))
 		return;
 	joiner->counts = (struct event_counts){
@@ -261,7 +218,7 @@ static struct open_call call_entered(const struct joiner *joiner)
 {
 	const struct call *call = joiner->replay.call;
 
-	return (struct open_call){ .start = max_u64(call->start, joiner->parked_until),
+	return (struct open_call){ .start = call->start,
 				   .number = call->number,
 				   .whole = NONE,
 				   .label = call->label,
@@ -281,14 +238,11 @@ static void copy_step(struct joiner *joiner, const struct stretch *stretch, int 
 	const struct replay *replay = &joiner->replay;
 	const struct call *call = replay->call;
 
-	if (step == REPLAY_MARK && replay_mark_kind(replay) == LABEL_PARKED_UNTIL) {
-		joiner->time = joiner->parked_until = max_u64(joiner->time, replay->mark.values[0]);
-		list_open_calls(joiner);
-	} else if (step == REPLAY_MARK) {
+	if (step == REPLAY_MARK) {
 		timeline_mark(joiner->joined, joiner->time, replay->mark.label, replay->mark.values,
 			      replay->mark.value_count);
 	} else if (stretch->next == NONE && is_parked_time(joiner, call->label) &&
-		   !(call->flags & CALL_SAMPLED)) {
+		   !replay->track->span) {
 		/* Nothing tells for how long it stayed parked, or whether the fiber had ended. */
 	} else if (step == REPLAY_LEAVE && call->flags & CALL_PARKED) {
 		struct open_call *open = &joiner->open.items[joiner->open.count - ++joiner->parked];
@@ -325,7 +279,7 @@ static int read_resumed(struct joiner *joiner, const struct stretch *stretch)
 
 	joiner->resumed.count = 0;
 	while ((step = next_step(joiner)) == REPLAY_MARK ||
-	       (step == REPLAY_ENTER && replay->time == stretch->clock &&
+	       (step == REPLAY_ENTER && replay->time == stretch->start.clock &&
 		replay->call->flags & (CALL_RESUMED | CALL_INFERRED))) {
 		if (step == REPLAY_MARK)
 			copy_step(joiner, stretch, step);
@@ -338,7 +292,7 @@ static int read_resumed(struct joiner *joiner, const struct stretch *stretch)
 static void leave_out_parked_time(struct joiner *joiner, uint64_t length)
 {
 	uint32_t label =
-		labels_add(joiner->joined->labels, (struct label){ .kind = LABEL_WAIT_LEFT_OUT });
+		labels_add(joiner->joined->labels, (struct label){ .kind = LABEL_LEFT_OUT });
 
 	timeline_mark(joiner->joined, joiner->time, label, &length, 1);
 	ARRAY_EACH(call, &joiner->open)
@@ -354,7 +308,7 @@ static int resume_fiber(struct joiner *joiner, const struct stretch *stretch)
 
 	list_open_calls(joiner);
 	joiner->parked = 0;
-	joiner->replay.time = stretch->clock;
+	joiner->replay.time = stretch->start.clock;
 	follow_replay(joiner, stretch);
 	if (joiner->on_cpu)
 		leave_out_parked_time(joiner, joiner->time - parked_at);
@@ -369,7 +323,7 @@ static int begin_fiber(struct joiner *joiner, const struct stretch *stretch)
 {
 	int step = next_step(joiner);
 
-	joiner->track = stretch->track;
+	joiner->track = stretch->start.track;
 	joiner->start = joiner->time = joiner->replay.time;
 	timeline_select(joiner->joined, joiner->track, joiner->replay.snapshot);
 	if (stretch->next != NONE)
@@ -379,8 +333,12 @@ static int begin_fiber(struct joiner *joiner, const struct stretch *stretch)
 
 static int copy_stretch(struct joiner *joiner, const struct stretch *stretch)
 {
-	if (go_to(joiner, stretch) < 0)
+	if (replay_seek(joiner->err, &joiner->replay, &stretch->start) < 0)
 		return -1;
+	joiner->counts_offset = (struct event_counts){
+		joiner->counts.instructions - stretch->start.counts.instructions,
+		joiner->counts.cycles - stretch->start.counts.cycles,
+	};
 
 	int step = stretch->resumes_another ? resume_fiber(joiner, stretch)
 					    : begin_fiber(joiner, stretch);
@@ -439,12 +397,63 @@ static int compare_slices(const void *a, const void *b)
 			   ((const struct call_slice *)b)->number);
 }
 
+/* The slices of a sampled call are the runs of its span, with the callers that are drawn there. */
+static int list_runs(struct error *err, struct timeline *timeline, bool on_cpu,
+		     struct whole_calls *found)
+{
+	const struct spans *spans = &timeline_unfiltered(timeline)->spans;
+	AUTO(replay_deinit) struct replay replay = { 0 };
+	AUTO(intern_free) struct intern starts = { 0 }, calls = { 0 };
+	AUTO(array_free) ARRAY(uint32_t) span_by_start = { 0 };
+	size_t first_call = found->calls.count;
+	uint32_t id;
+	int step = 0;
+
+	ARRAY_EACH(run, &spans->runs) {
+		if (!span_parks(&spans->all.items[run->span]))
+			continue;
+		if (intern_add(err, &starts, (uint64_t[]){ run->track, run->start }, 16, &id) < 0 ||
+		    ARRAY_EXTEND(err, &span_by_start, (size_t)id + 1) < 0)
+			return -1;
+		span_by_start.items[id] = run->span;
+	}
+	if (span_by_start.count && replay_init(err, &replay, timeline) < 0)
+		return -1;
+	while (span_by_start.count && (step = replay_next(err, &replay)) > 0) {
+		const struct call *call = replay.call;
+
+		if (step != REPLAY_LEAVE || !(call->flags & (CALL_PARKED | CALL_RESUMED)) ||
+		    !(id = intern_find(&starts, (uint64_t[]){ replay.track_index, call->start },
+				       16)))
+			continue;
+
+		const struct timed_span *span = &spans->all.items[span_by_start.items[id]];
+
+		if (intern_add(err, &calls,
+			       (uint64_t[]){ span_by_start.items[id], replay_depth(&replay) }, 16,
+			       &id) < 0 ||
+		    ARRAY_EXTEND(err, &found->calls, first_call + id) < 0 ||
+		    ARRAY_PUSH(err, &found->slices,
+			       (struct call_slice){ call->number, first_call + id - 1 }) < 0)
+			return -1;
+
+		struct whole_call *whole = &found->calls.items[first_call + id - 1];
+
+		whole->duration =
+			on_cpu ? whole->duration + call->duration : span->end - span->start;
+		whole->number =
+			call->flags & CALL_RESUMED && whole->number ? whole->number : call->number;
+	}
+	return step;
+}
+
 int whole_calls_find(struct error *err, struct timeline *timeline, bool on_cpu,
 		     struct whole_calls *found)
 {
 	AUTO(timeline_destroyp) struct timeline *joined = NULL;
 
-	if (join(err, timeline, on_cpu, found, &joined) < 0)
+	if (join(err, timeline, on_cpu, found, &joined) < 0 ||
+	    list_runs(err, timeline, on_cpu, found) < 0)
 		return -1;
 	ARRAY_SORT(&found->slices, compare_slices);
 	return 0;

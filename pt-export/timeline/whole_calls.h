@@ -1,4 +1,4 @@
-/* Joins the slices of a call that parked, so that it runs from its entry to its return.
+/* Joins the slices of a traced call that parked, so that it runs from its entry to its return.
  *
  * A thread's timeline is cut into STRETCHES by its stack switches. A stretch ends with slices that
  * are `parked`, and another, perhaps on another thread, begins with the same ones `resumed`.

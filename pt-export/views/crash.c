@@ -193,7 +193,7 @@ static void put_last_calls(struct crash_view *view)
 static const char *state_phrase(const struct crash_view *view, const struct thread_place *place)
 {
 	if (place->state == THREAD_WAITING)
-		return wait_kind_phrase(place->path.kind);
+		return time_kinds[place->path.kind.own].phrase;
 	if (place->state == THREAD_RUNNING && track_of(view, place->track)->has_short_waits)
 		return RUNNING_OR_WAITING;
 	return place->state == THREAD_RUNNING ? "running" : "last seen";

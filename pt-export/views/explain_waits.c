@@ -6,7 +6,6 @@
 #include "common/util/units.h"
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
-#include "pt-export/waits/call_waits.h"
 #include "pt-export/waits/thread_places.h"
 
 #define LINE_WIDTH 80
@@ -82,8 +81,10 @@ static void put_wait(struct printer *printer, const struct chain_link *link, int
 		put_share(printer, link);
 	else
 		buffer_printf(line, "%s ", format_duration(link->time).text);
-	buffer_printf(line, "%s", wait_kind_phrase(link->key.wait_kind));
-	if (link->count > 1 && !link->is_sampled)
+	buffer_printf(line, "%s", time_kinds[link->key.time_kind].phrase);
+	if (link->is_retried)
+		buffer_printf(line, ", with retries,");
+	else if (link->count > 1 && !link->is_sampled)
 		buffer_printf(line, ", %" PRIu64 " times,", link->count);
 	buffer_printf(line, " in");
 	put_path(printer->out, line, &printer->chain->index->paths, link->key.path,
@@ -95,10 +96,10 @@ static void put_running(struct printer *printer, const struct chain_link *link)
 	struct buffer *line = &printer->line;
 	struct short_text samples = { "" };
 
-	if (link->is_sampled && link->samples)
+	if (link->is_sampled && link->weight.samples)
 		snprintf(samples.text, sizeof(samples.text), " (%s%u sample%s)",
-			 link->samples < FEW_SAMPLES ? "only " : "", (unsigned)link->samples,
-			 link->samples == 1 ? "" : "s");
+			 link->weight.samples < FEW_SAMPLES ? "only " : "",
+			 (unsigned)link->weight.samples, link->weight.samples == 1 ? "" : "s");
 	put_share(printer, link);
 	describe_path(line, &printer->chain->index->paths, link->key.path, 0,
 		      LINE_WIDTH - min_u64(line->size + strlen(samples.text),
@@ -129,7 +130,7 @@ static void put_thread(struct printer *printer, const struct chain_link *link, i
 		buffer_printf(line, above->has_ended ? "what woke it is not known"
 						     : "still waiting when the trace ends");
 		printer->lacks_a_waker |= above->has_ended;
-	} else if (waker->track != NO_TRACK) {
+	} else if (waker_is_recorded(waker)) {
 		ending = has_children(printer, link) ? ", which meanwhile was in"
 						     : ", which has no trace of that time";
 	} else if (waker->cause == WAIT_THREAD && waker->tid != UNKNOWN_ID) {
@@ -181,8 +182,8 @@ static int compare_links(const void *left, const void *right)
 	return compare_u64(a->key.kind == LINK_RUNNABLE, b->key.kind == LINK_RUNNABLE) ?: compare_u64(b->time, a->time) ?: (a > b) - (a < b);
 }
 
-static int put_chain(struct error *err, struct output *out, struct wait_chain *chain,
-		     const struct function_call *slow)
+int explain_waits(struct error *err, struct output *out, struct wait_chain *chain,
+		  const struct function_call *slow)
 {
 	const struct timeline *timeline = chain->index->timeline;
 	uint32_t track = slow->track;
@@ -218,7 +219,7 @@ static void put_place(struct output *out, struct buffer *line, const struct wait
 		      const struct thread_place *place)
 {
 	if (place->state == THREAD_WAITING)
-		buffer_printf(line, "    %s in", wait_kind_phrase(place->path.kind));
+		buffer_printf(line, "    %s in", time_kinds[place->path.kind.own].phrase);
 	else if (place->state == THREAD_RUNNING &&
 		 index->timeline->tracks.items[place->track].has_short_waits)
 		buffer_printf(line, "    " RUNNING_OR_WAITING " in");
@@ -228,19 +229,22 @@ static void put_place(struct output *out, struct buffer *line, const struct wait
 	put_path(out, line, &index->paths, place->path.path, 0, 5);
 }
 
-static int put_threads(struct error *err, struct output *out, struct wait_index *index,
-		       uint32_t track, uint64_t time, bool is_parked)
+int explain_stuck_threads(struct error *err, struct output *out, struct wait_index *index,
+			  const struct trigger_hit *stuck, bool is_parked)
 {
 	const struct timeline *timeline = index->timeline;
 	AUTO(array_free) thread_place_list places = { 0 };
 	AUTO(buffer_free) struct buffer line = { 0 };
+	uint32_t track = stuck->track;
+	uint64_t time = stuck->time;
 	size_t alike = 0;
 
-	if (thread_places_find(err, index, track, time, &places) < 0)
+	if (wait_index_build(err, index) < 0 ||
+	    thread_places_find(err, index, track, time, &places) < 0)
 		return -1;
 	output_text(out, "\nWhere every thread was at the snapshot:\n");
 	ARRAY_EACH(place, &places) {
-		struct waker thread = waker_of_track(timeline, place->track, WAIT_THREAD);
+		struct waker thread = waker_of_track(timeline, place->track, WAIT_THREAD, time);
 
 		if (alike++ < THREADS_LISTED) {
 			buffer_printf(&line, "  ");
@@ -264,33 +268,4 @@ static int put_threads(struct error *err, struct output *out, struct wait_index 
 		alike = 0;
 	}
 	return buffer_check(err, &line);
-}
-
-int explain_waits(struct error *err, const struct view_request *request,
-		  const struct function_call *slow)
-{
-	AUTO(wait_index_free)
-	struct wait_index index = { .timeline = timeline_unfiltered(request->threads) };
-	AUTO(wait_chain_free) struct wait_chain chain = { .index = &index };
-
-	/* Under --on-cpu the call's waits are no part of its duration. */
-	if (request->timeline->leaves_out_waits)
-		return 0;
-	if (wait_index_build(err, &index) < 0 ||
-	    call_waits_add(err, &chain, request->timeline, slow->track, slow->number, slow->start,
-			   slow->end) < 0)
-		return -1;
-	return put_chain(err, request->out, &chain, slow);
-}
-
-int explain_stuck_threads(struct error *err, const struct view_request *request,
-			  const struct trigger_hit *stuck, bool is_parked)
-{
-	AUTO(wait_index_free)
-	struct wait_index index = { .timeline = timeline_unfiltered(request->threads) };
-
-	return wait_index_build(err, &index) < 0
-		       ? -1
-		       : put_threads(err, request->out, &index, stuck->track, stuck->time,
-				     is_parked);
 }

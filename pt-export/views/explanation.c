@@ -3,23 +3,25 @@
 
 #include "common/util/text.h"
 #include "pt-export/analysis/crash.h"
-#include "pt-export/analysis/slowest_call.h"
+#include "pt-export/analysis/outcome.h"
 #include "pt-export/formats/bars.h"
 #include "pt-export/formats/blame_table.h"
+#include "pt-export/formats/verdict_wording.h"
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/views/explain_waits.h"
+#include "pt-export/views/view.h"
 
 #define MOST_BINS 10
 #define INDENT 2
 
 struct explanation {
 	struct error *err;
-	const struct view_request *request;
 	struct output *out;
-	const struct timeline *timeline;
+	struct timeline *timeline;
 	struct prose prose;
 	struct slowest_call result;
+	struct wait_chain waits;
 	/* Shorthands into the result. */
 	struct census *census;
 	const struct function_call *slow;
@@ -29,6 +31,7 @@ struct explanation {
 static void explanation_free(struct explanation *explanation)
 {
 	prose_free(&explanation->prose);
+	wait_chain_free(&explanation->waits);
 	slowest_call_free(&explanation->result);
 }
 
@@ -42,7 +45,7 @@ static bool is_slowest_of(const struct function_call *slow, const struct distrib
 
 static void put_headline(struct explanation *explanation)
 {
-	struct census *census = explanation->census;
+	struct census *census = explanation->result.typical;
 	struct prose *prose = &explanation->prose;
 	struct short_text duration = format_duration(explanation->slow->duration);
 	struct distribution *all = &census->latency.all;
@@ -52,6 +55,9 @@ static void put_headline(struct explanation *explanation)
 	prose_function(prose, explanation->slow->name);
 	if (explanation->slow->is_stuck)
 		prose_printf(prose, ": a call was stuck, still running after %s", duration.text);
+	else if (census != explanation->census && census->others.count)
+		prose_printf(prose, ": the slowest call that the filters leave took %s",
+			     duration.text);
 	else if (census->has_only_stretches)
 		prose_printf(prose, ": the longest of %" PRIu64 " sampled stretches took %s",
 			     census->others.count + census->partial_count + 1, duration.text);
@@ -103,6 +109,7 @@ static void put_identity(struct explanation *explanation)
 	struct prose *prose = &explanation->prose;
 	uint32_t arguments = hit_arguments(prose->labels, slow->hit);
 
+	output_char(explanation->out, '\n');
 	prose_printf(prose, "It ran on ");
 	describe_track(prose, explanation->timeline, slow->track, slow->snapshot);
 	prose_printf(prose, ": ");
@@ -118,7 +125,7 @@ static void put_identity(struct explanation *explanation)
 
 static void put_latency_notes(struct explanation *explanation)
 {
-	const struct census *census = explanation->census;
+	const struct census *census = explanation->result.typical;
 	uint64_t untimed = census->latency.untimed;
 	struct prose *prose = &explanation->prose;
 
@@ -132,6 +139,24 @@ static void put_latency_notes(struct explanation *explanation)
 			     "%" PRIu64 " call%s could not be timed: the recorder saw no end of %s",
 			     untimed, plural(untimed), untimed == 1 ? "it" : "them");
 	write_note(prose);
+}
+
+/* Spans that were not timed have a note of their own, and so have wake-ups, where they matter. */
+static void put_losses(struct explanation *explanation)
+{
+	struct timeline *timeline = explanation->timeline;
+	const struct function_call *slow = explanation->slow;
+	const struct recording *recording =
+		&timeline->recordings.items[timeline->tracks.items[slow->track].recording];
+
+	for (enum fact_kind kind = LOSS_FIRST; kind < LOSS_END; kind++) {
+		if (kind != LOSS_WAKEUPS_DENIED &&
+		    (kind < LOSS_SPANS_NO_UNTIL || kind > LOSS_SPANS_STILL_OPEN) &&
+		    outcome_fact(timeline, recording, kind,
+				 slow->end - min_u64(slow->duration, slow->end), slow->end))
+			prose_printf(&explanation->prose, "%s", loss_description(kind));
+		write_note(&explanation->prose);
+	}
 }
 
 static void put_notes(struct explanation *explanation)
@@ -158,6 +183,7 @@ static void put_notes(struct explanation *explanation)
 		prose_printf(prose, NAMESAKES_NOTE);
 	write_note(prose);
 	put_latency_notes(explanation);
+	put_losses(explanation);
 	write_caveats(prose, &caveats);
 	if (trace_begins)
 		prose_printf(prose, "its first %s are sampled, and its last %s traced exactly",
@@ -177,7 +203,7 @@ static void put_notes(struct explanation *explanation)
 static int put_distribution(struct explanation *explanation)
 {
 	AUTO(array_free) histogram bins = { 0 };
-	struct census *census = explanation->census;
+	struct census *census = explanation->result.typical;
 	enum latency_basis basis = census->latency.basis;
 	bool has_all = basis == LATENCY_OF_HISTOGRAM;
 	struct distribution *durations = has_all ? &census->latency.all : &census->others;
@@ -185,7 +211,7 @@ static int put_distribution(struct explanation *explanation)
 	if (!durations->count)
 		return 0;
 	if ((!has_all &&
-	     distribution_add(explanation->err, durations, explanation->slow->duration) < 0) ||
+	     distribution_add(explanation->err, durations, census->slowest.duration) < 0) ||
 	    histogram_build(explanation->err, &bins, durations, MOST_BINS) < 0)
 		return -1;
 	output_text(explanation->out, basis == LATENCY_BIASED ? "\nCalls kept: " : "\nLatency: ");
@@ -197,28 +223,24 @@ static int put_distribution(struct explanation *explanation)
 
 static void put_kinds(struct explanation *explanation)
 {
-	static const char *const names[TIME_KIND_COUNT] = {
-		[TIME_COMPUTE] = "compute",	  [TIME_SYSCALL] = "system call",
-		[TIME_LOCK] = "lock wait",	  [TIME_BLOCKED] = "blocked",
-		[TIME_PREEMPTED] = "preempted",	  [TIME_PARKED] = "parked",
-		[TIME_PAGE_FAULT] = "page fault", [TIME_INTERRUPT] = "interrupt",
-		[TIME_LOST] = "lost trace",	  [TIME_UNSAMPLED] = "not sampled",
-	};
 	const struct comparison *comparison = explanation->comparison;
+	int64_t whole = 0;
 
+	for (enum time_kind kind = 0; kind < TIME_KIND_COUNT; kind++)
+		whole += comparison_kind_extra(comparison, kind) > 0
+				 ? comparison_kind_extra(comparison, kind)
+				 : 0;
 	output_text(explanation->out, comparison->typical_count ? "\nThe extra time by kind:\n"
 								: "\nIts time by kind:\n");
 	for (enum time_kind kind = 0; kind < TIME_KIND_COUNT; kind++) {
 		const struct tally *slow = &comparison->slow_by_kind[kind];
-		int64_t extra =
-			(int64_t)slow->self_time -
-			comparison_typical_time(comparison, &comparison->typical_by_kind[kind]);
-		double share = percent(extra, comparison_extra(comparison, ROOT_PATH));
+		int64_t extra = comparison_kind_extra(comparison, kind);
 
-		if (share > -1 && share < 1)
+		if (percent(extra, whole) < 1)
 			continue;
 		output_printf(explanation->out, "%9s %4.0f%%  %s",
-			      format_extra(comparison, extra).text, share, names[kind]);
+			      format_extra(comparison, extra).text, percent(extra, whole),
+			      time_kinds[kind].noun);
 		if (slow->samples)
 			output_printf(explanation->out, " (%" PRIu64 " sample%s)", slow->samples,
 				      plural(slow->samples));
@@ -280,114 +302,28 @@ static int put_stuck_threads(struct explanation *explanation)
 			       : timeline_find_trigger(explanation->timeline, TRIGGER_STUCK);
 
 	put_stuck_place(explanation);
-	return hit ? explain_stuck_threads(explanation->err, explanation->request, hit,
-					   slow->is_stuck &&
-						   (slow->has_moved || slow->flags & CALL_PARKED))
+	return hit ? explain_stuck_threads(
+			     explanation->err, explanation->out, &explanation->result.waits, hit,
+			     slow->is_stuck && (slow->parks || slow->flags & CALL_PARKED))
 		   : 0;
 }
 
-static void put_too_few(struct explanation *explanation, const char *for_what, int64_t samples)
-{
-	prose_printf(&explanation->prose,
-		     "Too few samples %s: %" PRId64 ". Record with a higher --sample-rate, or let "
-		     "--outliers pool the samples of several slow calls.",
-		     for_what, samples);
-	prose_write(&explanation->prose, 0, 0);
-}
-
-static void put_cause_start(struct explanation *explanation, const struct evidence *evidence)
-{
-	const struct function_call *slow = explanation->slow;
-
-	/* The reason for most of the time may lie before the trace. */
-	prose_printf(&explanation->prose, "%s%s: %s",
-		     explanation->comparison->typical_count ? "Largest cause" : "Largest part",
-		     slow->seen < slow->duration / 2 ? " in the traced part" : "",
-		     format_duration((uint64_t)evidence_extra(evidence)).text);
-	if (evidence->slow_samples)
-		prose_printf(&explanation->prose, " (%" PRId64 " sample%s)", evidence->slow_samples,
-			     plural((uint64_t)evidence->slow_samples));
-	if (comparison_label(explanation->comparison, explanation->result.cause)->flags &
-	    CALL_PREEMPTED)
-		prose_printf(&explanation->prose, " preempted");
-	prose_printf(&explanation->prose, " in ");
-}
-
-/* One line if the whole path fits. If not, the first line has the part that typical calls do not
- * take, and the second the rest. */
-static void put_cause(struct explanation *explanation)
-{
-	const struct comparison *comparison = explanation->comparison;
-	const struct path_tree *paths = &comparison->tallier.paths;
-	uint32_t cause = explanation->result.cause,
-		 named = comparison_function(comparison, blame_find_departure(comparison, cause));
-	const struct evidence *evidence = &comparison_facts(comparison, cause)->total;
-	struct prose *prose = &explanation->prose;
-
-	put_cause_start(explanation, evidence);
-	prose_path(prose, paths, 0, cause, SIZE_MAX);
-	if (prose_width(prose) > PROSE_WIDTH && named != ROOT_PATH) {
-		prose->text.size = 0;
-		put_cause_start(explanation, evidence);
-		prose_path(prose, paths, named, cause, PROSE_WIDTH - 1 - prose_width(prose));
-		prose_printf(prose, ",");
-		prose_write(prose, 0, INDENT);
-		prose_printf(prose, "%*sunder ", INDENT, "");
-		prose_path(prose, paths, 0, comparison_path(comparison, named)->parent,
-			   PROSE_WIDTH - prose_width(prose));
-	}
-	prose_write(prose, 0, INDENT);
-	if (blame_is_uncertain(evidence))
-		put_too_few(explanation, "to be sure of that", evidence->slow_samples);
-	if (comparison_label(comparison, cause)->kind == LABEL_SHORT_WAITS)
-		prose_printf(
-			prose,
-			"The recorder only summed those waits, so where they were and what ended them is not known.");
-	else if (comparison_label(comparison, cause)->kind != LABEL_UNSAMPLED)
-		return;
-	else
-		prose_printf(
-			prose,
-			"No sample tells where that time went. It may be older than the samples "
-			"that were kept, or in the kernel, which only root can sample.");
-	prose_write(prose, 0, 0);
-}
-
-static int put_findings(struct explanation *explanation)
+static int put_evidence(struct explanation *explanation)
 {
 	const struct comparison *comparison = explanation->comparison;
 	const struct evidence *whole = &comparison_facts(comparison, ROOT_PATH)->total;
-	uint32_t cause = explanation->result.cause;
+	uint32_t cause = explanation->result.verdict.path;
 
-	if (!explanation->result.stands_out) {
-		output_text(explanation->out,
-			    "\nNo call stands out, so there is no extra time to explain.\n");
-		return 0;
-	}
-	if (evidence_extra(whole) <= 0) {
-		output_text(explanation->out,
-			    "\nWhat the trace holds of it has no extra time to explain.\n");
-		return put_stuck_threads(explanation);
-	}
-	if (cause || whole->slow_samples) {
+	if (evidence_extra(whole) > 0 && (cause || whole->slow_samples)) {
 		if (blame_table_write(explanation->err, &explanation->prose, comparison, cause) < 0)
 			return -1;
 		put_kinds(explanation);
 	}
 	put_first_branch(explanation);
-	if (explain_waits(explanation->err, explanation->request, explanation->slow) < 0 ||
-	    put_stuck_threads(explanation) < 0)
+	if (evidence_extra(whole) > 0 && explain_waits(explanation->err, explanation->out,
+						       &explanation->waits, explanation->slow) < 0)
 		return -1;
-	output_char(explanation->out, '\n');
-	if (cause)
-		put_cause(explanation);
-	else if (whole->slow_samples < FEWEST_SURE_SAMPLES ||
-		 comparison->typical_sum.samples >= 100)
-		put_too_few(explanation, "of the slow call to name a cause", whole->slow_samples);
-	else
-		put_too_few(explanation, "of typical calls to name a cause",
-			    whole->typical_samples);
-	return 0;
+	return put_stuck_threads(explanation);
 }
 
 int write_explanation(struct error *err, const struct view_request *request)
@@ -395,7 +331,6 @@ int write_explanation(struct error *err, const struct view_request *request)
 	AUTO(explanation_free)
 	struct explanation explanation = {
 		.err = err,
-		.request = request,
 		.out = request->out,
 		.timeline = request->timeline,
 		.prose = { .out = request->out, .labels = request->timeline->labels },
@@ -404,17 +339,19 @@ int write_explanation(struct error *err, const struct view_request *request)
 		.comparison = &explanation.result.comparison,
 	};
 
-	if (slowest_call_explain(err, &explanation.result, request->timeline, request->operand) <
-	    0) {
+	explanation.waits.index = &explanation.result.waits;
+	if (slowest_call_explain(err, &explanation.result, question_of(request),
+				 &explanation.waits) < 0) {
 		if (crash_find_first(request->timeline))
 			error_append(err, ". The program crashed; pt-export --crash shows where");
 		return -1;
 	}
 	put_headline(&explanation);
-	if (explanation.result.stands_out)
-		put_identity(&explanation);
+	verdict_write(&explanation.prose, &explanation.result);
+	put_identity(&explanation);
 	put_notes(&explanation);
-	if (put_distribution(&explanation) < 0 || put_findings(&explanation) < 0)
+	if (put_distribution(&explanation) < 0 ||
+	    (explanation.result.stands_out && put_evidence(&explanation) < 0))
 		return -1;
 	return prose_check(err, &explanation.prose);
 }

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "common/util/notice.h"
-#include "pt-export/analysis/slowest_call.h"
+#include "pt-export/analysis/outcome.h"
 #include "pt-export/formats/quoting.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/views/view.h"
@@ -18,8 +18,7 @@ static void tell_notes(const struct slowest_call *slowest)
 {
 	AUTO(buffer_free) struct buffer text = { 0 };
 	const struct comparison *comparison = &slowest->comparison;
-	const struct evidence *evidence =
-		&comparison_facts(comparison, slowest->cause ? slowest->cause : ROOT_PATH)->total;
+	const struct verdict *verdict = &slowest->verdict;
 
 	describe_coverage(&slowest->census.slowest, &text);
 	tell(&text);
@@ -29,9 +28,13 @@ static void tell_notes(const struct slowest_call *slowest)
 		notice(NAMESAKES_NOTE);
 	if (!comparison->typical_count)
 		notice("the trace has a single whole call at most, so there is no typical call");
-	if (!slowest->stands_out)
+	if (slowest->census.trigger_name &&
+	    outcome_never_fired(slowest->census.timeline, slowest->census.slowest.duration))
+		notice("the trigger never fired, so this call was not slow by its measure");
+	else if (!slowest->stands_out)
 		notice("no call stands out from the typical ones");
-	else if (blame_is_uncertain(evidence) || (!slowest->cause && evidence_is_sampled(evidence)))
+	else if (verdict->path ? verdict->is_sampled && verdict->samples < FEWEST_SURE_SAMPLES
+			       : tally_is_sampled(&comparison->slow_sum))
 		notice("the samples are too few to be sure of the cause");
 }
 
@@ -54,13 +57,9 @@ static void put_figures(struct output *out, const struct slowest_call *slowest,
 
 	output_printf(out, "\t%" PRId64 "\t%" PRIu64 "\t%" PRId64, path->extra,
 		      facts->slow.sum.self_time, facts->typical_self_time);
-	put_calls(out,
-		  has_calls && comparison_knows_calls(&comparison->slow_sum,
-						      comparison->slow_by_kind, path->id),
+	put_calls(out, has_calls && comparison_knows_calls(&comparison->slow_sum, path->id),
 		  facts->slow.sum.calls, 1);
-	put_calls(out,
-		  has_calls && comparison_knows_calls(&comparison->typical_sum,
-						      comparison->typical_by_kind, path->id),
+	put_calls(out, has_calls && comparison_knows_calls(&comparison->typical_sum, path->id),
 		  facts->typical.calls, max_u64(comparison->typical_count, 1));
 }
 
@@ -73,7 +72,7 @@ int write_explanation_table(struct error *err, const struct view_request *reques
 	bool has_samples = sampling_of(request->timeline).is_used;
 	struct output *out = request->out;
 
-	if (slowest_call_explain(err, &slowest, request->timeline, request->operand) < 0 ||
+	if (slowest_call_explain(err, &slowest, question_of(request), NULL) < 0 ||
 	    comparison_rank(err, comparison, &ranking) < 0)
 		return -1;
 	tell_notes(&slowest);

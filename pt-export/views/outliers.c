@@ -1,21 +1,21 @@
 /* --outliers: a function's unusually slow calls, grouped by cause. */
-#include "pt-export/analysis/outliers.h"
+#include "pt-export/verdicts/outliers.h"
 
 #include <inttypes.h>
 
 #include "pt-export/formats/quoting.h"
+#include "pt-export/formats/verdict_wording.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/views/view.h"
-#include "pt-export/waits/wait_index.h"
 
 #define GROUPS_IN_TEXT 10
+#define CALLS_IN_TEXT 16
 #define INDENT 7
 
 struct outlier_view {
 	struct output *out;
 	const struct timeline *timeline;
 	struct outliers outliers;
-	struct wait_index waits;
 	struct prose prose;
 	struct quoter fields, frames;
 };
@@ -23,30 +23,13 @@ struct outlier_view {
 static void outlier_view_free(struct outlier_view *view)
 {
 	outliers_free(&view->outliers);
-	wait_index_free(&view->waits);
 	prose_free(&view->prose);
 	quoter_free(&view->fields);
 	quoter_free(&view->frames);
 }
 
-static int find_waker(struct error *err, const struct longest_slice *slice,
-		      struct outlier_waker *ret, void *state)
-{
-	struct wait_index *index = state;
-
-	if (wait_index_build(err, index) < 0)
-		return -1;
-
-	const struct wait *wait = wait_index_first_after(index, slice->track, slice->start);
-
-	if (wait && wait->start <= slice->start + slice->duration)
-		*ret = (struct outlier_waker){ wait->waker.cause, wait->waker.cause == WAIT_THREAD
-									  ? wait->waker.name
-									  : 0 };
-	return 0;
-}
-
-/* The options that show just this call. One that parked may have run on several threads. */
+/* The options that show just this call. A traced one that parked may have run on several threads.
+ */
 static void describe_options(struct outlier_view *view, const struct function_call *call)
 {
 	uint32_t tid = view->timeline->tracks.items[call->track].tid;
@@ -67,39 +50,25 @@ static const struct recording *recording_of(const struct outlier_view *view,
 
 /* ---- In words */
 
-static void describe_wait(struct prose *prose, const struct outlier_group *group)
-{
-	static const char *const sources[] = {
-		[WAIT_TIMER] = "a timer", [WAIT_DISK] = "a disk", [WAIT_NETWORK] = "the network"
-	};
-	struct outlier_waker waker = group->cause.waker;
-
-	prose_printf(prose, "waiting ");
-	if (waker.name) {
-		prose_printf(prose, "for ");
-		prose_name(prose, waker.name);
-		prose_printf(prose, " ");
-	} else if (waker.cause == WAIT_SUMMED) {
-		prose_printf(prose, "briefly and often ");
-	} else if (waker.cause < COUNT_OF(sources) && sources[waker.cause]) {
-		prose_printf(prose, "for %s ", sources[waker.cause]);
-	}
-}
-
 static void describe_cause(struct prose *prose, const struct outlier_group *group)
 {
-	if (group->cause.kind == OUTLIER_PREEMPTED) {
-		prose_printf(prose, "preempted");
-	} else if (group->cause.kind == OUTLIER_UNKNOWN) {
-		prose_printf(prose, group->worst.flags & CALL_SAMPLED
-					    ? "with too few samples to tell"
-					    : "with too little in the trace to tell");
-	} else {
-		if (group->cause.kind == OUTLIER_WAITING)
-			describe_wait(prose, group);
-		prose_printf(prose, "in ");
-		prose_name(prose, group->name);
-	}
+	const struct verdict *verdict = &group->calls->verdict;
+	const char *phrase = time_kinds[verdict->kind].phrase;
+
+	if (!verdict->path)
+		phrase = group->calls->call.flags & CALL_SAMPLED
+				 ? "with too few samples to tell"
+				 : "with too little in the trace to tell";
+	else if (verdict->is_summed)
+		phrase = "waiting briefly and often";
+	/* The phrase is made to follow a duration. */
+	if (starts_with(phrase, "of "))
+		prose_printf(prose, "slow because ");
+	prose_printf(prose, "%s", phrase);
+	if (!group->path)
+		return;
+	prose_printf(prose, "%sin ", *phrase ? " " : "");
+	prose_name(prose, group->name);
 }
 
 static void write_detail(struct prose *prose)
@@ -108,45 +77,90 @@ static void write_detail(struct prose *prose)
 	prose_write(prose, INDENT, INDENT + 2);
 }
 
-static void put_group(struct outlier_view *view, const struct outlier_group *group)
+static void put_path(struct outlier_view *view, uint32_t path)
 {
-	struct prose *prose = &view->prose;
-	uint32_t arguments = hit_arguments(prose->labels, group->worst.hit);
+	prose_path(&view->prose, &view->outliers.slowest.comparison.tallier.paths, 0, path,
+		   5 * PROSE_WIDTH / 2);
+	write_detail(&view->prose);
+}
 
-	output_char(view->out, '\n');
-	prose_phrase(prose, "%*" PRIu64 " ", INDENT - 1, group->count);
-	describe_cause(prose, group);
-	prose_write(prose, 0, INDENT);
-	if (group->cause.path > ROOT_PATH) {
-		prose_path(prose, &view->outliers.slowest.comparison.tallier.paths, 0,
-			   group->cause.path, 5 * PROSE_WIDTH / 2);
-		write_detail(prose);
-	}
+static void put_figures(struct prose *prose, const struct outlier_group *group)
+{
 	prose_printf(prose, "%s extra", format_duration(group->total_extra).text);
 	if (group->count > 1)
 		prose_printf(prose, " in all, %s at worst",
-			     format_duration(group->worst_extra).text);
-	if (group->cause.kind != OUTLIER_PREEMPTED && group->preempted > group->total_extra / 10)
+			     format_duration(group->calls->extra).text);
+	if (!time_kind_is_imposed(group->calls->verdict.kind) &&
+	    group->preempted > group->total_extra / 10)
 		prose_printf(prose, "; %.0f%% of it preempted",
-			     percent((int64_t)min_u64(group->preempted, group->total_extra),
-				     (int64_t)group->total_extra));
+			     percent((int64_t)group->preempted, (int64_t)group->total_extra));
 	if (group->is_sampled)
 		prose_printf(prose, "; %" PRIu64 " sample%s%s", group->samples,
 			     plural(group->samples),
 			     group->samples < FEWEST_SURE_SAMPLES ? ", too few to be sure" : "");
 	write_detail(prose);
-	prose_printf(prose, "worst%s: ", group->worst.is_stuck ? ", and stuck" : "");
-	describe_options(view, &group->worst);
+}
+
+static void put_call(struct outlier_view *view, const struct function_call *call, bool is_worst)
+{
+	struct prose *prose = &view->prose;
+
+	prose_printf(prose, "%s%s: ", is_worst ? "worst" : "also",
+		     call->is_stuck ? ", and stuck" : "");
+	describe_options(view, call);
 	if (view->timeline->recordings.count > 1) {
 		prose_printf(prose, " in ");
-		prose_name(prose, recording_of(view, &group->worst)->name);
+		prose_name(prose, recording_of(view, call)->name);
 	}
 	write_detail(prose);
-	if (arguments) {
+	if (hit_arguments(prose->labels, call->hit)) {
 		prose_printf(prose, "its arguments: ");
-		prose_name(prose, arguments);
+		prose_name(prose, hit_arguments(prose->labels, call->hit));
 		write_detail(prose);
 	}
+}
+
+/* Each path at which the group's calls waited has its worst, and the others that have arguments. */
+static void put_calls(struct outlier_view *view, const struct outlier_group *group)
+{
+	bool has_one_place = group->calls->place == group->calls[group->count - 1].place;
+	size_t shown = 0, left_out = 0;
+
+	for (const struct outlier *each = group->calls; each < group->calls + group->count;
+	     each++) {
+		bool is_worst = each == group->calls || each->place != each[-1].place;
+
+		if (!is_worst && !hit_arguments(view->prose.labels, each->call.hit))
+			continue;
+		if (shown++ >= CALLS_IN_TEXT) {
+			left_out++;
+			continue;
+		}
+		if (is_worst && !has_one_place)
+			put_path(view, each->verdict.path);
+		put_call(view, &each->call, is_worst);
+	}
+	if (left_out)
+		output_printf(view->out, "%*sand %zu more; --format tsv lists their arguments\n",
+			      INDENT, "", left_out);
+}
+
+static void put_group(struct outlier_view *view, const struct outlier_group *group)
+{
+	struct prose *prose = &view->prose;
+	const struct outlier *worst = group->calls;
+
+	output_char(view->out, '\n');
+	prose_phrase(prose, "%*zu ", INDENT - 1, group->count);
+	describe_cause(prose, group);
+	prose_write(prose, 0, INDENT);
+	if (group->path > ROOT_PATH && worst->place == worst[group->count - 1].place)
+		put_path(view, group->path);
+	if (describe_culprit(prose, &view->outliers.slowest.waits, &worst->verdict,
+			     view->timeline->tracks.items[worst->call.track].pid, false))
+		write_detail(prose);
+	put_figures(prose, group);
+	put_calls(view, group);
 }
 
 static void put_summary(struct outlier_view *view)
@@ -154,8 +168,10 @@ static void put_summary(struct outlier_view *view)
 	struct census *census = &view->outliers.slowest.census;
 	struct caveats caveats = caveats_of(view->timeline, NULL);
 	bool has_all = census->latency.basis == LATENCY_OF_HISTOGRAM && !census->has_only_stretches;
-	struct distribution *typical = has_all ? &census->latency.all : &census->ordinary;
-	uint64_t kept = view->outliers.count, count = has_all ? view->outliers.count_of_all : kept;
+	struct distribution *typical =
+		has_all ? &census->latency.all : &view->outliers.slowest.typical->ordinary;
+	uint64_t kept = view->outliers.calls.count,
+		 count = has_all ? view->outliers.count_of_all : kept;
 	/* A stuck call is in no histogram. */
 	uint64_t total = has_all ? max_u64(typical->count, count)
 				 : census->others.count + census->partial_count + 1;
@@ -180,6 +196,8 @@ static void put_summary(struct outlier_view *view)
 	else
 		prose_phrase(prose, "There is no typical one to compare with.");
 	prose_write(prose, 0, 0);
+	if (describe_silence(prose, census))
+		prose_write(prose, 0, 0);
 	describe_unmatched_hit(census, &prose->text);
 	write_note(prose);
 	if (census->latency.basis == LATENCY_BIASED)
@@ -218,27 +236,56 @@ static void put_field(struct outlier_view *view, uint32_t text)
 	output_char(view->out, '\t');
 }
 
+static void put_folded(struct outlier_view *view, const struct path_tree *paths, uint32_t path)
+{
+	if (path)
+		quoter_write_path(&view->frames, view->out, paths, path);
+	output_text(view->out, path ? "\t" : "-\t");
+}
+
+static void put_other_arguments(struct outlier_view *view, const struct outlier_group *group)
+{
+	const char *separator = "";
+
+	for (size_t i = 1; i < group->count; i++) {
+		uint32_t arguments = hit_arguments(view->prose.labels, group->calls[i].call.hit);
+
+		if (!arguments)
+			continue;
+		output_text(view->out, separator);
+		quoter_write(&view->frames, view->out, arguments);
+		separator = ";";
+	}
+	output_text(view->out, *separator ? "\n" : "-\n");
+}
+
+static const char *kind_word(const struct verdict *verdict)
+{
+	if (!verdict->path)
+		return "unknown";
+	if (verdict->kind == TIME_PREEMPTED || verdict->kind == TIME_THROTTLED)
+		return "preempted";
+	return verdict->is_wait ? "waiting" : "running";
+}
+
 static void put_row(struct outlier_view *view, const struct outlier_group *group)
 {
-	static const char *const kinds[] = { "running", "waiting", "preempted", "unknown" };
-	const struct function_call *worst = &group->worst;
+	const struct slowest_call *slowest = &view->outliers.slowest;
+	const struct function_call *worst = &group->calls->call;
+	const struct verdict *verdict = &group->calls->verdict;
+	const struct waker *waker = &verdict->culprit.waker;
 	struct output *out = view->out;
 
-	output_printf(out, "%s\t", kinds[group->cause.kind]);
+	output_printf(out, "%s\t", kind_word(verdict));
 	put_field(view, group->name);
-	if (group->cause.path)
-		quoter_write_path(&view->frames, out,
-				  &view->outliers.slowest.comparison.tallier.paths,
-				  group->cause.path);
-	output_printf(out, "%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t",
-		      group->cause.path ? "" : "-", group->count, group->total_extra,
-		      group->worst_extra);
-	output_printf(out, "%" PRIu64 "\t", group->preempted);
+	put_folded(view, &slowest->comparison.tallier.paths, group->path);
+	output_printf(out, "%zu\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t", group->count,
+		      group->total_extra, group->calls->extra, group->preempted);
 	if (group->is_sampled)
 		output_decimal(out, group->samples);
 	output_printf(out, "%s\t%s\t", group->is_sampled ? "" : "-",
-		      group->cause.waker.cause ? wait_cause_name(group->cause.waker.cause) : "-");
-	put_field(view, group->cause.waker.name);
+		      waker->cause ? wait_cause_name(waker->cause) : "-");
+	put_field(view, waker->name);
 	put_field(view, recording_of(view, worst)->name);
 	output_printf(out, "%u\t%d\t%" PRIu64 "\t%" PRIu64 "\t", worst->snapshot,
 		      (int)view->timeline->tracks.items[worst->track].tid, worst->start,
@@ -248,6 +295,10 @@ static void put_row(struct outlier_view *view, const struct outlier_group *group
 	prose_printf(&view->prose, "pt-export ");
 	describe_options(view, worst);
 	prose_write_unwrapped(&view->prose);
+	output_printf(out, "\t%s\t", time_kinds[verdict->kind].word);
+	put_folded(view, &slowest->waits.paths.tree,
+		   verdict->culprit.is_at_release ? 0 : verdict->culprit.path);
+	put_other_arguments(view, group);
 }
 
 static void put_rows(struct outlier_view *view)
@@ -256,7 +307,7 @@ static void put_rows(struct outlier_view *view)
 		view->out,
 		"kind\tname\tpath\tcalls\ttotal_extra_ns\tworst_extra_ns\tpreempted_ns\tsamples\t"
 		"woken_by\twaker_name\trecording\tsnapshot\ttid\tstart_ns\tdur_ns\t"
-		"arguments\tcommand\n");
+		"arguments\tcommand\tphrase\tholder_path\tother_arguments\n");
 	ARRAY_EACH(group, &view->outliers.groups)
 		put_row(view, group);
 }
@@ -268,13 +319,11 @@ static int write_groups(struct error *err, const struct view_request *request,
 	AUTO(outlier_view_free)
 	struct outlier_view view = { .out = request->out,
 				     .timeline = request->timeline,
-				     .waits = { .timeline = timeline_unfiltered(request->threads) },
 				     .prose = { .out = request->out, .labels = labels },
 				     .fields = { labels, .rule = escape_field },
 				     .frames = { labels, .rule = quote_frame } };
 
-	if (outliers_find(err, &view.outliers, request->timeline, request->operand, find_waker,
-			  &view.waits) < 0)
+	if (outliers_find(err, &view.outliers, question_of(request)) < 0)
 		return -1;
 	put(&view);
 	if (quoter_check(err, &view.fields) < 0 || quoter_check(err, &view.frames) < 0)

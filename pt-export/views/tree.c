@@ -17,7 +17,7 @@ struct tree {
 	const struct trigger_hit *crash; /* of the current thread, until it has been marked */
 	/* What the last heading named. */
 	const struct track *track;
-	uint32_t snapshot;
+	uint32_t snapshot, name;
 };
 
 static void tree_free(struct tree *tree)
@@ -70,15 +70,17 @@ static void put_heading(struct tree *tree, const struct call_row *row)
 {
 	const struct timeline *timeline = tree->timeline;
 	const struct track *track = &timeline->tracks.items[row->track];
+	uint32_t name = timeline_thread_name(timeline, row->track, row->start, NULL);
 
-	if (track == tree->track && (row->depth || row->snapshot == tree->snapshot))
+	if (track == tree->track &&
+	    (row->depth || (row->snapshot == tree->snapshot && name == tree->name)))
 		return;
 	output_text(tree->out, tree->track ? "\n" : "");
 	if (track->tid == UNKNOWN_ID) {
 		output_text(tree->out, "# unknown thread");
 	} else {
 		output_printf(tree->out, "# thread %u ", track->tid);
-		output_escaped(tree->out, labels_text(timeline->labels, track->name));
+		output_escaped(tree->out, labels_text(timeline->labels, name));
 		output_printf(tree->out, ", process %d", (int)track->pid);
 	}
 	if (row->snapshot)
@@ -93,6 +95,7 @@ static void put_heading(struct tree *tree, const struct call_row *row)
 	if (track != tree->track)
 		tree->crash = find_crash(timeline, row->track);
 	tree->track = track;
+	tree->name = name;
 	tree->snapshot = row->snapshot;
 }
 

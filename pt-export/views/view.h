@@ -6,10 +6,11 @@
 #include "common/io/output.h"
 #include "pt-export/analysis/function_stats.h"
 #include "pt-export/analysis/profile.h"
+#include "pt-export/verdicts/slowest_call.h"
 
 struct view_request {
 	struct timeline *timeline;
-	struct timeline *threads; /* `timeline` before VIEW_WHOLE_CALLS joined it; else the same */
+	struct timeline *everywhere; /* see struct question */
 	struct timeline *other; /* the stream that a VIEW_COMPARES view was given */
 	struct output *out;
 	const char *operand; /* of the view's option; "" if it was left out */
@@ -20,6 +21,11 @@ struct view_request {
 	bool has_limit;
 	double limit; /* of --fail-above, in percent */
 };
+
+static inline struct question question_of(const struct view_request *request)
+{
+	return (struct question){ request->timeline, request->everywhere, request->operand };
+}
 
 /* Returns 0, 1 if the request's limit was passed, or -1. It need not check the output, whose errors
  * are sticky. */

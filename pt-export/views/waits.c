@@ -82,7 +82,7 @@ static void put_row(struct wait_writer *writer, const struct wait *wait)
 	put_number(writer, true, wait->start);
 	put_number(writer, true, wait->end - wait->start);
 	put_number(writer, wait_has_woken_time(wait), wait->end - wait->woken);
-	output_printf(writer->out, "%s\t", wait_kind_name(wait->path.kind));
+	output_printf(writer->out, "%s\t", time_kinds[wait->path.kind.own].word);
 	put_path(writer, wait->path.path);
 	output_printf(writer->out, "%s\t", waker->cause ? wait_cause_name(waker->cause) : "-");
 	put_number(writer, waker->pid != UNKNOWN_ID, waker->pid);
@@ -105,7 +105,7 @@ static void put_lines(struct wait_writer *writer, const struct wait *wait)
 	buffer_printf(text, "%11s %8d %9s  %s in\n      ",
 		      format_duration(wait->start - timeline->start).text, (int)track->tid,
 		      format_duration(wait->end - wait->start).text,
-		      wait_kind_phrase(wait->path.kind));
+		      time_kinds[wait->path.kind.own].phrase);
 	describe_path(text, &writer->index.paths, wait->path.path, 0, PATH_WIDTH);
 	if (wait->flags & CALL_PREEMPTED && wait->waker.tid != UNKNOWN_ID) {
 		buffer_printf(text, "\n    by ");

@@ -9,7 +9,7 @@
 int inference_note_syscall(struct error *err, struct wait_index *index, const struct replay *replay)
 {
 	const struct call *call = replay->call;
-	const struct labels *labels = index->paths.labels;
+	const struct labels *labels = index->timeline->labels;
 	const char *name = labels_text(labels, labels_get(labels, call->label)->detail);
 	struct waking_call waking = { call->start, replay->time, replay->track_index,
 				      strcmp(name, "futex") == 0 };
@@ -49,7 +49,7 @@ static size_t count_calls_before(const struct wait_index *index, bool is_futex, 
 
 static void name_waker(const struct wait_index *index, struct wait *wait, uint32_t track)
 {
-	wait->waker = waker_of_track(index->timeline, track, WAIT_THREAD);
+	wait->waker = waker_of_track(index->timeline, track, WAIT_THREAD, wait->end);
 	wait->waker.is_inferred = true;
 }
 
@@ -108,21 +108,21 @@ void inference_find_wakers(struct wait_index *index)
 {
 	ARRAY_SORT(&index->waking_calls, compare_calls);
 	ARRAY_EACH(wait, &index->waits) {
-		enum wait_kind kind = wait->path.kind;
+		enum time_kind kind = wait->path.kind.own;
 
 		if (wait_recording(index, wait->track)->flags & SOURCE_WAKEUPS ||
 		    wait->flags & CALL_UNFINISHED)
 			continue;
-		if (kind == WAIT_KIND_SLEEP) {
+		if (kind == TIME_SLEEP) {
 			wait->waker.cause = WAIT_TIMER;
 			wait->waker.is_inferred = true;
 		} else if (wait->path.is_sampled) {
-			if (wait->path.has_no_timeout && kind != WAIT_KIND_PREEMPTED)
+			if (wait->path.kind.has_no_timeout && kind != TIME_PREEMPTED)
 				infer_from_switches(index, wait);
-		} else if (kind == WAIT_KIND_LOCK || kind == WAIT_KIND_CONDITION ||
-			   kind == WAIT_KIND_FUTEX) {
+		} else if (time_kind_is_lock(kind) || kind == TIME_CONDITION ||
+			   kind == TIME_FUTEX) {
 			infer_from_calls(index, wait, true);
-		} else if (kind == WAIT_KIND_IO || kind == WAIT_KIND_POLL) {
+		} else if (kind == TIME_IO || kind == TIME_POLL) {
 			infer_from_calls(index, wait, false);
 		}
 	}

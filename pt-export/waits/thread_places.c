@@ -23,18 +23,18 @@ static const struct wait *wait_at(const struct wait_index *index, uint32_t track
 }
 
 static int find_running_path(struct error *err, struct wait_index *index,
-			     struct replay_index *replay_index, struct thread_place *place)
+			     struct thread_place *place)
 {
 	AUTO(replay_window_free) struct replay_window window = { 0 };
 	uint64_t time = place->since - !!place->since;
 	int step;
 
-	if (replay_window_aim(err, &window, replay_index, place->track, time, time) < 0)
+	if (replay_window_aim(err, &window, &index->replay_index, place->track, time, time) < 0)
 		return -1;
 	while ((step = replay_window_next(err, &window)) > 0) {
 		if (step == REPLAY_ENTER &&
 		    waiting_path_of(err, &index->paths, &window.replay,
-				    call_at_moment(index->paths.labels, window.replay.call),
+				    call_at_moment(index->timeline->labels, window.replay.call),
 				    &place->path) < 0)
 			return -1;
 	}
@@ -44,7 +44,7 @@ static int find_running_path(struct error *err, struct wait_index *index,
 static int compare_states(const struct thread_place *a, const struct thread_place *b)
 {
 	return compare_u64(b->is_asked, a->is_asked) ?: compare_u64(a->state, b->state) ?:
-	       compare_u64(a->path.kind ?: UINT8_MAX, b->path.kind ?: UINT8_MAX) ?: compare_u64(a->path.path, b->path.path);
+	       compare_u64(a->path.kind.own, b->path.kind.own) ?: compare_u64(a->path.path, b->path.path);
 }
 
 bool thread_places_alike(const struct thread_place *a, const struct thread_place *b)
@@ -62,8 +62,6 @@ static int compare_places(const void *left, const void *right)
 int thread_places_find(struct error *err, struct wait_index *index, uint32_t track, uint64_t time,
 		       thread_place_list *places)
 {
-	AUTO(replay_index_free) struct replay_index replay_index = { .timeline = index->timeline };
-
 	for (uint32_t each = 0; each < index->tracks.count; each++) {
 		const struct track_waits *range = &index->tracks.items[each];
 		struct thread_place place = { each, .since = min_u64(range->end, time),
@@ -82,8 +80,9 @@ int thread_places_find(struct error *err, struct wait_index *index, uint32_t tra
 		} else {
 			place.state = range->end + RUNNING_SLACK_NS < time ? THREAD_UNSEEN
 									   : THREAD_RUNNING;
-			if (find_running_path(err, index, &replay_index, &place) < 0)
+			if (find_running_path(err, index, &place) < 0)
 				return -1;
+			place.path.kind.own = TIME_COMPUTE;
 		}
 		if (ARRAY_PUSH(err, places, place) < 0)
 			return -1;

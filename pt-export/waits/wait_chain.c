@@ -1,17 +1,26 @@
 #include "pt-export/waits/wait_chain.h"
 
-#define MOST_LEVELS 16
+#include "pt-export/timeline/goroutines.h"
+
+#define MOST_LEVELS 256
+/* The kernel takes a stack this long before its context switch, at most. */
+#define SAME_SWITCH_NS 100000
 
 void wait_chain_free(struct wait_chain *chain)
 {
 	array_free(&chain->links);
 	intern_free(&chain->keys);
 	array_free(&chain->pending);
+	map_free(&chain->running_links);
+	array_free(&chain->callers);
 }
 
 static int find_link(struct error *err, struct wait_chain *chain, struct link_key key,
 		     uint32_t *ret)
 {
+	if (chain->has_one_top && !key.parent)
+		key = (struct link_key){ .kind = LINK_WAIT };
+
 	int is_new = intern_add(err, &chain->keys, &key, sizeof(key), ret);
 
 	if (is_new <= 0)
@@ -23,22 +32,65 @@ static int find_link(struct error *err, struct wait_chain *chain, struct link_ke
 	return 0;
 }
 
-/* Credits a link with the time, and hands that time to the link's thread if it is in the trace. */
-static int credit(struct error *err, struct wait_chain *chain, struct link_key key, uint64_t from,
-		  uint64_t to, uint32_t *ret)
+/* Gives the link the turn's time. If the link is a thread or a goroutine of the recording, the turn
+ * is kept to be followed. `*ret` is 0 if the turn is empty. */
+static int credit(struct error *err, struct wait_chain *chain, struct link_key key,
+		  struct chain_turn turn, uint32_t *ret)
 {
 	*ret = 0;
-	if (from >= to)
+	if (turn.from >= turn.to)
 		return 0;
 	if (find_link(err, chain, key, ret) < 0)
 		return -1;
-	chain->links.items[*ret].time += to - from;
+	chain->links.items[*ret].time += turn.to - turn.from;
 	chain->links.items[*ret].count++;
-	if (key.kind == LINK_WAIT || key.kind == LINK_RUNNABLE || key.waker.track == NO_TRACK)
+	if (key.kind == LINK_WAIT || key.kind == LINK_RUNNABLE || !waker_is_recorded(&key.waker))
 		return 0;
-	return ARRAY_PUSH(err, &chain->pending,
-			  (struct chain_stretch){ from, to, key.waker.track, *ret });
+	turn.link = *ret;
+	turn.track = key.waker.goroutine ? turn.track : key.waker.track;
+	return ARRAY_PUSH(err, &chain->pending, turn);
 }
+
+/* A path's link lies below its caller's, so that time can rise. */
+static int credit_running(struct error *err, struct wait_chain *chain, uint32_t thread_link,
+			  struct waiting_path path, struct weight weight)
+{
+	uint64_t key = (uint64_t)thread_link << 32 | path.path;
+	uint32_t id = (uint32_t)map_get(&chain->running_links, key);
+
+	if (!id) {
+		id = thread_link;
+		if (path_tree_chain(err, &chain->index->paths.tree, path.path, &chain->callers) <
+			    0 ||
+		    (!path.path && ARRAY_PUSH(err, &chain->callers, 0) < 0))
+			return -1;
+		for (size_t i = chain->callers.count; i--;) {
+			if (find_link(err, chain,
+				      (struct link_key){ id, LINK_RUNNING,
+							 .path = chain->callers.items[i] },
+				      &id) < 0)
+				return -1;
+		}
+		if (map_put(err, &chain->running_links, key, id) < 0)
+			return -1;
+	}
+
+	struct chain_link *link = &chain->links.items[id],
+			  *thread = &chain->links.items[thread_link];
+
+	link->time += weight.exact;
+	link->weight.samples += weight.samples;
+	link->weight.periods += weight.periods;
+	link->is_sampled |= weight.samples != 0;
+	if (path.kind.own == TIME_GC || path.kind.own == TIME_SPIN)
+		link->running_kind = path.kind.own;
+	thread->weight.running += weight.running;
+	thread->weight.samples += weight.samples;
+	thread->weight.periods += weight.periods;
+	return 0;
+}
+
+/* ---- Threads' waits */
 
 static int credit_preempters(struct error *err, struct wait_chain *chain, uint32_t parent,
 			     const struct wait *wait, uint64_t from, uint64_t to)
@@ -46,150 +98,236 @@ static int credit_preempters(struct error *err, struct wait_chain *chain, uint32
 	for (size_t i = 0; i < wait->preemption_count; i++) {
 		const struct preemption *each =
 			&chain->index->preemptions.items[wait->first_preemption + i];
+		struct chain_turn turn = { max_u64(each->time, from),
+					   .to = min_u64(wait_preemption_end(chain->index, wait, i),
+							 to) };
 		uint32_t link;
 
 		if (each->by.tid != UNKNOWN_ID &&
 		    credit(err, chain,
-			   (struct link_key){ parent, LINK_PREEMPTER, .waker = each->by },
-			   max_u64(each->time, from),
-			   min_u64(wait_preemption_end(chain->index, wait, i), to), &link) < 0)
+			   (struct link_key){ parent, LINK_PREEMPTER, .waker = each->by }, turn,
+			   &link) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-static int credit_wait(struct error *err, struct wait_chain *chain, uint32_t parent,
-		       const struct wait *wait, uint64_t from, uint64_t to)
+/* Credits the blocked part of a wait to its waker, below `link`, which is that wait's link. But if
+ * the wait is one in the queue that the turn's thread stood in, its time goes to the wait above. */
+static int credit_blocked(struct error *err, struct wait_chain *chain, struct chain_turn turn,
+			  struct link_key wait, struct waker waker, uint32_t *link)
 {
-	uint64_t woken = min_u64(max_u64(wait->woken, from), to);
-	uint32_t link, waker, runnable;
+	bool is_queued =
+		turn.link && wait.path && wait.path == turn.place && waker_is_recorded(&waker);
+	uint32_t waker_link;
 
-	if (credit(err, chain,
-		   (struct link_key){ parent, LINK_WAIT, wait->path.kind, .path = wait->path.path },
-		   from, to, &link) < 0)
+	if (is_queued) {
+		*link = chain->links.items[turn.link].key.parent;
+		chain->links.items[turn.link].time -= turn.to - turn.from;
+	} else if (credit(err, chain, wait, turn, link) < 0) {
 		return -1;
-	if (!link)
-		return 0;
-	chain->links.items[link].has_ended |= !(wait->flags & CALL_UNFINISHED);
-	if (wait->flags & CALL_PREEMPTED)
-		return credit_preempters(err, chain, link, wait, from, to);
-	if (credit(err, chain, (struct link_key){ link, LINK_WAKER, .waker = wait->waker }, from,
-		   woken, &waker) < 0 ||
-	    credit(err, chain, (struct link_key){ link, .kind = LINK_RUNNABLE }, woken, to,
-		   &runnable) < 0)
-		return -1;
-	return credit_preempters(err, chain, runnable, wait, woken, to);
+	}
+	turn.place = wait.path;
+	return credit(err, chain, (struct link_key){ *link, LINK_WAKER, .waker = waker }, turn,
+		      &waker_link);
 }
 
-static int credit_waits(struct error *err, struct wait_chain *chain, struct chain_stretch stretch)
+/* `last_try` ended it: see wait_index_last_try. */
+static int credit_wait(struct error *err, struct wait_chain *chain, struct chain_turn turn,
+		       const struct wait *wait, const struct wait *last_try)
 {
-	for (const struct wait *wait =
-		     wait_index_first_after(chain->index, stretch.track, stretch.from);
-	     wait && wait->start < stretch.to; wait = wait_index_next(chain->index, wait)) {
-		if (credit_wait(err, chain, stretch.link, wait, max_u64(wait->start, stretch.from),
-				min_u64(wait->end, stretch.to)) < 0)
+	struct link_key key = { turn.link, LINK_WAIT, wait->path.kind.own,
+				.path = wait->path.path };
+	uint64_t from = max_u64(wait->start, turn.from), to = min_u64(wait->end, turn.to);
+	uint64_t woken = min_u64(max_u64(last_try->woken, from), to);
+	struct chain_turn blocked = { from, woken, .link = turn.link, turn.place };
+	struct chain_turn runnable = { woken, .to = to };
+	uint32_t link = 0, below;
+
+	if (from < woken && credit_blocked(err, chain, blocked, key, last_try->waker, &link) < 0)
+		return -1;
+	if (link && wait != last_try) {
+		chain->links.items[link].is_retried = true;
+		chain->links.items[link].count -= chain->links.items[link].count > 0;
+	}
+	if (woken < to) {
+		if (find_link(err, chain, key, &below) < 0)
+			return -1;
+		chain->links.items[below].time += to - woken;
+		chain->links.items[below].count += !link;
+		link = below;
+		if ((!(wait->flags & CALL_PREEMPTED) &&
+		     credit(err, chain, (struct link_key){ link, .kind = LINK_RUNNABLE }, runnable,
+			    &below) < 0) ||
+		    credit_preempters(err, chain, below, wait, woken, to) < 0)
+			return -1;
+	}
+	if (link)
+		chain->links.items[link].has_ended |= !(last_try->flags & CALL_UNFINISHED);
+	return 0;
+}
+
+static int credit_waits(struct error *err, struct wait_chain *chain, struct chain_turn turn,
+			uint64_t limit)
+{
+	const struct wait *last_try = NULL;
+
+	for (const struct wait *wait = wait_index_first_after(chain->index, turn.track, turn.from);
+	     wait && wait->start < turn.to; wait = wait_index_next(chain->index, wait)) {
+		if (!last_try || wait > last_try)
+			last_try = wait_index_last_try(chain->index, wait, limit);
+		if (credit_wait(err, chain, turn, wait,
+				wait->flags & CALL_PREEMPTED ? wait : last_try) < 0)
 			return -1;
 	}
 	return 0;
 }
 
 int wait_chain_add_waits(struct error *err, struct wait_chain *chain, uint32_t track, uint64_t from,
-			 uint64_t to)
+			 uint64_t to, uint64_t limit)
 {
-	return credit_waits(err, chain, (struct chain_stretch){ from, to, track, 0 });
+	return credit_waits(err, chain, (struct chain_turn){ from, to, .track = track }, limit);
 }
 
-int wait_chain_add_park(struct error *err, struct wait_chain *chain, uint32_t path, uint32_t track,
-			uint64_t from, uint64_t to, bool is_sampled)
+/* ---- Goroutines' waits */
+
+static int credit_release(struct error *err, struct wait_chain *chain, struct chain_turn turn,
+			  struct waiting_path path, const struct goroutine_event *release,
+			  uint32_t *ret)
 {
-	struct waker host = waker_of_track(chain->index->timeline, track, WAIT_THREAD);
+	struct waker waker = { release ? release->cause : 0, UNKNOWN_ID, UNKNOWN_ID,
+			       .track = NO_TRACK, .goroutine = release ? release->releaser : 0 };
+
+	/* Only a timer ends time.Sleep. */
+	if (!waker.cause && path.kind.own == TIME_SLEEP) {
+		waker.cause = WAIT_TIMER;
+		waker.is_inferred = true;
+	}
+	if (credit_blocked(
+		    err, chain, turn,
+		    (struct link_key){ turn.link, LINK_WAIT, path.kind.own, .path = path.path },
+		    waker, ret) < 0)
+		return -1;
+	if (*ret)
+		chain->links.items[*ret].is_sampled = chain->links.items[*ret].has_ended = true;
+	return 0;
+}
+
+int wait_chain_add_park(struct error *err, struct wait_chain *chain, const struct chain_park *park)
+{
+	const struct timeline *timeline = chain->index->timeline;
+	struct chain_turn turn = { park->from, park->to, .track = park->track };
+	struct link_key key = { 0, LINK_WAIT, park->path.kind.own, .path = park->path.path };
+	struct waker host = waker_of_track(timeline, park->track, WAIT_THREAD, park->from);
 	uint32_t link;
 
-	if (credit(err, chain, (struct link_key){ 0, LINK_WAIT, WAIT_KIND_PARKED, .path = path },
-		   from, to, &link) < 0)
+	if (park->goroutine)
+		return credit_release(err, chain, turn, park->path,
+				      goroutine_find_release(timeline, park->track, park->goroutine,
+							     park->from, park->limit),
+				      &link);
+	if (credit(err, chain, key, turn, &link) < 0)
 		return -1;
 	if (link)
-		chain->links.items[link].is_sampled |= is_sampled;
-	return credit(err, chain, (struct link_key){ link, LINK_HOST, .waker = host }, from, to,
-		      &link);
+		chain->links.items[link].is_sampled |= park->path.is_sampled;
+	return credit(err, chain, (struct link_key){ link, LINK_HOST, .waker = host }, turn, &link);
+}
+
+/* `*turn` is what is left of it: the time since the goroutine was last seen. */
+static int follow_event(struct error *err, struct wait_chain *chain, struct chain_turn *turn,
+			const struct goroutine_event *event, uint32_t parked_stack)
+{
+	struct chain_turn part = *turn;
+	struct waiting_path path;
+	uint32_t link;
+
+	if (waiting_path_of_stack(err, &chain->index->paths, &chain->index->timeline->stacks,
+				  event->state == GOROUTINE_RELEASED ? parked_stack : event->stack,
+				  event->state == GOROUTINE_RELEASED, &path) < 0)
+		return -1;
+	if (event->state == GOROUTINE_BLOCKED) {
+		const struct wait *wait =
+			wait_index_first_after(chain->index, event->track, event->time);
+
+		if (!wait || wait->start > event->time + SAME_SWITCH_NS)
+			return 0;
+		part.track = event->track;
+		part.from = max_u64(turn->from, wait->start);
+		part.to = min_u64(turn->to, wait->end);
+		turn->from = max_u64(turn->from, part.to);
+		return part.from < part.to ? credit_waits(err, chain, part, part.to) : 0;
+	}
+	if (event->time <= turn->from || event->state == GOROUTINE_PARKED)
+		return 0;
+	if (event->state == GOROUTINE_RELEASING) {
+		chain->links.items[turn->link].release_path = path.path;
+		return 0;
+	}
+	part.to = turn->from = event->time;
+	if (event->state == GOROUTINE_RELEASED)
+		return credit_release(err, chain, part, path, event, &link);
+	return credit_running(err, chain, turn->link, path,
+			      (struct weight){ 0, min_u64(event->period, part.to - part.from), 1,
+					       event->period });
+}
+
+static int follow_goroutine(struct error *err, struct wait_chain *chain, struct chain_turn turn)
+{
+	struct goroutine_history history =
+		goroutine_history(chain->index->timeline, turn.track,
+				  chain->links.items[turn.link].key.waker.goroutine, turn.from);
+
+	for (const struct goroutine_event *event = history.first;
+	     event != history.end && event->time <= turn.to; event++) {
+		if (follow_event(err, chain, &turn, event, goroutine_parked_stack(history, event)) <
+		    0)
+			return -1;
+	}
+	return 0;
 }
 
 /* ---- What the threads ran */
 
-/* One pass over one thread's stretches, which are in order and do not overlap. */
+/* One pass over one thread's turns, which are in order and do not overlap. */
 struct sweep {
 	struct wait_chain *chain;
-	struct replay_index replay_index;
 	struct replay_window window;
-	path_chain callers;
-	struct map link_by_path; /* by a thread's link and a path */
-	const struct chain_stretch *next, *end;
+	const struct chain_turn *next, *end;
 };
 
 static void sweep_free(struct sweep *sweep)
 {
 	replay_window_free(&sweep->window);
-	replay_index_free(&sweep->replay_index);
-	array_free(&sweep->callers);
-	map_free(&sweep->link_by_path);
-}
-
-/* A path's link lies below its caller's, so that time can rise. */
-static int find_running_link(struct error *err, struct sweep *sweep, uint32_t thread_link,
-			     struct call *call, struct chain_link **ret)
-{
-	struct wait_chain *chain = sweep->chain;
-	struct waiting_path path;
-
-	if (waiting_path_of(err, &chain->index->paths, &sweep->window.replay, call, &path) < 0)
-		return -1;
-	uint64_t key = (uint64_t)thread_link << 32 | path.path;
-	uint32_t link = (uint32_t)map_get(&sweep->link_by_path, key);
-
-	if (!link) {
-		link = thread_link;
-		if (path_tree_chain(err, &chain->index->paths.tree, path.path, &sweep->callers) <
-			    0 ||
-		    (!path.path && ARRAY_PUSH(err, &sweep->callers, 0) < 0))
-			return -1;
-		for (size_t i = sweep->callers.count; i--;) {
-			if (find_link(err, chain,
-				      (struct link_key){ link, LINK_RUNNING,
-							 .path = sweep->callers.items[i] },
-				      &link) < 0)
-				return -1;
-		}
-		if (map_put(err, &sweep->link_by_path, key, link) < 0)
-			return -1;
-	}
-	*ret = &chain->links.items[link];
-	return 0;
 }
 
 /* `call` was the innermost from `from` to `to`. A sample has no length, so there they are equal. */
-static int credit_running(struct error *err, struct sweep *sweep, struct call *call, uint64_t from,
-			  uint64_t to, bool is_sample)
+static int credit_call(struct error *err, struct sweep *sweep, struct call *call, uint64_t from,
+		       uint64_t to, uint64_t period)
 {
 	const struct replay *replay = &sweep->window.replay;
-	struct chain_link *link;
+	struct wait_chain *chain = sweep->chain;
 
 	while (sweep->next != sweep->end && sweep->next->to <= from)
 		sweep->next++;
 	if (call == replay->stack.items ||
 	    labels_get(replay->timeline->labels, call->label)->kind == LABEL_OFF_CPU)
 		return 0;
-	for (const struct chain_stretch *each = sweep->next;
-	     each != sweep->end && each->from < to + is_sample; each++) {
+	for (const struct chain_turn *each = sweep->next;
+	     each != sweep->end && each->from < to + !!period; each++) {
+		uint64_t start = max_u64(from, each->from), end = min_u64(to, each->to);
+		uint64_t running =
+			running_time_between(replay->timeline, replay->track_index, start, end);
 		/* A thread that had the CPU was not waiting. */
-		bool ran = sweep->chain->links.items[each->link].key.kind == LINK_PREEMPTER;
+		bool ran = chain->links.items[each->link].key.kind == LINK_PREEMPTER;
+		struct waiting_path path;
 
-		if (find_running_link(err, sweep, each->link,
-				      ran ? call_at_moment(replay->timeline->labels, call) : call,
-				      &link) < 0)
+		if (waiting_path_of(err, &chain->index->paths, replay,
+				    ran ? call_at_moment(replay->timeline->labels, call) : call,
+				    &path) < 0 ||
+		    credit_running(err, chain, each->link, path,
+				   (struct weight){ end - start - running, running, !!period,
+						    period }) < 0)
 			return -1;
-		link->time += min_u64(to, each->to) - max_u64(from, each->from);
-		link->samples += is_sample;
-		link->is_sampled |= !is_one_call(call->flags);
 	}
 	return 0;
 }
@@ -200,28 +338,25 @@ static int sweep_thread(struct error *err, struct sweep *sweep)
 	uint64_t time = sweep->next->from;
 	int step;
 
-	if (replay_window_aim(err, &sweep->window, &sweep->replay_index, sweep->next->track, time,
-			      sweep->end[-1].to) < 0)
+	if (replay_window_aim(err, &sweep->window, &sweep->chain->index->replay_index,
+			      sweep->next->track, time, sweep->end[-1].to) < 0)
 		return -1;
 	while ((step = replay_window_next(err, &sweep->window)) > 0) {
-		struct call *call = step == REPLAY_ENTER   ? replay->call - 1
-				    : step == REPLAY_LEAVE ? replay->call
-							   : replay->top;
+		struct call *call = replay_call_before(replay, step);
 
-		if (replay->time > time &&
-		    credit_running(err, sweep, call, time, replay->time, false) < 0)
+		if (replay->time > time && credit_call(err, sweep, call, time, replay->time, 0) < 0)
 			return -1;
 		time = replay->time;
 		if (step == REPLAY_MARK && replay_sample_period(replay) &&
-		    credit_running(err, sweep, call, time, time, true) < 0)
+		    credit_call(err, sweep, call, time, time, replay_sample_period(replay)) < 0)
 			return -1;
 	}
 	return step;
 }
 
-static int compare_stretches(const void *left, const void *right)
+static int compare_turns(const void *left, const void *right)
 {
-	const struct chain_stretch *a = left, *b = right;
+	const struct chain_turn *a = left, *b = right;
 
 	return compare_u64(a->track, b->track) ?: compare_u64(a->from, b->from);
 }
@@ -229,21 +364,48 @@ static int compare_stretches(const void *left, const void *right)
 static int follow_level(struct error *err, struct sweep *sweep)
 {
 	struct wait_chain *chain = sweep->chain;
-	AUTO(array_free) stretch_list level = chain->pending;
+	AUTO(array_free) turn_list level = chain->pending;
+	size_t kept = 0;
 
-	chain->pending = (stretch_list){ 0 };
-	ARRAY_SORT(&level, compare_stretches);
-	for (size_t first = 0, end = 0; first < level.count; first = end) {
-		for (; end < level.count && level.items[end].track == level.items[first].track;
-		     end++) {
-			/* What a preempter waited for later did not delay us. */
-			if (chain->links.items[level.items[end].link].key.kind != LINK_PREEMPTER &&
-			    credit_waits(err, chain, level.items[end]) < 0)
-				return -1;
-		}
+	chain->pending = (turn_list){ 0 };
+	ARRAY_SORT(&level, compare_turns);
+	ARRAY_EACH(turn, &level) {
+		struct link_key key = chain->links.items[turn->link].key;
+
+		/* What a preempter waited for later did not delay us. */
+		if (key.waker.goroutine ? follow_goroutine(err, chain, *turn) < 0
+					: key.kind != LINK_PREEMPTER &&
+						  credit_waits(err, chain, *turn, turn->to) < 0)
+			return -1;
+		if (!key.waker.goroutine)
+			level.items[kept++] = *turn;
+	}
+	for (size_t first = 0, end = 0; first < kept; first = end) {
+		while (end < kept && level.items[end].track == level.items[first].track)
+			end++;
 		sweep->next = &level.items[first];
 		sweep->end = &level.items[end];
 		if (sweep_thread(err, sweep) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* Each thread's running time goes to its samples, and what they cannot account for to no path. */
+static int share_out_running_time(struct error *err, struct wait_chain *chain)
+{
+	MAP_EACH(slot, &chain->running_links) {
+		struct chain_link *link = &chain->links.items[slot->value];
+		struct weight all = chain->links.items[slot->key >> 32].weight;
+
+		link->time += share_of(weight_sampled_time(all), link->weight.periods, all.periods);
+	}
+	for (uint32_t id = 1; id < chain->links.count; id++) {
+		struct weight all = chain->links.items[id].weight;
+		struct weight rest = { .exact = all.running - weight_sampled_time(all) };
+
+		if (rest.exact &&
+		    credit_running(err, chain, id, (struct waiting_path){ 0 }, rest) < 0)
 			return -1;
 	}
 	return 0;
@@ -259,9 +421,9 @@ static void gather_running_time(struct wait_chain *chain)
 		    link->time > chain->links.items[link->top].time / SMALLEST_SHARE)
 			continue;
 		parent->time += link->time;
-		parent->samples += link->samples;
+		parent->weight.samples += link->weight.samples;
 		parent->is_sampled |= link->is_sampled;
-		link->time = link->samples = 0;
+		link->time = link->weight.samples = 0;
 	}
 	/* Each path that kept its time now stands directly below its thread. */
 	ARRAY_EACH(link, &chain->links) {
@@ -274,13 +436,14 @@ static void gather_running_time(struct wait_chain *chain)
 
 int wait_chain_follow(struct error *err, struct wait_chain *chain)
 {
-	AUTO(sweep_free)
-	struct sweep sweep = { .chain = chain, .replay_index.timeline = chain->index->timeline };
+	AUTO(sweep_free) struct sweep sweep = { .chain = chain };
 
 	for (int level = 0; level < MOST_LEVELS && chain->pending.count; level++) {
 		if (follow_level(err, &sweep) < 0)
 			return -1;
 	}
+	if (share_out_running_time(err, chain) < 0)
+		return -1;
 	gather_running_time(chain);
 	return 0;
 }

@@ -1,13 +1,17 @@
 #include "pt-export/waits/wait_index.h"
 
+#include "pt-export/timeline/goroutines.h"
 #include "pt-export/waits/inference.h"
 
 /* A waker can be so quick that the kernel records the wake-up before the thread has left the CPU.
  */
 #define EARLY_WAKEUP_NS 50000
+/* Between two tries, a thread runs for less than this part of the first. */
+#define RETRY_DIVISOR 4
 
 void wait_index_free(struct wait_index *index)
 {
+	replay_index_free(&index->replay_index);
 	waiting_paths_free(&index->paths);
 	array_free(&index->waits);
 	array_free(&index->preemptions);
@@ -38,11 +42,34 @@ const struct wait *wait_index_next(const struct wait_index *index, const struct 
 	return wait != &ARRAY_LAST(&index->waits) && wait[1].track == wait->track ? wait + 1 : NULL;
 }
 
-struct waker waker_of_track(const struct timeline *timeline, uint32_t track, enum wait_cause cause)
+const struct wait *wait_index_last_try(const struct wait_index *index, const struct wait *wait,
+				       uint64_t limit)
+{
+	uint64_t running = 0;
+
+	for (const struct wait *before = wait, *next;
+	     wait->waker.cause == WAIT_TIMER && wait->path.kind.own != TIME_SLEEP &&
+	     (next = wait_index_next(index, before)) && next->start < limit;
+	     before = next) {
+		running += next->start - before->end;
+		if (next->flags & CALL_PREEMPTED)
+			continue;
+		if (next->path.path != wait->path.path || !wait->path.path ||
+		    running > (wait->end - wait->start) / RETRY_DIVISOR)
+			break;
+		wait = next;
+		running = 0;
+	}
+	return wait;
+}
+
+struct waker waker_of_track(const struct timeline *timeline, uint32_t track, enum wait_cause cause,
+			    uint64_t time)
 {
 	const struct track *thread = &timeline->tracks.items[track];
 
-	return (struct waker){ cause, thread->pid, thread->tid, thread->name, .track = track };
+	return (struct waker){ cause, thread->pid, thread->tid,
+			       timeline_thread_name(timeline, track, time, NULL), .track = track };
 }
 
 /* ---- Listing the waits */
@@ -79,7 +106,7 @@ static int add_wait(struct error *err, struct wait_index *index, const struct re
 	if (waiting_path_of(err, &index->paths, replay, call, &wait.path) < 0)
 		return -1;
 	if (call->flags & CALL_PREEMPTED)
-		wait.path.kind = WAIT_KIND_PREEMPTED;
+		wait.path.kind.own = TIME_PREEMPTED;
 	index->tracks.items[wait.track].count++;
 	return ARRAY_PUSH(err, &index->waits, wait);
 }
@@ -97,7 +124,7 @@ static int list_waits(struct error *err, struct wait_index *index)
 		if (step != REPLAY_LEAVE)
 			continue;
 		struct track_waits *track = &index->tracks.items[replay.track_index];
-		uint32_t kind = labels_get(index->paths.labels, replay.call->label)->kind;
+		uint32_t kind = labels_get(index->timeline->labels, replay.call->label)->kind;
 
 		track->start = min_u64(track->start, replay.call->start);
 		track->end = replay.time;
@@ -133,7 +160,7 @@ static struct waker waker_of(const struct wait_index *index, const struct wakeup
 		return waker;
 	waker.track = track;
 	waker.pid = index->timeline->tracks.items[track].pid;
-	waker.name = index->timeline->tracks.items[track].name ?: waker.name;
+	waker.name = timeline_thread_name(index->timeline, track, wakeup->time, NULL) ?: waker.name;
 	return waker;
 }
 
@@ -143,7 +170,7 @@ static int take_wakeup(struct error *err, struct wait_index *index, struct wait 
 	uint64_t time = max_u64(wakeup->time, wait->start);
 
 	if (wakeup->cause == WAIT_THROTTLED && wait->flags & CALL_PREEMPTED)
-		wait->path.kind = WAIT_KIND_THROTTLED;
+		wait->path.kind.own = TIME_THROTTLED;
 	if ((wakeup->cause & ~WAIT_APPROXIMATE) != WAIT_PREEMPTED &&
 	    wakeup->cause != WAIT_THROTTLED) {
 		if (!(wait->flags & CALL_PREEMPTED)) {
@@ -217,7 +244,9 @@ int wait_index_build(struct error *err, struct wait_index *index)
 	if (index->is_built)
 		return 0;
 	index->is_built = true;
-	index->paths.labels = index->timeline->labels;
+	index->paths.classifier.labels = index->timeline->labels;
+	index->replay_index.timeline = index->timeline;
+	goroutines_sort(index->timeline);
 	if (ARRAY_EXTEND(err, &index->tracks, index->timeline->tracks.count) < 0 ||
 	    list_waits(err, index) < 0 || join_wakeups(err, index) < 0)
 		return -1;
@@ -238,13 +267,6 @@ static int compare_queries(const void *left, const void *right)
 	const struct waker_query *a = left, *b = right;
 
 	return compare_u64(a->track, b->track) ?: compare_u64(a->time, b->time);
-}
-
-/* The innermost call that was open until the step just taken. */
-static struct call *call_before_step(const struct replay *replay, int step)
-{
-	return call_at_moment(replay->timeline->labels,
-			      step == REPLAY_ENTER ? replay->call - 1 : replay->call);
 }
 
 int wait_index_locate_wakers(struct error *err, struct wait_index *index)
@@ -278,7 +300,9 @@ int wait_index_locate_wakers(struct error *err, struct wait_index *index)
 			if (query->track > replay.track_index || query->time > replay.time)
 				break;
 			if (waiting_path_of(err, &index->paths, &replay,
-					    call_before_step(&replay, step), &path) < 0)
+					    call_at_moment(index->timeline->labels,
+							   replay_call_before(&replay, step)),
+					    &path) < 0)
 				return -1;
 			query->wait->waker_path = path.path;
 			query->wait->waker_path_is_sampled = path.is_sampled;

@@ -6,6 +6,7 @@
  * A preempted thread is runnable from the start. */
 #pragma once
 
+#include "pt-export/timeline/replay_window.h"
 #include "pt-export/waits/waiting_paths.h"
 
 #define NO_TRACK UINT32_MAX
@@ -18,7 +19,14 @@ struct waker {
 	uint32_t track; /* NO_TRACK for a thread outside the recording */
 	uint16_t is_inferred;
 	uint16_t is_approximate; /* it ran instead, but others may have had some of the time */
+	uint64_t goroutine; /* its address, if it is one; it then has no thread */
 };
+
+/* Whether the recording may show what it did. */
+static inline bool waker_is_recorded(const struct waker *waker)
+{
+	return waker->track != NO_TRACK || waker->goroutine;
+}
 
 struct wait {
 	uint64_t start, woken, end; /* `woken` is `end` if it is not known */
@@ -53,6 +61,7 @@ struct track_waits {
 /* Set `timeline`, which must be unfiltered so that every waker is in it, and zero the rest. */
 struct wait_index {
 	struct timeline *timeline;
+	struct replay_index replay_index;
 	struct waiting_paths paths;
 	ARRAY(struct wait) waits; /* by track, then by time */
 	ARRAY(struct preemption) preemptions;
@@ -74,7 +83,13 @@ const struct wait *wait_index_first_after(const struct wait_index *index, uint32
 /* The same track's next wait, or NULL. */
 const struct wait *wait_index_next(const struct wait_index *index, const struct wait *wait);
 
-struct waker waker_of_track(const struct timeline *timeline, uint32_t track, enum wait_cause cause);
+/* A wait that times out and is begun again at once, at the same path, is one wait. This gives the
+ * last try of it that begins before `limit`: the wait itself, unless it was retried. */
+const struct wait *wait_index_last_try(const struct wait_index *index, const struct wait *wait,
+				       uint64_t limit);
+/* With the name that it had at that time. */
+struct waker waker_of_track(const struct timeline *timeline, uint32_t track, enum wait_cause cause,
+			    uint64_t time);
 /* When the nth thread that ran in a waiting one's place gave the CPU up. */
 uint64_t wait_preemption_end(const struct wait_index *index, const struct wait *wait, size_t n);
 

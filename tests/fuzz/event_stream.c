@@ -2,8 +2,7 @@
 #include <stdio.h>
 
 #include "common/ptev/event_text.h"
-#include "pt-export/settings.h"
-#include "pt-export/timeline/whole_calls.h"
+#include "pt-export/load.h"
 #include "tests/fuzz/fuzz.h"
 
 static void write_text(struct input *in, struct output *out)
@@ -25,22 +24,13 @@ static void write_view(const char *path, char *option, struct output *out)
 {
 	AUTO(settings_free) struct settings settings = { 0 };
 	AUTO(labels_free) struct labels labels = { 0 };
-	AUTO(timeline_destroyp) struct timeline *timeline = NULL;
-	AUTO(timeline_destroyp) struct timeline *joined = NULL;
+	AUTO(loaded_free) struct loaded loaded = { 0 };
 	struct error err;
 
 	CHECK(settings_parse(&err, &settings, 2, (char *[]){ "pt-export", option }) > 0);
-
-	bool joins = settings.view->flags & VIEW_WHOLE_CALLS;
-
-	settings.rebuild.marks_switches = settings.rebuild.marks_parked_time = joins;
-	if (timeline_create(&err, &labels, &timeline) < 0 ||
-	    rebuild_file(&err, path, settings.rebuild, timeline) < 0 ||
-	    filters_apply(&err, &settings.filters, &timeline) < 0 ||
-	    (joins && whole_calls_join(&err, timeline, false, &joined) < 0))
+	if (load(&err, &settings, &path, 1, &labels, &loaded) < 0)
 		return;
-	settings.request.timeline = joined ?: timeline;
-	settings.request.threads = timeline;
+	settings.request.timeline = loaded.shown;
 	settings.request.out = out;
 	settings.view->write(&err, &settings.request);
 }

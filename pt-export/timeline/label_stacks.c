@@ -1,4 +1,4 @@
-#include "pt-export/samples/label_stacks.h"
+#include "pt-export/timeline/label_stacks.h"
 
 void label_stacks_free(struct label_stacks *stacks)
 {

@@ -43,6 +43,11 @@ static inline bool is_same_frame(const struct labels *labels, uint32_t a, uint32
 	       !((left->flags ^ right->flags) & (CALL_INLINED | CALL_BLOCKED | CALL_PREEMPTED));
 }
 
+static inline uint32_t innermost_frame(struct label_stack stack)
+{
+	return stack.count ? stack.labels[stack.count - 1] : 0;
+}
+
 /* A function that was not inlined. */
 bool is_real_frame(const struct labels *labels, uint32_t label);
 bool is_truncated(const struct labels *labels, struct label_stack stack);

@@ -1,0 +1,14 @@
+/* What the recorder knew of how the recordings came out (common/ptrec/facts.h). */
+#pragma once
+
+#include "pt-export/timeline/timeline.h"
+
+/* The sum of a recording's facts of one kind that bear on the time between `from` and `to`. */
+uint64_t outcome_fact(struct timeline *timeline, const struct recording *recording,
+		      enum fact_kind kind, uint64_t from, uint64_t to);
+/* The same over all recordings and all time. */
+uint64_t outcome_total(struct timeline *timeline, enum fact_kind kind);
+
+/* Whether every recording had a trigger, and none of those fired. Where a recording does not say,
+ * that holds if it has no hit, and `longest`, its longest span, is under its --slower-than. */
+bool outcome_never_fired(struct timeline *timeline, uint64_t longest);

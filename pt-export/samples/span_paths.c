@@ -1,0 +1,337 @@
+#include "pt-export/samples/span_paths.h"
+
+#include "common/util/sort.h"
+#include "pt-export/samples/runs.h"
+
+/* The stack at a return may be dated a little after it. */
+#define RETURN_STACK_DELAY_NS 100000
+
+struct placer {
+	struct error *err;
+	struct observations *observations;
+	struct label_stacks *stacks;
+	struct spans *spans;
+	struct span_samples samples;
+	struct map usual_callers; /* by function and thread: a stack's id plus 1 */
+	struct map snapshot_starts; /* by number: the earliest time at which any thread is seen */
+
+	/* The span at hand, and its samples that are yet to be looked at. */
+	struct timed_span *span;
+	const struct span_sample *next, *end;
+	uint64_t parked_until;
+};
+
+static void placer_free(struct placer *placer)
+{
+	span_samples_free(&placer->samples);
+	map_free(&placer->usual_callers);
+	map_free(&placer->snapshot_starts);
+}
+
+/* Empty for NULL. */
+static struct label_stack stack_of(const struct placer *placer, const struct observation *sample)
+{
+	return label_stacks_get(placer->stacks, sample ? sample->subject : 0);
+}
+
+/* ---- A call's callers */
+
+static size_t skip_inlined(const struct labels *labels, struct label_stack stack, size_t index)
+{
+	while (index < stack.count && labels_get(labels, stack.labels[index])->flags & CALL_INLINED)
+		index++;
+	return index;
+}
+
+bool push_inside_call(struct label_stacks *stacks, struct label_stack path, struct label_stack seen)
+{
+	const struct labels *labels = stacks->labels;
+	size_t function = path.count - 1,
+	       found = find_frame(labels, seen, 0, path.labels[function]);
+	size_t caller = 0, inside = 0;
+
+	label_stacks_push_part(stacks, path, 0, path.count);
+	if (found != NOT_IN_STACK || is_truncated(labels, seen) ||
+	    !user_frame_count(labels, seen)) {
+		label_stacks_push_part(stacks, seen, found == NOT_IN_STACK ? 0 : found + 1,
+				       seen.count);
+		return true;
+	}
+	/* The function has left by a tail call, if the stack has the same callers. */
+	while (caller < function && inside < seen.count &&
+	       is_same_frame(labels, path.labels[caller], seen.labels[inside])) {
+		caller = skip_inlined(labels, path, caller + 1);
+		inside = skip_inlined(labels, seen, inside + 1);
+	}
+	if (caller < function) {
+		if (labels_get(labels, path.labels[caller])->kind != LABEL_TRUNCATED)
+			return false;
+		label_stacks_push(stacks, path.labels[caller]);
+	}
+	label_stacks_push_part(stacks, seen, inside, seen.count);
+	return true;
+}
+
+/* False if the sample does not have the function. In a recursion, the outermost call counts. */
+static bool callers_in(const struct placer *placer, const struct observation *sample,
+		       struct label_stack *ret)
+{
+	*ret = stack_of(placer, is_sample(sample) ? sample : NULL);
+	ret->count = find_frame(placer->stacks->labels, *ret, 0, placer->span->function);
+	return ret->count != NOT_IN_STACK;
+}
+
+/* Those that the threads' whole stacks agree on, and [truncated] for any that they do not. */
+static uint32_t find_usual_callers(const struct placer *placer, const struct observed_thread *first,
+				   size_t count)
+{
+	struct label_stacks *stacks = placer->stacks;
+	struct label_stack usual = { 0 }, callers;
+	bool is_seen = false, is_disputed = false;
+
+	for (const struct observed_thread *thread = first; thread < first + count; thread++) {
+		ARRAY_EACH(sample, &thread->all) {
+			if (!callers_in(placer, sample, &callers) ||
+			    is_truncated(stacks->labels, callers))
+				continue;
+			if (!is_seen)
+				usual = callers;
+
+			size_t common = common_frame_count(stacks->labels, usual, callers);
+
+			is_disputed |= common < usual.count || common < callers.count;
+			usual.count = common;
+			is_seen = true;
+		}
+	}
+	label_stacks_push_part(stacks, usual, 0, usual.count);
+	if (!is_seen || is_disputed)
+		label_stacks_push_special(stacks, LABEL_TRUNCATED, "[truncated]", 0);
+	return label_stacks_finish(stacks);
+}
+
+/* The best that the call's own samples show; false if they show none. */
+static bool find_own_callers(const struct placer *placer, struct label_stack *ret)
+{
+	const struct timed_span *span = placer->span;
+	bool is_found = false;
+
+	for (const struct span_sample *at = placer->next;
+	     at < placer->end && at->sample.time <= span->end + RETURN_STACK_DELAY_NS; at++) {
+		bool is_at_return = at->sample.time >= span->end;
+		struct label_stack callers;
+
+		if (is_at_return && at->sample.kind != OBSERVED_HIT_SAMPLE)
+			continue;
+		if (!callers_in(placer, &at->sample, &callers)) {
+			if (!is_at_return || span->is_stuck)
+				continue;
+			callers = stack_of(placer, &at->sample);
+		}
+		if (!is_truncated(placer->stacks->labels, callers)) {
+			*ret = callers;
+			return true;
+		}
+		if (!is_found || callers.count > ret->count)
+			*ret = callers;
+		is_found = true;
+	}
+	return is_found;
+}
+
+/* A goroutine's callers have nothing to do with its thread. */
+static int find_path(struct placer *placer)
+{
+	struct timed_span *span = placer->span;
+	const struct observations *observations = placer->observations;
+	size_t first = span->is_goroutine ? 0 : span->track - observations->first_track;
+	uint64_t key = (uint64_t)span->function << 32 | (span->is_goroutine ? UINT32_MAX : first);
+	struct label_stack callers;
+
+	if (!find_own_callers(placer, &callers)) {
+		uint64_t usual = map_get(&placer->usual_callers, key);
+
+		if (!usual)
+			usual = 1 + (uint64_t)find_usual_callers(
+					    placer, &observations->threads.items[first],
+					    span->is_goroutine ? observations->threads.count : 1);
+		if (map_put(placer->err, &placer->usual_callers, key, usual) < 0)
+			return -1;
+		callers = label_stacks_get(placer->stacks, (uint32_t)(usual - 1));
+	}
+	label_stacks_push_part(placer->stacks, callers, 0, callers.count);
+	label_stacks_push(placer->stacks, span->function);
+	span->path = label_stacks_finish(placer->stacks);
+	return span->path ? 0 : error_memory(placer->err);
+}
+
+/* ---- The time between two runs */
+
+/* `seen` is empty where no sample tells the place. */
+static int add_park(struct placer *placer, struct label_stack seen, enum label_kind kind,
+		    uint64_t until)
+{
+	struct label_stacks *stacks = placer->stacks;
+
+	if (until <= placer->parked_until)
+		return 0;
+	placer->parked_until = until;
+	if (placer->span->path)
+		push_inside_call(stacks, label_stacks_get(stacks, placer->span->path), seen);
+	else
+		label_stacks_push_part(stacks, seen, 0, seen.count);
+	label_stacks_push_special(stacks, kind, kind == LABEL_PARKED ? "[parked]" : "[unsampled]",
+				  0);
+	placer->span->park_count++;
+	return ARRAY_PUSH(placer->err, &placer->spans->parks,
+			  (struct park){ until, label_stacks_finish(stacks) });
+}
+
+/* The span's next parked sample, if it was taken by `time`. */
+static const struct observation *take_parked_sample(struct placer *placer, uint64_t time)
+{
+	while (placer->next < placer->end && placer->next->sample.time <= time) {
+		if (placer->next++->sample.kind == OBSERVED_PARKED_SAMPLE)
+			return &placer->next[-1].sample;
+	}
+	return NULL;
+}
+
+/* Whether samples that may be the span's own could fill half of the time up to `until`. */
+static bool may_have_run(const struct placer *placer, uint64_t until)
+{
+	size_t first = ARRAY_COUNT_UP_TO(&placer->samples.doubtful, placer->parked_until);
+	size_t end = ARRAY_COUNT_UP_TO(&placer->samples.doubtful, until);
+
+	return end > first && 2 * (end - first) * observations_period(placer->observations) >
+				      until - placer->parked_until;
+}
+
+/* Time that no read of the parked stack reaches goes under the frames that the reads on either side
+ * share. Without those, the evidence is that no sample can be the span's. Before the snapshot's
+ * samples begin there is none. */
+static int add_unread_park(struct placer *placer, const struct observation *before,
+			   const struct observation *after, uint64_t until)
+{
+	uint32_t snapshot = placer->span->snapshot;
+	uint64_t hole_start =
+		snapshot ? map_get(&placer->observations->snapshot_ends, snapshot - 1) : 0;
+	uint64_t hole_end = map_get(&placer->snapshot_starts, snapshot);
+	struct label_stack shared = stack_of(placer, before), none = stack_of(placer, NULL);
+
+	shared.count = common_frame_count(placer->stacks->labels, shared, stack_of(placer, after));
+	if (before && before->time < hole_end)
+		shared = none;
+	if (add_park(placer, none, LABEL_PARKED, min_u64(hole_start, until)) < 0 ||
+	    add_park(placer, none, LABEL_UNSAMPLED, min_u64(hole_end, until)) < 0)
+		return -1;
+	return add_park(placer, shared,
+			!shared.count && may_have_run(placer, until) ? LABEL_UNSAMPLED
+								     : LABEL_PARKED,
+			until);
+}
+
+/* The time goes to the nearest read that reaches it. `next_run` is NULL if the span is stuck. */
+static int add_parks(struct placer *placer, const struct run *run, const struct run *next_run)
+{
+	uint64_t to = next_run ? next_run->start : placer->span->end;
+	/* The last stack of a stuck span is read just after it is found to be stuck. */
+	uint64_t latest = next_run ? to : UINT64_MAX;
+	const struct observation *before = NULL, *sample = take_parked_sample(placer, latest);
+
+	placer->parked_until = run->end;
+	while (sample) {
+		const struct observation *next = take_parked_sample(placer, latest);
+		uint64_t reach = sample_reach(sample);
+		uint64_t start = sample->time - min_u64(sample->time, reach);
+		uint64_t end = sample->time +
+			       (next ? min_u64((next->time - sample->time) / 2, reach) : reach);
+
+		if (add_unread_park(placer, before, sample, min_u64(start, to)) < 0 ||
+		    add_park(placer, stack_of(placer, sample), LABEL_PARKED, min_u64(end, to)) < 0)
+			return -1;
+		before = sample;
+		sample = next;
+	}
+	return add_unread_park(placer, before, NULL, to);
+}
+
+static int find_snapshot_starts(struct placer *placer)
+{
+	ARRAY_EACH(thread, &placer->observations->threads) {
+		ARRAY_EACH(at, &thread->all) {
+			uint64_t start = map_get(&placer->snapshot_starts, at->snapshot);
+
+			if ((!start || at->time < start) &&
+			    map_put(placer->err, &placer->snapshot_starts, at->snapshot,
+				    at->time ?: 1) < 0)
+				return -1;
+		}
+	}
+	return 0;
+}
+
+/* ---- Each span */
+
+static int observe_run(struct placer *placer, const struct run *run, uint32_t flags)
+{
+	const struct timed_span *span = placer->span;
+	struct observed_thread *thread;
+
+	if (observations_thread(placer->err, placer->observations, run->track, &thread) < 0)
+		return -1;
+	thread->is_sampled |= flags != 0;
+	return ARRAY_PUSH(placer->err, &thread->runs,
+			  (struct observation){ .time = run->start,
+						.length = run->end - run->start,
+						.subject = span->path,
+						.snapshot = run->snapshot,
+						.kind = span->is_stuck && !(flags & CALL_PARKED)
+								? OBSERVED_STUCK_CALL
+								: OBSERVED_CALL,
+						.flags = flags,
+						.stack_low = span->stack_address });
+}
+
+static int complete_span(struct placer *placer)
+{
+	struct timed_span *span = placer->span;
+	const struct run *first = &placer->spans->runs.items[span->first_run];
+	const struct run *last = first + span->run_count - 1;
+
+	span->first_park = placer->spans->parks.count;
+	if (span->function && find_path(placer) < 0)
+		return -1;
+	for (const struct run *run = first; run <= last; run++) {
+		uint32_t flags = (run > first ? CALL_RESUMED : 0) |
+				 (run < last || run->end < span->end ? CALL_PARKED : 0);
+
+		if ((span->function && observe_run(placer, run, flags) < 0) ||
+		    (flags & CALL_PARKED &&
+		     add_parks(placer, run, run < last ? run + 1 : NULL) < 0))
+			return -1;
+	}
+	return 0;
+}
+
+int spans_complete(struct error *err, struct observations *observations)
+{
+	struct timeline *timeline = observations->timeline;
+	AUTO(placer_free)
+	struct placer placer = { err, observations, &timeline->stacks, .spans = &timeline->spans };
+	size_t first_sample = 0;
+
+	if (runs_find(err, observations, &placer.samples) < 0 || find_snapshot_starts(&placer) < 0)
+		return -1;
+	for (size_t index = observations->first_span; index < placer.spans->all.count; index++) {
+		size_t end_sample = ARRAY_COUNT_UP_TO(&placer.samples.owned, index);
+
+		placer.span = &placer.spans->all.items[index];
+		placer.next = end_sample ? &placer.samples.owned.items[first_sample] : NULL;
+		placer.end = end_sample ? &placer.samples.owned.items[end_sample] : NULL;
+		first_sample = end_sample;
+		if (placer.span->run_count && complete_span(&placer) < 0)
+			return -1;
+	}
+	return 0;
+}

@@ -1,0 +1,15 @@
+/* Tells the program's own code from what lies beneath it. */
+#pragma once
+
+#include "pt-export/timeline/labels.h"
+
+/* True for languages' runtimes and standard libraries, allocators and the kernel, and for time
+ * outside the trace. Nobody mends those to cure a spike or a crash; they change what calls them. */
+bool is_system_code(const struct labels *labels, const struct label *label);
+bool is_kernel_code(const struct labels *labels, const struct label *label);
+/* A function of the program's that a JIT or an interpreter runs. */
+bool is_scripted_code(const struct labels *labels, const struct label *label);
+/* What a runtime puts between such a function and the next, or the native one that it calls. */
+bool is_runtime_glue(const struct labels *labels, const struct label *label);
+/* Whether the text fits one of the patterns, which are globs with spaces between them. */
+bool matches_any(const char *patterns, const char *text);

@@ -1,0 +1,367 @@
+#include "pt-export/verdicts/outliers.h"
+
+#include "pt-export/timeline/system_code.h"
+
+/* A path ends the way for all calls through it if it is the cause of this part of them. */
+#define VOTE_DIVISOR 4
+/* A call with this many samples, all below a path, shows that the path itself is not its cause. */
+#define SAMPLES_TO_RESIST 8
+
+struct path_samples {
+	uint32_t path;
+	uint64_t count, periods;
+};
+
+struct path_votes {
+	uint32_t stops, passes;
+};
+
+struct finder {
+	struct outliers *result;
+	struct slowest_call *slowest;
+	struct comparison *comparison;
+	const struct path_tree *tree;
+	ARRAY(struct path_samples) leaves;
+	ARRAY(struct path_votes) by_path;
+};
+
+static void finder_free(struct finder *finder)
+{
+	array_free(&finder->leaves);
+	array_free(&finder->by_path);
+}
+
+void outliers_free(struct outliers *outliers)
+{
+	slowest_call_free(&outliers->slowest);
+	array_free(&outliers->calls);
+	array_free(&outliers->groups);
+}
+
+/* ---- Each call by itself */
+
+static int note_samples(struct error *err, struct finder *finder, struct outlier *outlier)
+{
+	outlier->first_leaf = finder->leaves.count;
+	ARRAY_EACH(path, &finder->comparison->slow_paths) {
+		const struct tally *sum = &comparison_facts(finder->comparison, *path)->slow.sum;
+
+		if (sum->samples &&
+		    ARRAY_PUSH(err, &finder->leaves,
+			       (struct path_samples){ *path, sum->samples, sum->periods }) < 0)
+			return -1;
+	}
+	outlier->leaf_count = finder->leaves.count - outlier->first_leaf;
+	return 0;
+}
+
+static int add_call(struct error *err, const struct function_call *call, void *state)
+{
+	struct finder *finder = state;
+	struct slowest_call *slowest = finder->slowest;
+	const struct timeline *timeline = slowest->census.timeline;
+	const struct tallier *tallier = &finder->comparison->tallier;
+	uint64_t threshold =
+		slowest_call_threshold(slowest, timeline->tracks.items[call->track].recording);
+	bool has_fired =
+		call->hit && (call->hit->duration || call->is_busy) && !timeline->leaves_out_waits;
+	struct outlier outlier = { *call, .extra = call->duration -
+						   (uint64_t)comparison_facts(finder->comparison,
+									      ROOT_PATH)
+							   ->total.typical_time };
+	struct verdict *verdict = &outlier.verdict;
+
+	if (!census_counts(&slowest->census, call) ||
+	    call->duration < (has_fired ? slowest_call_least_standing_out(slowest) : threshold))
+		return 0;
+	if (verdict_reach(err, &slowest->court, call, threshold, verdict) < 0)
+		return -1;
+	ARRAY_EACH(path, &tallier->touched)
+		outlier.preempted += tallier->by_path.items[*path].sum.preempted;
+	/* If most of its time has no samples, the few that it has are not where that went. */
+	if (verdict->kind != TIME_UNSAMPLED && note_samples(err, finder, &outlier) < 0)
+		return -1;
+	if (verdict_is_unknown(verdict) || (verdict->is_sampled && verdict->samples == 1))
+		*verdict = (struct verdict){ 0 };
+	return ARRAY_PUSH(err, &finder->result->calls, outlier);
+}
+
+/* ---- Sampled calls together */
+
+static uint64_t samples_in(const struct finder *finder, const struct outlier *outlier,
+			   uint32_t path)
+{
+	uint64_t count = 0;
+
+	for (size_t i = 0; i < outlier->leaf_count; i++) {
+		const struct path_samples *leaf = &finder->leaves.items[outlier->first_leaf + i];
+
+		count += path_tree_leads_through(finder->tree, leaf->path, path) ? leaf->count : 0;
+	}
+	return count;
+}
+
+static bool votes(const struct outlier *outlier)
+{
+	return outlier->verdict.kind == TIME_COMPUTE && outlier->verdict.is_sampled;
+}
+
+static bool may_move_to(const struct finder *finder, const struct outlier *outlier, uint32_t path)
+{
+	uint64_t own = samples_in(finder, outlier, outlier->verdict.path);
+
+	return path >= outlier->verdict.path || own < SAMPLES_TO_RESIST ||
+	       samples_in(finder, outlier, path) > own;
+}
+
+static bool is_elected(const struct path_votes *path)
+{
+	return path->stops && path->stops * VOTE_DIVISOR >= path->passes;
+}
+
+/* Moves each cause to the outermost path on its way that enough calls chose. */
+static void hold_vote(struct finder *finder)
+{
+	const struct call_path *paths = finder->tree->by_id.items;
+	struct path_votes *by_path = finder->by_path.items;
+
+	ARRAY_EACH(outlier, &finder->result->calls) {
+		by_path[outlier->verdict.path].stops += votes(outlier);
+		for (uint32_t path = outlier->verdict.blamed; path && votes(outlier);
+		     path = paths[path].parent)
+			by_path[path].passes++;
+	}
+	ARRAY_EACH(outlier, &finder->result->calls) {
+		uint32_t chosen = outlier->verdict.path;
+
+		for (uint32_t path = outlier->verdict.blamed; path > ROOT_PATH && votes(outlier);
+		     path = paths[path].parent)
+			if (is_elected(&by_path[path]) && may_move_to(finder, outlier, path))
+				chosen = path;
+		outlier->verdict.path = chosen;
+	}
+}
+
+static bool can_be_pooled(const struct outlier *outlier)
+{
+	return !outlier->verdict.path && outlier->leaf_count;
+}
+
+/* Gives the cause to each call that lacks one and has half of its samples there. Returns how many.
+ */
+static size_t adopt_calls(struct finder *finder, enum time_kind kind, uint32_t cause)
+{
+	size_t count = 0;
+
+	ARRAY_EACH(outlier, &finder->result->calls) {
+		if (!can_be_pooled(outlier) ||
+		    2 * samples_in(finder, outlier, cause) < samples_in(finder, outlier, ROOT_PATH))
+			continue;
+		outlier->verdict = (struct verdict){ kind, cause, .is_sampled = true };
+		count++;
+	}
+	return count;
+}
+
+/* Reaches a verdict on a mean of the calls that lack one, with all their samples. */
+static int judge_pool(struct error *err, struct finder *finder, struct verdict *ret)
+{
+	struct tallier *tallier = &finder->comparison->tallier;
+	struct function_call mean = { 0 };
+	uint64_t calls = 0;
+
+	tallier_clear(tallier);
+	ARRAY_EACH(outlier, &finder->result->calls) {
+		if (!can_be_pooled(outlier))
+			continue;
+		calls++;
+		mean.seen += outlier->call.seen - min_u64(outlier->preempted, outlier->call.seen);
+		for (size_t i = 0; i < outlier->leaf_count; i++) {
+			const struct path_samples *leaf =
+				&finder->leaves.items[outlier->first_leaf + i];
+
+			tallier->by_path.items[leaf->path].sum.samples += leaf->count;
+			tallier->by_path.items[leaf->path].sum.periods += leaf->periods;
+			if (tallier_touch(err, tallier, leaf->path) < 0)
+				return -1;
+		}
+	}
+	tallier->running = mean.duration = mean.seen /= max_u64(calls, 1);
+	*ret = (struct verdict){ 0 };
+	return calls ? verdict_reach(err, &finder->slowest->court, &mean, 0, ret) : 0;
+}
+
+static int explain_together(struct error *err, struct finder *finder)
+{
+	struct verdict pooled;
+
+	if (ARRAY_EXTEND(err, &finder->by_path, finder->tree->by_id.count) < 0)
+		return -1;
+	hold_vote(finder);
+	for (size_t path = finder->by_path.count; path-- > ROOT_PATH + 1;)
+		if (is_elected(&finder->by_path.items[path]))
+			adopt_calls(finder, TIME_COMPUTE, path);
+	do {
+		if (judge_pool(err, finder, &pooled) < 0)
+			return -1;
+	} while (!verdict_is_unknown(&pooled) && pooled.samples > 1 &&
+		 adopt_calls(finder, pooled.kind, pooled.path));
+	return 0;
+}
+
+/* ---- Groups */
+
+/* Whether it strikes a call wherever that happens to be. */
+static bool is_placeless(const struct verdict *verdict)
+{
+	return time_kind_is_imposed(verdict->kind) || verdict->kind == TIME_STOPPED;
+}
+
+static bool is_one_incident(const struct outlier *a, const struct outlier *b)
+{
+	const struct culprit *first = &a->verdict.culprit, *second = &b->verdict.culprit;
+
+	if (first->holder.cause != WAIT_THREAD || second->holder.cause != WAIT_THREAD)
+		return false;
+	return (first->path && first->path == second->path) ||
+	       (first->holder.track == second->holder.track &&
+		first->holder.tid == second->holder.tid &&
+		first->holder.goroutine == second->holder.goroutine &&
+		a->call.start < b->call.end && b->call.start < a->call.end);
+}
+
+static bool has_same_cause(const struct outlier *a, const struct outlier *b)
+{
+	const struct verdict *first = &a->verdict, *second = &b->verdict;
+
+	if (first->kind != second->kind)
+		return false;
+	if (is_placeless(first) || is_one_incident(a, b))
+		return true;
+	return first->path == second->path && first->culprit.path == second->culprit.path &&
+	       first->culprit.waker.cause == second->culprit.waker.cause &&
+	       first->culprit.holder.name == second->culprit.holder.name;
+}
+
+static int compare_calls(const void *left, const void *right)
+{
+	const struct outlier *a = left, *b = right;
+
+	if (a->group != b->group || a->place != b->place)
+		return compare_u64(a->group, b->group) ?: compare_u64(a->place, b->place);
+	return compare_u64(b->extra, a->extra) ?: compare_u64(a->call.number, b->call.number);
+}
+
+/* Each call joins the worst one before it that has its cause, or else it leads a group. */
+static int sort_into_groups(struct error *err, struct outliers *result)
+{
+	AUTO(array_free) ARRAY(size_t) leaders = { 0 };
+	AUTO(map_free) struct map places = { 0 };
+
+	ARRAY_SORT(&result->calls, compare_calls);
+	for (size_t i = 0; i < result->calls.count; i++) {
+		struct outlier *outlier = &result->calls.items[i];
+		size_t leader = 0;
+
+		while (leader < leaders.count &&
+		       !has_same_cause(&result->calls.items[leaders.items[leader]], outlier))
+			leader++;
+		if (leader == leaders.count && ARRAY_PUSH(err, &leaders, i) < 0)
+			return -1;
+
+		uint64_t key = (uint64_t)leader << 32 |
+			       (is_placeless(&outlier->verdict) ? 0 : outlier->verdict.path);
+
+		outlier->group = leader;
+		outlier->place = map_get(&places, key) ?: i + 1;
+		if (map_put(err, &places, key, outlier->place) < 0)
+			return -1;
+	}
+	ARRAY_SORT(&result->calls, compare_calls);
+	return 0;
+}
+
+/* The place of a wait is the function that waits, and the name is of the one that called it. */
+static uint32_t own_function(const struct finder *finder, uint32_t path)
+{
+	const struct tallier *tallier = &finder->comparison->tallier;
+
+	for (; path > ROOT_PATH; path = finder->tree->by_id.items[path].parent) {
+		const struct path_tally *tally = &tallier->by_path.items[path];
+		const struct label *label = labels_get(tallier->labels, tally->longest.label);
+
+		if (!tally->kind.is_at_place && !tally->kind.is_below_place &&
+		    !is_system_code(tallier->labels, label) &&
+		    (tally->kind.own == TIME_SIGNAL ||
+		     !strstr(labels_text(tallier->labels, label->name), "+0x")))
+			break;
+	}
+	return finder->tree->by_id.items[path].name;
+}
+
+static struct outlier_group sum_group(const struct finder *finder, const struct outlier *first,
+				      size_t count)
+{
+	struct outlier_group group = {
+		first, count, .path = is_placeless(&first->verdict) ? 0 : first->verdict.path
+	};
+
+	for (const struct outlier *each = first; each < first + count; each++) {
+		while (!path_tree_leads_through(finder->tree, each->verdict.path, group.path))
+			group.path = finder->tree->by_id.items[group.path].parent;
+		group.total_extra += each->extra;
+		group.preempted += each->preempted;
+		group.is_sampled |= each->verdict.is_sampled && !is_placeless(&each->verdict);
+		group.samples += samples_in(finder, each, each->verdict.path);
+	}
+	group.name = own_function(finder, group.path);
+	return group;
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+	const struct outlier_group *a = left, *b = right;
+
+	return compare_u64(b->total_extra, a->total_extra)
+		       ?: compare_u64(a->calls->call.number, b->calls->call.number);
+}
+
+static int form_groups(struct error *err, const struct finder *finder)
+{
+	struct outliers *result = finder->result;
+
+	if (sort_into_groups(err, result) < 0)
+		return -1;
+	for (size_t first = 0, end = 0; first < result->calls.count; first = end) {
+		while (end < result->calls.count &&
+		       result->calls.items[end].group == result->calls.items[first].group)
+			end++;
+		if (ARRAY_PUSH(err, &result->groups,
+			       sum_group(finder, &result->calls.items[first], end - first)) < 0)
+			return -1;
+	}
+	ARRAY_SORT(&result->groups, compare_groups);
+	return 0;
+}
+
+int outliers_find(struct error *err, struct outliers *outliers, struct question question)
+{
+	struct slowest_call *slowest = &outliers->slowest;
+	struct tallier *tallier = &slowest->comparison.tallier;
+	const struct timeline *timeline = question.timeline;
+	uint64_t in_histograms = 0;
+	AUTO(finder_free)
+	struct finder finder = { outliers, slowest, &slowest->comparison, .tree = &tallier->paths };
+
+	if (slowest_call_prepare(err, slowest, question) < 0 ||
+	    census_tally(err, &slowest->census, tallier, add_call, &finder) < 0 ||
+	    explain_together(err, &finder) < 0)
+		return -1;
+	for (uint32_t i = 0; slowest->census.latency.basis == LATENCY_OF_HISTOGRAM &&
+			     i < timeline->recordings.count;
+	     i++)
+		in_histograms += latency_count_from(timeline, &timeline->recordings.items[i],
+						    slowest_call_threshold(slowest, i));
+	outliers->count_of_all = max_u64(outliers->calls.count, in_histograms);
+	return form_groups(err, &finder);
+}

@@ -1,0 +1,40 @@
+/* Groups a function's unusually slow calls by their causes.
+ *
+ * Each call gets a verdict, as --explain's does. Calls that one holder kept waiting are one group,
+ * wherever each of them waited. Samples need two more steps. How deep a sampled call's cause lies
+ * is partly chance, so calls on one way vote on where it ends. And the calls with too few samples
+ * to tell are pooled, and compared as one. */
+#pragma once
+
+#include "pt-export/verdicts/slowest_call.h"
+
+struct outlier {
+	struct function_call call;
+	struct verdict verdict;
+	uint64_t extra, preempted;
+	size_t first_leaf, leaf_count; /* where its samples fell; see outliers.c */
+	size_t group; /* the index of its group's worst call, while groups are formed */
+	size_t place; /* likewise among the group's calls that have its path */
+};
+
+struct outlier_group {
+	/* Its calls. Those with one path follow each other, and the worst come first. */
+	const struct outlier *calls;
+	size_t count;
+	uint32_t path; /* that all of them share; 0 where the cause struck wherever they were */
+	uint32_t name; /* of the innermost function on the path that is the program's own */
+	uint64_t total_extra, preempted;
+	uint64_t samples; /* on the path */
+	bool is_sampled; /* the path is known from samples */
+};
+
+/* Zero it to start. */
+struct outliers {
+	struct slowest_call slowest; /* for the census, the paths and the waits */
+	ARRAY(struct outlier) calls;
+	uint64_t count_of_all; /* with those that only the recorder's histogram has; approximate */
+	ARRAY(struct outlier_group) groups; /* the most extra time first */
+};
+
+int outliers_find(struct error *err, struct outliers *outliers, struct question question);
+void outliers_free(struct outliers *outliers);

@@ -1,0 +1,343 @@
+#include "pt-export/verdicts/verdict.h"
+
+#include "pt-export/timeline/system_code.h"
+
+/* On a busy machine, a call that runs long is preempted for that reason. So its own time is the
+ * answer if that alone is slow, and is this part of the extra time. */
+#define OWN_TIME_DIVISOR 5
+
+/* Time on each path and those below it. */
+typedef ARRAY(int64_t) path_times;
+
+static bool is_parked(const struct tallier *tallier, const struct tallied_wait *wait)
+{
+	return labels_get(tallier->labels, wait->label)->kind == LABEL_PARKED;
+}
+
+/* The index knows how long each wait stayed runnable, and its whole stack, whatever was hidden. */
+static int consult_index(struct error *err, const struct court *court,
+			 const struct function_call *call)
+{
+	struct tallier *tallier = &court->comparison->tallier;
+	uint64_t time = 0;
+
+	ARRAY_EACH(slice, &tallier->waits)
+		time += slice->end - slice->start;
+	if (time <= call->seen / SMALLEST_SHARE)
+		return 0;
+	if (wait_index_build(err, court->waits) < 0)
+		return -1;
+	ARRAY_EACH(slice, &tallier->waits) {
+		const struct wait *wait = wait_index_first_after(
+			court->waits,
+			timeline_thread_at(court->timeline, slice->track, slice->start),
+			slice->start);
+		struct path_tally *tally = &tallier->by_path.items[slice->path];
+
+		if (is_parked(tallier, slice) || !wait || wait->start > slice->start ||
+		    wait->flags & CALL_PREEMPTED)
+			continue;
+		tally->kind.own = wait->path.kind.own;
+		tally->sum.preempted +=
+			slice->end - min_u64(max_u64(wait->woken, slice->start), slice->end);
+	}
+	return 0;
+}
+
+/* ---- Kinds and places */
+
+static enum time_kind kind_at(const struct comparison *comparison, uint32_t path)
+{
+	enum time_kind kind = comparison_facts(comparison, path)->slow.kind.own;
+
+	return *time_kinds[kind].phrase || kind >= TIME_LOST ? kind : TIME_COMPUTE;
+}
+
+static int64_t extra_at(const struct comparison *comparison, uint32_t path)
+{
+	const struct path_facts *facts = comparison_facts(comparison, path);
+
+	return (int64_t)facts->slow.sum.self_time - facts->typical_self_time;
+}
+
+static bool is_under(const struct comparison *comparison, uint32_t path, uint32_t outer)
+{
+	return path_tree_leads_through(&comparison->tallier.paths, path, outer);
+}
+
+/* The kind that has more than half of the path's extra time, or else TIME_COMPUTE. */
+static enum time_kind main_kind(const struct comparison *comparison, uint32_t outer)
+{
+	int64_t by_kind[TIME_KIND_COUNT] = { 0 };
+
+	ARRAY_EACH(path, &comparison->slow_paths) {
+		if (is_under(comparison, *path, outer))
+			by_kind[kind_at(comparison, *path)] += extra_at(comparison, *path);
+	}
+	for (enum time_kind kind = 0; kind < TIME_KIND_COUNT; kind++) {
+		int64_t doubt = time_kind_is_wait(kind) ? blame_waiting_doubt(comparison) : 0;
+
+		if (2 * (by_kind[kind] - doubt) > comparison_extra(comparison, outer))
+			return kind;
+	}
+	return TIME_COMPUTE;
+}
+
+/* Ends a path where a person would: at the place of its kind, and not deep in the system's code. */
+static uint32_t trim(const struct comparison *comparison, uint32_t path)
+{
+	while (path != ROOT_PATH && (comparison_facts(comparison, path)->slow.kind.is_below_place ||
+				     comparison_label(comparison, path)->kind != LABEL_FUNCTION))
+		path = comparison_path(comparison, path)->parent;
+
+	uint32_t end = path;
+
+	for (; blame_is_beneath_program(comparison, path) && path != ROOT_PATH;
+	     path = comparison_path(comparison, path)->parent) {
+		if (!is_runtime_glue(comparison->tallier.labels,
+				     comparison_label(comparison, path)))
+			end = path;
+	}
+	return end;
+}
+
+static void count_path(const struct comparison *comparison, uint32_t path, int64_t time,
+		       struct verdict *verdict, uint64_t *waiting, uint64_t *summed)
+{
+	const struct label *label = comparison_label(comparison, path);
+
+	verdict->time += (uint64_t)time;
+	verdict->samples += comparison_facts(comparison, path)->slow.sum.samples;
+	*waiting += label_is_wait(label) ? (uint64_t)time : 0;
+	*summed += label->kind == LABEL_SHORT_WAITS ? (uint64_t)time : 0;
+}
+
+/* Sums the verdict's kind below `outer`, and finds the innermost path with two thirds of that. A
+ * signal's time is its handler's, wherever it struck. */
+static int locate_kind(struct error *err, const struct comparison *comparison, uint32_t outer,
+		       struct verdict *verdict)
+{
+	AUTO(array_free) path_times times = { 0 };
+	AUTO(array_free) path_chain heaviest = { 0 };
+	uint64_t waiting = 0, summed = 0;
+
+	if (ARRAY_EXTEND(err, &times, comparison->facts.count) < 0 ||
+	    ARRAY_EXTEND(err, &heaviest, comparison->facts.count) < 0)
+		return -1;
+	for (size_t i = comparison->slow_paths.count; i--;) {
+		uint32_t path = comparison->slow_paths.items[i];
+		uint32_t parent = comparison_path(comparison, path)->parent;
+		const struct path_facts *facts = comparison_facts(comparison, path);
+		int64_t time = verdict->kind == TIME_PREEMPTED ? (int64_t)facts->slow.sum.preempted
+			       : kind_at(comparison, path) == verdict->kind
+				       ? extra_at(comparison, path)
+				       : 0;
+
+		if (time > 0 && is_under(comparison, path, outer)) {
+			times.items[path] += time;
+			count_path(comparison, path, time, verdict, &waiting, &summed);
+		}
+		times.items[parent] += times.items[path];
+		if (times.items[path] >
+		    (heaviest.items[parent] ? times.items[heaviest.items[parent]] : 0))
+			heaviest.items[parent] = path;
+	}
+	for (int64_t whole = times.items[outer]; heaviest.items[outer];
+	     outer = heaviest.items[outer]) {
+		if (verdict->kind == TIME_SIGNAL && kind_at(comparison, outer) != TIME_SIGNAL)
+			whole = times.items[heaviest.items[outer]];
+		if (3 * times.items[heaviest.items[outer]] < 2 * whole)
+			break;
+	}
+	verdict->path = trim(comparison, outer);
+	verdict->is_wait = 2 * waiting > verdict->time;
+	verdict->is_summed = 2 * summed > verdict->time;
+	verdict->is_sampled = !verdict->is_wait && verdict->samples;
+	verdict->samples = verdict->is_sampled ? verdict->samples : 0;
+	return 0;
+}
+
+/* ---- The call's own time */
+
+static int find_own_cause(struct error *err, struct comparison *comparison, struct verdict *verdict)
+{
+	AUTO(array_free) path_chain way = { 0 };
+	uint32_t cause = ROOT_PATH;
+
+	verdict->blamed = blame_paths(comparison, comparison_extra(comparison, ROOT_PATH));
+	verdict->kind = main_kind(comparison, ROOT_PATH);
+	if (!verdict->blamed && verdict->kind != TIME_UNSAMPLED)
+		return 0;
+	if (!verdict->kind) {
+		if (blame_find_cause(err, comparison, verdict->blamed, &way, &cause) < 0)
+			return -1;
+		verdict->kind = main_kind(comparison, cause);
+	}
+	if (verdict->kind)
+		return locate_kind(err, comparison, cause, verdict);
+
+	const struct evidence *evidence = &comparison_facts(comparison, cause)->total;
+
+	verdict->path = cause;
+	verdict->time = (uint64_t)evidence_extra(evidence);
+	verdict->samples = (uint64_t)evidence->slow_samples;
+	verdict->is_sampled = evidence_is_sampled(evidence);
+	return 0;
+}
+
+/* A cause is not the largest if more of the time is not known at all. */
+static int yield_to_unknown(struct error *err, const struct comparison *comparison,
+			    struct verdict *verdict)
+{
+	int64_t lost = comparison_kind_extra(comparison, TIME_LOST);
+	int64_t unsampled = comparison_kind_extra(comparison, TIME_UNSAMPLED);
+
+	if (verdict_is_unknown(verdict) || lost + unsampled <= (int64_t)verdict->time)
+		return 0;
+	*verdict = (struct verdict){ lost > unsampled ? TIME_LOST : TIME_UNSAMPLED,
+				     .blamed = verdict->blamed };
+	return locate_kind(err, comparison, ROOT_PATH, verdict);
+}
+
+/* The preemptions that a running cause drew are part of what it cost. */
+static void add_preemptions(const struct comparison *comparison, struct verdict *verdict)
+{
+	const struct tallier *tallier = &comparison->tallier;
+
+	ARRAY_EACH(path, &tallier->touched) {
+		if (is_under(comparison, *path, verdict->path))
+			verdict->preempted += tallier->by_path.items[*path].sum.preempted;
+	}
+	verdict->time += verdict->preempted;
+}
+
+/* ---- Who it waited for */
+
+static int add_park(struct error *err, const struct court *court, const struct tallied_wait *slice,
+		    uint64_t limit, struct wait_chain *chain)
+{
+	const struct tallier *tallier = &court->comparison->tallier;
+	const struct timed_span *span = timeline_span_of(court->timeline, slice->track);
+	struct chain_park park = { slice->start, slice->end, limit,
+				   span && span->is_goroutine ? span->stack_address : 0,
+				   .track = timeline_thread_at(court->timeline, slice->track,
+							       slice->start) };
+	AUTO(array_free) path_chain way = { 0 };
+
+	if (path_tree_chain(err, &tallier->paths, slice->path, &way) < 0)
+		return -1;
+	for (size_t i = way.count; i--;) {
+		if (waiting_path_extend(err, &court->waits->paths, &park.path,
+					tallier->by_path.items[way.items[i]].longest.label) < 0)
+			return -1;
+	}
+	park.path.path = waiting_path_trim(&court->waits->paths, park.path.path);
+	park.path.is_sampled = labels_get(tallier->labels, slice->label)->flags & CALL_SAMPLED;
+	return wait_chain_add_park(err, chain, &park);
+}
+
+int verdict_add_waits(struct error *err, const struct court *court,
+		      const struct function_call *call, const struct verdict *verdict,
+		      struct wait_chain *chain)
+{
+	const struct comparison *comparison = court->comparison;
+	bool takes_all = !verdict || verdict->kind == TIME_PREEMPTED;
+
+	if (wait_index_build(err, court->waits) < 0)
+		return -1;
+	ARRAY_EACH(slice, &comparison->tallier.waits) {
+		uint32_t flags = labels_get(comparison->tallier.labels, slice->label)->flags;
+
+		if (!takes_all &&
+		    (flags & CALL_PREEMPTED || kind_at(comparison, slice->path) != verdict->kind ||
+		     !is_under(comparison, slice->path, verdict->path)))
+			continue;
+		if (is_parked(&comparison->tallier, slice)
+			    ? add_park(err, court, slice, call->end, chain) < 0
+			    : wait_chain_add_waits(err, chain,
+						   timeline_thread_at(court->timeline, slice->track,
+								      slice->start),
+						   slice->start, slice->end, call->end) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static bool is_throttled(const struct court *court, const struct verdict *verdict)
+{
+	uint64_t time = 0;
+
+	ARRAY_EACH(slice, &court->comparison->tallier.waits) {
+		const struct wait *wait = wait_index_first_after(
+			court->waits,
+			timeline_thread_at(court->timeline, slice->track, slice->start),
+			slice->start);
+
+		if (wait && wait->start <= slice->start && wait->path.kind.own == TIME_THROTTLED)
+			time += slice->end - slice->start;
+	}
+	return 2 * time > verdict->time;
+}
+
+static int find_culprit(struct error *err, const struct court *court,
+			const struct function_call *call, struct verdict *verdict)
+{
+	AUTO(wait_chain_free) struct wait_chain chain = { court->waits, .has_one_top = true };
+	struct culprit *culprit = &verdict->culprit;
+
+	if (verdict->is_summed)
+		culprit->waker.cause = WAIT_SUMMED;
+	/* Whoever lets a stopped process go on need not have stopped it. */
+	if (!verdict->is_wait || verdict->is_summed || verdict->kind == TIME_STOPPED)
+		return 0;
+	if (verdict_add_waits(err, court, call, verdict, &chain) < 0)
+		return -1;
+	if (verdict->kind == TIME_PREEMPTED) {
+		culprit_find_preempter(&chain, culprit);
+		verdict->kind = is_throttled(court, verdict) ? TIME_THROTTLED : TIME_PREEMPTED;
+		return 0;
+	}
+	if (wait_chain_follow(err, &chain) < 0 || culprit_find_holder(err, &chain, culprit) < 0)
+		return -1;
+	/* A timer ends a try for a lock, but it is not why the lock could not be had. */
+	if (time_kind_is_lock(verdict->kind) && culprit->holder.cause != WAIT_THREAD)
+		culprit->holder.cause = 0;
+	if (verdict->kind == TIME_SAFEPOINT && culprit->kind == TIME_GC)
+		verdict->kind = TIME_GC;
+	return 0;
+}
+
+int verdict_reach(struct error *err, const struct court *court, const struct function_call *call,
+		  uint64_t slow_from, struct verdict *ret)
+{
+	struct comparison *comparison = court->comparison;
+
+	*ret = (struct verdict){ 0 };
+	if (consult_index(err, court, call) < 0 ||
+	    comparison_set_slow(err, comparison, ALL_TIME) < 0)
+		return -1;
+
+	int64_t extra = comparison_extra(comparison, ROOT_PATH);
+	int64_t preempted = comparison_kind_extra(comparison, TIME_PREEMPTED);
+	int64_t probes = comparison_kind_extra(comparison, TIME_RECORDER);
+	int64_t imposed = (preempted > 0 ? preempted : 0) + (probes > 0 ? probes : 0);
+
+	if (extra <= 0)
+		return 0;
+	if (2 * imposed > extra &&
+	    (extra - imposed < extra / OWN_TIME_DIVISOR ||
+	     call->duration - min_u64(imposed, call->duration) < slow_from)) {
+		ret->kind = preempted > probes ? TIME_PREEMPTED : TIME_RECORDER;
+		if (locate_kind(err, comparison, ROOT_PATH, ret) < 0)
+			return -1;
+	} else {
+		if (comparison_set_slow(err, comparison, OWN_TIME) < 0 ||
+		    find_own_cause(err, comparison, ret) < 0 ||
+		    yield_to_unknown(err, comparison, ret) < 0)
+			return -1;
+		if (!verdict_is_unknown(ret) && !ret->is_wait)
+			add_preemptions(comparison, ret);
+	}
+	ret->time = min_u64(ret->time, (uint64_t)extra);
+	return find_culprit(err, court, call, ret);
+}

@@ -1,0 +1,46 @@
+/* Why one call was slow, in one answer. --explain and --outliers both say what this finds.
+ *
+ * 1. Time in which the call lacked a CPU, or was in the recorder's probes, is set aside. It is the
+ *    answer only if the rest would not make the call slow.
+ * 2. If one kind of time, such as a lock or a collection, has most of the rest, the answer is that
+ *    kind, at the path that has most of it. Otherwise it is the cause that blame.h finds.
+ * 3. A wait is followed to whoever stood at the far end of its chain. */
+#pragma once
+
+#include "pt-export/analysis/blame.h"
+#include "pt-export/analysis/census.h"
+#include "pt-export/waits/culprit.h"
+
+struct verdict {
+	enum time_kind kind;
+	uint32_t path; /* 0 if the samples are too few to tell */
+	uint32_t blamed; /* the path at the end of the heaviest way, or 0 */
+	uint64_t time; /* its part of the extra time */
+	uint64_t preempted; /* the part of `time` in which the call lacked a CPU */
+	uint64_t samples;
+	bool is_sampled; /* `time` stands on `samples` */
+	bool is_wait;
+	bool is_summed; /* the recorder only summed those waits */
+	struct culprit culprit;
+};
+
+/* What verdicts are reached with. The index is built when a wait matters. */
+struct court {
+	struct timeline *timeline;
+	struct comparison *comparison; /* settled */
+	struct wait_index *waits;
+};
+
+/* For the call that the comparison's tallier holds, which would be slow from a duration of
+ * `slow_from`. It becomes the comparison's slow call, perhaps without the time set aside. */
+int verdict_reach(struct error *err, const struct court *court, const struct function_call *call,
+		  uint64_t slow_from, struct verdict *ret);
+/* Adds the waits of the tallier's call to the chain: all, or else those that `verdict` is about. */
+int verdict_add_waits(struct error *err, const struct court *court,
+		      const struct function_call *call, const struct verdict *verdict,
+		      struct wait_chain *chain);
+
+static inline bool verdict_is_unknown(const struct verdict *verdict)
+{
+	return !verdict->path || verdict->kind == TIME_LOST || verdict->kind == TIME_UNSAMPLED;
+}

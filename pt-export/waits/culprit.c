@@ -1,0 +1,146 @@
+#include "pt-export/waits/culprit.h"
+
+/* Time at which the chain ends. */
+struct leaf {
+	uint64_t time;
+	const struct chain_link
+		*holder; /* a LINK_WAKER; NULL if the link is no part of the answer */
+	uint32_t path;
+	enum time_kind kind;
+};
+
+typedef ARRAY(struct leaf) leaf_list;
+
+static bool is_same_waker(const struct waker *a, const struct waker *b)
+{
+	return a->cause == b->cause && a->tid == b->tid && a->goroutine == b->goroutine;
+}
+
+/* A collector's threads wait for each other, and which was last is of no interest. */
+static bool leads_on(const struct chain_link *wait, const struct chain_link *link)
+{
+	return link->key.kind == LINK_WAKER &&
+	       (!wait->key.parent ||
+		(waker_is_recorded(&link->key.waker) && wait->key.time_kind != TIME_GC));
+}
+
+/* Each link keeps the time that those below it do not account for. */
+static void find_leaves(const struct wait_chain *chain, struct leaf *leaves)
+{
+	for (size_t id = 2; id < chain->links.count; id++) {
+		const struct chain_link *link = &chain->links.items[id];
+		const struct chain_link *parent = &chain->links.items[link->key.parent];
+		struct leaf *above = &leaves[link->key.parent];
+		enum time_kind kind =
+			link->key.kind == LINK_WAIT ? link->key.time_kind : link->running_kind;
+
+		if (parent->key.kind == LINK_WAIT
+			    ? !leads_on(parent, link) || (parent->key.parent && !above->holder)
+			    : !above->holder)
+			continue;
+		leaves[id] = (struct leaf){ link->time,
+					    link->key.kind == LINK_WAKER ? link : above->holder,
+					    link->key.path,
+					    time_kind_is_imposed(kind) ? TIME_COMPUTE : kind };
+		above->time -= min_u64(link->time, above->time);
+	}
+}
+
+/* `holder` and `path` may be NULL and 0, for any. */
+static uint64_t time_of(const struct wait_chain *chain, const leaf_list *leaves,
+			const struct waker *holder, uint32_t path, uint64_t *by_kind)
+{
+	uint64_t time = 0;
+
+	ARRAY_EACH(leaf, leaves) {
+		if ((holder && !is_same_waker(&leaf->holder->key.waker, holder)) ||
+		    !path_tree_leads_through(&chain->index->paths.tree, leaf->path, path))
+			continue;
+		time += leaf->time;
+		if (by_kind)
+			by_kind[leaf->kind] += leaf->time;
+	}
+	return time;
+}
+
+/* The innermost path that has more than half of the holder's time. */
+static void find_place(const struct wait_chain *chain, const leaf_list *leaves,
+		       const struct waker *holder, struct culprit *ret)
+{
+	const struct waiting_paths *paths = &chain->index->paths;
+	uint64_t half = time_of(chain, leaves, holder, 0, NULL) / 2;
+	uint64_t by_kind[TIME_KIND_COUNT] = { 0 };
+
+	ARRAY_EACH(leaf, leaves) {
+		uint32_t path = leaf->path;
+
+		while (path > ret->path && time_of(chain, leaves, holder, path, NULL) <= half)
+			path = paths->tree.by_id.items[path].parent;
+		ret->path = max_u64(ret->path, path);
+	}
+	half = time_of(chain, leaves, holder, ret->path, by_kind) / 2;
+	for (enum time_kind kind = 0; ret->path && kind < TIME_KIND_COUNT; kind++)
+		ret->kind = by_kind[kind] > half ? kind : ret->kind;
+	ret->path = waiting_path_trim(paths, ret->path);
+}
+
+static void find_heaviest(const struct wait_chain *chain, enum link_kind kind, uint32_t parent,
+			  struct waker *ret)
+{
+	uint64_t most = 0;
+
+	ARRAY_EACH(link, &chain->links) {
+		uint64_t time = 0;
+
+		if (link->key.kind != kind || (parent && link->key.parent != parent))
+			continue;
+		ARRAY_EACH(same, &chain->links) {
+			if (same->key.kind == kind && (!parent || same->key.parent == parent) &&
+			    is_same_waker(&same->key.waker, &link->key.waker))
+				time += same->time;
+		}
+		if (time > most)
+			*ret = link->key.waker;
+		most = max_u64(most, time);
+	}
+}
+
+int culprit_find_holder(struct error *err, const struct wait_chain *chain, struct culprit *ret)
+{
+	AUTO(array_free) leaf_list leaves = { 0 };
+	const struct chain_link *holder = NULL;
+	uint64_t most = 0;
+	size_t kept = 0;
+
+	if (ARRAY_EXTEND(err, &leaves, chain->links.count) < 0)
+		return -1;
+	find_leaves(chain, leaves.items);
+	ARRAY_EACH(leaf, &leaves) {
+		if (leaf->holder && leaf->time)
+			leaves.items[kept++] = *leaf;
+	}
+	leaves.count = kept;
+	ARRAY_EACH(leaf, &leaves) {
+		uint64_t time = time_of(chain, &leaves, &leaf->holder->key.waker, 0, NULL);
+
+		holder = time > most ? leaf->holder : holder;
+		most = max_u64(most, time);
+	}
+	if (!holder)
+		return 0;
+	find_heaviest(chain, LINK_WAKER, 1, &ret->waker);
+	ret->holder = holder->key.waker;
+	ret->is_indirect = holder->key.parent != 1;
+	ret->is_one_of_several = 2 * most < time_of(chain, &leaves, NULL, 0, NULL);
+	find_place(chain, &leaves, ret->is_one_of_several ? NULL : &ret->holder, ret);
+	ret->is_at_release = !ret->path && !ret->is_one_of_several && holder->release_path;
+	if (ret->is_at_release)
+		ret->path = waiting_path_trim(&chain->index->paths, holder->release_path);
+	return 0;
+}
+
+void culprit_find_preempter(const struct wait_chain *chain, struct culprit *ret)
+{
+	find_heaviest(chain, LINK_PREEMPTER, 0, &ret->waker);
+	ret->holder = ret->waker;
+}

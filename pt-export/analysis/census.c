@@ -71,7 +71,7 @@ static const struct trigger_hit *find_hit(const struct census *census,
 	if (!census->trigger_name ||
 	    (call->end - call->start < census->shortest_hit / 2 && !(call->flags & CALL_PARTIAL)))
 		return NULL;
-	ARRAY_EACH(hit, &census->timeline->triggers) {
+	ARRAY_EACH(hit, &census->whole->triggers) {
 		if ((hit->track != last_track && hit->track != call->track) ||
 		    !fits_hit(census, call, hit))
 			continue;
@@ -169,7 +169,7 @@ static int count_call(struct error *err, struct census *census, const struct rep
 		      uint32_t entry_track)
 {
 	struct function_call call = describe_call(census, replay, entry_track);
-	uint64_t hit = call.hit ? (uint64_t)(call.hit - census->timeline->triggers.items) : 0;
+	uint64_t hit = call.hit ? (uint64_t)(call.hit - census->whole->triggers.items) : 0;
 
 	if (!census_counts(census, &call)) {
 		census->has_uncounted_calls |= !call.is_callee;
@@ -261,15 +261,16 @@ bool census_is_typical(const struct census *census, const struct function_call *
 
 static void find_unmatched_hit(struct census *census)
 {
-	const struct trigger_hit *hits = census->timeline->triggers.items;
-	uint64_t longest = census->slowest.duration + census->slowest.duration / 10;
+	const struct trigger_hit *own = census->slowest.hit;
+	uint64_t longest = max_u64(census->slowest.duration, own ? own->duration : 0);
 
-	for (size_t i = 0; i < census->timeline->triggers.count && census->trigger_name; i++)
-		if (hits[i].duration > longest && !map_get(&census->matched_hits, i) &&
-		    !map_get(&census->callees, i)) {
-			census->unmatched_hit = &hits[i];
-			longest = hits[i].duration;
+	longest += longest / 10;
+	ARRAY_EACH(hit, &census->timeline->triggers) {
+		if (census->trigger_name && hit->duration > longest) {
+			census->unmatched_hit = hit;
+			longest = hit->duration;
 		}
+	}
 }
 
 /* ---- Names */
@@ -340,8 +341,9 @@ int census_take(struct error *err, struct census *census, struct timeline *timel
 	AUTO(buffer_free) struct buffer trigger = { 0 };
 
 	census->timeline = timeline;
+	census->whole = timeline_unfiltered(timeline);
 	census->shortest_hit = UINT64_MAX;
-	ARRAY_EACH(hit, &timeline->triggers)
+	ARRAY_EACH(hit, &census->whole->triggers)
 		census->shortest_hit = min_u64(census->shortest_hit, hit->duration);
 	if (find_trigger_function(err, timeline, &trigger) < 0)
 		return -1;
@@ -373,7 +375,7 @@ int census_take(struct error *err, struct census *census, struct timeline *timel
 
 static bool stands_in(const struct census *census, const struct call *call)
 {
-	for (size_t i = 0; call->flags & CALL_INFERRED && i < census->timeline->triggers.count; i++)
+	for (size_t i = 0; call->flags & CALL_INFERRED && i < census->whole->triggers.count; i++)
 		if (map_get(&census->callees, i) == call->number + 1)
 			return true;
 	return false;

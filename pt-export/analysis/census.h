@@ -23,6 +23,7 @@ struct function_call {
 /* Zero it to start. */
 struct census {
 	struct timeline *timeline;
+	const struct timeline *whole; /* unfiltered, for the hits */
 	struct function_call slowest; /* or one that is stuck */
 	ARRAY(uint32_t) callers; /* the names of the frames around that one, the outermost first */
 	struct distribution others; /* the other calls that are whole */

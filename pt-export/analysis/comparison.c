@@ -242,8 +242,39 @@ void path_ranking_sort(path_ranking *ranking)
 	ARRAY_SORT(ranking, compare_ranked);
 }
 
-int comparison_rank(struct error *err, const struct comparison *comparison, path_ranking *ranking)
+/* Moves the figures of each path to the first that has the same names. */
+static int merge_namesakes(struct error *err, struct comparison *comparison)
 {
+	AUTO(map_free) struct map first_by_names = { 0 };
+	AUTO(array_free) path_chain first = { 0 };
+
+	if (ARRAY_EXTEND(err, &first, comparison->facts.count) < 0)
+		return -1;
+	for (uint32_t id = ROOT_PATH; id < comparison->facts.count; id++) {
+		const struct call_path *path = comparison_path(comparison, id);
+		uint64_t key = (uint64_t)first.items[path->parent] << 32 | path->name;
+
+		first.items[id] = (uint32_t)map_get(&first_by_names, key) ?: id;
+		if (map_put(err, &first_by_names, key, first.items[id]) < 0)
+			return -1;
+		if (first.items[id] == id)
+			continue;
+
+		struct path_facts *facts = &comparison->facts.items[id],
+				  *kept = &comparison->facts.items[first.items[id]];
+
+		tally_add(&kept->slow.sum, &facts->slow.sum);
+		tally_add(&kept->typical, &facts->typical);
+		kept->typical_self_time += facts->typical_self_time;
+		*facts = (struct path_facts){ 0 };
+	}
+	return 0;
+}
+
+int comparison_rank(struct error *err, struct comparison *comparison, path_ranking *ranking)
+{
+	if (merge_namesakes(err, comparison) < 0)
+		return -1;
 	for (uint32_t id = ROOT_PATH; id < comparison->facts.count; id++) {
 		const struct path_facts *facts = &comparison->facts.items[id];
 		struct ranked_path path = {

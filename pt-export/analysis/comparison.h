@@ -153,5 +153,6 @@ typedef ARRAY(struct ranked_path) path_ranking;
 
 /* The largest extra time first. */
 void path_ranking_sort(path_ranking *ranking);
-/* All paths of the slow and the typical calls, by their extra self time. */
-int comparison_rank(struct error *err, const struct comparison *comparison, path_ranking *ranking);
+/* All paths of the slow and the typical calls, by their extra self time. Paths with the same
+ * names become one, so only their self times hold afterwards. */
+int comparison_rank(struct error *err, struct comparison *comparison, path_ranking *ranking);

@@ -29,6 +29,7 @@ int tallier_init(struct error *err, struct tallier *tallier, struct labels *labe
 void tallier_free(struct tallier *tallier)
 {
 	path_tree_free(&tallier->paths);
+	map_free(&tallier->syscall_paths);
 	classifier_free(&tallier->classifier);
 	weigher_free(&tallier->weigher);
 	array_free(&tallier->by_path);
@@ -69,6 +70,26 @@ static int find_child(struct error *err, struct tallier *tallier, uint32_t paren
 		       : ARRAY_EXTEND(err, &tallier->by_path, tallier->paths.by_id.count);
 }
 
+/* All system calls have one name, but a read is not a futex. So each kind has a path of its own. */
+static int find_syscall(struct error *err, struct tallier *tallier, uint32_t parent, uint32_t label,
+			uint32_t *ret)
+{
+	struct stack_kind kind = tallier->by_path.items[parent].kind;
+
+	if (stack_kind_extend(err, &tallier->classifier, &kind, label) < 0)
+		return -1;
+
+	uint64_t key = (uint64_t)parent << 32 | labels_get(tallier->labels, label)->name << 5 |
+		       kind.waiting;
+
+	*ret = (uint32_t)map_get(&tallier->syscall_paths, key);
+	if (!*ret && (path_tree_add(err, &tallier->paths, parent,
+				    labels_get(tallier->labels, label)->name, ret) < 0 ||
+		      map_put(err, &tallier->syscall_paths, key, *ret) < 0))
+		return -1;
+	return ARRAY_EXTEND(err, &tallier->by_path, tallier->paths.by_id.count);
+}
+
 int tallier_touch(struct error *err, struct tallier *tallier, uint32_t path)
 {
 	for (; path && !tallier->by_path.items[path].sum.calls;
@@ -91,7 +112,9 @@ static int follow_entry(struct error *err, struct tallier *tallier, const struct
 	struct call *call = replay->call;
 	uint32_t path, kind = labels_get(tallier->labels, call->label)->kind;
 
-	if (find_child(err, tallier, tallied_path(call - 1), call->name, &path) < 0 ||
+	if ((kind == LABEL_SYSCALL && tallier->tells_syscalls_apart
+		     ? find_syscall(err, tallier, tallied_path(call - 1), call->label, &path)
+		     : find_child(err, tallier, tallied_path(call - 1), call->name, &path)) < 0 ||
 	    count_entry(err, tallier, path, call->label) < 0)
 		return -1;
 	call->note = path;

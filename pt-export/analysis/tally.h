@@ -46,7 +46,9 @@ struct tallied_wait {
 struct tallier {
 	struct labels *labels;
 	bool counts_instructions; /* in place of time */
+	bool tells_syscalls_apart; /* so two paths may have the same names */
 	struct path_tree paths;
+	struct map syscall_paths;
 	struct classifier classifier;
 	struct weigher weigher;
 	uint32_t unsampled_label;

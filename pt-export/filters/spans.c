@@ -10,6 +10,7 @@
 
 /* Traps and timing packets put a span's edges this far from the trace's, at most. */
 #define EDGE_SLACK 1000
+#define NO_SLICE UINT64_MAX
 
 /* The thread and the time at which a trace takes a parked stack up again. */
 struct resumption {
@@ -101,19 +102,29 @@ static void copy_step(struct framer *framer, int step)
 
 /* ---- A run of a call */
 
-/* Leaves the window in the run's slice. Returns 0 if trace has that time, and so it has none. */
-static int find_slice(struct error *err, struct framer *framer, const struct run *run)
+/* Sets `number` to that of the run's slice. If it was that already, the window is left at the
+ * slice's entry. Runs of no length may begin at the same time, and they come first. */
+static int enter_slice(struct error *err, struct framer *framer, const struct run *run,
+		       uint64_t *number)
 {
-	struct replay_window *window = &framer->window;
+	const struct replay *replay = &framer->window.replay;
+	bool is_first = run == &framer->input->spans.runs.items[framer->span->first_run];
+	uint64_t wanted = *number;
 	int step;
 
-	if (replay_window_aim(err, window, &framer->index, run->track, run->start, UINT64_MAX) < 0)
+	if (replay_window_aim(err, &framer->window, &framer->index, run->track, run->start,
+			      UINT64_MAX) < 0)
 		return -1;
-	while ((step = replay_window_next(err, window)) > 0 && window->replay.time == run->start) {
-		if (step == REPLAY_ENTER &&
-		    (window->replay.call->flags & (CALL_TIMED | CALL_CLIPPED)) == CALL_TIMED &&
-		    !map_get(&framer->moved, window->replay.call->number))
-			return 1;
+	while ((step = replay_window_next(err, &framer->window)) > 0 &&
+	       replay->time == run->start) {
+		if (step != REPLAY_ENTER ||
+		    (replay->call->flags & (CALL_TIMED | CALL_CLIPPED | CALL_RESUMED)) !=
+			    (is_first ? CALL_TIMED : CALL_TIMED | CALL_RESUMED) ||
+		    map_get(&framer->moved, replay->call->number))
+			continue;
+		*number = replay->call->number;
+		if (*number == wanted || run->start == run->end)
+			break;
 	}
 	return step < 0 ? -1 : 0;
 }
@@ -123,14 +134,16 @@ static int copy_slice(struct error *err, struct framer *framer, const struct run
 {
 	const struct replay *replay = &framer->window.replay;
 	struct canvas *canvas = &framer->canvas;
-	int step = find_slice(err, framer, run);
+	uint64_t number = NO_SLICE;
+	int step;
 
-	if (step <= 0)
-		return step;
-
-	uint64_t number = replay->call->number;
-
-	if (map_put(err, &framer->moved, number, 1) < 0)
+	if (enter_slice(err, framer, run, &number) < 0)
+		return -1;
+	/* Trace has that time. */
+	if (number == NO_SLICE)
+		return 0;
+	if (enter_slice(err, framer, run, &number) < 0 ||
+	    map_put(err, &framer->moved, number, 1) < 0)
 		return -1;
 	canvas_move_to(canvas, run->start, replay->snapshot);
 	if (!canvas->held) {

@@ -5,6 +5,7 @@
 
 #include "common/util/text.h"
 #include "pt-export/timeline/namesakes.h"
+#include "pt-export/timeline/system_code.h"
 
 /* Stands for a space at which no line breaks. Escaped text has no control characters. */
 #define GLUE '\x01'
@@ -84,14 +85,19 @@ void prose_path(struct prose *prose, const struct path_tree *paths, uint32_t fir
 		size_t room)
 {
 	struct error ignored;
+	bool is_starting = true;
 
 	prose->names.count = 0;
 	prose->text.failed |= path_tree_chain(&ignored, paths, last, &prose->chain) < 0;
-	for (size_t i = prose->chain.count; i--;)
-		if (prose->chain.items[i] >= first)
-			prose->text.failed |=
-				ARRAY_PUSH(&ignored, &prose->names,
-					   paths->by_id.items[prose->chain.items[i]].name) < 0;
+	for (size_t i = prose->chain.count; i--;) {
+		uint32_t name = paths->by_id.items[prose->chain.items[i]].name;
+
+		/* A span that is no call has its thread's whole stack below it. */
+		is_starting &= i + 1 == prose->chain.count ||
+			       (i && is_start_up_frame(labels_text(prose->labels, name)));
+		if (prose->chain.items[i] >= first && (!is_starting || i + 1 == prose->chain.count))
+			prose->text.failed |= ARRAY_PUSH(&ignored, &prose->names, name) < 0;
+	}
 	prose_names(prose, prose->names.items, prose->names.count, room);
 }
 

@@ -147,7 +147,7 @@ static void put_cause_start(struct prose *prose, const struct slowest_call *slow
 	prose_printf(prose, "%s%s in ", *phrase ? " " : "", phrase);
 }
 
-/* If the whole path does not fit in one line, the part that typical calls do not take comes first.
+/* If the whole path does not fit in two lines, the part that typical calls do not take comes first.
  */
 static void put_cause(struct prose *prose, const struct slowest_call *slowest)
 {
@@ -159,7 +159,7 @@ static void put_cause(struct prose *prose, const struct slowest_call *slowest)
 		named = comparison_path(comparison, named)->parent;
 	put_cause_start(prose, slowest);
 	prose_path(prose, paths, 0, cause, SIZE_MAX);
-	if (prose_width(prose) > PROSE_WIDTH) {
+	if (prose_width(prose) > 2 * PROSE_WIDTH) {
 		prose->text.size = 0;
 		put_cause_start(prose, slowest);
 		prose_path(prose, paths, named, cause, PATH_ROOM);

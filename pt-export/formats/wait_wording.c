@@ -54,13 +54,6 @@ bool describe_waker(struct buffer *text, const struct labels *labels, const stru
 	return true;
 }
 
-static bool is_start_up_frame(const char *name)
-{
-	return matches_any(
-		"_start __libc_start* start_thread clone clone3 __clone* libc.so.6+* runtime.goexit*",
-		name);
-}
-
 void describe_path(struct buffer *text, const struct waiting_paths *paths, uint32_t path,
 		   uint32_t first_name, size_t width)
 {
@@ -72,6 +65,10 @@ void describe_path(struct buffer *text, const struct waiting_paths *paths, uint3
 	for (; path; path = nodes[path].parent) {
 		const char *name = labels_text(paths->classifier.labels, nodes[path].name);
 
+		if (count && is_runtime_glue(paths->classifier.labels,
+					     labels_get(paths->classifier.labels,
+							paths->labels.items[path])))
+			continue;
 		length += strlen(name) + strlen(SEPARATOR);
 		if (count == MOST_FRAMES || (count && length + strlen("...") > width)) {
 			is_cut |= !is_start_up_frame(name);

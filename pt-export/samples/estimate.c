@@ -74,16 +74,23 @@ static void add_interval(struct estimator *estimator, const struct observation *
 	add_stack(estimator, label_stacks_finish(estimator->stacks), sample);
 }
 
-static void push_stack(struct estimator *estimator, struct label_stack stack)
+/* Returns false if the stack is not that of the timed call, which is then parked. Where the call's
+ * own stack is known by its address, its run would have ended there. So the frames are its own. */
+static bool push_stack(struct estimator *estimator, struct label_stack stack)
 {
 	struct label_stacks *stacks = estimator->stacks;
+	const struct observation *call = estimator->call;
 
-	if (estimator->call && push_inside_call(stacks, estimator->call_path, stack))
-		return;
-	/* The call has this thread, so another stack is one that it has switched to. */
-	if (estimator->call)
+	if (call && push_inside_call(stacks, estimator->call_path, stack))
+		return true;
+	if (call && !call->stack_low) {
+		label_stacks_push_special(stacks, LABEL_PARKED, "[parked]", 0);
+		return false;
+	}
+	if (call)
 		label_stacks_push_special(stacks, LABEL_TRUNCATED, "[truncated]", 0);
 	label_stacks_push_part(stacks, stack, 0, stack.count);
+	return true;
 }
 
 /* The sample's stack holds from now. `is_taken_now` if this is its own time. */
@@ -215,9 +222,9 @@ static struct label_stack waiting_stack(const struct estimator *estimator)
 
 static void wait_until(struct estimator *estimator, uint64_t time)
 {
-	push_stack(estimator, waiting_stack(estimator));
-	label_stacks_push_special(estimator->stacks, LABEL_OFF_CPU, "[off-cpu]",
-				  estimator->wait_flags);
+	if (push_stack(estimator, waiting_stack(estimator)))
+		label_stacks_push_special(estimator->stacks, LABEL_OFF_CPU, "[off-cpu]",
+					  estimator->wait_flags);
 	add_interval(estimator, estimator->is_wait_sample_shown ? NULL : estimator->wait_sample);
 	estimator->is_wait_sample_shown = true;
 	estimator->now = time;

@@ -85,8 +85,16 @@ int observations_add_span(struct error *err, struct observations *observations,
 	return 0;
 }
 
+static int compare_runs(const void *left, const void *right)
+{
+	const struct observation *a = left, *b = right;
+
+	return compare_u64(a->time, b->time) ?: compare_u64(a->length, b->length);
+}
+
 int observed_thread_take(struct error *err, struct observed_thread *thread, observation_list *ret)
 {
+	ARRAY_SORT(&thread->runs, compare_runs);
 	*ret = thread->runs;
 	thread->runs = (observation_list){ 0 };
 	/* After the runs, so that a sample at a call's entry is inside it. */

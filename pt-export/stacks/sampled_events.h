@@ -13,8 +13,11 @@ void sampled_events_note_release(struct rebuild *rebuild, const struct edge *edg
 
 static inline bool rebuild_has_indicator(const struct rebuild *rebuild)
 {
-	return strcmp(catalog_string(rebuild->catalog, catalog_source(rebuild->catalog)->trigger),
-		      STOP_INDICATOR) == 0;
+	const struct source *source = catalog_source(rebuild->catalog);
+
+	/* With --slower-than, the indicator's own calls were timed. */
+	return !source->slower_than &&
+	       strcmp(catalog_string(rebuild->catalog, source->trigger), STOP_INDICATOR) == 0;
 }
 
 /* Whether what the recorder timed is no call, but only begins or ends at the trigger. */

@@ -67,3 +67,10 @@ bool is_system_code(const struct labels *labels, const struct label *label)
 			   "<std::* core::* <core::* alloc::* <alloc::*",
 			   labels_text(labels, label->name));
 }
+
+bool is_start_up_frame(const char *name)
+{
+	return matches_any("_start __libc_start* start_thread clone clone3 __clone* libc.so.6+* "
+			   "runtime.goexit*",
+			   name);
+}

@@ -11,5 +11,7 @@ bool is_kernel_code(const struct labels *labels, const struct label *label);
 bool is_scripted_code(const struct labels *labels, const struct label *label);
 /* What a runtime puts between such a function and the next, or the native one that it calls. */
 bool is_runtime_glue(const struct labels *labels, const struct label *label);
+/* What runs before main, or before the first function of a thread. */
+bool is_start_up_frame(const char *name);
 /* Whether the text fits one of the patterns, which are globs with spaces between them. */
 bool matches_any(const char *patterns, const char *text);

@@ -59,8 +59,8 @@ static const struct rule {
 	  "pthread_mutex_lock pthread_rwlock_rdlock pthread_rwlock_wrlock lll_lock_wait* "
 	  "*std::sys*::lock_contended* *std::sys*::read_contended* *std::sys*::write_contended*" },
 	{ TIME_LOCK, 0,
-	  "pthread_mutex_timedlock pthread_mutex_clocklock* pthread_rwlock_timed??lock "
-	  "pthread_rwlock_clock??lock flock" },
+	  "pthread_mutex_timedlock* pthread_mutex_clocklock* pthread_rwlock_timed??lock* "
+	  "pthread_rwlock_clock??lock* flock" },
 	{ TIME_SPIN, RULE_RUNS, "pthread_spin_lock" },
 	{ TIME_CONDITION, RULE_NO_TIMEOUT, "pthread_cond_wait pthread_barrier_wait" },
 	{ TIME_CONDITION, 0,
@@ -115,6 +115,7 @@ static const struct rule {
 	  "lock_wait lock_wait_suspend_thread MDL_wait::timed_wait" },
 	{ TIME_LOCK, 0, "LWLockAcquire*" },
 	{ TIME_SPIN, RULE_RUNS, "s_lock" },
+	{ TIME_SLEEP, 0, "pg_sleep" },
 };
 
 /* A label's entry in classifier.rules is 0 until it is looked up. */

@@ -176,9 +176,12 @@ void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, con
 int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t time,
 			 const uint64_t *values)
 {
-	struct trigger_hit hit = { timeline->open_track, timeline->last_mark, time,
-				   min_u64(values[TRIGGER_CALL_DURATION], time) };
+	uint64_t duration = min_u64(values[TRIGGER_CALL_DURATION], time);
+	struct trigger_hit hit = { timeline->open_track, timeline->last_mark, time, duration };
 
+	/* Its mark is dated later if an earlier snapshot had the thread's later events. */
+	if (values[TRIGGER_ENTRY_TIME])
+		hit.time = min_u64(values[TRIGGER_ENTRY_TIME], time - duration) + duration;
 	return ARRAY_PUSH(err, &timeline->triggers, hit);
 }
 

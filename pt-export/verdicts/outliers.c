@@ -226,8 +226,7 @@ static bool is_one_incident(const struct outlier *a, const struct outlier *b)
 	return (first->path && first->path == second->path) ||
 	       (first->holder.track == second->holder.track &&
 		first->holder.tid == second->holder.tid &&
-		first->holder.goroutine == second->holder.goroutine &&
-		a->call.start < b->call.end && b->call.start < a->call.end);
+		first->holder.goroutine == second->holder.goroutine && outliers_overlap(a, b));
 }
 
 static bool has_same_cause(const struct outlier *a, const struct outlier *b)

@@ -17,6 +17,11 @@ struct outlier {
 	size_t place; /* likewise among the group's calls that have its path */
 };
 
+static inline bool outliers_overlap(const struct outlier *a, const struct outlier *b)
+{
+	return a->call.start < b->call.end && b->call.start < a->call.end;
+}
+
 struct outlier_group {
 	/* Its calls. Those with one path follow each other, and the worst come first. */
 	const struct outlier *calls;

@@ -62,6 +62,7 @@ int slowest_call_prepare(struct error *err, struct slowest_call *slowest, struct
 	struct tallier *tallier = &slowest->comparison.tallier;
 	struct census *census = slowest->typical = &slowest->census;
 
+	tallier->tells_syscalls_apart = true;
 	slowest->waits.timeline = timeline_unfiltered(question.timeline);
 	slowest->court = (struct court){ question.timeline, &slowest->comparison, &slowest->waits };
 	if (census_take(err, census, question.timeline, question.function) < 0)

@@ -293,7 +293,7 @@ static int find_culprit(struct error *err, const struct court *court,
 	if (verdict_add_waits(err, court, call, verdict, &chain) < 0)
 		return -1;
 	if (verdict->kind == TIME_PREEMPTED) {
-		culprit_find_preempter(&chain, culprit);
+		culprit_find_preempter(&chain, verdict->time, culprit);
 		verdict->kind = is_throttled(court, verdict) ? TIME_THROTTLED : TIME_PREEMPTED;
 		return 0;
 	}

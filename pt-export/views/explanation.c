@@ -125,7 +125,7 @@ static void put_identity(struct explanation *explanation)
 
 static void put_latency_notes(struct explanation *explanation)
 {
-	const struct census *census = explanation->result.typical;
+	const struct census *census = explanation->census;
 	uint64_t untimed = census->latency.untimed;
 	struct prose *prose = &explanation->prose;
 
@@ -203,7 +203,7 @@ static void put_notes(struct explanation *explanation)
 static int put_distribution(struct explanation *explanation)
 {
 	AUTO(array_free) histogram bins = { 0 };
-	struct census *census = explanation->result.typical;
+	struct census *census = explanation->census;
 	enum latency_basis basis = census->latency.basis;
 	bool has_all = basis == LATENCY_OF_HISTOGRAM;
 	struct distribution *durations = has_all ? &census->latency.all : &census->others;

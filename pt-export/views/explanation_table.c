@@ -73,7 +73,7 @@ int write_explanation_table(struct error *err, const struct view_request *reques
 	struct output *out = request->out;
 
 	if (slowest_call_explain(err, &slowest, question_of(request), NULL) < 0 ||
-	    comparison_rank(err, comparison, &ranking) < 0)
+	    comparison_rank(err, &slowest.comparison, &ranking) < 0)
 		return -1;
 	tell_notes(&slowest);
 	output_text(out, "path\textra_ns\tslow_ns\ttypical_ns\tslow_calls\ttypical_calls");

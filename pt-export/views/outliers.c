@@ -120,17 +120,29 @@ static void put_call(struct outlier_view *view, const struct function_call *call
 	}
 }
 
-/* Each path at which the group's calls waited has its worst, and the others that have arguments. */
+/* Whether other calls were slow at the same time as the worst. */
+static bool has_victims(const struct outlier_group *group)
+{
+	for (size_t i = 1; i < group->count; i++) {
+		if (outliers_overlap(group->calls, &group->calls[i]))
+			return true;
+	}
+	return false;
+}
+
+/* Each path at which the group's calls waited has its worst. An incident's victims all follow, if
+ * they have arguments. */
 static void put_calls(struct outlier_view *view, const struct outlier_group *group)
 {
 	bool has_one_place = group->calls->place == group->calls[group->count - 1].place;
+	bool lists_all = has_victims(group);
 	size_t shown = 0, left_out = 0;
 
 	for (const struct outlier *each = group->calls; each < group->calls + group->count;
 	     each++) {
 		bool is_worst = each == group->calls || each->place != each[-1].place;
 
-		if (!is_worst && !hit_arguments(view->prose.labels, each->call.hit))
+		if (!is_worst && !(lists_all && hit_arguments(view->prose.labels, each->call.hit)))
 			continue;
 		if (shown++ >= CALLS_IN_TEXT) {
 			left_out++;

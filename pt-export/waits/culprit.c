@@ -84,8 +84,9 @@ static void find_place(const struct wait_chain *chain, const leaf_list *leaves,
 	ret->path = waiting_path_trim(paths, ret->path);
 }
 
-static void find_heaviest(const struct wait_chain *chain, enum link_kind kind, uint32_t parent,
-			  struct waker *ret)
+/* Returns its time. */
+static uint64_t find_heaviest(const struct wait_chain *chain, enum link_kind kind, uint32_t parent,
+			      struct waker *ret)
 {
 	uint64_t most = 0;
 
@@ -103,6 +104,7 @@ static void find_heaviest(const struct wait_chain *chain, enum link_kind kind, u
 			*ret = link->key.waker;
 		most = max_u64(most, time);
 	}
+	return most;
 }
 
 int culprit_find_holder(struct error *err, const struct wait_chain *chain, struct culprit *ret)
@@ -139,8 +141,11 @@ int culprit_find_holder(struct error *err, const struct wait_chain *chain, struc
 	return 0;
 }
 
-void culprit_find_preempter(const struct wait_chain *chain, struct culprit *ret)
+void culprit_find_preempter(const struct wait_chain *chain, uint64_t runnable, struct culprit *ret)
 {
-	find_heaviest(chain, LINK_PREEMPTER, 0, &ret->waker);
-	ret->holder = ret->waker;
+	struct waker heaviest;
+
+	/* Among many that took turns, the heaviest is no answer. */
+	if (find_heaviest(chain, LINK_PREEMPTER, 0, &heaviest) > runnable / 3)
+		ret->holder = ret->waker = heaviest;
 }

@@ -16,5 +16,5 @@ struct culprit {
 
 /* The chain has one top, and has been followed. */
 int culprit_find_holder(struct error *err, const struct wait_chain *chain, struct culprit *ret);
-/* Likewise for the thread that had the CPU while the call was runnable. */
-void culprit_find_preempter(const struct wait_chain *chain, struct culprit *ret);
+/* Likewise for the thread that had the CPU for the time that the call was runnable. */
+void culprit_find_preempter(const struct wait_chain *chain, uint64_t runnable, struct culprit *ret);

@@ -47,10 +47,13 @@ static size_t count_calls_before(const struct wait_index *index, bool is_futex, 
 	return low;
 }
 
-static void name_waker(const struct wait_index *index, struct wait *wait, uint32_t track)
+static void name_waker(const struct wait_index *index, const struct wait *wait, uint32_t track,
+		       struct waker *ret)
 {
-	wait->waker = waker_of_track(index->timeline, track, WAIT_THREAD, wait->end);
-	wait->waker.is_inferred = true;
+	if (track == NO_TRACK)
+		return;
+	*ret = waker_of_track(index->timeline, track, WAIT_THREAD, wait->end);
+	ret->is_inferred = true;
 }
 
 /* In a trace: a single futex call or write just before the thread ran again. */
@@ -71,21 +74,29 @@ static void infer_from_calls(const struct wait_index *index, struct wait *wait, 
 	if (other == own || other->recording != own->recording ||
 	    (is_futex && other->pid != own->pid))
 		return;
-	name_waker(index, wait, call->track);
+	name_waker(index, wait, call->track, &wait->waker);
 	wait->woken = min_u64(call->end, wait->end);
 }
 
-static bool ran_during(const struct wait_index *index, uint32_t track, const struct wait *wait)
+/* How long the thread was running or runnable between two times. */
+static uint64_t time_awake(const struct wait_index *index, uint32_t track, uint64_t from,
+			   uint64_t to)
 {
-	const struct track_waits *range = &index->tracks.items[track];
-	const struct wait *own = wait_index_first_after(index, track, wait->start);
+	from = max_u64(from, index->tracks.items[track].start);
+	to = min_u64(to, index->tracks.items[track].end);
 
-	return range->start < wait->end && range->end > wait->start &&
-	       !(own && own->start <= wait->start && own->end >= wait->end);
+	uint64_t time = from < to ? to - from : 0;
+
+	for (const struct wait *own = wait_index_first_after(index, track, from);
+	     time && own && own->start < to; own = wait_index_next(index, own))
+		time -= max_u64(min_u64(own->woken, to), max_u64(own->start, from)) -
+			max_u64(own->start, from);
+	return time;
 }
 
-/* With samples: only a thread can end this wait, and only one of the process ran at all. */
-static void infer_from_switches(const struct wait_index *index, struct wait *wait)
+/* The one other thread of the process that was awake for more than `least` of the wait, if any. */
+static uint32_t find_only_awake(const struct wait_index *index, const struct wait *wait,
+				uint64_t least)
 {
 	const struct track *own = &index->timeline->tracks.items[wait->track];
 	uint32_t only = NO_TRACK;
@@ -94,14 +105,25 @@ static void infer_from_switches(const struct wait_index *index, struct wait *wai
 		uint32_t track = (uint32_t)(other - index->timeline->tracks.items);
 
 		if (other == own || other->recording != own->recording || other->pid != own->pid ||
-		    !ran_during(index, track, wait))
+		    time_awake(index, track, wait->start, wait->woken) <= least)
 			continue;
 		if (only != NO_TRACK)
-			return;
+			return NO_TRACK;
 		only = track;
 	}
-	if (only != NO_TRACK)
-		name_waker(index, wait, only);
+	return only;
+}
+
+/* With samples: only a thread can end this wait, and only one of the process ran at all. */
+static void infer_from_switches(const struct wait_index *index, struct wait *wait)
+{
+	name_waker(index, wait, find_only_awake(index, wait, 0), &wait->waker);
+}
+
+void inference_find_gil_holder(const struct wait_index *index, const struct wait *wait,
+			       struct waker *ret)
+{
+	name_waker(index, wait, find_only_awake(index, wait, (wait->woken - wait->start) / 2), ret);
 }
 
 void inference_find_wakers(struct wait_index *index)

@@ -9,3 +9,7 @@ int inference_note_syscall(struct error *err, struct wait_index *index,
 			   const struct replay *replay);
 /* Once all waits are listed. */
 void inference_find_wakers(struct wait_index *index);
+/* A wait for the GIL is mostly tries that time out, and the last may well be one. But some thread
+ * has the GIL meanwhile. Sets `ret` if only one was not blocked for most of this try. */
+void inference_find_gil_holder(const struct wait_index *index, const struct wait *wait,
+			       struct waker *ret);

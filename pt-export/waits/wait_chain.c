@@ -1,6 +1,7 @@
 #include "pt-export/waits/wait_chain.h"
 
 #include "pt-export/timeline/goroutines.h"
+#include "pt-export/waits/inference.h"
 
 #define MOST_LEVELS 256
 /* The kernel takes a stack this long before its context switch, at most. */
@@ -117,8 +118,10 @@ static int credit_preempters(struct error *err, struct wait_chain *chain, uint32
 static int credit_blocked(struct error *err, struct wait_chain *chain, struct chain_turn turn,
 			  struct link_key wait, struct waker waker, uint32_t *link)
 {
-	bool is_queued =
-		turn.link && wait.path && wait.path == turn.place && waker_is_recorded(&waker);
+	/* A process has one GIL, wherever its threads wait for it. */
+	uint32_t queue = wait.time_kind == TIME_GIL ? UINT32_MAX : wait.path;
+	bool is_queued = turn.link && queue && queue == turn.queue &&
+			 (waker_is_recorded(&waker) || time_kind_is_lock(wait.time_kind));
 	uint32_t waker_link;
 
 	if (is_queued) {
@@ -127,7 +130,7 @@ static int credit_blocked(struct error *err, struct wait_chain *chain, struct ch
 	} else if (credit(err, chain, wait, turn, link) < 0) {
 		return -1;
 	}
-	turn.place = wait.path;
+	turn.queue = queue;
 	return credit(err, chain, (struct link_key){ *link, LINK_WAKER, .waker = waker }, turn,
 		      &waker_link);
 }
@@ -140,11 +143,15 @@ static int credit_wait(struct error *err, struct wait_chain *chain, struct chain
 				.path = wait->path.path };
 	uint64_t from = max_u64(wait->start, turn.from), to = min_u64(wait->end, turn.to);
 	uint64_t woken = min_u64(max_u64(last_try->woken, from), to);
-	struct chain_turn blocked = { from, woken, .link = turn.link, turn.place };
+	struct chain_turn blocked = { from, woken, min_u64(last_try->woken, turn.limit),
+				      .link = turn.link, turn.queue };
 	struct chain_turn runnable = { woken, .to = to };
+	struct waker waker = last_try->waker;
 	uint32_t link = 0, below;
 
-	if (from < woken && credit_blocked(err, chain, blocked, key, last_try->waker, &link) < 0)
+	if (key.time_kind == TIME_GIL && waker.cause != WAIT_THREAD)
+		inference_find_gil_holder(chain->index, wait, &waker);
+	if (from < woken && credit_blocked(err, chain, blocked, key, waker, &link) < 0)
 		return -1;
 	if (link && wait != last_try) {
 		chain->links.items[link].is_retried = true;
@@ -167,15 +174,14 @@ static int credit_wait(struct error *err, struct wait_chain *chain, struct chain
 	return 0;
 }
 
-static int credit_waits(struct error *err, struct wait_chain *chain, struct chain_turn turn,
-			uint64_t limit)
+static int credit_waits(struct error *err, struct wait_chain *chain, struct chain_turn turn)
 {
 	const struct wait *last_try = NULL;
 
 	for (const struct wait *wait = wait_index_first_after(chain->index, turn.track, turn.from);
 	     wait && wait->start < turn.to; wait = wait_index_next(chain->index, wait)) {
 		if (!last_try || wait > last_try)
-			last_try = wait_index_last_try(chain->index, wait, limit);
+			last_try = wait_index_last_try(chain->index, wait, turn.limit);
 		if (credit_wait(err, chain, turn, wait,
 				wait->flags & CALL_PREEMPTED ? wait : last_try) < 0)
 			return -1;
@@ -186,7 +192,7 @@ static int credit_waits(struct error *err, struct wait_chain *chain, struct chai
 int wait_chain_add_waits(struct error *err, struct wait_chain *chain, uint32_t track, uint64_t from,
 			 uint64_t to, uint64_t limit)
 {
-	return credit_waits(err, chain, (struct chain_turn){ from, to, .track = track }, limit);
+	return credit_waits(err, chain, (struct chain_turn){ from, to, limit, .track = track });
 }
 
 /* ---- Goroutines' waits */
@@ -216,7 +222,7 @@ static int credit_release(struct error *err, struct wait_chain *chain, struct ch
 int wait_chain_add_park(struct error *err, struct wait_chain *chain, const struct chain_park *park)
 {
 	const struct timeline *timeline = chain->index->timeline;
-	struct chain_turn turn = { park->from, park->to, .track = park->track };
+	struct chain_turn turn = { park->from, park->to, park->to, .track = park->track };
 	struct link_key key = { 0, LINK_WAIT, park->path.kind.own, .path = park->path.path };
 	struct waker host = waker_of_track(timeline, park->track, WAIT_THREAD, park->from);
 	uint32_t link;
@@ -255,7 +261,7 @@ static int follow_event(struct error *err, struct wait_chain *chain, struct chai
 		part.from = max_u64(turn->from, wait->start);
 		part.to = min_u64(turn->to, wait->end);
 		turn->from = max_u64(turn->from, part.to);
-		return part.from < part.to ? credit_waits(err, chain, part, part.to) : 0;
+		return part.from < part.to ? credit_waits(err, chain, part) : 0;
 	}
 	if (event->time <= turn->from || event->state == GOROUTINE_PARKED)
 		return 0;
@@ -373,9 +379,9 @@ static int follow_level(struct error *err, struct sweep *sweep)
 		struct link_key key = chain->links.items[turn->link].key;
 
 		/* What a preempter waited for later did not delay us. */
-		if (key.waker.goroutine ? follow_goroutine(err, chain, *turn) < 0
-					: key.kind != LINK_PREEMPTER &&
-						  credit_waits(err, chain, *turn, turn->to) < 0)
+		if (key.waker.goroutine
+			    ? follow_goroutine(err, chain, *turn) < 0
+			    : key.kind != LINK_PREEMPTER && credit_waits(err, chain, *turn) < 0)
 			return -1;
 		if (!key.waker.goroutine)
 			level.items[kept++] = *turn;

@@ -53,8 +53,9 @@ struct chain_link {
 /* A waker's or a preempter's time that is yet to be credited to what it did then. */
 struct chain_turn {
 	uint64_t from, to;
+	uint64_t limit; /* when the whole wait ended, of which this may be one try */
 	uint32_t track, link;
-	uint32_t place; /* the path of the wait that it ended */
+	uint32_t queue; /* stands for the place of the wait that it ended */
 };
 
 typedef ARRAY(struct chain_turn) turn_list;

@@ -160,7 +160,7 @@ static struct waker waker_of(const struct wait_index *index, const struct wakeup
 		return waker;
 	waker.track = track;
 	waker.pid = index->timeline->tracks.items[track].pid;
-	waker.name = timeline_thread_name(index->timeline, track, wakeup->time, NULL) ?: waker.name;
+	waker.name = waker.name ?: timeline_thread_name(index->timeline, track, wakeup->time, NULL);
 	return waker;
 }
 

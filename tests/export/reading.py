@@ -13,3 +13,12 @@ def text_of(stream, *options):
 def words_of(stream, *options):
     """The same, with its lines joined."""
     return " ".join(text_of(stream, *options).split())
+
+
+def verdict_in(text):
+    """The first paragraph of what --explain wrote, on one line."""
+    return " ".join(text.partition("\n\n")[0].split())
+
+
+def verdict_of(stream, *options):
+    return verdict_in(text_of(stream, "--explain", *options))

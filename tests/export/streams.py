@@ -88,12 +88,12 @@ class Thread:
         self.snapshot, self.recording = 0, True
         self.place, self.returns = None, []
 
-    def event(self, kind, source=None, target=None, flags=0, detail=0, values=(), size=0, pad=None):
+    def event(self, kind, source=None, target=None, flags=0, detail=0, values=(), size=0, pad=None, text=""):
         stream, key = self.stream, (self.number, self.snapshot)
         if self.recording:
             edge = stream.edges.id(struct.pack(
                 "<BBH4IB3xQ", kind, size, flags, stream.location(source), stream.location(target), detail,
-                0, len(values), stream.address(pad) if pad else 0))
+                stream.strings.text(text), len(values), stream.address(pad) if pad else 0))
             last = stream.batches[-1] if stream.batches else None
             if not last or last[0] != key or not 0 <= self.time - last[1] < 1 << 32 or len(last[2]) >= 4096:
                 stream.batches.append((key, self.time, [], []))

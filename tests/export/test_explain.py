@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from export.reading import text_of, words_of
+from export.reading import text_of, verdict_in, words_of
 from export.streams import GAP, INTERRUPT, PREEMPTED, RESUME, START, TRIGGER, Stream, calls
 from harness import PROGRAMS, build_program, export, record, rows, run, symbolized
 
@@ -17,21 +17,21 @@ def explain(stream, *options):
 
 
 def kinds(text):
-    return {name: int(share) for share, name in re.findall(r"(-?\d+)%  ([a-z ]+)\n", text.split("by kind")[1])}
+    return {name: int(share) for share, name in re.findall(r"(-?\d+)%  ([A-Za-z/ ]+)\n", text.split("by kind")[1])}
 
 
 @pytest.mark.parametrize("kind, cause, time_kind, remark", [
     ("rare", "handle;lookup;rebuild_index", "compute", r"rebuild_index  <- only in the slow call"),
     ("repeat", "handle;send_reply;retry", "compute", r"500 +2 .* retry  <- 250 times as many calls"),
-    ("sleep", "handle;write_log;usleep", "system call", r"\[syscall\] clock_nanosleep"),
+    ("sleep", "handle;write_log;usleep", "sleep", r"\[syscall\] clock_nanosleep"),
     ("mutex", "handle;update_statistics;pthread_mutex_lock", "lock wait", r"\[syscall\] futex"),
-    ("signal", "handle;validate;on_signal", "interrupt", r"on_signal \(signal handler\)\s+<- only in the slow"),
+    ("signal", "handle;validate;on_signal", "signal handler", r"on_signal \(signal handler\)\s+<- only in the slow"),
 ])
 def test_planted_spike(kind, cause, time_kind, remark):
     stream = symbolized(spikes(kind))
     table, text = rows(export(stream, "--explain", "handle", "--format", "tsv")), explain(stream, "handle")
     assert re.match(cause, table[0]["path"])
-    assert re.search("Largest cause: .* in " + cause.replace(";", " > "), text)
+    assert re.search("Largest cause: .* in " + cause.replace(";", " > "), verdict_in(text))
     assert re.search(remark, text) and kinds(text)[time_kind] >= 90
     assert "parse" not in text and "slowest of 60 calls" in text and "modelled" in text
 
@@ -78,7 +78,7 @@ def test_every_kind_of_time():
         thread.event(GAP, ("handle", 4), ("handle", 6), detail=1, values=[18000]).work(18000)
 
     assert kinds(explain(requests(slow_part), "handle")) == {
-        "compute": 10, "system call": 15, "lock wait": 20, "preempted": 25, "interrupt": 12, "lost trace": 18}
+        "compute": 10, "wait for I/O": 15, "futex wait": 20, "preempted": 25, "interrupt": 12, "lost trace": 18}
 
 
 def test_blame_stops_where_the_time_scatters():
@@ -89,12 +89,12 @@ def test_blame_stops_where_the_time_scatters():
         thread.ret()
 
     text = explain(requests(slow_part), "handle")
-    assert text.endswith(" in handle > reload\n") and "step" not in text
+    assert verdict_in(text).endswith(" in handle > reload") and "step" not in text
 
 
 def test_single_call():
     text = explain(requests(lambda thread: thread.leaf("rest", 9000), count=0), "handle")
-    assert "a single call" in text and text.endswith("in handle > rest\n")
+    assert "a single call" in text and verdict_in(text).endswith("in handle > rest")
 
 
 def test_function_that_left_by_a_tail_call_before_the_snapshot():
@@ -107,7 +107,8 @@ def test_function_that_left_by_a_tail_call_before_the_snapshot():
     thread.start().leaf("step", 10000).ret()
     thread.event(TRIGGER, detail=2, values=[0, 0, entry, thread.time - entry]).leaf("next")
     text = explain(stream.bytes())
-    assert "(10%)" in text and text.endswith("in handle > finish > step\n")
+    assert "(10%)" in text and verdict_in(text).endswith(
+        "in handle > finish > step Unsure: most of the call is not in the trace.")
 
 
 @pytest.mark.parametrize("trigger", ["0x1280", "server.c:12", "alias_of_handle"])
@@ -116,7 +117,7 @@ def test_trigger_that_names_no_frame(trigger, tmp_path):
         thread.event(TRIGGER, ("handle", 0), detail=1, values=[0, 0, 0, 0]).leaf("rest", 9000)
 
     (tmp_path / "spike.ptev").write_bytes(requests(slow_part, trigger=trigger))
-    assert run("pt-export", "--explain", "spike.ptev").stdout.endswith(b" in handle > rest\n")
+    assert verdict_in(run("pt-export", "--explain", "spike.ptev").stdout.decode()).endswith(" in handle > rest")
 
 
 def test_larger_ring_is_advised_only_where_it_helps():
@@ -136,7 +137,7 @@ def test_what_cannot_be_explained():
 
 def test_no_call_stands_out():
     text = explain(requests(lambda thread: thread.work(3)), "handle")
-    assert text.endswith("No call stands out, so there is no extra time to explain.\n") and "%" not in text
+    assert verdict_in(text).endswith("No call stands out, so there is no extra time to explain.") and "%" not in text
 
 
 def test_chains_fold_and_the_cause_is_a_marked_row():
@@ -147,7 +148,7 @@ def test_chains_fold_and_the_cause_is_a_marked_row():
         thread.ret(8)
 
     text = text_of(requests(slow_part), "--explain", "handle")
-    figure, = re.findall(r"Largest cause: (.*) in delete_command > .* > clear_all,\n  under handle\n$", text)
+    figure, = re.findall(r"Largest cause: (.*) in delete_command > .* > clear_all, under handle$", verdict_in(text))
     assert re.search(rf"\+{figure} .* \* +clear_all\n", text)
     assert "layer_number_0 > layer_number_1" in text and re.search(r" \* +zfree\n", text)
 

@@ -46,11 +46,11 @@ def test_syscall_names():
 
 
 class JitStream(Stream):
-    """Functions whose names start with `c_` are in a file, and the others are JIT code."""
+    """Functions whose names start with `c_`, `_Py` or `gc_` are in a file, and the others are JIT code."""
 
     def location(self, place):
         known, found = len(self.locations), super().location(place)
-        if found > known and not place[0].startswith("c_"):
+        if found > known and not place[0].startswith(("c_", "_Py", "gc_")):
             self.jit_locations = getattr(self, "jit_locations", set()) | {found}
         return found
 
@@ -63,8 +63,10 @@ class JitStream(Stream):
 
 
 @pytest.mark.parametrize("stack, expected", [
-    (["py::main", "c_eval", "py::handle", "c_read"], "py::main;py::handle"),
-    (["Builtin:JSEntry", "JS:handle a.js:1:1", "c_read"], "JS:handle a.js:1:1"),
+    (["py::main", "c_eval", "py::handle", "c_read"], "py::main;py::handle;c_read"),
+    (["Builtin:JSEntry", "JS:handle a.js:1:1", "c_read", "c_copy"], "JS:handle a.js:1:1;c_read"),
+    (["py::handle", "_PyEval_EvalFrameDefault", "c_append", "c_grow", "gc_collect_main", "c_visit"],
+     "py::handle;c_append;gc_collect_main"),
     (["Interpreter", "I2C/C2I adapters", "void A.handle()", "_new_array_Java"], "Interpreter;void A.handle()"),
 ])
 def test_only_jit(stack, expected):

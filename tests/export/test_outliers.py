@@ -27,7 +27,8 @@ def test_planted_causes_across_snapshots():
     assert [growing[key] for key in ("calls", "kind", "path")] == ["14", "running", "handle;store;grow_table"]
     assert int(waiting["arguments"].removeprefix("arg0=")) in range(100, 200, 20)
     text = words_of(stream, "--outliers")
-    assert "5 waiting for compactor" in text and "14 in grow_table" in text and waiting["arguments"] in text
+    assert "5 waiting for a lock in look_up" in text and '"compactor", sleeping in compact > usleep' in text
+    assert "14 in grow_table" in text and waiting["arguments"] in text
 
     worst, = calls(stream, *shlex.split(growing["command"])[1:], "--only", "handle", "--depth", "1")
     assert worst["dur_ns"] == int(growing["dur_ns"]) and "clipped" not in worst["flags"]

@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from export.reading import text_of, words_of
+from export.reading import text_of, verdict_in, words_of
 from export.streams import calls
 from harness import export, rows, run
 from sampling.sampled_streams import PERIOD, STUCK, SampledStream
@@ -79,7 +79,7 @@ def test_a_hidden_wait_stays_in_its_sampled_caller():
 def test_explanation_gives_the_samples_behind_each_claim():
     stream = service(["store;grow"] * 39 + ["parse"])
     text = text_of(stream, "--explain")
-    assert re.search(r"Largest cause: 39.\d us \(39 samples\) in handle > store > grow\n$", text)
+    assert re.search(r"Largest cause: 39.\d us \(39 samples\) in handle > store > grow$", verdict_in(text))
     assert re.search(r"known from \d+ samples", text) and "few" not in text and "parse" not in text
     table = rows(export(stream, "--explain", "-f", "tsv"))
     assert sum(int(row["slow_ns"]) for row in table) == 40 * PERIOD
@@ -97,7 +97,7 @@ def test_a_busier_function_is_never_blamed(seed):
     chance = random.Random(seed)
     slow = [chance.choice(["busy", "busier", "busier"]) for _ in range(20)] + ["culprit"] * 8
     text = text_of(service(slow, ["busy", "busier", "busier"], 20 * PERIOD, 12, seed), "--explain")
-    assert text.endswith("in handle > culprit\n") and "busy" not in text and "busier" not in text
+    assert verdict_in(text).endswith("in handle > culprit") and "busy" not in text and "busier" not in text
 
 
 def test_nothing_is_blamed_when_typical_calls_have_no_samples():

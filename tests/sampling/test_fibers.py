@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 import pytest
+from export.reading import verdict_in
 from export.streams import calls
 from harness import build_program, decode, export, rows, run, symbolized
 from live import need_check
@@ -39,7 +40,7 @@ def test_a_goroutine_is_blamed_where_it_parked():
     periods = [int(period) for event in decode("t") for period in re.findall(r"cause=parked,period_ns=(\d+)", event["detail"])]
     assert min(periods) == 480 * MS / 16, "a faster pace would use up the reads on ordinary calls"
     text = export(stream, "--explain").decode()
-    assert re.search(r"parked in main.handle > main.query.*\n.*on which it parked, meanwhile was in", text)
+    assert re.search(r"Largest cause: .* waiting for .* in main.handle > main.query", verdict_in(text)) and "innocent" not in text
     assert int(re.search(r"the slowest of (\d+) ", text)[1]) > 20, "the calls that overlap it count too"
 
     report = {row["name"]: row for row in rows(export(stream, "--format", "report"))}

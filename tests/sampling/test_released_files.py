@@ -32,5 +32,6 @@ def test_the_histogram_and_the_sums_are_there(name):
     assert b"HIST" in {chunk.type for chunk in chunks(path.read_bytes())}
     stream = symbolized(path, ["--strict"]) if path.suffix == ".ptrec" else path.read_bytes()
     explanation = export(stream, "--explain").decode()
-    assert "the slowest of 101 calls took 12.2 ms" in explanation and "4.46 ms in handle > [short waits]" in explanation
+    assert "the slowest of 101 calls took 12.2 ms" in explanation and "4.46 ms blocked in handle" in explanation
+    assert "the recorder only summed those waits" in explanation
     assert b"\tshort-waits\t" in run("pt-symbolize", "--text", input=stream).stdout

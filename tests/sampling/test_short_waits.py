@@ -75,7 +75,7 @@ def test_a_slow_call_is_explained_by_its_own_sum(sample_step):
     top = rows(export(stream, "--explain", "-f", "tsv"))[0]
     assert (top["path"], top["typical_ns"]) == (f"handle;{SHORT}", "0")
     text = words(stream, "--explain")
-    assert f" us in handle > {SHORT} The recorder only summed" in text
+    assert " us blocked in handle Unsure: the recorder only summed" in text
     assert any(f"{share}% blocked" in text for share in (90, 91))
     group, = rows(export(stream, "--outliers", "-f", "tsv"))
     assert (group["kind"], group["woken_by"]) == ("waiting", "summed")
@@ -145,7 +145,7 @@ def test_a_stuck_call_may_have_been_running_or_waiting():
     thread.sample(20_000, "main;handle;poll").trigger(100_000, 10_000, STUCK)
     text = words(stream.bytes(), "--explain")
     assert "At the snapshot it was running or briefly waiting in handle Where" in text
-    assert "(the stuck call) running or briefly waiting in main > handle Largest" in text
+    assert text.endswith("(the stuck call) running or briefly waiting in main > handle")
 
 
 def test_the_decoder_passes_sums_on_once_and_not_as_wakeups():

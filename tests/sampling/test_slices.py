@@ -115,6 +115,8 @@ def test_a_stuck_call_is_unfinished(stream):
 
 
 def test_nothing_is_drawn_between_snapshots(stream):
+    """Beside trace, a snapshot does not open with the waits that are under way."""
+    stream.thread(tid=12).trace_from(9000, "main;other")
     thread = stream.thread()
     thread.snapshot = 1
     thread.sample(10000, "main;a").off(10300, "main;read")

@@ -1,0 +1,255 @@
+"""The verdict of --explain and the groups of --outliers, on streams whose truth is written by hand."""
+
+import re
+import shlex
+
+import pytest
+from export.reading import text_of, verdict_of, words_of
+from export.streams import PREEMPTED, TRIGGER, Stream, calls
+from harness import export, rows, run
+from sampling.sampled_streams import PARKED, PERIOD, SAMPLE, SampledStream
+from waits.test_wait_rules import (HAS_WAKEUPS, MS, NANOSLEEP, NOBODY, PREEMPTION, READ, TAKEN_OVER, THREAD, TIMER, WAKEUP,
+                                   block, handler, until)
+
+RELEASE = 28
+
+
+def groups(stream, *options):
+    return rows(export(stream, "--outliers", *options, "--format", "tsv"))
+
+
+def by_timer(time):
+    return time, WAKEUP, TIMER, NOBODY, NOBODY
+
+
+def by_thread(time, tid):
+    return time, WAKEUP, THREAD, 10, tid
+
+
+def with_holder(stream, *path, tid=12, name="holder"):
+    until(stream.thread(tid, name=name).start("hold").call(*path), 50 * MS).ret(len(path))
+    return stream
+
+
+@pytest.mark.parametrize("frames, phrase, word", [
+    (["take_gil", "pthread_cond_timedwait"], "waiting for the GIL", "gil"),
+    (["ObjectMonitor::enter(JavaThread*)", "pthread_cond_wait"], "waiting for a Java monitor", "monitor"),
+    (["XactLockTableWait", "ProcSleep", "WaitEventSetWait"], "waiting for a database lock", "db-lock"),
+    (["SafepointSynchronize::block(JavaThread*)"], "at a safepoint", "safepoint"),
+    (["runtime.gcAssistAlloc", "runtime.futex"], "of garbage collection", "gc"),
+    (["__GI___pthread_mutex_timedlock"], "waiting for a lock", "lock"),
+])
+def test_a_wait_has_the_users_word_and_the_users_function(frames, phrase, word):
+    stream = Stream(flags=HAS_WAKEUPS)
+    block(handler(stream).call("look_up", *frames), 40 * MS, by_thread(40 * MS, 12)).ret(len(frames) + 2)
+    stream = with_holder(stream, "sort_keys").bytes()
+    assert verdict_of(stream, "handle").endswith(
+        f'{phrase} in handle > look_up > {frames[0]} Held up by thread 12 "holder", in hold > sort_keys')
+    assert [(row["name"], row["phrase"], row["holder_path"]) for row in groups(stream, "handle")] == [
+        ("look_up", word, "hold;sort_keys")]
+    assert {row["kind"] for row in rows(export(stream, "--waits"))} == {word}
+
+
+def test_a_safepoint_for_a_collection_is_called_one():
+    stream = Stream(flags=HAS_WAKEUPS)
+    block(handler(stream).call("SafepointSynchronize::block"), 40 * MS, by_thread(40 * MS, 12)).ret(2)
+    assert "of garbage collection in handle" in verdict_of(with_holder(stream, "VM_G1CollectFull::doit").bytes(), "handle")
+
+
+def retried(last, lock="pthread_mutex_timedlock", work=0):
+    stream = Stream(flags=HAS_WAKEUPS)
+    thread = handler(stream).call(lock)
+    for end in range(5 * MS, 40 * MS, 5 * MS):
+        block(thread, end, by_timer(end)).work(work)
+    block(thread, 40 * MS, last).ret(2)
+    return with_holder(stream, "sort_keys")
+
+
+def test_retried_waits_are_one_wait_that_the_last_waker_ended():
+    stream = retried(by_thread(40 * MS, 12)).bytes()
+    text = words_of(stream, "--explain", "handle")
+    assert 'Held up by thread 12 "holder", in hold > sort_keys' in text and "timer" not in text
+    assert re.search(r"with retries, .* 40.0 ms 100% hold > sort_keys", text)
+    assert ["retried" in row["flags"] for row in rows(export(stream, "--waits"))] == [True] * 7 + [False]
+
+
+def test_waits_with_work_between_them_are_no_retries():
+    assert "Held up by" not in verdict_of(retried(by_thread(40 * MS, 12), work=2 * MS).bytes(), "handle")
+
+
+def test_a_timer_is_never_why_a_lock_could_not_be_had():
+    assert verdict_of(retried(by_timer(40 * MS)).bytes(), "handle").endswith("in handle > pthread_mutex_timedlock")
+
+
+def test_the_only_thread_that_is_awake_has_the_gil():
+    stream = retried(by_timer(40 * MS), "take_gil")
+    assert verdict_of(stream.bytes(), "handle").endswith('Held up by thread 12 "holder" (inferred), in hold > sort_keys')
+    assert "Held up" not in verdict_of(with_holder(stream, "compress", tid=13).bytes(), "handle")
+
+
+def test_the_verdict_names_the_far_end_of_a_chain():
+    stream = Stream(flags=HAS_WAKEUPS)
+    block(handler(stream).call("pthread_mutex_lock"), 40 * MS, by_thread(40 * MS, 13)).ret(2)
+    block(stream.thread(13, name="middle").start("relay"), 39 * MS, by_thread(39 * MS, 12), syscall=READ).leaf("rest", 2 * MS)
+    assert verdict_of(with_holder(stream, "sort_keys").bytes(), "handle").endswith(
+        'Held up by thread 12 "holder", through thread 13 "middle", in hold > sort_keys')
+
+
+def test_a_short_sleep_that_then_lacks_a_cpu_is_a_preemption():
+    stream = Stream(flags=HAS_WAKEUPS)
+    block(handler(stream).call("nap"), 40 * MS, by_timer(10_000), (10_010, PREEMPTION, TAKEN_OVER, 5, 5),
+          syscall=NANOSLEEP).ret(2)
+    assert verdict_of(stream.bytes(), "handle").endswith("preempted in handle > nap Ran instead: process 5")
+
+
+def test_preemptions_that_scatter_are_not_blamed_on_the_caller_of_their_places():
+    stream = Stream()
+    thread = handler(stream).call("walk")
+    for number in range(20):
+        thread.call(f"step{number}").syscall(1, MS, off_cpu=PREEMPTED).ret()
+    thread.ret(2)
+    assert verdict_of(stream.bytes(), "handle").endswith("20.0 ms preempted in handle > walk")
+
+
+def test_no_share_leaves_0_to_100():
+    """The slow call skips what typical calls spend most on, so its cause is more than its extra time."""
+    stream = Stream()
+    thread = stream.thread().start("main")
+    for _ in range(9):
+        thread.call("handle").syscall(READ, 5000, off_cpu=0).ret()
+    thread.call("handle").leaf("rebuild", 8000).ret()
+    text = text_of(stream.bytes(), "--explain", "handle")
+    shares = [int(share) for share in re.findall(r"(-?\d+)%", text)]
+    assert "in handle > rebuild" in text and shares and all(0 <= share <= 100 for share in shares)
+
+
+def queue(places):
+    """Each victim is woken by the one before it, and the first by the holder."""
+    stream = Stream(flags=HAS_WAKEUPS, trigger="handle")
+    for number, place in enumerate(places):
+        thread, end = stream.thread(20 + number, name="victim").start("main"), 40 * MS + 1000 * number
+        for _ in range(12):
+            thread.leaf("handle", 100)
+        entry = thread.time
+        block(thread.call("handle", place, "pthread_mutex_lock"), end, by_thread(end, 19 + number if number else 12)).ret(3)
+        thread.event(TRIGGER, ("handle", 0), detail=2, values=[0, 0, entry, thread.time - entry], text=f"query {number}")
+        until(thread, 50 * MS).leaf("idle")
+    return with_holder(stream, "sort_keys").bytes()
+
+
+@pytest.mark.parametrize("places, name", [(["look_up"] * 30, "look_up"), (["read_row", "write_row"] * 5, "handle")])
+def test_calls_behind_one_holder_are_one_group_with_their_own_arguments(places, name):
+    stream = queue(places)
+    group, = groups(stream)
+    assert (group["name"], group["calls"], group["holder_path"]) == (name, str(len(places)), "hold;sort_keys")
+    assert sorted([group["arguments"], *group["other_arguments"].split(";")]) == sorted(
+        f"query {number}" for number in range(len(places)))
+    assert len(set(re.findall(r"its arguments: (query \d+)", words_of(stream, "--outliers")))) == min(len(places), 16)
+
+
+def test_the_options_for_a_call_keep_its_comparison():
+    stream = queue(["look_up"] * 3)
+    text = words_of(stream, "--explain", *shlex.split(groups(stream)[0]["command"])[1:])
+    assert "Largest cause" in text and "Against the mean of 36 typical calls" in text and "Its arguments: query 2" in text
+
+
+# ---- Samples
+
+
+def ordinary(stream, count=30):
+    thread = stream.thread()
+    for number in range(count):
+        thread.timed(1000 + 100 * number, 1010 + 100 * number)
+    return thread
+
+
+def test_a_call_under_the_threshold_gets_no_cause():
+    """A released stream does not say how it came out, but it has its threshold."""
+    stream = SampledStream(trigger="handle", slower_than=100 * PERIOD)
+    ordinary(stream).timed(10_000, 18_000).samples(10_500, 8, "main;handle;harmless")
+    verdict = verdict_of(stream.bytes())
+    assert "the threshold of 100 us, so the trigger never fired" in verdict and "harmless" not in verdict
+    assert "never fired" in words_of(stream.bytes(), "--outliers")
+    assert "never fired" in run("pt-export", "--explain", "-f", "tsv", input=stream.bytes()).stderr
+
+
+def test_time_between_waits_goes_to_the_samples_that_the_call_has():
+    stream = SampledStream(trigger="handle")
+    thread = ordinary(stream).timed(10_000, 30_000)
+    for number, time in enumerate(range(10_000, 30_000, 500)):
+        if number % 3 == 0:
+            thread.sample(time + 200, "main;handle;pack")
+        thread.off(time + 400, "main;handle;send").on(time + 500)
+    table = {row["path"]: int(row["slow_ns"]) for row in rows(export(stream.bytes(), "--explain", "-f", "tsv"))}
+    assert (table["handle;pack"], table["handle;send;[off-cpu]"], sum(table.values())) == (16_000, 4000, 20_000)
+
+
+def test_a_few_samples_do_not_answer_for_time_that_has_none():
+    stream = SampledStream(trigger="handle")
+    ordinary(stream).timed(10_000, 110_000).samples(100_500, 9, "main;handle;tail").off(120_000, "main;idle")
+    assert re.search(r"Cause unknown: no sample covers 8\d.\d us in handle", verdict_of(stream.bytes()))
+
+
+def moved_goroutine(between):
+    stream = SampledStream(trigger="handle")
+    first, second = stream.thread(tid=11), stream.thread(tid=12)
+    first.timed_on(0xa00, 10_000, 40_000, 12).sample_of(0xa00, 10_500, "serve;handle")
+    for time in range(11_500, 39_000, PERIOD):
+        between(first, time)
+    second.sample_of(0xa00, 39_500, "serve;handle")
+    return stream.bytes()
+
+
+def test_time_is_parked_only_on_evidence():
+    assert "parked in handle" in verdict_of(moved_goroutine(lambda thread, time: thread.sample_of(0xb00, time, "serve;other")))
+    text = words_of(moved_goroutine(lambda thread, time: thread.sample_of(0, time, "?;runtime.systemstack")), "--explain")
+    assert "Cause unknown" in text and "parked" not in text
+
+
+def released(last_stack):
+    """A goroutine is parked, and another that computes on a second thread releases it."""
+    stream = SampledStream(trigger="handle")
+    own, other = stream.thread(tid=11), stream.thread(tid=12)
+    own.timed_on(0xa00, 10_000, 40_000, 11)
+    for time in range(10_500, 39_000, PERIOD):
+        own.sample_of(0xb00, time, "serve;innocent").sample_of(0xa00, time + 1, "serve;handle;get;runtime.chanrecv1", PARKED)
+        other.sample_of(0xc00, time, "serve;rebuild")
+    other.at(39_900, SAMPLE, detail=stream.stack(last_stack), values=[PARKED, 0, 0xa00, 0xa00])
+    other.at(39_900, RELEASE, detail=THREAD, values=[0xa00, 0xc00])
+    return stream.bytes()
+
+
+def test_a_goroutines_wait_leads_to_the_one_that_released_it():
+    stream = released("serve;handle;get;runtime.chanrecv1")
+    assert verdict_of(stream).endswith(
+        "waiting for a channel in handle > get > runtime.chanrecv1 Held up by a goroutine, in serve > rebuild")
+    assert "innocent" not in words_of(stream, "--explain")
+
+
+def test_the_release_of_a_later_wait_is_not_taken_for_an_earlier_ones():
+    assert "rebuild" not in words_of(released("serve;handle;log;sync.(*Mutex).lockSlow"), "--explain")
+
+
+# ---- The stop indicator
+
+
+def indicated(entry):
+    stream = Stream(trigger="magic_trace_stop_indicator")
+    thread = stream.thread().start("main")
+    for number in range(20):
+        thread.syscall(NANOSLEEP, 50_000, off_cpu=0)
+        start = thread.time
+        thread.call("handle").leaf("work", 1000).leaf("rebuild" if number == 19 else "work", 80_000 if number == 19 else 10).ret()
+    values = [0, 0, start, thread.time - start] if entry else [0, 0, 0, 0]
+    thread.event(TRIGGER, ("magic_trace_stop_indicator", 0), detail=2 if entry else 1, values=values)
+    thread.leaf("magic_trace_stop_indicator")
+    return stream.bytes()
+
+
+@pytest.mark.parametrize("entry, name", [(True, "[span]"), (False, "[busy]")])
+def test_the_work_before_a_stop_indicator_is_explained(entry, name):
+    stream = indicated(entry)
+    assert verdict_of(stream).startswith(name) and verdict_of(stream).endswith(f"in {name} > main > handle > rebuild")
+    assert verdict_of(stream, name) == verdict_of(stream)
+    longest, = calls(stream, "--slowest", "1", name, "--depth", "1")
+    assert 81_000 <= longest["dur_ns"] < 82_000

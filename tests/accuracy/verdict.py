@@ -1,0 +1,158 @@
+"""Reads what `pt-export --explain` and `pt-export --outliers --format tsv` say into records.
+
+Nothing here knows what is true. Text that fits no known form raises Unreadable, so that a change
+of wording cannot pass for an answer.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Frames = tuple[str, ...]  # outermost first
+
+RUNNING = "-"
+# Each phrase of --explain, and its word in the `phrase` column of --outliers.
+PHRASES = {
+    "waiting for a lock": "lock",
+    "spinning on a lock": "spin",
+    "waiting for a condition": "condition",
+    "waiting on a futex": "futex",
+    "sleeping": "sleep",
+    "waiting for I/O": "io",
+    "waiting for an event": "poll",
+    "waiting for an exit": "join",
+    "waiting for a page": "fault",
+    "blocked": "blocked",
+    "parked": "parked",
+    "preempted": "preempted",
+    "throttled by its cgroup's CPU quota": "throttled",
+    "stopped by a signal": "stopped",
+    "of page faults": "page-faults",
+    "of a signal handler": "signal",
+    "of garbage collection": "gc",
+    "at a safepoint": "safepoint",
+    "waiting for the GIL": "gil",
+    "waiting for a Java monitor": "monitor",
+    "waiting for a database lock": "db-lock",
+    "waiting for a channel": "channel",
+    "of the recorder's own probes": "recorder",
+}
+
+_PHRASE = "|".join(map(re.escape, PHRASES))
+_TIME = r"[\d.]+ (?:ns|us|ms|s)\b"
+_UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
+_SENTENCE = re.compile(r" (?=Largest (?:cause|part): |Cause unknown|No call stands out|No call was slow"
+                       r"|Held up by |Ended by |Ran instead: |Too few samples|Unsure:)")
+
+
+class Unreadable(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """Who held the call up, at the far end of the chain of waits, or who ran instead of it."""
+
+    text: str
+    id: int | None = None  # of the thread or process; a goroutine has none
+    name: str | None = None
+    phrase: str = RUNNING
+    path: Frames = ()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    text: str
+    outcome: Literal["cause", "unknown", "none"]  # "none": no call stands out, or none was slow
+    call_ns: int | None = None  # how long the call took, as rounded in the headline
+    sure: bool = True
+    cause_ns: int | None = None
+    phrase: str = RUNNING  # a value of PHRASES
+    path: Frames = ()
+    holder: Culprit | None = None
+    ended_by: str | None = None  # timer, disk, network or interrupt
+    ran_instead: Culprit | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    """A row of --outliers. `tid`, `start_ns`, `dur_ns` and `arguments` are of its worst call."""
+
+    kind: str  # running, waiting, preempted or unknown
+    phrase: str
+    name: str
+    path: Frames
+    holder_path: Frames
+    calls: int
+    total_extra_ns: int
+    woken_by: str
+    waker_name: str
+    tid: int
+    start_ns: int
+    dur_ns: int
+    arguments: str
+
+
+def parse_verdict(output: str) -> Verdict:
+    """The first paragraph of --explain."""
+    text = " ".join(output.strip().split("\n\n")[0].split())
+    sentences = _SENTENCE.split(text)
+
+    def sentence(*starts: str) -> str | None:
+        return next((each for each in sentences if each.startswith(starts)), None)
+
+    took = re.search(rf"\btook (?:at least |about )?({_TIME})", sentences[0])
+    call_ns = _nanoseconds(took[1]) if took else None
+    cause = sentence("Largest cause: ", "Largest part: ")
+    if cause is None:
+        if sentence("Cause unknown"):
+            return Verdict(text, "unknown", call_ns, sure=False)
+        if sentence("No call stands out", "No call was slow"):
+            return Verdict(text, "none", call_ns)
+        raise Unreadable(f"no verdict in: {text}")
+
+    found = re.fullmatch(rf"Largest \w+: ({_TIME})(?: \(\d+ samples?\))?(?: ({_PHRASE}))? in (.+)", cause)
+    if not found:
+        raise Unreadable(f"an unknown form of cause: {cause}")
+    holder, ended, instead = sentence("Held up by "), sentence("Ended by "), sentence("Ran instead: ")
+    ender = re.match(r"Ended by (?:a|an|the) (timer|disk|network|interrupt)", ended or "")
+    if ended and not ender:
+        raise Unreadable(f"an unknown end of a wait: {ended}")
+    return Verdict(text, "cause", call_ns, sure=not sentence("Too few samples", "Unsure:"),
+                   cause_ns=_nanoseconds(found[1]), phrase=PHRASES.get(found[2], RUNNING), path=_path(found[3]),
+                   holder=_culprit(holder) if holder else None, ended_by=ender[1] if ender else None,
+                   ran_instead=_culprit(instead) if instead else None)
+
+
+def parse_groups(output: str) -> list[Group]:
+    """The table of --outliers --format tsv, the most extra time first."""
+    header, *lines = output.removesuffix("\n").split("\n")
+    try:
+        rows = [dict(zip(header.split("\t"), line.split("\t"), strict=True)) for line in lines]
+        return [Group(row["kind"], row["phrase"], row["name"], _folded(row["path"]), _folded(row["holder_path"]),
+                      int(row["calls"]), int(row["total_extra_ns"]), row["woken_by"], row["waker_name"],
+                      int(row["tid"]), int(row["start_ns"]), int(row["dur_ns"]), row["arguments"]) for row in rows]
+    except (KeyError, ValueError) as error:
+        raise Unreadable(f"an unknown table of outliers ({error!r}): {output}") from error
+
+
+def _nanoseconds(time: str) -> int:
+    number, unit = time.split()
+    return round(float(number) * _UNITS[unit])
+
+
+def _path(text: str) -> Frames:
+    """`c > d, under a > b.` is a, b, c, d. Any sentence after it, and a `...` within, are left out."""
+    inner, _, outer = re.split(r"(?<!\.)\.(?: |$)", text)[0].partition(", under ")
+    return tuple(name for part in (outer, inner) for name in part.split(" > ") if name not in ("", "..."))
+
+
+def _folded(text: str) -> Frames:
+    return () if text == "-" else tuple(text.split(";"))
+
+
+def _culprit(sentence: str) -> Culprit:
+    who = re.match(r'(?:Held up by|Ran instead:) (?:thread|process) (\d+)(?: "([^"]*)")?', sentence)
+    where = re.search(rf",(?: ({_PHRASE}))? in (.+)", sentence)
+    return Culprit(sentence, int(who[1]) if who else None, who[2] if who else None,
+                   PHRASES.get(where[1], RUNNING) if where else RUNNING, _path(where[2]) if where else ())

@@ -1,0 +1,235 @@
+"""Records generated services, and scores what pt-export says of them. docs/accuracy.md has the method."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from accuracy.plan import CAUSES, ENGINES, LANGUAGES, Plan, plan_for
+from accuracy.recorder import PATIENCE_S, Failed, record
+from accuracy.score import RIGHT, Grade, Score, score_groups, score_verdict, wrong
+from accuracy.source import compile_driver, compile_service
+from accuracy.truth import Truth
+from accuracy.verdict import Unreadable, parse_groups, parse_verdict
+from harness import BUILD
+
+ATTEMPTS = 4
+BATCH = 30
+VIEWS = ("--explain", "--outliers")
+
+
+@dataclass
+class Result:
+    seed: int
+    cause: str
+    language: str
+    engine: str
+    scores: tuple[Score, Score]  # of VIEWS
+    disturbance: str | None = None
+    attempts: int = 1
+    folder: Path | None = None  # where it is kept
+
+    def word(self, view: int) -> str:
+        """A disturbed run can be wrong, but never right."""
+        grade = self.scores[view].grade
+        if grade == Grade.ASIDE or (self.disturbance and grade != Grade.WRONG):
+            return "disturbed"
+        return grade.name.lower()
+
+    @property
+    def words(self) -> set[str]:
+        return {self.word(view) for view in range(len(VIEWS))}
+
+    def __str__(self) -> str:
+        views = [f"{name} {self.word(view)}" + (f" ({score.reason})" if score.reason else "")
+                 for view, (name, score) in enumerate(zip(VIEWS, self.scores))]
+        notes = [str(note) for note in (self.disturbance, self.folder) if note]
+        return f"seed {self.seed}, {self.cause}, {self.language}, {self.engine}: " + "; ".join(views + notes)
+
+
+def missing_engines() -> dict[str, str]:
+    """Those that cannot be used here, each with the reason."""
+    report = subprocess.run(["pt-record", "check"], capture_output=True, text=True).stdout
+    findings = {line[:18].strip(): line[18:] for line in report.splitlines()}
+    subjects = {"pt": "Intel PT", "sample": "sample engine", "sample-user": "sample engine", "software": "software engine"}
+    missing = {engine: findings[subject].removeprefix("no: ").split(";")[0] for engine, subject in subjects.items()
+               if not findings[subject].startswith("yes")}
+    if os.getuid() != 0:
+        missing["sample"] = "sampling the kernel needs root"
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        missing["sample-user"] = "kernel.perf_event_paranoid is not 2 or less"
+    return missing
+
+
+def _tool(folder: Path, output: str, *command: str) -> Path:
+    with open(folder / output, "wb") as file:
+        done = subprocess.run(command, cwd=folder, stdout=file, stderr=subprocess.PIPE, text=True, timeout=PATIENCE_S)
+    if done.returncode != 0:
+        raise Failed(f"{command[0]} exited with {done.returncode}: {done.stderr.strip()}")
+    return folder / output
+
+
+def examine(folder: Path) -> Result:
+    """Scores the recording in a folder against the truth beside it."""
+    truth = Truth.from_json((folder / "truth.json").read_text())
+
+    def explain() -> Score:
+        text = _tool(folder, "explain.txt", "pt-export", "stream.ptev", "--explain").read_text()
+        return score_verdict(parse_verdict(text), truth)
+
+    def outliers() -> Score:
+        text = _tool(folder, "outliers.tsv", "pt-export", "stream.ptev", "--outliers", "--format", "tsv").read_text()
+        return score_groups(parse_groups(text), truth)
+
+    def decode() -> Score:
+        _tool(folder, "stream.ptev", "bash", "-o", "pipefail", "-c", "pt-decode recording.ptrec | pt-symbolize")
+        return RIGHT
+
+    def attempt(step: Callable[[], Score]) -> Score:
+        try:
+            return step()
+        except (Failed, Unreadable, subprocess.TimeoutExpired) as error:
+            return wrong(" ".join(str(error).split())[:160])
+
+    decoded = attempt(decode)
+    scores = (attempt(explain), attempt(outliers)) if decoded == RIGHT else (decoded, decoded)
+    return Result(truth.seed, truth.cause, truth.language, truth.engine, scores, truth.disturbance())
+
+
+class _Trial:
+    """One plan on its way from source to score."""
+
+    def __init__(self, plan: Plan, workshop: Path) -> None:
+        self.plan, self.workshop = plan, workshop
+        self.folder = workshop / f"{plan.seed}-{plan.cause}-{plan.language}-{plan.engine}"
+        self.attempts = 0
+        self.failure: Score | None = None
+
+    def prepare(self) -> None:
+        self.folder.mkdir()
+        compile_service(self.plan, self.folder, self.workshop / "driver.o")
+        if self.plan.modelled:
+            self.record()
+
+    def record(self) -> None:
+        """Whether to try again depends on the truth alone, before anything has been explained."""
+        # An ordinary user may not be able to reach the build.
+        pt_record = self.workshop / "pt-record" if self.plan.engine == "sample-user" else BUILD / "bin/pt-record"
+        try:
+            for self.attempts in range(1, ATTEMPTS + 1):
+                truth = record(self.plan, self.folder, pt_record)
+                if not truth.disturbance():
+                    break
+            (self.folder / "truth.json").write_text(truth.to_json())
+        except Failed as error:
+            self.failure = wrong(str(error))
+
+    def conclude(self, kept: Path, keep_all: bool) -> Result:
+        plan = self.plan
+        result = (Result(plan.seed, plan.cause, plan.language, plan.engine, (self.failure, self.failure))
+                  if self.failure else examine(self.folder))
+        result.attempts = self.attempts
+        shutil.rmtree(kept / self.folder.name, ignore_errors=True)
+        if keep_all or result.words != {"right"}:
+            result.folder = kept / self.folder.name
+            shutil.copytree(self.folder, result.folder, ignore=shutil.ignore_patterns("scratch", "driver.go"))
+        shutil.rmtree(self.folder)
+        return result
+
+
+def _take_precedence() -> None:
+    """What this thread starts is seldom preempted by the machine's other work, where root allows that."""
+    with suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), -20)
+
+
+def judge(plans: list[Plan], kept: Path, keep_all: bool = False) -> Iterator[Result]:
+    """Compiles and analyses on every CPU, but does nothing else while it records in real time."""
+    # /tmp is often in memory, and one cause needs a disk.
+    with (tempfile.TemporaryDirectory(dir="/var/tmp") as name, ThreadPoolExecutor(os.cpu_count()) as everywhere,
+          ThreadPoolExecutor(1, initializer=_take_precedence) as alone):
+        workshop = Path(name)
+        workshop.chmod(0o755)
+        shutil.copy(BUILD / "bin/pt-record", workshop)
+        compile_driver(workshop)
+        for start in range(0, len(plans), BATCH):
+            trials = [_Trial(plan, workshop) for plan in plans[start:start + BATCH]]
+            list(everywhere.map(_Trial.prepare, trials))
+            list(alone.map(_Trial.record, [trial for trial in trials if not trial.plan.modelled]))
+            yield from everywhere.map(lambda trial: trial.conclude(kept, keep_all), trials)
+
+
+def judge_again(folders: list[Path]) -> Iterator[Result]:
+    recorded = [truth.parent for folder in folders for truth in sorted(folder.rglob("truth.json"))]
+    with ThreadPoolExecutor(os.cpu_count()) as everywhere:
+        yield from everywhere.map(lambda folder: replace(examine(folder), folder=folder), recorded)
+
+
+def table(results: list[Result], subject: str, order: tuple[str, ...]) -> str:
+    words = ("right", "unsure", "wrong")
+    lines = [f"| {subject.capitalize()} | Runs | Disturbed | `--explain` right | unsure | wrong | `--outliers` right | unsure | wrong |",
+             "|---|" + "--:|" * 8]
+    rows = {name: [result for result in results if getattr(result, subject) == name] for name in order} | {"All": results}
+    for name, row in rows.items():
+        counts = [Counter(result.word(view) for result in row) for view in range(len(VIEWS))]
+        cells = [name, len(row), sum("disturbed" in result.words for result in row),
+                 *(count[word] for count in counts for word in words)]
+        lines += ["| " + " | ".join(map(str, cells)) + " |"] if row else []
+    return "\n".join(lines)
+
+
+def seeds(text: str) -> list[int]:
+    """1-50,77"""
+    return [seed for part in text.split(",") for seed in range(int(part.split("-")[0]), int(part.split("-")[-1]) + 1)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=seeds, default="1-500")
+    parser.add_argument("--cause", nargs="+", choices=CAUSES, default=CAUSES)
+    parser.add_argument("--language", nargs="+", choices=LANGUAGES, default=LANGUAGES)
+    parser.add_argument("--engine", nargs="+", choices=(*ENGINES, "pt"), default=(*ENGINES, "pt"))
+    parser.add_argument("--keep-all", action="store_true", help="keep the runs that were right too")
+    parser.add_argument("--again", nargs="+", type=Path, metavar="FOLDER", help="score kept runs, and record nothing")
+    options = parser.parse_args()
+
+    if options.again:
+        stream = judge_again(options.again)
+    else:
+        missing = missing_engines()
+        for engine in sorted(set(missing) & set(options.engine)):
+            print(f"Not recorded with {engine}: {missing[engine]}.")
+        plans = [plan_for(seed) for seed in options.seeds]
+        # The hardware repeats root's seeds, so that a seed is the same service on every machine.
+        plans += [replace(plan, engine="pt") for plan in plans if plan.engine == "sample"]
+        stream = judge([plan for plan in plans if plan.cause in options.cause and plan.language in options.language
+                        and plan.engine in options.engine and plan.engine not in missing], BUILD / "accuracy", options.keep_all)
+
+    start, results = time.monotonic(), []
+    for result in stream:
+        results.append(result)
+        if result.words != {"right"}:
+            print(result, file=sys.stderr)
+    if not results:
+        parser.error("nothing was picked")
+    for subject, order in (("cause", CAUSES), ("language", LANGUAGES), ("engine", (*ENGINES, "pt"))):
+        print(f"\n{table(results, subject, order)}")
+    shares = [f"{name} {sum(result.word(view) == 'right' for result in results) / len(results):.1%}"
+              for view, name in enumerate(VIEWS)]
+    print(f"\nRight: {', '.join(shares)}. {len(results)} runs took {time.monotonic() - start:.0f} s; "
+          f"{sum(result.attempts > 1 for result in results)} were recorded more than once.")
+    return any("wrong" in result.words for result in results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,103 @@
+"""Runs a compiled service under pt-record, and gathers its truth.
+
+The service says `pid N`, and starts when it has read a byte. It says `stop` to be stopped for a
+while, after which it reads another. At its end it gives a `call` line for each call, and says `end`.
+"""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from accuracy.plan import Plan
+from accuracy.truth import Call, Truth
+
+NOBODY = 65534
+PATIENCE_S = 120
+
+
+class Failed(Exception):
+    """A tool or the service did not run to its end."""
+
+
+@contextmanager
+def _started(command: list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """A process group of its own, which ends with the block, or when patience does."""
+    with subprocess.Popen(command, bufsize=0, process_group=0, **options) as process:
+        def end() -> None:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+        watchdog = threading.Timer(PATIENCE_S, end)
+        watchdog.start()
+        try:
+            yield process
+        finally:
+            watchdog.cancel()
+            end()
+
+
+def options_for(plan: Plan) -> list[str]:
+    until = ["--until", plan.symbol(plan.until)] if plan.until else []
+    return ["--engine", plan.engine.removesuffix("-user"), "--trigger", plan.symbol(plan.trigger), *until,
+            "--slower-than", f"{plan.threshold_us}us", *plan.keep, "-o", "recording.ptrec"]
+
+
+def record(plan: Plan, folder: Path, pt_record: Path) -> Truth:
+    """Leaves recording.ptrec and recorder.txt in the folder."""
+    (folder / "recording.ptrec").unlink(missing_ok=True)
+    with ExitStack() as stack:
+        log = stack.enter_context(open(folder / "recorder.txt", "w"))
+        print("pt-record", "attach" if plan.attach else "run", *options_for(plan), file=log, flush=True)
+        common: dict[str, Any] = {"cwd": folder, "stderr": log}
+        if plan.engine == "sample-user" and os.getuid() == 0:
+            os.chown(folder, NOBODY, NOBODY)
+            common |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+        prefix = [] if plan.attach else [str(pt_record), "run", *options_for(plan), "--"]
+        recorder = service = stack.enter_context(
+            _started([*prefix, "./service"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, **common))
+        assert service.stdin and service.stdout
+        greeting = service.stdout.readline().split()
+        if greeting[:1] != [b"pid"]:
+            raise Failed("the service did not start")
+        if plan.attach:
+            command = [str(pt_record), "attach", "-p", str(service.pid), "--ready-fd", "1", *options_for(plan)]
+            recorder = stack.enter_context(_started(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, **common))
+            if not recorder.stdout or recorder.stdout.readline() != b"ready\n":
+                raise Failed("pt-record did not attach")
+
+        calls = _converse(plan, int(greeting[1]), service.stdin, open(service.stdout.fileno(), "rb", closefd=False))
+        if recorder.wait() != 0:
+            raise Failed(f"pt-record exited with {recorder.returncode}")
+
+    timed = {index for index, role in enumerate(plan.roles) if role.part in ("VICTIM", "WORKER")}
+    return Truth(plan.seed, plan.cause, plan.language, plan.engine, plan.threshold_us * 1000, bool(plan.keep), plan.answer,
+                 [call for call in calls if call.role in timed], [call for call in calls if call.role not in timed])
+
+
+def _converse(plan: Plan, pid: int, to_service: IO[bytes], from_service: IO[bytes]) -> list[Call]:
+    calls, stops = [], []
+    to_service.write(b".")
+    for line in from_service:
+        match line.split():
+            case [b"call", *numbers]:
+                calls.append(Call(*map(int, numbers)))
+            case [b"stop"]:
+                os.kill(pid, signal.SIGSTOP)
+                start = time.monotonic_ns()
+                time.sleep(plan.spike_us / 1e6)
+                to_service.write(b".")
+                stops.append((start, time.monotonic_ns()))
+                os.kill(pid, signal.SIGCONT)
+            case [b"end"]:
+                for call in calls:
+                    call.plant_ns += sum(max(min(end, call.end_ns) - max(start, call.start_ns), 0) for start, end in stops)
+                return calls
+    raise Failed("the service ended early")

@@ -1,0 +1,114 @@
+"""Spells a plan in C or in Go, and compiles it with its driver."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from accuracy.plan import Plan, Step
+
+HERE = Path(__file__).resolve().parent
+GCC = ["gcc", "-O1", "-w", "-pipe", "-D_GNU_SOURCE", "-pthread", f"-I{HERE.parent.parent}"]
+
+# Each step in C and in Go. $0, $1 stand for its arguments, and @ for the link that $0 names.
+STEPS = {
+    "work": ("WORK($0)", "for n := $0*roundsPerMs/1000 + 1; n > 0; n-- { " + "x = x*x + 1; " * 16 + "}"),
+    "call": ("x += $0(x, c);", "x += $0(x, c)"),
+    "sometimes": ("if (c->id % $0 == 0) { $1 }", "if c.id%$0 == 0 { $1 }"),
+    "repeat": ("for (int i = 0; i < $0; i++) { $1 }", "for i := 0; i < $0; i++ { $1 }"),
+    "for": ("for (uint64_t end = now() + $0000; now() < end;) { $1 }", "for end := now() + $0000; now() < end; { $1 }"),
+    "planted": ("if (c->planted) { $0 }", "if c.planted { $0 }"),
+    "timed": ("c->plant_ns -= now(); $0 c->plant_ns += now();", "c.plantNs -= now(); $0; c.plantNs += now()"),
+    "sleep": ("usleep($0);", "time.Sleep($0 * time.Microsecond)"),
+    "nanosleep": ("NAP($0);", "for t := syscall.NsecToTimespec($0000); syscall.Nanosleep(&t, &t) != nil; {}"),
+    "write block": ("pwrite(scratch, block, BLOCK, 0);", "syscall.Pwrite(scratch, block, 0)"),
+    "touch pages": ("for (int i = 0; i < 64 && fresh < fresh_end; i++, fresh += PAGE) *fresh = 1;",
+                    "for i := 0; i < 64 && len(fresh) > 0; i++ { fresh[0] = 1; fresh = fresh[page:] }"),
+    "fork": ("if (fork() == 0) _exit(0);", None),
+    "run child": ("{ pid_t pid = fork(); if (pid == 0) be_child($0); waitpid(pid, NULL, 0); }",
+                  "syscall.Wait4(startChild($0), nil, 0, nil)"),
+    "signal": ("pthread_kill(victim, SIGUSR1);", None),
+    "kick": ("sem_post(&kicks[$0]);", "kicks[$0] <- true"),
+    "done": ("done = true;", "atomic.StoreInt32(&done, 1)"),
+    "until done": ("while (!done) { $0 }", "for atomic.LoadInt32(&done) == 0 { $0 }"),
+    "ask for stop": ('write(1, "stop\\n", 5);', 'syscall.Write(1, []byte("stop\\n"))'),
+    "until resumed": ("do { $0 } while (!resumed());", "for again := true; again; again = !resumed() { $0 }"),
+
+    "take lock": ("pthread_mutex_lock(&@.mutex);", "@.mutex.Lock()"),
+    "release lock": ("pthread_mutex_unlock(&@.mutex);", "@.mutex.Unlock()"),
+    "await lock": ("pthread_mutex_lock(&@.mutex); pthread_mutex_unlock(&@.mutex);", "@.mutex.Lock(); @.mutex.Unlock()"),
+    "take timed-lock": ("pthread_mutex_lock(&@.mutex);", "@.slot <- true"),
+    "release timed-lock": ("pthread_mutex_unlock(&@.mutex);", "<-@.slot"),
+    "await timed-lock": ("for (struct timespec t; t = deadline($1), pthread_mutex_timedlock(&@.mutex, &t);) {} "
+                         "pthread_mutex_unlock(&@.mutex);",
+                         "for got := false; !got; { select { case @.slot <- true: got = true; "
+                         "case <-time.After($1 * time.Microsecond): } }; <-@.slot"),
+    "take spin-lock": ("pthread_spin_lock(&@.spin);", "for !atomic.CompareAndSwapInt32(&@.spin, 0, 1) {}"),
+    "release spin-lock": ("pthread_spin_unlock(&@.spin);", "atomic.StoreInt32(&@.spin, 0)"),
+    "await spin-lock": ("pthread_spin_lock(&@.spin); pthread_spin_unlock(&@.spin);",
+                        "for !atomic.CompareAndSwapInt32(&@.spin, 0, 1) { runtime.Gosched() }; atomic.StoreInt32(&@.spin, 0)"),
+    "take condition": ("", ""),
+    "release condition": ("pthread_mutex_lock(&@.mutex); @.open = true; pthread_mutex_unlock(&@.mutex); "
+                          "pthread_cond_signal(&@.changed);", "@.news <- true"),
+    "await condition": ("pthread_mutex_lock(&@.mutex); while (!@.open) pthread_cond_wait(&@.changed, &@.mutex); "
+                        "@.open = false; pthread_mutex_unlock(&@.mutex);", "<-@.news"),
+    "take pipe": ("", ""),
+    "release pipe": ('write(@.pipe[1], "", 1);', "syscall.Write(@.pipe[1], @.buffer[:])"),
+    "await pipe": ("read(@.pipe[0], &(char){ 0 }, 1);", "syscall.Read(@.pipe[0], @.buffer[:])"),
+    "take polled-pipe": ("", ""),
+    "release polled-pipe": ('write(@.pipe[1], "", 1);', "@.to.Write(@.buffer[:])"),
+    "await polled-pipe": ("poll(&(struct pollfd){ @.pipe[0], POLLIN }, 1, -1); read(@.pipe[0], &(char){ 0 }, 1);",
+                          "@.from.Read(@.buffer[:])"),
+}
+
+
+def spell(steps: list[Step], language: str) -> str:
+    lines = []
+    for name, *arguments in steps:
+        line = STEPS[name][language == "go"]
+        assert line is not None, f"{language} has no {name}"
+        line = line.replace("@", "links[$0]")
+        for place, argument in enumerate(arguments):
+            line = line.replace(f"${place}", spell(argument, language) if isinstance(argument, list) else str(argument))
+        lines.append(line)
+    return "\n\t".join(lines)
+
+
+def c_source(plan: Plan) -> str:
+    roles = "".join(f'\t\t{{ "{role.name}", {role.part}, {role.function}, {role.gap_us} }},\n' for role in plan.roles)
+    return "".join([
+        '#include <poll.h>\n#include "tests/accuracy/driver.h"\n\n',
+        *(f"__attribute__((noipa)) function {name};\n" for name in plan.functions),
+        *(f"\nuint64_t {name}(uint64_t x, struct call *c)\n{{\n\t{spell(steps, 'c')}\n\treturn x;\n}}\n"
+          for name, steps in plan.functions.items()),
+        f'\nconst struct service service = {{\n\t{{\n{roles}\t}},\n\t"{plan.schedule}", {plan.first_helper}, ',
+        f"{plan.spike_us if plan.cause == 'fork' else 0}, {int(plan.modelled)}\n}};\n"])
+
+
+def go_source(plan: Plan) -> str:
+    roles = "".join(f'\t\t{{"{role.name}", {role.part}, {role.function}, {role.gap_us}}},\n' for role in plan.roles)
+    body = "".join([
+        *(f"\n//go:noinline\nfunc {name}(x uint64, c *call) uint64 {{\n\t{spell(steps, 'go')}\n\treturn x\n}}\n"
+          for name, steps in plan.functions.items()),
+        f'\nfunc init() {{\n\troles = []role{{\n{roles}\t}}\n\tschedule, firstHelper, modelled = "{plan.schedule}", ',
+        f"{plan.first_helper}, {str(plan.modelled).lower()}\n}}\n"])
+    imports = [package for package in ("runtime", "sync/atomic", "syscall", "time") if f"{Path(package).name}." in body]
+    return "package main\n\n" + "".join(f'import "{package}"\n' for package in imports) + body
+
+
+def compile_driver(folder: Path) -> Path:
+    """What every C service is linked to."""
+    subprocess.run([*GCC, "-c", HERE / "driver.c", "-o", folder / "driver.o"], check=True)
+    return folder / "driver.o"
+
+
+def compile_service(plan: Plan, folder: Path, driver: Path) -> None:
+    """Leaves the program `service` in the folder, beside its source."""
+    if plan.language == "go":
+        (folder / "service.go").write_text(go_source(plan))
+        shutil.copy(HERE / "driver.go", folder)
+        command = ["go", "build", "-ldflags=-w", "-o", "service", "service.go", "driver.go"]
+    else:
+        (folder / "service.c").write_text(c_source(plan))
+        frames = "-fno-omit-frame-pointer" if plan.frame_pointers else "-fomit-frame-pointer"
+        command = [*GCC, frames, "service.c", str(driver), "-o", "service"]
+    subprocess.run(command, cwd=folder, check=True)

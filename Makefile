@@ -1,5 +1,5 @@
 # Targets: all (the default), deps, demo, test, test-guest, test-hardware, test-sanitizers, fuzz,
-# bench, lint, format, install, uninstall, static, dist, deb, clean. CONTRIBUTING.md explains them.
+# bench, accuracy, lint, format, install, uninstall, static, dist, deb, clean. CONTRIBUTING.md explains them.
 
 VERSION := 1.2.0
 BUILD ?= build
@@ -146,7 +146,7 @@ $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
 
 # ---- Set-up, demo, benchmarks and style
 
-.PHONY: deps demo bench lint format always
+.PHONY: deps demo bench accuracy lint format always
 deps:
 	@:
 
@@ -154,7 +154,7 @@ deps:
 ifneq ($(filter deps,$(MAKECMDGOALS)),)
 include $(BUILD)/installed.mk
 $(BUILD)/installed.mk: $(if $(MAKE_RESTARTS),,always)
-	tests/deps/install $(if $(filter demo all install static deb,$(MAKECMDGOALS)),$(if $(filter test% lint bench fuzz,$(MAKECMDGOALS)),test,build),test)
+	tests/deps/install $(if $(filter demo all install static deb,$(MAKECMDGOALS)),$(if $(filter test% lint bench accuracy fuzz,$(MAKECMDGOALS)),test,build),test)
 	@mkdir -p $(@D) && touch $@
 endif
 
@@ -173,6 +173,13 @@ demo: all $(BUILD)/demo/server
 bench: test-programs
 	$(SCRIPT) tests/bench/run.py $(BUILD)/bench $(BENCHMARKS)
 
+ACCURACY_OPTIONS = $(if $(SEEDS),--seeds $(SEEDS)) $(if $(CAUSES),--cause $(CAUSES)) \
+	$(if $(LANGUAGES),--language $(LANGUAGES)) $(if $(ENGINES),--engine $(ENGINES)) \
+	$(if $(KEEP),--keep-all) $(if $(AGAIN),--again $(AGAIN))
+
+accuracy: all
+	$(SCRIPT) -m accuracy.judge $(ACCURACY_OPTIONS)
+
 C_FILES = $(shell find $(TOOLS) common tests -name '*.[ch]' -o -name '*.cpp')
 SHELL_FILES = $(shell grep -rlE '^\#!/.*sh$$|^\# shellcheck shell' .ci .packaging tests)
 
@@ -180,7 +187,7 @@ lint: $(GENERATED)
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
 	mandoc -Tlint -Wwarning $(foreach tool,$(TOOLS),$(tool)/$(tool).1)
-	$(PYTHON) -m mypy --config-file tests/lint/mypy.ini tests/bench tests/lint
+	$(PYTHON) -m mypy --config-file tests/lint/mypy.ini tests/accuracy tests/bench tests/lint
 	$(PYTHON) tests/lint/layers.py $(TOOLS) common
 	$(MAKE) BUILD=$(BUILD)/lint-gcc CC=gcc WERROR=1 test-programs
 	$(MAKE) BUILD=$(BUILD)/lint-clang CC=clang WERROR=1 test-programs

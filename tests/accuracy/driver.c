@@ -71,7 +71,8 @@ struct timespec deadline(unsigned us)
 bool resumed(void)
 {
 	char byte;
-	return poll(&(struct pollfd){ .fd = 0, .events = POLLIN }, 1, 0) > 0 && read(0, &byte, 1) >= 0;
+	return poll(&(struct pollfd){ .fd = 0, .events = POLLIN }, 1, 0) > 0 &&
+	       read(0, &byte, 1) >= 0;
 }
 
 /* How long this thread has waited for a CPU, in all. */
@@ -105,9 +106,9 @@ static struct record *measure(unsigned role, bool planted)
 
 static void report(const struct record *r)
 {
-	printf("call %u %d %d %d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", r->role,
-	       r->call.planted, r->tid, r->tid, r->start_ns, r->wall_ns, r->cpu_ns, r->delay_ns,
-	       r->call.plant_ns);
+	printf("call %u %d %d %d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
+	       r->role, r->call.planted, r->tid, r->tid, r->start_ns, r->wall_ns, r->cpu_ns,
+	       r->delay_ns, r->call.plant_ns);
 }
 
 void be_child(unsigned role)
@@ -203,13 +204,14 @@ static char *map(size_t size)
 	return memory;
 }
 
-/* Page tables that are full of the zero page cost a fork as much to copy, and take no memory. */
+/* A page table with one page in it takes a fork about as long to copy as it takes to make. */
 static void grow_page_tables(void)
 {
 	for (uint64_t start = now(); now() - start < service.fork_us * 1000UL;) {
-		char *memory = map(16 * PAGE_TABLE_SPAN);
+		volatile char *memory = map(256 * PAGE_TABLE_SPAN);
 		memory[0] = 1; /* a fork skips a mapping that was never written */
-		require(madvise(memory, 16 * PAGE_TABLE_SPAN, MADV_POPULATE_READ) == 0, "madvise");
+		for (size_t table = 1; table < 256; table++)
+			(void)memory[table * PAGE_TABLE_SPAN];
 	}
 }
 
@@ -235,7 +237,8 @@ static void set_up(void)
 		if (service.roles[i].part == HANDLER)
 			handler = service.roles[i].run;
 	}
-	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = dispatch, .sa_flags = SA_RESTART }, NULL);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = dispatch, .sa_flags = SA_RESTART },
+		  NULL);
 }
 
 int main(void)
@@ -246,7 +249,9 @@ int main(void)
 	set_up();
 	for (unsigned i = 0; service.roles[i].run; i++)
 		if (service.roles[i].part < HANDLER)
-			require(pthread_create(&threads[i], NULL, play, (void *)&service.roles[i]) == 0, "thread");
+			require(pthread_create(&threads[i], NULL, play,
+					       (void *)&service.roles[i]) == 0,
+				"thread");
 	dprintf(1, "pid %d\n", getpid());
 	require(read(0, &byte, 1) == 1, "stdin");
 

@@ -2,7 +2,8 @@
  * What a generated C service is made of. source.py writes its functions and `service`; driver.c
  * runs them on threads, and reports each call as the kernel saw it. driver.go is the same for Go.
  *
- * What takes time is a macro, so that the time is spent in a generated function, whose name is random.
+ * What takes time is a macro, so that the time is spent in a generated function, whose name is
+ * random.
  */
 #pragma once
 
@@ -27,7 +28,15 @@ struct call {
 
 typedef uint64_t function(uint64_t x, struct call *c);
 
-enum part { VICTIM, WORKER, NEIGHBOUR, HELPER, RIVAL, HANDLER, CHILD };
+enum part {
+	VICTIM,
+	WORKER,
+	NEIGHBOUR,
+	HELPER,
+	RIVAL,
+	HANDLER,
+	CHILD
+};
 
 struct role {
 	const char *name;
@@ -68,8 +77,8 @@ void be_child(unsigned role);
 bool resumed(void);
 
 #define FOUR(step) step step step step
-#define WORK(us)                                                        \
+#define WORK(us)                                                       \
 	for (uint64_t n = (us)*rounds_per_ms / 1000 + 1; n > 0; n--) { \
-		FOUR(FOUR(x = x * x + 1;))                              \
+		FOUR(FOUR(x = x * x + 1;))                             \
 	}
 #define NAP(us) nanosleep(&(struct timespec){ .tv_nsec = (us)*1000L }, NULL)

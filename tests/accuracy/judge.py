@@ -150,7 +150,7 @@ class _Trial:
 def _take_precedence() -> None:
     """What this thread starts is seldom preempted by the machine's other work, where root allows that."""
     with suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), -20)
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), -15)
 
 
 def judge(plans: list[Plan], kept: Path, keep_all: bool = False) -> Iterator[Result]:

@@ -19,8 +19,8 @@ LANGUAGES = ("c", "go")
 ENGINES = ("sample", "sample-user", "software")
 # Go runs no code of the user's in a signal handler, and its forks copy no page tables.
 NOT_IN_GO = ("signal", "fork")
-# The modelled clock gives each thread a CPU, and the kernel's own work a fixed price.
-NOT_MODELLED = ("preemption", "page-faults", "fork")
+# The modelled clock gives each thread a CPU and the kernel's work a fixed price, and stops with the program.
+NOT_MODELLED = ("preemption", "page-faults", "fork", "stop")
 
 # What a wait through each kind of link is called, in C and in Go.
 LINK_PHRASES = {
@@ -218,7 +218,7 @@ class _Builder:
             case "page-faults":
                 return planted(("for", spike, [("touch pages",)])), ["page-faults"], []
             case "fork":
-                return planted(("fork",)), [RUNNING], []
+                return planted(("for", spike * 2 // 3, [("fork",)])), [RUNNING], []
             case "child":
                 path = self.descent(self.function([("work", spike)]), dice.randint(0, 3))
                 child = self.role("CHILD", path[0])
@@ -236,8 +236,7 @@ class _Builder:
                 return planted(("kick", rival), ("until done", [("work", 20)])), ["preempted"], []
             case "stop":
                 return [("planted", [("ask for stop",), ("until resumed", [("work", 100)])])], ["stopped"], []
-            case _:
-                return [("work", 5)], [], []
+        return [("work", 5)], [], []
 
     def waits(self, kinds: list[str]) -> tuple[list[Step], list[str], list[str]]:
         """The victim waits through link 0 for a helper, which waits through link 1 for the next, and so on.
@@ -249,7 +248,7 @@ class _Builder:
         waiter = 0
         for link, kind in enumerate(kinds):
             if link + 1 < len(kinds):
-                held = [(f"await {kinds[link + 1]}", link + 1, retry_us)]
+                held: list[Step] = [(f"await {kinds[link + 1]}", link + 1, retry_us)]
                 phrases = LINK_PHRASES[kinds[link + 1]][plan.language]
             elif dice.random() < 0.25:
                 held, phrases = [self.sleep(plan.spike_us)], ["sleep"]

@@ -27,8 +27,12 @@ class Failed(Exception):
 
 @contextmanager
 def _started(command: list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    """A process group of its own, which ends with the block, or when patience does."""
-    with subprocess.Popen(command, bufsize=0, process_group=0, **options) as process:
+    """A session of its own, which ends with the block, or when patience does."""
+    with subprocess.Popen(command, bufsize=0, start_new_session=True, **options) as process:
+        # Where the kernel shares the CPUs out by session, a process's niceness counts only within its own.
+        with suppress(OSError):
+            Path(f"/proc/{process.pid}/autogroup").write_text(str(os.getpriority(os.PRIO_PROCESS, 0)))
+
         def end() -> None:
             if process.returncode is None:
                 with suppress(ProcessLookupError):

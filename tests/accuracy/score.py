@@ -22,12 +22,12 @@ class Score:
 
 RIGHT = Score(Grade.RIGHT)
 
-# For each right phrase, those that are true of the same time but say less.
+# For each right phrase, those that are true of the same time but say less. Go parks as it spins.
 _WAIT = ("blocked", "parked")
 VAGUER = {
     "lock": (*_WAIT, "futex"), "condition": (*_WAIT, "futex"), "channel": (*_WAIT, "futex"), "sleep": _WAIT,
     "io": _WAIT, "poll": (*_WAIT, "io"), "join": _WAIT, "stopped": ("blocked",),
-    "spin": (RUNNING, "lock"), "page-faults": (RUNNING,), "signal": (RUNNING,),
+    "spin": (RUNNING, "lock", "parked"), "page-faults": (RUNNING,), "signal": (RUNNING,),
 }
 # A printed time has three digits, and the service's clock is read outside the recorder's probes.
 ROUNDING, PROBES_NS = 0.02, 1_000_000

@@ -177,8 +177,10 @@ ACCURACY_OPTIONS = $(if $(SEEDS),--seeds $(SEEDS)) $(if $(CAUSES),--cause $(CAUS
 	$(if $(LANGUAGES),--language $(LANGUAGES)) $(if $(ENGINES),--engine $(ENGINES)) \
 	$(if $(KEEP),--keep-all) $(if $(AGAIN),--again $(AGAIN))
 
+# The table of real servers follows, unless some generated services were picked.
 accuracy: all
-	$(SCRIPT) -m accuracy.judge $(ACCURACY_OPTIONS)
+	$(SCRIPT) -m accuracy.judge $(ACCURACY_OPTIONS); status=$$?; \
+	$(if $(strip $(ACCURACY_OPTIONS)),,$(foreach script,$(wildcard tests/accuracy/servers.py),$(SCRIPT) $(script) &&)) exit $$status
 
 C_FILES = $(shell find $(TOOLS) common tests -name '*.[ch]' -o -name '*.cpp')
 SHELL_FILES = $(shell grep -rlE '^\#!/.*sh$$|^\# shellcheck shell' .ci .packaging tests)

@@ -1,5 +1,6 @@
 """Spells a plan in C or in Go, and compiles it with its driver."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -91,7 +92,8 @@ def go_source(plan: Plan) -> str:
           for name, steps in plan.functions.items()),
         f'\nfunc init() {{\n\troles = []role{{\n{roles}\t}}\n\tschedule, firstHelper, modelled = "{plan.schedule}", ',
         f"{plan.first_helper}, {str(plan.modelled).lower()}\n}}\n"])
-    imports = [package for package in ("runtime", "sync/atomic", "syscall", "time") if f"{Path(package).name}." in body]
+    imports = [package for package in ("runtime", "sync/atomic", "syscall", "time")
+               if re.search(rf"\b{Path(package).name}\.", body)]
     return "package main\n\n" + "".join(f'import "{package}"\n' for package in imports) + body
 
 

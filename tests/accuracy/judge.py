@@ -111,14 +111,14 @@ class _Trial:
 
     def __init__(self, plan: Plan, workshop: Path) -> None:
         self.plan, self.workshop = plan, workshop
-        self.folder = workshop / f"{plan.seed}-{plan.cause}-{plan.language}-{plan.engine}"
+        self.folder = workshop / plan.label
         self.attempts = 0
         self.failure: Score | None = None
 
     def prepare(self) -> None:
         self.folder.mkdir()
         compile_service(self.plan, self.folder, self.workshop / "driver.o")
-        if self.plan.modelled:
+        if not self.plan.feels_load:
             self.record()
 
     def record(self) -> None:
@@ -165,7 +165,7 @@ def judge(plans: list[Plan], kept: Path, keep_all: bool = False) -> Iterator[Res
         for start in range(0, len(plans), BATCH):
             trials = [_Trial(plan, workshop) for plan in plans[start:start + BATCH]]
             list(everywhere.map(_Trial.prepare, trials))
-            list(alone.map(_Trial.record, [trial for trial in trials if not trial.plan.modelled]))
+            list(alone.map(_Trial.record, [trial for trial in trials if trial.plan.feels_load]))
             yield from everywhere.map(lambda trial: trial.conclude(kept, keep_all), trials)
 
 

@@ -64,8 +64,17 @@ class Plan:
     answer: Answer = field(default_factory=Answer)
 
     @property
+    def label(self) -> str:
+        return f"{self.seed}-{self.cause}-{self.language}-{self.engine}"
+
+    @property
     def modelled(self) -> bool:
         return self.engine == "software"
+
+    @property
+    def feels_load(self) -> bool:
+        """A wait for the disk takes its real time on the modelled clock too."""
+        return not self.modelled or self.cause == "disk"
 
     @property
     def threshold_us(self) -> int:
@@ -154,7 +163,7 @@ class _Builder:
 
         plan.trigger = entry = path[0]
         if dice.random() < 0.3:
-            plan.trigger, plan.until = self.function([("work", 1)]), self.function([("work", 1)])
+            plan.trigger, plan.until = self.tree(1, dice.randint(1, 30)), self.tree(1, dice.randint(1, 30))
             entry = self.function([("call", plan.trigger), ("call", path[0]), ("call", plan.until)])
             path.insert(0, entry)
         plan.roles[0].function = entry

@@ -148,10 +148,11 @@ def _score_phrase(phrase: str, party: Party) -> Score:
 
 def _score_path(path: Frames, phrase: str, party: Party, truth: Truth) -> Score:
     """Frames may be left out, and those of libraries, the runtime and the kernel are free."""
+    # Under --until a path may begin with the span's name, START or START..END, which is not on the stack.
+    span = truth.answer.span
+    if party is truth.answer.victim and span not in party.path and path and path[0].partition("..")[0] == span:
+        path = path[1:]
     named = [name for name in path if name in truth.answer.functions]
-    # Under --until the span has the name of its start, which is not on the stack.
-    if party is truth.answer.victim and truth.answer.span not in party.path and named[:1] == [truth.answer.span]:
-        del named[0]
     stack = iter(party.path + party.callees)
     if not all(name in stack for name in named):
         return wrong("names an innocent function")

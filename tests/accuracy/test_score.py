@@ -106,6 +106,7 @@ def test_only_under_until_may_a_path_begin_with_a_function_that_has_returned() -
     assert grade(RAN + "begin > mid > site", truth) == "wrong"
     truth.answer.span = "begin"
     assert grade(RAN + "begin > mid > site", truth) == "right"
+    assert grade(RAN + "begin..end", truth) == "unsure"
 
 
 def test_a_real_preemption_is_neither_right_nor_wrong() -> None:

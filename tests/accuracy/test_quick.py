@@ -1,0 +1,34 @@
+"""A few of the seeds of `make accuracy`. A failure prints the folder in which its run is kept."""
+
+import pytest
+
+from accuracy.judge import Result, judge, missing_engines
+from accuracy.plan import plan_for
+from harness import BUILD, need
+
+
+def result_of(label: str) -> Result:
+    plan = plan_for(int(label.split("-")[0]))
+    assert label == plan.label, "the generator has changed, so choose the seeds again"
+    need("gcc", "go")
+    if reason := missing_engines().get(plan.engine):
+        pytest.skip(reason)
+    [result] = judge([plan], BUILD / "accuracy")
+    return result
+
+
+@pytest.mark.parametrize("label", [
+    "14-nothing-c-software", "19-chain-c-software", "34-chain-go-software", "51-sleep-c-software", "75-compute-go-software",
+    "101-signal-c-software", "160-child-c-software", "166-lock-c-software", "168-spin-lock-c-software"])
+def test_right_on_the_modelled_clock(label: str) -> None:
+    result = result_of(label)
+    assert result.words == {"right"}, str(result)
+
+
+@pytest.mark.parametrize("label", [
+    "2-timed-lock-c-sample", "15-compute-c-sample", "22-disk-c-sample", "24-fork-c-sample", "28-stop-c-sample",
+    "29-nothing-c-sample-user", "31-lock-c-sample-user", "36-sleep-go-sample", "38-page-faults-go-sample-user",
+    "42-preemption-c-sample", "61-lock-go-sample"])
+def test_never_wrong_in_real_time(label: str) -> None:
+    result = result_of(label)
+    assert "wrong" not in result.words, str(result)

@@ -173,6 +173,8 @@ class _Builder:
         # A signal handler's functions stand on top of those that it interrupted.
         path += [name for name in callees if name not in self.utilities]
         plan.answer.victim = self.party(path, phrases, callees=tuple(set(callees) & set(self.utilities)))
+        if plan.cause == "child" and plan.language == "c":
+            plan.answer.chain[0].path[:0] = path  # a forked child starts with its parent's stack
         plan.answer.span = plan.symbol(plan.trigger)
         plan.answer.functions = sorted(map(plan.symbol, plan.functions))
 

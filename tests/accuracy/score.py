@@ -118,7 +118,9 @@ def _score_call(claim: Claim, call: Call, truth: Truth) -> Score:
     scores = [wrong("gives a false cause for a call that was preempted")]
     if shares["plant"] >= FAIR_SHARE:
         scores = [_score_plant(claim, call, truth)]
-    if shares["preempted"] >= FAIR_SHARE and claim.phrase in ("preempted", "throttled"):
+    # A goroutine's wait goes on while the thread that would end it waits for a CPU.
+    prolonged = truth.language == "go" and not call.plant_ns and claim.phrase != RUNNING
+    if shares["preempted"] >= FAIR_SHARE and (claim.phrase in ("preempted", "throttled") or prolonged):
         scores.append(Score(Grade.ASIDE, "a preemption that was not planted"))
     if shares["unknown"] >= FAIR_SHARE:
         scores.append(Score(Grade.ASIDE, "the service does not know why that call was slow"))

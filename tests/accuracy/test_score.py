@@ -114,6 +114,9 @@ def test_a_real_preemption_is_neither_right_nor_wrong() -> None:
     assert truth.disturbance() == "another call was preempted"
     assert grade(PREEMPTED, truth) == "aside"
     assert grade(RAN + "top > mid", truth) == "wrong"
+    assert grade(SLEEP, truth) == "wrong"
+    assert grade(SLEEP, replace(truth, language="go")) == "aside"
+    assert grade(RAN + "top > mid", replace(truth, language="go")) == "wrong"
 
 
 @pytest.mark.parametrize("planted, reason", [

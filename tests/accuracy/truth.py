@@ -93,7 +93,8 @@ class Truth:
             return {"plant": 1, "preempted": 0, "unknown": 0}
         extra = max(call.wall_ns - self.typical_ns, 1)
         plant, delay = max(call.plant_ns - call.delay_ns, 0), call.delay_ns
-        if self.cause in ON_CPU:
+        # The CPU time is that of one thread, so it tells nothing of a goroutine that moved.
+        if self.cause in ON_CPU and call.first_tid == call.last_tid:
             plant = min(plant, call.cpu_ns)
         elif self.cause == "disk":
             plant = max(plant - call.cpu_ns, 0)

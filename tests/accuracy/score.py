@@ -54,12 +54,12 @@ def wrong(reason: str) -> Score:
 
 
 def score_verdict(verdict: Verdict, truth: Truth) -> Score:
-    if verdict.outcome == "none":
-        return _score_silence(truth)
     if verdict.outcome == "unknown":
         return unsure("cause unknown")
     if not verdict.sure:
         return unsure("says that it is unsure")
+    if verdict.outcome == "none":
+        return _score_silence(truth)
     if verdict.call_ns and verdict.cause_ns and verdict.cause_ns > verdict.call_ns * (1 + ROUNDING):
         return wrong("the cause is longer than the call")
     return _score_claim(Claim(verdict.call_ns, verdict.phrase, verdict.path, verdict.holder, verdict.ended_by,

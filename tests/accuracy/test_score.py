@@ -63,6 +63,7 @@ PREEMPTED = "Largest cause: 30.0 ms preempted in top > mid > site. "
     ("compute", "Largest cause: 30.0 ms of the recorder's own probes in top > mid > site", "wrong"),
     ("compute", PREEMPTED, "wrong"),
     ("compute", "No call stands out.", "wrong"),
+    ("compute", "No call was slow: none was timed. Unsure: spans were lost.", "unsure"),
     ("page-faults", "Largest cause: 30.0 ms of page faults in top > mid > site", "right"),
     ("page-faults", RAN + "top > mid > site", "unsure"),
     ("lock", LOCK + 'Held up by thread 101 "holder", in start_thread > loop > guilty.', "right"),

@@ -103,12 +103,13 @@ def parse_verdict(output: str) -> Verdict:
 
     took = re.search(rf"\btook (?:at least |about )?({_TIME})", sentences[0])
     call_ns = _nanoseconds(took[1]) if took else None
+    sure = not sentence("Too few samples", "Unsure:")
     cause = sentence("Largest cause: ", "Largest part: ")
     if cause is None:
         if sentence("Cause unknown"):
             return Verdict(text, "unknown", call_ns, sure=False)
         if sentence("No call stands out", "No call was slow"):
-            return Verdict(text, "none", call_ns)
+            return Verdict(text, "none", call_ns, sure)
         raise Unreadable(f"no verdict in: {text}")
 
     found = re.fullmatch(rf"Largest \w+: ({_TIME})(?: \(\d+ samples?\))?(?: ({_PHRASE}))? in (.+)", cause)
@@ -118,8 +119,8 @@ def parse_verdict(output: str) -> Verdict:
     ender = re.match(r"Ended by (?:a|an|the) (timer|disk|network|interrupt)", ended or "")
     if ended and not ender:
         raise Unreadable(f"an unknown end of a wait: {ended}")
-    return Verdict(text, "cause", call_ns, sure=not sentence("Too few samples", "Unsure:"),
-                   cause_ns=_nanoseconds(found[1]), phrase=PHRASES.get(found[2], RUNNING), path=_path(found[3]),
+    return Verdict(text, "cause", call_ns, sure, cause_ns=_nanoseconds(found[1]),
+                   phrase=PHRASES.get(found[2], RUNNING), path=_path(found[3]),
                    holder=_culprit(holder) if holder else None, ended_by=ender[1] if ender else None,
                    ran_instead=_culprit(instead) if instead else None)
 

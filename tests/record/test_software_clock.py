@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from harness import build_program, decode, export, record, rows, symbolized
+from harness import build_program, decode, export, record, rows, run, symbolized
 from recordings import details
 
 BY_THREAD = ["mutex", "condition", "join", "eventfd", "poll"]
@@ -109,6 +109,36 @@ def test_a_wait_for_an_untraced_server_is_real_even_beside_a_busy_thread():
     ((asked,),) = calls(recording, "ask")
     assert [wakeup["cause"] for wakeup in wakeups_within(decode(recording), asked)] == ["network"]
     assert 15e6 < int(asked["dur_ns"])
+
+
+def record_blocking(means):
+    """The recording, and how long the wait took by the program's own clock."""
+    done = run("pt-record", "run", "--engine", "software", "--full-execution", "-o", "trace.ptrec", "--",
+               program("blocking"), means, status=None, timeout=120)
+    if done.returncode == 77:
+        pytest.skip("io_uring is switched off in this kernel")
+    assert done.returncode == 0, done.stderr
+    return "trace.ptrec", int(done.stdout)
+
+
+@pytest.mark.parametrize("means", ["ring-timer", "ring-signal", "close", "dup2"])
+def test_a_wait_is_real_in_a_call_that_valgrind_takes_to_be_quick(means):
+    recording, own_time = record_blocking(means)
+    (wait,), off_cpu = calls(recording, "wait_for", "[off-cpu]")
+    # The program's own clock also counts Valgrind's work, and waiting for a CPU.
+    assert (950e6 if means in ("close", "dup2") else 100e6) < int(wait["dur_ns"]) <= own_time
+    assert max(int(part["dur_ns"]) for part in off_cpu) > 0.99 * int(wait["dur_ns"])
+
+
+@pytest.mark.parametrize("means", ["ring-read", "ring-write", "lock"])
+def test_such_a_call_lets_the_thread_run_that_ends_it(means):
+    recording, _ = record_blocking(means)
+    (wait,), (waker,) = calls(recording, "wait_for", "wake_up")
+    assert int(waker["dur_ns"]) > 4e6
+    # Through a ring, the kernel's real time for the hand-over is added.
+    assert -5_000 < wait["end"] - waker["end"] < (5_000 if means == "lock" else 2e6)
+    wakers = [wakeup["by_tid"] for wakeup in wakeups_within(decode(recording), wait)]
+    assert wakers == ([waker["tid"]] if means == "lock" else [])
 
 
 @pytest.mark.parametrize("signal", ["KILL", "STOP"])

@@ -28,6 +28,7 @@ struct wake {
 	uint32_t pid, tid;
 	uint32_t signal; /* that it sent, or 0 */
 	uint32_t is_exit;
+	uint64_t real_time; /* in CLOCK_MONOTONIC ns, if it goes through an io_uring; else 0 */
 };
 
 struct clock_slot {
@@ -44,6 +45,7 @@ struct clock_slot {
 	_Atomic uint8_t is_absent; /* stopped or hung, so nobody waits for it */
 	_Atomic uint8_t is_sure; /* it will return at `due`, so nobody need ask the kernel yet */
 	uint8_t hears_outside; /* something that is not traced is likely to end the wait */
+	uint8_t awaits_ring; /* so any call but a futex's may end the wait */
 
 	uint64_t futex_key;
 	struct wake wake;

@@ -21,6 +21,7 @@ enum key_kind {
 	KEY_PROCESS_SIGNAL,
 	KEY_THREAD_SIGNAL,
 	KEY_GROUP_SIGNAL,
+	KEY_ANY_DESCRIPTOR, /* which is all that is known of what an io_uring acts on */
 	/* Of a descriptor's key. */
 	KEY_READABLE,
 	KEY_WRITABLE,

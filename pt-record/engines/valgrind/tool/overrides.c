@@ -1,72 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Hooks into Valgrind's core, for blocking calls, exits and exec, and to keep it out of sight. */
+/* Hooks into Valgrind's core, for exits and exec, and to keep it out of sight. */
 #include "pt-record/engines/valgrind/tool/tool.h"
 
-#include <libvex_guest_amd64.h>
 #include <pub_tool_libcfile.h>
 #include <pub_tool_libcproc.h>
 
 #include "pt-record/engines/valgrind/tool/override.h"
-#include "pt-record/engines/valgrind/tool/waits.h"
 
 extern const HChar *VG_(name_of_launcher);
 extern UWord *VG_(client_auxv);
-
-/* ---- Blocking system calls */
-
-/* The core's enum ThreadStatus. */
-enum {
-	STATUS_IN_SYSTEM_CALL = 3,
-	STATUS_YIELDING = 4,
-};
-
-extern ThreadId VG_(lwpid_to_vgtid)(Int tid);
-
-/* For a call that may block, the core gives up its lock, makes the call, and takes the lock again.
- * A signal takes the thread from the call straight to the last step. */
-OVERRIDE(void, vgPlain_release_BigLock, ThreadId id, Int status, const HChar *who)
-{
-	threads_select(id);
-	if (status == STATUS_IN_SYSTEM_CALL)
-		waits_begin(threads_waiter(id));
-	__real_vgPlain_release_BigLock(id, status, who);
-}
-
-OVERRIDE(UWord, vgModuleLocal_do_syscall_for_client_WRK, Word number, VexGuestAMD64State *registers,
-	 const vki_sigset_t *mask, vki_sigset_t *saved_mask, Word mask_size)
-{
-	ThreadId id = VG_(lwpid_to_vgtid)(VG_(gettid)());
-
-	/* The process began to end while the thread waited for its turn, so no signal will come. */
-	if (VG_(is_exiting)(id)) {
-		registers->guest_RAX = -VKI_EINTR;
-		return 0;
-	}
-	waits_enter_kernel(threads_waiter(id));
-
-	UWord failure = __real_vgModuleLocal_do_syscall_for_client_WRK(number, registers, mask,
-								       saved_mask, mask_size);
-
-	registers->guest_RAX = waits_return(threads_waiter(id), (Long)registers->guest_RAX, mask);
-	return failure;
-}
-
-OVERRIDE(void, vgPlain_acquire_BigLock, ThreadId id, const HChar *who)
-{
-	if (threads_waiter(id))
-		waits_leave_kernel(threads_waiter(id));
-	__real_vgPlain_acquire_BigLock(id, who);
-}
-
-void core_unlock(ThreadId id)
-{
-	__real_vgPlain_release_BigLock(id, STATUS_YIELDING, "pt-record");
-}
-
-void core_lock(ThreadId id)
-{
-	__real_vgPlain_acquire_BigLock(id, "pt-record");
-}
 
 /* ---- Exit, fatal signals and exec */
 

@@ -5,7 +5,8 @@
 #include "pt-record/engines/valgrind/tool/tool.h"
 
 enum family {
-	FAMILY_PRIVATE, /* nobody waits for it. It may block, if Valgrind thinks so. */
+	FAMILY_PRIVATE, /* nobody waits for it. It may block, for all that is known. */
+	FAMILY_UNTIMED, /* it cannot block, or what it waits for is Valgrind's own work */
 	FAMILY_FILE,
 	FAMILY_SYNC,
 	FAMILY_READ,
@@ -25,6 +26,7 @@ enum family {
 	FAMILY_SEMAPHORE,
 	FAMILY_MESSAGE,
 	FAMILY_LOCK,
+	FAMILY_RING,
 	FAMILY_EXIT,
 };
 

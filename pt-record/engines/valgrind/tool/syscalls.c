@@ -17,6 +17,9 @@ enum {
 	TIME_IS_ABSOLUTE = 1,
 	CLOCK_BOOT_TIME = 7,
 	WAIT_NO_HANG = 1,
+	RING_GET_EVENTS = 1 << 0,
+	RING_WAKE_POLLER = 1 << 1,
+	RING_AWAIT_ROOM = 1 << 2,
 };
 
 static UWord flags_of(const struct syscall *call)
@@ -172,6 +175,19 @@ static void prepare_lock(struct syscall *call)
 	if (call->wakes[0] ||
 	    (is_flock ? command & LOCK_NB : command == F_SETLK || command == F_OFD_SETLK))
 		call->blocking = NEVER_BLOCKS;
+}
+
+static void prepare_ring(struct syscall *call)
+{
+	UInt submitted = call->arguments[1], awaited = call->arguments[2];
+	UWord flags = flags_of(call);
+
+	if (submitted || flags & RING_WAKE_POLLER)
+		call->wakes[0] = key_of(KEY_ANY_DESCRIPTOR, 0, 0);
+	if ((awaited && flags & RING_GET_EVENTS) || flags & RING_AWAIT_ROOM)
+		call->awaits = AWAITS_RING;
+	else
+		call->blocking = SELDOM_BLOCKS;
 }
 
 static void prepare_select(struct syscall *call)
@@ -437,6 +453,10 @@ void syscall_prepare(struct syscall *call, ULong now, const struct clock_reading
 	case FAMILY_LOCK:
 		prepare_lock(call);
 		break;
+	case FAMILY_RING:
+		prepare_ring(call);
+		break;
+	case FAMILY_UNTIMED:
 	case FAMILY_YIELD:
 	case FAMILY_EXIT:
 		call->blocking = NEVER_BLOCKS;

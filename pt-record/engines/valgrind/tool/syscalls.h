@@ -26,6 +26,7 @@ enum awaited {
 	AWAITS_CHILD,
 	AWAITS_SIGNAL,
 	AWAITS_DISK,
+	AWAITS_RING, /* the completions of an io_uring */
 };
 
 /* The last time that a thread learned what a clock said, to convert its absolute deadlines. */
@@ -65,6 +66,13 @@ Bool syscall_visit_watched(const struct syscall *call, watch_visitor *visit, voi
 Bool syscall_visit_ready(const struct syscall *call, Long result, watch_visitor *visit,
 			 void *context);
 ULong futex_key(Addr address, Bool is_private);
+
+/* Whether it may take another thread, or a signal, to end the call. */
+static inline Bool syscall_may_wait_for_others(const struct syscall *call)
+{
+	return call->awaits != AWAITS_UNKNOWN &&
+	       (call->blocking == MAY_BLOCK || call->blocking == SURE_TO_BLOCK);
+}
 
 static inline SizeT syscall_select_size(const struct syscall *call)
 {

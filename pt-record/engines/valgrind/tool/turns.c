@@ -265,7 +265,7 @@ static Bool examine_obstacle(struct clock_slot *slot, Bool has_been_long)
 	return examine(slot, due, has_been_long);
 }
 
-/* A process can hang with Valgrind's lock held, in a call that Valgrind thinks cannot block. It may
+/* A process can hang with Valgrind's lock held, as the parent of a vfork does. It may
  * be waiting for the very thread that it holds back. */
 static void check_for_hang(struct clock_slot *slot)
 {

@@ -121,7 +121,7 @@ static Bool can_wait_for_outside(const struct syscall *call)
 {
 	return call->blocking == MAY_BLOCK &&
 	       (call->awaits == AWAITS_DESCRIPTORS || call->awaits == AWAITS_DISK ||
-		call->awaits == AWAITS_UNKNOWN);
+		call->awaits == AWAITS_RING || call->awaits == AWAITS_UNKNOWN);
 }
 
 void waits_begin(struct waiter *waiter)
@@ -133,7 +133,7 @@ void waits_begin(struct waiter *waiter)
 	if (call->blocking == NEVER_BLOCKS)
 		return;
 	waiter->is_in_wait = True;
-	waiter->has_left = waiter->has_returned = waiter->was_overdue = False;
+	waiter->has_left = waiter->has_returned = waiter->was_overdue = waiter->keeps_lock = False;
 	waiter->outcome = (struct outcome){ 0 };
 	if (call->blocking != SELDOM_BLOCKS)
 		tell_blocking(waiter);
@@ -180,6 +180,14 @@ void waits_enter_kernel(struct waiter *waiter)
 	if (waiter->call.blocking != SELDOM_BLOCKS)
 		turns_pass();
 	waiter->entered = read_kernel(&waiter->left, needs_exact_real_time(&waiter->call));
+}
+
+void waits_begin_with_lock(struct waiter *waiter)
+{
+	waiter->call.blocking = SELDOM_BLOCKS;
+	waits_begin(waiter);
+	waiter->keeps_lock = waiter->has_returned = True; /* no signal can cut it short */
+	waits_enter_kernel(waiter);
 }
 
 /* ---- Coming out */
@@ -265,7 +273,8 @@ void waits_leave_kernel(struct waiter *waiter)
 	slot->time = earlier(slot->time, due != NEVER ? due : turns_earliest_present(slot));
 	slot->state = SLOT_RUNNING;
 	waiter->left = read_kernel(&waiter->entered, needs_exact_real_time(&waiter->call) &&
-							     !(slot->wake.tid && due != NEVER));
+							     (!slot->wake.tid || due == NEVER ||
+							      slot->wake.real_time));
 }
 
 static Bool find_cause(void *cause, const struct descriptor *descriptor, UInt events)
@@ -294,10 +303,18 @@ static enum wait_cause outside_cause(const struct waiter *waiter)
 	return cause;
 }
 
+/* Only the real time since the wake counts: before it, the waker may have computed, which is slow.
+ */
+static ULong time_after_wake(const struct wake *wake, ULong real_end)
+{
+	return wake->time + (real_end - earlier(real_end, wake->real_time)) * MODEL_TICKS_PER_NS;
+}
+
 static struct wait_end find_outside_end(const struct waiter *waiter)
 {
 	const struct kernel_reading *entered = &waiter->entered, *left = &waiter->left;
 	const struct syscall *call = &waiter->call;
+	const struct wake *wake = &waiter->slot->wake;
 	ULong real = left->real_time - entered->real_time;
 	struct wait_end end = { .cause = outside_cause(waiter) };
 
@@ -308,7 +325,9 @@ static struct wait_end find_outside_end(const struct waiter *waiter)
 	/* A long write that woke a traced reader may have slept until the reader made room. */
 	if (waiter->was_overdue || (waiter->wake_time && call->moves_bytes))
 		end.time = encoder.clock;
-	else if (end.cause != WAIT_DISK)
+	else if (wake->real_time && waiter->outcome.was_due)
+		end.time = earlier(end.time, time_after_wake(wake, entered->real_time + real));
+	else if (end.cause != WAIT_DISK && !waiter->keeps_lock)
 		end.time = earlier(end.time,
 				   turns_latest_present(waiter->slot, left->real_time) +
 					   (can_wait_for_outside(call) ? LEAD_OF_OUTSIDE : 0));

@@ -27,7 +27,7 @@ struct waiter {
 	struct syscall call;
 	struct clock_reading last_reading;
 	ULong wake_time; /* that the call has announced, or 0 */
-	Bool is_in_wait, has_left, has_returned, was_overdue, has_told_recorder;
+	Bool is_in_wait, has_left, has_returned, was_overdue, has_told_recorder, keeps_lock;
 	struct outcome outcome;
 	struct kernel_reading entered, left;
 };
@@ -40,6 +40,8 @@ void waits_set_vforked(Bool is_vforked);
 void waits_before_syscall(struct waiter *waiter, UInt number, const UWord *arguments);
 /* Valgrind is about to give up its lock for the call. */
 void waits_begin(struct waiter *waiter);
+/* Valgrind is about to make the call, and keeps its lock. waits_leave_kernel follows. */
+void waits_begin_with_lock(struct waiter *waiter);
 /* Without the lock: just before the call, just after it unless a signal came, and in any case. */
 void waits_enter_kernel(struct waiter *waiter);
 Long waits_return(struct waiter *waiter, Long result, const vki_sigset_t *blocked_signals);

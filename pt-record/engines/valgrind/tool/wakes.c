@@ -49,8 +49,11 @@ void wakes_listen(struct clock_slot *slot, const struct syscall *call)
 	filter_add(slot, key_of(KEY_GROUP_SIGNAL, 0, 0));
 	if (call->awaits == AWAITS_KEY || call->awaits == AWAITS_CHILD)
 		filter_add(slot, call->key);
-	if (call->awaits == AWAITS_DESCRIPTORS && call->blocking == MAY_BLOCK)
+	slot->awaits_ring = call->awaits == AWAITS_RING;
+	if (call->awaits == AWAITS_DESCRIPTORS && call->blocking == MAY_BLOCK) {
+		filter_add(slot, key_of(KEY_ANY_DESCRIPTOR, 0, 0));
 		syscall_visit_watched(call, listen_to_descriptor, slot);
+	}
 }
 
 static Bool explains_readiness(void *context, const struct descriptor *descriptor, UInt events)
@@ -107,8 +110,12 @@ static Bool announce(struct wake wake, Bool is_futex)
 	EACH_SLOT(slot)
 	{
 		if (!slot_waits(slot->state) || (slot->wake.tid && slot->due != NEVER) ||
-		    (is_futex ? slot->futex_key != wake.key : !filter_has(slot, wake.key)))
+		    (is_futex ? slot->futex_key != wake.key
+			      : !slot->awaits_ring && !filter_has(slot, wake.key)))
 			continue;
+		wake.real_time = slot->awaits_ring || wake.key == key_of(KEY_ANY_DESCRIPTOR, 0, 0)
+					 ? host_clock(VKI_CLOCK_MONOTONIC)
+					 : 0;
 		slot->wake = wake;
 		slot->is_sure = False;
 		slot->due = wake.time;

@@ -3,9 +3,12 @@
  *
  *   1. Before its system call, it announces a wake to each thread that waits for the same key.
  *   2. After the call, the kernel does not have that thread asleep. Otherwise the wake is
- * withdrawn.
+ *      withdrawn.
  *   3. What the waiter's own call returns bears it out: that descriptor is ready, that child has
  *      exited, that signal has come.
+ *
+ * An io_uring's requests lie in memory that is not followed. So a wake to or from one is announced
+ * whatever its key, and has only the second proof. It dates the end of the wait, and names nobody.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 #include "pt-export/stacks/branches.h"
 
+#include "pt-export/stacks/effects.h"
 #include "pt-export/stacks/fibers.h"
 #include "pt-export/stacks/frames.h"
 #include "pt-export/stacks/gaps.h"
@@ -348,10 +349,19 @@ static void switch_stacks(struct rebuild *rebuild, const struct edge *edge)
 
 void branch_switch_stacks(struct rebuild *rebuild, uint32_t edge_id)
 {
+	const struct edge *edge = &rebuild->catalog->edges.items[edge_id];
+	const struct edge_action *action = &rebuild->actions.by_edge.items[edge_id];
 	struct stack *stack = rebuild->stack;
 
 	stack->switching = stack->last_named;
-	switch_stacks(rebuild, &rebuild->catalog->edges.items[edge_id]);
+	if (!action->effect) {
+		switch_stacks(rebuild, edge);
+	} else if (effects_follow(rebuild, edge_id)) {
+		if (edge->kind == EVENT_CALL)
+			branch_call(rebuild, edge_id);
+		else
+			tail_call(rebuild, action, edge->to);
+	}
 	stack->switching = stack->last_named = (struct stack_names){ 0 };
 }
 

@@ -333,6 +333,8 @@ static enum action_kind kind_of_edge(const struct catalog *catalog, const struct
 	bool same = from_function && from_function == catalog->locations.items[edge->to].function;
 	bool switches = function_at(catalog, edge->from)->flags & FUNCTION_SWITCHES_STACKS;
 
+	if (action->effect)
+		return ACTION_SWITCH;
 	if (joins_outlined_piece(catalog, edge))
 		return edge->kind == EVENT_CALL ? ACTION_CALL_STUB : ACTION_WITHIN;
 	switch (edge->kind) {
@@ -452,11 +454,13 @@ int edge_actions_prepare(struct error *err, struct edge_actions *actions, uint32
 					.function = to.function,
 					.from_function = from.function,
 					.from_flags = from.flags,
-					.to_flags = to.flags };
+					.to_flags = to.flags,
+					.effect = runtime_effect_step(actions->catalog, edge) };
 	action->kind = kind_of_edge(actions->catalog, edge, action);
-	if (action->kind == ACTION_CALL || action->kind == ACTION_CALL_UNUSUAL)
+	if (action->kind == ACTION_CALL || action->kind == ACTION_CALL_UNUSUAL ||
+	    action->effect == EFFECT_START)
 		action->label = callee_label(actions, edge, 0);
-	else if (action->kind == ACTION_JUMP)
+	else if (action->kind == ACTION_JUMP || action->effect)
 		action->label = callee_label(actions, edge, CALL_TAIL);
 	else if (action->kind == ACTION_OTHER)
 		action->label = other_label(actions, edge);

@@ -25,11 +25,11 @@ static void mark_parked_time(struct rebuild *rebuild)
 	timeline_leave(rebuild->timeline, rebuild->stack->time, CALL_PARKED);
 }
 
-/* Leaves the stack empty, with a new anchor. */
-static void park(struct rebuild *rebuild)
+void fibers_park(struct rebuild *rebuild, struct fiber_links links)
 {
 	struct stack *stack = rebuild->stack;
-	struct parking parking = { .time = stack->time,
+	struct parking parking = { .links = links,
+				   .time = stack->time,
 				   .names = { stack->name, stack->switching.left },
 				   .pid = stack->pid,
 				   .snapshot = stack->snapshot,
@@ -62,8 +62,7 @@ static void park(struct rebuild *rebuild)
 	stack->anchor = timeline_anchor(rebuild->timeline, stack->time);
 }
 
-/* Takes over `parked`, and makes its first `count` frames the stack. */
-static void resume_parked(struct rebuild *rebuild, struct parked_stack *parked, size_t count)
+void fibers_take_up(struct rebuild *rebuild, struct parked_stack *parked, size_t count)
 {
 	rebuild->stack->frames.count = 0;
 	parked_set_guess(rebuild, parked, count);
@@ -94,6 +93,10 @@ static size_t frames_resumed(const struct rebuild *rebuild, const struct parked_
 	struct endpoint target = ((const struct resumption *)wanted)->target;
 	enum parked_match match = ((const struct resumption *)wanted)->match;
 
+	/* Only an effect takes up a fiber of OCaml's, so this can only mend a guess. */
+	if (parked->parking.links.id &&
+	    !(parked->parking.links.is_continuation && rebuild->stack->links.is_guessed))
+		return NO_FRAME;
 	if (match == PARKED_LANDING_PAD)
 		return find_landing_pad(rebuild->catalog, parked->frames, 0, parked->count,
 					target.address);
@@ -128,8 +131,8 @@ bool fibers_resume(struct rebuild *rebuild, struct endpoint target, enum parked_
 
 	if (!parked)
 		return false;
-	park(rebuild);
-	resume_parked(rebuild, parked, count);
+	fibers_park(rebuild, parked->parking.links);
+	fibers_take_up(rebuild, parked, count);
 	return true;
 }
 
@@ -148,7 +151,7 @@ bool fibers_resume_below(struct rebuild *rebuild, struct endpoint target, enum p
 	if (!parked)
 		return false;
 	frames_pop_to(rebuild, 0, CALL_UNWOUND);
-	resume_parked(rebuild, parked, count);
+	fibers_take_up(rebuild, parked, count);
 	return true;
 }
 
@@ -160,7 +163,7 @@ static void start_at_entry(struct rebuild *rebuild, struct endpoint target, uint
 
 void fibers_start(struct rebuild *rebuild, struct endpoint target)
 {
-	park(rebuild);
+	fibers_park(rebuild, (struct fiber_links){ 0 });
 	if (target.flags & CODE_ENTRY) {
 		start_at_entry(rebuild, target, 0);
 	} else {
@@ -171,7 +174,7 @@ void fibers_start(struct rebuild *rebuild, struct endpoint target)
 
 void fibers_start_scheduler(struct rebuild *rebuild, struct endpoint entry)
 {
-	park(rebuild);
+	fibers_park(rebuild, (struct fiber_links){ 0 });
 	start_at_entry(rebuild, entry, FRAME_NEVER_RESUMED);
 }
 
@@ -237,6 +240,12 @@ bool fibers_correct_guess(struct rebuild *rebuild, struct endpoint target)
 	AUTO(free_memory) struct parked_stack *wrong = TAKE(stack->guess);
 	size_t passed = stack->guess_resumed_at - root;
 
+	/* The thread keeps its links, so the stack that was taken by mistake needs others. */
+	if (better)
+		wrong->parking.links = better->parking.links;
+	else if (wrong->parking.links.id)
+		wrong->parking.links =
+			(struct fiber_links){ ++rebuild->last_fiber_id, .is_continuation = true };
 	frames_pop_to(rebuild, root, 0);
 	stack->frames.count = stack->kernel_entry = stack->transaction.count = 0;
 	if (!better) {
@@ -256,7 +265,7 @@ bool fibers_correct_guess(struct rebuild *rebuild, struct endpoint target)
 		   parked_create(rebuild, wrong->parking, wrong->frames, root + 1,
 				 better->frames + at + 1, better->count - at - 1),
 		   true);
-	resume_parked(rebuild, resumed, at);
+	fibers_take_up(rebuild, resumed, at);
 	stack->guess_resumed_at = at + passed;
 	return true;
 }

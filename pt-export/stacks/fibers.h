@@ -15,6 +15,11 @@ enum parked_match {
 	PARKED_ANY_FUNCTION, /* the function of any frame */
 };
 
+/* The two halves of a switch. The top chain of frames is the switching function's, and ends. */
+void fibers_park(struct rebuild *rebuild, struct fiber_links links);
+/* Takes over `parked`, and makes its first `count` frames the stack. NULL is an unknown stack. */
+void fibers_take_up(struct rebuild *rebuild, struct parked_stack *parked, size_t count);
+
 /* Parks the running stack and resumes one that matches. False, with no change, if none does. */
 bool fibers_resume(struct rebuild *rebuild, struct endpoint target, enum parked_match match);
 /* A switch to a function's entry is taken to start a new stack, but it may call that function on

@@ -113,6 +113,28 @@ struct parked_stack *parked_take_match(struct rebuild *rebuild, parked_test *tes
 	return chosen == SIZE_MAX ? NULL : parked_take(rebuild, chosen);
 }
 
+static size_t find_fiber(const struct rebuild *rebuild, uint64_t id)
+{
+	for (size_t i = rebuild->parked.count; id && i--;)
+		if (rebuild->parked.items[i]->parking.links.id == id)
+			return i;
+	return SIZE_MAX;
+}
+
+struct fiber_links *parked_fiber_links(const struct rebuild *rebuild, uint64_t id)
+{
+	size_t index = find_fiber(rebuild, id);
+
+	return index == SIZE_MAX ? NULL : &rebuild->parked.items[index]->parking.links;
+}
+
+struct parked_stack *parked_take_fiber(struct rebuild *rebuild, uint64_t id)
+{
+	size_t index = find_fiber(rebuild, id);
+
+	return index == SIZE_MAX ? NULL : parked_take(rebuild, index);
+}
+
 size_t parked_find_return(const struct parked_stack *parked, size_t lowest, size_t count,
 			  uint64_t address)
 {
@@ -150,7 +172,8 @@ static void doubt_rivals(struct rebuild *rebuild, size_t lowest)
 {
 	const struct stack *stack = rebuild->stack;
 
-	if (stack->name && stack->guess->parking.names[1])
+	if (stack->guess->parking.links.id ? !stack->links.is_guessed
+					   : stack->name && stack->guess->parking.names[1])
 		return;
 	ARRAY_EACH(item, &rebuild->parked) {
 		struct parked_stack *other = *item;

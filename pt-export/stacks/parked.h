@@ -19,6 +19,9 @@ typedef size_t parked_test(const struct rebuild *rebuild, const struct parked_st
  * test. Sets `found` to the test's result. Returns NULL if there is none. */
 struct parked_stack *parked_take_match(struct rebuild *rebuild, parked_test *test,
 				       const void *wanted, bool newest_first, size_t *found);
+/* Both give NULL if no parked stack has that id in its links. */
+struct fiber_links *parked_fiber_links(const struct rebuild *rebuild, uint64_t id);
+struct parked_stack *parked_take_fiber(struct rebuild *rebuild, uint64_t id);
 /* As find_return, from `count` - 1 down. */
 size_t parked_find_return(const struct parked_stack *parked, size_t lowest, size_t count,
 			  uint64_t address);

@@ -21,3 +21,29 @@ uint32_t runtime_code_flags(const char *name, bool is_jit)
 		return CODE_DEOPTIMIZES;
 	return 0;
 }
+
+static const char *name_at(const struct catalog *catalog, uint32_t location)
+{
+	return catalog_name(catalog, catalog_place(catalog, location)->name);
+}
+
+/* These functions are in OCaml's runtime/amd64.S. */
+enum effect_step runtime_effect_step(const struct catalog *catalog, const struct edge *edge)
+{
+	const char *from = name_at(catalog, edge->from), *to = name_at(catalog, edge->to);
+	bool is_indirect = edge->flags & EDGE_INDIRECT;
+
+	if (!starts_with(from, "caml_") || (edge->kind != EVENT_JUMP && edge->kind != EVENT_CALL))
+		return EFFECT_NONE;
+	if (strcmp(from, "caml_runstack") == 0 && is_indirect)
+		return edge->kind == EVENT_CALL ? EFFECT_START : EFFECT_FINISH;
+	if (edge->kind == EVENT_CALL)
+		return EFFECT_NONE;
+	if (strcmp(from, "caml_resume") == 0 && is_indirect)
+		return EFFECT_RESUME;
+	if (strcmp(from, "caml_reperform") == 0)
+		return EFFECT_PASS_ON;
+	if (strcmp(from, "caml_perform") != 0 || strcmp(to, from) == 0)
+		return EFFECT_NONE;
+	return strcmp(to, "caml_apply3") == 0 ? EFFECT_PERFORM : EFFECT_UNHANDLED;
+}

@@ -24,8 +24,8 @@
  * either side of the gap, and lowers the floor to 0.
  *
  * The modules, each of which uses only those before it: edge_actions, stack, frames, slow_calls,
- * parked, gaps, fibers, unwinding, jit, branches, kernel and transactions, sampled_events, dispatch
- * and fast_path, batches, merger, rebuild.
+ * parked, gaps, fibers, effects, unwinding, jit, branches, kernel and transactions, sampled_events,
+ * dispatch and fast_path, batches, merger, rebuild.
  */
 #pragma once
 
@@ -101,8 +101,18 @@ struct slow_hit {
 
 typedef ARRAY(struct slow_hit) slow_hit_list;
 
+/* A stack's place among OCaml's fibers, which have ids from 1. See effects.h. */
+struct fiber_links {
+	uint64_t id, parent;
+	uint64_t handled; /* the continuation whose effect last came to this fiber's handler */
+	bool is_continuation; /* of a parked one; otherwise it waits for a child */
+	bool is_guessed; /* of the running one: another continuation may have been resumed */
+	bool passes_on; /* the effect that it now performs is that of `handled` */
+};
+
 /* When and where a stack was parked. */
 struct parking {
+	struct fiber_links links;
 	uint64_t time;
 	uint64_t
 		names[2]; /* its stack_names when it was last entered, and when it was left; or 0 */
@@ -144,6 +154,7 @@ struct stack {
 	struct stack_names last_named; /* by the thread's latest stack events */
 	struct stack_names switching; /* during a switch by a known function */
 	uint64_t name; /* of the running stack, or 0 */
+	struct fiber_links links;
 	struct handler_search handler_search;
 	size_t rebuilt_frames; /* by the deoptimisation that is under way */
 	struct doubt doubt;
@@ -170,6 +181,7 @@ struct rebuild {
 	struct stack *stack; /* of the thread whose batch is being followed */
 	ARRAY(struct parked_stack *) parked; /* oldest first */
 	size_t parked_frames;
+	uint64_t last_fiber_id;
 	slow_hit_list slow_hits; /* by entry time */
 	uint64_t last_gap_end; /* on any thread: a stack parked earlier may have run unseen */
 	struct map failed_searches; /* see unwinding.c */

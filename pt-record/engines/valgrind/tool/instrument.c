@@ -24,6 +24,7 @@ struct translation {
 	Addr address, next_address; /* of the current instruction */
 	enum branch_kind kind;
 	Bool loads_stack_pointer; /* the next write of RSP may be a stack switch */
+	Bool enters_fiber; /* it is one */
 };
 
 #define CALL(translation, function, ...) \
@@ -151,9 +152,15 @@ static void instrument_put(struct translation *translation, const IRStmt *put)
 	/* VEX drops the instruction's own write if a push follows at once. */
 	if (!translation->loads_stack_pointer || put->Ist.Put.offset != rsp)
 		return;
-	translation->loads_stack_pointer = False;
-	CALL(translation, stack_pointer_loaded, assign(translation, IRExpr_Get(rsp, Ity_I64)),
-	     put->Ist.Put.data, assign(translation, IRExpr_Get(r14, Ity_I64)));
+
+	IRExpr *from = assign(translation, IRExpr_Get(rsp, Ity_I64));
+
+	if (translation->enters_fiber)
+		CALL(translation, fiber_entered, from, put->Ist.Put.data);
+	else
+		CALL(translation, stack_pointer_loaded, from, put->Ist.Put.data,
+		     assign(translation, IRExpr_Get(r14, Ity_I64)));
+	translation->loads_stack_pointer = translation->enters_fiber = False;
 }
 
 /* `target` is where the block goes from this instruction. */
@@ -194,6 +201,7 @@ static void begin_instruction(struct translation *translation, Addr address, UIn
 	translation->next_address = address + size;
 	translation->kind = classify((const UChar *)address, size);
 	translation->loads_stack_pointer |= loads_stack_pointer((const UChar *)address, size);
+	translation->enters_fiber |= enters_fiber((const UChar *)address, size);
 	if (triggers_contain(address))
 		CALL(translation, trigger_reached, constant(address));
 	translation->uncounted++;

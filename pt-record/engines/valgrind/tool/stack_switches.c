@@ -43,6 +43,12 @@ Bool loads_stack_pointer(const UChar *code, UInt size)
 	return has_two_registers && rm == RSP && reg != RBP;
 }
 
+/* mov (%r10),%rsp. OCaml's fibers start at a few hundred bytes, side by side in the heap. */
+Bool enters_fiber(const UChar *code, UInt size)
+{
+	return size == 3 && VG_(memcmp)(code, "\x49\x8b\x22", size) == 0;
+}
+
 /* Go keeps the running goroutine in R14, and its first two words bound its stack. That address
  * names it for good, while the stack moves as it grows or shrinks. */
 static Addr goroutine_at(Addr stack_pointer, Addr r14)
@@ -78,6 +84,14 @@ static void wait_until_left(Addr name)
 	}
 }
 
+static void name_stacks(Addr left, Addr entered)
+{
+	wait_until_left(entered);
+	*departure_of(left) = (struct departure){ left, encoder.clock, threads_current_tid() };
+	trace_maintenance(left);
+	trace_maintenance(entered | STACK_PACKET_ENTERED);
+}
+
 void stack_pointer_loaded(ULong instructions, Addr from, Addr to, Addr r14)
 {
 	encoder.clock += instructions;
@@ -88,13 +102,13 @@ void stack_pointer_loaded(ULong instructions, Addr from, Addr to, Addr r14)
 	Addr left = encoder.goroutine ?: from;
 
 	encoder.goroutine = goroutine_at(to, r14);
-	if (encoder.goroutine == left)
-		return;
+	if (encoder.goroutine != left)
+		name_stacks(left, encoder.goroutine ?: to);
+}
 
-	Addr entered = encoder.goroutine ?: to;
-
-	wait_until_left(entered);
-	*departure_of(left) = (struct departure){ left, encoder.clock, threads_current_tid() };
-	trace_maintenance(left);
-	trace_maintenance(entered | STACK_PACKET_ENTERED);
+void fiber_entered(ULong instructions, Addr from, Addr to)
+{
+	encoder.clock += instructions;
+	faults_note_stack_pointer(to);
+	name_stacks(from, to);
 }

@@ -144,6 +144,9 @@ void trigger_check_return(ULong instructions, Addr from, Addr to);
 /* Whether the instruction moves to RSP from memory, or from a register other than RBP. */
 Bool loads_stack_pointer(const UChar *code, UInt size);
 void stack_pointer_loaded(ULong instructions, Addr from, Addr to, Addr r14);
+/* Whether it is the load by which OCaml 5 enters a fiber, which is a switch however short. */
+Bool enters_fiber(const UChar *code, UInt size);
+void fiber_entered(ULong instructions, Addr from, Addr to);
 
 /* ---- instrument.c */
 

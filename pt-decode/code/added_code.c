@@ -47,37 +47,13 @@ static bool only_fills_blanks(struct span old, const uint8_t *fresh)
 	return true;
 }
 
-/* The merged copy takes the names of the later time. */
-static bool is_renamed(struct code_names *names, const struct code_image *copy, uint64_t time)
-{
-	for (size_t i = code_names_first_in_reach(names, copy->address);
-	     i < names->entries.count &&
-	     names->entries.items[i].start < copy->address + copy->bytes.size;
-	     i++) {
-		const struct code_name *name = &names->entries.items[i];
-
-		if (name->time <= copy->identity.time || name->time > time ||
-		    name->start + name->size <= copy->address)
-			continue;
-		for (uint64_t at = max_u64(name->start, copy->address) - copy->address;
-		     at < min_u64(name->start + name->size - copy->address, copy->bytes.size);
-		     at++) {
-			if (copy->bytes.data[at])
-				return true;
-		}
-	}
-	return false;
-}
-
 bool added_code_merge(struct process *process, uint64_t time, uint64_t address, struct span code)
 {
 	struct code_image *copy =
 		time ? unused_copy(process, time, address, address + code.size) : NULL;
 
-	if (!copy || !copy->identity.time || !only_fills_blanks(copy->bytes, code.data) ||
-	    is_renamed(&process->names, copy, time))
+	if (!copy || !copy->identity.time || !only_fills_blanks(copy->bytes, code.data))
 		return false;
 	memcpy(copy->own_bytes.data, code.data, code.size);
-	copy->identity.time = time;
 	return true;
 }

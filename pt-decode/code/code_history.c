@@ -55,14 +55,34 @@ int code_history_take_memory(struct error *err, struct code_history *history,
 			blob_plain(buffer_span(&code)));
 }
 
+/* A time of 0 is not known. */
+static struct name_arrival arrival_at(uint64_t time)
+{
+	return time ? (struct name_arrival){ time, time } : ARRIVAL_UNKNOWN;
+}
+
+/* A perf map has no times: a line was written between two readings of the file. But the software
+ * engine reads it just before any new code runs. */
+static struct name_arrival arrival_of_piece(const struct code_history *history,
+					    struct process *process, uint64_t time)
+{
+	struct name_arrival *piece = &process->perf_map_piece;
+
+	if (!time || history->settings->quirks.saves_jit_code)
+		return arrival_at(time);
+	if (time > piece->latest)
+		*piece = (struct name_arrival){ piece->latest, time };
+	return *piece;
+}
+
 static int read_perf_map(struct error *err, struct process *process, struct cursor *text,
-			 uint64_t time)
+			 struct name_arrival arrival)
 {
 	struct perf_map_entry entry;
 	size_t bad_lines = 0;
 
 	while (perf_map_next(text, &entry, &bad_lines)) {
-		if (code_names_add(err, &process->names, entry.start, entry.size, time,
+		if (code_names_add(err, &process->names, entry.start, entry.size, arrival,
 				   entry.name) < 0)
 			return -1;
 	}
@@ -78,7 +98,8 @@ static int read_kallsyms(struct error *err, struct process *process, struct curs
 
 	while (kallsyms_next(text, &entry)) {
 		if (entry.address && strchr("tw", tolower(entry.type)) &&
-		    code_names_add(err, &process->names, entry.address, 0, 0, entry.name) < 0)
+		    code_names_add(err, &process->names, entry.address, 0, ARRIVAL_UNKNOWN,
+				   entry.name) < 0)
 			return -1;
 	}
 	code_names_fill_sizes(&process->names);
@@ -115,8 +136,8 @@ static int add_dumped_code(struct error *err, struct code_history *history, stru
 			code->code = cursor_rest(&bytes);
 		}
 	}
-	if (code->name && code_names_add(err, &process->names, code->address, code->size, time,
-					 text_span(code->name)) < 0)
+	if (code->name && code_names_add(err, &process->names, code->address, code->size,
+					 arrival_at(time), text_span(code->name)) < 0)
 		return -1;
 	if (history->settings->quirks.saves_jit_code || !code->code.size)
 		return 0;
@@ -156,7 +177,8 @@ static int read_unread(struct error *err, struct code_history *history, struct p
 	int result;
 
 	if (kind == ATTACHMENT_PERF_MAP)
-		result = read_perf_map(err, process, &bytes, time);
+		result = read_perf_map(err, process, &bytes,
+				       arrival_of_piece(history, process, time));
 	else if (kind == ATTACHMENT_JITDUMP)
 		result = read_jitdump(err, history, process, &bytes, time);
 	else
@@ -272,7 +294,8 @@ int code_history_take_record(struct error *err, struct code_history *history,
 		if (processes_get(err, &history->processes, UNKNOWN_ID, &process) < 0)
 			return -1;
 		return code_names_add(err, &process->names, record->ksymbol.address,
-				      record->ksymbol.size, record->time,
+				      record->ksymbol.size,
+				      (struct name_arrival){ record->time, record->time },
 				      text_span(record->ksymbol.name));
 	case PERF_RECORD_COMM:
 		if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC))

@@ -7,10 +7,11 @@ void code_names_deinit(struct code_names *names)
 {
 	array_free(&names->entries);
 	intern_free(&names->symbols);
+	name_lifetimes_deinit(&names->lifetimes);
 }
 
 int code_names_add(struct error *err, struct code_names *names, uint64_t start, uint64_t size,
-		   uint64_t time, struct span symbol)
+		   struct name_arrival arrival, struct span symbol)
 {
 	uint32_t id;
 
@@ -18,9 +19,14 @@ int code_names_add(struct error *err, struct code_names *names, uint64_t start, 
 		return -1;
 	size = min_u64(size, UINT64_MAX - start);
 	names->largest_size = max_u64(names->largest_size, size);
-	return ARRAY_PUSH(err, &names->entries,
-			  (struct code_name){ start, size, time, intern_key(&names->symbols, id),
-					      names->entries.count });
+
+	struct code_name name = { start, size, intern_key(&names->symbols, id),
+				  names->entries.count };
+
+	if (name_lifetimes_add(err, &names->lifetimes, start, start + size, name.symbol, arrival) <
+	    0)
+		return -1;
+	return ARRAY_PUSH(err, &names->entries, name);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -70,16 +76,6 @@ const char *code_names_at(const struct code_names *names, uint64_t address)
 	return newest ? newest->symbol : NULL;
 }
 
-static bool fits_better(const struct code_name *name, const struct code_name *rival, uint64_t time)
-{
-	bool came_before = !time || name->time <= time,
-	     rival_came_before = !time || rival->time <= time;
-
-	if (came_before != rival_came_before)
-		return came_before;
-	return came_before == (name->sequence > rival->sequence);
-}
-
 struct code_function code_name_function(const struct code_name *name)
 {
 	return (struct code_function){ .start = name->start,
@@ -94,7 +90,8 @@ static int add_function(struct error *err, function_table *table, const struct c
 	return name ? functions_add(err, table, code_name_function(name)) : 0;
 }
 
-size_t code_names_first_in_reach(struct code_names *names, uint64_t address)
+/* Sorts the entries, and gives the first that starts late enough to reach `address`. */
+static size_t first_in_reach(struct code_names *names, uint64_t address)
 {
 	size_t low = 0, high = names->entries.count;
 
@@ -111,15 +108,17 @@ size_t code_names_first_in_reach(struct code_names *names, uint64_t address)
 	return low;
 }
 
-const struct code_name *code_names_around(struct code_names *names, uint64_t address)
+const struct code_name *code_names_around(struct code_names *names, uint64_t address, uint64_t time)
 {
 	const struct code_name *newest = NULL;
 
-	for (size_t i = code_names_first_in_reach(names, address);
+	for (size_t i = first_in_reach(names, address);
 	     i < names->entries.count && names->entries.items[i].start <= address; i++) {
 		const struct code_name *name = &names->entries.items[i];
 
-		if (address - name->start < name->size && (!newest || fits_better(name, newest, 0)))
+		if (address - name->start < name->size &&
+		    name_lifetimes_holds(&names->lifetimes, name->sequence, time) &&
+		    (!newest || name->sequence > newest->sequence))
 			newest = name;
 	}
 	return newest;
@@ -129,20 +128,26 @@ int code_names_table(struct error *err, struct code_names *names, uint64_t start
 		     uint64_t time, function_table *table)
 {
 	const struct code_name *chosen = NULL;
-	size_t low = code_names_first_in_reach(names, start);
+	size_t low = first_in_reach(names, start);
+	bool is_ever_named = false;
 
 	for (; low < names->entries.count && names->entries.items[low].start < end; low++) {
 		const struct code_name *name = &names->entries.items[low];
 
 		if (name->start + name->size <= start || !name->size)
 			continue;
+		is_ever_named = true;
+		if (!name_lifetimes_holds(&names->lifetimes, name->sequence, time))
+			continue;
 		if (!chosen || name->start >= chosen->start + chosen->size) {
 			if (add_function(err, table, chosen) < 0)
 				return -1;
 			chosen = name;
-		} else if (fits_better(name, chosen, time)) {
+		} else if (name->sequence > chosen->sequence) {
 			chosen = name;
 		}
 	}
-	return add_function(err, table, chosen) < 0 ? -1 : functions_close(err, table);
+	if (add_function(err, table, chosen) < 0 || functions_close(err, table) < 0)
+		return -1;
+	return is_ever_named;
 }

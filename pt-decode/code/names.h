@@ -3,11 +3,12 @@
 
 #include "common/util/hash.h"
 #include "pt-decode/code/functions.h"
+#include "pt-decode/code/name_lifetimes.h"
 
 struct code_name {
-	uint64_t start, size, time;
+	uint64_t start, size;
 	const char *symbol;
-	size_t sequence;
+	size_t sequence; /* its index in `lifetimes` */
 };
 
 struct code_names {
@@ -15,26 +16,24 @@ struct code_names {
 	size_t sorted_count;
 	uint64_t largest_size;
 	struct intern symbols;
+	struct name_lifetimes lifetimes;
 };
 
 void code_names_deinit(struct code_names *names);
 
 int code_names_add(struct error *err, struct code_names *names, uint64_t start, uint64_t size,
-		   uint64_t time, struct span symbol);
+		   struct name_arrival arrival, struct span symbol);
 /* kallsyms gives no sizes: this makes each name added without one reach to the next. */
 void code_names_fill_sizes(struct code_names *names);
 /* The newest name that starts at `address`, or NULL. */
 const char *code_names_at(const struct code_names *names, uint64_t address);
 
-/* Sorts the entries, and gives the index of the first that starts late enough to reach `address`.
- */
-size_t code_names_first_in_reach(struct code_names *names, uint64_t address);
-/* The newest name that covers `address`, or NULL. */
-const struct code_name *code_names_around(struct code_names *names, uint64_t address);
+/* The name that `address` had at `time`, or NULL. */
+const struct code_name *code_names_around(struct code_names *names, uint64_t address,
+					  uint64_t time);
 struct code_function code_name_function(const struct code_name *name);
 
-/* Fills and closes an empty table for code that was put at [start, end) at `time`. Where an
- * address was named twice, the newest name from before then wins, else the first one after. With a
- * time of 0, the newest of all wins. */
+/* Fills and closes an empty table with the names that [start, end) had at `time`. Returns 1 if it
+ * has a name at any time, 0 if not, or -1. */
 int code_names_table(struct error *err, struct code_names *names, uint64_t start, uint64_t end,
 		     uint64_t time, function_table *table);

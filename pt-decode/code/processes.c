@@ -372,15 +372,16 @@ static bool tables_equal(const function_table *a, const function_table *b)
 }
 
 static int name_code(struct error *err, struct processes *processes, struct process *process,
-		     struct mapping *mapping)
+		     struct mapping *mapping, uint64_t time)
 {
 	AUTO(array_free) function_table fresh = { 0 };
+	int is_ever_named =
+		code_names_table(err, &process->names, mapping->start, mapping->end, time, &fresh);
 
-	if (code_names_table(err, &process->names, mapping->start, mapping->end,
-			     mapping->image->identity.time, &fresh) < 0)
+	if (is_ever_named < 0)
 		return -1;
 	/* A child knows no names of its own for the code that it inherited. */
-	if (mapping->functions && (fresh.count == 1 || tables_equal(mapping->functions, &fresh)))
+	if (mapping->functions && (!is_ever_named || tables_equal(mapping->functions, &fresh)))
 		return 0;
 	mapping->id = 0;
 	/* The copies of one page mostly follow each other, and have the same names. */
@@ -398,7 +399,26 @@ static int name_code(struct error *err, struct processes *processes, struct proc
 	return 0;
 }
 
-static int build_space(struct error *err, struct processes *processes, struct process *process)
+/* Drops the names of the code that is renamed between the space's time and another, earlier or
+ * later, by which `count` renamings have happened. */
+static void pass_renamings(struct process *process, size_t count)
+{
+	struct mapping *mappings = process->mappings.items;
+	size_t last = max_u64(count, process->renamings_in_space);
+
+	for (size_t i = min_u64(count, process->renamings_in_space); i < last; i++) {
+		const struct renaming *renaming = &process->names.lifetimes.renamings.items[i];
+
+		for (size_t k = mappings_search(mappings, process->mappings.count, renaming->start);
+		     k < process->mappings.count && mappings[k].start < renaming->end; k++)
+			mappings[k].functions = NULL;
+		space_release(TAKE(process->space));
+	}
+	process->renamings_in_space = count;
+}
+
+static int build_space(struct error *err, struct processes *processes, struct process *process,
+		       uint64_t time)
 {
 	bool has_new_names = process->names_in_space != process->names.entries.count;
 
@@ -406,7 +426,7 @@ static int build_space(struct error *err, struct processes *processes, struct pr
 		uint32_t id;
 
 		if (mapping->image->kind != IMAGE_ELF && (has_new_names || !mapping->functions) &&
-		    name_code(err, processes, process, mapping) < 0)
+		    name_code(err, processes, process, mapping, time) < 0)
 			return -1;
 		if (mapping->id)
 			continue;
@@ -435,14 +455,20 @@ static int build_space(struct error *err, struct processes *processes, struct pr
 int process_space_at(struct error *err, struct processes *processes, struct process *process,
 		     uint64_t time, struct space **space, uint64_t *until)
 {
+	struct name_lifetimes *lifetimes = &process->names.lifetimes;
+	size_t renamed = name_lifetimes_renamings_by(lifetimes, time);
+
 	if (advance(err, processes, process, time, 0) < 0)
 		return -1;
+	pass_renamings(process, renamed);
 	if ((!process->space || process->names_in_space != process->names.entries.count) &&
-	    build_space(err, processes, process) < 0)
+	    build_space(err, processes, process, time) < 0)
 		return -1;
 	*space = process->space;
 	*until = process->applied < process->changes.count
 			 ? process->changes.items[process->applied].mapping.time
 			 : UINT64_MAX;
+	if (renamed < lifetimes->renamings.count)
+		*until = min_u64(*until, lifetimes->renamings.items[renamed].time);
 	return 0;
 }

@@ -32,12 +32,13 @@ struct process {
 	ARRAY(struct mapping) mappings;
 	ARRAY(struct mapping) files; /* of ELF files since the exec, replaced ones too */
 	struct space *space;
-	size_t names_in_space;
+	size_t names_in_space, renamings_in_space;
 	bool is_busy;
 	size_t most_applied; /* no address space has ever had the changes from this one on */
 
 	struct code_names names;
 	struct buffer unread[ATTACHMENT_KALLSYMS + 1]; /* what ends in mid-record, by kind */
+	struct name_arrival perf_map_piece; /* from the reading before the latest, to the latest */
 	struct jitdump jitdump;
 	bool has_dumped_code;
 	unsigned local_files_read;

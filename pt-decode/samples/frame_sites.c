@@ -9,6 +9,7 @@
 struct site_key {
 	uint64_t address;
 	uint64_t mapping; /* its id; or where there is none, how much the process had told */
+	uint64_t renamings; /* that have happened; only where there is no mapping */
 	uint32_t pid; /* only where there is no mapping */
 	uint16_t is_mapped, is_return_address;
 };
@@ -30,6 +31,7 @@ int frame_sites_scope(struct error *err, struct frame_sites *sites, uint32_t pid
 	if (processes_get(err, sites->processes, pid, &ret->process) < 0 ||
 	    process_space_at(err, sites->processes, ret->process, time, &ret->space, &until) < 0)
 		return -1;
+	ret->time = time;
 	/* New names make a new space, but new anonymous code need not. */
 	ret->version = (uint64_t)ret->space->id << 32 | ret->process->changes.count;
 	return 0;
@@ -53,12 +55,14 @@ static bool is_in_anonymous_code(const struct process *process, uint64_t address
 	return false;
 }
 
-static int find_bare_site(struct error *err, struct frame_sites *sites, struct process *process,
-			  struct code_address *site)
+static int find_bare_site(struct error *err, struct frame_sites *sites,
+			  const struct code_scope *scope, struct code_address *site)
 {
+	struct process *process = scope->process;
 	bool is_kernel = process->pid == UNKNOWN_ID;
 	enum image_kind kind = is_kernel ? IMAGE_KERNEL : IMAGE_JIT;
-	const struct code_name *name = code_names_around(&process->names, site->address);
+	const struct code_name *name =
+		code_names_around(&process->names, site->address, scope->time);
 	struct code_function function = { .size = UINT64_MAX, .flags = FUNCTION_UNBOUNDED };
 	uint32_t id;
 
@@ -110,14 +114,14 @@ static enum call_evidence examine_call(const struct code_address *last_byte,
 	return ends_in_indirect_call(code) ? CALL_PRESENT : CALL_ABSENT;
 }
 
-static int describe(struct error *err, struct frame_sites *sites, struct process *process,
+static int describe(struct error *err, struct frame_sites *sites, const struct code_scope *scope,
 		    const struct mapping *mapping, uint64_t address, struct frame_site *ret)
 {
 	if (mapping && load_image(err, sites, mapping->image) < 0)
 		return -1;
 	ret->site = mapping_locate(mapping, address);
 	if (!mapping)
-		return find_bare_site(err, sites, process, &ret->site);
+		return find_bare_site(err, sites, scope, &ret->site);
 	if (ret->is_call)
 		ret->evidence = examine_call(&ret->site, &ret->callee);
 	return 0;
@@ -134,6 +138,7 @@ int frame_sites_search(struct error *err, struct frame_sites *sites, const struc
 		.address = address,
 		.mapping = mapping ? mapping->id
 				   : process->names.entries.count + process->changes.count,
+		.renamings = mapping ? 0 : process->renamings_in_space,
 		.pid = mapping ? 0 : process->pid,
 		.is_mapped = mapping != NULL,
 		.is_return_address = is_return_address,
@@ -145,7 +150,7 @@ int frame_sites_search(struct error *err, struct frame_sites *sites, const struc
 	if (ARRAY_EXTEND(err, &sites->by_id, (size_t)*ret + 1) < 0)
 		return -1;
 	sites->by_id.items[*ret].is_call = is_return_address;
-	return describe(err, sites, process, mapping, address, &sites->by_id.items[*ret]);
+	return describe(err, sites, scope, mapping, address, &sites->by_id.items[*ret]);
 }
 
 int frame_sites_find_rule(struct error *err, struct frame_sites *sites, struct frame_site *site)

@@ -51,6 +51,7 @@ struct frame_sites {
 struct code_scope {
 	struct process *process;
 	struct space *space;
+	uint64_t time;
 	uint64_t version; /* differs wherever an address could mean other code */
 };
 

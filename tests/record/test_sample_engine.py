@@ -229,6 +229,35 @@ def test_generated_code_has_its_name():
     assert any(re.search(r"node::Start.*;[^;]*\bhot\b", path) for path in stacks("t"))
 
 
+def names_by_runner(stream):
+    """For each function of recompiler.c that calls generated code, the names that its samples give that code."""
+    found = {"first": set(), "same_bytes": set(), "shifted": set()}
+    for line in export(stream, "--format", "folded").decode().splitlines():
+        if match := re.search(r";run_(\w+);(?:jit_(\w+)|\[jit\])", line):
+            found[match[1]].add(match[2])
+    return found
+
+
+@pytest.mark.parametrize("mode", [[], ["--full-execution"]], ids=["snapshot", "full"])
+def test_a_reused_address_has_the_name_of_its_time_or_none(mode):
+    program = build_program("names/recompiler.c", "-O1", "-fno-omit-frame-pointer")
+    os.remove(run("pt-record", "--engine", "sample", *mode, "-o", "t", "--", program).stdout.decode().strip())
+    from_pipe = shell("cat t | pt-decode | pt-symbolize").stdout
+    for stream in symbolized("t"), from_pipe:
+        found = names_by_runner(stream)
+        assert all(names <= {runner, None} for runner, names in found.items()), found
+        assert "shifted" in found["shifted"]
+
+
+def test_a_reused_address_has_no_name_where_the_map_has_no_times():
+    need("perf")
+    program = build_program("names/recompiler.c", "-O1", "-fno-omit-frame-pointer")
+    done = run("perf", "record", "--no-buildid-cache", "-e", "task-clock:u", "-g", "-o", "perf.data", program)
+    stream = symbolized("perf.data")
+    os.remove(done.stdout.decode().strip())
+    assert names_by_runner(stream) == {"first": {None}, "same_bytes": {None}, "shifted": {None}}
+
+
 def test_no_program_data_reaches_the_file():
     need("perf")
     pieces = [SECRET[at:at + 5].encode() for at in range(len(SECRET) - 5)]

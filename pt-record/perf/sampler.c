@@ -202,10 +202,9 @@ static void note_loss(struct sampler *sampler, const struct sample_events *event
 				    record->time + LONGEST_KERNEL_TICK);
 	if (record->type != PERF_RECORD_LOST)
 		return;
-	if (events == &sampler->timer)
-		ledger_lose_between(LOSS_SAMPLES, record->lost_count, ring->read_until,
-				    record->time);
-	else
+	ledger_lose_between(events == &sampler->timer ? LOSS_SAMPLES : LOSS_WAIT_STACKS,
+			    record->lost_count, ring->read_until, record->time);
+	if (events == &sampler->switches)
 		switch_pace_count(&sampler->pace, record->identifier, record->time,
 				  record->lost_count);
 }

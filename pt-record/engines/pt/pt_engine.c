@@ -85,16 +85,18 @@ static int stop(struct error *err, struct engine *engine)
 static void report_losses(struct engine *engine)
 {
 	const struct aux_events *aux = &pt_engine_of(engine)->aux;
+	bool lacks_branches =
+		!aux->has_branches && (aux->context->info->pt_config & PT_CONFIG_BRANCH);
 
 	monitor_report_losses(engine);
 	if (aux->losses)
 		notice("trace was lost in %" PRIu64
 		       " place%s, when a ring ran full; raise --snapshot-size, lower --timer-resolution, or write to a faster disk or reader",
 		       aux->losses, aux->losses == 1 ? "" : "s");
-	ledger_lose(LOSS_TRACE, aux->was_in_vmx);
+	ledger_lose(LOSS_TRACE, aux->was_in_vmx || lacks_branches);
 	if (aux->was_in_vmx)
 		notice("trace is missing, because this CPU cannot trace while the machine runs a virtual machine; end those, or use --engine sample");
-	else if (!aux->has_branches && (aux->context->info->pt_config & PT_CONFIG_BRANCH))
+	else if (lacks_branches)
 		notice("the recording holds no branches: %s",
 		       aux->filter
 			       ? "no code ran inside --address-filter, or the kernel did not find its file"

@@ -182,10 +182,8 @@ static int take_sum(struct error *err, const struct thread_records *records,
 static int take_release(struct error *err, const struct thread_records *records,
 			const struct release_record *release)
 {
-	enum wait_cause cause = release->is_by_timer ? WAIT_TIMER
-				: release->releaser  ? WAIT_THREAD
-						     : 0;
-	struct capture_wakeup entry = wakeup_entry(&release->head, release->head.time, cause, NULL);
+	struct capture_wakeup entry =
+		wakeup_entry(&release->head, release->head.time, release->cause, NULL);
 
 	entry.cause |= WAIT_OF_GOROUTINE;
 	entry.released = release->released;

@@ -50,6 +50,7 @@ def files(tmp_path_factory):
         "bin/visitor": build_program(HERE / "visitor.c", "-O2", "-pthread", "-D_GNU_SOURCE"),
         "bin/secrets": planted.program(executable_stack=True),
         "bin/prologues": build_program("record/prologues.c", "-O2"),
+        "bin/releases": build_program("samples/releases.go"),
         "bin/confined": build_program("record/confined.c", "-O2", "-static", "-D_GNU_SOURCE"),
         "bin/replay": build_program("record/replay.c", "-O2", "-D_GNU_SOURCE", "-fPIE", "-pie"),
         "lib/old_kernel.so": build_program(HERE / "old_kernel.c", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE"),

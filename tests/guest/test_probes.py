@@ -4,6 +4,7 @@ import re
 
 import pytest
 from guest.reading import blocks, summary
+from harness import decode
 from recordings import info
 
 # Each line of `rounds` ends with the code of the function, after half a second of calls.
@@ -55,3 +56,9 @@ def test_a_killed_recorder_leaves_nothing_that_keeps_a_file_system_busy(guest):
         for try in 1 2 3 4 5; do umount volume && touch unmounted && break; sleep 1; done""")
     assert patched(outcome) == [False, True, False]
     assert outcome.text("definitions") == outcome.text("unmounted") == ""
+
+
+def test_both_kernels_tell_what_released_a_goroutine(guest):
+    outcome = guest.run("record --engine sample --sample-rate 20 --trigger main.handle --slower-than 300ms -- releases ask")
+    causes = {event["detail"].split(",")[0] for event in decode(outcome.recording()) if event["kind"] == "release"}
+    assert {"cause=thread", "cause=timer"} <= causes and "BPF is not used" not in outcome.messages

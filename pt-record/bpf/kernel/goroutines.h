@@ -16,7 +16,6 @@
 #define GO_THREAD 48
 #define GO_SAVED_STACK_POINTER 56
 #define GO_SAVED_ADDRESS 64
-#define GO_SAVED_SELF 72
 /* These lie past the end of a struct gobuf, or at it. Older versions have one more word in that. */
 #define GO_SAVED_FRAME_POINTER 96
 #define GO_THREAD_SIGNAL_GOROUTINE 72

@@ -20,12 +20,12 @@
 #define RETURN_STACK_BYTES 1024
 /* The first buffers of the pool are for stacks that are sent at once. */
 #define BUFFERS_PER_CPU 2
-/* The budgets of the probe that sees goroutines released: nanoseconds for each hit on one CPU and
+/* The budgets of the probes that see goroutines released: nanoseconds for each hit on one CPU and
  * on all, and the hits that may come sooner. */
-#define SHORTEST_RELEASE_INTERVAL 10000ULL
-#define RELEASE_INTERVAL 100000ULL
+#define SHORTEST_RELEASE_INTERVAL 20000ULL
+#define RELEASE_INTERVAL 200000ULL
 #define RELEASE_BURST 2000
-#define AWAITED_RELEASE_BURST 100000
+#define AWAITED_RELEASE_BURST 50000
 #define RECENT_RELEASES 1024
 
 /* Fixed before the programs are loaded. */
@@ -61,7 +61,9 @@ struct kernel_state {
 	uint64_t wait_budget, slow_budget, sampled_budget, hit_budget, fault_budget;
 	uint64_t class_budgets[2][WAIT_CLASSES]; /* outside and inside spans */
 	uint64_t release_budget, span_release_budget, other_release_budget; /* of hits; of stacks */
-	uint64_t released_at[RECENT_RELEASES]; /* by a hash of the goroutine */
+	struct recent_release {
+		uint64_t key, time;
+	} recent_releases[RECENT_RELEASES]; /* by a hash of the goroutine's span_key */
 	bool has_too_many_releases; /* the recorder clears it */
 };
 
@@ -123,8 +125,11 @@ struct probe {
 	uint64_t layout; /* if not 0, other processes may have other code at this breakpoint */
 	int32_t slot_offset; /* of the call's return address, from the stack pointer */
 	uint32_t site_offset, function_offset; /* of the probe, from each */
-	int32_t timers_offset; /* of the function that runs Go's timers, from the probe */
-	uint32_t timers_size;
+	/* Of a release: a function of Go's runtime, from the probe. It is the one that runs timers,
+	 * or with `is_in_scheduler` the one in which goroutines wait for the network. */
+	int32_t witness_offset;
+	uint32_t witness_size;
+	bool is_in_scheduler;
 	uint8_t kind, phase; /* enum probe_kind, enum probe_phase */
 	bool is_in_go, is_stepped, strings_have_lengths;
 	bool may_tail_call, jumps_back, has_watched_returns;
@@ -240,5 +245,5 @@ struct sum_record {
 struct release_record {
 	struct record_head head;
 	uint64_t released, releaser; /* goroutines; the second may be 0 */
-	uint64_t is_by_timer;
+	uint64_t cause; /* enum wait_cause, or 0 */
 };

@@ -1,14 +1,18 @@
-/* Tells who makes a parked goroutine runnable, at a uprobe in runtime.ready.
+/* Tells who makes a parked goroutine runnable, at uprobes on calls of runtime.casgstatus.
  *
  * The trap costs the target more than all that is done here, and only the recorder can take the
- * probe out. So this program counts the hits, and asks for that as soon as they are too many.
+ * probes out. So this program counts the hits, and asks for that as soon as they are too many.
  * pt-record/spans/sources/release_probes.h has the rules. */
 #pragma once
 
+#include "common/framing/causes.h"
 #include "pt-record/bpf/kernel/waits.h"
 
 /* From runtime.ready out to the function that runs a timer, by way of a channel. */
 #define TIMER_FRAMES 12
+/* The states of a goroutine. */
+#define GO_RUNNABLE 1
+#define GO_WAITING 4
 
 INLINE bool may_hear_release(struct kernel_state *shared, struct cpu_state *cpu, uint64_t now)
 {
@@ -17,15 +21,34 @@ INLINE bool may_hear_release(struct kernel_state *shared, struct cpu_state *cpu,
 			 shared->awaits_release ? AWAITED_RELEASE_BURST : RELEASE_BURST);
 }
 
-APART int is_run_by_timer(uint64_t frame_pointer, uint64_t runner, uint64_t runner_size)
+INLINE bool returns_into(uint64_t frame_pointer, uint64_t function, uint64_t size)
+{
+	return read_field(frame_pointer, sizeof(uint64_t)) - function < size;
+}
+
+APART int has_caller(uint64_t frame_pointer, uint64_t function, uint64_t size)
 {
 	UNROLLED
 	for (int i = 0; i < TIMER_FRAMES; i++) {
-		if (read_field(frame_pointer, sizeof(uint64_t)) - runner < runner_size)
+		if (returns_into(frame_pointer, function, size))
 			return true;
 		frame_pointer = read_field(frame_pointer, 0);
 	}
 	return false;
+}
+
+/* Any thread may poll the network, whatever it runs. Deadlines and closing use runtime.ready. */
+INLINE uint64_t cause_of_release(const struct probe *probe, const struct saved_registers *saved,
+				 const struct go_thread *thread)
+{
+	uint64_t witness = saved->ip + probe->witness_offset, size = probe->witness_size;
+	uint64_t parked_frame = saved->ax + GO_SAVED_FRAME_POINTER + thread->extra_word;
+
+	if (probe->is_in_scheduler && returns_into(read_word(parked_frame), witness, size))
+		return WAIT_NETWORK;
+	if (thread->goroutine)
+		return WAIT_THREAD;
+	return !probe->is_in_scheduler && has_caller(saved->bp, witness, size) ? WAIT_TIMER : 0;
 }
 
 /* A goroutine that was released a moment ago cannot have waited for long. */
@@ -38,11 +61,12 @@ APART int is_worth_stacks(uint32_t pid, uint64_t goroutine, uint64_t now)
 		return false;
 
 	uint64_t key = span_key(pid, goroutine), long_wait = shared->threshold / 8;
-	uint64_t *released_at = &shared->released_at[return_key(0, key) % RECENT_RELEASES];
-	uint64_t longest_wait = now - *released_at;
+	struct recent_release *recent =
+		&shared->recent_releases[return_key(0, key) % RECENT_RELEASES];
+	uint64_t longest_wait = recent->key == key ? now - recent->time : UINT64_MAX;
 	struct open_span *span = span_find(spans, key);
 
-	*released_at = now;
+	*recent = (struct recent_release){ key, now };
 	if (span && span->start && now - span->start >= long_wait &&
 	    may_spend(&shared->span_release_budget, now, 2 * MS,
 		      now - span->start >= shared->threshold ? 1000 : 500))
@@ -88,13 +112,12 @@ INLINE void tell_release(const struct probe *probe, struct task_struct *task, st
 	struct release_record record = { .released = saved->ax };
 	struct go_thread thread = {};
 
-	if (read_field(record.released, GO_SAVED_SELF) != record.released ||
+	if ((uint32_t)saved->bx != GO_WAITING || (uint32_t)saved->cx != GO_RUNNABLE ||
 	    !read_go_thread(&thread, saved->r14))
 		return;
 	fill_head(&record.head, RECORD_RELEASE, ids, now);
-	record.is_by_timer =
-		is_run_by_timer(saved->bp, saved->ip + probe->timers_offset, probe->timers_size);
-	record.releaser = record.is_by_timer ? 0 : thread.goroutine;
+	record.cause = cause_of_release(probe, saved, &thread);
+	record.releaser = record.cause == WAIT_THREAD ? thread.goroutine : 0;
 	if (bpf_ringbuf_output(&thread_ring, &record, sizeof(record),
 			       wake_flag(&thread_ring, false)) < 0)
 		note_loss();

@@ -31,6 +31,15 @@ func answer(reply chan bool) { compute(); reply <- true }
 //go:noinline
 func ask() { reply := make(chan bool); go answer(reply); <-reply }
 
+// The poller watches pipes as it does sockets.
+//
+//go:noinline
+func query() {
+	reader, writer, _ := os.Pipe()
+	time.AfterFunc(slow, func() { writer.Write([]byte{0}) })
+	reader.Read(make([]byte, 1))
+}
+
 //go:noinline
 func hold(work func()) { work(); lock.Unlock() }
 
@@ -61,6 +70,13 @@ func chatter(burst int) {
 }
 
 func main() {
+	if os.Args[1] == "storm" { // from the first line of input to the second
+		fmt.Scanln()
+		go chatter(0)
+		fmt.Scanln()
+		handle(takeLock)
+		return
+	}
 	burst := 1
 	if len(os.Args) > 2 {
 		fmt.Sscan(os.Args[2], &burst)
@@ -70,7 +86,7 @@ func main() {
 		time.Sleep(20 * time.Millisecond)
 		handle(takeLock)
 	}
-	if work := map[string]func(){"compute": compute, "nap": nap, "chain": ask}[os.Args[1]]; work != nil {
+	if work := map[string]func(){"compute": compute, "nap": nap, "ask": ask, "query": query}[os.Args[1]]; work != nil {
 		lock.Lock()
 		go hold(work)
 		handle(takeLock)

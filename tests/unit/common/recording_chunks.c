@@ -1,4 +1,4 @@
-/* Sums of waits and a histogram come back from a recording as they were written. */
+/* Sums of waits, releases and a histogram come back from a recording as they were written. */
 #include "common/ptrec/recording_chunks.h"
 #include "common/capture/capture_reader.h"
 #include "common/ptrec/histogram.h"
@@ -11,6 +11,7 @@ static const struct capture_wakeup wakeups[] = {
 	{ 10, .cause = WAIT_TIMER },
 	{ 20, .cause = WAIT_SUMMED, .summed_since = 5, .summed_time = 7 },
 	{ 30, .cause = WAIT_DISK },
+	{ 35, .cause = WAIT_OF_GOROUTINE | WAIT_THREAD, .released = 0xa00, .releaser = 0xb00 },
 };
 static const struct capture_bucket buckets[] = { { 100, 103, 99 }, { 900, UINT64_MAX, 1 } };
 
@@ -49,13 +50,16 @@ int main(void)
 	CHECK(capture_open(&err, PATH, &reader) == 0);
 	next(reader, CAPTURE_INFO);
 
-	/* The sum has a chunk of its own, which an older reader skips. */
+	/* The sum and the release each have a chunk of their own, which an older reader skips. */
 	struct capture_list list = next(reader, CAPTURE_WAKEUPS).wakeups;
 
 	CHECK_EQUAL(list.entries.size, 2 * sizeof(wakeup));
 	list = next(reader, CAPTURE_WAKEUPS).wakeups;
 	CHECK(capture_list_next(&list, &wakeup, sizeof(wakeup)) && !list.entries.size);
 	CHECK(memcmp(&wakeup, &wakeups[1], sizeof(wakeup)) == 0);
+	list = next(reader, CAPTURE_WAKEUPS).wakeups;
+	CHECK(capture_list_next(&list, &wakeup, sizeof(wakeup)) && !list.entries.size);
+	CHECK(memcmp(&wakeup, &wakeups[3], sizeof(wakeup)) == 0);
 
 	struct capture_histogram histogram = next(reader, CAPTURE_HISTOGRAM).histogram;
 

@@ -1,5 +1,5 @@
 /* Keeps uprobes where Go's runtime makes a parked goroutine runnable, which show who released it,
- * for as long as they cost the target little. A hit takes about 2 us.
+ * for as long as they cost the target little. A hit takes a few microseconds.
  *
  * The probes stay in while releases come at up to 5,000 a second. In a busier program they are in
  * only while a span that is nearly slow is parked, and then for 50,000 hits at most, which are

@@ -13,7 +13,7 @@ def result_of(label: str) -> Result:
     need("gcc", "go")
     if reason := missing_engines().get(plan.engine):
         pytest.skip(reason)
-    [result] = judge([plan], BUILD / "accuracy")
+    [result] = judge([plan], BUILD / "tests" / "accuracy")
     return result
 
 

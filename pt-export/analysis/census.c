@@ -119,6 +119,10 @@ static struct function_call describe_call(const struct census *census, const str
 
 bool census_counts(const struct census *census, const struct function_call *call)
 {
+	/* A child that forked inside the call has its frame, but never began it. */
+	if (census->has_slow_hits && !call->hit &&
+	    (call->flags & (CALL_INFERRED | CALL_UNFINISHED)) == (CALL_INFERRED | CALL_UNFINISHED))
+		return census->has_only_stretches;
 	return census->has_only_stretches || is_one_call(call->flags);
 }
 
@@ -351,8 +355,11 @@ int census_take(struct error *err, struct census *census, struct timeline *timel
 		return error_usage(err,
 				   "the recording was made with no trigger, so name a function "
 				   "after the option");
-	if (find_names(err, census, function, buffer_text(&trigger)) < 0 ||
-	    count_calls(err, census) < 0)
+	if (find_names(err, census, function, buffer_text(&trigger)) < 0)
+		return -1;
+	census->has_slow_hits =
+		census->trigger_name && timeline_find_trigger(census->whole, TRIGGER_SLOW_CALL);
+	if (count_calls(err, census) < 0)
 		return -1;
 	census->has_only_stretches = !census->has_slowest;
 	if (census->has_only_stretches && count_calls(err, census) < 0)

@@ -40,6 +40,7 @@ struct census {
 	uint32_t trigger_name; /* set if the function is the one that the trigger watched */
 	uint64_t shortest_hit;
 	bool has_slowest;
+	bool has_slow_hits; /* the recorder timed the function, and found calls that were slow */
 	struct map callees; /* by hit: the number, plus 1, of the call that stands in for its own */
 	struct map matched_hits;
 	/* The whole calls that no trigger took for slow: all, and the exactly traced ones. */

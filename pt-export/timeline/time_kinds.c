@@ -9,6 +9,7 @@ const struct time_kind_words time_kinds[TIME_KIND_COUNT] = {
 	[TIME_COMPUTE] = { "-", "compute", "" },
 	[TIME_SYSCALL] = { "-", "system call", "" },
 	[TIME_SPIN] = { "spin", "spin lock", "spinning on a lock" },
+	[TIME_YIELD] = { "yield", "yield", "yielding to others" },
 	[TIME_PAGE_FAULTS] = { "page-faults", "page fault", "of page faults" },
 	[TIME_INTERRUPT] = { "-", "interrupt", "" },
 	[TIME_SIGNAL] = { "signal", "signal handler", "of a signal handler" },
@@ -62,6 +63,7 @@ static const struct rule {
 	  "pthread_mutex_timedlock* pthread_mutex_clocklock* pthread_rwlock_timed??lock* "
 	  "pthread_rwlock_clock??lock* flock" },
 	{ TIME_SPIN, RULE_RUNS, "pthread_spin_lock" },
+	{ TIME_YIELD, RULE_RUNS | RULE_IN_SYSTEM, "sched_yield" },
 	{ TIME_CONDITION, RULE_NO_TIMEOUT, "pthread_cond_wait pthread_barrier_wait" },
 	{ TIME_CONDITION, 0,
 	  "pthread_cond_*wait* *::Condvar::wait* *::Condvar>::wait* sem_*wait* semop semtimedop" },
@@ -84,8 +86,12 @@ static const struct rule {
 	  "sync.(?RWMutex).Lock sync.(?RWMutex).RLock *sync.runtime_Semacquire*Mutex*" },
 	{ TIME_CONDITION, 0, "sync.(?Cond).Wait sync.(?WaitGroup).Wait" },
 	{ TIME_CHANNEL, 0, "runtime.chanrecv* runtime.chansend* runtime.selectgo" },
-	{ TIME_SLEEP, 0, "time.Sleep" },
-	{ TIME_IO, 0, "internal/poll.(?FD).* internal/poll.runtime_pollWait" },
+	{ TIME_SLEEP, 0, "time.Sleep syscall.Nanosleep" },
+	{ TIME_IO, 0,
+	  "internal/poll.(?FD).* internal/poll.runtime_pollWait syscall.[Rr]ead syscall.[Ww]rite "
+	  "syscall.[Pp]read syscall.[Pp]write syscall.Fsync syscall.Fdatasync" },
+	{ TIME_JOIN, 0, "os.(?Process).[Ww]ait syscall.[Ww]ait4" },
+	{ TIME_YIELD, RULE_RUNS, "runtime.Gosched runtime.gosched_m" },
 	{ TIME_GC, RULE_ANYWHERE,
 	  "runtime.GC runtime.gcStart* runtime.gcAssistAlloc* runtime.gcBgMarkWorker* "
 	  "runtime.gcMarkDone* runtime.deductSweepCredit" },

@@ -26,7 +26,7 @@ NOT_MODELLED = ("preemption", "page-faults", "fork", "stop")
 LINK_PHRASES = {
     "lock": {"c": ["lock"], "go": ["lock"]},
     "timed-lock": {"c": ["lock"], "go": ["lock", "channel"]},
-    "spin-lock": {"c": ["spin"], "go": ["spin"]},
+    "spin-lock": {"c": ["spin"], "go": ["yield", RUNNING]},
     "condition": {"c": ["condition"], "go": ["channel"]},
     "pipe": {"c": ["io"], "go": ["io"]},
     "polled-pipe": {"c": ["poll"], "go": ["io", "poll"]},
@@ -55,6 +55,7 @@ class Plan:
     attach: bool
     frame_pointers: bool
     keep: list[str]  # pt-record's options for which slow calls it keeps
+    repeats_as_user: bool  # an ordinary user records it too
     trigger: str = ""
     until: str | None = None
     schedule: str = ""
@@ -92,7 +93,8 @@ def plan_for(seed: int) -> Plan:
     spikes = 0 if cause == "nothing" else dice.choice((1, 1, 2, 3))
     keep = dice.choice([["--multi-snapshot"], ["--keep-slowest", "20"]] + [[]] * (2 if spikes < 2 else 0))
     # Several long spikes would only make the run slow.
-    plan = Plan(seed, cause, language, engine, spike_us=dice.randint(10_000, 60_000 // max(spikes, 1)), spikes=spikes,
+    plan = Plan(seed, cause, language, engine.removesuffix("-user"), repeats_as_user=engine == "sample-user",
+                spike_us=dice.randint(10_000, 60_000 // max(spikes, 1)), spikes=spikes,
                 attach=engine != "software" and dice.random() < 0.5, frame_pointers=dice.random() < 0.5, keep=keep)
     _Builder(plan, dice).build()
     return plan

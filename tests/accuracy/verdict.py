@@ -15,6 +15,7 @@ RUNNING = "-"
 PHRASES = {
     "waiting for a lock": "lock",
     "spinning on a lock": "spin",
+    "yielding to others": "yield",
     "waiting for a condition": "condition",
     "waiting on a futex": "futex",
     "sleeping": "sleep",

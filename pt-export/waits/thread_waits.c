@@ -1,0 +1,77 @@
+#include "pt-export/waits/thread_waits.h"
+
+#include "pt-export/waits/inference.h"
+
+static int credit_preempters(struct error *err, struct wait_chain *chain, uint32_t parent,
+			     const struct wait *wait, uint64_t from, uint64_t to)
+{
+	for (size_t i = 0; i < wait->preemption_count; i++) {
+		const struct preemption *each =
+			&chain->index->preemptions.items[wait->first_preemption + i];
+		struct chain_turn turn = { max_u64(each->time, from),
+					   .to = min_u64(wait_preemption_end(chain->index, wait, i),
+							 to) };
+		uint32_t link;
+
+		if (each->by.tid != UNKNOWN_ID &&
+		    chain_credit(err, chain,
+				 (struct link_key){ parent, LINK_PREEMPTER, .waker = each->by },
+				 turn, &link) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* `last_try` ended it: see wait_index_last_try. */
+static int credit_wait(struct error *err, struct wait_chain *chain, struct chain_turn turn,
+		       const struct wait *wait, const struct wait *last_try)
+{
+	struct link_key key = { turn.link, LINK_WAIT, wait->path.kind.own,
+				.path = wait->path.path };
+	uint64_t from = max_u64(wait->start, turn.from), to = min_u64(wait->end, turn.to);
+	uint64_t woken = min_u64(max_u64(last_try->woken, from), to);
+	struct chain_turn blocked = { from, woken, min_u64(last_try->woken, turn.limit),
+				      .link = turn.link, turn.queue };
+	struct chain_turn runnable = { woken, .to = to };
+	struct waker waker = last_try->waker;
+	uint32_t link = 0, below;
+
+	if (key.time_kind == TIME_GIL && waker.cause != WAIT_THREAD)
+		inference_find_gil_holder(chain->index, wait, &waker);
+	if (from < woken && chain_credit_blocked(err, chain, blocked, key, waker, &link) < 0)
+		return -1;
+	if (link && wait != last_try) {
+		chain->links.items[link].is_retried = true;
+		chain->links.items[link].count -= chain->links.items[link].count > 0;
+	}
+	if (woken < to) {
+		if (chain_find_link(err, chain, key, &below) < 0)
+			return -1;
+		chain->links.items[below].time += to - woken;
+		chain->links.items[below].count += !link;
+		link = below;
+		if ((!(wait->flags & CALL_PREEMPTED) &&
+		     chain_credit(err, chain, (struct link_key){ link, .kind = LINK_RUNNABLE },
+				  runnable, &below) < 0) ||
+		    credit_preempters(err, chain, below, wait, woken, to) < 0)
+			return -1;
+	}
+	if (link)
+		chain->links.items[link].has_ended |= !(last_try->flags & CALL_UNFINISHED);
+	return 0;
+}
+
+int chain_credit_waits(struct error *err, struct wait_chain *chain, struct chain_turn turn)
+{
+	const struct wait *last_try = NULL;
+
+	for (const struct wait *wait = wait_index_first_after(chain->index, turn.track, turn.from);
+	     wait && wait->start < turn.to; wait = wait_index_next(chain->index, wait)) {
+		if (!last_try || wait > last_try)
+			last_try = wait_index_last_try(chain->index, wait, turn.limit);
+		if (credit_wait(err, chain, turn, wait,
+				wait->flags & CALL_PREEMPTED ? wait : last_try) < 0)
+			return -1;
+	}
+	return 0;
+}

@@ -187,6 +187,9 @@ static void put_doubts(struct prose *prose, const struct slowest_call *slowest)
 		prose_printf(prose,
 			     "Unsure: the recorder only summed those waits, so where they were "
 			     "and what ended them is not known.");
+	else if (verdict->kind == TIME_BLOCKED && verdict->path == ROOT_PATH &&
+		 slow->flags & CALL_SAMPLED)
+		prose_printf(prose, "Unsure: the recording may lack the stacks of those waits.");
 	else
 		return;
 	prose_write(prose, 0, 0);

@@ -302,6 +302,8 @@ static int find_culprit(struct error *err, const struct court *court,
 	/* A timer ends a try for a lock, but it is not why the lock could not be had. */
 	if (time_kind_is_lock(verdict->kind) && culprit->holder.cause != WAIT_THREAD)
 		culprit->holder.cause = 0;
+	if (time_kind_is_lock(verdict->kind) && culprit->waker.cause != WAIT_THREAD)
+		culprit->waker.cause = 0;
 	if (verdict->kind == TIME_SAFEPOINT && culprit->kind == TIME_GC)
 		verdict->kind = TIME_GC;
 	return 0;

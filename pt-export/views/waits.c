@@ -56,9 +56,7 @@ static const char *flag_words(struct wait_writer *writer, const struct wait *wai
 		const char *word;
 	} words[] = {
 		{ wait->waker.is_inferred, "inferred" },
-		{ wait_index_last_try(&writer->index, wait,
-				      wait->end + (wait->end - wait->start)) != wait,
-		  "retried" },
+		{ wait->is_retried, "retried" },
 		{ wait->waker.tid != UNKNOWN_ID && wait->waker.track == NO_TRACK, "outside" },
 		{ wait->waker.is_approximate, "approximate" },
 		{ wait->flags & CALL_UNFINISHED, "unfinished" },

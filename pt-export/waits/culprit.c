@@ -134,7 +134,11 @@ int culprit_find_holder(struct error *err, const struct wait_chain *chain, struc
 	ret->holder = holder->key.waker;
 	ret->is_indirect = holder->key.parent != 1;
 	ret->is_one_of_several = 2 * most < time_of(chain, &leaves, NULL, 0, NULL);
-	find_place(chain, &leaves, ret->is_one_of_several ? NULL : &ret->holder, ret);
+	find_place(chain, &leaves, &ret->holder, ret);
+	/* Several holders have a place only if that is where the time of them all went. */
+	if (ret->is_one_of_several && 2 * time_of(chain, &leaves, NULL, ret->path, NULL) <
+					      time_of(chain, &leaves, NULL, 0, NULL))
+		*ret = (struct culprit){ ret->waker, ret->holder, .is_one_of_several = true };
 	ret->is_at_release = !ret->path && !ret->is_one_of_several && holder->release_path;
 	if (ret->is_at_release)
 		ret->path = waiting_path_trim(&chain->index->paths, holder->release_path);

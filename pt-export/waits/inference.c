@@ -126,6 +126,36 @@ void inference_find_gil_holder(const struct wait_index *index, const struct wait
 	name_waker(index, wait, find_only_awake(index, wait, (wait->woken - wait->start) / 2), ret);
 }
 
+void inference_find_lock_holder(const struct wait_index *index, const struct wait *last_try,
+				struct waker *ret)
+{
+	uint64_t length = last_try->woken - last_try->first_try, earliest = last_try->end;
+	uint64_t since = last_try->waker.cause == WAIT_TIMER
+				 ? last_try->start
+				 : last_try->woken - length / LEAST_ODDS;
+
+	for (uint32_t track = 0; last_try->path.path && track < index->tracks.count; track++) {
+		const struct wait *other = wait_index_first_after(index, track, since);
+
+		for (; other && other->recording == last_try->recording && other != last_try &&
+		       other->start < earliest;
+		     other = wait_index_next(index, other)) {
+			if (other->path.path != last_try->path.path ||
+			    other->waker.cause != WAIT_THREAD ||
+			    other->waker.track == last_try->track ||
+			    other->flags & CALL_PREEMPTED || other->woken < since ||
+			    other->woken >= earliest ||
+			    other->first_try > last_try->first_try + length / 2 ||
+			    (last_try->waker.cause == WAIT_THREAD &&
+			     other->woken >= last_try->woken))
+				continue;
+			earliest = other->woken;
+			*ret = other->waker;
+			ret->is_inferred |= ret->tid != last_try->waker.tid;
+		}
+	}
+}
+
 void inference_find_wakers(struct wait_index *index)
 {
 	ARRAY_SORT(&index->waking_calls, compare_calls);

@@ -13,3 +13,8 @@ void inference_find_wakers(struct wait_index *index);
  * has the GIL meanwhile. Sets `ret` if only one was not blocked for most of this try. */
 void inference_find_gil_holder(const struct wait_index *index, const struct wait *wait,
 			       struct waker *ret);
+/* A lock's holder wakes one waiter, and others may time out or slip in before they are woken. Sets
+ * `ret` to the thread that woke another waiter first, if that one had waited as long at the same
+ * path, and was woken just before this last try ended. */
+void inference_find_lock_holder(const struct wait_index *index, const struct wait *last_try,
+				struct waker *ret);

@@ -22,10 +22,42 @@ static int credit_preempters(struct error *err, struct wait_chain *chain, uint32
 	return 0;
 }
 
-/* `last_try` ended it: see wait_index_last_try. */
-static int credit_wait(struct error *err, struct wait_chain *chain, struct chain_turn turn,
-		       const struct wait *wait, const struct wait *last_try)
+/* The waker's last wait at that path, if it was in it between the two times; or NULL. */
+static const struct wait *find_in_queue(const struct wait_index *index, uint32_t track,
+					uint32_t path, uint64_t from, uint64_t to)
 {
+	const struct wait *found = NULL;
+
+	for (const struct wait *wait =
+		     track == NO_TRACK ? NULL : wait_index_first_after(index, track, from);
+	     wait && wait->start < to; wait = wait_index_next(index, wait)) {
+		if (wait->path.path == path && time_kind_is_lock(wait->path.kind.own))
+			found = wait;
+	}
+	return found;
+}
+
+/* A wait with all its tries. */
+struct whole_wait {
+	const struct wait *last_try;
+	struct waker waker;
+};
+
+/* A waker that did not queue for a lock may have held it all along, or have just slipped in. */
+static struct waker find_waker(const struct wait_index *index, const struct wait *last)
+{
+	struct waker waker = last->waker;
+
+	if (time_kind_is_lock(last->path.kind.own) &&
+	    !find_in_queue(index, waker.track, last->path.path, last->first_try, last->woken))
+		inference_find_lock_holder(index, last, &waker);
+	return waker;
+}
+
+static int credit_wait(struct error *err, struct wait_chain *chain, struct chain_turn turn,
+		       const struct wait *wait, struct whole_wait whole)
+{
+	const struct wait *last_try = whole.last_try;
 	struct link_key key = { turn.link, LINK_WAIT, wait->path.kind.own,
 				.path = wait->path.path };
 	uint64_t from = max_u64(wait->start, turn.from), to = min_u64(wait->end, turn.to);
@@ -33,7 +65,7 @@ static int credit_wait(struct error *err, struct wait_chain *chain, struct chain
 	struct chain_turn blocked = { from, woken, min_u64(last_try->woken, turn.limit),
 				      .link = turn.link, turn.queue };
 	struct chain_turn runnable = { woken, .to = to };
-	struct waker waker = last_try->waker;
+	struct waker waker = whole.waker;
 	uint32_t link = 0, below;
 
 	if (key.time_kind == TIME_GIL && waker.cause != WAIT_THREAD)
@@ -63,15 +95,37 @@ static int credit_wait(struct error *err, struct wait_chain *chain, struct chain
 
 int chain_credit_waits(struct error *err, struct wait_chain *chain, struct chain_turn turn)
 {
-	const struct wait *last_try = NULL;
+	struct whole_wait whole = { 0 };
 
 	for (const struct wait *wait = wait_index_first_after(chain->index, turn.track, turn.from);
 	     wait && wait->start < turn.to; wait = wait_index_next(chain->index, wait)) {
-		if (!last_try || wait > last_try)
-			last_try = wait_index_last_try(chain->index, wait, turn.limit);
+		if (!whole.last_try || wait > whole.last_try) {
+			whole.last_try = wait_index_last_try(chain->index, wait, turn.limit);
+			whole.waker = find_waker(chain->index, whole.last_try);
+		}
 		if (credit_wait(err, chain, turn, wait,
-				wait->flags & CALL_PREEMPTED ? wait : last_try) < 0)
+				wait->flags & CALL_PREEMPTED
+					? (struct whole_wait){ wait, wait->waker }
+					: whole) < 0)
 			return -1;
 	}
 	return 0;
+}
+
+int chain_pass_queue(struct error *err, struct wait_chain *chain, struct chain_turn *turn)
+{
+	const struct wait *wait = turn->queue ? find_in_queue(chain->index, turn->track,
+							      turn->queue, turn->from, turn->limit)
+					      : NULL;
+	struct chain_turn before = *turn;
+	uint32_t link;
+
+	if (!wait || wait->woken <= turn->from)
+		return 0;
+	before.to = turn->from = min_u64(wait->woken, turn->to);
+	before.limit = wait->woken;
+	return chain_credit_blocked(err, chain, before,
+				    (struct link_key){ turn->link, LINK_WAIT, wait->path.kind.own,
+						       .path = wait->path.path },
+				    find_waker(chain->index, wait), &link);
 }

@@ -5,3 +5,6 @@
 
 /* Those in the turn. If its link is 0, they are the call's own. */
 int chain_credit_waits(struct error *err, struct wait_chain *chain, struct chain_turn turn);
+/* A waker that queued for the same lock did not hold it before that, whatever it did. This hands
+ * that time on to its own waker, and takes it out of the turn. */
+int chain_pass_queue(struct error *err, struct wait_chain *chain, struct chain_turn *turn);

@@ -95,12 +95,16 @@ static int follow_level(struct error *err, struct sweep *sweep)
 	ARRAY_EACH(turn, &level) {
 		struct link_key key = chain->links.items[turn->link].key;
 
+		if (key.waker.goroutine) {
+			if (chain_follow_goroutine(err, chain, *turn) < 0)
+				return -1;
+			continue;
+		}
 		/* What a preempter waited for later did not delay us. */
-		if (key.waker.goroutine ? chain_follow_goroutine(err, chain, *turn) < 0
-					: key.kind != LINK_PREEMPTER &&
-						  chain_credit_waits(err, chain, *turn) < 0)
+		if (key.kind != LINK_PREEMPTER && (chain_pass_queue(err, chain, turn) < 0 ||
+						   chain_credit_waits(err, chain, *turn) < 0))
 			return -1;
-		if (!key.waker.goroutine)
+		if (turn->from < turn->to)
 			level.items[kept++] = *turn;
 	}
 	for (size_t first = 0, end = 0; first < kept; first = end) {

@@ -45,21 +45,8 @@ const struct wait *wait_index_next(const struct wait_index *index, const struct 
 const struct wait *wait_index_last_try(const struct wait_index *index, const struct wait *wait,
 				       uint64_t limit)
 {
-	uint64_t running = 0;
-
-	for (const struct wait *before = wait, *next;
-	     wait->waker.cause == WAIT_TIMER && wait->path.kind.own != TIME_SLEEP &&
-	     (next = wait_index_next(index, before)) && next->start < limit;
-	     before = next) {
-		running += next->start - before->end;
-		if (next->flags & CALL_PREEMPTED)
-			continue;
-		if (next->path.path != wait->path.path || !wait->path.path ||
-		    running > (wait->end - wait->start) / RETRY_DIVISOR)
-			break;
-		wait = next;
-		running = 0;
-	}
+	for (const struct wait *next = wait + 1; wait->is_retried && next->start < limit; next++)
+		wait = next->flags & CALL_PREEMPTED ? wait : next;
 	return wait;
 }
 
@@ -239,6 +226,29 @@ static int join_wakeups(struct error *err, struct wait_index *index)
 	return 0;
 }
 
+static void find_retries(struct wait_index *index)
+{
+	struct wait *before = NULL; /* the last that blocked */
+	uint64_t running = 0; /* since then */
+
+	ARRAY_EACH(wait, &index->waits) {
+		before = before && before->track == wait->track ? before : NULL;
+		running += before ? wait->start - wait[-1].end : 0;
+		wait->first_try = wait->start;
+		if (wait->flags & CALL_PREEMPTED)
+			continue;
+		if (before && before->waker.cause == WAIT_TIMER &&
+		    before->path.kind.own != TIME_SLEEP && before->path.path &&
+		    before->path.path == wait->path.path &&
+		    running <= (before->end - before->start) / RETRY_DIVISOR) {
+			before->is_retried = true;
+			wait->first_try = before->first_try;
+		}
+		before = wait;
+		running = 0;
+	}
+}
+
 int wait_index_build(struct error *err, struct wait_index *index)
 {
 	if (index->is_built)
@@ -251,6 +261,7 @@ int wait_index_build(struct error *err, struct wait_index *index)
 	    list_waits(err, index) < 0 || join_wakeups(err, index) < 0)
 		return -1;
 	inference_find_wakers(index);
+	find_retries(index);
 	return 0;
 }
 

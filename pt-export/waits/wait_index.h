@@ -30,6 +30,9 @@ static inline bool waker_is_recorded(const struct waker *waker)
 
 struct wait {
 	uint64_t start, woken, end; /* `woken` is `end` if it is not known */
+	/* A wait that times out and is begun again at once, at the same path, is one wait. */
+	uint64_t first_try; /* when that began */
+	bool is_retried; /* this try is not its last */
 	uint32_t recording, track, snapshot;
 	uint32_t flags; /* of the [off-cpu] slice; CALL_UNFINISHED if the wait outlasts the trace */
 	struct waiting_path path;
@@ -83,8 +86,7 @@ const struct wait *wait_index_first_after(const struct wait_index *index, uint32
 /* The same track's next wait, or NULL. */
 const struct wait *wait_index_next(const struct wait_index *index, const struct wait *wait);
 
-/* A wait that times out and is begun again at once, at the same path, is one wait. This gives the
- * last try of it that begins before `limit`: the wait itself, unless it was retried. */
+/* The last try of the wait that begins before `limit`. */
 const struct wait *wait_index_last_try(const struct wait_index *index, const struct wait *wait,
 				       uint64_t limit);
 /* With the name that it had at that time. */

@@ -26,6 +26,7 @@ from harness import BUILD
 ATTEMPTS = 4
 BATCH = 30
 VIEWS = ("--explain", "--outliers")
+SUBJECTS = (("cause", CAUSES), ("language", LANGUAGES), ("engine", (*ENGINES, "pt")))
 
 
 @dataclass
@@ -212,6 +213,7 @@ def main() -> int:
         plans = [plan_for(seed) for seed in options.seeds]
         # The hardware repeats root's seeds, so that a seed is the same service on every machine.
         plans += [replace(plan, engine="pt") for plan in plans if plan.engine == "sample"]
+        plans += [replace(plan, engine="sample-user") for plan in plans if plan.engine == "sample" and plan.repeats_as_user]
         stream = judge([plan for plan in plans if plan.cause in options.cause and plan.language in options.language
                         and plan.engine in options.engine and plan.engine not in missing], BUILD / "accuracy", options.keep_all)
 
@@ -222,11 +224,15 @@ def main() -> int:
             print(result, file=sys.stderr)
     if not results:
         parser.error("nothing was picked")
-    for subject, order in (("cause", CAUSES), ("language", LANGUAGES), ("engine", (*ENGINES, "pt"))):
-        print(f"\n{table(results, subject, order)}")
-    shares = [f"{name} {sum(result.word(view) == 'right' for result in results) / len(results):.1%}"
-              for view, name in enumerate(VIEWS)]
-    print(f"\nRight: {', '.join(shares)}. {len(results)} runs took {time.monotonic() - start:.0f} s; "
+    # An ordinary user's recording has no wake-ups and nothing of the kernel, so it stands apart.
+    as_user = [result for result in results if result.engine == "sample-user"]
+    for heading, part, subjects in (("Every engine", [result for result in results if result not in as_user], SUBJECTS),
+                                    ("The sample engine, as an ordinary user", as_user, SUBJECTS[:1])):
+        if part:
+            shares = [f"{name} {sum(result.word(view) == 'right' for result in part) / len(part):.1%}"
+                      for view, name in enumerate(VIEWS)]
+            print(f"\n{heading}. Right: {', '.join(shares)}.", *(table(part, *each) for each in subjects), sep="\n\n")
+    print(f"\n{len(results)} runs took {time.monotonic() - start:.0f} s; "
           f"{sum(result.attempts > 1 for result in results)} were recorded more than once.")
     return any("wrong" in result.words for result in results)
 

@@ -27,7 +27,7 @@ _WAIT = ("blocked", "parked")
 VAGUER = {
     "lock": (*_WAIT, "futex"), "condition": (*_WAIT, "futex"), "channel": (*_WAIT, "futex"), "sleep": _WAIT,
     "io": _WAIT, "poll": (*_WAIT, "io"), "join": _WAIT, "stopped": ("blocked",),
-    "spin": (RUNNING, "lock", "parked"), "page-faults": (RUNNING,), "signal": (RUNNING,),
+    "spin": (RUNNING, "lock"), "yield": ("parked",), "page-faults": (RUNNING,), "signal": (RUNNING,),
 }
 # A printed time has three digits, and the service's clock is read outside the recorder's probes.
 ROUNDING, PROBES_NS = 0.02, 1_000_000
@@ -180,7 +180,8 @@ def _score_ending(claim: Claim, truth: Truth) -> Score:
         return wrong("names a holder where there is none")
     if claim.ended_by and claim.ended_by != answer.ended_by and not (answer.ended_by and claim.ended_by == "interrupt"):
         return wrong(f"says that the wait was ended by: {claim.ended_by}")
-    return unsure("does not name the holder") if answer.chain else RIGHT
+    # A spin lock has no wake-up, so no recording tells its holder.
+    return unsure("does not name the holder") if answer.chain and truth.cause != "spin-lock" else RIGHT
 
 
 def _score_holder(holder: Culprit, truth: Truth) -> Score:

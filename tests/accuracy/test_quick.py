@@ -1,5 +1,7 @@
 """A few of the seeds of `make accuracy`. A failure prints the folder in which its run is kept."""
 
+from dataclasses import replace
+
 import pytest
 
 from accuracy.judge import Result, judge, missing_engines
@@ -9,6 +11,8 @@ from harness import BUILD, need
 
 def result_of(label: str) -> Result:
     plan = plan_for(int(label.split("-")[0]))
+    if label.endswith("-user"):
+        plan = replace(plan, engine="sample-user")
     assert label == plan.label, "the generator has changed, so choose the seeds again"
     need("gcc", "go")
     if reason := missing_engines().get(plan.engine):

@@ -81,6 +81,21 @@ def test_a_timer_is_never_why_a_lock_could_not_be_had():
     assert verdict_of(retried(by_timer(40 * MS)).bytes(), "handle").endswith("in handle > pthread_mutex_timedlock")
 
 
+def test_a_fellow_waiter_tells_the_holder_of_a_lock_whose_last_try_timed_out():
+    stream = retried(by_timer(40 * MS))
+    block(stream.thread(13).start("main").call("handle", "pthread_mutex_timedlock"), 38 * MS, by_thread(38 * MS, 12)).ret(2)
+    assert verdict_of(stream.bytes(), "handle").endswith('Held up by thread 12 "holder" (inferred), in hold > sort_keys')
+
+
+def test_what_a_waker_did_before_it_joined_the_queue_is_not_blamed():
+    stream = Stream(flags=HAS_WAKEUPS)
+    block(handler(stream).call("pthread_mutex_lock"), 40 * MS, by_thread(40 * MS, 13)).ret(2)
+    late = stream.thread(13, name="late").start("main").leaf("innocent", 35 * MS).call("handle", "pthread_mutex_lock")
+    block(late, 39 * MS, by_thread(39 * MS, 12)).ret().leaf("rest", 2 * MS).ret()
+    text = words_of(with_holder(stream, "sort_keys").bytes(), "--explain", "handle")
+    assert 'Held up by thread 12 "holder", in hold > sort_keys' in text and "innocent" not in text
+
+
 def test_the_only_thread_that_is_awake_has_the_gil():
     stream = retried(by_timer(40 * MS), "take_gil")
     assert verdict_of(stream.bytes(), "handle").endswith('Held up by thread 12 "holder" (inferred), in hold > sort_keys')

@@ -112,7 +112,7 @@ def test_a_wait_for_an_untraced_server_is_real_even_beside_a_busy_thread():
 
 
 def record_blocking(means):
-    """The recording, and how long the wait took by the program's own clock."""
+    """The recording, and the time that the program printed."""
     done = run("pt-record", "run", "--engine", "software", "--full-execution", "-o", "trace.ptrec", "--",
                program("blocking"), means, status=None, timeout=120)
     if done.returncode == 77:
@@ -132,11 +132,11 @@ def test_a_wait_is_real_in_a_call_that_valgrind_takes_to_be_quick(means):
 
 @pytest.mark.parametrize("means", ["ring-read", "ring-write", "lock"])
 def test_such_a_call_lets_the_thread_run_that_ends_it(means):
-    recording, _ = record_blocking(means)
+    recording, hand_over = record_blocking(means)
     (wait,), (waker,) = calls(recording, "wait_for", "wake_up")
     assert int(waker["dur_ns"]) > 4e6
     # Through a ring, the kernel's real time for the hand-over is added.
-    assert -5_000 < wait["end"] - waker["end"] < (5_000 if means == "lock" else 2e6)
+    assert -5_000 < wait["end"] - waker["end"] < 5_000 + (0 if means == "lock" else hand_over)
     wakers = [wakeup["by_tid"] for wakeup in wakeups_within(decode(recording), wait)]
     assert wakers == ([waker["tid"]] if means == "lock" else [])
 

@@ -1,8 +1,8 @@
 /* Waits in system calls that Valgrind takes to be quick, by the means that its argument names.
  *
  * `wait_for` waits. Where a second thread ends the wait, it does so in `wake_up`, after computing
- * for 4 ms. The program prints how long the wait took by its own clock, and exits with 77 if the
- * kernel lacks the means. */
+ * for 4 ms. The program prints how long the wait took by its own clock, or only its part after
+ * that computing. It exits with 77 if the kernel lacks the means. */
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/io_uring.h>
@@ -27,6 +27,7 @@ static int ends[2], ring;
 static struct io_uring_params layout;
 static struct io_uring_sqe *requests;
 static char *queues;
+static _Atomic long start;
 
 static long check(long result)
 {
@@ -35,6 +36,14 @@ static long check(long result)
 		exit(1);
 	}
 	return result;
+}
+
+static long now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
 static void *map_ring(size_t size, off_t part)
@@ -118,6 +127,7 @@ KEPT void *wake_up(void *unused)
 {
 	for (long i = 0; i < 4L * 31250; i++)
 		__builtin_ia32_pause();
+	start = now();
 	if (IS("lock"))
 		lock(ends[1], F_UNLCK);
 	else if (IS("ring-write"))
@@ -153,14 +163,6 @@ static void prepare(void)
 	}
 }
 
-static long now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 int main(int argc, char **argv)
 {
 	pthread_t waker;
@@ -172,11 +174,9 @@ int main(int argc, char **argv)
 
 	int has_waker = IS("ring-read") || IS("ring-write") || IS("lock");
 
+	start = now();
 	if (has_waker)
 		pthread_create(&waker, NULL, wake_up, NULL);
-
-	long start = now();
-
 	wait_for();
 	printf("%ld\n", now() - start);
 	return has_waker ? pthread_join(waker, NULL) : 0;

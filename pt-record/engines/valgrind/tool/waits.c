@@ -58,6 +58,7 @@ static void resume_after(struct waiter *waiter, struct wait_end end)
 				   .time = woken + WAKE_LATENCY,
 				   .wakeup = { woken, end.cause, end.by_pid, end.by_tid } };
 
+	trace_send();
 	tell_blocking(waiter);
 	waiter->has_told_recorder = False;
 	waiter->next_sample += message.time - (encoder.clock + SWITCH_TICKS);
@@ -124,14 +125,11 @@ static Bool can_wait_for_outside(const struct syscall *call)
 		call->awaits == AWAITS_RING || call->awaits == AWAITS_UNKNOWN);
 }
 
-void waits_begin(struct waiter *waiter)
+static void begin_wait(struct waiter *waiter)
 {
 	const struct syscall *call = &waiter->call;
 	struct clock_slot *slot = waiter->slot;
 
-	trace_send();
-	if (call->blocking == NEVER_BLOCKS)
-		return;
 	waiter->is_in_wait = True;
 	waiter->has_left = waiter->has_returned = waiter->was_overdue = waiter->keeps_lock = False;
 	waiter->outcome = (struct outcome){ 0 };
@@ -147,6 +145,13 @@ void waits_begin(struct waiter *waiter)
 	slot->state = SLOT_WAITING;
 	slot->time = call->deadline;
 	clock_table->real_idle_since = slot->real_since;
+}
+
+void waits_begin(struct waiter *waiter)
+{
+	trace_send();
+	if (waiter->call.blocking != NEVER_BLOCKS)
+		begin_wait(waiter);
 }
 
 /* The run delay is costly to read, and changes only with a context switch. */
@@ -182,10 +187,11 @@ void waits_enter_kernel(struct waiter *waiter)
 	waiter->entered = read_kernel(&waiter->left, needs_exact_real_time(&waiter->call));
 }
 
+/* To send the trace first would cost several times as much as most of these calls do. */
 void waits_begin_with_lock(struct waiter *waiter)
 {
 	waiter->call.blocking = SELDOM_BLOCKS;
-	waits_begin(waiter);
+	begin_wait(waiter);
 	waiter->keeps_lock = waiter->has_returned = True; /* no signal can cut it short */
 	waits_enter_kernel(waiter);
 }

@@ -47,6 +47,16 @@ def need(*programs):
             pytest.skip(f"{program} is not installed; run `make deps`")
 
 
+def python_with_perf_support():
+    """Debian 12's Python is too old for -X perf."""
+    installed = CACHE / "python3.12/bin/python3"
+    if not installed.exists() and shutil.which("micromamba"):
+        run("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", installed.parents[1],
+            "python=3.12")
+    found = installed if installed.exists() else shutil.which("python3.12") or shutil.which("python3.13")
+    return found or pytest.skip("Python 3.12 is not installed, nor is micromamba")
+
+
 def corpus(name):
     if not (CORPUS / name).exists():
         pytest.skip(f"{name} is not in PT_CORPUS, the folder of traces from real CPUs")

@@ -134,12 +134,12 @@ class Redis:
 
 
 @contextmanager
-def redis(*prefix: str | int) -> Iterator[Redis]:
+def redis(*prefix: str | int, options: Words = ()) -> Iterator[Redis]:
     """A server on a free loopback port, which saves nothing."""
     need("redis-server", "redis-cli", "redis-benchmark")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with started(*prefix, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+    with started(*prefix, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *options,
                  stdout=subprocess.DEVNULL) as server:
         while run("redis-cli", "-p", port, "ping", status=None).stdout != b"PONG\n":
             assert server.poll() is None, "redis-server did not start"

@@ -3,24 +3,20 @@
 import os
 import re
 import shutil
-import socket
 import statistics
-import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from harness import export, run, symbolized
-from live import Redis, attached, redis, started
+from live import Redis, attached, redis
+from nginx import nginx
 from postgres import postgres
 from recordings import hits, info
 from timing import Rows
 
 ROUNDS = 7
 REQUESTS = 150_000
-NGINX = """daemon off; worker_processes 1; pid nginx.pid; error_log stderr; events {{}}
-http {{ access_log off; keepalive_requests 1000000; server {{ listen 127.0.0.1:{}; return 200 ok; }} }}"""
 Load = Callable[[], float]
 
 
@@ -94,25 +90,9 @@ def measure_postgres() -> Iterator[tuple[str, str, str]]:
                          ["postgresql:query-start", "--until", "postgresql:query-done"])
 
 
-@contextmanager
-def nginx(work: Path, cpu: int) -> Iterator[tuple[int, str]]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    (work / "nginx.conf").write_text(NGINX.format(port))
-    with started("taskset", "-c", cpu, "nginx", "-e", "stderr", "-p", work, "-c", "nginx.conf",
-                 stderr=subprocess.DEVNULL) as master:
-        try:
-            while not Path(f"/proc/{master.pid}/task/{master.pid}/children").read_text():
-                assert master.poll() is None, "nginx did not start"
-                time.sleep(0.02)
-            yield master.pid, f"http://127.0.0.1:{port}/"
-        finally:
-            master.terminate()
-            master.wait()
-
-
 def measure_nginx(work: Path, cpus: list[int]) -> Iterator[tuple[str, str, str]]:
-    with nginx(work, cpus[0]) as (pid, url):
+    with nginx(work, "return 200 ok;", "taskset", "-c", cpus[0]) as (pid, port):
+        url = f"http://127.0.0.1:{port}/"
         yield from costs("nginx", pid,
                          lambda: number_in(r"Requests/sec: +([\d.]+)", "taskset", "-c", cpus[1], "wrk", "-t1", "-c20", "-d1s", url),
                          ["ngx_http_process_request"])

@@ -7,21 +7,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CACHE, PROGRAMS, ROOT, need, run
+from harness import PROGRAMS, ROOT, need, python_with_perf_support, run
 from live import need_check
 from recordings import hits
 
 SOURCES = PROGRAMS / "languages"
-
-
-def python_with_perf_support():
-    """Debian 12's Python is too old for -X perf."""
-    installed = CACHE / "python3.12/bin/python3"
-    if not installed.exists() and shutil.which("micromamba"):
-        run("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", installed.parents[1],
-            "python=3.12")
-    found = installed if installed.exists() else shutil.which("python3.12") or shutil.which("python3.13")
-    return found or pytest.skip("Python 3.12 is not installed, nor is micromamba")
 
 
 @pytest.fixture(autouse=True)

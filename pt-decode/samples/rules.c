@@ -190,6 +190,20 @@ static bool returns_to_fiber_end(const struct code_address *call)
 		cursor_skip_prefix(&glibc, "\x48\x89\xdc\x48\x8b\x3c\x24"));
 }
 
+/* What Python 3.12 and 3.13 put around each function under -X perf has a frame of one word, and no
+ * frame pointer. True from its call up to its return. */
+static bool is_in_python_trampoline(const struct code_address *site)
+{
+	for (uint64_t back = 0; back <= 2; back++) {
+		struct cursor code = code_at(site, back);
+
+		/* call *%rcx; add $8,%rsp; ret */
+		if (cursor_skip_prefix(&code, "\xff\xd1\x48\x83\xc4\x08\xc3"))
+			return true;
+	}
+	return false;
+}
+
 /* The frame pointer is the caller's until the prologue has run, and again at the return. */
 static struct unwind_rule rule_from_code(const struct code_address *site, bool is_call)
 {
@@ -197,6 +211,8 @@ static struct unwind_rule rule_from_code(const struct code_address *site, bool i
 	struct unwind_rule rule = { .kind = RULE_FRAME_POINTER,
 				    .lacks_frame = !function_may_keep_frame_pointer(site) };
 
+	if (is_in_python_trampoline(site))
+		return (struct unwind_rule){ .kind = RULE_FRAME_SIZE, .frame_size = WORD };
 	if (is_call || !function)
 		return rule.lacks_frame ? (struct unwind_rule){ .kind = RULE_UNKNOWN } : rule;
 	struct cursor here = code_at(site, 0), before = code_at(site, 1);

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, ROOT, need, python_with_perf_support, run
+from harness import PROGRAMS, ROOT, export, need, python_with_perf_support, run, symbolized
 from live import need_check
 from recordings import hits
 
@@ -44,6 +44,15 @@ def test_the_documented_example_blames_the_slow_function(language, tool, culprit
     (hit,) = hits("app.ptrec")
     assert hit["cause"] == "slow-call" and hit["dur_ns"] >= 199e6
     assert culprit in explanation
+
+
+def test_python_stacks_are_whole_without_frame_pointers():
+    need_check("breakpoints")
+    run("pt-record", "--engine", "sample", "--trigger", "py::handle", "--slower-than", "100ms", "-o", "app.ptrec",
+        "--", python_with_perf_support(), "-X", "perf", SOURCES / "app.py")
+    folded = export(symbolized("app.ptrec"), "--only-jit", "--format", "folded").decode().splitlines()
+    stacks = [line for line in folded if "py::rebuild_index" in line]
+    assert stacks and all(re.match(r"py::<module>:[^;]*;py::handle:[^;]*;py::rebuild_index:", line) for line in stacks)
 
 
 def test_a_python_function_under_the_software_engine():

@@ -19,16 +19,17 @@ TRIES_PER_RUN = 3
 
 
 def record_runs(incident: Incident, runs: int, folder: Path) -> None:
-    """A run that the machine disturbed is set aside, before any view of it is seen."""
+    """A run that the machine disturbed is dropped, before any view of it is seen."""
     shutil.rmtree(folder, ignore_errors=True)
     need_check("BPF")
     kept = 0
     with incident.stage() as stage:
         for _ in range(runs * TRIES_PER_RUN):
-            trial = folder / "disturbed"
-            if not record(stage, incident.threshold_ms, trial).disturbed():
+            run = folder / str(kept + 1)
+            if record(stage, incident.threshold_ms, run).disturbed():
+                shutil.rmtree(run)
+            else:
                 kept += 1
-                trial.rename(folder / str(kept))
             if kept == runs:
                 return
     print(f"{incident.name}: the machine is too busy; {kept} of {runs} runs were undisturbed", file=sys.stderr)

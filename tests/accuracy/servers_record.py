@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from harness import symbolized
@@ -39,6 +39,7 @@ class Stage:
     clients: Sequence[Ask]  # each sends an ordinary request on a connection of its own
     plant: Callable[[], list[Request]]  # causes the incident, and returns the requests that it was aimed at
     holder: int | None = None  # the process that will hold the others up
+    queries: dict[str, str] = field(default_factory=dict)  # what each victim sends, by its process id
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Witness:
     preempted_ns: int  # the longest that one of the server's threads stood in a run queue during the incident
     program: str
     holder: int | None
+    queries: dict[str, str]
 
     def during(self, start_ns: int, dur_ns: int) -> bool:
         return any(start_ns < each.end_ns and each.start_ns < start_ns + dur_ns for each in self.planted)
@@ -124,6 +126,6 @@ def record(stage: Stage, threshold_ms: int, folder: Path) -> Witness:
     (folder / "trace.ptev").write_bytes(symbolized(recording))
     witness = Witness(planted, [each for each in requests if each.dur_ns > threshold_ms * 10**6],
                       max(after[tid] - before[tid] for tid in before.keys() & after.keys()),
-                      str(Path(f"/proc/{stage.pid}/exe").resolve()), stage.holder)
+                      str(Path(f"/proc/{stage.pid}/exe").resolve()), stage.holder, stage.queries)
     witness.save(folder / "witness.json")
     return witness

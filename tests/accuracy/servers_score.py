@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from harness import rows, run
-from servers_incidents import Cause, Incident
+from servers_incidents import Incident
 from servers_record import Witness
 from verdict import RUNNING, Frames, Group, Unreadable, Verdict, parse_groups, parse_verdict
 
@@ -38,27 +38,28 @@ def has(path: Frames, patterns: Sequence[str]) -> bool:
     return all(any(re.search(pattern, frame) for frame in path) for pattern in patterns)
 
 
-def score_path(whose: str, patterns: Sequence[str], shown: Frames, whole: Frames = ()) -> Score:
-    """`whole` is the path before it was shortened for the verdict, where that is known."""
+def is_part_of(shown: Frames, whole: Frames) -> bool:
+    frames = iter(whole)
+    return all(frame in frames for frame in shown)
+
+
+def score_path(whose: str, patterns: Sequence[str], shown: Frames, evidence: Sequence[Frames] = ()) -> Score:
+    """`evidence` is the call's whole paths. They tell a true path that was cut short from a false one."""
     if has(shown, patterns):
         return Score(RIGHT)
-    admitted = not shown or "[truncated]" in (*shown, *whole) or has(whole, patterns)
-    return Score(UNSURE if admitted else WRONG, f"{whose} path does not show {' and '.join(patterns)}")
+    short = not shown or "[truncated]" in shown or any(has(whole, patterns) and is_part_of(shown, whole) for whole in evidence)
+    return Score(UNSURE if short else WRONG, f"{whose} path does not show {' and '.join(patterns)}")
 
 
-def score_cause(cause: Cause, phrase: str, path: Frames, whole: Frames, holder: Frames, by_timer: bool) -> Score:
+def score_cause(incident: Incident, phrase: str, path: Frames, holder: Frames, by_timer: bool,
+                evidence: Sequence[Frames]) -> Score:
+    cause = incident.bystanders if incident.bystanders and phrase in incident.bystanders.phrases else incident.cause
     if phrase not in cause.phrases:
         return Score(WRONG, f"the phrase is '{phrase}', not '{cause.phrases[0]}'")
     if by_timer and not cause.timer:
         return Score(WRONG, "a timer is said to have ended the wait")
-    found = score_path("the call's", cause.frames, path, whole)
+    found = score_path("the call's", cause.frames, path, evidence)
     return worst(found, score_path("the holder's", [cause.holder], holder)) if cause.holder else found
-
-
-def score_incident(incident: Incident, phrase: str, path: Frames, whole: Frames, holder: Frames, by_timer: bool) -> Score:
-    causes = [incident.cause, *([incident.bystanders] if incident.bystanders else [])]
-    cause = next((each for each in causes if phrase in each.phrases), incident.cause)
-    return score_cause(cause, phrase, path, whole, holder, by_timer)
 
 
 def score_duration(dur_ns: int, witness: Witness) -> Score:
@@ -70,7 +71,7 @@ def score_duration(dur_ns: int, witness: Witness) -> Score:
     return Score(WRONG, f"the call is said to take {dur_ns / 1e6:.1f} ms; its client waited {planted_ns / 1e6:.1f} ms")
 
 
-def score_verdict(incident: Incident, witness: Witness, verdict: Verdict, whole: Frames) -> Score:
+def score_verdict(incident: Incident, witness: Witness, verdict: Verdict, evidence: Sequence[Frames]) -> Score:
     if verdict.outcome == "none":
         return Score(WRONG, "no call is said to be slow")
     duration = score_duration(verdict.call_ns or 0, witness)
@@ -79,8 +80,8 @@ def score_verdict(incident: Incident, witness: Witness, verdict: Verdict, whole:
     holder = verdict.holder
     if holder and witness.holder and holder.id != witness.holder:
         return Score(WRONG, f"the holder is said to be {holder.id}, not {witness.holder}")
-    return worst(duration, score_incident(incident, verdict.phrase, verdict.path, whole, holder.path if holder else (),
-                                          verdict.ended_by == "timer"))
+    return worst(duration, score_cause(incident, verdict.phrase, verdict.path, holder.path if holder else (),
+                                       verdict.ended_by == "timer", evidence))
 
 
 @cache
@@ -98,7 +99,7 @@ def score_title(incident: Incident, witness: Witness, title: str) -> Score:
     return Score(RIGHT) if own or planted else Score(WRONG, f"the title is {title}")
 
 
-def score_groups(incident: Incident, witness: Witness, groups: list[Group]) -> Score:
+def score_groups(incident: Incident, witness: Witness, groups: list[Group], evidence: Sequence[Frames]) -> Score:
     slow = [*witness.planted, *witness.others]
     for group in groups:
         if not any(each.start_ns <= group.start_ns and group.start_ns + group.dur_ns <= each.end_ns for each in slow):
@@ -109,38 +110,47 @@ def score_groups(incident: Incident, witness: Witness, groups: list[Group]) -> S
     if not during:
         return Score(WRONG, "no group holds the incident")
     main = max(during, key=lambda group: group.dur_ns)
+    if (said := sum(group.calls for group in during)) > len(slow):
+        return Score(WRONG, f"{said} calls are said to be slow; the clients saw {len(slow)}")
     if main.kind == "unknown":
         return Score(UNSURE, "its group has no cause")
     scores = [score_duration(main.dur_ns, witness),
-              score_incident(incident, main.phrase, main.path, (), main.holder_path, main.woken_by == "timer"),
+              score_cause(incident, main.phrase, main.path, main.holder_path, main.woken_by == "timer", evidence),
               score_title(incident, witness, main.name)]
     alike = [group for group in during if group.phrase == main.phrase]
     if len(alike) > 1:
         scores.append(Score(WRONG, f"one incident makes {len(alike)} groups"))
-    if not len(witness.planted) <= main.calls <= len(slow):
-        scores.append(Score(WRONG, f"the group has {main.calls} calls; {len(witness.planted)} were planted"
-                                   f" and {len(slow)} were slow"))
+    if main.calls < len(witness.planted):
+        scores.append(Score(WRONG, f"the group has {main.calls} of the {len(witness.planted)} victims"))
     return worst(*scores)
+
+
+def score_queries(witness: Witness, groups: list[Group], text: str) -> Score:
+    for group in groups:
+        if group.arguments != "-" and witness.queries.get(str(group.tid), "") not in group.arguments:
+            return Score(WRONG, f"process {group.tid} did not send {group.arguments}")
+    missing = sum(query not in " ".join(text.split()) for query in witness.queries.values())
+    return Score(UNSURE, f"{missing} of the victims' queries are not shown") if missing else Score(RIGHT)
 
 
 def score(incident: Incident, folder: Path) -> tuple[Score, Score]:
     """Of --explain and of --outliers. Leaves what they printed in the run's folder."""
     witness = Witness.load(folder / "witness.json")
 
-    def export(name: str, *view: str) -> bytes:
+    def export(name: str, *view: str) -> str:
         output: bytes = run("pt-export", folder / "trace.ptev", *incident.server.options, *view).stdout
         (folder / name).write_bytes(output)
-        return output
+        return output.decode()
 
+    evidence = [tuple(row["path"].split(";")) for row in rows(export("explain.tsv", "--explain", "--format", "tsv").encode())]
     try:
-        paths = rows(export("explain.tsv", "--explain", "--format", "tsv"))
-        whole = tuple(paths[0]["path"].split(";")) if paths else ()
-        explained = score_verdict(incident, witness, parse_verdict(export("explain.txt", "--explain").decode()), whole)
+        explained = score_verdict(incident, witness, parse_verdict(export("explain.txt", "--explain")), evidence)
     except Unreadable as error:
         explained = Score(WRONG, str(error))
     try:
-        export("outliers.txt", "--outliers")
-        grouped = score_groups(incident, witness, parse_groups(export("outliers.tsv", "--outliers", "--format", "tsv").decode()))
+        groups = parse_groups(export("outliers.tsv", "--outliers", "--format", "tsv"))
+        grouped = worst(score_groups(incident, witness, groups, evidence),
+                        score_queries(witness, groups, export("outliers.txt", "--outliers")))
     except Unreadable as error:
         grouped = Score(WRONG, str(error))
     return explained, grouped

@@ -74,16 +74,17 @@ def accounts(sessions: int) -> Iterator[tuple[int, list[Ask], list[Session]]]:
 def row_lock_stage(statement: str) -> Iterator[Stage]:
     """The holder runs the statement four times, so that it makes no slow query of its own."""
     with accounts(1 + VICTIMS) as (pid, clients, (holder, *victims)), ThreadPoolExecutor(VICTIMS) as pool:
+        updates = {victim: f"update accounts set balance = {100 + n} where id = 1" for n, victim in enumerate(victims)}
+
         def plant() -> list[Request]:
             holder.ask("begin; update accounts set balance = 0 where id = 1")
-            waiting = [pool.submit(timed, partial(victim.ask, f"update accounts set balance = {100 + n} where id = 1"))
-                       for n, victim in enumerate(victims)]
+            waiting = [pool.submit(timed, partial(victim.ask, update)) for victim, update in updates.items()]
             for _ in range(4):
                 holder.ask(statement)
             holder.ask("commit")
             return [each.result() for each in waiting]
 
-        yield Stage(pid, QUERIES, clients, plant, holder.pid)
+        yield Stage(pid, QUERIES, clients, plant, holder.pid, {str(victim.pid): update for victim, update in updates.items()})
 
 
 @contextmanager
@@ -164,7 +165,7 @@ def python_stage(path: str, **paths: str) -> Iterator[Stage]:
 def node_stage(path: str, **paths: str) -> Iterator[Stage]:
     need("node")
     flags = ["--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining", "--expose-gc",
-             "--v8-pool-size=1"]  # more helpers than CPUs would preempt the collection that they help
+             "--single-threaded-gc"]  # on a small machine, the collector's helpers would preempt it
     with service(["node", *flags, SOURCES / "service.js"], "jit:handle", path, **paths) as stage:
         # The recorder misses the first calls of new code, so let the compiler finish with the handler.
         for _ in range(3000):

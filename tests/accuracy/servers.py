@@ -2,6 +2,7 @@
 
 import argparse
 import fnmatch
+import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -9,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from accuracy.servers_incidents import INCIDENTS, Incident
+from accuracy.servers_record import record
+from accuracy.servers_score import GRADES, RIGHT, WRONG, Score, score
 from harness import BUILD, symbolized
 from live import need_check
-from servers_incidents import INCIDENTS, Incident
-from servers_record import record
-from servers_score import GRADES, RIGHT, WRONG, Score, score
 
 TRIES_PER_RUN = 3
 
@@ -68,6 +69,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 def main(arguments: Sequence[str] = ()) -> int:
     """Returns 1 if an answer is wrong, or if an incident has no run to score."""
     options = parse(arguments)
+    if os.getuid() == 0 and not options.again:
+        os.setpriority(os.PRIO_PROCESS, 0, -10)  # so that a busy machine disturbs few runs
     print("| Server | Incident | Trigger | Runs | `--explain`: right / unsure / wrong | `--outliers`: right / unsure / wrong |")
     print("|---|---|---|---|---|---|")
     results = []

@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 
-from servers_record import Stage
-from servers_stages import go_stage, java_stage, nginx_stage, node_stage, python_stage, redis_stage, row_lock_stage, sort_stage
-from verdict import RUNNING
+from accuracy.servers_record import Stage
+from accuracy.servers_stages import go_stage, java_stage, nginx_stage, node_stage, python_stage, redis_stage, row_lock_stage, sort_stage
+from accuracy.verdict import RUNNING
 
 
 @dataclass(frozen=True)

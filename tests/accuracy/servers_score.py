@@ -1,7 +1,7 @@
 """Scores what pt-export says of a recorded incident against the planted truth and the clients' clock.
 
 Wrong is something false said with confidence. Unsure is doubt that the answer owns up to, or an
-answer that is true but stops short of the planted function or of the holder.
+answer that is true but stops short of the planted function, the holder or the kind of wait.
 """
 
 import re
@@ -10,15 +10,20 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from accuracy.servers_incidents import Incident
+from accuracy.servers_record import Witness
+from accuracy.verdict import RUNNING, Frames, Group, Unreadable, Verdict, parse_groups, parse_verdict
 from harness import rows, run
-from servers_incidents import Incident
-from servers_record import Witness
-from verdict import RUNNING, Frames, Group, Unreadable, Verdict, parse_groups, parse_verdict
 
 GRADES = RIGHT, UNSURE, WRONG = "right", "unsure", "wrong"
 ROUNDING = 1.01  # a headline has three digits
 # What every wait of a server goes through, and so tells nothing of this one.
 WAIT_PLUMBING = r"^(WaitEventSetWait|WaitLatch\w*)$"
+# For each right phrase, those that are true of the same time but say less.
+WAITS = ("blocked", "parked")
+FUTEXES = (*WAITS, "futex", "condition", "lock")
+VAGUER = {"lock": (*WAITS, "futex"), "channel": WAITS, "sleep": WAITS, "db-lock": (*WAITS, "poll", "lock"),
+          "gil": FUTEXES, "monitor": FUTEXES, "gc": (RUNNING, *WAITS, "futex")}
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,8 @@ class Score:
 
 
 def worst(*scores: Score) -> Score:
-    return max(scores, key=Score.rank)
+    """With the reasons of all, so that one fault does not hide the next."""
+    return Score(max(scores, key=Score.rank).grade, "; ".join(each.reason for each in scores if each.reason))
 
 
 def has(path: Frames, patterns: Sequence[str]) -> bool:
@@ -54,12 +60,15 @@ def score_path(whose: str, patterns: Sequence[str], shown: Frames, evidence: Seq
 def score_cause(incident: Incident, phrase: str, path: Frames, holder: Frames, by_timer: bool,
                 evidence: Sequence[Frames]) -> Score:
     cause = incident.bystanders if incident.bystanders and phrase in incident.bystanders.phrases else incident.cause
-    if phrase not in cause.phrases:
-        return Score(WRONG, f"the phrase is '{phrase}', not '{cause.phrases[0]}'")
     if by_timer and not cause.timer:
         return Score(WRONG, "a timer is said to have ended the wait")
-    found = score_path("the call's", cause.frames, path, evidence)
-    return worst(found, score_path("the holder's", [cause.holder], holder)) if cause.holder else found
+    scores = [score_path("the call's", cause.frames, path, evidence)]
+    if cause.holder:
+        scores.append(score_path("the holder's", [cause.holder], holder))
+    if phrase not in cause.phrases:
+        vague = phrase in VAGUER.get(cause.phrases[0], ())
+        scores.append(Score(UNSURE if vague else WRONG, f"the phrase is '{phrase}', not '{cause.phrases[0]}'"))
+    return worst(*scores)
 
 
 def score_duration(dur_ns: int, witness: Witness) -> Score:

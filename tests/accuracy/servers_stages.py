@@ -13,11 +13,11 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+from accuracy.servers_record import Ask, Request, Stage, children, timed
 from harness import PROGRAMS, build_program, need, python_with_perf_support, run
 from live import Words, redis, started
 from nginx import nginx
 from postgres import Session, postgres
-from servers_record import Ask, Request, Stage, children, timed
 
 SOURCES = PROGRAMS / "incidents"
 CLIENTS = 4

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from servers_incidents import INCIDENTS
-from servers_record import Request, Witness
-from servers_score import score_groups, score_queries, score_verdict
-from verdict import Group, parse_verdict
+from accuracy.servers_incidents import INCIDENTS
+from accuracy.servers_record import Request, Witness
+from accuracy.servers_score import score_groups, score_queries, score_verdict
+from accuracy.verdict import Group, parse_verdict
 
 MS = 10**6
 MUTEX = next(each for each in INCIDENTS if each.name == "go-mutex")
@@ -23,6 +23,7 @@ GROUP = Group("waiting", "lock", "main.lookUp", PATH, ("main.rebuildIndex",), 2,
 @pytest.mark.parametrize("text, grade", [
     (HEADLINE + CAUSE + HOLDER, "right"),
     (HEADLINE + CAUSE, "unsure"),
+    (HEADLINE + CAUSE.replace("waiting for a lock", "parked") + HOLDER, "unsure"),
     (HEADLINE + "Cause unknown: no samples.", "unsure"),
     (HEADLINE + CAUSE.replace("main.lookUp", "... > runtime.gopark") + HOLDER, "unsure"),
     (HEADLINE + CAUSE.replace("lookUp", "query") + HOLDER, "wrong"),

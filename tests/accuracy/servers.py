@@ -16,7 +16,7 @@ from accuracy.servers_score import GRADES, RIGHT, WRONG, Score, score
 from harness import BUILD, symbolized
 from live import need_check
 
-TRIES_PER_RUN = 3
+TRIES_PER_RUN = 4
 
 
 def record_runs(incident: Incident, runs: int, folder: Path) -> None:

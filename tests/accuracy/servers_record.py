@@ -1,6 +1,7 @@
 """Records one incident in a server under load, and notes what the clients and the kernel saw of it."""
 
 import json
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -48,7 +49,7 @@ class Witness:
 
     planted: list[Request]
     others: list[Request]  # of the load, if slower than the threshold
-    preempted_ns: int  # the longest that one of the server's threads stood in a run queue during the incident
+    preempted_ns: int  # the longest that a thread of server or client stood in a run queue during the incident
     program: str
     holder: int | None
     queries: dict[str, str]
@@ -102,9 +103,9 @@ def children(pid: int) -> list[int]:
 
 
 def run_queue_ns(pid: int) -> dict[str, int]:
-    """For each thread of a process and of its children."""
+    """For each thread of the server, of its children, and of the clients."""
     waited = {}
-    for process in (pid, *children(pid)):
+    for process in (pid, *children(pid), os.getpid()):
         with suppress(FileNotFoundError, ProcessLookupError):
             for task in Path(f"/proc/{process}/task").iterdir():
                 waited[task.name] = int((task / "schedstat").read_text().split()[1])

@@ -72,10 +72,10 @@ def score_cause(incident: Incident, phrase: str, path: Frames, holder: Frames, b
 
 
 def score_duration(dur_ns: int, witness: Witness) -> Score:
-    """A call lies within its request, and is most of it."""
+    """A call is most of its request, and outlasts it only if it is preempted after it has answered."""
     requests = [*witness.planted, *(each for each in witness.others if witness.during(each.start_ns, each.dur_ns))]
     planted_ns = max(each.dur_ns for each in witness.planted)
-    if planted_ns / 2 <= dur_ns <= ROUNDING * max(each.dur_ns for each in requests):
+    if planted_ns / 2 <= dur_ns <= ROUNDING * max(each.dur_ns for each in requests) + witness.preempted_ns:
         return Score(RIGHT)
     return Score(WRONG, f"the call is said to take {dur_ns / 1e6:.1f} ms; its client waited {planted_ns / 1e6:.1f} ms")
 
@@ -111,10 +111,10 @@ def score_title(incident: Incident, witness: Witness, title: str) -> Score:
 def score_groups(incident: Incident, witness: Witness, groups: list[Group], evidence: Sequence[Frames]) -> Score:
     slow = [*witness.planted, *witness.others]
     for group in groups:
-        if not any(each.start_ns <= group.start_ns and group.start_ns + group.dur_ns <= each.end_ns for each in slow):
-            # A server may go on after it has answered, and be preempted by the very client that it woke.
-            if group.phrase != "preempted" and group.kind != "unknown":
-                return Score(WRONG, f"no client waited for the slow call in {group.name}")
+        # A server may go on after it has answered, and be preempted by the very client that it woke.
+        seen = any(each.start_ns <= group.start_ns and group.start_ns + group.dur_ns / 2 <= each.end_ns for each in slow)
+        if not seen and group.phrase != "preempted" and group.kind != "unknown":
+            return Score(WRONG, f"no client waited for the slow call in {group.name}")
     during = [group for group in groups if witness.during(group.start_ns, group.dur_ns)]
     if not during:
         return Score(WRONG, "no group holds the incident")

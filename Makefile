@@ -180,7 +180,7 @@ ACCURACY_OPTIONS = $(if $(SEEDS),--seeds $(SEEDS)) $(if $(CAUSES),--cause $(CAUS
 # The table of real servers follows, unless some generated services were picked.
 accuracy: all
 	$(SCRIPT) -m accuracy.judge $(ACCURACY_OPTIONS); status=$$?; \
-	$(if $(strip $(ACCURACY_OPTIONS)),,$(foreach script,$(wildcard tests/accuracy/servers.py),$(SCRIPT) $(script) &&)) exit $$status
+	$(if $(strip $(ACCURACY_OPTIONS)),,$(SCRIPT) -m accuracy.servers &&) exit $$status
 
 C_FILES = $(shell find $(TOOLS) common tests -name '*.[ch]' -o -name '*.cpp')
 SHELL_FILES = $(shell grep -rlE '^\#!/.*sh$$|^\# shellcheck shell' .ci .packaging tests)

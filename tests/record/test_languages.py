@@ -7,21 +7,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CACHE, PROGRAMS, ROOT, need, run
+from harness import PROGRAMS, ROOT, export, need, python_with_perf_support, run, symbolized
 from live import need_check
 from recordings import hits
 
 SOURCES = PROGRAMS / "languages"
-
-
-def python_with_perf_support():
-    """Debian 12's Python is too old for -X perf."""
-    installed = CACHE / "python3.12/bin/python3"
-    if not installed.exists() and shutil.which("micromamba"):
-        run("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", installed.parents[1],
-            "python=3.12")
-    found = installed if installed.exists() else shutil.which("python3.12") or shutil.which("python3.13")
-    return found or pytest.skip("Python 3.12 is not installed, nor is micromamba")
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +44,15 @@ def test_the_documented_example_blames_the_slow_function(language, tool, culprit
     (hit,) = hits("app.ptrec")
     assert hit["cause"] == "slow-call" and hit["dur_ns"] >= 199e6
     assert culprit in explanation
+
+
+def test_python_stacks_are_whole_without_frame_pointers():
+    need_check("breakpoints")
+    run("pt-record", "--engine", "sample", "--trigger", "py::handle", "--slower-than", "100ms", "-o", "app.ptrec",
+        "--", python_with_perf_support(), "-X", "perf", SOURCES / "app.py")
+    folded = export(symbolized("app.ptrec"), "--only-jit", "--format", "folded").decode().splitlines()
+    stacks = [line for line in folded if "py::rebuild_index" in line]
+    assert stacks and all(re.match(r"py::<module>:[^;]*;py::handle:[^;]*;py::rebuild_index:", line) for line in stacks)
 
 
 def test_a_python_function_under_the_software_engine():

@@ -12,7 +12,10 @@ struct placer {
 	struct label_stacks *stacks;
 	struct spans *spans;
 	struct span_samples samples;
-	struct map usual_callers; /* by function and thread: a stack's id plus 1 */
+	struct map owned_stacks; /* the ids of those samples' stacks */
+	/* The callers that were looked for: by function, thread and own stack, a stack's id. */
+	struct intern questions;
+	ARRAY(uint32_t) answers;
 	struct map snapshot_starts; /* by number: the earliest time at which any thread is seen */
 
 	/* The span at hand, and its samples that are yet to be looked at. */
@@ -24,7 +27,9 @@ struct placer {
 static void placer_free(struct placer *placer)
 {
 	span_samples_free(&placer->samples);
-	map_free(&placer->usual_callers);
+	map_free(&placer->owned_stacks);
+	intern_free(&placer->questions);
+	array_free(&placer->answers);
 	map_free(&placer->snapshot_starts);
 }
 
@@ -139,25 +144,78 @@ static bool find_own_callers(const struct placer *placer, struct label_stack *re
 	return is_found;
 }
 
+/* For a stack that lacks the call's function, which has left by a tail call or been compiled again.
+ * Its callers are the frames that it shares with those of the function elsewhere, or with a stack
+ * outside any span. [truncated] follows them unless they are all the callers of such a call. */
+static uint32_t match_callers(const struct placer *placer, const struct observed_thread *first,
+			      size_t count, struct label_stack own)
+{
+	struct label_stacks *stacks = placer->stacks;
+	size_t shared = 0, whole = 0;
+
+	for (const struct observed_thread *thread = first; thread < first + count; thread++) {
+		ARRAY_EACH(sample, &thread->all) {
+			struct label_stack other;
+			bool has_function = callers_in(placer, sample, &other);
+
+			if (!is_sample(sample) ||
+			    (!has_function && map_get(&placer->owned_stacks, sample->subject)))
+				continue;
+			if (!has_function)
+				other = stack_of(placer, sample);
+
+			size_t common = common_frame_count(stacks->labels, own, other);
+
+			shared = max_u64(shared, common);
+			whole = has_function && common == other.count ? max_u64(whole, common)
+								      : whole;
+		}
+	}
+	label_stacks_push_part(stacks, own, 0,
+			       whole ?: min_u64(shared, user_frame_count(stacks->labels, own) - 1));
+	if (!whole)
+		label_stacks_push_special(stacks, LABEL_TRUNCATED, "[truncated]", 0);
+	return label_stacks_finish(stacks);
+}
+
+/* The id of the first whole stack that was sampled in the call, or 0. */
+static uint32_t first_whole_stack(const struct placer *placer)
+{
+	for (const struct span_sample *at = placer->next;
+	     at < placer->end && at->sample.time < placer->span->end; at++) {
+		struct label_stack stack = stack_of(placer, &at->sample);
+
+		if (!is_truncated(placer->stacks->labels, stack) &&
+		    user_frame_count(placer->stacks->labels, stack))
+			return at->sample.subject;
+	}
+	return 0;
+}
+
 /* A goroutine's callers have nothing to do with its thread. */
 static int find_path(struct placer *placer)
 {
 	struct timed_span *span = placer->span;
 	const struct observations *observations = placer->observations;
 	size_t first = span->is_goroutine ? 0 : span->track - observations->first_track;
-	uint64_t key = (uint64_t)span->function << 32 | (span->is_goroutine ? UINT32_MAX : first);
+	const struct observed_thread *threads = &observations->threads.items[first];
+	size_t count = span->is_goroutine ? observations->threads.count : 1;
 	struct label_stack callers;
 
 	if (!find_own_callers(placer, &callers)) {
-		uint64_t usual = map_get(&placer->usual_callers, key);
+		uint32_t key[] = { span->function, span->is_goroutine ? UINT32_MAX : first,
+				   first_whole_stack(placer) },
+			 id;
+		int is_new = intern_add(placer->err, &placer->questions, key, sizeof(key), &id);
 
-		if (!usual)
-			usual = 1 + (uint64_t)find_usual_callers(
-					    placer, &observations->threads.items[first],
-					    span->is_goroutine ? observations->threads.count : 1);
-		if (map_put(placer->err, &placer->usual_callers, key, usual) < 0)
+		if (is_new < 0 ||
+		    (is_new &&
+		     ARRAY_PUSH(placer->err, &placer->answers,
+				key[2] ? match_callers(placer, threads, count,
+						       label_stacks_get(placer->stacks, key[2]))
+				       : find_usual_callers(placer, threads, count)) < 0))
 			return -1;
-		callers = label_stacks_get(placer->stacks, (uint32_t)(usual - 1));
+		callers = label_stacks_get(placer->stacks, placer->answers.items[id - 1]);
 	}
 	label_stacks_push_part(placer->stacks, callers, 0, callers.count);
 	label_stacks_push(placer->stacks, span->function);
@@ -323,6 +381,10 @@ int spans_complete(struct error *err, struct observations *observations)
 
 	if (runs_find(err, observations, &placer.samples) < 0 || find_snapshot_starts(&placer) < 0)
 		return -1;
+	ARRAY_EACH(owned, &placer.samples.owned) {
+		if (map_put(err, &placer.owned_stacks, owned->sample.subject, 1) < 0)
+			return -1;
+	}
 	for (size_t index = observations->first_span; index < placer.spans->all.count; index++) {
 		size_t end_sample = ARRAY_COUNT_UP_TO(&placer.samples.owned, index);
 

@@ -55,6 +55,25 @@ bool is_runtime_glue(const struct labels *labels, const struct label *label)
 			   labels_text(labels, label->name));
 }
 
+bool is_nameless(const struct labels *labels, const struct label *label)
+{
+	return strstr(labels_text(labels, label->name), "+0x");
+}
+
+static bool is_standard_library(const char *name)
+{
+	/* C++ and Java put a result's type first. */
+	const char *space = memrchr(name, ' ', strcspn(name, "(<:"));
+
+	if (starts_with(name, "py::"))
+		return strstr(name, "/lib/python3") && !strstr(name, "-packages/");
+	return strstr(name, " node:") ||
+	       matches_any(
+		       "runtime[./]* sync[./]* time.* syscall.* internal/* os.* net.* std::* <std::* "
+		       "core::* <core::* alloc::* <alloc::* java.* jdk.* sun.* Ljava/* Ljdk/*",
+		       space ? space + 1 : name);
+}
+
 bool is_system_code(const struct labels *labels, const struct label *label)
 {
 	return label->kind != LABEL_FUNCTION || is_kernel_code(labels, label) ||
@@ -63,9 +82,7 @@ bool is_system_code(const struct labels *labels, const struct label *label)
 			   "libjemalloc* libtcmalloc* libjvm.so libpython* python python[23]* "
 			   "libnode* node",
 			   path_last_part(labels_text(labels, label->object))) ||
-	       matches_any("runtime[./]* sync[./]* time.* syscall.* internal/* os.* net.* std::* "
-			   "<std::* core::* <core::* alloc::* <alloc::*",
-			   labels_text(labels, label->name));
+	       is_standard_library(labels_text(labels, label->name));
 }
 
 bool is_start_up_frame(const char *name)

@@ -7,6 +7,8 @@
  * outside the trace. Nobody mends those to cure a spike or a crash; they change what calls them. */
 bool is_system_code(const struct labels *labels, const struct label *label);
 bool is_kernel_code(const struct labels *labels, const struct label *label);
+/* Its name is only an object and an address. */
+bool is_nameless(const struct labels *labels, const struct label *label);
 /* A function of the program's that a JIT or an interpreter runs. */
 bool is_scripted_code(const struct labels *labels, const struct label *label);
 /* What a runtime puts between such a function and the next, or the native one that it calls. */

@@ -291,8 +291,7 @@ static uint32_t own_function(const struct finder *finder, uint32_t path)
 
 		if (!tally->kind.is_at_place && !tally->kind.is_below_place &&
 		    !is_system_code(tallier->labels, label) &&
-		    (tally->kind.own == TIME_SIGNAL ||
-		     !strstr(labels_text(tallier->labels, label->name), "+0x")))
+		    (tally->kind.own == TIME_SIGNAL || !is_nameless(tallier->labels, label)))
 			break;
 	}
 	return finder->tree->by_id.items[path].name;
@@ -304,15 +303,20 @@ static struct outlier_group sum_group(const struct finder *finder, const struct 
 	struct outlier_group group = {
 		first, count, .path = is_placeless(&first->verdict) ? 0 : first->verdict.path
 	};
+	bool has_one_name = true;
 
 	for (const struct outlier *each = first; each < first + count; each++) {
 		while (!path_tree_leads_through(finder->tree, each->verdict.path, group.path))
 			group.path = finder->tree->by_id.items[group.path].parent;
+		has_one_name &= own_function(finder, each->verdict.path) ==
+				own_function(finder, first->verdict.path);
 		group.total_extra += each->extra;
 		group.preempted += each->preempted;
 		group.is_sampled |= each->verdict.is_sampled && !is_placeless(&each->verdict);
 		group.samples += samples_in(finder, each, each->verdict.path);
 	}
+	if (has_one_name && group.path)
+		group.path = first->verdict.path;
 	group.name = own_function(finder, group.path);
 	return group;
 }

@@ -26,7 +26,9 @@ struct outlier_group {
 	/* Its calls. Those with one path follow each other, and the worst come first. */
 	const struct outlier *calls;
 	size_t count;
-	uint32_t path; /* that all of them share; 0 where the cause struck wherever they were */
+	/* The worst call's, or the part that all share if they waited in different functions. It is
+	 * 0 if the cause struck wherever they were. */
+	uint32_t path;
 	uint32_t name; /* of the innermost function on the path that is the program's own */
 	uint64_t total_extra, preempted;
 	uint64_t samples; /* on the path */

@@ -159,6 +159,20 @@ static int locate_kind(struct error *err, const struct comparison *comparison, u
 
 /* ---- The call's own time */
 
+/* An address tells a person nothing. So go on to a function with a name, if that has most of the
+ * time. */
+static uint32_t prefer_named(const struct comparison *comparison, uint32_t cause)
+{
+	for (uint32_t path = cause;
+	     path && 2 * comparison_extra(comparison, path) > comparison_extra(comparison, cause);
+	     path = comparison_facts(comparison, path)->heaviest) {
+		if (!is_nameless(comparison->tallier.labels, comparison_label(comparison, path)))
+			return comparison_label(comparison, path)->kind == LABEL_FUNCTION ? path
+											  : cause;
+	}
+	return cause;
+}
+
 static int find_own_cause(struct error *err, struct comparison *comparison, struct verdict *verdict)
 {
 	AUTO(array_free) path_chain way = { 0 };
@@ -171,6 +185,7 @@ static int find_own_cause(struct error *err, struct comparison *comparison, stru
 	if (!verdict->kind) {
 		if (blame_find_cause(err, comparison, verdict->blamed, &way, &cause) < 0)
 			return -1;
+		cause = prefer_named(comparison, cause);
 		verdict->kind = main_kind(comparison, cause);
 	}
 	if (verdict->kind)

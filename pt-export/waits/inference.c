@@ -1,5 +1,7 @@
 #include "pt-export/waits/inference.h"
 
+#include "pt-export/timeline/weights.h"
+
 /* An idle CPU runs a woken thread well within this time. */
 #define WAKEUP_LATENCY_NS 200000
 /* A call that comes just before the end of a wait is evidence only if such calls are so rare during
@@ -78,20 +80,24 @@ static void infer_from_calls(const struct wait_index *index, struct wait *wait, 
 	wait->woken = min_u64(call->end, wait->end);
 }
 
-/* How long the thread was running or runnable between two times. */
+/* How long the thread was running or preempted between two times. Where its short waits were only
+ * summed, its samples must tell. */
 static uint64_t time_awake(const struct wait_index *index, uint32_t track, uint64_t from,
 			   uint64_t to)
 {
+	uint64_t blocked = 0, preempted = 0;
+
 	from = max_u64(from, index->tracks.items[track].start);
 	to = min_u64(to, index->tracks.items[track].end);
-
-	uint64_t time = from < to ? to - from : 0;
-
+	if (from >= to)
+		return 0;
 	for (const struct wait *own = wait_index_first_after(index, track, from);
-	     time && own && own->start < to; own = wait_index_next(index, own))
-		time -= max_u64(min_u64(own->woken, to), max_u64(own->start, from)) -
-			max_u64(own->start, from);
-	return time;
+	     own && own->start < to; own = wait_index_next(index, own))
+		*(own->flags & CALL_PREEMPTED ? &preempted : &blocked) +=
+			min_u64(own->end, to) - max_u64(own->start, from);
+	if (index->timeline->tracks.items[track].has_short_waits)
+		return preempted + running_time_between(index->timeline, track, from, to);
+	return to - from - blocked;
 }
 
 /* The one other thread of the process that was awake for more than `least` of the wait, if any. */
@@ -123,7 +129,13 @@ static void infer_from_switches(const struct wait_index *index, struct wait *wai
 void inference_find_gil_holder(const struct wait_index *index, const struct wait *wait,
 			       struct waker *ret)
 {
-	name_waker(index, wait, find_only_awake(index, wait, (wait->woken - wait->start) / 2), ret);
+	uint64_t half = (wait->woken - wait->start) / 2;
+
+	if (ret->track != NO_TRACK &&
+	    time_awake(index, ret->track, wait->start, wait->woken) > half)
+		return;
+	*ret = wait->waker;
+	name_waker(index, wait, find_only_awake(index, wait, half), ret);
 }
 
 void inference_find_lock_holder(const struct wait_index *index, const struct wait *last_try,

@@ -9,8 +9,9 @@ int inference_note_syscall(struct error *err, struct wait_index *index,
 			   const struct replay *replay);
 /* Once all waits are listed. */
 void inference_find_wakers(struct wait_index *index);
-/* A wait for the GIL is mostly tries that time out, and the last may well be one. But some thread
- * has the GIL meanwhile. Sets `ret` if only one was not blocked for most of this try. */
+/* A thread that has the GIL seldom blocks, and whoever ends the last try may have had it for only a
+ * moment. So `ret` stays if it was awake for most of this try. If not, it becomes the only thread
+ * that was, or else this try's own waker. */
 void inference_find_gil_holder(const struct wait_index *index, const struct wait *wait,
 			       struct waker *ret);
 /* A lock's holder wakes one waiter, and others may time out or slip in before they are woken. Sets

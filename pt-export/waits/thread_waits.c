@@ -68,7 +68,7 @@ static int credit_wait(struct error *err, struct wait_chain *chain, struct chain
 	struct waker waker = whole.waker;
 	uint32_t link = 0, below;
 
-	if (key.time_kind == TIME_GIL && waker.cause != WAIT_THREAD)
+	if (key.time_kind == TIME_GIL)
 		inference_find_gil_holder(chain->index, wait, &waker);
 	if (from < woken && chain_credit_blocked(err, chain, blocked, key, waker, &link) < 0)
 		return -1;
@@ -100,7 +100,7 @@ int chain_credit_waits(struct error *err, struct wait_chain *chain, struct chain
 	for (const struct wait *wait = wait_index_first_after(chain->index, turn.track, turn.from);
 	     wait && wait->start < turn.to; wait = wait_index_next(chain->index, wait)) {
 		if (!whole.last_try || wait > whole.last_try) {
-			whole.last_try = wait_index_last_try(chain->index, wait, turn.limit);
+			whole.last_try = wait_last_try(wait, turn.limit);
 			whole.waker = find_waker(chain->index, whole.last_try);
 		}
 		if (credit_wait(err, chain, turn, wait,

@@ -42,8 +42,7 @@ const struct wait *wait_index_next(const struct wait_index *index, const struct 
 	return wait != &ARRAY_LAST(&index->waits) && wait[1].track == wait->track ? wait + 1 : NULL;
 }
 
-const struct wait *wait_index_last_try(const struct wait_index *index, const struct wait *wait,
-				       uint64_t limit)
+const struct wait *wait_last_try(const struct wait *wait, uint64_t limit)
 {
 	for (const struct wait *next = wait + 1; wait->is_retried && next->start < limit; next++)
 		wait = next->flags & CALL_PREEMPTED ? wait : next;
@@ -226,6 +225,14 @@ static int join_wakeups(struct error *err, struct wait_index *index)
 	return 0;
 }
 
+/* A try for a lock that no thread is known to have ended did not get the lock. */
+static bool may_have_timed_out(const struct wait *wait)
+{
+	return time_kind_is_lock(wait->path.kind.own)
+		       ? wait->waker.cause != WAIT_THREAD
+		       : wait->waker.cause == WAIT_TIMER && wait->path.kind.own != TIME_SLEEP;
+}
+
 static void find_retries(struct wait_index *index)
 {
 	struct wait *before = NULL; /* the last that blocked */
@@ -237,8 +244,7 @@ static void find_retries(struct wait_index *index)
 		wait->first_try = wait->start;
 		if (wait->flags & CALL_PREEMPTED)
 			continue;
-		if (before && before->waker.cause == WAIT_TIMER &&
-		    before->path.kind.own != TIME_SLEEP && before->path.path &&
+		if (before && may_have_timed_out(before) && before->path.path &&
 		    before->path.path == wait->path.path &&
 		    running <= (before->end - before->start) / RETRY_DIVISOR) {
 			before->is_retried = true;

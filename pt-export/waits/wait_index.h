@@ -87,8 +87,7 @@ const struct wait *wait_index_first_after(const struct wait_index *index, uint32
 const struct wait *wait_index_next(const struct wait_index *index, const struct wait *wait);
 
 /* The last try of the wait that begins before `limit`. */
-const struct wait *wait_index_last_try(const struct wait_index *index, const struct wait *wait,
-				       uint64_t limit);
+const struct wait *wait_last_try(const struct wait *wait, uint64_t limit);
 /* With the name that it had at that time. */
 struct waker waker_of_track(const struct timeline *timeline, uint32_t track, enum wait_cause cause,
 			    uint64_t time);

@@ -6,6 +6,7 @@
 
 #include "common/io/files.h"
 #include "common/jit/jitdump.h"
+#include "common/util/checksum.h"
 #include "common/util/notice.h"
 #include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
@@ -144,6 +145,33 @@ static int submit_old_names(struct error *err, const struct jit_file *file, uint
 	return writer_submit(err, writer, &batch);
 }
 
+static uint32_t tail_checksum(const struct jit_file *file)
+{
+	uint8_t tail[SMALLEST_BUFFER];
+	size_t size = min_u64(file->offset, sizeof(tail));
+
+	return file_read_at(file->fd, tail, size, file->offset - size)
+		       ? checksum_bytes(0, (struct span){ tail, size })
+		       : 0;
+}
+
+/* A perf map has no times. An empty piece tells the decoder that the next lines came after it. */
+static int note_reading(struct error *err, struct jit_file *file, struct writer *writer,
+			struct capture_item item, uint64_t end)
+{
+	AUTO(buffer_free) struct buffer nothing = { 0 };
+	uint64_t unchanged_at = file->unchanged_at;
+
+	/* The JVM writes its map anew each time, and mostly longer. */
+	if (end < file->offset || tail_checksum(file) != file->tail_checksum)
+		file->offset = 0;
+	file->unchanged_at = file->offset == end ? item.attachment.time : 0;
+	if (!unchanged_at || file->unchanged_at)
+		return 0;
+	item.attachment.time = unchanged_at;
+	return writer_submit_bytes(err, writer, item, &nothing);
+}
+
 static int read_growth(struct error *err, const struct jit_files *files, struct jit_file *file,
 		       struct writer *writer, uint64_t time)
 {
@@ -160,8 +188,8 @@ static int read_growth(struct error *err, const struct jit_files *files, struct 
 
 	uint64_t end = (uint64_t)status.st_size;
 
-	if (end < file->offset && file->kind == ATTACHMENT_PERF_MAP)
-		file->offset = 0; /* it was written anew */
+	if (file->kind == ATTACHMENT_PERF_MAP && note_reading(err, file, writer, item, end) < 0)
+		return -1;
 
 	bool is_old = !file->offset && end > OLD_NAMES_SIZE;
 
@@ -185,6 +213,7 @@ static int read_growth(struct error *err, const struct jit_files *files, struct 
 		if (!is_old && writer_submit_bytes(err, writer, item, &piece) < 0)
 			return -1;
 	}
+	file->tail_checksum = tail_checksum(file);
 	return 0;
 }
 

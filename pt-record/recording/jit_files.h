@@ -12,6 +12,8 @@ struct jit_file {
 	uint32_t owner;
 	uint64_t process_start; /* on CLOCK_REALTIME, or 0 */
 	uint64_t offset;
+	uint32_t tail_checksum; /* of a perf map's last bytes before `offset` */
+	uint64_t unchanged_at; /* the last reading, if it found nothing new; else 0 */
 	bool process_ended, was_refused;
 	struct jit_search search; /* for the trigger */
 };

@@ -75,7 +75,7 @@ def score_groups(groups: list[Group], truth: Truth) -> Score:
         return max(scores)
     blamed = sum(group.calls for group, score in zip(groups, scores) if score == RIGHT)
     fitting = ("plant", "unknown", "preempted") if truth.cause == "preemption" else ("plant", "unknown")
-    if blamed > sum(max(truth.shares(call)[share] for share in fitting) >= FAIR_SHARE for call in truth.slow):
+    if blamed > sum(call.planted or max(truth.shares(call)[share] for share in fitting) >= FAIR_SHARE for call in truth.slow):
         return wrong("blames the plant for calls that it did not slow")
     if blamed < (len(truth.planted) if truth.keeps_all else min(len(truth.planted), 1)):
         return unsure("leaves out a planted call")
@@ -116,7 +116,8 @@ def _score_claim(claim: Claim, truth: Truth) -> Score:
 def _score_call(claim: Claim, call: Call, truth: Truth) -> Score:
     shares = truth.shares(call)
     scores = [wrong("gives a false cause for a call that was preempted")]
-    if shares["plant"] >= FAIR_SHARE:
+    # A call that runs long draws preemption, so a plant that would be slow alone is still its cause.
+    if shares["plant"] >= FAIR_SHARE or shares["plant"] * call.wall_ns >= truth.threshold_ns:
         scores = [_score_plant(claim, call, truth)]
     # A goroutine's wait goes on while the thread that would end it waits for a CPU.
     prolonged = truth.language == "go" and not call.plant_ns and claim.phrase != RUNNING

@@ -238,15 +238,17 @@ def names_by_runner(stream):
     return found
 
 
+@pytest.mark.parametrize("writing", ["append", "anew"])
 @pytest.mark.parametrize("mode", [[], ["--full-execution"]], ids=["snapshot", "full"])
-def test_a_reused_address_has_the_name_of_its_time_or_none(mode):
+def test_a_reused_address_has_the_name_of_its_time_or_none(mode, writing):
     program = build_program("names/recompiler.c", "-O1", "-fno-omit-frame-pointer")
-    os.remove(run("pt-record", "--engine", "sample", *mode, "-o", "t", "--", program).stdout.decode().strip())
+    os.remove(run("pt-record", "--engine", "sample", *mode, "-o", "t", "--", program, writing).stdout.decode().strip())
     from_pipe = shell("cat t | pt-decode | pt-symbolize").stdout
     for stream in symbolized("t"), from_pipe:
         found = names_by_runner(stream)
         assert all(names <= {runner, None} for runner, names in found.items()), found
-        assert "shifted" in found["shifted"]
+        # A snapshot may not reach back to the earlier ones.
+        assert all(runner in found[runner] for runner in (found if mode else ["shifted"])), found
 
 
 def test_a_reused_address_has_no_name_where_the_map_has_no_times():

@@ -106,6 +106,18 @@ def test_another_goroutine_is_not_blamed_for_a_timed_call(stream):
     assert not [row for row in stream.calls() if "handle" in row["path"] and "innocent" in row["path"]]
 
 
+@pytest.mark.parametrize("others, path", [
+    (["main;parse;emit;handle", "main;interpreted;emit;handle"], "main;parse;emit;handle;interpreted;match"),
+    (["main;parse;emit;idle"], "main;parse;emit;[truncated];handle;[truncated];interpreted;match"),
+])
+def test_callers_are_not_callees_where_the_calls_samples_lack_its_function(stream, others, path):
+    thread = stream.thread()
+    for number, other in enumerate(others):
+        thread.sample(5000 + 1000 * number, other)
+    thread.timed(9500, 12500).samples(10000, 3, "main;parse;emit;interpreted;match")
+    assert [row["path"] for row in stream.calls() if row["name"] == "match"] == [path]
+
+
 def test_a_stuck_call_is_unfinished(stream):
     stream.thread().sample(10000, "main;handle;a").off(10300, "main;handle;lock").trigger(90000, 9800, STUCK)
     row = only(stream, "main;handle;lock;[off-cpu]")

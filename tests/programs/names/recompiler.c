@@ -15,6 +15,7 @@ typedef void function(void);
 /* push %rbp; mov %rsp,%rbp; mov $0x10000,%ecx; 1: dec %ecx; jnz 1b; pop %rbp; ret */
 static const uint8_t loop[] = "\x55\x48\x89\xe5\xb9\x00\x00\x01\x00\xff\xc9\x75\xfc\x5d\xc3";
 static FILE *map;
+static int writes_anew; /* as the JVM does */
 
 static int64_t cpu_time(void)
 {
@@ -27,6 +28,8 @@ static int64_t cpu_time(void)
 static function *compile(uint8_t *address, const char *name)
 {
 	memcpy(address, loop, sizeof(loop));
+	if (writes_anew && ftruncate(fileno(map), 0) == 0)
+		rewind(map);
 	fprintf(map, "%lx %zx %s\n", (unsigned long)address, sizeof(loop), name);
 	fflush(map);
 	return (function *)address;
@@ -45,7 +48,7 @@ RUNNER(first)
 RUNNER(same_bytes)
 RUNNER(shifted)
 
-int main(void)
+int main(int argc, char **argv)
 {
 	uint8_t *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -55,6 +58,7 @@ int main(void)
 	map = fopen(path, "w");
 	if (page == MAP_FAILED || !map)
 		return 1;
+	writes_anew = argc > 1 && strcmp(argv[1], "anew") == 0;
 	puts(path);
 	run_first(page);
 	run_same_bytes(page);

@@ -106,11 +106,16 @@ def _score_claim(claim: Claim, truth: Truth) -> Score:
     """The claim is about any slow call of the length that it gives."""
     if not truth.slow:
         return wrong("gives a cause where no call was slow")
-    calls = [call for call in truth.slow if truth.modelled or claim.call_ns is None or
-             call.wall_ns * (1 - ROUNDING) - call.delay_ns - PROBES_NS <= claim.call_ns <= call.wall_ns * (1 + ROUNDING)]
+    calls = [call for call in truth.slow if truth.modelled or claim.call_ns is None or _may_have_taken(call, claim.call_ns)]
     if not calls:
         return wrong("no slow call took that long")
     return min(_score_call(claim, call, truth) for call in calls)
+
+
+def _may_have_taken(call: Call, ns: int) -> bool:
+    """A delay may have fallen between the service's clock and the recorder's probe. The plant cannot have."""
+    least = call.plant_ns if call.planted else call.wall_ns - call.delay_ns - PROBES_NS
+    return least * (1 - ROUNDING) <= ns <= call.wall_ns * (1 + ROUNDING)
 
 
 def _score_call(claim: Claim, call: Call, truth: Truth) -> Score:

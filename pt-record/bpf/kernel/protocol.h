@@ -82,8 +82,8 @@ struct cpu_run {
 
 struct cpu_state {
 	struct span_counts counts;
-	struct cpu_run runs[KEPT_RUNS]; /* the latest that were not short */
-	uint64_t run_count, switched_at, release_budget;
+	struct cpu_run runs[KEPT_RUNS]; /* those that are longest for their age */
+	uint64_t switched_at, release_budget;
 	bool lacks_timer;
 } __attribute__((aligned(64)));
 

@@ -197,10 +197,25 @@ SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 	return 0;
 }
 
+/* The run that is oldest for its length can be the least share of any wait that ends from now on. */
+INLINE struct cpu_run *least_run(struct cpu_state *cpu, uint64_t now)
+{
+	uint64_t most = 0, least = 0;
+
+	for (uint64_t i = 0; i < KEPT_RUNS; i++) {
+		const struct cpu_run *run = &cpu->runs[i];
+		uint64_t staleness = (now - run->start) / (((run->end - run->start) >> 4) + 1);
+
+		least = staleness > most ? i : least;
+		most = staleness > most ? staleness : most;
+	}
+	return &cpu->runs[least % KEPT_RUNS];
+}
+
 INLINE void note_run(struct cpu_state *cpu, struct task_struct *task, struct ids ids, uint64_t now)
 {
 	if (task->pid && cpu->switched_at && now - cpu->switched_at >= SHORTEST_QUEUEING) {
-		struct cpu_run *run = &cpu->runs[cpu->run_count++ % KEPT_RUNS];
+		struct cpu_run *run = least_run(cpu, now);
 
 		*run = (struct cpu_run){ cpu->switched_at, now };
 		name_task(&run->task, task, ids);

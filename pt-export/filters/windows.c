@@ -1,4 +1,4 @@
-/* Filters that keep threads, or stretches of time. Calls that reach over an edge are clipped. */
+/* Filters that keep threads, or windows of time. Calls that reach over an edge are clipped. */
 #include <fnmatch.h>
 #include <inttypes.h>
 

@@ -10,7 +10,7 @@ struct timer_sample {
 	uint64_t cpu_time;
 };
 
-/* Goes through one stretch at a time: observations with no hole between them. */
+/* Goes through one episode at a time: observations with no hole between them. */
 struct estimator {
 	struct error *err;
 	bool failed;
@@ -19,8 +19,8 @@ struct estimator {
 	interval_list *intervals;
 	struct label_stack roots; /* the callers that every whole stack of the thread has */
 
-	const struct observation *end; /* of the stretch */
-	ARRAY(struct timer_sample) timers; /* of the stretch */
+	const struct observation *end; /* of the episode */
+	ARRAY(struct timer_sample) timers; /* of the episode */
 	size_t next_timer;
 	uint64_t now, cpu_time;
 	uint32_t snapshot;
@@ -335,7 +335,7 @@ static void observe(struct estimator *estimator, const struct observation *first
 	}
 }
 
-/* CPU time counts from the stretch's first observation, and starts at that one's time. */
+/* CPU time counts from the episode's first observation, and starts at that one's time. */
 static void list_timer_samples(struct estimator *estimator, const struct observation *first)
 {
 	const struct observation *call = NULL, *last_block = NULL;
@@ -365,7 +365,7 @@ static void list_timer_samples(struct estimator *estimator, const struct observa
 /* What a thread did between two snapshots is not known, unless it was in one timed call, or in one
  * wait. Without trace, a snapshot opens with every wait that began since the one before. So a wait
  * that ends with no such opening has lasted since then. */
-static const struct observation *find_stretch_end(const struct observations *observations,
+static const struct observation *find_episode_end(const struct observations *observations,
 						  const struct observation *first,
 						  const struct observation *end)
 {
@@ -408,7 +408,7 @@ static uint64_t closing_time(const struct estimator *estimator)
 	return max_u64(max_u64(time, last->time), call ? call_end(call) : 0);
 }
 
-static void estimate_stretch(struct estimator *estimator, const struct observation *first,
+static void estimate_episode(struct estimator *estimator, const struct observation *first,
 			     uint64_t next_time)
 {
 	uint64_t lead = first->kind == OBSERVED_TIMER_SAMPLE ? first->length / 2 : 0;
@@ -463,8 +463,8 @@ int estimate_stacks(struct error *err, struct observations *observations,
 	estimator.roots = estimate_roots(estimator.stacks, all);
 	for (const struct observation *first = all->items, *end = first + all->count;
 	     first < end && !estimator.failed; first = estimator.end) {
-		estimator.end = find_stretch_end(observations, first, end);
-		estimate_stretch(&estimator, first,
+		estimator.end = find_episode_end(observations, first, end);
+		estimate_episode(&estimator, first,
 				 estimator.end < end ? estimator.end->time : UINT64_MAX);
 	}
 	return estimator.failed ? -1 : 0;

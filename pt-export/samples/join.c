@@ -300,6 +300,9 @@ static void leave(struct painter *painter, const struct call *call)
 		return;
 	while (take_interval(painter, painter->replay.time))
 		continue;
+	/* Whatever comes next is on another stack, and so in none of the calls that are open. */
+	ARRAY_EACH(slice, &painter->canvas.open)
+		slice->is_traced |= !!(call->flags & CALL_PARKED);
 	painter->is_after_trace = true;
 	painter->traced_snapshot = painter->replay.snapshot;
 }

@@ -242,7 +242,7 @@ static struct span_state *find_owner(const struct sweep *sweep, const struct thr
 			       ? running
 			       : NULL;
 	return find_open(sweep, event->track, sample->stack_low - popped, sample->stack_high,
-			 event->time);
+			 event->time + 1);
 }
 
 /* Where goroutines are timed, only a goroutine's address tells. Older streams give a thread's
@@ -334,7 +334,7 @@ static int list_starts(struct sweep *sweep)
 	return ARRAY_SORT_BY_START(sweep->err, &sweep->slots);
 }
 
-static int list_ends(struct sweep *sweep)
+static int list_ends(struct sweep *sweep, bool of_empty_spans)
 {
 	AUTO(map_free) struct map tracks = { 0 }; /* by tid, from 1 */
 	const struct track *all = sweep->timeline->tracks.items;
@@ -350,7 +350,8 @@ static int list_ends(struct sweep *sweep)
 					    ? (uint32_t)map_get(&tracks, span->end_tid)
 					    : 0;
 
-		if (ARRAY_PUSH(sweep->err, &sweep->events,
+		if ((span->start == span->end) == of_empty_spans &&
+		    ARRAY_PUSH(sweep->err, &sweep->events,
 			       (struct thread_event){ span->end, NULL, state,
 						      moved_to ? moved_to - 1 : span->track,
 						      true }) < 0)
@@ -359,19 +360,19 @@ static int list_ends(struct sweep *sweep)
 	return 0;
 }
 
-/* At one time, starts come first and ends last. */
+/* At one time, ends come first, then starts, and then observations. */
 static int list_events(struct sweep *sweep)
 {
 	uint32_t track = sweep->observations->first_track;
 
-	if (list_starts(sweep) < 0)
+	if (list_ends(sweep, false) < 0 || list_starts(sweep) < 0 || list_ends(sweep, true) < 0)
 		return -1;
 	ARRAY_EACH(thread, &sweep->observations->threads) {
 		if (list_observations(sweep, &thread->all, track) < 0 ||
 		    list_observations(sweep, &thread->parked, track++) < 0)
 			return -1;
 	}
-	return list_ends(sweep) < 0 ? -1 : ARRAY_SORT_BY_START(sweep->err, &sweep->events);
+	return ARRAY_SORT_BY_START(sweep->err, &sweep->events);
 }
 
 /* A span that is no call stays on its thread, unless samples can follow its goroutine. */

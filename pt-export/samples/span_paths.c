@@ -68,7 +68,8 @@ bool push_inside_call(struct label_stacks *stacks, struct label_stack path, stru
 		caller = skip_inlined(labels, path, caller + 1);
 		inside = skip_inlined(labels, seen, inside + 1);
 	}
-	if (caller < function) {
+	/* A stack that ends in one of the callers was taken in the probe at the call's edge. */
+	if (caller < function && inside < user_frame_count(labels, seen)) {
 		if (labels_get(labels, path.labels[caller])->kind != LABEL_TRUNCATED)
 			return false;
 		label_stacks_push(stacks, path.labels[caller]);
@@ -166,6 +167,10 @@ static uint32_t match_callers(const struct placer *placer, const struct observed
 
 			size_t common = common_frame_count(stacks->labels, own, other);
 
+			if (has_function && common == user_frame_count(stacks->labels, own)) {
+				label_stacks_push_part(stacks, other, 0, other.count);
+				return label_stacks_finish(stacks);
+			}
 			shared = max_u64(shared, common);
 			whole = has_function && common == other.count ? max_u64(whole, common)
 								      : whole;

@@ -16,7 +16,7 @@ static uint32_t add_switch(struct rebuild *rebuild)
 	return id;
 }
 
-/* An empty slice, which joining stretches until the stack is resumed. */
+/* An empty slice, which joining makes last until the stack is resumed. */
 static void mark_parked_time(struct rebuild *rebuild)
 {
 	timeline_enter(

@@ -62,6 +62,7 @@ static const struct rule {
 	{ TIME_LOCK, 0,
 	  "pthread_mutex_timedlock* pthread_mutex_clocklock* pthread_rwlock_timed??lock* "
 	  "pthread_rwlock_clock??lock* flock" },
+	{ TIME_BLOCKED, 0, "pthread_mutex_unlock pthread_rwlock_unlock" },
 	{ TIME_SPIN, RULE_RUNS, "pthread_spin_lock" },
 	{ TIME_YIELD, RULE_RUNS | RULE_IN_SYSTEM, "sched_yield" },
 	{ TIME_CONDITION, RULE_NO_TIMEOUT, "pthread_cond_wait pthread_barrier_wait" },

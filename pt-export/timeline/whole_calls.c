@@ -2,17 +2,17 @@
 
 #define NONE SIZE_MAX
 
-struct stretch {
+struct traced_run {
 	struct replay_place start; /* no call is open there */
 	uint32_t after_switch; /* 0 at the start of a track */
-	size_t next; /* the stretch that resumes this one's stack, or NONE */
+	size_t next; /* the run that resumes this one's stack, or NONE */
 	bool resumes_another;
 };
 
 struct open_call {
 	uint64_t start;
 	uint64_t left_out; /* time that its duration does not count */
-	uint64_t number; /* of its slice in the stretch at hand */
+	uint64_t number; /* of its slice in the run at hand */
 	size_t whole; /* its index in whole_calls, once it has parked; or NONE */
 	uint32_t label, name;
 	uint32_t flags; /* to add when it is left */
@@ -24,7 +24,7 @@ struct joiner {
 	struct replay replay;
 	struct timeline *joined;
 	struct whole_calls *found; /* or NULL */
-	ARRAY(struct stretch) stretches;
+	ARRAY(struct traced_run) runs;
 
 	/* Of the fiber being followed. */
 	uint32_t track;
@@ -34,14 +34,14 @@ struct joiner {
 	uint64_t time;
 	struct event_counts counts;
 	struct event_counts counts_offset; /* from the running thread's totals to the fiber's */
-	ARRAY(struct open_call) resumed; /* the slices that the stretch at hand begins with */
+	ARRAY(struct open_call) resumed; /* the slices that the run at hand begins with */
 };
 
 static void joiner_free(struct joiner *joiner)
 {
 	replay_deinit(&joiner->replay);
 	timeline_destroyp(&joiner->joined);
-	array_free(&joiner->stretches);
+	array_free(&joiner->runs);
 	array_free(&joiner->open);
 	array_free(&joiner->resumed);
 }
@@ -52,15 +52,15 @@ void whole_calls_free(struct whole_calls *found)
 	array_free(&found->slices);
 }
 
-/* ---- Finding the stretches */
+/* ---- Finding the runs */
 
-static bool ends_stretch(const struct replay *replay, int step)
+static bool ends_run(const struct replay *replay, int step)
 {
 	return step == REPLAY_MARK && replay->top == replay->stack.items &&
 	       labels_get(replay->timeline->labels, replay->mark.label)->kind == LABEL_STACK_SWITCH;
 }
 
-static int find_stretches(struct joiner *joiner)
+static int find_runs(struct joiner *joiner)
 {
 	AUTO(array_free) ARRAY(size_t) started_by = { 0 }; /* by switch; 0 if it was filtered out */
 	struct replay *replay = &joiner->replay;
@@ -70,24 +70,25 @@ static int find_stretches(struct joiner *joiner)
 	if (ARRAY_EXTEND(joiner->err, &started_by, timeline->switches.count) < 0)
 		return -1;
 	while ((step = replay_next(joiner->err, replay)) > 0) {
-		if (ends_stretch(replay, step))
-			ARRAY_ITEMS(&started_by)[replay->mark.values[0]] = joiner->stretches.count;
+		if (ends_run(replay, step))
+			ARRAY_ITEMS(&started_by)[replay->mark.values[0]] = joiner->runs.count;
 		else if (step != REPLAY_TRACK)
 			continue;
-		if (ARRAY_PUSH(joiner->err, &joiner->stretches,
-			       (struct stretch){ replay_tell(replay),
+		if (ARRAY_PUSH(
+			    joiner->err, &joiner->runs,
+			    (struct traced_run){ replay_tell(replay),
 						 step == REPLAY_TRACK ? 0 : replay->mark.values[0],
 						 .next = NONE }) < 0)
 			return -1;
 	}
-	for (size_t i = 0; i < joiner->stretches.count; i++) {
-		struct stretch *stretch = &joiner->stretches.items[i];
+	for (size_t i = 0; i < joiner->runs.count; i++) {
+		struct traced_run *run = &joiner->runs.items[i];
 		size_t after_park = ARRAY_ITEMS(
-			&started_by)[timeline->switches.items[stretch->after_switch].resumes];
+			&started_by)[timeline->switches.items[run->after_switch].resumes];
 
-		if (after_park && joiner->stretches.items[after_park - 1].next == NONE) {
-			joiner->stretches.items[after_park - 1].next = i;
-			stretch->resumes_another = true;
+		if (after_park && joiner->runs.items[after_park - 1].next == NONE) {
+			joiner->runs.items[after_park - 1].next = i;
+			run->resumes_another = true;
 		}
 	}
 	return step;
@@ -96,13 +97,12 @@ static int find_stretches(struct joiner *joiner)
 /* ---- Writing */
 
 /* Makes the next steps carry the snapshot, the thread and the counts of the replay's step. */
-static void follow_replay(struct joiner *joiner, const struct stretch *stretch)
+static void follow_replay(struct joiner *joiner, const struct traced_run *run)
 {
 	const struct replay *replay = &joiner->replay;
 
 	joiner->time = replay->time;
-	timeline_select_fiber(joiner->joined, joiner->track, replay->snapshot,
-			      stretch->start.track);
+	timeline_select_fiber(joiner->joined, joiner->track, replay->snapshot, run->start.track);
 	if (!(joiner->joined->source_flags & SOURCE_COUNTS))
 		return;
 	joiner->counts = (struct event_counts){
@@ -118,7 +118,7 @@ static void open_call(struct joiner *joiner, struct open_call call)
 	joiner->failed |= ARRAY_PUSH(joiner->err, &joiner->open, call) < 0;
 }
 
-/* Notes that the call's slice in the stretch at hand is one of several. */
+/* Notes that the call's slice in the run at hand is one of several. */
 static void list_slice(struct joiner *joiner, struct open_call *call)
 {
 	struct whole_calls *found = joiner->found;
@@ -152,7 +152,7 @@ static bool is_parked_time(const struct joiner *joiner, uint32_t label)
 	return labels_get(joiner->joined->labels, label)->kind == LABEL_PARKED;
 }
 
-/* A caller that began before the trace shows only in the stretch that returns into it. */
+/* A caller that began before the trace shows only in the run that returns into it. */
 static void add_late_callers(struct joiner *joiner, size_t count)
 {
 	size_t open = joiner->open.count;
@@ -178,7 +178,7 @@ static bool is_resumed(const struct joiner *joiner, size_t index)
 	       CALL_RESUMED;
 }
 
-/* Matches the slices that a stretch begins with against the calls that were parked. */
+/* Matches the slices that a run begins with against the calls that were parked. */
 static void resume_calls(struct joiner *joiner, uint32_t flags)
 {
 	size_t count = joiner->resumed.count, kept = 0;
@@ -233,7 +233,7 @@ static void list_open_calls(struct joiner *joiner)
 			list_slice(joiner, call);
 }
 
-static void copy_step(struct joiner *joiner, const struct stretch *stretch, int step)
+static void copy_step(struct joiner *joiner, const struct traced_run *run, int step)
 {
 	const struct replay *replay = &joiner->replay;
 	const struct call *call = replay->call;
@@ -241,7 +241,7 @@ static void copy_step(struct joiner *joiner, const struct stretch *stretch, int 
 	if (step == REPLAY_MARK) {
 		timeline_mark(joiner->joined, joiner->time, replay->mark.label, replay->mark.values,
 			      replay->mark.value_count);
-	} else if (stretch->next == NONE && is_parked_time(joiner, call->label) &&
+	} else if (run->next == NONE && is_parked_time(joiner, call->label) &&
 		   !replay->track->span) {
 		/* Nothing tells for how long it stayed parked, or whether the fiber had ended. */
 	} else if (step == REPLAY_LEAVE && call->flags & CALL_PARKED) {
@@ -260,7 +260,7 @@ static void copy_step(struct joiner *joiner, const struct stretch *stretch, int 
 	}
 }
 
-/* The next step of a stretch, or REPLAY_TRACK_END after its last. */
+/* The next step of a run, or REPLAY_TRACK_END after its last. */
 static int next_step(struct joiner *joiner)
 {
 	int step;
@@ -268,21 +268,21 @@ static int next_step(struct joiner *joiner)
 	do
 		step = replay_next(joiner->err, &joiner->replay);
 	while (step == REPLAY_SNAPSHOT);
-	return ends_stretch(&joiner->replay, step) ? REPLAY_TRACK_END : step;
+	return ends_run(&joiner->replay, step) ? REPLAY_TRACK_END : step;
 }
 
-/* Reads the slices that the stretch begins with, and returns the first step after them. */
-static int read_resumed(struct joiner *joiner, const struct stretch *stretch)
+/* Reads the slices that the run begins with, and returns the first step after them. */
+static int read_resumed(struct joiner *joiner, const struct traced_run *run)
 {
 	const struct replay *replay = &joiner->replay;
 	int step;
 
 	joiner->resumed.count = 0;
 	while ((step = next_step(joiner)) == REPLAY_MARK ||
-	       (step == REPLAY_ENTER && replay->time == stretch->start.clock &&
+	       (step == REPLAY_ENTER && replay->time == run->start.clock &&
 		replay->call->flags & (CALL_RESUMED | CALL_INFERRED))) {
 		if (step == REPLAY_MARK)
-			copy_step(joiner, stretch, step);
+			copy_step(joiner, run, step);
 		else if (ARRAY_PUSH(joiner->err, &joiner->resumed, call_entered(joiner)) < 0)
 			return -1;
 	}
@@ -299,63 +299,62 @@ static void leave_out_parked_time(struct joiner *joiner, uint64_t length)
 		call->left_out += length;
 }
 
-/* These two return the first step of the stretch that is left to copy. */
+/* These two return the first step of the run that is left to copy. */
 
-static int resume_fiber(struct joiner *joiner, const struct stretch *stretch)
+static int resume_fiber(struct joiner *joiner, const struct traced_run *run)
 {
-	const struct stack_switch *link = &joiner->joined->switches.items[stretch->after_switch];
+	const struct stack_switch *link = &joiner->joined->switches.items[run->after_switch];
 	uint64_t parked_at = joiner->time;
 
 	list_open_calls(joiner);
 	joiner->parked = 0;
-	joiner->replay.time = stretch->start.clock;
-	follow_replay(joiner, stretch);
+	joiner->replay.time = run->start.clock;
+	follow_replay(joiner, run);
 	if (joiner->on_cpu)
 		leave_out_parked_time(joiner, joiner->time - parked_at);
 
-	int step = read_resumed(joiner, stretch);
+	int step = read_resumed(joiner, run);
 
 	resume_calls(joiner, link->is_uncertain ? CALL_UNCERTAIN : 0);
 	return step;
 }
 
-static int begin_fiber(struct joiner *joiner, const struct stretch *stretch)
+static int begin_fiber(struct joiner *joiner, const struct traced_run *run)
 {
 	int step = next_step(joiner);
 
-	joiner->track = stretch->start.track;
+	joiner->track = run->start.track;
 	joiner->start = joiner->time = joiner->replay.time;
 	timeline_select(joiner->joined, joiner->track, joiner->replay.snapshot);
-	if (stretch->next != NONE)
+	if (run->next != NONE)
 		joiner->anchor = timeline_anchor(joiner->joined, joiner->start);
 	return step;
 }
 
-static int copy_stretch(struct joiner *joiner, const struct stretch *stretch)
+static int copy_run(struct joiner *joiner, const struct traced_run *run)
 {
-	if (replay_seek(joiner->err, &joiner->replay, &stretch->start) < 0)
+	if (replay_seek(joiner->err, &joiner->replay, &run->start) < 0)
 		return -1;
 	joiner->counts_offset = (struct event_counts){
-		joiner->counts.instructions - stretch->start.counts.instructions,
-		joiner->counts.cycles - stretch->start.counts.cycles,
+		joiner->counts.instructions - run->start.counts.instructions,
+		joiner->counts.cycles - run->start.counts.cycles,
 	};
 
-	int step = stretch->resumes_another ? resume_fiber(joiner, stretch)
-					    : begin_fiber(joiner, stretch);
+	int step = run->resumes_another ? resume_fiber(joiner, run) : begin_fiber(joiner, run);
 
 	for (; step > 0 && step != REPLAY_TRACK_END && !joiner->failed; step = next_step(joiner)) {
-		follow_replay(joiner, stretch);
-		copy_step(joiner, stretch, step);
+		follow_replay(joiner, run);
+		copy_step(joiner, run, step);
 	}
 	return step < 0 || joiner->failed ? -1 : 0;
 }
 
-static int copy_fiber(struct joiner *joiner, const struct stretch *stretch)
+static int copy_fiber(struct joiner *joiner, const struct traced_run *run)
 {
-	for (;; stretch = &joiner->stretches.items[stretch->next]) {
-		if (copy_stretch(joiner, stretch) < 0)
+	for (;; run = &joiner->runs.items[run->next]) {
+		if (copy_run(joiner, run) < 0)
 			return -1;
-		if (stretch->next == NONE)
+		if (run->next == NONE)
 			break;
 	}
 	leave_parked(joiner);
@@ -370,14 +369,14 @@ static int join(struct error *err, struct timeline *timeline, bool on_cpu,
 	*ret = NULL;
 	if (!timeline->switches.count)
 		return 0;
-	if (replay_init(err, &joiner.replay, timeline) < 0 || find_stretches(&joiner) < 0 ||
+	if (replay_init(err, &joiner.replay, timeline) < 0 || find_runs(&joiner) < 0 ||
 	    timeline_create_like(err, timeline, &joiner.joined) < 0)
 		return -1;
 	ARRAY_EACH(hit, &timeline->triggers)
 		if (ARRAY_PUSH(err, &joiner.joined->triggers, *hit) < 0)
 			return -1;
-	ARRAY_EACH(stretch, &joiner.stretches)
-		if (!stretch->resumes_another && copy_fiber(&joiner, stretch) < 0)
+	ARRAY_EACH(run, &joiner.runs)
+		if (!run->resumes_another && copy_fiber(&joiner, run) < 0)
 			return -1;
 	if (timeline_flush(err, joiner.joined) < 0)
 		return -1;
@@ -398,8 +397,8 @@ static int compare_slices(const void *a, const void *b)
 }
 
 /* The slices of a sampled call are the runs of its span, with the callers that are drawn there. */
-static int list_runs(struct error *err, struct timeline *timeline, bool on_cpu,
-		     struct whole_calls *found)
+static int list_sampled_runs(struct error *err, struct timeline *timeline, bool on_cpu,
+			     struct whole_calls *found)
 {
 	const struct spans *spans = &timeline_unfiltered(timeline)->spans;
 	AUTO(replay_deinit) struct replay replay = { 0 };
@@ -453,7 +452,7 @@ int whole_calls_find(struct error *err, struct timeline *timeline, bool on_cpu,
 	AUTO(timeline_destroyp) struct timeline *joined = NULL;
 
 	if (join(err, timeline, on_cpu, found, &joined) < 0 ||
-	    list_runs(err, timeline, on_cpu, found) < 0)
+	    list_sampled_runs(err, timeline, on_cpu, found) < 0)
 		return -1;
 	ARRAY_SORT(&found->slices, compare_slices);
 	return 0;

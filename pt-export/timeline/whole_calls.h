@@ -1,8 +1,8 @@
 /* Joins the slices of a traced call that parked, so that it runs from its entry to its return.
  *
- * A thread's timeline is cut into STRETCHES by its stack switches. A stretch ends with slices that
+ * A thread's timeline is cut into RUNS by its stack switches. A run ends with slices that
  * are `parked`, and another, perhaps on another thread, begins with the same ones `resumed`.
- * Joining follows each fiber from stretch to stretch, and writes it on the track where it began:
+ * Joining follows each fiber from run to run, and writes it on the track where it began:
  *
  *     thread 1   |handle > query|  other work
  *     thread 2                              |handle > query|

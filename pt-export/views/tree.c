@@ -70,7 +70,9 @@ static void put_heading(struct tree *tree, const struct call_row *row)
 {
 	const struct timeline *timeline = tree->timeline;
 	const struct track *track = &timeline->tracks.items[row->track];
-	uint32_t name = timeline_thread_name(timeline, row->track, row->start, NULL);
+	/* A thread often names itself just after its outermost call began. */
+	uint32_t name =
+		timeline_thread_name(timeline, row->track, row->start + row->duration / 2, NULL);
 
 	if (track == tree->track &&
 	    (row->depth || (row->snapshot == tree->snapshot && name == tree->name)))

@@ -1,7 +1,5 @@
 #include "pt-record/perf/blocked_stacks.h"
 
-#include <sys/uio.h>
-
 #include "common/util/notice.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/ledger.h"
@@ -45,9 +43,7 @@ static void read_stack(struct blocked_stacks *stacks, struct thread_id thread)
 	}
 
 	uint64_t registers[] = { blocked.stack_pointer, blocked.address };
-	struct iovec ours = { copy, min_u64(stacks->stack_size, sizeof(copy)) };
-	struct iovec theirs = { (void *)registers[0], ours.iov_len };
-	ssize_t size = process_vm_readv((pid_t)thread.tid, &ours, 1, &theirs, 1, 0);
+	size_t room = min_u64(stacks->stack_size, sizeof(copy));
 	struct sample sample = {
 		.misc = PERF_RECORD_MISC_USER,
 		.pid = thread.pid,
@@ -56,8 +52,8 @@ static void read_stack(struct blocked_stacks *stacks, struct thread_id thread)
 		.time = time,
 		.register_abi = PERF_SAMPLE_REGS_ABI_64,
 		.registers = SPAN_OF(registers),
-		.stack = { copy, size < 0 ? 0 : (size_t)size },
-		.stack_room = ours.iov_len,
+		.stack = { copy, memory_read(thread.tid, blocked.stack_pointer, copy, room) },
+		.stack_room = room,
 	};
 
 	sample_encode(&stacks->unconfirmed, layout.sample_type, &sample);
@@ -91,9 +87,8 @@ int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, const 
 	uint64_t now = scope_now(stacks->scope);
 	bool has_more = false;
 
-	stacks->spent_until = max_u64(stacks->spent_until, now);
 	ARRAY_EACH(wait, &recorder_waits(stacks->recorder)->threads) {
-		uint64_t spent = stacks->spent_until - now;
+		uint64_t spent = pace_backlog(stacks->reads, now);
 
 		if (!wait->from || wait->is_preempted ||
 		    map_get(&stacks->last_stacks, wait->tid) > wait->ran_at ||
@@ -106,7 +101,7 @@ int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, const 
 		}
 		if (blocked_stacks_note_sample(err, stacks, wait->tid, now) < 0)
 			return -1;
-		stacks->spent_until += TIME_PER_READ;
+		pace_spend(&stacks->reads, now, TIME_PER_READ);
 		read_stack(stacks, (struct thread_id){ wait->pid, wait->tid });
 	}
 	return has_more;

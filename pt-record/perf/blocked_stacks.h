@@ -6,6 +6,7 @@
 
 #include "pt-record/perf/scope.h"
 #include "pt-record/recording/engine.h"
+#include "pt-record/system/pace.h"
 
 /* How often to look while the kernel takes no samples. A wait of twice this length is missed only
  * if the recorder is kept off the CPU. */
@@ -19,7 +20,7 @@ struct blocked_stacks {
 
 	struct map last_stacks; /* by tid: when it was last sampled or read off the CPU */
 	struct buffer unconfirmed; /* sample records */
-	uint64_t spent_until; /* each read takes a share of the time, up to here */
+	struct pace reads;
 	bool is_denied;
 };
 

@@ -221,11 +221,11 @@ int scheduler_events_follow(struct error *err, struct scheduler_events *schedule
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	size_t old_count = scheduler->events.count;
 
-	if (!scheduler->has_new_threads || scheduler->spent_until > now + LONGEST_BURST)
+	if (!scheduler->has_new_threads ||
+	    !pace_allows(&scheduler->reopenings, now,
+			 scheduler->rings.count * TIME_PER_REOPENED_CPU, LONGEST_BURST))
 		return 0;
 	scheduler->has_new_threads = false;
-	scheduler->spent_until = max_u64(scheduler->spent_until, now) +
-				 scheduler->rings.count * TIME_PER_REOPENED_CPU;
 	if (thread_filter_append(err, &woken, "pid", &scheduler->pids) < 0 ||
 	    thread_filter_append(err, &switched, "prev_pid", &scheduler->pids) < 0)
 		return -1;

@@ -8,6 +8,7 @@
 #include "common/sched/wakeups.h"
 #include "pt-record/perf/ring.h"
 #include "pt-record/recording/engine.h"
+#include "pt-record/system/pace.h"
 
 /* Zero it, then call scheduler_events_init. It must not move. */
 struct scheduler_events {
@@ -20,7 +21,7 @@ struct scheduler_events {
 
 	struct map pids; /* of the recorded threads, by tid */
 	bool has_new_threads; /* that the filter lacks */
-	uint64_t spent_until; /* each reopening takes a share of the time, up to here */
+	struct pace reopenings;
 
 	ARRAY(struct sched_task) strangers; /* other tasks, as /proc gave them lately */
 	struct map stranger_numbers; /* from 1, by tid */

@@ -25,7 +25,7 @@ void switch_pace_count(struct switch_pace *pace, uint64_t id, uint64_t time, uin
 	if (!number || pace->events.items[number - 1].is_off)
 		return;
 	pace->events.items[number - 1].samples += samples;
-	pace->spent_until = max_u64(pace->spent_until, time) + samples * TIME_PER_SAMPLE;
+	pace_spend(&pace->samples, time, samples * TIME_PER_SAMPLE);
 }
 
 static void turn_off_busiest(struct switch_pace *pace, uint64_t now)
@@ -41,7 +41,7 @@ static void turn_off_busiest(struct switch_pace *pace, uint64_t now)
 		}
 		event->samples = 0;
 	}
-	pace->spent_until = now + LONGEST_BURST / 2;
+	pace->samples = (struct pace){ now + LONGEST_BURST / 2 };
 }
 
 static void turn_all_on(struct switch_pace *pace)
@@ -59,7 +59,7 @@ void switch_pace_adjust(struct switch_pace *pace, uint64_t now, uint64_t switch_
 {
 	uint64_t elapsed = now - pace->counted_at;
 
-	if (pace->spent_until > now + LONGEST_BURST) {
+	if (pace_backlog(pace->samples, now) > LONGEST_BURST) {
 		turn_off_busiest(pace, now);
 	} else if (elapsed < NS_PER_SECOND) {
 		return;

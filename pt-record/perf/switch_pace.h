@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/util/hash.h"
+#include "pt-record/system/pace.h"
 
 struct paced_event {
 	int fd; /* not owned */
@@ -15,7 +16,7 @@ struct paced_event {
 struct switch_pace {
 	ARRAY(struct paced_event) events;
 	struct map numbers; /* of `events`, from 1, by the id in their samples */
-	uint64_t spent_until; /* each sample takes a share of the time, up to here */
+	struct pace samples;
 	uint64_t counted_at, switch_count; /* when the rate of switches was last taken */
 	bool any_is_off;
 };

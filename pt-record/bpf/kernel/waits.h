@@ -197,7 +197,8 @@ SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 	return 0;
 }
 
-/* The run that is oldest for its length can be the least share of any wait that ends from now on. */
+/* The run that is oldest for its length can be the least share of any wait that ends from now on.
+ */
 INLINE struct cpu_run *least_run(struct cpu_state *cpu, uint64_t now)
 {
 	uint64_t most = 0, least = 0;

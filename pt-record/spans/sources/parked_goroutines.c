@@ -27,12 +27,8 @@ static uint64_t period_at(uint64_t threshold, uint64_t age)
 /* Once half of the burst is spent, the rest is kept for calls that are nearly slow. */
 static bool may_read(struct parked_goroutines *parked, bool is_nearly_slow, uint64_t now)
 {
-	uint64_t spent = max_u64(parked->spent_until, now) - now;
-
-	if (spent > (is_nearly_slow ? LONGEST_BURST : LONGEST_BURST / 2))
-		return false;
-	parked->spent_until = now + spent + TIME_PER_READ;
-	return true;
+	return pace_allows(&parked->reads, now, TIME_PER_READ,
+			   is_nearly_slow ? LONGEST_BURST : LONGEST_BURST / 2);
 }
 
 int parked_goroutines_look(struct error *err, struct parked_goroutines *parked,

@@ -3,10 +3,11 @@
 #pragma once
 
 #include "pt-record/spans/sources/probes.h"
+#include "pt-record/system/pace.h"
 
 /* A zeroed one is ready. */
 struct parked_goroutines {
-	uint64_t spent_until; /* each read takes a share of the time, up to here */
+	struct pace reads;
 	uint64_t has_slow_until; /* until then, a span that is nearly slow is taken to be parked */
 };
 

@@ -243,14 +243,14 @@ static int open_link(struct error *err, struct uprobes *uprobes, struct uprobe_g
 static bool may_link_jumps(struct uprobes *uprobes, const struct uprobe_group *group,
 			   uint64_t known_at)
 {
-	uint64_t now = clock_ns(CLOCK_MONOTONIC), spent_until = max_u64(uprobes->jumps_budget, now);
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
-	if (group->since &&
-	    (now < known_at + YOUNGEST_FOR_JUMPS || spent_until > now + LONGEST_JUMPS_BURST)) {
+	if (group->since && (now < known_at + YOUNGEST_FOR_JUMPS ||
+			     pace_backlog(uprobes->jumps_links, now) > LONGEST_JUMPS_BURST)) {
 		uprobes->has_changed = true;
 		return false;
 	}
-	uprobes->jumps_budget = spent_until + TIME_FOR_EACH_JUMPS_LINK;
+	pace_spend(&uprobes->jumps_links, now, TIME_FOR_EACH_JUMPS_LINK);
 	return true;
 }
 

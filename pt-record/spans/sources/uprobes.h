@@ -8,6 +8,7 @@
 #include "pt-record/bpf/programs.h"
 #include "pt-record/bpf/uprobe_links.h"
 #include "pt-record/sideband/processes.h"
+#include "pt-record/system/pace.h"
 
 /* In the order in which they are put into a process, so that no span starts before it can end. */
 enum uprobe_purpose {
@@ -51,7 +52,7 @@ struct uprobes {
 	bool is_wanted[UPROBES_PURPOSE_COUNT];
 	struct closer closer;
 	uint64_t cookies;
-	uint64_t jumps_budget; /* the time until which it has been spent */
+	struct pace jumps_links;
 	bool has_changed; /* since the last uprobes_apply */
 
 	int refusal; /* the errno of a probe that spans cannot do without; or 0 */

@@ -1,0 +1,29 @@
+/* Bounds how often something costly is done. Each time takes a share of the time to come, so it may
+ * be done in a burst until the backlog is too long. */
+#pragma once
+
+#include "common/util/base.h"
+
+/* Zero it to start. */
+struct pace {
+	uint64_t spent_until;
+};
+
+static inline uint64_t pace_backlog(struct pace pace, uint64_t now)
+{
+	return max_u64(pace.spent_until, now) - now;
+}
+
+static inline void pace_spend(struct pace *pace, uint64_t now, uint64_t share)
+{
+	pace->spent_until = max_u64(pace->spent_until, now) + share;
+}
+
+/* Spends the share, unless the backlog is over `longest`. */
+static inline bool pace_allows(struct pace *pace, uint64_t now, uint64_t share, uint64_t longest)
+{
+	if (pace_backlog(*pace, now) > longest)
+		return false;
+	pace_spend(pace, now, share);
+	return true;
+}

@@ -17,7 +17,8 @@ int tallier_init(struct error *err, struct tallier *tallier, struct labels *labe
 {
 	uint32_t root;
 
-	tallier->classifier.labels = tallier->labels = labels;
+	tallier->labels = labels;
+	tallier->classifier = classifier_init(labels);
 	tallier->unsampled_label = labels_add(
 		labels, (struct label){ LABEL_UNSAMPLED, CALL_SAMPLED,
 					.name = labels_add_text(labels, "[unsampled]") });

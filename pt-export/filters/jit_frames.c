@@ -108,7 +108,7 @@ int filter_only_jit(struct error *err, const struct filter_options *filters,
 		    struct timeline **timeline)
 {
 	AUTO(jit_filter_free)
-	struct jit_filter filter = { .classifier.labels = (*timeline)->labels };
+	struct jit_filter filter = { .classifier = classifier_init((*timeline)->labels) };
 
 	if (!filters->only_jit)
 		return 0;

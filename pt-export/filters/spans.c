@@ -311,7 +311,7 @@ int filter_spans(struct error *err, const struct filter_options *filters,
 		 struct timeline **timeline)
 {
 	AUTO(framer_free)
-	struct framer framer = { .input = *timeline, .index.timeline = *timeline };
+	struct framer framer = { .input = *timeline, .index = replay_index_init(*timeline) };
 
 	ARRAY_EACH(span, &framer.input->spans.all) {
 		if (span->function ? !filters->measures_calls || !span_parks(span)

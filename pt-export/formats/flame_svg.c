@@ -193,7 +193,8 @@ static void put_heading(struct flamegraph *graph)
 int flame_svg_write(struct error *err, struct output *out, const struct flame_picture *picture)
 {
 	AUTO(flamegraph_free)
-	struct flamegraph graph = { out, picture, .names = { picture->labels, .rule = quote_xml } };
+	struct flamegraph graph = { out, picture,
+				    .names = quoter_init(picture->labels, quote_xml) };
 
 	if (flame_layout_build(err, &graph.layout, picture->profile, picture->labels) < 0)
 		return -1;

@@ -252,5 +252,5 @@ void markers_end_recording(struct markers *markers)
 		previous_end = span->end;
 	}
 	markers_free(markers);
-	*markers = (struct markers){ .writer = markers->writer, .timeline = markers->timeline };
+	*markers = markers_init(markers->writer, markers->timeline);
 }

@@ -9,7 +9,7 @@ struct snapshot_span {
 	uint32_t number;
 };
 
-/* The marker tracks of one recording. Set `writer` and `timeline`, and zero the rest. */
+/* The marker tracks of one recording. */
 struct markers {
 	struct packet_writer *writer;
 	const struct timeline *timeline;
@@ -19,6 +19,12 @@ struct markers {
 	ARRAY(struct snapshot_span) spans;
 	struct map span_numbers; /* by snapshot: index + 1 */
 };
+
+static inline struct markers markers_init(struct packet_writer *writer,
+					  const struct timeline *timeline)
+{
+	return (struct markers){ .writer = writer, .timeline = timeline };
+}
 
 void markers_free(struct markers *markers);
 void markers_write_wall_clock(struct markers *markers);

@@ -153,8 +153,7 @@ int perfetto_write_states(struct error *err, struct packet_writer *writer,
 			  struct timeline *timeline, const shown_span_list *spans)
 {
 	AUTO(state_writer_free)
-	struct state_writer states = { writer, spans,
-				       .index.timeline = timeline_unfiltered(timeline) };
+	struct state_writer states = { writer, spans, .index = wait_index_init(timeline) };
 	AUTO(array_free) ARRAY(bool) has_switches = { 0 };
 
 	if (!has_waits(timeline->labels))

@@ -6,13 +6,18 @@
 
 #define PROSE_WIDTH 80
 
-/* Set `out` and `labels`, and zero the rest. Errors are sticky; see prose_check. */
+/* Errors are sticky; see prose_check. */
 struct prose {
 	struct output *out;
 	const struct labels *labels;
 	struct buffer text;
 	path_chain chain, names;
 };
+
+static inline struct prose prose_init(struct output *out, const struct labels *labels)
+{
+	return (struct prose){ .out = out, .labels = labels };
+}
 
 void prose_free(struct prose *prose);
 int prose_check(struct error *err, const struct prose *prose);

@@ -17,7 +17,7 @@ struct quoted_text {
 	size_t offset, size;
 };
 
-/* Set `labels` and `rule`, and zero the rest. Errors are sticky; see quoter_check. */
+/* Errors are sticky; see quoter_check. */
 struct quoter {
 	const struct labels *labels;
 	quoting_rule *rule;
@@ -25,6 +25,11 @@ struct quoter {
 	struct buffer bytes;
 	path_chain chain;
 };
+
+static inline struct quoter quoter_init(const struct labels *labels, quoting_rule *rule)
+{
+	return (struct quoter){ .labels = labels, .rule = rule };
+}
 
 void quoter_free(struct quoter *quoter);
 int quoter_check(struct error *err, const struct quoter *quoter);

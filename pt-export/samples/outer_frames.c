@@ -83,6 +83,17 @@ static void align(const struct aligner *aligner, const struct interval *interval
 	}
 }
 
+/* The sample is whole, but of another stack than its timed call's, as Go's system stack is. */
+static bool is_grafted(const struct label_stacks *stacks, const struct interval *interval)
+{
+	struct label_stack drawn = label_stacks_get(stacks, interval->stack);
+	size_t inside = interval->call_depth + 1;
+
+	return interval->call && inside < drawn.count &&
+	       labels_get(stacks->labels, drawn.labels[inside])->kind == LABEL_TRUNCATED &&
+	       !is_truncated(stacks->labels, label_stacks_get(stacks, interval->sample->subject));
+}
+
 /* A hit is the last thing in its trace, so it has the time at which the open calls are closed. */
 static bool comes_before_step(const struct interval *interval, const struct replay *replay,
 			      int step)
@@ -111,7 +122,7 @@ int outer_frames_find(struct error *err, struct replay *replay, const struct lab
 		     next++) {
 			const struct interval *interval = &intervals->items[next];
 
-			if (!interval->sample || first == end ||
+			if (!interval->sample || first == end || is_grafted(stacks, interval) ||
 			    ARRAY_LAST(ret).fit >= (FIT_WHOLE | FIT_EXACT))
 				continue;
 			if (list_traced(err, &aligner, first, end) < 0 ||

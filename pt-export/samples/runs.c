@@ -7,6 +7,8 @@
 #define SMALLEST_FIBER_STACK (8 * KIB)
 /* At its return a call has popped its return address, and in V8 its arguments. */
 #define POPPED_SIZE 256
+/* runtime.schedule is among the outermost frames of its stack. */
+#define SCHEDULER_DEPTH 6
 
 /* The start or the end of a span, or else an observation. */
 struct thread_event {
@@ -252,6 +254,12 @@ static bool tells_its_stack(const struct sweep *sweep, const struct observation 
 	const struct label_stacks *stacks = &sweep->timeline->stacks;
 	struct label_stack stack = label_stacks_get(stacks, sample->subject);
 
+	/* Go's scheduler looks for the next goroutine once the last has left the thread. */
+	for (size_t i = 0; sweep->has_goroutines && i < min_u64(stack.count, SCHEDULER_DEPTH);
+	     i++) {
+		if (strcmp(labels_name(stacks->labels, stack.labels[i]), "runtime.schedule") == 0)
+			return true;
+	}
 	if (!sample->stack_low || is_truncated(stacks->labels, stack) || !stack.count)
 		return false;
 	return !sweep->has_goroutines ||

@@ -4,7 +4,7 @@
 #include "pt-export/stacks/event_time.h"
 #include "pt-export/stacks/stack.h"
 
-/* Set `batch` and `damage_count`, and zero the rest. */
+/* A batch, what was known when it was read, and how far it has been followed. */
 struct batch_progress {
 	struct batch batch;
 	uint32_t thread_name; /* when the batch was read: a string */

@@ -5,7 +5,7 @@
 /* A batch in the spool: this header, then the batch's payload. */
 struct queued_batch {
 	struct extent_link next;
-	uint64_t damage_count;
+	uint32_t damage_count, thread_name;
 };
 
 void merger_free(struct merger *merger)
@@ -28,7 +28,8 @@ bool merger_is_needed(struct merger *merger, const struct catalog *catalog)
 int merger_add(struct error *err, struct merger *merger, const struct batch_progress *progress,
 	       struct span payload)
 {
-	struct queued_batch header = { .damage_count = progress->damage_count };
+	struct queued_batch header = { .damage_count = progress->damage_count,
+				       progress->thread_name };
 	struct extent_link link = { spool_append(&merger->spool, &header, sizeof(header)),
 				    payload.size };
 	size_t thread = progress->batch.header.thread;
@@ -58,7 +59,8 @@ static int load_batch(struct error *err, struct merger *merger, struct batch_que
 	spool_read(&merger->spool, link.offset, &header, sizeof(header));
 	spool_read(&merger->spool, link.offset + sizeof(header), payload, link.size);
 	queue->next = header.next;
-	queue->progress = (struct batch_progress){ .damage_count = header.damage_count };
+	queue->progress = (struct batch_progress){ .damage_count = header.damage_count,
+						   .thread_name = header.thread_name };
 	batch_parse((struct span){ payload, link.size }, &queue->progress.batch);
 	return spool_check(err, &merger->spool);
 }

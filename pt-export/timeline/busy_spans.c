@@ -119,7 +119,7 @@ static int follow_step(struct error *err, struct scan *scan, const struct replay
 int busy_spans_add(struct error *err, struct timeline *timeline)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
-	AUTO(scan_free) struct scan scan = { .classifier.labels = timeline->labels };
+	AUTO(scan_free) struct scan scan = { .classifier = classifier_init(timeline->labels) };
 	uint32_t name = labels_add_text(timeline->labels, BUSY_SPAN);
 	bool is_wanted = false;
 	int step = 0;

@@ -14,12 +14,17 @@ struct label_stack {
 	size_t count;
 };
 
-/* Set `labels` and zero the rest. Running out of memory is sticky, in `labels`. */
+/* Running out of memory is sticky, in `labels`. */
 struct label_stacks {
 	struct labels *labels;
 	struct intern all;
 	ARRAY(uint32_t) draft; /* the stack that is being put together */
 };
+
+static inline struct label_stacks label_stacks_init(struct labels *labels)
+{
+	return (struct label_stacks){ .labels = labels };
+}
 
 void label_stacks_free(struct label_stacks *stacks);
 struct label_stack label_stacks_get(const struct label_stacks *stacks, uint32_t id);

@@ -11,7 +11,7 @@ struct checkpoint_entry {
 	uint64_t offset; /* in the index's spool */
 };
 
-/* Set `timeline` and zero the rest. It is built on first use, and any number of windows may share
+/* It is built on first use, and any number of windows may share
  * it. The timeline must not change meanwhile. */
 struct replay_index {
 	struct timeline *timeline;
@@ -19,6 +19,11 @@ struct replay_index {
 	ARRAY(size_t) first_checkpoints; /* by track, and one more for the end */
 	struct spool spool;
 };
+
+static inline struct replay_index replay_index_init(struct timeline *timeline)
+{
+	return (struct replay_index){ .timeline = timeline };
+}
 
 void replay_index_free(struct replay_index *index);
 

@@ -76,11 +76,16 @@ struct stack_kind {
 	bool is_in_kernel : 1, is_in_cpython : 1;
 };
 
-/* Remembers each label's rule. Set `labels` and zero the rest. */
+/* Remembers each label's rule. */
 struct classifier {
 	const struct labels *labels;
 	ARRAY(uint8_t) rules;
 };
+
+static inline struct classifier classifier_init(const struct labels *labels)
+{
+	return (struct classifier){ .labels = labels };
+}
 
 void classifier_free(struct classifier *classifier);
 /* Makes `kind` that of its stack with one more frame. An [off-cpu] slice gets the kind of a wait

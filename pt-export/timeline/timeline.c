@@ -7,7 +7,8 @@ int timeline_create(struct error *err, struct labels *labels, struct timeline **
 	*ret = calloc(1, sizeof(**ret));
 	if (!*ret)
 		return error_memory(err);
-	(*ret)->labels = (*ret)->stacks.labels = labels;
+	(*ret)->labels = labels;
+	(*ret)->stacks = label_stacks_init(labels);
 	(*ret)->start = UINT64_MAX;
 	return 0;
 }

@@ -63,7 +63,7 @@ int slowest_call_prepare(struct error *err, struct slowest_call *slowest, struct
 	struct census *census = slowest->typical = &slowest->census;
 
 	tallier->tells_syscalls_apart = true;
-	slowest->waits.timeline = timeline_unfiltered(question.timeline);
+	slowest->waits = wait_index_init(question.timeline);
 	slowest->court = (struct court){ question.timeline, &slowest->comparison, &slowest->waits };
 	if (census_take(err, census, question.timeline, question.function) < 0)
 		return -1;

@@ -297,7 +297,7 @@ static bool is_throttled(const struct court *court, const struct verdict *verdic
 static int find_culprit(struct error *err, const struct court *court,
 			const struct function_call *call, struct verdict *verdict)
 {
-	AUTO(wait_chain_free) struct wait_chain chain = { court->waits, .has_one_top = true };
+	AUTO(wait_chain_free) struct wait_chain chain = wait_chain_init(court->waits, true);
 	struct culprit *culprit = &verdict->culprit;
 
 	if (verdict->is_summed)

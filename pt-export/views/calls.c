@@ -143,7 +143,7 @@ static int write_calls(struct error *err, const struct view_request *request, bo
 		.out = request->out,
 		.timeline = request->timeline,
 		.json = json,
-		.texts = { request->timeline->labels, .rule = json ? quote_json : escape_field },
+		.texts = quoter_init(request->timeline->labels, json ? quote_json : escape_field),
 	};
 
 	if (call_rows_build(err, &writer.rows, request->timeline) < 0)

@@ -319,10 +319,10 @@ static int write_crashes(struct error *err, const struct view_request *request, 
 	struct crash_view view = { request->out,
 				   timeline,
 				   labels,
-				   .waits = { .timeline = timeline_unfiltered(timeline) },
-				   .prose = { .out = request->out, .labels = labels },
-				   .fields = { labels, .rule = escape_field },
-				   .frames = { labels, .rule = quote_frame } };
+				   .waits = wait_index_init(timeline),
+				   .prose = prose_init(request->out, labels),
+				   .fields = quoter_init(labels, escape_field),
+				   .frames = quoter_init(labels, quote_frame) };
 
 	if (!first)
 		return error_set(err, crash_find_first(view.waits.timeline)

@@ -179,9 +179,9 @@ int write_diff(struct error *err, const struct view_request *request)
 	const struct labels *labels = request->timeline->labels;
 	AUTO(diff_view_free)
 	struct diff_view view = { .out = request->out,
-				  .prose = { .out = request->out, .labels = labels },
-				  .names = { labels, .rule = escape_field },
-				  .frames = { labels, .rule = quote_frame } };
+				  .prose = prose_init(request->out, labels),
+				  .names = quoter_init(labels, escape_field),
+				  .frames = quoter_init(labels, quote_frame) };
 	enum latency_basis basis, other_basis;
 
 	if (stream_diff_build(err, &view.diff, request->timeline, request->other) < 0 ||

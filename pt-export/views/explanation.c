@@ -333,13 +333,13 @@ int write_explanation(struct error *err, const struct view_request *request)
 		.err = err,
 		.out = request->out,
 		.timeline = request->timeline,
-		.prose = { .out = request->out, .labels = request->timeline->labels },
+		.prose = prose_init(request->out, request->timeline->labels),
 		.census = &explanation.result.census,
 		.slow = &explanation.result.census.slowest,
 		.comparison = &explanation.result.comparison,
 	};
 
-	explanation.waits.index = &explanation.result.waits;
+	explanation.waits = wait_chain_init(&explanation.result.waits, false);
 	if (slowest_call_explain(err, &explanation.result, question_of(request),
 				 &explanation.waits) < 0) {
 		if (crash_find_first(request->timeline))

@@ -67,7 +67,7 @@ int write_explanation_table(struct error *err, const struct view_request *reques
 {
 	AUTO(slowest_call_free) struct slowest_call slowest = { 0 };
 	AUTO(array_free) path_ranking ranking = { 0 };
-	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = quote_frame };
+	AUTO(quoter_free) struct quoter names = quoter_init(request->timeline->labels, quote_frame);
 	const struct comparison *comparison = &slowest.comparison;
 	bool has_samples = sampling_of(request->timeline).is_used;
 	struct output *out = request->out;

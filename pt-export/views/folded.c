@@ -6,7 +6,7 @@
 int write_folded(struct error *err, const struct view_request *request)
 {
 	AUTO(profile_free) struct profile profile = { 0 };
-	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = quote_frame };
+	AUTO(quoter_free) struct quoter names = quoter_init(request->timeline->labels, quote_frame);
 
 	if (profile_build(err, &profile, request->timeline, request->weight, request->per_thread) <
 	    0)

@@ -331,9 +331,9 @@ static int write_groups(struct error *err, const struct view_request *request,
 	AUTO(outlier_view_free)
 	struct outlier_view view = { .out = request->out,
 				     .timeline = request->timeline,
-				     .prose = { .out = request->out, .labels = labels },
-				     .fields = { labels, .rule = escape_field },
-				     .frames = { labels, .rule = quote_frame } };
+				     .prose = prose_init(request->out, labels),
+				     .fields = quoter_init(labels, escape_field),
+				     .frames = quoter_init(labels, quote_frame) };
 
 	if (outliers_find(err, &view.outliers, question_of(request)) < 0)
 		return -1;

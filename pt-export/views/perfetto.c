@@ -386,7 +386,7 @@ static int write_trace(struct error *err, const struct view_request *request, bo
 	AUTO(perfetto_free)
 	struct perfetto perfetto = {
 		.writer = { .out = request->out },
-		.markers = { .writer = &perfetto.writer, .timeline = request->timeline },
+		.markers = markers_init(&perfetto.writer, request->timeline),
 		.labels = request->timeline->labels,
 		.repeats_packets = repeats_packets,
 		.sequence = MARKER_SEQUENCE,

@@ -19,7 +19,8 @@ int write_report(struct error *err, const struct view_request *request)
 	};
 	AUTO(function_stats_free) function_stats stats = { 0 };
 	AUTO(array_free) function_ranking lines = { 0 };
-	AUTO(quoter_free) struct quoter names = { request->timeline->labels, .rule = escape_field };
+	AUTO(quoter_free)
+	struct quoter names = quoter_init(request->timeline->labels, escape_field);
 	struct table table = { request->out, &names, .is_aligned = request->out->is_terminal };
 	enum figure shown[FIGURE_COUNT];
 	enum latency_basis basis;

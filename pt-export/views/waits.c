@@ -144,8 +144,8 @@ int write_waits(struct error *err, const struct view_request *request)
 	const struct labels *labels = request->timeline->labels;
 	struct output *out = request->out;
 	AUTO(wait_writer_free)
-	struct wait_writer writer = { out, .fields = { labels, .rule = escape_field },
-				      .frames = { labels, .rule = quote_frame } };
+	struct wait_writer writer = { out, .fields = quoter_init(labels, escape_field),
+				      .frames = quoter_init(labels, quote_frame) };
 	bool lacks_wakeups = false;
 
 	if (waits_select(err, &writer.index, request->timeline, &writer.waits) < 0 ||

@@ -121,6 +121,18 @@ static int share_out_running_time(struct error *err, struct wait_chain *chain)
 	return 0;
 }
 
+/* How a runtime or a library divides its time is of no interest, unless one part has most of it. */
+static uint64_t least_time(const struct wait_chain *chain, const struct chain_link *link)
+{
+	const struct waiting_paths *paths = &chain->index->paths;
+	uint32_t path = link->key.path;
+	bool is_inner = waiting_path_is_system(paths, path) &&
+			waiting_path_is_system(paths, paths->tree.by_id.items[path].parent);
+
+	return chain->links.items[link->top].time /
+	       (is_inner && !link->running_kind ? 2 : SMALLEST_SHARE);
+}
+
 static void gather_running_time(struct wait_chain *chain)
 {
 	for (size_t id = chain->links.count; id-- > 1;) {
@@ -128,7 +140,7 @@ static void gather_running_time(struct wait_chain *chain)
 				  *parent = &chain->links.items[link->key.parent];
 
 		if (link->key.kind != LINK_RUNNING || parent->key.kind != LINK_RUNNING ||
-		    link->time > chain->links.items[link->top].time / SMALLEST_SHARE)
+		    link->time > least_time(chain, link))
 			continue;
 		parent->time += link->time;
 		parent->weight.samples += link->weight.samples;

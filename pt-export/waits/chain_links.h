@@ -46,7 +46,6 @@ struct chain_turn {
 
 typedef ARRAY(struct chain_turn) turn_list;
 
-/* Set the first two, and zero the rest. */
 struct wait_chain {
 	struct wait_index *index; /* which must be built */
 	bool has_one_top; /* the call's own waits are one link, wherever they were */
@@ -57,6 +56,11 @@ struct wait_chain {
 	struct map running_links; /* by a thread's link and a path */
 	path_chain callers;
 };
+
+static inline struct wait_chain wait_chain_init(struct wait_index *index, bool has_one_top)
+{
+	return (struct wait_chain){ .index = index, .has_one_top = has_one_top };
+}
 
 void wait_chain_free(struct wait_chain *chain);
 

@@ -29,7 +29,7 @@ static int select_filtered(struct error *err, const struct wait_index *index,
 int waits_select(struct error *err, struct wait_index *index, struct timeline *timeline,
 		 wait_list *ret)
 {
-	index->timeline = timeline_unfiltered(timeline);
+	*index = wait_index_init(timeline);
 	if (wait_index_build(err, index) < 0)
 		return -1;
 	if (index->timeline != timeline)

@@ -260,8 +260,6 @@ int wait_index_build(struct error *err, struct wait_index *index)
 	if (index->is_built)
 		return 0;
 	index->is_built = true;
-	index->paths.classifier.labels = index->timeline->labels;
-	index->replay_index.timeline = index->timeline;
 	goroutines_sort(index->timeline);
 	if (ARRAY_EXTEND(err, &index->tracks, index->timeline->tracks.count) < 0 ||
 	    list_waits(err, index) < 0 || join_wakeups(err, index) < 0)

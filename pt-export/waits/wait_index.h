@@ -61,7 +61,7 @@ struct track_waits {
 	uint32_t same_tid; /* an earlier track of the recording with this tid, or NO_TRACK */
 };
 
-/* Set `timeline`, which must be unfiltered so that every waker is in it, and zero the rest. */
+/* It is of the unfiltered timeline, so that every waker is in it. */
 struct wait_index {
 	struct timeline *timeline;
 	struct replay_index replay_index;
@@ -73,6 +73,13 @@ struct wait_index {
 	struct map track_by_tid;
 	bool is_built;
 };
+
+static inline struct wait_index wait_index_init(struct timeline *timeline)
+{
+	return (struct wait_index){ timeline_unfiltered(timeline),
+				    replay_index_init(timeline_unfiltered(timeline)),
+				    .paths = waiting_paths_init(timeline->labels) };
+}
 
 void wait_index_free(struct wait_index *index);
 /* Does nothing the second time. */

@@ -63,6 +63,15 @@ int waiting_path_of_stack(struct error *err, struct waiting_paths *paths,
 	return 0;
 }
 
+bool waiting_path_is_system(const struct waiting_paths *paths, uint32_t path)
+{
+	const struct labels *labels = paths->classifier.labels;
+	const struct label *label = path ? labels_get(labels, paths->labels.items[path]) : NULL;
+
+	return label && label->kind == LABEL_FUNCTION && is_system_code(labels, label) &&
+	       !is_start_up_frame(labels_text(labels, label->name));
+}
+
 uint32_t waiting_path_trim(const struct waiting_paths *paths, uint32_t path)
 {
 	const struct labels *labels = paths->classifier.labels;

@@ -13,12 +13,16 @@ struct waiting_path {
 	bool is_known : 1; /* in a call's note: it has been worked out */
 };
 
-/* Set `classifier.labels` and zero the rest. */
 struct waiting_paths {
 	struct classifier classifier;
 	struct path_tree tree;
 	ARRAY(uint32_t) labels; /* by path */
 };
+
+static inline struct waiting_paths waiting_paths_init(const struct labels *labels)
+{
+	return (struct waiting_paths){ .classifier = classifier_init(labels) };
+}
 
 void waiting_paths_free(struct waiting_paths *paths);
 
@@ -40,5 +44,7 @@ int waiting_path_of(struct error *err, struct waiting_paths *paths, const struct
 int waiting_path_of_stack(struct error *err, struct waiting_paths *paths,
 			  const struct label_stacks *stacks, uint32_t stack, bool is_parked,
 			  struct waiting_path *ret);
+/* Whether its innermost frame is a function of the system's. */
+bool waiting_path_is_system(const struct waiting_paths *paths, uint32_t path);
 /* Ends the path at the first frame of the system's code below the last of the program's. */
 uint32_t waiting_path_trim(const struct waiting_paths *paths, uint32_t path);

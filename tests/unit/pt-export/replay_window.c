@@ -99,7 +99,7 @@ int main(void)
 	CHECK(ARRAY_EXTEND(&err, &timeline->tracks, TRACKS) == 0);
 	fill_track(timeline, 0, label);
 
-	AUTO(replay_index_free) struct replay_index index = { .timeline = timeline };
+	AUTO(replay_index_free) struct replay_index index = replay_index_init(timeline);
 	uint64_t end = fill_track(timeline, 2, label);
 
 	for (uint32_t i = 0; i < WINDOWS; i++) {

@@ -229,10 +229,14 @@ PAIRING uint64_t make_way_for_call(const struct pairing *pairing, const struct p
 	return key;
 }
 
+PAIRING uint64_t thread_start_key(const struct probe_hit *hit, uint64_t level)
+{
+	return span_key(hit->pid, (uint64_t)hit->tid * START_LEVELS + level);
+}
+
 PAIRING uint64_t start_key(const struct probe_hit *hit, uint64_t level)
 {
-	return span_key(hit->pid,
-			hit->is_in_go ? hit->goroutine : (uint64_t)hit->tid * START_LEVELS + level);
+	return hit->is_in_go ? span_key(hit->pid, hit->goroutine) : thread_start_key(hit, level);
 }
 
 /* An error path may never reach --until. A start that is no deeper in the stack shows that. */
@@ -335,14 +339,18 @@ PAIRING struct open_span *find_unwound(const struct pairing *pairing, const stru
 	return distance && has_lost_return_address(span) ? NULL : span;
 }
 
+/* Only one of a span's two places may be known to be in Go, as when the other is a source line. */
 PAIRING struct open_span *find_latest_start(const struct pairing *pairing,
 					    const struct probe_hit *hit)
 {
-	struct open_span *latest = NULL;
+	struct open_span *latest = span_find(pairing->table, span_key(hit->pid, hit->goroutine));
 
+	if (latest && latest->kind == SPAN_ON_GOROUTINE)
+		return latest;
+	latest = NULL;
 	UNROLLED
 	for (uint64_t level = 0; level < START_LEVELS; level++) {
-		struct open_span *span = span_find(pairing->table, start_key(hit, level));
+		struct open_span *span = span_find(pairing->table, thread_start_key(hit, level));
 
 		if (!span)
 			break;

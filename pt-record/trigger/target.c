@@ -117,7 +117,9 @@ static struct site function_site(const struct target *target, const struct elf_f
 
 	site.role = target->role;
 	site.prologue = check;
-	site.runtime = check ? RUNTIME_GO : RUNTIME_NATIVE;
+	/* A small function that calls nothing has no check. Its own call can be timed by its stack,
+	 * but a span that begins or ends there is its goroutine's. */
+	site.runtime = check || (is_go && target->role != SITE_ENTRY) ? RUNTIME_GO : RUNTIME_NATIVE;
 	return site;
 }
 

@@ -10,7 +10,7 @@ enum sample_cause {
 	/* Not the thread's own stack: that of a goroutine that it began a timed call on, and that
 	 * was found parked. One with no period is of a goroutine that the thread released then */
 	SAMPLE_PARKED,
-	SAMPLE_RELEASE, /* its goroutine made a parked one runnable */
+	SAMPLE_RELEASE, /* its goroutine made a parked one runnable, or woke a thread */
 };
 
 enum wait_cause {

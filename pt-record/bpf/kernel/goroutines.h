@@ -1,25 +1,8 @@
-/* Reads the Go runtime's structures, for Go 1.17 and later.
- *
- * A thread (struct m) runs one user goroutine (struct g) at most. It leaves that goroutine's stack
- * for the runtime's own work, for C code, for the vDSO and for signal handlers. The first two save
- * the goroutine's registers in its struct g, as parking does.
- *
- * No version is looked up. A layout is believed only where the structures point back at each other.
- */
+/* Reads the Go runtime's structures, as pt-record/spans/go_layout.h describes them. */
 #pragma once
 
 #include "pt-record/bpf/kernel/tasks.h"
-
-/* In struct g. Its saved registers are a struct gobuf. */
-#define GO_STACK_BOTTOM 0
-#define GO_STACK_TOP 8
-#define GO_THREAD 48
-#define GO_SAVED_STACK_POINTER 56
-#define GO_SAVED_ADDRESS 64
-/* These lie past the end of a struct gobuf, or at it. Older versions have one more word in that. */
-#define GO_SAVED_FRAME_POINTER 96
-#define GO_THREAD_SIGNAL_GOROUTINE 72
-#define GO_THREAD_USER_GOROUTINE 184
+#include "pt-record/spans/go_layout.h"
 
 /* Go's heap is far above this, and a thread's id is below it. */
 #define LOWEST_GO_OBJECT (1ULL << 22)

@@ -59,6 +59,7 @@ struct kernel_state {
 	/* The kernel's. Each budget is the time until which it has been spent. */
 	uint64_t lost_stacks __attribute__((aligned(64))), lost_waits;
 	uint64_t wait_budget, slow_budget, sampled_budget, hit_budget, fault_budget;
+	uint64_t waker_budget; /* of the stacks of goroutines that wake threads */
 	uint64_t class_budgets[2][WAIT_CLASSES]; /* outside and inside spans */
 	uint64_t release_budget, span_release_budget, other_release_budget; /* of hits; of stacks */
 	struct recent_release {
@@ -105,6 +106,7 @@ struct followed_thread {
 	uint32_t buffer; /* that holds its stack, plus one */
 	bool has_switched, is_preempted, left_to_idle, is_traced;
 	bool is_kept, has_told_wake, was_woken_in_interrupt;
+	bool is_idle_in_go; /* it waits for the scheduler to give it a goroutine */
 };
 
 /* A probe's own cost matters only while the trigger is hot, and seeing everything only while it is

@@ -8,12 +8,6 @@
 #include "common/framing/causes.h"
 #include "pt-record/bpf/kernel/waits.h"
 
-/* From runtime.ready out to the function that runs a timer, by way of a channel. */
-#define TIMER_FRAMES 12
-/* The states of a goroutine. */
-#define GO_RUNNABLE 1
-#define GO_WAITING 4
-
 INLINE bool may_hear_release(struct kernel_state *shared, struct cpu_state *cpu, uint64_t now)
 {
 	return may_spend(&cpu->release_budget, now, SHORTEST_RELEASE_INTERVAL, RELEASE_BURST) &&
@@ -29,7 +23,7 @@ INLINE bool returns_into(uint64_t frame_pointer, uint64_t function, uint64_t siz
 APART int has_caller(uint64_t frame_pointer, uint64_t function, uint64_t size)
 {
 	UNROLLED
-	for (int i = 0; i < TIMER_FRAMES; i++) {
+	for (int i = 0; i < GO_TIMER_FRAMES; i++) {
 		if (returns_into(frame_pointer, function, size))
 			return true;
 		frame_pointer = read_field(frame_pointer, 0);

@@ -14,6 +14,7 @@
 
 #define LONGEST_SUM (500 * MS)
 #define SMALL_SHARE 64
+#define FUTEX_SYSTEM_CALL 202
 
 /* ---- Which waits are kept */
 
@@ -172,6 +173,27 @@ INLINE bool is_in_interrupt(void *context, struct task_struct *task)
 	       (task->mm && saved->system_call == UINT64_MAX);
 }
 
+/* One of Go's threads runs many goroutines, and only its stack tells which of them woke a thread.
+ */
+INLINE void send_waking_goroutine(void *context, struct task_struct *waker, uint64_t waited,
+				  uint64_t now)
+{
+	struct kernel_state *shared = element(&state, 0);
+	struct ids ids = ids_of(waker);
+	struct go_thread thread = {};
+
+	if (!shared || !shared->has_goroutines || !thread_of(waker, ids) ||
+	    !find_go_thread(&thread, waker) || !thread.goroutine ||
+	    !may_spend(&shared->waker_budget, now, 2 * MS,
+		       waited >= shared->threshold / 8 ? 500 : 100))
+		return;
+
+	struct stack_record *record = take_stack(context, STACK_RELEASER, ids, now);
+
+	if (record)
+		send_stack(record);
+}
+
 SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 {
 	struct task_struct *task = (void *)arguments[0], *waker = bpf_get_current_task_btf();
@@ -192,8 +214,11 @@ SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 				  is_worth_keeping(thread->waiting_span, now - left_at, now);
 	thread->has_told_wake =
 		left_at ? thread->is_kept || settings.keeps_every_wait : !thread->has_switched;
-	if (thread->has_told_wake && settings.watches_wakeups)
-		send_wake(arguments, thread, ids, now);
+	if (!thread->has_told_wake || !settings.watches_wakeups)
+		return 0;
+	send_wake(arguments, thread, ids, now);
+	if (settings.takes_samples && !thread->was_woken_in_interrupt && !thread->is_idle_in_go)
+		send_waking_goroutine(arguments, waker, now - left_at, now);
 	return 0;
 }
 
@@ -239,6 +264,9 @@ INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, stru
 		record->cause = STACK_WAIT;
 	}
 	thread->buffer = buffer;
+	thread->is_idle_in_go = record && record->knows_goroutine &&
+				!record->registers[GPR_GOROUTINE] &&
+				registers_of(task)->system_call == FUTEX_SYSTEM_CALL;
 	thread->is_preempted = (bool)arguments[0] || task->__state == TASK_RUNNING;
 	thread->left_to_idle = !next->pid;
 	if (thread->is_preempted)

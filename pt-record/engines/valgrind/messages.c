@@ -66,7 +66,7 @@ static void send_reply(const struct software_state *state, int connection,
 	recorder_enable_probes(state->context.recorder);
 	reply->wants_new_code = target_may_be_jit(state->context.target);
 	reply->wants_memory = settings->shown_arguments.count > 0;
-	reply->wants_registers = reply->wants_memory || settings->until;
+	reply->wants_registers |= reply->wants_memory || settings->until;
 	send(connection, reply, sizeof(*reply), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
@@ -91,10 +91,17 @@ static int handle_mapping(struct error *err, struct software_state *state,
 
 	int result = recorder_mapping(err, state->context.recorder, &record, &code);
 	struct mapping_reply reply = { .has_image = !code.needs_copy };
+	bool is_in_go = false;
 
-	ARRAY_EACH(address, &code.trigger_addresses)
-		add_trigger(&reply,
-			    site_table_find(recorder_sites(state->context.recorder), *address));
+	ARRAY_EACH(address, &code.trigger_addresses) {
+		const struct site *site =
+			site_table_find(recorder_sites(state->context.recorder), *address);
+
+		add_trigger(&reply, site);
+		is_in_go |= site && site_was_named(site) && site->runtime == RUNTIME_GO;
+	}
+	if (result == 0 && is_in_go && !state->context.settings->no_wakeups)
+		result = releases_add_sites(err, &state->releases, message, path, &reply);
 	array_free(&code.trigger_addresses);
 	send_reply(state, connection, &reply);
 	return result;
@@ -149,7 +156,9 @@ static int handle_exit(struct error *err, struct software_state *state,
 static int handle_sample(struct error *err, const struct software_state *state,
 			 const struct message *message, struct span payload)
 {
-	enum sample_cause cause = message->type == MESSAGE_HIT_SAMPLE ? SAMPLE_HIT : SAMPLE_TIMER;
+	enum sample_cause cause = message->type == MESSAGE_HIT_SAMPLE	  ? SAMPLE_HIT
+				  : message->type == MESSAGE_WAKER_SAMPLE ? SAMPLE_RELEASE
+									  : SAMPLE_TIMER;
 
 	return stack_copy_record(err, &state->context, cause, message, payload);
 }
@@ -176,6 +185,16 @@ static int handle_call(struct error *err, const struct software_state *state,
 		result = tracker_hit(err, state->context.tracker, is_return ? NULL : site, &event);
 	if (event.is_stopped)
 		send_reply(state, connection, &(struct mapping_reply){ 0 });
+	return result;
+}
+
+static int handle_release(struct error *err, struct software_state *state,
+			  const struct message *message, int connection)
+{
+	int result =
+		is_traced(state, message) ? releases_record(err, &state->releases, message) : 0;
+
+	send_reply(state, connection, &(struct mapping_reply){ 0 });
 	return result;
 }
 
@@ -233,10 +252,13 @@ int message_handle(struct error *err, struct software_state *state, const struct
 		return 0;
 	case MESSAGE_TIMER_SAMPLE:
 	case MESSAGE_HIT_SAMPLE:
+	case MESSAGE_WAKER_SAMPLE:
 		return is_traced(state, message) ? handle_sample(err, state, message, payload) : 0;
 	case MESSAGE_TRIGGER_REACHED:
 	case MESSAGE_TRIGGER_RETURNED:
 		return handle_call(err, state, message, connection);
+	case MESSAGE_RELEASE:
+		return handle_release(err, state, message, connection);
 	default:
 		return error_set(
 			err,

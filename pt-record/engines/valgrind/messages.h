@@ -3,6 +3,7 @@
 
 #include "pt-record/engines/valgrind/blocked_threads.h"
 #include "pt-record/engines/valgrind/handled_faults.h"
+#include "pt-record/engines/valgrind/releases.h"
 #include "pt-record/engines/valgrind/thread_traces.h"
 #include "pt-record/engines/valgrind/tool/protocol.h"
 
@@ -12,6 +13,7 @@ struct software_state {
 	struct thread_traces traces;
 	struct blocked_threads blocked;
 	struct handled_faults faults;
+	struct releases releases;
 	uint32_t command_pid;
 	uint64_t now; /* the latest time on any thread's clock */
 	uint64_t present; /* no thread has more to say from before it; see clocks_present */

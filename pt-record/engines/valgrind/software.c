@@ -270,6 +270,7 @@ static void destroy(struct engine *engine)
 	clocks_release(software->clocks);
 	blocked_threads_free(&software->state.blocked);
 	handled_faults_free(&software->state.faults);
+	releases_free(&software->state.releases);
 	thread_traces_free(&software->state.traces);
 	close_fd(&engine->poll_fd);
 	free(software);
@@ -427,7 +428,8 @@ int software_engine_create(struct error *err, const struct engine_context *conte
 	};
 	software->state.context = *context;
 	software->state.traces.context = software->state.blocked.context = &software->state.context;
-	software->state.faults.context = &software->state.context;
+	software->state.faults.context = software->state.releases.context =
+		&software->state.context;
 	software->state.now = START_TIME;
 	*ret = &software->engine;
 	describe_model(context);

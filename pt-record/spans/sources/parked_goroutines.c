@@ -6,13 +6,6 @@
 /* A read takes some 10 us, so at this pace reading takes 1% of a core. */
 #define TIME_PER_READ NS_PER_MS
 #define LONGEST_BURST NS_PER_SECOND
-#define STACK_SIZE (32 * KIB)
-
-static const struct sample_layout layout = {
-	.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER |
-		       PERF_SAMPLE_STACK_USER,
-	.user_registers = 1U << PERF_REG_X86_SP | 1U << PERF_REG_X86_IP | 1U << PERF_REG_X86_R14,
-};
 
 /* Periods double, because the samples of each period take a chunk of their own. */
 static uint64_t period_at(uint64_t threshold, uint64_t age)
@@ -38,8 +31,9 @@ int parked_goroutines_look(struct error *err, struct parked_goroutines *parked,
 	uint64_t threshold = settings_threshold(context->engine->settings);
 	uint64_t address = span->goroutine, age = now - min_u64(span->start, now);
 	uint64_t period = period_at(threshold, age), time = scope_now(context->scope);
-	struct goroutine before, after;
-	uint8_t copy[STACK_SIZE];
+	struct goroutine_sample wanted = { address,   time,	 period,
+					   span->pid, span->tid, SAMPLE_PARKED };
+	struct goroutine before;
 
 	*next = age < period ? span->start + period : now + period;
 	if (age < period || !context->engine->info->sample_period ||
@@ -49,28 +43,5 @@ int parked_goroutines_look(struct error *err, struct parked_goroutines *parked,
 	if (age >= threshold / 2)
 		parked->has_slow_until =
 			max_u64(parked->has_slow_until, *next + threshold / 4 + period);
-
-	uint64_t registers[] = { before.saved_stack_pointer, before.saved_instruction_pointer,
-				 address };
-	size_t size = memory_read(span->pid, registers[0], copy,
-				  min_u64(before.stack_high - registers[0], sizeof(copy)));
-	struct sample_kind kind = { SAMPLE_PARKED, period, .layout = layout };
-	struct sample sample = {
-		.misc = PERF_RECORD_MISC_USER,
-		.pid = span->pid,
-		.tid = span->tid,
-		.cpu = UNKNOWN_ID,
-		.ip = registers[1],
-		.time = time,
-		.register_abi = PERF_SAMPLE_REGS_ABI_64,
-		.registers = SPAN_OF(registers),
-		.stack = { copy, size },
-		.stack_room = sizeof(copy),
-	};
-
-	/* It may have run, or its stack moved, as we read. */
-	if (!size || !goroutine_read(span->pid, address, &after) ||
-	    memcmp(&before, &after, sizeof(before)) != 0)
-		return 0;
-	return recorder_sample(err, context->engine->recorder, kind, &sample);
+	return goroutine_record_stack(err, context->engine->recorder, wanted, &before);
 }

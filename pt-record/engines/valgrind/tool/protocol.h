@@ -47,6 +47,9 @@ enum message_type {
 	MESSAGE_FAULT, /* a signal that may be a crash goes to a handler. Payload: a stack_copy */
 	MESSAGE_FAULT_HANDLED, /* the thread has left that handler */
 	MESSAGE_FAILED, /* Valgrind has, and the process ends. Payload: the reason */
+	MESSAGE_RELEASE, /* a TRIGGER_KIND_RELEASE is reached. The sender waits for a reply. */
+	MESSAGE_WAKER_SAMPLE, /* a goroutine's system call may wake a thread. Payload: a stack_copy
+			       */
 };
 
 /* Times are in ticks. */
@@ -92,6 +95,7 @@ enum trigger_kind {
 	TRIGGER_KIND_ENTRY, /* when calls are timed, its return address is watched */
 	TRIGGER_KIND_START,
 	TRIGGER_KIND_END,
+	TRIGGER_KIND_RELEASE, /* no trigger: Go's runtime may make a goroutine runnable */
 };
 
 struct mapping_reply {

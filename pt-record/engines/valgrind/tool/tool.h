@@ -135,6 +135,9 @@ void triggers_init(void);
 void triggers_take_reply(const struct mapping_reply *reply);
 void triggers_remove_range(Addr start, SizeT size);
 Bool triggers_contain(Addr address);
+/* One of Go's threads runs many goroutines, and only its stack tells which of them wakes a thread.
+ */
+void triggers_send_waking_goroutine(ThreadId id);
 void trigger_reached(ULong instructions, Addr address);
 /* Stands in for trace_return while calls are timed. */
 void trigger_check_return(ULong instructions, Addr from, Addr to);

@@ -21,7 +21,7 @@ struct trigger {
 };
 
 static OSet *triggers, *return_addresses;
-static Bool waits_at_triggers;
+static Bool waits_at_triggers, has_goroutines;
 static struct {
 	ThreadId thread;
 	ULong time;
@@ -47,6 +47,7 @@ static void add(Addr address, enum trigger_kind kind)
 
 	const NSegment *segment = VG_(am_find_nsegment)(address);
 
+	has_goroutines |= kind == TRIGGER_KIND_RELEASE;
 	trigger->kind = kind;
 	trigger->is_unmapped = False;
 	trigger->is_in_file = segment && segment->kind == SkFileC &&
@@ -127,6 +128,21 @@ static void send_reached(struct message *message)
 		channel_receive(&reply);
 }
 
+static void send_release(Addr address)
+{
+	struct message message = describe(MESSAGE_RELEASE, address);
+	struct mapping_reply reply;
+
+	channel_send(&message, NULL, 0);
+	channel_receive(&reply);
+}
+
+void triggers_send_waking_goroutine(ThreadId id)
+{
+	if (has_goroutines && options.sample_period)
+		stacks_send(MESSAGE_WAKER_SAMPLE, id, encoder.clock, VG_(get_IP)(id), True);
+}
+
 static Bool ends_fast_call(void)
 {
 	Bool is_fast = latest_start.thread == VG_(get_running_tid)() &&
@@ -143,6 +159,10 @@ void trigger_reached(ULong instructions, Addr address)
 	encoder.clock += instructions;
 	if (!channel_is_open() || !trigger)
 		return;
+	if (trigger->kind == TRIGGER_KIND_RELEASE) {
+		send_release(address);
+		return;
+	}
 
 	struct message message = describe(MESSAGE_TRIGGER_REACHED, address);
 

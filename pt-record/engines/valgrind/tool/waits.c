@@ -116,6 +116,8 @@ void waits_before_syscall(struct waiter *waiter, UInt number, const UWord *argum
 	/* A tick later, so that those it wakes wait for this thread to confirm it. */
 	waiter->wake_time =
 		wakes_announce(waiter->slot, call, encoder.clock + 1) ? encoder.clock + 1 : 0;
+	if ((waiter->wake_time && call->awaits != AWAITS_FUTEX) || number == __NR_exit_group)
+		triggers_send_waking_goroutine(waiter->id);
 }
 
 static Bool can_wait_for_outside(const struct syscall *call)

@@ -13,6 +13,8 @@ void describe_thread(struct buffer *text, const struct labels *labels, const str
 
 	if (thread->goroutine) {
 		buffer_printf(text, "a goroutine");
+		if (is_foreign)
+			buffer_printf(text, " of process %d", (int)thread->pid);
 		return;
 	}
 	buffer_printf(text, "%s %d",

@@ -9,7 +9,7 @@ struct goroutine_history {
 };
 
 /* Once all of the unfiltered timeline's goroutine events are listed. */
-void goroutines_sort(struct timeline *timeline);
+int goroutines_sort(struct error *err, struct timeline *timeline);
 /* Of the goroutine at that address in the track's process. It begins with the last event that is
  * not after `time`, if there is one. */
 struct goroutine_history goroutine_history(const struct timeline *timeline, uint32_t track,
@@ -19,6 +19,17 @@ uint32_t goroutine_parked_stack(struct goroutine_history history,
 				const struct goroutine_event *release);
 /* The release that ended the wait that the goroutine was in at `time`; NULL if that is not known,
  * or came after `limit`. */
-const struct goroutine_event *goroutine_find_release(const struct timeline *timeline,
-						     uint32_t track, uint64_t address,
+const struct goroutine_event *goroutine_find_release(struct goroutine_history history,
 						     uint64_t time, uint64_t limit);
+/* A wait that times out and is begun again at once, with the same stack, is one wait. For the
+ * release of a try that began at `start`, this gives the release of the last try. It is NULL if
+ * that is not known by `limit`, or if the last of several timed out too. */
+const struct goroutine_event *goroutine_last_try(struct goroutine_history history,
+						 const struct goroutine_event *release,
+						 uint64_t start, uint64_t limit);
+/* The sample of the goroutine for which the track's thread woke another at that time, or NULL. */
+const struct goroutine_event *goroutine_find_waker(const struct timeline *timeline, uint32_t track,
+						   uint64_t time);
+/* The address of the goroutine whose span is the call between those two times, or 0. */
+uint64_t goroutine_of_call(const struct timeline *timeline, uint32_t track, uint64_t start,
+			   uint64_t end);

@@ -57,6 +57,7 @@ void timeline_destroy(struct timeline *timeline)
 	array_free(&timeline->spans.parks);
 	array_free(&timeline->running);
 	array_free(&timeline->goroutines);
+	array_free(&timeline->goroutine_wakers);
 	array_free(&timeline->names);
 	array_free(&timeline->facts);
 	label_stacks_free(&timeline->stacks);

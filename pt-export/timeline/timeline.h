@@ -49,6 +49,7 @@ struct track {
 	uint32_t span; /* its index plus 1; 0 for a thread */
 	size_t first_running, running_count; /* in the unfiltered timeline's `running` */
 	bool has_short_waits; /* so it need not be running between its context switches */
+	bool runs_goroutines; /* see goroutines_sort */
 };
 
 struct trigger_hit {
@@ -77,7 +78,7 @@ struct wakeup {
 enum goroutine_state {
 	GOROUTINE_RUNNING, /* a timer sample */
 	GOROUTINE_BLOCKED, /* its thread left the CPU */
-	GOROUTINE_RELEASING, /* it made another runnable */
+	GOROUTINE_RELEASING, /* it made another runnable, or woke a thread */
 	GOROUTINE_PARKED,
 	GOROUTINE_RELEASED,
 };
@@ -91,6 +92,11 @@ struct goroutine_event {
 	uint32_t cause; /* likewise: enum wait_cause, or 0 */
 	uint32_t state, track;
 	uint32_t stack; /* of labels */
+};
+
+struct goroutine_waker {
+	uint64_t time;
+	const struct goroutine_event *sample; /* a GOROUTINE_RELEASING */
 };
 
 /* From `time` on, the track's thread has this name. */
@@ -133,6 +139,7 @@ struct timeline {
 	ARRAY(struct cpu_sighting) sightings;
 	ARRAY(struct running_time) running;
 	ARRAY(struct goroutine_event) goroutines;
+	ARRAY(struct goroutine_waker) goroutine_wakers; /* by time */
 	ARRAY(struct thread_name) names; /* by track, and then by time */
 	ARRAY(struct capture_fact) facts;
 	struct spans spans;

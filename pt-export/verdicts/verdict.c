@@ -1,5 +1,6 @@
 #include "pt-export/verdicts/verdict.h"
 
+#include "pt-export/timeline/goroutines.h"
 #include "pt-export/timeline/system_code.h"
 
 /* On a busy machine, a call that runs long is preempted for that reason. So its own time is the
@@ -12,6 +13,40 @@ typedef ARRAY(int64_t) path_times;
 static bool is_parked(const struct tallier *tallier, const struct tallied_wait *wait)
 {
 	return labels_get(tallier->labels, wait->label)->kind == LABEL_PARKED;
+}
+
+/* What all parks of the call share. A traced call's span has no track, and is found by its times.
+ */
+static struct call_park parks_of(const struct court *court, const struct function_call *call)
+{
+	const struct timed_span *span = timeline_span_of(court->timeline, call->track);
+	struct call_park park = { .limit = call->end };
+
+	if (span)
+		park.goroutine = span->is_goroutine ? span->stack_address : 0;
+	else if (court->waits->timeline->goroutines.count)
+		park.goroutine = goroutine_of_call(court->waits->timeline, call->track,
+						   call->end - call->duration, call->end);
+	return park;
+}
+
+static struct call_park park_at(const struct court *court, struct call_park park,
+				const struct tallied_wait *slice)
+{
+	park.from = slice->start;
+	park.to = slice->end;
+	park.is_sampled = labels_get(court->timeline->labels, slice->label)->flags & CALL_SAMPLED;
+	park_find_threads(court->timeline, slice->track, &park);
+	return park;
+}
+
+static void consult_for_park(const struct wait_index *index, struct call_park park,
+			     struct path_tally *tally)
+{
+	if (2 * park_stopped_time(index, &park) > tally->sum.self_time)
+		tally->kind.own = TIME_STOPPED;
+	else
+		tally->sum.preempted += park_find_delay(index, &park, tally->kind.own).time;
 }
 
 /* The index knows how long each wait stayed runnable, and its whole stack, whatever was hidden. */
@@ -27,6 +62,9 @@ static int consult_index(struct error *err, const struct court *court,
 		return 0;
 	if (wait_index_build(err, court->waits) < 0)
 		return -1;
+
+	struct call_park parks = parks_of(court, call);
+
 	ARRAY_EACH(slice, &tallier->waits) {
 		const struct wait *wait = wait_index_first_after(
 			court->waits,
@@ -34,6 +72,8 @@ static int consult_index(struct error *err, const struct court *court,
 			slice->start);
 		struct path_tally *tally = &tallier->by_path.items[slice->path];
 
+		if (is_parked(tallier, slice))
+			consult_for_park(court->waits, park_at(court, parks, slice), tally);
 		if (is_parked(tallier, slice) || !wait || wait->start > slice->start ||
 		    wait->flags & CALL_PREEMPTED)
 			continue;
@@ -228,27 +268,25 @@ static void add_preemptions(const struct comparison *comparison, struct verdict 
 
 /* ---- Who it waited for */
 
-static int add_park(struct error *err, const struct court *court, const struct tallied_wait *slice,
-		    uint64_t limit, struct wait_chain *chain)
+static int add_park(struct error *err, const struct court *court, struct call_park parks,
+		    const struct tallied_wait *slice, struct wait_chain *chain)
 {
 	const struct tallier *tallier = &court->comparison->tallier;
-	const struct timed_span *span = timeline_span_of(court->timeline, slice->track);
-	struct chain_park park = { slice->start, slice->end, limit,
-				   span && span->is_goroutine ? span->stack_address : 0,
-				   .track = timeline_thread_at(court->timeline, slice->track,
-							       slice->start) };
+	struct call_park park = park_at(court, parks, slice);
+	struct waiting_path path = { 0 };
 	AUTO(array_free) path_chain way = { 0 };
 
 	if (path_tree_chain(err, &tallier->paths, slice->path, &way) < 0)
 		return -1;
 	for (size_t i = way.count; i--;) {
-		if (waiting_path_extend(err, &court->waits->paths, &park.path,
+		if (waiting_path_extend(err, &court->waits->paths, &path,
 					tallier->by_path.items[way.items[i]].longest.label) < 0)
 			return -1;
 	}
-	park.path.path = waiting_path_trim(&court->waits->paths, park.path.path);
-	park.path.is_sampled = labels_get(tallier->labels, slice->label)->flags & CALL_SAMPLED;
-	return wait_chain_add_park(err, chain, &park);
+	path.path = waiting_path_trim(&court->waits->paths, path.path);
+	if (tallier->by_path.items[slice->path].kind.own == TIME_STOPPED)
+		path.kind.own = TIME_STOPPED;
+	return wait_chain_add_park(err, chain, &park, path);
 }
 
 int verdict_add_waits(struct error *err, const struct court *court,
@@ -256,6 +294,7 @@ int verdict_add_waits(struct error *err, const struct court *court,
 		      struct wait_chain *chain)
 {
 	const struct comparison *comparison = court->comparison;
+	struct call_park parks = parks_of(court, call);
 	bool takes_all = !verdict || verdict->kind == TIME_PREEMPTED;
 
 	if (wait_index_build(err, court->waits) < 0)
@@ -268,7 +307,7 @@ int verdict_add_waits(struct error *err, const struct court *court,
 		     !is_under(comparison, slice->path, verdict->path)))
 			continue;
 		if (is_parked(&comparison->tallier, slice)
-			    ? add_park(err, court, slice, call->end, chain) < 0
+			    ? add_park(err, court, parks, slice, chain) < 0
 			    : wait_chain_add_waits(err, chain,
 						   timeline_thread_at(court->timeline, slice->track,
 								      slice->start),

@@ -5,98 +5,287 @@
 
 /* The kernel takes a stack this long before its context switch, at most. */
 #define SAME_SWITCH_NS 100000
+/* What is left of a park after a release goes with it, if it is less than this part of the park. */
+#define LEFTOVER_DIVISOR 8
 
-static int credit_release(struct error *err, struct wait_chain *chain, struct chain_turn turn,
-			  struct waiting_path path, const struct goroutine_event *release,
-			  uint32_t *ret)
+static const struct waker nobody = { 0, UNKNOWN_ID, UNKNOWN_ID, .track = NO_TRACK };
+
+void waker_find_goroutine(const struct wait_index *index, uint64_t time, struct waker *waker,
+			  uint32_t *track)
 {
-	struct waker waker = { release ? release->cause : 0, UNKNOWN_ID, UNKNOWN_ID,
-			       .track = NO_TRACK, .goroutine = release ? release->releaser : 0 };
+	const struct goroutine_event *sample =
+		waker->cause == WAIT_THREAD && waker->track != NO_TRACK
+			? goroutine_find_waker(index->timeline, waker->track, time)
+			: NULL;
 
+	if (!sample)
+		return;
+	*track = waker->track;
+	*waker = (struct waker){ WAIT_THREAD,
+				 waker->pid,
+				 UNKNOWN_ID,
+				 .track = NO_TRACK,
+				 .is_inferred = waker->is_inferred,
+				 .goroutine = sample->address };
+}
+
+/* ---- Who ended a wait */
+
+/* Go's poller watches pipes and terminals too. */
+static bool is_on_socket(const struct wait_index *index, uint32_t stack)
+{
+	const struct label_stacks *stacks = &index->timeline->stacks;
+	struct label_stack frames = label_stacks_get(stacks, stack);
+
+	for (size_t i = 0; i < frames.count; i++) {
+		if (starts_with(labels_name(stacks->labels, frames.labels[i]), "net."))
+			return true;
+	}
+	return false;
+}
+
+/* Whoever made the descriptor ready has woken the poller, if that was asleep. Go's threads also
+ * wake it to set timers, but not from a goroutine's system call. */
+static struct waker find_poller_waker(const struct wait_index *index,
+				      const struct goroutine_event *release, uint32_t stack,
+				      uint32_t *track)
+{
+	const struct wait *poll = wait_before_release(index, release);
+	struct waker waker = nobody;
+
+	if (poll && poll->path.kind.own == TIME_POLL && poll->waker.cause == WAIT_THREAD) {
+		waker = poll->waker;
+		waker_find_goroutine(index, poll->woken, &waker, track);
+		if (waker.track == NO_TRACK ||
+		    !index->timeline->tracks.items[waker.track].runs_goroutines)
+			return waker;
+	}
+	waker = nobody;
+	waker.cause = is_on_socket(index, stack) ? WAIT_NETWORK : 0;
+	return waker;
+}
+
+/* `release` is that of the try that the turn is in, or NULL. */
+static int credit_release(struct error *err, struct wait_chain *chain, struct chain_turn turn,
+			  struct waiting_path path, struct goroutine_history history,
+			  const struct goroutine_event *release)
+{
+	const struct goroutine_event *last = release;
+	struct link_key key = { turn.link, LINK_WAIT, path.kind.own, .path = path.path };
+	struct waker waker = nobody;
+	uint32_t link;
+
+	if (release && path.kind.own != TIME_SLEEP)
+		last = goroutine_last_try(history, release, turn.from, turn.limit);
+	if (last && last->cause == WAIT_NETWORK) {
+		waker = find_poller_waker(chain->index, last, goroutine_parked_stack(history, last),
+					  &turn.track);
+	} else if (last) {
+		waker.cause = last->cause;
+		waker.goroutine = last->releaser;
+		waker.pid = last->releaser ? chain->index->timeline->tracks.items[last->track].pid
+					   : UNKNOWN_ID;
+	}
 	/* Only a timer ends time.Sleep. */
 	if (!waker.cause && path.kind.own == TIME_SLEEP) {
 		waker.cause = WAIT_TIMER;
 		waker.is_inferred = true;
 	}
-	if (chain_credit_blocked(
-		    err, chain, turn,
-		    (struct link_key){ turn.link, LINK_WAIT, path.kind.own, .path = path.path },
-		    waker, ret) < 0)
+	turn.limit = last ? min_u64(last->time, turn.limit) : turn.to;
+	if (chain_credit_blocked(err, chain, turn, key, waker, &link) < 0)
 		return -1;
-	if (*ret)
-		chain->links.items[*ret].is_sampled = chain->links.items[*ret].has_ended = true;
+	if (link) {
+		chain->links.items[link].is_sampled = chain->links.items[link].has_ended = true;
+		chain->links.items[link].is_retried |= last && last != release;
+	}
 	return 0;
 }
 
-int wait_chain_add_park(struct error *err, struct wait_chain *chain, const struct chain_park *park)
+/* ---- The call's own parks */
+
+/* What the thread of a fiber ran meanwhile may be why it was parked. A goroutine can go on on any
+ * thread, so there it means nothing. */
+static int add_fiber_park(struct error *err, struct wait_chain *chain, const struct call_park *park,
+			  struct waiting_path path)
 {
-	const struct timeline *timeline = chain->index->timeline;
 	struct chain_turn turn = { park->from, park->to, park->to, .track = park->track };
-	struct link_key key = { 0, LINK_WAIT, park->path.kind.own, .path = park->path.path };
-	struct waker host = waker_of_track(timeline, park->track, WAIT_THREAD, park->from);
+	struct link_key key = { 0, LINK_WAIT, path.kind.own, .path = path.path };
+	struct waker host =
+		waker_of_track(chain->index->timeline, park->track, WAIT_THREAD, park->from);
 	uint32_t link;
 
-	if (park->goroutine)
-		return credit_release(err, chain, turn, park->path,
-				      goroutine_find_release(timeline, park->track, park->goroutine,
-							     park->from, park->limit),
-				      &link);
 	if (chain_credit(err, chain, key, turn, &link) < 0)
 		return -1;
 	if (link)
-		chain->links.items[link].is_sampled |= park->path.is_sampled;
+		chain->links.items[link].is_sampled |= park->is_sampled;
 	return chain_credit(err, chain, (struct link_key){ link, LINK_HOST, .waker = host }, turn,
 			    &link);
 }
 
+/* The time for which a thread that the goroutine needed lacked a CPU. */
+static int add_delay(struct error *err, struct wait_chain *chain, struct park_delay delay,
+		     struct waiting_path path)
+{
+	struct link_key key = { 0, LINK_WAIT, TIME_PREEMPTED, .path = path.path };
+	uint32_t link;
+
+	for (const struct wait *wait =
+		     wait_index_first_after(chain->index, delay.track, delay.from);
+	     wait && wait->start < delay.to; wait = wait_index_next(chain->index, wait)) {
+		struct chain_turn turn = { max_u64(wait->woken, delay.from),
+					   .to = min_u64(wait->end, delay.to) };
+
+		if (chain_credit(err, chain, key, turn, &link) < 0 ||
+		    (link &&
+		     chain_credit_preempters(err, chain, link, wait, turn.from, turn.to) < 0))
+			return -1;
+		if (link)
+			chain->links.items[link].has_ended = true;
+	}
+	return 0;
+}
+
+/* Samples make one park of several waits at one place, and may begin it in the wait before. */
+int wait_chain_add_park(struct error *err, struct wait_chain *chain, const struct call_park *park,
+			struct waiting_path path)
+{
+	const struct timeline *timeline = chain->index->timeline;
+	struct chain_turn turn = { park->from, .limit = park->limit, .track = park->track };
+
+	if (!park->goroutine && !timeline->tracks.items[park->track].runs_goroutines)
+		return add_fiber_park(err, chain, park, path);
+	if (path.kind.own == TIME_STOPPED) {
+		turn.to = park->to;
+		return credit_release(err, chain, turn, path, (struct goroutine_history){ 0 },
+				      NULL);
+	}
+
+	struct park_delay delay = park_find_delay(chain->index, park, path.kind.own);
+
+	if (2 * delay.time > park->to - park->from)
+		return add_delay(err, chain, delay, path);
+	for (; turn.from < park->to; turn.from = turn.to) {
+		struct goroutine_history history =
+			goroutine_history(timeline, park->track, park->goroutine, turn.from);
+		const struct goroutine_event *release = goroutine_find_release(
+			history, turn.from, park->is_sampled ? park->limit : park->to);
+
+		turn.to = release && release->time + (park->to - park->from) / LEFTOVER_DIVISOR <
+						  park->to
+				  ? release->time
+				  : park->to;
+		if (credit_release(err, chain, turn, path, history, release) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* ---- What a releaser did meanwhile */
+
+static int path_of_event(struct error *err, struct wait_chain *chain,
+			 struct goroutine_history history, const struct goroutine_event *event,
+			 struct waiting_path *ret)
+{
+	bool is_release = event->state == GOROUTINE_RELEASED;
+
+	return waiting_path_of_stack(err, &chain->index->paths, &chain->index->timeline->stacks,
+				     is_release ? goroutine_parked_stack(history, event)
+						: event->stack,
+				     is_release, ret);
+}
+
+/* Goroutines that queue for one lock come to it from different functions. */
+static bool is_same_place(const struct waiting_paths *paths, uint32_t a, uint32_t b)
+{
+	for (int frames = 0; frames < 2; frames++) {
+		if (!a || !b || paths->tree.by_id.items[a].name != paths->tree.by_id.items[b].name)
+			return false;
+		a = paths->tree.by_id.items[a].parent;
+		b = paths->tree.by_id.items[b].parent;
+	}
+	return true;
+}
+
+/* As chain_pass_queue does for a thread. */
+static int pass_queue(struct error *err, struct wait_chain *chain, struct chain_turn *turn,
+		      struct goroutine_history history)
+{
+	const struct goroutine_event *last = NULL;
+	struct waiting_path path, queue = { turn->queue, .kind.own = TIME_LOCK };
+	struct chain_turn before = *turn;
+
+	for (const struct goroutine_event *event = history.first;
+	     event != history.end && event->time <= turn->limit; event++) {
+		if (event->state != GOROUTINE_RELEASED || event->time <= turn->from)
+			continue;
+		if (path_of_event(err, chain, history, event, &path) < 0)
+			return -1;
+		if (path.kind.own == TIME_LOCK &&
+		    is_same_place(&chain->index->paths, path.path, turn->queue))
+			last = event;
+	}
+	if (!last)
+		return 0;
+	before.to = turn->from = min_u64(last->time, turn->to);
+	return credit_release(err, chain, before, queue, history, last);
+}
+
+static int follow_blocking(struct error *err, struct wait_chain *chain, struct chain_turn *turn,
+			   const struct goroutine_event *event)
+{
+	const struct wait *wait = wait_index_first_after(chain->index, event->track, event->time);
+	struct chain_turn part = *turn;
+
+	if (!wait || wait->start > event->time + SAME_SWITCH_NS)
+		return 0;
+	part.track = event->track;
+	part.from = max_u64(turn->from, wait->start);
+	part.to = min_u64(turn->to, wait->end);
+	turn->from = max_u64(turn->from, part.to);
+	return part.from < part.to ? chain_credit_waits(err, chain, part) : 0;
+}
+
 /* `*turn` is what is left of it: the time since the goroutine was last seen. */
 static int follow_event(struct error *err, struct wait_chain *chain, struct chain_turn *turn,
-			const struct goroutine_event *event, uint32_t parked_stack)
+			struct goroutine_history history, const struct goroutine_event *event)
 {
 	struct chain_turn part = *turn;
 	struct waiting_path path;
-	uint32_t link;
 
-	if (waiting_path_of_stack(err, &chain->index->paths, &chain->index->timeline->stacks,
-				  event->state == GOROUTINE_RELEASED ? parked_stack : event->stack,
-				  event->state == GOROUTINE_RELEASED, &path) < 0)
-		return -1;
-	if (event->state == GOROUTINE_BLOCKED) {
-		const struct wait *wait =
-			wait_index_first_after(chain->index, event->track, event->time);
-
-		if (!wait || wait->start > event->time + SAME_SWITCH_NS)
-			return 0;
-		part.track = event->track;
-		part.from = max_u64(turn->from, wait->start);
-		part.to = min_u64(turn->to, wait->end);
-		turn->from = max_u64(turn->from, part.to);
-		return part.from < part.to ? chain_credit_waits(err, chain, part) : 0;
-	}
+	if (event->state == GOROUTINE_BLOCKED)
+		return follow_blocking(err, chain, turn, event);
 	if (event->time <= turn->from || event->state == GOROUTINE_PARKED)
 		return 0;
+	if (path_of_event(err, chain, history, event, &path) < 0)
+		return -1;
 	if (event->state == GOROUTINE_RELEASING) {
 		chain->links.items[turn->link].release_path = path.path;
 		return 0;
 	}
-	part.to = turn->from = event->time;
+	part.to = turn->from = min_u64(event->time, turn->to);
 	if (event->state == GOROUTINE_RELEASED)
-		return credit_release(err, chain, part, path, event, &link);
+		return credit_release(err, chain, part, path, history, event);
+	if (event->time > turn->to)
+		return 0;
 	return chain_credit_running(err, chain, turn->link, path,
 				    (struct weight){ 0, min_u64(event->period, part.to - part.from),
 						     1, event->period });
 }
 
+/* A wait is known by its end, which may come after that of a turn that is only one try. */
 int chain_follow_goroutine(struct error *err, struct wait_chain *chain, struct chain_turn turn)
 {
 	struct goroutine_history history =
 		goroutine_history(chain->index->timeline, turn.track,
 				  chain->links.items[turn.link].key.waker.goroutine, turn.from);
 
+	if (pass_queue(err, chain, &turn, history) < 0)
+		return -1;
 	for (const struct goroutine_event *event = history.first;
-	     event != history.end && event->time <= turn.to; event++) {
-		if (follow_event(err, chain, &turn, event, goroutine_parked_stack(history, event)) <
-		    0)
+	     event != history.end && event->time <= max_u64(turn.to, turn.limit) &&
+	     turn.from < turn.to;
+	     event++) {
+		if (follow_event(err, chain, &turn, history, event) < 0)
 			return -1;
 	}
 	return 0;

@@ -2,15 +2,13 @@
 #pragma once
 
 #include "pt-export/waits/chain_links.h"
+#include "pt-export/waits/parks.h"
 
-/* A time for which the call was parked. */
-struct chain_park {
-	uint64_t from, to, limit;
-	uint64_t goroutine; /* or 0 for another kind of fiber, or in a trace */
-	uint32_t track; /* on which it parked */
-	struct waiting_path path;
-};
-
-int wait_chain_add_park(struct error *err, struct wait_chain *chain, const struct chain_park *park);
+int wait_chain_add_park(struct error *err, struct wait_chain *chain, const struct call_park *park,
+			struct waiting_path path);
 /* Credits the turn to what the goroutine of its link did then. */
 int chain_follow_goroutine(struct error *err, struct wait_chain *chain, struct chain_turn turn);
+/* If a thread woke another at that time for a known goroutine, the waker becomes that goroutine,
+ * and `*track` one of its process. */
+void waker_find_goroutine(const struct wait_index *index, uint64_t time, struct waker *waker,
+			  uint32_t *track);

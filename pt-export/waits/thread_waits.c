@@ -1,9 +1,10 @@
 #include "pt-export/waits/thread_waits.h"
 
+#include "pt-export/waits/goroutine_waits.h"
 #include "pt-export/waits/inference.h"
 
-static int credit_preempters(struct error *err, struct wait_chain *chain, uint32_t parent,
-			     const struct wait *wait, uint64_t from, uint64_t to)
+int chain_credit_preempters(struct error *err, struct wait_chain *chain, uint32_t parent,
+			    const struct wait *wait, uint64_t from, uint64_t to)
 {
 	for (size_t i = 0; i < wait->preemption_count; i++) {
 		const struct preemption *each =
@@ -70,6 +71,7 @@ static int credit_wait(struct error *err, struct wait_chain *chain, struct chain
 
 	if (key.time_kind == TIME_GIL)
 		inference_find_gil_holder(chain->index, wait, &waker);
+	waker_find_goroutine(chain->index, last_try->woken, &waker, &blocked.track);
 	if (from < woken && chain_credit_blocked(err, chain, blocked, key, waker, &link) < 0)
 		return -1;
 	if (link && wait != last_try) {
@@ -85,7 +87,7 @@ static int credit_wait(struct error *err, struct wait_chain *chain, struct chain
 		if ((!(wait->flags & CALL_PREEMPTED) &&
 		     chain_credit(err, chain, (struct link_key){ link, .kind = LINK_RUNNABLE },
 				  runnable, &below) < 0) ||
-		    credit_preempters(err, chain, below, wait, woken, to) < 0)
+		    chain_credit_preempters(err, chain, below, wait, woken, to) < 0)
 			return -1;
 	}
 	if (link)

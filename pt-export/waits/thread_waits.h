@@ -8,3 +8,6 @@ int chain_credit_waits(struct error *err, struct wait_chain *chain, struct chain
 /* A waker that queued for the same lock did not hold it before that, whatever it did. This hands
  * that time on to its own waker, and takes it out of the turn. */
 int chain_pass_queue(struct error *err, struct wait_chain *chain, struct chain_turn *turn);
+/* Those that ran in the waiting thread's place between two times, below the link `parent`. */
+int chain_credit_preempters(struct error *err, struct wait_chain *chain, uint32_t parent,
+			    const struct wait *wait, uint64_t from, uint64_t to);

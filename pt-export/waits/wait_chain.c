@@ -100,6 +100,10 @@ static int follow_level(struct error *err, struct sweep *sweep)
 				return -1;
 			continue;
 		}
+		/* The thread may have run any number of goroutines before the one that woke us. */
+		if (key.kind == LINK_WAKER &&
+		    chain->index->timeline->tracks.items[turn->track].runs_goroutines)
+			continue;
 		/* What a preempter waited for later did not delay us. */
 		if (key.kind != LINK_PREEMPTER && (chain_pass_queue(err, chain, turn) < 0 ||
 						   chain_credit_waits(err, chain, *turn) < 0))

@@ -260,8 +260,8 @@ int wait_index_build(struct error *err, struct wait_index *index)
 	if (index->is_built)
 		return 0;
 	index->is_built = true;
-	goroutines_sort(index->timeline);
-	if (ARRAY_EXTEND(err, &index->tracks, index->timeline->tracks.count) < 0 ||
+	if (goroutines_sort(err, index->timeline) < 0 ||
+	    ARRAY_EXTEND(err, &index->tracks, index->timeline->tracks.count) < 0 ||
 	    list_waits(err, index) < 0 || join_wakeups(err, index) < 0)
 		return -1;
 	inference_find_wakers(index);

@@ -130,7 +130,8 @@ const struct goroutine_event *goroutine_last_try(struct goroutine_history histor
 				break;
 			is_retried = is_parked_again = true;
 		} else if (event->state == GOROUTINE_RELEASED) {
-			if (!is_parked_again)
+			/* The recorder spares the stacks of tries that come quickly. */
+			if (!is_parked_again && event->cause != WAIT_TIMER)
 				break;
 			length = event->time - last->time;
 			last = event;

@@ -40,13 +40,20 @@ static struct call_park park_at(const struct court *court, struct call_park park
 	return park;
 }
 
-static void consult_for_park(const struct wait_index *index, struct call_park park,
-			     struct path_tally *tally)
+static void consult_for_park(const struct court *court, struct call_park park, uint32_t path)
 {
-	if (2 * park_stopped_time(index, &park) > tally->sum.self_time)
+	struct tallier *tallier = &court->comparison->tallier;
+	struct path_tally *tally = &tallier->by_path.items[path];
+	uint32_t caller = tallier->paths.by_id.items[tallier->paths.by_id.items[path].parent].name;
+
+	if (2 * park_stopped_time(court->waits, &park) > tally->sum.self_time) {
 		tally->kind.own = TIME_STOPPED;
-	else
-		tally->sum.preempted += park_find_delay(index, &park, tally->kind.own).time;
+		return;
+	}
+	if (tally->kind.own == TIME_PARKED &&
+	    park_is_yield(court->waits, &park, labels_text(tallier->labels, caller)))
+		tally->kind.own = TIME_YIELD;
+	tally->sum.preempted += park_find_delay(court->waits, &park, tally->kind.own).time;
 }
 
 /* The index knows how long each wait stayed runnable, and its whole stack, whatever was hidden. */
@@ -73,7 +80,7 @@ static int consult_index(struct error *err, const struct court *court,
 		struct path_tally *tally = &tallier->by_path.items[slice->path];
 
 		if (is_parked(tallier, slice))
-			consult_for_park(court->waits, park_at(court, parks, slice), tally);
+			consult_for_park(court, park_at(court, parks, slice), slice->path);
 		if (is_parked(tallier, slice) || !wait || wait->start > slice->start ||
 		    wait->flags & CALL_PREEMPTED)
 			continue;
@@ -284,8 +291,7 @@ static int add_park(struct error *err, const struct court *court, struct call_pa
 			return -1;
 	}
 	path.path = waiting_path_trim(&court->waits->paths, path.path);
-	if (tallier->by_path.items[slice->path].kind.own == TIME_STOPPED)
-		path.kind.own = TIME_STOPPED;
+	path.kind.own = tallier->by_path.items[slice->path].kind.own;
 	return wait_chain_add_park(err, chain, &park, path);
 }
 

@@ -211,7 +211,7 @@ static int pass_queue(struct error *err, struct wait_chain *chain, struct chain_
 		      struct goroutine_history history)
 {
 	const struct goroutine_event *last = NULL;
-	struct waiting_path path, queue = { turn->queue, .kind.own = TIME_LOCK };
+	struct waiting_path path, queue = { .path = turn->queue };
 	struct chain_turn before = *turn;
 
 	for (const struct goroutine_event *event = history.first;
@@ -220,9 +220,11 @@ static int pass_queue(struct error *err, struct wait_chain *chain, struct chain_
 			continue;
 		if (path_of_event(err, chain, history, event, &path) < 0)
 			return -1;
-		if (path.kind.own == TIME_LOCK &&
-		    is_same_place(&chain->index->paths, path.path, turn->queue))
-			last = event;
+		if ((path.kind.own != TIME_LOCK && path.kind.own != TIME_CHANNEL) ||
+		    !is_same_place(&chain->index->paths, path.path, turn->queue))
+			continue;
+		last = event;
+		queue.kind = path.kind;
 	}
 	if (!last)
 		return 0;
@@ -230,46 +232,62 @@ static int pass_queue(struct error *err, struct wait_chain *chain, struct chain_
 	return credit_release(err, chain, before, queue, history, last);
 }
 
-static int follow_blocking(struct error *err, struct wait_chain *chain, struct chain_turn *turn,
+struct follower {
+	struct wait_chain *chain;
+	struct goroutine_history history;
+	struct chain_turn turn; /* what is left of it: the time since the goroutine was last seen */
+	uint64_t unclaimed; /* earlier time that went to no wait and no sample */
+};
+
+static int follow_blocking(struct error *err, struct follower *follower,
 			   const struct goroutine_event *event)
 {
-	const struct wait *wait = wait_index_first_after(chain->index, event->track, event->time);
-	struct chain_turn part = *turn;
+	const struct wait *wait =
+		wait_index_first_after(follower->chain->index, event->track, event->time);
+	struct chain_turn part = follower->turn;
 
 	if (!wait || wait->start > event->time + SAME_SWITCH_NS)
 		return 0;
 	part.track = event->track;
-	part.from = max_u64(turn->from, wait->start);
-	part.to = min_u64(turn->to, wait->end);
-	turn->from = max_u64(turn->from, part.to);
-	return part.from < part.to ? chain_credit_waits(err, chain, part) : 0;
+	part.from = max_u64(part.from, wait->start);
+	part.to = min_u64(part.to, wait->end);
+	if (part.from >= part.to)
+		return 0;
+	follower->unclaimed += part.from - follower->turn.from;
+	follower->turn.from = part.to;
+	return chain_credit_waits(err, follower->chain, part);
 }
 
-/* `*turn` is what is left of it: the time since the goroutine was last seen. */
-static int follow_event(struct error *err, struct wait_chain *chain, struct chain_turn *turn,
-			struct goroutine_history history, const struct goroutine_event *event)
+static int follow_event(struct error *err, struct follower *follower,
+			const struct goroutine_event *event)
 {
-	struct chain_turn part = *turn;
+	struct wait_chain *chain = follower->chain;
+	struct chain_turn part = follower->turn;
 	struct waiting_path path;
 
 	if (event->state == GOROUTINE_BLOCKED)
-		return follow_blocking(err, chain, turn, event);
-	if (event->time <= turn->from || event->state == GOROUTINE_PARKED)
+		return follow_blocking(err, follower, event);
+	if (event->time <= part.from || event->state == GOROUTINE_PARKED)
 		return 0;
-	if (path_of_event(err, chain, history, event, &path) < 0)
+	if (path_of_event(err, chain, follower->history, event, &path) < 0)
 		return -1;
 	if (event->state == GOROUTINE_RELEASING) {
-		chain->links.items[turn->link].release_path = path.path;
+		chain->links.items[part.link].release_path = path.path;
 		return 0;
 	}
-	part.to = turn->from = min_u64(event->time, turn->to);
+	part.to = follower->turn.from = min_u64(event->time, part.to);
 	if (event->state == GOROUTINE_RELEASED)
-		return credit_release(err, chain, part, path, history, event);
-	if (event->time > turn->to)
-		return 0;
-	return chain_credit_running(err, chain, turn->link, path,
-				    (struct weight){ 0, min_u64(event->period, part.to - part.from),
-						     1, event->period });
+		return credit_release(err, chain, part, path, follower->history, event);
+	follower->unclaimed += part.to - part.from;
+
+	uint64_t running = min_u64(event->period, follower->unclaimed);
+
+	follower->unclaimed -= running;
+	/* A sample after the turn counts in the next try's. */
+	return chain_credit_running(err, chain, part.link, path,
+				    event->time > part.to
+					    ? (struct weight){ .running = running }
+					    : (struct weight){ 0, running, 1, event->period });
 }
 
 /* A wait is known by its end, which may come after that of a turn that is only one try. */
@@ -278,14 +296,15 @@ int chain_follow_goroutine(struct error *err, struct wait_chain *chain, struct c
 	struct goroutine_history history =
 		goroutine_history(chain->index->timeline, turn.track,
 				  chain->links.items[turn.link].key.waker.goroutine, turn.from);
+	struct follower follower = { chain, history, .turn = turn };
 
-	if (pass_queue(err, chain, &turn, history) < 0)
+	if (pass_queue(err, chain, &follower.turn, history) < 0)
 		return -1;
 	for (const struct goroutine_event *event = history.first;
 	     event != history.end && event->time <= max_u64(turn.to, turn.limit) &&
-	     turn.from < turn.to;
+	     follower.turn.from < turn.to;
 	     event++) {
-		if (follow_event(err, chain, &turn, history, event) < 0)
+		if (follow_event(err, &follower, event) < 0)
 			return -1;
 	}
 	return 0;

@@ -42,6 +42,24 @@ uint64_t park_stopped_time(const struct wait_index *index, const struct call_par
 	return most;
 }
 
+bool park_is_yield(const struct wait_index *index, const struct call_park *park, const char *caller)
+{
+	struct goroutine_history history =
+		goroutine_history(index->timeline, park->track, park->goroutine, park->from);
+	bool has_stack = !park->is_sampled;
+
+	for (const struct goroutine_event *event = history.first;
+	     event != history.end && event->time <= park->to; event++) {
+		if (event->time < park->from)
+			continue;
+		if (event->state == GOROUTINE_RELEASED)
+			return false;
+		has_stack |= event->state == GOROUTINE_PARKED;
+	}
+	return park->goroutine && has_stack && strchr(caller, '.') &&
+	       !starts_with(caller, "runtime.");
+}
+
 static void consider(const struct wait_index *index, uint32_t track, uint64_t from, uint64_t to,
 		     struct park_delay *longest)
 {

@@ -25,6 +25,10 @@ struct park_delay {
 
 /* How long the park's process was stopped by a signal. */
 uint64_t park_stopped_time(const struct wait_index *index, const struct call_park *park);
+/* Whether its goroutine had called runtime.Gosched, which is inlined. `caller` is the function of
+ * the innermost frame. Every other way to park has a frame of the runtime's, and most a release. */
+bool park_is_yield(const struct wait_index *index, const struct call_park *park,
+		   const char *caller);
 /* The longest that one thread which the goroutine needed was waiting for a CPU. */
 struct park_delay park_find_delay(const struct wait_index *index, const struct call_park *park,
 				  enum time_kind kind);

@@ -106,7 +106,7 @@ static enum wait_cause cause_of(const struct message *message, const struct rele
 		       : 0;
 }
 
-/* The last try of a wait that had timed out may be short, and is known by its stack. */
+/* The tries of a wait that times out may be short, and are known by their stacks. */
 static bool is_worth_stacks(struct releases *releases, struct remembered_release release)
 {
 	struct remembered_release *place =
@@ -117,7 +117,7 @@ static bool is_worth_stacks(struct releases *releases, struct remembered_release
 	*place = release;
 	return last.goroutine != release.goroutine ||
 	       release.time - last.time >= SHORTEST_WAIT_WITH_STACKS_NS ||
-	       (last.cause == WAIT_TIMER && release.cause != WAIT_TIMER);
+	       last.cause == WAIT_TIMER || release.cause == WAIT_TIMER;
 }
 
 static int record_stack(struct error *err, const struct releases *releases,

@@ -75,7 +75,8 @@ def score_groups(groups: list[Group], truth: Truth) -> Score:
         return max(scores)
     blamed = sum(group.calls for group, score in zip(groups, scores) if score == RIGHT)
     fitting = ("plant", "unknown", "preempted") if truth.cause == "preemption" else ("plant", "unknown")
-    if blamed > sum(call.planted or max(truth.shares(call)[share] for share in fitting) >= FAIR_SHARE for call in truth.slow):
+    if blamed > sum(call.planted or truth.may_be_slow_by_plant(call) or
+                    max(truth.shares(call)[share] for share in fitting) >= FAIR_SHARE for call in truth.slow):
         return wrong("blames the plant for calls that it did not slow")
     if blamed < (len(truth.planted) if truth.keeps_all else min(len(truth.planted), 1)):
         return unsure("leaves out a planted call")
@@ -124,6 +125,8 @@ def _score_call(claim: Claim, call: Call, truth: Truth) -> Score:
     # A call that runs long draws preemption, so a plant that would be slow alone is still its cause.
     if shares["plant"] >= FAIR_SHARE or shares["plant"] * call.wall_ns >= truth.threshold_ns:
         scores = [_score_plant(claim, call, truth)]
+    elif truth.may_be_slow_by_plant(call):
+        scores = [max(_score_plant(claim, call, truth), Score(Grade.ASIDE, "its threads' delay may have been another goroutine's"))]
     # A goroutine's wait goes on while the thread that would end it waits for a CPU.
     prolonged = truth.language == "go" and not call.plant_ns and claim.phrase != RUNNING
     if shares["preempted"] >= FAIR_SHARE and (claim.phrase in ("preempted", "throttled") or prolonged):

@@ -181,3 +181,9 @@ def test_plans_repeat_and_cover_every_cause_with_names_that_tell_nothing() -> No
     assert {plan.cause for plan in plans} == set(CAUSES)
     names = [name for plan in plans for name in (*plan.functions, *(role.name for role in plan.roles))]
     assert all(re.fullmatch(r"([a-z][aeiou]){2,3}_([a-z][aeiou]){2,3}", name) for name in names)
+
+
+@pytest.mark.parametrize("language, plant, expected", [("go", 30, "aside"), ("go", 10, "wrong"), ("c", 30, "wrong")])
+def test_a_goroutines_threads_may_have_been_delayed_for_others(language, plant, expected):
+    truth = replace(truth_of("sleep"), language=language, calls=[call(1)] * 20 + [call(31, plant=plant, delay=28, planted=True)])
+    assert grade(SLEEP, truth) == expected

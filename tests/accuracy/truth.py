@@ -87,6 +87,10 @@ class Truth:
             return [call for call in self.calls if call.plant_ns]
         return [call for call in self.calls if call.wall_ns >= self.threshold_ns]
 
+    def may_be_slow_by_plant(self, call: Call) -> bool:
+        """A goroutine is charged its threads' delay even while they run others, so the plant's share may be too low."""
+        return self.language == "go" and self.cause != "preemption" and call.plant_ns >= self.threshold_ns
+
     def shares(self, call: Call) -> dict[str, float]:
         """Of a slow call's extra time: the plant's, what other work took, and what nothing accounts for."""
         if self.modelled:

@@ -104,8 +104,15 @@ static struct function_call describe_call(const struct census *census, const str
 		.is_callee = is_callee,
 		.is_busy = span && span->is_busy,
 	};
+	struct function_call timed = result;
 
-	result.hit = find_hit(census, &result,
+	/* However late samples first show a span, the recorder saw it begin. */
+	if (span && !span->function && !span->is_busy && call->flags & CALL_INFERRED &&
+	    call->flags & CALL_SAMPLED) {
+		timed.start = span->start;
+		timed.flags &= ~CALL_INFERRED;
+	}
+	result.hit = find_hit(census, &timed,
 			      timeline_thread_at(census->timeline, replay->running_on, result.end));
 	if (!result.hit)
 		return result;

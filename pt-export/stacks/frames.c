@@ -128,6 +128,7 @@ void frames_identify_base(struct rebuild *rebuild, struct endpoint code, uint32_
 void frames_begin(struct rebuild *rebuild)
 {
 	rebuild->stack->links = (struct fiber_links){ 0 };
+	rebuild->stack->has_restarted = rebuild->stack->trace_start != 0;
 	rebuild->stack->trace_start = rebuild->stack->time;
 	rebuild->stack->anchor = timeline_anchor(rebuild->timeline, rebuild->stack->time);
 	frames_push_base(rebuild);

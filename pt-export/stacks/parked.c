@@ -187,12 +187,35 @@ static void doubt_rivals(struct rebuild *rebuild, size_t lowest)
 	}
 }
 
+/* A thread that has only just been started cannot tell, so the others of its process must. */
+static bool was_traced_since(const struct rebuild *rebuild, uint64_t time)
+{
+	const struct stack *own = rebuild->stack;
+
+	if (own->trace_start <= time || own->has_restarted)
+		return own->trace_start <= time;
+
+	bool has_witness = false;
+
+	ARRAY_EACH(other, &rebuild->stacks) {
+		if (other->pid != own->pid || other->snapshot != own->snapshot ||
+		    !other->trace_start)
+			continue;
+		if (other->trace_start > time && other->has_restarted)
+			return false;
+		has_witness |= other->trace_start <= time;
+	}
+	return has_witness;
+}
+
 /* Between two snapshots a fiber may have run unseen. Without a known switching function, threads
  * are not followed in order of time, so the stack may also have been parked only later. */
-static bool is_continuous(const struct stack *stack, const struct parking *parking)
+static bool is_continuous(const struct rebuild *rebuild, const struct parking *parking)
 {
+	const struct stack *stack = rebuild->stack;
+
 	return parking->time <= stack->switch_time &&
-	       (parking->snapshot == stack->snapshot || parking->time >= stack->trace_start);
+	       (parking->snapshot == stack->snapshot || was_traced_since(rebuild, parking->time));
 }
 
 void parked_set_guess(struct rebuild *rebuild, struct parked_stack *parked, size_t count)
@@ -207,7 +230,7 @@ void parked_set_guess(struct rebuild *rebuild, struct parked_stack *parked, size
 	struct stack_switch *link = &rebuild->timeline->switches.items[stack->switch_id];
 
 	*link = (struct stack_switch){ 0 };
-	if (!parked || !is_continuous(stack, &parked->parking))
+	if (!parked || !is_continuous(rebuild, &parked->parking))
 		return;
 	link->resumes = parked->parking.switch_id;
 	link->is_uncertain =

@@ -149,6 +149,7 @@ struct stack {
 	size_t kernel_entry; /* the index of the outermost kernel entry above the floor, or 0 */
 	uint64_t anchor, time;
 	uint64_t trace_start; /* when the thread's trace last started afresh */
+	bool has_restarted; /* that was not the first time */
 	uint64_t switch_time; /* of the thread's last stack switch */
 	uint32_t switch_id;
 	struct stack_names last_named; /* by the thread's latest stack events */

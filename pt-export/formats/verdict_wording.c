@@ -5,11 +5,22 @@
 #include "pt-export/analysis/outcome.h"
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
+#include "pt-export/timeline/system_code.h"
 
 #define INDENT 2
 #define PATH_ROOM (3 * PROSE_WIDTH)
 /* With this many, the samples of typical calls are not what is lacking. */
 #define PLENTY_OF_SAMPLES 100
+
+/* Python's functions keep their trampolines. */
+static bool may_be_recompiled(const struct labels *labels, uint32_t name)
+{
+	ARRAY_EACH(label, &labels->by_id) {
+		if (label->name == name && is_scripted_code(labels, label))
+			return !starts_with(labels_text(labels, name), "py::");
+	}
+	return false;
+}
 
 bool describe_silence(struct prose *prose, const struct census *census)
 {
@@ -24,8 +35,14 @@ bool describe_silence(struct prose *prose, const struct census *census)
 	if (threshold)
 		prose_printf(prose, "none that was timed reached the threshold of %s, so ",
 			     format_duration(threshold).text);
-	prose_printf(prose, "the trigger never fired. If something stalled, it was not in these "
-			    "calls; --format report shows where the time went.");
+	prose_printf(
+		prose,
+		"the trigger never fired. If something stalled, it was not in a call that was timed; "
+		"--format report shows where the time went.");
+	if (may_be_recompiled(timeline->labels, census->slowest.name))
+		prose_printf(
+			prose,
+			" Unsure: a JIT may have gone on to run the function in its interpreter or in new code, where it was not timed.");
 	for (enum fact_kind kind = LOSS_TRIGGER_SITES; kind <= LOSS_HITS; kind++) {
 		if (kind != LOSS_SPANS_END_UNSEEN_QUICK && kind != LOSS_SPANS_STILL_OPEN &&
 		    outcome_total(timeline, kind))
@@ -218,6 +235,12 @@ void verdict_write(struct prose *prose, struct slowest_call *slowest)
 		prose_printf(prose,
 			     "Cause unknown: the input holds no call that was slow enough for "
 			     "the trigger.");
+		prose_write(prose, 0, 0);
+	} else if (!slowest->stands_out && census->slowest.is_busy) {
+		prose_printf(
+			prose,
+			"Cause unknown: the thread had only just left its idle wait, so the delay may have been in such a wait. "
+			"Give the indicator the TSC value at which the work began.");
 		prose_write(prose, 0, 0);
 	} else if (!slowest->stands_out) {
 		output_text(prose->out,

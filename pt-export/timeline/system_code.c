@@ -78,10 +78,11 @@ bool is_system_code(const struct labels *labels, const struct label *label)
 {
 	return label->kind != LABEL_FUNCTION || is_kernel_code(labels, label) ||
 	       is_in(labels, label, "[vdso]") || is_runtime_glue(labels, label) ||
-	       matches_any("libc.so* libc-* libm.so* libpthread* libstdc++* libc++* libgcc_s* ld-* "
-			   "libjemalloc* libtcmalloc* libjvm.so libpython* python python[23]* "
-			   "libnode* node",
-			   path_last_part(labels_text(labels, label->object))) ||
+	       matches_any(
+		       "libc.so* libc-* libm.so* libpthread* libstdc++* libc++* libgcc_s* ld-* "
+		       "libjemalloc* libtcmalloc* libjvm.so libjava.so libnio.so libnet.so libpython* python python[23]* "
+		       "libnode* node",
+		       path_last_part(labels_text(labels, label->object))) ||
 	       is_standard_library(labels_text(labels, label->name));
 }
 

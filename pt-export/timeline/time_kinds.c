@@ -110,19 +110,22 @@ static const struct rule {
 	{ TIME_GC, RULE_ANYWHERE,
 	  "JVM_GC VM_*Collect*::doit* VM_G1*::doit* VM_ParallelGC*::doit* VM_Shenandoah*::doit* "
 	  "VM_Z*::doit* *Heap::do_collection_pause *Heap::satisfy_failed_allocation" },
-	{ TIME_SAFEPOINT, RULE_RUNS, "SafepointSynchronize::block VMThread::execute" },
+	{ TIME_SAFEPOINT, RULE_ANYWHERE, "SafepointSynchronize::block" },
+	{ TIME_SAFEPOINT, RULE_RUNS, "VMThread::execute" },
+	{ TIME_LOCK, 0, "*java.util.concurrent.locks.*Lock.lock* *ReentrantLock$Sync.lock*" },
 	/* V8 and OCaml */
 	{ TIME_GC, RULE_ANYWHERE,
 	  "v8::internal::Heap::Collect*Garbage* v8::internal::IncrementalMarking::Advance* "
 	  "caml_garbage_collection caml_call_gc caml_gc_* caml_empty_minor_heap* "
 	  "caml_major_collection_slice" },
-	/* PostgreSQL and InnoDB */
+	/* PostgreSQL, InnoDB and MongoDB */
 	{ TIME_DATABASE_LOCK, 0,
 	  "XactLockTableWait MultiXactIdWait LockTuple LockRelation* LockAcquire* ProcSleep "
-	  "lock_wait lock_wait_suspend_thread MDL_wait::timed_wait" },
+	  "lock_wait lock_wait_suspend_thread MDL_wait::timed_wait "
+	  "mongo::Lock::*Lock::[A-Z]*Lock mongo::Locker*::lock* mongo::Locker*::_lockComplete" },
 	{ TIME_LOCK, 0, "LWLockAcquire*" },
 	{ TIME_SPIN, RULE_RUNS, "s_lock" },
-	{ TIME_SLEEP, 0, "pg_sleep" },
+	{ TIME_SLEEP, 0, "pg_sleep mongo::Interruptible::sleepFor" },
 };
 
 /* A label's entry in classifier.rules is 0 until it is looked up. */
@@ -172,7 +175,10 @@ static uint8_t look_up(const struct labels *labels, const struct label *label)
 
 static void apply_rule(struct stack_kind *kind, const struct rule *rule)
 {
-	if (kind->waiting && !(rule->flags & RULE_OVERRIDES && kind->waiting != rule->kind))
+	bool says_more = kind->waiting != rule->kind &&
+			 (kind->waiting != TIME_GC || rule->kind != TIME_SAFEPOINT);
+
+	if (kind->waiting && !(rule->flags & RULE_OVERRIDES && says_more))
 		return;
 	/* CPython has conditions for its GIL alone, and a stripped one has no name for take_gil. */
 	kind->waiting = kind->is_in_cpython && rule->kind == TIME_CONDITION &&

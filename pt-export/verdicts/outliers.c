@@ -71,7 +71,8 @@ static int add_call(struct error *err, const struct function_call *call, void *s
 							   ->total.typical_time };
 	struct verdict *verdict = &outlier.verdict;
 
-	if (!census_counts(&slowest->census, call) ||
+	/* Of [busy] spans, the program itself said which were slow. */
+	if (!census_counts(&slowest->census, call) || (call->is_busy && !call->hit) ||
 	    call->duration < (has_fired ? slowest_call_least_standing_out(slowest) : threshold))
 		return 0;
 	if (verdict_reach(err, &slowest->court, call, threshold, verdict) < 0)
@@ -223,7 +224,7 @@ static bool is_one_incident(const struct outlier *a, const struct outlier *b)
 
 	if (first->holder.cause != WAIT_THREAD || second->holder.cause != WAIT_THREAD)
 		return false;
-	return (first->path && first->path == second->path) ||
+	return (first->path && first->path == second->path && a->verdict.kind == b->verdict.kind) ||
 	       (first->holder.track == second->holder.track &&
 		first->holder.tid == second->holder.tid &&
 		first->holder.goroutine == second->holder.goroutine && outliers_overlap(a, b));
@@ -233,10 +234,10 @@ static bool has_same_cause(const struct outlier *a, const struct outlier *b)
 {
 	const struct verdict *first = &a->verdict, *second = &b->verdict;
 
-	if (first->kind != second->kind)
-		return false;
-	if (is_placeless(first) || is_one_incident(a, b))
+	if (is_one_incident(a, b))
 		return true;
+	if (first->kind != second->kind || is_placeless(first))
+		return first->kind == second->kind;
 	return first->path == second->path && first->culprit.path == second->culprit.path &&
 	       first->culprit.waker.cause == second->culprit.waker.cause &&
 	       first->culprit.holder.name == second->culprit.holder.name;
@@ -291,6 +292,7 @@ static uint32_t own_function(const struct finder *finder, uint32_t path)
 
 		if (!tally->kind.is_at_place && !tally->kind.is_below_place &&
 		    !is_system_code(tallier->labels, label) &&
+		    strcmp(labels_text(tallier->labels, label->name), "Interpreter") != 0 &&
 		    (tally->kind.own == TIME_SIGNAL || !is_nameless(tallier->labels, label)))
 			break;
 	}

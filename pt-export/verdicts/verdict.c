@@ -388,7 +388,8 @@ int verdict_reach(struct error *err, const struct court *court, const struct fun
 		return 0;
 	if (2 * imposed > extra &&
 	    (extra - imposed < extra / OWN_TIME_DIVISOR ||
-	     call->duration - min_u64(imposed, call->duration) < slow_from)) {
+	     (slow_from != UINT64_MAX &&
+	      call->duration - min_u64(imposed, call->duration) < slow_from))) {
 		ret->kind = preempted > probes ? TIME_PREEMPTED : TIME_RECORDER;
 		if (locate_kind(err, comparison, ROOT_PATH, ret) < 0)
 			return -1;

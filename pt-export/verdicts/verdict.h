@@ -32,7 +32,8 @@ struct court {
 };
 
 /* For the call that the comparison's tallier holds, which would be slow from a duration of
- * `slow_from`. It becomes the comparison's slow call, perhaps without the time set aside. */
+ * `slow_from`, or UINT64_MAX if nothing tells. It becomes the comparison's slow call, perhaps
+ * without the time set aside. */
 int verdict_reach(struct error *err, const struct court *court, const struct function_call *call,
 		  uint64_t slow_from, struct verdict *ret);
 /* Adds the waits of the tallier's call to the chain: all, or else those that `verdict` is about. */

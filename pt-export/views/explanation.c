@@ -77,7 +77,8 @@ static void put_headline(struct explanation *explanation)
 			     census->partial_count ? "no other call is whole"
 						   : "the trace has a single call",
 			     duration.text);
-	if (has_all || census->others.count) {
+	/* A median of slow calls alone is no measure. */
+	if (has_all || census->ordinary.count) {
 		prose_printf(prose, ", ");
 		prose_phrase(prose, "%.1f times the median of %s",
 			     (double)explanation->slow->duration / (double)max_u64(median, 1),

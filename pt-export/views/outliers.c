@@ -130,8 +130,7 @@ static bool has_victims(const struct outlier_group *group)
 	return false;
 }
 
-/* Each path at which the group's calls waited has its worst. An incident's victims all follow, if
- * they have arguments. */
+/* Each path at which the group's calls waited has its worst. An incident's victims all follow. */
 static void put_calls(struct outlier_view *view, const struct outlier_group *group)
 {
 	bool has_one_place = group->calls->place == group->calls[group->count - 1].place;
@@ -142,7 +141,7 @@ static void put_calls(struct outlier_view *view, const struct outlier_group *gro
 	     each++) {
 		bool is_worst = each == group->calls || each->place != each[-1].place;
 
-		if (!is_worst && !(lists_all && hit_arguments(view->prose.labels, each->call.hit)))
+		if (!is_worst && !lists_all)
 			continue;
 		if (shown++ >= CALLS_IN_TEXT) {
 			left_out++;
@@ -226,7 +225,7 @@ static void put_text(struct outlier_view *view)
 	for (size_t i = 0; i < view->outliers.groups.count; i++) {
 		const struct outlier_group *group = &view->outliers.groups.items[i];
 
-		if (i < GROUPS_IN_TEXT) {
+		if (i < GROUPS_IN_TEXT || view->outliers.groups.count == GROUPS_IN_TEXT + 1) {
 			put_group(view, group);
 		} else {
 			other_calls += group->count;

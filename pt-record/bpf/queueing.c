@@ -21,6 +21,18 @@ static int compare_runs(const void *a, const void *b)
 	return compare_u64(((const struct cpu_run *)a)->start, ((const struct cpu_run *)b)->start);
 }
 
+/* A task's run may take in brief ones of other tasks. */
+static size_t drop_inner_runs(struct cpu_run *runs, size_t count)
+{
+	size_t kept = 1;
+
+	for (size_t i = 1; i < count; i++) {
+		if (runs[i].end > runs[kept - 1].end)
+			runs[kept++] = runs[i];
+	}
+	return kept;
+}
+
 size_t queueing_explain(const struct ended_wait_record *wait,
 			struct capture_wakeup ret[QUEUEING_ENTRIES])
 {
@@ -46,6 +58,7 @@ size_t queueing_explain(const struct ended_wait_record *wait,
 		return wait->last.tid != IDLE_TID;
 	}
 	qsort(runs, run_count, sizeof(*runs), compare_runs);
+	run_count = drop_inner_runs(runs, run_count);
 	if (runs[0].start > from + SHORTEST_QUEUEING)
 		ret[count++] = wakeup_entry(thread, from, WAIT_PREEMPTED, NULL);
 	for (size_t i = 0; i < run_count; i++) {

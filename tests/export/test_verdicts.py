@@ -50,6 +50,13 @@ def test_a_wait_has_the_users_word_and_the_users_function(frames, phrase, word):
     assert {row["kind"] for row in rows(export(stream, "--waits"))} == {word}
 
 
+def test_a_safepoint_at_the_end_of_a_sleep_is_no_sleep():
+    stream = Stream(flags=HAS_WAKEUPS)
+    thread = block(handler(stream).call("JVM_Sleep"), 10 * MS, by_timer(10 * MS)).call("SafepointSynchronize::block")
+    block(thread, 40 * MS, by_thread(40 * MS, 12)).ret(3)
+    assert "30.0 ms at a safepoint in handle" in verdict_of(with_holder(stream, "VM_ThreadDump::doit").bytes(), "handle")
+
+
 def test_a_safepoint_for_a_collection_is_called_one():
     stream = Stream(flags=HAS_WAKEUPS)
     block(handler(stream).call("SafepointSynchronize::block"), 40 * MS, by_thread(40 * MS, 12)).ret(2)
@@ -162,6 +169,13 @@ def test_calls_behind_one_holder_are_one_group_with_their_own_arguments(places, 
     assert len(set(re.findall(r"its arguments: (query \d+)", words_of(stream, "--outliers")))) == min(len(places), 16)
 
 
+def test_victims_of_one_holder_are_one_group_whatever_they_waited_in():
+    stream = Stream(flags=HAS_WAKEUPS)
+    block(handler(stream).call("pthread_mutex_lock"), 40 * MS, by_thread(40 * MS, 12)).ret(2)
+    block(stream.thread(13).start("main").call("handle"), 39 * MS, by_thread(39 * MS, 12), syscall=READ).ret()
+    assert [row["calls"] for row in groups(with_holder(stream, "sort_keys").bytes(), "handle")] == ["2"]
+
+
 def test_the_options_for_a_call_keep_its_comparison():
     stream = queue(["look_up"] * 3)
     text = words_of(stream, "--explain", *shlex.split(groups(stream)[0]["command"])[1:])
@@ -248,13 +262,13 @@ def test_the_release_of_a_later_wait_is_not_taken_for_an_earlier_ones():
 # ---- The stop indicator
 
 
-def indicated(entry):
+def indicated(entry, last=80_000):
     stream = Stream(trigger="magic_trace_stop_indicator")
     thread = stream.thread().start("main")
     for number in range(20):
         thread.syscall(NANOSLEEP, 50_000, off_cpu=0)
         start = thread.time
-        thread.call("handle").leaf("work", 1000).leaf("rebuild" if number == 19 else "work", 80_000 if number == 19 else 10).ret()
+        thread.call("handle").leaf("work", 1000).leaf("rebuild" if number == 19 else "work", last if number == 19 else 10).ret()
     values = [0, 0, start, thread.time - start] if entry else [0, 0, 0, 0]
     thread.event(TRIGGER, ("magic_trace_stop_indicator", 0), detail=2 if entry else 1, values=values)
     thread.leaf("magic_trace_stop_indicator")
@@ -268,3 +282,8 @@ def test_the_work_before_a_stop_indicator_is_explained(entry, name):
     assert verdict_of(stream, name) == verdict_of(stream)
     longest, = calls(stream, "--slowest", "1", name, "--depth", "1")
     assert 81_000 <= longest["dur_ns"] < 82_000
+
+
+def test_an_indicator_after_no_unusual_work_is_not_cleared():
+    assert "Cause unknown: the thread had only just left its idle wait" in verdict_of(indicated(False, last=10))
+    assert groups(indicated(False, last=10)) == []

@@ -222,28 +222,32 @@ SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 	return 0;
 }
 
-/* The run that is oldest for its length can be the least share of any wait that ends from now on.
- */
-INLINE struct cpu_run *least_run(struct cpu_state *cpu, uint64_t now)
+/* Where to keep the run that ends now: with the task's last, if others ran only briefly between the
+ * two. Otherwise in place of the run that is oldest for its length, since that can be the least
+ * share of any wait that ends from now on. */
+INLINE struct cpu_run *place_run(struct cpu_state *cpu, uint32_t tid, uint64_t now)
 {
-	uint64_t most = 0, least = 0;
+	uint64_t most = 0, least = 0, start = cpu->switched_at;
 
 	for (uint64_t i = 0; i < KEPT_RUNS; i++) {
-		const struct cpu_run *run = &cpu->runs[i];
+		struct cpu_run *run = &cpu->runs[i];
 		uint64_t staleness = (now - run->start) / (((run->end - run->start) >> 4) + 1);
 
+		if (run->task.tid == tid && start - run->end < (now - start) / 2)
+			return run;
 		least = staleness > most ? i : least;
 		most = staleness > most ? staleness : most;
 	}
+	cpu->runs[least % KEPT_RUNS].start = start;
 	return &cpu->runs[least % KEPT_RUNS];
 }
 
 INLINE void note_run(struct cpu_state *cpu, struct task_struct *task, struct ids ids, uint64_t now)
 {
 	if (task->pid && cpu->switched_at && now - cpu->switched_at >= SHORTEST_QUEUEING) {
-		struct cpu_run *run = least_run(cpu, now);
+		struct cpu_run *run = place_run(cpu, ids.tid, now);
 
-		*run = (struct cpu_run){ cpu->switched_at, now };
+		run->end = now;
 		name_task(&run->task, task, ids);
 	}
 	cpu->switched_at = now;

@@ -215,7 +215,7 @@ def test_a_slow_query_of_a_real_postgresql_is_caught_with_its_text():
                    if shown == 'arg0="select pg_sleep(0.4);"']
     assert duration >= 400e6
     explanation = export(symbolized(recording), "--explain").decode()
-    assert 'arg0="select pg_sleep(0.4);"' in explanation and re.search(r"pg_sleep\s+> WaitLatch", explanation)
+    assert 'arg0="select pg_sleep(0.4);"' in explanation and re.search(r"Largest cause: \S+ m?s sleeping in [^:]*?\s>\spg_sleep", explanation.replace("postgresql:", ""))
 
 
 # ---- Arguments

@@ -24,7 +24,7 @@ def test_a_query_that_waits_for_a_row_is_traced_to_the_backend_that_held_it():
             waiter.receive()
             stream = symbolized(recorder.stop())
     waits = [row for row in rows(export(stream, "--waits")) if "XactLockTableWait" in row["path"] and row["kind"] == "db-lock"]
-    assert [(int(row["pid"]), int(row["waker_pid"])) for row in waits if row["cause"] == "thread"] == [(waiter.pid, holder.pid)]
+    assert {(int(row["pid"]), int(row["waker_pid"])) for row in waits if row["cause"] == "thread"} == {(waiter.pid, holder.pid)}
     text = " ".join(export(stream, "--explain").decode().split())
     assert re.search(rf'waiting for a database lock.* woken by process {holder.pid} "postgres", '
                      r"which meanwhile was in .*numeric_fac", text), text

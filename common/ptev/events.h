@@ -166,6 +166,8 @@ enum function_flags {
 	FUNCTION_LAZY_STUB = 1 << 2, /* the PLT's header, which jumps to the dynamic linker */
 	FUNCTION_COLD = 1 << 3, /* part of another function, by its symbol or its unwind entry */
 	FUNCTION_SWITCHES_STACKS = 1 << 4, /* swapcontext, Go's gogo and the like, by its symbol */
+	FUNCTION_PARKS_CALLERS = 1
+				 << 5, /* Go's, for a goroutine that is preempted; by its symbol */
 };
 
 /* As the decoder tells functions apart. Frames compare these ids, never names. */

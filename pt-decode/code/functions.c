@@ -68,6 +68,8 @@ uint32_t function_flags_of_symbol(const char *symbol)
 		if (*bare == *switchers[i] && strcmp(bare, switchers[i]) == 0)
 			return FUNCTION_SWITCHES_STACKS;
 	}
+	if (strcmp(bare, "runtime.goschedImpl") == 0 || strcmp(bare, "runtime.preemptPark") == 0)
+		return FUNCTION_PARKS_CALLERS;
 	if (*bare == 'x' &&
 	    (starts_with(bare, "x86_indirect_") || starts_with(bare, "x86_return_thunk")))
 		return FUNCTION_STUB;

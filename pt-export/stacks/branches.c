@@ -354,7 +354,11 @@ void branch_switch_stacks(struct rebuild *rebuild, uint32_t edge_id)
 	struct stack *stack = rebuild->stack;
 
 	stack->switching = stack->last_named;
-	if (!action->effect) {
+	/* A FUNCTION_PARKS_CALLERS switches only if mcall has not, as after a stack check. */
+	if (!action->effect && edge->kind == EVENT_CALL && !(edge->flags & EDGE_INDIRECT) &&
+	    stack->frames.items[0].flags & FRAME_NEVER_RESUMED) {
+		branch_call(rebuild, edge_id);
+	} else if (!action->effect) {
 		switch_stacks(rebuild, edge);
 	} else if (effects_follow(rebuild, edge_id)) {
 		if (edge->kind == EVENT_CALL)

@@ -281,7 +281,8 @@ static enum action_kind kind_of_call(const struct catalog *catalog, const struct
 		return action->from_flags & CODE_LAZY_STUB ? ACTION_JUMP : ACTION_WITHIN;
 	if (action->to_flags & CODE_STUB || calls_into_itself(catalog, edge, action))
 		return ACTION_CALL_STUB;
-	if (switches && edge->flags & EDGE_INDIRECT)
+	if ((switches && edge->flags & EDGE_INDIRECT) ||
+	    function_at(catalog, edge->to)->flags & FUNCTION_PARKS_CALLERS)
 		return ACTION_SWITCH;
 	if (action->to_flags & CODE_REBUILDS_FRAME || action->from_flags & CODE_SEARCHES_FRAMES ||
 	    (edge->flags & EDGE_INDIRECT &&

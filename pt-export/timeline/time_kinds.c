@@ -91,6 +91,7 @@ static const struct rule {
 	{ TIME_IO, 0,
 	  "internal/poll.(?FD).* internal/poll.runtime_pollWait syscall.[Rr]ead syscall.[Ww]rite "
 	  "syscall.[Pp]read syscall.[Pp]write syscall.Fsync syscall.Fdatasync" },
+	{ TIME_POLL, 0, "runtime.netpoll" },
 	{ TIME_JOIN, 0, "os.(?Process).[Ww]ait syscall.[Ww]ait4" },
 	{ TIME_YIELD, RULE_RUNS, "runtime.Gosched runtime.gosched_m" },
 	{ TIME_GC, RULE_ANYWHERE,

@@ -8,6 +8,7 @@ from export.test_stack_programs import STACKS
 from harness import export, need, record, rows, run, symbolized
 
 SLOW_CALL = 2
+PARKS_CALLERS = 32
 
 
 class Fibers:
@@ -124,6 +125,32 @@ def test_slices_of_two_snapshots_are_not_joined():
     thread.snapshot = 2
     fibers.run(thread.work(1_000_000).start(), 1).ret()
     assert int(fibers.report()["handle"]["max_ns"]) < 100
+
+
+@pytest.mark.parametrize("has_hole", [False, True])
+def test_a_new_thread_resumes_a_call_of_the_snapshot_before_if_the_trace_went_on(has_hole):
+    fibers = Fibers()
+    thread = fibers.thread()
+    fibers.park(fibers.run(thread, 1).call("handle"), 1)
+    thread.snapshot = 2
+    thread.work(500_000)
+    (thread.start() if has_hole else thread).leaf("idle")
+    new = fibers.stream.thread(2, time=1_000_000)
+    new.snapshot = 2
+    fibers.run(new.start("scheduler"), 1).ret()
+    assert (int(fibers.report()["handle"]["max_ns"]) < 100) == has_hole
+
+
+def test_a_goroutine_that_is_preempted_at_a_stack_check_goes_on_on_another_thread():
+    fibers = Fibers()
+    fibers.stream.function_flags["preempt"] = PARKS_CALLERS
+    first, second = fibers.thread(), fibers.thread(2)
+    start = fibers.run(first, 1).time
+    fibers.parked[1] = list(first.call("handle", "morestack").returns)
+    first.call("newstack", "preempt", "idle").work(1_000_000)
+    end = fibers.run(second, 1, 5000).time
+    second.ret()
+    assert int(fibers.report()["handle"]["max_ns"]) == end - start
 
 
 def overlapping_requests(fibers):

@@ -23,9 +23,10 @@ def events_of(recording):
             | {"stack": ";".join(reversed(event["text"].split(";")))} for event in events]
 
 
-def record_releases(*arguments, flags=(), options=()):
-    need_check("BPF")
-    run("pt-record", *TRIGGER, *options, "-o", "t", "--", build_program(RELEASES, *flags), *arguments)
+def record_releases(*arguments, flags=(), options=(), engine="sample"):
+    if engine == "sample":
+        need_check("BPF")
+    run("pt-record", "--engine", engine, *TRIGGER[2:], *options, "-o", "t", "--", build_program(RELEASES, *flags), *arguments)
     return events_of("t")
 
 
@@ -56,6 +57,29 @@ def chain_of_waits(events):
     ("ask", [("takeLock", "thread", "hold"), ("ask", "thread", "answer")])])
 def test_releases_lead_from_the_slow_call_to_its_cause(wait, chain):
     assert list(chain_of_waits(record_releases(wait))) == chain
+
+
+@pytest.mark.parametrize("wait, chain", [
+    ("nap", [("takeLock", "thread", "hold"), ("nap", "timer", None)]),
+    ("query", [("takeLock", "thread", "hold"), ("query", "network", None)])])
+def test_the_software_engine_records_releases_too(wait, chain):
+    assert list(chain_of_waits(record_releases(wait, engine="software"))) == chain
+
+
+@pytest.mark.parametrize("engine", ["sample", "software"])
+def test_a_goroutine_that_wakes_a_thread_has_its_stack_taken(engine):
+    events = record_releases("read", engine=engine)
+    wakers = {(event["tid"], event["goroutine"]) for event in events if event.get("cause") == "release" and "main.write" in event["stack"]}
+    assert len(wakers) == 1 and slow_call(events)["goroutine"] not in wakers.pop()
+
+
+@pytest.mark.parametrize("engine", ["sample", "software"])
+@pytest.mark.parametrize("start, end, count", [("small", "large", 21), ("large", "small", 20)])
+def test_a_span_is_its_goroutines_even_at_a_function_with_no_stack_check(engine, start, end, count):
+    run("pt-record", "--engine", engine, "--trigger", f"main.{start}", "--until", f"main.{end}", "--slower-than", "100s",
+        "-o", "t", "--", build_program("samples/small_ends.go"), status=None)
+    assert f"timed={count} " in info("t")["spans"][0]
+    assert all("goroutine" in event for event in events_of("t") if event["kind"] == "timed-call")
 
 
 def test_the_releaser_is_the_goroutine_of_the_holders_samples():

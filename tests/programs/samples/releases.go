@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -38,6 +39,19 @@ func query() {
 	reader, writer, _ := os.Pipe()
 	time.AfterFunc(slow, func() { writer.Write([]byte{0}) })
 	reader.Read(make([]byte, 1))
+}
+
+//go:noinline
+func write(fd int) { nap(); syscall.Write(fd, []byte{0}) }
+
+// This pipe blocks the thread.
+//
+//go:noinline
+func read() {
+	ends := make([]int, 2)
+	syscall.Pipe(ends)
+	go write(ends[1])
+	syscall.Read(ends[0], make([]byte, 1))
 }
 
 //go:noinline
@@ -86,7 +100,7 @@ func main() {
 		time.Sleep(20 * time.Millisecond)
 		handle(takeLock)
 	}
-	if work := map[string]func(){"compute": compute, "nap": nap, "ask": ask, "query": query}[os.Args[1]]; work != nil {
+	if work := map[string]func(){"compute": compute, "nap": nap, "ask": ask, "query": query, "read": read}[os.Args[1]]; work != nil {
 		lock.Lock()
 		go hold(work)
 		handle(takeLock)

@@ -24,6 +24,7 @@ enum wait_cause {
 	WAIT_PREEMPTED,
 	WAIT_THROTTLED, /* its cgroup had used up its CPU quota */
 	WAIT_SUMMED, /* not one wait: the sum of many short ones, of any cause */
+	WAIT_STOPPED, /* no wake-up: the waiting thread was found stopped by a signal */
 };
 
 /* Added to WAIT_PREEMPTED in an event: the thread named did run, but others may have too. */
@@ -41,9 +42,9 @@ static inline const char *sample_cause_name(uint64_t cause)
 
 static inline const char *wait_cause_name(uint64_t cause)
 {
-	static const char *const names[] = { "unknown",	  "thread",    "timer",
-					     "disk",	  "network",   "interrupt",
-					     "preempted", "throttled", "summed" };
+	static const char *const names[] = { "unknown", "thread",    "timer",	  "disk",
+					     "network", "interrupt", "preempted", "throttled",
+					     "summed",	"stopped" };
 
-	return names[cause <= WAIT_SUMMED ? cause : 0];
+	return names[cause <= WAIT_STOPPED ? cause : 0];
 }

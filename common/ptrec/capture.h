@@ -170,6 +170,8 @@ _Static_assert(sizeof(struct capture_call) == 56, "file layout changed");
 /* At `time` a blocked thread became runnable. For WAIT_PREEMPTED and WAIT_THROTTLED it left the CPU
  * or stayed off it, and `by` is what began to run there.
  *
+ * WAIT_STOPPED says only that the thread was stopped by a signal at `time`.
+ *
  * WAIT_SUMMED is no wake-up. Between `summed_since` and `time` the thread spent `summed_time` off
  * the CPU, in waits that have no context switches in the recording. That includes those inside
  * calls, and exact waits may lie in the same interval. A thread's intervals do not overlap.

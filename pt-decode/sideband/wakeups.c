@@ -4,7 +4,8 @@ static int take_wakeup(struct error *err, struct threads *threads,
 		       const struct capture_wakeup *wakeup, uint32_t snapshot)
 {
 	AUTO(free_memory) struct side_payload *payload = malloc(sizeof(*payload));
-	bool is_runnable = wakeup->cause == WAIT_PREEMPTED || wakeup->cause == WAIT_THROTTLED;
+	bool is_kept_off = wakeup->cause == WAIT_PREEMPTED || wakeup->cause == WAIT_THROTTLED ||
+			   wakeup->cause == WAIT_STOPPED;
 	struct traced_thread *thread;
 	uint32_t name;
 
@@ -15,7 +16,7 @@ static int take_wakeup(struct error *err, struct threads *threads,
 		       strnlen(wakeup->by_name, sizeof(wakeup->by_name)), &name) < 0)
 		return -1;
 	*payload = (struct side_payload){
-		.edge = { .kind = is_runnable ? EVENT_PREEMPTION : EVENT_WAKEUP,
+		.edge = { .kind = is_kept_off ? EVENT_PREEMPTION : EVENT_WAKEUP,
 			  .detail = (wakeup->cause & 0xff) |
 				    (wakeup->is_approximate ? WAIT_APPROXIMATE : 0),
 			  .value_count = 2 },

@@ -155,6 +155,11 @@ static int take_wakeup(struct error *err, struct wait_index *index, struct wait 
 {
 	uint64_t time = max_u64(wakeup->time, wait->start);
 
+	if (wakeup->cause == WAIT_STOPPED) {
+		if (!(wait->flags & CALL_PREEMPTED))
+			wait->path.kind.own = TIME_STOPPED;
+		return 0;
+	}
 	if (wakeup->cause == WAIT_THROTTLED && wait->flags & CALL_PREEMPTED)
 		wait->path.kind.own = TIME_THROTTLED;
 	if ((wakeup->cause & ~WAIT_APPROXIMATE) != WAIT_PREEMPTED &&

@@ -82,9 +82,29 @@ int blocked_stacks_note_sample(struct error *err, struct blocked_stacks *stacks,
 		       : 0;
 }
 
+/* Without the kernel's frames, a stop looks like a wait at the place where it struck. A signal
+ * stops all threads, so `*running` spares the question for the others of a process that is not
+ * stopped. */
+static int note_stop(struct error *err, const struct blocked_stacks *stacks,
+		     const struct thread_wait *wait, uint32_t *running)
+{
+	struct capture_wakeup entry = {
+		scope_now(stacks->scope), wait->pid, wait->tid, WAIT_STOPPED, UNKNOWN_ID,
+		.by_tid = UNKNOWN_ID
+	};
+
+	if (wait->pid == *running)
+		return 0;
+	if (proc_is_stopped(wait->pid, wait->tid))
+		return recorder_wakeup(err, stacks->recorder, &entry);
+	*running = wait->pid;
+	return 0;
+}
+
 int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, const thread_list *only)
 {
 	uint64_t now = scope_now(stacks->scope);
+	uint32_t running = 0;
 	bool has_more = false;
 
 	ARRAY_EACH(wait, &recorder_waits(stacks->recorder)->threads) {
@@ -99,7 +119,8 @@ int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, const 
 			has_more = true;
 			continue;
 		}
-		if (blocked_stacks_note_sample(err, stacks, wait->tid, now) < 0)
+		if (blocked_stacks_note_sample(err, stacks, wait->tid, now) < 0 ||
+		    note_stop(err, stacks, wait, &running) < 0)
 			return -1;
 		pace_spend(&stacks->reads, now, TIME_PER_READ);
 		read_stack(stacks, (struct thread_id){ wait->pid, wait->tid });

@@ -284,6 +284,15 @@ struct elf_file *proc_copy_vdso(const struct sideband_record *mapping)
 	return file;
 }
 
+bool proc_is_stopped(uint32_t pid, uint32_t tid)
+{
+	AUTO(buffer_free) struct buffer contents = { 0 };
+	const char *after_name =
+		strrchr(read_text(proc_path(pid, "task/%u/stat", tid), &contents), ')');
+
+	return after_name && starts_with(after_name, ") T ");
+}
+
 int proc_zombie_status(uint32_t pid)
 {
 	AUTO(buffer_free) struct buffer contents = { 0 };

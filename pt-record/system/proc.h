@@ -50,5 +50,7 @@ int proc_read_arguments(struct error *err, uint32_t pid, struct buffer *argument
 /* NULL if it cannot be had. */
 struct elf_file *proc_copy_vdso(const struct sideband_record *mapping);
 
+/* By a signal such as SIGSTOP. */
+bool proc_is_stopped(uint32_t pid, uint32_t tid);
 /* The wait status of a process that has ended and is not reaped yet; else -1. */
 int proc_zombie_status(uint32_t pid);

@@ -9,7 +9,7 @@ from export.test_parked_calls import Fibers
 from sampling.sampled_streams import NO_TRACE, PARKED, SAMPLE, SWITCH, TIMED_CALL, SampledStream
 from waits.test_wait_rules import HAS_WAKEUPS, MS, NETWORK, NOBODY, PREEMPTION, TAKEN_OVER, THREAD, TIMER, WAKEUP
 
-RELEASE, RELEASING, RUNNING = 28, 5, 1
+RELEASE, RELEASING, RUNNING, STOPPED = 28, 5, 1, 9
 VICTIM, INNOCENT, HOLDER, RIVAL = 0xa00, 0xb00, 0xc00, 0xd00
 SELECT, LOCK, SLEEP = "get;runtime.selectgo", "get;sync.(*Mutex).lockSlow", "nap;time.Sleep"
 START, END = 10 * MS, 40 * MS
@@ -163,6 +163,12 @@ def test_a_sleep_is_not_blamed_for_a_stop_of_its_process():
     assert "sleeping in handle > nap" in napping().waits(12, START + MS, END - MS // 5, "runtime.futex").verdict()
     verdict = napping().waits(12, START + MS, END - MS // 5, "runtime.futex;do_signal_stop").verdict()
     assert verdict.endswith("stopped by a signal in handle > nap > time.Sleep")
+
+
+def test_a_stop_is_known_without_the_kernels_frames_if_the_recorder_found_it():
+    service = napping().waits(12, START + MS, END - MS // 5, "runtime.futex")
+    service.add(20 * MS, 12, PREEMPTION, flags=NO_TRACE, detail=STOPPED, values=[NOBODY, NOBODY])
+    assert service.verdict().endswith("stopped by a signal in handle > nap > time.Sleep")
 
 
 def test_a_sleep_is_not_blamed_while_its_timers_thread_lacks_a_cpu():

@@ -51,15 +51,14 @@ static int write_beside_trace(struct error *err, struct event_writer *writer,
 	return thread_events_write_one(err, writer, output, time, key, values);
 }
 
-/* Rings of samples reach back into the time that an earlier snapshot has told of. */
+/* Rings of samples reach back into the time that an earlier snapshot has told of. A timed call is
+ * never told twice, though it may reach the recorder after a snapshot that has its time. */
 static bool is_told_already(const struct event_writer *writer, const struct thread_output *output,
 			    const struct side_event *event)
 {
 	uint64_t told = output->snapshot == writer->snapshot ? output->earlier_snapshots_end
 							     : output->last_time;
 
-	if (event->kind == EVENT_TIMED_CALL)
-		return event->time + event->payload->values[0] <= told;
 	/* A sum may reach the recorder after a snapshot that has later events of its thread. */
 	if (event->kind == EVENT_SHORT_WAITS)
 		return event->time <= output->summed_until;

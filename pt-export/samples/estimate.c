@@ -116,17 +116,15 @@ static const struct timer_sample *usable_timer(const struct estimator *estimator
 	return &estimator->timers.items[index];
 }
 
-static void add_unsampled(struct estimator *estimator, const struct timer_sample *before,
-			  const struct timer_sample *after)
+/* The user's frames that are known to have stayed from one sample to the next. Either may be NULL.
+ */
+static struct label_stack frames_between(const struct estimator *estimator,
+					 const struct timer_sample *before,
+					 const struct timer_sample *after)
 {
 	const struct labels *labels = estimator->stacks->labels;
 	struct label_stack shared = { 0 };
 
-	/* Without context switches, the thread may as well have slept. */
-	if (!estimator->observations->has_switches && !estimator->call) {
-		add_interval(estimator, NULL);
-		return;
-	}
 	if (before && after) {
 		shared = stack_of(estimator, before->sample);
 		shared.count =
@@ -136,10 +134,17 @@ static void add_unsampled(struct estimator *estimator, const struct timer_sample
 	if (estimator->call &&
 	    find_frame(labels, shared, 0, innermost_frame(estimator->call_path)) == NOT_IN_STACK)
 		shared.count = 0;
-	if (!estimator->call && !shared.count)
-		shared = estimator->roots;
-	push_stack(estimator, shared);
-	label_stacks_push_special(estimator->stacks, LABEL_UNSAMPLED, "[unsampled]", 0);
+	return estimator->call || shared.count ? shared : estimator->roots;
+}
+
+static void add_unsampled(struct estimator *estimator, const struct timer_sample *before,
+			  const struct timer_sample *after)
+{
+	/* Without context switches, the thread may as well have slept. */
+	if (estimator->observations->has_switches || estimator->call) {
+		push_stack(estimator, frames_between(estimator, before, after));
+		label_stacks_push_special(estimator->stacks, LABEL_UNSAMPLED, "[unsampled]", 0);
+	}
 	add_interval(estimator, NULL);
 }
 
@@ -198,26 +203,19 @@ static struct label_stack without_interrupt_frames(const struct labels *labels,
 	return stack;
 }
 
-/* A thread is preempted wherever it happens to be, as it is sampled. It blocks elsewhere. */
+/* A preemption that has no stack of its own lies under the frames that the samples on both sides
+ * share. Where a thread blocks, those tell nothing. */
 static struct label_stack waiting_stack(const struct estimator *estimator)
 {
 	const struct timer_sample *before = usable_timer(estimator, estimator->next_timer - 1);
 	const struct timer_sample *after = usable_timer(estimator, estimator->next_timer);
-	struct label_stack stack = { 0 };
-	uint64_t until, from;
 
 	if (estimator->wait_flags == CALL_BLOCKED)
 		return stack_of(estimator, estimator->wait_sample);
 	if (estimator->wait_sample)
 		return without_interrupt_frames(estimator->stacks->labels,
 						stack_of(estimator, estimator->wait_sample));
-	share_out(before, after, &until, &from);
-	if (before && estimator->cpu_time < until)
-		stack = stack_of(estimator, before->sample);
-	else if (after && estimator->cpu_time >= from)
-		stack = stack_of(estimator, after->sample);
-	stack.count = user_frame_count(estimator->stacks->labels, stack);
-	return stack;
+	return frames_between(estimator, before, after);
 }
 
 static void wait_until(struct estimator *estimator, uint64_t time)

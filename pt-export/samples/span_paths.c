@@ -21,6 +21,7 @@ struct placer {
 	/* The span at hand, and its samples that are yet to be looked at. */
 	struct timed_span *span;
 	const struct span_sample *next, *end;
+	const struct observed_thread *parked_on;
 	uint64_t parked_until;
 };
 
@@ -260,14 +261,41 @@ static const struct observation *take_parked_sample(struct placer *placer, uint6
 	return NULL;
 }
 
-/* Whether samples that may be the span's own could fill half of the time up to `until`. */
+/* The time between the two in which the thread had a CPU, beyond what its samples stand for. Only
+ * root samples the kernel, so there can be much of it. */
+static uint64_t unsampled_running_time(const struct observed_thread *thread, uint64_t from,
+				       uint64_t to)
+{
+	uint64_t running = 0, sampled = 0;
+	bool is_running = true;
+
+	for (size_t i = ARRAY_COUNT_UP_TO(&thread->all, from);
+	     i < thread->all.count && thread->all.items[i].time < to; i++) {
+		const struct observation *at = &thread->all.items[i];
+
+		running += is_running && at->kind != OBSERVED_ON_CPU ? at->time - from : 0;
+		sampled += at->kind == OBSERVED_TIMER_SAMPLE ? at->length : 0;
+		is_running = is_sample(at) ? is_running : at->kind == OBSERVED_ON_CPU;
+		from = at->time;
+	}
+	return running - min_u64(running, sampled);
+}
+
+/* Whether the span may have run for half of the time up to `until`: in samples that do not tell
+ * their stack, or on its last thread where that has no samples. */
 static bool may_have_run(const struct placer *placer, uint64_t until)
 {
-	size_t first = ARRAY_COUNT_UP_TO(&placer->samples.doubtful, placer->parked_until);
-	size_t end = ARRAY_COUNT_UP_TO(&placer->samples.doubtful, until);
+	const struct observations *observations = placer->observations;
+	uint64_t from = placer->parked_until, period = observations_period(observations);
+	uint64_t time = period * (ARRAY_COUNT_UP_TO(&placer->samples.doubtful, until) -
+				  ARRAY_COUNT_UP_TO(&placer->samples.doubtful, from));
+	uint64_t unsampled = observations->has_switches && !observations->has_trace
+				     ? unsampled_running_time(placer->parked_on, from, until)
+				     : 0;
 
-	return end > first && 2 * (end - first) * observations_period(placer->observations) >
-				      until - placer->parked_until;
+	/* Chance alone leaves a period or so without its sample. */
+	time += unsampled > 2 * period ? unsampled : 0;
+	return until > from && 2 * time > until - from;
 }
 
 /* Time that no read of the parked stack reaches goes under the frames that the reads on either side
@@ -302,6 +330,8 @@ static int add_parks(struct placer *placer, const struct run *run, const struct 
 	uint64_t latest = next_run ? to : UINT64_MAX;
 	const struct observation *before = NULL, *sample = take_parked_sample(placer, latest);
 
+	placer->parked_on = &placer->observations->threads
+				     .items[run->track - placer->observations->first_track];
 	placer->parked_until = run->end;
 	while (sample) {
 		const struct observation *next = take_parked_sample(placer, latest);

@@ -4,7 +4,7 @@
 #include "pt-export/timeline/system_code.h"
 
 /* On a busy machine, a call that runs long is preempted for that reason. So its own time is the
- * answer if that alone is slow, and is this part of the extra time. */
+ * answer if the evidence of that alone makes it slow, and it is this part of the extra time. */
 #define OWN_TIME_DIVISOR 5
 
 /* Time on each path and those below it. */
@@ -382,14 +382,16 @@ int verdict_reach(struct error *err, const struct court *court, const struct fun
 	int64_t extra = comparison_extra(comparison, ROOT_PATH);
 	int64_t preempted = comparison_kind_extra(comparison, TIME_PREEMPTED);
 	int64_t probes = comparison_kind_extra(comparison, TIME_RECORDER);
+	int64_t unsampled = comparison_kind_extra(comparison, TIME_UNSAMPLED);
 	int64_t imposed = (preempted > 0 ? preempted : 0) + (probes > 0 ? probes : 0);
+	uint64_t not_own = (uint64_t)(imposed + (unsampled > 0 ? unsampled : 0));
 
 	if (extra <= 0)
 		return 0;
 	if (2 * imposed > extra &&
 	    (extra - imposed < extra / OWN_TIME_DIVISOR ||
 	     (slow_from != UINT64_MAX &&
-	      call->duration - min_u64(imposed, call->duration) < slow_from))) {
+	      call->duration - min_u64(not_own, call->duration) < slow_from))) {
 		ret->kind = preempted > probes ? TIME_PREEMPTED : TIME_RECORDER;
 		if (locate_kind(err, comparison, ROOT_PATH, ret) < 0)
 			return -1;

@@ -165,6 +165,7 @@ int recorder_expect_jit_names(struct error *err, struct recorder *recorder, uint
 
 int recorder_read_jit_names(struct error *err, struct recorder *recorder, uint64_t time)
 {
+	jit_sites_check(&recorder->trigger.jit, time);
 	return jit_files_read(err, &recorder->jit_files, recorder->writer, time);
 }
 

@@ -3,6 +3,7 @@
 #include "common/jit/perf_map.h"
 #include "common/ptrec/capture.h"
 #include "common/util/notice.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/process_memory.h"
 #include "pt-record/trigger/hotspot_code.h"
 
@@ -117,7 +118,10 @@ static int add_function(struct error *err, struct jit_sites *sites, struct targe
 			     (struct site){ function->address + own_return, .role = SITE_RET }) < 0)
 			return -1;
 	}
-	return add_site(err, sites, function->pid, site);
+	if (add_site(err, sites, function->pid, site) < 0)
+		return -1;
+	ARRAY_LAST(&sites->live).is_live_java = is_java(function->name);
+	return 0;
 }
 
 static int note_code(struct error *err, struct jit_sites *sites, struct target *target,
@@ -203,6 +207,23 @@ int jit_sites_search(struct error *err, struct jit_sites *sites, struct target *
 		tell_of_missing_methods(target);
 	buffer_drop_front(&search->unfinished, search->unfinished.size - cursor_left(&rest));
 	return buffer_check(err, &search->unfinished);
+}
+
+void jit_sites_check(struct jit_sites *sites, uint64_t time)
+{
+	ARRAY_EACH(live, &sites->live) {
+		uint8_t first;
+
+		if (!live->is_live_java ||
+		    hotspot_is_entered((struct span){
+			    &first, memory_read(live->pid, live->site.address, &first, 1) }))
+			continue;
+		live->is_live_java = false;
+		ledger_lose_between(LOSS_TRIGGER_SITES, 1, sites->checked_at, UINT64_MAX);
+		notice("the JVM has given up its compiled code of the trigger, so later calls are not seen; run `jcmd %u Compiler.perfmap` once it has compiled the method again",
+		       live->pid);
+	}
+	sites->checked_at = time;
 }
 
 void jit_sites_forget_process(struct jit_sites *sites, uint32_t pid)

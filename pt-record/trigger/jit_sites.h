@@ -15,12 +15,14 @@ struct jit_site {
 	uint32_t pid;
 	struct site site;
 	bool is_gone; /* other code has taken its place */
+	bool is_live_java; /* the JVM may give it up, and its map does not tell */
 };
 
 /* A zeroed one is empty. */
 struct jit_sites {
 	ARRAY(struct jit_site) live;
 	ARRAY(struct jit_site) changes; /* in order; the engine takes them */
+	uint64_t checked_at;
 };
 
 /* True if `wanted` is the name, or the function's own name within it: "handle" in Python's
@@ -31,5 +33,7 @@ bool jit_name_matches(struct span name, const char *wanted);
 /* Reads the next piece of a process's file, of an attachment_kind. */
 int jit_sites_search(struct error *err, struct jit_sites *sites, struct target *target,
 		     struct jit_search *search, uint32_t kind, uint32_t pid, struct span piece);
+/* Tells of the versions of a Java method that the JVM has given up since the last check. */
+void jit_sites_check(struct jit_sites *sites, uint64_t time);
 void jit_sites_forget_process(struct jit_sites *sites, uint32_t pid);
 void jit_sites_free(struct jit_sites *sites);

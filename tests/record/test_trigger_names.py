@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, build_program, need, run, test_tool
+from harness import PROGRAMS, build_program, export, need, run, symbolized, test_tool
 from live import attached, need_check, ordinary_user, started
-from recordings import hits, info
+from recordings import hits, info, losses
 
 
 def copies(*flags):
@@ -226,7 +226,19 @@ def test_the_live_version_of_a_java_method_is_watched():
             with attached(pid, "--engine", "sample", "--trigger", name, "--slower-than", "100ms", "--duration",
                           "20s") as recorder:
                 assert [hit["cause"] for hit in hits(recorder.wait())] == ["slow-call"]
-            assert "older versions" not in recorder.messages
+            assert "older versions" not in recorder.messages and "given up" not in recorder.messages
+
+
+def test_a_java_method_that_is_given_up_meanwhile_is_a_loss():
+    with warm_jvm() as pid:
+        run("jcmd", pid, "Compiler.perfmap")
+        with attached(pid, "--engine", "sample", "--trigger", "Recompiled.handle", "--slower-than", "10s", "--duration",
+                      "2s") as recorder:
+            Path("surprise").touch()
+            recording = recorder.wait()
+    assert f"later calls are not seen; run `jcmd {pid} Compiler.perfmap`" in recorder.messages
+    assert "trigger-sites" in {loss["kind"] for loss in losses(recording)}
+    assert b"Unsure: some calls of the trigger could not be seen" in b" ".join(export(symbolized(recording), "--explain").split())
 
 
 def test_a_missing_java_method_gets_its_remedy():

@@ -1,8 +1,10 @@
 /** Each new kind of request makes the JVM give up the handlers' code and compile them again. Then
- * it prints a line, and handles requests until it is killed. Every 100th is slow. */
+ * it prints a line, and handles requests until it is killed. Every 100th is slow. A file named
+ * surprise makes the JVM give up `handle` once more. */
 public class Recompiled {
     static volatile long count;
     static volatile long pauseMillis;
+    static volatile boolean surprised;
 
     static void pause() {
         try {
@@ -18,6 +20,7 @@ public class Recompiled {
     }
 
     void handle(Runnable request) {
+        if (surprised) count--;
         request.run();
         count++;
     }
@@ -35,6 +38,7 @@ public class Recompiled {
         pauseMillis = 200;
         System.out.println("ready");
         for (int i = 1; ; i++) {
+            surprised = new java.io.File("surprise").exists();
             server.serve(i % 100 == 0 ? slow : quick);
             Thread.sleep(2);
         }

@@ -233,6 +233,18 @@ static void list_open_calls(struct joiner *joiner)
 			list_slice(joiner, call);
 }
 
+/* No call is open, so what follows has no past. Between two outermost calls the thread's trace may
+ * have ended, and begun again on another stack. */
+static void begin_fiber(struct joiner *joiner, const struct traced_run *run)
+{
+	joiner->track = run->start.track;
+	joiner->start = joiner->time = joiner->replay.time;
+	timeline_select(joiner->joined, joiner->track, joiner->replay.snapshot);
+	if (run->next != NONE)
+		joiner->anchor = timeline_anchor(joiner->joined, joiner->start);
+	follow_replay(joiner, run);
+}
+
 static void copy_step(struct joiner *joiner, const struct traced_run *run, int step)
 {
 	const struct replay *replay = &joiner->replay;
@@ -252,6 +264,8 @@ static void copy_step(struct joiner *joiner, const struct traced_run *run, int s
 	} else {
 		leave_parked(joiner);
 		if (step == REPLAY_ENTER) {
+			if (!joiner->open.count)
+				begin_fiber(joiner, run);
 			open_call(joiner, call_entered(joiner));
 		} else {
 			ARRAY_LAST(&joiner->open).left_out += call->left_out;
@@ -299,8 +313,7 @@ static void leave_out_parked_time(struct joiner *joiner, uint64_t length)
 		call->left_out += length;
 }
 
-/* These two return the first step of the run that is left to copy. */
-
+/* Returns the first step of the run that is left to copy. */
 static int resume_fiber(struct joiner *joiner, const struct traced_run *run)
 {
 	const struct stack_switch *link = &joiner->joined->switches.items[run->after_switch];
@@ -319,18 +332,6 @@ static int resume_fiber(struct joiner *joiner, const struct traced_run *run)
 	return step;
 }
 
-static int begin_fiber(struct joiner *joiner, const struct traced_run *run)
-{
-	int step = next_step(joiner);
-
-	joiner->track = run->start.track;
-	joiner->start = joiner->time = joiner->replay.time;
-	timeline_select(joiner->joined, joiner->track, joiner->replay.snapshot);
-	if (run->next != NONE)
-		joiner->anchor = timeline_anchor(joiner->joined, joiner->start);
-	return step;
-}
-
 static int copy_run(struct joiner *joiner, const struct traced_run *run)
 {
 	if (replay_seek(joiner->err, &joiner->replay, &run->start) < 0)
@@ -340,8 +341,10 @@ static int copy_run(struct joiner *joiner, const struct traced_run *run)
 		joiner->counts.cycles - run->start.counts.cycles,
 	};
 
-	int step = run->resumes_another ? resume_fiber(joiner, run) : begin_fiber(joiner, run);
+	int step = run->resumes_another ? resume_fiber(joiner, run) : next_step(joiner);
 
+	if (!run->resumes_another)
+		begin_fiber(joiner, run);
 	for (; step > 0 && step != REPLAY_TRACK_END && !joiner->failed; step = next_step(joiner)) {
 		follow_replay(joiner, run);
 		copy_step(joiner, run, step);

@@ -141,6 +141,20 @@ def test_a_new_thread_resumes_a_call_of_the_snapshot_before_if_the_trace_went_on
     assert (int(fibers.report()["handle"]["max_ns"]) < 100) == has_hole
 
 
+def test_a_trace_that_begins_anew_is_not_on_the_stack_that_the_last_one_ended_on():
+    fibers = Fibers()
+    thread = fibers.thread()
+    fibers.park(fibers.run(thread, 1).call("bystander"), 1)
+    fibers.run(thread, 1).leaf("step")
+    thread.snapshot, thread.returns = 2, []
+    with thread.work(1_000_000).unrecorded():
+        thread.start("handle").call("query")
+    start = thread.time
+    fibers.park(thread.start(), 2)
+    end = fibers.run(thread, 2, start + 5000).ret().leaf("after").time
+    assert 5000 < int(fibers.report()["handle"]["total_ns"]) <= end - start
+
+
 def test_a_goroutine_that_is_preempted_at_a_stack_check_goes_on_on_another_thread():
     fibers = Fibers()
     fibers.stream.function_flags["preempt"] = PARKS_CALLERS

@@ -235,6 +235,22 @@ def test_time_is_parked_only_on_evidence():
     assert "Cause unknown" in text and "parked" not in text
 
 
+def test_a_thread_that_runs_without_samples_is_no_evidence_of_a_park():
+    """An ordinary user has no samples of the kernel. Another call borrows the thread just before the end."""
+    stream = SampledStream(trigger="handle")
+    thread = stream.thread().on(9000).timed_on(0xa00, 10_000, 40_000, 11).sample_of(0xa00, 12_000, "serve;handle;touch")
+    thread.off(39_000, preempted=True).on(39_100).timed_on(0xb00, 39_200, 39_400, 11)
+    text = words_of(stream.bytes(), "--explain")
+    assert "Cause unknown" in text and "parked" not in text
+
+
+def test_time_without_samples_does_not_make_a_preempted_call_slow_by_itself():
+    stream = SampledStream(trigger="handle", slower_than=8000)
+    thread = stream.thread().on(9000).timed(10_000, 33_000).samples(10_500, 5, "main;handle;innocent")
+    thread.off(19_000, "main;handle;innocent", preempted=True).on(32_900).trigger(33_000, 10_000)
+    assert "preempted in handle > innocent" in verdict_of(stream.bytes())
+
+
 def released(last_stack):
     """A goroutine is parked, and another that computes on a second thread releases it."""
     stream = SampledStream(trigger="handle")

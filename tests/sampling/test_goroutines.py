@@ -26,7 +26,9 @@ def events_of(recording):
 def record_releases(*arguments, flags=(), options=(), engine="sample"):
     if engine == "sample":
         need_check("BPF")
-    run("pt-record", "--engine", engine, *TRIGGER[2:], *options, "-o", "t", "--", build_program(RELEASES, *flags), *arguments)
+    # Go's timers go by the real clock, and on a busy host far less modelled time passes meanwhile.
+    trigger = TRIGGER[2:] if engine == "sample" else [*TRIGGER[2:-1], "10ms"]
+    run("pt-record", "--engine", engine, *trigger, *options, "-o", "t", "--", build_program(RELEASES, *flags), *arguments)
     return events_of("t")
 
 

@@ -148,6 +148,20 @@ def test_a_stuck_call_may_have_been_running_or_waiting():
     assert text.endswith("(the stuck call) running or briefly waiting in main > handle")
 
 
+def test_the_decoder_keeps_a_call_that_was_reported_after_the_snapshot_of_its_time():
+    released = ROOT / "tests/samples/sampled-v1.ptrec"
+    events = decode(released)
+    last = events[-1]
+    pid, tid, end = int(last["pid"]), int(last["tid"]), int(last["time_ns"])
+    address = int(next(event["from"] for event in events if event["kind"] == "timed-call"), 16)
+    call = struct.pack("<3Q4I2Q", end - 9000, end - 5000, address, pid, tid, tid, 0, 0, 0)
+    Path("r.ptrec").write_bytes(with_chunks(
+        released.read_bytes(), chunk(b"SNAP", struct.pack("<IQ", int(last["snapshot"]) + 1, end + 1000)),
+        chunk(b"CALL", struct.pack("<I", len(call)) + blob(call), required=False)))
+    [timed] = decode("r.ptrec")[len(events):]
+    assert (details(timed)["entry_ns"], details(timed)["dur_ns"]) == (str(end - 9000), "4000")
+
+
 def test_the_decoder_passes_sums_on_once_and_not_as_wakeups():
     released = ROOT / "tests/samples/sampled-v1.ptrec"
     events = decode(released)

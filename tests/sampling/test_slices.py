@@ -59,11 +59,12 @@ def test_a_wait_with_no_stack_is_not_blamed_on_what_ran_around_it(stream):
     assert ("main;handle;[off-cpu]", 10300, 50000) in spans(stream)
 
 
-def test_a_preempted_thread_is_where_the_nearest_sample_found_it(stream):
-    stream.thread().sample(10000, "main;a").off(10300, preempted=True).on(50000).sample(50700, "main;b")
-    assert only(stream, "main;a;[off-cpu]")["flags"] == {"preempted"}
+@pytest.mark.parametrize("after, place", [("main;b", "main"), ("main;a;b", "main;a")])
+def test_a_preempted_thread_is_under_the_frames_that_the_samples_around_it_share(stream, after, place):
+    stream.thread().sample(10000, "main;a").off(10300, preempted=True).on(50000).sample(50700, after)
+    assert only(stream, f"{place};[off-cpu]")["flags"] == {"preempted"}
     # The samples are one period of CPU time apart, and meet in the middle of that.
-    assert only(stream, "main;b")["start_ns"] == 50200
+    assert only(stream, after)["start_ns"] == 50200
 
 
 def test_a_thread_that_stays_blocked_waits_to_the_end_of_the_snapshot(stream):

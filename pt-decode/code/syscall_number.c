@@ -1,8 +1,11 @@
 #include "pt-decode/code/syscall_number.h"
 
+#include <sys/syscall.h>
+
 #include "pt-decode/code/instruction.h"
 
 #define LARGEST_FUNCTION (64 * KIB)
+#define SIGRETURN_OFFSET 8
 
 enum {
 	REGISTER_COUNT = 16,
@@ -98,6 +101,15 @@ static void note_instruction(struct sweep *sweep, uint64_t address,
 	}
 }
 
+/* The unwind entry of glibc's begins a byte early, where a sweep would misread it. */
+static bool is_signal_trampoline(struct cursor code)
+{
+	static const uint8_t expected[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
+	const uint8_t *bytes = cursor_take(&code, 1 + sizeof(expected));
+
+	return bytes && memcmp(bytes + 1, expected, sizeof(expected)) == 0;
+}
+
 uint32_t syscall_number_at(const struct code_address *at)
 {
 	struct sweep sweep = { .call_address = at->link_address,
@@ -112,6 +124,8 @@ uint32_t syscall_number_at(const struct code_address *at)
 		return 0;
 	struct cursor code = cursor_over(code_address_function_bytes(at));
 
+	if (at->link_address == address + SIGRETURN_OFFSET && is_signal_trampoline(code))
+		return SYS_rt_sigreturn + 1;
 	for (size_t i = 0; i < REGISTER_COUNT; i++) {
 		sweep.current[i] = VALUE_UNKNOWN;
 		sweep.only_value[i] = VALUE_UNSET;

@@ -253,6 +253,12 @@ void verdict_write(struct prose *prose, struct slowest_call *slowest)
 				     census->timeline->tracks.items[census->slowest.track].pid,
 				     true))
 			prose_write(prose, 0, INDENT);
+		if (verdict->preempted > verdict->time / 4) {
+			prose_printf(
+				prose, "For %s of that time it waited for a CPU.",
+				format_duration(min_u64(verdict->preempted, verdict->time)).text);
+			prose_write(prose, 0, 0);
+		}
 		put_doubts(prose, slowest);
 	}
 }

@@ -148,15 +148,22 @@ static uint32_t trim(const struct comparison *comparison, uint32_t path)
 	return end;
 }
 
-static void count_path(const struct comparison *comparison, uint32_t path, int64_t time,
-		       struct verdict *verdict, uint64_t *waiting, uint64_t *summed)
+/* Of a verdict's time. */
+struct time_parts {
+	uint64_t waiting, summed, sampled;
+};
+
+static void count_path(const struct comparison *comparison, uint32_t path, uint64_t time,
+		       struct verdict *verdict, struct time_parts *parts)
 {
 	const struct label *label = comparison_label(comparison, path);
+	const struct tally *sum = &comparison_facts(comparison, path)->slow.sum;
 
-	verdict->time += (uint64_t)time;
-	verdict->samples += comparison_facts(comparison, path)->slow.sum.samples;
-	*waiting += label_is_wait(label) ? (uint64_t)time : 0;
-	*summed += label->kind == LABEL_SHORT_WAITS ? (uint64_t)time : 0;
+	verdict->time += time;
+	verdict->samples += sum->samples;
+	parts->waiting += label_is_wait(label) ? time : 0;
+	parts->summed += label->kind == LABEL_SHORT_WAITS ? time : 0;
+	parts->sampled += min_u64(sum->sampled_time, time);
 }
 
 /* Sums the verdict's kind below `outer`, and finds the innermost path with two thirds of that. A
@@ -166,7 +173,7 @@ static int locate_kind(struct error *err, const struct comparison *comparison, u
 {
 	AUTO(array_free) path_times times = { 0 };
 	AUTO(array_free) path_chain heaviest = { 0 };
-	uint64_t waiting = 0, summed = 0;
+	struct time_parts parts = { 0 };
 
 	if (ARRAY_EXTEND(err, &times, comparison->facts.count) < 0 ||
 	    ARRAY_EXTEND(err, &heaviest, comparison->facts.count) < 0)
@@ -182,7 +189,7 @@ static int locate_kind(struct error *err, const struct comparison *comparison, u
 
 		if (time > 0 && is_under(comparison, path, outer)) {
 			times.items[path] += time;
-			count_path(comparison, path, time, verdict, &waiting, &summed);
+			count_path(comparison, path, (uint64_t)time, verdict, &parts);
 		}
 		times.items[parent] += times.items[path];
 		if (times.items[path] >
@@ -197,9 +204,9 @@ static int locate_kind(struct error *err, const struct comparison *comparison, u
 			break;
 	}
 	verdict->path = trim(comparison, outer);
-	verdict->is_wait = 2 * waiting > verdict->time;
-	verdict->is_summed = 2 * summed > verdict->time;
-	verdict->is_sampled = !verdict->is_wait && verdict->samples;
+	verdict->is_wait = 2 * parts.waiting > verdict->time;
+	verdict->is_summed = 2 * parts.summed > verdict->time;
+	verdict->is_sampled = 2 * parts.sampled > verdict->time && verdict->samples;
 	verdict->samples = verdict->is_sampled ? verdict->samples : 0;
 	return 0;
 }

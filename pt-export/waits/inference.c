@@ -141,10 +141,11 @@ void inference_find_gil_holder(const struct wait_index *index, const struct wait
 void inference_find_lock_holder(const struct wait_index *index, const struct wait *last_try,
 				struct waker *ret)
 {
-	uint64_t length = last_try->woken - last_try->first_try, earliest = last_try->end;
-	uint64_t since = last_try->waker.cause == WAIT_TIMER
-				 ? last_try->start
-				 : last_try->woken - length / LEAST_ODDS;
+	uint64_t length = last_try->woken - last_try->first_try, margin = length / LEAST_ODDS;
+	bool has_timed_out = last_try->waker.cause == WAIT_TIMER;
+	/* A try that times out just before the lock is given up is not woken, and yet gets it. */
+	uint64_t earliest = last_try->end + (has_timed_out ? margin : 0);
+	uint64_t since = has_timed_out ? last_try->start : last_try->woken - margin;
 
 	for (uint32_t track = 0; last_try->path.path && track < index->tracks.count; track++) {
 		const struct wait *other = wait_index_first_after(index, track, since);

@@ -227,7 +227,8 @@ class _Builder:
                 return planted(("repeat", naps, [self.sleep(spike // naps)])), ["sleep"], []
             case "disk":
                 plan.answer.ended_by = "disk"
-                return planted(("for", spike, [("write block",)])), ["io"], []
+                # Of a write's real time, the modelled clock has only the waiting.
+                return planted(("for", spike * (1 + plan.modelled), [("write block",)])), ["io"], []
             case "page-faults":
                 return planted(("for", spike, [("touch pages",)])), ["page-faults"], []
             case "fork":

@@ -12,6 +12,8 @@ from functools import cached_property
 FAIR_SHARE = 1 / 3
 # A plant took if it has this share. No other cause then has a fair one.
 CLEAR_SHARE = 1 - FAIR_SHARE
+# A write runs in the kernel too. Up to this share, it is still a wait for the disk.
+WRITING_SHARE = 0.4
 ON_CPU = ("compute", "spin-lock", "page-faults", "fork", "signal")
 
 
@@ -100,7 +102,7 @@ class Truth:
         # The CPU time is that of one thread, so it tells nothing of a goroutine that moved.
         if self.cause in ON_CPU and call.first_tid == call.last_tid:
             plant = min(plant, call.cpu_ns)
-        elif self.cause == "disk":
+        elif self.cause == "disk" and call.cpu_ns > WRITING_SHARE * plant:
             plant = max(plant - call.cpu_ns, 0)
         elif self.cause == "preemption" and call.planted:
             plant = min(delay, sum(turn.cpu_ns for turn in self.turns_beside(call)))

@@ -93,6 +93,7 @@ def test_timer_signals_make_no_staircase():
     stream = symbolized(record(build_program("stacks/timer.c", "-O2", "-Wl,-z,now")))
     found = calls(stream, "--only", "main", "--hide-object", "libc")
     handlers = [row for row in found if row["name"] == "on_tick"]
+    assert b"name=rt_sigreturn" in run("pt-symbolize", "--text", input=stream).stdout
     assert len(handlers) >= 20 and all(row["flags"] == {"signal"} for row in handlers)
     assert all(re.fullmatch(r"main(;step){0,3}(;leaf)?(;on_tick|;\[.*\])?", row["path"]) for row in found)
     assert len({[row["depth"] for row in found if row["name"] == "step"].count(depth) for depth in (1, 2, 3)}) == 1

@@ -88,9 +88,11 @@ def test_a_timer_is_never_why_a_lock_could_not_be_had():
     assert verdict_of(retried(by_timer(40 * MS)).bytes(), "handle").endswith("in handle > pthread_mutex_timedlock")
 
 
-def test_a_fellow_waiter_tells_the_holder_of_a_lock_whose_last_try_timed_out():
+@pytest.mark.parametrize("woken", [38 * MS, 40 * MS + MS // 10])
+def test_a_fellow_waiter_tells_the_holder_of_a_lock_whose_last_try_timed_out(woken):
     stream = retried(by_timer(40 * MS))
-    block(stream.thread(13).start("main").call("handle", "pthread_mutex_timedlock"), 38 * MS, by_thread(38 * MS, 12)).ret(2)
+    fellow = until(stream.thread(13).start("main"), MS).call("handle", "pthread_mutex_timedlock")
+    block(fellow, woken, by_thread(woken, 12)).ret(2)
     assert verdict_of(stream.bytes(), "handle").endswith('Held up by thread 12 "holder" (inferred), in hold > sort_keys')
 
 
@@ -249,6 +251,13 @@ def test_time_without_samples_does_not_make_a_preempted_call_slow_by_itself():
     thread = stream.thread().on(9000).timed(10_000, 33_000).samples(10_500, 5, "main;handle;innocent")
     thread.off(19_000, "main;handle;innocent", preempted=True).on(32_900).trigger(33_000, 10_000)
     assert "preempted in handle > innocent" in verdict_of(stream.bytes())
+
+
+def test_a_cause_that_drew_preemption_says_how_much():
+    stream = SampledStream(trigger="handle", slower_than=8000)
+    thread = stream.thread().on(9000).timed(10_000, 40_000).samples(10_500, 20, "main;handle;sort")
+    thread.off(30_000, "main;handle;sort", preempted=True).on(39_900).trigger(40_000, 10_000)
+    assert verdict_of(stream.bytes()).endswith("in handle > sort For 9.90 us of that time it waited for a CPU.")
 
 
 def released(last_stack):

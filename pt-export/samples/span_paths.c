@@ -21,7 +21,6 @@ struct placer {
 	/* The span at hand, and its samples that are yet to be looked at. */
 	struct timed_span *span;
 	const struct span_sample *next, *end;
-	const struct observed_thread *parked_on;
 	uint64_t parked_until;
 };
 
@@ -266,36 +265,49 @@ static const struct observation *take_parked_sample(struct placer *placer, uint6
 static uint64_t unsampled_running_time(const struct observed_thread *thread, uint64_t from,
 				       uint64_t to)
 {
+	size_t next = ARRAY_COUNT_UP_TO(&thread->all, from), known = next;
 	uint64_t running = 0, sampled = 0;
-	bool is_running = true;
 
-	for (size_t i = ARRAY_COUNT_UP_TO(&thread->all, from);
-	     i < thread->all.count && thread->all.items[i].time < to; i++) {
-		const struct observation *at = &thread->all.items[i];
+	while (known && is_sample(&thread->all.items[known - 1]) &&
+	       thread->all.items[known - 1].kind != OBSERVED_TIMER_SAMPLE)
+		known--;
 
-		running += is_running && at->kind != OBSERVED_ON_CPU ? at->time - from : 0;
-		sampled += at->kind == OBSERVED_TIMER_SAMPLE ? at->length : 0;
+	bool is_running = known && (thread->all.items[known - 1].kind == OBSERVED_ON_CPU ||
+				    thread->all.items[known - 1].kind == OBSERVED_TIMER_SAMPLE);
+
+	for (; next < thread->all.count && from < to; next++) {
+		const struct observation *at = &thread->all.items[next];
+
+		running += is_running ? min_u64(at->time, to) - from : 0;
+		sampled += at->kind == OBSERVED_TIMER_SAMPLE && at->time < to ? at->length : 0;
 		is_running = is_sample(at) ? is_running : at->kind == OBSERVED_ON_CPU;
-		from = at->time;
+		from = max_u64(from, at->time);
 	}
+	running += is_running && from < to ? to - from : 0;
 	return running - min_u64(running, sampled);
 }
 
 /* Whether the span may have run for half of the time up to `until`: in samples that do not tell
- * their stack, or on its last thread where that has no samples. */
+ * their stack, or on a thread of its process where that has no samples. */
 static bool may_have_run(const struct placer *placer, uint64_t until)
 {
 	const struct observations *observations = placer->observations;
-	uint64_t from = placer->parked_until, period = observations_period(observations);
-	uint64_t time = period * (ARRAY_COUNT_UP_TO(&placer->samples.doubtful, until) -
-				  ARRAY_COUNT_UP_TO(&placer->samples.doubtful, from));
-	uint64_t unsampled = observations->has_switches && !observations->has_trace
-				     ? unsampled_running_time(placer->parked_on, from, until)
-				     : 0;
-
+	const struct track *tracks = observations->timeline->tracks.items;
+	uint64_t from = min_u64(placer->parked_until, until);
+	uint64_t period = observations_period(observations), most = 0;
 	/* Chance alone leaves a period or so without its sample. */
-	time += unsampled > 2 * period ? unsampled : 0;
-	return until > from && 2 * time > until - from;
+	bool can_tell =
+		observations->has_switches && !observations->has_trace && until - from > 2 * period;
+
+	for (size_t i = 0; can_tell && i < observations->threads.count; i++) {
+		if (tracks[observations->first_track + i].pid == tracks[placer->span->track].pid)
+			most = max_u64(most, unsampled_running_time(&observations->threads.items[i],
+								    from, until));
+	}
+	most = most > 2 * period ? most : 0;
+	most += period * (ARRAY_COUNT_UP_TO(&placer->samples.doubtful, until) -
+			  ARRAY_COUNT_UP_TO(&placer->samples.doubtful, from));
+	return 2 * most > until - from;
 }
 
 /* Time that no read of the parked stack reaches goes under the frames that the reads on either side
@@ -330,8 +342,6 @@ static int add_parks(struct placer *placer, const struct run *run, const struct 
 	uint64_t latest = next_run ? to : UINT64_MAX;
 	const struct observation *before = NULL, *sample = take_parked_sample(placer, latest);
 
-	placer->parked_on = &placer->observations->threads
-				     .items[run->track - placer->observations->first_track];
 	placer->parked_until = run->end;
 	while (sample) {
 		const struct observation *next = take_parked_sample(placer, latest);

@@ -376,6 +376,17 @@ static int find_culprit(struct error *err, const struct court *court,
 	return 0;
 }
 
+/* The call's samples may stand for less than its running time, as when a hypervisor took the CPU.
+ */
+static uint64_t time_without_evidence(const struct comparison *comparison)
+{
+	const struct tally *sum = &comparison->slow_sum;
+	int64_t unsampled = comparison_kind_extra(comparison, TIME_UNSAMPLED);
+
+	return (uint64_t)(unsampled > 0 ? unsampled : 0) + sum->sampled_time -
+	       min_u64(sum->sampled_time, sum->periods);
+}
+
 int verdict_reach(struct error *err, const struct court *court, const struct function_call *call,
 		  uint64_t slow_from, struct verdict *ret)
 {
@@ -389,9 +400,8 @@ int verdict_reach(struct error *err, const struct court *court, const struct fun
 	int64_t extra = comparison_extra(comparison, ROOT_PATH);
 	int64_t preempted = comparison_kind_extra(comparison, TIME_PREEMPTED);
 	int64_t probes = comparison_kind_extra(comparison, TIME_RECORDER);
-	int64_t unsampled = comparison_kind_extra(comparison, TIME_UNSAMPLED);
 	int64_t imposed = (preempted > 0 ? preempted : 0) + (probes > 0 ? probes : 0);
-	uint64_t not_own = (uint64_t)(imposed + (unsampled > 0 ? unsampled : 0));
+	uint64_t not_own = (uint64_t)imposed + time_without_evidence(comparison);
 
 	if (extra <= 0)
 		return 0;

@@ -142,6 +142,9 @@ def _score_call(claim: Claim, call: Call, truth: Truth) -> Score:
 def _score_plant(claim: Claim, call: Call, truth: Truth) -> Score:
     victim = truth.answer.victim
     scores = [_score_phrase(claim.phrase, victim), _score_ending(claim, truth)]
+    # A hypervisor may do the write while the thread keeps its CPU, and the thread's clock does not count that.
+    if truth.cause == "disk" and claim.phrase == RUNNING:
+        scores[0] = unsure("says only running for io")
     if truth.cause in ("preemption", "stop"):
         # No function is guilty, so the path need only be true. A stop finds the other calls anywhere.
         place = _score_path(claim.path, claim.phrase, victim, truth)

@@ -43,7 +43,7 @@ _PHRASE = "|".join(map(re.escape, PHRASES))
 _TIME = r"[\d.]+ (?:ns|us|ms|s)\b"
 _UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 _SENTENCE = re.compile(r" (?=Largest (?:cause|part): |Cause unknown|No call stands out|No call was slow"
-                       r"|Held up by |Ended by |Ran instead: |Too few samples|Unsure:)")
+                       r"|For \S+ \S+ of that time|Held up by |Ended by |Ran instead: |Too few samples|Unsure:)")
 
 
 class Unreadable(ValueError):

@@ -237,6 +237,14 @@ def test_time_is_parked_only_on_evidence():
     assert "Cause unknown" in text and "parked" not in text
 
 
+def test_a_goroutine_that_moved_may_have_run_without_samples():
+    stream = SampledStream(trigger="handle")
+    stream.thread().on(9000).timed_on(0xa00, 10_000, 40_000, 12).sample_of(0xa00, 10_500, "serve;handle").off(11_000)
+    stream.thread(tid=12).on(11_500).off(40_100)
+    text = words_of(stream.bytes(), "--explain")
+    assert "Cause unknown" in text and "parked" not in text
+
+
 def test_a_thread_that_runs_without_samples_is_no_evidence_of_a_park():
     """An ordinary user has no samples of the kernel. Another call borrows the thread just before the end."""
     stream = SampledStream(trigger="handle")

@@ -132,9 +132,10 @@ static void put_unknown(struct prose *prose, const struct slowest_call *slowest)
 		prose_path(prose, &comparison->tallier.paths, 0, verdict->path, PATH_ROOM);
 		prose_printf(prose, ".");
 		if (verdict->kind == TIME_UNSAMPLED)
-			prose_printf(prose,
-				     " That time may be older than the samples that were kept, or "
-				     "in the kernel, which only root can sample.");
+			prose_printf(
+				prose,
+				" That time may be older than the samples that were kept. It may also be a "
+				"hypervisor's, or the kernel's, which only root can sample.");
 	} else {
 		prose_printf(prose, "no path stands out from chance.");
 		prose_write(prose, 0, 0);

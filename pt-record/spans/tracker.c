@@ -540,9 +540,15 @@ void tracker_unwatch(struct tracker *tracker, uint64_t return_address)
 void tracker_watch_again(struct tracker *tracker)
 {
 	EACH_OPEN_SPAN(span, copy, tracker) {
-		uint64_t since = span_is_gone(&copy) ? 0 : watch_return(tracker, &copy, copy.start);
+		bool is_watched = span_is_watched(&copy);
+		uint64_t since = span_is_gone(&copy)
+					 ? 0
+					 : watch_return(tracker, &copy,
+							is_watched ? UINT64_MAX : copy.start);
 
-		if (since && span->start == copy.start)
+		/* The old probes are still in place, so a call that they watch has no blind moment.
+		 */
+		if (since && span->start == copy.start && (!is_watched || since == NEVER_WATCHED))
 			span->watched_since = since;
 	}
 	tracker->next_look = 0;

@@ -60,7 +60,8 @@ int tracker_take(struct error *err, struct tracker *tracker, const struct ended_
 		 size_t count);
 /* That return address is no longer watched. */
 void tracker_unwatch(struct tracker *tracker, uint64_t return_address);
-/* The source has changed how it sees ends, so it is asked again about each open call. */
+/* The source has changed how it sees ends, so it is asked again about each open call.
+ * Its old probes must stay in place until this returns. */
 void tracker_watch_again(struct tracker *tracker);
 /* Calls of the process may have ended unseen. */
 void tracker_distrust(struct tracker *tracker, uint32_t pid);

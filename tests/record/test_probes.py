@@ -42,6 +42,16 @@ def test_a_hot_trigger_has_one_probe_on_an_instruction_that_is_emulated(function
     assert ("arg0 or arg1" in recorder.messages) == (function == "clobber")
 
 
+def test_a_call_that_is_open_as_the_trigger_grows_hot_is_still_timed():
+    program = build_program("record/heating.c", "-O2", "-pthread")
+    with started(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:
+        target.stdout.readline()
+        with attached(target.pid, *timing("timed", "--slower-than", "1400ms")) as recorder:
+            target.stdin.close()
+            recording = recorder.wait()
+    assert [hit["cause"] for hit in hits(recording)] == ["slow-call"], recorder.messages
+
+
 @pytest.mark.parametrize("function, offset", [("branch", 8), ("clobber", 0)])
 def test_a_shown_argument_is_the_one_that_was_passed(function, offset):
     """The calls are numbered from 1, and all are slow. One function moves its argument, and one changes it."""

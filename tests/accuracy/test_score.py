@@ -184,6 +184,6 @@ def test_plans_repeat_and_cover_every_cause_with_names_that_tell_nothing() -> No
 
 
 @pytest.mark.parametrize("language, plant, expected", [("go", 30, "aside"), ("go", 10, "wrong"), ("c", 30, "wrong")])
-def test_a_goroutines_threads_may_have_been_delayed_for_others(language, plant, expected):
+def test_a_goroutines_threads_may_have_been_delayed_for_others(language: str, plant: int, expected: str) -> None:
     truth = replace(truth_of("sleep"), language=language, calls=[call(1)] * 20 + [call(31, plant=plant, delay=28, planted=True)])
     assert grade(SLEEP, truth) == expected

@@ -64,7 +64,8 @@ static int find_callbacks(struct error *err, struct jit_filter *filter, struct t
 			continue;
 		if (ARRAY_EXTEND(err, &filter->calls_back, call->number / 64 + 1) < 0)
 			return -1;
-		filter->calls_back.items[call->number / 64] |= call->note << call->number % 64;
+		ARRAY_ITEMS(&filter->calls_back)
+		[call->number / 64] |= call->note << call->number % 64;
 		call[-1].note |= call->note || role_of(filter, call->label) == ROLE_SCRIPTED;
 		found |= call[-1].note;
 	}

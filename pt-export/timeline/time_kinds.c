@@ -45,6 +45,8 @@ enum rule_flags {
 	/* A program may have a `read` or a `select` of its own. */
 	RULE_IN_LIBC = 1 << 3,
 	RULE_IN_KERNEL = 1 << 4,
+	/* It cannot wait. In a wait's stack, it is what took that stack. */
+	RULE_ONLY_RUNS = 1 << 5,
 	RULE_IN_SYSTEM = RULE_IN_LIBC | RULE_IN_KERNEL,
 	RULE_ANYWHERE = RULE_RUNS | RULE_OVERRIDES,
 };
@@ -79,8 +81,9 @@ static const struct rule {
 	/* The kernel */
 	{ TIME_STOPPED, RULE_IN_KERNEL | RULE_OVERRIDES, "do_signal_stop ptrace_stop" },
 	{ TIME_RECORDER, RULE_IN_KERNEL | RULE_ANYWHERE,
-	  "asm_exc_int3 asm_exc_debug uprobe uretprobe uprobe_notify_resume perf_swevent_* "
-	  "perf_tp_event perf_trace_* perf_pending_* perf_event_task_sched_* bpf_trace_run*" },
+	  "asm_exc_int3 asm_exc_debug uprobe uretprobe uprobe_notify_resume perf_pending_*" },
+	{ TIME_RECORDER, RULE_IN_KERNEL | RULE_ONLY_RUNS,
+	  "perf_swevent_* perf_tp_event perf_trace_* perf_event_task_sched_* bpf_trace_run*" },
 	/* Go */
 	{ TIME_LOCK, 0,
 	  "sync.(?Mutex).Lock sync.(?Mutex).lockSlow internal/sync.(?Mutex).lockSlow "
@@ -179,6 +182,10 @@ static void apply_rule(struct stack_kind *kind, const struct rule *rule)
 	bool says_more = kind->waiting != rule->kind &&
 			 (kind->waiting != TIME_GC || rule->kind != TIME_SAFEPOINT);
 
+	if (rule->flags & RULE_ONLY_RUNS) {
+		kind->own = rule->kind;
+		return;
+	}
 	if (kind->waiting && !(rule->flags & RULE_OVERRIDES && says_more))
 		return;
 	/* CPython has conditions for its GIL alone, and a stripped one has no name for take_gil. */

@@ -3,10 +3,6 @@
 #include "pt-export/timeline/goroutines.h"
 #include "pt-export/timeline/system_code.h"
 
-/* On a busy machine, a call that runs long is preempted for that reason. So its own time is the
- * answer if the evidence of that alone makes it slow, and it is this part of the extra time. */
-#define OWN_TIME_DIVISOR 5
-
 /* Time on each path and those below it. */
 typedef ARRAY(int64_t) path_times;
 
@@ -171,13 +167,17 @@ static void count_path(const struct comparison *comparison, uint32_t path, uint6
 static int locate_kind(struct error *err, const struct comparison *comparison, uint32_t outer,
 		       struct verdict *verdict)
 {
-	AUTO(array_free) path_times times = { 0 };
-	AUTO(array_free) path_chain heaviest = { 0 };
+	AUTO(array_free) path_times all_times = { 0 };
+	AUTO(array_free) path_chain all_heaviest = { 0 };
 	struct time_parts parts = { 0 };
 
-	if (ARRAY_EXTEND(err, &times, comparison->facts.count) < 0 ||
-	    ARRAY_EXTEND(err, &heaviest, comparison->facts.count) < 0)
+	if (ARRAY_EXTEND(err, &all_times, comparison->facts.count) < 0 ||
+	    ARRAY_EXTEND(err, &all_heaviest, comparison->facts.count) < 0)
 		return -1;
+
+	int64_t *times = ARRAY_ITEMS(&all_times);
+	uint32_t *heaviest = ARRAY_ITEMS(&all_heaviest);
+
 	for (size_t i = comparison->slow_paths.count; i--;) {
 		uint32_t path = comparison->slow_paths.items[i];
 		uint32_t parent = comparison_path(comparison, path)->parent;
@@ -188,19 +188,17 @@ static int locate_kind(struct error *err, const struct comparison *comparison, u
 				       : 0;
 
 		if (time > 0 && is_under(comparison, path, outer)) {
-			times.items[path] += time;
+			times[path] += time;
 			count_path(comparison, path, (uint64_t)time, verdict, &parts);
 		}
-		times.items[parent] += times.items[path];
-		if (times.items[path] >
-		    (heaviest.items[parent] ? times.items[heaviest.items[parent]] : 0))
-			heaviest.items[parent] = path;
+		times[parent] += times[path];
+		if (times[path] > (heaviest[parent] ? times[heaviest[parent]] : 0))
+			heaviest[parent] = path;
 	}
-	for (int64_t whole = times.items[outer]; heaviest.items[outer];
-	     outer = heaviest.items[outer]) {
+	for (int64_t whole = times[outer]; heaviest[outer]; outer = heaviest[outer]) {
 		if (verdict->kind == TIME_SIGNAL && kind_at(comparison, outer) != TIME_SIGNAL)
-			whole = times.items[heaviest.items[outer]];
-		if (3 * times.items[heaviest.items[outer]] < 2 * whole)
+			whole = times[heaviest[outer]];
+		if (3 * times[heaviest[outer]] < 2 * whole)
 			break;
 	}
 	verdict->path = trim(comparison, outer);
@@ -227,6 +225,19 @@ static uint32_t prefer_named(const struct comparison *comparison, uint32_t cause
 	return cause;
 }
 
+/* A cause that is spread over several paths, as in a recursion, may be blamed on one that is
+ * smaller than a path beside it. It is the largest only from one of its callers up. */
+static uint32_t widen_to_largest(const struct comparison *comparison, uint32_t cause)
+{
+	ARRAY_EACH(rival, &comparison->slow_paths) {
+		while (comparison_extra(comparison, *rival) > comparison_extra(comparison, cause) &&
+		       comparison_label(comparison, *rival)->kind == LABEL_FUNCTION &&
+		       !is_under(comparison, cause, *rival) && !is_under(comparison, *rival, cause))
+			cause = comparison_path(comparison, cause)->parent;
+	}
+	return cause;
+}
+
 static int find_own_cause(struct error *err, struct comparison *comparison, struct verdict *verdict)
 {
 	AUTO(array_free) path_chain way = { 0 };
@@ -239,7 +250,8 @@ static int find_own_cause(struct error *err, struct comparison *comparison, stru
 	if (!verdict->kind) {
 		if (blame_find_cause(err, comparison, verdict->blamed, &way, &cause) < 0)
 			return -1;
-		cause = prefer_named(comparison, cause);
+		cause = prefer_named(comparison,
+				     cause ? widen_to_largest(comparison, cause) : cause);
 		verdict->kind = main_kind(comparison, cause);
 	}
 	if (verdict->kind)

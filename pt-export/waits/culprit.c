@@ -40,8 +40,7 @@ static void find_leaves(const struct wait_chain *chain, struct leaf *leaves)
 			continue;
 		leaves[id] = (struct leaf){ link->time,
 					    link->key.kind == LINK_WAKER ? link : above->holder,
-					    link->key.path,
-					    time_kind_is_imposed(kind) ? TIME_COMPUTE : kind };
+					    link->key.path, kind };
 		above->time -= min_u64(link->time, above->time);
 	}
 }
@@ -63,13 +62,25 @@ static uint64_t time_of(const struct wait_chain *chain, const leaf_list *leaves,
 	return time;
 }
 
+/* A holder that runs for long is preempted for that reason, so that counts as running unless it is
+ * nearly all that the holder did. */
+static enum time_kind main_kind(const uint64_t by_kind[TIME_KIND_COUNT], uint64_t whole)
+{
+	for (enum time_kind kind = 0; kind < TIME_KIND_COUNT; kind++) {
+		if (by_kind[kind] >
+		    (time_kind_is_imposed(kind) ? whole - whole / OWN_TIME_DIVISOR : whole / 2))
+			return kind;
+	}
+	return TIME_COMPUTE;
+}
+
 /* The innermost path that has more than half of the holder's time. */
 static void find_place(const struct wait_chain *chain, const leaf_list *leaves,
 		       const struct waker *holder, struct culprit *ret)
 {
 	const struct waiting_paths *paths = &chain->index->paths;
-	uint64_t half = time_of(chain, leaves, holder, 0, NULL) / 2;
-	uint64_t by_kind[TIME_KIND_COUNT] = { 0 };
+	uint64_t overall[TIME_KIND_COUNT] = { 0 }, by_kind[TIME_KIND_COUNT] = { 0 };
+	uint64_t whole = time_of(chain, leaves, holder, 0, overall), half = whole / 2;
 
 	ARRAY_EACH(leaf, leaves) {
 		uint32_t path = leaf->path;
@@ -78,9 +89,11 @@ static void find_place(const struct wait_chain *chain, const leaf_list *leaves,
 			path = paths->tree.by_id.items[path].parent;
 		ret->path = max_u64(ret->path, path);
 	}
-	half = time_of(chain, leaves, holder, ret->path, by_kind) / 2;
-	for (enum time_kind kind = 0; ret->path && kind < TIME_KIND_COUNT; kind++)
-		ret->kind = by_kind[kind] > half ? kind : ret->kind;
+	ret->kind = main_kind(overall, whole);
+	if (ret->path && !time_kind_is_imposed(ret->kind)) {
+		ret->kind = main_kind(by_kind, time_of(chain, leaves, holder, ret->path, by_kind));
+		ret->kind = time_kind_is_imposed(ret->kind) ? TIME_COMPUTE : ret->kind;
+	}
 	ret->path = waiting_path_trim(paths, ret->path);
 }
 
@@ -133,7 +146,7 @@ int culprit_find_holder(struct error *err, const struct wait_chain *chain, struc
 	find_heaviest(chain, LINK_WAKER, 1, &ret->waker);
 	ret->holder = holder->key.waker;
 	ret->is_indirect = holder->key.parent != 1;
-	ret->is_one_of_several = 2 * most < time_of(chain, &leaves, NULL, 0, NULL);
+	ret->is_one_of_several = 3 * most < 2 * time_of(chain, &leaves, NULL, 0, NULL);
 	find_place(chain, &leaves, &ret->holder, ret);
 	/* Several holders have a place only if that is where the time of them all went. */
 	if (ret->is_one_of_several && 2 * time_of(chain, &leaves, NULL, ret->path, NULL) <

@@ -1,7 +1,6 @@
 /* Reads a goroutine in the target's memory. */
 #pragma once
 
-#include "pt-record/recording/engine.h"
 #include "pt-record/system/process_memory.h"
 
 /* The start of the Go runtime's struct g, which has been the same since Go 1.5. */
@@ -15,14 +14,3 @@ static inline bool goroutine_read(uint32_t pid, uint64_t address, struct gorouti
 {
 	return memory_read(pid, address, ret, sizeof(*ret)) == sizeof(*ret);
 }
-
-/* A sample of a goroutine that is not on its own stack, from the registers that it saved. */
-struct goroutine_sample {
-	uint64_t address, time, period;
-	uint32_t pid, tid;
-	enum sample_cause cause;
-};
-
-/* Records nothing if the goroutine is no longer as it was `before`. */
-int goroutine_record_stack(struct error *err, struct recorder *recorder,
-			   struct goroutine_sample wanted, const struct goroutine *before);

@@ -13,6 +13,7 @@ RELEASE, RELEASING, RUNNING, STOPPED = 28, 5, 1, 9
 VICTIM, INNOCENT, HOLDER, RIVAL = 0xa00, 0xb00, 0xc00, 0xd00
 SELECT, LOCK, SLEEP = "get;runtime.selectgo", "get;sync.(*Mutex).lockSlow", "nap;time.Sleep"
 START, END = 10 * MS, 40 * MS
+KERNEL = ("do_signal_stop", "bpf_trace_run4")
 
 
 class StreamWithKernel(SampledStream):
@@ -22,11 +23,11 @@ class StreamWithKernel(SampledStream):
             yield Table({self.image: 1, kernel: 2}).chunk(b"IMGS", 48) if each[4:8] == b"IMGS" else each
 
     def address(self, place):
-        return super().address(place) + 0xFFFFFFFF00000000 * (place[0] == "do_signal_stop")
+        return super().address(place) + 0xFFFFFFFF00000000 * (place[0] in KERNEL)
 
     def location(self, place):
         """A kernel frame is kept only if it has a symbol."""
-        if not place or place[0] != "do_signal_stop":
+        if not place or place[0] not in KERNEL:
             return super().location(place)
         image = 2
         function = self.functions.id(struct.pack("<QQ4I", self.address((place[0], 0)), FUNCTION_SIZE, image, 0,

@@ -6,6 +6,7 @@ import shlex
 import pytest
 from export.reading import text_of, verdict_of, words_of
 from export.streams import PREEMPTED, TRIGGER, Stream, calls
+from export.test_goroutine_waits import StreamWithKernel
 from harness import export, rows, run
 from sampling.sampled_streams import PARKED, PERIOD, SAMPLE, SampledStream
 from waits.test_wait_rules import (HAS_WAKEUPS, MS, NANOSLEEP, NOBODY, PREEMPTION, READ, TAKEN_OVER, THREAD, TIMER, WAKEUP,
@@ -103,6 +104,44 @@ def test_what_a_waker_did_before_it_joined_the_queue_is_not_blamed():
     block(late, 39 * MS, by_thread(39 * MS, 12)).ret().leaf("rest", 2 * MS).ret()
     text = words_of(with_holder(stream, "sort_keys").bytes(), "--explain", "handle")
     assert 'Held up by thread 12 "holder", in hold > sort_keys' in text and "innocent" not in text
+
+
+@pytest.mark.parametrize("preempted, words", [(36 * MS, "preempted in"), (24 * MS, "in")])
+def test_a_holder_that_hardly_ran_is_said_to_be_preempted(preempted, words):
+    stream = Stream(flags=HAS_WAKEUPS)
+    block(handler(stream).call("pthread_mutex_lock"), 40 * MS, by_thread(40 * MS, 12)).ret(2)
+    holder = until(stream.thread(12, name="holder").start("hold").call("scan"), MS).syscall(1, preempted, off_cpu=PREEMPTED)
+    until(holder, 50 * MS).ret()
+    assert verdict_of(stream.bytes(), "handle").endswith(f'Held up by thread 12 "holder", {words} hold > scan')
+
+
+def test_two_holders_of_about_equal_turns_are_not_one():
+    stream = Stream(flags=HAS_WAKEUPS)
+    thread = handler(stream).call("pthread_mutex_lock")
+    block(block(thread, 22 * MS, by_thread(22 * MS, 12)), 40 * MS, by_thread(40 * MS, 13)).ret(2)
+    assert "Held up by several in turn" in verdict_of(with_holder(with_holder(stream, "sort"), "sort", tid=13).bytes(), "handle")
+
+
+def test_the_largest_cause_is_no_smaller_than_a_path_beside_it():
+    """Typical calls take every path, so the blame goes down to the leaves."""
+    stream = SampledStream(trigger="handle")
+    thread, time = stream.thread().on(9000), 10_000
+    parts = {"read;seek;compare": 14, "read;seek;load": 12, "read;parse": 14, "read;copy": 14, "sort": 42}
+    for path in parts:
+        for _ in range(2):
+            thread.timed(time, time + PERIOD).sample(time + PERIOD // 2, f"main;handle;{path}")
+            time += PERIOD
+    thread.timed(time, time + sum(parts.values()) * PERIOD)
+    for path, count in parts.items():
+        thread.samples(time + PERIOD // 2, count, f"main;handle;{path}")
+        time += count * PERIOD
+    assert verdict_of(stream.bytes()).endswith("(54 samples) in handle > read")
+
+
+def test_a_wait_is_not_the_recorders_because_its_stack_has_the_probe_that_took_it():
+    stream = StreamWithKernel(trigger="handle")
+    stream.thread().on(9000).timed(10_000, 90_000).off(11_000, "main;handle;pthread_cond_wait;bpf_trace_run4").on(89_000)
+    assert verdict_of(stream.bytes()).endswith("waiting for a condition in handle > pthread_cond_wait")
 
 
 def test_the_only_thread_that_is_awake_has_the_gil():

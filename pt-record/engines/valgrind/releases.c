@@ -1,8 +1,8 @@
 #include "pt-record/engines/valgrind/releases.h"
 
 #include "common/arch/registers.h"
+#include "pt-record/recording/goroutine_stacks.h"
 #include "pt-record/spans/go_layout.h"
-#include "pt-record/spans/goroutine.h"
 
 /* Stacks of shorter waits would crowd the timer's samples out of their ring. */
 #define SHORTEST_WAIT_WITH_STACKS_NS 500000

@@ -1,6 +1,6 @@
 #include "pt-record/spans/sources/parked_goroutines.h"
 
-#include "pt-record/spans/goroutine.h"
+#include "pt-record/recording/goroutine_stacks.h"
 #include "pt-record/system/clock.h"
 
 /* A read takes some 10 us, so at this pace reading takes 1% of a core. */

@@ -1,4 +1,4 @@
-#include "pt-record/spans/goroutine.h"
+#include "pt-record/recording/goroutine_stacks.h"
 
 #define STACK_SIZE (32 * KIB)
 

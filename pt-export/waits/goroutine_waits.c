@@ -7,6 +7,9 @@
 #define SAME_SWITCH_NS 100000
 /* What is left of a park after a release goes with it, if it is less than this part of the park. */
 #define LEFTOVER_DIVISOR 8
+/* One thread's modelled clock may lead another's by this much, so a release may follow its effect.
+ */
+#define MODELLED_LEAD_NS 25000
 
 static const struct waker nobody = { 0, UNKNOWN_ID, UNKNOWN_ID, .track = NO_TRACK };
 
@@ -150,7 +153,10 @@ int wait_chain_add_park(struct error *err, struct wait_chain *chain, const struc
 			struct waiting_path path)
 {
 	const struct timeline *timeline = chain->index->timeline;
-	struct chain_turn turn = { park->from, .limit = park->limit, .track = park->track };
+	uint64_t lead = wait_recording(chain->index, park->track)->flags & SOURCE_MODELLED_TIME
+				? MODELLED_LEAD_NS
+				: 0;
+	struct chain_turn turn = { park->from, .limit = park->limit + lead, .track = park->track };
 
 	if (!park->goroutine && !timeline->tracks.items[park->track].runs_goroutines)
 		return add_fiber_park(err, chain, park, path);
@@ -168,7 +174,7 @@ int wait_chain_add_park(struct error *err, struct wait_chain *chain, const struc
 		struct goroutine_history history =
 			goroutine_history(timeline, park->track, park->goroutine, turn.from);
 		const struct goroutine_event *release = goroutine_find_release(
-			history, turn.from, park->is_sampled ? park->limit : park->to);
+			history, turn.from, park->is_sampled ? turn.limit : park->to + lead);
 
 		turn.to = release && release->time + (park->to - park->from) / LEFTOVER_DIVISOR <
 						  park->to

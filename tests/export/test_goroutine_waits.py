@@ -4,7 +4,7 @@ import struct
 
 import pytest
 from export.reading import verdict_of, words_of
-from export.streams import FUNCTION_SIZE, Table
+from export.streams import FUNCTION_SIZE, MODELLED, Table
 from export.test_parked_calls import Fibers
 from sampling.sampled_streams import NO_TRACE, PARKED, SAMPLE, SWITCH, TIMED_CALL, SampledStream
 from waits.test_wait_rules import HAS_WAKEUPS, MS, NETWORK, NOBODY, PREEMPTION, TAKEN_OVER, THREAD, TIMER, WAKEUP
@@ -189,15 +189,16 @@ def test_a_park_without_the_runtimes_frames_is_a_yield(path, phrase):
     assert f"{phrase} in handle > main.spin" in Service().parks(path).verdict()
 
 
-def test_a_traced_call_finds_its_goroutine_by_its_span():
+@pytest.mark.parametrize("flags, released", [(0, END - MS // 10), (MODELLED, END + 300)])
+def test_a_traced_call_finds_its_goroutine_by_its_span(flags, released):
     fibers = Fibers()
-    fibers.stream = SampledStream(functions=fibers.stream.function_flags, trigger="handle")
+    fibers.stream = SampledStream(functions=fibers.stream.function_flags, trigger="handle", flags=flags)
     thread = fibers.thread(11, START - 100)
     fibers.run(thread, 1).at(START, TIMED_CALL, ("handle", 0), detail=1, values=[END - START, START, VICTIM, 11])
     fibers.park(thread.call("handle", "runtime.chanrecv1"), 1)
     fibers.park(fibers.run(thread, 2).leaf("innocent", 20 * MS), 2)
     fibers.run(thread, 1, END).ret(2)
     service = Service(fibers.stream).runs(12, HOLDER, "serve;rebuild")
-    stream = service.release(END - MS // 10, VICTIM, "fiber;handle;runtime.chanrecv1", by=HOLDER).bytes()
+    stream = service.release(released, VICTIM, "fiber;handle;runtime.chanrecv1", by=HOLDER).bytes()
     assert verdict_of(stream).endswith("Held up by a goroutine, in serve > rebuild")
     assert "on which it parked" not in words_of(stream, "--explain")

@@ -40,7 +40,8 @@ def chain_of_waits(events):
     """From the slow call on: where each goroutine waited, what released it, and where its releaser was then."""
     call = slow_call(events)
     goroutine, start = call["goroutine"], int(call["entry_ns"])
-    end = start + int(call["dur_ns"])
+    # One thread's modelled clock may lead another's.
+    end = start + int(call["dur_ns"]) + 25_000 * ("modelled" in call)
     while releases := [event for event in events if event["kind"] == "release" and event["goroutine"] == goroutine
                        and start <= int(event["time_ns"]) <= end]:
         release = max(releases, key=lambda event: int(event["time_ns"]))

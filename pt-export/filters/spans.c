@@ -12,18 +12,11 @@
 #define EDGE_SLACK 1000
 #define NO_SLICE UINT64_MAX
 
-/* The thread and the time at which a trace takes a parked stack up again. */
-struct resumption {
-	uint64_t time;
-	uint32_t track, switch_id;
-};
-
 struct framer {
 	struct copier copier;
 	struct timeline *input;
 	struct replay_index index;
 	struct replay_window window;
-	ARRAY(struct resumption) resumptions; /* by the switch that parked the stack */
 	struct map moved; /* by number: the slices whose copies are on a span's track */
 
 	/* Of the span at hand. */
@@ -37,27 +30,8 @@ static void framer_free(struct framer *framer)
 	copier_deinit(&framer->copier);
 	replay_window_free(&framer->window);
 	replay_index_free(&framer->index);
-	array_free(&framer->resumptions);
 	map_free(&framer->moved);
 	canvas_free(&framer->canvas);
-}
-
-static int find_resumptions(struct error *err, struct framer *framer)
-{
-	AUTO(replay_deinit) struct replay replay = { 0 };
-	const struct stack_switch *switches = framer->input->switches.items;
-	int step;
-
-	if (ARRAY_EXTEND(err, &framer->resumptions, framer->input->switches.count) < 0 ||
-	    replay_init(err, &replay, framer->input) < 0)
-		return -1;
-	while ((step = replay_next(err, &replay)) > 0) {
-		if (step == REPLAY_MARK && replay_mark_kind(&replay) == LABEL_STACK_SWITCH)
-			framer->resumptions.items[switches[replay.mark.values[0]].resumes] =
-				(struct resumption){ replay.time, replay.track_index,
-						     replay.mark.values[0] };
-	}
-	return step;
 }
 
 /* Brings the span's track up to the window's step. */
@@ -181,21 +155,28 @@ static void open_span(struct framer *framer, uint64_t time)
 	canvas->held = 1;
 }
 
-/* Copies the window's steps, after the stack switch `after` if that is not 0. Returns the switch at
- * which the span's stack parks, with the slices of that moment left open; or 0, or -1. */
-static int64_t copy_window(struct error *err, struct framer *framer, uint32_t after)
+/* Where the span's stack parks, the slices of that moment are left open. Returns as copy_slice. */
+static int copy_time(struct error *err, struct framer *framer, const struct run *run)
 {
 	const struct replay *replay = &framer->window.replay;
 	struct canvas *canvas = &framer->canvas;
+	uint32_t after = run->after_switch;
 	bool is_parking = false;
 	int step;
 
+	if (canvas->held) {
+		canvas_move_to(canvas, run->start, run->snapshot);
+		canvas_close_to(canvas, canvas->held, 0);
+	}
+	if (replay_window_aim(err, &framer->window, &framer->index, run->track, run->start,
+			      run->ends_at_switch ? framer->span->end : run->end) < 0)
+		return -1;
 	while ((step = replay_window_next(err, &framer->window)) > 0) {
 		bool switches =
 			step == REPLAY_MARK && replay_mark_kind(replay) == LABEL_STACK_SWITCH;
 
 		if (switches && !after)
-			return (int64_t)replay->mark.values[0];
+			return 1;
 		if (after || is_parking ||
 		    (step == REPLAY_MARK && replay->top == replay->stack.items)) {
 			after = switches && replay->mark.values[0] == after ? 0 : after;
@@ -210,33 +191,7 @@ static int64_t copy_window(struct error *err, struct framer *framer, uint32_t af
 			     labels_get(framer->input->labels, replay->call->label)->kind ==
 				     LABEL_PARKED;
 	}
-	return step;
-}
-
-/* A trace tells the runs itself: the span goes on wherever its stack is resumed. */
-static int copy_time(struct error *err, struct framer *framer, const struct run *run)
-{
-	struct resumption next = { run->start, .track = run->track };
-	struct canvas *canvas = &framer->canvas;
-
-	for (size_t turns = framer->resumptions.count + 1; turns--;) {
-		if (canvas->held) {
-			canvas_move_to(canvas, next.time, run->snapshot);
-			canvas_close_to(canvas, canvas->held, 0);
-		}
-		if (replay_window_aim(err, &framer->window, &framer->index, next.track, next.time,
-				      run->end) < 0)
-			return -1;
-
-		int64_t parked_by = copy_window(err, framer, next.switch_id);
-
-		if (parked_by <= 0)
-			return parked_by < 0 ? -1 : canvas->held > 0;
-		next = framer->resumptions.items[parked_by];
-		if (!next.switch_id || next.time > run->end)
-			break;
-	}
-	return 0;
+	return step < 0 ? -1 : canvas->held > 0;
 }
 
 /* ---- Spans */
@@ -317,9 +272,7 @@ int filter_spans(struct error *err, const struct filter_options *filters,
 		if (span->function ? !filters->measures_calls || !span_parks(span)
 				   : !filters->frames_spans || !span->run_count)
 			continue;
-		if (!framer.copier.copy &&
-		    (copier_init(err, &framer.copier, framer.input) < 0 ||
-		     (framer.input->switches.count && find_resumptions(err, &framer) < 0)))
+		if (!framer.copier.copy && copier_init(err, &framer.copier, framer.input) < 0)
 			return -1;
 		framer.span = span;
 		if (draw_span(err, &framer) < 0)

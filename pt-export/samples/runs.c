@@ -397,7 +397,7 @@ static int list_spans(struct sweep *sweep)
 		span->run_count = stays;
 		if (stays ? ARRAY_PUSH(sweep->err, &sweep->runs,
 				       (struct run){ span->start, span->end, span->track,
-						     span->snapshot, index }) < 0
+						     span->snapshot, .span = index }) < 0
 			  : ARRAY_PUSH(sweep->err, &sweep->spans,
 				       (struct span_state){ .span = span }) < 0)
 			return -1;

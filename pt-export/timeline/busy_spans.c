@@ -50,7 +50,7 @@ static int add_span(struct error *err, struct timeline *timeline, uint32_t track
 		    const struct moment *after, uint64_t end)
 {
 	struct spans *spans = &timeline->spans;
-	struct run run = { after->end, end, track, after->snapshot, spans->all.count };
+	struct run run = { after->end, end, track, after->snapshot, .span = spans->all.count };
 	/* With no idle wait before it, it began at some time before what is known. */
 	struct timed_span span = { after->path ? after->end : 0,
 				   end,

@@ -20,6 +20,10 @@ struct run {
 	uint64_t start, end;
 	uint32_t track, snapshot;
 	uint32_t span; /* an index */
+	/* In a trace: the stack switch that takes the span up, or 0; and whether one ends the run.
+	 */
+	uint32_t after_switch;
+	bool ends_at_switch;
 };
 
 /* It begins where the run or the park before it ends. */

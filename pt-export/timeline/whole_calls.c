@@ -412,7 +412,8 @@ static int list_sampled_runs(struct error *err, struct timeline *timeline, bool 
 	int step = 0;
 
 	ARRAY_EACH(run, &spans->runs) {
-		if (!span_parks(&spans->all.items[run->span]))
+		if (!spans->all.items[run->span].function ||
+		    !span_parks(&spans->all.items[run->span]))
 			continue;
 		if (intern_add(err, &starts, (uint64_t[]){ run->track, run->start }, 16, &id) < 0 ||
 		    ARRAY_EXTEND(err, &span_by_start, (size_t)id + 1) < 0)

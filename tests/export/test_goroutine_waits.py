@@ -7,12 +7,14 @@ from export.reading import verdict_of, words_of
 from export.streams import FUNCTION_SIZE, MODELLED, Table
 from export.test_parked_calls import Fibers
 from sampling.sampled_streams import NO_TRACE, PARKED, SAMPLE, SWITCH, TIMED_CALL, SampledStream
-from waits.test_wait_rules import HAS_WAKEUPS, MS, NETWORK, NOBODY, PREEMPTION, TAKEN_OVER, THREAD, TIMER, WAKEUP
+from waits.test_wait_rules import (HAS_WAKEUPS, MS, NETWORK, NOBODY, PREEMPTION, READ, TAKEN_OVER, THREAD, TIMER, WAKEUP,
+                                   block)
 
 RELEASE, RELEASING, RUNNING, STOPPED = 28, 5, 1, 9
 VICTIM, INNOCENT, HOLDER, RIVAL = 0xa00, 0xb00, 0xc00, 0xd00
 SELECT, LOCK, SLEEP = "get;runtime.selectgo", "get;sync.(*Mutex).lockSlow", "nap;time.Sleep"
 START, END = 10 * MS, 40 * MS
+HAS_SPANS = 256
 KERNEL = ("do_signal_stop", "bpf_trace_run4")
 
 
@@ -202,3 +204,15 @@ def test_a_traced_call_finds_its_goroutine_by_its_span(flags, released):
     stream = service.release(released, VICTIM, "fiber;handle;runtime.chanrecv1", by=HOLDER).bytes()
     assert verdict_of(stream).endswith("Held up by a goroutine, in serve > rebuild")
     assert "on which it parked" not in words_of(stream, "--explain")
+
+
+def test_a_traced_span_that_moved_has_the_waits_of_the_thread_that_it_moved_to():
+    fibers = Fibers()
+    fibers.stream = SampledStream(functions=fibers.stream.function_flags, trigger="begin", flags=HAS_WAKEUPS | HAS_SPANS)
+    first, second = fibers.thread(11, START - 100), fibers.thread(12)
+    fibers.run(first, 1).at(START, TIMED_CALL, ("begin", 0), detail=1, values=[END - START, START, VICTIM, 12])
+    fibers.park(first.call("serve"), 1)
+    block(first.call("idle"), END, (END, WAKEUP, TIMER, NOBODY, NOBODY), syscall=READ).ret()
+    fibers.run(second, 1, START + MS).call("fetch")
+    block(second, END - MS, (END - MS, WAKEUP, NETWORK, NOBODY, NOBODY), syscall=READ).ret().leaf("rest", 2 * MS)
+    assert verdict_of(fibers.stream.bytes()).endswith("serve > fetch Ended by the network")

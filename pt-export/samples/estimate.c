@@ -1,5 +1,6 @@
 #include "pt-export/samples/estimate.h"
 
+#include "common/util/sort.h"
 #include "pt-export/samples/span_paths.h"
 
 /* A timer sample, with where it lies in the time that the thread was on the CPU. */
@@ -16,6 +17,7 @@ struct estimator {
 	bool failed;
 	struct observations *observations;
 	struct label_stacks *stacks;
+	const wait_sum_list *timed; /* an entry for each span that began on the thread */
 	interval_list *intervals;
 	struct label_stack roots; /* the callers that every whole stack of the thread has */
 
@@ -384,7 +386,16 @@ static const struct observation *find_episode_end(const struct observations *obs
 	return end;
 }
 
-/* A wait lasts to the end of the snapshot, and running time as far as its last sample reaches. */
+/* The end of the thread's span that is open at `time`, or else that time. */
+static uint64_t end_of_open_span(const struct estimator *estimator, uint64_t time)
+{
+	size_t begun = ARRAY_COUNT_UP_TO(estimator->timed, time);
+
+	return begun ? max_u64(estimator->timed->items[begun - 1].to, time) : time;
+}
+
+/* A wait lasts to the end of the snapshot. Running time lasts as far as its last sample reaches, or
+ * to the end of the span that it is in. */
 static uint64_t closing_time(const struct estimator *estimator)
 {
 	const struct observation *last = estimator->end - 1, *call = estimator->call;
@@ -403,6 +414,9 @@ static uint64_t closing_time(const struct estimator *estimator)
 		else
 			time = timer->sample->time + timer->sample->length / 2;
 	}
+	if (estimator->observations->has_switches && !estimator->observations->has_trace)
+		time = max_u64(time,
+			       min_u64(end_of_open_span(estimator, last->time), snapshot_end));
 	return max_u64(max_u64(time, last->time), call ? call_end(call) : 0);
 }
 
@@ -448,12 +462,13 @@ struct label_stack estimate_roots(const struct label_stacks *stacks, const obser
 }
 
 int estimate_stacks(struct error *err, struct observations *observations,
-		    const observation_list *all, interval_list *ret)
+		    const observation_list *all, const wait_sum_list *timed, interval_list *ret)
 {
 	AUTO(estimator_deinit)
 	struct estimator estimator = { .err = err,
 				       .observations = observations,
 				       .stacks = &observations->timeline->stacks,
+				       .timed = timed,
 				       .intervals = ret };
 
 	if (!all->count)

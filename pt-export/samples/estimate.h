@@ -28,8 +28,9 @@ struct interval {
 
 typedef ARRAY(struct interval) interval_list;
 
-/* The intervals point into `all`, which is in order of time. */
+/* The intervals point into `all`, which is in order of time. `timed` is the thread's `call_sums`.
+ */
 int estimate_stacks(struct error *err, struct observations *observations,
-		    const observation_list *all, interval_list *ret);
+		    const observation_list *all, const wait_sum_list *timed, interval_list *ret);
 /* The callers that every whole stack of the thread has. */
 struct label_stack estimate_roots(const struct label_stacks *stacks, const observation_list *all);

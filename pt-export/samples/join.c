@@ -383,7 +383,8 @@ static int join_thread(struct error *err, struct painter *painter,
 	struct timeline *timeline = canvas->timeline;
 
 	if (observed_thread_take(err, thread, &painter->observations) < 0 ||
-	    estimate_stacks(err, observations, &painter->observations, &painter->intervals) < 0 ||
+	    estimate_stacks(err, observations, &painter->observations, &thread->call_sums,
+			    &painter->intervals) < 0 ||
 	    short_waits_place(err, &timeline->stacks, &painter->observations, thread,
 			      &painter->intervals) < 0 ||
 	    timeline_flush(err, timeline) < 0 ||

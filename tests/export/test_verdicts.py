@@ -6,7 +6,7 @@ import shlex
 import pytest
 from export.reading import text_of, verdict_of, words_of
 from export.streams import PREEMPTED, TRIGGER, Stream, calls
-from export.test_goroutine_waits import StreamWithKernel
+from export.test_goroutine_waits import HAS_SPANS, StreamWithKernel
 from harness import export, rows, run
 from sampling.sampled_streams import PARKED, PERIOD, SAMPLE, SampledStream
 from waits.test_wait_rules import (HAS_WAKEUPS, MS, NANOSLEEP, NOBODY, PREEMPTION, READ, TAKEN_OVER, THREAD, TIMER, WAKEUP,
@@ -274,6 +274,17 @@ def test_time_is_parked_only_on_evidence():
     assert "parked in handle" in verdict_of(moved_goroutine(lambda thread, time: thread.sample_of(0xb00, time, "serve;other")))
     text = words_of(moved_goroutine(lambda thread, time: thread.sample_of(0, time, "?;runtime.systemstack")), "--explain")
     assert "Cause unknown" in text and "parked" not in text
+
+
+def test_a_span_lasts_to_its_end_though_its_threads_samples_do_not():
+    stream = SampledStream(trigger="begin", flags=HAS_SPANS, slower_than=10_000)
+    thread = stream.thread().off(500).on(1000)
+    for start in range(2000, 8000, 500):
+        thread.timed(start, start + 200, "begin")
+    thread.timed(10_000, 40_000, "begin").sample(10_500, "main;touch")
+    thread.trigger(40_000, 10_000, function="begin")
+    assert [row["dur_ns"] for row in groups(stream.bytes())] == ["30000"]
+    assert "Cause unknown: no sample covers" in verdict_of(stream.bytes())
 
 
 def test_a_goroutine_that_moved_may_have_run_without_samples():

@@ -30,6 +30,15 @@ def files_in_stacks(recording):
     return {location.path for location in streams.locations(symbolized(recording))} - {"", "[kernel]"}
 
 
+def lasting(kallsyms):
+    """Address, kind and name of each symbol but those of BPF programs, which leave the kernel with their recorder."""
+    return {tuple(line.split()[:3]) for line in kallsyms.splitlines() if not line.endswith("[bpf]")}
+
+
+def kernel_symbols():
+    return lasting(Path("/proc/kallsyms").read_text())
+
+
 def test_a_second_of_redis_is_small_and_has_just_its_kernel_symbols(finding):
     with redis() as server, started(*server.load("-l"), stdout=DEVNULL):
         with attached(server.pid, *SAMPLE, "--duration", "1s") as recorder:
@@ -39,10 +48,9 @@ def test_a_second_of_redis_is_small_and_has_just_its_kernel_symbols(finding):
     assert files_in_stacks(recording) <= files_with_code(recording)
     if finding != "yes":
         return
-    stored = [line.split() for line in attachment(recording, "kallsyms").decode().splitlines()]
+    stored = lasting(attachment(recording, "kallsyms").decode())
     shown = names_in(recording) | {row["name"] for row in rows(export(symbolized(recording), "--format", "tsv"))}
-    kernel = {tuple(line.split()[:3]) for line in open("/proc/kallsyms")}
-    assert 20 < len(stored) < 2000 and {tuple(line[:3]) for line in stored} <= kernel
+    assert 20 < len(stored) < 2000 and stored <= kernel_symbols()
     assert "do_syscall_64" in {line[2] for line in stored} and any("epoll" in name for name in shown)
 
 
@@ -52,8 +60,7 @@ def test_kernel_frames_are_named_as_all_of_kallsyms_would_name_them(finding):
         pytest.skip(f"sampling the kernel needs root: {finding}")
     run("pt-record", "run", *SAMPLE, "--sample-rate", 5000, "--full-execution", "-o", "t.ptrec", "--", "sh", "-c",
         "dd if=/dev/zero of=/dev/null bs=1 count=300000; sleep 0.2; find /proc/self/ /sys/kernel; sleep 0.2; ls -R /etc")
-    functions = sorted((int(address, 16), name) for address, kind, name, *_ in map(str.split, open("/proc/kallsyms"))
-                       if kind in "tTwW")
+    functions = sorted((int(address, 16), name) for address, kind, name in kernel_symbols() if kind in "tTwW")
     frames = {(int(event["from"], 16), event["from_name"]) for event in rows(symbolized("t.ptrec", [], ["--text"]))
               if event["kind"] == "sample" and event["from"].startswith("0xffff")}
     assert len(frames) > 50 and len(items("t.ptrec", "attachment")) > 1

@@ -1,10 +1,14 @@
 """Files with samples, timed calls and wake-ups must open whole in every later release. They are of
 programs/samples/tiny_spike.c, and are never made anew. The second pair also says which stack each is on.
-The pair with a histogram and sums of waits is of many_naps.c."""
+The pair with a histogram and sums of waits is of many_naps.c. The pair with facts, a bystander and releases is of
+two_victims.go, without the chunks that held its code."""
+
+import re
 
 import pytest
 from export.streams import calls
 from harness import ROOT, export, rows, run, symbolized
+from recordings import outcome
 from streams import chunks
 
 SAMPLES = ROOT / "tests" / "samples"
@@ -35,3 +39,25 @@ def test_the_histogram_and_the_sums_are_there(name):
     assert "the slowest of 101 calls took 12.2 ms" in explanation and "4.46 ms blocked in handle" in explanation
     assert "the recorder only summed those waits" in explanation
     assert b"\tshort-waits\t" in run("pt-symbolize", "--text", input=stream).stdout
+
+
+def test_the_facts_and_the_bystander_are_there():
+    path = SAMPLES / "incident-v1.ptrec"
+    assert {b"FACT", b"SLOW", b"GREL"} <= {chunk.type for chunk in chunks(path.read_bytes())}
+    assert outcome(path) == {"ended_by": "exit", "recorder_pid": 23268, "hits": 3, "hits_kept": 3,
+                             "spans_begun": 4, "spans_ended": 4}
+    assert re.search(r"bystander: .* arg0=30000000 arg1=0 dur_ns=30335285", run("pt-record", "info", path).stdout.decode())
+
+
+@pytest.mark.parametrize("name", ["incident-v1.ptrec", "incident-v1.ptev"])
+def test_the_releases_are_there(name):
+    path = SAMPLES / name
+    stream = symbolized(path) if path.suffix == ".ptrec" else path.read_bytes()
+    events = run("pt-symbolize", "--text", input=stream).stdout.decode()
+    assert events.count("\trelease\t") == 6 and events.count("\ttrigger\t") == 3
+    assert "goroutine=0xc0000061a0,by_goroutine=0xc000007520" in events
+
+
+def test_the_kept_stream_leads_to_the_holder():
+    explanation = export((SAMPLES / "incident-v1.ptev").read_bytes(), "--explain").decode()
+    assert "Held up by a goroutine, sleeping in main.hold > time.Sleep" in explanation

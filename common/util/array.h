@@ -21,11 +21,15 @@ int array_grow(struct error *err, void *items_field, size_t *capacity, size_t wa
 /* Tells the static analyser that an array with room has items. */
 #define ARRAY_ITEMS(array) ((array)->items ? (void)0 : __builtin_unreachable(), (array)->items)
 
-/* Appends a value, which may be a compound literal. Returns 0 or -1. */
-#define ARRAY_PUSH(err, array, ...)                        \
-	(ARRAY_RESERVE(err, array, (array)->count + 1) < 0 \
-		 ? -1                                      \
-		 : (ARRAY_ITEMS(array)[(array)->count] = (__VA_ARGS__), (array)->count++, 0))
+/* Appends a value, which may be a compound literal. Returns 0 or -1. The value is taken first, for
+ * it may be made from items that growth would move. */
+#define ARRAY_PUSH(err, array, ...)                                            \
+	({                                                                     \
+		typeof(*(array)->items) pushed_ = (__VA_ARGS__);               \
+		ARRAY_RESERVE(err, array, (array)->count + 1) < 0              \
+			? -1                                                   \
+			: (ARRAY_ITEMS(array)[(array)->count++] = pushed_, 0); \
+	})
 
 /* Grows to at least `wanted` items; the new ones are zero. Returns 0 or -1. */
 #define ARRAY_EXTEND(err, array, wanted)                                                           \

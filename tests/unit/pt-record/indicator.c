@@ -28,14 +28,15 @@ static uint64_t duration(const struct capture_info *info, uint64_t uptime, uint6
 
 int main(void)
 {
-	const uint64_t hour = 3600 * NS_PER_SECOND, tsc = hour * TICKS_PER_NS;
+	/* After a day, the TSC is past all addresses, those of a sanitizer's shadow too. */
+	const uint64_t day = 86400 * NS_PER_SECOND, tsc = day * TICKS_PER_NS;
 	const uint64_t wall_ms = WALL_TIME / 1000000, wall_us = WALL_TIME / 1000;
 
-	CHECK_EQUAL(duration(&sampled, hour, tsc - 160000000), 80000000);
-	CHECK_EQUAL(duration(&traced, hour, tsc - 160000000), 80000000);
-	CHECK_EQUAL(duration(&(struct capture_info){ .pt_config = 1 }, hour, tsc - 2000), 0);
-	CHECK_EQUAL(duration(&sampled, hour, tsc + 2), 0);
-	CHECK_EQUAL(duration(&sampled, hour, tsc - 31 * NS_PER_SECOND * TICKS_PER_NS), 0);
+	CHECK_EQUAL(duration(&sampled, day, tsc - 160000000), 80000000);
+	CHECK_EQUAL(duration(&traced, day, tsc - 160000000), 80000000);
+	CHECK_EQUAL(duration(&(struct capture_info){ .pt_config = 1 }, day, tsc - 2000), 0);
+	CHECK_EQUAL(duration(&sampled, day, tsc + 2), 0);
+	CHECK_EQUAL(duration(&sampled, day, tsc - 31 * NS_PER_SECOND * TICKS_PER_NS), 0);
 	/* A duration, and the monotonic clock, five seconds after boot. */
 	CHECK_EQUAL(duration(&sampled, 5 * NS_PER_SECOND, 80000000), 0);
 	CHECK_EQUAL(duration(&sampled, 5 * NS_PER_SECOND, 5 * NS_PER_SECOND), 0);
@@ -43,8 +44,8 @@ int main(void)
 	CHECK_EQUAL(duration(&sampled, wall_ms / TICKS_PER_NS + NS_PER_SECOND, wall_ms), 0);
 	CHECK_EQUAL(duration(&sampled, wall_us / TICKS_PER_NS + NS_PER_SECOND, wall_us), 0);
 	/* Likewise a pointer. */
-	CHECK_EQUAL(duration(&sampled, (uintptr_t)&hour / TICKS_PER_NS + NS_PER_SECOND,
-			     (uintptr_t)&hour),
-		    0);
+	CHECK_EQUAL(
+		duration(&sampled, (uintptr_t)&day / TICKS_PER_NS + NS_PER_SECOND, (uintptr_t)&day),
+		0);
 	return 0;
 }

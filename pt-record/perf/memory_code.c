@@ -18,6 +18,9 @@ enum {
 	/* The pause between two scans, in multiples of the time that a scan took. */
 	REST_WHILE_WAITING = 400,
 	REST_IN_FULL_TRACE = 20,
+	/* Rest that was not needed pays for this much scanning. Otherwise one slow scan as a
+	 * program starts would hide its code for seconds, and for good if it exits meanwhile. */
+	SCANNING_SAVED_UP = 20 * NS_PER_MS,
 	THREAD_BLOCK_ALIGNMENT = 64,
 };
 
@@ -39,6 +42,15 @@ struct scan {
 bool memory_code_is_rested(const struct memory_code *code)
 {
 	return clock_ns(CLOCK_MONOTONIC) >= code->rests_until;
+}
+
+void memory_code_rest_after(struct memory_code *code, uint64_t started, uint64_t ended)
+{
+	uint64_t rest = code->is_needed_soon ? REST_IN_FULL_TRACE : REST_WHILE_WAITING;
+	uint64_t oldest = started - min_u64(started, SCANNING_SAVED_UP * rest);
+
+	code->rests_until =
+		min_u64(max_u64(code->rests_until, oldest), started) + (ended - started) * rest;
 }
 
 static bool read_page(struct scan *scan, uint64_t address)
@@ -260,8 +272,6 @@ int memory_code_scan(struct error *err, struct memory_code *code,
 		if (scan_process(err, code, context, (struct process *)slot->value, now) < 0)
 			return -1;
 	}
-	code->rests_until =
-		started + (clock_ns(CLOCK_MONOTONIC) - started) *
-				  (code->is_needed_soon ? REST_IN_FULL_TRACE : REST_WHILE_WAITING);
+	memory_code_rest_after(code, started, clock_ns(CLOCK_MONOTONIC));
 	return 0;
 }

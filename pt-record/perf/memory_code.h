@@ -16,6 +16,8 @@ struct memory_code {
 
 /* True if a scan now would keep scanning to its small share of the time. */
 bool memory_code_is_rested(const struct memory_code *code);
+/* Counts a scan against that share. */
+void memory_code_rest_after(struct memory_code *code, uint64_t started, uint64_t ended);
 /* Stores the pages that are new or have changed. */
 int memory_code_scan(struct error *err, struct memory_code *code,
 		     const struct engine_context *context, uint64_t now);

@@ -104,6 +104,16 @@ static struct record *measure(unsigned role, bool planted)
 	return record;
 }
 
+/* A call that the recorder timed must be in the records when the service ends. */
+static pthread_rwlock_t working = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+static void work(unsigned role)
+{
+	pthread_rwlock_rdlock(&working);
+	measure(role, false);
+	pthread_rwlock_unlock(&working);
+}
+
 static void report(const struct record *r)
 {
 	printf("call %u %d %d %d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
@@ -170,8 +180,10 @@ static void *play(void *argument)
 	while (role->part != VICTIM) {
 		if (role->part == NEIGHBOUR)
 			sink = role->run(index, &(struct call){ .id = sink });
+		else if (role->part == WORKER)
+			work(index);
 		else
-			measure(index, role->part != WORKER);
+			measure(index, true);
 		if (role->gap_us)
 			NAP(role->gap_us);
 		else
@@ -259,6 +271,7 @@ int main(void)
 		if (service.roles[i].part <= NEIGHBOUR)
 			sem_post(&kicks[i]);
 	pthread_join(threads[0], NULL);
+	pthread_rwlock_wrlock(&working);
 
 	for (unsigned i = 0; i < record_count && i < MAX_RECORDS; i++)
 		if (records[i].whole)

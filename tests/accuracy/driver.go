@@ -70,6 +70,7 @@ var (
 
 	sink, calls uint64
 	sharedCPU   = -1
+	working     sync.RWMutex // a worker shares it until its call is in the records
 	books       sync.Mutex // guards the next two
 	threads     = map[int]*thread{}
 	records     = make([]byte, 0, 1<<19)
@@ -208,8 +209,12 @@ func play(index int, finished chan bool) {
 	for c := (call{}); r.part != VICTIM; c.id++ {
 		if r.part == NEIGHBOUR {
 			atomic.StoreUint64(&sink, r.run(c.id, &c))
+		} else if r.part == WORKER {
+			working.RLock()
+			measure(index, false)
+			working.RUnlock()
 		} else {
-			measure(index, r.part != WORKER)
+			measure(index, true)
 		}
 		if r.gapUs != 0 {
 			time.Sleep(r.gapUs * time.Microsecond)
@@ -294,6 +299,7 @@ func main() {
 		}
 	}
 	<-finished
+	working.Lock()
 	books.Lock()
 	os.Stdout.Write(append(records, "end\n"...))
 }

@@ -32,9 +32,14 @@ void census_free(struct census *census)
 
 /* ---- Which hit belongs to a call */
 
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+	return max_u64(a, b) - min_u64(a, b);
+}
+
 static bool is_near(uint64_t a, uint64_t b, uint64_t slack)
 {
-	return a <= b + slack && b <= a + slack;
+	return distance(a, b) <= slack;
 }
 
 static bool fits_hit(const struct census *census, const struct function_call *call,
@@ -62,24 +67,35 @@ static bool fits_hit(const struct census *census, const struct function_call *ca
 	return is_near(call->end, hit->time, slack);
 }
 
-/* A call that was found stuck may have a second hit, at its return. */
+/* A call that was found stuck may have a second hit, at its return. That one comes first. */
+static uint64_t misfit(const struct census *census, const struct function_call *call,
+		       const struct trigger_hit *hit)
+{
+	bool is_stuck = trigger_hit_is(census->timeline, hit, TRIGGER_STUCK);
+
+	return (is_stuck ? UINT64_MAX / 2 : 0) +
+	       (hit->duration && !is_stuck ? distance(call->end, hit->time) : 0) +
+	       (call->flags & (CALL_INFERRED | CALL_CLIPPED) || call->is_busy
+			? 0
+			: distance(call->start, hit->time - hit->duration));
+}
+
+/* Fibers that queue on one thread begin and end together, so several hits may fit. */
 static const struct trigger_hit *find_hit(const struct census *census,
 					  const struct function_call *call, uint32_t last_track)
 {
-	const struct trigger_hit *stuck = NULL;
+	const struct trigger_hit *best = NULL;
 
 	if (!census->trigger_name ||
 	    (call->end - call->start < census->shortest_hit / 2 && !(call->flags & CALL_PARTIAL)))
 		return NULL;
 	ARRAY_EACH(hit, &census->whole->triggers) {
-		if ((hit->track != last_track && hit->track != call->track) ||
-		    !fits_hit(census, call, hit))
-			continue;
-		if (!trigger_hit_is(census->timeline, hit, TRIGGER_STUCK))
-			return hit;
-		stuck = stuck ?: hit;
+		if ((hit->track == last_track || hit->track == call->track) &&
+		    fits_hit(census, call, hit) &&
+		    (!best || misfit(census, call, hit) < misfit(census, call, best)))
+			best = hit;
 	}
-	return stuck;
+	return best;
 }
 
 /* Describes the call that the replay has just left, and that was entered on `entry_track`. */

@@ -288,7 +288,7 @@ static uint64_t unsampled_running_time(const struct observed_thread *thread, uin
 }
 
 /* Whether the span may have run for half of the time up to `until`: in samples that do not tell
- * their stack, or on a thread of its process where that has no samples. */
+ * their stack, or on the threads of its process, one after another, where those have no samples. */
 static bool may_have_run(const struct placer *placer, uint64_t until)
 {
 	const struct observations *observations = placer->observations;
@@ -300,11 +300,14 @@ static bool may_have_run(const struct placer *placer, uint64_t until)
 		observations->has_switches && !observations->has_trace && until - from > 2 * period;
 
 	for (size_t i = 0; can_tell && i < observations->threads.count; i++) {
-		if (tracks[observations->first_track + i].pid == tracks[placer->span->track].pid)
-			most = max_u64(most, unsampled_running_time(&observations->threads.items[i],
-								    from, until));
+		if (tracks[observations->first_track + i].pid != tracks[placer->span->track].pid)
+			continue;
+
+		uint64_t unsampled =
+			unsampled_running_time(&observations->threads.items[i], from, until);
+
+		most += unsampled > 2 * period ? unsampled : 0;
 	}
-	most = most > 2 * period ? most : 0;
 	most += period * (ARRAY_COUNT_UP_TO(&placer->samples.doubtful, until) -
 			  ARRAY_COUNT_UP_TO(&placer->samples.doubtful, from));
 	return 2 * most > until - from;

@@ -4,8 +4,9 @@ import struct
 
 import pytest
 from export.reading import verdict_of, words_of
-from export.streams import FUNCTION_SIZE, MODELLED, Table
+from export.streams import FUNCTION_SIZE, MODELLED, TRIGGER, Table
 from export.test_parked_calls import Fibers
+from harness import export, rows
 from sampling.sampled_streams import NO_TRACE, PARKED, SAMPLE, SWITCH, TIMED_CALL, SampledStream
 from waits.test_wait_rules import (HAS_WAKEUPS, MS, NETWORK, NOBODY, PREEMPTION, READ, TAKEN_OVER, THREAD, TIMER, WAKEUP,
                                    block)
@@ -216,3 +217,24 @@ def test_a_traced_span_that_moved_has_the_waits_of_the_thread_that_it_moved_to()
     fibers.run(second, 1, START + MS).call("fetch")
     block(second, END - MS, (END - MS, WAKEUP, NETWORK, NOBODY, NOBODY), syscall=READ).ret().leaf("rest", 2 * MS)
     assert verdict_of(fibers.stream.bytes()).endswith("serve > fetch Ended by the network")
+
+
+def test_a_goroutine_that_may_have_run_unsampled_on_two_threads_is_not_parked():
+    service = Service(ends_on=12).runs(13, INNOCENT, "serve;other")
+    service.add(START - 1, 11, "on").add(START + 12 * MS, 11, "off").add(START + 12 * MS, 12, "on").add(START + 24 * MS, 12, "off")
+    service.add(END - MS, 12, "on").runs(12, VICTIM, "serve;handle;touch", start=END - MS)
+    assert "parked" not in service.verdict() and "[unsampled]" in words_of(service.bytes(), "--explain")
+
+
+def test_goroutines_that_queue_on_one_thread_keep_their_own_hits():
+    service = Service(StreamWithKernel(trigger="handle", flags=HAS_WAKEUPS))
+    for number in range(3):
+        start, duration, goroutine = START + 1000 * number, END - START + 100000 * number, VICTIM + 0x1000 * number
+        service.add(start, 11, TIMED_CALL, source=("handle", 0), detail=1, values=[duration, start, goroutine, 11])
+        service.add(start + duration, 11, TRIGGER, source=("handle", 0), detail=2, values=[0, 0, start, duration],
+                    text=f"query {number}")
+        for time in range(START + MS // 4, END - MS // 2, MS):
+            service.sample(time, 11, goroutine, f"serve;handle;{LOCK}", PARKED, MS)
+    assert "Its arguments: query 2" in words_of(service.bytes(), "--explain")
+    group, = rows(export(service.bytes(), "--outliers", "-f", "tsv"))
+    assert sorted([group["arguments"], *group["other_arguments"].split(";")]) == ["query 0", "query 1", "query 2"]

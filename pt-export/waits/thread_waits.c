@@ -101,14 +101,13 @@ int chain_credit_waits(struct error *err, struct wait_chain *chain, struct chain
 
 	for (const struct wait *wait = wait_index_first_after(chain->index, turn.track, turn.from);
 	     wait && wait->start < turn.to; wait = wait_index_next(chain->index, wait)) {
-		if (!whole.last_try || wait > whole.last_try) {
+		if (!wait->is_between_tries && (!whole.last_try || wait > whole.last_try)) {
 			whole.last_try = wait_last_try(wait, turn.limit);
 			whole.waker = find_waker(chain->index, whole.last_try);
 		}
 		if (credit_wait(err, chain, turn, wait,
-				wait->flags & CALL_PREEMPTED
-					? (struct whole_wait){ wait, wait->waker }
-					: whole) < 0)
+				wait->is_between_tries ? (struct whole_wait){ wait, wait->waker }
+						       : whole) < 0)
 			return -1;
 	}
 	return 0;

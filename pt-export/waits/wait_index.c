@@ -6,7 +6,7 @@
 /* A waker can be so quick that the kernel records the wake-up before the thread has left the CPU.
  */
 #define EARLY_WAKEUP_NS 50000
-/* Between two tries, a thread runs for less than this part of the first. */
+/* Between two tries, a thread runs or blocks for less than this part of the first. */
 #define RETRY_DIVISOR 4
 
 void wait_index_free(struct wait_index *index)
@@ -45,7 +45,7 @@ const struct wait *wait_index_next(const struct wait_index *index, const struct 
 const struct wait *wait_last_try(const struct wait *wait, uint64_t limit)
 {
 	for (const struct wait *next = wait + 1; wait->is_retried && next->start < limit; next++)
-		wait = next->flags & CALL_PREEMPTED ? wait : next;
+		wait = next->is_between_tries ? wait : next;
 	return wait;
 }
 
@@ -83,6 +83,7 @@ static int add_wait(struct error *err, struct wait_index *index, const struct re
 	struct wait wait = { .start = call->start,
 			     .woken = call->flags & CALL_PREEMPTED ? call->start : replay->time,
 			     .end = replay->time,
+			     .first_try = call->start,
 			     .recording = replay->track->recording,
 			     .track = replay->track_index,
 			     .snapshot = call->snapshot,
@@ -91,6 +92,7 @@ static int add_wait(struct error *err, struct wait_index *index, const struct re
 
 	if (waiting_path_of(err, &index->paths, replay, call, &wait.path) < 0)
 		return -1;
+	wait.inner_frames = waiting_path_inner_frames(replay, call);
 	if (call->flags & CALL_PREEMPTED)
 		wait.path.kind.own = TIME_PREEMPTED;
 	index->tracks.items[wait.track].count++;
@@ -238,25 +240,41 @@ static bool may_have_timed_out(const struct wait *wait)
 		       : wait->waker.cause == WAIT_TIMER && wait->path.kind.own != TIME_SLEEP;
 }
 
-static void find_retries(struct wait_index *index)
+/* Between two tries a thread may block briefly for something else, such as the lock's own latch.
+ * That can be at the same path, so the next try is first of all one that blocks in the same way. */
+static struct wait *find_next_try(const struct wait_index *index, struct wait *try)
 {
-	struct wait *before = NULL; /* the last that blocked */
-	uint64_t running = 0; /* since then */
+	struct wait *first = NULL;
+	uint64_t between = 0;
 
-	ARRAY_EACH(wait, &index->waits) {
-		before = before && before->track == wait->track ? before : NULL;
-		running += before ? wait->start - wait[-1].end : 0;
-		wait->first_try = wait->start;
+	for (struct wait *wait = try + 1; wait_index_next(index, wait - 1); wait++) {
+		between += wait->start - wait[-1].end;
+		if (between > (try->end - try->start) / RETRY_DIVISOR)
+			break;
 		if (wait->flags & CALL_PREEMPTED)
 			continue;
-		if (before && may_have_timed_out(before) && before->path.path &&
-		    before->path.path == wait->path.path &&
-		    running <= (before->end - before->start) / RETRY_DIVISOR) {
-			before->is_retried = true;
-			wait->first_try = before->first_try;
-		}
-		before = wait;
-		running = 0;
+		if (wait->path.path == try->path.path && wait->inner_frames == try->inner_frames)
+			return wait;
+		first = first ?: wait;
+		between += wait->end - wait->start;
+	}
+	return first && first->path.path == try->path.path ? first : NULL;
+}
+
+static void find_retries(struct wait_index *index)
+{
+	ARRAY_EACH(wait, &index->waits) {
+		struct wait *next = !wait->is_between_tries && !(wait->flags & CALL_PREEMPTED) &&
+						    wait->path.path && may_have_timed_out(wait)
+					    ? find_next_try(index, wait)
+					    : NULL;
+
+		if (!next)
+			continue;
+		wait->is_retried = true;
+		next->first_try = wait->first_try;
+		while (--next != wait)
+			next->is_between_tries = true;
 	}
 }
 

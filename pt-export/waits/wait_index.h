@@ -33,6 +33,8 @@ struct wait {
 	/* A wait that times out and is begun again at once, at the same path, is one wait. */
 	uint64_t first_try; /* when that began */
 	bool is_retried; /* this try is not its last */
+	bool is_between_tries; /* it is no try itself */
+	uint32_t inner_frames; /* see waiting_path_inner_frames */
 	uint32_t recording, track, snapshot;
 	uint32_t flags; /* of the [off-cpu] slice; CALL_UNFINISHED if the wait outlasts the trace */
 	struct waiting_path path;

@@ -45,6 +45,19 @@ int waiting_path_of(struct error *err, struct waiting_paths *paths, const struct
 	return 0;
 }
 
+uint32_t waiting_path_inner_frames(const struct replay *replay, const struct call *call)
+{
+	uint32_t hash = 0;
+
+	for (struct waiting_path path; call != replay->stack.items; call--) {
+		memcpy(&path, &call->note, sizeof(path));
+		if (!path.kind.is_below_place)
+			break;
+		hash = hash * 31 + call->name;
+	}
+	return hash;
+}
+
 int waiting_path_of_stack(struct error *err, struct waiting_paths *paths,
 			  const struct label_stacks *stacks, uint32_t stack, bool is_parked,
 			  struct waiting_path *ret)

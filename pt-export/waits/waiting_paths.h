@@ -40,6 +40,8 @@ int waiting_path_extend(struct error *err, struct waiting_paths *paths, struct w
 /* For a call on the replay's stack, or one just left. It uses the calls' notes. */
 int waiting_path_of(struct error *err, struct waiting_paths *paths, const struct replay *replay,
 		    struct call *call, struct waiting_path *ret);
+/* A hash of the frames that waiting_path_of has just left out of that call's path. */
+uint32_t waiting_path_inner_frames(const struct replay *replay, const struct call *call);
 /* For a sampled stack, with [parked] below it if `is_parked`. */
 int waiting_path_of_stack(struct error *err, struct waiting_paths *paths,
 			  const struct label_stacks *stacks, uint32_t stack, bool is_parked,

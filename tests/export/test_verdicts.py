@@ -81,6 +81,22 @@ def test_retried_waits_are_one_wait_that_the_last_waker_ended():
     assert ["retried" in row["flags"] for row in rows(export(stream, "--waits"))] == [True] * 7 + [False]
 
 
+@pytest.mark.parametrize("latch", [["LockTuple", "LWLockAcquire"], ["log", "pthread_mutex_lock"]])
+def test_a_brief_wait_for_something_else_between_two_tries_is_not_their_end(latch):
+    stream = Stream(flags=HAS_WAKEUPS)
+    thread = block(handler(stream).call("LockTuple", "ProcSleep"), 30 * MS, by_timer(30 * MS)).ret(2)
+    block(thread.call(*latch), 30 * MS + 100000, by_thread(30 * MS + 100000, 13)).ret(2)
+    block(thread.call("LockTuple", "ProcSleep"), 40 * MS, by_thread(40 * MS, 12)).ret(3)
+    assert 'Held up by thread 12 "holder", in hold > sort_keys' in verdict_of(with_holder(stream, "sort_keys").bytes(), "handle")
+
+
+def test_a_try_that_got_its_lock_is_not_joined_to_the_next_wait_there():
+    stream = Stream(flags=HAS_WAKEUPS)
+    thread = block(handler(stream).call("pthread_mutex_timedlock"), 38 * MS, by_timer(38 * MS))
+    block(block(thread, 39 * MS, by_thread(39 * MS, 12)), 40 * MS, by_thread(40 * MS, 13)).ret(2)
+    assert 'Held up by thread 12 "holder"' in verdict_of(with_holder(stream, "sort_keys").bytes(), "handle")
+
+
 def test_waits_with_work_between_them_are_no_retries():
     assert "Held up by" not in verdict_of(retried(by_thread(40 * MS, 12), work=2 * MS).bytes(), "handle")
 

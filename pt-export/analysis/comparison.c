@@ -183,6 +183,8 @@ static void sum_slow_paths(struct comparison *comparison)
 		facts->total.slow_sampled_time += (int64_t)facts->slow.sum.sampled_time;
 		facts->total.slow_samples += (int64_t)facts->slow.sum.samples;
 		facts->total.slow_sampled_parks += (int64_t)facts->slow.sum.sampled_parks;
+		if (id == ROOT_PATH)
+			continue;
 		outer->slow_sampled_parks += facts->total.slow_sampled_parks;
 		outer->slow_time += facts->total.slow_time;
 		outer->slow_sampled_time += facts->total.slow_sampled_time;

@@ -120,7 +120,7 @@ static enum time_kind main_kind(const struct comparison *comparison, uint32_t ou
 	for (enum time_kind kind = 0; kind < TIME_KIND_COUNT; kind++) {
 		int64_t doubt = time_kind_is_wait(kind) ? blame_waiting_doubt(comparison) : 0;
 
-		if (2 * (by_kind[kind] - doubt) > comparison_extra(comparison, outer))
+		if (by_kind[kind] - doubt > comparison_extra(comparison, outer) / 2)
 			return kind;
 	}
 	return TIME_COMPUTE;
@@ -198,7 +198,7 @@ static int locate_kind(struct error *err, const struct comparison *comparison, u
 	for (int64_t whole = times[outer]; heaviest[outer]; outer = heaviest[outer]) {
 		if (verdict->kind == TIME_SIGNAL && kind_at(comparison, outer) != TIME_SIGNAL)
 			whole = times[heaviest[outer]];
-		if (3 * times[heaviest[outer]] < 2 * whole)
+		if (times[heaviest[outer]] < whole - whole / 3)
 			break;
 	}
 	verdict->path = trim(comparison, outer);
@@ -417,7 +417,7 @@ int verdict_reach(struct error *err, const struct court *court, const struct fun
 
 	if (extra <= 0)
 		return 0;
-	if (2 * imposed > extra &&
+	if (imposed > extra / 2 &&
 	    (extra - imposed < extra / OWN_TIME_DIVISOR ||
 	     (slow_from != UINT64_MAX &&
 	      call->duration - min_u64(not_own, call->duration) < slow_from))) {

@@ -386,3 +386,11 @@ def test_the_work_before_a_stop_indicator_is_explained(entry, name):
 def test_an_indicator_after_no_unusual_work_is_not_cleared():
     assert "Cause unknown: the thread had only just left its idle wait" in verdict_of(indicated(False, last=10))
     assert groups(indicated(False, last=10)) == []
+
+
+def test_a_call_as_long_as_a_timeline_can_hold_is_explained():
+    stream = Stream(flags=HAS_WAKEUPS)
+    thread = handler(stream).call("rebuild")
+    thread.time = (1 << 62) - (1 << 33)
+    thread.ret(2)
+    assert verdict_of(stream.bytes(), "handle").endswith("in handle > rebuild")

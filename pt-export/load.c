@@ -1,6 +1,7 @@
 #include "pt-export/load.h"
 
 #include "pt-export/timeline/busy_spans.h"
+#include "pt-export/timeline/stages.h"
 #include "pt-export/timeline/traced_runs.h"
 #include "pt-export/timeline/whole_calls.h"
 
@@ -73,6 +74,8 @@ int load(struct error *err, const struct settings *settings, const char *const *
 	filters.frames_spans = asks_for_spans(settings, loaded->unfiltered);
 	if ((filters.frames_spans && (busy_spans_add(err, loaded->unfiltered) < 0 ||
 				      traced_runs_find(err, loaded->unfiltered) < 0)) ||
+	    ((filters.frames_spans || view & VIEW_TIME_AXIS) &&
+	     stages_settle(err, loaded->unfiltered) < 0) ||
 	    narrow(err, &filters, loaded->unfiltered, &loaded->shown) < 0)
 		return -1;
 	if (!(view & VIEW_EXPLAINS) ||

@@ -6,6 +6,14 @@
 
 /* The name of the trigger under `--trigger .`, in a recording's header and a stream's source. */
 #define STOP_INDICATOR "magic_trace_stop_indicator"
+/* Likewise for the triggers that name no code. With the last, FACT_TIMES_REQUESTS tells which of
+ * the other two the recorder came to take. */
+#define REQUEST_TRIGGER "@request"
+#define BUSY_TRIGGER "@busy"
+#define UNDECIDED_TRIGGER "@request or @busy"
+/* What messages and views call their spans. */
+#define REQUEST_SPAN "[request]"
+#define BUSY_SPAN "[busy]"
 
 enum trigger_cause {
 	TRIGGER_HIT = 1, /* the function or address was reached */

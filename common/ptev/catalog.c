@@ -127,12 +127,15 @@ static size_t write_strings(const struct string_table *strings, struct output *o
 
 static void announce_later_kinds(struct catalog *catalog, struct output *out)
 {
-	for (size_t id = catalog->written[TABLE_EDGES];
-	     id < catalog->edges.count && !catalog->wrote_later_kinds; id++) {
-		if (catalog->edges.items[id].kind > EVENT_PAGING) {
+	for (size_t id = catalog->written[TABLE_EDGES]; id < catalog->edges.count; id++) {
+		unsigned kind = catalog->edges.items[id].kind;
+
+		if (kind > EVENT_PAGING && !catalog->wrote_later_kinds)
 			chunk_write(out, CHUNK_LATER_KINDS, NO_BYTES, NO_BYTES);
-			catalog->wrote_later_kinds = true;
-		}
+		if (kind == EVENT_STAGE && !catalog->wrote_has_stages)
+			chunk_write(out, CHUNK_HAS_STAGES, NO_BYTES, NO_BYTES);
+		catalog->wrote_later_kinds |= kind > EVENT_PAGING;
+		catalog->wrote_has_stages |= kind == EVENT_STAGE;
 	}
 }
 

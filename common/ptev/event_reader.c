@@ -142,6 +142,7 @@ static int read_chunk(struct error *err, struct event_reader *reader)
 		reader->chunks.bytes_skipped += reader->chunk.payload.size;
 		return STREAM_DAMAGE;
 	case CHUNK_LATER_KINDS:
+	case CHUNK_HAS_STAGES:
 		return STREAM_OTHER_CHUNK;
 	case CHUNK_END:
 		reader->in_stream = false;

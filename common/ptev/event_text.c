@@ -137,6 +137,10 @@ static void put_kind_detail(struct buffer *line, const struct edge *edge)
 		buffer_printf(line, ",cause=%s%s", wait_cause_name(edge->detail & 0xff),
 			      edge->detail & WAIT_APPROXIMATE ? ",approximate" : "");
 		break;
+	case EVENT_STAGE:
+		buffer_printf(line, ",stage=%s%s", stage_kind_name(stage_kind_of(edge->detail)),
+			      edge->detail & STAGE_INFERRED ? ",inferred" : "");
+		break;
 	case EVENT_FREQUENCY:
 		buffer_printf(line, ",mhz=%u", edge->detail);
 		break;
@@ -277,6 +281,12 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 		buffer_printf(detail, ",goroutine=0x%" PRIx64, value[0]);
 		if (value[1])
 			buffer_printf(detail, ",by_goroutine=0x%" PRIx64, value[1]);
+		break;
+	case EVENT_STAGE:
+		buffer_printf(detail, ",entry_ns=%" PRIu64 ",from_ns=%" PRIu64 ",to_ns=%" PRIu64,
+			      value[0], value[1], value[2]);
+		if (value[3] != UNKNOWN_ID)
+			buffer_printf(detail, ",by_tid=%" PRIu64, value[3]);
 		break;
 	default:
 		buffer_printf(detail, ",value=0x%" PRIx64, value[0]);

@@ -32,6 +32,8 @@ const char *event_kind_name(unsigned kind)
 		[EVENT_STACK] = "stack",
 		[EVENT_SHORT_WAITS] = "short-waits",
 		[EVENT_RELEASE] = "release",
+		[EVENT_STAGE] = "stage",
+		[EVENT_WAIT_OBJECT] = "wait-object",
 	};
 
 	return names[kind < EVENT_KIND_COUNT ? kind : EVENT_NONE];

@@ -7,6 +7,7 @@
 #include "common/elf/elf_file.h"
 #include "common/framing/causes.h"
 #include "common/framing/chunk.h"
+#include "common/framing/stages.h"
 #include "common/framing/trigger.h"
 
 enum {
@@ -16,6 +17,8 @@ enum {
 	/* Empty and required. It comes before the first edge of a kind after EVENT_PAGING, which
 	 * the first release would take for damage, so that it refuses the stream. */
 	CHUNK_LATER_KINDS = CHUNK_TYPE('K', 'I', 'N', 'D'),
+	/* Likewise before the first EVENT_STAGE. Without those, spans would be misread. */
+	CHUNK_HAS_STAGES = CHUNK_TYPE('S', 'T', 'G', 'S'),
 	CHUNK_HISTOGRAM = CHUNK_TYPE('H', 'I', 'S', 'T'), /* optional */
 	CHUNK_FACTS =
 		CHUNK_TYPE('F', 'A', 'C', 'T'), /* optional: u32 entry size, then the entries */
@@ -66,6 +69,11 @@ enum event_kind {
 	/* This thread made a parked goroutine runnable. No locations. detail: wait_cause, or 0. The
 	 * address of that goroutine, and of the one that released it, or 0 if the runtime did */
 	EVENT_RELEASE,
+	/* Of a span that began on this thread. No locations. detail: stage_kind. text: an address.
+	 * The span's start, the stage's start and end, and its thread's tid or UNKNOWN_ID */
+	EVENT_STAGE,
+	/* No locations. text: the file or the peer that the thread's wait is for */
+	EVENT_WAIT_OBJECT,
 	EVENT_KIND_COUNT,
 	EVENT_UNKNOWN = UINT8_MAX, /* what the reader makes of a later version's kind */
 };
@@ -212,7 +220,7 @@ enum source_flags {
 	SOURCE_WAKEUPS = 1 << 6, /* they were recorded, so none is to be inferred */
 	SOURCE_CPU_WIDE =
 		1 << 7, /* every thread that ran on its CPUs is there, with its switches */
-	SOURCE_SPANS = 1 << 8, /* what is timed ends at pt-record's --until, and is no call */
+	SOURCE_SPANS = 1 << 8, /* what is timed is no call, as with pt-record --until */
 };
 
 /* The recording that the stream was decoded from. Each stream has one. */

@@ -4,6 +4,7 @@
 
 #include "common/framing/causes.h"
 #include "common/framing/image_parts.h"
+#include "common/framing/stages.h"
 #include "common/framing/trigger.h"
 #include "common/perf/sample.h"
 #include "common/perf/sideband.h"
@@ -25,7 +26,7 @@ struct capture_info {
 	const char *host, *kernel, *writer;
 	const char *trigger; /* the function's symbol, or what else the user typed */
 	uint64_t slower_than;
-	uint64_t times_spans; /* --until was given, and `trigger` is FROM..UNTIL */
+	uint64_t times_spans; /* they are no calls: `trigger` is FROM..UNTIL, or names no code */
 	uint64_t sample_period; /* of timer samples, in nanoseconds */
 	uint64_t is_cpu_wide; /* it has every process that ran on its CPUs, or in a cgroup there */
 	uint64_t has_wakeups; /* the recorder saw wake-ups, so a wait that lacks one is not guessed
@@ -154,7 +155,7 @@ struct capture_samples {
 /* A call of the trigger function, timed at its entry and at its return. */
 struct capture_call {
 	uint64_t entry_time, return_time;
-	uint64_t address; /* of the function */
+	uint64_t address; /* of the function, or 0 for a trigger that names no code */
 	uint32_t pid, tid;
 	/* A fiber may return on another thread. UNKNOWN_ID for a call that was stuck, and still
 	 * running at `return_time`. */
@@ -195,7 +196,26 @@ struct capture_wakeup {
 };
 _Static_assert(sizeof(struct capture_wakeup) == 64, "file layout changed");
 
-/* Calls or wake-ups in order of time, or buckets. A later version may add to an entry's end. */
+enum {
+	NOTE_WAIT_OBJECT = 0x80
+};
+
+/* One stage of the span that began on the thread at `span_start`, and ended or was stuck at `time`.
+ * `text` is the address of another server, or where the request came in.
+ *
+ * NOTE_WAIT_OBJECT has only a time and a text: the file or the peer of the wait that began then. */
+struct capture_note {
+	uint64_t time;
+	uint32_t pid, tid;
+	uint32_t kind; /* enum stage_kind, or NOTE_WAIT_OBJECT */
+	uint32_t stage_tid; /* or UNKNOWN_ID */
+	uint64_t span_start, from, to;
+	char text[208]; /* not terminated when it is full */
+};
+_Static_assert(sizeof(struct capture_note) == 256, "file layout changed");
+
+/* Calls, wake-ups or notes in order of time, or buckets. A later version may add to an entry's end.
+ */
 struct capture_list {
 	uint32_t entry_size;
 	struct span entries;
@@ -247,10 +267,11 @@ enum capture_item_type {
 	/* As a trigger: a slow span that lies in the snapshot, and is of another incident. */
 	CAPTURE_BYSTANDER,
 	CAPTURE_PAUSE,
-	/* Like a trigger, these three come before the trace of the same time. */
+	/* Like a trigger, these four come before the trace of the same time. */
 	CAPTURE_SAMPLES,
 	CAPTURE_CALLS,
 	CAPTURE_WAKEUPS,
+	CAPTURE_NOTES,
 	CAPTURE_HISTOGRAM, /* may also follow the last round */
 	CAPTURE_FACTS, /* may stand anywhere; see facts.h */
 	/* All trace and sideband from before this time has been given, so the decoder may emit it.
@@ -278,7 +299,7 @@ struct capture_item {
 		struct capture_trigger trigger;
 		struct capture_pause pause;
 		struct capture_samples samples;
-		struct capture_list calls, wakeups, facts;
+		struct capture_list calls, wakeups, notes, facts;
 		struct capture_histogram histogram;
 		uint64_t round_time;
 	};

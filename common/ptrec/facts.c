@@ -11,6 +11,7 @@ static const char *const outcome_names[] = {
 	[FACT_UNTIL_NOT_LOADED] = "until_not_loaded",
 	[FACT_QUOTA_THROTTLED] = "quota_throttled_ns",
 	[FACT_PARTIAL] = "partial",
+	[FACT_TIMES_REQUESTS] = "times_requests",
 };
 
 #define LOSS(kind, name, description) [(kind)-LOSS_FIRST] = { name, description }
@@ -52,6 +53,14 @@ static const struct {
 	LOSS(LOSS_HITS, "hits", "hits came too fast to be recorded, or after the last snapshot"),
 	LOSS(LOSS_ARGUMENTS, "arguments", "some of the trigger's arguments could not be read"),
 	LOSS(LOSS_SNAPSHOTS, "snapshots", "snapshots for a request or a crash were not taken"),
+	LOSS(LOSS_REQUESTS_IRREGULAR, "requests-irregular",
+	     "requests were not timed, because on their connections requests and replies do not take turns"),
+	LOSS(LOSS_REQUESTS_HELD, "requests-held",
+	     "requests were not timed, because the server held their replies back, as in a long poll"),
+	LOSS(LOSS_SPANS_CROSSED, "spans-crossed",
+	     "--until was reached on another thread or out of order, which needs --key"),
+	LOSS(LOSS_QUICK_POLLS, "quick-polls",
+	     "polls that returned at once could not be seen, so a busy stretch may be many turns of a loop"),
 };
 
 bool facts_are_sound(struct capture_list facts)

@@ -19,6 +19,8 @@ enum fact_kind {
 	FACT_QUOTA_THROTTLED, /* nanoseconds for which its cgroup's CPU quota held the target */
 	/* 1 in a stream that has only a part of the recording. Its facts are still of the whole. */
 	FACT_PARTIAL,
+	FACT_TIMES_REQUESTS, /* 1 if the spans are requests */
+	FACT_OUTCOME_END,
 
 	/* Losses. Each value is a count, which is 1 for what cannot be counted. A kind comes once
 	 * for each stretch of time in which it struck. loss_description says what each means. */
@@ -49,6 +51,10 @@ enum fact_kind {
 	LOSS_HITS,
 	LOSS_ARGUMENTS,
 	LOSS_SNAPSHOTS,
+	LOSS_REQUESTS_IRREGULAR,
+	LOSS_REQUESTS_HELD,
+	LOSS_SPANS_CROSSED,
+	LOSS_QUICK_POLLS,
 	LOSS_END
 };
 

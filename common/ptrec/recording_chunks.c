@@ -96,6 +96,9 @@ static const struct layout layouts[] = {
 	[CAPTURE_WAKEUPS] = { .chunk_type = CHUNK_WAKEUPS,
 			      { FIXED(wakeups.entry_size), FIELD(FIELD_RECORDS, wakeups.entries) },
 			      .is_optional = true },
+	[CAPTURE_NOTES] = { .chunk_type = CHUNK_TYPE('N', 'O', 'T', 'E'),
+			    { FIXED(notes.entry_size), FIELD(FIELD_RECORDS, notes.entries) },
+			    .is_optional = true },
 	[CAPTURE_HISTOGRAM] = { .chunk_type = CHUNK_TYPE('H', 'I', 'S', 'T'),
 				{ FIXED(histogram.time), FIXED(histogram.shortest),
 				  FIXED(histogram.longest), FIXED(histogram.untimed),
@@ -297,6 +300,19 @@ static int write_wakeups(struct error *err, struct output *out, struct capture_l
 	return output_check(err, out);
 }
 
+/* A reader that knew no stages would take all that a thread did in a span's time for the span's. */
+static bool has_stages(const struct capture_item *item)
+{
+	struct capture_list rest = item->notes;
+
+	for (struct capture_note note;
+	     item->type == CAPTURE_NOTES && capture_list_next(&rest, &note, sizeof(note));) {
+		if (note.kind != NOTE_WAIT_OBJECT)
+			return true;
+	}
+	return false;
+}
+
 int recording_write(struct error *err, struct output *out, const struct capture_item *item)
 {
 	AUTO(buffer_free) struct buffer payload = { 0 };
@@ -324,7 +340,7 @@ int recording_write(struct error *err, struct output *out, const struct capture_
 	}
 	if (buffer_check(err, &payload) < 0)
 		return -1;
-	if (layouts[item->type].is_optional)
+	if (layouts[item->type].is_optional && !has_stages(item))
 		chunk_write_optional(out, type, buffer_span(&payload));
 	else
 		chunk_write(out, type, buffer_span(&payload), NO_BYTES);

@@ -8,6 +8,7 @@
 #include "common/util/units.h"
 #include "pt-decode/pt/jobs/scheduler.h"
 #include "pt-decode/samples/sample_events.h"
+#include "pt-decode/sideband/notes.h"
 #include "pt-decode/sideband/thread_code.h"
 #include "pt-decode/sideband/wakeups.h"
 
@@ -283,11 +284,12 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 	case CAPTURE_CALLS:
 		return take_samples(err, decoder, item);
 	case CAPTURE_WAKEUPS:
+	case CAPTURE_NOTES:
 		if (!is_in_wanted_snapshot(decoder) ||
 		    decoder->settings.options.level == LEVEL_PACKETS)
 			return 0;
-		return wakeups_take(err, &decoder->threads, item->wakeups,
-				    decoder->scheduler.snapshot);
+		return (item->type == CAPTURE_NOTES ? notes_take : wakeups_take)(
+			err, &decoder->threads, item->wakeups, decoder->scheduler.snapshot);
 	case CAPTURE_HISTOGRAM:
 		return take_histogram(err, decoder, &item->histogram);
 	case CAPTURE_FACTS:

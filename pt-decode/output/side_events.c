@@ -63,7 +63,7 @@ static bool is_told_already(const struct event_writer *writer, const struct thre
 	if (event->kind == EVENT_SHORT_WAITS)
 		return event->time <= output->summed_until;
 	return (event->kind == EVENT_SAMPLE || event->kind == EVENT_RELEASE ||
-		is_wakeup_kind(event->kind)) &&
+		event->kind == EVENT_WAIT_OBJECT || is_wakeup_kind(event->kind)) &&
 	       event->time <= told;
 }
 
@@ -76,7 +76,8 @@ static bool is_sampled(const struct event_writer *writer, const struct thread_ou
 	       (capture_has_only_samples(info) && output->thread->tid != IDLE_TID);
 }
 
-/* A wake-up, or a sum of waits, is written where the context switches around it are. */
+/* A wake-up, a wait's object or a sum of waits is written where the context switches around it are.
+ */
 static int write_wakeup(struct error *err, struct event_writer *writer,
 			struct thread_output *output, const struct side_event *event,
 			bool is_linked, bool joins_trace)
@@ -131,7 +132,7 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 	}
 	if (event->kind == EVENT_SAMPLE && event->cpu != UNKNOWN_ID)
 		output->cpu = event->cpu;
-	if (event->kind == EVENT_TRIGGER &&
+	if ((event->kind == EVENT_TRIGGER || event->kind == EVENT_STAGE) &&
 	    string_table_add(err, &writer->definitions->catalog.strings, event->payload->text,
 			     &event->payload->edge.text) < 0)
 		return -1;
@@ -139,7 +140,8 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 		return write_trigger(err, writer, output, event, is_linked);
 	if (event->kind == EVENT_SHORT_WAITS)
 		output->summed_until = event->time;
-	if (is_wakeup_kind(event->kind) || event->kind == EVENT_SHORT_WAITS)
+	if (is_wakeup_kind(event->kind) || event->kind == EVENT_SHORT_WAITS ||
+	    event->kind == EVENT_WAIT_OBJECT)
 		return write_wakeup(err, writer, output, event, is_linked, joins_trace);
 	if (event->payload)
 		return write_beside_trace(err, writer, output, event->time, &event->payload->edge,

@@ -114,7 +114,7 @@ int sample_events_take_calls(struct error *err, struct sample_events *events,
 	while (capture_list_next(&calls, &call, sizeof(call))) {
 		struct side_payload payload = {
 			.edge = { .kind = EVENT_TIMED_CALL,
-				  .has_from = true,
+				  .has_from = call.address != 0,
 				  .detail = call.is_goroutine != 0,
 				  .value_count = call.short_waits ? 5 : 4 },
 			.values = { call.return_time - call.entry_time, call.entry_time, call.stack,
@@ -126,10 +126,12 @@ int sample_events_take_calls(struct error *err, struct sample_events *events,
 
 		if (call.return_time < call.entry_time)
 			return error_damaged(err, "a timed call returns before it begins");
-		if (frame_sites_scope(err, sites, call.pid, call.entry_time, &scope) < 0 ||
-		    frame_sites_find(err, sites, &scope, call.address, false, &site) < 0)
+		if (call.address &&
+		    (frame_sites_scope(err, sites, call.pid, call.entry_time, &scope) < 0 ||
+		     frame_sites_find(err, sites, &scope, call.address, false, &site) < 0))
 			return -1;
-		payload.edge.from = sites->by_id.items[site].site;
+		if (call.address)
+			payload.edge.from = sites->by_id.items[site].site;
 		if (add_event(err, events, call.pid, call.tid,
 			      (struct side_event){ .time = call.entry_time, .cpu = UNKNOWN_ID },
 			      &payload) < 0)

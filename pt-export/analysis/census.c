@@ -111,7 +111,10 @@ static struct function_call describe_call(const struct census *census, const str
 		.end = replay->time,
 		.seen = call->duration,
 		.duration = call->duration,
-		.track = timeline_thread_at(census->timeline, entry_track, 0),
+		.track = span && span->stage_count
+				 ? span->track
+				 : timeline_thread_at(census->timeline, entry_track, 0),
+		.span = span,
 		.parks = entry_track != replay->running_on || (span && span_parks(span)),
 		.has_moved = entry_track != replay->running_on,
 		.snapshot = call->snapshot,
@@ -309,11 +312,10 @@ static int find_trigger_function(struct error *err, const struct timeline *timel
 {
 	ARRAY_EACH(recording, &timeline->recordings) {
 		AUTO(array_free) name_set names = { 0 };
-		const char *trigger = labels_text(timeline->labels, recording->trigger);
+		const char *trigger =
+			labels_text(timeline->labels, recording->span_name ?: recording->trigger);
 
-		if (recording->span_name)
-			trigger = labels_text(timeline->labels, recording->span_name);
-		if (!*trigger)
+		if (!recording->trigger)
 			continue;
 
 		int found = name_set_add_functions(err, &names, timeline->labels, trigger);
@@ -374,10 +376,8 @@ int census_take(struct error *err, struct census *census, struct timeline *timel
 		census->shortest_hit = min_u64(census->shortest_hit, hit->duration);
 	if (find_trigger_function(err, timeline, &trigger) < 0)
 		return -1;
-	if (!*function && !*(function = buffer_text(&trigger)))
-		return error_usage(err,
-				   "the recording was made with no trigger, so name a function "
-				   "after the option");
+	if (!*function)
+		function = trigger.size ? buffer_text(&trigger) : BUSY_SPAN;
 	if (find_names(err, census, function, buffer_text(&trigger)) < 0)
 		return -1;
 	census->has_slow_hits =
@@ -390,6 +390,10 @@ int census_take(struct error *err, struct census *census, struct timeline *timel
 	if (!census->has_slowest) {
 		if (census->trigger_name && outcome_never_fired(timeline, UINT64_MAX))
 			return refuse_silence(err, timeline, function);
+		if (!trigger.size && strcmp(function, BUSY_SPAN) == 0)
+			return error_set(
+				err,
+				"the recording has no trigger, and the filters leave no time in which a thread was busy; name a function after the option");
 		if (name_set_require(err, &census->names, timeline->labels, function) < 0)
 			return -1;
 		return error_set(err, "the filters leave no call of '%s'", function);

@@ -12,6 +12,7 @@ struct function_call {
 	uint64_t seen; /* its duration in the trace */
 	uint64_t duration; /* more than `seen` if a trigger timed it and the trace holds a part */
 	uint32_t track, snapshot, name, flags;
+	const struct timed_span *span; /* if it is on a track of its own; else NULL */
 	const struct trigger_hit *hit; /* that fired on it, or NULL */
 	bool parks; /* it is known to have left its thread */
 	bool has_moved; /* so --thread would show only a part of it */

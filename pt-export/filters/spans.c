@@ -6,6 +6,7 @@
 #include "pt-export/filters/copier.h"
 #include "pt-export/samples/canvas.h"
 #include "pt-export/timeline/replay_window.h"
+#include "pt-export/timeline/stages.h"
 #include "pt-export/timeline/weights.h"
 
 /* Traps and timing packets put a span's edges this far from the trace's, at most. */
@@ -23,6 +24,7 @@ struct framer {
 	const struct timed_span *span;
 	struct canvas canvas;
 	uint32_t flags; /* that its slice gets when it is left */
+	const struct stage *stage; /* whose frame is open, or NULL */
 };
 
 static void framer_free(struct framer *framer)
@@ -149,7 +151,9 @@ static void open_span(struct framer *framer, uint64_t time)
 		.name = framer->input->recordings.items[track->recording].span_name
 	};
 
-	canvas_move_to(canvas, time, framer->window.replay.snapshot);
+	canvas_move_to(canvas, time,
+		       framer->span->stage_count ? framer->span->snapshot
+						 : framer->window.replay.snapshot);
 	canvas_open(canvas,
 		    (struct open_slice){ .label = labels_add(framer->input->labels, label) });
 	canvas->held = 1;
@@ -194,7 +198,108 @@ static int copy_time(struct error *err, struct framer *framer, const struct run 
 	return step < 0 ? -1 : canvas->held > 0;
 }
 
+/* ---- Stages */
+
+/* Closes all that is inside the span, but for the frame of the stage if that is open already. */
+static void enter_stage(struct framer *framer, const struct stage *stage)
+{
+	struct canvas *canvas = &framer->canvas;
+	struct labels *labels = framer->input->labels;
+
+	if (!canvas->held)
+		open_span(framer, framer->span->start);
+	if (stage == framer->stage)
+		return;
+
+	struct label label = { LABEL_FUNCTION, .name = stage_name(labels, stage) };
+
+	framer->stage = stage;
+	canvas_close_to(canvas, 1, 0);
+	if (label.name)
+		canvas_open(canvas, (struct open_slice){ .label = labels_add(labels, label) });
+	canvas->held = canvas->open.count;
+}
+
+/* The recorder timed the stage, whether or not anything shows its thread then. */
+static void pass_unseen(struct framer *framer, uint64_t until)
+{
+	struct canvas *canvas = &framer->canvas;
+	struct labels *labels = framer->input->labels;
+	struct label label = { LABEL_UNSAMPLED, CALL_SAMPLED,
+			       .name = labels_add_text(labels, "[unsampled]") };
+
+	if (until <= canvas->time + EDGE_SLACK)
+		return;
+	framer->flags |= CALL_SAMPLED | CALL_TIMED;
+	if (stage_shows_thread(framer->stage))
+		canvas_open(canvas, (struct open_slice){ .label = labels_add(labels, label) });
+	canvas_move_to(canvas, until, framer->span->snapshot);
+	canvas_close_to(canvas, canvas->held, 0);
+}
+
+/* Returns 1 or -1. */
+static int copy_stage(struct error *err, struct framer *framer, const struct run *run)
+{
+	const struct replay *replay = &framer->window.replay;
+	struct canvas *canvas = &framer->canvas;
+	int step = 0;
+
+	if (stage_shows_thread(framer->stage) &&
+	    replay_window_aim(err, &framer->window, &framer->index, run->track, run->start,
+			      run->end) < 0)
+		return -1;
+	while (stage_shows_thread(framer->stage) &&
+	       (step = replay_window_next(err, &framer->window)) > 0) {
+		if (step == REPLAY_MARK && replay->top == replay->stack.items)
+			continue;
+		if (step == REPLAY_ENTER && !replay_depth(replay))
+			pass_unseen(framer, replay->time);
+		if (catch_up(err, framer) < 0)
+			return -1;
+		copy_step(framer, step);
+	}
+	if (!stage_shows_thread(framer->stage))
+		framer->flags |= CALL_SAMPLED | CALL_TIMED;
+	pass_unseen(framer, run->end);
+	canvas_move_to(canvas, run->end, run->snapshot);
+	return step < 0 ? -1 : 1;
+}
+
 /* ---- Spans */
+
+static int copy_run(struct error *err, struct framer *framer, const struct run *run)
+{
+	if (framer->span->stage_count) {
+		canvas_move_to(&framer->canvas, run->start, run->snapshot);
+		enter_stage(framer, span_stage_at(&framer->input->spans, framer->span,
+						  run->start + (run->end - run->start) / 2));
+	}
+	return (run->is_stage		 ? copy_stage
+		: framer->span->function ? copy_slice
+					 : copy_time)(err, framer, run);
+}
+
+static void draw_park(struct framer *framer, const struct park *park, uint32_t snapshot)
+{
+	const struct timed_span *span = framer->span;
+	struct canvas *canvas = &framer->canvas;
+
+	do {
+		const struct stage *stage =
+			span->stage_count ? span_stage_at(&framer->input->spans, span, canvas->time)
+					  : NULL;
+
+		if (stage)
+			enter_stage(framer, stage);
+		canvas_draw(canvas, &(struct interval){ .stack = park->stack },
+			    label_stacks_get(&framer->input->stacks, span->path).count);
+		canvas_move_to(canvas,
+			       stage && stage->end > canvas->time ? min_u64(stage->end, park->end)
+								  : park->end,
+			       snapshot);
+		canvas->estimate = 0;
+	} while (canvas->time < park->end);
+}
 
 static int add_track(struct error *err, struct framer *framer)
 {
@@ -206,6 +311,7 @@ static int add_track(struct error *err, struct framer *framer)
 	canvas_free(&framer->canvas);
 	canvas_init(&framer->canvas, copy, copy->tracks.count, 0);
 	framer->flags = 0;
+	framer->stage = NULL;
 	return ARRAY_PUSH(err, &copy->tracks, track);
 }
 
@@ -214,7 +320,6 @@ static int draw_span(struct error *err, struct framer *framer)
 	const struct timed_span *span = framer->span;
 	const struct spans *spans = &framer->input->spans;
 	struct canvas *canvas = &framer->canvas;
-	size_t depth = label_stacks_get(&framer->input->stacks, span->path).count;
 	uint32_t park = span->first_park;
 	int more = add_track(err, framer) < 0 ? -1 : 1;
 
@@ -222,21 +327,18 @@ static int draw_span(struct error *err, struct framer *framer)
 		const struct run *run = &spans->runs.items[span->first_run + i];
 		uint64_t until = i + 1 < span->run_count ? run[1].start : span->end;
 
-		more = (span->function ? copy_slice : copy_time)(err, framer, run);
+		more = copy_run(err, framer, run);
 		for (; more > 0 && park < span->first_park + span->park_count &&
 		       spans->parks.items[park].end <= until;
-		     park++) {
-			canvas_draw(canvas,
-				    &(struct interval){ .stack = spans->parks.items[park].stack },
-				    depth);
-			canvas_move_to(canvas, spans->parks.items[park].end, run->snapshot);
-			canvas->estimate = 0;
-		}
+		     park++)
+			draw_park(framer, &spans->parks.items[park], run->snapshot);
 	}
 	if (span->is_stuck)
 		framer->flags |= CALL_UNFINISHED;
 	else if (canvas->time + EDGE_SLACK < span->end)
 		framer->flags |= span->function ? CALL_PARKED : CALL_UNFINISHED;
+	if (span->stage_count)
+		canvas->held = !!canvas->held;
 	canvas_close_to(canvas, canvas->held, framer->flags & CALL_UNFINISHED);
 	canvas_close_to(canvas, canvas->held - !!canvas->held, framer->flags);
 	canvas_close_to(canvas, 0, framer->flags & CALL_UNFINISHED);

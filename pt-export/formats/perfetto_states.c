@@ -15,8 +15,7 @@ static void state_writer_free(struct state_writer *states)
 	array_free(&states->uuids);
 }
 
-/* NULL if the thread is not shown at that time. */
-static const struct shown_span *span_at(const shown_span_list *spans, uint32_t track, uint64_t time)
+const struct shown_span *shown_span_at(const shown_span_list *spans, uint32_t track, uint64_t time)
 {
 	size_t low = 0, high = spans->count;
 
@@ -58,10 +57,10 @@ static void write_event(struct state_writer *states, const struct shown_span *sp
 /* The id of the arrow that ends this wait, or 0 unless both its ends are shown. */
 static uint64_t flow_of(const struct state_writer *states, const struct wait *wait)
 {
-	const struct shown_span *own = span_at(states->spans, wait->track, wait->woken);
+	const struct shown_span *own = shown_span_at(states->spans, wait->track, wait->woken);
 
 	if (wait->waker.cause != WAIT_THREAD || !own || own->to == wait->woken ||
-	    !span_at(states->spans, wait->waker.track, wait->woken))
+	    !shown_span_at(states->spans, wait->waker.track, wait->woken))
 		return 0;
 	return (uint64_t)(wait - states->index.waits.items) + 1;
 }
@@ -78,7 +77,7 @@ static void write_wakeup(struct state_writer *states, const struct wait *wait)
 	event.event.flow_ids = &flow;
 	event_add_number(&event, "woken_tid",
 			 states->index.timeline->tracks.items[wait->track].tid);
-	write_event(states, span_at(states->spans, wait->waker.track, wait->woken), &event,
+	write_event(states, shown_span_at(states->spans, wait->waker.track, wait->woken), &event,
 		    wait->waker.is_inferred ? "Wake-up (inferred)" : "Wake-up", wait->woken);
 }
 
@@ -87,6 +86,7 @@ static void annotate_wait(const struct state_writer *states, struct perfetto_eve
 {
 	event_add_text(event, "kind", time_kinds[wait->path.kind.own].word);
 	event_add_text(event, "cause", wait->waker.cause ? wait_cause_name(wait->waker.cause) : "");
+	event_add_text(event, "object", labels_text(states->index.timeline->labels, wait->object));
 	if (wait->waker.tid != UNKNOWN_ID)
 		event_add_number(event, "by_tid", wait->waker.tid);
 	event_add_text(event, "by_name",

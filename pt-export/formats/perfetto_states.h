@@ -15,6 +15,9 @@ struct shown_span {
 /* By track, then by time. */
 typedef ARRAY(struct shown_span) shown_span_list;
 
+/* NULL if the thread is not shown at that time. */
+const struct shown_span *shown_span_at(const shown_span_list *spans, uint32_t track, uint64_t time);
+
 /* Writes nothing if no thread ever waits. */
 int perfetto_write_states(struct error *err, struct packet_writer *writer,
 			  struct timeline *timeline, const shown_span_list *spans);

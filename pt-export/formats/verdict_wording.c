@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "pt-export/analysis/outcome.h"
+#include "pt-export/formats/stage_wording.h"
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/timeline/system_code.h"
@@ -20,6 +21,12 @@ static bool may_be_recompiled(const struct labels *labels, uint32_t name)
 			return !starts_with(labels_text(labels, name), "py::");
 	}
 	return false;
+}
+
+static bool may_hide_slow_span(enum fact_kind loss)
+{
+	return loss != LOSS_SPANS_END_UNSEEN_QUICK && loss != LOSS_SPANS_STILL_OPEN &&
+	       loss != LOSS_ARGUMENTS && loss != LOSS_SNAPSHOTS && loss != LOSS_QUICK_POLLS;
 }
 
 bool describe_silence(struct prose *prose, const struct census *census)
@@ -43,9 +50,12 @@ bool describe_silence(struct prose *prose, const struct census *census)
 		prose_printf(
 			prose,
 			" Unsure: a JIT may have gone on to run the function in its interpreter or in new code, where it was not timed.");
-	for (enum fact_kind kind = LOSS_TRIGGER_SITES; kind <= LOSS_HITS; kind++) {
-		if (kind != LOSS_SPANS_END_UNSEEN_QUICK && kind != LOSS_SPANS_STILL_OPEN &&
-		    outcome_total(timeline, kind))
+	if (census->slowest.span && census->slowest.span->socket)
+		prose_printf(
+			prose,
+			" A request goes unseen if others overtake it on its connection, or if its reply begins in time and ends late.");
+	for (enum fact_kind kind = LOSS_TRIGGER_SITES; kind < LOSS_END; kind++) {
+		if (may_hide_slow_span(kind) && outcome_total(timeline, kind))
 			prose_printf(prose, " Unsure: %s.", loss_description(kind));
 	}
 	return true;
@@ -103,6 +113,15 @@ bool describe_culprit(struct prose *prose, const struct wait_index *waits,
 	} else {
 		return false;
 	}
+	return true;
+}
+
+bool describe_wait_object(struct prose *prose, const struct verdict *verdict, bool is_sentence)
+{
+	if (!verdict->object || verdict->kind == TIME_UPSTREAM)
+		return false;
+	prose_printf(prose, "%caited on ", is_sentence ? 'W' : 'w');
+	prose_name(prose, verdict->object);
 	return true;
 }
 
@@ -250,6 +269,8 @@ void verdict_write(struct prose *prose, struct slowest_call *slowest)
 		put_unknown(prose, slowest);
 	} else {
 		put_cause(prose, slowest);
+		if (describe_wait_object(prose, verdict, true))
+			prose_write(prose, 0, INDENT);
 		if (describe_culprit(prose, &slowest->waits, verdict,
 				     census->timeline->tracks.items[census->slowest.track].pid,
 				     true))
@@ -262,4 +283,6 @@ void verdict_write(struct prose *prose, struct slowest_call *slowest)
 		}
 		put_doubts(prose, slowest);
 	}
+	if (slowest->stands_out && describe_span_doubt(prose, &census->slowest, verdict))
+		prose_write(prose, 0, 0);
 }

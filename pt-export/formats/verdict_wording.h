@@ -12,3 +12,5 @@ bool describe_silence(struct prose *prose, const struct census *census);
  * it begins a sentence. False, with nothing appended, if the verdict has no culprit. */
 bool describe_culprit(struct prose *prose, const struct wait_index *waits,
 		      const struct verdict *verdict, uint32_t own_pid, bool is_sentence);
+/* Appends the file or the peer of the verdict's waits. False if there is none. */
+bool describe_wait_object(struct prose *prose, const struct verdict *verdict, bool is_sentence);

@@ -29,6 +29,12 @@ void describe_thread(struct buffer *text, const struct labels *labels, const str
 		buffer_printf(text, " of process %u", thread->pid);
 }
 
+void describe_object(struct buffer *text, const struct labels *labels, uint32_t object)
+{
+	buffer_printf(text, "%s", object ? " on " : "");
+	escape_text(text, labels_text(labels, object));
+}
+
 const char *wait_source_name(uint32_t cause)
 {
 	static const char *const sources[] = {

@@ -19,3 +19,5 @@ void describe_path(struct buffer *text, const struct waiting_paths *paths, uint3
 
 /* A sum does not tell at which moments its thread waited. */
 #define RUNNING_OR_WAITING "running or briefly waiting"
+/* Appends " on /var/log/x", or nothing if `object`, a text, is 0. */
+void describe_object(struct buffer *text, const struct labels *labels, uint32_t object);

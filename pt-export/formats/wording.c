@@ -40,6 +40,15 @@ double percent(int64_t part, int64_t whole)
 	return share < 0 ? 0 : share > 100 ? 100 : share;
 }
 
+const char *calls_noun(const struct labels *labels, uint32_t name)
+{
+	const char *text = labels_text(labels, name);
+
+	return strcmp(text, REQUEST_SPAN) == 0 ? "requests"
+	       : strcmp(text, BUSY_SPAN) == 0  ? "stretches"
+					       : "calls";
+}
+
 void describe_coverage(const struct function_call *call, struct buffer *text)
 {
 	if (call->duration > call->seen + call->duration / 200)

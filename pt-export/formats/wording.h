@@ -18,6 +18,14 @@ static inline const char *plural(uint64_t count)
 	return count == 1 ? "" : "s";
 }
 
+/* "calls", "requests" or "stretches", by the name of a function or a span. */
+const char *calls_noun(const struct labels *labels, uint32_t name);
+
+static inline const char *arguments_noun(const struct function_call *call)
+{
+	return call->span && call->span->socket ? "connection" : "arguments";
+}
+
 /* Appends nothing unless the call is only partly in the trace. */
 void describe_coverage(const struct function_call *call, struct buffer *text);
 /* Appends nothing unless the recorder timed a longer call than any that the trace shows. */

@@ -20,6 +20,7 @@ void observations_free(struct observations *observations)
 	array_free(&observations->threads);
 	map_free(&observations->snapshot_ends);
 	intern_free(&observations->span_starts);
+	array_free(&observations->stages);
 }
 
 int observations_thread(struct error *err, struct observations *observations, uint32_t track,
@@ -83,6 +84,17 @@ int observations_add_span(struct error *err, struct observations *observations,
 		known->end_tid = other.end_tid;
 	}
 	return 0;
+}
+
+struct timed_span *observations_find_span(const struct observations *observations, uint32_t track,
+					  uint64_t start)
+{
+	uint64_t key[] = { track, start };
+	uint32_t number = intern_find(&observations->span_starts, key, sizeof(key));
+
+	return number ? &observations->timeline->spans.all
+				 .items[observations->first_span + number - 1]
+		      : NULL;
 }
 
 static int compare_runs(const void *left, const void *right)

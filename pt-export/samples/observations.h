@@ -49,12 +49,19 @@ struct observed_thread {
 	bool is_sampled; /* else it has nothing to draw */
 };
 
+/* As the stream tells it. */
+struct observed_stage {
+	uint64_t span_start, start, end;
+	uint32_t span_track, kind, tid, text;
+};
+
 struct observations {
 	struct timeline *timeline;
 	uint32_t first_track, first_span; /* of this stream, in the timeline */
 	ARRAY(struct observed_thread) threads; /* by track, from `first_track` */
 	struct map snapshot_ends; /* by number: the latest time at which any thread is seen */
 	struct intern span_starts; /* numbers the stream's spans by their thread and start */
+	ARRAY(struct observed_stage) stages; /* those of one account of a span follow each other */
 	uint64_t timer_count, periods; /* of all timer samples */
 	bool has_switches, has_trace;
 };
@@ -74,6 +81,9 @@ int observations_note_time(struct error *err, struct observations *observations,
  * make one record. */
 int observations_add_span(struct error *err, struct observations *observations,
 			  struct timed_span span);
+/* NULL if the stream has no such span. */
+struct timed_span *observations_find_span(const struct observations *observations, uint32_t track,
+					  uint64_t start);
 /* Moves a thread's runs and other observations into `ret`, in order of time. */
 int observed_thread_take(struct error *err, struct observed_thread *thread, observation_list *ret);
 

@@ -172,7 +172,7 @@ static struct span_state *find_outer(struct sweep *sweep, const struct timed_spa
 	struct span_state *near =
 		find_open(sweep, span->track, span->stack_address,
 			  span->stack_address + (span->is_goroutine ? 0 : SMALLEST_FIBER_STACK),
-			  max_u64(span->end, span->start + 1));
+			  max_u64(span->end, span->taken_at + 1));
 
 	if (near || span->is_goroutine || !running || running->end <= span->start)
 		return near;
@@ -332,7 +332,7 @@ static int list_starts(struct sweep *sweep)
 		uint64_t key = slot.address ^ (uint64_t)slot.pid << 47;
 
 		if (ARRAY_PUSH(sweep->err, &sweep->events,
-			       (struct thread_event){ span->start, .span = state,
+			       (struct thread_event){ span->taken_at, .span = state,
 						      .track = span->track }) < 0 ||
 		    (slot.address && !map_get(&listed, key) &&
 		     (map_put(sweep->err, &listed, key, 1) < 0 ||
@@ -358,7 +358,7 @@ static int list_ends(struct sweep *sweep, bool of_empty_spans)
 					    ? (uint32_t)map_get(&tracks, span->end_tid)
 					    : 0;
 
-		if ((span->start == span->end) == of_empty_spans &&
+		if ((span->taken_at == span->end) == of_empty_spans &&
 		    ARRAY_PUSH(sweep->err, &sweep->events,
 			       (struct thread_event){ span->end, NULL, state,
 						      moved_to ? moved_to - 1 : span->track,
@@ -396,7 +396,7 @@ static int list_spans(struct sweep *sweep)
 		sweep->has_goroutines |= span->is_goroutine;
 		span->run_count = stays;
 		if (stays ? ARRAY_PUSH(sweep->err, &sweep->runs,
-				       (struct run){ span->start, span->end, span->track,
+				       (struct run){ span->taken_at, span->end, span->track,
 						     span->snapshot, .span = index }) < 0
 			  : ARRAY_PUSH(sweep->err, &sweep->spans,
 				       (struct span_state){ .span = span }) < 0)

@@ -102,6 +102,20 @@ static void list_wakeup(struct rebuild *rebuild, struct batch_progress *progress
 		rebuild->failed = true;
 }
 
+static void list_wait_object(struct rebuild *rebuild, struct batch_progress *progress,
+			     const struct edge *edge)
+{
+	struct timeline *timeline = rebuild->timeline;
+	struct wait_object object = {
+		event_time(&progress->batch, progress->index), rebuild->stack->track,
+		labels_add_text(timeline->labels, catalog_string(rebuild->catalog, edge->text))
+	};
+
+	take_values(progress, edge);
+	if (ARRAY_PUSH(rebuild->err, &timeline->wait_objects, object) < 0)
+		rebuild->failed = true;
+}
+
 /* A timer sample shows a thread that has had its CPU since before the recording began. */
 static void list_sighting(struct rebuild *rebuild, const struct batch_progress *progress,
 			  const struct edge *edge)
@@ -160,6 +174,10 @@ int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint6
 			list_wakeup(rebuild, progress, edge);
 		else if (edge->kind == EVENT_SHORT_WAITS)
 			sampled_events_note_short_waits(rebuild, take_values(progress, edge));
+		else if (edge->kind == EVENT_WAIT_OBJECT)
+			list_wait_object(rebuild, progress, edge);
+		else if (edge->kind == EVENT_STAGE)
+			sampled_events_note_stage(rebuild, edge, take_values(progress, edge));
 		else if (edge->kind == EVENT_RELEASE)
 			sampled_events_note_release(rebuild, edge,
 						    event_time(batch, progress->index),

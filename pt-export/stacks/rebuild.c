@@ -3,6 +3,7 @@
 #include "common/util/sort.h"
 #include "pt-export/samples/join.h"
 #include "pt-export/samples/span_paths.h"
+#include "pt-export/samples/span_stages.h"
 #include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/merger.h"
 #include "pt-export/stacks/parked.h"
@@ -49,6 +50,34 @@ static int take_facts(struct error *err, struct capture_list rest, struct timeli
 	return 0;
 }
 
+static bool times_requests(const struct timeline *timeline, const struct recording *recording)
+{
+	for (size_t i = recording->first_fact; i < timeline->facts.count; i++) {
+		if (timeline->facts.items[i].kind == FACT_TIMES_REQUESTS)
+			return timeline->facts.items[i].value;
+	}
+	return false;
+}
+
+static void name_spans(const struct rebuild *rebuild, struct recording *recording)
+{
+	struct timeline *timeline = rebuild->timeline;
+	const char *trigger = labels_text(timeline->labels, recording->trigger);
+	bool has_none = timeline->spans.all.count == rebuild->observations.first_span;
+
+	if (strcmp(trigger, REQUEST_TRIGGER) == 0 || times_requests(timeline, recording))
+		recording->trigger = labels_add_text(timeline->labels, REQUEST_SPAN);
+	else if (strcmp(trigger, BUSY_TRIGGER) == 0 || strcmp(trigger, UNDECIDED_TRIGGER) == 0)
+		recording->trigger = labels_add_text(timeline->labels, BUSY_SPAN);
+	if (rebuild_has_spans(rebuild))
+		recording->span_name = recording->trigger;
+	recording->lacks_spans =
+		!recording->trigger || (rebuild_has_indicator(rebuild) && has_none);
+	if (recording->lacks_spans || rebuild_has_indicator(rebuild))
+		recording->span_name = labels_add_text(
+			timeline->labels, recording->lacks_spans ? BUSY_SPAN : "[span]");
+}
+
 static int end_stream(struct rebuild *rebuild, struct span_histogram spans, size_t first_fact)
 {
 	struct timeline *timeline = rebuild->timeline;
@@ -67,13 +96,7 @@ static int end_stream(struct rebuild *rebuild, struct span_histogram spans, size
 				       .anchor_time = source->anchor_time,
 				       .anchor_realtime = source->anchor_realtime };
 
-	if (rebuild_has_spans(rebuild))
-		recording.span_name = recording.trigger;
-	if (rebuild_has_indicator(rebuild))
-		recording.span_name = labels_add_text(
-			timeline->labels,
-			timeline->spans.all.count > rebuild->observations.first_span ? "[span]"
-										     : BUSY_SPAN);
+	name_spans(rebuild, &recording);
 	if (rebuild->trigger_label)
 		recording.trigger_function =
 			labels_get(timeline->labels, rebuild->trigger_label)->name;
@@ -92,6 +115,7 @@ static int end_stream(struct rebuild *rebuild, struct span_histogram spans, size
 	}
 	timeline->source_flags |= source->flags;
 	if (rebuild->failed || ARRAY_SORT_BY_START(rebuild->err, &timeline->names) < 0 ||
+	    span_stages_take(rebuild->err, &rebuild->observations) < 0 ||
 	    spans_complete(rebuild->err, &rebuild->observations) < 0 ||
 	    join_samples(rebuild->err, &rebuild->observations,
 			 rebuild->options.tail_calls == TAIL_CALLS_NESTED, &recording) < 0 ||

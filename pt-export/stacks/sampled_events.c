@@ -205,6 +205,25 @@ void sampled_events_note_release(struct rebuild *rebuild, const struct edge *edg
 		rebuild->failed = true;
 }
 
+void sampled_events_note_stage(struct rebuild *rebuild, const struct edge *edge,
+			       struct cursor values)
+{
+	struct observed_stage stage = {
+		.span_start = cursor_u64(&values),
+		.span_track = rebuild->stack->track,
+		.kind = edge->detail,
+		.text = labels_add_text(rebuild->timeline->labels,
+					catalog_string(rebuild->catalog, edge->text)),
+	};
+
+	stage.start = cursor_u64(&values);
+	stage.end = cursor_u64(&values);
+	stage.tid = (uint32_t)cursor_u64(&values);
+	if (stage.start <= stage.end && stage_kind_of(stage.kind) < STAGE_KIND_COUNT &&
+	    ARRAY_PUSH(rebuild->err, &rebuild->observations.stages, stage) < 0)
+		rebuild->failed = true;
+}
+
 static int observe(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
 		   const uint64_t *values)
 {

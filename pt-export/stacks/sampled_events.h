@@ -10,6 +10,8 @@ bool sampled_events_observe(struct rebuild *rebuild, const struct edge *edge, ui
 void sampled_events_note_short_waits(struct rebuild *rebuild, struct cursor values);
 void sampled_events_note_release(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
 				 struct cursor values);
+void sampled_events_note_stage(struct rebuild *rebuild, const struct edge *edge,
+			       struct cursor values);
 
 static inline bool rebuild_has_indicator(const struct rebuild *rebuild)
 {

@@ -5,20 +5,35 @@
 
 /* A path with fewer waits is not where the thread usually waits. */
 #define FEWEST_IDLE_WAITS 3
+/* A runtime's thread may poll at one time and park at another, if it does so this often. */
+#define POLLS_PER_PARK 16
+/* A thread that runs throughout has a sample within so many periods. */
+#define MOST_PERIODS_RUNNING 2
 
-/* A wait, a hit, or the start of what the timeline has of the thread without a break. */
 struct moment {
 	uint64_t start, end;
 	uint64_t path; /* of a wait: a hash of its functions */
 	uint32_t snapshot;
-	bool is_poll, is_hit;
+	enum {
+		MOMENT_BEGINS, /* what the timeline has of the thread without a break */
+		MOMENT_ENDS,
+		MOMENT_HIT,
+		MOMENT_POLL,
+		MOMENT_SUMMED, /* it did not run, in waits of which only a sum is known */
+		MOMENT_PARK, /* a wait for another thread */
+		MOMENT_WAIT,
+	} kind;
 };
 
 struct scan {
 	struct classifier classifier;
-	ARRAY(struct moment) moments; /* of the thread at hand */
+	/* Of the thread at hand. */
+	ARRAY(struct moment) moments;
 	struct map wait_counts; /* by path */
+	uint64_t polls, seen_at, last_time;
+	uint32_t last_snapshot;
 	bool has_hit;
+	bool takes_beginnings;
 };
 
 static void scan_free(struct scan *scan)
@@ -28,35 +43,29 @@ static void scan_free(struct scan *scan)
 	map_free(&scan->wait_counts);
 }
 
-static int note_wait(struct error *err, struct scan *scan, const struct replay *replay)
-{
-	struct moment wait = { replay->call->start, replay->time, 1, .snapshot = replay->snapshot };
-	struct stack_kind kind = { 0 };
+/* A call's note. */
+union frame_note {
+	uint64_t word;
+	struct {
+		uint32_t path;
+		struct stack_kind kind;
+	};
+};
 
-	for (const struct call *call = replay->stack.items + 1; call <= replay->call; call++) {
-		if (stack_kind_extend(err, &scan->classifier, &kind, call->label) < 0)
-			return -1;
-		if (!kind.is_below_place)
-			wait.path = wait.path * 1000003 + call->name;
-	}
-	wait.is_poll = kind.own == TIME_POLL;
-	if (map_put(err, &scan->wait_counts, wait.path,
-		    map_get(&scan->wait_counts, wait.path) + 1) < 0)
-		return -1;
-	return ARRAY_PUSH(err, &scan->moments, wait);
-}
+/* ---- A thread's spans */
 
 static int add_span(struct error *err, struct timeline *timeline, uint32_t track,
-		    const struct moment *after, uint64_t end)
+		    const struct moment *after, const struct moment *end, bool has_hit)
 {
 	struct spans *spans = &timeline->spans;
-	struct run run = { after->end, end, track, after->snapshot, .span = spans->all.count };
+	struct run run = { after->end, end->start, track, after->snapshot,
+			   .span = spans->all.count };
 	/* With no idle wait before it, it began at some time before what is known. */
-	struct timed_span span = { after->path ? after->end : 0,
-				   end,
+	struct timed_span span = { after->kind == MOMENT_BEGINS ? 0 : after->end,
+				   end->kind == MOMENT_ENDS ? UINT64_MAX : end->start,
 				   .track = track,
 				   .snapshot = after->snapshot,
-				   .is_busy = true,
+				   .is_busy = has_hit,
 				   .first_run = spans->runs.count,
 				   .run_count = 1 };
 
@@ -65,74 +74,198 @@ static int add_span(struct error *err, struct timeline *timeline, uint32_t track
 	return ARRAY_PUSH(err, &spans->runs, run) < 0 ? -1 : ARRAY_PUSH(err, &spans->all, span);
 }
 
+/* 0 if there is none. */
+static uint64_t find_usual_path(const struct scan *scan)
+{
+	uint64_t usual = 0, most = max_u64(FEWEST_IDLE_WAITS - 1, scan->polls / POLLS_PER_PARK);
+
+	ARRAY_EACH(moment, &scan->moments) {
+		uint64_t count = map_get(&scan->wait_counts, moment->path);
+
+		if (count > most && (moment->kind == MOMENT_PARK ||
+				     (moment->kind == MOMENT_WAIT && !scan->polls))) {
+			usual = moment->path;
+			most = count;
+		}
+	}
+	return usual;
+}
+
 static int add_spans(struct error *err, const struct scan *scan, struct timeline *timeline,
 		     uint32_t track)
 {
-	uint64_t usual = 0, most = FEWEST_IDLE_WAITS - 1;
+	uint64_t usual = find_usual_path(scan);
 	const struct moment *left_idle = NULL;
 
-	MAP_EACH(slot, &scan->wait_counts) {
-		usual = slot->value > most ? slot->key : usual;
-		most = max_u64(most, slot->value);
-	}
-	ARRAY_EACH(moment, &scan->moments)
-		usual = moment->is_poll ? 0 : usual;
 	ARRAY_EACH(moment, &scan->moments) {
-		bool is_idle = moment->is_poll || (usual && moment->path == usual);
+		bool is_idle = moment->kind == MOMENT_POLL || moment->kind == MOMENT_SUMMED ||
+			       (usual && moment->path == usual);
+		bool is_cut = moment->kind == MOMENT_ENDS && !scan->has_hit;
 
-		if (left_idle && (moment->is_hit || (is_idle && left_idle->path)) &&
-		    add_span(err, timeline, track, left_idle, moment->start) < 0)
+		if (left_idle &&
+		    (moment->kind == MOMENT_HIT ||
+		     ((is_idle || is_cut) &&
+		      (left_idle->kind != MOMENT_BEGINS || scan->takes_beginnings))) &&
+		    add_span(err, timeline, track, left_idle, moment, scan->has_hit) < 0)
 			return -1;
-		if (is_idle || !moment->path)
+		if (is_idle || moment->kind == MOMENT_BEGINS)
 			left_idle = moment;
+		else if (moment->kind == MOMENT_ENDS)
+			left_idle = NULL;
 	}
 	return 0;
+}
+
+/* ---- A thread's moments */
+
+static int enter(struct error *err, struct scan *scan, const struct replay *replay)
+{
+	struct call *call = replay->call;
+	union frame_note note = { call[-1].note };
+
+	if (stack_kind_extend(err, &scan->classifier, &note.kind, call->label) < 0)
+		return -1;
+	if (!note.kind.is_below_place)
+		note.path = note.path * 1000003 + call->name;
+	call->note = note.word;
+	if (replay_depth(replay) || !(call->flags & CALL_INFERRED || !scan->moments.count))
+		return 0;
+
+	struct moment ends = { scan->last_time, .snapshot = scan->last_snapshot, MOMENT_ENDS };
+
+	/* Trace shows callers one after another, as their callees return. */
+	if (scan->moments.count && scan->last_time == replay->time)
+		return 0;
+	scan->seen_at = replay->time;
+	return ARRAY_PUSH(err, &scan->moments, ends) < 0
+		       ? -1
+		       : ARRAY_PUSH(err, &scan->moments,
+				    (struct moment){ replay->time, replay->time,
+						     .snapshot = replay->snapshot, MOMENT_BEGINS });
+}
+
+/* A poll is an idle wait even if it returns at once. */
+static int leave(struct error *err, struct scan *scan, const struct replay *replay)
+{
+	const struct call *call = replay->call;
+	union frame_note note = { call->note }, outer = { call[-1].note };
+	struct moment wait = { call->start, replay->time, note.path | 1ULL << 32, replay->snapshot,
+			       MOMENT_WAIT };
+
+	scan->last_time = replay->time;
+	scan->last_snapshot = replay->snapshot;
+	if (note.kind.waiting == TIME_POLL && outer.kind.waiting != TIME_POLL) {
+		wait.kind = MOMENT_POLL;
+		scan->polls++;
+		return ARRAY_PUSH(err, &scan->moments, wait);
+	}
+	if (!(call->flags & CALL_BLOCKED) || note.kind.waiting == TIME_POLL ||
+	    time_kind_is_lock(note.kind.own))
+		return 0;
+	if (note.kind.own == TIME_CONDITION || note.kind.own == TIME_FUTEX ||
+	    replay->track->runs_goroutines)
+		wait.kind = MOMENT_PARK;
+	return map_put(err, &scan->wait_counts, wait.path,
+		       map_get(&scan->wait_counts, wait.path) + 1) < 0
+		       ? -1
+		       : ARRAY_PUSH(err, &scan->moments, wait);
+}
+
+/* Most idle waits of a busy thread are only summed. They show as samples that did not come. */
+static int note_sighting(struct error *err, struct scan *scan, const struct replay *replay,
+			 int step)
+{
+	bool is_wait = (step == REPLAY_ENTER || step == REPLAY_LEAVE) &&
+		       replay->call->flags & (CALL_BLOCKED | CALL_PREEMPTED);
+	uint64_t period = replay_recording(replay)->sample_period;
+	struct moment summed = { scan->seen_at + period / 2, replay->time - period / 2,
+				 .snapshot = replay->snapshot, MOMENT_SUMMED };
+
+	if (!replay->track->has_short_waits ||
+	    !(is_wait || (step == REPLAY_MARK && replay_sample_period(replay))))
+		return 0;
+
+	bool is_missed = step != REPLAY_LEAVE && period &&
+			 replay->time > scan->seen_at + MOST_PERIODS_RUNNING * period;
+
+	scan->seen_at = replay->time;
+	return is_missed ? ARRAY_PUSH(err, &scan->moments, summed) : 0;
+}
+
+static bool is_hit(const struct replay *replay)
+{
+	const struct labels *labels = replay->timeline->labels;
+
+	return replay_mark_kind(replay) == LABEL_TRIGGER &&
+	       strcmp(labels_text(labels, labels_get(labels, replay->mark.label)->detail),
+		      trigger_cause_name(TRIGGER_HIT)) == 0;
 }
 
 static int follow_step(struct error *err, struct scan *scan, const struct replay *replay, int step)
 {
-	const struct labels *labels = replay->timeline->labels;
-	struct moment now = { replay->time, replay->time, .snapshot = replay->snapshot };
+	if (note_sighting(err, scan, replay, step) < 0)
+		return -1;
+	if (step == REPLAY_ENTER)
+		return enter(err, scan, replay);
+	if (step == REPLAY_LEAVE)
+		return leave(err, scan, replay);
+	if (step != REPLAY_MARK || !is_hit(replay))
+		return 0;
+	scan->has_hit = true;
+	return ARRAY_PUSH(err, &scan->moments,
+			  (struct moment){ replay->time, replay->time, .snapshot = replay->snapshot,
+					   MOMENT_HIT });
+}
 
-	if (step == REPLAY_TRACK) {
-		scan->moments.count = scan->has_hit = 0;
-		map_free(&scan->wait_counts);
-		scan->wait_counts = (struct map){ 0 };
-	} else if (step == REPLAY_TRACK_END) {
-		return scan->has_hit
-			       ? add_spans(err, scan, replay->timeline, replay->track_index - 1)
-			       : 0;
-	} else if (step == REPLAY_LEAVE && replay->call->flags & CALL_BLOCKED) {
-		return note_wait(err, scan, replay);
-	} else if (step == REPLAY_ENTER && !replay_depth(replay) &&
-		   replay->call->flags & CALL_INFERRED) {
-		return ARRAY_PUSH(err, &scan->moments, now);
-	} else if (step == REPLAY_MARK && replay_mark_kind(replay) == LABEL_TRIGGER &&
-		   strcmp(labels_text(labels, labels_get(labels, replay->mark.label)->detail),
-			  trigger_cause_name(TRIGGER_HIT)) == 0) {
-		scan->has_hit = now.is_hit = true;
-		return ARRAY_PUSH(err, &scan->moments, now);
-	}
+static int end_track(struct error *err, struct scan *scan, const struct replay *replay,
+		     const struct recording *recording)
+{
+	struct moment ends = { scan->last_time, .snapshot = scan->last_snapshot, MOMENT_ENDS };
+
+	if ((scan->has_hit || !recording->trigger) &&
+	    (ARRAY_PUSH(err, &scan->moments, ends) < 0 ||
+	     add_spans(err, scan, replay->timeline, replay->track_index - 1) < 0))
+		return -1;
+	scan->moments.count = scan->polls = scan->has_hit = 0;
+	map_free(&scan->wait_counts);
+	scan->wait_counts = (struct map){ 0 };
 	return 0;
+}
+
+static int scan_timeline(struct error *err, struct timeline *timeline, bool takes_beginnings)
+{
+	AUTO(replay_deinit) struct replay replay = { 0 };
+	AUTO(scan_free)
+	struct scan scan = { classifier_init(timeline->labels),
+			     .takes_beginnings = takes_beginnings };
+	const struct recording *recording = NULL;
+	int step;
+
+	if (replay_init(err, &replay, timeline) < 0)
+		return -1;
+	while ((step = replay_next(err, &replay)) > 0) {
+		if (step == REPLAY_TRACK)
+			recording = replay_recording(&replay);
+		else if (recording && recording->lacks_spans &&
+			 (step == REPLAY_TRACK_END ? end_track(err, &scan, &replay, recording)
+						   : follow_step(err, &scan, &replay, step)) < 0)
+			return -1;
+	}
+	return step;
 }
 
 int busy_spans_add(struct error *err, struct timeline *timeline)
 {
-	AUTO(replay_deinit) struct replay replay = { 0 };
-	AUTO(scan_free) struct scan scan = { .classifier = classifier_init(timeline->labels) };
-	uint32_t name = labels_add_text(timeline->labels, BUSY_SPAN);
-	bool is_wanted = false;
-	int step = 0;
+	size_t known = timeline->spans.all.count;
+	bool is_wanted = false, has_trigger = false;
 
-	ARRAY_EACH(recording, &timeline->recordings)
-		is_wanted |= recording->span_name == name;
-	if (is_wanted && replay_init(err, &replay, timeline) < 0)
-		return -1;
-	while (is_wanted && (step = replay_next(err, &replay)) > 0) {
-		if ((step == REPLAY_TRACK_END || step == REPLAY_TRACK ||
-		     replay_recording(&replay)->span_name == name) &&
-		    follow_step(err, &scan, &replay, step) < 0)
-			return -1;
+	ARRAY_EACH(recording, &timeline->recordings) {
+		is_wanted |= recording->lacks_spans;
+		has_trigger |= recording->trigger != 0;
 	}
-	return step;
+	if (is_wanted && scan_timeline(err, timeline, false) < 0)
+		return -1;
+	return is_wanted && !has_trigger && timeline->spans.all.count == known
+		       ? scan_timeline(err, timeline, true)
+		       : 0;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/io/files.h"
+#include "pt-export/timeline/stages.h"
 #include "pt-export/timeline/system_code.h"
 
 const struct time_kind_words time_kinds[TIME_KIND_COUNT] = {
@@ -29,6 +30,8 @@ const struct time_kind_words time_kinds[TIME_KIND_COUNT] = {
 	[TIME_JOIN] = { "join", "wait for an exit", "waiting for an exit" },
 	[TIME_FAULT] = { "fault", "wait for a page", "waiting for a page" },
 	[TIME_STOPPED] = { "stopped", "stopped", "stopped by a signal" },
+	[TIME_UPSTREAM] = { "upstream", "wait for another server", "waiting for another server" },
+	[TIME_ASIDE] = { "aside", "set aside", "set aside" },
 	[TIME_BLOCKED] = { "blocked", "blocked", "blocked" },
 	[TIME_PARKED] = { "parked", "parked", "parked" },
 	[TIME_PREEMPTED] = { "preempted", "preempted", "preempted" },
@@ -47,6 +50,7 @@ enum rule_flags {
 	RULE_IN_KERNEL = 1 << 4,
 	/* It cannot wait. In a wait's stack, it is what took that stack. */
 	RULE_ONLY_RUNS = 1 << 5,
+	RULE_OF_STAGE = 1 << 6, /* its own time and all waits below it are of this kind */
 	RULE_IN_SYSTEM = RULE_IN_LIBC | RULE_IN_KERNEL,
 	RULE_ANYWHERE = RULE_RUNS | RULE_OVERRIDES,
 };
@@ -57,6 +61,8 @@ static const struct rule {
 	unsigned flags;
 	const char *names;
 } rules[] = {
+	{ TIME_UPSTREAM, RULE_OF_STAGE, UPSTREAM_FRAME },
+	{ TIME_ASIDE, RULE_OF_STAGE, ASIDE_FRAME },
 	/* C, C++ and Rust */
 	{ TIME_LOCK, RULE_NO_TIMEOUT,
 	  "pthread_mutex_lock pthread_rwlock_rdlock pthread_rwlock_wrlock lll_lock_wait* "
@@ -170,8 +176,10 @@ static uint8_t look_up(const struct labels *labels, const struct label *label)
 	bare_name(name, sizeof(name),
 		  labels_text(labels, is_syscall ? label->detail : label->name));
 	for (size_t i = 0; i < COUNT_OF(rules); i++) {
-		if ((!(rules[i].flags & RULE_IN_SYSTEM) || rules[i].flags & where) &&
-		    matches_any(rules[i].names, name))
+		if (rules[i].flags & RULE_OF_STAGE
+			    ? starts_with(name, rules[i].names)
+			    : (!(rules[i].flags & RULE_IN_SYSTEM) || rules[i].flags & where) &&
+				      matches_any(rules[i].names, name))
 			return entry | (ENTRY_FIRST_RULE + i);
 	}
 	return entry | ENTRY_NO_RULE;
@@ -182,6 +190,10 @@ static void apply_rule(struct stack_kind *kind, const struct rule *rule)
 	bool says_more = kind->waiting != rule->kind &&
 			 (kind->waiting != TIME_GC || rule->kind != TIME_SAFEPOINT);
 
+	if (rule->flags & RULE_OF_STAGE) {
+		kind->own = kind->waiting = rule->kind;
+		return;
+	}
 	if (rule->flags & RULE_ONLY_RUNS) {
 		kind->own = rule->kind;
 		return;
@@ -247,6 +259,8 @@ int stack_kind_extend(struct error *err, struct classifier *classifier, struct s
 	*entry = *entry ?: look_up(classifier->labels, label);
 	if (label->flags & CALL_SIGNAL)
 		*kind = (struct stack_kind){ .own = TIME_SIGNAL };
+	if (kind->own == TIME_UPSTREAM)
+		kind->own = TIME_COMPUTE;
 	kind->is_in_kernel |= label->kind == LABEL_SYSCALL || label->kind == LABEL_INTERRUPT ||
 			      label->kind == LABEL_PAGE_FAULT || label->kind == LABEL_OFF_CPU ||
 			      label->kind == LABEL_PARKED;

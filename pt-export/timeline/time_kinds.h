@@ -32,6 +32,8 @@ enum time_kind {
 	TIME_JOIN,
 	TIME_FAULT,
 	TIME_STOPPED,
+	TIME_UPSTREAM, /* these two are a span's, by the frame of its stage */
+	TIME_ASIDE,
 	TIME_BLOCKED, /* nothing tells what for */
 	TIME_PARKED, /* likewise */
 	/* Not the doing of the code that it struck. */

@@ -55,6 +55,8 @@ void timeline_destroy(struct timeline *timeline)
 	array_free(&timeline->spans.all);
 	array_free(&timeline->spans.runs);
 	array_free(&timeline->spans.parks);
+	array_free(&timeline->spans.stages);
+	array_free(&timeline->wait_objects);
 	array_free(&timeline->running);
 	array_free(&timeline->goroutines);
 	array_free(&timeline->goroutine_wakers);

@@ -35,6 +35,7 @@ struct recording {
 	uint64_t slower_than; /* what its trigger took for a slow call, or 0 */
 	struct span_histogram spans;
 	size_t first_fact, fact_count; /* in the unfiltered timeline; none if they are not known */
+	bool lacks_spans; /* of its own, so that busy_spans.h is to find them */
 	bool has_sampled_slices;
 	bool has_names; /* it has been through pt-symbolize */
 };
@@ -72,6 +73,12 @@ struct wakeup {
 	uint32_t cause; /* enum wait_cause */
 	uint32_t pid, tid; /* the other thread's, or UNKNOWN_ID */
 	uint32_t name; /* a text */
+};
+
+/* The track's wait at `time` is for this file or peer. */
+struct wait_object {
+	uint64_t time;
+	uint32_t track, text;
 };
 
 /* In the order that they have at one time. */
@@ -136,6 +143,7 @@ struct timeline {
 	/* A copy refers to the timeline that the input gave, which alone has the tables below. */
 	struct timeline *unfiltered;
 	ARRAY(struct wakeup) wakeups;
+	ARRAY(struct wait_object) wait_objects;
 	ARRAY(struct cpu_sighting) sightings;
 	ARRAY(struct running_time) running;
 	ARRAY(struct goroutine_event) goroutines;

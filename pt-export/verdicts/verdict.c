@@ -80,7 +80,8 @@ static int consult_index(struct error *err, const struct court *court,
 		if (is_parked(tallier, slice) || !wait || wait->start > slice->start ||
 		    wait->flags & CALL_PREEMPTED)
 			continue;
-		tally->kind.own = wait->path.kind.own;
+		if (tally->kind.own != TIME_UPSTREAM || wait->path.kind.own == TIME_STOPPED)
+			tally->kind.own = wait->path.kind.own;
 		tally->sum.preempted +=
 			slice->end - min_u64(max_u64(wait->woken, slice->start), slice->end);
 	}
@@ -126,8 +127,7 @@ static enum time_kind main_kind(const struct comparison *comparison, uint32_t ou
 	return TIME_COMPUTE;
 }
 
-/* Ends a path where a person would: at the place of its kind, and not deep in the system's code. */
-static uint32_t trim(const struct comparison *comparison, uint32_t path)
+uint32_t verdict_trim_path(const struct comparison *comparison, uint32_t path)
 {
 	while (path != ROOT_PATH && (comparison_facts(comparison, path)->slow.kind.is_below_place ||
 				     comparison_label(comparison, path)->kind != LABEL_FUNCTION))
@@ -157,7 +157,10 @@ static void count_path(const struct comparison *comparison, uint32_t path, uint6
 
 	verdict->time += time;
 	verdict->samples += sum->samples;
-	parts->waiting += label_is_wait(label) ? time : 0;
+	parts->waiting += label_is_wait(label) || verdict->kind == TIME_UPSTREAM ||
+					  verdict->kind == TIME_ASIDE
+				  ? time
+				  : 0;
 	parts->summed += label->kind == LABEL_SHORT_WAITS ? time : 0;
 	parts->sampled += min_u64(sum->sampled_time, time);
 }
@@ -201,7 +204,7 @@ static int locate_kind(struct error *err, const struct comparison *comparison, u
 		if (times[heaviest[outer]] < whole - whole / 3)
 			break;
 	}
-	verdict->path = trim(comparison, outer);
+	verdict->path = verdict_trim_path(comparison, outer);
 	verdict->is_wait = 2 * parts.waiting > verdict->time;
 	verdict->is_summed = 2 * parts.summed > verdict->time;
 	verdict->is_sampled = 2 * parts.sampled > verdict->time && verdict->samples;
@@ -376,6 +379,11 @@ static int find_culprit(struct error *err, const struct court *court,
 		verdict->kind = is_throttled(court, verdict) ? TIME_THROTTLED : TIME_PREEMPTED;
 		return 0;
 	}
+	if (chain.links.count > 1)
+		verdict->object = link_object(&chain.links.items[1]);
+	/* On this machine the other server is a process too, but its address says more. */
+	if (verdict->kind == TIME_UPSTREAM)
+		return 0;
 	if (wait_chain_follow(err, &chain) < 0 || culprit_find_holder(err, &chain, culprit) < 0)
 		return -1;
 	/* A timer ends a try for a lock, but it is not why the lock could not be had. */

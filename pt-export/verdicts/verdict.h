@@ -21,6 +21,7 @@ struct verdict {
 	bool is_sampled; /* `time` stands on `samples` */
 	bool is_wait;
 	bool is_summed; /* the recorder only summed those waits */
+	uint32_t object; /* a text: the file or the peer of most of those waits, or 0 */
 	struct culprit culprit;
 };
 
@@ -40,6 +41,10 @@ int verdict_reach(struct error *err, const struct court *court, const struct fun
 int verdict_add_waits(struct error *err, const struct court *court,
 		      const struct function_call *call, const struct verdict *verdict,
 		      struct wait_chain *chain);
+
+/* Ends a path of the slow call where a person would: at the place of its kind, and not deep in the
+ * system's code. */
+uint32_t verdict_trim_path(const struct comparison *comparison, uint32_t path);
 
 static inline bool verdict_is_unknown(const struct verdict *verdict)
 {

@@ -82,6 +82,7 @@ static void put_wait(struct printer *printer, const struct chain_link *link, int
 	else
 		buffer_printf(line, "%s ", format_duration(link->time).text);
 	buffer_printf(line, "%s", time_kinds[link->key.time_kind].phrase);
+	describe_object(line, printer->labels, link_object(link));
 	if (link->is_retried)
 		buffer_printf(line, ", with retries,");
 	else if (link->count > 1 && !link->is_sampled)

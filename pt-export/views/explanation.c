@@ -6,6 +6,7 @@
 #include "pt-export/analysis/outcome.h"
 #include "pt-export/formats/bars.h"
 #include "pt-export/formats/blame_table.h"
+#include "pt-export/formats/stage_wording.h"
 #include "pt-export/formats/verdict_wording.h"
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
@@ -50,6 +51,7 @@ static void put_headline(struct explanation *explanation)
 	struct short_text duration = format_duration(explanation->slow->duration);
 	struct distribution *all = &census->latency.all;
 	bool has_all = all->count > 1 && !census->has_only_stretches;
+	const char *calls = calls_noun(prose->labels, explanation->slow->name);
 	uint64_t median = distribution_percentile(has_all ? all : &census->others, 50);
 
 	prose_function(prose, explanation->slow->name);
@@ -62,15 +64,15 @@ static void put_headline(struct explanation *explanation)
 		prose_printf(prose, ": the longest of %" PRIu64 " sampled stretches took %s",
 			     census->others.count + census->partial_count + 1, duration.text);
 	else if (has_all && is_slowest_of(explanation->slow, all))
-		prose_printf(prose, ": the slowest of %" PRIu64 " calls took %s", all->count,
+		prose_printf(prose, ": the slowest of %" PRIu64 " %s took %s", all->count, calls,
 			     duration.text);
 	else if (has_all)
-		prose_printf(prose, ": of %" PRIu64 " calls, the slowest in the snapshots took %s",
-			     all->count, duration.text);
+		prose_printf(prose, ": of %" PRIu64 " %s, the slowest in the snapshots took %s",
+			     all->count, calls, duration.text);
 	else if (census->others.count)
-		prose_printf(prose, ": the slowest of %" PRIu64 " %scalls took %s",
+		prose_printf(prose, ": the slowest of %" PRIu64 " %s%s took %s",
 			     census->others.count + 1, census->has_uncounted_calls ? "timed " : "",
-			     duration.text);
+			     calls, duration.text);
 	else
 		prose_printf(prose,
 			     ": %s, so there is no typical call to compare it with. It took %s",
@@ -117,7 +119,7 @@ static void put_identity(struct explanation *explanation)
 	prose_phrase(prose, "--time %" PRIu64 "..%" PRIu64, slow->start, slow->end);
 	prose_write(prose, 0, INDENT);
 	if (arguments) {
-		prose_printf(prose, "Its arguments: ");
+		prose_printf(prose, "Its %s: ", arguments_noun(slow));
 		prose_name(prose, arguments);
 		prose_write(prose, 0, INDENT);
 	}
@@ -135,7 +137,7 @@ static void put_latency_notes(struct explanation *explanation)
 	if (census->latency.all.count > 1 && !explanation->comparison->typical_count)
 		prose_printf(prose, "the snapshots hold no typical call to compare it with");
 	write_note(prose);
-	if (untimed)
+	if (untimed && !(explanation->slow->span && explanation->slow->span->socket))
 		prose_printf(prose,
 			     "%" PRIu64 " call%s could not be timed: the recorder saw no end of %s",
 			     untimed, plural(untimed), untimed == 1 ? "it" : "them");
@@ -347,7 +349,10 @@ int write_explanation(struct error *err, const struct view_request *request)
 			error_append(err, ". The program crashed; pt-export --crash shows where");
 		return -1;
 	}
-	put_headline(&explanation);
+	if (!explanation.slow->span || !explanation.slow->span->stage_count)
+		put_headline(&explanation);
+	else if (stages_write(err, &explanation.prose, &explanation.result) < 0)
+		return -1;
 	verdict_write(&explanation.prose, &explanation.result);
 	put_identity(&explanation);
 	put_notes(&explanation);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "pt-export/formats/quoting.h"
+#include "pt-export/formats/stage_wording.h"
 #include "pt-export/formats/verdict_wording.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/views/view.h"
@@ -50,7 +51,8 @@ static const struct recording *recording_of(const struct outlier_view *view,
 
 /* ---- In words */
 
-static void describe_cause(struct prose *prose, const struct outlier_group *group)
+static void describe_cause(struct prose *prose, const struct outlier_view *view,
+			   const struct outlier_group *group)
 {
 	const struct verdict *verdict = &group->calls->verdict;
 	const char *phrase = time_kinds[verdict->kind].phrase;
@@ -69,6 +71,7 @@ static void describe_cause(struct prose *prose, const struct outlier_group *grou
 		return;
 	prose_printf(prose, "%sin ", *phrase ? " " : "");
 	prose_name(prose, group->name);
+	describe_stage_of_path(prose, &view->outliers.slowest, &group->calls->call, group->path);
 }
 
 static void write_detail(struct prose *prose)
@@ -114,7 +117,7 @@ static void put_call(struct outlier_view *view, const struct function_call *call
 	}
 	write_detail(prose);
 	if (hit_arguments(prose->labels, call->hit)) {
-		prose_printf(prose, "its arguments: ");
+		prose_printf(prose, "its %s: ", arguments_noun(call));
 		prose_name(prose, hit_arguments(prose->labels, call->hit));
 		write_detail(prose);
 	}
@@ -163,12 +166,16 @@ static void put_group(struct outlier_view *view, const struct outlier_group *gro
 
 	output_char(view->out, '\n');
 	prose_phrase(prose, "%*zu ", INDENT - 1, group->count);
-	describe_cause(prose, group);
+	describe_cause(prose, view, group);
 	prose_write(prose, 0, INDENT);
 	if (group->path > ROOT_PATH && worst->place == worst[group->count - 1].place)
 		put_path(view, group->path);
 	if (describe_culprit(prose, &view->outliers.slowest.waits, &worst->verdict,
 			     view->timeline->tracks.items[worst->call.track].pid, false))
+		write_detail(prose);
+	if (describe_wait_object(prose, &worst->verdict, false))
+		write_detail(prose);
+	if (describe_span_doubt(prose, &worst->call, &worst->verdict))
 		write_detail(prose);
 	put_figures(prose, group);
 	put_calls(view, group);
@@ -194,9 +201,10 @@ static void put_summary(struct outlier_view *view)
 	else
 		prose_printf(prose, ": none");
 	prose_printf(prose, " of %" PRIu64 " %s %s unusually slow", total,
-		     census->has_only_stretches		       ? "sampled stretches"
-		     : census->has_uncounted_calls && !has_all ? "timed calls"
-							       : "calls",
+		     census->has_only_stretches ? "sampled stretches"
+		     : census->has_uncounted_calls && !has_all
+			     ? "timed calls"
+			     : calls_noun(prose->labels, census->slowest.name),
 		     count > 1 ? "were" : "was");
 	if (count > kept)
 		prose_printf(prose, ", and the snapshots hold %" PRIu64 " of them", kept);
@@ -267,7 +275,7 @@ static void put_other_arguments(struct outlier_view *view, const struct outlier_
 		quoter_write(&view->frames, view->out, arguments);
 		separator = ";";
 	}
-	output_text(view->out, *separator ? "\n" : "-\n");
+	output_text(view->out, *separator ? "\t" : "-\t");
 }
 
 static const char *kind_word(const struct verdict *verdict)
@@ -310,6 +318,8 @@ static void put_row(struct outlier_view *view, const struct outlier_group *group
 	put_folded(view, &slowest->waits.paths.tree,
 		   verdict->culprit.is_at_release ? 0 : verdict->culprit.path);
 	put_other_arguments(view, group);
+	quoter_write(&view->fields, out, verdict->object);
+	output_printf(out, "\t%s\n", span_is_in_doubt(worst, verdict) ? "unsure" : "-");
 }
 
 static void put_rows(struct outlier_view *view)
@@ -318,7 +328,7 @@ static void put_rows(struct outlier_view *view)
 		view->out,
 		"kind\tname\tpath\tcalls\ttotal_extra_ns\tworst_extra_ns\tpreempted_ns\tsamples\t"
 		"woken_by\twaker_name\trecording\tsnapshot\ttid\tstart_ns\tdur_ns\t"
-		"arguments\tcommand\tphrase\tholder_path\tother_arguments\n");
+		"arguments\tcommand\tphrase\tholder_path\tother_arguments\tobject\tflags\n");
 	ARRAY_EACH(group, &view->outliers.groups)
 		put_row(view, group);
 }

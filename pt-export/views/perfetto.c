@@ -7,7 +7,7 @@
 #include "pt-export/formats/perfetto_calls.h"
 #include "pt-export/formats/perfetto_cpus.h"
 #include "pt-export/formats/perfetto_markers.h"
-#include "pt-export/formats/perfetto_states.h"
+#include "pt-export/formats/perfetto_spans.h"
 #include "pt-export/views/view.h"
 
 #define VIEWER_SLICES 5000000
@@ -89,6 +89,8 @@ static int begin_track(struct error *err, struct perfetto *perfetto)
 {
 	const struct track *track = perfetto->replay.track;
 	const struct recording *recording = replay_recording(&perfetto->replay);
+	const struct timed_span *span =
+		timeline_span_of(perfetto->replay.timeline, perfetto->replay.track_index);
 	Perfetto__Track descriptor = PERFETTO__TRACK__INIT;
 	Perfetto__Thread thread = PERFETTO__THREAD__INIT;
 
@@ -100,9 +102,11 @@ static int begin_track(struct error *err, struct perfetto *perfetto)
 	thread.pid = shown_id(track->pid);
 	thread.tid = shown_id(track->tid);
 	thread.thread_name = text_or_null(perfetto, track->name);
-	/* The viewer would make one thread of all CPUs' idle tasks. */
+	/* The viewer would make one thread of all CPUs' idle tasks, and of spans that overlap. */
 	if (track->tid == IDLE_TID)
 		descriptor.name = thread.thread_name;
+	else if (span && span->stage_count)
+		descriptor.name = text_or_null(perfetto, recording->span_name);
 	else
 		descriptor.thread = &thread;
 	perfetto->thread_track = packet_write_track(&perfetto->writer, &descriptor);
@@ -412,6 +416,7 @@ static int write_trace(struct error *err, const struct view_request *request, bo
 	if (perfetto.lacks_memory)
 		return error_memory(err);
 	if (perfetto_write_states(err, &perfetto.writer, request->timeline, &perfetto.spans) < 0 ||
+	    perfetto_write_spans(err, &perfetto.writer, request->timeline, &perfetto.spans) < 0 ||
 	    perfetto_write_cpus(err, &perfetto.writer, request->timeline, &perfetto.spans) < 0)
 		return -1;
 	tell_of_limits(&perfetto);

@@ -92,7 +92,10 @@ static void put_row(struct wait_writer *writer, const struct wait *wait)
 	put_path(writer, wait->waker_path);
 	output_printf(writer->out, "%s\t", flag_words(writer, wait));
 	put_text(writer, wait_recording(&writer->index, wait->track)->name);
-	output_printf(writer->out, "%u\n", wait->snapshot);
+	output_printf(writer->out, "%u\t%s", wait->snapshot, wait->object ? "" : "-");
+	if (wait->object)
+		quoter_write(&writer->fields, writer->out, wait->object);
+	output_char(writer->out, '\n');
 }
 
 /* Two paths do not fit in one line of a terminal. */
@@ -103,10 +106,11 @@ static void put_lines(struct wait_writer *writer, const struct wait *wait)
 	struct buffer *text = &writer->text;
 
 	text->size = 0;
-	buffer_printf(text, "%11s %8d %9s  %s in\n      ",
-		      format_duration(wait->start - timeline->start).text, (int)track->tid,
-		      format_duration(wait->end - wait->start).text,
+	buffer_printf(text, "%11s %8d %9s  %s", format_duration(wait->start - timeline->start).text,
+		      (int)track->tid, format_duration(wait->end - wait->start).text,
 		      time_kinds[wait->path.kind.own].phrase);
+	describe_object(text, timeline->labels, wait->object);
+	buffer_printf(text, " in\n      ");
 	describe_path(text, &writer->index.paths, wait->path.path, 0, PATH_WIDTH);
 	if (wait->flags & CALL_PREEMPTED && wait->waker.tid != UNKNOWN_ID) {
 		buffer_printf(text, "\n    by ");
@@ -156,7 +160,7 @@ int write_waits(struct error *err, const struct view_request *request)
 		out,
 		out->is_terminal
 			? "      start   thread    length  wait\n"
-			: "pid\ttid\tstart_ns\tdur_ns\trunnable_ns\tkind\tpath\tcause\twaker_pid\twaker_tid\twaker_name\twaker_path\tflags\trecording\tsnapshot\n");
+			: "pid\ttid\tstart_ns\tdur_ns\trunnable_ns\tkind\tpath\tcause\twaker_pid\twaker_tid\twaker_name\twaker_path\tflags\trecording\tsnapshot\tobject\n");
 	ARRAY_EACH(wait, &writer.waits) {
 		lacks_wakeups |=
 			!(wait_recording(&writer.index, (*wait)->track)->flags & SOURCE_WAKEUPS);

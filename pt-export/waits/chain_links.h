@@ -31,10 +31,19 @@ struct chain_link {
 	struct weight weight;
 	enum time_kind running_kind; /* of LINK_RUNNING */
 	uint32_t release_path; /* where a goroutine ended the wait, or 0 */
+	/* Of LINK_WAIT: the file or peer that is ahead of all others together, and by how much. */
+	uint32_t object;
+	uint64_t object_lead;
 	bool is_sampled; /* then `count` is not known */
 	bool has_ended; /* one of its waits did, before the trace ended */
 	bool is_retried; /* its waits timed out, and were begun again */
 };
+
+/* A text, or 0 unless most of the link's time was spent on that one. */
+static inline uint32_t link_object(const struct chain_link *link)
+{
+	return 3 * link->object_lead > link->time ? link->object : 0;
+}
 
 /* A waker's or a preempter's time that is yet to be credited to what it did then. */
 struct chain_turn {

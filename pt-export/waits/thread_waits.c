@@ -55,6 +55,18 @@ static struct waker find_waker(const struct wait_index *index, const struct wait
 	return waker;
 }
 
+static void vote_for_object(struct chain_link *link, uint32_t object, uint64_t time)
+{
+	if (link->object == object) {
+		link->object_lead += time;
+	} else if (link->object_lead >= time) {
+		link->object_lead -= time;
+	} else {
+		link->object = object;
+		link->object_lead = time - link->object_lead;
+	}
+}
+
 static int credit_wait(struct error *err, struct wait_chain *chain, struct chain_turn turn,
 		       const struct wait *wait, struct whole_wait whole)
 {
@@ -74,6 +86,8 @@ static int credit_wait(struct error *err, struct wait_chain *chain, struct chain
 	waker_find_goroutine(chain->index, last_try->woken, &waker, &blocked.track);
 	if (from < woken && chain_credit_blocked(err, chain, blocked, key, waker, &link) < 0)
 		return -1;
+	if (link)
+		vote_for_object(&chain->links.items[link], wait->object, woken - from);
 	if (link && wait != last_try) {
 		chain->links.items[link].is_retried = true;
 		chain->links.items[link].count -= chain->links.items[link].count > 0;

@@ -232,6 +232,18 @@ static int join_wakeups(struct error *err, struct wait_index *index)
 	return 0;
 }
 
+static void join_objects(struct wait_index *index)
+{
+	ARRAY_EACH(object, &index->timeline->wait_objects) {
+		const struct wait *wait =
+			wait_index_first_after(index, object->track, object->time);
+
+		if (wait && wait->start <= object->time + EARLY_WAKEUP_NS &&
+		    !(wait->flags & CALL_PREEMPTED))
+			index->waits.items[wait - index->waits.items].object = object->text;
+	}
+}
+
 /* A try for a lock that no thread is known to have ended did not get the lock. */
 static bool may_have_timed_out(const struct wait *wait)
 {
@@ -287,6 +299,7 @@ int wait_index_build(struct error *err, struct wait_index *index)
 	    ARRAY_EXTEND(err, &index->tracks, index->timeline->tracks.count) < 0 ||
 	    list_waits(err, index) < 0 || join_wakeups(err, index) < 0)
 		return -1;
+	join_objects(index);
 	inference_find_wakers(index);
 	find_retries(index);
 	return 0;

@@ -9,8 +9,6 @@
 #include "pt-export/timeline/replay_window.h"
 #include "pt-export/waits/waiting_paths.h"
 
-#define NO_TRACK UINT32_MAX
-
 /* What woke a thread, or ran in its place. */
 struct waker {
 	uint32_t cause; /* enum wait_cause, or 0 if it is not known */
@@ -38,6 +36,7 @@ struct wait {
 	uint32_t recording, track, snapshot;
 	uint32_t flags; /* of the [off-cpu] slice; CALL_UNFINISHED if the wait outlasts the trace */
 	struct waiting_path path;
+	uint32_t object; /* a text: the file or the peer that it is for, or 0 */
 	struct waker waker; /* of a preempted thread: the one that ran longest in its place */
 	uint32_t waker_path; /* where the waker was at `woken`; see wait_index_locate_wakers */
 	bool waker_path_is_sampled;

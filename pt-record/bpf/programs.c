@@ -1,6 +1,7 @@
 #include "pt-record/bpf/programs.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <linux/capability.h>
 #include <stdio.h>
@@ -75,7 +76,8 @@ static size_t thread_ring_size(const struct programs *programs)
 static int size_maps(struct programs *programs, size_t thread_count)
 {
 	const struct kernel_settings *settings = &programs->settings;
-	bool has_trigger = settings->has_trigger;
+	bool has_trigger = settings->has_trigger, has_sockets = settings->watches_sockets;
+	bool has_spans = has_trigger || has_sockets || settings->watches_idle_waits;
 	const struct {
 		const char *name;
 		size_t entries;
@@ -87,7 +89,10 @@ static int size_maps(struct programs *programs, size_t thread_count)
 		{ "strings", max_u64(1, (uint64_t)SPAN_LIMIT * settings->string_count) },
 		{ "probes", has_trigger ? PROBE_LIMIT : 1 },
 		{ "returns", has_trigger ? RETURN_LIMIT : 1 },
-		{ "span_ring", has_trigger ? SPAN_RING_SIZE : 16 * KIB },
+		{ "connections", has_sockets ? SPAN_LIMIT : 1 },
+		{ "exchanges", has_sockets ? SOCKET_SLOTS : 1 },
+		{ "arrivals", has_sockets ? SOCKET_SLOTS : 1 },
+		{ "span_ring", has_spans ? SPAN_RING_SIZE : 16 * KIB },
 		{ "thread_ring", thread_ring_size(programs) },
 	};
 	int result = bpf_map__set_value_size(map_named(programs, "buffers"),
@@ -102,6 +107,43 @@ static int size_maps(struct programs *programs, size_t thread_count)
 						     settings, sizeof(*settings));
 }
 
+/* The tracepoints of sockets, or on a kernel that lacks them, the functions that it has in their
+ * place. */
+static bool is_socket_program(const struct bpf_program *program)
+{
+	const char *section = bpf_program__section_name(program);
+
+	return starts_with(section, "tp_btf/sk_") || strstr(section, "sock_") ||
+	       starts_with(section, "fexit/");
+}
+
+static void choose_socket_programs(struct programs *programs)
+{
+	struct btf *kernel = programs->settings.watches_sockets ? btf__load_vmlinux_btf() : NULL;
+	bool has_tracepoints =
+		kernel &&
+		btf__find_by_name_kind(kernel, "btf_trace_sock_send_length", BTF_KIND_TYPEDEF) > 0;
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, programs->object)
+	{
+		if (!is_socket_program(program))
+			continue;
+
+		const char *section = bpf_program__section_name(program);
+		bool is_wanted =
+			starts_with(section, "tp_btf/")
+				? has_tracepoints ||
+					  strcmp(section, "tp_btf/inet_sock_set_state") == 0
+				: !has_tracepoints && kernel &&
+					  btf__find_by_name_kind(kernel, strchr(section, '/') + 1,
+								 BTF_KIND_FUNC) > 0;
+
+		bpf_program__set_autoload(program, programs->settings.watches_sockets && is_wanted);
+	}
+	btf__free(kernel);
+}
+
 static void choose_programs(struct programs *programs)
 {
 	const struct kernel_settings *settings = &programs->settings;
@@ -109,18 +151,21 @@ static void choose_programs(struct programs *programs)
 		const char *name;
 		bool is_needed;
 	} optional[] = {
-		{ "on_uprobe", settings->may_use_uprobes },
+		{ "on_uprobe", settings->may_use_uprobes && settings->has_trigger },
 		{ "on_release", settings->watches_releases },
 		{ "on_breakpoint", settings->has_trigger },
 		{ "on_timer", settings->takes_samples },
 		{ "on_waking", settings->watches_waits },
 		{ "flush", settings->watches_waits },
+		{ "on_system_call", settings->watches_idle_waits },
+		{ "is_socket_open", settings->watches_sockets },
 		{ "on_signal", settings->fault_signals != 0 },
 	};
 
 	for (size_t i = 0; i < COUNT_OF(optional); i++)
 		bpf_program__set_autoload(program_named(programs, optional[i].name),
 					  optional[i].is_needed);
+	choose_socket_programs(programs);
 	programs->has_uprobe_multi = settings->may_use_uprobes && kernel_has_uprobe_multi();
 	if (!programs->has_uprobe_multi)
 		return;
@@ -167,6 +212,7 @@ static int connect_to_kernel(struct error *err, struct programs *programs)
 	programs->on_release = bpf_program__fd(program_named(programs, "on_release"));
 	programs->on_breakpoint = bpf_program__fd(program_named(programs, "on_breakpoint"));
 	programs->on_timer = bpf_program__fd(program_named(programs, "on_timer"));
+	programs->is_socket_open = bpf_program__fd(program_named(programs, "is_socket_open"));
 	programs->processes = bpf_map__fd(map_named(programs, "processes"));
 	programs->threads = bpf_map__fd(map_named(programs, "threads"));
 	programs->probes = bpf_map__fd(map_named(programs, "probes"));
@@ -177,7 +223,10 @@ static int connect_to_kernel(struct error *err, struct programs *programs)
 	programs->cpus = map_array(programs, "cpus");
 	programs->table = map_array(programs, "table");
 	programs->strings = map_array(programs, "strings");
-	if (!programs->state || !programs->cpus || !programs->table || !programs->strings)
+	programs->connections = map_array(programs, "connections");
+	programs->exchanges = map_array(programs, "exchanges");
+	if (!programs->state || !programs->cpus || !programs->table || !programs->strings ||
+	    !programs->connections || !programs->exchanges)
 		return error_errno(err, "cannot map the BPF programs' tables");
 	if (attach(err, programs, "on_exit") < 0 || attach(err, programs, "on_exec") < 0 ||
 	    attach(err, programs, "on_fork") < 0 || attach(err, programs, "flush") < 0)
@@ -292,9 +341,28 @@ int programs_follow_thread(struct error *err, const struct programs *programs,
 
 int programs_start(struct error *err, struct programs *programs)
 {
-	return attach(err, programs, "on_signal") < 0 || attach(err, programs, "on_waking") < 0
-		       ? -1
-		       : attach(err, programs, "on_switch");
+	struct bpf_program *program;
+
+	if (attach(err, programs, "on_signal") < 0 || attach(err, programs, "on_waking") < 0 ||
+	    attach(err, programs, "on_switch") < 0 || attach(err, programs, "on_system_call") < 0)
+		return -1;
+	bpf_object__for_each_program(program, programs->object)
+	{
+		if (is_socket_program(program) &&
+		    attach(err, programs, bpf_program__name(program)) < 0)
+			return -1;
+	}
+	/* A request that was read while only some of them were attached may have had its reply. */
+	programs->state->started_at = clock_ns(CLOCK_MONOTONIC);
+	return 0;
+}
+
+bool programs_has_socket(const struct programs *programs, uint64_t socket, uint64_t inode)
+{
+	uint64_t arguments[] = { socket, inode };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+
+	return bpf_prog_test_run_opts(programs->is_socket_open, &run) == 0 && run.retval;
 }
 
 /* The kernel walks its tasks as the iterator is read, and breaks off after a million. */

@@ -23,6 +23,7 @@ struct programs {
 	/* Descriptors, which the object owns. */
 	int on_uprobe, on_release, on_breakpoint, on_timer;
 	int processes, threads, probes, returns, span_ring, thread_ring;
+	int is_socket_open;
 	int flush; /* a link */
 
 	/* Mappings. */
@@ -30,6 +31,8 @@ struct programs {
 	struct cpu_state *cpus;
 	struct span_table *table;
 	struct argument_string *strings;
+	struct connection *connections;
+	struct exchange *exchanges;
 	ARRAY(struct span) mappings;
 };
 
@@ -49,10 +52,12 @@ int programs_follow_thread(struct error *err, const struct programs *programs,
 			   struct thread_id thread);
 /* False for a process that is not followed. `layout` may be NULL. */
 bool programs_have_process(const struct programs *programs, uint32_t pid, uint64_t *layout);
-/* Attaches the programs that watch the scheduler and signals. */
+/* Attaches the programs that watch the scheduler, signals and sockets. */
 int programs_start(struct error *err, struct programs *programs);
 /* Has the kernel tell of the waits that began before that time, and of the sums so far. */
 int programs_flush(struct error *err, const struct programs *programs, uint64_t told_before);
+
+bool programs_has_socket(const struct programs *programs, uint64_t socket, uint64_t inode);
 
 /* From the kernel's clock to that of the recording, and back. */
 uint64_t programs_recording_time(const struct programs *programs, uint64_t time);

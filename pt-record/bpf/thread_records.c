@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "common/util/notice.h"
+#include "pt-record/bpf/addresses.h"
 #include "pt-record/bpf/queueing.h"
 #include "pt-record/perf/event.h"
 #include "pt-record/perf/reach.h"
@@ -191,6 +192,16 @@ static int take_release(struct error *err, const struct thread_records *records,
 	return give_wakeup(err, records, entry);
 }
 
+static int take_wait_object(struct error *err, const struct thread_records *records,
+			    const struct wait_object_record *object)
+{
+	struct capture_note note = { date(records, object->left_at), object->head.pid,
+				     object->head.tid, .kind = NOTE_WAIT_OBJECT };
+
+	wait_object_format(object, note.text, sizeof(note.text));
+	return *note.text ? recorder_note(err, records->context->recorder, &note) : 0;
+}
+
 /* ---- Timers. The kernel starts and stops a task's own at each switch, but a CPU's just runs. */
 
 static int start_timer(struct error *err, struct thread_records *records, uint32_t cpu)
@@ -290,6 +301,8 @@ static int take_record(struct error *err, void *context, struct span record)
 		return take_wake(err, records, (const void *)head);
 	case RECORD_RELEASE:
 		return take_release(err, records, (const void *)head);
+	case RECORD_WAIT_OBJECT:
+		return take_wait_object(err, records, (const void *)head);
 	default:
 		return take_sum(err, records, (const void *)head);
 	}

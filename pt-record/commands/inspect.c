@@ -170,7 +170,7 @@ static void describe_facts(struct inspection *inspection, struct capture_list fa
 	struct buffer *text = &inspection->scratch;
 
 	text->size = 0;
-	for (uint32_t kind = FACT_RECORDER_PID; kind < FACT_PARTIAL; kind++) {
+	for (uint32_t kind = FACT_RECORDER_PID; kind < FACT_OUTCOME_END; kind++) {
 		uint64_t value = facts_value(facts, kind);
 		bool counts_hits = kind == FACT_HITS || kind == FACT_HITS_KEPT;
 

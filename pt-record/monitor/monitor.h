@@ -44,7 +44,7 @@ struct monitor {
 	struct sideband_events sideband;
 	struct programs *programs; /* NULL without BPF */
 	struct thread_records thread_records;
-	struct probes *probes; /* NULL without --trigger */
+	struct probes *probes; /* NULL without a trigger */
 	id_list changed; /* the processes that the probes have yet to follow */
 	struct sampler sampler;
 	struct scheduler_events scheduler;
@@ -129,8 +129,8 @@ int monitor_complete_snapshot(struct error *err, struct monitor *monitor,
 
 /* ---- Between the monitor's own files */
 
-/* Leaves `programs` NULL if BPF cannot be had. */
-void monitor_load_programs(struct monitor *monitor);
+/* Leaves `programs` NULL if BPF cannot be had. Decides what a trigger that names no code times. */
+int monitor_load_programs(struct error *err, struct monitor *monitor);
 int monitor_note_change(struct error *err, struct monitor *monitor, uint32_t pid);
 /* Lets the probes follow the processes that have changed. */
 int monitor_follow_changes(struct error *err, struct monitor *monitor);

@@ -7,6 +7,8 @@
 #include "pt-record/perf/reach.h"
 #include "pt-record/spans/sources/breakpoint_hits.h"
 #include "pt-record/spans/sources/kernel_spans.h"
+#include "pt-record/spans/sources/kernel_subjects.h"
+#include "pt-record/spans/sources/switch_spans.h"
 #include "pt-record/system/hold.h"
 #include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/proc.h"
@@ -35,7 +37,8 @@ int monitor_prepare_target(struct error *err, struct monitor *monitor)
 
 	if (monitor_takes_samples(monitor) && sampler_check_rate(err, context->info) < 0)
 		return -1;
-	monitor_load_programs(monitor);
+	if (monitor_load_programs(err, monitor) < 0)
+		return -1;
 	monitor->scope.is_cpu_wide |= monitor_is_filtered_by_bpf(monitor);
 	monitor->scope.starts_at_exec = command->count && !monitor->scope.is_cpu_wide;
 	if (command->count &&
@@ -118,10 +121,10 @@ static size_t events_for_each_thread(const struct monitor *monitor)
 	size_t sideband = 2 + crashes_events_for_each_thread(&monitor->crashes);
 	size_t engine = (context->info->pt_config && context->info->per_cpu) +
 			(monitor_takes_samples(monitor) && !monitor_watches_by_bpf(monitor));
-	size_t breakpoints = monitor->programs ? 0
+	size_t breakpoints = monitor->programs || !context->target ? 0
 			     : settings_time_calls(context->settings)
 				     ? BREAKPOINT_SLOTS
-				     : context->target && monitor->follows_new_threads;
+				     : monitor->follows_new_threads;
 
 	if (monitor->scope.is_cpu_wide)
 		return breakpoints;
@@ -152,8 +155,12 @@ static int create_probes(struct error *err, struct monitor *monitor)
 	struct probes_context context = { &monitor->context, &monitor->scope, only_threads(monitor),
 					  monitor->hooks->trace_to_pause, monitor };
 
-	if (!monitor->context.target)
+	if (!monitor->context.tracker)
 		return 0;
+	if (!monitor->context.target)
+		return monitor->programs ? kernel_subjects_create(err, context, monitor->programs,
+								  &monitor->probes)
+					 : switch_spans_create(err, context, &monitor->probes);
 	return monitor->programs && !monitor->stops_trace_at_hit
 		       ? kernel_spans_create(err, context, monitor->programs, &monitor->probes)
 		       : breakpoint_hits_create(err, context, &monitor->probes);

@@ -16,7 +16,7 @@ int monitor_follow_changes(struct error *err, struct monitor *monitor)
 	AUTO(array_free) id_list changed = monitor->changed;
 
 	monitor->changed = (id_list){ 0 };
-	return monitor->probes && changed.count
+	return monitor->probes && monitor->probes->operations->follow && changed.count
 		       ? monitor->probes->operations->follow(err, monitor->probes, &changed)
 		       : 0;
 }
@@ -84,6 +84,10 @@ static int handle_record(struct error *err, struct monitor *monitor,
 					   record->raw);
 	if (sideband_maps_code(record))
 		return handle_mapping(err, monitor, record);
+	if (monitor->probes && monitor->probes->operations->note_thread &&
+	    (is_followed || record->type == PERF_RECORD_LOST) &&
+	    monitor->probes->operations->note_thread(err, monitor->probes, record) < 0)
+		return -1;
 	if (record->type == PERF_RECORD_LOST)
 		monitor->reported_losses += record->lost_count;
 	if ((is_exec || record->type == PERF_RECORD_EXIT) &&

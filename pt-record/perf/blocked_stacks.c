@@ -1,10 +1,12 @@
 #include "pt-record/perf/blocked_stacks.h"
 
+#include "common/arch/system_calls.h"
 #include "common/util/notice.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 #include "pt-record/system/process_memory.h"
+#include "pt-record/system/sockets.h"
 
 /* A read takes some 20 us, so at this pace reading takes 1% of a core. */
 #define TIME_PER_READ (2 * NS_PER_MS)
@@ -13,6 +15,8 @@
  */
 #define SHORT_WAIT NS_PER_MS
 #define LONG_WAIT (20 * NS_PER_MS)
+/* Looking for sockets' peers may take this part of the time. */
+#define SEARCH_DIVISOR 100
 
 static const struct sample_layout layout = {
 	.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER |
@@ -28,6 +32,28 @@ static void note_failure(struct blocked_stacks *stacks, uint32_t pid)
 	ledger_lose(LOSS_WAIT_STACKS, 1);
 	notice("the memory of process %u cannot be read, so its waits may show without their stacks; run as root, or: sudo sysctl kernel.yama.ptrace_scope=0",
 	       pid);
+}
+
+/* The note is confirmed together with the stack that has the same time. */
+static void read_object(struct blocked_stacks *stacks, struct thread_id thread,
+			const struct blocked_thread *blocked, uint64_t time)
+{
+	struct capture_note note = { time, thread.pid, thread.tid, .kind = NOTE_WAIT_OBJECT };
+	uint32_t descriptor = (uint32_t)blocked->arguments[0];
+	struct error no_memory;
+
+	if (is_poll_of_one(blocked->call, blocked->arguments[1])
+		    ? !memory_read(thread.tid, blocked->arguments[0], &descriptor,
+				   sizeof(descriptor))
+		    : !is_descriptor_call(blocked->call))
+		return;
+	if (descriptor_describe(thread.tid, descriptor,
+				pace_backlog(stacks->searches, time) < LONGEST_BURST, note.text,
+				sizeof(note.text)))
+		pace_spend(&stacks->searches, time,
+			   (scope_now(stacks->scope) - time) * SEARCH_DIVISOR);
+	if (*note.text && ARRAY_PUSH(&no_memory, &stacks->objects, note) < 0)
+		stacks->unconfirmed.failed = true;
 }
 
 static void read_stack(struct blocked_stacks *stacks, struct thread_id thread)
@@ -57,6 +83,7 @@ static void read_stack(struct blocked_stacks *stacks, struct thread_id thread)
 	};
 
 	sample_encode(&stacks->unconfirmed, layout.sample_type, &sample);
+	read_object(stacks, thread, &blocked, time);
 }
 
 void blocked_stacks_read_idle(struct blocked_stacks *stacks, struct thread_id thread)
@@ -146,6 +173,11 @@ static int confirm(struct error *err, struct blocked_stacks *stacks, const struc
 	if (!wait && (recorder_sideband(err, stacks->recorder, &leaves) < 0 ||
 		      blocked_stacks_note_sample(err, stacks, sample->tid, sample->time) < 0))
 		return -1;
+	ARRAY_EACH(note, &stacks->objects) {
+		if (note->tid == sample->tid && note->time == sample->time &&
+		    recorder_note(err, stacks->recorder, note) < 0)
+			return -1;
+	}
 	return recorder_sample(err, stacks->recorder,
 			       (struct sample_kind){ SAMPLE_SWITCH, .layout = layout }, sample);
 }
@@ -158,7 +190,7 @@ int blocked_stacks_confirm(struct error *err, struct blocked_stacks *stacks)
 		if (confirm(err, stacks, &sample) < 0)
 			return -1;
 	}
-	stacks->unconfirmed.size = 0;
+	stacks->unconfirmed.size = stacks->objects.count = 0;
 	return buffer_check(err, &stacks->unconfirmed);
 }
 
@@ -171,4 +203,5 @@ void blocked_stacks_free(struct blocked_stacks *stacks)
 {
 	map_free(&stacks->last_stacks);
 	buffer_free(&stacks->unconfirmed);
+	array_free(&stacks->objects);
 }

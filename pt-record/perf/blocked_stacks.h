@@ -20,7 +20,8 @@ struct blocked_stacks {
 
 	struct map last_stacks; /* by tid: when it was last sampled or read off the CPU */
 	struct buffer unconfirmed; /* sample records */
-	struct pace reads;
+	note_list objects; /* of those waits */
+	struct pace reads, searches;
 	bool is_denied;
 };
 

@@ -17,8 +17,9 @@ struct engine_context {
 	struct capture_info *info; /* the recording's header, which the engine fills in */
 	id_list *pids; /* the attached processes; the engine adds the command's once it is forked */
 	struct child *child;
-	const struct target *target; /* NULL without --trigger */
-	struct tracker *tracker; /* likewise. Any report to it may call `copy_rings`. */
+	const struct target *target; /* NULL unless the trigger is in the code */
+	struct tracker
+		*tracker; /* NULL without a trigger. Any report to it may call `copy_rings`. */
 	const struct program_files *files; /* empty without --trigger and --address-filter */
 };
 
@@ -104,6 +105,9 @@ int recorder_hit_stack(struct error *err, struct recorder *recorder, struct samp
 		       const struct sample *sample);
 int recorder_wakeup(struct error *err, struct recorder *recorder,
 		    const struct capture_wakeup *wakeup);
+int recorder_note(struct error *err, struct recorder *recorder, const struct capture_note *note);
+/* Samples are to tell which goroutine they are of. */
+void recorder_expect_goroutines(struct recorder *recorder);
 /* As of the sideband so far. */
 const struct waits *recorder_waits(const struct recorder *recorder);
 
@@ -120,6 +124,10 @@ int recorder_round(struct error *err, struct recorder *recorder, uint64_t time);
 int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause);
 
 /* ---- Where the trigger is */
+
+/* For a trigger that names no code. */
+enum span_subject recorder_subject(const struct recorder *recorder);
+void recorder_set_subject(struct recorder *recorder, enum span_subject subject);
 
 /* What the addresses from recorder_mapping stand for. */
 const struct site_table *recorder_sites(const struct recorder *recorder);

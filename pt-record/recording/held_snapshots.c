@@ -6,6 +6,7 @@ enum part {
 	/* A later snapshot may need these. */
 	PART_SAMPLES,
 	PART_WAKEUPS,
+	PART_NOTES,
 	PART_CALLS,
 	PART_SWITCHES,
 	/* These tell how things stood where this one begins. */
@@ -255,6 +256,7 @@ static int compress_parts(struct error *err, struct held_snapshot *entry,
 	const struct span plain[PART_COUNT] = {
 		[PART_SAMPLES] = buffer_span(&samples->packed),
 		[PART_WAKEUPS] = CAPTURE_LIST_OF(&samples->wakeups).entries,
+		[PART_NOTES] = CAPTURE_LIST_OF(&samples->notes).entries,
 		[PART_CALLS] = CAPTURE_LIST_OF(&snapshot->calls.calls).entries,
 		[PART_OPENING_STACKS] = buffer_span(&samples->opening_stacks),
 	};
@@ -360,9 +362,11 @@ static int add_shared_parts(struct error *err, const struct held_snapshot *sourc
 
 	if (add_samples(err, parts[PART_SAMPLES], source == entry, &ret->samples) < 0 ||
 	    ADD_ITEMS(err, parts[PART_WAKEUPS], &ret->samples.wakeups) < 0 ||
+	    ADD_ITEMS(err, parts[PART_NOTES], &ret->samples.notes) < 0 ||
 	    ADD_ITEMS(err, parts[PART_CALLS], &ret->calls.calls) < 0)
 		return -1;
 	ARRAY_DROP_BEFORE(&ret->samples.wakeups, time, ret->samples.from ?: entry->first_time);
+	ARRAY_DROP_BEFORE(&ret->samples.notes, time, ret->samples.from ?: entry->first_time);
 	timed_calls_forget(&ret->calls, entry->first_time);
 	ret->calls.dropped = entry->calls_end - ret->calls.calls.count;
 	return add_records(err, parts[PART_SWITCHES], entry->first_time, &ret->sideband);

@@ -71,6 +71,13 @@ static int note_call(struct error *err, void *context, const struct capture_call
 		       : 0;
 }
 
+static int note_stage(struct error *err, void *context, const struct capture_note *stage)
+{
+	struct recorder *recorder = context;
+
+	return recorder->done ? 0 : recorder_note(err, recorder, stage);
+}
+
 static bool is_turned_away(const struct recorder *recorder, const struct span_report *report)
 {
 	return recorder->hits == recorder->settings->max_snapshots ||
@@ -119,13 +126,32 @@ int recorder_prepare_trigger(struct error *err, struct recorder *recorder)
 		recorder->jit_files.target = recorder->target;
 		recorder->jit_files.sites = &recorder->trigger.jit;
 	}
-	recorder->trigger.is_indicator = strcmp(recorder->target->name, STOP_INDICATOR) == 0 &&
+	recorder_set_subject(recorder, recorder->settings->subject);
+	recorder->trigger.is_indicator = recorder->target &&
+					 strcmp(recorder->target->name, STOP_INDICATOR) == 0 &&
 					 !settings_time_calls(recorder->settings);
 	if (recorder->trigger.is_indicator)
 		recorder->trigger.first_reading = indicator_read_clocks();
-	return tracker_create(err, recorder->settings,
-			      (struct span_listener){ recorder, note_call, act_on_span, settle },
-			      &recorder->trigger.tracker);
+	return tracker_create(
+		err, recorder->settings,
+		(struct span_listener){ recorder, note_call, note_stage, act_on_span, settle },
+		&recorder->trigger.tracker);
+}
+
+enum span_subject recorder_subject(const struct recorder *recorder)
+{
+	return recorder->trigger.subject;
+}
+
+void recorder_set_subject(struct recorder *recorder, enum span_subject subject)
+{
+	recorder->trigger.subject = subject;
+	ledger_set(FACT_TIMES_REQUESTS, subject == SUBJECT_REQUESTS);
+}
+
+void recorder_expect_goroutines(struct recorder *recorder)
+{
+	recorder->trigger.is_in_go = true;
 }
 
 int recorder_pack_histogram(struct error *err, const struct recorder *recorder,

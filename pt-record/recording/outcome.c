@@ -5,6 +5,65 @@
 #include "common/util/notice.h"
 #include "common/util/units.h"
 #include "pt-record/recording/recorder.h"
+#include "pt-record/system/clock.h"
+
+#define KEY_ADVICE \
+	"its spans end on another thread, or overlap; pair their ends by an argument with --key N"
+#define IRREGULAR_REASON \
+	"on their connections requests and replies do not take turns, as with pipelining, HTTP/2 or replication; --trigger @busy sees what blocks such a server"
+#define HELD_REASON \
+	"the server held their replies back while it had time, as in a long poll; time such a wait with --trigger, --until and --key"
+
+/* Ends that find no start may only be those of spans that began before we came. With starts that
+ * found no end, they are the same spans. */
+static bool lacks_key(const struct recorder *recorder, const struct span_totals *totals)
+{
+	return !recorder->settings->has_key && totals->stray_ends &&
+	       totals->untimed + totals->untimed_quick;
+}
+
+void recorder_advise(struct recorder *recorder)
+{
+	struct trigger_state *state = &recorder->trigger;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	struct span_census census;
+
+	if ((state->subject != SUBJECT_REQUESTS && !recorder->settings->until) ||
+	    state->has_advised || now < state->next_advice)
+		return;
+	state->next_advice = now + NS_PER_SECOND;
+	tracker_count(state->tracker, &census);
+
+	const struct span_totals *totals = &census.counts.totals;
+
+	state->has_advised = true;
+	if (lacks_key(recorder, totals))
+		notice("%s is not timed rightly: " KEY_ADVICE, recorder_trigger_name(recorder));
+	else if (totals->irregular > totals->timed)
+		notice("most requests are not being timed, because " IRREGULAR_REASON);
+	else if (totals->held)
+		notice("some slow replies take no snapshot, because " HELD_REASON);
+	else
+		state->has_advised = false;
+}
+
+static void report_silent_subject(const struct recorder *recorder, const struct span_totals *totals)
+{
+	bool is_of_requests = recorder->trigger.subject == SUBJECT_REQUESTS;
+	const char *instead = recorder->mode->instead_of_hit;
+
+	if (totals->timed)
+		notice("the trigger never fired: the slowest of %" PRIu64
+		       " %s that were timed took %s%s",
+		       totals->timed, is_of_requests ? "requests" : "busy stretches",
+		       format_duration(totals->longest).text, instead);
+	else if (is_of_requests)
+		notice("the trigger never fired: no request%s was timed (--trigger @busy needs no sockets)%s",
+		       recorder->settings->ports.count ? " to that --port" : "", instead);
+	else
+		notice("the trigger never fired: no thread left an idle wait and came back to one%s",
+		       instead);
+}
 
 static void report_silent_trigger(const struct recorder *recorder, const struct span_census *census)
 {
@@ -27,7 +86,7 @@ static void report_silent_trigger(const struct recorder *recorder, const struct 
 		       saw_all && !totals->untimed && !census->running_late ? ""
 									    : "that were timed ",
 		       format_duration(totals->longest).text, instead);
-	else if (totals->started && until && saw_all)
+	else if (totals->started && until && saw_all && !totals->stray_ends)
 		notice("the trigger never fired: %s was not reached after %s%s", until->name, name,
 		       instead);
 	else if (totals->started)
@@ -42,9 +101,9 @@ static void report_untimed(const struct recorder *recorder, const struct span_ce
 {
 	ledger_lose_in_all(loss, count);
 	if (count)
-		notice("%" PRIu64 " of %" PRIu64 " calls of %s could not be timed, because %s",
-		       count,
+		notice("%" PRIu64 " of %" PRIu64 " %s%s could not be timed, because %s", count,
 		       census->counts.totals.timed + census_untimed(census) + census->running,
+		       recorder->target ? "calls of " : "spans of ",
 		       recorder_trigger_name(recorder), reason);
 }
 
@@ -52,9 +111,18 @@ static void report_calls(const struct recorder *recorder, const struct span_cens
 {
 	const struct span_totals *totals = &census->counts.totals;
 
-	if (recorder->target->until) {
+	report_untimed(recorder, census, LOSS_REQUESTS_IRREGULAR, totals->irregular,
+		       IRREGULAR_REASON);
+	report_untimed(recorder, census, LOSS_REQUESTS_HELD, totals->held, HELD_REASON);
+	if (lacks_key(recorder, totals)) {
+		report_untimed(recorder, census, LOSS_SPANS_CROSSED,
+			       totals->untimed + totals->untimed_quick, KEY_ADVICE);
+	} else if (recorder->settings->until) {
 		report_untimed(recorder, census, LOSS_SPANS_NO_UNTIL,
-			       totals->untimed + totals->untimed_quick, "--until was not reached");
+			       totals->untimed + totals->untimed_quick,
+			       recorder->settings->has_key
+				       ? "--until was not reached with their keys"
+				       : "--until was not reached");
 	} else {
 		report_untimed(
 			recorder, census, LOSS_SPANS_END_UNSEEN, totals->untimed,
@@ -138,13 +206,13 @@ void recorder_note_outcome(const struct recorder *recorder)
 	const struct target *target = recorder->target;
 	struct span_census census;
 
-	if (!target)
+	if (!recorder->trigger.tracker)
 		return;
 	tracker_count(recorder->trigger.tracker, &census);
 	ledger_set(FACT_HITS, count_hits(recorder, &census));
 	ledger_set(FACT_HITS_KEPT, recorder->hits_written);
-	ledger_set(FACT_TRIGGER_NOT_LOADED, !target->was_mapped);
-	ledger_set(FACT_UNTIL_NOT_LOADED, target->until && !target->until->was_mapped);
+	ledger_set(FACT_TRIGGER_NOT_LOADED, target && !target->was_mapped);
+	ledger_set(FACT_UNTIL_NOT_LOADED, target && target->until && !target->until->was_mapped);
 	if (!settings_time_calls(recorder->settings))
 		return;
 	ledger_set(FACT_SPANS_BEGUN, census.counts.totals.started);
@@ -173,15 +241,17 @@ int recorder_finish(struct error *err, struct recorder *recorder, struct capture
 {
 	struct span_census census = { 0 };
 
-	if (recorder->target)
+	if (recorder->trigger.tracker)
 		tracker_count(recorder->trigger.tracker, &census);
 	if (recorder->target && !recorder->hits)
 		report_silent_trigger(recorder, &census);
+	else if (recorder->trigger.tracker && !recorder->hits)
+		report_silent_subject(recorder, &census.counts.totals);
 	if (recorder->mode->finish(err, recorder, ending) < 0 ||
 	    write_last_histogram(err, recorder) < 0)
 		return -1;
 	report_losses(recorder);
-	if (recorder->target)
+	if (recorder->trigger.tracker)
 		report_trigger(recorder, &census);
 	recorder_note_outcome(recorder);
 	ledger_set(FACT_ENDING, ending_of(recorder, ending.cause));

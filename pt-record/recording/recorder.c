@@ -30,6 +30,7 @@ int recorder_service(struct error *err, struct recorder *recorder, bool tick)
 	if (recorder->mode->service(err, recorder, tick) < 0 ||
 	    (tick && recorder_forget_sites(err, recorder) < 0))
 		return -1;
+	recorder_advise(recorder);
 	return tick ? recorder_release_images(err, recorder) : 0;
 }
 
@@ -91,7 +92,7 @@ int recorder_sideband(struct error *err, struct recorder *recorder,
 	if (record->type == PERF_RECORD_LOST)
 		recorder->lost_records += record->lost_count;
 	recorder->latest_time = max_u64(recorder->latest_time, record->time);
-	if (recorder->target && recorder_note_task(err, recorder, record) < 0)
+	if (recorder->trigger.tracker && recorder_note_task(err, recorder, record) < 0)
 		return -1;
 	if (recorder_follow_code(err, recorder, record) < 0 ||
 	    (recorder->info.sample_period && sample_ring_note(err, &recorder->samples, record) < 0))
@@ -142,6 +143,11 @@ int recorder_wakeup(struct error *err, struct recorder *recorder,
 	return sample_ring_add_wakeup(err, &recorder->samples, wakeup);
 }
 
+int recorder_note(struct error *err, struct recorder *recorder, const struct capture_note *note)
+{
+	return sample_ring_add_note(err, &recorder->samples, note);
+}
+
 const struct waits *recorder_waits(const struct recorder *recorder)
 {
 	return &recorder->samples.waits;
@@ -152,6 +158,17 @@ static int compare_wakeups(const void *left, const void *right)
 	const struct capture_wakeup *a = left, *b = right;
 
 	return compare_u64(a->time, b->time) ?: compare_u64(a->tid, b->tid) ?: compare_u64(a->cause, b->cause);
+}
+
+static int pack_notes(struct error *err, const note_list *notes, struct write_batch *batch)
+{
+	struct capture_item item = { CAPTURE_NOTES, .notes = CAPTURE_LIST_OF(notes) };
+	struct buffer entries = { 0 };
+
+	if (!notes->count)
+		return 0;
+	buffer_append(&entries, item.notes.entries.data, item.notes.entries.size);
+	return write_batch_add_bytes(err, batch, item, &entries);
 }
 
 int recorder_pack_samples(struct error *err, struct recorder *recorder, struct sample_copy *copy,
@@ -166,6 +183,8 @@ int recorder_pack_samples(struct error *err, struct recorder *recorder, struct s
 	if (recorder_store_sampled_code(err, recorder, &copy->packed) < 0)
 		return -1;
 	if (copy->packed.size && write_batch_add_bytes(err, batch, samples, &copy->packed) < 0)
+		return -1;
+	if (pack_notes(err, &copy->notes, batch) < 0)
 		return -1;
 	if (!copy->wakeups.count)
 		return 0;

@@ -39,7 +39,7 @@ struct recorder {
 	struct capture_info info;
 	struct engine *engine;
 	struct writer *writer;
-	struct target *target; /* NULL without --trigger */
+	struct target *target; /* NULL unless the trigger is in the code */
 	bool done; /* the last snapshot is taken */
 
 	struct processes processes; /* as they are now */
@@ -88,6 +88,8 @@ struct recorder {
 /* For messages: as the user typed it, where the recording has the mangled symbol. */
 static inline const char *recorder_trigger_name(const struct recorder *recorder)
 {
+	if (recorder->trigger.subject > SUBJECT_CODE)
+		return recorder->trigger.subject == SUBJECT_REQUESTS ? REQUEST_SPAN : BUSY_SPAN;
 	return recorder->target ? recorder->target->name : recorder->info.trigger;
 }
 
@@ -158,5 +160,7 @@ void recorder_report_crash(const struct capture_trigger *crash);
 
 /* Brings the ledger up to date with how often the trigger has fired. */
 void recorder_note_outcome(const struct recorder *recorder);
+/* Now and then, tells a user who may be waiting in vain what is not being timed. */
+void recorder_advise(struct recorder *recorder);
 /* Takes the final snapshot if one is due, and writes all that was held back. */
 int recorder_finish(struct error *err, struct recorder *recorder, struct capture_trigger ending);

@@ -9,6 +9,7 @@
 #define USUAL_SIZE (32 * MIB)
 #define LARGEST_SIZE (512 * MIB)
 #define WAKEUP_LIMIT (1U << 19)
+#define NOTE_LIMIT (1U << 17)
 
 void sample_ring_init(struct sample_ring *ring, uint64_t window, size_t size_limit)
 {
@@ -114,6 +115,16 @@ int sample_ring_add_wakeup(struct error *err, struct sample_ring *ring,
 	return ARRAY_PUSH(err, &ring->wakeups, *wakeup);
 }
 
+int sample_ring_add_note(struct error *err, struct sample_ring *ring,
+			 const struct capture_note *note)
+{
+	if (ring->notes.count == NOTE_LIMIT) {
+		ARRAY_REMOVE(&ring->notes, 0, NOTE_LIMIT / 4);
+		ring->overwritten_notes += NOTE_LIMIT / 4;
+	}
+	return ARRAY_PUSH(err, &ring->notes, *note);
+}
+
 /* A thread that has exited may still have been waiting where a copy begins. */
 static int forget_old_stacks(struct error *err, struct sample_ring *ring)
 {
@@ -143,6 +154,7 @@ int sample_ring_forget(struct error *err, struct sample_ring *ring, uint64_t tim
 			return -1;
 	}
 	ring->overwritten_wakeups += ARRAY_DROP_BEFORE(&ring->wakeups, time, time);
+	ring->overwritten_notes += ARRAY_DROP_BEFORE(&ring->notes, time, time);
 	ARRAY_DROP_BEFORE(&ring->waits.ended, to, max_u64(time, ring->overwritten_until));
 	return forget_old_stacks(err, ring);
 }
@@ -211,16 +223,28 @@ static int open_wait(struct error *err, struct sample_copy *copy, const struct t
 	return record_list_add(err, &copy->opening_switches, &leaves, 0);
 }
 
+/* Appends the items of a list from the first whose time is not before `from`. */
+#define COPY_FROM(err, list, from, ret)                                         \
+	({                                                                      \
+		size_t at_ = 0;                                                 \
+		int result_ = 0;                                                \
+		while (at_ < (list)->count && (list)->items[at_].time < (from)) \
+			at_++;                                                  \
+		for (; at_ < (list)->count && result_ == 0; at_++)              \
+			result_ = ARRAY_PUSH(err, ret, (list)->items[at_]);     \
+		result_;                                                        \
+	})
+
 int sample_ring_copy(struct error *err, const struct sample_ring *ring, uint64_t from, uint64_t now,
 		     struct sample_copy *ret)
 {
 	AUTO(map_free) struct map earlier = { 0 };
 	AUTO(array_free) wait_list waits = { 0 };
-	size_t first = 0;
 
 	ret->from = max_u64(from, ring->overwritten_until + 1);
 	ret->end = (struct sample_position){ now, ring->sequence,
-					     ring->overwritten_wakeups + ring->wakeups.count };
+					     ring->overwritten_wakeups + ring->wakeups.count,
+					     ring->overwritten_notes + ring->notes.count };
 	if (copy_samples(err, ring, ret, &earlier) < 0 ||
 	    waits_at(err, &ring->waits, ret->from, &waits) < 0)
 		return -1;
@@ -231,12 +255,9 @@ int sample_ring_copy(struct error *err, const struct sample_ring *ring, uint64_t
 		if (open_wait(err, ret, wait, (struct packed_sample *)stack) < 0)
 			return -1;
 	}
-	while (first < ring->wakeups.count && ring->wakeups.items[first].time < ret->from)
-		first++;
-	for (size_t i = first; i < ring->wakeups.count; i++) {
-		if (ARRAY_PUSH(err, &ret->wakeups, ring->wakeups.items[i]) < 0)
-			return -1;
-	}
+	if (COPY_FROM(err, &ring->wakeups, ret->from, &ret->wakeups) < 0 ||
+	    COPY_FROM(err, &ring->notes, ret->from, &ret->notes) < 0)
+		return -1;
 	return buffer_check(err, &ret->opening_stacks);
 }
 
@@ -255,6 +276,8 @@ int sample_ring_take(struct error *err, struct sample_ring *ring, struct sample_
 	free_blocks(ring);
 	ret->wakeups = ring->wakeups;
 	ring->wakeups = (wakeup_list){ 0 };
+	ret->notes = ring->notes;
+	ring->notes = (note_list){ 0 };
 	return buffer_check(err, &ret->packed);
 }
 
@@ -265,6 +288,7 @@ void sample_ring_free(struct sample_ring *ring)
 	map_free(&ring->old_stacks);
 	free_blocks(ring);
 	array_free(&ring->wakeups);
+	array_free(&ring->notes);
 	waits_free(&ring->waits);
 }
 
@@ -272,6 +296,7 @@ void sample_copy_drop_until(struct sample_copy *copy, struct sample_position wri
 {
 	const struct packed_sample *sample = packed_sample_next(&copy->packed, NULL);
 	uint64_t new_wakeups = copy->end.wakeups - written.wakeups;
+	uint64_t new_notes = copy->end.notes - written.notes;
 
 	while (sample && sample->sequence <= written.sequence)
 		sample = packed_sample_next(&copy->packed, sample);
@@ -280,6 +305,8 @@ void sample_copy_drop_until(struct sample_copy *copy, struct sample_position wri
 				 : copy->packed.size);
 	if (new_wakeups < copy->wakeups.count)
 		ARRAY_REMOVE(&copy->wakeups, 0, copy->wakeups.count - new_wakeups);
+	if (new_notes < copy->notes.count)
+		ARRAY_REMOVE(&copy->notes, 0, copy->notes.count - new_notes);
 }
 
 int sample_copy_list_images(struct error *err, const struct sample_copy *copy, struct map *ret)
@@ -295,4 +322,5 @@ void sample_copy_free(struct sample_copy *copy)
 	buffer_free(&copy->opening_stacks);
 	record_list_free(&copy->opening_switches);
 	array_free(&copy->wakeups);
+	array_free(&copy->notes);
 }

@@ -1,4 +1,4 @@
-/* The ring that holds the latest samples and wake-ups, and overwrites the oldest.
+/* The ring that holds the latest samples, wake-ups and notes, and overwrites the oldest.
  *
  * It is in the recorder's memory, and not the kernel's, because the kernel gives each sample the
  * full room of its stack copy: two seconds would lock 64 MiB for each CPU. Packed, they take one.
@@ -14,6 +14,7 @@ struct sample_block {
 };
 
 typedef ARRAY(struct capture_wakeup) wakeup_list;
+typedef ARRAY(struct capture_note) note_list;
 
 struct sample_ring {
 	size_t size_limit; /* or 0, for as much as `window` needs */
@@ -27,12 +28,13 @@ struct sample_ring {
 	uint64_t overwritten_until;
 	struct map old_stacks; /* by tid: a copy of its last switch sample that was overwritten */
 	wakeup_list wakeups;
-	uint64_t overwritten_wakeups;
+	note_list notes;
+	uint64_t overwritten_wakeups, overwritten_notes;
 };
 
-/* How far the samples and wake-ups of a ring have been written. */
+/* How far a ring has been written. */
 struct sample_position {
-	uint64_t time, sequence, wakeups;
+	uint64_t time, sequence, wakeups, notes;
 };
 
 /* A copy of the ring from `from` on. A thread that was waiting then gets a switch and a stack at
@@ -43,6 +45,7 @@ struct sample_copy {
 	struct buffer packed, opening_stacks;
 	struct record_list opening_switches;
 	wakeup_list wakeups;
+	note_list notes;
 };
 
 void sample_ring_init(struct sample_ring *ring, uint64_t window, size_t size_limit);
@@ -53,6 +56,8 @@ int sample_ring_add(struct error *err, struct sample_ring *ring,
 		    const struct packed_sample *sample);
 int sample_ring_add_wakeup(struct error *err, struct sample_ring *ring,
 			   const struct capture_wakeup *wakeup);
+int sample_ring_add_note(struct error *err, struct sample_ring *ring,
+			 const struct capture_note *note);
 /* No copy will begin before `time`. */
 int sample_ring_forget(struct error *err, struct sample_ring *ring, uint64_t time);
 /* As packed_samples_list_images. */
@@ -64,7 +69,7 @@ int sample_ring_copy(struct error *err, const struct sample_ring *ring, uint64_t
 int sample_ring_take(struct error *err, struct sample_ring *ring, struct sample_copy *ret);
 void sample_ring_free(struct sample_ring *ring);
 
-/* Removes the samples and wake-ups that an earlier copy has too. */
+/* Removes what an earlier copy has too. */
 void sample_copy_drop_until(struct sample_copy *copy, struct sample_position written);
 int sample_copy_list_images(struct error *err, const struct sample_copy *copy, struct map *ret);
 void sample_copy_free(struct sample_copy *copy);

@@ -248,7 +248,8 @@ void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint3
 		       format_duration(hit->time - hit->entry_time).text,
 		       modelled_time ? " of modelled time" : "", hit->tid);
 	else if (hit->cause == TRIGGER_STUCK)
-		notice("snapshot %u: %s has not returned after %s%s on thread %u", number, trigger,
+		notice("snapshot %u: %s has not %s after %s%s on thread %u", number, trigger,
+		       *trigger == '[' ? "ended" : "returned",
 		       format_duration(hit->time - hit->entry_time).text,
 		       modelled_time ? " of modelled time" : "", hit->tid);
 	else if (hit->cause == TRIGGER_FAULT)
@@ -257,7 +258,9 @@ void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint3
 	else
 		return;
 	if (*hit->shown.text)
-		notice("its arguments: %s", hit->shown.text);
+		notice("its %s: %s",
+		       strcmp(trigger, REQUEST_SPAN) == 0 ? "connection" : "arguments",
+		       hit->shown.text);
 	report_coverage(snapshot);
 	if (!snapshot->hit_ring.found || has_lost(&snapshot->hit_ring, hit->entry_time))
 		report_sample_coverage(snapshot);

@@ -10,6 +10,7 @@
 
 /* A zeroed one is that of a recording without a trigger. */
 struct trigger_state {
+	enum span_subject subject; /* the settings', until the engine has decided */
 	struct site_table sites;
 	size_t swept_count; /* of sites, after the last sweep */
 	struct map unmapped; /* the addresses of those that it found in no process */
@@ -24,4 +25,6 @@ struct trigger_state {
 	struct clock_reading first_reading; /* for the rate of the TSC */
 	bool is_in_go;
 	bool lacks_arguments; /* in some hit */
+	bool has_advised;
+	uint64_t next_advice; /* on the monotonic clock */
 };

@@ -36,7 +36,7 @@ int write_batch_add_bytes(struct error *err, struct write_batch *batch, struct c
 		item.sideband.records = span;
 	} else if (item.type == CAPTURE_SAMPLES) {
 		item.samples.records = span;
-	} else if (item.type == CAPTURE_WAKEUPS) {
+	} else if (item.type == CAPTURE_WAKEUPS || item.type == CAPTURE_NOTES) {
 		item.wakeups.entries = span;
 	} else if (item.type == CAPTURE_HISTOGRAM) {
 		item.histogram.buckets =

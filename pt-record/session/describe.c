@@ -61,6 +61,12 @@ int describe_recording(struct error *err, struct recorder *recorder, const id_li
 	info->slower_than = settings->slower_than;
 	if (recorder->target)
 		info->trigger = recorder->target->symbol ?: recorder->target->name;
+	if (recorder->trigger.subject > SUBJECT_CODE) {
+		info->trigger = recorder->trigger.subject == SUBJECT_REQUESTS ? REQUEST_TRIGGER
+				: recorder->trigger.subject == SUBJECT_BUSY   ? BUSY_TRIGGER
+									      : UNDECIDED_TRIGGER;
+		info->times_spans = true;
+	}
 	if (recorder->target && recorder->target->until) {
 		buffer_printf(&ret->span_name, "%s..%s", recorder->target->name,
 			      recorder->target->until->name);

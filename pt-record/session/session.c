@@ -136,7 +136,8 @@ static int await_reader(const char *path)
 
 static bool may_use_software(const struct settings *settings)
 {
-	return settings->command.count && !settings_record_cpus(settings);
+	return settings->command.count && !settings_record_cpus(settings) &&
+	       settings->subject <= SUBJECT_CODE;
 }
 
 /* For a machine without PT. */
@@ -214,8 +215,8 @@ static int set_up(struct error *err, struct session *session)
 		return -1;
 	if ((settings->trigger || settings->filters.count) && load_files(err, session, &files) < 0)
 		return -1;
-	if (settings->trigger && (target_create(err, settings, &files, &recorder->target) < 0 ||
-				  recorder_prepare_trigger(err, recorder) < 0))
+	if ((settings->trigger && target_create(err, settings, &files, &recorder->target) < 0) ||
+	    (settings->subject && recorder_prepare_trigger(err, recorder) < 0))
 		return -1;
 
 	AUTO(close_fd) int fifo = await_reader(settings->output);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "common/framing/trigger.h"
 #include "common/util/notice.h"
 #include "common/util/units.h"
 #include "pt-record/settings/cpu_list.h"
@@ -24,7 +25,8 @@ enum {
 
 /* Options that are folded into others. */
 struct raw_options {
-	string_list cpus, pids, shown_arguments;
+	string_list cpus, pids, shown_arguments, ports;
+	const char *key;
 	bool sampling, multi_thread, multi_snapshot, include_kernel, kernel_only;
 };
 
@@ -43,6 +45,7 @@ static const char usage[] =
 static const char examples[] =
 	"Examples:\n"
 	"  pt-record -- ./server | pt-decode | pt-symbolize | pt-export -o server.pftrace\n"
+	"  pt-record attach -p 4242 --slower-than 20ms -o spike.ptrec\n"
 	"  pt-record attach -p 4242 --trigger handle --slower-than 5ms -o spike.ptrec\n"
 	"  pt-record run --engine software --full-execution -o ls.ptrec -- ls";
 
@@ -100,13 +103,17 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 
 		{ .type = OPTION_HEADING, .help = "When to take a snapshot:" },
 		{ "trigger", 0, OPTION_STRING, &settings->trigger, "WHERE",
-		  "a symbol, a JIT's name, PROVIDER:PROBE, an address, OBJECT+0xOFFSET, FILE:LINE, . for magic_trace_stop_indicator, or ? to pick with fzf" },
+		  "@request, @busy, a symbol, a JIT's name, PROVIDER:PROBE, an address, OBJECT+0xOFFSET, FILE:LINE, . for magic_trace_stop_indicator, or ? to pick with fzf" },
 		{ "slower-than", 0, OPTION_DURATION, &settings->slower_than, "TIME",
-		  "when a call of the trigger function took this long" },
+		  "when a call of the trigger took this long; with no trigger, a request, or else a thread's time between idle waits" },
 		{ "stuck-after", 0, OPTION_DURATION, &settings->stuck_after, "TIME",
-		  "when a call of it has run this long and has not returned" },
+		  "when one has run this long and has not ended" },
 		{ "until", 0, OPTION_STRING, &settings->until, "WHERE",
 		  "time from the trigger to here, on the same thread, and not to its return" },
+		{ "key", 0, OPTION_STRING, &raw->key, "N[,M]",
+		  "pair the trigger with the --until whose argument M equals its argument N, on any thread" },
+		{ "port", 0, OPTION_LIST, &raw->ports, "N[,N...]",
+		  "time only the requests to these ports" },
 		{ "show-arg", 0, OPTION_LIST, &raw->shown_arguments, "N[:int|hex|str]",
 		  "store the trigger's argument N, from 0 to 5; may be repeated" },
 		{ "no-uprobes", 0, OPTION_FLAG, &settings->no_uprobes, NULL,
@@ -171,8 +178,6 @@ static int settle_cpus(struct error *err, struct settings *settings, const struc
 		return error_usage(
 			err,
 			"--per-thread, --single-thread and --address-filter apply to one process, and exclude --all, --cpu and --cgroup");
-	if (settings->trigger && !raw->pids.count && !settings->command.count)
-		return error_usage(err, "--trigger needs the process that it is in: add -p PID");
 	return 0;
 }
 
@@ -293,18 +298,99 @@ static int parse_shown_argument(struct error *err, const char *text, struct sett
 	return ARRAY_PUSH(err, &settings->shown_arguments, shown);
 }
 
+static int parse_key(struct error *err, const char *text, struct settings *settings)
+{
+	const char *second = text[0] && text[1] == ',' ? text + 2 : text;
+
+	if (text[0] < '0' || text[0] >= '0' + ARGUMENT_LIMIT || second[0] < '0' ||
+	    second[0] >= '0' + ARGUMENT_LIMIT || second[1])
+		return error_usage(
+			err,
+			"--key takes the number of an argument, from 0 to 5, or two with a comma between; not '%s'",
+			text);
+	if (!settings->until)
+		return error_usage(err,
+				   "--key pairs two places: add --trigger WHERE --until WHERE");
+	settings->has_key = true;
+	settings->key_arguments[0] = (uint8_t)(text[0] - '0');
+	settings->key_arguments[1] = (uint8_t)(second[0] - '0');
+	return 0;
+}
+
+static int parse_ports(struct error *err, const char *text, id_list *ports)
+{
+	for (const char *at = text;; at++) {
+		char *end;
+		unsigned long port = strtoul(at, &end, 10);
+
+		if (*at < '0' || *at > '9' || !port || port > UINT16_MAX || (*end && *end != ','))
+			return error_usage(
+				err,
+				"--port takes numbers from 1 to 65535 with commas between, not '%s'",
+				text);
+		if (ports->count == PORT_LIMIT)
+			return error_usage(err, "--port takes %d ports at most", PORT_LIMIT);
+		if (ARRAY_PUSH(err, ports, (uint32_t)port) < 0)
+			return -1;
+		if (!*end)
+			return 0;
+		at = end;
+	}
+}
+
+static int settle_subject(struct error *err, struct settings *settings,
+			  const struct raw_options *raw)
+{
+	const char *trigger = settings->trigger ?: raw->ports.count ? REQUEST_TRIGGER : "";
+
+	ARRAY_EACH(text, &raw->ports) {
+		if (parse_ports(err, *text, &settings->ports) < 0)
+			return -1;
+	}
+	if (strcmp(trigger, REQUEST_TRIGGER) == 0)
+		settings->subject = SUBJECT_REQUESTS;
+	else if (strcmp(trigger, BUSY_TRIGGER) == 0)
+		settings->subject = SUBJECT_BUSY;
+	else if (*trigger == '@')
+		return error_usage(err,
+				   "--trigger knows " REQUEST_TRIGGER " and " BUSY_TRIGGER
+				   ", but not '%s'; for a symbol of that name, write symbol:%s",
+				   trigger, trigger);
+	else if (settings->trigger)
+		settings->subject = SUBJECT_CODE;
+	else if (settings_time_calls(settings))
+		settings->subject = SUBJECT_UNDECIDED;
+	if (settings->ports.count && settings->subject != SUBJECT_REQUESTS)
+		return error_usage(err, "--port narrows " REQUEST_TRIGGER
+					", and excludes any other --trigger");
+	if (settings->subject && !settings->pids.count && !settings->command.count)
+		return error_usage(err, "%s needs the process that it is in: add -p PID",
+				   settings->trigger ? "--trigger" : "what is timed");
+	if (settings->subject <= SUBJECT_CODE)
+		return 0;
+	settings->trigger = NULL;
+	if (!settings_time_calls(settings))
+		return error_usage(err, "%s needs --slower-than TIME or --stuck-after TIME",
+				   trigger);
+	if (settings->engine == ENGINE_SOFTWARE)
+		return error_usage(
+			err,
+			"the software engine times only code; name a function with --trigger, or use --engine sample");
+	return 0;
+}
+
 static int settle_calls(struct error *err, struct settings *settings, const struct raw_options *raw)
 {
-	if (settle_positive(err, "--stuck-after", &settings->stuck_after) < 0)
+	if (settle_positive(err, "--stuck-after", &settings->stuck_after) < 0 ||
+	    settle_subject(err, settings, raw) < 0)
 		return -1;
-	if (settings->stuck_after && !settings->trigger)
-		return error_usage(err,
-				   "--stuck-after needs the function to time: --trigger FUNCTION");
-	if (settings->until && !settings_time_calls(settings))
+	if (settings->until && (!settings->trigger || !settings_time_calls(settings)))
 		return error_usage(
 			err, "--until needs --trigger WHERE, and --slower-than or --stuck-after");
 	if (raw->shown_arguments.count && !settings->trigger)
 		return error_usage(err, "--show-arg needs the function: --trigger FUNCTION");
+	if (raw->key && parse_key(err, raw->key, settings) < 0)
+		return -1;
 	ARRAY_EACH(text, &raw->shown_arguments) {
 		if (parse_shown_argument(err, *text, settings) < 0)
 			return -1;
@@ -320,14 +406,10 @@ static int settle_triggers(struct error *err, struct settings *settings,
 	    settle_positive(err, "--max-snapshots", &settings->max_snapshots) < 0 ||
 	    settle_positive(err, "--keep-slowest", &settings->keep_slowest) < 0)
 		return -1;
-	if (settings->slower_than && !settings->trigger)
-		return error_usage(err,
-				   "--slower-than needs the function to time: --trigger FUNCTION");
 	if (settle_calls(err, settings, raw) < 0)
 		return -1;
 	if (settings->keep_slowest && !settings->slower_than)
-		return error_usage(err,
-				   "--keep-slowest needs --trigger FUNCTION --slower-than TIME");
+		return error_usage(err, "--keep-slowest needs --slower-than TIME");
 	if (settings->keep_slowest && settings->full_execution)
 		return error_usage(
 			err,
@@ -393,6 +475,7 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 	array_free(&raw.pids);
 	array_free(&raw.cpus);
 	array_free(&raw.shown_arguments);
+	array_free(&raw.ports);
 	return result;
 }
 
@@ -403,6 +486,7 @@ void settings_free(struct settings *settings)
 	array_free(&settings->cpus);
 	array_free(&settings->filters);
 	array_free(&settings->shown_arguments);
+	array_free(&settings->ports);
 }
 
 const char *settings_trace_option(const struct settings *settings)

@@ -18,6 +18,16 @@ enum timer_resolution {
 	RESOLUTION_HIGH
 };
 
+/* What the trigger is. */
+enum span_subject {
+	SUBJECT_NONE,
+	SUBJECT_CODE,
+	SUBJECT_REQUESTS,
+	SUBJECT_BUSY,
+	SUBJECT_UNDECIDED, /* requests if the target serves a stream socket, and else busy spans */
+};
+
+#define PORT_LIMIT 8
 #define DEFAULT_RING_SIZE (4 * MIB)
 #define NO_FD UINT64_MAX
 
@@ -63,7 +73,11 @@ struct settings {
 	string_list filters;
 	uint64_t sample_rate, sample_stack_size; /* or 0 to let the engine choose */
 
-	const char *trigger, *until;
+	enum span_subject subject;
+	const char *trigger, *until; /* NULL unless the subject is code */
+	bool has_key;
+	uint8_t key_arguments[2]; /* of the trigger, and of --until */
+	id_list ports;
 	ARRAY(struct shown_argument) shown_arguments;
 	bool no_uprobes;
 	uint64_t slower_than, stuck_after, duration;
@@ -75,6 +89,17 @@ struct settings {
 static inline bool settings_time_calls(const struct settings *settings)
 {
 	return settings->slower_than || settings->stuck_after;
+}
+
+static inline bool settings_read_arguments(const struct settings *settings)
+{
+	return settings->shown_arguments.count || settings->has_key;
+}
+
+/* A bit for the argument that --key names at one end; 0 without that option. */
+static inline unsigned settings_key_bit(const struct settings *settings, bool is_until)
+{
+	return settings->has_key ? 1U << settings->key_arguments[is_until] : 0;
 }
 
 /* A timed call is ordinary if it is shorter than this. */

@@ -10,13 +10,6 @@
 #include "pt-record/spans/table.h"
 
 #define PAIRING static inline __attribute__((always_inline))
-/* The verifier checks a global function once, and not along every path that leads to it. Such a
- * function returns a number, and must take its pointers to be possibly NULL. */
-#ifdef __bpf__
-#define PAIRING_APART __attribute__((noinline))
-#else
-#define PAIRING_APART PAIRING
-#endif
 
 /* A longjmp that goes further may be a switch of fibers. */
 #define LONGEST_UNWINDING 32768
@@ -31,9 +24,10 @@ struct probe_hit {
 	uint64_t slot, return_address;
 	uint64_t goroutine, depth;
 	uint64_t saved, site;
+	uint64_t key; /* the argument that --key names, if `has_key` */
 	uint32_t pid, tid;
 	uint8_t kind; /* enum probe_kind */
-	bool is_in_go;
+	bool is_in_go, has_key;
 	/* A second hit in one frame is a tail call: the site is known to jump back to itself, or an
 	 * exception in between would have been seen. */
 	bool may_be_repeat;
@@ -45,6 +39,7 @@ struct pairing {
 	struct span_counts *counts;
 	uint64_t threshold; /* a shorter span is ordinary */
 	uint64_t latest; /* the key of the span that the hit's thread began last */
+	struct turns *turns; /* of that thread */
 };
 
 /* The file that includes this one says whether the call's return address has been overwritten, as
@@ -74,11 +69,9 @@ PAIRING uint64_t group_of(uint64_t key)
 	return key >> 32 & (SPAN_LIMIT - SPAN_GROUP);
 }
 
-/* The verifier must see the mask, which the compiler could prove needless. */
 PAIRING uint64_t within_table(uint64_t index)
 {
-	__asm__ volatile("" : "+r"(index));
-	return index & (SPAN_LIMIT - 1);
+	return masked(index, SPAN_LIMIT);
 }
 
 /* A span's number is its index plus one, and 0 stands for none. */
@@ -87,7 +80,7 @@ PAIRING struct open_span *span_numbered(struct span_table *table, uint32_t numbe
 	return number ? &table->spans[within_table(number - 1)] : NULL;
 }
 
-PAIRING_APART uint32_t span_number(const struct span_table *table, uint64_t key)
+SHARED_APART uint32_t span_number(const struct span_table *table, uint64_t key)
 {
 	if (!table || !key)
 		return 0;
@@ -117,6 +110,8 @@ PAIRING void span_release(struct span_table *table, struct open_span *span)
 PAIRING void count_untimed(struct span_totals *totals, const struct open_span *span, uint64_t time,
 			   uint64_t threshold)
 {
+	if (!span_must_end(span))
+		return;
 	if (span_is_gone(span) && span->gone_by < time)
 		time = span->gone_by;
 	count(time - span->start < threshold ? &totals->untimed_quick : &totals->untimed,
@@ -131,7 +126,7 @@ PAIRING void span_abandon(const struct pairing *pairing, struct open_span *span,
 
 /* Each place of the group is tried twice: whether it is free, and whether its span is gone. Such a
  * span keeps its place until that is needed, since its end may yet be read. */
-PAIRING_APART uint32_t span_try_place(struct span_table *table, uint64_t key, uint32_t attempt)
+SHARED_APART uint32_t span_try_place(struct span_table *table, uint64_t key, uint32_t attempt)
 {
 	uint64_t index = within_table(group_of(key) + attempt % SPAN_GROUP);
 
@@ -147,8 +142,8 @@ PAIRING_APART uint32_t span_try_place(struct span_table *table, uint64_t key, ui
 	return (uint32_t)index + 1;
 }
 
-PAIRING_APART uint32_t span_claim(struct span_table *table, struct span_totals *totals,
-				  uint64_t key, uint64_t time, uint64_t threshold)
+SHARED_APART uint32_t span_claim(struct span_table *table, struct span_totals *totals, uint64_t key,
+				 uint64_t time, uint64_t threshold)
 {
 	uint32_t number = 0;
 
@@ -169,6 +164,51 @@ PAIRING_APART uint32_t span_claim(struct span_table *table, struct span_totals *
 	span->start = 0;
 	span->index = number - 1;
 	return number;
+}
+
+/* ---- Spans that have a trail */
+
+/* The thread turns to the span with that key. */
+SHARED_APART int set_aside(struct span_table *table, struct turns *turns, uint64_t latest,
+			   uint64_t key, uint64_t time)
+{
+	struct open_span *span = table && latest != key ? span_find(table, latest) : NULL;
+
+	if (!span || !turns || !span_has_trail(span) || !span->trail.taken_at)
+		return 0;
+	turns->is_loop = true;
+	span->trail.left_at = span->trail.left_at ?: time;
+	return 0;
+}
+
+PAIRING void trail_begin(struct trail *trail, struct turns *turns, uint64_t time,
+			 uint64_t threshold)
+{
+	trail->taken_at = turns->last_event = time;
+	trail->paused_at = trail->left_at = 0;
+	trail->left_for_poll = false;
+	turns->starts_spans = true;
+	turns_note(turns, time, threshold);
+}
+
+PAIRING void trail_end(struct open_span *span, struct turns *turns, uint64_t goroutine,
+		       uint64_t time)
+{
+	span->trail.turns = *turns;
+	span->trail.changed_goroutine = span->is_in_go && goroutine != span->goroutine;
+	span->goroutine = goroutine;
+	turns->last_event = time;
+}
+
+PAIRING uint64_t make_way_for_key(const struct pairing *pairing, const struct probe_hit *hit)
+{
+	uint64_t key = span_key(hit->pid, hit->key);
+	struct open_span *earlier = span_find(pairing->table, key);
+
+	set_aside(pairing->table, pairing->turns, pairing->latest, key, hit->time);
+	if (earlier)
+		span_abandon(pairing, earlier, hit->time);
+	return key;
 }
 
 /* ---- Starts */
@@ -264,7 +304,9 @@ PAIRING uint64_t make_way_for_start(const struct pairing *pairing, const struct 
 PAIRING struct open_span *pair_start(struct pairing *pairing, const struct probe_hit *hit)
 {
 	bool is_call = hit->kind == PROBE_ENTRY;
-	uint64_t key = is_call ? make_way_for_call(pairing, hit) : make_way_for_start(pairing, hit);
+	uint64_t key = is_call	      ? make_way_for_call(pairing, hit)
+		       : hit->has_key ? make_way_for_key(pairing, hit)
+				      : make_way_for_start(pairing, hit);
 
 	if (!key)
 		return NULL;
@@ -278,6 +320,11 @@ PAIRING struct open_span *pair_start(struct pairing *pairing, const struct probe
 		return NULL;
 	pairing->latest = key;
 	span->kind = (is_call ? SPAN_CALL : SPAN_ON_THREAD) + hit->is_in_go;
+	span->is_in_go = hit->is_in_go;
+	if (hit->has_key) {
+		span->kind = SPAN_KEYED;
+		trail_begin(&span->trail, pairing->turns, hit->time, pairing->threshold);
+	}
 	span->slot = span->deepest = hit->slot;
 	span->return_address = hit->return_address;
 	span->goroutine = hit->goroutine;
@@ -371,33 +418,55 @@ PAIRING bool is_credible(const struct pairing *pairing, const struct open_span *
 		hit->time - span->start < pairing->threshold);
 }
 
+PAIRING struct open_span *find_keyed(const struct pairing *pairing, const struct probe_hit *hit)
+{
+	uint64_t key = span_key(hit->pid, hit->key);
+	struct open_span *span = span_find(pairing->table, key);
+
+	set_aside(pairing->table, pairing->turns, pairing->latest, key, hit->time);
+	if (span)
+		trail_end(span, pairing->turns, hit->goroutine, hit->time);
+	pairing->turns->last_event = hit->time;
+	turns_note(pairing->turns, hit->time, pairing->threshold);
+	return span;
+}
+
 /* For the other kinds of probe. Returns the span that was timed, if one was. The caller reports it,
  * and then calls span_release. */
 PAIRING struct open_span *pair_end(const struct pairing *pairing, const struct probe_hit *hit)
 {
-	struct span_totals *totals = &pairing->counts->totals;
 	struct open_span *span;
 
 	if (hit->kind == PROBE_UNTIL)
-		span = find_latest_start(pairing, hit);
+		span = hit->has_key ? find_keyed(pairing, hit) : find_latest_start(pairing, hit);
 	else if (hit->kind == PROBE_RET || hit->kind == PROBE_RETURN_ADDRESS)
 		span = find_returning(pairing, hit);
 	else
 		span = find_unwound(pairing, hit);
+	if (!span && hit->kind == PROBE_UNTIL)
+		count(&pairing->counts->totals.stray_ends, 1);
 	if (!span)
 		return NULL;
 	if (!is_credible(pairing, span, hit)) {
 		span_abandon(pairing, span, hit->time);
 		return NULL;
 	}
-
-	uint64_t duration = hit->time - span->start;
-
-	count(&totals->timed, 1);
-	count(&pairing->counts->buckets[bucket_of(duration)], 1);
-	if (duration > totals->longest)
-		totals->longest = duration;
-	if (duration < totals->shortest || !totals->shortest)
-		totals->shortest = duration;
+	span_counts_add_timed(pairing->counts, hit->time - span->start);
 	return span;
+}
+
+/* ---- Spans that name no code. The caller opens the span, and counts it once it has ended. */
+
+SHARED_APART uint32_t span_begin(struct span_table *table, struct span_totals *totals, uint64_t key,
+				 uint32_t kind, uint64_t time)
+{
+	uint32_t number = span_number(table, key) ?: span_claim(table, totals, key, time, 0);
+	struct open_span *span = table ? span_numbered(table, number) : NULL;
+
+	if (!span)
+		return 0;
+	span->start = span->gone_start = span->short_waits = span->trail.taken_at = 0;
+	span->kind = (uint8_t)kind;
+	span->is_in_go = false;
+	return number;
 }

@@ -1,12 +1,15 @@
-/* A span is what a trigger times: a call, or the way from one place to another. Sources differ only
- * in how they learn of its two ends, and all of them report to the tracker:
+/* A span is what a trigger times: a call, the way from one place to another, a request, or a
+ * thread's time between idle waits. Sources differ only in how they learn of its two ends, and all
+ * of them report to the tracker:
  *
  *   BPF, on uprobes or breakpoints --ended spans; its table and counts--> tracker --> recorder
  *   breakpoints, the software engine --each hit----------------------------^
+ *   BPF, on sockets or the scheduler; context switches: as the first --------^
  */
 #pragma once
 
-#include "pt-record/spans/table.h"
+#include "pt-record/spans/runtimes.h"
+#include "pt-record/spans/stages.h"
 #include "pt-record/trigger/arguments.h"
 
 /* What a hit at the site means, where calls are timed. */
@@ -29,6 +32,14 @@ struct ended_span {
 	uint32_t end_tid, end_cpu; /* UNKNOWN_ID while it runs */
 	struct argument_strings *strings; /* those read while it ran, or NULL */
 	const struct call_event *end_event; /* or NULL */
+	size_t number; /* for the source's own use */
+};
+
+/* What is said of a span, beside its two ends. */
+struct span_story {
+	struct stages stages;
+	struct shown_arguments shown; /* of a request: its connection */
+	uint64_t arguments[2];
 };
 
 /* What the tracker may ask of a source. Any function may be NULL. */
@@ -45,6 +56,11 @@ struct span_source {
 	uint64_t (*convert_time)(void *context, uint64_t time);
 	/* Spans that are shorter than this are of no more interest than ordinary ones. */
 	void (*raise_threshold)(void *context, uint64_t threshold);
+
+	/* For spans that name no code. The first says whether an open one is to be believed, and
+	 * gives it the present trail. EVIDENCE_NONE keeps it from being reported as stuck. */
+	enum span_evidence (*examine)(void *context, struct open_span *span, uint64_t now);
+	void (*tell_story)(void *context, const struct ended_span *span, struct span_story *ret);
 
 	/* Has the end of a call watched for, and returns since when it is, or NEVER_WATCHED.
 	 * Without this function, every return is seen. */

@@ -5,6 +5,7 @@
 
 #include <stddef.h>
 
+#include "pt-record/spans/trail.h"
 #include "pt-record/trigger/operand.h"
 
 /* Before Linux 6.7 the verifier refuses some of the shapes that clang gives to loops. */
@@ -13,6 +14,22 @@
 #else
 #define UNROLLED
 #endif
+
+/* The verifier checks a global function once, and not along every path that leads to it. Such a
+ * function returns a number, and must take its pointers to be possibly NULL. */
+#ifdef __bpf__
+#define SHARED_APART __attribute__((noinline))
+#else
+#define SHARED_APART static inline
+#endif
+
+/* An index below `limit`, a power of two. The verifier must see the mask, which the compiler could
+ * prove needless. */
+static inline uint64_t masked(uint64_t index, uint64_t limit)
+{
+	__asm__ volatile("" : "+r"(index));
+	return index & (limit - 1);
+}
 
 #define SPAN_LIMIT 16384
 /* A key's place is somewhere in one group, which is a cache line of keys. */
@@ -41,6 +58,10 @@ enum span_kind {
 	SPAN_GO_CALL, /* known by its goroutine, since Go moves stacks */
 	SPAN_ON_THREAD, /* from one place to another */
 	SPAN_ON_GOROUTINE,
+	SPAN_BUSY,
+	/* These two have a trail. */
+	SPAN_KEYED, /* known by the value of an argument */
+	SPAN_REQUEST, /* known by its socket */
 };
 
 struct open_span {
@@ -61,7 +82,8 @@ struct open_span {
 	uint32_t pid, tid, cpu;
 	uint32_t index, recursive_calls;
 	uint8_t kind; /* enum span_kind */
-	bool may_tail_call, is_sampled;
+	bool may_tail_call, is_sampled, is_in_go;
+	struct trail trail;
 };
 
 struct span_table {
@@ -86,7 +108,18 @@ static inline bool span_is_call(const struct open_span *span)
 
 static inline bool span_is_of_goroutine(const struct open_span *span)
 {
-	return span->kind == SPAN_GO_CALL || span->kind == SPAN_ON_GOROUTINE;
+	return span->is_in_go;
+}
+
+static inline bool span_has_trail(const struct open_span *span)
+{
+	return span->kind >= SPAN_KEYED;
+}
+
+/* Not every message is answered, and not every thread comes back to its idle wait. */
+static inline bool span_must_end(const struct open_span *span)
+{
+	return span->kind != SPAN_REQUEST && span->kind != SPAN_BUSY;
 }
 
 /* ---- Counts */
@@ -105,6 +138,8 @@ struct span_totals {
 	uint64_t shortest, longest; /* 0 until one is timed */
 	uint64_t hits, stepped_hits, stray_hits; /* of the probes */
 	uint64_t stepped_starts;
+	uint64_t stray_ends; /* hits of --until that found no start */
+	uint64_t irregular, held; /* requests that were not timed: see request_spans.h */
 };
 
 static inline void span_totals_add(struct span_totals *sum, const struct span_totals *more)
@@ -124,12 +159,22 @@ static inline void span_totals_add(struct span_totals *sum, const struct span_to
 	sum->stepped_hits += more->stepped_hits;
 	sum->stray_hits += more->stray_hits;
 	sum->stepped_starts += more->stepped_starts;
+	sum->stray_ends += more->stray_ends;
+	sum->irregular += more->irregular;
+	sum->held += more->held;
 }
 
 struct span_counts {
 	struct span_totals totals;
 	uint64_t buckets[BUCKET_COUNT];
 };
+
+static inline void span_counts_add(struct span_counts *sum, const struct span_counts *more)
+{
+	span_totals_add(&sum->totals, &more->totals);
+	for (size_t i = 0; i < BUCKET_COUNT; i++)
+		sum->buckets[i] += more->buckets[i];
+}
 
 /* BPF has no instruction that counts leading zeros. */
 static inline uint64_t bucket_of(uint64_t duration)
@@ -143,6 +188,16 @@ static inline uint64_t bucket_of(uint64_t duration)
 	uint64_t bucket = (shift << BUCKET_BITS) + (duration >> shift);
 
 	return bucket < BUCKET_COUNT ? bucket : BUCKET_COUNT - 1;
+}
+
+static inline void span_counts_add_timed(struct span_counts *counts, uint64_t duration)
+{
+	__sync_fetch_and_add(&counts->totals.timed, 1);
+	__sync_fetch_and_add(&counts->buckets[bucket_of(duration)], 1);
+	if (duration > counts->totals.longest)
+		counts->totals.longest = duration;
+	if (duration < counts->totals.shortest || !counts->totals.shortest)
+		counts->totals.shortest = duration;
 }
 
 static inline uint64_t bucket_start(uint64_t bucket)

@@ -1,12 +1,15 @@
 #include "pt-record/spans/tracker.h"
 
+#include <stdio.h>
+
 #include "pt-record/spans/pairing.h"
-#include "pt-record/spans/runtimes.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/ledger.h"
 
 #define SHORTEST_LOOK_INTERVAL NS_PER_MS
 #define LONGEST_LOOK_INTERVAL (NS_PER_SECOND / 2)
+/* With more open than this, some group of the table would soon be full. */
+#define MOST_KEYED_SPANS (SPAN_LIMIT / 4)
 
 /* What the tracker knows of an open span, beside the table. */
 struct span_notes {
@@ -26,6 +29,7 @@ struct tracker {
 	struct span_counts counts;
 	struct span_notes notes[SPAN_LIMIT];
 	struct map latest; /* by tid: the key of the span that the thread began last */
+	struct map turns; /* by tid, under --key; it owns them */
 	uint64_t threshold, now, next_look;
 	uint64_t lost_from, lost_until;
 	/* Of the spans that were open at the last look, and of those that are being reported. */
@@ -62,10 +66,14 @@ int tracker_create(struct error *err, const struct settings *settings,
 
 void tracker_destroy(struct tracker *tracker)
 {
-	for (size_t i = 0; tracker && i < SPAN_LIMIT; i++)
+	if (!tracker)
+		return;
+	for (size_t i = 0; i < SPAN_LIMIT; i++)
 		free(tracker->notes[i].strings);
-	if (tracker)
-		map_free(&tracker->latest);
+	MAP_EACH(slot, &tracker->turns)
+		free((void *)slot->value);
+	map_free(&tracker->turns);
+	map_free(&tracker->latest);
 	free(tracker);
 }
 
@@ -165,6 +173,23 @@ static struct capture_call call_of(const struct tracker *tracker, const struct e
 				      .short_waits = span->short_waits };
 }
 
+static void tell_story(const struct tracker *tracker, const struct ended_span *ended,
+		       struct span_story *ret)
+{
+	const struct span_source *source = tracker->source;
+	const struct open_span *span = &ended->span;
+
+	ret->stages.count = 0;
+	if (source->tell_story)
+		source->tell_story(source->context, ended, ret);
+	else if (span->kind == SPAN_KEYED && ended->end_tid != UNKNOWN_ID)
+		stages_find(span, ended->end, ended->end_tid, tracker->threshold, &ret->stages);
+	else if (span->kind == SPAN_KEYED && !span->is_in_go)
+		/* Which thread has it now is not known. */
+		ret->stages.all[ret->stages.count++] =
+			(struct stage){ span->start, ended->end, STAGE_ASIDE, UNKNOWN_ID, "" };
+}
+
 static int act(struct error *err, struct tracker *tracker, const struct ended_span *ended,
 	       enum trigger_cause cause)
 {
@@ -178,7 +203,13 @@ static int act(struct error *err, struct tracker *tracker, const struct ended_sp
 				      cause ? &shown : NULL,
 				      ended->end_event };
 
-	if (cause) {
+	if (cause && tracker->source->tell_story) {
+		struct span_story story = { 0 };
+
+		tell_story(tracker, ended, &story);
+		shown = story.shown;
+		memcpy(report.arguments, story.arguments, sizeof(report.arguments));
+	} else if (cause) {
 		struct argument_strings strings = { 0 };
 		struct call_event thread = { .pid = span->pid, .tid = span->tid };
 
@@ -194,7 +225,24 @@ static int act(struct error *err, struct tracker *tracker, const struct ended_sp
 static int note(struct error *err, struct tracker *tracker, const struct ended_span *ended)
 {
 	struct capture_call call = call_of(tracker, ended);
+	struct span_story story;
 
+	tell_story(tracker, ended, &story);
+	for (size_t i = 0; i < story.stages.count; i++) {
+		const struct stage *stage = &story.stages.all[i];
+		struct capture_note note = { call.return_time,
+					     call.pid,
+					     call.tid,
+					     stage->kind,
+					     stage->tid,
+					     call.entry_time,
+					     recording_time(tracker, stage->from),
+					     .to = recording_time(tracker, stage->to) };
+
+		snprintf(note.text, sizeof(note.text), "%s", stage->text);
+		if (tracker->listener.note_stage(err, tracker->listener.context, &note) < 0)
+			return -1;
+	}
 	return tracker->listener.note(err, tracker->listener.context, &call);
 }
 
@@ -244,6 +292,8 @@ static struct probe_hit hit_of(const struct tracker *tracker, const struct site 
 			       const struct call_event *event)
 {
 	bool is_after_return = !site || site->role == SITE_NONLOCAL_JUMP;
+	uint64_t key = 0;
+	bool has_key = arguments_read_key(tracker->settings, site, event, &key);
 
 	return (struct probe_hit){
 		.time = event->time,
@@ -252,6 +302,8 @@ static struct probe_hit hit_of(const struct tracker *tracker, const struct site 
 		.goroutine = event->registers[GPR_GOROUTINE],
 		.saved = registers_hash_saved(event->registers),
 		.site = event->address,
+		.key = key,
+		.has_key = has_key,
 		.pid = event->pid,
 		.tid = event->tid,
 		.kind = site ? probe_kind_of(site) : PROBE_RETURN_ADDRESS,
@@ -280,7 +332,7 @@ static int take_plain_hit(struct error *err, struct tracker *tracker, const stru
 				  event->tid,
 				  event->cpu,
 				  &strings,
-				  event };
+				  .end_event = event };
 
 	describe_start(&hit.span, site, event);
 	hit.span.function = event->address;
@@ -358,9 +410,12 @@ static int end_span(struct error *err, struct tracker *tracker, const struct pai
 
 	const struct span_notes *notes = &tracker->notes[span->index];
 	bool has_strings = notes->start == span->start && notes->strings_read_at <= hit.time;
-	struct ended_span ended = {
-		*span, hit.time, hit.tid, event->cpu, has_strings ? notes->strings : NULL, event
-	};
+	struct ended_span ended = { *span,
+				    hit.time,
+				    hit.tid,
+				    event->cpu,
+				    has_strings ? notes->strings : NULL,
+				    .end_event = event };
 
 	span_release(tracker->table, span);
 	return tracker_take(err, tracker, &ended, 1);
@@ -382,12 +437,29 @@ static bool pass_loss(struct tracker *tracker, uint64_t time)
 	return tracker->lost_from || time > tracker->lost_until;
 }
 
+static int find_turns(struct error *err, struct tracker *tracker, uint32_t tid, struct turns **ret)
+{
+	*ret = (struct turns *)map_get(&tracker->turns, tid);
+	if (*ret)
+		return 0;
+
+	AUTO(free_memory) struct turns *turns = calloc(1, sizeof(*turns));
+
+	if (!turns)
+		return error_memory(err);
+	if (map_put(err, &tracker->turns, tid, (uintptr_t)turns) < 0)
+		return -1;
+	*ret = TAKE(turns);
+	return 0;
+}
+
 int tracker_hit(struct error *err, struct tracker *tracker, const struct site *site,
 		const struct call_event *event)
 {
 	struct span_totals *totals = &tracker->counts.totals;
 	struct pairing pairing = { tracker->table, &tracker->counts, tracker->threshold,
-				   map_get(&tracker->latest, event->tid) };
+				   .latest = map_get(&tracker->latest, event->tid) };
+	uint64_t key;
 	bool is_start = site && site_starts_span(site);
 
 	if (!settings_time_calls(tracker->settings))
@@ -401,6 +473,13 @@ int tracker_hit(struct error *err, struct tracker *tracker, const struct site *s
 				    recording_time(tracker, tracker->lost_until));
 		return 0;
 	}
+	if (tracker->settings->has_key &&
+	    !arguments_read_key(tracker->settings, site, event, &key)) {
+		totals->lost += is_start;
+		return 0;
+	}
+	if (tracker->settings->has_key && find_turns(err, tracker, event->tid, &pairing.turns) < 0)
+		return -1;
 	return is_start ? start_span(err, tracker, &pairing, site, event)
 			: end_span(err, tracker, &pairing, site, event);
 }
@@ -417,7 +496,7 @@ static int report_stuck(struct error *err, struct tracker *tracker, const struct
 			uint64_t now)
 {
 	struct span_notes *notes = notes_of(tracker, span);
-	struct ended_span stuck = { *span, now, UNKNOWN_ID, span->cpu, notes->strings, NULL };
+	struct ended_span stuck = { *span, now, UNKNOWN_ID, span->cpu, .strings = notes->strings };
 
 	notes->was_reported_stuck = true;
 	tracker->stuck_count++;
@@ -426,13 +505,17 @@ static int report_stuck(struct error *err, struct tracker *tracker, const struct
 
 /* The return address is watched first, since the examination may wait for as long as the call. */
 static enum span_evidence examine(struct tracker *tracker, struct open_span *span,
-				  struct open_span *copy)
+				  struct open_span *copy, uint64_t now)
 {
+	const struct span_source *source = tracker->source;
+
 	if (copy->watched_since == NEVER_WATCHED)
 		span->watched_since = copy->watched_since = watch_return(tracker, copy, 0);
 
 	enum span_evidence evidence = span_examine(copy);
 
+	if (source->examine && evidence != EVIDENCE_GONE)
+		evidence = source->examine(source->context, copy, now);
 	if (evidence == EVIDENCE_GONE)
 		mark_gone(span, copy, read_clock(tracker, UINT64_MAX));
 	if (evidence == EVIDENCE_OPEN && copy->watched_since != NEVER_WATCHED &&
@@ -460,13 +543,13 @@ static int look_at(struct error *err, struct tracker *tracker, struct open_span 
 		return -1;
 	notes->next_examination = notes->next_examination ?: copy->start + (is_doubtful ? 0 : rest);
 	if (is_stuck || now >= notes->next_examination) {
-		enum span_evidence evidence = examine(tracker, span, copy);
+		enum span_evidence evidence = examine(tracker, span, copy, now);
 
 		if (evidence == EVIDENCE_GONE)
 			return 0;
 		/* It may have returned before its return address was watched. */
-		is_stuck &=
-			(evidence != EVIDENCE_NONE || !is_doubtful) && span->start == copy->start;
+		is_stuck &= (evidence != EVIDENCE_NONE || !(is_doubtful || source->examine)) &&
+			    span->start == copy->start;
 		notes->next_examination = now + max_u64(is_doubtful ? age / 4 : age, rest / 4);
 	}
 	if (span_is_of_goroutine(copy) && source->look_at_goroutine && now >= notes->next_sample &&
@@ -477,6 +560,8 @@ static int look_at(struct error *err, struct tracker *tracker, struct open_span 
 		tracker->next_look = min_u64(tracker->next_look, notes->next_sample);
 	if (may_get_stuck && age < stuck_after)
 		tracker->next_look = min_u64(tracker->next_look, copy->start + stuck_after);
+	if (may_get_stuck && age >= stuck_after && !is_stuck && source->examine)
+		tracker->next_look = min_u64(tracker->next_look, now + stuck_after / 4);
 	return is_stuck ? report_stuck(err, tracker, copy, now) : 0;
 }
 
@@ -502,12 +587,33 @@ static uint64_t oldest_start(const struct tracker *tracker)
 	return oldest;
 }
 
+/* Keys that never reach --until would fill the table. The older ones give way to new spans as their
+ * places are needed, and can be timed until then. */
+static void bound_keyed_spans(struct tracker *tracker, uint64_t now)
+{
+	uint64_t count = 0, mean_age = 0;
+
+	EACH_OPEN_SPAN(span, copy, tracker) {
+		count += !span_is_gone(&copy);
+		mean_age += span_is_gone(&copy) ? 0 : (now - min_u64(copy.start, now)) / SPAN_LIMIT;
+	}
+	if (count <= MOST_KEYED_SPANS)
+		return;
+	mean_age = mean_age / count * SPAN_LIMIT;
+	EACH_OPEN_SPAN(span, copy, tracker) {
+		if (copy.start + mean_age <= now)
+			mark_gone(span, &copy, UINT64_MAX);
+	}
+}
+
 int tracker_look(struct error *err, struct tracker *tracker, uint64_t now)
 {
 	tracker->now = max_u64(tracker->now, now);
 	if (now < tracker->next_look || !settings_time_calls(tracker->settings))
 		return 0;
 	pass_loss(tracker, now);
+	if (tracker->settings->has_key)
+		bound_keyed_spans(tracker, now);
 	tracker->next_look = now + longest_rest(tracker);
 	tracker->oldest_start = UINT64_MAX;
 	tracker->oldest_start = oldest_start(tracker);
@@ -567,7 +673,7 @@ void tracker_distrust(struct tracker *tracker, uint32_t pid)
 void tracker_thread_ended(struct tracker *tracker, uint32_t tid, uint64_t time)
 {
 	EACH_OPEN_SPAN(span, copy, tracker) {
-		bool outlives_thread = span_is_of_goroutine(&copy) ||
+		bool outlives_thread = span_is_of_goroutine(&copy) || span_has_trail(&copy) ||
 				       (copy.kind == SPAN_CALL && tracker->calls_change_threads);
 		uint64_t start = recording_time(tracker, copy.start);
 
@@ -575,6 +681,8 @@ void tracker_thread_ended(struct tracker *tracker, uint32_t tid, uint64_t time)
 			mark_gone(span, &copy, copy.start + time - start);
 	}
 	map_remove(&tracker->latest, tid);
+	free((void *)map_get(&tracker->turns, tid));
+	map_remove(&tracker->turns, tid);
 }
 
 void tracker_see_stack(struct tracker *tracker, uint32_t tid, uint64_t time, uint64_t stack_pointer,
@@ -604,6 +712,12 @@ uint64_t tracker_oldest_start(const struct tracker *tracker)
 	return oldest == UINT64_MAX ? oldest : recording_time(tracker, oldest);
 }
 
+/* It may be a message that needs no reply. */
+static bool is_put_aside(const struct open_span *span)
+{
+	return span->kind == SPAN_REQUEST && span->trail.taken_at && span->trail.left_at;
+}
+
 bool tracker_awaits_slow_span(const struct tracker *tracker, uint64_t time)
 {
 	EACH_OPEN_SPAN(span, copy, tracker) {
@@ -628,7 +742,8 @@ void tracker_count(const struct tracker *tracker, struct span_census *ret)
 		if (span_is_gone(&copy))
 			count_untimed(&ret->counts.totals, &copy, copy.gone_by, tracker->threshold);
 		ret->running += !span_is_gone(&copy);
-		ret->running_late += !span_is_gone(&copy) && copy.start < tracker->now &&
+		ret->running_late += !span_is_gone(&copy) && !is_put_aside(&copy) &&
+				     copy.start < tracker->now &&
 				     tracker->now - copy.start >= tracker->threshold;
 	}
 }

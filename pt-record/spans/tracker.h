@@ -20,6 +20,7 @@ struct span_report {
 struct span_listener {
 	void *context;
 	int (*note)(struct error *err, void *context, const struct capture_call *call);
+	int (*note_stage)(struct error *err, void *context, const struct capture_note *stage);
 	int (*act)(struct error *err, void *context, const struct span_report *report);
 	/* Follows the last `act` of those that came together. May be NULL. */
 	int (*settle)(struct error *err, void *context);
@@ -36,7 +37,8 @@ static inline uint64_t census_untimed(const struct span_census *census)
 {
 	const struct span_totals *totals = &census->counts.totals;
 
-	return totals->untimed + totals->untimed_quick + totals->without_room + totals->lost;
+	return totals->untimed + totals->untimed_quick + totals->without_room + totals->lost +
+	       totals->irregular + totals->held;
 }
 
 struct tracker;

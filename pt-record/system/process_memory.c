@@ -62,13 +62,16 @@ bool thread_is_blocked(uint32_t pid, uint32_t tid, struct blocked_thread *ret)
 	AUTO(close_fd)
 	int fd = open(proc_path(pid, "task/%u/syscall", tid).text, O_RDONLY | O_CLOEXEC);
 	char text[256] = "";
+	size_t count = 0;
 
 	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
 		return false;
-	*ret = (struct blocked_thread){ 0 };
+	*ret = (struct blocked_thread){ .call = (uint64_t)strtoll(text, NULL, 10) };
 	for (char *blank = text; (blank = strchr(blank, ' ')); blank++) {
 		ret->stack_pointer = ret->address;
 		ret->address = strtoull(blank, NULL, 16);
+		if (count < COUNT_OF(ret->arguments))
+			ret->arguments[count++] = ret->address;
 	}
 	return ret->stack_pointer && ret->address;
 }

@@ -57,6 +57,14 @@ struct argument_values arguments_at(const struct site *site, const struct call_e
 	return arguments;
 }
 
+bool arguments_read_key(const struct settings *settings, const struct site *site,
+			const struct call_event *event, uint64_t *ret)
+{
+	return settings->has_key && site && site_was_named(site) && !event->is_32_bit &&
+	       evaluate(&site->arguments[settings->key_arguments[site->role == SITE_UNTIL]], event,
+			ret);
+}
+
 size_t arguments_count_strings(const struct settings *settings)
 {
 	size_t count = 0;

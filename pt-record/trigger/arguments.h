@@ -17,6 +17,9 @@ enum string_source {
 };
 
 struct argument_values arguments_at(const struct site *site, const struct call_event *event);
+/* False without --key, or if the argument that it names cannot be had. `site` may be NULL. */
+bool arguments_read_key(const struct settings *settings, const struct site *site,
+			const struct call_event *event, uint64_t *ret);
 size_t arguments_count_strings(const struct settings *settings);
 /* Reads those that have not been read yet. */
 void arguments_read_strings(const struct settings *settings,

@@ -369,6 +369,7 @@ static int create(struct error *err, const struct settings *settings, enum site_
 	target->role = role;
 	target->is_timed = is_timed;
 	target->jit_runtime = program_files_runtime(files);
+	target->shown_arguments = settings_key_bit(settings, is_until);
 	ARRAY_EACH(shown, &settings->shown_arguments)
 		target->shown_arguments |= is_until ? 0 : 1U << shown->number;
 	if (parse(err, target, is_until ? settings->until : settings->trigger, files) < 0)

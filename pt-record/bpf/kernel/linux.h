@@ -15,6 +15,16 @@
 #define TASK_RUNNING 0
 #define TASK_WAKING 0x200
 #define USER32_CS 0x23
+#define ENOSYS 38
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
+#define SOCK_STREAM 1
+#define MSG_PEEK 0x2
+#define MSG_ERRQUEUE 0x2000
+#define RCV_SHUTDOWN 1
+#define S_IFMT 0170000
+#define S_IFSOCK 0140000
 
 struct ns_common {
 	unsigned int inum;
@@ -55,7 +65,137 @@ struct uprobe_task {
 	void *active_uprobe;
 } RELOCATED;
 
+struct list_head {
+	struct list_head *next;
+} RELOCATED;
+
+struct hlist_node {
+	struct hlist_node *next;
+} RELOCATED;
+
+struct hlist_head {
+	struct hlist_node *first;
+} RELOCATED;
+
+struct qstr {
+	const unsigned char *name;
+} RELOCATED;
+
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+} RELOCATED;
+
+struct vfsmount {
+	struct dentry *mnt_root;
+} RELOCATED;
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+} RELOCATED;
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+} RELOCATED;
+
+struct inode {
+	unsigned short i_mode;
+	unsigned long i_ino;
+} RELOCATED;
+
+struct file {
+	struct path f_path;
+	struct inode *f_inode;
+	void *private_data;
+	struct hlist_head *f_ep;
+} RELOCATED;
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+} RELOCATED;
+
+struct files_struct {
+	struct fdtable *fdt;
+} RELOCATED;
+
+struct fs_struct {
+	struct path root;
+} RELOCATED;
+
+struct epitem {
+	struct eventpoll *ep;
+	struct hlist_node fllink;
+} RELOCATED;
+
+struct wait_queue_head {
+	struct list_head head;
+} RELOCATED;
+
+struct socket_wq {
+	struct wait_queue_head wait;
+} RELOCATED;
+
+struct socket {
+	struct file *file;
+	struct sock *sk;
+	struct socket_wq wq;
+} RELOCATED;
+
+struct in6_addr {
+	int words[4];
+};
+
+struct sock_common {
+	uint32_t skc_daddr;
+	uint16_t skc_dport, skc_num;
+	unsigned short skc_family;
+	struct in6_addr skc_v6_daddr;
+} RELOCATED;
+
+struct sk_buff_head {
+	uint32_t qlen;
+} RELOCATED;
+
+struct sock {
+	struct sock_common __sk_common;
+	struct sk_buff_head sk_receive_queue;
+	uint16_t sk_type;
+	uint8_t sk_shutdown;
+	uint32_t sk_max_ack_backlog;
+	struct pid *sk_peer_pid;
+	struct socket *sk_socket;
+} RELOCATED;
+
+struct tcp_sock {
+	uint32_t rcv_nxt, copied_seq, data_segs_out;
+} RELOCATED;
+
+struct refcount_struct {
+	atomic_t refs;
+} RELOCATED;
+
+struct sockaddr_un {
+	unsigned short sun_family;
+};
+
+struct unix_address {
+	struct refcount_struct refcnt;
+	int len;
+	struct sockaddr_un name[];
+} RELOCATED;
+
+struct unix_sock {
+	struct unix_address *addr;
+	struct sock *peer;
+} RELOCATED;
+
 struct task_struct {
+	struct files_struct *files;
+	struct fs_struct *fs;
 	struct uprobe_task *utask;
 	unsigned int __state, flags, ptrace;
 	void *stack;

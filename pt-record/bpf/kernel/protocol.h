@@ -2,7 +2,7 @@
  * CLOCK_MONOTONIC, and ids are those of the recorder's pid namespace. */
 #pragma once
 
-#include "pt-record/spans/table.h"
+#include "pt-record/spans/idle_waits.h"
 
 #define NAME_SIZE 16
 #define KERNEL_FRAMES 64
@@ -27,6 +27,11 @@
 #define RELEASE_BURST 2000
 #define AWAITED_RELEASE_BURST 50000
 #define RECENT_RELEASES 1024
+#define MOST_PORTS 8
+#define SOCKET_SLOTS 16384
+/* A reply that is held back for about a second, while its thread has time, is a long poll's. */
+#define SHORTEST_LONG_POLL 900000000ULL
+#define PATH_BYTES 256
 
 /* Fixed before the programs are loaded. */
 struct kernel_settings {
@@ -37,11 +42,14 @@ struct kernel_settings {
 	uint32_t wanted_arguments; /* a bit for each */
 	uint32_t string_count;
 	uint8_t string_arguments[ARGUMENT_LIMIT];
+	uint8_t key_arguments[2]; /* at a start and at an end, if `has_key` */
+	uint16_t ports[MOST_PORTS]; /* of the requests to time; all, if the first is 0 */
 	bool follows_new_threads; /* and children */
 	bool takes_samples, watches_waits, watches_wakeups, watches_handlers, watches_releases;
 	bool keeps_every_wait; /* though not every stack */
 	bool keeps_return_stacks;
-	bool has_trigger, may_use_uprobes;
+	bool has_trigger, may_use_uprobes, has_key;
+	bool watches_sockets, watches_idle_waits; /* for a trigger that names no code */
 };
 
 /* Both sides write this, through a mapping. */
@@ -55,6 +63,10 @@ struct kernel_state {
 	bool uses_breakpoints; /* or else uprobes; the other kind starts no span */
 	bool has_goroutines;
 	bool awaits_release; /* a span that is nearly slow is parked */
+	/* Busy spans are timed until the first is set. The kernel sets it as the target begins to
+	 * serve, if the second is set. */
+	bool times_requests, may_time_requests;
+	uint64_t started_at;
 
 	/* The kernel's. Each budget is the time until which it has been spent. */
 	uint64_t lost_stacks __attribute__((aligned(64))), lost_waits;
@@ -66,6 +78,7 @@ struct kernel_state {
 		uint64_t key, time;
 	} recent_releases[RECENT_RELEASES]; /* by a hash of the goroutine's span_key */
 	bool has_too_many_releases; /* the recorder clears it */
+	bool has_pool; /* a thread that reads no requests has answered one */
 };
 
 struct task_name {
@@ -82,9 +95,9 @@ struct cpu_run {
 };
 
 struct cpu_state {
-	struct span_counts counts;
+	struct span_counts counts, busy_counts;
 	struct cpu_run runs[KEPT_RUNS]; /* those that are longest for their age */
-	uint64_t switched_at, release_budget;
+	uint64_t switched_at, release_budget, exchange_budget;
 	bool lacks_timer;
 } __attribute__((aligned(64)));
 
@@ -107,6 +120,38 @@ struct followed_thread {
 	bool has_switched, is_preempted, left_to_idle, is_traced;
 	bool is_kept, has_told_wake, was_woken_in_interrupt;
 	bool is_idle_in_go; /* it waits for the scheduler to give it a goroutine */
+	bool awaits_input; /* it blocked for a descriptor, and not in an event loop's poll */
+	bool is_idle; /* in the sense of idle_waits.h */
+	uint32_t descriptor; /* that its wait is for, plus one */
+	uint64_t blocked_at; /* 0 unless it is blocked */
+	uint64_t socket; /* of the request that is its latest span */
+	uint64_t left_sending_at; /* it was preempted inside a send that has not returned */
+	struct turns turns;
+	struct helper helper;
+	struct idle_waits idle_waits;
+};
+
+/* ---- Sockets */
+
+struct socket_address {
+	uint16_t family, port;
+	uint32_t pid; /* of a Unix socket's client */
+	uint8_t bytes[108]; /* an address, or a Unix socket's name */
+	uint32_t name_size;
+};
+
+/* Of the request whose span has the same index. */
+struct connection {
+	uint64_t socket, inode;
+	struct socket_address local, peer;
+};
+
+/* The target has connected or sent to another server. */
+struct exchange {
+	uint64_t socket, inode;
+	uint64_t since; /* 0 once the other has answered */
+	uint32_t pid, tid;
+	struct socket_address peer;
 };
 
 /* A probe's own cost matters only while the trigger is hot, and seeing everything only while it is
@@ -153,10 +198,12 @@ static inline uint64_t return_key(uint64_t previous, uint64_t return_address)
 	return key ^ key >> 29;
 }
 
-/* ---- Records. The first four have a ring of their own, which is read first. */
+/* ---- Records. Those before RECORD_NEEDS_TIMER have a ring of their own, which is read first. */
 
 enum record_kind {
 	RECORD_SPAN = 1,
+	RECORD_REQUEST,
+	RECORD_EXCHANGE,
 	RECORD_RETURN, /* a call has begun whose return address is not watched */
 	RECORD_TRACED, /* a debugger has come to the thread; only the head */
 	RECORD_TOO_MANY_RELEASES, /* only the head */
@@ -167,6 +214,7 @@ enum record_kind {
 	RECORD_WAKE,
 	RECORD_SUM,
 	RECORD_RELEASE,
+	RECORD_WAIT_OBJECT,
 };
 
 struct record_head {
@@ -179,6 +227,30 @@ struct span_record {
 	struct record_head head;
 	struct open_span span;
 	struct argument_string strings[];
+};
+
+struct request_record {
+	struct record_head head;
+	struct open_span span;
+	struct connection connection;
+};
+
+/* The head is that of the answer, with the ids of the thread that asked. */
+struct exchange_record {
+	struct record_head head;
+	uint64_t since;
+	struct socket_address peer;
+	bool blocked_thread;
+};
+
+/* The head is that of the thread that waits. */
+struct wait_object_record {
+	struct record_head head;
+	uint64_t left_at;
+	struct socket_address peer; /* its family is 0 for a file */
+	uint32_t path_size;
+	bool is_whole;
+	char path[2 * PATH_BYTES]; /* its parts, the last one first, each with a terminator */
 };
 
 struct return_record {

@@ -41,7 +41,15 @@ INLINE struct open_span *span_with_number(uint32_t number)
 	return spans ? span_numbered(spans, number) : NULL;
 }
 
-INLINE bool find_pairing(struct pairing *ret, const struct followed_thread *thread)
+INLINE struct open_span *span_of(uint64_t key)
+{
+	struct span_table *spans = key ? element(&table, 0) : NULL;
+	struct open_span *span = spans ? span_find(spans, key) : NULL;
+
+	return span && span->start ? span : NULL;
+}
+
+INLINE bool find_pairing(struct pairing *ret, struct followed_thread *thread)
 {
 	struct kernel_state *shared = element(&state, 0);
 	struct cpu_state *cpu = element(&cpus, bpf_get_smp_processor_id());
@@ -49,7 +57,8 @@ INLINE bool find_pairing(struct pairing *ret, const struct followed_thread *thre
 
 	if (!shared || !cpu || !spans || !thread)
 		return false;
-	*ret = (struct pairing){ spans, &cpu->counts, shared->threshold, thread->latest_span };
+	*ret = (struct pairing){ spans, &cpu->counts, shared->threshold, thread->latest_span,
+				 &thread->turns };
 	return true;
 }
 
@@ -219,7 +228,7 @@ APART uint32_t start_span(struct followed_thread *thread, const struct probe *pr
 /* ---- Ends and reports */
 
 /* Returns the number of the span that was timed, or 0. */
-APART uint32_t end_span(const struct followed_thread *thread, const struct visit *visit)
+APART uint32_t end_span(struct followed_thread *thread, const struct visit *visit)
 {
 	struct pairing pairing;
 	struct open_span *span =
@@ -254,6 +263,12 @@ INLINE void send_hit_stack(void *context, struct kernel_state *shared, const str
 	send_stack(stack);
 }
 
+/* Half of the ring is kept for slow spans. */
+INLINE bool is_worth_reporting(const struct open_span *span, bool is_slow)
+{
+	return is_slow || (span->is_sampled && !is_fuller_than(&span_ring, 4));
+}
+
 /* The next two return whether the ring had room. */
 
 APART int report_hit(const struct probe *probe, const struct visit *visit)
@@ -281,7 +296,7 @@ APART int report_span(const struct open_span *span, const struct visit *visit, b
 
 	if (!record)
 		return false;
-	record->span = *span;
+	bpf_probe_read_kernel(&record->span, sizeof(record->span), span);
 	UNROLLED
 	for (uint32_t i = 0; i < ARGUMENT_LIMIT; i++) {
 		if (i < settings.string_count)
@@ -329,6 +344,23 @@ APART int describe_hit(struct visit *visit, const struct probe *probe)
 	return 0;
 }
 
+/* False if the argument cannot be had. */
+APART int read_key(struct visit *visit, const struct probe *probe)
+{
+	struct argument_values arguments = {};
+
+	if (!visit || !probe)
+		return false;
+
+	uint64_t number = settings.key_arguments[probe->kind == PROBE_UNTIL];
+
+	read_argument(&arguments, probe, visit, number);
+	__asm__ volatile("" : "+r"(number));
+	visit->hit.key = number < ARGUMENT_LIMIT ? arguments.values[number] : 0;
+	visit->hit.has_key = true;
+	return arguments.known != 0;
+}
+
 INLINE bool may_start(const struct kernel_state *shared, const struct followed_thread *thread,
 		      const struct probe *probe, const struct visit *visit)
 {
@@ -338,7 +370,7 @@ INLINE bool may_start(const struct kernel_state *shared, const struct followed_t
 }
 
 INLINE void visit_end(void *context, struct kernel_state *shared, struct span_totals *totals,
-		      const struct followed_thread *thread, struct probe *probe,
+		      struct followed_thread *thread, struct probe *probe,
 		      const struct visit *visit)
 {
 	struct span_table *spans = element(&table, 0);
@@ -355,9 +387,7 @@ INLINE void visit_end(void *context, struct kernel_state *shared, struct span_to
 
 	if (is_slow && settings.keeps_return_stacks)
 		send_hit_stack(context, shared, visit);
-	/* Half of the ring is kept for slow spans. */
-	if ((is_slow || (span->is_sampled && !is_fuller_than(&span_ring, 4))) &&
-	    !report_span(span, visit, is_slow))
+	if (is_worth_reporting(span, is_slow) && !report_span(span, visit, is_slow))
 		count(&totals->unreported, is_slow);
 	span_release(spans, span);
 }
@@ -386,7 +416,9 @@ INLINE int visit_probe(void *context, uint64_t cookie)
 		return 0;
 	count(probe->is_stepped ? &totals->stepped_hits : &totals->hits, 1);
 	describe_hit(&visit, probe);
-	if (probe->kind > PROBE_FROM) {
+	if (settings.has_key && !read_key(&visit, probe)) {
+		count(&totals->lost, probe->kind == PROBE_FROM);
+	} else if (probe->kind > PROBE_FROM) {
 		visit_end(context, shared, totals, thread, probe, &visit);
 	} else if (!may_start(shared, thread, probe, &visit)) {
 		return 0;

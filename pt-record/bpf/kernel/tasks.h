@@ -5,7 +5,7 @@
 #include "pt-record/bpf/kernel/protocol.h"
 
 #define INLINE static inline __attribute__((always_inline))
-/* As PAIRING_APART. Verifying is most of the time that a recorder takes to start. */
+/* As SHARED_APART. Verifying is most of the time that a recorder takes to start. */
 #define APART __attribute__((noinline))
 #define MS 1000000ULL
 #define SECOND (1000 * MS)

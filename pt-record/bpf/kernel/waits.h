@@ -10,21 +10,13 @@
  */
 #pragma once
 
-#include "pt-record/bpf/kernel/spans.h"
+#include "pt-record/bpf/kernel/busy.h"
+#include "pt-record/bpf/kernel/requests.h"
 
 #define LONGEST_SUM (500 * MS)
 #define SMALL_SHARE 64
-#define FUTEX_SYSTEM_CALL 202
 
 /* ---- Which waits are kept */
-
-INLINE struct open_span *span_of(uint64_t key)
-{
-	struct span_table *spans = key ? element(&table, 0) : NULL;
-	struct open_span *span = spans ? span_find(spans, key) : NULL;
-
-	return span && span->start ? span : NULL;
-}
 
 /* A thread that has moved on to another fiber does not wait in the span that it began last. */
 INLINE uint64_t span_around(const struct followed_thread *thread, struct task_struct *task,
@@ -35,7 +27,7 @@ INLINE uint64_t span_around(const struct followed_thread *thread, struct task_st
 
 	/* The verifier refuses one load for both kinds of pointer. */
 	__asm__ volatile("" : "+r"(goroutine));
-	if (key && shared->has_goroutines)
+	if (key && shared->has_goroutines && !settings.has_key && settings.has_trigger)
 		return span_key(thread->pid, stack ? stack->registers[GPR_GOROUTINE] : goroutine);
 
 	struct open_span *span = span_of(key);
@@ -154,6 +146,7 @@ INLINE void tell_open_wait(struct task_struct *task, struct followed_thread *thr
 	if (bpf_ringbuf_output(&thread_ring, &record, sizeof(record), BPF_RB_NO_WAKEUP) < 0)
 		note_loss();
 	send_waiting_stack(task, buffer, now);
+	send_wait_object((uint64_t)task, thread, ids.tid, record.left_at, now);
 }
 
 /* ---- The scheduler's events */
@@ -208,6 +201,10 @@ SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 	thread->woken_at = now;
 	name_task(&thread->waker, waker, ids_of(waker));
 	thread->was_woken_in_interrupt = is_in_interrupt(arguments, waker);
+	if (settings.watches_sockets && thread->turns.is_in_poll && !thread->was_woken_in_interrupt)
+		note_helper(thread, thread_of(waker, ids_of(waker)), ids_of(waker).tid, now);
+	if (settings.watches_sockets)
+		server_wakes(thread, now);
 	/* A thread that has not switched yet has waited since before we came. */
 	if (left_at)
 		thread->is_kept = !thread->untold ||
@@ -253,6 +250,11 @@ INLINE void note_run(struct cpu_state *cpu, struct task_struct *task, struct ids
 	cpu->switched_at = now;
 }
 
+INLINE bool is_preemption(const uint64_t *arguments)
+{
+	return (bool)arguments[0] || ((struct task_struct *)arguments[1])->__state == TASK_RUNNING;
+}
+
 INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, struct ids ids,
 		       const struct kernel_state *shared, uint64_t now)
 {
@@ -270,8 +272,9 @@ INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, stru
 	thread->buffer = buffer;
 	thread->is_idle_in_go = record && record->knows_goroutine &&
 				!record->registers[GPR_GOROUTINE] &&
-				registers_of(task)->system_call == FUTEX_SYSTEM_CALL;
-	thread->is_preempted = (bool)arguments[0] || task->__state == TASK_RUNNING;
+				registers_of(task)->system_call == __NR_futex;
+	thread->descriptor = awaited_descriptor(registers_of(task));
+	thread->is_preempted = is_preemption(arguments);
 	thread->left_to_idle = !next->pid;
 	if (thread->is_preempted)
 		name_task(&thread->waker, next, ids_of(next));
@@ -321,7 +324,7 @@ INLINE void add_to_sums(struct followed_thread *thread, uint64_t length)
 {
 	struct open_span *span = span_of(thread->waiting_span);
 
-	if (span)
+	if (span && !span_has_trail(span))
 		span->short_waits += length;
 	if (!thread->summed && thread->summed_since < thread->left_at)
 		thread->summed_since = thread->left_at;
@@ -343,6 +346,8 @@ INLINE void switch_in(uint64_t *arguments, struct followed_thread *thread, struc
 		    !thread->has_told_wake)
 			send_wake(NULL, thread, ids, now);
 		tell_ended_wait(arguments, thread, ids, is_untold ? left_at : 0, now);
+		if (is_untold && is_kept)
+			send_wait_object(arguments[2], thread, ids.tid, left_at, now);
 	} else {
 		add_to_sums(thread, now - left_at);
 	}
@@ -354,7 +359,29 @@ INLINE void switch_in(uint64_t *arguments, struct followed_thread *thread, struc
 		send_sum(thread, ids, now);
 	thread->left_at = thread->woken_at = 0;
 	thread->is_kept = thread->has_told_wake = thread->is_preempted = false;
+}
+
+/* These two are for the triggers that name no code. */
+
+INLINE void span_leaves_cpu(struct followed_thread *thread, const struct kernel_state *shared,
+			    bool is_blocked, uint64_t now)
+{
 	thread->has_switched = true;
+	thread->blocked_at = is_blocked ? now : 0;
+	if (times_busy_spans(shared) && is_blocked)
+		worker_blocks(thread, now);
+	if (settings.watches_sockets && shared->times_requests)
+		server_leaves_cpu(thread, is_blocked, now);
+}
+
+INLINE void span_resumes(struct followed_thread *thread, const struct kernel_state *shared,
+			 uint32_t tid, uint64_t now)
+{
+	if (times_busy_spans(shared))
+		worker_resumes(thread, tid, now);
+	if (settings.watches_sockets)
+		server_wakes(thread, now);
+	thread->blocked_at = 0;
 }
 
 SEC("tp_btf/sched_switch") int on_switch(uint64_t *arguments)
@@ -373,15 +400,19 @@ SEC("tp_btf/sched_switch") int on_switch(uint64_t *arguments)
 		thread->is_traced = !thread->is_traced;
 		send_notice(&span_ring, RECORD_TRACED, leaving, now);
 	}
-	if (!settings.watches_waits)
-		return 0;
-	note_run(cpu, previous, leaving, now);
-	if (thread)
+	if (settings.watches_waits)
+		note_run(cpu, previous, leaving, now);
+	if (thread && settings.watches_waits)
 		switch_out(arguments, thread, leaving, shared, now);
+	if (thread)
+		span_leaves_cpu(thread, shared, !is_preemption(arguments), now);
 	thread = thread_of(next, coming);
 	if (!thread)
 		return 0;
-	switch_in(arguments, thread, coming, now);
+	span_resumes(thread, shared, coming.tid, now);
+	if (settings.watches_waits)
+		switch_in(arguments, thread, coming, now);
+	thread->has_switched = true;
 	if (cpu->lacks_timer) {
 		cpu->lacks_timer = false;
 		send_notice(&thread_ring, RECORD_NEEDS_TIMER, coming, now);

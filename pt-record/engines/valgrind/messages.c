@@ -65,7 +65,7 @@ static void send_reply(const struct software_state *state, int connection,
 
 	recorder_enable_probes(state->context.recorder);
 	reply->wants_new_code = target_may_be_jit(state->context.target);
-	reply->wants_memory = settings->shown_arguments.count > 0;
+	reply->wants_memory = settings_read_arguments(settings);
 	reply->wants_registers |= reply->wants_memory || settings->until;
 	send(connection, reply, sizeof(*reply), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
@@ -176,7 +176,7 @@ static int handle_call(struct error *err, const struct software_state *state,
 		.time = to_ns(message->time),
 		.address = message->call.address,
 		.return_address = message->call.return_address,
-		.is_stopped = !is_return && state->context.settings->shown_arguments.count,
+		.is_stopped = !is_return && settings_read_arguments(state->context.settings),
 	};
 	int result = 0;
 

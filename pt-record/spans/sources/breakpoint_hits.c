@@ -271,7 +271,7 @@ static struct breakpoint_output describe_output(struct breakpoint_hits *hits)
 	const struct probes_context *context = &hits->probes.context;
 	const struct settings *settings = context->engine->settings;
 	bool times_calls = settings_time_calls(settings);
-	bool has_frame_arguments = settings->shown_arguments.count &&
+	bool has_frame_arguments = (settings->shown_arguments.count || settings->has_key) &&
 				   (!times_calls || context->engine->target->role == SITE_FROM);
 	uint32_t start = has_frame_arguments ? ARGUMENT_STACK_SIZE : sizeof(uint64_t), end = start;
 
@@ -318,7 +318,8 @@ static int open_rings(struct error *err, struct breakpoint_hits *hits, size_t st
 
 int breakpoint_hits_create(struct error *err, struct probes_context context, struct probes **ret)
 {
-	static const struct probes_operations operations = { follow, NULL, report, adapt, destroy };
+	static const struct probes_operations operations = { follow, NULL,  NULL,
+							     report, adapt, destroy };
 	struct breakpoint_hits *hits = calloc(1, sizeof(*hits));
 	struct epoll_event wakes = { .events = EPOLLIN };
 

@@ -4,25 +4,21 @@
 #include <stdio.h>
 
 #include "common/util/notice.h"
-#include "pt-record/bpf/record_ring.h"
 #include "pt-record/spans/sources/kernel_breakpoints.h"
+#include "pt-record/spans/sources/kernel_source.h"
 #include "pt-record/spans/sources/obstacles.h"
-#include "pt-record/spans/sources/parked_goroutines.h"
 #include "pt-record/spans/sources/probe_cost.h"
 #include "pt-record/spans/sources/release_probes.h"
 #include "pt-record/spans/sources/return_probes.h"
 #include "pt-record/spans/sources/site_probes.h"
-#include "pt-record/system/alarm.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/ledger.h"
 #include "pt-record/system/process_memory.h"
 
-#define RATE_WINDOW (100 * NS_PER_MS)
 /* At this rate, single-stepping a return takes 1% of a core in a virtual machine. */
 #define HOT_CALLS_PER_SECOND 1000
 #define TIME_TO_COOL NS_PER_SECOND
 #define TIME_AFTER_FAILURE (10 * NS_PER_SECOND)
-#define SAMPLED_SPANS_PER_SECOND 2000
 #define MOST_STRAY_HITS_PER_SECOND 20000
 /* The first windows may be those of learning. */
 #define COSTLY_WINDOWS 4
@@ -36,11 +32,7 @@ enum probe_state {
 };
 
 struct kernel_spans {
-	struct probes probes;
-	struct programs *programs;
-	struct record_ring ring;
-	struct alarm alarm;
-	struct parked_goroutines parked;
+	struct kernel_source kernel;
 
 	/* Of one reading of the ring. */
 	ARRAY(struct ended_span) ended;
@@ -62,7 +54,6 @@ struct kernel_spans {
 
 	struct probe_costs costs;
 	struct span_totals window_totals; /* at the start of the window */
-	uint64_t window_start, window_records;
 	unsigned costly_windows;
 };
 
@@ -73,7 +64,7 @@ static struct kernel_spans *spans_of(struct probes *probes)
 
 static const struct engine_context *engine_of(const struct kernel_spans *spans)
 {
-	return spans->probes.context.engine;
+	return spans->kernel.probes.context.engine;
 }
 
 static struct process *process_of(const struct kernel_spans *spans, uint32_t pid)
@@ -82,49 +73,6 @@ static struct process *process_of(const struct kernel_spans *spans, uint32_t pid
 }
 
 /* ---- What the tracker asks */
-
-static void add_totals(const struct kernel_spans *spans, struct span_totals *sum)
-{
-	for (uint32_t cpu = 0; cpu < spans->programs->settings.cpu_count; cpu++)
-		span_totals_add(sum, &spans->programs->cpus[cpu].counts.totals);
-}
-
-static void count_spans(void *context, struct span_counts *ret)
-{
-	const struct kernel_spans *spans = context;
-
-	for (uint32_t cpu = 0; cpu < spans->programs->settings.cpu_count; cpu++) {
-		for (size_t i = 0; i < BUCKET_COUNT; i++)
-			ret->buckets[i] += spans->programs->cpus[cpu].counts.buckets[i];
-	}
-	add_totals(spans, &ret->totals);
-}
-
-static uint64_t read_clock(void *context)
-{
-	(void)context;
-	return clock_ns(CLOCK_MONOTONIC);
-}
-
-static uint64_t convert_time(void *context, uint64_t time)
-{
-	return programs_recording_time(((const struct kernel_spans *)context)->programs, time);
-}
-
-static void raise_threshold(void *context, uint64_t threshold)
-{
-	struct kernel_state *state = ((struct kernel_spans *)context)->programs->state;
-
-	state->threshold = max_u64(state->threshold, threshold);
-}
-
-static int look_at_goroutine(struct error *err, void *context, const struct open_span *span,
-			     uint64_t now, uint64_t *next)
-{
-	struct kernel_spans *spans = context;
-
-	return parked_goroutines_look(err, &spans->parked, &spans->probes.context, span, now, next);
-}
 
 static uint64_t watch_return(void *context, const struct open_span *span)
 {
@@ -162,18 +110,20 @@ static int arm(struct error *err, struct kernel_spans *spans, uint32_t pid)
 	if (!sites.count && uprobes_note_process(err, &spans->uprobes, pid, NULL) < 0)
 		return -1;
 	if (spans->state == STATE_BREAKPOINTS)
-		return breakpoint_sets_place(err, &spans->probes.sets, pid, &sites);
+		return breakpoint_sets_place(err, &spans->kernel.probes.sets, pid, &sites);
 	if (site_probes_add(err, &spans->sites, process_of(spans, pid), &sites) < 0)
 		return -1;
-	return spans->probes.source.has_goroutines ? release_probes_add(err, &spans->releases) : 0;
+	return spans->kernel.probes.source.has_goroutines
+		       ? release_probes_add(err, &spans->releases)
+		       : 0;
 }
 
 /* ---- States */
 
 static void forget_returns(const struct kernel_spans *spans)
 {
-	for (uint64_t key; bpf_map_get_next_key(spans->programs->returns, NULL, &key) == 0 &&
-			   bpf_map_delete_elem(spans->programs->returns, &key) == 0;)
+	for (uint64_t key; bpf_map_get_next_key(spans->kernel.programs->returns, NULL, &key) == 0 &&
+			   bpf_map_delete_elem(spans->kernel.programs->returns, &key) == 0;)
 		continue;
 }
 
@@ -193,14 +143,14 @@ static void want_uprobes(struct kernel_spans *spans, enum probe_state state, enu
 static void want_release_probes(struct kernel_spans *spans, uint64_t now)
 {
 	release_probes_adapt(&spans->releases, spans->state >= STATE_COLD,
-			     now < spans->parked.has_slow_until, now);
+			     now < spans->kernel.parked.has_slow_until, now);
 }
 
 /* The only place where the state changes. The new probes are in place before the program is told to
  * use them, and the old ones go after that. */
 static int enter(struct error *err, struct kernel_spans *spans, enum probe_state state)
 {
-	struct kernel_state *shared = spans->programs->state;
+	struct kernel_state *shared = spans->kernel.programs->state;
 	enum probe_state earlier = spans->state;
 	bool changes_kind = (earlier == STATE_BREAKPOINTS) != (state == STATE_BREAKPOINTS);
 	bool needs_arming = changes_kind || earlier == STATE_UNARMED;
@@ -226,7 +176,7 @@ static int enter(struct error *err, struct kernel_spans *spans, enum probe_state
 	if (changes_kind || state == STATE_HOT)
 		tracker_watch_again(engine_of(spans)->tracker);
 	if (state != STATE_BREAKPOINTS)
-		breakpoint_sets_close(&spans->probes.sets);
+		breakpoint_sets_close(&spans->kernel.probes.sets);
 	want_uprobes(spans, state, state);
 	return uprobes_apply(err, &spans->uprobes);
 }
@@ -241,8 +191,8 @@ static void take_stock(struct kernel_spans *spans)
 	if (uprobes->has_missed_starts && !spans->has_missed_starts)
 		notice("other processes run the trigger's file too, so a new child of the target is probed only some milliseconds after its fork; --no-uprobes has no such gap, and costs more");
 	spans->has_missed_starts |= uprobes->has_missed_starts;
-	spans->probes.source.has_blind_spots =
-		spans->has_missed_starts || spans->probes.sets.has_blind_spots;
+	spans->kernel.probes.source.has_blind_spots =
+		spans->has_missed_starts || spans->kernel.probes.sets.has_blind_spots;
 	spans->obstacle = uprobes->refusal ? OBSTACLE_REFUSAL : OBSTACLE_NONE;
 	MAP_EACH(slot, &spans->obstacles)
 		spans->obstacle = max_u64(spans->obstacle, slot->value - 1);
@@ -258,7 +208,7 @@ static int settle(struct error *err, struct kernel_spans *spans)
 		if (enter(err, spans, spans->obstacle ? STATE_BREAKPOINTS : STATE_COLD) < 0)
 			return -1;
 	}
-	spans->probes.are_armed |= spans->obstacles.count > 0;
+	spans->kernel.probes.are_armed |= spans->obstacles.count > 0;
 	return 0;
 }
 
@@ -271,12 +221,8 @@ static int examine(struct error *err, struct kernel_spans *spans, uint32_t pid)
 		return -1;
 	ARRAY_EACH(site, &sites) {
 		has_trigger |= site_was_named(site);
-		if (site_was_named(site) && site->runtime == RUNTIME_GO &&
-		    !spans->probes.source.has_goroutines) {
-			spans->probes.source.has_goroutines =
-				spans->programs->state->has_goroutines = true;
-			tracker_hasten(engine_of(spans)->tracker);
-		}
+		if (site_was_named(site) && site->runtime == RUNTIME_GO)
+			kernel_source_expect_goroutines(&spans->kernel);
 	}
 	map_remove(&spans->obstacles, pid);
 	if (!has_trigger)
@@ -317,7 +263,7 @@ static int take_record(struct error *err, void *context, struct span record)
 	struct kernel_spans *spans = context;
 	const struct span_record *ended = (const void *)record.data;
 	const struct record_head *head = &ended->head;
-	size_t string_count = spans->programs->settings.string_count;
+	size_t string_count = spans->kernel.programs->settings.string_count;
 
 	if (head->kind == RECORD_TOO_MANY_RELEASES) /* it has only to wake us */
 		return 0;
@@ -342,12 +288,12 @@ static int report(struct error *err, struct probes *probes)
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
 	spans->ended.count = 0;
-	programs_compare_clocks(spans->programs);
-	if (record_ring_read(err, &spans->ring, now) < 0)
+	programs_compare_clocks(spans->kernel.programs);
+	if (record_ring_read(err, &spans->kernel.ring, now) < 0)
 		return -1;
 	for (size_t i = 0; spans->strings.count && i < spans->ended.count; i++)
 		spans->ended.items[i].strings = &spans->strings.items[i];
-	spans->window_records += spans->ended.count;
+	spans->kernel.window_records += spans->ended.count;
 	return tracker_take(err, tracker, spans->ended.items, spans->ended.count) < 0
 		       ? -1
 		       : tracker_look(err, tracker, now);
@@ -386,7 +332,8 @@ static int examine_again(struct error *err, struct kernel_spans *spans, bool is_
 		if (is_due && may_pass && ARRAY_PUSH(err, &pids, (uint32_t)slot->key) < 0)
 			return -1;
 	}
-	return pids.count || spans->uprobes.has_changed ? follow(err, &spans->probes, &pids) : 0;
+	return pids.count || spans->uprobes.has_changed ? follow(err, &spans->kernel.probes, &pids)
+							: 0;
 }
 
 static enum probe_state state_for_rate(struct kernel_spans *spans, uint64_t rate, uint64_t now)
@@ -395,7 +342,7 @@ static enum probe_state state_for_rate(struct kernel_spans *spans, uint64_t rate
 
 	if (rate >= HOT_CALLS_PER_SECOND / (spans->state == STATE_COLD ? 1 : 2))
 		spans->last_busy = now;
-	if (spans->state < STATE_COLD || !spans->probes.sets.times_spans)
+	if (spans->state < STATE_COLD || !spans->kernel.probes.sets.times_spans)
 		return spans->state;
 	if (now > spans->last_busy + TIME_TO_COOL)
 		return STATE_COLD;
@@ -426,20 +373,17 @@ static void check_cost(struct kernel_spans *spans, const struct span_totals *gai
 static int end_window(struct error *err, struct kernel_spans *spans, uint64_t now)
 {
 	struct span_totals totals = { 0 }, *before = &spans->window_totals;
-	uint64_t elapsed = now - spans->window_start;
+	uint64_t elapsed = now - spans->kernel.window_start;
 
-	add_totals(spans, &totals);
+	kernel_source_add_totals(&spans->kernel, &totals);
 
 	struct span_totals gained = { totals.started - before->started,
 				      .hits = totals.hits - before->hits,
 				      totals.stepped_hits - before->stepped_hits,
 				      totals.stray_hits - before->stray_hits };
-	uint64_t rate = gained.started * NS_PER_SECOND / elapsed;
+	uint64_t rate = kernel_source_end_window(&spans->kernel, gained.started, now);
 	enum probe_state state = state_for_rate(spans, rate, now);
 
-	spans->programs->state->sampled_below =
-		(uint32_t)((uint64_t)UINT32_MAX * SAMPLED_SPANS_PER_SECOND /
-			   max_u64(rate, SAMPLED_SPANS_PER_SECOND));
 	check_cost(spans, &gained, elapsed);
 	if (gained.stray_hits > MOST_RETURN_STEPS * gained.started &&
 	    gained.stray_hits * NS_PER_SECOND / elapsed > MOST_STRAY_HITS_PER_SECOND) {
@@ -454,8 +398,6 @@ static int end_window(struct error *err, struct kernel_spans *spans, uint64_t no
 	}
 	spans->has_told_of_arguments |= state == STATE_HOT && spans->sites.lose_arguments;
 	*before = totals;
-	spans->window_start = now;
-	spans->window_records = 0;
 	return state == spans->state ? 0 : enter(err, spans, state);
 }
 
@@ -466,27 +408,26 @@ static void state_own_cost(struct kernel_spans *spans)
 	struct probe_costs *costs = &spans->costs;
 	struct span_totals totals = { 0 };
 
-	if (!spans->probes.sets.times_spans || spans->state == STATE_UNARMED)
+	if (!spans->kernel.probes.sets.times_spans || spans->state == STATE_UNARMED)
 		return;
 	if (spans->state == STATE_BREAKPOINTS && !costs->breakpoint)
-		costs->breakpoint = probe_cost_of_breakpoint(spans->probes.context.scope,
-							     spans->programs->on_breakpoint)
+		costs->breakpoint = probe_cost_of_breakpoint(spans->kernel.probes.context.scope,
+							     spans->kernel.programs->on_breakpoint)
 					    ?: 1;
 	if (spans->state != STATE_BREAKPOINTS && !costs->emulated)
-		probe_cost_of_uprobes(spans->programs, &spans->uprobes.closer, costs);
-	add_totals(spans, &totals);
-	spans->probes.source.probe_cost = spans->state == STATE_BREAKPOINTS ? costs->breakpoint
-					  : 2 * totals.stepped_starts > totals.started
-						  ? costs->stepped
-						  : costs->emulated;
+		probe_cost_of_uprobes(spans->kernel.programs, &spans->uprobes.closer, costs);
+	kernel_source_add_totals(&spans->kernel, &totals);
+	spans->kernel.probes.source.probe_cost =
+		spans->state == STATE_BREAKPOINTS	     ? costs->breakpoint
+		: 2 * totals.stepped_starts > totals.started ? costs->stepped
+							     : costs->emulated;
 }
 
 static int adapt(struct error *err, struct probes *probes)
 {
 	struct kernel_spans *spans = spans_of(probes);
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
-	bool is_due = now >= spans->window_start + RATE_WINDOW ||
-		      spans->window_records > SAMPLED_SPANS_PER_SECOND;
+	bool is_due = kernel_source_window_is_over(&spans->kernel, now);
 
 	want_release_probes(spans, now);
 	if (watch_new_returns(err, spans) < 0 || (is_due && end_window(err, spans, now) < 0) ||
@@ -494,13 +435,7 @@ static int adapt(struct error *err, struct probes *probes)
 		return -1;
 	if (is_due || !probes->source.probe_cost)
 		state_own_cost(spans);
-
-	uint64_t next = min_u64(tracker_next_look(engine_of(spans)->tracker),
-				spans->window_start + RATE_WINDOW);
-
-	now = clock_ns(CLOCK_MONOTONIC);
-	alarm_ring_within(&spans->alarm,
-			  record_ring_has_more(&spans->ring) ? 0 : next - min_u64(next, now));
+	kernel_source_set_alarm(&spans->kernel);
 	return 0;
 }
 
@@ -510,36 +445,28 @@ static void destroy(struct probes *probes)
 {
 	struct kernel_spans *spans = spans_of(probes);
 
-	tracker_set_source(engine_of(spans)->tracker, NULL);
+	kernel_source_deinit(&spans->kernel);
 	breakpoint_sets_close(&probes->sets);
 	uprobes_free(&spans->uprobes);
-	record_ring_close(&spans->ring);
 	array_free(&spans->return_probes.all);
 	array_free(&spans->ended);
 	array_free(&spans->strings);
 	array_free(&spans->returns);
 	array_free(&spans->traced);
 	map_free(&spans->obstacles);
-	close_fd(&spans->alarm.fd);
 	free(spans);
 }
 
 int kernel_spans_create(struct error *err, struct probes_context context, struct programs *programs,
 			struct probes **ret)
 {
-	static const struct probes_operations operations = { follow, note_stranger, report, adapt,
-							     destroy };
+	static const struct probes_operations operations = { follow, note_stranger, NULL,
+							     report, adapt,	    destroy };
 	struct kernel_spans *spans = calloc(1, sizeof(*spans));
 
 	if (!spans)
 		return error_memory(err);
-	*ret = &spans->probes;
-	spans->probes = (struct probes){ &operations, context,
-					 .source = { spans, programs->table, programs->strings,
-						     count_spans, read_clock, convert_time,
-						     raise_threshold, watch_return,
-						     .look_at_goroutine = look_at_goroutine } };
-	spans->programs = programs;
+	*ret = &spans->kernel.probes;
 	spans->uprobes.programs = programs;
 	spans->releases.uprobes = &spans->uprobes;
 	spans->sites =
@@ -547,14 +474,10 @@ int kernel_spans_create(struct error *err, struct probes_context context, struct
 	spans->return_probes =
 		(struct return_probes){ &spans->uprobes,
 					.processes = recorder_processes(context.engine->recorder) };
-	spans->window_start = clock_ns(CLOCK_MONOTONIC);
-	programs->state->threshold = settings_threshold(context.engine->settings);
-	programs->state->sampled_below = UINT32_MAX;
-	kernel_breakpoints_init(&spans->breakpoints, &spans->probes, programs);
-	tracker_set_source(context.engine->tracker, &spans->probes.source);
-	if (alarm_open(err, &spans->alarm) < 0 ||
-	    scope_wait_on(err, context.scope, spans->alarm.fd) < 0)
+	if (kernel_source_init(err, &spans->kernel, &operations, context, programs, take_record) <
+	    0)
 		return -1;
-	return record_ring_open(err, &spans->ring, context.scope, programs->span_ring, take_record,
-				spans);
+	spans->kernel.probes.source.watch_return = watch_return;
+	kernel_breakpoints_init(&spans->breakpoints, &spans->kernel.probes, programs);
+	return 0;
 }

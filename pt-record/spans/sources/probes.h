@@ -1,4 +1,5 @@
-/* What a monitor needs of the probes at the trigger's sites, whoever reads their hits. */
+/* What a monitor needs of a source of spans: probes at the trigger's sites, whoever reads their
+ * hits, or what watches sockets or idle waits. */
 #pragma once
 
 #include "pt-record/perf/breakpoint_sets.h"
@@ -25,10 +26,13 @@ struct probes {
 };
 
 struct probes_operations {
-	/* The code of these processes has changed, or they have begun or ended. */
+	/* The code of these processes has changed, or they have begun or ended. May be NULL. */
 	int (*follow)(struct error *err, struct probes *probes, const id_list *pids);
 	/* A process that is not the target's has mapped code. May be NULL. */
 	void (*note_stranger)(struct probes *probes, const struct sideband_record *mapping);
+	/* Sees the sideband of the target's threads, and its losses. May be NULL. */
+	int (*note_thread)(struct error *err, struct probes *probes,
+			   const struct sideband_record *record);
 	/* Tells the tracker what has happened. */
 	int (*report)(struct error *err, struct probes *probes);
 	/* Adapts to the load. It follows `report`, once the sideband has been read. */

@@ -40,19 +40,20 @@ static unsigned lost_arguments(const struct site *site)
 {
 	unsigned lost = 0;
 
-	for (size_t i = 0; site_starts_span(site) && i < ARGUMENT_LIMIT; i++)
+	for (size_t i = 0; site_was_named(site) && i < ARGUMENT_LIMIT; i++)
 		lost |= (site->arguments[i].kind && !site->cheap.arguments[i].kind) << i;
 	return lost;
 }
 
 static unsigned shown_arguments(const struct settings *settings, const struct site *site)
 {
-	unsigned shown = 0;
+	unsigned shown = settings_key_bit(settings, site->role == SITE_UNTIL);
 
 	ARRAY_EACH(argument, &settings->shown_arguments) {
 		bool has_length = argument->format == ARGUMENT_STRING && site->strings_have_lengths;
 
-		shown |= (has_length ? 3U : 1U) << argument->number;
+		if (site_starts_span(site))
+			shown |= (has_length ? 3U : 1U) << argument->number;
 	}
 	return shown;
 }
@@ -94,7 +95,7 @@ static int add_site(struct error *err, struct site_probes *probes, struct probed
 	if (!site->cheap.exists || !settings_time_calls(settings) ||
 	    (lost & shown_arguments(settings, site)))
 		return add_once(err, uprobes, file, purpose_of(site), offset, exact);
-	if (!(lost & FIRST_TWO_ARGUMENTS))
+	if (!(lost & FIRST_TWO_ARGUMENTS) || !site_starts_span(site))
 		return add_once(err, uprobes, file, purpose_of(site), offset, cheap);
 	probes->lose_arguments = true;
 	return add_once(err, uprobes, file, UPROBES_COLD, offset, exact) < 0

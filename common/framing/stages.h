@@ -1,0 +1,36 @@
+/* Where a span was, if it did not simply run on one thread from end to end. Both file formats store
+ * these values. A span's stages follow each other and add up to its duration. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum stage_kind {
+	STAGE_SERVED = 1, /* its thread ran it, or waited on its behalf */
+	STAGE_SOCKET, /* unread. The thread is the one that read it in the end */
+	STAGE_QUEUE, /* between two threads. The thread is the one that took it */
+	STAGE_LOOP, /* on a thread that had others in hand too, and may have worked for those */
+	STAGE_ASIDE, /* its thread went on with other work, or was idle */
+	STAGE_UPSTREAM, /* waiting for another server's answer */
+	/* Before the span's start: from the first part of a request until its last arrived. Every
+	 * request has one, which names the socket that it came in on. */
+	STAGE_CLIENT,
+	STAGE_KIND_COUNT,
+	/* Added to a kind. */
+	STAGE_INFERRED = 0x100,
+	/* Its thread had touched no span for a while, and so may have had other work to finish. */
+	STAGE_MAY_BEGIN_LATER = 0x200,
+};
+
+static inline enum stage_kind stage_kind_of(uint32_t kind_and_flags)
+{
+	return kind_and_flags & 0xff;
+}
+
+static inline const char *stage_kind_name(uint32_t kind)
+{
+	static const char *const names[] = { "unknown", "served", "socket",   "queue",
+					     "loop",	"aside",  "upstream", "client" };
+
+	return names[kind < STAGE_KIND_COUNT ? kind : 0];
+}

@@ -1,0 +1,619 @@
+/* Times requests at the sockets that the target has accepted. No payload is read.
+ *
+ *   none --data arrives--> unread --a read--> taken --a send--> timed
+ *                                              '--more arrives, and is read--> taken, from there
+ *
+ * That holds only where requests and replies take turns. A connection comes into DOUBT when a
+ * client does not wait for its reply, or the server sends long after one. Its requests are then
+ * counted, and not timed. pt-record/spans/sources/request_spans.h has what is left to the recorder.
+ *
+ * Data arrives in an interrupt on any CPU. So an arrival sets `arrived_at`, and the thread that
+ * reads goes by that alone. */
+#pragma once
+
+#include "pt-record/bpf/kernel/exchanges.h"
+#include "pt-record/bpf/kernel/spans.h"
+
+/* A send is told of as it returns, and by then a quick client may have asked again. */
+#define LONGEST_SEND MS
+#define SHORTEST_PUSH_DELAY (100 * MS)
+#define LONGEST_PAUSE_IN_REQUEST (500 * MS)
+/* How many requests go untimed after each sign of doubt. */
+#define DOUBT_AFTER_OVERLAP 16
+#define DOUBT_AFTER_PUSH 2
+/* TLS 1.3 is known by its sizes: two hellos, a Finished with or without a ChangeCipherSpec, and
+ * then tickets, which the server sends whether or not a request has come with that. */
+#define SMALLEST_HELLO 200
+#define LARGEST_TICKETS 700
+#define IS_FINISHED(size) ((size) == 58 || (size) == 64 || (size) == 74 || (size) == 80)
+
+enum handshake {
+	HANDSHAKE_NONE,
+	HANDSHAKE_FRESH, /* nothing has been sent */
+	HANDSHAKE_HELLO,
+	HANDSHAKE_FINISHED,
+};
+
+struct accepted_socket {
+	uint64_t inode;
+	uint64_t arrived_at; /* of the first data that has not been read */
+	uint64_t answered_at; /* of the first byte of the last reply */
+	uint32_t pid, tid; /* that read last */
+	uint32_t hello_size, ticket_size;
+	uint16_t doubt;
+	uint8_t handshake;
+	bool is_ignored, has_pushed;
+	bool is_unproven; /* it is older than the recording, and has had no prompt reply since */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct accepted_socket);
+} accepted SEC(".maps");
+
+/* A connection's first request may come before anybody has accepted it. */
+struct early_arrival {
+	uint64_t socket, time;
+};
+
+SIZED_MAP(arrivals, BPF_MAP_TYPE_ARRAY, uint32_t, struct early_arrival, 0);
+SIZED_MAP(connections, BPF_MAP_TYPE_ARRAY, uint32_t, struct connection, BPF_F_MMAPABLE);
+
+struct socket_event {
+	uint64_t socket, time;
+	uint32_t size; /* that was read or sent */
+	uint32_t unread; /* bytes; of a Unix socket, writes */
+	struct ids ids;
+	bool is_unix;
+};
+
+INLINE uint64_t request_key(uint64_t socket)
+{
+	return span_key(0, socket);
+}
+
+INLINE void describe_event(struct socket_event *event, struct sock *socket, uint32_t size)
+{
+	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+
+	event->socket = (uint64_t)socket;
+	__asm__ volatile("" : "+r"(size));
+	event->size = size;
+	event->is_unix = !tcp;
+	event->unread = tcp ? tcp->rcv_nxt - tcp->copied_seq : socket->sk_receive_queue.qlen;
+	/* A FIN counts as a byte. */
+	event->unread -= tcp && event->unread && (socket->sk_shutdown & RCV_SHUTDOWN);
+}
+
+INLINE bool is_stream(struct sock *socket)
+{
+	return socket && socket->sk_type == SOCK_STREAM &&
+	       (socket->__sk_common.skc_family == AF_UNIX || bpf_skc_to_tcp_sock(socket));
+}
+
+/* It has its listener's backlog, or shares its listener's name. */
+INLINE bool was_accepted(struct sock *socket)
+{
+	if (socket->__sk_common.skc_family != AF_UNIX)
+		return socket->sk_max_ack_backlog;
+
+	struct unix_address *name = unix_name_of(socket);
+
+	return name && (BPF_CORE_READ(name, refcnt.refs.counter) > 1 ||
+			!unix_name_of(unix_peer_of(socket)));
+}
+
+INLINE bool is_wanted_port(uint16_t port)
+{
+	bool is_wanted = !settings.ports[0];
+
+	UNROLLED
+	for (int i = 0; i < MOST_PORTS; i++)
+		is_wanted |= port && settings.ports[i] == port;
+	return is_wanted;
+}
+
+INLINE bool has_started(void)
+{
+	struct kernel_state *shared = element(&state, 0);
+
+	return shared && shared->started_at;
+}
+
+INLINE void note_serving(void)
+{
+	struct kernel_state *shared = element(&state, 0);
+
+	if (shared && shared->may_time_requests)
+		shared->times_requests = true;
+}
+
+APART int forget_request(uint64_t socket)
+{
+	struct span_table *spans = element(&table, 0);
+	struct open_span *span = spans ? span_find(spans, request_key(socket)) : NULL;
+
+	if (span)
+		span_release(spans, span);
+	return 0;
+}
+
+/* The target reads or writes the socket for the first time since we came. */
+INLINE struct accepted_socket *adopt(struct sock *socket, const struct socket_event *event)
+{
+	struct accepted_socket *own =
+		bpf_sk_storage_get(&accepted, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+	struct early_arrival *early = element(&arrivals, slot_of(event->socket));
+	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+
+	if (!own || !early)
+		return NULL;
+	forget_request(event->socket);
+	note_serving();
+	own->inode = inode_of_socket(event->socket);
+	own->is_ignored = !is_wanted_port(tcp ? socket->__sk_common.skc_num : 0);
+	own->is_unproven = tcp && tcp->data_segs_out;
+	own->handshake = tcp && !tcp->data_segs_out ? HANDSHAKE_FRESH : HANDSHAKE_NONE;
+	own->arrived_at = early->socket == event->socket ? early->time : 0;
+	if (early->socket == event->socket)
+		early->socket = 0;
+	return own;
+}
+
+/* Returns the span's number, or 0. */
+APART uint32_t open_request(const struct accepted_socket *own, uint64_t socket, uint64_t start)
+{
+	struct kernel_state *shared = element(&state, 0);
+	struct cpu_state *cpu = element(&cpus, bpf_get_smp_processor_id());
+	struct span_table *spans = element(&table, 0);
+	uint32_t number = own && shared && shared->times_requests && cpu && spans
+				  ? span_begin(spans, &cpu->counts.totals, request_key(socket),
+					       SPAN_REQUEST, start)
+				  : 0;
+	struct open_span *span = span_with_number(number);
+	struct connection *connection = element(&connections, number - 1);
+
+	if (!span || !connection || !own)
+		return 0;
+	if (connection->socket != socket || connection->inode != own->inode) {
+		connection->socket = socket;
+		connection->inode = own->inode;
+		read_local_address(&connection->local, socket);
+		read_peer_address(&connection->peer, socket);
+	}
+	span->pid = own->pid;
+	span->tid = own->tid;
+	span->trail.first_part = 0;
+	span->trail.may_be_one_way = own->has_pushed | own->is_unproven;
+	span->trail.is_irregular = own->doubt;
+	span_open(span, start, 0);
+	return number;
+}
+
+/* ---- Arrivals */
+
+APART int take_arrival(struct accepted_socket *own, const struct socket_event *event)
+{
+	struct span_table *spans = element(&table, 0);
+
+	if (!own || !event || !spans)
+		return 0;
+	if (own->handshake == HANDSHAKE_HELLO)
+		own->handshake = IS_FINISHED(event->unread) ? HANDSHAKE_FINISHED : HANDSHAKE_NONE;
+	/* A Unix socket tells of data after a reader could have taken it, which leaves a time that
+	 * is stale. */
+	if (own->arrived_at && !(event->is_unix && event->unread == 1))
+		return 0;
+	own->arrived_at = bpf_ktime_get_ns();
+	if (own->tid && !span_number(spans, request_key(event->socket)))
+		open_request(own, event->socket, own->arrived_at);
+	return 0;
+}
+
+INLINE int on_data(struct sock *socket)
+{
+	if (!is_stream(socket))
+		return 0;
+
+	struct accepted_socket *own = bpf_sk_storage_get(&accepted, socket, NULL, 0);
+	struct socket_event event = {};
+
+	describe_event(&event, socket, 0);
+	if (own)
+		return own->is_ignored || !event.unread ? 0 : take_arrival(own, &event);
+	if (end_exchange(event.socket) || !event.unread || !was_accepted(socket))
+		return 0;
+
+	struct early_arrival *early = element(&arrivals, slot_of(event.socket));
+
+	/* It keeps the latest, since an earlier time may be that of a socket that is gone. */
+	if (early)
+		*early = (struct early_arrival){ event.socket, bpf_ktime_get_ns() };
+	return 0;
+}
+
+/* ---- Reads */
+
+INLINE uint64_t current_goroutine(const struct kernel_state *shared)
+{
+	struct go_thread thread = {};
+
+	return shared->has_goroutines && find_go_thread(&thread, bpf_get_current_task_btf())
+		       ? thread.goroutine
+		       : 0;
+}
+
+/* Returns the number of the span that the data belongs to, or 0. */
+APART uint32_t find_request(struct accepted_socket *own, const struct socket_event *event)
+{
+	struct span_table *spans = element(&table, 0);
+
+	if (!own || !event || !spans)
+		return 0;
+
+	uint32_t number = span_number(spans, request_key(event->socket));
+	struct open_span *span = span_numbered(spans, number);
+	uint64_t arrived_at = own->arrived_at;
+	uint64_t first_part = span && span->trail.taken_at && own->handshake != HANDSHAKE_FINISHED
+				      ? span->trail.first_part ?: span->start
+				      : 0;
+
+	own->arrived_at = 0;
+	if (span && span->trail.taken_at && !arrived_at)
+		return number;
+	if (span && !span->trail.taken_at && span->start == arrived_at)
+		return number;
+	if (first_part && span && arrived_at - span->start >= LONGEST_PAUSE_IN_REQUEST)
+		own->has_pushed = true;
+	/* What is left of data that has had a reply already is no request of its own. */
+	if (!arrived_at && own->answered_at && !event->is_unix)
+		return 0;
+	number = open_request(own, event->socket, arrived_at ?: event->time);
+	span = span_numbered(spans, number);
+	if (span)
+		span->trail.first_part = first_part;
+	return number;
+}
+
+APART int take_read(struct accepted_socket *own, const struct socket_event *event,
+		    struct followed_thread *thread)
+{
+	struct kernel_state *shared = element(&state, 0);
+	struct span_table *spans = element(&table, 0);
+
+	if (!own || !event || !thread || !shared || !spans)
+		return 0;
+	own->pid = event->ids.pid;
+	own->tid = event->ids.tid;
+
+	uint64_t key = request_key(event->socket);
+	struct open_span *span = span_numbered(spans, find_request(own, event));
+
+	/* A client may close its half after it has asked. */
+	if (!event->size)
+		return span && !span->trail.taken_at ? forget_request(event->socket) : 0;
+	if (own->handshake == HANDSHAKE_FRESH)
+		own->hello_size += event->size;
+	set_aside(spans, &thread->turns, thread->latest_span, key, event->time);
+	thread->latest_span = key;
+	thread->socket = event->socket;
+	if (!span || span->trail.taken_at)
+		return 0;
+	span->pid = event->ids.pid;
+	span->tid = event->ids.tid;
+	span->cpu = bpf_get_smp_processor_id();
+	span->goroutine = current_goroutine(shared);
+	span->is_in_go = span->goroutine;
+	span->is_sampled = bpf_get_prandom_u32() <= shared->sampled_below;
+	trail_begin(&span->trail, &thread->turns, event->time, shared->threshold);
+	return 0;
+}
+
+/* ---- Sends */
+
+INLINE void raise_doubt(struct accepted_socket *own, uint16_t doubt)
+{
+	own->doubt = own->doubt > doubt ? own->doubt : doubt;
+}
+
+INLINE void take_unasked_send(struct accepted_socket *own, const struct kernel_state *shared,
+			      uint64_t time)
+{
+	/* Just after we came, it may answer a request that we did not see. */
+	if (time - (own->answered_at ?: shared->started_at) >= SHORTEST_PUSH_DELAY) {
+		own->has_pushed = true;
+		if (own->answered_at)
+			raise_doubt(own, DOUBT_AFTER_PUSH);
+	}
+	own->answered_at = own->answered_at ?: time;
+	own->handshake = HANDSHAKE_NONE;
+}
+
+INLINE bool is_ticket(struct accepted_socket *own, const struct socket_event *event)
+{
+	if (own->handshake == HANDSHAKE_FRESH) {
+		own->handshake = own->hello_size >= SMALLEST_HELLO && event->size >= SMALLEST_HELLO
+					 ? HANDSHAKE_HELLO
+					 : HANDSHAKE_NONE;
+		return false;
+	}
+	if (own->handshake == HANDSHAKE_FINISHED && event->size <= LARGEST_TICKETS &&
+	    (!own->ticket_size || own->ticket_size == event->size)) {
+		own->handshake = own->ticket_size ? HANDSHAKE_NONE : HANDSHAKE_FINISHED;
+		own->ticket_size = event->size;
+		return true;
+	}
+	own->handshake = HANDSHAKE_NONE;
+	return false;
+}
+
+APART int report_request(const struct open_span *span, const struct socket_event *event,
+			 bool is_slow)
+{
+	struct connection *connection = span ? element(&connections, span->index) : NULL;
+	struct request_record *record =
+		connection && event ? bpf_ringbuf_reserve(&span_ring, sizeof(*record), 0) : NULL;
+
+	if (!record)
+		return false;
+	fill_head(&record->head, RECORD_REQUEST, event->ids, event->time);
+	bpf_probe_read_kernel(&record->span, sizeof(record->span), span);
+	bpf_probe_read_kernel(&record->connection, sizeof(record->connection), connection);
+	bpf_ringbuf_submit(record, wake_flag(&span_ring, is_slow));
+	return true;
+}
+
+APART int time_request(struct accepted_socket *own, const struct socket_event *event,
+		       struct open_span *span)
+{
+	struct kernel_state *shared = element(&state, 0);
+	struct cpu_state *cpu = element(&cpus, bpf_get_smp_processor_id());
+
+	if (!own || !event || !span || !shared || !cpu)
+		return 0;
+
+	uint64_t duration = event->time - span->start;
+	bool is_slow = duration >= shared->threshold;
+
+	count(&cpu->counts.totals.started, 1);
+	if (own->arrived_at && own->arrived_at + LONGEST_SEND < event->time && event->unread)
+		raise_doubt(own, DOUBT_AFTER_OVERLAP);
+	if (own->doubt) {
+		own->doubt--;
+		count(&cpu->counts.totals.irregular, 1);
+		return 0;
+	}
+	own->is_unproven &= is_slow;
+	span->trail.is_uncounted = is_slow && span->trail.left_at &&
+				   (span->trail.may_be_one_way || duration >= SHORTEST_LONG_POLL);
+	if (!span->trail.is_uncounted)
+		span_counts_add_timed(&cpu->counts, duration);
+	if (is_worth_reporting(span, is_slow) && !report_request(span, event, is_slow))
+		count(&cpu->counts.totals.unreported, is_slow);
+	return 0;
+}
+
+APART int take_send(struct accepted_socket *own, const struct socket_event *event,
+		    struct followed_thread *thread)
+{
+	struct kernel_state *shared = element(&state, 0);
+	struct span_table *spans = element(&table, 0);
+
+	if (!own || !event || !thread || !shared || !spans)
+		return 0;
+
+	uint64_t key = request_key(event->socket);
+	struct open_span *span = span_find(spans, key);
+
+	if (!span || !span->trail.taken_at || event->time < span->trail.taken_at) {
+		take_unasked_send(own, shared, event->time);
+		return 0;
+	}
+	if (is_ticket(own, event))
+		return 0;
+	set_aside(spans, &thread->turns, thread->latest_span, key, event->time);
+	thread->latest_span = 0;
+	if (!thread->turns.starts_spans && !shared->has_pool)
+		shared->has_pool = true;
+	span->trail.helper = thread->helper;
+	thread->helper.tid = 0;
+	trail_end(span, &thread->turns, current_goroutine(shared), event->time);
+	time_request(own, event, span);
+	own->answered_at = event->time;
+	span_release(spans, span);
+	if (own->arrived_at)
+		open_request(own, event->socket, own->arrived_at);
+	return 0;
+}
+
+INLINE int on_transfer(struct sock *socket, int size, bool is_send)
+{
+	if (size < is_send || !is_stream(socket))
+		return 0;
+
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct socket_event event = { .ids = ids_of(task) };
+	struct followed_thread *thread = thread_of(task, event.ids);
+
+	if (!thread || !has_started())
+		return 0;
+
+	struct accepted_socket *own = bpf_sk_storage_get(&accepted, socket, NULL, 0);
+	/* A send wakes the client, which may take the CPU before the send returns. */
+	uint64_t left_sending_at = is_send ? thread->left_sending_at : 0;
+
+	thread->left_sending_at = 0;
+	describe_event(&event, socket, size);
+	if (!own && was_accepted(socket))
+		own = adopt(socket, &event);
+	else if (!own && is_send && !event.unread &&
+		 (!event.is_unix || unix_name_of(unix_peer_of(socket))))
+		begin_exchange(event.socket, event.ids.pid, event.ids.tid);
+	if (!own || own->is_ignored)
+		return 0;
+	event.time = left_sending_at ?: bpf_ktime_get_ns();
+	return is_send ? take_send(own, &event, thread) : take_read(own, &event, thread);
+}
+
+INLINE int on_read(struct sock *socket, int size, int flags)
+{
+	return flags & (MSG_PEEK | MSG_ERRQUEUE) ? 0 : on_transfer(socket, size, false);
+}
+
+/* ---- The threads that serve */
+
+/* Whether a thread that blocks in this call would wake for more data on the socket. A wait for a
+ * lock may be a poll too, as PostgreSQL's is, but not one that listens to the client. */
+APART int listens_to(uint64_t address, uint64_t call, uint64_t first_argument)
+{
+	struct socket *socket = BPF_CORE_READ((struct sock *)address, sk_socket);
+	struct hlist_head *watchers = BPF_CORE_READ(socket, file, f_ep);
+
+	if (!is_epoll_call(call)) {
+		const struct list_head *waiters =
+			__builtin_preserve_access_index(&socket->wq.wait.head);
+
+		return !watchers && (is_poll_call(call) || is_receiving_call(call)) &&
+		       BPF_CORE_READ(waiters, next) != waiters;
+	}
+
+	struct file *poll = (void *)file_of(bpf_get_current_task(), first_argument);
+	struct hlist_node *node = BPF_CORE_READ(watchers, first);
+
+	UNROLLED
+	for (int i = 0; i < 2; i++) {
+		struct epitem *item = (void *)node - bpf_core_field_offset(struct epitem, fllink);
+
+		if (node && BPF_CORE_READ(item, ep) == BPF_CORE_READ(poll, private_data))
+			return true;
+		node = BPF_CORE_READ(node, next);
+	}
+	return false;
+}
+
+APART int server_leaves_cpu(struct followed_thread *thread, bool is_blocked, uint64_t now)
+{
+	const struct saved_registers *saved = registers_of(bpf_get_current_task_btf());
+	struct kernel_state *shared = element(&state, 0);
+	uint64_t call = saved->system_call;
+
+	if (!thread || !shared)
+		return 0;
+	if (!is_blocked) {
+		if (is_sending_call(call) && saved->ax == (uint64_t)-ENOSYS)
+			thread->left_sending_at = thread->left_sending_at ?: now;
+		return 0;
+	}
+
+	struct open_span *span = span_of(thread->latest_span);
+	bool is_loop_poll =
+		call == __NR_io_uring_enter || (thread->turns.is_loop && is_epoll_call(call));
+	bool is_in_hand = span && span->trail.taken_at && !span->trail.left_at;
+
+	thread->helper.tid = 0;
+	thread->awaits_input =
+		is_poll_call(call) || is_receiving_call(call) || call == __NR_connect;
+	if (span && is_in_hand) {
+		span->trail.paused_at = span->trail.paused_at ?: now;
+		if (!is_loop_poll && !listens_to(thread->socket, call, saved->di))
+			return 0;
+		span->trail.left_at = now;
+		span->trail.left_for_poll = true;
+	} else if (!is_loop_poll && (is_poll_of_one(call, saved->si) || !is_poll_call(call))) {
+		return 0;
+	}
+	turns_note(&thread->turns, now, shared->threshold);
+	thread->turns.is_in_poll = true;
+	thread->awaits_input = false;
+	return 0;
+}
+
+/* From here on the thread is late, whether or not it has a CPU. */
+INLINE void server_wakes(struct followed_thread *thread, uint64_t now)
+{
+	if (thread->turns.is_in_poll)
+		thread->turns.last_turn = now;
+	thread->turns.is_in_poll = false;
+}
+
+/* A worker that never touches a socket shows itself only as it wakes the loop that does. */
+INLINE void note_helper(struct followed_thread *thread, struct followed_thread *waker, uint32_t tid,
+			uint64_t now)
+{
+	if (!waker || waker->turns.starts_spans || waker->pid != thread->pid)
+		return;
+	thread->helper.since = waker->turns.last_event;
+	thread->helper.until = waker->turns.last_event = now;
+	thread->helper.tid = tid;
+}
+
+/* ---- Programs. Linux has had the first three tracepoints since 6.3. */
+
+SEC("tp_btf/sk_data_ready") int on_data_ready(uint64_t *arguments)
+{
+	return on_data((void *)arguments[0]);
+}
+
+SEC("tp_btf/sock_recv_length") int on_recv_length(uint64_t *arguments)
+{
+	return on_read((void *)arguments[0], (int)arguments[1], (int)arguments[2]);
+}
+
+SEC("tp_btf/sock_send_length") int on_send_length(uint64_t *arguments)
+{
+	return on_transfer((void *)arguments[0], (int)arguments[1], true);
+}
+
+SEC("fentry/sock_def_readable") int at_sock_def_readable(uint64_t *arguments)
+{
+	return on_data((void *)arguments[0]);
+}
+
+#define AFTER_READ(function)                                                           \
+	SEC("fexit/" #function) int at_##function(uint64_t *arguments)                 \
+	{                                                                              \
+		return on_read(((struct socket *)arguments[0])->sk, (int)arguments[4], \
+			       (int)arguments[3]);                                     \
+	}
+#define AFTER_SEND(function, result)                                                            \
+	SEC("fexit/" #function) int at_##function(uint64_t *arguments)                          \
+	{                                                                                       \
+		return on_transfer(((struct socket *)arguments[0])->sk, (int)arguments[result], \
+				   true);                                                       \
+	}
+
+AFTER_READ(inet_recvmsg)
+AFTER_READ(inet6_recvmsg)
+AFTER_READ(unix_stream_recvmsg)
+AFTER_SEND(inet_sendmsg, 3)
+AFTER_SEND(inet6_sendmsg, 3)
+AFTER_SEND(unix_stream_sendmsg, 3)
+AFTER_SEND(inet_sendpage, 5)
+
+SEC("tp_btf/inet_sock_set_state") int on_tcp_state(uint64_t *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	uint32_t next = arguments[2];
+	uint64_t socket = arguments[0];
+
+	if (next != BPF_TCP_SYN_SENT && next != BPF_TCP_LISTEN)
+		return end_exchange(socket) & 0;
+
+	struct ids ids = ids_of(task);
+
+	if (!thread_of(task, ids))
+		return 0;
+	if (next == BPF_TCP_LISTEN)
+		note_serving();
+	else
+		begin_exchange(socket, ids.pid, ids.tid);
+	return 0;
+}
+
+/* The recorder runs this itself, with a connection's socket and inode. */
+SEC("raw_tp") int is_socket_open(uint64_t *arguments)
+{
+	return inode_of_socket(arguments[0]) == arguments[1];
+}

@@ -1,0 +1,22 @@
+/* Finds the Go programs among those whose requests are timed, and keeps release_probes.h in them
+ * while no obstacle stands in the way. */
+#pragma once
+
+#include "pt-record/spans/sources/kernel_source.h"
+#include "pt-record/spans/sources/release_probes.h"
+
+/* Zero it, then call go_servers_init. It must not move. */
+struct go_servers {
+	struct kernel_source *source;
+	struct uprobes uprobes;
+	struct release_probes releases;
+	struct map programs; /* by inode: 2 for a Go program, and 1 for any other */
+	struct map obstacles; /* plus one, by the pid of each Go process */
+};
+
+void go_servers_init(struct go_servers *servers, struct kernel_source *source);
+/* The process has changed its code, begun, ended or got a debugger. */
+int go_servers_follow(struct error *err, struct go_servers *servers, uint32_t pid);
+/* `is_due` now and then, to see whether obstacles have passed. */
+int go_servers_adapt(struct error *err, struct go_servers *servers, bool is_due, uint64_t now);
+void go_servers_free(struct go_servers *servers);

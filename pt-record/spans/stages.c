@@ -1,0 +1,120 @@
+#include "pt-record/spans/stages.h"
+
+/* Samples could not tell a shorter time without spans from the work on them. */
+#define SHORTEST_OTHER_WORK 3000000
+
+struct stager {
+	struct stages *stages;
+	uint64_t time, end;
+	uint64_t shortest_aside;
+};
+
+/* From where the last one ended. */
+static void add(struct stager *stager, uint32_t kind, uint32_t tid, uint64_t until)
+{
+	struct stages *stages = stager->stages;
+	struct stage *last = stages->count ? &stages->all[stages->count - 1] : NULL;
+
+	until = min_u64(until, stager->end);
+	if (until <= stager->time)
+		return;
+	if (kind == STAGE_ASIDE && until - stager->time < stager->shortest_aside)
+		kind = STAGE_LOOP;
+	if (last && last->kind == kind && last->tid == tid)
+		last->to = until;
+	else
+		stages->all[stages->count++] = (struct stage){ stager->time, until, kind, tid, "" };
+	stager->time = until;
+}
+
+/* A worker cannot have taken the span before it was done with the last. */
+static void add_worker(struct stager *stager, uint32_t tid, uint64_t free_at, uint64_t until)
+{
+	uint32_t doubt = free_at + SHORTEST_OTHER_WORK < stager->time ? STAGE_MAY_BEGIN_LATER : 0;
+
+	add(stager, STAGE_QUEUE, tid, min_u64(free_at, until));
+	add(stager, STAGE_SERVED | STAGE_INFERRED | doubt, tid, until);
+}
+
+static void add_loop(struct stager *stager, const struct trail *trail, uint32_t tid)
+{
+	const struct turns *turns = &trail->turns;
+
+	if (trail->helper.tid && trail->helper.until > stager->time)
+		add_worker(stager, trail->helper.tid, trail->helper.since, trail->helper.until);
+	for (size_t i = 0; i < KEPT_STALLS; i++) {
+		add(stager, STAGE_ASIDE, tid, turns->stalls[i].from);
+		add(stager, STAGE_LOOP, tid, turns->stalls[i].to);
+	}
+	add(stager, STAGE_ASIDE, tid, turns->is_in_poll ? stager->end : turns->last_turn);
+	add(stager, STAGE_LOOP, tid, stager->end);
+}
+
+void stages_find(const struct open_span *span, uint64_t end, uint32_t end_tid, uint64_t threshold,
+		 struct stages *ret)
+{
+	const struct trail *trail = &span->trail;
+	struct stager stager = { ret, span->start, end, threshold / STALL_DIVISOR };
+	uint32_t last_tid = end_tid == UNKNOWN_ID ? span->tid : end_tid;
+	/* If it has changed threads, the first one let go of it by the time that it blocked. */
+	uint64_t left_at = min_u64(trail->left_at ?: UINT64_MAX, trail->paused_at ?: UINT64_MAX);
+
+	ret->count = 0;
+	add(&stager, STAGE_SOCKET, span->tid, trail->taken_at ?: end);
+	if (span->is_in_go) {
+		add(&stager, trail->changed_goroutine ? STAGE_QUEUE | STAGE_INFERRED : STAGE_SERVED,
+		    last_tid, end);
+	} else if (last_tid == span->tid && !trail->left_at) {
+		add(&stager, STAGE_SERVED | (trail->turns.is_loop ? STAGE_INFERRED : 0), last_tid,
+		    end);
+	} else if (last_tid == span->tid) {
+		add(&stager,
+		    trail->left_for_poll && !trail->turns.is_loop ? STAGE_SERVED | STAGE_INFERRED
+								  : STAGE_LOOP,
+		    span->tid, trail->left_at);
+		add_loop(&stager, trail, last_tid);
+	} else {
+		if (span->kind == SPAN_REQUEST && left_at < end)
+			add(&stager, STAGE_LOOP, span->tid, left_at);
+		if (trail->turns.starts_spans)
+			add_loop(&stager, trail, last_tid);
+		else
+			add_worker(&stager, last_tid, trail->turns.last_event, end);
+	}
+}
+
+bool stages_overlay(struct stages *stages, const struct stage *stage)
+{
+	size_t first = 0, end;
+
+	if (stages->count + 2 >= STAGE_LIMIT || stage->from >= stage->to)
+		return false;
+	while (first < stages->count && stages->all[first].to <= stage->from)
+		first++;
+	for (end = first; end < stages->count && stages->all[end].from < stage->to;)
+		end++;
+	if (first == end)
+		return false;
+
+	struct stage pieces[] = { stages->all[first], *stage, stages->all[end - 1] };
+	bool has_before = pieces[0].from<stage->from, has_after = pieces[2].to> stage->to;
+	size_t count = 1 + has_before + has_after;
+
+	pieces[0].to = stage->from;
+	pieces[2].from = stage->to;
+	pieces[2].kind &= ~STAGE_MAY_BEGIN_LATER;
+	memmove(&stages->all[first + count], &stages->all[end],
+		(stages->count - end) * sizeof(*stage));
+	memcpy(&stages->all[first], &pieces[!has_before], count * sizeof(*stage));
+	stages->count = stages->count - (end - first) + count;
+	return true;
+}
+
+uint64_t stages_time_in(const struct stages *stages, enum stage_kind kind)
+{
+	uint64_t time = 0;
+
+	for (const struct stage *stage = stages->all; stage < stages->all + stages->count; stage++)
+		time += stage_kind_of(stage->kind) == kind ? stage->to - stage->from : 0;
+	return time;
+}

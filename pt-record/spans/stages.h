@@ -1,0 +1,39 @@
+/* Makes the stages of a span (common/framing/stages.h) of its trail.
+ *
+ *   one thread     socket | served
+ *   a pool         socket | loop | queue | served
+ *   an event loop  socket | loop | aside | loop | aside | loop      each loop but the first is a
+ * stall
+ *
+ * Only time between two of a span's own events, on a thread that never had two spans at once, is
+ * known to be its own. All else that is called served is inferred. */
+#pragma once
+
+#include "common/framing/stages.h"
+#include "common/util/base.h"
+#include "pt-record/spans/table.h"
+
+#define STAGE_LIMIT 48
+#define STAGE_TEXT_SIZE 112
+
+/* Times are on the clock of the spans. */
+struct stage {
+	uint64_t from, to;
+	uint32_t kind; /* enum stage_kind, with its flags */
+	uint32_t tid; /* or UNKNOWN_ID */
+	char text[STAGE_TEXT_SIZE];
+};
+
+struct stages {
+	size_t count;
+	struct stage all[STAGE_LIMIT];
+};
+
+/* `end_tid` is UNKNOWN_ID for a span that is still open. Its trail then needs the present turns of
+ * its first thread. */
+void stages_find(const struct open_span *span, uint64_t end, uint32_t end_tid, uint64_t threshold,
+		 struct stages *ret);
+/* Puts a stage in place of what the others have of its time. False if there is no room. It
+ * leaves room for one more. */
+bool stages_overlay(struct stages *stages, const struct stage *stage);
+uint64_t stages_time_in(const struct stages *stages, enum stage_kind kind);

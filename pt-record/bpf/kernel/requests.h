@@ -78,7 +78,7 @@ INLINE void describe_event(struct socket_event *event, struct sock *socket, uint
 {
 	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
 
-	event->socket = (uint64_t)socket;
+	event->socket = address_of(socket);
 	__asm__ volatile("" : "+r"(size));
 	event->size = size;
 	event->is_unix = !tcp;
@@ -596,7 +596,7 @@ SEC("tp_btf/inet_sock_set_state") int on_tcp_state(uint64_t *arguments)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	uint32_t next = arguments[2];
-	uint64_t socket = arguments[0];
+	uint64_t socket = address_of((void *)arguments[0]);
 
 	if (next != BPF_TCP_SYN_SENT && next != BPF_TCP_LISTEN)
 		return end_exchange(socket) & 0;

@@ -39,6 +39,15 @@ INLINE void *element(void *array, uint32_t index)
 	return bpf_map_lookup_elem(array, &index);
 }
 
+/* The verifier lets a program compare, hash or pass on only a copy of a pointer. */
+INLINE uint64_t address_of(const void *pointer)
+{
+	uint64_t address;
+
+	bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+	return address;
+}
+
 /* ---- Ids */
 
 struct ids {

@@ -146,7 +146,7 @@ INLINE void tell_open_wait(struct task_struct *task, struct followed_thread *thr
 	if (bpf_ringbuf_output(&thread_ring, &record, sizeof(record), BPF_RB_NO_WAKEUP) < 0)
 		note_loss();
 	send_waiting_stack(task, buffer, now);
-	send_wait_object((uint64_t)task, thread, ids.tid, record.left_at, now);
+	send_wait_object(address_of(task), thread, ids.tid, record.left_at, now);
 }
 
 /* ---- The scheduler's events */
@@ -155,14 +155,9 @@ INLINE void tell_open_wait(struct task_struct *task, struct followed_thread *thr
 INLINE bool is_in_interrupt(void *context, struct task_struct *task)
 {
 	const struct saved_registers *saved = registers_of(task);
-	const void *pointers[] = { context, saved };
-	struct {
-		uint64_t here, top;
-	} stack;
+	uint64_t here = address_of(context);
 
-	/* The verifier allows no comparison of pointers, but does of their copies. */
-	bpf_probe_read_kernel(&stack, sizeof(stack), pointers);
-	return stack.here < (uint64_t)task->stack || stack.here > stack.top ||
+	return here < (uint64_t)task->stack || here > address_of(saved) ||
 	       (task->mm && saved->system_call == UINT64_MAX);
 }
 
@@ -347,7 +342,7 @@ INLINE void switch_in(uint64_t *arguments, struct followed_thread *thread, struc
 			send_wake(NULL, thread, ids, now);
 		tell_ended_wait(arguments, thread, ids, is_untold ? left_at : 0, now);
 		if (is_untold && is_kept)
-			send_wait_object(arguments[2], thread, ids.tid, left_at, now);
+			send_wait_object(address_of((void *)arguments[2]), thread, ids.tid, left_at, now);
 	} else {
 		add_to_sums(thread, now - left_at);
 	}

@@ -9,7 +9,7 @@ from accuracy.judge import Result
 from accuracy.plan import CAUSES, plan_for
 from accuracy.score import RIGHT, Grade, score_groups, score_verdict, wrong
 from accuracy.truth import Answer, Call, Party, Truth
-from accuracy.verdict import Unreadable, parse_groups, parse_verdict
+from accuracy.verdict import Stage, StagePath, Unreadable, parse_groups, parse_verdict, stage_of
 
 MS = 1_000_000
 HEADLINE = "top: the slowest of 21 calls took 31.0 ms, 31 times the median\nof 1.00 ms. "
@@ -137,7 +137,7 @@ def test_a_run_counts_only_if_its_plant_took(planted: Call, reason: str | None) 
 def table(*changes: dict[str, object]) -> str:
     row = {"kind": "waiting", "name": "site", "path": "top;mid;site", "calls": 1, "total_extra_ns": 30 * MS,
            "woken_by": "thread", "waker_name": "holder", "tid": 100, "start_ns": 0, "dur_ns": 31 * MS, "arguments": "-",
-           "phrase": "lock", "holder_path": "loop;guilty"}
+           "phrase": "lock", "holder_path": "loop;guilty", "object": "-", "flags": "-"}
     return "".join("\t".join(map(str, line)) + "\n" for line in (row, *((row | change).values() for change in changes)))
 
 
@@ -168,6 +168,34 @@ def test_groups(groups: str, expected: Grade) -> None:
 def test_new_wording_is_not_taken_for_an_answer(text: str) -> None:
     with pytest.raises(Unreadable):
         parse_verdict(text)
+
+
+def test_stages_are_read() -> None:
+    verdict = parse_verdict("""\
+[request] on port 80 took 100 ms, where 1.00 ms is typical.
+  40.0 ms waiting in a queue (inferred), typically
+    20.0 us, while thread 7 "pool" was in
+     30.0 ms  75%  top > mid >
+                   site > usleep (sleep)
+     10.0 ms  25%  other
+  30.0 ms waiting for 127.0.0.1:81, typically 0 ns
+  20.0 ms being served by thread 7 "pool" (inferred), in
+     20.0 ms 100%  small
+  9.50 ms set aside, while thread 8 served others or was idle
+  500 us elsewhere
+Largest cause: 30.0 ms sleeping in [request] > [in queue] > top > mid > site
+Waited on /var/a.log
+Ended by a timer
+""")
+    assert (verdict.call_ns, verdict.typical_ns, verdict.elsewhere_ns) == (100 * MS, MS, MS // 2)
+    assert (verdict.socket, verdict.waited_on, stage_of(verdict.path)) == ("port 80", "/var/a.log", "queue")
+    paths = (StagePath(30 * MS, "sleep", ("top", "mid", "site", "usleep")), StagePath(10 * MS, "-", ("other",)))
+    assert verdict.stages == (Stage("queue", 40 * MS, 20_000, None, 7, "pool", paths, True),
+                              Stage("upstream", 30 * MS, 0, "127.0.0.1:81"),
+                              Stage("own", 20 * MS, None, None, 7, "pool", (StagePath(20 * MS, "-", ("small",)),), True),
+                              Stage("aside", 9_500_000, thread=8))
+    with pytest.raises(Unreadable):
+        parse_verdict("[request] took 3 ms.\n  3 ms dozing\n" + RAN + "top")
 
 
 def test_the_truth_survives_its_file() -> None:

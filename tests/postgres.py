@@ -1,11 +1,12 @@
 """A PostgreSQL server of the test's own, which listens only on a socket in its folder."""
 
+import ctypes
 import os
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,12 @@ from typing import Any
 import pytest
 from harness import run
 from live import NOBODY, started
+
+COMMAND_OK, TUPLES_OK = 1, 2
+
+
+class Pointer(ctypes.c_void_p):
+    """ctypes would turn a plain c_void_p into an int, and pass that on as 32 bits."""
 
 
 class Session:
@@ -36,6 +43,29 @@ class Session:
     def ask(self, sql: str) -> str:
         self.send(sql)
         return self.receive()
+
+
+class PreparedSession:
+    """A connection through libpq, as applications have: psql cannot send the protocol's own prepared statements."""
+
+    def __init__(self, folder: str) -> None:
+        self.libpq = ctypes.CDLL("libpq.so.5")
+        self.libpq.PQconnectdb.restype = self.libpq.PQprepare.restype = self.libpq.PQexecPrepared.restype = Pointer
+        self.connection = self.libpq.PQconnectdb(f"host={folder} user=test dbname=postgres".encode())
+        self.pid = int(self.libpq.PQbackendPID(self.connection))
+
+    def check(self, result: "Pointer") -> None:
+        assert self.libpq.PQresultStatus(result) in (COMMAND_OK, TUPLES_OK)
+        self.libpq.PQclear(result)
+
+    def prepare(self, sql: str) -> Callable[[], None]:
+        """Returns what executes it."""
+        name = b"%d" % hash(sql)
+        self.check(self.libpq.PQprepare(self.connection, name, sql.encode(), 0, None))
+        return lambda: self.check(self.libpq.PQexecPrepared(self.connection, name, 0, None, None, None, 0))
+
+    def close(self) -> None:
+        self.libpq.PQfinish(self.connection)
 
 
 class Postgres:

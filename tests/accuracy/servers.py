@@ -84,7 +84,7 @@ def main(arguments: Sequence[str] = ()) -> int:
         except pytest.skip.Exception as missing:
             print(f"{incident.name}: not measured: {missing}", file=sys.stderr)
         results.append(score_runs(incident, folder, options.again == "decode"))
-        print(row(incident.server.name, incident.what, incident.server.trigger, results[-1]), flush=True)
+        print(row(incident.server.name, incident.what, "none" if incident.stages else incident.server.trigger, results[-1]), flush=True)
     scores = [pair for runs in results for pair in runs]
     print(row("All", "", "", scores))
     return int(not all(results) or any(each.grade == WRONG for pair in scores for each in pair))

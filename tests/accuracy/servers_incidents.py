@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from accuracy.servers_record import Stage
+from accuracy.servers_requests import (aiohttp_stage, go_backend_stage, nginx_upstream_stage, pool_stage, prepared_lock_stage,
+                                       redis_expiry_stage, redis_fsync_stage, tokio_stage)
 from accuracy.servers_stages import go_stage, java_stage, nginx_stage, node_stage, python_stage, redis_stage, row_lock_stage, sort_stage
 from accuracy.verdict import RUNNING
 
@@ -26,6 +28,7 @@ class Incident:
     cause: Cause
     bystanders: Cause | None = None  # what it does to the load's requests, if that differs and can take as long
     threshold_ms: int = 50
+    stages: tuple[str, ...] = ()  # with no trigger: where a victim may spend its time
 
     @property
     def server(self) -> "Server":
@@ -48,6 +51,9 @@ SERVERS = {
     "python": Server("Python", "`py::handle`", r"^py::(handle|checksum|\w+_(row|report|sessions|index))\b", ("--only-jit",)),
     "node": Server("Node", "`jit:handle`", r"\b(handle|checksum|dropSessions|validateName|parseUpload)\b", ("--only-jit",)),
     "jvm": Server("JVM", "`Service.handle`", r"\bService\.", ("--only-jit",)),
+    "pool": Server("C++ pool", "", r"^(compact_index|checksum|handle)\b"),
+    "aiohttp": Server("aiohttp", "", r"^py::(rebuild_index|checksum)\b", ("--only-jit",)),
+    "tokio": Server("tokio", "", r"^service::"),
 }
 
 
@@ -99,4 +105,22 @@ INCIDENTS = [
              Cause(("monitor",), (r"Service\.lookUp",), r"Service\.rebuildIndex")),
     Incident("jvm-gc", "Another thread asks for a full collection", partial(java_stage, "/report", once="/admin/fill"),
              Cause(("gc", "safepoint"), (r"Service\.",))),
+    Incident("redis-request-expiry", "A big key expires", redis_expiry_stage, running("activeExpireCycle"),
+             threshold_ms=20, stages=("socket", "loop")),
+    Incident("redis-request-fsync", "The log is synced", redis_fsync_stage, Cause(("disk",), ("flushAppendOnlyFile",)),
+             threshold_ms=20, stages=("socket", "loop", "own")),
+    Incident("nginx-request-upstream", "An upstream is slow", nginx_upstream_stage, Cause(("upstream",), ()),
+             stages=("upstream",)),
+    Incident("postgres-request-lock", "A prepared statement waits for a row", prepared_lock_stage, row_lock("pg_sleep"),
+             stages=("own",)),
+    Incident("pool-request-queue", "Both workers have a long job", pool_stage, running("compact_index"), stages=("queue",)),
+    Incident("node-request-loop", "A timer blocks the loop", partial(node_stage, "/", None, before="/admin/rebuild"),
+             running("rebuildIndex"), stages=("socket", "loop")),
+    Incident("aiohttp-request-loop", "A timer blocks the loop", aiohttp_stage, running("py::rebuild_index"),
+             stages=("socket", "loop")),
+    Incident("tokio-request-blocking", "A handler sleeps on its worker", tokio_stage,
+             Cause(("sleep",), ("load_settings",), timer=True), stages=("own", "loop", "socket")),
+    Incident("go-request-backend", "A backend is slow", go_backend_stage, Cause(("upstream",), ()), stages=("upstream",)),
+    Incident("jvm-request-gc", "A full collection", partial(java_stage, "/", None, once="/admin/fill", before="/admin/collect"),
+             Cause(("gc", "safepoint"), ()), stages=("socket", "queue", "loop", "own")),
 ]

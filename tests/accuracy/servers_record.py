@@ -36,11 +36,13 @@ class Stage:
     """A running server, ready for an incident."""
 
     pid: int
-    trigger: Sequence[str]  # pt-record's options
+    trigger: Sequence[str]  # pt-record's options; none for the command that names no function
     clients: Sequence[Ask]  # each sends an ordinary request on a connection of its own
     plant: Callable[[], list[Request]]  # causes the incident, and returns the requests that it was aimed at
     holder: int | None = None  # the process that will hold the others up
     queries: dict[str, str] = field(default_factory=dict)  # what each victim sends, by its process id
+    awaited: str = ""  # the address of the server, or the name of the file, that the victims will wait for
+    prepare: Ask = lambda: None  # before each recording
 
 
 @dataclass
@@ -53,6 +55,8 @@ class Witness:
     program: str
     holder: int | None
     queries: dict[str, str]
+    awaited: str = ""
+    was_early: bool = False  # a recorder that takes one snapshot took it before the incident
 
     def during(self, start_ns: int, dur_ns: int) -> bool:
         return any(start_ns < each.end_ns and each.start_ns < start_ns + dur_ns for each in self.planted)
@@ -60,7 +64,7 @@ class Witness:
     def disturbed(self) -> bool:
         """Whether the machine made a spike of its own that rivals the planted one, or took the CPU for much of that."""
         planted_ns = max(each.dur_ns for each in self.planted)
-        return 2 * self.preempted_ns > planted_ns or any(
+        return self.was_early or 2 * self.preempted_ns > planted_ns or any(
             2 * each.dur_ns > planted_ns for each in self.others if not self.during(each.start_ns, each.dur_ns))
 
     def save(self, path: Path) -> None:
@@ -115,7 +119,10 @@ def run_queue_ns(pid: int) -> dict[str, int]:
 def record(stage: Stage, threshold_ms: int, folder: Path) -> Witness:
     """Leaves trace.ptrec, trace.ptev, recorder.txt and witness.json in the folder."""
     folder.mkdir(parents=True, exist_ok=True)
-    options = ["--engine", "sample", *stage.trigger, "--slower-than", f"{threshold_ms}ms", "--keep-slowest", "10"]
+    options = ["--slower-than", f"{threshold_ms}ms"]
+    if stage.trigger:
+        options += ["--engine", "sample", *stage.trigger, "--keep-slowest", "10"]
+    stage.prepare()
     with loaded(stage.clients) as requests, attached(stage.pid, *options, output=folder / "trace.ptrec") as recorder:
         time.sleep(LOAD_SECONDS_BEFORE)
         before = run_queue_ns(stage.pid)
@@ -125,8 +132,9 @@ def record(stage: Stage, threshold_ms: int, folder: Path) -> Witness:
         recording = recorder.stop()
     (folder / "recorder.txt").write_text(f"pt-record attach {' '.join(options)}\n{recorder.messages}")
     (folder / "trace.ptev").write_bytes(symbolized(recording))
-    witness = Witness(planted, [each for each in requests if each.dur_ns > threshold_ms * 10**6],
-                      max(after[tid] - before[tid] for tid in before.keys() & after.keys()),
-                      str(Path(f"/proc/{stage.pid}/exe").resolve()), stage.holder, stage.queries)
+    slow = [each for each in requests if each.dur_ns > threshold_ms * 10**6]
+    witness = Witness(planted, slow, max(after[tid] - before[tid] for tid in before.keys() & after.keys()),
+                      str(Path(f"/proc/{stage.pid}/exe").resolve()), stage.holder, stage.queries, stage.awaited,
+                      not stage.trigger and any(each.end_ns < planted[0].start_ns for each in slow))
     witness.save(folder / "witness.json")
     return witness

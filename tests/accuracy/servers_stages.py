@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -22,6 +23,7 @@ from postgres import Session, postgres
 SOURCES = PROGRAMS / "incidents"
 CLIENTS = 4
 VICTIMS = 10
+JOB_START_SECONDS = 0.02  # by when a job that a request has left behind is under way
 QUERIES = ["--trigger", "postgresql:query-start", "--until", "postgresql:query-done", "--show-arg", "0:str"]
 NGINX_SITE = r"""root .; gzip on; gzip_comp_level 9; gzip_types text/plain;
 location = / { return 200 ok; } location ~ (a|b)+\d { return 403; } location /a { return 200 ok; }"""
@@ -111,7 +113,7 @@ def http_client(stack: ExitStack, port: int) -> Callable[[str], None]:
 
 
 @contextmanager
-def http_stage(pid: int, port: int, trigger: str, path: str, *, load: str = "/", once: str | None = None,
+def http_stage(pid: int, port: int, trigger: str | None, path: str, *, load: str = "/", once: str | None = None,
                before: str | None = None) -> Iterator[Stage]:
     """The incident strikes a request for `path`. `once` prepares the server, and `before` each incident."""
     with ExitStack() as stack:
@@ -120,9 +122,11 @@ def http_stage(pid: int, port: int, trigger: str, path: str, *, load: str = "/",
 
         def plant() -> list[Request]:
             get(before or load)
+            time.sleep(0 if trigger else JOB_START_SECONDS)
             return [timed(partial(get, path))]
 
-        yield Stage(pid, ["--trigger", trigger], [partial(http_client(stack, port), load) for _ in range(CLIENTS)], plant)
+        clients: list[Ask] = [partial(http_client(stack, port), load) for _ in range(CLIENTS)]
+        yield Stage(pid, ["--trigger", trigger] if trigger else [], clients, plant)
 
 
 @contextmanager
@@ -137,7 +141,7 @@ def nginx_stage(path: str) -> Iterator[Stage]:
 
 
 @contextmanager
-def service(command: Words, trigger: str, path: str, **paths: str) -> Iterator[Stage]:
+def service(command: Words, trigger: str | None, path: str, **paths: str) -> Iterator[Stage]:
     """One of the programs in SOURCES."""
     with tempfile.TemporaryDirectory() as folder, started(*command, stdout=subprocess.PIPE, cwd=folder) as server:
         assert server.stdout
@@ -162,11 +166,11 @@ def python_stage(path: str, **paths: str) -> Iterator[Stage]:
 
 
 @contextmanager
-def node_stage(path: str, **paths: str) -> Iterator[Stage]:
+def node_stage(path: str, trigger: str | None = "jit:handle", **paths: str) -> Iterator[Stage]:
     need("node")
     flags = ["--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining", "--expose-gc",
              "--single-threaded-gc"]  # on a small machine, the collector's helpers would preempt it
-    with service(["node", *flags, SOURCES / "service.js"], "jit:handle", path, **paths) as stage:
+    with service(["node", *flags, SOURCES / "service.js"], trigger, path, **paths) as stage:
         # The recorder misses the first calls of new code, so let the compiler finish with the handler.
         for _ in range(3000):
             stage.clients[0]()
@@ -175,14 +179,14 @@ def node_stage(path: str, **paths: str) -> Iterator[Stage]:
 
 
 @contextmanager
-def java_stage(path: str, **paths: str) -> Iterator[Stage]:
+def java_stage(path: str, trigger: str | None = "Service.handle", **paths: str) -> Iterator[Stage]:
     need("java", "javac", "jcmd")
     # With one compiler and no compiling in the background, the map stays true from the first request on.
     flags = ["-XX:+PreserveFramePointer", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Service::*",
              "-XX:TieredStopAtLevel=1", "-Xbatch", "-XX:+UseG1GC", "-Xmx1g"]
     with tempfile.TemporaryDirectory() as classes:
         run("javac", "-J-XX:TieredStopAtLevel=1", "-d", classes, SOURCES / "Service.java")
-        with service(["java", *flags, "-cp", classes, "Service"], "Service.handle", path, **paths) as stage:
+        with service(["java", *flags, "-cp", classes, "Service"], trigger, path, **paths) as stage:
             for _ in range(1000):
                 stage.clients[0]()
             run("jcmd", stage.pid, "Compiler.perfmap")

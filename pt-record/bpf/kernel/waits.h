@@ -342,7 +342,8 @@ INLINE void switch_in(uint64_t *arguments, struct followed_thread *thread, struc
 			send_wake(NULL, thread, ids, now);
 		tell_ended_wait(arguments, thread, ids, is_untold ? left_at : 0, now);
 		if (is_untold && is_kept)
-			send_wait_object(address_of((void *)arguments[2]), thread, ids.tid, left_at, now);
+			send_wait_object(address_of((void *)arguments[2]), thread, ids.tid, left_at,
+					 now);
 	} else {
 		add_to_sums(thread, now - left_at);
 	}

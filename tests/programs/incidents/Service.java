@@ -3,9 +3,11 @@ import com.sun.net.httpserver.HttpExchange;
 import com.sun.net.httpserver.HttpServer;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
 
 public class Service {
 	record Entry(Entry left, Entry right) {}
@@ -71,6 +73,7 @@ public class Service {
 			background.execute(() -> rebuildIndex(300_000_000));
 			locked.acquireUninterruptibly();
 		}
+		case "/admin/collect" -> CompletableFuture.delayedExecutor(5, TimeUnit.MILLISECONDS, background).execute(collect);
 		default -> handle(path);
 		}
 		exchange.sendResponseHeaders(200, -1);

@@ -1,12 +1,14 @@
-// An HTTP service with incidents on demand. It prints its port.
+// An HTTP service with incidents on demand. It prints its port. Its argument is a backend's URL.
 package main
 
 import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 )
@@ -78,6 +80,15 @@ func buildPages() {
 	}
 }
 
+//go:noinline
+func askBackend(url string) {
+	response, err := http.Get(url)
+	if err != nil {
+		panic(err)
+	}
+	response.Body.Close()
+}
+
 func tree(depth int) *entry {
 	if depth == 0 {
 		return nil
@@ -108,6 +119,10 @@ func main() {
 	http.HandleFunc("/admin/fill", func(http.ResponseWriter, *http.Request) {
 		cache = tree(23)
 		runtime.GC()
+	})
+	http.HandleFunc("/sleep", func(http.ResponseWriter, *http.Request) { time.Sleep(incident) })
+	http.HandleFunc("/backend/", func(_ http.ResponseWriter, request *http.Request) {
+		askBackend(os.Args[1] + strings.TrimPrefix(request.URL.Path, "/backend"))
 	})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

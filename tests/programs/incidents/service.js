@@ -28,6 +28,11 @@ function parseUpload() {
 	return JSON.parse(upload).length;
 }
 
+function rebuildIndex() {
+	for (const end = Date.now() + 300; Date.now() < end;)
+		checksum(100000);
+}
+
 const actions = { "/drop": dropSessions, "/name": validateName, "/upload": parseUpload };
 
 function handle(path) {
@@ -39,6 +44,8 @@ const server = http.createServer((request, response) => {
 	if (request.url === "/admin/fill") {
 		cache = tree(22);
 		gc();
+	} else if (request.url === "/admin/rebuild") {
+		setTimeout(rebuildIndex, 1);
 	} else {
 		handle(request.url);
 	}

@@ -42,14 +42,6 @@ static struct call *victims_call;
 static function *handler;
 static int shared_cpu = -1; /* of the victim and its rival */
 
-static void require(bool fine, const char *what)
-{
-	if (!fine) {
-		perror(what);
-		_exit(1);
-	}
-}
-
 static uint64_t read_clock(clockid_t clock)
 {
 	struct timespec time;
@@ -76,7 +68,7 @@ bool resumed(void)
 }
 
 /* How long this thread has waited for a CPU, in all. */
-static uint64_t run_queue_delay(void)
+uint64_t run_queue_delay(void)
 {
 	char text[96] = "";
 	int fd = open("/proc/thread-self/schedstat", O_RDONLY);
@@ -140,6 +132,16 @@ static void await_kick(unsigned role)
 		;
 }
 
+uint64_t perform(unsigned role, bool planted)
+{
+	if (planted && service.first_helper) {
+		sem_post(&kicks[service.first_helper]);
+		await_kick(0);
+	}
+	done = false;
+	return measure(role, planted)->start_ns;
+}
+
 static void pin(void)
 {
 	cpu_set_t cpus;
@@ -155,12 +157,7 @@ static void follow_schedule(void)
 		setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 15);
 	}
 	for (const char *next = service.schedule; *next; next++) {
-		if (*next == '!' && service.first_helper) {
-			sem_post(&kicks[service.first_helper]);
-			await_kick(0);
-		}
-		done = false;
-		measure(0, *next == '!');
+		perform(0, *next == '!');
 		NAP(service.roles[0].gap_us);
 	}
 }
@@ -190,7 +187,7 @@ static void *play(void *argument)
 			await_kick(index);
 	}
 	victim = pthread_self();
-	follow_schedule();
+	(service.serve ?: follow_schedule)();
 	return NULL;
 }
 
@@ -259,6 +256,8 @@ int main(void)
 	char byte;
 
 	set_up();
+	if (service.prepare)
+		service.prepare();
 	for (unsigned i = 0; service.roles[i].run; i++)
 		if (service.roles[i].part < HANDLER)
 			require(pthread_create(&threads[i], NULL, play,

@@ -11,6 +11,7 @@
 #include <semaphore.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -35,7 +36,8 @@ enum part {
 	HELPER,
 	RIVAL,
 	HANDLER,
-	CHILD
+	CHILD,
+	CALLBACK
 };
 
 struct role {
@@ -51,6 +53,7 @@ struct service {
 	unsigned first_helper; /* the role that starts before a planted call, or 0 */
 	unsigned fork_us; /* how long a fork is to take */
 	bool modelled;
+	void (*prepare)(void), (*serve)(void); /* of jobs.h, in place of the victim's calls */
 };
 
 /* One thread waits for another through one of these. */
@@ -71,7 +74,18 @@ extern _Atomic bool done;
 extern char *fresh, *fresh_end, *block;
 extern int scratch;
 
+static inline void require(bool fine, const char *what)
+{
+	if (!fine) {
+		perror(what);
+		_exit(1);
+	}
+}
+
 uint64_t now(void);
+uint64_t run_queue_delay(void);
+/* Makes and records one call of the role on this thread, and returns when that began. */
+uint64_t perform(unsigned role, bool planted);
 struct timespec deadline(unsigned us);
 void be_child(unsigned role);
 bool resumed(void);

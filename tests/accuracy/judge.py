@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -15,18 +16,21 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from accuracy.plan import CAUSES, ENGINES, LANGUAGES, Plan, plan_for
+from accuracy import jobs_score
+from accuracy.jobs_truth import SHAPES, JobsTruth, load_truth
+from accuracy.plan import CAUSES, ENGINES, FIRST_JOBS_SEED, LANGUAGES, Plan, plan_for
 from accuracy.recorder import PATIENCE_S, Failed, record
 from accuracy.score import RIGHT, Grade, Score, score_groups, score_verdict, wrong
-from accuracy.source import compile_driver, compile_service
-from accuracy.truth import Truth
-from accuracy.verdict import Unreadable, parse_groups, parse_verdict
+from accuracy.source import compile_drivers, compile_service
+from accuracy.verdict import Group, Unreadable, parse_groups, parse_verdict
 from harness import BUILD
 
 ATTEMPTS = 4
 BATCH = 30
 VIEWS = ("--explain", "--outliers")
 SUBJECTS = (("cause", CAUSES), ("language", LANGUAGES), ("engine", (*ENGINES, "pt")))
+JOBS_SUBJECTS = (("shape", SHAPES), ("cause", CAUSES))
+SEEDS = f"1-500,{FIRST_JOBS_SEED}-{FIRST_JOBS_SEED + 99}"
 
 
 @dataclass
@@ -39,6 +43,7 @@ class Result:
     disturbance: str | None = None
     attempts: int = 1
     folder: Path | None = None  # where it is kept
+    shape: str = ""  # of a queue or an event loop
 
     def word(self, view: int) -> str:
         """A disturbed run can be wrong, but never right."""
@@ -55,7 +60,8 @@ class Result:
         views = [f"{name} {self.word(view)}" + (f" ({score.reason})" if score.reason else "")
                  for view, (name, score) in enumerate(zip(VIEWS, self.scores))]
         notes = [str(note) for note in (self.disturbance, self.folder) if note]
-        return f"seed {self.seed}, {self.cause}, {self.language}, {self.engine}: " + "; ".join(views + notes)
+        traits = filter(None, (self.shape, self.cause, self.language, self.engine))
+        return f"seed {self.seed}, {', '.join(traits)}: " + "; ".join(views + notes)
 
 
 def missing_engines() -> dict[str, str]:
@@ -82,15 +88,23 @@ def _tool(folder: Path, output: str, *command: str) -> Path:
 
 def examine(folder: Path) -> Result:
     """Scores the recording in a folder against the truth beside it."""
-    truth = Truth.from_json((folder / "truth.json").read_text())
+    truth = load_truth((folder / "truth.json").read_text())
 
     def explain() -> Score:
         text = _tool(folder, "explain.txt", "pt-export", "stream.ptev", "--explain").read_text()
-        return score_verdict(parse_verdict(text), truth)
+        if not isinstance(truth, JobsTruth):
+            return score_verdict(parse_verdict(text), truth)
+        # The slowest span is a culprit or a victim, and the groups lead to the other.
+        others = [_tool(folder, f"explain-{number}.txt", *shlex.split(group.command), "stream.ptev", "--explain").read_text()
+                  for number, group in enumerate(groups(), 1)]
+        first, *rest = (jobs_score.score_verdict(parse_verdict(each), truth) for each in (text, *others))
+        return max([first, *(score for score in rest if score.grade != Grade.ASIDE)])
+
+    def groups() -> list[Group]:
+        return parse_groups(_tool(folder, "outliers.tsv", "pt-export", "stream.ptev", "--outliers", "--format", "tsv").read_text())
 
     def outliers() -> Score:
-        text = _tool(folder, "outliers.tsv", "pt-export", "stream.ptev", "--outliers", "--format", "tsv").read_text()
-        return score_groups(parse_groups(text), truth)
+        return jobs_score.score_groups(groups(), truth) if isinstance(truth, JobsTruth) else score_groups(groups(), truth)
 
     def decode() -> Score:
         _tool(folder, "stream.ptev", "bash", "-o", "pipefail", "-c", "pt-decode recording.ptrec | pt-symbolize")
@@ -104,7 +118,8 @@ def examine(folder: Path) -> Result:
 
     decoded = attempt(decode)
     scores = (attempt(explain), attempt(outliers)) if decoded == RIGHT else (decoded, decoded)
-    return Result(truth.seed, truth.cause, truth.language, truth.engine, scores, truth.disturbance())
+    return Result(truth.seed, truth.cause, truth.language, truth.engine, scores, truth.disturbance(),
+                  shape=truth.shape if isinstance(truth, JobsTruth) else "")
 
 
 class _Trial:
@@ -118,7 +133,7 @@ class _Trial:
 
     def prepare(self) -> None:
         self.folder.mkdir()
-        compile_service(self.plan, self.folder, self.workshop / "driver.o")
+        compile_service(self.plan, self.folder, self.workshop)
         if not self.plan.feels_load:
             self.record()
 
@@ -137,13 +152,13 @@ class _Trial:
 
     def conclude(self, kept: Path, keep_all: bool) -> Result:
         plan = self.plan
-        result = (Result(plan.seed, plan.cause, plan.language, plan.engine, (self.failure, self.failure))
+        result = (Result(plan.seed, plan.cause, plan.language, plan.engine, (self.failure, self.failure), shape=plan.shape)
                   if self.failure else examine(self.folder))
         result.attempts = self.attempts
         shutil.rmtree(kept / self.folder.name, ignore_errors=True)
         if keep_all or result.words != {"right"}:
             result.folder = kept / self.folder.name
-            shutil.copytree(self.folder, result.folder, ignore=shutil.ignore_patterns("scratch", "driver.go"))
+            shutil.copytree(self.folder, result.folder, ignore=shutil.ignore_patterns("scratch", "socket", "driver.go"))
         shutil.rmtree(self.folder)
         return result
 
@@ -162,7 +177,7 @@ def judge(plans: list[Plan], kept: Path, keep_all: bool = False) -> Iterator[Res
         workshop = Path(name)
         workshop.chmod(0o755)
         shutil.copy(BUILD / "bin/pt-record", workshop)
-        compile_driver(workshop)
+        compile_drivers(workshop, plans)
         for start in range(0, len(plans), BATCH):
             trials = [_Trial(plan, workshop) for plan in plans[start:start + BATCH]]
             list(everywhere.map(_Trial.prepare, trials))
@@ -196,7 +211,7 @@ def seeds(text: str) -> list[int]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=seeds, default="1-500")
+    parser.add_argument("--seeds", type=seeds, default=SEEDS)
     parser.add_argument("--cause", nargs="+", choices=CAUSES, default=CAUSES)
     parser.add_argument("--language", nargs="+", choices=LANGUAGES, default=LANGUAGES)
     parser.add_argument("--engine", nargs="+", choices=(*ENGINES, "pt"), default=(*ENGINES, "pt"))
@@ -226,8 +241,12 @@ def main() -> int:
         parser.error("nothing was picked")
     # An ordinary user's recording has no wake-ups and nothing of the kernel, so it stands apart.
     as_user = [result for result in results if result.engine == "sample-user"]
-    for heading, part, subjects in (("Every engine", [result for result in results if result not in as_user], SUBJECTS),
-                                    ("The sample engine, as an ordinary user", as_user, SUBJECTS[:1])):
+    others = [result for result in results if result not in as_user]
+    for heading, part, subjects in (
+            ("Every engine", [result for result in others if not result.shape], SUBJECTS),
+            ("The sample engine, as an ordinary user", [result for result in as_user if not result.shape], SUBJECTS[:1]),
+            ("Queues and event loops", [result for result in others if result.shape], JOBS_SUBJECTS),
+            ("Event loops, as an ordinary user", [result for result in as_user if result.shape], SUBJECTS[:1])):
         if part:
             shares = [f"{name} {sum(result.word(view) == 'right' for result in part) / len(part):.1%}"
                       for view, name in enumerate(VIEWS)]

@@ -8,6 +8,7 @@ import random
 from dataclasses import dataclass, field
 from typing import Any
 
+from accuracy.jobs_truth import SHAPES
 from accuracy.truth import Answer, Party
 from accuracy.verdict import RUNNING
 
@@ -21,6 +22,12 @@ ENGINES = ("sample", "sample-user", "software")
 NOT_IN_GO = ("signal", "fork")
 # The modelled clock gives each thread a CPU and the kernel's work a fixed price, and stops with the program.
 NOT_MODELLED = ("preemption", "page-faults", "fork", "stop")
+
+# The seeds from here on have a queue or an event loop.
+FIRST_JOBS_SEED = 10_001
+JOBS_CAUSES = ("compute", "sleep", "lock", "disk", "compute", "pipe", "sleep", "page-faults", "nothing")
+# The thread at the far end of a wait would have a slow busy span of its own.
+BUSY_CAUSES = tuple(cause for cause in JOBS_CAUSES if cause not in ("lock", "pipe"))
 
 # What a wait through each kind of link is called, in C and in Go.
 LINK_PHRASES = {
@@ -45,6 +52,23 @@ class Role:
 
 
 @dataclass
+class Jobs:
+    """`struct jobs` of jobs.h, and the shape, which says how they are recorded."""
+
+    shape: str
+    transport: str
+    origin: str
+    connections: int
+    pause_us: int
+    workers: list[str]
+    shares_queue: bool
+    defers: bool
+    connects_early: bool
+    keys: tuple[int, int]
+    handler: int = 0
+
+
+@dataclass
 class Plan:
     seed: int
     cause: str
@@ -63,10 +87,15 @@ class Plan:
     functions: dict[str, list[Step]] = field(default_factory=dict)
     roles: list[Role] = field(default_factory=list)
     answer: Answer = field(default_factory=Answer)
+    jobs: Jobs | None = None
 
     @property
     def label(self) -> str:
-        return f"{self.seed}-{self.cause}-{self.language}-{self.engine}"
+        return "-".join(filter(None, (str(self.seed), self.shape, self.cause, self.language, self.engine)))
+
+    @property
+    def shape(self) -> str:
+        return self.jobs.shape if self.jobs else ""
 
     @property
     def modelled(self) -> bool:
@@ -87,6 +116,8 @@ class Plan:
 
 def plan_for(seed: int) -> Plan:
     dice = random.Random(seed)
+    if seed >= FIRST_JOBS_SEED:
+        return _plan_jobs(seed, dice)
     cause = CAUSES[seed % len(CAUSES)]
     language = dice.choice(("c",) if cause in NOT_IN_GO else LANGUAGES)
     engine = dice.choice([each for each in ENGINES if each != "software" or cause not in NOT_MODELLED])
@@ -97,6 +128,20 @@ def plan_for(seed: int) -> Plan:
                 spike_us=dice.randint(10_000, 60_000 // max(spikes, 1)), spikes=spikes,
                 attach=engine != "software" and dice.random() < 0.5, frame_pointers=dice.random() < 0.5, keep=keep)
     _Builder(plan, dice).build()
+    return plan
+
+
+def _plan_jobs(seed: int, dice: random.Random) -> Plan:
+    turn, index = divmod(seed - FIRST_JOBS_SEED, len(SHAPES))
+    shape = SHAPES[index]
+    causes = BUSY_CAUSES if shape == "loop-busy" else JOBS_CAUSES
+    cause = causes[turn % len(causes)]
+    # Only @busy works without BPF. The spike dwarfs the ordinary jobs that a victim also waits for.
+    plan = Plan(seed, cause, "c", "sample", repeats_as_user=shape == "loop-busy" and dice.random() < 0.5,
+                spike_us=dice.randint(24_000, 60_000), spikes=0 if cause == "nothing" else dice.choice((1, 1, 2)),
+                attach=dice.random() < 0.5, frame_pointers=dice.random() < 0.5,
+                keep=dice.choice([["--multi-snapshot"], ["--keep-slowest", "20"], ["--keep-slowest", "20"], []]))
+    _JobsBuilder(plan, dice).build_jobs(shape)
     return plan
 
 
@@ -189,6 +234,10 @@ class _Builder:
         workers = 1 if plan.cause == "fork" else dice.choice((1, 2, 3, 4, 6, 8, 12, 16))
         for _ in range(workers - 1):
             self.role("WORKER", entry, gap_us=typical_us * workers * dice.randint(6, 12))
+        self.add_neighbours()
+
+    def add_neighbours(self) -> None:
+        plan, dice = self.plan, self.dice
         for _ in range(dice.randint(0, 2 if plan.modelled else 3)):
             busy: list[Step] = [("call", self.tree(2, dice.randint(500, 3000)))]
             if dice.random() < 0.5:
@@ -278,3 +327,54 @@ class _Builder:
         wait: list[Step] = [("timed", [(f"await {kinds[0]}", 0, retry_us)])]
         plan.answer.shared = kinds[0] in ("lock", "timed-lock") and dice.random() < 0.5
         return wait if plan.answer.shared else [("planted", wait)], LINK_PHRASES[kinds[0]][plan.language], []
+
+
+class _JobsBuilder(_Builder):
+    def build_jobs(self, shape: str) -> None:
+        plan, dice = self.plan, self.dice
+        typical_us = dice.randint(60, 250)
+        plan.jobs = jobs = self.choose_jobs(shape, typical_us)
+        self.role("VICTIM", "")
+        site, phrases, callees = self.plant()
+        # If every job took the lock, those of other workers would have a cause of their own.
+        if plan.answer.shared:
+            site, plan.answer.shared = [("planted", site)], False
+        path = self.descent(self.function(site), dice.randint(1, 5), typical_us)
+        plan.roles[0].function = path[0]
+        if jobs.origin != "IN_JOB":
+            jobs.handler = self.role("CALLBACK", self.tree(3, typical_us))
+        plan.schedule = self.schedule(jobs)
+
+        if shape == "queue-key":
+            plan.trigger, plan.until = self.tree(1, dice.randint(1, 30)), self.tree(1, dice.randint(1, 30))
+        else:
+            plan.trigger = "@" + shape.partition("-")[2]
+        # A neighbour that waits for a CPU is busy, and rightly found slow.
+        if shape != "loop-busy":
+            self.add_neighbours()
+        path += [name for name in callees if name not in self.utilities]
+        plan.answer.victim = self.party(path, phrases, callees=tuple(set(callees) & set(self.utilities)))
+        plan.answer.span = plan.trigger
+        plan.answer.functions = sorted(plan.functions)
+
+    def choose_jobs(self, shape: str, typical_us: int) -> Jobs:
+        dice = self.dice
+        origin = dice.choice(("IN_JOB", "IN_JOB", "AFTER_REPLY", "CHORE"))
+        workers = dice.randint(1, 3) if shape.startswith("queue") else 0
+        # A shared queue backs up only when every worker is held, and only sleeps can do that without contending.
+        shares_queue = workers > 1 and self.plan.cause in ("sleep", "nothing") and origin == "IN_JOB"
+        return Jobs(shape, "KEYED" if shape == "queue-key" else dice.choice(("TCP", "UNIX")), origin,
+                    connections=max(workers, 2) * dice.randint(2, 3), pause_us=2 * typical_us + dice.randint(300, 1000),
+                    workers=[self.name() for _ in range(workers)], shares_queue=shares_queue,
+                    defers=shape != "queue-key" and dice.random() < 0.35, connects_early=dice.random() < 0.5,
+                    keys=dice.choice(((0, 0), (1, 1), (0, 1), (1, 0))))
+
+    def schedule(self, jobs: Jobs) -> str:
+        """Enough jobs follow each incident for the clients to come round, and wait for its end."""
+        dice = self.dice
+        incident = "! " * len(jobs.workers) if jobs.shares_queue else "! "
+        # Requests that come together are read together.
+        if jobs.defers and not jobs.workers:
+            incident = "..!. "
+        return ". " * dice.randint(40, 80) + "".join(
+            incident + ". " * (2 * jobs.connections + dice.randint(4, 8)) for _ in range(self.plan.spikes))

@@ -62,8 +62,7 @@ def score_verdict(verdict: Verdict, truth: Truth) -> Score:
         return _score_silence(truth)
     if verdict.call_ns and verdict.cause_ns and verdict.cause_ns > verdict.call_ns * (1 + ROUNDING):
         return wrong("the cause is longer than the call")
-    return _score_claim(Claim(verdict.call_ns, verdict.phrase, verdict.path, verdict.holder, verdict.ended_by,
-                              verdict.ran_instead), truth)
+    return _score_claim(claim_of_verdict(verdict), truth)
 
 
 def score_groups(groups: list[Group], truth: Truth) -> Score:
@@ -93,14 +92,26 @@ def _score_silence(truth: Truth) -> Score:
 def _score_group(group: Group, truth: Truth) -> Score:
     if group.kind == "unknown":
         return unsure("cause unknown")
-    phrase = group.phrase if group.phrase != RUNNING else {"waiting": "blocked", "preempted": "preempted"}.get(group.kind, RUNNING)
+    return max(score_title(group, truth), _score_claim(claim_of_group(group), truth))
+
+
+def score_title(group: Group, truth: Truth) -> Score:
     if group.name in truth.answer.functions and group.name not in (*group.path, *group.holder_path, truth.answer.span):
         return wrong("its title is a function that is not on its paths")
+    return RIGHT
+
+
+def claim_of_verdict(verdict: Verdict) -> Claim:
+    return Claim(verdict.call_ns, verdict.phrase, verdict.path, verdict.holder, verdict.ended_by, verdict.ran_instead)
+
+
+def claim_of_group(group: Group) -> Claim:
+    phrase = group.phrase if group.phrase != RUNNING else {"waiting": "blocked", "preempted": "preempted"}.get(group.kind, RUNNING)
     # The table does not say what the holder did, and its waker may be any link of the chain.
     holder = Culprit("", phrase="", path=group.holder_path) if group.holder_path else None
     ended_by = group.woken_by if group.woken_by in ("timer", "disk", "network", "interrupt") else None
     rival = Culprit("", name=group.waker_name) if phrase == "preempted" and group.waker_name != "-" else None
-    return _score_claim(Claim(group.dur_ns, phrase, group.path, holder, ended_by, rival), truth)
+    return Claim(group.dur_ns, phrase, group.path, holder, ended_by, rival)
 
 
 def _score_claim(claim: Claim, truth: Truth) -> Score:
@@ -110,7 +121,7 @@ def _score_claim(claim: Claim, truth: Truth) -> Score:
     calls = [call for call in truth.slow if truth.modelled or claim.call_ns is None or _may_have_taken(call, claim.call_ns)]
     if not calls:
         return wrong("no slow call took that long")
-    return min(_score_call(claim, call, truth) for call in calls)
+    return min(score_call(claim, call, truth) for call in calls)
 
 
 def _may_have_taken(call: Call, ns: int) -> bool:
@@ -119,7 +130,7 @@ def _may_have_taken(call: Call, ns: int) -> bool:
     return least * (1 - ROUNDING) <= ns <= call.wall_ns * (1 + ROUNDING)
 
 
-def _score_call(claim: Claim, call: Call, truth: Truth) -> Score:
+def score_call(claim: Claim, call: Call, truth: Truth) -> Score:
     shares = truth.shares(call)
     scores = [wrong("gives a false cause for a call that was preempted")]
     # A call that runs long draws preemption, so a plant that would be slow alone is still its cause.

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from accuracy.plan import Plan, Step
+from accuracy.plan import Jobs, Plan, Step
 
 HERE = Path(__file__).resolve().parent
 GCC = ["gcc", "-O1", "-w", "-pipe", "-D_GNU_SOURCE", "-pthread", f"-I{HERE.parent.parent}"]
@@ -74,15 +74,23 @@ def spell(steps: list[Step], language: str) -> str:
     return "\n\t".join(lines)
 
 
+def _jobs_source(plan: Plan, jobs: Jobs) -> str:
+    workers = "".join(f'"{name}", ' for name in jobs.workers)
+    keyed = f"{plan.trigger}, {plan.until}, {jobs.keys[0]}, {jobs.keys[1]}" if plan.until else ""
+    return (f"\nconst struct jobs jobs = {{\n\t{jobs.transport}, {jobs.origin}, {jobs.handler}, {jobs.connections}, "
+            f"{jobs.pause_us}, {{ {workers}NULL }},\n\t{jobs.shares_queue:d}, {jobs.defers:d}, {jobs.connects_early:d}, {keyed}\n}};\n")
+
+
 def c_source(plan: Plan) -> str:
     roles = "".join(f'\t\t{{ "{role.name}", {role.part}, {role.function}, {role.gap_us} }},\n' for role in plan.roles)
     return "".join([
-        '#include <poll.h>\n#include "tests/accuracy/driver.h"\n\n',
+        f'#include <poll.h>\n#include "tests/accuracy/{"jobs" if plan.jobs else "driver"}.h"\n\n',
         *(f"__attribute__((noipa)) function {name};\n" for name in plan.functions),
         *(f"\nuint64_t {name}(uint64_t x, struct call *c)\n{{\n\t{spell(steps, 'c')}\n\treturn x;\n}}\n"
           for name, steps in plan.functions.items()),
         f'\nconst struct service service = {{\n\t{{\n{roles}\t}},\n\t"{plan.schedule}", {plan.first_helper}, ',
-        f"{plan.spike_us if plan.cause == 'fork' else 0}, {int(plan.modelled)}\n}};\n"])
+        f"{plan.spike_us if plan.cause == 'fork' else 0}, {int(plan.modelled)}",
+        ", jobs_prepare, jobs_serve\n};\n" + _jobs_source(plan, plan.jobs) if plan.jobs else "\n};\n"])
 
 
 def go_source(plan: Plan) -> str:
@@ -97,13 +105,15 @@ def go_source(plan: Plan) -> str:
     return "package main\n\n" + "".join(f'import "{package}"\n' for package in imports) + body
 
 
-def compile_driver(folder: Path) -> Path:
-    """What every C service is linked to."""
-    subprocess.run([*GCC, "-c", HERE / "driver.c", "-o", folder / "driver.o"], check=True)
-    return folder / "driver.o"
+def compile_drivers(workshop: Path, plans: list[Plan]) -> None:
+    """What the C services are linked to, and their clients."""
+    subprocess.run([*GCC, "-c", HERE / "driver.c"], cwd=workshop, check=True)
+    if any(plan.jobs for plan in plans):
+        subprocess.run([*GCC, "-c", HERE / "jobs.c"], cwd=workshop, check=True)
+        subprocess.run([*GCC, HERE / "clients.c", "-o", "clients"], cwd=workshop, check=True)
 
 
-def compile_service(plan: Plan, folder: Path, driver: Path) -> None:
+def compile_service(plan: Plan, folder: Path, workshop: Path) -> None:
     """Leaves the program `service` in the folder, beside its source."""
     if plan.language == "go":
         (folder / "service.go").write_text(go_source(plan))
@@ -112,5 +122,8 @@ def compile_service(plan: Plan, folder: Path, driver: Path) -> None:
     else:
         (folder / "service.c").write_text(c_source(plan))
         frames = "-fno-omit-frame-pointer" if plan.frame_pointers else "-fomit-frame-pointer"
-        command = [*GCC, frames, "service.c", str(driver), "-o", "service"]
+        drivers = [str(workshop / name) for name in ["driver.o"] + ["jobs.o"] * bool(plan.jobs)]
+        command = [*GCC, frames, "service.c", *drivers, "-o", "service"]
+        if plan.jobs:
+            shutil.copy(workshop / "clients", folder)
     subprocess.run(command, cwd=folder, check=True)

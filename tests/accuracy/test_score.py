@@ -137,7 +137,7 @@ def test_a_run_counts_only_if_its_plant_took(planted: Call, reason: str | None) 
 def table(*changes: dict[str, object]) -> str:
     row = {"kind": "waiting", "name": "site", "path": "top;mid;site", "calls": 1, "total_extra_ns": 30 * MS,
            "woken_by": "thread", "waker_name": "holder", "tid": 100, "start_ns": 0, "dur_ns": 31 * MS, "arguments": "-",
-           "phrase": "lock", "holder_path": "loop;guilty", "object": "-", "flags": "-"}
+           "phrase": "lock", "holder_path": "loop;guilty", "command": "-", "object": "-", "flags": "-"}
     return "".join("\t".join(map(str, line)) + "\n" for line in (row, *((row | change).values() for change in changes)))
 
 

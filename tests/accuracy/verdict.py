@@ -123,6 +123,14 @@ class Verdict:
     stages: tuple[Stage, ...] = ()
     elsewhere_ns: int = 0  # the stages that are too short for a line
 
+    @property
+    def cause_stage(self) -> str:
+        """The kind of stage that the cause is in. If its path is cut where that would stand, the list of stages tells."""
+        listed = [stage for stage in self.stages if stage.paths]
+        if stage_of(self.path) == "own" and listed and self.path and f"{self.path[0]} > ..." in self.text:
+            return max(listed, key=lambda stage: stage.paths[0].ns).kind
+        return stage_of(self.path)
+
 
 @dataclass(frozen=True)
 class Group:
@@ -141,6 +149,7 @@ class Group:
     start_ns: int
     dur_ns: int
     arguments: str
+    command: str = ""  # that picks its worst call
     object: str = "-"
     flags: tuple[str, ...] = ()
 
@@ -222,8 +231,8 @@ def parse_groups(output: str) -> list[Group]:
         rows = [dict(zip(header.split("\t"), line.split("\t"), strict=True)) for line in lines]
         return [Group(row["kind"], row["phrase"], row["name"], _folded(row["path"]), _folded(row["holder_path"]),
                       int(row["calls"]), int(row["total_extra_ns"]), row["woken_by"], row["waker_name"],
-                      int(row["tid"]), int(row["start_ns"]), int(row["dur_ns"]), row["arguments"], row["object"],
-                      () if row["flags"] == "-" else tuple(row["flags"].split(","))) for row in rows]
+                      int(row["tid"]), int(row["start_ns"]), int(row["dur_ns"]), row["arguments"], row["command"],
+                      row["object"], () if row["flags"] == "-" else tuple(row["flags"].split(","))) for row in rows]
     except (KeyError, ValueError) as error:
         raise Unreadable(f"an unknown table of outliers ({error!r}): {output}") from error
 

@@ -366,8 +366,8 @@ class _JobsBuilder(_Builder):
         return Jobs(shape, "KEYED" if shape == "queue-key" else dice.choice(("TCP", "UNIX")), origin,
                     connections=max(workers, 2) * dice.randint(2, 3), pause_us=2 * typical_us + dice.randint(300, 1000),
                     workers=[self.name() for _ in range(workers)], shares_queue=shares_queue,
-                    defers=shape != "queue-key" and dice.random() < 0.35, connects_early=dice.random() < 0.5,
-                    keys=dice.choice(((0, 0), (1, 1), (0, 1), (1, 0))))
+                    defers=shape != "queue-key" and dice.random() < (0.35 if workers else 0.6),
+                    connects_early=dice.random() < 0.5, keys=dice.choice(((0, 0), (1, 1), (0, 1), (1, 0))))
 
     def schedule(self, jobs: Jobs) -> str:
         """Enough jobs follow each incident for the clients to come round, and wait for its end."""
@@ -376,5 +376,8 @@ class _JobsBuilder(_Builder):
         # Requests that come together are read together.
         if jobs.defers and not jobs.workers:
             incident = "..!. "
-        return ". " * dice.randint(40, 80) + "".join(
-            incident + ". " * (2 * jobs.connections + dice.randint(4, 8)) for _ in range(self.plan.spikes))
+        warm_up = ". " * dice.randint(40, 80)
+        tails = [". " * (2 * jobs.connections + dice.randint(4, 8)) for _ in range(self.plan.spikes)]
+        # The first victim comes on the plant's heels, or when that is well under way.
+        lull = " " * dice.choice((0, 5000 // jobs.pause_us))
+        return warm_up + "".join(incident + lull + tail for tail in tails)

@@ -21,6 +21,7 @@ const (
 	RIVAL
 	HANDLER
 	CHILD
+	CALLBACK
 )
 
 const (
@@ -61,6 +62,8 @@ var (
 	firstHelper int
 	modelled    bool
 
+	prepare, serve func() // of jobs.go, in place of the victim's calls
+
 	links        [5]link
 	kicks        [32]chan bool
 	roundsPerMs  uint64 = 4000000 / 35
@@ -71,7 +74,7 @@ var (
 	sink, calls uint64
 	sharedCPU   = -1
 	working     sync.RWMutex // a worker shares it until its call is in the records
-	books       sync.Mutex // guards the next two
+	books       sync.Mutex   // guards the next two
 	threads     = map[int]*thread{}
 	records     = make([]byte, 0, 1<<19)
 )
@@ -120,7 +123,7 @@ func runQueueDelay(tid int) (int64, int64) {
 
 // The kernel knows threads and not goroutines. The delay of a call that moved is that of both
 // its first and its last thread, which may be more than its own.
-func measure(index int, planted bool) {
+func measure(index int, planted bool, worker int) int64 {
 	c := call{id: atomic.AddUint64(&calls, 1), planted: planted}
 	first := syscall.Gettid()
 	_, before := runQueueDelay(first)
@@ -143,11 +146,21 @@ func measure(index int, planted bool) {
 	}
 	books.Lock()
 	records = append(records, "call"...)
-	for _, n := range [...]int64{int64(index), mark, int64(first), int64(last), start, wall, cpu, delay, c.plantNs} {
+	for _, n := range [...]int64{int64(index), mark, int64(first), int64(last), start, wall, cpu, delay, c.plantNs, int64(worker)} {
 		records = strconv.AppendInt(append(records, ' '), n, 10)
 	}
 	records = append(records, '\n')
 	books.Unlock()
+	return start
+}
+
+func perform(index int, planted bool, worker int) int64 {
+	if planted && firstHelper != 0 {
+		kicks[firstHelper] <- true
+		<-kicks[0]
+	}
+	atomic.StoreInt32(&done, 0)
+	return measure(index, planted, worker)
 }
 
 func startChild(index int) int {
@@ -160,7 +173,7 @@ func startChild(index int) int {
 func beChild() {
 	index, _ := strconv.Atoi(os.Args[1])
 	roundsPerMs, _ = strconv.ParseUint(os.Args[2], 10, 64)
-	measure(index, true)
+	measure(index, true, 0)
 	os.Stdout.Write(records)
 }
 
@@ -184,12 +197,7 @@ func followSchedule() {
 		syscall.Setpriority(syscall.PRIO_PROCESS, 0, 20-priority+15)
 	}
 	for _, next := range schedule {
-		if next == '!' && firstHelper != 0 {
-			kicks[firstHelper] <- true
-			<-kicks[0]
-		}
-		atomic.StoreInt32(&done, 0)
-		measure(0, next == '!')
+		perform(0, next == '!', 0)
 		time.Sleep(roles[0].gapUs * time.Microsecond)
 	}
 }
@@ -211,10 +219,10 @@ func play(index int, finished chan bool) {
 			atomic.StoreUint64(&sink, r.run(c.id, &c))
 		} else if r.part == WORKER {
 			working.RLock()
-			measure(index, false)
+			measure(index, false, 0)
 			working.RUnlock()
 		} else {
-			measure(index, true)
+			measure(index, true, 0)
 		}
 		if r.gapUs != 0 {
 			time.Sleep(r.gapUs * time.Microsecond)
@@ -222,7 +230,11 @@ func play(index int, finished chan bool) {
 			<-kicks[index]
 		}
 	}
-	followSchedule()
+	if serve != nil {
+		serve()
+	} else {
+		followSchedule()
+	}
 	finished <- true
 }
 
@@ -282,6 +294,9 @@ func main() {
 		return
 	}
 	setUp()
+	if prepare != nil {
+		prepare()
+	}
 	finished := make(chan bool)
 	for i, r := range roles {
 		if r.part < HANDLER {

@@ -132,9 +132,10 @@ def _score_stage(stage: Stage, verdict: Verdict, span: Span, truth: JobsTruth) -
     call, planted_ns = truth.plant_in(span)
     if not call or stage.kind != verdict.cause_stage or stage.ns < planted_ns / 2:
         return RIGHT
-    if stage.thread not in (None, span.tid):
+    is_threaded = truth.language != "go"
+    if is_threaded and stage.thread not in (None, span.server):
         return wrong("names an innocent thread for a stage")
-    if stage.thread is None or not stage.paths:
+    if (is_threaded and stage.thread is None) or not stage.paths:
         return unsure("does not say what the stage's thread did")
     first = stage.paths[0]
     score = score_call(Claim(None, first.phrase, first.path, verdict.holder, verdict.ended_by, verdict.ran_instead), call, truth)

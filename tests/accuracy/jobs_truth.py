@@ -20,7 +20,7 @@ Moment = list[int]  # the clock before it and after it
 
 @dataclass
 class Span:
-    tid: int  # that served it
+    server: int  # its thread, or its worker in Go
     start: Moment
     read: Moment
     end: Moment
@@ -44,10 +44,13 @@ def overlap(call: Call, start: int, end: int) -> int:
 
 def spans_of_jobs(jobs: list[list[int]], sent: list[list[int]]) -> list[Span]:
     """From the numbers of the service's `job` lines and the clients' `sent` lines."""
-    # A request has arrived by the time that it is read, even if its client has not looked at the clock yet.
     starts = {job: (before, after) for job, before, after in sent}
-    return [Span(tid, [starts[job][0], min(starts[job][1], read)] if sent else [reading, read], [reading, read], end, served)
-            for job, tid, reading, read, served, *end in jobs]
+    spans = []
+    for job, server, reading, read, served, *end in jobs:
+        sending, arrived = starts.get(job, (reading, read))
+        # A client may look at the clock after its request was read, and a blocking read begins before the request.
+        spans.append(Span(server, [sending, min(arrived, read)], [max(reading, sending), read], end, served))
+    return spans
 
 
 def spans_of_rounds(rounds: list[list[int]], sees_polls: bool) -> list[Span]:
@@ -83,8 +86,8 @@ class JobsTruth(Truth):
         return span.least_ns >= CLEARLY_SLOW * self.threshold_ns
 
     def plant_in(self, span: Span) -> tuple[Call | None, int]:
-        """The planted call that took most of the span's time on its thread, and how much."""
-        times = [(call, overlap(call, span.start[1], span.end[0])) for call in self.planted if call.first_tid == span.tid]
+        """The planted call that took most of the span's time on its server, and how much."""
+        times = [(call, overlap(call, span.start[1], span.end[0])) for call in self.planted if call.server == span.server]
         call, ns = max(times, key=lambda each: each[1], default=(None, 0))
         return call if ns else None, ns
 
@@ -108,7 +111,7 @@ class JobsTruth(Truth):
         in_hand = span.end[1] - span.read[0]
         # Once a worker has begun a job, its later calls hold up nothing.
         until = span.served_ns if self.has_pool and span.served_ns else span.end[0]
-        calls = [call for call in self.calls if call.first_tid == span.tid]
+        calls = [call for call in self.calls if call.server == span.server]
         behind = sum(overlap(call, span.read[1], until) for call in calls if not span.owns(call))
         own = sum(overlap(call, span.start[0], span.end[1]) for call in calls if span.owns(call))
         limits = {"socket": (max(span.read[0] - span.start[1], 0), span.read[1] - span.start[0]),

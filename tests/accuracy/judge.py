@@ -29,7 +29,7 @@ ATTEMPTS = 4
 BATCH = 30
 VIEWS = ("--explain", "--outliers")
 SUBJECTS = (("cause", CAUSES), ("language", LANGUAGES), ("engine", (*ENGINES, "pt")))
-JOBS_SUBJECTS = (("shape", SHAPES), ("cause", CAUSES))
+JOBS_SUBJECTS = (("shape", SHAPES), *SUBJECTS[:2])
 SEEDS = f"1-500,{FIRST_JOBS_SEED}-{FIRST_JOBS_SEED + 99}"
 
 
@@ -158,7 +158,7 @@ class _Trial:
         shutil.rmtree(kept / self.folder.name, ignore_errors=True)
         if keep_all or result.words != {"right"}:
             result.folder = kept / self.folder.name
-            shutil.copytree(self.folder, result.folder, ignore=shutil.ignore_patterns("scratch", "socket", "driver.go"))
+            shutil.copytree(self.folder, result.folder, ignore=shutil.ignore_patterns("scratch", "socket", "driver.go", "jobs.go"))
         shutil.rmtree(self.folder)
         return result
 

@@ -111,7 +111,7 @@ class Plan:
         return self.spike_us // 2
 
     def symbol(self, function: str) -> str:
-        return f"main.{function}" if self.language == "go" else function
+        return f"main.{function}" if self.language == "go" and not function.startswith("@") else function
 
 
 def plan_for(seed: int) -> Plan:
@@ -136,8 +136,10 @@ def _plan_jobs(seed: int, dice: random.Random) -> Plan:
     shape = SHAPES[index]
     causes = BUSY_CAUSES if shape == "loop-busy" else JOBS_CAUSES
     cause = causes[turn % len(causes)]
+    # A Go program leaves the event loop to its runtime.
+    language = "go" if shape.startswith("queue") and turn % 7 in (3, 4) else "c"
     # Only @busy works without BPF. The spike dwarfs the ordinary jobs that a victim also waits for.
-    plan = Plan(seed, cause, "c", "sample", repeats_as_user=shape == "loop-busy" and dice.random() < 0.5,
+    plan = Plan(seed, cause, language, "sample", repeats_as_user=shape == "loop-busy" and dice.random() < 0.5,
                 spike_us=dice.randint(24_000, 60_000), spikes=0 if cause == "nothing" else dice.choice((1, 1, 2)),
                 attach=dice.random() < 0.5, frame_pointers=dice.random() < 0.5,
                 keep=dice.choice([["--multi-snapshot"], ["--keep-slowest", "20"], ["--keep-slowest", "20"], []]))
@@ -354,8 +356,8 @@ class _JobsBuilder(_Builder):
             self.add_neighbours()
         path += [name for name in callees if name not in self.utilities]
         plan.answer.victim = self.party(path, phrases, callees=tuple(set(callees) & set(self.utilities)))
-        plan.answer.span = plan.trigger
-        plan.answer.functions = sorted(plan.functions)
+        plan.answer.span = plan.symbol(plan.trigger)
+        plan.answer.functions = sorted(map(plan.symbol, plan.functions))
 
     def choose_jobs(self, shape: str, typical_us: int) -> Jobs:
         dice = self.dice
@@ -363,10 +365,11 @@ class _JobsBuilder(_Builder):
         workers = dice.randint(1, 3) if shape.startswith("queue") else 0
         # A shared queue backs up only when every worker is held, and only sleeps can do that without contending.
         shares_queue = workers > 1 and self.plan.cause in ("sleep", "nothing") and origin == "IN_JOB"
+        may_defer = shape != "queue-key" and self.plan.language == "c"
         return Jobs(shape, "KEYED" if shape == "queue-key" else dice.choice(("TCP", "UNIX")), origin,
                     connections=max(workers, 2) * dice.randint(2, 3), pause_us=2 * typical_us + dice.randint(300, 1000),
                     workers=[self.name() for _ in range(workers)], shares_queue=shares_queue,
-                    defers=shape != "queue-key" and dice.random() < (0.35 if workers else 0.6),
+                    defers=may_defer and dice.random() < (0.35 if workers else 0.6),
                     connects_early=dice.random() < 0.5, keys=dice.choice(((0, 0), (1, 1), (0, 1), (1, 0))))
 
     def schedule(self, jobs: Jobs) -> str:

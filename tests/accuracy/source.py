@@ -74,7 +74,7 @@ def spell(steps: list[Step], language: str) -> str:
     return "\n\t".join(lines)
 
 
-def _jobs_source(plan: Plan, jobs: Jobs) -> str:
+def _c_jobs(plan: Plan, jobs: Jobs) -> str:
     workers = "".join(f'"{name}", ' for name in jobs.workers)
     keyed = f"{plan.trigger}, {plan.until}, {jobs.keys[0]}, {jobs.keys[1]}" if plan.until else ""
     return (f"\nconst struct jobs jobs = {{\n\t{jobs.transport}, {jobs.origin}, {jobs.handler}, {jobs.connections}, "
@@ -90,7 +90,14 @@ def c_source(plan: Plan) -> str:
           for name, steps in plan.functions.items()),
         f'\nconst struct service service = {{\n\t{{\n{roles}\t}},\n\t"{plan.schedule}", {plan.first_helper}, ',
         f"{plan.spike_us if plan.cause == 'fork' else 0}, {int(plan.modelled)}",
-        ", jobs_prepare, jobs_serve\n};\n" + _jobs_source(plan, plan.jobs) if plan.jobs else "\n};\n"])
+        ", jobs_prepare, jobs_serve\n};\n" + _c_jobs(plan, plan.jobs) if plan.jobs else "\n};\n"])
+
+
+def _go_jobs(plan: Plan, jobs: Jobs) -> str:
+    fields = (jobs.transport, jobs.origin, jobs.handler, jobs.connections, jobs.pause_us, len(jobs.workers),
+              str(jobs.shares_queue).lower(), str(jobs.connects_early).lower(), plan.trigger if plan.until else "nil",
+              plan.until or "nil", *jobs.keys)
+    return f"\nfunc init() {{\n\tprepare, serve, jobs = jobsPrepare, jobsServe, pool{{{', '.join(map(str, fields))}}}\n}}\n"
 
 
 def go_source(plan: Plan) -> str:
@@ -99,7 +106,7 @@ def go_source(plan: Plan) -> str:
         *(f"\n//go:noinline\nfunc {name}(x uint64, c *call) uint64 {{\n\t{spell(steps, 'go')}\n\treturn x\n}}\n"
           for name, steps in plan.functions.items()),
         f'\nfunc init() {{\n\troles = []role{{\n{roles}\t}}\n\tschedule, firstHelper, modelled = "{plan.schedule}", ',
-        f"{plan.first_helper}, {str(plan.modelled).lower()}\n}}\n"])
+        f"{plan.first_helper}, {str(plan.modelled).lower()}\n}}\n", _go_jobs(plan, plan.jobs) if plan.jobs else ""])
     imports = [package for package in ("runtime", "sync/atomic", "syscall", "time")
                if re.search(rf"\b{Path(package).name}\.", body)]
     return "package main\n\n" + "".join(f'import "{package}"\n' for package in imports) + body
@@ -117,13 +124,15 @@ def compile_service(plan: Plan, folder: Path, workshop: Path) -> None:
     """Leaves the program `service` in the folder, beside its source."""
     if plan.language == "go":
         (folder / "service.go").write_text(go_source(plan))
-        shutil.copy(HERE / "driver.go", folder)
-        command = ["go", "build", "-ldflags=-w", "-o", "service", "service.go", "driver.go"]
+        drivers = ["driver.go"] + ["jobs.go"] * bool(plan.jobs)
+        for name in drivers:
+            shutil.copy(HERE / name, folder)
+        command = ["go", "build", "-ldflags=-w", "-o", "service", "service.go", *drivers]
     else:
         (folder / "service.c").write_text(c_source(plan))
         frames = "-fno-omit-frame-pointer" if plan.frame_pointers else "-fomit-frame-pointer"
         drivers = [str(workshop / name) for name in ["driver.o"] + ["jobs.o"] * bool(plan.jobs)]
         command = [*GCC, frames, "service.c", *drivers, "-o", "service"]
-        if plan.jobs:
-            shutil.copy(workshop / "clients", folder)
+    if plan.jobs:
+        shutil.copy(workshop / "clients", folder)
     subprocess.run(command, cwd=folder, check=True)

@@ -52,6 +52,11 @@ class Call:
     cpu_ns: int
     delay_ns: int  # runnable, and not running
     plant_ns: int
+    worker: int = 0  # of a pool in Go, where the thread does not tell
+
+    @property
+    def server(self) -> int:
+        return self.worker or self.first_tid
 
     @property
     def end_ns(self) -> int:

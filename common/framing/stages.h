@@ -18,9 +18,26 @@ enum stage_kind {
 	STAGE_KIND_COUNT,
 	/* Added to a kind. */
 	STAGE_INFERRED = 0x100,
-	/* Its thread had touched no span for a while, and so may have had other work to finish. */
-	STAGE_MAY_BEGIN_LATER = 0x200,
+	/* A worker's stage may begin with the end of a job that is no span. The worker had not been
+	 * woken since the span came; or it had been, before that, for such a job. */
+	STAGE_MAY_FOLLOW_JOB = 0x200,
+	STAGE_FOLLOWS_JOB = 0x400,
 };
+
+/* The upper half of a worker's stage is how long before it the worker last touched a span, in
+ * microseconds. Any call that it was seen in since then is not the span's. */
+#define STAGE_GAP_SHIFT 16
+
+static inline uint32_t stage_gap_bits(uint64_t nanoseconds)
+{
+	return (uint32_t)(nanoseconds / 1000 < UINT16_MAX ? nanoseconds / 1000 : UINT16_MAX)
+	       << STAGE_GAP_SHIFT;
+}
+
+static inline uint64_t stage_gap(uint32_t kind_and_flags)
+{
+	return (uint64_t)(kind_and_flags >> STAGE_GAP_SHIFT) * 1000;
+}
 
 static inline enum stage_kind stage_kind_of(uint32_t kind_and_flags)
 {

@@ -60,7 +60,7 @@ static const struct {
 	LOSS(LOSS_SPANS_CROSSED, "spans-crossed",
 	     "--until was reached on another thread or out of order, which needs --key"),
 	LOSS(LOSS_QUICK_POLLS, "quick-polls",
-	     "polls that returned at once could not be seen, so a busy stretch may be many turns of a loop"),
+	     "without BPF, a busy stretch may be many turns of a loop whose polls returned at once, and one of many short waits may go unseen"),
 };
 
 bool facts_are_sound(struct capture_list facts)

@@ -119,6 +119,10 @@ static int follow_entry(struct error *err, struct tallier *tallier, const struct
 	    count_entry(err, tallier, path, call->label) < 0)
 		return -1;
 	call->note = path;
+	if (call->flags & CALL_SAMPLED && call->start == tallier->blind_to &&
+	    tallier->by_path.items[path].sum.calls > 1 &&
+	    tallier->by_path.items[path].left_at == tallier->blind_from && kind == LABEL_FUNCTION)
+		tallier->by_path.items[path].sum.calls--;
 	if (kind != LABEL_OFF_CPU && kind != LABEL_PARKED)
 		return 0;
 	return ARRAY_PUSH(err, &tallier->waits,
@@ -147,6 +151,7 @@ static void follow_exit(struct tallier *tallier, const struct replay *replay)
 	const struct call *call = replay->call;
 	struct path_tally *tally = &tallier->by_path.items[tallied_path(call)];
 	uint64_t cost = call->duration;
+	uint32_t kind = labels_get(tallier->labels, call->label)->kind;
 
 	if (tallier->counts_instructions) {
 		cost = replay_call_counts(replay).instructions;
@@ -156,6 +161,12 @@ static void follow_exit(struct tallier *tallier, const struct replay *replay)
 			tallier->by_path.items[tallied_path(call - 1)].sum.self_time -= cost;
 	} else {
 		add_weight(tallier, replay, &tally->sum);
+	}
+	tally->left_at = replay->time;
+	if (call->flags & CALL_PREEMPTED || kind == LABEL_SHORT_WAITS || kind == LABEL_UNSAMPLED) {
+		tallier->blind_from =
+			call->start == tallier->blind_to ? tallier->blind_from : call->start;
+		tallier->blind_to = replay->time;
 	}
 	if (cost >= tally->longest.duration)
 		tally->longest =

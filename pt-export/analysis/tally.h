@@ -28,6 +28,7 @@ struct longest_slice {
 struct path_tally {
 	struct tally sum;
 	struct longest_slice longest;
+	uint64_t left_at; /* when its last slice ended */
 	struct stack_kind kind;
 	bool is_branch;
 };
@@ -58,6 +59,9 @@ struct tallier {
 	path_chain touched; /* in order of first entry */
 	ARRAY(struct tallied_wait) waits;
 	uint64_t running; /* time that has not been shared out among the samples */
+	/* The last time in which the stack may not have been seen. A sampled call that goes on
+	 * after it is not counted again. */
+	uint64_t blind_from, blind_to;
 	uint64_t trace_begins; /* when exact trace took over from samples, or 0 */
 	/* Where the thread was at a trigger, or else at the trace's end; or 0. */
 	uint32_t last_path;

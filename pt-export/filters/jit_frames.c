@@ -10,6 +10,7 @@ enum frame_role {
 	ROLE_GLUE,
 	ROLE_NATIVE,
 	ROLE_OUTSIDE, /* no function */
+	ROLE_SPAN, /* the frame of a span that is no call, or of one of its stages */
 };
 
 struct open_frame {
@@ -41,8 +42,10 @@ static enum frame_role role_of(struct jit_filter *filter, uint32_t id)
 	if (!filter->roles.items[id])
 		filter->roles.items[id] =
 			label->kind != LABEL_FUNCTION	  ? ROLE_OUTSIDE
+			: !label->object		  ? ROLE_SPAN
 			: is_scripted_code(labels, label) ? ROLE_SCRIPTED
-			: is_runtime_glue(labels, label) || is_kernel_code(labels, label)
+			: is_runtime_glue(labels, label) || is_kernel_code(labels, label) ||
+					is_start_up_frame(labels_text(labels, label->name))
 				? ROLE_GLUE
 				: ROLE_NATIVE;
 	return filter->roles.items[id];
@@ -78,6 +81,9 @@ static bool keeps(struct copier *copier, struct jit_filter *filter)
 	size_t depth = replay_depth(&copier->replay) + 1;
 	enum frame_role role = role_of(filter, call->label);
 
+	if (role == ROLE_SPAN && !copier->replay.track->span)
+		role = ROLE_NATIVE;
+
 	if (ARRAY_EXTEND(copier->err, &filter->open, depth + 1) < 0) {
 		copier->failed = true;
 		return false;
@@ -88,7 +94,7 @@ static bool keeps(struct copier *copier, struct jit_filter *filter)
 	*frame = frame[-1];
 	copier->failed |=
 		stack_kind_extend(copier->err, &filter->classifier, &frame->kind, call->label) < 0;
-	if (role == ROLE_SCRIPTED)
+	if (role == ROLE_SCRIPTED || role == ROLE_SPAN)
 		*frame = (struct open_frame){ frame->kind, .is_under_script = true };
 	if (role != ROLE_NATIVE)
 		return role != ROLE_GLUE && frame->is_under_script;

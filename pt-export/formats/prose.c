@@ -5,6 +5,7 @@
 
 #include "common/util/text.h"
 #include "pt-export/timeline/namesakes.h"
+#include "pt-export/timeline/stages.h"
 #include "pt-export/timeline/system_code.h"
 
 /* Stands for a space at which no line breaks. Escaped text has no control characters. */
@@ -64,16 +65,19 @@ void prose_function(struct prose *prose, uint32_t name)
 void prose_names(struct prose *prose, const uint32_t *names, size_t count, size_t room)
 {
 	static const char separator[] = " > ", omission[] = " > ...";
-	size_t width = count ? strlen(labels_text(prose->labels, names[0])) : 0, resume = count;
+	size_t outer = 1 + (count > 1 && is_stage_frame(labels_text(prose->labels, names[1])));
+	size_t width = 0, resume = count;
 
-	/* The outermost and the innermost always stay, and then as many inner ones as fit. */
-	for (; resume > 1; resume--) {
+	for (size_t i = 0; i < outer && i < count; i++)
+		width += strlen(labels_text(prose->labels, names[i]));
+	/* The outermost, its stage and the innermost always stay, and as many inner ones as fit. */
+	for (; resume > outer; resume--) {
 		width += strlen(separator) + strlen(labels_text(prose->labels, names[resume - 1]));
-		if (resume < count && width + (resume > 2 ? strlen(omission) : 0) > room)
+		if (resume < count && width + (resume > outer + 1 ? strlen(omission) : 0) > room)
 			break;
 	}
-	for (size_t i = 0; i < count; i = i ? i + 1 : resume) {
-		if (i == resume && resume > 1)
+	for (size_t i = 0; i < count; i = i + 1 == outer ? resume : i + 1) {
+		if (i == resume && resume > outer)
 			prose_printf(prose, " >%c...", GLUE);
 		if (i)
 			prose_printf(prose, " >%c", GLUE);
@@ -93,9 +97,12 @@ void prose_path(struct prose *prose, const struct path_tree *paths, uint32_t fir
 		uint32_t name = paths->by_id.items[prose->chain.items[i]].name;
 
 		/* A span that is no call has its thread's whole stack below it. */
-		is_starting &= i + 1 == prose->chain.count ||
-			       (i && is_start_up_frame(labels_text(prose->labels, name)));
-		if (prose->chain.items[i] >= first && (!is_starting || i + 1 == prose->chain.count))
+		bool is_span = i + 1 == prose->chain.count ||
+			       is_stage_frame(labels_text(prose->labels, name));
+
+		is_starting &=
+			is_span || (i && is_start_up_frame(labels_text(prose->labels, name)));
+		if (prose->chain.items[i] >= first && (!is_starting || is_span))
 			prose->text.failed |= ARRAY_PUSH(&ignored, &prose->names, name) < 0;
 	}
 	prose_names(prose, prose->names.items, prose->names.count, room);

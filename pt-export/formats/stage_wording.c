@@ -8,8 +8,9 @@
 
 #define INDENT 2
 #define PATH_INDENT 19
-#define PATHS_LISTED 3
-#define LAST_FRAMES 4
+#define LINES_LISTED 3
+#define FEWEST_FRAMES 2
+#define MOST_FRAMES 8
 /* Stages under this part of the span share one line. */
 #define SMALL_STAGE_DIVISOR 100
 
@@ -28,9 +29,20 @@ static bool came_in_parts(const struct function_call *call)
 	       call->span->start - call->span->first_part > call->duration / SMALLEST_SHARE;
 }
 
-bool span_is_in_doubt(const struct function_call *call, const struct verdict *verdict)
+static bool may_be_own_work(const struct verdict *verdict)
+{
+	return verdict->stage && stage_kind_of(verdict->stage->kind) == STAGE_QUEUE &&
+	       verdict->stage->kind & STAGE_MAY_FOLLOW_JOB;
+}
+
+static bool may_be_no_request(const struct function_call *call, const struct verdict *verdict)
 {
 	return came_in_parts(call) || verdict->kind == TIME_ASIDE;
+}
+
+bool span_is_in_doubt(const struct function_call *call, const struct verdict *verdict)
+{
+	return may_be_no_request(call, verdict) || may_be_own_work(verdict);
 }
 
 bool describe_span_doubt(struct prose *prose, const struct function_call *call,
@@ -44,6 +56,11 @@ bool describe_span_doubt(struct prose *prose, const struct function_call *call,
 			prose,
 			" the client began to send %s earlier, and that time is left out as its own. If it sent several requests without waiting, as with pipelining or HTTP/2, this is no request's time.",
 			format_duration(call->span->start - call->span->first_part).text);
+	if (may_be_own_work(verdict))
+		prose_printf(
+			prose,
+			" %s work began at about the moment that the span came, so it may be the span's own.",
+			came_in_parts(call) ? "That" : "that");
 	if (verdict->kind == TIME_ASIDE)
 		prose_printf(
 			prose, " %s it waited for, such as a timer or another task, is not seen.%s",
@@ -64,66 +81,84 @@ static uint32_t top_of(const struct comparison *comparison, uint32_t path)
 	return path;
 }
 
-/* The span's stage whose frame the path is under, or NULL. */
-static const struct stage *stage_of_path(const struct slowest_call *slowest,
-					 const struct timed_span *span, uint32_t path)
+void describe_stage_of(struct prose *prose, const struct verdict *verdict)
 {
-	const struct comparison *comparison = &slowest->comparison;
-	const struct timeline *whole = slowest->census.whole;
+	enum stage_kind kind = verdict->stage ? stage_kind_of(verdict->stage->kind) : STAGE_SERVED;
 
-	for (uint32_t i = 0; span && path > ROOT_PATH && i < span->stage_count; i++) {
-		const struct stage *stage = &whole->spans.stages.items[span->first_stage + i];
-
-		if (stage_name(whole->labels, stage) ==
-		    comparison_path(comparison, top_of(comparison, path))->name)
-			return stage;
-	}
-	return NULL;
-}
-
-void describe_stage_of_path(struct prose *prose, const struct slowest_call *slowest,
-			    const struct function_call *call, uint32_t path)
-{
-	const struct stage *stage = stage_of_path(slowest, call->span, path);
-
-	if (!stage || stage_kind_of(stage->kind) >= STAGE_ASIDE)
-		return;
-	prose_printf(prose, ", while %s%s", phrases[stage_kind_of(stage->kind)],
-		     stage->kind & STAGE_INFERRED ? " (inferred)" : "");
+	if (kind > STAGE_SERVED && kind < STAGE_ASIDE)
+		prose_printf(prose, ", while %s", phrases[kind]);
+	if (verdict_is_inferred(verdict))
+		prose_printf(prose, " (inferred)");
 }
 
 static bool is_in_sum(const struct slowest_call *slowest, const struct stage_sum *sum,
 		      uint32_t path)
 {
-	const struct stage *stage = stage_of_path(slowest, slowest->census.slowest.span, path);
+	const struct timeline *whole = slowest->census.whole;
+	const struct stage *stage =
+		verdict_stage(whole, &slowest->comparison, &slowest->census.slowest, path);
 
-	return path > ROOT_PATH &&
-	       (stage ? stage_name(slowest->census.whole->labels, stage) : 0) == sum->name;
+	return path > ROOT_PATH && stage && stage_name(whole->labels, stage) == sum->name &&
+	       comparison_path(&slowest->comparison, path)->name != sum->name;
 }
 
-/* Its last few frames, which for a wait end at its place. */
-static void put_path(struct prose *prose, const struct slowest_call *slowest,
-		     const struct stage_sum *sum, struct ranked_path blamed)
+/* A line of a stage: the blamed paths at and below a line. */
+struct cause_line {
+	uint32_t path;
+	int64_t time;
+	enum time_kind kind; /* of the largest of them */
+};
+
+/* The paths come largest first. Returns the new count. */
+static size_t add_line(const struct slowest_call *slowest, struct cause_line *lines, size_t count,
+		       struct ranked_path blamed)
 {
 	const struct comparison *comparison = &slowest->comparison;
-	enum time_kind kind = comparison_facts(comparison, blamed.id)->slow.kind.own;
-	uint32_t last = verdict_trim_path(comparison, blamed.id), first = last;
-	uint32_t outer = sum->name ? top_of(comparison, blamed.id) : ROOT_PATH;
+	const struct path_tree *tree = &comparison->tallier.paths;
+	const struct verdict *verdict = &slowest->verdict;
+	struct cause_line line = { verdict_trim_path(comparison, blamed.id), blamed.extra,
+				   comparison_facts(comparison, blamed.id)->slow.kind.own };
 
-	if (last <= outer)
-		last = first = blamed.id;
-	if (last == outer)
-		return;
-	for (size_t count = 1; comparison_path(comparison, first)->parent != outer &&
-			       (count < LAST_FRAMES || blame_is_beneath_program(comparison, first));
-	     count++)
-		first = comparison_path(comparison, first)->parent;
+	if (verdict->path > ROOT_PATH && verdict->path != top_of(comparison, blamed.id) &&
+	    path_tree_leads_through(tree, blamed.id, verdict->path))
+		line.path = verdict->path;
+	else if (line.path <= top_of(comparison, blamed.id))
+		line.path = blamed.id;
+	for (size_t i = 0; i < count; i++) {
+		if (path_tree_leads_through(tree, line.path, lines[i].path)) {
+			lines[i].time += line.time;
+			return count;
+		}
+	}
+	if (count < LINES_LISTED)
+		lines[count++] = line;
+	return count;
+}
+
+/* Names only the program's own functions, from where the path leaves those of typical spans. */
+static void put_line(struct prose *prose, const struct comparison *comparison,
+		     const struct stage_sum *sum, struct cause_line line)
+{
+	uint32_t first = blame_find_departure(comparison, line.path), names[MOST_FRAMES];
+	size_t start = MOST_FRAMES;
+
+	for (uint32_t path = line.path;
+	     start && path > ROOT_PATH && (path >= first || start > MOST_FRAMES - FEWEST_FRAMES);
+	     path = comparison_path(comparison, path)->parent) {
+		const struct label *label = comparison_label(comparison, path);
+
+		if (path == line.path ||
+		    (label->name != sum->name && !blame_is_beneath_program(comparison, path) &&
+		     !is_start_up_frame(labels_text(prose->labels, label->name)) &&
+		     !is_nameless(prose->labels, label)))
+			names[--start] = comparison_path(comparison, path)->name;
+	}
 	prose_phrase(prose, "%*s%8s %3.0f%%  ", 2 * INDENT, "",
-		     format_duration(min_u64((uint64_t)blamed.extra, sum->time)).text,
-		     percent(blamed.extra, (int64_t)sum->time));
-	prose_path(prose, &comparison->tallier.paths, first, last, 2 * (PROSE_WIDTH - PATH_INDENT));
-	if (*time_kinds[kind].phrase && kind != TIME_UPSTREAM)
-		prose_printf(prose, " (%s)", time_kinds[kind].noun);
+		     format_duration(min_u64((uint64_t)line.time, sum->time)).text,
+		     percent(line.time, (int64_t)sum->time));
+	prose_names(prose, names + start, MOST_FRAMES - start, 3 * (PROSE_WIDTH - PATH_INDENT));
+	if (*time_kinds[line.kind].phrase && line.kind != TIME_UPSTREAM)
+		prose_printf(prose, " (%s)", time_kinds[line.kind].noun);
 	prose_write(prose, 0, PATH_INDENT);
 }
 
@@ -174,19 +209,18 @@ static void describe_stage(struct prose *prose, const struct slowest_call *slowe
 static void put_stage(struct prose *prose, const struct slowest_call *slowest,
 		      const struct stage_sum *sum, const path_ranking *blamed)
 {
-	struct ranked_path paths[PATHS_LISTED];
+	struct cause_line lines[LINES_LISTED];
 	size_t count = 0;
 
 	ARRAY_EACH(path, blamed) {
-		if (count < PATHS_LISTED && is_in_sum(slowest, sum, path->id) &&
-		    (!sum->name || top_of(&slowest->comparison, path->id) != path->id))
-			paths[count++] = *path;
+		if (is_in_sum(slowest, sum, path->id))
+			count = add_line(slowest, lines, count, *path);
 	}
 	prose_phrase(prose, "%*s%s ", INDENT, "", format_duration(sum->time).text);
 	describe_stage(prose, slowest, sum, count);
 	prose_write(prose, 0, 2 * INDENT);
 	for (size_t i = 0; i < count; i++)
-		put_path(prose, slowest, sum, paths[i]);
+		put_line(prose, &slowest->comparison, sum, lines[i]);
 }
 
 static void put_headline(struct prose *prose, struct slowest_call *slowest)
@@ -205,7 +239,7 @@ static void put_headline(struct prose *prose, struct slowest_call *slowest)
 		prose, " %s %s",
 		slow->is_stuck	      ? "was stuck, and had not ended after"
 		: !slow->span->socket ? "took"
-		: span_is_in_doubt(slow, &slowest->verdict)
+		: may_be_no_request(slow, &slowest->verdict)
 			? "may be no single request. From the client's last data, the server's next took"
 			: "took",
 		format_duration(slow->duration).text);

@@ -9,8 +9,7 @@ bool span_is_in_doubt(const struct function_call *call, const struct verdict *ve
 /* Appends the reason. False if there is none. */
 bool describe_span_doubt(struct prose *prose, const struct function_call *call,
 			 const struct verdict *verdict);
-/* Appends nothing unless the path lies in a stage in which the call was not being served. */
-void describe_stage_of_path(struct prose *prose, const struct slowest_call *slowest,
-			    const struct function_call *call, uint32_t path);
+/* Appends the stage that the cause lies in, unless the call was plainly being served. */
+void describe_stage_of(struct prose *prose, const struct verdict *verdict);
 /* Writes the headline and the stages of the slowest call, which must have some. */
 int stages_write(struct error *err, struct prose *prose, struct slowest_call *slowest);

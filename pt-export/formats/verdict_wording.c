@@ -26,7 +26,7 @@ static bool may_be_recompiled(const struct labels *labels, uint32_t name)
 static bool may_hide_slow_span(enum fact_kind loss)
 {
 	return loss != LOSS_SPANS_END_UNSEEN_QUICK && loss != LOSS_SPANS_STILL_OPEN &&
-	       loss != LOSS_ARGUMENTS && loss != LOSS_SNAPSHOTS && loss != LOSS_QUICK_POLLS;
+	       loss != LOSS_ARGUMENTS && loss != LOSS_SNAPSHOTS;
 }
 
 bool describe_silence(struct prose *prose, const struct census *census)
@@ -118,7 +118,7 @@ bool describe_culprit(struct prose *prose, const struct wait_index *waits,
 
 bool describe_wait_object(struct prose *prose, const struct verdict *verdict, bool is_sentence)
 {
-	if (!verdict->object || verdict->kind == TIME_UPSTREAM)
+	if (!verdict->object)
 		return false;
 	prose_printf(prose, "%caited on ", is_sentence ? 'W' : 'w');
 	prose_name(prose, verdict->object);

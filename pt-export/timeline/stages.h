@@ -1,10 +1,11 @@
 /* A span with stages (common/framing/stages.h) is shown along its own path. Each stage but the
- *served one is a frame directly below the span, so what a thread did for others is never the span's
- *own:
+ * served one is a frame directly below the span, so what a thread did for others is never the
+ * span's own:
  *
- *	[request]  |-------------------------------------------------------|
- *	           |- [in socket] -|- parse -|- [upstream 10.0.0.5:80] -|- reply -|
- *	           |- serverCron --|                                        */
+ *     |-------------------------- [request] --------------------------|
+ *     |- [in socket] -|- parse -|- [upstream 10.0.0.5:80] -|- reply --|
+ *     |- serverCron --|
+ */
 #pragma once
 
 #include "pt-export/timeline/timeline.h"
@@ -14,6 +15,7 @@
 
 /* The name of its frame, as a text; 0 for one that has none. */
 uint32_t stage_name(struct labels *labels, const struct stage *stage);
+bool is_stage_frame(const char *name);
 /* Whether what its thread did in it is shown. */
 static inline bool stage_shows_thread(const struct stage *stage)
 {

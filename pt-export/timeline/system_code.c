@@ -70,6 +70,8 @@ static bool is_standard_library(const char *name)
 	return strstr(name, " node:") ||
 	       matches_any(
 		       "runtime[./]* sync[./]* time.* syscall.* internal/* os.* net.* std::* <std::* "
+		       "net/http.(?Client).* net/http.(?Transport).* net/http.(?persistConn).* net/http.send "
+		       "net/http.Get net/http.Post* "
 		       "core::* <core::* alloc::* <alloc::* java.* jdk.* sun.* Ljava/* Ljdk/*",
 		       space ? space + 1 : name);
 }

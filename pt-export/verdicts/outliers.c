@@ -218,11 +218,17 @@ static bool is_placeless(const struct verdict *verdict)
 	return time_kind_is_imposed(verdict->kind) || verdict->kind == TIME_STOPPED;
 }
 
+static enum stage_kind stage_of(const struct outlier *outlier)
+{
+	return outlier->verdict.stage ? stage_kind_of(outlier->verdict.stage->kind) : STAGE_SERVED;
+}
+
 static bool is_one_incident(const struct outlier *a, const struct outlier *b)
 {
 	const struct culprit *first = &a->verdict.culprit, *second = &b->verdict.culprit;
 
-	if (first->holder.cause != WAIT_THREAD || second->holder.cause != WAIT_THREAD)
+	if (first->holder.cause != WAIT_THREAD || second->holder.cause != WAIT_THREAD ||
+	    stage_of(a) != stage_of(b))
 		return false;
 	return (first->path && first->path == second->path && a->verdict.kind == b->verdict.kind) ||
 	       (first->holder.track == second->holder.track &&

@@ -1,6 +1,7 @@
 #include "pt-export/verdicts/verdict.h"
 
 #include "pt-export/timeline/goroutines.h"
+#include "pt-export/timeline/stages.h"
 #include "pt-export/timeline/system_code.h"
 
 /* Time on each path and those below it. */
@@ -361,12 +362,39 @@ static bool is_throttled(const struct court *court, const struct verdict *verdic
 	return 2 * time > verdict->time;
 }
 
+const struct stage *verdict_stage(const struct timeline *whole, const struct comparison *comparison,
+				  const struct function_call *call, uint32_t path)
+{
+	const struct stage *named = NULL, *served = NULL;
+
+	while (path > ROOT_PATH && comparison_path(comparison, path)->parent != ROOT_PATH)
+		path = comparison_path(comparison, path)->parent;
+	for (uint32_t i = 0; call->span && path && i < call->span->stage_count; i++) {
+		const struct stage *stage = &whole->spans.stages.items[call->span->first_stage + i];
+		uint32_t name = stage_name(whole->labels, stage);
+		const struct stage **longest = name ? &named : &served;
+
+		if ((!name || name == comparison_path(comparison, path)->name) &&
+		    (!*longest || stage->end - stage->start > (*longest)->end - (*longest)->start))
+			*longest = stage;
+	}
+	return named ?: served;
+}
+
+static bool is_on_its_way(const struct stage *stage)
+{
+	return stage && (stage_kind_of(stage->kind) == STAGE_SOCKET ||
+			 stage_kind_of(stage->kind) == STAGE_QUEUE);
+}
+
 static int find_culprit(struct error *err, const struct court *court,
 			const struct function_call *call, struct verdict *verdict)
 {
 	AUTO(wait_chain_free) struct wait_chain chain = wait_chain_init(court->waits, true);
 	struct culprit *culprit = &verdict->culprit;
 
+	verdict->stage = verdict_stage(timeline_unfiltered(court->timeline), court->comparison,
+				       call, verdict->path);
 	if (verdict->is_summed)
 		culprit->waker.cause = WAIT_SUMMED;
 	/* Whoever lets a stopped process go on need not have stopped it. */
@@ -382,8 +410,10 @@ static int find_culprit(struct error *err, const struct court *court,
 	if (chain.links.count > 1)
 		verdict->object = link_object(&chain.links.items[1]);
 	/* On this machine the other server is a process too, but its address says more. */
-	if (verdict->kind == TIME_UPSTREAM)
+	if (verdict->kind == TIME_UPSTREAM) {
+		verdict->object = verdict->stage ? verdict->stage->text : verdict->object;
 		return 0;
+	}
 	if (wait_chain_follow(err, &chain) < 0 || culprit_find_holder(err, &chain, culprit) < 0)
 		return -1;
 	/* A timer ends a try for a lock, but it is not why the lock could not be had. */
@@ -391,7 +421,9 @@ static int find_culprit(struct error *err, const struct court *court,
 		culprit->holder.cause = 0;
 	if (time_kind_is_lock(verdict->kind) && culprit->waker.cause != WAIT_THREAD)
 		culprit->waker.cause = 0;
-	if (verdict->kind == TIME_SAFEPOINT && culprit->kind == TIME_GC)
+	/* A thread that a request has not reached yet only waits for it, whatever the place. */
+	if (culprit->kind == TIME_GC &&
+	    (verdict->kind == TIME_SAFEPOINT || is_on_its_way(verdict->stage)))
 		verdict->kind = TIME_GC;
 	return 0;
 }

@@ -22,6 +22,7 @@ struct verdict {
 	bool is_wait;
 	bool is_summed; /* the recorder only summed those waits */
 	uint32_t object; /* a text: the file or the peer of most of those waits, or 0 */
+	const struct stage *stage; /* that the path is in, if the span has stages */
 	struct culprit culprit;
 };
 
@@ -45,6 +46,15 @@ int verdict_add_waits(struct error *err, const struct court *court,
 /* Ends a path of the slow call where a person would: at the place of its kind, and not deep in the
  * system's code. */
 uint32_t verdict_trim_path(const struct comparison *comparison, uint32_t path);
+
+/* The longest stage that the path may be in, or NULL. `whole` is the unfiltered timeline. */
+const struct stage *verdict_stage(const struct timeline *whole, const struct comparison *comparison,
+				  const struct function_call *call, uint32_t path);
+
+static inline bool verdict_is_inferred(const struct verdict *verdict)
+{
+	return verdict->stage && verdict->stage->kind & STAGE_INFERRED;
+}
 
 static inline bool verdict_is_unknown(const struct verdict *verdict)
 {

@@ -113,7 +113,7 @@ static void put_identity(struct explanation *explanation)
 	uint32_t arguments = hit_arguments(prose->labels, slow->hit);
 
 	output_char(explanation->out, '\n');
-	prose_printf(prose, "It ran on ");
+	prose_printf(prose, slow->span && slow->span->stage_count ? "It began on " : "It ran on ");
 	describe_track(prose, explanation->timeline, slow->track, slow->snapshot);
 	prose_printf(prose, ": ");
 	prose_phrase(prose, "--time %" PRIu64 "..%" PRIu64, slow->start, slow->end);

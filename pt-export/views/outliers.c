@@ -51,8 +51,7 @@ static const struct recording *recording_of(const struct outlier_view *view,
 
 /* ---- In words */
 
-static void describe_cause(struct prose *prose, const struct outlier_view *view,
-			   const struct outlier_group *group)
+static void describe_cause(struct prose *prose, const struct outlier_group *group)
 {
 	const struct verdict *verdict = &group->calls->verdict;
 	const char *phrase = time_kinds[verdict->kind].phrase;
@@ -71,7 +70,7 @@ static void describe_cause(struct prose *prose, const struct outlier_view *view,
 		return;
 	prose_printf(prose, "%sin ", *phrase ? " " : "");
 	prose_name(prose, group->name);
-	describe_stage_of_path(prose, &view->outliers.slowest, &group->calls->call, group->path);
+	describe_stage_of(prose, verdict);
 }
 
 static void write_detail(struct prose *prose)
@@ -166,7 +165,7 @@ static void put_group(struct outlier_view *view, const struct outlier_group *gro
 
 	output_char(view->out, '\n');
 	prose_phrase(prose, "%*zu ", INDENT - 1, group->count);
-	describe_cause(prose, view, group);
+	describe_cause(prose, group);
 	prose_write(prose, 0, INDENT);
 	if (group->path > ROOT_PATH && worst->place == worst[group->count - 1].place)
 		put_path(view, group->path);
@@ -289,6 +288,8 @@ static const char *kind_word(const struct verdict *verdict)
 
 static void put_row(struct outlier_view *view, const struct outlier_group *group)
 {
+	static const char *const flags[2][2] = { { "-", "inferred" },
+						 { "unsure", "inferred,unsure" } };
 	const struct slowest_call *slowest = &view->outliers.slowest;
 	const struct function_call *worst = &group->calls->call;
 	const struct verdict *verdict = &group->calls->verdict;
@@ -319,7 +320,8 @@ static void put_row(struct outlier_view *view, const struct outlier_group *group
 		   verdict->culprit.is_at_release ? 0 : verdict->culprit.path);
 	put_other_arguments(view, group);
 	quoter_write(&view->fields, out, verdict->object);
-	output_printf(out, "\t%s\n", span_is_in_doubt(worst, verdict) ? "unsure" : "-");
+	output_printf(out, "\t%s\n",
+		      flags[span_is_in_doubt(worst, verdict)][verdict_is_inferred(verdict)]);
 }
 
 static void put_rows(struct outlier_view *view)

@@ -1,7 +1,7 @@
 #include "pt-record/spans/stages.h"
 
-/* Samples could not tell a shorter time without spans from the work on them. */
-#define SHORTEST_OTHER_WORK 3000000
+/* A worker with nothing else to do takes its next job sooner than this. */
+#define LONGEST_TURNAROUND 100000
 
 struct stager {
 	struct stages *stages;
@@ -28,10 +28,10 @@ static void add(struct stager *stager, uint32_t kind, uint32_t tid, uint64_t unt
 }
 
 /* A worker cannot have taken the span before it was done with the last. */
-static void add_worker(struct stager *stager, uint32_t tid, uint64_t free_at, uint64_t until)
+static void add_worker(struct stager *stager, uint32_t tid, uint64_t free_at, uint64_t until,
+		       uint32_t doubt)
 {
-	uint32_t doubt = free_at + SHORTEST_OTHER_WORK < stager->time ? STAGE_MAY_BEGIN_LATER : 0;
-
+	doubt |= stage_gap_bits(stager->time - min_u64(free_at, stager->time));
 	add(stager, STAGE_QUEUE, tid, min_u64(free_at, until));
 	add(stager, STAGE_SERVED | STAGE_INFERRED | doubt, tid, until);
 }
@@ -41,13 +41,25 @@ static void add_loop(struct stager *stager, const struct trail *trail, uint32_t 
 	const struct turns *turns = &trail->turns;
 
 	if (trail->helper.tid && trail->helper.until > stager->time)
-		add_worker(stager, trail->helper.tid, trail->helper.since, trail->helper.until);
+		add_worker(stager, trail->helper.tid, trail->helper.since, trail->helper.until, 0);
 	for (size_t i = 0; i < KEPT_STALLS; i++) {
 		add(stager, STAGE_ASIDE, tid, turns->stalls[i].from);
 		add(stager, STAGE_LOOP, tid, turns->stalls[i].to);
 	}
 	add(stager, STAGE_ASIDE, tid, turns->is_in_poll ? stager->end : turns->last_turn);
 	add(stager, STAGE_LOOP, tid, stager->end);
+}
+
+static uint32_t find_earlier_job(const struct trail *trail)
+{
+	const struct turns *turns = &trail->turns;
+
+	if (turns->last_event < turns->called_at && turns->called_at < trail->taken_at &&
+	    turns->was_called_for_job)
+		return STAGE_FOLLOWS_JOB;
+	return max_u64(turns->last_event, turns->called_at) + LONGEST_TURNAROUND < trail->taken_at
+		       ? STAGE_MAY_FOLLOW_JOB
+		       : 0;
 }
 
 void stages_find(const struct open_span *span, uint64_t end, uint32_t end_tid, uint64_t threshold,
@@ -79,7 +91,8 @@ void stages_find(const struct open_span *span, uint64_t end, uint32_t end_tid, u
 		if (trail->turns.starts_spans)
 			add_loop(&stager, trail, last_tid);
 		else
-			add_worker(&stager, last_tid, trail->turns.last_event, end);
+			add_worker(&stager, last_tid, trail->turns.last_event, end,
+				   find_earlier_job(trail));
 	}
 }
 
@@ -97,12 +110,13 @@ bool stages_overlay(struct stages *stages, const struct stage *stage)
 		return false;
 
 	struct stage pieces[] = { stages->all[first], *stage, stages->all[end - 1] };
-	bool has_before = pieces[0].from<stage->from, has_after = pieces[2].to> stage->to;
+	bool has_before = pieces[0].from < stage->from;
+	bool has_after = stage->to < pieces[2].to;
 	size_t count = 1 + has_before + has_after;
 
 	pieces[0].to = stage->from;
 	pieces[2].from = stage->to;
-	pieces[2].kind &= ~STAGE_MAY_BEGIN_LATER;
+	pieces[2].kind = stage_kind_of(pieces[2].kind) | (pieces[2].kind & STAGE_INFERRED);
 	memmove(&stages->all[first + count], &stages->all[end],
 		(stages->count - end) * sizeof(*stage));
 	memcpy(&stages->all[first], &pieces[!has_before], count * sizeof(*stage));

@@ -19,8 +19,10 @@ struct stall {
 struct turns {
 	uint64_t last_turn;
 	uint64_t last_event; /* when it last began, ended or handed on a span */
+	uint64_t called_at; /* when another thread of the target last woke it */
 	struct stall stalls[KEPT_STALLS]; /* the latest comes last */
 	bool starts_spans;
+	bool was_called_for_job; /* that thread had no span in hand */
 	bool is_loop; /* it has had two spans in hand at once */
 	bool is_in_poll;
 };

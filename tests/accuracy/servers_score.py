@@ -12,11 +12,12 @@ from pathlib import Path
 
 from accuracy.servers_incidents import Incident
 from accuracy.servers_record import Witness
-from accuracy.verdict import RUNNING, Frames, Group, Unreadable, Verdict, parse_groups, parse_verdict
+from accuracy.verdict import RUNNING, Frames, Group, Unreadable, Verdict, parse_groups, parse_verdict, stage_of
 from harness import rows, run
 
 GRADES = RIGHT, UNSURE, WRONG = "right", "unsure", "wrong"
 ROUNDING = 1.01  # a headline has three digits
+CLOCK_TOLERANCE = 0.05  # between a request and its client's clock
 # What every wait of a server goes through, and so tells nothing of this one.
 WAIT_PLUMBING = r"^(WaitEventSetWait|WaitLatch\w*)$"
 # For each right phrase, those that are true of the same time but say less.
@@ -80,6 +81,28 @@ def score_duration(dur_ns: int, witness: Witness) -> Score:
     return Score(WRONG, f"the call is said to take {dur_ns / 1e6:.1f} ms; its client waited {planted_ns / 1e6:.1f} ms")
 
 
+def score_request(incident: Incident, witness: Witness, start_ns: int, end_ns: int, stage: str, awaited: str | None) -> Score:
+    """What is asked of an incident that was recorded with no trigger."""
+    clients = [each.dur_ns for each in (*witness.planted, *witness.others) if each.start_ns <= start_ns and end_ns <= each.end_ns]
+    if not any(end_ns - start_ns >= (1 - CLOCK_TOLERANCE) * dur_ns for dur_ns in clients):
+        return Score(WRONG, f"no client waited {(end_ns - start_ns) / 1e6:.1f} ms then, give or take {CLOCK_TOLERANCE:.0%}")
+    if stage not in incident.stages:
+        return Score(WRONG, f"the stage is '{stage}', not '{incident.stages[0]}'")
+    if witness.awaited and not (awaited or "").endswith(witness.awaited):
+        return Score(WRONG if awaited else UNSURE, f"it is said to wait on {awaited}, not {witness.awaited}")
+    return Score(RIGHT)
+
+
+def score_stages(incident: Incident, witness: Witness, verdict: Verdict, text: str) -> Score:
+    times = re.search(r"--time (\d+)\.\.(\d+)", text)
+    if not times or not verdict.stages:
+        return Score(WRONG, "no request's stages are given")
+    start_ns, end_ns = map(int, times.groups())
+    if abs(sum(each.ns for each in verdict.stages) + verdict.elsewhere_ns - (end_ns - start_ns)) > (ROUNDING - 1) * (end_ns - start_ns):
+        return Score(WRONG, "the stages do not add up")
+    return score_request(incident, witness, start_ns, end_ns, verdict.stages[0].kind, verdict.waited_on)
+
+
 def score_verdict(incident: Incident, witness: Witness, verdict: Verdict, evidence: Sequence[Frames]) -> Score:
     if verdict.outcome == "none":
         return Score(WRONG, "no call is said to be slow")
@@ -99,7 +122,9 @@ def exported(program: str) -> set[str]:
 
 
 def score_title(incident: Incident, witness: Witness, title: str) -> Score:
-    if incident.server.own_code:
+    if incident.stages and not incident.cause.frames:
+        own = True  # none of the server's functions has a part in it
+    elif incident.server.own_code:
         own = bool(re.search(incident.server.own_code, title))
     else:
         own = title in exported(witness.program) and not re.search(WAIT_PLUMBING, title)
@@ -126,7 +151,10 @@ def score_groups(incident: Incident, witness: Witness, groups: list[Group], evid
     scores = [score_duration(main.dur_ns, witness),
               score_cause(incident, main.phrase, main.path, main.holder_path, main.woken_by == "timer", evidence),
               score_title(incident, witness, main.name)]
-    alike = [group for group in during if group.phrase == main.phrase]
+    alike = [group for group in during if (group.phrase, stage_of(group.path)) == (main.phrase, stage_of(main.path))]
+    if incident.stages:
+        scores.append(score_request(incident, witness, main.start_ns, main.start_ns + main.dur_ns, stage_of(main.path),
+                                    None if main.object == "-" else main.object))
     if len(alike) > 1:
         scores.append(Score(WRONG, f"one incident makes {len(alike)} groups"))
     if main.calls < len(witness.planted):
@@ -153,7 +181,10 @@ def score(incident: Incident, folder: Path) -> tuple[Score, Score]:
 
     evidence = [tuple(row["path"].split(";")) for row in rows(export("explain.tsv", "--explain", "--format", "tsv").encode())]
     try:
-        explained = score_verdict(incident, witness, parse_verdict(export("explain.txt", "--explain")), evidence)
+        verdict = parse_verdict(text := export("explain.txt", "--explain"))
+        explained = score_verdict(incident, witness, verdict, evidence)
+        if incident.stages:
+            explained = worst(explained, score_stages(incident, witness, verdict, text))
     except Unreadable as error:
         explained = Score(WRONG, str(error))
     try:

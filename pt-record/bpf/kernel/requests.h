@@ -365,6 +365,7 @@ APART int report_request(const struct open_span *span, const struct socket_event
 	return true;
 }
 
+/* Returns whether it was slow. */
 APART int time_request(struct accepted_socket *own, const struct socket_event *event,
 		       struct open_span *span)
 {
@@ -392,9 +393,10 @@ APART int time_request(struct accepted_socket *own, const struct socket_event *e
 		span_counts_add_timed(&cpu->counts, duration);
 	if (is_worth_reporting(span, is_slow) && !report_request(span, event, is_slow))
 		count(&cpu->counts.totals.unreported, is_slow);
-	return 0;
+	return is_slow;
 }
 
+/* Returns whether a worker has answered a slow request. */
 APART int take_send(struct accepted_socket *own, const struct socket_event *event,
 		    struct followed_thread *thread)
 {
@@ -418,17 +420,35 @@ APART int take_send(struct accepted_socket *own, const struct socket_event *even
 	if (!thread->turns.starts_spans && !shared->has_pool)
 		shared->has_pool = true;
 	span->trail.helper = thread->helper;
-	thread->helper.tid = 0;
+	/* Any further reply of this turn was queued behind that one. */
+	if (span->trail.left_at)
+		thread->helper.since = thread->helper.until;
 	trail_end(span, &thread->turns, current_goroutine(shared), event->time);
-	time_request(own, event, span);
+
+	bool is_slow = time_request(own, event, span);
+
 	own->answered_at = event->time;
 	span_release(spans, span);
 	if (own->arrived_at)
 		open_request(own, event->socket, own->arrived_at);
-	return 0;
+	return is_slow && !thread->turns.starts_spans;
 }
 
-INLINE int on_transfer(struct sock *socket, int size, bool is_send)
+/* It tells which of a worker's calls was the request's, and which a job before it. */
+INLINE void send_reply_stack(void *context, const struct socket_event *event)
+{
+	struct kernel_state *shared = element(&state, 0);
+	struct stack_record *stack =
+		settings.takes_samples && shared &&
+				may_spend(&shared->hit_budget, event->time, MS, 100)
+			? take_stack(context, STACK_HIT, event->ids, bpf_ktime_get_ns())
+			: NULL;
+
+	if (stack)
+		send_stack(stack);
+}
+
+INLINE int on_transfer(void *context, struct sock *socket, int size, bool is_send)
 {
 	if (size < is_send || !is_stream(socket))
 		return 0;
@@ -454,12 +474,16 @@ INLINE int on_transfer(struct sock *socket, int size, bool is_send)
 	if (!own || own->is_ignored)
 		return 0;
 	event.time = left_sending_at ?: bpf_ktime_get_ns();
-	return is_send ? take_send(own, &event, thread) : take_read(own, &event, thread);
+	if (!is_send)
+		take_read(own, &event, thread);
+	else if (take_send(own, &event, thread))
+		send_reply_stack(context, &event);
+	return 0;
 }
 
 INLINE int on_read(struct sock *socket, int size, int flags)
 {
-	return flags & (MSG_PEEK | MSG_ERRQUEUE) ? 0 : on_transfer(socket, size, false);
+	return flags & (MSG_PEEK | MSG_ERRQUEUE) ? 0 : on_transfer(NULL, socket, size, false);
 }
 
 /* ---- The threads that serve */
@@ -538,11 +562,17 @@ INLINE void server_wakes(struct followed_thread *thread, uint64_t now)
 	thread->turns.is_in_poll = false;
 }
 
-/* A worker that never touches a socket shows itself only as it wakes the loop that does. */
-INLINE void note_helper(struct followed_thread *thread, struct followed_thread *waker, uint32_t tid,
-			uint64_t now)
+/* `waker` is NULL unless it is a thread of the target. */
+INLINE void note_waker(struct followed_thread *thread, struct followed_thread *waker, uint32_t tid,
+		       uint64_t now)
 {
-	if (!waker || waker->turns.starts_spans || waker->pid != thread->pid)
+	if (waker) {
+		thread->turns.called_at = now;
+		thread->turns.was_called_for_job = !span_of(waker->latest_span);
+	}
+	/* A worker that never touches a socket shows itself only as it wakes the loop that does. */
+	if (!waker || !thread->turns.is_in_poll || waker->turns.starts_spans ||
+	    waker->pid != thread->pid)
 		return;
 	thread->helper.since = waker->turns.last_event;
 	thread->helper.until = waker->turns.last_event = now;
@@ -563,7 +593,7 @@ SEC("tp_btf/sock_recv_length") int on_recv_length(uint64_t *arguments)
 
 SEC("tp_btf/sock_send_length") int on_send_length(uint64_t *arguments)
 {
-	return on_transfer((void *)arguments[0], (int)arguments[1], true);
+	return on_transfer(arguments, (void *)arguments[0], (int)arguments[1], true);
 }
 
 SEC("fentry/sock_def_readable") int at_sock_def_readable(uint64_t *arguments)
@@ -577,11 +607,11 @@ SEC("fentry/sock_def_readable") int at_sock_def_readable(uint64_t *arguments)
 		return on_read(((struct socket *)arguments[0])->sk, (int)arguments[4], \
 			       (int)arguments[3]);                                     \
 	}
-#define AFTER_SEND(function, result)                                                            \
-	SEC("fexit/" #function) int at_##function(uint64_t *arguments)                          \
-	{                                                                                       \
-		return on_transfer(((struct socket *)arguments[0])->sk, (int)arguments[result], \
-				   true);                                                       \
+#define AFTER_SEND(function, result)                                               \
+	SEC("fexit/" #function) int at_##function(uint64_t *arguments)             \
+	{                                                                          \
+		return on_transfer(arguments, ((struct socket *)arguments[0])->sk, \
+				   (int)arguments[result], true);                  \
 	}
 
 AFTER_READ(inet_recvmsg)

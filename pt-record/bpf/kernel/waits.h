@@ -196,10 +196,12 @@ SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 	thread->woken_at = now;
 	name_task(&thread->waker, waker, ids_of(waker));
 	thread->was_woken_in_interrupt = is_in_interrupt(arguments, waker);
-	if (settings.watches_sockets && thread->turns.is_in_poll && !thread->was_woken_in_interrupt)
-		note_helper(thread, thread_of(waker, ids_of(waker)), ids_of(waker).tid, now);
-	if (settings.watches_sockets)
+	if (settings.watches_sockets || settings.has_key) {
+		note_waker(thread,
+			   thread->was_woken_in_interrupt ? NULL : thread_of(waker, ids_of(waker)),
+			   thread->waker.tid, now);
 		server_wakes(thread, now);
+	}
 	/* A thread that has not switched yet has waited since before we came. */
 	if (left_at)
 		thread->is_kept = !thread->untold ||

@@ -152,8 +152,13 @@ void upstreams_match(struct upstreams *upstreams, const struct open_span *span, 
 		     i--;)
 			consider(&matcher, &unanswered[i]);
 	}
-	if (is_plain || 3 * choose(&matcher) < 2 * length)
+	if (is_plain)
 		return;
+	/* An ordinary request is only a yardstick, for which the longest that fits in it will do.
+	 */
+	if (3 * choose(&matcher) < 2 * length)
+		matcher.count =
+			end - span->start < upstreams->programs->state->threshold && matcher.count;
 	for (size_t i = 0; i < matcher.count; i++) {
 		matcher.candidates[i]->is_claimed = claims;
 		overlay(&matcher, matcher.candidates[i], STAGE_INFERRED, UNKNOWN_ID);

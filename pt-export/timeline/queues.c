@@ -1,0 +1,173 @@
+#include "pt-export/timeline/queues.h"
+
+#include "common/framing/causes.h"
+#include "pt-export/timeline/replay_window.h"
+#include "pt-export/timeline/system_code.h"
+
+/* A sampled slice's edge is this many periods from the true one at most. */
+#define EDGE_PERIODS 2
+
+struct splitter {
+	struct timeline *timeline;
+	struct replay_index index;
+	struct replay_window window;
+	uint64_t slack; /* 0 for a trace */
+};
+
+static void splitter_free(struct splitter *splitter)
+{
+	replay_window_free(&splitter->window);
+	replay_index_free(&splitter->index);
+}
+
+static int aim(struct error *err, struct splitter *splitter, const struct stage *stage)
+{
+	return replay_window_aim(err, &splitter->window, &splitter->index, stage->track,
+				 stage->start - min_u64(stage->start, splitter->slack),
+				 stage->end + splitter->slack);
+}
+
+static bool is_sample(const struct replay *replay, int step)
+{
+	return step == REPLAY_MARK && replay_mark_kind(replay) == LABEL_SAMPLE;
+}
+
+/* Whether the step shows for certain which calls were open after the worker's last span, and before
+ * this one came. A wait's stack holds for all of its length. */
+static bool is_proof(const struct splitter *splitter, const struct stage *stage, int step)
+{
+	const struct replay *replay = &splitter->window.replay;
+
+	if (step == REPLAY_LEAVE)
+		return replay->call->flags & CALL_BLOCKED && replay->call->start <= stage->start &&
+		       replay->time > stage->start;
+	if (!splitter->slack)
+		return step == REPLAY_ENTER && replay->call->flags & CALL_CLIPPED;
+	return is_sample(replay, step) && replay->mark.values[0] != SAMPLE_HIT &&
+	       replay->time <= stage->start && replay->time + stage_gap(stage->kind) > stage->start;
+}
+
+/* A call that the worker was in before the span came is not the span's. So the worker was free when
+ * the outermost of those ended, not counting its loop, which outlasts the stage. Returns whether
+ * there is proof of any, or -1. */
+static int find_proven_end(struct error *err, struct splitter *splitter, const struct stage *stage,
+			   uint64_t *ret)
+{
+	const struct replay *replay = &splitter->window.replay;
+	size_t earlier = 0; /* how many of the open calls are not the span's */
+	bool has_proof = false, has_ended = false;
+	int step;
+
+	if (aim(err, splitter, stage) < 0)
+		return -1;
+	while ((step = replay_window_next(err, &splitter->window)) > 0) {
+		if (is_proof(splitter, stage, step)) {
+			earlier = (size_t)(replay->top - replay->stack.items) +
+				  (step == REPLAY_LEAVE);
+			has_proof = true;
+		}
+		if (step != REPLAY_LEAVE || replay_depth(replay) >= earlier)
+			continue;
+		earlier = replay_depth(replay);
+		if (!has_ended || (replay->time < stage->end + splitter->slack &&
+				   !(replay->call->flags & CALL_UNFINISHED)))
+			*ret = min_u64(max_u64(replay->time, stage->start), stage->end);
+		has_ended = true;
+	}
+	return step < 0 ? -1 : has_proof;
+}
+
+static bool is_long_call(const struct splitter *splitter, const struct stage *stage,
+			 const struct call *call)
+{
+	const struct labels *labels = splitter->timeline->labels;
+
+	return call->start + splitter->slack > stage->start &&
+	       2 * (splitter->window.replay.time - call->start) > stage->end - stage->start &&
+	       !is_system_code(labels, labels_get(labels, call->label));
+}
+
+/* For a job that began too shortly before the span for a sample to see it. It is a call of the
+ * program's that has most of the stage, unless the span ended within such a call. Samples tell that
+ * only if they have the stack at the span's end. */
+static int find_likely_end(struct error *err, struct splitter *splitter, const struct stage *stage,
+			   uint64_t *ret)
+{
+	const struct replay *replay = &splitter->window.replay;
+	uint64_t job_end = *ret;
+	int step;
+
+	if (aim(err, splitter, stage) < 0)
+		return -1;
+	while ((step = replay_window_next(err, &splitter->window)) > 0) {
+		if (replay->time >= stage->end &&
+		    (!splitter->slack ||
+		     (is_sample(replay, step) && replay->mark.values[0] == SAMPLE_HIT)))
+			break;
+		if (step == REPLAY_LEAVE && is_long_call(splitter, stage, replay->call))
+			job_end = replay->time;
+	}
+	for (const struct call *open = replay->top; step > 0 && open > replay->stack.items; open--)
+		step = !is_long_call(splitter, stage, open);
+	*ret = step > 0 ? min_u64(job_end, stage->end) : *ret;
+	return step < 0 ? -1 : 0;
+}
+
+static int find_queue(struct error *err, struct splitter *splitter, const struct stage *stage,
+		      struct stage *ret)
+{
+	bool is_sure = stage->kind & STAGE_FOLLOWS_JOB;
+
+	*ret = (struct stage){ stage->start, stage->start, STAGE_QUEUE | STAGE_INFERRED,
+			       .track = stage->track };
+	if (stage->track == NO_TRACK || stage->end - stage->start <= splitter->slack)
+		return 0;
+
+	int has_proof =
+		stage_gap(stage->kind) ? find_proven_end(err, splitter, stage, &ret->end) : 0;
+
+	if (has_proof < 0)
+		return -1;
+	/* The job that it was woken for begins after the wait that it was woken from. */
+	if (is_sure ? 2 * (ret->end - ret->start) > stage->end - stage->start
+		    : has_proof || !(stage->kind & STAGE_MAY_FOLLOW_JOB))
+		return 0;
+	ret->kind |= stage->kind & STAGE_MAY_FOLLOW_JOB;
+	return find_likely_end(err, splitter, stage, &ret->end);
+}
+
+static int split_span(struct error *err, struct splitter *splitter, struct timed_span *span)
+{
+	struct spans *spans = &splitter->timeline->spans;
+	uint32_t first = span->first_stage;
+
+	span->first_stage = spans->stages.count;
+	for (uint32_t i = first; i < first + span->stage_count; i++) {
+		struct stage stage = spans->stages.items[i], queue;
+
+		if (find_queue(err, splitter, &stage, &queue) < 0)
+			return -1;
+		stage.start = queue.end;
+		if ((queue.start < queue.end && ARRAY_PUSH(err, &spans->stages, queue) < 0) ||
+		    ((stage.start < stage.end || queue.start == queue.end) &&
+		     ARRAY_PUSH(err, &spans->stages, stage) < 0))
+			return -1;
+	}
+	span->stage_count = spans->stages.count - span->first_stage;
+	return 0;
+}
+
+int queues_split_off(struct error *err, struct timeline *timeline)
+{
+	AUTO(splitter_free)
+	struct splitter splitter = { timeline, .index = replay_index_init(timeline) };
+
+	ARRAY_EACH(span, &timeline->spans.all) {
+		uint32_t recording = timeline->tracks.items[span->track].recording;
+
+		splitter.slack = EDGE_PERIODS * timeline->recordings.items[recording].sample_period;
+		if (split_span(err, &splitter, span) < 0)
+			return -1;
+	}
+	return 0;
+}

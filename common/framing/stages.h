@@ -24,8 +24,8 @@ enum stage_kind {
 	STAGE_FOLLOWS_JOB = 0x400,
 };
 
-/* The upper half of a worker's stage is how long before it the worker last touched a span, in
- * microseconds. Any call that it was seen in since then is not the span's. */
+/* The upper half of a worker's stage is how long before the span was taken up the worker last
+ * touched a span, in microseconds. Any call that it was seen in since then is not the span's. */
 #define STAGE_GAP_SHIFT 16
 
 static inline uint32_t stage_gap_bits(uint64_t nanoseconds)

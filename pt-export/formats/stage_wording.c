@@ -29,10 +29,9 @@ static bool came_in_parts(const struct function_call *call)
 	       call->span->start - call->span->first_part > call->duration / SMALLEST_SHARE;
 }
 
-static bool may_be_own_work(const struct verdict *verdict)
+static bool has_unknown_owner(const struct verdict *verdict)
 {
-	return verdict->stage && stage_kind_of(verdict->stage->kind) == STAGE_QUEUE &&
-	       verdict->stage->kind & STAGE_MAY_FOLLOW_JOB;
+	return verdict->stage && verdict->stage->kind & STAGE_MAY_FOLLOW_JOB;
 }
 
 static bool may_be_no_request(const struct function_call *call, const struct verdict *verdict)
@@ -42,7 +41,7 @@ static bool may_be_no_request(const struct function_call *call, const struct ver
 
 bool span_is_in_doubt(const struct function_call *call, const struct verdict *verdict)
 {
-	return may_be_no_request(call, verdict) || may_be_own_work(verdict);
+	return may_be_no_request(call, verdict) || has_unknown_owner(verdict);
 }
 
 bool describe_span_doubt(struct prose *prose, const struct function_call *call,
@@ -56,10 +55,10 @@ bool describe_span_doubt(struct prose *prose, const struct function_call *call,
 			prose,
 			" the client began to send %s earlier, and that time is left out as its own. If it sent several requests without waiting, as with pipelining or HTTP/2, this is no request's time.",
 			format_duration(call->span->start - call->span->first_part).text);
-	if (may_be_own_work(verdict))
+	if (has_unknown_owner(verdict))
 		prose_printf(
 			prose,
-			" %s work began at about the moment that the span came, so it may be the span's own.",
+			" %s work may be the span's own, or that of a job which was ahead of it in the queue.",
 			came_in_parts(call) ? "That" : "that");
 	if (verdict->kind == TIME_ASIDE)
 		prose_printf(
@@ -195,8 +194,8 @@ static void describe_stage(struct prose *prose, const struct slowest_call *slowe
 		prose_printf(prose, " (inferred)");
 	if (slowest->comparison.typical_count)
 		prose_printf(prose, ", typically %s", format_duration(sum->typical_time).text);
-	if (!phrases[kind] || kind == STAGE_UPSTREAM || stage->track == NO_TRACK ||
-	    (!has_paths && kind != STAGE_ASIDE)) {
+	if (!phrases[kind] || kind == STAGE_UPSTREAM ||
+	    (stage->track == NO_TRACK && !is_goroutine) || (!has_paths && kind != STAGE_ASIDE)) {
 		prose_printf(prose, has_paths ? ", in" : "");
 		return;
 	}

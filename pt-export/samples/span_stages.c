@@ -29,6 +29,10 @@ static int take_account(struct error *err, struct observations *observations,
 	span->stage_count = (uint32_t)(last - first) + 1;
 	span->taken_at = stage_kind_of(first->kind) == STAGE_SOCKET ? first->end : span->start;
 	for (; first <= last; first++) {
+		/* Until then the goroutine is another span's. */
+		if (span->is_goroutine && stage_kind_of(first->kind) == STAGE_QUEUE)
+			span->taken_at = first->end;
+
 		struct stage stage = { first->start, first->end, first->kind,
 				       (uint32_t)map_get(tracks, first->tid) - 1, first->text };
 

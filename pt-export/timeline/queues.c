@@ -1,29 +1,38 @@
 #include "pt-export/timeline/queues.h"
 
 #include "common/framing/causes.h"
+#include "pt-export/timeline/goroutines.h"
 #include "pt-export/timeline/replay_window.h"
 #include "pt-export/timeline/system_code.h"
 
 /* A sampled slice's edge is this many periods from the true one at most. */
 #define EDGE_PERIODS 2
 
+struct earlier_call {
+	uint64_t left_at;
+	uint32_t name;
+};
+
 struct splitter {
 	struct timeline *timeline;
 	struct replay_index index;
 	struct replay_window window;
 	uint64_t slack; /* 0 for a trace */
+	uint64_t came; /* when the span's first thread took it up */
+	ARRAY(struct earlier_call) earlier; /* that the worker was in then, outermost first */
 };
 
 static void splitter_free(struct splitter *splitter)
 {
 	replay_window_free(&splitter->window);
+	array_free(&splitter->earlier);
 	replay_index_free(&splitter->index);
 }
 
 static int aim(struct error *err, struct splitter *splitter, const struct stage *stage)
 {
 	return replay_window_aim(err, &splitter->window, &splitter->index, stage->track,
-				 stage->start - min_u64(stage->start, splitter->slack),
+				 splitter->came - min_u64(splitter->came, splitter->slack),
 				 stage->end + splitter->slack);
 }
 
@@ -39,40 +48,78 @@ static bool is_proof(const struct splitter *splitter, const struct stage *stage,
 	const struct replay *replay = &splitter->window.replay;
 
 	if (step == REPLAY_LEAVE)
-		return replay->call->flags & CALL_BLOCKED && replay->call->start <= stage->start &&
-		       replay->time > stage->start;
+		return replay->call->flags & CALL_BLOCKED &&
+		       replay->call->start <= splitter->came && replay->time > splitter->came;
 	if (!splitter->slack)
 		return step == REPLAY_ENTER && replay->call->flags & CALL_CLIPPED;
 	return is_sample(replay, step) && replay->mark.values[0] != SAMPLE_HIT &&
-	       replay->time <= stage->start && replay->time + stage_gap(stage->kind) > stage->start;
+	       replay->time <= splitter->came &&
+	       replay->time + stage_gap(stage->kind) > splitter->came;
+}
+
+static int take_proof(struct error *err, struct splitter *splitter, int step)
+{
+	const struct replay *replay = &splitter->window.replay;
+
+	splitter->earlier.count = 0;
+	for (const struct call *call = replay->stack.items + 1;
+	     call <= (step == REPLAY_LEAVE ? replay->call : replay->top); call++) {
+		if (ARRAY_PUSH(err, &splitter->earlier,
+			       (struct earlier_call){ .name = call->name }) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* How many of the earlier calls are open, or open again. */
+static size_t count_still_open(const struct splitter *splitter)
+{
+	const struct replay *replay = &splitter->window.replay;
+	size_t count = 0;
+
+	while (count < splitter->earlier.count && &replay->stack.items[count + 1] <= replay->top &&
+	       replay->stack.items[count + 1].name == splitter->earlier.items[count].name)
+		count++;
+	return count;
 }
 
 /* A call that the worker was in before the span came is not the span's. So the worker was free when
- * the outermost of those ended, not counting its loop, which outlasts the stage. Returns whether
- * there is proof of any, or -1. */
+ * the outermost of those ended, not counting its loop, which outlasts the stage. A sampled slice
+ * also ends at any wait whose stack was not kept, so only a sample without the call shows that it
+ * is over. Returns whether there is proof of any such call, or -1. */
 static int find_proven_end(struct error *err, struct splitter *splitter, const struct stage *stage,
 			   uint64_t *ret)
 {
 	const struct replay *replay = &splitter->window.replay;
-	size_t earlier = 0; /* how many of the open calls are not the span's */
-	bool has_proof = false, has_ended = false;
+	bool has_proof = false;
 	int step;
 
+	splitter->earlier.count = 0;
 	if (aim(err, splitter, stage) < 0)
 		return -1;
 	while ((step = replay_window_next(err, &splitter->window)) > 0) {
 		if (is_proof(splitter, stage, step)) {
-			earlier = (size_t)(replay->top - replay->stack.items) +
-				  (step == REPLAY_LEAVE);
+			if (take_proof(err, splitter, step) < 0)
+				return -1;
 			has_proof = true;
+			*ret = stage->end;
 		}
-		if (step != REPLAY_LEAVE || replay_depth(replay) >= earlier)
+
+		size_t open = count_still_open(splitter);
+
+		if (open == splitter->earlier.count)
 			continue;
-		earlier = replay_depth(replay);
-		if (!has_ended || (replay->time < stage->end + splitter->slack &&
-				   !(replay->call->flags & CALL_UNFINISHED)))
-			*ret = min_u64(max_u64(replay->time, stage->start), stage->end);
-		has_ended = true;
+
+		struct earlier_call *left = &splitter->earlier.items[open];
+
+		if (step == REPLAY_LEAVE && replay_depth(replay) == open &&
+		    replay->call->name == left->name)
+			left->left_at = replay->time;
+		if (splitter->slack ? is_sample(replay, step)
+				    : step == REPLAY_LEAVE && replay->time < stage->end) {
+			*ret = min_u64(max_u64(left->left_at, stage->start), stage->end);
+			splitter->earlier.count = open;
+		}
 	}
 	return step < 0 ? -1 : has_proof;
 }
@@ -82,7 +129,7 @@ static bool is_long_call(const struct splitter *splitter, const struct stage *st
 {
 	const struct labels *labels = splitter->timeline->labels;
 
-	return call->start + splitter->slack > stage->start &&
+	return call->start + splitter->slack > splitter->came &&
 	       2 * (splitter->window.replay.time - call->start) > stage->end - stage->start &&
 	       !is_system_code(labels, labels_get(labels, call->label));
 }
@@ -136,11 +183,28 @@ static int find_queue(struct error *err, struct splitter *splitter, const struct
 	return find_likely_end(err, splitter, stage, &ret->end);
 }
 
+/* An idle goroutine is released as the span is queued. Otherwise the stage stays in doubt. */
+static bool was_released_for(const struct timeline *timeline, const struct timed_span *span,
+			     const struct stage *stage)
+{
+	struct goroutine_history history =
+		goroutine_history(timeline, span->track, span->stack_address, stage->start);
+
+	for (const struct goroutine_event *event = history.first;
+	     event < history.end && event->time < stage->start + (stage->end - stage->start) / 8;
+	     event++) {
+		if (event->time >= stage->start && event->state == GOROUTINE_RELEASED)
+			return true;
+	}
+	return false;
+}
+
 static int split_span(struct error *err, struct splitter *splitter, struct timed_span *span)
 {
 	struct spans *spans = &splitter->timeline->spans;
 	uint32_t first = span->first_stage;
 
+	splitter->came = span->taken_at;
 	span->first_stage = spans->stages.count;
 	for (uint32_t i = first; i < first + span->stage_count; i++) {
 		struct stage stage = spans->stages.items[i], queue;
@@ -148,6 +212,8 @@ static int split_span(struct error *err, struct splitter *splitter, struct timed
 		if (find_queue(err, splitter, &stage, &queue) < 0)
 			return -1;
 		stage.start = queue.end;
+		if (!span->is_goroutine || was_released_for(splitter->timeline, span, &stage))
+			stage.kind &= ~STAGE_MAY_FOLLOW_JOB;
 		if ((queue.start < queue.end && ARRAY_PUSH(err, &spans->stages, queue) < 0) ||
 		    ((stage.start < stage.end || queue.start == queue.end) &&
 		     ARRAY_PUSH(err, &spans->stages, stage) < 0))
@@ -162,6 +228,8 @@ int queues_split_off(struct error *err, struct timeline *timeline)
 	AUTO(splitter_free)
 	struct splitter splitter = { timeline, .index = replay_index_init(timeline) };
 
+	if (timeline->spans.stages.count && goroutines_sort(err, timeline) < 0)
+		return -1;
 	ARRAY_EACH(span, &timeline->spans.all) {
 		uint32_t recording = timeline->tracks.items[span->track].recording;
 

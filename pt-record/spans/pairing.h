@@ -191,10 +191,28 @@ PAIRING void trail_begin(struct trail *trail, struct turns *turns, uint64_t time
 	turns_note(turns, time, threshold);
 }
 
-PAIRING void trail_end(struct open_span *span, struct turns *turns, uint64_t goroutine,
-		       uint64_t time)
+/* Returns the time of the goroutine's turn before, or 0. */
+SHARED_APART uint64_t turn_goroutine(struct span_table *table, uint64_t key, uint64_t time)
+{
+	if (!table)
+		return 0;
+
+	struct goroutine_turn *turn = &table->goroutine_turns[masked(key >> 32, GOROUTINE_TURNS)];
+	uint64_t before = turn->key == key ? turn->last_event : 0;
+
+	*turn = (struct goroutine_turn){ key, time };
+	return before;
+}
+
+PAIRING void trail_end(struct span_table *table, struct open_span *span, struct turns *turns,
+		       uint64_t goroutine, uint64_t time)
 {
 	span->trail.turns = *turns;
+	if (span->is_in_go) {
+		span->trail.turns.last_event =
+			turn_goroutine(table, span_key(span->pid, goroutine), time);
+		span->trail.turns.called_at = 0;
+	}
 	span->trail.changed_goroutine = span->is_in_go && goroutine != span->goroutine;
 	span->goroutine = goroutine;
 	turns->last_event = time;
@@ -425,7 +443,7 @@ PAIRING struct open_span *find_keyed(const struct pairing *pairing, const struct
 
 	set_aside(pairing->table, pairing->turns, pairing->latest, key, hit->time);
 	if (span)
-		trail_end(span, pairing->turns, hit->goroutine, hit->time);
+		trail_end(pairing->table, span, pairing->turns, hit->goroutine, hit->time);
 	pairing->turns->last_event = hit->time;
 	turns_note(pairing->turns, hit->time, pairing->threshold);
 	return span;

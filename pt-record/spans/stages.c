@@ -7,6 +7,7 @@ struct stager {
 	struct stages *stages;
 	uint64_t time, end;
 	uint64_t shortest_aside;
+	uint64_t taken_at;
 };
 
 /* From where the last one ended. */
@@ -31,7 +32,7 @@ static void add(struct stager *stager, uint32_t kind, uint32_t tid, uint64_t unt
 static void add_worker(struct stager *stager, uint32_t tid, uint64_t free_at, uint64_t until,
 		       uint32_t doubt)
 {
-	doubt |= stage_gap_bits(stager->time - min_u64(free_at, stager->time));
+	doubt |= stage_gap_bits(stager->taken_at - min_u64(free_at, stager->taken_at));
 	add(stager, STAGE_QUEUE, tid, min_u64(free_at, until));
 	add(stager, STAGE_SERVED | STAGE_INFERRED | doubt, tid, until);
 }
@@ -66,16 +67,19 @@ void stages_find(const struct open_span *span, uint64_t end, uint32_t end_tid, u
 		 struct stages *ret)
 {
 	const struct trail *trail = &span->trail;
-	struct stager stager = { ret, span->start, end, threshold / STALL_DIVISOR };
+	struct stager stager = { ret, span->start, end, threshold / STALL_DIVISOR,
+				 trail->taken_at };
 	uint32_t last_tid = end_tid == UNKNOWN_ID ? span->tid : end_tid;
 	/* If it has changed threads, the first one let go of it by the time that it blocked. */
 	uint64_t left_at = min_u64(trail->left_at ?: UINT64_MAX, trail->paused_at ?: UINT64_MAX);
 
 	ret->count = 0;
 	add(&stager, STAGE_SOCKET, span->tid, trail->taken_at ?: end);
-	if (span->is_in_go) {
-		add(&stager, trail->changed_goroutine ? STAGE_QUEUE | STAGE_INFERRED : STAGE_SERVED,
-		    last_tid, end);
+	if (span->is_in_go && trail->changed_goroutine) {
+		add_worker(&stager, UNKNOWN_ID, trail->turns.last_event, end,
+			   find_earlier_job(trail));
+	} else if (span->is_in_go) {
+		add(&stager, STAGE_SERVED, last_tid, end);
 	} else if (last_tid == span->tid && !trail->left_at) {
 		add(&stager, STAGE_SERVED | (trail->turns.is_loop ? STAGE_INFERRED : 0), last_tid,
 		    end);

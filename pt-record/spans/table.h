@@ -86,9 +86,17 @@ struct open_span {
 	struct trail trail;
 };
 
+/* A goroutine's `last_event`, as struct turns has it for a thread. */
+struct goroutine_turn {
+	uint64_t key, last_event;
+};
+
+#define GOROUTINE_TURNS 4096
+
 struct span_table {
 	uint64_t keys[SPAN_LIMIT]; /* 0 where there is no span */
 	struct open_span spans[SPAN_LIMIT];
+	struct goroutine_turn goroutine_turns[GOROUTINE_TURNS]; /* by a hash; the later one wins */
 };
 
 static inline bool span_is_gone(const struct open_span *span)

@@ -20,7 +20,7 @@ from accuracy import jobs_score
 from accuracy.jobs_truth import SHAPES, JobsTruth, load_truth
 from accuracy.plan import CAUSES, ENGINES, FIRST_JOBS_SEED, LANGUAGES, Plan, plan_for
 from accuracy.recorder import PATIENCE_S, Failed, record
-from accuracy.score import RIGHT, Grade, Score, score_groups, score_verdict, wrong
+from accuracy.score import RIGHT, Grade, Score, score_groups, score_verdict, unsure, wrong
 from accuracy.source import compile_drivers, compile_service
 from accuracy.verdict import Group, Unreadable, parse_groups, parse_verdict
 from harness import BUILD
@@ -104,7 +104,12 @@ def examine(folder: Path) -> Result:
         return parse_groups(_tool(folder, "outliers.tsv", "pt-export", "stream.ptev", "--outliers", "--format", "tsv").read_text())
 
     def outliers() -> Score:
-        return jobs_score.score_groups(groups(), truth) if isinstance(truth, JobsTruth) else score_groups(groups(), truth)
+        if not isinstance(truth, JobsTruth):
+            return score_groups(groups(), truth)
+        # A table with no rows has no place for a doubt.
+        if not groups() and "Unsure:" in _tool(folder, "outliers.txt", "pt-export", "stream.ptev", "--outliers").read_text():
+            return unsure("says that it is unsure")
+        return jobs_score.score_groups(groups(), truth)
 
     def decode() -> Score:
         _tool(folder, "stream.ptev", "bash", "-o", "pipefail", "-c", "pt-decode recording.ptrec | pt-symbolize")

@@ -423,7 +423,7 @@ APART int take_send(struct accepted_socket *own, const struct socket_event *even
 	/* Any further reply of this turn was queued behind that one. */
 	if (span->trail.left_at)
 		thread->helper.since = thread->helper.until;
-	trail_end(span, &thread->turns, current_goroutine(shared), event->time);
+	trail_end(spans, span, &thread->turns, current_goroutine(shared), event->time);
 
 	bool is_slow = time_request(own, event, span);
 

@@ -22,6 +22,8 @@ enum stage_kind {
 	 * woken since the span came; or it had been, before that, for such a job. */
 	STAGE_MAY_FOLLOW_JOB = 0x200,
 	STAGE_FOLLOWS_JOB = 0x400,
+	/* Its thread had no other span in hand, but is an event loop, which runs timers too. */
+	STAGE_ON_LOOP = 0x800,
 };
 
 /* The upper half of a worker's stage is how long before the span was taken up the worker last

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "pt-export/timeline/stages.h"
 #include "pt-export/timeline/system_code.h"
 
 #define BLAME_DIVISOR 10
@@ -172,10 +173,11 @@ static bool is_unusual(const struct comparison *comparison, uint32_t path)
 static bool is_repeated(const struct comparison *comparison, uint32_t path)
 {
 	const struct path_facts *facts = comparison_facts(comparison, path);
-	const struct path_facts *outer =
-		comparison_facts(comparison, comparison_path(comparison, path)->parent);
+	uint32_t caller = comparison_path(comparison, path)->parent;
 
-	return facts->slow.sum.calls >= 3 * outer->slow.sum.calls &&
+	return facts->slow.sum.calls >= 3 * comparison_facts(comparison, caller)->slow.sum.calls &&
+	       !is_stage_frame(labels_text(comparison->tallier.labels,
+					   comparison_path(comparison, caller)->name)) &&
 	       (!facts->slow.longest.is_one_call ||
 		2 * facts->slow.longest.duration < (uint64_t)facts->total.slow_time);
 }

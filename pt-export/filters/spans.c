@@ -231,7 +231,8 @@ static void pass_unseen(struct framer *framer, uint64_t until)
 	if (until <= canvas->time + EDGE_SLACK)
 		return;
 	framer->flags |= CALL_SAMPLED | CALL_TIMED;
-	if (stage_shows_thread(framer->stage))
+	if (stage_shows_thread(framer->stage) ||
+	    (framer->span->is_goroutine && stage_kind_of(framer->stage->kind) != STAGE_UPSTREAM))
 		canvas_open(canvas, (struct open_slice){ .label = labels_add(labels, label) });
 	canvas_move_to(canvas, until, framer->span->snapshot);
 	canvas_close_to(canvas, canvas->held, 0);
@@ -241,7 +242,6 @@ static void pass_unseen(struct framer *framer, uint64_t until)
 static int copy_stage(struct error *err, struct framer *framer, const struct run *run)
 {
 	const struct replay *replay = &framer->window.replay;
-	struct canvas *canvas = &framer->canvas;
 	int step = 0;
 
 	if (stage_shows_thread(framer->stage) &&
@@ -260,8 +260,6 @@ static int copy_stage(struct error *err, struct framer *framer, const struct run
 	}
 	if (!stage_shows_thread(framer->stage))
 		framer->flags |= CALL_SAMPLED | CALL_TIMED;
-	pass_unseen(framer, run->end);
-	canvas_move_to(canvas, run->end, run->snapshot);
 	return step < 0 ? -1 : 1;
 }
 
@@ -269,14 +267,16 @@ static int copy_stage(struct error *err, struct framer *framer, const struct run
 
 static int copy_run(struct error *err, struct framer *framer, const struct run *run)
 {
-	if (framer->span->stage_count) {
-		canvas_move_to(&framer->canvas, run->start, run->snapshot);
-		enter_stage(framer, span_stage_at(&framer->input->spans, framer->span,
-						  run->start + (run->end - run->start) / 2));
-	}
-	return (run->is_stage		 ? copy_stage
-		: framer->span->function ? copy_slice
-					 : copy_time)(err, framer, run);
+	if (!framer->span->stage_count)
+		return (framer->span->function ? copy_slice : copy_time)(err, framer, run);
+	canvas_move_to(&framer->canvas, run->start, run->snapshot);
+	enter_stage(framer, span_stage_at(&framer->input->spans, framer->span,
+					  run->start + (run->end - run->start) / 2));
+	if ((run->is_stage ? copy_stage : copy_time)(err, framer, run) < 0)
+		return -1;
+	pass_unseen(framer, run->end);
+	canvas_move_to(&framer->canvas, run->end, run->snapshot);
+	return 1;
 }
 
 static void draw_park(struct framer *framer, const struct park *park, uint32_t snapshot)

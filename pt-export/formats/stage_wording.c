@@ -20,6 +20,13 @@ static const char *const phrases[STAGE_KIND_COUNT] = {
 	[STAGE_UPSTREAM] = "waiting for",
 };
 
+/* NULL where the span was plainly being served. */
+static const char *phrase_of(const struct stage *stage)
+{
+	return stage->kind & STAGE_ON_LOOP ? "alone on an event loop"
+					   : phrases[stage_kind_of(stage->kind)];
+}
+
 /* ---- Doubts */
 
 /* If the parts came close together, the time is right whether they were one request or two. */
@@ -82,10 +89,10 @@ static uint32_t top_of(const struct comparison *comparison, uint32_t path)
 
 void describe_stage_of(struct prose *prose, const struct verdict *verdict)
 {
-	enum stage_kind kind = verdict->stage ? stage_kind_of(verdict->stage->kind) : STAGE_SERVED;
+	const struct stage *stage = verdict->stage;
 
-	if (kind > STAGE_SERVED && kind < STAGE_ASIDE)
-		prose_printf(prose, ", while %s", phrases[kind]);
+	if (stage && phrase_of(stage) && stage_kind_of(stage->kind) < STAGE_ASIDE)
+		prose_printf(prose, ", while %s", phrase_of(stage));
 	if (verdict_is_inferred(verdict))
 		prose_printf(prose, " (inferred)");
 }
@@ -156,7 +163,7 @@ static void put_line(struct prose *prose, const struct comparison *comparison,
 		     format_duration(min_u64((uint64_t)line.time, sum->time)).text,
 		     percent(line.time, (int64_t)sum->time));
 	prose_names(prose, names + start, MOST_FRAMES - start, 3 * (PROSE_WIDTH - PATH_INDENT));
-	if (*time_kinds[line.kind].phrase && line.kind != TIME_UPSTREAM)
+	if (*time_kinds[line.kind].phrase && line.kind != TIME_UPSTREAM && line.kind != TIME_PARKED)
 		prose_printf(prose, " (%s)", time_kinds[line.kind].noun);
 	prose_write(prose, 0, PATH_INDENT);
 }
@@ -177,16 +184,14 @@ static void describe_stage(struct prose *prose, const struct slowest_call *slowe
 {
 	const struct stage *stage = &sum->longest;
 	enum stage_kind kind = stage_kind_of(stage->kind);
+	const char *phrase = phrase_of(stage);
 	bool is_goroutine = slowest->census.slowest.span->is_goroutine && kind != STAGE_SOCKET;
 
-	prose_printf(prose, "%s",
-		     phrases[kind]
-			     ?: is_goroutine ? "on its goroutine"
-					     : "being served");
+	prose_printf(prose, "%s", phrase ?: is_goroutine ? "on its goroutine" : "being served");
 	if (kind == STAGE_UPSTREAM) {
 		prose_printf(prose, " ");
 		prose_name(prose, stage->text);
-	} else if (!phrases[kind] && !is_goroutine && stage->track != NO_TRACK) {
+	} else if (!phrase && !is_goroutine && stage->track != NO_TRACK) {
 		prose_printf(prose, " by ");
 		describe_server(prose, slowest, stage);
 	}
@@ -194,8 +199,8 @@ static void describe_stage(struct prose *prose, const struct slowest_call *slowe
 		prose_printf(prose, " (inferred)");
 	if (slowest->comparison.typical_count)
 		prose_printf(prose, ", typically %s", format_duration(sum->typical_time).text);
-	if (!phrases[kind] || kind == STAGE_UPSTREAM ||
-	    (stage->track == NO_TRACK && !is_goroutine) || (!has_paths && kind != STAGE_ASIDE)) {
+	if (!phrase || kind == STAGE_UPSTREAM || (stage->track == NO_TRACK && !is_goroutine) ||
+	    (!has_paths && kind != STAGE_ASIDE)) {
 		prose_printf(prose, has_paths ? ", in" : "");
 		return;
 	}

@@ -248,9 +248,11 @@ void verdict_write(struct prose *prose, struct slowest_call *slowest)
 {
 	const struct verdict *verdict = &slowest->verdict;
 	const struct census *census = &slowest->census;
+	bool is_slow = slowest->stands_out;
 
 	if (describe_silence(prose, census)) {
 		prose_write(prose, 0, 0);
+		is_slow = false;
 	} else if (lacks_slow_calls(census)) {
 		prose_printf(prose,
 			     "Cause unknown: the input holds no call that was slow enough for "
@@ -283,6 +285,6 @@ void verdict_write(struct prose *prose, struct slowest_call *slowest)
 		}
 		put_doubts(prose, slowest);
 	}
-	if (slowest->stands_out && describe_span_doubt(prose, &census->slowest, verdict))
+	if (is_slow && describe_span_doubt(prose, &census->slowest, verdict))
 		prose_write(prose, 0, 0);
 }

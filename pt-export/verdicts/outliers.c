@@ -158,7 +158,11 @@ static size_t adopt_calls(struct finder *finder, enum time_kind kind, uint32_t c
 		if (!can_be_pooled(outlier) ||
 		    2 * samples_in(finder, outlier, cause) < samples_in(finder, outlier, ROOT_PATH))
 			continue;
-		outlier->verdict = (struct verdict){ kind, cause, .is_sampled = true };
+		outlier->verdict =
+			(struct verdict){ kind, cause, .is_sampled = true,
+					  .stage = verdict_stage(finder->slowest->census.whole,
+								 finder->comparison, &outlier->call,
+								 cause) };
 		count++;
 	}
 	return count;
@@ -236,11 +240,25 @@ static bool is_one_incident(const struct outlier *a, const struct outlier *b)
 		first->holder.goroutine == second->holder.goroutine && outliers_overlap(a, b));
 }
 
-static bool has_same_cause(const struct outlier *a, const struct outlier *b)
+/* They stood behind one piece of work, whose samples may point a frame deeper for one of them. */
+static bool stood_together(const struct path_tree *tree, const struct outlier *a,
+			   const struct outlier *b)
 {
 	const struct verdict *first = &a->verdict, *second = &b->verdict;
 
-	if (is_one_incident(a, b))
+	return stage_of(a) != STAGE_SERVED && first->kind == second->kind &&
+	       outliers_overlap(a, b) && first->path > ROOT_PATH && second->path > ROOT_PATH &&
+	       !first->is_wait &&
+	       (path_tree_leads_through(tree, first->path, second->path) ||
+		path_tree_leads_through(tree, second->path, first->path));
+}
+
+static bool has_same_cause(const struct path_tree *tree, const struct outlier *a,
+			   const struct outlier *b)
+{
+	const struct verdict *first = &a->verdict, *second = &b->verdict;
+
+	if (is_one_incident(a, b) || stood_together(tree, a, b))
 		return true;
 	if (first->kind != second->kind || is_placeless(first))
 		return first->kind == second->kind;
@@ -270,7 +288,8 @@ static int sort_into_groups(struct error *err, struct outliers *result)
 		size_t leader = 0;
 
 		while (leader < leaders.count &&
-		       !has_same_cause(&result->calls.items[leaders.items[leader]], outlier))
+		       !has_same_cause(&result->slowest.comparison.tallier.paths,
+				       &result->calls.items[leaders.items[leader]], outlier))
 			leader++;
 		if (leader == leaders.count && ARRAY_PUSH(err, &leaders, i) < 0)
 			return -1;

@@ -81,8 +81,9 @@ void stages_find(const struct open_span *span, uint64_t end, uint32_t end_tid, u
 	} else if (span->is_in_go) {
 		add(&stager, STAGE_SERVED, last_tid, end);
 	} else if (last_tid == span->tid && !trail->left_at) {
-		add(&stager, STAGE_SERVED | (trail->turns.is_loop ? STAGE_INFERRED : 0), last_tid,
-		    end);
+		add(&stager,
+		    STAGE_SERVED | (trail->turns.is_loop ? STAGE_INFERRED | STAGE_ON_LOOP : 0),
+		    last_tid, end);
 	} else if (last_tid == span->tid) {
 		add(&stager,
 		    trail->left_for_poll && !trail->turns.is_loop ? STAGE_SERVED | STAGE_INFERRED
@@ -120,7 +121,8 @@ bool stages_overlay(struct stages *stages, const struct stage *stage)
 
 	pieces[0].to = stage->from;
 	pieces[2].from = stage->to;
-	pieces[2].kind = stage_kind_of(pieces[2].kind) | (pieces[2].kind & STAGE_INFERRED);
+	pieces[2].kind =
+		stage_kind_of(pieces[2].kind) | (pieces[2].kind & (STAGE_INFERRED | STAGE_ON_LOOP));
 	memmove(&stages->all[first + count], &stages->all[end],
 		(stages->count - end) * sizeof(*stage));
 	memcpy(&stages->all[first], &pieces[!has_before], count * sizeof(*stage));

@@ -81,12 +81,14 @@ def score_duration(dur_ns: int, witness: Witness) -> Score:
     return Score(WRONG, f"the call is said to take {dur_ns / 1e6:.1f} ms; its client waited {planted_ns / 1e6:.1f} ms")
 
 
-def score_request(incident: Incident, witness: Witness, start_ns: int, end_ns: int, stage: str, awaited: str | None) -> Score:
+def score_request(incident: Incident, witness: Witness, start_ns: int, end_ns: int, stage: str, is_inferred: bool,
+                  awaited: str | None) -> Score:
     """What is asked of an incident that was recorded with no trigger."""
     clients = [each.dur_ns for each in (*witness.planted, *witness.others) if each.start_ns <= start_ns and end_ns <= each.end_ns]
     if not any(end_ns - start_ns >= (1 - CLOCK_TOLERANCE) * dur_ns for dur_ns in clients):
         return Score(WRONG, f"no client waited {(end_ns - start_ns) / 1e6:.1f} ms then, give or take {CLOCK_TOLERANCE:.0%}")
-    if stage not in incident.stages:
+    # A timer can run between the read of a request and its reply, when that is the only one in hand.
+    if stage not in incident.stages and not (stage == "own" and is_inferred and "loop" in incident.stages):
         return Score(WRONG, f"the stage is '{stage}', not '{incident.stages[0]}'")
     if witness.awaited and not (awaited or "").endswith(witness.awaited):
         return Score(WRONG if awaited else UNSURE, f"it is said to wait on {awaited}, not {witness.awaited}")
@@ -100,7 +102,8 @@ def score_stages(incident: Incident, witness: Witness, verdict: Verdict, text: s
     start_ns, end_ns = map(int, times.groups())
     if abs(sum(each.ns for each in verdict.stages) + verdict.elsewhere_ns - (end_ns - start_ns)) > (ROUNDING - 1) * (end_ns - start_ns):
         return Score(WRONG, "the stages do not add up")
-    return score_request(incident, witness, start_ns, end_ns, verdict.stages[0].kind, verdict.waited_on)
+    return score_request(incident, witness, start_ns, end_ns, verdict.stages[0].kind, verdict.stages[0].inferred,
+                         verdict.waited_on)
 
 
 def score_verdict(incident: Incident, witness: Witness, verdict: Verdict, evidence: Sequence[Frames]) -> Score:
@@ -154,7 +157,7 @@ def score_groups(incident: Incident, witness: Witness, groups: list[Group], evid
     alike = [group for group in during if (group.phrase, stage_of(group.path)) == (main.phrase, stage_of(main.path))]
     if incident.stages:
         scores.append(score_request(incident, witness, main.start_ns, main.start_ns + main.dur_ns, stage_of(main.path),
-                                    None if main.object == "-" else main.object))
+                                    "inferred" in main.flags, None if main.object == "-" else main.object))
     if len(alike) > 1:
         scores.append(Score(WRONG, f"one incident makes {len(alike)} groups"))
     if main.calls < len(witness.planted):

@@ -52,7 +52,8 @@ NOUNS = {
 }
 # How each stage's line begins, and its kind.
 STAGES = {"waiting in the socket": "socket", "waiting in a queue": "queue", "sharing an event loop": "loop",
-          "set aside": "aside", "waiting for": "upstream", "being served": "own", "on its goroutine": "own"}
+          "set aside": "aside", "waiting for": "upstream", "being served": "own", "on its goroutine": "own",
+          "alone on an event loop": "own"}
 _STAGE_FRAMES = {"[in socket]": "socket", "[in queue]": "queue", "[event loop]": "loop", "[set aside]": "aside"}
 
 _PHRASE = "|".join(map(re.escape, PHRASES))

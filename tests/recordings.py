@@ -11,6 +11,11 @@ def script():
     return build_program("record/script.c", "-O2", "-g", "-pthread", "-D_GNU_SOURCE")
 
 
+def answers():
+    """tests/programs/record/answers.c, a server that is as slow as each request says."""
+    return build_program("record/answers.c", "-O2", "-g", "-D_GNU_SOURCE")
+
+
 def plugin(helper="first_helper"):
     return build_program("record/plugin.c", "-O2", "-shared", "-fPIC", f"-DENTRY_HELPER={helper}",
                          name=f"{helper}.so")

@@ -31,7 +31,7 @@ def test_planted_crash(arguments, number, place):
     text = text_of(stream, "--crash")
     assert number.name in text and f"use_entry at crash.c:{line_of(place)}" in text and "idle > pause" in text
     assert "--crash" in text_of(stream, "--explain", "handle")
-    assert "--crash" in run("pt-export", "--explain", input=stream, status=2).stderr
+    assert "--crash" in text_of(stream, "--explain")
     assert re.search(rf"use_entry at crash.c:{line_of('the call in handle')} .*unfinished.*<- crash: {number.name}",
                      export(stream, "--format", "tree").decode(), re.S)
     hidden = rows(export(stream, "--crash", "--hide", "handle", "--format", "tsv"))

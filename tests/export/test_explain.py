@@ -130,7 +130,7 @@ def test_larger_ring_is_advised_only_where_it_helps():
 
 def test_what_cannot_be_explained():
     stream = requests(lambda thread: None)
-    assert "no trigger" in run("pt-export", "--explain", input=stream, status=2).stderr
+    assert explain(stream).startswith("[busy]")
     assert "did you mean handle?" in run("pt-export", "--explain", "handel", input=stream, status=1).stderr
     assert "no extra time" in explain(stream, "handle")
 

@@ -77,7 +77,7 @@ def test_many_slow_calls_do_not_hide_each_other():
 def test_none():
     assert "none of 30 calls was unusually slow" in text_of(traced("a.ptrec"), "--outliers", "handle")
     assert groups(traced("a.ptrec"), "handle") == []
-    assert "no trigger" in run("pt-export", "--outliers", input=traced("a.ptrec"), status=2).stderr
+    assert text_of(traced("a.ptrec"), "--outliers").startswith("[busy]: none of ")
 
 
 def sampled(*spikes):

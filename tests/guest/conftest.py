@@ -8,7 +8,7 @@ import planted
 import pytest
 from guest.machine import HERE, KERNELS, Guest
 from harness import BUILD, build_program, corpus, need, record, run, test_tool
-from recordings import items, plugin, script
+from recordings import answers, items, plugin, script
 
 REAL_TRACE = "841a2b04"
 MANY_CPUS = 16
@@ -46,6 +46,7 @@ def files(tmp_path_factory):
         **{f"bin/{tool}": BUILD / "bin" / tool for tool in ("pt-record", "pt-decode", "pt-symbolize")},
         "bin/items": test_tool("pt-record/items"),
         "bin/strace": run("which", "strace").stdout.decode().strip(),
+        "bin/answers": answers(),
         "bin/script": script(),
         "bin/visitor": build_program(HERE / "visitor.c", "-O2", "-pthread", "-D_GNU_SOURCE"),
         "bin/secrets": planted.program(executable_stack=True),

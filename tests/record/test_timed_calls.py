@@ -245,7 +245,7 @@ def test_a_string_that_cannot_be_read_is_left_out_and_a_long_one_is_cut():
 
 
 @pytest.mark.parametrize("options, expected", [
-    ("--stuck-after 1s", "needs the function"), ("--trigger handle --stuck-after 0s", "more than 0"),
+    ("--stuck-after 1s", "name a function with --trigger"), ("--trigger handle --stuck-after 0s", "more than 0"),
     ("--show-arg 0", "needs the function"), ("--trigger handle --show-arg 6", "from 0, the first argument, to 5"),
     ("--trigger handle --show-arg 1:float", ":int, :hex or :str"), ("--trigger handle --show-arg=", "from 0"),
     ("--trigger handle --show-arg 1 --show-arg 1:hex", "twice"), ("--trigger handle --until order", "--until needs"),

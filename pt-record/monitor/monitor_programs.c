@@ -28,6 +28,7 @@ static struct kernel_settings describe_work(const struct monitor *monitor)
 				   !settings->no_uprobes,
 		.has_key = settings->has_key,
 		.key_arguments = { settings->key_arguments[0], settings->key_arguments[1] },
+		.finds_stuck_spans = settings->stuck_after != 0,
 		.watches_sockets = has_sockets,
 		.watches_idle_waits = subject == SUBJECT_BUSY || subject == SUBJECT_UNDECIDED,
 	};

@@ -39,14 +39,16 @@ def watched(pid: int, load: Load, options: list[str]) -> tuple[float, float]:
 def costs(server: str, pid: int, load: Load, trigger: list[str]) -> Iterator[tuple[str, str, str]]:
     watches: dict[str, list[str]] = {
         "a waiting recorder": [], "every request timed": timing(*trigger),
-        "the same on hardware breakpoints": [*timing(*trigger), "--no-uprobes"]}
+        "the same on hardware breakpoints": [*timing(*trigger), "--no-uprobes"],
+        **{name: ["--trigger", name, "--slower-than", "20ms", "--keep-slowest", "1"] for name in ("@request", "@busy")}}
+    targets = {"a waiting recorder": "at least 85%; under 2%", "every request timed": "at least 85%; under 2%",
+               "@request": "" if server == "PostgreSQL" else "at least 90%"}
     rounds = [{name: (load(), *watched(pid, load, options)) for name, options in watches.items()} for _ in range(ROUNDS)]
     yield f"{server} alone", f"{statistics.median(each[name][0] for each in rounds for name in watches):,.0f} a second", ""
-    for name, options in watches.items():
+    for name in watches:
         kept = statistics.median(each[name][1] / each[name][0] for each in rounds)
         share = statistics.median(each[name][2] for each in rounds)
-        yield (f"{server}, {name}", f"{kept:.0%} of that; the recorder takes {share:.1%} of a core",
-               "" if "--no-uprobes" in options else "at least 85%; under 2%")
+        yield f"{server}, {name}", f"{kept:.0%} of that; the recorder takes {share:.1%} of a core", targets.get(name, "")
 
 
 def number_in(pattern: str, *command: str | int | Path) -> float:

@@ -21,10 +21,13 @@ INLINE uint32_t slot_of(uint64_t socket)
 APART int begin_exchange(uint64_t socket, uint32_t pid, uint32_t tid)
 {
 	struct exchange *exchange = element(&exchanges, slot_of(socket));
+	struct kernel_state *shared = element(&state, 0);
 	uint64_t inode = inode_of_socket(socket);
 
-	if (!exchange)
+	if (!exchange || !shared)
 		return 0;
+	if (!shared->has_exchanges)
+		shared->has_exchanges = true;
 	if (exchange->socket != socket || exchange->inode != inode) {
 		exchange->since = 0;
 		exchange->socket = socket;

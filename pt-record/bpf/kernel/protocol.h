@@ -49,6 +49,7 @@ struct kernel_settings {
 	bool keeps_every_wait; /* though not every stack */
 	bool keeps_return_stacks;
 	bool has_trigger, may_use_uprobes, has_key;
+	bool finds_stuck_spans;
 	bool watches_sockets, watches_idle_waits; /* for a trigger that names no code */
 };
 
@@ -66,6 +67,7 @@ struct kernel_state {
 	/* Busy spans are timed until the first is set. The kernel sets it as the target begins to
 	 * serve, if the second is set. */
 	bool times_requests, may_time_requests;
+	bool has_exchanges; /* the target has asked another server */
 	uint64_t started_at;
 
 	/* The kernel's. Each budget is the time until which it has been spent. */
@@ -97,7 +99,7 @@ struct cpu_run {
 struct cpu_state {
 	struct span_counts counts, busy_counts;
 	struct cpu_run runs[KEPT_RUNS]; /* those that are longest for their age */
-	uint64_t switched_at, release_budget, exchange_budget;
+	uint64_t switched_at, release_budget, exchange_budget, arrival_budget;
 	bool lacks_timer;
 } __attribute__((aligned(64)));
 

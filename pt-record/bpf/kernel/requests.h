@@ -16,6 +16,8 @@
 
 /* A send is told of as it returns, and by then a quick client may have asked again. */
 #define LONGEST_SEND MS
+#define EARLY_SPAN_INTERVAL (MS / 5)
+#define EARLY_SPAN_BURST 64
 #define SHORTEST_PUSH_DELAY (100 * MS)
 #define LONGEST_PAUSE_IN_REQUEST (500 * MS)
 /* How many requests go untimed after each sign of doubt. */
@@ -35,7 +37,7 @@ enum handshake {
 };
 
 struct accepted_socket {
-	uint64_t inode;
+	uint64_t address, inode;
 	uint64_t arrived_at; /* of the first data that has not been read */
 	uint64_t answered_at; /* of the first byte of the last reply */
 	uint32_t pid, tid; /* that read last */
@@ -74,11 +76,12 @@ INLINE uint64_t request_key(uint64_t socket)
 	return span_key(0, socket);
 }
 
-INLINE void describe_event(struct socket_event *event, struct sock *socket, uint32_t size)
+INLINE void describe_event(struct socket_event *event, struct sock *socket,
+			   const struct accepted_socket *own, uint32_t size)
 {
 	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
 
-	event->socket = address_of(socket);
+	event->socket = own ? own->address : address_of(socket);
 	__asm__ volatile("" : "+r"(size));
 	event->size = size;
 	event->is_unix = !tcp;
@@ -91,6 +94,12 @@ INLINE bool is_stream(struct sock *socket)
 {
 	return socket && socket->sk_type == SOCK_STREAM &&
 	       (socket->__sk_common.skc_family == AF_UNIX || bpf_skc_to_tcp_sock(socket));
+}
+
+/* A quick test, since the sockets of the whole machine come here. */
+INLINE bool may_be_accepted(struct sock *socket)
+{
+	return socket->__sk_common.skc_family == AF_UNIX || socket->sk_max_ack_backlog;
 }
 
 /* It has its listener's backlog, or shares its listener's name. */
@@ -152,6 +161,7 @@ INLINE struct accepted_socket *adopt(struct sock *socket, const struct socket_ev
 		return NULL;
 	forget_request(event->socket);
 	note_serving();
+	own->address = event->socket;
 	own->inode = inode_of_socket(event->socket);
 	own->is_ignored = !is_wanted_port(tcp ? socket->__sk_common.skc_num : 0);
 	own->is_unproven = tcp && tcp->data_segs_out;
@@ -197,8 +207,9 @@ APART uint32_t open_request(const struct accepted_socket *own, uint64_t socket, 
 APART int take_arrival(struct accepted_socket *own, const struct socket_event *event)
 {
 	struct span_table *spans = element(&table, 0);
+	struct cpu_state *cpu = element(&cpus, bpf_get_smp_processor_id());
 
-	if (!own || !event || !spans)
+	if (!own || !event || !spans || !cpu)
 		return 0;
 	if (own->handshake == HANDSHAKE_HELLO)
 		own->handshake = IS_FINISHED(event->unread) ? HANDSHAKE_FINISHED : HANDSHAKE_NONE;
@@ -207,20 +218,30 @@ APART int take_arrival(struct accepted_socket *own, const struct socket_event *e
 	if (own->arrived_at && !(event->is_unix && event->unread == 1))
 		return 0;
 	own->arrived_at = bpf_ktime_get_ns();
-	if (own->tid && !span_number(spans, request_key(event->socket)))
+	/* The reader opens a span more cheaply, on its own CPU. An earlier one only shows that the
+	 * request is stuck, or keeps a snapshot waiting for it. In a stall, arrivals soon are few.
+	 */
+	if (own->tid &&
+	    (settings.finds_stuck_spans || may_spend(&cpu->arrival_budget, own->arrived_at,
+						     EARLY_SPAN_INTERVAL, EARLY_SPAN_BURST)) &&
+	    !span_number(spans, request_key(event->socket)))
 		open_request(own, event->socket, own->arrived_at);
 	return 0;
 }
 
 INLINE int on_data(struct sock *socket)
 {
-	if (!is_stream(socket))
+	struct kernel_state *shared = element(&state, 0);
+
+	if (!shared || !socket || !(shared->has_exchanges || may_be_accepted(socket)) ||
+	    !is_stream(socket))
 		return 0;
 
-	struct accepted_socket *own = bpf_sk_storage_get(&accepted, socket, NULL, 0);
+	struct accepted_socket *own =
+		may_be_accepted(socket) ? bpf_sk_storage_get(&accepted, socket, NULL, 0) : NULL;
 	struct socket_event event = {};
 
-	describe_event(&event, socket, 0);
+	describe_event(&event, socket, own, 0);
 	if (own)
 		return own->is_ignored || !event.unread ? 0 : take_arrival(own, &event);
 	if (end_exchange(event.socket) || !event.unread || !was_accepted(socket))
@@ -306,7 +327,7 @@ APART int take_read(struct accepted_socket *own, const struct socket_event *even
 	span->cpu = bpf_get_smp_processor_id();
 	span->goroutine = current_goroutine(shared);
 	span->is_in_go = span->goroutine;
-	span->is_sampled = bpf_get_prandom_u32() <= shared->sampled_below;
+	span->is_sampled = mix(key, event->time) >> 32 <= shared->sampled_below;
 	trail_begin(&span->trail, &thread->turns, event->time, shared->threshold);
 	return 0;
 }
@@ -450,7 +471,8 @@ INLINE void send_reply_stack(void *context, const struct socket_event *event)
 
 INLINE int on_transfer(void *context, struct sock *socket, int size, bool is_send)
 {
-	if (size < is_send || !is_stream(socket))
+	if (size < is_send || !socket || !(is_send || may_be_accepted(socket)) ||
+	    !is_stream(socket))
 		return 0;
 
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -465,7 +487,7 @@ INLINE int on_transfer(void *context, struct sock *socket, int size, bool is_sen
 	uint64_t left_sending_at = is_send ? thread->left_sending_at : 0;
 
 	thread->left_sending_at = 0;
-	describe_event(&event, socket, size);
+	describe_event(&event, socket, own, size);
 	if (!own && was_accepted(socket))
 		own = adopt(socket, &event);
 	else if (!own && is_send && !event.unread &&

@@ -7,6 +7,7 @@
 
 /* A sampled slice's edge is this many periods from the true one at most. */
 #define EDGE_PERIODS 2
+#define NO_JOB UINT64_MAX
 
 struct earlier_call {
 	uint64_t left_at;
@@ -86,12 +87,12 @@ static size_t count_still_open(const struct splitter *splitter)
 /* A call that the worker was in before the span came is not the span's. So the worker was free when
  * the outermost of those ended, not counting its loop, which outlasts the stage. A sampled slice
  * also ends at any wait whose stack was not kept, so only a sample without the call shows that it
- * is over. Returns whether there is proof of any such call, or -1. */
+ * is over. Returns whether the proof is of the very moment at which the span came, or -1. */
 static int find_proven_end(struct error *err, struct splitter *splitter, const struct stage *stage,
 			   uint64_t *ret)
 {
 	const struct replay *replay = &splitter->window.replay;
-	bool has_proof = false;
+	bool is_exact = false;
 	int step;
 
 	splitter->earlier.count = 0;
@@ -101,7 +102,7 @@ static int find_proven_end(struct error *err, struct splitter *splitter, const s
 		if (is_proof(splitter, stage, step)) {
 			if (take_proof(err, splitter, step) < 0)
 				return -1;
-			has_proof = true;
+			is_exact = step != REPLAY_MARK;
 			*ret = stage->end;
 		}
 
@@ -121,27 +122,35 @@ static int find_proven_end(struct error *err, struct splitter *splitter, const s
 			splitter->earlier.count = open;
 		}
 	}
-	return step < 0 ? -1 : has_proof;
+	return step < 0 ? -1 : is_exact;
 }
 
-static bool is_long_call(const struct splitter *splitter, const struct stage *stage,
-			 const struct call *call)
+/* Adds the step's call to `times`, which is by name. Returns the function's time so far, if it is
+ * the program's own and the worker was not in it before. */
+static int64_t add_time(struct error *err, const struct splitter *splitter, struct map *times)
 {
 	const struct labels *labels = splitter->timeline->labels;
+	const struct replay *replay = &splitter->window.replay;
+	const struct call *call = replay->call;
+	uint64_t time = map_get(times, call->name);
 
-	return call->start + splitter->slack > splitter->came &&
-	       2 * (splitter->window.replay.time - call->start) > stage->end - stage->start &&
-	       !is_system_code(labels, labels_get(labels, call->label));
+	if (time == NO_JOB || call->flags & CALL_CLIPPED ||
+	    is_system_code(labels, labels_get(labels, call->label)))
+		time = NO_JOB;
+	else
+		time += replay->time - call->start;
+	return map_put(err, times, call->name, time) < 0 ? -1 : time == NO_JOB ? 0 : (int64_t)time;
 }
 
-/* For a job that began too shortly before the span for a sample to see it. It is a call of the
- * program's that has most of the stage, unless the span ended within such a call. Samples tell that
- * only if they have the stack at the span's end. */
+/* For a job that began too shortly before the span for a sample to see it. It is a function of the
+ * program's that has most of the stage, unless the span ended within such a function. Samples tell
+ * that only if they have the stack at the span's end. */
 static int find_likely_end(struct error *err, struct splitter *splitter, const struct stage *stage,
 			   uint64_t *ret)
 {
 	const struct replay *replay = &splitter->window.replay;
-	uint64_t job_end = *ret;
+	AUTO(map_free) struct map times = { 0 };
+	uint64_t job_end = *ret, half = (stage->end - stage->start) / 2;
 	int step;
 
 	if (aim(err, splitter, stage) < 0)
@@ -151,11 +160,19 @@ static int find_likely_end(struct error *err, struct splitter *splitter, const s
 		    (!splitter->slack ||
 		     (is_sample(replay, step) && replay->mark.values[0] == SAMPLE_HIT)))
 			break;
-		if (step == REPLAY_LEAVE && is_long_call(splitter, stage, replay->call))
-			job_end = replay->time;
+
+		int64_t time = step == REPLAY_MARK ? 0 : add_time(err, splitter, &times);
+
+		if (time < 0)
+			return -1;
+		job_end = step == REPLAY_LEAVE && (uint64_t)time > half ? replay->time : job_end;
 	}
-	for (const struct call *open = replay->top; step > 0 && open > replay->stack.items; open--)
-		step = !is_long_call(splitter, stage, open);
+	for (const struct call *open = replay->top; step > 0 && open > replay->stack.items;
+	     open--) {
+		uint64_t time = map_get(&times, open->name);
+
+		step = time == NO_JOB || time + replay->time - open->start <= half;
+	}
 	*ret = step > 0 ? min_u64(job_end, stage->end) : *ret;
 	return step < 0 ? -1 : 0;
 }
@@ -163,21 +180,19 @@ static int find_likely_end(struct error *err, struct splitter *splitter, const s
 static int find_queue(struct error *err, struct splitter *splitter, const struct stage *stage,
 		      struct stage *ret)
 {
-	bool is_sure = stage->kind & STAGE_FOLLOWS_JOB;
-
 	*ret = (struct stage){ stage->start, stage->start, STAGE_QUEUE | STAGE_INFERRED,
 			       .track = stage->track };
 	if (stage->track == NO_TRACK || stage->end - stage->start <= splitter->slack)
 		return 0;
 
-	int has_proof =
+	int is_exact =
 		stage_gap(stage->kind) ? find_proven_end(err, splitter, stage, &ret->end) : 0;
 
-	if (has_proof < 0)
+	if (is_exact < 0)
 		return -1;
-	/* The job that it was woken for begins after the wait that it was woken from. */
-	if (is_sure ? 2 * (ret->end - ret->start) > stage->end - stage->start
-		    : has_proof || !(stage->kind & STAGE_MAY_FOLLOW_JOB))
+	/* A job that the worker was woken for begins after the wait that it was woken from. */
+	if (2 * (ret->end - ret->start) > stage->end - stage->start ||
+	    !(stage->kind & STAGE_FOLLOWS_JOB || (stage->kind & STAGE_MAY_FOLLOW_JOB && !is_exact)))
 		return 0;
 	ret->kind |= stage->kind & STAGE_MAY_FOLLOW_JOB;
 	return find_likely_end(err, splitter, stage, &ret->end);

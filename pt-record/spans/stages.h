@@ -2,9 +2,9 @@
  *
  *   one thread     socket | served
  *   a pool         socket | loop | queue | served
- *   an event loop  socket | loop | aside | loop | aside | loop      each loop but the first is a
- * stall
+ *   an event loop  socket | loop | aside | loop | aside | loop
  *
+ * An event loop's later loop stages are its stalls.
  * Only time between two of a span's own events, on a thread that never had two spans at once, is
  * known to be its own. All else that is called served is inferred. */
 #pragma once

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from decode.synthetic import Code, PerfData, enable, interrupt, jitdump, psb, tnt, tsc
 from harness import ROOT, build_program, run, test_tool
-from sampling.sampled_streams import goroutines
+from sampling.sampled_streams import goroutines, requests
 
 
 def per_cpu_data(code, snapshots):
@@ -76,11 +76,11 @@ def seeds():
     perf_data = [per_cpu_data(code, False), per_cpu_data(code, True), Path("out/perf.data").read_bytes()]
     recordings = [sample.read_bytes(), *(run("pt-record", "pack", input=data).stdout for data in perf_data[:2])]
     perf_data.append(sampled_data(code))
-    recordings.append((ROOT / "tests/samples/sampled-v1.ptrec").read_bytes())
+    recordings += [(ROOT / f"tests/samples/{name}-v1.ptrec").read_bytes() for name in ("sampled", "request")]
     engine_input(3)
     streams = [run("pt-decode", "--branches", "--counts", input=recording).stdout for recording in recordings]
     streams.append(run("pt-decode", "--raw", "trace.pt", "--image", "code.bin:0x7f0000fff000").stdout)
-    streams += [goroutines(random.Random(seed))[0].bytes() for seed in range(4)]
+    streams += [make(random.Random(seed))[0].bytes() for make in (goroutines, requests) for seed in range(4)]
     jit_files = [b"1000 10 first\r\n\n0x1008 0x20 second name\n", b"ffffffff81000000 T start\t[module]\n",
                  jitdump(1, [(5, 0x1000, "first", b"\x90\xc3"), (9, 0x1001, "second", b"\xc3")])]
     with_probes = build_program("record/timed_calls.c", "-Os", "-s", "-pthread", "-D_GNU_SOURCE")

@@ -5,7 +5,9 @@ import struct
 from export.streams import OFF_CPU, ON_CPU, PREEMPTED, RESUME, START, TRIGGER, Stream, Table, Thread
 from streams import chunks
 
-SAMPLE, TIMED_CALL, SHORT_WAITS = 22, 23, 27
+SAMPLE, TIMED_CALL, SHORT_WAITS, STAGE = 22, 23, 27, 29
+SERVED, SOCKET, QUEUE, LOOP, ASIDE, UPSTREAM, CLIENT = range(1, 8)
+INFERRED, MAY_FOLLOW_JOB, FOLLOWS_JOB, GAP_US, TIMES_SPANS = 1 << 8, 1 << 9, 1 << 10, 1 << 16, 1 << 8
 TIMER, SWITCH, HIT, PARKED = 1, 2, 3, 4
 NO_TRACE = 1 << 10
 SLOW_CALL, STUCK = 2, 7
@@ -79,6 +81,15 @@ class SampledThread(Thread):
     def timed_on(self, goroutine, entry, end, return_tid):
         return self.at(entry, TIMED_CALL, ("handle", 0), detail=1, values=[end - entry, entry, goroutine, return_tid])
 
+    def request(self, start, *stages, goroutine=0, first_part=None):
+        """Each stage is its kind, its end and its thread's tid, and perhaps a text."""
+        self.at(start, TIMED_CALL, detail=bool(goroutine), values=[stages[-1][1] - start, start, goroutine, stages[-1][2]])
+        time = first_part or start
+        for kind, end, tid, *text in (CLIENT, start, NO_THREAD, "port 80"), *stages:
+            self.at(start, STAGE, detail=kind, values=[start, time, end, tid], text="".join(text))
+            time = end
+        return self
+
     def off(self, time, path=None, preempted=False):
         if path:
             self.sample(time - 1, path, SWITCH)
@@ -113,6 +124,24 @@ def goroutines(random):
             path = random.choice(["serve;handle;a", "serve;handle;b", "?;b", "serve"])
             events.append((time, random.choice((11, 12, 13)), "sample_of",
                            (goroutine, time, path, random.choice([TIMER, TIMER, PARKED]))))
+    for _, tid, method, arguments in sorted(events):
+        getattr(threads[tid], method)(*arguments)
+    return stream, durations
+
+
+def requests(random):
+    """Overlapping requests with any stages, on three threads with samples at random. Returns the stream and their durations."""
+    stream, events, durations = SampledStream(trigger="@request", flags=TIMES_SPANS), [], []
+    threads = {tid: stream.thread(tid=tid) for tid in (11, 12, 13)}
+    for start in random.sample(range(10_000, 60_000), 6):
+        ends = sorted(random.sample(range(start + 1, start + 40_000), random.randint(1, 5)))
+        stages = [(random.randint(SERVED, UPSTREAM) | random.choice([0, MAY_FOLLOW_JOB, FOLLOWS_JOB]) | random.randrange(4) * GAP_US,
+                   end, random.choice([*threads, NO_THREAD]), "10.0.0.1:80") for end in ends]
+        durations.append(ends[-1] - start)
+        events.append((start, random.choice((11, 12, 13)), "request", (start, *stages)))
+    for time in random.sample(range(5_000, 100_000), 60):
+        path = random.choice(["serve;handle;a", "serve;handle;b", "?;b", "serve"])
+        events.append((time, random.choice((11, 12, 13)), "sample", (time, path, random.choice([TIMER, TIMER, HIT]))))
     for _, tid, method, arguments in sorted(events):
         getattr(threads[tid], method)(*arguments)
     return stream, durations

@@ -1,7 +1,7 @@
 """Files with samples, timed calls and wake-ups must open whole in every later release. They are of
 programs/samples/tiny_spike.c, and are never made anew. The second pair also says which stack each is on.
 The pair with a histogram and sums of waits is of many_naps.c. The pair with facts, a bystander and releases is of
-two_victims.go, without the chunks that held its code."""
+two_victims.go, without the chunks that held its code. The pair with stages is of record/answers.c, and has no code either."""
 
 import re
 
@@ -61,3 +61,12 @@ def test_the_releases_are_there(name):
 def test_the_kept_stream_leads_to_the_holder():
     explanation = export((SAMPLES / "incident-v1.ptev").read_bytes(), "--explain").decode()
     assert "Held up by a goroutine, sleeping in main.hold > time.Sleep" in explanation
+
+
+@pytest.mark.parametrize("name", ["request-v1.ptrec", "request-v1.ptev"])
+def test_the_stages_and_the_waits_objects_are_there(name):
+    path = SAMPLES / name
+    assert {b"NOTE", b"STGS"} & {chunk.type for chunk in chunks(path.read_bytes())}
+    stream = symbolized(path) if path.suffix == ".ptrec" else path.read_bytes()
+    assert re.match(r"\[request\] on port \d+ took 3\d.\d ms.*\n  3\d.\d ms waiting for 127.0.0.1:", export(stream, "--explain").decode())
+    assert any(row["object"].startswith("127.0.0.1:") for row in rows(export(stream, "--waits")))

@@ -1,0 +1,70 @@
+"""Whose time a request's is, in streams where the truth is known to the nanosecond."""
+
+import random
+
+import pytest
+from accuracy.verdict import parse_verdict
+from export.streams import calls
+from harness import export
+from sampling.sampled_streams import (FOLLOWS_JOB, GAP_US, HIT, INFERRED, MAY_FOLLOW_JOB, NO_THREAD, PERIOD, SERVED, SOCKET,
+                                      TIMES_SPANS, UPSTREAM, SampledStream, requests)
+
+READER, WORKER = 11, 12
+START, END = 200 * PERIOD, 260 * PERIOD
+
+
+def with_typical_requests():
+    stream = SampledStream(trigger="@request", flags=TIMES_SPANS)
+    reader, worker = stream.thread(READER), stream.thread(WORKER)
+    for start in range(10 * PERIOD, 130 * PERIOD, 3 * PERIOD):
+        reader.request(start, (SOCKET, start + 100, READER), (SERVED | INFERRED, start + PERIOD, WORKER))
+        worker.sample(start + PERIOD // 2, "work;handle")
+    return stream, reader, worker
+
+
+def explained(stream, *options):
+    return parse_verdict(export(stream.bytes(), "--explain", *options).decode())
+
+
+@pytest.mark.parametrize("first_sample, flags, reply, stage, is_sure", [
+    (START - 300, 2 * GAP_US, "work;handle;reply", "queue", True),  # a sample saw the job before the request came
+    (START - 300, 0, "work;handle;reply", "own", True),  # that sample is of the request before
+    (START + 300, 2 * GAP_US, "work;handle;reply", "own", True),  # the worker was woken for this request
+    (START + 300, 2 * GAP_US | FOLLOWS_JOB, "work;handle;reply", "queue", True),
+    (START + 300, 2 * GAP_US | MAY_FOLLOW_JOB, "work;handle;reply", "queue", False),
+    (START + 300, 2 * GAP_US | FOLLOWS_JOB, "work;compact;reply", "own", True),  # the reply came from within the job
+])
+def test_a_workers_long_call_is_the_requests_or_an_earlier_jobs(first_sample, flags, reply, stage, is_sure):
+    stream, reader, worker = with_typical_requests()
+    reader.request(START, (SERVED | INFERRED | flags, END, WORKER))
+    worker.sample(first_sample - PERIOD, "work;take").samples(first_sample, 59, "work;compact")
+    worker.sample(END + 10, reply, HIT).sample(END + PERIOD // 2, "work;take")
+    verdict = explained(stream)
+    assert (verdict.stages[0].kind, verdict.sure, verdict.path[-1]) == (stage, is_sure, "compact")
+    assert verdict.stages[0].ns >= 57 * PERIOD
+
+
+def test_what_a_thread_did_while_another_server_had_the_request_is_not_shown():
+    stream, reader, _ = with_typical_requests()
+    reader.request(START, (UPSTREAM | INFERRED, END, NO_THREAD, "10.0.0.5:80")).samples(START, 60, "loop;serve_others")
+    verdict = explained(stream)
+    assert (verdict.phrase, verdict.waited_on, verdict.stages[0].inferred) == ("upstream", "10.0.0.5:80", True)
+    assert b"serve_others" not in export(stream.bytes(), "--explain")
+
+
+@pytest.mark.parametrize("pause, is_sure", [(100, True), (40 * PERIOD, False)])
+def test_a_request_that_came_in_distant_parts_may_be_several(pause, is_sure):
+    stream, reader, _ = with_typical_requests()
+    reader.request(START, (SERVED, END, READER), first_part=START - pause).samples(START, 60, "loop;handle")
+    verdict = explained(stream)
+    assert verdict.call_ns == END - START and verdict.sure == is_sure == ("no single request" not in verdict.text)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_stages_add_up_to_their_request(seed):
+    stream, durations = requests(random.Random(seed))
+    found = calls(stream.bytes(), "--only", "[request]")
+    assert sorted(row["dur_ns"] for row in found if row["name"] == "[request]") == sorted(durations)
+    assert sum(int(row["self_ns"]) for row in found) == sum(durations)
+    verdict = explained(stream)
+    assert sum(stage.ns for stage in verdict.stages) + verdict.elsewhere_ns == pytest.approx(max(durations), rel=0.01)

@@ -138,8 +138,17 @@ static int64_t add_time(struct error *err, const struct splitter *splitter, stru
 	    is_system_code(labels, labels_get(labels, call->label)))
 		time = NO_JOB;
 	else
-		time += replay->time - call->start;
+		time = max_u64(time + replay->time - call->start, 1);
 	return map_put(err, times, call->name, time) < 0 ? -1 : time == NO_JOB ? 0 : (int64_t)time;
+}
+
+static int rule_out_open_calls(struct error *err, const struct replay *replay, struct map *times)
+{
+	for (const struct call *open = replay->top; open > replay->stack.items; open--) {
+		if (map_put(err, times, open->name, NO_JOB) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 /* For a job that began too shortly before the span for a sample to see it. It is a function of the
@@ -161,7 +170,10 @@ static int find_likely_end(struct error *err, struct splitter *splitter, const s
 		     (is_sample(replay, step) && replay->mark.values[0] == SAMPLE_HIT)))
 			break;
 
-		int64_t time = step == REPLAY_MARK ? 0 : add_time(err, splitter, &times);
+		int64_t time = step != REPLAY_MARK ? add_time(err, splitter, &times)
+			       : replay->time <= splitter->came
+				       ? rule_out_open_calls(err, replay, &times)
+				       : 0;
 
 		if (time < 0)
 			return -1;

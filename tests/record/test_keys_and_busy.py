@@ -35,14 +35,14 @@ def explained(recording):
 # ---- --key
 
 
-@pytest.mark.parametrize("user", USERS)
-def test_a_key_follows_a_job_into_the_queue_of_another_thread(user):
-    recording, _, export_ns = record_as(user, "queue", *PAIRED, "--key", "0,1", "--multi-snapshot")
+@pytest.mark.parametrize("user, mode", [("root", "queue"), ("root", "tailgate"), ("ordinary", "queue")])
+def test_a_key_follows_a_job_into_the_queue_of_another_thread(user, mode):
+    recording, _, export_ns = record_as(user, mode, *PAIRED, "--key", "0,1", "--multi-snapshot")
     hit, = hits(recording)
     assert hit["arg0"] == 80 and 100 * MS < hit["dur_ns"] and info(recording)["spans"][0].startswith("timed=120 untimed=0")
     verdict = explained(recording)
     assert verdict.sure and verdict.stages[0].kind == "queue" and "export_report" in verdict.path
-    assert verdict.stages[0].ns <= export_ns
+    assert verdict.stages[0].ns >= 0.8 * min(export_ns, hit["dur_ns"])
 
 
 @pytest.mark.parametrize("user", USERS)

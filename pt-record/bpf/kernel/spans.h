@@ -385,7 +385,9 @@ INLINE void visit_end(void *context, struct kernel_state *shared, struct span_to
 
 	bool is_slow = visit->hit.time - span->start >= shared->threshold;
 
-	if (is_slow && settings.keeps_return_stacks)
+	/* A worker's stack tells which of its calls were the span's. */
+	if (is_slow &&
+	    (settings.keeps_return_stacks || (settings.has_key && settings.takes_samples)))
 		send_hit_stack(context, shared, visit);
 	if (is_worth_reporting(span, is_slow) && !report_span(span, visit, is_slow))
 		count(&totals->unreported, is_slow);

@@ -2,6 +2,7 @@
  * took.
  *
  *   queue     one thread queues jobs and another answers them; one job stands behind an export
+ *   tailgate  the same, but that job is queued right after the export
  *   overlap   one thread has many jobs open; one stays open while others come and go
  *   flood     jobs begin and never end
  *   poll      a loop of polls, in which one turn is long
@@ -69,7 +70,7 @@ static void push(long job)
 		exit(1);
 }
 
-static void run_queue(void)
+static void run_queue(long head_start)
 {
 	pthread_t worker;
 
@@ -78,7 +79,8 @@ static void run_queue(void)
 	for (long job = 1; job <= JOBS; job++) {
 		if (job == SLOW_JOB) {
 			push(0);
-			usleep(20000);
+			if (head_start)
+				usleep(head_start / 1000);
 		}
 		submit(job);
 		push(job);
@@ -108,7 +110,9 @@ int main(int count, char **words)
 
 	setlinebuf(stdout);
 	if (strcmp(mode, "queue") == 0)
-		run_queue();
+		run_queue(20 * MS);
+	if (strcmp(mode, "tailgate") == 0)
+		run_queue(0);
 	if (strcmp(mode, "overlap") == 0)
 		run_overlap();
 	for (long job = 1; strcmp(mode, "flood") == 0 && job <= FLOOD; job++)

@@ -10,6 +10,9 @@
 #define SAMPLES_TO_IGNORE_ONE 4
 /* A callee that leaves this part of the extra time to others is not the whole cause. */
 #define SPLIT_DIVISOR 5
+/* A sampled slice may be many calls. But if it has this much of the time, the others show no loop.
+ */
+#define NEARLY_ALL 0.9
 
 /* ---- Blame */
 
@@ -178,8 +181,9 @@ static bool is_repeated(const struct comparison *comparison, uint32_t path)
 	return facts->slow.sum.calls >= 3 * comparison_facts(comparison, caller)->slow.sum.calls &&
 	       !is_stage_frame(labels_text(comparison->tallier.labels,
 					   comparison_path(comparison, caller)->name)) &&
-	       (!facts->slow.longest.is_one_call ||
-		2 * facts->slow.longest.duration < (uint64_t)facts->total.slow_time);
+	       (double)facts->slow.longest.duration <
+		       (facts->slow.longest.is_one_call ? 0.5 : NEARLY_ALL) *
+			       (double)facts->total.slow_time;
 }
 
 /* Much of the blame in its caller lies beside it. */

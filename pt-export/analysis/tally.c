@@ -108,6 +108,13 @@ int tallier_enter_root(struct error *err, struct tallier *tallier, struct call *
 	return count_entry(err, tallier, ROOT_PATH, call->label);
 }
 
+static bool goes_on(const struct tallier *tallier, const struct path_tally *tally,
+		    const struct call *call)
+{
+	return call->flags & CALL_SAMPLED && tally->sum.calls > 1 &&
+	       call->start == tallier->blind_to && tally->left_at == tallier->blind_from;
+}
+
 static int follow_entry(struct error *err, struct tallier *tallier, const struct replay *replay)
 {
 	struct call *call = replay->call;
@@ -119,10 +126,10 @@ static int follow_entry(struct error *err, struct tallier *tallier, const struct
 	    count_entry(err, tallier, path, call->label) < 0)
 		return -1;
 	call->note = path;
-	if (call->flags & CALL_SAMPLED && call->start == tallier->blind_to &&
-	    tallier->by_path.items[path].sum.calls > 1 &&
-	    tallier->by_path.items[path].left_at == tallier->blind_from && kind == LABEL_FUNCTION)
+	if (kind == LABEL_FUNCTION && goes_on(tallier, &tallier->by_path.items[path], call))
 		tallier->by_path.items[path].sum.calls--;
+	else
+		tallier->by_path.items[path].joined = 0;
 	if (kind != LABEL_OFF_CPU && kind != LABEL_PARKED)
 		return 0;
 	return ARRAY_PUSH(err, &tallier->waits,
@@ -168,6 +175,8 @@ static void follow_exit(struct tallier *tallier, const struct replay *replay)
 			call->start == tallier->blind_to ? tallier->blind_from : call->start;
 		tallier->blind_to = replay->time;
 	}
+	if (call->flags & CALL_SAMPLED)
+		cost = tally->joined += cost;
 	if (cost >= tally->longest.duration)
 		tally->longest =
 			(struct longest_slice){ cost, call->label, is_one_call(call->flags) };

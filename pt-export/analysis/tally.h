@@ -29,6 +29,7 @@ struct path_tally {
 	struct tally sum;
 	struct longest_slice longest;
 	uint64_t left_at; /* when its last slice ended */
+	uint64_t joined; /* the length of that slice, with those that it went on from */
 	struct stack_kind kind;
 	bool is_branch;
 };

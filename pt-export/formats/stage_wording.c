@@ -163,7 +163,7 @@ static void put_line(struct prose *prose, const struct comparison *comparison,
 		     format_duration(min_u64((uint64_t)line.time, sum->time)).text,
 		     percent(line.time, (int64_t)sum->time));
 	prose_names(prose, names + start, MOST_FRAMES - start, 3 * (PROSE_WIDTH - PATH_INDENT));
-	if (*time_kinds[line.kind].phrase && line.kind != TIME_UPSTREAM && line.kind != TIME_PARKED)
+	if (*time_kinds[line.kind].phrase && line.kind != TIME_UPSTREAM)
 		prose_printf(prose, " (%s)", time_kinds[line.kind].noun);
 	prose_write(prose, 0, PATH_INDENT);
 }

@@ -13,7 +13,7 @@ def script():
 
 def answers():
     """tests/programs/record/answers.c, a server that is as slow as each request says."""
-    return build_program("record/answers.c", "-O2", "-g", "-D_GNU_SOURCE")
+    return build_program("record/answers.c", "-O2", "-g", "-pthread", "-D_GNU_SOURCE")
 
 
 def plugin(helper="first_helper"):

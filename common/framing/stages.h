@@ -24,6 +24,10 @@ enum stage_kind {
 	STAGE_FOLLOWS_JOB = 0x400,
 	/* Its thread had no other span in hand, but is an event loop, which runs timers too. */
 	STAGE_ON_LOOP = 0x800,
+	/* The exchange fills the request's time, but does not begin and end with it. */
+	STAGE_FITS_LOOSELY = 0x1000,
+	/* Of the client's stage: what it sent has the size of one of HTTP/2's control frames. */
+	STAGE_LIKE_CONTROL_FRAME = 0x2000,
 };
 
 /* The upper half of a worker's stage is how long before the span was taken up the worker last

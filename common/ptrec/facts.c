@@ -61,6 +61,10 @@ static const struct {
 	     "--until was reached on another thread or out of order, which needs --key"),
 	LOSS(LOSS_QUICK_POLLS, "quick-polls",
 	     "without BPF, a busy stretch may be many turns of a loop whose polls returned at once, and one of many short waits may go unseen"),
+	LOSS(LOSS_REQUESTS_UNANSWERED, "requests-unanswered",
+	     "slow requests were not timed, because their connections were closed with no reply"),
+	LOSS(LOSS_LATE_SENDS, "late-sends",
+	     "data that was sent a while after a reply had begun is not timed: the rest of that reply, or under HTTP/2 the reply to a request that others overtook"),
 };
 
 bool facts_are_sound(struct capture_list facts)

@@ -29,52 +29,70 @@ static const char *phrase_of(const struct stage *stage)
 
 /* ---- Doubts */
 
-/* If the parts came close together, the time is right whether they were one request or two. */
-static bool came_in_parts(const struct function_call *call)
-{
-	return call->span && call->span->first_part &&
-	       call->span->start - call->span->first_part > call->duration / SMALLEST_SHARE;
-}
+enum doubt {
+	DOUBT_PARTS = 1,
+	DOUBT_CONTROL_FRAME = 2,
+	DOUBT_ASIDE = 4,
+	DOUBTS_OF_REQUEST = 7, /* whether it is one at all */
+	DOUBT_OWNER = 8,
+	DOUBT_EXCHANGE = 16,
+};
 
-static bool has_unknown_owner(const struct verdict *verdict)
+static unsigned find_doubts(const struct function_call *call, const struct verdict *verdict)
 {
-	return verdict->stage && verdict->stage->kind & STAGE_MAY_FOLLOW_JOB;
-}
+	const struct timed_span *span = call->span;
+	uint32_t kind = verdict->stage ? verdict->stage->kind : 0;
+	/* A thread that is held up makes any message late, whatever the protocol. */
+	bool was_passed_on = stage_kind_of(kind) == STAGE_QUEUE ||
+			     (kind & STAGE_INFERRED && !(kind & STAGE_ON_LOOP));
+	/* If the parts came close together, the time is right whether they were one request or two.
+	 */
+	bool came_in_parts = span && span->first_part &&
+			     span->start - span->first_part > call->duration / SMALLEST_SHARE;
 
-static bool may_be_no_request(const struct function_call *call, const struct verdict *verdict)
-{
-	return came_in_parts(call) || verdict->kind == TIME_ASIDE;
+	return (came_in_parts ? DOUBT_PARTS : 0) |
+	       (span && span->is_like_control_frame && was_passed_on ? DOUBT_CONTROL_FRAME : 0) |
+	       (verdict->kind == TIME_ASIDE ? DOUBT_ASIDE : 0) |
+	       (kind & STAGE_MAY_FOLLOW_JOB ? DOUBT_OWNER : 0) |
+	       (kind & STAGE_FITS_LOOSELY ? DOUBT_EXCHANGE : 0);
 }
 
 bool span_is_in_doubt(const struct function_call *call, const struct verdict *verdict)
 {
-	return may_be_no_request(call, verdict) || has_unknown_owner(verdict);
+	return find_doubts(call, verdict);
 }
 
 bool describe_span_doubt(struct prose *prose, const struct function_call *call,
 			 const struct verdict *verdict)
 {
-	if (!span_is_in_doubt(call, verdict))
-		return false;
-	prose_printf(prose, "Unsure:");
-	if (came_in_parts(call))
+	unsigned doubts = find_doubts(call, verdict);
+
+	if (doubts & DOUBT_PARTS)
 		prose_printf(
 			prose,
-			" the client began to send %s earlier, and that time is left out as its own. If it sent several requests without waiting, as with pipelining or HTTP/2, this is no request's time.",
+			"Unsure: the client began to send %s earlier, and that time is left out as its own. If it sent several requests without waiting, as with pipelining or HTTP/2, this is no request's time. ",
 			format_duration(call->span->start - call->span->first_part).text);
-	if (has_unknown_owner(verdict))
+	if (doubts & DOUBT_CONTROL_FRAME)
 		prose_printf(
 			prose,
-			" %s work may be the span's own, or that of a job which was ahead of it in the queue.",
-			came_in_parts(call) ? "That" : "that");
-	if (verdict->kind == TIME_ASIDE)
+			"Unsure: the client's data has the size of an HTTP/2 control frame. If it was one, the reply was to an earlier request. ");
+	if (doubts & DOUBT_OWNER)
 		prose_printf(
-			prose, " %s it waited for, such as a timer or another task, is not seen.%s",
-			came_in_parts(call) ? "What" : "what",
+			prose,
+			"Unsure: that work may be the span's own, or that of a job which was ahead of it in the queue. ");
+	if (doubts & DOUBT_EXCHANGE)
+		prose_printf(
+			prose,
+			"Unsure: that exchange did not begin and end with the request, so it may be another's, or a health check. ");
+	if (doubts & DOUBT_ASIDE)
+		prose_printf(
+			prose,
+			"Unsure: what it waited for, such as a timer or another task, is not seen. %s",
 			call->span && call->span->socket
-				? " If it was a long poll, or a message that needed no reply, this is no request's time."
+				? "If it was a long poll, or a message that needed no reply, this is no request's time. "
 				: "");
-	return true;
+	prose->text.size -= doubts && prose->text.size;
+	return doubts;
 }
 
 /* ---- Paths */
@@ -243,7 +261,7 @@ static void put_headline(struct prose *prose, struct slowest_call *slowest)
 		prose, " %s %s",
 		slow->is_stuck	      ? "was stuck, and had not ended after"
 		: !slow->span->socket ? "took"
-		: may_be_no_request(slow, &slowest->verdict)
+		: find_doubts(slow, &slowest->verdict) & DOUBTS_OF_REQUEST
 			? "may be no single request. From the client's last data, the server's next took"
 			: "took",
 		format_duration(slow->duration).text);

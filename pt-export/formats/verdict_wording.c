@@ -25,8 +25,8 @@ static bool may_be_recompiled(const struct labels *labels, uint32_t name)
 
 static bool may_hide_slow_span(enum fact_kind loss)
 {
-	return loss != LOSS_SPANS_END_UNSEEN_QUICK && loss != LOSS_SPANS_STILL_OPEN &&
-	       loss != LOSS_ARGUMENTS && loss != LOSS_SNAPSHOTS;
+	return loss != LOSS_SPANS_END_UNSEEN_QUICK && loss != LOSS_ARGUMENTS &&
+	       loss != LOSS_SNAPSHOTS;
 }
 
 bool describe_silence(struct prose *prose, const struct census *census)
@@ -50,10 +50,6 @@ bool describe_silence(struct prose *prose, const struct census *census)
 		prose_printf(
 			prose,
 			" Unsure: a JIT may have gone on to run the function in its interpreter or in new code, where it was not timed.");
-	if (census->slowest.span && census->slowest.span->socket)
-		prose_printf(
-			prose,
-			" A request goes unseen if others overtake it on its connection, or if its reply begins in time and ends late.");
 	for (enum fact_kind kind = LOSS_TRIGGER_SITES; kind < LOSS_END; kind++) {
 		if (may_hide_slow_span(kind) && outcome_total(timeline, kind))
 			prose_printf(prose, " Unsure: %s.", loss_description(kind));

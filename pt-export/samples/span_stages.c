@@ -20,6 +20,7 @@ static int take_account(struct error *err, struct observations *observations,
 		return 0;
 	if (stage_kind_of(first->kind) == STAGE_CLIENT) {
 		span->socket = first->text;
+		span->is_like_control_frame = first->kind & STAGE_LIKE_CONTROL_FRAME;
 		span->first_part = first->start < span->start ? first->start : 0;
 		first++;
 	}

@@ -61,6 +61,7 @@ struct timed_span {
 	/* Of a request: a text for its socket, and when its first part came if that was earlier. */
 	uint32_t socket;
 	uint64_t first_part;
+	bool is_like_control_frame;
 };
 
 struct spans {

@@ -153,7 +153,7 @@ static void put_losses(struct explanation *explanation)
 		&timeline->recordings.items[timeline->tracks.items[slow->track].recording];
 
 	for (enum fact_kind kind = LOSS_FIRST; kind < LOSS_END; kind++) {
-		if (kind != LOSS_WAKEUPS_DENIED &&
+		if (kind != LOSS_WAKEUPS_DENIED && kind != LOSS_LATE_SENDS &&
 		    (kind < LOSS_SPANS_NO_UNTIL || kind > LOSS_SPANS_STILL_OPEN) &&
 		    outcome_fact(timeline, recording, kind,
 				 slow->end - min_u64(slow->duration, slow->end), slow->end))

@@ -11,6 +11,8 @@
 	"its spans end on another thread, or overlap; pair their ends by an argument with --key N"
 #define IRREGULAR_REASON \
 	"on their connections requests and replies do not take turns, as with pipelining, HTTP/2 or replication; --trigger @busy sees what blocks such a server"
+#define UNANSWERED_REASON \
+	"their connections were closed with no reply, when they were slow already; --stuck-after catches those"
 #define HELD_REASON \
 	"the server held their replies back while it had time, as in a long poll; time such a wait with --trigger, --until and --key"
 
@@ -41,6 +43,8 @@ void recorder_advise(struct recorder *recorder)
 		notice("%s is not timed rightly: " KEY_ADVICE, recorder_trigger_name(recorder));
 	else if (totals->irregular > totals->timed)
 		notice("most requests are not being timed, because " IRREGULAR_REASON);
+	else if (totals->unanswered)
+		notice("some requests take no snapshot, because " UNANSWERED_REASON);
 	else if (totals->held)
 		notice("some slow replies take no snapshot, because " HELD_REASON);
 	else
@@ -114,6 +118,13 @@ static void report_calls(const struct recorder *recorder, const struct span_cens
 	report_untimed(recorder, census, LOSS_REQUESTS_IRREGULAR, totals->irregular,
 		       IRREGULAR_REASON);
 	report_untimed(recorder, census, LOSS_REQUESTS_HELD, totals->held, HELD_REASON);
+	report_untimed(recorder, census, LOSS_REQUESTS_UNANSWERED, totals->unanswered,
+		       UNANSWERED_REASON);
+	if (totals->late_sends)
+		ledger_lose(LOSS_LATE_SENDS, totals->late_sends);
+	if (totals->late_sends && !recorder->hits)
+		notice("%" PRIu64 " times, %s", totals->late_sends,
+		       loss_description(LOSS_LATE_SENDS));
 	if (lacks_key(recorder, totals)) {
 		report_untimed(recorder, census, LOSS_SPANS_CROSSED,
 			       totals->untimed + totals->untimed_quick, KEY_ADVICE);

@@ -51,6 +51,9 @@ static inline enum wait_class wait_class_of(uint64_t call, uint64_t third_argume
 {
 	if (is_poll_call(call) || call == __NR_io_uring_enter)
 		return CLASS_POLL;
+	/* After a stop, this goes on with a wait whose kind it does not tell. */
+	if (call == __NR_restart_syscall)
+		return CLASS_UNKNOWN;
 	if (call == __NR_futex)
 		return (uint32_t)third_argument == CONTENDED_MUTEX ? CLASS_WORK : CLASS_FUTEX;
 	if (call == __NR_nanosleep || call == __NR_clock_nanosleep)

@@ -147,7 +147,9 @@ struct span_totals {
 	uint64_t hits, stepped_hits, stray_hits; /* of the probes */
 	uint64_t stepped_starts;
 	uint64_t stray_ends; /* hits of --until that found no start */
-	uint64_t irregular, held; /* requests that were not timed: see request_spans.h */
+	uint64_t irregular, held,
+		unanswered; /* requests that were not timed: see request_spans.h */
+	uint64_t late_sends; /* that came with no request open, a while after the last */
 };
 
 static inline void span_totals_add(struct span_totals *sum, const struct span_totals *more)
@@ -170,6 +172,8 @@ static inline void span_totals_add(struct span_totals *sum, const struct span_to
 	sum->stray_ends += more->stray_ends;
 	sum->irregular += more->irregular;
 	sum->held += more->held;
+	sum->late_sends += more->late_sends;
+	sum->unanswered += more->unanswered;
 }
 
 struct span_counts {

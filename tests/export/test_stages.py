@@ -6,7 +6,8 @@ import pytest
 from accuracy.verdict import parse_verdict
 from export.streams import calls
 from harness import export
-from sampling.sampled_streams import (FOLLOWS_JOB, GAP_US, HIT, INFERRED, MAY_FOLLOW_JOB, NO_THREAD, PERIOD, SERVED, SOCKET,
+from sampling.sampled_streams import (FOLLOWS_JOB, GAP_US, HIT, INFERRED, LIKE_CONTROL_FRAME, MAY_FOLLOW_JOB, NO_THREAD, PERIOD,
+                                      QUEUE, SERVED, SOCKET,
                                       TIMES_SPANS, UPSTREAM, SampledStream, requests)
 
 READER, WORKER = 11, 12
@@ -58,6 +59,14 @@ def test_a_request_that_came_in_distant_parts_may_be_several(pause, is_sure):
     reader.request(START, (SERVED, END, READER), first_part=START - pause).samples(START, 60, "loop;handle")
     verdict = explained(stream)
     assert verdict.call_ns == END - START and verdict.sure == is_sure == ("no single request" not in verdict.text)
+
+
+@pytest.mark.parametrize("stage, is_sure", [(QUEUE, False), (SOCKET, True), (SERVED, True)])
+def test_what_looks_like_a_control_frame_is_no_request_if_it_left_its_thread(stage, is_sure):
+    stream, reader, _ = with_typical_requests()
+    reader.request(START, (stage, END, READER), flags=LIKE_CONTROL_FRAME).samples(START, 60, "loop;handle")
+    verdict = explained(stream)
+    assert verdict.sure == is_sure == ("no single request" not in verdict.text)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -2,11 +2,13 @@
 
 import re
 import shutil
+import time
+from signal import SIGCONT, SIGSTOP
 
 import pytest
 from accuracy.verdict import parse_verdict
 from harness import build_program, export, run, symbolized
-from live import need_check, recorder_for
+from live import attached, need_check, recorder_for, started
 from recordings import hits, info, losses
 
 MS = 10**6
@@ -93,6 +95,16 @@ def test_a_stuck_loop_is_caught(user):
     recording, _, own_ns = record_as(user, "poll", "--trigger", "@busy", "--stuck-after", "60ms")
     hit, = hits(recording)
     assert hit["cause"] == "stuck" and 60 * MS <= hit["dur_ns"] < own_ns
+
+
+@pytest.mark.parametrize("user", USERS)
+def test_a_sleep_that_goes_on_after_a_stop_is_not_work(user):
+    with recorder_for(user) as account, started("sleep", 2, **account.own) as sleeper, \
+            attached(sleeper.pid, "--slower-than", "500ms", "--stuck-after", "1s", program=account.command, **account.identity) as recorder:
+        for signal in SIGSTOP, SIGCONT:
+            time.sleep(0.05)
+            sleeper.send_signal(signal)
+        assert [hit["cause"] for hit in hits(recorder.wait())] == ["exit"]
 
 
 @pytest.mark.parametrize("engine", ["software", "sample"])

@@ -233,6 +233,27 @@ def test_a_reply_that_is_held_briefly_is_not_called_a_requests_time():
     assert not verdict.sure and "may be no single request" in verdict.text
 
 
+def test_a_slow_request_that_gets_no_reply_is_counted():
+    with serving() as server, attached(server.pid, *SLOW) as recorder:
+        client, prompt = server.connect().warm_up(), server.connect().warm_up()
+        client.send("part")
+        prompt.send("part").connection.close()
+        time.sleep(0.3)
+        client.connection.close()
+        server.connect().ask("quick")
+        recording = recorder.stop()
+    assert lost(recording)["requests-unanswered"] == 1 and "--stuck-after" in recorder.messages and not explained(recording).sure
+
+
+def test_a_reply_that_others_overtook_leaves_a_doubt():
+    with serving() as server, attached(server.pid, *SLOW) as recorder:
+        client = server.connect().warm_up()
+        client.ask("subscribe 30")
+        client.receive()
+        recording = recorder.stop()
+    assert lost(recording)["late-sends"] == 1 and "HTTP/2" in recorder.messages and not explained(recording).sure
+
+
 def test_a_replica_and_a_blocked_client_make_no_slow_request():
     with redis(options=["--repl-diskless-sync-delay", 0, "--repl-ping-replica-period", 1]) as primary, \
             redis(options=["--replicaof", "127.0.0.1", primary.port]) as replica:
@@ -317,6 +338,24 @@ def test_another_server_is_named_by_its_address():
     stage = verdict.stages[0]
     assert (stage.kind, stage.address, stage.inferred) == ("upstream", f"127.0.0.1:{backend.ports[0]}", False)
     assert stage.ns >= 300 * MS and 2 * MS <= stage.typical_ns < 100 * MS and "ask" in verdict.path
+
+
+def test_a_backend_that_only_overlaps_a_request_is_not_surely_its_cause():
+    with serving() as server, serving() as backend, attached(server.pid, *SLOW) as recorder:
+        holder, checker = server.connect().warm_up(), server.connect().warm_up()
+        holder.send("later 800")
+        time.sleep(0.08)
+        checker.ask(f"check {backend.ports[0]} sleep 600")
+        holder.receive()
+        verdict = explained(recorder.wait())
+    assert verdict.phrase == "upstream" and not verdict.sure and "health check" in verdict.text
+
+
+def test_a_server_that_another_thread_asks_is_named():
+    with serving() as server, serving() as backend, attached(server.pid, *SLOW) as recorder:
+        server.connect().warm_up().ask(f"delegate {backend.ports[0]} sleep 300")
+        verdict = explained(recorder.wait())
+    assert (verdict.phrase, verdict.waited_on, verdict.sure) == ("upstream", f"127.0.0.1:{backend.ports[0]}", True)
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])

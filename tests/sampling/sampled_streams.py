@@ -7,7 +7,8 @@ from streams import chunks
 
 SAMPLE, TIMED_CALL, SHORT_WAITS, STAGE = 22, 23, 27, 29
 SERVED, SOCKET, QUEUE, LOOP, ASIDE, UPSTREAM, CLIENT = range(1, 8)
-INFERRED, MAY_FOLLOW_JOB, FOLLOWS_JOB, GAP_US, TIMES_SPANS = 1 << 8, 1 << 9, 1 << 10, 1 << 16, 1 << 8
+INFERRED, MAY_FOLLOW_JOB, FOLLOWS_JOB, LIKE_CONTROL_FRAME, GAP_US = 1 << 8, 1 << 9, 1 << 10, 1 << 13, 1 << 16
+TIMES_SPANS = 1 << 8
 TIMER, SWITCH, HIT, PARKED = 1, 2, 3, 4
 NO_TRACE = 1 << 10
 SLOW_CALL, STUCK = 2, 7
@@ -81,11 +82,11 @@ class SampledThread(Thread):
     def timed_on(self, goroutine, entry, end, return_tid):
         return self.at(entry, TIMED_CALL, ("handle", 0), detail=1, values=[end - entry, entry, goroutine, return_tid])
 
-    def request(self, start, *stages, goroutine=0, first_part=None):
+    def request(self, start, *stages, goroutine=0, first_part=None, flags=0):
         """Each stage is its kind, its end and its thread's tid, and perhaps a text."""
         self.at(start, TIMED_CALL, detail=bool(goroutine), values=[stages[-1][1] - start, start, goroutine, stages[-1][2]])
         time = first_part or start
-        for kind, end, tid, *text in (CLIENT, start, NO_THREAD, "port 80"), *stages:
+        for kind, end, tid, *text in (CLIENT | flags, start, NO_THREAD, "port 80"), *stages:
             self.at(start, STAGE, detail=kind, values=[start, time, end, tid], text="".join(text))
             time = end
         return self

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "pt-record/bpf/kernel/descriptors.h"
-#include "pt-record/spans/pairing.h"
+#include "pt-record/bpf/kernel/spans.h"
 
 /* Short exchanges only show what is typical. So many nanoseconds are the budget for each, on a CPU.
  */
@@ -74,6 +74,7 @@ APART int end_exchange(uint64_t socket)
 	record->since = since;
 	record->peer = exchange->peer;
 	record->blocked_thread = asker && asker->blocked_at >= since && asker->awaits_input;
+	record->had_span = asker && span_of(asker->latest_span);
 	bpf_ringbuf_submit(record, wake_flag(&span_ring, false));
 	return true;
 }

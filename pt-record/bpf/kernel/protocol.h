@@ -243,6 +243,7 @@ struct exchange_record {
 	uint64_t since;
 	struct socket_address peer;
 	bool blocked_thread;
+	bool had_span; /* that thread had a request in hand */
 };
 
 /* The head is that of the thread that waits. */

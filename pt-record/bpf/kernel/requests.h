@@ -18,6 +18,7 @@
 #define LONGEST_SEND MS
 #define EARLY_SPAN_INTERVAL (MS / 5)
 #define EARLY_SPAN_BURST 64
+#define SHORTEST_PAUSE_IN_REPLY (2 * MS)
 #define SHORTEST_PUSH_DELAY (100 * MS)
 #define LONGEST_PAUSE_IN_REQUEST (500 * MS)
 /* How many requests go untimed after each sign of doubt. */
@@ -40,6 +41,7 @@ struct accepted_socket {
 	uint64_t address, inode;
 	uint64_t arrived_at; /* of the first data that has not been read */
 	uint64_t answered_at; /* of the first byte of the last reply */
+	uint64_t sent_at; /* of the last send */
 	uint32_t pid, tid; /* that read last */
 	uint32_t hello_size, ticket_size;
 	uint16_t doubt;
@@ -325,6 +327,7 @@ APART int take_read(struct accepted_socket *own, const struct socket_event *even
 	span->pid = event->ids.pid;
 	span->tid = event->ids.tid;
 	span->cpu = bpf_get_smp_processor_id();
+	span->trail.size = event->size + (event->is_unix ? 0 : event->unread);
 	span->goroutine = current_goroutine(shared);
 	span->is_in_go = span->goroutine;
 	span->is_sampled = mix(key, event->time) >> 32 <= shared->sampled_below;
@@ -342,6 +345,11 @@ INLINE void raise_doubt(struct accepted_socket *own, uint16_t doubt)
 INLINE void take_unasked_send(struct accepted_socket *own, const struct kernel_state *shared,
 			      uint64_t time)
 {
+	struct cpu_state *cpu = element(&cpus, bpf_get_smp_processor_id());
+
+	if (cpu && own->sent_at && time - own->sent_at >= SHORTEST_PAUSE_IN_REPLY)
+		count(&cpu->counts.totals.late_sends, 1);
+	own->sent_at = time;
 	/* Just after we came, it may answer a request that we did not see. */
 	if (time - (own->answered_at ?: shared->started_at) >= SHORTEST_PUSH_DELAY) {
 		own->has_pushed = true;
@@ -448,7 +456,7 @@ APART int take_send(struct accepted_socket *own, const struct socket_event *even
 
 	bool is_slow = time_request(own, event, span);
 
-	own->answered_at = event->time;
+	own->answered_at = own->sent_at = event->time;
 	span_release(spans, span);
 	if (own->arrived_at)
 		open_request(own, event->socket, own->arrived_at);
@@ -588,9 +596,10 @@ INLINE void server_wakes(struct followed_thread *thread, uint64_t now)
 INLINE void note_waker(struct followed_thread *thread, struct followed_thread *waker, uint32_t tid,
 		       uint64_t now)
 {
-	if (waker) {
+	/* A thread that is joined has been forgotten by the time that it wakes another. */
+	if (waker || (!thread->was_woken_in_interrupt && thread->waker.pid == thread->pid)) {
 		thread->turns.called_at = now;
-		thread->turns.was_called_for_job = !span_of(waker->latest_span);
+		thread->turns.was_called_for_job = !waker || !span_of(waker->latest_span);
 	}
 	/* A worker that never touches a socket shows itself only as it wakes the loop that does. */
 	if (!waker || !thread->turns.is_in_poll || waker->turns.starts_spans ||
@@ -644,12 +653,28 @@ AFTER_SEND(inet6_sendmsg, 3)
 AFTER_SEND(unix_stream_sendmsg, 3)
 AFTER_SEND(inet_sendpage, 5)
 
+/* The server has closed the connection, or the client has reset it. */
+APART int end_connection(uint64_t socket)
+{
+	struct kernel_state *shared = element(&state, 0);
+	struct cpu_state *cpu = element(&cpus, bpf_get_smp_processor_id());
+	struct open_span *span = span_of(request_key(socket));
+
+	if (!shared || !cpu || !span)
+		return 0;
+	if (bpf_ktime_get_ns() - span->start >= shared->threshold && !span->trail.may_be_one_way)
+		count(&cpu->counts.totals.unanswered, 1);
+	return forget_request(socket);
+}
+
 SEC("tp_btf/inet_sock_set_state") int on_tcp_state(uint64_t *arguments)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	uint32_t next = arguments[2];
 	uint64_t socket = address_of((void *)arguments[0]);
 
+	if (next == BPF_TCP_FIN_WAIT1 || next == BPF_TCP_LAST_ACK || next == BPF_TCP_CLOSE)
+		end_connection(socket);
 	if (next != BPF_TCP_SYN_SENT && next != BPF_TCP_LISTEN)
 		return end_exchange(socket) & 0;
 

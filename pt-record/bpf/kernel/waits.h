@@ -63,6 +63,15 @@ APART int is_worth_keeping(uint64_t span_key, uint64_t length, uint64_t now)
 	       may_spend(&shared->class_budgets[span ? 1 : 0][class], now, 100 * MS, 50);
 }
 
+/* A thread with no span of its own may be fetching from another server for one that has. */
+APART int is_long_fetch(const struct followed_thread *thread, uint64_t length, uint64_t now)
+{
+	struct kernel_state *shared = element(&state, 0);
+
+	return thread && shared && thread->awaits_input && length >= shared->threshold / 2 &&
+	       may_spend(&shared->slow_budget, now, 2 * MS, 2000);
+}
+
 /* ---- Telling */
 
 INLINE void note_loss(void)
@@ -204,7 +213,7 @@ SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 	}
 	/* A thread that has not switched yet has waited since before we came. */
 	if (left_at)
-		thread->is_kept = !thread->untold ||
+		thread->is_kept = !thread->untold || is_long_fetch(thread, now - left_at, now) ||
 				  is_worth_keeping(thread->waiting_span, now - left_at, now);
 	thread->has_told_wake =
 		left_at ? thread->is_kept || settings.keeps_every_wait : !thread->has_switched;

@@ -88,6 +88,19 @@ enum span_evidence request_spans_examine(struct request_spans *requests, struct 
 										  : EVIDENCE_OPEN;
 }
 
+/* SETTINGS' acknowledgement, one or two WINDOW_UPDATEs, or a PING; bare, or in a record of TLS 1.3
+ * or 1.2. */
+static bool is_like_control_frame(uint32_t size)
+{
+	static const uint32_t frames[] = { 9, 13, 26, 17 }, overheads[] = { 0, 22, 29 };
+
+	for (size_t i = 0; i < COUNT_OF(frames) * COUNT_OF(overheads); i++) {
+		if (size == frames[i % COUNT_OF(frames)] + overheads[i / COUNT_OF(frames)])
+			return true;
+	}
+	return false;
+}
+
 /* It has a length only if the request came in parts, but always the name of the socket. */
 static void add_client(const struct open_span *span, const struct connection *connection,
 		       struct stages *stages)
@@ -95,6 +108,8 @@ static void add_client(const struct open_span *span, const struct connection *co
 	struct stage client = { span->trail.first_part ?: span->start, span->start, STAGE_CLIENT,
 				.tid = UNKNOWN_ID };
 
+	if (span->trail.taken_at && is_like_control_frame(span->trail.size))
+		client.kind |= STAGE_LIKE_CONTROL_FRAME;
 	if (connection->local.family == AF_UNIX)
 		memcpy(client.text, peer_format(&connection->local).text, sizeof(client.text));
 	else

@@ -7,6 +7,8 @@
 /* An inferred exchange is at least this part of its request. */
 #define MOST_INFERRED 8
 #define MOST_CANDIDATES 256
+/* How long a server may take to pass a message on. */
+#define TIGHT_FIT 1000000ULL
 
 struct matcher {
 	const struct open_span *span;
@@ -29,8 +31,8 @@ int upstreams_add(struct error *err, struct upstreams *upstreams,
 		ARRAY_REMOVE(list, 0, KEPT_WAITS);
 	return ARRAY_PUSH(err, list,
 			  (struct upstream_wait){ head->time, record->since, head->pid, head->tid,
-						  record->peer,
-						  .blocked_thread = record->blocked_thread });
+						  record->peer, record->blocked_thread,
+						  .had_span = record->had_span });
 }
 
 static void overlay(struct matcher *matcher, const struct upstream_wait *wait, uint32_t flags,
@@ -70,7 +72,8 @@ static void consider(struct matcher *matcher, struct upstream_wait *wait)
 
 	if (served && wait->blocked_thread)
 		overlay(matcher, wait, served->kind & STAGE_INFERRED, wait->tid);
-	else if (!wait->blocked_thread && !wait->is_claimed && matcher->count < MOST_CANDIDATES &&
+	else if (!(wait->blocked_thread && wait->had_span) && !wait->is_claimed &&
+		 matcher->count < MOST_CANDIDATES &&
 		 min_u64(wait->to, matcher->end) - wait->from >= matcher->shortest)
 		matcher->candidates[matcher->count++] = wait;
 }
@@ -112,6 +115,18 @@ static uint64_t choose(struct matcher *matcher)
 	return time;
 }
 
+/* From the start of the first candidate to the end of the last. */
+static struct upstream_wait hull_of(const struct matcher *matcher)
+{
+	struct upstream_wait hull = { .from = UINT64_MAX };
+
+	for (size_t i = 0; i < matcher->count; i++) {
+		hull.from = min_u64(hull.from, matcher->candidates[i]->from);
+		hull.to = max_u64(hull.to, matcher->candidates[i]->to);
+	}
+	return hull;
+}
+
 /* Returns how many there are. */
 static size_t list_unanswered(const struct upstreams *upstreams, const struct matcher *matcher,
 			      struct upstream_wait *ret, size_t room)
@@ -137,7 +152,7 @@ void upstreams_match(struct upstreams *upstreams, const struct open_span *span, 
 	uint64_t length = end - min_u64(span->trail.taken_at, end);
 	struct matcher matcher = { span, end, length / MOST_INFERRED, .stages = stages };
 	struct upstream_wait unanswered[MOST_INFERRED];
-	/* A thread that has only ever had one request is seen to wait for all that it asks. */
+	/* Its thread has only ever had one request at a time. */
 	bool is_plain = !span->is_in_go && stages->count &&
 			stages->all[stages->count - 1].kind == STAGE_SERVED;
 
@@ -152,16 +167,25 @@ void upstreams_match(struct upstreams *upstreams, const struct open_span *span, 
 		     i--;)
 			consider(&matcher, &unanswered[i]);
 	}
-	if (is_plain)
-		return;
 	/* An ordinary request is only a yardstick, for which the longest that fits in it will do.
 	 */
 	if (3 * choose(&matcher) < 2 * length)
 		matcher.count =
 			end - span->start < upstreams->programs->state->threshold && matcher.count;
+
+	struct upstream_wait all = hull_of(&matcher);
+	uint64_t called_at = span->trail.turns.called_at;
+	bool is_tight = all.from <= span->trail.taken_at + max_u64(length / 16, 2 * TIGHT_FIT) &&
+			all.to + max_u64(length / 64, TIGHT_FIT) >= end;
+
+	if (is_plain &&
+	    (called_at < all.to || called_at > all.to + max_u64(length / 16, TIGHT_FIT)))
+		return;
 	for (size_t i = 0; i < matcher.count; i++) {
-		matcher.candidates[i]->is_claimed = claims;
-		overlay(&matcher, matcher.candidates[i], STAGE_INFERRED, UNKNOWN_ID);
+		matcher.candidates[i]->is_claimed = claims && (is_tight || is_plain);
+		overlay(&matcher, matcher.candidates[i],
+			STAGE_INFERRED | (is_tight || is_plain ? 0 : STAGE_FITS_LOOSELY),
+			is_plain ? span->tid : UNKNOWN_ID);
 	}
 }
 

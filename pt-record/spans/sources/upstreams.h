@@ -2,7 +2,8 @@
  *
  * One that blocked the thread that had the request in hand is the request's own. An event loop or
  * a runtime shows no such link. There, exchanges are inferred to be a request's if they fill most
- * of its time, and no request that ended earlier has claimed them. */
+ * of its time, and no request that ended earlier has claimed them. A thread that blocks
+ * while another fetches for it must also be woken just after the answer. */
 #pragma once
 
 #include "pt-record/bpf/programs.h"
@@ -12,7 +13,7 @@ struct upstream_wait {
 	uint64_t to, from;
 	uint32_t pid, tid;
 	struct socket_address peer;
-	bool blocked_thread, is_claimed;
+	bool blocked_thread, had_span, is_claimed;
 };
 
 typedef ARRAY(struct upstream_wait) upstream_list;

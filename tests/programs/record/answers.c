@@ -5,6 +5,7 @@
  */
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,6 +96,20 @@ APART long ask(int server, const char *line)
 	return read(server, answer, sizeof(answer)) > 0 ? now() - start : -1;
 }
 
+struct errand {
+	const char *port, *line;
+};
+
+static void *forward(void *context)
+{
+	const struct errand *errand = context;
+	int server = open_socket("127.0.0.1", errand->port, false);
+
+	ask(server, errand->line);
+	close(server);
+	return NULL;
+}
+
 static void answer_later(int client, long milliseconds)
 {
 	struct itimerspec when = { .it_value = { milliseconds / 1000, milliseconds % 1000 * MS } };
@@ -114,16 +129,21 @@ static void obey(int client, char *line)
 {
 	const char *verb = strsep(&line, " "), *argument = line ? strsep(&line, " ") : "0";
 	long number = strtol(argument, NULL, 10);
+	struct errand errand = { argument, line };
+	pthread_t helper;
 
 	if (strcmp(verb, "compute") == 0)
 		compute(number);
 	if (strcmp(verb, "sleep") == 0)
 		usleep(number * 1000);
-	if (strcmp(verb, "forward") == 0) {
+	if (strcmp(verb, "forward") == 0)
+		forward(&errand);
+	if (strcmp(verb, "delegate") == 0 && pthread_create(&helper, NULL, forward, &errand) == 0)
+		pthread_join(helper, NULL);
+	if (strcmp(verb, "check") == 0) {
 		int server = open_socket("127.0.0.1", argument, false);
 
-		ask(server, line);
-		close(server);
+		dprintf(server, "%s\n", line);
 	}
 	if (strcmp(verb, "read") == 0) {
 		FILE *file = fopen(argument, "r+");

@@ -26,7 +26,7 @@ static struct snapshot take(uint64_t time, uint64_t duration)
 	struct snapshot snapshot = {
 		.hit = hit_at(time, duration),
 		.time = time,
-		.samples = { from, .end = { time, time, time } },
+		.samples = { from, .end = { time, time, time, time } },
 		.calls.dropped = from - 1,
 		.last_sequence = time,
 	};

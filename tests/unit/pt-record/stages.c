@@ -27,7 +27,7 @@ static struct open_span any_span(void)
 	*trail = (struct trail){ any_time(),
 				 any_time(),
 				 any_time(),
-				 .turns = { any_time(), any_time(), any_time() },
+				 .turns = { any_time(), any_time(), .called_at = any_time() },
 				 .helper = { any_time(), any_time(), random() % 2 * WORKER },
 				 .left_for_poll = random() % 2,
 				 .changed_goroutine = random() % 2 };

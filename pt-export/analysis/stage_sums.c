@@ -43,25 +43,30 @@ static int longest_first(const void *left, const void *right)
 	return compare_u64(b->time, a->time) ?: compare_u64(a->longest.start, b->longest.start);
 }
 
-int stage_sums_find(struct error *err, const struct census *typical, const struct timed_span *span,
-		    stage_sum_list *ret)
+int stage_sums_find(struct error *err, const struct census *typical,
+		    const struct function_call *call, stage_sum_list *ret)
 {
-	for (uint32_t i = 0; i < span->stage_count; i++) {
-		const struct stage *stage =
-			&typical->whole->spans.stages.items[span->first_stage + i];
+	const struct timed_span *span = call->span;
+	/* --time may have cut the span. */
+	bool is_cut = call->duration < span->end - span->start;
 
-		if (!find_sum(ret, stage) &&
-		    ARRAY_PUSH(
-			    err, ret,
-			    (struct stage_sum){ *stage, .name = stage_name(typical->whole->labels,
-									   stage) }) < 0)
+	for (uint32_t i = 0; i < span->stage_count; i++) {
+		struct stage stage = typical->whole->spans.stages.items[span->first_stage + i];
+		struct stage_sum first = { .name = stage_name(typical->whole->labels, &stage) };
+
+		stage.start = is_cut ? max_u64(stage.start, call->start) : stage.start;
+		stage.end = is_cut ? min_u64(stage.end, call->end) : stage.end;
+		first.longest = stage;
+		if (stage.start > stage.end)
+			continue;
+		if (!find_sum(ret, &stage) && ARRAY_PUSH(err, ret, first) < 0)
 			return -1;
 
-		struct stage_sum *sum = find_sum(ret, stage);
+		struct stage_sum *sum = find_sum(ret, &stage);
 
-		sum->time += stage->end - stage->start;
-		if (stage->end - stage->start > sum->longest.end - sum->longest.start)
-			sum->longest = *stage;
+		sum->time += stage.end - stage.start;
+		if (stage.end - stage.start > sum->longest.end - sum->longest.start)
+			sum->longest = stage;
 	}
 	add_typical(typical, span, ret);
 	ARRAY_SORT(ret, longest_first);

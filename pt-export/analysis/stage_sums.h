@@ -13,5 +13,5 @@ struct stage_sum {
 typedef ARRAY(struct stage_sum) stage_sum_list;
 
 /* The longest comes first. `typical` is the census that has the typical spans. */
-int stage_sums_find(struct error *err, const struct census *typical, const struct timed_span *span,
-		    stage_sum_list *ret);
+int stage_sums_find(struct error *err, const struct census *typical,
+		    const struct function_call *call, stage_sum_list *ret);

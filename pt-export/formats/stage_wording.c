@@ -1,5 +1,6 @@
 #include "pt-export/formats/stage_wording.h"
 
+#include "pt-export/analysis/outcome.h"
 #include "pt-export/analysis/stage_sums.h"
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
@@ -274,17 +275,19 @@ static void put_headline(struct prose *prose, struct slowest_call *slowest)
 
 int stages_write(struct error *err, struct prose *prose, struct slowest_call *slowest)
 {
-	const struct timed_span *span = slowest->census.slowest.span;
+	const struct function_call *slow = &slowest->census.slowest;
 	AUTO(array_free) stage_sum_list sums = { 0 };
 	AUTO(array_free) path_ranking blamed = { 0 };
 	uint64_t rest = 0;
 
-	if (stage_sums_find(err, slowest->typical, span, &sums) < 0 ||
+	if (stage_sums_find(err, slowest->typical, slow, &sums) < 0 ||
 	    blame_rank(err, &slowest->comparison, &blamed) < 0)
 		return -1;
 	put_headline(prose, slowest);
+	if (outcome_never_fired(slowest->census.timeline, slow->duration))
+		return 0;
 	ARRAY_EACH(sum, &sums) {
-		if (sum->time < (span->end - span->start) / SMALL_STAGE_DIVISOR)
+		if (sum->time < slow->duration / SMALL_STAGE_DIVISOR)
 			rest += sum->time;
 		else
 			put_stage(prose, slowest, sum, &blamed);

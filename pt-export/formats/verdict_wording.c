@@ -51,7 +51,12 @@ bool describe_silence(struct prose *prose, const struct census *census)
 			prose,
 			" Unsure: a JIT may have gone on to run the function in its interpreter or in new code, where it was not timed.");
 	for (enum fact_kind kind = LOSS_TRIGGER_SITES; kind < LOSS_END; kind++) {
-		if (may_hide_slow_span(kind) && outcome_total(timeline, kind))
+		uint64_t count = may_hide_slow_span(kind) ? outcome_total(timeline, kind) : 0;
+
+		if (count && kind >= LOSS_REQUESTS_IRREGULAR && kind != LOSS_QUICK_POLLS)
+			prose_printf(prose, " Unsure: %s (%" PRIu64 " in all).",
+				     loss_description(kind), count);
+		else if (count)
 			prose_printf(prose, " Unsure: %s.", loss_description(kind));
 	}
 	return true;
@@ -118,6 +123,8 @@ bool describe_wait_object(struct prose *prose, const struct verdict *verdict, bo
 		return false;
 	prose_printf(prose, "%caited on ", is_sentence ? 'W' : 'w');
 	prose_name(prose, verdict->object);
+	if (is_sentence && verdict->kind == TIME_UPSTREAM && verdict_is_inferred(verdict))
+		prose_printf(prose, " (inferred)");
 	return true;
 }
 

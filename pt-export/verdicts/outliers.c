@@ -260,6 +260,8 @@ static bool has_same_cause(const struct path_tree *tree, const struct outlier *a
 
 	if (is_one_incident(a, b) || stood_together(tree, a, b))
 		return true;
+	if (first->kind == TIME_UPSTREAM && second->kind == TIME_UPSTREAM)
+		return first->object == second->object;
 	if (first->kind != second->kind || is_placeless(first))
 		return first->kind == second->kind;
 	return first->path == second->path && first->culprit.path == second->culprit.path &&

@@ -151,9 +151,12 @@ static void put_losses(struct explanation *explanation)
 	const struct function_call *slow = explanation->slow;
 	const struct recording *recording =
 		&timeline->recordings.items[timeline->tracks.items[slow->track].recording];
+	/* Otherwise the verdict has given those that may hide a slow span. */
+	bool has_fired = !outcome_never_fired(timeline, slow->duration);
 
 	for (enum fact_kind kind = LOSS_FIRST; kind < LOSS_END; kind++) {
 		if (kind != LOSS_WAKEUPS_DENIED && kind != LOSS_LATE_SENDS &&
+		    (kind < LOSS_REQUESTS_IRREGULAR || has_fired) &&
 		    (kind < LOSS_SPANS_NO_UNTIL || kind > LOSS_SPANS_STILL_OPEN) &&
 		    outcome_fact(timeline, recording, kind,
 				 slow->end - min_u64(slow->duration, slow->end), slow->end))

@@ -7,10 +7,11 @@
 #include "pt-record/recording/recorder.h"
 #include "pt-record/system/clock.h"
 
+#define QUIET_SECONDS 3
 #define KEY_ADVICE \
 	"its spans end on another thread, or overlap; pair their ends by an argument with --key N"
 #define IRREGULAR_REASON \
-	"on their connections requests and replies do not take turns, as with pipelining, HTTP/2 or replication; --trigger @busy sees what blocks such a server"
+	"on their connections requests and replies do not take turns, as with pipelining, HTTP/2, replication or a reply that is sent slowly; --trigger @busy sees what blocks such a server"
 #define UNANSWERED_REASON \
 	"their connections were closed with no reply, when they were slow already; --stuck-after catches those"
 #define HELD_REASON \
@@ -43,6 +44,9 @@ void recorder_advise(struct recorder *recorder)
 		notice("%s is not timed rightly: " KEY_ADVICE, recorder_trigger_name(recorder));
 	else if (totals->irregular > totals->timed)
 		notice("most requests are not being timed, because " IRREGULAR_REASON);
+	else if (recorder->settings->ports.count && !totals->started &&
+		 ++state->quiet_looks > QUIET_SECONDS)
+		notice("no request to that --port has been answered so far");
 	else if (totals->unanswered)
 		notice("some requests take no snapshot, because " UNANSWERED_REASON);
 	else if (totals->held)

@@ -25,6 +25,7 @@ struct trigger_state {
 	struct clock_reading first_reading; /* for the rate of the TSC */
 	bool is_in_go;
 	bool lacks_arguments; /* in some hit */
+	unsigned quiet_looks; /* for advice, that found no request */
 	bool has_advised;
 	uint64_t next_advice; /* on the monotonic clock */
 };

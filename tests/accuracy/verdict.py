@@ -222,7 +222,7 @@ def _parse_sentences(text: str) -> Verdict:
                    phrase=PHRASES.get(found[2], RUNNING), path=_path(found[3]),
                    holder=_culprit(holder) if holder else None, ended_by=ender[1] if ender else None,
                    ran_instead=_culprit(instead) if instead else None,
-                   waited_on=waited_on.removeprefix("Waited on ") if waited_on else None)
+                   waited_on=waited_on.removeprefix("Waited on ").removesuffix(" (inferred)") if waited_on else None)
 
 
 def parse_groups(output: str) -> list[Group]:

@@ -45,6 +45,13 @@ def test_a_workers_long_call_is_the_requests_or_an_earlier_jobs(first_sample, fl
     assert verdict.stages[0].ns >= 57 * PERIOD
 
 
+def test_stages_are_cut_with_their_request():
+    stream, reader, _ = with_typical_requests()
+    reader.request(START, (SOCKET, START + 40 * PERIOD, READER), (SERVED, END, READER)).samples(START, 60, "loop;handle")
+    verdict = explained(stream, "--time", f"{START + 30 * PERIOD}..{END}")
+    assert [(stage.kind, stage.ns) for stage in verdict.stages] == [("own", 20 * PERIOD), ("socket", 10 * PERIOD)]
+
+
 def test_what_a_thread_did_while_another_server_had_the_request_is_not_shown():
     stream, reader, _ = with_typical_requests()
     reader.request(START, (UPSTREAM | INFERRED, END, NO_THREAD, "10.0.0.5:80")).samples(START, 60, "loop;serve_others")

@@ -127,6 +127,12 @@ def test_a_port_narrows_it():
     assert hit["arg0"] == server.ports[1] and hit["dur_ns"] >= 300 * MS
 
 
+def test_a_port_that_gets_no_requests_is_mentioned():
+    with serving() as server, attached(server.pid, *SLOW, "--port", 1) as recorder:
+        server.connect().warm_up()
+        assert any("no request to that --port" in line for line in recorder.process.stderr)
+
+
 def test_another_process_is_not_timed():
     with serving() as server, serving() as other, attached(server.pid, *SLOW) as recorder:
         other.connect().warm_up().ask("sleep 200")

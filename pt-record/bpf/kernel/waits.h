@@ -12,6 +12,7 @@
 
 #include "pt-record/bpf/kernel/busy.h"
 #include "pt-record/bpf/kernel/requests.h"
+#include "pt-record/bpf/kernel/server_threads.h"
 
 #define LONGEST_SUM (500 * MS)
 #define SMALL_SHARE 64

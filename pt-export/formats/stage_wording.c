@@ -246,7 +246,7 @@ static void put_stage(struct prose *prose, const struct slowest_call *slowest,
 		put_line(prose, &slowest->comparison, sum, lines[i]);
 }
 
-static void put_headline(struct prose *prose, struct slowest_call *slowest)
+static void put_headline(struct prose *prose, struct slowest_call *slowest, bool has_fired)
 {
 	const struct function_call *slow = &slowest->census.slowest;
 	struct census *census = slowest->typical;
@@ -260,8 +260,8 @@ static void put_headline(struct prose *prose, struct slowest_call *slowest)
 	}
 	prose_printf(
 		prose, " %s %s",
-		slow->is_stuck	      ? "was stuck, and had not ended after"
-		: !slow->span->socket ? "took"
+		slow->is_stuck			    ? "was stuck, and had not ended after"
+		: !slow->span->socket || !has_fired ? "took"
 		: find_doubts(slow, &slowest->verdict) & DOUBTS_OF_REQUEST
 			? "may be no single request. From the client's last data, the server's next took"
 			: "took",
@@ -278,13 +278,14 @@ int stages_write(struct error *err, struct prose *prose, struct slowest_call *sl
 	const struct function_call *slow = &slowest->census.slowest;
 	AUTO(array_free) stage_sum_list sums = { 0 };
 	AUTO(array_free) path_ranking blamed = { 0 };
+	bool has_fired = !outcome_never_fired(slowest->census.timeline, slow->duration);
 	uint64_t rest = 0;
 
 	if (stage_sums_find(err, slowest->typical, slow, &sums) < 0 ||
 	    blame_rank(err, &slowest->comparison, &blamed) < 0)
 		return -1;
-	put_headline(prose, slowest);
-	if (outcome_never_fired(slowest->census.timeline, slow->duration))
+	put_headline(prose, slowest, has_fired);
+	if (!has_fired)
 		return 0;
 	ARRAY_EACH(sum, &sums) {
 		if (sum->time < slow->duration / SMALL_STAGE_DIVISOR)

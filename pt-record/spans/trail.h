@@ -53,7 +53,7 @@ struct trail {
 	/* Of the thread on which it ended, as they were just before. */
 	struct turns turns;
 	struct helper helper;
-	uint32_t size; /* of a request, as far as it had come when it was taken up */
+	uint32_t size; /* of a request when it was taken up; 0 for the first of a connection */
 	bool left_for_poll; /* and not for another span */
 	bool changed_goroutine;
 	bool may_be_one_way; /* the server has sent on this connection without being asked */

@@ -327,7 +327,8 @@ APART int take_read(struct accepted_socket *own, const struct socket_event *even
 	span->pid = event->ids.pid;
 	span->tid = event->ids.tid;
 	span->cpu = bpf_get_smp_processor_id();
-	span->trail.size = event->size + (event->is_unix ? 0 : event->unread);
+	span->trail.size =
+		own->answered_at ? event->size + (event->is_unix ? 0 : event->unread) : 0;
 	span->goroutine = current_goroutine(shared);
 	span->is_in_go = span->goroutine;
 	span->is_sampled = mix(key, event->time) >> 32 <= shared->sampled_below;

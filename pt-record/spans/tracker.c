@@ -457,8 +457,9 @@ int tracker_hit(struct error *err, struct tracker *tracker, const struct site *s
 		const struct call_event *event)
 {
 	struct span_totals *totals = &tracker->counts.totals;
+	struct turns unkeyed = { 0 };
 	struct pairing pairing = { tracker->table, &tracker->counts, tracker->threshold,
-				   .latest = map_get(&tracker->latest, event->tid) };
+				   map_get(&tracker->latest, event->tid), &unkeyed };
 	uint64_t key;
 	bool is_start = site && site_starts_span(site);
 

@@ -27,7 +27,7 @@ int kernel_source_init(struct error *err, struct kernel_source *source,
 void kernel_source_deinit(struct kernel_source *source);
 
 void kernel_source_add_totals(const struct kernel_source *source, struct span_totals *sum);
-void kernel_source_count(void *source, struct span_counts *ret);
+void kernel_source_count(void *context, struct span_counts *ret);
 void kernel_source_expect_goroutines(struct kernel_source *source);
 bool kernel_source_window_is_over(const struct kernel_source *source, uint64_t now);
 /* So many spans began in it. Sets the share of ordinary ones that are reported, and returns their

@@ -96,13 +96,14 @@ static struct record *measure(unsigned role, bool planted)
 	return record;
 }
 
-/* A call that the recorder timed must be in the records when the service ends. */
+/* A call that the recorder timed, and a holder's turn, must be in the records when the service
+ * ends. */
 static pthread_rwlock_t working = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
-static void work(unsigned role)
+static void work(unsigned role, bool planted)
 {
 	pthread_rwlock_rdlock(&working);
-	measure(role, false);
+	measure(role, planted);
 	pthread_rwlock_unlock(&working);
 }
 
@@ -177,10 +178,8 @@ static void *play(void *argument)
 	while (role->part != VICTIM) {
 		if (role->part == NEIGHBOUR)
 			sink = role->run(index, &(struct call){ .id = sink });
-		else if (role->part == WORKER)
-			work(index);
 		else
-			measure(index, true);
+			work(index, role->part != WORKER);
 		if (role->gap_us)
 			NAP(role->gap_us);
 		else

@@ -73,7 +73,7 @@ var (
 
 	sink, calls uint64
 	sharedCPU   = -1
-	working     sync.RWMutex // a worker shares it until its call is in the records
+	working     sync.RWMutex // a worker or a holder shares it until its call is in the records
 	books       sync.Mutex   // guards the next two
 	threads     = map[int]*thread{}
 	records     = make([]byte, 0, 1<<19)
@@ -217,12 +217,10 @@ func play(index int, finished chan bool) {
 	for c := (call{}); r.part != VICTIM; c.id++ {
 		if r.part == NEIGHBOUR {
 			atomic.StoreUint64(&sink, r.run(c.id, &c))
-		} else if r.part == WORKER {
-			working.RLock()
-			measure(index, false, 0)
-			working.RUnlock()
 		} else {
-			measure(index, true, 0)
+			working.RLock()
+			measure(index, r.part != WORKER, 0)
+			working.RUnlock()
 		}
 		if r.gapUs != 0 {
 			time.Sleep(r.gapUs * time.Microsecond)

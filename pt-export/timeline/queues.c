@@ -194,7 +194,8 @@ static int find_queue(struct error *err, struct splitter *splitter, const struct
 {
 	*ret = (struct stage){ stage->start, stage->start, STAGE_QUEUE | STAGE_INFERRED,
 			       .track = stage->track };
-	if (stage->track == NO_TRACK || stage->end - stage->start <= splitter->slack)
+	if (stage_kind_of(stage->kind) != STAGE_SERVED || stage->track == NO_TRACK ||
+	    stage->end - stage->start <= splitter->slack)
 		return 0;
 
 	int is_exact =
@@ -239,7 +240,8 @@ static int split_span(struct error *err, struct splitter *splitter, struct timed
 		if (find_queue(err, splitter, &stage, &queue) < 0)
 			return -1;
 		stage.start = queue.end;
-		if (!span->is_goroutine || was_released_for(splitter->timeline, span, &stage))
+		if (stage_kind_of(stage.kind) == STAGE_SERVED &&
+		    (!span->is_goroutine || was_released_for(splitter->timeline, span, &stage)))
 			stage.kind &= ~STAGE_MAY_FOLLOW_JOB;
 		if ((queue.start < queue.end && ARRAY_PUSH(err, &spans->stages, queue) < 0) ||
 		    ((stage.start < stage.end || queue.start == queue.end) &&

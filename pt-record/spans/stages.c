@@ -40,9 +40,14 @@ static void add_worker(struct stager *stager, uint32_t tid, uint64_t free_at, ui
 static void add_loop(struct stager *stager, const struct trail *trail, uint32_t tid)
 {
 	const struct turns *turns = &trail->turns;
+	const struct helper *helper = &trail->helper;
 
-	if (trail->helper.tid && trail->helper.until > stager->time)
-		add_worker(stager, trail->helper.tid, trail->helper.since, trail->helper.until, 0);
+	/* Of several replies in one turn, a later one may be from a worker that woke nobody. */
+	if (helper->tid && helper->has_peers && helper->since == helper->until)
+		add(stager, STAGE_QUEUE | STAGE_INFERRED | STAGE_MAY_FOLLOW_JOB, helper->tid,
+		    helper->until);
+	else if (helper->tid)
+		add_worker(stager, helper->tid, helper->since, helper->until, 0);
 	for (size_t i = 0; i < KEPT_STALLS; i++) {
 		add(stager, STAGE_ASIDE, tid, turns->stalls[i].from);
 		add(stager, STAGE_LOOP, tid, turns->stalls[i].to);

@@ -42,7 +42,9 @@ static inline void turns_note(struct turns *turns, uint64_t time, uint64_t thres
 struct helper {
 	uint64_t since; /* its `last_event` before that */
 	uint64_t until;
-	uint32_t tid;
+	uint32_t tid; /* 0 once the loop has blocked again */
+	uint32_t last_tid;
+	bool has_peers; /* other helpers have woken that loop too */
 };
 
 struct trail {

@@ -94,5 +94,6 @@ INLINE void note_waker(struct followed_thread *thread, struct followed_thread *w
 		return;
 	thread->helper.since = waker->turns.last_event;
 	thread->helper.until = waker->turns.last_event = now;
-	thread->helper.tid = tid;
+	thread->helper.has_peers |= thread->helper.last_tid && thread->helper.last_tid != tid;
+	thread->helper.tid = thread->helper.last_tid = tid;
 }

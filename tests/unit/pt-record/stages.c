@@ -28,7 +28,8 @@ static struct open_span any_span(void)
 				 any_time(),
 				 any_time(),
 				 .turns = { any_time(), any_time(), .called_at = any_time() },
-				 .helper = { any_time(), any_time(), random() % 2 * WORKER },
+				 .helper = { any_time(), any_time(), random() % 2 * WORKER,
+					     .has_peers = random() % 2 },
 				 .left_for_poll = random() % 2,
 				 .changed_goroutine = random() % 2 };
 	for (size_t i = 0; i < KEPT_STALLS; i++)
@@ -106,8 +107,25 @@ static void check_loop(void)
 	CHECK_EQUAL(stages_time_in(&stages, STAGE_LOOP), 70000000 + 1000);
 }
 
+/* The loop's second reply in a turn stood behind the first for certain only if there is one worker.
+ */
+static void check_second_reply(bool has_peers)
+{
+	struct open_span span = { START, .tid = READER, .kind = SPAN_REQUEST,
+				  .trail = { START, .left_at = START + 1000,
+					     .helper = { START + LENGTH, START + LENGTH, WORKER,
+							 .has_peers = has_peers } } };
+	struct stages stages;
+
+	stages_find(&span, START + LENGTH, READER, THRESHOLD, &stages);
+	CHECK_EQUAL(stages_time_in(&stages, STAGE_QUEUE), LENGTH - 1000);
+	CHECK_EQUAL(!!(stages.all[stages.count - 1].kind & STAGE_MAY_FOLLOW_JOB), has_peers);
+}
+
 int main(void)
 {
+	check_second_reply(false);
+	check_second_reply(true);
 	check_pool();
 	check_loop();
 	for (int i = 0; i < 20000; i++)

@@ -56,7 +56,7 @@ class Witness:
     holder: int | None
     queries: dict[str, str]
     awaited: str = ""
-    was_early: bool = False  # a recorder that takes one snapshot took it before the incident
+    has_misfired: bool = False  # no client saw the incident pass the threshold, or another spike took the only snapshot
 
     def during(self, start_ns: int, dur_ns: int) -> bool:
         return any(start_ns < each.end_ns and each.start_ns < start_ns + dur_ns for each in self.planted)
@@ -64,7 +64,7 @@ class Witness:
     def disturbed(self) -> bool:
         """Whether the machine made a spike of its own that rivals the planted one, or took the CPU for much of that."""
         planted_ns = max(each.dur_ns for each in self.planted)
-        return self.was_early or 2 * self.preempted_ns > planted_ns or any(
+        return self.has_misfired or 2 * self.preempted_ns > planted_ns or any(
             2 * each.dur_ns > planted_ns for each in self.others if not self.during(each.start_ns, each.dur_ns))
 
     def save(self, path: Path) -> None:
@@ -135,6 +135,7 @@ def record(stage: Stage, threshold_ms: int, folder: Path) -> Witness:
     slow = [each for each in requests if each.dur_ns > threshold_ms * 10**6]
     witness = Witness(planted, slow, max(after[tid] - before[tid] for tid in before.keys() & after.keys()),
                       str(Path(f"/proc/{stage.pid}/exe").resolve()), stage.holder, stage.queries, stage.awaited,
-                      not stage.trigger and any(each.end_ns < planted[0].start_ns for each in slow))
+                      max(each.dur_ns for each in planted) <= threshold_ms * 10**6
+                      or not stage.trigger and any(each.end_ns < planted[0].start_ns for each in slow))
     witness.save(folder / "witness.json")
     return witness

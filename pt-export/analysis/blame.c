@@ -10,8 +10,6 @@
 #define SAMPLES_TO_IGNORE_ONE 4
 /* A callee that leaves this part of the extra time to others is not the whole cause. */
 #define SPLIT_DIVISOR 5
-/* A sampled slice may be many calls. But if it has this much of the time, the others show no loop.
- */
 #define NEARLY_ALL 0.9
 
 /* ---- Blame */
@@ -172,6 +170,18 @@ static bool is_unusual(const struct comparison *comparison, uint32_t path)
 					 MOST_OF_IT * (double)evidence_extra(&facts->total);
 }
 
+/* A sampled slice may be many calls, and is taken to be if the trace shows more of them. Otherwise
+ * a few small slices beside it show no loop. */
+static bool is_mostly_one_call(const struct path_facts *facts)
+{
+	const struct longest_slice *longest = &facts->slow.longest;
+
+	if (longest->is_one_call)
+		return 2 * longest->duration >= (uint64_t)facts->total.slow_time;
+	return !facts->slow.has_traced_call &&
+	       (double)longest->duration >= NEARLY_ALL * (double)facts->total.slow_time;
+}
+
 /* Its caller runs it in a loop, and no one of those calls holds the time. */
 static bool is_repeated(const struct comparison *comparison, uint32_t path)
 {
@@ -181,9 +191,7 @@ static bool is_repeated(const struct comparison *comparison, uint32_t path)
 	return facts->slow.sum.calls >= 3 * comparison_facts(comparison, caller)->slow.sum.calls &&
 	       !is_stage_frame(labels_text(comparison->tallier.labels,
 					   comparison_path(comparison, caller)->name)) &&
-	       (double)facts->slow.longest.duration <
-		       (facts->slow.longest.is_one_call ? 0.5 : NEARLY_ALL) *
-			       (double)facts->total.slow_time;
+	       !is_mostly_one_call(facts);
 }
 
 /* Much of the blame in its caller lies beside it. */

@@ -177,6 +177,8 @@ static void follow_exit(struct tallier *tallier, const struct replay *replay)
 	}
 	if (call->flags & CALL_SAMPLED)
 		cost = tally->joined += cost;
+	else
+		tally->has_traced_call = true;
 	if (cost >= tally->longest.duration)
 		tally->longest =
 			(struct longest_slice){ cost, call->label, is_one_call(call->flags) };

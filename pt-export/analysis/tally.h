@@ -32,6 +32,7 @@ struct path_tally {
 	uint64_t joined; /* the length of that slice, with those that it went on from */
 	struct stack_kind kind;
 	bool is_branch;
+	bool has_traced_call;
 };
 
 /* An [off-cpu] or [parked] slice. */

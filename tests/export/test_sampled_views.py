@@ -117,6 +117,20 @@ def test_a_function_that_was_not_timed_has_stretches_and_not_calls():
     assert "sampled stretch" in text and "samples do not tell one call from the next" in text
 
 
+def test_a_traced_loop_is_the_cause_though_every_sample_is_in_its_callee():
+    stream = SampledStream(trigger="handle")
+    thread = stream.thread().samples(START + 500, 30, "main;handle;rebuild;mix")
+    thread.trace_from(START + 30_000, "main;handle;rebuild;mix").work(50).ret()
+    for _ in range(10):
+        thread.leaf("mix", 50)
+    thread.ret().ret()
+    entry, end = START, thread.time
+    for _ in range(10):
+        thread.call("handle").leaf("reply", 100).ret()
+    thread.trigger(end, entry)
+    assert "in handle > rebuild\n" in export(stream.bytes(), "--explain").decode()
+
+
 def test_a_call_that_is_partly_traced_is_marked():
     stream = SampledStream(trigger="handle")
     thread = stream.thread().samples(START + 500, 30, "main;handle;grow")

@@ -156,3 +156,11 @@ void path_ranking_sort(path_ranking *ranking);
 /* All paths of the slow and the typical calls, by their extra self time. Paths with the same
  * names become one, so only their self times hold afterwards. */
 int comparison_rank(struct error *err, struct comparison *comparison, path_ranking *ranking);
+
+/* The path that is directly below the root, on the way to this one. */
+static inline uint32_t comparison_top(const struct comparison *comparison, uint32_t path)
+{
+	while (path > ROOT_PATH && comparison_path(comparison, path)->parent != ROOT_PATH)
+		path = comparison_path(comparison, path)->parent;
+	return path;
+}

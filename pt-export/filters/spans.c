@@ -242,14 +242,16 @@ static void pass_unseen(struct framer *framer, uint64_t until)
 static int copy_stage(struct error *err, struct framer *framer, const struct run *run)
 {
 	const struct replay *replay = &framer->window.replay;
-	int step = 0;
+	int step;
 
-	if (stage_shows_thread(framer->stage) &&
-	    replay_window_aim(err, &framer->window, &framer->index, run->track, run->start,
+	if (!stage_shows_thread(framer->stage)) {
+		framer->flags |= CALL_SAMPLED | CALL_TIMED;
+		return 1;
+	}
+	if (replay_window_aim(err, &framer->window, &framer->index, run->track, run->start,
 			      run->end) < 0)
 		return -1;
-	while (stage_shows_thread(framer->stage) &&
-	       (step = replay_window_next(err, &framer->window)) > 0) {
+	while ((step = replay_window_next(err, &framer->window)) > 0) {
 		if (step == REPLAY_MARK && replay->top == replay->stack.items)
 			continue;
 		if (step == REPLAY_ENTER && !replay_depth(replay))
@@ -258,8 +260,6 @@ static int copy_stage(struct error *err, struct framer *framer, const struct run
 			return -1;
 		copy_step(framer, step);
 	}
-	if (!stage_shows_thread(framer->stage))
-		framer->flags |= CALL_SAMPLED | CALL_TIMED;
 	return step < 0 ? -1 : 1;
 }
 

@@ -1,6 +1,7 @@
 #include "pt-export/formats/perfetto_spans.h"
 
 #include "common/util/units.h"
+#include "pt-export/formats/wording.h"
 #include "pt-export/timeline/stages.h"
 
 /* The arrows of wake-ups have the ids below this. */
@@ -129,7 +130,7 @@ static int write_span(struct error *err, struct span_writer *spans, const struct
 	spans->track = add_track(spans, buffer_text(&spans->name), spans->group);
 	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__BEGIN);
 	event_add_text(
-		&event, span->socket ? "connection" : "arguments",
+		&event, arguments_noun(span),
 		labels_text(whole->labels, labels_get(whole->labels, hit->label)->arguments));
 	if (span->is_stuck)
 		event_add_number(&event, "stuck", 1);

@@ -98,14 +98,6 @@ bool describe_span_doubt(struct prose *prose, const struct function_call *call,
 
 /* ---- Paths */
 
-/* The path that is directly below the root, on the way to this one. */
-static uint32_t top_of(const struct comparison *comparison, uint32_t path)
-{
-	while (path > ROOT_PATH && comparison_path(comparison, path)->parent != ROOT_PATH)
-		path = comparison_path(comparison, path)->parent;
-	return path;
-}
-
 void describe_stage_of(struct prose *prose, const struct verdict *verdict)
 {
 	const struct stage *stage = verdict->stage;
@@ -127,7 +119,7 @@ static bool is_in_sum(const struct slowest_call *slowest, const struct stage_sum
 	       comparison_path(&slowest->comparison, path)->name != sum->name;
 }
 
-/* A line of a stage: the blamed paths at and below a line. */
+/* A line of a stage: the blamed paths at and below one path. */
 struct cause_line {
 	uint32_t path;
 	int64_t time;
@@ -144,10 +136,10 @@ static size_t add_line(const struct slowest_call *slowest, struct cause_line *li
 	struct cause_line line = { verdict_trim_path(comparison, blamed.id), blamed.extra,
 				   comparison_facts(comparison, blamed.id)->slow.kind.own };
 
-	if (verdict->path > ROOT_PATH && verdict->path != top_of(comparison, blamed.id) &&
+	if (verdict->path > ROOT_PATH && verdict->path != comparison_top(comparison, blamed.id) &&
 	    path_tree_leads_through(tree, blamed.id, verdict->path))
 		line.path = verdict->path;
-	else if (line.path <= top_of(comparison, blamed.id))
+	else if (line.path <= comparison_top(comparison, blamed.id))
 		line.path = blamed.id;
 	for (size_t i = 0; i < count; i++) {
 		if (path_tree_leads_through(tree, line.path, lines[i].path)) {
@@ -281,12 +273,12 @@ int stages_write(struct error *err, struct prose *prose, struct slowest_call *sl
 	bool has_fired = !outcome_never_fired(slowest->census.timeline, slow->duration);
 	uint64_t rest = 0;
 
-	if (stage_sums_find(err, slowest->typical, slow, &sums) < 0 ||
-	    blame_rank(err, &slowest->comparison, &blamed) < 0)
-		return -1;
 	put_headline(prose, slowest, has_fired);
 	if (!has_fired)
 		return 0;
+	if (stage_sums_find(err, slowest->typical, slow, &sums) < 0 ||
+	    blame_rank(err, &slowest->comparison, &blamed) < 0)
+		return -1;
 	ARRAY_EACH(sum, &sums) {
 		if (sum->time < slow->duration / SMALL_STAGE_DIVISOR)
 			rest += sum->time;

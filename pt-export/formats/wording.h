@@ -21,9 +21,9 @@ static inline const char *plural(uint64_t count)
 /* "calls", "requests" or "stretches", by the name of a function or a span. */
 const char *calls_noun(const struct labels *labels, uint32_t name);
 
-static inline const char *arguments_noun(const struct function_call *call)
+static inline const char *arguments_noun(const struct timed_span *span)
 {
-	return call->span && call->span->socket ? "connection" : "arguments";
+	return span && span->socket ? "connection" : "arguments";
 }
 
 /* Appends nothing unless the call is only partly in the trace. */

@@ -44,7 +44,7 @@ struct park {
 
 struct timed_span {
 	uint64_t start, end;
-	uint64_t taken_at; /* when a thread first had it: later than `start` only for a request */
+	uint64_t taken_at; /* after `start` if it stood in a socket, or in a goroutine's queue */
 	/* Which stack it is on, or 0: its goroutine's address, or that of its return address. */
 	uint64_t stack_address;
 	uint32_t track, snapshot; /* at its start */

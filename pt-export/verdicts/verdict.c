@@ -367,8 +367,7 @@ const struct stage *verdict_stage(const struct timeline *whole, const struct com
 {
 	const struct stage *named = NULL, *served = NULL;
 
-	while (path > ROOT_PATH && comparison_path(comparison, path)->parent != ROOT_PATH)
-		path = comparison_path(comparison, path)->parent;
+	path = comparison_top(comparison, path);
 	for (uint32_t i = 0; call->span && path && i < call->span->stage_count; i++) {
 		const struct stage *stage = &whole->spans.stages.items[call->span->first_stage + i];
 		uint32_t name = stage_name(whole->labels, stage);

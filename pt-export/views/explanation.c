@@ -119,7 +119,7 @@ static void put_identity(struct explanation *explanation)
 	prose_phrase(prose, "--time %" PRIu64 "..%" PRIu64, slow->start, slow->end);
 	prose_write(prose, 0, INDENT);
 	if (arguments) {
-		prose_printf(prose, "Its %s: ", arguments_noun(slow));
+		prose_printf(prose, "Its %s: ", arguments_noun(slow->span));
 		prose_name(prose, arguments);
 		prose_write(prose, 0, INDENT);
 	}

@@ -116,7 +116,7 @@ static void put_call(struct outlier_view *view, const struct function_call *call
 	}
 	write_detail(prose);
 	if (hit_arguments(prose->labels, call->hit)) {
-		prose_printf(prose, "its %s: ", arguments_noun(call));
+		prose_printf(prose, "its %s: ", arguments_noun(call->span));
 		prose_name(prose, hit_arguments(prose->labels, call->hit));
 		write_detail(prose);
 	}

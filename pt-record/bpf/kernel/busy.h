@@ -114,10 +114,12 @@ SEC("tp_btf/sys_enter") int on_system_call(uint64_t *arguments)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct ids ids = ids_of(task);
 	struct followed_thread *thread = thread_of(task, ids);
-	uint64_t now = bpf_ktime_get_ns();
 
 	if (!thread || !times_busy_spans(element(&state, 0)) || registers_of(task)->cs == USER32_CS)
 		return 0;
+
+	uint64_t now = bpf_ktime_get_ns();
+
 	begin_wait(thread, CLASS_POLL, 0, now);
 	begin_busy_span(thread, ids.tid, now);
 	return 0;

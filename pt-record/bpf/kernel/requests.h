@@ -469,9 +469,8 @@ INLINE void send_reply_stack(void *context, const struct socket_event *event)
 {
 	struct kernel_state *shared = element(&state, 0);
 	struct stack_record *stack =
-		settings.takes_samples && shared &&
-				may_spend(&shared->hit_budget, event->time, MS, 100)
-			? take_stack(context, STACK_HIT, event->ids, bpf_ktime_get_ns())
+		settings.takes_samples && shared
+			? take_hit_stack(context, shared, event->ids, bpf_ktime_get_ns())
 			: NULL;
 
 	if (stack)
@@ -582,8 +581,10 @@ SEC("tp_btf/inet_sock_set_state") int on_tcp_state(uint64_t *arguments)
 
 	if (next == BPF_TCP_FIN_WAIT1 || next == BPF_TCP_LAST_ACK || next == BPF_TCP_CLOSE)
 		end_connection(socket);
-	if (next != BPF_TCP_SYN_SENT && next != BPF_TCP_LISTEN)
-		return end_exchange(socket) & 0;
+	if (next != BPF_TCP_SYN_SENT && next != BPF_TCP_LISTEN) {
+		end_exchange(socket);
+		return 0;
+	}
 
 	struct ids ids = ids_of(task);
 

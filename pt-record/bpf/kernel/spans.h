@@ -248,14 +248,20 @@ INLINE struct span_record *reserve_span(const struct probe_hit *hit)
 	return record;
 }
 
+/* NULL if there have been too many. */
+INLINE struct stack_record *take_hit_stack(void *context, struct kernel_state *shared,
+					   struct ids ids, uint64_t now)
+{
+	return may_spend(&shared->hit_budget, now, MS, 100)
+		       ? take_stack(context, STACK_HIT, ids, now)
+		       : NULL;
+}
+
 INLINE void send_hit_stack(void *context, struct kernel_state *shared, const struct visit *visit)
 {
 	const struct probe_hit *hit = &visit->hit;
 	struct stack_record *stack =
-		may_spend(&shared->hit_budget, hit->time, MS, 100)
-			? take_stack(context, STACK_HIT, (struct ids){ hit->pid, hit->tid },
-				     hit->time)
-			: NULL;
+		take_hit_stack(context, shared, (struct ids){ hit->pid, hit->tid }, hit->time);
 
 	if (!stack)
 		return;

@@ -271,7 +271,7 @@ static struct breakpoint_output describe_output(struct breakpoint_hits *hits)
 	const struct probes_context *context = &hits->probes.context;
 	const struct settings *settings = context->engine->settings;
 	bool times_calls = settings_time_calls(settings);
-	bool has_frame_arguments = (settings->shown_arguments.count || settings->has_key) &&
+	bool has_frame_arguments = settings_read_arguments(settings) &&
 				   (!times_calls || context->engine->target->role == SITE_FROM);
 	uint32_t start = has_frame_arguments ? ARGUMENT_STACK_SIZE : sizeof(uint64_t), end = start;
 

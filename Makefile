@@ -23,8 +23,9 @@ pt-symbolize_LIBS = $(call libraries,liblzma) -ldl
 pt-export_LIBS = $(call libraries,libprotobuf-c)
 
 # pt-record/engines/valgrind/tool/ is built apart: it runs inside Valgrind, without a C library.
-# So is pt-record/bpf/kernel/, which runs inside Linux.
-sources = $(filter-out pt-record/engines/valgrind/tool/% pt-record/bpf/kernel/%,$(sort $(shell find $(1) -name '*.c' 2>/dev/null)))
+# So are pt-record/bpf/kernel/, which runs inside Linux, and the instrument engine's runtime.
+BUILT_APART := pt-record/engines/valgrind/tool/% pt-record/bpf/kernel/% pt-record/engines/instrument/runtime/%
+sources = $(filter-out $(BUILT_APART),$(sort $(shell find $(1) -name '*.c' 2>/dev/null)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
 .PHONY: all
@@ -86,6 +87,7 @@ $(BUILD)/bin/%: $(BUILD)/obj/%/main.o $(BUILD)/lib/%.a $(BUILD)/lib/common.a
 	$(LINK) -o $@ $^ $($*_LIBS) $(COMMON_LIBS)
 
 -include pt-record/engines/valgrind/tool/build.mk
+include pt-record/engines/instrument/runtime/build.mk
 
 # ---- Tests
 
@@ -220,7 +222,7 @@ RELEASED := $(TOOLS) common tests docs Makefile README.md CHANGELOG.md CONTRIBUT
 	.ci .packaging .clang-format .clang-tidy .gitignore
 
 .PHONY: install uninstall static dist deb
-install: all
+install: all install-runtime
 	install -D -t "$(ROOT)/bin" $(TOOLS:%=$(BUILD)/bin/%)
 	if [ -e $(VALGRIND_TOOL) ]; then install -D -t "$(ROOT)/libexec/pt-tools" $(VALGRIND_TOOL); fi
 	install -D -m 644 -t "$(ROOT)/include/pt-tools" pt-record/include/pt-tools/*.h
@@ -231,7 +233,7 @@ install: all
 		install -D -m 644 .packaging/completion.bash "$(COMPLETIONS)/$$tool" || exit; \
 	done
 
-uninstall:
+uninstall: uninstall-runtime
 	for tool in $(TOOLS); do \
 		rm -f "$(ROOT)/bin/$$tool" "$(ROOT)/share/man/man1/$$tool.1" "$(COMPLETIONS)/$$tool" || exit; \
 	done

@@ -23,6 +23,8 @@ static void tell_caveats(const struct view *view, const struct view_request *req
 		notice("%s", caveats.text[CAVEAT_SAMPLING]);
 	if (*caveats.text[CAVEAT_PROBES] && shows_times)
 		notice("%s", caveats.text[CAVEAT_PROBES]);
+	if (*caveats.text[CAVEAT_SWITCHED_OFF])
+		notice("%s", caveats.text[CAVEAT_SWITCHED_OFF]);
 	if (*caveats.text[CAVEAT_FIBERS])
 		notice("%s", caveats.text[CAVEAT_FIBERS]);
 }

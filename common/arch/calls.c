@@ -21,13 +21,24 @@ static size_t indirect_call_size(struct cursor code)
 	return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
 }
 
-bool ends_in_indirect_call(struct span code)
+static size_t indirect_call_size_before(struct span code)
 {
 	for (size_t size = 2; size <= LONGEST_CALL; size++) {
 		if (indirect_call_size(cursor_within(code, LONGEST_CALL - size, size)) == size)
-			return true;
+			return size;
 	}
-	return false;
+	return 0;
+}
+
+bool ends_in_indirect_call(struct span code)
+{
+	return indirect_call_size_before(code);
+}
+
+size_t call_size_before(struct span code)
+{
+	return ends_in_direct_call(code, &(int32_t){ 0 }) ? DIRECT_CALL_SIZE
+							  : indirect_call_size_before(code);
 }
 
 /* A jmp *N(%rip), perhaps after an endbr64 and with a bnd prefix. */

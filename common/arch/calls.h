@@ -10,6 +10,8 @@
 /* Each takes the LONGEST_CALL bytes before the address. `ret` is the callee's distance from it. */
 bool ends_in_direct_call(struct span code, int32_t *ret);
 bool ends_in_indirect_call(struct span code);
+/* Of either kind; 0 if it is none. An indirect one may have a prefix, which is left out. */
+size_t call_size_before(struct span code);
 
 #define LONGEST_STUB 11
 

@@ -38,7 +38,7 @@ struct catalog {
 	ARRAY(struct inlined_call) inlined_calls;
 	ARRAY(struct place) places;
 	size_t written[TABLE_COUNT];
-	bool wrote_later_kinds, wrote_has_stages; /* the chunks of those names */
+	bool wrote_later_kinds, wrote_has_stages, wrote_has_hooks; /* the chunks of those names */
 };
 
 int catalog_init(struct error *err, struct catalog *catalog);

@@ -143,6 +143,7 @@ static int read_chunk(struct error *err, struct event_reader *reader)
 		return STREAM_DAMAGE;
 	case CHUNK_LATER_KINDS:
 	case CHUNK_HAS_STAGES:
+	case CHUNK_HAS_HOOKS:
 		return STREAM_OTHER_CHUNK;
 	case CHUNK_END:
 		reader->in_stream = false;

@@ -180,6 +180,9 @@ static void put_detail(struct buffer *line, const struct catalog *catalog, const
 		{ EDGE_NO_TRACE, "no-trace" },
 		{ EDGE_ACTS_AS_CALL, "acts-as-call" },
 		{ EDGE_ACTS_AS_RETURN, "acts-as-return" },
+		{ EDGE_UNWINDS, "unwinds" },
+		{ EDGE_SIGNAL, "signal" },
+		{ EDGE_SWITCHES, "switches-stacks" },
 	};
 	uint32_t source_flags = catalog_source(catalog)->flags;
 

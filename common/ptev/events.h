@@ -19,6 +19,8 @@ enum {
 	CHUNK_LATER_KINDS = CHUNK_TYPE('K', 'I', 'N', 'D'),
 	/* Likewise before the first EVENT_STAGE. Without those, spans would be misread. */
 	CHUNK_HAS_STAGES = CHUNK_TYPE('S', 'T', 'G', 'S'),
+	/* Likewise before the first edge of a source with SOURCE_HOOKS. */
+	CHUNK_HAS_HOOKS = CHUNK_TYPE('H', 'O', 'O', 'K'),
 	CHUNK_HISTOGRAM = CHUNK_TYPE('H', 'I', 'S', 'T'), /* optional */
 	CHUNK_FACTS =
 		CHUNK_TYPE('F', 'A', 'C', 'T'), /* optional: u32 entry size, then the entries */
@@ -61,7 +63,7 @@ enum event_kind {
 	EVENT_WAKEUP,
 	EVENT_PREEMPTION, /* the other thread began to run while this one was runnable */
 	/* No locations. detail: stack_step. An address that stands for the stack: that of its
-	 * goroutine, or else the stack pointer */
+	 * goroutine, or else the stack pointer. With SOURCE_HOOKS, a number */
 	EVENT_STACK,
 	/* No locations. The time off the CPU in waits that have no switches in the stream, and the
 	 * start and end of the interval in which they were summed */
@@ -127,6 +129,11 @@ enum edge_flags {
 	/* A jump in generated code that has pushed a return address, which is not known. */
 	EDGE_ACTS_AS_CALL = 1 << 11,
 	EDGE_ACTS_AS_RETURN = 1 << 12, /* one that has popped its frame's return address */
+	/* These three are of SOURCE_HOOKS. A jump with no locations ends the innermost call, which an
+	 * exception or a longjmp has passed by. */
+	EDGE_UNWINDS = 1 << 13,
+	EDGE_SIGNAL = 1 << 14, /* the call of a signal handler */
+	EDGE_SWITCHES = 1 << 15, /* a jump with no locations, between the stacks just named */
 };
 
 struct edge {
@@ -221,6 +228,9 @@ enum source_flags {
 	SOURCE_CPU_WIDE =
 		1 << 7, /* every thread that ran on its CPUs is there, with its switches */
 	SOURCE_SPANS = 1 << 8, /* what is timed is no call, as with pt-record --until */
+	/* Its trace has only the functions that have hooks. What lies between, waits too, is told as
+	 * where there are only samples. */
+	SOURCE_HOOKS = 1 << 9,
 };
 
 /* The recording that the stream was decoded from. Each stream has one. */

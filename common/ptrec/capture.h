@@ -12,7 +12,7 @@
 
 /* Numbers are 0 and strings NULL or "" where unknown. The reader gives "" and never NULL. */
 struct capture_info {
-	const char *engine; /* "pt", "software", "sample" or "perf" */
+	const char *engine; /* "pt", "instrument", "software", "sample" or "perf" */
 	uint64_t modelled_time;
 	uint64_t cpu_family, cpu_model, cpu_stepping; /* of an Intel CPU, for its errata */
 	uint64_t pt_config;
@@ -31,13 +31,25 @@ struct capture_info {
 	uint64_t is_cpu_wide; /* it has every process that ran on its CPUs, or in a cgroup there */
 	uint64_t has_wakeups; /* the recorder saw wake-ups, so a wait that lacks one is not guessed
 				 at */
+	uint64_t has_hooks; /* its trace is CAPTURE_HOOKS, and its clock the monotonic one */
 	const char *filter; /* address filters, as given to the kernel */
 };
+
+static inline bool capture_has_trace(const struct capture_info *info)
+{
+	return info->pt_config || info->has_hooks;
+}
 
 /* True for a capture of the sample engine, or a perf.data without PT. */
 static inline bool capture_has_only_samples(const struct capture_info *info)
 {
-	return info->sample_period && !info->pt_config;
+	return info->sample_period && !capture_has_trace(info);
+}
+
+/* Whether it has packets, whose times are TSC values that `tsc` converts. */
+static inline bool capture_has_packets(const struct capture_info *info)
+{
+	return !capture_has_only_samples(info) && !info->has_hooks;
 }
 
 /* An ELF file that mappings refer to, by path and by device and inode or build id. Of several
@@ -85,6 +97,7 @@ enum trace_flags {
 	 * The decoder finds and removes any overlap with the previous snapshot. */
 	TRACE_RESTARTS = 1,
 	TRACE_AFTER_LOSS = 2, /* the ring ran full just before these bytes */
+	HOOKS_ARE_COMPLETE = 4, /* the thread has no further record up to `last_time` */
 };
 
 #define TRACE_PIECE_SIZE (256 * KIB) /* what a writer aims at */
@@ -99,6 +112,32 @@ struct capture_trace {
 	uint64_t first_time,
 		last_time; /* bounds on the events within; 0 and UINT64_MAX if unknown */
 	struct blob data;
+};
+
+/* A straight line from the TSC to the recording's clock. */
+struct hook_clock {
+	uint64_t tsc, time;
+	uint64_t ns_per_tick; /* times 2^32 */
+};
+
+static inline uint64_t hook_clock_time(const struct hook_clock *clock, uint64_t tsc)
+{
+	return clock->time + (uint64_t)((__int128)(int64_t)(tsc - clock->tsc) * clock->ns_per_tick >> 32);
+}
+
+/* A piece of one thread's ring, as struct hook_record. Its `offset` counts from the ring's first
+ * record, so it shows where pieces join and where some are missing. */
+struct capture_hooks {
+	struct capture_trace trace; /* first, so that an item's `trace` is this too */
+	struct hook_clock clock;
+};
+
+/* From about `time` on, the function's hooks are off in every process. */
+struct capture_switch_off {
+	uint32_t image;
+	uint64_t address; /* in that file */
+	uint64_t time;
+	const char *symbol; /* or "" */
 };
 
 /* Only so much of a snapshot's trace, counted from its start, can be repeated by the next. */
@@ -262,6 +301,8 @@ enum capture_item_type {
 	CAPTURE_ATTACHMENT,
 	CAPTURE_TRACE,
 	CAPTURE_REPEAT, /* for a writer only: a reader gives it as CAPTURE_TRACE */
+	CAPTURE_HOOKS,
+	CAPTURE_SWITCH_OFF,
 	CAPTURE_SNAPSHOT,
 	CAPTURE_TRIGGER,
 	/* As a trigger: a slow span that lies in the snapshot, and is of another incident. */
@@ -295,6 +336,8 @@ struct capture_item {
 		struct capture_attachment attachment;
 		struct capture_trace trace;
 		struct capture_repeat repeat;
+		struct capture_hooks hooks;
+		struct capture_switch_off switch_off;
 		struct capture_snapshot snapshot;
 		struct capture_trigger trigger;
 		struct capture_pause pause;

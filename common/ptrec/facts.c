@@ -12,6 +12,7 @@ static const char *const outcome_names[] = {
 	[FACT_QUOTA_THROTTLED] = "quota_throttled_ns",
 	[FACT_PARTIAL] = "partial",
 	[FACT_TIMES_REQUESTS] = "times_requests",
+	[FACT_SWITCHED_OFF] = "switched_off",
 };
 
 #define LOSS(kind, name, description) [(kind)-LOSS_FIRST] = { name, description }

@@ -20,6 +20,7 @@ enum fact_kind {
 	/* 1 in a stream that has only a part of the recording. Its facts are still of the whole. */
 	FACT_PARTIAL,
 	FACT_TIMES_REQUESTS, /* 1 if the spans are requests */
+	FACT_SWITCHED_OFF, /* functions whose hooks were, to fit --overhead */
 	FACT_OUTCOME_END,
 
 	/* Losses. Each value is a count, which is 1 for what cannot be counted. A kind comes once

@@ -6,6 +6,7 @@
 
 #include "common/ptrec/facts.h"
 #include "common/ptrec/histogram.h"
+#include "common/ptrec/hook_record.h"
 
 #define CHUNK_WAKEUPS CHUNK_TYPE('W', 'A', 'K', 'E')
 /* Laid out as WAKE is. In a WAKE chunk, an older reader would take their entries for wake-ups. */
@@ -77,6 +78,14 @@ static const struct layout layouts[] = {
 			       FIXED(repeat.rest.reference_tsc), FIXED(repeat.rest.first_time),
 			       FIXED(repeat.rest.last_time), FIXED(repeat.from), FIXED(repeat.size),
 			       FIELD(FIELD_BLOB, repeat.rest.data) } },
+	[CAPTURE_HOOKS] = { .chunk_type = CHUNK_TYPE('H', 'O', 'O', 'K'),
+			    { FIXED(trace.stream), FIXED(trace.flags), FIXED(trace.pid),
+			      FIXED(trace.tid), FIXED(trace.offset), FIXED(trace.first_time),
+			      FIXED(trace.last_time), FIXED(hooks.clock),
+			      FIELD(FIELD_BLOB, trace.data) } },
+	[CAPTURE_SWITCH_OFF] = { .chunk_type = CHUNK_TYPE('H', 'O', 'F', 'F'),
+				 { FIXED(switch_off.image), FIXED(switch_off.address),
+				   FIXED(switch_off.time), FIELD(FIELD_STRING, switch_off.symbol) } },
 	[CAPTURE_SNAPSHOT] = { .chunk_type = CHUNK_TYPE('S', 'N', 'A', 'P'),
 			       { FIXED(snapshot.number), FIXED(snapshot.time) } },
 	[CAPTURE_TRIGGER] = { .chunk_type = CHUNK_TYPE('T', 'R', 'I', 'G'), TRIGGER_FIELDS },
@@ -157,6 +166,7 @@ static const struct info_key info_keys[] = {
 	NUMBER_KEY("has_wakeups", has_wakeups),
 	NUMBER_KEY("times_spans", times_spans),
 	NUMBER_KEY("is_cpu_wide", is_cpu_wide),
+	NUMBER_KEY("has_hooks", has_hooks),
 };
 
 static void put_info(struct buffer *payload, const struct capture_info *info)
@@ -243,9 +253,9 @@ static int put_fields(struct error *err, struct buffer *payload, const struct ca
 					TRACE_LEVEL);
 		else
 			return put_blob(err, payload, *(const struct blob *)value,
-					item->type == CAPTURE_TRACE || item->type == CAPTURE_REPEAT
-						? TRACE_LEVEL
-						: CODE_LEVEL);
+					item->type == CAPTURE_MEMORY || item->type == CAPTURE_ATTACHMENT
+						? CODE_LEVEL
+						: TRACE_LEVEL);
 	}
 	return 0;
 }
@@ -382,6 +392,8 @@ enum recording_parse_result recording_parse(const struct chunk *chunk, struct bu
 		is_sound = capture_histogram_is_sound(&ret->histogram);
 	if (ret->type == CAPTURE_FACTS)
 		is_sound = facts_are_sound(ret->facts);
+	if (ret->type == CAPTURE_HOOKS)
+		is_sound = (ret->trace.data.size | ret->trace.offset) % sizeof(struct hook_record) == 0;
 	if (ret->type == CAPTURE_REPEAT)
 		is_sound =
 			(uint64_t)ret->repeat.size + ret->repeat.rest.data.size <= CHUNK_SIZE_LIMIT;

@@ -115,6 +115,9 @@ static int resolve_range(struct error *err, struct capture_reader *reader,
 			continue;
 		} else if (item.type == CAPTURE_SAMPLES) {
 			note_samples(&bounds, &item.samples);
+		} else if (item.type == CAPTURE_HOOKS) {
+			bounds.first = min_u64(bounds.first, item.trace.first_time);
+			bounds.last = max_u64(bounds.last, item.trace.last_time);
 		} else if (item.type == CAPTURE_TRACE) {
 			result = note_piece(err, &bounds, &item.trace);
 		}

@@ -6,6 +6,7 @@
 #include "common/ptrec/facts.h"
 #include "common/util/notice.h"
 #include "common/util/units.h"
+#include "pt-decode/hooks/hook_rings.h"
 #include "pt-decode/pt/jobs/scheduler.h"
 #include "pt-decode/samples/sample_events.h"
 #include "pt-decode/sideband/notes.h"
@@ -20,13 +21,19 @@ struct decoder {
 	struct definitions definitions;
 	struct event_writer writer;
 	struct scheduler scheduler;
+	struct hook_rings hooks;
 	struct sample_events samples;
 	struct buffer histogram, facts; /* the latest of each, as its chunk's payload */
 
-	bool has_seen_psb, has_seen_samples, has_seen_wanted_snapshot, damaged;
+	bool has_seen_psb, has_seen_hooks, has_seen_samples, has_seen_wanted_snapshot, damaged;
 	uint32_t last_snapshot;
 	uint64_t trace_size, lost_records;
 };
+
+static const char *shown_name(const struct decoder *decoder)
+{
+	return *decoder->settings.name ? decoder->settings.name : "standard input";
+}
 
 int decoder_create(struct error *err, const struct decode_options *options,
 		   const struct capture_info *info, const char *name, struct output *out,
@@ -47,6 +54,7 @@ int decoder_create(struct error *err, const struct decode_options *options,
 						 .processes = &decoder->code.processes,
 						 .pending = &decoder->pending,
 						 .merge.writer = &decoder->writer };
+	hook_rings_init(&decoder->hooks, &decoder->writer, &decoder->threads, &decoder->code.processes);
 	decoder->samples = (struct sample_events){
 		.threads = &decoder->threads,
 		.pending = &decoder->pending,
@@ -59,6 +67,9 @@ int decoder_create(struct error *err, const struct decode_options *options,
 	    definitions_init(err, &decoder->definitions, &decoder->settings, out) < 0 ||
 	    definitions_begin(err, &decoder->definitions, info) < 0)
 		return -1;
+	if (info->has_hooks && (options->level != LEVEL_CALLS || options->counts))
+		notice("%s is of the instrument engine, which records calls and returns, but no packets, branches or instructions",
+		       shown_name(decoder));
 	*ret = TAKE(decoder);
 	return 0;
 }
@@ -68,6 +79,7 @@ void decoder_destroy(struct decoder *decoder)
 	if (!decoder)
 		return;
 	scheduler_deinit(&decoder->scheduler);
+	hook_rings_free(&decoder->hooks);
 	sample_events_deinit(&decoder->samples);
 	buffer_free(&decoder->histogram);
 	buffer_free(&decoder->facts);
@@ -100,11 +112,6 @@ struct code_history *decoder_code(struct decoder *decoder)
 bool decoder_has_trace(const struct decoder *decoder)
 {
 	return decoder->has_seen_psb;
-}
-
-static const char *shown_name(const struct decoder *decoder)
-{
-	return *decoder->settings.name ? decoder->settings.name : "standard input";
 }
 
 static int take_sideband(struct error *err, struct decoder *decoder, uint64_t sample_type,
@@ -164,6 +171,36 @@ static int take_trace(struct error *err, struct decoder *decoder, const struct c
 	progress("%s of trace, %" PRIu64 " events", format_size(decoder->trace_size).text,
 		 decoder->writer.event_count);
 	return scheduler_add(err, &decoder->scheduler, trace);
+}
+
+static int take_hooks(struct error *err, struct decoder *decoder, const struct capture_hooks *piece)
+{
+	if (decoder->settings.options.level == LEVEL_PACKETS || !decoder->settings.info.has_hooks)
+		return 0;
+	decoder->has_seen_hooks = true;
+	decoder->trace_size += piece->trace.data.size;
+	progress("%s of trace, %" PRIu64 " events", format_size(decoder->trace_size).text,
+		 decoder->writer.event_count);
+	return hook_rings_add(err, &decoder->hooks, piece, is_in_wanted_snapshot(decoder));
+}
+
+static int take_switch_off(struct error *err, struct decoder *decoder,
+			   const struct capture_switch_off *function)
+{
+	const struct code_image *image =
+		(struct code_image *)map_get(&decoder->code.images.by_id, function->image);
+
+	return image ? hook_code_switch_off(err, &decoder->hooks.code, image, function->address) : 0;
+}
+
+static int end_round(struct error *err, struct decoder *decoder, uint64_t time)
+{
+	if (decoder->has_seen_hooks &&
+	    (scheduler_drain(err, &decoder->scheduler) < 0 ||
+	     event_writer_take_sideband(err, &decoder->writer, &decoder->pending) < 0 ||
+	     hook_rings_write(err, &decoder->hooks, time, decoder->scheduler.snapshot) < 0))
+		return -1;
+	return scheduler_end_round(err, &decoder->scheduler, time);
 }
 
 static int take_trigger(struct error *err, struct decoder *decoder,
@@ -271,6 +308,10 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 		return code_history_take_attachment(err, &decoder->code, &item->attachment);
 	case CAPTURE_TRACE:
 		return take_trace(err, decoder, &item->trace);
+	case CAPTURE_HOOKS:
+		return take_hooks(err, decoder, &item->hooks);
+	case CAPTURE_SWITCH_OFF:
+		return take_switch_off(err, decoder, &item->switch_off);
 	case CAPTURE_SNAPSHOT:
 		decoder->scheduler.snapshot = decoder->last_snapshot = item->snapshot.number;
 		decoder->scheduler.snapshot_time = item->snapshot.time;
@@ -298,7 +339,7 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 		return ARRAY_PUSH(err, &decoder->pending.pauses, item->pause);
 	case CAPTURE_ROUND:
 		return is_in_wanted_snapshot(decoder)
-			       ? scheduler_end_round(err, &decoder->scheduler, item->round_time)
+			       ? end_round(err, decoder, item->round_time)
 			       : 0;
 	default:
 		scheduler_note_damage(&decoder->scheduler);
@@ -367,7 +408,7 @@ static void explain_outcome(const struct decoder *decoder)
 		       settings->options.level == LEVEL_PACKETS
 			       ? "samples, and no packets"
 			       : "no samples: its threads hardly ran");
-	else if (!decoder->has_seen_psb && !decoder->has_seen_samples)
+	else if (!decoder->has_seen_psb && !decoder->has_seen_hooks && !decoder->has_seen_samples)
 		notice("%s holds no trace that can be decoded: %s", name,
 		       decoder->trace_size ? "it has no PSB packet" : "it has none");
 	else if (!decoder->writer.event_count && settings->options.level != LEVEL_PACKETS &&
@@ -392,8 +433,9 @@ int decoder_finish(struct error *err, struct decoder *decoder, bool input_damage
 	if (add_held_trace(err, decoder) < 0)
 		return -1;
 	if ((is_in_wanted_snapshot(decoder) &&
-	     scheduler_end_round(err, &decoder->scheduler, UINT64_MAX) < 0) ||
-	    scheduler_drain(err, &decoder->scheduler) < 0)
+	     settle(err, decoder, end_round(err, decoder, UINT64_MAX)) < 0))
+		return -1;
+	if (scheduler_drain(err, &decoder->scheduler) < 0)
 		return name_input(err, decoder);
 	if (image_store_check(err, &decoder->code.images) < 0 && settle(err, decoder, -1) < 0)
 		return -1;

@@ -8,7 +8,8 @@
  *	                                                          ^                v
  *	switches, names  -> sideband/threads -- who ran when -----'       event_writer
  *	                             v                                             ^
- *	triggers, samples -> sideband/pending -------------------------------------'
+ *	triggers, samples -> sideband/pending -------------------------------------|
+ *	the instrument engine's rings -> hooks/ -----------------------------------'
  *
  * The part in brackets runs on the workers, -j of them, of which the main thread is one. All else
  * runs on the main thread, which takes jobs back in the order in which it gave them out.

@@ -138,7 +138,7 @@ static int link_up(struct error *err, struct event_writer *writer, struct thread
 	uint64_t time = event_time(&run->batch, 0);
 
 	if (first->kind == EVENT_RESUME && !first->has_from) {
-		at = &first->to;
+		at = first->has_to ? &first->to : NULL;
 		split_off(writer, run, 1);
 	}
 	output->on_cpu_time = max_u64(output->on_cpu_time, time); /* so a hole is met only once */

@@ -73,7 +73,7 @@ static bool is_sampled(const struct event_writer *writer, const struct thread_ou
 	const struct capture_info *info = &writer->definitions->settings->info;
 
 	return output->is_sampled || info->is_cpu_wide ||
-	       (capture_has_only_samples(info) && output->thread->tid != IDLE_TID);
+	       (!capture_has_packets(info) && output->thread->tid != IDLE_TID);
 }
 
 /* A wake-up, a wait's object or a sum of waits is written where the context switches around it are.
@@ -146,7 +146,7 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 	if (event->payload)
 		return write_beside_trace(err, writer, output, event->time, &event->payload->edge,
 					  event->payload->values, is_linked);
-	if (!joins_trace || (is_switch && output->gap)) {
+	if (!joins_trace || (is_switch && (output->gap || writer->definitions->settings->info.has_hooks))) {
 		key.flags |= EDGE_NO_TRACE;
 		return is_sampled(writer, output)
 			       ? write_beside_trace(err, writer, output, event->time, &key, NULL,

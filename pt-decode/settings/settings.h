@@ -52,5 +52,5 @@ void settings_deinit(struct settings *settings);
 static inline bool settings_share_clock(const struct settings *settings)
 {
 	return (settings->info.tsc.mult && !settings->is_untimed) ||
-	       capture_has_only_samples(&settings->info);
+	       !capture_has_packets(&settings->info);
 }

@@ -20,6 +20,7 @@ struct painter {
 	bool is_after_trace;
 	uint32_t traced_snapshot;
 	bool has_switched_stacks; /* in that snapshot */
+	bool has_hooks; /* see SOURCE_HOOKS */
 };
 
 static void painter_deinit(struct painter *painter)
@@ -155,6 +156,82 @@ static void fill_gap(struct painter *painter, const struct call *gap)
 		canvas_move_to(canvas, interval->time, gap->snapshot);
 		draw_in_gap(painter, interval, gap->label);
 	}
+}
+
+/* ---- Between two hooks */
+
+static bool is_wait(const struct painter *painter, const struct interval *interval)
+{
+	struct label_stack stack = label_stacks_get(painter->canvas.stacks, interval->stack);
+
+	return stack.count &&
+	       labels_get(painter->labels, innermost_frame(stack))->kind == LABEL_OFF_CPU;
+}
+
+/* A wait is exact, and is drawn even if its stack is not known. Running time stays the traced
+ * function's own, unless a sample that was taken in it shows what that function had called. */
+static void draw_inside_call(struct painter *painter, const struct interval *interval,
+			     bool has_samples)
+{
+	struct canvas *canvas = &painter->canvas;
+	struct label_stack stack = label_stacks_get(canvas->stacks, interval->stack);
+	size_t first = find_held(canvas, stack);
+	struct interval drawn = *interval;
+
+	drawn.call = NULL;
+	drawn.is_first = drawn.is_last = false;
+	if (is_wait(painter, interval))
+		first = min_u64(first, stack.count - 1);
+	else if (!has_samples || first >= stack.count ||
+		 labels_get(painter->labels, innermost_frame(stack))->kind == LABEL_UNSAMPLED)
+		first = stack.count;
+	if (first == stack.count && !has_samples)
+		drawn.sample = NULL;
+	canvas_draw(canvas, &drawn, first);
+	if (first == stack.count)
+		canvas->estimate = 0;
+}
+
+/* One sample in a stretch shorter than its period is chance, and would stand for too much. */
+static bool has_own_samples(const struct painter *painter, uint64_t from, uint64_t to)
+{
+	const interval_list *intervals = &painter->intervals;
+
+	for (size_t i = painter->next_interval;
+	     i < intervals->count && intervals->items[i].time < to; i++) {
+		const struct observation *sample = intervals->items[i].sample;
+
+		if (sample && sample->kind == OBSERVED_TIMER_SAMPLE && intervals->items[i].time >= from &&
+		    to - from >= sample->length)
+			return true;
+	}
+	return false;
+}
+
+/* Fills the time since the last step with what code that has no hooks did. */
+static void fill_call(struct painter *painter)
+{
+	struct canvas *canvas = &painter->canvas;
+	uint64_t from = canvas->time, to = painter->replay.time;
+
+	while (take_interval(painter, from))
+		continue;
+
+	bool has_samples = has_own_samples(painter, from, to);
+	const struct interval *interval =
+		painter->next_interval ? &painter->intervals.items[painter->next_interval - 1] : NULL;
+
+	if (interval && (has_samples || is_wait(painter, interval))) {
+		struct interval ongoing = *interval;
+
+		ongoing.sample = NULL;
+		draw_inside_call(painter, &ongoing, has_samples);
+	}
+	while ((interval = take_interval(painter, to))) {
+		canvas_move_to(canvas, interval->time, painter->replay.snapshot);
+		draw_inside_call(painter, interval, has_samples);
+	}
+	canvas_move_to(canvas, to, painter->replay.snapshot);
 }
 
 /* ---- Trace */
@@ -351,6 +428,16 @@ static int start_replay(struct error *err, struct painter *painter)
 	return replay_next(err, &painter->replay) < 0 ? -1 : 0;
 }
 
+/* Whether the time up to this step was spent in a traced call, and not in a gap. */
+static bool is_inside_call(const struct painter *painter, int step)
+{
+	const struct replay *replay = &painter->replay;
+
+	return painter->canvas.held && replay->time > painter->canvas.time &&
+	       (step != REPLAY_LEAVE ||
+		labels_get(painter->labels, replay->call->label)->kind != LABEL_GAP);
+}
+
 static int copy_trace(struct error *err, struct painter *painter, bool nests_tail_calls)
 {
 	struct canvas *canvas = &painter->canvas;
@@ -365,6 +452,8 @@ static int copy_trace(struct error *err, struct painter *painter, bool nests_tai
 	/* The replay has found the old steps, so the track can begin again. */
 	canvas->timeline->tracks.items[canvas->track].first.size = 0;
 	while ((step = replay_next(err, replay)) > 0 && step != REPLAY_TRACK_END) {
+		if (painter->has_hooks && is_inside_call(painter, step))
+			fill_call(painter);
 		if (step == REPLAY_ENTER)
 			enter(painter, replay->call);
 		else if (step == REPLAY_LEAVE)
@@ -409,7 +498,7 @@ int join_samples(struct error *err, struct observations *observations, bool nest
 		uint32_t track = observations->first_track +
 				 (uint32_t)(thread - observations->threads.items);
 		AUTO(painter_deinit)
-		struct painter painter = { .labels = timeline->labels };
+		struct painter painter = { .labels = timeline->labels, .has_hooks = recording->flags & SOURCE_HOOKS };
 
 		canvas_init(&painter.canvas, timeline, track, observations_period(observations));
 		if (!thread->is_sampled)

@@ -136,6 +136,10 @@ void branch_return_unusual(struct rebuild *rebuild, uint32_t edge_id)
 
 	if (edge->kind == EVENT_RETURN)
 		jit_deoptimize(rebuild, target);
+	else if (edge->flags & EDGE_UNWINDS && called->flags & FRAME_BASE)
+		gap_infer_caller(rebuild, target, 0, CALL_UNWOUND);
+	else if (edge->flags & EDGE_UNWINDS)
+		frames_pop_to(rebuild, root, CALL_UNWOUND);
 	else if (called->flags & (FRAME_BASE | FRAME_CONTINUATION | FRAME_UNSEEN_CALL |
 				  FRAME_NO_FUNCTION) ||
 		 called->return_address == target.address)
@@ -354,8 +358,10 @@ void branch_switch_stacks(struct rebuild *rebuild, uint32_t edge_id)
 	struct stack *stack = rebuild->stack;
 
 	stack->switching = stack->last_named;
-	/* A FUNCTION_PARKS_CALLERS switches only if mcall has not, as after a stack check. */
-	if (!action->effect && edge->kind == EVENT_CALL && !(edge->flags & EDGE_INDIRECT) &&
+	if (edge->flags & EDGE_SWITCHES) {
+		fibers_switch_by_name(rebuild);
+		/* A FUNCTION_PARKS_CALLERS switches only if mcall has not, as after a stack check. */
+	} else if (!action->effect && edge->kind == EVENT_CALL && !(edge->flags & EDGE_INDIRECT) &&
 	    stack->frames.items[0].flags & FRAME_NEVER_RESUMED) {
 		branch_call(rebuild, edge_id);
 	} else if (!action->effect) {

@@ -332,10 +332,13 @@ static enum action_kind kind_of_edge(const struct catalog *catalog, const struct
 {
 	uint32_t from_function = catalog->locations.items[edge->from].function;
 	bool same = from_function && from_function == catalog->locations.items[edge->to].function;
-	bool switches = function_at(catalog, edge->from)->flags & FUNCTION_SWITCHES_STACKS;
+	bool switches = function_at(catalog, edge->from)->flags & FUNCTION_SWITCHES_STACKS &&
+			!(catalog_source(catalog)->flags & SOURCE_HOOKS);
 
-	if (action->effect)
+	if (action->effect || edge->flags & EDGE_SWITCHES)
 		return ACTION_SWITCH;
+	if (edge->flags & EDGE_UNWINDS)
+		return ACTION_RETURN_UNUSUAL;
 	if (joins_outlined_piece(catalog, edge))
 		return edge->kind == EVENT_CALL ? ACTION_CALL_STUB : ACTION_WITHIN;
 	switch (edge->kind) {
@@ -460,7 +463,7 @@ int edge_actions_prepare(struct error *err, struct edge_actions *actions, uint32
 	action->kind = kind_of_edge(actions->catalog, edge, action);
 	if (action->kind == ACTION_CALL || action->kind == ACTION_CALL_UNUSUAL ||
 	    action->effect == EFFECT_START)
-		action->label = callee_label(actions, edge, 0);
+		action->label = callee_label(actions, edge, edge->flags & EDGE_SIGNAL ? CALL_SIGNAL : 0);
 	else if (action->kind == ACTION_JUMP || action->effect)
 		action->label = callee_label(actions, edge, CALL_TAIL);
 	else if (action->kind == ACTION_OTHER)

@@ -136,6 +136,25 @@ bool fibers_resume(struct rebuild *rebuild, struct endpoint target, enum parked_
 	return true;
 }
 
+static size_t frames_if_named(const struct rebuild *rebuild, const struct parked_stack *parked,
+			      const void *name)
+{
+	(void)rebuild;
+	return parked->parking.names[1] == *(const uint64_t *)name ? parked->count - 1 : NO_FRAME;
+}
+
+void fibers_switch_by_name(struct rebuild *rebuild)
+{
+	size_t count = 0;
+	struct parked_stack *parked = parked_take_match(
+		rebuild, frames_if_named, &rebuild->stack->switching.entered, true, &count);
+
+	/* It stands for the switching function, which was not seen. */
+	frames_push(rebuild, (struct frame){ 0 });
+	fibers_park(rebuild, (struct fiber_links){ 0 });
+	fibers_take_up(rebuild, parked, count);
+}
+
 bool fibers_resume_below(struct rebuild *rebuild, struct endpoint target, enum parked_match match)
 {
 	struct stack *stack = rebuild->stack;

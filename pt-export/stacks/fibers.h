@@ -26,6 +26,8 @@ bool fibers_resume(struct rebuild *rebuild, struct endpoint target, enum parked_
  * top of a parked one, as boost's ontop_fcontext does. If the function returns or throws into a
  * stack that matches, this puts that stack below it and returns true. */
 bool fibers_resume_below(struct rebuild *rebuild, struct endpoint target, enum parked_match match);
+/* For EDGE_SWITCHES: goes on in the stack that was named as entered, parked or new. */
+void fibers_switch_by_name(struct rebuild *rebuild);
 /* Parks the running stack, and goes on in one that has not been seen. */
 void fibers_start(struct rebuild *rebuild, struct endpoint target);
 /* The same for a scheduler's stack, which starts afresh each time and so is never parked. */

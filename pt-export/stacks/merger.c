@@ -22,6 +22,8 @@ bool merger_is_needed(struct merger *merger, const struct catalog *catalog)
 	while (!merger->needed && merger->functions_seen < catalog->functions.count)
 		merger->needed = catalog->functions.items[merger->functions_seen++].flags &
 				 FUNCTION_SWITCHES_STACKS;
+	while (!merger->needed && merger->edges_seen < catalog->edges.count)
+		merger->needed = catalog->edges.items[merger->edges_seen++].flags & EDGE_SWITCHES;
 	return merger->needed;
 }
 

@@ -14,7 +14,7 @@ struct batch_queue {
 
 struct merger {
 	bool needed;
-	size_t functions_seen;
+	size_t functions_seen, edges_seen;
 	struct spool spool;
 	ARRAY(struct batch_queue) queues; /* by thread */
 	ARRAY(struct batch_queue *)

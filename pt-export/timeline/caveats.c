@@ -64,6 +64,15 @@ static uint64_t highest_probe_cost(const struct timeline *timeline)
 	return cost;
 }
 
+static uint64_t most_switched_off(const struct timeline *timeline)
+{
+	uint64_t count = 0;
+
+	ARRAY_EACH(fact, &(timeline->unfiltered ?: timeline)->facts)
+		count = fact->kind == FACT_SWITCHED_OFF ? max_u64(count, fact->value) : count;
+	return count;
+}
+
 static bool may_confuse_fibers(const struct timeline *timeline)
 {
 	ARRAY_EACH(stack_switch, &timeline->switches)
@@ -78,6 +87,7 @@ struct caveats caveats_of(const struct timeline *timeline, const struct timeline
 	struct sampling sampling = sampling_of(timeline);
 	uint64_t probe_cost =
 		max_u64(highest_probe_cost(timeline), other ? highest_probe_cost(other) : 0);
+	uint64_t off = max_u64(most_switched_off(timeline), other ? most_switched_off(other) : 0);
 	struct caveats caveats = { 0 };
 	size_t size = sizeof(caveats.text[0]);
 
@@ -94,6 +104,11 @@ struct caveats caveats_of(const struct timeline *timeline, const struct timeline
 		snprintf(caveats.text[CAVEAT_PROBES], size,
 			 "each timed call includes about %s of the probes' own time",
 			 format_duration(probe_cost).text);
+	if (off)
+		snprintf(caveats.text[CAVEAT_SWITCHED_OFF], size,
+			 "the time of %" PRIu64
+			 " hot function%s, which pt-record switched off and lists, counts as %s",
+			 off, off == 1 ? "" : "s", off == 1 ? "its caller's" : "their callers'");
 	if (timeline->leaves_out_waits)
 		snprintf(caveats.text[CAVEAT_ON_CPU], size, "time off the CPU is left out");
 	if (may_confuse_fibers(timeline) || (other && may_confuse_fibers(other)))

@@ -112,7 +112,7 @@ static int take_switch(struct error *err, const struct thread_records *records,
 					  .cpu = cpu,
 					  .time = date(records, time) };
 
-	return records->programs->settings.keeps_every_wait
+	return records->context->info->pt_config
 		       ? 0
 		       : recorder_sideband(err, records->context->recorder, &record);
 }

@@ -7,6 +7,7 @@
 
 #include "common/capture/capture_reader.h"
 #include "common/cli/options.h"
+#include "common/elf/demangle.h"
 #include "common/framing/destination.h"
 #include "common/ptrec/facts.h"
 #include "common/ptrec/histogram.h"
@@ -129,6 +130,17 @@ static void describe_hit(struct inspection *inspection, const char *key,
 	if (*hit->shown.text)
 		buffer_printf(text, " shown: %s", hit->shown.text);
 	put(inspection, key, "%s", buffer_text(text));
+}
+
+static void describe_switch_off(struct inspection *inspection,
+				const struct capture_switch_off *function)
+{
+	struct buffer *name = &inspection->scratch;
+
+	name->size = 0;
+	demangle(name, *function->symbol ? function->symbol : "-", DEMANGLE_FULL);
+	put(inspection, "hooks off", "time_ns=%" PRIu64 " address=0x%" PRIx64 " %s", function->time,
+	    function->address, buffer_text(name));
 }
 
 static void note_histogram(struct buffer *text, const struct capture_histogram *histogram)
@@ -318,7 +330,11 @@ static int inspect_item(struct error *err, struct inspection *inspection,
 	case CAPTURE_ATTACHMENT:
 		totals->attachment_bytes += item->attachment.data.size;
 		return verify_blob(err, inspection, item->attachment.data);
+	case CAPTURE_SWITCH_OFF:
+		describe_switch_off(inspection, &item->switch_off);
+		return 0;
 	case CAPTURE_TRACE:
+	case CAPTURE_HOOKS:
 		return count_trace(err, totals, &item->trace) < 0
 			       ? -1
 			       : verify_blob(err, inspection, item->trace.data);

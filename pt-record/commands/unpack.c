@@ -19,7 +19,7 @@ struct unpacker {
 	struct output out;
 	struct perf_writer perf;
 	struct data_mappings data_mappings;
-	bool has_begun, has_samples, has_loose_code, damaged;
+	bool has_begun, has_samples, has_loose_code, has_hooks, damaged;
 	struct intern written_paths;
 	struct image_index images;
 	struct intern listed_paths; /* of the images whose build ids perf has been given */
@@ -174,6 +174,7 @@ static int unpack_item(struct error *err, struct unpacker *unpacker,
 		return write_names(err, unpacker, &item->attachment);
 	default:
 		unpacker->has_loose_code |= item->type == CAPTURE_MEMORY;
+		unpacker->has_hooks |= item->type == CAPTURE_HOOKS;
 		return 0;
 	}
 }
@@ -222,6 +223,8 @@ static int unpack_items(struct error *err, struct unpacker *unpacker, struct cap
 	}
 	if (write_data_mappings(err, unpacker) < 0 || perf_writer_finish(err, &unpacker->perf) < 0)
 		return -1;
+	if (unpacker->has_hooks)
+		notice("perf.data has no place for the instrument engine's calls, so it holds only the samples");
 	if (unpacker->has_loose_code)
 		notice("perf.data has no place for the recording's JIT or kernel code, so perf will not decode those parts");
 	return output_finish(err, &unpacker->out);

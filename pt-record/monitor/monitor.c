@@ -178,6 +178,31 @@ int monitor_complete_snapshot(struct error *err, struct monitor *monitor,
 	return monitor_save_code(err, monitor, true);
 }
 
+int monitor_drain(struct error *err, struct engine *engine, bool tick, bool is_last)
+{
+	struct monitor *monitor = monitor_of(engine);
+	/* A record is dated before it is written, and its CPU may be taken away in between. */
+	uint64_t complete_until = monitor->serviced_until - 100 * NS_PER_MS;
+
+	if (monitor_read_samples(err, monitor,
+				 is_last ? monitor_now(monitor)
+				 : tick	 ? complete_until
+					 : 0) < 0)
+		return -1;
+	if (!tick && !is_last)
+		return 0;
+	if (monitor_save_code(err, monitor, is_last) < 0)
+		return -1;
+	return is_last ? 0 : recorder_round(err, monitor->context.recorder, complete_until);
+}
+
+int monitor_stop(struct error *err, struct engine *engine)
+{
+	if (monitor_stop_sampling(err, monitor_of(engine)) < 0)
+		return -1;
+	return monitor_read_last_sideband(err, monitor_of(engine));
+}
+
 void monitor_report_losses(struct engine *engine)
 {
 	struct monitor *monitor = monitor_of(engine);

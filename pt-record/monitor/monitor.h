@@ -38,6 +38,10 @@ struct monitor {
 	const struct monitor_hooks *hooks;
 	bool follows_new_threads; /* and children; set it before monitor_prepare_target */
 	bool stops_trace_at_hit; /* by breakpoints; set it before monitor_open_events */
+	bool has_own_spans; /* the engine times the trigger; set it before monitor_prepare_target */
+	char *variable; /* NAME=VALUE for the command, or NULL; likewise */
+	bool lacks_events; /* see monitor_make_events_optional */
+	struct error refusal; /* why it does */
 	thread_list threads; /* those that got events of their own */
 
 	struct event_scope scope;
@@ -95,11 +99,18 @@ static inline bool monitor_samples_kernel(const struct monitor *monitor)
 
 int monitor_init(struct error *err, struct monitor *monitor, const struct engine_context *context,
 		 const struct monitor_hooks *hooks);
+/* For an engine that can do without perf events, and so goes on if they are not permitted. */
+void monitor_make_events_optional(struct monitor *monitor);
+/* For an engine without packets, which need the kernel's own clock. Follows all threads too, unless
+ * the settings say otherwise. */
+void monitor_use_monotonic_clock(struct monitor *monitor);
 /* Loads the BPF programs if it can, and forks the command if there is one. The header must be
  * ready. */
 int monitor_prepare_target(struct error *err, struct monitor *monitor);
 /* After a failure, monitor_close_events allows another try. */
 int monitor_open_events(struct error *err, struct monitor *monitor);
+/* Tells the user and the ledger what samples lack without root. */
+void monitor_tell_limits(struct monitor *monitor);
 void monitor_close_events(struct monitor *monitor);
 void monitor_free(struct monitor *monitor);
 
@@ -108,6 +119,9 @@ void monitor_free(struct monitor *monitor);
 int monitor_save_code_now(struct error *err, struct engine *engine);
 int monitor_start(struct error *err, struct engine *engine);
 int monitor_service(struct error *err, struct engine *engine, bool tick);
+/* These two are for samples, and not for any trace. */
+int monitor_drain(struct error *err, struct engine *engine, bool tick, bool is_last);
+int monitor_stop(struct error *err, struct engine *engine);
 void monitor_describe_ending(struct engine *engine, struct capture_trigger *ending);
 void monitor_report_losses(struct engine *engine);
 bool monitor_has_survivors(struct engine *engine);
@@ -119,6 +133,10 @@ int monitor_read_sideband(struct error *err, struct monitor *monitor);
  * began before `with_waits_until` are all among them, even if they have not ended. */
 int monitor_read_samples(struct error *err, struct monitor *monitor, uint64_t with_waits_until);
 int monitor_stop_sampling(struct error *err, struct monitor *monitor);
+/* Without events, these stand in for the sideband of a process's code and of a fork. */
+int monitor_describe_unwatched(struct error *err, struct monitor *monitor, uint32_t pid);
+int monitor_note_unwatched_fork(struct error *err, struct monitor *monitor, uint32_t parent,
+				uint32_t child);
 /* Also accounts for records that were lost at the very end. */
 int monitor_read_last_sideband(struct error *err, struct monitor *monitor);
 /* Stores new generated code and its names. Scanning memory is put off unless `is_urgent`. */

@@ -21,10 +21,10 @@ static struct kernel_settings describe_work(const struct monitor *monitor)
 		.watches_waits = watches_threads,
 		.watches_wakeups = watches_threads && !settings->no_wakeups,
 		.watches_handlers = context->rings_overwrite,
-		.keeps_every_wait = context->info->pt_config != 0,
+		.keeps_every_wait = capture_has_trace(context->info),
 		.keeps_return_stacks = probes_keep_stacks(context, &monitor->scope),
-		.has_trigger = context->target != NULL,
-		.may_use_uprobes = (context->target || has_sockets) && !context->info->pt_config &&
+		.has_trigger = context->target && !monitor->has_own_spans,
+		.may_use_uprobes = (context->target || has_sockets) && !capture_has_trace(context->info) &&
 				   !settings->no_uprobes,
 		.has_key = settings->has_key,
 		.key_arguments = { settings->key_arguments[0], settings->key_arguments[1] },

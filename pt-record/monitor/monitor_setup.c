@@ -1,16 +1,20 @@
 /* Opens a monitor's events on the target, and turns them on. */
 #include <sys/ioctl.h>
 
+#include "common/util/notice.h"
 #include "pt-record/monitor/monitor.h"
 #include "pt-record/perf/cpu_wide.h"
+#include "pt-record/perf/event.h"
 #include "pt-record/perf/kernel_symbols.h"
 #include "pt-record/perf/reach.h"
 #include "pt-record/spans/sources/breakpoint_hits.h"
 #include "pt-record/spans/sources/kernel_spans.h"
 #include "pt-record/spans/sources/kernel_subjects.h"
 #include "pt-record/spans/sources/switch_spans.h"
+#include "pt-record/system/clock.h"
 #include "pt-record/system/hold.h"
 #include "pt-record/system/kernel_settings.h"
+#include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 
 /* ---- Opening */
@@ -30,6 +34,29 @@ int monitor_init(struct error *err, struct monitor *monitor, const struct engine
 	return 0;
 }
 
+/* With no CPUs to watch, none is opened. */
+void monitor_make_events_optional(struct monitor *monitor)
+{
+	struct perf_event_attr idle = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	AUTO(close_fd) int fd = event_open(&idle, 0, ANY_CPU, -1);
+
+	if (fd >= 0)
+		return;
+	event_refused(&monitor->refusal, &idle, 0);
+	monitor->lacks_events = true;
+	monitor->scope.cpus.count = monitor->scope.left_out_cpus.count = 0;
+}
+
+void monitor_use_monotonic_clock(struct monitor *monitor)
+{
+	struct capture_info *info = monitor->context.info;
+
+	monitor->scope.uses_monotonic_clock = true;
+	monitor->follows_new_threads = !monitor->context.settings->per_thread;
+	info->anchor_realtime = clock_ns(CLOCK_REALTIME);
+	info->anchor_time = info->anchor_monotonic = monitor_now(monitor);
+}
+
 int monitor_prepare_target(struct error *err, struct monitor *monitor)
 {
 	const struct engine_context *context = &monitor->context;
@@ -37,12 +64,12 @@ int monitor_prepare_target(struct error *err, struct monitor *monitor)
 
 	if (monitor_takes_samples(monitor) && sampler_check_rate(err, context->info) < 0)
 		return -1;
-	if (monitor_load_programs(err, monitor) < 0)
+	if (!monitor->lacks_events && monitor_load_programs(err, monitor) < 0)
 		return -1;
 	monitor->scope.is_cpu_wide |= monitor_is_filtered_by_bpf(monitor);
 	monitor->scope.starts_at_exec = command->count && !monitor->scope.is_cpu_wide;
 	if (command->count &&
-	    (child_fork(err, context->child, context->settings, command->items, NULL, -1) < 0 ||
+	    (child_fork(err, context->child, context->settings, command->items, monitor->variable, -1) < 0 ||
 	     ARRAY_PUSH(err, context->pids, (uint32_t)context->child->pid) < 0))
 		return -1;
 	ARRAY_EACH(pid, context->pids) {
@@ -121,7 +148,7 @@ static size_t events_for_each_thread(const struct monitor *monitor)
 	size_t sideband = 2 + crashes_events_for_each_thread(&monitor->crashes);
 	size_t engine = (context->info->pt_config && context->info->per_cpu) +
 			(monitor_takes_samples(monitor) && !monitor_watches_by_bpf(monitor));
-	size_t breakpoints = monitor->programs || !context->target ? 0
+	size_t breakpoints = monitor->programs || !context->target || monitor->has_own_spans ? 0
 			     : settings_time_calls(context->settings)
 				     ? BREAKPOINT_SLOTS
 				     : monitor->follows_new_threads;
@@ -135,7 +162,7 @@ static size_t events_for_each_thread(const struct monitor *monitor)
 static int open_scheduler_events(struct error *err, struct monitor *monitor)
 {
 	const struct engine_context *context = &monitor->context;
-	int opened = context->settings->no_wakeups || !context->pids->count ||
+	int opened = context->settings->no_wakeups || !context->pids->count || monitor->lacks_events ||
 				     !scope_now(&monitor->scope)
 			     ? 0
 			     : scheduler_events_init(err, &monitor->scheduler, context->recorder,
@@ -155,7 +182,7 @@ static int create_probes(struct error *err, struct monitor *monitor)
 	struct probes_context context = { &monitor->context, &monitor->scope, only_threads(monitor),
 					  monitor->hooks->trace_to_pause, monitor };
 
-	if (!monitor->context.tracker)
+	if (!monitor->context.tracker || monitor->has_own_spans)
 		return 0;
 	if (!monitor->context.target)
 		return monitor->programs ? kernel_subjects_create(err, context, monitor->programs,
@@ -225,6 +252,26 @@ int monitor_open_events(struct error *err, struct monitor *monitor)
 	return monitor->threads.count ? 0 : error_set(err, "process %u has ended", pids->items[0]);
 }
 
+void monitor_tell_limits(struct monitor *monitor)
+{
+	const struct engine_context *context = &monitor->context;
+	struct sched_formats formats;
+	struct error refusal;
+
+	context->info->traces_kernel = monitor_samples_kernel(monitor);
+	ledger_lose(LOSS_KERNEL_SAMPLES, !monitor_samples_kernel(monitor));
+	ledger_lose(LOSS_WAKEUPS_DENIED,
+		    !context->info->has_wakeups && !context->settings->no_wakeups);
+	if (monitor->lacks_events)
+		notice("no samples or waits are recorded: %s", monitor->refusal.message);
+	else if (!monitor_samples_kernel(monitor))
+		notice("only user code is sampled; root would add " ROOT_ADDS_TO_SAMPLES
+		       ", and tell who woke whom");
+	else if (!context->info->has_wakeups && !context->settings->no_wakeups &&
+		 scheduler_events_check(&refusal, &formats) < 0)
+		notice("who woke whom is not recorded: %s", refusal.message);
+}
+
 /* Closing the last event of a tracepoint holds a lock through RCU grace periods, and a thread that
  * inherits a tracepoint's event waits for that lock. So the target's events go first. */
 void monitor_close_events(struct monitor *monitor)
@@ -280,7 +327,7 @@ static int start_command(struct error *err, struct monitor *monitor)
 {
 	struct child *child = monitor->context.child;
 
-	if ((monitor->context.target ? hold_child(err, child, is_armed, monitor)
+	if ((monitor->context.target && monitor->probes ? hold_child(err, child, is_armed, monitor)
 				     : child_release(err, child)) < 0)
 		return -1;
 	return child_await_exec(err, child, monitor->context.settings->command.items[0]);

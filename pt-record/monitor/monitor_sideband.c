@@ -1,6 +1,7 @@
 /* Hands each sideband record to the parts of a monitor that it concerns, and to the recorder. */
 #include "pt-record/monitor/monitor.h"
 #include "pt-record/perf/cpu_wide.h"
+#include "pt-record/system/proc.h"
 
 int monitor_note_change(struct error *err, struct monitor *monitor, uint32_t pid)
 {
@@ -139,6 +140,51 @@ int monitor_read_sideband(struct error *err, struct monitor *monitor)
 	if (merger_collect(err, &monitor->sideband.merger) < 0)
 		return -1;
 	return monitor_handle_records(err, monitor, &monitor->sideband.merger.ready);
+}
+
+static int handle_dated_records(struct error *err, struct monitor *monitor,
+				const struct record_list *undated, uint64_t time)
+{
+	AUTO(record_list_free) struct record_list records = { 0 };
+
+	ARRAY_EACH(listed, &undated->records) {
+		struct sideband_record record = record_list_get(undated, listed);
+
+		record.time = time;
+		record.raw = NO_BYTES;
+		if (record_list_add(err, &records, &record, 0) < 0)
+			return -1;
+	}
+	return monitor_handle_records(err, monitor, &records);
+}
+
+/* Code that takes no other's place counts as mapped from the start, whatever its time. */
+int monitor_describe_unwatched(struct error *err, struct monitor *monitor, uint32_t pid)
+{
+	AUTO(record_list_free) struct record_list records = { 0 };
+
+	if (!monitor->lacks_events)
+		return 0;
+	return proc_describe(err, pid, &records) < 0
+		       ? -1
+		       : handle_dated_records(err, monitor, &records, monitor_now(monitor));
+}
+
+int monitor_note_unwatched_fork(struct error *err, struct monitor *monitor, uint32_t parent,
+				uint32_t child)
+{
+	AUTO(record_list_free) struct record_list records = { 0 };
+	struct sideband_record fork = { .type = PERF_RECORD_FORK,
+					.pid = child,
+					.tid = child,
+					.cpu = UNKNOWN_ID,
+					.parent = { parent, parent } };
+
+	if (!monitor->lacks_events)
+		return 0;
+	return record_list_add(err, &records, &fork, 0) < 0
+		       ? -1
+		       : handle_dated_records(err, monitor, &records, monitor->last_record_time);
 }
 
 /* The kernel reports a loss only with the next record that fits, and there may be none. */

@@ -20,7 +20,7 @@ struct engine_context {
 	const struct target *target; /* NULL unless the trigger is in the code */
 	struct tracker
 		*tracker; /* NULL without a trigger. Any report to it may call `copy_rings`. */
-	const struct program_files *files; /* empty without --trigger and --address-filter */
+	const struct program_files *files; /* empty without --trigger and --address-filter, unless the instrument engine may be used */
 };
 
 /* Creating an engine makes every check that can refuse. The command, if there is one, is then
@@ -116,6 +116,8 @@ const struct waits *recorder_waits(const struct recorder *recorder);
 /* `bytes` is taken over. */
 int recorder_trace(struct error *err, struct recorder *recorder, const struct capture_trace *trace,
 		   struct buffer *bytes);
+/* Takes over the items. */
+int recorder_batch(struct error *err, struct recorder *recorder, struct write_batch *batch);
 /* Everything from before `time` has been handed over. */
 int recorder_round(struct error *err, struct recorder *recorder, uint64_t time);
 
@@ -123,7 +125,16 @@ int recorder_round(struct error *err, struct recorder *recorder, uint64_t time);
 
 int recorder_pause(struct error *err, struct recorder *recorder, struct capture_pause pause);
 
+/* ---- A function's hooks are off. Its image is the one that the process has at `address`. */
+
+int recorder_switch_off(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t address,
+			struct capture_switch_off function);
+
 /* ---- Where the trigger is */
+
+/* As target_search. */
+int recorder_search_file(struct error *err, struct recorder *recorder, const struct elf_file *file,
+			 uint64_t inode, site_list *ret);
 
 /* For a trigger that names no code. */
 enum span_subject recorder_subject(const struct recorder *recorder);

@@ -66,7 +66,7 @@ static int note_call(struct error *err, void *context, const struct capture_call
 {
 	struct recorder *recorder = context;
 
-	return recorder->info.sample_period && !recorder->done
+	return (recorder->info.sample_period || recorder->info.has_hooks) && !recorder->done
 		       ? timed_calls_add(err, &recorder->trigger.timed, *call)
 		       : 0;
 }

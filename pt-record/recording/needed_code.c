@@ -30,6 +30,26 @@ int recorder_store_image_at(struct error *err, struct recorder *recorder, uint32
 	return mapping ? store_image(err, recorder, mapping->image) : 0;
 }
 
+/* It is written at once, and so before the snapshots that are held back. */
+int recorder_switch_off(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t address,
+			struct capture_switch_off function)
+{
+	const struct process_mapping *mapping =
+		process_mapping_at(processes_find(&recorder->processes, pid), address);
+	AUTO(write_batch_free) struct write_batch batch = { 0 };
+	char *symbol = strdup(function.symbol);
+
+	if (!symbol)
+		return error_memory(err);
+	function.image = mapping ? mapping->image : 0;
+	function.symbol = symbol;
+	if (write_batch_add(err, &batch,
+			    (struct batch_item){ { CAPTURE_SWITCH_OFF, .switch_off = function },
+						 .owned = symbol }) < 0)
+		return -1;
+	return writer_submit(err, recorder->writer, &batch);
+}
+
 /* ---- Processes */
 
 bool recorder_wants_code(const struct recorder *recorder, uint32_t pid)

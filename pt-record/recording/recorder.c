@@ -215,6 +215,13 @@ int recorder_trace(struct error *err, struct recorder *recorder, const struct ca
 				   (struct capture_item){ CAPTURE_TRACE, .trace = *trace }, bytes);
 }
 
+int recorder_batch(struct error *err, struct recorder *recorder, struct write_batch *batch)
+{
+	return write_sideband_and_samples(err, recorder) < 0
+		       ? -1
+		       : writer_submit(err, recorder->writer, batch);
+}
+
 int recorder_item(struct error *err, struct recorder *recorder, struct capture_item item)
 {
 	if (write_sideband_and_samples(err, recorder) < 0)

@@ -70,7 +70,7 @@ bool snapshot_reaches_behind(const struct snapshot *snapshot,
 	return false;
 }
 
-static void note_if_hit(struct snapshot *snapshot, const struct capture_trace *trace, bool wrapped,
+void snapshot_note_ring(struct snapshot *snapshot, const struct capture_trace *trace, bool wrapped,
 			size_t size)
 {
 	const struct hit *hit = &snapshot->hit;
@@ -93,7 +93,7 @@ static int trim_ring(struct error *err, struct snapshot *snapshot, struct ring_c
 	buffer_drop_front(bytes, skipped);
 	item.trace.flags = TRACE_RESTARTS;
 	item.trace.first_time = bytes->size ? time_at(ring, conversion, 0) : ring->trace.last_time;
-	note_if_hit(snapshot, &item.trace, ring->wrapped, bytes->size);
+	snapshot_note_ring(snapshot, &item.trace, ring->wrapped, bytes->size);
 	if (!bytes->size)
 		return 0;
 	if (write_batch_add_bytes(err, &snapshot->rings, item, bytes) < 0)

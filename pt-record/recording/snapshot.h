@@ -64,6 +64,9 @@ struct snapshot {
 
 /* Does nothing but copy, because tracing is paused until it returns. */
 int snapshot_add_ring(struct error *err, struct snapshot *snapshot, const struct ring_view *ring);
+/* For an engine that adds to `rings` by itself. `trace` has the times of the whole ring. */
+void snapshot_note_ring(struct snapshot *snapshot, const struct capture_trace *trace, bool wrapped,
+			size_t size);
 /* Whether trimming for the baseline would cost trace from the time of the hit or its call. */
 bool snapshot_reaches_behind(const struct snapshot *snapshot,
 			     const struct tsc_conversion *conversion, const struct history *history,

@@ -18,6 +18,12 @@ static int add_site(struct error *err, struct recorder *recorder, uint32_t pid, 
 	return ARRAY_PUSH(err, addresses, site.address);
 }
 
+int recorder_search_file(struct error *err, struct recorder *recorder, const struct elf_file *file,
+			 uint64_t inode, site_list *ret)
+{
+	return target_search(err, recorder->target, file, inode, ret);
+}
+
 int recorder_find_sites(struct error *err, struct recorder *recorder,
 			const struct sideband_record *mapping, const struct embedded_image *image,
 			offset_list *addresses)

@@ -87,6 +87,24 @@ static int write_trace(struct error *err, struct writer *writer, const struct ba
 	return trace_split(err, &trace, &writer->conversion, write_trace_piece, writer);
 }
 
+/* Snapshots may overlap, and the recording has each record once. */
+static int write_hooks(struct error *err, struct writer *writer, struct capture_item item)
+{
+	struct capture_trace *trace = &item.hooks.trace;
+	uint64_t written = map_get(&writer->stream_sizes, trace->stream);
+	uint64_t end = trace->offset + trace->data.size;
+	struct cursor records = cursor_over(trace->data.bytes);
+
+	if (end <= written && !(trace->flags & HOOKS_ARE_COMPLETE))
+		return 0;
+	cursor_take(&records, written - min_u64(written, trace->offset));
+	trace->data = blob_plain(cursor_rest(&records));
+	trace->offset = end - trace->data.size;
+	if (end > written && map_put(err, &writer->stream_sizes, trace->stream, end) < 0)
+		return -1;
+	return recording_write(err, &writer->out, &item);
+}
+
 static int write_parts(struct error *err, struct writer *writer, const struct batch_item *entry)
 {
 	const struct capture_image *image = &entry->item.image;
@@ -125,6 +143,8 @@ static int write_entry(struct error *err, struct writer *writer, const struct ba
 		overlaps_begin_snapshot(&writer->overlaps);
 	if (entry->item.type == CAPTURE_TRACE)
 		return write_trace(err, writer, entry);
+	if (entry->item.type == CAPTURE_HOOKS)
+		return write_hooks(err, writer, entry->item);
 	if (entry->item.type == CAPTURE_SAMPLES)
 		return packed_samples_expand(err, entry->item.samples.records, write_item, writer);
 	if (entry->old_names)

@@ -8,6 +8,7 @@
 #include "common/io/files.h"
 #include "common/util/notice.h"
 #include "common/util/units.h"
+#include "pt-record/engines/instrument/instrument_engine.h"
 #include "pt-record/engines/pt/device.h"
 #include "pt-record/engines/pt/pt_engine.h"
 #include "pt-record/engines/sample/sample_engine.h"
@@ -140,6 +141,13 @@ static bool may_use_software(const struct settings *settings)
 	       settings->subject <= SUBJECT_CODE;
 }
 
+static bool may_use_hooks(const struct settings *settings)
+{
+	return settings->engine == ENGINE_INSTRUMENT ||
+	       (settings->engine == ENGINE_AUTO && !settings_record_cpus(settings) &&
+		!settings_trace_option(settings) && !pt_device_exists());
+}
+
 /* For a machine without PT. */
 static int create_stand_in(struct error *err, const struct engine_context *context,
 			   struct engine **ret)
@@ -176,7 +184,13 @@ static int create_engine(struct error *err, struct session *session,
 		return sample_engine_create(err, &context, &recorder->engine);
 	case ENGINE_SOFTWARE:
 		return software_engine_create(err, &context, &recorder->engine);
+	case ENGINE_INSTRUMENT:
+		return instrument_engine_create(err, &context, &recorder->engine);
 	case ENGINE_AUTO:
+		if (may_use_hooks(settings) && instrument_engine_fits(&context)) {
+			notice("no Intel PT here, so the instrument engine is used: the program's own hooks give its calls, in real time");
+			return instrument_engine_create(err, &context, &recorder->engine);
+		}
 		if (!pt_device_exists() &&
 		    !(may_use_software(settings) ? settings_hardware_option(settings)
 						 : settings_trace_option(settings)))
@@ -213,7 +227,12 @@ static int set_up(struct error *err, struct session *session)
 	if ((settings->command.count && check_command(err, settings->command.items[0]) < 0) ||
 	    watch_attached(err, session) < 0)
 		return -1;
-	if ((settings->trigger || settings->filters.count) && load_files(err, session, &files) < 0)
+	/* Where only the choice of an engine needs the files, it can do without them. */
+	bool needs_files = settings->trigger || settings->filters.count ||
+			   (settings->engine == ENGINE_INSTRUMENT && !settings->command.count);
+
+	if ((needs_files || may_use_hooks(settings)) && load_files(err, session, &files) < 0 &&
+	    needs_files)
 		return -1;
 	if ((settings->trigger && target_create(err, settings, &files, &recorder->target) < 0) ||
 	    (settings->subject && recorder_prepare_trigger(err, recorder) < 0))

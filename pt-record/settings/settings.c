@@ -16,6 +16,7 @@
 #define HIGHEST_SAMPLE_RATE 20000 /* which takes half of a virtual CPU */
 #define SMALLEST_STACK_COPY 256
 #define LARGEST_STACK_COPY (62 * KIB) /* a perf record is under 64 KiB */
+#define DEFAULT_OVERHEAD 0.1
 #define NOT_GIVEN UINT64_MAX
 
 enum {
@@ -26,7 +27,7 @@ enum {
 /* Options that are folded into others. */
 struct raw_options {
 	string_list cpus, pids, shown_arguments, ports;
-	const char *key;
+	const char *key, *overhead;
 	bool sampling, multi_thread, multi_snapshot, include_kernel, kernel_only;
 };
 
@@ -39,8 +40,9 @@ static const char usage[] =
 	"       pt-record pack PERF.DATA -o FILE\n"
 	"       pt-record unpack FILE DIR\n"
 	"       pt-record prune STORE RECORDING...\n"
-	"Records every branch of a program with Intel PT or a software stand-in, or samples its\n"
-	"stacks. By default the last moments are saved at exit, at a crash or at Ctrl-C.";
+	"Records every branch of a program with Intel PT or a software stand-in, every call of one\n"
+	"that was built with hooks, or samples of its stacks.\n"
+	"By default the last moments are saved at exit, at a crash or at Ctrl-C.";
 
 static const char examples[] =
 	"Examples:\n"
@@ -62,8 +64,10 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		  "everything on these CPUs, as in 0-3,8" },
 		{ "cgroup", 0, OPTION_STRING, &settings->cgroup, "PATH",
 		  "everything in this cgroup and those below it" },
-		{ "engine", 0, OPTION_CHOICE, &settings->engine, "auto|pt|software|sample",
-		  "auto takes PT; without it, attach samples and run takes the software engine" },
+		{ "engine", 0, OPTION_CHOICE, &settings->engine, "auto|pt|software|sample|instrument",
+		  "auto takes PT, or else the hooks of a program that has them; otherwise attach samples and run takes the software engine" },
+		{ "overhead", 0, OPTION_STRING, &raw->overhead, "PERCENT|none",
+		  "the instrument engine switches hot functions off until the slowdown fits (default: 10%)" },
 		{ "sampling", 0, OPTION_FLAG, &raw->sampling, NULL, "the same as --engine sample" },
 		{ "multi-thread", 0, OPTION_FLAG, &raw->multi_thread, NULL,
 		  "all threads and children, in a ring for each CPU (the default)" },
@@ -174,6 +178,10 @@ static int settle_cpus(struct error *err, struct settings *settings, const struc
 		return error_usage(
 			err,
 			"the software engine traces only its command; for --all, --cpu or --cgroup, use --engine sample");
+	if (settings->engine == ENGINE_INSTRUMENT)
+		return error_usage(
+			err,
+			"the instrument engine traces only its target; for --all, --cpu or --cgroup, use --engine sample");
 	if (settings->per_thread || settings->single_thread || settings->filters.count)
 		return error_usage(
 			err,
@@ -273,6 +281,27 @@ static int settle_sampling(struct error *err, struct settings *settings,
 					    settings->sample_stack_size > LARGEST_STACK_COPY))
 		return error_usage(err, "--sample-stack must lie between 256 and 62K");
 	settings->sample_stack_size &= ~(uint64_t)7; /* the kernel takes whole words */
+	return 0;
+}
+
+static int settle_overhead(struct error *err, struct settings *settings, const char *text)
+{
+	if (text && settings->engine != ENGINE_AUTO && settings->engine != ENGINE_INSTRUMENT)
+		return error_usage(err, "--overhead belongs to --engine instrument");
+	settings->overhead = text ? 0 : DEFAULT_OVERHEAD;
+	if (!text || strcmp(text, "none") == 0)
+		return 0;
+
+	char *end;
+
+	/* Without its sign, 0.1 could mean either a tenth or a thousandth. */
+	settings->overhead = strtod(text, &end) / 100;
+	if (!(settings->overhead > 0 && settings->overhead < 1e6) ||
+	    strcmp(end + strspn(end, " "), "%") != 0)
+		return error_usage(
+			err,
+			"--overhead takes a percentage above 0, such as 5%%, or none to keep every call; not '%s'",
+			text);
 	return 0;
 }
 
@@ -469,7 +498,7 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 	if (result > 0 &&
 	    (settle_cpus(err, ret, &raw) < 0 || settle_target(err, attach, ret, &raw) < 0 ||
 	     settle_scope(err, ret, &raw) < 0 || settle_ring_size(err, ret) < 0 ||
-	     settle_sampling(err, ret, &raw) < 0 || settle_triggers(err, ret, &raw) < 0 ||
+	     settle_sampling(err, ret, &raw) < 0 || settle_overhead(err, ret, raw.overhead) < 0 || settle_triggers(err, ret, &raw) < 0 ||
 	     settle_streams(err, ret) < 0))
 		result = -1;
 	array_free(&raw.pids);

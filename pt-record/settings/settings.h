@@ -9,7 +9,8 @@ enum engine_choice {
 	ENGINE_AUTO,
 	ENGINE_PT,
 	ENGINE_SOFTWARE,
-	ENGINE_SAMPLE
+	ENGINE_SAMPLE,
+	ENGINE_INSTRUMENT
 };
 
 enum timer_resolution {
@@ -72,6 +73,7 @@ struct settings {
 	bool ptwrite, no_wakeups;
 	string_list filters;
 	uint64_t sample_rate, sample_stack_size; /* or 0 to let the engine choose */
+	double overhead; /* the slowdown that hooks may cause, as a fraction; 0 for any */
 
 	enum span_subject subject;
 	const char *trigger, *until; /* NULL unless the subject is code */

@@ -60,6 +60,24 @@ uint32_t proc_owner(uint32_t pid)
 	return status_number(pid, "\nUid:");
 }
 
+uint32_t proc_effective_user(uint32_t pid)
+{
+	AUTO(buffer_free) struct buffer contents = { 0 };
+	char *at = strstr(read_text(proc_path(pid, "status"), &contents), "\nUid:");
+
+	if (!at)
+		return UNKNOWN_ID;
+	strtoul(at + strlen("\nUid:"), &at, 10);
+	return (uint32_t)strtoul(at, NULL, 10);
+}
+
+uint64_t proc_cpu_time(uint32_t pid, uint32_t tid)
+{
+	AUTO(buffer_free) struct buffer contents = { 0 };
+
+	return strtoull(read_text(proc_path(pid, "task/%u/schedstat", tid), &contents), NULL, 10);
+}
+
 uint32_t proc_parent(uint32_t pid)
 {
 	return status_number(pid, "\nPPid:");

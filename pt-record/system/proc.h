@@ -13,9 +13,12 @@ PRINTF_LIKE(2) struct proc_path proc_path(uint32_t pid, const char *format, ...)
 /* These give UNKNOWN_ID if the process is gone. */
 uint32_t proc_process_of_thread(uint32_t tid);
 uint32_t proc_owner(uint32_t pid);
+uint32_t proc_effective_user(uint32_t pid);
 uint32_t proc_parent(uint32_t pid);
 /* The pid that the process itself sees, which differs in a container. */
 uint32_t proc_inner_pid(uint32_t pid);
+/* In nanoseconds, as of the scheduler's last look at the thread; 0 if that is not known. */
+uint64_t proc_cpu_time(uint32_t pid, uint32_t tid);
 /* By another process than this one. */
 bool proc_is_debugged(uint32_t pid);
 /* These two need no right to trace the process. It loses its memory as it ends. */

@@ -30,7 +30,7 @@ static uint64_t recording_time(const struct capture_info *info, struct clock_rea
 {
 	if (info->modelled_time)
 		return 0;
-	if (!capture_has_only_samples(info))
+	if (capture_has_packets(info))
 		return info->tsc.mult ? tsc_to_ns(&info->tsc, tsc) : 0;
 	if (now.tsc <= first.tsc)
 		return 0;

@@ -4,9 +4,7 @@
 #include "common/arch/disassembly.h"
 #include "common/arch/nonlocal_jumps.h"
 #include "common/elf/symbols.h"
-
-/* Version 1, with a relative pointer, a 4-byte count, and pairs of 4-byte distances. */
-#define UNWIND_INDEX_HEADER "\x01\x1b\x03\x3b"
+#include "common/elf/unwind_index.h"
 
 #define MOST_TAIL_CALLEES 32
 
@@ -44,20 +42,12 @@ static const struct symbol *symbol_named(const struct planner *planner, const ch
 	return NULL;
 }
 
-/* A stripped file still lists the starts of its functions, for unwinding. */
 static bool has_unwind_entry(const struct elf_file *file, uint64_t address)
 {
-	struct elf_section section;
+	struct unwind_index index = unwind_index_of(file);
 
-	if (!elf_find_section(file, ".eh_frame_hdr", &section))
-		return false;
-
-	struct cursor index = cursor_over(section.bytes);
-
-	if (!cursor_skip_prefix(&index, UNWIND_INDEX_HEADER))
-		return false;
-	for (cursor_u64(&index); cursor_left(&index); cursor_u32(&index)) {
-		if (section.header.sh_addr + (uint64_t)(int32_t)cursor_u32(&index) == address)
+	for (uint64_t start; unwind_index_next(&index, &start);) {
+		if (start == address)
 			return true;
 	}
 	return false;

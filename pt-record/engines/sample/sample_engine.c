@@ -1,10 +1,7 @@
 #include "pt-record/engines/sample/sample_engine.h"
 
-#include "common/util/notice.h"
 #include "pt-record/monitor/monitor.h"
 #include "pt-record/perf/event.h"
-#include "pt-record/system/clock.h"
-#include "pt-record/system/ledger.h"
 
 #define SAMPLE_WINDOW (3 * NS_PER_SECOND)
 
@@ -15,31 +12,6 @@ static int copy_rings(struct error *err, struct engine *engine, struct snapshot 
 
 	snapshot->time = monitor_now(monitor);
 	return monitor_complete_snapshot(err, monitor, snapshot);
-}
-
-static int drain(struct error *err, struct engine *engine, bool tick, bool is_last)
-{
-	struct monitor *monitor = monitor_of(engine);
-	/* A record is dated before it is written, and its CPU may be taken away in between. */
-	uint64_t complete_until = monitor->serviced_until - 100 * NS_PER_MS;
-
-	if (monitor_read_samples(err, monitor,
-				 is_last ? monitor_now(monitor)
-				 : tick	 ? complete_until
-					 : 0) < 0)
-		return -1;
-	if (!tick && !is_last)
-		return 0;
-	if (monitor_save_code(err, monitor, is_last) < 0)
-		return -1;
-	return is_last ? 0 : recorder_round(err, monitor->context.recorder, complete_until);
-}
-
-static int stop(struct error *err, struct engine *engine)
-{
-	if (monitor_stop_sampling(err, monitor_of(engine)) < 0)
-		return -1;
-	return monitor_read_last_sideband(err, monitor_of(engine));
 }
 
 static void destroy(struct engine *engine)
@@ -67,14 +39,11 @@ static void describe_sampling(struct monitor *monitor)
 	const struct settings *settings = monitor->context.settings;
 	struct capture_info *info = monitor->context.info;
 
-	monitor->scope.uses_monotonic_clock = true;
-	monitor->follows_new_threads = !settings->per_thread;
+	monitor_use_monotonic_clock(monitor);
 	monitor->engine.sample_window = SAMPLE_WINDOW;
 	info->engine = "sample";
 	info->per_cpu = true;
 	info->sample_period = NS_PER_SECOND / settings_sample_rate(settings);
-	info->anchor_realtime = clock_ns(CLOCK_REALTIME);
-	info->anchor_time = info->anchor_monotonic = monitor_now(monitor);
 	if (!monitor->context.rings_overwrite)
 		return;
 	info->ring_size = settings->ring_size ?: 1;
@@ -89,16 +58,14 @@ int sample_engine_create(struct error *err, const struct engine_context *context
 		.service = monitor_service,
 		.describe_ending = monitor_describe_ending,
 		.copy_rings = copy_rings,
-		.drain = drain,
+		.drain = monitor_drain,
 		.save_code = monitor_save_code_now,
-		.stop = stop,
+		.stop = monitor_stop,
 		.report_losses = monitor_report_losses,
 		.has_survivors = monitor_has_survivors,
 		.destroy = destroy,
 	};
 	static const struct monitor_hooks no_hooks;
-	struct sched_formats formats;
-	struct error refusal;
 
 	if (check_settings(err, context->settings) < 0)
 		return -1;
@@ -114,15 +81,6 @@ int sample_engine_create(struct error *err, const struct engine_context *context
 	describe_sampling(monitor);
 	if (monitor_prepare_target(err, monitor) < 0 || monitor_open_events(err, monitor) < 0)
 		return -1;
-	context->info->traces_kernel = monitor_samples_kernel(monitor);
-	ledger_lose(LOSS_KERNEL_SAMPLES, !monitor_samples_kernel(monitor));
-	ledger_lose(LOSS_WAKEUPS_DENIED,
-		    !context->info->has_wakeups && !context->settings->no_wakeups);
-	if (!monitor_samples_kernel(monitor))
-		notice("only user code is sampled; root would add " ROOT_ADDS_TO_SAMPLES
-		       ", and tell who woke whom");
-	else if (!context->info->has_wakeups && !context->settings->no_wakeups &&
-		 scheduler_events_check(&refusal, &formats) < 0)
-		notice("who woke whom is not recorded: %s", refusal.message);
+	monitor_tell_limits(monitor);
 	return 0;
 }

@@ -186,7 +186,7 @@ static int report(struct error *err, struct probes *probes)
 	const struct engine_context *engine = probes->context.engine;
 	const struct record_list *records = &hits->merger.ready;
 	uint64_t now = read_clock(hits), began = clock_ns(CLOCK_MONOTONIC);
-	uint64_t rest = engine->info->pt_config ? REST_WITH_TRACE : REST_WITH_SAMPLES;
+	uint64_t rest = capture_has_trace(engine->info) ? REST_WITH_TRACE : REST_WITH_SAMPLES;
 
 	scope_clear_wakeups(&hits->ring_scope);
 	if (merger_collect(err, &hits->merger) < 0)

@@ -27,7 +27,7 @@ static bool makes_code(struct process *process)
 enum obstacle obstacle_in(const struct engine_context *context, uint32_t pid,
 			  const site_list *sites, bool is_proven)
 {
-	if (context->info->pt_config)
+	if (capture_has_trace(context->info))
 		return OBSTACLE_TRACE;
 	if (context->settings->no_uprobes)
 		return OBSTACLE_OPTION;

@@ -1,0 +1,46 @@
+/* What the code tells of a hook's record. It is worked out once for each site and return address.
+ *
+ * A function is shown if it has hooks and they were not switched off. Events name a caller only if
+ * it is shown: any other's call has no known start or end, and its time counts as its caller's. */
+#pragma once
+
+#include "common/ptrec/hook_record.h"
+#include "pt-decode/output/definitions.h"
+#include "pt-decode/samples/rules.h"
+
+enum caller_kind {
+	CALLER_SHOWN,
+	CALLER_HIDDEN,
+	CALLER_SIGNAL, /* the kernel, of a handler */
+	CALLER_NONE, /* no call comes before the return address, so a fiber begins here */
+};
+
+struct hook_facts {
+	struct code_address at; /* the function's entry, or the return or jump after an exit's site */
+	struct code_address call, after_call;
+	uint64_t function, caller; /* their start addresses; 0 for a cold part or no known code */
+	uint64_t tail_callee; /* where a direct tail call leads; 0 for an indirect one */
+	uint64_t caller_frame; /* from this slot up to the caller's; 0 if that is not fixed */
+	enum caller_kind caller_kind;
+	uint8_t kind; /* enum hook_record_kind */
+	bool is_off, is_direct_call;
+	uint32_t edges[2]; /* by whether it names the caller; 0 until it is defined */
+};
+
+/* Set `definitions`, and zero the rest. */
+struct hook_code {
+	struct definitions *definitions;
+	struct intern switched_off, keys;
+	ARRAY(struct hook_facts *) facts; /* by key */
+	struct rule_store rules;
+};
+
+void hook_code_free(struct hook_code *code);
+int hook_code_switch_off(struct error *err, struct hook_code *code, const struct code_image *image,
+			 uint64_t address);
+/* `space` may be NULL. `ret` lasts as long as `code`. */
+int hook_code_look_up(struct error *err, struct hook_code *code, const struct space *space,
+		      const struct hook_record *record, struct hook_facts **ret);
+/* The call of an entry, or the return of an exit. */
+int hook_code_edge(struct error *err, struct hook_code *code, struct hook_facts *facts,
+		   bool names_caller, uint32_t *ret);

@@ -1,0 +1,24 @@
+/* The source of spans that the target times itself, in runtime/spans.c. It checks what the rings
+ * report and hands that to the tracker, with a copy of the spans that are open. */
+#pragma once
+
+#include "pt-record/engines/instrument/tenants.h"
+
+struct hook_spans {
+	struct tenants *tenants;
+	struct tracker *tracker; /* NULL if the target times nothing */
+	struct span_source source;
+	struct span_counts retired; /* of the rings that have been freed */
+	uint64_t reporting; /* the end of the span that the tracker is being told of; else 0 */
+	uint64_t window_start, started_before; /* for the rate of spans */
+};
+
+/* Whether the target can time the trigger: see enum trigger_fit for the rest of that. */
+bool hook_spans_suit(const struct settings *settings, const struct target *target);
+/* Sets the tenants' rules. It must not move afterwards. */
+int hook_spans_init(struct error *err, struct hook_spans *spans, struct tenants *tenants);
+/* Tells the tracker what has happened, and thaws the rings. */
+int hook_spans_report(struct error *err, struct hook_spans *spans);
+/* Keeps the counts of a ring that is about to be freed. */
+void hook_spans_retire(struct hook_spans *spans, const struct hook_ring *ring);
+void hook_spans_free(struct hook_spans *spans);

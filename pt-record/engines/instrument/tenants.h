@@ -1,0 +1,62 @@
+/* The processes whose hooks are on, their arenas, and whose each ring is. */
+#pragma once
+
+#include "pt-record/engines/instrument/arena.h"
+#include "pt-record/engines/instrument/patcher.h"
+#include "pt-record/engines/instrument/tsc_clock.h"
+#include "pt-record/monitor/monitor.h"
+
+struct tenant {
+	struct patcher patcher;
+	struct arena *arena;
+	uint32_t inner_pid; /* as it sees itself */
+	bool has_joined; /* the arena */
+};
+
+/* Set the first three, and zero the rest. */
+struct tenants {
+	struct monitor *monitor;
+	const struct tsc_clock *clock;
+	uint64_t ring_size;
+
+	struct hook_header rules; /* the recorder's part of each arena's header */
+	bool times_trigger; /* else the monitor's probes do, if there is one */
+	struct intern file_keys;
+	ARRAY(struct hooked_file *) files; /* by key; NULL for a file without hooks */
+	ARRAY(struct arena *) arenas;
+	ARRAY(struct tenant) all;
+	uint32_t last_stream;
+	bool had_any, has_told_failure;
+};
+
+/* For the command of `run`, which inherits it. */
+int tenants_share_arena(struct error *err, struct tenants *tenants, struct arena **ret);
+/* Reads the file, and gives the trigger its hooks. `ret` is NULL if the file has none.
+ * Returns the worst enum trigger_fit of the trigger's places in it, or -1. */
+int tenants_read_file(struct error *err, struct tenants *tenants, const struct elf_file *file,
+		      int fd, struct hooked_file **ret);
+/* Switches on the hooks of every module that the process has by now. Returns 1, 0 if it has none or
+ * has gone, or -1. */
+int tenants_add(struct error *err, struct tenants *tenants, uint32_t pid);
+/* The same for a process that the recording can do without, so that a refusal is only told. */
+int tenants_try_to_add(struct error *err, struct tenants *tenants, uint32_t pid);
+
+/* Shows that the recorder is alive. False if it has been taken for dead. */
+bool tenants_beat(struct tenants *tenants);
+/* Takes up new rings, and arms the modules that threads wait for. */
+int tenants_follow(struct error *err, struct tenants *tenants);
+/* Notes the threads and forgets the processes that have gone. */
+int tenants_check(struct error *err, struct tenants *tenants);
+/* Has every process switch off what has been added to the files' lists. */
+int tenants_catch_up(struct error *err, struct tenants *tenants);
+
+/* NULL if the address is in no hooked function. Sets `module` otherwise. */
+struct hooked_function *tenants_function_at(const struct tenant *tenant, uint64_t address,
+					    const struct loaded_module **module);
+/* The process of the ring, or else one that it was forked from; or NULL. */
+const struct tenant *tenants_of_ring(const struct tenants *tenants, const struct arena *arena,
+				     const struct ring_state *ring);
+
+/* Switches all hooks off. The rings stay as they are. */
+void tenants_disarm(struct tenants *tenants);
+void tenants_free(struct tenants *tenants);

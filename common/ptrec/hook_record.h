@@ -9,11 +9,12 @@ enum hook_record_kind {
 	HOOKED_RETURN,
 	HOOKED_TAIL_CALL, /* the function is about to leave by a jump */
 	HOOKED_LOSS, /* records are missing before this one, which has only a time */
-	HOOKED_KIND_MASK = 3,
+	HOOKED_LEAP, /* a longjmp or a throw is about to leave some frames */
+	HOOKED_KIND_MASK = 7,
 	/* A flag: a timed call of the trigger has gone on in this function, by tail calls. */
-	HOOKED_IN_TRIGGER = 4,
+	HOOKED_IN_TRIGGER = 8,
 	/* A flag of an entry: the slot of the thread's last tail call still has its return address. */
-	HOOKED_IN_TAIL_CALL = 8,
+	HOOKED_IN_TAIL_CALL = 16,
 };
 
 #define HOOKED_KIND_SHIFT 56

@@ -5,8 +5,8 @@
 #define RECORD_SIZE sizeof(struct hook_record)
 #define BATCH_EVENTS 8192
 #define RING_LIMIT (UINT32_C(1) << 22)
-/* In the place of a record's kind: what follows has no link to what came before. */
-#define RESTART (UINT64_C(0xff) << HOOKED_KIND_SHIFT)
+/* As a record's `place`: what follows has no link to what came before, and none is owed. */
+#define RESTART ((uint64_t)HOOKED_LOSS << HOOKED_KIND_SHIFT | 1)
 
 struct ring {
 	struct hook_thread state; /* first, so that a pointer to that is one to the ring */
@@ -198,6 +198,10 @@ static int follow_ring(struct error *err, struct hook_rings *rings, struct ring 
 		if (hook_record_kind(record) == HOOKED_LOSS) {
 			if (break_off(err, rings, ring, record->place != RESTART) < 0)
 				return -1;
+			continue;
+		}
+		if (hook_record_kind(record) >= HOOKED_LEAP) {
+			ring->state.time = max_u64(ring->state.time, record->tsc);
 			continue;
 		}
 		if ((record->tsc >= ring->space_until && find_space(err, rings, ring, record->tsc) < 0) ||

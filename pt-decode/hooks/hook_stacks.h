@@ -7,7 +7,8 @@
  *   a switch of fibers            it is among another stack's frames, or far from all
  *   the return of a tail callee that has no hooks, or whose hooks are off
  *
- * Each is dated at the record before, the last moment at which the old frames are sure. */
+ * Each is dated at the record before, the last moment at which the old frames are sure. A longjmp
+ * or a throw in code with hooks leaves a record for that purpose. */
 #pragma once
 
 #include "pt-decode/hooks/hook_facts.h"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 BENCHMARKS = ("decoder", "pipeline", "large_programs", "archive", "store", "scaling",
               "symbolizer", "unwinder", "export_cost", "recorder", "probe_cost", "servers", "recall_table",
-              "recorder_memory", "waits")
+              "recorder_memory", "waits", "instrument")
 
 
 def main(folder: str, *names: str) -> None:
@@ -18,7 +18,7 @@ def main(folder: str, *names: str) -> None:
     work.mkdir(parents=True, exist_ok=True)
     os.chdir(work)
     model = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line)
-    print(f"{model.partition(': ')[2]}, {os.cpu_count()} CPUs. All traces are from the software engine.\n")
+    print(f"{model.partition(': ')[2]}, {os.cpu_count()} CPUs. All PT traces are from the software engine.\n")
     print("| What | Measured | Target |\n|---|---|---|")
     for name in names or BENCHMARKS:
         for row in importlib.import_module(name).measure(work):

@@ -170,7 +170,7 @@ static void raise_threshold(void *context, uint64_t threshold)
 /* ---- Ended spans */
 
 struct told_end {
-	uint64_t time;
+	uint64_t time; /* at which the target knew of it */
 	struct ended_span ended;
 };
 
@@ -197,13 +197,13 @@ static int collect(struct error *err, struct hook_spans *spans, size_t arena_ind
 
 	for (uint64_t left = min_u64(posted - ring->reports_taken, REPORT_LIMIT); left; left--) {
 		struct hook_span told = shared->reports[(posted - left) % REPORT_LIMIT];
-		struct told_end end = { tsc_clock_time(spans->tenants->clock, told.end),
+		struct told_end end = { tsc_clock_time(spans->tenants->clock, max_u64(told.reported_at, told.end)),
 					{ .end_tid = ring->tid, .end_cpu = UNKNOWN_ID } };
 
+		end.ended.end = tsc_clock_time(spans->tenants->clock, told.end);
 		if (!ring->is_recorded || !read_span(spans, arena, &told, &end.ended.span) ||
-		    end.time < end.ended.span.start || end.time > read_clock(spans) + NS_PER_MS)
+		    end.ended.end < end.ended.span.start || end.ended.end > end.time || end.time > read_clock(spans) + NS_PER_MS)
 			continue;
-		end.ended.end = end.time;
 		end.ended.span.index = index_of(spans, arena_index, told.key, end.ended.span.start);
 		if (ARRAY_PUSH(err, ends, end) < 0)
 			return -1;

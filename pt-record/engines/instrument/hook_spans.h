@@ -9,7 +9,7 @@ struct hook_spans {
 	struct tracker *tracker; /* NULL if the target times nothing */
 	struct span_source source;
 	struct span_counts retired; /* of the rings that have been freed */
-	uint64_t reporting; /* the end of the span that the tracker is being told of; else 0 */
+	uint64_t reporting; /* when the span that the tracker is being told of was reported; or 0 */
 	uint64_t window_start, started_before; /* for the rate of spans */
 };
 

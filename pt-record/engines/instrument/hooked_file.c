@@ -66,7 +66,7 @@ static int add_site(struct error *err, struct hooked_file *hooked, const struct 
 	uint64_t next = site.address + SITE_SIZE;
 	int64_t distance;
 
-	if (site.address < hooked->text || site.address + XRAY_SLED_SIZE > hooked->text_end ||
+	if (site.address < hooked->text || site.address + SITE_SIZE >= hooked->text_end ||
 	    !cursor_read(&bytes, site.bytes, SITE_SIZE))
 		return 0;
 	if (site.hook == HOOK_TAIL_CALL &&
@@ -108,7 +108,10 @@ static int find_xray_exits(struct error *err, struct hooked_file *hooked,
 	for (size_t offset = 0; offset < map.bytes.size; offset += XRAY_ENTRY_SIZE) {
 		struct cursor entry = cursor_within(map.bytes, offset, XRAY_ENTRY_SIZE);
 		uint64_t sled = map.header.sh_addr + offset + cursor_u64(&entry);
-		uint8_t kind = (cursor_u64(&entry), cursor_u8(&entry));
+
+		cursor_u64(&entry); /* its function */
+
+		uint8_t kind = cursor_u8(&entry);
 		struct cursor code = cursor_over(elf_bytes_at(file, sled, XRAY_SLED_SIZE));
 		struct hook_site site = { 0 };
 
@@ -118,6 +121,19 @@ static int find_xray_exits(struct error *err, struct hooked_file *hooked,
 			site = (struct hook_site){ sled + XRAY_SLED_SIZE - SITE_SIZE,
 						   .form = FORM_JUMP_SLED, HOOK_TAIL_CALL };
 		if (site.address && add_site(err, hooked, file, site) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int add_leaps(struct error *err, struct hooked_file *hooked, const struct elf_file *file)
+{
+	for (uint64_t i = 0; i < LEAP_COUNT; i++) {
+		struct hook_site site = { hooked->stubs + HOOK_COUNT * STUB_SIZE + i * LEAP_SIZE +
+						  LONGEST_HOOKED_ENTRY - SITE_SIZE,
+					  .hook = HOOK_LEAP };
+
+		if (add_site(err, hooked, file, site) < 0)
 			return -1;
 	}
 	return 0;
@@ -274,7 +290,7 @@ int hooked_file_read(struct error *err, const struct elf_file *file, struct hook
 	if (!text.size)
 		return 0;
 	if (find_functions(err, hooked, file) < 0 || find_gcc_exits(err, hooked, file, text) < 0 ||
-	    find_xray_exits(err, hooked, file) < 0 || find_lookalikes(err, hooked, file, text) < 0)
+	    find_xray_exits(err, hooked, file) < 0 || add_leaps(err, hooked, file) < 0 || find_lookalikes(err, hooked, file, text) < 0)
 		return -1;
 	share_out_sites(hooked);
 	*ret = TAKE(hooked);

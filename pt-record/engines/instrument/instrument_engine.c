@@ -247,6 +247,7 @@ static int start(struct error *err, struct engine *base)
 	struct instrument_engine *engine = engine_of(base);
 	const struct engine_context *context = &engine->monitor.context;
 
+	tsc_clock_restart(&engine->clock);
 	spare_cpus_init(&engine->cpus);
 	tenants_beat(&engine->tenants);
 	if (monitor_start(err, base) < 0)

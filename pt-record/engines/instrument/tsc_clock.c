@@ -17,7 +17,7 @@ static struct clock_reading measure_rate(struct tsc_clock *clock)
 	if (!clock->ns_per_tick || rate - clock->ns_per_tick / 8 * 7 < clock->ns_per_tick / 4)
 		clock->ns_per_tick = rate;
 	clock->ticks_per_second = tsc_clock_ticks(clock, NS_PER_SECOND);
-	clock->interval = min_u64(4 * ns, NS_PER_SECOND);
+	clock->interval = min_u64(2 * ns, NS_PER_SECOND);
 	return clock->reading = now;
 }
 
@@ -27,10 +27,17 @@ int tsc_clock_init(struct error *err, struct tsc_clock *clock)
 	while (clock_ns(CLOCK_MONOTONIC) < clock->reading.monotonic + FIRST_INTERVAL)
 		usleep(FIRST_INTERVAL / 1000);
 
+	if (ARRAY_EXTEND(err, &clock->segments, 1) < 0)
+		return -1;
+	tsc_clock_restart(clock);
+	return 0;
+}
+
+void tsc_clock_restart(struct tsc_clock *clock)
+{
 	struct clock_reading now = measure_rate(clock);
 
-	return ARRAY_PUSH(err, &clock->segments,
-			  (struct hook_clock){ now.tsc, now.monotonic, clock->ns_per_tick });
+	ARRAY_LAST(&clock->segments) = (struct hook_clock){ now.tsc, now.monotonic, clock->ns_per_tick };
 }
 
 int tsc_clock_steer(struct error *err, struct tsc_clock *clock)

@@ -17,6 +17,8 @@ struct tsc_clock {
 
 /* Takes a few milliseconds. */
 int tsc_clock_init(struct error *err, struct tsc_clock *clock);
+/* Starts afresh, with the rate that the time since then gives. No time may have been converted. */
+void tsc_clock_restart(struct tsc_clock *clock);
 /* Call it often. */
 int tsc_clock_steer(struct error *err, struct tsc_clock *clock);
 /* The first segment serves for the time before it too. */

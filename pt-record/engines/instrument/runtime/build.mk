@@ -48,8 +48,9 @@ $(BUILD)/lib/libpt-tools-module.a: $(BUILD)/obj/$(RUNTIME)/module.o
 $(BUILD)/lib/pt-tools/gcc-sites.s: $(RUNTIME)/gcc-sites.s
 	install -D -m 644 $< $@
 
-# Specs cannot name a file beside themselves. With -pipe, the assembler must read its input too.
-gcc_specs = printf '*asm:\n+ %s/lib/pt-tools/gcc-sites.s %%{pipe:-}\n\n' "$(1)"
+# How GCC runs the assembler on its own output, with one more input first. Specs cannot name a file
+# that lies beside them.
+gcc_specs = printf '*invoke_as:\n%%{!fwpa*:%%{!S:-o %%|.s |\n as %%(asm_options) %s/lib/pt-tools/gcc-sites.s %%|.s %%A }}\n\n' "$(1)"
 
 $(BUILD)/lib/pt-tools/gcc.specs: $(RUNTIME)/build.mk
 	@mkdir -p $(@D)

@@ -187,7 +187,7 @@ static void put_with_care(struct thread *thread, enum hook hook, struct hook_rec
 static inline __attribute__((always_inline)) struct hook_record
 record_of(struct thread *thread, enum hook hook, const uint64_t *slot)
 {
-	uint64_t kind = hook % HOOK_TRIGGER_ENTRY;
+	uint64_t kind = hook == HOOK_LEAP ? HOOKED_LEAP : hook % HOOK_TRIGGER_ENTRY;
 
 	if (kind == HOOKED_TAIL_CALL) {
 		thread->tail_slot = slot;
@@ -253,6 +253,7 @@ static inline __attribute__((always_inline)) void fast_path(enum hook hook, cons
 DEFINE_HOOK(pt_tools_entry, fast_path(HOOK_ENTRY, __builtin_dwarf_cfa()))
 DEFINE_HOOK(pt_tools_return, fast_path(HOOK_RETURN, __builtin_dwarf_cfa()))
 DEFINE_HOOK(pt_tools_tail_call, fast_path(HOOK_TAIL_CALL, __builtin_dwarf_cfa()))
+DEFINE_HOOK(pt_tools_leap, fast_path(HOOK_LEAP, __builtin_dwarf_cfa()))
 DEFINE_HOOK(pt_tools_trigger_return, slow_path(HOOK_TRIGGER_RETURN, __builtin_dwarf_cfa(), NULL))
 DEFINE_HOOK(pt_tools_trigger_tail_call,
 	    slow_path(HOOK_TRIGGER_TAIL_CALL, __builtin_dwarf_cfa(), NULL))

@@ -23,6 +23,9 @@
 #define IDLE_OPCODE 0xa9 /* test $imm32,%eax, which is as long as a call */
 #define SITE_SIZE 5
 #define STUB_SIZE 8
+/* After the stubs come the wrappers of longjmp and the like. Each has a site after its endbr64. */
+#define LEAP_COUNT 5
+#define LEAP_SIZE 16
 
 /* In the order of a module's stubs. The first three are those of enum hook_record_kind. */
 enum hook {
@@ -33,6 +36,7 @@ enum hook {
 	HOOK_TRIGGER_RETURN,
 	HOOK_TRIGGER_TAIL_CALL,
 	HOOK_UNTIL,
+	HOOK_LEAP,
 	HOOK_COUNT
 };
 
@@ -90,6 +94,7 @@ struct hook_span {
 	uint64_t start, end; /* an open span has an `end` if it seems to have been unwound */
 	uint64_t place, slot, return_address; /* as in its first record */
 	uint64_t arguments[6];
+	uint64_t reported_at; /* which is later than `end` after a longjmp */
 	uint32_t ring; /* of the thread that began it */
 } __attribute__((aligned(64)));
 

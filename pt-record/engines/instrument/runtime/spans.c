@@ -47,6 +47,7 @@ static void report(struct thread *thread, const struct hook_span *span, uint64_t
 	}
 	ring->reports[posted % REPORT_LIMIT] = *span;
 	ring->reports[posted % REPORT_LIMIT].end = end;
+	ring->reports[posted % REPORT_LIMIT].reported_at = thread->busy_since;
 	SHARED_SET(ring->reports_posted, posted + 1);
 }
 
@@ -95,13 +96,16 @@ static bool pass_slot(struct thread *thread, struct hook_record *record)
 	if (!span)
 		return false;
 
-	/* It ended after the record before this one. That is enough to know of a slow call. Any
-	 * other keeps its place, since it may only have been parked. */
-	uint64_t earliest =
-		thread->head ? arena_record(&thread->arena, thread->ring, thread->head - 1)->tsc : 0;
+	/* It ended after the record before this one: at once if that was a leap, and otherwise at an
+	 * unknown time, which still tells a slow call. Any other keeps its place, since it may only have
+	 * been parked. */
+	const struct hook_record *before = arena_record(&thread->arena, thread->ring, thread->head - 1);
+	uint64_t earliest = before->tsc;
 
 	span->end = record->tsc;
-	return earliest > span->start && earliest - span->start >= thread->arena.header->threshold &&
+	return !thread->has_lost && earliest > span->start && earliest <= record->tsc &&
+	       (hook_record_kind(before) == HOOKED_LEAP ||
+		earliest - span->start >= thread->arena.header->threshold) &&
 	       end_span(thread, span, earliest);
 }
 
@@ -213,7 +217,7 @@ bool spans_follow(struct thread *thread, enum hook hook, struct hook_record *rec
 		begin_span(thread, thread->index, record, arguments);
 		return false;
 	}
-	hit.key = 0;
+	hit.key = hit.reported_at = 0;
 	describe(&hit, thread, record, arguments);
 	report(thread, &hit, record->tsc, true);
 	return true;

@@ -1,0 +1,161 @@
+"""Triggers and the budget of the instrument engine, against the programs' own clocks."""
+
+import subprocess
+from collections import Counter
+
+import pytest
+from harness import decode, export, rows, run, symbolized
+from hooked import Ticks, hooked
+from hooks.scenes import instrument, scenes, serving, traced
+from live import attached, need_check, started
+from recordings import hits, info, losses, outcome
+
+SLOW = ("--slower-than", "20ms", "--multi-snapshot")
+
+
+def slow_round(scene, *options, compiler="gcc"):
+    """The hit of the slow round, how long that took by the program's clock, and pt-record's messages."""
+    done = instrument(scenes(compiler), "spans", scene, options=options)
+    hit, = (hit for hit in hits("trace.ptrec") if hit["arg0"] == 50)
+    return hit, int(done.stdout), done.stderr
+
+
+def explanation(*words):
+    return " ".join(export(symbolized("trace.ptrec"), "--explain", *words).decode().split())
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("scene", ["plain", "hands_over", "hands_over_indirectly", "recurses"])
+def test_a_call_is_timed_in_the_target(scene, compiler):
+    hit, own_ns, messages = slow_round(scene, "--trigger", scene, *SLOW, compiler=compiler)
+    assert 30e6 <= hit["dur_ns"] <= own_ns and "breakpoints" not in messages
+    assert info("trace.ptrec")["spans"][0].startswith("timed=60 untimed=0 ")
+    outermost = [row for row in traced() if row["name"] == scene and row["start_ns"] == hit["time_ns"] - hit["dur_ns"]]
+    assert [row["dur_ns"] for row in outermost] == [hit["dur_ns"]]
+    assert "stall > spin" in explanation(scene)
+
+
+@pytest.mark.parametrize("scene, cause", [("jumps_out", "stall > spin"), ("sleeps_and_jumps_out", "sleep")])
+def test_a_call_that_is_left_by_longjmp_ends_there(scene, cause):
+    hit, own_ns, _ = slow_round(scene, "--trigger", scene, *SLOW)
+    assert 30e6 <= hit["dur_ns"] <= own_ns
+    # A long pause follows round 25, and is no part of it.
+    assert not [hit for hit in hits("trace.ptrec") if hit["arg0"] == 25 and hit["dur_ns"] > 40e6]
+    assert cause in explanation(scene)
+    assert [row["dur_ns"] for row in traced() if row["name"] == scene and row["start_ns"] == hit["time_ns"] - hit["dur_ns"]] == [hit["dur_ns"]]
+
+
+@pytest.mark.parametrize("compiler, flags", [("g++", "-pie"), ("g++", "-static"), ("clang++", "-static-libstdc++")])
+def test_a_call_that_throws_ends_there(compiler, flags):
+    instrument(hooked("hooks/throws.cpp", "-O2", flags, compiler=compiler), options=["--trigger", "fails", *SLOW])
+    assert [hit["arg0"] for hit in hits("trace.ptrec") if hit["dur_ns"] >= 30e6] == [30_000]
+    assert info("trace.ptrec")["spans"][0].startswith("timed=3 untimed=0 ")
+
+
+@pytest.mark.parametrize("scene, options", [
+    ("hands_over_to_libc", ["--trigger", "hands_over_to_libc"]),
+    ("plain", ["--trigger", "plain", "--show-arg", "1:str"]),
+    ("between", ["--trigger", "begins", "--until", "ends", "--key", "0"])])
+def test_breakpoints_time_what_the_hooks_cannot(scene, options):
+    need_check("breakpoints")
+    hit, own_ns, messages = slow_round(scene, *options, *SLOW)
+    assert 30e6 <= hit["dur_ns"] <= own_ns and "breakpoints time" in messages
+    assert ('arg1="some text"' in messages) == ("--show-arg" in options)
+    assert ("sleep" if "libc" in scene else "spin") in explanation()
+
+
+def test_a_span_between_two_functions():
+    hit, own_ns, messages = slow_round("between", "--trigger", "begins", "--until", "ends", "--show-arg", "0", *SLOW)
+    assert 30e6 <= hit["dur_ns"] <= own_ns and "breakpoints" not in messages and "arg0=50" in messages
+    assert "stall > spin" in explanation()
+
+
+def test_the_stop_indicator():
+    own_ns = int(instrument(scenes(), "spans", "between", options=["--trigger", "."]).stdout)
+    hit, = hits("trace.ptrec")
+    assert hit["arg1"] == 50 and 30e6 <= hit["dur_ns"] <= own_ns + 1000
+    assert "stall > spin" in explanation()
+
+
+def test_each_plain_hit_ends_its_snapshot():
+    instrument(scenes(), "spans", "plain", options=["--trigger", "plain", "--max-snapshots", 5])
+    assert [hit["arg0"] for hit in hits("trace.ptrec")] == [1, 2, 3, 4, 5]
+    assert [row["snapshot"] for row in traced() if row["name"] == "plain"] == [1, 2, 3, 4, 5]
+    alone, together = ([event["time_ns"] for event in decode(*options, "trace.ptrec")
+                        if event["kind"] == "call" and int(event["snapshot"]) <= 4] for options in (["--snapshot", 4], []))
+    assert alone == together and len(alone) > 4
+
+
+def test_a_stuck_call_is_caught_while_it_runs():
+    instrument(scenes(), "spans", "fills", options=["--trigger", "fills", "--stuck-after", "20ms"])
+    hit, = hits("trace.ptrec")
+    assert (hit["cause"], hit["arg0"]) == ("stuck", 50) and hit["dur_ns"] >= 20e6
+
+
+def test_busy_stretches():
+    instrument(scenes(), "spans", "plain", options=["--trigger", "@busy", "--slower-than", "20ms"])
+    assert "plain > stall > spin" in explanation()
+
+
+@pytest.mark.parametrize("scene, cause", [("sleeps", "nanosleep"), ("fills", "memset"), ("locks", "holds > spin")])
+def test_samples_and_waits_cover_what_has_no_hooks(scene, cause):
+    if scene == "locks":
+        need_check("wake-ups")
+    slow_round(scene, "--trigger", scene, *SLOW)
+    assert cause in explanation(scene)
+
+
+def spikes(*options):
+    with started(hooked("hooks/ticks.c", "-O2"), 60, 5000, stdout=subprocess.PIPE) as loop:
+        assert loop.stdout.readline() == "ready\n"
+        with attached(loop.pid, "--trigger", "on_tick", "--slower-than", "50us", *options) as recorder:
+            recorder.wait()
+        loop.terminate()
+        return recorder, Ticks.read(loop.stdout.read())
+
+
+def test_every_spike_of_a_short_loop_is_caught_and_on_the_programs_clock():
+    recorder, ticks = spikes("--max-snapshots", 40, "--snapshot-size", "1M")
+    caught = {hit["arg0"]: hit for hit in hits(recorder.output)}
+    planted = {tick: spike for tick, spike in ticks.spikes.items() if min(caught) <= tick <= max(caught)}
+    assert planted and set(planted) <= set(caught)
+    for tick, (start, length) in planted.items():
+        assert start - 200 <= caught[tick]["time_ns"] - caught[tick]["dur_ns"] and 60_000 <= caught[tick]["dur_ns"]
+        assert caught[tick]["time_ns"] <= start + length + 200
+    assert any(row["path"].endswith("refill") for row in rows(export(symbolized(recorder.output), "--outliers", "-f", "tsv")))
+
+
+def test_hot_functions_are_switched_off_and_listed():
+    done = instrument(hooked("hooks/ticks.c", "-O2"), 1, options=["--trigger", "on_tick", "--slower-than", "10s", "--overhead", "0.1%"])
+    off = {line.split()[-1] for line in info("trace.ptrec")["hooks off"]}
+    # The trigger's time runs until its tail call returns.
+    assert {"mix", "price_level"} <= off and not off & {"on_tick", "send_orders", "main"}
+    assert outcome("trace.ptrec")["switched_off"] == len(off) and f"{len(off)} hot functions were switched off" in done.stderr
+    assert not {row["name"] for row in traced()} & off
+    assert f"the time of {len(off)} hot functions" in explanation("on_tick")
+    assert "hot functions" in run("pt-export", "-f", "report", input=symbolized("trace.ptrec")).stderr
+
+
+def test_with_no_budget_every_call_is_kept_though_the_ring_is_small():
+    instrument(hooked("hooks/ticks.c", "-O2"), 0.02, options=["--overhead", "none", "--full-execution", "--snapshot-size", "64K"])
+    counts = Counter(row["name"] for row in traced())
+    assert counts["on_tick"] and counts["mix"] == 256 * counts["on_tick"]
+    assert not info("trace.ptrec")["hooks off"] and "trace" not in {loss["kind"] for loss in losses("trace.ptrec")}
+
+
+def test_an_attached_program_never_waits_and_the_loss_is_a_gap():
+    with serving(scenes()) as server, attached(server.pid, "--overhead", "none", "--full-execution", "--snapshot-size", "4K") as recorder:
+        for _ in range(5):
+            server.ask("check")
+        recorder.stop()
+    assert "were lost when a ring ran full" in recorder.messages
+    assert any(event["kind"] == "gap" for event in decode(recorder.output))
+    assert {row["path"].split(";")[-2] for row in traced(recorder.output) if row["name"] == "mixes"} == {"checks"}
+
+
+@pytest.mark.parametrize("words, cause", [
+    (["--overhead", "0.1"], "a percentage"), (["--overhead", "0%"], "above 0"), (["--overhead", "-5%"], "above 0"),
+    (["--engine", "sample", "--overhead", "5%"], "belongs to --engine instrument"),
+    (["--engine", "instrument", "--all"], "only its target"), (["--engine", "instrument", "--ptwrite"], "needs Intel PT")])
+def test_wrong_usage(words, cause):
+    assert cause in run("pt-record", *words, "-o", "trace.ptrec", "--", "true", status=2).stderr

@@ -160,9 +160,9 @@ $(BUILD)/installed.mk: $(if $(MAKE_RESTARTS),,always)
 	@mkdir -p $(@D) && touch $@
 endif
 
-$(BUILD)/demo/server: tests/demo/server.c
+$(BUILD)/demo/server: tests/demo/server.c $(RUNTIME_FILES)
 	@mkdir -p $(@D)
-	$(CC) -O2 -g -o $@ $<
+	gcc -O2 -g -o $@ $< $$(PKG_CONFIG_PATH=$(BUILD)/lib/pkgconfig pkg-config --cflags --libs pt-tools-gcc)
 
 demo: export PATH := $(abspath $(BUILD))/bin:$(PATH)
 demo: all $(BUILD)/demo/server

@@ -12,8 +12,8 @@ bool starts_with_hook_site(struct span code, size_t *ret)
 
 	const uint8_t *site = cursor_take(&rest, sizeof(nop));
 
-	return site &&
-	       (memcmp(site, GCC_ENTRY_SITE, sizeof(nop)) == 0 || memcmp(site, nop, sizeof(nop)) == 0);
+	return site && (memcmp(site, GCC_ENTRY_SITE, sizeof(nop)) == 0 ||
+			memcmp(site, nop, sizeof(nop)) == 0);
 }
 
 bool starts_with_jump(struct span code, int64_t *ret)

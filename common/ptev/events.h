@@ -129,8 +129,8 @@ enum edge_flags {
 	/* A jump in generated code that has pushed a return address, which is not known. */
 	EDGE_ACTS_AS_CALL = 1 << 11,
 	EDGE_ACTS_AS_RETURN = 1 << 12, /* one that has popped its frame's return address */
-	/* These three are of SOURCE_HOOKS. A jump with no locations ends the innermost call, which an
-	 * exception or a longjmp has passed by. */
+	/* These three are of SOURCE_HOOKS. A jump with no locations ends the innermost call, which
+	 * an exception or a longjmp has passed by. */
 	EDGE_UNWINDS = 1 << 13,
 	EDGE_SIGNAL = 1 << 14, /* the call of a signal handler */
 	EDGE_SWITCHES = 1 << 15, /* a jump with no locations, between the stacks just named */
@@ -228,8 +228,8 @@ enum source_flags {
 	SOURCE_CPU_WIDE =
 		1 << 7, /* every thread that ran on its CPUs is there, with its switches */
 	SOURCE_SPANS = 1 << 8, /* what is timed is no call, as with pt-record --until */
-	/* Its trace has only the functions that have hooks. What lies between, waits too, is told as
-	 * where there are only samples. */
+	/* Its trace has only the functions that have hooks. What lies between, waits too, is told
+	 * as where there are only samples. */
 	SOURCE_HOOKS = 1 << 9,
 };
 

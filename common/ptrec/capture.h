@@ -122,7 +122,8 @@ struct hook_clock {
 
 static inline uint64_t hook_clock_time(const struct hook_clock *clock, uint64_t tsc)
 {
-	return clock->time + (uint64_t)((__int128)(int64_t)(tsc - clock->tsc) * clock->ns_per_tick >> 32);
+	return clock->time +
+	       (uint64_t)((__int128)(int64_t)(tsc - clock->tsc) * clock->ns_per_tick >> 32);
 }
 
 /* A piece of one thread's ring, as struct hook_record. Its `offset` counts from the ring's first

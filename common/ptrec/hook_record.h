@@ -13,7 +13,8 @@ enum hook_record_kind {
 	HOOKED_KIND_MASK = 7,
 	/* A flag: a timed call of the trigger has gone on in this function, by tail calls. */
 	HOOKED_IN_TRIGGER = 8,
-	/* A flag of an entry: the slot of the thread's last tail call still has its return address. */
+	/* A flag of an entry: the slot of the thread's last tail call still has its return address.
+	 */
 	HOOKED_IN_TAIL_CALL = 16,
 };
 

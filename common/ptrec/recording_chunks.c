@@ -85,7 +85,8 @@ static const struct layout layouts[] = {
 			      FIELD(FIELD_BLOB, trace.data) } },
 	[CAPTURE_SWITCH_OFF] = { .chunk_type = CHUNK_TYPE('H', 'O', 'F', 'F'),
 				 { FIXED(switch_off.image), FIXED(switch_off.address),
-				   FIXED(switch_off.time), FIELD(FIELD_STRING, switch_off.symbol) } },
+				   FIXED(switch_off.time),
+				   FIELD(FIELD_STRING, switch_off.symbol) } },
 	[CAPTURE_SNAPSHOT] = { .chunk_type = CHUNK_TYPE('S', 'N', 'A', 'P'),
 			       { FIXED(snapshot.number), FIXED(snapshot.time) } },
 	[CAPTURE_TRIGGER] = { .chunk_type = CHUNK_TYPE('T', 'R', 'I', 'G'), TRIGGER_FIELDS },
@@ -253,7 +254,8 @@ static int put_fields(struct error *err, struct buffer *payload, const struct ca
 					TRACE_LEVEL);
 		else
 			return put_blob(err, payload, *(const struct blob *)value,
-					item->type == CAPTURE_MEMORY || item->type == CAPTURE_ATTACHMENT
+					item->type == CAPTURE_MEMORY ||
+							item->type == CAPTURE_ATTACHMENT
 						? CODE_LEVEL
 						: TRACE_LEVEL);
 	}
@@ -393,7 +395,9 @@ enum recording_parse_result recording_parse(const struct chunk *chunk, struct bu
 	if (ret->type == CAPTURE_FACTS)
 		is_sound = facts_are_sound(ret->facts);
 	if (ret->type == CAPTURE_HOOKS)
-		is_sound = (ret->trace.data.size | ret->trace.offset) % sizeof(struct hook_record) == 0;
+		is_sound =
+			(ret->trace.data.size | ret->trace.offset) % sizeof(struct hook_record) ==
+			0;
 	if (ret->type == CAPTURE_REPEAT)
 		is_sound =
 			(uint64_t)ret->repeat.size + ret->repeat.rest.data.size <= CHUNK_SIZE_LIMIT;

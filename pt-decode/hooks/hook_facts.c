@@ -31,7 +31,8 @@ int hook_code_switch_off(struct error *err, struct hook_code *code, const struct
 {
 	struct off_key key = { image, address };
 
-	return intern_add(err, &code->switched_off, &key, sizeof(key), &(uint32_t){ 0 }) < 0 ? -1 : 0;
+	return intern_add(err, &code->switched_off, &key, sizeof(key), &(uint32_t){ 0 }) < 0 ? -1
+											     : 0;
 }
 
 static int locate(struct error *err, const struct space *space, uint64_t address,
@@ -49,7 +50,8 @@ static struct code_address start_of(struct code_address at)
 {
 	uint64_t offset = at.link_address - at.function->start;
 
-	return (struct code_address){ at.address - offset, at.function->start, at.image, at.function };
+	return (struct code_address){ at.address - offset, at.function->start, at.image,
+				      at.function };
 }
 
 static bool has_hooks(const struct code_address *at)
@@ -108,7 +110,8 @@ static int describe_caller(struct error *err, struct hook_code *code, const stru
 		facts->caller_kind = CALLER_SIGNAL;
 	else if (!size && before.size)
 		facts->caller_kind = CALLER_NONE;
-	/* A call of the very next instruction would be taken for one that only fetches its address. */
+	/* A call of the very next instruction would be taken for one that only fetches its address.
+	 */
 	if (!size || !has_hooks(&last_byte) || is_off(code, &last_byte) ||
 	    return_address == facts->function || facts->caller_kind != CALLER_HIDDEN)
 		return 0;

@@ -16,7 +16,8 @@ enum caller_kind {
 };
 
 struct hook_facts {
-	struct code_address at; /* the function's entry, or the return or jump after an exit's site */
+	struct code_address
+		at; /* the function's entry, or the return or jump after an exit's site */
 	struct code_address call, after_call;
 	uint64_t function, caller; /* their start addresses; 0 for a cold part or no known code */
 	uint64_t tail_callee; /* where a direct tail call leads; 0 for an indirect one */

@@ -82,9 +82,10 @@ int hook_rings_add(struct error *err, struct hook_rings *rings, const struct cap
 		return -1;
 	if (trace->offset != ring->next_offset && ring->next_offset) {
 		/* Between snapshots that is no loss. */
-		struct hook_record mark = { .tsc = max_u64(ring->latest, min_u64(trace->first_time, INT64_MAX)),
-					    ring_size ? RESTART
-						      : (uint64_t)HOOKED_LOSS << HOOKED_KIND_SHIFT };
+		struct hook_record mark = {
+			.tsc = max_u64(ring->latest, min_u64(trace->first_time, INT64_MAX)),
+			ring_size ? RESTART : (uint64_t)HOOKED_LOSS << HOOKED_KIND_SHIFT
+		};
 
 		if (ring_size)
 			keep_newest(ring, 0);
@@ -204,12 +205,14 @@ static int follow_ring(struct error *err, struct hook_rings *rings, struct ring 
 			ring->state.time = max_u64(ring->state.time, record->tsc);
 			continue;
 		}
-		if ((record->tsc >= ring->space_until && find_space(err, rings, ring, record->tsc) < 0) ||
+		if ((record->tsc >= ring->space_until &&
+		     find_space(err, rings, ring, record->tsc) < 0) ||
 		    hook_code_look_up(err, &rings->code, ring->space, record, &facts) < 0)
 			return -1;
 		if (record->tsc > others && !hook_stacks_is_plain(&ring->state, record, facts))
 			return 0;
-		if (hook_stacks_follow(err, &rings->stacks, &ring->state, record, facts, record->tsc) < 0)
+		if (hook_stacks_follow(err, &rings->stacks, &ring->state, record, facts,
+				       record->tsc) < 0)
 			return -1;
 	}
 	return flush(err, rings, ring);
@@ -234,7 +237,8 @@ static int follow_rings(struct error *err, struct hook_rings *rings, uint64_t en
 		size_t first = 0;
 
 		for (size_t i = 1; i < active.count; i++) {
-			uint64_t time = next_time(active.items[i]), least = next_time(active.items[first]);
+			uint64_t time = next_time(active.items[i]),
+				 least = next_time(active.items[first]);
 
 			others = min_u64(others, max_u64(time, least));
 			first = time < least ? i : first;
@@ -273,7 +277,8 @@ int hook_rings_write(struct error *err, struct hook_rings *rings, uint64_t time,
 	ARRAY_EACH(item, &rings->all) {
 		struct ring *ring = *item;
 
-		if ((time == UINT64_MAX && mark_end(err, rings, ring) < 0) || flush(err, rings, ring) < 0)
+		if ((time == UINT64_MAX && mark_end(err, rings, ring) < 0) ||
+		    flush(err, rings, ring) < 0)
 			return -1;
 		ARRAY_REMOVE(&ring->records, 0, ring->next);
 		ring->next = 0;

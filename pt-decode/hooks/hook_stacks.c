@@ -74,7 +74,8 @@ static int emit_key(const struct step *step, struct edge_key key, const uint64_t
 	key.value_count = value != NULL;
 	return definitions_add(step->err, step->stacks->code->definitions, &key, &edge) < 0
 		       ? -1
-		       : step->stacks->emit(step->err, step->stacks->context, step->thread, edge, value);
+		       : step->stacks->emit(step->err, step->stacks->context, step->thread, edge,
+					    value);
 }
 
 static int emit_facts(const struct step *step, struct hook_facts *facts, bool names_caller)
@@ -83,7 +84,8 @@ static int emit_facts(const struct step *step, struct hook_facts *facts, bool na
 
 	return hook_code_edge(step->err, step->stacks->code, facts, names_caller, &edge) < 0
 		       ? -1
-		       : step->stacks->emit(step->err, step->stacks->context, step->thread, edge, NULL);
+		       : step->stacks->emit(step->err, step->stacks->context, step->thread, edge,
+					    NULL);
 }
 
 static int emit_unwinding(const struct step *step)
@@ -249,7 +251,8 @@ static int switch_to(const struct step *step, struct hook_stack *stack)
 	while (count && left->frames.items[count - 1].tail_call)
 		count--;
 	remove_stack(step->stacks, stack);
-	if ((left && close_to(step, count) < 0) || ARRAY_PUSH(step->err, &step->stacks->all, stack) < 0)
+	if ((left && close_to(step, count) < 0) ||
+	    ARRAY_PUSH(step->err, &step->stacks->all, stack) < 0)
 		return -1;
 	thread->stack = stack;
 	stack->runner = thread;
@@ -263,7 +266,8 @@ static int switch_to(const struct step *step, struct hook_stack *stack)
 	    emit_key(step, (struct edge_key){ .kind = EVENT_STACK, .detail = STACK_ENTERED },
 		     &stack->name) < 0)
 		return -1;
-	return emit_key(step, (struct edge_key){ .kind = EVENT_JUMP, .flags = EDGE_SWITCHES }, NULL);
+	return emit_key(step, (struct edge_key){ .kind = EVENT_JUMP, .flags = EDGE_SWITCHES },
+			NULL);
 }
 
 static int switch_to_new(const struct step *step, uint64_t slot)
@@ -385,7 +389,8 @@ static int follow_entry(const struct step *step, const struct hook_record *recor
 	if (ARRAY_PUSH(step->err, &stack->frames,
 		       (struct hook_frame){ record->slot, record->return_address, facts->function,
 					    facts->function,
-					    .names_caller = facts->caller_kind == CALLER_SHOWN }) < 0)
+					    .names_caller = facts->caller_kind == CALLER_SHOWN }) <
+	    0)
 		return -1;
 	return emit_facts(step, facts, facts->caller_kind == CALLER_SHOWN);
 }
@@ -426,7 +431,8 @@ int hook_stacks_follow(struct error *err, struct hook_stacks *stacks, struct hoo
 
 	if (facts->kind == HOOKED_TAIL_CALL)
 		thread->tail_slot = record->slot;
-	if (facts->is_off && (facts->kind == HOOKED_ENTRY || !hook_stacks_is_plain(thread, record, facts)))
+	if (facts->is_off &&
+	    (facts->kind == HOOKED_ENTRY || !hook_stacks_is_plain(thread, record, facts)))
 		return 0;
 	if (enter_stack(&step, record, facts, time, &count) < 0)
 		return -1;

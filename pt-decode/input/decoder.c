@@ -54,7 +54,8 @@ int decoder_create(struct error *err, const struct decode_options *options,
 						 .processes = &decoder->code.processes,
 						 .pending = &decoder->pending,
 						 .merge.writer = &decoder->writer };
-	hook_rings_init(&decoder->hooks, &decoder->writer, &decoder->threads, &decoder->code.processes);
+	hook_rings_init(&decoder->hooks, &decoder->writer, &decoder->threads,
+			&decoder->code.processes);
 	decoder->samples = (struct sample_events){
 		.threads = &decoder->threads,
 		.pending = &decoder->pending,
@@ -190,7 +191,8 @@ static int take_switch_off(struct error *err, struct decoder *decoder,
 	const struct code_image *image =
 		(struct code_image *)map_get(&decoder->code.images.by_id, function->image);
 
-	return image ? hook_code_switch_off(err, &decoder->hooks.code, image, function->address) : 0;
+	return image ? hook_code_switch_off(err, &decoder->hooks.code, image, function->address)
+		     : 0;
 }
 
 static int end_round(struct error *err, struct decoder *decoder, uint64_t time)
@@ -338,9 +340,8 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 	case CAPTURE_PAUSE:
 		return ARRAY_PUSH(err, &decoder->pending.pauses, item->pause);
 	case CAPTURE_ROUND:
-		return is_in_wanted_snapshot(decoder)
-			       ? end_round(err, decoder, item->round_time)
-			       : 0;
+		return is_in_wanted_snapshot(decoder) ? end_round(err, decoder, item->round_time)
+						      : 0;
 	default:
 		scheduler_note_damage(&decoder->scheduler);
 		return 0;

@@ -146,7 +146,8 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 	if (event->payload)
 		return write_beside_trace(err, writer, output, event->time, &event->payload->edge,
 					  event->payload->values, is_linked);
-	if (!joins_trace || (is_switch && (output->gap || writer->definitions->settings->info.has_hooks))) {
+	if (!joins_trace ||
+	    (is_switch && (output->gap || writer->definitions->settings->info.has_hooks))) {
 		key.flags |= EDGE_NO_TRACE;
 		return is_sampled(writer, output)
 			       ? write_beside_trace(err, writer, output, event->time, &key, NULL,
@@ -177,10 +178,12 @@ int side_events_write_round(struct error *err, struct event_writer *writer,
 			 (output->is_sampled && !output->epoch);
 	uint64_t end = has_times || round_end->closes_snapshot ? round_end->time : 0;
 
-	/* A snapshot is dated before its rings are copied, so its trigger can be a little later. One of
-	 * hooks is cut at its time, and what is later must wait for the next one's trace. */
+	/* A snapshot is dated before its rings are copied, so its trigger can be a little later.
+	 * One of hooks is cut at its time, and what is later must wait for the next one's trace. */
 	for (size_t i = output->next_side_event;
-	     round_end->closes_snapshot && !writer->definitions->settings->info.has_hooks && i < output->side_events.count; i++) {
+	     round_end->closes_snapshot && !writer->definitions->settings->info.has_hooks &&
+	     i < output->side_events.count;
+	     i++) {
 		const struct side_event *event = &output->side_events.items[i];
 
 		if (event->payload && event->payload->snapshot == round_end->snapshot)

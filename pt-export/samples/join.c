@@ -201,8 +201,8 @@ static bool has_own_samples(const struct painter *painter, uint64_t from, uint64
 	     i < intervals->count && intervals->items[i].time < to; i++) {
 		const struct observation *sample = intervals->items[i].sample;
 
-		if (sample && sample->kind == OBSERVED_TIMER_SAMPLE && intervals->items[i].time >= from &&
-		    to - from >= sample->length)
+		if (sample && sample->kind == OBSERVED_TIMER_SAMPLE &&
+		    intervals->items[i].time >= from && to - from >= sample->length)
 			return true;
 	}
 	return false;
@@ -219,7 +219,8 @@ static void fill_call(struct painter *painter)
 
 	bool has_samples = has_own_samples(painter, from, to);
 	const struct interval *interval =
-		painter->next_interval ? &painter->intervals.items[painter->next_interval - 1] : NULL;
+		painter->next_interval ? &painter->intervals.items[painter->next_interval - 1]
+				       : NULL;
 
 	if (interval && (has_samples || is_wait(painter, interval))) {
 		struct interval ongoing = *interval;
@@ -498,7 +499,8 @@ int join_samples(struct error *err, struct observations *observations, bool nest
 		uint32_t track = observations->first_track +
 				 (uint32_t)(thread - observations->threads.items);
 		AUTO(painter_deinit)
-		struct painter painter = { .labels = timeline->labels, .has_hooks = recording->flags & SOURCE_HOOKS };
+		struct painter painter = { .labels = timeline->labels,
+					   .has_hooks = recording->flags & SOURCE_HOOKS };
 
 		canvas_init(&painter.canvas, timeline, track, observations_period(observations));
 		if (!thread->is_sampled)

@@ -360,9 +360,10 @@ void branch_switch_stacks(struct rebuild *rebuild, uint32_t edge_id)
 	stack->switching = stack->last_named;
 	if (edge->flags & EDGE_SWITCHES) {
 		fibers_switch_by_name(rebuild);
-		/* A FUNCTION_PARKS_CALLERS switches only if mcall has not, as after a stack check. */
+		/* A FUNCTION_PARKS_CALLERS switches only if mcall has not, as after a stack check.
+		 */
 	} else if (!action->effect && edge->kind == EVENT_CALL && !(edge->flags & EDGE_INDIRECT) &&
-	    stack->frames.items[0].flags & FRAME_NEVER_RESUMED) {
+		   stack->frames.items[0].flags & FRAME_NEVER_RESUMED) {
 		branch_call(rebuild, edge_id);
 	} else if (!action->effect) {
 		switch_stacks(rebuild, edge);

@@ -463,7 +463,8 @@ int edge_actions_prepare(struct error *err, struct edge_actions *actions, uint32
 	action->kind = kind_of_edge(actions->catalog, edge, action);
 	if (action->kind == ACTION_CALL || action->kind == ACTION_CALL_UNUSUAL ||
 	    action->effect == EFFECT_START)
-		action->label = callee_label(actions, edge, edge->flags & EDGE_SIGNAL ? CALL_SIGNAL : 0);
+		action->label =
+			callee_label(actions, edge, edge->flags & EDGE_SIGNAL ? CALL_SIGNAL : 0);
 	else if (action->kind == ACTION_JUMP || action->effect)
 		action->label = callee_label(actions, edge, CALL_TAIL);
 	else if (action->kind == ACTION_OTHER)

@@ -6,6 +6,7 @@
 
 #include "pt-record/bpf/programs.h"
 #include "pt-record/commands/trial.h"
+#include "pt-record/engines/instrument/instrument_engine.h"
 #include "pt-record/engines/pt/device.h"
 #include "pt-record/engines/valgrind/software.h"
 #include "pt-record/perf/breakpoint.h"
@@ -183,6 +184,8 @@ static bool report_everything(struct output *out)
 	if (works)
 		works = report_trial(out);
 	report_sampling(out);
+	report_result(out, "instrument", instrument_engine_check(&err), &err,
+		      "yes, for a program that is built with hooks");
 	report_result(out, "software engine", software_find_tool(&err, &tool), &err, "yes");
 	report_machine(out);
 	return works;

@@ -129,7 +129,7 @@ int perf_writer_begin(struct error *err, struct perf_writer *writer,
 	output_write(writer->out, &(struct perf_file_header){ 0 }, sizeof(struct perf_file_header));
 	writer->data_start = position(writer);
 	if (capture_has_packets(info) && (add_event(err, writer, pt, &writer->pt_event) < 0 ||
-						write_pt_info(err, writer, info) < 0))
+					  write_pt_info(err, writer, info) < 0))
 		return -1;
 	return add_event(err, writer, sideband, &writer->sideband_event);
 }

@@ -24,8 +24,8 @@ static struct kernel_settings describe_work(const struct monitor *monitor)
 		.keeps_every_wait = capture_has_trace(context->info),
 		.keeps_return_stacks = probes_keep_stacks(context, &monitor->scope),
 		.has_trigger = context->target && !monitor->has_own_spans,
-		.may_use_uprobes = (context->target || has_sockets) && !capture_has_trace(context->info) &&
-				   !settings->no_uprobes,
+		.may_use_uprobes = (context->target || has_sockets) &&
+				   !capture_has_trace(context->info) && !settings->no_uprobes,
 		.has_key = settings->has_key,
 		.key_arguments = { settings->key_arguments[0], settings->key_arguments[1] },
 		.finds_stuck_spans = settings->stuck_after != 0,

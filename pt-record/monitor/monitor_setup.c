@@ -68,9 +68,9 @@ int monitor_prepare_target(struct error *err, struct monitor *monitor)
 		return -1;
 	monitor->scope.is_cpu_wide |= monitor_is_filtered_by_bpf(monitor);
 	monitor->scope.starts_at_exec = command->count && !monitor->scope.is_cpu_wide;
-	if (command->count &&
-	    (child_fork(err, context->child, context->settings, command->items, monitor->variable, -1) < 0 ||
-	     ARRAY_PUSH(err, context->pids, (uint32_t)context->child->pid) < 0))
+	if (command->count && (child_fork(err, context->child, context->settings, command->items,
+					  monitor->variable, -1) < 0 ||
+			       ARRAY_PUSH(err, context->pids, (uint32_t)context->child->pid) < 0))
 		return -1;
 	ARRAY_EACH(pid, context->pids) {
 		if (monitor->scope.is_cpu_wide &&
@@ -162,8 +162,8 @@ static size_t events_for_each_thread(const struct monitor *monitor)
 static int open_scheduler_events(struct error *err, struct monitor *monitor)
 {
 	const struct engine_context *context = &monitor->context;
-	int opened = context->settings->no_wakeups || !context->pids->count || monitor->lacks_events ||
-				     !scope_now(&monitor->scope)
+	int opened = context->settings->no_wakeups || !context->pids->count ||
+				     monitor->lacks_events || !scope_now(&monitor->scope)
 			     ? 0
 			     : scheduler_events_init(err, &monitor->scheduler, context->recorder,
 						     &monitor->scope);
@@ -328,7 +328,7 @@ static int start_command(struct error *err, struct monitor *monitor)
 	struct child *child = monitor->context.child;
 
 	if ((monitor->context.target && monitor->probes ? hold_child(err, child, is_armed, monitor)
-				     : child_release(err, child)) < 0)
+							: child_release(err, child)) < 0)
 		return -1;
 	return child_await_exec(err, child, monitor->context.settings->command.items[0]);
 }

@@ -20,7 +20,8 @@ struct engine_context {
 	const struct target *target; /* NULL unless the trigger is in the code */
 	struct tracker
 		*tracker; /* NULL without a trigger. Any report to it may call `copy_rings`. */
-	const struct program_files *files; /* empty without --trigger and --address-filter, unless the instrument engine may be used */
+	const struct program_files *files; /* empty without --trigger and --address-filter, unless
+					      the instrument engine may be used */
 };
 
 /* Creating an engine makes every check that can refuse. The command, if there is one, is then
@@ -127,8 +128,8 @@ int recorder_pause(struct error *err, struct recorder *recorder, struct capture_
 
 /* ---- A function's hooks are off. Its image is the one that the process has at `address`. */
 
-int recorder_switch_off(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t address,
-			struct capture_switch_off function);
+int recorder_switch_off(struct error *err, struct recorder *recorder, uint32_t pid,
+			uint64_t address, struct capture_switch_off function);
 
 /* ---- Where the trigger is */
 

@@ -31,8 +31,8 @@ int recorder_store_image_at(struct error *err, struct recorder *recorder, uint32
 }
 
 /* It is written at once, and so before the snapshots that are held back. */
-int recorder_switch_off(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t address,
-			struct capture_switch_off function)
+int recorder_switch_off(struct error *err, struct recorder *recorder, uint32_t pid,
+			uint64_t address, struct capture_switch_off function)
 {
 	const struct process_mapping *mapping =
 		process_mapping_at(processes_find(&recorder->processes, pid), address);

@@ -64,7 +64,8 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		  "everything on these CPUs, as in 0-3,8" },
 		{ "cgroup", 0, OPTION_STRING, &settings->cgroup, "PATH",
 		  "everything in this cgroup and those below it" },
-		{ "engine", 0, OPTION_CHOICE, &settings->engine, "auto|pt|software|sample|instrument",
+		{ "engine", 0, OPTION_CHOICE, &settings->engine,
+		  "auto|pt|software|sample|instrument",
 		  "auto takes PT, or else the hooks of a program that has them; otherwise attach samples and run takes the software engine" },
 		{ "overhead", 0, OPTION_STRING, &raw->overhead, "PERCENT|none",
 		  "the instrument engine switches hot functions off until the slowdown fits (default: 10%)" },
@@ -498,8 +499,8 @@ int settings_parse(struct error *err, bool attach, int argc, char **argv, struct
 	if (result > 0 &&
 	    (settle_cpus(err, ret, &raw) < 0 || settle_target(err, attach, ret, &raw) < 0 ||
 	     settle_scope(err, ret, &raw) < 0 || settle_ring_size(err, ret) < 0 ||
-	     settle_sampling(err, ret, &raw) < 0 || settle_overhead(err, ret, raw.overhead) < 0 || settle_triggers(err, ret, &raw) < 0 ||
-	     settle_streams(err, ret) < 0))
+	     settle_sampling(err, ret, &raw) < 0 || settle_overhead(err, ret, raw.overhead) < 0 ||
+	     settle_triggers(err, ret, &raw) < 0 || settle_streams(err, ret) < 0))
 		result = -1;
 	array_free(&raw.pids);
 	array_free(&raw.cpus);

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/seccomp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/auxv.h>
@@ -69,6 +70,15 @@ uint32_t proc_effective_user(uint32_t pid)
 		return UNKNOWN_ID;
 	strtoul(at + strlen("\nUid:"), &at, 10);
 	return (uint32_t)strtoul(at, NULL, 10);
+}
+
+uint32_t proc_seccomp_filters(uint32_t pid)
+{
+	uint32_t mode = status_number(pid, "\nSeccomp:");
+
+	if (mode == SECCOMP_MODE_FILTER)
+		return status_number(pid, "\nSeccomp_filters:");
+	return mode == SECCOMP_MODE_STRICT ? UINT32_MAX : 0;
 }
 
 uint64_t proc_cpu_time(uint32_t pid, uint32_t tid)

@@ -17,6 +17,8 @@ uint32_t proc_effective_user(uint32_t pid);
 uint32_t proc_parent(uint32_t pid);
 /* The pid that the process itself sees, which differs in a container. */
 uint32_t proc_inner_pid(uint32_t pid);
+/* Strict mode counts as more than any number of them. */
+uint32_t proc_seccomp_filters(uint32_t pid);
 /* In nanoseconds, as of the scheduler's last look at the thread; 0 if that is not known. */
 uint64_t proc_cpu_time(uint32_t pid, uint32_t tid);
 /* By another process than this one. */

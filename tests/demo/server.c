@@ -2,6 +2,7 @@
  * than the rest: it finds the session table full, and grows it. A sampling profiler hardly sees
  * that, as far more time goes to checksums and formatting.
  *
+ *     cc -O2 server.c $(pkg-config --cflags --libs pt-tools-gcc) -o server
  *     pt-record --trigger handle_request --slower-than 500us -o spike.ptrec -- ./server
  *
  * An optional argument sets the number of requests. */

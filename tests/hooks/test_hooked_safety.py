@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, build_program, export, run, symbolized
+from hooked import hooked
 from hooks.scenes import Server, instrument, library, scenes, serving, traced
 from live import attached, ordinary_user, started
 from recordings import hits, info
@@ -218,6 +219,23 @@ def test_a_program_in_a_container():
         assert outer.stdout.readline() == "ready\n"
         server.pid = int(run("pgrep", "-P", outer.pid).stdout)
         assert [hit["tid"] for hit in hits(catch_a_slow_call(server).output)] == [server.pid]
+
+
+def test_a_program_with_a_seccomp_filter_is_hooked_only_on_request():
+    with started(build_program("hooks/without_perf.c", "-O2"), scenes(), "serves", stdin=-1, stdout=-1) as process:
+        assert process.stdout.readline() == "ready\n"
+        server = Server(process)
+        with attached(server.pid) as recorder:
+            assert server.sites_that_are_on() == 0
+            recorder.stop()
+        assert "seccomp filter" in recorder.messages and info(recorder.output)["engine"] == ["sample"]
+        with attached(server.pid, "--engine", "instrument"):
+            assert server.sites_that_are_on()
+
+
+def test_a_command_that_drops_the_environment_is_found():
+    instrument("env", "-i", hooked("hooks/ticks.c", "-O2"), 1, options=[])
+    assert any(row["name"] == "on_tick" for row in traced())
 
 
 def test_without_perf_events_the_calls_are_still_recorded():

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from harness import ROOT, need, run
+from hooked import hook_flags
 
 TOOLS = ["pt-record", "pt-decode", "pt-symbolize", "pt-export"]
 
@@ -27,8 +28,17 @@ def assert_main_job_runs(prefix):
     assert Path("echo.pftrace").stat().st_size > 1000
 
 
+def assert_hooks_work(prefix):
+    for compiler in ("gcc", "clang"):
+        run(compiler, "-O2", ROOT / "tests/demo/server.c", *hook_flags(compiler, prefix), "-o", "server")
+        script = "pt-record --engine instrument -- ./server | pt-decode | pt-symbolize | pt-export --format folded"
+        done = run("/bin/bash", "-o", "pipefail", "-c", script, env={"PATH": f"{prefix}/bin:/usr/bin"})
+        assert b"main;handle_request;" in done.stdout
+
+
 def assert_is_complete(prefix, manual_suffix=""):
-    wanted = {"share/doc/pt-tools/README.md", "share/doc/pt-tools/docs/symbols.md"}
+    wanted = {"share/doc/pt-tools/README.md", "share/doc/pt-tools/docs/symbols.md", "lib/libpt-tools.so.1",
+              "lib/pkgconfig/pt-tools-gcc.pc", "lib/pkgconfig/pt-tools-clang.pc"}
     for tool in TOOLS:
         wanted |= {f"bin/{tool}", f"share/man/man1/{tool}.1{manual_suffix}",
                    f"share/bash-completion/completions/{tool}"}
@@ -50,6 +60,7 @@ def test_release(tmp_path):
     (removed / "bin/other-program").touch()
     make(source, "uninstall", f"PREFIX={removed}")
     assert files_under(removed) == {"bin/other-program"}
+    make(source, "install", f"PREFIX={tmp_path}/direct")
     make(source, "deb")
     (package,) = source.glob("build/pt-tools_*_amd64.deb")
     run("dpkg-deb", "--extract", package, "package")
@@ -57,6 +68,7 @@ def test_release(tmp_path):
     static = shutil.copy(source / "build/static/pt-record", "static-pt-record")
     shutil.rmtree(source)
 
+    assert_hooks_work(tmp_path / "direct")
     assert_is_complete(staged / "opt/pt")
     assert_main_job_runs(staged / "opt/pt")
     assert_is_complete(tmp_path / "package/usr", ".gz")

@@ -128,8 +128,9 @@ int arena_create(struct error *err, uint32_t pid, uint64_t ring_size, size_t thr
 	for (uint64_t at = 0; at < arena->shared.size; at += 4 * KIB)
 		((volatile uint8_t *)arena->shared.header)[at] = 0;
 	madvise(arena->shared.header, arena->shared.size, MADV_DONTFORK);
-	*arena->shared.header = (struct hook_header){ arena->session, geometry,
-						      .has_rdtscp = has_rdtscp(), .free_chunks = geometry.chunk_count };
+	*arena->shared.header =
+		(struct hook_header){ arena->session, geometry, .has_rdtscp = has_rdtscp(),
+				      .free_chunks = geometry.chunk_count };
 	*ret = TAKE(arena);
 	return 0;
 }
@@ -202,7 +203,7 @@ bool arena_is_crowded(const struct arena *arena)
 	uint32_t used = 0;
 
 	ARENA_EACH_RING(ring, arena)
-		used++;
+	used++;
 	return used > geometry->ring_count / 4 ||
 	       SHARED_GET(arena->shared.header->free_chunks) <= geometry->chunk_count / 2;
 }

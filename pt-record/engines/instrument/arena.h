@@ -55,9 +55,9 @@ static inline struct hook_ring *arena_shared_ring(const struct arena *arena,
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `ring` is a name being declared */
-#define ARENA_EACH_RING(ring, arena)                                                              \
-	for (struct ring_state *ring = (arena)->rings; ring < (arena)->rings + (arena)->used_rings; \
-	     ring++)                                                                              \
+#define ARENA_EACH_RING(ring, arena)                              \
+	for (struct ring_state *ring = (arena)->rings;            \
+	     ring < (arena)->rings + (arena)->used_rings; ring++) \
 		if (ring->stream)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

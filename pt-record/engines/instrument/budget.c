@@ -66,11 +66,12 @@ static int tally(struct error *err, const struct budget *budget, const struct te
 		struct suspect suspect;
 
 		*run_ticks += i ? min_u64(record->tsc - record[-1].tsc, longest) : 0;
-		suspect.function =
-			tenants_function_at(tenant, hook_record_address(record) - 1, &suspect.module);
+		suspect.function = tenants_function_at(tenant, hook_record_address(record) - 1,
+						       &suspect.module);
 		if (!suspect.function)
 			continue;
-		suspect.function->is_pinned |= record->place >> HOOKED_KIND_SHIFT & HOOKED_IN_TRIGGER;
+		suspect.function->is_pinned |=
+			record->place >> HOOKED_KIND_SHIFT & HOOKED_IN_TRIGGER;
 		if (!suspect.function->records++ && ARRAY_PUSH(err, suspects, suspect) < 0)
 			return -1;
 		while (depth && open[depth - 1]->slot < record->slot)
@@ -78,7 +79,8 @@ static int tally(struct error *err, const struct budget *budget, const struct te
 		if (hook_record_kind(record) == HOOKED_ENTRY && depth < COUNT_OF(open))
 			open[depth++] = record;
 		else if (depth && open[depth - 1]->slot == record->slot)
-			suspect.function->ticks += min_u64(record->tsc - open[--depth]->tsc, longest);
+			suspect.function->ticks +=
+				min_u64(record->tsc - open[--depth]->tsc, longest);
 	}
 	return 0;
 }
@@ -122,7 +124,8 @@ static int blame(struct error *err, struct budget *budget, const struct tenant *
 	uint64_t now = clock_ns(CLOCK_MONOTONIC) / NS_PER_SECOND;
 
 	ARRAY_EACH(suspect, suspects)
-		excess -= suspect->function->is_off ? weight * (double)suspect->function->records : 0;
+		excess -=
+			suspect->function->is_off ? weight * (double)suspect->function->records : 0;
 	ARRAY_SORT(suspects, compare_suspects);
 	ARRAY_EACH(suspect, suspects) {
 		struct hooked_function *function = suspect->function;
@@ -134,7 +137,8 @@ static int blame(struct error *err, struct budget *budget, const struct tenant *
 		function->excess += (uint64_t)(cost < excess ? cost : excess);
 		function->excess_at = now;
 		excess -= cost * (1 - budget->share);
-		if (function->excess > TOLERATED_EXCESS && switch_off(err, budget, tenant, suspect) < 0)
+		if (function->excess > TOLERATED_EXCESS &&
+		    switch_off(err, budget, tenant, suspect) < 0)
 			return -1;
 	}
 	return 0;
@@ -189,7 +193,8 @@ int budget_enforce(struct error *err, struct budget *budget)
 	if (!budget->share)
 		return 0;
 	ARRAY_EACH(arena, &budget->tenants->arenas) {
-		ARENA_EACH_RING(ring, *arena) {
+		ARENA_EACH_RING(ring, *arena)
+		{
 			int verdict = judge(err, budget, *arena, ring);
 
 			if (verdict < 0)

@@ -41,7 +41,8 @@ static bool read_span(const struct hook_spans *spans, const struct arena *arena,
 		      const struct hook_span *told, struct open_span *ret)
 {
 	const struct engine_context *context = &spans->tenants->monitor->context;
-	const struct ring_state *ring = &arena->rings[told->ring % arena->shared.geometry.ring_count];
+	const struct ring_state *ring =
+		&arena->rings[told->ring % arena->shared.geometry.ring_count];
 	uint64_t address = hook_record_address(&(struct hook_record){ .place = told->place });
 	const struct site *site = NULL;
 
@@ -122,7 +123,8 @@ static void add_counts(struct span_counts *sum, const struct hook_counts *shared
 		uint64_t count = min_u64(SHARED_GET(shared->buckets[i]), UINT64_MAX >> 16);
 
 		/* A duration is in its bucket a moment before it is the shortest or the longest. */
-		if (count && bucket_start(i) <= totals.longest && bucket_start(i + 1) > totals.shortest) {
+		if (count && bucket_start(i) <= totals.longest &&
+		    bucket_start(i + 1) > totals.shortest) {
 			sum->buckets[i] += count;
 			totals.timed += count;
 		}
@@ -143,7 +145,8 @@ static void count(void *context, struct span_counts *ret)
 
 	span_counts_add(ret, &spans->retired);
 	ARRAY_EACH(arena, &spans->tenants->arenas) {
-		ARENA_EACH_RING(ring, *arena) {
+		ARENA_EACH_RING(ring, *arena)
+		{
 			if (ring->is_recorded)
 				add_counts(ret, &arena_shared_ring(*arena, ring)->counts);
 		}
@@ -197,12 +200,14 @@ static int collect(struct error *err, struct hook_spans *spans, size_t arena_ind
 
 	for (uint64_t left = min_u64(posted - ring->reports_taken, REPORT_LIMIT); left; left--) {
 		struct hook_span told = shared->reports[(posted - left) % REPORT_LIMIT];
-		struct told_end end = { tsc_clock_time(spans->tenants->clock, max_u64(told.reported_at, told.end)),
+		struct told_end end = { tsc_clock_time(spans->tenants->clock,
+						       max_u64(told.reported_at, told.end)),
 					{ .end_tid = ring->tid, .end_cpu = UNKNOWN_ID } };
 
 		end.ended.end = tsc_clock_time(spans->tenants->clock, told.end);
 		if (!ring->is_recorded || !read_span(spans, arena, &told, &end.ended.span) ||
-		    end.ended.end < end.ended.span.start || end.ended.end > end.time || end.time > read_clock(spans) + NS_PER_MS)
+		    end.ended.end < end.ended.span.start || end.ended.end > end.time ||
+		    end.time > read_clock(spans) + NS_PER_MS)
 			continue;
 		end.ended.span.index = index_of(spans, arena_index, told.key, end.ended.span.start);
 		if (ARRAY_PUSH(err, ends, end) < 0)
@@ -222,14 +227,15 @@ static void adapt_sampling(struct hook_spans *spans, uint64_t now)
 		return;
 	ARRAY_EACH(arena, &spans->tenants->arenas) {
 		ARENA_EACH_RING(ring, *arena)
-			sum.started += arena_shared_ring(*arena, ring)->counts.started;
+		sum.started += arena_shared_ring(*arena, ring)->counts.started;
 	}
 
 	uint64_t allowed = REPORTS_PER_WINDOW * (now - spans->window_start) / RATE_WINDOW;
 	uint64_t ratio = min_u64((sum.started - spans->started_before) / allowed, UINT16_MAX);
 
 	ARRAY_EACH(arena, &spans->tenants->arenas)
-		(*arena)->shared.header->sampling_mask = ratio ? UINT64_MAX >> __builtin_clzll(ratio) : 0;
+		(*arena)->shared.header->sampling_mask =
+			ratio ? UINT64_MAX >> __builtin_clzll(ratio) : 0;
 	spans->window_start = now;
 	spans->started_before = sum.started;
 }
@@ -250,7 +256,8 @@ static int take_ends(struct error *err, struct hook_spans *spans)
 	if (tenants_follow(err, tenants) < 0)
 		return -1;
 	for (size_t i = 0; i < tenants->arenas.count; i++) {
-		ARENA_EACH_RING(ring, tenants->arenas.items[i]) {
+		ARENA_EACH_RING(ring, tenants->arenas.items[i])
+		{
 			if (collect(err, spans, i, ring, &ends) < 0)
 				return -1;
 		}

@@ -155,8 +155,8 @@ static int find_lookalikes(struct error *err, struct hooked_file *hooked,
 	     (at = memchr(at, CALL_OPCODE, (size_t)(end - at))); at++) {
 		uint64_t offset = (uint64_t)(at - text.data);
 		struct cursor distance = cursor_within(text, offset + 1, sizeof(int32_t));
-		uint64_t callee =
-			hooked->text + offset + SITE_SIZE + (uint64_t)(int32_t)cursor_u32(&distance);
+		uint64_t callee = hooked->text + offset + SITE_SIZE +
+				  (uint64_t)(int32_t)cursor_u32(&distance);
 
 		if (callee - hooked->stubs >= HOOK_COUNT * STUB_SIZE ||
 		    (callee - hooked->stubs) % STUB_SIZE)
@@ -197,9 +197,11 @@ static int add_function(struct error *err, struct hooked_file *hooked, const str
 {
 	size_t offset, sites_before = hooked->sites.count;
 
-	if (!starts_with_hook_site(elf_bytes_at(file, symbol->start, LONGEST_HOOKED_ENTRY), &offset))
+	if (!starts_with_hook_site(elf_bytes_at(file, symbol->start, LONGEST_HOOKED_ENTRY),
+				   &offset))
 		return 0;
-	if (add_site(err, hooked, file, (struct hook_site){ .address = symbol->start + offset }) < 0)
+	if (add_site(err, hooked, file, (struct hook_site){ .address = symbol->start + offset }) <
+	    0)
 		return -1;
 	if (hooked->sites.count == sites_before)
 		return 0;
@@ -277,7 +279,8 @@ int hooked_file_read(struct error *err, const struct elf_file *file, struct hook
 	hooked->module = note.module;
 	hooked->stubs = note.stubs;
 	ARRAY_EACH(segment, &file->segments) {
-		if (segment->p_type != PT_LOAD || note.stubs - segment->p_vaddr >= segment->p_filesz)
+		if (segment->p_type != PT_LOAD ||
+		    note.stubs - segment->p_vaddr >= segment->p_filesz)
 			continue;
 		hooked->text = segment->p_vaddr;
 		hooked->text_offset = segment->p_offset;
@@ -290,7 +293,8 @@ int hooked_file_read(struct error *err, const struct elf_file *file, struct hook
 	if (!text.size)
 		return 0;
 	if (find_functions(err, hooked, file) < 0 || find_gcc_exits(err, hooked, file, text) < 0 ||
-	    find_xray_exits(err, hooked, file) < 0 || add_leaps(err, hooked, file) < 0 || find_lookalikes(err, hooked, file, text) < 0)
+	    find_xray_exits(err, hooked, file) < 0 || add_leaps(err, hooked, file) < 0 ||
+	    find_lookalikes(err, hooked, file, text) < 0)
 		return -1;
 	share_out_sites(hooked);
 	*ret = TAKE(hooked);

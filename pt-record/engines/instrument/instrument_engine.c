@@ -11,7 +11,9 @@
 #include "pt-record/engines/instrument/spare_cpus.h"
 #include "pt-record/system/alarm.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/ledger.h"
+#include "pt-record/system/proc.h"
 
 /* The target makes no system call to wake us. */
 #define POLL_INTERVAL (4 * NS_PER_MS)
@@ -27,8 +29,7 @@
 #define SHORT_SPAN NS_PER_MS
 #define SHORT_SPAN_SAMPLE_RATE 100
 
-#define BUILD_ADVICE \
-	"build it with $(pkg-config --cflags --libs pt-tools-gcc), or pt-tools-clang"
+#define BUILD_ADVICE "build it with $(pkg-config --cflags --libs pt-tools-gcc), or pt-tools-clang"
 
 struct loading_process {
 	uint64_t since;
@@ -56,12 +57,11 @@ static struct instrument_engine *engine_of(const void *monitor)
 
 /* ---- Following the target */
 
-/* A program that an attached one starts has not inherited the arena, so it does not come by itself.
- */
+/* A program comes by itself only if it has inherited the arena, and may attach that. */
 static int note_record(struct error *err, struct monitor *monitor,
 		       const struct sideband_record *record)
 {
-	if (monitor->context.settings->command.count || !record->time || !sideband_maps_code(record) ||
+	if (!record->time || !sideband_maps_code(record) ||
 	    !scope_follows(&monitor->scope, record->pid) || !monitor->follows_new_threads ||
 	    !starts_with(path_last_part(record->mmap.path), "libpt-tools.so"))
 		return 0;
@@ -77,7 +77,8 @@ static int add_loaded(struct error *err, struct instrument_engine *engine, uint6
 
 		if (is_done < 0)
 			return -1;
-		if (is_done || now > process.since + LONGEST_LOADING || kill((pid_t)process.pid, 0) < 0)
+		if (is_done || now > process.since + LONGEST_LOADING ||
+		    kill((pid_t)process.pid, 0) < 0)
 			ARRAY_REMOVE(&engine->loading, i, 1);
 	}
 	return 0;
@@ -91,7 +92,8 @@ static void free_rings(struct instrument_engine *engine, struct arena *arena, ui
 
 	if (!is_crowded && now < engine->next_check)
 		return;
-	ARENA_EACH_RING(ring, arena) {
+	ARENA_EACH_RING(ring, arena)
+	{
 		const struct hook_ring *shared = arena_shared_ring(arena, ring);
 
 		if (!ring->exit_time &&
@@ -104,7 +106,8 @@ static void free_rings(struct instrument_engine *engine, struct arena *arena, ui
 		if (ring->is_recorded)
 			hook_spans_retire(&engine->spans, shared);
 		engine->dropped += shared->counts.dropped;
-		ledger_lose(LOSS_EXITED_THREADS, !engine->tenants.rules.keeps_all && ring->is_recorded);
+		ledger_lose(LOSS_EXITED_THREADS,
+			    !engine->tenants.rules.keeps_all && ring->is_recorded);
 		arena_free_ring(arena, ring);
 		is_crowded = arena_is_crowded(arena);
 	}
@@ -204,7 +207,7 @@ static void report_losses(struct engine *base)
 	ARRAY_EACH(arena, &engine->tenants.arenas) {
 		without_ring += (*arena)->shared.header->threads_without_ring;
 		ARENA_EACH_RING(ring, *arena)
-			dropped += arena_shared_ring(*arena, ring)->counts.dropped;
+		dropped += arena_shared_ring(*arena, ring)->counts.dropped;
 	}
 	ledger_lose(LOSS_UNTRACED, without_ring + !engine->tenants.had_any);
 	if (!engine->tenants.had_any)
@@ -271,10 +274,24 @@ static bool has_hooks(const struct program_files *files)
 	return false;
 }
 
+int instrument_engine_check(struct error *err)
+{
+	struct short_text clocks = kernel_setting_text(
+		"/sys/devices/system/clocksource/clocksource0/available_clocksource");
+
+	if (*clocks.text && !strstr(clocks.text, "tsc"))
+		return error_set(
+			err,
+			"the kernel has found this machine's TSC unstable, so the hooks' times would be wrong; use --engine sample");
+	return patcher_check_kernel(err);
+}
+
 static int check_access(struct error *err, const struct engine_context *context)
 {
 	struct patcher patcher;
 
+	if (instrument_engine_check(err) < 0)
+		return -1;
 	if (!context->pids->count)
 		return 0;
 
@@ -284,13 +301,26 @@ static int check_access(struct error *err, const struct engine_context *context)
 	return result;
 }
 
+/* What a filter allows cannot be read without stopping the process. */
+static int check_filters(struct error *err, const id_list *pids)
+{
+	ARRAY_EACH(pid, pids) {
+		if (proc_seccomp_filters(*pid) > proc_seccomp_filters((uint32_t)getpid()))
+			return error_set(
+				err,
+				"process %u has a seccomp filter, which might kill it for their system calls; if it allows shmat, shmctl, shmdt, madvise, mprotect, getpid, gettid and nanosleep, give --engine instrument",
+				*pid);
+	}
+	return 0;
+}
+
 bool instrument_engine_fits(const struct engine_context *context)
 {
 	struct error refusal;
 
 	if (!has_hooks(context->files))
 		return false;
-	if (check_access(&refusal, context) == 0)
+	if (check_access(&refusal, context) == 0 && check_filters(&refusal, context->pids) == 0)
 		return true;
 	notice("the program has hooks, but they are not used: %s", refusal.message);
 	return false;
@@ -328,16 +358,17 @@ static void describe(struct instrument_engine *engine)
 	struct monitor *monitor = &engine->monitor;
 	const struct settings *settings = monitor->context.settings;
 	struct capture_info *info = monitor->context.info;
-	bool has_short_spans = settings_threshold(settings) < SHORT_SPAN && !settings->sample_rate &&
-			       settings->resolution == RESOLUTION_NORMAL;
+	bool has_short_spans = settings_threshold(settings) < SHORT_SPAN &&
+			       !settings->sample_rate && settings->resolution == RESOLUTION_NORMAL;
 
 	monitor_use_monotonic_clock(monitor);
 	monitor->engine.sample_window = SAMPLE_WINDOW;
 	info->engine = "instrument";
 	info->has_hooks = true;
 	if (!monitor->lacks_events)
-		info->sample_period = NS_PER_SECOND / (has_short_spans ? SHORT_SPAN_SAMPLE_RATE
-								       : settings_sample_rate(settings));
+		info->sample_period =
+			NS_PER_SECOND /
+			(has_short_spans ? SHORT_SPAN_SAMPLE_RATE : settings_sample_rate(settings));
 	if (monitor->context.rings_overwrite)
 		info->ring_size = engine->tenants.ring_size;
 	engine->tenants.rules.keeps_all = settings->full_execution;
@@ -421,9 +452,11 @@ int instrument_engine_create(struct error *err, const struct engine_context *con
 
 	monitor->engine.operations = &operations;
 	engine->alarm.fd = -1;
-	engine->tenants = (struct tenants){ monitor, &engine->clock, .ring_size = ring_size_for(context->settings) };
+	engine->tenants = (struct tenants){ monitor, &engine->clock,
+					    .ring_size = ring_size_for(context->settings) };
 	*ret = &monitor->engine;
-	if (monitor_init(err, monitor, context, &hooks) < 0 || tsc_clock_init(err, &engine->clock) < 0)
+	if (monitor_init(err, monitor, context, &hooks) < 0 ||
+	    tsc_clock_init(err, &engine->clock) < 0)
 		return -1;
 	monitor_make_events_optional(monitor);
 	describe(engine);

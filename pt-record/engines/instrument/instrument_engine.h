@@ -5,6 +5,8 @@
 
 #include "pt-record/recording/engine.h"
 
+/* Whether this machine allows it at all. */
+int instrument_engine_check(struct error *err);
 /* Whether the target was built with hooks that we may switch on. If we may not, that is told. */
 bool instrument_engine_fits(const struct engine_context *context);
 int instrument_engine_create(struct error *err, const struct engine_context *context,

@@ -24,7 +24,8 @@ enum pass {
 static int explain_denial(struct error *err, uint32_t pid)
 {
 	if (geteuid() && proc_owner(pid) != geteuid())
-		return error_set(err, "process %u belongs to another user; run as that user, or as root",
+		return error_set(err,
+				 "process %u belongs to another user; run as that user, or as root",
 				 pid);
 	if (kernel_setting("/proc/sys/kernel/yama/ptrace_scope", 10, 0) > 0)
 		return error_set(
@@ -35,6 +36,19 @@ static int explain_denial(struct error *err, uint32_t pid)
 		err,
 		"the hooks of process %u may not be switched on: it is set-id or not dumpable, or a security policy forbids it; run as root, and in a container add CAP_SYS_PTRACE",
 		pid);
+}
+
+int patcher_check_kernel(struct error *err)
+{
+	static const uint8_t constant = 1;
+	AUTO(close_fd) int memory = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
+
+	/* A recorder that has file capabilities may not open its own. */
+	if (memory < 0 || file_write_at(memory, &constant, sizeof(constant), (uintptr_t)&constant))
+		return 0;
+	return error_set(
+		err,
+		"this kernel lets no code be changed through /proc/PID/mem (see its parameter proc_mem.force_override); use --engine sample");
 }
 
 int patcher_open(struct error *err, struct patcher *patcher, uint32_t pid,
@@ -83,7 +97,8 @@ int patcher_set_session(struct error *err, const struct patcher *patcher, hook_s
 
 	if (patcher_read_control(patcher, &control) &&
 	    write_word(patcher, patcher->control + offsetof(struct hook_control, failure), 0) &&
-	    write_word(patcher, patcher->control + offsetof(struct hook_control, wanted), session) &&
+	    write_word(patcher, patcher->control + offsetof(struct hook_control, wanted),
+		       session) &&
 	    write_word(patcher, (uintptr_t)control.epoch, 0))
 		return 0;
 	return patcher_is_current(patcher)
@@ -96,7 +111,8 @@ int patcher_set_session(struct error *err, const struct patcher *patcher, hook_s
 static bool read_module(const struct patcher *patcher, const struct loaded_module *module,
 			struct hook_module *ret)
 {
-	return file_read_at(patcher->memory, ret, sizeof(*ret), module->bias + module->file->module) &&
+	return file_read_at(patcher->memory, ret, sizeof(*ret),
+			    module->bias + module->file->module) &&
 	       ret->control && (uintptr_t)ret->stubs == module->bias + module->file->stubs;
 }
 
@@ -211,14 +227,6 @@ static bool run_pass(struct patcher *patcher, const struct loaded_module *module
 	return true;
 }
 
-static int refused(struct error *err, const struct patcher *patcher)
-{
-	return error_set(
-		err,
-		"the kernel does not let the code of process %u be changed through /proc (see its parameter proc_mem.force_override); use --engine sample",
-		patcher->pid);
-}
-
 /* Tells the runtime where the sites are, before any is on. */
 static bool describe_text(const struct patcher *patcher, const struct loaded_module *module)
 {
@@ -257,11 +265,12 @@ int patcher_arm(struct error *err, struct patcher *patcher, struct loaded_module
 		if (!state.text || !may_be_inherited) {
 			is_done = describe_text(patcher, &module) || !patcher_is_current(patcher);
 			for (enum pass pass = PASS_IDLE; is_done && pass <= PASS_CALL; pass++)
-				is_done = run_pass(patcher, &module, pass, 0, module.file->sites.count);
+				is_done = run_pass(patcher, &module, pass, 0,
+						   module.file->sites.count);
 		}
 	}
 	release(patcher);
-	return is_done ? 0 : refused(err, patcher);
+	return is_done ? 0 : error_errno(err, "cannot change the code of process %u", patcher->pid);
 }
 
 int patcher_catch_up(struct error *err, struct patcher *patcher)
@@ -280,7 +289,7 @@ int patcher_catch_up(struct error *err, struct patcher *patcher)
 		}
 		release(patcher);
 	}
-	return is_done ? 0 : refused(err, patcher);
+	return is_done ? 0 : error_errno(err, "cannot change the code of process %u", patcher->pid);
 }
 
 bool patcher_disarm(struct patcher *patcher)

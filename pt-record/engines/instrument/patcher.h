@@ -26,6 +26,8 @@ struct patcher {
 	module_list modules; /* those that have been armed */
 };
 
+/* Tries it on a page of our own. */
+int patcher_check_kernel(struct error *err);
 /* Fails if another recorder has the process. errno_value is ESRCH if it has gone. */
 int patcher_open(struct error *err, struct patcher *patcher, uint32_t pid,
 		 uint64_t ticks_per_second);

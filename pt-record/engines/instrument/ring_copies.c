@@ -39,10 +39,11 @@ static int add_pieces(struct error *err, const struct tenants *tenants,
 	if (!count && !end_time)
 		return 0;
 	do {
-		struct capture_hooks piece = { { ring->stream, .cpu = UNKNOWN_ID, ring->pid, ring->tid,
-						 (first + at) * RECORD_SIZE, .first_time = end_time,
-						 end_time },
-					       *tsc_clock_segment(clock, at < count ? records[at].tsc : 0) };
+		struct capture_hooks piece = {
+			{ ring->stream, .cpu = UNKNOWN_ID, ring->pid, ring->tid,
+			  (first + at) * RECORD_SIZE, .first_time = end_time, end_time },
+			*tsc_clock_segment(clock, at < count ? records[at].tsc : 0)
+		};
 		struct buffer bytes = { 0 };
 		size_t end = at;
 
@@ -75,13 +76,15 @@ static int copy_ring(struct error *err, const struct tenants *tenants, const str
 	size_t pieces_before = snapshot->rings.items.count;
 
 	range.end = first_after(tenants, arena, ring, range, snapshot->time);
-	range.first = first_after(tenants, arena, ring, range, tenants->clock->segments.items->time);
+	range.first =
+		first_after(tenants, arena, ring, range, tenants->clock->segments.items->time);
 	range.first = max_u64(range.first,
 			      range.end - min_u64(range.end, tenants->ring_size / RECORD_SIZE));
 	arena_copy(arena, ring, &range, &copy);
 	if (!range.end)
 		return 0;
-	if (add_pieces(err, tenants, ring, range.first, &copy, snapshot->time, &snapshot->rings) < 0)
+	if (add_pieces(err, tenants, ring, range.first, &copy, snapshot->time, &snapshot->rings) <
+	    0)
 		return -1;
 	if (snapshot->rings.items.count == pieces_before)
 		return 0;
@@ -102,11 +105,14 @@ static int compare_streams(const void *a, const void *b)
 	return compare_u64(left->stream, right->stream) ?: compare_u64(left->offset, right->offset);
 }
 
-int ring_copies_snapshot(struct error *err, const struct tenants *tenants, struct snapshot *snapshot)
+int ring_copies_snapshot(struct error *err, const struct tenants *tenants,
+			 struct snapshot *snapshot)
 {
 	ARRAY_EACH(arena, &tenants->arenas) {
-		ARENA_EACH_RING(ring, *arena) {
-			if (ring->is_recorded && copy_ring(err, tenants, *arena, ring, snapshot) < 0)
+		ARENA_EACH_RING(ring, *arena)
+		{
+			if (ring->is_recorded &&
+			    copy_ring(err, tenants, *arena, ring, snapshot) < 0)
 				return -1;
 		}
 	}
@@ -120,19 +126,22 @@ int ring_copies_drain(struct error *err, const struct tenants *tenants, uint64_t
 	AUTO(buffer_free) struct buffer copy = { 0 };
 
 	ARRAY_EACH(arena, &tenants->arenas) {
-		ARENA_EACH_RING(ring, *arena) {
+		ARENA_EACH_RING(ring, *arena)
+		{
 			struct record_range range = arena_records(*arena, ring);
 
 			range.first = min_u64(max_u64(range.first, ring->drained), range.end);
 			if (range.first == range.end && !end_time)
 				continue;
 			arena_copy(*arena, ring, &range, &copy);
-			SHARED_SET(arena_shared_ring(*arena, ring)->tail, ring->drained = range.end);
-			if (ring->is_recorded &&
-			    add_pieces(err, tenants, ring, range.first, &copy, end_time, &batch) < 0)
+			SHARED_SET(arena_shared_ring(*arena, ring)->tail,
+				   ring->drained = range.end);
+			if (ring->is_recorded && add_pieces(err, tenants, ring, range.first, &copy,
+							    end_time, &batch) < 0)
 				return -1;
 		}
 	}
 	ARRAY_SORT(&batch.items, compare_streams);
-	return batch.items.count ? recorder_batch(err, tenants->monitor->context.recorder, &batch) : 0;
+	return batch.items.count ? recorder_batch(err, tenants->monitor->context.recorder, &batch)
+				 : 0;
 }

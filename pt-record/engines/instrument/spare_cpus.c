@@ -30,7 +30,8 @@ void spare_cpus_follow(struct spare_cpus *cpus, const struct tenants *tenants, u
 	cpu_set_t spare = cpus->allowed;
 
 	ARRAY_EACH(arena, &tenants->arenas) {
-		ARENA_EACH_RING(ring, *arena) {
+		ARENA_EACH_RING(ring, *arena)
+		{
 			const struct hook_ring *shared = arena_shared_ring(*arena, ring);
 			uint64_t head = SHARED_GET(shared->head);
 			uint32_t cpu = shared->cpu;

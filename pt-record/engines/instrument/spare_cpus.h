@@ -1,5 +1,6 @@
 /* Keeps the recorder off the CPUs on which the target is busy. The scheduler wakes a sleeper where
- * it last ran, even beside an idle CPU, and each of our polls would then be a spike in the trace. */
+ * it last ran, even beside an idle CPU, and each of our polls would then be a spike in the trace.
+ */
 #pragma once
 
 #include <sched.h>

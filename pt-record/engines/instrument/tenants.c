@@ -51,8 +51,8 @@ static int open_arena(struct error *err, struct tenants *tenants, uint32_t pid, 
 			return arena_set_open(err, *ret, true);
 	}
 	if (ARRAY_RESERVE(err, &tenants->arenas, tenants->arenas.count + 1) < 0 ||
-	    arena_create(err, pid, tenants->ring_size, threads_count(tenants->monitor->context.pids),
-			 ret) < 0 ||
+	    arena_create(err, pid, tenants->ring_size,
+			 threads_count(tenants->monitor->context.pids), ret) < 0 ||
 	    ARRAY_PUSH(err, &tenants->arenas, *ret) < 0)
 		return -1;
 	publish_rules(tenants);
@@ -129,16 +129,18 @@ int tenants_read_file(struct error *err, struct tenants *tenants, const struct e
 		return -1;
 	*ret = tenants->files.items[number];
 	fstat(fd, &status);
-	return tenants->monitor->context.target ? set_trigger(err, tenants, file, status.st_ino, *ret)
-						: TRIGGER_FITS;
+	return tenants->monitor->context.target
+		       ? set_trigger(err, tenants, file, status.st_ino, *ret)
+		       : TRIGGER_FITS;
 }
 
 static int find_file(struct error *err, struct tenants *tenants,
 		     const struct sideband_record *mapping, struct hooked_file **ret)
 {
 	AUTO(close_fd)
-	int fd = mapping->mmap.inode ? target_open_mapped_file(mapping, tenants->monitor->context.pids)
-				     : -1;
+	int fd = mapping->mmap.inode
+			 ? target_open_mapped_file(mapping, tenants->monitor->context.pids)
+			 : -1;
 	AUTO(elf_file_closep) struct elf_file *file = NULL;
 	struct error ignored;
 	uint32_t number;
@@ -174,7 +176,8 @@ static int list_modules(struct error *err, struct tenants *tenants, uint32_t pid
 		if (!file)
 			continue;
 
-		uint64_t offset = file->stubs - file->text + file->text_offset - mapping.mmap.offset;
+		uint64_t offset =
+			file->stubs - file->text + file->text_offset - mapping.mmap.offset;
 
 		if (offset < mapping.mmap.size &&
 		    ARRAY_PUSH(err, ret,
@@ -252,7 +255,8 @@ int tenants_add(struct error *err, struct tenants *tenants, uint32_t pid)
 			       (struct tenant){ .inner_pid = proc_inner_pid(pid) }) < 0)
 			return -1;
 		tenant = &ARRAY_LAST(&tenants->all);
-		if (patcher_open(err, &tenant->patcher, pid, tenants->clock->ticks_per_second) < 0) {
+		if (patcher_open(err, &tenant->patcher, pid, tenants->clock->ticks_per_second) <
+		    0) {
 			remove_tenant(tenants, tenant);
 			return err->errno_value == ESRCH ? 0 : -1;
 		}
@@ -379,7 +383,8 @@ static int take_up(struct error *err, struct tenants *tenants, struct arena *are
 		id = inner;
 	ledger_lose(LOSS_EXITED_THREADS, id.tid == UNKNOWN_ID);
 	/* After an exec, the thread's old ring has no writer. */
-	ARENA_EACH_RING(other, arena) {
+	ARENA_EACH_RING(other, arena)
+	{
 		if (other->tid == id.tid && !other->exit_time)
 			other->exit_time = clock_ns(CLOCK_MONOTONIC);
 	}
@@ -433,7 +438,8 @@ int tenants_follow(struct error *err, struct tenants *tenants)
 
 		if (take_up_new_rings(err, tenants, arena) < 0)
 			return -1;
-		ARENA_EACH_RING(ring, arena) {
+		ARENA_EACH_RING(ring, arena)
+		{
 			struct hook_ring *shared = arena_shared_ring(arena, ring);
 
 			if (!SHARED_GET(shared->awaits_hooks))

@@ -37,7 +37,8 @@ void tsc_clock_restart(struct tsc_clock *clock)
 {
 	struct clock_reading now = measure_rate(clock);
 
-	ARRAY_LAST(&clock->segments) = (struct hook_clock){ now.tsc, now.monotonic, clock->ns_per_tick };
+	ARRAY_LAST(&clock->segments) =
+		(struct hook_clock){ now.tsc, now.monotonic, clock->ns_per_tick };
 }
 
 int tsc_clock_steer(struct error *err, struct tsc_clock *clock)
@@ -65,8 +66,8 @@ const struct hook_clock *tsc_clock_segment(const struct tsc_clock *clock, uint64
 
 uint64_t tsc_clock_ticks(const struct tsc_clock *clock, uint64_t ns)
 {
-	unsigned __int128 ticks = (((unsigned __int128)ns << 32) + clock->ns_per_tick - 1) /
-				  clock->ns_per_tick;
+	unsigned __int128 ticks =
+		(((unsigned __int128)ns << 32) + clock->ns_per_tick - 1) / clock->ns_per_tick;
 
 	return ticks > INT64_MAX ? INT64_MAX : (uint64_t)ticks;
 }

@@ -364,7 +364,8 @@ static void scribble(unsigned seed)
 		/* The header would only end the recording. */
 		for (uint64_t *at = start + 512; strstr(line, "SYSV") && at < limit; at++) {
 			if (rand_r(&seed) % 4 == 0)
-				*at = (uint64_t)rand_r(&seed) * (uint64_t)rand_r(&seed) >> seed % 64;
+				*at = (uint64_t)rand_r(&seed) * (uint64_t)rand_r(&seed) >>
+				      seed % 64;
 		}
 	}
 	if (maps)
@@ -381,7 +382,8 @@ OPAQUE static void serves(void)
 		pthread_t thread;
 
 		line[strlen(line) - 1] = '\0';
-		if (!strcmp(line, "check") && pthread_create(&thread, NULL, checks, (void *)20000) == 0) {
+		if (!strcmp(line, "check") &&
+		    pthread_create(&thread, NULL, checks, (void *)20000) == 0) {
 			checks((void *)20000);
 			pthread_join(thread, NULL);
 		} else if (!strcmp(line, "scribble")) {

@@ -1,8 +1,8 @@
 /* usage: ticks SECONDS [TICKS_BETWEEN_SPIKES]
  *
- * A loop of about 3 us, made of many tiny calls. Now and then one turn also takes 60 us in `refill`.
- * It prints "ready", and at its end or at SIGTERM each spike's number, start and length by its own
- * clock, and the mean length of the other turns. */
+ * A loop of about 3 us, made of many tiny calls. Now and then one turn also takes 60 us in
+ * `refill`. It prints "ready", and at its end or at SIGTERM each spike's number, start and length
+ * by its own clock, and the mean length of the other turns. */
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -82,7 +82,8 @@ static void stop(int number)
 
 int main(int argc, char **argv)
 {
-	uint64_t end = now() + (uint64_t)(1e9 * strtod(argv[1], NULL)), count = 0, sum = 0, tick = 0;
+	uint64_t end = now() + (uint64_t)(1e9 * strtod(argv[1], NULL)), count = 0, sum = 0,
+		 tick = 0;
 
 	spacing = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
 	signal(SIGTERM, stop);

@@ -19,8 +19,10 @@ clang_CFLAGS = -fpatchable-function-entry=5 \
 $(BUILD)/include/pt-tools/%.h: pt-record/include/pt-tools/%.h
 	install -D -m 644 $< $@
 
-all: $(BUILD)/include/pt-tools/stop_indicator.h
-all: $(RUNTIME_LIBRARIES) $(BUILD)/lib/libpt-tools.so $(RUNTIME_SUPPORT) $(RUNTIME_PACKAGES)
+RUNTIME_FILES := $(RUNTIME_LIBRARIES) $(BUILD)/lib/libpt-tools.so $(RUNTIME_SUPPORT) $(RUNTIME_PACKAGES) \
+	$(BUILD)/include/pt-tools/stop_indicator.h
+
+all: $(RUNTIME_FILES)
 
 $(BUILD)/obj/$(RUNTIME)/%.o: $(RUNTIME)/%.c
 	@mkdir -p $(@D)

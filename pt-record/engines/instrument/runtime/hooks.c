@@ -163,8 +163,9 @@ static void put_with_care(struct thread *thread, enum hook hook, struct hook_rec
 			  const uint64_t *arguments)
 {
 	bool has_room = thread->head < thread->limit || make_room(thread);
-	bool is_hit = (hook > HOOK_TAIL_CALL || record.slot - thread->watched < LONGEST_UNWINDING) &&
-		      spans_follow(thread, hook, &record, arguments);
+	bool is_hit =
+		(hook > HOOK_TAIL_CALL || record.slot - thread->watched < LONGEST_UNWINDING) &&
+		spans_follow(thread, hook, &record, arguments);
 
 	if (has_room && thread->has_lost)
 		put(thread, (struct hook_record){ .tsc = record.tsc,
@@ -182,8 +183,8 @@ static void put_with_care(struct thread *thread, enum hook hook, struct hook_rec
 
 /* `slot` points at the function's return address, and the hook's own lies below that.
  *
- * A tail call into code without hooks may call back, as qsort does, or may have returned unseen. Its
- * slot tells which, and is read only if it is so near that it must be on this stack. */
+ * A tail call into code without hooks may call back, as qsort does, or may have returned unseen.
+ * Its slot tells which, and is read only if it is so near that it must be on this stack. */
 static inline __attribute__((always_inline)) struct hook_record
 record_of(struct thread *thread, enum hook hook, const uint64_t *slot)
 {
@@ -202,9 +203,8 @@ record_of(struct thread *thread, enum hook hook, const uint64_t *slot)
 
 /* For a thread's first record, for the first of each chunk, and for the trigger's. A handler that
  * interrupts this may leave it by longjmp, so being busy ends by itself. */
-static KEEPS_REGISTERS __attribute__((noinline)) void slow_path(enum hook hook,
-								const uint64_t *slot,
-								const uint64_t *arguments)
+static KEEPS_REGISTERS __attribute__((noinline)) void
+slow_path(enum hook hook, const uint64_t *slot, const uint64_t *arguments)
 {
 	struct thread *thread = &this_thread;
 
@@ -243,11 +243,11 @@ static inline __attribute__((always_inline)) void fast_path(enum hook hook, cons
 
 #define EXPORTED KEEPS_REGISTERS __attribute__((visibility("default")))
 
-#define DEFINE_HOOK(name, ...)   \
+#define DEFINE_HOOK(name, ...)    \
 	EXPORTED void name(void); \
 	EXPORTED void name(void)  \
-	{                        \
-		__VA_ARGS__;     \
+	{                         \
+		__VA_ARGS__;      \
 	}
 
 DEFINE_HOOK(pt_tools_entry, fast_path(HOOK_ENTRY, __builtin_dwarf_cfa()))

@@ -156,8 +156,8 @@ static inline uint64_t whole_pages(uint64_t size)
 
 static inline struct hook_arena arena_lay_out(uintptr_t start, struct hook_geometry geometry)
 {
-	uint64_t ring_size = whole_pages(sizeof(struct hook_ring) +
-					 geometry.chunks_per_ring * sizeof(uint32_t));
+	uint64_t ring_size =
+		whole_pages(sizeof(struct hook_ring) + geometry.chunks_per_ring * sizeof(uint32_t));
 	uintptr_t spans = start + whole_pages(sizeof(struct hook_header));
 	uintptr_t owners = spans + OPEN_SPAN_LIMIT * sizeof(struct hook_span);
 	uintptr_t rings = owners + whole_pages(geometry.chunk_count * sizeof(uint32_t));

@@ -51,7 +51,8 @@ static void switch_sites_off(const struct hook_module *module)
 {
 	long start = (long)module->text & -PAGE, size = (long)module->text_end - start;
 
-	if (!start || system_call(SYS_mprotect, start, size, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
+	if (!start ||
+	    system_call(SYS_mprotect, start, size, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
 		return;
 	for (uint8_t *at = module->text; at + SITE_SIZE <= module->text_end; at++) {
 		if (calls_stub(module, at)) {

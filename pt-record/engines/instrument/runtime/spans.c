@@ -96,10 +96,11 @@ static bool pass_slot(struct thread *thread, struct hook_record *record)
 	if (!span)
 		return false;
 
-	/* It ended after the record before this one: at once if that was a leap, and otherwise at an
-	 * unknown time, which still tells a slow call. Any other keeps its place, since it may only have
-	 * been parked. */
-	const struct hook_record *before = arena_record(&thread->arena, thread->ring, thread->head - 1);
+	/* It ended after the record before this one: at once if that was a leap, and otherwise at
+	 * an unknown time, which still tells a slow call. Any other keeps its place, since it may
+	 * only have been parked. */
+	const struct hook_record *before =
+		arena_record(&thread->arena, thread->ring, thread->head - 1);
 	uint64_t earliest = before->tsc;
 
 	span->end = record->tsc;
@@ -169,7 +170,8 @@ static void begin_call(struct thread *thread, const struct hook_record *record,
 		return;
 	}
 	thread->deepest = record->slot;
-	thread->watched = begin_span(thread, record->slot, record, arguments) ? record->slot : NO_SLOT;
+	thread->watched =
+		begin_span(thread, record->slot, record, arguments) ? record->slot : NO_SLOT;
 	thread->is_in_tail_call = false;
 }
 
@@ -189,7 +191,8 @@ static bool follow_call(struct thread *thread, enum hook hook, struct hook_recor
 	if (hook == HOOK_TRIGGER_ENTRY && !thread->arena.header->trigger_jumps_back)
 		thread->is_in_tail_call &= record->slot != thread->watched;
 
-	bool is_hit = record->slot - thread->watched < LONGEST_UNWINDING && pass_slot(thread, record);
+	bool is_hit =
+		record->slot - thread->watched < LONGEST_UNWINDING && pass_slot(thread, record);
 
 	if (hook == HOOK_TRIGGER_ENTRY)
 		begin_call(thread, record, arguments);

@@ -76,7 +76,7 @@ def seeds():
     perf_data = [per_cpu_data(code, False), per_cpu_data(code, True), Path("out/perf.data").read_bytes()]
     recordings = [sample.read_bytes(), *(run("pt-record", "pack", input=data).stdout for data in perf_data[:2])]
     perf_data.append(sampled_data(code))
-    recordings += [(ROOT / f"tests/samples/{name}-v1.ptrec").read_bytes() for name in ("sampled", "request")]
+    recordings += [(ROOT / f"tests/samples/{name}-v1.ptrec").read_bytes() for name in ("sampled", "request", "hooks")]
     engine_input(3)
     streams = [run("pt-decode", "--branches", "--counts", input=recording).stdout for recording in recordings]
     streams.append(run("pt-decode", "--raw", "trace.pt", "--image", "code.bin:0x7f0000fff000").stdout)

@@ -8,6 +8,7 @@ import planted
 import pytest
 from guest.machine import HERE, KERNELS, Guest
 from harness import BUILD, build_program, corpus, need, record, run, test_tool
+from hooks.scenes import scenes
 from recordings import answers, items, plugin, script
 
 REAL_TRACE = "841a2b04"
@@ -48,6 +49,7 @@ def files(tmp_path_factory):
         "bin/strace": run("which", "strace").stdout.decode().strip(),
         "bin/answers": answers(),
         "bin/script": script(),
+        "bin/scenes": scenes(),
         "bin/visitor": build_program(HERE / "visitor.c", "-O2", "-pthread", "-D_GNU_SOURCE"),
         "bin/secrets": planted.program(executable_stack=True),
         "bin/prologues": build_program("record/prologues.c", "-O2"),

@@ -2,12 +2,14 @@
 
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from harness import decode, export, rows, run, symbolized
 from hooked import Ticks, hooked
 from hooks.scenes import instrument, scenes, serving, traced
 from live import attached, need_check, started
+from perfetto import query
 from recordings import hits, info, losses, outcome
 
 SLOW = ("--slower-than", "20ms", "--multi-snapshot")
@@ -62,6 +64,16 @@ def test_breakpoints_time_what_the_hooks_cannot(scene, options):
     assert 30e6 <= hit["dur_ns"] <= own_ns and "breakpoints time" in messages
     assert ('arg1="some text"' in messages) == ("--show-arg" in options)
     assert ("sleep" if "libc" in scene else "spin") in explanation()
+
+
+def test_a_program_that_a_wrapper_starts_times_itself():
+    done = instrument("env", scenes(), "spans", "plain", options=["--trigger", "plain", *SLOW])
+    assert 50 in [hit["arg0"] for hit in hits("trace.ptrec")] and "breakpoints" not in done.stderr
+
+
+def test_a_trigger_that_is_too_hot_for_the_budget_stays_on_and_that_is_said():
+    done = instrument(hooked("hooks/ticks.c", "-O2"), 2, options=["--trigger", "mix", "--slower-than", "10s"])
+    assert "by more than --overhead" in done.stderr and any(row["name"] == "mix" for row in traced())
 
 
 def test_a_span_between_two_functions():
@@ -151,6 +163,21 @@ def test_an_attached_program_never_waits_and_the_loss_is_a_gap():
     assert "were lost when a ring ran full" in recorder.messages
     assert any(event["kind"] == "gap" for event in decode(recorder.output))
     assert {row["path"].split(";")[-2] for row in traced(recorder.output) if row["name"] == "mixes"} == {"checks"}
+
+
+def test_every_view_and_command_takes_the_recording():
+    instrument(scenes(), "spans", "locks", options=["--trigger", "locks", "--slower-than", "20ms", "--keep-slowest", 2])
+    stream = symbolized("trace.ptrec", [], ["--inline", "--lines"])
+    for view in (["-f", "tree"], ["-f", "report"], ["-f", "folded"], ["-f", "flamegraph"], ["-f", "jsonl"], ["--outliers"], ["--waits"]):
+        assert b"locks" in export(stream, *view), view
+    assert sum(int(row["calls"]) for row in rows(export(stream, "--histogram", "locks"))) >= len(hits("trace.ptrec"))
+    Path("trace.pftrace").write_bytes(export(stream))
+    longest, = query("trace.pftrace", "select max(dur) from slice where name = 'locks'")
+    assert longest == [[max(hit["dur_ns"] for hit in hits("trace.ptrec"))]]
+    assert "no packets, branches" in run("pt-decode", "--branches", "trace.ptrec").stderr
+    assert "only the samples" in run("pt-record", "unpack", "trace.ptrec", "out").stderr
+    run("pt-record", "pack", "trace.ptrec", "--store", "store", "-o", "small.ptrec")
+    assert len(decode("--store", "store", "small.ptrec")) == len(decode("trace.ptrec")) > len(decode("--time", "-5ms..", "trace.ptrec")) > 0
 
 
 @pytest.mark.parametrize("words, cause", [

@@ -1,7 +1,8 @@
 """Files with samples, timed calls and wake-ups must open whole in every later release. They are of
 programs/samples/tiny_spike.c, and are never made anew. The second pair also says which stack each is on.
 The pair with a histogram and sums of waits is of many_naps.c. The pair with facts, a bystander and releases is of
-two_victims.go, without the chunks that held its code. The pair with stages is of record/answers.c, and has no code either."""
+two_victims.go, without the chunks that held its code. The pair with stages is of record/answers.c, and has no code either.
+The pair with hooks is of hooks/ticks.c, without the code of its libraries."""
 
 import re
 
@@ -70,3 +71,13 @@ def test_the_stages_and_the_waits_objects_are_there(name):
     stream = symbolized(path) if path.suffix == ".ptrec" else path.read_bytes()
     assert re.match(r"\[request\] on port \d+ took 3\d.\d ms.*\n  3\d.\d ms waiting for 127.0.0.1:", export(stream, "--explain").decode())
     assert any(row["object"].startswith("127.0.0.1:") for row in rows(export(stream, "--waits")))
+
+
+@pytest.mark.parametrize("name, kinds", [("hooks-v1.ptrec", {b"HOOK", b"HOFF"}), ("hooks-v1.ptev", {b"HOOK"})])
+def test_the_hooked_calls_and_the_functions_that_were_off_are_there(name, kinds):
+    path = SAMPLES / name
+    assert kinds <= {chunk.type for chunk in chunks(path.read_bytes())}
+    stream = symbolized(path) if path.suffix == ".ptrec" else path.read_bytes()
+    assert [(row["start_ns"], row["dur_ns"]) for row in calls(stream) if row["name"] == "refill"] == [(19711017370793, 60070)]
+    explanation = export(stream, "--explain").decode()
+    assert "Largest cause: 60.1 us in on_tick > decide > refill" in explanation and "2 hot functions" in explanation

@@ -1,7 +1,6 @@
 #include "pt-record/engines/instrument/budget.h"
 
-#include <x86intrin.h>
-
+#include "common/util/notice.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
@@ -14,6 +13,7 @@
 /* In a longer time between two records, the thread may have slept. */
 #define LONGEST_SURE_RUN 20000
 #define TOLERATED_EXCESS 100000 /* nanoseconds, for each function; it halves each second */
+#define TOLD_EXCESS 5e7
 #define DEEPEST_SAMPLED_STACK 256
 
 struct suspect {
@@ -141,6 +141,11 @@ static int blame(struct error *err, struct budget *budget, const struct tenant *
 		    switch_off(err, budget, tenant, suspect) < 0)
 			return -1;
 	}
+	if (excess <= 0 || budget->forced_excess > TOLD_EXCESS)
+		return 0;
+	budget->forced_excess += excess;
+	if (budget->forced_excess > TOLD_EXCESS && budget->tenants->times_trigger)
+		notice("the trigger is called so often that its own hooks slow the program by more than --overhead; a caller of it would cost less");
 	return 0;
 }
 

@@ -11,6 +11,7 @@ struct budget {
 	struct tenants *tenants;
 	double share; /* of a thread's time, that its hooks may take; 0 for any */
 	double record_cost; /* in nanoseconds */
+	double forced_excess; /* nanoseconds, of functions that may not go off */
 	uint64_t switched_off;
 	struct buffer sample;
 };

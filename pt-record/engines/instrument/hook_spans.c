@@ -6,13 +6,16 @@
 #define RATE_WINDOW (20 * NS_PER_MS)
 #define REPORTS_PER_WINDOW 40
 
-_Static_assert(DURATION_BUCKETS == BUCKET_COUNT && DURATION_BITS == BUCKET_BITS,
+_Static_assert(sizeof((struct hook_counts){ 0 }.buckets) ==
+		       sizeof((struct span_counts){ 0 }.buckets),
 	       "the runtime must count as the tracker does");
 
-bool hook_spans_suit(const struct settings *settings, const struct target *target)
+bool hook_spans_suit(const struct settings *settings, const struct target *target,
+		     bool is_yet_to_start)
 {
 	for (const struct target *end = target; end; end = end->until) {
-		if (!end->found_at_start || end->run_time_address)
+		if (end->run_time_address || end->kind == TARGET_LINE || end->is_jit ||
+		    target_is_probe(end) || !(end->found_at_start || is_yet_to_start))
 			return false;
 	}
 	return target && !settings->has_key && !arguments_count_strings(settings);

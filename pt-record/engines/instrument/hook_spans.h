@@ -13,8 +13,10 @@ struct hook_spans {
 	uint64_t window_start, started_before; /* for the rate of spans */
 };
 
-/* Whether the target can time the trigger: see enum trigger_fit for the rest of that. */
-bool hook_spans_suit(const struct settings *settings, const struct target *target);
+/* Whether the target can time the trigger: see enum trigger_fit for the rest of that.
+ * `is_yet_to_start` if the command only starts the program, as taskset does. */
+bool hook_spans_suit(const struct settings *settings, const struct target *target,
+		     bool is_yet_to_start);
 /* Sets the tenants' rules. It must not move afterwards. */
 int hook_spans_init(struct error *err, struct hook_spans *spans, struct tenants *tenants);
 /* Tells the tracker what has happened, and thaws the rings. */

@@ -381,8 +381,9 @@ static int choose_timing(struct error *err, struct instrument_engine *engine)
 {
 	const struct engine_context *context = &engine->monitor.context;
 	bool lacks_probes = engine->monitor.lacks_events;
-	int worst = hook_spans_suit(context->settings, context->target) ? TRIGGER_FITS
-									: TRIGGER_HAS_NO_HOOK;
+	int worst = hook_spans_suit(context->settings, context->target, !has_hooks(context->files))
+			    ? TRIGGER_FITS
+			    : TRIGGER_HAS_NO_HOOK;
 
 	ARRAY_EACH(file, &context->files->files) {
 		struct hooked_file *hooked;

@@ -154,7 +154,7 @@ static int find_file(struct error *err, struct tenants *tenants,
 
 	if (fit == TRIGGER_HAS_NO_HOOK && tenants->times_trigger) {
 		ledger_lose(LOSS_TRIGGER_SITES, 1);
-		notice("the trigger is also in %s, where it has no hook, so its calls there are not seen",
+		notice("the trigger has no hook in %s, so its calls there are not seen; build that with hooks, or use --engine sample",
 		       mapping->mmap.path);
 	}
 	tenants_beat(tenants);

@@ -259,6 +259,11 @@ bool sideband_encode(struct buffer *records, const struct sideband_record *recor
 	return true;
 }
 
+bool sideband_is_exec(const struct sideband_record *record)
+{
+	return record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
+}
+
 bool sideband_maps_code(const struct sideband_record *record)
 {
 	return (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) &&

@@ -73,7 +73,7 @@ static int handle_record(struct error *err, struct monitor *monitor,
 			 const struct sideband_record *record)
 {
 	bool is_exec =
-		record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
+		sideband_is_exec(record);
 	bool is_followed = scope_follows(&monitor->scope, record->pid);
 
 	if (monitor->hooks->note_record && monitor->hooks->note_record(err, monitor, record) < 0)

@@ -62,7 +62,7 @@ int recorder_note_task(struct error *err, struct recorder *recorder,
 {
 	struct trigger_state *trigger = &recorder->trigger;
 	bool is_exec =
-		record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
+		sideband_is_exec(record);
 
 	if (record->type == PERF_RECORD_EXIT || is_exec)
 		tracker_thread_ended(trigger->tracker, record->tid, record->time);

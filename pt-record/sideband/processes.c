@@ -232,7 +232,7 @@ static bool starts_afresh(const struct sideband_record *record)
 {
 	if (record->type == PERF_RECORD_FORK)
 		return record->pid != record->parent.pid;
-	return record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
+	return sideband_is_exec(record);
 }
 
 int processes_apply(struct error *err, struct processes *processes,

@@ -147,6 +147,14 @@ def test_libraries_and_children_that_come_after_attaching():
     assert sum(row["path"].endswith("in_child;worker;leaf") for row in found) == 14
 
 
+def test_a_child_that_was_forked_before_its_parent_had_hooks():
+    with serving(scenes()) as server, attached(server.pid, "--full-execution") as recorder:
+        server.ask("spawn")
+        assert [server.process.stdout.readline() for _ in range(2)] == ["detached\n"] * 2
+        recorder.stop()
+    assert sum(row["path"].endswith("in_child;worker;leaf") for row in traced(recorder.output)) == 4 * 7
+
+
 @pytest.mark.parametrize("options", [["--full-execution"], [*TIMING, "--stuck-after", "30ms", "--multi-snapshot"]])
 def test_rings_full_of_rubbish_harm_neither_side(options):
     with serving(scenes()) as server, attached(server.pid, "--snapshot-size", "64K", *options) as recorder:

@@ -19,7 +19,7 @@
 #define POLL_INTERVAL (4 * NS_PER_MS)
 #define HASTY_POLL_INTERVAL NS_PER_MS
 #define CHECK_INTERVAL (100 * NS_PER_MS)
-/* From the mapping of the runtime library to a module's constructor. */
+/* From the mapping of the runtime library to a module's constructor, or of a whole fork. */
 #define LONGEST_LOADING NS_PER_SECOND
 
 #define SAMPLE_WINDOW NS_PER_SECOND
@@ -32,7 +32,7 @@
 #define BUILD_ADVICE "build it with $(pkg-config --cflags --libs pt-tools-gcc), or pt-tools-clang"
 
 struct loading_process {
-	uint64_t since;
+	uint64_t last_try;
 	uint32_t pid;
 };
 
@@ -57,16 +57,27 @@ static struct instrument_engine *engine_of(const void *monitor)
 
 /* ---- Following the target */
 
-/* A program comes by itself only if it has inherited the arena, and may attach that. */
+/* A program comes by itself only if it has inherited the arena and may attach that, and a child
+ * only if its parent's hooks were on. */
 static int note_record(struct error *err, struct monitor *monitor,
 		       const struct sideband_record *record)
 {
-	if (!record->time || !sideband_maps_code(record) ||
-	    !scope_follows(&monitor->scope, record->pid) || !monitor->follows_new_threads ||
+	struct instrument_engine *engine = engine_of(monitor);
+	struct loading_process process = { .pid = record->pid };
+
+	if (!record->time || !monitor->follows_new_threads || monitor->lacks_events)
+		return 0;
+	if (sideband_is_exec(record))
+		tenants_note_exec(&engine->tenants, record->pid, record->time);
+	if (record->type == PERF_RECORD_FORK && record->pid != record->parent.pid &&
+	    scope_follows(&monitor->scope, record->parent.pid) &&
+	    !tenants_had_armed(&engine->tenants, record->parent.pid, record->time - LONGEST_LOADING))
+		return ARRAY_PUSH(err, &engine->loading, process);
+	if (!sideband_maps_code(record) || !scope_follows(&monitor->scope, record->pid) ||
 	    !starts_with(path_last_part(record->mmap.path), "libpt-tools.so"))
 		return 0;
-	return ARRAY_PUSH(err, &engine_of(monitor)->loading,
-			  (struct loading_process){ clock_ns(CLOCK_MONOTONIC), record->pid });
+	process.last_try = clock_ns(CLOCK_MONOTONIC) + LONGEST_LOADING;
+	return ARRAY_PUSH(err, &engine->loading, process);
 }
 
 static int add_loaded(struct error *err, struct instrument_engine *engine, uint64_t now)
@@ -77,7 +88,7 @@ static int add_loaded(struct error *err, struct instrument_engine *engine, uint6
 
 		if (is_done < 0)
 			return -1;
-		if (is_done || now > process.since + LONGEST_LOADING ||
+		if (is_done || now > process.last_try ||
 		    kill((pid_t)process.pid, 0) < 0)
 			ARRAY_REMOVE(&engine->loading, i, 1);
 	}

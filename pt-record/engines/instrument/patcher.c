@@ -5,6 +5,7 @@
 #include <x86intrin.h>
 
 #include "common/io/files.h"
+#include "pt-record/system/clock.h"
 #include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/proc.h"
 
@@ -254,7 +255,7 @@ static int list_module(struct error *err, struct patcher *patcher, struct loaded
 }
 
 int patcher_arm(struct error *err, struct patcher *patcher, struct loaded_module module,
-		bool may_be_inherited)
+		hook_session session)
 {
 	struct hook_module state;
 	bool is_done = true;
@@ -262,11 +263,14 @@ int patcher_arm(struct error *err, struct patcher *patcher, struct loaded_module
 	if (hold(patcher, &module) && read_module(patcher, &module, &state)) {
 		if (list_module(err, patcher, module) < 0)
 			return -1;
-		if (!state.text || !may_be_inherited) {
+		if (state.armed_for != session) {
 			is_done = describe_text(patcher, &module) || !patcher_is_current(patcher);
 			for (enum pass pass = PASS_IDLE; is_done && pass <= PASS_CALL; pass++)
 				is_done = run_pass(patcher, &module, pass, 0,
 						   module.file->sites.count);
+			if (is_done && hold(patcher, &module))
+				write_word(patcher, module.bias + module.file->module + offsetof(struct hook_module, armed_for), session);
+			patcher->armed_at = clock_ns(CLOCK_MONOTONIC);
 		}
 	}
 	release(patcher);

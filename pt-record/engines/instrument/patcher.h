@@ -23,6 +23,7 @@ struct patcher {
 	int memory; /* it reads as empty after an exec or an exit */
 	uint64_t control; /* the address of the runtime's, once it is known */
 	uint64_t ticks_per_second, held_until;
+	uint64_t armed_at; /* a child that was forked after this time has every site on */
 	module_list modules; /* those that have been armed */
 };
 
@@ -41,9 +42,9 @@ bool patcher_read_control(const struct patcher *patcher, struct hook_control *re
 /* Has the process write to that arena, or to none, from its next hook on. */
 int patcher_set_session(struct error *err, const struct patcher *patcher, hook_session session);
 
-/* Turns its sites on. With `may_be_inherited`, a module that a parent has had armed is kept so. */
+/* Turns its sites on, unless they have been for this session, here or before a fork. */
 int patcher_arm(struct error *err, struct patcher *patcher, struct loaded_module module,
-		bool may_be_inherited);
+		hook_session session);
 /* Turns off the functions that have been added to each file's `switched_off`. */
 int patcher_catch_up(struct error *err, struct patcher *patcher);
 /* False if some site may still be on. */

@@ -205,7 +205,7 @@ static void remove_tenant(struct tenants *tenants, struct tenant *tenant)
 	ARRAY_REMOVE(&tenants->all, (size_t)(tenant - tenants->all.items), 1);
 }
 
-/* Returns 1 if the process was writing to one of ours already, 0 if it is to now, or -1. */
+/* It may be writing to one of ours already. */
 static int give_arena(struct error *err, struct tenants *tenants, struct tenant *tenant)
 {
 	struct hook_control control = { 0 };
@@ -214,7 +214,7 @@ static int give_arena(struct error *err, struct tenants *tenants, struct tenant 
 	ARRAY_EACH(arena, &tenants->arenas) {
 		if ((*arena)->session == control.wanted) {
 			tenant->arena = *arena;
-			return 1;
+			return 0;
 		}
 	}
 	if (open_arena(err, tenants, tenant->patcher.pid, &tenant->arena) < 0)
@@ -225,13 +225,11 @@ static int give_arena(struct error *err, struct tenants *tenants, struct tenant 
 static int arm(struct error *err, struct tenants *tenants, struct tenant *tenant,
 	       const module_list *modules)
 {
-	int is_ours = -1;
-
 	ARRAY_EACH(module, modules) {
 		if (!patcher_sees_module(&tenant->patcher, module))
 			continue;
-		if ((is_ours < 0 && (is_ours = give_arena(err, tenants, tenant)) < 0) ||
-		    patcher_arm(err, &tenant->patcher, *module, is_ours) < 0)
+		if ((!tenant->arena && give_arena(err, tenants, tenant) < 0) ||
+		    patcher_arm(err, &tenant->patcher, *module, tenant->arena->session) < 0)
 			return -1;
 		tenants->had_any |= module->file->functions.count != 0;
 		tenants_beat(tenants);
@@ -244,7 +242,7 @@ int tenants_add(struct error *err, struct tenants *tenants, uint32_t pid)
 	AUTO(array_free) module_list modules = { 0 };
 	struct tenant *tenant = find_tenant(tenants, pid);
 
-	if (tenant && !patcher_is_current(&tenant->patcher))
+	if (tenant && (tenant->is_stale || !patcher_is_current(&tenant->patcher)))
 		remove_tenant(tenants, TAKE(tenant));
 	if (list_modules(err, tenants, pid, &modules) < 0)
 		return -1;
@@ -252,7 +250,7 @@ int tenants_add(struct error *err, struct tenants *tenants, uint32_t pid)
 		return 0;
 	if (!tenant) {
 		if (ARRAY_PUSH(err, &tenants->all,
-			       (struct tenant){ .inner_pid = proc_inner_pid(pid) }) < 0)
+			       (struct tenant){ .inner_pid = proc_inner_pid(pid), .since = clock_ns(CLOCK_MONOTONIC) }) < 0)
 			return -1;
 		tenant = &ARRAY_LAST(&tenants->all);
 		if (patcher_open(err, &tenant->patcher, pid, tenants->clock->ticks_per_second) <
@@ -288,6 +286,21 @@ int tenants_try_to_add(struct error *err, struct tenants *tenants, uint32_t pid)
 		return result;
 	tell_failure(tenants, err->message);
 	return 1;
+}
+
+void tenants_note_exec(struct tenants *tenants, uint32_t pid, uint64_t time)
+{
+	struct tenant *tenant = find_tenant(tenants, pid);
+
+	if (tenant && tenant->since < time)
+		tenant->is_stale = true;
+}
+
+bool tenants_had_armed(const struct tenants *tenants, uint32_t pid, uint64_t time)
+{
+	const struct tenant *tenant = find_tenant(tenants, pid);
+
+	return tenant && tenant->patcher.armed_at < time && !tenant->is_stale;
 }
 
 int tenants_catch_up(struct error *err, struct tenants *tenants)

@@ -10,7 +10,9 @@ struct tenant {
 	struct patcher patcher;
 	struct arena *arena;
 	uint32_t inner_pid; /* as it sees itself */
+	uint64_t since;
 	bool has_joined; /* the arena */
+	bool is_stale; /* it has run another program since */
 };
 
 /* Set the first three, and zero the rest. */
@@ -40,6 +42,10 @@ int tenants_read_file(struct error *err, struct tenants *tenants, const struct e
 int tenants_add(struct error *err, struct tenants *tenants, uint32_t pid);
 /* The same for a process that the recording can do without, so that a refusal is only told. */
 int tenants_try_to_add(struct error *err, struct tenants *tenants, uint32_t pid);
+/* The memory that was open for the process may live on, as that of its parent after a vfork. */
+void tenants_note_exec(struct tenants *tenants, uint32_t pid, uint64_t time);
+/* Whether a child that the process forked at that time began with its hooks on. */
+bool tenants_had_armed(const struct tenants *tenants, uint32_t pid, uint64_t time);
 
 /* Shows that the recorder is alive. False if it has been taken for dead. */
 bool tenants_beat(struct tenants *tenants);

@@ -87,6 +87,16 @@ OPAQUE static void forks(void)
 	}
 }
 
+/* As a daemon does, before a recorder can have found it. */
+OPAQUE static void detaches(void)
+{
+	if (fork() == 0) {
+		usleep(500000);
+		in_child();
+		puts("detached");
+	}
+}
+
 OPAQUE static void loads(void)
 {
 	for (char **path = words; *path; path++) {
@@ -396,6 +406,9 @@ OPAQUE static void serves(void)
 		} else if (!strcmp(line, "fork")) {
 			words = (char *[]){ NULL };
 			forks();
+		} else if (!strcmp(line, "spawn")) {
+			words = (char *[]){ "/proc/self/exe", "detaches", NULL };
+			forks();
 		} else {
 			plain(strtol(line, NULL, 10), line);
 		}
@@ -411,7 +424,7 @@ int main(int argc, char **argv)
 		void (*play)(void);
 	} scenes[] = { { "threads", threads },	     { "forks", forks },     { "loads", loads },
 		       { "migrates", migrates },     { "crashes", crashes }, { "spans", spans },
-		       { "calls_back", calls_back }, { "serves", serves } };
+		       { "calls_back", calls_back }, { "serves", serves }, { "detaches", detaches } };
 
 	words = argv + 2;
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++) {

@@ -62,6 +62,7 @@ struct hook_module {
 	/* pt-record writes these, so that the program can switch its hooks off by itself. */
 	uint8_t *text, *text_end;
 	uint8_t *lookalikes[MOST_LOOKALIKES]; /* bytes that only resemble a call of a stub */
+	hook_session armed_for; /* written last, so a child that has it has every site on */
 };
 
 /* ---- In the arena */

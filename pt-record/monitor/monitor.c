@@ -65,10 +65,13 @@ static int handle_crashes(struct error *err, struct monitor *monitor)
 		return -1;
 	for (struct capture_trigger crash; crashes_next(&monitor->crashes, &crash);) {
 		crash.time = crash.time ?: monitor->last_exit_time;
-		if (id_list_has(monitor->context.pids, crash.pid))
+
+		bool is_worker = id_list_has(monitor->context.workers, crash.pid);
+
+		if (!is_worker && id_list_has(monitor->context.pids, crash.pid))
 			monitor->engine.crash = crash;
-		else if (monitor->follows_new_threads &&
-			 scope_follows(&monitor->scope, crash.pid) &&
+		else if ((is_worker || (monitor->follows_new_threads &&
+					scope_follows(&monitor->scope, crash.pid))) &&
 			 recorder_child_crashed(err, monitor->context.recorder, crash) < 0)
 			return -1;
 	}

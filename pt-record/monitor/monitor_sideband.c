@@ -72,8 +72,7 @@ static int read_last_samples(struct error *err, struct monitor *monitor,
 static int handle_record(struct error *err, struct monitor *monitor,
 			 const struct sideband_record *record)
 {
-	bool is_exec =
-		sideband_is_exec(record);
+	bool is_exec = sideband_is_exec(record);
 	bool is_followed = scope_follows(&monitor->scope, record->pid);
 
 	if (monitor->hooks->note_record && monitor->hooks->note_record(err, monitor, record) < 0)

@@ -21,8 +21,7 @@ int followed_add(struct error *err, struct followed *followed, uint32_t pid, boo
 int followed_note(struct error *err, struct followed *followed,
 		  const struct sideband_record *record)
 {
-	if (sideband_is_exec(record) &&
-	    map_get(&followed->states, record->pid))
+	if (sideband_is_exec(record) && map_get(&followed->states, record->pid))
 		return map_put(err, &followed->states, record->pid, PROCESS_FOLLOWED);
 	if (record->type != PERF_RECORD_FORK || record->pid != record->tid)
 		return 0;

@@ -16,6 +16,7 @@ struct engine_context {
 	bool rings_overwrite; /* for snapshots; else the rings are emptied as they fill */
 	struct capture_info *info; /* the recording's header, which the engine fills in */
 	id_list *pids; /* the attached processes; the engine adds the command's once it is forked */
+	const id_list *workers; /* those of them that the recording outlives */
 	struct child *child;
 	const struct target *target; /* NULL unless the trigger is in the code */
 	struct tracker
@@ -33,7 +34,7 @@ struct engine {
 	/* A snapshot holds the samples of the call that it is about, and of this long before it. */
 	uint64_t sample_window;
 	size_t sample_ring_size; /* 0 for as much as the window needs */
-	struct capture_trigger crash; /* of one of the context's pids, where the engine saw it */
+	struct capture_trigger crash; /* of an attached process that is no worker, if seen */
 	/* What it has recorded is sound and is written, but it cannot go on. */
 	bool has_failed;
 	struct error failure;

@@ -61,8 +61,7 @@ int recorder_note_task(struct error *err, struct recorder *recorder,
 		       const struct sideband_record *record)
 {
 	struct trigger_state *trigger = &recorder->trigger;
-	bool is_exec =
-		sideband_is_exec(record);
+	bool is_exec = sideband_is_exec(record);
 
 	if (record->type == PERF_RECORD_EXIT || is_exec)
 		tracker_thread_ended(trigger->tracker, record->tid, record->time);

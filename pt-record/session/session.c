@@ -174,6 +174,7 @@ static int create_engine(struct error *err, struct session *session,
 						.rings_overwrite = recorder->mode->rings_overwrite,
 						.info = &recorder->info,
 						.pids = &recorder->pids,
+						.workers = &session->workers.traced,
 						.child = &session->child,
 						.target = recorder->target,
 						.tracker = recorder->trigger.tracker,
@@ -333,18 +334,6 @@ static int answer_request(struct error *err, struct session *session)
 	return session->recorder.mode->request(err, &session->recorder, request);
 }
 
-/* To the engine, a worker is one of the attached processes. */
-static int outlive_worker(struct error *err, struct session *session)
-{
-	struct engine *engine = session->recorder.engine;
-	struct capture_trigger crash = engine->crash;
-
-	if (!crash.cause || !id_list_has(&session->workers.traced, crash.pid))
-		return 0;
-	engine->crash = (struct capture_trigger){ 0 };
-	return recorder_child_crashed(err, &session->recorder, crash);
-}
-
 static int record(struct error *err, struct session *session)
 {
 	struct recorder *recorder = &session->recorder;
@@ -371,7 +360,6 @@ static int record(struct error *err, struct session *session)
 		if ((tick && writer_check(err, recorder->writer) < 0) ||
 		    ((!stalled || session->ending.cause) &&
 		     recorder_service(err, recorder, tick) < 0) ||
-		    outlive_worker(err, session) < 0 ||
 		    (session->signals.wants_snapshot && !recorder->done &&
 		     answer_request(err, session) < 0))
 			return -1;

@@ -12,7 +12,7 @@ from harness import BUILD, build_program, export, run, symbolized
 from hooked import hooked
 from hooks.scenes import Server, instrument, library, scenes, serving, traced
 from live import attached, ordinary_user, started
-from recordings import hits, info
+from recordings import hits, info, losses, outcome
 
 COMPILERS = ["gcc", "clang"]
 TIMING = ("--trigger", "plain", "--slower-than", "20ms")
@@ -58,6 +58,7 @@ def test_hooks_are_on_only_while_recorded_and_change_no_register(compiler):
             assert server.sites_that_are_on() == 0
             with attached(server.pid, "--overhead", "none", "--trigger", "mixes", "--slower-than", "10s") as recorder:
                 assert server.sites_that_are_on() > 50
+                server.ask(1)  # Recording begins once the first hook has attached the rings.
                 server.ask("check")
                 recorder.stop()
             assert info(recorder.output)["spans"][0].startswith("timed=40000 untimed=0")
@@ -111,6 +112,8 @@ def test_a_stopped_recorder_loses_nothing_for_a_second_and_is_later_given_up():
         recorder.process.send_signal(signal.SIGCONT)
         assert "took it for dead" in recorder.process.stderr.read() and recorder.process.wait() == 1
     assert any(row["path"].endswith("plain;stall;spin") for row in traced(recorder.output))
+    assert outcome(recorder.output)["spans_ended"] >= 2 and "untraced" in [loss["kind"] for loss in losses(recorder.output)]
+    assert "exit" not in [hit["cause"] for hit in hits(recorder.output)]
 
 
 def test_a_program_whose_code_may_never_be_writable():

@@ -306,6 +306,18 @@ def test_the_recording_outlives_a_worker_and_ends_with_the_master(number):
     assert (last["cause"], last["pid"]) == ("exit", master.pid)
 
 
+def test_workers_that_crash_together_each_bring_a_snapshot():
+    need_check("BPF")
+    with server() as (master, workers), attached(master.pid, "--engine", "sample") as recorder:
+        recorder.process.send_signal(signal.SIGSTOP)
+        # A worker's own child would die with it, and so goes first.
+        for pid in sorted(workers, key=lambda pid: f"PPid:\t{master.pid}\n" in Path(f"/proc/{pid}/status").read_text()):
+            end(pid, signal.SIGABRT)
+        recorder.process.send_signal(signal.SIGCONT)
+        master.stdin.close()
+        assert sorted(hit["pid"] for hit in hits(recorder.wait()) if hit["cause"] == "crash") == sorted(workers)
+
+
 def test_a_single_thread_has_no_workers():
     with server() as (master, workers), \
             attached(master.pid, "--engine", "sample", "--single-thread", "--trigger", "handle", "--duration",

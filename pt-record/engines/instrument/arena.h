@@ -34,6 +34,8 @@ struct arena {
 	int ipc_namespace; /* or -1 for our own */
 	bool is_open; /* to the tenant */
 	struct ring_state *rings;
+	uint32_t first_pid; /* whose code a process is taken to have, if it went before it was seen
+			     */
 	uint32_t used_rings; /* none from here on has been seen in use */
 	uint64_t claimed_rings, hits_seen; /* the header's counts, when they were last acted on */
 };

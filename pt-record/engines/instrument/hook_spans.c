@@ -5,6 +5,7 @@
 
 #define RATE_WINDOW (20 * NS_PER_MS)
 #define REPORTS_PER_WINDOW 40
+#define SAVING_INTERVAL (250 * NS_PER_MS)
 
 _Static_assert(sizeof((struct hook_counts){ 0 }.buckets) ==
 		       sizeof((struct span_counts){ 0 }.buckets),
@@ -142,18 +143,30 @@ void hook_spans_retire(struct hook_spans *spans, const struct hook_ring *ring)
 	add_counts(&spans->retired, &ring->counts);
 }
 
-static void count(void *context, struct span_counts *ret)
+static void save_counts(struct hook_spans *spans)
 {
-	struct hook_spans *spans = context;
+	struct span_counts counts = spans->retired;
 
-	span_counts_add(ret, &spans->retired);
 	ARRAY_EACH(arena, &spans->tenants->arenas) {
 		ARENA_EACH_RING(ring, *arena)
 		{
 			if (ring->is_recorded)
-				add_counts(ret, &arena_shared_ring(*arena, ring)->counts);
+				add_counts(&counts, &arena_shared_ring(*arena, ring)->counts);
 		}
 	}
+	if (tenants_beat(spans->tenants))
+		spans->saved = counts;
+	else
+		spans->source.has_blind_spots = true;
+	spans->next_saving = clock_ns(CLOCK_MONOTONIC) + SAVING_INTERVAL;
+}
+
+static void count(void *context, struct span_counts *ret)
+{
+	struct hook_spans *spans = context;
+
+	save_counts(spans);
+	span_counts_add(ret, &spans->saved);
 	copy_open_spans(spans);
 }
 
@@ -290,6 +303,8 @@ int hook_spans_report(struct error *err, struct hook_spans *spans)
 	uint64_t now = read_clock(spans);
 
 	adapt_sampling(spans, now);
+	if (now >= spans->next_saving)
+		save_counts(spans);
 	if (now < tracker_next_look(spans->tracker))
 		return 0;
 	copy_open_spans(spans);

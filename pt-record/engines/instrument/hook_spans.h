@@ -9,6 +9,8 @@ struct hook_spans {
 	struct tracker *tracker; /* NULL if the target times nothing */
 	struct span_source source;
 	struct span_counts retired; /* of the rings that have been freed */
+	struct span_counts saved; /* lately, since a target that gives us up empties its rings */
+	uint64_t next_saving;
 	uint64_t reporting; /* when the span that the tracker is being told of was reported; or 0 */
 	uint64_t window_start, started_before; /* for the rate of spans */
 };

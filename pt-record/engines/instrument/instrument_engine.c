@@ -23,7 +23,7 @@
 #define LONGEST_LOADING NS_PER_SECOND
 
 #define SAMPLE_WINDOW NS_PER_SECOND
-#define LARGEST_DEFAULT_RING (32 * MIB)
+#define LARGEST_DEFAULT_RING (16 * MIB)
 #define BUDGETED_BYTES_PER_US 100 /* about what a thread writes at the default --overhead */
 /* A sample takes microseconds in a virtual machine, and says nothing of so short a span. */
 #define SHORT_SPAN NS_PER_MS
@@ -71,7 +71,8 @@ static int note_record(struct error *err, struct monitor *monitor,
 		tenants_note_exec(&engine->tenants, record->pid, record->time);
 	if (record->type == PERF_RECORD_FORK && record->pid != record->parent.pid &&
 	    scope_follows(&monitor->scope, record->parent.pid) &&
-	    !tenants_had_armed(&engine->tenants, record->parent.pid, record->time - LONGEST_LOADING))
+	    !tenants_had_armed(&engine->tenants, record->parent.pid,
+			       record->time - LONGEST_LOADING))
 		return ARRAY_PUSH(err, &engine->loading, process);
 	if (!sideband_maps_code(record) || !scope_follows(&monitor->scope, record->pid) ||
 	    !starts_with(path_last_part(record->mmap.path), "libpt-tools.so"))
@@ -88,8 +89,7 @@ static int add_loaded(struct error *err, struct instrument_engine *engine, uint6
 
 		if (is_done < 0)
 			return -1;
-		if (is_done || now > process.last_try ||
-		    kill((pid_t)process.pid, 0) < 0)
+		if (is_done || now > process.last_try || kill((pid_t)process.pid, 0) < 0)
 			ARRAY_REMOVE(&engine->loading, i, 1);
 	}
 	return 0;
@@ -156,6 +156,7 @@ static int service(struct error *err, struct engine *base, bool tick)
 
 	if (!tenants_beat(&engine->tenants) && !base->has_failed) {
 		base->has_failed = true;
+		ledger_lose(LOSS_UNTRACED, 1);
 		error_format(
 			&base->failure, EXIT_FAILED, 0,
 			"pt-record did not run for %d seconds, so the target took it for dead and switched its hooks off; record again",
@@ -169,6 +170,13 @@ static int service(struct error *err, struct engine *base, bool tick)
 
 	alarm_ring_within(&engine->alarm, engine->next_poll - min_u64(now, engine->next_poll));
 	return 0;
+}
+
+static void describe_ending(struct engine *base, struct capture_trigger *ending)
+{
+	if (base->has_failed)
+		*ending = (struct capture_trigger){ .cause = TRIGGER_REQUEST };
+	monitor_describe_ending(base, ending);
 }
 
 /* ---- Rings */
@@ -261,6 +269,11 @@ static int start(struct error *err, struct engine *base)
 	struct instrument_engine *engine = engine_of(base);
 	const struct engine_context *context = &engine->monitor.context;
 
+	ARRAY_EACH(pid, context->pids) {
+		if (!context->settings->command.count &&
+		    tenants_prepare(err, &engine->tenants, *pid) < 0)
+			return -1;
+	}
 	tsc_clock_restart(&engine->clock);
 	spare_cpus_init(&engine->cpus);
 	tenants_beat(&engine->tenants);
@@ -441,7 +454,7 @@ int instrument_engine_create(struct error *err, const struct engine_context *con
 	static const struct engine_operations operations = {
 		.start = start,
 		.service = service,
-		.describe_ending = monitor_describe_ending,
+		.describe_ending = describe_ending,
 		.copy_rings = copy_rings,
 		.drain = drain,
 		.save_code = monitor_save_code_now,

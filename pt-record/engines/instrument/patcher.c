@@ -269,7 +269,10 @@ int patcher_arm(struct error *err, struct patcher *patcher, struct loaded_module
 				is_done = run_pass(patcher, &module, pass, 0,
 						   module.file->sites.count);
 			if (is_done && hold(patcher, &module))
-				write_word(patcher, module.bias + module.file->module + offsetof(struct hook_module, armed_for), session);
+				write_word(patcher,
+					   module.bias + module.file->module +
+						   offsetof(struct hook_module, armed_for),
+					   session);
 			patcher->armed_at = clock_ns(CLOCK_MONOTONIC);
 		}
 	}

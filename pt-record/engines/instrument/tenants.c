@@ -237,6 +237,18 @@ static int arm(struct error *err, struct tenants *tenants, struct tenant *tenant
 	return patcher_catch_up(err, &tenant->patcher);
 }
 
+/* Any refusal comes again when the process is added. */
+int tenants_prepare(struct error *err, struct tenants *tenants, uint32_t pid)
+{
+	AUTO(array_free) module_list modules = { 0 };
+	struct arena *arena;
+
+	if (list_modules(err, tenants, pid, &modules) < 0 ||
+	    (modules.count && open_arena(err, tenants, pid, &arena) < 0))
+		return error_is_memory(err) ? -1 : 0;
+	return 0;
+}
+
 int tenants_add(struct error *err, struct tenants *tenants, uint32_t pid)
 {
 	AUTO(array_free) module_list modules = { 0 };
@@ -250,7 +262,8 @@ int tenants_add(struct error *err, struct tenants *tenants, uint32_t pid)
 		return 0;
 	if (!tenant) {
 		if (ARRAY_PUSH(err, &tenants->all,
-			       (struct tenant){ .inner_pid = proc_inner_pid(pid), .since = clock_ns(CLOCK_MONOTONIC) }) < 0)
+			       (struct tenant){ .inner_pid = proc_inner_pid(pid),
+						.since = clock_ns(CLOCK_MONOTONIC) }) < 0)
 			return -1;
 		tenant = &ARRAY_LAST(&tenants->all);
 		if (patcher_open(err, &tenant->patcher, pid, tenants->clock->ticks_per_second) <
@@ -406,21 +419,19 @@ static int take_up(struct error *err, struct tenants *tenants, struct arena *are
 				     .is_recorded = id.tid != UNKNOWN_ID &&
 						    is_wanted(tenants->monitor, id.tid) };
 	arena->used_rings = (uint32_t)max_u64(arena->used_rings, (size_t)(ring - arena->rings) + 1);
-	if (pid == UNKNOWN_ID) {
-		const struct tenant *parent = tenants_of_ring(tenants, arena, ring);
-
-		return parent && ring->is_recorded
-			       ? monitor_note_unwatched_fork(err, tenants->monitor,
-							     parent->patcher.pid, id.pid)
-			       : 0;
-	}
-	if (!find_tenant(tenants, pid) && tenants_try_to_add(err, tenants, pid) < 0)
+	if (pid != UNKNOWN_ID && !find_tenant(tenants, pid) &&
+	    tenants_try_to_add(err, tenants, pid) < 0)
 		return -1;
 
-	struct tenant *tenant = find_tenant(tenants, pid);
+	struct tenant *tenant = find_tenant(tenants, id.pid);
 
-	if (tenant)
-		tenant->has_joined = true;
+	if (!tenant)
+		return ring->is_recorded && arena->first_pid
+			       ? monitor_note_unwatched_fork(err, tenants->monitor,
+							     arena->first_pid, id.pid)
+			       : 0;
+	tenant->has_joined = true;
+	arena->first_pid = arena->first_pid ?: id.pid;
 	return close_arenas(err, tenants);
 }
 

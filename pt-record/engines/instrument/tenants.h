@@ -37,6 +37,8 @@ int tenants_share_arena(struct error *err, struct tenants *tenants, struct arena
  * Returns the worst enum trigger_fit of the trigger's places in it, or -1. */
 int tenants_read_file(struct error *err, struct tenants *tenants, const struct elf_file *file,
 		      int fd, struct hooked_file **ret);
+/* Does the slow part of tenants_add, which would keep the recorder from its probes. */
+int tenants_prepare(struct error *err, struct tenants *tenants, uint32_t pid);
 /* Switches on the hooks of every module that the process has by now. Returns 1, 0 if it has none or
  * has gone, or -1. */
 int tenants_add(struct error *err, struct tenants *tenants, uint32_t pid);

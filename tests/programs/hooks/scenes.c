@@ -422,9 +422,11 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*play)(void);
-	} scenes[] = { { "threads", threads },	     { "forks", forks },     { "loads", loads },
-		       { "migrates", migrates },     { "crashes", crashes }, { "spans", spans },
-		       { "calls_back", calls_back }, { "serves", serves }, { "detaches", detaches } };
+	} scenes[] = { { "threads", threads },	     { "forks", forks },
+		       { "loads", loads },	     { "migrates", migrates },
+		       { "crashes", crashes },	     { "spans", spans },
+		       { "calls_back", calls_back }, { "serves", serves },
+		       { "detaches", detaches } };
 
 	words = argv + 2;
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++) {

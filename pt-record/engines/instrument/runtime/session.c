@@ -10,6 +10,7 @@
 
 #define PAGE 4096
 #define LONGEST_WAIT_SECONDS 5
+#define LONGEST_ATTACHING 500000 /* ticks of the TSC */
 
 /* Only the first word is used. The kernel zeroes the page in a forked child, whose threads thus
  * take rings of their own. */
@@ -137,11 +138,11 @@ static long attach(hook_session session)
 	return system_call(SYS_madvise, (long)epoch_page, PAGE, MADV_WIPEONFORK);
 }
 
-/* The second word of the page says that a thread is attaching. The others do not wait for it, and
- * come again with their next records. */
+/* The second word of the page says since when a thread is attaching. The others wait only as long
+ * as that should take, and else come again with their next records. */
 uint64_t session_join(struct hook_arena *ret)
 {
-	if (!SHARED_GET(epoch_page[0]) && !__sync_lock_test_and_set(&epoch_page[1], 1)) {
+	if (!SHARED_GET(epoch_page[0]) && __sync_bool_compare_and_swap(&epoch_page[1], 0, now())) {
 		hook_session wanted = SHARED_GET(control.wanted);
 		long result = wanted && wanted != attached ? attach(wanted) : 0;
 
@@ -151,8 +152,10 @@ uint64_t session_join(struct hook_arena *ret)
 		} else if (wanted && !epoch_page[0]) {
 			SHARED_SET(epoch_page[0], ++last_epoch);
 		}
-		__sync_lock_release(&epoch_page[1]);
+		SHARED_SET(epoch_page[1], 0);
 	}
+	while (now() - SHARED_GET(epoch_page[1]) < LONGEST_ATTACHING)
+		__builtin_ia32_pause();
 
 	uint64_t epoch = SHARED_GET(epoch_page[0]);
 

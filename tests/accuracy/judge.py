@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -18,7 +19,7 @@ from pathlib import Path
 
 from accuracy import jobs_score
 from accuracy.jobs_truth import SHAPES, JobsTruth, load_truth
-from accuracy.plan import CAUSES, ENGINES, FIRST_JOBS_SEED, LANGUAGES, Plan, plan_for
+from accuracy.plan import CAUSES, COMPILERS, ENGINES, FIRST_JOBS_SEED, LANGUAGES, Plan, plans_for
 from accuracy.recorder import PATIENCE_S, Failed, record
 from accuracy.score import RIGHT, Grade, Score, score_groups, score_verdict, unsure, wrong
 from accuracy.source import compile_drivers, compile_service
@@ -28,8 +29,9 @@ from harness import BUILD
 ATTEMPTS = 4
 BATCH = 30
 VIEWS = ("--explain", "--outliers")
-SUBJECTS = (("cause", CAUSES), ("language", LANGUAGES), ("engine", (*ENGINES, "pt")))
+SUBJECTS = (("cause", CAUSES), ("language", LANGUAGES), ("engine", ENGINES))
 JOBS_SUBJECTS = (("shape", SHAPES), *SUBJECTS[:2])
+HOOKS_SUBJECTS = (SUBJECTS[0], ("compiler", COMPILERS))
 SEEDS = f"1-500,{FIRST_JOBS_SEED}-{FIRST_JOBS_SEED + 99}"
 
 
@@ -44,6 +46,9 @@ class Result:
     attempts: int = 1
     folder: Path | None = None  # where it is kept
     shape: str = ""  # of a queue or an event loop
+    compiler: str = ""  # that built the service with hooks
+    hooks_off: bool = False  # the recorder switched some function off
+    plant_off: bool = False  # and a planted one was among them
 
     def word(self, view: int) -> str:
         """A disturbed run can be wrong, but never right."""
@@ -59,8 +64,8 @@ class Result:
     def __str__(self) -> str:
         views = [f"{name} {self.word(view)}" + (f" ({score.reason})" if score.reason else "")
                  for view, (name, score) in enumerate(zip(VIEWS, self.scores))]
-        notes = [str(note) for note in (self.disturbance, self.folder) if note]
-        traits = filter(None, (self.shape, self.cause, self.language, self.engine))
+        notes = [str(note) for note in (self.disturbance, self.plant_off and "the plant's hooks were off", self.folder) if note]
+        traits = filter(None, (self.shape, self.cause, self.compiler or self.language, self.engine))
         return f"seed {self.seed}, {', '.join(traits)}: " + "; ".join(views + notes)
 
 
@@ -68,13 +73,14 @@ def missing_engines() -> dict[str, str]:
     """Those that cannot be used here, each with the reason."""
     report = subprocess.run(["pt-record", "check"], capture_output=True, text=True).stdout
     findings = {line[:18].strip(): line[18:] for line in report.splitlines()}
-    subjects = {"pt": "Intel PT", "sample": "sample engine", "sample-user": "sample engine", "software": "software engine"}
+    subjects = {"pt": "Intel PT", "sample": "sample engine", "sample-user": "sample engine", "software": "software engine",
+                "instrument": "sample engine", "instrument-user": "sample engine"}
     missing = {engine: findings[subject].removeprefix("no: ").split(";")[0] for engine, subject in subjects.items()
                if not findings[subject].startswith("yes")}
     if os.getuid() != 0:
-        missing["sample"] = "sampling the kernel needs root"
+        missing["sample"] = missing["instrument"] = "sampling the kernel needs root"
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
-        missing["sample-user"] = "kernel.perf_event_paranoid is not 2 or less"
+        missing["sample-user"] = missing["instrument-user"] = "kernel.perf_event_paranoid is not 2 or less"
     return missing
 
 
@@ -84,6 +90,12 @@ def _tool(folder: Path, output: str, *command: str) -> Path:
     if done.returncode != 0:
         raise Failed(f"{command[0]} exited with {done.returncode}: {done.stderr.strip()}")
     return folder / output
+
+
+def _switched_off(folder: Path) -> set[str]:
+    """This is the recorder's own word, so it is counted, and has no part in a score."""
+    info = subprocess.run(["pt-record", "info", "recording.ptrec"], cwd=folder, capture_output=True, text=True).stdout
+    return set(re.findall(r"^hooks off:.* (\S+)$", info, re.MULTILINE))
 
 
 def examine(folder: Path) -> Result:
@@ -123,8 +135,11 @@ def examine(folder: Path) -> Result:
 
     decoded = attempt(decode)
     scores = (attempt(explain), attempt(outliers)) if decoded == RIGHT else (decoded, decoded)
+    off = _switched_off(folder) if truth.compiler else set()
+    planted = {party.path[-1] for party in (truth.answer.victim, *truth.answer.chain[-1:])}
     return Result(truth.seed, truth.cause, truth.language, truth.engine, scores, truth.disturbance(),
-                  shape=truth.shape if isinstance(truth, JobsTruth) else "")
+                  shape=truth.shape if isinstance(truth, JobsTruth) else "", compiler=truth.compiler,
+                  hooks_off=bool(off), plant_off=bool(off & planted))
 
 
 class _Trial:
@@ -145,7 +160,7 @@ class _Trial:
     def record(self) -> None:
         """Whether to try again depends on the truth alone, before anything has been explained."""
         # An ordinary user may not be able to reach the build.
-        pt_record = self.workshop / "pt-record" if self.plan.engine == "sample-user" else BUILD / "bin/pt-record"
+        pt_record = self.workshop / "pt-record" if self.plan.as_user else BUILD / "bin/pt-record"
         try:
             for self.attempts in range(1, ATTEMPTS + 1):
                 truth = record(self.plan, self.folder, pt_record)
@@ -157,13 +172,13 @@ class _Trial:
 
     def conclude(self, kept: Path, keep_all: bool) -> Result:
         plan = self.plan
-        result = (Result(plan.seed, plan.cause, plan.language, plan.engine, (self.failure, self.failure), shape=plan.shape)
-                  if self.failure else examine(self.folder))
+        result = (Result(plan.seed, plan.cause, plan.language, plan.engine, (self.failure, self.failure), shape=plan.shape,
+                         compiler=plan.compiler) if self.failure else examine(self.folder))
         result.attempts = self.attempts
         shutil.rmtree(kept / self.folder.name, ignore_errors=True)
         if keep_all or result.words != {"right"}:
             result.folder = kept / self.folder.name
-            shutil.copytree(self.folder, result.folder, ignore=shutil.ignore_patterns("scratch", "socket", "driver.go", "jobs.go"))
+            shutil.copytree(self.folder, result.folder, ignore=shutil.ignore_patterns("scratch", "socket", "*.o", "driver.go", "jobs.go"))
         shutil.rmtree(self.folder)
         return result
 
@@ -209,6 +224,28 @@ def table(results: list[Result], subject: str, order: tuple[str, ...]) -> str:
     return "\n".join(lines)
 
 
+def print_tables(results: list[Result]) -> None:
+    """An ordinary user's recording has no wake-ups and nothing of the kernel, so it stands apart. So do builds with hooks."""
+    plain, hooked = ("sample", "software", "pt"), ("instrument",)
+    for heading, engines, has_jobs, subjects in (
+            ("Services without hooks", plain, False, SUBJECTS),
+            ("The sample engine, as an ordinary user", ("sample-user",), False, SUBJECTS[:1]),
+            ("Queues and event loops", plain, True, JOBS_SUBJECTS),
+            ("Event loops, as an ordinary user", ("sample-user",), True, SUBJECTS[:1]),
+            ("The instrument engine", hooked, False, HOOKS_SUBJECTS),
+            ("The instrument engine, as an ordinary user", ("instrument-user",), False, HOOKS_SUBJECTS),
+            ("The instrument engine's queues and event loops", hooked, True, (JOBS_SUBJECTS[0], *HOOKS_SUBJECTS)),
+            ("The instrument engine's event loops, as an ordinary user", ("instrument-user",), True, SUBJECTS[:1])):
+        part = [result for result in results if result.engine in engines and bool(result.shape) == has_jobs]
+        if not part:
+            continue
+        shares = [f"{name} {sum(result.word(view) == 'right' for result in part) / len(part):.1%}" for view, name in enumerate(VIEWS)]
+        print(f"\n{heading}. Right: {', '.join(shares)}.", *(table(part, *each) for each in subjects), sep="\n\n")
+        if part[0].compiler:
+            print(f"\nHooks were switched off in {sum(result.hooks_off for result in part)} runs, "
+                  f"and a planted function's in {sum(result.plant_off for result in part)}.")
+
+
 def seeds(text: str) -> list[int]:
     """1-50,77"""
     return [seed for part in text.split(",") for seed in range(int(part.split("-")[0]), int(part.split("-")[-1]) + 1)]
@@ -219,7 +256,7 @@ def main() -> int:
     parser.add_argument("--seeds", type=seeds, default=SEEDS)
     parser.add_argument("--cause", nargs="+", choices=CAUSES, default=CAUSES)
     parser.add_argument("--language", nargs="+", choices=LANGUAGES, default=LANGUAGES)
-    parser.add_argument("--engine", nargs="+", choices=(*ENGINES, "pt"), default=(*ENGINES, "pt"))
+    parser.add_argument("--engine", nargs="+", choices=ENGINES, default=ENGINES)
     parser.add_argument("--keep-all", action="store_true", help="keep the runs that were right too")
     parser.add_argument("--again", nargs="+", type=Path, metavar="FOLDER", help="score kept runs, and record nothing")
     options = parser.parse_args()
@@ -230,10 +267,7 @@ def main() -> int:
         missing = missing_engines()
         for engine in sorted(set(missing) & set(options.engine)):
             print(f"Not recorded with {engine}: {missing[engine]}.")
-        plans = [plan_for(seed) for seed in options.seeds]
-        # The hardware repeats root's seeds, so that a seed is the same service on every machine.
-        plans += [replace(plan, engine="pt") for plan in plans if plan.engine == "sample"]
-        plans += [replace(plan, engine="sample-user") for plan in plans if plan.engine == "sample" and plan.repeats_as_user]
+        plans = [plan for seed in options.seeds for plan in plans_for(seed)]
         stream = judge([plan for plan in plans if plan.cause in options.cause and plan.language in options.language
                         and plan.engine in options.engine and plan.engine not in missing], BUILD / "accuracy", options.keep_all)
 
@@ -244,18 +278,7 @@ def main() -> int:
             print(result, file=sys.stderr)
     if not results:
         parser.error("nothing was picked")
-    # An ordinary user's recording has no wake-ups and nothing of the kernel, so it stands apart.
-    as_user = [result for result in results if result.engine == "sample-user"]
-    others = [result for result in results if result not in as_user]
-    for heading, part, subjects in (
-            ("Every engine", [result for result in others if not result.shape], SUBJECTS),
-            ("The sample engine, as an ordinary user", [result for result in as_user if not result.shape], SUBJECTS[:1]),
-            ("Queues and event loops", [result for result in others if result.shape], JOBS_SUBJECTS),
-            ("Event loops, as an ordinary user", [result for result in as_user if result.shape], SUBJECTS[:1])):
-        if part:
-            shares = [f"{name} {sum(result.word(view) == 'right' for result in part) / len(part):.1%}"
-                      for view, name in enumerate(VIEWS)]
-            print(f"\n{heading}. Right: {', '.join(shares)}.", *(table(part, *each) for each in subjects), sep="\n\n")
+    print_tables(results)
     print(f"\n{len(results)} runs took {time.monotonic() - start:.0f} s; "
           f"{sum(result.attempts > 1 for result in results)} were recorded more than once.")
     return any("wrong" in result.words for result in results)

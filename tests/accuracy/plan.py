@@ -5,7 +5,7 @@ plan on any machine.
 """
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from accuracy.jobs_truth import SHAPES
@@ -17,7 +17,10 @@ Step = tuple[Any, ...]  # a key of source.STEPS and its arguments; a list among 
 CAUSES = ("compute", "lock", "timed-lock", "spin-lock", "chain", "pipe", "sleep", "disk", "page-faults", "fork",
           "child", "signal", "preemption", "stop", "nothing")
 LANGUAGES = ("c", "go")
-ENGINES = ("sample", "sample-user", "software")
+DRAWN_ENGINES = ("sample", "sample-user", "software")
+# The others repeat the seeds of `sample`, so that a seed is the same service on every machine.
+ENGINES = (*DRAWN_ENGINES, "pt", "instrument", "instrument-user")
+COMPILERS = ("gcc", "clang")
 # Go runs no code of the user's in a signal handler, and its forks copy no page tables.
 NOT_IN_GO = ("signal", "fork")
 # The modelled clock gives each thread a CPU and the kernel's work a fixed price, and stops with the program.
@@ -88,10 +91,11 @@ class Plan:
     roles: list[Role] = field(default_factory=list)
     answer: Answer = field(default_factory=Answer)
     jobs: Jobs | None = None
+    compiler: str = ""  # that builds it with hooks
 
     @property
     def label(self) -> str:
-        return "-".join(filter(None, (str(self.seed), self.shape, self.cause, self.language, self.engine)))
+        return "-".join(filter(None, (str(self.seed), self.shape, self.cause, self.compiler or self.language, self.engine)))
 
     @property
     def shape(self) -> str:
@@ -100,6 +104,10 @@ class Plan:
     @property
     def modelled(self) -> bool:
         return self.engine == "software"
+
+    @property
+    def as_user(self) -> bool:
+        return self.engine.endswith("-user")
 
     @property
     def feels_load(self) -> bool:
@@ -120,7 +128,7 @@ def plan_for(seed: int) -> Plan:
         return _plan_jobs(seed, dice)
     cause = CAUSES[seed % len(CAUSES)]
     language = dice.choice(("c",) if cause in NOT_IN_GO else LANGUAGES)
-    engine = dice.choice([each for each in ENGINES if each != "software" or cause not in NOT_MODELLED])
+    engine = dice.choice([each for each in DRAWN_ENGINES if each != "software" or cause not in NOT_MODELLED])
     spikes = 0 if cause == "nothing" else dice.choice((1, 1, 2, 3))
     keep = dice.choice([["--multi-snapshot"], ["--keep-slowest", "20"]] + [[]] * (2 if spikes < 2 else 0))
     # Several long spikes would only make the run slow.
@@ -129,6 +137,18 @@ def plan_for(seed: int) -> Plan:
                 attach=engine != "software" and dice.random() < 0.5, frame_pointers=dice.random() < 0.5, keep=keep)
     _Builder(plan, dice).build()
     return plan
+
+
+def plans_for(seed: int) -> list[Plan]:
+    """The seed's service, for each engine that records it."""
+    plan = plan_for(seed)
+    if plan.engine != "sample":
+        return [plan]
+    plans = [plan]
+    if plan.language == "c":
+        plans.append(replace(plan, engine="instrument", compiler=random.Random(f"compiler {seed}").choice(COMPILERS)))
+    plans += [replace(each, engine=f"{each.engine}-user") for each in plans if plan.repeats_as_user]
+    return [*plans, replace(plan, engine="pt")]
 
 
 def _plan_jobs(seed: int, dice: random.Random) -> Plan:

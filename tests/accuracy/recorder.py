@@ -68,7 +68,7 @@ def record(plan: Plan, folder: Path, pt_record: Path) -> Truth:
         log = stack.enter_context(open(folder / "recorder.txt", "w"))
         print("pt-record", "attach" if plan.attach else "run", *options_for(plan), file=log, flush=True)
         common: dict[str, Any] = {"cwd": folder, "stderr": log}
-        if plan.engine == "sample-user" and os.getuid() == 0:
+        if plan.as_user and os.getuid() == 0:
             os.chown(folder, NOBODY, NOBODY)
             common |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
@@ -101,10 +101,11 @@ def record(plan: Plan, folder: Path, pt_record: Path) -> Truth:
 
     timed = {index for index, role in enumerate(plan.roles) if role.part in ("VICTIM", "WORKER", "CALLBACK")}
     truth = Truth(plan.seed, plan.cause, plan.language, plan.engine, plan.threshold_us * 1000, bool(plan.keep), plan.answer,
-                  [call for call in calls if call.role in timed], [call for call in calls if call.role not in timed])
+                  [call for call in calls if call.role in timed], [call for call in calls if call.role not in timed],
+                  plan.compiler)
     if not plan.jobs:
         return truth
-    spans = (spans_of_rounds(lines[b"round"], sees_polls=plan.engine != "sample-user") if plan.shape == "loop-busy"
+    spans = (spans_of_rounds(lines[b"round"], sees_polls=not plan.as_user) if plan.shape == "loop-busy"
              else spans_of_jobs(lines[b"job"], sent))
     return JobsTruth(**vars(truth), shape=plan.shape, spans=spans)
 

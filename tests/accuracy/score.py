@@ -143,7 +143,7 @@ def score_call(claim: Claim, call: Call, truth: Truth) -> Score:
     if shares["preempted"] >= FAIR_SHARE and (claim.phrase in ("preempted", "throttled") or prolonged):
         scores.append(Score(Grade.ASIDE, "a preemption that was not planted"))
     # Without wake-ups, the wait for a CPU after one is part of the time that a thread is blocked.
-    if shares["preempted"] >= FAIR_SHARE and claim.phrase == "blocked" and truth.engine == "sample-user":
+    if shares["preempted"] >= FAIR_SHARE and claim.phrase == "blocked" and truth.engine.endswith("-user"):
         scores.append(unsure("says only blocked for preempted"))
     if shares["unknown"] >= FAIR_SHARE:
         scores.append(Score(Grade.ASIDE, "the service does not know why that call was slow"))

@@ -1,14 +1,18 @@
 """Spells a plan in C or in Go, and compiles it with its driver."""
 
+import os
 import re
+import shlex
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 
 from accuracy.plan import Jobs, Plan, Step
+from harness import BUILD
 
 HERE = Path(__file__).resolve().parent
-GCC = ["gcc", "-O1", "-w", "-pipe", "-D_GNU_SOURCE", "-pthread", f"-I{HERE.parent.parent}"]
+C_FLAGS = ["-O1", "-w", "-pipe", "-D_GNU_SOURCE", "-pthread", f"-I{HERE.parent.parent}"]
 
 # Each step in C and in Go. $0, $1 stand for its arguments, and @ for the link that $0 names.
 STEPS = {
@@ -82,10 +86,11 @@ def _c_jobs(plan: Plan, jobs: Jobs) -> str:
 
 
 def c_source(plan: Plan) -> str:
+    opaque = "noinline, weak" if plan.compiler == "clang" else "noipa"
     roles = "".join(f'\t\t{{ "{role.name}", {role.part}, {role.function}, {role.gap_us} }},\n' for role in plan.roles)
     return "".join([
         f'#include <poll.h>\n#include "tests/accuracy/{"jobs" if plan.jobs else "driver"}.h"\n\n',
-        *(f"__attribute__((noipa)) function {name};\n" for name in plan.functions),
+        *(f"__attribute__(({opaque})) function {name};\n" for name in plan.functions),
         *(f"\nuint64_t {name}(uint64_t x, struct call *c)\n{{\n\t{spell(steps, 'c')}\n\treturn x;\n}}\n"
           for name, steps in plan.functions.items()),
         f'\nconst struct service service = {{\n\t{{\n{roles}\t}},\n\t"{plan.schedule}", {plan.first_helper}, ',
@@ -112,27 +117,48 @@ def go_source(plan: Plan) -> str:
     return "package main\n\n" + "".join(f'import "{package}"\n' for package in imports) + body
 
 
+@cache
+def _hook_flags(compiler: str, which: str) -> list[str]:
+    if not compiler:
+        return []
+    return shlex.split(subprocess.check_output(["pkg-config", which, f"pt-tools-{compiler}"], text=True,
+                                               env=os.environ | {"PKG_CONFIG_PATH": str(BUILD / "lib/pkgconfig")}))
+
+
+def _cc(compiler: str = "") -> list[str]:
+    """With the hooks of that compiler, or else plain GCC."""
+    return [compiler or "gcc", *C_FLAGS, *_hook_flags(compiler, "--cflags")]
+
+
+def _drivers(plan: Plan) -> list[str]:
+    return ["driver"] + ["jobs"] * bool(plan.jobs)
+
+
 def compile_drivers(workshop: Path, plans: list[Plan]) -> None:
     """What the C services are linked to, and their clients."""
-    subprocess.run([*GCC, "-c", HERE / "driver.c"], cwd=workshop, check=True)
+    for name, compiler in {(name, plan.compiler) for plan in plans if plan.language == "c" for name in _drivers(plan)}:
+        subprocess.run([*_cc(compiler), "-c", HERE / f"{name}.c", "-o", f"{name}{compiler}.o"], cwd=workshop, check=True)
+    if any(plan.compiler for plan in plans):
+        shutil.copy(BUILD / "lib/libpt-tools.so.1", workshop)  # an ordinary user may not be able to reach the build
     if any(plan.jobs for plan in plans):
-        subprocess.run([*GCC, "-c", HERE / "jobs.c"], cwd=workshop, check=True)
-        subprocess.run([*GCC, HERE / "clients.c", "-o", "clients"], cwd=workshop, check=True)
+        subprocess.run([*_cc(), HERE / "clients.c", "-o", "clients"], cwd=workshop, check=True)
 
 
 def compile_service(plan: Plan, folder: Path, workshop: Path) -> None:
     """Leaves the program `service` in the folder, beside its source."""
     if plan.language == "go":
         (folder / "service.go").write_text(go_source(plan))
-        drivers = ["driver.go"] + ["jobs.go"] * bool(plan.jobs)
+        drivers = [f"{name}.go" for name in _drivers(plan)]
         for name in drivers:
             shutil.copy(HERE / name, folder)
         command = ["go", "build", "-ldflags=-w", "-o", "service", "service.go", *drivers]
     else:
         (folder / "service.c").write_text(c_source(plan))
         frames = "-fno-omit-frame-pointer" if plan.frame_pointers else "-fomit-frame-pointer"
-        drivers = [str(workshop / name) for name in ["driver.o"] + ["jobs.o"] * bool(plan.jobs)]
-        command = [*GCC, frames, "service.c", *drivers, "-o", "service"]
+        drivers = [str(workshop / f"{name}{plan.compiler}.o") for name in _drivers(plan)]
+        runtime = [*_hook_flags(plan.compiler, "--libs"), f"-Wl,-rpath,{workshop}"] if plan.compiler else []
+        subprocess.run([*_cc(plan.compiler), frames, "-c", "service.c"], cwd=folder, check=True)
+        command = [plan.compiler or "gcc", "-pthread", "service.o", *drivers, *runtime, "-o", "service"]
     if plan.jobs:
         shutil.copy(workshop / "clients", folder)
     subprocess.run(command, cwd=folder, check=True)

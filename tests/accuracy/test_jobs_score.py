@@ -29,7 +29,7 @@ def truth_of(shape: str, victim_read: int | None = None) -> JobsTruth:
     calls = [call(start, 1) for start in range(1, 21)] + [call(100, 40, planted=True), call(140, 1)]
     read = victim_read or (140 if shape == "loop-request" else 105)
     spans = [span(100, 100, None, 141)] if shape == "loop-busy" else [span(100, 100, 100, 140), span(min(read, 105), read, 140, 141)]
-    return JobsTruth(1, "compute", "c", "sample", 20 * MS, True, answer, calls, [], shape, spans)
+    return JobsTruth(1, "compute", "c", "sample", 20 * MS, True, answer, calls, [], shape=shape, spans=spans)
 
 
 def explanation(took: int = 36, stage: str = 'waiting in a queue, while thread 7 "a" was in', ms: int = 35,

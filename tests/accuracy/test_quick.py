@@ -1,20 +1,16 @@
 """A few of the seeds of `make accuracy`. A failure prints the folder in which its run is kept."""
 
-from dataclasses import replace
-
 import pytest
 
 from accuracy.judge import Result, judge, missing_engines
-from accuracy.plan import plan_for
+from accuracy.plan import plans_for
 from harness import BUILD, need
 
 
 def result_of(label: str) -> Result:
-    plan = plan_for(int(label.split("-")[0]))
-    if label.endswith("-user"):
-        plan = replace(plan, engine="sample-user")
-    assert label == plan.label, "the generator has changed, so choose the seeds again"
-    need("gcc", "go")
+    plan = {plan.label: plan for plan in plans_for(int(label.split("-")[0]))}.get(label)
+    assert plan, "the generator has changed, so choose the seeds again"
+    need("gcc", *((plan.compiler, "pkg-config") if plan.compiler else ("go",)))
     if reason := missing_engines().get(plan.engine):
         pytest.skip(reason)
     [result] = judge([plan], BUILD / "tests" / "accuracy")

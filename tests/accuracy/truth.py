@@ -74,6 +74,7 @@ class Truth:
     answer: Answer
     calls: list[Call]  # of the trigger
     turns: list[Call]  # of the helpers
+    compiler: str = ""  # that built the service with hooks
 
     @property
     def modelled(self) -> bool:

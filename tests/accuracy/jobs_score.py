@@ -75,7 +75,9 @@ def _score_group(group: Group, truth: JobsTruth) -> Score:
         return unsure("cause unknown")
     if "unsure" in group.flags:
         return unsure("says that it is unsure")
-    scores = [_score_claim(claim_of_group(group), stage_of(group.path), span, truth)
+    # A group of preempted spans has no path, and so names no stage.
+    said = stage_of(group.path) if group.path or group.kind != "preempted" else None
+    scores = [_score_claim(claim_of_group(group), said, span, truth)
               for span in _spans_that_took(group.dur_ns, 0, truth)]
     return max(score_title(group, truth), min(scores, default=wrong("no slow span took that long")))
 
@@ -84,12 +86,12 @@ def _is_by_plant(span: Span, truth: JobsTruth) -> bool:
     return truth.plant_in(span)[1] >= FAIR_SHARE * span.least_ns
 
 
-def _score_claim(claim: Claim, said: str, span: Span, truth: JobsTruth) -> Score:
+def _score_claim(claim: Claim, said: str | None, span: Span, truth: JobsTruth) -> Score:
     call, _ = truth.plant_in(span)
     if not call or not _is_by_plant(span, truth):
         return Score(Grade.ASIDE, "the plant did not slow that span")
     true = _right_places(span, truth)
-    if said not in true:
+    if said and said not in true:
         return wrong(f"says that the time was {PLACES[said]}, and it was {PLACES[max(true)]}")
     return score_call(claim, call, truth)
 

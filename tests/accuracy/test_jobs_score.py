@@ -141,3 +141,10 @@ def test_plans_repeat_and_cover_every_shape_and_origin() -> None:
     assert plans == [plan_for(seed) for seed in seeds]
     assert len({(plan.shape, plan.jobs.origin) for plan in plans if plan.jobs and plan.spikes}) == 3 * len(SHAPES)
     assert all(re.fullmatch(r"[a-z]+_[a-z]+", name) for plan in plans if plan.jobs for name in (*plan.functions, *plan.jobs.workers))
+
+
+@pytest.mark.parametrize("delay, expected", [(30, "UNSURE"), (0, "WRONG")])
+def test_a_group_of_preempted_spans_names_no_stage_and_needs_the_kernels_word(delay: int, expected: str) -> None:
+    truth = truth_of("queue-request")
+    truth.planted[0].delay_ns = delay * MS
+    assert score_groups([replace(VICTIMS, kind="preempted", phrase="preempted", name="-", path=())], truth).grade.name == expected

@@ -101,6 +101,29 @@ static size_t count_open(const struct canvas *canvas, const struct interval *int
 	return count;
 }
 
+size_t canvas_find_held(const struct canvas *canvas, struct label_stack stack)
+{
+	const struct labels *labels = canvas->timeline->labels;
+	size_t held = canvas->held, after = 0;
+
+	while (held && !is_real_frame(labels, canvas->open.items[held - 1].label))
+		held--;
+	for (size_t i = 0; i < held; i++) {
+		uint32_t innermost = canvas->open.items[held - 1].label;
+
+		if (!is_same_frame(labels, canvas->open.items[i].label, innermost))
+			continue;
+		after = find_frame(labels, stack, after, innermost);
+		if (after++ == NOT_IN_STACK)
+			return NOT_IN_STACK;
+	}
+	for (; held < canvas->held && after < stack.count &&
+	       is_same_frame(labels, canvas->open.items[held].label, stack.labels[after]);
+	     held++)
+		after++;
+	return after;
+}
+
 static void mark_sample(struct canvas *canvas, const struct observation *sample)
 {
 	struct labels *labels = canvas->timeline->labels;

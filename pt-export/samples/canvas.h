@@ -12,6 +12,7 @@ struct open_slice {
 	uint32_t label;
 	uint32_t leave_flags;
 	const struct observation *call; /* if it is a timed call */
+	uint64_t own_time; /* so far, on the CPU and between its hooks */
 	bool is_traced; /* trace drew it last, so that only a sample can carry it on */
 };
 
@@ -40,6 +41,8 @@ void canvas_open(struct canvas *canvas, struct open_slice slice);
 /* Closes slices until `count` are left. */
 void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags);
 
+/* The index in the stack after the frames that are held, or NOT_IN_STACK if it lacks them. */
+size_t canvas_find_held(const struct canvas *canvas, struct label_stack stack);
 /* Makes the loose slices the interval's frames from index `first` on. */
 void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t first);
 /* The same outside any traced call, where a fiber's run shares no slice with what is around it. */

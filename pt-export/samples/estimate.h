@@ -28,6 +28,15 @@ struct interval {
 
 typedef ARRAY(struct interval) interval_list;
 
+/* The interval at `*next`, which then moves on, if it begins before `time`. */
+static inline const struct interval *intervals_take(const interval_list *intervals, size_t *next,
+						    uint64_t time)
+{
+	if (*next == intervals->count || intervals->items[*next].time >= time)
+		return NULL;
+	return &intervals->items[(*next)++];
+}
+
 /* The intervals point into `all`, which is in order of time. `timed` is the thread's `call_sums`.
  */
 int estimate_stacks(struct error *err, struct observations *observations,

@@ -1,6 +1,6 @@
 #include "pt-export/samples/join.h"
 
-#include "pt-export/samples/canvas.h"
+#include "pt-export/samples/between_hooks.h"
 #include "pt-export/samples/outer_frames.h"
 #include "pt-export/samples/short_waits.h"
 
@@ -34,13 +34,9 @@ static void painter_deinit(struct painter *painter)
 
 /* ---- Samples */
 
-/* The next interval, if it begins before `time`. */
 static const struct interval *take_interval(struct painter *painter, uint64_t time)
 {
-	if (painter->next_interval == painter->intervals.count ||
-	    painter->intervals.items[painter->next_interval].time >= time)
-		return NULL;
-	return &painter->intervals.items[painter->next_interval++];
+	return intervals_take(&painter->intervals, &painter->next_interval, time);
 }
 
 /* For time outside any traced call. */
@@ -75,30 +71,6 @@ static bool has_observation_within(const struct painter *painter, uint64_t from,
 	return false;
 }
 
-/* The index in the stack after the frames that are held, or NOT_IN_STACK if it lacks them. */
-static size_t find_held(const struct canvas *canvas, struct label_stack stack)
-{
-	const struct labels *labels = canvas->timeline->labels;
-	size_t held = canvas->held, after = 0;
-
-	while (held && !is_real_frame(labels, canvas->open.items[held - 1].label))
-		held--;
-	for (size_t i = 0; i < held; i++) {
-		uint32_t innermost = canvas->open.items[held - 1].label;
-
-		if (!is_same_frame(labels, canvas->open.items[i].label, innermost))
-			continue;
-		after = find_frame(labels, stack, after, innermost);
-		if (after++ == NOT_IN_STACK)
-			return NOT_IN_STACK;
-	}
-	for (; held < canvas->held && after < stack.count &&
-	       is_same_frame(labels, canvas->open.items[held].label, stack.labels[after]);
-	     held++)
-		after++;
-	return after;
-}
-
 static void draw_plain_gap(struct canvas *canvas, uint32_t label)
 {
 	canvas->estimate = 0;
@@ -114,7 +86,7 @@ static void draw_in_gap(struct painter *painter, const struct interval *interval
 {
 	struct canvas *canvas = &painter->canvas;
 	struct label_stack stack = label_stacks_get(canvas->stacks, interval->stack);
-	size_t first = find_held(canvas, stack);
+	size_t first = canvas_find_held(canvas, stack);
 	uint32_t top = stack.count
 			       ? labels_get(painter->labels, stack.labels[stack.count - 1])->kind
 			       : LABEL_UNSAMPLED;
@@ -156,83 +128,6 @@ static void fill_gap(struct painter *painter, const struct call *gap)
 		canvas_move_to(canvas, interval->time, gap->snapshot);
 		draw_in_gap(painter, interval, gap->label);
 	}
-}
-
-/* ---- Between two hooks */
-
-static bool is_wait(const struct painter *painter, const struct interval *interval)
-{
-	struct label_stack stack = label_stacks_get(painter->canvas.stacks, interval->stack);
-
-	return stack.count &&
-	       labels_get(painter->labels, innermost_frame(stack))->kind == LABEL_OFF_CPU;
-}
-
-/* A wait is exact, and is drawn even if its stack is not known. Running time stays the traced
- * function's own, unless a sample that was taken in it shows what that function had called. */
-static void draw_inside_call(struct painter *painter, const struct interval *interval,
-			     bool has_samples)
-{
-	struct canvas *canvas = &painter->canvas;
-	struct label_stack stack = label_stacks_get(canvas->stacks, interval->stack);
-	size_t first = find_held(canvas, stack);
-	struct interval drawn = *interval;
-
-	drawn.call = NULL;
-	drawn.is_first = drawn.is_last = false;
-	if (is_wait(painter, interval))
-		first = min_u64(first, stack.count - 1);
-	else if (!has_samples || first >= stack.count ||
-		 labels_get(painter->labels, innermost_frame(stack))->kind == LABEL_UNSAMPLED)
-		first = stack.count;
-	if (first == stack.count && !has_samples)
-		drawn.sample = NULL;
-	canvas_draw(canvas, &drawn, first);
-	if (first == stack.count)
-		canvas->estimate = 0;
-}
-
-/* One sample in a stretch shorter than its period is chance, and would stand for too much. */
-static bool has_own_samples(const struct painter *painter, uint64_t from, uint64_t to)
-{
-	const interval_list *intervals = &painter->intervals;
-
-	for (size_t i = painter->next_interval;
-	     i < intervals->count && intervals->items[i].time < to; i++) {
-		const struct observation *sample = intervals->items[i].sample;
-
-		if (sample && sample->kind == OBSERVED_TIMER_SAMPLE &&
-		    intervals->items[i].time >= from && to - from >= sample->length)
-			return true;
-	}
-	return false;
-}
-
-/* Fills the time since the last step with what code that has no hooks did. */
-static void fill_call(struct painter *painter)
-{
-	struct canvas *canvas = &painter->canvas;
-	uint64_t from = canvas->time, to = painter->replay.time;
-
-	while (take_interval(painter, from))
-		continue;
-
-	bool has_samples = has_own_samples(painter, from, to);
-	const struct interval *interval =
-		painter->next_interval ? &painter->intervals.items[painter->next_interval - 1]
-				       : NULL;
-
-	if (interval && (has_samples || is_wait(painter, interval))) {
-		struct interval ongoing = *interval;
-
-		ongoing.sample = NULL;
-		draw_inside_call(painter, &ongoing, has_samples);
-	}
-	while ((interval = take_interval(painter, to))) {
-		canvas_move_to(canvas, interval->time, painter->replay.snapshot);
-		draw_inside_call(painter, interval, has_samples);
-	}
-	canvas_move_to(canvas, to, painter->replay.snapshot);
 }
 
 /* ---- Trace */
@@ -429,20 +324,13 @@ static int start_replay(struct error *err, struct painter *painter)
 	return replay_next(err, &painter->replay) < 0 ? -1 : 0;
 }
 
-/* Whether the time up to this step was spent in a traced call, and not in a gap. */
-static bool is_inside_call(const struct painter *painter, int step)
-{
-	const struct replay *replay = &painter->replay;
-
-	return painter->canvas.held && replay->time > painter->canvas.time &&
-	       (step != REPLAY_LEAVE ||
-		labels_get(painter->labels, replay->call->label)->kind != LABEL_GAP);
-}
-
 static int copy_trace(struct error *err, struct painter *painter, bool nests_tail_calls)
 {
 	struct canvas *canvas = &painter->canvas;
 	struct replay *replay = &painter->replay;
+	AUTO(hook_filler_free)
+	struct hook_filler filler =
+		hook_filler_init(canvas, replay, &painter->intervals, &painter->next_interval);
 	int step;
 
 	if (start_replay(err, painter) < 0 ||
@@ -453,8 +341,8 @@ static int copy_trace(struct error *err, struct painter *painter, bool nests_tai
 	/* The replay has found the old steps, so the track can begin again. */
 	canvas->timeline->tracks.items[canvas->track].first.size = 0;
 	while ((step = replay_next(err, replay)) > 0 && step != REPLAY_TRACK_END) {
-		if (painter->has_hooks && is_inside_call(painter, step))
-			fill_call(painter);
+		if (painter->has_hooks && hook_filler_follow(err, &filler, step) < 0)
+			return -1;
 		if (step == REPLAY_ENTER)
 			enter(painter, replay->call);
 		else if (step == REPLAY_LEAVE)

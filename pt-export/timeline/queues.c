@@ -260,9 +260,12 @@ int queues_split_off(struct error *err, struct timeline *timeline)
 	if (timeline->spans.stages.count && goroutines_sort(err, timeline) < 0)
 		return -1;
 	ARRAY_EACH(span, &timeline->spans.all) {
-		uint32_t recording = timeline->tracks.items[span->track].recording;
+		const struct recording *recording =
+			&timeline->recordings.items[timeline->tracks.items[span->track].recording];
 
-		splitter.slack = EDGE_PERIODS * timeline->recordings.items[recording].sample_period;
+		splitter.slack = recording->flags & SOURCE_HOOKS
+					 ? 0
+					 : EDGE_PERIODS * recording->sample_period;
 		if (split_span(err, &splitter, span) < 0)
 			return -1;
 	}

@@ -1,0 +1,94 @@
+"""What samples and waits add to the instrument engine's calls, in streams where the truth is known to the nanosecond."""
+
+import pytest
+from accuracy.verdict import parse_verdict
+from export.streams import RESUME, calls
+from harness import export, rows
+from sampling.sampled_streams import GAP_US, INFERRED, PERIOD, SERVED, TIMES_SPANS, SampledStream
+
+HOOKS = 1 << 9
+START = 100 * PERIOD
+
+
+def in_handle():
+    """A thread at START, which has just entered main > handle."""
+    stream = SampledStream(flags=HOOKS)
+    return stream, stream.thread(time=START - 20).start("main").call("handle")
+
+
+def until(thread, time):
+    return thread.work(time - thread.time)
+
+
+def self_times(stream):
+    return {row["name"]: int(row["self_ns"]) for row in rows(export(stream.bytes(), "--format", "report"))}
+
+
+@pytest.mark.parametrize("in_callee", [0, 5, 20])
+def test_sampled_time_is_not_counted_again_as_traced_time(in_callee):
+    stream, thread = in_handle()
+    thread.samples(START + PERIOD // 2, in_callee, "main;handle;copy")
+    thread.samples(START + PERIOD // 2 + in_callee * PERIOD, 20 - in_callee, "main;handle")
+    until(thread, START + 20 * PERIOD).ret()
+    times = self_times(stream)
+    assert (times["handle"], times.get("copy", 0)) == pytest.approx(((20 - in_callee) * PERIOD, in_callee * PERIOD), abs=20)
+
+
+def loop(sampled, callee_ns):
+    """For 40 periods, handle calls `tick` four times in each."""
+    stream, thread = in_handle()
+    for turn in range(160):
+        until(thread, START + turn * PERIOD // 4).leaf("tick", callee_ns)
+        if turn % 4 == 1:
+            thread.sample(thread.time + 20, sampled)
+    until(thread, START + 40 * PERIOD).ret()
+    return stream
+
+
+def test_a_loop_between_frequent_hooks_shows_its_callee_that_has_none():
+    times = self_times(loop("main;handle;copy", 0))
+    assert times["copy"] >= 38 * PERIOD and times["tick"] == 160 * 10
+    assert times["copy"] + times["handle"] + times["tick"] == pytest.approx(40 * PERIOD, abs=3 * PERIOD)
+
+
+@pytest.mark.parametrize("sampled, callee_ns", [
+    ("main;handle;copy", 100),  # too little of the time is the loop's own
+    ("main;handle;tick", 0),  # the sample came before the callee's hook
+    ("main;handle;pt_tools_entry", 0)])
+def test_other_samples_between_frequent_hooks_change_no_time(sampled, callee_ns):
+    times = self_times(loop(sampled, callee_ns))
+    assert set(times) == {"main", "handle", "tick"}
+    assert times["handle"] + times["tick"] == 40 * PERIOD + 10
+
+
+def test_samples_show_a_function_whose_hooks_were_switched_off():
+    stream, thread = in_handle()
+    thread.leaf("tick").samples(START + PERIOD // 2, 20, "main;handle;tick")
+    until(thread, START + 20 * PERIOD).ret()
+    assert self_times(stream)["tick"] == pytest.approx(20 * PERIOD, rel=0.05)
+
+
+@pytest.mark.parametrize("wakes_unseen", [False, True])
+def test_a_wait_goes_on_through_the_end_of_a_snapshot_until_the_next_hook(wakes_unseen):
+    stream, thread = in_handle()
+    thread.off(START + 10, "main;handle;nap")
+    until(thread, START + PERIOD).event(RESUME)
+    thread.snapshot = 1
+    if wakes_unseen:
+        until(thread, START + 10 * PERIOD).leaf("tick")
+    thread.on(START + 30 * PERIOD).work(10).ret()
+    waits = [row["dur_ns"] for row in calls(stream.bytes()) if row["path"] == "main;handle;nap;[off-cpu]"]
+    assert waits == [(10 if wakes_unseen else 30) * PERIOD - 10]
+
+
+def test_the_calls_alone_tell_that_a_worker_was_in_an_earlier_job():
+    stream = SampledStream(trigger="@request", flags=HOOKS | TIMES_SPANS)
+    reader, worker = stream.thread(11), stream.thread(12).start("work")
+    for start in range(10 * PERIOD, 90 * PERIOD, 2 * PERIOD):
+        reader.request(start, (SERVED | INFERRED, start + PERIOD, 12))
+        until(worker, start + 10).leaf("handle", PERIOD - 100)
+    reader.request(START, (SERVED | INFERRED | 2 * GAP_US, START + 60 * PERIOD, 12))
+    until(worker, START - 300).call("compact").samples(START + 300, 59, "work;compact;copy")
+    until(worker, START + 59 * PERIOD).ret().leaf("handle", PERIOD + 100)
+    verdict = parse_verdict(export(stream.bytes(), "--explain").decode())
+    assert (verdict.stages[0].kind, verdict.stages[0].ns, verdict.sure) == ("queue", 59 * PERIOD, True)

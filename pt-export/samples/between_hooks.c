@@ -24,6 +24,15 @@ static bool is_wait(const struct hook_filler *filler, const struct interval *int
 	       labels_get(filler->labels, innermost_frame(stack))->kind == LABEL_OFF_CPU;
 }
 
+/* A wait that the end of a snapshot cut short goes on, for as long as the thread passes no hook. */
+static struct interval carry_wait(const struct hook_filler *filler, const struct interval *interval)
+{
+	if (!interval->is_last || interval == filler->intervals->items ||
+	    !is_wait(filler, interval - 1) || filler->last_hook_time > interval->time)
+		return *interval;
+	return (struct interval){ interval->time, .stack = interval[-1].stack };
+}
+
 /* The name of the first function from that index on that is not inlined or the kernel's, or 0. */
 static uint32_t callee_name(const struct labels *labels, struct label_stack stack, size_t first)
 {
@@ -78,43 +87,71 @@ static void draw_inside_call(struct hook_filler *filler, const struct interval *
 		canvas_close_to(canvas, canvas->held, 0);
 		canvas->estimate = first == NOT_IN_STACK ? 0 : innermost_frame(stack);
 	}
+
+	struct open_slice *own = &canvas->open.items[canvas->held - 1];
+
+	/* A sample reaches across no wait, but stands for a period. So it takes the short runs that
+	 * follow. */
+	if (interval->sample && interval->sample->kind == OBSERVED_TIMER_SAMPLE) {
+		own->sampled_callee = canvas->estimate;
+		own->sampled_until = own->own_time + sample_reach(interval->sample);
+	} else if (stack.count &&
+		   labels_get(filler->labels, innermost_frame(stack))->kind == LABEL_UNSAMPLED &&
+		   own->own_time < own->sampled_until) {
+		canvas->estimate = own->sampled_callee;
+	}
 }
 
-/* Whether the stretch up to this step is a period long, and has samples. A function that one of
- * those shows has had its hooks switched off. */
-static bool survey_stretch(struct hook_filler *filler)
+/* For how long the thread runs from its last hook to this step. */
+static uint64_t stretch_running_time(const struct hook_filler *filler,
+				     const struct interval *ongoing)
 {
-	const struct canvas *canvas = filler->canvas;
-	uint64_t end = filler->replay->time;
-	bool has_samples = false;
+	const interval_list *intervals = filler->intervals;
+	uint64_t running = filler->run_since_hook, from = filler->canvas->time;
+	size_t index = *filler->next_interval;
+	bool waits = is_wait(filler, ongoing);
 
-	for (size_t i = *filler->next_interval;
-	     i < filler->intervals->count && filler->intervals->items[i].time < end; i++) {
-		const struct interval *interval = &filler->intervals->items[i];
-		struct label_stack stack = label_stacks_get(canvas->stacks, interval->stack);
+	for (const struct interval *next;
+	     (next = intervals_take(intervals, &index, filler->replay->time));) {
+		struct interval shown = carry_wait(filler, next);
 
-		if (!interval->sample || interval->sample->kind != OBSERVED_TIMER_SAMPLE ||
-		    end - filler->last_hook_time < interval->sample->length)
-			continue;
-		has_samples = true;
-		map_remove(&filler->hooked_names,
-			   callee_name(filler->labels, stack, canvas_find_held(canvas, stack)));
+		running += waits ? 0 : next->time - from;
+		from = next->time;
+		waits = is_wait(filler, &shown);
 	}
-	return has_samples;
+	return running + (waits ? 0 : filler->replay->time - from);
+}
+
+/* A function that a sample shows within a long stretch has had its hooks switched off. */
+static void notice_switched_off(struct hook_filler *filler)
+{
+	size_t index = *filler->next_interval;
+
+	for (const struct interval *next;
+	     (next = intervals_take(filler->intervals, &index, filler->replay->time));) {
+		struct label_stack stack = label_stacks_get(filler->canvas->stacks, next->stack);
+
+		if (next->sample && next->sample->kind == OBSERVED_TIMER_SAMPLE)
+			map_remove(&filler->hooked_names,
+				   callee_name(filler->labels, stack,
+					       canvas_find_held(filler->canvas, stack)));
+	}
 }
 
 /* A call that has run for a period, and hardly at all in callees that have hooks, is like one long
  * stretch. So it is with a loop that takes page faults, and reads the clock through a function. */
-static enum sample_use choose_sample_use(struct hook_filler *filler, const struct call *call)
+static enum sample_use choose_sample_use(const struct hook_filler *filler, const struct call *call,
+					 const struct interval *ongoing)
 {
 	const struct canvas *canvas = filler->canvas;
 	uint64_t own = canvas->open.items[canvas->held - 1].own_time;
 
-	if (survey_stretch(filler))
+	if (!canvas->period)
+		return SAMPLES_UNUSED;
+	if (stretch_running_time(filler, ongoing) >= canvas->period)
 		return SAMPLES_DRAWN;
-	return canvas->period && own >= canvas->period && own / LEAST_OWN_RATIO >= call->child_time
-		       ? SAMPLES_WEIGHED
-		       : SAMPLES_UNUSED;
+	return own >= canvas->period && own / LEAST_OWN_RATIO >= call->child_time ? SAMPLES_WEIGHED
+										  : SAMPLES_UNUSED;
 }
 
 static void fill_until(struct hook_filler *filler, const struct interval *interval,
@@ -123,18 +160,11 @@ static void fill_until(struct hook_filler *filler, const struct interval *interv
 	struct canvas *canvas = filler->canvas;
 
 	draw_inside_call(filler, interval, use);
-	if (!is_wait(filler, interval) && time > canvas->time)
+	if (!is_wait(filler, interval) && time > canvas->time) {
 		canvas->open.items[canvas->held - 1].own_time += time - canvas->time;
+		filler->run_since_hook += time - canvas->time;
+	}
 	canvas_move_to(canvas, time, filler->replay->snapshot);
-}
-
-/* A wait that the end of a snapshot cut short goes on, for as long as the thread passes no hook. */
-static struct interval carry_wait(const struct hook_filler *filler, const struct interval *interval)
-{
-	if (!interval->is_last || interval == filler->intervals->items ||
-	    !is_wait(filler, interval - 1) || filler->last_hook_time > interval->time)
-		return *interval;
-	return (struct interval){ interval->time, .stack = interval[-1].stack };
 }
 
 /* Fills the time since the last step with what code that has no hooks did. */
@@ -148,8 +178,10 @@ static void fill_call(struct hook_filler *filler, const struct call *call)
 		ongoing = carry_wait(filler, &filler->intervals->items[*filler->next_interval - 1]);
 	ongoing.sample = NULL;
 
-	enum sample_use use = choose_sample_use(filler, call);
+	enum sample_use use = choose_sample_use(filler, call, &ongoing);
 
+	if (use == SAMPLES_DRAWN)
+		notice_switched_off(filler);
 	for (const struct interval *next;
 	     (next = intervals_take(filler->intervals, filler->next_interval,
 				    filler->replay->time));
@@ -175,8 +207,10 @@ int hook_filler_follow(struct error *err, struct hook_filler *filler, int step)
 
 	if (is_inside_call(filler, step))
 		fill_call(filler, replay_call_before(replay, step));
-	if (step == REPLAY_ENTER || step == REPLAY_LEAVE)
+	if (step == REPLAY_ENTER || step == REPLAY_LEAVE) {
 		filler->last_hook_time = replay->time;
+		filler->run_since_hook = 0;
+	}
 	return step == REPLAY_ENTER ? map_put(err, &filler->hooked_names, replay->call->name, 1)
 				    : 0;
 }

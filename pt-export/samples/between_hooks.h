@@ -21,7 +21,7 @@ struct hook_filler {
 	size_t *next_interval;
 
 	struct map hooked_names; /* of the functions that are known to have their hooks on */
-	uint64_t last_hook_time;
+	uint64_t last_hook_time, run_since_hook;
 };
 
 struct hook_filler hook_filler_init(struct canvas *canvas, const struct replay *replay,

@@ -13,6 +13,10 @@ struct open_slice {
 	uint32_t leave_flags;
 	const struct observation *call; /* if it is a timed call */
 	uint64_t own_time; /* so far, on the CPU and between its hooks */
+	/* The code without hooks that its last sample was in, or 0, and the own time that it
+	 * reaches. */
+	uint32_t sampled_callee;
+	uint64_t sampled_until;
 	bool is_traced; /* trace drew it last, so that only a sample can carry it on */
 };
 

@@ -61,6 +61,22 @@ def test_other_samples_between_frequent_hooks_change_no_time(sampled, callee_ns)
     assert times["handle"] + times["tick"] == 40 * PERIOD + 10
 
 
+@pytest.mark.parametrize("has_hooks_between", [False, True])
+def test_a_sample_in_one_of_many_short_runs_adds_no_time(has_hooks_between):
+    stream, thread = in_handle()
+    for turn in range(400):
+        begin = START + turn * 2 * PERIOD
+        if turn % 10 == 5:
+            thread.sample(begin + 50, "main;handle;send")
+        thread.off(begin + PERIOD // 10, "main;handle;poll").on(begin + 2 * PERIOD)
+        if has_hooks_between:
+            thread.work(1).leaf("tick")
+    thread.work(10).ret()
+    times = self_times(stream)
+    assert times["send"] >= 38 * PERIOD
+    assert times["handle"] + times["send"] == pytest.approx(40 * PERIOD, abs=2 * PERIOD)
+
+
 def test_samples_show_a_function_whose_hooks_were_switched_off():
     stream, thread = in_handle()
     thread.leaf("tick").samples(START + PERIOD // 2, 20, "main;handle;tick")

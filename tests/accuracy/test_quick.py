@@ -34,3 +34,12 @@ def test_right_on_the_modelled_clock(label: str) -> None:
 def test_never_wrong_in_real_time(label: str) -> None:
     result = result_of(label)
     assert "wrong" not in result.words, str(result)
+
+
+@pytest.mark.parametrize("label", [
+    "4-chain-gcc-instrument", "15-compute-clang-instrument", "29-nothing-gcc-instrument-user", "41-signal-gcc-instrument-user",
+    "46-lock-clang-instrument", "55-child-clang-instrument", "113-page-faults-clang-instrument",
+    "10001-queue-key-compute-clang-instrument", "10007-loop-request-sleep-gcc-instrument"])
+def test_never_wrong_with_hooks(label: str) -> None:
+    result = result_of(label)
+    assert "wrong" not in result.words, str(result)

@@ -74,14 +74,15 @@ def missing_engines() -> dict[str, str]:
     report = subprocess.run(["pt-record", "check"], capture_output=True, text=True).stdout
     findings = {line[:18].strip(): line[18:] for line in report.splitlines()}
     subjects = {"pt": "Intel PT", "sample": "sample engine", "sample-user": "sample engine", "software": "software engine",
-                "instrument": "sample engine", "instrument-user": "sample engine"}
+                "instrument": "instrument", "instrument-user": "instrument"}
     missing = {engine: findings[subject].removeprefix("no: ").split(";")[0] for engine, subject in subjects.items()
                if not findings[subject].startswith("yes")}
     if os.getuid() != 0:
-        missing["sample"] = missing["instrument"] = "sampling the kernel needs root"
+        missing["sample"] = "sampling the kernel needs root"
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
-        missing["sample-user"] = missing["instrument-user"] = "kernel.perf_event_paranoid is not 2 or less"
-    return missing
+        missing["sample-user"] = "kernel.perf_event_paranoid is not 2 or less"
+    # Hooks alone show no waits.
+    return {engine.replace("sample", "instrument"): reason for engine, reason in missing.items()} | missing
 
 
 def _tool(folder: Path, output: str, *command: str) -> Path:

@@ -211,11 +211,26 @@ static void enter_call(struct painter *painter, struct call *call, const struct 
 	canvas->held = canvas->open.count;
 }
 
+/* A thread's first sample reaches back half a period. If hooks saw the calls that it has begin,
+ * they were not there before. */
+static void skip_lead(struct painter *painter, uint64_t trace_start)
+{
+	const interval_list *intervals = &painter->intervals;
+	size_t next = painter->next_interval;
+
+	if (next + 1 < intervals->count && intervals->items[next].is_first &&
+	    !intervals->items[next].is_observed && !intervals->items[next].call &&
+	    intervals->items[next + 1].time >= trace_start)
+		take_interval(painter, trace_start);
+}
+
 static void enter_outermost(struct painter *painter, struct call *call)
 {
 	const struct outer_frames *outer = &painter->outer_frames.items[painter->next_outermost++];
 	struct canvas *canvas = &painter->canvas;
 
+	if (painter->has_hooks)
+		skip_lead(painter, call->start);
 	draw_samples_until(painter, call->start);
 	canvas_move_to(canvas, call->start, call->snapshot);
 	if (labels_get(painter->labels, call->label)->kind == LABEL_GAP)

@@ -77,6 +77,13 @@ def test_a_sample_in_one_of_many_short_runs_adds_no_time(has_hooks_between):
     assert times["handle"] + times["send"] == pytest.approx(40 * PERIOD, abs=2 * PERIOD)
 
 
+def test_a_first_sample_does_not_put_a_call_before_its_hook():
+    stream, thread = in_handle()
+    thread.samples(START + 100, 3, "main;handle;copy")
+    until(thread, START + 3 * PERIOD).ret()
+    assert [row["start_ns"] for row in calls(stream.bytes()) if row["name"] == "handle"] == [START - 10]
+
+
 def test_samples_show_a_function_whose_hooks_were_switched_off():
     stream, thread = in_handle()
     thread.leaf("tick").samples(START + PERIOD // 2, 20, "main;handle;tick")

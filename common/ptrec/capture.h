@@ -205,8 +205,9 @@ struct capture_call {
 	/* Nanoseconds within the call that its thread was off the CPU, in waits that have no
 	 * context switches in the recording. */
 	uint64_t short_waits;
+	uint64_t return_address; /* or 0 */
 };
-_Static_assert(sizeof(struct capture_call) == 56, "file layout changed");
+_Static_assert(sizeof(struct capture_call) == 64, "file layout changed");
 
 /* At `time` a blocked thread became runnable. For WAIT_PREEMPTED and WAIT_THROTTLED it left the CPU
  * or stayed off it, and `by` is what began to run there.

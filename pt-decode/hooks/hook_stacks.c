@@ -344,6 +344,16 @@ static bool is_called_back(const struct hook_thread *thread, const struct hook_f
 		       : record->return_address == frame->callback_caller;
 }
 
+static int push_frame(const struct step *step, const struct hook_record *record,
+		      const struct hook_facts *facts)
+{
+	return ARRAY_PUSH(
+		step->err, &step->thread->stack->frames,
+		(struct hook_frame){ record->slot, record->return_address, facts->function,
+				     facts->function,
+				     .names_caller = facts->caller_kind == CALLER_SHOWN });
+}
+
 static int follow_tail_call(const struct step *step, struct hook_frame *frame,
 			    const struct hook_facts *facts)
 {
@@ -386,11 +396,7 @@ static int follow_entry(const struct step *step, const struct hook_record *recor
 	if (count == DEPTH_LIMIT)
 		return error_damaged(step->err, "a stack is more than %d calls deep", DEPTH_LIMIT);
 	thread->time = time;
-	if (ARRAY_PUSH(step->err, &stack->frames,
-		       (struct hook_frame){ record->slot, record->return_address, facts->function,
-					    facts->function,
-					    .names_caller = facts->caller_kind == CALLER_SHOWN }) <
-	    0)
+	if (push_frame(step, record, facts) < 0)
 		return -1;
 	return emit_facts(step, facts, facts->caller_kind == CALLER_SHOWN);
 }
@@ -412,7 +418,9 @@ static int follow_exit(const struct step *step, const struct hook_record *record
 	thread->time = time;
 	if (!is_own) {
 		note_base(stack, record, facts);
-		return emit_facts(step, facts, facts->caller_kind == CALLER_SHOWN);
+		if (push_frame(step, record, facts) < 0)
+			return -1;
+		frame = &ARRAY_LAST(&stack->frames);
 	}
 	if (facts->kind == HOOKED_TAIL_CALL) {
 		frame->tail_call = facts;

@@ -59,6 +59,9 @@ static bool is_told_already(const struct event_writer *writer, const struct thre
 	uint64_t told = output->snapshot == writer->snapshot ? output->earlier_snapshots_end
 							     : output->last_time;
 
+	/* It is dated at its wait's start, but recorded at the end, perhaps after a snapshot. */
+	if (event->kind == EVENT_PREEMPTION && writer->definitions->settings->info.has_hooks)
+		return false;
 	/* A sum may reach the recorder after a snapshot that has later events of its thread. */
 	if (event->kind == EVENT_SHORT_WAITS)
 		return event->time <= output->summed_until;

@@ -115,6 +115,7 @@ int sample_events_take_calls(struct error *err, struct sample_events *events,
 		struct side_payload payload = {
 			.edge = { .kind = EVENT_TIMED_CALL,
 				  .has_from = call.address != 0,
+				  .has_to = call.address && call.return_address,
 				  .detail = call.is_goroutine != 0,
 				  .value_count = call.short_waits ? 5 : 4 },
 			.values = { call.return_time - call.entry_time, call.entry_time, call.stack,
@@ -132,6 +133,11 @@ int sample_events_take_calls(struct error *err, struct sample_events *events,
 			return -1;
 		if (call.address)
 			payload.edge.from = sites->by_id.items[site].site;
+		if (payload.edge.has_to &&
+		    frame_sites_find(err, sites, &scope, call.return_address, true, &site) < 0)
+			return -1;
+		if (payload.edge.has_to)
+			payload.edge.to = sites->by_id.items[site].site;
 		if (add_event(err, events, call.pid, call.tid,
 			      (struct side_event){ .time = call.entry_time, .cpu = UNKNOWN_ID },
 			      &payload) < 0)

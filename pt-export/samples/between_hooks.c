@@ -3,6 +3,7 @@
 /* Of the functions of the instrument engine's runtime. */
 #define HOOK_PREFIX "pt_tools_"
 #define LEAST_OWN_RATIO 7
+#define SHORTEST_WEIGHED_PART 8 /* of a period */
 
 struct hook_filler hook_filler_init(struct canvas *canvas, const struct replay *replay,
 				    const interval_list *intervals, size_t *next_interval)
@@ -52,11 +53,22 @@ static size_t find_unhooked(const struct hook_filler *filler, struct label_stack
 	uint32_t name = callee_name(labels, stack, first);
 
 	if (first >= stack.count ||
-	    labels_get(labels, innermost_frame(stack))->kind == LABEL_UNSAMPLED ||
+	    (!name && labels_get(labels, innermost_frame(stack))->kind == LABEL_UNSAMPLED) ||
 	    (name && map_get(&filler->hooked_names, name)) ||
 	    starts_with(labels_text(labels, name), HOOK_PREFIX))
 		return NOT_IN_STACK;
 	return first;
+}
+
+/* A thread that is preempted in a hook has a frame too many for this side of it. */
+static size_t first_frame_of_wait(const struct hook_filler *filler, struct label_stack stack)
+{
+	size_t first = canvas_find_held(filler->canvas, stack);
+
+	if (labels_get(filler->labels, innermost_frame(stack))->flags & CALL_PREEMPTED &&
+	    find_unhooked(filler, stack) == NOT_IN_STACK)
+		first = max_u64(first, user_frame_count(filler->labels, stack));
+	return min_u64(first, stack.count - 1);
 }
 
 /* What the samples tell of the running time in one stretch between two hooks. */
@@ -79,8 +91,7 @@ static void draw_inside_call(struct hook_filler *filler, const struct interval *
 	drawn.call = NULL;
 	drawn.is_first = drawn.is_last = false;
 	if (is_wait(filler, interval)) {
-		canvas_draw(canvas, &drawn,
-			    min_u64(canvas_find_held(canvas, stack), stack.count - 1));
+		canvas_draw(canvas, &drawn, first_frame_of_wait(filler, stack));
 	} else if (first != NOT_IN_STACK && (use == SAMPLES_DRAWN || interval->sample)) {
 		canvas_draw(canvas, &drawn, first);
 	} else {
@@ -139,7 +150,8 @@ static void notice_switched_off(struct hook_filler *filler)
 }
 
 /* A call that has run for a period, and hardly at all in callees that have hooks, is like one long
- * stretch. So it is with a loop that takes page faults, and reads the clock through a function. */
+ * stretch. So it is with a loop that takes page faults, and reads the clock through a function.
+ * Stretches of a good part of a period have enough samples if they are many. */
 static enum sample_use choose_sample_use(const struct hook_filler *filler, const struct call *call,
 					 const struct interval *ongoing)
 {
@@ -148,23 +160,94 @@ static enum sample_use choose_sample_use(const struct hook_filler *filler, const
 
 	if (!canvas->period)
 		return SAMPLES_UNUSED;
-	if (stretch_running_time(filler, ongoing) >= canvas->period)
+
+	uint64_t stretch = stretch_running_time(filler, ongoing);
+
+	if (stretch >= canvas->period)
 		return SAMPLES_DRAWN;
-	return own >= canvas->period && own / LEAST_OWN_RATIO >= call->child_time ? SAMPLES_WEIGHED
-										  : SAMPLES_UNUSED;
+	return stretch >= canvas->period / SHORTEST_WEIGHED_PART ||
+			       (own >= canvas->period && own / LEAST_OWN_RATIO >= call->child_time)
+		       ? SAMPLES_WEIGHED
+		       : SAMPLES_UNUSED;
 }
+
+/* ---- A call that breakpoints time begins before its first hook, if it has any, and ends later */
+
+static uint32_t timed_function(const struct hook_filler *filler, const struct interval *interval)
+{
+	return label_stacks_get(filler->canvas->stacks, interval->stack)
+		.labels[interval->call_depth];
+}
+
+static size_t count_held(const struct hook_filler *filler, uint32_t function)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < filler->canvas->held; i++)
+		count += is_same_frame(filler->labels, filler->canvas->open.items[i].label,
+				       function);
+	return count;
+}
+
+/* Makes the timed call the first loose slice, if the interval is of such a time. */
+static bool draw_edge(struct hook_filler *filler, const struct interval *interval)
+{
+	struct canvas *canvas = filler->canvas;
+
+	if (!interval->call || !interval->stack)
+		return false;
+	if (interval->call == filler->edge)
+		return canvas->open.count > canvas->held;
+
+	uint32_t function = timed_function(filler, interval);
+	bool has_hooks = map_get(&filler->hooked_names, labels_get(filler->labels, function)->name);
+
+	if (interval->call->time <= filler->last_hook_time || count_held(filler, function))
+		return false;
+	canvas_close_to(canvas, canvas->held, 0);
+	/* With its `call`, a slice stays open around the callbacks that it makes. */
+	canvas_open(canvas, (struct open_slice){ .label = function,
+						 .call = has_hooks ? NULL : interval->call });
+	return canvas->open.count > canvas->held;
+}
+
+/* The timed call that goes on after this step has left it, or a callback in it; or NULL. */
+static const struct observation *outlasting_call(const struct hook_filler *filler)
+{
+	const struct interval *ongoing =
+		*filler->next_interval ? &filler->intervals->items[*filler->next_interval - 1]
+				       : NULL;
+	size_t slice = filler->replay->call->note;
+
+	if (!ongoing || !ongoing->call || !ongoing->stack || slice >= filler->canvas->held ||
+	    call_end(ongoing->call) <= filler->replay->time ||
+	    labels_get(filler->labels, filler->replay->call->label)->kind != LABEL_FUNCTION)
+		return NULL;
+
+	uint32_t function = timed_function(filler, ongoing);
+
+	return is_same_frame(filler->labels, function, filler->canvas->open.items[slice].label) &&
+			       count_held(filler, function) == 1
+		       ? ongoing->call
+		       : NULL;
+}
+
+/* ---- Stretches */
 
 static void fill_until(struct hook_filler *filler, const struct interval *interval,
 		       enum sample_use use, uint64_t time)
 {
 	struct canvas *canvas = filler->canvas;
 
+	filler->edge = draw_edge(filler, interval) ? interval->call : NULL;
+	canvas->held += filler->edge != NULL;
 	draw_inside_call(filler, interval, use);
 	if (!is_wait(filler, interval) && time > canvas->time) {
 		canvas->open.items[canvas->held - 1].own_time += time - canvas->time;
 		filler->run_since_hook += time - canvas->time;
 	}
 	canvas_move_to(canvas, time, filler->replay->snapshot);
+	canvas->held -= filler->edge != NULL;
 }
 
 /* Fills the time since the last step with what code that has no hooks did. */
@@ -205,12 +288,16 @@ int hook_filler_follow(struct error *err, struct hook_filler *filler, int step)
 {
 	const struct replay *replay = filler->replay;
 
+	if (step == REPLAY_ENTER && map_put(err, &filler->hooked_names, replay->call->name, 1) < 0)
+		return -1;
 	if (is_inside_call(filler, step))
 		fill_call(filler, replay_call_before(replay, step));
 	if (step == REPLAY_ENTER || step == REPLAY_LEAVE) {
+		filler->shares_slice = step == REPLAY_ENTER && filler->edge;
+		filler->edge = step == REPLAY_LEAVE ? outlasting_call(filler) : NULL;
+		filler->shares_slice |= filler->edge != NULL;
 		filler->last_hook_time = replay->time;
 		filler->run_since_hook = 0;
 	}
-	return step == REPLAY_ENTER ? map_put(err, &filler->hooked_names, replay->call->name, 1)
-				    : 0;
+	return 0;
 }

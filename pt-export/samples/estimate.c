@@ -133,8 +133,12 @@ static struct label_stack frames_between(const struct estimator *estimator,
 			common_frame_count(labels, shared, stack_of(estimator, after->sample));
 		shared.count = user_frame_count(labels, shared);
 	}
+	/* A timed function that has left by a tail call is known by its callers. */
 	if (estimator->call &&
-	    find_frame(labels, shared, 0, innermost_frame(estimator->call_path)) == NOT_IN_STACK)
+	    find_frame(labels, shared, 0, innermost_frame(estimator->call_path)) == NOT_IN_STACK &&
+	    (estimator->call_path.count < 2 ||
+	     common_frame_count(labels, shared, estimator->call_path) + 1 <
+		     estimator->call_path.count))
 		shared.count = 0;
 	return estimator->call || shared.count ? shared : estimator->roots;
 }

@@ -12,6 +12,7 @@ struct painter {
 	interval_list intervals;
 	outer_frames_list outer_frames;
 	struct replay replay;
+	struct hook_filler filler;
 
 	size_t next_interval, next_outermost;
 	struct event_counts counts;
@@ -30,6 +31,7 @@ static void painter_deinit(struct painter *painter)
 	array_free(&painter->intervals);
 	array_free(&painter->outer_frames);
 	replay_deinit(&painter->replay);
+	hook_filler_free(&painter->filler);
 }
 
 /* ---- Samples */
@@ -192,7 +194,7 @@ static void mark_trace_begins(struct painter *painter)
 static void enter_call(struct painter *painter, struct call *call, const struct outer_frames *outer)
 {
 	struct canvas *canvas = &painter->canvas;
-	bool began_earlier = call->flags & CALL_INFERRED;
+	bool began_earlier = call->flags & CALL_INFERRED || painter->filler.shares_slice;
 
 	move_to_step(painter, began_earlier || canvas->time == call->start);
 	mark_trace_begins(painter);
@@ -258,8 +260,12 @@ static void leave_call(struct painter *painter, const struct call *call, bool is
 			call->flags & (i + 1 == own ? ~CALL_INFERRED : CALL_UNFINISHED | CALL_GAP);
 	}
 	canvas->held = is_outermost ? 0 : call->note;
-	if (!is_unfinished && own > call->note)
+	if (painter->filler.shares_slice && !is_outermost && !is_unfinished) {
+		canvas_close_to(canvas, call->note + 1, 0);
+		ARRAY_LAST(&canvas->open).is_traced = false;
+	} else if (!is_unfinished && own > call->note) {
 		canvas_close_to(canvas, is_outermost ? own - 1 : call->note, 0);
+	}
 }
 
 static void leave_gap(struct painter *painter, const struct call *gap)
@@ -343,11 +349,10 @@ static int copy_trace(struct error *err, struct painter *painter, bool nests_tai
 {
 	struct canvas *canvas = &painter->canvas;
 	struct replay *replay = &painter->replay;
-	AUTO(hook_filler_free)
-	struct hook_filler filler =
-		hook_filler_init(canvas, replay, &painter->intervals, &painter->next_interval);
 	int step;
 
+	painter->filler =
+		hook_filler_init(canvas, replay, &painter->intervals, &painter->next_interval);
 	if (start_replay(err, painter) < 0 ||
 	    outer_frames_find(err, replay, canvas->stacks, &painter->intervals, nests_tail_calls,
 			      &painter->outer_frames) < 0 ||
@@ -356,7 +361,7 @@ static int copy_trace(struct error *err, struct painter *painter, bool nests_tai
 	/* The replay has found the old steps, so the track can begin again. */
 	canvas->timeline->tracks.items[canvas->track].first.size = 0;
 	while ((step = replay_next(err, replay)) > 0 && step != REPLAY_TRACK_END) {
-		if (painter->has_hooks && hook_filler_follow(err, &filler, step) < 0)
+		if (painter->has_hooks && hook_filler_follow(err, &painter->filler, step) < 0)
 			return -1;
 		if (step == REPLAY_ENTER)
 			enter(painter, replay->call);

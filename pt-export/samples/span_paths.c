@@ -116,6 +116,23 @@ static uint32_t find_usual_callers(const struct placer *placer, const struct obs
 	return label_stacks_finish(stacks);
 }
 
+/* For one of the call's own samples, whose function may have left by a tail call. */
+static bool own_callers_in(const struct placer *placer, const struct observation *sample,
+			   struct label_stack *ret)
+{
+	const struct labels *labels = placer->stacks->labels;
+
+	if (callers_in(placer, sample, ret))
+		return true;
+	*ret = stack_of(placer, is_sample(sample) && placer->span->caller ? sample : NULL);
+
+	size_t caller = find_frame(labels, *ret, 0, placer->span->caller);
+
+	if (caller != NOT_IN_STACK)
+		ret->count = skip_inlined(labels, *ret, caller + 1);
+	return caller != NOT_IN_STACK;
+}
+
 /* The best that the call's own samples show; false if they show none. */
 static bool find_own_callers(const struct placer *placer, struct label_stack *ret)
 {
@@ -129,7 +146,7 @@ static bool find_own_callers(const struct placer *placer, struct label_stack *re
 
 		if (is_at_return && at->sample.kind != OBSERVED_HIT_SAMPLE)
 			continue;
-		if (!callers_in(placer, &at->sample, &callers)) {
+		if (!own_callers_in(placer, &at->sample, &callers)) {
 			if (!is_at_return || span->is_stuck)
 				continue;
 			callers = stack_of(placer, &at->sample);

@@ -134,6 +134,8 @@ static int note_span(struct rebuild *rebuild, const struct edge *edge, uint64_t 
 	if (is_call)
 		span.function = rebuild->trigger_label =
 			edge_actions_function_label(&rebuild->actions, edge->from, 0);
+	if (!is_trigger && edge->to)
+		span.caller = edge_actions_function_label(&rebuild->actions, edge->to, 0);
 	if (!is_trigger) {
 		span.stack_address = values[2];
 		span.end_tid = (uint32_t)values[3];

@@ -106,9 +106,8 @@ struct caveats caveats_of(const struct timeline *timeline, const struct timeline
 			 format_duration(probe_cost).text);
 	if (off)
 		snprintf(caveats.text[CAVEAT_SWITCHED_OFF], size,
-			 "the time of %" PRIu64
-			 " hot function%s, which pt-record switched off and lists, counts as %s",
-			 off, off == 1 ? "" : "s", off == 1 ? "its caller's" : "their callers'");
+			 "the time of %" PRIu64 " hot function%s, switched off, counts as %s", off,
+			 off == 1 ? "" : "s", off == 1 ? "its caller's" : "their callers'");
 	if (timeline->leaves_out_waits)
 		snprintf(caveats.text[CAVEAT_ON_CPU], size, "time off the CPU is left out");
 	if (may_confuse_fibers(timeline) || (other && may_confuse_fibers(other)))

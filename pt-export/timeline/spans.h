@@ -50,6 +50,7 @@ struct timed_span {
 	uint32_t track, snapshot; /* at its start */
 	uint32_t end_tid;
 	uint32_t function; /* a label; 0 if the span is no call, as with pt-record --until */
+	uint32_t caller; /* likewise; 0 if the recorder did not tell it */
 	uint32_t path; /* of a call, a stack of labels: its callers, and then its function */
 	bool is_goroutine;
 	bool is_busy; /* it was found for a stop indicator: see busy_spans.h */

@@ -65,9 +65,13 @@ static struct hit hit_of(struct recorder *recorder, const struct span_report *re
 static int note_call(struct error *err, void *context, const struct capture_call *call)
 {
 	struct recorder *recorder = context;
+	struct capture_call kept = *call;
 
+	/* The other engines have the stack at a hit, and may not store the caller's code. */
+	if (!recorder->info.has_hooks)
+		kept.return_address = 0;
 	return (recorder->info.sample_period || recorder->info.has_hooks) && !recorder->done
-		       ? timed_calls_add(err, &recorder->trigger.timed, *call)
+		       ? timed_calls_add(err, &recorder->trigger.timed, kept)
 		       : 0;
 }
 

@@ -170,7 +170,9 @@ static struct capture_call call_of(const struct tracker *tracker, const struct e
 				      .return_tid = ended->end_tid,
 				      .is_goroutine = is_goroutine,
 				      .stack = is_goroutine ? span->goroutine : span->slot,
-				      .short_waits = span->short_waits };
+				      .short_waits = span->short_waits,
+				      .return_address =
+					      span->kind == SPAN_CALL ? span->return_address : 0 };
 }
 
 static void tell_story(const struct tracker *tracker, const struct ended_span *ended,

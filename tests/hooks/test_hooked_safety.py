@@ -46,7 +46,7 @@ def test_hooks_make_no_system_call():
     for rounds in (1, 20):
         instrument("strace", "-fc", "-o", "calls", scenes(), "serves", options=["--overhead", "none"], input=b"1\n" * 1000 * rounds)
         lines = [line.split() for line in Path("calls").read_text().splitlines()[2:-2]]
-        counts.append({line[-1]: line[3] for line in lines if line[-1] not in ("read", "write", "nanosleep")})
+        counts.append({line[-1]: line[3] for line in lines if line[-1] not in ("read", "write", "futex")})
     assert counts[0] == counts[1] and "shmat" in counts[0]
     assert sum(row["name"] == "plain" for row in traced()) == 20000
 

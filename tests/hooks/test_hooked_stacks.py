@@ -9,7 +9,8 @@ from export.test_stack_programs import STACKS, spelled_out
 from export.test_stack_toolchains import need_header
 from harness import decode, export, need, record, rows, run, symbolized
 from hooked import hooked
-from hooks.scenes import instrument, library, scenes, traced
+from hooks.scenes import instrument, library, scenes, serving, traced
+from live import attached
 
 COMPILERS = ["gcc", "clang"]
 
@@ -84,6 +85,16 @@ def test_timer_signals_interrupt_the_hooks_anywhere(compiler):
     handlers = [row for row in found if row["name"] == "on_tick"]
     assert len(handlers) >= 19 and all("signal" in row["flags"] for row in handlers)
     assert all(re.fullmatch(r"main(;step){0,3}(;leaf)?(;on_tick)?", row["path"]) for row in found)
+
+
+def test_a_call_from_before_the_attach_ends_in_a_tail_call():
+    with serving(scenes()) as server:
+        server.ask("linger")
+        with attached(server.pid, "--full-execution") as recorder:
+            server.ask("")
+            recorder.stop()
+    assert [row["path"].split(";")[-3:] for row in calls(symbolized(recorder.output))
+            if row["name"] == "stall"] == [["serves", "lingers", "stall"]]
 
 
 def test_a_callback_is_not_inside_a_tail_call_that_has_returned():

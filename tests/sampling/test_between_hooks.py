@@ -4,7 +4,7 @@ import pytest
 from accuracy.verdict import parse_verdict
 from export.streams import RESUME, calls
 from harness import export, rows
-from sampling.sampled_streams import GAP_US, INFERRED, PERIOD, SERVED, TIMES_SPANS, SampledStream
+from sampling.sampled_streams import GAP_US, INFERRED, PERIOD, SERVED, TIMED_CALL, TIMES_SPANS, SampledStream
 
 HOOKS = 1 << 9
 START = 100 * PERIOD
@@ -52,7 +52,7 @@ def test_a_loop_between_frequent_hooks_shows_its_callee_that_has_none():
 
 
 @pytest.mark.parametrize("sampled, callee_ns", [
-    ("main;handle;copy", 100),  # too little of the time is the loop's own
+    ("main;handle;copy", 150),  # the loop's own stretches are short, and too little of the time
     ("main;handle;tick", 0),  # the sample came before the callee's hook
     ("main;handle;pt_tools_entry", 0)])
 def test_other_samples_between_frequent_hooks_change_no_time(sampled, callee_ns):
@@ -115,3 +115,60 @@ def test_the_calls_alone_tell_that_a_worker_was_in_an_earlier_job():
     until(worker, START + 59 * PERIOD).ret().leaf("handle", PERIOD + 100)
     verdict = parse_verdict(export(stream.bytes(), "--explain").decode())
     assert (verdict.stages[0].kind, verdict.stages[0].ns, verdict.sure) == ("queue", 59 * PERIOD, True)
+
+
+def test_many_calls_of_less_than_a_period_show_their_callee_that_has_no_hooks():
+    stream, thread = in_handle()
+    for turn in range(40):
+        until(thread, START + turn * PERIOD).call("filter")
+        if turn % 10:
+            thread.sample(thread.time + 300, "main;handle;filter;deflate")
+        until(thread, START + turn * PERIOD + 900).ret()
+    thread.ret()
+    assert self_times(stream)["deflate"] == pytest.approx(40 * 900, rel=0.05)
+
+
+def paths_and_times(stream, name):
+    return [(row["path"], row["dur_ns"]) for row in calls(stream.bytes()) if name in row["path"]]
+
+
+def test_a_call_lasts_from_one_breakpoint_to_the_other():
+    stream, thread = in_handle()
+    thread.leaf("parse").timed(START + 100, START + 9 * PERIOD, "parse")
+    thread.off(START + 200, "main;handle;parse", preempted=True).on(START + 4 * PERIOD).work(10).leaf("parse", 50)
+    thread.off(START + 5 * PERIOD, "main;handle;parse;write").on(START + 8 * PERIOD)
+    until(thread, START + 10 * PERIOD).ret()
+    assert paths_and_times(stream, "parse")[1:] == [
+        ("main;handle;parse", 9 * PERIOD - 100), ("main;handle;parse;[off-cpu]", 4 * PERIOD - 200),
+        ("main;handle;parse;write", 3 * PERIOD), ("main;handle;parse;write;[off-cpu]", 3 * PERIOD)]
+
+
+def test_a_timed_call_that_has_no_hooks_is_one_call_around_its_callbacks():
+    stream, thread = in_handle()
+    thread.timed(START + 10, START + 110, "sort").work(20).leaf("compare").work(5).leaf("compare")
+    until(thread, START + 200).ret()
+    assert paths_and_times(stream, "sort") == [("main;handle;sort", 100), *[("main;handle;sort;compare", 10)] * 2]
+
+
+def test_a_preemption_in_a_hook_adds_no_call():
+    stream, thread = in_handle()
+    thread.leaf("tick").off(START + 100, "main;handle;tick;pt_tools_entry", preempted=True).on(START + PERIOD).work(5).leaf("tick").ret()
+    assert paths_and_times(stream, "tick") == [("main;handle;tick", 10)] * 2
+
+
+def test_the_caller_places_a_timed_call_that_has_left_by_a_tail_call():
+    stream = SampledStream(flags=HOOKS, trigger="handle")
+    thread = stream.thread().samples(PERIOD, 3, "main;serve;phases;match;copy")
+    thread.at(START, TIMED_CALL, ("handle", 0), target=("serve", 4), values=[5 * PERIOD, START])
+    thread.samples(START + PERIOD // 2, 2, "main;serve;phases;match;scan").off(START + 2 * PERIOD, preempted=True).on(START + 2 * PERIOD + 10)
+    thread.samples(START + 5 * PERIOD // 2, 3, "main;serve;phases;match;scan")
+    assert paths_and_times(stream, "scan") == [("main;serve;handle;phases;match;scan", 5 * PERIOD),
+                                               ("main;serve;handle;phases;match;scan;[off-cpu]", 10)]
+
+
+def test_a_late_sample_does_not_split_a_callee_that_has_no_hooks():
+    stream, thread = in_handle()
+    thread.off(START, "main;handle").on(START + 10).samples(START + PERIOD // 2, 3, "main;handle;copy")
+    thread.samples(START + 5 * PERIOD, 3, "main;handle;copy")
+    until(thread, START + 7 * PERIOD + 400).ret()
+    assert [row["name"] for row in calls(stream.bytes())].count("copy") == 1

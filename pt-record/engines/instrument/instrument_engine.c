@@ -332,7 +332,7 @@ static int check_filters(struct error *err, const id_list *pids)
 		if (proc_seccomp_filters(*pid) > proc_seccomp_filters((uint32_t)getpid()))
 			return error_set(
 				err,
-				"process %u has a seccomp filter, which might kill it for their system calls; if it allows shmat, shmctl, shmdt, madvise, mprotect, getpid, gettid and nanosleep, give --engine instrument",
+				"process %u has a seccomp filter, which might kill it for their system calls; if it allows shmat, shmctl, shmdt, madvise, mprotect, getpid, gettid and futex, give --engine instrument",
 				*pid);
 	}
 	return 0;

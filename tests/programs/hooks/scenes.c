@@ -382,6 +382,14 @@ static void scribble(unsigned seed)
 		fclose(maps);
 }
 
+/* It takes the next line's first character. */
+OPAQUE static void lingers(void)
+{
+	puts("done");
+	fflush(stdout);
+	stall(getchar());
+}
+
 OPAQUE static void serves(void)
 {
 	char line[256];
@@ -406,6 +414,8 @@ OPAQUE static void serves(void)
 		} else if (!strcmp(line, "fork")) {
 			words = (char *[]){ NULL };
 			forks();
+		} else if (!strcmp(line, "linger")) {
+			lingers();
 		} else if (!strcmp(line, "spawn")) {
 			words = (char *[]){ "/proc/self/exe", "detaches", NULL };
 			forks();

@@ -56,13 +56,20 @@ static inline uint64_t now(void)
 	return __builtin_ia32_rdtsc();
 }
 
-static inline long system_call(long number, long first, long second, long third)
+static inline long system_call4(long number, long first, long second, long third, long fourth)
 {
+	register long in_r10 __asm__("r10") = fourth;
+
 	__asm__ volatile("syscall"
 			 : "+a"(number)
-			 : "D"(first), "S"(second), "d"(third)
+			 : "D"(first), "S"(second), "d"(third), "r"(in_r10)
 			 : "rcx", "r11", "memory");
 	return number;
+}
+
+static inline long system_call(long number, long first, long second, long third)
+{
+	return system_call4(number, first, second, third, 0);
 }
 
 void nap(void);

@@ -1,5 +1,6 @@
 /* Attaches the recorder's arena, and lets go of it. MIT licence. */
 #include <errno.h>
+#include <linux/futex.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -22,9 +23,13 @@ static struct hook_arena arena;
 static hook_session attached;
 static uint64_t last_epoch;
 
+/* As on a contended mutex, since --trigger @busy would take a sleep for the program's idle wait. */
 void nap(void)
 {
-	system_call(SYS_nanosleep, (long)&(struct timespec){ .tv_nsec = 100000 }, 0, 0);
+	const uint32_t contended = 2;
+	const struct timespec length = { .tv_nsec = 100000 };
+
+	system_call4(SYS_futex, (long)&contended, FUTEX_WAIT_PRIVATE, contended, (long)&length);
 }
 
 /* ---- Switching off */

@@ -27,11 +27,11 @@ def hooked(source: str, *flags: str, compiler: str = "gcc", name: str | None = N
 class Ticks:
     """The output of programs/hooks/ticks.c."""
 
-    spikes: dict[int, tuple[int, int]]  # by the number of the turn: its start and its length
+    spikes: dict[int, tuple[int, ...]]  # by the number of the turn: its start, and its lengths from outside and inside
     mean_ns: float
 
     @staticmethod
     def read(text: str) -> "Ticks":
         lines = [line.split() for line in text.splitlines()]
-        return Ticks({int(words[1]): (int(words[2]), int(words[3])) for words in lines if words[0] == "spike"},
+        return Ticks({int(words[1]): tuple(map(int, words[2:])) for words in lines if words[0] == "spike"},
                      float(lines[-1][1]))

@@ -88,7 +88,7 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 		  "raw PT settings in perf's words, as in mtc_period=0,psb_period=2" },
 		{ "ptwrite", 0, OPTION_FLAG, &settings->ptwrite, NULL, "record PTWRITE values" },
 		{ "sample-rate", 0, OPTION_NUMBER, &settings->sample_rate, "HZ",
-		  "samples for each second that a thread runs (default: 1000)" },
+		  "samples for each second that a thread runs (default: 1000; 250 with hooks)" },
 		{ "sample-stack", 0, OPTION_SIZE, &settings->sample_stack_size, "SIZE",
 		  "how much of a stack each sample may copy (default: 32K)" },
 		{ "no-wakeups", 0, OPTION_FLAG, &settings->no_wakeups, NULL,

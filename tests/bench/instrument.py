@@ -118,12 +118,12 @@ def measure_events(work: Path) -> Iterator[Row]:
     yield "the same against uftrace", f"{event / uftrace:.2f} of its {uftrace:.1f} ns", "a third"
 
 
-def measure_redis(work: Path, compiler: str, cpus: list[int]) -> Iterator[Row]:
-    """It has one CPU, and its client and the recorder another."""
+def measure_redis(work: Path, compiler: str, cpus: list[int], pipelined: int) -> Iterator[Row]:
+    """It has one CPU, and its client and the recorder another. Only with pipelining is it the slower of the two."""
     def seconds(folder: Path, *options: str) -> float:
         with redis("env", f"PATH={folder}:{os.environ['PATH']}", "taskset", "-c", cpus[0]) as server:
             def load() -> float:
-                client = server.load("-n", 150_000, "--csv")
+                client = server.load("-n", 100_000 * pipelined, "-P", pipelined, "--csv")
                 return 1 / number_in(r'"GET","([\d.]+)"', "taskset", "-c", cpus[1], *client)
 
             if not options:
@@ -137,7 +137,7 @@ def measure_redis(work: Path, compiler: str, cpus: list[int]) -> Iterator[Row]:
     built = build_redis(work, f"{compiler}-hooks", compiler, *hook_flags(compiler))
     idle, recorded = slowdowns(lambda: seconds(plain), lambda: seconds(built), lambda: seconds(
         built, "--trigger", "processCommand", "--slower-than", "5ms", "--keep-slowest", "1"))
-    yield f"Redis built with {compiler}'s hooks, nobody recording", f"{idle:+.1%} time for a GET", "within 3%"
+    yield f"Redis built with {compiler}'s hooks, {pipelined} GET at a time, nobody recording", f"{idle:+.1%} time for a GET", "within 3%"
     yield ("the same, with every command timed at the default budget",
            f"{recorded:+.1%} time, with {switched_off('live.ptrec')} functions off", "within 10%")
 
@@ -152,12 +152,14 @@ def measure_spikes() -> Iterator[Row]:
         ticks = Ticks.read(loop.stdout.read())
     caught = {hit["arg0"]: hit for hit in hits(recording)}
     spikes = {tick: spike for tick, spike in ticks.spikes.items() if min(caught) <= tick <= max(caught)}
-    errors = [abs(caught[tick]["dur_ns"] - length) for tick, (_, length) in spikes.items() if tick in caught]
+    lengths = [(caught[tick]["dur_ns"], outer, inner) for tick, (_, outer, inner) in spikes.items() if tick in caught]
+    errors = [max(ours - outer, inner - ours, 0) for ours, outer, inner in lengths]
+    bracket = statistics.median(outer - inner for _, outer, inner in lengths)
     outliers = rows(export(symbolized(recording), "--outliers", "on_tick", "--format", "tsv"))
     blamed = sum(int(row["calls"]) for row in outliers if row["path"].endswith("refill"))
     yield (f"60 us spikes in a loop of {alone.mean_ns / 1000:.1f} us",
-           f"{len(errors)} of {len(spikes)} caught, {blamed} blamed on their function; {max(errors) / 1000:.2f} us from"
-           f" the program's clock at worst; the loop takes {ticks.mean_ns / alone.mean_ns - 1:+.1%}",
+           f"{len(errors)} of {len(spikes)} caught, {blamed} blamed on their function; at worst {max(errors) / 1000:.2f} us"
+           f" outside the program's two times, which are typically {bracket / 1000:.2f} us apart; the loop takes {ticks.mean_ns / alone.mean_ns - 1:+.1%}",
            "all; within 1 us; under 10%")
 
 
@@ -170,5 +172,6 @@ def measure(work: Path) -> Iterator[Row]:
         yield from measure_sqlite(work, compiler)
     yield from measure_events(work)
     for compiler in COMPILERS:
-        yield from measure_redis(work, compiler, cpus)
+        for pipelined in (1, 16):
+            yield from measure_redis(work, compiler, cpus, pipelined)
     yield from measure_spikes()

@@ -131,8 +131,8 @@ def test_every_spike_of_a_short_loop_is_caught_and_on_the_programs_clock():
     caught = {hit["arg0"]: hit for hit in hits(recorder.output)}
     planted = {tick: spike for tick, spike in ticks.spikes.items() if min(caught) <= tick <= max(caught)}
     assert planted and set(planted) <= set(caught)
-    for tick, (start, length) in planted.items():
-        assert start - 200 <= caught[tick]["time_ns"] - caught[tick]["dur_ns"] and 60_000 <= caught[tick]["dur_ns"]
+    for tick, (start, length, inner_length) in planted.items():
+        assert start - 200 <= caught[tick]["time_ns"] - caught[tick]["dur_ns"] and inner_length - 200 <= caught[tick]["dur_ns"]
         assert caught[tick]["time_ns"] <= start + length + 200
     assert any(row["path"].endswith("refill") for row in rows(export(symbolized(recorder.output), "--outliers", "-f", "tsv")))
 

@@ -24,7 +24,8 @@ struct ring_state {
 	uint64_t reports_taken;
 	uint64_t drained; /* the head, when it last was */
 	uint64_t polled; /* likewise, plus one */
-	uint64_t judged, judged_cpu_time; /* for the budget: the head and the CPU time back then */
+	uint64_t judged, judged_at,
+		judged_cpu_time; /* for the budget: the head and the CPU time back then */
 };
 
 struct arena {

@@ -13,6 +13,8 @@
 /* In a longer time between two records, the thread may have slept. */
 #define LONGEST_SURE_RUN 20000
 #define TOLERATED_EXCESS 100000 /* nanoseconds, for each function; it halves each second */
+/* Judging costs CPU time, so it is this rare unless the clock alone shows an excess. */
+#define CALM_INTERVAL (50 * NS_PER_MS)
 #define TOLD_EXCESS 5e7
 #define DEEPEST_SAMPLED_STACK 256
 
@@ -157,18 +159,21 @@ static int judge(struct error *err, struct budget *budget, const struct arena *a
 	struct record_range range = arena_records(arena, ring);
 	const struct tenant *tenant = tenants_of_ring(budget->tenants, arena, ring);
 	uint64_t count = range.end - min_u64(ring->judged, range.end), run_ticks = 0;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC), elapsed = now - ring->judged_at;
+	double cost = (double)count * budget->record_cost;
 
-	if (!tenant || count < (ring->exit_time ? 2 : SAMPLE_RECORDS))
+	if (!tenant || count < (ring->exit_time ? 2 : SAMPLE_RECORDS) ||
+	    (elapsed < CALM_INTERVAL && cost <= budget->share * (double)elapsed))
 		return 0;
 
 	uint64_t cpu_time = ring->is_verified ? proc_cpu_time(ring->pid, ring->tid) : 0;
 	double time = ring->judged_cpu_time && cpu_time > ring->judged_cpu_time
 			      ? (double)(cpu_time - ring->judged_cpu_time)
 			      : 0;
-	double cost = (double)count * budget->record_cost;
 	AUTO(array_free) suspect_list suspects = { 0 };
 
 	ring->judged = range.end;
+	ring->judged_at = now;
 	ring->judged_cpu_time = cpu_time;
 	if (cost <= budget->share * time)
 		return 0;

@@ -25,9 +25,9 @@
 #define SAMPLE_WINDOW NS_PER_SECOND
 #define LARGEST_DEFAULT_RING (16 * MIB)
 #define BUDGETED_BYTES_PER_US 100 /* about what a thread writes at the default --overhead */
-/* A sample takes microseconds in a virtual machine, and says nothing of so short a span. */
-#define SHORT_SPAN NS_PER_MS
-#define SHORT_SPAN_SAMPLE_RATE 100
+/* Samples only refine what the hooks show. In a virtual machine, a thousand would take a third of
+ * the default --overhead. */
+#define SAMPLE_RATE 250
 
 #define BUILD_ADVICE "build it with $(pkg-config --cflags --libs pt-tools-gcc), or pt-tools-clang"
 
@@ -382,8 +382,7 @@ static void describe(struct instrument_engine *engine)
 	struct monitor *monitor = &engine->monitor;
 	const struct settings *settings = monitor->context.settings;
 	struct capture_info *info = monitor->context.info;
-	bool has_short_spans = settings_threshold(settings) < SHORT_SPAN &&
-			       !settings->sample_rate && settings->resolution == RESOLUTION_NORMAL;
+	bool has_default_rate = !settings->sample_rate && settings->resolution == RESOLUTION_NORMAL;
 
 	monitor_use_monotonic_clock(monitor);
 	monitor->engine.sample_window = SAMPLE_WINDOW;
@@ -392,7 +391,7 @@ static void describe(struct instrument_engine *engine)
 	if (!monitor->lacks_events)
 		info->sample_period =
 			NS_PER_SECOND /
-			(has_short_spans ? SHORT_SPAN_SAMPLE_RATE : settings_sample_rate(settings));
+			(has_default_rate ? SAMPLE_RATE : settings_sample_rate(settings));
 	if (monitor->context.rings_overwrite)
 		info->ring_size = engine->tenants.ring_size;
 	engine->tenants.rules.keeps_all = settings->full_execution;

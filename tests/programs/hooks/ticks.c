@@ -2,8 +2,10 @@
  *
  * A loop of about 3 us, made of many tiny calls. Now and then one turn also takes 60 us in
  * `refill`. It prints "ready", and at its end or at SIGTERM each spike's number, start and length
- * by its own clock, and the mean length of the other turns. */
+ * by its own clock, and the mean length of the other turns. A spike has two lengths, from just
+ * outside the call and from just inside it, since an interrupt may fall between. */
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,10 +17,11 @@
 #define MOST_SPIKES 100000
 
 static struct spike {
-	uint64_t tick, start, length;
+	uint64_t tick, start, length, inner_length;
 } spikes[MOST_SPIKES];
 static volatile sig_atomic_t is_stopped;
-static uint64_t state = 1, spacing;
+static uint64_t state = 1, spacing, inner_start, inner_end;
+static bool is_spike;
 
 static inline __attribute__((always_inline)) uint64_t now(void)
 {
@@ -54,9 +57,9 @@ OPAQUE static void refill(void)
 		continue;
 }
 
-OPAQUE static void decide(uint64_t tick)
+OPAQUE static void decide(void)
 {
-	if (spacing && tick % spacing == 0)
+	if (is_spike)
 		refill();
 	state++;
 }
@@ -65,13 +68,18 @@ OPAQUE static void send_orders(void)
 {
 	for (int order = 0; order < 128; order++)
 		state = mix(state + 1);
+	if (is_spike)
+		inner_end = now();
 }
 
 /* It ends in a tail call, as many handlers do. */
 OPAQUE static void on_tick(uint64_t tick)
 {
+	if (is_spike)
+		inner_start = now();
 	update_book();
-	decide(tick);
+	decide();
+	state += tick;
 	send_orders();
 }
 
@@ -90,17 +98,21 @@ int main(int argc, char **argv)
 	puts("ready");
 	fflush(stdout);
 	for (uint64_t after = 0; after < end && !is_stopped && count < MOST_SPIKES;) {
+		is_spike = spacing && (tick + 1) % spacing == 0;
+
 		uint64_t before = now();
 
 		on_tick(++tick);
 		after = now();
-		if (spacing && tick % spacing == 0)
-			spikes[count++] = (struct spike){ tick, before, after - before };
+		if (is_spike)
+			spikes[count++] = (struct spike){ tick, before, after - before,
+							  inner_end - inner_start };
 		else
 			sum += after - before;
 	}
 	for (struct spike *spike = spikes; spike < spikes + count; spike++)
-		printf("spike %lu %lu %lu\n", spike->tick, spike->start, spike->length);
+		printf("spike %lu %lu %lu %lu\n", spike->tick, spike->start, spike->length,
+		       spike->inner_length);
 	printf("mean %.1f\n", (double)sum / (double)(tick - count));
 	return 0;
 }

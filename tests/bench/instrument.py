@@ -137,7 +137,7 @@ def measure_redis(work: Path, compiler: str, cpus: list[int], pipelined: int) ->
     built = build_redis(work, f"{compiler}-hooks", compiler, *hook_flags(compiler))
     idle, recorded = slowdowns(lambda: seconds(plain), lambda: seconds(built), lambda: seconds(
         built, "--trigger", "processCommand", "--slower-than", "5ms", "--keep-slowest", "1"))
-    yield f"Redis built with {compiler}'s hooks, {pipelined} GET at a time, nobody recording", f"{idle:+.1%} time for a GET", "within 3%"
+    yield f"Redis built with {compiler}'s hooks, in pipelines of {pipelined}, nobody recording", f"{idle:+.1%} time for a GET", "within 3%"
     yield ("the same, with every command timed at the default budget",
            f"{recorded:+.1%} time, with {switched_off('live.ptrec')} functions off", "within 10%")
 

@@ -7,7 +7,7 @@
 
 #define SAMPLE_RECORDS 4096
 /* The rest of --overhead is for samples, waits and the sites that are off. */
-#define HOOKS_PART 0.4
+#define HOOKS_PART 0.3
 /* Beside its rdtsc, a hook takes room in the caches and the branch predictor. */
 #define COST_PER_RDTSC 1.5
 /* In a longer time between two records, the thread may have slept. */

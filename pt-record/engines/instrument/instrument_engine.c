@@ -16,7 +16,7 @@
 #include "pt-record/system/proc.h"
 
 /* The target makes no system call to wake us. */
-#define POLL_INTERVAL (4 * NS_PER_MS)
+#define POLL_INTERVAL (8 * NS_PER_MS)
 #define HASTY_POLL_INTERVAL NS_PER_MS
 #define CHECK_INTERVAL (100 * NS_PER_MS)
 /* From the mapping of the runtime library to a module's constructor, or of a whole fork. */
@@ -24,7 +24,7 @@
 
 #define SAMPLE_WINDOW NS_PER_SECOND
 #define LARGEST_DEFAULT_RING (16 * MIB)
-#define BUDGETED_BYTES_PER_US 100 /* about what a thread writes at the default --overhead */
+#define BUDGETED_BYTES_PER_US 100 /* the most that a thread writes at the default --overhead */
 /* Samples only refine what the hooks show. In a virtual machine, a thousand would take a third of
  * the default --overhead. */
 #define SAMPLE_RATE 250

@@ -149,10 +149,26 @@ static void notice_switched_off(struct hook_filler *filler)
 	}
 }
 
+/* The running time of the call's function in long stretches that have come one soon after another,
+ * before this one. */
+static uint64_t extend_series(struct hook_filler *filler, const struct call *call, uint64_t stretch)
+{
+	const struct canvas *canvas = filler->canvas;
+
+	if (stretch < canvas->period / SHORTEST_WEIGHED_PART)
+		return 0;
+	if (call->name != filler->series.name || canvas->time > filler->series.end + canvas->period)
+		filler->series.running = 0;
+	filler->series.name = call->name;
+	filler->series.end = filler->replay->time;
+	filler->series.running += stretch - filler->run_since_hook;
+	return filler->series.running - min_u64(filler->series.running, stretch);
+}
+
 /* A call that has run for a period, and hardly at all in callees that have hooks, is like one long
  * stretch. So it is with a loop that takes page faults, and reads the clock through a function.
- * Stretches of a good part of a period have enough samples if they are many. */
-static enum sample_use choose_sample_use(const struct hook_filler *filler, const struct call *call,
+ * So too is a series of calls that each spend a good part of a period in a library. */
+static enum sample_use choose_sample_use(struct hook_filler *filler, const struct call *call,
 					 const struct interval *ongoing)
 {
 	const struct canvas *canvas = filler->canvas;
@@ -162,10 +178,11 @@ static enum sample_use choose_sample_use(const struct hook_filler *filler, const
 		return SAMPLES_UNUSED;
 
 	uint64_t stretch = stretch_running_time(filler, ongoing);
+	uint64_t series = extend_series(filler, call, stretch);
 
 	if (stretch >= canvas->period)
 		return SAMPLES_DRAWN;
-	return stretch >= canvas->period / SHORTEST_WEIGHED_PART ||
+	return series >= canvas->period ||
 			       (own >= canvas->period && own / LEAST_OWN_RATIO >= call->child_time)
 		       ? SAMPLES_WEIGHED
 		       : SAMPLES_UNUSED;

@@ -22,6 +22,10 @@ struct hook_filler {
 
 	struct map hooked_names; /* of the functions that are known to have their hooks on */
 	uint64_t last_hook_time, run_since_hook;
+	struct {
+		uint64_t running, end;
+		uint32_t name;
+	} series; /* of long stretches in one function */
 	const struct observation *edge; /* the timed call that the first loose slice is, or NULL */
 	/* The call that this step enters may be that slice already, or the one it leaves stays as
 	 * it. */

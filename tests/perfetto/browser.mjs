@@ -80,7 +80,7 @@ const browser = await chromium.launch({
     '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
 });
 try {
-  const page = await browser.newPage({viewport: {width: 1400, height: 620}, serviceWorkers: 'block'});
+  const page = await browser.newPage({viewport: {width: 1400, height: 680}, serviceWorkers: 'block'});
   page.setDefaultTimeout(120000);
   const found = await (mode === 'timeline' ? showTimeline : showFlamegraph)(page, rest);
   await page.screenshot({path: screenshot});

@@ -125,7 +125,14 @@ def test_many_calls_of_less_than_a_period_show_their_callee_that_has_no_hooks():
             thread.sample(thread.time + 300, "main;handle;filter;deflate")
         until(thread, START + turn * PERIOD + 900).ret()
     thread.ret()
-    assert self_times(stream)["deflate"] == pytest.approx(40 * 900, rel=0.05)
+    assert self_times(stream)["deflate"] == pytest.approx(38 * 900, rel=0.05)
+
+
+def test_one_stretch_of_less_than_a_period_stays_exact():
+    stream, thread = in_handle()
+    thread.sample(START + 300, "main;handle;copy")
+    until(thread, START + 600).ret()
+    assert self_times(stream) == {"main": 10, "handle": 610}
 
 
 def paths_and_times(stream, name):

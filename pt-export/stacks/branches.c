@@ -138,11 +138,10 @@ void branch_return_unusual(struct rebuild *rebuild, uint32_t edge_id)
 		jit_deoptimize(rebuild, target);
 	else if (edge->flags & EDGE_UNWINDS && called->flags & FRAME_BASE)
 		gap_infer_caller(rebuild, target, 0, CALL_UNWOUND);
-	else if (edge->flags & EDGE_UNWINDS)
-		frames_pop_to(rebuild, root, CALL_UNWOUND);
-	else if (called->flags & (FRAME_BASE | FRAME_CONTINUATION | FRAME_UNSEEN_CALL |
-				  FRAME_NO_FUNCTION) ||
-		 called->return_address == target.address)
+	else if (!(edge->flags & EDGE_UNWINDS) &&
+		 (called->flags & (FRAME_BASE | FRAME_CONTINUATION | FRAME_UNSEEN_CALL |
+				   FRAME_NO_FUNCTION) ||
+		  called->return_address == target.address))
 		branch_return(rebuild, target);
 	else
 		frames_pop_to(rebuild, root, CALL_UNWOUND);

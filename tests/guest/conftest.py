@@ -58,6 +58,8 @@ def files(tmp_path_factory):
         "bin/replay": build_program("record/replay.c", "-O2", "-D_GNU_SOURCE", "-fPIE", "-pie"),
         "lib/old_kernel.so": build_program(HERE / "old_kernel.c", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE"),
         "lib/plugin.so": plugin(),
+        # The build may be in a folder that the guest mounts something over.
+        "lib/libpt-tools.so.1": BUILD / "lib/libpt-tools.so.1",
         **replay_files(tmp_path_factory.mktemp("replay")),
     }
 

@@ -49,7 +49,7 @@ static bool is_proof(const struct splitter *splitter, const struct stage *stage,
 	const struct replay *replay = &splitter->window.replay;
 
 	if (step == REPLAY_LEAVE)
-		return replay->call->flags & CALL_BLOCKED &&
+		return replay->call->flags & (CALL_BLOCKED | CALL_PREEMPTED) &&
 		       replay->call->start <= splitter->came && replay->time > splitter->came;
 	if (!splitter->slack)
 		return step == REPLAY_ENTER && replay->call->flags & CALL_CLIPPED;
@@ -102,7 +102,8 @@ static int find_proven_end(struct error *err, struct splitter *splitter, const s
 		if (is_proof(splitter, stage, step)) {
 			if (take_proof(err, splitter, step) < 0)
 				return -1;
-			is_exact = step != REPLAY_MARK;
+			/* A preemption may have only the frames that samples around it share. */
+			is_exact = step != REPLAY_MARK && !(replay->call->flags & CALL_PREEMPTED);
 			*ret = stage->end;
 		}
 

@@ -61,10 +61,15 @@ static bool is_proof(const struct splitter *splitter, const struct stage *stage,
 static int take_proof(struct error *err, struct splitter *splitter, int step)
 {
 	const struct replay *replay = &splitter->window.replay;
+	/* The end of a preemption does not free the worker. */
+	bool is_preemption = step == REPLAY_LEAVE && replay->call->flags & CALL_PREEMPTED;
 
 	splitter->earlier.count = 0;
 	for (const struct call *call = replay->stack.items + 1;
 	     call <= (step == REPLAY_LEAVE ? replay->call : replay->top); call++) {
+		if (is_preemption &&
+		    labels_get(splitter->timeline->labels, call->label)->kind != LABEL_FUNCTION)
+			break;
 		if (ARRAY_PUSH(err, &splitter->earlier,
 			       (struct earlier_call){ .name = call->name }) < 0)
 			return -1;

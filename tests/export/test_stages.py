@@ -45,11 +45,14 @@ def test_a_workers_long_call_is_the_requests_or_an_earlier_jobs(first_sample, fl
     assert verdict.stages[0].ns >= 57 * PERIOD
 
 
-def test_a_worker_that_was_preempted_in_an_earlier_job_as_the_request_came():
+@pytest.mark.parametrize("has_reply_stack", [True, False])
+def test_a_worker_that_was_preempted_in_an_earlier_job_as_the_request_came(has_reply_stack):
     stream, reader, worker = with_typical_requests()
     reader.request(START, (SERVED | INFERRED | 20 * GAP_US, END, WORKER))
     worker.samples(START - 8 * PERIOD, 3, "work;compact").off(START - 5 * PERIOD, "work;compact", preempted=True).on(START + PERIOD)
-    worker.samples(START + 3 * PERIOD // 2, 58, "work;compact").sample(END + 10, "work;handle;reply", HIT)
+    worker.samples(START + 3 * PERIOD // 2, 58, "work;compact")
+    if has_reply_stack:
+        worker.sample(END + 10, "work;handle;reply", HIT)
     assert explained(stream).stages[0].kind == "queue"
 
 

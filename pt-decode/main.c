@@ -1,6 +1,6 @@
 #include <inttypes.h>
-#include <sched.h>
 
+#include "common/cli/jobs.h"
 #include "common/cli/tool.h"
 #include "common/framing/destination.h"
 #include "common/ptev/event_text.h"
@@ -9,9 +9,6 @@
 #include "common/util/notice.h"
 #include "pt-decode/input/capture_input.h"
 #include "pt-decode/input/raw_input.h"
-
-#define THREAD_LIMIT 256
-#define DEFAULT_THREAD_LIMIT 16
 
 struct command_line {
 	struct decode_options decode;
@@ -53,7 +50,7 @@ static int parse_command_line(struct error *err, int argc, char **argv, struct c
 		  "exit with 3 if the trace has gaps" },
 		{ .help = "How" },
 		{ "jobs", 'j', OPTION_NUMBER, &line->thread_count, "N",
-		  "decode on N threads; default: one for each CPU, up to 16" },
+		  "decode on N threads; " JOBS_HELP },
 		{ "engine", 0, OPTION_CHOICE, &line->decode.engine, "fast|libipt",
 		  "libipt is Intel's decoder, the reference" },
 		{ "symfs", 0, OPTION_STRING, &line->decode.symfs, "DIR",
@@ -97,14 +94,6 @@ static int parse_command_line(struct error *err, int argc, char **argv, struct c
 	return options_parse(err, &command, argc, argv, &line->files);
 }
 
-static uint64_t usable_cpus(void)
-{
-	cpu_set_t allowed;
-
-	return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? (uint64_t)CPU_COUNT(&allowed)
-								    : DEFAULT_THREAD_LIMIT;
-}
-
 static int check_command_line(struct error *err, struct command_line *line)
 {
 	struct decode_options *options = &line->decode;
@@ -114,8 +103,8 @@ static int check_command_line(struct error *err, struct command_line *line)
 		return error_usage(
 			err,
 			"--packets does not follow the code, so it cannot go with --branches, --insns or --counts");
-	if (!line->thread_count || line->thread_count > THREAD_LIMIT)
-		return error_usage(err, "-j takes a number from 1 to %d", THREAD_LIMIT);
+	if (jobs_check(err, line->thread_count) < 0)
+		return -1;
 	if (line->raw.path ? line->files.count > 0 : raw_options_given(&line->raw))
 		return error_usage(
 			err,
@@ -171,7 +160,7 @@ static int run(struct error *err, int argc, char **argv)
 {
 	AUTO(command_line_deinit)
 	struct command_line line = { .decode.snapshot = UINT64_MAX,
-				     .thread_count = min_u64(usable_cpus(), DEFAULT_THREAD_LIMIT) };
+				     .thread_count = jobs_default() };
 	AUTO(output_deinit) struct output out = { 0 };
 	AUTO(kept_code_deinit) struct kept_code kept = KEPT_CODE_EMPTY;
 	struct decode_totals totals = { 0 };

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <sys/stat.h>
 
+#include "common/cli/jobs.h"
 #include "common/io/input.h"
 
 #define NO_FORMAT (-1)
@@ -167,6 +168,9 @@ static int parse_options(struct error *err, struct settings *settings, struct wo
 		  "show the timeline in a browser, zoomed to the trigger" },
 		{ "ui", 0, OPTION_STRING, &settings->viewer_address, "URL",
 		  "the Perfetto UI that --open uses; default: https://ui.perfetto.dev" },
+		{ .type = OPTION_HEADING, .help = "How:" },
+		{ "jobs", 'j', OPTION_NUMBER, &settings->rebuild.thread_count, "N",
+		  "rebuild stacks on N threads; " JOBS_HELP },
 	};
 
 	if (add_view_options(err, words) < 0)
@@ -302,6 +306,7 @@ int settings_parse(struct error *err, struct settings *settings, int argc, char 
 
 	filters->snapshot = filters->depth = filters->max_slices = NO_LIMIT;
 	settings->request.order = SORT_DEFAULT;
+	settings->rebuild.thread_count = jobs_default();
 	settings->viewer_address = "https://ui.perfetto.dev";
 	if (split_pairs(err, &words, argc, argv) < 0)
 		return -1;
@@ -310,7 +315,8 @@ int settings_parse(struct error *err, struct settings *settings, int argc, char 
 
 	if (parsed <= 0)
 		return parsed;
-	if (read_filters(err, filters, &words) < 0 || choose_view(err, settings, &words) < 0 ||
+	if (jobs_check(err, settings->rebuild.thread_count) < 0 ||
+	    read_filters(err, filters, &words) < 0 || choose_view(err, settings, &words) < 0 ||
 	    read_limit(err, settings, words.limit) < 0)
 		return -1;
 	return !settings->inputs.count && ARRAY_PUSH(err, &settings->inputs, "-") < 0 ? -1 : 1;

@@ -45,6 +45,8 @@ static enum path_remark remark_on(const struct comparison *comparison, uint32_t 
 	if (outer->total.slow_samples &&
 	    (label->kind == LABEL_PAGE_FAULT || is_kernel_code(comparison->tallier.labels, label)))
 		return REMARK_NONE;
+	if (!facts->typical.calls && comparison->is_thinned)
+		return REMARK_NOT_IN_TYPICAL_SAMPLES;
 	if (!facts->typical.calls)
 		return facts->in_other_calls ? REMARK_NOT_IN_TYPICAL : REMARK_ONLY_IN_SLOW;
 	if (facts->total.slow_samples)

@@ -18,7 +18,8 @@ static void forget_calls(struct census *census)
 	map_free(&census->matched_hits);
 	census->others = census->ordinary = census->traced = (struct distribution){ 0 };
 	census->callees = census->matched_hits = (struct map){ 0 };
-	census->partial_count = 0;
+	array_free(&census->search);
+	census->partial_count = census->slice_count = census->inner_count = 0;
 	census->has_slowest = false;
 }
 
@@ -98,9 +99,8 @@ static const struct trigger_hit *find_hit(const struct census *census,
 	return best;
 }
 
-/* Describes the call that the replay has just left, and that was entered on `entry_track`. */
-static struct function_call describe_call(const struct census *census, const struct replay *replay,
-					  uint32_t entry_track)
+struct function_call census_describe(const struct census *census, const struct replay *replay,
+				     uint32_t entry_track)
 {
 	const struct call *call = replay->call;
 	bool is_callee = !name_set_has(&census->names, call->name);
@@ -195,12 +195,17 @@ static int note_callers(struct error *err, struct census *census, const struct r
 	return 0;
 }
 
-static int count_call(struct error *err, struct census *census, const struct replay *replay,
-		      uint32_t entry_track)
+static int count_call(struct error *err, const struct replay *replay, uint32_t entry_track,
+		      void *state)
 {
-	struct function_call call = describe_call(census, replay, entry_track);
+	struct census *census = state;
+	struct function_call call = census_describe(census, replay, entry_track);
 	uint64_t hit = call.hit ? (uint64_t)(call.hit - census->whole->triggers.items) : 0;
 
+	if (!call.is_callee) {
+		census->slice_count++;
+		census->inner_count += replay->calls_entered - call.number;
+	}
 	if (!census_counts(census, &call)) {
 		census->has_uncounted_calls |= !call.is_callee;
 		return 0;
@@ -225,29 +230,44 @@ static int count_call(struct error *err, struct census *census, const struct rep
 }
 
 /* A call's note says whether it is a call of the function, or lies inside one. */
-static int count_calls(struct error *err, struct census *census)
+int census_walk(struct error *err, const struct census *census, census_step *take, void *state)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	uint32_t entry_track = 0;
 	int step;
 
-	forget_calls(census);
-	if (replay_init(err, &replay, census->timeline) < 0)
+	if (replay_init_passing(err, &replay, census->timeline) < 0)
 		return -1;
 	while ((step = replay_next(err, &replay)) > 0) {
 		struct call *call = replay.call;
 
+		if (step == REPLAY_BUNDLE && !replay.top->note &&
+		    replay_search_bundle(err, &replay, &census->search) < 0)
+			return -1;
 		if (step == REPLAY_ENTER && !call[-1].note)
 			entry_track = replay.running_on;
 		if (step == REPLAY_ENTER)
 			call->note = call[-1].note || name_set_has(&census->names, call->name);
 		else if (step == REPLAY_LEAVE && !call[-1].note &&
 			 (call->note || call->flags & CALL_INFERRED) &&
-			 count_call(err, census, &replay,
-				    call->note ? entry_track : replay.running_on) < 0)
+			 take(err, &replay, call->note ? entry_track : replay.running_on, state) <
+				 0)
 			return -1;
 	}
 	return step;
+}
+
+static int count_calls(struct error *err, struct census *census)
+{
+	const struct labels *labels = census->timeline->labels;
+
+	forget_calls(census);
+	for (uint32_t label = 1; label < labels_limit(labels); label++)
+		if (name_set_has(&census->names, labels_get(labels, label)->name) &&
+		    bundle_search_add(err, &census->search, &census->whole->bundle_stores, label) <
+			    0)
+			return -1;
+	return census_walk(err, census, count_call, census);
 }
 
 /* Two functions of one name have different ids for the same text. */
@@ -403,86 +423,4 @@ int census_take(struct error *err, struct census *census, struct timeline *timel
 	find_typical_range(census);
 	find_unmatched_hit(census);
 	return latency_find(err, &census->latency, timeline, &census->names);
-}
-
-/* ---- Tallying them */
-
-static bool stands_in(const struct census *census, const struct call *call)
-{
-	for (size_t i = 0; call->flags & CALL_INFERRED && i < census->whole->triggers.count; i++)
-		if (map_get(&census->callees, i) == call->number + 1)
-			return true;
-	return false;
-}
-
-/* A callee that stands in for the function goes below the root path, as it did in truth. */
-static int enter_stand_in(struct error *err, struct tallier *tallier, struct replay *replay)
-{
-	struct call *caller = replay->call - 1, root = { 0 };
-
-	if (tallier_enter_root(err, tallier, &root) < 0)
-		return -1;
-	caller->note = root.note;
-
-	int result = tallier_follow(err, tallier, replay, REPLAY_ENTER);
-
-	caller->note = 0;
-	return result;
-}
-
-static int enter_outermost(struct error *err, const struct census *census, struct tallier *tallier,
-			   struct replay *replay)
-{
-	if (name_set_has(&census->names, replay->call->name))
-		return tallier_enter_root(err, tallier, replay->call);
-	return census->callees.count && stands_in(census, replay->call)
-		       ? enter_stand_in(err, tallier, replay)
-		       : 0;
-}
-
-/* `only` is the number of the one call to tally, or UINT64_MAX. */
-static int tally_calls(struct error *err, const struct census *census, struct tallier *tallier,
-		       uint64_t only, census_visit *visit, void *state)
-{
-	AUTO(replay_deinit) struct replay replay = { 0 };
-	uint32_t entry_track = 0;
-	int step;
-
-	if (replay_init(err, &replay, census->timeline) < 0)
-		return -1;
-	while ((step = replay_next(err, &replay)) > 0) {
-		bool is_outermost = (step == REPLAY_ENTER || step == REPLAY_LEAVE) &&
-				    !tallied_path(replay.call - 1);
-
-		if (is_outermost && step == REPLAY_ENTER)
-			entry_track = replay.running_on;
-		if (tallier_follow(err, tallier, &replay, step) < 0 ||
-		    (is_outermost && step == REPLAY_ENTER &&
-		     (only == UINT64_MAX || only == replay.call->number) &&
-		     enter_outermost(err, census, tallier, &replay) < 0))
-			return -1;
-		if (!is_outermost || step != REPLAY_LEAVE || !tallied_path(replay.call))
-			continue;
-
-		struct function_call call = describe_call(census, &replay, entry_track);
-
-		if (visit(err, &call, state) < 0)
-			return -1;
-		tallier_clear(tallier);
-		if (only != UINT64_MAX)
-			return 0;
-	}
-	return step;
-}
-
-int census_tally(struct error *err, const struct census *census, struct tallier *tallier,
-		 census_visit *visit, void *state)
-{
-	return tally_calls(err, census, tallier, UINT64_MAX, visit, state);
-}
-
-int census_tally_slowest(struct error *err, const struct census *census, struct tallier *tallier,
-			 census_visit *visit, void *state)
-{
-	return tally_calls(err, census, tallier, census->slowest.number, visit, state);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "pt-export/analysis/latency.h"
-#include "pt-export/analysis/tally.h"
+#include "pt-export/timeline/replay.h"
 
 #define NAMESAKES_NOTE "other functions have this name too; their calls are left out"
 
@@ -29,6 +29,7 @@ struct census {
 	ARRAY(uint32_t) callers; /* the names of the frames around that one, the outermost first */
 	struct distribution others; /* the other calls that are whole */
 	uint64_t partial_count;
+	uint64_t slice_count, inner_count; /* all its slices; those and the slices in them */
 	struct latency latency; /* of all its calls, in the timeline or not */
 	/* Samples alone show the function, so each "call" is a stretch that may hold many. */
 	bool has_only_stretches;
@@ -38,6 +39,7 @@ struct census {
 	const struct trigger_hit *unmatched_hit;
 
 	name_set names;
+	bundle_search search; /* for those */
 	uint32_t trigger_name; /* set if the function is the one that the trigger watched */
 	uint64_t shortest_hit;
 	bool has_slowest;
@@ -59,10 +61,13 @@ bool census_is_typical(const struct census *census, const struct function_call *
 /* False for a slice of samples beside calls that were timed or traced. */
 bool census_counts(const struct census *census, const struct function_call *call);
 
-typedef int census_visit(struct error *err, const struct function_call *call, void *state);
+/* Describes the call that the replay has just left, and that was entered on `entry_track`. */
+struct function_call census_describe(const struct census *census, const struct replay *replay,
+				     uint32_t entry_track);
 
-/* Replays the timeline, and visits each of the function's slices with its paths in the tallier. */
-int census_tally(struct error *err, const struct census *census, struct tallier *tallier,
-		 census_visit *visit, void *state);
-int census_tally_slowest(struct error *err, const struct census *census, struct tallier *tallier,
-			 census_visit *visit, void *state);
+typedef int census_step(struct error *err, const struct replay *replay, uint32_t entry_track,
+			void *state);
+
+/* Stops at the end of each outermost slice of the function, and of each that may stand in for one.
+ */
+int census_walk(struct error *err, const struct census *census, census_step *take, void *state);

@@ -55,6 +55,7 @@ struct comparison {
 	struct tallier tallier;
 	ARRAY(struct path_facts) facts; /* by path */
 	uint64_t typical_count;
+	bool is_thinned; /* the calls that were added are a random sample of those in the trace */
 	struct tally typical_sum;
 	int64_t typical_by_kind[TIME_KIND_COUNT]; /* means */
 

@@ -61,7 +61,15 @@ void copier_pass(struct copier *copier, enum replay_step step, bool keep)
 		struct held_mark mark = current_mark(replay);
 
 		copy_mark(copier, &mark);
+	} else if (step == REPLAY_BUNDLE && keep) {
+		select_place(copier, replay->snapshot, replay->time, replay->counts);
+		timeline_bundle(copier->copy, replay->time, &replay->bundle);
 	}
+}
+
+void copier_open_bundle(struct copier *copier)
+{
+	copier->failed |= replay_open_bundle(copier->err, &copier->replay) < 0;
 }
 
 void copier_catch_up(struct copier *copier, struct call *last)
@@ -137,11 +145,24 @@ int copier_finish(struct copier *copier, struct timeline **timeline, copier_visi
 	return 0;
 }
 
-int copier_run(struct error *err, struct timeline **timeline, copier_visit *visit, void *state)
+static int run(struct error *err, struct timeline **timeline, copier_visit *visit, void *state,
+	       bool passes_bundles)
 {
 	AUTO(copier_deinit) struct copier copier = { 0 };
 
-	return copier_init(err, &copier, *timeline) < 0
-		       ? -1
-		       : copier_finish(&copier, timeline, visit, state);
+	if (copier_init(err, &copier, *timeline) < 0)
+		return -1;
+	copier.replay.passes_bundles = passes_bundles;
+	return copier_finish(&copier, timeline, visit, state);
+}
+
+int copier_run(struct error *err, struct timeline **timeline, copier_visit *visit, void *state)
+{
+	return run(err, timeline, visit, state, false);
+}
+
+int copier_run_bundled(struct error *err, struct timeline **timeline, copier_visit *visit,
+		       void *state)
+{
+	return run(err, timeline, visit, state, true);
 }

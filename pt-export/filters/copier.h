@@ -24,6 +24,9 @@ typedef void copier_visit(struct copier *copier, enum replay_step step, void *st
 
 /* Shows every step to `visit`, then replaces the timeline by the copy. */
 int copier_run(struct error *err, struct timeline **timeline, copier_visit *visit, void *state);
+/* The same for a visitor that keeps, drops or opens each bundle as one step. */
+int copier_run_bundled(struct error *err, struct timeline **timeline, copier_visit *visit,
+		       void *state);
 
 /* The same in two halves, for a filter that writes more to the copy than the steps. */
 int copier_init(struct error *err, struct copier *copier, struct timeline *timeline);
@@ -32,6 +35,7 @@ int copier_finish(struct copier *copier, struct timeline **timeline, copier_visi
 void copier_deinit(struct copier *copier);
 /* Copies the current step if `keep`. The exit of a call is copied if and only if its entry was. */
 void copier_pass(struct copier *copier, enum replay_step step, bool keep);
+void copier_open_bundle(struct copier *copier);
 /* Keeps the current mark for copier_catch_up, since the calls around it may yet be copied. */
 void copier_hold_mark(struct copier *copier);
 /* Enters the calls up to `last` that have not been copied, at their own starts, and puts the held

@@ -52,11 +52,13 @@ static int catch_up(struct error *err, struct framer *framer)
 }
 
 /* Triggers and stack switches stay with their threads. */
-static void copy_step(struct framer *framer, int step)
+static int copy_step(struct error *err, struct framer *framer, int step)
 {
-	const struct replay *replay = &framer->window.replay;
+	struct replay *replay = &framer->window.replay;
 	struct canvas *canvas = &framer->canvas;
 
+	if (step == REPLAY_BUNDLE)
+		return canvas_take_bundle(err, canvas, replay);
 	if (step == REPLAY_ENTER) {
 		canvas_open(canvas, (struct open_slice){
 					    .label = labels_add_flags(
@@ -74,6 +76,7 @@ static void copy_step(struct framer *framer, int step)
 		timeline_mark(canvas->timeline, canvas->time, replay->mark.label,
 			      replay->mark.values, replay->mark.value_count);
 	}
+	return 0;
 }
 
 /* ---- A run of a call */
@@ -134,7 +137,8 @@ static int copy_slice(struct error *err, struct framer *framer, const struct run
 			return -1;
 		if (step == REPLAY_LEAVE && replay->call->number == number)
 			break;
-		copy_step(framer, step);
+		if (copy_step(err, framer, step) < 0)
+			return -1;
 	}
 	framer->flags |= replay->call->flags & (CALL_GAP | CALL_UNFINISHED | CALL_UNWOUND);
 	return step < 0 ? -1 : canvas->time <= run->end || !(replay->call->flags & CALL_PARKED);
@@ -188,9 +192,8 @@ static int copy_time(struct error *err, struct framer *framer, const struct run 
 		}
 		if (!canvas->held)
 			open_span(framer, replay->time);
-		if (catch_up(err, framer) < 0)
+		if (catch_up(err, framer) < 0 || copy_step(err, framer, step) < 0)
 			return -1;
-		copy_step(framer, step);
 		is_parking = step == REPLAY_ENTER &&
 			     labels_get(framer->input->labels, replay->call->label)->kind ==
 				     LABEL_PARKED;
@@ -256,9 +259,8 @@ static int copy_stage(struct error *err, struct framer *framer, const struct run
 			continue;
 		if (step == REPLAY_ENTER && !replay_depth(replay))
 			pass_unseen(framer, replay->time);
-		if (catch_up(err, framer) < 0)
+		if (catch_up(err, framer) < 0 || copy_step(err, framer, step) < 0)
 			return -1;
-		copy_step(framer, step);
 	}
 	return step < 0 ? -1 : 1;
 }
@@ -377,8 +379,11 @@ int filter_spans(struct error *err, const struct filter_options *filters,
 		if (!framer.copier.copy && copier_init(err, &framer.copier, framer.input) < 0)
 			return -1;
 		framer.span = span;
+		/* What is open at a stuck span's end is flagged, also in a bundle. */
+		framer.window.passes_bundles = !span->is_stuck;
 		if (draw_span(err, &framer) < 0)
 			return -1;
 	}
+	framer.copier.replay.passes_bundles = true;
 	return framer.copier.copy ? copier_finish(&framer.copier, timeline, visit, &framer) : 0;
 }

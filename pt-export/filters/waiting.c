@@ -22,7 +22,7 @@ int filter_on_cpu(struct error *err, const struct filter_options *filters,
 
 	if (!filters->on_cpu)
 		return 0;
-	if (copier_run(err, timeline, visit_on_cpu, &depth) < 0)
+	if (copier_run_bundled(err, timeline, visit_on_cpu, &depth) < 0)
 		return -1;
 	(*timeline)->leaves_out_waits = true;
 	return 0;

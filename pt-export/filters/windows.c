@@ -86,6 +86,10 @@ static void visit_threads(struct copier *copier, enum replay_step step, void *st
 
 	if (step == REPLAY_TRACK)
 		*window = (struct clipping){ 0 };
+	if (step == REPLAY_BUNDLE && window->to <= replay_bundle_end(replay))
+		copier_open_bundle(copier);
+	else if (step == REPLAY_BUNDLE)
+		copier_pass(copier, step, window->open);
 	if (step != REPLAY_ENTER && step != REPLAY_LEAVE && step != REPLAY_MARK)
 		return;
 	for (uint64_t time; (time = window->to) <= replay->time;) {
@@ -145,7 +149,7 @@ int filter_threads(struct error *err, const struct filter_options *filters,
 			return error_set(err, "the trace has no thread with the id or name '%s'",
 					 *pattern);
 	}
-	return copier_run(err, timeline, visit_threads, &choice);
+	return copier_run_bundled(err, timeline, visit_threads, &choice);
 }
 
 static void visit_snapshot(struct copier *copier, enum replay_step step, void *state)
@@ -157,7 +161,7 @@ static void visit_snapshot(struct copier *copier, enum replay_step step, void *s
 	if (step == REPLAY_SNAPSHOT)
 		set_window(copier, window, step, wanted, wanted ? replay->time : window->last_time);
 	copier_pass(copier, step, window->open);
-	window->last_time = replay->time;
+	window->last_time = step == REPLAY_BUNDLE ? replay_bundle_end(replay) : replay->time;
 }
 
 int filter_snapshot(struct error *err, const struct filter_options *filters,
@@ -167,7 +171,7 @@ int filter_snapshot(struct error *err, const struct filter_options *filters,
 
 	if (filters->snapshot == NO_LIMIT)
 		return 0;
-	if (copier_run(err, timeline, visit_snapshot, &window) < 0)
+	if (copier_run_bundled(err, timeline, visit_snapshot, &window) < 0)
 		return -1;
 	if (!window.ever_open)
 		return error_set(err,
@@ -183,6 +187,14 @@ static void visit_time(struct copier *copier, enum replay_step step, void *state
 
 	if (step == REPLAY_TRACK)
 		window->open = window->over = false;
+	if (step == REPLAY_BUNDLE && !window->over) {
+		uint64_t end = replay_bundle_end(&copier->replay);
+
+		if (window->open ? end > window->to : end >= window->from)
+			copier_open_bundle(copier);
+		else
+			copier_pass(copier, step, window->open);
+	}
 	if (window->over || (step != REPLAY_ENTER && step != REPLAY_LEAVE && step != REPLAY_MARK))
 		return;
 	if (time >= window->from)
@@ -207,7 +219,7 @@ int filter_time(struct error *err, const struct filter_options *filters, struct 
 				 "--time selects nothing: the trace covers %" PRIu64 "..%" PRIu64
 				 " (%s)",
 				 start, end, format_duration(end - start).text);
-	return copier_run(err, timeline, visit_time, &window);
+	return copier_run_bundled(err, timeline, visit_time, &window);
 }
 
 static void visit_between(struct copier *copier, enum replay_step step, void *state)

@@ -131,6 +131,8 @@ static void put_heading(struct prose *prose, const struct comparison *comparison
 			     comparison->typical_count, plural(comparison->typical_count));
 	else
 		prose_printf(prose, "Its breakdown");
+	if (has_typical && comparison->is_thinned)
+		prose_printf(prose, ", picked at random");
 	if (has_typical && tally_is_sampled(typical))
 		prose_printf(prose, ", known from %" PRIu64 " sample%s", typical->samples,
 			     plural(typical->samples));

@@ -44,6 +44,15 @@ void canvas_open(struct canvas *canvas, struct open_slice slice)
 		timeline_enter(canvas->timeline, canvas->time, slice.label);
 }
 
+int canvas_take_bundle(struct error *err, struct canvas *canvas, struct replay *replay)
+{
+	if (canvas->time != replay->time)
+		return replay_open_bundle(err, replay);
+	timeline_bundle(canvas->timeline, canvas->time, &replay->bundle);
+	canvas->time = replay_bundle_end(replay);
+	return 0;
+}
+
 void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags)
 {
 	while (canvas->open.count > count) {

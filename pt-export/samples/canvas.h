@@ -6,7 +6,7 @@
 #pragma once
 
 #include "pt-export/samples/estimate.h"
-#include "pt-export/timeline/timeline.h"
+#include "pt-export/timeline/replay.h"
 
 struct open_slice {
 	uint32_t label;
@@ -42,6 +42,9 @@ void canvas_free(struct canvas *canvas);
 /* What is drawn from here on is at that time, which does not fall, and in that snapshot. */
 void canvas_move_to(struct canvas *canvas, uint64_t time, uint32_t snapshot);
 void canvas_open(struct canvas *canvas, struct open_slice slice);
+/* Draws the bundle that the replay has just passed, or opens it if the canvas is not at its start.
+ */
+int canvas_take_bundle(struct error *err, struct canvas *canvas, struct replay *replay);
 /* Closes slices until `count` are left. */
 void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags);
 

@@ -335,6 +335,17 @@ static void enter(struct painter *painter, struct call *call)
 		enter_call(painter, call, NULL);
 }
 
+/* A bundle stays as it is, unless its first call takes over from samples. */
+static int copy_bundle(struct error *err, struct painter *painter)
+{
+	struct canvas *canvas = &painter->canvas;
+
+	if (painter->is_after_samples || canvas->estimate || canvas->held != canvas->open.count)
+		return replay_open_bundle(err, &painter->replay);
+	move_to_step(painter, false);
+	return canvas_take_bundle(err, canvas, &painter->replay);
+}
+
 /* Leaves the replay before the first step of the track, which must have some. */
 static int start_replay(struct error *err, struct painter *painter)
 {
@@ -360,6 +371,7 @@ static int copy_trace(struct error *err, struct painter *painter, bool nests_tai
 		return -1;
 	/* The replay has found the old steps, so the track can begin again. */
 	canvas->timeline->tracks.items[canvas->track].first.size = 0;
+	replay->passes_bundles = !painter->has_hooks;
 	while ((step = replay_next(err, replay)) > 0 && step != REPLAY_TRACK_END) {
 		if (painter->has_hooks && hook_filler_follow(err, &painter->filler, step) < 0)
 			return -1;
@@ -369,6 +381,8 @@ static int copy_trace(struct error *err, struct painter *painter, bool nests_tai
 			leave(painter, replay->call);
 		else if (step == REPLAY_MARK)
 			copy_mark(painter);
+		else if (step == REPLAY_BUNDLE && copy_bundle(err, painter) < 0)
+			return -1;
 	}
 	return step < 0 ? -1 : 0;
 }

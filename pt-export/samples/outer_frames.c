@@ -103,6 +103,11 @@ static bool comes_before_step(const struct interval *interval, const struct repl
 		replay->call->flags & CALL_UNFINISHED);
 }
 
+static bool is_perfect(const struct outer_frames *found)
+{
+	return found->fit >= (FIT_WHOLE | FIT_EXACT);
+}
+
 int outer_frames_find(struct error *err, struct replay *replay, const struct label_stacks *stacks,
 		      const interval_list *intervals, bool nests_tail_calls, outer_frames_list *ret)
 {
@@ -110,7 +115,12 @@ int outer_frames_find(struct error *err, struct replay *replay, const struct lab
 	size_t next = 0;
 	int step;
 
+	replay->passes_bundles = true;
 	while ((step = replay_next(err, replay)) > 0 && step != REPLAY_TRACK_END) {
+		if (step == REPLAY_BUNDLE && next < intervals->count &&
+		    intervals->items[next].time < replay_bundle_end(replay) &&
+		    !is_perfect(&ARRAY_LAST(ret)) && replay_open_bundle(err, replay) < 0)
+			return -1;
 		if (step != REPLAY_ENTER && step != REPLAY_LEAVE)
 			continue;
 		/* The calls that were open before this step. */
@@ -123,7 +133,7 @@ int outer_frames_find(struct error *err, struct replay *replay, const struct lab
 			const struct interval *interval = &intervals->items[next];
 
 			if (!interval->sample || first == end || is_grafted(stacks, interval) ||
-			    ARRAY_LAST(ret).fit >= (FIT_WHOLE | FIT_EXACT))
+			    is_perfect(&ARRAY_LAST(ret)))
 				continue;
 			if (list_traced(err, &aligner, first, end) < 0 ||
 			    list_sampled(err, &aligner, label_stacks_get(stacks, interval->stack)) <

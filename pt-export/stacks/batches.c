@@ -1,15 +1,15 @@
 #include "pt-export/stacks/batches.h"
 
 #include "pt-export/stacks/dispatch.h"
-#include "pt-export/stacks/fast_path.h"
 #include "pt-export/stacks/frames.h"
 #include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/sampled_events.h"
 
-static int select_thread(struct rebuild *rebuild, const struct batch_header *header)
+static int select_thread(struct rebuild *rebuild, const struct held_batch *held)
 {
 	struct timeline *timeline = rebuild->timeline;
-	const struct thread *thread = &rebuild->catalog->threads.items[header->thread];
+	const struct batch_header *header = &held->batch.header;
+	const struct thread *thread = &held->context.thread;
 
 	if (ARRAY_EXTEND(rebuild->err, &rebuild->stacks, rebuild->catalog->threads.count) < 0)
 		return -1;
@@ -50,46 +50,47 @@ static void begin_batch(struct rebuild *rebuild, const struct batch *batch, unsi
 	rebuild->timeline->start = min_u64(rebuild->timeline->start, time);
 }
 
-static int note_name(struct rebuild *rebuild, const struct batch_progress *progress)
+static int note_name(struct rebuild *rebuild, const struct held_batch *held)
 {
 	struct timeline *timeline = rebuild->timeline;
 	struct stack *stack = rebuild->stack;
-	struct thread_name name = { stack->track, event_time(&progress->batch, 0), 0 };
+	struct thread_name name = { stack->track, event_time(&held->batch, 0), 0 };
 
-	if (stack->thread_name == progress->thread_name)
+	if (stack->thread_name == held->context.thread.name)
 		return 0;
-	stack->thread_name = progress->thread_name;
+	stack->thread_name = held->context.thread.name;
 	name.name = labels_add_text(timeline->labels,
 				    catalog_string(rebuild->catalog, stack->thread_name));
 	return ARRAY_PUSH(rebuild->err, &timeline->names, name);
 }
 
-static bool must_wait(struct rebuild *rebuild, struct batch_progress *progress, uint64_t horizon)
+static bool must_wait(struct rebuild *rebuild, struct held_batch *held, uint64_t horizon)
 {
-	uint32_t edge_id = progress->batch.events[progress->index].edge;
+	uint32_t edge_id = held->batch.events[held->index].edge;
 	const struct edge_action *action = &rebuild->actions.by_edge.items[edge_id];
 
-	if (!action->kind && edge_actions_prepare(rebuild->err, &rebuild->actions, edge_id) < 0)
+	if (!action->kind &&
+	    (edge_actions_prepare(rebuild->err, &rebuild->actions, edge_id) < 0 ||
+	     bundler_learn(rebuild->err, rebuild->bundler, &rebuild->actions, edge_id) < 0))
 		rebuild->failed = true;
 	if (action->kind != ACTION_SWITCH)
 		return false;
-	progress->switch_time = event_time(&progress->batch, progress->index);
-	return progress->switch_time > horizon;
+	held->switch_time = event_time(&held->batch, held->index);
+	return held->switch_time > horizon;
 }
 
-static struct cursor take_values(struct batch_progress *progress, const struct edge *edge)
+static struct cursor take_values(struct held_batch *held, const struct edge *edge)
 {
-	return cursor_over(cursor_span(&progress->values, edge->value_count * sizeof(uint64_t)));
+	return cursor_over(cursor_span(&held->values, edge->value_count * sizeof(uint64_t)));
 }
 
 /* A wake-up happens to a thread that is not running, so it tells nothing of its stack. */
-static void list_wakeup(struct rebuild *rebuild, struct batch_progress *progress,
-			const struct edge *edge)
+static void list_wakeup(struct rebuild *rebuild, struct held_batch *held, const struct edge *edge)
 {
 	struct timeline *timeline = rebuild->timeline;
-	struct cursor values = take_values(progress, edge);
+	struct cursor values = take_values(held, edge);
 	struct wakeup wakeup = {
-		.time = event_time(&progress->batch, progress->index),
+		.time = event_time(&held->batch, held->index),
 		.track = rebuild->stack->track,
 		.cause = edge->detail,
 		.name = labels_add_text(timeline->labels,
@@ -102,28 +103,28 @@ static void list_wakeup(struct rebuild *rebuild, struct batch_progress *progress
 		rebuild->failed = true;
 }
 
-static void list_wait_object(struct rebuild *rebuild, struct batch_progress *progress,
+static void list_wait_object(struct rebuild *rebuild, struct held_batch *held,
 			     const struct edge *edge)
 {
 	struct timeline *timeline = rebuild->timeline;
 	struct wait_object object = {
-		event_time(&progress->batch, progress->index), rebuild->stack->track,
+		event_time(&held->batch, held->index), rebuild->stack->track,
 		labels_add_text(timeline->labels, catalog_string(rebuild->catalog, edge->text))
 	};
 
-	take_values(progress, edge);
+	take_values(held, edge);
 	if (ARRAY_PUSH(rebuild->err, &timeline->wait_objects, object) < 0)
 		rebuild->failed = true;
 }
 
 /* A timer sample shows a thread that has had its CPU since before the recording began. */
-static void list_sighting(struct rebuild *rebuild, const struct batch_progress *progress,
+static void list_sighting(struct rebuild *rebuild, const struct held_batch *held,
 			  const struct edge *edge)
 {
-	const struct batch_header *header = &progress->batch.header;
-	struct cursor values = progress->values;
+	const struct batch_header *header = &held->batch.header;
+	struct cursor values = held->values;
 	struct cpu_sighting sighting = {
-		event_time(&progress->batch, progress->index),
+		event_time(&held->batch, held->index),
 		(uint32_t)rebuild->timeline->recordings.count,
 		header->snapshot,
 		header->cpu,
@@ -138,55 +139,96 @@ static void list_sighting(struct rebuild *rebuild, const struct batch_progress *
 		rebuild->failed = true;
 }
 
-int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint64_t horizon)
+/* Follows the bundle that begins at the next event, if there is one and the stack can take it. */
+static bool follow_bundle(struct rebuild *rebuild, struct held_batch *held)
 {
-	const struct batch *batch = &progress->batch;
-	size_t count = batch->header.event_count;
+	struct stack *stack = rebuild->stack;
+
+	if (held->next_bundle == held->bundling.found.count ||
+	    held->bundling.found.items[held->next_bundle].first != held->index)
+		return false;
+
+	const struct bundled_events *row = &held->bundling.found.items[held->next_bundle++];
+
+	if (!stack->frames.count ||
+	    stack_top(stack)->flags & (FRAME_OUTSIDE | FRAME_UNIDENTIFIED) ||
+	    stack->frames.count + BUNDLED_CALL_EVENTS > STACK_DEPTH_LIMIT ||
+	    event_time(&held->batch, row->first) < stack->time)
+		return false;
+	stack_top(stack)->call_sites |= row->call_sites;
+	stack->time = event_time(&held->batch, row->last);
+	timeline_bundle(rebuild->timeline, row->start, &row->bundle);
+	held->index = row->last;
+	return true;
+}
+
+static void follow_event(struct rebuild *rebuild, struct held_batch *held)
+{
+	const struct batch *batch = &held->batch;
+	const struct edge *edge = &rebuild->catalog->edges.items[batch->events[held->index].edge];
+
+	if (catalog_source(rebuild->catalog)->flags & SOURCE_CPU_WIDE)
+		list_sighting(rebuild, held, edge);
+	if (is_wakeup_kind(edge->kind))
+		list_wakeup(rebuild, held, edge);
+	else if (edge->kind == EVENT_SHORT_WAITS)
+		sampled_events_note_short_waits(rebuild, take_values(held, edge));
+	else if (edge->kind == EVENT_WAIT_OBJECT)
+		list_wait_object(rebuild, held, edge);
+	else if (edge->kind == EVENT_STAGE)
+		sampled_events_note_stage(rebuild, edge, take_values(held, edge));
+	else if (edge->kind == EVENT_RELEASE)
+		sampled_events_note_release(rebuild, edge, event_time(batch, held->index),
+					    take_values(held, edge));
+	else
+		dispatch_event(rebuild, batch, held->index, &held->values);
+}
+
+int batch_begin(struct rebuild *rebuild, struct held_batch *held)
+{
+	batch_parse(buffer_span(&held->payload), &held->batch);
+	held->index = held->next_bundle = 0;
+	held->values = cursor_over(held->batch.values);
+	return bundling_begin(rebuild->err, &held->bundling, rebuild->bundler, rebuild->catalog,
+			      &held->batch);
+}
+
+int batch_follow(struct rebuild *rebuild, struct held_batch *held, uint64_t horizon)
+{
+	size_t count = held->batch.header.event_count;
 	bool has_branches =
 		catalog_source(rebuild->catalog)->flags & (SOURCE_BRANCHES | SOURCE_INSNS);
-	bool plain = !batch->counts && rebuild->catalog->inlined_calls.count <= 1 &&
-		     !(rebuild->options.marks_branches && has_branches);
 
 	if (!count)
 		return 0;
 	if (edge_actions_grow(rebuild->err, &rebuild->actions) < 0 ||
-	    select_thread(rebuild, &batch->header) < 0)
+	    select_thread(rebuild, held) < 0)
 		return -1;
+	rebuild->has_inlined_calls = held->context.has_inlined_calls;
 	rebuild->shows_inlined_leaves = has_branches;
 	rebuild->options.marks_branches &= has_branches;
-	if (!progress->index) {
-		progress->values = cursor_over(batch->values);
-		begin_batch(rebuild, batch, progress->damage_count);
-		if (note_name(rebuild, progress) < 0)
+	if (!held->index) {
+		begin_batch(rebuild, &held->batch, held->context.damage_count);
+		if (note_name(rebuild, held) < 0 ||
+		    bundling_finish(rebuild->err, &held->bundling) < 0)
 			return -1;
 	}
-	for (; progress->index < count && !rebuild->failed; progress->index++) {
-		if (plain)
-			progress->index = fast_path_follow(rebuild, batch, progress->index);
-		if (progress->index == count || must_wait(rebuild, progress, horizon))
+	for (; held->index < count && !rebuild->failed; held->index++) {
+		if (follow_bundle(rebuild, held))
+			continue;
+		if (must_wait(rebuild, held, horizon))
 			break;
-		const struct edge *edge =
-			&rebuild->catalog->edges.items[batch->events[progress->index].edge];
-
-		if (catalog_source(rebuild->catalog)->flags & SOURCE_CPU_WIDE)
-			list_sighting(rebuild, progress, edge);
-		if (is_wakeup_kind(edge->kind))
-			list_wakeup(rebuild, progress, edge);
-		else if (edge->kind == EVENT_SHORT_WAITS)
-			sampled_events_note_short_waits(rebuild, take_values(progress, edge));
-		else if (edge->kind == EVENT_WAIT_OBJECT)
-			list_wait_object(rebuild, progress, edge);
-		else if (edge->kind == EVENT_STAGE)
-			sampled_events_note_stage(rebuild, edge, take_values(progress, edge));
-		else if (edge->kind == EVENT_RELEASE)
-			sampled_events_note_release(rebuild, edge,
-						    event_time(batch, progress->index),
-						    take_values(progress, edge));
-		else
-			dispatch_event(rebuild, batch, progress->index, &progress->values);
+		follow_event(rebuild, held);
 	}
 	rebuild->timeline->end = max_u64(rebuild->timeline->end, rebuild->stack->time);
 	if (rebuild->failed || spool_check(rebuild->err, &rebuild->timeline->spool) < 0)
 		return -1;
-	return progress->index < count;
+	return held->index < count;
+}
+
+void batch_free(struct held_batch *held)
+{
+	bundling_free(&held->bundling);
+	buffer_free(&held->payload);
+	*held = (struct held_batch){ 0 };
 }

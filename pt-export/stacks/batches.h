@@ -1,18 +1,33 @@
 /* Follows one batch of a thread's events, and can pause before a stack switch. */
 #pragma once
 
+#include "pt-export/stacks/bundler.h"
 #include "pt-export/stacks/event_time.h"
 #include "pt-export/stacks/stack.h"
 
-/* A batch, what was known when it was read, and how far it has been followed. */
-struct batch_progress {
+/* What was known when a batch was read. More of the stream is read before it is followed. */
+struct batch_context {
+	struct thread thread;
+	uint32_t damage_count; /* damaged places in the stream before this batch */
+	uint32_t has_inlined_calls;
+};
+
+/* A copy of a batch, and how far it has been followed. Zero it to start. */
+struct held_batch {
+	struct buffer payload;
 	struct batch batch;
-	uint32_t thread_name; /* when the batch was read: a string */
-	unsigned damage_count; /* damaged places in the stream before this batch */
+	struct batch_context context;
+	struct bundling bundling;
+
 	size_t index; /* of the next event */
+	size_t next_bundle;
 	struct cursor values;
 	uint64_t switch_time; /* of the stack switch that it has paused before */
 };
 
+/* Call it once `payload` and `context` are set. Another thread may then work on it. */
+int batch_begin(struct rebuild *rebuild, struct held_batch *held);
 /* Returns 0 at the batch's end, 1 before a stack switch that is later than `horizon`, or -1. */
-int batch_follow(struct rebuild *rebuild, struct batch_progress *progress, uint64_t horizon);
+int batch_follow(struct rebuild *rebuild, struct held_batch *held, uint64_t horizon);
+/* Waits for any thread that works on it, and leaves it zeroed. */
+void batch_free(struct held_batch *held);

@@ -37,7 +37,7 @@ static void follow_branch(struct rebuild *rebuild, uint32_t edge_id)
 {
 	const struct edge *edge = &rebuild->catalog->edges.items[edge_id];
 	const struct edge_action *action = &rebuild->actions.by_edge.items[edge_id];
-	bool has_inlined = rebuild->catalog->inlined_calls.count > 1;
+	bool has_inlined = rebuild->has_inlined_calls;
 
 	run_at(rebuild, edge->from);
 	if (has_inlined && !(action->from_flags & CODE_STUB) &&
@@ -203,7 +203,7 @@ void dispatch_event(struct rebuild *rebuild, const struct batch *batch, size_t i
 	if (batch->counts) {
 		stack->counts.instructions += batch->counts[index].instructions;
 		stack->counts.cycles += batch->counts[index].cycles;
-		if (action->kind != ACTION_WITHIN || rebuild->catalog->inlined_calls.count > 1)
+		if (action->kind != ACTION_WITHIN || rebuild->has_inlined_calls)
 			timeline_counts(rebuild->timeline, stack->time, stack->counts);
 	}
 	if (!stack->frames.count)

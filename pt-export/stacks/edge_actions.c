@@ -440,6 +440,16 @@ static int learn_function(struct error *err, struct edge_actions *actions, uint3
 	return map_put(err, &actions->jit_functions, name, facts->same_as);
 }
 
+/* Whether branch_jump makes no more of it than a tail call, or the end of a stub. */
+static bool is_plain_jump(const struct edge *edge, const struct edge_action *action)
+{
+	return action->kind == ACTION_JUMP && action->to_flags & CODE_ENTRY &&
+	       !(action->from_flags & (CODE_COLD | CODE_LAZY_STUB)) &&
+	       !(edge->flags & EDGE_ACTS_AS_RETURN) &&
+	       !(action->from_flags & (CODE_JIT | CODE_THROWS) &&
+		 edge->flags & (EDGE_INDIRECT | EDGE_RETPOLINE));
+}
+
 int edge_actions_prepare(struct error *err, struct edge_actions *actions, uint32_t edge_id)
 {
 	const struct edge *edge = &actions->catalog->edges.items[edge_id];
@@ -469,9 +479,7 @@ int edge_actions_prepare(struct error *err, struct edge_actions *actions, uint32
 		action->label = callee_label(actions, edge, CALL_TAIL);
 	else if (action->kind == ACTION_OTHER)
 		action->label = other_label(actions, edge);
-	if (action->kind == ACTION_JUMP && to.flags & CODE_ENTRY &&
-	    !(from.flags & (CODE_COLD | CODE_LAZY_STUB)) && !(edge->flags & EDGE_ACTS_AS_RETURN) &&
-	    !(from.flags & CODE_JIT && edge->flags & EDGE_INDIRECT))
+	if (is_plain_jump(edge, action))
 		action->plain_jump_label = edge_actions_function_label(actions, edge->to, 0);
 	if (actions->labels->failed)
 		return error_memory(err);

@@ -8,8 +8,9 @@
 struct batch_queue {
 	struct extent_link next;
 	uint64_t last_offset;
-	struct buffer bytes; /* of the batch in progress */
-	struct batch_progress progress;
+	/* One is followed while the other is bundled. */
+	struct held_batch held[2];
+	size_t loaded, followed;
 };
 
 struct merger {
@@ -23,7 +24,6 @@ struct merger {
 
 void merger_free(struct merger *merger);
 bool merger_is_needed(struct merger *merger, const struct catalog *catalog);
-/* `payload` is what the batch was parsed from. */
-int merger_add(struct error *err, struct merger *merger, const struct batch_progress *progress,
-	       struct span payload);
+int merger_add(struct error *err, struct merger *merger, uint32_t thread, struct span payload,
+	       struct batch_context context);
 int merger_follow(struct merger *merger, struct rebuild *rebuild);

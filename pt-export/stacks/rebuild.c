@@ -4,6 +4,7 @@
 #include "pt-export/samples/join.h"
 #include "pt-export/samples/span_paths.h"
 #include "pt-export/samples/span_stages.h"
+#include "pt-export/stacks/batch_line.h"
 #include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/merger.h"
 #include "pt-export/stacks/parked.h"
@@ -140,6 +141,20 @@ static void rebuild_free(struct rebuild *rebuild)
 	observations_free(&rebuild->observations);
 	map_free(&rebuild->sampled_stacks);
 	edge_actions_free(&rebuild->actions);
+	bundler_destroy(rebuild->bundler);
+}
+
+static int take_batch(struct rebuild *rebuild, struct batch_line *line, struct merger *merger,
+		      const struct event_reader *reader, uint32_t damage_count)
+{
+	const struct catalog *catalog = &reader->catalog;
+	uint32_t thread = reader->batch.header.thread;
+	struct batch_context context = { catalog->threads.items[thread], damage_count,
+					 catalog->inlined_calls.count > 1 };
+
+	if (merger_is_needed(merger, catalog))
+		return merger_add(rebuild->err, merger, thread, reader->chunk.payload, context);
+	return batch_line_add(line, rebuild, reader->chunk.payload, context);
 }
 
 static int rebuild_stream(struct error *err, struct event_reader *reader,
@@ -153,13 +168,16 @@ static int rebuild_stream(struct error *err, struct event_reader *reader,
 		.catalog = &reader->catalog,
 		.actions = { .catalog = &reader->catalog, .labels = timeline->labels },
 	};
+	AUTO(batch_line_free) struct batch_line line = { 0 };
 	AUTO(merger_free) struct merger merger = { 0 };
 	struct span_histogram spans = { 0 };
 	size_t first_fact = timeline->facts.count;
-	unsigned damage_count = 0;
+	uint32_t damage_count = 0;
 	int step;
 
 	observations_init(&rebuild.observations, timeline);
+	if (bundler_create(err, timeline, options, &rebuild.bundler) < 0)
+		return -1;
 	while ((step = event_reader_next(err, reader)) > 0 && step != STREAM_ENDS) {
 		damage_count += step == STREAM_DAMAGE;
 		if (step == STREAM_HISTOGRAM && take_histogram(err, reader, timeline, &spans) < 0)
@@ -167,23 +185,14 @@ static int rebuild_stream(struct error *err, struct event_reader *reader,
 		if (step == STREAM_FACTS &&
 		    take_facts(err, reader->facts, timeline, first_fact) < 0)
 			return -1;
-		if (step != STREAM_BATCH)
-			continue;
-
-		struct batch_progress progress = {
-			reader->batch, .damage_count = damage_count,
-			.thread_name =
-				reader->catalog.threads.items[reader->batch.header.thread].name
-		};
-
-		if (merger_is_needed(&merger, &reader->catalog)
-			    ? merger_add(err, &merger, &progress, reader->chunk.payload) < 0
-			    : batch_follow(&rebuild, &progress, UINT64_MAX) < 0)
+		if (step == STREAM_BATCH &&
+		    take_batch(&rebuild, &line, &merger, reader, damage_count) < 0)
 			return -1;
 	}
-	return step < 0 || merger_follow(&merger, &rebuild) < 0
-		       ? -1
-		       : end_stream(&rebuild, spans, first_fact);
+	if (step < 0 || batch_line_follow_all(&line, &rebuild) < 0 ||
+	    merger_follow(&merger, &rebuild) < 0)
+		return -1;
+	return end_stream(&rebuild, spans, first_fact);
 }
 
 int rebuild_file(struct error *err, const char *path, struct rebuild_options options,

@@ -25,7 +25,7 @@
  *
  * The modules, each of which uses only those before it: edge_actions, stack, frames, slow_calls,
  * parked, gaps, fibers, effects, unwinding, jit, branches, kernel and transactions, sampled_events,
- * dispatch and fast_path, batches, merger, rebuild.
+ * dispatch, bundler, batches, batch_line and merger, rebuild.
  */
 #pragma once
 
@@ -179,6 +179,7 @@ struct rebuild {
 	struct timeline *timeline;
 	const struct catalog *catalog;
 	struct edge_actions actions;
+	struct bundler *bundler;
 	ARRAY(struct stack) stacks; /* by thread */
 	struct stack *stack; /* of the thread whose batch is being followed */
 	ARRAY(struct parked_stack *) parked; /* oldest first */
@@ -189,6 +190,7 @@ struct rebuild {
 	struct map failed_searches; /* see unwinding.c */
 	uint64_t search_count;
 	ARRAY(uint32_t) inlined_chain; /* scratch */
+	bool has_inlined_calls;
 	bool shows_inlined_leaves; /* the stream has every branch, not just calls and returns */
 	uint32_t trigger_label; /* of the function that the trigger fired in */
 	struct observations observations;

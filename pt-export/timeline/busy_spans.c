@@ -27,6 +27,7 @@ struct moment {
 
 struct scan {
 	struct classifier classifier;
+	bundle_search poll_search;
 	/* Of the thread at hand. */
 	ARRAY(struct moment) moments;
 	struct map wait_counts; /* by path */
@@ -39,6 +40,7 @@ struct scan {
 static void scan_free(struct scan *scan)
 {
 	classifier_free(&scan->classifier);
+	array_free(&scan->poll_search);
 	array_free(&scan->moments);
 	map_free(&scan->wait_counts);
 }
@@ -201,8 +203,10 @@ static bool is_hit(const struct replay *replay)
 		      trigger_cause_name(TRIGGER_HIT)) == 0;
 }
 
-static int follow_step(struct error *err, struct scan *scan, const struct replay *replay, int step)
+static int follow_step(struct error *err, struct scan *scan, struct replay *replay, int step)
 {
+	if (step == REPLAY_BUNDLE)
+		return replay_search_bundle(err, replay, &scan->poll_search);
 	if (note_sighting(err, scan, replay, step) < 0)
 		return -1;
 	if (step == REPLAY_ENTER)
@@ -232,6 +236,20 @@ static int end_track(struct error *err, struct scan *scan, const struct replay *
 	return 0;
 }
 
+static int search_for_polls(struct error *err, struct scan *scan, struct timeline *timeline)
+{
+	for (uint32_t label = 1; label < labels_limit(timeline->labels); label++) {
+		struct stack_kind kind = { 0 };
+
+		if (stack_kind_extend(err, &scan->classifier, &kind, label) < 0 ||
+		    (kind.waiting == TIME_POLL &&
+		     bundle_search_add(err, &scan->poll_search, &timeline->bundle_stores, label) <
+			     0))
+			return -1;
+	}
+	return 0;
+}
+
 static int scan_timeline(struct error *err, struct timeline *timeline, bool takes_beginnings)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
@@ -241,7 +259,8 @@ static int scan_timeline(struct error *err, struct timeline *timeline, bool take
 	const struct recording *recording = NULL;
 	int step;
 
-	if (replay_init(err, &replay, timeline) < 0)
+	if (replay_init_passing(err, &replay, timeline) < 0 ||
+	    search_for_polls(err, &scan, timeline) < 0)
 		return -1;
 	while ((step = replay_next(err, &replay)) > 0) {
 		if (step == REPLAY_TRACK)

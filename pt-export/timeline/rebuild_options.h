@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 enum tail_call_style {
 	TAIL_CALLS_NESTED,
@@ -9,6 +10,7 @@ enum tail_call_style {
 };
 
 struct rebuild_options {
+	uint64_t thread_count; /* 0 counts as 1 */
 	enum tail_call_style tail_calls;
 	bool marks_branches; /* put conditional and indirect branches on the timeline */
 	bool marks_switches; /* keep what timeline/whole_calls.h needs to join traced calls that

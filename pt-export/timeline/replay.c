@@ -1,5 +1,12 @@
 #include "pt-export/timeline/replay.h"
 
+/* A copy of part of a bundle store. */
+struct stored_words {
+	uint64_t offset, count;
+	uint32_t store;
+	uint32_t words[BUNDLE_READ_WORDS];
+};
+
 int replay_init(struct error *err, struct replay *replay, struct timeline *timeline)
 {
 	*replay = (struct replay){ .timeline = timeline, .extent = malloc(sizeof(struct extent)) };
@@ -11,10 +18,19 @@ int replay_init(struct error *err, struct replay *replay, struct timeline *timel
 	return timeline_flush(err, timeline);
 }
 
+int replay_init_passing(struct error *err, struct replay *replay, struct timeline *timeline)
+{
+	int result = replay_init(err, replay, timeline);
+
+	replay->passes_bundles = true;
+	return result;
+}
+
 void replay_deinit(struct replay *replay)
 {
 	array_free(&replay->stack);
 	free(replay->extent);
+	free(replay->stored);
 }
 
 static int begin_track(struct replay *replay)
@@ -38,6 +54,7 @@ static int begin_track(struct replay *replay)
 int replay_load_extent(struct error *err, struct replay *replay, struct extent_link link)
 {
 	replay->extent_link = link;
+	replay->after_bundle = NULL;
 	spool_read(&replay->timeline->spool, link.offset, replay->extent, link.size);
 	replay->position = replay->extent->words;
 	replay->clock = replay->extent->header.time;
@@ -107,6 +124,92 @@ static int read_mark(struct replay *replay, uint32_t label)
 	return REPLAY_MARK;
 }
 
+static int load_bundle(struct error *err, struct replay *replay, const uint32_t **ret)
+{
+	const struct bundle *bundle = &replay->bundle;
+	struct stored_words *stored = replay->stored;
+
+	if (!stored && !(stored = replay->stored = calloc(1, sizeof(*stored))))
+		return error_memory(err);
+	if (bundle->store != stored->store || bundle->offset < stored->offset ||
+	    (bundle->offset - stored->offset) / sizeof(uint32_t) + bundle->word_count >
+		    stored->count) {
+		struct spool *spool = &timeline_unfiltered(replay->timeline)
+					       ->bundle_stores.items[bundle->store]
+					       ->spool;
+
+		stored->store = bundle->store;
+		stored->offset = bundle->offset;
+		stored->count = bundle->read_count;
+		spool_read(spool, stored->offset, stored->words, stored->count * sizeof(uint32_t));
+		if (spool_check(err, spool) < 0)
+			return -1;
+	}
+	*ret = &stored->words[(bundle->offset - stored->offset) / sizeof(uint32_t)];
+	return 0;
+}
+
+static void pass_bundle(struct replay *replay)
+{
+	memcpy(&replay->bundle, replay->position, sizeof(replay->bundle));
+	replay->position += BUNDLE_WORDS;
+	replay->time = replay->clock;
+	replay->clock += replay->bundle.duration;
+	replay->calls_entered += replay->bundle.word_count / 2;
+	replay->top->child_time += replay->bundle.call_time;
+}
+
+int replay_open_bundle(struct error *err, struct replay *replay)
+{
+	const uint32_t *words;
+
+	if (load_bundle(err, replay, &words) < 0)
+		return -1;
+	replay->clock = replay->time;
+	replay->calls_entered -= replay->bundle.word_count / 2;
+	replay->top->child_time -= replay->bundle.call_time;
+	replay->after_bundle = replay->position;
+	replay->extent_end = replay->end;
+	replay->position = words;
+	replay->end = words + replay->bundle.word_count;
+	return 0;
+}
+
+int replay_search_bundle(struct error *err, struct replay *replay, const bundle_search *search)
+{
+	const uint32_t *words;
+
+	if (!search->count)
+		return 0;
+	if (load_bundle(err, replay, &words) < 0)
+		return -1;
+	return bundle_search_finds(search, words, replay->bundle.word_count)
+		       ? replay_open_bundle(err, replay)
+		       : 0;
+}
+
+static int read_other(struct error *err, struct replay *replay, enum other_step step)
+{
+	if (step == STEP_COUNTS) {
+		replay->counts.instructions = step_read_value(&replay->position);
+		replay->counts.cycles = step_read_value(&replay->position);
+		return REPLAY_DONE;
+	}
+	pass_bundle(replay);
+	if (replay->passes_bundles && replay->top != replay->stack.items)
+		return REPLAY_BUNDLE;
+	return replay_open_bundle(err, replay) < 0 ? -1 : REPLAY_DONE;
+}
+
+bool replay_has_step(struct replay *replay)
+{
+	if (replay->position == replay->end && replay->after_bundle) {
+		replay->position = TAKE(replay->after_bundle);
+		replay->end = replay->extent_end;
+	}
+	return replay->position != replay->end;
+}
+
 int replay_read_step(struct error *err, struct replay *replay)
 {
 	uint32_t code = step_read(&replay->position, &replay->clock);
@@ -121,9 +224,7 @@ int replay_read_step(struct error *err, struct replay *replay)
 	case STEP_MARK:
 		return read_mark(replay, code >> STEP_KIND_BITS);
 	default:
-		replay->counts.instructions = step_read_value(&replay->position);
-		replay->counts.cycles = step_read_value(&replay->position);
-		return REPLAY_DONE;
+		return read_other(err, replay, code >> STEP_KIND_BITS);
 	}
 }
 
@@ -142,7 +243,7 @@ int replay_next_slowly(struct error *err, struct replay *replay)
 
 	if (!replay->track)
 		return begin_track(replay);
-	while (replay->position != replay->end || header->next.size) {
+	while (replay_has_step(replay) || header->next.size) {
 		if (replay->position != replay->end) {
 			int step = replay_read_step(err, replay);
 

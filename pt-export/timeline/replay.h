@@ -23,6 +23,7 @@ enum replay_step {
 	REPLAY_ENTER,
 	REPLAY_LEAVE,
 	REPLAY_MARK,
+	REPLAY_BUNDLE, /* only with `passes_bundles`, and only inside a call */
 	REPLAY_TRACK_END,
 };
 
@@ -44,6 +45,10 @@ struct replay {
 	struct call *call;
 	struct call *top; /* the innermost open call, or stack.items[0] */
 	struct replay_mark mark;
+	/* A bundle comes as one step, at its start. Its calls are passed over, unless
+	 * replay_open_bundle is called next. */
+	bool passes_bundles;
+	struct bundle bundle;
 
 	ARRAY(struct call) stack;
 	uint64_t calls_entered;
@@ -52,10 +57,25 @@ struct replay {
 	struct extent_link extent_link; /* where that lies in the spool */
 	const uint32_t *position, *end;
 	uint64_t clock; /* the time of the step before `position` */
+	/* While `position` is in a bundle: where the extent goes on. Otherwise NULL. */
+	const uint32_t *after_bundle, *extent_end;
+	struct stored_words *stored;
 };
 
 int replay_init(struct error *err, struct replay *replay, struct timeline *timeline);
+/* The same, with `passes_bundles`. */
+int replay_init_passing(struct error *err, struct replay *replay, struct timeline *timeline);
 void replay_deinit(struct replay *replay);
+
+/* These three are for REPLAY_BUNDLE. The next steps are then the bundle's own. */
+int replay_open_bundle(struct error *err, struct replay *replay);
+/* Opens it only if it has a call with one of the labels. */
+int replay_search_bundle(struct error *err, struct replay *replay, const bundle_search *search);
+
+static inline uint64_t replay_bundle_end(const struct replay *replay)
+{
+	return replay->time + replay->bundle.duration;
+}
 
 /* A place between two steps of a track, to which a replay can come back. */
 struct replay_place {
@@ -66,7 +86,7 @@ struct replay_place {
 	uint32_t track;
 };
 
-/* Where the replay is, after any step of a track but REPLAY_TRACK_END. */
+/* Where the replay is, after any step of a track but REPLAY_TRACK_END and those in a bundle. */
 struct replay_place replay_tell(const struct replay *replay);
 /* The calls that are open stay as they are. */
 int replay_seek(struct error *err, struct replay *replay, const struct replay_place *place);
@@ -75,8 +95,10 @@ int replay_seek(struct error *err, struct replay *replay, const struct replay_pl
 
 int replay_next_slowly(struct error *err, struct replay *replay);
 int replay_load_extent(struct error *err, struct replay *replay, struct extent_link link);
+/* Whether there is a step at `position`, after going back from a bundle that has ended. */
+bool replay_has_step(struct replay *replay);
 /* These two need a step at `position`. The second returns REPLAY_DONE for one that only updates
- * the counts. */
+ * the counts, or opens a bundle. */
 uint64_t replay_next_time(const struct replay *replay);
 int replay_read_step(struct error *err, struct replay *replay);
 

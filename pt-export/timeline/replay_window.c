@@ -1,5 +1,7 @@
 #include "pt-export/timeline/replay_window.h"
 
+#include "common/util/sort.h"
+
 /* A checkpoint stores the whole stack, so deep stacks get fewer of them. */
 #define STEPS_PER_CHECKPOINT 1024
 #define STEPS_PER_STORED_CALL 64
@@ -42,13 +44,15 @@ static int begin_tracks(struct error *err, struct replay_index *index, size_t en
 	return 0;
 }
 
-static int build_index(struct error *err, struct replay_index *index)
+int replay_index_build(struct error *err, struct replay_index *index)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	uint64_t latest = 0, steps_left = 0;
 	int step;
 
-	if (replay_init(err, &replay, index->timeline) < 0)
+	if (index->first_checkpoints.count)
+		return 0;
+	if (replay_init_passing(err, &replay, index->timeline) < 0)
 		return -1;
 	while ((step = replay_next(err, &replay)) > 0) {
 		if (step == REPLAY_TRACK) {
@@ -60,8 +64,8 @@ static int build_index(struct error *err, struct replay_index *index)
 		if (step == REPLAY_TRACK_END)
 			continue;
 		if (step != REPLAY_SNAPSHOT)
-			latest = max_u64(latest, replay.time);
-		if (steps_left--)
+			latest = max_u64(latest, replay.clock);
+		if (replay.after_bundle || steps_left--)
 			continue;
 		steps_left =
 			STEPS_PER_CHECKPOINT + STEPS_PER_STORED_CALL * open_call_count(&replay);
@@ -73,24 +77,29 @@ static int build_index(struct error *err, struct replay_index *index)
 	return begin_tracks(err, index, index->timeline->tracks.count + 1);
 }
 
-/* The track's last checkpoint that has only steps before `time` behind it; NULL if it is empty. */
+size_t replay_index_count_before(const struct replay_index *index, uint32_t track, uint64_t time)
+{
+	size_t first = index->first_checkpoints.items[track];
+	size_t count = index->first_checkpoints.items[track + 1] - first;
+
+	if (!count || !time)
+		return first;
+	return first + count_up_to(&index->checkpoints.items[first], count,
+				   sizeof(struct checkpoint_entry), time - 1);
+}
+
+/* The track's last checkpoint that has only steps before `time` behind it, or else its first. NULL
+ * if it is empty. */
 static const struct checkpoint_entry *find_checkpoint(const struct replay_index *index,
 						      uint32_t track, uint64_t time)
 {
-	size_t low = index->first_checkpoints.items[track];
-	size_t high = index->first_checkpoints.items[track + 1];
+	size_t first = index->first_checkpoints.items[track];
 
-	if (low == high)
+	if (first == index->first_checkpoints.items[track + 1])
 		return NULL;
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-
-		if (index->checkpoints.items[middle].time < time)
-			low = middle;
-		else
-			high = middle;
-	}
-	return &index->checkpoints.items[low];
+	return &index->checkpoints
+			.items[max_u64(replay_index_count_before(index, track, time), first + 1) -
+			       1];
 }
 
 static int restore(struct error *err, struct replay *replay, struct spool *spool, uint64_t offset)
@@ -111,7 +120,7 @@ static int restore(struct error *err, struct replay *replay, struct spool *spool
 /* Returns 1 if the track has another step and that is before `end`, 0 if not, or -1. */
 static int has_step_before(struct error *err, struct replay *replay, uint64_t end)
 {
-	while (replay->position == replay->end) {
+	while (!replay_has_step(replay)) {
 		if (!replay->extent->header.next.size)
 			return 0;
 		if (replay_load_extent(err, replay, replay->extent->header.next) < 0)
@@ -121,6 +130,16 @@ static int has_step_before(struct error *err, struct replay *replay, uint64_t en
 		return 0;
 	replay->snapshot = replay->extent->header.snapshot;
 	return 1;
+}
+
+/* As replay_read_step, but it opens a bundle that has a step at `limit` or later. */
+static int read_step(struct error *err, struct replay *replay, uint64_t limit)
+{
+	int step = replay_read_step(err, replay);
+
+	if (step != REPLAY_BUNDLE || replay_bundle_end(replay) < limit)
+		return step;
+	return replay_open_bundle(err, replay) < 0 ? -1 : REPLAY_DONE;
 }
 
 void replay_window_free(struct replay_window *window)
@@ -134,8 +153,8 @@ int replay_window_aim(struct error *err, struct replay_window *window, struct re
 	struct replay *replay = &window->replay;
 	int more = 0;
 
-	if ((!index->first_checkpoints.count && build_index(err, index) < 0) ||
-	    (!replay->timeline && replay_init(err, replay, index->timeline) < 0))
+	if (replay_index_build(err, index) < 0 ||
+	    (!replay->timeline && replay_init_passing(err, replay, index->timeline) < 0))
 		return -1;
 
 	const struct checkpoint_entry *checkpoint = find_checkpoint(index, track, from);
@@ -149,7 +168,7 @@ int replay_window_aim(struct error *err, struct replay_window *window, struct re
 	if (checkpoint && restore(err, replay, &index->spool, checkpoint->offset) < 0)
 		return -1;
 	while (checkpoint && (more = has_step_before(err, replay, from)) > 0)
-		if (replay_read_step(err, replay) < 0)
+		if (read_step(err, replay, from) < 0)
 			return -1;
 	window->unannounced = open_call_count(replay);
 	replay->top = replay->stack.items;
@@ -179,7 +198,9 @@ int replay_window_next(struct error *err, struct replay_window *window)
 		return announce_open_call(window);
 	while (!window->closing) {
 		int more = has_step_before(err, replay, window->to + 1);
-		int step = more > 0 ? replay_read_step(err, replay) : more;
+		int step = more > 0
+				   ? read_step(err, replay, window->passes_bundles ? window->to : 0)
+				   : more;
 
 		window->closing = !more;
 		window->entered_at = replay->time;

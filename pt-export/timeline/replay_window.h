@@ -26,11 +26,16 @@ static inline struct replay_index replay_index_init(struct timeline *timeline)
 }
 
 void replay_index_free(struct replay_index *index);
+/* Does nothing the second time. */
+int replay_index_build(struct error *err, struct replay_index *index);
+/* The index in `checkpoints` after the last of the track's that is earlier than `time`. */
+size_t replay_index_count_before(const struct replay_index *index, uint32_t track, uint64_t time);
 
 /* Zero it to start. It can be aimed at one window after another. */
 struct replay_window {
 	struct replay replay; /* describes each step, as in a whole replay */
 	uint64_t entered_at; /* at REPLAY_ENTER: the call's start, even if before the window */
+	bool passes_bundles; /* as in struct replay, for those that lie wholly inside */
 	uint64_t from, to;
 	size_t unannounced; /* calls that were open at `from`, and have not been given yet */
 	bool closing;
@@ -40,7 +45,7 @@ void replay_window_free(struct replay_window *window);
 /* Both times are inside the window. `track` is an index into the timeline's tracks. */
 int replay_window_aim(struct error *err, struct replay_window *window, struct replay_index *index,
 		      uint32_t track, uint64_t from, uint64_t to);
-/* Returns REPLAY_ENTER, REPLAY_LEAVE, REPLAY_MARK, REPLAY_DONE or -1. Calls that reach over an edge
- * of the window are entered or left at that edge, and flagged CALL_CLIPPED. Calls have the same
- * numbers as in a whole replay. */
+/* Returns REPLAY_ENTER, REPLAY_LEAVE, REPLAY_MARK, REPLAY_BUNDLE, REPLAY_DONE or -1. Calls that
+ * reach over an edge of the window are entered or left at that edge, and flagged CALL_CLIPPED.
+ * Calls have the same numbers as in a whole replay. */
 int replay_window_next(struct error *err, struct replay_window *window);

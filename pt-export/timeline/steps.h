@@ -11,7 +11,12 @@ enum step_kind {
 	STEP_ENTER, /* payload: a label */
 	STEP_LEAVE, /* payload: call flags */
 	STEP_MARK, /* payload: a label. Then the number of values, and the values */
+	STEP_OTHER, /* payload: enum other_step */
+};
+
+enum other_step {
 	STEP_COUNTS, /* then the thread's instructions and cycles so far */
+	STEP_BUNDLE, /* then a struct bundle */
 };
 
 #define STEP_KIND_BITS 2
@@ -19,7 +24,7 @@ enum step_kind {
 #define SHORT_CODE_BITS 20
 #define SHORT_DELAY_BITS (32 - SHORT_CODE_BITS)
 /* The first word of a step that does not fit in one; the code and the time follow. No short step
- * looks like it, since STEP_COUNTS has no payload. */
+ * looks like it, since the payloads of STEP_OTHER are small. */
 #define WIDE_STEP UINT32_MAX
 #define VALUE_WORDS 2
 #define WIDE_STEP_WORDS (2 + VALUE_WORDS)
@@ -47,7 +52,7 @@ static inline uint32_t step_code(enum step_kind kind, uint32_t payload)
 	return payload << STEP_KIND_BITS | kind;
 }
 
-/* Takes a code, or a step's first word. The first word of a wide step reads as STEP_COUNTS. */
+/* Takes a code, or a step's first word. The first word of a wide step reads as STEP_OTHER. */
 static inline enum step_kind step_kind_of(uint32_t code)
 {
 	return code & ((1 << STEP_KIND_BITS) - 1);

@@ -65,6 +65,7 @@ void timeline_destroy(struct timeline *timeline)
 	label_stacks_free(&timeline->stacks);
 	array_free(&timeline->sightings);
 	array_free(&timeline->switches);
+	bundle_stores_free(&timeline->bundle_stores);
 	spool_free(&timeline->spool);
 	free(timeline);
 }
@@ -177,6 +178,15 @@ void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, con
 	timeline_commit(timeline, at, time);
 }
 
+void timeline_bundle(struct timeline *timeline, uint64_t time, const struct bundle *bundle)
+{
+	uint32_t *at = timeline_reserve(timeline, time, BUNDLE_WORDS);
+
+	at = step_write(at, timeline->open_clock, time, step_code(STEP_OTHER, STEP_BUNDLE));
+	memcpy(at, bundle, sizeof(*bundle));
+	timeline_commit(timeline, at + BUNDLE_WORDS, time + bundle->duration);
+}
+
 int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t time,
 			 const uint64_t *values)
 {
@@ -219,7 +229,7 @@ void timeline_counts(struct timeline *timeline, uint64_t time, struct event_coun
 {
 	uint32_t *at = timeline_reserve(timeline, time, 2 * (size_t)VALUE_WORDS);
 
-	at = step_write(at, timeline->open_clock, time, step_code(STEP_COUNTS, 0));
+	at = step_write(at, timeline->open_clock, time, step_code(STEP_OTHER, STEP_COUNTS));
 	at = step_write_value(at, counts.instructions);
 	timeline_commit(timeline, step_write_value(at, counts.cycles), time);
 }

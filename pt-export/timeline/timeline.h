@@ -4,6 +4,7 @@
 
 #include "common/ptev/events.h"
 #include "common/ptrec/facts.h"
+#include "pt-export/timeline/bundles.h"
 #include "pt-export/timeline/label_stacks.h"
 #include "pt-export/timeline/spans.h"
 #include "pt-export/timeline/spool.h"
@@ -152,6 +153,7 @@ struct timeline {
 	ARRAY(struct capture_fact) facts;
 	struct spans spans;
 	struct label_stacks stacks;
+	bundle_store_list bundle_stores;
 
 	struct spool spool;
 	uint32_t open_track;
@@ -230,6 +232,8 @@ static inline void timeline_leave(struct timeline *timeline, uint64_t time, uint
 
 void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, const uint64_t *values,
 		   size_t value_count);
+/* `time` is that of its first step. */
+void timeline_bundle(struct timeline *timeline, uint64_t time, const struct bundle *bundle);
 /* Lists the trigger that has just been marked, so that it can be found without a replay. */
 int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t time,
 			 const uint64_t *values);

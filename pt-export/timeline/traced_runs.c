@@ -25,7 +25,7 @@ static int list_switches(struct error *err, struct timeline *timeline, struct sw
 	int step;
 
 	if (ARRAY_EXTEND(err, &index->resumed_at, timeline->switches.count) < 0 ||
-	    replay_init(err, &replay, timeline) < 0)
+	    replay_init_passing(err, &replay, timeline) < 0)
 		return -1;
 	while ((step = replay_next(err, &replay)) > 0) {
 		if (step != REPLAY_MARK || replay_mark_kind(&replay) != LABEL_STACK_SWITCH)

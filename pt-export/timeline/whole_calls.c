@@ -245,12 +245,23 @@ static void begin_fiber(struct joiner *joiner, const struct traced_run *run)
 	follow_replay(joiner, run);
 }
 
+static void copy_bundle(struct joiner *joiner)
+{
+	leave_parked(joiner);
+	if (joiner->open.count)
+		timeline_bundle(joiner->joined, joiner->time, &joiner->replay.bundle);
+	else
+		joiner->failed |= replay_open_bundle(joiner->err, &joiner->replay) < 0;
+}
+
 static void copy_step(struct joiner *joiner, const struct traced_run *run, int step)
 {
 	const struct replay *replay = &joiner->replay;
 	const struct call *call = replay->call;
 
-	if (step == REPLAY_MARK) {
+	if (step == REPLAY_BUNDLE) {
+		copy_bundle(joiner);
+	} else if (step == REPLAY_MARK) {
 		timeline_mark(joiner->joined, joiner->time, replay->mark.label, replay->mark.values,
 			      replay->mark.value_count);
 	} else if (run->next == NONE && is_parked_time(joiner, call->label) &&
@@ -372,7 +383,7 @@ static int join(struct error *err, struct timeline *timeline, bool on_cpu,
 	*ret = NULL;
 	if (!timeline->switches.count)
 		return 0;
-	if (replay_init(err, &joiner.replay, timeline) < 0 || find_runs(&joiner) < 0 ||
+	if (replay_init_passing(err, &joiner.replay, timeline) < 0 || find_runs(&joiner) < 0 ||
 	    timeline_create_like(err, timeline, &joiner.joined) < 0)
 		return -1;
 	ARRAY_EACH(hit, &timeline->triggers)
@@ -420,7 +431,7 @@ static int list_sampled_runs(struct error *err, struct timeline *timeline, bool 
 			return -1;
 		span_by_start.items[id] = run->span;
 	}
-	if (span_by_start.count && replay_init(err, &replay, timeline) < 0)
+	if (span_by_start.count && replay_init_passing(err, &replay, timeline) < 0)
 		return -1;
 	while (span_by_start.count && (step = replay_next(err, &replay)) > 0) {
 		const struct call *call = replay.call;

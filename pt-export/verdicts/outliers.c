@@ -55,27 +55,36 @@ static int note_samples(struct error *err, struct finder *finder, struct outlier
 	return 0;
 }
 
+static uint64_t threshold_of(struct slowest_call *slowest, const struct function_call *call)
+{
+	return slowest_call_threshold(
+		slowest, slowest->census.timeline->tracks.items[call->track].recording);
+}
+
+static bool is_outlier(const struct function_call *call, void *state)
+{
+	struct slowest_call *slowest = ((struct finder *)state)->slowest;
+	bool has_fired = call->hit && (call->hit->duration || call->is_busy) &&
+			 !slowest->census.timeline->leaves_out_waits;
+
+	/* Of [busy] spans, the program itself said which were slow. */
+	return census_counts(&slowest->census, call) && (!call->is_busy || call->hit) &&
+	       call->duration >= (has_fired ? slowest_call_least_standing_out(slowest)
+					    : threshold_of(slowest, call));
+}
+
 static int add_call(struct error *err, const struct function_call *call, void *state)
 {
 	struct finder *finder = state;
 	struct slowest_call *slowest = finder->slowest;
-	const struct timeline *timeline = slowest->census.timeline;
 	const struct tallier *tallier = &finder->comparison->tallier;
-	uint64_t threshold =
-		slowest_call_threshold(slowest, timeline->tracks.items[call->track].recording);
-	bool has_fired =
-		call->hit && (call->hit->duration || call->is_busy) && !timeline->leaves_out_waits;
 	struct outlier outlier = { *call, .extra = call->duration -
 						   (uint64_t)comparison_facts(finder->comparison,
 									      ROOT_PATH)
 							   ->total.typical_time };
 	struct verdict *verdict = &outlier.verdict;
 
-	/* Of [busy] spans, the program itself said which were slow. */
-	if (!census_counts(&slowest->census, call) || (call->is_busy && !call->hit) ||
-	    call->duration < (has_fired ? slowest_call_least_standing_out(slowest) : threshold))
-		return 0;
-	if (verdict_reach(err, &slowest->court, call, threshold, verdict) < 0)
+	if (verdict_reach(err, &slowest->court, call, threshold_of(slowest, call), verdict) < 0)
 		return -1;
 	ARRAY_EACH(path, &tallier->touched)
 		outlier.preempted += tallier->by_path.items[*path].sum.preempted;
@@ -386,7 +395,7 @@ int outliers_find(struct error *err, struct outliers *outliers, struct question 
 	struct finder finder = { outliers, slowest, &slowest->comparison, .tree = &tallier->paths };
 
 	if (slowest_call_prepare(err, slowest, question) < 0 ||
-	    census_tally(err, &slowest->census, tallier, add_call, &finder) < 0 ||
+	    census_tally_if(err, &slowest->census, tallier, is_outlier, add_call, &finder) < 0 ||
 	    explain_together(err, &finder) < 0)
 		return -1;
 	for (uint32_t i = 0; slowest->census.latency.basis == LATENCY_OF_HISTOGRAM &&

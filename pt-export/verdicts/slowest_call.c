@@ -73,8 +73,9 @@ int slowest_call_prepare(struct error *err, struct slowest_call *slowest, struct
 			return -1;
 	}
 	if (tallier_init(err, tallier, question.timeline->labels, census->slowest.name) < 0 ||
-	    census_tally(err, slowest->typical, tallier, add_typical, slowest) < 0)
+	    census_tally_enough(err, slowest->typical, tallier, add_typical, slowest) < 0)
 		return -1;
+	slowest->comparison.is_thinned = census_is_thinned(slowest->typical);
 	return comparison_settle(err, &slowest->comparison);
 }
 

@@ -1,6 +1,7 @@
 /* A function's slowest call, compared with its typical ones: what --explain shows. */
 #pragma once
 
+#include "pt-export/analysis/census_tally.h"
 #include "pt-export/verdicts/verdict.h"
 
 /* Which calls to look at. */

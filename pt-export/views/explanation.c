@@ -257,6 +257,7 @@ static void put_kinds(struct explanation *explanation)
 static void put_first_branch(struct explanation *explanation)
 {
 	uint32_t branch = explanation->result.first_branch;
+	const char *which = explanation->comparison->is_thinned ? " that was picked" : "";
 	const struct path_facts *facts = comparison_facts(explanation->comparison, branch);
 
 	if (!branch)
@@ -269,10 +270,10 @@ static void put_first_branch(struct explanation *explanation)
 	if (facts->typical.calls)
 		output_printf(explanation->out,
 			      "  %" PRIu64 " times in the slow call, and at most %" PRIu64
-			      " in a typical one.\n",
-			      facts->slow.sum.calls, facts->most_typical_calls);
+			      " in a typical one%s.\n",
+			      facts->slow.sum.calls, facts->most_typical_calls, which);
 	else
-		output_text(explanation->out, "  No typical call went that way.\n");
+		output_printf(explanation->out, "  No typical call%s went that way.\n", which);
 }
 
 static void put_stuck_place(struct explanation *explanation)

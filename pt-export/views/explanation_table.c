@@ -28,6 +28,9 @@ static void tell_notes(const struct slowest_call *slowest)
 		notice(NAMESAKES_NOTE);
 	if (!comparison->typical_count)
 		notice("the trace has a single whole call at most, so there is no typical call");
+	else if (comparison->is_thinned)
+		notice("the typical figures are means of %" PRIu64 " calls, picked at random",
+		       comparison->typical_count);
 	if (slowest->census.trigger_name &&
 	    outcome_never_fired(slowest->census.timeline, slowest->census.slowest.duration))
 		notice("the trigger never fired, so this call was not slow by its measure");

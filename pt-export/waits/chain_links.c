@@ -73,7 +73,7 @@ int chain_credit_running(struct error *err, struct wait_chain *chain, uint32_t t
 	link->weight.samples += weight.samples;
 	link->weight.periods += weight.periods;
 	link->is_sampled |= weight.samples != 0;
-	if (path.kind.own == TIME_GC || path.kind.own == TIME_SPIN)
+	if (is_running_kind(path.kind.own))
 		link->running_kind = path.kind.own;
 	thread->weight.running += weight.running;
 	thread->weight.samples += weight.samples;

@@ -39,6 +39,12 @@ struct chain_link {
 	bool is_retried; /* its waits timed out, and were begun again */
 };
 
+/* Whether `running_kind` tells of it. */
+static inline bool is_running_kind(enum time_kind kind)
+{
+	return kind == TIME_GC || kind == TIME_SPIN;
+}
+
 /* A text, or 0 unless most of the link's time was spent on that one. */
 static inline uint32_t link_object(const struct chain_link *link)
 {

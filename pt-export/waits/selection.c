@@ -6,7 +6,7 @@ static int select_filtered(struct error *err, const struct wait_index *index,
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	int step;
 
-	if (replay_init(err, &replay, timeline) < 0)
+	if (replay_init_passing(err, &replay, timeline) < 0)
 		return -1;
 	while ((step = replay_next(err, &replay)) > 0) {
 		if (step != REPLAY_ENTER ||

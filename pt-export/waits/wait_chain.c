@@ -1,5 +1,6 @@
 #include "pt-export/waits/wait_chain.h"
 
+#include "pt-export/waits/sweep.h"
 #include "pt-export/waits/thread_waits.h"
 
 #define MOST_LEVELS 256
@@ -11,72 +12,6 @@ int wait_chain_add_waits(struct error *err, struct wait_chain *chain, uint32_t t
 				  (struct chain_turn){ from, to, limit, .track = track });
 }
 
-/* One pass over one thread's turns, which are in order and do not overlap. */
-struct sweep {
-	struct wait_chain *chain;
-	struct replay_window window;
-	const struct chain_turn *next, *end;
-};
-
-static void sweep_free(struct sweep *sweep)
-{
-	replay_window_free(&sweep->window);
-}
-
-/* `call` was the innermost from `from` to `to`. A sample has no length, so there they are equal. */
-static int credit_call(struct error *err, struct sweep *sweep, struct call *call, uint64_t from,
-		       uint64_t to, uint64_t period)
-{
-	const struct replay *replay = &sweep->window.replay;
-	struct wait_chain *chain = sweep->chain;
-
-	while (sweep->next != sweep->end && sweep->next->to <= from)
-		sweep->next++;
-	if (call == replay->stack.items ||
-	    labels_get(replay->timeline->labels, call->label)->kind == LABEL_OFF_CPU)
-		return 0;
-	for (const struct chain_turn *each = sweep->next;
-	     each != sweep->end && each->from < to + !!period; each++) {
-		uint64_t start = max_u64(from, each->from), end = min_u64(to, each->to);
-		uint64_t running =
-			running_time_between(replay->timeline, replay->track_index, start, end);
-		/* A thread that had the CPU was not waiting. */
-		bool ran = chain->links.items[each->link].key.kind == LINK_PREEMPTER;
-		struct waiting_path path;
-
-		if (waiting_path_of(err, &chain->index->paths, replay,
-				    ran ? call_at_moment(replay->timeline->labels, call) : call,
-				    &path) < 0 ||
-		    chain_credit_running(err, chain, each->link, path,
-					 (struct weight){ end - start - running, running, !!period,
-							  period }) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-static int sweep_thread(struct error *err, struct sweep *sweep)
-{
-	struct replay *replay = &sweep->window.replay;
-	uint64_t time = sweep->next->from;
-	int step;
-
-	if (replay_window_aim(err, &sweep->window, &sweep->chain->index->replay_index,
-			      sweep->next->track, time, sweep->end[-1].to) < 0)
-		return -1;
-	while ((step = replay_window_next(err, &sweep->window)) > 0) {
-		struct call *call = replay_call_before(replay, step);
-
-		if (replay->time > time && credit_call(err, sweep, call, time, replay->time, 0) < 0)
-			return -1;
-		time = replay->time;
-		if (step == REPLAY_MARK && replay_sample_period(replay) &&
-		    credit_call(err, sweep, call, time, time, replay_sample_period(replay)) < 0)
-			return -1;
-	}
-	return step;
-}
-
 static int compare_turns(const void *left, const void *right)
 {
 	const struct chain_turn *a = left, *b = right;
@@ -84,9 +19,8 @@ static int compare_turns(const void *left, const void *right)
 	return compare_u64(a->track, b->track) ?: compare_u64(a->from, b->from);
 }
 
-static int follow_level(struct error *err, struct sweep *sweep)
+static int follow_level(struct error *err, struct wait_chain *chain, struct replay_window *window)
 {
-	struct wait_chain *chain = sweep->chain;
 	AUTO(array_free) turn_list level = chain->pending;
 	size_t kept = 0;
 
@@ -114,9 +48,7 @@ static int follow_level(struct error *err, struct sweep *sweep)
 	for (size_t first = 0, end = 0; first < kept; first = end) {
 		while (end < kept && level.items[end].track == level.items[first].track)
 			end++;
-		sweep->next = &level.items[first];
-		sweep->end = &level.items[end];
-		if (sweep_thread(err, sweep) < 0)
+		if (sweep_turns(err, chain, window, &level.items[first], end - first) < 0)
 			return -1;
 	}
 	return 0;
@@ -124,10 +56,10 @@ static int follow_level(struct error *err, struct sweep *sweep)
 
 int wait_chain_follow(struct error *err, struct wait_chain *chain)
 {
-	AUTO(sweep_free) struct sweep sweep = { .chain = chain };
+	AUTO(replay_window_free) struct replay_window window = { 0 };
 
 	for (int level = 0; level < MOST_LEVELS && chain->pending.count; level++) {
-		if (follow_level(err, &sweep) < 0)
+		if (follow_level(err, chain, &window) < 0)
 			return -1;
 	}
 	return chain_settle(err, chain);

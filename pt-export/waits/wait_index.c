@@ -18,6 +18,8 @@ void wait_index_free(struct wait_index *index)
 	array_free(&index->tracks);
 	array_free(&index->waking_calls);
 	map_free(&index->track_by_tid);
+	array_free(&index->sums);
+	array_free(&index->sum_ranges);
 }
 
 const struct wait *wait_index_first_after(const struct wait_index *index, uint32_t track,
@@ -104,7 +106,7 @@ static int list_waits(struct error *err, struct wait_index *index)
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	int step;
 
-	if (replay_init(err, &replay, index->timeline) < 0)
+	if (replay_init_passing(err, &replay, index->timeline) < 0)
 		return -1;
 	while ((step = replay_next(err, &replay)) > 0) {
 		if (step == REPLAY_TRACK && begin_track(err, index, &replay) < 0)
@@ -338,9 +340,13 @@ int wait_index_locate_wakers(struct error *err, struct wait_index *index)
 			return -1;
 	}
 	ARRAY_SORT(&queries, compare_queries);
-	if (replay_init(err, &replay, index->timeline) < 0)
+	if (replay_init_passing(err, &replay, index->timeline) < 0)
 		return -1;
 	while (next < queries.count && (step = replay_next(err, &replay)) > 0) {
+		if (step == REPLAY_BUNDLE && queries.items[next].track <= replay.track_index &&
+		    queries.items[next].time <= replay_bundle_end(&replay) &&
+		    replay_open_bundle(err, &replay) < 0)
+			return -1;
 		for (; (step == REPLAY_ENTER || step == REPLAY_LEAVE) && next < queries.count;
 		     next++) {
 			const struct waker_query *query = &queries.items[next];

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "pt-export/timeline/replay_window.h"
+#include "pt-export/timeline/weights.h"
 #include "pt-export/waits/waiting_paths.h"
 
 /* What woke a thread, or ran in its place. */
@@ -62,6 +63,17 @@ struct track_waits {
 	uint32_t same_tid; /* an earlier track of the recording with this tid, or NO_TRACK */
 };
 
+/* See sweep.c. */
+struct path_sum {
+	struct waiting_path path;
+	struct weight weight;
+};
+
+struct sum_range {
+	size_t first, end;
+	bool is_known;
+};
+
 /* It is of the unfiltered timeline, so that every waker is in it. */
 struct wait_index {
 	struct timeline *timeline;
@@ -72,6 +84,8 @@ struct wait_index {
 	ARRAY(struct track_waits) tracks;
 	ARRAY(struct waking_call) waking_calls; /* only where no wake-ups were recorded */
 	struct map track_by_tid;
+	ARRAY(struct path_sum) sums;
+	ARRAY(struct sum_range) sum_ranges; /* two for each checkpoint */
 	bool is_built;
 };
 

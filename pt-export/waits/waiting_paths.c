@@ -23,7 +23,7 @@ int waiting_path_extend(struct error *err, struct waiting_paths *paths, struct w
 			    labels_get(paths->classifier.labels, label)->name, &path->path) < 0 ||
 	    ARRAY_EXTEND(err, &paths->labels, paths->tree.by_id.count) < 0)
 		return -1;
-	paths->labels.items[path->path] = label;
+	paths->labels.items[path->path] = paths->labels.items[path->path] ?: label;
 	return 0;
 }
 

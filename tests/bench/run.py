@@ -8,7 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-BENCHMARKS = ("decoder", "pipeline", "large_programs", "archive", "store", "scaling",
+BENCHMARKS = ("decoder", "pipeline", "large_programs", "archive", "store", "scaling", "large_snapshot",
               "symbolizer", "unwinder", "export_cost", "recorder", "probe_cost", "servers", "recall_table",
               "recorder_memory", "waits", "instrument")
 

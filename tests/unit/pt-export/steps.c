@@ -27,6 +27,6 @@ int main(void)
 		CHECK_EQUAL(words_for(now, now, step_code(kind, large_label)), WIDE_STEP_WORDS);
 		CHECK_EQUAL(words_for(0, now, step_code(kind, STEP_PAYLOAD_MAX)), WIDE_STEP_WORDS);
 	}
-	CHECK_EQUAL(words_for(now, now + long_delay - 1, step_code(STEP_COUNTS, 0)), 1);
+	CHECK_EQUAL(words_for(now, now + long_delay - 1, step_code(STEP_OTHER, STEP_BUNDLE)), 1);
 	return 0;
 }

@@ -116,12 +116,12 @@ test-hardware: test-programs
 	$(PYTEST) -m hardware $(TESTS)
 
 # Each sanitizer has a build of its own. TSan runs the tests of what has several threads: the
-# decoder's workers and the recorder's writer.
+# workers of pt-decode and pt-export, and the recorder's writer.
 .PHONY: test-sanitizers
 test-sanitizers:
 	$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined test
 	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread test \
-		TESTS='tests/decode tests/record -k "any_number or sideband or test_triggers or test_command_line"'
+		TESTS='tests/decode tests/export tests/record -k "any_number or sideband or test_triggers or test_command_line"'
 
 # ---- Fuzzing: `make fuzz` is a short, seeded pass; FUZZ_LIMIT=-max_total_time=600 makes it long.
 # A log is shown only if it tells of a failure.

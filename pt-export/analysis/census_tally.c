@@ -1,7 +1,7 @@
 #include "pt-export/analysis/census_tally.h"
 
-/* A sample has about so many calls in all, which take a tenth of a second to tally. */
-#define SAMPLE_INNER_CALLS (1 << 23)
+/* A sample has about so many calls in all, which take some 60 ms to tally. */
+#define SAMPLE_INNER_CALLS (1 << 22)
 /* And at least so many of the function's own, of which half are typical. */
 #define SAMPLE_CALLS 400
 
@@ -46,7 +46,7 @@ static int consider_bundle(struct error *err, const struct census *census, struc
 
 	if (choice->stride)
 		return replay_search_bundle(err, replay, &census->search);
-	return has_number_within(choice, end - replay->bundle.word_count / 2, end)
+	return has_number_within(choice, end - replay->bundle.call_count, end)
 		       ? replay_open_bundle(err, replay)
 		       : 0;
 }

@@ -2,10 +2,8 @@
 
 #include "pt-export/stacks/event_time.h"
 
-/* Fewer steps take less time one by one. */
-#define FEWEST_BUNDLE_WORDS 4
 /* A bundle that is opened for one of its calls is replayed whole, so it should not be long. */
-#define MOST_BUNDLE_WORDS 2048
+#define MOST_BUNDLE_CALLS 1024
 /* Waking another thread takes as long as bundling this many events. */
 #define FEWEST_TASK_EVENTS 2048
 #define LONGEST_DELAY ((1 << SHORT_DELAY_BITS) - 1)
@@ -33,19 +31,22 @@ struct open_frame {
 	uint64_t return_address;
 	uint32_t function;
 	uint32_t label; /* 0 while it is in a stub */
-	uint32_t event, word, time; /* where it began. A tail call has its caller's `event` */
+	uint32_t event; /* that called it, or the root of its chain of tail calls */
 	bool is_tail_call;
 };
 
 /* By the event that calls it. */
 struct whole_call {
-	uint32_t word, word_count;
-	uint32_t start, end; /* in the batch's time */
+	uint32_t head, label; /* the indexes of its first */
+	uint32_t label_end;
+	uint32_t start; /* in the batch's time */
 };
 
 /* One thread's room for a batch. */
 struct workbench {
-	ARRAY(uint32_t) words; /* the steps of all plain events */
+	/* The steps of all plain events, as a block has them. */
+	ARRAY(uint8_t) heads;
+	ARRAY(uint16_t) labels;
 	/* By event: how many events the whole call that it begins has; 1 if it has no step; or 0.
 	 */
 	ARRAY(uint8_t) lengths;
@@ -82,7 +83,8 @@ void bundler_destroy(struct bundler *bundler)
 		return;
 	pool_destroy(bundler->pool);
 	ARRAY_EACH(bench, &bundler->benches) {
-		array_free(&bench->words);
+		array_free(&bench->heads);
+		array_free(&bench->labels);
 		array_free(&bench->lengths);
 		array_free(&bench->calls);
 	}
@@ -148,7 +150,9 @@ int bundler_learn(struct error *err, struct bundler *bundler, const struct edge_
 /* The state of a walk through a batch, which lives in registers. */
 struct walk {
 	struct open_frame *bottom, *top; /* `bottom` stands for the frames that are not known */
-	uint32_t *words, word_count;
+	uint8_t *heads;
+	uint16_t *labels;
+	uint32_t head_count, label_count;
 	uint32_t time, clock; /* of the event, and of the last step */
 	uint8_t *lengths;
 	struct whole_call *calls;
@@ -156,59 +160,58 @@ struct walk {
 	bool nests_tail_calls;
 };
 
-static inline void put(struct walk *walk, enum step_kind kind, uint32_t label)
+static inline void put_head(struct walk *walk, enum step_kind kind)
 {
-	walk->words[walk->word_count++] =
-		(walk->time - walk->clock) << SHORT_CODE_BITS | step_code(kind, label);
+	uint32_t delay = walk->time - walk->clock;
+
+	for (; unlikely(delay >= FILLER_DELAY); delay -= FILLER_DELAY)
+		walk->heads[walk->head_count++] = FILLER_HEAD;
+	walk->heads[walk->head_count++] = (uint8_t)(delay << 1 | kind);
 	walk->clock = walk->time;
 }
 
-static inline void call(struct walk *walk, const struct plain_edge *edge, uint32_t event)
+/* The top frame is this function's from now on. */
+static inline void enter(struct walk *walk, uint32_t function, uint32_t label)
 {
-	*++walk->top = (struct open_frame){ .return_address = edge->return_address,
-					    .function = edge->function,
-					    .label = edge->label,
-					    .event = event,
-					    .word = walk->word_count,
-					    .time = walk->time };
+	walk->top->function = function;
+	walk->top->label = label;
+	walk->labels[walk->label_count++] = (uint16_t)label;
+	put_head(walk, STEP_ENTER);
 }
 
 static inline void leave(struct walk *walk)
 {
 	walk->may_have[walk->top->label] = true;
 	walk->top--;
-	put(walk, STEP_LEAVE, 0);
+	put_head(walk, STEP_LEAVE);
+}
+
+static inline void call(struct walk *walk, const struct plain_edge *edge, uint32_t event)
+{
+	*++walk->top =
+		(struct open_frame){ .return_address = edge->return_address, .event = event };
+	walk->calls[event] =
+		(struct whole_call){ walk->head_count, walk->label_count, .start = walk->time };
 }
 
 static inline bool follow_return(struct walk *walk, const struct plain_edge *edge, uint32_t event)
 {
+	uint32_t first = walk->top->event;
+
 	if (walk->top == walk->bottom || walk->top->return_address != edge->return_address ||
-	    event - walk->top->event >= BUNDLED_CALL_EVENTS)
+	    event - first >= BUNDLED_CALL_EVENTS)
 		return false;
-	while (walk->top->is_tail_call)
-		leave(walk);
-
-	const struct open_frame *frame = walk->top;
-
 	/* A piece that was outlined from its caller has no slice. */
-	if (!frame->label) {
+	if (!walk->top->label) {
 		walk->top--;
 		return true;
 	}
+	while (walk->top->is_tail_call)
+		leave(walk);
 	leave(walk);
-	walk->lengths[frame->event] = (uint8_t)(event - frame->event + 1);
-	walk->calls[frame->event] =
-		(struct whole_call){ frame->word, walk->word_count - frame->word, frame->time,
-				     walk->time };
+	walk->lengths[first] = (uint8_t)(event - first + 1);
+	walk->calls[first].label_end = walk->label_count;
 	return true;
-}
-
-/* The top frame goes on as another function. */
-static inline void become(struct walk *walk, uint32_t function, uint32_t label)
-{
-	walk->top->function = function;
-	walk->top->label = label;
-	put(walk, STEP_ENTER, label);
 }
 
 /* As tail_call in branches.c. */
@@ -226,21 +229,21 @@ static inline void tail_call(struct walk *walk, const struct plain_edge *edge)
 			leave(walk);
 		walk->top = link;
 	}
-	become(walk, edge->function, edge->label);
+	enter(walk, edge->function, edge->label);
 }
 
 static inline bool follow_jump(struct walk *walk, const struct plain_edge *edge)
 {
-	struct open_frame *top = walk->top;
+	struct whole_call *stub = &walk->calls[walk->top->event];
 
-	if (top == walk->bottom || (!top->label && top->word != walk->word_count))
-		return false;
-	if (top->label) {
+	if (walk->top->label) {
 		tail_call(walk, edge);
-	} else {
-		top->time = walk->time;
-		become(walk, edge->function, edge->label_after_stub);
+		return true;
 	}
+	if (walk->top == walk->bottom || stub->head != walk->head_count)
+		return false;
+	stub->start = walk->time;
+	enter(walk, edge->function, edge->label_after_stub);
 	return true;
 }
 
@@ -251,7 +254,7 @@ static inline bool follow_event(struct walk *walk, const struct plain_edge *edge
 
 	if (kind == PLAIN_CALL) {
 		call(walk, edge, event);
-		put(walk, STEP_ENTER, edge->label);
+		enter(walk, edge->function, edge->label);
 		return true;
 	}
 	if (kind == PLAIN_RETURN)
@@ -275,12 +278,14 @@ static __attribute__((noinline)) void find_whole_calls(const struct bundler *bun
 	const uint32_t count = batch->header.event_count;
 	struct walk walk = { frames,
 			     frames,
-			     bench->words.items,
+			     bench->heads.items,
+			     bench->labels.items,
 			     .lengths = bench->lengths.items,
 			     .calls = bench->calls.items,
 			     .may_have = may_have,
 			     .nests_tail_calls = bundler->options.tail_calls == TAIL_CALLS_NESTED };
 
+	frames[0] = (struct open_frame){ 0 };
 	for (uint32_t i = 0; i < count; i++) {
 		uint32_t latest = walk.time;
 
@@ -293,52 +298,52 @@ static __attribute__((noinline)) void find_whole_calls(const struct bundler *bun
 		walk.top = walk.bottom;
 		walk.clock = walk.time = max_u64(walk.time, latest);
 	}
+	bench->heads.count = walk.head_count;
+	bench->labels.count = walk.label_count;
 }
 
 /* ---- Making bundles of them */
 
-/* Takes the whole calls in a row from the event `first` on, which begins one. The bundle's offset
- * is an index into the bench's words. */
+/* Takes the whole calls in a row from the event `first` on, which begins one. */
 static struct bundled_events take_row(const struct plain_edge *edges, const struct batch *batch,
 				      const struct workbench *bench, uint32_t first)
 {
 	const struct whole_call *calls = bench->calls.items;
-	struct bundled_events row = { first, .start = batch_start(batch) + calls[first].start,
-				      .bundle.offset = calls[first].word };
+	const uint8_t *lengths = bench->lengths.items;
+	struct bundled_events row = { first, .start = batch_start(batch) + calls[first].start };
+	struct bundle *bundle = &row.bundle;
 	uint32_t next = first;
 
-	for (; next < batch->header.event_count && bench->lengths.items[next] &&
-	       row.bundle.word_count < MOST_BUNDLE_WORDS;
-	     next += bench->lengths.items[next]) {
-		if (bench->lengths.items[next] == 1)
+	bundle->labels_at = calls[first].label * sizeof(uint16_t);
+	bundle->heads_at = bench->labels.count * sizeof(uint16_t) + calls[first].head;
+	for (; next < batch->header.event_count && lengths[next] &&
+	       bundle->call_count < MOST_BUNDLE_CALLS;
+	     next += lengths[next]) {
+		uint32_t end = batch->events[next + lengths[next] - 1].time;
+
+		if (lengths[next] == 1)
 			continue;
 		row.call_sites |= UINT64_C(1) << edges[batch->events[next].edge].call_site;
-		row.bundle.word_count += calls[next].word_count;
-		row.bundle.call_time += calls[next].end - calls[next].start;
-		row.bundle.duration = calls[next].end - calls[first].start;
+		bundle->call_count = calls[next].label_end - calls[first].label;
+		bundle->call_time += end - calls[next].start;
+		bundle->duration = end - calls[first].start;
 	}
 	row.last = next - 1;
 	return row;
 }
 
-/* The words between the bundles are stored too, because they are few. */
-static void store_bundles(struct bundling *bundling, struct workbench *bench, size_t thread)
+/* The steps between the bundles are stored too, because they are few. */
+static void store_block(struct bundling *bundling, const struct workbench *bench, size_t thread)
 {
 	struct spool *spool = &bundling->bundler->stores->items[thread]->spool;
-	const struct bundle last = ARRAY_LAST(&bundling->found).bundle;
-	uint64_t first = bundling->found.items[0].bundle.offset;
-	uint64_t end = last.offset + last.word_count;
-	uint32_t *words = bench->words.items;
+	size_t labels_size = bench->labels.count * sizeof(uint16_t);
+	uint64_t offset = spool_append(spool, bench->labels.items, labels_size);
 
-	ARRAY_EACH(row, &bundling->found)
-		words[row->bundle.offset] = short_step_code(words[row->bundle.offset]);
-
-	uint64_t offset = spool_append(spool, words + first, (end - first) * sizeof(*words));
-
+	spool_append(spool, bench->heads.items, bench->heads.count);
 	ARRAY_EACH(row, &bundling->found) {
 		row->bundle.store = thread;
-		row->bundle.read_count = min_u64(end - row->bundle.offset, BUNDLE_READ_WORDS);
-		row->bundle.offset = offset + (row->bundle.offset - first) * sizeof(*words);
+		row->bundle.block_offset = offset;
+		row->bundle.block_size = labels_size + bench->heads.count;
 	}
 }
 
@@ -350,8 +355,11 @@ static int bundle_batch(struct error *err, struct bundling *bundling, size_t thr
 	struct workbench *bench = &bundler->benches.items[thread];
 	size_t count = batch->header.event_count;
 
-	/* A tail call is one event, and has two steps. */
-	if (ARRAY_RESERVE(err, &bench->words, 2 * count) < 0 ||
+	/* An event has one entry at most, an entry one exit, and only an event's first step a
+	 * delay.
+	 */
+	if (ARRAY_RESERVE(err, &bench->heads, count * (2 + LONGEST_DELAY / FILLER_DELAY)) < 0 ||
+	    ARRAY_RESERVE(err, &bench->labels, count) < 0 ||
 	    ARRAY_RESERVE(err, &bench->calls, count) < 0 ||
 	    ARRAY_RESERVE(err, &bench->lengths, count) < 0)
 		return -1;
@@ -360,16 +368,13 @@ static int bundle_batch(struct error *err, struct bundling *bundling, size_t thr
 	for (uint32_t i = 0; i < count; i++) {
 		if (bench->lengths.items[i] <= 1)
 			continue;
-
-		struct bundled_events row = take_row(bundler->edges.items, batch, bench, i);
-
-		if (row.bundle.word_count >= FEWEST_BUNDLE_WORDS &&
-		    ARRAY_PUSH(err, &bundling->found, row) < 0)
+		if (ARRAY_PUSH(err, &bundling->found,
+			       take_row(bundler->edges.items, batch, bench, i)) < 0)
 			return -1;
-		i = row.last;
+		i = ARRAY_LAST(&bundling->found).last;
 	}
 	if (bundling->found.count)
-		store_bundles(bundling, bench, thread);
+		store_block(bundling, bench, thread);
 	return spool_check(err, &store->spool);
 }
 
@@ -399,7 +404,7 @@ int bundling_begin(struct error *err, struct bundling *bundling, struct bundler 
 	bundling->batch = *batch;
 	bundling->found.count = 0;
 	bundling->is_deferred = false;
-	if (batch->header.event_count < FEWEST_BUNDLE_WORDS || !is_plain(bundler, catalog, batch))
+	if (batch->header.event_count < 2 || !is_plain(bundler, catalog, batch))
 		return 0;
 	if (cover_edges(err, bundler, catalog) < 0)
 		return -1;

@@ -11,21 +11,26 @@
 #pragma once
 
 #include "common/util/array.h"
+#include "common/util/buffer.h"
 #include "pt-export/timeline/spool.h"
 #include "pt-export/timeline/steps.h"
 
-#define BUNDLE_LABEL_LIMIT (1 << (SHORT_CODE_BITS - STEP_KIND_BITS))
-/* A replay reads so many words of a store at a time, at most. No bundle has more. */
-#define BUNDLE_READ_WORDS 16384
+/* A store's size is most of the cost of a long trace, so a call takes four bytes there. The bundles
+ * of one batch share a BLOCK: a 16-bit label for each entry, and then a byte, its HEAD, for each
+ * entry and each exit. A head is the delay since the step before, above a bit for the step's kind.
+ * A longer delay begins with fillers. */
+#define BUNDLE_LABEL_LIMIT (1 << 16)
+#define FILLER_DELAY 127
+#define FILLER_HEAD (FILLER_DELAY << 1)
 
-/* Its steps are short entries and exits. The first has no delay, and no exit has flags. */
+/* No exit has flags, and every step is a short one. */
 struct bundle {
-	uint64_t offset; /* in the store */
+	uint64_t block_offset; /* in the store */
+	uint32_t block_size;
+	uint32_t labels_at, heads_at; /* in the block */
 	uint32_t duration; /* from the first step to the last */
 	uint32_t call_time; /* the part of that which is in its calls */
-	uint32_t store;
-	uint16_t word_count;
-	uint16_t read_count; /* its words, and those after it that its thread will need next */
+	uint16_t call_count, store;
 };
 
 #define BUNDLE_WORDS (sizeof(struct bundle) / sizeof(uint32_t))
@@ -48,4 +53,19 @@ typedef ARRAY(bool) bundle_search;
 
 int bundle_search_add(struct error *err, bundle_search *search, const bundle_store_list *stores,
 		      uint32_t label);
-bool bundle_search_finds(const bundle_search *search, const uint32_t *words, size_t count);
+
+/* It keeps the block that it read last. Zero it to start. */
+struct bundle_reader {
+	struct buffer block;
+	uint64_t block_offset;
+	uint32_t store;
+	ARRAY(uint32_t) words; /* the steps of the bundle that it unpacked last */
+};
+
+void bundle_reader_free(struct bundle_reader *reader);
+/* Call it before the two below. */
+int bundle_load(struct error *err, struct bundle_reader *reader, const bundle_store_list *stores,
+		const struct bundle *bundle);
+bool bundle_has(const struct bundle_reader *reader, const struct bundle *bundle,
+		const bundle_search *search);
+int bundle_unpack(struct error *err, struct bundle_reader *reader, const struct bundle *bundle);

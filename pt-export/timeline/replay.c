@@ -1,12 +1,5 @@
 #include "pt-export/timeline/replay.h"
 
-/* A copy of part of a bundle store. */
-struct stored_words {
-	uint64_t offset, count;
-	uint32_t store;
-	uint32_t words[BUNDLE_READ_WORDS];
-};
-
 int replay_init(struct error *err, struct replay *replay, struct timeline *timeline)
 {
 	*replay = (struct replay){ .timeline = timeline, .extent = malloc(sizeof(struct extent)) };
@@ -30,7 +23,7 @@ void replay_deinit(struct replay *replay)
 {
 	array_free(&replay->stack);
 	free(replay->extent);
-	free(replay->stored);
+	bundle_reader_free(&replay->bundle_reader);
 }
 
 static int begin_track(struct replay *replay)
@@ -124,29 +117,10 @@ static int read_mark(struct replay *replay, uint32_t label)
 	return REPLAY_MARK;
 }
 
-static int load_bundle(struct error *err, struct replay *replay, const uint32_t **ret)
+static int load_bundle(struct error *err, struct replay *replay)
 {
-	const struct bundle *bundle = &replay->bundle;
-	struct stored_words *stored = replay->stored;
-
-	if (!stored && !(stored = replay->stored = calloc(1, sizeof(*stored))))
-		return error_memory(err);
-	if (bundle->store != stored->store || bundle->offset < stored->offset ||
-	    (bundle->offset - stored->offset) / sizeof(uint32_t) + bundle->word_count >
-		    stored->count) {
-		struct spool *spool = &timeline_unfiltered(replay->timeline)
-					       ->bundle_stores.items[bundle->store]
-					       ->spool;
-
-		stored->store = bundle->store;
-		stored->offset = bundle->offset;
-		stored->count = bundle->read_count;
-		spool_read(spool, stored->offset, stored->words, stored->count * sizeof(uint32_t));
-		if (spool_check(err, spool) < 0)
-			return -1;
-	}
-	*ret = &stored->words[(bundle->offset - stored->offset) / sizeof(uint32_t)];
-	return 0;
+	return bundle_load(err, &replay->bundle_reader,
+			   &timeline_unfiltered(replay->timeline)->bundle_stores, &replay->bundle);
 }
 
 static void pass_bundle(struct replay *replay)
@@ -155,35 +129,33 @@ static void pass_bundle(struct replay *replay)
 	replay->position += BUNDLE_WORDS;
 	replay->time = replay->clock;
 	replay->clock += replay->bundle.duration;
-	replay->calls_entered += replay->bundle.word_count / 2;
+	replay->calls_entered += replay->bundle.call_count;
 	replay->top->child_time += replay->bundle.call_time;
 }
 
 int replay_open_bundle(struct error *err, struct replay *replay)
 {
-	const uint32_t *words;
+	struct bundle_reader *reader = &replay->bundle_reader;
 
-	if (load_bundle(err, replay, &words) < 0)
+	if (load_bundle(err, replay) < 0 || bundle_unpack(err, reader, &replay->bundle) < 0)
 		return -1;
 	replay->clock = replay->time;
-	replay->calls_entered -= replay->bundle.word_count / 2;
+	replay->calls_entered -= replay->bundle.call_count;
 	replay->top->child_time -= replay->bundle.call_time;
 	replay->after_bundle = replay->position;
 	replay->extent_end = replay->end;
-	replay->position = words;
-	replay->end = words + replay->bundle.word_count;
+	replay->position = reader->words.items;
+	replay->end = reader->words.items + reader->words.count;
 	return 0;
 }
 
 int replay_search_bundle(struct error *err, struct replay *replay, const bundle_search *search)
 {
-	const uint32_t *words;
-
 	if (!search->count)
 		return 0;
-	if (load_bundle(err, replay, &words) < 0)
+	if (load_bundle(err, replay) < 0)
 		return -1;
-	return bundle_search_finds(search, words, replay->bundle.word_count)
+	return bundle_has(&replay->bundle_reader, &replay->bundle, search)
 		       ? replay_open_bundle(err, replay)
 		       : 0;
 }

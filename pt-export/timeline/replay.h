@@ -59,7 +59,7 @@ struct replay {
 	uint64_t clock; /* the time of the step before `position` */
 	/* While `position` is in a bundle: where the extent goes on. Otherwise NULL. */
 	const uint32_t *after_bundle, *extent_end;
-	struct stored_words *stored;
+	struct bundle_reader bundle_reader;
 };
 
 int replay_init(struct error *err, struct replay *replay, struct timeline *timeline);

@@ -31,7 +31,7 @@ def server_recording(work: Path, name: str) -> Path:
     options, requests, _ = RECORDINGS[name]
     path = work / f"large-server-{requests}.ptrec"
     if run("pt-record", "verify", path, status=None).returncode != 0:
-        record(build_program("decode/large_server.c", "-O2", "-pthread", "-lsqlite3"), requests, 50_000, options=options, output=path)
+        record(build_program("decode/large_server.c", "-O2", "-pthread", "-lsqlite3"), requests, 50_000, 1000, options=options, output=path)
     return path
 
 

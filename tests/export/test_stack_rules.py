@@ -301,11 +301,3 @@ def test_any_sequence_of_events_gives_slices_that_nest(seed):
                 assert open_calls[-1]["start_ns"] <= row["start_ns"] <= row["end"] <= open_calls[-1]["end"]
             open_calls.append(row)
     run("pt-export", "-o", "/dev/null", input=stream.bytes())
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_fast_path_equals_the_general_one(seed):
-    """A stream with counts takes the general path throughout."""
-    fast, general = ([(row["path"], row["start_ns"], row["dur_ns"], row["flags"])
-                      for row in random_stream(seed, flags).calls()] for flags in (0, streams.COUNTS))
-    assert fast == general

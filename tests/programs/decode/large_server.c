@@ -1,5 +1,6 @@
 /* Sixteen workers answer queries from their own SQLite tables, and count them under one lock. Near
- * the end, one request runs a report with that lock held. usage: large_server REQUESTS ROWS */
+ * the end, one request runs a report with that lock held. usage: large_server REQUESTS REPORT_ROWS
+ * TABLE_ROWS */
 #include <pthread.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -16,7 +17,7 @@ struct worker {
 };
 
 static pthread_mutex_t totals_lock = PTHREAD_MUTEX_INITIALIZER;
-static long total, request_count, report_rows;
+static long total, request_count, report_rows, table_rows;
 
 static void query(struct worker *worker, const char *format, long value)
 {
@@ -72,7 +73,7 @@ static void *work(void *argument)
 	query(worker,
 	      "with recursive n(i) as (select 1 union all select i + 1 from n where i < %ld) "
 	      "insert into orders select i, i %% 97, i * 31 %% 1000 from n",
-	      1000);
+	      table_rows);
 	query(worker, "create index by_customer on orders(customer)", 0);
 	for (long request = 0; request < request_count; request++)
 		handle(worker, request);
@@ -83,10 +84,11 @@ int main(int argc, char **argv)
 {
 	static struct worker workers[WORKERS];
 
-	if (argc != 3)
+	if (argc != 4)
 		return 2;
 	request_count = strtol(argv[1], NULL, 10);
 	report_rows = strtol(argv[2], NULL, 10);
+	table_rows = strtol(argv[3], NULL, 10);
 	sqlite3_config(SQLITE_CONFIG_MULTITHREAD);
 	sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 	for (int i = 0; i < WORKERS; i++) {

@@ -7,8 +7,9 @@ import struct
 import pytest
 import streams as files
 from export import streams
-from export.streams import CALL_SIZE, INDIRECT, OFF_CPU, ON_CPU, Stream
+from export.streams import CALL_SIZE, GAP, INDIRECT, OFF_CPU, ON_CPU, Stream
 from harness import build_program, export, record, rows, run, shell, symbolized
+from sampling.sampled_streams import SampledStream
 from waits.test_wait_rules import HAS_WAKEUPS, MS, THREAD, WAKEUP, block, until
 
 JOBS = ("1", "2", "8")
@@ -36,9 +37,9 @@ DELAYS = [0] * 200 + [116, 117, 118, 243, 244, 245, 4085, 4086, 4087, 100_000]
 
 
 class Program:
-    def __init__(self, seed, switches):
-        self.chance, self.switches = random.Random(seed), switches
-        self.stream = Stream(functions={"stub": streams.STUB, "switch": streams.SWITCHES_STACKS * switches})
+    def __init__(self, seed):
+        self.chance, self.switches, self.has_samples = random.Random(seed), seed & 1, seed & 2
+        self.stream = SampledStream(functions={"stub": streams.STUB, "switch": streams.SWITCHES_STACKS * self.switches})
         threads = [self.stream.thread(tid).start("main") for tid in (11, 12, 13)]
         self.parked = []
         for _ in range(8):
@@ -68,7 +69,7 @@ class Program:
             thread.call(function)
 
     def disturb(self, thread, function):
-        kind = self.chance.randrange(7)
+        kind = self.chance.randrange(9)
         if kind == 0:
             thread.syscall(202, 5000, off_cpu=0)
         elif kind == 1:
@@ -90,6 +91,13 @@ class Program:
             thread.ret()
         elif kind == 6:
             thread.call(*[function] * 300).ret(300)
+        elif kind == 7:
+            # The next events lie inside this gap.
+            thread.event(GAP, thread.place, thread.place, detail=1, values=[500])
+        elif kind == 8 and self.has_samples:
+            path, start = ";".join(["start", *(place[0] for place in thread.returns), thread.place[0], function]), thread.time
+            thread.at(start, GAP, thread.place, detail=2, values=[1000]).sample(start + 1000, path)
+            thread.event(GAP, None, thread.place, detail=2, values=[200]).work(200)
 
 
 MADE_UP_VIEWS = [
@@ -99,9 +107,23 @@ MADE_UP_VIEWS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(8))
 def test_any_number_of_threads_gives_what_the_stack_rules_alone_give(seed):
-    assert_same_as_twin(Program(seed, switches=seed % 2).stream.bytes(), MADE_UP_VIEWS, jobs=("1", "3"))
+    assert_same_as_twin(Program(seed).stream.bytes(), MADE_UP_VIEWS, jobs=("1", "3"))
+
+
+def test_trace_takes_over_from_samples_at_the_start_of_a_bundle():
+    stream = SampledStream()
+    thread = stream.thread().trace_from(10_000, "main")
+    for _ in range(12):
+        thread.call("handle").leaf("a", 100).ret()
+    stream.thread(12).start("other")
+    thread.at(20_000, GAP, thread.call("handle").place, detail=2, values=[1000]).sample(21_000, "main;handle;b")
+    thread.event(GAP, None, thread.place, detail=2, values=[200]).work(200)
+    for _ in range(10):
+        thread.leaf("a", 100)
+    thread.ret()
+    assert b"its last 1.20 us traced exactly" in export(stream.bytes(), "--explain", "handle")
 
 
 @pytest.mark.parametrize("options, question", [

@@ -19,7 +19,7 @@ static void forget_calls(struct census *census)
 	census->others = census->ordinary = census->traced = (struct distribution){ 0 };
 	census->callees = census->matched_hits = (struct map){ 0 };
 	array_free(&census->search);
-	census->partial_count = census->slice_count = census->inner_count = 0;
+	census->partial_count = census->inner_count = 0;
 	census->has_slowest = false;
 }
 
@@ -202,10 +202,8 @@ static int count_call(struct error *err, const struct replay *replay, uint32_t e
 	struct function_call call = census_describe(census, replay, entry_track);
 	uint64_t hit = call.hit ? (uint64_t)(call.hit - census->whole->triggers.items) : 0;
 
-	if (!call.is_callee) {
-		census->slice_count++;
+	if (!call.is_callee)
 		census->inner_count += replay->calls_entered - call.number;
-	}
 	if (!census_counts(census, &call)) {
 		census->has_uncounted_calls |= !call.is_callee;
 		return 0;
@@ -296,6 +294,7 @@ static void find_typical_range(struct census *census)
 	uint64_t from = distribution_percentile(pool, 25);
 	uint64_t to = distribution_percentile(pool, pool->count < 4 ? 50 : 75);
 
+	census->pool_count = pool->count;
 	/* With room for the error of a percentile. */
 	census->typical_from = from - from / 100;
 	census->typical_to = to + to / 100;

@@ -29,7 +29,7 @@ struct census {
 	ARRAY(uint32_t) callers; /* the names of the frames around that one, the outermost first */
 	struct distribution others; /* the other calls that are whole */
 	uint64_t partial_count;
-	uint64_t slice_count, inner_count; /* all its slices; those and the slices in them */
+	uint64_t inner_count; /* all its slices, and the slices in them */
 	struct latency latency; /* of all its calls, in the timeline or not */
 	/* Samples alone show the function, so each "call" is a stretch that may hold many. */
 	bool has_only_stretches;
@@ -48,6 +48,7 @@ struct census {
 	struct map matched_hits;
 	/* The whole calls that no trigger took for slow: all, and the exactly traced ones. */
 	struct distribution ordinary, traced;
+	uint64_t pool_count; /* of whichever of the two gives the typical calls */
 	uint64_t typical_from, typical_to;
 };
 

@@ -1,8 +1,8 @@
 #include "pt-export/analysis/census_tally.h"
 
-/* A sample has about so many calls in all, which take some 60 ms to tally. */
+/* A sample has about so many calls in all. */
 #define SAMPLE_INNER_CALLS (1 << 22)
-/* And at least so many of the function's own, of which half are typical. */
+/* And so many of the function's ordinary calls, if that is more. Half of those are typical. */
 #define SAMPLE_CALLS 400
 
 /* One call in `stride`, or with a stride of 0 those that have these rising numbers. */
@@ -13,7 +13,7 @@ struct choice {
 
 static uint64_t stride_of(const struct census *census)
 {
-	return min_u64(census->inner_count / SAMPLE_INNER_CALLS, census->slice_count / SAMPLE_CALLS)
+	return min_u64(census->inner_count / SAMPLE_INNER_CALLS, census->pool_count / SAMPLE_CALLS)
 		       ?: 1;
 }
 

@@ -1,8 +1,8 @@
 /* How a timeline lies in its spool. Each thread is a linked list of extents, so that frames that
  * are learned late can be spliced in where they began.
  *
- * A step is a code and a time. The spool's size sets the cost of a long trace, so nearly every step
- * is one word: the delay since the step before, above the code. */
+ * A step is a code and a time. Nearly every step is one word: the delay since the step before,
+ * above the code. */
 #pragma once
 
 #include "common/util/base.h"

@@ -181,12 +181,14 @@ static size_t find_loose(const struct painter *painter, uint32_t label, bool may
 
 static void mark_trace_begins(struct painter *painter)
 {
+	if (!painter->is_after_samples)
+		return;
+
 	struct label label = { .kind = LABEL_TRACE_BEGINS,
 			       .name = labels_add_text(painter->labels, "trace begins") };
 
-	if (painter->is_after_samples)
-		timeline_mark(painter->canvas.timeline, painter->canvas.time,
-			      labels_add(painter->labels, label), NULL, 0);
+	timeline_mark(painter->canvas.timeline, painter->canvas.time,
+		      labels_add(painter->labels, label), NULL, 0);
 	painter->is_after_samples = false;
 }
 

@@ -34,7 +34,9 @@ static void write_binary(struct passage *passage, struct event_reader *reader,
 		mark_loss(passage->out, newly_lost);
 	*bytes_marked_lost += newly_lost;
 	if (step != STREAM_BEGINS && step != STREAM_DAMAGE && step != STREAM_ENDS)
-		chunk_pass_on(passage->out, &reader->chunk);
+		input_pass_on(reader->chunks.in,
+			      sizeof(reader->chunk.header) + reader->chunk.payload.size,
+			      passage->out);
 	catalog_write_new(&reader->catalog, passage->out, TABLE_NAMES, TABLE_PLACES);
 }
 
@@ -85,7 +87,9 @@ int passage_add_file(struct error *err, struct passage *passage, const char *pat
 	uint64_t bytes_marked_lost = 0;
 	int step;
 
-	if (event_reader_open(err, &reader, path) < 0)
+	if (event_reader_open(err, &reader, path) < 0 ||
+	    (!passage->namer.settings->text &&
+	     input_prepare_passing(err, reader.chunks.in, passage->out) < 0))
 		return -1;
 	while ((step = event_reader_next(err, &reader)) > 0) {
 		passage->is_damaged |= reader.chunks.damaged;

@@ -8,6 +8,7 @@
 
 #include "common/io/files.h"
 #include "common/io/interrupt.h"
+#include "common/io/tap.h"
 #include "common/util/notice.h"
 
 #define READ_AHEAD (16 * KIB)
@@ -26,6 +27,7 @@ struct input {
 	struct buffer window; /* unread bytes begin at `start` */
 	size_t start;
 	uint64_t offset;
+	struct tap tap;
 
 	enum packing packing;
 	struct buffer packed;
@@ -89,6 +91,7 @@ void input_close(struct input *in)
 	if (!in)
 		return;
 	end_unpacking(in);
+	tap_close(&in->tap);
 	buffer_free(&in->window);
 	close(in->fd);
 	free(in->name);
@@ -110,7 +113,7 @@ bool input_compression_damaged(const struct input *in)
 	return in->compression_damaged;
 }
 
-static int read_some(struct error *err, const struct input *in, struct buffer *into, size_t most,
+static int read_some(struct error *err, struct input *in, struct buffer *into, size_t most,
 		     bool *ended)
 {
 	uint8_t *room = buffer_reserve(into, most);
@@ -118,7 +121,7 @@ static int read_some(struct error *err, const struct input *in, struct buffer *i
 
 	if (!room)
 		return error_memory(err);
-	while ((count = read(in->fd, room, most)) < 0) {
+	while ((count = tap_read(&in->tap, in->fd, room, most)) < 0) {
 		if (errno == EAGAIN)
 			poll(&(struct pollfd){ .fd = in->fd, .events = POLLIN }, 1, -1);
 		else if (errno != EINTR)
@@ -231,6 +234,23 @@ void input_skip(struct input *in, size_t size)
 {
 	in->start += size;
 	in->offset += size;
+}
+
+int input_prepare_passing(struct error *err, struct input *in, const struct output *out)
+{
+	struct span at_hand;
+
+	if (input_peek(err, in, 0, &at_hand) < 0)
+		return -1;
+	if (in->packing == PACKING_NONE)
+		tap_open(&in->tap, in->fd, in->offset + at_hand.size, out);
+	return 0;
+}
+
+void input_pass_on(struct input *in, size_t size, struct output *out)
+{
+	tap_write(&in->tap, in->offset - size,
+		  (struct span){ in->window.data + in->start - size, size }, out);
 }
 
 int input_plain_file(const struct input *in)

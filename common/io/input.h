@@ -1,7 +1,7 @@
 /* Buffered input from a file or a pipe. gzip and zstd are undone on the way. */
 #pragma once
 
-#include "common/util/error.h"
+#include "common/io/output.h"
 
 struct input;
 
@@ -19,6 +19,10 @@ uint64_t input_offset(const struct input *in);
 int input_peek(struct error *err, struct input *in, size_t size, struct span *ret);
 /* Passes bytes that the last peek showed. */
 void input_skip(struct input *in, size_t size);
+/* Makes input_pass_on quicker between two pipes. */
+int input_prepare_passing(struct error *err, struct input *in, const struct output *out);
+/* Writes the last `size` bytes that were skipped, with no peek since. */
+void input_pass_on(struct input *in, size_t size, struct output *out);
 /* The descriptor, if the input is a regular file whose offsets are those of input_offset; or -1. */
 int input_plain_file(const struct input *in);
 /* True if the next peek may have to wait for a writer. */

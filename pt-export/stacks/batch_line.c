@@ -1,5 +1,7 @@
 #include "pt-export/stacks/batch_line.h"
 
+/* Enough that the others go on while one thread waits for the kernel to find it a page. */
+#define LEAST_BATCHES 24
 #define BATCHES_PER_HELPER 4
 
 void batch_line_free(struct batch_line *line)
@@ -32,7 +34,8 @@ int batch_line_add(struct batch_line *line, struct rebuild *rebuild, struct span
 {
 	size_t helpers = max_u64(rebuild->options.thread_count, 1) - 1;
 
-	if (ARRAY_EXTEND(rebuild->err, &line->ring, 1 + BATCHES_PER_HELPER * helpers) < 0)
+	if (ARRAY_EXTEND(rebuild->err, &line->ring,
+			 LEAST_BATCHES * !!helpers + 1 + BATCHES_PER_HELPER * helpers) < 0)
 		return -1;
 
 	struct held_batch *held = slot(line, line->added++);

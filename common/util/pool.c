@@ -12,7 +12,7 @@ struct helper {
 struct pool {
 	pthread_mutex_t lock;
 	pthread_cond_t task_given, task_done;
-	struct task *first, *last; /* of those that have not begun */
+	struct task *first, **end; /* the list of those that have not begun */
 	size_t pending_count;
 	bool is_closing;
 	ARRAY(struct helper) helpers;
@@ -24,6 +24,8 @@ static void run_first_task(struct pool *pool, size_t thread)
 	struct task *task = pool->first;
 
 	pool->first = task->next;
+	if (!pool->first)
+		pool->end = &pool->first;
 	pthread_mutex_unlock(&pool->lock);
 	task->run(task, thread);
 	pthread_mutex_lock(&pool->lock);
@@ -54,6 +56,7 @@ int pool_create(struct error *err, size_t thread_count, struct pool **ret)
 
 	if (!pool)
 		return error_memory(err);
+	pool->end = &pool->first;
 	pthread_mutex_init(&pool->lock, NULL);
 	pthread_cond_init(&pool->task_given, NULL);
 	pthread_cond_init(&pool->task_done, NULL);
@@ -88,19 +91,29 @@ void pool_destroy(struct pool *pool)
 	free(pool);
 }
 
-void pool_give(struct pool *pool, struct task *task)
+static void give(struct pool *pool, struct task *task, bool is_first)
 {
-	task->next = NULL;
-	task->is_pending = true;
 	pthread_mutex_lock(&pool->lock);
-	if (pool->first)
-		pool->last->next = task;
-	else
-		pool->first = task;
-	pool->last = task;
+	struct task **place = is_first ? &pool->first : pool->end;
+
+	task->next = *place;
+	task->is_pending = true;
+	*place = task;
+	if (!task->next)
+		pool->end = &task->next;
 	pool->pending_count++;
 	pthread_mutex_unlock(&pool->lock);
 	pthread_cond_signal(&pool->task_given);
+}
+
+void pool_give(struct pool *pool, struct task *task)
+{
+	give(pool, task, false);
+}
+
+void pool_give_first(struct pool *pool, struct task *task)
+{
+	give(pool, task, true);
 }
 
 bool pool_is_done(struct pool *pool, const struct task *task)

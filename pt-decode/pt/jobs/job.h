@@ -53,7 +53,6 @@ struct job {
 	struct job_input input;
 	struct job_result result;
 	struct job_order order;
-	bool is_done; /* guarded by the pool's lock */
 	size_t references; /* counted by the main thread */
 };
 

@@ -13,7 +13,7 @@ static void stream_destroy(struct aux_stream *stream)
 
 void scheduler_deinit(struct scheduler *scheduler)
 {
-	pool_destroy(scheduler->pool);
+	job_queue_destroy(scheduler->queue);
 	for (size_t i = 0; i < COUNT_OF(scheduler->held); i++) {
 		buffer_free(&scheduler->held[i].packed);
 		buffer_free(&scheduler->held[i].plain);
@@ -63,7 +63,8 @@ static int pass_on_oldest(struct error *err, struct scheduler *scheduler, bool w
 	if (!scheduler->turns.count)
 		return 0;
 	struct turn turn = scheduler->turns.items[0];
-	AUTO(job_releasep) struct job *job = turn.is_job ? pool_take(scheduler->pool, waits) : NULL;
+	AUTO(job_releasep)
+	struct job *job = turn.is_job ? job_queue_take(scheduler->queue, waits) : NULL;
 
 	if (turn.is_job && !job)
 		return 0;
@@ -77,7 +78,7 @@ static int pass_on_oldest(struct error *err, struct scheduler *scheduler, bool w
 static bool must_wait(const struct scheduler *scheduler)
 {
 	return scheduler->turns.count > TURN_LIMIT ||
-	       (scheduler->pool && pool_is_full(scheduler->pool));
+	       (scheduler->queue && job_queue_is_full(scheduler->queue));
 }
 
 static int pass_on_ready(struct error *err, struct scheduler *scheduler)
@@ -126,13 +127,13 @@ static int submit(struct error *err, struct scheduler *scheduler, struct job *gi
 	if (contexts_fill(err, job, scheduler->settings, scheduler->threads, scheduler->processes) <
 	    0)
 		return -1;
-	if (!scheduler->pool &&
-	    pool_create(err, scheduler->settings, scheduler->merge.writer->definitions,
-			scheduler->idle, &scheduler->pool) < 0)
+	if (!scheduler->queue &&
+	    job_queue_create(err, scheduler->settings, scheduler->merge.writer->definitions,
+			     scheduler->idle, &scheduler->queue) < 0)
 		return -1;
 	if (add_turn(err, scheduler, (struct turn){ .is_job = true }) < 0)
 		return -1;
-	pool_give(scheduler->pool, TAKE(job));
+	job_queue_give(scheduler->queue, TAKE(job));
 	return pass_on_ready(err, scheduler);
 }
 
@@ -212,7 +213,7 @@ int scheduler_add_held(struct error *err, struct scheduler *scheduler)
 
 	scheduler->held_count = 0;
 	if (count)
-		pool_expand(scheduler->pool, scheduler->held, count);
+		job_queue_expand(scheduler->queue, scheduler->held, count);
 	for (size_t i = 0; i < count; i++) {
 		if (add_to_stream(err, scheduler, &scheduler->held[i].trace) < 0)
 			return -1;
@@ -225,7 +226,7 @@ int scheduler_add(struct error *err, struct scheduler *scheduler, const struct c
 	const struct decode_options *options = &scheduler->settings->options;
 	struct packed_piece *held = &scheduler->held[scheduler->held_count];
 
-	if (!scheduler->pool || !piece->data.compressed ||
+	if (!scheduler->queue || !piece->data.compressed ||
 	    piece->data.size > 4 * TRACE_PIECE_SIZE || piece->last_time < options->from_time ||
 	    piece->first_time > options->to_time)
 		return scheduler_add_held(err, scheduler) < 0

@@ -3,13 +3,13 @@
 
 #include "pt-decode/code/code_history.h"
 #include "pt-decode/pt/jobs/aux_stream.h"
+#include "pt-decode/pt/jobs/job_queue.h"
 #include "pt-decode/pt/jobs/merge.h"
-#include "pt-decode/pt/jobs/pool.h"
 
 /* What is to be written next: the sideband read before it, then a job or the end of a round. */
 struct turn {
 	struct pending_sideband sideband;
-	bool is_job; /* the oldest in the pool */
+	bool is_job; /* the oldest in the queue */
 	struct round_end round_end;
 };
 
@@ -23,7 +23,7 @@ struct scheduler {
 
 	struct merge merge;
 	ARRAY(struct turn) turns; /* oldest first */
-	struct pool *pool;
+	struct job_queue *queue;
 	struct packed_piece held[32]; /* pieces of trace, gathered to be decompressed in parallel */
 	size_t held_count;
 	ARRAY(struct aux_stream *) streams;

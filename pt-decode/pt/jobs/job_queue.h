@@ -1,0 +1,28 @@
+/* Runs jobs on several threads, and hands them back in the order in which they were given. */
+#pragma once
+
+#include "common/util/pool.h"
+#include "pt-decode/pt/jobs/worker.h"
+
+struct job_queue;
+
+/* With one thread, the caller does the work. `idle` may be NULL. */
+int job_queue_create(struct error *err, const struct settings *settings,
+		     struct definitions *definitions, idle_workers *idle, struct job_queue **ret);
+void job_queue_destroy(struct job_queue *queue);
+DEFINE_CLEANUP(struct job_queue *, job_queue_destroy)
+
+struct packed_piece {
+	struct task task;
+	struct capture_trace trace;
+	struct buffer packed, plain;
+};
+
+/* Decompresses the pieces on all threads, ahead of any job, so that reading does not limit them. */
+void job_queue_expand(struct job_queue *queue, struct packed_piece *pieces, size_t count);
+
+bool job_queue_is_full(const struct job_queue *queue);
+/* Takes over the job. The queue must not be full. */
+void job_queue_give(struct job_queue *queue, struct job *job);
+/* The oldest job, once it is done. NULL if there is none, or if it is not done and not `waits`. */
+struct job *job_queue_take(struct job_queue *queue, bool waits);

@@ -5,6 +5,10 @@
 #include "pt-export/timeline/traced_runs.h"
 #include "pt-export/timeline/whole_calls.h"
 
+/* A view that replays every call gains only other threads from bundles. A snapshot of a few
+ * megabytes is done sooner without them. */
+#define FEW_EVENTS (1 << 21)
+
 void loaded_free(struct loaded *loaded)
 {
 	timeline_replace(&loaded->shown, NULL);
@@ -60,6 +64,7 @@ int load(struct error *err, const struct settings *settings, const char *const *
 	filters.cuts_at_renames = settings->request.per_thread;
 	options.marks_switches =
 		filters.measures_calls || filters.slowest_function || filters.min_duration;
+	options.unbundled_events = view & VIEW_EXPLAINS ? 0 : FEW_EVENTS;
 	options.marks_parked_time = filters.measures_calls && !filters.on_cpu;
 	if (timeline_create(err, labels, &loaded->unfiltered) < 0)
 		return -1;

@@ -1,6 +1,7 @@
 #include "pt-export/stacks/batches.h"
 
 #include "pt-export/stacks/dispatch.h"
+#include "pt-export/stacks/fast_path.h"
 #include "pt-export/stacks/frames.h"
 #include "pt-export/stacks/gaps.h"
 #include "pt-export/stacks/sampled_events.h"
@@ -139,19 +140,25 @@ static void list_sighting(struct rebuild *rebuild, const struct held_batch *held
 		rebuild->failed = true;
 }
 
+/* The index of the event at which the next bundle begins, or the batch ends. */
+static size_t unbundled_end(const struct held_batch *held)
+{
+	return held->next_bundle < held->bundling.found.count
+		       ? held->bundling.found.items[held->next_bundle].first
+		       : held->batch.header.event_count;
+}
+
 /* Follows the bundle that begins at the next event, if there is one and the stack can take it. */
 static bool follow_bundle(struct rebuild *rebuild, struct held_batch *held)
 {
 	struct stack *stack = rebuild->stack;
 
-	if (held->next_bundle == held->bundling.found.count ||
-	    held->bundling.found.items[held->next_bundle].first != held->index)
+	if (held->index != unbundled_end(held))
 		return false;
 
 	const struct bundled_events *row = &held->bundling.found.items[held->next_bundle++];
 
-	if (!stack->frames.count ||
-	    stack_top(stack)->flags & (FRAME_OUTSIDE | FRAME_UNIDENTIFIED) ||
+	if (!stack->frames.count || stack_top(stack)->flags & FRAME_AWAITS_BRANCH ||
 	    stack->frames.count + BUNDLED_CALL_EVENTS > STACK_DEPTH_LIMIT ||
 	    event_time(&held->batch, row->first) < stack->time)
 		return false;
@@ -184,11 +191,23 @@ static void follow_event(struct rebuild *rebuild, struct held_batch *held)
 		dispatch_event(rebuild, batch, held->index, &held->values);
 }
 
+static bool has_branches(const struct rebuild *rebuild)
+{
+	return catalog_source(rebuild->catalog)->flags & (SOURCE_BRANCHES | SOURCE_INSNS);
+}
+
 int batch_begin(struct rebuild *rebuild, struct held_batch *held)
 {
 	batch_parse(buffer_span(&held->payload), &held->batch);
 	held->index = held->next_bundle = 0;
 	held->values = cursor_over(held->batch.values);
+	/* These all put more than calls and returns on the timeline. */
+	held->is_plain = !held->batch.counts && !held->context.has_inlined_calls &&
+			 !(rebuild->options.marks_branches && has_branches(rebuild));
+	rebuild->timeline->event_count += held->batch.header.event_count;
+	held->bundling.found.count = 0;
+	if (!held->is_plain || rebuild->timeline->event_count <= rebuild->options.unbundled_events)
+		return 0;
 	return bundling_begin(rebuild->err, &held->bundling, rebuild->bundler, rebuild->catalog,
 			      &held->batch);
 }
@@ -196,8 +215,6 @@ int batch_begin(struct rebuild *rebuild, struct held_batch *held)
 int batch_follow(struct rebuild *rebuild, struct held_batch *held, uint64_t horizon)
 {
 	size_t count = held->batch.header.event_count;
-	bool has_branches =
-		catalog_source(rebuild->catalog)->flags & (SOURCE_BRANCHES | SOURCE_INSNS);
 
 	if (!count)
 		return 0;
@@ -205,8 +222,8 @@ int batch_follow(struct rebuild *rebuild, struct held_batch *held, uint64_t hori
 	    select_thread(rebuild, held) < 0)
 		return -1;
 	rebuild->has_inlined_calls = held->context.has_inlined_calls;
-	rebuild->shows_inlined_leaves = has_branches;
-	rebuild->options.marks_branches &= has_branches;
+	rebuild->shows_inlined_leaves = has_branches(rebuild);
+	rebuild->options.marks_branches &= has_branches(rebuild);
 	if (!held->index) {
 		begin_batch(rebuild, &held->batch, held->context.damage_count);
 		if (note_name(rebuild, held) < 0 ||
@@ -214,6 +231,11 @@ int batch_follow(struct rebuild *rebuild, struct held_batch *held, uint64_t hori
 			return -1;
 	}
 	for (; held->index < count && !rebuild->failed; held->index++) {
+		if (held->is_plain)
+			held->index = fast_path_follow(rebuild, &held->batch, held->index,
+						       unbundled_end(held));
+		if (held->index == count)
+			break;
 		if (follow_bundle(rebuild, held))
 			continue;
 		if (must_wait(rebuild, held, horizon))

@@ -17,6 +17,7 @@ struct held_batch {
 	struct buffer payload;
 	struct batch batch;
 	struct batch_context context;
+	bool is_plain; /* so it may take the fast path, and have bundles */
 	struct bundling bundling;
 
 	size_t index; /* of the next event */

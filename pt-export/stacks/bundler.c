@@ -387,24 +387,13 @@ static void run_bundling(struct task *task, size_t thread)
 
 /* ---- Batches */
 
-/* Counts, inlined calls and marked branches all put more than calls and returns on the timeline. */
-static bool is_plain(const struct bundler *bundler, const struct catalog *catalog,
-		     const struct batch *batch)
-{
-	return !batch->counts && catalog->inlined_calls.count <= 1 &&
-	       !(bundler->options.marks_branches &&
-		 catalog_source(catalog)->flags & (SOURCE_BRANCHES | SOURCE_INSNS));
-}
-
 int bundling_begin(struct error *err, struct bundling *bundling, struct bundler *bundler,
 		   const struct catalog *catalog, const struct batch *batch)
 {
 	bundling->task.run = run_bundling;
 	bundling->bundler = bundler;
 	bundling->batch = *batch;
-	bundling->found.count = 0;
-	bundling->is_deferred = false;
-	if (batch->header.event_count < 2 || !is_plain(bundler, catalog, batch))
+	if (!batch->header.event_count)
 		return 0;
 	if (cover_edges(err, bundler, catalog) < 0)
 		return -1;
@@ -416,7 +405,7 @@ int bundling_begin(struct error *err, struct bundling *bundling, struct bundler 
 
 bool bundling_is_ready(struct bundling *bundling)
 {
-	return pool_is_done(bundling->bundler->pool, &bundling->task);
+	return !bundling->bundler || pool_is_done(bundling->bundler->pool, &bundling->task);
 }
 
 int bundling_finish(struct error *err, struct bundling *bundling)
@@ -424,7 +413,8 @@ int bundling_finish(struct error *err, struct bundling *bundling)
 	if (bundling->is_deferred)
 		run_bundling(&bundling->task, 0);
 	bundling->is_deferred = false;
-	pool_await(bundling->bundler->pool, &bundling->task);
+	if (bundling->bundler)
+		pool_await(bundling->bundler->pool, &bundling->task);
 	if (bundling->failed)
 		*err = bundling->failure;
 	return bundling->failed ? -1 : 0;

@@ -48,7 +48,7 @@ void bundler_destroy(struct bundler *bundler);
 int bundler_learn(struct error *err, struct bundler *bundler, const struct edge_actions *actions,
 		  uint32_t edge_id);
 
-/* The batch's bytes must stay in place until bundling_finish. */
+/* Adds to `found`. The batch's bytes must stay in place until bundling_finish. */
 int bundling_begin(struct error *err, struct bundling *bundling, struct bundler *bundler,
 		   const struct catalog *catalog, const struct batch *batch);
 bool bundling_is_ready(struct bundling *bundling);

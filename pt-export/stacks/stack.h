@@ -25,7 +25,7 @@
  *
  * The modules, each of which uses only those before it: edge_actions, stack, frames, slow_calls,
  * parked, gaps, fibers, effects, unwinding, jit, branches, kernel and transactions, sampled_events,
- * dispatch, bundler, batches, batch_line and merger, rebuild.
+ * dispatch and fast_path, bundler, batches, batch_line and merger, rebuild.
  */
 #pragma once
 
@@ -55,6 +55,9 @@ enum frame_flags {
 	FRAME_REST_OF_FUNCTION = 1
 				 << 16, /* a continuation that began in the middle of a function */
 };
+
+/* The next branch from such a frame closes it, or shows which function it is. */
+#define FRAME_AWAITS_BRANCH (FRAME_OUTSIDE | FRAME_UNIDENTIFIED)
 
 struct frame {
 	uint64_t return_address; /* 0 if unknown */

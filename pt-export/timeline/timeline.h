@@ -154,6 +154,7 @@ struct timeline {
 	struct spans spans;
 	struct label_stacks stacks;
 	bundle_store_list bundle_stores;
+	uint64_t event_count; /* of the input so far */
 
 	struct spool spool;
 	uint32_t open_track;

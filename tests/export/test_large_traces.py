@@ -3,16 +3,15 @@
 import random
 import re
 import struct
+from pathlib import Path
 
 import pytest
 import streams as files
 from export import streams
-from export.streams import CALL_SIZE, GAP, INDIRECT, OFF_CPU, ON_CPU, Stream
+from export.streams import CALL_SIZE, GAP, INDIRECT, JUMP, OFF_CPU, ON_CPU, Stream
 from harness import build_program, export, record, rows, run, shell, symbolized
 from sampling.sampled_streams import SampledStream
 from waits.test_wait_rules import HAS_WAKEUPS, MS, THREAD, WAKEUP, block, until
-
-JOBS = ("1", "2", "8")
 
 
 def unbundled(stream):
@@ -21,11 +20,33 @@ def unbundled(stream):
     return stream[:at] + files.chunk(b"INLN", struct.pack("<4I16x", 1, 1, 16, 0)) + stream[at:]
 
 
-def assert_same_as_twin(stream, views, jobs=JOBS):
+def repeat_batches(stream, order):
+    """The bytes of a stream of one thread, with its batches one after another in that order."""
+    *chunks, end = stream.chunks()
+    batches = [each[files.CHUNK_HEADER_SIZE:] for each in chunks[-len(stream.batches):]]
+    parts, time = chunks[:-len(stream.batches)], 0
+    for number in order:
+        parts.append(files.chunk(b"EVTS", struct.pack("<Q", time) + batches[number][8:]))
+        time += struct.unpack("<II", stream.batches[number][2][-1])[0] + 10
+    return b"".join([*parts, end])
+
+
+@pytest.fixture
+def lead():
+    """A file to give first, since most views make no bundles of the first two million events."""
+    stream = Stream()
+    thread = stream.thread(99)
+    for _ in range(4096):
+        thread.event(JUMP, ("idle", 8), ("idle", 4)).work(-10)
+    Path("lead.ptev").write_bytes(repeat_batches(stream, [0] * 512))
+    return "lead.ptev"
+
+
+def assert_same_as_twin(lead, stream, views, jobs):
     for view in views:
-        wanted = run("pt-export", "-j", "1", *view, input=unbundled(stream))
+        wanted = run("pt-export", "-j", "1", lead, "-", *view, input=unbundled(stream))
         for count in jobs:
-            got = run("pt-export", "-j", count, *view, input=stream)
+            got = run("pt-export", "-j", count, lead, "-", *view, input=stream)
             assert (got.stdout, got.stderr) == (wanted.stdout, wanted.stderr), (view, count)
 
 
@@ -102,14 +123,14 @@ class Program:
 
 MADE_UP_VIEWS = [
     ["-f", "perfetto"], ["-f", "tsv"], ["-f", "tsv", "--tail-calls", "sibling"], ["-f", "report"], ["-f", "report", "--on-cpu"],
-    ["-f", "tsv", "--time", "+1234567ns..-2345678ns", "--thread", "12"], ["--waits"], ["--explain"],
+    ["-f", "tsv", "--time", "1234567..5654321", "--thread", "12"], ["--waits"], ["--explain"],
     ["--explain", "handle", "-f", "tsv"], ["--outliers", "handle", "-f", "tsv"],
 ]
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_any_number_of_threads_gives_what_the_stack_rules_alone_give(seed):
-    assert_same_as_twin(Program(seed).stream.bytes(), MADE_UP_VIEWS, jobs=("1", "3"))
+def test_any_number_of_threads_gives_what_the_stack_rules_alone_give(lead, seed):
+    assert_same_as_twin(lead, Program(seed).stream.bytes(), MADE_UP_VIEWS, jobs=("1", "3"))
 
 
 def test_trace_takes_over_from_samples_at_the_start_of_a_bundle():
@@ -131,10 +152,10 @@ def test_trace_takes_over_from_samples_at_the_start_of_a_bundle():
     (["--trigger", "handle", "--slower-than", "400us", "--snapshot-size", "256K", "--sample-rate", "10000"], []),
     (["--trigger", "query", "--until", "count_request", "--slower-than", "30us", "--snapshot-size", "128K"], []),
 ], ids=["whole", "beside-samples", "spans"])
-def test_any_number_of_threads_on_a_real_server(options, question):
+def test_any_number_of_threads_on_a_real_server(lead, options, question):
     program = build_program("decode/large_server.c", "-O2", "-pthread", "-lsqlite3")
     stream = symbolized(record(program, 20, 600, 50, options=options))
-    assert_same_as_twin(stream, [
+    assert_same_as_twin(lead, stream, [
         ["-f", "perfetto"], ["--explain", *question], ["--explain", *question, "-f", "tsv", "--on-cpu"], ["--outliers", *question],
         ["--explain", "sqlite3_mprintf", "-f", "tsv"], ["-f", "folded", "--snapshot", str(int(not question))], ["--waits"],
     ], jobs=("1", "8"))
@@ -146,17 +167,6 @@ def test_a_wrong_number_of_threads(count):
 
 
 # ---- Millions of calls
-
-def repeat_batches(stream, order):
-    """The bytes of a stream of one thread, with its batches one after another in that order."""
-    *chunks, end = stream.chunks()
-    batches = [each[files.CHUNK_HEADER_SIZE:] for each in chunks[-len(stream.batches):]]
-    parts, time = chunks[:-len(stream.batches)], 0
-    for number in order:
-        parts.append(files.chunk(b"EVTS", struct.pack("<Q", time) + batches[number][8:]))
-        time += struct.unpack("<II", stream.batches[number][2][-1])[0] + 10
-    return b"".join([*parts, end])
-
 
 def requests(order, *bodies):
     """Each body is a list of (function, calls, ns) for one request, which has a batch of its own."""
@@ -171,16 +181,16 @@ def requests(order, *bodies):
     return repeat_batches(stream, [0, *(1 + number for number in order)])
 
 
-def test_a_call_takes_four_bytes_of_the_temporary_file():
+def test_a_call_takes_four_bytes_of_the_temporary_file(lead):
     stream = requests([0] * 500, [("work", 2000, 0)])
-    script = f"ulimit -f {500 * 2000 * 4 * 11 // 10 // 1024}; pt-export -j 1 -f report"
+    script = f"ulimit -f {500 * 2000 * 4 * 11 // 10 // 1024}; pt-export -j 1 {lead} - -f report"
     assert b"\nwork\t1000000\t" in shell(script, input=stream).stdout
     assert "TMPDIR" in shell(script, input=unbundled(stream), status=1).stderr
 
 
-def test_any_number_of_threads_reports_a_full_disk():
+def test_any_number_of_threads_reports_a_full_disk(lead):
     stream = requests([0] * 2000, [("work", 2000, 0)])
-    assert "TMPDIR" in shell("ulimit -f 64; pt-export -j 4 -f report", input=stream, status=1).stderr
+    assert "TMPDIR" in shell(f"ulimit -f 64; pt-export -j 4 {lead} - -f report", input=stream, status=1).stderr
 
 
 def test_a_large_trace_is_compared_with_a_fair_sample_and_says_so():

@@ -301,3 +301,21 @@ def test_any_sequence_of_events_gives_slices_that_nest(seed):
                 assert open_calls[-1]["start_ns"] <= row["start_ns"] <= row["end"] <= open_calls[-1]["end"]
             open_calls.append(row)
     run("pt-export", "-o", "/dev/null", input=stream.bytes())
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_fast_path_equals_the_general_one(seed):
+    """A stream with counts takes the general path throughout."""
+    fast, general = ([(row["path"], row["start_ns"], row["dur_ns"], row["flags"])
+                      for row in random_stream(seed, flags).calls()] for flags in (0, streams.COUNTS))
+    assert fast == general
+
+
+def test_a_base_is_named_by_its_first_call_that_has_a_source():
+    """A hook need not know who called it. The first thread makes the edges known to the fast path."""
+    stream = Stream()
+    for tid in (11, 12):
+        thread = stream.thread(tid).event(CALL, None, ("first", 0)).event(RETURN, ("first", 9))
+        thread.place = ("main", 0)
+        thread.leaf("second")
+    assert [row["path"] for row in stream.calls()] == ["main", "main;first", "main;second"] * 2

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -98,6 +99,13 @@ def record(*command, options=("--full-execution",), output="trace.ptrec", status
     run("pt-record", "run", "--engine", "software", *options, "-o", output, "--", *command,
         status=status)
     return Path(output).resolve()
+
+
+def without_build_ids(perf_data):
+    """Empties their list in a file from `pt-record unpack`, where it is the first section after the data."""
+    data = bytearray(perf_data.read_bytes())
+    struct.pack_into("<Q", data, sum(struct.unpack_from("<QQ", data, 40)) + 8, 0)
+    perf_data.write_bytes(data)
 
 
 def decode(*arguments, **options):

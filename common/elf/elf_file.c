@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "common/io/files.h"
 #include "common/util/cursor.h"
@@ -174,10 +175,33 @@ int elf_file_from_mapping(struct error *err, void *mapping, size_t size, const c
 	return elf_file_from_pages(err, mapping, size, NULL, name, ret);
 }
 
+static uint64_t nanoseconds(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
+/* No program can set a file's ctime, as it can its mtime. But two changes in one tick of the file
+ * system's clock share a ctime, so that of a file which has just changed proves nothing. */
+static struct file_version version_of(const struct stat *status, struct timespec now)
+{
+	uint64_t changed = nanoseconds(status->st_ctim);
+	uint64_t tick = status->st_ctim.tv_nsec ? NS_PER_SECOND / 50 : 2 * NS_PER_SECOND;
+
+	return (struct file_version){ status->st_dev, status->st_ino, (uint64_t)status->st_size,
+				      changed + tick < nanoseconds(now) ? changed : 0 };
+}
+
+bool elf_is_same_file(const struct elf_file *a, const struct elf_file *b)
+{
+	return a->version.change_time && memcmp(&a->version, &b->version, sizeof(a->version)) == 0;
+}
+
 int elf_file_from_fd(struct error *err, int fd, const char *name, struct elf_file **ret)
 {
+	struct timespec now;
 	struct stat status;
 
+	clock_gettime(CLOCK_REALTIME, &now);
 	if (fstat(fd, &status) < 0)
 		return error_errno(err, "%s", name);
 	if (status.st_size < (off_t)sizeof(Elf32_Ehdr))
@@ -188,7 +212,10 @@ int elf_file_from_fd(struct error *err, int fd, const char *name, struct elf_fil
 
 	if (mapping == MAP_FAILED)
 		return error_errno(err, "cannot map %s", name);
-	return elf_file_from_mapping(err, mapping, (size_t)status.st_size, name, ret);
+	if (elf_file_from_mapping(err, mapping, (size_t)status.st_size, name, ret) < 0)
+		return -1;
+	(*ret)->version = version_of(&status, now);
+	return 0;
 }
 
 int elf_file_open(struct error *err, const char *path, struct elf_file **ret)

@@ -30,6 +30,12 @@ struct elf_pager {
 	struct error failure;
 };
 
+/* Tells a file on disk from every other, and from itself after a change. It has no padding. */
+struct file_version {
+	uint64_t device, inode, size;
+	uint64_t change_time; /* 0 if the version is not known */
+};
+
 struct elf_file {
 	char *name;
 	struct span bytes; /* the whole file; with a pager, valid only where they were fetched */
@@ -37,6 +43,7 @@ struct elf_file {
 	Elf *elf; /* libelf is not safe to share between threads */
 	bool is_32_bit;
 	struct build_id build_id;
+	struct file_version version;
 	ARRAY(GElf_Phdr) segments; /* all program headers */
 };
 
@@ -60,6 +67,9 @@ int elf_file_from_copy(struct error *err, struct span bytes, const char *name,
 		       struct elf_file **ret);
 void elf_file_close(struct elf_file *file);
 DEFINE_CLEANUP(struct elf_file *, elf_file_close)
+
+/* True only if both were opened from one file on disk, which did not change in between. */
+bool elf_is_same_file(const struct elf_file *a, const struct elf_file *b);
 
 /* Makes bytes of the file valid, and returns them. */
 static inline struct span elf_fetch(const struct elf_file *file, struct span bytes)

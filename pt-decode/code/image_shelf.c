@@ -13,25 +13,44 @@ void image_shelf_deinit(struct image_shelf *shelf)
 	pthread_mutex_destroy(&shelf->lock);
 }
 
-static void remove_image(struct image_shelf *shelf, size_t index, uint64_t size)
+/* A file on disk may be mostly DWARF, which is never read. */
+static uint64_t size_of(const struct code_image *image)
 {
-	image_destroy(shelf->images.items[index]);
+	uint64_t loaded = 0;
+
+	if (image->parts.kinds)
+		return image->bytes.size;
+	ARRAY_EACH(segment, &image->elf->segments)
+		loaded += segment->p_type == PT_LOAD ? segment->p_filesz : 0;
+	return min_u64(loaded, image->bytes.size);
+}
+
+static struct code_image *take_image(struct image_shelf *shelf, size_t index)
+{
+	struct code_image *image = shelf->images.items[index];
+
 	ARRAY_REMOVE(&shelf->images, index, 1);
-	shelf->size -= size;
+	shelf->size -= size_of(image);
+	return image;
+}
+
+static bool can_be_recognised(const struct code_image *image)
+{
+	return image->parts.kinds ? image->identity.build_id.size : image->elf->version.change_time;
 }
 
 void image_shelf_put(struct image_shelf *shelf, struct code_image *image)
 {
 	struct error ignored;
 
-	if (!image->functions || !image->identity.build_id.size ||
-	    image_check(&ignored, image) < 0 || ARRAY_PUSH(&ignored, &shelf->images, image) < 0) {
+	if (!image->functions || !can_be_recognised(image) || image_check(&ignored, image) < 0 ||
+	    ARRAY_PUSH(&ignored, &shelf->images, image) < 0) {
 		image_destroy(image);
 		return;
 	}
-	shelf->size += image->bytes.size;
+	shelf->size += size_of(image);
 	while (shelf->size > SHELF_SIZE_LIMIT || shelf->images.count > SHELF_IMAGE_LIMIT)
-		remove_image(shelf, 0, shelf->images.items[0]->bytes.size);
+		image_destroy(take_image(shelf, 0));
 }
 
 /* Of the stored bytes of its parts. 0 if they cannot be read. */
@@ -54,16 +73,15 @@ static uint64_t checksum_of(struct code_image *image)
 	return image->parts_checksum = UINT64_C(1) << 32 | sum;
 }
 
-/* A build id survives stripping and patching, so it is not enough. A file that is not embedded is
- * found by its path. */
+/* A build id survives stripping and patching, so it is not enough. */
 static bool has_same_code(struct code_image *kept, struct code_image *image)
 {
+	if (image->elf)
+		return elf_is_same_file(kept->elf, image->elf);
 	if (!build_id_equal(&kept->identity.build_id, &image->identity.build_id) ||
 	    kept->identity.size != image->identity.size ||
 	    kept->parts.parts.count != image->parts.parts.count)
 		return false;
-	if (!image->parts.kinds)
-		return strcmp(kept->path, image->path) == 0;
 	return checksum_of(image) && checksum_of(image) == checksum_of(kept);
 }
 
@@ -73,6 +91,9 @@ static void move_code(struct code_image *kept, struct code_image *image)
 	image_parts_free(&image->parts);
 	image->parts = kept->parts;
 	kept->parts = (struct image_parts){ 0 };
+	image->names = kept->names;
+	kept->names = (struct image_parts){ 0 };
+	elf_file_close(image->elf);
 	image->elf = TAKE(kept->elf);
 	image->functions = TAKE(kept->functions);
 	image->bytes = kept->bytes;
@@ -87,8 +108,10 @@ bool image_shelf_lend(struct image_shelf *shelf, struct code_image *image)
 	while (number && !has_same_code(shelf->images.items[number - 1], image))
 		number--;
 	if (number) {
-		move_code(shelf->images.items[number - 1], image);
-		remove_image(shelf, number - 1, image->bytes.size);
+		struct code_image *kept = take_image(shelf, number - 1);
+
+		move_code(kept, image);
+		image_destroy(kept);
 	} else {
 		image->content = ++shelf->content_count;
 	}

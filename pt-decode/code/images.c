@@ -13,6 +13,7 @@ void image_destroy(struct code_image *image)
 	function_finder_destroy(image->functions);
 	elf_file_close(image->elf);
 	image_parts_free(&image->parts);
+	image_parts_free(&image->names);
 	buffer_free(&image->own_bytes);
 	free(image->problem);
 	free(image->path);
@@ -139,18 +140,24 @@ int image_store_add_code(struct error *err, struct image_store *store, enum imag
 	return 0;
 }
 
+static bool borrow_code(struct code_image *image)
+{
+	return image->shelf && image_shelf_lend(image->shelf, image);
+}
+
 static int load_elf(struct error *err, struct code_image *image)
 {
 	const struct capture_image *identity = &image->identity;
 	struct error problem = { 0 };
 	int result = -1;
 
-	if (image->shelf && image_shelf_lend(image->shelf, image))
-		return 0;
-	if (image->parts.kinds & IMAGE_PART_CODE)
+	if (image->parts.kinds & IMAGE_PART_CODE) {
+		if (borrow_code(image))
+			return 0;
 		result = image_parts_open(&problem, &image->parts,
 					  IMAGE_PART_NAMES | IMAGE_PART_CODE, identity->size,
 					  image->path, &image->elf);
+	}
 	if (result < 0 && !error_is_memory(&problem)) {
 		image_parts_free(&image->parts);
 		result = local_image_open(&problem, image->path, &identity->build_id, image->symfs,
@@ -164,6 +171,9 @@ static int load_elf(struct error *err, struct code_image *image)
 		result = image->elf ? 0 : -1;
 	}
 	if (result == 0) {
+		/* Only the search shows which file on disk a path and a build id lead to now. */
+		if (!image->parts.kinds && borrow_code(image))
+			return 0;
 		image->bytes = image->elf->bytes;
 		return function_finder_create(err, image->elf, &image->functions);
 	}

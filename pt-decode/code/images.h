@@ -17,6 +17,7 @@ struct code_image {
 	struct capture_image identity; /* of an ELF file */
 	struct image_parts parts;
 	uint64_t parts_checksum; /* 0 until the shelf has needed it */
+	struct image_parts names; /* of a file on disk, as the stream has them */
 	const char *symfs;
 	struct image_shelf *shelf;
 	struct code_image *same_path; /* the previous image with this path */

@@ -81,9 +81,25 @@ void definitions_write_new(struct definitions *definitions)
 				  TABLE_EDGES);
 }
 
-static int write_part(struct error *err, void *out, const struct image_part *part)
+static int keep_compressed(struct error *err, void *parts, const struct image_part *part)
 {
-	return image_part_write(err, out, part, NAMES_LEVEL);
+	AUTO(buffer_free) struct buffer frame = { 0 };
+	struct image_part packed = *part;
+
+	if (blob_compress(err, part->data, NAMES_LEVEL, &frame) < 0)
+		return -1;
+	packed.data = (struct blob){ buffer_span(&frame), part->data.size, true };
+	return image_parts_add(err, parts, &packed);
+}
+
+/* They stay with the image, since later recordings of the run may have the same file. */
+static int compress_names(struct error *err, struct code_image *image)
+{
+	if (image->names.kinds ||
+	    image_split(err, image->elf, 0, IMAGE_PART_NAMES, keep_compressed, &image->names) == 0)
+		return 0;
+	image_parts_free(&image->names);
+	return -1;
 }
 
 static bool is_in_section(const struct image_part *part, const struct elf_section *section)
@@ -94,19 +110,19 @@ static bool is_in_section(const struct image_part *part, const struct elf_sectio
 
 /* Later stages may run on another host, so the stream carries what they need of the file. That
  * is neither its code nor its unwind table. */
-static int write_parts(struct error *err, struct definitions *definitions,
-		       const struct code_image *image)
+static int write_parts(struct error *err, struct definitions *definitions, struct code_image *image)
 {
+	const struct image_parts *parts = image->parts.kinds ? &image->parts : &image->names;
 	AUTO(buffer_free) struct buffer room = { 0 };
 	struct elf_section unwind_table;
 
 	definitions_write_new(definitions);
-	if (!image->parts.kinds)
-		return image_split(err, image->elf, image->catalog_id, IMAGE_PART_NAMES, write_part,
-				   definitions->out);
-	bool has_unwind_table = elf_locate_section(image->elf, ".eh_frame", &unwind_table);
+	if (!image->parts.kinds && compress_names(err, image) < 0)
+		return -1;
+	bool has_unwind_table =
+		image->parts.kinds && elf_locate_section(image->elf, ".eh_frame", &unwind_table);
 
-	ARRAY_EACH(stored, &image->parts.parts) {
+	ARRAY_EACH(stored, &parts->parts) {
 		struct image_part part = *stored;
 
 		part.image = image->catalog_id;
@@ -114,7 +130,7 @@ static int write_parts(struct error *err, struct definitions *definitions,
 		    (has_unwind_table && is_in_section(&part, &unwind_table)))
 			continue;
 		if (image_part_read(err, &part, &room) < 0 ||
-		    write_part(err, definitions->out, &part) < 0)
+		    image_part_write(err, definitions->out, &part, NAMES_LEVEL) < 0)
 			return -1;
 	}
 	return 0;

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import build_program, record, run
+from harness import build_program, record, run, without_build_ids
 from timing import Rows, peak_mib, race
 from workloads import recording
 
@@ -35,13 +35,23 @@ def cut_into_snapshots(whole: Path, folder: Path) -> None:
             b"".join([data[:16], *others, *trace[first:first + PIECES_PER_SNAPSHOT], end]))
 
 
+def saving(what: str, decode: str, files: str) -> tuple[str, str, str]:
+    apart, together = race(f"for file in {files}; do {decode} $file || exit; done", f"{decode} {files}", turns=2, tries=1)
+    return (f"{FILE_COUNT} snapshots of cc1 in {FILE_COUNT} {what}: one run, against a run for each",
+            f"{together / apart:.2f} times ({together:.1f} s)", "at most 0.5")
+
+
 def many_files(work: Path) -> Rows:
-    cut_into_snapshots(recording("cc1", work, options=("--full-execution", "--timer-resolution", "normal")), work / "snapshots")
-    decode = "pt-decode --store snapshots/code"
-    apart, together = race(f"for file in snapshots/*.ptrec; do {decode} $file || exit; done",
-                           f"{decode} snapshots/*.ptrec", turns=1, tries=1)
-    return [(f"{FILE_COUNT} snapshots of cc1 in {FILE_COUNT} files: one run, against a run for each",
-             f"{together / apart:.2f} times ({together:.1f} s)", "at most 0.5")]
+    folder = work / "snapshots"
+    cut_into_snapshots(recording("cc1", work, options=("--full-execution", "--timer-resolution", "normal")), folder)
+    figures = [saving("recordings", "pt-decode --store snapshots/code", "snapshots/*.ptrec")]
+    for path in folder.glob("*.ptrec"):
+        run("pt-record", "unpack", "--store", folder / "code", path, folder / "unpacked")
+        (folder / "unpacked/perf.data").rename(path.with_suffix(".data"))
+    figures.append(saving("perf.data files, with `--symfs`", "pt-decode --symfs snapshots/unpacked/symfs", "snapshots/*.data"))
+    for path in folder.glob("*.data"):
+        without_build_ids(path)
+    return [*figures, saving("perf.data files without build ids", "pt-decode", "snapshots/*.data")]
 
 
 def growth(work: Path) -> Rows:

@@ -270,7 +270,8 @@ static inline bool follow_event(struct walk *walk, const struct plain_edge *edge
 
 static __attribute__((noinline)) void find_whole_calls(const struct bundler *bundler,
 						       const struct batch *batch,
-						       struct workbench *bench, bool *may_have)
+						       struct workbench *bench,
+						       struct bundle_store *store)
 {
 	struct open_frame frames[BUNDLED_CALL_EVENTS + 1];
 	const struct plain_edge *edges = bundler->edges.items;
@@ -282,7 +283,7 @@ static __attribute__((noinline)) void find_whole_calls(const struct bundler *bun
 			     bench->labels.items,
 			     .lengths = bench->lengths.items,
 			     .calls = bench->calls.items,
-			     .may_have = may_have,
+			     .may_have = store->may_have,
 			     .nests_tail_calls = bundler->options.tail_calls == TAIL_CALLS_NESTED };
 
 	frames[0] = (struct open_frame){ 0 };
@@ -364,7 +365,7 @@ static int bundle_batch(struct error *err, struct bundling *bundling, size_t thr
 	    ARRAY_RESERVE(err, &bench->lengths, count) < 0)
 		return -1;
 	memset(ARRAY_ITEMS(&bench->lengths), 0, count);
-	find_whole_calls(bundler, batch, bench, store->may_have);
+	find_whole_calls(bundler, batch, bench, store);
 	for (uint32_t i = 0; i < count; i++) {
 		if (bench->lengths.items[i] <= 1)
 			continue;

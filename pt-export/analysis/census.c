@@ -240,7 +240,7 @@ int census_walk(struct error *err, const struct census *census, census_step *tak
 		struct call *call = replay.call;
 
 		if (step == REPLAY_BUNDLE && !replay.top->note &&
-		    replay_search_bundle(err, &replay, &census->search) < 0)
+		    replay_search_bundle(err, &replay, &census->search, 1) < 0)
 			return -1;
 		if (step == REPLAY_ENTER && !call[-1].note)
 			entry_track = replay.running_on;
@@ -370,6 +370,8 @@ static int refuse_silence(struct error *err, struct timeline *timeline, const ch
 {
 	const char *reason = "it was never reached";
 
+	if (timeline->is_damaged)
+		return error_set(err, "no call of '%s' is left: " DAMAGE_MAY_HIDE_HIT, trigger);
 	if (outcome_total(timeline, FACT_TRIGGER_NOT_LOADED))
 		reason = "no code that the program loaded has it";
 	else if (outcome_total(timeline, FACT_SPANS_ENDED))

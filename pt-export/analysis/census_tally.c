@@ -30,12 +30,10 @@ static bool has_number_within(struct choice *choice, uint64_t from, uint64_t to)
 	return choice->numbers != choice->end && *choice->numbers < to;
 }
 
-/* Taking every nth call could fall into step with the program. So could a plainer hash, since the
- * numbers of like calls are evenly spaced. */
 static bool is_chosen(struct choice *choice, uint64_t number)
 {
 	if (choice->stride)
-		return hash_u64(hash_u64(number) * (number | 1)) % choice->stride == 0;
+		return call_is_picked(number, choice->stride);
 	return has_number_within(choice, number, number + 1);
 }
 
@@ -45,7 +43,7 @@ static int consider_bundle(struct error *err, const struct census *census, struc
 	uint64_t end = replay->calls_entered;
 
 	if (choice->stride)
-		return replay_search_bundle(err, replay, &census->search);
+		return replay_search_bundle(err, replay, &census->search, choice->stride);
 	return has_number_within(choice, end - replay->bundle.call_count, end)
 		       ? replay_open_bundle(err, replay)
 		       : 0;
@@ -82,7 +80,8 @@ static int tally_call(struct error *err, const struct census *census, struct tal
 	size_t depth = replay_depth(replay);
 	int step;
 
-	if ((name_set_has(&census->names, replay->call->name)
+	if (tallier_follow(err, tallier, replay, REPLAY_ENTER) < 0 ||
+	    (name_set_has(&census->names, replay->call->name)
 		     ? tallier_enter_root(err, tallier, replay->call)
 		     : enter_stand_in(err, tallier, replay)) < 0)
 		return -1;
@@ -106,28 +105,30 @@ static int tally_calls(struct error *err, const struct census *census, struct ta
 		       struct choice choice, census_visit *visit, void *state)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
-	size_t left_out = 0; /* calls of the function that are open, and were not chosen */
+	size_t left_out =
+		0; /* inside a call of the function that was not chosen: its depth plus 1 */
 	int step = 0;
 
 	if (replay_init_passing(err, &replay, census->timeline) < 0)
 		return -1;
 	while ((choice.stride || choice.numbers != choice.end) &&
 	       (step = replay_next(err, &replay)) > 0) {
-		if (tallier_follow(err, tallier, &replay, step) < 0 ||
-		    (step == REPLAY_BUNDLE && !left_out &&
-		     consider_bundle(err, census, &choice, &replay) < 0))
+		if (step == REPLAY_BUNDLE && !left_out &&
+		    consider_bundle(err, census, &choice, &replay) < 0)
 			return -1;
-		if (step != REPLAY_ENTER && step != REPLAY_LEAVE)
+		if (step == REPLAY_LEAVE && left_out == replay_depth(&replay) + 1)
+			left_out = 0;
+		if (step != REPLAY_ENTER)
 			continue;
 
-		bool is_own = name_set_has(&census->names, replay.call->name);
+		struct call *call = replay.call;
+		bool is_own = name_set_has(&census->names, call->name);
 
-		if (step == REPLAY_LEAVE)
-			left_out -= is_own;
-		else if (left_out || !is_chosen(&choice, replay.call->number))
-			left_out += is_own;
-		else if ((is_own || (census->callees.count && stands_in(census, replay.call))) &&
-			 tally_call(err, census, tallier, &replay, visit, state) < 0)
+		if (left_out || !(is_own || (census->callees.count && stands_in(census, call))))
+			continue;
+		if (!is_chosen(&choice, call->number))
+			left_out = is_own ? replay_depth(&replay) + 1 : 0;
+		else if (tally_call(err, census, tallier, &replay, visit, state) < 0)
 			return -1;
 	}
 	return step < 0 ? -1 : 0;

@@ -77,7 +77,8 @@ void tallier_clear(struct tallier *tallier);
 
 /* Makes an open call, or the item that stands for the thread, the root path. */
 int tallier_enter_root(struct error *err, struct tallier *tallier, struct call *call);
-/* Takes every step of the replay. It counts nothing outside the root. */
+/* Takes every step of the replay from the root's entry on, and that before tallier_enter_root. It
+ * counts nothing outside the root. */
 int tallier_follow(struct error *err, struct tallier *tallier, struct replay *replay,
 		   enum replay_step step);
 /* Makes the path and its callers part of the call. */

@@ -36,6 +36,10 @@ bool describe_silence(struct prose *prose, const struct census *census)
 
 	if (!census->trigger_name || !outcome_never_fired(timeline, census->slowest.duration))
 		return false;
+	if (timeline->is_damaged) {
+		prose_printf(prose, "Cause unknown: " DAMAGE_MAY_HIDE_HIT ".");
+		return true;
+	}
 	ARRAY_EACH(recording, &timeline->recordings)
 		threshold = min_u64(threshold, recording->slower_than);
 	prose_printf(prose, "No call was slow: ");

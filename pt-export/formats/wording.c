@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include <inttypes.h>
+
 #include "common/util/notice.h"
 #include "common/util/text.h"
 
@@ -63,6 +65,15 @@ void describe_coverage(const struct function_call *call, struct buffer *text)
 		buffer_printf(text,
 			      "the slowest call is only partly in the trace: it took %s or more",
 			      format_duration(call->seen).text);
+}
+
+void describe_thinning(const struct comparison *comparison, struct buffer *text)
+{
+	if (comparison->is_thinned && comparison->typical_count)
+		buffer_printf(text,
+			      "causes and extra times are against the mean of %" PRIu64
+			      " typical calls, picked at random",
+			      comparison->typical_count);
 }
 
 void describe_unmatched_hit(const struct census *census, struct buffer *text)

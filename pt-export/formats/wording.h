@@ -3,6 +3,7 @@
 
 #include "common/util/units.h"
 #include "pt-export/analysis/census.h"
+#include "pt-export/analysis/comparison.h"
 #include "pt-export/formats/prose.h"
 #include "pt-export/timeline/caveats.h"
 
@@ -30,6 +31,8 @@ static inline const char *arguments_noun(const struct timed_span *span)
 void describe_coverage(const struct function_call *call, struct buffer *text);
 /* Appends nothing unless the recorder timed a longer call than any that the trace shows. */
 void describe_unmatched_hit(const struct census *census, struct buffer *text);
+/* That the typical calls are a sample. */
+void describe_thinning(const struct comparison *comparison, struct buffer *text);
 
 /* Writes the paragraph as a note, if it is not empty. It has no capital and no full stop. */
 void write_note(struct prose *prose);

@@ -64,15 +64,14 @@ static const uint16_t *labels_of(const struct bundle_reader *reader, const struc
 	return (const uint16_t *)(reader->block.data + bundle->labels_at);
 }
 
-bool bundle_has(const struct bundle_reader *reader, const struct bundle *bundle,
-		const bundle_search *search)
+size_t bundle_find(const struct bundle_reader *reader, const struct bundle *bundle,
+		   const bundle_search *search, size_t from)
 {
 	const uint16_t *labels = labels_of(reader, bundle);
-	bool found = false;
 
-	for (size_t i = 0; i < bundle->call_count; i++)
-		found |= search->items[labels[i]];
-	return found;
+	while (from < bundle->call_count && !search->items[labels[from]])
+		from++;
+	return from;
 }
 
 /* Whether a step enters or leaves is hard to predict, so no branch here depends on it. An exit may

@@ -66,6 +66,7 @@ void bundle_reader_free(struct bundle_reader *reader);
 /* Call it before the two below. */
 int bundle_load(struct error *err, struct bundle_reader *reader, const bundle_store_list *stores,
 		const struct bundle *bundle);
-bool bundle_has(const struct bundle_reader *reader, const struct bundle *bundle,
-		const bundle_search *search);
+/* The index of the first call from `from` on that has one of the labels, or else `call_count`. */
+size_t bundle_find(const struct bundle_reader *reader, const struct bundle *bundle,
+		   const bundle_search *search, size_t from);
 int bundle_unpack(struct error *err, struct bundle_reader *reader, const struct bundle *bundle);

@@ -206,7 +206,7 @@ static bool is_hit(const struct replay *replay)
 static int follow_step(struct error *err, struct scan *scan, struct replay *replay, int step)
 {
 	if (step == REPLAY_BUNDLE)
-		return replay_search_bundle(err, replay, &scan->poll_search);
+		return replay_search_bundle(err, replay, &scan->poll_search, 1);
 	if (note_sighting(err, scan, replay, step) < 0)
 		return -1;
 	if (step == REPLAY_ENTER)

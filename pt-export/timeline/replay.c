@@ -149,15 +149,20 @@ int replay_open_bundle(struct error *err, struct replay *replay)
 	return 0;
 }
 
-int replay_search_bundle(struct error *err, struct replay *replay, const bundle_search *search)
+int replay_search_bundle(struct error *err, struct replay *replay, const bundle_search *search,
+			 uint64_t stride)
 {
+	const struct bundle *bundle = &replay->bundle;
+
 	if (!search->count)
 		return 0;
 	if (load_bundle(err, replay) < 0)
 		return -1;
-	return bundle_has(&replay->bundle_reader, &replay->bundle, search)
-		       ? replay_open_bundle(err, replay)
-		       : 0;
+	for (size_t i = 0;
+	     (i = bundle_find(&replay->bundle_reader, bundle, search, i)) < bundle->call_count; i++)
+		if (call_is_picked(replay->calls_entered - bundle->call_count + i, stride))
+			return replay_open_bundle(err, replay);
+	return 0;
 }
 
 static int read_other(struct error *err, struct replay *replay, enum other_step step)

@@ -69,8 +69,9 @@ void replay_deinit(struct replay *replay);
 
 /* These three are for REPLAY_BUNDLE. The next steps are then the bundle's own. */
 int replay_open_bundle(struct error *err, struct replay *replay);
-/* Opens it only if it has a call with one of the labels. */
-int replay_search_bundle(struct error *err, struct replay *replay, const bundle_search *search);
+/* Opens it only if it has a call with one of the labels, for which call_is_picked. */
+int replay_search_bundle(struct error *err, struct replay *replay, const bundle_search *search,
+			 uint64_t stride);
 
 static inline uint64_t replay_bundle_end(const struct replay *replay)
 {
@@ -165,6 +166,13 @@ static inline struct call *replay_call_before(const struct replay *replay, int s
 static inline size_t replay_depth(const struct replay *replay)
 {
 	return (size_t)(replay->call - replay->stack.items) - 1;
+}
+
+/* Picks one call in `stride` by its number, as if at random. The numbers of like calls are evenly
+ * spaced, so a plainer hash could fall into step with the program. */
+static inline bool call_is_picked(uint64_t number, uint64_t stride)
+{
+	return stride == 1 || hash_u64(hash_u64(number) * (number | 1)) % stride == 0;
 }
 
 static inline uint64_t call_self_time(const struct call *call)

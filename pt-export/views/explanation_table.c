@@ -28,12 +28,14 @@ static void tell_notes(const struct slowest_call *slowest)
 		notice(NAMESAKES_NOTE);
 	if (!comparison->typical_count)
 		notice("the trace has a single whole call at most, so there is no typical call");
-	else if (comparison->is_thinned)
-		notice("the typical figures are means of %" PRIu64 " calls, picked at random",
-		       comparison->typical_count);
+	describe_thinning(comparison, &text);
+	tell(&text);
 	if (slowest->census.trigger_name &&
 	    outcome_never_fired(slowest->census.timeline, slowest->census.slowest.duration))
-		notice("the trigger never fired, so this call was not slow by its measure");
+		notice("%s",
+		       slowest->census.timeline->is_damaged
+			       ? DAMAGE_MAY_HIDE_HIT
+			       : "the trigger never fired, so this call was not slow by its measure");
 	else if (!slowest->stands_out)
 		notice("no call stands out from the typical ones");
 	else if (verdict->path ? verdict->is_sampled && verdict->samples < FEWEST_SURE_SAMPLES

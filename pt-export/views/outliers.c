@@ -1,5 +1,6 @@
 /* --outliers: a function's unusually slow calls, grouped by cause. */
 #include "pt-export/verdicts/outliers.h"
+#include "common/util/notice.h"
 
 #include <inttypes.h>
 
@@ -218,6 +219,8 @@ static void put_summary(struct outlier_view *view)
 		prose_write(prose, 0, 0);
 	describe_unmatched_hit(census, &prose->text);
 	write_note(prose);
+	describe_thinning(&view->outliers.slowest.comparison, &prose->text);
+	write_note(prose);
 	if (census->latency.basis == LATENCY_BIASED)
 		prose_printf(prose, BIAS_NOTE);
 	write_note(prose);
@@ -326,6 +329,11 @@ static void put_row(struct outlier_view *view, const struct outlier_group *group
 
 static void put_rows(struct outlier_view *view)
 {
+	AUTO(buffer_free) struct buffer note = { 0 };
+
+	describe_thinning(&view->outliers.slowest.comparison, &note);
+	if (note.size)
+		notice("%s", buffer_text(&note));
 	output_text(
 		view->out,
 		"kind\tname\tpath\tcalls\ttotal_extra_ns\tworst_extra_ns\tpreempted_ns\tsamples\t"

@@ -41,12 +41,14 @@ def measure(work: Path) -> Rows:
         path = server_recording(work, name)
         explain, outliers = f"--explain {function}", f"--outliers {function}"
         assert "run_report" in run("sh", "-c", pipeline(path, explain)).stdout.decode()
-        alone, explained, grouped = race(f"pt-decode '{path}'", pipeline(path, explain), pipeline(path, outliers), turns=3)
+        alone, explained, grouped, short = race(f"pt-decode '{path}'", *(
+            pipeline(path, question) for question in (explain, outliers, "--explain sqlite3_mprintf")), turns=3)
         share, program = min(busiest_thread(pipeline(path, explain, "-j 8")) for _ in range(3))
         figures += [
-            (f"The pipeline to `--explain`, and to `--outliers`, against pt-decode alone on {len(os.sched_getaffinity(0))} CPUs: "
-             f"{name}, {trace_size(path) / 2**30:.1f} GiB",
-             f"{explained / alone:.2f} times ({explained:.1f} s), and {grouped / alone:.2f} times", "2 times"),
+            (f"The pipeline to `--explain`, against pt-decode alone on {len(os.sched_getaffinity(0))} CPUs: "
+             f"{name}, {trace_size(path) / 2**30:.1f} GiB", f"{explained / alone:.2f} times ({explained:.1f} s)", "2 times"),
+            ("The same to `--outliers`, and to `--explain` of a short function",
+             f"{grouped / alone:.2f} and {short / alone:.2f} times", "-"),
             ("With `-j 8`, the busiest thread's share of its CPU time", f"{share:.1%}, in {program}", "a fifth"),
         ]
     return figures

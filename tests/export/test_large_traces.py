@@ -208,8 +208,10 @@ def test_a_large_trace_is_compared_with_a_fair_sample_and_says_so():
     tables = [run("pt-export", "--explain", "handle", "-f", "tsv", "-j", jobs, input=stream) for jobs in ("1", "3")]
     typical = {row["path"]: float(row["typical_calls"]) for row in rows(tables[0].stdout)}
     assert typical["handle;work"] == 1900 and 45 < typical["handle;get"] < 55 and 45 < typical["handle;put"] < 55
-    assert tables[0].stdout == tables[1].stdout and f"means of {count} calls, picked at random" in tables[0].stderr
-    assert [(row["name"], row["calls"]) for row in rows(export(stream, "--outliers", "handle", "-f", "tsv"))] == [("flush", "1")]
+    assert tables[0].stdout == tables[1].stdout and f"mean of {count} typical calls, picked at random" in tables[0].stderr
+    groups = run("pt-export", "--outliers", "handle", "-f", "tsv", input=stream)
+    assert [(row["name"], row["calls"]) for row in rows(groups.stdout)] == [("flush", "1")] and "picked at random" in groups.stderr
+    assert "picked at random" in " ".join(export(stream, "--outliers", "handle").decode().split())
 
 
 def test_many_waits_behind_one_holder_each_get_their_own_part_of_its_work():

@@ -259,6 +259,18 @@ def test_a_call_under_the_threshold_gets_no_cause():
     assert "never fired" in run("pt-export", "--explain", "-f", "tsv", input=stream.bytes()).stderr
 
 
+def test_a_stream_that_is_cut_short_does_not_say_that_the_trigger_never_fired():
+    stream = SampledStream(trigger="handle", slower_than=100 * PERIOD)
+    ordinary(stream).timed(10_000, 18_000).samples(10_500, 8, "main;handle;harmless")
+    empty = SampledStream(trigger="handle", slower_than=100 * PERIOD)
+    empty.thread().samples(1000, 8, "main;idle")
+    for source, view, status in ((stream, ["--explain"], 3), (stream, ["--explain", "-f", "tsv"], 3), (stream, ["--outliers"], 3),
+                                 (empty, ["--explain"], 1)):
+        done = run("pt-export", *view, input=source.bytes()[:-10], status=status)
+        words = " ".join((done.stdout.decode() + done.stderr).split())
+        assert "may have fired in the part that is missing" in words and "never fired" not in words and "Largest cause" not in words
+
+
 def test_time_between_waits_goes_to_the_samples_that_the_call_has():
     stream = SampledStream(trigger="handle")
     thread = ordinary(stream).timed(10_000, 30_000)

@@ -1,9 +1,8 @@
 #include "pt-export/formats/wording.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
-
-#include <inttypes.h>
 
 #include "common/util/notice.h"
 #include "common/util/text.h"

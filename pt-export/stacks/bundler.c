@@ -222,8 +222,8 @@ static inline void tail_call(struct walk *walk, const struct plain_edge *edge)
 	while (link->is_tail_call && link->function != edge->function)
 		link--;
 	if (walk->nests_tail_calls && link->function != edge->function) {
-		*++walk->top = *top;
-		walk->top->is_tail_call = true;
+		*++walk->top = (struct open_frame){ top->return_address, .event = top->event,
+						    .is_tail_call = true };
 	} else {
 		while (walk->top >= link)
 			leave(walk);

@@ -7,7 +7,7 @@ import pytest
 from export.reading import text_of, verdict_of, words_of
 from export.streams import PREEMPTED, TRIGGER, Stream, calls
 from export.test_goroutine_waits import HAS_SPANS, StreamWithKernel
-from harness import export, rows, run
+from harness import build_program, export, record, rows, run, symbolized
 from sampling.sampled_streams import PARKED, PERIOD, SAMPLE, SampledStream
 from waits.test_wait_rules import (HAS_WAKEUPS, MS, NANOSLEEP, NOBODY, PREEMPTION, READ, TAKEN_OVER, THREAD, TIMER, WAKEUP,
                                    block, handler, until)
@@ -262,11 +262,11 @@ def test_a_call_under_the_threshold_gets_no_cause():
 def test_a_stream_that_is_cut_short_does_not_say_that_the_trigger_never_fired():
     stream = SampledStream(trigger="handle", slower_than=100 * PERIOD)
     ordinary(stream).timed(10_000, 18_000).samples(10_500, 8, "main;handle;harmless")
-    empty = SampledStream(trigger="handle", slower_than=100 * PERIOD)
-    empty.thread().samples(1000, 8, "main;idle")
-    for source, view, status in ((stream, ["--explain"], 3), (stream, ["--explain", "-f", "tsv"], 3), (stream, ["--outliers"], 3),
-                                 (empty, ["--explain"], 1)):
-        done = run("pt-export", *view, input=source.bytes()[:-10], status=status)
+    idle = build_program("decode/large_server.c", "-O2", "-pthread", "-lsqlite3")
+    no_calls = symbolized(record(idle, 0, 0, 1, options=["--trigger", "handle"]))
+    cases = [(stream.bytes(), view, 3) for view in (["--explain"], ["--explain", "-f", "tsv"], ["--outliers"])]
+    for source, view, status in [*cases, (no_calls, ["--explain"], 1)]:
+        done = run("pt-export", *view, input=source[:-10], status=status)
         words = " ".join((done.stdout.decode() + done.stderr).split())
         assert "may have fired in the part that is missing" in words and "never fired" not in words and "Largest cause" not in words
 

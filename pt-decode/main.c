@@ -190,5 +190,6 @@ static int run(struct error *err, int argc, char **argv)
 int main(int argc, char **argv)
 {
 	heap_prefer_huge_pages();
+	jobs_run_as_batch();
 	return tool_main("pt-decode", run, argc, argv);
 }

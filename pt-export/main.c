@@ -1,4 +1,5 @@
 /* pt-export: rebuilds call stacks, and writes them for a viewer, a person or a script. */
+#include "common/cli/jobs.h"
 #include "common/cli/tool.h"
 #include "common/framing/destination.h"
 #include "common/io/files.h"
@@ -130,7 +131,12 @@ static int run(struct error *err, int argc, char **argv)
 	AUTO(settings_free) struct settings settings = { 0 };
 	int parsed = settings_parse(err, &settings, argc, argv);
 
-	return parsed <= 0 ? parsed : export(err, &settings);
+	if (parsed <= 0)
+		return parsed;
+	/* A browser would inherit it. */
+	if (!settings.opens_viewer)
+		jobs_run_as_batch();
+	return export(err, &settings);
 }
 
 int main(int argc, char **argv)

@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include "common/cli/jobs.h"
 #include "common/cli/tool.h"
 #include "common/framing/destination.h"
 #include "common/util/heap.h"
@@ -132,5 +133,6 @@ static int run(struct error *err, int argc, char **argv)
 int main(int argc, char **argv)
 {
 	heap_prefer_huge_pages();
+	jobs_run_as_batch();
 	return tool_main("pt-symbolize", run, argc, argv);
 }

@@ -20,3 +20,10 @@ int jobs_check(struct error *err, uint64_t count)
 		return error_usage(err, "-j takes a number from 1 to %d", THREAD_LIMIT);
 	return 0;
 }
+
+void jobs_run_as_batch(void)
+{
+	/* A policy that the user chose stays. */
+	if (sched_getscheduler(0) == SCHED_OTHER)
+		sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
+}

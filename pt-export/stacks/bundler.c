@@ -2,6 +2,8 @@
 
 #include "pt-export/stacks/event_time.h"
 
+/* Fewer take less room in a timeline than a bundle does. */
+#define FEWEST_BUNDLE_CALLS (BUNDLE_WORDS / 2 + 1)
 /* A bundle that is opened for one of its calls is replayed whole, so it should not be long. */
 #define MOST_BUNDLE_CALLS 1024
 /* Waking another thread takes as long as bundling this many events. */
@@ -369,10 +371,13 @@ static int bundle_batch(struct error *err, struct bundling *bundling, size_t thr
 	for (uint32_t i = 0; i < count; i++) {
 		if (bench->lengths.items[i] <= 1)
 			continue;
-		if (ARRAY_PUSH(err, &bundling->found,
-			       take_row(bundler->edges.items, batch, bench, i)) < 0)
+
+		struct bundled_events row = take_row(bundler->edges.items, batch, bench, i);
+
+		if (row.bundle.call_count >= FEWEST_BUNDLE_CALLS &&
+		    ARRAY_PUSH(err, &bundling->found, row) < 0)
 			return -1;
-		i = ARRAY_LAST(&bundling->found).last;
+		i = row.last;
 	}
 	if (bundling->found.count)
 		store_block(bundling, bench, thread);

@@ -65,6 +65,7 @@ int load(struct error *err, const struct settings *settings, const char *const *
 	options.marks_switches =
 		filters.measures_calls || filters.slowest_function || filters.min_duration;
 	options.unbundled_events = view & VIEW_EXPLAINS ? 0 : FEW_EVENTS;
+	options.subject = view & VIEW_EXPLAINS ? settings->request.operand : NULL;
 	options.marks_parked_time = filters.measures_calls && !filters.on_cpu;
 	if (timeline_create(err, labels, &loaded->unfiltered) < 0)
 		return -1;

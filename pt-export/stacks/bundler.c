@@ -51,7 +51,7 @@ struct workbench {
 	ARRAY(uint16_t) labels;
 	/* By event: how many events the whole call that it begins has; 1 if it has no step; or 0.
 	 */
-	ARRAY(uint8_t) lengths;
+	ARRAY(uint16_t) lengths;
 	ARRAY(struct whole_call) calls; /* by event, where the length is over 1 */
 };
 
@@ -105,6 +105,22 @@ static int cover_edges(struct error *err, struct bundler *bundler, const struct 
 	return ARRAY_EXTEND(err, &bundler->edges, catalog->edges.count);
 }
 
+/* A search of the bundles finds the function's calls under any of its names. This spares that
+ * search for the usual ones. */
+static bool is_subject(const char *subject, const struct edge_actions *actions, uint32_t label)
+{
+	const struct catalog *catalog = actions->catalog;
+
+	if (!subject || !label)
+		return false;
+	if (!*subject)
+		subject = catalog_string(catalog, catalog_source(catalog)->trigger);
+
+	const char *name = labels_name(actions->labels, label);
+
+	return *subject && starts_with(name, subject) && strchr("(.", name[strlen(subject)]);
+}
+
 static enum plain_kind plain_kind_of(const struct catalog *catalog, const struct edge *edge,
 				     const struct edge_action *action)
 {
@@ -133,6 +149,8 @@ int bundler_learn(struct error *err, struct bundler *bundler, const struct edge_
 	const struct edge_action *action = &actions->by_edge.items[edge_id];
 	uint8_t kind = plain_kind_of(catalog, &catalog->edges.items[edge_id], action);
 
+	if (is_subject(bundler->options.subject, actions, action->label))
+		return 0;
 	if (cover_edges(err, bundler, catalog) < 0)
 		return -1;
 
@@ -156,7 +174,7 @@ struct walk {
 	uint16_t *labels;
 	uint32_t head_count, label_count;
 	uint32_t time, clock; /* of the event, and of the last step */
-	uint8_t *lengths;
+	uint16_t *lengths;
 	struct whole_call *calls;
 	bool *may_have;
 	bool nests_tail_calls;
@@ -211,7 +229,7 @@ static inline bool follow_return(struct walk *walk, const struct plain_edge *edg
 	while (walk->top->is_tail_call)
 		leave(walk);
 	leave(walk);
-	walk->lengths[first] = (uint8_t)(event - first + 1);
+	walk->lengths[first] = (uint16_t)(event - first + 1);
 	walk->calls[first].label_end = walk->label_count;
 	return true;
 }
@@ -312,7 +330,7 @@ static struct bundled_events take_row(const struct plain_edge *edges, const stru
 				      const struct workbench *bench, uint32_t first)
 {
 	const struct whole_call *calls = bench->calls.items;
-	const uint8_t *lengths = bench->lengths.items;
+	const uint16_t *lengths = bench->lengths.items;
 	struct bundled_events row = { first, .start = batch_start(batch) + calls[first].start };
 	struct bundle *bundle = &row.bundle;
 	uint32_t next = first;
@@ -366,7 +384,7 @@ static int bundle_batch(struct error *err, struct bundling *bundling, size_t thr
 	    ARRAY_RESERVE(err, &bench->calls, count) < 0 ||
 	    ARRAY_RESERVE(err, &bench->lengths, count) < 0)
 		return -1;
-	memset(ARRAY_ITEMS(&bench->lengths), 0, count);
+	memset(ARRAY_ITEMS(&bench->lengths), 0, count * sizeof(uint16_t));
 	find_whole_calls(bundler, batch, bench, store);
 	for (uint32_t i = 0; i < count; i++) {
 		if (bench->lengths.items[i] <= 1)

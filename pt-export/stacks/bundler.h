@@ -15,7 +15,7 @@
 #include "pt-export/timeline/timeline.h"
 
 /* No call in a bundle has more events, and so none is deeper. */
-#define BUNDLED_CALL_EVENTS 255
+#define BUNDLED_CALL_EVENTS 4095
 
 /* A bundle, and the events that it stands for. */
 struct bundled_events {

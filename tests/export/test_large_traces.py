@@ -124,13 +124,21 @@ class Program:
 MADE_UP_VIEWS = [
     ["-f", "perfetto"], ["-f", "tsv"], ["-f", "tsv", "--tail-calls", "sibling"], ["-f", "report"], ["-f", "report", "--on-cpu"],
     ["-f", "tsv", "--time", "1234567..5654321", "--thread", "12"], ["--waits"], ["--explain"],
-    ["--explain", "handle", "-f", "tsv"], ["--outliers", "handle", "-f", "tsv"],
+    ["--explain", "handle", "-f", "tsv"], ["--explain", "h*e", "-f", "tsv"], ["--outliers", "h*e", "-f", "tsv"],
 ]
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_number_of_threads_gives_what_the_stack_rules_alone_give(lead, seed):
     assert_same_as_twin(lead, Program(seed).stream.bytes(), MADE_UP_VIEWS, jobs=("1", "3"))
+
+
+def test_calls_that_are_too_long_or_too_deep_for_a_bundle(lead):
+    stream = Stream()
+    thread = stream.thread().start("main")
+    for depth in (2, 2046, 2047, 2048, 4094, 4095, 4096, 4200):
+        thread.work(1 << 32).call(*["f"] * depth).ret(depth)
+    assert_same_as_twin(lead, stream.bytes(), [["-f", "tsv"]], jobs=("1", "2"))
 
 
 def test_trace_takes_over_from_samples_at_the_start_of_a_bundle():
@@ -157,7 +165,7 @@ def test_any_number_of_threads_on_a_real_server(lead, options, question):
     stream = symbolized(record(program, 20, 600, 50, options=options))
     assert_same_as_twin(lead, stream, [
         ["-f", "perfetto"], ["--explain", *question], ["--explain", *question, "-f", "tsv", "--on-cpu"], ["--outliers", *question],
-        ["--explain", "sqlite3_mprintf", "-f", "tsv"], ["-f", "folded", "--snapshot", str(int(not question))], ["--waits"],
+        ["--explain", "sqlite3_mprint?", "-f", "tsv"], ["-f", "folded", "--snapshot", str(int(not question))], ["--waits"],
     ], jobs=("1", "8"))
 
 
@@ -200,6 +208,7 @@ def test_a_large_trace_is_compared_with_a_fair_sample_and_says_so():
     order[1234], order[5678] = 2, 3
     stream = requests(order, first, second, [*first, ("flush", 1, 1000)], [*first, ("flush", 1, 900_000)])
 
+    assert export(stream, "--explain", "h*e") == export(stream, "--explain", "handle")
     words = " ".join(export(stream, "--explain", "handle").decode().split())
     count = int(re.search(r"Against the mean of (\d+) typical calls, picked at random", words)[1])
     assert "the slowest of 6400 calls" in words and "in handle > flush" in words and 1900 < count < 2400

@@ -5,6 +5,8 @@
 /* A checkpoint stores the whole stack, so deep stacks get fewer of them. */
 #define STEPS_PER_CHECKPOINT 1024
 #define STEPS_PER_STORED_CALL 64
+/* A bundle is quick to pass, but the ends of a long wait are replayed up to a checkpoint. */
+#define BUNDLED_CALLS_PER_STEP 16
 
 /* Followed in the spool by `depth` calls, the outermost first. */
 struct checkpoint {
@@ -65,6 +67,9 @@ int replay_index_build(struct error *err, struct replay_index *index)
 			continue;
 		if (step != REPLAY_SNAPSHOT)
 			latest = max_u64(latest, replay.clock);
+		if (step == REPLAY_BUNDLE)
+			steps_left -= min_u64(replay.bundle.call_count / BUNDLED_CALLS_PER_STEP,
+					      steps_left);
 		if (replay.after_bundle || steps_left--)
 			continue;
 		steps_left =

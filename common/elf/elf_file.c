@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "common/io/files.h"
 #include "common/util/cursor.h"
+#include "common/util/timespec.h"
 
 struct build_id_text build_id_format(const struct build_id *id)
 {
@@ -175,20 +175,15 @@ int elf_file_from_mapping(struct error *err, void *mapping, size_t size, const c
 	return elf_file_from_pages(err, mapping, size, NULL, name, ret);
 }
 
-static uint64_t nanoseconds(struct timespec time)
-{
-	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
 /* No program can set a file's ctime, as it can its mtime. But two changes in one tick of the file
  * system's clock share a ctime, so that of a file which has just changed proves nothing. */
 static struct file_version version_of(const struct stat *status, struct timespec now)
 {
-	uint64_t changed = nanoseconds(status->st_ctim);
+	uint64_t changed = timespec_ns(status->st_ctim);
 	uint64_t tick = status->st_ctim.tv_nsec ? NS_PER_SECOND / 50 : 2 * NS_PER_SECOND;
 
 	return (struct file_version){ status->st_dev, status->st_ino, (uint64_t)status->st_size,
-				      changed + tick < nanoseconds(now) ? changed : 0 };
+				      changed + tick < timespec_ns(now) ? changed : 0 };
 }
 
 bool elf_is_same_file(const struct elf_file *a, const struct elf_file *b)

@@ -118,13 +118,19 @@ bool file_read_at(int fd, void *data, size_t size, uint64_t offset)
 	return true;
 }
 
+bool file_is_pipe(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 bool file_await_reader(int fd)
 {
 	struct pollfd closed = { .fd = fd };
-	struct stat status;
 	int unread = 0;
 
-	if (fstat(fd, &status) < 0 || !S_ISFIFO(status.st_mode))
+	if (!file_is_pipe(fd))
 		return true;
 	/* No event tells that a pipe is empty. Its reader may take the last bytes and then go. */
 	for (int pause_ms = 1; ioctl(fd, FIONREAD, &unread) == 0 && unread && !closed.revents;

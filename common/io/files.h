@@ -17,6 +17,7 @@ int file_create_temporary(struct error *err);
 bool file_write_all(int fd, const void *data, size_t size);
 bool file_write_at(int fd, const void *data, size_t size, uint64_t offset);
 bool file_read_at(int fd, void *data, size_t size, uint64_t offset);
+bool file_is_pipe(int fd);
 /* Where `fd` is a pipe, waits until all that was written to it has been read. */
 bool file_await_reader(int fd);
 

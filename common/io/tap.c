@@ -2,24 +2,17 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
 
 #include "common/io/files.h"
 
 /* Fewer bytes are quicker to copy. */
 #define LEAST_SPLICE (16 * KIB)
 
-static bool is_pipe(int fd)
-{
-	struct stat status;
-
-	return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
-}
-
 void tap_open(struct tap *tap, int input_fd, uint64_t offset, const struct output *out)
 {
 	tap->start = tap->end = offset;
-	tap->is_open = is_pipe(input_fd) && is_pipe(out->fd) && pipe2(tap->fds, O_CLOEXEC) == 0;
+	tap->is_open =
+		file_is_pipe(input_fd) && file_is_pipe(out->fd) && pipe2(tap->fds, O_CLOEXEC) == 0;
 	if (tap->is_open)
 		file_widen_pipe(tap->fds[1]);
 }

@@ -2,9 +2,9 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "common/util/text.h"
+#include "common/util/timespec.h"
 
 #define CLEAR_LINE "\r\033[K"
 
@@ -51,7 +51,7 @@ static bool progress_is_due(void)
 	struct timespec clock;
 
 	clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
-	uint64_t now = (uint64_t)clock.tv_sec * NS_PER_SECOND + (uint64_t)clock.tv_nsec;
+	uint64_t now = timespec_ns(clock);
 
 	/* Work that is done within a second needs no status line. */
 	if (!due)

@@ -13,7 +13,7 @@ struct pool {
 	pthread_mutex_t lock;
 	pthread_cond_t task_given, task_done;
 	struct task *first, **end; /* the list of those that have not begun */
-	size_t pending_count;
+	size_t pending_count, thread_count;
 	bool is_closing;
 	ARRAY(struct helper) helpers;
 };
@@ -62,14 +62,7 @@ int pool_create(struct error *err, size_t thread_count, struct pool **ret)
 	pthread_cond_init(&pool->task_done, NULL);
 	if (ARRAY_RESERVE(err, &pool->helpers, thread_count) < 0)
 		return -1;
-	for (; pool->helpers.count + 1 < thread_count; pool->helpers.count++) {
-		struct helper *helper = &ARRAY_ITEMS(&pool->helpers)[pool->helpers.count];
-
-		helper->pool = pool;
-		/* If the system has no more threads to give, fewer do the same work. */
-		if (pthread_create(&helper->thread, NULL, run_helper, helper) != 0)
-			break;
-	}
+	pool->thread_count = thread_count;
 	*ret = TAKE(pool);
 	return 0;
 }
@@ -91,8 +84,23 @@ void pool_destroy(struct pool *pool)
 	free(pool);
 }
 
+static void start_helpers(struct pool *pool)
+{
+	while (pool->helpers.count + 1 < pool->thread_count) {
+		struct helper *helper = &ARRAY_ITEMS(&pool->helpers)[pool->helpers.count];
+
+		helper->pool = pool;
+		/* If the system has no more threads to give, fewer do the same work. */
+		if (pthread_create(&helper->thread, NULL, run_helper, helper) == 0)
+			pool->helpers.count++;
+		else
+			pool->thread_count = pool->helpers.count + 1;
+	}
+}
+
 static void give(struct pool *pool, struct task *task, bool is_first)
 {
+	start_helpers(pool);
 	pthread_mutex_lock(&pool->lock);
 	struct task **place = is_first ? &pool->first : pool->end;
 

@@ -1,5 +1,5 @@
 /* Runs tasks on several threads, in the order given. One thread owns the pool. It is thread 0, and
- * runs tasks whenever it waits for one, so a pool of N threads starts N - 1. */
+ * runs tasks whenever it waits for one, so a pool of N threads starts N - 1, at its first task. */
 #pragma once
 
 #include "common/util/error.h"

@@ -105,8 +105,8 @@ static int tally_calls(struct error *err, const struct census *census, struct ta
 		       struct choice choice, census_visit *visit, void *state)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
-	size_t left_out =
-		0; /* inside a call of the function that was not chosen: its depth plus 1 */
+	/* inside a call of the function that was not chosen: its depth plus 1 */
+	size_t left_out = 0;
 	int step = 0;
 
 	if (replay_init_passing(err, &replay, census->timeline) < 0)

@@ -32,7 +32,7 @@ int batch_line_follow_all(struct batch_line *line, struct rebuild *rebuild)
 int batch_line_add(struct batch_line *line, struct rebuild *rebuild, struct span payload,
 		   struct batch_context context)
 {
-	size_t helpers = max_u64(rebuild->options.thread_count, 1) - 1;
+	size_t helpers = rebuild->options.thread_count - 1;
 
 	if (ARRAY_EXTEND(rebuild->err, &line->ring,
 			 LEAST_BATCHES * !!helpers + 1 + BATCHES_PER_HELPER * helpers) < 0)

@@ -67,7 +67,7 @@ int bundler_create(struct error *err, struct timeline *timeline, struct rebuild_
 		   struct bundler **ret)
 {
 	struct bundler *bundler = *ret = calloc(1, sizeof(*bundler));
-	size_t count = max_u64(options.thread_count, 1);
+	size_t count = options.thread_count;
 
 	if (!bundler)
 		return error_memory(err);

@@ -28,8 +28,9 @@ struct edge_action {
 	uint8_t call_site; /* a call's number within its function, modulo 64 */
 	uint16_t from_flags, to_flags; /* enum code_flags */
 	uint8_t effect; /* enum effect_step, of an ACTION_SWITCH */
-	/* Set if a bundle can hold this jump: an ordinary tail call, or a stub's jump to its
-	 * function. It is the function's label, with no tail-call flag and no line. */
+	/* Set if the fast path and the bundler can take this jump: an ordinary tail call, or a
+	 * stub's jump to its function. It is the function's label, with no tail-call flag and no
+	 * line. */
 	uint32_t plain_jump_label;
 	uint32_t branch_label; /* set on first use */
 };

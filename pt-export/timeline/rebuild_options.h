@@ -10,7 +10,7 @@ enum tail_call_style {
 };
 
 struct rebuild_options {
-	uint64_t thread_count; /* 0 counts as 1 */
+	uint64_t thread_count; /* at least 1 */
 	uint64_t unbundled_events; /* so many at the start of the input are in no bundle */
 	/* The function that a question is about, "" for the trigger's, or NULL. It changes no
 	 * result. */

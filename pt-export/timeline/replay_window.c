@@ -99,12 +99,11 @@ static const struct checkpoint_entry *find_checkpoint(const struct replay_index 
 						      uint32_t track, uint64_t time)
 {
 	size_t first = index->first_checkpoints.items[track];
+	size_t end = replay_index_count_before(index, track, time);
 
 	if (first == index->first_checkpoints.items[track + 1])
 		return NULL;
-	return &index->checkpoints
-			.items[max_u64(replay_index_count_before(index, track, time), first + 1) -
-			       1];
+	return &index->checkpoints.items[end > first ? end - 1 : first];
 }
 
 static int restore(struct error *err, struct replay *replay, struct spool *spool, uint64_t offset)

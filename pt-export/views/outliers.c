@@ -1,9 +1,9 @@
 /* --outliers: a function's unusually slow calls, grouped by cause. */
 #include "pt-export/verdicts/outliers.h"
-#include "common/util/notice.h"
 
 #include <inttypes.h>
 
+#include "common/util/notice.h"
 #include "pt-export/formats/quoting.h"
 #include "pt-export/formats/stage_wording.h"
 #include "pt-export/formats/verdict_wording.h"

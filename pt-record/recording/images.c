@@ -6,6 +6,7 @@
 
 #include "common/io/truncation.h"
 #include "common/util/notice.h"
+#include "common/util/timespec.h"
 #include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 #include "pt-record/system/target_files.h"
@@ -110,8 +111,7 @@ static struct elf_file *open_if_new(const struct sideband_record *mapping,
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return NULL;
 	/* A file that was rebuilt often gets its old inode back. */
-	*modified =
-		(uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
+	*modified = timespec_ns(status.st_mtim);
 	*is_new = !known || known->identity.size != (uint64_t)status.st_size ||
 		  known->modified != *modified;
 	if (!*is_new && !needed_anyway)

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <time.h>
-
-#include "common/util/base.h"
+#include "common/util/timespec.h"
 
 #define NS_PER_MS UINT64_C(1000000)
 
@@ -11,5 +9,5 @@ static inline uint64_t clock_ns(clockid_t clock)
 	struct timespec now;
 
 	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+	return timespec_ns(now);
 }

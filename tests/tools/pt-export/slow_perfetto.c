@@ -12,7 +12,7 @@ static int run(struct error *err, int argc, char **argv)
 
 	if (output_open(err, &out, NULL, OUTPUT_BINARY) < 0 ||
 	    timeline_create(err, &labels, &timeline) < 0 ||
-	    rebuild_file(err, path, (struct rebuild_options){ 0 }, timeline) < 0 ||
+	    rebuild_file(err, path, (struct rebuild_options){ .thread_count = 1 }, timeline) < 0 ||
 	    write_perfetto_slowly(err,
 				  &(struct view_request){ .timeline = timeline, .out = &out }) < 0)
 		return -1;

@@ -51,6 +51,18 @@ static int catch_up(struct error *err, struct framer *framer)
 				canvas->time);
 }
 
+static bool has_loose_slices(const struct canvas *canvas)
+{
+	return canvas->open.count - canvas->ending > canvas->held;
+}
+
+/* A run may carry on the frames of the park before it. */
+static void end_park(struct canvas *canvas)
+{
+	while (has_loose_slices(canvas))
+		canvas_end(canvas, 0);
+}
+
 /* Triggers and stack switches stay with their threads. */
 static int copy_step(struct error *err, struct framer *framer, int step)
 {
@@ -60,21 +72,17 @@ static int copy_step(struct error *err, struct framer *framer, int step)
 	if (step == REPLAY_BUNDLE)
 		return canvas_take_bundle(err, canvas, replay);
 	if (step == REPLAY_ENTER) {
-		canvas_open(canvas, (struct open_slice){
-					    .label = labels_add_flags(
-						    canvas->timeline->labels, replay->call->label,
-						    replay->call->flags & CALL_CLIPPED) });
+		canvas_begin(canvas, labels_add_flags(canvas->timeline->labels, replay->call->label,
+						      replay->call->flags & CALL_CLIPPED));
 		framer->flags |= replay->call->flags & CALL_SAMPLED ? CALL_SAMPLED | CALL_TIMED : 0;
-	} else if (step == REPLAY_LEAVE && canvas->open.count > canvas->held) {
+	} else if (step == REPLAY_LEAVE && has_loose_slices(canvas)) {
 		bool is_stuck = framer->span->is_stuck && canvas->time >= framer->span->end;
 
-		canvas_close_to(canvas, canvas->open.count - 1,
-				(replay->call->flags & ~CALL_PARKED) |
-					(is_stuck ? CALL_UNFINISHED : 0));
+		canvas_end(canvas,
+			   (replay->call->flags & ~CALL_PARKED) | (is_stuck ? CALL_UNFINISHED : 0));
 	} else if (step == REPLAY_MARK && replay_mark_kind(replay) != LABEL_TRIGGER &&
 		   replay_mark_kind(replay) != LABEL_STACK_SWITCH) {
-		timeline_mark(canvas->timeline, canvas->time, replay->mark.label,
-			      replay->mark.values, replay->mark.value_count);
+		canvas_mark(canvas, &replay->mark);
 	}
 	return 0;
 }
@@ -131,7 +139,7 @@ static int copy_slice(struct error *err, struct framer *framer, const struct run
 			canvas_open(canvas, (struct open_slice){ .label = call->label });
 		canvas->held = canvas->open.count;
 	}
-	canvas_close_to(canvas, canvas->held, 0);
+	end_park(canvas);
 	while ((step = replay_window_next(err, &framer->window)) > 0) {
 		if (catch_up(err, framer) < 0)
 			return -1;
@@ -174,7 +182,7 @@ static int copy_time(struct error *err, struct framer *framer, const struct run 
 
 	if (canvas->held) {
 		canvas_move_to(canvas, run->start, run->snapshot);
-		canvas_close_to(canvas, canvas->held, 0);
+		end_park(canvas);
 	}
 	if (replay_window_aim(err, &framer->window, &framer->index, run->track, run->start,
 			      run->ends_at_switch ? framer->span->end : run->end) < 0)

@@ -22,10 +22,17 @@ static bool is_running_time(const struct canvas *canvas, uint64_t length)
 	return label->kind == LABEL_UNSAMPLED ? length < 2 * canvas->period : !label_is_wait(label);
 }
 
+static void close_ending(struct canvas *canvas)
+{
+	canvas_close_to(canvas, canvas->open.count - canvas->ending, 0);
+}
+
 void canvas_move_to(struct canvas *canvas, uint64_t time, uint32_t snapshot)
 {
 	struct error ignored;
 
+	if (time > canvas->time)
+		close_ending(canvas);
 	if (canvas->estimate && time > canvas->time &&
 	    is_running_time(canvas, time - canvas->time) &&
 	    running_time_add(&ignored, canvas->timeline, canvas->track, canvas->time, time) < 0)
@@ -38,6 +45,7 @@ void canvas_open(struct canvas *canvas, struct open_slice slice)
 {
 	struct error ignored;
 
+	close_ending(canvas);
 	if (ARRAY_PUSH(&ignored, &canvas->open, slice) < 0)
 		canvas->timeline->labels->failed = true;
 	else
@@ -48,6 +56,7 @@ int canvas_take_bundle(struct error *err, struct canvas *canvas, struct replay *
 {
 	if (canvas->time != replay->time)
 		return replay_open_bundle(err, replay);
+	close_ending(canvas);
 	timeline_bundle(canvas->timeline, canvas->time, &replay->bundle);
 	canvas->time = replay_bundle_end(replay);
 	return 0;
@@ -61,8 +70,44 @@ void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags)
 			slice->call && !slice->is_traced && canvas->time < call_end(slice->call);
 
 		timeline_leave(canvas->timeline, canvas->time,
-			       slice->leave_flags | flags | (is_early ? CALL_UNFINISHED : 0));
+			       slice->leave_flags | (canvas->ending ? 0 : flags) |
+				       (is_early ? CALL_UNFINISHED : 0));
+		canvas->ending -= !!canvas->ending;
 	}
+}
+
+static bool is_estimate(const struct canvas *canvas, uint32_t label)
+{
+	return !is_one_call(labels_get(canvas->timeline->labels, label)->flags);
+}
+
+void canvas_end(struct canvas *canvas, uint32_t flags)
+{
+	struct open_slice *slice = &canvas->open.items[canvas->open.count - ++canvas->ending];
+
+	slice->leave_flags |= flags;
+	if (!is_estimate(canvas, slice->label))
+		close_ending(canvas);
+}
+
+void canvas_begin(struct canvas *canvas, uint32_t label)
+{
+	struct open_slice *ending =
+		canvas->ending ? &canvas->open.items[canvas->open.count - canvas->ending] : NULL;
+
+	if (ending && is_estimate(canvas, label) &&
+	    is_same_frame(canvas->timeline->labels, ending->label, label)) {
+		ending->leave_flags = 0;
+		canvas->ending--;
+	} else {
+		canvas_open(canvas, (struct open_slice){ .label = label });
+	}
+}
+
+void canvas_mark(struct canvas *canvas, const struct replay_mark *mark)
+{
+	close_ending(canvas);
+	timeline_mark(canvas->timeline, canvas->time, mark->label, mark->values, mark->value_count);
 }
 
 static uint32_t add_flags(struct canvas *canvas, uint32_t label, uint32_t flags)
@@ -167,6 +212,8 @@ void canvas_draw(struct canvas *canvas, const struct interval *interval, size_t 
 	size_t kept = count_open(canvas, interval, stack, first);
 
 	canvas_close_to(canvas, canvas->held + kept, interval->is_last ? CALL_UNFINISHED : 0);
+	for (; canvas->ending; canvas->ending--)
+		canvas->open.items[canvas->open.count - canvas->ending].leave_flags = 0;
 	for (size_t i = first; i < first + kept; i++) {
 		struct open_slice *slice = &canvas->open.items[canvas->held + i - first];
 

@@ -28,6 +28,7 @@ struct canvas {
 
 	ARRAY(struct open_slice) open;
 	size_t held;
+	size_t ending; /* how many of the innermost end at `time`, unless they are carried on */
 	uint64_t time;
 	uint32_t estimate; /* the innermost label that samples drew; 0 once trace takes over */
 	struct map flagged_labels; /* by label and flags: the label that has those flags too */
@@ -47,6 +48,11 @@ void canvas_open(struct canvas *canvas, struct open_slice slice);
 int canvas_take_bundle(struct error *err, struct canvas *canvas, struct replay *replay);
 /* Closes slices until `count` are left. */
 void canvas_close_to(struct canvas *canvas, size_t count, uint32_t flags);
+/* Ends the innermost slice that has not ended. If samples drew it, the next may carry it on. */
+void canvas_end(struct canvas *canvas, uint32_t flags);
+/* Opens the slice, or carries on the sampled one of the same frame that has just ended. */
+void canvas_begin(struct canvas *canvas, uint32_t label);
+void canvas_mark(struct canvas *canvas, const struct replay_mark *mark);
 
 /* The index in the stack after the frames that are held, or NOT_IN_STACK if it lacks them. */
 size_t canvas_find_held(const struct canvas *canvas, struct label_stack stack);

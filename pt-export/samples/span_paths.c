@@ -267,11 +267,19 @@ static int add_park(struct placer *placer, struct label_stack seen, enum label_k
 			  (struct park){ until, label_stacks_finish(stacks) });
 }
 
+static bool is_read(const struct observation *sample)
+{
+	return sample && sample->kind == OBSERVED_PARKED_SAMPLE;
+}
+
 /* The span's next parked sample, if it was taken by `time`. */
 static const struct observation *take_parked_sample(struct placer *placer, uint64_t time)
 {
-	while (placer->next < placer->end && placer->next->sample.time <= time) {
-		if (placer->next++->sample.kind == OBSERVED_PARKED_SAMPLE)
+	/* Any other sample of that very time is the next run's first. */
+	while (placer->next < placer->end &&
+	       (placer->next->sample.time < time ||
+		(placer->next->sample.time == time && is_read(&placer->next->sample)))) {
+		if (is_read(&placer->next++->sample))
 			return &placer->next[-1].sample;
 	}
 	return NULL;
@@ -330,9 +338,10 @@ static bool may_have_run(const struct placer *placer, uint64_t until)
 	return 2 * most > until - from;
 }
 
-/* Time that no read of the parked stack reaches goes under the frames that the reads on either side
- * share. Without those, the evidence is that no sample can be the span's. Before the snapshot's
- * samples begin there is none. */
+/* Time that no read of the parked stack reaches goes under the frames that the samples on either
+ * side share, if one is a read: two samples of a running span tell nothing of where it parked.
+ * Unless both are reads, the evidence of a park is that no sample can be the span's. Before the
+ * snapshot's samples begin there is none. */
 static int add_unread_park(struct placer *placer, const struct observation *before,
 			   const struct observation *after, uint64_t until)
 {
@@ -343,15 +352,26 @@ static int add_unread_park(struct placer *placer, const struct observation *befo
 	struct label_stack shared = stack_of(placer, before), none = stack_of(placer, NULL);
 
 	shared.count = common_frame_count(placer->stacks->labels, shared, stack_of(placer, after));
-	if (before && before->time < hole_end)
+	if ((before && before->time < hole_end) || (!is_read(before) && !is_read(after)))
 		shared = none;
+
+	bool is_known = shared.count && is_read(before) && is_read(after);
+
 	if (add_park(placer, none, LABEL_PARKED, min_u64(hole_start, until)) < 0 ||
 	    add_park(placer, none, LABEL_UNSAMPLED, min_u64(hole_end, until)) < 0)
 		return -1;
 	return add_park(placer, shared,
-			!shared.count && may_have_run(placer, until) ? LABEL_UNSAMPLED
-								     : LABEL_PARKED,
+			!is_known && may_have_run(placer, until) ? LABEL_UNSAMPLED : LABEL_PARKED,
 			until);
+}
+
+/* The span's next sample, if it is one of that run; or NULL. */
+static const struct observation *peek_in_run(const struct placer *placer, const struct run *run)
+{
+	const struct observation *sample =
+		placer->next < placer->end ? &placer->next->sample : NULL;
+
+	return run && sample && !is_read(sample) && sample->time <= run->end ? sample : NULL;
 }
 
 /* The time goes to the nearest read that reaches it. `next_run` is NULL if the span is stuck. */
@@ -360,7 +380,12 @@ static int add_parks(struct placer *placer, const struct run *run, const struct 
 	uint64_t to = next_run ? next_run->start : placer->span->end;
 	/* The last stack of a stuck span is read just after it is found to be stuck. */
 	uint64_t latest = next_run ? to : UINT64_MAX;
-	const struct observation *before = NULL, *sample = take_parked_sample(placer, latest);
+	const struct observation *before = NULL;
+
+	while (peek_in_run(placer, run))
+		before = &placer->next++->sample;
+
+	const struct observation *sample = take_parked_sample(placer, latest);
 
 	placer->parked_until = run->end;
 	while (sample) {
@@ -376,7 +401,7 @@ static int add_parks(struct placer *placer, const struct run *run, const struct 
 		before = sample;
 		sample = next;
 	}
-	return add_unread_park(placer, before, NULL, to);
+	return add_unread_park(placer, before, peek_in_run(placer, next_run), to);
 }
 
 static int find_snapshot_starts(struct placer *placer)

@@ -9,7 +9,7 @@ from export.reading import verdict_in
 from export.streams import calls
 from harness import build_program, decode, export, rows, run, symbolized
 from live import need_check
-from sampling.sampled_streams import NO_THREAD, PARKED, STUCK, SampledStream, goroutines
+from sampling.sampled_streams import NO_THREAD, PARKED, SERVED, STUCK, TIMER, TIMES_SPANS, SampledStream, goroutines
 
 MS = 1e6
 GO_SERVER = "record/overlapping.go"
@@ -45,7 +45,9 @@ def test_a_goroutine_is_blamed_where_it_parked():
 
     report = {row["name"]: row for row in rows(export(stream, "--format", "report"))}
     assert own["backOff"] + own["query"] < int(report["main.handle"]["max_ns"]) <= own["slow"]
-    assert time_in(slow_paths(stream, "--min-duration", "20ms"), "main.query") == time_in(paths, "main.query")
+    # Running time is shared among the samples, and each path's part is rounded to a nanosecond.
+    assert time_in(slow_paths(stream, "--min-duration", "20ms"), "main.query") == pytest.approx(
+        time_in(paths, "main.query"), abs=sum("main.query" in path for path in paths))
     assert not time_in(slow_paths(stream, "--on-cpu"), "parked")
     parts = [row for row in calls(stream, "--slowest", "1", "main.handle") if row["name"] == "main.handle"]
     assert "parked" in min(parts, key=lambda row: row["start_ns"])["flags"]
@@ -99,6 +101,33 @@ def test_time_between_late_reads_goes_under_the_frames_that_they_share(second, b
     wanted.update({f"handle;{between}[parked]": 15_500})
     stream = parked_at((11_000, "query;wait"), (29_000, second))
     assert {path: time for path, time in slow_paths(stream).items() if path.endswith("[parked]")} == wanted
+
+
+@pytest.mark.parametrize("is_request", [False, True])
+@pytest.mark.parametrize("ran_at", [[11_000], [20_000], [29_000], [11_000, 20_000, 29_000]])
+def test_a_function_that_runs_beside_its_park_is_as_long_as_both(ran_at, is_request):
+    stream = SampledStream(trigger="@request", flags=TIMES_SPANS) if is_request else SampledStream(trigger="handle")
+    thread = stream.thread(tid=11).sample_of(0xb00, 9000, "serve")
+    if is_request:
+        thread.request(10_000, (SERVED, 30_000, 11), goroutine=0xa00)
+    else:
+        thread.timed_on(0xa00, 10_000, 30_000, 11)
+    for time in range(11_000, 30_000, 1000):
+        thread.sample_of(0xa00, time, *["serve;handle;query;send"] if time in ran_at else ["serve;handle;query;wait", PARKED])
+    whole, long = slow_paths(stream.bytes()), slow_paths(stream.bytes(), "--min-duration", "15us")
+    assert time_in(whole, "query;send") and not time_in(long, "query;send")
+    assert time_in(long, "query") == time_in(whole, "query") >= 19_000
+
+
+@pytest.mark.parametrize("first, last, between", [(PARKED, TIMER, "query;"), (TIMER, PARKED, "query;"), (TIMER, TIMER, "")])
+def test_a_running_sample_places_unread_time_only_together_with_a_read(first, last, between):
+    stream = SampledStream(trigger="handle")
+    thread = stream.thread(tid=11).sample_of(0xb00, 9000, "serve").timed_on(0xa00, 10_000, 30_000, 11)
+    thread.sample_of(0xa00, 11_000, f"serve;handle;query;{'wait' if first == PARKED else 'send'}", first)
+    thread.sample_of(0xb00, 20_000, "serve;other")
+    thread.sample_of(0xa00, 29_000, f"serve;handle;query;{'wait' if last == PARKED else 'send'}", last)
+    paths = slow_paths(stream.bytes())
+    assert max(paths, key=paths.get) == f"handle;{between}[parked]"
 
 
 def test_samples_give_no_count_of_parks():

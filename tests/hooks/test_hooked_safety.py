@@ -150,11 +150,29 @@ def test_libraries_and_children_that_come_after_attaching():
     assert sum(row["path"].endswith("in_child;worker;leaf") for row in found) == 14
 
 
-def test_a_child_that_was_forked_before_its_parent_had_hooks():
-    with serving(scenes()) as server, attached(server.pid, "--full-execution") as recorder:
-        server.ask("spawn")
-        assert [server.process.stdout.readline() for _ in range(2)] == ["detached\n"] * 2
-        recorder.stop()
+@pytest.mark.parametrize("rounds", [1, 20])
+@pytest.mark.parametrize("owner", ["ours", "ordinary"])
+def test_a_child_that_was_forked_before_its_parent_had_hooks(owner, rounds):
+    """Each parent runs a program, forks and exits while the recorder is still taking it up. That race is run often."""
+    with ordinary_user() as (folder, identity), serving(portable(folder), **identity if owner == "ordinary" else {}) as server:
+        with attached(server.pid, "--full-execution") as recorder:
+            print("spawn detaches\n" * rounds, end="", file=server.process.stdin, flush=True)
+            assert sorted(server.process.stdout.readline() for _ in range(3 * rounds)) == [
+                *["detached\n"] * 2 * rounds, *["done\n"] * rounds]
+            recorder.stop()
+    assert sum(row["path"].endswith("in_child;worker;leaf") for row in traced(recorder.output)) == rounds * 4 * 7
+
+
+def test_a_child_that_runs_another_program_before_the_recorder_sees_its_ring():
+    with ordinary_user() as (folder, identity), serving(portable(folder), **identity) as server:
+        with attached(server.pid, "--full-execution") as recorder:
+            server.ask(1)
+            recorder.process.send_signal(signal.SIGSTOP)
+            print("spawn starts_late", file=server.process.stdin, flush=True)
+            first = server.process.stdout.readline()
+            recorder.process.send_signal(signal.SIGCONT)
+            assert [first, *(server.process.stdout.readline() for _ in range(2))] == ["started\n", "started\n", "done\n"]
+            recorder.stop()
     assert sum(row["path"].endswith("in_child;worker;leaf") for row in traced(recorder.output)) == 4 * 7
 
 

@@ -55,7 +55,8 @@ int patcher_check_kernel(struct error *err)
 int patcher_open(struct error *err, struct patcher *patcher, uint32_t pid,
 		 uint64_t ticks_per_second)
 {
-	*patcher = (struct patcher){ pid, .ticks_per_second = ticks_per_second };
+	*patcher = (struct patcher){ pid, .ticks_per_second = ticks_per_second,
+				     .armed_at = UINT64_MAX };
 	patcher->memory = open(proc_path(proc_live_thread(pid), "mem").text, O_RDWR | O_CLOEXEC);
 	if (patcher->memory < 0 && (errno == EACCES || errno == EPERM) && proc_has_memory(pid))
 		return explain_denial(err, pid);
@@ -273,8 +274,9 @@ int patcher_arm(struct error *err, struct patcher *patcher, struct loaded_module
 					   module.bias + module.file->module +
 						   offsetof(struct hook_module, armed_for),
 					   session);
-			patcher->armed_at = clock_ns(CLOCK_MONOTONIC);
 		}
+		if (state.armed_for != session || patcher->armed_at == UINT64_MAX)
+			patcher->armed_at = clock_ns(CLOCK_MONOTONIC);
 	}
 	release(patcher);
 	return is_done ? 0 : error_errno(err, "cannot change the code of process %u", patcher->pid);

@@ -23,7 +23,7 @@ struct patcher {
 	int memory; /* it reads as empty after an exec or an exit */
 	uint64_t control; /* the address of the runtime's, once it is known */
 	uint64_t ticks_per_second, held_until;
-	uint64_t armed_at; /* a child that was forked after this time has every site on */
+	uint64_t armed_at; /* a child that was forked after it has every site on; or UINT64_MAX */
 	module_list modules; /* those that have been armed */
 };
 

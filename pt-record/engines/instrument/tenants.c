@@ -205,7 +205,13 @@ static void remove_tenant(struct tenants *tenants, struct tenant *tenant)
 	ARRAY_REMOVE(&tenants->all, (size_t)(tenant - tenants->all.items), 1);
 }
 
-/* It may be writing to one of ours already. */
+/* Only the process can tell. A ring with its id may be that of the program that it ran before. */
+static void note_joining(struct tenant *tenant, const struct hook_control *control)
+{
+	tenant->has_joined |= control->attached == tenant->arena->session;
+}
+
+/* It may have been given one of ours already, or been forked from a process that was. */
 static int give_arena(struct error *err, struct tenants *tenants, struct tenant *tenant)
 {
 	struct hook_control control = { 0 };
@@ -214,7 +220,8 @@ static int give_arena(struct error *err, struct tenants *tenants, struct tenant 
 	ARRAY_EACH(arena, &tenants->arenas) {
 		if ((*arena)->session == control.wanted) {
 			tenant->arena = *arena;
-			return 0;
+			note_joining(tenant, &control);
+			return tenant->has_joined ? 0 : arena_set_open(err, *arena, true);
 		}
 	}
 	if (open_arena(err, tenants, tenant->patcher.pid, &tenant->arena) < 0)
@@ -424,13 +431,15 @@ static int take_up(struct error *err, struct tenants *tenants, struct arena *are
 		return -1;
 
 	struct tenant *tenant = find_tenant(tenants, id.pid);
+	struct hook_control control;
 
 	if (!tenant)
 		return ring->is_recorded && arena->first_pid
 			       ? monitor_note_unwatched_fork(err, tenants->monitor,
 							     arena->first_pid, id.pid)
 			       : 0;
-	tenant->has_joined = true;
+	if (patcher_read_control(&tenant->patcher, &control))
+		note_joining(tenant, &control);
 	arena->first_pid = arena->first_pid ?: id.pid;
 	return close_arenas(err, tenants);
 }

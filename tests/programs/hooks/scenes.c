@@ -97,6 +97,15 @@ OPAQUE static void detaches(void)
 	}
 }
 
+OPAQUE static void starts_late(void)
+{
+	puts("started");
+	fflush(stdout);
+	usleep(500000);
+	in_child();
+	NO_TAIL_CALL();
+}
+
 OPAQUE static void loads(void)
 {
 	for (char **path = words; *path; path++) {
@@ -416,8 +425,8 @@ OPAQUE static void serves(void)
 			forks();
 		} else if (!strcmp(line, "linger")) {
 			lingers();
-		} else if (!strcmp(line, "spawn")) {
-			words = (char *[]){ "/proc/self/exe", "detaches", NULL };
+		} else if (!strncmp(line, "spawn ", 6)) {
+			words = (char *[]){ "/proc/self/exe", line + 6, NULL };
 			forks();
 		} else {
 			plain(strtol(line, NULL, 10), line);
@@ -436,7 +445,7 @@ int main(int argc, char **argv)
 		       { "loads", loads },	     { "migrates", migrates },
 		       { "crashes", crashes },	     { "spans", spans },
 		       { "calls_back", calls_back }, { "serves", serves },
-		       { "detaches", detaches } };
+		       { "detaches", detaches },     { "starts_late", starts_late } };
 
 	words = argv + 2;
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++) {

@@ -49,6 +49,7 @@ struct hook_control {
 	hook_session wanted; /* pt-record writes it */
 	uint64_t *epoch; /* pt-record zeroes that word, so that each thread sees `wanted` */
 	uint64_t patching_until; /* a TSC value, before which no module may be unloaded */
+	hook_session attached; /* whose arena is mapped; a fork keeps that, and an exec does not */
 	uint64_t failure; /* the errno with which the arena could not be attached */
 };
 

@@ -20,7 +20,6 @@ struct hook_control control = { .epoch = epoch_page };
 
 static struct hook_module *modules;
 static struct hook_arena arena;
-static hook_session attached;
 static uint64_t last_epoch;
 
 /* As on a contended mutex, since --trigger @busy would take a sleep for the program's idle wait. */
@@ -76,8 +75,10 @@ static void give_up(hook_session session)
 		return;
 	SHARED_SET(epoch_page[0], 0);
 	__atomic_store_n(&control.patching_until, now() + UINT32_MAX, __ATOMIC_SEQ_CST);
-	for (const struct hook_module *module = modules; module; module = module->next)
+	for (struct hook_module *module = modules; module; module = module->next) {
 		switch_sites_off(module);
+		SHARED_SET(module->armed_for, 0);
+	}
 	SHARED_SET(control.patching_until, 0);
 }
 
@@ -92,9 +93,9 @@ bool session_is_alive(const struct hook_header *header)
 {
 	if (is_fresh(header, LAPSE_SECONDS))
 		return true;
-	if (header != arena.header || SHARED_GET(control.wanted) != attached)
+	if (header != arena.header || SHARED_GET(control.wanted) != control.attached)
 		return false;
-	give_up(attached);
+	give_up(control.attached);
 	/* The recorder may only have been stopped, and must learn that its rings are empty now. */
 	SHARED_SET(arena.header->has_lapsed, true);
 	system_call(SYS_madvise, (long)arena.open_spans, (long)(arena.size - PAGE), MADV_REMOVE);
@@ -139,7 +140,7 @@ static long attach(hook_session session)
 	}
 	system_call(SYS_madvise, (long)found.header, (long)found.size, MADV_DONTDUMP);
 	arena = found;
-	attached = session;
+	SHARED_SET(control.attached, session);
 	return system_call(SYS_madvise, (long)epoch_page, PAGE, MADV_WIPEONFORK);
 }
 
@@ -149,7 +150,7 @@ uint64_t session_join(struct hook_arena *ret)
 {
 	if (!SHARED_GET(epoch_page[0]) && __sync_bool_compare_and_swap(&epoch_page[1], 0, now())) {
 		hook_session wanted = SHARED_GET(control.wanted);
-		long result = wanted && wanted != attached ? attach(wanted) : 0;
+		long result = wanted && wanted != control.attached ? attach(wanted) : 0;
 
 		if (result < 0) {
 			control.failure = (uint64_t)-result;

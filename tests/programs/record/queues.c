@@ -95,7 +95,8 @@ static void run_overlap(void)
 	long start = now();
 
 	submit(SLOW_JOB);
-	for (long job = JOBS; now() < start + 200 * MS; job++) {
+	/* A count of sleeps lasts as long in modelled time as by the real clock. */
+	for (long job = JOBS; job < JOBS + 200; job++) {
 		submit(job);
 		usleep(1000);
 		finish("ok", job);

@@ -126,6 +126,16 @@ struct cause_line {
 	enum time_kind kind; /* of the largest of them */
 };
 
+/* A wait and a preemption at one place have one path, whose kind is the wait's. */
+static enum time_kind main_kind_at(const struct slowest_call *slowest, uint32_t path)
+{
+	const struct path_facts *facts = comparison_facts(&slowest->comparison, path);
+
+	if (2 * facts->slow.sum.preempted <= facts->slow.sum.self_time)
+		return facts->slow.kind.own;
+	return slowest->verdict.kind == TIME_THROTTLED ? TIME_THROTTLED : TIME_PREEMPTED;
+}
+
 /* The paths come largest first. Returns the new count. */
 static size_t add_line(const struct slowest_call *slowest, struct cause_line *lines, size_t count,
 		       struct ranked_path blamed)
@@ -134,7 +144,7 @@ static size_t add_line(const struct slowest_call *slowest, struct cause_line *li
 	const struct path_tree *tree = &comparison->tallier.paths;
 	const struct verdict *verdict = &slowest->verdict;
 	struct cause_line line = { verdict_trim_path(comparison, blamed.id), blamed.extra,
-				   comparison_facts(comparison, blamed.id)->slow.kind.own };
+				   main_kind_at(slowest, blamed.id) };
 
 	if (verdict->path > ROOT_PATH && verdict->path != comparison_top(comparison, blamed.id) &&
 	    path_tree_leads_through(tree, blamed.id, verdict->path))

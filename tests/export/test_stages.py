@@ -56,6 +56,15 @@ def test_a_worker_that_was_preempted_in_an_earlier_job_as_the_request_came(has_r
     assert explained(stream).stages[0].kind == "queue"
 
 
+@pytest.mark.parametrize("kind", ["preempted", "blocked"])
+def test_a_stages_line_tells_a_preemption_from_a_wait(kind):
+    stream, reader, _ = with_typical_requests()
+    reader.request(START, (SERVED, END, READER)).samples(START + PERIOD // 2, 5, "loop;compute")
+    reader.off(START + 5 * PERIOD, "loop;compute", preempted=kind == "preempted").on(END - 2 * PERIOD)
+    reader.samples(END - 3 * PERIOD // 2, 2, "loop;compute")
+    assert f"compute ({kind})\n" in export(stream.bytes(), "--explain").decode()
+
+
 def test_stages_are_cut_with_their_request():
     stream, reader, _ = with_typical_requests()
     reader.request(START, (SOCKET, START + 40 * PERIOD, READER), (SERVED, END, READER)).samples(START, 60, "loop;handle")

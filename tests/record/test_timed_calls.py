@@ -131,7 +131,7 @@ def test_a_go_handler_that_parks_and_whose_stack_moves(engine):
     done = trace(engine, "--trigger main.handle --slower-than 30ms --show-arg 0:str --show-arg 1",
                  build_program("record/parking.go"))
     assert [shown for _, shown in events("slow-call")] == ['arg0="/slow" arg1=5']
-    if engine == "sample":  # Go's timers follow the real clock, not the modelled one
+    if engine == "sample":  # the program's clock is real, not modelled
         assert_timed_as_by_the_program([duration for duration, _ in events("slow-call")], done)
 
 

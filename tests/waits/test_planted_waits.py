@@ -96,7 +96,9 @@ def test_a_cpu_hog_is_named():
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_deadlock_can_be_read_off(engine):
-    stream = capture(engine, planted(), "deadlock", 1, options=["--stuck-after", "200ms"], status=None)
+    # The program ends itself after three real seconds, which on a busy machine hold little modelled time.
+    limit = "20ms" if engine == "software" else "200ms"
+    stream = capture(engine, planted(), "deadlock", 1, options=["--stuck-after", limit], status=None)
     text = " ".join(export(stream, "--explain").decode().partition("Where every thread was")[2].split())
     assert re.search(r'"waits" \(the stuck call\), for \S+ m?s waiting for a lock in [^"]*look_up > pthread_mutex_lock', text)
     assert re.search(r'"deadlocker", for \S+ m?s waiting for a lock in deadlocker > pthread_mutex_lock', text)

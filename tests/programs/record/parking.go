@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"runtime"
+	"syscall"
 	"time"
 )
 
@@ -28,7 +29,9 @@ func query() {
 	done := make(chan bool)
 	go func() {
 		runtime.LockOSThread()
-		time.Sleep(40 * time.Millisecond)
+		// Go's own timers follow the real clock, which the software engine's does not.
+		for left := syscall.NsecToTimespec(40e6); syscall.Nanosleep(&left, &left) != nil; {
+		}
 		done <- true
 		time.Sleep(time.Second)
 	}()

@@ -111,6 +111,32 @@ def test_a_request_is_timed_with_no_trigger(family, is_early):
     assert "compute" in verdict.path and verdict.stages[0].kind == "own" and verdict.sure
 
 
+@pytest.mark.parametrize("address", ["127.0.0.1", "./socket"])
+def test_a_client_that_reads_a_long_reply_slowly_makes_no_request_slow(address):
+    with serving(address) as server, attached(server.pid, *SLOW) as recorder:
+        client = server.connect().warm_up()
+        client.ask("download")
+        time.sleep(0.6)
+        while not client.connection.recv(1 << 20).endswith(b"\n"):
+            pass
+        waited = server.connect().ask("sleep 200")
+        duration, = durations(recorder.wait())
+    assert 200 * MS <= duration <= waited
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "./socket"])
+def test_a_write_elsewhere_that_leaves_the_cpu_is_not_the_reply(address):
+    os.mkfifo("log")
+    with serving(address) as server, attached(server.pid, *SLOW) as recorder:
+        client = server.connect().warm_up().send("log log")
+        with open("log", "rb") as log:
+            time.sleep(0.2)
+            log.read()
+        waited = client.receive()
+        duration, = durations(recorder.wait())
+    assert 200 * MS <= duration <= waited
+
+
 def test_the_first_request_of_a_connection_is_timed_from_before_it_was_accepted():
     with serving() as server, attached(server.pid, *SLOW) as recorder:
         server.connect().warm_up().ask("tidy 400")

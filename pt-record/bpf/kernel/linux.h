@@ -171,7 +171,8 @@ struct sock {
 } RELOCATED;
 
 struct tcp_sock {
-	uint32_t rcv_nxt, copied_seq, data_segs_out;
+	uint32_t rcv_nxt, copied_seq, data_segs_out, snd_nxt, write_seq;
+	uint64_t first_tx_mstamp;
 } RELOCATED;
 
 struct refcount_struct {

@@ -42,6 +42,7 @@ struct accepted_socket {
 	uint64_t arrived_at; /* of the first data that has not been read */
 	uint64_t answered_at; /* of the first byte of the last reply */
 	uint64_t sent_at; /* of the last send */
+	uint64_t flushed_at; /* of the last read or send, if all output had left by then; or 0 */
 	uint32_t pid, tid; /* that read last */
 	uint32_t hello_size, ticket_size;
 	uint16_t doubt;
@@ -477,6 +478,25 @@ INLINE void send_reply_stack(void *context, const struct socket_event *event)
 		send_stack(stack);
 }
 
+/* A send may return long after the client has the data, as when its CPU is taken by an interrupt or
+ * a hypervisor. TCP dates the first packet in flight, or else the last that was acknowledged, in
+ * microseconds of which some kernels keep 32 bits. Returns `now` unless that packet is this send's.
+ */
+INLINE uint64_t departure_time(struct accepted_socket *own, struct sock *socket, uint64_t now)
+{
+	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+	uint64_t flushed_at = own->flushed_at;
+
+	if (!tcp)
+		return now;
+	own->flushed_at = tcp->snd_nxt == tcp->write_seq ? now : 0;
+
+	uint32_t age_us = (uint32_t)(now / 1000 - tcp->first_tx_mstamp);
+	uint64_t departure = now - 1000 * (uint64_t)age_us;
+
+	return flushed_at && departure > flushed_at + 1000 && departure < now ? departure : now;
+}
+
 INLINE int on_transfer(void *context, struct sock *socket, int size, bool is_send)
 {
 	if (size < is_send || !socket || !(is_send || may_be_accepted(socket)) ||
@@ -491,8 +511,11 @@ INLINE int on_transfer(void *context, struct sock *socket, int size, bool is_sen
 		return 0;
 
 	struct accepted_socket *own = bpf_sk_storage_get(&accepted, socket, NULL, 0);
-	/* A send wakes the client, which may take the CPU before the send returns. */
-	uint64_t left_sending_at = is_send ? thread->left_sending_at : 0;
+	/* A send wakes the client, which may take the CPU, or read slowly, before the send returns.
+	 */
+	uint64_t left_sending_at = is_send && thread->sending_to == registers_of(task)->di
+					   ? thread->left_sending_at
+					   : 0;
 
 	thread->left_sending_at = 0;
 	describe_event(&event, socket, own, size);
@@ -503,7 +526,12 @@ INLINE int on_transfer(void *context, struct sock *socket, int size, bool is_sen
 		begin_exchange(event.socket, event.ids.pid, event.ids.tid);
 	if (!own || own->is_ignored)
 		return 0;
-	event.time = left_sending_at ?: bpf_ktime_get_ns();
+
+	uint64_t now = bpf_ktime_get_ns(), departure = departure_time(own, socket, now);
+
+	event.time = is_send ? departure : now;
+	if (left_sending_at && left_sending_at < event.time)
+		event.time = left_sending_at;
 	if (!is_send)
 		take_read(own, &event, thread);
 	else if (take_send(own, &event, thread))

@@ -42,11 +42,13 @@ APART int server_leaves_cpu(struct followed_thread *thread, bool is_blocked, uin
 
 	if (!thread || !shared)
 		return 0;
-	if (!is_blocked) {
-		if (is_sending_call(call) && saved->ax == (uint64_t)-ENOSYS)
-			thread->left_sending_at = thread->left_sending_at ?: now;
-		return 0;
+	if (is_sending_call(call) && saved->ax == (uint64_t)-ENOSYS &&
+	    (!thread->left_sending_at || thread->sending_to != saved->di)) {
+		thread->left_sending_at = now;
+		thread->sending_to = saved->di;
 	}
+	if (!is_blocked)
+		return 0;
 
 	struct open_span *span = span_of(thread->latest_span);
 	bool is_loop_poll =

@@ -124,6 +124,16 @@ static void answer(int client)
 	send(client, "ok\n", 3, MSG_NOSIGNAL);
 }
 
+/* Far more than a socket or a pipe holds. */
+static char download[32 << 20];
+
+static void log_slowly(const char *fifo)
+{
+	FILE *file = fopen(fifo, "w");
+
+	sink = file ? (long)fwrite(download, 1, sizeof(download), file) + fclose(file) : 0;
+}
+
 /* Each but `later` and `part` answers before it returns. */
 static void obey(int client, char *line)
 {
@@ -150,6 +160,10 @@ static void obey(int client, char *line)
 
 		sink = file ? fgetc(file) + fclose(file) : 0;
 	}
+	if (strcmp(verb, "log") == 0)
+		log_slowly(argument);
+	if (strcmp(verb, "download") == 0)
+		send(client, download, sizeof(download), MSG_NOSIGNAL);
 	if (strcmp(verb, "later") == 0 || strcmp(verb, "subscribe") == 0)
 		answer_later(client, number);
 	if (strcmp(verb, "later") != 0 && strcmp(verb, "part") != 0)

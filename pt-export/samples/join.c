@@ -323,8 +323,7 @@ static void copy_mark(struct painter *painter)
 			draw_samples_until(painter, replay->time + 1);
 	}
 	move_to_step(painter, replay->top == replay->stack.items || canvas->time == replay->time);
-	timeline_mark(canvas->timeline, canvas->time, replay->mark.label, replay->mark.values,
-		      replay->mark.value_count);
+	canvas_mark(canvas, &replay->mark);
 }
 
 static void enter(struct painter *painter, struct call *call)

@@ -438,7 +438,7 @@ static int take_up(struct error *err, struct tenants *tenants, struct arena *are
 			       ? monitor_note_unwatched_fork(err, tenants->monitor,
 							     arena->first_pid, id.pid)
 			       : 0;
-	if (patcher_read_control(&tenant->patcher, &control))
+	if (!tenant->has_joined && patcher_read_control(&tenant->patcher, &control))
 		note_joining(tenant, &control);
 	arena->first_pid = arena->first_pid ?: id.pid;
 	return close_arenas(err, tenants);

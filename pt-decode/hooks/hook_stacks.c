@@ -193,7 +193,21 @@ bool hook_stacks_is_plain(const struct hook_thread *thread, const struct hook_re
 	return thread->stack && plain_count(thread->stack, record, facts) != SIZE_MAX;
 }
 
-/* Another thread's stack is this one's only if that is sure. */
+/* A later thread is often given the same memory. */
+static void forget_ended_threads(struct hook_stacks *stacks, uint64_t time)
+{
+	for (size_t i = stacks->all.count; i-- > 0;) {
+		const struct hook_thread *runner = stacks->all.items[i]->runner;
+
+		if (runner && runner->thread->exit_time && runner->thread->exit_time < time) {
+			destroy_stack(stacks->all.items[i]);
+			ARRAY_REMOVE(&stacks->all, i, 1);
+		}
+	}
+}
+
+/* Another thread's stack is this one's only if that is sure. It never is for a call from code
+ * without hooks, which may be a new thread's first. */
 static struct fit find_stack(const struct step *step, const struct hook_record *record,
 			     const struct hook_facts *facts)
 {
@@ -203,7 +217,9 @@ static struct fit find_stack(const struct step *step, const struct hook_record *
 		struct hook_stack *stack = step->stacks->all.items[i];
 		bool is_foreign = stack->runner && stack->runner != step->thread;
 
-		if (stack->pid != step->thread->thread->pid)
+		if (stack->pid != step->thread->thread->pid ||
+		    (is_foreign && facts->kind == HOOKED_ENTRY &&
+		     facts->caller_kind != CALLER_SHOWN))
 			continue;
 
 		struct fit fit = fit_to(stack, record, facts);
@@ -286,6 +302,8 @@ static int enter_stack(const struct step *step, const struct hook_record *record
 	*ret = thread->stack ? plain_count(thread->stack, record, facts) : SIZE_MAX;
 	if (*ret != SIZE_MAX)
 		return 0;
+	if (!thread->stack)
+		forget_ended_threads(step->stacks, time);
 
 	struct fit fit = find_stack(step, record, facts);
 

@@ -7,9 +7,9 @@ import pytest
 from export.streams import calls
 from export.test_stack_programs import STACKS, spelled_out
 from export.test_stack_toolchains import need_header
-from harness import decode, export, need, record, rows, run, symbolized
+from harness import build_program, decode, export, need, record, rows, run, symbolized
 from hooked import hooked
-from hooks.scenes import instrument, library, scenes, serving, traced
+from hooks.scenes import EVERY_CALL, instrument, library, scenes, serving, traced
 from live import attached
 
 COMPILERS = ["gcc", "clang"]
@@ -140,6 +140,16 @@ def test_a_fiber_that_changes_threads_is_one_call():
     assert [row["flags"] for row in pieces] == [{"parked"}, {"resumed"}] and pieces[0]["tid"] != pieces[1]["tid"]
     report = {row["name"]: row for row in rows(export(symbolized("trace.ptrec"), "-f", "report"))}
     assert report["travel"]["calls"] == "1"
+
+
+@pytest.mark.parametrize("has_perf, leaves, options", [
+    (True, 10, EVERY_CALL), (False, 10, EVERY_CALL), (True, 20000, ("--overhead", "none", "--snapshot-size", "64K"))])
+def test_a_thread_on_the_stack_of_one_that_ended_is_no_fiber(has_perf, leaves, options):
+    prefix = [] if has_perf else [build_program("hooks/without_perf.c", "-O2")]
+    run(*prefix, "pt-record", "run", "--engine", "instrument", *options, "-o", "trace.ptrec", "--", scenes(), "inherits", leaves)
+    assert len({row["tid"] for row in traced() if row["name"] == "leaf"}) == 6
+    assert "stack" not in {event["kind"] for event in decode("trace.ptrec")}
+    assert not any(row["flags"] & {"parked", "resumed"} for row in calls(symbolized("trace.ptrec")))
 
 
 @pytest.mark.parametrize("options", [(), ("--full-execution",)])

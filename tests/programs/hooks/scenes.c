@@ -66,6 +66,38 @@ OPAQUE static void threads(void)
 	}
 }
 
+OPAQUE static void *quits(void *count)
+{
+	for (intptr_t i = 0; i < (intptr_t)count; i++)
+		leaf(1);
+	pthread_exit(NULL);
+}
+
+OPAQUE static void *copies(void *count)
+{
+	worker(count);
+	return strdup("a tail call into code without hooks");
+}
+
+/* Each thread gets the stack of the one before, which may have left frames there. */
+OPAQUE static void inherits(void)
+{
+	void *(*const starts[])(void *) = { worker, worker, quits, quits, copies, copies };
+	pthread_attr_t attributes;
+	static _Alignas(4096) char stack[1 << 18];
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, stack, sizeof(stack));
+	for (size_t i = 0; i < sizeof(starts) / sizeof(*starts); i++) {
+		pthread_t thread;
+		void *result;
+
+		pthread_create(&thread, &attributes, starts[i], (void *)strtol(words[0], NULL, 10));
+		pthread_join(thread, &result);
+		free(result);
+	}
+}
+
 OPAQUE static void in_child(void)
 {
 	worker((void *)7);
@@ -445,7 +477,8 @@ int main(int argc, char **argv)
 		       { "loads", loads },	     { "migrates", migrates },
 		       { "crashes", crashes },	     { "spans", spans },
 		       { "calls_back", calls_back }, { "serves", serves },
-		       { "detaches", detaches },     { "starts_late", starts_late } };
+		       { "detaches", detaches },     { "starts_late", starts_late },
+		       { "inherits", inherits } };
 
 	words = argv + 2;
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++) {

@@ -8,7 +8,7 @@ enum hook_record_kind {
 	HOOKED_ENTRY,
 	HOOKED_RETURN,
 	HOOKED_TAIL_CALL, /* the function is about to leave by a jump */
-	HOOKED_LOSS, /* records are missing before this one, which has only a time */
+	HOOKED_LOSS, /* records are missing here; it has only a time */
 	HOOKED_LEAP, /* a longjmp or a throw is about to leave some frames */
 	HOOKED_KIND_MASK = 7,
 	/* A flag: a timed call of the trigger has gone on in this function, by tail calls. */

@@ -1,10 +1,14 @@
 """Triggers and the budget of the instrument engine, against the programs' own clocks."""
 
+import os
+import signal
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
+from export.streams import calls
 from harness import decode, export, rows, run, symbolized
 from hooked import Ticks, hooked
 from hooks.scenes import instrument, scenes, serving, traced
@@ -162,7 +166,22 @@ def test_an_attached_program_never_waits_and_the_loss_is_a_gap():
         recorder.stop()
     assert "were lost when a ring ran full" in recorder.messages
     assert any(event["kind"] == "gap" for event in decode(recorder.output))
-    assert {row["path"].split(";")[-2] for row in traced(recorder.output) if row["name"] == "mixes"} == {"checks"}
+    # The caller is flagged as sampled where it began or ended in a gap.
+    assert {row["path"].split(";")[-2] for row in calls(symbolized(recorder.output))
+            if row["name"] == "mixes" and "sampled" not in row["flags"]} == {"checks"}
+
+
+def test_a_call_does_not_last_through_a_loss_that_no_record_follows():
+    with serving(scenes()) as server, attached(server.pid, "--overhead", "none", "--full-execution", "--snapshot-size", "4K") as recorder:
+        recorder.process.send_signal(signal.SIGSTOP)
+        os.waitpid(recorder.process.pid, os.WUNTRACED)
+        server.ask("check")
+        answered = time.monotonic_ns()
+        recorder.process.send_signal(signal.SIGCONT)
+        recorder.stop()
+    found = [row for row in calls(symbolized(recorder.output)) if row["tid"] == str(server.pid) and "sampled" not in row["flags"]]
+    assert max(row["start_ns"] + row["dur_ns"] for row in found if row["name"] in ("checks", "mixes", "widens")) < answered
+    assert any(event["kind"] == "gap" for event in decode(recorder.output))
 
 
 def test_every_view_and_command_takes_the_recording():

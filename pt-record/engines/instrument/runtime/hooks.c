@@ -167,7 +167,10 @@ static void put_with_care(struct thread *thread, enum hook hook, struct hook_rec
 		(hook > HOOK_TAIL_CALL || record.slot - thread->watched < LONGEST_UNWINDING) &&
 		spans_follow(thread, hook, &record, arguments);
 
-	if (has_room && thread->has_lost)
+	/* Both ends of a loss are marked, since the recording may have only one. The chunk that is
+	 * kept ready has room for the first mark. */
+	if (has_room ? thread->has_lost
+		     : !thread->has_lost && thread->head < thread->ready * CHUNK_RECORDS)
 		put(thread, (struct hook_record){ .tsc = record.tsc,
 						  (uint64_t)HOOKED_LOSS << HOOKED_KIND_SHIFT });
 	if (has_room)

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from harness import build_program, decode, export, need, run, symbolized
+from harness import build_program, decode, export, need, rows, run, symbolized
 from live import attached, await_file, need_check, recorder_for, started
 from prologues import caller
 from recordings import details, hits, info, script
@@ -134,6 +134,16 @@ def test_short_waits_are_summed_and_add_up():
     slowest = max((details(event) for event in events if event["kind"] == "timed-call"), key=lambda call: int(call["dur_ns"]))
     assert 0 < int(slowest["short_waits_ns"]) < int(slowest["dur_ns"])
     assert "[short waits]" in export(symbolized("t"), "--explain").decode()
+
+
+def test_a_rare_wait_of_any_length_is_kept_among_short_ones():
+    lengths = [25, 50, 100, 200, 300, 300, 300]
+    run("pt-record", "--engine", "sample", "-o", "t", "--",
+        build_program("record/rare_waits.c", "-O2", "-D_GNU_SOURCE", "-pthread"), *lengths)
+    events = rows(run("pt-symbolize", "--text", input=symbolized("t")).stdout)
+    assert any(event["kind"] == "short-waits" for event in events)
+    assert sum(event["kind"] == "wakeup" and event["tid"] == event["pid"] and details(event)["cause"] == "timer"
+               for event in events) == len(lengths)
 
 
 def test_in_a_pid_namespace_the_ids_are_the_containers():

@@ -13,7 +13,7 @@
 #define KEPT_RUNS 8
 /* Less time in the run queue is the cost of switching, and nobody's doing. */
 #define SHORTEST_QUEUEING 50000
-#define WAIT_CLASSES 16
+#define WAIT_CLASSES 64 /* one for each power of two that a length can have */
 #define STACK_PAGE 4096
 /* A call may end after the returns of so many of its callers, and so far up the stack. */
 #define MOST_RETURN_STEPS 4

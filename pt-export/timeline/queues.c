@@ -42,20 +42,27 @@ static bool is_sample(const struct replay *replay, int step)
 	return step == REPLAY_MARK && replay_mark_kind(replay) == LABEL_SAMPLE;
 }
 
+static bool is_after_last_span(const struct splitter *splitter, const struct stage *stage)
+{
+	return splitter->window.replay.time + stage_gap(stage->kind) > splitter->came;
+}
+
 /* Whether the step shows for certain which calls were open after the worker's last span, and before
- * this one came. A wait's stack holds for all of its length. */
+ * this one came. A wait's stack holds for all of its length. A wait that has none tells less than
+ * the sample before it, unless the span came during it. */
 static bool is_proof(const struct splitter *splitter, const struct stage *stage, int step)
 {
 	const struct replay *replay = &splitter->window.replay;
 
 	if (step == REPLAY_LEAVE)
 		return replay->call->flags & (CALL_BLOCKED | CALL_PREEMPTED) &&
-		       replay->call->start <= splitter->came && replay->time > splitter->came;
+		       replay->call->start <= splitter->came &&
+		       (replay->time > splitter->came ||
+			(replay_depth(replay) && is_after_last_span(splitter, stage)));
 	if (!splitter->slack)
 		return step == REPLAY_ENTER && replay->call->flags & CALL_CLIPPED;
 	return is_sample(replay, step) && replay->mark.values[0] != SAMPLE_HIT &&
-	       replay->time <= splitter->came &&
-	       replay->time + stage_gap(stage->kind) > splitter->came;
+	       replay->time <= splitter->came && is_after_last_span(splitter, stage);
 }
 
 static int take_proof(struct error *err, struct splitter *splitter, int step)
@@ -108,7 +115,8 @@ static int find_proven_end(struct error *err, struct splitter *splitter, const s
 			if (take_proof(err, splitter, step) < 0)
 				return -1;
 			/* A preemption may have only the frames that samples around it share. */
-			is_exact = step != REPLAY_MARK && !(replay->call->flags & CALL_PREEMPTED);
+			is_exact = step != REPLAY_MARK && !(replay->call->flags & CALL_PREEMPTED) &&
+				   (step == REPLAY_ENTER || replay->time > splitter->came);
 			*ret = stage->end;
 		}
 

@@ -56,6 +56,26 @@ def test_a_worker_that_was_preempted_in_an_earlier_job_as_the_request_came(has_r
     assert explained(stream).stages[0].kind == "queue"
 
 
+@pytest.mark.parametrize("stack, preempted", [("work;compact", True), (None, True), ("work;compact;fsync", False)])
+def test_a_worker_that_went_on_with_an_earlier_job_just_before_the_request_came(stack, preempted):
+    stream, reader, worker = with_typical_requests()
+    reader.request(START, (SERVED | INFERRED | 20 * GAP_US, END, WORKER))
+    worker.samples(START - 8 * PERIOD, 3, "work;compact").off(START - 5 * PERIOD, stack, preempted).on(START - PERIOD // 4)
+    worker.samples(START + PERIOD // 2, 59, "work;compact").sample(END + 10, "work;handle;reply", HIT)
+    verdict = explained(stream)
+    assert (verdict.stages[0].kind, verdict.path[-1]) == ("queue", "compact")
+
+
+@pytest.mark.parametrize("wait_stack, gap, stage", [("work;take", 20, "own"), (None, 20, "queue"), ("work;compact;fsync", 1, "own")])
+def test_a_wait_before_the_request_that_tells_of_no_earlier_job(wait_stack, gap, stage):
+    """The worker was idle in it; or it has no stack, and the sample before it counts; or it was in the last request."""
+    stream, reader, worker = with_typical_requests()
+    reader.request(START, (SERVED | INFERRED | gap * GAP_US, END, WORKER))
+    worker.samples(START - 15 * PERIOD // 4, 3, "work;compact").off(START - 3 * PERIOD // 2, wait_stack).on(START - 5 * PERIOD // 4)
+    worker.samples(START + PERIOD // 2, 59, "work;compact").sample(END + 10, "work;handle;reply", HIT)
+    assert explained(stream).stages[0].kind == stage
+
+
 @pytest.mark.parametrize("kind", ["preempted", "blocked"])
 def test_a_stages_line_tells_a_preemption_from_a_wait(kind):
     stream, reader, _ = with_typical_requests()

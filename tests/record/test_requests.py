@@ -124,6 +124,17 @@ def test_a_client_that_reads_a_long_reply_slowly_makes_no_request_slow(address):
     assert 200 * MS <= duration <= waited
 
 
+def test_a_send_that_keeps_its_cpu_after_the_first_byte_is_no_part_of_the_request():
+    with serving("./socket") as server, attached(server.pid, *SLOW) as recorder:
+        cpus = os.sched_getaffinity(0)
+        server.stack.callback(os.sched_setaffinity, 0, cpus)
+        os.sched_setaffinity(server.pid, {max(cpus)})
+        os.sched_setaffinity(0, {min(cpus)})
+        waited = server.connect().warm_up().ask("gush 200")
+        duration, = durations(recorder.wait())
+    assert 200 * MS <= duration <= waited
+
+
 @pytest.mark.parametrize("address", ["127.0.0.1", "./socket"])
 def test_a_write_elsewhere_that_leaves_the_cpu_is_not_the_reply(address):
     os.mkfifo("log")

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "pt-record/bpf/kernel/exchanges.h"
-#include "pt-record/bpf/kernel/spans.h"
+#include "pt-record/bpf/kernel/server_threads.h"
 
 /* A send is told of as it returns, and by then a quick client may have asked again. */
 #define LONGEST_SEND MS
@@ -232,6 +232,17 @@ APART int take_arrival(struct accepted_socket *own, const struct socket_event *e
 	return 0;
 }
 
+/* A Unix socket's data arrives inside the sender's own call. */
+APART int note_delivery(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct followed_thread *thread = thread_of(task, ids_of(task));
+
+	if (thread)
+		note_sending(thread, registers_of(task), bpf_ktime_get_ns());
+	return 0;
+}
+
 INLINE int on_data(struct sock *socket)
 {
 	struct kernel_state *shared = element(&state, 0);
@@ -247,6 +258,8 @@ INLINE int on_data(struct sock *socket)
 	describe_event(&event, socket, own, 0);
 	if (own)
 		return own->is_ignored || !event.unread ? 0 : take_arrival(own, &event);
+	if (event.is_unix)
+		note_delivery();
 	if (end_exchange(event.socket) || !event.unread || !was_accepted(socket))
 		return 0;
 
@@ -513,11 +526,10 @@ INLINE int on_transfer(void *context, struct sock *socket, int size, bool is_sen
 	struct accepted_socket *own = bpf_sk_storage_get(&accepted, socket, NULL, 0);
 	/* A send wakes the client, which may take the CPU, or read slowly, before the send returns.
 	 */
-	uint64_t left_sending_at = is_send && thread->sending_to == registers_of(task)->di
-					   ? thread->left_sending_at
-					   : 0;
+	uint64_t sending_at =
+		is_send && thread->sending_to == registers_of(task)->di ? thread->sending_at : 0;
 
-	thread->left_sending_at = 0;
+	thread->sending_at = 0;
 	describe_event(&event, socket, own, size);
 	if (!own && was_accepted(socket))
 		own = adopt(socket, &event);
@@ -530,8 +542,8 @@ INLINE int on_transfer(void *context, struct sock *socket, int size, bool is_sen
 	uint64_t now = bpf_ktime_get_ns(), departure = departure_time(own, socket, now);
 
 	event.time = is_send ? departure : now;
-	if (left_sending_at && left_sending_at < event.time)
-		event.time = left_sending_at;
+	if (sending_at && sending_at < event.time)
+		event.time = sending_at;
 	if (!is_send)
 		take_read(own, &event, thread);
 	else if (take_send(own, &event, thread))
@@ -586,6 +598,7 @@ AFTER_SEND(inet_sendmsg, 3)
 AFTER_SEND(inet6_sendmsg, 3)
 AFTER_SEND(unix_stream_sendmsg, 3)
 AFTER_SEND(inet_sendpage, 5)
+AFTER_SEND(unix_stream_sendpage, 5)
 
 /* The server has closed the connection, or the client has reset it. */
 APART int end_connection(uint64_t socket)

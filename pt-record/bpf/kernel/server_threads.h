@@ -34,6 +34,17 @@ APART int listens_to(uint64_t address, uint64_t call, uint64_t first_argument)
 	return false;
 }
 
+/* The client may have the first byte from now on, if the thread is inside a write. */
+INLINE void note_sending(struct followed_thread *thread, const struct saved_registers *saved,
+			 uint64_t now)
+{
+	if (is_sending_call(saved->system_call) && saved->ax == (uint64_t)-ENOSYS &&
+	    (!thread->sending_at || thread->sending_to != saved->di)) {
+		thread->sending_at = now;
+		thread->sending_to = saved->di;
+	}
+}
+
 APART int server_leaves_cpu(struct followed_thread *thread, bool is_blocked, uint64_t now)
 {
 	const struct saved_registers *saved = registers_of(bpf_get_current_task_btf());
@@ -42,11 +53,7 @@ APART int server_leaves_cpu(struct followed_thread *thread, bool is_blocked, uin
 
 	if (!thread || !shared)
 		return 0;
-	if (is_sending_call(call) && saved->ax == (uint64_t)-ENOSYS &&
-	    (!thread->left_sending_at || thread->sending_to != saved->di)) {
-		thread->left_sending_at = now;
-		thread->sending_to = saved->di;
-	}
+	note_sending(thread, saved, now);
 	if (!is_blocked)
 		return 0;
 

@@ -162,7 +162,13 @@ static void obey(int client, char *line)
 	}
 	if (strcmp(verb, "log") == 0)
 		log_slowly(argument);
-	if (strcmp(verb, "download") == 0)
+	if (strcmp(verb, "gush") == 0) {
+		/* With room for all of it, the send keeps its CPU long after the first byte. */
+		setsockopt(client, SOL_SOCKET, SO_SNDBUFFORCE, &(int){ 2 * sizeof(download) },
+			   sizeof(int));
+		usleep(number * 1000);
+	}
+	if (strcmp(verb, "download") == 0 || strcmp(verb, "gush") == 0)
 		send(client, download, sizeof(download), MSG_NOSIGNAL);
 	if (strcmp(verb, "later") == 0 || strcmp(verb, "subscribe") == 0)
 		answer_later(client, number);

@@ -127,8 +127,7 @@ struct followed_thread {
 	uint32_t descriptor; /* that its wait is for, plus one */
 	uint64_t blocked_at; /* 0 unless it is blocked */
 	uint64_t socket; /* of the request that is its latest span */
-	uint64_t sending_at; /* when its write to `sending_to` first delivered data or left the CPU
-			      */
+	uint64_t sending_at; /* the first delivery or switch in its write to `sending_to` */
 	uint64_t sending_to; /* a descriptor, which may be no socket */
 	struct turns turns;
 	struct helper helper;

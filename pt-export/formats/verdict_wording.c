@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "pt-export/analysis/outcome.h"
+#include "pt-export/formats/loss_wording.h"
 #include "pt-export/formats/stage_wording.h"
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
@@ -57,11 +58,11 @@ bool describe_silence(struct prose *prose, const struct census *census)
 	for (enum fact_kind kind = LOSS_TRIGGER_SITES; kind < LOSS_END; kind++) {
 		uint64_t count = may_hide_slow_span(kind) ? outcome_total(timeline, kind) : 0;
 
-		if (count && kind >= LOSS_REQUESTS_IRREGULAR && kind != LOSS_QUICK_POLLS)
-			prose_printf(prose, " Unsure: %s (%" PRIu64 " in all).",
-				     loss_description(kind), count);
-		else if (count)
-			prose_printf(prose, " Unsure: %s.", loss_description(kind));
+		if (!count)
+			continue;
+		prose_printf(prose, " Unsure: ");
+		describe_loss(&prose->text, kind, count);
+		prose_printf(prose, ".");
 	}
 	return true;
 }

@@ -97,6 +97,13 @@ void write_note(struct prose *prose)
 	prose_write(prose, strlen(NOTE_START), strlen(NOTE_START));
 }
 
+void tell_note(struct buffer *text)
+{
+	if (text->size)
+		notice("%s", buffer_text(text));
+	text->size = 0;
+}
+
 void write_caveats(struct prose *prose, const struct caveats *caveats)
 {
 	for (size_t kind = 0; kind < CAVEAT_KIND_COUNT; kind++) {

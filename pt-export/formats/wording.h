@@ -36,6 +36,8 @@ void describe_thinning(const struct comparison *comparison, struct buffer *text)
 
 /* Writes the paragraph as a note, if it is not empty. It has no capital and no full stop. */
 void write_note(struct prose *prose);
+/* The same on standard error, for a table. It empties `text`. */
+void tell_note(struct buffer *text);
 void write_caveats(struct prose *prose, const struct caveats *caveats);
 /* "thread 9431, in snapshot 1 of spike.ptrec" */
 void describe_track(struct prose *prose, const struct timeline *timeline, uint32_t track,

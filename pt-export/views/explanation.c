@@ -3,9 +3,9 @@
 
 #include "common/util/text.h"
 #include "pt-export/analysis/crash.h"
-#include "pt-export/analysis/outcome.h"
 #include "pt-export/formats/bars.h"
 #include "pt-export/formats/blame_table.h"
+#include "pt-export/formats/loss_wording.h"
 #include "pt-export/formats/stage_wording.h"
 #include "pt-export/formats/verdict_wording.h"
 #include "pt-export/formats/wait_wording.h"
@@ -129,7 +129,6 @@ static void put_identity(struct explanation *explanation)
 static void put_latency_notes(struct explanation *explanation)
 {
 	const struct census *census = explanation->census;
-	uint64_t untimed = census->latency.untimed;
 	struct prose *prose = &explanation->prose;
 
 	if (census->latency.basis == LATENCY_BIASED && census->others.count)
@@ -137,32 +136,6 @@ static void put_latency_notes(struct explanation *explanation)
 	if (census->latency.all.count > 1 && !explanation->comparison->typical_count)
 		prose_printf(prose, "the snapshots hold no typical call to compare it with");
 	write_note(prose);
-	if (untimed && !(explanation->slow->span && explanation->slow->span->socket))
-		prose_printf(prose,
-			     "%" PRIu64 " call%s could not be timed: the recorder saw no end of %s",
-			     untimed, plural(untimed), untimed == 1 ? "it" : "them");
-	write_note(prose);
-}
-
-/* Spans that were not timed have a note of their own, and so have wake-ups, where they matter. */
-static void put_losses(struct explanation *explanation)
-{
-	struct timeline *timeline = explanation->timeline;
-	const struct function_call *slow = explanation->slow;
-	const struct recording *recording =
-		&timeline->recordings.items[timeline->tracks.items[slow->track].recording];
-	/* Otherwise the verdict has given those that may hide a slow span. */
-	bool has_fired = !outcome_never_fired(timeline, slow->duration);
-
-	for (enum fact_kind kind = LOSS_FIRST; kind < LOSS_END; kind++) {
-		if (kind != LOSS_WAKEUPS_DENIED && kind != LOSS_LATE_SENDS &&
-		    (kind < LOSS_REQUESTS_IRREGULAR || has_fired) &&
-		    (kind < LOSS_SPANS_NO_UNTIL || kind > LOSS_SPANS_STILL_OPEN) &&
-		    outcome_fact(timeline, recording, kind,
-				 slow->end - min_u64(slow->duration, slow->end), slow->end))
-			prose_printf(&explanation->prose, "%s", loss_description(kind));
-		write_note(&explanation->prose);
-	}
 }
 
 static void put_notes(struct explanation *explanation)
@@ -189,7 +162,7 @@ static void put_notes(struct explanation *explanation)
 		prose_printf(prose, NAMESAKES_NOTE);
 	write_note(prose);
 	put_latency_notes(explanation);
-	put_losses(explanation);
+	write_losses(prose, explanation->census, slow);
 	write_caveats(prose, &caveats);
 	if (trace_begins)
 		prose_printf(prose, "its first %s are sampled, and its last %s traced exactly",

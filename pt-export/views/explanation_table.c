@@ -3,16 +3,10 @@
 
 #include "common/util/notice.h"
 #include "pt-export/analysis/outcome.h"
+#include "pt-export/formats/loss_wording.h"
 #include "pt-export/formats/quoting.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/views/view.h"
-
-static void tell(struct buffer *text)
-{
-	if (text->size)
-		notice("%s", buffer_text(text));
-	text->size = 0;
-}
 
 static void tell_notes(const struct slowest_call *slowest)
 {
@@ -21,15 +15,16 @@ static void tell_notes(const struct slowest_call *slowest)
 	const struct verdict *verdict = &slowest->verdict;
 
 	describe_coverage(&slowest->census.slowest, &text);
-	tell(&text);
+	tell_note(&text);
 	describe_unmatched_hit(&slowest->census, &text);
-	tell(&text);
+	tell_note(&text);
 	if (slowest->census.has_namesakes)
 		notice(NAMESAKES_NOTE);
 	if (!comparison->typical_count)
 		notice("the trace has a single whole call at most, so there is no typical call");
 	describe_thinning(comparison, &text);
-	tell(&text);
+	tell_note(&text);
+	tell_losses(&slowest->census, &slowest->census.slowest);
 	if (slowest->census.trigger_name &&
 	    outcome_never_fired(slowest->census.timeline, slowest->census.slowest.duration))
 		notice("%s",

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "common/util/notice.h"
+#include "pt-export/formats/loss_wording.h"
 #include "pt-export/formats/quoting.h"
 #include "pt-export/formats/stage_wording.h"
 #include "pt-export/formats/verdict_wording.h"
@@ -224,6 +224,7 @@ static void put_summary(struct outlier_view *view)
 	if (census->latency.basis == LATENCY_BIASED)
 		prose_printf(prose, BIAS_NOTE);
 	write_note(prose);
+	write_losses(prose, census, NULL);
 	write_caveats(prose, &caveats);
 }
 
@@ -332,8 +333,8 @@ static void put_rows(struct outlier_view *view)
 	AUTO(buffer_free) struct buffer note = { 0 };
 
 	describe_thinning(&view->outliers.slowest.comparison, &note);
-	if (note.size)
-		notice("%s", buffer_text(&note));
+	tell_note(&note);
+	tell_losses(&view->outliers.slowest.census, NULL);
 	output_text(
 		view->out,
 		"kind\tname\tpath\tcalls\ttotal_extra_ns\tworst_extra_ns\tpreempted_ns\tsamples\t"

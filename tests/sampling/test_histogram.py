@@ -112,8 +112,33 @@ def test_the_cost_of_the_probes_is_told_once(view):
     assert (done.stdout.decode() + done.stderr).count("includes about 1.20 us of the probes' own time") == 1
 
 
-def test_explain_tells_of_calls_that_were_not_timed():
-    assert "Note: 7 calls could not be timed" in words(biased(histogram(untimed=7)), "--explain")
+ANSWERS = [[view, *form] for view in ("--explain", "--outliers") for form in ([], ["-f", "tsv"])]
+LOST_TRACE, IRREGULAR_REQUESTS = 263, 282
+
+
+def loss(kind, count, start=0, end=2**64 - 1):
+    return chunk(b"FACT", struct.pack("<II4x3Q", 32, kind, count, start, end), required=False)
+
+
+def notes(stream, answer):
+    """A table has its notes on standard error."""
+    done = run("pt-export", *answer, input=stream)
+    return " ".join((done.stderr if "tsv" in answer else done.stdout.decode()).split())
+
+
+@pytest.mark.parametrize("answer", ANSWERS, ids=" ".join)
+@pytest.mark.parametrize("extra, note", [
+    (histogram(untimed=7), ": 7 calls could not be timed"),
+    (loss(LOST_TRACE, 1), ": some trace was lost"),
+    (loss(IRREGULAR_REQUESTS, 16), "requests and replies do not take turns (16 in all)"),
+], ids=["untimed", "trace", "requests"])
+def test_an_answer_tells_what_the_recorder_lost(answer, extra, note):
+    assert notes(biased(extra), answer).count(note) == 1
+
+
+@pytest.mark.parametrize("answer", ANSWERS, ids=" ".join)
+def test_a_loss_between_calls_bears_on_all_calls_but_not_on_the_slowest(answer):
+    assert ("some trace was lost" in notes(biased(loss(LOST_TRACE, 1, 10, 20)), answer)) == ("--outliers" in answer)
 
 
 @pytest.mark.parametrize("bad", [histogram(BUCKETS[::-1]), histogram(longest=2**64 - 1), histogram([(1, 2, 2**64 - 1)]),

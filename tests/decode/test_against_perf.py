@@ -90,15 +90,25 @@ def test_a_recording_decodes_with_names_after_its_binary_is_deleted():
     assert [event["to_name"] for event in events if event["kind"] == "call"] == ["branch", *["leaf"] * 3, "branch", *["leaf"] * 2]
 
 
+def calls_between(events, start, end):
+    return [(event["time_ns"], event["from"], event["to"]) for event in events
+            if start <= int(event["time_ns"]) <= end and event["kind"] == "call"]
+
+
 def test_time_ranges(recording):
     whole = decode(recording)
     first, last = int(whole[0]["time_ns"]), int(whole[-1]["time_ns"])
     low, high = (int(whole[len(whole) * tenth // 10]["time_ns"]) for tenth in (6, 8))
     wanted = [event for event in whole if low <= int(event["time_ns"]) <= high and event["kind"] == "call"]
     assert [event for event in decode(recording, "--time", f"{low}..{high}") if event["kind"] == "call"] == wanted
-    for text, start, end in (("+20us..+50us", first + 20_000, first + 50_000), ("-100us..", last - 100_000, last)):
-        times = [int(event["time_ns"]) for event in decode("--time", text, input=recording.read_bytes())]
-        assert start - 1000 <= times[0] <= times[-1] <= end + 1000 and len(times) > 10
+    # A wait for the disk takes its real time, so a fixed window could be empty. A relative time counts from
+    # the first or the last time stamp, which is near an event but not at one.
+    slack = 1000
+    for text, end in ((f"+{low - first}ns..+{high - first}ns", high), (f"-{last - low}ns..", last)):
+        events = decode("--time", text, input=recording.read_bytes())
+        assert low - slack <= int(events[0]["time_ns"]) <= int(events[-1]["time_ns"]) <= end + slack
+        inside = calls_between(events, low + slack, end - slack)
+        assert len(inside) > 1000 and inside == calls_between(whole, low + slack, end - slack)
     assert "no events" in run("pt-decode", "--time", "5..6", recording).stderr
     assert "no events" not in run("pt-decode", "--time", f"{low}..{high}", recording).stderr
 

@@ -36,8 +36,9 @@ def test_the_code_is_patched_only_where_no_trace_is_decoded(guest, engine, is_pa
 
 @pytest.mark.parametrize("engine", ["pt", "sample"])
 def test_the_kernel_times_a_call_while_the_recorder_is_stopped(guest, engine):
+    """It stays on one CPU, since a baseline keeps only one CPU's trace from before its time."""
     outcome = guest.run(f"""
-        start_target script touch=started await=go calls=1 sleep=500 touch=called await=stopped calls=3000 blocks=10 \\
+        start_target script pin=1 touch=started await=go calls=1 sleep=500 touch=called await=stopped calls=3000 blocks=10 \\
             slow=900 touch=slowed await=end
         attach --engine {engine} --trigger timed --slower-than 800ms --sample-rate 20
         touch go; await called; kill -STOP $recorder; touch stopped; await slowed; kill -CONT $recorder; await_both""")

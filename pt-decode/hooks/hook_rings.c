@@ -251,18 +251,24 @@ static int follow_rings(struct error *err, struct hook_rings *rings, uint64_t en
 	return 0;
 }
 
-/* An event with no place shows that the thread's frames lasted to the snapshot's end. */
+/* An event with no place shows that the thread's frames, or its gap, lasted to the snapshot's end.
+ */
 static int mark_end(struct error *err, struct hook_rings *rings, struct ring *ring)
 {
 	const struct decode_options *options = &rings->writer->definitions->settings->options;
 	uint64_t time = min_u64(ring->complete_until, options->to_time);
 	uint64_t exit_time = ring->state.thread->exit_time;
+	struct thread_output *output;
 	uint32_t edge;
 
 	ring->complete_until = 0;
 	if (!ring->epoch || time <= ring->state.time || (exit_time && exit_time <= time))
 		return 0;
 	ring->state.time = time;
+	if (event_writer_thread(err, rings->writer, ring->state.thread, &output) < 0)
+		return -1;
+	if (output->gap && !ring->state.stack)
+		return event_writer_extend_gap(err, rings->writer, output, time, rings->snapshot);
 	return definitions_add(err, rings->writer->definitions,
 			       &(struct edge_key){ .kind = EVENT_RESUME }, &edge) < 0
 		       ? -1

@@ -173,6 +173,26 @@ static size_t count_undisturbed(const struct event_writer *writer,
 	return low;
 }
 
+static int write_side_events_before(struct error *err, struct event_writer *writer,
+				    struct thread_output *output, uint64_t time, bool is_linked)
+{
+	for (const struct side_event *side;
+	     (side = thread_next_side_event(output)) && side->time < time;) {
+		if (side_events_write_next(err, writer, output, is_linked) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int event_writer_extend_gap(struct error *err, struct event_writer *writer,
+			    struct thread_output *output, uint64_t time, uint32_t snapshot)
+{
+	writer->snapshot = snapshot;
+	return write_side_events_before(err, writer, output, time, true) < 0
+		       ? -1
+		       : thread_events_write_gap_so_far(err, writer, output, time);
+}
+
 static int write_some(struct error *err, struct event_writer *writer, struct thread_output *output,
 		      struct trace_run *run)
 {
@@ -180,11 +200,8 @@ static int write_some(struct error *err, struct event_writer *writer, struct thr
 	bool is_linked = output->epoch == run->epoch,
 	     has_times = settings_share_clock(writer->definitions->settings);
 
-	for (const struct side_event *side;
-	     has_times && (side = thread_next_side_event(output)) && side->time < time;) {
-		if (side_events_write_next(err, writer, output, is_linked) < 0)
-			return -1;
-	}
+	if (has_times && write_side_events_before(err, writer, output, time, is_linked) < 0)
+		return -1;
 	/* The trace shows that it runs, even if its clock is a little behind the record of that. */
 	const struct side_event *late = thread_next_side_event(output);
 

@@ -54,6 +54,9 @@ int event_writer_thread(struct error *err, struct event_writer *writer,
 int event_writer_take_sideband(struct error *err, struct event_writer *writer,
 			       struct pending_sideband *pending);
 int event_writer_write_run(struct error *err, struct event_writer *writer, struct trace_run run);
+/* For a thread whose trace is known to be still lost at `time`. */
+int event_writer_extend_gap(struct error *err, struct event_writer *writer,
+			    struct thread_output *output, uint64_t time, uint32_t snapshot);
 int event_writer_end_round(struct error *err, struct event_writer *writer,
 			   const struct round_end *end);
 /* Writes the names that changed after their thread's last event. */

@@ -21,7 +21,7 @@ static int write_trigger(struct error *err, struct event_writer *writer,
 	/* Else the frames of an earlier snapshot would seem to last until this trigger. */
 	if (!is_linked && thread_events_write_start(err, writer, output, time, NULL) < 0)
 		return -1;
-	if (output->gap && thread_events_write_gap(err, writer, output, time, NULL) < 0)
+	if (thread_events_write_gap_so_far(err, writer, output, time) < 0)
 		return -1;
 	return thread_events_write_one(err, writer, output, time, &event->payload->edge,
 				       event->payload->values);
@@ -32,8 +32,6 @@ static int write_beside_trace(struct error *err, struct event_writer *writer,
 			      struct thread_output *output, uint64_t time,
 			      const struct edge_key *key, const uint64_t *values, bool is_linked)
 {
-	enum gap_cause gap = output->gap;
-
 	if (!is_in_range(writer, time))
 		return 0;
 	/* Else the frames of an earlier snapshot would seem to last until this event. */
@@ -41,12 +39,8 @@ static int write_beside_trace(struct error *err, struct event_writer *writer,
 		output->is_cut_off = true;
 		if (thread_events_write_start(err, writer, output, time, NULL) < 0)
 			return -1;
-	} else if (gap && output->epoch) {
-		/* Times may not fall, so an open gap is written in pieces, and counted once. */
-		if (thread_events_write_gap(err, writer, output, time, NULL) < 0)
-			return -1;
-		output->gap = gap;
-		output->gap_is_counted = true;
+	} else if (output->epoch && thread_events_write_gap_so_far(err, writer, output, time) < 0) {
+		return -1;
 	}
 	return thread_events_write_one(err, writer, output, time, key, values);
 }

@@ -126,6 +126,21 @@ int thread_events_write_gap(struct error *err, struct event_writer *writer,
 	return 0;
 }
 
+int thread_events_write_gap_so_far(struct error *err, struct event_writer *writer,
+				   struct thread_output *output, uint64_t time)
+{
+	enum gap_cause gap = output->gap;
+
+	if (!gap)
+		return 0;
+	if (thread_events_write_gap(err, writer, output, time, NULL) < 0)
+		return -1;
+	output->gap = gap;
+	output->gap_is_counted = true;
+	output->last_time = max_u64(output->last_time, time);
+	return 0;
+}
+
 void thread_events_find_holes(const struct event_writer *writer, struct thread_output *output,
 			      uint64_t time, bool is_switch)
 {

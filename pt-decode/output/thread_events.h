@@ -26,6 +26,9 @@ int thread_events_write_start(struct error *err, struct event_writer *writer,
 int thread_events_write_gap(struct error *err, struct event_writer *writer,
 			    struct thread_output *output, uint64_t end,
 			    const struct code_address *at);
+/* Times may not fall, so an open gap is written in pieces, and counted once. It stays open. */
+int thread_events_write_gap_so_far(struct error *err, struct event_writer *writer,
+				   struct thread_output *output, uint64_t time);
 /* Notes a gap if the thread ran, between its last event and `time`, while nothing was recorded. */
 void thread_events_find_holes(const struct event_writer *writer, struct thread_output *output,
 			      uint64_t time, bool is_switch);

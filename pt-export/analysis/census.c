@@ -143,8 +143,21 @@ struct function_call census_describe(const struct census *census, const struct r
 
 /* ---- Counting the calls */
 
+bool census_may_be_two_calls(const struct function_call *call)
+{
+	return call->flags & CALL_GAP && !(call->flags & CALL_TIMED) && !call->hit && !call->span;
+}
+
 bool census_counts(const struct census *census, const struct function_call *call)
 {
+	const struct timeline *timeline = census->timeline;
+
+	/* As one call, it would have been a hit. */
+	if (census->has_slow_hits && census_may_be_two_calls(call) &&
+	    call->duration >=
+		    timeline->recordings.items[timeline->tracks.items[call->track].recording]
+			    .slower_than)
+		return census->has_only_stretches;
 	/* A child that forked inside the call has its frame, but never began it. */
 	if (census->has_slow_hits && !call->hit &&
 	    (call->flags & (CALL_INFERRED | CALL_UNFINISHED)) == (CALL_INFERRED | CALL_UNFINISHED))

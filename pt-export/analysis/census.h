@@ -59,7 +59,10 @@ void census_free(struct census *census);
 
 /* The middle half of the ordinary calls. Where enough of them are traced, only those count. */
 bool census_is_typical(const struct census *census, const struct function_call *call);
-/* False for a slice of samples beside calls that were timed or traced. */
+/* It is joined across a gap, and the recorder did not time it. */
+bool census_may_be_two_calls(const struct function_call *call);
+/* False for a slice of samples beside calls that were timed or traced, and for a slow call that the
+ * recorder does not bear out. */
 bool census_counts(const struct census *census, const struct function_call *call);
 
 /* Describes the call that the replay has just left, and that was entered on `entry_track`. */

@@ -163,6 +163,11 @@ static void follow_other(struct rebuild *rebuild, uint32_t edge_id, struct event
 	case EVENT_TRIGGER:
 		mark_trigger(rebuild, edge, label, values);
 		break;
+	case EVENT_TIMED_CALL:
+		if (edge->from && !rebuild_has_spans(rebuild))
+			gap_note_entry(rebuild, address_of(rebuild, edge->from).function,
+				       values->items[1]);
+		break;
 	case EVENT_STACK:
 		if (edge->detail == STACK_LEFT)
 			stack->last_named = (struct stack_names){ .left = values->items[0] };

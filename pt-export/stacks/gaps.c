@@ -310,6 +310,7 @@ static void raise_floor(struct rebuild *rebuild, bool is_unwinding)
 		settle_or_drop_fresh_frames(rebuild);
 	if (!stack->floor) {
 		doubt->before_gap = timeline_anchor(rebuild->timeline, stack->time);
+		doubt->since = stack->time;
 		doubt->is_unwinding = is_unwinding;
 		doubt->in_shared_code = false;
 		doubt->has_kernel_entry = stack->kernel_entry;
@@ -354,4 +355,25 @@ void gap_begin(struct rebuild *rebuild, enum gap_cause cause, uint64_t length)
 	timeline_leave(timeline, stack->time, 0);
 	stack->doubt.after_gap = timeline_anchor(timeline, stack->time);
 	frames_push_base(rebuild);
+}
+
+void gap_note_entry(struct rebuild *rebuild, uint32_t function, uint64_t time)
+{
+	struct stack *stack = rebuild->stack;
+	const struct frame *frames = stack->frames.items;
+	size_t keep = stack->floor;
+
+	if (!stack->floor || !(stack_top(stack)->flags & FRAME_UNIDENTIFIED) ||
+	    stack->doubt.is_unwinding || stack->doubt.returned.count || time <= stack->doubt.since)
+		return;
+	for (size_t at; (at = find_function(frames, 0, keep, function)) != NO_FRAME;)
+		keep = chain_root(frames, at);
+	if (!keep) {
+		settle_as(rebuild, (struct alignment){ .base = NO_FRAME });
+	} else if (keep < stack->floor) {
+		close_doubted(rebuild, keep, stack->floor, stack->doubt.before_gap,
+			      CALL_UNFINISHED);
+		ARRAY_REMOVE(&stack->frames, keep, stack->floor - keep);
+		stack->floor = keep;
+	}
 }

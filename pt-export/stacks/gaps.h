@@ -7,6 +7,9 @@
 #include "pt-export/stacks/stack.h"
 
 void gap_begin(struct rebuild *rebuild, enum gap_cause cause, uint64_t length);
+/* For a call that the recorder timed. A recursion is timed as one call, so if this one began in the
+ * gap, the function's frames from before the gap have ended. */
+void gap_note_entry(struct rebuild *rebuild, uint32_t function, uint64_t time);
 /* Decides which of the frames in doubt lived through the gap. Afterwards the floor is 0. */
 void gap_settle(struct rebuild *rebuild);
 /* Closes the base and all above it. The new base is `caller`, which began before all of them. */

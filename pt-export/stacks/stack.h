@@ -83,6 +83,7 @@ struct returned_base {
 
 struct doubt {
 	uint64_t before_gap, after_gap; /* anchors */
+	uint64_t since; /* the time of the first */
 	bool is_unwinding; /* there is no gap, but an exception has ended an unknown number of
 			      frames */
 	bool has_kernel_entry;

@@ -158,6 +158,11 @@ static void put_notes(struct explanation *explanation)
 		prose_printf(prose, "the trace cannot tell this call's stack from another, so some "
 				    "of its time and paths may be another call's");
 	write_note(prose);
+	if (census_may_be_two_calls(slow))
+		prose_printf(
+			prose,
+			"the trace has a gap in it, so its start and its end may be parts of two calls");
+	write_note(prose);
 	if (explanation->census->has_namesakes)
 		prose_printf(prose, NAMESAKES_NOTE);
 	write_note(prose);

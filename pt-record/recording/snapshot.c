@@ -188,7 +188,8 @@ static void report_coverage(const struct snapshot *snapshot)
 	ledger_lose_between(LOSS_TRACE, has_lost(ring, start), start, first);
 	ledger_lose_between(LOSS_TRACE, has_lost(&snapshot->entry_ring, start), start,
 			    snapshot->entry_ring.first_time);
-	ledger_lose_between(LOSS_TRACE, snapshot->paused_in_call != 0, start, hit->time);
+	ledger_lose_between(LOSS_TRACE, snapshot->paused_in_call || snapshot->ran_full_in_call,
+			    start, hit->time);
 	if (has_lost(ring, hit->time))
 		notice("the hit had already left the ring, %s before the oldest trace; --snapshot-size %s would have kept it",
 		       format_duration(first - hit->time).text, size_to_reach(ring, start).text);
@@ -203,6 +204,8 @@ static void report_coverage(const struct snapshot *snapshot)
 	else if (snapshot->paused_in_call)
 		notice("tracing paused for %s during the call, for an earlier snapshot; what ran then is a gap",
 		       format_duration(snapshot->paused_in_call).text);
+	else if (snapshot->ran_full_in_call)
+		notice("the ring ran full during the call, while an earlier snapshot was being saved; what ran then is a gap, and a larger --snapshot-size gives more room");
 	else if (hit->entry_time)
 		notice("the snapshot holds the whole call");
 }

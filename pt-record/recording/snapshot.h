@@ -54,6 +54,7 @@ struct snapshot {
 	ARRAY(struct ring_copy) copies;
 	pause_list left_out; /* for each ring that a baseline did not copy */
 	uint64_t paused_in_call; /* the longest pause that the slow call overlaps */
+	bool ran_full_in_call; /* its thread's ring was frozen, and had no room for some of it */
 	struct write_batch rings;
 	struct sample_copy samples; /* `from` is 0 unless samples are taken */
 	struct record_list sideband;

@@ -162,6 +162,32 @@ def test_calls_that_few_typical_ones_make_are_no_tiny_fraction():
     assert re.search(r" 1 +<1 \* +flush  <- rare in typical calls", text_of(stream.bytes(), "--explain", "handle"))
 
 
+def calls_around_a_gap(**options):
+    """One call is cut off by a gap of 1 ms, in which another begins. A slow one of 60 us follows."""
+    stream = Stream(**options)
+    thread = stream.thread(time=10**6).start("main")
+    for _ in range(5):
+        thread.leaf("handle", 1000)
+    thread.call("handle")
+    with thread.overflow():
+        thread.ret().work(10**6).call("handle")
+    entry = thread.ret().time
+    thread.call("handle").leaf("flush", 60_000).ret()
+    if options:
+        thread.event(TRIGGER, ("handle", 0), detail=2, values=[0, 0, entry, thread.time - entry])
+    return stream.bytes()
+
+
+def test_a_call_across_a_gap_is_not_slow_unless_the_recorder_found_it_so():
+    stream = calls_around_a_gap(trigger="handle", slower_than=50_000)
+    assert verdict_in(explain(stream)).endswith("in handle > flush")
+    assert [row["path"] for row in rows(export(stream, "--outliers", "-f", "tsv"))] == ["handle;flush"]
+
+
+def test_a_call_across_a_gap_that_nothing_timed_may_be_several():
+    assert "may be parts of two calls" in words_of(calls_around_a_gap(), "--explain", "handle")
+
+
 def test_a_longer_call_that_the_recorder_timed_is_pointed_out():
     stream = Stream(trigger="handle")
     thread = stream.thread(time=10**6).start("main")

@@ -4,10 +4,11 @@ import random
 
 import pytest
 from export import streams
-from export.streams import (CALL, EXEC, INDIRECT, INTERRUPT, JUMP, NO_KERNEL_TEXT, OFF_CPU, ON_CPU, PREEMPTED,
+from export.streams import (CALL, EXEC, GAP, INDIRECT, INTERRUPT, JUMP, NO_KERNEL_TEXT, OFF_CPU, ON_CPU, PREEMPTED,
                             RESUME, RETURN, START, SWITCHES_STACKS, SYSCALL, TRANSACTION, UNTRACED, Stream,
                             outline)
 from harness import run
+from sampling.sampled_streams import TIMED_CALL
 
 
 def started(**options):
@@ -119,6 +120,22 @@ def test_frames_that_no_return_bears_out_end_at_the_gap():
     thread.leaf("c")
     assert outline(stream.calls()) == ["main unfinished", "main;a unfinished", "[gap] cause=overflow gap",
                                        "b inferred unfinished", "b;c"]
+
+
+@pytest.mark.parametrize("timed, entry, expected", [
+    ("handle", 500, ["main;serve;handle unfinished", "main;serve;handle inferred"]),
+    ("handle", -10, ["main;serve;handle gap"]),
+    ("other", 500, ["main;serve;handle gap"]),
+], ids=["a-later-call", "the-same-call-told-late", "another-function"])
+def test_a_timed_call_that_begins_in_a_gap_ends_the_one_before(timed, entry, expected):
+    stream, thread = started()
+    start = thread.call("serve", "handle").time
+    thread.event(GAP, thread.place, detail=2, values=[500]).work(490)
+    thread.event(TIMED_CALL, (timed, 0), values=[start + 1020 - (start + entry), start + entry]).work(-10)
+    thread.event(GAP, None, ("handle", 3), detail=2, values=[500]).work(510).ret(2).leaf("next")
+    found = [row | {"flags": row["flags"] & {"gap", "inferred", "unfinished"}} for row in stream.calls()]
+    assert outline(row for row in found if row["name"] == "handle") == expected
+    assert [row["flags"] for row in found if row["name"] == "serve"] == [{"gap"}]
 
 
 def test_gap_in_a_snapshot_then_frames_older_than_both():

@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from decode.decoding import details
 from export.streams import calls
 from harness import decode, export, rows, run, symbolized
 from hooked import Ticks, hooked
@@ -130,15 +131,50 @@ def spikes(*options):
         return recorder, Ticks.read(loop.stdout.read())
 
 
+def gaps(recording):
+    """Those of the main thread."""
+    return [(int(event["time_ns"]), int(event["time_ns"]) + int(details(event)["length_ns"]))
+            for event in decode(recording) if event["kind"] == "gap" and event["tid"] == event["pid"]]
+
+
+def lost_part(hit, gaps):
+    return sum(max(0, min(end, hit["time_ns"]) - max(start, hit["time_ns"] - hit["dur_ns"])) for start, end in gaps)
+
+
 def test_every_spike_of_a_short_loop_is_caught_and_on_the_programs_clock():
-    recorder, ticks = spikes("--max-snapshots", 40, "--snapshot-size", "1M")
-    caught = {hit["arg0"]: hit for hit in hits(recorder.output)}
-    planted = {tick: spike for tick, spike in ticks.spikes.items() if min(caught) <= tick <= max(caught)}
-    assert planted and set(planted) <= set(caught)
-    for tick, (start, length, inner_length) in planted.items():
-        assert start - 200 <= caught[tick]["time_ns"] - caught[tick]["dur_ns"] and inner_length - 200 <= caught[tick]["dur_ns"]
-        assert caught[tick]["time_ns"] <= start + length + 200
-    assert any(row["path"].endswith("refill") for row in rows(export(symbolized(recorder.output), "--outliers", "-f", "tsv")))
+    """On a busy machine, unplanted spikes may use up the snapshots or fill the frozen ring. Such a run is
+    checked too, and then another is made."""
+    for _ in range(5):
+        recorder, ticks = spikes("--max-snapshots", 40, "--snapshot-size", "1M")
+        caught, lost = {hit["arg0"]: hit for hit in hits(recorder.output)}, gaps(recorder.output)
+        planted = {tick: spike for tick, spike in ticks.spikes.items() if min(caught) <= tick <= max(caught)}
+        assert set(planted) <= set(caught)
+        for tick, (start, length, inner_length) in planted.items():
+            assert start - 200 <= caught[tick]["time_ns"] - caught[tick]["dur_ns"] and inner_length - 200 <= caught[tick]["dur_ns"]
+            assert caught[tick]["time_ns"] <= start + length + 200
+        whole = [caught[tick] for tick in planted if not lost_part(caught[tick], lost)]
+        if whole:
+            break
+    stream = symbolized(recorder.output)
+    refills = [row["start_ns"] for row in calls(stream, "--only", "refill") if row["name"] == "refill"]
+    assert whole and all(any(0 < hit["time_ns"] - start < hit["dur_ns"] for start in refills) for hit in whole)
+    assert any(row["path"].endswith("refill") for row in rows(export(stream, "--outliers", "-f", "tsv")))
+
+
+def test_spikes_that_come_while_a_frozen_ring_is_full_lie_in_a_gap():
+    with serving(scenes()) as server, attached(server.pid, "--trigger", "stall", "--slower-than", "20ms", "--overhead", "none",
+                                               "--max-snapshots", 4, "--snapshot-size", "4K") as recorder:
+        recorder.process.send_signal(signal.SIGSTOP)
+        os.waitpid(recorder.process.pid, os.WUNTRACED)
+        for line in "50", "check", "50", "50", "50":
+            server.ask(line)
+        recorder.process.send_signal(signal.SIGCONT)
+        recorder.wait()
+    first, *others = hits(recorder.output)
+    lost = gaps(recorder.output)
+    assert [lost_part(hit, lost) for hit in (first, *others)] == [0, *(hit["dur_ns"] for hit in others)] and len(others) == 3
+    assert recorder.messages.count("holds the whole call") == 1 and recorder.messages.count("ran full during the call") == 3
+    assert "2 gaps in the trace" in run("pt-decode", recorder.output).stderr, "one on each thread of the check"
 
 
 def test_hot_functions_are_switched_off_and_listed():

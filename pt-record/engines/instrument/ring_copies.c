@@ -68,6 +68,21 @@ static int add_pieces(struct error *err, const struct tenants *tenants,
 	return 0;
 }
 
+/* Both ends of a loss are marked, so one that has not ended is the last record. */
+static bool has_loss_after(const struct tsc_clock *clock, const struct buffer *copy, uint64_t time)
+{
+	const struct hook_record *records = (const struct hook_record *)copy->data;
+	size_t count = copy->size / RECORD_SIZE;
+
+	for (size_t i = count; i-- > 0;) {
+		if (i + 1 < count && tsc_clock_time(clock, records[i].tsc) <= time)
+			break;
+		if (hook_record_kind(&records[i]) == HOOKED_LOSS)
+			return true;
+	}
+	return false;
+}
+
 static int copy_ring(struct error *err, const struct tenants *tenants, const struct arena *arena,
 		     const struct ring_state *ring, struct snapshot *snapshot)
 {
@@ -90,7 +105,11 @@ static int copy_ring(struct error *err, const struct tenants *tenants, const str
 		return 0;
 
 	struct capture_trace whole = snapshot->rings.items.items[pieces_before].item.trace;
+	const struct capture_trigger *hit = &snapshot->hit.trigger;
 
+	if (ring->tid == hit->tid && hit->entry_time)
+		snapshot->ran_full_in_call |=
+			has_loss_after(tenants->clock, &copy, hit->entry_time);
 	whole.last_time = snapshot->time;
 	snapshot_note_ring(snapshot, &whole, range.first != 0, copy.size);
 	return 0;

@@ -10,10 +10,11 @@
 struct perf_event_attr event_attributes(uint32_t type, uint64_t config);
 
 /* A timer of exactly a millisecond would find a program that has the same beat at one place, every
- * time. This one is a thousandth slow, and so passes through the whole beat in a second. */
+ * time. This one is half a percent slow, and so passes through the whole beat in 200 samples. A
+ * slower pass skews short profiles, since a thread's timer skips part of it at each preemption. */
 static inline uint64_t event_timer_period(uint64_t period)
 {
-	return period + period / 997;
+	return period + period / 199;
 }
 
 /* What an event does to the trace of its group's leader (Linux 6.13). */

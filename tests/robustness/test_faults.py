@@ -130,12 +130,26 @@ def wait_for_line(stream, wanted):
     assert any(line == wanted for line in iter(stream.readline, b""))
 
 
+def catching_interrupts(group):
+    """The names of the group's processes that have a handler for SIGINT."""
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            name, fields = path.read_text(errors="replace").split("(", 1)[1].rsplit(")", 1)
+            if int(fields.split()[2]) == group and int(fields.split()[31]) >> signal.SIGINT - 1 & 1:
+                yield name
+
+
 @pytest.mark.parametrize("mode", ["", "--full-execution"], ids=["snapshot", "full"])
 def test_ctrl_c_on_a_pipeline_gives_a_whole_result(mode):
     script = (f"trap : INT; {' '.join(RECORD)} {mode} -- '{worker()}' 500 stay | pt-decode"
               " | pt-symbolize | pt-export --format report -o report; echo ${PIPESTATUS[@]:1}")
     with started("bash", "-c", script) as shell:
         wait_for_line(shell.stderr, b"done\n")
+        # The target may be done before the readers have started.
+        deadline = time.monotonic() + 60
+        while not set(READERS) <= set(catching_interrupts(shell.pid)):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
         os.killpg(shell.pid, signal.SIGINT)
         statuses, messages = shell.communicate(timeout=120)
     assert statuses == b"0 0 0\n", messages

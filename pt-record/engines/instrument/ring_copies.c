@@ -69,14 +69,12 @@ static int add_pieces(struct error *err, const struct tenants *tenants,
 }
 
 /* Both ends of a loss are marked, so one that has not ended is the last record. */
-static bool has_loss_after(const struct tsc_clock *clock, const struct buffer *copy, uint64_t time)
+static bool has_loss_from(const struct buffer *copy, size_t first)
 {
 	const struct hook_record *records = (const struct hook_record *)copy->data;
 	size_t count = copy->size / RECORD_SIZE;
 
-	for (size_t i = count; i-- > 0;) {
-		if (i + 1 < count && tsc_clock_time(clock, records[i].tsc) <= time)
-			break;
+	for (size_t i = min_u64(first, count - 1); i < count; i++) {
 		if (hook_record_kind(&records[i]) == HOOKED_LOSS)
 			return true;
 	}
@@ -108,8 +106,9 @@ static int copy_ring(struct error *err, const struct tenants *tenants, const str
 	const struct capture_trigger *hit = &snapshot->hit.trigger;
 
 	if (ring->tid == hit->tid && hit->entry_time)
-		snapshot->ran_full_in_call |=
-			has_loss_after(tenants->clock, &copy, hit->entry_time);
+		snapshot->ran_full_in_call |= has_loss_from(
+			&copy,
+			first_after(tenants, arena, ring, range, hit->entry_time) - range.first);
 	whole.last_time = snapshot->time;
 	snapshot_note_ring(snapshot, &whole, range.first != 0, copy.size);
 	return 0;

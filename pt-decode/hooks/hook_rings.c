@@ -251,8 +251,7 @@ static int follow_rings(struct error *err, struct hook_rings *rings, uint64_t en
 	return 0;
 }
 
-/* An event with no place shows that the thread's frames, or its gap, lasted to the snapshot's end.
- */
+/* An event with no place shows that the thread's frames or gap lasted to the snapshot's end. */
 static int mark_end(struct error *err, struct hook_rings *rings, struct ring *ring)
 {
 	const struct decode_options *options = &rings->writer->definitions->settings->options;

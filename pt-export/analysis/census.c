@@ -150,13 +150,9 @@ bool census_may_be_two_calls(const struct function_call *call)
 
 bool census_counts(const struct census *census, const struct function_call *call)
 {
-	const struct timeline *timeline = census->timeline;
-
 	/* As one call, it would have been a hit. */
 	if (census->has_slow_hits && census_may_be_two_calls(call) &&
-	    call->duration >=
-		    timeline->recordings.items[timeline->tracks.items[call->track].recording]
-			    .slower_than)
+	    call->duration >= timeline_recording_of(census->timeline, call->track)->slower_than)
 		return census->has_only_stretches;
 	/* A child that forked inside the call has its frame, but never began it. */
 	if (census->has_slow_hits && !call->hit &&

@@ -34,10 +34,8 @@ static void describe_kind(const struct census *census, const struct function_cal
 	if (!total || kind == LOSS_WAKEUPS_DENIED || kind == LOSS_LATE_SENDS ||
 	    (kind >= LOSS_SPANS_NO_UNTIL && kind <= LOSS_SPANS_STILL_OPEN))
 		return;
-	if (!call ||
-	    outcome_fact(timeline,
-			 &timeline->recordings.items[timeline->tracks.items[call->track].recording],
-			 kind, call->end - min_u64(call->duration, call->end), call->end))
+	if (!call || outcome_fact(timeline, timeline_recording_of(timeline, call->track), kind,
+				  call->end - min_u64(call->duration, call->end), call->end))
 		describe_loss(text, kind, total);
 }
 

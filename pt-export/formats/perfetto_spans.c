@@ -118,8 +118,7 @@ static int write_span(struct error *err, struct span_writer *spans, const struct
 		      const struct trigger_hit *hit)
 {
 	const struct timeline *whole = spans->whole;
-	const struct recording *recording =
-		&whole->recordings.items[whole->tracks.items[span->track].recording];
+	const struct recording *recording = timeline_recording_of(whole, span->track);
 	const char *name = span->function ? labels_name(whole->labels, span->function)
 					  : labels_text(whole->labels, recording->span_name);
 	struct perfetto_event event;

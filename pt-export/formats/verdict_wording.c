@@ -245,8 +245,7 @@ static bool lacks_slow_calls(const struct census *census)
 {
 	const struct timeline *timeline = census->timeline;
 	const struct function_call *slow = &census->slowest;
-	const struct recording *recording =
-		&timeline->recordings.items[timeline->tracks.items[slow->track].recording];
+	const struct recording *recording = timeline_recording_of(timeline, slow->track);
 
 	return census->trigger_name && !timeline->has_chosen_calls && !slow->hit &&
 	       slow->duration + slow->duration / 10 < recording->slower_than;

@@ -83,7 +83,7 @@ struct returned_base {
 
 struct doubt {
 	uint64_t before_gap, after_gap; /* anchors */
-	uint64_t since; /* the time of the first */
+	uint64_t since; /* the time of `before_gap` */
 	bool is_unwinding; /* there is no gap, but an exception has ended an unknown number of
 			      frames */
 	bool has_kernel_entry;

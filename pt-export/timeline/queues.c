@@ -274,8 +274,7 @@ int queues_split_off(struct error *err, struct timeline *timeline)
 	if (timeline->spans.stages.count && goroutines_sort(err, timeline) < 0)
 		return -1;
 	ARRAY_EACH(span, &timeline->spans.all) {
-		const struct recording *recording =
-			&timeline->recordings.items[timeline->tracks.items[span->track].recording];
+		const struct recording *recording = timeline_recording_of(timeline, span->track);
 
 		splitter.slack = recording->flags & SOURCE_HOOKS
 					 ? 0

@@ -173,6 +173,12 @@ DEFINE_CLEANUP(struct timeline *, timeline_destroy)
 /* Destroys the timeline there, unless it is the unfiltered one, which its copies need. */
 void timeline_replace(struct timeline **place, struct timeline *copy);
 
+static inline const struct recording *timeline_recording_of(const struct timeline *timeline,
+							    uint32_t track)
+{
+	return &timeline->recordings.items[timeline->tracks.items[track].recording];
+}
+
 /* A wait may be ended by any thread, so wakers are looked for here. */
 static inline struct timeline *timeline_unfiltered(struct timeline *timeline)
 {

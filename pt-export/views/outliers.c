@@ -46,8 +46,7 @@ static void describe_options(struct outlier_view *view, const struct function_ca
 static const struct recording *recording_of(const struct outlier_view *view,
 					    const struct function_call *call)
 {
-	return &view->timeline->recordings
-			.items[view->timeline->tracks.items[call->track].recording];
+	return timeline_recording_of(view->timeline, call->track);
 }
 
 /* ---- In words */

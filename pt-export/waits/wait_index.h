@@ -124,5 +124,5 @@ static inline bool wait_has_woken_time(const struct wait *wait)
 
 static inline const struct recording *wait_recording(const struct wait_index *index, uint32_t track)
 {
-	return &index->timeline->recordings.items[index->timeline->tracks.items[track].recording];
+	return timeline_recording_of(index->timeline, track);
 }

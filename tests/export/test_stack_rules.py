@@ -131,7 +131,7 @@ def test_a_timed_call_that_begins_in_a_gap_ends_the_one_before(timed, entry, exp
     stream, thread = started()
     start = thread.call("serve", "handle").time
     thread.event(GAP, thread.place, detail=2, values=[500]).work(490)
-    thread.event(TIMED_CALL, (timed, 0), values=[start + 1020 - (start + entry), start + entry]).work(-10)
+    thread.event(TIMED_CALL, (timed, 0), values=[1020 - entry, start + entry]).work(-10)
     thread.event(GAP, None, ("handle", 3), detail=2, values=[500]).work(510).ret(2).leaf("next")
     found = [row | {"flags": row["flags"] & {"gap", "inferred", "unfinished"}} for row in stream.calls()]
     assert outline(row for row in found if row["name"] == "handle") == expected

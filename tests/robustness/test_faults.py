@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from harness import rows, run
-from robustness.stages import READERS, worker
+from robustness.stages import READERS, await_condition, worker
 
 each_reader = pytest.mark.parametrize("tool", READERS)
 RECORD = ["pt-record", "run", "--engine", "software"]
@@ -146,10 +146,7 @@ def test_ctrl_c_on_a_pipeline_gives_a_whole_result(mode):
     with started("bash", "-c", script) as shell:
         wait_for_line(shell.stderr, b"done\n")
         # The target may be done before the readers have started.
-        deadline = time.monotonic() + 60
-        while not set(READERS) <= set(catching_interrupts(shell.pid)):
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
+        await_condition(lambda: set(READERS) <= set(catching_interrupts(shell.pid)))
         os.killpg(shell.pid, signal.SIGINT)
         statuses, messages = shell.communicate(timeout=120)
     assert statuses == b"0 0 0\n", messages

@@ -15,6 +15,7 @@ import streams
 from harness import ROOT, decode, run
 from live import need_check, started
 from recordings import script
+from robustness.stages import await_condition
 
 RECORDING = (ROOT / "tests/samples/recording-v1.ptrec").read_bytes()
 EVENTS = (ROOT / "tests/samples/events-v1.ptev").read_bytes()
@@ -23,11 +24,6 @@ ATTACH = ["pt-record", "attach", "--engine", "sample", "-p"]
 
 def folder():
     return {str(path): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-
-
-def await_condition(holds):
-    while not holds():
-        time.sleep(0.01)
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@
 #include "pt-export/timeline/system_code.h"
 
 #define BLAME_DIVISOR 10
-/* One stray sample is no evidence in a call that has this many. */
+/* In a call with this many samples, a single sample is no evidence. */
 #define SAMPLES_TO_IGNORE_ONE 4
-/* A callee that leaves this part of the extra time to others is not the whole cause. */
+/* A callee is not the whole cause if its siblings have this fraction (1/N) of the blame. */
 #define SPLIT_DIVISOR 5
 #define NEARLY_ALL 0.9
 
@@ -92,7 +92,7 @@ static void weigh_path(struct comparison *comparison, uint32_t path, int64_t thr
 		outer->heaviest = path;
 }
 
-/* True if the root has only gathered what the samples left open below it. */
+/* Whether the root is blamed mainly for time that rose from doubted paths. */
 static bool root_answers_for_doubts(const struct comparison *comparison)
 {
 	const struct path_facts *root = comparison_facts(comparison, ROOT_PATH);
@@ -149,8 +149,8 @@ bool blame_is_beneath_program(const struct comparison *comparison, uint32_t path
 		!is_system_code(labels, root));
 }
 
-/* It is slow because it ran more often than in a typical call, or at all, not because each of its
- * calls took longer. Samples tell only the second of those two. */
+/* Whether the path is slow because it ran more often than in a typical call, or ran at all, and not
+ * because each call took longer. Samples cannot count calls, so they show only "at all". */
 static bool is_unusual(const struct comparison *comparison, uint32_t path)
 {
 	const struct path_facts *facts = comparison_facts(comparison, path);
@@ -170,8 +170,8 @@ static bool is_unusual(const struct comparison *comparison, uint32_t path)
 					 MOST_OF_IT * (double)evidence_extra(&facts->total);
 }
 
-/* A sampled slice may be many calls, and is taken to be if the trace shows more of them. Otherwise
- * a few small slices beside it show no loop. */
+/* Whether one call has most of the path's time. A sampled slice may be many calls, and counts as
+ * many if the path also has traced calls. A few small slices beside it do not show a loop. */
 static bool is_mostly_one_call(const struct path_facts *facts)
 {
 	const struct longest_slice *longest = &facts->slow.longest;
@@ -182,7 +182,7 @@ static bool is_mostly_one_call(const struct path_facts *facts)
 	       (double)longest->duration >= NEARLY_ALL * (double)facts->total.slow_time;
 }
 
-/* Its caller runs it in a loop, and no one of those calls holds the time. */
+/* Whether the path's caller runs it in a loop, and no single call has most of the time. */
 static bool is_repeated(const struct comparison *comparison, uint32_t path)
 {
 	const struct path_facts *facts = comparison_facts(comparison, path);
@@ -194,7 +194,7 @@ static bool is_repeated(const struct comparison *comparison, uint32_t path)
 	       !is_mostly_one_call(facts);
 }
 
-/* Much of the blame in its caller lies beside it. */
+/* Whether much of the blame in the path's caller lies outside the path. */
 static bool is_only_a_part(const struct comparison *comparison, uint32_t path)
 {
 	int64_t whole = blame_in_and_below(comparison, comparison_path(comparison, path)->parent);
@@ -244,8 +244,9 @@ uint32_t blame_find_departure(const struct comparison *comparison, uint32_t caus
 
 /* ---- The first branch */
 
-/* An outcome that no typical call had beats one that was only more frequent. Of the first sort the
- * earliest counts, and of the second the outermost: a longer loop repeats all that is inside it. */
+/* An outcome that no typical call had beats one that was only more frequent. Among new outcomes the
+ * earliest wins. Among more frequent ones the outermost wins, since a longer loop repeats all that
+ * is inside it. */
 static bool is_better_branch(const struct comparison *comparison, uint32_t id, uint32_t best_id)
 {
 	const struct path_facts *branch = comparison_facts(comparison, id);

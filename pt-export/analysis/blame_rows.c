@@ -2,9 +2,9 @@
 
 #include "pt-export/timeline/system_code.h"
 
-/* Paths are folded if their times differ by less than this part of the whole. */
+/* Paths share a row if their extra times differ by less than the whole divided by this. */
 #define FOLD_DIVISOR 50
-/* Fewer samples of typical calls do not show that they keep away from a path. */
+/* With fewer samples of typical calls, a path's absence from them means nothing. */
 #define FEWEST_TYPICAL_SAMPLES 10
 
 struct shown_path {

@@ -1,4 +1,4 @@
-/* The rows in which --explain shows the ways to the blamed paths. */
+/* The rows of --explain's tree, from the root to the blamed paths. */
 #pragma once
 
 #include "pt-export/analysis/blame.h"
@@ -14,7 +14,7 @@ enum path_remark {
 	REMARK_UNSAMPLED,
 };
 
-/* A chain of paths that all hold the same time, and have nothing to say, is one row. */
+/* A chain of paths with the same time and no remarks is one row. */
 struct blame_row {
 	uint32_t first, last; /* the outermost path and the innermost, whose figures it shows */
 	uint32_t depth; /* in rows */
@@ -24,7 +24,7 @@ struct blame_row {
 
 typedef ARRAY(struct blame_row) blame_row_list;
 
-/* In reading order, the largest first. The cause is marked like the blamed paths. Without one, the
- * rows lead to the doubted paths too. */
+/* Lists the rows in reading order, the largest first. The cause is marked like the blamed paths. If
+ * `cause` is 0, the rows lead to the doubted paths too. */
 int blame_rows_build(struct error *err, const struct comparison *comparison, uint32_t cause,
 		     blame_row_list *rows);

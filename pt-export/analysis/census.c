@@ -4,9 +4,9 @@
 #include "pt-export/analysis/outcome.h"
 
 #define FEWEST_TRACED 4
-/* The trigger's clock and the trace's differ a little, by up to this part of a slow call. */
+/* The trigger's clock and the trace's may differ by a slow call's duration divided by this. */
 #define SLACK_DIVISOR 16
-/* A plain hit is this near to the entry of its call. */
+/* A hit with no duration is at most this far from the entry of its call. */
 #define HIT_SLACK_NS 100000
 
 static void forget_calls(struct census *census)
@@ -60,7 +60,8 @@ static bool fits_hit(const struct census *census, const struct function_call *ca
 		return false;
 	if (call->start > hit->time)
 		return false;
-	/* It parked among samples, and went on in a trace that cannot tell whose stack it has. */
+	/* The call parked where only samples cover it, and resumed in a trace that cannot tell
+	 * whose stack it is on. So only its start can be compared. */
 	if (call->flags & CALL_PARKED && call->flags & CALL_TIMED)
 		return call->start == entry;
 	if (trigger_hit_is(census->timeline, hit, TRIGGER_STUCK))
@@ -68,7 +69,8 @@ static bool fits_hit(const struct census *census, const struct function_call *ca
 	return is_near(call->end, hit->time, slack);
 }
 
-/* A call that was found stuck may have a second hit, at its return. That one comes first. */
+/* How badly the hit fits the call. A stuck call may have a second hit, at its return, and that hit
+ * is preferred. */
 static uint64_t misfit(const struct census *census, const struct function_call *call,
 		       const struct trigger_hit *hit)
 {
@@ -150,7 +152,7 @@ bool census_may_be_two_calls(const struct function_call *call)
 
 bool census_counts(const struct census *census, const struct function_call *call)
 {
-	/* As one call, it would have been a hit. */
+	/* Had this been one call, the trigger would have fired on it. */
 	if (census->has_slow_hits && census_may_be_two_calls(call) &&
 	    call->duration >= timeline_recording_of(census->timeline, call->track)->slower_than)
 		return census->has_only_stretches;
@@ -185,7 +187,7 @@ static bool outranks(const struct function_call *call, const struct function_cal
 {
 	if (call->is_stuck != slowest->is_stuck)
 		return call->is_stuck;
-	/* The program itself said which stretch was slow. */
+	/* A hit on a busy span means that the program itself called that span slow. */
 	if (call->is_busy && !call->hit != !slowest->hit)
 		return call->hit;
 	if (call->duration != slowest->duration)
@@ -217,8 +219,8 @@ static int count_call(struct error *err, const struct replay *replay, uint32_t e
 		census->has_uncounted_calls |= !call.is_callee;
 		return 0;
 	}
-	/* A function that ends in a tail call leaves no sign in a trace that begins later. What
-	 * returned in its place is the outermost call that ended by the time of the trigger. */
+	/* A function that ends in a tail call leaves no sign in a trace that begins later. Its
+	 * stand-in is the outermost call that ended by the time of the trigger. */
 	if (call.is_callee && (!call.hit || call.is_stuck || call.flags & CALL_UNFINISHED ||
 			       call.end > call.hit->time || map_get(&census->matched_hits, hit)))
 		return 0;
@@ -277,7 +279,8 @@ static int count_calls(struct error *err, struct census *census)
 	return census_walk(err, census, count_call, census);
 }
 
-/* Two functions of one name have different ids for the same text. */
+/* Keeps only the slowest call's function among those with its name. Returns whether any was
+ * dropped. */
 static bool drop_namesakes(struct census *census)
 {
 	const struct labels *labels = census->timeline->labels;
@@ -333,8 +336,8 @@ static void find_unmatched_hit(struct census *census)
 
 /* ---- Names */
 
-/* Appends nothing if there is no trigger. One that is given as an address, a line or an alias names
- * no frame, and stands for the function that it fired in. */
+/* Appends the name of the trigger's function, or nothing if there is no trigger. A trigger given as
+ * an address, a line or an alias names no frame, so it stands for the function that it fired in. */
 static int find_trigger_function(struct error *err, const struct timeline *timeline,
 				 struct buffer *name)
 {

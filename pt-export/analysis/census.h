@@ -9,29 +9,29 @@
 
 struct function_call {
 	uint64_t number, start, end;
-	uint64_t seen; /* its duration in the trace */
+	uint64_t seen; /* its duration as far as the trace shows it */
 	uint64_t duration; /* more than `seen` if a trigger timed it and the trace holds a part */
 	uint32_t track, snapshot, name, flags;
-	const struct timed_span *span; /* if it is on a track of its own; else NULL */
-	const struct trigger_hit *hit; /* that fired on it, or NULL */
+	const struct timed_span *span; /* set if the call is a span with a track of its own */
+	const struct trigger_hit *hit; /* the hit that fired on it, or NULL */
 	bool parks; /* it is known to have left its thread */
-	bool has_moved; /* so --thread would show only a part of it */
+	bool has_moved; /* it ended on another thread, so --thread would show only a part */
 	bool is_stuck; /* it was still running at that hit */
 	bool is_busy; /* it is a [busy] span */
-	bool is_callee; /* the function is not in the trace, but this is what it ended in */
+	bool is_callee; /* the function is not in the trace, and this tail call stands in for it */
 };
 
 /* Zero it to start. */
 struct census {
 	struct timeline *timeline;
 	const struct timeline *whole; /* unfiltered, for the hits */
-	struct function_call slowest; /* or one that is stuck */
-	ARRAY(uint32_t) callers; /* the names of the frames around that one, the outermost first */
+	struct function_call slowest; /* or the call that is stuck */
+	ARRAY(uint32_t) callers; /* the names of the frames around `slowest`, the outermost first */
 	struct distribution others; /* the other calls that are whole */
 	uint64_t partial_count;
-	uint64_t inner_count; /* all its slices, and the slices in them */
+	uint64_t inner_count; /* the function's slices, and all slices inside them */
 	struct latency latency; /* of all its calls, in the timeline or not */
-	/* Samples alone show the function, so each "call" is a stretch that may hold many. */
+	/* Only samples show the function, so each "call" is a slice that may hold many calls. */
 	bool has_only_stretches;
 	bool has_uncounted_calls; /* samples show calls besides those that were timed or traced */
 	bool has_namesakes; /* other functions have the same name, and were left out */
@@ -39,12 +39,13 @@ struct census {
 	const struct trigger_hit *unmatched_hit;
 
 	name_set names;
-	bundle_search search; /* for those */
+	bundle_search search; /* the labels with those names */
 	uint32_t trigger_name; /* set if the function is the one that the trigger watched */
 	uint64_t shortest_hit;
 	bool has_slowest;
 	bool has_slow_hits; /* the recorder timed the function, and found calls that were slow */
-	struct map callees; /* by hit: the number, plus 1, of the call that stands in for its own */
+	/* By hit: the number, plus 1, of the callee that stands in for the hit's call. */
+	struct map callees;
 	struct map matched_hits;
 	/* The whole calls that no trigger took for slow: all, and the exactly traced ones. */
 	struct distribution ordinary, traced;
@@ -59,10 +60,10 @@ void census_free(struct census *census);
 
 /* The middle half of the ordinary calls. Where enough of them are traced, only those count. */
 bool census_is_typical(const struct census *census, const struct function_call *call);
-/* It is joined across a gap, and the recorder did not time it. */
+/* Whether the call was joined across a gap, with no timing from the recorder to confirm it. */
 bool census_may_be_two_calls(const struct function_call *call);
-/* False for a slice of samples beside calls that were timed or traced, and for a slow call that the
- * recorder does not bear out. */
+/* Whether the slice counts as a call. A sampled slice does not if there are timed or traced calls,
+ * and nor does a slow call that the recorder's hits do not confirm. */
 bool census_counts(const struct census *census, const struct function_call *call);
 
 /* Describes the call that the replay has just left, and that was entered on `entry_track`. */
@@ -72,6 +73,6 @@ struct function_call census_describe(const struct census *census, const struct r
 typedef int census_step(struct error *err, const struct replay *replay, uint32_t entry_track,
 			void *state);
 
-/* Stops at the end of each outermost slice of the function, and of each that may stand in for one.
- */
+/* Calls `take` at the end of each outermost slice of the function, and of each slice that may stand
+ * in for one. */
 int census_walk(struct error *err, const struct census *census, census_step *take, void *state);

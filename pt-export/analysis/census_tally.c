@@ -1,11 +1,12 @@
 #include "pt-export/analysis/census_tally.h"
 
-/* A sample has about so many calls in all. */
+/* A thinned census replays about this many calls, callees included. */
 #define SAMPLE_INNER_CALLS (1 << 22)
-/* And so many of the function's ordinary calls, if that is more. Half of those are typical. */
+/* It keeps at least this many of the function's ordinary calls. Half of those are typical. */
 #define SAMPLE_CALLS 400
 
-/* One call in `stride`, or with a stride of 0 those that have these rising numbers. */
+/* Chooses one call in `stride`; or, if that is 0, the calls whose numbers are listed in rising
+ * order. */
 struct choice {
 	uint64_t stride;
 	const uint64_t *numbers, *end;
@@ -105,7 +106,7 @@ static int tally_calls(struct error *err, const struct census *census, struct ta
 		       struct choice choice, census_visit *visit, void *state)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };
-	/* inside a call of the function that was not chosen: its depth plus 1 */
+	/* Inside a call of the function that was not chosen: its depth plus 1. */
 	size_t left_out = 0;
 	int step = 0;
 

@@ -11,7 +11,7 @@ typedef bool census_test(const struct function_call *call, void *state);
 /* Whether the function's calls hold so many others that census_tally_enough leaves some out. */
 bool census_is_thinned(const struct census *census);
 
-/* All of the function's slices, or else a fair sample that is the same in every run. */
+/* Visits all of the function's slices, or else a fair sample that is the same in every run. */
 int census_tally_enough(struct error *err, const struct census *census, struct tallier *tallier,
 			census_visit *visit, void *state);
 int census_tally_if(struct error *err, const struct census *census, struct tallier *tallier,

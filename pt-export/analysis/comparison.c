@@ -102,8 +102,8 @@ static int share_out_running_time(struct error *err, struct comparison *comparis
 	return 0;
 }
 
-/* The recorder has time to sample only some of the goroutines of typical calls as they park. What
- * it missed lies directly under the call, and is shared out as the rest is. */
+/* The recorder samples only some parks of typical calls. Parked time with no stack lies directly
+ * under the root. This divides it among the parks that have stacks, in proportion. */
 static void share_out_unplaced_parks(struct comparison *comparison)
 {
 	struct tally *unplaced = NULL;

@@ -25,7 +25,7 @@
 
 #include "pt-export/analysis/tally.h"
 
-/* What stands behind a claim about a path and those below it. */
+/* The evidence about a path and those below it. */
 struct evidence {
 	int64_t slow_time, typical_time; /* the latter is a mean */
 	int64_t slow_sampled_time, slow_sampled_parks;
@@ -49,8 +49,9 @@ struct path_facts {
 	bool is_doubted; /* it would be blamed, but chance could have given it its samples */
 };
 
-/* Zero it to start, then call tallier_init. Add the calls as the tallier holds them, settle the
- * typical ones, and then compare any number of slow ones. */
+/* Zero it to start, then call tallier_init. Each comparison_add_* and comparison_set_slow takes the
+ * call that the tallier holds. Add the typical calls, call comparison_settle, and then compare any
+ * number of slow calls. */
 struct comparison {
 	struct tallier tallier;
 	ARRAY(struct path_facts) facts; /* by path */
@@ -61,14 +62,15 @@ struct comparison {
 
 	path_chain slow_paths; /* by id, so callers come first */
 	struct tally slow_sum, slow_by_kind[TIME_KIND_COUNT];
-	uint64_t trace_begins; /* these two as in struct tallier */
+	uint64_t trace_begins; /* this and `last_path` are copied from the tallier */
 	uint32_t last_path;
 };
 
 void comparison_free(struct comparison *comparison);
 
 int comparison_add_typical(struct error *err, struct comparison *comparison);
-/* A sampled stretch of unknown calls tells where typical time goes, but not how much there is. */
+/* Adds a sampled slice that holds an unknown number of calls. It shows where typical time goes, but
+ * not how long a call takes. */
 int comparison_add_samples(struct error *err, struct comparison *comparison);
 int comparison_add_other(struct error *err, struct comparison *comparison);
 enum slow_time {
@@ -76,9 +78,9 @@ enum slow_time {
 	OWN_TIME, /* without preemptions, and without the recorder's probes */
 };
 
-/* Replaces the slow call before. */
+/* Replaces the previous slow call. */
 int comparison_set_slow(struct error *err, struct comparison *comparison, enum slow_time which);
-/* Once, after the last typical call. */
+/* Call this once, after the last typical call. */
 int comparison_settle(struct error *err, struct comparison *comparison);
 
 /* A sum over the typical calls, as a mean. */
@@ -139,7 +141,8 @@ static inline uint32_t comparison_function(const struct comparison *comparison, 
 	return path;
 }
 
-/* False where samples may have missed some. Waits are all seen, but not where they were. */
+/* Whether the path's count of calls is exact. Samples may miss calls; every wait is seen, but not
+ * always with its stack. */
 static inline bool comparison_knows_calls(const struct tally *sum, uint32_t path)
 {
 	return path == ROOT_PATH || !(tally_is_sampled(sum) || sum->sampled_parks);
@@ -154,8 +157,8 @@ typedef ARRAY(struct ranked_path) path_ranking;
 
 /* The largest extra time first. */
 void path_ranking_sort(path_ranking *ranking);
-/* All paths of the slow and the typical calls, by their extra self time. Paths with the same
- * names become one, so only their self times hold afterwards. */
+/* Lists all paths of the slow and the typical calls, by their extra self time. Paths with the same
+ * names are merged, so only their self times are valid afterwards. */
 int comparison_rank(struct error *err, struct comparison *comparison, path_ranking *ranking);
 
 /* The path that is directly below the root, on the way to this one. */

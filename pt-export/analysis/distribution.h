@@ -18,7 +18,8 @@ int distribution_add(struct error *err, struct distribution *distribution, uint6
 /* Adds one duration `count` times. From then on, no durations are kept exactly. */
 int distribution_add_many(struct error *err, struct distribution *distribution, uint64_t duration,
 			  uint64_t count);
-/* The smallest duration that `percent` of them do not exceed; 0 if there are none. */
+/* The smallest duration that `percent` percent of the durations do not exceed; 0 if there are
+ * none. */
 uint64_t distribution_percentile(struct distribution *distribution, unsigned percent);
 /* Exact for a limit with at most 7 significant bits. */
 uint64_t distribution_count_below(const struct distribution *distribution, uint64_t limit);

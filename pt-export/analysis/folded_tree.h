@@ -4,7 +4,8 @@
 
 #include "pt-export/analysis/call_rows.h"
 
-/* With no repeats it is no line yet, but the rows from `first` up to `end`, still to be folded. */
+/* A line of the tree. If `repeats` is 0, it is instead the rows from `first` up to `end`, still to
+ * be folded. */
 struct tree_line {
 	uint64_t first; /* the row of the slowest repeat */
 	uint64_t end;

@@ -22,9 +22,10 @@ enum figure {
 struct function_figures {
 	uint64_t values[FIGURE_COUNT];
 	uint64_t open_calls; /* during the replay */
-	uint64_t samples_before; /* likewise: the thread's, at its outermost open call's entry */
+	/* During the replay: the thread's samples before its outermost open call. */
+	uint64_t samples_before;
 	struct distribution durations; /* of the slices that are one call each */
-	bool has_histogram; /* which gives its calls and their durations, in the timeline or not */
+	bool has_histogram; /* its calls and durations come from the recorder's histogram */
 	bool has_stretches; /* slices of samples, which may hold any number of calls */
 };
 
@@ -34,13 +35,13 @@ static inline bool function_ran(const struct function_figures *function)
 	       function->values[FIGURE_SAMPLES];
 }
 
-/* False for what samples do not tell. */
+/* False for a figure that samples cannot give. */
 bool figure_is_known(const struct function_figures *function, enum figure figure);
 
 /* Indexed by a name's text id. Zero it to start. */
 typedef ARRAY(struct function_figures) function_stats;
 
-/* `*basis` is that of the trigger function's figures. */
+/* Sets `*basis` to where the figures of the trigger's function come from. */
 int function_stats_build(struct error *err, function_stats *stats, struct timeline *timeline,
 			 enum latency_basis *basis);
 void function_stats_free(function_stats *stats);
@@ -66,8 +67,8 @@ struct ranked_function {
 
 typedef ARRAY(struct ranked_function) function_ranking;
 
-/* Lists the functions that were called, the largest first. If `other` is not NULL, they go by how
- * far the two differ. */
+/* Lists the functions that were called, the largest first. If `other` is not NULL, they are ranked
+ * by the difference between the two. */
 int function_stats_rank(struct error *err, const function_stats *stats, const function_stats *other,
 			const struct labels *labels, enum function_order order,
 			function_ranking *ranking);

@@ -10,8 +10,8 @@
 #include "pt-export/timeline/timeline.h"
 
 enum latency_basis {
-	LATENCY_OF_TIMELINE, /* nothing shows that its calls were chosen by their durations */
-	LATENCY_BIASED, /* they may have been, and there is nothing better */
+	LATENCY_OF_TIMELINE, /* nothing shows that the calls were chosen by their durations */
+	LATENCY_BIASED, /* the calls may have been so chosen, but there is nothing better */
 	LATENCY_OF_HISTOGRAM,
 };
 
@@ -22,7 +22,8 @@ struct latency {
 	uint64_t untimed; /* in the whole recordings, whatever the filters left */
 };
 
-/* For the functions in `names`. All recordings must have a histogram of just those. */
+/* Finds the latency of the functions in `names`. The histogram is used only if every recording has
+ * one of exactly those functions. */
 int latency_find(struct error *err, struct latency *latency, const struct timeline *timeline,
 		 const name_set *names);
 /* For the function that the trigger timed. `*name` is 0 unless that is a single one. */

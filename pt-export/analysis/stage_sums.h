@@ -1,4 +1,4 @@
-/* A slow span's stages, summed by kind, and beside each what typical spans spend there. The sums
+/* A slow span's stages, summed by kind, each with the time that typical spans spend there. The sums
  * add up to the span's duration. */
 #pragma once
 

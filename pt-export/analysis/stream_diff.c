@@ -41,7 +41,7 @@ static int64_t size_of_change(const struct comparison *comparison)
 	return net > gross / 4 ? net : gross / 4;
 }
 
-/* Figures include callees, so two paths on one way would show the same change twice. */
+/* Figures include callees, so a path and its ancestor would show the same change twice. */
 static bool is_listed(const struct stream_diff *diff, const struct path_tree *paths, uint32_t path)
 {
 	ARRAY_EACH(change, &diff->changes)

@@ -38,6 +38,7 @@ void stream_diff_promote(const struct stream_diff *diff, const function_stats *s
 
 typedef ARRAY(uint64_t) path_totals;
 
-/* Gives the first stream's profile, and for each of its paths the other's cost with callees. */
+/* Gives the first stream's profile, and for each of its paths the other stream's cost, callees
+ * included. */
 int stream_diff_profile(struct error *err, const struct stream_diff *diff, struct profile *profile,
 			path_totals *other_totals);

@@ -71,7 +71,8 @@ static int find_child(struct error *err, struct tallier *tallier, uint32_t paren
 		       : ARRAY_EXTEND(err, &tallier->by_path, tallier->paths.by_id.count);
 }
 
-/* All system calls have one name, but a read is not a futex. So each kind has a path of its own. */
+/* All system calls are named [syscall], but a read is not a futex wait. So each kind of wait has a
+ * path of its own. */
 static int find_syscall(struct error *err, struct tallier *tallier, uint32_t parent, uint32_t label,
 			uint32_t *ret)
 {
@@ -163,7 +164,8 @@ static void follow_exit(struct tallier *tallier, const struct replay *replay)
 	if (tallier->counts_instructions) {
 		cost = replay_call_counts(replay).instructions;
 		tally->sum.self_time += cost;
-		/* The caller adds all of its own when it ends, which undoes any wrap-around. */
+		/* This may wrap around. The caller adds its own total when it ends, which undoes
+		 * that. */
 		if (replay_depth(replay))
 			tallier->by_path.items[tallied_path(call - 1)].sum.self_time -= cost;
 	} else {

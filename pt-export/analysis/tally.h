@@ -6,10 +6,10 @@
 #include "pt-export/timeline/weights.h"
 
 struct tally {
-	uint64_t calls; /* slices: if they are sampled, the calls were at least as many */
+	uint64_t calls; /* slices; a sampled slice may hold more than one call */
 	uint64_t self_time;
-	uint64_t sampled_time; /* the part of that which is a share of the running time */
-	uint64_t preempted; /* and the part in which the thread only lacked a CPU */
+	uint64_t sampled_time; /* the part of `self_time` that was shared out among samples */
+	uint64_t preempted; /* the part of `self_time` spent waiting for a CPU */
 	uint64_t samples, periods;
 	uint64_t sampled_parks; /* slices of parked time whose edges are estimates */
 	bool is_unsampled; /* some of it is time that no sample accounts for */
@@ -29,7 +29,7 @@ struct path_tally {
 	struct tally sum;
 	struct longest_slice longest;
 	uint64_t left_at; /* when its last slice ended */
-	uint64_t joined; /* the length of that slice, with those that it went on from */
+	uint64_t joined; /* the length of that slice, plus the slices that it continues */
 	struct stack_kind kind;
 	bool is_branch;
 	bool has_traced_call;
@@ -45,11 +45,11 @@ struct tallied_wait {
 /* The path of the tallied call itself. All tallied calls share it. */
 #define ROOT_PATH 1
 
-/* It uses the notes of the replay's calls. */
+/* Tallies one call at a time. It uses call.note of the replay's calls. */
 struct tallier {
 	struct labels *labels;
 	bool counts_instructions; /* in place of time */
-	bool tells_syscalls_apart; /* so two paths may have the same names */
+	bool tells_syscalls_apart; /* then two paths may have the same names */
 	struct path_tree paths;
 	struct map syscall_paths;
 	struct classifier classifier;
@@ -61,15 +61,15 @@ struct tallier {
 	path_chain touched; /* in order of first entry */
 	ARRAY(struct tallied_wait) waits;
 	uint64_t running; /* time that has not been shared out among the samples */
-	/* The last time in which the stack may not have been seen. A sampled call that goes on
-	 * after it is not counted again. */
+	/* The latest interval in which the stack may not have been seen. A sampled call that
+	 * continues after it is not counted again. */
 	uint64_t blind_from, blind_to;
 	uint64_t trace_begins; /* when exact trace took over from samples, or 0 */
 	/* Where the thread was at a trigger, or else at the trace's end; or 0. */
 	uint32_t last_path;
 };
 
-/* Zero it first. */
+/* Zero the tallier first. */
 int tallier_init(struct error *err, struct tallier *tallier, struct labels *labels,
 		 uint32_t root_name);
 void tallier_free(struct tallier *tallier);
@@ -77,15 +77,15 @@ void tallier_clear(struct tallier *tallier);
 
 /* Makes an open call, or the item that stands for the thread, the root path. */
 int tallier_enter_root(struct error *err, struct tallier *tallier, struct call *call);
-/* Takes every step of the replay from the root's entry on, and that before tallier_enter_root. It
- * counts nothing outside the root. */
+/* Call this for every step of the replay from the root's entry on; for the entry, call it before
+ * tallier_enter_root. It counts nothing outside the root. */
 int tallier_follow(struct error *err, struct tallier *tallier, struct replay *replay,
 		   enum replay_step step);
-/* Makes the path and its callers part of the call. */
+/* Adds the path and its callers to those that the tallied call touched. */
 int tallier_touch(struct error *err, struct tallier *tallier, uint32_t path);
 /* Gives the running time to the samples, and what they cannot account for to [unsampled]. */
 int tallier_share_out(struct error *err, struct tallier *tallier);
-/* The path of that [unsampled], directly below the root. */
+/* Gives the path of the [unsampled] slice directly below the root. */
 int tallier_unsampled_path(struct error *err, struct tallier *tallier, uint32_t *ret);
 
 /* 0 for a call outside the root. */

@@ -99,7 +99,7 @@ int bundle_unpack(struct error *err, struct bundle_reader *reader, const struct 
 			   step_code(leaves, *label & (leaves - 1));
 		label += !leaves;
 	}
-	/* The bundle's own step has the first delay. */
+	/* The first delay is already in the timeline's step for the bundle. */
 	words[0] = short_step_code(words[0]);
 	reader->words.count = count;
 	return 0;

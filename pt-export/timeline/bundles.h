@@ -15,27 +15,27 @@
 #include "pt-export/timeline/spool.h"
 #include "pt-export/timeline/steps.h"
 
-/* A store's size is most of the cost of a long trace, so a call takes four bytes there. The bundles
- * of one batch share a BLOCK: a 16-bit label for each entry, and then a byte, its HEAD, for each
- * entry and each exit. A head is the delay since the step before, above a bit for the step's kind.
- * A longer delay begins with fillers. */
+/* The size of the store is most of the cost of a long trace, so a call takes four bytes there. The
+ * bundles of one batch share a BLOCK: a 16-bit label for each entry, and then a byte, the HEAD, for
+ * each entry and each exit. A head's lowest bit is the step's kind, and its other bits are the
+ * delay since the previous step. A delay too long for a head is preceded by filler heads. */
 #define BUNDLE_LABEL_LIMIT (1 << 16)
 #define FILLER_DELAY 127
 #define FILLER_HEAD (FILLER_DELAY << 1)
 
-/* No exit has flags, and every step is a short one. */
+/* In a bundle no exit has flags, and every step fits one word (steps.h). */
 struct bundle {
 	uint64_t block_offset; /* in the store */
 	uint32_t block_size;
 	uint32_t labels_at, heads_at; /* in the block */
 	uint32_t duration; /* from the first step to the last */
-	uint32_t call_time; /* the part of that which is in its calls */
+	uint32_t call_time; /* the part of `duration` that is inside its calls */
 	uint16_t call_count, store;
 };
 
 #define BUNDLE_WORDS (sizeof(struct bundle) / sizeof(uint32_t))
 
-/* Each thread of pt-export fills its own. */
+/* Each worker thread of pt-export fills a store of its own. */
 struct bundle_store {
 	struct spool spool;
 	bool may_have[BUNDLE_LABEL_LIMIT]; /* by label */
@@ -43,7 +43,7 @@ struct bundle_store {
 
 typedef ARRAY(struct bundle_store *) bundle_store_list;
 
-/* Makes sure that there are `count`. */
+/* Adds stores until there are `count`. */
 int bundle_stores_provide(struct error *err, bundle_store_list *stores, size_t count);
 void bundle_stores_free(bundle_store_list *stores);
 
@@ -54,16 +54,16 @@ typedef ARRAY(bool) bundle_search;
 int bundle_search_add(struct error *err, bundle_search *search, const bundle_store_list *stores,
 		      uint32_t label);
 
-/* It keeps the block that it read last. Zero it to start. */
+/* Reads bundles, and caches the last block. Zero it to start. */
 struct bundle_reader {
 	struct buffer block;
 	uint64_t block_offset;
 	uint32_t store;
-	ARRAY(uint32_t) words; /* the steps of the bundle that it unpacked last */
+	ARRAY(uint32_t) words; /* the steps of the last bundle unpacked */
 };
 
 void bundle_reader_free(struct bundle_reader *reader);
-/* Call it before the two below. */
+/* Call this before bundle_find or bundle_unpack. */
 int bundle_load(struct error *err, struct bundle_reader *reader, const bundle_store_list *stores,
 		const struct bundle *bundle);
 /* The index of the first call from `from` on that has one of the labels, or else `call_count`. */

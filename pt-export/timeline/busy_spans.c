@@ -3,11 +3,12 @@
 #include "pt-export/timeline/replay.h"
 #include "pt-export/timeline/time_kinds.h"
 
-/* A path with fewer waits is not where the thread usually waits. */
+/* A path with fewer waits than this is not the thread's idle wait. */
 #define FEWEST_IDLE_WAITS 3
-/* A runtime's thread may poll at one time and park at another, if it does so this often. */
+/* A runtime's thread may poll at one time and park at another. A park counts as idle if there is
+ * more than one for this many polls. */
 #define POLLS_PER_PARK 16
-/* A thread that runs throughout has a sample within so many periods. */
+/* A thread that runs without a break gets a sample within this many periods. */
 #define MOST_PERIODS_RUNNING 2
 
 struct moment {
@@ -15,11 +16,11 @@ struct moment {
 	uint64_t path; /* of a wait: a hash of its functions */
 	uint32_t snapshot;
 	enum {
-		MOMENT_BEGINS, /* what the timeline has of the thread without a break */
+		MOMENT_BEGINS, /* the start of an unbroken part of the thread's timeline */
 		MOMENT_ENDS,
 		MOMENT_HIT,
 		MOMENT_POLL,
-		MOMENT_SUMMED, /* it did not run, in waits of which only a sum is known */
+		MOMENT_SUMMED, /* waits that are known only by their sum */
 		MOMENT_PARK, /* a wait for another thread */
 		MOMENT_WAIT,
 	} kind;
@@ -28,7 +29,7 @@ struct moment {
 struct scan {
 	struct classifier classifier;
 	bundle_search poll_search;
-	/* Of the thread at hand. */
+	/* The current thread's. */
 	ARRAY(struct moment) moments;
 	struct map wait_counts; /* by path */
 	uint64_t polls, seen_at, last_time;
@@ -45,7 +46,7 @@ static void scan_free(struct scan *scan)
 	map_free(&scan->wait_counts);
 }
 
-/* A call's note. */
+/* What this file keeps in call.note. */
 union frame_note {
 	uint64_t word;
 	struct {
@@ -62,7 +63,7 @@ static int add_span(struct error *err, struct timeline *timeline, uint32_t track
 	struct spans *spans = &timeline->spans;
 	struct run run = { after->end, end->start, track, after->snapshot,
 			   .span = spans->all.count };
-	/* With no idle wait before it, it began at some time before what is known. */
+	/* A span with no idle wait before it began at an unknown earlier time. */
 	struct timed_span span = { after->kind == MOMENT_BEGINS ? 0 : after->end,
 				   end->kind == MOMENT_ENDS ? UINT64_MAX : end->start,
 				   .track = track,
@@ -76,7 +77,7 @@ static int add_span(struct error *err, struct timeline *timeline, uint32_t track
 	return ARRAY_PUSH(err, &spans->runs, run) < 0 ? -1 : ARRAY_PUSH(err, &spans->all, span);
 }
 
-/* 0 if there is none. */
+/* The path of the thread's most frequent wait, or 0 if none is frequent enough to be idle. */
 static uint64_t find_usual_path(const struct scan *scan)
 {
 	uint64_t usual = 0, most = max_u64(FEWEST_IDLE_WAITS - 1, scan->polls / POLLS_PER_PARK);
@@ -135,7 +136,7 @@ static int enter(struct error *err, struct scan *scan, const struct replay *repl
 
 	struct moment ends = { scan->last_time, .snapshot = scan->last_snapshot, MOMENT_ENDS };
 
-	/* Trace shows callers one after another, as their callees return. */
+	/* A trace reveals callers one after another, as their callees return. That is no break. */
 	if (scan->moments.count && scan->last_time == replay->time)
 		return 0;
 	scan->seen_at = replay->time;
@@ -173,7 +174,7 @@ static int leave(struct error *err, struct scan *scan, const struct replay *repl
 		       : ARRAY_PUSH(err, &scan->moments, wait);
 }
 
-/* Most idle waits of a busy thread are only summed. They show as samples that did not come. */
+/* Most idle waits of a busy thread are only summed. They show as missing samples. */
 static int note_sighting(struct error *err, struct scan *scan, const struct replay *replay,
 			 int step)
 {

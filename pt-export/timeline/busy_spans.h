@@ -11,5 +11,5 @@
 
 #include "pt-export/timeline/timeline.h"
 
-/* Adds them to an unfiltered timeline. */
+/* Adds the busy spans to an unfiltered timeline. */
 int busy_spans_add(struct error *err, struct timeline *timeline);

@@ -28,7 +28,7 @@ const char *time_caveat(uint32_t source_flags);
 /* The samples behind the sampled slices of some recordings. */
 struct sampling {
 	bool is_used;
-	uint64_t count, time; /* of timer samples, and for which they stand together */
+	uint64_t count, time; /* the number of timer samples, and the sum of their periods */
 };
 
 struct sampling sampling_of(const struct timeline *timeline);

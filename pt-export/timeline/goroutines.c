@@ -3,13 +3,13 @@
 #include "common/util/sort.h"
 #include "pt-export/timeline/system_code.h"
 
-/* Between two tries, a goroutine runs for less than this part of the first. */
+/* Between two tries, a goroutine runs for less than the first try's length divided by this. */
 #define RETRY_DIVISOR 4
 /* A waker's stack is taken this long before the wake-up, at most. */
 #define SAME_WAKEUP_NS 20000
 /* How many later samples may hide a waker's. */
 #define SEARCHED_WAKERS 64
-/* A span and its traced call differ by less than this part. */
+/* A span and its traced call differ by less than the call's length divided by this. */
 #define SAME_CALL_DIVISOR 16
 
 static int compare_events(const void *left, const void *right)
@@ -86,8 +86,8 @@ uint32_t goroutine_parked_stack(struct goroutine_history history,
 		       : 0;
 }
 
-/* A release may be missing. So the next one may be of a later wait, which shows where the goroutine
- * ran in between, or was parked with another stack. */
+/* A release may not have been recorded, so the next one may belong to a later wait. That is so if
+ * the goroutine ran in between, or was parked with another stack. */
 const struct goroutine_event *goroutine_find_release(struct goroutine_history history,
 						     uint64_t time, uint64_t limit)
 {
@@ -130,7 +130,7 @@ const struct goroutine_event *goroutine_last_try(struct goroutine_history histor
 				break;
 			is_retried = is_parked_again = true;
 		} else if (event->state == GOROUTINE_RELEASED) {
-			/* The recorder spares the stacks of tries that come quickly. */
+			/* The recorder skips the stacks of tries that follow each other quickly. */
 			if (!is_parked_again && event->cause != WAIT_TIMER)
 				break;
 			length = event->time - last->time;

@@ -8,13 +8,13 @@ struct goroutine_history {
 	const struct goroutine_event *first, *end;
 };
 
-/* Once all of the unfiltered timeline's goroutine events are listed. */
+/* Call this after all goroutine events have been added to the unfiltered timeline. */
 int goroutines_sort(struct error *err, struct timeline *timeline);
-/* Of the goroutine at that address in the track's process. It begins with the last event that is
- * not after `time`, if there is one. */
+/* The history of the goroutine at `address` in the track's process. It begins with the last event
+ * that is not after `time`, if there is one. */
 struct goroutine_history goroutine_history(const struct timeline *timeline, uint32_t track,
 					   uint64_t address, uint64_t time);
-/* For a release: the stack with which the goroutine had parked, or 0 if that was not read. */
+/* The stack with which the goroutine was parked until `release`, or 0 if it was not read. */
 uint32_t goroutine_parked_stack(struct goroutine_history history,
 				const struct goroutine_event *release);
 /* The release that ended the wait that the goroutine was in at `time`; NULL if that is not known,
@@ -27,7 +27,8 @@ const struct goroutine_event *goroutine_find_release(struct goroutine_history hi
 const struct goroutine_event *goroutine_last_try(struct goroutine_history history,
 						 const struct goroutine_event *release,
 						 uint64_t start, uint64_t limit);
-/* The sample of the goroutine for which the track's thread woke another at that time, or NULL. */
+/* The sample of the goroutine on whose behalf the track's thread woke a thread at `time`, or
+ * NULL. */
 const struct goroutine_event *goroutine_find_waker(const struct timeline *timeline, uint32_t track,
 						   uint64_t time);
 /* The address of the goroutine whose span is the call between those two times, or 0. */

@@ -8,13 +8,13 @@
 
 #define NOT_IN_STACK SIZE_MAX
 
-/* It holds for as long as the table does. */
+/* Valid for as long as its label_stacks is. */
 struct label_stack {
 	const uint32_t *labels;
 	size_t count;
 };
 
-/* Running out of memory is sticky, in `labels`. */
+/* Running out of memory sets labels.failed, which stays set. */
 struct label_stacks {
 	struct labels *labels;
 	struct intern all;
@@ -57,7 +57,7 @@ static inline uint32_t innermost_frame(struct label_stack stack)
 bool is_real_frame(const struct labels *labels, uint32_t label);
 bool is_truncated(const struct labels *labels, struct label_stack stack);
 
-/* How many of its labels come before the kernel's. */
+/* How many labels of the stack come before the kernel's. */
 size_t user_frame_count(const struct labels *labels, struct label_stack stack);
 size_t common_frame_count(const struct labels *labels, struct label_stack a, struct label_stack b);
 /* The index of the frame's first occurrence from `first` on, or NOT_IN_STACK. */

@@ -5,7 +5,7 @@
 #include "common/util/buffer.h"
 #include "common/util/hash.h"
 
-/* pt-export(1) explains each. */
+/* pt-export(1) explains each flag. */
 enum call_flags {
 	CALL_INFERRED = 1 << 0,
 	CALL_UNFINISHED = 1 << 1,
@@ -38,9 +38,9 @@ enum label_kind {
 	LABEL_OFF_CPU,
 	LABEL_GAP, /* detail: the cause */
 	LABEL_UNTRACED,
-	LABEL_PAGE_FAULT, /* told by a sample's kernel frames */
+	LABEL_PAGE_FAULT, /* inferred from a sample's kernel frames */
 	LABEL_UNSAMPLED, /* time that no sample stands for */
-	LABEL_SHORT_WAITS, /* off the CPU by a sum, which does not say when: see short_waits.h */
+	LABEL_SHORT_WAITS, /* waits known only by their sum: see short_waits.h */
 	LABEL_TRUNCATED, /* stands for the unknown callers of the frames in it */
 	LABEL_PARKED, /* the fiber was not on any thread; see whole_calls.h */
 	/* Marks, which have no length. */
@@ -48,12 +48,12 @@ enum label_kind {
 	LABEL_TRIGGER, /* detail: the cause. Values: enum trigger_value */
 	LABEL_PTWRITE, /* value: what was written */
 	LABEL_FREQUENCY, /* values: MHz, CPU */
-	/* In the innermost slice of its stack. Values: the sample_cause, and the nanoseconds for
-	 * which a timer sample stands */
+	/* A sample, in the innermost slice of its stack. Values: the sample_cause, and a timer
+	 * sample's period in nanoseconds. */
 	LABEL_SAMPLE,
 	LABEL_TRACE_BEGINS, /* exact trace takes over from samples */
-	/* Dated at the end of a wait that --on-cpu removed. Value: its length, which the calls
-	 * around it do not count in their durations */
+	/* Marks the end of a wait that --on-cpu removed. Value: the wait's length, which the calls
+	 * around it do not count in their durations. */
 	LABEL_LEFT_OUT,
 	LABEL_STACK_SWITCH, /* where no slice is open. Value: an index into timeline.switches */
 };
@@ -69,21 +69,21 @@ enum trigger_value {
 
 struct label {
 	uint32_t kind, flags;
-	uint32_t name, object, detail, file, call_file; /* texts */
+	uint32_t name, object, detail, file, call_file; /* text ids */
 	uint32_t line, call_line;
 	uint32_t arguments; /* of a trigger: a text with the values that --show-arg read */
 };
 
 /* Where the function with a name id is defined: see namesakes.h. */
 struct namesake {
-	uint32_t object, file, origin; /* texts */
+	uint32_t object, file, origin; /* text ids */
 	uint32_t first, next; /* of the ids with the same text; both are 0 if it is alone */
 };
 
 /* Zero it to start. Running out of memory is sticky, and gives id 0. */
 struct labels {
 	struct intern texts, entries;
-	ARRAY(struct label) by_id; /* the entries again, one load away */
+	ARRAY(struct label) by_id; /* a copy of `entries`, for fast look-up */
 	ARRAY(struct namesake) namesakes; /* by text */
 	struct intern definitions;
 	struct map name_by_definition;
@@ -141,5 +141,5 @@ const char *call_flag_name(unsigned bit);
 const char *label_detail_key(const struct label *label);
 /* Appends a word to a comma-separated list. */
 void append_word(struct buffer *list, const char *word);
-/* Appends the flags' words and the label's detail to such a list. */
+/* Appends the words for `flags`, and the label's detail, to a comma-separated list. */
 void labels_describe(const struct labels *labels, uint32_t id, uint32_t flags, struct buffer *list);

@@ -56,7 +56,7 @@ static int add_matches(struct error *err, name_set *set, const struct labels *la
 	return found;
 }
 
-/* By the function's own name, or by the name of any of its tiers. */
+/* Matches a function's plain name, or its name with the mark of any tier. */
 static int add_jit_functions(struct error *err, name_set *set, const struct labels *labels,
 			     const char *pattern)
 {

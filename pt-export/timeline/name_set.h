@@ -7,8 +7,8 @@
 typedef ARRAY(bool) name_set;
 
 /* A pattern is a name, a symbol, a name without its parameters or clone suffix, or else a glob;
- * @WHERE after it picks one of several functions of that name.
- * These return 1 if it matched, 0 if not, or -1. */
+ * @WHERE after it picks one of several functions of that name. Returns 1 if it matched, 0 if not,
+ * or -1. */
 int name_set_add_functions(struct error *err, name_set *set, const struct labels *labels,
 			   const char *pattern);
 /* A pattern is a path, a file name, the start of one up to a dot, or a glob. */

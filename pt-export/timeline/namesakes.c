@@ -2,7 +2,8 @@
 
 #include "pt-export/timeline/steps.h"
 
-/* A key of labels.definitions. One without a definition says that the build has taken that id. */
+/* A key of labels.definitions. A key with `definition` 0 says that the build already uses the id
+ * `name`. */
 struct definition_key {
 	uint64_t build;
 	uint32_t name, definition;
@@ -33,8 +34,8 @@ static struct namesake describe(struct labels *labels, struct function_origin or
 	return described;
 }
 
-/* The first of the name's ids that may stand for this function, one in an object of the same name
- * if there is any; or 0. Sets `last` to the end of the list. */
+/* Finds the first of the name's ids that may stand for this function, preferring one in an object
+ * of the same name; or 0. Sets `last` to the last id examined. */
 static uint32_t find_counterpart(const struct labels *labels, const struct map *taken,
 				 uint32_t first, uint64_t build, const struct namesake *wanted,
 				 uint32_t *last)
@@ -57,7 +58,8 @@ static uint32_t find_counterpart(const struct labels *labels, const struct map *
 	return found;
 }
 
-/* The key has the id of the name's last namesake after its terminator, which makes it new. */
+/* Adds a new id for the same text. The key is made unique by the id of the last namesake, which
+ * follows the text's terminator. */
 static int add_copy_of_name(struct error *err, struct labels *labels, uint32_t last, uint32_t *ret)
 {
 	AUTO(buffer_free) struct buffer key = { 0 };

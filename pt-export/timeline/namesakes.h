@@ -2,8 +2,7 @@
  * text. Whatever sums or compares by name id thus keeps them apart.
  *
  * In another build a function has another address, but --diff must still find it. So a function
- * takes the id that one of its name has in an earlier stream, unless that is known to be another.
- */
+ * reuses the id of a namesake in an earlier stream, unless the two are known to differ. */
 #pragma once
 
 #include "pt-export/timeline/labels.h"
@@ -11,7 +10,7 @@
 struct function_origin {
 	uint64_t build; /* equal for the same file */
 	const char *path;
-	const char *definition; /* as in a place */
+	const char *definition; /* "FILE@ADDRESS", or the address alone */
 };
 
 /* The name id of that function. `taken` holds the ids of the current stream's functions. */

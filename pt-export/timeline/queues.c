@@ -18,9 +18,10 @@ struct splitter {
 	struct timeline *timeline;
 	struct replay_index index;
 	struct replay_window window;
-	uint64_t slack; /* 0 for a trace */
+	uint64_t slack; /* the error of a sampled slice's edge; 0 for a trace */
 	uint64_t came; /* when the span's first thread took it up */
-	ARRAY(struct earlier_call) earlier; /* that the worker was in then, outermost first */
+	/* The calls that the worker was in then, outermost first. */
+	ARRAY(struct earlier_call) earlier;
 };
 
 static void splitter_free(struct splitter *splitter)
@@ -47,9 +48,9 @@ static bool is_after_last_span(const struct splitter *splitter, const struct sta
 	return splitter->window.replay.time + stage_gap(stage->kind) > splitter->came;
 }
 
-/* Whether the step shows for certain which calls were open after the worker's last span, and before
- * this one came. A wait's stack holds for all of its length. A wait that has none tells less than
- * the sample before it, unless the span came during it. */
+/* Whether the step shows for certain which calls were open between the worker's last span and this
+ * span's arrival. A wait's stack holds throughout the wait. A wait with no stack says less than the
+ * sample before it, unless the span arrived during that wait. */
 static bool is_proof(const struct splitter *splitter, const struct stage *stage, int step)
 {
 	const struct replay *replay = &splitter->window.replay;
@@ -96,10 +97,11 @@ static size_t count_still_open(const struct splitter *splitter)
 	return count;
 }
 
-/* A call that the worker was in before the span came is not the span's. So the worker was free when
- * the outermost of those ended, not counting its loop, which outlasts the stage. A sampled slice
- * also ends at any wait whose stack was not kept, so only a sample without the call shows that it
- * is over. Returns whether the proof is of the very moment at which the span came, or -1. */
+/* A call that the worker was in before the span arrived is not the span's. So the worker became
+ * free when the outermost such call ended, not counting its main loop, which outlasts the stage. A
+ * sampled slice also ends at any wait whose stack was not kept, so only a sample without the call
+ * proves that the call is over. Returns 1 if the evidence is from the very moment of the span's
+ * arrival, 0 if not, or -1. */
 static int find_proven_end(struct error *err, struct splitter *splitter, const struct stage *stage,
 			   uint64_t *ret)
 {
@@ -165,9 +167,9 @@ static int rule_out_open_calls(struct error *err, const struct replay *replay, s
 	return 0;
 }
 
-/* For a job that began too shortly before the span for a sample to see it. It is a function of the
- * program's that has most of the stage, unless the span ended within such a function. Samples tell
- * that only if they have the stack at the span's end. */
+/* Finds the end of a job that began so shortly before the span that no sample saw it first. The job
+ * is a function of the program's that takes most of the stage, unless the span ended inside such a
+ * function. Samples can rule that out only if one has the stack at the span's end. */
 static int find_likely_end(struct error *err, struct splitter *splitter, const struct stage *stage,
 			   uint64_t *ret)
 {
@@ -225,7 +227,8 @@ static int find_queue(struct error *err, struct splitter *splitter, const struct
 	return find_likely_end(err, splitter, stage, &ret->end);
 }
 
-/* An idle goroutine is released as the span is queued. Otherwise the stage stays in doubt. */
+/* Whether the span's goroutine was released early in the stage, as an idle one is when a span is
+ * queued for it. If not, another job may have come first. */
 static bool was_released_for(const struct timeline *timeline, const struct timed_span *span,
 			     const struct stage *stage)
 {

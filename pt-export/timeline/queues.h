@@ -9,5 +9,5 @@
 
 #include "pt-export/timeline/timeline.h"
 
-/* For an unfiltered timeline. */
+/* Adds the queue stages to the spans of an unfiltered timeline. */
 int queues_split_off(struct error *err, struct timeline *timeline);

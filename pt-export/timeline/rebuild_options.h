@@ -11,13 +11,13 @@ enum tail_call_style {
 
 struct rebuild_options {
 	uint64_t thread_count; /* at least 1 */
-	uint64_t unbundled_events; /* so many at the start of the input are in no bundle */
+	uint64_t unbundled_events; /* the first so many events of the input are not bundled */
 	/* The function that a question is about, "" for the trigger's, or NULL. It changes no
 	 * result. */
 	const char *subject;
 	enum tail_call_style tail_calls;
 	bool marks_branches; /* put conditional and indirect branches on the timeline */
-	bool marks_switches; /* keep what timeline/whole_calls.h needs to join traced calls that
-				park */
-	bool marks_parked_time; /* and give those a [parked] slice */
+	/* Keep what timeline/whole_calls.h needs to join traced calls that park. */
+	bool marks_switches;
+	bool marks_parked_time; /* give those calls a [parked] slice */
 };

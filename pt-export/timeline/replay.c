@@ -96,7 +96,8 @@ static int grow_stack(struct error *err, struct replay *replay)
 	return 0;
 }
 
-/* The innermost call's self time so far. A wait can be longer if a window clipped the call. */
+/* The innermost call's self time so far. It caps a left-out wait, which can be longer if a window
+ * clipped the call. */
 static uint64_t self_time_so_far(const struct replay *replay)
 {
 	const struct call *call = replay->top;

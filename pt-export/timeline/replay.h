@@ -12,8 +12,8 @@ struct call {
 	uint64_t number; /* in order of entry, the same in every replay of one timeline */
 	struct event_counts counts_before;
 	uint32_t label, name, snapshot;
-	uint32_t flags; /* the label's; REPLAY_LEAVE adds those that only its end tells */
-	uint64_t note; /* free for whoever runs the replay; 0 at REPLAY_ENTER */
+	uint32_t flags; /* the label's; REPLAY_LEAVE adds those known only at the end */
+	uint64_t note; /* scratch for the replay's user; 0 at REPLAY_ENTER */
 };
 
 enum replay_step {
@@ -45,7 +45,7 @@ struct replay {
 	struct call *call;
 	struct call *top; /* the innermost open call, or stack.items[0] */
 	struct replay_mark mark;
-	/* A bundle comes as one step, at its start. Its calls are passed over, unless
+	/* If set, a bundle comes as one step, at its start. Its calls are skipped, unless
 	 * replay_open_bundle is called next. */
 	bool passes_bundles;
 	struct bundle bundle;
@@ -53,8 +53,8 @@ struct replay {
 	ARRAY(struct call) stack;
 	uint64_t calls_entered;
 	bool snapshot_told;
-	struct extent *extent; /* a copy of the one being read */
-	struct extent_link extent_link; /* where that lies in the spool */
+	struct extent *extent; /* a copy of the extent being read */
+	struct extent_link extent_link; /* its place in the spool */
 	const uint32_t *position, *end;
 	uint64_t clock; /* the time of the step before `position` */
 	/* While `position` is in a bundle: where the extent goes on. Otherwise NULL. */
@@ -67,9 +67,9 @@ int replay_init(struct error *err, struct replay *replay, struct timeline *timel
 int replay_init_passing(struct error *err, struct replay *replay, struct timeline *timeline);
 void replay_deinit(struct replay *replay);
 
-/* These three are for REPLAY_BUNDLE. The next steps are then the bundle's own. */
+/* For REPLAY_BUNDLE: makes the bundle's own steps come next. */
 int replay_open_bundle(struct error *err, struct replay *replay);
-/* Opens it only if it has a call with one of the labels, for which call_is_picked. */
+/* Opens the bundle only if one of its calls has a label in `search` and passes call_is_picked. */
 int replay_search_bundle(struct error *err, struct replay *replay, const bundle_search *search,
 			 uint64_t stride);
 
@@ -89,7 +89,7 @@ struct replay_place {
 
 /* Where the replay is, after any step of a track but REPLAY_TRACK_END and those in a bundle. */
 struct replay_place replay_tell(const struct replay *replay);
-/* The calls that are open stay as they are. */
+/* Goes to `place`. The stack of open calls is not changed. */
 int replay_seek(struct error *err, struct replay *replay, const struct replay_place *place);
 
 /* ---- The parts of replay_next, which replay_window.c shares */
@@ -98,8 +98,8 @@ int replay_next_slowly(struct error *err, struct replay *replay);
 int replay_load_extent(struct error *err, struct replay *replay, struct extent_link link);
 /* Whether there is a step at `position`, after going back from a bundle that has ended. */
 bool replay_has_step(struct replay *replay);
-/* These two need a step at `position`. The second returns REPLAY_DONE for one that only updates
- * the counts, or opens a bundle. */
+/* These two need a step at `position`. replay_read_step returns REPLAY_DONE for a step that only
+ * updates the counts or opens a bundle. */
 uint64_t replay_next_time(const struct replay *replay);
 int replay_read_step(struct error *err, struct replay *replay);
 
@@ -168,8 +168,8 @@ static inline size_t replay_depth(const struct replay *replay)
 	return (size_t)(replay->call - replay->stack.items) - 1;
 }
 
-/* Picks one call in `stride` by its number, as if at random. The numbers of like calls are evenly
- * spaced, so a plainer hash could fall into step with the program. */
+/* Picks one call in `stride` by its number, as if at random. The numbers of similar calls are
+ * evenly spaced, so a plainer hash could fall into step with the program. */
 static inline bool call_is_picked(uint64_t number, uint64_t stride)
 {
 	return stride == 1 || hash_u64(hash_u64(number) * (number | 1)) % stride == 0;
@@ -199,7 +199,7 @@ static inline enum label_kind replay_mark_kind(const struct replay *replay)
 	return labels_get(replay->timeline->labels, replay->mark.label)->kind;
 }
 
-/* The period of the timer sample that the mark is; 0 for any other mark. */
+/* The period of the current mark if it is a timer sample, and otherwise 0. */
 static inline uint64_t replay_sample_period(const struct replay *replay)
 {
 	bool is_timer =

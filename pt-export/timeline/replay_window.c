@@ -5,7 +5,8 @@
 /* A checkpoint stores the whole stack, so deep stacks get fewer of them. */
 #define STEPS_PER_CHECKPOINT 1024
 #define STEPS_PER_STORED_CALL 64
-/* A bundle is quick to pass, but the ends of a long wait are replayed up to a checkpoint. */
+/* Bundled calls count for less, as a bundle is quick to skip. They still count, because the ends of
+ * a long wait are replayed up to a checkpoint. */
 #define BUNDLED_CALLS_PER_STEP 16
 
 /* Followed in the spool by `depth` calls, the outermost first. */
@@ -37,7 +38,8 @@ static int add_checkpoint(struct error *err, struct replay_index *index,
 	return ARRAY_PUSH(err, &index->checkpoints, (struct checkpoint_entry){ time, offset });
 }
 
-/* Gives a first checkpoint to the tracks before `end` that lack one. Empty tracks share theirs. */
+/* Fills in `first_checkpoints` for the tracks before `end`. An empty track gets the same index as
+ * the next. */
 static int begin_tracks(struct error *err, struct replay_index *index, size_t end)
 {
 	while (index->first_checkpoints.count < end)
@@ -93,8 +95,7 @@ size_t replay_index_count_before(const struct replay_index *index, uint32_t trac
 				   sizeof(struct checkpoint_entry), time - 1);
 }
 
-/* The track's last checkpoint that has only steps before `time` behind it, or else its first. NULL
- * if it is empty. */
+/* The track's last checkpoint before `time`, or else its first. NULL if the track is empty. */
 static const struct checkpoint_entry *find_checkpoint(const struct replay_index *index,
 						      uint32_t track, uint64_t time)
 {

@@ -11,8 +11,8 @@ struct checkpoint_entry {
 	uint64_t offset; /* in the index's spool */
 };
 
-/* It is built on first use, and any number of windows may share
- * it. The timeline must not change meanwhile. */
+/* The checkpoints of a timeline. They are built on first use, and any number of windows may share
+ * them. The timeline must not change meanwhile. */
 struct replay_index {
 	struct timeline *timeline;
 	ARRAY(struct checkpoint_entry) checkpoints; /* by track, then by time */
@@ -28,16 +28,16 @@ static inline struct replay_index replay_index_init(struct timeline *timeline)
 void replay_index_free(struct replay_index *index);
 /* Does nothing the second time. */
 int replay_index_build(struct error *err, struct replay_index *index);
-/* The index in `checkpoints` after the last of the track's that is earlier than `time`. */
+/* The index in `checkpoints` just past the track's last checkpoint before `time`. */
 size_t replay_index_count_before(const struct replay_index *index, uint32_t track, uint64_t time);
 
 /* Zero it to start. It can be aimed at one window after another. */
 struct replay_window {
 	struct replay replay; /* describes each step, as in a whole replay */
 	uint64_t entered_at; /* at REPLAY_ENTER: the call's start, even if before the window */
-	bool passes_bundles; /* as in struct replay, for those that lie wholly inside */
+	bool passes_bundles; /* as in struct replay, for bundles wholly in the window */
 	uint64_t from, to;
-	size_t unannounced; /* calls that were open at `from`, and have not been given yet */
+	size_t unannounced; /* calls open at `from` whose REPLAY_ENTER is still to come */
 	bool closing;
 };
 

@@ -22,11 +22,11 @@ struct run {
 	uint64_t start, end;
 	uint32_t track, snapshot;
 	uint32_t span; /* an index */
-	/* In a trace: the stack switch that takes the span up, or 0; and whether one ends the run.
-	 */
+	/* In a trace: the stack switch that resumes the span, or 0; and whether a switch ends the
+	 * run. */
 	uint32_t after_switch;
 	bool ends_at_switch;
-	bool is_stage; /* it is all that its thread did in a stage, on whatever stack */
+	bool is_stage; /* the run is all that its thread did in a stage, on any stack */
 };
 
 struct stage {
@@ -36,7 +36,7 @@ struct stage {
 	uint32_t text; /* another server's address */
 };
 
-/* It begins where the run or the park before it ends. */
+/* A park begins where the previous run or park ends. */
 struct park {
 	uint64_t end;
 	uint32_t stack; /* of labels; the last is [parked], or [unsampled] if that is not known */
@@ -44,22 +44,25 @@ struct park {
 
 struct timed_span {
 	uint64_t start, end;
-	uint64_t taken_at; /* after `start` if it stood in a socket, or in a goroutine's queue */
-	/* Which stack it is on, or 0: its goroutine's address, or that of its return address. */
+	/* When work on it began: after `start` if it waited in a socket or a queue. */
+	uint64_t taken_at;
+	/* Identifies the span's stack: its goroutine's address, the address of its return address,
+	 * or 0. */
 	uint64_t stack_address;
 	uint32_t track, snapshot; /* at its start */
 	uint32_t end_tid;
-	uint32_t function; /* a label; 0 if the span is no call, as with pt-record --until */
-	uint32_t caller; /* likewise; 0 if the recorder did not tell it */
-	uint32_t path; /* of a call, a stack of labels: its callers, and then its function */
+	uint32_t function; /* a label; 0 if the span is not a call, as with pt-record --until */
+	uint32_t caller; /* a label; 0 if the recorder did not report the caller */
+	uint32_t path; /* for a call, a label stack: its callers, and then its function */
 	bool is_goroutine;
 	bool is_busy; /* it was found for a stop indicator: see busy_spans.h */
 	bool is_stuck; /* it had not ended by `end` */
-	/* In order of time. It has no run if it lies inside another span on its stack. */
+	/* In order of time. A span has no run if it lies inside another span on the same stack. */
 	uint32_t first_run, run_count;
 	uint32_t first_park, park_count;
 	uint32_t first_stage, stage_count;
-	/* Of a request: a text for its socket, and when its first part came if that was earlier. */
+	/* For a request: its socket as a text id, and when its first part arrived if that was
+	 * before `start`. */
 	uint32_t socket;
 	uint64_t first_part;
 	bool is_like_control_frame;
@@ -72,7 +75,7 @@ struct spans {
 	ARRAY(struct stage) stages;
 };
 
-/* Whether it was ever off its first thread. */
+/* Whether the span ever left its first thread. */
 static inline bool span_parks(const struct timed_span *span)
 {
 	return span->run_count > 1 || span->park_count;

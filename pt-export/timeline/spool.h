@@ -1,5 +1,6 @@
-/* Scratch bytes of any size in flat memory: the newest stay in a window, and the rest go to a
- * temporary file. Errors are sticky: use it freely, then call spool_check. Zero it to start. */
+/* Scratch storage of any size that uses a fixed amount of memory: the newest bytes stay in a
+ * window, and the rest go to a temporary file. Errors are sticky: use it freely, then call
+ * spool_check. Zero it to start. */
 #pragma once
 
 #include "common/util/error.h"

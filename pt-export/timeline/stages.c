@@ -41,7 +41,7 @@ struct run_maker {
 	struct error *err;
 	struct spans *spans;
 	const struct timed_span *span;
-	ARRAY(struct timed_span) on_goroutines; /* as they were, by their ends */
+	ARRAY(struct timed_span) on_goroutines; /* copies of the goroutines' spans, sorted by end */
 };
 
 static void run_maker_free(struct run_maker *maker)
@@ -61,7 +61,7 @@ static int add_stage_run(const struct run_maker *maker, const struct stage *stag
 					.is_stage = true });
 }
 
-/* Adds what the goroutine did in a span of its, from that time on. */
+/* Adds the runs and parks of `owner`, a span of the same goroutine, from the time `from` on. */
 static int add_goroutine_runs(const struct run_maker *maker, const struct timed_span *owner,
 			      uint64_t from)
 {
@@ -84,7 +84,8 @@ static int add_goroutine_runs(const struct run_maker *maker, const struct timed_
 	return 0;
 }
 
-/* What a goroutine did while a span was in its queue is known from the spans that were ahead. */
+/* While a span was in a goroutine's queue, the goroutine ran the spans ahead of it. So their runs
+ * show what it did. */
 static int add_goroutine_queue(const struct run_maker *maker, const struct stage *stage)
 {
 	const struct timed_span *ahead = maker->on_goroutines.items;
@@ -105,7 +106,7 @@ static int add_goroutine_queue(const struct run_maker *maker, const struct stage
 	return add_stage_run(maker, stage, time, stage->end);
 }
 
-/* A goroutine keeps the runs that it has, from when it took the span up. */
+/* Turns the span's stages into runs. A goroutine's span keeps its own runs from `taken_at` on. */
 static int make_runs(struct run_maker *maker, struct timed_span *span)
 {
 	struct spans *spans = maker->spans;
@@ -155,8 +156,9 @@ int stages_settle(struct error *err, struct timeline *timeline)
 	ARRAY_EACH(span, &timeline->spans.all) {
 		uint32_t recording = timeline->tracks.items[span->track].recording;
 
-		/* Without its stages, a request would get all that its thread did meanwhile. It may
-		 * also be a busy span from before the target began to serve. */
+		/* A request without stages is not shown: it would be charged with all that its
+		 * thread did meanwhile. It may also be a busy span from before the target began to
+		 * serve. */
 		if (!span->stage_count &&
 		    timeline->recordings.items[recording].span_name == request)
 			span->run_count = 0;

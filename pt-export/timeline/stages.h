@@ -13,19 +13,18 @@
 #define UPSTREAM_FRAME "[upstream "
 #define ASIDE_FRAME "[set aside]"
 
-/* The name of its frame, as a text; 0 for one that has none. */
+/* The text id of the name of the stage's frame, or 0 if it has no frame. */
 uint32_t stage_name(struct labels *labels, const struct stage *stage);
 bool is_stage_frame(const char *name);
-/* Whether what its thread did in it is shown. */
+/* Whether views show what the stage's thread did during it. */
 static inline bool stage_shows_thread(const struct stage *stage)
 {
 	return stage->track != NO_TRACK && stage_kind_of(stage->kind) != STAGE_ASIDE;
 }
 
-/* The stage that holds at that time, or else the last. The span must have some. */
+/* The span's stage at `time`, or else its last. The span must have stages. */
 const struct stage *span_stage_at(const struct spans *spans, const struct timed_span *span,
 				  uint64_t time);
-/* For an unfiltered timeline. Finds where workers took their spans up, and makes runs of the
- * stages.
- */
+/* Finds when workers took their spans from their queues, and turns the stages into runs. The
+ * timeline must be unfiltered. */
 int stages_settle(struct error *err, struct timeline *timeline);

@@ -1,8 +1,8 @@
 /* How a timeline lies in its spool. Each thread is a linked list of extents, so that frames that
  * are learned late can be spliced in where they began.
  *
- * A step is a code and a time. Nearly every step is one word: the delay since the step before,
- * above the code. */
+ * A step is a code and a time. Nearly every step is one word, with the delay since the previous
+ * step in the high bits and the code in the low bits. */
 #pragma once
 
 #include "common/util/base.h"

@@ -7,11 +7,11 @@
  * outside the trace. Nobody mends those to cure a spike or a crash; they change what calls them. */
 bool is_system_code(const struct labels *labels, const struct label *label);
 bool is_kernel_code(const struct labels *labels, const struct label *label);
-/* Its name is only an object and an address. */
+/* Whether the label's name is only an object and an address. */
 bool is_nameless(const struct labels *labels, const struct label *label);
-/* A function of the program's that a JIT or an interpreter runs. */
+/* Whether the label is one of the program's own functions, run by a JIT or an interpreter. */
 bool is_scripted_code(const struct labels *labels, const struct label *label);
-/* What a runtime puts between such a function and the next, or the native one that it calls. */
+/* Whether the label is a runtime's frame between a scripted function and its callee. */
 bool is_runtime_glue(const struct labels *labels, const struct label *label);
 /* What runs before main, or before the first function of a thread. */
 bool is_start_up_frame(const char *name);

@@ -43,19 +43,20 @@ const struct time_kind_words time_kinds[TIME_KIND_COUNT] = {
 
 enum rule_flags {
 	RULE_NO_TIMEOUT = 1 << 0,
-	RULE_RUNS = 1 << 1, /* running there is of this kind too, and not only waiting */
+	RULE_RUNS = 1 << 1, /* running in this frame is of this kind too, not only waiting */
 	RULE_OVERRIDES = 1 << 2, /* it decides even below another rule's frame */
-	/* A program may have a `read` or a `select` of its own. */
+	/* Where the function must be, since a program may have a `read` or a `select` of its
+	 * own. */
 	RULE_IN_LIBC = 1 << 3,
 	RULE_IN_KERNEL = 1 << 4,
-	/* It cannot wait. In a wait's stack, it is what took that stack. */
+	/* The function never waits. It is in a wait's stack only because it took that stack. */
 	RULE_ONLY_RUNS = 1 << 5,
 	RULE_OF_STAGE = 1 << 6, /* its own time and all waits below it are of this kind */
 	RULE_IN_SYSTEM = RULE_IN_LIBC | RULE_IN_KERNEL,
 	RULE_ANYWHERE = RULE_RUNS | RULE_OVERRIDES,
 };
 
-/* The names are functions' and system calls', as bare_name gives them. */
+/* `names` has globs for functions and system calls, as bare_name spells them. */
 static const struct rule {
 	enum time_kind kind;
 	unsigned flags;
@@ -150,7 +151,7 @@ void classifier_free(struct classifier *classifier)
 	array_free(&classifier->rules);
 }
 
-/* Without the prefixes that glibc and the kernel give it, its version or its parameters. */
+/* Copies `name` without glibc's and the kernel's prefixes, its symbol version or its parameters. */
 static void bare_name(char *bare, size_t size, const char *name)
 {
 	static const char *const prefixes[] = { "GI_", "libc_", "new_", "x64_sys_", "sys_" };
@@ -200,7 +201,8 @@ static void apply_rule(struct stack_kind *kind, const struct rule *rule)
 	}
 	if (kind->waiting && !(rule->flags & RULE_OVERRIDES && says_more))
 		return;
-	/* CPython has conditions for its GIL alone, and a stripped one has no name for take_gil. */
+	/* CPython uses timed condition waits only for its GIL, and a stripped CPython has no symbol
+	 * for take_gil. */
 	kind->waiting = kind->is_in_cpython && rule->kind == TIME_CONDITION &&
 					!(rule->flags & RULE_NO_TIMEOUT)
 				? TIME_GIL
@@ -211,7 +213,7 @@ static void apply_rule(struct stack_kind *kind, const struct rule *rule)
 	kind->is_below_place = kind->is_in_kernel;
 }
 
-/* The kind of a slice that is no function. */
+/* The kind of the slice's self time, given the kind of its stack. */
 static enum time_kind kind_of_slice(struct stack_kind kind, const struct label *label)
 {
 	bool is_plain = kind.own == TIME_COMPUTE || kind.own == TIME_SPIN;

@@ -32,11 +32,11 @@ enum time_kind {
 	TIME_JOIN,
 	TIME_FAULT,
 	TIME_STOPPED,
-	TIME_UPSTREAM, /* these two are a span's, by the frame of its stage */
+	TIME_UPSTREAM, /* these two come from the frame of a span's stage */
 	TIME_ASIDE,
-	TIME_BLOCKED, /* nothing tells what for */
-	TIME_PARKED, /* likewise */
-	/* Not the doing of the code that it struck. */
+	TIME_BLOCKED, /* for an unknown reason */
+	TIME_PARKED, /* for an unknown reason */
+	/* Imposed from outside, whatever the code was doing. */
 	TIME_PREEMPTED,
 	TIME_THROTTLED,
 	TIME_RECORDER,
@@ -72,7 +72,7 @@ static inline bool time_kind_is_imposed(enum time_kind kind)
 /* What a stack's frames say so far. The empty stack is all zeros. */
 struct stack_kind {
 	uint8_t own; /* enum time_kind: of the innermost frame's self time */
-	uint8_t waiting; /* of a wait there, or 0 if no rule has said */
+	uint8_t waiting; /* the kind of a wait at this stack, or 0 if no rule applies */
 	bool has_no_timeout : 1; /* only another thread can end that wait */
 	bool is_at_place : 1, is_below_place : 1;
 	bool is_in_kernel : 1, is_in_cpython : 1;
@@ -90,7 +90,7 @@ static inline struct classifier classifier_init(const struct labels *labels)
 }
 
 void classifier_free(struct classifier *classifier);
-/* Makes `kind` that of its stack with one more frame. An [off-cpu] slice gets the kind of a wait
- * there, even if it is a preemption: both have one path. */
+/* Updates `kind` for one more frame on its stack. An [off-cpu] slice gets the kind of a wait at
+ * that stack even if it is a preemption, because both have the same path. */
 int stack_kind_extend(struct error *err, struct classifier *classifier, struct stack_kind *kind,
 		      uint32_t label);

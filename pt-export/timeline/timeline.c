@@ -193,7 +193,8 @@ int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t 
 	uint64_t duration = min_u64(values[TRIGGER_CALL_DURATION], time);
 	struct trigger_hit hit = { timeline->open_track, timeline->last_mark, time, duration };
 
-	/* Its mark is dated later if an earlier snapshot had the thread's later events. */
+	/* The mark is dated later than the hit if an earlier snapshot held later events of the
+	 * thread. */
 	if (values[TRIGGER_ENTRY_TIME])
 		hit.time = min_u64(values[TRIGGER_ENTRY_TIME], time - duration) + duration;
 	return ARRAY_PUSH(err, &timeline->triggers, hit);

@@ -12,7 +12,7 @@
 
 #define STACK_DEPTH_LIMIT (1 << 20)
 
-/* So many spans took about that long. */
+/* `count` spans took about `duration`. */
 struct span_bucket {
 	uint64_t duration, count;
 };
@@ -27,16 +27,16 @@ struct span_histogram {
 
 struct recording {
 	uint32_t flags; /* enum source_flags */
-	uint32_t name, command, engine, trigger, host; /* texts */
+	uint32_t name, command, engine, trigger, host; /* text ids */
 	uint32_t span_name; /* what views call its spans; 0 if those are calls */
 	uint32_t trigger_function; /* the name of the function that the trigger fired in, or 0 */
 	uint64_t anchor_time, anchor_realtime;
 	/* How many timer samples stand behind its slices, and their mean period. */
 	uint64_t sample_count, sample_period;
-	uint64_t slower_than; /* what its trigger took for a slow call, or 0 */
+	uint64_t slower_than; /* the trigger's threshold for a slow call, or 0 */
 	struct span_histogram spans;
 	size_t first_fact, fact_count; /* in the unfiltered timeline; none if they are not known */
-	bool lacks_spans; /* of its own, so that busy_spans.h is to find them */
+	bool lacks_spans; /* it has no spans of its own, so busy_spans.h finds them */
 	bool has_sampled_slices;
 	bool has_names; /* it has been through pt-symbolize */
 };
@@ -45,13 +45,13 @@ struct recording {
 struct track {
 	uint32_t recording;
 	uint32_t pid, tid;
-	uint32_t name, process_name; /* texts: the last that they had */
+	uint32_t name, process_name; /* text ids of the latest names */
 	struct extent_link first;
 	uint64_t last_offset;
-	uint32_t span; /* its index plus 1; 0 for a thread */
+	uint32_t span; /* the span's index plus 1; 0 for a thread */
 	size_t first_running, running_count; /* in the unfiltered timeline's `running` */
-	bool has_short_waits; /* so it need not be running between its context switches */
-	bool runs_goroutines; /* see goroutines_sort */
+	bool has_short_waits; /* so it may be off the CPU between recorded context switches */
+	bool runs_goroutines; /* set by goroutines_sort */
 };
 
 struct trigger_hit {
@@ -73,7 +73,7 @@ struct wakeup {
 	uint32_t track;
 	uint32_t cause; /* enum wait_cause */
 	uint32_t pid, tid; /* the other thread's, or UNKNOWN_ID */
-	uint32_t name; /* a text */
+	uint32_t name; /* a text id */
 };
 
 /* The track's wait at `time` is for this file or peer. */
@@ -82,7 +82,7 @@ struct wait_object {
 	uint32_t track, text;
 };
 
-/* In the order that they have at one time. */
+/* Events at the same time sort in this order. */
 enum goroutine_state {
 	GOROUTINE_RUNNING, /* a timer sample */
 	GOROUTINE_BLOCKED, /* its thread left the CPU */
@@ -97,9 +97,9 @@ struct goroutine_event {
 	uint64_t address, time;
 	uint64_t period; /* of GOROUTINE_RUNNING */
 	uint64_t releaser; /* of GOROUTINE_RELEASED: a goroutine's address, or 0 */
-	uint32_t cause; /* likewise: enum wait_cause, or 0 */
+	uint32_t cause; /* of GOROUTINE_RELEASED: enum wait_cause, or 0 */
 	uint32_t state, track;
-	uint32_t stack; /* of labels */
+	uint32_t stack; /* a label stack */
 };
 
 struct goroutine_waker {
@@ -110,7 +110,7 @@ struct goroutine_waker {
 /* From `time` on, the track's thread has this name. */
 struct thread_name {
 	uint64_t track, time;
-	uint32_t name; /* a text */
+	uint32_t name; /* a text id */
 };
 
 /* A time in which only samples show what a track ran: see weights.h. */
@@ -132,16 +132,16 @@ struct timeline {
 	ARRAY(struct track) tracks; /* in order of recording */
 	ARRAY(struct span_bucket) buckets;
 	ARRAY(struct trigger_hit) triggers;
-	ARRAY(struct stack_switch) switches; /* from 1 */
+	ARRAY(struct stack_switch) switches; /* indexed from 1 */
 	uint64_t start, end; /* of the input, whatever the filters left */
 	uint32_t source_flags; /* of all recordings together */
 	bool has_samples;
 	bool is_damaged; /* some of the input was */
-	bool has_chosen_calls; /* a filter may have left out or shortened some calls of a function
-				*/
+	bool has_chosen_calls; /* a filter may have dropped or shortened some calls */
 	bool leaves_out_waits; /* it has LABEL_LEFT_OUT marks in place of waiting slices */
 
-	/* A copy refers to the timeline that the input gave, which alone has the tables below. */
+	/* A filtered copy points here to the timeline built from the input, which alone has the
+	 * tables below. */
 	struct timeline *unfiltered;
 	ARRAY(struct wakeup) wakeups;
 	ARRAY(struct wait_object) wait_objects;
@@ -158,7 +158,7 @@ struct timeline {
 
 	struct spool spool;
 	uint32_t open_track;
-	uint32_t last_mark; /* its label */
+	uint32_t last_mark; /* the label of the last mark written */
 	size_t open_words;
 	uint64_t open_clock; /* the time of the open extent's last step */
 	struct extent open;
@@ -170,7 +170,8 @@ int timeline_create_like(struct error *err, struct timeline *model, struct timel
 void timeline_destroy(struct timeline *timeline);
 DEFINE_CLEANUP(struct timeline *, timeline_destroy)
 
-/* Destroys the timeline there, unless it is the unfiltered one, which its copies need. */
+/* Puts `copy` in `*place`. Destroys the timeline that was there, unless it is the unfiltered one,
+ * which its copies need. */
 void timeline_replace(struct timeline **place, struct timeline *copy);
 
 static inline const struct recording *timeline_recording_of(const struct timeline *timeline,
@@ -194,7 +195,7 @@ const struct timed_span *timeline_span_of(struct timeline *timeline, uint32_t tr
 /* The track of the thread that ran the track's steps at that time, or last before it. */
 uint32_t timeline_thread_at(struct timeline *timeline, uint32_t track, uint64_t time);
 
-/* Also makes what was written readable. */
+/* Makes all that was written readable, and reports any sticky error. */
 int timeline_flush(struct error *err, struct timeline *timeline);
 
 /* Chooses where the next steps go. */
@@ -213,7 +214,7 @@ static inline uint32_t *timeline_reserve(struct timeline *timeline, uint64_t tim
 	return &timeline->open.words[timeline->open_words];
 }
 
-/* Takes what was written up to `end`, the last of it at `time`. */
+/* Commits the words written up to `end`. `time` is that of the last step among them. */
 static inline void timeline_commit(struct timeline *timeline, const uint32_t *end, uint64_t time)
 {
 	timeline->open_words = (size_t)(end - timeline->open.words);
@@ -239,7 +240,7 @@ static inline void timeline_leave(struct timeline *timeline, uint64_t time, uint
 
 void timeline_mark(struct timeline *timeline, uint64_t time, uint32_t label, const uint64_t *values,
 		   size_t value_count);
-/* `time` is that of its first step. */
+/* `time` is that of the bundle's first step. */
 void timeline_bundle(struct timeline *timeline, uint64_t time, const struct bundle *bundle);
 /* Lists the trigger that has just been marked, so that it can be found without a replay. */
 int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t time,
@@ -251,7 +252,7 @@ bool trigger_hit_is(const struct timeline *timeline, const struct trigger_hit *h
 /* The first hit with that cause, or NULL. */
 const struct trigger_hit *timeline_find_trigger(const struct timeline *timeline,
 						enum trigger_cause cause);
-/* The thread's totals, for the steps that follow. */
+/* Records the thread's instruction and cycle totals, which hold for the steps that follow. */
 void timeline_counts(struct timeline *timeline, uint64_t time, struct event_counts counts);
 
 /* Keeps a place in the selected track where steps can be put later. */

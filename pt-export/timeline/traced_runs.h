@@ -1,8 +1,8 @@
-/* Finds in a trace the runs of the spans that are no calls. Such a span goes on wherever the stack
+/* Finds in a trace the runs of spans that are not calls. Such a span goes on wherever the stack
  * that it began on is resumed. */
 #pragma once
 
 #include "pt-export/timeline/timeline.h"
 
-/* For the unfiltered timeline. */
+/* The timeline must be unfiltered. */
 int traced_runs_find(struct error *err, struct timeline *timeline);

@@ -12,7 +12,7 @@ struct traced_run {
 struct open_call {
 	uint64_t start;
 	uint64_t left_out; /* time that its duration does not count */
-	uint64_t number; /* of its slice in the run at hand */
+	uint64_t number; /* of its slice in the current run */
 	size_t whole; /* its index in whole_calls, once it has parked; or NONE */
 	uint32_t label, name;
 	uint32_t flags; /* to add when it is left */
@@ -26,7 +26,7 @@ struct joiner {
 	struct whole_calls *found; /* or NULL */
 	ARRAY(struct traced_run) runs;
 
-	/* Of the fiber being followed. */
+	/* The state of the fiber being followed. */
 	uint32_t track;
 	uint64_t anchor, start;
 	ARRAY(struct open_call) open; /* in the joined timeline */
@@ -34,7 +34,7 @@ struct joiner {
 	uint64_t time;
 	struct event_counts counts;
 	struct event_counts counts_offset; /* from the running thread's totals to the fiber's */
-	ARRAY(struct open_call) resumed; /* the slices that the run at hand begins with */
+	ARRAY(struct open_call) resumed; /* the slices that the current run begins with */
 };
 
 static void joiner_free(struct joiner *joiner)
@@ -118,7 +118,7 @@ static void open_call(struct joiner *joiner, struct open_call call)
 	joiner->failed |= ARRAY_PUSH(joiner->err, &joiner->open, call) < 0;
 }
 
-/* Notes that the call's slice in the run at hand is one of several. */
+/* Records that the call's slice in the current run is one of several. */
 static void list_slice(struct joiner *joiner, struct open_call *call)
 {
 	struct whole_calls *found = joiner->found;
@@ -225,7 +225,8 @@ static struct open_call call_entered(const struct joiner *joiner)
 				   .name = call->name };
 }
 
-/* Calls that have no slice of any length are listed too, or a filter would take them for short. */
+/* Lists the calls that are open at a park, even those whose slices have no length. Otherwise a
+ * filter would take them for short calls. */
 static void list_open_calls(struct joiner *joiner)
 {
 	ARRAY_EACH(call, &joiner->open)
@@ -233,7 +234,7 @@ static void list_open_calls(struct joiner *joiner)
 			list_slice(joiner, call);
 }
 
-/* No call is open, so what follows has no past. Between two outermost calls the thread's trace may
+/* Starts a new fiber wherever no call is open. Between two outermost calls the thread's trace may
  * have ended, and begun again on another stack. */
 static void begin_fiber(struct joiner *joiner, const struct traced_run *run)
 {
@@ -266,7 +267,8 @@ static void copy_step(struct joiner *joiner, const struct traced_run *run, int s
 			      replay->mark.value_count);
 	} else if (run->next == NONE && is_parked_time(joiner, call->label) &&
 		   !replay->track->span) {
-		/* Nothing tells for how long it stayed parked, or whether the fiber had ended. */
+		/* Drop the slice: nothing shows how long the fiber stayed parked, or whether it had
+		 * ended. */
 	} else if (step == REPLAY_LEAVE && call->flags & CALL_PARKED) {
 		struct open_call *open = &joiner->open.items[joiner->open.count - ++joiner->parked];
 

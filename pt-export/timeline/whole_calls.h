@@ -27,7 +27,7 @@ struct call_slice {
 /* Which slices of a timeline are parts of a longer call. Zero it to start. */
 struct whole_calls {
 	ARRAY(struct whole_call) calls;
-	ARRAY(struct call_slice) slices; /* by number */
+	ARRAY(struct call_slice) slices; /* sorted by number */
 };
 
 /* Sets `ret` to the joined copy, or to NULL if no stack was switched and so it would be the same.

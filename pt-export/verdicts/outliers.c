@@ -2,9 +2,10 @@
 
 #include "pt-export/timeline/system_code.h"
 
-/* A path ends the way for all calls through it if it is the cause of this part of them. */
+/* A path wins the vote if it is the cause of at least 1/N of the calls that pass through it. */
 #define VOTE_DIVISOR 4
-/* A call with this many samples, all below a path, shows that the path itself is not its cause. */
+/* A call keeps its own cause if it has this many samples there, and the elected caller adds
+ * none. */
 #define SAMPLES_TO_RESIST 8
 
 struct path_samples {
@@ -67,7 +68,7 @@ static bool is_outlier(const struct function_call *call, void *state)
 	bool has_fired = call->hit && (call->hit->duration || call->is_busy) &&
 			 !slowest->census.timeline->leaves_out_waits;
 
-	/* Of [busy] spans, the program itself said which were slow. */
+	/* A busy span is slow only if the program said so with a hit. */
 	return census_counts(&slowest->census, call) && (!call->is_busy || call->hit) &&
 	       call->duration >= (has_fired ? slowest_call_least_standing_out(slowest)
 					    : threshold_of(slowest, call));
@@ -88,7 +89,8 @@ static int add_call(struct error *err, const struct function_call *call, void *s
 		return -1;
 	ARRAY_EACH(path, &tallier->touched)
 		outlier.preempted += tallier->by_path.items[*path].sum.preempted;
-	/* If most of its time has no samples, the few that it has are not where that went. */
+	/* If most of the call's time has no samples, its few samples do not show where the time
+	 * went. */
 	if (verdict->kind != TIME_UNSAMPLED && note_samples(err, finder, &outlier) < 0)
 		return -1;
 	if (verdict_is_unknown(verdict) || (verdict->is_sampled && verdict->samples == 1))
@@ -129,7 +131,7 @@ static bool is_elected(const struct path_votes *path)
 	return path->stops && path->stops * VOTE_DIVISOR >= path->passes;
 }
 
-/* Moves each cause to the outermost path on its way that enough calls chose. */
+/* Moves each call's cause to the outermost elected path between the root and its blamed path. */
 static void hold_vote(struct finder *finder)
 {
 	const struct call_path *paths = finder->tree->by_id.items;
@@ -225,7 +227,7 @@ static int explain_together(struct error *err, struct finder *finder)
 
 /* ---- Groups */
 
-/* Whether it strikes a call wherever that happens to be. */
+/* Whether the cause strikes a call wherever the call happens to be. */
 static bool is_placeless(const struct verdict *verdict)
 {
 	return time_kind_is_imposed(verdict->kind) || verdict->kind == TIME_STOPPED;
@@ -249,7 +251,8 @@ static bool is_one_incident(const struct outlier *a, const struct outlier *b)
 		first->holder.goroutine == second->holder.goroutine && outliers_overlap(a, b));
 }
 
-/* They stood behind one piece of work, whose samples may point a frame deeper for one of them. */
+/* Whether both calls queued behind one piece of work, even if the samples point a frame deeper for
+ * one of them. */
 static bool stood_together(const struct path_tree *tree, const struct outlier *a,
 			   const struct outlier *b)
 {
@@ -287,7 +290,8 @@ static int compare_calls(const void *left, const void *right)
 	return compare_u64(b->extra, a->extra) ?: compare_u64(a->call.number, b->call.number);
 }
 
-/* Each call joins the worst one before it that has its cause, or else it leads a group. */
+/* Each call joins the group of the worst earlier call with the same cause, or else starts a
+ * group. */
 static int sort_into_groups(struct error *err, struct outliers *result)
 {
 	AUTO(array_free) ARRAY(size_t) leaders = { 0 };
@@ -317,7 +321,8 @@ static int sort_into_groups(struct error *err, struct outliers *result)
 	return 0;
 }
 
-/* The place of a wait is the function that waits, and the name is of the one that called it. */
+/* The name of the innermost function on the path that is the program's own. For a wait, that is a
+ * caller of the function that waits. */
 static uint32_t own_function(const struct finder *finder, uint32_t path)
 {
 	const struct tallier *tallier = &finder->comparison->tallier;

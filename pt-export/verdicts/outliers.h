@@ -2,8 +2,8 @@
  *
  * Each call gets a verdict, as --explain's does. Calls that one holder kept waiting are one group,
  * wherever each of them waited. Samples need two more steps. How deep a sampled call's cause lies
- * is partly chance, so calls on one way vote on where it ends. And the calls with too few samples
- * to tell are pooled, and compared as one. */
+ * is partly chance, so calls that share a path vote on the depth. And the calls with too few
+ * samples to tell are pooled, and compared as one. */
 #pragma once
 
 #include "pt-export/verdicts/slowest_call.h"
@@ -13,8 +13,8 @@ struct outlier {
 	struct verdict verdict;
 	uint64_t extra, preempted;
 	size_t first_leaf, leaf_count; /* where its samples fell; see outliers.c */
-	size_t group; /* the index of its group's worst call, while groups are formed */
-	size_t place; /* likewise among the group's calls that have its path */
+	size_t group; /* the number of its group, while groups are formed */
+	size_t place; /* orders the paths within a group, by their worst calls */
 };
 
 static inline bool outliers_overlap(const struct outlier *a, const struct outlier *b)
@@ -23,11 +23,11 @@ static inline bool outliers_overlap(const struct outlier *a, const struct outlie
 }
 
 struct outlier_group {
-	/* Its calls. Those with one path follow each other, and the worst come first. */
+	/* The group's calls. Those with the same path are adjacent, and the worst come first. */
 	const struct outlier *calls;
 	size_t count;
-	/* The worst call's, or the part that all share if they waited in different functions. It is
-	 * 0 if the cause struck wherever they were. */
+	/* The worst call's path, or the part that all share if they waited in different functions.
+	 * It is 0 for a cause that strikes anywhere, such as preemption. */
 	uint32_t path;
 	uint32_t name; /* of the innermost function on the path that is the program's own */
 	uint64_t total_extra, preempted;

@@ -28,8 +28,8 @@ uint64_t slowest_call_least_standing_out(const struct slowest_call *slowest)
 	return typical + max_u64(typical / 5, LEAST_EXTRA_NS);
 }
 
-/* Where the user told the recorder what is slow, that holds. Otherwise the lower half of the calls
- * sets the spread, so that even many slow ones do not hide each other. */
+/* The recorder's --slower-than is the threshold, if it was given. Otherwise the faster half of the
+ * calls sets the spread, so that many slow calls do not hide each other. */
 uint64_t slowest_call_threshold(struct slowest_call *slowest, uint32_t recording)
 {
 	struct distribution *ordinary = &slowest->typical->ordinary;

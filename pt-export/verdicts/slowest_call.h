@@ -7,8 +7,8 @@
 /* Which calls to look at. */
 struct question {
 	struct timeline *timeline;
-	/* The same without the filters that choose a thread or a time, or NULL. If those leave too
-	 * few calls to compare with, the typical calls come from here. */
+	/* The timeline without the filters that choose a thread or a time, or NULL. If those
+	 * filters leave too few calls to compare with, the typical calls come from here. */
 	struct timeline *everywhere;
 	const char *function; /* as the user names it, or "" for the trigger's */
 };
@@ -34,7 +34,7 @@ int slowest_call_explain(struct error *err, struct slowest_call *slowest, struct
 			 struct wait_chain *all_waits);
 void slowest_call_free(struct slowest_call *slowest);
 
-/* The shortest duration at which the call would be unusually slow. */
+/* The shortest duration at which a call in that recording is unusually slow. */
 uint64_t slowest_call_threshold(struct slowest_call *slowest, uint32_t recording);
 /* The shortest duration that is far enough above a typical one to be worth explaining. */
 uint64_t slowest_call_least_standing_out(const struct slowest_call *slowest);

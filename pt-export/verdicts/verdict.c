@@ -12,8 +12,8 @@ static bool is_parked(const struct tallier *tallier, const struct tallied_wait *
 	return labels_get(tallier->labels, wait->label)->kind == LABEL_PARKED;
 }
 
-/* What all parks of the call share. A traced call's span has no track, and is found by its times.
- */
+/* The fields that all parks of the call share. A traced call's span has no track, so its goroutine
+ * is found by the call's times. */
 static struct call_park parks_of(const struct court *court, const struct function_call *call)
 {
 	const struct timed_span *span = timeline_span_of(court->timeline, call->track);
@@ -53,7 +53,8 @@ static void consult_for_park(const struct court *court, struct call_park park, u
 	tally->sum.preempted += park_find_delay(court->waits, &park, tally->kind.own).time;
 }
 
-/* The index knows how long each wait stayed runnable, and its whole stack, whatever was hidden. */
+/* Corrects the tallied waits from the wait index, which knows how long each stayed runnable, and
+ * has its whole stack whatever the filters hid. */
 static int consult_index(struct error *err, const struct court *court,
 			 const struct function_call *call)
 {
@@ -145,7 +146,7 @@ uint32_t verdict_trim_path(const struct comparison *comparison, uint32_t path)
 	return end;
 }
 
-/* Of a verdict's time. */
+/* How much of a verdict's time is of each sort. */
 struct time_parts {
 	uint64_t waiting, summed, sampled;
 };
@@ -229,8 +230,8 @@ static uint32_t prefer_named(const struct comparison *comparison, uint32_t cause
 	return cause;
 }
 
-/* A cause that is spread over several paths, as in a recursion, may be blamed on one that is
- * smaller than a path beside it. It is the largest only from one of its callers up. */
+/* A cause that is spread over several paths, as in a recursion, may be blamed on a path that is
+ * smaller than an unrelated one. So move up to the first caller that no unrelated path exceeds. */
 static uint32_t widen_to_largest(const struct comparison *comparison, uint32_t cause)
 {
 	ARRAY_EACH(rival, &comparison->slow_paths) {
@@ -270,7 +271,7 @@ static int find_own_cause(struct error *err, struct comparison *comparison, stru
 	return 0;
 }
 
-/* A cause is not the largest if more of the time is not known at all. */
+/* Makes the verdict "unknown" if lost and unsampled time together exceed the cause's time. */
 static int yield_to_unknown(struct error *err, const struct comparison *comparison,
 			    struct verdict *verdict)
 {
@@ -284,7 +285,7 @@ static int yield_to_unknown(struct error *err, const struct comparison *comparis
 	return locate_kind(err, comparison, ROOT_PATH, verdict);
 }
 
-/* The preemptions that a running cause drew are part of what it cost. */
+/* A cause that runs for long gets preempted, so those preemptions are part of its cost. */
 static void add_preemptions(const struct comparison *comparison, struct verdict *verdict)
 {
 	const struct tallier *tallier = &comparison->tallier;
@@ -396,7 +397,7 @@ static int find_culprit(struct error *err, const struct court *court,
 				       call, verdict->path);
 	if (verdict->is_summed)
 		culprit->waker.cause = WAIT_SUMMED;
-	/* Whoever lets a stopped process go on need not have stopped it. */
+	/* The thread that continues a stopped process need not be the one that stopped it. */
 	if (!verdict->is_wait || verdict->is_summed || verdict->kind == TIME_STOPPED)
 		return 0;
 	if (verdict_add_waits(err, court, call, verdict, &chain) < 0)
@@ -408,19 +409,20 @@ static int find_culprit(struct error *err, const struct court *court,
 	}
 	if (chain.links.count > 1)
 		verdict->object = link_object(&chain.links.items[1]);
-	/* On this machine the other server is a process too, but its address says more. */
+	/* The other server may be a recorded process too, but its address says more. */
 	if (verdict->kind == TIME_UPSTREAM) {
 		verdict->object = verdict->stage ? verdict->stage->text : verdict->object;
 		return 0;
 	}
 	if (wait_chain_follow(err, &chain) < 0 || culprit_find_holder(err, &chain, culprit) < 0)
 		return -1;
-	/* A timer ends a try for a lock, but it is not why the lock could not be had. */
+	/* A timer ends a try for a lock, but it is not why the lock was unavailable. */
 	if (time_kind_is_lock(verdict->kind) && culprit->holder.cause != WAIT_THREAD)
 		culprit->holder.cause = 0;
 	if (time_kind_is_lock(verdict->kind) && culprit->waker.cause != WAIT_THREAD)
 		culprit->waker.cause = 0;
-	/* A thread that a request has not reached yet only waits for it, whatever the place. */
+	/* A request that has not reached its thread yet is delayed by the collection, wherever that
+	 * thread waited for it. */
 	if (culprit->kind == TIME_GC &&
 	    (verdict->kind == TIME_SAFEPOINT || is_on_its_way(verdict->stage)))
 		verdict->kind = TIME_GC;

@@ -14,28 +14,28 @@
 struct verdict {
 	enum time_kind kind;
 	uint32_t path; /* 0 if the samples are too few to tell */
-	uint32_t blamed; /* the path at the end of the heaviest way, or 0 */
+	uint32_t blamed; /* the result of blame_paths */
 	uint64_t time; /* its part of the extra time */
 	uint64_t preempted; /* the part of `time` in which the call lacked a CPU */
 	uint64_t samples;
-	bool is_sampled; /* `time` stands on `samples` */
+	bool is_sampled; /* `time` is estimated from `samples` */
 	bool is_wait;
 	bool is_summed; /* the recorder only summed those waits */
-	uint32_t object; /* a text: the file or the peer of most of those waits, or 0 */
+	uint32_t object; /* a text id: the file or the peer of most of those waits, or 0 */
 	const struct stage *stage; /* that the path is in, if the span has stages */
 	struct culprit culprit;
 };
 
-/* What verdicts are reached with. The index is built when a wait matters. */
+/* What a verdict is based on. The wait index is built only when a wait matters. */
 struct court {
 	struct timeline *timeline;
-	struct comparison *comparison; /* settled */
+	struct comparison *comparison; /* after comparison_settle */
 	struct wait_index *waits;
 };
 
-/* For the call that the comparison's tallier holds, which would be slow from a duration of
- * `slow_from`, or UINT64_MAX if nothing tells. It becomes the comparison's slow call, perhaps
- * without the time set aside. */
+/* Reaches a verdict on the call that the comparison's tallier holds. `slow_from` is the duration
+ * from which a call is slow, or UINT64_MAX if that is not known. The call becomes the comparison's
+ * slow call, perhaps without the time that step 1 sets aside. */
 int verdict_reach(struct error *err, const struct court *court, const struct function_call *call,
 		  uint64_t slow_from, struct verdict *ret);
 /* Adds the waits of the tallier's call to the chain: all, or else those that `verdict` is about. */

@@ -4,16 +4,16 @@
 #include "pt-export/timeline/weights.h"
 #include "pt-export/waits/wait_index.h"
 
-/* What is under a twentieth of a call, or of a wait, is too small to tell of. */
+/* Time under a twentieth of a call, or of a wait, is too small to report. */
 #define SMALLEST_SHARE 20
 
 enum link_kind {
 	LINK_WAIT, /* of `time_kind`, at `path` */
-	LINK_WAKER, /* the blocked part of the wait above, and what ended it */
-	LINK_RUNNABLE, /* the rest of it */
+	LINK_WAKER, /* the blocked part of the parent wait, and what ended it */
+	LINK_RUNNABLE, /* the rest of the parent wait */
 	LINK_PREEMPTER, /* a thread that had the CPU instead */
 	LINK_HOST, /* the thread on which a fiber had parked */
-	LINK_RUNNING, /* time that the thread above spent at `path` */
+	LINK_RUNNING, /* time that the parent link's thread spent at `path` */
 };
 
 /* A hash key, so it has no padding. */
@@ -27,36 +27,39 @@ struct chain_link {
 	struct link_key key;
 	uint32_t top; /* the call's own wait that this link is part of */
 	uint64_t time, count;
-	/* LINK_RUNNING has its own samples. The link above has them all, and the running time. */
+	/* A LINK_RUNNING has the samples at its path. Its thread's link has all the samples, and
+	 * the running time. */
 	struct weight weight;
 	enum time_kind running_kind; /* of LINK_RUNNING */
 	uint32_t release_path; /* where a goroutine ended the wait, or 0 */
-	/* Of LINK_WAIT: the file or peer that is ahead of all others together, and by how much. */
+	/* For LINK_WAIT: a majority vote, by time, on the file or peer waited for; and the winner's
+	 * lead. */
 	uint32_t object;
 	uint64_t object_lead;
 	bool is_sampled; /* then `count` is not known */
-	bool has_ended; /* one of its waits did, before the trace ended */
+	bool has_ended; /* at least one of its waits ended within the trace */
 	bool is_retried; /* its waits timed out, and were begun again */
 };
 
-/* Whether `running_kind` tells of it. */
+/* Whether the kind is one that chain_link.running_kind reports. */
 static inline bool is_running_kind(enum time_kind kind)
 {
 	return kind == TIME_GC || kind == TIME_SPIN;
 }
 
-/* A text, or 0 unless most of the link's time was spent on that one. */
+/* The text id of the file or peer that had most of the link's time, or 0 if none did. */
 static inline uint32_t link_object(const struct chain_link *link)
 {
 	return 3 * link->object_lead > link->time ? link->object : 0;
 }
 
-/* A waker's or a preempter's time that is yet to be credited to what it did then. */
+/* A TURN is an interval of a waker's or a preempter's that is yet to be credited to what it did
+ * then. */
 struct chain_turn {
 	uint64_t from, to;
-	uint64_t limit; /* when the whole wait ended, of which this may be one try */
+	uint64_t limit; /* the end of the whole wait, of which this may be one try */
 	uint32_t track, link;
-	uint32_t queue; /* stands for the place of the wait that it ended */
+	uint32_t queue; /* identifies the place of the wait that the waker ended */
 };
 
 typedef ARRAY(struct chain_turn) turn_list;
@@ -85,12 +88,13 @@ int chain_find_link(struct error *err, struct wait_chain *chain, struct link_key
  * is kept to be followed. `*ret` is 0 if the turn is empty. */
 int chain_credit(struct error *err, struct wait_chain *chain, struct link_key key,
 		 struct chain_turn turn, uint32_t *ret);
-/* Credits the blocked part of a wait to its waker, below `*link`, which is that wait's link. But if
- * the wait is in the queue that the turn's own wait is in, its time goes to that wait. */
+/* Credits the blocked part of a wait to its waker, and sets `*link` to the wait's link. If the wait
+ * is at the same place as the wait that the turn is for, the thread only stood ahead in the same
+ * queue, and the time goes to that outer wait. */
 int chain_credit_blocked(struct error *err, struct wait_chain *chain, struct chain_turn turn,
 			 struct link_key wait, struct waker waker, uint32_t *link);
 int chain_credit_running(struct error *err, struct wait_chain *chain, uint32_t thread_link,
 			 struct waiting_path path, struct weight weight);
-/* Once all is credited. Running time goes to its samples. Where it scatters over many paths, it
- * rises to their callers, until the smallest share of its wait has gathered. */
+/* Call this after all time is credited. It shares running time out among the samples. Time that
+ * scatters over many paths rises to their callers until it reaches 1/SMALLEST_SHARE of its wait. */
 int chain_settle(struct error *err, struct wait_chain *chain);

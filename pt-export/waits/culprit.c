@@ -1,6 +1,6 @@
 #include "pt-export/waits/culprit.h"
 
-/* Time at which the chain ends. */
+/* Time of a link that is not handed on to any link below it. */
 struct leaf {
 	uint64_t time;
 	const struct chain_link
@@ -16,7 +16,8 @@ static bool is_same_waker(const struct waker *a, const struct waker *b)
 	return a->cause == b->cause && a->tid == b->tid && a->goroutine == b->goroutine;
 }
 
-/* A collector's threads wait for each other, and which was last is of no interest. */
+/* Whether to follow the wait to this waker. A garbage collector's threads wait for each other, and
+ * which of them was last is of no interest. */
 static bool leads_on(const struct chain_link *wait, const struct chain_link *link)
 {
 	return link->key.kind == LINK_WAKER &&
@@ -45,7 +46,7 @@ static void find_leaves(const struct wait_chain *chain, struct leaf *leaves)
 	}
 }
 
-/* `holder` and `path` may be NULL and 0, for any. */
+/* Sums the leaves of `holder` at or below `path`. NULL and 0 match any. */
 static uint64_t time_of(const struct wait_chain *chain, const leaf_list *leaves,
 			const struct waker *holder, uint32_t path, uint64_t *by_kind)
 {
@@ -62,8 +63,8 @@ static uint64_t time_of(const struct wait_chain *chain, const leaf_list *leaves,
 	return time;
 }
 
-/* A holder that runs for long is preempted for that reason, so that counts as running unless it is
- * nearly all that the holder did. */
+/* A holder that runs for long gets preempted for that reason. So preemption counts as running,
+ * unless it is nearly all of the holder's time. */
 static enum time_kind main_kind(const uint64_t by_kind[TIME_KIND_COUNT], uint64_t whole)
 {
 	for (enum time_kind kind = 0; kind < TIME_KIND_COUNT; kind++) {
@@ -97,7 +98,7 @@ static void find_place(const struct wait_chain *chain, const leaf_list *leaves,
 	ret->path = waiting_path_trim(paths, ret->path);
 }
 
-/* Returns its time. */
+/* Finds the waker with the most time in links of that kind, and returns that time. */
 static uint64_t find_heaviest(const struct wait_chain *chain, enum link_kind kind, uint32_t parent,
 			      struct waker *ret)
 {
@@ -162,7 +163,7 @@ void culprit_find_preempter(const struct wait_chain *chain, uint64_t runnable, s
 {
 	struct waker heaviest;
 
-	/* Among many that took turns, the heaviest is no answer. */
+	/* If many threads took turns, even the heaviest is no answer. */
 	if (find_heaviest(chain, LINK_PREEMPTER, 0, &heaviest) > runnable / 3)
 		ret->holder = ret->waker = heaviest;
 }

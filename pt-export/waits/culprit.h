@@ -3,22 +3,24 @@
 
 #include "pt-export/waits/wait_chain.h"
 
-/* On a busy machine, what runs for long is preempted for that reason. So its own time is the answer
- * if it is this part of the whole. */
+/* On a busy machine, long work gets preempted because it is long. So a thread's own time is the
+ * answer if it is at least 1/N of the whole. */
 #define OWN_TIME_DIVISOR 5
 
 struct culprit {
-	struct waker waker; /* that ended most of the call's own waits, or that ran instead */
-	/* At the far end. Its cause is 0 if that is not known, and may be a timer or the like. */
+	struct waker waker; /* what ended most of the call's own waits, or ran in its place */
+	/* The far end of the chain. Its cause may be a timer or the like, and is 0 if it is not
+	 * known. */
 	struct waker holder;
 	bool is_one_of_several; /* no single holder had two thirds of the time */
 	bool is_indirect; /* other threads waited between it and the call */
 	bool is_at_release; /* `path` is only where it ended the wait */
 	enum time_kind kind;
-	uint32_t path; /* one of the index's, or 0 */
+	uint32_t path; /* a path of the wait index, or 0 */
 };
 
-/* The chain has one top, and has been followed. */
+/* The chain must have `has_one_top` set, and have been through wait_chain_follow. */
 int culprit_find_holder(struct error *err, const struct wait_chain *chain, struct culprit *ret);
-/* Likewise for the thread that had the CPU for the time that the call was runnable. */
+/* Finds the thread that had the CPU while the call was runnable, if one had over a third of
+ * `runnable`. */
 void culprit_find_preempter(const struct wait_chain *chain, uint64_t runnable, struct culprit *ret);

@@ -5,7 +5,7 @@
 
 /* The kernel takes a stack this long before its context switch, at most. */
 #define SAME_SWITCH_NS 100000
-/* What is left of a park after a release goes with it, if it is less than this part of the park. */
+/* The rest of a park after a release is credited to that release if it is under 1/N of the park. */
 #define LEFTOVER_DIVISOR 8
 /* One thread's modelled clock may lead another's by this much, so a release may follow its effect.
  */
@@ -47,8 +47,8 @@ static bool is_on_socket(const struct wait_index *index, uint32_t stack)
 	return false;
 }
 
-/* Whoever made the descriptor ready has woken the poller, if that was asleep. Go's threads also
- * wake it to set timers, but not from a goroutine's system call. */
+/* Whoever made the descriptor ready woke the poller, if the poller was asleep. Go's own threads
+ * also wake the poller to set timers, so a Go thread counts only if it ran a goroutine then. */
 static struct waker find_poller_waker(const struct wait_index *index,
 				      const struct goroutine_event *release, uint32_t stack,
 				      uint32_t *track)
@@ -106,8 +106,8 @@ static int credit_release(struct error *err, struct wait_chain *chain, struct ch
 
 /* ---- The call's own parks */
 
-/* What the thread of a fiber ran meanwhile may be why it was parked. A goroutine can go on on any
- * thread, so there it means nothing. */
+/* What a fiber's thread ran meanwhile may be why the fiber stayed parked. That does not hold for a
+ * goroutine, which can resume on any thread. */
 static int add_fiber_park(struct error *err, struct wait_chain *chain, const struct call_park *park,
 			  struct waiting_path path)
 {
@@ -148,7 +148,8 @@ static int add_delay(struct error *err, struct wait_chain *chain, struct park_de
 	return 0;
 }
 
-/* Samples make one park of several waits at one place, and may begin it in the wait before. */
+/* Samples merge several waits at one place into one park, and may date its start in the previous
+ * wait. */
 int wait_chain_add_park(struct error *err, struct wait_chain *chain, const struct call_park *park,
 			struct waiting_path path)
 {
@@ -241,7 +242,8 @@ static int pass_queue(struct error *err, struct wait_chain *chain, struct chain_
 struct follower {
 	struct wait_chain *chain;
 	struct goroutine_history history;
-	struct chain_turn turn; /* what is left of it: the time since the goroutine was last seen */
+	/* The rest of the turn: the time since the goroutine was last seen. */
+	struct chain_turn turn;
 	uint64_t unclaimed; /* earlier time that went to no wait and no sample */
 };
 
@@ -289,14 +291,15 @@ static int follow_event(struct error *err, struct follower *follower,
 	uint64_t running = min_u64(event->period, follower->unclaimed);
 
 	follower->unclaimed -= running;
-	/* A sample after the turn counts in the next try's. */
+	/* A sample after the turn is counted in the turn of the next try. */
 	return chain_credit_running(err, chain, part.link, path,
 				    event->time > part.to
 					    ? (struct weight){ .running = running }
 					    : (struct weight){ 0, running, 1, event->period });
 }
 
-/* A wait is known by its end, which may come after that of a turn that is only one try. */
+/* A goroutine's wait is known only by its release, which may come after the turn if the turn is one
+ * try of several. So events are read up to the turn's limit. */
 int chain_follow_goroutine(struct error *err, struct wait_chain *chain, struct chain_turn turn)
 {
 	struct goroutine_history history =

@@ -58,7 +58,8 @@ static void name_waker(const struct wait_index *index, const struct wait *wait, 
 	ret->is_inferred = true;
 }
 
-/* In a trace: a single futex call or write just before the thread ran again. */
+/* In a trace, the waker is the thread that made the only futex call or write just before the wait
+ * ended. */
 static void infer_from_calls(const struct wait_index *index, struct wait *wait, bool is_futex)
 {
 	uint64_t length = wait->end - wait->start;
@@ -120,7 +121,7 @@ static uint32_t find_only_awake(const struct wait_index *index, const struct wai
 	return only;
 }
 
-/* With samples: only a thread can end this wait, and only one of the process ran at all. */
+/* With samples, a wait that only a thread can end is put down to the only other thread that ran. */
 static void infer_from_switches(const struct wait_index *index, struct wait *wait)
 {
 	name_waker(index, wait, find_only_awake(index, wait, 0), &wait->waker);

@@ -4,14 +4,14 @@
 
 #include "pt-export/waits/wait_index.h"
 
-/* For each [syscall] slice that the replay has just left. */
+/* Call this for each [syscall] slice that the replay has just left. */
 int inference_note_syscall(struct error *err, struct wait_index *index,
 			   const struct replay *replay);
-/* Once all waits are listed. */
+/* Call this after all waits are listed. */
 void inference_find_wakers(struct wait_index *index);
-/* A thread that has the GIL seldom blocks, and whoever ends the last try may have had it for only a
- * moment. So `ret` stays if it was awake for most of this try. If not, it becomes the only thread
- * that was, or else this try's own waker. */
+/* A thread that has the GIL seldom blocks, and the thread that ends the last try may have had it
+ * for only a moment. So the waker in `ret` is kept if it was awake for most of this try. Otherwise
+ * `ret` becomes the only thread that was, or failing that this try's own waker. */
 void inference_find_gil_holder(const struct wait_index *index, const struct wait *wait,
 			       struct waker *ret);
 /* A lock's holder wakes one waiter, and others may time out or slip in before they are woken. Sets

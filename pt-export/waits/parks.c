@@ -101,8 +101,8 @@ struct park_delay park_find_delay(const struct wait_index *index, const struct c
 		release = event->state == GOROUTINE_RELEASED ? event : release;
 	if (!release || release->time < park->from)
 		release = goroutine_find_release(history, park->from, park->limit);
-	/* It is found with no stack while its thread has yet to let go of it, or has taken it up.
-	 */
+	/* A goroutine has no stack at a park while its thread is still putting it down or taking it
+	 * up. */
 	if (kind == TIME_PARKED || kind == TIME_YIELD)
 		consider(index, park->track, park->from, park->to, &delay);
 	/* Without a release, nothing tells when a wait for another goroutine was over. */

@@ -10,11 +10,11 @@ struct call_park {
 	uint64_t from, to;
 	uint64_t limit; /* the end of the call */
 	uint64_t goroutine; /* or 0 if that is not known, or it is another kind of fiber */
-	uint32_t track, next_track; /* the threads on which it parked, and went on or NO_TRACK */
+	uint32_t track, next_track; /* the threads on which it parked and resumed (or NO_TRACK) */
 	bool is_sampled; /* then its two ends are estimates */
 };
 
-/* For a slice on a track of the filtered timeline, which is a thread's or a span's. */
+/* Sets the park's two threads. `track` is a thread's or a span's, in the filtered timeline. */
 void park_find_threads(struct timeline *timeline, uint32_t track, struct call_park *park);
 
 struct park_delay {
@@ -25,8 +25,9 @@ struct park_delay {
 
 /* How long the park's process was stopped by a signal. */
 uint64_t park_stopped_time(const struct wait_index *index, const struct call_park *park);
-/* Whether its goroutine had called runtime.Gosched, which is inlined. `caller` is the function of
- * the innermost frame. Every other way to park has a frame of the runtime's, and most a release. */
+/* Whether the goroutine parked in runtime.Gosched, which is inlined and so has no frame. `caller`
+ * is the function of the innermost frame. Every other way to park has a frame of the runtime's, and
+ * most have a release. */
 bool park_is_yield(const struct wait_index *index, const struct call_park *park,
 		   const char *caller);
 /* The longest that one thread which the goroutine needed was waiting for a CPU. */

@@ -14,7 +14,7 @@ struct sweep {
 	struct map *sum_by_path;
 };
 
-/* Then it was not waiting, whatever its stack says. */
+/* Whether the turn is a preempter's. Such a thread was running, whatever its stack says. */
 static bool had_cpu(const struct wait_chain *chain, const struct chain_turn *turn)
 {
 	return chain->links.items[turn->link].key.kind == LINK_PREEMPTER;
@@ -102,7 +102,7 @@ static int replay_turns(struct error *err, struct sweep *sweep, const struct cha
 	return step;
 }
 
-/* The turn is from the checkpoint to the next. */
+/* Credits a turn that runs from this checkpoint to the next, from cached sums. */
 static int credit_sums(struct error *err, struct sweep *sweep, size_t checkpoint,
 		       struct chain_turn turn)
 {

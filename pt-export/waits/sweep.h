@@ -3,6 +3,6 @@
 
 #include "pt-export/waits/chain_links.h"
 
-/* The turns are one thread's, in order, and do not overlap. `window` is room to work in. */
+/* The turns must be one thread's, in order, and not overlap. `window` is scratch. */
 int sweep_turns(struct error *err, struct wait_chain *chain, struct replay_window *window,
 		struct chain_turn *turns, size_t count);

@@ -6,7 +6,7 @@
 enum thread_state {
 	THREAD_WAITING,
 	THREAD_RUNNING,
-	THREAD_UNSEEN, /* its trace ends well before, and not in a wait; it may have exited */
+	THREAD_UNSEEN, /* its trace ends well before, not in a wait: it may have exited */
 };
 
 struct thread_place {
@@ -19,8 +19,8 @@ struct thread_place {
 
 typedef ARRAY(struct thread_place) thread_place_list;
 
-/* For the recording that `track` is in. That thread comes first, then those that wait for locks.
- * Threads that are alike follow each other. */
+/* Lists the threads of the recording that `track` is in. That track's thread comes first, then
+ * those that wait for locks. Threads that are alike are adjacent. */
 int thread_places_find(struct error *err, struct wait_index *index, uint32_t track, uint64_t time,
 		       thread_place_list *places);
 bool thread_places_alike(const struct thread_place *a, const struct thread_place *b);

@@ -6,7 +6,8 @@
 /* A waker can be so quick that the kernel records the wake-up before the thread has left the CPU.
  */
 #define EARLY_WAKEUP_NS 50000
-/* Between two tries, a thread runs or blocks for less than this part of the first. */
+/* Between two tries, a thread runs or blocks for less than the first try's length divided by
+ * this. */
 #define RETRY_DIVISOR 4
 
 void wait_index_free(struct wait_index *index)
@@ -255,7 +256,8 @@ static bool may_have_timed_out(const struct wait *wait)
 }
 
 /* Between two tries a thread may block briefly for something else, such as the lock's own latch.
- * That can be at the same path, so the next try is first of all one that blocks in the same way. */
+ * That can be at the same path, so a wait with the same inner frames is preferred as the next
+ * try. */
 static struct wait *find_next_try(const struct wait_index *index, struct wait *try)
 {
 	struct wait *first = NULL;

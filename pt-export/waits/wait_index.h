@@ -14,14 +14,14 @@
 struct waker {
 	uint32_t cause; /* enum wait_cause, or 0 if it is not known */
 	uint32_t pid, tid; /* UNKNOWN_ID unless it is a thread */
-	uint32_t name; /* a text */
+	uint32_t name; /* a text id */
 	uint32_t track; /* NO_TRACK for a thread outside the recording */
 	uint16_t is_inferred;
-	uint16_t is_approximate; /* it ran instead, but others may have had some of the time */
-	uint64_t goroutine; /* its address, if it is one; it then has no thread */
+	uint16_t is_approximate; /* it preempted the thread, but others may have run too */
+	uint64_t goroutine; /* its address if the waker is a goroutine, which has no thread */
 };
 
-/* Whether the recording may show what it did. */
+/* Whether the recording may show what the waker did. */
 static inline bool waker_is_recorded(const struct waker *waker)
 {
 	return waker->track != NO_TRACK || waker->goroutine;
@@ -30,21 +30,21 @@ static inline bool waker_is_recorded(const struct waker *waker)
 struct wait {
 	uint64_t start, woken, end; /* `woken` is `end` if it is not known */
 	/* A wait that times out and is begun again at once, at the same path, is one wait. */
-	uint64_t first_try; /* when that began */
+	uint64_t first_try; /* when the first try began */
 	bool is_retried; /* this try is not its last */
-	bool is_between_tries; /* it is no try itself */
+	bool is_between_tries; /* a short wait between two tries, and not a try itself */
 	uint32_t inner_frames; /* see waiting_path_inner_frames */
 	uint32_t recording, track, snapshot;
 	uint32_t flags; /* of the [off-cpu] slice; CALL_UNFINISHED if the wait outlasts the trace */
 	struct waiting_path path;
-	uint32_t object; /* a text: the file or the peer that it is for, or 0 */
+	uint32_t object; /* a text id: the file or the peer waited for, or 0 */
 	struct waker waker; /* of a preempted thread: the one that ran longest in its place */
 	uint32_t waker_path; /* where the waker was at `woken`; see wait_index_locate_wakers */
 	bool waker_path_is_sampled;
 	size_t first_preemption, preemption_count; /* in the index's `preemptions` */
 };
 
-/* Another thread had the CPU from `time` until the next one, or the end of the wait. */
+/* Another thread had the CPU from `time` until the next preemption, or the end of the wait. */
 struct preemption {
 	uint64_t time;
 	struct waker by;
@@ -74,7 +74,7 @@ struct sum_range {
 	bool is_known;
 };
 
-/* It is of the unfiltered timeline, so that every waker is in it. */
+/* Built from the unfiltered timeline, so that it has every waker. */
 struct wait_index {
 	struct timeline *timeline;
 	struct replay_index replay_index;
@@ -108,9 +108,9 @@ const struct wait *wait_index_first_after(const struct wait_index *index, uint32
 /* The same track's next wait, or NULL. */
 const struct wait *wait_index_next(const struct wait_index *index, const struct wait *wait);
 
-/* The last try of the wait that begins before `limit`. */
+/* Among the tries of this wait, the last that begins before `limit`. */
 const struct wait *wait_last_try(const struct wait *wait, uint64_t limit);
-/* With the name that it had at that time. */
+/* The track's thread as a waker, with the name that it had at `time`. */
 struct waker waker_of_track(const struct timeline *timeline, uint32_t track, enum wait_cause cause,
 			    uint64_t time);
 /* When the nth thread that ran in a waiting one's place gave the CPU up. */

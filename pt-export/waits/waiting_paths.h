@@ -10,7 +10,7 @@ struct waiting_path {
 	uint32_t path;
 	struct stack_kind kind;
 	bool is_sampled : 1;
-	bool is_known : 1; /* in a call's note: it has been worked out */
+	bool is_known : 1; /* set so that a path cached in call.note is never 0 */
 };
 
 struct waiting_paths {
@@ -46,7 +46,7 @@ uint32_t waiting_path_inner_frames(const struct replay *replay, const struct cal
 int waiting_path_of_stack(struct error *err, struct waiting_paths *paths,
 			  const struct label_stacks *stacks, uint32_t stack, bool is_parked,
 			  struct waiting_path *ret);
-/* Whether its innermost frame is a function of the system's. */
+/* Whether the path's innermost frame is system code (timeline/system_code.h). */
 bool waiting_path_is_system(const struct waiting_paths *paths, uint32_t path);
 /* Ends the path at the first frame of the system's code below the last of the program's. */
 uint32_t waiting_path_trim(const struct waiting_paths *paths, uint32_t path);

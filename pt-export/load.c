@@ -5,8 +5,8 @@
 #include "pt-export/timeline/traced_runs.h"
 #include "pt-export/timeline/whole_calls.h"
 
-/* A view that replays every call gains only other threads from bundles. A snapshot of a few
- * megabytes is done sooner without them. */
+/* The first so many events are not bundled. A view that replays every call gains only parallelism
+ * from bundles, and a snapshot of a few megabytes is done sooner without them. */
 #define FEW_EVENTS (1 << 21)
 
 void loaded_free(struct loaded *loaded)
@@ -30,7 +30,8 @@ static int narrow(struct error *err, const struct filter_options *filters,
 	return 0;
 }
 
-/* Whether a FUNCTION is a name that spans have, such as [span], or is left to be the trigger's. */
+/* Whether a FUNCTION on the command line is a span's name, such as [span], or defaults to the
+ * trigger's. */
 static bool asks_for_spans(const struct settings *settings, const struct timeline *timeline)
 {
 	const struct filter_options *filters = &settings->filters;

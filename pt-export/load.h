@@ -6,7 +6,7 @@
 /* Zero it to start. */
 struct loaded {
 	struct timeline *unfiltered, *shown; /* these may be the same */
-	struct timeline *everywhere; /* see struct question */
+	struct timeline *everywhere; /* see struct question in verdicts/slowest_call.h */
 };
 
 /* Returns 1 if an input was damaged, 0, or -1. */

@@ -10,7 +10,7 @@
 #include "pt-export/timeline/caveats.h"
 #include "pt-export/viewer/viewer.h"
 
-/* Damage is left out, since the reader has told of it already. */
+/* Damage is left out, since the reader has already reported it. */
 static void tell_caveats(const struct view *view, const struct view_request *request)
 {
 	struct caveats caveats = caveats_of(request->timeline, request->other);
@@ -133,7 +133,7 @@ static int run(struct error *err, int argc, char **argv)
 
 	if (parsed <= 0)
 		return parsed;
-	/* A browser would inherit it. */
+	/* A browser would inherit the batch scheduling policy. */
 	if (!settings.opens_viewer)
 		jobs_run_as_batch();
 	return export(err, &settings);

@@ -9,7 +9,7 @@
 #define NO_FORMAT (-1)
 #define MOST_VIEWS 32
 
-/* What the options say, where that is not yet what the settings hold. */
+/* Options as they were typed, before they are turned into settings. */
 struct words {
 	int format; /* a row of views[], or NO_FORMAT */
 	struct {
@@ -229,7 +229,8 @@ static int read_limit(struct error *err, struct settings *settings, const char *
 	return 0;
 }
 
-/* Goes by the content too, but a function may share its name with a program in this folder. */
+/* Whether the word names an input file. The file's content is checked too, because a function may
+ * share its name with a program in the current folder. */
 static bool names_input(const char *word)
 {
 	AUTO(input_closep) struct input *in = NULL;

@@ -8,7 +8,7 @@
 struct settings {
 	string_list inputs;
 	const char *output, *other_input;
-	const struct view *view; /* NULL if it is left to whether the output is a terminal */
+	const struct view *view; /* NULL until it is known whether the output is a terminal */
 	struct view_request request; /* without its timelines and its output */
 	struct rebuild_options rebuild;
 	struct filter_options filters;

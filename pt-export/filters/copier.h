@@ -17,18 +17,18 @@ struct copier {
 	struct error *err;
 	bool failed;
 	ARRAY(struct held_mark) held;
-	size_t released; /* of those */
+	size_t released; /* how many of `held` have been copied */
 };
 
 typedef void copier_visit(struct copier *copier, enum replay_step step, void *state);
 
-/* Shows every step to `visit`, then replaces the timeline by the copy. */
+/* Passes every step to `visit`, then replaces the timeline by the copy. */
 int copier_run(struct error *err, struct timeline **timeline, copier_visit *visit, void *state);
 /* The same for a visitor that keeps, drops or opens each bundle as one step. */
 int copier_run_bundled(struct error *err, struct timeline **timeline, copier_visit *visit,
 		       void *state);
 
-/* The same in two halves, for a filter that writes more to the copy than the steps. */
+/* copier_run in two halves, for a filter that also writes steps of its own to the copy. */
 int copier_init(struct error *err, struct copier *copier, struct timeline *timeline);
 int copier_finish(struct copier *copier, struct timeline **timeline, copier_visit *visit,
 		  void *state);
@@ -41,13 +41,13 @@ void copier_hold_mark(struct copier *copier);
 /* Enters the calls up to `last` that have not been copied, at their own starts, and puts the held
  * marks in their places among them. */
 void copier_catch_up(struct copier *copier, struct call *last);
-/* Takes the call just left out of the durations of those around it. */
+/* Subtracts the call just left from the durations of the calls around it. */
 void copier_leave_out(struct copier *copier);
 /* Enters or leaves the open calls up to `last` at a window's edge, and flags them as clipped. */
 void copier_clip_open(struct copier *copier, struct call *last, uint64_t time);
 void copier_clip_close(struct copier *copier, struct call *last, uint64_t time);
 
-/* The filters, which do nothing unless they are asked for. */
+/* The filters. Each does nothing unless its option is set. */
 
 typedef int filter_stage(struct error *err, const struct filter_options *filters,
 			 struct timeline **timeline);

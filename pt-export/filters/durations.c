@@ -16,7 +16,7 @@ struct ranking {
 	ARRAY(struct rank) best;
 	uint64_t limit, offered;
 	struct whole_calls whole; /* if empty, each slice is ranked by itself */
-	bool has_real_calls; /* so slices that only samples stand behind are not ranked */
+	bool has_real_calls; /* if set, slices that rest on samples alone are not ranked */
 };
 
 static void ranking_free(struct ranking *ranking)
@@ -140,7 +140,7 @@ int filter_slowest(struct error *err, const struct filter_options *filters,
 }
 
 struct threshold {
-	struct rank lowest; /* that is kept */
+	struct rank lowest; /* the lowest rank that is kept */
 	const struct whole_calls *whole;
 };
 

@@ -10,8 +10,8 @@
 
 /* In the order in which they apply. */
 struct filter_options {
-	bool measures_calls; /* the view does, so a timed call that parks must be one slice */
-	bool frames_spans; /* the view is about spans that are no calls */
+	bool measures_calls; /* the view measures calls, so a call that parks must be one slice */
+	bool frames_spans; /* the view is about spans that are not calls */
 	bool cuts_at_renames; /* the view shows each slice under its thread's name */
 	bool names_syscalls;
 	string_list threads;
@@ -27,8 +27,8 @@ struct filter_options {
 	uint64_t depth; /* or NO_LIMIT */
 	uint64_t min_duration;
 	uint64_t max_slices; /* or NO_LIMIT */
-	/* For a view with a time axis: `on_cpu` cuts a call in two at each wait, since it cannot
-	 * make it shorter. */
+	/* Set for a view with a time axis. There `on_cpu` cannot make a call shorter, so it cuts
+	 * the call in two at each wait. */
 	bool keeps_true_ends;
 };
 

@@ -3,7 +3,7 @@
 #include "pt-export/filters/copier.h"
 #include "pt-export/timeline/name_set.h"
 
-/* Renames the labels in place, which takes no copy of the timeline. */
+/* Renames the labels in place, so the timeline need not be copied. */
 int filter_syscall_names(struct error *err, const struct filter_options *filters,
 			 struct timeline **timeline)
 {

@@ -1,5 +1,6 @@
-/* --only-jit keeps a language's own functions. So that it hides no cause, it also keeps what lies
- * below the last of them: the first native function, and any that gives the time its kind. */
+/* --only-jit keeps a language's own functions. So as not to hide a cause, it also keeps two things
+ * below the innermost of them: the first native function, and any function that gives the time its
+ * kind (timeline/time_kinds.h). */
 #include "pt-export/filters/copier.h"
 #include "pt-export/timeline/system_code.h"
 #include "pt-export/timeline/time_kinds.h"
@@ -9,14 +10,14 @@ enum frame_role {
 	ROLE_SCRIPTED,
 	ROLE_GLUE,
 	ROLE_NATIVE,
-	ROLE_OUTSIDE, /* no function */
-	ROLE_SPAN, /* the frame of a span that is no call, or of one of its stages */
+	ROLE_OUTSIDE, /* not a function */
+	ROLE_SPAN, /* the frame of a span that is not a call, or of one of its stages */
 };
 
 struct open_frame {
 	struct stack_kind kind;
 	bool is_under_script; /* it is, or is below, a function of the language */
-	bool has_native; /* a native function has been kept since the last of those */
+	bool has_native; /* a native function was kept since the last scripted one */
 };
 
 struct jit_filter {
@@ -51,7 +52,7 @@ static enum frame_role role_of(struct jit_filter *filter, uint32_t id)
 	return filter->roles.items[id];
 }
 
-/* Returns whether the timeline has any of the language's code, or -1. */
+/* Fills in `calls_back`. Returns 1 if the timeline has any scripted code, 0 if not, or -1. */
 static int find_callbacks(struct error *err, struct jit_filter *filter, struct timeline *timeline)
 {
 	AUTO(replay_deinit) struct replay replay = { 0 };

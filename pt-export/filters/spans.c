@@ -1,8 +1,10 @@
-/* Gives a span a track of its own, where the view needs it as one slice and its thread has none.
+/* Gives a span a track of its own, if the view needs the span as one slice and its thread's track
+ * has no such slice.
  *
- * That is a timed call that parks, and a span that is no call, as with pt-record --until. The track
- * has what the threads did in the span's runs, and its parks between them. A call's runs are then
- * taken off the threads' tracks, so that no time counts twice. */
+ * That applies to a timed call that parks, and to a span that is not a call, as with pt-record
+ * --until. The new track has what the threads did in the span's runs, with its parks between them
+ * (timeline/spans.h). A call's runs are then taken off the threads' tracks, so that no time counts
+ * twice. */
 #include "pt-export/filters/copier.h"
 #include "pt-export/samples/canvas.h"
 #include "pt-export/timeline/replay_window.h"
@@ -20,11 +22,11 @@ struct framer {
 	struct replay_window window;
 	struct map moved; /* by number: the slices whose copies are on a span's track */
 
-	/* Of the span at hand. */
+	/* The state of the current span. */
 	const struct timed_span *span;
 	struct canvas canvas;
-	uint32_t flags; /* that its slice gets when it is left */
-	const struct stage *stage; /* whose frame is open, or NULL */
+	uint32_t flags; /* for the span's slice, when it is left */
+	const struct stage *stage; /* the stage whose frame is open, or NULL */
 };
 
 static void framer_free(struct framer *framer)
@@ -56,7 +58,7 @@ static bool has_loose_slices(const struct canvas *canvas)
 	return canvas->open.count - canvas->ending > canvas->held;
 }
 
-/* A run may carry on the frames of the park before it. */
+/* Ends the park's slices. The next run may continue them. */
 static void end_park(struct canvas *canvas)
 {
 	while (has_loose_slices(canvas))
@@ -89,8 +91,9 @@ static int copy_step(struct error *err, struct framer *framer, int step)
 
 /* ---- A run of a call */
 
-/* Sets `number` to that of the run's slice. If it was that already, the window is left at the
- * slice's entry. Runs of no length may begin at the same time, and they come first. */
+/* Sets `*number` to the number of the run's slice. If `*number` already had that value, the window
+ * is left at the slice's entry. Runs of no length may begin at the same time, and they come
+ * first. */
 static int enter_slice(struct error *err, struct framer *framer, const struct run *run,
 		       uint64_t *number)
 {
@@ -116,7 +119,8 @@ static int enter_slice(struct error *err, struct framer *framer, const struct ru
 	return step < 0 ? -1 : 0;
 }
 
-/* Returns 1, or 0 if the call cannot be followed any further, or -1. */
+/* Copies one run of a timed call. Returns 1, 0 if the call cannot be followed any further, or
+ * -1. */
 static int copy_slice(struct error *err, struct framer *framer, const struct run *run)
 {
 	const struct replay *replay = &framer->window.replay;
@@ -126,7 +130,7 @@ static int copy_slice(struct error *err, struct framer *framer, const struct run
 
 	if (enter_slice(err, framer, run, &number) < 0)
 		return -1;
-	/* Trace has that time. */
+	/* The run has no sampled slice, because a trace covers that time. */
 	if (number == NO_SLICE)
 		return 0;
 	if (enter_slice(err, framer, run, &number) < 0 ||
@@ -152,7 +156,7 @@ static int copy_slice(struct error *err, struct framer *framer, const struct run
 	return step < 0 ? -1 : canvas->time <= run->end || !(replay->call->flags & CALL_PARKED);
 }
 
-/* ---- A run of a span that is no call */
+/* ---- A run of a span that is not a call */
 
 static void open_span(struct framer *framer, uint64_t time)
 {
@@ -171,7 +175,8 @@ static void open_span(struct framer *framer, uint64_t time)
 	canvas->held = 1;
 }
 
-/* Where the span's stack parks, the slices of that moment are left open. Returns as copy_slice. */
+/* Copies what the thread did during the run. Where the span's stack parks, the slices of that
+ * moment are left open. Returns the same as copy_slice. */
 static int copy_time(struct error *err, struct framer *framer, const struct run *run)
 {
 	const struct replay *replay = &framer->window.replay;
@@ -211,7 +216,7 @@ static int copy_time(struct error *err, struct framer *framer, const struct run 
 
 /* ---- Stages */
 
-/* Closes all that is inside the span, but for the frame of the stage if that is open already. */
+/* Closes all slices inside the span and opens the stage's frame, unless that is open already. */
 static void enter_stage(struct framer *framer, const struct stage *stage)
 {
 	struct canvas *canvas = &framer->canvas;
@@ -231,7 +236,8 @@ static void enter_stage(struct framer *framer, const struct stage *stage)
 	canvas->held = canvas->open.count;
 }
 
-/* The recorder timed the stage, whether or not anything shows its thread then. */
+/* Fills the stage up to `until` with [unsampled]. The recorder timed the stage, even where nothing
+ * shows what its thread did. */
 static void pass_unseen(struct framer *framer, uint64_t until)
 {
 	struct canvas *canvas = &framer->canvas;
@@ -249,7 +255,7 @@ static void pass_unseen(struct framer *framer, uint64_t until)
 	canvas_close_to(canvas, canvas->held, 0);
 }
 
-/* Returns 1 or -1. */
+/* Copies what the stage's thread did during the run. Returns 1 or -1. */
 static int copy_stage(struct error *err, struct framer *framer, const struct run *run)
 {
 	const struct replay *replay = &framer->window.replay;
@@ -355,7 +361,7 @@ static int draw_span(struct error *err, struct framer *framer)
 	return more < 0 ? -1 : 0;
 }
 
-/* A call's note is not set inside a slice that has moved. */
+/* Copies the threads' tracks without the moved slices. call.note is 0 in and inside those. */
 static void visit(struct copier *copier, enum replay_step step, void *state)
 {
 	const struct framer *framer = state;
@@ -387,7 +393,8 @@ int filter_spans(struct error *err, const struct filter_options *filters,
 		if (!framer.copier.copy && copier_init(err, &framer.copier, framer.input) < 0)
 			return -1;
 		framer.span = span;
-		/* What is open at a stuck span's end is flagged, also in a bundle. */
+		/* Calls that are open at a stuck span's end get a flag, so bundles must be
+		 * opened. */
 		framer.window.passes_bundles = !span->is_stuck;
 		if (draw_span(err, &framer) < 0)
 			return -1;

@@ -28,7 +28,7 @@ int filter_on_cpu(struct error *err, const struct filter_options *filters,
 	return 0;
 }
 
-/* `state` is the time of the step before, since a thread's steps must not go back in time. */
+/* `state` is the time of the previous step, since a thread's steps must not go back in time. */
 static void visit_split(struct copier *copier, enum replay_step step, void *state)
 {
 	struct replay *replay = &copier->replay;

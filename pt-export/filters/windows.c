@@ -23,8 +23,7 @@ static void visit_renames(struct copier *copier, enum replay_step step, void *st
 	copier_pass(copier, step, true);
 }
 
-/* Cuts the open calls wherever their thread is renamed, so that each slice has one name above it.
- */
+/* Cuts the open calls wherever their thread is renamed, so that each slice lies under one name. */
 int filter_renames(struct error *err, const struct filter_options *filters,
 		   struct timeline **timeline)
 {
@@ -51,7 +50,7 @@ static void clipping_free(struct clipping *window)
 	array_free(&window->stop);
 }
 
-/* Opens or closes the window just before the step at hand. */
+/* Opens or closes the window just before the current step. */
 static void set_window(struct copier *copier, struct clipping *window, enum replay_step step,
 		       bool open, uint64_t time)
 {
@@ -65,7 +64,7 @@ static void set_window(struct copier *copier, struct clipping *window, enum repl
 	window->ever_open |= open;
 }
 
-/* By track, or by text: the threads and the names that --thread chooses. */
+/* The threads (indexed by track) and the names (by text id) that --thread chooses. */
 struct thread_choice {
 	struct clipping window;
 	name_set tracks, names;

@@ -37,7 +37,7 @@ static struct short_text format_slow(const struct comparison *comparison, uint32
 	return cell;
 }
 
-/* What a typical call had: its calls, or beside samples its time. */
+/* What a typical call had on the path: its calls, or its time if the table shows samples. */
 static struct short_text format_typical(const struct comparison *comparison, uint32_t path)
 {
 	const struct path_facts *facts = comparison_facts(comparison, path);
@@ -65,7 +65,7 @@ static void describe_slice(struct prose *prose, const struct label *label)
 {
 	const char *detail = labels_text(prose->labels, label->detail);
 
-	/* After --syscall-names the name says it. */
+	/* With --syscall-names, the name already includes the detail. */
 	if (*detail && !strstr(labels_text(prose->labels, label->name), detail))
 		prose_phrase(prose, " %s", detail);
 	if (label->flags & (CALL_SIGNAL | CALL_BLOCKED | CALL_PREEMPTED))

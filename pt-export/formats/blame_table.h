@@ -1,4 +1,4 @@
-/* The table of --explain: the ways to the blamed paths, with the evidence for each. */
+/* The table of --explain: the call tree down to the blamed paths, with the evidence for each. */
 #pragma once
 
 #include "common/util/units.h"
@@ -7,5 +7,5 @@
 
 int blame_table_write(struct error *err, struct prose *prose, const struct comparison *comparison,
 		      uint32_t cause);
-/* With a sign, unless there is no typical call and so all of the time is extra. */
+/* Extra time with a sign. With no typical call all time is extra, and has no sign. */
 struct short_text format_extra(const struct comparison *comparison, int64_t ns);

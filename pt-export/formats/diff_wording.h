@@ -14,10 +14,10 @@ struct short_text format_cost(const struct stream_diff *diff, uint64_t cost);
 /* The change's path below the root, which stands for the stream. */
 void describe_change_path(struct prose *prose, const struct path_change *change, size_t room);
 
-/* Warns on standard error of what makes two streams unfit to compare. */
+/* Warns on standard error of anything that makes two streams unfit to compare. */
 int diff_tell_mismatches(struct error *err, struct timeline *timeline, struct timeline *other,
 			 bool is_gate);
-/* Tells on standard error whether the cost grew by more than `limit` percent. Returns 1 if so, 0,
- * or -1 if there is nothing to compare. */
+/* Says on standard error whether the cost grew by more than `limit` percent. Returns 1 if it did, 0
+ * if not, or -1 if there is nothing to compare. */
 int diff_check_limit(struct error *err, const struct stream_diff *diff, const struct labels *labels,
 		     double limit);

@@ -96,7 +96,7 @@ static double change_of(const struct flamegraph *graph, uint32_t path)
 	return now == before ? 0 : (now - before) / fmax(now, before);
 }
 
-/* Red for growth and blue for shrinkage. The root of the change keeps small ones visible. */
+/* Red for growth and blue for shrinkage. The square root keeps small changes visible. */
 static void put_change_colour(const struct flamegraph *graph, uint32_t path)
 {
 	double change = change_of(graph, path);

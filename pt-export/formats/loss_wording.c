@@ -12,7 +12,7 @@ void describe_loss(struct buffer *text, enum fact_kind kind, uint64_t count)
 		buffer_printf(text, " (%" PRIu64 " in all)", count);
 }
 
-/* Requests that were not timed are told by their reasons instead. */
+/* Says nothing for requests: those that were not timed get a note for each reason instead. */
 static void describe_untimed(const struct census *census, struct buffer *text)
 {
 	uint64_t untimed = census->latency.untimed;
@@ -24,7 +24,7 @@ static void describe_untimed(const struct census *census, struct buffer *text)
 			      untimed, plural(untimed), untimed == 1 ? "it" : "them");
 }
 
-/* Spans that were not timed have a note of their own, and so have wake-ups, where they matter. */
+/* Skips untimed spans and missing wake-ups, which have notes of their own where they matter. */
 static void describe_kind(const struct census *census, const struct function_call *call,
 			  enum fact_kind kind, struct buffer *text)
 {
@@ -42,7 +42,8 @@ static void describe_kind(const struct census *census, const struct function_cal
 void write_losses(struct prose *prose, const struct census *census,
 		  const struct function_call *call)
 {
-	/* Otherwise the verdict has given those that may hide a slow span. */
+	/* If the trigger never fired, the verdict has already listed the losses that may hide a
+	 * slow span. */
 	bool has_fired = !outcome_never_fired(census->timeline, census->slowest.duration);
 
 	describe_untimed(census, &prose->text);

@@ -8,7 +8,7 @@ struct cpu_writer {
 	uint64_t from, to;
 	struct map snapshot_ends; /* by recording and snapshot */
 	struct buffer name;
-	uint64_t uuid; /* of the present CPU's track, or 0 */
+	uint64_t uuid; /* of the current CPU's track, or 0 */
 };
 
 static void cpu_writer_free(struct cpu_writer *cpus)

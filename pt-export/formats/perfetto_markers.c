@@ -63,8 +63,8 @@ static void write_on(struct markers *markers, struct perfetto_event *event, uint
 	packet_write_event(markers->writer, event, MARKER_SEQUENCE, time);
 }
 
-/* Each is the name of a track, so that it stays in sight at any zoom. A track of snapshots tells of
- * its own recording's clock. */
+/* Each caveat is the name of a track, so that it stays in sight at any zoom. The caveat about the
+ * clock is in the name of each recording's snapshot track instead. */
 void markers_write_caveats(struct markers *markers)
 {
 	const struct timeline *timeline = markers->timeline;

@@ -39,7 +39,7 @@ void packet_write_clock(struct packet_writer *writer, Perfetto__Packet *packet, 
 			uint64_t trace_time, uint32_t clock, uint64_t clock_time);
 
 void event_init(struct perfetto_event *event, Perfetto__TrackEvent__Type type);
-/* The caller gives it a name and a value. */
+/* Adds an annotation, for the caller to give a name and a value. */
 Perfetto__Annotation *event_annotate(struct perfetto_event *event);
 void event_add_number(struct perfetto_event *event, const char *name, uint64_t number);
 /* Adds nothing for "". */

@@ -93,7 +93,7 @@ static int write_stage(struct error *err, struct span_writer *spans, const struc
 	return map_put(err, &spans->serving_tracks, thread->thread_uuid, track);
 }
 
-/* Of a span that has none, each run is one. */
+/* A span without stages gets one for each run. */
 static int write_stages(struct error *err, struct span_writer *spans, const struct timed_span *span)
 {
 	const struct spans *all = &spans->whole->spans;
@@ -113,7 +113,8 @@ static int write_stages(struct error *err, struct span_writer *spans, const stru
 	return 0;
 }
 
-/* A call has a slice on its thread too, and a query for its name must not find it twice. */
+/* A call's span is named [slow call]. The call also has a slice on its thread, and a query for its
+ * name must not find it twice. */
 static int write_span(struct error *err, struct span_writer *spans, const struct timed_span *span,
 		      const struct trigger_hit *hit)
 {

@@ -93,14 +93,14 @@ static void annotate_wait(const struct state_writer *states, struct perfetto_eve
 		       labels_text(states->index.timeline->labels, wait->waker.name));
 }
 
-/* One thread's slices, as far as they have been written. */
+/* How far one thread's state slices have been written. */
 struct state_cursor {
 	const struct shown_span *span;
 	uint64_t time;
-	uint64_t flow; /* that ends on the next slice, or 0 */
+	uint64_t flow; /* the arrow that ends on the next slice, or 0 */
 };
 
-/* `wait` is the one that the slice tells of, or NULL. */
+/* `wait` is the wait that the slice describes, or NULL. */
 static void write_state(struct state_writer *states, struct state_cursor *at, const char *name,
 			const struct wait *wait, uint64_t until)
 {

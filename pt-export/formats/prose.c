@@ -70,7 +70,8 @@ void prose_names(struct prose *prose, const uint32_t *names, size_t count, size_
 
 	for (size_t i = 0; i < outer && i < count; i++)
 		width += strlen(labels_text(prose->labels, names[i]));
-	/* The outermost, its stage and the innermost always stay, and as many inner ones as fit. */
+	/* The outermost name, a stage below it and the innermost name always stay, and as many
+	 * inner names as fit. */
 	for (; resume > outer; resume--) {
 		width += strlen(separator) + strlen(labels_text(prose->labels, names[resume - 1]));
 		if (resume < count && width + (resume > outer + 1 ? strlen(omission) : 0) > room)
@@ -96,7 +97,8 @@ void prose_path(struct prose *prose, const struct path_tree *paths, uint32_t fir
 	for (size_t i = prose->chain.count; i--;) {
 		uint32_t name = paths->by_id.items[prose->chain.items[i]].name;
 
-		/* A span that is no call has its thread's whole stack below it. */
+		/* A span that is not a call has its thread's whole stack below it, start-up frames
+		 * included. */
 		bool is_span = i + 1 == prose->chain.count ||
 			       is_stage_frame(labels_text(prose->labels, name));
 

@@ -22,12 +22,12 @@ static inline struct prose prose_init(struct output *out, const struct labels *l
 void prose_free(struct prose *prose);
 int prose_check(struct error *err, const struct prose *prose);
 
-/* Lines may break at its spaces, but not before a unit of time. */
+/* Lines may break at any space in this text, except before a unit of time. */
 #define prose_printf(prose, ...) buffer_printf(&(prose)->text, __VA_ARGS__)
 /* Words that stay on one line. */
 PRINTF_LIKE(2) void prose_phrase(struct prose *prose, const char *format, ...);
-/* A text of the user's, escaped. It stays on one line however long it is, so that it can be given
- * back as an argument. */
+/* Appends a name from the trace, escaped. It stays on one line however long it is, so that it can
+ * be pasted back as an argument. */
 void prose_name(struct prose *prose, uint32_t text);
 /* Likewise for a function, as NAME@ORIGIN if others have its name. */
 void prose_function(struct prose *prose, uint32_t name);
@@ -42,5 +42,5 @@ size_t prose_width(const struct prose *prose);
 /* Writes the paragraph and ends its line. The line has `column` characters on it already, and
  * further lines start with `indent` spaces. */
 void prose_write(struct prose *prose, size_t column, size_t indent);
-/* Writes it on one line, which it does not end. */
+/* Writes the paragraph on one line, with no newline. */
 void prose_write_unwrapped(struct prose *prose);

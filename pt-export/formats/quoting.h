@@ -36,6 +36,6 @@ int quoter_check(struct error *err, const struct quoter *quoter);
 void quoter_write(struct quoter *quoter, struct output *out, uint32_t text);
 /* A tab and the origin column of a function: see namesakes_origin. */
 void quoter_write_origin(struct quoter *quoter, struct output *out, uint32_t name);
-/* outer;inner */
+/* Writes the path as outer;inner. */
 void quoter_write_path(struct quoter *quoter, struct output *out, const struct path_tree *paths,
 		       uint32_t path);

@@ -12,7 +12,7 @@
 #define LINES_LISTED 3
 #define FEWEST_FRAMES 2
 #define MOST_FRAMES 8
-/* Stages under this part of the span share one line. */
+/* Stages under 1/N of the span share one line. */
 #define SMALL_STAGE_DIVISOR 100
 
 static const char *const phrases[STAGE_KIND_COUNT] = {
@@ -34,7 +34,7 @@ enum doubt {
 	DOUBT_PARTS = 1,
 	DOUBT_CONTROL_FRAME = 2,
 	DOUBT_ASIDE = 4,
-	DOUBTS_OF_REQUEST = 7, /* whether it is one at all */
+	DOUBTS_OF_REQUEST = 7, /* the doubts on whether the span is a request at all */
 	DOUBT_OWNER = 8,
 	DOUBT_EXCHANGE = 16,
 };
@@ -136,7 +136,7 @@ static enum time_kind main_kind_at(const struct slowest_call *slowest, uint32_t 
 	return slowest->verdict.kind == TIME_THROTTLED ? TIME_THROTTLED : TIME_PREEMPTED;
 }
 
-/* The paths come largest first. Returns the new count. */
+/* Adds a blamed path to a line. Paths must come largest first. Returns the new count of lines. */
 static size_t add_line(const struct slowest_call *slowest, struct cause_line *lines, size_t count,
 		       struct ranked_path blamed)
 {

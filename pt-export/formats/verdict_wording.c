@@ -14,7 +14,7 @@
 /* With this many, the samples of typical calls are not what is lacking. */
 #define PLENTY_OF_SAMPLES 100
 
-/* Python's functions keep their trampolines. */
+/* Whether a JIT may move the function to new code. Python's functions keep their trampolines. */
 static bool may_be_recompiled(const struct labels *labels, uint32_t name)
 {
 	ARRAY_EACH(label, &labels->by_id) {
@@ -192,8 +192,8 @@ static void put_cause_start(struct prose *prose, const struct slowest_call *slow
 	prose_printf(prose, "%s%s in ", *phrase ? " " : "", phrase);
 }
 
-/* If the whole path does not fit in two lines, the part that typical calls do not take comes first.
- */
+/* If the whole path does not fit in two lines, the part that typical calls do not take is printed
+ * first. */
 static void put_cause(struct prose *prose, const struct slowest_call *slowest)
 {
 	const struct comparison *comparison = &slowest->comparison;
@@ -240,7 +240,7 @@ static void put_doubts(struct prose *prose, const struct slowest_call *slowest)
 	prose_write(prose, 0, 0);
 }
 
-/* The snapshots have only ordinary calls, though the trigger fired or a longer call was timed. */
+/* Whether the snapshots hold only calls that were too short for the trigger. */
 static bool lacks_slow_calls(const struct census *census)
 {
 	const struct timeline *timeline = census->timeline;

@@ -17,7 +17,7 @@ bool describe_waker(struct buffer *text, const struct labels *labels, const stru
 void describe_path(struct buffer *text, const struct waiting_paths *paths, uint32_t path,
 		   uint32_t first_name, size_t width);
 
-/* A sum does not tell at which moments its thread waited. */
+/* Summed waits do not show at which moments the thread waited. */
 #define RUNNING_OR_WAITING "running or briefly waiting"
-/* Appends " on /var/log/x", or nothing if `object`, a text, is 0. */
+/* Appends " on /var/log/x", or nothing if the text id `object` is 0. */
 void describe_object(struct buffer *text, const struct labels *labels, uint32_t object);

@@ -1,6 +1,6 @@
 #include "pt-export/stacks/batch_line.h"
 
-/* Enough that the others go on while one thread waits for the kernel to find it a page. */
+/* Enough batches to keep the other threads busy while one is stalled in a page fault. */
 #define LEAST_BATCHES 24
 #define BATCHES_PER_HELPER 4
 
@@ -45,7 +45,8 @@ int batch_line_add(struct batch_line *line, struct rebuild *rebuild, struct span
 	buffer_append(&held->payload, payload.data, payload.size);
 	if (buffer_check(rebuild->err, &held->payload) < 0 || batch_begin(rebuild, held) < 0)
 		return -1;
-	/* A name that came later would change the batch, and only if it had waited. */
+	/* Some locations have no names yet. A name that arrived while the batch waited would change
+	 * its labels, and so make the result depend on timing. */
 	if (rebuild->catalog->places.count < rebuild->catalog->locations.count)
 		return batch_line_follow_all(line, rebuild);
 	while (line->followed < line->added &&

@@ -85,7 +85,7 @@ static struct cursor take_values(struct held_batch *held, const struct edge *edg
 	return cursor_over(cursor_span(&held->values, edge->value_count * sizeof(uint64_t)));
 }
 
-/* A wake-up happens to a thread that is not running, so it tells nothing of its stack. */
+/* A wake-up happens to a thread that is not running, so it says nothing about its stack. */
 static void list_wakeup(struct rebuild *rebuild, struct held_batch *held, const struct edge *edge)
 {
 	struct timeline *timeline = rebuild->timeline;
@@ -118,7 +118,8 @@ static void list_wait_object(struct rebuild *rebuild, struct held_batch *held,
 		rebuild->failed = true;
 }
 
-/* A timer sample shows a thread that has had its CPU since before the recording began. */
+/* Notes which thread is on the CPU. A timer sample counts, since it reveals a thread that has had
+ * its CPU since before the recording began. */
 static void list_sighting(struct rebuild *rebuild, const struct held_batch *held,
 			  const struct edge *edge)
 {
@@ -201,7 +202,8 @@ int batch_begin(struct rebuild *rebuild, struct held_batch *held)
 	batch_parse(buffer_span(&held->payload), &held->batch);
 	held->index = held->next_bundle = 0;
 	held->values = cursor_over(held->batch.values);
-	/* These all put more than calls and returns on the timeline. */
+	/* Counts, inlined calls and branch marks all put more than calls and returns on the
+	 * timeline. */
 	held->is_plain = !held->batch.counts && !held->context.has_inlined_calls &&
 			 !(rebuild->options.marks_branches && has_branches(rebuild));
 	rebuild->timeline->event_count += held->batch.header.event_count;

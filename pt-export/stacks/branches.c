@@ -62,8 +62,8 @@ void branch_call_unusual(struct rebuild *rebuild, uint32_t edge_id)
 		branch_call(rebuild, edge_id);
 }
 
-/* No return address is known for such a frame, so any target fits. A signal handler, for one,
- * returns to the sigreturn trampoline. */
+/* Returns from a frame whose call was not seen. It has no known return address, so any target fits.
+ * A signal handler, for one, returns to the sigreturn trampoline. */
 static void return_from_unseen_call(struct rebuild *rebuild, size_t root, struct endpoint target)
 {
 	struct stack *stack = rebuild->stack;
@@ -147,7 +147,7 @@ void branch_return_unusual(struct rebuild *rebuild, uint32_t edge_id)
 		frames_pop_to(rebuild, root, CALL_UNWOUND);
 }
 
-/* The PLT's header leads to the dynamic linker, straight or through a retpoline. */
+/* The PLT's header leads to the dynamic linker, directly or through a retpoline. */
 static uint32_t resolver_flag(const struct frame *top, const struct edge_action *action)
 {
 	return action->from_flags & CODE_LAZY_STUB || top->flags & FRAME_PAST_PLT_HEADER
@@ -182,7 +182,8 @@ static void replace_top(struct rebuild *rebuild, const struct edge_action *actio
 			resolver_flag(stack_top(rebuild->stack), action));
 }
 
-/* False, with no change, if the function is not in the top chain. */
+/* Closes frames down to `function`, if it is in the top chain of tail calls. Otherwise returns
+ * false and changes nothing. */
 static bool return_to_chain(struct rebuild *rebuild, uint32_t function)
 {
 	const frame_list *frames = &rebuild->stack->frames;
@@ -217,16 +218,16 @@ static void tail_call(struct rebuild *rebuild, const struct edge_action *action,
 	}
 }
 
-/* The target runs in a frame that is open, but not as that frame's function. The first return into
- * an open frame will tell which. */
+/* The target runs in some open frame, but is not that frame's function. The first return into an
+ * open frame will show which. */
 static void land_in_unknown_frame(struct rebuild *rebuild, struct endpoint target)
 {
 	gap_doubt_unwound(rebuild);
 	frames_identify_base(rebuild, target, CALL_RESUMED);
 }
 
-/* For a target in no open frame: whether a call returned to there before, in a function that is now
- * over. A wrapper around setjmp is entered again in this way. */
+/* For a target in no open frame: whether an earlier call returned there, in a function that has
+ * since ended. A wrapper around setjmp is entered again in this way. */
 static bool has_returned(const struct rebuild *rebuild, struct endpoint target)
 {
 	return edge_actions_call_site_bit(&rebuild->actions, target);
@@ -359,8 +360,8 @@ void branch_switch_stacks(struct rebuild *rebuild, uint32_t edge_id)
 	stack->switching = stack->last_named;
 	if (edge->flags & EDGE_SWITCHES) {
 		fibers_switch_by_name(rebuild);
-		/* A FUNCTION_PARKS_CALLERS switches only if mcall has not, as after a stack check.
-		 */
+		/* A function flagged FUNCTION_PARKS_CALLERS switches stacks only if Go's mcall has
+		 * not done so already, as after a stack check. */
 	} else if (!action->effect && edge->kind == EVENT_CALL && !(edge->flags & EDGE_INDIRECT) &&
 		   stack->frames.items[0].flags & FRAME_NEVER_RESUMED) {
 		branch_call(rebuild, edge_id);

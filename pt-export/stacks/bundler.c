@@ -2,7 +2,7 @@
 
 #include "pt-export/stacks/event_time.h"
 
-/* Fewer take less room in a timeline than a bundle does. */
+/* Fewer calls take less room in a timeline than a bundle does. */
 #define FEWEST_BUNDLE_CALLS (BUNDLE_WORDS / 2 + 1)
 /* A bundle that is opened for one of its calls is replayed whole, so it should not be long. */
 #define MOST_BUNDLE_CALLS 1024
@@ -19,7 +19,7 @@ enum plain_kind {
 	PLAIN_JUMP,
 };
 
-/* What an edge does inside a bundle. Other threads may read the rest once `kind` is set. */
+/* What an edge does inside a bundle. Other threads may read the other fields once `kind` is set. */
 struct plain_edge {
 	uint64_t return_address;
 	uint32_t function;
@@ -33,24 +33,24 @@ struct open_frame {
 	uint64_t return_address;
 	uint32_t function;
 	uint32_t label; /* 0 while it is in a stub */
-	uint32_t event; /* that called it, or the root of its chain of tail calls */
+	uint32_t event; /* its call event, or that of the root of its chain of tail calls */
 	bool is_tail_call;
 };
 
-/* By the event that calls it. */
+/* A call that began and ended in this batch. */
 struct whole_call {
-	uint32_t head, label; /* the indexes of its first */
+	uint32_t head, label; /* the indexes of its first head and its first label */
 	uint32_t label_end;
 	uint32_t start; /* in the batch's time */
 };
 
-/* One thread's room for a batch. */
+/* One worker thread's scratch space for a batch. */
 struct workbench {
-	/* The steps of all plain events, as a block has them. */
+	/* The steps of all plain events, in a block's encoding. */
 	ARRAY(uint8_t) heads;
 	ARRAY(uint16_t) labels;
-	/* By event: how many events the whole call that it begins has; 1 if it has no step; or 0.
-	 */
+	/* By event: the number of events in the whole call that it begins; 1 if it has no step;
+	 * otherwise 0. */
 	ARRAY(uint16_t) lengths;
 	ARRAY(struct whole_call) calls; /* by event, where the length is over 1 */
 };
@@ -99,14 +99,15 @@ void bundler_destroy(struct bundler *bundler)
 
 static int cover_edges(struct error *err, struct bundler *bundler, const struct catalog *catalog)
 {
-	/* The table is about to move. */
+	/* The table is about to be reallocated, so no worker may be reading it. */
 	if (catalog->edges.count > bundler->edges.capacity)
 		pool_await_all(bundler->pool);
 	return ARRAY_EXTEND(err, &bundler->edges, catalog->edges.count);
 }
 
-/* A search of the bundles finds the function's calls under any of its names. This spares that
- * search for the usual ones. */
+/* Whether the label is of the function that the question is about. Its calls are left unbundled,
+ * which saves searching the bundles for them. This only catches its usual names; the search finds
+ * the rest. */
 static bool is_subject(const char *subject, const struct edge_actions *actions, uint32_t label)
 {
 	const struct catalog *catalog = actions->catalog;
@@ -190,7 +191,7 @@ static inline void put_head(struct walk *walk, enum step_kind kind)
 	walk->clock = walk->time;
 }
 
-/* The top frame is this function's from now on. */
+/* Makes the top frame a call of this function. */
 static inline void enter(struct walk *walk, uint32_t function, uint32_t label)
 {
 	walk->top->function = function;
@@ -325,7 +326,7 @@ static __attribute__((noinline)) void find_whole_calls(const struct bundler *bun
 
 /* ---- Making bundles of them */
 
-/* Takes the whole calls in a row from the event `first` on, which begins one. */
+/* Makes a bundle of the consecutive whole calls from the event `first` on, which must begin one. */
 static struct bundled_events take_row(const struct plain_edge *edges, const struct batch *batch,
 				      const struct workbench *bench, uint32_t first)
 {
@@ -376,9 +377,8 @@ static int bundle_batch(struct error *err, struct bundling *bundling, size_t thr
 	struct workbench *bench = &bundler->benches.items[thread];
 	size_t count = batch->header.event_count;
 
-	/* An event has one entry at most, an entry one exit, and only an event's first step a
-	 * delay.
-	 */
+	/* An event makes at most one entry, an entry has one exit, and only an event's first step
+	 * has a delay. */
 	if (ARRAY_RESERVE(err, &bench->heads, count * (2 + LONGEST_DELAY / FILLER_DELAY)) < 0 ||
 	    ARRAY_RESERVE(err, &bench->labels, count) < 0 ||
 	    ARRAY_RESERVE(err, &bench->calls, count) < 0 ||

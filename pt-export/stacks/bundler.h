@@ -30,7 +30,7 @@ struct bundling {
 	struct task task;
 	struct bundler *bundler;
 	struct batch batch;
-	bool is_deferred; /* the batch is too small to be worth another thread */
+	bool is_deferred; /* the batch is too small to be worth a worker thread */
 	bool failed;
 	struct error failure;
 	ARRAY(struct bundled_events) found; /* in order */
@@ -41,18 +41,19 @@ struct bundler;
 /* The bundles' steps go to the timeline's stores. */
 int bundler_create(struct error *err, struct timeline *timeline, struct rebuild_options options,
 		   struct bundler **ret);
-/* Its bundlings must be freed first. NULL is fine. */
+/* Free the bundler's bundlings first. NULL is fine. */
 void bundler_destroy(struct bundler *bundler);
 
-/* Tells it of an edge whose action has just been prepared. */
+/* Tells the bundler about an edge whose action has just been prepared. */
 int bundler_learn(struct error *err, struct bundler *bundler, const struct edge_actions *actions,
 		  uint32_t edge_id);
 
-/* Adds to `found`. The batch's bytes must stay in place until bundling_finish. */
+/* Starts to add the batch's bundles to `found`. The batch's bytes must stay in place until
+ * bundling_finish. */
 int bundling_begin(struct error *err, struct bundling *bundling, struct bundler *bundler,
 		   const struct catalog *catalog, const struct batch *batch);
 bool bundling_is_ready(struct bundling *bundling);
 /* Waits for the bundles. */
 int bundling_finish(struct error *err, struct bundling *bundling);
-/* Waits for any thread that works on it. */
+/* Waits for any thread that works on the bundling, and frees it. */
 void bundling_free(struct bundling *bundling);

@@ -106,7 +106,8 @@ static struct function_origin origin_of(const struct catalog *catalog, uint32_t 
 	};
 }
 
-/* The tiers of a JIT function have one name. Sets `tier` to a word for it, or to NULL. */
+/* The name id of the function at the location. All tiers of a JIT function share one name. Sets
+ * `tier` to a word for the tier, or to NULL. */
 static uint32_t add_function_name(struct edge_actions *actions, uint32_t location,
 				  const char **tier)
 {
@@ -257,8 +258,9 @@ static uint32_t callee_label(struct edge_actions *actions, const struct edge *ed
 	return labels_add(actions->labels, label);
 }
 
-/* An inline retpoline does this. So does HotSpot, whose helpers lie after the code that calls them,
- * while a recursion goes back to an entry point. */
+/* Whether a function calls a helper within its own bounds. An inline retpoline does this. So does
+ * HotSpot, whose helpers lie after the code that calls them, while a recursion goes back to an
+ * entry point. */
 static bool calls_into_itself(const struct catalog *catalog, const struct edge *edge,
 			      const struct edge_action *action)
 {
@@ -372,7 +374,7 @@ static uint32_t kernel_entry_label(struct edge_actions *actions, const struct ed
 		is_syscall && edge->detail ? syscall_name(edge->detail - 1) : NULL, 0);
 }
 
-/* It has the object, file and line at which the trigger fired, where those are known. */
+/* The label has the object, file and line at which the trigger fired, where those are known. */
 static uint32_t trigger_label(struct edge_actions *actions, const struct edge *edge)
 {
 	const struct catalog *catalog = actions->catalog;
@@ -440,7 +442,7 @@ static int learn_function(struct error *err, struct edge_actions *actions, uint3
 	return map_put(err, &actions->jit_functions, name, facts->same_as);
 }
 
-/* Whether branch_jump makes no more of it than a tail call, or the end of a stub. */
+/* Whether branch_jump would treat the edge as a simple tail call, or as the end of a stub. */
 static bool is_plain_jump(const struct edge *edge, const struct edge_action *action)
 {
 	return action->kind == ACTION_JUMP && action->to_flags & CODE_ENTRY &&

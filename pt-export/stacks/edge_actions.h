@@ -12,11 +12,12 @@ enum action_kind {
 	ACTION_RETURN,
 	ACTION_WITHIN, /* stays in the frame */
 	ACTION_CALL_STUB,
-	ACTION_CALL_UNUSUAL, /* into the middle of a function, by a jump, or to be counted */
+	/* Into the middle of a function, by a jump, or one that a rule counts. */
+	ACTION_CALL_UNUSUAL,
 	ACTION_RETURN_UNUSUAL, /* by a jump, or out of a deoptimisation */
 	ACTION_JUMP,
 	ACTION_SWITCH, /* out of a function that is known to switch stacks */
-	ACTION_OTHER, /* no branch: see the edge's kind */
+	ACTION_OTHER, /* not a branch: see the edge's kind */
 };
 
 struct edge_action {
@@ -36,9 +37,9 @@ struct edge_action {
 };
 
 struct function_facts {
-	uint32_t same_as; /* the first function of this name in JIT code, or else its own id; 0 at
-			     first */
-	uint16_t flags; /* enum code_flags, of those that its name or its image tells */
+	/* The id of the first JIT function with this name, or else its own; 0 until learned. */
+	uint32_t same_as;
+	uint16_t flags; /* the enum code_flags that its name or its image implies */
 	uint8_t call_site_count;
 };
 
@@ -48,13 +49,13 @@ struct edge_actions {
 	ARRAY(struct edge_action) by_edge;
 	ARRAY(uint32_t) location_labels, inlined_labels;
 	ARRAY(struct function_facts) functions;
-	struct map call_sites, jit_functions; /* the latter by name */
+	struct map call_sites, jit_functions; /* `jit_functions` is by name */
 	struct map taken_names; /* for namesakes_add */
 	struct buffer scratch;
 };
 
 void edge_actions_free(struct edge_actions *actions);
-/* Call it whenever the catalog has grown. New edges are ACTION_UNPREPARED. */
+/* Call this whenever the catalog has grown. New edges are ACTION_UNPREPARED. */
 int edge_actions_grow(struct error *err, struct edge_actions *actions);
 int edge_actions_prepare(struct error *err, struct edge_actions *actions, uint32_t edge_id);
 

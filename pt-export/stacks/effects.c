@@ -30,7 +30,7 @@ static void park(struct rebuild *rebuild, uint64_t parent, bool is_continuation)
 	fibers_park(rebuild, links);
 }
 
-/* False if the fiber is not known, as when it was parked before the trace began. */
+/* Resumes the fiber. False if it is not known, as when it was parked before the trace began. */
 static bool take_up(struct rebuild *rebuild, struct parked_stack *fiber, bool is_guessed)
 {
 	rebuild->stack->links = fiber ? fiber->parking.links : (struct fiber_links){ 0 };
@@ -39,7 +39,7 @@ static bool take_up(struct rebuild *rebuild, struct parked_stack *fiber, bool is
 	return fiber;
 }
 
-/* Makes the running fiber the parent of a continuation's outermost one. */
+/* Makes the running fiber the parent of the continuation's outermost fiber. */
 static void adopt(struct rebuild *rebuild, struct fiber_links *continuation)
 {
 	struct fiber_links *outermost = continuation, *next;
@@ -85,7 +85,7 @@ static void pass_on(struct rebuild *rebuild)
 		adopt(rebuild, continuation);
 }
 
-/* The running fiber waits for the continuation, which is NULL if it is not known. */
+/* Parks the running fiber and resumes the continuation, which is NULL if it is not known. */
 static bool enter(struct rebuild *rebuild, struct parked_stack *continuation, bool is_guessed)
 {
 	struct stack *stack = rebuild->stack;
@@ -114,7 +114,7 @@ static bool resume(struct rebuild *rebuild)
 {
 	bool is_named = rebuild->stack->switching.entered;
 	size_t unused;
-	/* Of two with one name, the older was abandoned. */
+	/* Of two stacks with the same name, the older was abandoned. */
 	struct parked_stack *continuation =
 		parked_take_match(rebuild, test_continuation, NULL, is_named, &unused);
 

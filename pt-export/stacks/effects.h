@@ -1,7 +1,7 @@
 /* Follows the fibers of OCaml 5's effect handlers. Each fiber is a stack of its own.
  *
  * A switch there never returns into the stack that it takes up: it makes a tail call on top of it.
- * So its target does not tell which stack that is, and the links between the fibers must.
+ * So the target does not identify the stack, and the links between the fibers are used instead.
  *
  * A fiber's PARENT is the one that started or last resumed it. An effect parks the fiber as a
  * CONTINUATION, and runs the handler on the parent. A handler that declines adds its own fiber to

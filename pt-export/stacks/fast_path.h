@@ -1,5 +1,5 @@
 /* Nearly every event is a call, a return that matches it, or a jump out of a stub or to another
- * function. This loop does for those what dispatch.c would, with its state in registers. */
+ * function. This loop does for those events what dispatch.c would, with its state in registers. */
 #pragma once
 
 #include "pt-export/stacks/event_time.h"

@@ -93,7 +93,7 @@ static size_t frames_resumed(const struct rebuild *rebuild, const struct parked_
 	struct endpoint target = ((const struct resumption *)wanted)->target;
 	enum parked_match match = ((const struct resumption *)wanted)->match;
 
-	/* Only an effect takes up a fiber of OCaml's, so this can only mend a guess. */
+	/* Only an effect resumes an OCaml fiber, so a match here can only correct a guess. */
 	if (parked->parking.links.id &&
 	    !(parked->parking.links.is_continuation && rebuild->stack->links.is_guessed))
 		return NO_FRAME;
@@ -149,7 +149,7 @@ void fibers_switch_by_name(struct rebuild *rebuild)
 	struct parked_stack *parked = parked_take_match(
 		rebuild, frames_if_named, &rebuild->stack->switching.entered, true, &count);
 
-	/* It stands for the switching function, which was not seen. */
+	/* This frame stands for the switching function, which was not seen. */
 	frames_push(rebuild, (struct frame){ 0 });
 	fibers_park(rebuild, (struct fiber_links){ 0 });
 	fibers_take_up(rebuild, parked, count);
@@ -197,7 +197,8 @@ void fibers_start_scheduler(struct rebuild *rebuild, struct endpoint entry)
 	start_at_entry(rebuild, entry, FRAME_NEVER_RESUMED);
 }
 
-/* Whether the calls above a parked frame are those that the guess has returned through. */
+/* Whether the frames above `at` in the parked stack are those that the guessed stack has already
+ * returned through. */
 static bool resumes_alike(const struct stack *stack, size_t root, const struct parked_stack *parked,
 			  size_t at)
 {
@@ -251,7 +252,7 @@ bool fibers_correct_guess(struct rebuild *rebuild, struct endpoint target)
 	struct parked_stack *better =
 		take_better(rebuild, (struct correction){ root, target.address, true }, &at);
 
-	/* If none resumes alike, two stacks were confused at an earlier switch. */
+	/* If no stack resumes in the same way, two stacks were confused at an earlier switch. */
 	if (!better && (better = take_better(
 				rebuild, (struct correction){ root, target.address, false }, &at)))
 		better->parking.is_uncertain = stack->guess->parking.is_uncertain = true;
@@ -259,7 +260,8 @@ bool fibers_correct_guess(struct rebuild *rebuild, struct endpoint target)
 	AUTO(free_memory) struct parked_stack *wrong = TAKE(stack->guess);
 	size_t passed = stack->guess_resumed_at - root;
 
-	/* The thread keeps its links, so the stack that was taken by mistake needs others. */
+	/* The thread keeps its fiber links, so the stack that was taken by mistake needs new
+	 * ones. */
 	if (better)
 		wrong->parking.links = better->parking.links;
 	else if (wrong->parking.links.id)
@@ -275,7 +277,7 @@ bool fibers_correct_guess(struct rebuild *rebuild, struct endpoint target)
 		return true;
 	}
 	/* The frames above the one that tells the two stacks apart are already written, so the
-	 * stacks exchange those. */
+	 * stacks exchange those frames. */
 	struct parked_stack *resumed =
 		parked_create(rebuild, better->parking, better->frames, at + 1,
 			      wrong->frames + root + 1, wrong->count - root - 1);

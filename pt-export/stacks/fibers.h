@@ -15,9 +15,11 @@ enum parked_match {
 	PARKED_ANY_FUNCTION, /* the function of any frame */
 };
 
-/* The two halves of a switch. The top chain of frames is the switching function's, and ends. */
+/* The first half of a switch: parks the running stack. The top chain of frames is the switching
+ * function's, and ends here. */
 void fibers_park(struct rebuild *rebuild, struct fiber_links links);
-/* Takes over `parked`, and makes its first `count` frames the stack. NULL is an unknown stack. */
+/* The second half: takes over `parked`, and makes its first `count` frames the stack. NULL is an
+ * unknown stack. */
 void fibers_take_up(struct rebuild *rebuild, struct parked_stack *parked, size_t count);
 
 /* Parks the running stack and resumes one that matches. False, with no change, if none does. */
@@ -32,5 +34,6 @@ void fibers_switch_by_name(struct rebuild *rebuild);
 void fibers_start(struct rebuild *rebuild, struct endpoint target);
 /* The same for a scheduler's stack, which starts afresh each time and so is never parked. */
 void fibers_start_scheduler(struct rebuild *rebuild, struct endpoint entry);
-/* For a return that does not fit. If the wrong stack was resumed, mends that and returns true. */
+/* For a return that does not fit the stack. If the wrong stack was resumed, corrects that and
+ * returns true. */
 bool fibers_correct_guess(struct rebuild *rebuild, struct endpoint target);

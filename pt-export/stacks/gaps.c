@@ -5,8 +5,8 @@
 
 /* The search is quadratic in a recursion, so it tries only so many places. */
 #define ALIGNMENT_TRIES 64
-/* Exceptions can be frequent, so a recursion is looked for only this far below the innermost frame
- * that could have caught one. */
+/* Exceptions can be frequent, so a recursion is looked for only this many frames below the
+ * innermost frame that could have caught the exception. */
 #define RECURSION_REACH 256
 
 /* One way to line up the frames since the gap with those in doubt. */
@@ -14,11 +14,11 @@ struct alignment {
 	size_t base; /* the doubted frame that the fresh base is, or NO_FRAME */
 	size_t survivors; /* doubted frames that lived through the gap */
 	size_t returns; /* how many of the last returned bases are among them */
-	bool has_rival; /* another explains as much */
+	bool has_rival; /* another alignment explains as many returns */
 };
 
 /* Tests whether the chain at `first`, which is in doubt, is the call that `base` returned from.
- * Gives the index after that function's frame, or NO_FRAME. */
+ * Returns the index after that function's frame, or NO_FRAME. */
 static size_t match_call(const struct stack *stack, size_t first, const struct returned_base *base)
 {
 	const struct frame *frames = stack->frames.items;
@@ -225,7 +225,7 @@ static bool defer_return(struct rebuild *rebuild, uint64_t return_address, uint3
 	return true;
 }
 
-/* After an exception, the doubt ends as soon as just one frame fits the base. */
+/* After an exception, settles the doubt as soon as exactly one frame fits the base. */
 static void settle_if_caught(struct rebuild *rebuild)
 {
 	const struct stack *stack = rebuild->stack;

@@ -27,7 +27,7 @@ bool jit_dispatch(struct rebuild *rebuild, uint32_t edge_id)
 	while (frames[first].flags & FRAME_TAIL && is_jit_frame(rebuild, &frames[first - 1]))
 		first--;
 	frames_pop_to(rebuild, first + 1, 0);
-	/* A function that went to have itself compiled comes back, and the call goes on. */
+	/* A function that called the compiler comes back to itself, and its call continues. */
 	if (frames[first].function == action->function && action->from_function != action->function)
 		return true;
 	if (frames[first].flags & FRAME_TAIL)
@@ -45,7 +45,7 @@ static void continue_at(struct rebuild *rebuild, struct endpoint target, uint32_
 	if (top->function == target.function ||
 	    (top->flags & FRAME_UNIDENTIFIED && gap_resume_in_doubted(rebuild, target)))
 		return;
-	/* Without a name, nothing says whether this is still the frame's own function. */
+	/* Code with no name may or may not still be the frame's own function. */
 	if (target.flags & CODE_UNBOUNDED && !(top->flags & FRAME_UNIDENTIFIED))
 		top->flags |= FRAME_UNCERTAIN;
 	else
@@ -67,7 +67,8 @@ void jit_return_mismatched(struct rebuild *rebuild, size_t root, struct endpoint
 		frames_pop_to(rebuild, root, 0);
 	} else if (!unwind_to_target(rebuild, target)) {
 		frames_pop_to(rebuild, root, 0);
-		/* The runtime's own code continues a call. Compiled code may be another fiber's. */
+		/* A return into the runtime's own code continues the call. Compiled code may belong
+		 * to another fiber, so that is uncertain. */
 		continue_at(rebuild, target, target.flags & CODE_GENERATED ? CALL_UNCERTAIN : 0);
 	}
 }

@@ -88,7 +88,7 @@ static int load_batches(struct merger *merger, struct rebuild *rebuild, struct b
 	return 0;
 }
 
-/* Follows a thread up to its first switch after `horizon`, where it waits. */
+/* Follows a thread up to its first switch after `horizon`, and adds it to `waiting` there. */
 static int advance(struct merger *merger, struct rebuild *rebuild, struct batch_queue *queue,
 		   uint64_t horizon)
 {

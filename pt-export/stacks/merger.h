@@ -1,6 +1,7 @@
 /* A fiber may be parked on one thread and resumed on another, but a stream is in order of time only
- * within a thread. So once a function that switches stacks has run, the batches are spooled, and at
- * the stream's end they are followed with all threads' switches in order. Zero it to start. */
+ * within a thread. So once a function that switches stacks has run, the merger spools the batches.
+ * At the stream's end it follows them with all threads' switches in order of time. Zero a merger to
+ * start. */
 #pragma once
 
 #include "pt-export/stacks/batches.h"
@@ -8,7 +9,7 @@
 struct batch_queue {
 	struct extent_link next;
 	uint64_t last_offset;
-	/* One is followed while the other is bundled. */
+	/* One batch is followed while the other is bundled. */
 	struct held_batch held[2];
 	size_t loaded, followed;
 };

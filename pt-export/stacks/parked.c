@@ -187,7 +187,8 @@ static void doubt_rivals(struct rebuild *rebuild, size_t lowest)
 	}
 }
 
-/* A thread that has only just been started cannot tell, so the others of its process must. */
+/* Whether the trace has been unbroken since `time`. A thread that started later cannot tell, so the
+ * other threads of its process are asked. */
 static bool was_traced_since(const struct rebuild *rebuild, uint64_t time)
 {
 	const struct stack *own = rebuild->stack;
@@ -208,8 +209,9 @@ static bool was_traced_since(const struct rebuild *rebuild, uint64_t time)
 	return has_witness;
 }
 
-/* Between two snapshots a fiber may have run unseen. Without a known switching function, threads
- * are not followed in order of time, so the stack may also have been parked only later. */
+/* Whether the stack is known to have stayed parked until this switch. Between two snapshots a fiber
+ * may have run unseen. And without a known switching function, threads are not followed in order of
+ * time, so the stack may have been parked only later. */
 static bool is_continuous(const struct rebuild *rebuild, const struct parking *parking)
 {
 	const struct stack *stack = rebuild->stack;
@@ -235,7 +237,7 @@ void parked_set_guess(struct rebuild *rebuild, struct parked_stack *parked, size
 	link->resumes = parked->parking.switch_id;
 	link->is_uncertain =
 		parked->parking.is_uncertain || parked->parking.time < rebuild->last_gap_end;
-	/* Another thread may take a rival before this guess is dropped. */
+	/* Mark the rivals now: another thread may resume one before this guess is dropped. */
 	doubt_rivals(rebuild, 0);
 }
 

@@ -1,4 +1,4 @@
-/* Keeps the stacks that are parked, and tells how sure it is which of them was resumed. */
+/* Keeps the stacks that are parked, and judges how certain it is which of them was resumed. */
 #pragma once
 
 #include "pt-export/stacks/stack.h"
@@ -11,7 +11,7 @@ struct parked_stack *parked_create(struct rebuild *rebuild, struct parking parki
 void parked_add(struct rebuild *rebuild, struct parked_stack *parked, bool as_oldest);
 void parked_free_all(struct rebuild *rebuild);
 
-/* Gives an index into the stack's frames if it fits, or NO_FRAME. */
+/* Returns an index into the stack's frames if the stack fits, or NO_FRAME. */
 typedef size_t parked_test(const struct rebuild *rebuild, const struct parked_stack *parked,
 			   const void *wanted);
 
@@ -22,13 +22,13 @@ struct parked_stack *parked_take_match(struct rebuild *rebuild, parked_test *tes
 /* Both give NULL if no parked stack has that id in its links. */
 struct fiber_links *parked_fiber_links(const struct rebuild *rebuild, uint64_t id);
 struct parked_stack *parked_take_fiber(struct rebuild *rebuild, uint64_t id);
-/* As find_return, from `count` - 1 down. */
+/* As find_return, for a parked stack. */
 size_t parked_find_return(const struct parked_stack *parked, size_t lowest, size_t count,
 			  uint64_t address);
 
 /* Takes over `parked` as the running stack's guess, with `count` frames that live on, and links the
  * two switches in the timeline. NULL takes a guess back. */
 void parked_set_guess(struct rebuild *rebuild, struct parked_stack *parked, size_t count);
-/* For when no later return can correct the guess. If another stack fits all that has run since the
- * switch, both are uncertain. */
+/* Call this when no later return can correct the guess. If another stack fits all that has run
+ * since the switch, both are marked uncertain. */
 void parked_drop_guess(struct rebuild *rebuild);

@@ -39,7 +39,7 @@ static int take_histogram(struct error *err, const struct event_reader *reader,
 	return 0;
 }
 
-/* A later list replaces the one before. */
+/* A later list of facts replaces an earlier one. */
 static int take_facts(struct error *err, struct capture_list rest, struct timeline *timeline,
 		      size_t first)
 {

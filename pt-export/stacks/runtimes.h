@@ -17,6 +17,6 @@ enum effect_step {
 	EFFECT_FINISH, /* goes to the handler of the fiber's value or exception, on the parent */
 };
 
-/* The code_flags that a function has by its name. `is_jit` says that it is in no file. */
+/* The code_flags that a function has by its name. `is_jit` says that its code is in no file. */
 uint32_t runtime_code_flags(const char *name, bool is_jit);
 enum effect_step runtime_effect_step(const struct catalog *catalog, const struct edge *edge);

@@ -55,7 +55,7 @@ static void push_frame(struct rebuild *rebuild, uint32_t id)
 	for (uint32_t inlined = catalog_place(catalog, frame->location)->inlined; inlined;
 	     inlined = catalog->inlined_calls.items[inlined].outer)
 		label_stacks_push(stacks, edge_actions_inlined_label(&rebuild->actions, inlined));
-	/* They came innermost first. */
+	/* The inlined calls were pushed innermost first, so reverse them. */
 	for (size_t last = stacks->draft.count; first + 1 < last; first++) {
 		uint32_t inner = stacks->draft.items[first];
 
@@ -64,7 +64,8 @@ static void push_frame(struct rebuild *rebuild, uint32_t id)
 	}
 }
 
-/* The kernel frames of a hit are the breakpoint's own, and those without names say nothing. */
+/* Turns a sampled stack into a label stack. `shows_kernel` is false for a hit, whose kernel frames
+ * are the breakpoint's own. Kernel frames without names are left out. */
 static int convert_stack(struct rebuild *rebuild, uint32_t innermost, bool shows_kernel,
 			 uint32_t *ret)
 {
@@ -155,7 +156,7 @@ static int note_sum(struct rebuild *rebuild, bool is_of_call, struct wait_sum su
 	if (sum.to < sum.from)
 		return 0;
 	sum.time = min_u64(sum.time, sum.to - sum.from);
-	/* Where waits are summed, every one that is not has its switches. */
+	/* Where short waits are summed, every other wait has its context switches recorded. */
 	rebuild->observations.has_switches |= sum.time != 0;
 	thread->has_short_waits |= sum.time != 0;
 	rebuild->timeline->tracks.items[rebuild->stack->track].has_short_waits =

@@ -3,10 +3,10 @@
 
 #include "pt-export/stacks/stack.h"
 
-/* Keeps what the event shows. Returns true if it means nothing to the stack rules. */
+/* Records what the event shows. Returns true if the stack rules should skip the event. */
 bool sampled_events_observe(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
 			    const uint64_t *values);
-/* Takes the values of an EVENT_SHORT_WAITS, which tells nothing of the moment that it is dated. */
+/* Takes the values of an EVENT_SHORT_WAITS. They describe an interval, not the event's own time. */
 void sampled_events_note_short_waits(struct rebuild *rebuild, struct cursor values);
 void sampled_events_note_release(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
 				 struct cursor values);
@@ -22,7 +22,7 @@ static inline bool rebuild_has_indicator(const struct rebuild *rebuild)
 	       strcmp(catalog_string(rebuild->catalog, source->trigger), STOP_INDICATOR) == 0;
 }
 
-/* Whether what the recorder timed is no call, but only begins or ends at the trigger. */
+/* Whether what the recorder timed is not a call, but only begins or ends at the trigger. */
 static inline bool rebuild_has_spans(const struct rebuild *rebuild)
 {
 	return catalog_source(rebuild->catalog)->flags & SOURCE_SPANS ||

@@ -88,7 +88,7 @@ static size_t first_from(const void *items, size_t count, size_t item_size, uint
 #define FIRST_FROM(array, time) \
 	first_from((array)->items, (array)->count, sizeof(*(array)->items), time)
 
-/* The recorder's clock and the trace's differ a little, so this takes the nearest. */
+/* The return nearest to `time`, since the recorder's clock and the trace's differ a little. */
 static const struct trigger_return *return_near(const struct slow_call_scan *scan, uint64_t time)
 {
 	const struct trigger_return *returns = scan->returns.items;

@@ -10,19 +10,19 @@
 
 struct trigger_return {
 	uint64_t time;
-	struct due_switch after; /* its thread's last switch */
+	struct due_switch after; /* the last switch on its thread before it */
 };
 
 /* Zero it to start. */
 struct slow_call_scan {
-	uint32_t function; /* that the trigger fired in */
+	uint32_t function; /* the function that the trigger fired in */
 	struct due_switch last_switch;
 	ARRAY(struct trigger_return) returns;
 };
 
 /* False if the stream has no slow-call trigger, and so need not be scanned. */
 bool slow_calls_begin_scan(struct slow_call_scan *scan, const struct catalog *catalog);
-/* Takes the batches of one thread after another. */
+/* Call this for each batch, one thread after another. */
 int slow_calls_scan(struct rebuild *rebuild, struct slow_call_scan *scan,
 		    const struct batch *batch);
 void slow_calls_finish_scan(struct rebuild *rebuild, struct slow_call_scan *scan);

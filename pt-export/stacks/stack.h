@@ -9,9 +9,9 @@
  * a frame is PENDING: it is written at the anchor only when the frame closes, each before the
  * entries that are there already, so that outer frames come first.
  *
- * After a gap, nobody knows which of the old frames are still there. They are IN DOUBT: they stay
- * in the array, and the FLOOR is raised above them. No rule looks below the floor. A fresh base
- * starts on it, and the bases that return are listed, not written:
+ * After a gap, it is not known which of the old frames are still there. They are IN DOUBT: they
+ * stay in the array, and the FLOOR is raised above them. No rule looks below the floor. A fresh
+ * base starts on it, and the bases that return are listed, not written:
  *
  *     before the gap     after it         c returns into b     settled
  *                        c  (base)        b  (base)
@@ -25,8 +25,7 @@
  *
  * The modules, each of which uses only those before it: edge_actions, stack, frames, slow_calls,
  * parked, gaps, fibers, effects, unwinding, jit, branches, kernel and transactions, sampled_events,
- * dispatch and fast_path, bundler, batches, batch_line and merger, rebuild.
- */
+ * dispatch and fast_path, bundler, batches, batch_line and merger, rebuild. */
 #pragma once
 
 #include "pt-export/samples/observations.h"
@@ -37,7 +36,7 @@
 enum frame_flags {
 	FRAME_TAIL = 1 << 0, /* entered by a tail call: it returns together with the frame below */
 	FRAME_BASE = 1 << 1,
-	FRAME_PENDING = 1 << 2, /* so it can still turn out to be another function */
+	FRAME_PENDING = 1 << 2, /* its entry is unwritten, so its function can still change */
 	FRAME_UNIDENTIFIED = 1 << 3, /* a base, before any event has shown which function it is */
 	FRAME_STUB = 1 << 4, /* it becomes the function that the stub jumps to */
 	FRAME_RESOLVER = 1 << 5, /* the dynamic linker's: the function that it finds replaces it */
@@ -84,8 +83,7 @@ struct returned_base {
 struct doubt {
 	uint64_t before_gap, after_gap; /* anchors */
 	uint64_t since; /* the time of `before_gap` */
-	bool is_unwinding; /* there is no gap, but an exception has ended an unknown number of
-			      frames */
+	bool is_unwinding; /* there was no gap: an exception ended an unknown number of frames */
 	bool has_kernel_entry;
 	bool in_shared_code; /* the exception landed in an interpreter that several frames run */
 	ARRAY(struct returned_base) returned; /* innermost first */
@@ -109,8 +107,8 @@ typedef ARRAY(struct slow_hit) slow_hit_list;
 struct fiber_links {
 	uint64_t id, parent;
 	uint64_t handled; /* the continuation whose effect last came to this fiber's handler */
-	bool is_continuation; /* of a parked one; otherwise it waits for a child */
-	bool is_guessed; /* of the running one: another continuation may have been resumed */
+	bool is_continuation; /* if parked: a continuation, not a parent waiting for a child */
+	bool is_guessed; /* if running: another continuation may have been resumed */
 	bool passes_on; /* the effect that it now performs is that of `handled` */
 };
 
@@ -123,7 +121,7 @@ struct parking {
 	uint32_t pid, snapshot;
 	struct due_switch due;
 	uint32_t switch_id; /* in the timeline's switches, or 0 */
-	bool is_uncertain; /* it may have been resumed already, and taken for another */
+	bool is_uncertain; /* it may already have been resumed, mistaken for another stack */
 };
 
 /* The stack of a fiber that is not running. */
@@ -139,12 +137,13 @@ struct stack_names {
 	uint64_t left, entered;
 };
 
-/* The unwinder's search for a handler makes the same calls for each frame that it passes, and last
- * an indirect one, to the personality routine of the frame that catches. */
+/* Counts the unwinder's calls, to learn how many frames it passed. Its search for a handler makes
+ * the same calls for each frame, and ends with an indirect call to the personality routine of the
+ * frame that catches. */
 struct handler_search {
 	uint32_t calls[64]; /* by call site */
 	uint32_t most_calls;
-	uint32_t frames; /* that it had reached at its latest indirect call */
+	uint32_t frames; /* the frames reached at the latest indirect call */
 };
 
 struct stack {
@@ -153,7 +152,7 @@ struct stack {
 	size_t kernel_entry; /* the index of the outermost kernel entry above the floor, or 0 */
 	uint64_t anchor, time;
 	uint64_t trace_start; /* when the thread's trace last started afresh */
-	bool has_restarted; /* that was not the first time */
+	bool has_restarted; /* the trace has started more than once */
 	uint64_t switch_time; /* of the thread's last stack switch */
 	uint32_t switch_id;
 	struct stack_names last_named; /* by the thread's latest stack events */
@@ -163,13 +162,14 @@ struct stack {
 	struct handler_search handler_search;
 	size_t rebuilt_frames; /* by the deoptimisation that is under way */
 	struct doubt doubt;
-	/* The parked stack that was resumed, by our best guess, and how many of its frames. */
+	/* The parked stack that is guessed to have been resumed, and how many of its frames live
+	 * on. */
 	struct parked_stack *guess;
 	size_t guess_resumed_at;
 	frame_list transaction; /* the frames when the open TSX transaction began */
 	struct event_counts counts;
 	uint32_t track, pid, snapshot;
-	uint32_t thread_name; /* a string */
+	uint32_t thread_name; /* a string id of the catalog */
 	unsigned
 		damage_seen; /* how many damaged places the stream had at the thread's last batch */
 	bool has_track;
@@ -190,7 +190,7 @@ struct rebuild {
 	size_t parked_frames;
 	uint64_t last_fiber_id;
 	slow_hit_list slow_hits; /* by entry time */
-	uint64_t last_gap_end; /* on any thread: a stack parked earlier may have run unseen */
+	uint64_t last_gap_end; /* on any thread; a stack parked before it may have run unseen */
 	struct map failed_searches; /* see unwinding.c */
 	uint64_t search_count;
 	ARRAY(uint32_t) inlined_chain; /* scratch */
@@ -198,7 +198,7 @@ struct rebuild {
 	bool shows_inlined_leaves; /* the stream has every branch, not just calls and returns */
 	uint32_t trigger_label; /* of the function that the trigger fired in */
 	struct observations observations;
-	struct map sampled_stacks; /* by a sample's stack frame: the id of its labels */
+	struct map sampled_stacks; /* label stack ids, by a sample's innermost frame */
 };
 
 #define NO_FRAME SIZE_MAX
@@ -208,7 +208,8 @@ static inline struct frame *stack_top(const struct stack *stack)
 	return &ARRAY_LAST(&stack->frames);
 }
 
-/* A chain is a called frame and those that tail calls have put on it. Gives the called frame. */
+/* A CHAIN is a called frame and the frames that tail calls have put on it. Returns the index of the
+ * called frame. */
 static inline size_t chain_root(const struct frame *frames, size_t index)
 {
 	while (index && frames[index].flags & FRAME_TAIL)
@@ -216,7 +217,8 @@ static inline size_t chain_root(const struct frame *frames, size_t index)
 	return index;
 }
 
-/* These search frames `lowest` to `count` - 1, the innermost first, and may give NO_FRAME. */
+/* These three search the frames from `count` - 1 down to `lowest`, and return an index or
+ * NO_FRAME. */
 
 /* The root of the chain that returns to the address. */
 size_t find_return(const struct frame *frames, size_t lowest, size_t count, uint64_t address);

@@ -54,8 +54,8 @@ static size_t search(struct rebuild *rebuild, size_t lowest, enum evidence evide
 	return NO_FRAME;
 }
 
-/* longjmp goes to where a call of setjmp once returned. Gives the innermost frame that has made
- * that call, starting from one of the target's function; or NO_FRAME. */
+/* longjmp goes to where a call of setjmp once returned. Finds the innermost frame of the target's
+ * function that has made that call, from `innermost` down; or NO_FRAME. */
 static size_t find_earlier_call(const struct rebuild *rebuild, size_t lowest, size_t innermost,
 				struct endpoint target)
 {
@@ -90,7 +90,7 @@ bool unwind_to_landing_pad(struct rebuild *rebuild, struct endpoint target)
 	       fibers_resume_below(rebuild, target, PARKED_LANDING_PAD);
 }
 
-/* From the strongest evidence to the weakest. */
+/* Tries the evidence from the strongest to the weakest. */
 bool unwind_to_target(struct rebuild *rebuild, struct endpoint target)
 {
 	size_t lowest = stack_unwind_limit(rebuild->stack);
@@ -128,10 +128,11 @@ bool unwind_searched_frames(struct rebuild *rebuild)
 	size_t lowest = stack_unwind_limit(stack), index = stack->frames.count;
 	uint32_t count = stack->handler_search.frames;
 
-	/* An inferred frame has missed the start of the search. */
+	/* If the unwinder's own frame is inferred, the start of its search was not seen. */
 	if (!count || stack_top(stack)->flags & FRAME_PENDING)
 		return false;
-	/* A chain of tail calls is one frame to the unwinder, and its own is the first to go. */
+	/* A chain of tail calls is one frame to the unwinder. The unwinder's own frame is the first
+	 * to go. */
 	for (; count && index > lowest; count--)
 		index = chain_root(frames, index - 1);
 	return index > lowest && unwind(rebuild, index);

@@ -9,7 +9,7 @@ bool unwind_to_target(struct rebuild *rebuild, struct endpoint target);
 /* The same, but only if the target is the landing pad of an open call. */
 bool unwind_to_landing_pad(struct rebuild *rebuild, struct endpoint target);
 
-/* Call it before each call from CODE_SEARCHES_FRAMES. */
+/* Call this before each call from a function with CODE_SEARCHES_FRAMES. */
 void unwind_count_search(struct rebuild *rebuild, uint32_t edge_id);
 /* For the unwinder's last jump, where the tables give no landing pad, as in hand-written assembly.
  * Closes as many frames as its search has passed. False, with no change, if that is not known. */

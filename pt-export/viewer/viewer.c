@@ -13,7 +13,7 @@
 #include "pt-export/formats/copy.h"
 #include "pt-export/timeline/replay.h"
 
-/* The UI's content security policy allows no other. */
+/* The UI's content security policy allows no other port. */
 #define PORT 9001
 /* A browser opens connections that it may never use, so several wait at once. */
 #define MOST_CONNECTIONS 16
@@ -101,7 +101,7 @@ static int append_zoom(struct error *err, struct buffer *url, struct timeline *t
 	return step;
 }
 
-/* Where none starts, the user still has the address. */
+/* If no browser starts, the user still has the printed address. */
 static void start_browser(const char *url)
 {
 	const char *browser = getenv("BROWSER");

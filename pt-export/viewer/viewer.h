@@ -3,7 +3,7 @@
 
 #include "pt-export/timeline/timeline.h"
 
-/* Takes the port, so that a busy one is told before any work is done. Returns the socket. */
+/* Binds the port, so that a busy port is reported before any work is done. Returns the socket. */
 int viewer_listen(struct error *err);
 /* Starts a browser on the UI at `address`, and returns once the trace has been fetched. */
 int viewer_show(struct error *err, int listener, const char *address, struct timeline *timeline,

@@ -20,7 +20,8 @@ static const char *const columns[] = {
 	"file", "line",	 "call_file", "call_line", "origin",
 };
 
-/* Where the columns begin that only some streams have, and the one after them. */
+/* The first count column, the first source line column, and the column after those. Only some
+ * streams have counts and lines. */
 enum {
 	COUNT_COLUMNS = 10,
 	LINE_COLUMNS = 12,

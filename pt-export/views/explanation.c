@@ -79,7 +79,7 @@ static void put_headline(struct explanation *explanation)
 			     census->partial_count ? "no other call is whole"
 						   : "the trace has a single call",
 			     duration.text);
-	/* A median of slow calls alone is no measure. */
+	/* A median of slow calls alone would mislead. */
 	if (has_all || census->ordinary.count) {
 		prose_printf(prose, ", ");
 		prose_phrase(prose, "%.1f times the median of %s",

@@ -49,7 +49,7 @@ static const struct recording *recording_of(const struct outlier_view *view,
 	return timeline_recording_of(view->timeline, call->track);
 }
 
-/* ---- In words */
+/* ---- As text */
 
 static void describe_cause(struct prose *prose, const struct outlier_group *group)
 {
@@ -62,7 +62,7 @@ static void describe_cause(struct prose *prose, const struct outlier_group *grou
 				 : "with too little in the trace to tell";
 	else if (verdict->is_summed)
 		phrase = "waiting briefly and often";
-	/* The phrase is made to follow a duration. */
+	/* A phrase that starts with "of" is made to follow a duration. */
 	if (starts_with(phrase, "of "))
 		prose_printf(prose, "slow because ");
 	prose_printf(prose, "%s", phrase);
@@ -132,7 +132,8 @@ static bool has_victims(const struct outlier_group *group)
 	return false;
 }
 
-/* Each path at which the group's calls waited has its worst. An incident's victims all follow. */
+/* Lists the worst call for each path at which the group's calls waited. If calls were slow at the
+ * same time, lists them all. */
 static void put_calls(struct outlier_view *view, const struct outlier_group *group)
 {
 	bool has_one_place = group->calls->place == group->calls[group->count - 1].place;

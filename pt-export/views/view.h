@@ -10,14 +10,14 @@
 
 struct view_request {
 	struct timeline *timeline;
-	struct timeline *everywhere; /* see struct question */
+	struct timeline *everywhere; /* see struct question in verdicts/slowest_call.h */
 	struct timeline *other; /* the stream that a VIEW_COMPARES view was given */
 	struct output *out;
 	const char *operand; /* of the view's option; "" if it was left out */
 	enum function_order order;
 	enum path_weight weight;
 	bool per_thread;
-	bool is_tsv; /* tab-separated was asked for, which holds on a terminal too */
+	bool is_tsv; /* --format tsv was given, which holds on a terminal too */
 	bool has_limit;
 	double limit; /* of --fail-above, in percent */
 };
@@ -27,8 +27,8 @@ static inline struct question question_of(const struct view_request *request)
 	return (struct question){ request->timeline, request->everywhere, request->operand };
 }
 
-/* Returns 0, 1 if the request's limit was passed, or -1. It need not check the output, whose errors
- * are sticky. */
+/* Returns 0, 1 if the request's limit was exceeded, or -1. A writer need not check the output,
+ * whose errors are sticky. */
 typedef int view_writer(struct error *err, const struct view_request *request);
 
 enum view_flags {
@@ -48,10 +48,10 @@ enum view_flags {
 struct view {
 	/* The option that asks for it, as in --explain; NULL if --format alone chooses it. */
 	const char *option;
-	/* Its word for --format. NULL stands for the option's text, and for its tsv unless another
-	 * row has that. */
+	/* The view's word for --format. A row with NULL serves the option's text form, and its tsv
+	 * form too unless another row has "tsv". */
 	const char *format;
-	const char *suffix; /* of an output's name that implies the format */
+	const char *suffix; /* an output name with this suffix implies the format */
 	view_writer *write;
 	unsigned flags;
 	/* For --help, in an option's first row. The operand is optional if it is in brackets, and

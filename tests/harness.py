@@ -7,6 +7,7 @@ import re
 import shutil
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,19 @@ def run(*command, status=0, **options):
 
 def shell(script, **options):
     return run("bash", "-o", "pipefail", "-c", script, **options)
+
+
+def await_condition(holds, process=None):
+    """Polls until holds() is true. Fails after a minute, or if the process that should make it so has ended."""
+    deadline, pause = time.monotonic() + 60, 0.001
+    while True:
+        has_ended = process is not None and process.poll() is not None
+        if holds():
+            return
+        assert not has_ended, f"{process.args} has ended"
+        assert time.monotonic() < deadline, "the condition did not come to hold"
+        time.sleep(pause)
+        pause = min(pause * 1.2, 0.05)
 
 
 def rows(output):

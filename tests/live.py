@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from harness import BUILD, need, run
+from harness import BUILD, await_condition, need, run
 
 NOBODY = 65534
 Words = Sequence[str | int | Path]
@@ -47,8 +46,7 @@ def started(*command: str | int | Path, **options: Any) -> Iterator["subprocess.
 
 
 def await_file(name: str) -> None:
-    while not Path(name).exists():
-        time.sleep(0.005)
+    await_condition(Path(name).exists)
 
 
 @contextmanager
@@ -141,7 +139,5 @@ def redis(*prefix: str | int, options: Words = ()) -> Iterator[Redis]:
         port = free.getsockname()[1]
     with started(*prefix, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *options,
                  stdout=subprocess.DEVNULL) as server:
-        while run("redis-cli", "-p", port, "ping", status=None).stdout != b"PONG\n":
-            assert server.poll() is None, "redis-server did not start"
-            time.sleep(0.02)
+        await_condition(lambda: run("redis-cli", "-p", port, "ping", status=None).stdout == b"PONG\n", server)
         yield Redis(server.pid, port)

@@ -2,12 +2,11 @@
 
 import socket
 import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import need
+from harness import await_condition, need
 from live import started
 
 CONFIGURATION = """daemon off; worker_processes 1; pid nginx.pid; error_log stderr; events {{}}
@@ -23,9 +22,7 @@ def nginx(work: Path, directives: str, *prefix: str | int) -> Iterator[tuple[int
     (work / "nginx.conf").write_text(CONFIGURATION.format(port, directives))
     with started(*prefix, "nginx", "-e", "stderr", "-p", work, "-c", "nginx.conf", stderr=subprocess.DEVNULL) as master:
         try:
-            while not Path(f"/proc/{master.pid}/task/{master.pid}/children").read_text():
-                assert master.poll() is None, "nginx did not start"
-                time.sleep(0.02)
+            await_condition(Path(f"/proc/{master.pid}/task/{master.pid}/children").read_text, master)
             yield master.pid, port
         finally:
             master.terminate()

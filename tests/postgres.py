@@ -5,14 +5,13 @@ import os
 import signal
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import run
+from harness import await_condition, run
 from live import NOBODY, started
 
 COMMAND_OK, TUPLES_OK = 1, 2
@@ -95,9 +94,7 @@ def postgres() -> Iterator[Postgres]:
         with started(servers[-1], "-D", "data", "-k", folder, "-h", "", "-F", "-c", "jit=off",
                      stderr=subprocess.DEVNULL, **identity) as server:
             try:
-                while run(programs / "pg_isready", "-h", folder, status=None).returncode:
-                    assert server.poll() is None, "postgres did not start"
-                    time.sleep(0.05)
+                await_condition(lambda: not run(programs / "pg_isready", "-h", folder, status=None).returncode, server)
                 yield Postgres(programs, folder, server.pid)
             finally:
                 server.send_signal(signal.SIGQUIT)

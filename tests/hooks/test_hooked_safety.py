@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, build_program, export, run, symbolized
+from harness import BUILD, await_condition, build_program, export, run, symbolized
 from hooked import hooked
 from hooks.scenes import Server, instrument, library, scenes, serving, traced
 from live import attached, ordinary_user, started
@@ -234,10 +234,7 @@ def test_root_shares_the_rings_with_the_owner_only_until_it_has_them():
 
             assert owners() == [(str(identity["user"]), 0o600)]
             server.ask(1)
-            deadline = time.monotonic() + 30
-            while owners() != [("0", 0)] and time.monotonic() < deadline:
-                time.sleep(0.01)
-            assert owners() == [("0", 0)]
+            await_condition(lambda: owners() == [("0", 0)])
 
 
 def test_a_program_in_a_container():

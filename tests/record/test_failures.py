@@ -5,12 +5,11 @@ import re
 import shutil
 import socket
 import subprocess
-import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import build_program, export, rows, run, symbolized
+from harness import await_condition, build_program, export, rows, run, symbolized
 from live import need_check
 from recordings import hits, plugin, snapshot_numbers
 
@@ -116,9 +115,7 @@ def test_a_library_that_is_truncated_before_it_is_saved_costs_at_most_its_own_co
     with ours, subprocess.Popen(["pt-record", "--engine", "software", "--full-execution", "--", program(), "truncate"],
                                 stdout=theirs.fileno(), stderr=subprocess.PIPE) as recorder:
         theirs.close()
-        while not os.path.getsize("go-on"):
-            assert recorder.poll() is None
-            time.sleep(0.02)
+        await_condition(lambda: os.path.getsize("go-on"), recorder)
         Path("t").write_bytes(ours.makefile("rb").read())
         errors = recorder.communicate()[1]
     assert recorder.returncode == 0 and (b"plugin.so was truncated" in errors) == bool(padding)

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import ROOT, run, symbolized
+from harness import ROOT, await_condition, run, symbolized
 from live import attached, need_check, recorder_for, started
 from recordings import info, losses, outcome, script
 from streams import chunk, chunks, event_stream
@@ -83,12 +83,10 @@ def test_lost_samples_have_their_count_and_their_time():
             recorder.process.send_signal(signal.SIGSTOP)
             ticks = lambda: int(Path(f"/proc/{target.pid}/stat").read_text().split()[13])
             start = ticks()
-            while ticks() < start + 50:
-                time.sleep(0.01)
+            await_condition(lambda: ticks() >= start + 50)
             stopped_until = time.monotonic_ns()
             recorder.process.send_signal(signal.SIGCONT)
-            while ticks() < start + 100:
-                time.sleep(0.01)
+            await_condition(lambda: ticks() >= start + 100)
             recording = recorder.stop()
     lost = [loss for loss in losses(recording) if loss["kind"] == "samples"]
     assert f"{sum(loss['count'] for loss in lost)} samples came faster" in recorder.messages

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from accuracy.verdict import parse_groups, parse_verdict, stage_of
-from harness import export, need, rows, run, symbolized
+from harness import await_condition, export, need, rows, run, symbolized
 from live import attached, need_check, recorder_for, redis, started
 from nginx import nginx
 from perfetto import query
@@ -300,8 +300,7 @@ def test_a_reply_that_others_overtook_leaves_a_doubt():
 def test_a_replica_and_a_blocked_client_make_no_slow_request():
     with redis(options=["--repl-diskless-sync-delay", 0, "--repl-ping-replica-period", 1]) as primary, \
             redis(options=["--replicaof", "127.0.0.1", primary.port]) as replica:
-        while "master_link_status:up" not in replica.ask("info", "replication"):
-            time.sleep(0.05)
+        await_condition(lambda: "master_link_status:up" in replica.ask("info", "replication"))
         with attached(primary.pid, *SLOW) as recorder:
             for _ in range(3):
                 primary.ask("incr", "visits")

@@ -1,14 +1,13 @@
 """Who woke a thread, and what ran in its place: from this kernel's scheduler, with planted causes."""
 
 import os
-import time
 from collections import Counter
 from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
-from harness import build_program, decode, need, run
+from harness import await_condition, build_program, decode, need, run
 from live import attached, need_check, started
 from recordings import details, info
 
@@ -23,8 +22,7 @@ def wakers():
 
 
 def wait_until_blocked(pid):
-    while Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "S":
-        time.sleep(0.001)
+    await_condition(lambda: Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "S")
 
 
 def record(cause, *options, prefix=()):

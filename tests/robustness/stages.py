@@ -1,20 +1,12 @@
 """What the tests of bad input and faults share."""
 
 import os
-import time
 
 from harness import BUILD, build_program, run
 
 READERS = ["pt-decode", "pt-symbolize", "pt-export"]
 MEMORY_CAP = 1 << 30
 CPU_SECONDS_CAP = 20
-
-
-def await_condition(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def worker():

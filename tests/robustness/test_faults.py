@@ -8,12 +8,11 @@ import random
 import signal
 import subprocess
 import termios
-import time
 from pathlib import Path
 
 import pytest
-from harness import rows, run
-from robustness.stages import READERS, await_condition, worker
+from harness import await_condition, rows, run
+from robustness.stages import READERS, worker
 
 each_reader = pytest.mark.parametrize("tool", READERS)
 RECORD = ["pt-record", "run", "--engine", "software"]
@@ -36,9 +35,7 @@ def feed(process, data):
     """Returns once the process has read it all."""
     process.stdin.write(data)
     process.stdin.flush()
-    while fcntl.ioctl(process.stdin, termios.FIONREAD, bytes(4)) != bytes(4):
-        assert process.poll() is None
-        time.sleep(0.002)
+    await_condition(lambda: fcntl.ioctl(process.stdin, termios.FIONREAD, bytes(4)) == bytes(4), process)
 
 
 def folder_contents():

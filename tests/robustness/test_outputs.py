@@ -12,10 +12,9 @@ from pathlib import Path
 
 import pytest
 import streams
-from harness import ROOT, decode, run
+from harness import ROOT, await_condition, decode, run
 from live import need_check, started
 from recordings import script
-from robustness.stages import await_condition
 
 RECORDING = (ROOT / "tests/samples/recording-v1.ptrec").read_bytes()
 EVENTS = (ROOT / "tests/samples/events-v1.ptev").read_bytes()

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import address_of, build_program, rows, run, symbolized
+from harness import address_of, await_condition, build_program, rows, run, symbolized
 from live import attached, need_check, recorder_for, started
 from recordings import info
 from streams import chunks
@@ -115,10 +115,7 @@ def test_the_probes_come_out_of_a_program_that_does_nothing_but_release():
         with attached(target.pid, *TRIGGER) as recorder:
             assert code() != original
             print(file=target.stdin, flush=True)
-            deadline = time.monotonic() + 60
-            while code() != original:
-                assert time.monotonic() < deadline
-                time.sleep(0.01)
+            await_condition(lambda: code() == original)
             assert recorder.process.poll() is None
             recorder.stop()
 

@@ -8,11 +8,12 @@
 #include "common/capture/stored_code.h"
 #include "common/perf_data/reader.h"
 #include "common/ptrec/recording_chunks.h"
+#include "common/util/command_line.h"
 
 struct capture_reader {
 	struct chunk_reader chunks;
 	struct perf_reader *perf;
-	struct buffer scratch;
+	struct buffer scratch, command;
 	struct part_file *part_file;
 	struct stored_code stored;
 	struct earlier_trace earlier;
@@ -70,6 +71,7 @@ void capture_close(struct capture_reader *reader)
 	perf_reader_destroy(reader->perf);
 	input_close(reader->chunks.in);
 	buffer_free(&reader->scratch);
+	buffer_free(&reader->command);
 	part_file_release(reader->part_file);
 	stored_code_deinit(&reader->stored);
 	earlier_trace_clear(&reader->earlier);
@@ -110,6 +112,11 @@ static int read_item(struct error *err, struct capture_reader *reader, const str
 	if (result == RECORDING_MALFORMED) {
 		chunk_malformed(&reader->chunks, chunk);
 		item->type = CAPTURE_DAMAGE;
+	}
+	if (item->type == CAPTURE_INFO) {
+		reader->command.size = 0;
+		command_line_unpad(&reader->command, item->info.command);
+		item->info.command = buffer_text(&reader->command);
 	}
 	if (item->type == CAPTURE_IMAGE_PART && note_position(err, reader, &item->image_part) < 0)
 		return -1;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "common/util/command_line.h"
 #include "common/util/units.h"
 #include "pt-export/timeline/caveats.h"
 
@@ -204,8 +205,10 @@ static void write_span(struct markers *markers, uint64_t track, struct snapshot_
 	const struct recording *recording = markers->recording;
 	const char *caveat = time_caveat(recording->flags);
 	struct text_line name, wall_clock = format_wall_clock(recording, span.start);
+	AUTO(buffer_free) struct buffer command = { 0 };
 	struct perfetto_event event;
 
+	command_line_unpad(&command, text_of(markers, recording->command));
 	if (span.number)
 		snprintf(name.text, sizeof(name.text), "snapshot %u", span.number);
 	else
@@ -215,7 +218,7 @@ static void write_span(struct markers *markers, uint64_t track, struct snapshot_
 	event_add_text(&event, "wall_clock", wall_clock.text);
 	event_add_text(&event, "time", caveat ? caveat : "");
 	event_add_text(&event, "recording", text_of(markers, recording->name));
-	event_add_text(&event, "command", text_of(markers, recording->command));
+	event_add_text(&event, "command", buffer_text(&command));
 	event_add_text(&event, "host", text_of(markers, recording->host));
 	event_add_text(&event, "engine", text_of(markers, recording->engine));
 	write_on(markers, &event, track, name.text, span.start);

@@ -1,37 +1,16 @@
 #include "pt-record/session/describe.h"
 
+#include "common/util/command_line.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/proc.h"
-
-static void append_quoted(struct buffer *line, const char *word)
-{
-	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-				    "0123456789_-+=.,/:@%";
-
-	if (line->size)
-		buffer_printf(line, " ");
-	if (*word && !word[strspn(word, plain)]) {
-		buffer_printf(line, "%s", word);
-		return;
-	}
-	buffer_printf(line, "'");
-	for (; *word; word++)
-		buffer_append(line, *word == '\'' ? "'\"'\"'" : word, *word == '\'' ? 5 : 1);
-	buffer_printf(line, "'");
-}
 
 static int describe_processes(struct error *err, const id_list *pids, struct buffer *line)
 {
 	ARRAY_EACH(pid, pids) {
-		AUTO(buffer_free) struct buffer arguments = { 0 };
-
-		if (proc_read_arguments(err, *pid, &arguments) < 0)
-			return -1;
 		if (line->size)
-			buffer_printf(line, " &");
-		for (size_t at = 0; at < arguments.size;
-		     at += strlen((char *)arguments.data + at) + 1)
-			append_quoted(line, (char *)arguments.data + at);
+			buffer_printf(line, " & ");
+		if (proc_append_command_line(err, *pid, line) < 0)
+			return -1;
 	}
 	return 0;
 }
@@ -46,8 +25,7 @@ int describe_recording(struct error *err, struct recorder *recorder, const id_li
 		info->anchor_realtime = clock_ns(CLOCK_REALTIME);
 		info->anchor_monotonic = clock_ns(CLOCK_MONOTONIC);
 	}
-	ARRAY_EACH(word, &settings->command)
-		append_quoted(&ret->command, *word);
+	command_line_from_words(&ret->command, settings->command.items, settings->command.count);
 	if ((!settings->command.count && describe_processes(err, named, &ret->command) < 0) ||
 	    buffer_check(err, &ret->command) < 0)
 		return -1;

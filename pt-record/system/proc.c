@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "common/io/files.h"
+#include "common/util/command_line.h"
 #include "pt-record/system/clock.h"
 
 #define TEXT_LIMIT (256 * MIB)
@@ -286,10 +287,13 @@ int proc_describe(struct error *err, uint32_t pid, struct record_list *records)
 	return proc_describe_code(err, pid, proc_live_thread(pid), records);
 }
 
-int proc_read_arguments(struct error *err, uint32_t pid, struct buffer *arguments)
+int proc_append_command_line(struct error *err, uint32_t pid, struct buffer *line)
 {
-	read_text(proc_path(proc_live_thread(pid), "cmdline"), arguments);
-	return buffer_check(err, arguments);
+	AUTO(buffer_free) struct buffer arguments = { 0 };
+
+	read_text(proc_path(proc_live_thread(pid), "cmdline"), &arguments);
+	command_line_from_proc(line, buffer_span(&arguments));
+	return buffer_check(err, &arguments) < 0 ? -1 : buffer_check(err, line);
 }
 
 /* All 64-bit processes have the same one, so ours serves even when the process is gone. */

@@ -50,7 +50,8 @@ int proc_read_code(struct error *err, uint32_t pid, struct processes *table,
 		   struct code_ranges *ret);
 /* Whether the address is in its readable memory. False if that cannot be told. */
 bool proc_has_mapped(uint32_t pid, uint64_t address);
-int proc_read_arguments(struct error *err, uint32_t pid, struct buffer *arguments);
+/* Quoted for a shell. */
+int proc_append_command_line(struct error *err, uint32_t pid, struct buffer *line);
 
 /* NULL if it cannot be had. */
 struct elf_file *proc_copy_vdso(const struct sideband_record *mapping);

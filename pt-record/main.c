@@ -4,6 +4,7 @@
 #include "pt-record/commands/check.h"
 #include "pt-record/commands/commands.h"
 #include "pt-record/commands/inspect.h"
+#include "pt-record/session/process_picker.h"
 #include "pt-record/session/session.h"
 
 static int record_command(struct error *err, bool attach, int argc, char **argv)
@@ -11,9 +12,13 @@ static int record_command(struct error *err, bool attach, int argc, char **argv)
 	AUTO(settings_free) struct settings settings = { 0 };
 	int parsed = settings_parse(err, attach, argc, argv, &settings);
 
+	if (parsed <= 0)
+		return parsed;
+	if (settings.picks_process && process_pick(err, &settings.pids) < 0)
+		return -1;
 	/* A library that the program truncates costs its own code, and not the recording. */
 	truncation_gives_zeros();
-	return parsed <= 0 ? parsed : session_run(err, &settings);
+	return session_run(err, &settings);
 }
 
 static int run_command(struct error *err, int argc, char **argv)

@@ -33,7 +33,7 @@ struct raw_options {
 
 static const char usage[] =
 	"usage: pt-record [run] [options] -- COMMAND...\n"
-	"       pt-record attach -p PID[,PID...] [options]\n"
+	"       pt-record attach [-p PID[,PID...]] [options]\n"
 	"       pt-record attach --all|--cpu LIST|--cgroup PATH [options]\n"
 	"       pt-record info|verify FILE\n"
 	"       pt-record check\n"
@@ -57,7 +57,7 @@ static int parse_words(struct error *err, int argc, char **argv, struct settings
 	const struct option_spec options[] = {
 		{ .type = OPTION_HEADING, .help = "What to trace:" },
 		{ "pid", 'p', OPTION_LIST, &raw->pids, "PID[,PID...]",
-		  "the processes to attach to" },
+		  "the processes to attach to (default on a terminal: pick one with fzf)" },
 		{ "all", 'a', OPTION_FLAG, &settings->all_cpus, NULL,
 		  "everything on the machine; -p or a command then supplies the trigger and the end" },
 		{ "cpu", 'C', OPTION_LIST, &raw->cpus, "LIST",
@@ -199,10 +199,8 @@ static int settle_target(struct error *err, bool attach, struct settings *settin
 	}
 	if (attach && settings->command.count)
 		return error_usage(err, "attach takes no command; name the process with -p PID");
-	if (attach && !settings->pids.count && !settings_record_cpus(settings))
-		return error_usage(
-			err,
-			"attach needs a process: pt-record attach -p PID (or --all, --cpu or --cgroup)");
+	settings->picks_process =
+		attach && !settings->pids.count && !settings_record_cpus(settings);
 	if (attach && settings->engine == ENGINE_SOFTWARE)
 		return error_usage(
 			err,
@@ -393,7 +391,8 @@ static int settle_subject(struct error *err, struct settings *settings,
 	if (settings->ports.count && settings->subject != SUBJECT_REQUESTS)
 		return error_usage(err, "--port narrows " REQUEST_TRIGGER
 					", and excludes any other --trigger");
-	if (settings->subject && !settings->pids.count && !settings->command.count)
+	if (settings->subject && !settings->pids.count && !settings->command.count &&
+	    !settings->picks_process)
 		return error_usage(err, "%s needs the process that it is in: add -p PID",
 				   settings->trigger ? "--trigger" : "what is timed");
 	if (settings->subject <= SUBJECT_CODE)

@@ -55,6 +55,7 @@ struct shown_argument {
 struct settings {
 	string_list command; /* followed by a NULL; empty for attach */
 	id_list pids;
+	bool picks_process; /* attach was given no target, so the user is to be asked for one */
 	const char *output; /* NULL for standard output */
 	enum engine_choice engine;
 	enum embedding embed;

@@ -2,7 +2,7 @@
 
 #include "common/elf/demangle.h"
 #include "common/util/text.h"
-#include "pt-record/system/helper.h"
+#include "pt-record/system/picker.h"
 #include "pt-record/trigger/function_copies.h"
 
 int symbols_matching(struct error *err, const struct elf_file *file, const char *name,
@@ -42,44 +42,34 @@ int symbols_suggest(struct error *err, const struct program_files *files, const 
 	return suggestions_append(err, &close);
 }
 
-/* One line for each function: its readable name, its file and its symbol, with tabs between. */
-static int list_choices(struct error *err, const struct program_files *files, struct buffer *lines)
+static int offer_functions(struct error *err, const struct elf_file *file, struct picker *picker)
 {
-	ARRAY_EACH(entry, &files->files) {
-		AUTO(array_free) symbol_list symbols = { 0 };
-		const char *previous = "";
+	AUTO(array_free) symbol_list symbols = { 0 };
+	AUTO(buffer_free) struct buffer label = { 0 };
+	const char *previous = "";
 
-		if (symbols_load(err, entry->file, &symbols) < 0)
-			return -1;
-		ARRAY_EACH(symbol, &symbols) {
-			if (strcmp(symbol->name, previous) == 0 || strpbrk(symbol->name, "\t\n") ||
-			    symbol_cold_parent_length(symbol->name))
-				continue;
-			previous = symbol->name;
-			demangle(lines, symbol->name, DEMANGLE_FULL);
-			buffer_printf(lines, "\t%s\t%s\n", path_last_part(entry->file->name),
-				      symbol->name);
-		}
+	if (symbols_load(err, file, &symbols) < 0)
+		return -1;
+	ARRAY_EACH(symbol, &symbols) {
+		if (strcmp(symbol->name, previous) == 0 || symbol_cold_parent_length(symbol->name))
+			continue;
+		previous = symbol->name;
+		label.size = 0;
+		demangle(&label, symbol->name, DEMANGLE_FULL);
+		buffer_printf(&label, "  %s", path_last_part(file->name));
+		picker_add(picker, symbol->name, buffer_text(&label));
 	}
-	return buffer_check(err, lines);
+	return buffer_check(err, &label);
 }
 
 int symbols_pick(struct error *err, const struct program_files *files, char **ret)
 {
-	static const char *const fzf[] = { "fzf", "--delimiter=\t", "--with-nth=1,2",
-					   "--prompt=trigger> ", NULL };
-	AUTO(buffer_free) struct buffer choices = { 0 }, answer = { 0 };
+	AUTO(picker_free) struct picker picker = { .subject = "trigger" };
 
-	if (list_choices(err, files, &choices) < 0)
-		return -1;
-	if (helper_run(err, fzf, buffer_span(&choices), true, &answer) < 0)
-		return error_append(err,
-				    "; --trigger ? needs fzf, so install it or name the function");
-
-	const char *symbol = strrchr(buffer_text(&answer), '\t');
-
-	if (!symbol)
-		return error_set(err, "no trigger was chosen");
-	*ret = strndup(symbol + 1, strcspn(symbol + 1, "\n"));
-	return *ret ? 0 : error_memory(err);
+	ARRAY_EACH(entry, &files->files) {
+		if (offer_functions(err, entry->file, &picker) < 0)
+			return -1;
+	}
+	return picker_choose(err, &picker,
+			     "--trigger ? needs fzf, so install it or name the function", ret);
 }

@@ -1,5 +1,6 @@
-# Targets: all (the default), deps, demo, test, test-guest, test-hardware, test-sanitizers, fuzz,
-# bench, accuracy, lint, format, install, uninstall, static, dist, deb, clean. CONTRIBUTING.md explains them.
+# Targets: all (the default), deps, demo, test, test-guest, test-hardware, test-sanitizers,
+# test-debian, fuzz, bench, accuracy, lint, format, install, uninstall, static, dist, deb, clean.
+# CONTRIBUTING.md explains them.
 
 VERSION := 1.2.0
 BUILD ?= build
@@ -123,6 +124,14 @@ test-sanitizers:
 	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread test \
 		TESTS='tests/decode tests/export tests/record -k "any_number or sideband or test_triggers or test_command_line"'
 
+# `make deps test` on the source archive, in a fresh system of another Debian release.
+RELEASE := trixie
+
+.PHONY: test-debian
+test-debian: dist
+	tests/deps/in-debian $(RELEASE) $(BUILD)/debian/$(RELEASE) $(BUILD)/$(DIST).tar.gz \
+		make --jobs "$$(nproc)" deps test WERROR=1 TESTS="$$TESTS"
+
 # ---- Fuzzing: `make fuzz` is a short, seeded pass; FUZZ_LIMIT=-max_total_time=600 makes it long.
 # A log is shown only if it tells of a failure.
 
@@ -217,7 +226,7 @@ clean:
 # pt-record finds its software engine as ../libexec/pt-tools, so the folders move only together.
 ROOT = $(DESTDIR)$(PREFIX)
 COMPLETIONS = $(ROOT)/share/bash-completion/completions
-RELEASE := pt-tools-$(VERSION)
+DIST := pt-tools-$(VERSION)
 RELEASED := $(TOOLS) common tests docs Makefile README.md CHANGELOG.md CONTRIBUTING.md LICENSE \
 	.ci .packaging .clang-format .clang-tidy .gitignore
 
@@ -248,7 +257,7 @@ $(BUILD)/static/pt-record: $(BUILD)/obj/pt-record/main.o $(BUILD)/lib/pt-record.
 
 dist:
 	@mkdir -p $(BUILD)
-	tar --create --gzip --file $(BUILD)/$(RELEASE).tar.gz --transform 's,^,$(RELEASE)/,S' \
+	tar --create --gzip --file $(BUILD)/$(DIST).tar.gz --transform 's,^,$(DIST)/,S' \
 		--sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ $(RELEASED)
 
 deb: all

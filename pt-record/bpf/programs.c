@@ -107,7 +107,7 @@ static int size_maps(struct programs *programs, size_t thread_count)
 						     settings, sizeof(*settings));
 }
 
-/* The tracepoints of sockets, or on a kernel that lacks them, the functions that it has in their
+/* Whether the program is on a socket tracepoint, or on a function that older kernels need in its
  * place. */
 static bool is_socket_program(const struct bpf_program *program)
 {
@@ -352,7 +352,8 @@ int programs_start(struct error *err, struct programs *programs)
 		    attach(err, programs, bpf_program__name(program)) < 0)
 			return -1;
 	}
-	/* A request that was read while only some of them were attached may have had its reply. */
+	/* Start only now: a request that was read while some programs were not attached may have
+	 * had an unseen reply. */
 	programs->state->started_at = clock_ns(CLOCK_MONOTONIC);
 	return 0;
 }

@@ -1,11 +1,12 @@
-/* Loads the BPF programs of kernel/, and gives the recorder its side of their maps. All of it goes
- * with our descriptors, also if we are killed. */
+/* Loads the BPF programs of kernel/, and gives the recorder its side of their maps. The kernel
+ * removes all of it when our descriptors close, even if we are killed. */
 #pragma once
 
 #include "pt-record/bpf/kernel/protocol.h"
 #include "pt-record/perf/scope.h"
 
-/* Dates the kernel's times by the clock of the perf events. The two drift apart under NTP. */
+/* Converts between the BPF programs' clock and that of the perf events. The two drift apart under
+ * NTP. */
 struct clock_bridge {
 	struct clock_pair {
 		uint64_t monotonic, perf;
@@ -38,7 +39,7 @@ struct programs {
 
 /* Fails, with the reason and the remedy, if this user cannot load the programs here. */
 int programs_check(struct error *err);
-/* The counts in `settings` are filled in here. `thread_count` is the target's, at present. */
+/* Fills in the counts in `settings`. `thread_count` is the target's current number of threads. */
 int programs_load(struct error *err, struct kernel_settings settings, size_t thread_count,
 		  const struct event_scope *scope, struct programs **ret);
 void programs_destroy(struct programs *programs);
@@ -54,7 +55,7 @@ int programs_follow_thread(struct error *err, const struct programs *programs,
 bool programs_have_process(const struct programs *programs, uint32_t pid, uint64_t *layout);
 /* Attaches the programs that watch the scheduler, signals and sockets. */
 int programs_start(struct error *err, struct programs *programs);
-/* Has the kernel tell of the waits that began before that time, and of the sums so far. */
+/* Makes the kernel report the waits that began before `told_before`, and the sums so far. */
 int programs_flush(struct error *err, const struct programs *programs, uint64_t told_before);
 
 bool programs_has_socket(const struct programs *programs, uint64_t socket, uint64_t inode);
@@ -62,5 +63,5 @@ bool programs_has_socket(const struct programs *programs, uint64_t socket, uint6
 /* From the kernel's clock to that of the recording, and back. */
 uint64_t programs_recording_time(const struct programs *programs, uint64_t time);
 uint64_t programs_kernel_time(const struct programs *programs, uint64_t time);
-/* Call it before a batch of times is converted. */
+/* Call this before converting a batch of times. */
 void programs_compare_clocks(struct programs *programs);

@@ -21,7 +21,7 @@ static int compare_runs(const void *a, const void *b)
 	return compare_u64(((const struct cpu_run *)a)->start, ((const struct cpu_run *)b)->start);
 }
 
-/* A task's run may take in brief ones of other tasks. */
+/* Drops the runs that lie within another, since one task's run may include brief runs of others. */
 static size_t drop_inner_runs(struct cpu_run *runs, size_t count)
 {
 	size_t kept = 1;

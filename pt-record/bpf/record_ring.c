@@ -7,7 +7,7 @@ static uint64_t time_of(const void *record)
 	return ((const struct record_head *)record)->time;
 }
 
-/* libbpf stops at a negative result, but has passed that record by then. */
+/* libbpf stops at a negative result, but has consumed that record by then. So it is copied. */
 static int take_record(void *context, void *data, size_t size)
 {
 	struct record_ring *ring = context;

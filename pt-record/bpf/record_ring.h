@@ -12,18 +12,18 @@ struct record_ring {
 	struct ring_buffer *ring;
 	record_handler *handle;
 	void *context;
-	struct buffer put_off; /* the record that came too late for the last reading */
+	struct buffer put_off; /* the first record after the last reading's `until` */
 	struct error *err;
 	uint64_t until;
 	bool has_failed;
 };
 
-/* The ring wakes the scope. */
+/* Records in the ring will wake the scope's poll. */
 int record_ring_open(struct error *err, struct record_ring *ring, const struct event_scope *scope,
 		     int map, record_handler *handle, void *context);
-/* Handles the records that were sent by then, on the kernel's clock. */
+/* Handles the records that were sent by `until`, on the kernel's clock. */
 int record_ring_read(struct error *err, struct record_ring *ring, uint64_t until);
-/* Whether there is more to read, of which the kernel will not tell again. */
+/* Whether a record is left to read, for which the kernel will send no further wake-up. */
 static inline bool record_ring_has_more(const struct record_ring *ring)
 {
 	return ring->put_off.size;

@@ -101,7 +101,7 @@ static int take_stack(struct error *err, struct thread_records *records,
 
 /* ---- Waits */
 
-/* Under PT every switch is needed, and perf reports them. */
+/* Under PT this adds nothing: every switch is needed there, and perf reports them. */
 static int take_switch(struct error *err, const struct thread_records *records,
 		       const struct record_head *thread, uint16_t misc, uint32_t cpu, uint64_t time)
 {
@@ -202,7 +202,8 @@ static int take_wait_object(struct error *err, const struct thread_records *reco
 	return *note.text ? recorder_note(err, records->context->recorder, &note) : 0;
 }
 
-/* ---- Timers. The kernel starts and stops a task's own at each switch, but a CPU's just runs. */
+/* ---- Timers. They are per CPU, since the kernel stops and restarts a task's timer at each
+ * switch. */
 
 static int start_timer(struct error *err, struct thread_records *records, uint32_t cpu)
 {
@@ -287,7 +288,7 @@ static int take_record(struct error *err, void *context, struct span record)
 
 	if (head->kind == RECORD_NEEDS_TIMER)
 		return start_timer(err, records, head->cpu);
-	/* It may have been forked just before the sideband began. */
+	/* The process may have been forked just before the sideband began. */
 	if (!scope_follows(records->programs->scope, head->pid))
 		return 0;
 	switch (head->kind) {
@@ -319,7 +320,7 @@ int thread_records_init(struct error *err, struct thread_records *records,
 				take_record, records);
 }
 
-/* The kernel only counts, so a loss is dated between two looks at the counts. */
+/* The kernel only counts losses, so each is dated between two readings of the counts. */
 static void count_losses(struct thread_records *records)
 {
 	const struct kernel_state *state = records->programs->state;

@@ -6,14 +6,15 @@
 #include "pt-record/bpf/record_ring.h"
 #include "pt-record/perf/crashes.h"
 
-/* Zero it, then call thread_records_init. Without that, all else does nothing. It must not move. */
+/* Zero it, then call thread_records_init. Without that call, the other functions do nothing. It
+ * must not move. */
 struct thread_records {
 	struct programs *programs;
 	const struct engine_context *context;
 	struct crashes *crashes;
 	struct record_ring ring;
 	struct wake_causes causes;
-	ARRAY(struct ring) timers; /* whose rings only tell of throttling */
+	ARRAY(struct ring) timers; /* their rings only report throttling */
 	uint64_t lost_stacks, lost_waits; /* the kernel's counts, as far as the ledger has them */
 	uint64_t losses_counted_at, throttlings_counted_at;
 	uint64_t next_flush; /* on the monotonic clock */
@@ -22,13 +23,14 @@ struct thread_records {
 int thread_records_init(struct error *err, struct thread_records *records,
 			struct programs *programs, const struct engine_context *context,
 			struct crashes *crashes, struct span kallsyms);
-/* Starts a timer on each CPU that the target may use. Others get theirs when it comes there. */
+/* Starts a timer on each CPU that the target may use. Any other CPU gets one when the target first
+ * runs there. */
 int thread_records_start(struct error *err, struct thread_records *records);
 /* The times are the recording's. All sideband from before `until` must have been handled. */
 int thread_records_read(struct error *err, struct thread_records *records, uint64_t until);
-/* Makes the next reading have all waits that began before then, whether or not they have ended. */
+/* Makes the next reading include all waits that began before `time`, ended or not. */
 int thread_records_flush(struct error *err, struct thread_records *records, uint64_t time);
-/* Now and then, does so for long waits, whose stacks take up room in the kernel. */
+/* Now and then flushes the long waits, whose stacks take up room in the kernel. */
 int thread_records_tidy(struct error *err, struct thread_records *records);
 void thread_records_stop(struct thread_records *records);
 void thread_records_report_losses(struct thread_records *records);

@@ -23,8 +23,8 @@ static int link_many(struct multi_link link)
 	return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &link, sizeof(link));
 }
 
-/* A kernel that has the link refuses a folder with EBADF. The one that mended its filter, which had
- * passed only one thread, also began to refuse a negative pid with EINVAL. */
+/* A kernel that has such links refuses a folder with EBADF. Early ones filter by thread and not by
+ * process; the release that fixed that also began to refuse a negative pid with EINVAL. */
 bool kernel_has_uprobe_multi(void)
 {
 	static const struct bpf_insn do_nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },

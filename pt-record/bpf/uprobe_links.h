@@ -1,5 +1,5 @@
-/* Puts uprobes that run a BPF program into a file's code. They go with their descriptors, leave
- * nothing in tracefs, and are not inherited. */
+/* Puts uprobes that run a BPF program into a file's code. The probes vanish when their descriptors
+ * close, leave nothing in tracefs, and are not inherited. */
 #pragma once
 
 #include "pt-record/system/closer.h"
@@ -14,7 +14,7 @@ struct uprobe_places {
 
 /* Whether one link can hold many uprobes, for all threads of a process. */
 bool kernel_has_uprobe_multi(void);
-/* Adds the descriptors to `ret`, on failure too. False with errno set. The places take effect in
- * their order. */
+/* Adds the descriptors to `ret`, on failure too. Returns false with errno set. The places take
+ * effect in their order. */
 bool uprobe_link(int program, bool is_multi, int file, const struct uprobe_places *places,
 		 uint32_t pid, descriptor_list *ret);

@@ -14,7 +14,7 @@
 #define GO_THREAD 48
 #define GO_SAVED_STACK_POINTER 56
 #define GO_SAVED_ADDRESS 64
-/* These lie past the end of a struct gobuf, or at it. Older versions have one more word in that. */
+/* These lie at or past the end of a struct gobuf, which has one more word in older versions. */
 #define GO_SAVED_FRAME_POINTER 96
 #define GO_THREAD_SIGNAL_GOROUTINE 72
 #define GO_THREAD_USER_GOROUTINE 184

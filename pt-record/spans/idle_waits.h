@@ -4,8 +4,9 @@
  *
  * A poll is always idle. Any other wait is idle if its PLACE, which stands for its system call and
  * its stack, is a usual one: the thread comes there in a fair share of its rounds, and for about as
- * long as anywhere. A job that sleeps ten times counts once, and a wait for no more than the
- * threshold, so that one slow job does not teach the wrong place. */
+ * long as anywhere. A ROUND is the time from one idle wait to the next. A place counts once in a
+ * round, and a wait weighs no more than the threshold, so that one slow job does not teach the
+ * wrong place. */
 #pragma once
 
 #include "common/arch/system_calls.h"
@@ -19,7 +20,7 @@
 #define ROUNDS_REMEMBERED 1024
 /* After so many waits without an idle one, the thread has moved on to another loop. */
 #define MOST_WAITS_IN_ROUND 256
-/* A job is more likely to sleep than a loop is. */
+/* Sleeps weigh 1/N as much, since a job is more likely to sleep than an idle loop is. */
 #define SLEEP_DISCOUNT 8
 /* What glibc and Rust store in a mutex that has waiters. */
 #define CONTENDED_MUTEX 2
@@ -40,10 +41,11 @@ struct usual_wait {
 
 struct idle_waits {
 	struct usual_wait places[KEPT_PLACES];
-	uint64_t unlearnt; /* time of the open span in waits that may yet prove to be idle */
+	uint64_t unlearnt; /* the open span's time in waits that may yet prove to be idle */
 	uint32_t round, known_rounds, waits_in_round;
-	uint8_t counted; /* the index, plus one, of the place that the wait at hand weighs on */
-	uint8_t class; /* of the wait at hand */
+	/* The index, plus one, of the place that the current wait adds weight to. */
+	uint8_t counted;
+	uint8_t class; /* of the current wait */
 	bool polls;
 };
 
@@ -51,7 +53,7 @@ static inline enum wait_class wait_class_of(uint64_t call, uint64_t third_argume
 {
 	if (is_poll_call(call) || call == __NR_io_uring_enter)
 		return CLASS_POLL;
-	/* After a stop, this goes on with a wait whose kind it does not tell. */
+	/* After a stop, this call continues a wait whose kind is not known. */
 	if (call == __NR_restart_syscall)
 		return CLASS_UNKNOWN;
 	if (call == __NR_futex)
@@ -88,7 +90,7 @@ static inline void idle_waits_end_round(struct idle_waits *waits, bool is_known)
 	}
 }
 
-/* Returns the place's index. A new one replaces the rarest. */
+/* Returns the place's index. A new place replaces the rarest. */
 SHARED_APART uint32_t idle_waits_find(struct idle_waits *waits, uint64_t place)
 {
 	uint32_t rarest = 0, fewest = UINT32_MAX;
@@ -107,7 +109,7 @@ SHARED_APART uint32_t idle_waits_find(struct idle_waits *waits, uint64_t place)
 	return rarest;
 }
 
-/* Of the places that are common enough; 0 if there is none. */
+/* The greatest weight among the places that are common enough; 0 if there is none. */
 SHARED_APART uint64_t idle_waits_heaviest(const struct idle_waits *waits)
 {
 	uint64_t heaviest = 0;
@@ -128,7 +130,8 @@ enum wait_verdict {
 	WAIT_IS_IDLE_IN_DOUBT, /* and the span that it ends may have been idle too */
 };
 
-/* A thread blocks, or enters a poll. `busy` is how long its open span has lasted. */
+/* Call this when a thread blocks, or enters a poll. `busy` is how long its open span has lasted.
+ * Returns an enum wait_verdict. */
 SHARED_APART uint32_t idle_waits_begin(struct idle_waits *waits, uint32_t class, uint64_t place,
 				       uint64_t busy)
 {

@@ -15,12 +15,13 @@
 #define LONGEST_UNWINDING 32768
 /* V8's functions pop their arguments as they return. */
 #define MOST_POPPED_BYTES 256
-/* So many starts can await their --until on one thread. */
+/* This many starts can await their --until on one thread. */
 #define START_LEVELS 4
 
 struct probe_hit {
 	uint64_t time;
-	/* Of the call that begins or ends. After a jump, the slot that a call would use next. */
+	/* The return address of the call that begins or ends, and its stack slot. After a jump, the
+	 * slot that a call would use next. */
 	uint64_t slot, return_address;
 	uint64_t goroutine, depth;
 	uint64_t saved, site;
@@ -31,7 +32,7 @@ struct probe_hit {
 	/* A second hit in one frame is a tail call: the site is known to jump back to itself, or an
 	 * exception in between would have been seen. */
 	bool may_be_repeat;
-	bool is_exact; /* it is at the return address itself, where the saved registers are back */
+	bool is_exact; /* the hit is at the return address itself, with saved registers restored */
 };
 
 struct pairing {
@@ -106,7 +107,7 @@ PAIRING void span_release(struct span_table *table, struct open_span *span)
 	table->keys[index] = 0;
 }
 
-/* It was over by `time`. */
+/* Counts a span whose end was not seen. It was over by `time`. */
 PAIRING void count_untimed(struct span_totals *totals, const struct open_span *span, uint64_t time,
 			   uint64_t threshold)
 {
@@ -124,8 +125,8 @@ PAIRING void span_abandon(const struct pairing *pairing, struct open_span *span,
 	span_release(pairing->table, span);
 }
 
-/* Each place of the group is tried twice: whether it is free, and whether its span is gone. Such a
- * span keeps its place until that is needed, since its end may yet be read. */
+/* Each entry of the group is tried twice: first whether it is free, then whether its span is gone.
+ * A span that is gone keeps its entry until that is needed, since its end may yet be read. */
 SHARED_APART uint32_t span_try_place(struct span_table *table, uint64_t key, uint32_t attempt)
 {
 	uint64_t index = within_table(group_of(key) + attempt % SPAN_GROUP);
@@ -168,7 +169,7 @@ SHARED_APART uint32_t span_claim(struct span_table *table, struct span_totals *t
 
 /* ---- Spans that have a trail */
 
-/* The thread turns to the span with that key. */
+/* The thread turns to the span with `key`, so its `latest` span is set aside. */
 SHARED_APART int set_aside(struct span_table *table, struct turns *turns, uint64_t latest,
 			   uint64_t key, uint64_t time)
 {
@@ -191,7 +192,7 @@ PAIRING void trail_begin(struct trail *trail, struct turns *turns, uint64_t time
 	turns_note(turns, time, threshold);
 }
 
-/* Returns the time of the goroutine's turn before, or 0. */
+/* Notes a turn of the goroutine. Returns the time of its previous turn, or 0. */
 SHARED_APART uint64_t turn_goroutine(struct span_table *table, uint64_t key, uint64_t time)
 {
 	if (!table)
@@ -245,8 +246,8 @@ PAIRING bool is_surely_open(const struct open_span *span)
 	return span_is_call(span) && span_is_watched(span) && !span_is_gone(span);
 }
 
-/* A tail call leaves the caller's registers as the first call found them. So may a call that is
- * made again after an exception, but that one comes to the same site. */
+/* A tail call leaves the callee-saved registers as the first call found them. So may a call that is
+ * repeated after an exception, but that call comes to the same site. */
 PAIRING bool is_tail_call(const struct open_span *span, const struct probe_hit *hit)
 {
 	return span->may_tail_call && is_surely_open(span) && is_same_frame(span, hit) &&
@@ -297,7 +298,8 @@ PAIRING uint64_t start_key(const struct probe_hit *hit, uint64_t level)
 	return hit->is_in_go ? span_key(hit->pid, hit->goroutine) : thread_start_key(hit, level);
 }
 
-/* An error path may never reach --until. A start that is no deeper in the stack shows that. */
+/* Returns the key for a new start, and abandons stale ones. An error path may never reach --until,
+ * which shows when a later start is no deeper in the stack. */
 PAIRING uint64_t make_way_for_start(const struct pairing *pairing, const struct probe_hit *hit)
 {
 	uint64_t key = 0;
@@ -318,7 +320,7 @@ PAIRING uint64_t make_way_for_start(const struct pairing *pairing, const struct 
 }
 
 /* For PROBE_ENTRY and PROBE_FROM. Returns the new span, if there is one. The caller fills in what
- * the hit does not tell, and then calls span_open. */
+ * the hit does not have, and then calls span_open. */
 PAIRING struct open_span *pair_start(struct pairing *pairing, const struct probe_hit *hit)
 {
 	bool is_call = hit->kind == PROBE_ENTRY;
@@ -362,7 +364,8 @@ PAIRING void span_open(struct open_span *span, uint64_t time, uint64_t watched_s
 	span->start = time;
 }
 
-/* At `time` the span's thread had that stack pointer, and the return address was in its slot. */
+/* Notes that at `time` the span's thread had that stack pointer, with the return address still in
+ * its slot. */
 PAIRING void span_see(struct open_span *span, uint64_t time, uint64_t stack_pointer)
 {
 	if (span->kind == SPAN_CALL && span->slot - stack_pointer < LARGEST_STACK &&
@@ -404,7 +407,8 @@ PAIRING struct open_span *find_unwound(const struct pairing *pairing, const stru
 	return distance && has_lost_return_address(span) ? NULL : span;
 }
 
-/* Only one of a span's two places may be known to be in Go, as when the other is a source line. */
+/* Tries the goroutine's key and then the thread's. Only one of a span's two sites may be known to
+ * be in Go, as when the other is a source line. */
 PAIRING struct open_span *find_latest_start(const struct pairing *pairing,
 					    const struct probe_hit *hit)
 {

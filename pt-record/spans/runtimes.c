@@ -33,14 +33,15 @@ static enum span_evidence examine_goroutine(const struct open_span *span)
 
 	struct goroutine after;
 
-	/* A goroutine that ran, or whose stack moved, as we read it shows nothing. */
+	/* If the goroutine ran or its stack moved during the reading, the reading proves
+	 * nothing. */
 	return goroutine_read(span->pid, span->goroutine, &after) &&
 			       memcmp(&goroutine, &after, sizeof(after)) == 0
 		       ? EVIDENCE_GONE
 		       : EVIDENCE_NONE;
 }
 
-/* Of a 32-bit call, the slot is four bytes below its return address. */
+/* For a 32-bit call, the slot is four bytes below the return address. */
 static enum span_evidence examine_stack(const struct open_span *span)
 {
 	struct blocked_thread thread;
@@ -76,7 +77,8 @@ static bool points_at(const struct open_span *span, uint64_t pointer)
 	return memory_read_u64(span->tid, pointer, &word) && word == span->function;
 }
 
-/* A call *N(%rip) does not count: GCC emits that for a variable that points at a function, too. */
+/* A call *N(%rip) does not count: GCC also emits that for a call through a function pointer
+ * variable. */
 bool span_is_direct_call(const struct open_span *span)
 {
 	uint8_t call[LONGEST_CALL], stub[LONGEST_STUB];

@@ -25,17 +25,17 @@ static inline enum probe_kind probe_kind_of(const struct site *site)
 	return kinds[site->role];
 }
 
-/* One that was timed, or is still running at `end`. A hit that times nothing has no length. */
+/* A span that was timed, or is still running at `end`. A hit that times nothing has no length. */
 struct ended_span {
 	struct open_span span;
 	uint64_t end;
 	uint32_t end_tid, end_cpu; /* UNKNOWN_ID while it runs */
-	struct argument_strings *strings; /* those read while it ran, or NULL */
+	struct argument_strings *strings; /* the strings that were read while it ran, or NULL */
 	const struct call_event *end_event; /* or NULL */
 	size_t number; /* for the source's own use */
 };
 
-/* What is said of a span, beside its two ends. */
+/* What is reported of a span besides its two ends. */
 struct span_story {
 	struct stages stages;
 	struct shown_arguments shown; /* of a request: its connection */
@@ -45,7 +45,8 @@ struct span_story {
 /* What the tracker may ask of a source. Any function may be NULL. */
 struct span_source {
 	void *context;
-	/* Of a source that pairs the ends itself. The tracker has a table of its own otherwise. */
+	/* Set by a source that pairs the ends itself. Otherwise the tracker uses a table of its
+	 * own. */
 	struct span_table *table;
 	const struct argument_string *strings; /* for each span of `table`, as many as are shown */
 	/* Adds the counts of such a source. */
@@ -54,16 +55,16 @@ struct span_source {
 	uint64_t (*read_clock)(void *context);
 	/* From the clock of the spans to that of the recording. */
 	uint64_t (*convert_time)(void *context, uint64_t time);
-	/* Spans that are shorter than this are of no more interest than ordinary ones. */
+	/* Raises the duration from which a span is reported as slow. */
 	void (*raise_threshold)(void *context, uint64_t threshold);
 
-	/* For spans that name no code. The first says whether an open one is to be believed, and
-	 * gives it the present trail. EVIDENCE_NONE keeps it from being reported as stuck. */
+	/* These two are for spans that name no code. `examine` says whether an open span is real,
+	 * and updates its trail. EVIDENCE_NONE keeps the span from being reported as stuck. */
 	enum span_evidence (*examine)(void *context, struct open_span *span, uint64_t now);
 	void (*tell_story)(void *context, const struct ended_span *span, struct span_story *ret);
 
-	/* Has the end of a call watched for, and returns since when it is, or NEVER_WATCHED.
-	 * Without this function, every return is seen. */
+	/* Starts to watch for the end of a call. Returns since when it is watched, or
+	 * NEVER_WATCHED. A source without this function sees every return. */
 	uint64_t (*watch_return)(void *context, const struct open_span *span);
 	/* Samples a goroutine if it is parked. Sets `next` to when that is due again. */
 	int (*look_at_goroutine)(struct error *err, void *context, const struct open_span *span,

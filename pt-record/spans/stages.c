@@ -10,7 +10,7 @@ struct stager {
 	uint64_t taken_at;
 };
 
-/* From where the last one ended. */
+/* Adds a stage from the end of the previous one to `until`. */
 static void add(struct stager *stager, uint32_t kind, uint32_t tid, uint64_t until)
 {
 	struct stages *stages = stager->stages;
@@ -28,7 +28,7 @@ static void add(struct stager *stager, uint32_t kind, uint32_t tid, uint64_t unt
 	stager->time = until;
 }
 
-/* A worker cannot have taken the span before it was done with the last. */
+/* A worker cannot have taken the span before `free_at`, when it was done with its previous span. */
 static void add_worker(struct stager *stager, uint32_t tid, uint64_t free_at, uint64_t until,
 		       uint32_t doubt)
 {
@@ -75,7 +75,8 @@ void stages_find(const struct open_span *span, uint64_t end, uint32_t end_tid, u
 	struct stager stager = { ret, span->start, end, threshold / STALL_DIVISOR,
 				 trail->taken_at };
 	uint32_t last_tid = end_tid == UNKNOWN_ID ? span->tid : end_tid;
-	/* If it has changed threads, the first one let go of it by the time that it blocked. */
+	/* If the span changed threads, the first thread let go of it by the time that it
+	 * blocked. */
 	uint64_t left_at = min_u64(trail->left_at ?: UINT64_MAX, trail->paused_at ?: UINT64_MAX);
 
 	ret->count = 0;

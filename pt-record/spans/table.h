@@ -23,8 +23,8 @@
 #define SHARED_APART static inline
 #endif
 
-/* An index below `limit`, a power of two. The verifier must see the mask, which the compiler could
- * prove needless. */
+/* Reduces an index below `limit`, a power of two. The asm keeps the compiler from dropping the
+ * mask, which the verifier must see. */
 static inline uint64_t masked(uint64_t index, uint64_t limit)
 {
 	__asm__ volatile("" : "+r"(index));
@@ -32,7 +32,7 @@ static inline uint64_t masked(uint64_t index, uint64_t limit)
 }
 
 #define SPAN_LIMIT 16384
-/* A key's place is somewhere in one group, which is a cache line of keys. */
+/* A key's entry is somewhere in one group, which is a cache line of keys. */
 #define SPAN_GROUP 8
 #define NEVER_WATCHED UINT64_MAX
 /* Two addresses that are closer than this are on one stack, and not on two fibers'. */
@@ -74,10 +74,11 @@ struct open_span {
 	/* A return address may also be reached by a jump. So reaching it ends the call only if the
 	 * call has been seen on the stack at a time when that address was watched. */
 	uint64_t watched_since, seen_at;
-	/* It had ended by then, unseen. That holds only if `gone_start` is this span's start: the
-	 * tracker may write these two just as the kernel gives the entry to another span. */
+	/* The span had ended, unseen, by `gone_by`. That holds only if `gone_start` is this span's
+	 * start: the tracker may write these two just as the kernel gives the entry to another
+	 * span. */
 	uint64_t gone_by, gone_start;
-	uint64_t short_waits; /* the sum of those that were not recorded one by one */
+	uint64_t short_waits; /* the sum of the waits that were not recorded one by one */
 	struct argument_values arguments;
 	uint32_t pid, tid, cpu;
 	uint32_t index, recursive_calls;
@@ -140,7 +141,7 @@ struct span_totals {
 	uint64_t started, timed;
 	/* Spans whose end was not seen: those known to have been ordinary, and the others. */
 	uint64_t untimed_quick, untimed;
-	uint64_t without_room; /* in the table */
+	uint64_t without_room; /* spans for which the table had no room */
 	uint64_t lost; /* spans, or hits that time nothing, whose hits were not read in time */
 	uint64_t unreported; /* slow spans and hits that did not reach the recorder */
 	uint64_t shortest, longest; /* 0 until one is timed */
@@ -149,7 +150,7 @@ struct span_totals {
 	uint64_t stray_ends; /* hits of --until that found no start */
 	uint64_t irregular, held,
 		unanswered; /* requests that were not timed: see request_spans.h */
-	uint64_t late_sends; /* that came with no request open, a while after the last */
+	uint64_t late_sends; /* sends with no request open, a while after the previous send */
 };
 
 static inline void span_totals_add(struct span_totals *sum, const struct span_totals *more)

@@ -8,12 +8,12 @@
 
 #define SHORTEST_LOOK_INTERVAL NS_PER_MS
 #define LONGEST_LOOK_INTERVAL (NS_PER_SECOND / 2)
-/* With more open than this, some group of the table would soon be full. */
+/* With more open spans than this, some group of the table would soon be full. */
 #define MOST_KEYED_SPANS (SPAN_LIMIT / 4)
 
 /* What the tracker knows of an open span, beside the table. */
 struct span_notes {
-	uint64_t start; /* of the span that they are about */
+	uint64_t start; /* of the span that these notes are about */
 	uint64_t next_examination, next_sample;
 	uint64_t strings_read_at;
 	struct argument_strings *strings;
@@ -32,7 +32,8 @@ struct tracker {
 	struct map turns; /* by tid, under --key; it owns them */
 	uint64_t threshold, now, next_look;
 	uint64_t lost_from, lost_until;
-	/* Of the spans that were open at the last look, and of those that are being reported. */
+	/* The oldest start among the spans that were open at the last look, and those being
+	 * reported. */
 	uint64_t oldest_start;
 	uint64_t stuck_count;
 	bool calls_change_threads;
@@ -40,7 +41,7 @@ struct tracker {
 
 static const struct span_source plain_source;
 
-/* A hit is read some time after it happened, when the stack may have changed. */
+/* The tracker cannot tell: it reads a hit some time later, when the stack may have changed. */
 PAIRING bool has_lost_return_address(const struct open_span *span)
 {
 	(void)span;
@@ -79,8 +80,8 @@ void tracker_destroy(struct tracker *tracker)
 
 /* ---- The table */
 
-/* Finds the next open span from `*index` on. The kernel may be changing it, so `copy` is to be read
- * and not the span itself. */
+/* Finds the next open span from `*index` on. The kernel may be changing it, so read `copy` and not
+ * the span itself. */
 static struct open_span *next_open(const struct tracker *tracker, size_t *index,
 				   struct open_span *copy)
 {
@@ -187,7 +188,7 @@ static void tell_story(const struct tracker *tracker, const struct ended_span *e
 	else if (span->kind == SPAN_KEYED && ended->end_tid != UNKNOWN_ID)
 		stages_find(span, ended->end, ended->end_tid, tracker->threshold, &ret->stages);
 	else if (span->kind == SPAN_KEYED && !span->is_in_go)
-		/* Which thread has it now is not known. */
+		/* its current thread is not known */
 		ret->stages.all[ret->stages.count++] =
 			(struct stage){ span->start, ended->end, STAGE_ASIDE, UNKNOWN_ID, "" };
 }
@@ -254,7 +255,7 @@ static int settle(struct error *err, const struct tracker *tracker)
 					: 0;
 }
 
-/* A call that came back before it could be found stuck is a slow one. */
+/* A call that returned before it could be found stuck is reported as slow. */
 static int act_on_end(struct error *err, struct tracker *tracker, const struct ended_span *ended)
 {
 	uint64_t duration = ended->end - ended->span.start;
@@ -364,8 +365,9 @@ static int read_strings(struct error *err, struct tracker *tracker, const struct
 	return 0;
 }
 
-/* A later call of another function, through the same pointer, could be taken for one whose return
- * address was not watched from its start. */
+/* Returns since when the span's return address is watched. If that is after `start`, it counts only
+ * for a direct call: a later call of another function through the same pointer could be taken for
+ * this one. */
 static uint64_t watch_return(const struct tracker *tracker, const struct open_span *span,
 			     uint64_t start)
 {
@@ -423,7 +425,8 @@ static int end_span(struct error *err, struct tracker *tracker, const struct pai
 	return tracker_take(err, tracker, &ended, 1);
 }
 
-/* Once a loss has begun, nothing that is open can be trusted. False until it is over. */
+/* Once a loss has begun, no open span can be trusted, so all are dropped. Returns false while
+ * `time` is within the loss. */
 static bool pass_loss(struct tracker *tracker, uint64_t time)
 {
 	if (time > tracker->lost_from && tracker->lost_from) {
@@ -506,7 +509,7 @@ static int report_stuck(struct error *err, struct tracker *tracker, const struct
 	return note(err, tracker, &stuck) < 0 ? -1 : act(err, tracker, &stuck, TRIGGER_STUCK);
 }
 
-/* The return address is watched first, since the examination may wait for as long as the call. */
+/* The return address is watched first, since span_examine may block until the call has ended. */
 static enum span_evidence examine(struct tracker *tracker, struct open_span *span,
 				  struct open_span *copy, uint64_t now)
 {
@@ -550,7 +553,7 @@ static int look_at(struct error *err, struct tracker *tracker, struct open_span 
 
 		if (evidence == EVIDENCE_GONE)
 			return 0;
-		/* It may have returned before its return address was watched. */
+		/* A call may have returned before its return address was watched. */
 		is_stuck &= (evidence != EVIDENCE_NONE || !(is_doubtful || source->examine)) &&
 			    span->start == copy->start;
 		notes->next_examination = now + max_u64(is_doubtful ? age / 4 : age, rest / 4);
@@ -568,7 +571,8 @@ static int look_at(struct error *err, struct tracker *tracker, struct open_span 
 	return is_stuck ? report_stuck(err, tracker, copy, now) : 0;
 }
 
-/* A kernel that pairs the ends does not tell of starts, so they are looked for. */
+/* The longest time between two looks. A kernel that pairs the ends does not report starts, so the
+ * tracker must poll for them. */
 static uint64_t longest_rest(const struct tracker *tracker)
 {
 	uint64_t rest =
@@ -590,8 +594,8 @@ static uint64_t oldest_start(const struct tracker *tracker)
 	return oldest;
 }
 
-/* Keys that never reach --until would fill the table. The older ones give way to new spans as their
- * places are needed, and can be timed until then. */
+/* Keys that never reach --until would fill the table. So the older spans are marked gone. They give
+ * way to new spans as their entries are needed, and can be timed until then. */
 static void bound_keyed_spans(struct tracker *tracker, uint64_t now)
 {
 	uint64_t count = 0, mean_age = 0;
@@ -715,7 +719,7 @@ uint64_t tracker_oldest_start(const struct tracker *tracker)
 	return oldest == UINT64_MAX ? oldest : recording_time(tracker, oldest);
 }
 
-/* It may be a message that needs no reply. */
+/* Such a request may be a message that needs no reply. */
 static bool is_put_aside(const struct open_span *span)
 {
 	return span->kind == SPAN_REQUEST && span->trail.taken_at && span->trail.left_at;

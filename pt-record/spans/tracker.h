@@ -1,6 +1,6 @@
 /* The one owner of spans. It pairs the hits of sources that see only the two ends, by the rules in
  * pairing.h. For every source it finds the spans that are stuck or gone, and reports each span
- * once. It needs no kernel, but for reading the target's memory. */
+ * once. It uses the kernel only to read the target's memory. */
 #pragma once
 
 #include "pt-record/spans/source.h"
@@ -15,14 +15,14 @@ struct span_report {
 	const struct call_event *end_event; /* or NULL */
 };
 
-/* Of spans that come together, all are noted before the first is acted on. So a snapshot has the
- * spans that ended while the recorder was off the CPU. */
+/* Of a batch of spans, all are noted before the first is acted on. So a snapshot has the spans that
+ * ended while the recorder was off the CPU. */
 struct span_listener {
 	void *context;
 	int (*note)(struct error *err, void *context, const struct capture_call *call);
 	int (*note_stage)(struct error *err, void *context, const struct capture_note *stage);
 	int (*act)(struct error *err, void *context, const struct span_report *report);
-	/* Follows the last `act` of those that came together. May be NULL. */
+	/* Called after the last `act` of a batch. May be NULL. */
 	int (*settle)(struct error *err, void *context);
 };
 
@@ -55,7 +55,7 @@ void tracker_set_source(struct tracker *tracker, const struct span_source *sourc
 /* `site` is NULL at a return address. Hits must come in order of time. */
 int tracker_hit(struct error *err, struct tracker *tracker, const struct site *site,
 		const struct call_event *event);
-/* Hits between those times may be missing. No hit after `from` has been given yet. */
+/* Hits between those times may be missing. No hit after `from` may have been passed in yet. */
 void tracker_lose_hits(struct tracker *tracker, uint64_t from, uint64_t until);
 /* For a source that pairs the ends itself. */
 int tracker_take(struct error *err, struct tracker *tracker, const struct ended_span *spans,
@@ -67,9 +67,9 @@ void tracker_unwatch(struct tracker *tracker, uint64_t return_address);
 void tracker_watch_again(struct tracker *tracker);
 /* Calls of the process may have ended unseen. */
 void tracker_distrust(struct tracker *tracker, uint32_t pid);
-/* Makes a look due at once. */
+/* Makes the next tracker_look due at once. */
 void tracker_hasten(struct tracker *tracker);
-/* Looks at the open spans, if that is due. All that came before `now` has been given. */
+/* Examines the open spans, if that is due. All hits before `now` must have been passed in. */
 int tracker_look(struct error *err, struct tracker *tracker, uint64_t now);
 uint64_t tracker_next_look(const struct tracker *tracker);
 
@@ -77,7 +77,7 @@ uint64_t tracker_next_look(const struct tracker *tracker);
 
 /* After an exit or an exec. */
 void tracker_thread_ended(struct tracker *tracker, uint32_t tid, uint64_t time);
-/* A thread had that stack pointer, and that copy of its stack. */
+/* At `time` the thread had that stack pointer, and `stack` is a copy of its stack. */
 void tracker_see_stack(struct tracker *tracker, uint32_t tid, uint64_t time, uint64_t stack_pointer,
 		       struct span stack);
 void tracker_raise_threshold(struct tracker *tracker, uint64_t threshold);

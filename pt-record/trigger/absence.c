@@ -28,7 +28,8 @@ static int explain_missing_probe(struct error *err, const struct target *target,
 	return suggestions_append(err, &close);
 }
 
-/* A program that may load more, as a shell does, is seldom the one that is meant. */
+/* False for a program that may load more code, such as a shell: it is seldom the program that is
+ * meant. */
 static bool is_stripped(const struct program_files *files)
 {
 	struct elf_section table;

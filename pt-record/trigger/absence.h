@@ -1,8 +1,8 @@
-/* Says why the files that a program starts with have no site of a target, and what to do. */
+/* Explains why the program's files have no site for a target, and what to do about it. */
 #pragma once
 
 #include "pt-record/trigger/target.h"
 
-/* Returns -1. */
+/* Sets `err`, and returns -1. */
 int absence_explain(struct error *err, const struct target *target,
 		    const struct program_files *files);

@@ -11,7 +11,7 @@
 _Static_assert(ARGUMENT_LIMIT *(VALUE_SIZE + sizeof(" arg0=")) <= SHOWN_ARGUMENTS_SIZE,
 	       "all arguments must fit");
 
-/* Returns how many leading bytes could be had. */
+/* Returns how many leading bytes could be read. */
 static size_t read_memory(const struct call_event *event, enum string_source source,
 			  uint64_t address, void *data, size_t size)
 {
@@ -79,7 +79,8 @@ static bool is_known(const struct argument_values *arguments, size_t number)
 	return number < ARGUMENT_LIMIT && arguments->known >> number & 1;
 }
 
-/* False if the string's address or length is not known. `ret` is UINT64_MAX if a zero ends it. */
+/* False if the string's address or length is not known. Sets `ret` to UINT64_MAX for a string that
+ * ends at a zero byte. */
 static bool find_length(const struct argument_values *arguments, size_t number, uint64_t *ret)
 {
 	if (!is_known(arguments, number) ||

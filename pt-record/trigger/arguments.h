@@ -17,14 +17,14 @@ enum string_source {
 };
 
 struct argument_values arguments_at(const struct site *site, const struct call_event *event);
-/* False without --key, or if the argument that it names cannot be had. `site` may be NULL. */
+/* False without --key, or if the argument that it names cannot be read. `site` may be NULL. */
 bool arguments_read_key(const struct settings *settings, const struct site *site,
 			const struct call_event *event, uint64_t *ret);
 size_t arguments_count_strings(const struct settings *settings);
-/* Reads those that have not been read yet. */
+/* Reads the strings that have not been read yet. */
 void arguments_read_strings(const struct settings *settings,
 			    const struct argument_values *arguments, const struct call_event *event,
 			    enum string_source source, struct argument_strings *strings);
-/* Leaves out what was not had. */
+/* Leaves out the arguments that could not be read. */
 void arguments_describe(const struct settings *settings, const struct argument_values *arguments,
 			const struct argument_strings *strings, struct shown_arguments *ret);

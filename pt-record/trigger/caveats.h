@@ -5,12 +5,12 @@
 #include "pt-record/trigger/function_copies.h"
 #include "pt-record/trigger/site.h"
 
-/* What has been said of one function, so that nothing is said twice. A zeroed one is fine. */
+/* Which warnings were given for one function, so that none is repeated. Zero it to start. */
 struct caveats {
 	bool of_inlining, of_large_dwarf, of_folding, of_arguments;
 };
 
-/* Of calls that are missed, or taken for the function's. */
+/* Warns of calls that will be missed (inlining), or wrongly counted (code folding). */
 int caveats_tell_of_code(struct error *err, struct caveats *told, const char *name,
 			 const struct elf_file *file, struct debug_info *info,
 			 const struct function_copies *own);

@@ -13,7 +13,7 @@ struct elf_file *debug_file_find(const struct elf_file *file, enum wanted_conten
 	return resolver_find(&(struct resolver){ 0 }, &wanted, &ignored);
 }
 
-/* libdw inflates all of these as it opens the file. */
+/* The size of the compressed sections, all of which libdw inflates as it opens the file. */
 static uint64_t compressed_size(const struct elf_file *file)
 {
 	uint64_t size = 0;

@@ -13,7 +13,7 @@ struct elf_file *debug_file_find(const struct elf_file *file, enum wanted_conten
 struct debug_info {
 	Dwarf *dwarf; /* or NULL */
 	uint64_t budget; /* roughly, the bytes that it may read for one question */
-	bool is_incomplete; /* some was passed over for that reason */
+	bool is_incomplete; /* some DWARF was skipped because of the budget */
 
 	struct elf_file *own_file, *shared_file;
 	Dwarf *shared; /* what dwz has moved out */
@@ -26,11 +26,12 @@ void debug_info_close(struct debug_info *info);
 /* Finds the function whose code has this link-time address. */
 bool debug_info_function_at(const struct debug_info *info, uint64_t address, Dwarf_Die *ret);
 
-/* Is given a function or an inlined call, and the function that this is in, or NULL. Returns 0, or
- * -1 to fail. */
+/* Is given a function or an inlined call, and the function around it, or NULL. Returns 0, or -1 to
+ * fail. */
 typedef int function_visitor(struct error *err, void *context, Dwarf_Die *entry, Dwarf_Die *within);
 
-/* Visits as many as the budget allows, and first the unit that has code at `address`. */
+/* Visits as many entries as the budget allows, starting with the unit that has code at
+ * `address`. */
 int debug_info_visit(struct error *err, struct debug_info *info, uint64_t address,
 		     function_visitor *visit, void *context);
 

@@ -32,7 +32,8 @@ static bool is_defined(const struct search *search, const struct symbol *symbol)
 	return intern_find(&search->defined, symbol->name, strcspn(symbol->name, "."));
 }
 
-/* An alias has no definition. Returns 1 if just one of the two has, else 0, or -1. */
+/* An alias has no definition in the DWARF. Returns 1 if exactly one of the two symbols has one,
+ * else 0, or -1. */
 static int is_alias_in_dwarf(struct error *err, struct search *search, const struct symbol *own,
 			     const struct symbol *other)
 {
@@ -43,7 +44,8 @@ static int is_alias_in_dwarf(struct error *err, struct search *search, const str
 	return !search->info->is_incomplete && is_defined(search, own) != is_defined(search, other);
 }
 
-/* C++ has two symbols for a constructor or a destructor. Returns 1, 0 or -1. */
+/* Returns 1 if both demangle to the same name, as the two symbols of a C++ constructor or
+ * destructor do; else 0, or -1. */
 static int read_alike(struct error *err, const struct symbol *own, const struct symbol *other)
 {
 	AUTO(buffer_free) struct buffer one = { 0 }, another = { 0 };
@@ -67,8 +69,9 @@ static int is_same_function(struct error *err, struct search *search, const stru
 	return is_alias_in_dwarf(err, search, own, other);
 }
 
-/* Libraries give their aliases away: by a reserved name such as __libc_malloc, a weak symbol or a
- * version. Go's two tables spell some names differently, and its linker folds nothing. */
+/* Whether the symbol looks like a library's alias: it has a reserved name such as __libc_malloc, is
+ * weak or has a version. Go's two tables spell some names differently, and its linker folds
+ * nothing. */
 static bool suggests_aliases(const struct symbol *symbol)
 {
 	const char *name = symbol->name;

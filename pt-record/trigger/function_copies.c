@@ -22,7 +22,7 @@ static int collect(struct error *err, struct function_name *name, struct functio
 	return function_name_check(err, name);
 }
 
-/* Clones and parts are local, so stripping takes their symbols. */
+/* Clones and parts have local symbols, which stripping removes. So this looks in the debug file. */
 static int collect_stripped(struct error *err, const struct elf_file *file,
 			    struct function_name *name, struct function_copies *found)
 {
@@ -61,7 +61,7 @@ static bool is_resolver(const struct function_copy *copy)
 }
 
 /* The symbol of an indirect function is its resolver's, which only the loader calls. If the
- * compiler made it, the choices have names such as f.avx2. */
+ * compiler made the resolver, the variants have names such as f.avx2. */
 static void settle_indirect(struct function_copies *found)
 {
 	bool has_resolver = false, has_choices = false, has_bound_code = false;

@@ -47,7 +47,7 @@ static const char *find_suffix(const char *symbol, const char *name)
 
 static enum copy_kind kind_of_suffix(const char *symbol, const char *suffix)
 {
-	/* Suffixes pile up, and the first of these that is among them decides. */
+	/* A symbol may have several suffixes. The first entry here that it contains decides. */
 	static const struct {
 		const char *mark;
 		enum copy_kind kind;
@@ -67,8 +67,8 @@ static enum copy_kind kind_of_suffix(const char *symbol, const char *suffix)
 		if (strstr(suffix, marks[i].mark))
 			return marks[i].kind;
 	}
-	/* LLVM only numbers some clones. In Go, whose names have a dot already, that is a closure.
-	 */
+	/* LLVM marks some clones only with a number. In Go, whose names have a dot already, a
+	 * number means a closure. */
 	if (isdigit((unsigned char)suffix[1]) && strchr(symbol, '.') == suffix)
 		return COPY_CLONE;
 	return COPY_UNKNOWN;

@@ -13,13 +13,13 @@ enum copy_kind {
 	COPY_CLONE, /* f.constprop.0, f.isra.0: its arguments may have moved */
 	COPY_PART, /* f.part.0, which f's callers may enter after an inlined start of f */
 	COPY_OBSOLETE, /* a symbol version that is kept for old programs */
-	COPY_UNKNOWN, /* the name, a dot, and something that depends on the other symbols */
+	COPY_UNKNOWN, /* NAME.SUFFIX, whose meaning depends on the other symbols */
 	COPY_NONE,
 };
 
 struct function_name {
 	const char *text;
-	struct span identifier; /* that every symbol of the function has in it */
+	struct span identifier; /* a part of the name that every symbol of the function contains */
 	struct buffer stem, readable; /* scratch space */
 };
 
@@ -30,7 +30,7 @@ enum copy_kind function_name_match(struct function_name *name, const char *symbo
 int function_name_check(struct error *err, const struct function_name *name);
 void function_name_free(struct function_name *name);
 
-/* Of C++ or Rust. */
+/* Whether the symbol is mangled as in C++ or Rust. */
 static inline bool symbol_is_mangled(const char *symbol)
 {
 	return starts_with(symbol, "_Z") || starts_with(symbol, "_R");

@@ -16,7 +16,7 @@ bool go_has_register_arguments(const struct elf_file *file, const struct symbol 
 	       elf_find_section(file, ".go.buildinfo", &build_info);
 }
 
-/* Passes an instruction that begins with `opcode` and has `operand_size` more bytes. */
+/* Skips an instruction that begins with `opcode` and has `operand_size` more bytes. */
 static bool skip_instruction(struct cursor *code, const char *opcode, size_t operand_size)
 {
 	return cursor_skip_prefix(code, opcode) && cursor_take(code, operand_size);

@@ -47,8 +47,9 @@ static int add_state_changes(struct error *err, const struct finder *finder,
 	return 0;
 }
 
-/* Goroutines and timers release by runtime.ready. The scheduler takes what the poller has found
- * either for itself, or to runtime.injectglist. Second names are those of older versions. */
+/* Goroutines and timers release through runtime.ready. The scheduler either runs a goroutine that
+ * the poller has found, or hands it to runtime.injectglist. Each fallback name is that of older
+ * versions. */
 int go_releases_find(struct error *err, const struct elf_file *file, release_site_list *sites)
 {
 	AUTO(finder_free) struct finder finder = { file, .sites = sites };

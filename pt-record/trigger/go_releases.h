@@ -11,8 +11,8 @@ struct release_site {
 	uint64_t offset; /* in the file */
 	int32_t witness_offset; /* from the site */
 	uint32_t witness_size;
-	/* Then the witness is where a goroutine parks to await the poller. Otherwise it runs
-	 * timers. */
+	/* If set, the witness is the function in which a goroutine parks for the poller. Otherwise
+	 * it is the function that runs timers. */
 	bool is_in_scheduler;
 };
 

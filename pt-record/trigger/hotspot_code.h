@@ -3,8 +3,8 @@
 
 #include "common/util/base.h"
 
-/* Most calls skip the check of the receiver's class with which a method begins. This is how far
- * into it they enter. */
+/* Most calls skip the check of the receiver's class with which a method begins. Returns the offset
+ * at which those calls enter. */
 uint32_t hotspot_verified_entry(struct span code);
 /* False for a version that calls do not enter, though the JVM's map lists it. */
 bool hotspot_is_entered(struct span code);

@@ -24,7 +24,7 @@ struct clock_reading indicator_read_clocks(void)
 	return best;
 }
 
-/* Returns 0 if the recording's clock cannot be had from the TSC. A modelled one cannot. */
+/* Returns 0 if the recording's clock cannot be derived from the TSC, as with modelled time. */
 static uint64_t recording_time(const struct capture_info *info, struct clock_reading first,
 			       struct clock_reading now, uint64_t tsc)
 {
@@ -41,7 +41,8 @@ static uint64_t recording_time(const struct capture_info *info, struct clock_rea
 	return age < now.monotonic ? now.monotonic - (uint64_t)age : 0;
 }
 
-/* At some point of a machine's uptime, the TSC passes the wall clock in ms, and later in us. */
+/* Whether the value looks like the wall clock. At some point of a machine's uptime, the TSC passes
+ * the wall clock in ms, and later in us. */
 static bool is_wall_time(uint64_t value, uint64_t realtime)
 {
 	for (uint64_t unit = 1000; unit <= NS_PER_MS; unit *= 1000) {
@@ -57,7 +58,8 @@ uint64_t indicator_span_start(const struct capture_info *info, struct clock_read
 {
 	uint64_t value = hit->arguments[0];
 
-	/* Soon after boot, any count and the monotonic clock would be a TSC of not long ago. */
+	/* Soon after boot, any count or a monotonic time would pass for a recent TSC value. So only
+	 * the last quarter of the TSC's range counts. */
 	if (value > now.tsc || value < now.tsc - now.tsc / 4 || is_wall_time(value, now.realtime))
 		return 0;
 

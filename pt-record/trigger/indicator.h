@@ -13,7 +13,7 @@ struct clock_reading {
 
 struct clock_reading indicator_read_clocks(void);
 
-/* When the hit's span began, on the recording's clock; 0 if its first argument is no TSC value.
+/* When the hit's span began, on the recording's clock; 0 if its first argument is not a TSC value.
  * `first` is a reading from when the recording began, and `now` one from after the hit. */
 uint64_t indicator_span_start(const struct capture_info *info, struct clock_reading first,
 			      struct clock_reading now, const struct capture_trigger *hit);

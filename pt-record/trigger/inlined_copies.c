@@ -61,11 +61,11 @@ static bool is_wanted(struct search *search, Dwarf_Die *function)
 		return true;
 	if (!name)
 		return false;
-	if (strchr(name, '.')) /* Go's names are whole */
+	if (strchr(name, '.')) /* Go's names are fully qualified */
 		return function_name_match(&search->name, name) < COPY_UNKNOWN;
 	search->qualified.size = 0;
 	append_own_name(&search->qualified, function);
-	/* Looking for its scopes takes a walk through its unit. */
+	/* Rule the function out cheaply first: finding its scopes takes a walk through its unit. */
 	if (!ends_with(wanted, buffer_text(&search->qualified)))
 		return false;
 	search->qualified.size = 0;
@@ -73,7 +73,7 @@ static bool is_wanted(struct search *search, Dwarf_Die *function)
 	return strcmp(buffer_text(&search->qualified), wanted) == 0;
 }
 
-/* The linker leaves the entries of the functions that it drops. */
+/* The linker leaves the DWARF entries of functions that it drops, so those must be ruled out. */
 static bool is_other_live_code(const struct search *search, Dwarf_Die *function)
 {
 	Dwarf_Addr base, start, end;

@@ -5,7 +5,8 @@
 #include "pt-record/trigger/function_copies.h"
 #include "pt-record/trigger/name_list.h"
 
-/* Adds the functions that it is inlined in, other than its own copies. */
+/* Adds to `callers` the functions that the named function is inlined in, other than its own
+ * copies. */
 int inlined_copies_find(struct error *err, const struct elf_file *file, struct debug_info *info,
 			const char *name, const struct function_copies *own,
 			struct name_list *callers);

@@ -163,7 +163,7 @@ static int note_move(struct error *err, struct jit_sites *sites, uint32_t pid,
 	return 0;
 }
 
-/* The JVM writes its map all at once, so what that lacks will not come. */
+/* The JVM writes its map all at once, so a method that the map lacks will not come later. */
 static void tell_of_missing_methods(struct target *target)
 {
 	for (; target; target = target->until) {

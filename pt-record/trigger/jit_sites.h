@@ -15,7 +15,7 @@ struct jit_site {
 	uint32_t pid;
 	struct site site;
 	bool is_gone; /* other code has taken its place */
-	bool is_live_java; /* the JVM may give it up, and its map does not tell */
+	bool is_live_java; /* the JVM may discard it without updating its map */
 };
 
 /* A zeroed one is empty. */
@@ -30,10 +30,10 @@ struct jit_sites {
  * "void App.handle(int)". */
 bool jit_name_matches(struct span name, const char *wanted);
 
-/* Reads the next piece of a process's file, of an attachment_kind. */
+/* Reads the next piece of a process's perf map or jitdump. `kind` is an attachment_kind. */
 int jit_sites_search(struct error *err, struct jit_sites *sites, struct target *target,
 		     struct jit_search *search, uint32_t kind, uint32_t pid, struct span piece);
-/* Tells of the versions of a Java method that the JVM has given up since the last check. */
+/* Warns of compiled versions of a Java method that the JVM has discarded since the last check. */
 void jit_sites_check(struct jit_sites *sites, uint64_t time);
 void jit_sites_forget_process(struct jit_sites *sites, uint32_t pid);
 void jit_sites_free(struct jit_sites *sites);

@@ -4,7 +4,7 @@
 
 enum passing {
 	PASSED_AS_INTEGER, /* in one general register */
-	PASSED_AS_FLOAT, /* in none */
+	PASSED_AS_FLOAT, /* in no general register */
 	PASSED_OTHERWISE,
 };
 
@@ -49,7 +49,8 @@ static struct operand constant_operand(Dwarf_Attribute *value)
 	struct operand operand = { OPERAND_CONSTANT, .size = sizeof(uint64_t) };
 	Dwarf_Word bits;
 
-	/* It leaves the forms of a fixed size as they are, and extends the sign of the others. */
+	/* dwarf_formudata leaves the forms of a fixed size as they are, and extends the sign of the
+	 * others. */
 	if (dwarf_formudata(value, &bits) != 0)
 		return (struct operand){ .kind = OPERAND_UNKNOWN };
 	operand.value = (int64_t)bits;
@@ -106,7 +107,8 @@ static void place_by_dwarf(Dwarf_Die *clone, uint64_t entry, struct operand *arg
 		return;
 	for (int end = dwarf_child(&function, &child); !end && number < ARGUMENT_LIMIT;
 	     end = dwarf_siblingof(&child, &child)) {
-		/* After `this`, a constructor lists some that only one of its variants takes. */
+		/* After `this`, a constructor lists parameters that only one of its variants
+		 * takes. */
 		if (dwarf_tag(&child) == DW_TAG_GNU_formal_parameter_pack ||
 		    (number && dwarf_hasattr(&child, DW_AT_artificial)))
 			return;

@@ -12,7 +12,7 @@ struct name_list {
 
 /* Adds the readable name of the symbol, unless it is there. */
 int name_list_add(struct error *err, struct name_list *list, const char *symbol);
-/* It holds until the list is used again. */
+/* The text is valid until the list is used again. */
 const char *name_list_text(struct name_list *list);
 void name_list_free(struct name_list *list);
 

@@ -29,14 +29,14 @@ static inline uint64_t operand_narrow(const struct operand *operand, uint64_t wo
 
 struct argument_values {
 	uint64_t values[ARGUMENT_LIMIT];
-	uint8_t known; /* a bit for each */
+	uint8_t known; /* a bit for each value */
 	bool strings_have_lengths; /* in the next argument, as in Go */
 };
 
 #define STRING_LIMIT 200
 
-/* One byte more than is shown tells that a string was cut. The elements of a BPF array are aligned
- * to eight bytes. */
+/* The extra byte beyond those shown reveals that a string was cut. The elements of a BPF array are
+ * aligned to eight bytes. */
 struct argument_string {
 	bool is_read;
 	char text[STRING_LIMIT + 2];

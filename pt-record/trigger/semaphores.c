@@ -25,8 +25,8 @@ int semaphores_add(struct error *err, struct semaphores *semaphores, uint32_t pi
 			  (struct semaphore){ pid, site->address, .address = address });
 }
 
-/* 0 unless the semaphore lies in the process's own copy of the data of the probe's file. Nothing
- * else may be written to. */
+/* The inode of the probe's file, or 0 unless the semaphore lies in the process's private copy of
+ * that file's data. Nothing else may be written to. */
 static uint64_t file_of(const struct semaphore *semaphore)
 {
 	struct memory_region code, data;

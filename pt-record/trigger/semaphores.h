@@ -7,14 +7,14 @@
 struct semaphore {
 	uint32_t pid;
 	uint64_t probe_address, address;
-	uint64_t inode; /* of the file that is mapped at both; 0 until it is raised */
-	bool may_be_inherited; /* raised, by a fork */
+	uint64_t inode; /* of the file mapped at both addresses; 0 until it is raised */
+	bool may_be_inherited; /* a fork may have copied it already raised */
 };
 
 /* A zeroed list is empty. */
 struct semaphores {
 	ARRAY(struct semaphore) all;
-	size_t waiting; /* to be raised, because the loader maps a file's data after its code */
+	size_t waiting; /* not raised yet, because the loader maps a file's data after its code */
 	bool has_warned;
 };
 

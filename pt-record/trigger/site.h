@@ -14,7 +14,7 @@ enum site_role {
 	SITE_GO_RECOVERY, /* a goroutine is about to go on after a panic */
 };
 
-/* Of the last two roles, in the order in which they get breakpoints that are left over. */
+/* For SITE_NONLOCAL_JUMP and SITE_GO_RECOVERY, in the order in which they get spare breakpoints. */
 enum jump_kind {
 	JUMP_THROW,
 	JUMP_RESUME, /* of an exception, after a destructor */
@@ -28,8 +28,8 @@ enum site_runtime {
 	RUNTIME_JIT,
 };
 
-/* The first instruction from a site on that costs a uprobe little. See common/arch/disassembly.h.
- */
+/* The first instruction at or after a site that the kernel emulates, so that a uprobe there is
+ * cheap. See common/arch/disassembly.h. */
 struct cheap_place {
 	bool exists;
 	uint32_t distance;
@@ -38,7 +38,8 @@ struct cheap_place {
 };
 
 struct site {
-	uint64_t address; /* a link-time address, a file offset or a run-time address, in turn */
+	/* First a link-time address, then a file offset, then a run-time address. */
+	uint64_t address;
 	enum site_role role;
 	enum site_runtime runtime;
 	uint32_t prologue; /* how far into its function the address is */
@@ -89,7 +90,7 @@ struct site_table {
 };
 
 int site_table_put(struct error *err, struct site_table *table, const struct site *site);
-/* NULL if there is none. It holds until the next site is put. */
+/* NULL if there is none. The pointer is valid until the next site is put. */
 const struct site *site_table_find(const struct site_table *table, uint64_t address);
 void site_table_remove(struct site_table *table, uint64_t address);
 void site_table_free(struct site_table *table);
@@ -100,8 +101,8 @@ struct call_event {
 	uint64_t time, address;
 	uint64_t registers[GPR_COUNT];
 	struct span stack; /* a copy from the stack pointer up, which lasts only for the callback */
-	uint32_t stack_room; /* how much was asked for, if that is enough to unwind; else 0 */
+	uint32_t stack_room; /* the size of stack that was asked for, if enough to unwind; else 0 */
 	uint64_t return_address; /* the word at the stack pointer, or 0 */
 	bool is_32_bit; /* then the stack pointer is as if the return address took eight bytes */
-	bool is_stopped; /* the thread waits for us, so that its memory is as it was */
+	bool is_stopped; /* the thread is stopped for us, so its memory has not changed */
 };

@@ -11,8 +11,7 @@
 struct planner {
 	const struct target *target;
 	const struct elf_file *file;
-	symbol_list
-		symbols; /* loaded only for a file that has the trigger, and for the unwinder's */
+	symbol_list symbols; /* loaded only for a file with the trigger or the unwinder */
 	site_list ends; /* by link-time address */
 };
 
@@ -278,7 +277,8 @@ int site_plan(struct error *err, const struct target *target, const struct elf_f
 	ARRAY_EACH(end, &planner.ends) {
 		if (!elf_address_to_offset(file, end->address, &end->address))
 			continue;
-		/* A function that is nothing but a return is timed by its return address. */
+		/* A function that is nothing but a return cannot have both sites, so it is timed by
+		 * its return address. */
 		ARRAY_EACH(site, sites)
 			site->has_all_returns &= site->address != end->address;
 		if (!has_site_at(sites, end->address) && ARRAY_PUSH(err, sites, *end) < 0)

@@ -117,8 +117,8 @@ static struct site function_site(const struct target *target, const struct elf_f
 
 	site.role = target->role;
 	site.prologue = check;
-	/* A small function that calls nothing has no check. Its own call can be timed by its stack,
-	 * but a span that begins or ends there is its goroutine's. */
+	/* A small function that calls nothing has no stack check. Its own call can be timed by its
+	 * stack, but a span that begins or ends there belongs to its goroutine. */
 	site.runtime = check || (is_go && target->role != SITE_ENTRY) ? RUNTIME_GO : RUNTIME_NATIVE;
 	return site;
 }
@@ -161,7 +161,7 @@ static int add_copies(struct error *err, struct target *target, const struct elf
 	return 0;
 }
 
-/* Does nothing for a file that it has seen. */
+/* Does nothing for a file that has been examined already. */
 static int tell_caveats(struct error *err, struct target *target, const struct elf_file *file,
 			uint64_t inode, const struct function_copies *found)
 {
@@ -240,7 +240,7 @@ bool target_is_probe(const struct target *target)
 	return target->kind == TARGET_SYMBOL && !target->is_jit && usdt_is_name(target->name);
 }
 
-/* By link-time address. */
+/* The sites have link-time addresses. */
 static int find_sites(struct error *err, struct target *target, const struct elf_file *file,
 		      uint64_t inode, site_list *sites)
 {
@@ -308,7 +308,7 @@ static bool is_function(const struct target *target)
 	return target->kind == TARGET_SYMBOL && !target->is_jit && !target_is_probe(target);
 }
 
-/* All files are searched for a function, so that its caveats are told before the wait. */
+/* All files are searched for a function, so that its warnings come before recording begins. */
 static int search_at_start(struct error *err, struct target *target,
 			   const struct program_files *files)
 {

@@ -6,8 +6,8 @@
 #include "pt-record/trigger/caveats.h"
 #include "pt-record/trigger/site.h"
 
-/* How much of a file's DWARF is read. Once the program runs, that delays the arming of its sites.
- */
+/* How much of a file's DWARF is read. Once the program runs, reading delays the arming of its
+ * sites. */
 #define DWARF_BUDGET_AT_START (16 * MIB)
 #define DWARF_BUDGET_LATER MIB
 
@@ -25,7 +25,7 @@ struct target {
 	char *file; /* the source of a line, or the object of an address; else NULL */
 	uint64_t number; /* the line, or the address */
 	uint64_t object_inode; /* for an address that is a link-time one; 0 until it is known */
-	uint64_t run_time_address; /* for any other; else 0 */
+	uint64_t run_time_address; /* for an address that is not a link-time one; else 0 */
 	enum site_role role;
 	bool is_timed, is_jit;
 	bool has_started; /* the files that the program starts with have been searched */
@@ -48,7 +48,7 @@ int target_search(struct error *err, struct target *target, const struct elf_fil
 bool target_is_probe(const struct target *target);
 /* True if a JIT compiler may yet name the place, or that of `until`. `target` may be NULL. */
 bool target_may_be_jit(const struct target *target);
-/* For a name that no code has, how to make its runtime give it: "; ...", or "". */
+/* For a name that no code has: "; " and how to make the runtime name its code, or "". */
 const char *target_remedy(const struct target *target);
 /* The site of an address or a line. */
 struct site target_site_at(const struct target *target, uint64_t address);

@@ -78,7 +78,8 @@ APART int worker_blocks(struct followed_thread *thread, uint64_t now)
 
 	if (!thread || !spans)
 		return 0;
-	/* The poll's entry has ended the span, and begun one in case it would not block. */
+	/* Entering the poll has already ended the span, and begun a new one in case the poll did
+	 * not block. */
 	thread->is_idle = (class == CLASS_POLL && thread->idle_waits.polls) ||
 			  begin_wait(thread, thread->is_idle_in_go ? CLASS_UNKNOWN : class,
 				     wait_place(saved->sp, saved->ip), now);
@@ -99,7 +100,7 @@ APART int worker_resumes(struct followed_thread *thread, uint32_t tid, uint64_t 
 	if (thread->blocked_at)
 		idle_waits_end(&thread->idle_waits, thread->is_idle, now - thread->blocked_at,
 			       shared->threshold);
-	/* A thread that has not switched yet has waited since before we came. */
+	/* A thread that has not switched yet has been waiting since before recording began. */
 	if (thread->is_idle || !thread->has_switched)
 		begin_busy_span(thread, tid, now);
 	thread->is_idle = false;

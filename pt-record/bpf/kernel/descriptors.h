@@ -1,5 +1,6 @@
-/* Tells what a descriptor is: a file's path, or a socket's addresses. The pointers here are numbers
- * that may be stale, which a read survives. */
+/* Finds what a descriptor refers to: a file's path, or a socket's addresses. Kernel pointers are
+ * passed as numbers here. They may be stale, which is safe because a BPF read of a bad address only
+ * fails. */
 #pragma once
 
 #include "pt-record/bpf/kernel/tasks.h"
@@ -54,7 +55,7 @@ INLINE void begin_address(struct socket_address *ret, const struct sock *socket)
 	ret->port = ret->pid = ret->name_size = 0;
 }
 
-/* Of an internet socket, only the port. */
+/* For an internet socket this reads only the port. */
 APART int read_local_address(struct socket_address *ret, uint64_t address)
 {
 	const struct sock *socket = (void *)address;
@@ -97,7 +98,7 @@ APART int read_peer_address(struct socket_address *ret, uint64_t address)
 
 struct path_walk {
 	uint64_t dentry, mount;
-	uint64_t root_dentry, root_mount; /* of the process, which in a container are its own */
+	uint64_t root_dentry, root_mount; /* the process's root, which differs in a container */
 };
 
 INLINE uint64_t mount_of(const struct vfsmount *mount)
@@ -105,7 +106,7 @@ INLINE uint64_t mount_of(const struct vfsmount *mount)
 	return (uint64_t)mount - bpf_core_field_offset(struct mount, mnt);
 }
 
-/* False at the end. */
+/* Adds one component to the record's path, or crosses a mount. False at the end. */
 APART int walk_up(struct wait_object_record *record, struct path_walk *walk)
 {
 	if (!record || !walk)
@@ -138,7 +139,7 @@ APART int walk_up(struct wait_object_record *record, struct path_walk *walk)
 	return length > 0;
 }
 
-/* Tells the recorder what the task's wait is for. It is still in that system call. */
+/* Reports the file or peer that the task waits for. The task is still in that system call. */
 APART int send_wait_object(uint64_t address, const struct followed_thread *thread, uint32_t tid,
 			   uint64_t left_at, uint64_t now)
 {

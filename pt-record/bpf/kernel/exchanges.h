@@ -5,12 +5,12 @@
 #include "pt-record/bpf/kernel/descriptors.h"
 #include "pt-record/bpf/kernel/spans.h"
 
-/* Short exchanges only show what is typical. So many nanoseconds are the budget for each, on a CPU.
- */
+/* Short exchanges only show what is typical, so each CPU reports one in this many nanoseconds,
+ * after a burst. */
 #define EXCHANGE_INTERVAL 20000
 #define EXCHANGE_BURST 2000
 
-/* By a hash of the socket. Of two that collide, the later wins. */
+/* Indexed by a hash of the socket. Of two sockets that collide, the later wins. */
 SIZED_MAP(exchanges, BPF_MAP_TYPE_ARRAY, uint32_t, struct exchange, BPF_F_MMAPABLE);
 
 INLINE uint32_t slot_of(uint64_t socket)
@@ -40,7 +40,7 @@ APART int begin_exchange(uint64_t socket, uint32_t pid, uint32_t tid)
 	return 0;
 }
 
-/* Returns whether the socket had one. */
+/* Returns whether the socket had an open exchange. */
 APART int end_exchange(uint64_t socket)
 {
 	struct exchange *exchange = element(&exchanges, slot_of(socket));
@@ -55,7 +55,7 @@ APART int end_exchange(uint64_t socket)
 	uint64_t now = bpf_ktime_get_ns(), inode = inode_of_socket(socket);
 
 	exchange->since = 0;
-	/* A socket that was closed unanswered may have left its memory to anybody's. */
+	/* If the socket was closed unanswered, its memory may now belong to another socket. */
 	if (!shared || !cpu || (inode && inode != exchange->inode))
 		return false;
 

@@ -9,10 +9,10 @@
 
 struct go_thread {
 	uint64_t goroutine; /* 0 while the scheduler has the thread */
-	uint64_t extra_word; /* the size of that word, or 0 */
+	uint64_t extra_word; /* 8 if this Go version's struct gobuf has an extra word, else 0 */
 };
 
-/* A read that faults costs many times as much as one that does not. */
+/* Checks the address first, since a read that faults is many times slower. */
 INLINE uint64_t read_field(uint64_t object, uint64_t offset)
 {
 	return object >= LOWEST_GO_OBJECT && object < 1ULL << 47 ? read_word(object + offset) : 0;
@@ -23,7 +23,7 @@ INLINE bool belongs_to(uint64_t thread, uint64_t offset)
 	return read_field(read_field(thread, offset), GO_THREAD) == thread;
 }
 
-/* `any` may be the address of any of a thread's struct g. False if it is not. */
+/* `any` may be the address of any struct g of a thread. False if it is not. */
 APART int read_go_thread(struct go_thread *ret, uint64_t any)
 {
 	uint64_t thread = read_field(any, GO_THREAD);
@@ -37,7 +37,8 @@ APART int read_go_thread(struct go_thread *ret, uint64_t any)
 	return !ret->goroutine || read_field(ret->goroutine, GO_THREAD) == thread;
 }
 
-/* C code has its own use for R14, and may have thread-local variables that displace Go's. */
+/* Finds the goroutine by thread-local storage, or else by R14. Neither always works: C code has its
+ * own use for R14, and may have thread-local variables that displace Go's. */
 INLINE bool find_go_thread(struct go_thread *ret, struct task_struct *task)
 {
 	return read_go_thread(ret, read_field(task->thread.fsbase, -sizeof(uint64_t))) ||
@@ -69,7 +70,8 @@ APART uint64_t add_goroutine_frame(struct stack_record *record, uint64_t frame_p
 	return frame[0];
 }
 
-/* From the registers that it saved. common/perf/sample.h says what the chain holds. */
+/* Walks a goroutine's frames from the registers that it saved. common/perf/sample.h says what the
+ * chain holds. */
 APART int copy_goroutine_chain(struct stack_record *record, uint64_t goroutine, uint64_t extra_word)
 {
 	uint64_t stack_pointer = read_field(goroutine, GO_SAVED_STACK_POINTER);

@@ -11,7 +11,7 @@ SEC("tp_btf/sched_process_fork") int on_fork(uint64_t *arguments)
 	struct followed_process *process = bpf_map_lookup_elem(&processes, &parent.pid);
 
 	if (!process && child.pid == child.tid && bpf_map_lookup_elem(&processes, &child.pid))
-		bpf_map_delete_elem(&processes, &child.pid); /* the id is used again */
+		bpf_map_delete_elem(&processes, &child.pid); /* a reused id */
 	if (!process || !child.tid || !settings.follows_new_threads)
 		return 0;
 	if (child.pid == child.tid)

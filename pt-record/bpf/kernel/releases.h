@@ -1,7 +1,7 @@
-/* Tells who makes a parked goroutine runnable, at uprobes on calls of runtime.casgstatus.
+/* Reports who makes a parked goroutine runnable, at uprobes on calls of runtime.casgstatus.
  *
- * The trap costs the target more than all that is done here, and only the recorder can take the
- * probes out. So this program counts the hits, and asks for that as soon as they are too many.
+ * The trap costs the target more than this program does, and only the recorder can take the probes
+ * out. So this program counts the hits, and asks for their removal as soon as there are too many.
  * pt-record/spans/sources/release_probes.h has the rules. */
 #pragma once
 
@@ -45,7 +45,8 @@ INLINE uint64_t cause_of_release(const struct probe *probe, const struct saved_r
 	return !probe->is_in_scheduler && has_caller(saved->bp, witness, size) ? WAIT_TIMER : 0;
 }
 
-/* A goroutine that was released a moment ago cannot have waited for long. */
+/* Whether to send the stacks of this release. A goroutine that was last released a moment ago
+ * cannot have waited for long. */
 APART int is_worth_stacks(uint32_t pid, uint64_t goroutine, uint64_t now)
 {
 	struct kernel_state *shared = element(&state, 0);
@@ -69,8 +70,8 @@ APART int is_worth_stacks(uint32_t pid, uint64_t goroutine, uint64_t now)
 						      shared->awaits_release ? 500 : 100);
 }
 
-/* Of a goroutine that is not on its own stack. Frame pointers reach all of it, so none is copied.
- */
+/* Sends the stack of a goroutine that is not running on its own stack. Frame pointers reach all of
+ * it, so no stack memory is copied. */
 APART int send_goroutine_stack(const struct record_head *head, uint64_t goroutine,
 			       uint64_t extra_word, uint32_t cause)
 {

@@ -3,7 +3,7 @@
  *   none --data arrives--> unread --a read--> taken --a send--> timed
  *                                              '--more arrives, and is read--> taken, from there
  *
- * That holds only where requests and replies take turns. A connection comes into DOUBT when a
+ * This model holds only where requests and replies take turns. A connection comes into DOUBT when a
  * client does not wait for its reply, or the server sends long after one. Its requests are then
  * counted, and not timed. pt-record/spans/sources/request_spans.h has what is left to the recorder.
  *
@@ -14,7 +14,7 @@
 #include "pt-record/bpf/kernel/exchanges.h"
 #include "pt-record/bpf/kernel/server_threads.h"
 
-/* A send is told of as it returns, and by then a quick client may have asked again. */
+/* A send is seen when it returns, and by then a quick client may have asked again. */
 #define LONGEST_SEND MS
 #define EARLY_SPAN_INTERVAL (MS / 5)
 #define EARLY_SPAN_BURST 64
@@ -24,8 +24,9 @@
 /* How many requests go untimed after each sign of doubt. */
 #define DOUBT_AFTER_OVERLAP 16
 #define DOUBT_AFTER_PUSH 2
-/* TLS 1.3 is known by its sizes: two hellos, a Finished with or without a ChangeCipherSpec, and
- * then tickets, which the server sends whether or not a request has come with that. */
+/* A TLS 1.3 handshake is recognised by its message sizes: two hellos, a Finished with or without a
+ * ChangeCipherSpec, and then tickets. The server sends the tickets whether or not a request came
+ * with the Finished. */
 #define SMALLEST_HELLO 200
 #define LARGEST_TICKETS 700
 #define IS_FINISHED(size) ((size) == 58 || (size) == 64 || (size) == 74 || (size) == 80)
@@ -43,12 +44,12 @@ struct accepted_socket {
 	uint64_t answered_at; /* of the first byte of the last reply */
 	uint64_t sent_at; /* of the last send */
 	uint64_t flushed_at; /* of the last read or send, if all output had left by then; or 0 */
-	uint32_t pid, tid; /* that read last */
+	uint32_t pid, tid; /* the thread that read last */
 	uint32_t hello_size, ticket_size;
 	uint16_t doubt;
 	uint8_t handshake;
 	bool is_ignored, has_pushed;
-	bool is_unproven; /* it is older than the recording, and has had no prompt reply since */
+	bool is_unproven; /* it predates the recording, and has had no prompt reply since */
 };
 
 struct {
@@ -68,8 +69,8 @@ SIZED_MAP(connections, BPF_MAP_TYPE_ARRAY, uint32_t, struct connection, BPF_F_MM
 
 struct socket_event {
 	uint64_t socket, time;
-	uint32_t size; /* that was read or sent */
-	uint32_t unread; /* bytes; of a Unix socket, writes */
+	uint32_t size; /* bytes read or sent */
+	uint32_t unread; /* bytes; for a Unix socket, the number of writes */
 	struct ids ids;
 	bool is_unix;
 };
@@ -99,13 +100,14 @@ INLINE bool is_stream(struct sock *socket)
 	       (socket->__sk_common.skc_family == AF_UNIX || bpf_skc_to_tcp_sock(socket));
 }
 
-/* A quick test, since the sockets of the whole machine come here. */
+/* A quick first test, since the programs run for every socket of the machine. */
 INLINE bool may_be_accepted(struct sock *socket)
 {
 	return socket->__sk_common.skc_family == AF_UNIX || socket->sk_max_ack_backlog;
 }
 
-/* It has its listener's backlog, or shares its listener's name. */
+/* An accepted socket inherits its listener's backlog (TCP), or shares its listener's name
+ * (Unix). */
 INLINE bool was_accepted(struct sock *socket)
 {
 	if (socket->__sk_common.skc_family != AF_UNIX)
@@ -152,7 +154,7 @@ APART int forget_request(uint64_t socket)
 	return 0;
 }
 
-/* The target reads or writes the socket for the first time since we came. */
+/* Starts to track an accepted socket, when the target is first seen to read or write it. */
 INLINE struct accepted_socket *adopt(struct sock *socket, const struct socket_event *event)
 {
 	struct accepted_socket *own =
@@ -216,14 +218,14 @@ APART int take_arrival(struct accepted_socket *own, const struct socket_event *e
 		return 0;
 	if (own->handshake == HANDSHAKE_HELLO)
 		own->handshake = IS_FINISHED(event->unread) ? HANDSHAKE_FINISHED : HANDSHAKE_NONE;
-	/* A Unix socket tells of data after a reader could have taken it, which leaves a time that
-	 * is stale. */
+	/* A Unix socket signals new data after a reader could already have taken it, which leaves a
+	 * stale arrival time. */
 	if (own->arrived_at && !(event->is_unix && event->unread == 1))
 		return 0;
 	own->arrived_at = bpf_ktime_get_ns();
-	/* The reader opens a span more cheaply, on its own CPU. An earlier one only shows that the
-	 * request is stuck, or keeps a snapshot waiting for it. In a stall, arrivals soon are few.
-	 */
+	/* The reader opens a span more cheaply, on its own CPU. Opening it now serves only to find
+	 * the request stuck, or to keep a snapshot waiting for it. The budget is enough for that,
+	 * since few requests arrive during a stall. */
 	if (own->tid &&
 	    (settings.finds_stuck_spans || may_spend(&cpu->arrival_budget, own->arrived_at,
 						     EARLY_SPAN_INTERVAL, EARLY_SPAN_BURST)) &&
@@ -265,7 +267,7 @@ INLINE int on_data(struct sock *socket)
 
 	struct early_arrival *early = element(&arrivals, slot_of(event.socket));
 
-	/* It keeps the latest, since an earlier time may be that of a socket that is gone. */
+	/* Keep the latest arrival, since an earlier one may be that of a socket that is gone. */
 	if (early)
 		*early = (struct early_arrival){ event.socket, bpf_ktime_get_ns() };
 	return 0;
@@ -304,7 +306,7 @@ APART uint32_t find_request(struct accepted_socket *own, const struct socket_eve
 		return number;
 	if (first_part && span && arrived_at - span->start >= LONGEST_PAUSE_IN_REQUEST)
 		own->has_pushed = true;
-	/* What is left of data that has had a reply already is no request of its own. */
+	/* The rest of a message that has already had its reply is not a new request. */
 	if (!arrived_at && own->answered_at && !event->is_unix)
 		return 0;
 	number = open_request(own, event->socket, arrived_at ?: event->time);
@@ -328,7 +330,7 @@ APART int take_read(struct accepted_socket *own, const struct socket_event *even
 	uint64_t key = request_key(event->socket);
 	struct open_span *span = span_numbered(spans, find_request(own, event));
 
-	/* A client may close its half after it has asked. */
+	/* A client may shut down its side after sending a request. */
 	if (!event->size)
 		return span && !span->trail.taken_at ? forget_request(event->socket) : 0;
 	if (own->handshake == HANDSHAKE_FRESH)
@@ -365,7 +367,7 @@ INLINE void take_unasked_send(struct accepted_socket *own, const struct kernel_s
 	if (cpu && own->sent_at && time - own->sent_at >= SHORTEST_PAUSE_IN_REPLY)
 		count(&cpu->counts.totals.late_sends, 1);
 	own->sent_at = time;
-	/* Just after we came, it may answer a request that we did not see. */
+	/* Just after recording began, the send may answer a request that was not seen. */
 	if (time - (own->answered_at ?: shared->started_at) >= SHORTEST_PUSH_DELAY) {
 		own->has_pushed = true;
 		if (own->answered_at)
@@ -409,7 +411,7 @@ APART int report_request(const struct open_span *span, const struct socket_event
 	return true;
 }
 
-/* Returns whether it was slow. */
+/* Counts and reports a request that has been answered. Returns whether it was slow. */
 APART int time_request(struct accepted_socket *own, const struct socket_event *event,
 		       struct open_span *span)
 {
@@ -440,7 +442,7 @@ APART int time_request(struct accepted_socket *own, const struct socket_event *e
 	return is_slow;
 }
 
-/* Returns whether a worker has answered a slow request. */
+/* Returns whether a pool's worker has answered a slow request. */
 APART int take_send(struct accepted_socket *own, const struct socket_event *event,
 		    struct followed_thread *thread)
 {
@@ -464,7 +466,7 @@ APART int take_send(struct accepted_socket *own, const struct socket_event *even
 	if (!thread->turns.starts_spans && !shared->has_pool)
 		shared->has_pool = true;
 	span->trail.helper = thread->helper;
-	/* Any further reply of this turn was queued behind that one. */
+	/* Any further reply in this turn of the loop was queued behind this one. */
 	if (span->trail.left_at)
 		thread->helper.since = thread->helper.until;
 	trail_end(spans, span, &thread->turns, current_goroutine(shared), event->time);
@@ -478,7 +480,8 @@ APART int take_send(struct accepted_socket *own, const struct socket_event *even
 	return is_slow && !thread->turns.starts_spans;
 }
 
-/* It tells which of a worker's calls was the request's, and which a job before it. */
+/* The stack at the reply shows which of a worker's calls were the request's, and which an earlier
+ * job's. */
 INLINE void send_reply_stack(void *context, const struct socket_event *event)
 {
 	struct kernel_state *shared = element(&state, 0);
@@ -491,10 +494,10 @@ INLINE void send_reply_stack(void *context, const struct socket_event *event)
 		send_stack(stack);
 }
 
-/* A send may return long after the client has the data, as when its CPU is taken by an interrupt or
- * a hypervisor. TCP dates the first packet in flight, or else the last that was acknowledged, in
- * microseconds of which some kernels keep 32 bits. Returns `now` unless that packet is this send's.
- */
+/* When a send's data left. The send may return long after the client has the data, as when an
+ * interrupt or a hypervisor takes its CPU. TCP dates the first packet in flight, or else the last
+ * that was acknowledged, in microseconds, of which some kernels keep only 32 bits. Returns `now`
+ * unless that packet is this send's. */
 INLINE uint64_t departure_time(struct accepted_socket *own, struct sock *socket, uint64_t now)
 {
 	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);

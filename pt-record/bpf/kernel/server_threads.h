@@ -80,7 +80,7 @@ APART int server_leaves_cpu(struct followed_thread *thread, bool is_blocked, uin
 	return 0;
 }
 
-/* From here on the thread is late, whether or not it has a CPU. */
+/* Once woken from its poll, the thread counts as busy, whether or not it has a CPU. */
 INLINE void server_wakes(struct followed_thread *thread, uint64_t now)
 {
 	if (thread->turns.is_in_poll)
@@ -92,12 +92,13 @@ INLINE void server_wakes(struct followed_thread *thread, uint64_t now)
 INLINE void note_waker(struct followed_thread *thread, struct followed_thread *waker, uint32_t tid,
 		       uint64_t now)
 {
-	/* A thread that is joined has been forgotten by the time that it wakes another. */
+	/* An exiting thread is no longer in the map by the time that it wakes its joiner. */
 	if (waker || (!thread->was_woken_in_interrupt && thread->waker.pid == thread->pid)) {
 		thread->turns.called_at = now;
 		thread->turns.was_called_for_job = !waker || !span_of(waker->latest_span);
 	}
-	/* A worker that never touches a socket shows itself only as it wakes the loop that does. */
+	/* A worker that never touches a socket is seen only when it wakes the event loop that
+	 * does. */
 	if (!waker || !thread->turns.is_in_poll || waker->turns.starts_spans ||
 	    waker->pid != thread->pid)
 		return;

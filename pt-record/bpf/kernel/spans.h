@@ -1,5 +1,5 @@
-/* Pairs the ends of spans at the probes, and tells the recorder of the slow ones and of a random
- * sample of the others. */
+/* Pairs the ends of spans at the probes, and reports the slow spans and a random sample of the
+ * others to the recorder. */
 #pragma once
 
 #include "pt-record/bpf/kernel/stacks.h"
@@ -155,7 +155,7 @@ INLINE struct return_step *follow_return(struct return_step *step, uint64_t *key
 	return bpf_map_lookup_elem(&returns, key);
 }
 
-/* Asks the recorder for a probe where there is none. */
+/* Whether the call's return will hit a probe. If not, asks the recorder for one. */
 APART int is_return_watched(const struct open_span *span, uint64_t layout, uint64_t now)
 {
 	if (!span)
@@ -200,13 +200,13 @@ APART int complete_span(uint32_t number, const struct followed_thread *thread,
 	if (!is_watched || (span_is_call(span) && shared->learns_returns && !visit->is_breakpoint))
 		is_watched |= is_return_watched(span, visit->is_breakpoint ? 0 : thread->layout,
 						visit->hit.time);
-	/* Read again, so that the span has little of this program's own time. */
+	/* Read the clock again, so that the span includes little of this program's own time. */
 	span_open(span, bpf_ktime_get_ns(), is_watched ? 0 : NEVER_WATCHED);
 	return 0;
 }
 
-/* Returns the number of the new span, or 0. The frames of a chain of calls share 512 bytes, so the
- * caller completes it. */
+/* Returns the number of the new span, or 0. The caller completes the span, because a chain of BPF
+ * calls has only 512 bytes of stack. */
 APART uint32_t start_span(struct followed_thread *thread, const struct probe *probe,
 			  const struct visit *visit)
 {
@@ -248,7 +248,7 @@ INLINE struct span_record *reserve_span(const struct probe_hit *hit)
 	return record;
 }
 
-/* NULL if there have been too many. */
+/* NULL if the budget for such stacks is spent. */
 INLINE struct stack_record *take_hit_stack(void *context, struct kernel_state *shared,
 					   struct ids ids, uint64_t now)
 {
@@ -275,7 +275,7 @@ INLINE bool is_worth_reporting(const struct open_span *span, bool is_slow)
 	return is_slow || (span->is_sampled && !is_fuller_than(&span_ring, 4));
 }
 
-/* The next two return whether the ring had room. */
+/* This and report_span return whether the ring had room. */
 
 APART int report_hit(const struct probe *probe, const struct visit *visit)
 {
@@ -350,7 +350,7 @@ APART int describe_hit(struct visit *visit, const struct probe *probe)
 	return 0;
 }
 
-/* False if the argument cannot be had. */
+/* Reads the argument that --key names. False if it cannot be read. */
 APART int read_key(struct visit *visit, const struct probe *probe)
 {
 	struct argument_values arguments = {};
@@ -391,7 +391,7 @@ INLINE void visit_end(void *context, struct kernel_state *shared, struct span_to
 
 	bool is_slow = visit->hit.time - span->start >= shared->threshold;
 
-	/* A worker's stack tells which of its calls were the span's. */
+	/* A worker's stack shows which of its calls were the span's. */
 	if (is_slow &&
 	    (settings.keeps_return_stacks || (settings.has_key && settings.takes_samples)))
 		send_hit_stack(context, shared, visit);

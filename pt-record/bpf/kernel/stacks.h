@@ -11,8 +11,8 @@
 
 SIZED_MAP(buffers, BPF_MAP_TYPE_ARRAY, uint32_t, struct stack_record, 0);
 
-/* Tries some buffers from `first` on, among `count` from `base`. Returns its number plus one, or 0.
- */
+/* Claims one of the `count` buffers from `base` on, trying a few from `first`. Returns its index
+ * plus one, or 0. */
 APART uint32_t claim_buffer(uint32_t base, uint32_t count, uint32_t first)
 {
 	UNROLLED
@@ -51,9 +51,9 @@ INLINE bool has_just_pushed(const struct saved_registers *saved)
 	return top == saved->bx || top == saved->bp || top == saved->ax || top == saved->cx;
 }
 
-/* In the middle of a uprobe's hit a thread is one byte past its instruction, or at a copy of that
- * in another page. No stack could be unwound from either. A function's start may follow int3s too.
- */
+/* The address to unwind from. In the middle of a uprobe's hit, a thread is one byte past the probed
+ * instruction, or at a copy of it in another page, and neither can be unwound. A function's start
+ * may follow int3 padding too, and must not be taken for a hit. */
 INLINE uint64_t true_address(struct task_struct *task, const struct saved_registers *saved)
 {
 	if (!bpf_core_field_exists(task->utask))
@@ -71,7 +71,7 @@ INLINE uint64_t true_address(struct task_struct *task, const struct saved_regist
 			    !has_just_pushed(saved));
 }
 
-/* A page that is not there fails the whole of a read, so each has its own. False at the end. */
+/* Copies one page at a time, because a missing page fails the whole of a read. False at the end. */
 APART int copy_stack_page(uint32_t buffer, uint64_t stack_pointer, uint64_t room)
 {
 	struct stack_record *record = element(&buffers, buffer - 1);
@@ -100,7 +100,7 @@ INLINE void clear_stack(struct stack_record *record)
 	record->is_32_bit = record->knows_goroutine = false;
 }
 
-/* Of the current task. */
+/* Copies the current task's registers and user stack into the buffer. */
 APART int copy_user_stack(uint32_t buffer)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -137,8 +137,8 @@ INLINE void copy_user_chains(void *context, struct stack_record *record, bool ma
 			context, record->user_chain, sizeof(record->user_chain), BPF_F_USER_STACK));
 }
 
-/* Gives the buffer back. The last eighth of the ring is kept for waits, which must not be lost by
- * halves. */
+/* Sends the stack and frees its buffer. The last eighth of the ring is kept for wait records, so
+ * that a wait does not lose one of its two ends. */
 static void send_stack(struct stack_record *record)
 {
 	struct kernel_state *shared = element(&state, 0);
@@ -154,7 +154,7 @@ static void send_stack(struct stack_record *record)
 	record->owner = 0;
 }
 
-/* Returns the current task's stack, which is to be sent. */
+/* Copies the current task's stack into a buffer, for send_stack. NULL if none is free. */
 INLINE struct stack_record *take_stack(void *context, enum stack_cause cause, struct ids ids,
 				       uint64_t now)
 {

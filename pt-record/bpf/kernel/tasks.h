@@ -5,7 +5,8 @@
 #include "pt-record/bpf/kernel/protocol.h"
 
 #define INLINE static inline __attribute__((always_inline))
-/* As SHARED_APART. Verifying is most of the time that a recorder takes to start. */
+/* A BPF global function, which is verified once: see SHARED_APART in spans/table.h. Verifying is
+ * most of the time that a recorder takes to start. */
 #define APART __attribute__((noinline))
 #define MS 1000000ULL
 #define SECOND (1000 * MS)
@@ -107,7 +108,7 @@ static struct followed_thread *add_thread(uint32_t pid, uint32_t tid, uint64_t l
 	return thread;
 }
 
-/* NULL for a task that is not the target's. A thread that was there before us is added here. */
+/* NULL for a task that is not the target's. A thread that predates the recording is added here. */
 INLINE struct followed_thread *thread_of(struct task_struct *task, struct ids ids)
 {
 	struct followed_thread *thread = ids.tid ? bpf_map_lookup_elem(&threads, &ids.tid) : NULL;
@@ -123,7 +124,7 @@ INLINE struct followed_thread *thread_of(struct task_struct *task, struct ids id
 						: NULL;
 }
 
-/* Those of its user code. */
+/* The registers of the task's user code. */
 INLINE const struct saved_registers *registers_of(struct task_struct *task)
 {
 	return (const void *)bpf_task_pt_regs(task);
@@ -158,9 +159,9 @@ INLINE uint64_t read_word(uint64_t address)
 	return word;
 }
 
-/* ---- Telling the recorder */
+/* ---- Reporting to the recorder */
 
-/* Allows `burst` at once, and then one in each `interval`. */
+/* A rate limit: allows `burst` uses at once, and then one in each `interval`. */
 INLINE bool may_spend(uint64_t *spent_until, uint64_t now, uint64_t interval, uint64_t burst)
 {
 	uint64_t until = *spent_until > now ? *spent_until : now;

@@ -1,13 +1,13 @@
 /* Watches the target's threads leave CPUs and come back.
  *
  * Whether a wait matters is known only at its end, when its stack can no longer be read. So the
- * stack is copied at every start, and stays in the kernel. At the end the wait is either kept, and
- * told with its stack and its waker, or added to a sum. One that lasts long is told early by
- * `flush`, which also runs before each snapshot.
+ * stack is copied at every start, and stays in the kernel. At the end the wait is either KEPT, and
+ * reported with its stack and its waker, or added to a sum. A long wait is reported early by
+ * `flush`, which also runs before each snapshot. A wait is UNTOLD until its start has been
+ * reported.
  *
  *   running --switch out--> untold --switch in--> kept or summed
- *                             '--flush--> told --switch in--> kept
- */
+ *                             '--flush--> told --switch in--> kept */
 #pragma once
 
 #include "pt-record/bpf/kernel/busy.h"
@@ -19,7 +19,8 @@
 
 /* ---- Which waits are kept */
 
-/* A thread that has moved on to another fiber does not wait in the span that it began last. */
+/* The key of the span that the thread waits in, or 0. A thread that has moved on to another fiber
+ * does not wait in the span that it began last. */
 INLINE uint64_t span_around(const struct followed_thread *thread, struct task_struct *task,
 			    const struct stack_record *stack, const struct kernel_state *shared)
 {
@@ -37,8 +38,9 @@ INLINE uint64_t span_around(const struct followed_thread *thread, struct task_st
 											   : 0;
 }
 
-/* In a span that is slow by now, a wait always is unless it is a small share of that. Each class of
- * lengths has a budget of its own, so that a rare wait is kept among any number of common ones. */
+/* A wait in a span that is already slow is always kept, unless it is a small share of the span.
+ * Each class of lengths has its own budget, so that a rare wait is kept among any number of common
+ * ones. */
 APART int is_worth_keeping(uint64_t span_key, uint64_t length, uint64_t now)
 {
 	struct kernel_state *shared = element(&state, 0);
@@ -54,7 +56,7 @@ APART int is_worth_keeping(uint64_t span_key, uint64_t length, uint64_t now)
 
 	if (is_slow && length >= age / SMALL_SHARE)
 		return true;
-	/* Half of the burst is kept for spans that are slow, and not only on their way there. */
+	/* Half of the burst is reserved for spans that are already slow. */
 	if (span && age >= shared->threshold / 8 &&
 	    may_spend(&shared->slow_budget, now, 2 * MS, is_slow ? 4000 : 2000))
 		return true;
@@ -64,7 +66,8 @@ APART int is_worth_keeping(uint64_t span_key, uint64_t length, uint64_t now)
 	       may_spend(&shared->class_budgets[span ? 1 : 0][class], now, 100 * MS, 50);
 }
 
-/* A thread with no span of its own may be fetching from another server for one that has. */
+/* A thread with no span of its own may be fetching from another server on behalf of one that
+ * has. */
 APART int is_long_fetch(const struct followed_thread *thread, uint64_t length, uint64_t now)
 {
 	struct kernel_state *shared = element(&state, 0);
@@ -73,7 +76,7 @@ APART int is_long_fetch(const struct followed_thread *thread, uint64_t length, u
 	       may_spend(&shared->slow_budget, now, 2 * MS, 2000);
 }
 
-/* ---- Telling */
+/* ---- Reporting */
 
 INLINE void note_loss(void)
 {
@@ -115,7 +118,7 @@ INLINE void send_wake(void *context, const struct followed_thread *thread, struc
 	bpf_ringbuf_submit(record, wake_flag(&thread_ring, false));
 }
 
-/* For a task that is off the CPU, whose stack is in that buffer. */
+/* Sends the stack of a task that is off the CPU, from the buffer that it was copied to. */
 INLINE void send_waiting_stack(struct task_struct *task, uint32_t buffer, uint64_t now)
 {
 	struct stack_record *record = element(&buffers, buffer - 1);
@@ -136,7 +139,7 @@ INLINE void give_back(uint32_t buffer)
 		record->owner = 0;
 }
 
-/* Takes on telling of the wait's start. False if that has been done. */
+/* Claims the job of reporting the wait's start. False if it has been claimed already. */
 INLINE bool take_untold(struct followed_thread *thread, uint64_t left_at)
 {
 	return left_at && __sync_bool_compare_and_swap(&thread->untold, left_at, 0);
@@ -161,7 +164,8 @@ INLINE void tell_open_wait(struct task_struct *task, struct followed_thread *thr
 
 /* ---- The scheduler's events */
 
-/* An interrupt has a stack of its own, unless it came from user space. */
+/* Whether this program runs in an interrupt. An interrupt has a stack of its own, unless it came
+ * from user space. */
 INLINE bool is_in_interrupt(void *context, struct task_struct *task)
 {
 	const struct saved_registers *saved = registers_of(task);
@@ -171,8 +175,7 @@ INLINE bool is_in_interrupt(void *context, struct task_struct *task)
 	       (task->mm && saved->system_call == UINT64_MAX);
 }
 
-/* One of Go's threads runs many goroutines, and only its stack tells which of them woke a thread.
- */
+/* A Go thread runs many goroutines, and only its stack shows which of them woke another thread. */
 INLINE void send_waking_goroutine(void *context, struct task_struct *waker, uint64_t waited,
 				  uint64_t now)
 {
@@ -212,7 +215,7 @@ SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 			   thread->waker.tid, now);
 		server_wakes(thread, now);
 	}
-	/* A thread that has not switched yet has waited since before we came. */
+	/* A thread that has not switched yet has been waiting since before recording began. */
 	if (left_at)
 		thread->is_kept = !thread->untold || is_long_fetch(thread, now - left_at, now) ||
 				  is_worth_keeping(thread->waiting_span, now - left_at, now);
@@ -226,9 +229,9 @@ SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 	return 0;
 }
 
-/* Where to keep the run that ends now: with the task's last, if others ran only briefly between the
- * two. Otherwise in place of the run that is oldest for its length, since that can be the least
- * share of any wait that ends from now on. */
+/* Chooses the entry for the run that ends now. That is the task's last run, if other tasks ran only
+ * briefly in between. Otherwise it is the run that is oldest for its length, since that one can be
+ * the smallest share of any later wait. */
 INLINE struct cpu_run *place_run(struct cpu_state *cpu, uint32_t tid, uint64_t now)
 {
 	uint64_t most = 0, least = 0, start = cpu->switched_at;
@@ -273,7 +276,7 @@ INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, stru
 		copy_user_stack(buffer);
 		copy_user_chains(arguments, record, shared->has_goroutines);
 		fill_head(&record->head, RECORD_STACK, ids, now);
-		record->taken_at = now - 1; /* as perf's, which comes just before its switch */
+		record->taken_at = now - 1; /* just before the switch, as perf dates it */
 		record->cause = STACK_WAIT;
 	}
 	thread->buffer = buffer;
@@ -290,7 +293,8 @@ INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, stru
 	thread->left_at = now;
 	__asm__ volatile("" ::: "memory");
 	thread->untold = now;
-	/* The recorder reads the stacks of threads that have not switched since it came. */
+	/* Report a thread's first wait at once: the recorder itself reads the stacks of threads
+	 * that have not switched since it attached. */
 	if (!thread->has_switched) {
 		thread->has_switched = true;
 		tell_open_wait(task, thread, ids, now);
@@ -343,7 +347,7 @@ INLINE void switch_in(uint64_t *arguments, struct followed_thread *thread, struc
 {
 	uint64_t left_at = thread->left_at;
 	bool is_untold = take_untold(thread, left_at);
-	/* A wait that was passed over at its wake-up may have grown in the run queue since. */
+	/* A wait that was too short at its wake-up may have grown in the run queue since. */
 	bool is_kept = !is_untold || thread->is_kept ||
 		       ((thread->is_preempted || now - thread->woken_at >= SHORTEST_QUEUEING) &&
 			is_worth_keeping(thread->waiting_span, now - left_at, now));
@@ -369,7 +373,7 @@ INLINE void switch_in(uint64_t *arguments, struct followed_thread *thread, struc
 	thread->is_kept = thread->has_told_wake = thread->is_preempted = false;
 }
 
-/* These two are for the triggers that name no code. */
+/* This and span_resumes serve the triggers that name no code: @busy and @request. */
 
 INLINE void span_leaves_cpu(struct followed_thread *thread, const struct kernel_state *shared,
 			    bool is_blocked, uint64_t now)

@@ -11,17 +11,18 @@
 
 #define HIT_STACK_SIZE (32 * KIB)
 #define SCARCE_HIT_STACK_SIZE (8 * KIB)
-/* For all of a hit but its stack, and for a record of a loss before it. */
+/* Room for a hit's record without its stack, and for a record of a loss before it. */
 #define RECORD_OVERHEAD 512
-/* Waking the recorder costs the target more than a hit does, so frequent hits are read in batches.
- * A ring of trace cannot wait as long as samples can. */
+/* Waking the recorder costs the target more than a hit does, so frequent hits are read in batches,
+ * this far apart. Trace is overwritten sooner than samples are. */
 #define REST_WITH_SAMPLES NS_PER_MS
 #define REST_WITH_TRACE (NS_PER_MS / 4)
 #define RATE_WINDOW (200 * NS_PER_MS)
 
 struct breakpoint_hits {
 	struct probes probes;
-	struct event_scope ring_scope; /* as the monitor's, but with an epoll that can be muted */
+	/* A copy of the monitor's, with an epoll that can be muted. */
+	struct event_scope ring_scope;
 	ARRAY(struct ring) rings; /* in the order of scope->cpus */
 	struct ring_merger merger;
 	struct stoppers stoppers;
@@ -72,7 +73,7 @@ static int look_at_goroutine(struct error *err, void *context, const struct open
 	return parked_goroutines_look(err, &hits->parked, &hits->probes.context, span, now, next);
 }
 
-/* Before Linux 6.0 only the sum of all lost hits is known, and a span has two. */
+/* Before Linux 6.0 only the sum of all lost hits is known, and a span has two hits. */
 static void count_lost(void *context, struct span_counts *ret)
 {
 	const struct breakpoint_hits *hits = context;
@@ -84,7 +85,7 @@ static void count_lost(void *context, struct span_counts *ret)
 	ret->totals.lost += lost;
 }
 
-/* ---- What the sets ask */
+/* ---- What the breakpoint sets ask */
 
 static int add_thread(struct error *err, void *context, struct breakpoint *breakpoint, uint32_t tid)
 {
@@ -117,7 +118,8 @@ static void unwatched(void *context, uint64_t return_address)
 
 /* ---- Following sites */
 
-/* Takes out the site, if there is one, at which every traced thread now has its stopper. */
+/* Arms the stoppers. A site at which every traced thread then has a stopper is removed from
+ * `sites`. */
 static void arm_stoppers(struct breakpoint_hits *hits, uint32_t pid, site_list *sites)
 {
 	size_t threads = 0;
@@ -265,7 +267,7 @@ static void destroy(struct probes *probes)
 	free(hits);
 }
 
-/* A timed call's stack is taken at its end, and otherwise comes from the samples within it. */
+/* A timed call's stack is copied at its end only. The samples within the call show the rest. */
 static struct breakpoint_output describe_output(struct breakpoint_hits *hits)
 {
 	const struct probes_context *context = &hits->probes.context;
@@ -284,7 +286,7 @@ static struct breakpoint_output describe_output(struct breakpoint_hits *hits)
 					   .unwatched = unwatched };
 }
 
-/* The rings belong to idle events of our own, so that they outlive any set of breakpoints. */
+/* The rings belong to dummy events of our own, so that they outlive any set of breakpoints. */
 static int open_rings(struct error *err, struct breakpoint_hits *hits, size_t stack_size)
 {
 	const struct event_scope *scope = &hits->ring_scope;
@@ -293,7 +295,7 @@ static int open_rings(struct error *err, struct breakpoint_hits *hits, size_t st
 			      ? 4 * usual
 			      : max_u64(usual, 4 * stack_size);
 
-	/* Without trace to keep, a quarter of what may be locked can go to hits. */
+	/* With no trace to keep, the hits can have a quarter of the memory that may be locked. */
 	while (!hits->probes.context.engine->info->pt_config && size < MIB &&
 	       8 * size * scope->cpus.count <= lockable_memory(scope->cpus.count))
 		size *= 2;

@@ -11,12 +11,12 @@ struct go_servers {
 	struct uprobes uprobes;
 	struct release_probes releases;
 	struct map programs; /* by inode: 2 for a Go program, and 1 for any other */
-	struct map obstacles; /* plus one, by the pid of each Go process */
+	struct map obstacles; /* by the pid of each Go process: its enum obstacle, plus one */
 };
 
 void go_servers_init(struct go_servers *servers, struct kernel_source *source);
-/* The process has changed its code, begun, ended or got a debugger. */
+/* Call this when the process has changed its code, begun, ended or got a debugger. */
 int go_servers_follow(struct error *err, struct go_servers *servers, uint32_t pid);
-/* `is_due` now and then, to see whether obstacles have passed. */
+/* Set `is_due` now and then, to check whether obstacles have passed. */
 int go_servers_adapt(struct error *err, struct go_servers *servers, bool is_due, uint64_t now);
 void go_servers_free(struct go_servers *servers);

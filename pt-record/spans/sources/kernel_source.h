@@ -1,5 +1,5 @@
-/* What the sources share whose spans a BPF program pairs: its table, its counts, its clock and its
- * ring. Each has this as its first member. */
+/* The part that all sources share whose spans a BPF program pairs: the table, the counts, the clock
+ * and the ring. Each such source has a kernel_source as its first member. */
 #pragma once
 
 #include "pt-record/bpf/record_ring.h"
@@ -19,7 +19,7 @@ struct kernel_source {
 	uint64_t window_start, window_records;
 };
 
-/* Makes it the tracker's source. `take_record` gets it as its context. It must be deinitialised
+/* Makes `source` the tracker's source, and the context of `take_record`. Call kernel_source_deinit
  * even if this fails. */
 int kernel_source_init(struct error *err, struct kernel_source *source,
 		       const struct probes_operations *operations, struct probes_context context,
@@ -30,8 +30,8 @@ void kernel_source_add_totals(const struct kernel_source *source, struct span_to
 void kernel_source_count(void *context, struct span_counts *ret);
 void kernel_source_expect_goroutines(struct kernel_source *source);
 bool kernel_source_window_is_over(const struct kernel_source *source, uint64_t now);
-/* So many spans began in it. Sets the share of ordinary ones that are reported, and returns their
- * rate for a second. */
+/* `started` spans began in the window. Sets the share of ordinary spans to report, and returns the
+ * spans per second. */
 uint64_t kernel_source_end_window(struct kernel_source *source, uint64_t started, uint64_t now);
-/* Has the recorder woken for the next look or window. */
+/* Sets the alarm that wakes the recorder for the tracker's next look, or the window's end. */
 void kernel_source_set_alarm(struct kernel_source *source);

@@ -20,7 +20,7 @@
 #define TIME_TO_COOL NS_PER_SECOND
 #define TIME_AFTER_FAILURE (10 * NS_PER_SECOND)
 #define MOST_STRAY_HITS_PER_SECOND 20000
-/* The first windows may be those of learning. */
+/* Warn only after this many costly windows, since the first may be spent in learning. */
 #define COSTLY_WINDOWS 4
 
 enum probe_state {
@@ -34,7 +34,7 @@ enum probe_state {
 struct kernel_spans {
 	struct kernel_source kernel;
 
-	/* Of one reading of the ring. */
+	/* What one reading of the ring gave. */
 	ARRAY(struct ended_span) ended;
 	ARRAY(struct argument_strings) strings;
 	ARRAY(struct return_record) returns;
@@ -42,8 +42,9 @@ struct kernel_spans {
 
 	enum probe_state state;
 	uint64_t state_since, last_busy;
-	struct map obstacles; /* plus one, by the pid of each process that has the trigger */
-	enum obstacle obstacle; /* the greatest of them */
+	/* By the pid of each process with the trigger: enum obstacle, plus one. */
+	struct map obstacles;
+	enum obstacle obstacle; /* the greatest of `obstacles` */
 	bool is_proven;
 	struct kernel_breakpoints breakpoints;
 	struct uprobes uprobes;
@@ -265,7 +266,7 @@ static int take_record(struct error *err, void *context, struct span record)
 	const struct record_head *head = &ended->head;
 	size_t string_count = spans->kernel.programs->settings.string_count;
 
-	if (head->kind == RECORD_TOO_MANY_RELEASES) /* it has only to wake us */
+	if (head->kind == RECORD_TOO_MANY_RELEASES) /* it only serves to wake us */
 		return 0;
 	if (head->kind == RECORD_TRACED)
 		return ARRAY_PUSH(err, &spans->traced, head->pid);
@@ -319,7 +320,8 @@ static int watch_new_returns(struct error *err, struct kernel_spans *spans)
 	return 0;
 }
 
-/* Youth passes, and a debugger can leave without the thread's ever switching again. */
+/* Examines again the obstacles that can pass: a process gets older, and a debugger can leave
+ * without any thread switching again. */
 static int examine_again(struct error *err, struct kernel_spans *spans, bool is_due)
 {
 	AUTO(array_free) id_list pids = spans->traced;
@@ -401,8 +403,8 @@ static int end_window(struct error *err, struct kernel_spans *spans, uint64_t no
 	return state == spans->state ? 0 : enter(err, spans, state);
 }
 
-/* Between a span's two readings of the clock lie the way out of one probe and the way into another:
- * about as much as the hit at its start costs. */
+/* Between a span's two readings of the clock lie the way out of one probe and the way into another.
+ * That is about the cost of the hit at its start. */
 static void state_own_cost(struct kernel_spans *spans)
 {
 	struct probe_costs *costs = &spans->costs;

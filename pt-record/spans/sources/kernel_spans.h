@@ -1,4 +1,5 @@
-/* Probes that run a BPF program, which pairs the ends of spans and tells only of those that matter.
+/* Probes that run a BPF program, which pairs the ends of spans and reports only the spans that
+ * matter.
  *
  * They are uprobes where nothing stands in the way (obstacles.h), and hardware breakpoints
  * otherwise. Uprobes change with the rate of calls:

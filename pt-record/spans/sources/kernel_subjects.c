@@ -14,7 +14,7 @@ struct kernel_subjects {
 	struct go_servers go;
 	ARRAY(struct ended_span) ended;
 	id_list traced;
-	uint64_t started; /* spans, before the window */
+	uint64_t started; /* spans started before the current window */
 };
 
 static struct kernel_subjects *subjects_of(struct probes *probes)

@@ -1,8 +1,8 @@
 /* The source for triggers that name no code, where BPF can be had: requests, and busy spans.
  *
  * Whether a command will serve a socket is not known when it starts. Its busy spans are timed until
- * it does, or until one of them has fired. Those of its first seconds are held back meanwhile, so
- * that a server's start does not. */
+ * it does, or until one of them has fired. The busy spans of its first seconds are held back, so
+ * that a server's start-up does not fire. */
 #pragma once
 
 #include "pt-record/bpf/programs.h"

@@ -11,7 +11,7 @@ struct parked_goroutines {
 	uint64_t has_slow_until; /* until then, a span that is nearly slow is taken to be parked */
 };
 
-/* Fits span_source.look_at_goroutine. Takes no sample if the goroutine is on a thread. */
+/* Implements span_source.look_at_goroutine. Takes no sample if the goroutine is on a thread. */
 int parked_goroutines_look(struct error *err, struct parked_goroutines *parked,
 			   const struct probes_context *context, const struct open_span *span,
 			   uint64_t now, uint64_t *next);

@@ -1,5 +1,5 @@
-/* What a monitor needs of a source of spans: probes at the trigger's sites, whoever reads their
- * hits, or what watches sockets or idle waits. */
+/* A monitor's interface to a source of spans. The source may be probes at the trigger's sites, read
+ * by BPF or by the recorder, or a watcher of sockets or idle waits. */
 #pragma once
 
 #include "pt-record/perf/breakpoint_sets.h"
@@ -35,12 +35,13 @@ struct probes_operations {
 			   const struct sideband_record *record);
 	/* Tells the tracker what has happened. */
 	int (*report)(struct error *err, struct probes *probes);
-	/* Adapts to the load. It follows `report`, once the sideband has been read. */
+	/* Adapts to the load. Called after `report`, once the sideband has been read. */
 	int (*adapt)(struct error *err, struct probes *probes);
 	void (*destroy)(struct probes *probes);
 };
 
-/* Only a snapshot needs the stack at a hit, and without a common clock it could not be placed. */
+/* Whether to copy the stack at a hit. Only a snapshot needs it, and without a common clock it could
+ * not be dated. */
 static inline bool probes_keep_stacks(const struct engine_context *engine,
 				      const struct event_scope *scope)
 {

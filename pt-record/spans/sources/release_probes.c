@@ -3,8 +3,8 @@
 #include "pt-record/system/clock.h"
 #include "pt-record/trigger/go_releases.h"
 
-/* After the probes have cost too much: the time until they are tried for a parked span, and for
- * none. */
+/* After the probes have cost too much: how long until they are tried again, with a slow span parked
+ * and without. */
 #define SHORT_REST NS_PER_SECOND
 #define LONG_REST (10 * NS_PER_SECOND)
 

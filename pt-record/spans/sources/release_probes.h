@@ -9,12 +9,12 @@
 
 #include "pt-record/spans/sources/uprobes.h"
 
-/* Zero it, then set `uprobes`. Both functions leave it to the caller to apply those. */
+/* Zero it, then set `uprobes`. After either function, the caller calls uprobes_apply. */
 struct release_probes {
 	struct uprobes *uprobes;
-	size_t examined_files; /* how many of the uprobes' files */
+	size_t examined_files; /* how many of the uprobes' files have been searched */
 	uint64_t removed_at; /* on the monotonic clock; 0 until the probes first cost too much */
-	bool was_awaited; /* at that time */
+	bool was_awaited; /* `is_awaited` at `removed_at` */
 };
 
 /* Adds the probes to each file of the uprobes that has Go's runtime. */

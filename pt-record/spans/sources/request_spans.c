@@ -13,7 +13,7 @@ static void find_stages(struct request_spans *requests, const struct open_span *
 
 	stages_find(span, end, end_tid, state->threshold, ret);
 	upstreams_match(&requests->upstreams, span, end, end_tid != UNKNOWN_ID, ret);
-	/* Until a worker answers, nothing tells which one has it. */
+	/* Until a worker answers, it is not known which worker has the request. */
 	for (size_t i = 0; end_tid == UNKNOWN_ID && state->has_pool && i < ret->count; i++) {
 		if (ret->all[i].kind == STAGE_ASIDE)
 			ret->all[i] =
@@ -88,8 +88,8 @@ enum span_evidence request_spans_examine(struct request_spans *requests, struct 
 										  : EVIDENCE_OPEN;
 }
 
-/* SETTINGS' acknowledgement, one or two WINDOW_UPDATEs, or a PING; bare, or in a record of TLS 1.3
- * or 1.2. */
+/* Whether the size is that of an HTTP/2 control frame: SETTINGS' acknowledgement, one or two
+ * WINDOW_UPDATEs, or a PING; bare, or in a record of TLS 1.3 or 1.2. */
 static bool is_like_control_frame(uint32_t size)
 {
 	static const uint32_t frames[] = { 9, 13, 26, 17 }, overheads[] = { 0, 22, 29 };
@@ -101,7 +101,8 @@ static bool is_like_control_frame(uint32_t size)
 	return false;
 }
 
-/* It has a length only if the request came in parts, but always the name of the socket. */
+/* Adds the client's stage. It has a length only if the request came in parts, but always carries
+ * the socket's name. */
 static void add_client(const struct open_span *span, const struct connection *connection,
 		       struct stages *stages)
 {

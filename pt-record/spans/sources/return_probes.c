@@ -46,7 +46,7 @@ static int find_landing(struct error *err, struct return_probes *probes, uint32_
 	return 0;
 }
 
-/* For a file that has had no probes so far. */
+/* Notes which processes map a file that has had no probes so far. */
 static int note_users(struct error *err, const struct return_probes *probes)
 {
 	MAP_EACH(slot, &probes->processes->by_pid) {
@@ -98,7 +98,7 @@ int return_probes_watch(struct error *err, struct return_probes *probes, uint32_
 			struct span stack, uint64_t *since)
 {
 	struct landing first = { 0 }, landing;
-	int32_t slot = 0; /* of the return address in hand, from the call's own */
+	int32_t slot = 0; /* of the current return address, from the call's own */
 	int placed = 0;
 	uint64_t key;
 
@@ -109,7 +109,7 @@ int return_probes_watch(struct error *err, struct return_probes *probes, uint32_
 		struct cursor word = cursor_within(stack, (size_t)slot, sizeof(uint64_t));
 		uint64_t address = cursor_u64(&word);
 
-		/* The kernel will read a word that we have not got, and come to another key. */
+		/* The kernel will read a word that our copy lacks, and so compute another key. */
 		if (word.overrun)
 			return 0;
 		if (find_landing(err, probes, pid, address, &landing) < 0)

@@ -35,7 +35,7 @@ static struct probe cheap_probe(const struct settings *settings, const struct si
 	return probe;
 }
 
-/* A bit for each that the cheap place no longer has. */
+/* A bit for each argument that is no longer known at the cheap place. */
 static unsigned lost_arguments(const struct site *site)
 {
 	unsigned lost = 0;
@@ -103,8 +103,8 @@ static int add_site(struct error *err, struct site_probes *probes, struct probed
 		       : add_once(err, uprobes, file, UPROBES_HOT, offset, cheap);
 }
 
-/* The kernel runs the instruction that the file has, whatever the process has there. An int3 may be
- * another recorder's. */
+/* Whether the process's code there equals the file's. A uprobe runs the file's instruction,
+ * whatever the process has. An int3 may be another recorder's. */
 static bool is_as_in_file(uint32_t pid, uint64_t address, const struct probed_file *file,
 			  uint64_t offset)
 {

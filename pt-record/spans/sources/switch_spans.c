@@ -130,7 +130,8 @@ static int find_worker(struct error *err, struct switch_spans *spans,
 
 	if (!worker)
 		return error_memory(err);
-	/* A thread that is first seen to come back has waited since before we came. */
+	/* A thread that is first seen switching in has been waiting since before recording
+	 * began. */
 	*worker =
 		(struct worker){ { record->pid, record->tid },
 				 .state = record->type == PERF_RECORD_FORK ||
@@ -193,10 +194,10 @@ static int note_thread(struct error *err, struct probes *probes,
 	return 0;
 }
 
-/* ---- All of them */
+/* ---- All threads */
 
 /* Short waits are read too, or the usual place of a busy thread would never be learnt. Half of the
- * burst is kept for those that matter to a span. */
+ * burst is reserved for waits that are long enough to matter to a span. */
 static void read_place(struct switch_spans *spans, struct worker *worker, uint64_t now)
 {
 	bool is_long = now >= worker->blocked_at + spans->threshold / STALL_DIVISOR;

@@ -6,11 +6,12 @@
 #include "pt-record/system/proc.h"
 #include "pt-record/system/target_files.h"
 
-/* No address of user code has this bit, and the addresses of breakpoints are keys of the same map.
- */
+/* Keeps cookies apart from breakpoints' addresses, which are keys of the same map. No user address
+ * has this bit. */
 #define COOKIE_MARK (UINT64_C(1) << 63)
-/* Opening a uprobe visits every process that maps its file. For a system library that is not done
- * for children that are about to exec or to exit, nor too often. */
+/* Opening a uprobe visits every process that maps its file, which is slow for a system library. So
+ * that is rate-limited, and skipped for children so young that they may be about to exec or
+ * exit. */
 #define YOUNGEST_FOR_JUMPS (50 * NS_PER_MS)
 #define TIME_FOR_EACH_JUMPS_LINK (100 * NS_PER_MS)
 #define LONGEST_JUMPS_BURST (60 * NS_PER_SECOND)
@@ -80,7 +81,8 @@ int uprobes_note_process(struct error *err, struct uprobes *uprobes, uint32_t pi
 	return 0;
 }
 
-/* A process that cannot be examined may be one. The same file can show under several devices. */
+/* A process that cannot be examined counts as a stranger. Only the inode is compared, since one
+ * file can show under several devices. */
 static bool is_stranger_to(const struct uprobes *uprobes, uint32_t pid, uint64_t inode)
 {
 	AUTO(record_list_free) struct record_list mappings = { 0 };

@@ -1,8 +1,9 @@
 /* Keeps uprobes in the code of the target's processes.
  *
  * A uprobe belongs to a file. One that is open for all processes covers a new worker from its first
- * instruction, but would also slow a stranger who runs the same file. So a file that strangers map
- * is probed in each of the target's processes separately, a moment after that has begun. */
+ * instruction, but would also slow any STRANGER: a process outside the target that runs the same
+ * file. So a file that strangers map is probed in each of the target's processes separately, a
+ * moment after the process has begun. */
 #pragma once
 
 #include "pt-record/bpf/programs.h"
@@ -12,9 +13,8 @@
 
 /* In the order in which they are put into a process, so that no span starts before it can end. */
 enum uprobe_purpose {
-	UPROBES_RELEASES, /* of goroutines: no span depends on these, and they have their own
-			     program */
-	UPROBES_JUMPS, /* in a system library: not worth looking for strangers, nor hurrying */
+	UPROBES_RELEASES, /* of goroutines; no span depends on these */
+	UPROBES_JUMPS, /* longjmp and unwinding, in system libraries: linked late, per process */
 	UPROBES_RETURN_ADDRESS,
 	UPROBES_ENDS,
 	UPROBES_COLD, /* as enum probe_phase */
@@ -29,7 +29,7 @@ struct uprobe_group {
 	enum uprobe_purpose purpose;
 	struct uprobe_places places;
 	struct map links; /* descriptor lists, by pid or ALL_PROCESSES */
-	uint64_t since; /* it has been in place, on the monotonic clock; 0 until it is */
+	uint64_t since; /* when it was put in place, on the monotonic clock; 0 until then */
 	bool is_withdrawn, has_failed;
 };
 
@@ -56,8 +56,7 @@ struct uprobes {
 	bool has_changed; /* since the last uprobes_apply */
 
 	int refusal; /* the errno of a probe that spans cannot do without; or 0 */
-	id_list came_late; /* processes that have run without some probes of return addresses; the
-			      owner empties it */
+	id_list came_late; /* processes that ran without some return probes; the owner empties it */
 	bool has_missed_starts;
 };
 
@@ -71,13 +70,13 @@ void uprobes_note_stranger(struct uprobes *uprobes, uint64_t inode);
 /* The group that has a probe for that purpose at the offset, or NULL. */
 struct uprobe_group *uprobes_find(const struct uprobes *uprobes, const struct probed_file *file,
 				  enum uprobe_purpose purpose, uint64_t offset);
-/* It joins a group that is not in place yet, unless it is at a return address. `ret` may be NULL.
- */
+/* The probe joins a group that is not in place yet, or gets its own if it is at a return address.
+ * `ret` may be NULL. */
 int uprobes_add(struct error *err, struct uprobes *uprobes, struct probed_file *file,
 		enum uprobe_purpose purpose, uint64_t offset, const struct probe *probe,
 		struct uprobe_group **ret);
 void uprobes_want(struct uprobes *uprobes, enum uprobe_purpose purpose, bool is_wanted);
 /* Opens and closes links until they are as wanted. Those of UPROBES_JUMPS may need another call. */
 int uprobes_apply(struct error *err, struct uprobes *uprobes);
-/* Waits until the code is as it was. */
+/* Removes the probes, and waits until the target's code is restored. */
 void uprobes_free(struct uprobes *uprobes);

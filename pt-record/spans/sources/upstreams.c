@@ -4,7 +4,7 @@
 #include "pt-record/bpf/addresses.h"
 
 #define KEPT_WAITS ((size_t)16384)
-/* An inferred exchange is at least this part of its request. */
+/* An inferred exchange is at least 1/N of its request. */
 #define MOST_INFERRED 8
 #define MOST_CANDIDATES 256
 /* How long a server may take to pass a message on. */
@@ -93,7 +93,7 @@ static int longest_first(const void *left, const void *right)
 	return compare_u64(b->to - b->from, a->to - a->from);
 }
 
-/* Keeps the longest that do not overlap, and returns their time. */
+/* Keeps the longest candidates that do not overlap, and returns their total time. */
 static uint64_t choose(struct matcher *matcher)
 {
 	struct upstream_wait **all = matcher->candidates;
@@ -127,7 +127,7 @@ static struct upstream_wait hull_of(const struct matcher *matcher)
 	return hull;
 }
 
-/* Returns how many there are. */
+/* Lists the open exchanges that began during the request, and returns their number. */
 static size_t list_unanswered(const struct upstreams *upstreams, const struct matcher *matcher,
 			      struct upstream_wait *ret, size_t room)
 {
@@ -152,7 +152,7 @@ void upstreams_match(struct upstreams *upstreams, const struct open_span *span, 
 	uint64_t length = end - min_u64(span->trail.taken_at, end);
 	struct matcher matcher = { span, end, length / MOST_INFERRED, .stages = stages };
 	struct upstream_wait unanswered[MOST_INFERRED];
-	/* Its thread has only ever had one request at a time. */
+	/* The request's thread has only ever had one request at a time. */
 	bool is_plain = !span->is_in_go && stages->count &&
 			stages->all[stages->count - 1].kind == STAGE_SERVED;
 
@@ -167,8 +167,8 @@ void upstreams_match(struct upstreams *upstreams, const struct open_span *span, 
 		     i--;)
 			consider(&matcher, &unanswered[i]);
 	}
-	/* An ordinary request is only a yardstick, for which the longest that fits in it will do.
-	 */
+	/* An ordinary request is only a yardstick, so its longest exchange is kept even if that
+	 * fills little of it. */
 	if (3 * choose(&matcher) < 2 * length)
 		matcher.count =
 			end - span->start < upstreams->programs->state->threshold && matcher.count;

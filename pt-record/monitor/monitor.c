@@ -126,7 +126,7 @@ int monitor_service(struct error *err, struct engine *engine, bool tick)
 	struct monitor *monitor = monitor_of(engine);
 	struct probes *probes = monitor->probes;
 
-	/* What wakes us from here on is later than `began`, and will do so again. */
+	/* Any wake-up after this is for something later than `began`, and will wake us again. */
 	scope_clear_wakeups(&monitor->scope);
 
 	uint64_t began = monitor_now(monitor);

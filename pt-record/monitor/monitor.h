@@ -3,7 +3,7 @@
  * period, samples stacks. An engine embeds a monitor as its first member, and adds its own events
  * to each thread.
  *
- * Where BPF can be had, it times the spans and watches the threads. The sampler, the scheduler's
+ * Where BPF is available, it times the spans and watches the threads. The sampler, the scheduler's
  * events and those of signals are then not opened, and their functions do nothing. */
 #pragma once
 
@@ -37,11 +37,11 @@ struct monitor {
 	struct engine_context context;
 	const struct monitor_hooks *hooks;
 	bool follows_new_threads; /* and children; set it before monitor_prepare_target */
-	bool stops_trace_at_hit; /* by breakpoints; set it before monitor_open_events */
+	bool stops_trace_at_hit; /* breakpoints do; set it before monitor_open_events */
 	bool has_own_spans; /* the engine times the trigger; set it before monitor_prepare_target */
 	char *variable; /* NAME=VALUE for the command, or NULL; likewise */
 	bool lacks_events; /* see monitor_make_events_optional */
-	struct error refusal; /* why it does */
+	struct error refusal; /* why it lacks them */
 	thread_list threads; /* those that got events of their own */
 
 	struct event_scope scope;
@@ -52,7 +52,7 @@ struct monitor {
 	id_list changed; /* the processes that the probes have yet to follow */
 	struct sampler sampler;
 	struct scheduler_events scheduler;
-	struct buffer kallsyms; /* until the recording is open */
+	struct buffer kallsyms; /* kept until the recording is open */
 	struct crashes crashes;
 	struct memory_code memory_code;
 
@@ -114,12 +114,12 @@ void monitor_tell_limits(struct monitor *monitor);
 void monitor_close_events(struct monitor *monitor);
 void monitor_free(struct monitor *monitor);
 
-/* ---- These fit struct engine_operations */
+/* ---- Implementations of struct engine_operations */
 
 int monitor_save_code_now(struct error *err, struct engine *engine);
 int monitor_start(struct error *err, struct engine *engine);
 int monitor_service(struct error *err, struct engine *engine, bool tick);
-/* These two are for samples, and not for any trace. */
+/* These two handle samples only, and no trace. */
 int monitor_drain(struct error *err, struct engine *engine, bool tick, bool is_last);
 int monitor_stop(struct error *err, struct engine *engine);
 void monitor_describe_ending(struct engine *engine, struct capture_trigger *ending);
@@ -129,11 +129,11 @@ bool monitor_has_survivors(struct engine *engine);
 /* ---- For the engine's other operations */
 
 int monitor_read_sideband(struct error *err, struct monitor *monitor);
-/* Reads the sideband too. Samples are otherwise read only for rings that overwrite. The waits that
- * began before `with_waits_until` are all among them, even if they have not ended. */
+/* Reads the sideband, and then the samples. Elsewhere samples are read only if the rings overwrite.
+ * All waits that began before `with_waits_until` are included, even if they have not ended. */
 int monitor_read_samples(struct error *err, struct monitor *monitor, uint64_t with_waits_until);
 int monitor_stop_sampling(struct error *err, struct monitor *monitor);
-/* Without events, these stand in for the sideband of a process's code and of a fork. */
+/* Without perf events, these two make up the sideband for a process's code and for a fork. */
 int monitor_describe_unwatched(struct error *err, struct monitor *monitor, uint32_t pid);
 int monitor_note_unwatched_fork(struct error *err, struct monitor *monitor, uint32_t parent,
 				uint32_t child);
@@ -147,7 +147,8 @@ int monitor_complete_snapshot(struct error *err, struct monitor *monitor,
 
 /* ---- Between the monitor's own files */
 
-/* Leaves `programs` NULL if BPF cannot be had. Decides what a trigger that names no code times. */
+/* Leaves `programs` NULL if BPF is not available. Also decides what to time if the trigger names no
+ * code. */
 int monitor_load_programs(struct error *err, struct monitor *monitor);
 int monitor_note_change(struct error *err, struct monitor *monitor, uint32_t pid);
 /* Lets the probes follow the processes that have changed. */

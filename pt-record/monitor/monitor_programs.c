@@ -12,7 +12,7 @@ static struct kernel_settings describe_work(const struct monitor *monitor)
 	const struct settings *settings = context->settings;
 	enum span_subject subject = recorder_subject(context->recorder);
 	bool has_sockets = subject == SUBJECT_REQUESTS || subject == SUBJECT_UNDECIDED;
-	/* A recording of whole CPUs has nobody to filter out. */
+	/* A recording of whole CPUs has no target for BPF to filter by. */
 	bool watches_threads = !monitor->scope.records_everyone;
 	struct kernel_settings work = {
 		.stack_size = (uint32_t)(settings->sample_stack_size ?: DEFAULT_STACK_SIZE),
@@ -48,7 +48,7 @@ static struct kernel_settings describe_work(const struct monitor *monitor)
 	return work;
 }
 
-/* Without a clock in common, what the programs tell could not be placed in the trace. */
+/* Without a clock in common, the programs' records could not be placed in the trace. */
 static int check_bpf(struct error *err, const struct monitor *monitor)
 {
 	return scope_now(&monitor->scope)
@@ -62,7 +62,7 @@ static int load(struct error *err, struct monitor *monitor)
 			     &monitor->scope, &monitor->programs);
 }
 
-/* A command has no sockets yet. */
+/* Leaves the subject undecided for a command, which has no sockets yet. */
 static int decide_subject(struct error *err, const struct engine_context *context)
 {
 	enum serving serving = SERVING_UNKNOWN;

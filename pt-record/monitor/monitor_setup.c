@@ -34,7 +34,7 @@ int monitor_init(struct error *err, struct monitor *monitor, const struct engine
 	return 0;
 }
 
-/* With no CPUs to watch, none is opened. */
+/* If events are not permitted, the list of CPUs is emptied, so that none is opened. */
 void monitor_make_events_optional(struct monitor *monitor)
 {
 	struct perf_event_attr idle = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
@@ -116,7 +116,8 @@ static int list_thread(struct error *err, void *context, struct thread_id thread
 	return ARRAY_PUSH(err, &monitor->threads, thread);
 }
 
-/* Sideband comes first, so that a thread that inherits the engine's events inherits that too. */
+/* Sideband comes first, so that a thread that inherits the engine's events inherits the sideband
+ * too. */
 static int add_thread(struct error *err, void *context, struct thread_id thread, bool late)
 {
 	struct monitor *monitor = context;
@@ -141,7 +142,7 @@ static int add_cpus(struct error *err, struct monitor *monitor)
 	return add_engine_events(err, monitor, (struct thread_id){ 0, TRACED_THREADS }, false);
 }
 
-/* At least so many are opened for each thread on each CPU. */
+/* The least number of events that are opened for each thread on each CPU. */
 static size_t events_for_each_thread(const struct monitor *monitor)
 {
 	const struct engine_context *context = &monitor->context;

@@ -50,7 +50,7 @@ static int handle_new_process(struct error *err, struct monitor *monitor,
 	return crashes_add_child(err, &monitor->crashes, record->pid);
 }
 
-/* After its exec, or the exit of its last thread. */
+/* Call this after the process's exec, or the exit of its last thread. */
 static int handle_lost_code(struct error *err, struct monitor *monitor, uint32_t pid)
 {
 	if (monitor->probes)
@@ -58,7 +58,8 @@ static int handle_lost_code(struct error *err, struct monitor *monitor, uint32_t
 	return monitor_note_change(err, monitor, pid);
 }
 
-/* The recorder needs the mappings of a process to keep its samples. */
+/* Reads the samples before an exec or an exit, while the recorder still has the process's
+ * mappings. */
 static int read_last_samples(struct error *err, struct monitor *monitor,
 			     const struct sideband_record *record)
 {
@@ -157,7 +158,7 @@ static int handle_dated_records(struct error *err, struct monitor *monitor,
 	return monitor_handle_records(err, monitor, &records);
 }
 
-/* Code that takes no other's place counts as mapped from the start, whatever its time. */
+/* Code that replaces no other code counts as mapped from the start, whatever its time. */
 int monitor_describe_unwatched(struct error *err, struct monitor *monitor, uint32_t pid)
 {
 	AUTO(record_list_free) struct record_list records = { 0 };

@@ -10,8 +10,8 @@ struct stored_switch {
 	uint32_t pid, tid, type, misc;
 };
 
-/* A queue for each CPU, so that a busy one cannot push out what an idle one's ring still needs.
- * It is not quite in order of time, since BPF tells of a wait's start only when it is kept. */
+/* A queue for each CPU, so that a busy one cannot push out what an idle one's ring still needs. It
+ * is not quite in order of time, since BPF reports a wait's start only when the wait is kept. */
 struct switch_queue {
 	struct stored_switch *ring;
 	size_t capacity, oldest, count;
@@ -205,7 +205,8 @@ static int collect_switches(struct error *err, const struct switch_queue *queue,
 {
 	for (size_t i = 0; i < queue->count; i++) {
 		const struct stored_switch *stored = switch_at(queue, i);
-		/* The last one before the trace says who was running as it began. */
+		/* Keep the last switch before the trace: it says who was running as the trace
+		 * began. */
 		bool superseded = stored->time < since && i + 1 < queue->count &&
 				  switch_at(queue, i + 1)->time < since;
 

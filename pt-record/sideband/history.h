@@ -9,9 +9,10 @@ struct history {
 	size_t log_limit; /* bytes */
 	size_t switch_limit; /* records of each CPU */
 	struct processes base;
-	struct record_list kernel_changes; /* folded: the last change at each address */
+	/* From folded records: the last change at each address. */
+	struct record_list kernel_changes;
 	struct record_list log;
-	ARRAY(struct switch_queue) switches; /* by CPU + 1, so that an unknown one is first */
+	ARRAY(struct switch_queue) switches; /* by CPU + 1, so that an unknown CPU is first */
 };
 
 void history_init(struct history *history, size_t cpu_count);
@@ -19,7 +20,8 @@ int history_add(struct error *err, struct history *history, const struct sideban
 		uint64_t sequence);
 /* No snapshot will begin before `time`. */
 int history_forget(struct error *err, struct history *history, uint64_t time);
-/* Before this time it is no longer known who ran on the CPU; 0 if nothing was forgotten. */
+/* Before this time it is no longer known which thread ran on the CPU; 0 if nothing was
+ * forgotten. */
 uint64_t history_horizon(const struct history *history, uint32_t cpu);
 /* The latest horizon of any CPU. */
 uint64_t history_common_horizon(const struct history *history);

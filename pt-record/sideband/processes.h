@@ -31,13 +31,16 @@ struct code_range {
 	struct process_mapping *mapping;
 };
 
-/* What is known of a process's code that no file holds. It goes with the process, or its exec. */
+/* What is known of a process's code that no file holds. It is dropped when the process exits or
+ * calls exec. */
 struct generated_code {
-	/* By address, since the last copy was made: when a sample first had it. `executed` has the
-	 * pages that threads were in, and `on_stacks` what may be return addresses. */
+	/* Both map an address to when a sample first had it, since the last copy was made.
+	 * `executed` has the pages that threads were in, and `on_stacks` the words that may be
+	 * return addresses. */
 	struct map executed, on_stacks;
-	struct map page_hashes; /* by address: of the last copy */
-	uint64_t copied_sequence, copied_at; /* of the sideband and on the perf clock, or 0 */
+	struct map page_hashes; /* by page address: the hash of the last copy */
+	/* The last copy's sideband sequence and perf time, or 0. */
+	uint64_t copied_sequence, copied_at;
 };
 
 struct process {
@@ -51,11 +54,11 @@ struct process {
 	struct generated_code generated;
 };
 
-/* A process's mappings of code in order of address. It holds until they change. */
+/* A process's code mappings in order of address. Valid until the mappings change. */
 struct code_ranges {
 	const struct code_range *ranges;
 	size_t count;
-	uint64_t start, size; /* around them all */
+	uint64_t start, size; /* the range that covers them all */
 };
 
 /* NULL if the address is not code. */
@@ -81,11 +84,11 @@ int processes_apply(struct error *err, struct processes *processes,
 struct process *processes_find(const struct processes *processes, uint32_t pid);
 /* In these three, `process` may be NULL. */
 struct process_mapping *process_mapping_at(const struct process *process, uint64_t address);
-/* The mapping there has proved to be no code, as one that holds a stack pointer has. */
+/* Marks the mapping at the address as data, as when a stack pointer was seen in it. */
 void process_note_data(struct process *process, uint64_t address);
 struct code_ranges process_code_ranges(struct process *process);
 /* Adds the records that would build the table anew. A thread that was renamed after `since` gets an
- * empty name from then until its present one, since the table does not know what it had. */
+ * empty name from then until its latest rename, since the table does not know what it had. */
 int processes_describe(struct error *err, const struct processes *processes, uint64_t since,
 		       struct record_list *records);
 void processes_free(struct processes *processes);

@@ -19,10 +19,10 @@ int record_list_add(struct error *err, struct record_list *list,
 		    const struct sideband_record *record, uint64_t sequence);
 /* By time, then by sequence. */
 void record_list_sort(struct record_list *list);
-/* The record holds until the list changes. */
+/* The record is valid until the list changes. */
 struct sideband_record record_list_get(const struct record_list *list,
 				       const struct listed_record *listed);
-/* Of a list that has not been sorted. */
+/* The list must not have been sorted. */
 void record_list_drop_front(struct record_list *list, size_t count);
 void record_list_clear(struct record_list *list);
 void record_list_free(struct record_list *list);

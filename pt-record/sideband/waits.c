@@ -59,7 +59,7 @@ int waits_apply(struct error *err, struct waits *waits, const struct sideband_re
 	}
 	if (!(record->misc & PERF_RECORD_MISC_SWITCH_OUT))
 		return end_wait(err, waits, thread, record->time);
-	/* BPF may tell of a wait's start just after its end. */
+	/* BPF may report a wait's start just after its end. */
 	if (record->time < thread->ran_at)
 		return 0;
 	thread->cpu = record->cpu;

@@ -1,4 +1,4 @@
-/* Which threads are off the CPU, and since when, as their context switches tell it. */
+/* Which threads are off the CPU, and since when, according to their context switches. */
 #pragma once
 
 #include "common/perf/sideband.h"
@@ -17,7 +17,7 @@ typedef ARRAY(struct thread_wait) wait_list;
 /* A zeroed table is empty. */
 struct waits {
 	wait_list threads; /* the latest wait of each live thread */
-	struct map numbers; /* of `threads`, from 1, by tid */
+	struct map numbers; /* by tid: the index in `threads`, plus 1 */
 	wait_list ended; /* the most recent long ones */
 	uint64_t switch_count; /* how often any thread has left a CPU */
 };

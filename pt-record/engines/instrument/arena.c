@@ -30,8 +30,9 @@ struct arena_tenant arena_tenant_of(uint32_t pid)
 	return (struct arena_tenant){ proc_effective_user(pid), ipc_namespace_of(pid) };
 }
 
-/* Half of a ring takes what comes while the other half is frozen. There is room for a whole one for
- * a few busy threads, and for the smallest for all others. */
+/* A ring is twice `ring_size`, since one half takes new records while the other is frozen. There
+ * are chunks enough for full rings for a few busy threads, and for the smallest rings for all
+ * others. */
 static struct hook_geometry geometry_for(uint64_t ring_size, size_t thread_count)
 {
 	uint64_t per_ring = max_u64(2 * ring_size / CHUNK_SIZE, 2 * FEWEST_CHUNKS);
@@ -46,7 +47,8 @@ static struct hook_geometry geometry_for(uint64_t ring_size, size_t thread_count
 	return (struct hook_geometry){ (uint32_t)chunks, (uint32_t)per_ring, (uint32_t)rings };
 }
 
-/* Returns a descriptor for coming back, 0 if there is no need, or -1. */
+/* Enters the arena's IPC namespace. Returns a descriptor for coming back, 0 if it is our own, or
+ * -1. */
 static int enter_namespace(struct error *err, const struct arena *arena)
 {
 	if (arena->ipc_namespace < 0)
@@ -68,8 +70,8 @@ static void leave_namespace(const int *own)
 	close(*own);
 }
 
-/* The segment is removed at once, and so goes with the last process that has it. Linux lets it be
- * attached until then. */
+/* The segment is marked for removal at once, so it vanishes when the last process detaches. Linux
+ * lets it be attached until then. */
 static int map_segment(struct error *err, struct arena *arena, struct hook_geometry geometry)
 {
 	AUTO(leave_namespace) int own = enter_namespace(err, arena);

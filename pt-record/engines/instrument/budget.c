@@ -8,11 +8,12 @@
 #define SAMPLE_RECORDS 4096
 /* The rest of --overhead is for samples, waits and the sites that are off. */
 #define HOOKS_PART 0.3
-/* Beside its rdtsc, a hook takes room in the caches and the branch predictor. */
+/* A hook costs this many rdtsc instructions: it also takes room in the caches and the branch
+ * predictor. */
 #define COST_PER_RDTSC 1.5
-/* In a longer time between two records, the thread may have slept. */
+/* If two records are further apart than this, the thread may have slept in between. */
 #define LONGEST_SURE_RUN 20000
-#define TOLERATED_EXCESS 100000 /* nanoseconds, for each function; it halves each second */
+#define TOLERATED_EXCESS 100000 /* nanoseconds for each function; the excess halves each second */
 /* Judging costs CPU time, so it is this rare unless the clock alone shows an excess. */
 #define CALM_INTERVAL (50 * NS_PER_MS)
 #define TOLD_EXCESS 5e7
@@ -54,7 +55,8 @@ void budget_free(struct budget *budget)
 	buffer_free(&budget->sample);
 }
 
-/* Counts each function's records and time. Adds the time for which the thread surely ran. */
+/* Counts each function's records and time in the sample. Adds to `run_ticks` the time for which the
+ * thread surely ran. */
 static int tally(struct error *err, const struct budget *budget, const struct tenant *tenant,
 		 suspect_list *suspects, uint64_t *run_ticks)
 {
@@ -87,7 +89,7 @@ static int tally(struct error *err, const struct budget *budget, const struct te
 	return 0;
 }
 
-/* Its number of records, over the length of one call. */
+/* The function's number of records, divided by the length of one call: hot and tiny ranks first. */
 static double guilt(const struct suspect *suspect)
 {
 	double records = (double)suspect->function->records;
@@ -118,8 +120,8 @@ static int switch_off(struct error *err, struct budget *budget, const struct ten
 				   suspect->module->bias + function->start, listed);
 }
 
-/* Each sampled record stands for `weight` nanoseconds of hooks, of which there are `excess` too
- * many. */
+/* Charges the excess to the suspects, and switches the worst off. Each sampled record stands for
+ * `weight` nanoseconds of hooks, and `excess` nanoseconds are over the budget. */
 static int blame(struct error *err, struct budget *budget, const struct tenant *tenant,
 		 suspect_list *suspects, double weight, double excess)
 {
@@ -152,7 +154,8 @@ static int blame(struct error *err, struct budget *budget, const struct tenant *
 }
 
 /* The kernel's count of CPU time lags by a tick, or by a second on a CPU that has none. So the
- * records themselves give a least time. Returns 1 if the thread was over the budget, 0, or -1. */
+ * records themselves give a lower bound on the time. Returns 1 if the thread was over the budget,
+ * 0, or -1. */
 static int judge(struct error *err, struct budget *budget, const struct arena *arena,
 		 struct ring_state *ring)
 {

@@ -40,7 +40,7 @@ static struct argument_values arguments_of(const struct hook_span *told, const s
 	return arguments_at(site ?: &plain, &event);
 }
 
-/* False if it is of a thread that is not recorded, or makes no sense. */
+/* False if the span is of a thread that is not recorded, or makes no sense. */
 static bool read_span(const struct hook_spans *spans, const struct arena *arena,
 		      const struct hook_span *told, struct open_span *ret)
 {
@@ -80,7 +80,8 @@ static void copy_open_span(struct hook_spans *spans, const struct arena *arena,
 	struct open_span span;
 
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	/* The tracker reads the stack of an open span's thread. */
+	/* The thread must be verified, because the tracker reads the stack of an open span's
+	 * thread. */
 	if (SHARED_GET(shared->start) != told.start || !read_span(spans, arena, &told, &span) ||
 	    !arena->rings[told.ring % arena->shared.geometry.ring_count].is_verified)
 		return;
@@ -189,13 +190,14 @@ static void raise_threshold(void *context, uint64_t threshold)
 /* ---- Ended spans */
 
 struct told_end {
-	uint64_t time; /* at which the target knew of it */
+	uint64_t time; /* when the target reported it */
 	struct ended_span ended;
 };
 
 typedef ARRAY(struct told_end) end_list;
 
-/* Its place in the table, by which the tracker knows one that it has reported as stuck. */
+/* The span's index in the table, by which the tracker recognises a span that it has reported as
+ * stuck. */
 static uint32_t index_of(const struct hook_spans *spans, size_t arena, uint64_t key, uint64_t start)
 {
 	for (unsigned attempt = 0; attempt < SPAN_PLACES; attempt++) {
@@ -256,7 +258,8 @@ static void adapt_sampling(struct hook_spans *spans, uint64_t now)
 	spans->started_before = sum.started;
 }
 
-/* One at a time and in order, because each snapshot ends where its span does. */
+/* Passes the ended spans on one at a time and in order, because each snapshot ends where its span
+ * does. */
 static int take_ends(struct error *err, struct hook_spans *spans)
 {
 	struct tenants *tenants = spans->tenants;

@@ -9,17 +9,18 @@ struct hook_spans {
 	struct tracker *tracker; /* NULL if the target times nothing */
 	struct span_source source;
 	struct span_counts retired; /* of the rings that have been freed */
-	struct span_counts saved; /* lately, since a target that gives us up empties its rings */
+	/* A recent copy, since a target that takes us for dead empties its rings. */
+	struct span_counts saved;
 	uint64_t next_saving;
-	uint64_t reporting; /* when the span that the tracker is being told of was reported; or 0 */
+	uint64_t reporting; /* when the target reported the span now being passed on; or 0 */
 	uint64_t window_start, started_before; /* for the rate of spans */
 };
 
-/* Whether the target can time the trigger: see enum trigger_fit for the rest of that.
- * `is_yet_to_start` if the command only starts the program, as taskset does. */
+/* Whether the target could time the trigger itself; enum trigger_fit has the remaining conditions.
+ * Set `is_yet_to_start` if the command only starts the program, as taskset does. */
 bool hook_spans_suit(const struct settings *settings, const struct target *target,
 		     bool is_yet_to_start);
-/* Sets the tenants' rules. It must not move afterwards. */
+/* Sets the tenants' rules. `spans` must not move afterwards. */
 int hook_spans_init(struct error *err, struct hook_spans *spans, struct tenants *tenants);
 /* Tells the tracker what has happened, and thaws the rings. */
 int hook_spans_report(struct error *err, struct hook_spans *spans);

@@ -75,7 +75,8 @@ static int add_site(struct error *err, struct hooked_file *hooked, const struct 
 	return ARRAY_PUSH(err, &hooked->sites, site);
 }
 
-/* What follows must agree too, so that no constant in other code is taken for a site. */
+/* The instruction after the site must fit too, so that no constant in other code is taken for a
+ * site. */
 static int find_gcc_exits(struct error *err, struct hooked_file *hooked,
 			  const struct elf_file *file, struct span text)
 {
@@ -145,7 +146,8 @@ static int compare_sites(const void *a, const void *b)
 			   ((const struct hook_site *)b)->address);
 }
 
-/* The runtime finds the sites that are on by their calls alone. */
+/* Finds bytes that only look like a call of a stub. The runtime must skip them, since it recognises
+ * the sites that are on by their calls alone. */
 static int find_lookalikes(struct error *err, struct hooked_file *hooked,
 			   const struct elf_file *file, struct span text)
 {

@@ -10,13 +10,13 @@
 enum site_form {
 	FORM_PLAIN, /* five bytes that do nothing */
 	FORM_RETURN_SLED, /* XRay's: a return, and padding that can hold the rest of a call */
-	FORM_JUMP_SLED, /* XRay's: the last five of the nine bytes that a short jump passes over */
+	FORM_JUMP_SLED, /* XRay's: the last five of the nine bytes that a short jump skips */
 };
 
 struct hook_site {
 	uint64_t address;
 	uint64_t tail_callee; /* of a direct tail call; else 0 */
-	uint8_t bytes[SITE_SIZE]; /* in the file */
+	uint8_t bytes[SITE_SIZE]; /* as they are in the file */
 	uint8_t form; /* enum site_form */
 	uint8_t hook; /* enum hook */
 };
@@ -24,13 +24,13 @@ struct hook_site {
 struct hooked_function {
 	uint64_t start, end;
 	char *symbol; /* or NULL */
-	size_t first_site, site_count; /* the first is its entry's */
-	bool is_pinned; /* the trigger is not timed without it */
+	size_t first_site, site_count; /* the first site is its entry */
+	bool is_pinned; /* it must stay on for the trigger to be timed */
 	bool is_off;
 
 	/* For the budget. */
-	uint64_t records, ticks; /* in the sample at hand */
-	uint64_t excess, excess_at; /* nanoseconds over the budget, as of that time */
+	uint64_t records, ticks; /* in the current sample */
+	uint64_t excess, excess_at; /* nanoseconds over the budget, as of second `excess_at` */
 };
 
 struct hooked_file {
@@ -39,12 +39,12 @@ struct hooked_file {
 	uint64_t lookalikes[MOST_LOOKALIKES];
 	ARRAY(struct hooked_function) functions; /* by address, as the sites are */
 	ARRAY(struct hook_site) sites;
-	ARRAY(struct hooked_function *) switched_off; /* in that order */
+	ARRAY(struct hooked_function *) switched_off; /* in the order of switching off */
 	bool trigger_jumps_back;
 };
 
 bool file_has_hooks(const struct elf_file *file);
-/* Sets `ret` to NULL if the file has none. */
+/* Sets `ret` to NULL if the file has no hooks. */
 int hooked_file_read(struct error *err, const struct elf_file *file, struct hooked_file **ret);
 void hooked_file_destroy(struct hooked_file *hooked);
 DEFINE_CLEANUP(struct hooked_file *, hooked_file_destroy)

@@ -15,18 +15,19 @@
 #include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 
-/* The target makes no system call to wake us. */
+/* The rings are polled, because the target makes no system call to wake us. */
 #define POLL_INTERVAL (8 * NS_PER_MS)
 #define HASTY_POLL_INTERVAL NS_PER_MS
 #define CHECK_INTERVAL (100 * NS_PER_MS)
-/* From the mapping of the runtime library to a module's constructor, or of a whole fork. */
+/* The longest time from the mapping of the runtime library to a module's constructor, and the
+ * longest that a fork takes. */
 #define LONGEST_LOADING NS_PER_SECOND
 
 #define SAMPLE_WINDOW NS_PER_SECOND
 #define LARGEST_DEFAULT_RING (16 * MIB)
 #define BUDGETED_BYTES_PER_US 100 /* the most that a thread writes at the default --overhead */
-/* Samples only refine what the hooks show. In a virtual machine, a thousand would take a third of
- * the default --overhead. */
+/* Samples only refine what the hooks show. In a virtual machine, a thousand a second would take a
+ * third of the default --overhead. */
 #define SAMPLE_RATE 250
 
 #define BUILD_ADVICE "build it with $(pkg-config --cflags --libs pt-tools-gcc), or pt-tools-clang"
@@ -47,7 +48,7 @@ struct instrument_engine {
 	ARRAY(struct loading_process) loading;
 	char variable[64];
 	uint64_t next_poll, next_check, last_snapshot_time, end_time;
-	uint64_t dropped; /* records, by the rings that have been freed */
+	uint64_t dropped; /* records dropped by the rings that have been freed */
 };
 
 static struct instrument_engine *engine_of(const void *monitor)
@@ -57,8 +58,8 @@ static struct instrument_engine *engine_of(const void *monitor)
 
 /* ---- Following the target */
 
-/* A program comes by itself only if it has inherited the arena and may attach that, and a child
- * only if its parent's hooks were on. */
+/* Lists the processes that we must arm. A program asks by itself only if it inherited the arena and
+ * may attach it. A child is armed already only if its parent's hooks were on. */
 static int note_record(struct error *err, struct monitor *monitor,
 		       const struct sideband_record *record)
 {
@@ -130,7 +131,7 @@ static int poll_rings(struct error *err, struct instrument_engine *engine, uint6
 	if (tsc_clock_steer(err, &engine->clock) < 0 || add_loaded(err, engine, now) < 0 ||
 	    hook_spans_report(err, &engine->spans) < 0)
 		return -1;
-	/* New rings have been taken up by now. */
+	/* Again, now that new rings have been taken up. */
 	spare_cpus_follow(&engine->cpus, &engine->tenants, now);
 
 	int is_over = recorder_is_done(engine->monitor.context.recorder)
@@ -325,7 +326,8 @@ static int check_access(struct error *err, const struct engine_context *context)
 	return result;
 }
 
-/* What a filter allows cannot be read without stopping the process. */
+/* Refuses a process with a seccomp filter: what the filter allows cannot be read without stopping
+ * the process. */
 static int check_filters(struct error *err, const id_list *pids)
 {
 	ARRAY_EACH(pid, pids) {

@@ -10,7 +10,8 @@
 #include "pt-record/system/proc.h"
 
 #define RETURN_OPCODE 0xc3
-/* From the site of a FORM_JUMP_SLED back to the distance of its jump, and what that must be. */
+/* A FORM_JUMP_SLED is opened by shortening its jump: how far before the site the jump's distance
+ * is, and its new value. */
 #define GATE_OFFSET 5
 #define OPEN_GATE 4
 #define PIECE_SIZE (64 * KIB)
@@ -44,7 +45,8 @@ int patcher_check_kernel(struct error *err)
 	static const uint8_t constant = 1;
 	AUTO(close_fd) int memory = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
 
-	/* A recorder that has file capabilities may not open its own. */
+	/* A recorder that has file capabilities may not open its own memory, which proves
+	 * nothing. */
 	if (memory < 0 || file_write_at(memory, &constant, sizeof(constant), (uintptr_t)&constant))
 		return 0;
 	return error_set(
@@ -128,7 +130,8 @@ bool patcher_sees_module(struct patcher *patcher, const struct loaded_module *mo
 	return patcher->control == (uintptr_t)state.control;
 }
 
-/* Keeps every module loaded for a while. False if this one has gone already. */
+/* Keeps the process from unloading any module for a while. False if this module has gone
+ * already. */
 static bool hold(struct patcher *patcher, const struct loaded_module *module)
 {
 	if (__rdtsc() + patcher->ticks_per_second / 4 < patcher->held_until)
@@ -149,7 +152,7 @@ static void release(struct patcher *patcher)
 
 /* ---- Sites */
 
-/* Anything else there is a debugger's breakpoint, or other code, and is left alone. */
+/* Anything else at a site is a debugger's breakpoint, or other code, and is left alone. */
 static bool is_as_expected(const struct hooked_file *file, const struct hook_site *site,
 			   const uint8_t *bytes)
 {
@@ -164,7 +167,8 @@ static bool is_as_expected(const struct hooked_file *file, const struct hook_sit
 		callee - file->stubs < HOOK_COUNT * STUB_SIZE);
 }
 
-/* What a sled has gained stays, since a thread may be about to run it. */
+/* Switching a sled off leaves the other bytes that were written to it, since a thread may be about
+ * to run them. */
 static void change_site(const struct hooked_file *file, const struct hook_site *site,
 			enum pass pass, uint8_t *bytes)
 {
@@ -189,7 +193,7 @@ static void change_site(const struct hooked_file *file, const struct hook_site *
 	}
 }
 
-/* A page that is written becomes the process's own copy, so those that stay the same are not. */
+/* Writes only the pages that change, since a written page becomes the process's private copy. */
 static bool write_changes(const struct patcher *patcher, uint64_t address, const uint8_t *before,
 			  const uint8_t *after, size_t size)
 {

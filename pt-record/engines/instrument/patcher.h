@@ -13,23 +13,23 @@
 struct loaded_module {
 	struct hooked_file *file;
 	uint64_t bias;
-	size_t switched_off; /* how many of the file's have been so here */
+	size_t switched_off; /* how many of the file's `switched_off` are off in this process */
 };
 
 typedef ARRAY(struct loaded_module) module_list;
 
 struct patcher {
 	uint32_t pid;
-	int memory; /* it reads as empty after an exec or an exit */
-	uint64_t control; /* the address of the runtime's, once it is known */
+	int memory; /* /proc/PID/mem; reads as empty after an exec or an exit */
+	uint64_t control; /* the address of the runtime's hook_control, once known */
 	uint64_t ticks_per_second, held_until;
-	uint64_t armed_at; /* a child that was forked after it has every site on; or UINT64_MAX */
+	uint64_t armed_at; /* a child forked later than this has every site on; or UINT64_MAX */
 	module_list modules; /* those that have been armed */
 };
 
-/* Tries it on a page of our own. */
+/* Checks that the kernel allows such writes, on a page of our own. */
 int patcher_check_kernel(struct error *err);
-/* Fails if another recorder has the process. errno_value is ESRCH if it has gone. */
+/* Fails if another recorder has the process. errno_value is ESRCH if the process has gone. */
 int patcher_open(struct error *err, struct patcher *patcher, uint32_t pid,
 		 uint64_t ticks_per_second);
 void patcher_close(struct patcher *patcher);
@@ -39,10 +39,11 @@ bool patcher_is_current(const struct patcher *patcher);
 bool patcher_sees_module(struct patcher *patcher, const struct loaded_module *module);
 /* False if the process has gone. */
 bool patcher_read_control(const struct patcher *patcher, struct hook_control *ret);
-/* Has the process write to that arena, or to none, from its next hook on. */
+/* Makes the process write to that arena, or to none, from its next hook on. */
 int patcher_set_session(struct error *err, const struct patcher *patcher, hook_session session);
 
-/* Turns its sites on, unless they have been for this session, here or before a fork. */
+/* Turns the module's sites on, unless that was done for this session already, here or before a
+ * fork. */
 int patcher_arm(struct error *err, struct patcher *patcher, struct loaded_module module,
 		hook_session session);
 /* Turns off the functions that have been added to each file's `switched_off`. */

@@ -3,8 +3,8 @@
 #define RECORD_SIZE sizeof(struct hook_record)
 #define PIECE_RECORDS (4 * TRACE_PIECE_SIZE / RECORD_SIZE)
 
-/* The first of the records that is later than `time`. Their times rise, or else the result is of no
- * use and does no harm. */
+/* The first record that is later than `time`. If the program has garbled the records' times, the
+ * result is useless but harmless. */
 static uint64_t first_after(const struct tenants *tenants, const struct arena *arena,
 			    const struct ring_state *ring, struct record_range range, uint64_t time)
 {
@@ -23,8 +23,8 @@ static uint64_t first_after(const struct tenants *tenants, const struct arena *a
 	return range.first;
 }
 
-/* Each piece has one segment of the clock. The last says that the thread has no later record up to
- * `end_time`, if that is given, and may be empty. */
+/* Splits the copy into pieces, each within one segment of the clock. If `end_time` is given, the
+ * last piece says that the thread has no later record until then, and may be empty. */
 static int add_pieces(struct error *err, const struct tenants *tenants,
 		      const struct ring_state *ring, uint64_t first, const struct buffer *copy,
 		      uint64_t end_time, struct write_batch *batch)
@@ -68,7 +68,8 @@ static int add_pieces(struct error *err, const struct tenants *tenants,
 	return 0;
 }
 
-/* Both ends of a loss are marked, so one that has not ended is the last record. */
+/* Whether a loss is marked from record `first` on. Both ends of a loss are marked, so a loss that
+ * has not ended is the last record. */
 static bool has_loss_from(const struct buffer *copy, size_t first)
 {
 	const struct hook_record *records = (const struct hook_record *)copy->data;

@@ -12,7 +12,7 @@ struct spare_cpus {
 	uint64_t busy_at[CPU_SETSIZE]; /* on the monotonic clock */
 };
 
-/* A command must have been forked by now, or it would inherit the choice. */
+/* A command must have been forked by now, or it would inherit the recorder's CPU affinity. */
 void spare_cpus_init(struct spare_cpus *cpus);
 void spare_cpus_follow(struct spare_cpus *cpus, const struct tenants *tenants, uint64_t now);
 void spare_cpus_restore(struct spare_cpus *cpus);

@@ -65,7 +65,8 @@ int tenants_share_arena(struct error *err, struct tenants *tenants, struct arena
 	return open_arena(err, tenants, 0, ret);
 }
 
-/* Any descendant of a command may yet come. */
+/* Closes the arenas that no process is about to join. A command's stays open, since any descendant
+ * may yet come. */
 static int close_arenas(struct error *err, struct tenants *tenants)
 {
 	ARRAY_EACH(arena, &tenants->arenas) {
@@ -205,13 +206,15 @@ static void remove_tenant(struct tenants *tenants, struct tenant *tenant)
 	ARRAY_REMOVE(&tenants->all, (size_t)(tenant - tenants->all.items), 1);
 }
 
-/* Only the process can tell. A ring with its id may be that of the program that it ran before. */
+/* Only the process's control block shows that it has joined. A ring with its id may belong to the
+ * program that it ran before an exec. */
 static void note_joining(struct tenant *tenant, const struct hook_control *control)
 {
 	tenant->has_joined |= control->attached == tenant->arena->session;
 }
 
-/* It may have been given one of ours already, or been forked from a process that was. */
+/* The process may have been given one of our arenas already, or been forked from a process that
+ * was. */
 static int give_arena(struct error *err, struct tenants *tenants, struct tenant *tenant)
 {
 	struct hook_control control = { 0 };
@@ -244,7 +247,7 @@ static int arm(struct error *err, struct tenants *tenants, struct tenant *tenant
 	return patcher_catch_up(err, &tenant->patcher);
 }
 
-/* Any refusal comes again when the process is added. */
+/* Errors are ignored here, since they recur when the process is added. */
 int tenants_prepare(struct error *err, struct tenants *tenants, uint32_t pid)
 {
 	AUTO(array_free) module_list modules = { 0 };
@@ -332,7 +335,8 @@ int tenants_catch_up(struct error *err, struct tenants *tenants)
 	return 0;
 }
 
-/* ---- Rings. The ids in them are the program's own word, and may be of another namespace. */
+/* ---- Rings. The program writes their ids, so those are unchecked, and may be of another
+ * namespace. */
 
 static bool is_targets(const struct tenants *tenants, uint32_t pid)
 {
@@ -411,7 +415,7 @@ static int take_up(struct error *err, struct tenants *tenants, struct arena *are
 	uint32_t tid = pid == UNKNOWN_ID ? pid : find_thread(pid, inner.pid, inner.tid);
 	struct thread_id id = { pid, tid };
 
-	/* A thread that has gone already is only labelled, and never looked at. */
+	/* For a thread that has gone already, the ids serve only as labels. */
 	if (tid == UNKNOWN_ID && shares_our_ids(tenants, arena))
 		id = inner;
 	ledger_lose(LOSS_EXITED_THREADS, id.tid == UNKNOWN_ID);

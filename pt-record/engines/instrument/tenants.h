@@ -1,4 +1,5 @@
-/* The processes whose hooks are on, their arenas, and whose each ring is. */
+/* The TENANTS are the processes whose hooks are on. This keeps them, their arenas, and which thread
+ * each ring belongs to. */
 #pragma once
 
 #include "pt-record/engines/instrument/arena.h"
@@ -9,20 +10,20 @@
 struct tenant {
 	struct patcher patcher;
 	struct arena *arena;
-	uint32_t inner_pid; /* as it sees itself */
+	uint32_t inner_pid; /* its pid in its own namespace */
 	uint64_t since;
-	bool has_joined; /* the arena */
-	bool is_stale; /* it has run another program since */
+	bool has_joined; /* it has attached the arena */
+	bool is_stale; /* it has called exec since */
 };
 
-/* Set the first three, and zero the rest. */
+/* Set `monitor`, `clock` and `ring_size`, and zero the rest. */
 struct tenants {
 	struct monitor *monitor;
 	const struct tsc_clock *clock;
 	uint64_t ring_size;
 
 	struct hook_header rules; /* the recorder's part of each arena's header */
-	bool times_trigger; /* else the monitor's probes do, if there is one */
+	bool times_trigger; /* the hooks do; else the monitor's probes, if there is a trigger */
 	struct intern file_keys;
 	ARRAY(struct hooked_file *) files; /* by key; NULL for a file without hooks */
 	ARRAY(struct arena *) arenas;
@@ -31,31 +32,34 @@ struct tenants {
 	bool had_any, has_told_failure;
 };
 
-/* For the command of `run`, which inherits it. */
+/* Creates the arena that the command of `run` inherits. */
 int tenants_share_arena(struct error *err, struct tenants *tenants, struct arena **ret);
-/* Reads the file, and gives the trigger its hooks. `ret` is NULL if the file has none.
- * Returns the worst enum trigger_fit of the trigger's places in it, or -1. */
+/* Reads the file, and gives the trigger its hooks. `ret` is NULL if the file has no hooks. Returns
+ * the worst enum trigger_fit of the trigger's places in it, or -1. */
 int tenants_read_file(struct error *err, struct tenants *tenants, const struct elf_file *file,
 		      int fd, struct hooked_file **ret);
-/* Does the slow part of tenants_add, which would keep the recorder from its probes. */
+/* Does the slow part of tenants_add in advance, since it would keep the recorder from its
+ * probes. */
 int tenants_prepare(struct error *err, struct tenants *tenants, uint32_t pid);
 /* Switches on the hooks of every module that the process has by now. Returns 1, 0 if it has none or
  * has gone, or -1. */
 int tenants_add(struct error *err, struct tenants *tenants, uint32_t pid);
-/* The same for a process that the recording can do without, so that a refusal is only told. */
+/* The same for a process that the recording can do without: a refusal is only a notice. */
 int tenants_try_to_add(struct error *err, struct tenants *tenants, uint32_t pid);
-/* The memory that was open for the process may live on, as that of its parent after a vfork. */
+/* An exec may not show in the open /proc/PID/mem: after a vfork, that memory lives on as the
+ * parent's. */
 void tenants_note_exec(struct tenants *tenants, uint32_t pid, uint64_t time);
 /* Whether a child that the process forked at that time began with its hooks on. */
 bool tenants_had_armed(const struct tenants *tenants, uint32_t pid, uint64_t time);
 
-/* Shows that the recorder is alive. False if it has been taken for dead. */
+/* Writes the heartbeat that shows that the recorder is alive. False if it has been taken for
+ * dead. */
 bool tenants_beat(struct tenants *tenants);
 /* Takes up new rings, and arms the modules that threads wait for. */
 int tenants_follow(struct error *err, struct tenants *tenants);
-/* Notes the threads and forgets the processes that have gone. */
+/* Forgets the processes that have gone, and reports those that could not attach. */
 int tenants_check(struct error *err, struct tenants *tenants);
-/* Has every process switch off what has been added to the files' lists. */
+/* Switches off, in every process, the functions that were added to each file's `switched_off`. */
 int tenants_catch_up(struct error *err, struct tenants *tenants);
 
 /* NULL if the address is in no hooked function. Sets `module` otherwise. */

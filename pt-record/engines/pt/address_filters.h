@@ -11,7 +11,7 @@ struct address_filters {
 	struct buffer for_kernel, for_recording;
 	size_t count;
 	bool is_attaching;
-	bool has_skipped; /* a whole range, which could not be given to the kernel */
+	bool has_skipped; /* a whole range could not be given to the kernel */
 };
 
 int address_filters_resolve(struct error *err, const struct settings *settings,

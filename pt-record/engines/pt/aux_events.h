@@ -12,16 +12,16 @@ struct aux_ring {
 	uint32_t number;
 	uint32_t cpu; /* or UNKNOWN_ID for a thread's ring */
 	struct thread_id thread;
-	bool is_stopped; /* by us */
+	bool is_stopped; /* the recorder has stopped it */
 
 	/* The rest is for a full trace. */
 	ARRAY(uint64_t) holes; /* positions at which trace is missing, in order */
-	bool is_in_hole; /* the recording says that trace is missing, and has none since */
+	bool is_in_hole; /* a hole is recorded, and no trace has been written since */
 	bool needs_restart, has_overflowed;
 	bool is_running;
 	uint64_t unpublished_since; /* the kernel may hold back trace from this time on; or 0 */
-	uint64_t awaited_since; /* the first switch in since the last publication; or 0 */
-	uint64_t published_time, published_head; /* by the latest AUX record */
+	uint64_t awaited_since; /* the first switch-in since the last AUX record; or 0 */
+	uint64_t published_time, published_head; /* from the latest AUX record */
 	uint64_t marked_head;
 };
 
@@ -38,7 +38,7 @@ struct aux_events {
 	struct map ring_by_key; /* by CPU, or by thread */
 	bool has_branches, was_in_vmx;
 	uint64_t losses;
-	uint64_t end_time; /* when the rings were stopped for good; or 0 */
+	uint64_t end_time; /* when the rings were finally stopped; or 0 */
 	uint64_t round_time; /* no trace that is yet to be written is older */
 };
 
@@ -67,6 +67,7 @@ int aux_events_copy_rings(struct error *err, struct aux_events *aux, struct snap
 int aux_events_note_record(struct error *err, struct aux_events *aux,
 			   const struct sideband_record *record);
 /* Fixes how far aux_events_write will go. The sideband for that much can be read after this call.
- * Lowers `complete_until`, up to which records were noted, to where no trace is missing. */
+ * `complete_until` is the time up to which records were noted, and is lowered to where no trace is
+ * missing. */
 int aux_events_mark_heads(struct error *err, struct aux_events *aux, uint64_t *complete_until);
 int aux_events_write(struct error *err, struct aux_events *aux, bool is_last);

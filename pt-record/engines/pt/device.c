@@ -14,10 +14,11 @@
 #define DEVICE "/sys/bus/event_source/devices/intel_pt"
 #define PREFERRED_MTC_PERIOD 3 /* as perf has it */
 /* Timing packets go on outside an address filter, and at the usual period would fill a ring in a
- * fraction of a second. Beyond this one, a TMA packet no longer has all the bits of an MTC. */
+ * fraction of a second. Beyond this period, a TMA packet no longer has all the bits of an MTC. */
 #define FILTERED_MTC_PERIOD 8
 
-/* A term needs the capability; one with `values` needs the bit of its value there too. */
+/* A term needs the capability. If it has `values`, the bit for its value must be set in that
+ * capability too. */
 static const struct requirement {
 	const char *term, *capability, *values;
 } requirements[] = {

@@ -1,9 +1,9 @@
 /* Empties the rings of a full trace, and accounts for what was lost while one was full.
  *
  * Before Linux 6.16 a full ring leaves its events in one of two bad states. The event that filled
- * it may stay enabled but idle, so that enabling it does nothing. And that of a thread which was
- * switched in meanwhile is disabled at a later switch, however much later, with no record. So once
- * a ring has been full, its events are enabled in every round, and a thread that ran without
+ * it may stay enabled but idle, so that enabling it does nothing. And the event of a thread that
+ * was switched in meanwhile is disabled at a later switch, however much later, with no record. So
+ * once a ring has been full, its events are enabled in every round, and a thread that ran without
  * starting any output is taken as a loss. */
 #include <sys/ioctl.h>
 #include <x86intrin.h>
@@ -33,7 +33,8 @@ static uint64_t output_start_time(const struct aux_events *aux, const struct aux
 	return UINT64_MAX;
 }
 
-/* The kernel starts the output before it writes the record of the switch. */
+/* Whether output began only after a switch-in, so that trace is missing. Normally the kernel starts
+ * the output before it writes the record of the switch. */
 static bool started_late(const struct aux_events *aux, const struct aux_ring *ring,
 			 const struct sideband_record *record)
 {
@@ -129,7 +130,7 @@ static int write_until(struct error *err, struct aux_events *aux, struct aux_rin
 	return recorder_trace(err, aux->context->recorder, &trace, &bytes);
 }
 
-/* At once, and not with the next trace: a round may end before that comes. */
+/* Records a loss at once, and not with the next trace: a round may end before that comes. */
 static int write_hole(struct error *err, struct aux_events *aux, struct aux_ring *ring)
 {
 	struct capture_trace trace = aux_events_describe(aux, ring);

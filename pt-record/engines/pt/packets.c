@@ -4,7 +4,7 @@
 
 #define UNKNOWN_SIZE SIZE_MAX
 
-/* What follows 0x02 and this byte. */
+/* The payload size of the packet that begins with 0x02 and `opcode`. */
 static size_t extended_payload_size(uint8_t opcode, enum raw_packet_kind *kind)
 {
 	static const struct {

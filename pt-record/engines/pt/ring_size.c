@@ -14,7 +14,7 @@
 #define CALL_MARGIN 2
 #define SMALLEST_CHOSEN_RING (128 * KIB)
 #define LARGEST_CHOSEN_RING (256 * MIB)
-/* The rings take at most this part of the memory, and a snapshot as much again. */
+/* The rings take at most 1/N of the memory, and a snapshot as much again. */
 #define MEMORY_DIVISOR 32
 #define SMALLEST_FULL_RING (8 * KIB)
 

@@ -3,8 +3,8 @@
 
 #include "pt-record/recording/engine.h"
 
-/* Without this capability a snapshot ring is one contiguous block, and the kernel has none larger.
- */
+/* Without this capability a snapshot ring is one contiguous block, and the kernel has no block
+ * larger than LARGEST_CONTIGUOUS_RING. */
 #define SCATTERED_RINGS "topa_multiple_entries"
 #define LARGEST_CONTIGUOUS_RING (4 * MIB)
 

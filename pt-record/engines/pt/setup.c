@@ -93,7 +93,8 @@ static void take_anchor(struct capture_info *info)
 	}
 }
 
-/* An idle event on ourselves shows the clock, and whether we may open events at all. */
+/* A dummy event on ourselves shows the clock's conversion, and whether we may open events at
+ * all. */
 static int read_clocks(struct error *err, bool traces_kernel, struct capture_info *info)
 {
 	struct perf_event_attr idle = event_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
@@ -131,7 +132,7 @@ static int describe_hardware(struct error *err, struct pt_engine *pt)
 			err,
 			"the kernel's clock does not follow the TSC here, so a CPU's trace could not be given to its threads; use --engine sample");
 	pt->monitor.scope.is_cpu_wide &= info->per_cpu;
-	/* A ring holds milliseconds, and samples tell the rest of a longer call. */
+	/* A ring holds only milliseconds, so samples cover the rest of a longer call. */
 	if (info->tsc.mult && ((settings_time_calls(settings) && !settings->full_execution) ||
 			       settings->sample_rate)) {
 		info->sample_period = NS_PER_SECOND / (settings->sample_rate ?: SAMPLE_RATE);
@@ -144,8 +145,8 @@ static int describe_hardware(struct error *err, struct pt_engine *pt)
 	return 0;
 }
 
-/* A paused trace would need another event to start it again, so only the last hit may pause it.
- * A CPU-wide one is not paused, since another process might be the one to do that. */
+/* A paused trace would need another event to start it again, so only the last hit may pause it. A
+ * CPU-wide trace is never paused, since the hit might be another process's. */
 static void choose_how_to_stop(struct pt_engine *pt, uint32_t type)
 {
 	const struct engine_context *context = &pt->monitor.context;

@@ -57,7 +57,7 @@ static bool is_all_zero(struct span bytes)
 }
 
 /* The head is an offset, with no count of laps. A ring starts as zeros, so its end shows whether it
- * has been round. */
+ * has wrapped. */
 static int copy_ring(struct error *err, const struct aux_events *aux, const struct aux_ring *from,
 		     struct snapshot *snapshot)
 {

@@ -19,6 +19,6 @@ static inline struct pt_engine *pt_engine_of(const struct engine *engine)
 }
 
 int pt_engine_set_up(struct error *err, struct pt_engine *pt);
-/* The monitor's hook. */
+/* Implements monitor_hooks.add_thread. */
 int pt_engine_add_thread(struct error *err, struct monitor *monitor, struct thread_id thread,
 			 bool late);

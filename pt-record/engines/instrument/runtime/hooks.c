@@ -3,14 +3,14 @@
 
 #include "pt-record/engines/instrument/runtime/runtime.h"
 
-/* The compiler does not know that a site may call something. */
+/* The compiler does not know that a site may call something, so hooks must save every register. */
 #define KEEPS_REGISTERS __attribute__((no_caller_saved_registers))
 #define NEAR 2048
 
 static __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
 
-/* A signal handler may run hooks between any two instructions here. One instruction takes the
- * number, so no two records get the same. */
+/* A signal handler may run hooks between any two instructions here. A single instruction takes the
+ * record's number, so no two records get the same one. */
 static inline __attribute__((always_inline)) void put(struct thread *thread,
 						      struct hook_record record)
 {
@@ -29,8 +29,8 @@ static inline __attribute__((always_inline)) void put(struct thread *thread,
 
 /* ---- Chunks */
 
-/* The last quarter is kept for the first chunks of new threads. Returns its index plus one, or 0.
- */
+/* Takes a free chunk, and returns its index plus one, or 0. The last quarter is kept for the first
+ * chunks of new threads. */
 static uint32_t take_chunk(struct thread *thread)
 {
 	const struct hook_arena *arena = &thread->arena;
@@ -69,7 +69,8 @@ static uint64_t first_kept(struct thread *thread)
 	return thread->frozen_from;
 }
 
-/* Gives the next chunk its memory: a new piece while there is some, and else the ring's oldest. */
+/* Gives the ring's next chunk its memory: a free chunk while there are any, and otherwise the
+ * ring's oldest. */
 static bool prepare_chunk(struct thread *thread)
 {
 	struct hook_ring *ring = thread->ring;
@@ -178,13 +179,15 @@ static void put_with_care(struct thread *thread, enum hook hook, struct hook_rec
 	thread->has_lost = !has_room;
 	thread->ring->counts.dropped += !has_room;
 	if (is_hit) {
-		/* Only now, so that the recorder finds the span's last record in the ring. */
+		/* Count the hit only now, so that the recorder finds the span's last record in the
+		 * ring. */
 		__sync_fetch_and_add(&thread->arena.header->hits, 1);
 		first_kept(thread);
 	}
 }
 
-/* `slot` points at the function's return address, and the hook's own lies below that.
+/* `slot` points at the function's return address, and the hook's own return address lies below
+ * that.
  *
  * A tail call into code without hooks may call back, as qsort does, or may have returned unseen.
  * Its slot tells which, and is read only if it is so near that it must be on this stack. */
@@ -204,8 +207,8 @@ record_of(struct thread *thread, enum hook hook, const uint64_t *slot)
 				     slot[0] };
 }
 
-/* For a thread's first record, for the first of each chunk, and for the trigger's. A handler that
- * interrupts this may leave it by longjmp, so being busy ends by itself. */
+/* For a thread's first record, for the first of each chunk, and for the trigger's. A signal handler
+ * that interrupts this may leave by longjmp, so `busy_since` expires by itself. */
 static KEEPS_REGISTERS __attribute__((noinline)) void
 slow_path(enum hook hook, const uint64_t *slot, const uint64_t *arguments)
 {

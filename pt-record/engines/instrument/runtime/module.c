@@ -25,7 +25,8 @@ __asm__(".pushsection .text\n"
 	".cfi_endproc\n"
 	".size pt_tools_stubs, . - pt_tools_stubs\n"
 
-	/* The linker sends calls of these here, so that a hook can date what passes no exit. */
+	/* The linker sends calls of these functions here, so that a hook can date a longjmp or a
+	 * throw, which pass no exit site. */
 	".weak __real___cxa_allocate_exception\n"
 	".irp name, longjmp, _longjmp, siglongjmp, __longjmp_chk, __cxa_allocate_exception\n"
 	"	.weak __wrap_\\name\n"
@@ -42,7 +43,7 @@ __asm__(".pushsection .text\n"
 	".endr\n"
 	".popsection\n"
 
-	/* Its type is the version, and it holds the distances to the module and to the stubs. */
+	/* The note's type is the version. It holds the distances to the module and to the stubs. */
 	".pushsection .note.pt-tools, \"a\", @note\n"
 	".balign 4\n"
 	".long 9, 8, " TEXT(HOOKS_VERSION) "\n"

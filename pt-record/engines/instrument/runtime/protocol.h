@@ -47,9 +47,10 @@ typedef uint64_t hook_session;
 
 struct hook_control {
 	hook_session wanted; /* pt-record writes it */
-	uint64_t *epoch; /* pt-record zeroes that word, so that each thread sees `wanted` */
+	uint64_t *epoch; /* pt-record zeroes that word to make each thread read `wanted` */
 	uint64_t patching_until; /* a TSC value, before which no module may be unloaded */
-	hook_session attached; /* whose arena is mapped; a fork keeps that, and an exec does not */
+	/* The session whose arena is mapped; a fork keeps it, an exec does not. */
+	hook_session attached;
 	uint64_t failure; /* the errno with which the arena could not be attached */
 };
 
@@ -63,7 +64,7 @@ struct hook_module {
 	/* pt-record writes these, so that the program can switch its hooks off by itself. */
 	uint8_t *text, *text_end;
 	uint8_t *lookalikes[MOST_LOOKALIKES]; /* bytes that only resemble a call of a stub */
-	hook_session armed_for; /* written last, so a child that has it has every site on */
+	hook_session armed_for; /* written last, so a child that inherits it has every site on */
 };
 
 /* ---- In the arena */
@@ -71,7 +72,7 @@ struct hook_module {
 #define CHUNK_RECORDS 512
 #define FEWEST_CHUNKS 4 /* of a ring */
 #define OPEN_SPAN_LIMIT 4096
-#define SPAN_PLACES 4 /* that one key may have */
+#define SPAN_PLACES 4 /* entries that one key may use */
 #define REPORT_LIMIT 128
 #define DURATION_BITS 5
 #define DURATION_BUCKETS (42 << DURATION_BITS)
@@ -79,13 +80,13 @@ struct hook_module {
 #define LAPSE_SECONDS 3
 
 enum span_mode {
-	MODE_NONE, /* the recorder has other means, or no trigger */
+	MODE_NONE, /* there is no trigger, or the recorder times it otherwise */
 	MODE_HIT, /* each entry of the trigger is reported */
 	MODE_CALL,
 	MODE_UNTIL,
 };
 
-/* The first two are powers of two. */
+/* `chunk_count` and `chunks_per_ring` are powers of two. */
 struct hook_geometry {
 	uint32_t chunk_count, chunks_per_ring, ring_count;
 };
@@ -96,7 +97,7 @@ struct hook_span {
 	uint64_t start, end; /* an open span has an `end` if it seems to have been unwound */
 	uint64_t place, slot, return_address; /* as in its first record */
 	uint64_t arguments[6];
-	uint64_t reported_at; /* which is later than `end` after a longjmp */
+	uint64_t reported_at; /* later than `end` after a longjmp */
 	uint32_t ring; /* of the thread that began it */
 } __attribute__((aligned(64)));
 
@@ -106,12 +107,12 @@ struct hook_header {
 	struct hook_geometry geometry;
 	uint32_t span_mode;
 	bool keeps_all; /* a ring does not overwrite what is after its `tail` */
-	bool may_wait; /* for the recorder, and so drops nothing */
-	bool trigger_jumps_back; /* its tail calls can lead to it again */
+	bool may_wait; /* a full ring waits for the recorder, and so drops nothing */
+	bool trigger_jumps_back; /* the trigger's tail calls can lead to it again */
 	bool has_rdtscp;
 	uint64_t heartbeat, ticks_per_second, threshold;
 	uint64_t ns_per_tick; /* times 2^32 */
-	uint64_t sampling_mask; /* one in so many ordinary spans, plus one, is reported */
+	uint64_t sampling_mask; /* one ordinary span in `sampling_mask` + 1 is reported */
 	uint64_t hits_handled; /* rings are frozen while this is behind `hits` */
 
 	_Alignas(64) uint64_t hits;
@@ -123,16 +124,16 @@ struct hook_header {
 
 struct hook_counts {
 	uint64_t started, untimed, untimed_quick, without_room, unreported, stray_ends;
-	uint64_t dropped; /* records, for want of room */
+	uint64_t dropped; /* records dropped for lack of room */
 	uint64_t shortest, longest; /* in nanoseconds, as the buckets are */
 	uint64_t buckets[DURATION_BUCKETS];
 };
 
-/* Record number N is in the chunk that `chunks` has for N / CHUNK_RECORDS. */
+/* Record number N is in the chunk chunks[N / CHUNK_RECORDS % chunks_per_ring]. */
 struct hook_ring {
 	uint32_t tid, pid; /* as the program sees them; the ring is free while `tid` is 0 */
 	uint32_t awaits_hooks; /* its thread has loaded a module, and waits until that is patched */
-	uint32_t cpu; /* as of its latest chunk, so that the recorder can keep away */
+	uint32_t cpu; /* at its latest chunk, so that the recorder can avoid that CPU */
 	uint64_t oldest, head; /* numbers of records */
 	uint64_t reports_posted;
 	uint64_t tail, reports_taken; /* the recorder writes these two */

@@ -6,7 +6,7 @@
  *
  * It starts no thread, takes no signal and opens no file. Until a recorder comes, all that runs is
  * one constructor and one destructor for each module. A hook may interrupt any code, libc's too, so
- * it calls none and leaves errno and every register as they were. */
+ * it calls no library function, and leaves errno and every register as they were. */
 #pragma once
 
 #include <stddef.h>
@@ -19,8 +19,8 @@
 
 /* In thread-local storage. */
 struct thread {
-	uint64_t epoch; /* all that follows is of this one */
-	uint64_t head, limit; /* the numbers of the next record, and of the first that needs care */
+	uint64_t epoch; /* all the other fields belong to this epoch */
+	uint64_t head, limit; /* numbers of the next record, and of the first for the slow path */
 	uint64_t watched; /* the slot of the trigger's call that is being timed, or NO_SLOT */
 	const uint64_t *tail_slot; /* of the last tail call */
 	uint64_t tail_return_address;
@@ -28,15 +28,15 @@ struct thread {
 	struct hook_arena arena;
 
 	uint32_t index, pid, chunk_count;
-	uint64_t ready; /* the chunks before this one have their memory */
+	uint64_t ready; /* the chunks before this number have their memory */
 	uint64_t frozen_for, frozen_from; /* `hits_handled` plus one, and the first record kept */
-	uint64_t busy_since; /* so that a signal handler keeps out of what is half done */
+	uint64_t busy_since; /* keeps a signal handler out of a half-done slow path */
 	uint64_t deepest; /* the lowest slot of the trigger's recursive calls */
 	bool has_lost, is_in_tail_call;
 };
 
-/* Returns the present epoch, or 0 if nothing is being recorded. It changes with each recording, and
- * in a forked child. */
+/* Returns the current epoch, or 0 if nothing is being recorded. The epoch changes with each
+ * recording, and in a forked child. */
 uint64_t session_join(struct hook_arena *ret);
 /* False if the recorder is gone, and then the hooks are switched off. */
 bool session_is_alive(const struct hook_header *header);

@@ -13,8 +13,8 @@
 #define LONGEST_WAIT_SECONDS 5
 #define LONGEST_ATTACHING 500000 /* ticks of the TSC */
 
-/* Only the first word is used. The kernel zeroes the page in a forked child, whose threads thus
- * take rings of their own. */
+/* The first word is the epoch, and the second is session_join's lock. The kernel zeroes the page in
+ * a forked child, whose threads thus take rings of their own. */
 uint64_t epoch_page[PAGE / sizeof(uint64_t)] __attribute__((aligned(PAGE)));
 struct hook_control control = { .epoch = epoch_page };
 
@@ -22,7 +22,8 @@ static struct hook_module *modules;
 static struct hook_arena arena;
 static uint64_t last_epoch;
 
-/* As on a contended mutex, since --trigger @busy would take a sleep for the program's idle wait. */
+/* Waits as on a contended mutex, since --trigger @busy would take a sleep for the program's idle
+ * wait. */
 void nap(void)
 {
 	const uint32_t contended = 2;
@@ -68,7 +69,8 @@ static void switch_sites_off(const struct hook_module *module)
 	system_call(SYS_mprotect, start, size, PROT_READ | PROT_EXEC);
 }
 
-/* One thread does it. Another may still be inside a hook, so the arena stays mapped. */
+/* Switches the hooks off, in one thread only. Another may still be inside a hook, so the arena
+ * stays mapped. */
 static void give_up(hook_session session)
 {
 	if (!session || !__sync_bool_compare_and_swap(&control.wanted, session, 0))
@@ -109,7 +111,7 @@ static bool is_power_of_two(uint32_t count)
 	return count && !(count & (count - 1));
 }
 
-/* Returns 0 or a negative errno. A segment's id may have gone to another since it was named. */
+/* Returns 0 or a negative errno. The segment is checked, since its id may have been reused. */
 static long attach(hook_session session)
 {
 	long id = (uint32_t)session;
@@ -131,7 +133,8 @@ static long attach(hook_session session)
 		system_call(SYS_shmdt, start, 0, 0);
 		return -EINVAL;
 	}
-	/* An arena can never be unmapped, so one of the same shape takes the last one's place. */
+	/* An arena can never be unmapped, so a new arena of the same shape is mapped over the old
+	 * one. */
 	if (found.size == arena.size && found.ring_size == arena.ring_size &&
 	    geometry.chunk_count == arena.geometry.chunk_count &&
 	    system_call(SYS_shmat, id, (long)arena.header, SHM_REMAP) >= 0) {
@@ -144,8 +147,8 @@ static long attach(hook_session session)
 	return system_call(SYS_madvise, (long)epoch_page, PAGE, MADV_WIPEONFORK);
 }
 
-/* The second word of the page says since when a thread is attaching. The others wait only as long
- * as that should take, and else come again with their next records. */
+/* The second word of the page holds the time at which a thread began to attach. Other threads wait
+ * only as long as that should take, and otherwise try again at their next records. */
 uint64_t session_join(struct hook_arena *ret)
 {
 	if (!SHARED_GET(epoch_page[0]) && __sync_bool_compare_and_swap(&epoch_page[1], 0, now())) {
@@ -186,7 +189,8 @@ static hook_session inherited_session(void)
 	return session;
 }
 
-/* While it is recorded, the program waits here, so that a module's first calls are seen too. */
+/* While being recorded, the program waits here until the module is patched, so that its first calls
+ * are seen too. */
 EXPORTED void pt_tools_load(struct hook_module *module)
 {
 	if (!modules && !last_epoch && !control.wanted)
@@ -208,7 +212,8 @@ EXPORTED void pt_tools_load(struct hook_module *module)
 		nap();
 }
 
-/* Other memory could take the module's place between the recorder's reading and its writing. */
+/* Waits while the recorder is patching. Otherwise other memory could take the module's place
+ * between the recorder's read and its write. */
 EXPORTED void pt_tools_unload(struct hook_module *module)
 {
 	for (struct hook_module **link = &modules; *link; link = &(*link)->next) {

@@ -1,5 +1,4 @@
-/* Times the trigger, and tells the recorder of the slow spans and of a fair sample of the others.
- * MIT licence.
+/* Times the trigger, and reports the slow spans and a fair sample of the others. MIT licence.
  *
  * A call is known by the slot of its return address, so a fiber may end it on another thread. A
  * thread also watches that slot. That shows where a chain of tail calls returns, and that an
@@ -63,7 +62,7 @@ static void count_duration(struct hook_counts *counts, uint64_t ns)
 		counts->shortest = ns;
 }
 
-/* True if it was slow. */
+/* True if the span was slow. */
 static bool end_span(struct thread *thread, struct hook_span *span, uint64_t end)
 {
 	const struct hook_header *header = thread->arena.header;
@@ -81,7 +80,7 @@ static bool end_span(struct thread *thread, struct hook_span *span, uint64_t end
 	return is_slow;
 }
 
-/* A record at or above the watched slot. */
+/* Handles a record at or above the watched slot. True if a slow span has ended. */
 static bool pass_slot(struct thread *thread, struct hook_record *record)
 {
 	struct hook_span *span = find(thread, key_of(thread, thread->watched));
@@ -96,9 +95,9 @@ static bool pass_slot(struct thread *thread, struct hook_record *record)
 	if (!span)
 		return false;
 
-	/* It ended after the record before this one: at once if that was a leap, and otherwise at
-	 * an unknown time, which still tells a slow call. Any other keeps its place, since it may
-	 * only have been parked. */
+	/* The call ended after the previous record: at once if that was a leap (longjmp or throw),
+	 * and otherwise at an unknown time, which is enough if the call was slow by then. Any other
+	 * call keeps its entry, since it may only have been parked. */
 	const struct hook_record *before =
 		arena_record(&thread->arena, thread->ring, thread->head - 1);
 	uint64_t earliest = before->tsc;
@@ -112,7 +111,7 @@ static bool pass_slot(struct thread *thread, struct hook_record *record)
 
 /* ---- Starts */
 
-/* Takes the place of a span that has the same key, a free one, or that of one which is over. */
+/* Takes the entry of a span with the same key, or a free entry, or that of a span that is over. */
 static struct hook_span *claim(struct thread *thread, uint64_t key, uint64_t time)
 {
 	struct hook_counts *counts = &thread->ring->counts;

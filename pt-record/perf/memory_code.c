@@ -129,7 +129,7 @@ static int copy_sampled_pages(struct error *err, struct scan *scan)
 	return 0;
 }
 
-/* ---- For a trace */
+/* ---- For PT */
 
 /* The C library puts a thread's control block at the top of its stack, where it stays after the
  * thread has exited. The block's first and third words hold its own address. */
@@ -227,14 +227,14 @@ static int scan_process(struct error *err, struct memory_code *code,
 			const struct engine_context *context, struct process *process, uint64_t now)
 {
 	struct scan scan = { context->recorder, process, .known = process_code_ranges(process) };
-	bool has_only_samples = capture_has_only_samples(context->info);
+	bool needs_all = capture_has_packets(context->info);
 	AUTO(processes_free) struct processes table = { 0 };
 
 	if (!has_generated_code(scan.known))
 		return 0;
 	code->has_any = true;
 	if (!recorder_wants_code(scan.recorder, process->pid) ||
-	    (has_only_samples && !process->generated.executed.count &&
+	    (!needs_all && !process->generated.executed.count &&
 	     !process->generated.on_stacks.count))
 		return 0;
 
@@ -251,12 +251,12 @@ static int scan_process(struct error *err, struct memory_code *code,
 	scan.memory = memory;
 	scan.page_map = page_map;
 	scan.all_is_executable = proc_reading_implies_exec(tid);
-	if (!has_only_samples && scan.all_is_executable)
+	if (needs_all && scan.all_is_executable)
 		return warn(code, process->pid,
 			    "all of its data is executable too; use --engine sample");
 	if (proc_read_code(err, process->pid, &table, &scan.present) < 0)
 		return -1;
-	return has_only_samples ? copy_sampled_pages(err, &scan) : copy_all_pages(err, &scan, now);
+	return needs_all ? copy_all_pages(err, &scan, now) : copy_sampled_pages(err, &scan);
 }
 
 int memory_code_scan(struct error *err, struct memory_code *code,

@@ -1,8 +1,8 @@
 /* Copies code that no file holds out of the target's memory: now and then, and at each snapshot.
  *
  * Executable memory may well hold the program's data, so as little is copied as the recording can
- * do with. Samples show which pages have run, and only those are copied. A trace shows that only
- * once it is decoded, so for a trace every page is copied that is not a stack's or the heap's. */
+ * do with. Samples show which pages have run, and only those are copied. PT shows that only
+ * once it is decoded, so for PT every page is copied that is not a stack's or the heap's. */
 #pragma once
 
 #include "pt-record/recording/engine.h"

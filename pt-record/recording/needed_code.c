@@ -236,7 +236,7 @@ int recorder_note_sampled_code(struct error *err, struct recorder *recorder, str
 
 	if (note_running(err, recorder, packed->pid) < 0)
 		return -1;
-	for (size_t i = 0; has_only_samples(recorder) && i <= count; i++) {
+	for (size_t i = 0; !capture_has_packets(&recorder->info) && i <= count; i++) {
 		uint64_t value = i < count ? packed_sample_values(packed)[i] : ip;
 		struct process_mapping *mapping = code_ranges_find(&code, value);
 		int result = 0;

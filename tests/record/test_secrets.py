@@ -7,6 +7,7 @@ from subprocess import PIPE
 
 import pytest
 from harness import PROGRAMS, build_program, need, run
+from hooked import hooked
 from live import attached, need_check, ordinary_user, started
 from planted import leaked, make_secrets, plain_bytes, program
 from recordings import info, items
@@ -50,6 +51,15 @@ def test_a_command(secrets, mode, layout):
     planted = run_program(secrets, ["pt-record", "run", *mode, "-o", "t.ptrec"], layout, 400 if mode[1] == "sample" else 10)
     data = plain_bytes(Path("t.ptrec"), *Path().glob("code/*.ptcode"))
     assert leaked(data, planted) == []
+    assert any(GENERATED_CALL in page["bytes"] for page in items("t.ptrec", "memory")), "what did run is kept"
+
+
+@pytest.mark.parametrize("layout", ["plain", "all executable"])
+def test_a_program_with_hooks(secrets, layout):
+    built = hooked("record/secrets.c", "-O2", "-pthread", "-D_GNU_SOURCE")
+    done = run("pt-record", "run", "--engine", "instrument", "--sample-rate", 4000, "-o", "t.ptrec", "--", built, 400,
+               *LAYOUTS[layout][1], input="".join(secrets).encode(), env=environment(secrets))
+    assert leaked(plain_bytes(Path("t.ptrec")), by_kind(secrets, done.stdout.decode().splitlines())) == []
     assert any(GENERATED_CALL in page["bytes"] for page in items("t.ptrec", "memory")), "what did run is kept"
 
 

@@ -80,7 +80,7 @@ static int take_stack(struct error *err, struct thread_records *records,
 	switch (stack->cause) {
 	case STACK_TIMER:
 		kind.cause = SAMPLE_TIMER;
-		kind.period = records->context->info->sample_period;
+		kind.period = event_timer_period(records->context->info->sample_period);
 		return recorder_sample(err, recorder, kind, &sample);
 	case STACK_WAIT:
 		kind.cause = SAMPLE_SWITCH;

@@ -44,7 +44,9 @@ static size_t choose_ring_size(const struct sampler *sampler)
 static int prepare_events(struct error *err, struct sampler *sampler, struct sample_events *events,
 			  enum sample_cause cause, size_t ring_size)
 {
-	uint64_t period = cause == SAMPLE_TIMER ? sampler->context->info->sample_period : 0;
+	uint64_t period = cause == SAMPLE_TIMER
+				  ? event_timer_period(sampler->context->info->sample_period)
+				  : 0;
 	struct perf_event_attr attributes =
 		event_attributes(PERF_TYPE_SOFTWARE, period ? PERF_COUNT_SW_TASK_CLOCK
 							    : PERF_COUNT_SW_CONTEXT_SWITCHES);
@@ -52,7 +54,7 @@ static int prepare_events(struct error *err, struct sampler *sampler, struct sam
 	if (period && sampler->scope->is_cpu_wide)
 		attributes.config = PERF_COUNT_SW_CPU_CLOCK;
 	attributes.exclude_idle = period && sampler->scope->is_cpu_wide;
-	attributes.sample_period = event_timer_period(period) ?: 1;
+	attributes.sample_period = period ?: 1;
 	attributes.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
 				  PERF_SAMPLE_STACK_USER;
 	attributes.sample_regs_user = SAMPLE_USER_REGISTERS;

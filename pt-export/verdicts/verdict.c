@@ -421,6 +421,10 @@ static int find_culprit(struct error *err, const struct court *court,
 		culprit->holder.cause = 0;
 	if (time_kind_is_lock(verdict->kind) && culprit->waker.cause != WAIT_THREAD)
 		culprit->waker.cause = 0;
+	/* The chain ends at a thread that waited for a lock too, and whose own holder is not known.
+	 * It may have stood in the same queue, so it is not known to have held anything. */
+	if (time_kind_is_lock(verdict->kind) && culprit->kind == verdict->kind)
+		*culprit = (struct culprit){ 0 };
 	/* A request that has not reached its thread yet is delayed by the collection, wherever that
 	 * thread waited for it. */
 	if (culprit->kind == TIME_GC &&

@@ -113,6 +113,15 @@ def test_a_fellow_waiter_tells_the_holder_of_a_lock_whose_last_try_timed_out(wok
     assert verdict_of(stream.bytes(), "handle").endswith('Held up by thread 12 "holder" (inferred), in hold > sort_keys')
 
 
+def test_a_fellow_waiter_with_other_callers_is_not_the_holder():
+    """The holder woke nobody. The fellow's try timed out, got the lock, and passed it on at once."""
+    stream = retried(by_thread(40 * MS, 13))
+    fellow = until(stream.thread(13, name="fellow").start("main"), MS).call("flush", "pthread_mutex_timedlock")
+    until(block(fellow, 39 * MS, by_timer(39 * MS)).ret(), 41 * MS).ret()
+    assert verdict_of(stream.bytes(), "handle").endswith("in handle > pthread_mutex_timedlock")
+    assert [row["holder_path"] for row in groups(stream.bytes(), "handle")] == ["-"]
+
+
 def test_what_a_waker_did_before_it_joined_the_queue_is_not_blamed():
     stream = Stream(flags=HAS_WAKEUPS)
     block(handler(stream).call("pthread_mutex_lock"), 40 * MS, by_thread(40 * MS, 13)).ret(2)

@@ -4,8 +4,10 @@
 
 void function_stats_free(function_stats *stats)
 {
-	ARRAY_EACH(function, stats)
+	ARRAY_EACH(function, stats) {
 		distribution_free(&function->durations);
+		distribution_free(&function->cut);
+	}
 	array_free(stats);
 }
 
@@ -14,7 +16,7 @@ bool figure_is_known(const struct function_figures *function, enum figure figure
 	if (figure == FIGURE_CALLS && function->has_histogram)
 		return true;
 	if (figure >= FIGURE_MIN && figure <= FIGURE_MAX)
-		return function->durations.count || !function->has_stretches;
+		return function->durations.count || function->cut.count || !function->has_stretches;
 	return !function->has_stretches || figure == FIGURE_TOTAL || figure == FIGURE_SELF ||
 	       figure == FIGURE_SAMPLES;
 }
@@ -41,7 +43,8 @@ static int count_call(struct error *err, struct function_figures *function,
 	if (!is_call)
 		return 0;
 	function->values[FIGURE_CALLS] += !(call->flags & CALL_RESUMED);
-	return distribution_add(err, &function->durations, call->duration);
+	return distribution_add(err, call->flags & CALL_CUT ? &function->cut : &function->durations,
+				call->duration);
 }
 
 static int count_steps(struct error *err, function_stats *stats, struct replay *replay)
@@ -106,10 +109,15 @@ int function_stats_build(struct error *err, function_stats *stats, struct timeli
 	if (count_steps(err, stats, &replay) < 0 || use_histogram(err, stats, timeline, basis) < 0)
 		return -1;
 	ARRAY_EACH(function, stats) {
-		function->values[FIGURE_MIN] = function->durations.min;
-		function->values[FIGURE_P50] = distribution_percentile(&function->durations, 50);
-		function->values[FIGURE_P99] = distribution_percentile(&function->durations, 99);
-		function->values[FIGURE_MAX] = function->durations.max;
+		/* A cut call took at least its slice's time, which tells only about the maximum. */
+		struct distribution *durations =
+			function->durations.count ? &function->durations : &function->cut;
+
+		function->values[FIGURE_MIN] = durations->min;
+		function->values[FIGURE_P50] = distribution_percentile(durations, 50);
+		function->values[FIGURE_P99] = distribution_percentile(durations, 99);
+		function->values[FIGURE_MAX] =
+			max_u64(durations->max, function->has_histogram ? 0 : function->cut.max);
 	}
 	return 0;
 }

@@ -24,14 +24,15 @@ struct function_figures {
 	uint64_t open_calls; /* during the replay */
 	/* During the replay: the thread's samples before its outermost open call. */
 	uint64_t samples_before;
-	struct distribution durations; /* of the slices that are one call each */
+	struct distribution durations; /* of the slices that are one whole call each */
+	struct distribution cut; /* of those that are only a part of one call */
 	bool has_histogram; /* its calls and durations come from the recorder's histogram */
 	bool has_stretches; /* slices of samples, which may hold any number of calls */
 };
 
 static inline bool function_ran(const struct function_figures *function)
 {
-	return function->durations.count || function->values[FIGURE_TOTAL] ||
+	return function->durations.count || function->cut.count || function->values[FIGURE_TOTAL] ||
 	       function->values[FIGURE_SAMPLES];
 }
 

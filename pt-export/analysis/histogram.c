@@ -37,6 +37,7 @@ int histogram_build(struct error *err, histogram *bins, const struct distributio
 void call_durations_free(struct call_durations *durations)
 {
 	distribution_free(&durations->calls);
+	distribution_free(&durations->cut);
 	distribution_free(&durations->stretches);
 	latency_free(&durations->latency);
 }
@@ -61,13 +62,16 @@ int call_durations_gather(struct error *err, struct call_durations *durations,
 			namesakes_first(timeline->labels, previous) ==
 				namesakes_first(timeline->labels, replay.call->name);
 		previous = replay.call->name;
-		if (distribution_add(err,
-				     is_one_call(replay.call->flags) ? &durations->calls
-								     : &durations->stretches,
-				     replay.call->duration) < 0)
+
+		struct distribution *kind = !is_one_call(replay.call->flags) ? &durations->stretches
+					    : replay.call->flags & CALL_CUT  ? &durations->cut
+									     : &durations->calls;
+
+		if (distribution_add(err, kind, replay.call->duration) < 0)
 			return -1;
 	}
-	if (step == REPLAY_DONE && !durations->calls.count && !durations->stretches.count)
+	if (step == REPLAY_DONE && !durations->calls.count && !durations->cut.count &&
+	    !durations->stretches.count)
 		return error_set(err, "the filters leave no call of '%s'", function);
 	return step;
 }

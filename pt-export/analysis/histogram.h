@@ -17,7 +17,8 @@ int histogram_build(struct error *err, histogram *bins, const struct distributio
 
 /* Zero it to start. */
 struct call_durations {
-	struct distribution calls;
+	struct distribution calls; /* whole ones */
+	struct distribution cut; /* the parts that were seen of other calls */
 	struct distribution stretches; /* slices of samples, which may hold any number of calls */
 	struct latency latency;
 	bool mixes_namesakes; /* they are of several functions with one name */

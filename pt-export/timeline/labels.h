@@ -26,9 +26,10 @@ enum call_flags {
 	CALL_TIMED = 1 << 14,
 	CALL_UNCERTAIN = 1 << 15, /* the trace fits another stack or another call just as well */
 	CALL_FLAG_COUNT = 16,
+	/* An edge of the trace or of a filter cut the call, so it was longer than its slice. */
+	CALL_CUT = CALL_INFERRED | CALL_UNFINISHED | CALL_CLIPPED,
 	/* The slice is not the whole of its call. */
-	CALL_PARTIAL = CALL_INFERRED | CALL_UNFINISHED | CALL_PARKED | CALL_RESUMED | CALL_ABORTED |
-		       CALL_CLIPPED,
+	CALL_PARTIAL = CALL_CUT | CALL_PARKED | CALL_RESUMED | CALL_ABORTED,
 };
 
 enum label_kind {
@@ -63,6 +64,7 @@ enum trigger_value {
 	TRIGGER_SECOND_ARGUMENT,
 	TRIGGER_ENTRY_TIME,
 	TRIGGER_CALL_DURATION,
+	TRIGGER_UNREAD_ARGUMENTS, /* a bit for each of the two */
 	TRIGGER_SIGNAL,
 	TRIGGER_VALUE_COUNT
 };

@@ -18,15 +18,22 @@ int write_histogram(struct error *err, const struct view_request *request)
 		return -1;
 
 	bool has_all = all.latency.basis == LATENCY_OF_HISTOGRAM;
-	bool has_calls = has_all || all.calls.count;
-	struct distribution *durations = has_all     ? &all.latency.all
-					 : has_calls ? &all.calls
-						     : &all.stretches;
+	bool has_calls = has_all || all.calls.count || all.cut.count;
+	struct distribution *durations = has_all	   ? &all.latency.all
+					 : all.calls.count ? &all.calls
+					 : has_calls	   ? &all.cut
+							   : &all.stretches;
 
 	if (histogram_build(err, &bins, durations, MOST_BINS) < 0)
 		return -1;
 	if (all.mixes_namesakes)
 		notice("several functions have this name; NAME@ORIGIN, as the report has it, picks one");
+	if (durations == &all.cut)
+		notice("no call is whole in the trace, so these are only the parts that were seen");
+	else if (durations == &all.calls && all.cut.count)
+		notice("calls that are only partly in the trace are left out: %" PRIu64
+		       ", of which the longest took at least %s",
+		       all.cut.count, format_duration(all.cut.max).text);
 	if (!has_calls)
 		notice("samples do not tell one call from the next, so these are stretches of samples");
 	else if (all.latency.basis == LATENCY_BIASED)

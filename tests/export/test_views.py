@@ -62,6 +62,19 @@ def test_report():
     assert list(report(sample().bytes(), "--sort", "name")) == sorted(found)
 
 
+def test_a_call_that_the_trace_cuts_is_no_short_call():
+    stream = Stream()
+    thread = stream.thread().start("main")
+    thread.leaf("handle", 490).leaf("handle", 690).call("handle")
+    stream.thread(12).start("main").leaf("flush", 90).call("flush").leaf("write", 4980)
+    found = report(stream.bytes())
+    assert found["handle"] == [3, 1200, 1200, 500, 500, 700, 700]
+    assert found["flush"][3:] == [100, 100, 100, 5000]
+    done = run("pt-export", "--histogram", "flush", input=stream.bytes())
+    assert [(row["from_ns"], row["calls"]) for row in rows(done.stdout)] == [("100", "1")]
+    assert "left out: 1, of which the longest took at least 5.00 us" in done.stderr
+
+
 def test_counts():
     stream = sample(flags=COUNTS).bytes()
     assert report(stream)["reply"][-2:] == [90, 270]

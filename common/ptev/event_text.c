@@ -245,9 +245,10 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 		buffer_printf(detail, ",length_ns=%" PRIu64, value[0]);
 		break;
 	case EVENT_TRIGGER:
-		if ((edge->detail & 0xff) <= TRIGGER_SLOW_CALL || value[2])
-			buffer_printf(detail, ",arg0=0x%" PRIx64 ",arg1=0x%" PRIx64, value[0],
-				      value[1]);
+		for (unsigned i = 0; i < 2; i++)
+			if (((edge->detail & 0xff) <= TRIGGER_SLOW_CALL || value[2]) &&
+			    !(value[4] >> i & 1))
+				buffer_printf(detail, ",arg%u=0x%" PRIx64, i, value[i]);
 		if (value[2])
 			buffer_printf(detail, ",entry_ns=%" PRIu64 ",dur_ns=%" PRIu64, value[2],
 				      value[3]);

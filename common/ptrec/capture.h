@@ -175,6 +175,7 @@ struct capture_trigger {
 	uint64_t arguments[2];
 	uint64_t entry_time; /* of a slow call that returned at `time`, or a stuck one; else 0 */
 	struct shown_arguments shown;
+	uint32_t unread_arguments; /* bit N is set if `arguments[N]` could not be read */
 };
 
 /* The recorder stopped the rings to copy them, and the program ran on untraced. */

@@ -18,7 +18,7 @@ enum field_type {
 	FIELD_FIXED,
 	FIELD_ADDED, /* fixed, and zero where an older writer left it out */
 	FIELD_STRING,
-	FIELD_LAST_TEXT, /* a string in an array, stored only if it is not empty */
+	FIELD_ADDED_TEXT, /* a string in an array, and empty where an older writer left it out */
 	FIELD_BLOB,
 	FIELD_RECORDS, /* stored as a blob, and given to the reader decompressed */
 };
@@ -46,7 +46,8 @@ struct layout {
 		FIXED(trigger.cause), FIXED(trigger.pid), FIXED(trigger.tid),               \
 			FIXED(trigger.signal), FIXED(trigger.time), FIXED(trigger.address), \
 			FIXED(trigger.arguments), FIXED(trigger.entry_time),                \
-			FIELD(FIELD_LAST_TEXT, trigger.shown.text)                          \
+			FIELD(FIELD_ADDED_TEXT, trigger.shown.text),                        \
+			FIELD(FIELD_ADDED, trigger.unread_arguments)                        \
 	}
 
 static const struct layout layouts[] = {
@@ -247,8 +248,8 @@ static int put_fields(struct error *err, struct buffer *payload, const struct ca
 			buffer_append(payload, value, field->size);
 		else if (field->type == FIELD_STRING)
 			buffer_append_string(payload, *(const char *const *)value);
-		else if (field->type == FIELD_LAST_TEXT)
-			buffer_append(payload, value, *(const char *)value ? strlen(value) + 1 : 0);
+		else if (field->type == FIELD_ADDED_TEXT)
+			buffer_append(payload, value, strlen(value) + 1);
 		else if (field->type == FIELD_RECORDS)
 			return put_blob(err, payload, blob_plain(*(const struct span *)value),
 					TRACE_LEVEL);
@@ -273,7 +274,7 @@ static void read_fields(struct cursor *payload, struct buffer *scratch, struct c
 			cursor_read(payload, value, field->size);
 		else if (field->type == FIELD_STRING)
 			*(const char **)value = cursor_string(payload);
-		else if (field->type == FIELD_LAST_TEXT)
+		else if (field->type == FIELD_ADDED_TEXT)
 			snprintf(value, field->size, "%s",
 				 cursor_left(payload) ? cursor_string(payload) : "");
 		else if (field->type == FIELD_RECORDS)

@@ -123,8 +123,10 @@ void markers_write_gap(struct markers *markers, const struct replay *replay)
 
 static void write_trigger(struct markers *markers, const struct replay *replay)
 {
-	static const char *const names[TRIGGER_VALUE_COUNT] = { "arg0", "arg1", "entry_ns",
-								"dur_ns", "signal" };
+	static const char *const names[TRIGGER_VALUE_COUNT] = {
+		"arg0", "arg1", "entry_ns", "dur_ns", [TRIGGER_SIGNAL] = "signal"
+	};
+	const uint64_t *values = replay->mark.values;
 	struct perfetto_event event;
 
 	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__INSTANT);
@@ -133,10 +135,13 @@ static void write_trigger(struct markers *markers, const struct replay *replay)
 		&event, "arguments",
 		text_of(markers,
 			labels_get(markers->timeline->labels, replay->mark.label)->arguments));
-	for (size_t i = 0; i < TRIGGER_VALUE_COUNT; i++)
-		if (replay->mark.values[i] ||
-		    (i < TRIGGER_ENTRY_TIME && markers->recording->trigger))
-			event_add_number(&event, names[i], replay->mark.values[i]);
+	for (size_t i = 0; i < TRIGGER_VALUE_COUNT; i++) {
+		bool is_argument = i < TRIGGER_ENTRY_TIME && markers->recording->trigger;
+
+		if (is_argument ? !(values[TRIGGER_UNREAD_ARGUMENTS] >> i & 1)
+				: names[i] && values[i])
+			event_add_number(&event, names[i], values[i]);
+	}
 	write_marker(markers, &event, replay, replay->mark.label, replay->time);
 }
 

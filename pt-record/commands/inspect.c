@@ -119,9 +119,10 @@ static void describe_hit(struct inspection *inspection, const char *key,
 		      hit->pid, hit->tid, hit->time);
 	if (hit->address)
 		buffer_printf(text, " address=0x%" PRIx64, hit->address);
-	if (hit->cause == TRIGGER_HIT || hit->entry_time)
-		buffer_printf(text, " arg0=%" PRIu64 " arg1=%" PRIu64, hit->arguments[0],
-			      hit->arguments[1]);
+	for (unsigned i = 0; i < COUNT_OF(hit->arguments); i++)
+		if ((hit->cause == TRIGGER_HIT || hit->entry_time) &&
+		    !(hit->unread_arguments >> i & 1))
+			buffer_printf(text, " arg%u=%" PRIu64, i, hit->arguments[i]);
 	if (hit->entry_time)
 		buffer_printf(text, " dur_ns=%" PRIu64, hit->time - hit->entry_time);
 	if (hit->signal)

@@ -38,7 +38,8 @@ static struct hit reported_hit(const struct span_report *report)
 			       .entry_time = report->cause == TRIGGER_HIT ? 0 : call->entry_time,
 			       .address = call->address,
 			       .arguments = { report->arguments[0], report->arguments[1] },
-			       .shown = *report->shown },
+			       .shown = *report->shown,
+			       .unread_arguments = ~report->known_arguments & 3U },
 			     report->end_cpu,
 			     .entry_cpu = report->cpu };
 }

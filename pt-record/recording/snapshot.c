@@ -238,7 +238,9 @@ void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint3
 {
 	const struct capture_trigger *hit = &snapshot->hit.trigger;
 
-	if (hit->cause == TRIGGER_HIT)
+	if (hit->cause == TRIGGER_HIT && hit->unread_arguments)
+		notice("snapshot %u: thread %u reached %s", number, hit->tid, trigger);
+	else if (hit->cause == TRIGGER_HIT)
 		notice("snapshot %u: thread %u reached %s, with arguments 0x%" PRIx64
 		       " and 0x%" PRIx64,
 		       number, hit->tid, trigger, hit->arguments[0], hit->arguments[1]);

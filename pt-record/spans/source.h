@@ -40,6 +40,7 @@ struct span_story {
 	struct stages stages;
 	struct shown_arguments shown; /* of a request: its connection */
 	uint64_t arguments[2];
+	uint8_t known_arguments; /* a bit for each */
 };
 
 /* What the tracker may ask of a source. Any function may be NULL. */

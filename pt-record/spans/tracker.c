@@ -203,6 +203,7 @@ static int act(struct error *err, struct tracker *tracker, const struct ended_sp
 				      span->cpu,
 				      ended->end_cpu,
 				      { span->arguments.values[0], span->arguments.values[1] },
+				      span->arguments.known,
 				      cause ? &shown : NULL,
 				      ended->end_event };
 
@@ -212,6 +213,7 @@ static int act(struct error *err, struct tracker *tracker, const struct ended_sp
 		tell_story(tracker, ended, &story);
 		shown = story.shown;
 		memcpy(report.arguments, story.arguments, sizeof(report.arguments));
+		report.known_arguments = story.known_arguments;
 	} else if (cause) {
 		struct argument_strings strings = { 0 };
 		struct call_event thread = { .pid = span->pid, .tid = span->tid };

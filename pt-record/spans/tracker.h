@@ -11,6 +11,7 @@ struct span_report {
 	struct capture_call call;
 	uint32_t cpu, end_cpu;
 	uint64_t arguments[2];
+	uint8_t known_arguments; /* a bit for each */
 	const struct shown_arguments *shown; /* NULL for an ordinary span */
 	const struct call_event *end_event; /* or NULL */
 };

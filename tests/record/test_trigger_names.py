@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, build_program, export, need, run, symbolized, test_tool
+from harness import PROGRAMS, build_program, decode, export, need, run, symbolized, test_tool
 from live import attached, need_check, ordinary_user, started
 from recordings import hits, info, losses
 
@@ -126,6 +126,9 @@ def test_a_clones_arguments_are_right_or_left_out(engine):
     assert shown() == ["arg0=7 arg2=5015"]
     assert trace(copies(), "cloned", *options, engine=engine).count("has a clone, cloned.constprop") == 1
     assert shown() == [""]
+    hit, = hits("t")
+    event, = (event for event in decode("t") if "cause=slow-call" in event["detail"])
+    assert "dur_ns" in hit and not {"arg0", "arg1"} & hit.keys() and "arg" not in event["detail"], "unknown is not 0"
 
 
 def test_a_clone_that_is_named_itself_shows_its_registers():

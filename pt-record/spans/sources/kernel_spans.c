@@ -395,7 +395,7 @@ static int end_window(struct error *err, struct kernel_spans *spans, uint64_t no
 	}
 	if (state == STATE_HOT && spans->sites.lose_arguments && !spans->has_told_of_arguments) {
 		ledger_lose(LOSS_ARGUMENTS, 1);
-		notice("%s is called so often that its probe has moved past code that overwrites arg0 or arg1, which will read as 0; --show-arg keeps an argument, at a higher cost",
+		notice("%s is called so often that its probe has moved past code that overwrites arg0 or arg1, which will be left out; --show-arg keeps an argument, at a higher cost",
 		       engine_of(spans)->target->name);
 	}
 	spans->has_told_of_arguments |= state == STATE_HOT && spans->sites.lose_arguments;

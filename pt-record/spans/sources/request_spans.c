@@ -137,6 +137,7 @@ void request_spans_tell(struct request_spans *requests, const struct ended_span 
 	add_client(&ended->span, connection, &ret->stages);
 	ret->arguments[0] = connection->local.port;
 	ret->arguments[1] = connection->peer.port ?: connection->peer.pid;
+	ret->known_arguments = 3;
 	if (connection->local.family == AF_UNIX)
 		snprintf(ret->shown.text, sizeof(ret->shown.text), "socket=%s peer_pid=%u",
 			 ret->stages.all[0].text, connection->peer.pid);

@@ -138,7 +138,7 @@ static int decode_file(struct error *err, const char *path, const struct command
 			      out, kept, totals);
 }
 
-/* Returns how many there were. */
+/* Returns the number of gaps. */
 static uint64_t report_gaps(const struct decode_totals *totals)
 {
 	AUTO(buffer_free) struct buffer causes = { 0 };

@@ -2,7 +2,8 @@
 
 enum {
 	CHANGES_SEARCHED = 32,
-	/* No displacement or immediate is longer, so what follows so many zeros is in none. */
+	/* No displacement or immediate is longer, so a byte after this many zeros is not part of
+	 * one. */
 	LONGEST_OPERAND = 8,
 };
 

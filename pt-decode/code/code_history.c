@@ -42,7 +42,8 @@ int code_history_take_memory(struct error *err, struct code_history *history,
 
 	if (processes_get(err, &history->processes, memory->pid, &process) < 0)
 		return -1;
-	/* A copy is dated roughly, so it goes beneath the code that a jitdump dates exactly. */
+	/* A copy of memory has only a rough time. Dating it at 0 lets the code of a jitdump, whose
+	 * times are exact, replace it. */
 	uint64_t time = process->has_dumped_code ? 0 : memory->time;
 
 	if (!time || memory->code.size > LARGEST_MERGED_COPY)
@@ -55,14 +56,15 @@ int code_history_take_memory(struct error *err, struct code_history *history,
 			blob_plain(buffer_span(&code)));
 }
 
-/* A time of 0 is not known. */
+/* A time of 0 means that the time is unknown. */
 static struct name_arrival arrival_at(uint64_t time)
 {
 	return time ? (struct name_arrival){ time, time } : ARRIVAL_UNKNOWN;
 }
 
-/* A perf map has no times: a line was written between two readings of the file. But the software
- * engine reads it just before any new code runs. */
+/* A perf map has no times, so all that is known of a line is that it was written between two
+ * readings of the file. The software engine's times are exact, as it reads the file just before any
+ * new code runs. */
 static struct name_arrival arrival_of_piece(const struct code_history *history,
 					    struct process *process, uint64_t time)
 {
@@ -106,7 +108,7 @@ static int read_kallsyms(struct error *err, struct process *process, struct curs
 	return 0;
 }
 
-/* 0 where the dump's clock cannot be related to the trace's. */
+/* Converts a jitdump's timestamp to trace time. Returns 0 if the two clocks cannot be related. */
 static uint64_t jitdump_time(const struct capture_info *info, const struct jitdump *dump,
 			     uint64_t stamp)
 {
@@ -235,8 +237,8 @@ static int take_mapping(struct error *err, struct code_history *history, struct 
 		return 0;
 	if (history->reads_local_files && read_local_files(err, history, process, record) < 0)
 		return -1;
-	/* A perf.data has no copies to compare. But a program is never unloaded, so anonymous
-	 * memory that takes the place of its text has that text. */
+	/* A perf.data has no copies of memory to compare with the file. But a program is never
+	 * unloaded, so anonymous memory that replaces its text is taken to hold the same code. */
 	if (history->reads_local_files && !mapping_path_is_image(record->mmap.path) &&
 	    change.mapping.start >= process->program.start &&
 	    change.mapping.end <= process->program.end)
@@ -251,7 +253,8 @@ static int take_mapping(struct error *err, struct code_history *history, struct 
 	return process_change(err, &history->processes, process, change);
 }
 
-/* The copy of the text may be from after the poke, so the old bytes are a patch as well. */
+/* The copy of the kernel's text may date from after the poke, so the old bytes are added as a patch
+ * too, at time 0. */
 static int take_poke(struct error *err, struct code_history *history,
 		     const struct sideband_record *record)
 {

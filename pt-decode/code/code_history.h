@@ -1,4 +1,4 @@
-/* Takes in every item of a capture that tells what code was where. */
+/* Collects every item of a capture that says which code was at which address, and when. */
 #pragma once
 
 #include "pt-decode/code/processes.h"

@@ -2,7 +2,7 @@
  *
  * HotSpot's interpreter calls a method by pushing a return address and jumping, and returns by
  * popping one and jumping. Most of these jumps stay inside the interpreter, among those that only
- * dispatch the next bytecode, so the instructions just before them must tell them apart. */
+ * dispatch the next bytecode, so only the instructions just before a jump show which kind it is. */
 #pragma once
 
 #include "pt-decode/code/space.h"

@@ -16,7 +16,7 @@ struct region {
 	function_table functions;
 };
 
-/* A region that has been asked about at some address of a bucket. */
+/* An entry in a bucket's list: a region in which some address of the bucket has been looked up. */
 struct region_link {
 	uint64_t start, size;
 	const struct region *region;
@@ -30,7 +30,7 @@ struct function_finder {
 	size_t bucket_mask;
 	atomic_bool failed;
 
-	pthread_mutex_t lock; /* for the rest */
+	pthread_mutex_t lock; /* guards the fields below */
 	struct map region_by_start;
 	ARRAY(void *) allocations;
 	function_table scratch;
@@ -99,7 +99,8 @@ static int add_retpolines_before(struct error *err, const struct elf_file *file,
 	return 0;
 }
 
-/* A function that is nothing but an inlined thunk keeps its frame if it has a name. */
+/* Whether an unnamed function is only a retpoline. A named one is not counted as a stub, so it
+ * keeps its frame. */
 static bool is_thunk(const struct elf_file *file, const struct code_function *function)
 {
 	if (function->has_symbol || function->size > RETPOLINE_MOST_BYTES ||
@@ -183,7 +184,8 @@ static int add_start(struct error *err, struct region_builder *builder, uint64_t
 		       : functions_add(err, table, found.function);
 }
 
-/* The table covers every address below `end`; what it says of those below `start` is void. */
+/* Fills `table` for every address below `end`. Its entry for the addresses below `start` is only a
+ * filler. */
 static int list_functions(struct error *err, struct function_starts *starts, uint64_t start,
 			  uint64_t end, function_table *table)
 {
@@ -253,7 +255,7 @@ find_first_time(struct function_finder *finder, const struct region_link *_Atomi
 	struct region_link *link = region ? allocate(&ignored, finder, sizeof(*link)) : NULL;
 
 	if (link) {
-		/* Only an unsorted unwind table gives a region that lacks the address. */
+		/* The region can miss the address only if the unwind table is unsorted. */
 		bool is_inside = address >= region->start && address < region->end;
 
 		*link = (struct region_link){ is_inside ? region->start : address,

@@ -58,7 +58,7 @@ void function_starts_deinit(struct function_starts *starts)
 	unwind_table_deinit(&starts->unwind);
 }
 
-/* As count_up_to, but quicker near the result before. */
+/* Like count_up_to, but faster when the result is close to `*last`, the previous result. */
 static size_t count_near(const void *items, size_t count, size_t item_size, uint64_t address,
 			 size_t *last)
 {
@@ -146,7 +146,8 @@ static void add_symbol(const struct function_starts *starts, const struct symbol
 	joined->name = elf_fetch_string(starts->file, symbol->name);
 	joined->function.flags |= function_flags_of_symbol(joined->name);
 	joined->function.has_symbol = true;
-	/* Every name in Go has dots, and none of them marks a part. */
+	/* Every Go name has dots, which must not be mistaken for the suffix of a split part, as in
+	 * f.cold. */
 	if (!starts->is_go && (!joined->function.elf_symbol || !is_local)) {
 		joined->function.elf_symbol = joined->name;
 		joined->function.is_local = is_local;
@@ -178,7 +179,8 @@ struct function_start function_starts_at(struct function_starts *starts, uint64_
 	function->unwind_id = entry.id;
 	function->next_unwind_id = entry.next_id;
 	add_size(&joined, FROM_UNWIND, entry.size);
-	/* Hand-written functions may start in a frame too, but they have no suffix. */
+	/* Code that starts with a frame already set up is a cold part. Hand-written functions may
+	 * start that way too, but their names have no suffix. */
 	if (entry.starts_in_frame && joined.origin != FROM_PLT &&
 	    (!function->has_symbol || (function->is_local && strchr(function->elf_symbol, '.'))))
 		function->flags |= FUNCTION_COLD;

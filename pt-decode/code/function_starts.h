@@ -1,5 +1,5 @@
 /* Where an ELF file says that functions start: in its symbols, its unwind entries and its PLTs.
- * Each of them is searched by address, so that a question costs the same in a file of any size. */
+ * Each of these is searched by address, so that a lookup stays cheap in a large file. */
 #pragma once
 
 #include "common/elf/symbols.h"
@@ -8,7 +8,7 @@
 
 #define NO_START UINT64_MAX
 
-/* Where several start at one address, the lowest origin gives the size. */
+/* Where several entries start at one address, the one with the lowest origin gives the size. */
 enum start_origin {
 	FROM_PLT,
 	FROM_SIZED_SYMBOL,
@@ -18,7 +18,7 @@ enum start_origin {
 	FROM_NOTHING
 };
 
-/* All that starts at one address. */
+/* All the symbols, unwind entries and PLT entries that start at one address, merged. */
 struct function_start {
 	struct code_function function;
 	enum start_origin origin;
@@ -28,11 +28,13 @@ struct function_start {
 struct function_starts {
 	const struct elf_file *file;
 	symbol_list symbols; /* their names have not been fetched */
-	ARRAY(uint64_t) reaches; /* for each symbol, the highest end of it and those before it */
+	/* For each symbol, the highest end among it and the symbols before it. */
+	ARRAY(uint64_t) reaches;
 	struct unwind_table unwind;
 	function_table stubs; /* the PLTs' entries, by address */
 	bool is_go;
-	size_t last_symbols, last_stubs; /* what the last searches gave, where the next begin */
+	/* The last searches' results, where the next searches begin. */
+	size_t last_symbols, last_stubs;
 };
 
 int function_starts_init(struct error *err, struct function_starts *starts,
@@ -46,6 +48,6 @@ struct start_neighbours {
 
 struct start_neighbours function_starts_around(struct function_starts *starts, uint64_t address);
 struct function_start function_starts_at(struct function_starts *starts, uint64_t start);
-/* If something that starts before `address` reaches over it: an earlier address, such that all
- * between the two are covered as well. Else NO_START. */
+/* If a symbol or entry starts before `address` and extends past it, returns an earlier address such
+ * that everything between the two is covered too. Otherwise returns NO_START. */
 uint64_t function_starts_covering(struct function_starts *starts, uint64_t address);

@@ -13,7 +13,8 @@ void image_shelf_deinit(struct image_shelf *shelf)
 	pthread_mutex_destroy(&shelf->lock);
 }
 
-/* A file on disk may be mostly DWARF, which is never read. */
+/* Counts only the loaded segments of a file on disk, since the rest may be mostly DWARF, which is
+ * never read. */
 static uint64_t size_of(const struct code_image *image)
 {
 	uint64_t loaded = 0;
@@ -53,7 +54,7 @@ void image_shelf_put(struct image_shelf *shelf, struct code_image *image)
 		image_destroy(take_image(shelf, 0));
 }
 
-/* Of the stored bytes of its parts. 0 if they cannot be read. */
+/* The checksum of the image's parts as they are stored. 0 if they cannot be read. */
 static uint64_t checksum_of(struct code_image *image)
 {
 	AUTO(buffer_free) struct buffer room = { 0 };
@@ -73,7 +74,7 @@ static uint64_t checksum_of(struct code_image *image)
 	return image->parts_checksum = UINT64_C(1) << 32 | sum;
 }
 
-/* A build id survives stripping and patching, so it is not enough. */
+/* A build id survives stripping and patching, so the contents are compared too. */
 static bool has_same_code(struct code_image *kept, struct code_image *image)
 {
 	if (image->elf)
@@ -85,7 +86,7 @@ static bool has_same_code(struct code_image *kept, struct code_image *image)
 	return checksum_of(image) && checksum_of(image) == checksum_of(kept);
 }
 
-/* The file reads from the parts that it was opened with, so they go with it. */
+/* An elf_file reads from the parts that it was opened with, so the parts move with it. */
 static void move_code(struct code_image *kept, struct code_image *image)
 {
 	image_parts_free(&image->parts);

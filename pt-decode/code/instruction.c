@@ -99,8 +99,8 @@ static uint8_t head_size_of(const ZydisDecodedInstruction *decoded)
 {
 	bool is_int = decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded->opcode == 0xcd;
 
-	/* The last byte of a 3DNow! instruction is its opcode, and an int's may make it a system
-	 * call. */
+	/* These cannot be known by their head: the last byte of a 3DNow! instruction is its opcode,
+	 * and the last byte of an int decides whether it is a system call. */
 	if (is_int || decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_3DNOW ||
 	    decoded->mnemonic == ZYDIS_MNEMONIC_UIRET)
 		return 0;

@@ -1,4 +1,4 @@
-/* What following a trace needs to know of an instruction. */
+/* What the decoder needs to know about an instruction in order to follow a trace. */
 #pragma once
 
 #include <Zydis/Zydis.h>
@@ -38,10 +38,10 @@ enum instruction_class {
 
 struct instruction {
 	uint64_t target; /* of a direct branch */
-	uint8_t size; /* 0 if the bytes are no instruction */
+	uint8_t size; /* 0 if the bytes are not a valid instruction */
 	uint8_t class;
 	uint8_t head_size; /* how many of its first bytes decide its size and class; or 0 */
-	bool is_beyond_libipt; /* too new for it, or a branch that it gets wrong */
+	bool is_beyond_libipt; /* too new for libipt, or a branch that libipt gets wrong */
 };
 
 static inline bool instruction_is_direct(struct instruction instruction)
@@ -51,7 +51,7 @@ static inline bool instruction_is_direct(struct instruction instruction)
 
 struct instruction instruction_decode(struct span code, uint64_t address, enum cpu_mode mode);
 
-/* With operands. False if Zydis does not know the bytes. */
+/* Decodes the operands too. Returns false if Zydis does not know the bytes. */
 bool instruction_decode_fully(struct span code, enum cpu_mode mode,
 			      ZydisDecodedInstruction *decoded,
 			      ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT]);

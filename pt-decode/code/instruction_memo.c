@@ -43,7 +43,7 @@ struct instruction instruction_recall(struct instruction_memo *memo, struct span
 	struct cursor bytes = cursor_over(code);
 	uint64_t first_bytes = cursor_u64(&bytes), entry = 0;
 
-	/* In the other modes, targets wrap. */
+	/* Branch targets wrap outside 64-bit mode, which from_entry does not handle. */
 	if (code.size < INSTRUCTION_MOST_BYTES || mode != MODE_64_BIT)
 		return instruction_decode(code, address, mode);
 		/* No head is a prefix of another, so at most one size matches. Trying them all

@@ -1,5 +1,5 @@
-/* Remembers what Zydis said of an instruction, by its head: the bytes before any displacement or
- * immediate. A large program has only a few thousand heads. */
+/* Caches Zydis's results, keyed by an instruction's head: the bytes before any displacement or
+ * immediate. Even a large program has only a few thousand distinct heads. */
 #pragma once
 
 #include "pt-decode/code/instruction.h"

@@ -91,7 +91,8 @@ static size_t probe(struct span code, uint64_t address, enum cpu_mode mode,
 
 	if (status < 0)
 		return 0;
-	/* This may fail for want of code, but it tells the address all the same. */
+	/* This may fail because there is no code at the next address, but it still reports that
+	 * address. */
 	libipt_next(decoder, status, &second, &interrupted);
 	*next_address = second.ip;
 	*class = first.iclass;

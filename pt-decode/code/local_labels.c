@@ -12,7 +12,7 @@ void label_run_deinit(struct label_run *run)
 	map_free(&run->reached);
 }
 
-/* A call may be to a function that never returns, so what follows it proves nothing. */
+/* A call does not count, because the callee may never return. */
 static bool falls_through(const ZydisDecodedInstruction *decoded)
 {
 	return decoded->meta.category != ZYDIS_CATEGORY_UNCOND_BR &&
@@ -50,7 +50,8 @@ static int sweep(struct error *err, struct label_run *run)
 		    ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(&decoded, operands, address, &target)) &&
 		    map_put(err, &run->reached, target, true) < 0)
 			return -1;
-		/* Padding leads on only if the code before it does. */
+		/* Code after padding is reached only if the code before the padding falls
+		 * through. */
 		if (decoded.mnemonic != ZYDIS_MNEMONIC_NOP)
 			is_reached = falls_through(&decoded);
 		at += decoded.length - 1;
@@ -58,7 +59,8 @@ static int sweep(struct error *err, struct label_run *run)
 	return 0;
 }
 
-/* Looks at every byte for a call of the address, or an lea that takes it as a function's. */
+/* Whether nearby code calls the address, or loads it with an lea as a function pointer. Every byte
+ * offset is tried. */
 static bool is_called(const struct elf_file *file, uint64_t address)
 {
 	uint64_t back = min_u64(address, REFERENCE_RANGE);

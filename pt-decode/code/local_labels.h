@@ -1,18 +1,17 @@
-/* Tells a label inside a function of assembly code from a local function, where the symbol table
- * gives neither a type or a size. */
+/* Decides whether a symbol with neither a type nor a size is a label inside an assembly function,
+ * or a local function of its own. */
 #pragma once
 
 #include "common/elf/elf_file.h"
 #include "common/util/hash.h"
 
-/* A stretch of code with such labels. Set the first three, and zero the rest. */
+/* A stretch of code with such labels. Set `file`, `start` and `end`, and zero the rest. */
 struct label_run {
 	const struct elf_file *file;
 	uint64_t start, end;
 
 	bool is_swept;
-	struct map reached; /* the addresses that a jump in the run leads to, or that code falls
-			       into */
+	struct map reached; /* the addresses that the run's code jumps to or falls through to */
 };
 
 void label_run_deinit(struct label_run *run);

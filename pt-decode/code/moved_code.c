@@ -1,6 +1,7 @@
 #include "pt-decode/code/moved_code.h"
 
-/* Narrows the range to the part that is code. Returns its end, which is `offset` if none is. */
+/* Narrows a range of file offsets to its executable part. Returns the new end, which equals
+ * `*offset` if no part is executable. */
 static uint64_t narrow_to_code(const struct elf_file *elf, uint64_t *offset, uint64_t size)
 {
 	ARRAY_EACH(segment, &elf->segments) {
@@ -41,6 +42,7 @@ int moved_code_matches(struct error *err, const struct mapping *copy, const stru
 		same += original.data[i] != 0 && original.data[i] == copied[i];
 		*is_patched |= original.data[i] != copied[i];
 	}
-	/* After dlclose, a JIT may be given a library's addresses. */
+	/* Unless the file is still mapped, most bytes must match: after dlclose, a JIT may be given
+	 * a library's addresses. */
 	return compared && (is_in_place || 2 * same > compared);
 }

@@ -6,7 +6,7 @@
 #include "pt-decode/code/space.h"
 
 /* Whether `copy` holds the code that `file`, a mapping of an ELF file, has or once had at that
- * address, or would have if it reached so far. `is_in_place` says that nothing has replaced the
- * file's mapping there. Returns 1 if it does, 0 if not, or -1. */
+ * address. The file's mapping is extended as far as needed. `is_in_place` says that nothing has
+ * replaced that mapping there. Returns 1 if so, 0 if not, or -1. */
 int moved_code_matches(struct error *err, const struct mapping *copy, const struct mapping *file,
 		       bool is_in_place, bool *is_patched);

@@ -52,13 +52,14 @@ static int add_renaming(struct error *err, struct name_lifetimes *lifetimes,
 			  (struct renaming){ time, name->start, name->end });
 }
 
-/* Ends the name of a range that `name` overlaps, and leaves in the tree what it does not cover. */
+/* Ends the lifetime of the name of `range`, which `name` overlaps. The parts of the range that
+ * `name` does not cover stay in the tree. */
 static int replace(struct error *err, struct name_lifetimes *lifetimes, struct named_range *range,
 		   const struct name_lifetime *name, struct name_arrival arrival)
 {
 	struct named_range below = *range, above = *range;
 	struct name_lifetime *old = &lifetimes->all.items[range->index];
-	/* A name that is only written again is never in doubt. */
+	/* If the same name is written again, it also holds during the arrival. */
 	uint64_t until = old->symbol == name->symbol ? arrival.latest : arrival.earliest;
 
 	tdelete(range, &lifetimes->latest, compare_ranges);

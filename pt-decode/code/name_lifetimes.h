@@ -29,7 +29,7 @@ struct renaming {
 	uint64_t time, start, end;
 };
 
-/* A zeroed one is empty. */
+/* Zeroed, it is empty. */
 struct name_lifetimes {
 	ARRAY(struct name_lifetime) all; /* in the order in which they were added */
 	void *latest; /* a tsearch tree of disjoint ranges, each with the last name that it had */

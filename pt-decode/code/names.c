@@ -1,6 +1,7 @@
 #include "pt-decode/code/names.h"
 
-/* Past this, a kernel symbol is the last of its section, not a function of that size. */
+/* A kernel symbol that is further than this from the next one is the last of its section, not a
+ * function of that size. */
 #define LARGEST_GUESSED_SIZE (256 * KIB)
 
 void code_names_deinit(struct code_names *names)
@@ -90,7 +91,8 @@ static int add_function(struct error *err, function_table *table, const struct c
 	return name ? functions_add(err, table, code_name_function(name)) : 0;
 }
 
-/* Sorts the entries, and gives the first that starts late enough to reach `address`. */
+/* Sorts the entries, and returns the index of the first that starts late enough to reach
+ * `address`. */
 static size_t first_in_reach(struct code_names *names, uint64_t address)
 {
 	size_t low = 0, high = names->entries.count;

@@ -33,7 +33,7 @@ const struct code_name *code_names_around(struct code_names *names, uint64_t add
 					  uint64_t time);
 struct code_function code_name_function(const struct code_name *name);
 
-/* Fills and closes an empty table with the names that [start, end) had at `time`. Returns 1 if it
- * has a name at any time, 0 if not, or -1. */
+/* Fills and closes an empty table with the names that [start, end) had at `time`. Returns 1 if the
+ * range has a name at any time, 0 if not, or -1. */
 int code_names_table(struct error *err, struct code_names *names, uint64_t start, uint64_t end,
 		     uint64_t time, function_table *table);

@@ -62,7 +62,8 @@ static bool is_copy(const struct change *change)
 	return change->kind == CHANGE_MAP && change->mapping.image->kind == IMAGE_JIT;
 }
 
-/* A copy is dated at the mapping that it was taken from, and may be read before that is. */
+/* A copy of memory has the time of the mapping that it was taken from, and may come earlier in the
+ * file. So at equal times the copy goes last. */
 static bool comes_before(const struct change *a, const struct change *b)
 {
 	return a->mapping.time != b->mapping.time ? a->mapping.time < b->mapping.time
@@ -230,7 +231,7 @@ static int note_file(struct error *err, struct process *process, const struct ma
 	return last && is_same_code(last, mapping) ? 0 : ARRAY_PUSH(err, &process->files, *mapping);
 }
 
-/* Makes `ret` a mapping of the ELF file whose code the change has copied, if there is one. */
+/* If the change's copy of memory holds an ELF file's code, points `ret` at that file. */
 static int find_origin(struct error *err, struct processes *processes, struct process *process,
 		       struct change *change, struct mapping *ret)
 {
@@ -275,7 +276,8 @@ static int apply_mapping(struct error *err, struct processes *processes, struct 
 	return apply_map(err, process, &resolved);
 }
 
-/* The link is made in a copy, because a patch is applied anew each time the state is rebuilt. */
+/* Links a copy of the patch into the mapping's list, because the patch is applied again each time
+ * the state is rebuilt. */
 static int apply_patch(struct error *err, struct processes *processes, struct process *process,
 		       const struct patch *patch)
 {
@@ -380,11 +382,13 @@ static int name_code(struct error *err, struct processes *processes, struct proc
 
 	if (is_ever_named < 0)
 		return -1;
-	/* A child knows no names of its own for the code that it inherited. */
+	/* A forked child has no names of its own for the code that it inherited, so it keeps the
+	 * parent's. */
 	if (mapping->functions && (!is_ever_named || tables_equal(mapping->functions, &fresh)))
 		return 0;
 	mapping->id = 0;
-	/* The copies of one page mostly follow each other, and have the same names. */
+	/* Copies of one page usually follow each other and have the same names, so they can share a
+	 * table. */
 	if (processes->tables.count && tables_equal(ARRAY_LAST(&processes->tables), &fresh)) {
 		mapping->functions = ARRAY_LAST(&processes->tables);
 		return 0;
@@ -399,8 +403,8 @@ static int name_code(struct error *err, struct processes *processes, struct proc
 	return 0;
 }
 
-/* Drops the names of the code that is renamed between the space's time and another, earlier or
- * later, by which `count` renamings have happened. */
+/* Moves the space, forwards or backwards, to the time by which `count` renamings have happened.
+ * Drops the names of the code that is renamed in between. */
 static void pass_renamings(struct process *process, size_t count)
 {
 	struct mapping *mappings = process->mappings.items;

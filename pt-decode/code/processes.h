@@ -7,7 +7,8 @@
 
 enum change_kind {
 	CHANGE_MAP,
-	CHANGE_UNMAP_FILES, /* anonymous memory took the range; any code in it is another change */
+	/* Anonymous memory replaced the range; any code in it comes as a separate change. */
+	CHANGE_UNMAP_FILES,
 	CHANGE_EXEC,
 	CHANGE_FORK,
 	CHANGE_PATCH,
@@ -17,28 +18,33 @@ struct change {
 	enum change_kind kind;
 	struct mapping mapping; /* its time is the change's */
 	struct process *parent;
-	const struct patch *as_patch; /* copied code, once it has proved to patch a file's */
+	/* The copied code as a patch, once it is known to be a file's code with changes. */
+	const struct patch *as_patch;
 };
 
 struct process {
 	uint32_t pid;
 	ARRAY(struct change) changes; /* by time */
 	uint64_t exec_time;
-	struct mapping program; /* the first of a file since the latest exec */
+	struct mapping program; /* the first mapping of an ELF file since the latest exec */
 
 	/* The state after `applied` changes, which holds from `valid_from`. */
 	size_t applied;
 	uint64_t valid_from;
 	ARRAY(struct mapping) mappings;
-	ARRAY(struct mapping) files; /* of ELF files since the exec, replaced ones too */
+	/* The mappings of ELF files since the exec, including replaced ones. */
+	ARRAY(struct mapping) files;
 	struct space *space;
 	size_t names_in_space, renamings_in_space;
 	bool is_busy;
-	size_t most_applied; /* no address space has ever had the changes from this one on */
+	/* The changes from this index on have never been in any address space. */
+	size_t most_applied;
 
 	struct code_names names;
-	struct buffer unread[ATTACHMENT_KALLSYMS + 1]; /* what ends in mid-record, by kind */
-	struct name_arrival perf_map_piece; /* from the reading before the latest, to the latest */
+	/* By kind of attachment: the bytes of a record that is not complete yet. */
+	struct buffer unread[ATTACHMENT_KALLSYMS + 1];
+	/* From the previous reading of the perf map to the latest. */
+	struct name_arrival perf_map_piece;
 	struct jitdump jitdump;
 	bool has_dumped_code;
 	unsigned local_files_read;
@@ -65,8 +71,8 @@ int process_map_code(struct error *err, struct processes *processes, struct proc
 int process_patch(struct error *err, struct processes *processes, struct process *process,
 		  uint64_t time, uint64_t address, struct span bytes);
 
-/* The space at `time`, which the process owns, and the time when it next changes. A mapping that
- * replaces nothing is shown from the start: that saves most versions of the space, and tolerates a
- * trace clock that is a little off. */
+/* Gives the address space at `time`, which the process owns, and the time when it next changes. A
+ * mapping that replaces nothing is included even before its time. That avoids most versions of the
+ * space, and tolerates a trace clock that is a little off. */
 int process_space_at(struct error *err, struct processes *processes, struct process *process,
 		     uint64_t time, struct space **space, uint64_t *until);

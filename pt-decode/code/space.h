@@ -28,7 +28,7 @@ struct space {
 	struct mapping mappings[]; /* sorted */
 };
 
-/* Each takes NULL. */
+/* Each of these three accepts a NULL space. */
 struct space *space_retain(struct space *space);
 void space_release(struct space *space);
 const struct mapping *space_find(const struct space *space, uint64_t address);
@@ -36,8 +36,8 @@ const struct mapping *space_find(const struct space *space, uint64_t address);
 /* The index of the first mapping that ends after `address`. */
 size_t mappings_search(const struct mapping *mappings, size_t count, uint64_t address);
 
-/* An address, and the code there. Without code, only the address and any image are set. It has no
- * padding, so that it can be part of a key. */
+/* An address, and the code there. If the code is unknown, `function` is NULL, and `image` may be
+ * too. The struct has no padding, so that it can be part of a key. */
 struct code_address {
 	uint64_t address, link_address;
 	struct code_image *image;
@@ -46,7 +46,7 @@ struct code_address {
 
 /* The mapping's image must be loaded. `mapping` may be NULL. */
 struct code_address mapping_locate(const struct mapping *mapping, uint64_t address);
-/* What the mapping has of the `size` bytes at `address`, without any patches. */
+/* As many of the `size` bytes at `address` as the mapping has, without any patches. */
 static inline struct span mapping_bytes(const struct mapping *mapping, uint64_t address,
 					size_t size)
 {
@@ -59,7 +59,7 @@ static inline struct span mapping_bytes(const struct mapping *mapping, uint64_t 
 	return mapping->image->elf ? elf_fetch(mapping->image->elf, bytes) : bytes;
 }
 
-/* Copies what the mapping has of `size` bytes, and returns how many. */
+/* Copies as many of `size` bytes as the mapping has, with patches applied, and returns how many. */
 size_t mapping_read(const struct mapping *mapping, uint64_t address, uint8_t *bytes, size_t size);
 
 enum {
@@ -69,7 +69,7 @@ enum {
 /* The bytes from `back` before an address that has code to CODE_LOOKAHEAD after it, as far as its
  * segment has them. */
 struct span code_address_bytes(const struct code_address *at, uint64_t back);
-/* Those of its whole function. */
+/* The bytes of the whole function that holds the address, and CODE_LOOKAHEAD more. */
 struct span code_address_function_bytes(const struct code_address *at);
 
 /* Equal for two addresses in one function, also where JIT code was recorded in several pieces. */

@@ -13,7 +13,7 @@ struct off_key {
 
 struct facts_key {
 	uint64_t mapping, place, return_address;
-	uint64_t switched_off; /* how many were by then */
+	uint64_t switched_off; /* how many functions had been switched off by then */
 };
 
 void hook_code_free(struct hook_code *code)
@@ -110,8 +110,8 @@ static int describe_caller(struct error *err, struct hook_code *code, const stru
 		facts->caller_kind = CALLER_SIGNAL;
 	else if (!size && before.size)
 		facts->caller_kind = CALLER_NONE;
-	/* A call of the very next instruction would be taken for one that only fetches its address.
-	 */
+	/* A caller whose callee starts at the return address stays hidden: that call would be
+	 * mistaken for one that only fetches its own address. */
 	if (!size || !has_hooks(&last_byte) || is_off(code, &last_byte) ||
 	    return_address == facts->function || facts->caller_kind != CALLER_HIDDEN)
 		return 0;
@@ -144,7 +144,8 @@ int hook_code_look_up(struct error *err, struct hook_code *code, const struct sp
 	if (!*ret)
 		return error_memory(err);
 	(*ret)->kind = (uint8_t)kind;
-	/* An entry's site may be all of its function, if that never returns. */
+	/* An entry's address is the one after its site. That may lie outside a function that never
+	 * returns, so look one byte earlier. */
 	if (locate(err, space, address - (kind == HOOKED_ENTRY), &(*ret)->at) < 0)
 		return -1;
 	describe_site(code, *ret, address);

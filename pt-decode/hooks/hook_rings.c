@@ -5,15 +5,17 @@
 #define RECORD_SIZE sizeof(struct hook_record)
 #define BATCH_EVENTS 8192
 #define RING_LIMIT (UINT32_C(1) << 22)
-/* As a record's `place`: what follows has no link to what came before, and none is owed. */
+/* A value of a record's `place`: what follows does not continue what came before, but nothing was
+ * lost. */
 #define RESTART ((uint64_t)HOOKED_LOSS << HOOKED_KIND_SHIFT | 1)
 
 struct ring {
-	struct hook_thread state; /* first, so that a pointer to that is one to the ring */
+	struct hook_thread state; /* first, so that a pointer to it can be cast to the ring */
 	ARRAY(struct hook_record) records; /* with nanoseconds in place of the TSC */
 	size_t next;
-	uint64_t next_offset, latest; /* of what has been added */
-	uint64_t complete_until; /* 0 once that has been written */
+	uint64_t next_offset, latest; /* the offset after, and the time of, the last record added */
+	/* No record is missing up to this time; 0 once that has been written. */
+	uint64_t complete_until;
 	uint32_t epoch; /* 0 before its first record */
 
 	struct space *space;
@@ -81,7 +83,8 @@ int hook_rings_add(struct error *err, struct hook_rings *rings, const struct cap
 	if (find_ring(err, rings, trace, &ring) < 0 || blob_append(err, trace->data, &plain) < 0)
 		return -1;
 	if (trace->offset != ring->next_offset && ring->next_offset) {
-		/* Between snapshots that is no loss. */
+		/* Records are missing. Between snapshots that is expected, and does not count as a
+		 * loss. */
 		struct hook_record mark = {
 			.tsc = max_u64(ring->latest, min_u64(trace->first_time, INT64_MAX)),
 			ring_size ? RESTART : (uint64_t)HOOKED_LOSS << HOOKED_KIND_SHIFT
@@ -96,7 +99,8 @@ int hook_rings_add(struct error *err, struct hook_rings *rings, const struct cap
 	for (struct cursor bytes = cursor_over(buffer_span(&plain)); cursor_left(&bytes);) {
 		struct hook_record record;
 
-		/* A signal handler's records come before the one that it interrupted. */
+		/* Times are kept rising, because a signal handler's records come before the record
+		 * that the handler interrupted. */
 		cursor_read(&bytes, &record, RECORD_SIZE);
 		record.tsc = min_u64(hook_clock_time(&piece->clock, record.tsc), INT64_MAX);
 		record.tsc = ring->latest = max_u64(record.tsc, ring->latest);
@@ -182,7 +186,9 @@ static int find_space(struct error *err, struct hook_rings *rings, struct ring *
 	return 0;
 }
 
-/* Stops at `end`, or where the thread may switch to a fiber that another ran since `others`. */
+/* Follows the ring up to `end`. `others` is the time of the other rings' next record. After that
+ * time it stops at any record that may switch to a fiber, which another thread may have run
+ * meanwhile. */
 static int follow_ring(struct error *err, struct hook_rings *rings, struct ring *ring, uint64_t end,
 		       uint64_t others)
 {
@@ -251,7 +257,8 @@ static int follow_rings(struct error *err, struct hook_rings *rings, uint64_t en
 	return 0;
 }
 
-/* An event with no place shows that the thread's frames or gap lasted to the snapshot's end. */
+/* Writes an event with no address, to show that the thread's frames, or its gap, lasted to the
+ * snapshot's end. */
 static int mark_end(struct error *err, struct hook_rings *rings, struct ring *ring)
 {
 	const struct decode_options *options = &rings->writer->definitions->settings->options;

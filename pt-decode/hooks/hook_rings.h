@@ -1,12 +1,12 @@
 /* Decodes the rings of the instrument engine, on the main thread. Their records wait here until the
- * round ends, since a fiber may have gone from one ring to another. */
+ * round ends, since a fiber may have moved from one thread's ring to another's. */
 #pragma once
 
 #include "pt-decode/code/processes.h"
 #include "pt-decode/hooks/hook_stacks.h"
 #include "pt-decode/output/event_writer.h"
 
-/* It must not move. */
+/* It points into itself, so it must not move. */
 struct hook_rings {
 	struct event_writer *writer;
 	struct threads *threads;
@@ -22,8 +22,9 @@ void hook_rings_init(struct hook_rings *rings, struct event_writer *writer, stru
 		     struct processes *processes);
 void hook_rings_free(struct hook_rings *rings);
 
-/* A piece of a snapshot that is not wanted is kept only as far as the next one may reach back. */
+/* If the piece's snapshot is not wanted, only the last ringful is kept, since the next snapshot may
+ * reach back that far. */
 int hook_rings_add(struct error *err, struct hook_rings *rings, const struct capture_hooks *piece,
 		   bool is_wanted);
-/* Writes the events up to the round's end. The writer must have taken the sideband. */
+/* Writes the events up to the round's end. Call event_writer_take_sideband first. */
 int hook_rings_write(struct error *err, struct hook_rings *rings, uint64_t time, uint32_t snapshot);

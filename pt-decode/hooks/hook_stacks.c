@@ -4,7 +4,8 @@
 #define DEPTH_LIMIT (1 << 20)
 /* Two slots that are closer than this are on one stack. */
 #define SMALLEST_FIBER_STACK 8192
-/* What functions without hooks, or a longjmp beyond the known frames, are taken to span at most. */
+/* The most stack that is assumed for functions without hooks, or for a longjmp beyond the known
+ * frames. */
 #define UNSEEN_FRAMES_SIZE 32768
 #define FAR UINT64_MAX
 
@@ -12,16 +13,17 @@
 struct hook_frame {
 	uint64_t slot, return_address;
 	uint64_t first_function, function;
-	struct hook_facts *tail_call; /* by which it has left its function; else NULL */
-	uint64_t callback_caller; /* the return address of a call that was seen inside that one */
+	struct hook_facts *tail_call; /* the tail call by which it has left its function, or NULL */
+	/* The return address of a call that was seen during that tail call. */
+	uint64_t callback_caller;
 	bool names_caller;
 };
 
-/* Below its frames lies a base, which began before the records did. */
+/* The frames rest on a BASE: the function that was already running when the records began. */
 struct hook_stack {
 	ARRAY(struct hook_frame) frames;
-	uint64_t root_slot; /* of the base's latest callee */
-	uint64_t base, base_slot; /* its function and its slot, or 0 */
+	uint64_t root_slot; /* the slot of the base's latest callee */
+	uint64_t base, base_slot; /* the base's function and slot, or 0 */
 	uint64_t name, parked_at;
 	uint32_t pid;
 	struct hook_thread *runner; /* NULL while it is parked */
@@ -112,8 +114,8 @@ static int close_to(const struct step *step, size_t count)
 
 struct fit {
 	struct hook_stack *stack;
-	size_t count; /* of its frames that are not below the record */
-	uint64_t distance; /* 0 where that is sure; FAR if the record is not of this stack */
+	size_t count; /* how many of its frames have a slot at or above the record's */
+	uint64_t distance; /* 0 if the fit is certain; FAR if the record is not on this stack */
 };
 
 static uint64_t distance_to_frame(const struct hook_frame *frame, const struct hook_record *record,
@@ -143,7 +145,8 @@ static uint64_t distance_to_base(const struct hook_stack *stack, const struct ho
 	return distance < UNSEEN_FRAMES_SIZE ? distance : FAR;
 }
 
-/* A handler may run on another stack, so the slots need not fall all the way. */
+/* Looks at every frame, because the slots need not fall steadily: a signal handler may run on
+ * another stack. */
 static struct fit fit_to(struct hook_stack *stack, const struct hook_record *record,
 			 const struct hook_facts *facts)
 {
@@ -167,8 +170,8 @@ static struct fit fit_to(struct hook_stack *stack, const struct hook_record *rec
 	return fit;
 }
 
-/* The number of frames that are not below the record, if it is at or just inside the top one, or
- * just beside the last callee of the base; else SIZE_MAX. */
+/* The common cases: the record is at or just below the top frame's slot, or at the slot of the
+ * base's last callee. Returns the count of struct fit, or SIZE_MAX in any other case. */
 static size_t plain_count(const struct hook_stack *stack, const struct hook_record *record,
 			  const struct hook_facts *facts)
 {
@@ -193,7 +196,8 @@ bool hook_stacks_is_plain(const struct hook_thread *thread, const struct hook_re
 	return thread->stack && plain_count(thread->stack, record, facts) != SIZE_MAX;
 }
 
-/* A later thread is often given the same memory. */
+/* Drops the stacks of threads that have ended, because a later thread is often given the same
+ * memory. */
 static void forget_ended_threads(struct hook_stacks *stacks, uint64_t time)
 {
 	for (size_t i = stacks->all.count; i-- > 0;) {
@@ -206,8 +210,8 @@ static void forget_ended_threads(struct hook_stacks *stacks, uint64_t time)
 	}
 }
 
-/* Another thread's stack is this one's only if that is sure. It never is for a call from code
- * without hooks, which may be a new thread's first. */
+/* A stack that another thread is running is chosen only if the fit is certain. It never is for a
+ * call from code without hooks, which may be a new thread's first call. */
 static struct fit find_stack(const struct step *step, const struct hook_record *record,
 			     const struct hook_facts *facts)
 {
@@ -227,7 +231,7 @@ static struct fit find_stack(const struct step *step, const struct hook_record *
 		if (fit.distance < (is_foreign ? 1 : best.distance))
 			best = fit;
 	}
-	/* A fiber that begins where an old one was has none of that one's frames. */
+	/* A new fiber may reuse an old fiber's memory, but has none of its frames. */
 	if (facts->kind == HOOKED_ENTRY && facts->caller_kind == CALLER_NONE &&
 	    best.distance >= SMALLEST_FIBER_STACK)
 		return (struct fit){ .distance = FAR };
@@ -263,7 +267,8 @@ static int switch_to(const struct step *step, struct hook_stack *stack)
 	struct hook_stack *left = thread->stack;
 	size_t count = left ? left->frames.count : 0;
 
-	/* Such a call has returned, or has led to the function that switches. */
+	/* A pending tail call has either returned or led to the function that switches, so its
+	 * frame ends. */
 	while (count && left->frames.items[count - 1].tail_call)
 		count--;
 	remove_stack(step->stacks, stack);
@@ -293,7 +298,7 @@ static int switch_to_new(const struct step *step, uint64_t slot)
 	return create_stack(step, slot, &stack) < 0 ? -1 : switch_to(step, stack);
 }
 
-/* Makes the record's stack the running one. `ret` is as in struct fit. */
+/* Makes the record's stack the running one. `ret` gets the count of struct fit. */
 static int enter_stack(const struct step *step, const struct hook_record *record,
 		       const struct hook_facts *facts, uint64_t time, size_t *ret)
 {
@@ -323,7 +328,8 @@ static int enter_stack(const struct step *step, const struct hook_record *record
 
 /* ---- Frames */
 
-/* The stream has named the base, and it has been unwound if another function runs there now. */
+/* If the stream has named a base and another function runs in its place now, the base was
+ * unwound. */
 static int pass_base(const struct step *step, uint64_t function)
 {
 	const struct hook_stack *stack = step->thread->stack;
@@ -341,8 +347,10 @@ static void note_base(struct hook_stack *stack, const struct hook_record *record
 	stack->base_slot = facts->caller_frame ? record->slot + facts->caller_frame : 0;
 }
 
-/* If the jump led to code without hooks, that may have returned, and the same call have been made
- * again. A direct call then reaches the chain's first function, and an indirect one any. */
+/* Whether an entry at the frame's slot is the target of the frame's tail call. It may not be: if
+ * the jump led to code without hooks, that code may have returned and the same call been made
+ * again. A direct call then reaches the chain's first function, and an indirect call any
+ * function. */
 static bool goes_on_in(const struct hook_frame *frame, const struct hook_record *record,
 		       const struct hook_facts *facts)
 {
@@ -353,7 +361,8 @@ static bool goes_on_in(const struct hook_frame *frame, const struct hook_record 
 		(facts->is_direct_call || !frame->tail_call->tail_callee));
 }
 
-/* The runtime looks only at the slot of the thread's last tail call. */
+/* Whether an entry is a call made by the frame's tail callee, which has no hooks. The runtime flags
+ * this only for the thread's last tail call. For older ones the return address decides. */
 static bool is_called_back(const struct hook_thread *thread, const struct hook_frame *frame,
 			   const struct hook_record *record)
 {
@@ -428,7 +437,8 @@ static int follow_exit(const struct step *step, const struct hook_record *record
 	bool is_own = frame && frame->slot == record->slot &&
 		      frame->return_address == record->return_address;
 
-	/* Inside a known frame, it is of a call that began before its hooks were on. */
+	/* Ignore an exit with no entry inside a known frame: its call began before its hooks were
+	 * on. */
 	if (!is_own && (frame || facts->is_off))
 		return 0;
 	if (close_to(step, count) < 0 || (!is_own && pass_base(step, facts->function) < 0))

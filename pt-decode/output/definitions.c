@@ -92,7 +92,8 @@ static int keep_compressed(struct error *err, void *parts, const struct image_pa
 	return image_parts_add(err, parts, &packed);
 }
 
-/* They stay with the image, since later recordings of the run may have the same file. */
+/* The compressed names stay with the image, since later recordings of the run may have the same
+ * file. */
 static int compress_names(struct error *err, struct code_image *image)
 {
 	if (image->names.kinds ||
@@ -108,8 +109,8 @@ static bool is_in_section(const struct image_part *part, const struct elf_sectio
 	       part->offset - section->header.sh_offset + part->data.size <= section->bytes.size;
 }
 
-/* Later stages may run on another host, so the stream carries what they need of the file. That
- * is neither its code nor its unwind table. */
+/* Later stages may run on another host, so the stream carries the parts of the file that they need.
+ * They need neither its code nor its unwind table. */
 static int write_parts(struct error *err, struct definitions *definitions, struct code_image *image)
 {
 	const struct image_parts *parts = image->parts.kinds ? &image->parts : &image->names;
@@ -168,8 +169,8 @@ static int add_function(struct error *err, struct definitions *definitions,
 		return 0;
 	if (split_parts_has(&definitions->split_parts, found))
 		function.flags |= FUNCTION_COLD;
-	/* Pieces of JIT code know only the names near them, so they differ about the stretches
-	 * between. */
+	/* Each piece of JIT code knows only the names near it, so the pieces disagree about the
+	 * bounds of unnamed stretches. All such stretches become one function. */
 	if (at->image->kind != IMAGE_ELF && (found->flags & FUNCTION_UNBOUNDED)) {
 		function.start = 0;
 		function.size = UINT64_MAX;
@@ -240,7 +241,8 @@ static int add_stack(struct error *err, struct definitions *definitions, uint32_
 static int warn_once(struct error *err, struct definitions *definitions, const struct edge_key *key,
 		     const char *text)
 {
-	/* Addresses with no mapping can be countless, so the first stands for all. */
+	/* One warning for each image and cause. There can be countless addresses with no mapping,
+	 * so the first stands for them all. */
 	uint64_t subject[] = { key->from.image ? key->from.image->catalog_id : 0, key->detail };
 	uint32_t number;
 	int is_new = intern_add(err, &definitions->warnings, subject, sizeof(subject), &number);
@@ -323,7 +325,7 @@ int definitions_update_thread(struct error *err, struct definitions *definitions
 	}
 	if (memcmp(&catalog->threads.items[*id], &entry, sizeof(entry)) == 0)
 		return 0;
-	/* The events that were held back are from under the old name. */
+	/* The gathered events happened under the old name, so they go first. */
 	if (definitions->gathered.thread == *id && definitions_write_gathered(err, definitions) < 0)
 		return -1;
 	definitions_write_new(definitions);

@@ -22,7 +22,8 @@ static void add_call_facts(const struct edge_key *key, struct edge *edge)
 		edge->landing_pad = pad + (from->address - from->link_address);
 }
 
-/* Only as a whole retpoline, since its last bytes may also end a longer instruction. */
+/* The edge flags of a retpoline's return. The whole retpoline must match, since its last bytes
+ * could also be the end of a longer instruction. */
 static unsigned return_flags(const struct code_address *at)
 {
 	struct span last = code_address_bytes(at, RETPOLINE_LAST_BYTES);
@@ -39,8 +40,8 @@ static unsigned return_flags(const struct code_address *at)
 	return 0;
 }
 
-/* A part that was split from a function with no frame has nothing in its unwind entry to show it.
- * But GCC writes that entry straight after its parent's, and puts the code far below. */
+/* If a function has no frame, the unwind entry of its cold part looks like any function's. But GCC
+ * writes that entry straight after the parent's, and puts the code at a lower address. */
 static bool enters_cold_part(const struct edge_key *key)
 {
 	const struct code_function *from = key->from.function, *to = key->to.function;

@@ -1,4 +1,5 @@
-/* What the code tells of an edge. It is worked out once for each, while the code is at hand. */
+/* What the program's code says about an edge. It is worked out once for each edge, here, because
+ * later stages do not have the code. */
 #pragma once
 
 #include "pt-decode/code/edge_key.h"
@@ -6,5 +7,5 @@
 /* Adds retpolines, cold parts, landing pads and system call numbers. */
 void edge_add_facts(const struct edge_key *key, struct edge *edge);
 
-/* For a gap that missing or wrong code caused: the file and the remedy. Else nothing. */
+/* If missing or wrong code caused the gap, appends the file's name and the remedy to `text`. */
 void edge_explain_gap(const struct edge_key *key, struct buffer *text);

@@ -10,10 +10,10 @@
 #define EDGE_IS_PROVISIONAL (UINT32_C(1) << 31)
 
 struct edge_registry {
-	/* only the main thread writes the last two, so it reads them unlocked */
+	/* Only the main thread writes `ids` and `keys_by_id`, so it reads them unlocked. */
 	pthread_mutex_t lock;
 	struct intern keys;
-	ARRAY(uint32_t) ids; /* by number, as far as any is given */
+	ARRAY(uint32_t) ids; /* by number; 0 or absent if the edge has no id yet */
 	ARRAY(const struct edge_key *) keys_by_id; /* from id 1 */
 };
 
@@ -22,12 +22,14 @@ struct edge_registry {
 	((struct edge_registry){ .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP })
 void edge_registry_deinit(struct edge_registry *registry);
 
-/* From any thread. Each gives the final id if there is one by now, and else the provisional one. */
+/* Safe from any thread. Both give the final id if the edge has one, and otherwise the provisional
+ * id. */
 int edge_registry_enter(struct error *err, struct edge_registry *registry,
 			const struct edge_key *key, uint32_t *ret);
 uint32_t edge_registry_look_again(struct edge_registry *registry, uint32_t provisional_id);
 
-/* The rest is for the main thread. This gives 0 for an edge that has no id yet. */
+/* The remaining functions are for the main thread. This one returns 0 for an edge that has no id
+ * yet. */
 static inline uint32_t edge_registry_id(const struct edge_registry *registry,
 					uint32_t provisional_id)
 {

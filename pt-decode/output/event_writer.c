@@ -129,7 +129,8 @@ static struct batch split_off(const struct event_writer *writer, struct trace_ru
 	return head;
 }
 
-/* Writes the start or the gap that leads to the run, in place of a bare resume. */
+/* Writes the start or the gap that comes before the run. If the run opens with a resume that has no
+ * source, this event replaces it. */
 static int link_up(struct error *err, struct event_writer *writer, struct thread_output *output,
 		   struct trace_run *run, bool is_linked)
 {
@@ -141,7 +142,8 @@ static int link_up(struct error *err, struct event_writer *writer, struct thread
 		at = first->has_to ? &first->to : NULL;
 		split_off(writer, run, 1);
 	}
-	output->on_cpu_time = max_u64(output->on_cpu_time, time); /* so a hole is met only once */
+	/* So that a hole is reported only once. */
+	output->on_cpu_time = max_u64(output->on_cpu_time, time);
 	return is_linked ? thread_events_write_gap(err, writer, output, time, at)
 			 : thread_events_write_start(err, writer, output, time, at);
 }
@@ -202,7 +204,8 @@ static int write_some(struct error *err, struct event_writer *writer, struct thr
 
 	if (has_times && write_side_events_before(err, writer, output, time, is_linked) < 0)
 		return -1;
-	/* The trace shows that it runs, even if its clock is a little behind the record of that. */
+	/* The trace shows that the thread is running. So its on-CPU event goes first, even if that
+	 * event's time is a little later than the trace's. */
 	const struct side_event *late = thread_next_side_event(output);
 
 	if (has_times && output->is_off_cpu && late && late->kind == EVENT_ON_CPU &&

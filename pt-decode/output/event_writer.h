@@ -3,17 +3,18 @@
  * Trace comes as runs: events of one thread, already decoded and in order. Side events (context
  * switches, triggers, samples) wait in a queue for each thread. Those that are older than a run's
  * next event are written before it, and the rest when their round ends, so a thread needs no trace
- * to be written. The writer also adds what only the whole picture shows: a start where trace has no
- * link to the thread's earlier trace, and a gap where it ran while nothing was recorded.
+ * to be written. The writer also adds two kinds of event itself: a start, where trace does not
+ * continue the thread's earlier trace, and a gap, where the thread ran while nothing was recorded.
  *
- * An epoch numbers a stretch of unbroken recording: runs of different epochs have no link. */
+ * An EPOCH is a numbered stretch of unbroken recording. Two runs are LINKED if they have the same
+ * epoch. */
 #pragma once
 
 #include "pt-decode/output/definitions.h"
 #include "pt-decode/output/pauses.h"
 #include "pt-decode/output/thread_output.h"
 
-/* Set the first two, and zero the rest. */
+/* Set `definitions` and `threads`, and zero the rest. */
 struct event_writer {
 	struct definitions *definitions;
 	const struct threads *threads;
@@ -30,23 +31,25 @@ struct event_writer {
 struct trace_run {
 	const struct traced_thread *thread;
 	struct batch
-		batch; /* its edges have their ids; the writer may change its times and counts */
+		batch; /* its edges have final ids; the writer may change its times and counts */
 	const uint32_t *checksum; /* of the events, or NULL */
 	uint32_t snapshot, epoch;
-	uint32_t cpu; /* UNKNOWN_ID leaves that to the context switches */
+	uint32_t cpu; /* if UNKNOWN_ID, the context switches give the CPU */
 };
 
-/* All trace and sideband from before `time` has been given. */
+/* Says that the writer has been given all trace and sideband from before `time`. */
 struct round_end {
 	uint64_t time;
 	uint32_t snapshot;
-	uint32_t epoch; /* the one that all CPUs' rings are in; 0 if each thread has its own ring */
+	/* The epoch that all CPUs' rings are in; 0 if each thread has its own ring. */
+	uint32_t epoch;
 	bool closes_snapshot;
 };
 
 void event_writer_deinit(struct event_writer *writer);
 
-/* What the writer knows of a thread. A source of trace sets its `gap` and `uncounted`. */
+/* Gives the writer's state for a thread. The caller that supplies trace may set its `gap` and
+ * `uncounted`. */
 int event_writer_thread(struct error *err, struct event_writer *writer,
 			const struct traced_thread *thread, struct thread_output **ret);
 
@@ -54,7 +57,7 @@ int event_writer_thread(struct error *err, struct event_writer *writer,
 int event_writer_take_sideband(struct error *err, struct event_writer *writer,
 			       struct pending_sideband *pending);
 int event_writer_write_run(struct error *err, struct event_writer *writer, struct trace_run run);
-/* For a thread whose trace is known to be still lost at `time`. */
+/* Call this for a thread whose trace is known to be still lost at `time`. */
 int event_writer_extend_gap(struct error *err, struct event_writer *writer,
 			    struct thread_output *output, uint64_t time, uint32_t snapshot);
 int event_writer_end_round(struct error *err, struct event_writer *writer,

@@ -37,7 +37,8 @@ int pauses_add(struct error *err, struct pauses *pauses, const struct capture_pa
 	return 0;
 }
 
-/* The first pause of that kind of ring to end after the thread's last event, or NULL. */
+/* The first pause that ends after `running.since`, in the list of the thread's ring of that kind.
+ * `*end` gets the list's end. Both are NULL if there is no list. */
 static const struct capture_pause *first_unfinished(const struct pauses *pauses,
 						    enum ring_kind kind,
 						    struct running_time running,

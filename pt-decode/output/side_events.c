@@ -18,7 +18,8 @@ static int write_trigger(struct error *err, struct event_writer *writer,
 
 	if (!is_in_range(writer, time))
 		return 0;
-	/* Else the frames of an earlier snapshot would seem to last until this trigger. */
+	/* Without a start event, the frames of an earlier snapshot would seem to last until this
+	 * trigger. */
 	if (!is_linked && thread_events_write_start(err, writer, output, time, NULL) < 0)
 		return -1;
 	if (thread_events_write_gap_so_far(err, writer, output, time) < 0)
@@ -34,7 +35,8 @@ static int write_beside_trace(struct error *err, struct event_writer *writer,
 {
 	if (!is_in_range(writer, time))
 		return 0;
-	/* Else the frames of an earlier snapshot would seem to last until this event. */
+	/* Without a start event, the frames of an earlier snapshot would seem to last until this
+	 * event. */
 	if (!is_linked && output->epoch && !output->is_cut_off) {
 		output->is_cut_off = true;
 		if (thread_events_write_start(err, writer, output, time, NULL) < 0)
@@ -45,18 +47,21 @@ static int write_beside_trace(struct error *err, struct event_writer *writer,
 	return thread_events_write_one(err, writer, output, time, key, values);
 }
 
-/* Rings of samples reach back into the time that an earlier snapshot has told of. A timed call is
- * never told twice, though it may reach the recorder after a snapshot that has its time. */
+/* Whether an earlier snapshot has already covered the event, since rings of samples reach back into
+ * that snapshot's time. Timed calls are exempt: they are never recorded twice, and may reach the
+ * recorder after the snapshot that covers their time. */
 static bool is_told_already(const struct event_writer *writer, const struct thread_output *output,
 			    const struct side_event *event)
 {
 	uint64_t told = output->snapshot == writer->snapshot ? output->earlier_snapshots_end
 							     : output->last_time;
 
-	/* It is dated at its wait's start, but recorded at the end, perhaps after a snapshot. */
+	/* A preemption is dated at the start of the wait but recorded at its end, perhaps after a
+	 * snapshot. */
 	if (event->kind == EVENT_PREEMPTION && writer->definitions->settings->info.has_hooks)
 		return false;
-	/* A sum may reach the recorder after a snapshot that has later events of its thread. */
+	/* A sum of short waits may reach the recorder after a snapshot that has later events of its
+	 * thread. */
 	if (event->kind == EVENT_SHORT_WAITS)
 		return event->time <= output->summed_until;
 	return (event->kind == EVENT_SAMPLE || event->kind == EVENT_RELEASE ||
@@ -64,7 +69,7 @@ static bool is_told_already(const struct event_writer *writer, const struct thre
 	       event->time <= told;
 }
 
-/* Whether its context switches are written even where it has no trace. */
+/* Whether the thread's context switches are written even where it has no trace. */
 static bool is_sampled(const struct event_writer *writer, const struct thread_output *output)
 {
 	const struct capture_info *info = &writer->definitions->settings->info;
@@ -73,8 +78,8 @@ static bool is_sampled(const struct event_writer *writer, const struct thread_ou
 	       (!capture_has_packets(info) && output->thread->tid != IDLE_TID);
 }
 
-/* A wake-up, a wait's object or a sum of waits is written where the context switches around it are.
- */
+/* A wake-up, a wait's object or a sum of waits is written only if the context switches around it
+ * are. */
 static int write_wakeup(struct error *err, struct event_writer *writer,
 			struct thread_output *output, const struct side_event *event,
 			bool is_linked, bool joins_trace)
@@ -83,12 +88,12 @@ static int write_wakeup(struct error *err, struct event_writer *writer,
 	struct edge_key key = event->payload->edge;
 	const char *name = event->payload->text;
 
-	/* A sum that ends after --time still tells of the time within. */
+	/* A sum that ends after the range of --time still covers some time within the range. */
 	if (event->kind == EVENT_SHORT_WAITS && event->payload->values[1] < to_time)
 		time = min_u64(time, to_time);
 	if ((!joins_trace || output->gap) && !is_sampled(writer, output))
 		return 0;
-	/* A recorder may leave it to the sideband to name a thread that is recorded. */
+	/* A recorder may omit the name of a recorded thread, since the sideband has it. */
 	if (!*name && is_wakeup_kind(event->kind))
 		name = thread_events_name_of(writer, (uint32_t)event->payload->values[1], time);
 	if (string_table_add(err, &writer->definitions->catalog.strings, name, &key.text) < 0)
@@ -112,7 +117,8 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 	if (joins_trace)
 		thread_events_find_holes(writer, output, event->time, is_switch);
 	if (is_switch) {
-		/* A thread is taken to run from the start, unless the CPUs are to be shown. */
+		/* A thread is assumed to be running from the start, so a first on-CPU event is a
+		 * repeat. A CPU-wide recording keeps that event, to show what each CPU ran. */
 		bool is_repeated =
 			output->is_off_cpu == (event->kind == EVENT_OFF_CPU) &&
 			(output->switch_time || !writer->definitions->settings->info.is_cpu_wide);
@@ -170,13 +176,15 @@ int side_events_write_round(struct error *err, struct event_writer *writer,
 			    struct thread_output *output, const struct round_end *round_end)
 {
 	bool is_linked = output->epoch && (!round_end->epoch || output->epoch == round_end->epoch);
-	/* Without a shared clock, triggers wait to follow all of their snapshot's trace. */
+	/* Without a shared clock, triggers are held back until all of their snapshot's trace is
+	 * written. */
 	bool has_times = settings_share_clock(writer->definitions->settings) ||
 			 (output->is_sampled && !output->epoch);
 	uint64_t end = has_times || round_end->closes_snapshot ? round_end->time : 0;
 
-	/* A snapshot is dated before its rings are copied, so its trigger can be a little later.
-	 * One of hooks is cut at its time, and what is later must wait for the next one's trace. */
+	/* A snapshot is dated before its rings are copied, so its trigger can be a little later
+	 * than the round's end. But a snapshot of hooks is cut off at its time, so there later
+	 * events must wait for the next snapshot's trace. */
 	for (size_t i = output->next_side_event;
 	     round_end->closes_snapshot && !writer->definitions->settings->info.has_hooks &&
 	     i < output->side_events.count;

@@ -7,6 +7,6 @@
 /* `is_linked` says that the thread's last trace is of the present epoch. */
 int side_events_write_next(struct error *err, struct event_writer *writer,
 			   struct thread_output *output, bool is_linked);
-/* Writes those of the thread that are due by the end of the round. */
+/* Writes the thread's side events that are due by the end of the round. */
 int side_events_write_round(struct error *err, struct event_writer *writer,
 			    struct thread_output *output, const struct round_end *round_end);

@@ -2,8 +2,8 @@
 
 #include "common/elf/symbols.h"
 
-/* These name whole functions, which others call too: clones, renamed statics and coroutine bodies.
- */
+/* Whether the suffix marks a whole function, which others may call too: a clone, a renamed static
+ * or a coroutine body. */
 static bool names_own_function(const char *suffix)
 {
 	static const char *const marks[] = { ".constprop.",   ".isra.",	 ".part.",

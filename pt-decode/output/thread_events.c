@@ -21,7 +21,8 @@ int thread_events_define(struct error *err, struct event_writer *writer,
 					 *process_name ? process_name : name, &output->catalog_id);
 }
 
-/* Times are estimates, and another CPU's or another slice's may have run a little ahead. */
+/* Raises the batch's times to at least `earliest`. Times are estimates, so those of another CPU or
+ * another slice may have run a little ahead. */
 static void keep_time_rising(struct batch *batch, uint64_t earliest)
 {
 	struct event *events = (struct event *)batch->events;

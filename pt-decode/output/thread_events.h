@@ -1,5 +1,5 @@
-/* The lowest part of the event writer: adds events to one thread's, keeping its times rising, its
- * counts whole and its gaps counted. */
+/* The lowest layer of the event writer: appends events to one thread's output. It keeps the times
+ * rising, carries over instruction and cycle counts, and counts the gaps. */
 #pragma once
 
 #include "pt-decode/output/event_writer.h"
@@ -9,9 +9,9 @@ static inline uint64_t event_time(const struct batch *batch, size_t index)
 	return batch->header.start_time + batch->events[index].time;
 }
 
-/* The name that the latest thread with that tid had then, or "". */
+/* The name at `time` of the latest thread with that tid, or "". */
 const char *thread_events_name_of(const struct event_writer *writer, uint32_t tid, uint64_t time);
-/* Gives the thread, in the stream, the names that it had then. */
+/* Defines the thread in the stream, with the names that it and its process had at `time`. */
 int thread_events_define(struct error *err, struct event_writer *writer,
 			 struct thread_output *output, uint64_t time);
 int thread_events_write_batch(struct error *err, struct event_writer *writer,
@@ -26,7 +26,8 @@ int thread_events_write_start(struct error *err, struct event_writer *writer,
 int thread_events_write_gap(struct error *err, struct event_writer *writer,
 			    struct thread_output *output, uint64_t end,
 			    const struct code_address *at);
-/* Times may not fall, so an open gap is written in pieces, and counted once. It stays open. */
+/* Writes the thread's open gap up to `time`, and leaves it open. A gap is written in pieces because
+ * times may not go backwards, but it is counted only once. */
 int thread_events_write_gap_so_far(struct error *err, struct event_writer *writer,
 				   struct thread_output *output, uint64_t time);
 /* Notes a gap if the thread ran, between its last event and `time`, while nothing was recorded. */

@@ -20,7 +20,8 @@ int thread_add_name(struct error *err, struct thread_output *output, struct thre
 
 	if (!name.time || name.time == latest->time)
 		latest->text = name.text;
-	/* Names are interned. An older one is a repeat, as overlapping snapshots may have. */
+	/* Names are interned, so pointers can be compared. A name with an older time is a repeat
+	 * from overlapping snapshots. */
 	if (name.time <= latest->time || name.text == latest->text)
 		return 0;
 	return ARRAY_PUSH(err, &output->names, name);

@@ -3,7 +3,7 @@
 
 #include "pt-decode/sideband/threads.h"
 
-/* A thread has the name from `time` until its next one. Its first also holds before that. */
+/* A thread has the name from `time` until its next name. Its first name also holds before that. */
 struct thread_name {
 	uint64_t time;
 	const char *text;
@@ -25,27 +25,28 @@ struct thread_output {
 	bool is_cut_off; /* a start event has been written since that trace */
 	uint64_t last_time;
 	uint32_t snapshot; /* of its last event */
-	uint64_t earlier_snapshots_end; /* `last_time` as that snapshot began */
+	uint64_t earlier_snapshots_end; /* the value of `last_time` when that snapshot began */
 	uint64_t summed_until; /* the end of its last sum of short waits */
 	uint32_t cpu;
 	bool is_off_cpu;
 	uint64_t switch_time; /* of its last context switch, or 0 */
-	uint64_t on_cpu_time; /* that, or the end of a later gap */
-	enum gap_cause gap; /* one that began at last_time, and whose end is not known yet */
+	uint64_t on_cpu_time; /* `switch_time`, or the end of a later gap */
+	enum gap_cause gap; /* an open gap: it began at `last_time`, and its end is not known yet */
 	bool gap_is_counted; /* an earlier piece of it has been written */
 	struct event_counts uncounted; /* what ran after its last event */
 };
 
 void thread_output_destroy(struct thread_output *output);
 
-/* A name without a time takes the place of the latest. */
+/* A name with a time of 0 replaces the latest name. */
 int thread_add_name(struct error *err, struct thread_output *output, struct thread_name name);
 /* "" if it has none. `output` may be NULL. */
 const char *thread_name_at(const struct thread_output *output, uint64_t time);
 /* The last instant at which the thread still has the name that it has at `time`. */
 uint64_t thread_name_lasts_until(const struct thread_output *output, uint64_t time);
 
-/* On success, the queue owns the payload. It must be sorted before it is next read. */
+/* On success, the queue owns the payload. Call thread_sort_side_events before reading the queue
+ * again. */
 int thread_queue_side_event(struct error *err, struct thread_output *output,
 			    struct side_event event);
 void thread_sort_side_events(struct thread_output *output);

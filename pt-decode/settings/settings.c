@@ -29,7 +29,7 @@ int settings_init(struct error *err, struct settings *settings,
 	*settings = (struct settings){
 		.options = *options, .info = *info, .quirks = engine_quirks_of(info), .name = name
 	};
-	/* Hooks tell nothing of branches or instructions. */
+	/* Hooks record nothing about branches or instructions. */
 	if (info->has_hooks && options->level != LEVEL_PACKETS)
 		settings->options.level = LEVEL_CALLS;
 	settings->options.counts &= !info->has_hooks;

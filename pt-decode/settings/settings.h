@@ -48,7 +48,7 @@ int settings_init(struct error *err, struct settings *settings,
 		  const char *name);
 void settings_deinit(struct settings *settings);
 
-/* False if the trace's times cannot be set against the sideband's. */
+/* False if the trace's times cannot be compared with the sideband's. */
 static inline bool settings_share_clock(const struct settings *settings)
 {
 	return (settings->info.tsc.mult && !settings->is_untimed) ||

@@ -14,11 +14,12 @@ enum {
 	SIDE_VALUES_MOST = 5
 };
 
-/* What a trigger, a sample or the like carries beside its time. It is one allocation. */
+/* The data of a trigger, a sample or a similar event, besides its time. It is a single
+ * allocation. */
 struct side_payload {
 	struct edge_key edge;
 	uint64_t values[SIDE_VALUES_MOST]; /* `edge.value_count` of them */
-	uint32_t snapshot; /* the one that was being read */
+	uint32_t snapshot; /* the snapshot that was being read */
 	const char *text; /* for the edge, or NULL; it lives as long as the decoder */
 };
 
@@ -28,13 +29,14 @@ struct side_event {
 	uint32_t cpu; /* or UNKNOWN_ID */
 	uint8_t kind; /* enum event_kind */
 	bool is_preempted;
-	uint64_t sequence; /* set by the event writer, to keep events of one time in order */
+	uint64_t sequence; /* set by the event writer, to keep events with equal times in order */
 	struct side_payload *payload; /* owned; NULL for a context switch, an exec or an exit */
 };
 
 struct thread_update {
 	const struct traced_thread *thread;
-	const char *name; /* its name from `event.time` on; or NULL, for `event` */
+	/* The thread's name from `event.time` on; if NULL, the update is `event` itself. */
+	const char *name;
 	struct side_event event;
 };
 
@@ -55,8 +57,8 @@ struct pending_sideband {
 /* Leaves it empty and usable. */
 void pending_sideband_clear(struct pending_sideband *pending);
 
-/* The way into the output for every event that is not decoded from trace. Events may be added in
- * any order until their round ends, and the thread need not have any trace. Takes over the
- * payload, on failure too. */
+/* Every event that is not decoded from trace reaches the output through this function. Events may
+ * be added in any order until their round ends, and the thread need not have any trace. Takes
+ * ownership of the payload, even on failure. */
 int pending_sideband_add_event(struct error *err, struct pending_sideband *pending,
 			       const struct traced_thread *thread, struct side_event event);

@@ -144,7 +144,8 @@ static int note_interval(struct error *err, struct threads *threads, struct trac
 	if (record->time < cpu->last_record_time ||
 	    (record->time == cpu->last_record_time && leaves == cpu->is_vacant))
 		return 0;
-	/* A thread that leaves has been there, even if its arrival was not recorded. */
+	/* A thread that leaves the CPU must have been on it, even if its arrival was not
+	 * recorded. */
 	bool is_known = cpu->intervals.count && ARRAY_LAST(&cpu->intervals).thread == thread;
 	uint64_t start = leaves ? cpu->last_record_time + !!cpu->intervals.count
 				: interval_start(threads, cpu, record->time);
@@ -169,7 +170,7 @@ static int take_switch(struct error *err, struct threads *threads, struct traced
 	if (is_new == 0)
 		is_new = record->time > thread->last_switch_time;
 	thread->last_switch_time = max_u64(thread->last_switch_time, record->time);
-	/* A CPU-wide event sees the last steps of a thread that has exited. */
+	/* A CPU-wide event still sees a thread's last switch after the thread has exited. */
 	if (is_new > 0 && (thread->tid == OTHER_PROCESSES ||
 			   (thread->exit_time && thread->exit_time < record->time && leaves)))
 		return 0;

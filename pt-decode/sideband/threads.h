@@ -1,4 +1,4 @@
-/* The threads of a recording, and which of them each CPU ran when, as the sideband tells it. */
+/* The threads of a recording, and which of them each CPU ran when, according to the sideband. */
 #pragma once
 
 #include "common/util/hash.h"
@@ -6,7 +6,7 @@
 
 struct traced_thread {
 	uint32_t pid, tid;
-	uint32_t number; /* its index in threads.all; a tid can be used again, but this is not */
+	uint32_t number; /* its index in threads.all; unlike a tid, it is never reused */
 	const char *name; /* the last one read, or NULL */
 	uint64_t exit_time; /* or 0 */
 	uint64_t last_switch_time;
@@ -21,12 +21,12 @@ struct on_cpu_interval {
 struct cpu_history {
 	ARRAY(struct on_cpu_interval) intervals;
 	uint64_t last_record_time;
-	bool is_vacant; /* that record was of a thread leaving */
+	bool is_vacant; /* the last record was of a thread leaving the CPU */
 	struct traced_thread *idle_thread; /* or NULL */
-	struct traced_thread *unknown_thread; /* is given the trace that no interval covers */
+	struct traced_thread *unknown_thread; /* owns the trace that no interval covers */
 };
 
-/* Set the first two, and zero the rest. */
+/* Set `pending` and `traces_kernel`, and zero the rest. */
 struct threads {
 	struct pending_sideband *pending; /* receives names, context switches, execs and exits */
 	bool traces_kernel;
@@ -42,7 +42,7 @@ void threads_deinit(struct threads *threads);
 /* Adds the thread if it is new. `pid` may be UNKNOWN_ID. */
 int threads_get(struct error *err, struct threads *threads, uint32_t pid, uint32_t tid,
 		struct traced_thread **ret);
-/* The same, but each CPU has an idle task of its own. `cpu` may be UNKNOWN_ID. */
+/* Like threads_get, but gives each CPU an idle task of its own. `cpu` may be UNKNOWN_ID. */
 int threads_get_on_cpu(struct error *err, struct threads *threads, uint32_t pid, uint32_t tid,
 		       uint32_t cpu, struct traced_thread **ret);
 /* The latest thread with that tid, or NULL. */

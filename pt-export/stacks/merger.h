@@ -19,8 +19,8 @@ struct merger {
 	size_t functions_seen, edges_seen;
 	struct spool spool;
 	ARRAY(struct batch_queue) queues; /* by thread */
-	ARRAY(struct batch_queue *)
-	waiting; /* the threads that have paused before a stack switch */
+	/* The threads that have paused before a stack switch. */
+	ARRAY(struct batch_queue *) waiting;
 };
 
 void merger_free(struct merger *merger);

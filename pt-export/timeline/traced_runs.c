@@ -9,8 +9,8 @@ struct switch_mark {
 
 struct switch_index {
 	ARRAY(struct switch_mark) marks; /* by track, and then in order of time */
-	ARRAY(size_t)
-	resumed_at; /* by the switch that parks a stack: a mark's index plus one, or 0 */
+	/* By the switch that parks a stack: a mark's index plus one, or 0. */
+	ARRAY(size_t) resumed_at;
 };
 
 static void switch_index_free(struct switch_index *index)

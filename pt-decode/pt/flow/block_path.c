@@ -5,8 +5,8 @@ static uint64_t in_byte(size_t index, unsigned bits)
 	return (uint64_t)bits << 8 * index;
 }
 
-/* A raw event names the path's last node as its source. So the exit of an earlier branch that is an
- * event stays unknown, and is taken node by node. */
+/* A raw event names the path's last node as its source. So if an earlier branch is an event, its
+ * exit stays unknown, and the slow walk handles it. */
 static struct path_exit exit_by_outcome(const struct node *node, bool is_taken, bool is_last)
 {
 	if (node->is_event[is_taken] && !is_last)
@@ -14,7 +14,8 @@ static struct path_exit exit_by_outcome(const struct node *node, bool is_taken, 
 	return (struct path_exit){ node->next[is_taken], .is_event = node->is_event[is_taken] };
 }
 
-/* Ends the path with a branch that is not conditional. Returns false if it does not fit. */
+/* Ends the path with a branch that is not conditional. Returns false if the token does not fit the
+ * branch. */
 static bool end_path(struct graph *graph, struct code_view *view, struct block_path *path,
 		     size_t length, enum token_type token)
 {
@@ -54,7 +55,8 @@ static bool find_path(struct graph *graph, struct code_view *view, uint32_t numb
 		path->last = number;
 		instructions += graph->nodes.items[number].instruction_count;
 		counts->instructions[length] = counts->instructions[length + 1] = instructions;
-		/* Returns from calls before the PSB have a TIP, but the later ones may not. */
+		/* A return from a call that was made before the PSB has a TIP. Later returns may be
+		 * compressed, so learn that form. */
 		if (kind == NODE_RETURN && !has_calls)
 			token = TOKEN_TAKEN;
 		if (kind != NODE_CONDITIONAL)

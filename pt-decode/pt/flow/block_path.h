@@ -19,7 +19,8 @@
 /* What each bit of a token's byte means when it is the first to differ. The odd ones are exits. */
 enum path_stop {
 	STOP_AT_ASYNC = 0,
-	STOP_ENDS_BEFORE_TOKEN = 1, /* with a direct branch, which the token only proves */
+	/* The path ends with a direct branch, which the token only confirms. */
+	STOP_ENDS_BEFORE_TOKEN = 1,
 	STOP_AT_OTHER_TYPE = 2,
 	STOP_TURNS_OFF = 3,
 	STOP_ENDS_WITH_TOKEN = 5,
@@ -41,12 +42,13 @@ struct path_exit {
 
 struct block_path {
 	uint64_t tokens; /* a byte each, with the bit that ends the path */
-	uint32_t last; /* the node whose branch ends it; 0 until it is learnt */
+	uint32_t last; /* the node whose branch ends the path; 0 until the path is learnt */
 	union {
 		uint32_t pushed; /* where a call returns to */
-		uint32_t function; /* that an indirect jump is in */
+		uint32_t function; /* the function that an indirect jump is in */
 	};
-	/* By the number of tokens that agree; the path's own end comes after those. */
+	/* Indexed by the number of tokens that agree. The exit for the path's own end comes
+	 * last. */
 	struct path_exit exits[PATH_EXITS];
 };
 _Static_assert(sizeof(struct block_path) == 64, "a path fills a cache line");
@@ -59,7 +61,8 @@ struct path_counts {
 /* A path that stops at once at an unknown exit, which makes the hot loop call path_learn. */
 #define PATH_UNLEARNT ((struct block_path){ .tokens = 1 << STOP_ENDS_BEFORE_TOKEN })
 
-/* Eight times the number of tokens that agree, plus an enum path_stop. */
+/* Returns the lowest bit that differs: eight times the number of tokens that agree, plus an enum
+ * path_stop. */
 static inline size_t path_compare(const struct block_path *path, const uint8_t *tokens)
 {
 	uint64_t ahead;
@@ -76,7 +79,8 @@ static inline size_t path_exit_number(size_t difference)
 struct graph;
 struct code_view;
 
-/* Adds what `tokens` show to the path from `node`. Returns false if that is nothing.
- * `has_calls` says that a return could be compressed. */
+/* Updates the path from `node` with what `tokens` show. Returns false if there was nothing to
+ * learn. `has_calls` says that the return stack is not empty, so that a return could be
+ * compressed. */
 bool path_learn(struct graph *graph, struct code_view *view, uint32_t node, const uint8_t *tokens,
 		bool has_calls);

@@ -11,8 +11,8 @@ static inline bool level_shows_jump(enum detail_level level, const struct code_a
 	       code_address_function_key(from) != code_address_function_key(to);
 }
 
-/* An indirect jump to here is a call even from the same function, as in an interpreter whose
- * handlers tail-call each other. A direct one may be a loop. */
+/* An indirect jump to a function's entry is a tail call even from the same function, as in an
+ * interpreter whose handlers tail-call each other. A direct jump there may be a loop. */
 static inline bool is_function_entry(const struct code_address *at)
 {
 	return at->function && !(at->function->flags & FUNCTION_UNBOUNDED) &&
@@ -20,7 +20,7 @@ static inline bool is_function_entry(const struct code_address *at)
 }
 
 /* The edge of a branch that ran; its kind is EVENT_NONE if this level leaves it out. `to` is NULL
- * where the trace does not tell it. */
+ * where the trace does not give the target. */
 struct edge_key edge_of_branch(enum detail_level level, const struct code_address *from,
 			       struct instruction branch, enum cpu_mode mode,
 			       const struct code_address *to, bool is_taken);

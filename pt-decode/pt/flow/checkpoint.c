@@ -14,7 +14,8 @@ void checkpoints_clear(struct known_code *code)
 	map_free(&code->checkpoint_by_tsc);
 }
 
-/* With one context, nothing that the sideband has told since can change what came before. */
+/* Only with one context is it certain that newer sideband cannot change how the earlier trace
+ * decodes. */
 static bool may_use_checkpoints(const struct flow *flow)
 {
 	return flow->has_one_context && !flow->settings->options.counts;

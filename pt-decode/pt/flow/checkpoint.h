@@ -8,7 +8,7 @@
 #include "pt-decode/pt/flow/flow.h"
 
 struct checkpoint {
-	/* What must be the same for it to hold. */
+	/* These must all be the same for the checkpoint to apply. */
 	size_t size;
 	uint32_t checksum; /* of that many bytes of the segment */
 	uint32_t user_space, kernel_space;
@@ -24,11 +24,12 @@ struct checkpoint {
 	uint32_t unreported_ratio;
 };
 
-/* Leaves them empty and usable. It must be done whenever the graph is cleared. */
+/* Call this whenever the graph is cleared. New checkpoints can be saved afterwards. */
 void checkpoints_clear(struct known_code *code);
 
-/* Call it when the flow has left the graph. It keeps a checkpoint if no branch is left to follow.
- */
+/* Call this when the flow has left the graph. It saves a checkpoint if no branch is left to
+ * follow. */
 void checkpoint_save(struct flow *flow);
-/* Call it at the start of a segment. It jumps to a checkpoint within `skippable_size`, if any. */
+/* Call this at the start of a segment. It jumps to a checkpoint within `skippable_size`, if there
+ * is one. */
 void checkpoint_restore(struct flow *flow);

@@ -74,8 +74,9 @@ struct instruction code_view_decode(struct code_view *view, uint64_t address)
 
 	if (code.size < sizeof(copy))
 		code = (struct span){ copy, code_view_read(view, address, copy, sizeof(copy)) };
-	/* A part of an image that was lost to damage reads as zeros. They are valid instructions,
-	 * and every branch into them would walk them to their end. */
+	/* A part of an image that was lost to damage reads as zeros. Zeros decode as valid
+	 * instructions, so every branch into them would walk to their end. Treat them as no
+	 * code. */
 	if (!code.size ||
 	    (code.size == sizeof(zeros) && memcmp(code.data, zeros, sizeof(zeros)) == 0))
 		return (struct instruction){ 0 };

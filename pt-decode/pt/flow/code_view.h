@@ -16,7 +16,7 @@ struct code_cache {
 	} instructions[1 << 12];
 };
 
-/* Forgets all that belongs to one recording, and leaves it usable. */
+/* Forgets everything that belongs to one recording. The cache stays usable. */
 void code_cache_clear(struct code_cache *cache);
 
 struct code_view {
@@ -27,7 +27,7 @@ struct code_view {
 
 	const struct space *user, *kernel;
 	enum cpu_mode mode;
-	uint32_t key; /* numbers the combination of those three */
+	uint32_t key; /* a number for this combination of `user`, `kernel` and `mode` */
 	const struct mapping *last_mapping;
 };
 
@@ -46,9 +46,9 @@ const struct mapping *code_view_mapping(struct code_view *view, uint64_t address
 struct code_address code_view_locate(struct code_view *view, uint64_t address);
 /* The mode that the trace gave, or else that of the ELF file at `address`. */
 enum cpu_mode code_view_mode(struct code_view *view, uint64_t address);
-/* Reads across adjoining mappings. Returns how many bytes there were. */
+/* Reads across adjoining mappings. Returns how many bytes it could read. */
 size_t code_view_read(struct code_view *view, uint64_t address, uint8_t *bytes, size_t size);
 
 struct instruction code_view_decode(struct code_view *view, uint64_t address);
-/* The same, through a cache. */
+/* code_view_decode, through a cache. */
 struct instruction code_view_fetch(struct code_view *view, uint64_t address);

@@ -1,14 +1,16 @@
 /* How far one PSB segment has been decoded, and the events found so far. The graph and the
- * instruction-by-instruction walk take turns at moving it on. */
+ * instruction-by-instruction walk take turns at advancing it. */
 #pragma once
 
 #include "pt-decode/pt/flow/graph.h"
 
 #define SEGMENT_EVENT_LIMIT (UINT32_C(1) << 25)
 
-/* An event before it has a time and an edge id. It is a branch between two nodes of the graph; or
- * an instruction of the node `from`, if `to` is an entry of graph.instructions; or, if `from` is 0,
- * `to` numbers a key in known_code.edge_keys. */
+/* An event before it has a time and an edge id. It has one of three forms:
+ *
+ *   `from` is 0                 `to` numbers a key in known_code.edge_keys
+ *   `to` has INSTRUCTION_BIT    an instruction of the node `from` (see graph.instructions)
+ *   otherwise                   a branch from the node `from` to the node `to` */
 struct raw_event {
 	uint32_t position;
 	uint32_t from, to;
@@ -29,11 +31,12 @@ struct decode_cursor {
 	ARRAY(struct raw_event) events;
 	bool has_counts;
 	uint64_t instruction_count; /* since the PSB */
-	ARRAY(uint64_t)
-	instruction_counts; /* with --counts, that at each event; `count` is unused */
+	/* With --counts, instruction_count at each event; the array's own `count` is unused. */
+	ARRAY(uint64_t) instruction_counts;
 
-	/* The rest is valid while the cursor is on the graph. `limit` is the token at which it must
-	 * leave; an asynchronous token takes that one's place meanwhile. */
+	/* These are valid while the cursor is on the graph. `limit` is the index of the token at
+	 * which it must leave. That token is saved in `token_at_limit`, and TOKEN_ASYNC stands in
+	 * its place. */
 	uint32_t node;
 	size_t limit;
 	uint8_t token_at_limit;

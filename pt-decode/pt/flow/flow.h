@@ -1,4 +1,7 @@
-/* Follows a segment's tokens through the code, and lists what happened. */
+/* Follows a PSB segment's tokens through the code, and lists the events.
+ *
+ * A FLOW decodes one segment. It hands its cursor to the graph (graph_run.h) for ordinary branches,
+ * and takes it back to handle any other token with the slow walk (follow.h, walk.h). */
 #pragma once
 
 #include "pt-decode/pt/flow/decode_cursor.h"
@@ -30,7 +33,7 @@ struct known_code {
 	struct graph graph;
 	struct intern edge_keys;
 	ARRAY(struct checkpoint *) checkpoints;
-	struct map checkpoint_by_tsc; /* that of its segment's PSB */
+	struct map checkpoint_by_tsc; /* by the TSC of the segment's PSB */
 };
 
 struct edge_key known_code_edge(const struct known_code *code, const struct raw_event *event);
@@ -45,27 +48,30 @@ struct flow {
 	/* Set before each segment, with cursor.tokens. */
 	struct psb_segment segment;
 	const struct context *context, *contexts_end;
-	bool has_one_context; /* in the whole job */
-	size_t skippable_size; /* the events of this many bytes are only to be counted */
-	bool is_fresh; /* nothing links it to earlier trace */
+	bool has_one_context; /* the whole job has only one context */
+	/* An earlier job has written the events of this many bytes, so they need only be
+	 * counted. */
+	size_t skippable_size;
+	bool is_fresh; /* the segment does not continue any earlier trace */
 	/* If false, more trace may follow. Then a gap that is still open at the end is held back,
 	 * with all events after its start. */
 	bool is_last;
-	/* Carried over from the segment before: a clock ratio that still needs its frequency
+	/* Carried over from the previous segment: a clock ratio that still needs its frequency
 	 * event. */
 	uint32_t unreported_ratio;
 
-	/* What a segment yields, beside cursor.events. */
-	/* of the events that have one; a gap's is its end, as a token position */
+	/* What a segment yields, besides cursor.events. `values` has an entry for each event that
+	 * has a value. A gap's value is its end, as a token position. */
 	ARRAY(uint64_t) values;
-	size_t skipped_events; /* those before a checkpoint, which are not in the list */
+	size_t skipped_events; /* the events before a checkpoint, which are not in cursor.events */
 	ARRAY(struct interval_change) interval_changes;
 
 	enum flow_state state;
 	enum cpu_mode next_mode;
 	size_t next_context_token; /* the first token that belongs to the next context */
 	size_t first_deferral; /* the first token whose TIP came late, or SIZE_MAX */
-	uint32_t first_unreported_ratio; /* these two are as at the segment's start */
+	/* `unreported_ratio` and `is_fresh` as they were at the segment's start. */
+	uint32_t first_unreported_ratio;
 	bool was_fresh;
 	size_t graph_first_event;
 	bool is_on_graph; /* waiting for graph_run */
@@ -81,7 +87,7 @@ void flow_init(struct flow *flow, struct error *err, const struct settings *sett
 	       struct known_code *code);
 void flow_deinit(struct flow *flow);
 
-/* Each follows the segment as far as it can without the graph. They return 0 at its end, -1, or 1
- * if the cursor waits for graph_run; flow_resume must follow once that gives it back. */
+/* Both follow the segment as far as they can without the graph. They return 0 at its end, -1, or 1
+ * if the cursor waits for graph_run. Call flow_resume once graph_run gives the cursor back. */
 int flow_begin(struct flow *flow);
 int flow_resume(struct flow *flow);

@@ -19,7 +19,8 @@ static void emit_frequency(struct flow *flow, uint64_t ratio)
 						  .detail = 100 * (uint32_t)ratio });
 }
 
-/* The trace gives the address of execution: ends any gap or untraced stretch there. */
+/* Call this when the trace gives the address of execution. Ends any gap or untraced stretch
+ * there. */
 static void arrive(struct flow *flow, uint64_t address)
 {
 	if (flow->state == FLOW_LOST)
@@ -33,7 +34,8 @@ static void arrive(struct flow *flow, uint64_t address)
 	}
 }
 
-/* A gap is not worth closing where the next would open at once. */
+/* Like arrive, but leaves a gap open if the address has no known code, where another gap would open
+ * at once. */
 static void arrive_if_useful(struct flow *flow, uint64_t address)
 {
 	if (flow->state != FLOW_LOST || walk_is_blind_at(flow, address) ||
@@ -70,8 +72,9 @@ static bool try_to_reach(struct flow *flow, struct goal goal)
 	return end == WALK_AT_GOAL;
 }
 
-/* The CPU may hold a TIP back until the TNT with the bits after it is full. This puts it in its
- * place, and returns -1 if it has yet to come, or 0 if there is none. */
+/* The CPU may defer a TIP until the TNT packet with the bits after it is full. This moves such a
+ * TIP back to its place. Returns 1 if it did, -1 if the TIP is still to come, or 0 if there is
+ * none. */
 static int fetch_deferred_target(struct flow *flow)
 {
 	uint8_t *tokens = flow->cursor.tokens.list.items + flow->cursor.next_token;
@@ -103,7 +106,7 @@ static void follow_outcome(struct flow *flow)
 	}
 	if (branch.class > CLASS_RETURN && peek_token(cursor) != TOKEN_TARGET &&
 	    fetch_deferred_target(flow) < 0) {
-		/* The bits that are left cannot be used without it. */
+		/* The remaining bits cannot be used without the TIP. */
 		libipt_backend_drop_decoder(&flow->libipt);
 		cursor->next_token = cursor->tokens.list.count - 1;
 		return;
@@ -119,7 +122,8 @@ static void follow_outcome(struct flow *flow)
 	walk_into_mismatch(flow, branch);
 	enum gap_cause earlier = flow->gap.edge.detail;
 
-	/* A return whose call lay in an earlier gap says nothing against the code here. */
+	/* If the return's call lay in an earlier gap, the code here is not at fault, so keep that
+	 * gap's cause. */
 	if (branch.class == CLASS_RETURN && outcome.value &&
 	    (earlier == GAP_NO_CODE || earlier == GAP_MISMATCH))
 		gap_open(flow, earlier, false);
@@ -139,7 +143,8 @@ static void take_branch(struct flow *flow)
 	if (peek_token(cursor) != TOKEN_TARGET)
 		return;
 	uint64_t target = cursor->tokens.targets.items[cursor->next_target++];
-	/* After a deferred TIP, bits that belong past its target would be gone already. */
+	/* A TIP that may be deferred cannot end a gap: the bits that come after its target have
+	 * been passed already. */
 	bool may_be_deferred =
 		cursor->next_token > min_u64(cursor->tokens.first_long_tnt, flow->first_deferral);
 
@@ -256,7 +261,8 @@ static void take_ptwrite(struct flow *flow, const struct async_event *async)
 
 static void take_paging(struct flow *flow, const struct async_event *async)
 {
-	/* The same write to CR3 may also turn tracing off, and must then be left for that. */
+	/* The same write to CR3 may also turn tracing off. In that case take_disable runs the
+	 * instruction. */
 	if (async->is_synchronous && async[1].type != ASYNC_DISABLE &&
 	    pass_through(flow, async, CLASS_WRITES_CR3))
 		run_if_class(flow, CLASS_WRITES_CR3);
@@ -288,7 +294,8 @@ static void take_transaction(struct flow *flow, const struct async_event *async)
 
 static void take_at_address(struct flow *flow, const struct async_event *async)
 {
-	/* The segment before has brought the flow up to this PSB. */
+	/* The previous segment has brought the flow up to this PSB, so no resume event is
+	 * needed. */
 	if (flow->state == FLOW_OFF && !flow->is_fresh)
 		walk_continue_at(flow, async->to);
 	else

@@ -3,7 +3,7 @@
 
 #include "pt-decode/pt/flow/walk.h"
 
-/* The gap's event takes its place in the list now, and learns its end at gap_close. */
+/* Appends the gap's event to the list now. gap_close fills in its end. */
 void gap_open(struct flow *flow, enum gap_cause cause, bool knows_address);
 void gap_open_after(struct flow *flow, enum walk_end end);
 /* `address`, which may be NULL, is where the flow is known again. */

@@ -3,7 +3,7 @@
 #include "common/util/pages.h"
 #include "pt-decode/code/frame_jumps.h"
 
-/* The most instructions in a node. This also ends a loop of jumps that are no event. */
+/* The most instructions in a node. This also ends a loop of jumps that are not events. */
 enum {
 	LONGEST_NODE = 4096
 };
@@ -44,7 +44,8 @@ static uint32_t add_node(struct graph *graph, struct code_view *view, struct nod
 	return (uint32_t)graph->nodes.count - 1;
 }
 
-/* Where the number of a mapping of this content and place is kept. NULL if it cannot last. */
+/* Returns where the mapping's number is kept for later recordings, or NULL if they could not
+ * recognise the mapping. */
 static uint32_t *lasting_number(struct graph *graph, struct code_view *view,
 				const struct mapping *mapping)
 {
@@ -59,7 +60,8 @@ static uint32_t *lasting_number(struct graph *graph, struct code_view *view,
 	return &graph->lasting_numbers.items[id - 1];
 }
 
-/* A copy is kept, because nodes outlive the address space in which they were first seen. */
+/* Keeps a copy of the mapping, because nodes outlive the address space in which they were first
+ * seen. */
 static uint32_t number_mapping(struct graph *graph, struct code_view *view,
 			       const struct mapping *mapping)
 {
@@ -165,8 +167,9 @@ static bool shows_jump(struct graph *graph, const struct mapping *mapping, uint6
 	return level_shows_jump(graph->level, &from_code, &to_code);
 }
 
-/* Runs over plain instructions and jumps that are no event. Links must stay inside one mapping,
- * since another may be replaced while this one lives on. */
+/* Finds the node's branch, passing over plain instructions and jumps that are not events. A node
+ * may link only to nodes of its own mapping, since another mapping may be replaced while this one
+ * lives on. */
 static bool find_branch(struct graph *graph, struct code_view *view, const struct mapping *mapping,
 			struct node *node)
 {
@@ -214,7 +217,7 @@ static void describe_branch(struct graph *graph, struct code_view *view,
 		node->pushes = node->branch.class == CLASS_CALL && !leads_on;
 		break;
 	case CLASS_CONDITIONAL:
-		/* An event tells the outcome by its target, so the two must differ. */
+		/* An event shows the outcome only by its target, so the two targets must differ. */
 		node->kind = leads_on ? NODE_UNUSUAL : NODE_CONDITIONAL;
 		node->is_event[0] = graph->level >= LEVEL_BRANCHES;
 		node->is_event[1] =

@@ -20,19 +20,20 @@ enum node_kind {
 struct node {
 	uint64_t address, branch_address;
 	struct instruction branch;
-	/* The nodes after the branch and at its target, each 0 until it is needed. */
+	/* The nodes for falling through and for the branch's target. Each is 0 until it is
+	 * needed. */
 	uint32_t next[2];
 	uint32_t mapping; /* 0 where there is no code */
-	uint32_t function; /* that an indirect jump is in; leaving it is an event */
+	uint32_t function; /* the function that an indirect jump is in; leaving it is an event */
 	uint32_t first_instruction; /* with --insns, an index in graph.instructions */
-	uint16_t instruction_count; /* with the branch */
+	uint16_t instruction_count; /* including the branch */
 	uint8_t mode, kind;
-	bool is_event[2]; /* if not taken, and if taken */
+	bool is_event[2]; /* indexed by whether the branch is taken */
 	bool pushes;
 };
 
-/* The node at a TIP's address, and the number of the function that it is in. That is 0 at a
- * function's entry, so that every indirect jump to there is an event. */
+/* The node at a TIP's address, and the number of the function that it is in. The number is 0 at a
+ * function's entry, so that every indirect jump there is an event. */
 struct tip_target {
 	uint32_t node, function;
 };
@@ -41,7 +42,7 @@ enum {
 	TARGET_CACHE_BITS = 13
 };
 
-/* No node's number has it. */
+/* Marks an entry of graph.instructions. No node's number has this bit. */
 #define INSTRUCTION_BIT (UINT32_C(1) << 31)
 
 struct graph {
@@ -50,16 +51,17 @@ struct graph {
 	ARRAY(struct node) nodes;
 	ARRAY(struct block_path) paths; /* one from each node */
 	ARRAY(struct path_counts) path_counts; /* one for each path, with --counts */
-	ARRAY(uint32_t)
-	instructions; /* INSTRUCTION_BIT, the offset in its node << 4, and its size */
+	/* Each entry is INSTRUCTION_BIT | the offset in its node << 4 | its size. */
+	ARRAY(uint32_t) instructions;
 	ARRAY(struct mapping) mappings;
 	struct map mapping_numbers, function_numbers;
-	/* The numbers of ELF files' mappings again, by what stays the same in the next recording.
-	 */
+	/* The numbers of ELF files' mappings again, keyed by content and address, which stay the
+	 * same in the next recording. */
 	struct intern lasting_mappings;
 	ARRAY(uint32_t) lasting_numbers;
 	struct node_index by_code, by_bare_address;
-	/* Most jumps stay in the function of the one before, which spares two searches. */
+	/* Most jumps are within the same function as the previous jump, so remembering it saves two
+	 * searches. */
 	struct known_function {
 		uint64_t mapping_id, start, size;
 	} last_function;
@@ -72,7 +74,7 @@ struct graph {
 
 /* Leaves it empty and usable. */
 void graph_clear(struct graph *graph);
-/* Forgets the recording's mappings. The nodes serve again where a later recording maps the same
+/* Forgets the recording's mappings. The nodes are reused where a later recording maps the same
  * content at the same address. */
 void graph_end_recording(struct graph *graph);
 

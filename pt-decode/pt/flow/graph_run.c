@@ -8,7 +8,7 @@ enum {
 /* A decode cursor as bare pointers, for the hot loop. */
 struct hot_cursor {
 	const uint8_t *tokens;
-	size_t last_token; /* the index of the last one that is used up */
+	size_t last_token; /* the index of the last token that has been consumed */
 	const struct block_path *path;
 	const struct tip_target *tip_target;
 	uint32_t *top; /* of the return stack */
@@ -17,9 +17,9 @@ struct hot_cursor {
 	uint64_t instruction_count, *event_count; /* with --counts */
 };
 
-/* The hot loop's step along one path. What comes next is as hard to predict here as it was where it
- * ran, so a step branches only to give up: it always writes an event and a stack entry, and then
- * decides if they count. */
+/* The hot loop's step along one path. The traced program's branches are as hard to predict here as
+ * they were when it ran. So a step branches only to give up: it always writes an event and a stack
+ * entry, and then decides by arithmetic whether to keep them. */
 static inline __attribute__((always_inline)) bool
 take_path(const struct block_path *paths, const struct path_counts *counts, struct hot_cursor *at)
 {
@@ -117,7 +117,8 @@ static void take_from_hot_cursor(const struct graph *graph, struct decode_cursor
 	cursor->events.count = (size_t)(at->event - cursor->events.items);
 }
 
-/* Looks the next targets up, apart from the hot loop, where it would delay each step. */
+/* Looks up the nodes of the next TIP targets. Doing that inside the hot loop would delay each
+ * step. */
 static void find_tip_targets(struct graph *graph, struct decode_cursor *cursor)
 {
 	const uint64_t *targets = cursor->tokens.targets.items;
@@ -131,7 +132,8 @@ static void find_tip_targets(struct graph *graph, struct decode_cursor *cursor)
 	cursor->tip_targets_view_key = cursor->view->key;
 }
 
-/* The slow twin of a path: takes one node. Returns false if the token does not fit it. */
+/* The slow version of take_path: advances by one node. Returns false if the token does not fit the
+ * node. */
 static bool take_node(struct graph *graph, struct decode_cursor *cursor)
 {
 	enum token_type token = peek_token(cursor);
@@ -228,7 +230,7 @@ void graph_enter(struct graph *graph, struct decode_cursor *cursor, size_t limit
 	struct code_view *view = cursor->view;
 
 	cursor->node = graph_target(graph, view, cursor->address).node;
-	/* A false asynchronous token at the limit spares the hot loop a bounds test. */
+	/* A sentinel TOKEN_ASYNC at the limit saves the hot loop a bounds test. */
 	cursor->limit = limit;
 	cursor->token_at_limit = cursor->tokens.list.items[limit];
 	cursor->tokens.list.items[limit] = TOKEN_ASYNC;

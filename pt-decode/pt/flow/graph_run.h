@@ -11,7 +11,7 @@ enum {
 /* Puts the cursor on the graph, to run no further than the token at `limit`. */
 void graph_enter(struct graph *graph, struct decode_cursor *cursor, size_t limit);
 
-/* Runs until one of the cursors meets its limit, an asynchronous event, or anything else that is
- * out of the ordinary; takes that one off the graph, and returns its index. It never runs code that
- * no token proves to have run. */
+/* Runs until one of the cursors meets its limit, an asynchronous event, or anything else unusual.
+ * Takes that cursor off the graph, and returns its index. It never passes over code unless a token
+ * proves that the code ran. */
 size_t graph_run(struct graph *graph, struct decode_cursor *const *cursors, size_t count);

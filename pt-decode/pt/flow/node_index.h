@@ -26,6 +26,7 @@ struct node_index {
 
 void node_index_free(struct node_index *index);
 
-/* Gives the key's node. If it has none, that is `new_node` from now on, which must not be 0. */
+/* Gives the key's node. If the key has none, `new_node` becomes its node. `new_node` must not be
+ * 0. */
 int node_index_find(struct error *err, struct node_index *index, uint64_t key, uint32_t new_node,
 		    uint32_t *ret);

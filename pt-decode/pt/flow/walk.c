@@ -70,7 +70,8 @@ static void change_mode(struct flow *flow)
 	struct decode_cursor *cursor = &flow->cursor;
 	const size_t most = RETURN_STACK_FLOOR + CPU_RETURN_STACK_DEPTH;
 
-	/* The CPU has forgotten the older calls, and each would cost time at every change. */
+	/* The CPU has forgotten the older calls. Dropping them here saves looking each up again at
+	 * every change of mode. */
 	if (cursor->returns.count > most)
 		ARRAY_REMOVE(&cursor->returns, RETURN_STACK_FLOOR, cursor->returns.count - most);
 	walk_set_view(flow, flow->view.user, flow->view.kernel, flow->next_mode);
@@ -226,7 +227,8 @@ static void take_back_unproven_events(struct flow *flow)
 	while (cursor->events.count &&
 	       ARRAY_LAST(&cursor->events).position == flow_position_before(flow))
 		cursor->events.count--;
-	/* The engines notice an endless loop after different numbers of turns. */
+	/* The two engines notice an endless loop after different numbers of turns, so the count is
+	 * taken back too. */
 	if (cursor->has_counts)
 		cursor->instruction_count =
 			cursor->events.count

@@ -1,5 +1,5 @@
-/* The slow walk: one instruction at a time. It serves all that the graph leaves to it, and the
- * libipt engine. */
+/* The slow walk: one instruction at a time. It handles everything that the graph does not, and all
+ * of --engine libipt. */
 #pragma once
 
 #include "pt-decode/pt/flow/flow.h"
@@ -27,19 +27,19 @@ bool walk_is_blind_at(const struct flow *flow, uint64_t address);
  * return stack are looked up again. */
 void walk_set_view(struct flow *flow, const struct space *user, const struct space *kernel,
 		   enum cpu_mode mode);
-/* Goes on at a known address, in the mode that was announced for it. */
+/* Continues at a known address, in the CPU mode that was announced for it. */
 void walk_continue_at(struct flow *flow, uint64_t address);
 
 /* Where a walk may end before the next branch that needs trace. */
 struct goal {
 	const uint64_t *address;
 	enum instruction_class class; /* CLASS_OTHER for none */
-	const struct async_event
-		*disable; /* a direct branch may be the one that turned tracing off */
+	/* If set, the walk stops at a direct branch that may have turned tracing off. */
+	const struct async_event *disable;
 };
 
 enum walk_end {
-	WALK_AT_BRANCH, /* which has not run yet */
+	WALK_AT_BRANCH, /* at a branch, which has not run yet */
 	WALK_AT_GOAL,
 	WALK_NO_CODE,
 	WALK_BAD_CODE,
@@ -47,12 +47,12 @@ enum walk_end {
 };
 
 enum walk_end walk_to(struct flow *flow, struct goal goal, struct instruction *stopped_at);
-/* The same, but takes the walk back if a branch comes before the goal. */
+/* Like walk_to, but undoes the walk if a branch comes before the goal. */
 enum walk_end walk_tentatively(struct flow *flow, struct goal goal);
-/* Lists the branch at which trace and code part ways. */
+/* Counts and lists the branch at which the trace and the code disagree. */
 void walk_into_mismatch(struct flow *flow, struct instruction branch);
 
-/* Runs an instruction that is no branch. */
+/* Runs an instruction that is not a branch. */
 void walk_over(struct flow *flow, struct instruction instruction);
 /* Runs a branch with the outcome that the next token gives. Returns false if they do not fit. */
 bool walk_branch(struct flow *flow, struct instruction branch, struct probe_outcome outcome);

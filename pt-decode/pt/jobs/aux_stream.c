@@ -42,7 +42,8 @@ static uint64_t tsc_at(const struct aux_stream *stream, const struct buffer *tra
 	return psb_tsc(buffer_span(trace), offset, stream->reference_tsc);
 }
 
-/* Gives the first `size` bytes of the tail to a job. If they are all of it, the tail stays. */
+/* Gives the first `size` bytes of the tail to a job. If that is the whole tail, the bytes also stay
+ * in the tail, since their segment is not complete. */
 static int make_job(struct error *err, struct aux_stream *stream, size_t size, bool is_last,
 		    const struct job_outlet *outlet)
 {
@@ -76,8 +77,8 @@ static int make_job(struct error *err, struct aux_stream *stream, size_t size, b
 	return outlet->take(err, outlet->context, stream, TAKE(job));
 }
 
-/* Drops the PSB segments that a job has decoded whole, or each later job would do so again. With
- * --counts the last of them stays, for the instructions that ran after its last event. */
+/* Drops the PSB segments that a job has decoded whole, so that later jobs do not decode them again.
+ * With --counts the last of them stays, to count the instructions after its last event. */
 static void drop_decoded_segments(struct aux_stream *stream, const struct settings *settings)
 {
 	struct span decoded = { stream->tail.data,
@@ -97,7 +98,7 @@ static void drop_decoded_segments(struct aux_stream *stream, const struct settin
 	stream->is_fresh = false;
 }
 
-/* Leaves the tail at the last PSB whose PSB+ is surely whole. */
+/* Makes a job of the tail up to the last PSB whose PSB+ is certainly complete. */
 static int cut_tail(struct error *err, struct aux_stream *stream, const struct job_outlet *outlet)
 {
 	drop_decoded_segments(stream, outlet->settings);
@@ -234,7 +235,7 @@ static size_t find_in_tail(const struct aux_stream *stream, uint64_t tsc)
 	return at;
 }
 
-/* Passes over what the old snapshot had too, up to a PSB that is in its tail. */
+/* Skips the bytes that the old snapshot had too, up to a PSB that is in the old snapshot's tail. */
 static int join_snapshots(struct error *err, struct aux_stream *stream, bool is_complete,
 			  const struct job_outlet *outlet)
 {

@@ -16,13 +16,14 @@ struct aux_stream {
 	struct buffer tail;
 	uint64_t tail_offset;
 	bool is_synchronised;
-	size_t decoded_size; /* of the tail, by a job that had to go ahead without the next PSB */
+	/* How much of the tail a job has decoded without waiting for the next PSB. */
+	size_t decoded_size;
 	bool decoded_as_last;
 
-	/* A new snapshot, while it is not known where it joins the old one. */
+	/* The bytes of a new snapshot, until it is known where they join the old one. */
 	struct buffer restart;
 	bool is_restarting;
-	uint64_t first_tsc; /* of the trace since the last break */
+	uint64_t first_tsc; /* the first TSC since the last break in the trace */
 
 	/* For the next job. */
 	bool is_fresh;
@@ -36,7 +37,8 @@ struct aux_stream {
 	bool is_past_range;
 };
 
-/* Where the jobs go. `take` takes over each, with its `input` set except for the contexts. */
+/* Where the jobs go. `take` takes ownership of each job, whose `input` is set except for the
+ * contexts. */
 struct job_outlet {
 	const struct settings *settings;
 	int (*take)(struct error *err, void *context, struct aux_stream *stream, struct job *job);

@@ -38,7 +38,8 @@ static struct on_cpu_interval interval_at(const struct cpu_history *cpu, uint64_
 		     : (struct on_cpu_interval){ UINT64_MAX, cpu->unknown_thread };
 }
 
-/* Without a shared clock, a CPU's trace can be placed only if one thread had that CPU. */
+/* Without a shared clock, a CPU's trace can be given to a thread only if no other thread ran on
+ * that CPU. */
 static struct on_cpu_interval only_interval(const struct cpu_history *cpu)
 {
 	ARRAY_EACH(interval, &cpu->intervals) {

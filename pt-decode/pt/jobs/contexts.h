@@ -1,4 +1,4 @@
-/* Works out from the sideband who ran during a job, and in what code. */
+/* Works out from the sideband which threads ran during a job, and in which address spaces. */
 #pragma once
 
 #include "pt-decode/code/code_history.h"

@@ -6,7 +6,8 @@ void edge_ids_clear(struct edge_ids *ids)
 	array_free(&ids->provisional);
 }
 
-/* The slow walk's events have keys that no pair equals, so that no guess finds them. */
+/* The slow walk's events get keys that no raw_event_pair equals, so that edge_ids_guess never finds
+ * them. */
 static uint64_t key_of(const struct raw_event *event)
 {
 	return raw_event_pair(event) | (event->from ? 0 : UINT32_MAX);

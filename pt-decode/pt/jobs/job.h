@@ -9,9 +9,9 @@ struct job_input {
 	struct buffer trace; /* `size` bytes to decode, then the next PSB+ if it is known */
 	size_t size;
 	uint64_t offset, reference_tsc, first_tsc, last_tsc;
-	bool is_fresh; /* nothing links it to earlier trace */
+	bool is_fresh; /* the job does not continue any earlier trace */
 	bool is_last; /* no more trace follows in this snapshot, or at all */
-	/* An earlier job has decoded this many of the bytes already, and its `is_last` was this. */
+	/* How many of the bytes an earlier job has decoded already, and that job's `is_last`. */
 	size_t repeated_size;
 	bool repeated_was_last;
 	uint32_t cpu, snapshot;
@@ -44,7 +44,7 @@ struct job_result {
 struct job_order {
 	size_t sequence;
 	uint32_t epoch;
-	struct traced_thread *thread; /* unless the ring is a CPU's */
+	struct traced_thread *thread; /* NULL for a CPU's ring */
 	enum gap_cause gap_before; /* in a thread's ring */
 	uint64_t release_time; /* with CPUs' rings: no later job has a run that starts before it */
 };

@@ -73,7 +73,7 @@ static struct event_counts count_event(struct job_events *writer, const struct f
 					      flow->cursor.events.items[index].position));
 }
 
-/* The same for many, whose positions must not fall. */
+/* count_event for many events at once. Their positions must not fall. */
 static int add_counts(struct job_events *writer, const struct flow *flow, size_t first,
 		      size_t count)
 {
@@ -104,7 +104,7 @@ static int add_counts(struct job_events *writer, const struct flow *flow, size_t
 	return 0;
 }
 
-/* Passes over events that an earlier job has given. Returns how many, of at most `most`. */
+/* Skips at most `most` events that an earlier job has written. Returns how many. */
 static size_t skip_events(struct job_events *writer, const struct flow *flow, size_t first,
 			  size_t most)
 {
@@ -158,7 +158,7 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 }
 
 /* The loop that nearly every event passes through. It stops at the first event whose id
- * edge_ids_guess does not find, and returns how many it has done. */
+ * edge_ids_guess does not find, and returns how many events it has filled in. */
 static __attribute__((noinline)) size_t fill_events(const struct job_events *writer,
 						    struct event_run *run,
 						    const struct raw_event *raw,
@@ -179,7 +179,7 @@ static __attribute__((noinline)) size_t fill_events(const struct job_events *wri
 	return i;
 }
 
-/* Returns how many of the events can have their times from fill_events and fit the run, or -1. */
+/* Returns how many of the events fit the run and can get their times from fill_events, or -1. */
 static ptrdiff_t count_timely(struct job_events *writer, const struct event_run *run,
 			      const struct raw_event *raw, size_t count)
 {
@@ -210,7 +210,7 @@ static ptrdiff_t count_timely(struct job_events *writer, const struct event_run 
 	return 0;
 }
 
-/* Takes the graph's events while they fit the run that is open. Returns how many, or -1. */
+/* Adds the graph's events for as long as they fit the open run. Returns how many, or -1. */
 static ptrdiff_t add_common_events(struct job_events *writer, const struct flow *flow, size_t first,
 				   size_t most)
 {

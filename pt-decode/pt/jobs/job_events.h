@@ -6,7 +6,7 @@
 #include "pt-decode/pt/jobs/job.h"
 #include "pt-decode/pt/packets/token_clock.h"
 
-/* Set `err`, `settings` and what `ids` needs, and zero the rest. It serves job after job. */
+/* Set `err`, `settings` and what `ids` needs, and zero the rest. It is reused from job to job. */
 struct job_events {
 	struct error *err;
 	const struct settings *settings;
@@ -18,8 +18,8 @@ struct job_events {
 	uint64_t interval;
 	bool ends_run;
 	uint64_t last_time;
-	/* With --counts: the segment's totals at the last event, and what earlier segments ran
-	 * after it. */
+	/* With --counts: the segment's totals at the last event, and what ran after that event in
+	 * earlier segments. */
 	uint64_t counted_instructions;
 	uint32_t counted_cycles;
 	struct event_counts uncounted;
@@ -27,7 +27,7 @@ struct job_events {
 
 void job_events_deinit(struct job_events *writer);
 
-/* An earlier job has given the first `events_to_skip` of the raw events. */
+/* An earlier job has already written the first `events_to_skip` of the raw events. */
 void job_events_begin(struct job_events *writer, struct job *job, size_t events_to_skip);
 int job_events_add_segment(struct job_events *writer, const struct flow *flow);
 void job_events_end(struct job_events *writer);

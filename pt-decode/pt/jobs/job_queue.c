@@ -65,7 +65,8 @@ static void expand_piece(struct task *task, size_t thread)
 	struct error ignored;
 
 	(void)thread;
-	/* A piece that fails stays as it is, and fails again where that can be reported. */
+	/* A piece that fails stays compressed, and fails again later, where the error can be
+	 * reported. */
 	if (blob_append(&ignored, piece->trace.data, &piece->plain) == 0)
 		piece->trace.data = blob_plain(buffer_span(&piece->plain));
 }

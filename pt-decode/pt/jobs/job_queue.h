@@ -18,11 +18,13 @@ struct packed_piece {
 	struct buffer packed, plain;
 };
 
-/* Decompresses the pieces on all threads, ahead of any job, so that reading does not limit them. */
+/* Decompresses the pieces on all threads, ahead of any job, so that decompression does not hold the
+ * workers up. */
 void job_queue_expand(struct job_queue *queue, struct packed_piece *pieces, size_t count);
 
 bool job_queue_is_full(const struct job_queue *queue);
-/* Takes over the job. The queue must not be full. */
+/* Takes ownership of the job. The queue must not be full. */
 void job_queue_give(struct job_queue *queue, struct job *job);
-/* The oldest job, once it is done. NULL if there is none, or if it is not done and not `waits`. */
+/* Returns the oldest job once it is done. Returns NULL if there is none, or if it is not done and
+ * `waits` is false. */
 struct job *job_queue_take(struct job_queue *queue, bool waits);

@@ -3,5 +3,5 @@
 
 #include "pt-decode/pt/jobs/job.h"
 
-/* Fills job->text. */
+/* Fills job->result.text. */
 int packet_text_write(struct error *err, const struct settings *settings, struct job *job);

@@ -117,7 +117,7 @@ static bool is_outside_range(const struct settings *settings, const struct job *
 		tsc_to_ns(&settings->info.tsc, job->input.last_tsc) < settings->options.from_time);
 }
 
-/* Takes over the job. */
+/* Takes ownership of the job. */
 static int submit(struct error *err, struct scheduler *scheduler, struct job *given)
 {
 	AUTO(job_releasep) struct job *job = given;
@@ -263,12 +263,13 @@ static int flush_streams(struct error *err, struct scheduler *scheduler, uint64_
 		if (aux_stream_flush(err, stream, tsc, time == UINT64_MAX || has_exited, &outlet) <
 		    0)
 			return -1;
-		/* The round's context switches are written now, and the next PSB may be far off. */
+		/* Report the hole now: the round's context switches are about to be written, and
+		 * the next PSB may be far off. */
 		if (!stream->thread && stream->gap == GAP_LOST &&
 		    note_cpu_gap(err, scheduler, stream, time) < 0)
 			return -1;
-		/* A snapshot may still repeat the trace of a thread that is gone; a full trace
-		 * cannot. */
+		/* The tail of an exited thread can be freed, unless a later snapshot may repeat its
+		 * trace. */
 		if (has_exited && has_times && !scheduler->settings->info.ring_size &&
 		    stream->decoded_size == stream->tail.size) {
 			buffer_free(&stream->tail);
@@ -290,7 +291,8 @@ static int submit_waiting(struct error *err, struct scheduler *scheduler, uint64
 {
 	const struct settings *settings = scheduler->settings;
 
-	/* If one CPU's ring has no link to the last snapshot, any thread may have a hole. */
+	/* If one CPU's trace does not continue from the last snapshot, any thread may have a hole,
+	 * so all CPUs start a new epoch. */
 	if (scheduler->cpu_restarted)
 		scheduler->cpu_epoch = ++scheduler->epoch_count;
 	scheduler->cpu_restarted = false;

@@ -6,14 +6,15 @@
 #include "pt-decode/pt/jobs/job_queue.h"
 #include "pt-decode/pt/jobs/merge.h"
 
-/* What is to be written next: the sideband read before it, then a job or the end of a round. */
+/* One step of the output: the sideband that was read before it, and then a job or the end of a
+ * round. */
 struct turn {
 	struct pending_sideband sideband;
-	bool is_job; /* the oldest in the queue */
+	bool is_job; /* the job is the oldest in the queue */
 	struct round_end round_end;
 };
 
-/* Set the first five and `merge.writer`, and zero the rest. */
+/* Set the fields from `settings` to `idle`, and `merge.writer`. Zero the rest. */
 struct scheduler {
 	const struct settings *settings;
 	struct threads *threads;
@@ -40,11 +41,11 @@ void scheduler_deinit(struct scheduler *scheduler);
 
 int scheduler_add(struct error *err, struct scheduler *scheduler,
 		  const struct capture_trace *piece);
-/* Decodes the held pieces. Call it before any other item is handled, so that the events do not
+/* Decodes the held pieces. Call this before any other item is handled, so that the events do not
  * depend on how many pieces were held. */
 int scheduler_add_held(struct error *err, struct scheduler *scheduler);
 void scheduler_note_damage(struct scheduler *scheduler);
-/* As CAPTURE_ROUND. */
+/* Call this for each CAPTURE_ROUND, with its time. */
 int scheduler_end_round(struct error *err, struct scheduler *scheduler, uint64_t time);
 /* Waits for the jobs that are under way. */
 int scheduler_drain(struct error *err, struct scheduler *scheduler);

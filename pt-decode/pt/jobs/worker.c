@@ -111,8 +111,8 @@ static bool may_begin_segment(struct worker *worker, const struct pass *pass)
 
 	if (pass->next_start >= pass->size || under_way == CURSORS_AT_ONCE)
 		return false;
-	/* Only one segment may report the frequency, and none may be under way when code is
-	 * forgotten. */
+	/* Wait while a segment still has to report the frequency, since only one may. Also wait if
+	 * the caches must be cleared, which cannot happen while a segment is under way. */
 	return !under_way ||
 	       (!newest_flow(worker, pass)->unreported_ratio && !knows_too_much(worker));
 }

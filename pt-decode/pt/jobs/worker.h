@@ -7,15 +7,15 @@
 
 struct worker;
 
-/* Workers that wait for the run's next recording. Its options must be the same. */
+/* Workers that wait for the run's next recording, which must be decoded with the same options. */
 typedef ARRAY(struct worker *) idle_workers;
 
 void idle_workers_free(idle_workers *idle);
 
-/* Takes an idle worker, or makes one. In both of these, `idle` may be NULL. */
+/* worker_hire takes an idle worker, or makes one. In both functions, `idle` may be NULL. */
 int worker_hire(struct error *err, idle_workers *idle, const struct settings *settings,
 		struct definitions *definitions, struct worker **ret);
 void worker_dismiss(struct worker *worker, idle_workers *idle);
 
-/* A failure is left in the job. */
+/* Reports a failure in job->result. */
 void worker_run(struct worker *worker, struct job *job);

@@ -25,7 +25,8 @@ static void take_tma(struct clock *clock, const struct packet *packet)
 static void take_mtc(struct clock *clock, uint32_t mtc)
 {
 	uint32_t period = clock->config.mtc_period;
-	/* A TMA has 16 bits of the crystal clock, which at long periods are not all of an MTC's. */
+	/* A TMA has only 16 bits of the crystal clock. With a long MTC period, those do not cover
+	 * all 8 bits of an MTC. */
 	uint32_t lap = clock->follows_tma && period > 8 ? 1u << (16 - period) : 256;
 	uint32_t steps = (mtc - clock->last_mtc) & (lap - 1) ?: lap;
 

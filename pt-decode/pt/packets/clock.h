@@ -18,7 +18,7 @@ enum {
 struct clock {
 	struct clock_config config;
 	uint64_t reference;
-	uint64_t stamp; /* from the last TSC or MTC */
+	uint64_t stamp; /* the time from the last TSC or MTC */
 	uint64_t cycles; /* since that stamp */
 	uint64_t earlier_cycles;
 	uint64_t cycle_length; /* in ticks, as a fixed-point number */
@@ -26,7 +26,7 @@ struct clock {
 
 	uint64_t last_tsc;
 	bool has_crystal, follows_tma;
-	uint64_t crystal_origin; /* the tick of the crystal clock's edge at the TMA */
+	uint64_t crystal_origin; /* the TSC at the crystal clock's edge that the TMA gives */
 	uint64_t crystal_ticks; /* from there to the last MTC; wraps below zero at first */
 	uint32_t last_mtc;
 };
@@ -36,5 +36,5 @@ static inline uint64_t clock_now(const struct clock *clock)
 	return clock->stamp + (clock->cycles * clock->cycle_length >> CYCLE_LENGTH_SHIFT);
 }
 
-/* Takes any packet. Returns true for one that sets the time outright. */
+/* Accepts any packet. Returns true if the packet states the time, as TSC and MTC do. */
 bool clock_take(struct clock *clock, const struct packet *packet);

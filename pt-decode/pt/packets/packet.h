@@ -8,7 +8,8 @@ enum packet_type {
 	PACKET_CUT, /* the bytes end inside it */
 	PACKET_PAD,
 	PACKET_TNT, /* payload: the bits, oldest highest; detail: how many */
-	PACKET_TIP, /* these four: payload: the address; detail: 0 if it is suppressed */
+	/* For this and the next three, payload: the address; detail: 0 if it is suppressed. */
+	PACKET_TIP,
 	PACKET_TIP_PGE,
 	PACKET_TIP_PGD,
 	PACKET_FUP,
@@ -31,7 +32,7 @@ enum packet_type {
 	PACKET_MWAIT,
 	PACKET_PWRE,
 	PACKET_PWRX,
-	/* libipt 2.0 lacks those from here on. */
+	/* libipt 2.0 does not know the packets from here on. */
 	PACKET_CFE,
 	PACKET_EVD,
 	PACKET_TRIG,
@@ -49,7 +50,8 @@ struct packet {
 	bool announces_fup; /* the next FUP is part of this packet */
 };
 
-/* The errata that cannot be told from sound trace without knowing the CPU. */
+/* The errata whose effects look like valid trace, so that the CPU must be known to allow for
+ * them. */
 struct errata {
 	bool skd007, skd022, skz84;
 };

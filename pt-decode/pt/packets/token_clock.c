@@ -1,6 +1,7 @@
 #include "pt-decode/pt/packets/token_clock.h"
 
-/* With more tokens between two timestamps, a float could round a token's time up to the second. */
+/* With more tokens between two timestamps, a float could round a token's time up to the later
+ * timestamp. */
 #define FLOAT_TOKEN_LIMIT (UINT32_C(1) << 22)
 
 enum {

@@ -8,7 +8,7 @@
 #include "common/ptrec/capture.h"
 #include "pt-decode/pt/packets/timestamps.h"
 
-/* Serves one PSB segment after another. Zero it first. */
+/* Reused for one PSB segment after another. Zero it first. */
 struct token_clock {
 	struct tsc_conversion conversion;
 	const struct timestamps *timestamps;

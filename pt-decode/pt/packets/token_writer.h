@@ -1,5 +1,5 @@
-/* The state of tokens_read, which its parts share: tokens.c takes any packet, and common_packets.c
- * and wide_packets.c race through the few kinds that make up nearly all of a trace. */
+/* The state of tokens_read, which three files share. tokens.c handles any packet. common_packets.c
+ * and wide_packets.c are fast paths for the few kinds that make up nearly all of a trace. */
 #pragma once
 
 #include "pt-decode/pt/packets/tokens.h"
@@ -27,10 +27,10 @@ struct token_writer {
 /* Reads packets up to `limit`, and stops before the first that is not a short TNT, a short CYC, a
  * TIP or padding. At least 16 bytes must follow `limit`. */
 void read_common_packets(struct token_writer *writer, const uint8_t *limit);
-/* The same with AVX-512. It leaves the bytes after the last whole 64. */
+/* read_common_packets with AVX-512. It reads whole blocks of 64 bytes, and leaves the rest. */
 void read_wide_packets(struct token_writer *writer, const uint8_t *limit);
 
-/* Unchecked: the 16 bytes after those readers' limit keep it in bounds. */
+/* No bounds check is needed, because 16 bytes follow the readers' `limit`. */
 static inline uint64_t load_word(const uint8_t *bytes)
 {
 	uint64_t word;
@@ -62,7 +62,8 @@ static inline void writer_take_timing(struct token_writer *writer, const struct 
 		return;
 	bool is_stamp = clock_take(&writer->clock, packet);
 
-	/* Cycles only give an estimate, which may have run past what the CPU now states. */
+	/* Cycles give only an estimate, which may have run past the time that the CPU now
+	 * states. */
 	for (size_t i = timestamps->count;
 	     is_stamp && i-- && timestamps->tsc[i] > writer->clock.stamp;)
 		timestamps->tsc[i] = writer->clock.stamp;

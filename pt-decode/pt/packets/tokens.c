@@ -114,7 +114,7 @@ static void take_ratio(struct token_writer *writer, uint32_t ratio)
 	writer->ratio = ratio ?: writer->ratio;
 }
 
-/* Only damage parts a FUP from its TIP. libipt would give it a later one. */
+/* Only damage separates a FUP from its TIP. libipt would pair the FUP with a later TIP. */
 static void drop_awaited_target(struct token_writer *writer)
 {
 	writer->tokens->needs_newer_libipt |= writer->awaits_target.type != ASYNC_NOTHING;
@@ -332,7 +332,8 @@ static void read_next_psb(struct token_writer *writer)
 	settle_awaited_fup(writer);
 	struct psb_status status = read_psb_status(writer);
 
-	/* Until the packet after it is at hand, BDM70 leaves the address in doubt. */
+	/* Because of BDM70, the address is in doubt until the packet after the PSB+ is
+	 * available. */
 	if (!status.is_whole ||
 	    (!writer->is_enabled && next_flow_packet(writer->packets) == PACKET_CUT))
 		return;

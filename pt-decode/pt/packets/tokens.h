@@ -55,8 +55,8 @@ struct async_event {
 };
 
 struct psb_segment {
-	struct span bytes; /* from the PSB to the end of all that is at hand */
-	size_t size; /* up to the next PSB, or all */
+	struct span bytes; /* from the PSB to the end of all the available trace */
+	size_t size; /* up to the next PSB, or all of `bytes` if there is none */
 	uint64_t offset; /* in the stream */
 	uint64_t reference_tsc;
 };
@@ -67,7 +67,7 @@ struct tokens {
 	ARRAY(uint64_t) targets; /* one for each TOKEN_TARGET, in order */
 	ARRAY(struct async_event) async_events; /* one for each TOKEN_ASYNC, in order */
 	uint32_t first_ratio; /* the core:bus clock ratio, from the opening PSB+ */
-	/* The first token from a long TNT, or SIZE_MAX. CPUs that write those may defer their
+	/* The first token from a long TNT, or SIZE_MAX. CPUs that write long TNTs may defer their
 	 * TIPs. */
 	size_t first_long_tnt;
 	bool needs_newer_libipt; /* it has packets or errata that libipt 2.0 would stumble on */

@@ -11,14 +11,15 @@ struct trace_config trace_config_of(const struct settings *settings)
 		.tsc_ctc_denominator = (uint32_t)info->tsc_ctc_denominator,
 		.nominal_ratio = (uint8_t)info->nominal_ratio,
 	};
-	/* Older kernels do not tell the nominal ratio, which is the TSC's rate over 100 MHz. */
+	/* Older kernels do not report the nominal ratio, which is the TSC's rate over 100 MHz. */
 	if (!info->nominal_ratio && info->tsc.mult)
 		config.clock.nominal_ratio =
 			(uint8_t)((((unsigned __int128)20 << info->tsc.shift) / info->tsc.mult +
 				   1) /
 				  2);
 	config.errata = errata_of_cpu(info->cpu_family, info->cpu_model);
-	/* The libipt engine reads without vectors, so that the engines check each other's way. */
+	/* The libipt engine reads without vectors, so that comparing the engines also checks the
+	 * two readers. */
 	config.reads_wide = settings->options.engine == ENGINE_FAST && cpu_reads_wide_packets();
 	return config;
 }

@@ -1,4 +1,4 @@
-/* What reading packets needs to know about the traced CPU, and about the one that decodes. */
+/* What the packet readers need to know about the traced CPU, and about the CPU that decodes. */
 #pragma once
 
 #include "pt-decode/pt/packets/clock.h"

@@ -12,7 +12,7 @@
 enum {
 	BLOCK = 64,
 	GROUP = 16,
-	STOPPED = 127, /* in place of the offset of the packet after one that is not common */
+	STOPPED = 127, /* stands for the next packet's offset, where a packet is not a common one */
 	MTC_BYTE = 0x59
 };
 
@@ -27,7 +27,8 @@ static const bytes_64 offsets = { EIGHT_FROM(0),  EIGHT_FROM(8),  EIGHT_FROM(16)
 /* The packets of one round. */
 struct packet_list {
 	uint8_t first_bytes[ROUND_BYTES + BLOCK], second_bytes[ROUND_BYTES + BLOCK];
-	uint8_t branch_bytes[ROUND_BYTES + BLOCK]; /* the first, or the first after such a CYC */
+	/* The packet's first byte, or the first after its leading CYC. */
+	uint8_t branch_bytes[ROUND_BYTES + BLOCK];
 	uint16_t tip_offsets[ROUND_BYTES / 3 + BLOCK];
 	size_t count, tip_count;
 };
@@ -45,11 +46,12 @@ static inline WIDE __mmask64 bytes_match(__m512i bytes, uint8_t bits, uint8_t va
 				      _mm512_set1_epi8((char)value));
 }
 
-/* For each byte of the block: if a packet started there, where the next would, and where its TNT or
- * TIP would if it has one. */
+/* For each byte of the block, supposing that a packet starts there: returns where the next packet
+ * starts, and sets `branches` to where its TNT or TIP starts. */
 static inline WIDE __m512i find_successors(const uint8_t *block, __m512i *branches)
 {
-	/* By an odd first byte without its lowest bit: MTC, and each TIP that has an address. */
+	/* Packet sizes, indexed by an odd first byte over two: MTC, and each TIP that has an
+	 * address. */
 	static const uint8_t sizes[128] = { [MTC_BYTE / 2] = 2, [0x2d / 2] = 3, [0x4d / 2] = 5,
 					    [0x6d / 2] = 7,	[0x8d / 2] = 7, [0xcd / 2] = 9 };
 	__m512i first = _mm512_loadu_si512(block), second = _mm512_loadu_si512(block + 1);
@@ -102,7 +104,7 @@ static inline WIDE __m512i find_starts(__m512i jumps, __m512i *start)
 	return starts;
 }
 
-/* Returns the size of the packets that it lists. */
+/* Returns how many bytes the listed packets take. */
 static WIDE size_t list_packets(const uint8_t *bytes, size_t size, struct packet_list *list)
 {
 	__m512i start = _mm512_setzero_si512();
@@ -171,13 +173,13 @@ static inline WIDE __m512i eight_times(uint64_t bytes)
 	return _mm512_set1_epi64((long long)bytes);
 }
 
-/* Each of `packets` has a TNT's byte, or above that all ones for a TIP. Eight of them, from `first`
- * on, get eight bytes each: six for the TNT's bits, oldest first, and one for the TIP. */
+/* Each lane of `packets` holds a TNT's byte, or 0xff00 for a TIP. Eight lanes, from `first` on, are
+ * spread to eight bytes each: six for the TNT's bits, oldest first, and one for the TIP. */
 static inline WIDE uint8_t *add_tokens(uint8_t *tokens, __m512i packets, uint8_t first)
 {
 	bytes_64 source = (offsets / 8 + first) * 4 + (bytes_64)eight_times(0x0201000000000000);
 	__m512i spread = _mm512_permutexvar_epi8((__m512i)source, packets);
-	/* A TNT has a bit if its stop bit is higher. */
+	/* A bit of a TNT exists if it is below the stop bit. */
 	__mmask64 exists = _mm512_cmpge_epu8_mask(spread, eight_times(0xffff040810204080));
 	__m512i types = _mm512_maskz_mov_epi8(
 		_mm512_test_epi8_mask(spread, eight_times(0x00ff020408102040)),
@@ -204,8 +206,8 @@ static inline WIDE __m512i times_after(const struct clock *clock, __m256i more_c
 	return (__m512i)(clock->stamp + (cycles * clock->cycle_length >> CYCLE_LENGTH_SHIFT));
 }
 
-/* `sums` has the group's tokens before each packet in its low byte, and its cycles above that. Of
- * the CYCs before one token, only the last makes a timestamp. */
+/* For each packet, `sums` has the number of the group's earlier tokens in its low byte, and the
+ * cycles so far above that. Of several CYCs before one token, only the last makes a timestamp. */
 static inline WIDE void add_timestamps(struct timestamps *timestamps, const struct clock *clock,
 				       size_t token_index, numbers_16 sums, __mmask16 is_cyc)
 {
@@ -265,11 +267,12 @@ static inline WIDE numbers_16 load_group(const uint8_t *bytes, __mmask16 wanted)
 	return (numbers_16)_mm512_maskz_cvtepu8_epi32(wanted, _mm_loadu_epi8(bytes));
 }
 
-/* Adds the packets from `next` up to an MTC. Returns its index, or at least the count. */
+/* Adds the packets from `next` up to an MTC. Returns the MTC's index, or at least list->count if
+ * there is none. */
 static WIDE size_t add_groups(struct token_writer *writer, const struct packet_list *list,
 			      size_t next)
 {
-	/* Copies, which the compiler knows that no store changes. */
+	/* Local copies, so that the compiler knows that no store changes them. */
 	struct tokens tokens = *writer->tokens;
 	struct clock clock = writer->clock;
 

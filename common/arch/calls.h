@@ -1,5 +1,4 @@
-/* Whether the bytes before an address are a call instruction, so that it may be a return address.
- */
+/* Recognises a call instruction just before an address, which may then be a return address. */
 #pragma once
 
 #include "common/util/cursor.h"
@@ -7,13 +6,16 @@
 #define LONGEST_CALL 7
 #define DIRECT_CALL_SIZE 5
 
-/* Each takes the LONGEST_CALL bytes before the address. `ret` is the callee's distance from it. */
+/* Both take the LONGEST_CALL bytes before the address. `ret` is the callee's distance from the
+ * address. */
 bool ends_in_direct_call(struct span code, int32_t *ret);
 bool ends_in_indirect_call(struct span code);
-/* Of either kind; 0 if it is none. An indirect one may have a prefix, which is left out. */
+/* The size of the direct or indirect call, or 0 if there is none. An indirect call's prefix is not
+ * counted. */
 size_t call_size_before(struct span code);
 
 #define LONGEST_STUB 11
 
-/* Whether the code is an entry of a PLT. `ret` is the distance of its pointer from its start. */
+/* Whether the code is a PLT entry. `ret` is the distance from its start to the pointer that it
+ * jumps through. */
 bool starts_with_stub(struct span code, int64_t *ret);

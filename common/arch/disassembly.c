@@ -1,6 +1,7 @@
 #include "common/arch/disassembly.h"
 
-/* Zydis, which the decoder uses, has no static library in Debian, and pt-record needs one. */
+/* This uses Capstone. Zydis, which the decoder uses, has no static library in Debian, and pt-record
+ * is linked statically. */
 #include <capstone/capstone.h>
 
 #include "common/util/cursor.h"
@@ -86,7 +87,7 @@ static bool is_whole_register(const cs_x86_op *operand)
 	return operand->type == X86_OP_REG && operand->size == sizeof(uint64_t);
 }
 
-/* These are quick, and write nothing but the flags and their first operand. */
+/* Whether the instruction is quick, and writes nothing but the flags and its first operand. */
 static bool is_plain(const struct disassembler *at)
 {
 	static const char *const prefixes[] = {
@@ -123,7 +124,8 @@ static unsigned register_written(const cs_insn *instruction)
 	return general_register_of(detail->operands[0].reg);
 }
 
-/* `origins` says whose first value each register holds. False if the stack pointer is lost. */
+/* Applies a plain instruction. `origins` says, for each register, whose original value it holds.
+ * Returns false if the stack pointer can no longer be tracked. */
 static bool follow_plain(const cs_insn *instruction, struct straight_run *run, uint8_t *origins)
 {
 	const cs_x86_op *operands = instruction->detail->x86.operands;

@@ -1,4 +1,4 @@
-/* What placing probes needs to know of x86-64 code.
+/* What the recorder needs to know about x86-64 code in order to place probes.
  *
  * Linux emulates the instruction under a uprobe if that is a push of a register, a relative call or
  * jump, or a one-byte nop. It single-steps any other, which costs ten times as much in a virtual
@@ -8,8 +8,7 @@
  *     handle:  sub  $24,%rsp     the place that is meant
  *              mov  %rdi,%rdx
  *              xor  %edi,%edi
- *              call work         the probe: the stack is 24 bytes deeper, and %rdx holds %rdi
- */
+ *              call work         the probe: the stack is 24 bytes deeper, and %rdx holds %rdi */
 #pragma once
 
 #include "common/arch/registers.h"
@@ -20,14 +19,15 @@
 
 struct straight_run {
 	enum {
-		RUN_TO_OTHER, /* an instruction that may take long, or whose effect is not followed
-			       */
+		/* Ends at an instruction that may take long, or whose effect is not tracked. */
+		RUN_TO_OTHER,
 		RUN_TO_EMULATED,
 		RUN_TO_RETURN,
 	} end;
-	uint32_t length; /* up to that instruction */
-	int32_t stack_change; /* of the stack pointer, by then */
-	/* Where the value that each register began with is by then; GPR_COUNT if it is lost. */
+	uint32_t length; /* in bytes, up to the instruction that ends the run */
+	int32_t stack_change; /* how far the stack pointer has moved by then */
+	/* For each register: the register that holds its original value by then, or GPR_COUNT if
+	 * none does. */
 	uint8_t holders[GPR_COUNT];
 };
 
@@ -35,13 +35,13 @@ struct straight_run straight_run_from(struct span code);
 
 struct function_shape {
 	ARRAY(uint32_t) returns; /* offsets of its return instructions */
-	/* Where its direct jumps lead, from the entry, if that is outside it or the entry itself.
-	 */
+	/* The targets of its direct jumps that lead outside it or back to its entry, as offsets
+	 * from the entry. */
 	ARRAY(int64_t) exits;
 	bool jumps_indirectly;
 	uint32_t first_target; /* the lowest offset after the entry that it jumps to, or its size */
 };
 
-/* Returns 1, 0 if the bytes are not instructions from end to end, or -1. */
+/* Returns 1, or 0 if some of the bytes are not valid instructions, or -1. */
 int function_shape_of(struct error *err, struct span code, struct function_shape *ret);
 void function_shape_free(struct function_shape *shape);

@@ -7,7 +7,7 @@
 
 size_t find_nonlocal_jump(struct span code, size_t from)
 {
-	/* The routines are hidden, so they are known by their bytes. */
+	/* The routines' symbols are hidden, so they are recognised by their bytes. */
 	static const struct {
 		const char *bytes;
 		size_t size, last;

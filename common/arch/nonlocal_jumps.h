@@ -1,5 +1,6 @@
-/* The last instruction of the routines that leave frames without returning from them. By then the
- * stack pointer is that of the frame which goes on. */
+/* Finds the last instruction of the routines that leave frames without returning from them, such as
+ * longjmp. At that instruction the stack pointer is already that of the frame where execution
+ * continues. */
 #pragma once
 
 #include "common/util/base.h"

@@ -27,7 +27,7 @@ enum general_register {
 
 #define BREAKPOINT_INSTRUCTION 0xcc
 
-/* As many of a function's arguments are passed in registers. */
+/* This many of a function's arguments are passed in registers. */
 #define ARGUMENT_LIMIT 6
 
 /* A perf sample has the instruction pointer between the first eight and the rest. */
@@ -40,7 +40,7 @@ static inline void registers_for_sample(const uint64_t *registers, uint64_t addr
 	ret[GPR_R8] = address;
 }
 
-/* A hash of the registers that a function gives back as it found them. */
+/* A hash of the callee-saved registers. */
 static inline uint64_t registers_hash_saved(const uint64_t *registers)
 {
 	return registers[GPR_BX] + 3 * registers[GPR_BP] + 0x10001 * registers[GPR_R12] +

@@ -16,7 +16,7 @@ static inline bool is_poll_call(uint64_t call)
 	       call == __NR_select || call == __NR_pselect6;
 }
 
-/* Libraries wait for a socket with a timeout by polling it alone. */
+/* Libraries wait for a socket with a timeout by polling that socket alone. */
 static inline bool is_poll_of_one(uint64_t call, uint64_t second_argument)
 {
 	return (call == __NR_poll || call == __NR_ppoll) && second_argument == 1;
@@ -34,7 +34,7 @@ static inline bool is_sending_call(uint64_t call)
 	       call == __NR_sendmsg || call == __NR_sendmmsg || call == __NR_sendfile;
 }
 
-/* Whether its first argument is the descriptor that it waits for. */
+/* Whether the call's first argument is the descriptor that it waits for. */
 static inline bool is_descriptor_call(uint64_t call)
 {
 	return is_receiving_call(call) || is_sending_call(call) || call == __NR_pread64 ||

@@ -8,6 +8,7 @@
 uint64_t jobs_default(void);
 int jobs_check(struct error *err, uint64_t count);
 
-/* Keeps this thread, and those that it starts, from taking the CPU of another when they wake. The
- * tools of a pipeline otherwise take turns for every chunk, and lose their caches each time. */
+/* Selects SCHED_BATCH, so that this thread and those that it starts do not preempt another when
+ * they wake. Otherwise the tools of a pipeline take turns on a CPU for every chunk, and lose their
+ * caches each time. */
 void jobs_run_as_batch(void);

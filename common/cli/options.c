@@ -126,7 +126,7 @@ static int store_value(struct error *err, const struct option_spec *option, cons
 	}
 }
 
-/* Sets `value` to what the same word holds after the option, or NULL. */
+/* Sets `value` to the option's value if that is part of the same word, and otherwise to NULL. */
 static const struct option_spec *find_option(const struct option_spec *options, size_t count,
 					     const char *word, const char **value)
 {

@@ -21,7 +21,7 @@ struct option_spec {
 	const char *name;
 	char letter; /* 0 for none */
 	enum option_type type;
-	void *target; /* left alone unless the option is given */
+	void *target; /* the variable to set; left alone unless the option is given */
 	const char *value; /* what --help shows for the value */
 	const char *help;
 };

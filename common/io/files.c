@@ -132,7 +132,8 @@ bool file_await_reader(int fd)
 
 	if (!file_is_pipe(fd))
 		return true;
-	/* No event tells that a pipe is empty. Its reader may take the last bytes and then go. */
+	/* No poll event says that a pipe is empty, so look repeatedly. The reader may take the last
+	 * bytes and then close it. */
 	for (int pause_ms = 1; ioctl(fd, FIONREAD, &unread) == 0 && unread && !closed.revents;
 	     pause_ms += pause_ms < 50)
 		poll(&closed, 1, pause_ms);

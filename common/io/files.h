@@ -7,7 +7,7 @@
 int file_open_regular(struct error *err, const char *path);
 /* Appends a regular file, /proc and /sys included, of at most `limit` bytes. */
 int file_read_all(struct error *err, const char *path, size_t limit, struct buffer *contents);
-/* The same from a descriptor; `path` is for messages. */
+/* Like file_read_all, but from a descriptor. `path` is for messages. */
 int file_read_rest(struct error *err, int fd, const char *path, size_t limit,
 		   struct buffer *contents);
 /* A nameless file in $TMPDIR, else /var/tmp or /tmp. Returns the descriptor. */

@@ -4,5 +4,5 @@
 
 /* Only a tool's main function enables this: a fuzzer or a unit test keeps its own handling. */
 void interrupt_enable_deferral(void);
-/* Lets the first SIGINT pass; the second one ends the tool. */
+/* Ignores the first SIGINT. The second one ends the tool. */
 void interrupt_outlive_first(void);

@@ -76,7 +76,7 @@ void output_deinit(struct output *out)
 				.errno_value = out->errno_value };
 }
 
-/* The error has no errno, since a tool ends quietly on EPIPE. */
+/* The error carries no errno, because tool_main would end quietly on EPIPE. */
 int output_report_lost_reader(struct error *err, const struct output *out)
 {
 	return error_set(

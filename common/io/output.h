@@ -6,11 +6,10 @@
 enum output_flags {
 	OUTPUT_BINARY = 1, /* refuse a terminal */
 	OUTPUT_PRIVATE = 2, /* mode 0600 */
-	/* It cannot be made again. So it must be delivered, and an earlier file is kept as
-	 * FILE.old.
-	 */
+	/* The output cannot be made again. So output_finish waits for it to be delivered, and an
+	 * earlier file is kept as FILE.old. */
 	OUTPUT_RECORDING = 4,
-	OUTPUT_LIVE = 8, /* what was flushed outlives a failure or a crash: see placement.h */
+	OUTPUT_LIVE = 8, /* what was flushed survives a failure or a crash: see placement.h */
 };
 
 /* Writing whole, aligned blocks lets the page cache use large pages, which cost a third less. */
@@ -30,18 +29,19 @@ struct output {
 	struct placement placement;
 };
 
-/* NULL and "-" mean standard output. What is not a regular file is written in place. A path that
- * the user named goes through destination_open. */
+/* NULL and "-" mean standard output. Anything but a regular file is written in place. For a path
+ * that the user named, call destination_open instead. */
 int output_open(struct error *err, struct output *out, const char *path, unsigned flags);
-/* Whether there is a file at `path` whose place the output would take. */
+/* Whether the output would replace a file at `path`. */
 bool output_would_replace(const char *path);
-/* Takes over `fd`. */
+/* Takes ownership of `fd`. */
 int output_adopt(struct error *err, struct output *out, int fd, const char *name);
 /* Flushes, and waits until a new file is on the disk, or a pipe has been read to its end. */
 int output_deliver(struct error *err, struct output *out);
 /* Flushes and closes; only then has the output succeeded. */
 int output_finish(struct error *err, struct output *out);
-/* Drops an unfinished output, leaving any earlier file alone. Fine when zeroed or finished. */
+/* Drops an unfinished output, leaving any earlier file alone. Safe on a zeroed or finished
+ * output. */
 void output_deinit(struct output *out);
 
 int output_check(struct error *err, const struct output *out);

@@ -37,7 +37,7 @@ static int create_unnamed(struct placement *placement, mode_t mode)
 	return open(placement->temporary_path, NEW_FILE, mode);
 }
 
-/* A FILE.partial that is there already holds what an earlier crash left. */
+/* Never overwrites a FILE.partial, which holds what an earlier crash left. */
 static int create_live(struct placement *placement, mode_t mode)
 {
 	for (unsigned try = 0;; try++) {

@@ -1,9 +1,8 @@
-/* How a new file comes to have its name. It takes an existing file's place only once it is whole,
- * so a failure leaves what was there.
+/* How a new file gets its name. It replaces an existing file only once it is complete, so a failure
+ * leaves the old file alone.
  *
  *   most outputs      have no name while they are written
- *   a live output     is FILE from the start, or FILE.partial if there is a FILE
- */
+ *   a live output     is FILE from the start, or FILE.partial if there is a FILE */
 #pragma once
 
 #include <sys/types.h>
@@ -21,10 +20,12 @@ struct placement {
 
 /* Returns the descriptor of a new file that is meant for `path`, or -1 with errno set. */
 int placement_create(struct placement *placement, const char *path, mode_t mode, bool is_live);
-/* Before the descriptor is closed. These two return false with errno set. */
+/* Call this before the descriptor is closed. This and placement_commit return false with errno
+ * set. */
 bool placement_link(const struct placement *placement, int fd);
-/* After it is closed. With `keeps_old`, an earlier file becomes FILE.old, unless it is the same as
- * the new one: a command that is repeated must not push out what its first run kept. */
+/* Call this after the descriptor is closed. With `keeps_old`, an earlier file becomes FILE.old,
+ * unless it has the same contents as the new one: repeating a command must not overwrite the
+ * FILE.old that its first run kept. */
 bool placement_commit(struct placement *placement, bool keeps_old);
 /* Removes a file that was not committed, unless it is live and `has_contents`. */
 void placement_deinit(struct placement *placement, bool has_contents);

@@ -41,7 +41,7 @@ static void drop_until(struct tap *tap, uint64_t offset)
 	}
 }
 
-/* Returns how many bytes it took, or `most` once it is closed. */
+/* Tees input into the tap. Returns how many bytes, or `most` if the tap is closed. */
 static size_t take(struct tap *tap, int input_fd, size_t most)
 {
 	struct pollfd input = { .fd = input_fd, .events = POLLIN };
@@ -53,7 +53,7 @@ static size_t take(struct tap *tap, int input_fd, size_t most)
 			tap->end += (size_t)count;
 			return (size_t)count;
 		}
-		/* EAGAIN is for an empty input, or else for a full tap. */
+		/* EAGAIN means that the input is empty, or that the tap is full. */
 		if (!count || errno != EAGAIN) {
 			tap_close(tap);
 			break;
@@ -70,7 +70,8 @@ ssize_t tap_read(struct tap *tap, int input_fd, void *bytes, size_t most)
 	size_t taken = take(tap, input_fd, most);
 	ssize_t count = read(input_fd, bytes, taken);
 
-	/* A pipe in packet mode may give fewer, and then the tap is out of step. */
+	/* A pipe in packet mode may give fewer bytes than were teed, which puts the tap out of
+	 * step. */
 	if (count >= 0 && (size_t)count != taken)
 		tap_close(tap);
 	return count;
@@ -90,6 +91,6 @@ void tap_write(struct tap *tap, uint64_t offset, struct span bytes, struct outpu
 		tap->start += done;
 		out->flushed += done;
 	}
-	/* After an error, this reports it or writes the rest. */
+	/* Writes whatever was not spliced. After an error, this also reports it. */
 	output_write(out, bytes.data + done, bytes.size - done);
 }

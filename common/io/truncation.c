@@ -96,7 +96,7 @@ void truncation_gives_zeros(void)
 
 bool truncation_has_spared(struct span mapping)
 {
-	/* A truncation takes the last page, whichever others it takes. */
+	/* Any truncation removes the last page, so reading that page detects one. */
 	if (mapping.size)
 		(void)*(const volatile uint8_t *)(mapping.data + mapping.size - 1);
 	for (size_t i = 0; i < min_u64(zeroed_count, REMEMBERED_PAGES); i++) {

@@ -8,7 +8,8 @@
 void truncation_is_fatal(const char *tool_name);
 /* From now on such a read gives zeros. */
 void truncation_gives_zeros(void);
-/* Whether all that has been read from the mapping so far was the file's. */
+/* Whether everything read from the mapping so far came from the file, and was not replaced by
+ * zeros. */
 bool truncation_has_spared(struct span mapping);
-/* Call it before the mapping is unmapped. */
+/* Call this before the mapping is unmapped. */
 void truncation_forget(struct span mapping);

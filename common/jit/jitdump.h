@@ -4,7 +4,7 @@
 
 #include "common/util/cursor.h"
 
-/* Start with a zeroed one. */
+/* Zero it before the first call of jitdump_next. */
 struct jitdump {
 	bool header_read;
 	bool uses_tsc; /* times are TSC ticks, not nanoseconds */
@@ -13,7 +13,8 @@ struct jitdump {
 
 struct jitdump_code {
 	uint64_t time, address;
-	uint64_t moved_from; /* if not 0, known code has moved, and there is no name or code */
+	/* If not 0, earlier code has moved from there, and `name` and `code` are empty. */
+	uint64_t moved_from;
 	uint64_t size;
 	const char *name;
 	struct span code;
@@ -21,5 +22,6 @@ struct jitdump_code {
 
 /* 0 unless these are the first bytes of a jitdump. */
 size_t jitdump_header_size(struct span start);
-/* False at the end, with `bytes` at the start of an unfinished record, or when malformed. */
+/* Returns false if the dump is malformed, or at the end of `bytes`. An unfinished record stays in
+ * `bytes`. */
 bool jitdump_next(struct jitdump *dump, struct cursor *bytes, struct jitdump_code *ret);

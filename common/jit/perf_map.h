@@ -8,6 +8,6 @@ struct perf_map_entry {
 	struct span name;
 };
 
-/* False at the end, with `text` at the start of an unfinished line. Lines that make no sense
- * add to `bad_lines`. */
+/* Returns false at the end of `text`. An unfinished line stays in `text`. Malformed lines are
+ * counted in `bad_lines`. */
 bool perf_map_next(struct cursor *text, struct perf_map_entry *ret, size_t *bad_lines);

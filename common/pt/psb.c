@@ -46,7 +46,8 @@ size_t psb_find(struct span trace, size_t from)
 		for (size_t at = probe - min_u64(probe - from, 8); at <= probe; at++) {
 			if (!psb_is_at(trace, at))
 				continue;
-			/* The packet before may end in the same two bytes; the next cannot. */
+			/* The previous packet may end in the PSB's two-byte pattern, but the next
+			 * cannot begin with it. So take the latest match. */
 			while (psb_is_at(trace, at + 2) && !psb_is_at(trace, at + PSB_SIZE))
 				at += 2;
 			return at;
@@ -79,7 +80,7 @@ uint64_t tsc_widen(uint64_t low_bits, uint64_t reference)
 	return tsc < reference && reference - tsc > lap / 2 ? tsc + lap : tsc;
 }
 
-/* The bytes after the first of a packet that may stand in a PSB+; SIZE_MAX for any other. */
+/* How many more bytes a packet has, if it may appear in a PSB+. SIZE_MAX for any other packet. */
 static size_t status_packet_rest(struct cursor *packets, uint8_t first)
 {
 	static const uint8_t address_sizes[8] = { 0, 2, 4, 6, 6, 0, 8, 0 };

@@ -6,7 +6,7 @@
 #define PSB_SIZE 16
 
 bool psb_is_at(struct span trace, size_t offset);
-/* Offsets; trace.size if there is none. */
+/* Both return an offset, or trace.size if there is no PSB. */
 size_t psb_find(struct span trace, size_t from);
 size_t psb_find_last(struct span trace);
 

@@ -179,7 +179,7 @@ enum catalog_table catalog_table_of(uint32_t chunk_type)
 	return which;
 }
 
-/* An id whose definition is missing becomes 0. Returns false if there was one. */
+/* Sets each id whose definition is missing to 0. Returns false if there were any. */
 static bool check_ids(size_t limit, uint32_t *const *ids, size_t count)
 {
 	bool all_defined = true;

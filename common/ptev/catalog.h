@@ -38,7 +38,8 @@ struct catalog {
 	ARRAY(struct inlined_call) inlined_calls;
 	ARRAY(struct place) places;
 	size_t written[TABLE_COUNT];
-	bool wrote_later_kinds, wrote_has_stages, wrote_has_hooks; /* the chunks of those names */
+	/* Whether each of those marker chunks is written. */
+	bool wrote_later_kinds, wrote_has_stages, wrote_has_hooks;
 };
 
 int catalog_init(struct error *err, struct catalog *catalog);
@@ -55,8 +56,8 @@ void catalog_write_thread(const struct catalog *catalog, struct output *out, uin
 
 /* The table that a chunk type defines, or TABLE_COUNT. */
 enum catalog_table catalog_table_of(uint32_t chunk_type);
-/* Returns 1, or 0 if the chunk is malformed, or -1. `bytes_lost` bounds the ids that damage may
- * have taken; those become zeroed entries. */
+/* Returns 1, or 0 if the chunk is malformed, or -1. `bytes_lost` limits how many ids may have been
+ * lost to damage. Lost ids become zeroed entries. */
 int catalog_read(struct error *err, struct catalog *catalog, const struct chunk *chunk,
 		 uint64_t bytes_lost);
 
@@ -70,7 +71,8 @@ static inline const char *catalog_name(const struct catalog *catalog, uint32_t i
 	return catalog->names.by_id.items[id];
 }
 
-/* Zeros before the definition, and for a stream that has not been through pt-symbolize. */
+/* Gives zeros if the place is not defined yet, or if the stream has not been through
+ * pt-symbolize. */
 static inline const struct place *catalog_place(const struct catalog *catalog, uint32_t location)
 {
 	return &catalog->places.items[location < catalog->places.count ? location : 0];
@@ -81,6 +83,7 @@ static inline const struct source *catalog_source(const struct catalog *catalog)
 	return &ARRAY_LAST(&catalog->sources);
 }
 
-/* Appends the name of code that has no symbol: object+0xoffset by its function's start, or by the
- * location itself where the function is unbounded; the bare address where there is no image. */
+/* Appends a name for code that has no symbol. That is object+0xoffset, with the offset of the
+ * function's start, or of the location itself if the function is unbounded. If there is no image,
+ * it is the bare address. */
 void catalog_nameless(const struct catalog *catalog, uint32_t location, struct buffer *name);

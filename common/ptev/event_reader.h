@@ -1,4 +1,4 @@
-/* Reads event streams, joined ones too, and keeps their definitions. */
+/* Reads event streams, including several that were concatenated, and keeps their definitions. */
 #pragma once
 
 #include "common/framing/image_parts.h"
@@ -6,7 +6,8 @@
 #include "common/ptrec/facts.h"
 #include "common/ptrec/histogram.h"
 
-/* Its thread and edges are defined. Times may still fall in a stream that we did not write. */
+/* The reader has checked that the thread and the edges are defined. Times may still go backwards in
+ * a stream that we did not write. */
 struct batch {
 	struct batch_header header;
 	const struct event *events;
@@ -27,7 +28,7 @@ enum stream_step {
 	STREAM_FACTS,
 	STREAM_OTHER_CHUNK, /* nothing to read: a mark, or a later version's optional chunk */
 	STREAM_DAMAGE, /* events of any thread may be missing here */
-	STREAM_ENDS, /* given for a stream that is cut short too; the catalog is still whole */
+	STREAM_ENDS, /* also for a stream that is cut short; the catalog is still valid */
 };
 
 struct event_reader {
@@ -35,7 +36,7 @@ struct event_reader {
 	struct catalog catalog;
 	bool ignores_names; /* skip what an earlier pt-symbolize added */
 	bool in_stream;
-	/* What the last step read; it holds until the next. */
+	/* What the last step read. It is valid until the next step. */
 	struct chunk chunk;
 	struct batch batch;
 	struct image_part image_part;
@@ -45,9 +46,9 @@ struct event_reader {
 };
 
 int event_reader_open(struct error *err, struct event_reader *reader, const char *path);
-/* Takes over the input. */
+/* Takes ownership of the input. */
 void event_reader_adopt(struct event_reader *reader, struct input *in);
-/* Fine when zeroed. */
+/* Safe on a zeroed reader. */
 void event_reader_deinit(struct event_reader *reader);
 
 /* Returns a stream_step or -1. At STREAM_ENDS a caller may move the catalog out, leaving zeros. */

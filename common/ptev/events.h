@@ -14,10 +14,12 @@ enum {
 	CHUNK_EVENTS = CHUNK_TYPE('E', 'V', 'T', 'S'),
 	/* Stands where an earlier stage skipped damage: as many zeros as it skipped bytes. */
 	CHUNK_LOST = CHUNK_TYPE('L', 'O', 'S', 'T'),
-	/* Empty and required. It comes before the first edge of a kind after EVENT_PAGING, which
-	 * the first release would take for damage, so that it refuses the stream. */
+	/* An empty, required chunk, written before the first edge of a kind after EVENT_PAGING. The
+	 * first release would mistake such an edge for damage. This chunk makes it refuse the
+	 * stream instead. */
 	CHUNK_LATER_KINDS = CHUNK_TYPE('K', 'I', 'N', 'D'),
-	/* Likewise before the first EVENT_STAGE. Without those, spans would be misread. */
+	/* Likewise before the first EVENT_STAGE. A reader that skipped stages would misread
+	 * spans. */
 	CHUNK_HAS_STAGES = CHUNK_TYPE('S', 'T', 'G', 'S'),
 	/* Likewise before the first edge of a source with SOURCE_HOOKS. */
 	CHUNK_HAS_HOOKS = CHUNK_TYPE('H', 'O', 'O', 'K'),
@@ -26,53 +28,63 @@ enum {
 		CHUNK_TYPE('F', 'A', 'C', 'T'), /* optional: u32 entry size, then the entries */
 };
 
-/* `from` and `to` are set unless a kind says otherwise. Values follow in the order given. */
+/* An edge has both `from` and `to` unless its kind says otherwise. "values:" lists the 64-bit
+ * values that each event of the kind has, in order. */
 enum event_kind {
 	EVENT_NONE, /* an edge whose definition was lost to damage */
 	EVENT_CALL,
 	EVENT_RETURN,
-	EVENT_JUMP, /* by default only those that enter or leave a frame, conditional ones too */
+	EVENT_JUMP, /* by default only jumps that enter or leave a frame, conditional ones too */
 	EVENT_TAKEN,
 	EVENT_NOT_TAKEN,
 	EVENT_INSN, /* no `to` */
 	EVENT_SYSCALL, /* `to` only if the kernel is traced. detail: number + 1, or 0 */
 	EVENT_INTERRUPT, /* before the instruction at `from`; `to` only if the kernel is traced */
 	EVENT_RESUME, /* from the kernel or untraced code, or at the start; `from` if traced */
-	EVENT_GAP, /* dated at its start; either location may be missing. detail: cause. length */
-	/* `from` if known. detail: cause | signal << 8. Two arguments, entry time, duration */
+	/* Dated at its start; either location may be missing. detail: gap_cause. values: the
+	 * length. */
+	EVENT_GAP,
+	/* `from` if known. detail: cause | signal << 8. values: two arguments, the entry time, the
+	 * duration, and, if an argument could not be read, a mask of those that could not. */
 	EVENT_TRIGGER,
-	EVENT_UNTRACED, /* the branch before left the traced addresses; no locations */
+	EVENT_UNTRACED, /* the previous branch left the traced addresses; no locations */
 	EVENT_OFF_CPU, /* no locations */
 	EVENT_ON_CPU, /* no locations */
 	EVENT_EXEC, /* no locations */
 	EVENT_EXIT, /* no locations */
-	EVENT_PTWRITE, /* `from` if known. The value written */
+	EVENT_PTWRITE, /* `from` if known. values: the value written */
 	EVENT_FREQUENCY, /* no locations. detail: MHz */
 	EVENT_TRANSACTION, /* detail: transaction_step. An abort goes from `from` to `to` */
-	EVENT_POWER, /* no locations. detail: power_step. The packet's payload */
-	EVENT_PAGING, /* no locations. detail: 0 CR3, 1 a guest's CR3, 2 a VMCS. Its address */
-	/* `from` is where the thread was. detail: its innermost stack frame. The sample_cause, and
-	 * the nanoseconds for which a timer sample stands */
+	EVENT_POWER, /* no locations. detail: power_step. values: the packet's payload */
+	/* No locations. detail: 0 CR3, 1 a guest's CR3, 2 a VMCS. values: its address. */
+	EVENT_PAGING,
+	/* `from` is where the thread was. detail: its innermost stack frame. values: the
+	 * sample_cause, the nanoseconds for which a timer sample stands, and, with a trigger, two
+	 * that identify the stack. */
 	EVENT_SAMPLE,
-	/* A call of the trigger function, `from`. Its duration, and the time of its entry, which is
-	 * the event's own unless later events had been written by the time that it returned. Its
-	 * stack, the tid at its return, and its short waits if it had any */
+	/* A call of the trigger function, `from`. It is dated at its entry, unless later events had
+	 * been written by the time that it returned. detail: 1 for a goroutine. values: the
+	 * duration, the entry time, the stack, the tid at the return, and the call's short waits if
+	 * it had any. */
 	EVENT_TIMED_CALL,
-	/* Both are events of the thread that waited, and have no locations. detail: wait_cause.
-	 * text: the other thread's name. Its pid and its tid, or UNKNOWN_ID */
+	/* This and EVENT_PREEMPTION are events of the thread that waited, and have no locations.
+	 * detail: wait_cause. text: the other thread's name. values: its pid and its tid, or
+	 * UNKNOWN_ID. */
 	EVENT_WAKEUP,
 	EVENT_PREEMPTION, /* the other thread began to run while this one was runnable */
-	/* No locations. detail: stack_step. An address that stands for the stack: that of its
-	 * goroutine, or else the stack pointer. With SOURCE_HOOKS, a number */
+	/* No locations. detail: stack_step. values: an address that stands for the stack, which is
+	 * its goroutine's or else the stack pointer. With SOURCE_HOOKS it is a number instead. */
 	EVENT_STACK,
-	/* No locations. The time off the CPU in waits that have no switches in the stream, and the
-	 * start and end of the interval in which they were summed */
+	/* No locations. values: the time off the CPU in waits that have no switches in the stream,
+	 * and the start and end of the interval in which they were summed. */
 	EVENT_SHORT_WAITS,
-	/* This thread made a parked goroutine runnable. No locations. detail: wait_cause, or 0. The
-	 * address of that goroutine, and of the one that released it, or 0 if the runtime did */
+	/* This thread made a parked goroutine runnable. No locations. detail: wait_cause, or 0.
+	 * values: the address of that goroutine, and of the one that released it, or 0 if the
+	 * runtime did. */
 	EVENT_RELEASE,
-	/* Of a span that began on this thread. No locations. detail: stage_kind. text: an address.
-	 * The span's start, the stage's start and end, and its thread's tid or UNKNOWN_ID */
+	/* A stage of a span that began on this thread. No locations. detail: stage_kind. text: a
+	 * network address. values: the span's start, the stage's start and end, and its thread's
+	 * tid or UNKNOWN_ID. */
 	EVENT_STAGE,
 	/* No locations. text: the file or the peer that the thread's wait is for */
 	EVENT_WAIT_OBJECT,
@@ -85,7 +97,7 @@ enum gap_cause {
 	GAP_LOST, /* the ring ran full, or another CPU's ring no longer holds this time */
 	GAP_PAUSED, /* the recorder was copying the rings */
 	GAP_NO_CODE,
-	GAP_MISMATCH, /* the code at hand is not the code that ran */
+	GAP_MISMATCH, /* the code that the decoder has is not the code that ran */
 	GAP_BAD_PACKET,
 	GAP_DAMAGE, /* in the file */
 	GAP_CAUSE_COUNT
@@ -119,18 +131,18 @@ enum edge_flags {
 	EDGE_RETPOLINE = 1 << 4,
 	EDGE_RETURN_THUNK = 1 << 5,
 	EDGE_INTO_COLD = 1 << 6, /* a jump into a cold part of the same function */
-	EDGE_START = 1 << 7, /* a resume that has no link to the thread's earlier events */
+	EDGE_START = 1 << 7, /* a resume that does not continue the thread's earlier events */
 	EDGE_PREEMPTED = 1 << 8, /* off-cpu, though still runnable */
 	/* Enters the kernel, which is traced but whose text is missing, so that nothing follows
 	 * until the resume in user space. */
 	EDGE_NO_KERNEL_TEXT = 1 << 9,
-	/* A switch, exec or exit at a time when samples alone tell what the thread did. */
+	/* A switch, exec or exit at a time for which the thread has only samples, and no trace. */
 	EDGE_NO_TRACE = 1 << 10,
-	/* A jump in generated code that has pushed a return address, which is not known. */
+	/* A jump in generated code that has pushed a return address. The address is not known. */
 	EDGE_ACTS_AS_CALL = 1 << 11,
-	EDGE_ACTS_AS_RETURN = 1 << 12, /* one that has popped its frame's return address */
-	/* These three are of SOURCE_HOOKS. A jump with no locations ends the innermost call, which
-	 * an exception or a longjmp has passed by. */
+	EDGE_ACTS_AS_RETURN = 1 << 12, /* a jump whose code has popped its frame's return address */
+	/* These three occur only with SOURCE_HOOKS. This one is a jump with no locations. It ends
+	 * the innermost call, which an exception or a longjmp has unwound. */
 	EDGE_UNWINDS = 1 << 13,
 	EDGE_SIGNAL = 1 << 14, /* the call of a signal handler */
 	EDGE_SWITCHES = 1 << 15, /* a jump with no locations, between the stacks just named */
@@ -152,7 +164,7 @@ _Static_assert(sizeof(struct edge) == 32, "file layout changed");
 struct location {
 	uint64_t address; /* in the process */
 	uint64_t link_address; /* in the ELF file; for other images, `address` again */
-	uint32_t image, function; /* none where there is no code */
+	uint32_t image, function; /* 0 where no code is known */
 };
 _Static_assert(sizeof(struct location) == 24, "file layout changed");
 
@@ -160,7 +172,7 @@ enum stack_frame_flags {
 	/* The location is the last byte of a call, one before the address that it returns to. */
 	STACK_FRAME_CALL = 1 << 0,
 	STACK_FRAME_SIGNAL = 1 << 1, /* a signal handler, called from wherever its caller was */
-	/* The outermost that is known of a stack that was cut short. */
+	/* The outermost known frame of a stack that was cut short. */
 	STACK_FRAME_TRUNCATED = 1 << 2,
 };
 
@@ -181,11 +193,10 @@ enum function_flags {
 	FUNCTION_LAZY_STUB = 1 << 2, /* the PLT's header, which jumps to the dynamic linker */
 	FUNCTION_COLD = 1 << 3, /* part of another function, by its symbol or its unwind entry */
 	FUNCTION_SWITCHES_STACKS = 1 << 4, /* swapcontext, Go's gogo and the like, by its symbol */
-	FUNCTION_PARKS_CALLERS = 1
-				 << 5, /* Go's, for a goroutine that is preempted; by its symbol */
+	FUNCTION_PARKS_CALLERS = 1 << 5, /* where Go parks a preempted goroutine, by its symbol */
 };
 
-/* As the decoder tells functions apart. Frames compare these ids, never names. */
+/* A function, as the decoder delimits it. Frames are compared by these ids, never by name. */
 struct function {
 	uint64_t start, size; /* link addresses; a location at `start` is the entry */
 	uint32_t image;
@@ -211,7 +222,7 @@ struct image {
 };
 _Static_assert(sizeof(struct image) == 48, "file layout changed");
 
-/* The one definition that may come again, when a name changes. */
+/* The only definition that may be repeated, which happens when a name changes. */
 struct thread {
 	uint32_t pid, tid; /* or UNKNOWN_ID */
 	uint32_t name, process_name; /* strings */
@@ -224,12 +235,11 @@ enum source_flags {
 	SOURCE_BRANCHES = 1 << 3,
 	SOURCE_INSNS = 1 << 4,
 	SOURCE_COUNTS = 1 << 5,
-	SOURCE_WAKEUPS = 1 << 6, /* they were recorded, so none is to be inferred */
-	SOURCE_CPU_WIDE =
-		1 << 7, /* every thread that ran on its CPUs is there, with its switches */
-	SOURCE_SPANS = 1 << 8, /* what is timed is no call, as with pt-record --until */
-	/* Its trace has only the functions that have hooks. What lies between, waits too, is told
-	 * as where there are only samples. */
+	SOURCE_WAKEUPS = 1 << 6, /* wake-ups were recorded, so none is to be inferred */
+	SOURCE_CPU_WIDE = 1 << 7, /* has every thread that ran on its CPUs, with their switches */
+	SOURCE_SPANS = 1 << 8, /* the timed spans are not calls, as with pt-record --until */
+	/* The trace has only the functions that have hooks. The time between their events, waits
+	 * included, is described as in a source that has only samples. */
 	SOURCE_HOOKS = 1 << 9,
 };
 
@@ -244,7 +254,8 @@ _Static_assert(sizeof(struct source) == 48, "file layout changed");
 
 enum place_flags {
 	PLACE_NAMELESS = 1 << 0, /* `name` is object+0xoffset */
-	PLACE_COLD = 1 << 1, /* by a symbol that the decoder did not see; `name` is the parent's */
+	/* A cold part, by a symbol that the decoder did not see; `name` is the parent's. */
+	PLACE_COLD = 1 << 1,
 	/* In a piece of its function that has an entry of its own, such as f.part.0. */
 	PLACE_OUTLINED = 1 << 2,
 };
@@ -257,15 +268,15 @@ struct place {
 	uint32_t function_file, function_line; /* of the function's start, with --lines */
 	uint32_t inlined; /* the innermost inlined call around this address, with --inline */
 	/* "FILE@0xADDRESS": the source file, if known, and the link address of the function's
-	 * symbol. It is the same in all parts of a function, and tells functions of one name apart.
-	 */
+	 * symbol. It is the same in all parts of a function, and distinguishes functions that have
+	 * the same name. */
 	uint32_t definition;
 };
 _Static_assert(sizeof(struct place) == 32, "file layout changed");
 
 /* One inlined copy of a function. */
 struct inlined_call {
-	uint32_t outer; /* a lower id, or none directly inside the real function */
+	uint32_t outer; /* a lower id, or 0 if the call is directly inside the real function */
 	uint32_t name, call_file, call_line;
 };
 

@@ -28,7 +28,7 @@ static void take_layout(struct sched_formats *formats, struct tep_event *event)
 		formats->waking_id = (uint32_t)event->id;
 	if (strcmp(event->name, "sched_switch") != 0)
 		return;
-	/* Names are a help, and not needed. */
+	/* The names are optional. */
 	find_field(event, "prev_comm", &formats->previous_name);
 	find_field(event, "next_comm", &formats->next_name);
 	if (find_field(event, "prev_pid", &formats->previous_tid) &&

@@ -10,7 +10,7 @@ struct tracepoint_field {
 	uint32_t offset, size;
 };
 
-/* A zeroed one knows neither tracepoint. */
+/* Zeroed, it knows neither tracepoint. */
 struct sched_formats {
 	uint32_t waking_id, switch_id;
 	struct tracepoint_field flags, woken;
@@ -38,14 +38,14 @@ struct sched_event {
 	} kind;
 	uint64_t time;
 	uint32_t cpu;
-	struct sched_task current; /* what was on the CPU */
-	struct sched_task other; /* what is woken, or switched to */
+	struct sched_task current; /* the task that was on the CPU */
+	struct sched_task other; /* the task that is woken, or switched to */
 	bool in_interrupt; /* so `current` may have nothing to do with the wake-up */
-	bool stays_runnable; /* `current`, after the switch */
+	bool stays_runnable; /* whether `current` does, after the switch */
 	struct span callchain;
 };
 
-/* Takes the layout from a format file, if it is that of one of the two. */
+/* Takes the layout from a format file, if the file is for one of the two tracepoints. */
 void sched_formats_add(struct sched_formats *formats, struct span text);
 /* False if the sample is of another tracepoint, or too short. */
 bool sched_event_read(const struct sched_formats *formats, const struct sample *sample,

@@ -9,7 +9,7 @@ enum role {
 	ROLE_NETWORK,
 	ROLE_LOCAL_DELIVERY, /* of packets that this machine queued for itself */
 	ROLE_SENDING,
-	ROLE_INTERRUPT_EXIT, /* the frames beyond it are a bystander's */
+	ROLE_INTERRUPT_EXIT, /* the frames beyond it belong to the interrupted thread */
 };
 
 struct telling_function {

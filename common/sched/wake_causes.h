@@ -1,13 +1,13 @@
-/* What ended a wait, as the kernel's stack at the wake-up tells it. An interrupt runs on whichever
- * thread had the CPU, and that thread must never be taken for the waker. */
+/* Works out what ended a wait from the kernel's stack at the wake-up. An interrupt runs on
+ * whichever thread had the CPU, and that thread must never be mistaken for the waker. */
 #pragma once
 
 #include "common/framing/causes.h"
 #include "common/sched/tracepoints.h"
 #include "common/util/array.h"
 
-/* The kernel's functions that tell a cause. A zeroed table is empty, and still tells interrupts
- * from threads. */
+/* The kernel functions that identify a cause. A zeroed table is empty, and still distinguishes
+ * interrupts from threads. */
 struct wake_causes {
 	ARRAY(struct telling_function) functions; /* by address */
 };

@@ -2,7 +2,7 @@
 
 #define CPU_LIMIT 8192
 #define TURNS_KEPT 64
-/* Less time in the run queue is the cost of switching, and nobody's doing. */
+/* A shorter time in the run queue is only the cost of switching, and is not blamed on any task. */
 #define SHORTEST_QUEUEING 50000
 #define IDLE_TID 0
 
@@ -59,7 +59,8 @@ static int add_waking(struct error *err, struct wakeup_tracker *tracker,
 		    cause == WAIT_THREAD ? event->current : nobody);
 }
 
-/* These run for microseconds, between the tasks that take the time. */
+/* Whether the task is idle, unknown, or a kernel thread that typically runs for only microseconds
+ * between the tasks that take the time. */
 static bool is_housekeeping(const struct sched_task *task)
 {
 	static const char *const prefixes[] = { "kworker/", "ksoftirqd/", "migration/", "rcu_" };

@@ -19,20 +19,21 @@ struct wakeup_listener {
 	int (*take)(struct error *err, void *context, const struct capture_wakeup *wakeup);
 };
 
-/* Set `listener`, zero the rest, and load `causes` if the kernel's symbols are at hand. */
+/* Set `listener`, zero the rest, and load `causes` if the kernel's symbols are available. */
 struct wakeup_tracker {
 	struct wakeup_listener listener;
 	struct wake_causes causes;
 	ARRAY(struct cpu_turns *) cpus;
-	struct map runnable; /* by tid: since when */
+	struct map runnable; /* by tid: the time since which it has been runnable */
 	struct map preempted_on; /* by tid: the CPU plus one */
 };
 
 /* Events must come in order of time. */
 int wakeup_tracker_add(struct error *err, struct wakeup_tracker *tracker,
 		       const struct sched_event *event);
-/* It is no longer in the run queue, or has exited, after which its switches may not be seen. */
+/* Call this when the thread has left the run queue or has exited. Its switches may not be seen
+ * after an exit. */
 void wakeup_tracker_forget_thread(struct wakeup_tracker *tracker, uint32_t tid);
-/* Events were lost, so nothing that is open can be trusted. */
+/* Call this when events were lost, so that no open wait or turn can be trusted. */
 void wakeup_tracker_forget(struct wakeup_tracker *tracker);
 void wakeup_tracker_free(struct wakeup_tracker *tracker);

@@ -40,7 +40,7 @@ bool store_has_id(const struct store *store, uint64_t id)
 	return faccessat(store->lock, id_file_name(id).text, F_OK, 0) == 0;
 }
 
-/* 0 for a store that has none and cannot be written to. */
+/* Returns 0 if the store has no id and cannot be written to. */
 static uint64_t find_or_make_id(const struct store *store)
 {
 	AUTO(closedirp) DIR *folder = opendir(store->path);
@@ -280,7 +280,8 @@ static int write_entry(struct error *err, const struct store *store,
 			return -1;
 	}
 	chunk_write_end(&out, false);
-	/* The entry must be on the disk before its name is, and its name before any reference. */
+	/* The order on disk matters: first the entry's contents, then its name, and only then any
+	 * reference to it. */
 	if (output_deliver(err, &out) < 0 || output_finish(err, &out) < 0)
 		return -1;
 	return fsync(store->lock) < 0 ? error_errno(err, "cannot write %s", path) : 0;

@@ -1,4 +1,4 @@
-/* Growable arrays. A zeroed one is empty. */
+/* Growable arrays. A zeroed array is empty. */
 #pragma once
 
 #include "common/util/error.h"
@@ -21,8 +21,8 @@ int array_grow(struct error *err, void *items_field, size_t *capacity, size_t wa
 /* Tells the static analyser that an array with room has items. */
 #define ARRAY_ITEMS(array) ((array)->items ? (void)0 : __builtin_unreachable(), (array)->items)
 
-/* Appends a value, which may be a compound literal. Returns 0 or -1. The value is taken first, for
- * it may be made from items that growth would move. */
+/* Appends a value, which may be a compound literal. Returns 0 or -1. The value is evaluated first,
+ * because it may be made from items that growth would move. */
 #define ARRAY_PUSH(err, array, ...)                                            \
 	({                                                                     \
 		typeof(*(array)->items) pushed_ = (__VA_ARGS__);               \
@@ -41,13 +41,13 @@ int array_grow(struct error *err, void *items_field, size_t *capacity, size_t wa
 int array_extend(struct error *err, void *items_field, size_t *count, size_t *capacity,
 		 size_t wanted, size_t item_size);
 
-/* Takes out `number` items from `index` on, which must exist. The rest keep their order. */
+/* Removes `number` items from `index` on, which must exist. The rest keep their order. */
 #define ARRAY_REMOVE(array, index, number) \
 	array_remove((array)->items, &(array)->count, index, number, sizeof(*(array)->items))
 
 void array_remove(void *items, size_t *count, size_t index, size_t number, size_t item_size);
 
-/* Takes out the first items, as long as their `field` is less than `limit`. Gives their number. */
+/* Removes the first items, as long as their `field` is less than `limit`. Gives their number. */
 #define ARRAY_DROP_BEFORE(array, field, limit)                                                \
 	({                                                                                    \
 		size_t dropped_ = 0;                                                          \

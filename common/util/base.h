@@ -21,8 +21,8 @@
 /* A pid, tid or CPU number that is not known. */
 #define UNKNOWN_ID UINT32_MAX
 
-/* Calls `cleanup(&variable)` when the variable leaves its scope. */
-/* Some variables exist only to be cleaned up. */
+/* Calls `cleanup_function(&variable)` when the variable leaves its scope. The `unused` is for
+ * variables that exist only to be cleaned up. */
 #define AUTO(cleanup_function) __attribute__((cleanup(cleanup_function), unused))
 
 /* Defines `destroy##p`, so that AUTO can hold an owning pointer. */
@@ -33,7 +33,7 @@
 			destroy(*owner);                   \
 	}
 
-/* Hands over what an AUTO pointer owns. */
+/* Gives the pointer and sets it to NULL, to move ownership out of an AUTO variable. */
 #define TAKE(pointer)                               \
 	({                                          \
 		typeof(pointer) taken_ = (pointer); \

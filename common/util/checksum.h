@@ -5,7 +5,7 @@
 
 #include "common/util/base.h"
 
-/* Goes on from `checksum`, which is 0 at the start. */
+/* Continues from `checksum`, which is 0 at the start. */
 static inline uint32_t checksum_bytes(uint32_t checksum, struct span bytes)
 {
 	/* libdeflate takes a null pointer as a request for the starting value. */

@@ -29,7 +29,8 @@ static const char *skip_word(const char *text)
 	return text;
 }
 
-/* Finds where the first process's command line ends. Returns its length without the padding. */
+/* Sets `end` to where the first process's command line ends. Returns its length without the
+ * padding. */
 static size_t unpadded_length(const char *text, const char **end)
 {
 	const char *first_end = skip_word(text), *real_end = first_end, *at = first_end;
@@ -71,7 +72,8 @@ void command_line_from_words(struct buffer *line, const char *const *words, size
 
 	const char *text = buffer_text(line);
 
-	/* To a shell "" is the same as '', and padding was never written so. */
+	/* If the last argument would be mistaken for padding, write it as "" instead of ''. A shell
+	 * reads both alike, and padding was never written that way. */
 	if (!line->failed && unpadded_length(text + start, &end) < line->size - start)
 		memset(line->data + line->size - 2, '"', 2);
 }

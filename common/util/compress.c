@@ -24,7 +24,7 @@ static __attribute__((constructor)) void create_keys(void)
 		   pthread_key_create(&decompressor_key, free_decompressor) == 0;
 }
 
-/* These two give NULL for want of memory. */
+/* These two return NULL if memory runs out. */
 static ZSTD_CCtx *own_compressor(void)
 {
 	ZSTD_CCtx *context = has_keys ? pthread_getspecific(compressor_key) : NULL;

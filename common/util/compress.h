@@ -19,7 +19,7 @@ static inline struct blob blob_plain(struct span bytes)
 int blob_compress(struct error *err, struct blob blob, int level, struct buffer *frame);
 /* Fills blob.size bytes. False if the frame is corrupt or of another size. */
 bool blob_expand(struct blob blob, uint8_t *plain);
-/* The same, with a damaged-input error for a corrupt frame, and another for want of memory. */
+/* Like blob_expand, but sets an error: damaged input for a corrupt frame, or out of memory. */
 int blob_expand_into(struct error *err, struct blob blob, uint8_t *plain);
-/* The same, appending to a buffer. */
+/* Like blob_expand_into, but appends to a buffer. */
 int blob_append(struct error *err, struct blob blob, struct buffer *plain);

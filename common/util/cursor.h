@@ -109,7 +109,7 @@ static inline const char *cursor_string(struct cursor *cursor)
 	return text ? (const char *)text : "";
 }
 
-/* Passes the bytes of `prefix` if they come next. */
+/* Skips the bytes of `prefix` if they come next. */
 static inline bool cursor_skip_prefix(struct cursor *cursor, const char *prefix)
 {
 	size_t length = strlen(prefix);

@@ -47,7 +47,7 @@ static inline bool error_is_memory(const struct error *err)
 	return err->errno_value == ENOMEM;
 }
 
-/* For a message that names the lack in its own words. */
+/* Marks an error as out of memory, when its message already says so in its own words. */
 static inline int error_blame_memory(struct error *err)
 {
 	err->errno_value = ENOMEM;

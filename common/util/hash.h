@@ -16,13 +16,13 @@ static inline uint64_t hash_u64(uint64_t key)
 	return (key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
 }
 
-/* The map must have slots for these two. This is the first that is tried for the key. */
+/* The first slot that is probed for the key. For this and map_slot_for, the map must have slots. */
 static inline struct map_slot *map_home(const struct map *map, uint64_t key)
 {
 	return &map->slots[hash_u64(key) & map->mask];
 }
 
-/* The key's, or the empty one where it would go. */
+/* The key's slot, or the empty slot where the key would go. */
 static inline struct map_slot *map_slot_for(const struct map *map, uint64_t key)
 {
 	for (size_t at = hash_u64(key);; at++) {
@@ -48,7 +48,7 @@ static inline struct map_slot *map_next(const struct map *map, struct map_slot *
 	return NULL;
 }
 
-/* In no order. No key may be added or removed meanwhile. */
+/* Visits the slots in no particular order. No key may be added or removed meanwhile. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `slot` is a name being declared */
 #define MAP_EACH(slot, map)                                             \
 	for (struct map_slot *slot = map_next(map, (map)->slots); slot; \

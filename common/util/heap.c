@@ -6,7 +6,7 @@
 #include "common/util/base.h"
 
 #define HUGE_PAGE_SIZE (2 * MIB)
-/* glibc keeps no block of 32 MiB on its heap. */
+/* glibc never puts a block of 32 MiB or more on its heap. */
 #define HUGE_SIZE (28 * MIB)
 
 void heap_prefer_huge_pages(void)
@@ -24,6 +24,7 @@ void heap_prefer_huge_pages(void)
 	size_t unaligned = HUGE_PAGE_SIZE - (uintptr_t)block % HUGE_PAGE_SIZE;
 
 	madvise(block + unaligned, HUGE_SIZE, MADV_HUGEPAGE);
-	/* What lies before the first huge page stays taken, and untouched. */
+	/* Free all of the block but the part before the first huge page, so that later allocations
+	 * start at that page. */
 	filler = realloc(block, unaligned) ?: block;
 }

@@ -18,7 +18,8 @@ void progress_clear(void)
 	progress_shown = false;
 }
 
-/* Messages quote paths and names from the input, which must not drive the terminal. */
+/* Messages quote paths and names from the input, which must not be able to send control sequences
+ * to the terminal. */
 static void print_message(const char *message, const char *ending)
 {
 	AUTO(buffer_free) struct buffer line = { 0 };

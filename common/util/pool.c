@@ -12,7 +12,7 @@ struct helper {
 struct pool {
 	pthread_mutex_t lock;
 	pthread_cond_t task_given, task_done;
-	struct task *first, **end; /* the list of those that have not begun */
+	struct task *first, **end; /* the list of the tasks that have not begun */
 	size_t pending_count, thread_count;
 	bool is_closing;
 	ARRAY(struct helper) helpers;

@@ -19,7 +19,7 @@ void pool_destroy(struct pool *pool);
 DEFINE_CLEANUP(struct pool *, pool_destroy)
 
 void pool_give(struct pool *pool, struct task *task);
-/* Ahead of all that have not begun. */
+/* Queues the task ahead of all tasks that have not begun. */
 void pool_give_first(struct pool *pool, struct task *task);
 /* A task that was never given counts as done. */
 bool pool_is_done(struct pool *pool, const struct task *task);

@@ -15,9 +15,10 @@ void escape_text(struct buffer *escaped, const char *text);
 /* Appends \xNN for a first character that a spreadsheet would take for the start of a formula, or
  * an SQL importer for that of a quotation. Returns the rest of the text. */
 const char *escape_field_start(struct buffer *escaped, const char *text);
-/* Appends one field of a table: both of the above, and - for no text. */
+/* Appends one field of a table, with escape_field_start and escape_text. Empty text becomes "-". */
 void escape_field(struct buffer *escaped, const char *text);
-/* Undoes them all, so that a name can be given back as it was printed. Other backslashes stay. */
+/* Undoes all these escapes, so that a user can pass a name back as it was printed. Other
+ * backslashes stay. */
 void unescape_text(struct buffer *plain, const char *text);
 
 /* Keeps the candidates that are closest to a mistyped word. Set `wanted` and zero the rest. */

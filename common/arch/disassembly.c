@@ -1,7 +1,7 @@
 #include "common/arch/disassembly.h"
 
-/* This uses Capstone. Zydis, which the decoder uses, has no static library in Debian, and pt-record
- * is linked statically. */
+/* This uses Capstone. Zydis, which the decoder uses, has no static library in Debian, and the
+ * static build of pt-record needs one. */
 #include <capstone/capstone.h>
 
 #include "common/util/cursor.h"

@@ -1,6 +1,6 @@
-/* The mappings that perf needs for samples, beside those of code. It reads unwind tables through a
- * file's data mappings, which a recording does not keep, so they are worked out from the ELF
- * headers. And it names kernel frames only if the kernel has a mapping. */
+/* The mappings that perf needs for samples, besides those of code. perf reads unwind tables through
+ * a file's data mappings. A recording does not keep those, so they are worked out from the ELF
+ * headers. Also, perf names kernel frames only if the kernel has a mapping. */
 #pragma once
 
 #include "common/perf/sideband.h"
@@ -18,12 +18,12 @@ struct data_mappings {
 
 void data_mappings_free(struct data_mappings *mappings);
 
-/* These two may come in either order. */
+/* These two may be called in either order. */
 void data_mappings_note_sideband(struct data_mappings *mappings, uint64_t sample_type,
 				 struct span records);
 int data_mappings_note_file(struct error *err, struct data_mappings *mappings, const char *path,
 			    const struct elf_file *file);
 
-/* Appends them as records with SIDEBAND_SAMPLE_TYPE. */
+/* Appends the mappings as records with SIDEBAND_SAMPLE_TYPE. */
 int data_mappings_encode(struct error *err, const struct data_mappings *mappings,
 			 struct buffer *records);

@@ -1,5 +1,5 @@
-/* Removes from a store the code that none of the named recordings uses. What is removed cannot be
- * had again, so nothing is while the recordings may belong to another store. */
+/* Removes from a store the code that none of the named recordings uses. Removed code cannot be
+ * recovered, so nothing is removed if any of the recordings may belong to another store. */
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -51,7 +51,7 @@ static int note_references(struct error *err, const struct store *store, const c
 		return -1;
 	if (capture_damaged(reader))
 		return error_set(err, "%s is damaged, so what it uses is not known", path);
-	/* A recording that has touched no file says nothing either way. */
+	/* A recording with no code at all is no evidence that the store is the wrong one. */
 	if (!has_references && (has_own_code || capture_is_perf_data(reader)))
 		return error_set(err, "%s uses no store; name only the recordings that use %s",
 				 path, store->path);

@@ -45,7 +45,7 @@ static int hold_part(struct error *err, struct repacker *repacker, const struct 
 	return image_parts_add(err, held, part);
 }
 
-/* The output would be of no use without the entry, so it fails where `verify` would. */
+/* The output would be useless without the entry, so a missing or damaged entry is an error. */
 static int check_entry(struct error *err, const struct repacker *repacker,
 		       const struct capture_reference *reference)
 {

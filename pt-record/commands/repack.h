@@ -1,4 +1,4 @@
-/* Moves a recording's code into a store, or back out of it. All else is copied as it stands. */
+/* Moves a recording's code into a store, or back out of it. Everything else is copied unchanged. */
 #pragma once
 
 #include "common/framing/chunk.h"

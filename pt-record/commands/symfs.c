@@ -12,7 +12,8 @@ int symfs_create(struct error *err, int folder, const char *path, bool appends)
 	for (char *next; name && parent >= 0 && strcmp(name, "..") != 0; name = next) {
 		next = strtok_r(NULL, "/", &rest);
 		if (!next) {
-			/* A fresh file, or a hard link or FIFO would be written through. */
+			/* Always make a fresh file. Otherwise we would write through a hard link or
+			 * into a FIFO. */
 			if (!appends)
 				unlinkat(parent, name, 0);
 			int fd = openat(parent, name,

@@ -1,4 +1,5 @@
-/* A folder of files named by a recording. Those names are data: none can lead outside it. */
+/* Writes files into a folder, under paths taken from a recording. The paths are untrusted, so none
+ * may lead outside the folder. */
 #pragma once
 
 #include "common/util/error.h"

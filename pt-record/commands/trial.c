@@ -198,7 +198,7 @@ static int find_probes(struct error *err, struct span trace, size_t *end)
 			 trace.size);
 }
 
-/* The kernel has dated the hit, and the CPU the PSB. */
+/* Compares the kernel's time for the trigger hit with the CPU's time for the last PSB. */
 static int compare_clocks(struct error *err, const struct evidence *evidence, size_t end,
 			  struct buffer *findings)
 {

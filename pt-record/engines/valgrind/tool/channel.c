@@ -1,22 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "pt-record/engines/valgrind/tool/tool.h"
+#include "pt-record/engines/valgrind/tool/channel.h"
 
-#include <asm/resource.h>
-#include <pub_tool_libcassert.h>
 #include <pub_tool_libcfile.h>
 #include <pub_tool_libcproc.h>
 
-#include "pt-record/engines/valgrind/tool/turns.h"
+#include "pt-record/engines/valgrind/tool/core.h"
+#include "pt-record/engines/valgrind/tool/options.h"
+#include "pt-record/engines/valgrind/tool/slots.h"
+#include "pt-record/engines/valgrind/tool/threads.h"
 
 enum {
 	SOCKET_SEQPACKET = 5,
 	SEND_NO_SIGNAL = 0x4000
 };
 
-/* Moves a descriptor out of the program's reach, and marks it close-on-exec. */
-extern Int VG_(safe_fd)(Int fd);
-
-static Int connection = -1, child_connection = -1, table_fd = -1;
+static Int connection = -1, child_connection = -1;
 
 static void close_if_open(Int *fd)
 {
@@ -53,10 +51,10 @@ static void send_with(const struct message *message, const void *payload, SizeT 
 		lose_connection();
 }
 
-static const struct message *from_current_thread(struct message *message)
+static const struct message *from_selected_thread(struct message *message)
 {
-	message->pid = threads_current_pid();
-	message->tid = threads_current_tid();
+	message->pid = threads_pid();
+	message->tid = selected->tid;
 	message->horizon = threads_earliest_time();
 	return message;
 }
@@ -64,13 +62,16 @@ static const struct message *from_current_thread(struct message *message)
 void channel_send(struct message *message, const void *payload, SizeT size)
 {
 	if (connection >= 0)
-		send_with(from_current_thread(message), payload, size, -1);
+		send_with(from_selected_thread(message), payload, size, -1);
+}
+
+void channel_send_clock_table(Int fd)
+{
+	send_with(&(struct message){ .type = MESSAGE_CLOCK_TABLE }, NULL, 0, fd);
 }
 
 Bool channel_send_failure(const HChar *reason)
 {
-	if (encoder.started)
-		trace_send();
 	send_with(&(struct message){ .type = MESSAGE_FAILED, .pid = VG_(getpid)() }, reason,
 		  VG_(strlen)(reason), -1);
 	return connection >= 0;
@@ -90,65 +91,38 @@ Bool channel_is_open(void)
 	return connection >= 0;
 }
 
-static void before_fork(ThreadId id)
+void channel_before_fork(void)
 {
 	Int ends[2] = { -1, -1 };
 
-	threads_select(id);
-	trace_send();
 	if (connection < 0 ||
 	    SYSTEM_CALL(__NR_socketpair, VKI_AF_UNIX, SOCKET_SEQPACKET, 0, (UWord)ends) < 0)
 		return;
-	send_with(from_current_thread(&(struct message){ .type = MESSAGE_CONNECTION }), NULL, 0,
+	send_with(from_selected_thread(&(struct message){ .type = MESSAGE_CONNECTION }), NULL, 0,
 		  ends[0]);
 	VG_(close)(ends[0]);
 	child_connection = VG_(safe_fd)(ends[1]);
 }
 
-static void in_forked_child(ThreadId id)
+void channel_after_fork_in_child(void)
 {
-	(void)id;
 	close_if_open(&connection);
 	connection = child_connection;
 	child_connection = -1;
 }
 
-void channel_after_syscall(void)
+void channel_after_fork_in_parent(void)
 {
 	close_if_open(&child_connection);
 }
 
-void channel_before_exec(ULong time, Bool traced)
+Int channel_descriptor(void)
 {
-	UWord flags = traced ? 0 : VKI_FD_CLOEXEC;
-
-	options_pass_on(connection, table_fd, time);
-	SYSTEM_CALL(__NR_fcntl, table_fd, VKI_F_SETFD, flags);
-	if (connection >= 0)
-		SYSTEM_CALL(__NR_fcntl, connection, VKI_F_SETFD, flags);
-}
-
-Int channel_clock_table(void)
-{
-	if (options.clock_table >= 0)
-		return table_fd = VG_(safe_fd)((Int)options.clock_table);
-
-	struct vki_rlimit file_size = { 0 };
-	Long fd = SYSTEM_CALL(__NR_memfd_create, (UWord) "pt-record clocks");
-
-	/* Even a file in memory must keep within ulimit -f. */
-	SYSTEM_CALL(__NR_getrlimit, RLIMIT_FSIZE, (UWord)&file_size);
-	if (fd < 0 || SYSTEM_CALL(__NR_ftruncate, fd,
-				  earlier(sizeof(struct clock_table), file_size.rlim_cur)) < 0)
-		VG_(tool_panic)("cannot make the table of clocks");
-	table_fd = VG_(safe_fd)((Int)fd);
-	send_with(&(struct message){ .type = MESSAGE_CLOCK_TABLE }, NULL, 0, table_fd);
-	return table_fd;
+	return connection;
 }
 
 void channel_open(void)
 {
 	if (options.connection >= 0)
 		connection = VG_(safe_fd)((Int)options.connection);
-	VG_(atfork)(before_fork, NULL, in_forked_child);
 }

@@ -42,7 +42,7 @@ struct clock_slot {
 	/* While it waits for its turn: how far the others must get. Otherwise NEVER. */
 	_Atomic uint64_t turn_at;
 	uint64_t since, real_since; /* the start of the wait; the second in CLOCK_MONOTONIC ns */
-	_Atomic uint8_t is_absent; /* stopped or hung, so nobody waits for it */
+	_Atomic uint8_t is_absent; /* stopped or hung, so no thread is held back for it */
 	_Atomic uint8_t is_sure; /* it will return at `due`, so nobody need ask the kernel yet */
 	uint8_t hears_outside; /* something that is not traced is likely to end the wait */
 	uint8_t awaits_ring; /* so any call but a futex's may end the wait */

@@ -1,19 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Tells pt-record what code is where: mappings as the kernel would, and the bytes of code that no
- * file holds. */
-#include "pt-record/engines/valgrind/tool/tool.h"
+#include "pt-record/engines/valgrind/tool/code.h"
 
 #include <pub_tool_aspacemgr.h>
 #include <pub_tool_hashtable.h>
-#include <pub_tool_machine.h>
-#include <pub_tool_rangemap.h>
 
-enum range_state {
-	NEVER_CODE = 0,
-	FORMER_CODE,
-	CODE_IN_IMAGE,
-	CODE_IN_MEMORY, /* or in a file's pages that the program could write to */
-};
+#include "pt-record/engines/valgrind/tool/channel.h"
+#include "pt-record/engines/valgrind/tool/code_ranges.h"
+#include "pt-record/engines/valgrind/tool/threads.h"
+#include "pt-record/engines/valgrind/tool/triggers.h"
 
 struct page {
 	VgHashNode node; /* keyed by address */
@@ -27,43 +21,8 @@ extern const char __executable_start[], etext[];
 extern void VG_(discard_translations)(Addr start, ULong size, const HChar *who);
 extern Addr VG_(brk_base), VG_(brk_limit);
 
-static RangeMap *ranges;
 static VgHashTable *pages;
 static Bool announces_new_code;
-
-static enum range_state state_at(Addr address, Addr *last)
-{
-	UWord first, state;
-
-	VG_(lookupRangeMap)(&first, last, &state, ranges, address);
-	return state;
-}
-
-Bool code_may_change(Addr address)
-{
-	Addr last;
-
-	return state_at(address, &last) == CODE_IN_MEMORY;
-}
-
-/* A bit for each state that occurs in the range. */
-static UInt states_in(Addr start, SizeT size)
-{
-	UInt states = 0;
-
-	for (Addr at = start, last = 0; last < start + size - 1; at = last + 1)
-		states |= 1 << state_at(at, &last);
-	return states;
-}
-
-static void change_state(Addr start, SizeT size, UInt from_states, enum range_state to)
-{
-	Addr end = start + size - 1;
-
-	for (Addr at = start, last = 0; last < end; at = last + 1)
-		if (from_states >> state_at(at, &last) & 1)
-			VG_(bindRangeMap)(ranges, at, last < end ? last : end, to);
-}
 
 static void receive_reply(struct mapping_reply *reply)
 {
@@ -78,7 +37,7 @@ static void announce(Addr start, SizeT size, Bool writable)
 	const HChar *path = segment ? VG_(am_get_filename)(segment) : NULL;
 	struct message message = {
 		.type = MESSAGE_MAPPING,
-		.time = threads_stamp_code(states_in(start, size) != 1 << NEVER_CODE),
+		.time = threads_stamp_code(code_ranges_states(start, size) != NEVER_CODE),
 		.mapping = { .start = start,
 			     .size = size,
 			     .protection = VKI_PROT_READ | VKI_PROT_EXEC |
@@ -95,15 +54,15 @@ static void announce(Addr start, SizeT size, Bool writable)
 	}
 	channel_send(&message, path, VG_(strlen)(path));
 	receive_reply(&reply);
-	change_state(start, size, ~0U,
-		     reply.has_image && !writable ? CODE_IN_IMAGE : CODE_IN_MEMORY);
+	code_ranges_change(start, size, ~0U,
+			   reply.has_image && !writable ? CODE_IN_IMAGE : CODE_IN_MEMORY);
 }
 
 static void unmapped(Addr start, SizeT size)
 {
-	if (!size || !(states_in(start, size) & (1 << CODE_IN_IMAGE | 1 << CODE_IN_MEMORY)))
+	if (!size || !(code_ranges_states(start, size) & (CODE_IN_IMAGE | CODE_IN_MEMORY)))
 		return;
-	change_state(start, size, 1 << CODE_IN_IMAGE | 1 << CODE_IN_MEMORY, FORMER_CODE);
+	code_ranges_change(start, size, CODE_IN_IMAGE | CODE_IN_MEMORY, FORMER_CODE);
 	triggers_remove_range(start, size);
 	VG_(HT_ResetIter)(pages);
 	for (struct page *page; (page = VG_(HT_Next)(pages));) {
@@ -134,10 +93,11 @@ static void mapped_at_start(Addr start, SizeT size, Bool readable, Bool writable
 		mapped(start, size, readable, writable, executable, debug_info);
 }
 
-/* The translations so far do not check whether their code has changed. */
+/* A file's code has become writable. Its translations do not check for changes, so they must be
+ * made again. */
 static void expect_patches(Addr start, SizeT size)
 {
-	change_state(start, size, 1 << CODE_IN_IMAGE, CODE_IN_MEMORY);
+	code_ranges_change(start, size, CODE_IN_IMAGE, CODE_IN_MEMORY);
 	VG_(discard_translations)(start, size, "pt-record");
 }
 
@@ -146,9 +106,9 @@ static void protection_changed(Addr start, SizeT size, Bool readable, Bool writa
 {
 	if (!size)
 		return;
-	if (executable && states_in(start, size) & (1 << NEVER_CODE | 1 << FORMER_CODE))
+	if (executable && code_ranges_states(start, size) & (NEVER_CODE | FORMER_CODE))
 		mapped(start, size, readable, True, True, 0);
-	else if (writable && states_in(start, size) & 1 << CODE_IN_IMAGE)
+	else if (writable && code_ranges_states(start, size) & CODE_IN_IMAGE)
 		expect_patches(start, size);
 }
 
@@ -193,7 +153,7 @@ static Bool changed_where_it_ran(const struct page *page)
 	return False;
 }
 
-/* A thread may be on another stack than its own, as a fiber is. */
+/* A fiber's stack is not its thread's own, so the mapping that a stack pointer is in counts too. */
 static Bool is_stack_or_heap(Addr base)
 {
 	Addr stack_pointer, top;
@@ -238,7 +198,7 @@ static void will_run_in_page(Addr base, UInt offset, UInt size)
 
 void code_will_run(Addr start, SizeT size)
 {
-	if (!size || states_in(start, size) == 1 << CODE_IN_IMAGE)
+	if (!size || code_ranges_states(start, size) == CODE_IN_IMAGE)
 		return;
 	while (size) {
 		UInt offset = start % VKI_PAGE_SIZE;
@@ -260,7 +220,6 @@ void code_after_fork(void)
 
 void code_init(void)
 {
-	ranges = VG_(newRangeMap)(VG_(malloc), "code ranges", VG_(free), NEVER_CODE);
 	pages = VG_(HT_construct)("code pages");
 	VG_(track_new_mem_startup)(mapped_at_start);
 	VG_(track_new_mem_mmap)(mapped);

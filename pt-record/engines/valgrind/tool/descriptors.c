@@ -91,7 +91,7 @@ static ULong endpoint_of(const struct socket_address *address)
 	return (ULong)host << 16 | address->v4.sin_port;
 }
 
-/* As ss(8) asks. 0 until the peer has been accepted. */
+/* Asks through netlink, as ss(8) does. Returns 0 until the peer has been accepted. */
 static UInt unix_peer_inode(ULong inode)
 {
 	struct {
@@ -163,7 +163,8 @@ ULong descriptor_key_of_address(const struct descriptor *from, Addr address, UWo
 
 /* ---- Other descriptors */
 
-/* These kinds all share one inode. */
+/* Timerfds, signalfds, epoll sets and eventfds all share one inode, so /proc must tell them
+ * apart. */
 static void identify_anonymous(Int fd, struct descriptor *descriptor)
 {
 	static const HChar id_field[] = "eventfd-id:";

@@ -31,7 +31,7 @@ typedef Bool watch_visitor(void *context, const struct descriptor *descriptor, U
 struct descriptor *descriptor_of(Int fd);
 /* The key of the socket that is bound to an address in the program's memory, or 0. */
 ULong descriptor_key_of_address(const struct descriptor *from, Addr address, UWord size);
-/* All that have been used are below this. */
+/* Every descriptor that has been looked up is below this. */
 Int descriptors_limit(void);
 /* Follows close, dup, bind, epoll_ctl and the like. */
 void descriptors_after_syscall(UInt number, const UWord *arguments, UWord result);

@@ -6,7 +6,9 @@
 #include <pub_tool_libcprint.h>
 #include <pub_tool_threadstate.h>
 
+#include "pt-record/engines/valgrind/tool/channel.h"
 #include "pt-record/engines/valgrind/tool/override.h"
+#include "pt-record/engines/valgrind/tool/packets.h"
 
 enum {
 	LINE_SIZE = 400,
@@ -15,7 +17,7 @@ enum {
 	SYSCALL_LIMIT = 1024,
 };
 
-/* The descriptor is its first field. */
+/* A struct of the core, whose first field is the descriptor of its log. */
 extern const Int VG_(log_output_sink);
 
 static HChar line[LINE_SIZE], complaint[LINE_SIZE];
@@ -52,6 +54,7 @@ static __attribute__((noreturn, format(printf, 1, 2))) void fail(const HChar *fo
 	va_end(arguments);
 	for (HChar *at = text; *at; at++)
 		*at = *at == '\n' ? ' ' : *at;
+	trace_send();
 	if (!channel_send_failure(text))
 		print_line(text);
 	for (;;)
@@ -161,7 +164,7 @@ OVERRIDE(void, vgPlain_am_show_nsegments, Int level, const HChar *who)
 	__real_vgPlain_am_show_nsegments(level, who);
 }
 
-/* The program's own exit takes another way. */
+/* Only Valgrind's own exits come here, and not the program's. */
 OVERRIDE(void, vgPlain_exit, Int status)
 {
 	if (status != STATUS_CANNOT_RUN && status != STATUS_NOT_FOUND)

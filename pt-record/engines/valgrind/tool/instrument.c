@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Adds a call into the encoder to each branch. Branches are told by their opcodes, as in a decoder:
- * VEX also makes exits for `rep` and `lock`, and folds away conditions that it knows. */
-#include "pt-record/engines/valgrind/tool/tool.h"
+#include "pt-record/engines/valgrind/tool/instrument.h"
 
 #include <libvex_guest_amd64.h>
 #include <pub_tool_libcprint.h>
+
+#include "pt-record/engines/valgrind/tool/channel.h"
+#include "pt-record/engines/valgrind/tool/code.h"
+#include "pt-record/engines/valgrind/tool/options.h"
+#include "pt-record/engines/valgrind/tool/packets.h"
+#include "pt-record/engines/valgrind/tool/stack_switches.h"
+#include "pt-record/engines/valgrind/tool/threads.h"
+#include "pt-record/engines/valgrind/tool/triggers.h"
 
 #define PAUSE_TICKS 128 /* about what the instruction takes on a recent CPU */
 
@@ -94,7 +100,7 @@ static void advance_clock(struct translation *translation)
 {
 	if (!translation->uncounted)
 		return;
-	IRExpr *address = constant((Addr)&encoder.clock);
+	IRExpr *address = constant((Addr)&thread_clock);
 	IRExpr *before = assign(translation, IRExpr_Load(Iend_LE, Ity_I64, address));
 	IRExpr *sum = IRExpr_Binop(Iop_Add64, before, constant(translation->uncounted));
 
@@ -105,14 +111,14 @@ static void advance_clock(struct translation *translation)
 static void software_interrupt(ULong instructions, Addr from)
 {
 	(void)from;
-	encoder.clock += instructions;
+	thread_clock += instructions;
 	trace_enter_kernel();
 }
 
 /* Valgrind runs its own code in place of the vsyscall page. */
 static void redirected(ULong instructions, Addr from, Addr to)
 {
-	encoder.clock += instructions;
+	thread_clock += instructions;
 	trace_interrupt(from);
 	trace_resume(to);
 }
@@ -121,7 +127,7 @@ static void not_understood(ULong instructions, Addr address)
 {
 	const UChar *code = (const UChar *)address;
 
-	encoder.clock += instructions;
+	thread_clock += instructions;
 	if (code[0] == 0x0f && (code[1] == 0x0b || code[1] == 0xb9 || code[1] == 0xff))
 		return; /* ud2, ud1 and ud0 are meant to fault */
 	VG_(printf)("pt-record: the software engine cannot run the instruction at %#lx ", address);
@@ -217,7 +223,7 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *block, const VexGuestLayout *
 
 	struct translation translation = { .out = deepCopyIRSBExceptStmts(block) };
 
-	threads_select(closure->tid);
+	trace_select(closure->tid);
 	for (UInt i = 0; i < extents->n_used; i++)
 		code_will_run(extents->base[i], extents->len[i]);
 	for (Int i = 0; i < block->stmts_used; i++) {

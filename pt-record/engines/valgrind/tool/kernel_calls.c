@@ -1,21 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Hooks into the two ways in which Valgrind's core makes a system call for the program, so that a
- * wait is timed in both.
- *
- * If the core thinks that a call may block, it lets other threads run and signals in. Otherwise it
- * keeps its lock. It is wrong about some calls, such as io_uring_enter and F_OFD_SETLKW. */
-#include "pt-record/engines/valgrind/tool/tool.h"
+#include "pt-record/engines/valgrind/tool/kernel_calls.h"
 
 #include <libvex_guest_amd64.h>
 #include <pub_tool_libcproc.h>
 
+#include "pt-record/engines/valgrind/tool/core.h"
+#include "pt-record/engines/valgrind/tool/lifecycle.h"
+#include "pt-record/engines/valgrind/tool/names.h"
 #include "pt-record/engines/valgrind/tool/override.h"
+#include "pt-record/engines/valgrind/tool/packets.h"
+#include "pt-record/engines/valgrind/tool/timeslices.h"
 #include "pt-record/engines/valgrind/tool/waits.h"
 
 enum {
 	/* Of the core's enum ThreadStatus. */
 	STATUS_IN_SYSTEM_CALL = 3,
-	STATUS_YIELDING = 4,
 	/* SsHandToKernel and SfMayBlock, of its priv_types_n_macros.h. */
 	CALL_GOES_TO_KERNEL = 2,
 	CALL_MAY_BLOCK = 1 << 1,
@@ -32,17 +31,53 @@ extern ThreadId VG_(lwpid_to_vgtid)(Int tid);
 
 static const struct call_handlers *core_handlers[CALL_NUMBER_LIMIT];
 /* The thread that holds the lock and is on its way to the kernel, or NULL. */
-static struct waiter *_Atomic caller;
+static const struct thread *_Atomic caller;
+
+/* ---- Before and after each call */
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): Valgrind fixes the type */
+static void before_syscall(ThreadId id, UInt number, UWord *arguments, UInt count)
+{
+	(void)count;
+	trace_select(id);
+	trace_enter_kernel();
+	waits_before_syscall(id, number, arguments);
+	if (number == __NR_set_tid_address)
+		selected->cleared_word = arguments[0];
+	if (waits_call(id)->signal)
+		trace_send(); /* it may be SIGKILL */
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): Valgrind fixes the type */
+static void after_syscall(ThreadId id, UInt number, UWord *arguments, UInt count, SysRes result)
+{
+	(void)count;
+	trace_select(id);
+	lifecycle_after_syscall(result);
+
+	Bool may_have_new_limit =
+		waits_is_waiting(id) || waits_call(id)->is_shared || number == __NR_clone;
+
+	waits_after_syscall(id, sr_isError(result) ? -(Long)sr_Err(result) : (Long)sr_Res(result));
+	if (may_have_new_limit)
+		timeslices_plan();
+	if (number == __NR_prctl && arguments[0] == VKI_PR_SET_NAME)
+		names_check();
+}
+
+void kernel_calls_init(void)
+{
+	VG_(needs_syscall_wrapper)(before_syscall, after_syscall);
+}
 
 /* ---- Choosing the way */
 
 static void before_call(ThreadId id, void *layout, void *arguments, const Int *status, UWord *flags)
 {
-	struct waiter *waiter = threads_waiter(id);
-	const struct syscall *call = &waiter->call;
+	const struct syscall *call = waits_call(id);
 
 	/* The core makes some calls, such as mmap, within its handler. */
-	caller = call->blocking == NEVER_BLOCKS ? NULL : waiter;
+	caller = call->blocking == NEVER_BLOCKS ? NULL : selected;
 	core_handlers[call->number]->before(id, layout, arguments, status, flags);
 	if (*status != CALL_GOES_TO_KERNEL)
 		caller = NULL;
@@ -68,17 +103,17 @@ OVERRIDE(const struct call_handlers *, vgModuleLocal_get_linux_syscall_entry, UI
 OVERRIDE(SysRes, vgPlain_do_syscall, UWord number, UWord a, UWord b, UWord c, UWord d, UWord e,
 	 UWord f, UWord g, UWord h)
 {
-	struct waiter *waiter = caller;
+	const struct thread *thread = caller;
 
-	if (!waiter || waiter->call.number != number ||
-	    waiter->slot->tid != SYSTEM_CALL(__NR_gettid, 0))
+	if (!thread || waits_call(thread->id)->number != number ||
+	    thread->slot->tid != SYSTEM_CALL(__NR_gettid, 0))
 		return __real_vgPlain_do_syscall(number, a, b, c, d, e, f, g, h);
 	caller = NULL;
-	waits_begin_with_lock(waiter);
+	waits_begin_with_lock(thread->id);
 
 	SysRes result = __real_vgPlain_do_syscall(number, a, b, c, d, e, f, g, h);
 
-	waits_leave_kernel(waiter);
+	waits_leave_kernel(thread->id);
 	return result;
 }
 
@@ -89,9 +124,9 @@ OVERRIDE(SysRes, vgPlain_do_syscall, UWord number, UWord a, UWord b, UWord c, UW
 OVERRIDE(void, vgPlain_release_BigLock, ThreadId id, Int status, const HChar *who)
 {
 	caller = NULL;
-	threads_select(id);
+	trace_select(id);
 	if (status == STATUS_IN_SYSTEM_CALL)
-		waits_begin(threads_waiter(id));
+		waits_begin(id);
 	__real_vgPlain_release_BigLock(id, status, who);
 }
 
@@ -105,28 +140,17 @@ OVERRIDE(UWord, vgModuleLocal_do_syscall_for_client_WRK, Word number, VexGuestAM
 		registers->guest_RAX = -VKI_EINTR;
 		return 0;
 	}
-	waits_enter_kernel(threads_waiter(id));
+	waits_enter_kernel(id);
 
 	UWord failure = __real_vgModuleLocal_do_syscall_for_client_WRK(number, registers, mask,
 								       saved_mask, mask_size);
 
-	registers->guest_RAX = waits_return(threads_waiter(id), (Long)registers->guest_RAX, mask);
+	registers->guest_RAX = waits_return(id, (Long)registers->guest_RAX, mask);
 	return failure;
 }
 
 OVERRIDE(void, vgPlain_acquire_BigLock, ThreadId id, const HChar *who)
 {
-	if (threads_waiter(id))
-		waits_leave_kernel(threads_waiter(id));
+	waits_leave_kernel(id);
 	__real_vgPlain_acquire_BigLock(id, who);
-}
-
-void core_unlock(ThreadId id)
-{
-	__real_vgPlain_release_BigLock(id, STATUS_YIELDING, "pt-record");
-}
-
-void core_lock(ThreadId id)
-{
-	__real_vgPlain_acquire_BigLock(id, "pt-record");
 }

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Hooks into Valgrind's core, for exits and exec, and to keep it out of sight. */
-#include "pt-record/engines/valgrind/tool/tool.h"
+#include "pt-record/engines/valgrind/tool/overrides.h"
 
 #include <pub_tool_libcfile.h>
 #include <pub_tool_libcproc.h>
 
+#include "pt-record/engines/valgrind/tool/channel.h"
+#include "pt-record/engines/valgrind/tool/code_ranges.h"
+#include "pt-record/engines/valgrind/tool/lifecycle.h"
 #include "pt-record/engines/valgrind/tool/override.h"
 
 extern const HChar *VG_(name_of_launcher);
@@ -19,14 +21,14 @@ enum {
 
 OVERRIDE(void, vgPlain_nuke_all_threads_except, ThreadId id, Int reason)
 {
-	threads_process_ending(id, reason == REASON_FATAL_SIGNAL);
+	lifecycle_process_ending(id, reason == REASON_FATAL_SIGNAL);
 	__real_vgPlain_nuke_all_threads_except(id, reason);
-	threads_release_all();
+	lifecycle_release_threads();
 }
 
 OVERRIDE(void, vgPlain_kill_self, Int signal)
 {
-	threads_process_killed(signal);
+	lifecycle_process_killed(signal);
 	__real_vgPlain_kill_self(signal);
 }
 
@@ -54,7 +56,7 @@ OVERRIDE(Bool, vgPlain_should_we_trace_this_child, const HChar *path, const HCha
 	Bool traced = channel_is_open() && valgrind_can_run(path);
 
 	(void)arguments;
-	threads_before_exec(traced);
+	lifecycle_before_exec(traced);
 	return traced;
 }
 
@@ -81,7 +83,8 @@ extern Int VG_(clo_smc_check);
 OVERRIDE(Bool, vgPlain_translate, ThreadId id, Addr address, Bool is_debugging, Int verbosity,
 	 ULong blocks, Bool may_redirect)
 {
-	VG_(clo_smc_check) = code_may_change(address) ? CHECK_ALL_CODE : CHECK_CODE_OUTSIDE_FILES;
+	VG_(clo_smc_check) =
+		code_ranges_may_change(address) ? CHECK_ALL_CODE : CHECK_CODE_OUTSIDE_FILES;
 	return __real_vgPlain_translate(id, address, is_debugging, verbosity, blocks, may_redirect);
 }
 
@@ -103,7 +106,6 @@ static void remove_variable(HChar **variable)
 	VG_(client_auxv)--;
 }
 
-/* The core puts a library of its own first in LD_PRELOAD. It would show in every trace. */
 void environment_remove_preload(void)
 {
 	static const HChar prefix[] = "LD_PRELOAD=";

@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Writes the packets that a CPU would (Intel SDM, volume 3C, "Intel Processor Trace"). */
-#include "pt-record/engines/valgrind/tool/tool.h"
+#include "pt-record/engines/valgrind/tool/packets.h"
+
+#include "pt-record/engines/valgrind/tool/channel.h"
+#include "pt-record/engines/valgrind/tool/core.h"
+#include "pt-record/engines/valgrind/tool/options.h"
+#include "pt-record/engines/valgrind/tool/threads.h"
 
 enum {
 	TICKS_PER_MTC = MODEL_TICKS_PER_CTC << MODEL_MTC_PERIOD,
 	MTC_RUN_LIMIT = 16, /* a longer silence is bridged by one TSC */
 	STEP_SIZE_LIMIT = 512, /* more than any one event writes */
 	TNT_FULL = 1 << 6,
+	RETURN_STACK_SIZE = 64,
 };
 
 enum ip_packet {
@@ -16,9 +21,21 @@ enum ip_packet {
 	PACKET_FUP = 0x1d,
 };
 
-struct encoder encoder;
+struct encoder {
+	ULong counted_until; /* the time up to which CYC packets have been written */
+	ULong next_mtc;
+	ULong bits; /* of an unfinished TNT, behind a stop bit; 0 if there is none */
+	Addr last_ip;
+	Long bytes_until_psb;
+	Bool started, enabled;
+	UInt return_top, return_count;
+	Addr returns[RETURN_STACK_SIZE];
+};
 
-/* Only the running thread has bytes that are not yet sent. */
+/* The selected thread's is copied to a fixed address, which spares each branch a load. */
+static struct encoder encoder, *saved_encoders[THREAD_ID_LIMIT];
+
+/* Only the selected thread has bytes that are not yet sent. */
 static UChar buffer[MESSAGE_PAYLOAD_LIMIT];
 static UChar *position = buffer;
 
@@ -45,13 +62,30 @@ void trace_end_packet(void)
 
 void trace_send(void)
 {
-	struct message message = { .type = MESSAGE_TRACE, .time = encoder.clock };
+	struct message message = { .type = MESSAGE_TRACE, .time = thread_clock };
 
 	trace_end_packet();
 	if (position > buffer)
 		channel_send(&message, buffer, position - buffer);
 	position = buffer;
 	last_branch.clock = 0;
+}
+
+void trace_reset(ThreadId id)
+{
+	if (!saved_encoders[id])
+		saved_encoders[id] = VG_(malloc)("encoder", sizeof(encoder));
+	*(id == selected->id ? &encoder : saved_encoders[id]) = (struct encoder){ 0 };
+}
+
+void trace_select(ThreadId id)
+{
+	if (id == selected->id)
+		return;
+	trace_send();
+	*saved_encoders[selected->id] = encoder;
+	encoder = *saved_encoders[id];
+	threads_switch(id);
 }
 
 static inline void put_cycles_until(ULong time)
@@ -68,23 +102,24 @@ static inline void put_cycles_until(ULong time)
 
 static void put_tsc_and_tma(void)
 {
-	ULong crystal = encoder.clock / MODEL_TICKS_PER_CTC;
+	ULong crystal = thread_clock / MODEL_TICKS_PER_CTC;
 
-	put(0x19 | encoder.clock << 8, 8);
-	put(0x7302 | (crystal & 0xffff) << 16 | encoder.clock % MODEL_TICKS_PER_CTC << 40, 7);
-	encoder.counted_until = encoder.clock;
-	encoder.next_mtc = (encoder.clock / TICKS_PER_MTC + 1) * TICKS_PER_MTC;
+	put(0x19 | thread_clock << 8, 8);
+	put(0x7302 | (crystal & 0xffff) << 16 | thread_clock % MODEL_TICKS_PER_CTC << 40, 7);
+	encoder.counted_until = thread_clock;
+	encoder.next_mtc = (thread_clock / TICKS_PER_MTC + 1) * TICKS_PER_MTC;
 }
 
 static void put_due_mtcs(void)
 {
-	if (encoder.clock >= encoder.timeslice_end)
-		threads_end_timeslice();
-	if (encoder.clock - encoder.next_mtc >= (ULong)MTC_RUN_LIMIT * TICKS_PER_MTC) {
-		put_cycles_until(encoder.clock);
+	/* Looking here, once for each MTC, spares every branch the test. */
+	if (thread_clock >= selected->timeslice_end)
+		core_end_timeslice(selected->id);
+	if (thread_clock - encoder.next_mtc >= (ULong)MTC_RUN_LIMIT * TICKS_PER_MTC) {
+		put_cycles_until(thread_clock);
 		put_tsc_and_tma();
 	}
-	for (; encoder.next_mtc <= encoder.clock; encoder.next_mtc += TICKS_PER_MTC) {
+	for (; encoder.next_mtc <= thread_clock; encoder.next_mtc += TICKS_PER_MTC) {
 		put_cycles_until(encoder.next_mtc);
 		put(0x59 | (encoder.next_mtc / TICKS_PER_MTC & 0xff) << 8, 2);
 	}
@@ -96,9 +131,9 @@ static inline void put_time(void)
 	trace_end_packet();
 	if (UNLIKELY(position > buffer + sizeof(buffer) - STEP_SIZE_LIMIT))
 		trace_send();
-	if (UNLIKELY(encoder.clock >= encoder.next_mtc))
+	if (UNLIKELY(thread_clock >= encoder.next_mtc))
 		put_due_mtcs();
-	put_cycles_until(encoder.clock);
+	put_cycles_until(thread_clock);
 }
 
 /* The first address after a PSB is written in full, because perf does not reset the last one. */
@@ -153,15 +188,15 @@ static inline void synchronize_if_due(Addr ip)
  * so that it too is decoded with the new code and its name. */
 void trace_synchronize(Addr ip, ULong earliest_time)
 {
-	Bool has_just_branched = encoder.enabled && last_branch.clock == encoder.clock;
+	Bool has_just_branched = encoder.enabled && last_branch.clock == thread_clock;
 	Bool repeats_tip = has_just_branched && last_branch.tip;
 	Addr from = has_just_branched ? last_branch.from : ip;
 
 	if (repeats_tip)
 		position = last_branch.tip;
 	last_branch.clock = 0;
-	if (encoder.clock < earliest_time)
-		encoder.clock = earliest_time;
+	if (thread_clock < earliest_time)
+		thread_clock = earliest_time;
 	synchronize(from);
 	if (repeats_tip)
 		put_ip(PACKET_TIP, ip);
@@ -170,7 +205,7 @@ void trace_synchronize(Addr ip, ULong earliest_time)
 static inline void put_bit(ULong taken)
 {
 	/* A CYC dates only the first branch of a TNT. */
-	if (!encoder.bits || UNLIKELY(encoder.clock >= encoder.next_mtc)) {
+	if (!encoder.bits || UNLIKELY(thread_clock >= encoder.next_mtc)) {
 		put_time();
 		encoder.bits = 1;
 	}
@@ -187,24 +222,24 @@ static inline void push_return(Addr address)
 
 void trace_conditional(ULong instructions, Addr from, ULong taken)
 {
-	encoder.clock += instructions;
+	thread_clock += instructions;
 	synchronize_if_due(from);
 	put_bit(taken);
 }
 
 void trace_direct_call(ULong instructions, Addr from, Addr return_address)
 {
-	encoder.clock += instructions;
-	last_branch = (typeof(last_branch)){ encoder.clock, from, NULL };
+	thread_clock += instructions;
+	last_branch = (typeof(last_branch)){ thread_clock, from, NULL };
 	push_return(return_address);
 }
 
 void trace_indirect_jump(ULong instructions, Addr from, Addr to)
 {
-	encoder.clock += instructions;
+	thread_clock += instructions;
 	synchronize_if_due(from);
 	put_time();
-	last_branch = (typeof(last_branch)){ encoder.clock, from, position };
+	last_branch = (typeof(last_branch)){ thread_clock, from, position };
 	put_ip(PACKET_TIP, to);
 }
 
@@ -216,7 +251,7 @@ void trace_indirect_call(ULong instructions, Addr from, Addr to, Addr return_add
 
 void trace_return(ULong instructions, Addr from, Addr to)
 {
-	encoder.clock += instructions;
+	thread_clock += instructions;
 	synchronize_if_due(from);
 	if (options.compress_returns && encoder.return_count &&
 	    encoder.returns[encoder.return_top % RETURN_STACK_SIZE] == to) {

@@ -33,12 +33,11 @@ enum message_type {
 	MESSAGE_CLOCK_TABLE, /* carries the file that holds the struct clock_table */
 	MESSAGE_THREAD_START,
 	MESSAGE_THREAD_EXIT,
-	/* This thread, at `address`, takes the others with it. Payload, where there are snapshots:
-	 * a stack_copy if a signal is the cause. */
+	/* The process is about to end, because of this thread, which is at `address`. Payload: a
+	 * stack_copy if a signal is the cause and snapshots are taken. */
 	MESSAGE_PROCESS_ENDING,
-	MESSAGE_BLOCKING, /* the thread may leave the CPU at `time`. Payload: a stack_copy, or none
-			   */
-	MESSAGE_RESUMED, /* it did, and is back */
+	MESSAGE_BLOCKING, /* it may leave the CPU at `time`. Payload: a stack_copy, or none */
+	MESSAGE_RESUMED, /* the thread did leave the CPU, and is back */
 	MESSAGE_TIMER_SAMPLE, /* payload: a stack_copy */
 	MESSAGE_HIT_SAMPLE, /* payload: a stack_copy. The trigger's message follows. */
 	MESSAGE_TRIGGER_REACHED,
@@ -46,10 +45,9 @@ enum message_type {
 	MESSAGE_KILLED, /* by a signal, at the time of the process's ending */
 	MESSAGE_FAULT, /* a signal that may be a crash goes to a handler. Payload: a stack_copy */
 	MESSAGE_FAULT_HANDLED, /* the thread has left that handler */
-	MESSAGE_FAILED, /* Valgrind has, and the process ends. Payload: the reason */
+	MESSAGE_FAILED, /* Valgrind has failed, and the process ends. Payload: the reason */
 	MESSAGE_RELEASE, /* a TRIGGER_KIND_RELEASE is reached. The sender waits for a reply. */
-	MESSAGE_WAKER_SAMPLE, /* a goroutine's system call may wake a thread. Payload: a stack_copy
-			       */
+	MESSAGE_WAKER_SAMPLE, /* a goroutine may be waking a thread. Payload: a stack_copy */
 };
 
 /* Times are in ticks. */
@@ -85,7 +83,7 @@ struct message {
 	};
 };
 
-/* It ends where the stack does. */
+/* Only as much of `stack` is sent as the thread has. */
 struct stack_copy {
 	uint64_t registers[SAMPLE_REGISTER_COUNT]; /* rax to rip, then r8 to r15, in perf's order */
 	uint8_t stack[STACK_COPY_LIMIT];

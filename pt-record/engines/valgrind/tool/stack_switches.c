@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Names the two stacks at a stack switch. Branches alone cannot tell which of two fibers that wait
- * at the same place is resumed, and this engine, unlike a CPU, sees the stack pointer. */
-#include "pt-record/engines/valgrind/tool/tool.h"
+#include "pt-record/engines/valgrind/tool/stack_switches.h"
 
 #include <pub_tool_aspacemgr.h>
-#include <pub_tool_vki.h>
 
 #include "common/pt/stack_packet.h"
 #include "pt-record/engines/valgrind/tool/host.h"
+#include "pt-record/engines/valgrind/tool/packets.h"
+#include "pt-record/engines/valgrind/tool/signals.h"
+#include "pt-record/engines/valgrind/tool/threads.h"
 
 /* A shorter move stays on one stack, as when a function restores an aligned stack pointer. */
 #define SHORTEST_SWITCH 2048UL
@@ -29,6 +29,14 @@ static struct departure {
 	ULong time;
 	UInt tid;
 } departures[DEPARTURE_SLOTS];
+
+/* The goroutine whose stack each thread is on, or 0. */
+static Addr goroutines[THREAD_ID_LIMIT];
+
+void stack_switches_reset(ThreadId id)
+{
+	goroutines[id] = 0;
+}
 
 Bool loads_stack_pointer(const UChar *code, UInt size)
 {
@@ -79,36 +87,38 @@ static void wait_until_left(Addr name)
 		const struct departure *last = departure_of(name + side * NAME_TOLERANCE);
 
 		if (last->name - name + NAME_TOLERANCE <= 2 * NAME_TOLERANCE &&
-		    last->tid != threads_current_tid())
-			encoder.clock = later(encoder.clock, last->time + HANDOVER_TICKS);
+		    last->tid != selected->tid)
+			thread_clock = later(thread_clock, last->time + HANDOVER_TICKS);
 	}
 }
 
 static void name_stacks(Addr left, Addr entered)
 {
 	wait_until_left(entered);
-	*departure_of(left) = (struct departure){ left, encoder.clock, threads_current_tid() };
+	*departure_of(left) = (struct departure){ left, thread_clock, selected->tid };
 	trace_maintenance(left);
 	trace_maintenance(entered | STACK_PACKET_ENTERED);
 }
 
 void stack_pointer_loaded(ULong instructions, Addr from, Addr to, Addr r14)
 {
-	encoder.clock += instructions;
-	faults_note_stack_pointer(to);
-	if (to - from + SHORTEST_SWITCH < 2 * SHORTEST_SWITCH && !encoder.goroutine)
+	Addr *goroutine = &goroutines[selected->id];
+
+	thread_clock += instructions;
+	signals_note_stack_pointer(to);
+	if (to - from + SHORTEST_SWITCH < 2 * SHORTEST_SWITCH && !*goroutine)
 		return;
 
-	Addr left = encoder.goroutine ?: from;
+	Addr left = *goroutine ?: from;
 
-	encoder.goroutine = goroutine_at(to, r14);
-	if (encoder.goroutine != left)
-		name_stacks(left, encoder.goroutine ?: to);
+	*goroutine = goroutine_at(to, r14);
+	if (*goroutine != left)
+		name_stacks(left, *goroutine ?: to);
 }
 
 void fiber_entered(ULong instructions, Addr from, Addr to)
 {
-	encoder.clock += instructions;
-	faults_note_stack_pointer(to);
+	thread_clock += instructions;
+	signals_note_stack_pointer(to);
 	name_stacks(from, to);
 }

@@ -1,15 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Copies a thread's registers and stack, as the kernel does for a sample. */
+#include "pt-record/engines/valgrind/tool/stacks.h"
+
 #include <libvex_guest_amd64.h>
-#include <pub_tool_basics.h>
-
 #include <pub_tool_aspacemgr.h>
-#include <pub_tool_threadstate.h>
 
+#include "pt-record/engines/valgrind/tool/channel.h"
 #include "pt-record/engines/valgrind/tool/host.h"
-#include "pt-record/engines/valgrind/tool/keys.h"
-
-#define ENTRY_COUNT 1024
+#include "pt-record/engines/valgrind/tool/options.h"
 
 static SizeT copy_stack(Addr stack_pointer, uint8_t *to)
 {
@@ -47,41 +44,4 @@ void stacks_send_with(struct message *message, ThreadId id, Addr ip, Bool with_s
 void stacks_send(enum message_type type, ThreadId id, ULong time, Addr ip, Bool with_stack)
 {
 	stacks_send_with(&(struct message){ .type = type, .time = time }, id, ip, with_stack);
-}
-
-/* When recent calls of the trigger function began, by the stack pointer that they return with. */
-static struct {
-	Addr stack_pointer;
-	ULong time;
-} entries[ENTRY_COUNT];
-
-static UInt entry_index(Addr stack_pointer)
-{
-	return key_mix(0, stack_pointer) % ENTRY_COUNT;
-}
-
-void stacks_note_entry(Addr stack_pointer)
-{
-	Addr after_return = stack_pointer + sizeof(Addr);
-	UInt index = entry_index(after_return);
-
-	/* A tail call into the function must not restart the time. */
-	if (entries[index].stack_pointer != after_return)
-		entries[index] = (typeof(*entries)){ after_return, encoder.clock };
-}
-
-void stacks_send_at_hit(Addr ip, Bool is_return)
-{
-	ThreadId id = VG_(get_running_tid)();
-	Addr stack_pointer = VG_(get_SP)(id);
-	UInt index = entry_index(stack_pointer);
-
-	if (is_return && entries[index].stack_pointer == stack_pointer) {
-		entries[index].stack_pointer = 0;
-		if (encoder.clock - entries[index].time + MODEL_TICKS_PER_NS <
-		    (ULong)options.slower_than)
-			return;
-	}
-	if (options.stack_size)
-		stacks_send(MESSAGE_HIT_SAMPLE, id, encoder.clock, ip, True);
 }

@@ -5,7 +5,7 @@
 #include "pt-record/engines/valgrind/tool/tool.h"
 
 enum family {
-	FAMILY_PRIVATE, /* nobody waits for it. It may block, for all that is known. */
+	FAMILY_PRIVATE, /* no other thread waits for it. It may block, as far as is known. */
 	FAMILY_UNTIMED, /* it cannot block, or what it waits for is Valgrind's own work */
 	FAMILY_FILE,
 	FAMILY_SYNC,

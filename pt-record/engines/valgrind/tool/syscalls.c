@@ -9,6 +9,8 @@
 
 #include "pt-record/engines/valgrind/tool/clock_table.h"
 #include "pt-record/engines/valgrind/tool/host.h"
+#include "pt-record/engines/valgrind/tool/threads.h"
+#include "pt-record/engines/valgrind/tool/timeouts.h"
 
 enum {
 	ATOMIC_WRITE_SIZE = 4096, /* a descriptor that is ready takes this much without waiting */
@@ -262,11 +264,12 @@ Bool syscall_visit_ready(const struct syscall *call, Long result, watch_visitor 
 
 /* ---- Futexes, signals and System V IPC */
 
-/* Anonymous memory can be shared only by fork, which keeps its address. */
+/* A shared futex is known by its file and offset. In anonymous memory its address serves, since
+ * only a fork can share that, and a fork keeps addresses. */
 ULong futex_key(Addr address, Bool is_private)
 {
 	if (is_private)
-		return key_of(KEY_PRIVATE_FUTEX, threads_current_pid(), address);
+		return key_of(KEY_PRIVATE_FUTEX, threads_pid(), address);
 
 	const NSegment *segment = VG_(am_find_nsegment)(address);
 
@@ -439,7 +442,7 @@ void syscall_prepare(struct syscall *call, ULong now, const struct clock_reading
 		break;
 	case FAMILY_AWAIT_CHILD:
 		call->awaits = AWAITS_CHILD;
-		call->key = key_of(KEY_CHILD_EXIT, threads_current_pid(), 0);
+		call->key = key_of(KEY_CHILD_EXIT, threads_pid(), 0);
 		if (flags_of(call) & WAIT_NO_HANG)
 			call->blocking = NEVER_BLOCKS;
 		break;

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The timeouts of system calls, as deadlines in modelled time. */
+#include "pt-record/engines/valgrind/tool/timeouts.h"
+
 #include <asm/errno.h>
 
 #include "pt-record/engines/valgrind/tool/clock_table.h"
 #include "pt-record/engines/valgrind/tool/host.h"
-#include "pt-record/engines/valgrind/tool/syscalls.h"
 
 /* Linux lets a timer expire this much later than was asked, and it mostly does. */
 #define TIMER_SLACK (50 * TICKS_PER_US)
@@ -44,8 +44,8 @@ void timeout_set(struct syscall *call, ULong now)
 		set_deadline(call, now, ns);
 }
 
-/* The program's clocks are real. To count from its last look at one leaves out the real time that
- * it has taken since. */
+/* An absolute deadline is on a real clock. It is converted by counting from the program's last
+ * reading of that clock, which leaves out the real time that Valgrind has taken since. */
 void timeout_set_absolute(struct syscall *call, Int clock, ULong now,
 			  const struct clock_reading *reading)
 {

@@ -1,17 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Reports what hardware breakpoints would: a trigger's address reached, and its returns. */
-#include "pt-record/engines/valgrind/tool/tool.h"
+#include "pt-record/engines/valgrind/tool/triggers.h"
 
 #include <libvex_guest_amd64.h>
 #include <pub_tool_aspacemgr.h>
-#include <pub_tool_machine.h>
 #include <pub_tool_options.h>
 #include <pub_tool_oset.h>
 #include <pub_tool_threadstate.h>
 
+#include "pt-record/engines/valgrind/tool/channel.h"
+#include "pt-record/engines/valgrind/tool/code_ranges.h"
 #include "pt-record/engines/valgrind/tool/host.h"
+#include "pt-record/engines/valgrind/tool/keys.h"
+#include "pt-record/engines/valgrind/tool/options.h"
+#include "pt-record/engines/valgrind/tool/packets.h"
+#include "pt-record/engines/valgrind/tool/stacks.h"
+#include "pt-record/engines/valgrind/tool/threads.h"
 
 #define FILTER_SIZE 4096
+#define ENTRY_COUNT 1024
 
 struct trigger {
 	Addr address;
@@ -26,7 +32,7 @@ static struct {
 	ThreadId thread;
 	ULong time;
 } latest_start;
-/* Spares most returns the search. */
+/* By address modulo its size. It spares most returns the search of return_addresses. */
 static Bool may_be_return_address[FILTER_SIZE];
 
 void triggers_init(void)
@@ -59,8 +65,8 @@ void triggers_take_reply(const struct mapping_reply *reply)
 	for (UInt i = 0; i < reply->trigger_count; i++)
 		add(reply->triggers[i], reply->trigger_kinds[i]);
 	waits_at_triggers = reply->wants_memory;
-	/* The first reply comes before any translation. Else Valgrind drops a write to a register
-	 * that the same block overwrites. */
+	/* Valgrind otherwise drops a write to a register that the same block overwrites. This takes
+	 * effect in time, since the first reply comes before any translation. */
 	if (reply->wants_registers)
 		VG_(clo_px_file_backed) = VexRegUpdAllregsAtEachInsn;
 }
@@ -85,7 +91,7 @@ Bool triggers_contain(Addr address)
 
 	if (!trigger || !trigger->is_unmapped)
 		return trigger != NULL;
-	return code_may_change(address) && program_read(address, code, sizeof(code)) &&
+	return code_ranges_may_change(address) && program_read(address, code, sizeof(code)) &&
 	       VG_(memcmp)(code, trigger->code, sizeof(code)) == 0;
 }
 
@@ -96,7 +102,7 @@ static struct message describe(enum message_type type, Addr address)
 	VG_(get_shadow_regs_area)(VG_(get_running_tid)(), (UChar *)&state, 0, 0, sizeof(state));
 	return (struct message){
 		.type = type,
-		.time = encoder.clock,
+		.time = thread_clock,
 		.call = { .address = address,
 			  .registers = { state.guest_RAX, state.guest_RBX, state.guest_RCX,
 					 state.guest_RDX, state.guest_RSI, state.guest_RDI,
@@ -140,13 +146,52 @@ static void send_release(Addr address)
 void triggers_send_waking_goroutine(ThreadId id)
 {
 	if (has_goroutines && options.sample_period)
-		stacks_send(MESSAGE_WAKER_SAMPLE, id, encoder.clock, VG_(get_IP)(id), True);
+		stacks_send(MESSAGE_WAKER_SAMPLE, id, thread_clock, VG_(get_IP)(id), True);
 }
 
+/* When recent calls of the trigger function began, by the stack pointer that they return with. */
+static struct {
+	Addr stack_pointer;
+	ULong time;
+} entries[ENTRY_COUNT];
+
+static UInt entry_index(Addr stack_pointer)
+{
+	return key_mix(0, stack_pointer) % ENTRY_COUNT;
+}
+
+static void note_entry(Addr stack_pointer)
+{
+	Addr after_return = stack_pointer + sizeof(Addr);
+	UInt index = entry_index(after_return);
+
+	/* A tail call into the function must not restart the time. */
+	if (entries[index].stack_pointer != after_return)
+		entries[index] = (typeof(*entries)){ after_return, thread_clock };
+}
+
+/* Skips the return of a call that was surely fast, since pt-record would drop that sample. */
+static void send_stack_at_hit(Addr ip, Bool is_return)
+{
+	ThreadId id = VG_(get_running_tid)();
+	Addr stack_pointer = VG_(get_SP)(id);
+	UInt index = entry_index(stack_pointer);
+
+	if (is_return && entries[index].stack_pointer == stack_pointer) {
+		entries[index].stack_pointer = 0;
+		if (thread_clock - entries[index].time + MODEL_TICKS_PER_NS <
+		    (ULong)options.slower_than)
+			return;
+	}
+	if (options.stack_size)
+		stacks_send(MESSAGE_HIT_SAMPLE, id, thread_clock, ip, True);
+}
+
+/* Whether the span that ends here is the last one that began, on this thread, and was not slow. */
 static Bool ends_fast_call(void)
 {
 	Bool is_fast = latest_start.thread == VG_(get_running_tid)() &&
-		       encoder.clock - latest_start.time < (ULong)options.slower_than;
+		       thread_clock - latest_start.time < (ULong)options.slower_than;
 
 	latest_start.thread = VG_INVALID_THREADID;
 	return is_fast;
@@ -156,7 +201,7 @@ void trigger_reached(ULong instructions, Addr address)
 {
 	const struct trigger *trigger = VG_(OSetGen_Lookup)(triggers, &address);
 
-	encoder.clock += instructions;
+	thread_clock += instructions;
 	if (!channel_is_open() || !trigger)
 		return;
 	if (trigger->kind == TRIGGER_KIND_RELEASE) {
@@ -169,18 +214,19 @@ void trigger_reached(ULong instructions, Addr address)
 	if (options.time_calls && trigger->kind != TRIGGER_KIND_END) {
 		if (trigger->kind == TRIGGER_KIND_ENTRY)
 			watch_return(&message);
-		stacks_note_entry(VG_(get_SP)(VG_(get_running_tid)()));
-		latest_start = (typeof(latest_start)){ VG_(get_running_tid)(), encoder.clock };
+		note_entry(VG_(get_SP)(VG_(get_running_tid)()));
+		latest_start = (typeof(latest_start)){ VG_(get_running_tid)(), thread_clock };
 		send_reached(&message);
 		return;
 	}
-	/* A direct call writes no packet. The interrupt is what shows that it was made. */
+	/* A direct call writes no packet. Without this interrupt, the trace would not show that the
+	 * thread got here. */
 	trace_interrupt(address);
 	trace_send();
 	if (!ends_fast_call())
-		stacks_send_at_hit(address, False);
+		send_stack_at_hit(address, False);
 	send_reached(&message);
-	encoder.clock += MODEL_TICKS_PER_NS;
+	thread_clock += MODEL_TICKS_PER_NS;
 	trace_resume(address);
 }
 
@@ -194,7 +240,7 @@ void trigger_check_return(ULong instructions, Addr from, Addr to)
 	trace_end_packet();
 	trace_return(instructions, from, to);
 	trace_send();
-	stacks_send_at_hit(to, True);
+	send_stack_at_hit(to, True);
 
 	struct message message = describe(MESSAGE_TRIGGER_RETURNED, to);
 

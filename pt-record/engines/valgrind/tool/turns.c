@@ -3,14 +3,11 @@
 
 #include <asm/errno.h>
 #include <linux/futex.h>
-#include <pub_tool_aspacemgr.h>
-#include <pub_tool_libcassert.h>
-#include <pub_tool_libcfile.h>
 #include <stdatomic.h>
 
-/* Each change of turn costs tens of microseconds of real time. The lead within a process starts
- * small after a wake-up, when threads are most likely to meet, and grows while they only compute.
- */
+/* How far a thread may compute ahead of another. Each change of turn costs tens of microseconds of
+ * real time, so a longer lead is faster. Within a process the lead starts small after a wake-up,
+ * when threads are most likely to share data, and grows while they only compute. */
 #define SMALLEST_LEAD (2 * TICKS_PER_US)
 #define LARGEST_LEAD (25 * TICKS_PER_US)
 #define LEAD_OVER_OTHER_PROCESS (100 * TICKS_PER_US) /* lets processes run side by side */
@@ -21,79 +18,15 @@
 #define IDLE_INTERVAL (250 * NS_PER_MS) /* for the others */
 #define HANG_LIMIT (2 * NS_PER_SECOND)
 
+/* The threads that are too far behind for this one to go on. */
 struct obstacle {
-	struct clock_slot *slot; /* the earliest that holds the thread back, or NULL */
-	ULong turn_at;
+	struct clock_slot *slot; /* the earliest of them, or NULL if there is none */
+	ULong turn_at; /* how far they must get */
 	Bool will_ring; /* one of them rings the bell when it has moved on */
 	Bool is_queue; /* one of them is itself held back */
 };
 
-extern SysRes VG_(am_shared_mmap_file_float_valgrind)(SizeT size, UInt protection, Int fd,
-						      Off64T offset);
-
-struct clock_table *clock_table;
-static UInt capacity;
 static _Atomic ULong last_start;
-
-void turns_init(void)
-{
-	Int fd = channel_clock_table();
-	SysRes mapped = VG_(am_shared_mmap_file_float_valgrind)(
-		sizeof(*clock_table), VKI_PROT_READ | VKI_PROT_WRITE, fd, 0);
-	struct vg_stat status;
-
-	if (sr_isError(mapped) || VG_(fstat)(fd, &status) != 0)
-		VG_(tool_panic)("cannot map the table of clocks");
-	capacity = clock_table_capacity(status.size);
-	clock_table = (struct clock_table *)sr_Res(mapped);
-}
-
-struct clock_slot *turns_add(UInt pid, UInt tid, ULong time)
-{
-	for (UInt i = 0; i < capacity; i++) {
-		struct clock_slot *slot = &clock_table->slots[i];
-		UInt state = SLOT_FREE, count = clock_table->count;
-
-		if (slot->state != SLOT_FREE ||
-		    !atomic_compare_exchange_strong(&slot->state, &state, SLOT_NEW))
-			continue;
-		while (count <= i &&
-		       !atomic_compare_exchange_strong(&clock_table->count, &count, i + 1))
-			continue;
-		slot->pid = pid;
-		slot->tid = tid;
-		slot->time = time;
-		slot->due = slot->turn_at = NEVER;
-		slot->is_absent = False;
-		slot->state = SLOT_RUNNING;
-		return slot;
-	}
-	VG_(tool_panic)
-	("the traced processes together have too many threads, or ulimit -f is too low");
-}
-
-void turns_remove(struct clock_slot *slot)
-{
-	slot->turn_at = NEVER;
-	slot->state = SLOT_FREE;
-}
-
-void turns_remove_process(UInt pid, const struct clock_slot *kept)
-{
-	EACH_SLOT(slot)
-	if (slot != kept && slot->state > SLOT_NEW && slot->pid == pid)
-		turns_remove(slot);
-}
-
-void turns_publish(struct clock_slot *slot, ULong time)
-{
-	uint64_t reached = clock_table->reached;
-
-	slot->time = time;
-	while (reached < time &&
-	       !atomic_compare_exchange_strong(&clock_table->reached, &reached, time))
-		continue;
-}
 
 void turns_note_start(ULong time)
 {
@@ -102,7 +35,7 @@ void turns_note_start(ULong time)
 
 /* ---- Who holds whom back */
 
-/* Such a thread may never tell that it has ceased to be due. */
+/* Whether the thread may be asleep or gone without having said so. Only /proc can tell. */
 static Bool is_in_doubt(const struct clock_slot *slot)
 {
 	UInt state = slot->state;
@@ -115,7 +48,7 @@ static ULong lead_over(const struct clock_slot *self, const struct clock_slot *o
 {
 	if (slot_waits(other->state))
 		return other->due == NEVER ? 0 : SMALLEST_LEAD;
-	/* Until it is gone, those that its exit wakes would be found asleep. */
+	/* Until the thread is really gone, those that its exit wakes still look asleep in /proc. */
 	if (other->state == SLOT_EXITING)
 		return 0;
 	if (other->pid != self->pid)
@@ -127,8 +60,7 @@ ULong turns_limit(const struct clock_slot *self)
 {
 	ULong limit = NEVER;
 
-	EACH_SLOT(slot)
-	{
+	EACH_SLOT(slot) {
 		ULong time = slot_next_time(slot);
 
 		if (slot != self && time < limit)
@@ -144,8 +76,7 @@ static struct obstacle find_obstacle(const struct clock_slot *self, enum turn_ki
 
 	if (clock_table->has_ended || own_time == NEVER)
 		return obstacle;
-	EACH_SLOT(slot)
-	{
+	EACH_SLOT(slot) {
 		ULong time = slot_next_time(slot);
 
 		if (slot == self || time >= own_time ||
@@ -164,8 +95,9 @@ static struct obstacle find_obstacle(const struct clock_slot *self, enum turn_ki
 	return obstacle;
 }
 
-/* A wait for the outside lasts its real time. So while one goes on, modelled time must not leap
- * ahead of it. Returns the nanoseconds of real time that have yet to pass. */
+/* A wait for something untraced lasts its real time. So while another thread is in such a wait,
+ * this one must not let modelled time leap ahead of real time, as a sleep would. Returns the
+ * nanoseconds of real time that have yet to pass. */
 static ULong time_owed_to_outside(const struct clock_slot *self)
 {
 	ULong own_time = slot_next_time(self), real_due = 0;
@@ -174,10 +106,10 @@ static ULong time_owed_to_outside(const struct clock_slot *self)
 	    own_time == NEVER)
 		return 0;
 	EACH_SLOT(slot)
-	if (slot != self && slot_waits(slot->state) && slot->hears_outside &&
-	    slot->since < own_time)
-		real_due = later(real_due,
-				 slot->real_since + (own_time - slot->since) / MODEL_TICKS_PER_NS);
+		if (slot != self && slot_waits(slot->state) && slot->hears_outside &&
+		    slot->since < own_time)
+			real_due = later(real_due, slot->real_since + (own_time - slot->since) /
+									      MODEL_TICKS_PER_NS);
 	return real_due ? real_due - earlier(real_due, host_clock(VKI_CLOCK_MONOTONIC)) : 0;
 }
 
@@ -192,14 +124,14 @@ void turns_ring(struct clock_slot *slot)
 	SYSTEM_CALL(__NR_futex, (UWord)&slot->bell, FUTEX_WAKE, 1);
 }
 
-/* Threads in doubt are left out, because it is for the thread that they hold back to look. */
+/* Wakes the held threads whose turn has come. Threads in doubt do not count as obstacles here: the
+ * thread that they hold back must wake up in order to examine them. */
 static void ring_those_due(const struct clock_slot *except)
 {
 	const struct clock_slot *first = NULL;
 	ULong first_time = NEVER, earliest_turn = NEVER;
 
-	EACH_SLOT(slot)
-	{
+	EACH_SLOT(slot) {
 		ULong time = slot_next_time(slot);
 
 		earliest_turn = earlier(earliest_turn, slot->turn_at);
@@ -210,8 +142,7 @@ static void ring_those_due(const struct clock_slot *except)
 	}
 	if (earliest_turn == NEVER)
 		return;
-	EACH_SLOT(slot)
-	{
+	EACH_SLOT(slot) {
 		ULong turn_at = slot->turn_at;
 
 		if (slot != except && turn_at != NEVER && (turn_at <= first_time || slot == first))
@@ -224,9 +155,11 @@ void turns_pass(void)
 	ring_those_due(NULL);
 }
 
-/* ---- Threads that do not speak for themselves */
+/* ---- Asking the kernel about threads that have not updated their slots */
 
-/* State D is also that of a thread that waits for a lock within the kernel, and soon goes on. */
+/* Corrects the slot if /proc shows its thread dead, stopped or asleep, and returns whether it did.
+ * State D counts only if it `has_been_long`, since it is also that of a brief wait for a lock in
+ * the kernel. */
 static Bool examine(struct clock_slot *slot, uint64_t due, Bool has_been_long)
 {
 	UInt state = slot->state;
@@ -234,10 +167,8 @@ static Bool examine(struct clock_slot *slot, uint64_t due, Bool has_been_long)
 
 	if (state <= SLOT_NEW)
 		return True;
-	if (letter == 'X' || letter == 'Z') {
-		slot->turn_at = NEVER;
-		return atomic_compare_exchange_strong(&slot->state, &state, SLOT_FREE);
-	}
+	if (letter == 'X' || letter == 'Z')
+		return slot_remove_dead(slot, state);
 	if (letter == 'T' || (letter == 't' && has_been_long)) {
 		slot->is_absent = True;
 		return True;
@@ -252,21 +183,22 @@ Bool turns_find_asleep(struct clock_slot *slot)
 	return examine(slot, slot->due, False);
 }
 
-/* Until its waker has made the call, a thread that is due is still asleep, and that proves nothing.
- * So the waker is examined in its place. */
+/* A wake is announced before the waker makes its system call. Until that call, the woken thread is
+ * still asleep, which proves nothing. So the waker is examined in its place. */
 static Bool examine_obstacle(struct clock_slot *slot, Bool has_been_long)
 {
 	uint64_t due = slot->due;
 
 	EACH_SLOT(waker)
-	if (due != NEVER && waker != slot && waker->tid == slot->wake.tid &&
-	    slot_next_time(waker) < due)
-		return has_been_long && examine(waker, waker->due, True);
+		if (due != NEVER && waker != slot && waker->tid == slot->wake.tid &&
+		    slot_next_time(waker) < due)
+			return has_been_long && examine(waker, waker->due, True);
 	return examine(slot, due, has_been_long);
 }
 
-/* A process can hang with Valgrind's lock held, as the parent of a vfork does. It may
- * be waiting for the very thread that it holds back. */
+/* Marks a thread of another process as absent if it has made no progress for HANG_LIMIT. A process
+ * can hang with Valgrind's lock held, as the parent of a vfork does, and may be waiting for the
+ * very thread that it holds back. */
 static void check_for_hang(struct clock_slot *slot)
 {
 	static struct {
@@ -278,7 +210,7 @@ static void check_for_hang(struct clock_slot *slot)
 
 	if (slot->state == SLOT_WAITING && slot->due == NEVER)
 		return;
-	/* Its threads that are held back use a little time too. */
+	/* Some CPU time is allowed for, because its threads that are held back still poll. */
 	if (watched.slot != slot || watched.time != slot->time ||
 	    process_time - watched.process_time > CHECK_INTERVAL)
 		watched = (typeof(watched)){ slot, slot->time, process_time, real_now };
@@ -322,7 +254,7 @@ Bool turns_await(struct clock_slot *self, enum turn_kind kind, ULong patience)
 {
 	UInt bell = self->bell;
 
-	/* Said before looking, so that a thread that moves on meanwhile rings the bell. */
+	/* Published before the search, so that a thread that moves on meanwhile rings the bell. */
 	self->turn_at = slot_next_time(self);
 
 	struct obstacle obstacle = find_obstacle(self, kind);
@@ -347,8 +279,8 @@ static ULong earliest_of_others(const struct clock_slot *self)
 	ULong earliest = NEVER;
 
 	EACH_SLOT(slot)
-	if (slot != self)
-		earliest = earlier(earliest, slot_next_time(slot));
+		if (slot != self)
+			earliest = earlier(earliest, slot_next_time(slot));
 	return earliest;
 }
 

@@ -17,31 +17,15 @@
  */
 #pragma once
 
-#include "pt-record/engines/valgrind/tool/clock_table.h"
-#include "pt-record/engines/valgrind/tool/host.h"
+#include "pt-record/engines/valgrind/tool/slots.h"
 
 enum turn_kind {
 	TURN_WITH_LEAD,
 	TURN_EXACT,
 };
 
-extern struct clock_table *clock_table;
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): `slot` is a name being declared */
-#define EACH_SLOT(slot)                                                                       \
-	for (struct clock_slot *slot = clock_table->slots, *end_ = slot + clock_table->count; \
-	     slot < end_; slot++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-void turns_init(void);
-/* A slot for a thread that is about to be made. It has its creator's ids until it sets its own. */
-struct clock_slot *turns_add(UInt pid, UInt tid, ULong time);
-/* Frees the slots that the process had before an exec, but for `kept`. */
-void turns_remove_process(UInt pid, const struct clock_slot *kept);
-void turns_remove(struct clock_slot *slot);
-/* The thread has run up to `time`. */
-void turns_publish(struct clock_slot *slot, ULong time);
-/* A thread of this process has begun to run after a wait. */
+/* A thread of this process has started, or resumed after a wait. That makes the lead small
+ * again. */
 void turns_note_start(ULong time);
 
 /* The time up to which the thread may compute. */
@@ -52,10 +36,12 @@ Bool turns_is_due(const struct clock_slot *self, enum turn_kind kind);
 Bool turns_await(struct clock_slot *self, enum turn_kind kind, ULong patience);
 /* Wakes the threads whose turn has come. Call it after a slot's time has gone up. */
 void turns_pass(void);
+/* Rings the thread's bell, which ends its turns_await. */
 void turns_ring(struct clock_slot *slot);
 /* Asks the kernel whether a waiting thread is asleep, and if so notes that it is not due. */
 Bool turns_find_asleep(struct clock_slot *slot);
 
-/* Bounds on the present, for a wait that no traced thread ended. */
+/* The earliest and the latest modelled time that it can be now, going by the other threads. They
+ * bound the end of a wait that no traced thread ended. */
 ULong turns_earliest_present(const struct clock_slot *self);
 ULong turns_latest_present(const struct clock_slot *self, ULong real_now);

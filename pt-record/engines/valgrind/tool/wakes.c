@@ -4,6 +4,9 @@
 #include <asm/poll.h>
 #include <linux/futex.h>
 
+#include "pt-record/engines/valgrind/tool/timeouts.h"
+#include "pt-record/engines/valgrind/tool/turns.h"
+
 enum {
 	FILTER_BITS = 64 * KEY_FILTER_WORDS,
 	INHERITED_DESCRIPTORS = 32, /* an exit closes these even if the program never used them */
@@ -100,15 +103,15 @@ Bool wakes_is_cause(const struct clock_slot *slot, const struct syscall *call,
 
 /* ---- The waker */
 
-/* A wake that has not been withdrawn stands: it came first. */
+/* Puts the wake in the slot of each thread that waits for its key. An earlier wake that has not
+ * been withdrawn is left in place. */
 static Bool announce(struct wake wake, Bool is_futex)
 {
 	Bool found = False;
 
 	if (!wake.key)
 		return False;
-	EACH_SLOT(slot)
-	{
+	EACH_SLOT(slot) {
 		if (!slot_waits(slot->state) || (slot->wake.tid && slot->due != NEVER) ||
 		    (is_futex ? slot->futex_key != wake.key
 			      : !slot->awaits_ring && !filter_has(slot, wake.key)))
@@ -144,21 +147,21 @@ static struct clock_slot *longest_waiting(ULong key, Bool is_due)
 	struct clock_slot *first = NULL;
 
 	EACH_SLOT(slot)
-	if (slot_waits(slot->state) && slot->futex_key == key && !slot->is_sure &&
-	    (slot->due != NEVER) == is_due && (!first || slot->since < first->since))
-		first = slot;
+		if (slot_waits(slot->state) && slot->futex_key == key && !slot->is_sure &&
+		    (slot->due != NEVER) == is_due && (!first || slot->since < first->since))
+			first = slot;
 	return first;
 }
 
-/* `spare` is how many more the call could have woken. An overdue thread is one that the kernel has
- * let go, but that would still be waiting outside Valgrind. */
+/* Withdraws the wake from all but the `woken` threads that the futex call really woke. `spare` is
+ * how many more it could have woken. Those go to overdue threads, which have timed out in the
+ * kernel but would still be waiting outside Valgrind. */
 static void confirm_futex(const struct clock_slot *self, ULong key, ULong time, Long woken,
 			  Long spare)
 {
 	Long announced = 0;
 
-	EACH_SLOT(slot)
-	{
+	EACH_SLOT(slot) {
 		if (!has_wake_from(slot, self, time) || slot->wake.key != key)
 			continue;
 		if (slot_waits(slot->state))
@@ -180,9 +183,9 @@ static void confirm_futex(const struct clock_slot *self, ULong key, ULong time, 
 		}
 	}
 	EACH_SLOT(slot)
-	if (slot_waits(slot->state) && has_wake_from(slot, self, time) && slot->wake.key == key &&
-	    !slot->is_sure)
-		slot->due = NEVER;
+		if (slot_waits(slot->state) && has_wake_from(slot, self, time) &&
+		    slot->wake.key == key && !slot->is_sure)
+			slot->due = NEVER;
 }
 
 void wakes_confirm(const struct clock_slot *self, const struct syscall *call, ULong time,
@@ -190,8 +193,8 @@ void wakes_confirm(const struct clock_slot *self, const struct syscall *call, UL
 {
 	if (call->awaits != AWAITS_FUTEX || call->wakes[1]) {
 		EACH_SLOT(slot)
-		if (slot->state == SLOT_WAITING && has_wake_from(slot, self, time))
-			turns_find_asleep(slot);
+			if (slot->state == SLOT_WAITING && has_wake_from(slot, self, time))
+				turns_find_asleep(slot);
 		return;
 	}
 

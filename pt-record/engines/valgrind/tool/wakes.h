@@ -12,8 +12,8 @@
  */
 #pragma once
 
+#include "pt-record/engines/valgrind/tool/slots.h"
 #include "pt-record/engines/valgrind/tool/syscalls.h"
-#include "pt-record/engines/valgrind/tool/turns.h"
 
 /* How a system call that could block came to its end. */
 struct outcome {
@@ -21,7 +21,7 @@ struct outcome {
 	Long result;
 	Bool was_interrupted;
 	Int signal; /* that interrupted it, if known */
-	Bool was_due; /* so the last wake was not withdrawn */
+	Bool was_due; /* the slot was due, so the last wake had not been withdrawn */
 };
 
 /* Publishes what the call waits for. */

@@ -107,7 +107,8 @@ static int load_files(struct error *err, struct session *session, struct program
 	return 0;
 }
 
-/* As late as can be: a worker that is forked between now and the opening of events is missed. */
+/* Done as late as possible, since a worker that is forked between now and the opening of the perf
+ * events is missed. */
 static int list_processes(struct error *err, struct session *session)
 {
 	id_list *pids = &session->recorder.pids;
@@ -289,7 +290,7 @@ static void check_exits(struct session *session)
 		note_signal(session, (uint32_t)child->pid, (uint32_t)WTERMSIG(child->wait_status));
 	for (uint32_t pid, signal; exit_watch_next(&session->attached, &pid, &signal);) {
 		note_signal(session, pid, signal);
-		/* The end is marked on a process that is there to see it. */
+		/* The ending is recorded against a process that is still running. */
 		if (!session->ending.cause && pid == session->ending.pid &&
 		    session->attached.running.count)
 			session->ending.pid = session->ending.tid =

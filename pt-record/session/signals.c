@@ -26,7 +26,7 @@ int signals_catch(struct error *err, struct signals *signals, struct child *chil
 	return signals->fd < 0 ? error_errno(err, "cannot wait for signals") : 0;
 }
 
-/* Returns how many asked us to end. */
+/* Returns how many of the signals were requests to end. */
 static unsigned read_pending(struct signals *signals)
 {
 	const struct child *child = signals->child;

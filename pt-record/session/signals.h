@@ -16,7 +16,7 @@ struct signals {
 
 int signals_catch(struct error *err, struct signals *signals, struct child *child);
 void signals_read(struct signals *signals);
-/* Reads them too. True once the user no longer wants to wait for the output. */
+/* Reads pending signals. Returns true once the user no longer wants to wait for the output. */
 bool signals_give_up(void *signals);
 /* Ends the process by the latest signal. */
 void signals_die(const struct signals *signals);

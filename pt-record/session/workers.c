@@ -28,7 +28,8 @@ static int consider(struct error *err, uint32_t master, uint32_t pid, struct wor
 
 	int failure = identify_program(pid, &program);
 
-	/* Then only its name tells what it runs. One that is just ending is refused too. */
+	/* Without the right to trace it, only its name tells what it runs. A process that is just
+	 * ending gives EACCES too, but has no memory. */
 	if (failure == EACCES && proc_have_same_name(master, pid) && proc_has_memory(pid))
 		return ARRAY_PUSH(err, &workers->refused, pid);
 	if (failure || program.st_dev != masters_program.st_dev ||

@@ -10,7 +10,8 @@ struct workers {
 	id_list refused; /* this user may not trace them */
 };
 
-/* Adds those that are new since the last call. A master is nobody's worker. */
+/* Adds the workers that are new since the last call. One of the `masters` never counts as a worker
+ * of another. */
 int workers_find(struct error *err, const id_list *masters, struct workers *workers);
 void workers_announce(const struct workers *workers, const id_list *masters);
 void workers_free(struct workers *workers);

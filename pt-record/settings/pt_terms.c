@@ -96,7 +96,8 @@ void pt_terms_format(struct buffer *text, uint64_t config)
 	}
 }
 
-/* A ring is of no use before its first PSB, so a small one needs them closer. */
+/* The trace before a ring's first PSB cannot be decoded, so a small ring needs PSBs closer
+ * together. */
 unsigned pt_psb_period_for(uint64_t ring_size)
 {
 	unsigned period = LONGEST_PSB_PERIOD;

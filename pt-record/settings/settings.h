@@ -19,7 +19,7 @@ enum timer_resolution {
 	RESOLUTION_HIGH
 };
 
-/* What the trigger is. */
+/* What is watched, and timed if a threshold is given. */
 enum span_subject {
 	SUBJECT_NONE,
 	SUBJECT_CODE,

@@ -9,5 +9,6 @@ struct alarm {
 };
 
 int alarm_open(struct error *err, struct alarm *alarm);
-/* An alarm that is set for sooner stays, because setting one is costly in a virtual machine. */
+/* Does nothing if the alarm is already set for an earlier time, because setting it is costly in a
+ * virtual machine. */
 void alarm_ring_within(struct alarm *alarm, uint64_t delay);

@@ -65,8 +65,8 @@ static bool descends_from(uint32_t pid, const id_list *ancestors)
 	return pid != 0;
 }
 
-/* Events of a cgroup also cover those below it, and a folder with none has two links. A process of
- * another pid namespace is listed as 0. */
+/* A cgroup's perf events also cover the cgroups below it, so there must be none: its folder then
+ * has two links. A process of another pid namespace is listed as 0. */
 int cgroup_open_exclusive(const id_list *pids)
 {
 	AUTO(close_fd) int cgroup = open_for_events(pids->items[0]);

@@ -8,7 +8,8 @@
 
 /* `name` is a cgroup's folder, or its path as /proc/PID/cgroup gives it. Returns the descriptor. */
 int cgroup_open(struct error *err, const char *name);
-/* The cgroup, for perf events, that has these processes and none but their descendants; or -1. */
+/* Opens the perf_event cgroup of these processes, if it holds no other process except their
+ * descendants. Otherwise returns -1. */
 int cgroup_open_exclusive(const id_list *pids);
 /* Whether a live process is no longer in that cgroup. */
 bool cgroup_was_left(int cgroup, uint32_t pid);

@@ -19,7 +19,7 @@ int child_fork(struct error *err, struct child *child, const struct settings *se
 int child_release(struct error *err, struct child *child);
 /* Returns once the exec has succeeded, or with the reason why it failed. */
 int child_await_exec(struct error *err, struct child *child, const char *command);
-/* Sets `ended` if it has. */
+/* Sets `ended` if the child has ended. */
 void child_poll(struct child *child);
 /* What a shell would report. */
 int child_exit_status(const struct child *child);

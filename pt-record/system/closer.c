@@ -1,6 +1,7 @@
 #include "pt-record/system/closer.h"
 
-/* The kernel's waits overlap, so several threads are done sooner than one. */
+/* Each close waits in the kernel, and those waits can overlap. So several threads finish sooner
+ * than one. */
 #define THREADS_FOR_A_RUN 16
 
 static void close_all(descriptor_list *descriptors)

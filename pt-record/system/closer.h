@@ -1,4 +1,5 @@
-/* Closes descriptors on other threads. Closing a uprobe's waits for tens of milliseconds. */
+/* Closes descriptors on other threads, because closing that of a uprobe takes tens of
+ * milliseconds. */
 #pragma once
 
 #include <pthread.h>

@@ -3,7 +3,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-/* Far more than a loader needs. */
+/* The most system calls at which the child is stopped. A dynamic loader makes far fewer. */
 #define STOP_LIMIT 50000
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 

@@ -13,7 +13,8 @@ void ledger_set(enum fact_kind kind, uint64_t value);
 void ledger_lose_between(enum fact_kind kind, uint64_t count, uint64_t from, uint64_t to);
 /* Likewise, for one that has no known time or that lasts throughout. */
 void ledger_lose(enum fact_kind kind, uint64_t count);
-/* Adds, with no known time, whatever the kind's losses so far lack of that total. */
+/* Raises the count of that kind of loss to `total`, if it is less. What is added has no known
+ * time. */
 void ledger_lose_in_all(enum fact_kind kind, uint64_t total);
 uint64_t ledger_total(enum fact_kind kind);
 

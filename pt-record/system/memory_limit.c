@@ -8,7 +8,8 @@
 
 uint64_t memory_limit(void)
 {
-	/* Version 2's two, which say "max" for none, and version 1's. */
+	/* The first two are cgroup v2's, and hold "max" if there is no limit. The last is cgroup
+	 * v1's. */
 	static const char *const files[] = { "memory.max", "memory.high", "memory.limit_in_bytes" };
 	uint64_t limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
 	AUTO(free_memory) char *folder = cgroup_folder((uint32_t)getpid(), "memory");

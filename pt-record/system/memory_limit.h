@@ -3,6 +3,6 @@
 
 #include "common/util/base.h"
 
-/* The machine's, or the limit of our cgroup if that is less. Inside the target's container, passing
- * that limit can get the target killed. */
+/* The machine's memory, or the limit of our cgroup if that is less. Inside the target's container,
+ * passing that limit can get the target killed. */
 uint64_t memory_limit(void);

@@ -1,5 +1,5 @@
-/* Bounds how often something costly is done. Each time takes a share of the time to come, so it may
- * be done in a burst until the backlog is too long. */
+/* A rate limiter (a leaky bucket). Each costly action adds its `share` of time to a backlog, which
+ * drains as time passes. Actions are refused while the backlog is too long. */
 #pragma once
 
 #include "common/util/base.h"

@@ -296,7 +296,7 @@ int proc_append_command_line(struct error *err, uint32_t pid, struct buffer *lin
 	return buffer_check(err, &arguments) < 0 ? -1 : buffer_check(err, line);
 }
 
-/* All 64-bit processes have the same one, so ours serves even when the process is gone. */
+/* All 64-bit processes have the same vDSO, so ours serves even when the process is gone. */
 struct elf_file *proc_copy_vdso(const struct sideband_record *mapping)
 {
 	size_t size = min_u64(mapping->mmap.size, VDSO_SIZE_LIMIT);

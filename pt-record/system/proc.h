@@ -17,20 +17,20 @@ uint32_t proc_effective_user(uint32_t pid);
 uint32_t proc_parent(uint32_t pid);
 /* The pid that the process itself sees, which differs in a container. */
 uint32_t proc_inner_pid(uint32_t pid);
-/* Strict mode counts as more than any number of them. */
+/* How many seccomp filters it has. Strict mode gives UINT32_MAX. */
 uint32_t proc_seccomp_filters(uint32_t pid);
 /* In nanoseconds, as of the scheduler's last look at the thread; 0 if that is not known. */
 uint64_t proc_cpu_time(uint32_t pid, uint32_t tid);
-/* By another process than this one. */
+/* Whether another process than this one is ptracing it. */
 bool proc_is_debugged(uint32_t pid);
-/* These two need no right to trace the process. It loses its memory as it ends. */
+/* These two need no right to trace the process. A process that is ending has no memory. */
 bool proc_has_memory(uint32_t pid);
 bool proc_have_same_name(uint32_t pid, uint32_t other);
 /* On CLOCK_REALTIME; 0 if the process is gone. */
 uint64_t proc_start_time(uint32_t pid);
 /* Whether the kernel makes all of its readable memory executable, as for old 32-bit programs. */
 bool proc_reading_implies_exec(uint32_t tid);
-/* False for a zombie too. */
+/* False for a zombie, a kernel thread, and a thread that this user may not trace. */
 bool proc_is_live(uint32_t tid);
 /* A thread through which to read the process. A main thread that has exited shows nothing. */
 uint32_t proc_live_thread(uint32_t pid);
@@ -56,7 +56,7 @@ int proc_append_command_line(struct error *err, uint32_t pid, struct buffer *lin
 /* NULL if it cannot be had. */
 struct elf_file *proc_copy_vdso(const struct sideband_record *mapping);
 
-/* By a signal such as SIGSTOP. */
+/* Whether a signal such as SIGSTOP has stopped the thread. */
 bool proc_is_stopped(uint32_t pid, uint32_t tid);
 /* The wait status of a process that has ended and is not reaped yet; else -1. */
 int proc_zombie_status(uint32_t pid);

@@ -26,7 +26,7 @@ bool memory_region_at(uint32_t tid, uint64_t address, struct memory_region *ret)
 /* Where in user space a thread that is blocked in the kernel will go on. */
 struct blocked_thread {
 	uint64_t stack_pointer, address;
-	uint64_t call, arguments[3]; /* the first is UINT64_MAX outside a system call */
+	uint64_t call, arguments[3]; /* `call` is UINT64_MAX outside a system call */
 };
 
 /* False if the thread is runnable. */

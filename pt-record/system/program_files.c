@@ -77,7 +77,8 @@ static const char *loader_of(const struct elf_file *file)
 	return "";
 }
 
-/* A dynamic file imports such a function. A static program has it, or hides whether it does. */
+/* Whether the file may load libraries or run other programs. A dynamic file then imports a function
+ * such as dlopen. A static one defines it, or is stripped and cannot be told. */
 static bool uses_a_loader(const struct elf_file *file)
 {
 	static const char *const loaders[] = { "dlopen",      "dlmopen",	 "execl",

@@ -28,12 +28,13 @@ struct program_files {
 /* Searches PATH as a shell does. On failure errno_value is ENOENT or EACCES. The caller frees. */
 int program_find(struct error *err, const char *command, char **ret);
 
-/* By its path, or by the last part of that, before or after links are followed. */
+/* Whether `name` is the file's path or the last part of that, before or after links are
+ * followed. */
 bool program_file_is_named(const struct elf_file *file, uint64_t inode, const char *name);
 
 int program_files_load(struct error *err, const struct settings *settings,
 		       struct program_files *ret);
-/* Adds those of one more running process. */
+/* Adds the files of one more running process. */
 int program_files_add_process(struct error *err, struct program_files *files, uint32_t pid);
 enum jit_runtime program_files_runtime(const struct program_files *files);
 void program_files_free(struct program_files *files);

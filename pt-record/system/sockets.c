@@ -120,7 +120,8 @@ static bool serves_tcp(struct cursor listing, const struct map *inodes)
 	return false;
 }
 
-/* An accepted socket has its listener's name, and a client seldom has any. */
+/* A Unix socket with a name is taken for a server's: an accepted one has its listener's name, and a
+ * client's seldom has any. */
 static bool serves_unix(struct cursor listing, const struct map *inodes)
 {
 	for (struct cursor line; lines_next(&listing, &line);) {

@@ -49,7 +49,7 @@ int target_open_tmp(uint32_t pid)
 	return folder >= 0 || proc_is_live(tid) ? folder : open("/tmp", HANDLE);
 }
 
-/* For a file that the process can reach itself. */
+/* For a path inside the process's root, where a matching inode number is proof enough. */
 static int open_if_inode(int handle, const struct sideband_record *mapping)
 {
 	AUTO(close_fd) int fd = target_open_regular(handle);
@@ -60,7 +60,8 @@ static int open_if_inode(int handle, const struct sideband_record *mapping)
 		       : -1;
 }
 
-/* On btrfs a mapping shows another device than stat does, so the file is mapped to see. */
+/* On btrfs, stat gives another device number than a mapping does. So the file is mapped here, and
+ * the two mappings are compared. */
 static bool is_on_device(int fd, uint64_t device)
 {
 	struct memory_region region = { 0 };
@@ -79,9 +80,9 @@ static bool is_on_device(int fd, uint64_t device)
 	return region.device == device;
 }
 
-/* For a file outside the process's root, where an inode number alone proves nothing. On overlayfs,
- * some kernels' perf records give the device of a layer, which nothing else shows. There the number
- * must do, once the process has gone. */
+/* For a path outside the process's root, where the device must match as well as the inode number.
+ * On overlayfs, some kernels' perf records give the device of a layer, which nothing else shows. If
+ * the process has gone by then, the inode number must do. */
 static int open_if_same(int handle, const struct sideband_record *mapping)
 {
 	AUTO(close_fd) int fd = open_if_inode(handle, mapping);

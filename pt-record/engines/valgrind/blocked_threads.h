@@ -10,10 +10,11 @@
 struct blocked_threads {
 	const struct engine_context *context;
 	ARRAY(struct blocked_thread) all;
-	struct map numbers; /* of `all`, from 1, by tid */
+	struct map numbers; /* by tid: the index in `all`, plus 1 */
 };
 
-/* Sees every message of a traced thread, since any other shows that it did not block after all. */
+/* Takes every message of a traced thread. If MESSAGE_BLOCKING is followed by any other than
+ * MESSAGE_RESUMED, the thread did not block after all. */
 int blocked_threads_note(struct error *err, struct blocked_threads *threads,
 			 const struct message *message, struct span payload);
 /* Records the switches that are held back. */

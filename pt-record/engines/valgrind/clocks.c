@@ -6,7 +6,8 @@
 #include "pt-record/engines/valgrind/tool/protocol.h"
 #include "pt-record/system/clock.h"
 
-/* By then a thread that is due has either returned or is asleep, with no other thread to notice. */
+/* A thread that is marked as due (tool/turns.h) has by this time either returned or fallen asleep.
+ * When all threads wait, none is left to find out which. */
 #define DOUBT_LIMIT (100 * NS_PER_MS)
 
 int clocks_map(struct error *err, int fd, struct clock_table **ret)

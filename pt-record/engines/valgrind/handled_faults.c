@@ -55,7 +55,8 @@ static int hold(struct error *err, const struct engine_context *context,
 	return recorder_hold_fault(err, context->recorder, trigger_of(fault), UNKNOWN_ID);
 }
 
-/* Any thread may end the process: a handler may hand the report to another, and wait. */
+/* Finds an open fault in any thread of the process. A crash handler may hand the report to another
+ * thread, which then ends the process. */
 static struct handled_fault *find_in_process(const struct handled_faults *faults, uint32_t pid)
 {
 	ARRAY_EACH(fault, &faults->open) {
@@ -65,7 +66,8 @@ static struct handled_fault *find_in_process(const struct handled_faults *faults
 	return NULL;
 }
 
-/* A death by a signal brings a snapshot of its own, which serves if the handler was short. */
+/* A fatal signal causes a snapshot of its own. If the handler was short, that one still holds the
+ * fault. */
 static int note_ending(struct error *err, struct handled_faults *faults,
 		       const struct message *ending, struct span stack_copy)
 {

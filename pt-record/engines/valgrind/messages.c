@@ -40,8 +40,9 @@ static int handle_name(struct error *err, struct software_state *state,
 	return recorder_sideband(err, state->context.recorder, &record);
 }
 
-/* The tool sees every return to a return address. A JIT's own return instruction is cheaper only
- * because all of an interpreter's functions return to one place. */
+/* The tool watches a call's return address, so it needs no site at a function's return
+ * instructions. It uses a JIT's own return instruction only because all of an interpreter's
+ * functions return to one place, which would be costly to watch. */
 static void add_trigger(struct mapping_reply *reply, const struct site *site)
 {
 	if (!site || reply->trigger_count == REPLY_ADDRESS_LIMIT ||

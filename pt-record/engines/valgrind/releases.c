@@ -106,7 +106,8 @@ static enum wait_cause cause_of(const struct message *message, const struct rele
 		       : 0;
 }
 
-/* The tries of a wait that times out may be short, and are known by their stacks. */
+/* A wait with a timeout may be made of many short tries. Their stacks are kept, because only those
+ * show that they are one wait. */
 static bool is_worth_stacks(struct releases *releases, struct remembered_release release)
 {
 	struct remembered_release *place =
@@ -164,7 +165,7 @@ int releases_record(struct error *err, struct releases *releases, const struct m
 		return 0;
 	if (record_stack(err, releases, &release, release.released, SAMPLE_PARKED) < 0)
 		return -1;
-	/* On its own stack a goroutine has saved no registers. */
+	/* A releaser that runs on its own stack has no saved registers to take a sample from. */
 	return release.releaser == registers[GPR_GOROUTINE]
 		       ? 0
 		       : record_stack(err, releases, &release, release.releaser, SAMPLE_RELEASE);

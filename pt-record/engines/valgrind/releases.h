@@ -13,7 +13,7 @@
 struct releases {
 	const struct engine_context *context;
 	release_site_list sites;
-	struct map site_numbers; /* by run-time address, from 1 */
+	struct map site_numbers; /* by run-time address: the index of the site, plus 1 */
 	struct remembered_release {
 		uint64_t goroutine, time;
 		enum wait_cause cause;

@@ -24,7 +24,7 @@ enum {
 
 struct connection {
 	int fd;
-	uint32_t pid; /* 0 until the process has spoken */
+	uint32_t pid; /* 0 until its first message */
 	uint64_t horizon; /* in ticks */
 };
 
@@ -147,7 +147,8 @@ static int serve_connection(struct error *err, struct software_engine *software,
 	return 0;
 }
 
-/* Lets a reader of the pipe go on, even while the program is idle. */
+/* Writes a round mark, so that a decoder at the end of a pipe can go on even while the program is
+ * idle. */
 static int write_round(struct error *err, struct software_engine *software)
 {
 	uint64_t horizon = software->state.now;
@@ -182,7 +183,8 @@ static int serve_connections(struct error *err, struct software_engine *software
 static int service(struct error *err, struct engine *engine, bool tick)
 {
 	struct software_engine *software = software_of(engine);
-	/* Read first, so that all messages from before this time are waiting. */
+	/* Read before the sockets are, so that every message from before this time is already in
+	 * them. */
 	uint64_t present = tick ? clocks_present(software->clocks) : 0;
 	size_t kept = 0;
 
@@ -194,8 +196,8 @@ static int service(struct error *err, struct engine *engine, bool tick)
 	}
 	software->connections.count = kept;
 	software->state.present = max_u64(software->state.present, present);
-	/* The tool runs ahead of its messages, so a look at its stacks is worth only a stuck call.
-	 */
+	/* The program runs on while its messages are read, so the stack that is seen here is a
+	 * later one. That does no harm only to a call that is stuck. */
 	return software->state.context.settings->stuck_after
 		       ? tracker_look(err, software->state.context.tracker, software->state.present)
 		       : 0;
@@ -248,7 +250,7 @@ static void report_losses(struct engine *engine)
 	thread_traces_report_losses(&software_of(engine)->state.traces);
 }
 
-/* A child that has not spoken yet has its connection too. */
+/* Every live process has a connection, even a child that has sent nothing yet. */
 static bool has_survivors(struct engine *engine)
 {
 	struct software_engine *software = software_of(engine);
@@ -314,7 +316,8 @@ static void describe_model(const struct engine_context *context)
 	info->tsc_ctc_denominator = 1;
 	info->nominal_ratio = MODEL_BUS_RATIO;
 	info->anchor_time = START_TIME;
-	/* A ring holds milliseconds, and samples tell the rest of a longer call. */
+	/* A ring holds only milliseconds of trace, so samples must cover the rest of a longer
+	 * call. */
 	if ((settings_time_calls(settings) && context->rings_overwrite) || settings->sample_rate)
 		info->sample_period = NS_PER_SECOND / (settings->sample_rate ?: SAMPLE_RATE);
 }

@@ -1,4 +1,5 @@
-/* The software engine: the command under the Valgrind tool, with a ring for each thread. */
+/* The software engine: the command under the Valgrind tool, with a ring for each thread.
+ * tool/tool.h has the overview of that tool. */
 #pragma once
 
 #include "pt-record/recording/engine.h"

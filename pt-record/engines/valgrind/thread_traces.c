@@ -60,7 +60,8 @@ static int make_room(struct error *err, struct thread_traces *traces, struct thr
 
 	if (!ring_size && stream->bytes.size >= TRACE_PIECE_SIZE - 32 * KIB)
 		return write_front(err, traces, stream, psb_find_last(buffer_span(&stream->bytes)));
-	/* Moving the bytes down is put off until it is worth it. */
+	/* Old bytes are dropped only once there is half a ring of them, since that moves all the
+	 * rest. */
 	if (ring_size && stream->bytes.size > ring_size + ring_size / 2) {
 		buffer_drop_front(&stream->bytes, stream->bytes.size - ring_size);
 		stream->wrapped = true;
@@ -98,7 +99,8 @@ int thread_traces_append(struct error *err, struct thread_traces *traces, uint32
 	if (!stream) {
 		struct thread_trace added = { .id = traces->created++, .pid = pid, .tid = tid };
 
-		/* Only now, so that a process that ends keeps all its threads for the snapshot. */
+		/* Rings are dropped when a thread starts, not when one exits, so that the snapshot
+		 * at the end of a process has all of its threads. */
 		while (drop_oldest_exited(traces))
 			continue;
 		if (ARRAY_PUSH(err, &traces->all, added) < 0)

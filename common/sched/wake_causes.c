@@ -12,7 +12,7 @@ enum role {
 	ROLE_INTERRUPT_EXIT, /* the frames beyond it belong to the interrupted thread */
 };
 
-struct telling_function {
+struct cause_function {
 	uint64_t start, end;
 	enum role role;
 };
@@ -62,14 +62,14 @@ static enum role role_of_name(struct span name)
 int wake_causes_load(struct error *err, struct wake_causes *causes, struct span kallsyms)
 {
 	struct cursor text = cursor_over(kallsyms);
-	struct telling_function open = { 0 };
+	struct cause_function open = { 0 };
 
 	for (struct kallsyms_entry entry; kallsyms_next(&text, &entry) && !entry.module.size;) {
 		if (entry.address > open.start) {
 			open.end = entry.address;
 			if (open.role && ARRAY_PUSH(err, &causes->functions, open) < 0)
 				return -1;
-			open = (struct telling_function){ .start = entry.address };
+			open = (struct cause_function){ .start = entry.address };
 		}
 		if (entry.address && entry.address == open.start && !open.role)
 			open.role = role_of_name(entry.name);
@@ -79,7 +79,7 @@ int wake_causes_load(struct error *err, struct wake_causes *causes, struct span 
 
 static enum role role_at(const struct wake_causes *causes, uint64_t address)
 {
-	const struct telling_function *function = causes->functions.items;
+	const struct cause_function *function = causes->functions.items;
 
 	for (size_t left = causes->functions.count; left > 1; left -= left / 2)
 		function += function[left / 2].start <= address ? left / 2 : 0;

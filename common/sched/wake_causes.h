@@ -9,7 +9,7 @@
 /* The kernel functions that identify a cause. A zeroed table is empty, and still distinguishes
  * interrupts from threads. */
 struct wake_causes {
-	ARRAY(struct telling_function) functions; /* by address */
+	ARRAY(struct cause_function) functions; /* by address */
 };
 
 int wake_causes_load(struct error *err, struct wake_causes *causes, struct span kallsyms);

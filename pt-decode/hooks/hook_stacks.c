@@ -351,8 +351,8 @@ static void note_base(struct hook_stack *stack, const struct hook_record *record
  * the jump led to code without hooks, that code may have returned and the same call been made
  * again. A direct call then reaches the chain's first function, and an indirect call any
  * function. */
-static bool goes_on_in(const struct hook_frame *frame, const struct hook_record *record,
-		       const struct hook_facts *facts)
+static bool is_tail_call_target(const struct hook_frame *frame, const struct hook_record *record,
+				const struct hook_facts *facts)
 {
 	if (!frame->tail_call || frame->return_address != record->return_address)
 		return false;
@@ -404,7 +404,7 @@ static int follow_entry(const struct step *step, const struct hook_record *recor
 	struct hook_frame *frames = stack->frames.items;
 
 	if (count && frames[count - 1].slot == record->slot) {
-		if (!goes_on_in(&frames[--count], record, facts))
+		if (!is_tail_call_target(&frames[--count], record, facts))
 			return follow_entry(step, record, facts, time, count);
 		if (close_to(step, count + 1) < 0)
 			return -1;

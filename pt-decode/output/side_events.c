@@ -50,8 +50,8 @@ static int write_beside_trace(struct error *err, struct event_writer *writer,
 /* Whether an earlier snapshot has already covered the event, since rings of samples reach back into
  * that snapshot's time. Timed calls are exempt: they are never recorded twice, and may reach the
  * recorder after the snapshot that covers their time. */
-static bool is_told_already(const struct event_writer *writer, const struct thread_output *output,
-			    const struct side_event *event)
+static bool is_already_written(const struct event_writer *writer,
+			       const struct thread_output *output, const struct side_event *event)
 {
 	uint64_t told = output->snapshot == writer->snapshot ? output->earlier_snapshots_end
 							     : output->last_time;
@@ -112,7 +112,7 @@ static int write_side_event(struct error *err, struct event_writer *writer,
 			   is_in_range(writer, event->time);
 	bool is_switch = event->kind == EVENT_ON_CPU || event->kind == EVENT_OFF_CPU;
 
-	if (is_told_already(writer, output, event))
+	if (is_already_written(writer, output, event))
 		return 0;
 	if (joins_trace)
 		thread_events_find_holes(writer, output, event->time, is_switch);

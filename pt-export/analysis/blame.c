@@ -167,7 +167,7 @@ static bool is_unusual(const struct comparison *comparison, uint32_t path)
 			    1;
 
 	return more_calls > 0 && more_calls * (double)facts->total.typical_time >=
-					 MOST_OF_IT * (double)evidence_extra(&facts->total);
+					 EXPLAINED_SHARE * (double)evidence_extra(&facts->total);
 }
 
 /* Whether one call has most of the path's time. A sampled slice may be many calls, and counts as

@@ -9,7 +9,7 @@
 
 /* A path is slow because it was called more often if that explains this fraction of its extra
  * time. */
-#define MOST_OF_IT 0.75
+#define EXPLAINED_SHARE 0.75
 
 /* Blames each path in which a tenth of `whole` gathers. Returns the blamed path reached by
  * following the heaviest callees from the root; or 0 if there is none, or the samples cannot

@@ -174,7 +174,7 @@ static bool follows_its_calls(const struct function_figures *now,
 	double calls = (double)now->values[FIGURE_CALLS] / (double)before->values[FIGURE_CALLS] - 1;
 	double self = (double)now->values[FIGURE_SELF] / (double)before->values[FIGURE_SELF] - 1;
 
-	return calls * self >= MOST_OF_IT * self * self;
+	return calls * self >= EXPLAINED_SHARE * self * self;
 }
 
 void stream_diff_promote(const struct stream_diff *diff, const function_stats *stats,

@@ -109,8 +109,8 @@ int tallier_enter_root(struct error *err, struct tallier *tallier, struct call *
 	return count_entry(err, tallier, ROOT_PATH, call->label);
 }
 
-static bool goes_on(const struct tallier *tallier, const struct path_tally *tally,
-		    const struct call *call)
+static bool continues_call(const struct tallier *tallier, const struct path_tally *tally,
+			   const struct call *call)
 {
 	return call->flags & CALL_SAMPLED && tally->sum.calls > 1 &&
 	       call->start == tallier->blind_to && tally->left_at == tallier->blind_from;
@@ -127,7 +127,7 @@ static int follow_entry(struct error *err, struct tallier *tallier, const struct
 	    count_entry(err, tallier, path, call->label) < 0)
 		return -1;
 	call->note = path;
-	if (kind == LABEL_FUNCTION && goes_on(tallier, &tallier->by_path.items[path], call))
+	if (kind == LABEL_FUNCTION && continues_call(tallier, &tallier->by_path.items[path], call))
 		tallier->by_path.items[path].sum.calls--;
 	else
 		tallier->by_path.items[path].joined = 0;

@@ -96,15 +96,15 @@ static void write_cpu(struct cpu_writer *cpus, const struct cpu_sighting *first,
 }
 
 int perfetto_write_cpus(struct error *err, struct packet_writer *writer, struct timeline *timeline,
-			const shown_span_list *spans)
+			const shown_range_list *ranges)
 {
 	struct timeline *whole = timeline_unfiltered(timeline);
 	AUTO(cpu_writer_free) struct cpu_writer cpus = { writer, whole, .from = UINT64_MAX };
 	const struct cpu_sighting *first = whole->sightings.items;
 
-	ARRAY_EACH(span, spans) {
-		cpus.from = min_u64(cpus.from, span->from);
-		cpus.to = max_u64(cpus.to, span->to);
+	ARRAY_EACH(range, ranges) {
+		cpus.from = min_u64(cpus.from, range->from);
+		cpus.to = max_u64(cpus.to, range->to);
 	}
 	if (whole == timeline) {
 		cpus.from = 0;

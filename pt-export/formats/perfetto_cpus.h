@@ -3,6 +3,6 @@
 
 #include "pt-export/formats/perfetto_states.h"
 
-/* Covers the time from the first of `spans` to the last, whichever threads they belong to. */
+/* Covers the time from the first of `ranges` to the last, whichever threads they belong to. */
 int perfetto_write_cpus(struct error *err, struct packet_writer *writer, struct timeline *timeline,
-			const shown_span_list *spans);
+			const shown_range_list *ranges);

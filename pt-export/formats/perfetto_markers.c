@@ -15,8 +15,8 @@ struct text_line {
 void markers_free(struct markers *markers)
 {
 	map_free(&markers->frequency_tracks);
-	array_free(&markers->spans);
-	map_free(&markers->span_numbers);
+	array_free(&markers->ranges);
+	map_free(&markers->range_numbers);
 }
 
 /* Perfetto allows the wall clock one relation to the trace's, so the first recording's holds. */
@@ -189,36 +189,36 @@ int markers_write_mark(struct error *err, struct markers *markers, const struct 
 
 int markers_cover(struct error *err, struct markers *markers, uint32_t snapshot, uint64_t time)
 {
-	uint64_t number = map_get(&markers->span_numbers, snapshot);
+	uint64_t number = map_get(&markers->range_numbers, snapshot);
 
 	if (!number) {
-		if (ARRAY_PUSH(err, &markers->spans,
-			       (struct snapshot_span){ time, time, snapshot }) < 0)
+		if (ARRAY_PUSH(err, &markers->ranges,
+			       (struct snapshot_range){ time, time, snapshot }) < 0)
 			return -1;
-		return map_put(err, &markers->span_numbers, snapshot, markers->spans.count);
+		return map_put(err, &markers->range_numbers, snapshot, markers->ranges.count);
 	}
 
-	struct snapshot_span *span = &markers->spans.items[number - 1];
+	struct snapshot_range *range = &markers->ranges.items[number - 1];
 
-	span->start = min_u64(span->start, time);
-	span->end = max_u64(span->end, time);
+	range->start = min_u64(range->start, time);
+	range->end = max_u64(range->end, time);
 	return 0;
 }
 
-static void write_span(struct markers *markers, uint64_t track, struct snapshot_span span)
+static void write_range(struct markers *markers, uint64_t track, struct snapshot_range range)
 {
 	const struct recording *recording = markers->recording;
 	const char *caveat = time_caveat(recording->flags);
-	struct text_line name, wall_clock = format_wall_clock(recording, span.start);
+	struct text_line name, wall_clock = format_wall_clock(recording, range.start);
 	AUTO(buffer_free) struct buffer command = { 0 };
 	struct perfetto_event event;
 
 	command_line_unpad(&command, text_of(markers, recording->command));
-	if (span.number)
-		snprintf(name.text, sizeof(name.text), "snapshot %u", span.number);
+	if (range.number)
+		snprintf(name.text, sizeof(name.text), "snapshot %u", range.number);
 	else
-		name = markers->spans.count > 1 ? (struct text_line){ "baseline" }
-						: (struct text_line){ "recording" };
+		name = markers->ranges.count > 1 ? (struct text_line){ "baseline" }
+						 : (struct text_line){ "recording" };
 	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__BEGIN);
 	event_add_text(&event, "wall_clock", wall_clock.text);
 	event_add_text(&event, "time", caveat ? caveat : "");
@@ -226,15 +226,15 @@ static void write_span(struct markers *markers, uint64_t track, struct snapshot_
 	event_add_text(&event, "command", buffer_text(&command));
 	event_add_text(&event, "host", text_of(markers, recording->host));
 	event_add_text(&event, "engine", text_of(markers, recording->engine));
-	write_on(markers, &event, track, name.text, span.start);
+	write_on(markers, &event, track, name.text, range.start);
 	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__END);
-	write_on(markers, &event, track, NULL, span.end);
+	write_on(markers, &event, track, NULL, range.end);
 }
 
-static int compare_spans(const void *a, const void *b)
+static int compare_ranges(const void *a, const void *b)
 {
-	return compare_u64(((const struct snapshot_span *)a)->end,
-			   ((const struct snapshot_span *)b)->end);
+	return compare_u64(((const struct snapshot_range *)a)->end,
+			   ((const struct snapshot_range *)b)->end);
 }
 
 static const char *snapshots_title(uint32_t source_flags)
@@ -249,15 +249,15 @@ void markers_end_recording(struct markers *markers)
 {
 	uint64_t track = 0, previous_end = 0;
 
-	ARRAY_SORT(&markers->spans, compare_spans);
-	ARRAY_EACH(span, &markers->spans) {
+	ARRAY_SORT(&markers->ranges, compare_ranges);
+	ARRAY_EACH(range, &markers->ranges) {
 		if (!track)
 			track = add_track(markers, snapshots_title(markers->recording->flags),
 					  NULL);
 		/* Slices of one track must not overlap. */
-		span->start = max_u64(span->start, previous_end);
-		write_span(markers, track, *span);
-		previous_end = span->end;
+		range->start = max_u64(range->start, previous_end);
+		write_range(markers, track, *range);
+		previous_end = range->end;
 	}
 	markers_free(markers);
 	*markers = markers_init(markers->writer, markers->timeline);

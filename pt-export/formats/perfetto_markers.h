@@ -4,7 +4,7 @@
 #include "pt-export/formats/perfetto_packets.h"
 #include "pt-export/timeline/replay.h"
 
-struct snapshot_span {
+struct snapshot_range {
 	uint64_t start, end;
 	uint32_t number;
 };
@@ -16,8 +16,8 @@ struct markers {
 	const struct recording *recording;
 	uint64_t marker_track;
 	struct map frequency_tracks; /* by CPU */
-	ARRAY(struct snapshot_span) spans;
-	struct map span_numbers; /* by snapshot: index + 1 */
+	ARRAY(struct snapshot_range) ranges;
+	struct map range_numbers; /* by snapshot: index + 1 */
 };
 
 static inline struct markers markers_init(struct packet_writer *writer,

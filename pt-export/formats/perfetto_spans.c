@@ -10,7 +10,7 @@
 struct span_writer {
 	struct packet_writer *writer;
 	const struct timeline *whole;
-	const shown_span_list *shown;
+	const shown_range_list *shown;
 	struct map hits; /* by a hash of the span's track and start */
 	struct map serving_tracks; /* by a thread's uuid */
 	struct buffer name;
@@ -64,8 +64,9 @@ static int write_stage(struct error *err, struct span_writer *spans, const struc
 	struct labels *labels = spans->whole->labels;
 	enum stage_kind kind = stage_kind_of(stage->kind);
 	uint64_t taken = kind == STAGE_SOCKET || kind == STAGE_QUEUE ? stage->end : stage->start;
-	const struct shown_span *thread =
-		stage_shows_thread(stage) ? shown_span_at(spans->shown, stage->track, taken) : NULL;
+	const struct shown_range *thread =
+		stage_shows_thread(stage) ? shown_range_at(spans->shown, stage->track, taken)
+					  : NULL;
 	uint64_t flow = FIRST_FLOW + spans->flows++;
 	uint32_t name = stage_name(labels, stage);
 	struct perfetto_event event;
@@ -144,7 +145,7 @@ static int write_span(struct error *err, struct span_writer *spans, const struct
 }
 
 int perfetto_write_spans(struct error *err, struct packet_writer *writer, struct timeline *timeline,
-			 const shown_span_list *shown)
+			 const shown_range_list *shown)
 {
 	AUTO(span_writer_free)
 	struct span_writer spans = { writer, timeline_unfiltered(timeline), .shown = shown };

@@ -5,4 +5,4 @@
 #include "pt-export/formats/perfetto_states.h"
 
 int perfetto_write_spans(struct error *err, struct packet_writer *writer, struct timeline *timeline,
-			 const shown_span_list *shown);
+			 const shown_range_list *shown);

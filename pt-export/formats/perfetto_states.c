@@ -4,7 +4,7 @@
 
 struct state_writer {
 	struct packet_writer *writer;
-	const shown_span_list *spans;
+	const shown_range_list *ranges;
 	struct wait_index index;
 	ARRAY(uint64_t) uuids; /* of the state tracks, by track */
 };
@@ -15,17 +15,18 @@ static void state_writer_free(struct state_writer *states)
 	array_free(&states->uuids);
 }
 
-const struct shown_span *shown_span_at(const shown_span_list *spans, uint32_t track, uint64_t time)
+const struct shown_range *shown_range_at(const shown_range_list *ranges, uint32_t track,
+					 uint64_t time)
 {
-	size_t low = 0, high = spans->count;
+	size_t low = 0, high = ranges->count;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
-		const struct shown_span *span = &spans->items[middle];
+		const struct shown_range *range = &ranges->items[middle];
 
-		if (span->track == track && span->from <= time && time <= span->to)
-			return span;
-		if (span->track < track || (span->track == track && span->to < time))
+		if (range->track == track && range->from <= time && time <= range->to)
+			return range;
+		if (range->track < track || (range->track == track && range->to < time))
 			low = middle + 1;
 		else
 			high = middle;
@@ -33,17 +34,17 @@ const struct shown_span *shown_span_at(const shown_span_list *spans, uint32_t tr
 	return NULL;
 }
 
-static void write_event(struct state_writer *states, const struct shown_span *span,
+static void write_event(struct state_writer *states, const struct shown_range *range,
 			struct perfetto_event *event, const char *name, uint64_t time)
 {
-	uint64_t *uuid = &states->uuids.items[span->track];
+	uint64_t *uuid = &states->uuids.items[range->track];
 
 	if (!*uuid) {
 		Perfetto__Track track = PERFETTO__TRACK__INIT;
 
 		track.name = "State";
 		track.has_parent_uuid = true;
-		track.parent_uuid = span->thread_uuid;
+		track.parent_uuid = range->thread_uuid;
 		*uuid = packet_write_track(states->writer, &track);
 	}
 	event->event.has_track_uuid = true;
@@ -57,10 +58,10 @@ static void write_event(struct state_writer *states, const struct shown_span *sp
 /* The id of the arrow that ends this wait, or 0 unless both its ends are shown. */
 static uint64_t flow_of(const struct state_writer *states, const struct wait *wait)
 {
-	const struct shown_span *own = shown_span_at(states->spans, wait->track, wait->woken);
+	const struct shown_range *own = shown_range_at(states->ranges, wait->track, wait->woken);
 
 	if (wait->waker.cause != WAIT_THREAD || !own || own->to == wait->woken ||
-	    !shown_span_at(states->spans, wait->waker.track, wait->woken))
+	    !shown_range_at(states->ranges, wait->waker.track, wait->woken))
 		return 0;
 	return (uint64_t)(wait - states->index.waits.items) + 1;
 }
@@ -77,7 +78,7 @@ static void write_wakeup(struct state_writer *states, const struct wait *wait)
 	event.event.flow_ids = &flow;
 	event_add_number(&event, "woken_tid",
 			 states->index.timeline->tracks.items[wait->track].tid);
-	write_event(states, shown_span_at(states->spans, wait->waker.track, wait->woken), &event,
+	write_event(states, shown_range_at(states->ranges, wait->waker.track, wait->woken), &event,
 		    wait->waker.is_inferred ? "Wake-up (inferred)" : "Wake-up", wait->woken);
 }
 
@@ -95,7 +96,7 @@ static void annotate_wait(const struct state_writer *states, struct perfetto_eve
 
 /* How far one thread's state slices have been written. */
 struct state_cursor {
-	const struct shown_span *span;
+	const struct shown_range *range;
 	uint64_t time;
 	uint64_t flow; /* the arrow that ends on the next slice, or 0 */
 };
@@ -106,7 +107,7 @@ static void write_state(struct state_writer *states, struct state_cursor *at, co
 {
 	struct perfetto_event event;
 
-	until = min_u64(until, at->span->to);
+	until = min_u64(until, at->range->to);
 	if (until <= at->time)
 		return;
 	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__BEGIN);
@@ -114,30 +115,30 @@ static void write_state(struct state_writer *states, struct state_cursor *at, co
 	event.event.terminating_flow_ids = &at->flow;
 	if (wait)
 		annotate_wait(states, &event, wait);
-	write_event(states, at->span, &event, name, at->time);
+	write_event(states, at->range, &event, name, at->time);
 	event_init(&event, PERFETTO__TRACK_EVENT__TYPE__END);
-	write_event(states, at->span, &event, NULL, until);
+	write_event(states, at->range, &event, NULL, until);
 	at->time = until;
 	at->flow = 0;
 }
 
-static void write_span(struct state_writer *states, const struct shown_span *span)
+static void write_range(struct state_writer *states, const struct shown_range *range)
 {
-	struct state_cursor at = { span, span->from, 0 };
-	const char *running = states->index.timeline->tracks.items[span->track].has_short_waits
+	struct state_cursor at = { range, range->from, 0 };
+	const char *running = states->index.timeline->tracks.items[range->track].has_short_waits
 				      ? "Running or short waits"
 				      : "Running";
 
 	for (const struct wait *wait =
-		     wait_index_first_after(&states->index, span->track, span->from);
-	     wait && wait->start < span->to; wait = wait_index_next(&states->index, wait)) {
+		     wait_index_first_after(&states->index, range->track, range->from);
+	     wait && wait->start < range->to; wait = wait_index_next(&states->index, wait)) {
 		write_state(states, &at, running, NULL, wait->start);
 		write_state(states, &at, "Blocked", wait, wait->woken);
 		at.flow = flow_of(states, wait);
 		write_state(states, &at, "Runnable", wait->flags & CALL_PREEMPTED ? wait : NULL,
 			    wait->end);
 	}
-	write_state(states, &at, running, NULL, span->to);
+	write_state(states, &at, running, NULL, range->to);
 }
 
 static bool has_waits(const struct labels *labels)
@@ -150,10 +151,10 @@ static bool has_waits(const struct labels *labels)
 }
 
 int perfetto_write_states(struct error *err, struct packet_writer *writer,
-			  struct timeline *timeline, const shown_span_list *spans)
+			  struct timeline *timeline, const shown_range_list *ranges)
 {
 	AUTO(state_writer_free)
-	struct state_writer states = { writer, spans, .index = wait_index_init(timeline) };
+	struct state_writer states = { writer, ranges, .index = wait_index_init(timeline) };
 	AUTO(array_free) ARRAY(bool) has_switches = { 0 };
 
 	if (!has_waits(timeline->labels))
@@ -168,9 +169,9 @@ int perfetto_write_states(struct error *err, struct packet_writer *writer,
 		write_wakeup(&states, wait);
 	}
 	/* A recording with no context switches cannot tell that a thread was running. */
-	ARRAY_EACH(span, spans) {
-		if (ARRAY_ITEMS(&has_switches)[timeline->tracks.items[span->track].recording])
-			write_span(&states, span);
+	ARRAY_EACH(range, ranges) {
+		if (ARRAY_ITEMS(&has_switches)[timeline->tracks.items[range->track].recording])
+			write_range(&states, range);
 	}
 	return 0;
 }

@@ -6,18 +6,19 @@
 #include "pt-export/timeline/timeline.h"
 
 /* A time for which the trace shows a thread without a break. */
-struct shown_span {
+struct shown_range {
 	uint64_t from, to;
 	uint32_t track;
 	uint64_t thread_uuid; /* of its Perfetto track */
 };
 
 /* By track, then by time. */
-typedef ARRAY(struct shown_span) shown_span_list;
+typedef ARRAY(struct shown_range) shown_range_list;
 
 /* NULL if the thread is not shown at that time. */
-const struct shown_span *shown_span_at(const shown_span_list *spans, uint32_t track, uint64_t time);
+const struct shown_range *shown_range_at(const shown_range_list *ranges, uint32_t track,
+					 uint64_t time);
 
 /* Writes nothing if no thread ever waits. */
 int perfetto_write_states(struct error *err, struct packet_writer *writer,
-			  struct timeline *timeline, const shown_span_list *spans);
+			  struct timeline *timeline, const shown_range_list *ranges);

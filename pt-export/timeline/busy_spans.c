@@ -175,8 +175,8 @@ static int leave(struct error *err, struct scan *scan, const struct replay *repl
 }
 
 /* Most idle waits of a busy thread are only summed. They show as missing samples. */
-static int note_sighting(struct error *err, struct scan *scan, const struct replay *replay,
-			 int step)
+static int note_missing_samples(struct error *err, struct scan *scan, const struct replay *replay,
+				int step)
 {
 	bool is_wait = (step == REPLAY_ENTER || step == REPLAY_LEAVE) &&
 		       replay->call->flags & (CALL_BLOCKED | CALL_PREEMPTED);
@@ -208,7 +208,7 @@ static int follow_step(struct error *err, struct scan *scan, struct replay *repl
 {
 	if (step == REPLAY_BUNDLE)
 		return replay_search_bundle(err, replay, &scan->poll_search, 1);
-	if (note_sighting(err, scan, replay, step) < 0)
+	if (note_missing_samples(err, scan, replay, step) < 0)
 		return -1;
 	if (step == REPLAY_ENTER)
 		return enter(err, scan, replay);

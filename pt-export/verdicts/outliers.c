@@ -85,7 +85,7 @@ static int add_call(struct error *err, const struct function_call *call, void *s
 							   ->total.typical_time };
 	struct verdict *verdict = &outlier.verdict;
 
-	if (verdict_reach(err, &slowest->court, call, threshold_of(slowest, call), verdict) < 0)
+	if (verdict_reach(err, &slowest->basis, call, threshold_of(slowest, call), verdict) < 0)
 		return -1;
 	ARRAY_EACH(path, &tallier->touched)
 		outlier.preempted += tallier->by_path.items[*path].sum.preempted;
@@ -204,7 +204,7 @@ static int judge_pool(struct error *err, struct finder *finder, struct verdict *
 	}
 	tallier->running = mean.duration = mean.seen /= max_u64(calls, 1);
 	*ret = (struct verdict){ 0 };
-	return calls ? verdict_reach(err, &finder->slowest->court, &mean, 0, ret) : 0;
+	return calls ? verdict_reach(err, &finder->slowest->basis, &mean, 0, ret) : 0;
 }
 
 static int explain_together(struct error *err, struct finder *finder)

@@ -64,7 +64,8 @@ int slowest_call_prepare(struct error *err, struct slowest_call *slowest, struct
 
 	tallier->tells_syscalls_apart = true;
 	slowest->waits = wait_index_init(question.timeline);
-	slowest->court = (struct court){ question.timeline, &slowest->comparison, &slowest->waits };
+	slowest->basis =
+		(struct verdict_basis){ question.timeline, &slowest->comparison, &slowest->waits };
 	if (census_take(err, census, question.timeline, question.function) < 0)
 		return -1;
 	if (question.everywhere && census->ordinary.count < FEWEST_ORDINARY) {
@@ -86,11 +87,11 @@ static int explain_call(struct error *err, const struct function_call *call, voi
 	struct comparison *comparison = &slowest->comparison;
 	uint32_t recording = slowest->census.timeline->tracks.items[call->track].recording;
 
-	if (verdict_reach(err, &slowest->court, call, slowest_call_threshold(slowest, recording),
+	if (verdict_reach(err, &slowest->basis, call, slowest_call_threshold(slowest, recording),
 			  &slowest->verdict) < 0 ||
 	    comparison_set_slow(err, comparison, ALL_TIME) < 0 ||
 	    (visit->all_waits &&
-	     verdict_add_waits(err, &slowest->court, call, NULL, visit->all_waits) < 0))
+	     verdict_add_waits(err, &slowest->basis, call, NULL, visit->all_waits) < 0))
 		return -1;
 	blame_paths(comparison, comparison_extra(comparison, ROOT_PATH));
 	if (slowest->verdict.blamed)

@@ -19,7 +19,7 @@ struct slowest_call {
 	struct census *typical; /* whichever of the two has the typical calls */
 	struct comparison comparison;
 	struct wait_index waits;
-	struct court court;
+	struct verdict_basis basis;
 
 	bool stands_out; /* from the typical calls, or there are none */
 	struct verdict verdict;

@@ -14,71 +14,73 @@ static bool is_parked(const struct tallier *tallier, const struct tallied_wait *
 
 /* The fields that all parks of the call share. A traced call's span has no track, so its goroutine
  * is found by the call's times. */
-static struct call_park parks_of(const struct court *court, const struct function_call *call)
+static struct call_park parks_of(const struct verdict_basis *basis,
+				 const struct function_call *call)
 {
-	const struct timed_span *span = timeline_span_of(court->timeline, call->track);
+	const struct timed_span *span = timeline_span_of(basis->timeline, call->track);
 	struct call_park park = { .limit = call->end };
 
 	if (span)
 		park.goroutine = span->is_goroutine ? span->stack_address : 0;
-	else if (court->waits->timeline->goroutines.count)
-		park.goroutine = goroutine_of_call(court->waits->timeline, call->track,
+	else if (basis->waits->timeline->goroutines.count)
+		park.goroutine = goroutine_of_call(basis->waits->timeline, call->track,
 						   call->end - call->duration, call->end);
 	return park;
 }
 
-static struct call_park park_at(const struct court *court, struct call_park park,
+static struct call_park park_at(const struct verdict_basis *basis, struct call_park park,
 				const struct tallied_wait *slice)
 {
 	park.from = slice->start;
 	park.to = slice->end;
-	park.is_sampled = labels_get(court->timeline->labels, slice->label)->flags & CALL_SAMPLED;
-	park_find_threads(court->timeline, slice->track, &park);
+	park.is_sampled = labels_get(basis->timeline->labels, slice->label)->flags & CALL_SAMPLED;
+	park_find_threads(basis->timeline, slice->track, &park);
 	return park;
 }
 
-static void consult_for_park(const struct court *court, struct call_park park, uint32_t path)
+static void consult_for_park(const struct verdict_basis *basis, struct call_park park,
+			     uint32_t path)
 {
-	struct tallier *tallier = &court->comparison->tallier;
+	struct tallier *tallier = &basis->comparison->tallier;
 	struct path_tally *tally = &tallier->by_path.items[path];
 	uint32_t caller = tallier->paths.by_id.items[tallier->paths.by_id.items[path].parent].name;
 
-	if (2 * park_stopped_time(court->waits, &park) > tally->sum.self_time) {
+	if (2 * park_stopped_time(basis->waits, &park) > tally->sum.self_time) {
 		tally->kind.own = TIME_STOPPED;
 		return;
 	}
 	if (tally->kind.own == TIME_PARKED &&
-	    park_is_yield(court->waits, &park, labels_text(tallier->labels, caller)))
+	    park_is_yield(basis->waits, &park, labels_text(tallier->labels, caller)))
 		tally->kind.own = TIME_YIELD;
-	tally->sum.preempted += park_find_delay(court->waits, &park, tally->kind.own).time;
+	tally->sum.preempted += park_find_delay(basis->waits, &park, tally->kind.own).time;
 }
 
 /* Corrects the tallied waits from the wait index, which knows how long each stayed runnable, and
  * has its whole stack whatever the filters hid. */
-static int consult_index(struct error *err, const struct court *court,
+static int consult_index(struct error *err, const struct verdict_basis *basis,
 			 const struct function_call *call)
 {
-	struct tallier *tallier = &court->comparison->tallier;
+	struct tallier *tallier = &basis->comparison->tallier;
 	uint64_t time = 0;
 
 	ARRAY_EACH(slice, &tallier->waits)
 		time += slice->end - slice->start;
 	if (time <= call->seen / SMALLEST_SHARE)
 		return 0;
-	if (wait_index_build(err, court->waits) < 0)
+	if (wait_index_build(err, basis->waits) < 0)
 		return -1;
 
-	struct call_park parks = parks_of(court, call);
+	struct call_park parks = parks_of(basis, call);
 
 	ARRAY_EACH(slice, &tallier->waits) {
 		const struct wait *wait = wait_index_first_after(
-			court->waits,
-			timeline_thread_at(court->timeline, slice->track, slice->start),
+			basis->waits,
+			timeline_thread_at(basis->timeline, slice->track, slice->start),
 			slice->start);
 		struct path_tally *tally = &tallier->by_path.items[slice->path];
 
 		if (is_parked(tallier, slice))
-			consult_for_park(court, park_at(court, parks, slice), slice->path);
+			consult_for_park(basis, park_at(basis, parks, slice), slice->path);
 		if (is_parked(tallier, slice) || !wait || wait->start > slice->start ||
 		    wait->flags & CALL_PREEMPTED)
 			continue;
@@ -299,35 +301,35 @@ static void add_preemptions(const struct comparison *comparison, struct verdict 
 
 /* ---- Who it waited for */
 
-static int add_park(struct error *err, const struct court *court, struct call_park parks,
+static int add_park(struct error *err, const struct verdict_basis *basis, struct call_park parks,
 		    const struct tallied_wait *slice, struct wait_chain *chain)
 {
-	const struct tallier *tallier = &court->comparison->tallier;
-	struct call_park park = park_at(court, parks, slice);
+	const struct tallier *tallier = &basis->comparison->tallier;
+	struct call_park park = park_at(basis, parks, slice);
 	struct waiting_path path = { 0 };
 	AUTO(array_free) path_chain way = { 0 };
 
 	if (path_tree_chain(err, &tallier->paths, slice->path, &way) < 0)
 		return -1;
 	for (size_t i = way.count; i--;) {
-		if (waiting_path_extend(err, &court->waits->paths, &path,
+		if (waiting_path_extend(err, &basis->waits->paths, &path,
 					tallier->by_path.items[way.items[i]].longest.label) < 0)
 			return -1;
 	}
-	path.path = waiting_path_trim(&court->waits->paths, path.path);
+	path.path = waiting_path_trim(&basis->waits->paths, path.path);
 	path.kind.own = tallier->by_path.items[slice->path].kind.own;
 	return wait_chain_add_park(err, chain, &park, path);
 }
 
-int verdict_add_waits(struct error *err, const struct court *court,
+int verdict_add_waits(struct error *err, const struct verdict_basis *basis,
 		      const struct function_call *call, const struct verdict *verdict,
 		      struct wait_chain *chain)
 {
-	const struct comparison *comparison = court->comparison;
-	struct call_park parks = parks_of(court, call);
+	const struct comparison *comparison = basis->comparison;
+	struct call_park parks = parks_of(basis, call);
 	bool takes_all = !verdict || verdict->kind == TIME_PREEMPTED;
 
-	if (wait_index_build(err, court->waits) < 0)
+	if (wait_index_build(err, basis->waits) < 0)
 		return -1;
 	ARRAY_EACH(slice, &comparison->tallier.waits) {
 		uint32_t flags = labels_get(comparison->tallier.labels, slice->label)->flags;
@@ -337,9 +339,9 @@ int verdict_add_waits(struct error *err, const struct court *court,
 		     !is_under(comparison, slice->path, verdict->path)))
 			continue;
 		if (is_parked(&comparison->tallier, slice)
-			    ? add_park(err, court, parks, slice, chain) < 0
+			    ? add_park(err, basis, parks, slice, chain) < 0
 			    : wait_chain_add_waits(err, chain,
-						   timeline_thread_at(court->timeline, slice->track,
+						   timeline_thread_at(basis->timeline, slice->track,
 								      slice->start),
 						   slice->start, slice->end, call->end) < 0)
 			return -1;
@@ -347,14 +349,14 @@ int verdict_add_waits(struct error *err, const struct court *court,
 	return 0;
 }
 
-static bool is_throttled(const struct court *court, const struct verdict *verdict)
+static bool is_throttled(const struct verdict_basis *basis, const struct verdict *verdict)
 {
 	uint64_t time = 0;
 
-	ARRAY_EACH(slice, &court->comparison->tallier.waits) {
+	ARRAY_EACH(slice, &basis->comparison->tallier.waits) {
 		const struct wait *wait = wait_index_first_after(
-			court->waits,
-			timeline_thread_at(court->timeline, slice->track, slice->start),
+			basis->waits,
+			timeline_thread_at(basis->timeline, slice->track, slice->start),
 			slice->start);
 
 		if (wait && wait->start <= slice->start && wait->path.kind.own == TIME_THROTTLED)
@@ -387,24 +389,24 @@ static bool is_on_its_way(const struct stage *stage)
 			 stage_kind_of(stage->kind) == STAGE_QUEUE);
 }
 
-static int find_culprit(struct error *err, const struct court *court,
+static int find_culprit(struct error *err, const struct verdict_basis *basis,
 			const struct function_call *call, struct verdict *verdict)
 {
-	AUTO(wait_chain_free) struct wait_chain chain = wait_chain_init(court->waits, true);
+	AUTO(wait_chain_free) struct wait_chain chain = wait_chain_init(basis->waits, true);
 	struct culprit *culprit = &verdict->culprit;
 
-	verdict->stage = verdict_stage(timeline_unfiltered(court->timeline), court->comparison,
+	verdict->stage = verdict_stage(timeline_unfiltered(basis->timeline), basis->comparison,
 				       call, verdict->path);
 	if (verdict->is_summed)
 		culprit->waker.cause = WAIT_SUMMED;
 	/* The thread that continues a stopped process need not be the one that stopped it. */
 	if (!verdict->is_wait || verdict->is_summed || verdict->kind == TIME_STOPPED)
 		return 0;
-	if (verdict_add_waits(err, court, call, verdict, &chain) < 0)
+	if (verdict_add_waits(err, basis, call, verdict, &chain) < 0)
 		return -1;
 	if (verdict->kind == TIME_PREEMPTED) {
 		culprit_find_preempter(&chain, verdict->time, culprit);
-		verdict->kind = is_throttled(court, verdict) ? TIME_THROTTLED : TIME_PREEMPTED;
+		verdict->kind = is_throttled(basis, verdict) ? TIME_THROTTLED : TIME_PREEMPTED;
 		return 0;
 	}
 	if (chain.links.count > 1)
@@ -444,13 +446,13 @@ static uint64_t time_without_evidence(const struct comparison *comparison)
 	       min_u64(sum->sampled_time, sum->periods);
 }
 
-int verdict_reach(struct error *err, const struct court *court, const struct function_call *call,
-		  uint64_t slow_from, struct verdict *ret)
+int verdict_reach(struct error *err, const struct verdict_basis *basis,
+		  const struct function_call *call, uint64_t slow_from, struct verdict *ret)
 {
-	struct comparison *comparison = court->comparison;
+	struct comparison *comparison = basis->comparison;
 
 	*ret = (struct verdict){ 0 };
-	if (consult_index(err, court, call) < 0 ||
+	if (consult_index(err, basis, call) < 0 ||
 	    comparison_set_slow(err, comparison, ALL_TIME) < 0)
 		return -1;
 
@@ -478,5 +480,5 @@ int verdict_reach(struct error *err, const struct court *court, const struct fun
 			add_preemptions(comparison, ret);
 	}
 	ret->time = min_u64(ret->time, (uint64_t)extra);
-	return find_culprit(err, court, call, ret);
+	return find_culprit(err, basis, call, ret);
 }

@@ -27,7 +27,7 @@ struct verdict {
 };
 
 /* What a verdict is based on. The wait index is built only when a wait matters. */
-struct court {
+struct verdict_basis {
 	struct timeline *timeline;
 	struct comparison *comparison; /* after comparison_settle */
 	struct wait_index *waits;
@@ -36,10 +36,10 @@ struct court {
 /* Reaches a verdict on the call that the comparison's tallier holds. `slow_from` is the duration
  * from which a call is slow, or UINT64_MAX if that is not known. The call becomes the comparison's
  * slow call, perhaps without the time that step 1 sets aside. */
-int verdict_reach(struct error *err, const struct court *court, const struct function_call *call,
-		  uint64_t slow_from, struct verdict *ret);
+int verdict_reach(struct error *err, const struct verdict_basis *basis,
+		  const struct function_call *call, uint64_t slow_from, struct verdict *ret);
 /* Adds the waits of the tallier's call to the chain: all, or else those that `verdict` is about. */
-int verdict_add_waits(struct error *err, const struct court *court,
+int verdict_add_waits(struct error *err, const struct verdict_basis *basis,
 		      const struct function_call *call, const struct verdict *verdict,
 		      struct wait_chain *chain);
 

@@ -37,8 +37,8 @@ struct perfetto {
 	uint32_t name_count;
 	struct map processes; /* by recording and pid */
 	bool repeats_packets;
-	shown_span_list spans;
-	struct shown_span open_span;
+	shown_range_list ranges;
+	struct shown_range open_range;
 	bool lacks_memory;
 
 	uint32_t sequence;
@@ -57,7 +57,7 @@ static void perfetto_free(struct perfetto *perfetto)
 	buffer_free(&perfetto->text);
 	array_free(&perfetto->names);
 	map_free(&perfetto->processes);
-	array_free(&perfetto->spans);
+	array_free(&perfetto->ranges);
 }
 
 static char *text_or_null(const struct perfetto *perfetto, uint32_t text)
@@ -289,17 +289,17 @@ static void write_begin(struct perfetto *perfetto)
 }
 
 /* The thread has been shown until `end`, and is shown again from `next_start`. */
-static void break_span(struct perfetto *perfetto, uint64_t end, uint64_t next_start)
+static void break_range(struct perfetto *perfetto, uint64_t end, uint64_t next_start)
 {
-	struct shown_span *span = &perfetto->open_span;
+	struct shown_range *range = &perfetto->open_range;
 	struct error ignored;
 
-	span->to = end;
-	if (span->from < end && span->thread_uuid == perfetto->thread_track &&
-	    ARRAY_PUSH(&ignored, &perfetto->spans, *span) < 0)
+	range->to = end;
+	if (range->from < end && range->thread_uuid == perfetto->thread_track &&
+	    ARRAY_PUSH(&ignored, &perfetto->ranges, *range) < 0)
 		perfetto->lacks_memory = true;
-	*span = (struct shown_span){ next_start, 0, perfetto->replay.track_index,
-				     perfetto->thread_track };
+	*range = (struct shown_range){ next_start, 0, perfetto->replay.track_index,
+				       perfetto->thread_track };
 }
 
 static void write_annotated_end(struct perfetto *perfetto)
@@ -317,7 +317,7 @@ static void write_annotated_end(struct perfetto *perfetto)
 	write_unpacked(perfetto, &event);
 	if (label->kind == LABEL_GAP) {
 		markers_write_gap(&perfetto->markers, replay);
-		break_span(perfetto, replay->call->start, replay->time);
+		break_range(perfetto, replay->call->start, replay->time);
 	}
 }
 
@@ -365,7 +365,7 @@ static int follow_rare_step(struct error *err, struct perfetto *perfetto, enum r
 	if (perfetto->has_clock &&
 	    markers_cover(err, markers, perfetto->snapshot, perfetto->clock) < 0)
 		return -1;
-	break_span(perfetto, perfetto->has_clock ? perfetto->clock : 0, replay->time);
+	break_range(perfetto, perfetto->has_clock ? perfetto->clock : 0, replay->time);
 	perfetto->snapshot = replay->snapshot;
 	return markers_cover(err, markers, replay->snapshot, replay->time);
 }
@@ -415,9 +415,9 @@ static int write_trace(struct error *err, const struct view_request *request, bo
 		return -1;
 	if (perfetto.lacks_memory)
 		return error_memory(err);
-	if (perfetto_write_states(err, &perfetto.writer, request->timeline, &perfetto.spans) < 0 ||
-	    perfetto_write_spans(err, &perfetto.writer, request->timeline, &perfetto.spans) < 0 ||
-	    perfetto_write_cpus(err, &perfetto.writer, request->timeline, &perfetto.spans) < 0)
+	if (perfetto_write_states(err, &perfetto.writer, request->timeline, &perfetto.ranges) < 0 ||
+	    perfetto_write_spans(err, &perfetto.writer, request->timeline, &perfetto.ranges) < 0 ||
+	    perfetto_write_cpus(err, &perfetto.writer, request->timeline, &perfetto.ranges) < 0)
 		return -1;
 	tell_of_limits(&perfetto);
 	return buffer_check(err, &perfetto.writer.scratch);

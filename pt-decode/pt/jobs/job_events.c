@@ -51,7 +51,7 @@ static int run_for(struct job_events *writer, struct traced_thread *thread, uint
 	return 0;
 }
 
-static inline struct event_counts count_up_to(struct job_events *writer, uint64_t instructions,
+static inline struct event_counts take_counts(struct job_events *writer, uint64_t instructions,
 					      uint32_t cycles)
 {
 	struct event_counts counts = {
@@ -68,7 +68,7 @@ static inline struct event_counts count_up_to(struct job_events *writer, uint64_
 static struct event_counts count_event(struct job_events *writer, const struct flow *flow,
 				       size_t index)
 {
-	return count_up_to(writer, flow->cursor.instruction_counts.items[index],
+	return take_counts(writer, flow->cursor.instruction_counts.items[index],
 			   token_clock_cycles(&writer->token_clock,
 					      flow->cursor.events.items[index].position));
 }
@@ -99,7 +99,7 @@ static int add_counts(struct job_events *writer, const struct flow *flow, size_t
 						   (uint32_t)(cycles - before) };
 		before = cycles;
 	}
-	count_up_to(writer, instructions[count - 1], before);
+	take_counts(writer, instructions[count - 1], before);
 	result->counts.count += count;
 	return 0;
 }
@@ -180,8 +180,8 @@ static __attribute__((noinline)) size_t fill_events(const struct job_events *wri
 }
 
 /* Returns how many of the events fit the run and can get their times from fill_events, or -1. */
-static ptrdiff_t count_timely(struct job_events *writer, const struct event_run *run,
-			      const struct raw_event *raw, size_t count)
+static ptrdiff_t count_fast_events(struct job_events *writer, const struct event_run *run,
+				   const struct raw_event *raw, size_t count)
 {
 	uint64_t first = time_at(writer, raw->position);
 	uint64_t latest = min_u64(writer->settings->options.to_time,
@@ -223,8 +223,8 @@ static ptrdiff_t add_common_events(struct job_events *writer, const struct flow 
 	if (!raw->from || !run || writer->ends_run ||
 	    writer->last_time > writer->settings->options.to_time)
 		return 0;
-	ptrdiff_t timely =
-		count_timely(writer, run, raw, min_u64(most, RUN_EVENT_LIMIT - run->event_count));
+	ptrdiff_t timely = count_fast_events(writer, run, raw,
+					     min_u64(most, RUN_EVENT_LIMIT - run->event_count));
 	size_t count = 0;
 
 	if (timely <= 0)
@@ -300,7 +300,7 @@ int job_events_add_segment(struct job_events *writer, const struct flow *flow)
 				 is_last ? count : min_u64(count, change[1].first_event)) < 0)
 			return -1;
 	}
-	writer->uncounted = count_up_to(writer, flow->cursor.instruction_count,
+	writer->uncounted = take_counts(writer, flow->cursor.instruction_count,
 					timestamps->cycles[timestamps->count - 1]);
 	return 0;
 }

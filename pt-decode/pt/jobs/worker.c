@@ -70,7 +70,7 @@ static void forget_events(struct worker *worker)
 	edge_ids_clear(&worker->events.ids);
 }
 
-static bool knows_too_much(const struct worker *worker)
+static bool caches_are_full(const struct worker *worker)
 {
 	return worker->code.graph.nodes.count + worker->events.ids.by_event.count +
 		       worker->code.edge_keys.keys.count >
@@ -114,7 +114,7 @@ static bool may_begin_segment(struct worker *worker, const struct pass *pass)
 	/* Wait while a segment still has to report the frequency, since only one may. Also wait if
 	 * the caches must be cleared, which cannot happen while a segment is under way. */
 	return !under_way ||
-	       (!newest_flow(worker, pass)->unreported_ratio && !knows_too_much(worker));
+	       (!newest_flow(worker, pass)->unreported_ratio && !caches_are_full(worker));
 }
 
 static int note_progress(struct flow *flow, int flow_result)
@@ -134,7 +134,7 @@ static int begin_segment(struct worker *worker, struct pass *pass)
 	struct trace_config config = trace_config_of(worker->settings);
 	size_t start = pass->next_start;
 
-	if (knows_too_much(worker)) {
+	if (caches_are_full(worker)) {
 		graph_clear(&worker->code.graph);
 		forget_events(worker);
 	}

@@ -182,7 +182,7 @@ static int enter(struct error *err, struct kernel_spans *spans, enum probe_state
 	return uprobes_apply(err, &spans->uprobes);
 }
 
-static void take_stock(struct kernel_spans *spans)
+static void update_obstacles(struct kernel_spans *spans)
 {
 	struct uprobes *uprobes = &spans->uprobes;
 
@@ -202,7 +202,7 @@ static void take_stock(struct kernel_spans *spans)
 /* Chooses between uprobes and breakpoints. Trying uprobes may show that they cannot be had. */
 static int settle(struct error *err, struct kernel_spans *spans)
 {
-	for (take_stock(spans); spans->obstacles.count; take_stock(spans)) {
+	for (update_obstacles(spans); spans->obstacles.count; update_obstacles(spans)) {
 		if (spans->state != STATE_UNARMED &&
 		    (spans->state == STATE_BREAKPOINTS) == !!spans->obstacle)
 			break;
@@ -405,7 +405,7 @@ static int end_window(struct error *err, struct kernel_spans *spans, uint64_t no
 
 /* Between a span's two readings of the clock lie the way out of one probe and the way into another.
  * That is about the cost of the hit at its start. */
-static void state_own_cost(struct kernel_spans *spans)
+static void update_probe_cost(struct kernel_spans *spans)
 {
 	struct probe_costs *costs = &spans->costs;
 	struct span_totals totals = { 0 };
@@ -436,7 +436,7 @@ static int adapt(struct error *err, struct probes *probes)
 	    examine_again(err, spans, is_due) < 0)
 		return -1;
 	if (is_due || !probes->source.probe_cost)
-		state_own_cost(spans);
+		update_probe_cost(spans);
 	kernel_source_set_alarm(&spans->kernel);
 	return 0;
 }

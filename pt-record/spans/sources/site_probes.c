@@ -141,9 +141,9 @@ int site_probes_add(struct error *err, struct site_probes *probes, struct proces
 		else if (file && add_site(err, probes, file, offset, site) < 0)
 			return -1;
 		if (site_starts_span(site))
-			probes->witness =
-				(typeof(probes->witness)){ process->pid, site->address,
-							   site->address + site->cheap.distance };
+			probes->last_start = (typeof(probes->last_start)){
+				process->pid, site->address, site->address + site->cheap.distance
+			};
 	}
 	return sites->count ? uprobes_note_process(err, uprobes, process->pid, process) : 0;
 }
@@ -158,7 +158,7 @@ static bool lacks_int3(uint32_t pid, uint64_t address)
 
 void site_probes_verify(const struct site_probes *probes)
 {
-	if (lacks_int3(probes->witness.pid, probes->witness.exact) &&
-	    lacks_int3(probes->witness.pid, probes->witness.cheap))
+	if (lacks_int3(probes->last_start.pid, probes->last_start.exact) &&
+	    lacks_int3(probes->last_start.pid, probes->last_start.cheap))
 		probes->uprobes->refusal = ENOEXEC;
 }

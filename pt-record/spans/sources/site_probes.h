@@ -15,7 +15,7 @@ struct site_probes {
 	struct {
 		uint32_t pid;
 		uint64_t exact, cheap;
-	} witness; /* the last start added; one of its two addresses gets an int3 */
+	} last_start; /* the last start added; one of its two addresses gets an int3 */
 };
 
 /* Adds the uprobes that the files of the process lack. Sets uprobes->refusal if one cannot have

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/cli/jobs.h"
+#include "common/framing/input_kind.h"
 #include "common/io/input.h"
 
 #define NO_FORMAT (-1)

@@ -15,18 +15,6 @@
 const struct chunk_format recording_format = { RECORDING_MAGIC, 1, INPUT_RECORDING, "a recording" };
 const struct chunk_format events_format = { EVENTS_MAGIC, 1, INPUT_EVENTS, "an event stream" };
 
-/* Both kinds of header end with the checksum of what comes before it. */
-static uint32_t header_checksum(const void *header, size_t size)
-{
-	return checksum_bytes(0, (struct span){ header, size - sizeof(uint32_t) });
-}
-
-bool chunk_header_is_sound(const struct chunk_header *header)
-{
-	return header->sync == CHUNK_SYNC &&
-	       header->header_checksum == header_checksum(header, sizeof(*header));
-}
-
 static bool read_chunk_header(struct span bytes, struct chunk_header *header)
 {
 	struct cursor cursor = cursor_over(bytes);

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "common/framing/input_kind.h"
 #include "common/io/input.h"
 
 /* Sets `ret` to "a recording" or "a perf.data", or to NULL for anything else. */

@@ -1,7 +1,8 @@
-/* Tells what kind of file an input is, to read it or to explain why not. */
+#include "common/framing/input_kind.h"
+
 #include <ctype.h>
 
-#include "common/framing/chunk.h"
+#include "common/framing/chunk_header.h"
 #include "common/pt/psb.h"
 #include "common/util/cursor.h"
 #include "common/util/text.h"

@@ -36,16 +36,3 @@ bool input_compression_damaged(const struct input *in);
 int input_make_seekable(struct error *err, struct input *in);
 /* For a seekable input. */
 int input_rewind(struct error *err, struct input *in);
-
-enum input_kind {
-	INPUT_EMPTY,
-	INPUT_RECORDING,
-	INPUT_EVENTS,
-	INPUT_PERF_DATA,
-	INPUT_OTHER
-};
-
-/* Identifies the kind of input from its first bytes. */
-int input_identify(struct error *err, struct input *in, enum input_kind *ret);
-/* Sets an error that says what the input is, that `wanted` was expected, and what to run. */
-int input_refuse(struct error *err, struct input *in, const char *wanted);

@@ -4,18 +4,7 @@
 #include <Zydis/Zydis.h>
 
 #include "common/util/buffer.h"
-
-enum {
-	INSTRUCTION_MOST_BYTES = 15
-};
-
-/* The values of the MODE.Exec packet. */
-enum cpu_mode {
-	MODE_16_BIT,
-	MODE_64_BIT,
-	MODE_32_BIT,
-	MODE_UNKNOWN
-};
+#include "pt-decode/code/cpu_mode.h"
 
 enum instruction_class {
 	CLASS_OTHER,

@@ -3,7 +3,7 @@
 
 #include <intel-pt.h>
 
-#include "pt-decode/code/instruction.h"
+#include "pt-decode/code/cpu_mode.h"
 
 /* What the trace says at the instruction, if it is a branch that needs trace. */
 struct probe_outcome {

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "common/framing/input_kind.h"
 #include "common/io/files.h"
 #include "common/pt/psb.h"
 #include "common/ptrec/recording_chunks.h"

@@ -2,7 +2,7 @@
  * triggers, samples and wake-ups. */
 #pragma once
 
-#include "pt-decode/output/event_writer.h"
+#include "pt-decode/output/writer_state.h"
 
 /* `is_linked` says that the thread's last trace is of the present epoch. */
 int side_events_write_next(struct error *err, struct event_writer *writer,

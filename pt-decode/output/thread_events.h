@@ -2,7 +2,7 @@
  * rising, carries over instruction and cycle counts, and counts the gaps. */
 #pragma once
 
-#include "pt-decode/output/event_writer.h"
+#include "pt-decode/output/writer_state.h"
 
 static inline uint64_t event_time(const struct batch *batch, size_t index)
 {

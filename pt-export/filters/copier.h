@@ -2,7 +2,7 @@
  * note says whether it has been copied. */
 #pragma once
 
-#include "pt-export/filters/filters.h"
+#include "pt-export/filters/filter_options.h"
 #include "pt-export/timeline/replay.h"
 
 struct held_mark {

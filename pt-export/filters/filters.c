@@ -1,3 +1,5 @@
+#include "pt-export/filters/filters.h"
+
 #include "common/util/notice.h"
 #include "pt-export/filters/copier.h"
 

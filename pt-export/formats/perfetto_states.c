@@ -1,6 +1,7 @@
 #include "pt-export/formats/perfetto_states.h"
 
 #include "pt-export/waits/wait_index.h"
+#include "pt-export/waits/wait_indexing.h"
 
 struct state_writer {
 	struct packet_writer *writer;

@@ -3,6 +3,7 @@
 #include "pt-export/timeline/goroutines.h"
 #include "pt-export/timeline/stages.h"
 #include "pt-export/timeline/system_code.h"
+#include "pt-export/waits/wait_indexing.h"
 
 /* Time on each path and those below it. */
 typedef ARRAY(int64_t) path_times;

@@ -11,6 +11,7 @@
 #include "pt-export/formats/wording.h"
 #include "pt-export/views/view.h"
 #include "pt-export/waits/thread_places.h"
+#include "pt-export/waits/wait_indexing.h"
 
 /* Of a deeper stack, as after a runaway recursion, the middle is left out. */
 #define INNER_FRAMES 20

@@ -7,6 +7,7 @@
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/waits/thread_places.h"
+#include "pt-export/waits/wait_indexing.h"
 
 #define LINE_WIDTH 80
 #define LEAST_PATH_WIDTH 36

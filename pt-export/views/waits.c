@@ -8,6 +8,7 @@
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/views/view.h"
 #include "pt-export/waits/selection.h"
+#include "pt-export/waits/wait_indexing.h"
 
 #define PATH_WIDTH 74
 

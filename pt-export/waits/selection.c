@@ -1,5 +1,7 @@
 #include "pt-export/waits/selection.h"
 
+#include "pt-export/waits/wait_indexing.h"
+
 static int select_filtered(struct error *err, const struct wait_index *index,
 			   struct timeline *timeline, wait_list *list)
 {

@@ -97,10 +97,6 @@ static inline struct wait_index wait_index_init(struct timeline *timeline)
 }
 
 void wait_index_free(struct wait_index *index);
-/* Does nothing the second time. */
-int wait_index_build(struct error *err, struct wait_index *index);
-/* Fills in each `waker_path`, which takes another pass over the timeline. */
-int wait_index_locate_wakers(struct error *err, struct wait_index *index);
 
 /* The track's first wait that ends after `time`, or NULL. */
 const struct wait *wait_index_first_after(const struct wait_index *index, uint32_t track,

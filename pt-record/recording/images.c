@@ -11,6 +11,7 @@
 #include "pt-record/system/proc.h"
 #include "pt-record/system/target_files.h"
 #include "pt-record/trigger/site_plan.h"
+#include "pt-record/trigger/target_search.h"
 
 #define COPIED_SIZE_LIMIT MIB
 

@@ -21,6 +21,7 @@
 #include "pt-record/system/privileges.h"
 #include "pt-record/system/proc.h"
 #include "pt-record/system/throttling.h"
+#include "pt-record/trigger/target_search.h"
 
 #define TICK (100 * NS_PER_MS)
 #define QUIET_TICK NS_PER_SECOND

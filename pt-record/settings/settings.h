@@ -4,6 +4,7 @@
 #include "common/arch/registers.h"
 #include "common/cli/options.h"
 #include "pt-record/settings/embedding.h"
+#include "pt-record/settings/id_list.h"
 
 enum engine_choice {
 	ENGINE_AUTO,
@@ -31,17 +32,6 @@ enum span_subject {
 #define PORT_LIMIT 8
 #define DEFAULT_RING_SIZE (4 * MIB)
 #define NO_FD UINT64_MAX
-
-typedef ARRAY(uint32_t) id_list;
-
-static inline bool id_list_has(const id_list *ids, uint32_t wanted)
-{
-	ARRAY_EACH(id, ids) {
-		if (*id == wanted)
-			return true;
-	}
-	return false;
-}
 
 struct shown_argument {
 	unsigned number; /* from 0 */

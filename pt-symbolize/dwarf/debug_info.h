@@ -3,25 +3,9 @@
 
 #include "common/elf/resolver.h"
 #include "common/util/buffer.h"
+#include "pt-symbolize/dwarf/scope.h"
 
 struct debug_info;
-
-/* Its strings live as long as the debug information. */
-struct source_position {
-	const char *folder; /* to put before `file`, or NULL */
-	const char *file; /* NULL if unknown */
-	uint32_t line;
-};
-
-/* A real function, or one inlined copy of a function. */
-struct scope {
-	uint64_t key; /* tells the scopes of all open files apart */
-	const char *name; /* mangled if the language mangles; NULL if unknown */
-	struct source_position position; /* of the inlined call, or of the function's definition */
-};
-
-/* Innermost first. The last one is the real function. */
-typedef ARRAY(struct scope) scope_list;
 
 /* Takes over both files; `supplement` may be NULL. Leaves `*ret` NULL if the DWARF is unusable.
  * Split DWARF is sought near `object_path` and in the resolver's folders, which must stay valid. */

@@ -1,8 +1,8 @@
 /* One compilation unit: its line table, and its tree of functions and inlined calls. */
 #pragma once
 
-#include "pt-symbolize/dwarf/debug_info.h"
 #include "pt-symbolize/dwarf/range_index.h"
+#include "pt-symbolize/dwarf/scope.h"
 #include "pt-symbolize/dwarf/split_units.h"
 
 struct scope_node {

@@ -75,12 +75,3 @@ static inline size_t path_exit_number(size_t difference)
 {
 	return (difference + 8 - STOP_ENDS_WITH_TOKEN) / 8;
 }
-
-struct graph;
-struct code_view;
-
-/* Updates the path from `node` with what `tokens` show. Returns false if there was nothing to
- * learn. `has_calls` says that the return stack is not empty, so that a return could be
- * compressed. */
-bool path_learn(struct graph *graph, struct code_view *view, uint32_t node, const uint8_t *tokens,
-		bool has_calls);

@@ -5,7 +5,7 @@
  * checkpoint lets the flow jump to where it was. It only saves work: the events are the same. */
 #pragma once
 
-#include "pt-decode/pt/flow/flow.h"
+#include "pt-decode/pt/flow/flow_state.h"
 
 struct checkpoint {
 	/* These must all be the same for the checkpoint to apply. */

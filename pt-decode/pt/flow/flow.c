@@ -8,6 +8,7 @@
 #include "pt-decode/pt/flow/gap.h"
 #include "pt-decode/pt/flow/graph_run.h"
 #include "pt-decode/pt/flow/instruction_events.h"
+#include "pt-decode/pt/packets/token_reader.h"
 
 struct edge_key known_code_edge(const struct known_code *code, const struct raw_event *event)
 {

@@ -1,5 +1,7 @@
 #include "pt-decode/pt/flow/graph_run.h"
 
+#include "pt-decode/pt/flow/path_learning.h"
+
 enum {
 	STEPS_PER_ROUND = 1024,
 	TARGETS_PER_ROUND = 512

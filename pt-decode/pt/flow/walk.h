@@ -2,7 +2,7 @@
  * of --engine libipt. */
 #pragma once
 
-#include "pt-decode/pt/flow/flow.h"
+#include "pt-decode/pt/flow/flow_state.h"
 
 /* The token position of the next token, and of a direct branch just before it. */
 static inline uint32_t flow_token_position(const struct flow *flow)

@@ -1,6 +1,7 @@
 #include "pt-decode/pt/jobs/aux_stream.h"
 
 #include "common/pt/psb.h"
+#include "pt-decode/pt/packets/token_reader.h"
 
 #define SMALLEST_JOB (32 * KIB)
 #define LONGEST_SEGMENT (8 * MIB) /* 128 times the longest PSB period of any CPU so far */

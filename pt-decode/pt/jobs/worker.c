@@ -5,6 +5,7 @@
 #include "pt-decode/pt/flow/graph_run.h"
 #include "pt-decode/pt/jobs/job_events.h"
 #include "pt-decode/pt/jobs/packet_text.h"
+#include "pt-decode/pt/packets/token_reader.h"
 
 #define CACHE_ENTRY_LIMIT (UINT32_C(1) << 19) /* nodes and edges, so that memory stays flat */
 

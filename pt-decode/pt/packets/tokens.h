@@ -77,8 +77,3 @@ struct tokens {
 enum {
 	PSB_LOOKAHEAD = 256
 };
-
-/* `earliest_tsc` dates a segment whose PSB+ has no time. */
-int tokens_read(struct error *err, struct tokens *tokens, const struct trace_config *config,
-		const struct psb_segment *segment, uint64_t earliest_tsc);
-void tokens_deinit(struct tokens *tokens);

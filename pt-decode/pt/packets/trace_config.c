@@ -1,5 +1,13 @@
 #include "pt-decode/pt/packets/trace_config.h"
 
+/* The extensions that wide_packets.c is compiled for. */
+bool cpu_reads_wide_packets(void)
+{
+	return __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vbmi") &&
+	       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+	       __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512bw");
+}
+
 struct trace_config trace_config_of(const struct settings *settings)
 {
 	const struct capture_info *info = &settings->info;

@@ -33,13 +33,6 @@ struct packet_list {
 	size_t count, tip_count;
 };
 
-bool cpu_reads_wide_packets(void)
-{
-	return __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vbmi") &&
-	       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-	       __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512bw");
-}
-
 static inline WIDE __mmask64 bytes_match(__m512i bytes, uint8_t bits, uint8_t value)
 {
 	return _mm512_cmpeq_epi8_mask((__m512i)((bytes_64)bytes & bits),

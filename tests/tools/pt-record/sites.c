@@ -5,6 +5,7 @@
 
 #include "common/cli/tool.h"
 #include "pt-record/trigger/target.h"
+#include "pt-record/trigger/target_search.h"
 
 DEFINE_CLEANUP(struct target *, target_destroy)
 

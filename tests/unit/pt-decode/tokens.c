@@ -1,8 +1,8 @@
 /* The vector code against its slow twins, on segments of random packets. */
-#include "pt-decode/pt/packets/tokens.h"
 #include "common/pt/psb.h"
 #include "common/util/buffer.h"
 #include "pt-decode/pt/packets/token_clock.h"
+#include "pt-decode/pt/packets/token_reader.h"
 #include "tests/unit_check.h"
 
 static uint64_t random_below(uint64_t limit)

@@ -1,4 +1,4 @@
-#include "pt-decode/pt/flow/graph.h"
+#include "pt-decode/pt/flow/path_learning.h"
 
 static uint64_t in_byte(size_t index, unsigned bits)
 {

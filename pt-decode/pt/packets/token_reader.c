@@ -1,4 +1,4 @@
-#include "pt-decode/pt/packets/tokens.h"
+#include "pt-decode/pt/packets/token_reader.h"
 
 #include "common/ptev/events.h"
 #include "pt-decode/pt/packets/token_writer.h"

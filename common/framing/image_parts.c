@@ -65,6 +65,11 @@ unsigned image_section_kind(const struct elf_file *file, const struct elf_sectio
 	if (strcmp(section->name, ".data.rel.ro") == 0 &&
 	    elf_locate_section(file, ".go.buildinfo", &go_mark))
 		return IMAGE_PART_NAMES;
+	/* Go's own table says all that its .debug_frame does. */
+	if ((strcmp(section->name, ".debug_frame") == 0 ||
+	     strcmp(section->name, ".zdebug_frame") == 0) &&
+	    !elf_locate_section(file, ".go.buildinfo", &go_mark))
+		return IMAGE_PART_NAMES;
 	if (section->header.sh_flags & SHF_EXECINSTR)
 		return IMAGE_PART_CODE;
 	if (starts_with(section->name, ".debug") || starts_with(section->name, ".zdebug"))

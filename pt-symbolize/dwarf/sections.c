@@ -1,16 +1,7 @@
 #include "pt-symbolize/dwarf/sections.h"
 
-#include <libdeflate.h>
-
-#include "common/util/compress.h"
-#include "common/util/cursor.h"
+#include "common/elf/compressed_section.h"
 #include "common/util/notice.h"
-
-#ifndef ELFCOMPRESS_ZSTD
-#define ELFCOMPRESS_ZSTD 2
-#endif
-
-DEFINE_CLEANUP(struct libdeflate_decompressor *, libdeflate_free_decompressor)
 
 /* "line" for .debug_line or .zdebug_line; NULL for other sections. */
 static const char *debug_section_kind(const char *name)
@@ -40,39 +31,20 @@ static void hide(struct elf_section *section)
 	gelf_update_shdr(section->handle, &header);
 }
 
-static bool expand_bytes(uint32_t method, struct span packed, uint8_t *plain, uint32_t size)
-{
-	if (method == ELFCOMPRESS_ZSTD)
-		return blob_expand((struct blob){ packed, size, true }, plain);
-	AUTO(libdeflate_free_decompressorp)
-	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-
-	return method == ELFCOMPRESS_ZLIB && inflater &&
-	       libdeflate_zlib_decompress(inflater, packed.data, packed.size, plain, size, NULL) ==
-		       LIBDEFLATE_SUCCESS;
-}
-
 /* Puts the plain bytes in `data`. Returns 1, or 0 if the section is corrupt, or -1. */
 static int expand(struct error *err, struct dwarf_file *dwarf_file,
 		  const struct elf_section *section, Elf_Data *data)
 {
-	struct cursor packed = cursor_over(section->bytes);
+	AUTO(buffer_free) struct buffer plain = { 0 };
 	GElf_Shdr header = section->header;
-	GElf_Chdr compression;
+	int is_sound = compressed_section_expand(err, dwarf_file->file, section, &plain);
 
-	cursor_take(&packed, dwarf_file->file->is_32_bit ? sizeof(Elf32_Chdr) : sizeof(Elf64_Chdr));
-	if (!gelf_getchdr(section->handle, &compression) || compression.ch_size > UINT32_MAX)
-		return 0;
-	AUTO(free_memory) uint8_t *plain = malloc(compression.ch_size + 1);
-
-	if (!plain)
-		return error_memory(err);
-	if (!expand_bytes(compression.ch_type, cursor_rest(&packed), plain, compression.ch_size))
-		return 0;
-	if (ARRAY_PUSH(err, &dwarf_file->expanded_sections, plain) < 0)
+	if (is_sound <= 0)
+		return is_sound;
+	if (ARRAY_PUSH(err, &dwarf_file->expanded_sections, plain.data) < 0)
 		return -1;
-	data->d_buf = TAKE(plain);
-	data->d_size = compression.ch_size;
+	data->d_size = plain.size;
+	data->d_buf = TAKE(plain.data);
 	data->d_type = ELF_T_BYTE;
 	header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
 	return gelf_update_shdr(section->handle, &header) != 0;

@@ -20,6 +20,24 @@ bool function_may_keep_frame_pointer(const struct code_address *at)
 	       memmem(code.data, code.size, "\x48\x8b\xec", 3);
 }
 
+bool function_has_epilogue(const struct code_address *at)
+{
+	struct cursor code =
+		cursor_over(has_bounds(at) ? code_address_function_bytes(at) : NO_BYTES);
+	enum cpu_mode mode = at->image->elf->is_32_bit ? MODE_32_BIT : MODE_64_BIT;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	ZydisDecodedInstruction decoded;
+
+	for (struct cursor rest = code;
+	     instruction_decode_fully(cursor_rest(&rest), mode, &decoded, operands); rest = code) {
+		if (decoded.mnemonic == ZYDIS_MNEMONIC_RET ||
+		    decoded.mnemonic == ZYDIS_MNEMONIC_POP)
+			return true;
+		cursor_take(&code, decoded.length);
+	}
+	return false;
+}
+
 static bool is_register(const ZydisDecodedOperand *operand, ZydisRegister wanted)
 {
 	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == wanted;

@@ -2,7 +2,9 @@
 
 #include <dwarf.h>
 
+#include "common/arch/calls.h"
 #include "common/elf/go_table.h"
+#include "pt-decode/samples/debug_frame.h"
 #include "pt-decode/samples/prologue.h"
 
 #define WORD sizeof(uint64_t)
@@ -12,6 +14,7 @@
 struct image_tables {
 	Dwarf_CFI *cfi;
 	struct go_table go;
+	struct debug_frame debug_frame;
 };
 
 void rule_store_deinit(struct rule_store *store)
@@ -19,6 +22,7 @@ void rule_store_deinit(struct rule_store *store)
 	ARRAY_EACH(tables, &store->tables) {
 		if ((*tables)->cfi)
 			dwarf_cfi_end((*tables)->cfi);
+		debug_frame_deinit(&(*tables)->debug_frame);
 		free(*tables);
 	}
 	array_free(&store->tables);
@@ -43,6 +47,8 @@ static int tables_of(struct error *err, struct rule_store *store, const struct e
 	tables->cfi = dwarf_getcfi_elf(file->elf);
 	tables->go = go_table_find(file);
 	*ret = TAKE(tables);
+	if (!(*ret)->go.bytes.size && debug_frame_init(err, &(*ret)->debug_frame, file) < 0)
+		return -1;
 	return map_put(err, &store->tables_by_image, (uintptr_t)file, (uintptr_t)*ret);
 }
 
@@ -72,6 +78,23 @@ static int keep_ops(struct error *err, struct rule_store *store, const Dwarf_Op 
 			return -1;
 	}
 	return 0;
+}
+
+/* GCC copies the return address when it realigns the stack, and then gives the place of the saved
+ * %rbp by an expression. */
+static bool row_keeps_frame_pointer(Dwarf_Frame *row, const struct register_rule *cfa)
+{
+	Dwarf_Op room[3], *ops;
+	size_t count;
+
+	if (dwarf_frame_register(row, REGISTER_BP, room, &ops, &count) != 0 || !count)
+		return false;
+	const Dwarf_Op *last = &ops[count - 1];
+
+	if (cfa->base == BASE_EXPRESSION)
+		return last->atom == DW_OP_breg6 && !last->number;
+	return cfa->base == REGISTER_BP && cfa->offset == 2 * WORD &&
+	       last->atom == DW_OP_plus_uconst && last->number == -2 * WORD;
 }
 
 static int read_table_row(struct error *err, struct rule_store *store, Dwarf_Frame *row,
@@ -108,6 +131,7 @@ static int read_table_row(struct error *err, struct rule_store *store, Dwarf_Fra
 		rule->register_count++;
 	}
 	rule->kind = RULE_TABLE;
+	rule->keeps_frame_pointer = row_keeps_frame_pointer(row, &rule->cfa);
 	rule->caller_was_interrupted = rule->is_signal_trampoline;
 	return 0;
 }
@@ -151,6 +175,7 @@ static struct unwind_rule go_rule(const struct code_address *site, const struct 
 	struct unwind_rule rule = {
 		.kind = frame->switches_stacks ? RULE_UNKNOWN : RULE_FRAME_SIZE,
 		.go_role = frame->switches_stacks ? GO_BORROWS_STACK : GO_PLAIN,
+		.keeps_frame_pointer = frame->size || frame->switches_stacks,
 		.has_stale_goroutine = reloads_goroutine(site),
 		.frame_size = frame->size,
 		.caller_was_interrupted = strcmp(frame->function, "runtime.asyncPreempt") == 0,
@@ -211,6 +236,7 @@ static struct unwind_rule rule_from_code(const struct code_address *site, bool i
 	struct unwind_rule rule = { .kind = RULE_FRAME_POINTER,
 				    .lacks_frame = !function_may_keep_frame_pointer(site) };
 
+	rule.keeps_frame_pointer = !rule.lacks_frame;
 	if (is_in_python_trampoline(site))
 		return (struct unwind_rule){ .kind = RULE_FRAME_SIZE, .frame_size = WORD };
 	if (is_call || !function)
@@ -235,8 +261,20 @@ static bool is_entry_point(const struct code_address *site)
 	       site->link_address - header.e_entry < longest;
 }
 
-int rule_find(struct error *err, struct rule_store *store, const struct code_address *site,
-	      bool is_call, struct unwind_rule *ret)
+/* The C library calls the program through pointers. qsort and the like also return to it. */
+static bool starts_thread(const struct code_address *call)
+{
+	const char *name = path_last_part(call->image->path);
+
+	return (starts_with(name, "libc.so") || starts_with(name, "libc-") ||
+		starts_with(name, "libpthread") || starts_with(name, "ld-musl")) &&
+	       (!call->function || !call->image->elf ||
+		(ends_in_indirect_call(code_address_bytes(call, LONGEST_CALL - 1)) &&
+		 !function_has_epilogue(call)));
+}
+
+static int find_step(struct error *err, struct rule_store *store, const struct code_address *site,
+		     bool is_call, struct unwind_rule *ret)
 {
 	AUTO(free_memory) Dwarf_Frame *row = NULL;
 	struct image_tables *tables;
@@ -256,7 +294,8 @@ int rule_find(struct error *err, struct rule_store *store, const struct code_add
 	}
 	if (tables_of(err, store, site->image->elf, &tables) < 0)
 		return -1;
-	if (tables->cfi && dwarf_cfi_addrframe(tables->cfi, site->link_address, &row) == 0)
+	if (dwarf_cfi_addrframe(tables->cfi, site->link_address, &row) == 0 ||
+	    dwarf_cfi_addrframe(tables->debug_frame.cfi, site->link_address, &row) == 0)
 		return read_table_row(err, store, row, ret);
 	if (is_call && returns_to_sigreturn(site))
 		*ret = (struct unwind_rule){ .kind = RULE_SIGNAL_CONTEXT,
@@ -268,6 +307,15 @@ int rule_find(struct error *err, struct rule_store *store, const struct code_add
 		ret->kind = RULE_OUTERMOST;
 	else if (!site->function->unwind_id) /* else its entry is damaged */
 		*ret = rule_from_code(site, is_call);
+	return 0;
+}
+
+int rule_find(struct error *err, struct rule_store *store, const struct code_address *site,
+	      bool is_call, struct unwind_rule *ret)
+{
+	if (find_step(err, store, site, is_call, ret) < 0)
+		return -1;
+	ret->starts_thread = is_call && starts_thread(site);
 	return 0;
 }
 

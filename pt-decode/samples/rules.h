@@ -1,6 +1,6 @@
 /* Unwind rules: how to get from a frame's registers to its caller's. Each is found once for an
- * address, in the first of these that covers it: the image's .eh_frame, Go's table of frame sizes,
- * the instructions there, and last of all the frame pointer. */
+ * address, in the first of these that covers it: the image's .eh_frame or .debug_frame, Go's table
+ * of frame sizes, the instructions there, and last of all the frame pointer. */
 #pragma once
 
 #include "common/util/hash.h"
@@ -44,6 +44,10 @@ struct unwind_rule {
 	enum rule_kind kind;
 	enum go_role go_role;
 	bool is_signal_trampoline;
+	bool keeps_frame_pointer; /* %rbp points at the caller's, and above that is the return
+				     address */
+	/* The C library's call of main or of a thread's start routine. Frame pointers end there. */
+	bool starts_thread;
 	bool has_stale_goroutine; /* Go code that is about to load R14 anew */
 	bool caller_was_interrupted; /* so that its address is no return address */
 	bool lacks_frame; /* RULE_FRAME_POINTER, in a function that never makes a frame of its own

@@ -4,6 +4,7 @@
 
 /* As many return addresses as fit the largest stack copy. */
 #define FRAME_LIMIT 8192
+#define STACK_ALIGNMENT 16
 
 /* One sample's. */
 struct unwinding {
@@ -14,7 +15,8 @@ struct unwinding {
 	bool is_whole;
 	bool has_run_out; /* of the stack copy, in a frame that could have been unwound */
 	struct unwind_rule last_rule; /* of the outermost user frame so far */
-	uint64_t signal_return; /* the trampoline's address, if that frame was interrupted */
+	bool has_stack_copy; /* or one was asked for, and the kernel could read none of it */
+	struct cursor chain; /* what the kernel found beyond those frames, by frame pointers */
 
 	/* Of Go programs. common/perf/sample.h says what the recorder adds to their samples. */
 	bool has_goroutine_chain;
@@ -78,9 +80,6 @@ static int add_user_frame(struct unwinding *unwinding, uint32_t site, struct unw
 		unwinding->runs_go =
 			!user_frame_count(unwinding) || rule->go_role == GO_BORROWS_STACK;
 	unwinding->go_roles |= 1u << rule->go_role;
-	if (!unwinding->last_rule.is_signal_trampoline)
-		unwinding->signal_return =
-			rule->is_signal_trampoline ? site_of(unwinding, site)->site.address + 1 : 0;
 	unwinding->last_rule = *rule;
 	if (!rule->is_signal_trampoline || !user_frame_count(unwinding))
 		return add_frame(unwinding, site);
@@ -150,6 +149,20 @@ static int find_call_at(struct unwinding *unwinding, const struct machine *machi
 	if (site_of(unwinding, *ret)->evidence < CALL_PRESENT)
 		*ret = 0;
 	return 0;
+}
+
+/* A call through a bad pointer faults at its target, with the return address on top of the stack.
+ * The ABI's alignment tells that from a return to a bad address, which leaves no trace there. */
+static int is_after_wild_call(struct unwinding *unwinding, uint32_t site,
+			      const struct machine *machine)
+{
+	uint64_t stack_pointer = machine->registers[REGISTER_SP];
+	uint32_t call;
+
+	if (site_of(unwinding, site)->site.image || site_of(unwinding, site)->is_call ||
+	    stack_pointer % STACK_ALIGNMENT != sizeof(uint64_t))
+		return 0;
+	return find_call_at(unwinding, machine, stack_pointer, &call) < 0 ? -1 : call != 0;
 }
 
 /* A function with no frame of its own may have its return address on top of the stack. */
@@ -222,61 +235,40 @@ static void note_extent(struct unwinder *unwinder, const struct machine *machine
 		unwinder->stack_high = stack_pointer + 1;
 }
 
-static int unwind_stack_copy(struct unwinding *unwinding, struct machine *machine)
-{
-	struct unwind_rule rule;
-	uint32_t site;
-
-	if (find_site(unwinding, machine->registers[REGISTER_IP], false, &site) < 0)
-		return -1;
-	for (size_t steps = 0; steps < FRAME_LIMIT; steps++) {
-		uint64_t stack_pointer = machine->registers[REGISTER_SP];
-		bool had_go_frames = has_go_frames(unwinding);
-		uint32_t callee = site;
-
-		if (add_user_frame(unwinding, site, &rule) < 0 ||
-		    (rule.lacks_frame && correct_for_leaf(unwinding, machine, &rule) < 0))
-			return -1;
-		note_extent(unwinding->unwinder, machine, !steps);
-		if (rule.go_role && !had_go_frames && !rule.has_stale_goroutine)
-			machine_register(machine, REGISTER_R14, &unwinding->goroutine);
-		if (!(machine->known >> REGISTER_BP & 1) && rule_needs_frame_pointer(&rule) &&
-		    recover_frame_pointer(unwinding, site, machine) < 0)
-			return -1;
-		unwinding->is_whole = rule.kind == RULE_OUTERMOST;
-		if (!rule_apply(&unwinding->unwinder->sites.rules, &rule, machine)) {
-			unwinding->has_run_out = rule.kind == RULE_FRAME_SIZE;
-			return 0;
-		}
-		/* Only the innermost function can have popped its return address, as vfork has. */
-		if (!rule.is_signal_trampoline &&
-		    machine->registers[REGISTER_SP] < stack_pointer + (steps > 0))
-			return 0;
-		if (find_site(unwinding, machine->registers[REGISTER_IP],
-			      !rule.caller_was_interrupted, &site) < 0)
-			return -1;
-		int plausible = is_plausible(unwinding, callee, &rule, site);
-
-		if (plausible <= 0)
-			return plausible;
-	}
-	return 0;
-}
-
-/* The C library keeps no frame pointer, so a callchain ends at its function that calls main or a
- * thread's start routine. */
-static bool is_in_c_library(const struct frame_site *found)
-{
-	const char *name = found->site.image ? path_last_part(found->site.image->path) : "";
-
-	return starts_with(name, "libc.so") || starts_with(name, "libc-") ||
-	       starts_with(name, "libpthread") || starts_with(name, "ld-musl");
-}
-
 static bool has_reached_goroutine(const struct unwinding *unwinding)
 {
 	return unwinding->last_rule.go_role == GO_SAVES_GOROUTINE &&
 	       cursor_left(&unwinding->goroutine_chain);
+}
+
+static bool table_denies_frame_pointer(const struct unwind_rule *rule)
+{
+	return rule->kind == RULE_TABLE && !rule->keeps_frame_pointer;
+}
+
+/* Returns 1 if the callchain's next address can be believed. After a function that keeps no frame
+ * pointer it is an outer frame's at best. Where the chain is all that there is, as in `perf record
+ * -g`, that is accepted if it leads back into code that keeps them. */
+static int may_follow(struct unwinding *unwinding, uint32_t caller)
+{
+	const struct unwind_rule *rule = &unwinding->last_rule;
+	uint32_t callee = ARRAY_LAST(&unwinding->unwinder->frames).site;
+	struct unwind_rule next;
+
+	if (!site_of(unwinding, caller)->site.image)
+		return 0;
+	if (rule->go_role)
+		return 1;
+	if (unwinding->has_stack_copy)
+		return rule->keeps_frame_pointer ? is_plausible(unwinding, callee, rule, caller)
+						 : 0;
+	if (!table_denies_frame_pointer(rule))
+		return 1;
+	if (find_rule(unwinding, caller, &next) < 0)
+		return -1;
+	if (table_denies_frame_pointer(&next) && !next.starts_thread)
+		return 0;
+	return is_plausible(unwinding, callee, rule, caller);
 }
 
 /* The kernel followed frame pointers, and took whatever it found for return addresses. */
@@ -292,13 +284,13 @@ static int follow_callchain(struct unwinding *unwinding, struct cursor chain)
 
 		if (find_site(unwinding, cursor_u64(&chain), is_return_address, &site) < 0)
 			return -1;
-		if (user_frame_count(unwinding) && !site_of(unwinding, site)->site.image)
-			break;
+		int is_believed = user_frame_count(unwinding) ? may_follow(unwinding, site) : 1;
+
+		if (is_believed <= 0)
+			return is_believed;
 		if (add_user_frame(unwinding, site, &rule) < 0)
 			return -1;
-		unwinding->is_whole =
-			rule.kind == RULE_OUTERMOST ||
-			(is_return_address && is_in_c_library(site_of(unwinding, site)));
+		unwinding->is_whole = rule.kind == RULE_OUTERMOST || rule.starts_thread;
 		/* Frame pointers pass over the caller of a function that has no frame. */
 		if (was_preempted && !rule.frame_size)
 			break;
@@ -306,58 +298,97 @@ static int follow_callchain(struct unwinding *unwinding, struct cursor chain)
 	return 0;
 }
 
-/* Moves the callchain past that occurrence of the address, or to its end. */
-static void skip_past(struct cursor *chain, uint64_t address, size_t occurrence)
+/* The callchain keeps step with the unwinding of the copy. It has one address for each frame that
+ * changed %rbp. If that is not the frame's return address, %rbp held something else, and the chain
+ * has strayed. At a uprobe, Linux 6.12 adds the return address of a function that has no frame yet.
+ */
+static void advance_callchain(struct unwinding *unwinding, const struct machine *machine,
+			      uint64_t callee_frame_pointer, bool is_innermost)
 {
-	while (occurrence && cursor_left(chain))
-		occurrence -= cursor_u64(chain) == address;
+	struct cursor rest = unwinding->chain;
+	bool agrees = cursor_u64(&rest) == machine->registers[REGISTER_IP];
+
+	if (machine->registers[REGISTER_BP] != callee_frame_pointer)
+		unwinding->chain = agrees ? rest : cursor_over(NO_BYTES);
+	else if (is_innermost && agrees)
+		unwinding->chain = rest;
 }
 
-/* If the code that a function called has left the frame pointer alone, the callchain lacks that
- * function, and goes on with its caller. Gives the chain from there, if that is so. */
-static int find_direct_caller(struct unwinding *unwinding, uint32_t callee, struct cursor chain,
-			      struct cursor *ret)
+/* Where the copy lacks a return address, the callchain has it if that frame keeps a frame pointer.
+ */
+static int extend_by_callchain(struct unwinding *unwinding)
 {
-	uint32_t call;
+	struct unwinder *unwinder = unwinding->unwinder;
+	size_t count = unwinder->frames.count;
 
-	cursor_u64(&chain);
-
-	struct cursor callers = chain;
-
-	if (!cursor_left(&chain))
+	if (unwinding->is_whole || !unwinding->last_rule.keeps_frame_pointer)
 		return 0;
-	if (find_site(unwinding, cursor_u64(&chain), true, &call) < 0)
+	if (follow_callchain(unwinding, unwinding->chain) < 0)
 		return -1;
-	if (site_of(unwinding, call)->callee == function_start(site_of(unwinding, callee)))
-		*ret = callers;
+	if (unwinder->frames.count > count)
+		unwinder->stack_low = unwinder->stack_high = 0;
 	return 0;
 }
 
-/* Where code that keeps frame pointers ran off the end of the copy, the callchain may go on. It
- * lacks a function that a signal interrupted, but has that function's callers after the handler. */
-static int extend_by_callchain(struct unwinding *unwinding, struct cursor chain)
+/* Adds the frame, and gives the rule for it, with what the sample itself tells. */
+static int enter_frame(struct unwinding *unwinding, uint32_t site, struct machine *machine,
+		       struct unwind_rule *rule)
 {
-	struct unwinder *unwinder = unwinding->unwinder;
-	const struct unwind_rule *rule = &unwinding->last_rule;
-	uint32_t last = ARRAY_LAST(&unwinder->frames).site;
-	const struct frame_site *found = site_of(unwinding, last);
-	struct cursor rest = chain;
-	size_t repeats = 0;
+	bool had_go_frames = has_go_frames(unwinding);
+	int is_wild = is_after_wild_call(unwinding, site, machine);
 
-	if (!found->site.function || found->site.function->unwind_id)
-		return 0;
-	ARRAY_EACH(frame, &unwinder->frames)
-		repeats += frame->site == last;
-	if (unwinding->signal_return && rule->go_role && rule->frame_size)
-		skip_past(&rest, unwinding->signal_return, 1);
-	else
-		skip_past(&rest, found->site.address + found->is_call, repeats);
-	if (!cursor_left(&rest) && rule->go_role && rule->kind == RULE_UNKNOWN &&
-	    find_direct_caller(unwinding, last, chain, &rest) < 0)
+	if (is_wild < 0 || add_user_frame(unwinding, site, rule) < 0 ||
+	    (rule->lacks_frame && correct_for_leaf(unwinding, machine, rule) < 0))
 		return -1;
-	if (cursor_left(&rest))
-		unwinder->stack_low = unwinder->stack_high = 0;
-	return follow_callchain(unwinding, rest);
+	if (is_wild)
+		*rule = (struct unwind_rule){ .kind = RULE_FRAME_SIZE };
+	if (rule->go_role && !had_go_frames && !rule->has_stale_goroutine)
+		machine_register(machine, REGISTER_R14, &unwinding->goroutine);
+	if (!(machine->known >> REGISTER_BP & 1) && rule_needs_frame_pointer(rule))
+		return recover_frame_pointer(unwinding, site, machine);
+	return 0;
+}
+
+static int unwind_stack_copy(struct unwinding *unwinding, struct machine *machine)
+{
+	const uint64_t *registers = machine->registers;
+	struct unwind_rule rule;
+	uint32_t site;
+
+	cursor_u64(&unwinding->chain); /* it begins with the instruction pointer */
+	if (find_site(unwinding, registers[REGISTER_IP], false, &site) < 0)
+		return -1;
+	for (size_t steps = 0; steps < FRAME_LIMIT; steps++) {
+		if (enter_frame(unwinding, site, machine, &rule) < 0)
+			return -1;
+		uint64_t stack_pointer = registers[REGISTER_SP];
+		uint64_t frame_pointer = registers[REGISTER_BP];
+		uint32_t callee = site;
+
+		note_extent(unwinding->unwinder, machine, !steps);
+		unwinding->is_whole = rule.kind == RULE_OUTERMOST;
+		if (!rule_apply(&unwinding->unwinder->sites.rules, &rule, machine)) {
+			unwinding->has_run_out = rule.kind == RULE_FRAME_SIZE;
+			/* Code with no table is only presumed to keep a frame pointer. */
+			return rule.kind == RULE_FRAME_POINTER && frame_pointer < stack_pointer
+				       ? 0
+				       : extend_by_callchain(unwinding);
+		}
+		/* Only the innermost function can have popped its return address, as vfork has. */
+		if (!rule.is_signal_trampoline &&
+		    registers[REGISTER_SP] < stack_pointer + (steps > 0))
+			return 0;
+		advance_callchain(unwinding, machine, frame_pointer, !steps);
+		if (find_site(unwinding, registers[REGISTER_IP], !rule.caller_was_interrupted,
+			      &site) < 0)
+			return -1;
+		int plausible = is_after_wild_call(unwinding, site, machine)
+					?: is_plausible(unwinding, callee, &rule, site);
+
+		if (plausible <= 0)
+			return plausible;
+	}
+	return 0;
 }
 
 /* The word on top of the goroutine's stack is a return address if its function has no frame yet. */
@@ -404,15 +435,13 @@ static void name_goroutine(struct unwinding *unwinding, uint64_t recorded)
 			is_on_own_stack ? unwinding->goroutine : 0;
 }
 
-static int unwind_from_registers(struct unwinding *unwinding, struct machine *machine,
-				 struct cursor chain)
+static int unwind_from_registers(struct unwinding *unwinding, struct machine *machine)
 {
 	uint64_t recorded = machine->registers[REGISTER_R14];
-	bool has_only_goroutine = !machine->stack.size && cursor_left(&unwinding->goroutine_chain);
+	bool has_only_goroutine = !machine->stack.size && !cursor_left(&unwinding->chain) &&
+				  cursor_left(&unwinding->goroutine_chain);
 
-	if (!has_only_goroutine &&
-	    (unwind_stack_copy(unwinding, machine) < 0 ||
-	     (!unwinding->is_whole && extend_by_callchain(unwinding, chain) < 0)))
+	if (!has_only_goroutine && unwind_stack_copy(unwinding, machine) < 0)
 		return -1;
 	if ((has_only_goroutine || has_reached_goroutine(unwinding)) &&
 	    follow_goroutine_chain(unwinding) < 0)
@@ -434,8 +463,11 @@ static int add_user_frames(struct unwinding *unwinding, const struct sample_layo
 	if (frame_sites_scope(unwinding->err, &unwinding->unwinder->sites, sample->pid,
 			      sample->time, &unwinding->scope) < 0)
 		return -1;
-	if (has_registers && (machine.stack.size || !cursor_left(&chain)))
-		return unwind_from_registers(unwinding, &machine, chain);
+	unwinding->chain = chain;
+	unwinding->has_stack_copy = has_registers && sample->stack_room &&
+				    sample->register_abi == PERF_SAMPLE_REGS_ABI_64;
+	if (unwinding->has_stack_copy || (has_registers && !cursor_left(&chain)))
+		return unwind_from_registers(unwinding, &machine);
 	if (!cursor_left(&chain) && sample->ip && !is_kernel_address(sample->ip))
 		chain = cursor_over(SPAN_OF(sample->ip));
 	/* A kernel thread has no user frames to miss, nor has one that is exiting. */

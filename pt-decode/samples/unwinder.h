@@ -1,6 +1,6 @@
 /* Turns a sample into its stack: the kernel's frames from its callchain, and the user's by
- * unwinding its stack copy, or from its callchain where it has no copy. A Go thread's system stack
- * is joined to the frames of the goroutine that it works for.
+ * unwinding its stack copy, and from its callchain where the copy ends or it has none. A Go
+ * thread's system stack is joined to the frames of the goroutine that it works for.
  *
  * Unwinding stops at the first step that cannot be trusted, and the stack is then marked as cut
  * short. So a damaged copy or table costs that sample's outer frames, and nothing else. */

@@ -233,7 +233,8 @@ static struct span_state *find_owner(const struct sweep *sweep, const struct thr
 	if (sample->kind == OBSERVED_PARKED_SAMPLE)
 		return is_of_goroutine(sample) ? find_parked(sweep, event) : NULL;
 	if (running && !running->span->is_goroutine &&
-	    (!running->span->stack_address || !sample->stack_low))
+	    (!running->span->stack_address ||
+	     (!sample->stack_low && !thread_of(sweep, event->track)->has_fibers)))
 		return running;
 	/* A stack that was read from /proc lacks the register that names the goroutine. */
 	if (running && running->span->is_goroutine && !is_of_goroutine(sample))

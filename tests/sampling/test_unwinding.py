@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, address_of, need, run
+from live import recorder_for
 from sampling.profiles import our_addresses, perf_record, perf_records, samples, shapes, stacks_through
 
 SOURCES = PROGRAMS / "samples"
@@ -22,7 +23,8 @@ def record_samples(*command, options=()):
 
 
 @pytest.mark.parametrize("flags", [["-fomit-frame-pointer"], ["-fomit-frame-pointer", "-static"],
-                                   ["-O0", "-fno-asynchronous-unwind-tables"]], ids=" ".join)
+                                   ["-O0", "-g0", "-fno-asynchronous-unwind-tables"],
+                                   ["-fomit-frame-pointer", "-fno-asynchronous-unwind-tables"]], ids=" ".join)
 def test_shapes_of_stack_in_scrubbed_copies(flags):
     found, _ = record_samples(shapes(*flags), 8, "plain", "realigned", "interrupted", "thread", "last_call")
     stacks = {re.sub(r"(;main|;start_thread);.*[^?]$", r"\1", stack) for stack in stacks_through("leaf", found)}
@@ -53,9 +55,58 @@ def test_a_stack_deeper_than_its_copy_is_flagged():
 
 
 def test_code_with_no_tables_and_no_frame_pointers_is_cut_and_not_misread():
-    program = shapes("-fomit-frame-pointer", "-fno-asynchronous-unwind-tables")
+    program = shapes("-g0", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables")
     # Only `realigned` keeps a frame pointer. Following it from `spin` would lead straight to `main`.
     assert stacks_through("spin", samples(perf_record(program, 8, "realigned"))) == {"spin;?"}
+
+
+@pytest.mark.parametrize("compression", ["none", "zlib", "zlib-gnu", "zstd"])
+def test_debug_frame_in_a_recording_and_for_a_perf_data(compression):
+    run("objcopy", f"--compress-debug-sections={compression}",
+        shapes("-fomit-frame-pointer", "-fno-asynchronous-unwind-tables"), "packed")
+    assert stacks_through("leaf", samples(perf_record("./packed", 5, "plain"))) == {f"leaf;spin;plain;{START}"}
+    record_samples("./packed", 5, "plain")
+    Path("packed").unlink()
+    assert stacks_through("leaf", samples("samples.ptrec")) == {f"leaf;spin;plain;{START}"}
+
+
+def test_debug_frame_of_a_function_that_the_linker_discarded():
+    """Its entry stays, at address 0, and is long enough to cover the program."""
+    Path("unused.c").write_text('void unused(void) { __asm__(".skip 65536"); }')
+    run("gcc", "-O2", "-g", "-fno-asynchronous-unwind-tables", "-ffunction-sections", "-Wl,--gc-sections", "-pthread",
+        "unused.c", SOURCES / "shapes.c", "-o", "collected")
+    assert stacks_through("leaf", samples(perf_record("./collected", 5, "plain"))) == {f"leaf;spin;plain;{START}"}
+
+
+LARGE = ("large", "large_realigned", "large_callback", "misleading")
+
+
+@pytest.mark.parametrize("user", ["root", "root-without-bpf"])
+def test_frame_pointers_lead_on_where_the_copy_ends(user):
+    with recorder_for(user) as account:
+        run(*account.command, "run", "--engine", "sample", "--full-execution", "--sample-rate", "4000",
+            "-o", "large.ptrec", "--", shapes("-fno-omit-frame-pointer"), 8, *LARGE, "large_wait", "large_thread")
+    found = samples("large.ptrec")
+    # qsort keeps no frame pointer, and with_rbp has other uses for the register.
+    assert {re.sub(r"(compare_at_length);\w+", r"\1", stack) for stack in stacks_through("spin", found)} == {
+        "spin;with_large_frame;large;" + callers for callers in (
+            "main;__libc_start_call_main", "large_realigned;main;__libc_start_call_main", "compare_at_length;?",
+            "with_rbp;?", "start_thread_here;start_thread")}
+    assert stacks_through("block", found) == {"block;with_large_frame;large_wait;main;__libc_start_call_main"}
+    run("pt-record", "unpack", "large.ptrec", "unpacked")
+    assert struct.pack("<Q", 0x5ec2e70000000000 + 8_000_000) not in Path("unpacked/perf.data").read_bytes()
+
+
+def test_a_callchain_adds_no_callers_to_code_without_frame_pointers():
+    found, _ = record_samples(shapes(), 8, *LARGE)
+    assert stacks_through("leaf", found) == {"leaf;spin;with_large_frame;?"}
+    assert stacks_through("leaf", samples(perf_record(shapes(), 8, *LARGE, options=["-g"]))) == {"leaf;?"}
+
+
+def test_untouched_pages_do_not_end_a_copy():
+    with recorder_for("root"):
+        found, _ = record_samples(shapes(), 8, "sparse")
+    assert stacks_through("leaf", found) == {f"leaf;spin;sparse;{START}"}
 
 
 @pytest.mark.parametrize("flags", [["-fomit-frame-pointer"], ["-fno-omit-frame-pointer"], ["-O0"]], ids=" ".join)

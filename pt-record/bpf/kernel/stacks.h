@@ -5,6 +5,7 @@
 #include "pt-record/bpf/kernel/goroutines.h"
 
 #define LARGEST_COPY 65536
+#define USUAL_STACK_LIMIT (8 << 20)
 #define BUFFER_TRIES 8
 #define LONGEST_INSTRUCTION 16
 #define FUNCTION_ALIGNMENT 16
@@ -44,6 +45,14 @@ INLINE uint64_t room_above(struct task_struct *task, uint64_t stack_pointer, uin
 	return to_control_block < room ? to_control_block : room;
 }
 
+/* False on the stack of a fiber or of a signal handler, whose end is not known. */
+INLINE bool is_on_thread_stack(struct task_struct *task, uint64_t stack_pointer)
+{
+	uint64_t end = task->pid == task->tgid ? task->mm->start_stack : task->thread.fsbase;
+
+	return end - stack_pointer < USUAL_STACK_LIMIT;
+}
+
 INLINE bool has_just_pushed(const struct saved_registers *saved)
 {
 	uint64_t top = read_word(saved->sp);
@@ -71,8 +80,9 @@ INLINE uint64_t true_address(struct task_struct *task, const struct saved_regist
 			    !has_just_pushed(saved));
 }
 
-/* Copies one page at a time, because a missing page fails the whole of a read. False at the end. */
-APART int copy_stack_page(uint32_t buffer, uint64_t stack_pointer, uint64_t room)
+/* Copies one page at a time, because a missing page fails the whole of a read, and gives zeros.
+ * False at the end. */
+APART int copy_stack_page(uint32_t buffer, uint64_t stack_pointer, uint64_t room, int passes_holes)
 {
 	struct stack_record *record = element(&buffers, buffer - 1);
 
@@ -87,7 +97,8 @@ APART int copy_stack_page(uint32_t buffer, uint64_t stack_pointer, uint64_t room
 	size = room - done < size ? room - done : size;
 	__asm__ volatile("" : "+r"(size));
 	if (size > STACK_PAGE ||
-	    bpf_probe_read_user(record->stack + done, size, (void *)(stack_pointer + done)) < 0)
+	    (bpf_probe_read_user(record->stack + done, size, (void *)(stack_pointer + done)) < 0 &&
+	     !passes_holes))
 		return false;
 	record->stack_size = done + size;
 	return true;
@@ -100,13 +111,16 @@ INLINE void clear_stack(struct stack_record *record)
 	record->is_32_bit = record->knows_goroutine = false;
 }
 
-/* Copies the current task's registers and user stack into the buffer. */
-APART int copy_user_stack(uint32_t buffer)
+/* Copies the current task's registers and user stack into the buffer. Large frames leave pages
+ * untouched, and after an overflow the stack pointer is in a guard page. So a missing page ends the
+ * copy only where it may be the end of the stack. */
+APART int copy_user_stack(uint32_t buffer, int is_at_fault)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct stack_record *record = element(&buffers, buffer - 1);
 	const struct saved_registers *saved = registers_of(task);
 	uint64_t room = room_above(task, saved->sp, settings.stack_size);
+	int passes_holes = is_at_fault | is_on_thread_stack(task, saved->sp);
 
 	if (!record)
 		return 0;
@@ -116,7 +130,7 @@ APART int copy_user_stack(uint32_t buffer)
 	record->is_32_bit = saved->cs == USER32_CS;
 	UNROLLED
 	for (int i = 0; i <= LARGEST_COPY / STACK_PAGE; i++) {
-		if (!copy_stack_page(buffer, saved->sp, room))
+		if (!copy_stack_page(buffer, saved->sp, room, passes_holes))
 			break;
 	}
 	return 0;
@@ -130,9 +144,12 @@ INLINE uint32_t size_or_zero(long result)
 /* Frame pointers may reach further than the copy does, and in Go they lead from stack to stack. */
 INLINE void copy_user_chains(void *context, struct stack_record *record, bool may_be_in_go)
 {
+	uint64_t whole =
+		room_above(bpf_get_current_task_btf(), record->registers[GPR_SP], UINT64_MAX);
+
 	if (may_be_in_go)
 		note_goroutine(record);
-	if (record->stack_size >= settings.stack_size || record->knows_goroutine)
+	if (record->stack_size < whole || record->knows_goroutine)
 		record->user_chain_size = size_or_zero(bpf_get_stack(
 			context, record->user_chain, sizeof(record->user_chain), BPF_F_USER_STACK));
 }
@@ -164,7 +181,7 @@ INLINE struct stack_record *take_stack(void *context, enum stack_cause cause, st
 
 	if (!record)
 		return NULL;
-	copy_user_stack(buffer);
+	copy_user_stack(buffer, cause >= STACK_FATAL_SIGNAL);
 	copy_user_chains(context, record, true);
 	fill_head(&record->head, RECORD_STACK, ids, now);
 	record->taken_at = now;

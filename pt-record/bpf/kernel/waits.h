@@ -273,7 +273,7 @@ INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, stru
 	struct stack_record *record = element(&buffers, buffer - 1);
 
 	if (record) {
-		copy_user_stack(buffer);
+		copy_user_stack(buffer, false);
 		copy_user_chains(arguments, record, shared->has_goroutines);
 		fill_head(&record->head, RECORD_STACK, ids, now);
 		record->taken_at = now - 1; /* just before the switch, as perf dates it */

@@ -1,5 +1,6 @@
 /* Spends the same CPU time in each of the shapes of stack named on the command line. */
 #include <alloca.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -102,17 +103,17 @@ FRAME static void vdso(void)
 	}
 }
 
-FRAME static void *start_thread_here(void *unused)
+FRAME static void *start_thread_here(void *work)
 {
-	spin();
-	return unused;
+	((void (*)(void))work)();
+	return work;
 }
 
 FRAME static void thread(void)
 {
 	pthread_t other;
 
-	pthread_create(&other, NULL, start_thread_here, NULL);
+	pthread_create(&other, NULL, start_thread_here, spin);
 	pthread_join(other, NULL);
 }
 
@@ -128,6 +129,96 @@ FRAME static void recurse(int depth)
 FRAME static void deep(void)
 {
 	recurse(300);
+	AFTER_CALL();
+}
+
+/* Most pages of its frame are never touched. */
+FRAME static void with_large_frame(void (*work)(void))
+{
+	char room[100000];
+
+	__asm__ volatile("" ::"r"(room));
+	work();
+	AFTER_CALL();
+}
+
+FRAME static void large(void)
+{
+	with_large_frame(spin);
+	AFTER_CALL();
+}
+
+FRAME static void large_thread(void)
+{
+	pthread_t other;
+
+	pthread_create(&other, NULL, start_thread_here, large);
+	pthread_join(other, NULL);
+}
+
+FRAME static void large_realigned(void)
+{
+	_Alignas(64) char aligned[64];
+	char *sized = alloca(budget_ns % 7 + 1);
+
+	__asm__ volatile("" ::"r"(aligned), "r"(sized));
+	large();
+	AFTER_CALL();
+}
+
+/* The frame is smaller than a copy, and has untouched pages too. */
+FRAME static void sparse(void)
+{
+	char room[20000];
+
+	__asm__ volatile("" ::"r"(room));
+	spin();
+	AFTER_CALL();
+}
+
+FRAME static void block(void)
+{
+	poll(NULL, 0, (int)(budget_ns / 1000000));
+	AFTER_CALL();
+}
+
+FRAME static void large_wait(void)
+{
+	with_large_frame(block);
+	AFTER_CALL();
+}
+
+FRAME static int compare_at_length(const void *a, const void *b)
+{
+	large();
+	return compare(a, b);
+}
+
+FRAME static void large_callback(void)
+{
+	qsort((int[]){ 2, 1 }, 2, sizeof(int), compare_at_length);
+	AFTER_CALL();
+}
+
+/* Calls `work` with %rbp set to `pointer`, as code without frame pointers may. */
+void with_rbp(void (*work)(void), void *pointer);
+__asm__(".type with_rbp, @function\n"
+	"with_rbp: .cfi_startproc\n"
+	"	push %rbp; .cfi_adjust_cfa_offset 8; .cfi_offset rbp, -16\n"
+	"	mov %rsi, %rbp\n"
+	"	call *%rdi\n"
+	"	pop %rbp; .cfi_adjust_cfa_offset -8\n"
+	"	ret\n"
+	"	.cfi_endproc\n"
+	".size with_rbp, . - with_rbp");
+
+/* Its data looks like a chain of frames: an old return address, and then a secret. */
+FRAME static void misleading(void)
+{
+	uint64_t last[] = { 0, budget_ns + 0x5ec2e70000000000 };
+	void *first[] = { last, __builtin_return_address(0) };
+
+	with_rbp(large, first);
 	AFTER_CALL();
 }
 
@@ -178,6 +269,13 @@ int main(int argc, char **argv)
 		{ "interrupted", interrupted },
 		{ "thread", thread },
 		{ "deep", deep },
+		{ "large", large },
+		{ "large_realigned", large_realigned },
+		{ "large_thread", large_thread },
+		{ "large_wait", large_wait },
+		{ "large_callback", large_callback },
+		{ "sparse", sparse },
+		{ "misleading", misleading },
 		{ "faults", faults },
 		{ "nap", nap },
 		{ "last_call", last_call },

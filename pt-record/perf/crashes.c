@@ -26,11 +26,12 @@ static struct perf_event_attr tracepoint_attributes(const struct event_scope *sc
 	struct perf_event_attr attributes = event_attributes(PERF_TYPE_TRACEPOINT, tracepoint_id());
 
 	attributes.exclude_kernel = 0;
+	attributes.exclude_callchain_kernel = 1;
 	attributes.inherit = 1;
 	attributes.enable_on_exec = scope->starts_at_exec;
 	attributes.wakeup_events = 1;
-	attributes.sample_type |=
-		PERF_SAMPLE_IP | PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	attributes.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW |
+				  PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	attributes.sample_regs_user = SAMPLE_USER_REGISTERS;
 	attributes.sample_stack_user = scope->memory_is_ample ? STACK_SIZE : SCARCE_STACK_SIZE;
 	return attributes;
@@ -127,7 +128,8 @@ int crashes_take_fatal(struct error *err, struct crashes *crashes, struct record
 	/* Several threads may fault at once. */
 	if (sample.pid == crashes->last_pid)
 		return 0;
-	fault_watch_note_crash(&crashes->faults, &sample);
+	if (fault_watch_note_crash(err, &crashes->faults, recorder, &sample) < 0)
+		return -1;
 	crashes->last_pid = sample.pid;
 
 	struct capture_trigger crash = signal_trigger(TRIGGER_CRASH, &sample, signal);
@@ -147,10 +149,12 @@ int crashes_read_sample(struct error *err, struct crashes *crashes, struct recor
 	struct cursor bytes = cursor_over(record);
 	struct sample sample;
 
-	return sample_next(&bytes, &layout, &sample)
-		       ? crashes_take_fatal(err, crashes, recorder, sample,
-					    signal_of_sample(&sample))
-		       : 0;
+	if (!sample_next(&bytes, &layout, &sample))
+		return 0;
+	/* A fault that led to this crash is in other rings. */
+	if (fault_watch_read(err, &crashes->faults, &layout) < 0)
+		return -1;
+	return crashes_take_fatal(err, crashes, recorder, sample, signal_of_sample(&sample));
 }
 
 int crashes_service(struct error *err, struct crashes *crashes, struct recorder *recorder)

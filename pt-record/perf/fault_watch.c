@@ -13,7 +13,7 @@
 
 const struct sample_layout signal_layout = {
 	.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
-		       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+		       PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
 	.user_registers = SAMPLE_USER_REGISTERS,
 };
 
@@ -34,7 +34,6 @@ struct capture_trigger signal_trigger(enum trigger_cause cause, struct sample *s
 {
 	sample_register(&signal_layout, sample, PERF_REG_X86_IP, &sample->ip);
 	sample->misc = PERF_RECORD_MISC_USER;
-	sample->callchain = NO_BYTES;
 	return (struct capture_trigger){ cause,	 sample->pid,  sample->tid,
 					 signal, sample->time, .address = sample->ip };
 }
@@ -62,25 +61,87 @@ int fault_watch_add_event(struct error *err, struct fault_watch *watch,
 	return ring_add_event(err, &watch->rings.items[cpu_index], fd);
 }
 
-/* Whether the thread is in the held fault's handler, or back at the fault. The frame of a signal
- * has the stack pointer and the address side by side. */
-static bool continues_held(const struct fault_watch *watch, const struct sample *sample)
+static bool next_waiting(struct cursor *waiting, struct sample *sample, uint32_t *signal)
 {
-	const uint64_t frame[] = { watch->held_stack_pointer, watch->held.address };
-	uint64_t now[] = { 0, 0 };
+	struct waiting_fault fault;
 
-	if (!watch->held.cause || sample->tid != watch->held.tid)
+	if (!cursor_read(waiting, &fault, sizeof(fault)) ||
+	    !sample_next(waiting, &signal_layout, sample))
 		return false;
-	sample_register(&signal_layout, sample, PERF_REG_X86_SP, &now[0]);
-	sample_register(&signal_layout, sample, PERF_REG_X86_IP, &now[1]);
-	return memcmp(now, frame, sizeof(frame)) == 0 ||
-	       (sample->stack.size &&
-		memmem(sample->stack.data, sample->stack.size, frame, sizeof(frame)));
+	sample->stack_room = fault.stack_room;
+	*signal = (uint32_t)fault.signal;
+	return true;
 }
 
-void fault_watch_note_crash(struct fault_watch *watch, const struct sample *crash)
+static struct fault_place place_of(const struct sample *sample)
 {
+	struct fault_place place = { 0 };
+
+	sample_register(&signal_layout, sample, PERF_REG_X86_SP, &place.stack_pointer);
+	sample_register(&signal_layout, sample, PERF_REG_X86_IP, &place.address);
+	return place;
+}
+
+static bool is_in_handler_of(struct fault_place fault, const struct sample *sample)
+{
+	return sample->stack.size &&
+	       memmem(sample->stack.data, sample->stack.size, &fault, sizeof(fault));
+}
+
+/* Whether the thread is in the held fault's handler, or back at the fault. */
+static bool continues_held(const struct fault_watch *watch, const struct sample *sample)
+{
+	struct fault_place now = place_of(sample);
+
+	return watch->held.cause && sample->tid == watch->held.tid &&
+	       (memcmp(&now, &watch->held_place, sizeof(now)) == 0 ||
+		is_in_handler_of(watch->held_place, sample));
+}
+
+static int choose_fault(struct error *err, struct fault_watch *watch, struct recorder *recorder,
+			struct sample *sample, uint32_t signal)
+{
+	watch->held = signal_trigger(TRIGGER_FAULT, sample, signal);
+	watch->held_place = place_of(sample);
+	watch->held_cpu = sample->cpu;
+	watch->needs_snapshot = true;
+	return recorder_hit_stack(
+		err, recorder, (struct sample_kind){ SAMPLE_HIT, .layout = signal_layout }, sample);
+}
+
+static int hold_snapshot(struct error *err, struct fault_watch *watch, struct recorder *recorder)
+{
+	if (!watch->needs_snapshot)
+		return 0;
+	watch->needs_snapshot = false;
+	return recorder_hold_fault(err, recorder, watch->held, watch->held_cpu);
+}
+
+/* Whether the crash came in this fault's handler, on a stack that does not lead back to the fault.
+ */
+static bool hides_fault(const struct sample *crash, const struct sample *fault)
+{
+	struct fault_place place = place_of(fault);
+
+	return crash->tid == fault->tid && is_in_handler_of(place, crash) &&
+	       place.stack_pointer - place_of(crash).stack_pointer >= crash->stack.size;
+}
+
+/* A hidden fault's stack is recorded at once, while the code of its process is still known. */
+int fault_watch_note_crash(struct error *err, struct fault_watch *watch, struct recorder *recorder,
+			   const struct sample *crash)
+{
+	struct cursor waiting = cursor_over(buffer_span(&watch->waiting));
+	struct sample fault;
+	uint32_t signal;
+
 	watch->was_fatal |= continues_held(watch, crash);
+	while (!watch->was_fatal && next_waiting(&waiting, &fault, &signal)) {
+		watch->was_fatal = hides_fault(crash, &fault);
+		if (watch->was_fatal)
+			return choose_fault(err, watch, recorder, &fault, signal);
+	}
+	return 0;
 }
 
 static bool is_over_budget(const struct fault_watch *watch)
@@ -91,22 +152,16 @@ static bool is_over_budget(const struct fault_watch *watch)
 static int take_fault(struct error *err, struct fault_watch *watch, struct recorder *recorder,
 		      struct sample *sample, uint32_t signal)
 {
-	struct capture_trigger fault = signal_trigger(TRIGGER_FAULT, sample, signal);
-
 	if (!is_over_budget(watch))
 		watch->paid_until =
 			max_u64(watch->paid_until, clock_ns(CLOCK_MONOTONIC)) + FAULT_COST;
 	/* Crash handlers probe memory and abort, but it is the first fault that matters. */
 	if (is_over_budget(watch) || watch->was_fatal ||
-	    (fault.address != watch->held.address && continues_held(watch, sample)))
+	    (place_of(sample).address != watch->held.address && continues_held(watch, sample)))
 		return 0;
-	watch->held = fault;
-	sample_register(&signal_layout, sample, PERF_REG_X86_SP, &watch->held_stack_pointer);
-	if (recorder_hit_stack(err, recorder,
-			       (struct sample_kind){ SAMPLE_HIT, .layout = signal_layout },
-			       sample) < 0)
-		return -1;
-	return recorder_hold_fault(err, recorder, fault, sample->cpu);
+	return choose_fault(err, watch, recorder, sample, signal) < 0
+		       ? -1
+		       : hold_snapshot(err, watch, recorder);
 }
 
 static int read_ring(struct error *err, struct fault_watch *watch, struct ring *ring,
@@ -156,15 +211,15 @@ int fault_watch_service(struct error *err, struct fault_watch *watch, struct rec
 {
 	AUTO(buffer_free) struct buffer waiting = watch->waiting;
 	struct cursor rest = cursor_over(buffer_span(&waiting));
-	struct waiting_fault fault;
+	uint32_t signal;
 
 	watch->waiting = (struct buffer){ 0 };
-	for (struct sample sample; cursor_read(&rest, &fault, sizeof(fault)) &&
-				   sample_next(&rest, &signal_layout, &sample);) {
-		sample.stack_room = fault.stack_room;
+	if (hold_snapshot(err, watch, recorder) < 0)
+		return -1;
+	for (struct sample sample; next_waiting(&rest, &sample, &signal);) {
 		/* Once the crash has come, its own snapshot holds as much. */
 		if (sample.pid != crashed_pid &&
-		    take_fault(err, watch, recorder, &sample, (uint32_t)fault.signal) < 0)
+		    take_fault(err, watch, recorder, &sample, signal) < 0)
 			return -1;
 	}
 	if (watch->was_fatal && recorder_keep_fault(err, recorder, watch->held) < 0)

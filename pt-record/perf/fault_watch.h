@@ -6,6 +6,11 @@
 #include "pt-record/perf/ring.h"
 #include "pt-record/recording/engine.h"
 
+/* As they lie side by side in the frame of a signal. */
+struct fault_place {
+	uint64_t stack_pointer, address;
+};
+
 /* A zeroed one is ready. */
 struct fault_watch {
 	struct buffer waiting; /* faults, as samples */
@@ -13,8 +18,9 @@ struct fault_watch {
 	uint64_t paid_until; /* each fault costs some time; on the monotonic clock */
 	bool is_muted;
 	struct capture_trigger held; /* its cause is 0 if there is none */
-	uint64_t held_stack_pointer;
-	bool was_fatal; /* the held one */
+	struct fault_place held_place;
+	uint32_t held_cpu;
+	bool needs_snapshot, was_fatal; /* the held one */
 };
 
 /* Of the samples of signals, as they are recorded. */
@@ -33,7 +39,8 @@ int fault_watch_add_event(struct error *err, struct fault_watch *watch,
  * one, which is of a signal that kills. */
 int fault_watch_add(struct error *err, struct fault_watch *watch, struct sample sample,
 		    uint32_t signal);
-void fault_watch_note_crash(struct fault_watch *watch, const struct sample *crash);
+int fault_watch_note_crash(struct error *err, struct fault_watch *watch, struct recorder *recorder,
+			   const struct sample *crash);
 /* Reads the events of fault_watch_add_event. */
 int fault_watch_read(struct error *err, struct fault_watch *watch,
 		     const struct sample_layout *layout);

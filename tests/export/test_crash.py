@@ -7,6 +7,8 @@ import pytest
 from export.reading import text_of, words_of
 from export.streams import EXIT, TRIGGER, Stream
 from harness import PROGRAMS, build_program, export, record, rows, run, symbolized
+from hooked import hooked
+from live import need_check
 from sampling.sampled_streams import SampledStream
 
 CRASH = 6
@@ -36,6 +38,30 @@ def test_planted_crash(arguments, number, place):
                      export(stream, "--format", "tree").decode(), re.S)
     hidden = rows(export(stream, "--crash", "--hide", "handle", "--format", "tsv"))
     assert [row["line"] for row in hidden if (row["kind"], row["name"]) == ("frame", "main")] == [line_of("the call in main")]
+
+
+@pytest.mark.parametrize("engine", ["sample", "instrument", "software"])
+@pytest.mark.parametrize("arguments, stack", [
+    ("null", "(0x0 )?call dispatch main"), ("heap thread", r"(0x\w+ )?call dispatch start_thread"),
+    ("jump", "(0x0 )?(jump )?dispatch main"), ("unmapped handler", r"(.* handler )?(0x\w+ )?call dispatch main"),
+    ("overflow thread", "(pong )?(ping pong ){3}"), ("overflow thread handler", "(.*handler )?(pong )?(ping pong ){3}")])
+def test_a_crash_at_a_wild_address_or_stack_pointer(engine, arguments, stack):
+    """The stacks are gdb's, with the tail call where the engine sees it."""
+    assert re.match(stack, wild_stack(engine, arguments))
+
+
+def test_a_return_to_a_wild_address_has_no_caller_made_up():
+    assert wild_stack("sample", "smash") == "0x0 [truncated]"
+
+
+def wild_stack(engine, arguments):
+    if engine != "software":
+        need_check("BPF")
+    program = (hooked if engine == "instrument" else build_program)("samples/wild.c", "-O2", "-pthread")
+    run("pt-record", "run", "--engine", engine, "-o", "wild.ptrec", "--", program, *arguments.split(), status=None)
+    frames = [row for row in rows(export(symbolized("wild.ptrec"), "--crash", "-f", "tsv")) if row["kind"] == "frame"]
+    assert {row["detail"] for row in frames} == {"-"}
+    return " ".join(row["name"] for row in frames)
 
 
 def test_a_deep_stack_is_shortened():

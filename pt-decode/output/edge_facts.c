@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "pt-decode/code/retpoline.h"
-#include "pt-decode/code/syscall_number.h"
 #include "pt-decode/code/unwind.h"
 
 static void add_call_facts(const struct edge_key *key, struct edge *edge)
@@ -67,10 +66,6 @@ void edge_add_facts(const struct edge_key *key, struct edge *edge)
 		edge->flags |= return_flags(&key->from);
 	else if ((key->kind == EVENT_JUMP || key->kind == EVENT_TAKEN) && enters_cold_part(key))
 		edge->flags |= EDGE_INTO_COLD;
-	else if (key->kind == EVENT_SYSCALL && key->mode == MODE_64_BIT &&
-		 code_address_bytes(&key->from, 0).size &&
-		 *code_address_bytes(&key->from, 0).data == 0x0f)
-		edge->detail = syscall_number_at(&key->from);
 }
 
 static bool is_blank(struct span code)

@@ -4,7 +4,7 @@
 
 #include "pt-decode/code/edge_key.h"
 
-/* Adds retpolines, cold parts, landing pads and system call numbers. */
+/* Adds retpolines, cold parts and landing pads. */
 void edge_add_facts(const struct edge_key *key, struct edge *edge);
 
 /* If missing or wrong code caused the gap, appends the file's name and the remedy to `text`. */

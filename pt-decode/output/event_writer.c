@@ -15,6 +15,7 @@ void event_writer_deinit(struct event_writer *writer)
 	array_free(&writer->with_side_events);
 	array_free(&writer->holes);
 	pauses_free(&writer->pauses);
+	syscall_numbers_deinit(&writer->syscall_numbers);
 }
 
 int event_writer_thread(struct error *err, struct event_writer *writer,
@@ -222,6 +223,10 @@ static int write_some(struct error *err, struct event_writer *writer, struct thr
 		return link_up(err, writer, output, run, is_linked);
 	struct batch head = split_off(writer, run, count_undisturbed(writer, output, &run->batch));
 
+	if (run->has_syscalls &&
+	    syscall_numbers_fill(err, &writer->syscall_numbers, writer->definitions,
+				 &output->recent, &head) < 0)
+		return -1;
 	return thread_events_write_batch(err, writer, output, head, run->checksum);
 }
 

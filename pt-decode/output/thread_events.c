@@ -68,6 +68,7 @@ int thread_events_write_batch(struct error *err, struct event_writer *writer,
 		output->earlier_snapshots_end = output->last_time;
 	output->snapshot = writer->snapshot;
 	output->last_time = event_time(&batch, batch.header.event_count - 1);
+	recent_edges_add(&output->recent, &batch);
 	writer->event_count += batch.header.event_count;
 	return definitions_write_batch(err, writer->definitions, &batch, checksum);
 }

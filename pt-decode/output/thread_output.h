@@ -1,6 +1,7 @@
 /* What the event writer remembers of one thread. */
 #pragma once
 
+#include "pt-decode/output/syscall_numbers.h"
 #include "pt-decode/sideband/threads.h"
 
 /* A thread has the name from `time` until its next name. Its first name also holds before that. */
@@ -34,6 +35,7 @@ struct thread_output {
 	enum gap_cause gap; /* an open gap: it began at `last_time`, and its end is not known yet */
 	bool gap_is_counted; /* an earlier piece of it has been written */
 	struct event_counts uncounted; /* what ran after its last event */
+	struct recent_edges recent;
 };
 
 void thread_output_destroy(struct thread_output *output);

@@ -14,6 +14,7 @@ struct event_writer {
 	ARRAY(struct thread_output *) with_side_events;
 	ARRAY(struct hole) holes;
 	struct pauses pauses;
+	struct syscall_numbers syscall_numbers;
 	uint32_t snapshot;
 	uint64_t gap_counts[GAP_CAUSE_COUNT];
 	uint64_t event_count;
@@ -26,6 +27,7 @@ struct trace_run {
 	const uint32_t *checksum; /* of the events, or NULL */
 	uint32_t snapshot, epoch;
 	uint32_t cpu; /* if UNKNOWN_ID, the context switches give the CPU */
+	bool has_syscalls; /* the writer then changes their edges to ones with numbers */
 };
 
 /* Says that the writer has been given all trace and sideband from before `time`. */

@@ -25,8 +25,14 @@ struct event_run {
 	uint32_t first_event, event_count;
 	uint32_t first_value, value_count;
 	bool has_provisional_ids; /* which the main thread must replace */
-	uint32_t checksum; /* of the events, unless some ids are provisional */
+	bool has_syscalls; /* which the main thread gives their numbers */
+	uint32_t checksum; /* of the events, if they are final */
 };
+
+static inline bool event_run_is_final(const struct event_run *run)
+{
+	return !run->has_provisional_ids && !run->has_syscalls;
+}
 
 /* Set by the worker. */
 struct job_result {

@@ -22,7 +22,7 @@ static void seal_run(struct job *job)
 		return;
 	struct event_run *run = &ARRAY_LAST(&job->result.runs);
 
-	if (!run->has_provisional_ids)
+	if (event_run_is_final(run))
 		run->checksum = checksum_bytes(
 			0, (struct span){
 				   (const uint8_t *)(job->result.events.items + run->first_event),
@@ -153,6 +153,7 @@ static int add_event(struct job_events *writer, const struct flow *flow,
 		(struct event){ (uint32_t)(time - run->start_time), id };
 	run->event_count++;
 	run->value_count += has_value;
+	run->has_syscalls |= key && key->kind == EVENT_SYSCALL;
 	run->has_provisional_ids |= !!(id & EDGE_IS_PROVISIONAL);
 	return 0;
 }

@@ -49,10 +49,11 @@ static int write_run(struct error *err, struct event_writer *writer, const struc
 {
 	const struct job_result *result = &job->result;
 	struct trace_run written = { .thread = run->thread,
-				     .checksum = run->has_provisional_ids ? NULL : &run->checksum,
+				     .checksum = event_run_is_final(run) ? &run->checksum : NULL,
 				     .snapshot = job->input.snapshot,
 				     .epoch = job->order.epoch,
-				     .cpu = job->input.cpu };
+				     .cpu = job->input.cpu,
+				     .has_syscalls = run->has_syscalls };
 	struct thread_output *output;
 
 	written.batch.header = (struct batch_header){ .start_time = run->start_time,

@@ -31,9 +31,31 @@ static void hide(struct elf_section *section)
 	gelf_update_shdr(section->handle, &header);
 }
 
-/* Puts the plain bytes in `data`. Returns 1, or 0 if the section is corrupt, or -1. */
+struct span dwarf_section_bytes(Elf_Scn *section)
+{
+	const Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+
+	return data && data->d_buf ? (struct span){ data->d_buf, data->d_size }
+				   : (struct span){ 0 };
+}
+
+/* libelf describes a section twice. Older libdw reads the first, and that of 0.192 the second. */
+void dwarf_section_replace(Elf_Scn *section, struct span bytes)
+{
+	Elf_Data *views[] = { elf_getdata(section, NULL), elf_rawdata(section, NULL) };
+
+	for (size_t i = 0; i < COUNT_OF(views); i++) {
+		if (!views[i])
+			continue;
+		views[i]->d_buf = (void *)bytes.data;
+		views[i]->d_size = bytes.size;
+		views[i]->d_type = ELF_T_BYTE;
+	}
+}
+
+/* Returns 1, or 0 if the section is corrupt, or -1. */
 static int expand(struct error *err, struct dwarf_file *dwarf_file,
-		  const struct elf_section *section, Elf_Data *data)
+		  const struct elf_section *section)
 {
 	AUTO(buffer_free) struct buffer plain = { 0 };
 	GElf_Shdr header = section->header;
@@ -43,27 +65,27 @@ static int expand(struct error *err, struct dwarf_file *dwarf_file,
 		return is_sound;
 	if (ARRAY_PUSH(err, &dwarf_file->expanded_sections, plain.data) < 0)
 		return -1;
-	data->d_size = plain.size;
-	data->d_buf = TAKE(plain.data);
-	data->d_type = ELF_T_BYTE;
+	dwarf_section_replace(section->handle, (struct span){ TAKE(plain.data), plain.size });
 	header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
 	return gelf_update_shdr(section->handle, &header) != 0;
 }
 
 /* libdw hands out a table's last string without checking that it ends. */
-static void drop_unterminated_string(Elf_Data *data)
+static void drop_unterminated_string(Elf_Scn *section)
 {
-	while (data->d_buf && data->d_size && ((const char *)data->d_buf)[data->d_size - 1])
-		data->d_size--;
+	struct span strings = dwarf_section_bytes(section);
+
+	while (strings.size && strings.data[strings.size - 1])
+		strings.size--;
+	dwarf_section_replace(section, strings);
 }
 
 static int prepare(struct error *err, struct dwarf_file *dwarf_file, struct elf_section *section)
 {
-	Elf_Data *data = elf_getdata(section->handle, NULL);
-	int is_sound = data != NULL;
+	int is_sound = elf_getdata(section->handle, NULL) != NULL;
 
 	if (is_sound && (section->header.sh_flags & SHF_COMPRESSED))
-		is_sound = expand(err, dwarf_file, section, data);
+		is_sound = expand(err, dwarf_file, section);
 	if (is_sound < 0)
 		return -1;
 	if (!is_sound) {
@@ -71,10 +93,10 @@ static int prepare(struct error *err, struct dwarf_file *dwarf_file, struct elf_
 		       section->name);
 		hide(section);
 	} else if (starts_with(section->name, ".debug_") && ends_with(section->name, "_str")) {
-		drop_unterminated_string(data);
+		drop_unterminated_string(section->handle);
 	}
 	if (is_sound && strcmp(debug_section_kind(section->name), "str") == 0)
-		dwarf_file->strings = data;
+		dwarf_file->strings = section->handle;
 	return 0;
 }
 

@@ -9,7 +9,7 @@
 struct dwarf_file {
 	struct elf_file *file;
 	ARRAY(void *) expanded_sections;
-	Elf_Data *strings; /* .debug_str as libdw reads it, or NULL */
+	Elf_Scn *strings; /* .debug_str, or NULL */
 	Dwarf *dwarf; /* NULL if libdw cannot read the file; the user has been told */
 };
 
@@ -17,3 +17,8 @@ struct dwarf_file {
 int dwarf_file_begin(struct error *err, struct dwarf_file *dwarf_file);
 /* Fine when zeroed. */
 void dwarf_file_deinit(struct dwarf_file *dwarf_file);
+
+/* What libdw reads of a section, which may be NULL. */
+struct span dwarf_section_bytes(Elf_Scn *section);
+/* Makes libdw read `bytes` in its place. They stay the caller's. */
+void dwarf_section_replace(Elf_Scn *section, struct span bytes);

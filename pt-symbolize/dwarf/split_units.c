@@ -149,17 +149,17 @@ static int open_dwo(struct error *err, const struct split_units *split, const ch
 static int link_unit(struct error *err, struct split_units *split, Dwarf_Die *skeleton,
 		     size_t name_offset, int fd, Dwarf_Die *ret)
 {
-	Elf_Data *strings = split->skeletons->strings, real = *strings;
+	Elf_Scn *strings = split->skeletons->strings;
+	struct span real = dwarf_section_bytes(strings);
 
-	if (!split->blank_strings &&
-	    !(split->blank_strings = calloc(1, real.d_size + FD_PATH_SIZE)))
+	if (!split->blank_strings && !(split->blank_strings = calloc(1, real.size + FD_PATH_SIZE)))
 		return error_memory(err);
 	snprintf(split->blank_strings + name_offset, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
-	strings->d_buf = split->blank_strings;
-	strings->d_size += FD_PATH_SIZE;
+	dwarf_section_replace(strings, (struct span){ (uint8_t *)split->blank_strings,
+						      real.size + FD_PATH_SIZE });
 	int status = dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, ret, NULL, NULL, NULL);
 
-	*strings = real;
+	dwarf_section_replace(strings, real);
 	return status == 0 && ret->addr;
 }
 
@@ -175,12 +175,12 @@ int split_units_find(struct error *err, struct split_units *split, Dwarf_Die *sk
 {
 	const char *name =
 		own_string(skeleton, DW_AT_dwo_name) ?: own_string(skeleton, DW_AT_GNU_dwo_name);
-	const Elf_Data *strings = split->skeletons->strings;
-	size_t name_offset = strings ? (uintptr_t)name - (uintptr_t)strings->d_buf : 0;
+	struct span strings = dwarf_section_bytes(split->skeletons->strings);
+	size_t name_offset = (uintptr_t)name - (uintptr_t)strings.data;
 	AUTO(close_fd) int fd = -1;
 	uint64_t id;
 
-	if (!strings || name_offset >= strings->d_size || !name ||
+	if (name_offset >= strings.size || !name ||
 	    dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, NULL, &id, NULL, NULL) != 0)
 		return 0;
 	if (open_from_package(err, split, id, &fd) < 0 ||

@@ -3,6 +3,7 @@
 # can find. Every other call stays as it is. MIT licence.
 .ifndef .Lpt_tools_sites
 .set .Lpt_tools_sites, 1
+.macro pt_tools_define_call
 .macro call target:vararg
 	.ifc "\target", "__return__"
 		.byte 0xa9, 0xa7, 0xe1, 0xd6, 0x9b
@@ -16,6 +17,11 @@
 		.byte 0xa9, 0xa6, 0xe1, 0xd6, 0x9b
 		.exitm
 	.endif
-	{nooptimize} call \target
+	# While the macro exists, no spelling of the instruction suits every assembler and syntax.
+	.purgem call
+	call \target
+	pt_tools_define_call
 .endm
+.endm
+pt_tools_define_call
 .endif

@@ -193,7 +193,7 @@ accuracy: all
 	$(SCRIPT) -m accuracy.judge $(ACCURACY_OPTIONS); status=$$?; \
 	$(if $(strip $(ACCURACY_OPTIONS)),,$(SCRIPT) -m accuracy.servers &&) exit $$status
 
-C_FILES = $(shell find $(TOOLS) common tests -name '*.[ch]' -o -name '*.cpp')
+C_FILES = $(shell find $(TOOLS) common tests .packaging -name '*.[ch]' -o -name '*.cpp')
 SHELL_FILES = $(shell grep -rlE '^\#!/.*sh$$|^\# shellcheck shell' .ci .packaging tests)
 
 lint: $(GENERATED)
@@ -250,10 +250,13 @@ uninstall: uninstall-runtime
 
 static: $(BUILD)/static/pt-record
 
+# What some releases of the static libraries lack.
+STOPGAPS := $(BUILD)/lib/.packaging.a
+
 $(BUILD)/static/pt-record: PKG_CONFIG_FLAGS = --static
-$(BUILD)/static/pt-record: $(BUILD)/obj/pt-record/main.o $(BUILD)/lib/pt-record.a $(BUILD)/lib/common.a
+$(BUILD)/static/pt-record: $(BUILD)/obj/pt-record/main.o $(BUILD)/lib/pt-record.a $(BUILD)/lib/common.a $(STOPGAPS)
 	@mkdir -p $(@D)
-	$(LINK) -static -o $@ $^ $(pt-record_LIBS) $(COMMON_LIBS)
+	$(LINK) -static -o $@ $(filter-out $(STOPGAPS),$^) $(pt-record_LIBS) $(COMMON_LIBS) $(STOPGAPS)
 
 dist:
 	@mkdir -p $(BUILD)

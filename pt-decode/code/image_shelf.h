@@ -2,7 +2,7 @@
  * decompressed pages, their compressed names and the functions found so far. */
 #pragma once
 
-#include "pt-decode/code/images.h"
+#include "pt-decode/code/code_image.h"
 
 struct image_shelf {
 	pthread_mutex_t lock;

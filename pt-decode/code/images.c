@@ -7,19 +7,6 @@
 #include "common/ptrec/local_files.h"
 #include "pt-decode/code/image_shelf.h"
 
-void image_destroy(struct code_image *image)
-{
-	pthread_mutex_destroy(&image->lock);
-	function_finder_destroy(image->functions);
-	elf_file_close(image->elf);
-	image_parts_free(&image->parts);
-	image_parts_free(&image->names);
-	buffer_free(&image->own_bytes);
-	free(image->problem);
-	free(image->path);
-	free(image);
-}
-
 void image_store_deinit(struct image_store *store)
 {
 	ARRAY_EACH(image, &store->all) {
@@ -201,14 +188,6 @@ int image_load(struct error *err, struct code_image *image)
 	image->loaded = true;
 	pthread_mutex_unlock(&image->lock);
 	return result;
-}
-
-int image_check(struct error *err, const struct code_image *image)
-{
-	if (!image || !image->functions)
-		return 0;
-	return elf_check_pages(err, image->elf) < 0 ? -1
-						    : function_finder_check(err, image->functions);
 }
 
 int image_store_check(struct error *err, const struct image_store *store)

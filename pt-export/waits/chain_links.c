@@ -1,5 +1,7 @@
 #include "pt-export/waits/chain_links.h"
 
+#include "pt-export/timeline/goroutines.h"
+
 void wait_chain_free(struct wait_chain *chain)
 {
 	array_free(&chain->links);
@@ -162,4 +164,23 @@ int chain_settle(struct error *err, struct wait_chain *chain)
 		return -1;
 	gather_running_time(chain);
 	return 0;
+}
+
+void waker_find_goroutine(const struct wait_index *index, uint64_t time, struct waker *waker,
+			  uint32_t *track)
+{
+	const struct goroutine_event *sample =
+		waker->cause == WAIT_THREAD && waker->track != NO_TRACK
+			? goroutine_find_waker(index->timeline, waker->track, time)
+			: NULL;
+
+	if (!sample)
+		return;
+	*track = waker->track;
+	*waker = (struct waker){ WAIT_THREAD,
+				 waker->pid,
+				 UNKNOWN_ID,
+				 .track = NO_TRACK,
+				 .is_inferred = waker->is_inferred,
+				 .goroutine = sample->address };
 }

@@ -98,3 +98,8 @@ int chain_credit_running(struct error *err, struct wait_chain *chain, uint32_t t
 /* Call this after all time is credited. It shares running time out among the samples. Time that
  * scatters over many paths rises to their callers until it reaches 1/SMALLEST_SHARE of its wait. */
 int chain_settle(struct error *err, struct wait_chain *chain);
+
+/* If the waker's thread made the wake-up at `time` on behalf of a known goroutine, makes that
+ * goroutine the waker, and sets `*track` to a track of its process. */
+void waker_find_goroutine(const struct wait_index *index, uint64_t time, struct waker *waker,
+			  uint32_t *track);

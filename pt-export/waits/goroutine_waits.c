@@ -13,25 +13,6 @@
 
 static const struct waker nobody = { 0, UNKNOWN_ID, UNKNOWN_ID, .track = NO_TRACK };
 
-void waker_find_goroutine(const struct wait_index *index, uint64_t time, struct waker *waker,
-			  uint32_t *track)
-{
-	const struct goroutine_event *sample =
-		waker->cause == WAIT_THREAD && waker->track != NO_TRACK
-			? goroutine_find_waker(index->timeline, waker->track, time)
-			: NULL;
-
-	if (!sample)
-		return;
-	*track = waker->track;
-	*waker = (struct waker){ WAIT_THREAD,
-				 waker->pid,
-				 UNKNOWN_ID,
-				 .track = NO_TRACK,
-				 .is_inferred = waker->is_inferred,
-				 .goroutine = sample->address };
-}
-
 /* ---- Who ended a wait */
 
 /* Go's poller watches pipes and terminals too. */

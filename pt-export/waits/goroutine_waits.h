@@ -8,7 +8,3 @@ int wait_chain_add_park(struct error *err, struct wait_chain *chain, const struc
 			struct waiting_path path);
 /* Credits the turn to what the goroutine of its link did then. */
 int chain_follow_goroutine(struct error *err, struct wait_chain *chain, struct chain_turn turn);
-/* If the waker's thread made the wake-up at `time` on behalf of a known goroutine, makes that
- * goroutine the waker, and sets `*track` to a track of its process. */
-void waker_find_goroutine(const struct wait_index *index, uint64_t time, struct waker *waker,
-			  uint32_t *track);

@@ -1,6 +1,5 @@
 #include "pt-export/waits/thread_waits.h"
 
-#include "pt-export/waits/goroutine_waits.h"
 #include "pt-export/waits/inference.h"
 
 int chain_credit_preempters(struct error *err, struct wait_chain *chain, uint32_t parent,

@@ -26,7 +26,8 @@ int monitor_init(struct error *err, struct monitor *monitor, const struct engine
 	monitor->hooks = hooks;
 	monitor->crashes = CRASHES_UNOPENED;
 	monitor->memory_code.is_needed_soon = !context->rings_overwrite;
-	if (scope_init(err, &monitor->scope, context->settings, context->pids) < 0)
+	if (scope_init(err, &monitor->scope) < 0 ||
+	    reach_choose(err, &monitor->scope, context->settings, context->pids) < 0)
 		return -1;
 	context->info->is_cpu_wide = monitor->scope.records_everyone;
 	monitor->engine.poll_fd = monitor->scope.poll_fd;

@@ -1,5 +1,5 @@
-/* Hands each sideband record to the parts of a monitor that it concerns, and to the recorder. */
-#include "pt-record/monitor/monitor.h"
+#include "pt-record/monitor/monitor_sideband.h"
+
 #include "pt-record/perf/cpu_wide.h"
 #include "pt-record/system/proc.h"
 

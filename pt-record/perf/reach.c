@@ -14,6 +14,8 @@
 /* Beyond either, a thread's own events cost more than they are worth. */
 #define MOST_THREADS_TIMES_CPUS 512
 #define MOST_CPUS 32
+
+#define SCARCE_MEMORY_PER_CPU (768 * KIB)
 #define MASK_SIZE 1024 /* bytes, for the most CPUs that Linux can have */
 /* For the rings of each CPU, and for files. */
 #define SPARE_DESCRIPTORS_PER_CPU 2
@@ -116,8 +118,8 @@ static int reach_whole_cpus(struct error *err, struct event_scope *scope,
 				 settings->cgroup);
 }
 
-int reach_choose(struct error *err, struct event_scope *scope, const struct settings *settings,
-		 const id_list *pids)
+static int choose_cpus_and_cgroups(struct error *err, struct event_scope *scope,
+				   const struct settings *settings, const id_list *pids)
 {
 	bool is_crowded = threads_count(pids) * scope->cpus.count > MOST_THREADS_TIMES_CPUS;
 
@@ -136,6 +138,18 @@ int reach_choose(struct error *err, struct event_scope *scope, const struct sett
 	if (scope->target_cgroup >= 0 && !may_open_cpu_wide(scope, scope->target_cgroup))
 		close(take_fd(&scope->target_cgroup));
 	scope->is_cpu_wide |= scope->target_cgroup >= 0;
+	return 0;
+}
+
+int reach_choose(struct error *err, struct event_scope *scope, const struct settings *settings,
+		 const id_list *pids)
+{
+	uint64_t lockable = lockable_memory(scope->cpus.count);
+
+	if (choose_cpus_and_cgroups(err, scope, settings, pids) < 0)
+		return -1;
+	scope->memory_is_ample = lockable == UINT64_MAX;
+	scope->memory_is_scarce = lockable / scope->cpus.count < SCARCE_MEMORY_PER_CPU;
 	return 0;
 }
 

@@ -12,7 +12,8 @@
 
 #include "pt-record/perf/scope.h"
 
-/* Fills in the scope's CPUs and cgroups. `pids` is empty for a command that is not forked yet. */
+/* Fills in the scope's CPUs and cgroups, and how much memory there is for their rings. `pids` is
+ * empty for a command that is not forked yet. */
 int reach_choose(struct error *err, struct event_scope *scope, const struct settings *settings,
 		 const id_list *pids);
 /* Refuses a target for which there are too few descriptors. */

@@ -6,14 +6,12 @@
 
 #include "common/util/hash.h"
 #include "pt-record/perf/event.h"
-#include "pt-record/perf/reach.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/proc.h"
 
 /* A busy process has new threads at every listing, but by the last they inherit their events. */
 #define LISTING_LIMIT 4
-#define SCARCE_MEMORY_PER_CPU (768 * KIB)
 #define SMALLEST_RING (16 * KIB)
 
 int threads_visit(struct error *err, uint32_t pid,
@@ -54,25 +52,16 @@ size_t threads_count(const id_list *pids)
 	return count ?: 1;
 }
 
-int scope_init(struct error *err, struct event_scope *scope, const struct settings *settings,
-	       const id_list *pids)
+int scope_init(struct error *err, struct event_scope *scope)
 {
 	scope->traced_cgroup = scope->target_cgroup = -1;
 	scope->poll_fd = epoll_create1(EPOLL_CLOEXEC);
 	scope->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (scope->poll_fd < 0 || scope->wake_fd < 0)
 		return error_errno(err, "cannot wait on the rings");
-	if (scope_wait_on(err, scope, scope->wake_fd) < 0 ||
-	    kernel_online_cpus(err, &scope->cpus) < 0)
+	if (scope_wait_on(err, scope, scope->wake_fd) < 0)
 		return -1;
-
-	uint64_t lockable = lockable_memory(scope->cpus.count);
-
-	if (reach_choose(err, scope, settings, pids) < 0)
-		return -1;
-	scope->memory_is_ample = lockable == UINT64_MAX;
-	scope->memory_is_scarce = lockable / scope->cpus.count < SCARCE_MEMORY_PER_CPU;
-	return 0;
+	return kernel_online_cpus(err, &scope->cpus);
 }
 
 size_t scope_ring_size(const struct event_scope *scope, size_t usual)

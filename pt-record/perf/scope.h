@@ -50,8 +50,8 @@ int threads_visit(struct error *err, uint32_t pid,
 /* At least 1. */
 size_t threads_count(const id_list *pids);
 
-int scope_init(struct error *err, struct event_scope *scope, const struct settings *settings,
-	       const id_list *pids);
+/* Starts with all CPUs. Call reach_choose next. */
+int scope_init(struct error *err, struct event_scope *scope);
 
 static inline bool scope_traces_cpu(const struct event_scope *scope, uint32_t cpu)
 {

@@ -1,5 +1,6 @@
 /* Which files on disk get the code that an earlier recording left on the shelf. */
 #include "pt-decode/code/image_shelf.h"
+#include "pt-decode/code/images.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -3,7 +3,7 @@
 # laid out as an installation is, so that programs can be built against either.
 
 RUNTIME := pt-record/engines/instrument/runtime
-RUNTIME_OBJECTS := $(addprefix $(BUILD)/obj/$(RUNTIME)/,hooks.o spans.o session.o)
+RUNTIME_OBJECTS := $(addprefix $(BUILD)/obj/$(RUNTIME)/,loading.o hooks.o spans.o session.o)
 RUNTIME_LIBRARIES := $(addprefix $(BUILD)/lib/,libpt-tools.so.1 libpt-tools.a libpt-tools-module.a)
 RUNTIME_SUPPORT := $(BUILD)/lib/pt-tools/gcc.specs $(BUILD)/lib/pt-tools/gcc-sites.s
 RUNTIME_PACKAGES := $(BUILD)/lib/pkgconfig/pt-tools-gcc.pc $(BUILD)/lib/pkgconfig/pt-tools-clang.pc

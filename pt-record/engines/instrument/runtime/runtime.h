@@ -1,5 +1,6 @@
 /* The runtime library of the instrument engine. MIT licence. protocol.h has the overview.
  *
+ *   loading.c   what a module calls as it is loaded and unloaded
  *   hooks.c     what a site calls, and the ring that it writes to
  *   spans.c     times the trigger
  *   session.c   attaches the arena, and switches the hooks off if the recorder dies
@@ -40,6 +41,10 @@ struct thread {
 uint64_t session_join(struct hook_arena *ret);
 /* False if the recorder is gone, and then the hooks are switched off. */
 bool session_is_alive(const struct hook_header *header);
+/* Whether the recorder has shown a sign of life within that time. */
+bool session_is_fresh(const struct hook_header *header, int64_t seconds);
+void session_add_module(struct hook_module *module);
+void session_remove_module(struct hook_module *module);
 extern struct hook_control control;
 extern uint64_t epoch_page[];
 

@@ -10,7 +10,6 @@
 #include "pt-record/engines/instrument/runtime/runtime.h"
 
 #define PAGE 4096
-#define LONGEST_WAIT_SECONDS 5
 #define LONGEST_ATTACHING 500000 /* ticks of the TSC */
 
 /* The first word is the epoch, and the second is session_join's lock. The kernel zeroes the page in
@@ -84,7 +83,7 @@ static void give_up(hook_session session)
 	SHARED_SET(control.patching_until, 0);
 }
 
-static bool is_fresh(const struct hook_header *header, int64_t seconds)
+bool session_is_fresh(const struct hook_header *header, int64_t seconds)
 {
 	return (int64_t)(now() - SHARED_GET(header->heartbeat)) <
 		       seconds * (int64_t)header->ticks_per_second &&
@@ -93,7 +92,7 @@ static bool is_fresh(const struct hook_header *header, int64_t seconds)
 
 bool session_is_alive(const struct hook_header *header)
 {
-	if (is_fresh(header, LAPSE_SECONDS))
+	if (session_is_fresh(header, LAPSE_SECONDS))
 		return true;
 	if (header != arena.header || SHARED_GET(control.wanted) != control.attached)
 		return false;
@@ -175,11 +174,6 @@ uint64_t session_join(struct hook_arena *ret)
 
 /* ---- Modules. The dynamic linker loads and unloads one at a time. */
 
-#define EXPORTED __attribute__((visibility("default")))
-
-EXPORTED void pt_tools_load(struct hook_module *module);
-EXPORTED void pt_tools_unload(struct hook_module *module);
-
 static hook_session inherited_session(void)
 {
 	hook_session session = 0;
@@ -189,32 +183,16 @@ static hook_session inherited_session(void)
 	return session;
 }
 
-/* While being recorded, the program waits here until the module is patched, so that its first calls
- * are seen too. */
-EXPORTED void pt_tools_load(struct hook_module *module)
+void session_add_module(struct hook_module *module)
 {
 	if (!modules && !last_epoch && !control.wanted)
 		control.wanted = inherited_session();
 	module->next = modules;
 	SHARED_SET(modules, module);
 	SHARED_SET(module->control, &control);
-
-	struct thread *thread = SHARED_GET(control.wanted) ? thread_join() : NULL;
-
-	if (!thread)
-		return;
-
-	const struct hook_header *header = thread->arena.header;
-	uint64_t deadline = now() + LONGEST_WAIT_SECONDS * header->ticks_per_second;
-
-	SHARED_SET(thread->ring->awaits_hooks, true);
-	while (SHARED_GET(thread->ring->awaits_hooks) && is_fresh(header, 1) && now() < deadline)
-		nap();
 }
 
-/* Waits while the recorder is patching. Otherwise other memory could take the module's place
- * between the recorder's read and its write. */
-EXPORTED void pt_tools_unload(struct hook_module *module)
+void session_remove_module(struct hook_module *module)
 {
 	for (struct hook_module **link = &modules; *link; link = &(*link)->next) {
 		if (*link == module) {
@@ -223,6 +201,4 @@ EXPORTED void pt_tools_unload(struct hook_module *module)
 		}
 	}
 	__atomic_store_n(&module->control, NULL, __ATOMIC_SEQ_CST);
-	while (SHARED_GET(control.patching_until) && now() < SHARED_GET(control.patching_until))
-		nap();
 }

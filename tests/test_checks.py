@@ -34,6 +34,37 @@ def test_a_circle_or_a_reach_into_another_tool_fails(includes, message):
     assert done.returncode == 1 and message in done.stderr
 
 
+def modules(**files):
+    """Checks a folder with these files, named with _ for the dot."""
+    Path("one").mkdir()
+    for name, text in files.items():
+        Path("one", name.replace("_", ".")).write_text(text)
+    return run(sys.executable, ROOT / "tests/lint/layers.py", "one", status=None)
+
+
+def source(header, name, statement=""):
+    return f'#include "one/{header}.h"\n\nint {name}(void)\n{{\n\t{statement};\n}}\n'
+
+
+SHARED_HEADER = "int first(void);\nint second(void);\n"
+
+
+@pytest.mark.parametrize("files, message", [
+    ({"a_h": "", "a_c": source("b", "first"), "b_h": '#include "one/a.h"'}, "one/b.h includes one/a.h"),
+    ({"all_h": SHARED_HEADER, "a_c": source("all", "first", "second()"), "b_c": source("all", "second", "run(first)")},
+     "one/b.c uses first of one/a.c"),
+], ids=["by includes", "behind one header"])
+def test_a_circle_of_modules_fails(files, message):
+    done = modules(**files)
+    assert done.returncode == 1 and "2 modules" in done.stderr and message in done.stderr
+
+
+@pytest.mark.parametrize("statement", ["/* first() */", 'say("first()")', "pair->first = pair.first"])
+def test_a_name_that_is_no_use_makes_no_circle(statement):
+    assert modules(all_h=SHARED_HEADER, a_c=source("all", "first", "second()"),
+                   b_c=source("all", "second", statement)).returncode == 0
+
+
 def test_only_listed_skips_pass_and_a_test_counts_once():
     shutil.copy(ROOT / "tests/conftest.py", ".")
     Path("skips").write_text("# a comment\n\nno such CPU\n")

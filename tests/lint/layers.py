@@ -1,39 +1,122 @@
 """usage: layers.py FOLDER...
 
-Fails if source folders include each other in a circle, or if anything includes another tool's files.
-A folder and the folders inside it are different layers.
+Fails if folders or modules depend on each other in a circle, or if anything includes another tool's
+files. A folder and the folders inside it are different layers.
+
+A module is a .c file with the .h file of the same name. It depends on the modules that it includes,
+and on those that define a function that it uses, whichever header declares that function.
+known_circles.txt lists the dependencies that are let pass.
 """
 
-import graphlib
 import re
 import sys
 from pathlib import Path
 
-# For each folder, the folders that it includes, each with one file that does so.
-Includes = dict[Path, dict[Path, Path]]
+# For each folder or module, those that it depends on, each with a sentence that says why.
+Graph = dict[Path, dict[Path, str]]
+
+KNOWN = Path(__file__).with_name("known_circles.txt")
+COMMENT_OR_LITERAL = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.S)
+# clang-format leaves only these at the left margin: a function's head, and the braces around its body.
+FUNCTION = re.compile(r"^(\w[^;{}=#]*?)\b([a-z_]\w*)\([^;{}]*\)\n\{\n(.*?)^\}", re.M | re.S)
 
 
-def read_includes(roots: list[str]) -> Includes:
-    includes: Includes = {}
-    for source in sorted(path for root in roots for path in Path(root).rglob("*.[ch]")):
-        for name in re.findall(r'^\s*#\s*include\s+"([^"]+)"', source.read_text(), re.M):
-            if Path(name).exists() and Path(name).parent != source.parent:
-                includes.setdefault(source.parent, {}).setdefault(Path(name).parent, source)
-    return includes
+class Source:
+    def __init__(self, path: Path) -> None:
+        text = path.read_text()
+        code = COMMENT_OR_LITERAL.sub("", text)
+        self.path, self.module = path, path.with_suffix("")
+        self.includes = [Path(name) for name in re.findall(r'^\s*#\s*include\s+"([^"]+)"', text, re.M)
+                         if Path(name).exists()]
+        functions = FUNCTION.findall(code)
+        self.exports = {name for head, name, _ in functions if "static" not in head.split()}
+        self.mentions = set(re.findall(r"\b(\w+)\(", code))
+        # What is indented is a function's body or a table. A name after . or -> is a field.
+        indented = "\n".join(re.findall(r"^\t.*", code, re.M))
+        self.uses = set(re.findall(r"(?<![.\w])(?<!->)\w+", indented)) - {name for _, name, _ in functions}
 
 
-def problems(includes: Includes) -> list[str]:
-    found = [f"{source} includes {other}/, which belongs to another tool"
-             for folder, others in includes.items() for other, source in others.items()
-             if other.parts[0] not in ("common", folder.parts[0])]
-    try:
-        graphlib.TopologicalSorter(includes).prepare()
-    except graphlib.CycleError as error:
-        circle = error.args[1][::-1]
-        found.append("folders include each other in a circle:" + "".join(
-            f"\n  {includes[folder][other]} includes {other}/" for folder, other in zip(circle, circle[1:])))
-    return found
+def folder_graph(sources: dict[Path, Source]) -> Graph:
+    graph: Graph = {}
+    for path, source in sources.items():
+        for header in source.includes:
+            graph.setdefault(path.parent, {}).setdefault(header.parent, f"{path} includes {header.parent}/")
+    return graph
+
+
+def reachable(start: Path, edges: dict[Path, list[Path]]) -> dict[Path, Path]:
+    """All that one or more steps lead to, each with the step before it on a shortest way."""
+    came_from: dict[Path, Path] = {}
+    queue = [start]
+    for node in queue:
+        for other in edges.get(node, []):
+            if other not in came_from:
+                came_from[other] = node
+                queue.append(other)
+    return came_from
+
+
+def module_graph(sources: dict[Path, Source]) -> Graph:
+    includes = {path: source.includes for path, source in sources.items()}
+    definers: dict[str, list[Source]] = {}
+    for source in sources.values():
+        for name in source.exports:
+            definers.setdefault(name, []).append(source)
+    headers = {path: {path, *reachable(path, includes)} & sources.keys() for path in sources}
+    graph: Graph = {}
+    for path, source in sources.items():
+        edges = graph.setdefault(source.module, {})
+        for header in source.includes:
+            edges.setdefault(header.with_suffix(""), f"{path} includes {header}")
+        for name in sorted(source.uses & definers.keys()):
+            # Two programs may use one name. It is the same function if both see one declaration.
+            found = [definer for definer in definers[name]
+                     if any(name in sources[header].mentions for header in headers[path] & headers[definer.path])]
+            # There are several where a header is a template, and each file that includes it defines the function.
+            if len(found) == 1:
+                edges.setdefault(found[0].module, f"{path} uses {name} of {found[0].path}")
+    return graph
+
+
+def circles(graph: Graph, what: str) -> list[str]:
+    """One message for each group whose members all depend on each other, with its shortest circle."""
+    edges = {node: [other for other in others if other != node] for node, others in graph.items()}
+    ways = {node: reachable(node, edges) for node in edges}
+    groups = {frozenset(other for other in ways[node] if node in ways.get(other, {})) for node in edges}
+
+    def circle_through(start: Path) -> list[str]:
+        steps: list[str] = []
+        node = start
+        while node != start or not steps:
+            steps.insert(0, graph[ways[start][node]][node])
+            node = ways[start][node]
+        return steps
+
+    def describe(group: frozenset[Path]) -> str:
+        shortest = min((circle_through(node) for node in sorted(group)), key=len)
+        return "\n  ".join([f"{len(group)} {what} depend on each other in a circle, as here:", *shortest])
+
+    return sorted(describe(group) for group in groups if group)
+
+
+def known_dependencies() -> list[tuple[Path, Path]]:
+    lines = [line.split() for line in KNOWN.read_text().splitlines() if line and not line.startswith("#")]
+    return [(Path(user), Path(user).with_name(used)) for user, *others in lines for used in others]
+
+
+def problems(roots: list[str]) -> list[str]:
+    sources = {path: Source(path) for root in roots for path in sorted(Path(root).rglob("*.[ch]"))}
+    folders = folder_graph(sources)
+    trespasses = [f"{why}, which belongs to another tool"
+                  for folder, others in folders.items() for other, why in others.items()
+                  if other.parts[0] not in ("common", folder.parts[0])]
+    modules = module_graph(sources)
+    stale = []
+    for user, used in known_dependencies():
+        if user in modules and not modules[user].pop(used, None):
+            stale.append(f"{user} no longer depends on {used}; take that out of {KNOWN.name}")
+    return trespasses + circles(folders, "folders") + circles(modules, "modules") + stale
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(problems(read_includes(sys.argv[1:]))) or 0)
+    sys.exit("\n".join(problems(sys.argv[1:])) or 0)

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "common/arch/architecture.h"
 #include "common/io/files.h"
 #include "common/util/cursor.h"
 #include "common/util/timespec.h"
@@ -160,8 +161,13 @@ int elf_file_from_pages(struct error *err, void *mapping, size_t size, struct el
 		return error_memory(err);
 	if (!file->elf || elf_kind(file->elf) != ELF_K_ELF || !gelf_getehdr(file->elf, &header))
 		return error_set(err, "%s is not an ELF file", name);
+	const char *architecture = architecture_of_elf(header.e_machine);
+
+	if (!architecture_is_x86(architecture))
+		return error_set(err, "%s is not an x86 file: its architecture is %s", name,
+				 architecture);
 	if (header.e_ident[EI_DATA] != ELFDATA2LSB)
-		return error_set(err, "%s is not an x86 file", name);
+		return error_set(err, "%s is not an x86 file: it is big-endian", name);
 	file->is_32_bit = header.e_ident[EI_CLASS] == ELFCLASS32;
 	if (read_headers(err, file) < 0)
 		return -1;

@@ -14,7 +14,7 @@ struct command_line {
 	struct decode_options decode;
 	struct raw_options raw;
 	string_list files;
-	const char *output, *time, *store;
+	const char *output, *time, *store, *event;
 	bool branches, insns, packets, is_strict;
 	uint64_t thread_count;
 };
@@ -42,6 +42,8 @@ static int parse_command_line(struct error *err, int argc, char **argv, struct c
 		  "only this snapshot; 0 is the baseline" },
 		{ "time", 0, OPTION_STRING, &line->time, "FROM..TO",
 		  "only this time: time_ns values, +DURATION from the start, or -DURATION from the end" },
+		{ "event", 0, OPTION_STRING, &line->event, "NAME",
+		  "of a perf.data with several events, read this one's samples" },
 		{ .help = "Output" },
 		{ "output", 'o', OPTION_STRING, &line->output, "FILE", "default: standard output" },
 		{ "text", 0, OPTION_FLAG, &line->decode.as_text, NULL,
@@ -109,6 +111,8 @@ static int check_command_line(struct error *err, struct command_line *line)
 		return error_usage(
 			err,
 			"raw trace is named as --raw FILE, with no other file; only then do --elf, --image and the clock options apply");
+	if (line->raw.path && line->event)
+		return error_usage(err, "--event is for a perf.data, and not for --raw");
 	if (options->symfs && access(options->symfs, X_OK) < 0)
 		return error_errno(err, "--symfs %s", options->symfs);
 	if (line->store && access(line->store, X_OK) < 0)
@@ -131,7 +135,7 @@ static int decode_file(struct error *err, const char *path, const struct command
 {
 	AUTO(capture_closep) struct capture_reader *reader = NULL;
 
-	if (capture_open(err, path, &reader) < 0)
+	if (capture_open_event(err, path, line->event, &reader) < 0)
 		return -1;
 	capture_use_store(reader, store_chosen(line->store), false);
 	return decode_capture(err, reader, strcmp(path, "-") == 0 ? "" : path, line->decode, range,

@@ -1,6 +1,7 @@
 #include "pt-export/load.h"
 
 #include "pt-export/timeline/busy_spans.h"
+#include "pt-export/timeline/event_counts.h"
 #include "pt-export/timeline/stages.h"
 #include "pt-export/timeline/traced_runs.h"
 #include "pt-export/timeline/whole_calls.h"
@@ -52,6 +53,31 @@ static bool asks_for_spans(const struct settings *settings, const struct timelin
 	return false;
 }
 
+static int check_event_counts(struct error *err, const struct settings *settings,
+			      const struct timeline *timeline)
+{
+	const struct filter_options *filters = &settings->filters;
+	const char *unit = event_counts_unit(timeline);
+
+	if (!unit)
+		return 0;
+	if (event_counts_check_units(err, timeline) < 0)
+		return -1;
+	if (settings->view->flags & VIEW_SHOWS_COUNTS && !filters->min_duration &&
+	    !filters->slowest_function && filters->max_slices == NO_LIMIT)
+		return 0;
+	error_set(err, "the input ");
+	if (timeline->source_flags & SOURCE_NO_TIME)
+		error_append(err,
+			     "has samples of %s with no time stamps (perf record -T adds them)",
+			     unit);
+	else
+		error_append(err, "has counts of %s", unit);
+	return error_append(
+		err,
+		", and does not tell how long anything took; use --format report, folded or flamegraph, with no filter by duration");
+}
+
 int load(struct error *err, const struct settings *settings, const char *const *paths, size_t count,
 	 struct labels *labels, struct loaded *loaded)
 {
@@ -78,6 +104,8 @@ int load(struct error *err, const struct settings *settings, const char *const *
 		damaged |= result;
 	}
 	loaded->unfiltered->is_damaged = damaged;
+	if (check_event_counts(err, settings, loaded->unfiltered) < 0)
+		return -1;
 	filters.frames_spans = asks_for_spans(settings, loaded->unfiltered);
 	if ((filters.frames_spans && (busy_spans_add(err, loaded->unfiltered) < 0 ||
 				      traced_runs_find(err, loaded->unfiltered) < 0)) ||

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "common/arch/architecture.h"
 #include "common/capture/capture_reader.h"
 #include "common/capture/earlier_trace.h"
 #include "common/capture/stored_code.h"
@@ -22,7 +23,7 @@ struct capture_reader {
 	struct capture_item held_item;
 };
 
-static int open_capture(struct error *err, struct input *in, const char *kcore_folder,
+static int open_capture(struct error *err, struct input *in, const char *folder, const char *event,
 			struct capture_reader **ret)
 {
 	AUTO(capture_closep) struct capture_reader *reader = calloc(1, sizeof(*reader));
@@ -37,7 +38,11 @@ static int open_capture(struct error *err, struct input *in, const char *kcore_f
 		return -1;
 	if (kind != INPUT_RECORDING && kind != INPUT_PERF_DATA)
 		return input_refuse(err, in, "a recording or a perf.data");
-	if (kind == INPUT_PERF_DATA && perf_reader_create(err, in, kcore_folder, &reader->perf) < 0)
+	if (kind == INPUT_RECORDING && event)
+		return error_usage(err, "--event is for a perf.data, and %s is a recording",
+				   input_name(in));
+	if (kind == INPUT_PERF_DATA &&
+	    perf_reader_create(err, in, folder, event, &reader->perf) < 0)
 		return -1;
 	*ret = TAKE(reader);
 	return 0;
@@ -45,23 +50,27 @@ static int open_capture(struct error *err, struct input *in, const char *kcore_f
 
 int capture_open_input(struct error *err, struct input *in, struct capture_reader **ret)
 {
-	return open_capture(err, in, NULL, ret);
+	return open_capture(err, in, NULL, NULL, ret);
 }
 
 int capture_open(struct error *err, const char *path, struct capture_reader **ret)
 {
-	char data[PATH_MAX], kcore[PATH_MAX];
+	return capture_open_event(err, path, NULL, ret);
+}
+
+int capture_open_event(struct error *err, const char *path, const char *event,
+		       struct capture_reader **ret)
+{
+	char data[PATH_MAX];
 	struct stat status;
 	struct input *in;
 
 	snprintf(data, sizeof(data), "%s/data", path);
-	snprintf(kcore, sizeof(kcore), "%s/kcore_dir", path);
 	bool is_perf_folder = stat(data, &status) == 0 && S_ISREG(status.st_mode);
 
 	if (input_open(err, is_perf_folder ? data : path, &in) < 0)
 		return -1;
-	return open_capture(err, in, is_perf_folder && access(kcore, F_OK) == 0 ? kcore : NULL,
-			    ret);
+	return open_capture(err, in, is_perf_folder ? path : NULL, event, ret);
 }
 
 void capture_close(struct capture_reader *reader)
@@ -118,6 +127,11 @@ static int read_item(struct error *err, struct capture_reader *reader, const str
 		command_line_unpad(&reader->command, item->info.command);
 		item->info.command = buffer_text(&reader->command);
 	}
+	if (item->type == CAPTURE_INFO && !architecture_is_x86(item->info.architecture))
+		return error_set(
+			err,
+			"%s is a recording of the architecture %s; this version reads only x86's",
+			capture_name(reader), item->info.architecture);
 	if (item->type == CAPTURE_IMAGE_PART && note_position(err, reader, &item->image_part) < 0)
 		return -1;
 	int lacks_start = earlier_trace_take(err, &reader->earlier, item);

@@ -5,9 +5,12 @@
 
 struct capture_reader;
 
-/* Opens a recording, a perf.data in file or pipe form, or a `perf record --kcore` folder. A
+/* Opens a recording, a perf.data in file or pipe form, or a folder that perf made. A
  * perf.data gives IMAGE items without parts, for the build ids that it lists. */
 int capture_open(struct error *err, const char *path, struct capture_reader **ret);
+/* The same with the samples of that event of a perf.data; NULL leaves the choice to the reader. */
+int capture_open_event(struct error *err, const char *path, const char *event,
+		       struct capture_reader **ret);
 /* Takes over the input. */
 int capture_open_input(struct error *err, struct input *in, struct capture_reader **ret);
 void capture_close(struct capture_reader *reader);

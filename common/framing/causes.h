@@ -11,6 +11,9 @@ enum sample_cause {
 	 * was found parked. One with no period is of a goroutine that the thread released then */
 	SAMPLE_PARKED,
 	SAMPLE_RELEASE, /* its goroutine made a parked one runnable, or woke a thread */
+	/* A counter of something other than time, such as page faults, had counted one period. Such
+	 * samples never share a recording with others, or with context switches */
+	SAMPLE_COUNT,
 };
 
 enum wait_cause {
@@ -34,10 +37,10 @@ enum wait_cause {
 
 static inline const char *sample_cause_name(uint64_t cause)
 {
-	static const char *const names[] = { "unknown", "timer",  "switch",
-					     "hit",	"parked", "release" };
+	static const char *const names[] = { "unknown", "timer",   "switch", "hit",
+					     "parked",	"release", "count" };
 
-	return names[cause <= SAMPLE_RELEASE ? cause : 0];
+	return names[cause <= SAMPLE_COUNT ? cause : 0];
 }
 
 static inline const char *wait_cause_name(uint64_t cause)

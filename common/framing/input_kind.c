@@ -12,6 +12,14 @@ static bool begins_like(struct span start, const char *magic)
 	return memcmp(start.data, magic, min_u64(start.size, strlen(magic))) == 0;
 }
 
+/* Also that of a big-endian machine and of the first version, which their reader refuses by name.
+ */
+static bool is_perf_magic(struct span start)
+{
+	return begins_like(start, "PERFILE2") || begins_like(start, "2ELIFREP") ||
+	       begins_like(start, "PERFFILE");
+}
+
 /* A damaged file header need not cost the file: the first chunk tells the kind too. */
 static enum input_kind kind_of_first_chunk(struct span start)
 {
@@ -37,7 +45,7 @@ int input_identify(struct error *err, struct input *in, enum input_kind *ret)
 		*ret = INPUT_RECORDING;
 	else if (begins_like(start, EVENTS_MAGIC))
 		*ret = INPUT_EVENTS;
-	else if (start.size >= MAGIC_SIZE && begins_like(start, "PERFILE2"))
+	else if (start.size >= MAGIC_SIZE && is_perf_magic(start))
 		*ret = INPUT_PERF_DATA;
 	else
 		*ret = kind_of_first_chunk(start);

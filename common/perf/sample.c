@@ -19,25 +19,41 @@ static void skip_fields(struct cursor *body, uint64_t present)
 	take_words(body, (uint64_t)__builtin_popcountll(present));
 }
 
-static void skip_counters(struct cursor *body, uint64_t format)
-{
-	uint64_t count = format & PERF_FORMAT_GROUP ? cursor_u64(body) : 1;
+#define COUNTER_TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 
-	skip_fields(body,
-		    format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-	take_words(body,
-		   (uint32_t)count * (1 + (uint64_t)__builtin_popcountll(
-						  format & (PERF_FORMAT_ID | PERF_FORMAT_LOST))));
+/* A group has its times before its counters, and a single counter after its value. */
+static struct span take_counters(struct cursor *body, uint64_t format)
+{
+	uint64_t count = 1, fields = format & (COUNTER_TIMES | PERF_FORMAT_ID | PERF_FORMAT_LOST);
+
+	if (format & PERF_FORMAT_GROUP) {
+		count = (uint32_t)cursor_u64(body);
+		skip_fields(body, format & COUNTER_TIMES);
+		fields &= ~(uint64_t)COUNTER_TIMES;
+	}
+	return take_words(body, count * (1 + (uint64_t)__builtin_popcountll(fields)));
 }
 
-static void skip_branches(struct cursor *body, uint64_t branch_type)
+bool sample_next_counter(struct cursor *counters, uint64_t format, uint64_t *id, uint64_t *value)
+{
+	*value = cursor_u64(counters);
+	skip_fields(counters, format & PERF_FORMAT_GROUP ? 0 : format & COUNTER_TIMES);
+	*id = format & PERF_FORMAT_ID ? cursor_u64(counters) : 0;
+	skip_fields(counters, format & PERF_FORMAT_LOST);
+	return !counters->overrun;
+}
+
+static struct span take_branches(struct cursor *body, uint64_t branch_type)
 {
 	/* PERF_SAMPLE_BRANCH_COUNTERS, since Linux 6.8. */
 	const uint64_t has_counters = UINT64_C(1) << 19;
 	uint64_t count = (uint32_t)cursor_u64(body);
 
 	skip_fields(body, branch_type & PERF_SAMPLE_BRANCH_HW_INDEX);
-	take_words(body, count * (branch_type & has_counters ? 4 : 3));
+	struct span branches = take_words(body, count * sizeof(struct perf_branch_entry) / WORD);
+
+	take_words(body, branch_type & has_counters ? count : 0);
+	return branches;
 }
 
 static struct span take_registers(struct cursor *body, uint64_t mask, uint64_t *abi)
@@ -85,13 +101,13 @@ bool sample_parse(const struct sample_layout *layout, struct cursor body, struct
 	*ret = (struct sample){ .pid = UNKNOWN_ID, .tid = UNKNOWN_ID, .cpu = UNKNOWN_ID };
 	read_fixed_fields(&body, type, ret);
 	if (type & PERF_SAMPLE_READ)
-		skip_counters(&body, layout->read_format);
+		ret->counters = take_counters(&body, layout->read_format);
 	if (type & PERF_SAMPLE_CALLCHAIN)
 		ret->callchain = take_words(&body, cursor_u64(&body));
 	if (type & PERF_SAMPLE_RAW)
 		ret->raw = cursor_span(&body, cursor_u32(&body));
 	if (type & PERF_SAMPLE_BRANCH_STACK)
-		skip_branches(&body, layout->branch_sample_type);
+		ret->branches = take_branches(&body, layout->branch_sample_type);
 	if (type & PERF_SAMPLE_REGS_USER)
 		ret->registers = take_registers(&body, layout->user_registers, &ret->register_abi);
 	if (type & PERF_SAMPLE_STACK_USER)

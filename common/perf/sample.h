@@ -25,8 +25,10 @@ struct sample {
 	uint16_t misc;
 	uint32_t pid, tid, cpu;
 	uint64_t id, ip, time, address, period;
+	struct span counters; /* for sample_next_counter */
 	struct span callchain; /* u64 addresses and PERF_CONTEXT_* marks, innermost first */
 	struct span raw; /* a tracepoint's fields */
+	struct span branches; /* struct perf_branch_entry, the latest first */
 	uint64_t register_abi; /* PERF_SAMPLE_REGS_ABI_*; none for a kernel thread */
 	struct span registers; /* of user space: a u64 for each bit of `user_registers` */
 	struct span stack; /* from the user stack pointer up, as far as the kernel could read it */
@@ -41,6 +43,8 @@ bool sample_parse(const struct sample_layout *layout, struct cursor body, struct
 /* Reads the next sample, passing over other records. Returns false at the end, and sets the
  * cursor's `overrun` if that end is a malformed record. */
 bool sample_next(struct cursor *records, const struct sample_layout *layout, struct sample *ret);
+/* Takes the next of a sample's `counters`, which `format` lays out. False at their end. */
+bool sample_next_counter(struct cursor *counters, uint64_t format, uint64_t *id, uint64_t *value);
 /* False if the sample does not hold that PERF_REG_X86_* register. */
 bool sample_register(const struct sample_layout *layout, const struct sample *sample,
 		     unsigned number, uint64_t *ret);

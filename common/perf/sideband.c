@@ -264,6 +264,11 @@ bool sideband_is_exec(const struct sideband_record *record)
 	return record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
 }
 
+bool sideband_is_switch(const struct sideband_record *record)
+{
+	return record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE;
+}
+
 bool sideband_maps_code(const struct sideband_record *record)
 {
 	return (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) &&

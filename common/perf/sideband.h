@@ -66,6 +66,7 @@ bool sideband_next(struct cursor *records, uint64_t sample_type, struct sideband
 bool sideband_encode(struct buffer *records, const struct sideband_record *record);
 
 bool sideband_is_exec(const struct sideband_record *record);
+bool sideband_is_switch(const struct sideband_record *record);
 bool sideband_maps_code(const struct sideband_record *record);
 /* False for "//anon", "[heap]", memfd and the like, whose code must be copied from memory. True
  * for "[vdso]", which is an ELF image. */

@@ -1,9 +1,15 @@
 /* The parts of perf.data that perf defines and the kernel's headers do not. */
 #pragma once
 
-#include <stdint.h>
+#include "common/util/cursor.h"
 
 #define PERF_MAGIC "PERFILE2"
+#define PERF_MAGIC_SWAPPED "2ELIFREP"
+#define PERF_MAGIC_VERSION_1 "PERFFILE"
+
+/* Of Linux 6.19. In a call chain, the mark is followed by the cookie of such a record. */
+#define PERF_RECORD_DEFERRED_CHAIN 22
+#define PERF_CONTEXT_DEFERRED ((uint64_t)-640)
 
 struct perf_section {
 	uint64_t offset, size;
@@ -29,6 +35,7 @@ enum perf_tool_record {
 	PERF_TOOL_ID_INDEX = 69,
 	PERF_TOOL_AUXTRACE_INFO = 70,
 	PERF_TOOL_AUXTRACE = 71,
+	PERF_TOOL_EVENT_UPDATE = 78,
 	PERF_TOOL_FEATURE = 80,
 	PERF_TOOL_COMPRESSED = 81,
 	PERF_TOOL_COMPRESSED2 = 83,
@@ -43,11 +50,14 @@ enum perf_feature {
 	PERF_FEATURE_CPU_COUNT = 7,
 	PERF_FEATURE_CPUID = 9,
 	PERF_FEATURE_COMMAND_LINE = 11,
+	PERF_FEATURE_EVENT_NAMES = 12,
 	PERF_FEATURE_AUXTRACE = 18,
+	PERF_FEATURE_FOLDER = 24,
 };
 
 enum {
 	PERF_AUXTRACE_INTEL_PT = 1,
+	PERF_UPDATE_NAME = 2,
 	PERF_BUILD_ID_HAS_SIZE = 1 << 15
 };
 
@@ -84,3 +94,11 @@ struct perf_build_id {
 	uint32_t pid;
 	uint8_t bytes[20], size, reserved[3];
 };
+
+/* A string in a feature's section. */
+static inline const char *perf_read_string(struct cursor *body)
+{
+	struct cursor text = cursor_over(cursor_span(body, cursor_u32(body)));
+
+	return cursor_string(&text);
+}

@@ -3,13 +3,6 @@
 #include "common/perf_data/index.h"
 #include "common/perf_data/wakeups.h"
 
-static const char *read_string(struct cursor *body)
-{
-	struct cursor text = cursor_over(cursor_span(body, cursor_u32(body)));
-
-	return cursor_string(&text);
-}
-
 /* "GenuineIntel,6,85,4", or with dashes and hexadecimal digits in some versions. */
 static void read_cpu(struct capture_info *info, const char *text)
 {
@@ -53,17 +46,26 @@ int perf_read_feature(struct error *err, struct perf_index *index, uint64_t feat
 	case PERF_FEATURE_BUILD_ID:
 		return perf_read_build_ids(err, index, body);
 	case PERF_FEATURE_HOSTNAME:
-		index->info.host = read_string(body);
+		index->info.host = perf_read_string(body);
 		return 0;
 	case PERF_FEATURE_OS_RELEASE:
-		index->info.kernel = read_string(body);
+		index->info.kernel = perf_read_string(body);
+		return 0;
+	case PERF_FEATURE_ARCHITECTURE:
+		index->info.architecture = perf_read_string(body);
+		return 0;
+	case PERF_FEATURE_EVENT_NAMES:
+		perf_events_read_names(&index->events, body);
+		return 0;
+	case PERF_FEATURE_FOLDER:
+		index->has_thread_files = cursor_u64(body) != 0;
 		return 0;
 	case PERF_FEATURE_CPUID:
-		read_cpu(&index->info, read_string(body));
+		read_cpu(&index->info, perf_read_string(body));
 		return 0;
 	case PERF_FEATURE_COMMAND_LINE:
 		for (uint32_t left = cursor_u32(body); left && cursor_left(body); left--)
-			buffer_printf(&index->command, "%s%s", read_string(body),
+			buffer_printf(&index->command, "%s%s", perf_read_string(body),
 				      left > 1 ? " " : "");
 		return buffer_check(err, &index->command);
 	default:
@@ -76,8 +78,10 @@ void perf_read_pt_info(struct perf_index *index, struct cursor *body)
 	struct capture_info *info = &index->info;
 	uint64_t words[PT_INFO_WORDS];
 
-	if ((uint32_t)cursor_u64(body) != PERF_AUXTRACE_INTEL_PT)
+	if ((uint32_t)cursor_u64(body) != PERF_AUXTRACE_INTEL_PT) {
+		index->has_other_aux = true;
 		return;
+	}
 	/* Older files stop early, which leaves zeros. */
 	for (size_t i = 0; i < PT_INFO_WORDS; i++)
 		words[i] = cursor_u64(body);

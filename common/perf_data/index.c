@@ -1,22 +1,23 @@
 #include "common/perf_data/index.h"
 
 #include <inttypes.h>
-#include <sys/mman.h>
 #include <zstd.h>
 
 #include "common/perf_data/format.h"
-#include "common/perf_data/samples.h"
+#include "common/perf_data/periods.h"
 #include "common/perf_data/wakeups.h"
 #include "common/ptrec/recording_chunks.h"
 #include "common/util/notice.h"
+#include "common/util/sort.h"
 #include "common/util/units.h"
 
 #define INFLATED_LIMIT (1024 * MIB)
 
+/* The pass over one file. */
 struct scan {
 	struct perf_index *index;
-	struct span source; /* the file, or the inflated records */
-	uint64_t base; /* the position of its first byte */
+	struct perf_file *file;
+	bool is_in_inflated;
 	ZSTD_DStream *inflater;
 };
 
@@ -25,48 +26,15 @@ static void scan_deinit(struct scan *scan)
 	ZSTD_freeDStream(scan->inflater);
 }
 
-static uint64_t position_of(const struct scan *scan, const uint8_t *byte)
+/* `place` is NULL for the file's end. */
+static void report_damage(struct scan *scan, const char *what, const uint8_t *place)
 {
-	return scan->base + (uint64_t)(byte - scan->source.data);
-}
+	struct span bytes = scan->file->bytes;
 
-struct span perf_index_bytes(const struct perf_index *index, uint64_t position, uint64_t size)
-{
-	struct cursor bytes = position < index->file.size
-				      ? cursor_within(index->file, position, size)
-				      : cursor_within(buffer_span(&index->inflated),
-						      position - index->file.size, size);
-
-	return cursor_rest(&bytes);
-}
-
-void perf_index_release_pages(const struct perf_index *index)
-{
-	madvise((void *)index->file.data, index->file.size, MADV_DONTNEED);
-}
-
-static void report_damage(struct perf_index *index, const char *what, uint64_t position)
-{
-	if (!index->damaged)
-		notice("%s: %s at byte %" PRIu64 "; everything before that is kept", index->name,
-		       what, min_u64(position, index->file.size));
-	index->damaged = true;
-}
-
-static int add_attr(struct error *err, struct perf_index *index, struct span stored,
-		    struct cursor ids)
-{
-	struct perf_event_attr attr = { 0 };
-	struct cursor bytes = cursor_over(stored);
-
-	cursor_read(&bytes, &attr, min_u64(stored.size, sizeof(attr)));
-	if (ARRAY_PUSH(err, &index->attrs, attr) < 0)
-		return -1;
-	while (cursor_left(&ids) >= sizeof(uint64_t)) {
-		if (map_put(err, &index->attr_of_id, cursor_u64(&ids), index->attrs.count) < 0)
-			return -1;
-	}
-	return 0;
+	if (!scan->index->damaged)
+		notice("%s: %s at byte %zu; everything before that is kept", scan->file->name, what,
+		       place && !scan->is_in_inflated ? (size_t)(place - bytes.data) : bytes.size);
+	scan->index->damaged = true;
 }
 
 static int read_attr_record(struct error *err, struct perf_index *index, struct cursor *body)
@@ -74,7 +42,7 @@ static int read_attr_record(struct error *err, struct perf_index *index, struct 
 	struct cursor start = *body;
 	struct span attr = cursor_span(body, cursor_u64(&start) >> 32);
 
-	return add_attr(err, index, attr, *body);
+	return perf_events_add(err, &index->events, attr, *body);
 }
 
 static int read_id_index(struct error *err, struct perf_index *index, struct cursor *body)
@@ -92,55 +60,68 @@ static int read_id_index(struct error *err, struct perf_index *index, struct cur
 	return 0;
 }
 
-/* Events whose layouts differ all carry an identifier: first in a sample, else last. */
-static const struct perf_event_attr *attr_of(const struct perf_index *index, uint32_t type,
-					     struct cursor body)
+/* An event that a group's leader reads is counted at the leader's samples. */
+static int list_counters(struct error *err, struct perf_index *index, const struct sample *sample,
+			 struct perf_sample_entry entry)
 {
-	static const struct perf_event_attr none;
+	struct cursor counters = cursor_over(sample->counters);
+	uint64_t format = index->events.all.items[entry.taker].attr.read_format;
 
-	if (!index->attrs.count)
-		return &none;
-	if (!(index->attrs.items[0].sample_type & PERF_SAMPLE_IDENTIFIER))
-		return &index->attrs.items[0];
-	if (type != PERF_RECORD_SAMPLE)
-		cursor_take(&body, cursor_left(&body) - sizeof(uint64_t));
-	uint64_t number = map_get(&index->attr_of_id, cursor_u64(&body));
+	while (sample_next_counter(&counters, format, &entry.counter, &entry.period)) {
+		struct perf_recorded_event *event = perf_event_of_id(&index->events, entry.counter);
 
-	return &index->attrs.items[number ? number - 1 : 0];
+		if (!event)
+			continue;
+		entry.event = (uint32_t)(event - index->events.all.items);
+		if (ARRAY_PUSH(err, &index->samples, entry) < 0)
+			return -1;
+	}
+	return 0;
 }
 
-static int list_sample(struct error *err, struct scan *scan, struct span raw,
-		       const struct perf_event_attr *attr, const struct sample *sample)
+static int list_sample(struct error *err, struct perf_index *index, struct span raw,
+		       struct perf_recorded_event *event, const struct sample *sample)
 {
-	struct perf_index *index = scan->index;
-	/* Events of one layout may tell themselves apart by an id that is not the first field. */
-	uint64_t number = map_get(&index->attr_of_id, sample->id);
+	uint16_t mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	struct perf_sample_entry entry = { sample->time,
+					   raw.data,
+					   index->record_count,
+					   perf_period_of(&event->attr, sample),
+					   .event = (uint32_t)(event - index->events.all.items),
+					   .taker = (uint32_t)(event - index->events.all.items),
+					   .tid = sample->tid,
+					   .cpu = sample->cpu,
+					   .size = (uint16_t)raw.size };
 
-	if (number && index->attrs.items[number - 1].sample_type == attr->sample_type)
-		attr = &index->attrs.items[number - 1];
+	/* A guest's addresses mean nothing in the host's mappings. */
+	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER) {
+		index->omissions.guest_samples++;
+		return 0;
+	}
+	event->takes_samples = true;
 	if (kernel_names_note_sample(err, &index->kernel_names, sample) < 0)
 		return -1;
-	if (index->samples.count % 2048 == 2047)
-		perf_index_release_pages(index);
-	return ARRAY_PUSH(err, &index->samples,
-			  (struct perf_sample_entry){ sample->time, position_of(scan, raw.data),
-						      (uint32_t)(attr - index->attrs.items),
-						      sample->tid, (uint16_t)raw.size });
+	if (sample->counters.size && event->attr.read_format & PERF_FORMAT_ID)
+		return list_counters(err, index, sample, entry);
+	return ARRAY_PUSH(err, &index->samples, entry);
 }
 
 static int read_sample(struct error *err, struct scan *scan, struct span raw, struct cursor body)
 {
 	struct perf_index *index = scan->index;
-	const struct perf_event_attr *attr = attr_of(index, PERF_RECORD_SAMPLE, body);
-	struct sample_layout layout = sample_layout_of(attr);
+	struct perf_recorded_event *event =
+		perf_event_of_record(&index->events, PERF_RECORD_SAMPLE, body);
+	struct cursor record = cursor_over(raw);
 	struct sample sample;
 
-	if (!index->attrs.count)
+	if (!event)
 		return 0;
-	if (!sample_parse(&layout, body, &sample))
-		report_damage(index, "a malformed sample", position_of(scan, body.position));
-	else if (!(attr->sample_type & PERF_SAMPLE_AUX))
-		return list_sample(err, scan, raw, attr, &sample);
+	struct sample_layout layout = sample_layout_of(&event->attr);
+
+	if (!sample_next(&record, &layout, &sample))
+		report_damage(scan, "a malformed sample", body.position);
+	else if (!(layout.sample_type & PERF_SAMPLE_AUX))
+		return list_sample(err, index, raw, event, &sample);
 	if (!sample.aux.size)
 		return 0;
 	if (sample.cpu == UNKNOWN_ID)
@@ -148,8 +129,7 @@ static int read_sample(struct error *err, struct scan *scan, struct span raw, st
 	return ARRAY_PUSH(
 		err, &index->aux,
 		(struct perf_aux_entry){
-			.position = position_of(scan, sample.aux.data),
-			.size = sample.aux.size,
+			.bytes = sample.aux,
 			.reference_tsc =
 				index->info.tsc.mult ? ns_to_tsc(&index->info.tsc, sample.time) : 0,
 			.ring = index->info.per_cpu ? sample.cpu : sample.tid,
@@ -157,6 +137,16 @@ static int read_sample(struct error *err, struct scan *scan, struct span raw, st
 			.tid = sample.tid,
 			.is_sample = true,
 		});
+}
+
+static int read_deferred_chain(struct error *err, struct perf_index *index, struct cursor *body)
+{
+	uint64_t cookie = cursor_u64(body), length = min_u64(cursor_u64(body), UINT16_MAX);
+
+	if (ARRAY_PUSH(err, &index->deferred_chains, cursor_span(body, length * sizeof(uint64_t))) <
+	    0)
+		return -1;
+	return map_put(err, &index->deferred_numbers, cookie, index->deferred_chains.count);
 }
 
 static bool is_wanted(uint32_t type)
@@ -175,18 +165,22 @@ static int read_sideband(struct error *err, struct scan *scan, uint32_t type, st
 			 struct cursor body)
 {
 	struct perf_index *index = scan->index;
-	const struct perf_event_attr *attr = attr_of(index, type, body);
-	uint32_t sample_type = attr->sample_id_all ? (uint32_t)attr->sample_type : 0;
+	const struct perf_recorded_event *event = perf_event_of_record(&index->events, type, body);
+	uint32_t sample_type =
+		event && event->attr.sample_id_all ? (uint32_t)event->attr.sample_type : 0;
 	struct cursor bytes = cursor_over(raw);
 	struct sideband_record record;
 
 	if (!sideband_next(&bytes, sample_type, &record)) {
-		report_damage(index, "a malformed record", position_of(scan, raw.data));
+		report_damage(scan, "a malformed record", raw.data);
 		return 0;
 	}
 	if ((type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2) &&
 	    strcmp(record.mmap.path, "[kernel.kallsyms]_text") == 0)
 		index->kernel_names.text_start = record.mmap.offset;
+	if (type == PERF_RECORD_LOST)
+		index->omissions.lost_records += record.lost_count;
+	index->has_switches |= sideband_is_switch(&record);
 	index->has_cpu_wide_switches |= type == PERF_RECORD_SWITCH_CPU_WIDE;
 	if (type == PERF_RECORD_AUX && (record.aux.flags & PERF_AUX_FLAG_TRUNCATED) &&
 	    map_put(err, &index->losses,
@@ -194,34 +188,33 @@ static int read_sideband(struct error *err, struct scan *scan, uint32_t type, st
 				  record.aux.offset + record.aux.size),
 		    1) < 0)
 		return -1;
-	return ARRAY_PUSH(err, &index->sideband,
-			  (struct perf_sideband_entry){ record.time, position_of(scan, raw.data),
-							sample_type, (uint16_t)raw.size });
+	return ARRAY_PUSH(
+		err, &index->sideband,
+		(struct perf_sideband_entry){ record.time, raw, index->record_count, sample_type });
 }
 
 static int read_auxtrace(struct error *err, struct scan *scan, struct cursor *body,
 			 struct cursor *records)
 {
 	struct perf_auxtrace header;
-	uint64_t position = position_of(scan, records->position);
 
 	cursor_read(body, &header, sizeof(header));
-	uint64_t size = min_u64(header.size, cursor_left(records));
+	struct span bytes = { records->position, min_u64(header.size, cursor_left(records)) };
 
 	cursor_take(records, header.size);
 	/* perf also takes every switch when it traces one process, but then names that here. */
 	scan->index->info.is_cpu_wide |=
 		scan->index->has_cpu_wide_switches && header.tid == UNKNOWN_ID;
 	return ARRAY_PUSH(err, &scan->index->aux,
-			  (struct perf_aux_entry){ position, size, header.offset,
-						   header.reference_tsc, header.ring, header.cpu,
-						   header.tid, scan->index->round, false });
+			  (struct perf_aux_entry){ bytes, header.offset, header.reference_tsc,
+						   header.ring, header.cpu, header.tid,
+						   scan->index->round, false });
 }
 
 /* All compressed records are pieces of one zstd stream, and a record may span two of them. */
 static int inflate_records(struct error *err, struct scan *scan, struct span packed)
 {
-	struct buffer *inflated = &scan->index->inflated;
+	struct buffer *inflated = &scan->file->inflated;
 	ZSTD_inBuffer from = { packed.data, packed.size, 0 };
 	ZSTD_outBuffer to = { 0 };
 
@@ -231,8 +224,7 @@ static int inflate_records(struct error *err, struct scan *scan, struct span pac
 		if (!scan->inflater || !to.dst)
 			return error_memory(err);
 		if (ZSTD_isError(ZSTD_decompressStream(scan->inflater, &to, &from))) {
-			report_damage(scan->index, "corrupt compressed records",
-				      position_of(scan, packed.data));
+			report_damage(scan, "corrupt compressed records", packed.data);
 			return 0;
 		}
 		inflated->size += to.pos;
@@ -240,18 +232,29 @@ static int inflate_records(struct error *err, struct scan *scan, struct span pac
 			return error_set(
 				err,
 				"%s: its compressed records hold more than the limit of %s; undo the compression with `perf inject`",
-				scan->index->name, format_size(INFLATED_LIMIT).text);
+				scan->file->name, format_size(INFLATED_LIMIT).text);
 	}
 	return 0;
 }
 
-static int read_tool_record(struct error *err, struct scan *scan, uint32_t type, struct span raw,
-			    struct cursor *body, struct cursor *records)
+static int read_other_record(struct error *err, struct scan *scan, uint32_t type, struct span raw,
+			     struct cursor *body, struct cursor *records)
 {
 	struct perf_index *index = scan->index;
 	struct cursor whole = cursor_over(raw);
 
 	switch (type) {
+	case PERF_RECORD_THROTTLE:
+		index->omissions.throttlings++;
+		return 0;
+	case PERF_RECORD_LOST_SAMPLES:
+		index->omissions.lost_samples += cursor_u64(body);
+		return 0;
+	case PERF_RECORD_DEFERRED_CHAIN:
+		return read_deferred_chain(err, index, body);
+	case PERF_TOOL_EVENT_UPDATE:
+		perf_events_read_update(&index->events, body);
+		return 0;
 	case PERF_TOOL_ATTR:
 		return read_attr_record(err, index, body);
 	case PERF_TOOL_TRACING_DATA:
@@ -276,7 +279,7 @@ static int read_tool_record(struct error *err, struct scan *scan, uint32_t type,
 		*body = cursor_over(type == PERF_TOOL_COMPRESSED
 					    ? cursor_rest(body)
 					    : cursor_span(body, cursor_u64(body)));
-		return scan->base || !cursor_left(body)
+		return scan->is_in_inflated || !cursor_left(body)
 			       ? 0
 			       : inflate_records(err, scan, cursor_rest(body));
 	default:
@@ -296,6 +299,8 @@ static int read_records(struct error *err, struct scan *scan, struct cursor reco
 			cursor_over(cursor_span(&records, (uint64_t)header.size - sizeof(header)));
 		struct span raw = { start, header.size };
 
+		if (++scan->index->record_count % 2048 == 0)
+			perf_files_release_pages(&scan->index->files);
 		if (records.overrun)
 			result = 0;
 		else if (header.type == PERF_RECORD_SAMPLE)
@@ -303,38 +308,38 @@ static int read_records(struct error *err, struct scan *scan, struct cursor reco
 		else if (is_wanted(header.type))
 			result = read_sideband(err, scan, header.type, raw, body);
 		else
-			result = read_tool_record(err, scan, header.type, raw, &body, &records);
+			result = read_other_record(err, scan, header.type, raw, &body, &records);
 		if (result < 0)
 			return -1;
 		if (records.overrun)
-			report_damage(scan->index, "cut short or damaged",
-				      position_of(scan, start));
+			report_damage(scan, "cut short or damaged", start);
 	}
 	return 0;
 }
 
-static int read_attr_table(struct error *err, struct perf_index *index,
+static int read_attr_table(struct error *err, struct scan *scan,
 			   const struct perf_file_header *header)
 {
-	struct cursor table = cursor_within(index->file, header->attrs.offset, header->attrs.size);
+	struct span file = scan->file->bytes;
+	struct cursor table = cursor_within(file, header->attrs.offset, header->attrs.size);
 	uint64_t id_bytes = 0;
 
-	while (cursor_left(&table) && id_bytes <= index->file.size) {
+	while (cursor_left(&table) && id_bytes <= file.size) {
 		struct span attr =
 			cursor_span(&table, header->attr_size - sizeof(struct perf_section));
 		struct perf_section ids;
 
 		if (!cursor_read(&table, &ids, sizeof(ids)))
 			break;
-		id_bytes += min_u64(ids.size, index->file.size);
-		if (add_attr(err, index, attr, cursor_within(index->file, ids.offset, ids.size)) <
-		    0)
+		id_bytes += min_u64(ids.size, file.size);
+		if (perf_events_add(err, &scan->index->events, attr,
+				    cursor_within(file, ids.offset, ids.size)) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-static int read_features(struct error *err, struct perf_index *index,
+static int read_features(struct error *err, struct scan *scan,
 			 const struct perf_file_header *header, struct cursor table)
 {
 	for (unsigned feature = 0; feature < 256; feature++) {
@@ -343,11 +348,11 @@ static int read_features(struct error *err, struct perf_index *index,
 		if (!(header->features[feature / 64] >> feature % 64 & 1))
 			continue;
 		cursor_read(&table, &section, sizeof(section));
-		struct cursor body = cursor_within(index->file, section.offset, section.size);
+		struct cursor body = cursor_within(scan->file->bytes, section.offset, section.size);
 
 		if (table.overrun || body.overrun)
-			report_damage(index, "cut short", index->file.size);
-		if (perf_read_feature(err, index, feature, &body) < 0)
+			report_damage(scan, "cut short", NULL);
+		if (perf_read_feature(err, scan->index, feature, &body) < 0)
 			return -1;
 	}
 	return 0;
@@ -355,15 +360,14 @@ static int read_features(struct error *err, struct perf_index *index,
 
 static int read_file_form(struct error *err, struct scan *scan)
 {
-	struct perf_index *index = scan->index;
-	struct cursor rest = cursor_over(index->file), start = rest;
+	struct cursor rest = cursor_over(scan->file->bytes), start = rest;
 	struct perf_file_header header;
 
 	if (!cursor_read(&start, &header, sizeof(header)))
 		return error_damaged(
 			err, "%s is a perf.data cut short inside its header; nothing can be read",
-			index->name);
-	if (read_attr_table(err, index, &header) < 0)
+			scan->file->name);
+	if (read_attr_table(err, scan, &header) < 0)
 		return -1;
 	cursor_take(&rest, header.data.offset);
 	if (header.data.size && header.data.size <= cursor_left(&rest)) {
@@ -371,34 +375,61 @@ static int read_file_form(struct error *err, struct scan *scan)
 
 		return read_records(err, scan, records) < 0
 			       ? -1
-			       : read_features(err, index, &header, rest);
+			       : read_features(err, scan, &header, rest);
 	}
 	/* perf fills in the size last. */
-	report_damage(index,
+	report_damage(scan,
 		      header.data.size ? "cut short" : "its writer did not finish, and it ends",
-		      index->file.size);
+		      NULL);
 	return read_records(err, scan, rest);
 }
 
-static int describe_trace(struct error *err, struct perf_index *index)
+static int read_from_header(struct error *err, struct scan *scan)
+{
+	struct cursor rest = cursor_over(scan->file->bytes);
+
+	if (perf_check_magic(err, scan->index, cursor_span(&rest, strlen(PERF_MAGIC))) < 0)
+		return -1;
+	return cursor_u64(&rest) == PERF_PIPE_HEADER_SIZE ? read_records(err, scan, rest)
+							  : read_file_form(err, scan);
+}
+
+static int read_file(struct error *err, struct perf_index *index, struct perf_file *file)
+{
+	AUTO(scan_deinit) struct scan scan = { .index = index, .file = file };
+
+	if ((file == index->files.all.items
+		     ? read_from_header(err, &scan)
+		     : read_records(err, &scan, cursor_over(file->bytes))) < 0)
+		return -1;
+	scan.is_in_inflated = true;
+	return read_records(err, &scan, cursor_over(buffer_span(&file->inflated)));
+}
+
+static int check_thread_files(struct error *err, struct perf_index *index)
+{
+	if (index->has_thread_files && index->files.all.count == 1)
+		return error_set(
+			err, "%s is only the header of a folder from `perf record --threads`; %s",
+			index->name,
+			index->files.is_folder ? "the files data.0 and on are missing"
+					       : "name the folder");
+	if (index->files.lacks_some)
+		notice("%s: some of the files data.0 and on are missing from its folder, and their samples with them",
+		       index->name);
+	index->damaged |= index->files.lacks_some;
+	return 0;
+}
+
+static void describe_trace(struct perf_index *index)
 {
 	struct capture_info *info = &index->info;
 
-	if (perf_samples_select(err, index) < 0)
-		return -1;
-	bool is_empty = !index->has_pt_info && !index->samples.count;
-
-	if (is_empty && index->damaged)
-		return error_damaged(err, "%s: no Intel PT trace or sample comes before the damage",
-				     index->name);
-	if (is_empty)
-		return error_set(
-			err,
-			"%s is a perf.data with no Intel PT in it, and no timed samples of cycles, a clock or context switches; view it with `perf report`, or record with `pt-record`, `perf record -e intel_pt//u` or `perf record --call-graph dwarf`",
-			index->name);
 	info->engine = "perf";
 	info->command = buffer_text(&index->command);
-	ARRAY_EACH(attr, &index->attrs) {
+	ARRAY_EACH(event, &index->events.all) {
+		const struct perf_event_attr *attr = &event->attr;
+
 		if (!index->has_pt_info || attr->type != index->pt_type)
 			continue;
 		/* Without the `pt` bit, the kernel's driver enables branch tracing by itself. */
@@ -408,40 +439,60 @@ static int describe_trace(struct error *err, struct perf_index *index)
 		info->traces_user = !attr->exclude_user;
 		info->traces_kernel = !attr->exclude_kernel;
 	}
+	if (index->has_other_aux && !index->has_pt_info)
+		index->aux.count = 0;
 	ARRAY_EACH(aux, &index->aux)
 		info->ring_size |= aux->is_sample;
-	return 0;
 }
 
 int perf_index_build(struct error *err, struct perf_index *index)
 {
-	AUTO(scan_deinit) struct scan scan = { .index = index, .source = index->file };
-	struct cursor rest = cursor_over(index->file);
-
 	capture_info_default(&index->info);
-	cursor_take(&rest, strlen(PERF_MAGIC));
-	if ((cursor_u64(&rest) == PERF_PIPE_HEADER_SIZE ? read_records(err, &scan, rest)
-							: read_file_form(err, &scan)) < 0)
+	index->info.architecture = "";
+	ARRAY_EACH(file, &index->files.all) {
+		if (read_file(err, index, file) < 0)
+			return -1;
+	}
+	if (perf_check_architecture(err, index) < 0 || check_thread_files(err, index) < 0 ||
+	    ARRAY_SORT_BY_START(err, &index->sideband) < 0)
 		return -1;
-	scan.source = buffer_span(&index->inflated);
-	scan.base = index->file.size;
-	if (read_records(err, &scan, cursor_over(scan.source)) < 0)
-		return -1;
-	return describe_trace(err, index);
+	describe_trace(index);
+	return ARRAY_SORT_BY_START(err, &index->samples);
 }
 
 void perf_index_deinit(struct perf_index *index)
 {
-	buffer_free(&index->inflated);
+	perf_files_deinit(&index->files);
 	buffer_free(&index->command);
-	array_free(&index->attrs);
-	map_free(&index->attr_of_id);
+	perf_events_deinit(&index->events);
 	map_free(&index->cpu_of_id);
 	array_free(&index->images);
 	array_free(&index->sideband);
 	array_free(&index->samples);
+	array_free(&index->deferred_chains);
+	map_free(&index->deferred_numbers);
 	kernel_names_deinit(&index->kernel_names);
 	array_free(&index->tracepoints);
 	array_free(&index->aux);
 	map_free(&index->losses);
+}
+
+struct sideband_record perf_sideband_at(const struct perf_sideband_entry *entry)
+{
+	struct cursor bytes = cursor_over(entry->record);
+	struct sideband_record record = { 0 };
+
+	sideband_next(&bytes, entry->sample_type, &record);
+	record.time = entry->time;
+	return record;
+}
+
+struct sample perf_sample_at(const struct perf_index *index, const struct perf_sample_entry *entry)
+{
+	struct cursor record = cursor_over((struct span){ entry->record, entry->size });
+	struct sample_layout layout = sample_layout_of(&index->events.all.items[entry->taker].attr);
+	struct sample sample = { 0 };
+
+	sample_next(&record, &layout, &sample);
+	return sample;
 }

@@ -1,54 +1,73 @@
 /* What one pass over a perf.data finds. perf writes trace long after the sideband that belongs
- * with it, and build ids last of all, so the file cannot be decoded as it streams. */
+ * with it, and build ids last of all, so the file cannot be decoded as it streams.
+ *
+ * The entries point into the mapped files, or into what was inflated from them. */
 #pragma once
 
+#include "common/perf_data/events.h"
+#include "common/perf_data/files.h"
 #include "common/perf_data/kernel_names.h"
 #include "common/ptrec/capture.h"
 #include "common/sched/tracepoints.h"
-#include "common/util/hash.h"
 
 struct perf_sideband_entry {
 	uint64_t time;
-	uint64_t position; /* in the file, or past its size in `inflated` */
+	struct span record;
+	uint64_t order; /* in the file, among samples and sideband */
 	uint32_t sample_type;
-	uint16_t size;
 };
 
+/* A sample that reads a group's counters has an entry for each of them. */
 struct perf_sample_entry {
 	uint64_t time;
-	uint64_t position; /* as above */
-	uint32_t attr, tid;
+	const uint8_t *record;
+	uint64_t order; /* as above */
+	uint64_t
+		period; /* until perf_periods_from_counters, the value of `counter` if it has one */
+	uint64_t counter; /* its id, or 0 */
+	/* Indexes of the event that it counts, and of the one that took it and laid it out. */
+	uint32_t event, taker;
+	uint32_t tid, cpu;
 	uint16_t size;
 };
 
 struct perf_aux_entry {
-	uint64_t position, size; /* as above */
+	struct span bytes;
 	uint64_t offset, reference_tsc;
 	uint32_t ring, cpu, tid;
 	uint32_t round;
 	bool is_sample;
 };
 
+/* What the file says that it lacks, or has and we leave out. */
+struct perf_omissions {
+	uint64_t lost_records, lost_samples, throttlings, guest_samples;
+};
+
 struct perf_index {
 	const char *name;
-	struct span file;
-	struct buffer inflated; /* what `perf record -z` compressed */
+	struct perf_files files;
 	bool damaged;
 
-	struct capture_info info;
+	struct capture_info info; /* its architecture is "" until the file states one */
 	struct buffer command;
-	bool has_pt_info;
+	bool has_pt_info, has_other_aux, has_thread_files;
 	uint32_t pt_type;
-	ARRAY(struct perf_event_attr) attrs;
-	struct map attr_of_id, cpu_of_id; /* each value plus one */
+	struct perf_events events;
+	struct map cpu_of_id; /* each value plus one */
 	ARRAY(struct capture_image) images;
 	ARRAY(struct perf_sideband_entry) sideband;
 	ARRAY(struct perf_sample_entry) samples, tracepoints;
+	ARRAY(struct span) deferred_chains;
+	struct map deferred_numbers; /* from 1, by cookie */
 	struct sched_formats sched_formats;
 	struct kernel_names kernel_names;
-	bool has_cpu_wide_switches;
+	bool has_switches, has_cpu_wide_switches;
+	bool has_own_periods; /* the timer samples differ in their periods */
 	ARRAY(struct perf_aux_entry) aux;
 	struct map losses; /* perf_loss_key of each place where a ring ran full */
+	struct perf_omissions omissions;
+	uint64_t record_count;
 	uint32_t round;
 };
 
@@ -57,15 +76,18 @@ static inline uint64_t perf_loss_key(uint32_t cpu_or_tid, uint64_t offset)
 	return (uint64_t)cpu_or_tid << 42 ^ offset;
 }
 
-/* Set `name` and `file`, and zero the rest. */
+/* Set `name` and `files`, and zero the rest. The sideband and the samples end up in order of time.
+ */
 int perf_index_build(struct error *err, struct perf_index *index);
 void perf_index_deinit(struct perf_index *index);
-/* The file's pages come back if they are needed again, so memory stays flat. */
-void perf_index_release_pages(const struct perf_index *index);
-struct span perf_index_bytes(const struct perf_index *index, uint64_t position, uint64_t size);
+
+struct sideband_record perf_sideband_at(const struct perf_sideband_entry *entry);
+struct sample perf_sample_at(const struct perf_index *index, const struct perf_sample_entry *entry);
 
 /* For the index's own files. */
 int perf_read_feature(struct error *err, struct perf_index *index, uint64_t feature,
 		      struct cursor *body);
 int perf_read_build_ids(struct error *err, struct perf_index *index, struct cursor *records);
 void perf_read_pt_info(struct perf_index *index, struct cursor *body);
+int perf_check_magic(struct error *err, const struct perf_index *index, struct span magic);
+int perf_check_architecture(struct error *err, struct perf_index *index);

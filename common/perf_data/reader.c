@@ -2,11 +2,10 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "common/io/files.h"
 #include "common/perf_data/samples.h"
+#include "common/perf_data/selection.h"
 #include "common/perf_data/wakeups.h"
 #include "common/pt/psb.h"
 #include "common/ptrec/trace_split.h"
@@ -51,7 +50,7 @@ static int add_piece(struct error *err, void *context, const struct capture_trac
 	bool merges_by_time = reader->index.info.per_cpu && !reader->index.info.ring_size;
 
 	if (reader->pieces.count % 64 == 63)
-		perf_index_release_pages(&reader->index);
+		perf_files_release_pages(&reader->index.files);
 	return ARRAY_PUSH(err, &reader->pieces,
 			  (struct piece){ *trace, reader->snapshot_count,
 					  merges_by_time ? trace->first_time : 0,
@@ -66,7 +65,7 @@ static uint32_t continuity_flags(const struct perf_index *index, const struct ri
 	if (index->info.ring_size)
 		return TRACE_RESTARTS;
 	if (previous &&
-	    (aux->offset != previous->offset + previous->size ||
+	    (aux->offset != previous->offset + previous->bytes.size ||
 	     map_get(&index->losses,
 		     perf_loss_key(index->info.per_cpu ? aux->cpu : aux->tid, aux->offset))))
 		return TRACE_AFTER_LOSS;
@@ -77,7 +76,7 @@ static int split_aux(struct error *err, struct perf_reader *reader, struct ring 
 		     struct perf_aux_entry *aux)
 {
 	const struct perf_index *index = &reader->index;
-	struct span bytes = perf_index_bytes(index, aux->position, aux->size);
+	struct span bytes = aux->bytes;
 	bool is_cpu_ring = index->info.per_cpu && aux->cpu != UNKNOWN_ID;
 	struct capture_trace whole = {
 		.stream = aux->ring,
@@ -111,8 +110,8 @@ static int strip_padding(struct error *err, struct perf_index *index)
 		struct perf_aux_entry *previous = last ? &index->aux.items[last - 1] : NULL;
 
 		if (previous && aux->offset >= previous->offset &&
-		    previous->offset + previous->size - aux->offset < 8)
-			previous->size = aux->offset - previous->offset;
+		    previous->offset + previous->bytes.size - aux->offset < 8)
+			previous->bytes.size = aux->offset - previous->offset;
 		if (map_put(err, &last_of_ring, aux->ring, i + 1) < 0)
 			return -1;
 	}
@@ -179,10 +178,10 @@ static int plan_kernel(struct error *err, struct perf_reader *reader, const char
 	struct capture_item item = { .type = CAPTURE_MEMORY };
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/kallsyms", folder);
+	snprintf(path, sizeof(path), "%s/kcore_dir/kallsyms", folder);
 	if (file_read_all(err, path, CHUNK_SIZE_LIMIT, &reader->kallsyms) < 0)
 		return -1;
-	snprintf(path, sizeof(path), "%s/kcore", folder);
+	snprintf(path, sizeof(path), "%s/kcore_dir/kcore", folder);
 	if (plan_kallsyms(err, reader) < 0 || elf_file_open(err, path, &reader->kcore) < 0)
 		return -1;
 	ARRAY_EACH(segment, &reader->kcore->segments) {
@@ -204,16 +203,13 @@ static int plan_kernel(struct error *err, struct perf_reader *reader, const char
 	return 0;
 }
 
-static int compare_sideband(const void *a, const void *b)
-{
-	const struct perf_sideband_entry *left = a, *right = b;
-
-	return compare_u64(left->time, right->time) ?: compare_u64(left->position, right->position);
-}
-
-static int plan_items(struct error *err, struct perf_reader *reader, const char *kcore_folder)
+static int plan_items(struct error *err, struct perf_reader *reader, const char *folder)
 {
 	struct perf_index *index = &reader->index;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/kcore_dir", folder ?: "");
+	bool has_kcore = folder && access(path, F_OK) == 0;
 
 	if (ARRAY_PUSH(err, &reader->preamble,
 		       (struct capture_item){ .type = CAPTURE_INFO, .info = index->info }) < 0)
@@ -223,17 +219,16 @@ static int plan_items(struct error *err, struct perf_reader *reader, const char 
 			       (struct capture_item){ .type = CAPTURE_IMAGE, .image = *image }) < 0)
 			return -1;
 	}
-	if (kcore_folder && plan_kernel(err, reader, kcore_folder) < 0)
+	if (has_kcore && plan_kernel(err, reader, folder) < 0)
 		return -1;
 	struct span kallsyms = buffer_span(&reader->kallsyms);
 
-	if (!kcore_folder) {
+	if (!has_kcore) {
 		kallsyms = kernel_names_all(&index->kernel_names, index->info.kernel);
 		kernel_names_pick(&index->kernel_names, kallsyms, &reader->kallsyms);
 		if (reader->kallsyms.size && plan_kallsyms(err, reader) < 0)
 			return -1;
 	}
-	ARRAY_SORT(&index->sideband, compare_sideband);
 	if (perf_wakeups_find(err, index, kallsyms, &reader->wakeups) < 0)
 		return -1;
 	reader->preamble.items[0].info.has_wakeups =
@@ -241,25 +236,20 @@ static int plan_items(struct error *err, struct perf_reader *reader, const char 
 	return plan_pieces(err, reader);
 }
 
-int perf_reader_create(struct error *err, struct input *in, const char *kcore_folder,
+int perf_reader_create(struct error *err, struct input *in, const char *folder, const char *event,
 		       struct perf_reader **ret)
 {
 	AUTO(perf_reader_destroyp) struct perf_reader *reader = calloc(1, sizeof(*reader));
-	int fd = reader ? input_make_seekable(err, in) : error_memory(err);
-	struct stat status;
 
-	if (fd < 0)
+	if (!reader)
+		return error_memory(err);
+	if (perf_files_map(err, &reader->index.files, in, folder) < 0)
 		return -1;
-	void *bytes = fstat(fd, &status) < 0
-			      ? MAP_FAILED
-			      : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-
-	if (bytes == MAP_FAILED)
-		return error_errno(err, "cannot map %s", input_name(in));
 	reader->index.name = input_name(in);
-	reader->index.file = (struct span){ bytes, (size_t)status.st_size };
 	reader->index.damaged = input_compression_damaged(in);
-	if (perf_index_build(err, &reader->index) < 0 || plan_items(err, reader, kcore_folder) < 0)
+	if (perf_index_build(err, &reader->index) < 0 ||
+	    perf_select_samples(err, &reader->index, event) < 0 ||
+	    plan_items(err, reader, folder) < 0)
 		return -1;
 	*ret = TAKE(reader);
 	return 0;
@@ -269,8 +259,6 @@ void perf_reader_destroy(struct perf_reader *reader)
 {
 	if (!reader)
 		return;
-	if (reader->index.file.data)
-		munmap((void *)reader->index.file.data, reader->index.file.size);
 	perf_index_deinit(&reader->index);
 	elf_file_close(reader->kcore);
 	buffer_free(&reader->kallsyms);
@@ -279,6 +267,18 @@ void perf_reader_destroy(struct perf_reader *reader)
 	array_free(&reader->preamble);
 	array_free(&reader->pieces);
 	free(reader);
+}
+
+/* Where the order stands for time, the record must be given a field for that. */
+static void append_sideband(struct perf_reader *reader, const struct perf_sideband_entry *entry)
+{
+	if (reader->index.info.is_untimed) {
+		struct sideband_record record = perf_sideband_at(entry);
+
+		sideband_encode(&reader->records, &record);
+	} else {
+		buffer_append(&reader->records, entry->record.data, entry->record.size);
+	}
 }
 
 static int next_sideband(struct error *err, struct perf_reader *reader, struct capture_item *item)
@@ -291,12 +291,13 @@ static int next_sideband(struct error *err, struct perf_reader *reader, struct c
 	     reader->done.sideband++) {
 		const struct perf_sideband_entry *entry =
 			&index->sideband.items[reader->done.sideband];
-		struct span record = perf_index_bytes(index, entry->position, entry->size);
 
 		if (entry->sample_type != sample_type)
 			break;
-		buffer_append(&reader->records, record.data, record.size);
+		append_sideband(reader, entry);
 	}
+	if (index->info.is_untimed)
+		sample_type = SIDEBAND_SAMPLE_TYPE;
 	*item = (struct capture_item){ .type = CAPTURE_SIDEBAND,
 				       .sideband = { sample_type, buffer_span(&reader->records) } };
 	return buffer_check(err, &reader->records) < 0 ? -1 : 1;
@@ -315,7 +316,7 @@ static int next_wakeups(struct perf_reader *reader, struct capture_item *item)
 	return 1;
 }
 
-static int next_samples(struct perf_reader *reader, struct capture_item *item)
+static int next_samples(struct error *err, struct perf_reader *reader, struct capture_item *item)
 {
 	const struct perf_index *index = &reader->index;
 	struct progress *done = &reader->done;
@@ -329,9 +330,13 @@ static int next_samples(struct perf_reader *reader, struct capture_item *item)
 		};
 		return 1;
 	}
-	*item = (struct capture_item){ .type = CAPTURE_SAMPLES,
-				       .samples = perf_samples_next(index, &done->samples) };
-	done->unreleased += item->samples.records.size;
+	size_t first = done->samples;
+
+	item->type = CAPTURE_SAMPLES;
+	if (perf_samples_next(err, index, &done->samples, &reader->records, &item->samples) < 0)
+		return -1;
+	for (size_t i = first; i < done->samples; i++)
+		done->unreleased += index->samples.items[i].size;
 	return 1;
 }
 
@@ -373,7 +378,7 @@ int perf_reader_next(struct error *err, struct perf_reader *reader, struct captu
 	struct progress *done = &reader->done;
 
 	if (done->unreleased > 16 * MIB) {
-		perf_index_release_pages(&reader->index);
+		perf_files_release_pages(&reader->index.files);
 		done->unreleased = 0;
 	}
 	if (done->preamble < reader->preamble.count) {
@@ -385,7 +390,7 @@ int perf_reader_next(struct error *err, struct perf_reader *reader, struct captu
 	if (done->wakeup_bytes < reader->wakeups.size)
 		return next_wakeups(reader, ret);
 	if (done->samples < reader->index.samples.count)
-		return next_samples(reader, ret);
+		return next_samples(err, reader, ret);
 	return next_trace(reader, ret);
 }
 

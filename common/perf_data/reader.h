@@ -5,8 +5,9 @@
 
 struct perf_reader;
 
-/* `kcore_folder` is the kcore_dir of `perf record --kcore`, or NULL. */
-int perf_reader_create(struct error *err, struct input *in, const char *kcore_folder,
+/* `folder` is that of `perf record --kcore` or `--threads`, whose `data` the input is. `event`
+ * names the one whose samples are wanted. Either may be NULL. */
+int perf_reader_create(struct error *err, struct input *in, const char *folder, const char *event,
 		       struct perf_reader **ret);
 void perf_reader_destroy(struct perf_reader *reader);
 DEFINE_CLEANUP(struct perf_reader *, perf_reader_destroy)

@@ -1,128 +1,138 @@
 #include "common/perf_data/samples.h"
 
-#include "common/util/sort.h"
+#include "common/perf_data/format.h"
 
-static bool is_software_event(const struct perf_event_attr *attr, uint64_t config)
+/* The records are unwound while they are still in the cache. */
+#define ITEM_SIZE (128 * KIB)
+/* With the other fields, a record must stay under 64 KiB. */
+#define CHAIN_LIMIT 8000
+
+struct chain {
+	size_t count;
+	uint64_t entries[CHAIN_LIMIT];
+};
+
+static void chain_add(struct chain *chain, uint64_t entry)
 {
-	return attr->type == PERF_TYPE_SOFTWARE && attr->config == config;
+	if (chain->count < CHAIN_LIMIT)
+		chain->entries[chain->count++] = entry;
 }
 
-static bool is_clock(const struct perf_event_attr *attr)
+/* Later stages know the kernel's addresses by their top bit, so a 32-bit kernel's are extended. */
+static uint64_t kernel_address(uint64_t address)
 {
-	return is_software_event(attr, PERF_COUNT_SW_CPU_CLOCK) ||
-	       is_software_event(attr, PERF_COUNT_SW_TASK_CLOCK);
+	return address && address <= UINT32_MAX ? address | ~(uint64_t)UINT32_MAX : address;
 }
 
-/* On a hybrid CPU, the upper half of `config` names the kind of core. */
-static bool is_cycles(const struct perf_event_attr *attr)
+/* Adds what comes before the user's part. Returns the mark that begins that part, or 0. */
+static uint64_t add_kernel_part(struct chain *chain, struct cursor *entries)
 {
-	return attr->type == PERF_TYPE_HARDWARE &&
-	       ((uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES ||
-		(uint32_t)attr->config == PERF_COUNT_HW_REF_CPU_CYCLES);
-}
+	bool is_in_kernel = false;
 
-/* 0 for an event that says nothing of time, such as cache misses. */
-static enum sample_cause cause_of(const struct perf_event_attr *attr)
-{
-	if (is_clock(attr) || is_cycles(attr))
-		return SAMPLE_TIMER;
-	if (is_software_event(attr, PERF_COUNT_SW_CONTEXT_SWITCHES))
-		return SAMPLE_SWITCH;
-	return attr->type == PERF_TYPE_BREAKPOINT ? SAMPLE_HIT : 0;
-}
+	while (cursor_left(entries)) {
+		uint64_t entry = cursor_u64(entries);
 
-static bool has_stacks(const struct perf_event_attr *attr)
-{
-	return attr->sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER);
-}
-
-/* Of two timers, both would count the same time, so the first that has samples is taken. */
-static bool is_wanted(const struct perf_index *index, const struct perf_event_attr *attr,
-		      const struct perf_event_attr *timer)
-{
-	const uint64_t needed = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-
-	if (!cause_of(attr) || (attr->sample_type & needed) != needed ||
-	    (index->has_pt_info && !has_stacks(attr)))
-		return false;
-	return cause_of(attr) != SAMPLE_TIMER || !timer ||
-	       (attr->type == timer->type && (uint32_t)attr->config == (uint32_t)timer->config);
-}
-
-/* A period in cycles is no time, so take the median interval between a thread's samples. */
-static int measure_period(struct error *err, const struct perf_index *index, uint64_t *ret)
-{
-	AUTO(map_free) struct map last_of_thread = { 0 };
-	AUTO(array_free) ARRAY(uint64_t) intervals = { 0 };
-
-	ARRAY_EACH(entry, &index->samples) {
-		uint64_t last = map_get(&last_of_thread, entry->tid);
-
-		if (cause_of(&index->attrs.items[entry->attr]) != SAMPLE_TIMER || !entry->time)
-			continue;
-		if ((last && ARRAY_PUSH(err, &intervals, entry->time - last) < 0) ||
-		    map_put(err, &last_of_thread, entry->tid, entry->time) < 0)
-			return -1;
+		if (entry == PERF_CONTEXT_USER || entry == PERF_CONTEXT_DEFERRED)
+			return entry;
+		if (entry >= (uint64_t)PERF_CONTEXT_MAX)
+			is_in_kernel = entry == PERF_CONTEXT_KERNEL;
+		chain_add(chain, is_in_kernel ? kernel_address(entry) : entry);
 	}
-	if (ARRAY_SORT_BY_START(err, &intervals) < 0)
-		return -1;
-	*ret = intervals.count ? intervals.items[intervals.count / 2] : 0;
 	return 0;
 }
 
-/* 0 if the event does not tell. */
-static uint64_t stated_period(const struct perf_event_attr *attr)
+/* With `--call-graph fp,defer`, the kernel walks the user's stack on its way back there, and writes
+ * it in a record of its own. */
+static struct cursor deferred_part(const struct perf_index *index, uint64_t cookie)
 {
-	if (attr->freq)
-		return attr->sample_freq ? NS_PER_SECOND / attr->sample_freq : 0;
-	return is_clock(attr) ? attr->sample_period : 0;
+	uint64_t number = map_get(&index->deferred_numbers, cookie);
+
+	return cursor_over(number ? index->deferred_chains.items[number - 1] : NO_BYTES);
 }
 
-int perf_samples_select(struct error *err, struct perf_index *index)
+/* The records are of calls, innermost first. A call chain has return addresses, each of which is
+ * named by the byte before it. So the call's address plus one stands for it. */
+static void add_lbr_calls(struct chain *chain, struct span branches, uint64_t user_ip)
 {
-	const struct perf_event_attr *timer = NULL;
-	uint64_t *period = &index->info.sample_period;
-	size_t kept = 0;
+	struct cursor records = cursor_over(branches);
+	struct perf_branch_entry call;
 
-	ARRAY_EACH(entry, &index->samples) {
-		const struct perf_event_attr *attr = &index->attrs.items[entry->attr];
-
-		if (attr->type == PERF_TYPE_TRACEPOINT &&
-		    ARRAY_PUSH(err, &index->tracepoints, *entry) < 0)
-			return -1;
-		if (!is_wanted(index, attr, timer))
-			continue;
-		if (!timer && cause_of(attr) == SAMPLE_TIMER)
-			timer = attr;
-		index->samples.items[kept++] = *entry;
+	if (user_ip)
+		chain_add(chain, user_ip);
+	while (cursor_read(&records, &call, sizeof(call)) && call.from &&
+	       !is_kernel_address(call.from)) {
+		if (!user_ip)
+			chain_add(chain, user_ip = call.to);
+		chain_add(chain, call.from + 1);
 	}
-	index->samples.count = kept;
-	if (ARRAY_SORT_BY_START(err, &index->samples) < 0)
-		return -1;
-	*period = timer ? stated_period(timer) : 0;
-	if (!*period && measure_period(err, index, period) < 0)
-		return -1;
-	*period = max_u64(*period, kept > 0);
-	return 0;
 }
 
-struct capture_samples perf_samples_next(const struct perf_index *index, size_t *next)
+static void build_chain(struct chain *chain, const struct perf_index *index,
+			const struct perf_event_attr *attr, const struct sample *sample)
+{
+	struct cursor entries = cursor_over(sample->callchain);
+
+	chain->count = 0;
+	uint64_t mark = add_kernel_part(chain, &entries);
+
+	if (mark == PERF_CONTEXT_DEFERRED)
+		entries = deferred_part(index, cursor_u64(&entries));
+	if (mark || has_lbr_stacks(attr))
+		chain_add(chain, PERF_CONTEXT_USER);
+	if (has_lbr_stacks(attr)) {
+		add_lbr_calls(chain, sample->branches,
+			      is_kernel_address(sample->ip) ? cursor_u64(&entries) : sample->ip);
+		return;
+	}
+	while (cursor_left(&entries))
+		chain_add(chain, cursor_u64(&entries));
+}
+
+static struct capture_samples describe(const struct perf_index *index, enum sample_cause use,
+				       const struct perf_event_attr *attr)
+{
+	const uint64_t copied = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_CPU |
+				PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
+				PERF_SAMPLE_STACK_USER;
+	struct capture_samples samples = {
+		.cause = use,
+		.layout = { (attr->sample_type & copied) | PERF_SAMPLE_TIME,
+			    .user_registers = attr->sample_regs_user },
+	};
+
+	if (use == SAMPLE_TIMER && !index->has_own_periods)
+		samples.period = index->info.sample_period;
+	if (samples_have_own_periods(samples.cause, samples.period))
+		samples.layout.sample_type |= PERF_SAMPLE_PERIOD;
+	if (has_lbr_stacks(attr))
+		samples.layout.sample_type |= PERF_SAMPLE_CALLCHAIN;
+	return samples;
+}
+
+int perf_samples_next(struct error *err, const struct perf_index *index, size_t *next,
+		      struct buffer *records, struct capture_samples *ret)
 {
 	const struct perf_sample_entry *first = &index->samples.items[*next];
-	const struct perf_event_attr *attr = &index->attrs.items[first->attr];
-	uint64_t size = 0;
+	const struct perf_event_attr *attr = &index->events.all.items[first->taker].attr;
+	struct chain chain;
 
+	*ret = describe(index, index->events.all.items[first->event].use, attr);
+	records->size = 0;
 	for (const struct perf_sample_entry *entry = first;
-	     *next < index->samples.count && entry->attr == first->attr &&
-	     entry->position == first->position + size && size < MIB;
-	     entry++, ++*next)
-		size += entry->size;
-	return (struct capture_samples){
-		.cause = cause_of(attr),
-		.period = cause_of(attr) == SAMPLE_TIMER
-				  ? stated_period(attr) ?: index->info.sample_period
-				  : 0,
-		.layout = sample_layout_of(attr),
-		.records = perf_index_bytes(index, first->position, size),
-	};
+	     *next < index->samples.count && entry->event == first->event &&
+	     entry->taker == first->taker && records->size < ITEM_SIZE;
+	     entry++, ++*next) {
+		struct sample sample = perf_sample_at(index, entry);
+
+		if ((sample.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL)
+			sample.ip = kernel_address(sample.ip);
+		build_chain(&chain, index, attr, &sample);
+		sample.callchain = (struct span){ (const uint8_t *)chain.entries,
+						  chain.count * sizeof(*chain.entries) };
+		sample.time = entry->time;
+		sample.period = entry->period;
+		sample_encode(records, ret->layout.sample_type, &sample);
+	}
+	ret->records = buffer_span(records);
+	return buffer_check(err, records);
 }

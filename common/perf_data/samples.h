@@ -1,10 +1,10 @@
-/* The samples of a perf.data that show where time went. */
+/* Writes a perf.data's samples as a recording has them. However perf came by a sample's weight and
+ * its callers, they end up in the period and the call chain. */
 #pragma once
 
 #include "common/perf_data/index.h"
 
-/* Keeps in `index->samples` only those, in order of time, and sets `info.sample_period`. */
-int perf_samples_select(struct error *err, struct perf_index *index);
-
-/* Gives the samples from `*next` on that lie together in the file, and moves `*next` past them. */
-struct capture_samples perf_samples_next(const struct perf_index *index, size_t *next);
+/* Gives the samples from `*next` on that are of one event, and moves `*next` past them. Their
+ * records are in `records`. */
+int perf_samples_next(struct error *err, const struct perf_index *index, size_t *next,
+		      struct buffer *records, struct capture_samples *ret);

@@ -49,41 +49,23 @@ void perf_read_tracing_data(struct perf_index *index, struct cursor data)
 		read_formats(index, &data, strcmp(cursor_string(&data), "sched") == 0);
 }
 
-static struct sideband_record sideband_at(const struct perf_index *index,
-					  const struct perf_sideband_entry *entry)
-{
-	struct cursor bytes = cursor_over(perf_index_bytes(index, entry->position, entry->size));
-	struct sideband_record record = { 0 };
-
-	sideband_next(&bytes, entry->sample_type, &record);
-	return record;
-}
-
-static bool sample_at(const struct perf_index *index, const struct perf_sample_entry *entry,
-		      struct sample *ret)
-{
-	struct cursor bytes = cursor_over(perf_index_bytes(index, entry->position, entry->size));
-	struct sample_layout layout = sample_layout_of(&index->attrs.items[entry->attr]);
-
-	return sample_next(&bytes, &layout, ret);
-}
-
 /* A wake-up of any other thread would only add an empty one to the output. */
 static int list_sampled_threads(struct error *err, struct search *search)
 {
 	const struct perf_index *index = search->index;
-	struct sample sample;
 
 	ARRAY_EACH(entry, &index->samples) {
-		if (!map_get(&search->sampled, entry->tid) && sample_at(index, entry, &sample) &&
-		    sample.pid && map_put(err, &search->sampled, sample.tid, sample.pid) < 0)
+		if (map_get(&search->sampled, entry->tid))
+			continue;
+		struct sample sample = perf_sample_at(index, entry);
+
+		if (sample.pid && map_put(err, &search->sampled, sample.tid, sample.pid) < 0)
 			return -1;
 	}
 	ARRAY_EACH(entry, &index->sideband) {
-		struct sideband_record record = sideband_at(index, entry);
-		bool is_switch = record.type == PERF_RECORD_SWITCH ||
-				 record.type == PERF_RECORD_SWITCH_CPU_WIDE ||
-				 record.type == PERF_RECORD_ITRACE_START;
+		struct sideband_record record = perf_sideband_at(entry);
+		bool is_switch =
+			sideband_is_switch(&record) || record.type == PERF_RECORD_ITRACE_START;
 
 		if (is_switch && record.pid &&
 		    map_put(err, &search->sampled, record.tid, record.pid) < 0)
@@ -117,7 +99,7 @@ static int read_names_until(struct error *err, struct search *search, uint64_t t
 	while (search->next_sideband < index->sideband.count &&
 	       index->sideband.items[search->next_sideband].time <= time) {
 		struct sideband_record record =
-			sideband_at(index, &index->sideband.items[search->next_sideband++]);
+			perf_sideband_at(&index->sideband.items[search->next_sideband++]);
 		struct sched_task task = { 0 };
 
 		if (record.type == PERF_RECORD_FORK)
@@ -164,16 +146,14 @@ int perf_wakeups_find(struct error *err, struct perf_index *index, struct span k
 
 	if (!index->tracepoints.count)
 		return 0;
-	if (ARRAY_SORT_BY_START(err, &index->tracepoints) < 0 ||
-	    list_sampled_threads(err, &search) < 0 ||
+	if (list_sampled_threads(err, &search) < 0 ||
 	    wake_causes_load(err, &tracker.causes, kallsyms) < 0)
 		return -1;
 	ARRAY_EACH(entry, &index->tracepoints) {
 		struct sched_event event;
-		struct sample sample;
+		struct sample sample = perf_sample_at(index, entry);
 
-		if (sample_at(index, entry, &sample) &&
-		    sched_event_read(&index->sched_formats, &sample, &event) &&
+		if (sched_event_read(&index->sched_formats, &sample, &event) &&
 		    (read_names_until(err, &search, event.time) < 0 ||
 		     wakeup_tracker_add(err, &tracker, &event) < 0))
 			return -1;

@@ -127,9 +127,11 @@ static size_t write_strings(const struct string_table *strings, struct output *o
 
 static void announce_later_kinds(struct catalog *catalog, struct output *out)
 {
-	if (catalog_source(catalog)->flags & SOURCE_HOOKS && !catalog->wrote_has_hooks)
+	if (catalog_source(catalog)->flags & SOURCE_HOOKS && !catalog->wrote_source_marks)
 		chunk_write(out, CHUNK_HAS_HOOKS, NO_BYTES, NO_BYTES);
-	catalog->wrote_has_hooks = true;
+	if (catalog_source(catalog)->flags & SOURCE_EVENT_COUNTS && !catalog->wrote_source_marks)
+		chunk_write(out, CHUNK_HAS_EVENT_COUNTS, NO_BYTES, NO_BYTES);
+	catalog->wrote_source_marks = true;
 	for (size_t id = catalog->written[TABLE_EDGES]; id < catalog->edges.count; id++) {
 		unsigned kind = catalog->edges.items[id].kind;
 

@@ -39,7 +39,7 @@ struct catalog {
 	ARRAY(struct place) places;
 	size_t written[TABLE_COUNT];
 	/* Whether each of those marker chunks is written. */
-	bool wrote_later_kinds, wrote_has_stages, wrote_has_hooks;
+	bool wrote_later_kinds, wrote_has_stages, wrote_source_marks;
 };
 
 int catalog_init(struct error *err, struct catalog *catalog);

@@ -144,6 +144,7 @@ static int read_chunk(struct error *err, struct event_reader *reader)
 	case CHUNK_LATER_KINDS:
 	case CHUNK_HAS_STAGES:
 	case CHUNK_HAS_HOOKS:
+	case CHUNK_HAS_EVENT_COUNTS:
 		return STREAM_OTHER_CHUNK;
 	case CHUNK_END:
 		reader->in_stream = false;

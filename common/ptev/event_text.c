@@ -256,7 +256,8 @@ static void put_values(struct buffer *detail, const struct edge *edge, struct cu
 	case EVENT_SAMPLE:
 		buffer_printf(detail, ",cause=%s", sample_cause_name(value[0]));
 		if (value[1])
-			buffer_printf(detail, ",period_ns=%" PRIu64, value[1]);
+			buffer_printf(detail, ",%s=%" PRIu64,
+				      value[0] == SAMPLE_COUNT ? "count" : "period_ns", value[1]);
 		if (value[2] && value[2] == value[3])
 			buffer_printf(detail, ",goroutine=0x%" PRIx64, value[2]);
 		break;

@@ -23,6 +23,8 @@ enum {
 	CHUNK_HAS_STAGES = CHUNK_TYPE('S', 'T', 'G', 'S'),
 	/* Likewise before the first edge of a source with SOURCE_HOOKS. */
 	CHUNK_HAS_HOOKS = CHUNK_TYPE('H', 'O', 'O', 'K'),
+	/* Likewise with SOURCE_EVENT_COUNTS, whose counts would be taken for nanoseconds. */
+	CHUNK_HAS_EVENT_COUNTS = CHUNK_TYPE('C', 'N', 'T', 'S'),
 	CHUNK_HISTOGRAM = CHUNK_TYPE('H', 'I', 'S', 'T'), /* optional */
 	CHUNK_FACTS =
 		CHUNK_TYPE('F', 'A', 'C', 'T'), /* optional: u32 entry size, then the entries */
@@ -60,7 +62,8 @@ enum event_kind {
 	EVENT_PAGING,
 	/* `from` is where the thread was. detail: its innermost stack frame. values: the
 	 * sample_cause, the nanoseconds for which a timer sample stands, and, with a trigger, two
-	 * that identify the stack. */
+	 * that identify the stack. SAMPLE_COUNT has its count in place of the nanoseconds, and as
+	 * text the name of what it counts. */
 	EVENT_SAMPLE,
 	/* A call of the trigger function, `from`. It is dated at its entry, unless later events had
 	 * been written by the time that it returned. detail: 1 for a goroutine. values: the
@@ -241,6 +244,7 @@ enum source_flags {
 	/* The trace has only the functions that have hooks. The time between their events, waits
 	 * included, is described as in a source that has only samples. */
 	SOURCE_HOOKS = 1 << 9,
+	SOURCE_EVENT_COUNTS = 1 << 10, /* has only SAMPLE_COUNT samples, and no durations */
 };
 
 /* The recording that the stream was decoded from. Each stream has one. */

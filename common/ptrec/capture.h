@@ -10,9 +10,19 @@
 #include "common/perf/sideband.h"
 #include "common/pt/config.h"
 
+/* How a perf.data's samples came by their stacks. Recordings store these values. */
+enum stack_source {
+	STACKS_COPIED, /* as all of pt-record's engines have them */
+	STACKS_CALLCHAIN, /* the kernel followed frame pointers */
+	STACKS_LBR,
+	STACKS_OF_KERNEL, /* call chains with no user part */
+	STACKS_NONE,
+};
+
 /* Numbers are 0 and strings NULL or "" where unknown. The reader gives "" and never NULL. */
 struct capture_info {
 	const char *engine; /* "pt", "instrument", "software", "sample" or "perf" */
+	const char *architecture; /* as uname(2) names it; x86_64 unless one is given */
 	uint64_t modelled_time;
 	uint64_t cpu_family, cpu_model, cpu_stepping; /* of an Intel CPU, for its errata */
 	uint64_t pt_config;
@@ -27,12 +37,19 @@ struct capture_info {
 	const char *trigger; /* the function's symbol, or what else the user typed */
 	uint64_t slower_than;
 	uint64_t times_spans; /* they are no calls: `trigger` is FROM..UNTIL, or names no code */
-	uint64_t sample_period; /* of timer samples, in nanoseconds */
+	uint64_t sample_period; /* of timer samples, in nanoseconds; their mean if they differ */
 	uint64_t is_cpu_wide; /* it has every process that ran on its CPUs, or in a cgroup there */
 	uint64_t has_wakeups; /* the recorder saw wake-ups, so a wait that lacks one is not guessed
 				 at */
 	uint64_t has_hooks; /* its trace is CAPTURE_HOOKS, and its clock the monotonic one */
 	const char *filter; /* address filters, as given to the kernel */
+
+	/* Of a perf.data's samples. */
+	const char *sample_event; /* perf's name for the event that gives their weights */
+	uint64_t counts_events; /* they are SAMPLE_COUNT, and `sample_period` is only 1 */
+	uint64_t is_untimed; /* and their times only show their order */
+	uint64_t cycles_per_second; /* at which periods of cycles were turned into nanoseconds */
+	uint64_t stack_source; /* enum stack_source */
 };
 
 static inline bool capture_has_trace(const struct capture_info *info)
@@ -192,6 +209,19 @@ struct capture_samples {
 	struct sample_layout layout;
 	struct span records; /* for sample_next */
 };
+
+/* Whether it is each record's period, and not the item's, that says what a sample weighs. */
+static inline bool samples_have_own_periods(uint32_t cause, uint64_t period)
+{
+	return cause == SAMPLE_COUNT || (cause == SAMPLE_TIMER && !period);
+}
+
+static inline uint64_t capture_sample_period(const struct capture_samples *samples,
+					     const struct sample *sample)
+{
+	return samples_have_own_periods(samples->cause, samples->period) ? sample->period
+									 : samples->period;
+}
 
 /* A call of the trigger function, timed at its entry and at its return. */
 struct capture_call {

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/arch/architecture.h"
 #include "common/ptrec/facts.h"
 #include "common/ptrec/histogram.h"
 #include "common/ptrec/hook_record.h"
@@ -12,6 +13,8 @@
 /* Laid out as WAKE is. In a WAKE chunk, an older reader would take their entries for wake-ups. */
 #define CHUNK_RELEASES CHUNK_TYPE('G', 'R', 'E', 'L')
 #define CHUNK_SUMMED_WAITS CHUNK_TYPE('W', 'S', 'U', 'M')
+/* Laid out as SMPL is. An older reader would not look for the periods in the records. */
+#define CHUNK_WEIGHTED_SAMPLES CHUNK_TYPE('S', 'M', 'P', 'W')
 
 enum field_type {
 	FIELD_END,
@@ -169,12 +172,19 @@ static const struct info_key info_keys[] = {
 	NUMBER_KEY("times_spans", times_spans),
 	NUMBER_KEY("is_cpu_wide", is_cpu_wide),
 	NUMBER_KEY("has_hooks", has_hooks),
+	STRING_KEY(architecture),
+	STRING_KEY(sample_event),
+	NUMBER_KEY("counts_events", counts_events),
+	NUMBER_KEY("is_untimed", is_untimed),
+	NUMBER_KEY("cycles_per_second", cycles_per_second),
+	NUMBER_KEY("stack_source", stack_source),
 };
 
-static void put_info(struct buffer *payload, const struct capture_info *info)
+static void put_info(struct buffer *payload, struct capture_info info)
 {
+	info.architecture = info.architecture ?: OWN_ARCHITECTURE;
 	for (size_t i = 0; i < COUNT_OF(info_keys); i++) {
-		const void *value = (const uint8_t *)info + info_keys[i].offset;
+		const void *value = (const uint8_t *)&info + info_keys[i].offset;
 
 		buffer_append_string(payload, info_keys[i].name);
 		if (info_keys[i].is_string)
@@ -191,6 +201,7 @@ void capture_info_default(struct capture_info *info)
 		if (info_keys[i].is_string)
 			*(const char **)((uint8_t *)info + info_keys[i].offset) = "";
 	}
+	info->architecture = OWN_ARCHITECTURE;
 }
 
 static bool read_info(struct cursor *payload, struct capture_info *info)
@@ -344,10 +355,13 @@ int recording_write(struct error *err, struct output *out, const struct capture_
 	case CAPTURE_INFO:
 		type = CHUNK_INFO;
 		chunk_write_file_header(out, &recording_format);
-		put_info(&payload, &item->info);
+		put_info(&payload, item->info);
 		break;
 	default:
 		type = layouts[item->type].chunk_type;
+		if (item->type == CAPTURE_SAMPLES &&
+		    samples_have_own_periods(item->samples.cause, item->samples.period))
+			type = CHUNK_WEIGHTED_SAMPLES;
 		if (put_fields(err, &payload, item) < 0)
 			return -1;
 	}
@@ -366,6 +380,8 @@ static enum capture_item_type type_with_layout(uint32_t chunk_type)
 		if (layouts[type].chunk_type == chunk_type)
 			return type;
 	}
+	if (chunk_type == CHUNK_WEIGHTED_SAMPLES)
+		return CAPTURE_SAMPLES;
 	return chunk_type == CHUNK_SUMMED_WAITS || chunk_type == CHUNK_RELEASES ? CAPTURE_WAKEUPS
 										: 0;
 }

@@ -26,6 +26,7 @@ struct decoder {
 	struct buffer histogram, facts; /* the latest of each, as its chunk's payload */
 
 	bool has_seen_psb, has_seen_hooks, has_seen_samples, has_seen_wanted_snapshot, damaged;
+	bool has_perf_samples; /* they shared their rings with the sideband */
 	uint32_t last_snapshot;
 	uint64_t trace_size, lost_records;
 };
@@ -67,6 +68,11 @@ int decoder_create(struct error *err, const struct decode_options *options,
 	if (settings_init(err, &decoder->settings, options, info, name) < 0 ||
 	    definitions_init(err, &decoder->definitions, &decoder->settings, out) < 0 ||
 	    definitions_begin(err, &decoder->definitions, info) < 0)
+		return -1;
+	decoder->has_perf_samples = info->sample_event && *info->sample_event;
+	if (info->counts_events &&
+	    string_table_add(err, &decoder->definitions.catalog.strings, info->sample_event,
+			     &decoder->samples.counted_event) < 0)
 		return -1;
 	if (info->has_hooks && (options->level != LEVEL_CALLS || options->counts))
 		notice("%s is of the instrument engine, which records calls and returns, but no packets, branches or instructions",
@@ -397,13 +403,11 @@ static void explain_outcome(const struct decoder *decoder)
 	const char *name = shown_name(decoder);
 
 	if (decoder->lost_records)
-		notice("%s: the kernel dropped %" PRIu64
-		       " sideband records, so code or threads may be unknown",
-		       name, decoder->lost_records);
-	if (decoder->samples.truncated_count > decoder->samples.sample_count / 10)
-		notice("%s: %" PRIu64 " of %" PRIu64
-		       " stacks are cut short: they are deeper than the stack copy, or pass through code with neither unwind tables nor frame pointers",
-		       name, decoder->samples.truncated_count, decoder->samples.sample_count);
+		notice("%s: the kernel dropped %" PRIu64 " %s", name, decoder->lost_records,
+		       decoder->has_perf_samples
+			       ? "records, so shares may be off, and code or threads unknown; give perf record a larger -m"
+			       : "sideband records, so code or threads may be unknown");
+	sample_events_explain(&decoder->samples, name);
 	if (capture_has_only_samples(&settings->info) && !decoder->has_seen_samples)
 		notice("%s holds %s", name,
 		       settings->options.level == LEVEL_PACKETS

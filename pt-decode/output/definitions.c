@@ -58,7 +58,9 @@ int definitions_begin(struct error *err, struct definitions *definitions,
 		(options->level == LEVEL_INSNS ? SOURCE_INSNS : 0) |
 		(options->counts ? SOURCE_COUNTS : 0) | (info->has_wakeups ? SOURCE_WAKEUPS : 0) |
 		(info->times_spans ? SOURCE_SPANS : 0) | (info->is_cpu_wide ? SOURCE_CPU_WIDE : 0) |
-		(info->has_hooks ? SOURCE_HOOKS : 0);
+		(info->has_hooks ? SOURCE_HOOKS : 0) |
+		(info->counts_events ? SOURCE_EVENT_COUNTS : 0) |
+		(info->is_untimed ? SOURCE_NO_TIME : 0);
 	if (string_table_add(err, strings, definitions->settings->name, &source.name) < 0 ||
 	    string_table_add(err, strings, info->command, &source.command) < 0 ||
 	    string_table_add(err, strings, info->engine, &source.engine) < 0 ||

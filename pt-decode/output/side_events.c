@@ -74,8 +74,9 @@ static bool is_sampled(const struct event_writer *writer, const struct thread_ou
 {
 	const struct capture_info *info = &writer->definitions->settings->info;
 
-	return output->is_sampled || info->is_cpu_wide ||
-	       (!capture_has_packets(info) && output->thread->tid != IDLE_TID);
+	if (output->thread->tid == IDLE_TID)
+		return info->is_cpu_wide;
+	return output->is_sampled || info->is_cpu_wide || !capture_has_packets(info);
 }
 
 /* A wake-up, a wait's object or a sum of waits is written only if the context switches around it

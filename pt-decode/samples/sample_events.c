@@ -1,5 +1,9 @@
 #include "pt-decode/samples/sample_events.h"
 
+#include <inttypes.h>
+
+#include "common/util/notice.h"
+
 #define STACK_FRAME_FLAG_BITS 3
 
 void sample_events_deinit(struct sample_events *events)
@@ -76,21 +80,28 @@ int sample_events_take_samples(struct error *err, struct sample_events *events,
 {
 	const struct decode_options *options = &events->definitions->settings->options;
 	struct cursor records = cursor_over(samples->records);
-	bool has_period = samples->cause == SAMPLE_TIMER || samples->cause == SAMPLE_PARKED;
+	bool has_period = samples->cause == SAMPLE_TIMER || samples->cause == SAMPLE_PARKED ||
+			  samples->cause == SAMPLE_COUNT;
+	/* An idle CPU has its share of a profile, as in perf's. It has no waits. */
+	bool shows_idle =
+		has_period && capture_has_only_samples(&events->definitions->settings->info);
 	struct sample sample;
 
 	while (sample_next(&records, &samples->layout, &sample)) {
 		struct side_payload payload = {
 			.edge = { .kind = EVENT_SAMPLE,
+				  .text = events->counted_event,
 				  .value_count = events->names_stacks ? 4 : 2 },
-			.values = { samples->cause, has_period ? samples->period : 0 },
+			.values = { samples->cause,
+				    has_period ? capture_sample_period(samples, &sample) : 0 },
 			.snapshot = snapshot,
 		};
 
-		/* Thread 0 stands for every idle CPU at once. */
-		if (!sample.tid || sample.time < options->from_time ||
+		if ((sample.tid == IDLE_TID && !shows_idle) || sample.time < options->from_time ||
 		    sample.time > options->to_time)
 			continue;
+		events->has_32_bit_copies |=
+			sample.stack.size && sample.register_abi == PERF_SAMPLE_REGS_ABI_32;
 		prefetch_next(records, &sample);
 		if (unwinder_unwind(err, &events->unwinder, &samples->layout, &sample) < 0)
 			return -1;
@@ -103,6 +114,40 @@ int sample_events_take_samples(struct error *err, struct sample_events *events,
 			return -1;
 	}
 	return records.overrun ? error_damaged(err, "a sample is malformed") : 0;
+}
+
+static const char *why_stacks_end(const struct sample_events *events, uint64_t source)
+{
+	if (source == STACKS_LBR)
+		return "they are deeper than the CPU's LBR, or began before the recording; record with --call-graph dwarf";
+	if (source == STACKS_CALLCHAIN)
+		return "they pass through code without frame pointers, or are deeper than the kernel follows them; record with --call-graph dwarf";
+	if (events->has_32_bit_copies)
+		return "the stack copies of 32-bit code are not unwound; record with `perf record -g`";
+	return "they are deeper than the stack copy, or pass through code with neither unwind tables nor frame pointers";
+}
+
+void sample_events_explain(const struct sample_events *events, const char *name)
+{
+	const struct capture_info *info = &events->definitions->settings->info;
+	bool lacks_code = events->unwinder.sites.reported_images.count;
+
+	if (!events->sample_count)
+		return;
+	if (info->cycles_per_second)
+		notice("%s has samples of cycles: their times are estimates, at the %.2f GHz that their spacing shows",
+		       name, (double)info->cycles_per_second / 1e9);
+	if (info->stack_source == STACKS_NONE)
+		notice("%s has no call stacks, only the function of each sample; record with -g or --call-graph dwarf",
+		       name);
+	else if (info->stack_source == STACKS_OF_KERNEL)
+		notice("%s has call stacks of the kernel only; record without --kernel-callchains",
+		       name);
+	else if (events->truncated_count > events->sample_count / 10)
+		notice("%s: %" PRIu64 " of %" PRIu64 " stacks are cut short: %s%s", name,
+		       events->truncated_count, events->sample_count,
+		       lacks_code ? "their code is missing, or " : "",
+		       why_stacks_end(events, info->stack_source));
 }
 
 int sample_events_take_calls(struct error *err, struct sample_events *events,

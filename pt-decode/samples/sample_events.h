@@ -6,21 +6,26 @@
 #include "pt-decode/samples/unwinder.h"
 #include "pt-decode/sideband/threads.h"
 
-/* Set the first four and `unwinder.sites`, and zero the rest. */
+/* Set the first five and `unwinder.sites`, and zero the rest. */
 struct sample_events {
 	struct threads *threads;
 	struct pending_sideband *pending;
 	struct definitions *definitions;
 	bool names_stacks; /* each sample says which stack it is of, to be matched with timed calls
 			    */
+	uint32_t counted_event; /* a string: what SAMPLE_COUNT samples count */
 
 	struct unwinder unwinder;
 	struct map
 		frame_numbers; /* by caller, site and flags: a quicker key than the definitions' */
 	uint64_t sample_count, truncated_count;
+	bool has_32_bit_copies;
 };
 
 void sample_events_deinit(struct sample_events *events);
+
+/* Tells the user what the samples' weights are estimated from, and why their stacks end early. */
+void sample_events_explain(const struct sample_events *events, const char *name);
 
 int sample_events_take_samples(struct error *err, struct sample_events *events,
 			       const struct capture_samples *samples, uint32_t snapshot);

@@ -63,6 +63,7 @@ struct observations {
 	struct intern span_starts; /* numbers the stream's spans by their thread and start */
 	ARRAY(struct observed_stage) stages; /* those of one account of a span follow each other */
 	uint64_t timer_count, periods; /* of all timer samples */
+	uint32_t counted_event; /* as in struct recording */
 	bool has_switches, has_trace;
 };
 

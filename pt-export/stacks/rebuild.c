@@ -89,6 +89,7 @@ static int end_stream(struct rebuild *rebuild, struct span_histogram spans, size
 				       .engine = add_string(rebuild, source->engine),
 				       .trigger = add_string(rebuild, source->trigger),
 				       .host = add_string(rebuild, source->host),
+				       .counted_event = rebuild->observations.counted_event,
 				       .slower_than = source->slower_than,
 				       .spans = spans,
 				       .first_fact = first_fact,

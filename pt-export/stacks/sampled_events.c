@@ -1,6 +1,7 @@
 #include "pt-export/stacks/sampled_events.h"
 
 #include "pt-export/stacks/event_time.h"
+#include "pt-export/timeline/event_counts.h"
 
 typedef ARRAY(uint32_t) id_list;
 
@@ -100,12 +101,15 @@ static int convert_stack(struct rebuild *rebuild, uint32_t innermost, bool shows
 static int describe_sample(struct rebuild *rebuild, const struct edge *edge, const uint64_t *values,
 			   struct observation *ret)
 {
-	bool is_hit = values[0] != SAMPLE_TIMER && values[0] != SAMPLE_SWITCH &&
-		      values[0] != SAMPLE_PARKED;
+	uint64_t cause = values[0] == SAMPLE_COUNT ? SAMPLE_TIMER : values[0];
+	bool is_hit = cause != SAMPLE_TIMER && cause != SAMPLE_SWITCH && cause != SAMPLE_PARKED;
 	uint64_t key = (uint64_t)edge->detail << 1 | is_hit;
 
-	ret->kind = is_hit ? OBSERVED_HIT_SAMPLE : values[0];
-	ret->length = is_hit || values[0] == SAMPLE_SWITCH ? 0 : min_u64(values[1], TIME_LIMIT / 4);
+	if (values[0] == SAMPLE_COUNT && !rebuild->observations.counted_event)
+		rebuild->observations.counted_event = event_counts_add_name(
+			rebuild->timeline->labels, catalog_string(rebuild->catalog, edge->text));
+	ret->kind = is_hit ? OBSERVED_HIT_SAMPLE : cause;
+	ret->length = is_hit || cause == SAMPLE_SWITCH ? 0 : min_u64(values[1], TIME_LIMIT / 4);
 	ret->stack_low = values[2];
 	ret->stack_high = values[3];
 	ret->subject = (uint32_t)map_get(&rebuild->sampled_stacks, key);
@@ -185,7 +189,7 @@ static int note_goroutine(struct rebuild *rebuild, const struct observation *sam
 					 .track = rebuild->stack->track,
 					 .stack = sample->subject };
 
-	if (!is_of_goroutine(sample) || cause == SAMPLE_HIT)
+	if (!is_of_goroutine(sample) || cause == SAMPLE_HIT || cause == SAMPLE_COUNT)
 		return 0;
 	event.state = cause == SAMPLE_TIMER    ? GOROUTINE_RUNNING
 		      : cause == SAMPLE_SWITCH ? GOROUTINE_BLOCKED

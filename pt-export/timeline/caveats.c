@@ -4,9 +4,12 @@
 #include <stdio.h>
 
 #include "common/util/units.h"
+#include "pt-export/timeline/event_counts.h"
 
 const char *time_caveat(uint32_t source_flags)
 {
+	if (source_flags & SOURCE_EVENT_COUNTS)
+		return NULL;
 	if (source_flags & SOURCE_NO_TIME)
 		return "the trace has no timing: its times count branches";
 	if (source_flags & SOURCE_TSC_TIME)
@@ -84,6 +87,7 @@ static bool may_confuse_fibers(const struct timeline *timeline)
 struct caveats caveats_of(const struct timeline *timeline, const struct timeline *other)
 {
 	const char *clock = time_caveat(timeline->source_flags | (other ? other->source_flags : 0));
+	const char *unit = event_counts_unit(timeline);
 	struct sampling sampling = sampling_of(timeline);
 	uint64_t probe_cost =
 		max_u64(highest_probe_cost(timeline), other ? highest_probe_cost(other) : 0);
@@ -98,8 +102,13 @@ struct caveats caveats_of(const struct timeline *timeline, const struct timeline
 			 "the input is damaged, so calls may be missing or wrong");
 	if (clock)
 		snprintf(caveats.text[CAVEAT_CLOCK], size, "%s", clock);
-	describe_sampling(caveats.text[CAVEAT_SAMPLING], size, sampling,
-			  has_trace_beside_samples(timeline->labels));
+	if (unit)
+		snprintf(caveats.text[CAVEAT_SAMPLING], size,
+			 "the figures are counts of %s, not times (%" PRIu64 " sample%s)", unit,
+			 sampling.count, sampling.count == 1 ? "" : "s");
+	else
+		describe_sampling(caveats.text[CAVEAT_SAMPLING], size, sampling,
+				  has_trace_beside_samples(timeline->labels));
 	if (probe_cost)
 		snprintf(caveats.text[CAVEAT_PROBES], size,
 			 "each timed call includes about %s of the probes' own time",

@@ -30,6 +30,7 @@ struct recording {
 	uint32_t name, command, engine, trigger, host; /* text ids */
 	uint32_t span_name; /* what views call its spans; 0 if those are calls */
 	uint32_t trigger_function; /* the name of the function that the trigger fired in, or 0 */
+	uint32_t counted_event; /* a text, if it has samples of the kind in event_counts.h */
 	uint64_t anchor_time, anchor_realtime;
 	/* How many timer samples stand behind its slices, and their mean period. */
 	uint64_t sample_count, sample_period;

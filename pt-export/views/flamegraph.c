@@ -1,5 +1,6 @@
 /* --format flamegraph. */
 #include "pt-export/formats/flame_svg.h"
+#include "pt-export/timeline/event_counts.h"
 #include "pt-export/views/view.h"
 
 int write_flamegraph(struct error *err, const struct view_request *request)
@@ -8,7 +9,8 @@ int write_flamegraph(struct error *err, const struct view_request *request)
 	struct flame_picture picture = {
 		.profile = &profile,
 		.labels = request->timeline->labels,
-		.unit = request->weight == WEIGHT_CALLS ? "calls" : NULL,
+		.unit = request->weight == WEIGHT_CALLS ? "calls"
+							: event_counts_unit(request->timeline),
 		.caveats = caveats_of(request->timeline, NULL),
 	};
 

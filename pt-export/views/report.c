@@ -6,17 +6,27 @@
 
 static bool has_column(const struct timeline *timeline, enum figure figure)
 {
+	if (timeline->source_flags & SOURCE_EVENT_COUNTS)
+		return figure == FIGURE_TOTAL || figure == FIGURE_SELF || figure == FIGURE_SAMPLES;
 	if (figure == FIGURE_SAMPLES)
 		return sampling_of(timeline).is_used;
 	return figure < FIGURE_INSTRUCTIONS || timeline->source_flags & SOURCE_COUNTS;
 }
 
-int write_report(struct error *err, const struct view_request *request)
+static const char *title_of(const struct timeline *timeline, enum figure figure)
 {
 	static const char *const titles[FIGURE_COUNT] = {
 		"calls",  "total_ns", "self_ns",      "min_ns", "p50_ns",
 		"p99_ns", "max_ns",   "instructions", "cycles", "samples",
 	};
+
+	if (timeline->source_flags & SOURCE_EVENT_COUNTS && figure != FIGURE_SAMPLES)
+		return figure == FIGURE_TOTAL ? "total_count" : "self_count";
+	return titles[figure];
+}
+
+int write_report(struct error *err, const struct view_request *request)
+{
 	AUTO(function_stats_free) function_stats stats = { 0 };
 	AUTO(array_free) function_ranking lines = { 0 };
 	AUTO(quoter_free)
@@ -32,7 +42,7 @@ int write_report(struct error *err, const struct view_request *request)
 		if (!has_column(request->timeline, figure))
 			continue;
 		shown[table.column_count] = figure;
-		table.titles[table.column_count++] = titles[figure];
+		table.titles[table.column_count++] = title_of(request->timeline, figure);
 	}
 	table_header(&table);
 	ARRAY_EACH(line, &lines) {

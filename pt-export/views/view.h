@@ -43,6 +43,7 @@ enum view_flags {
 	/* It measures calls, so one that parks must be one call: see timeline/whole_calls.h. */
 	VIEW_WHOLE_CALLS = 1 << 7,
 	VIEW_EXPLAINS = 1 << 8, /* without an operand, it is about the trigger's calls */
+	VIEW_SHOWS_COUNTS = 1 << 9, /* in place of times: see timeline/event_counts.h */
 };
 
 struct view {

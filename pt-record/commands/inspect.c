@@ -24,7 +24,7 @@ struct thread_summary {
 struct totals {
 	uint64_t trace_bytes, memory_bytes, attachment_bytes;
 	uint64_t snapshots, images, losses, lost_records;
-	uint64_t samples[SAMPLE_RELEASE + 1], wakeups, releases; /* samples by cause */
+	uint64_t samples[SAMPLE_COUNT + 1], wakeups, releases; /* samples by cause */
 	uint64_t first_time, last_time;
 	struct map streams;
 	struct map thread_numbers; /* by pid and tid, from 1 */
@@ -34,7 +34,7 @@ struct totals {
 struct inspection {
 	struct output *out;
 	bool describes; /* else it only verifies */
-	bool modelled_time, has_trigger;
+	bool modelled_time, is_untimed, has_trigger;
 	struct totals totals;
 	struct buffer scratch;
 	struct buffer spans; /* describes the latest histogram of the recording at hand */
@@ -81,6 +81,7 @@ static void describe_header(struct inspection *inspection, const struct capture_
 		strftime(date, sizeof(date), "%F %T UTC", &parts);
 	pt_terms_format(&terms, info->pt_config);
 	inspection->modelled_time = info->modelled_time;
+	inspection->is_untimed = info->is_untimed;
 	inspection->has_trigger = info->trigger && *info->trigger;
 	put(inspection, "command", "%s", info->command);
 	put(inspection, "date", "%s", date);
@@ -89,6 +90,7 @@ static void describe_header(struct inspection *inspection, const struct capture_
 	put(inspection, "writer", "%s", info->writer);
 	put(inspection, "engine", "%s%s", info->engine,
 	    info->modelled_time ? " (time is modelled, not measured)" : "");
+	put(inspection, "arch", "%s", info->architecture);
 	if (info->cpu_family)
 		put(inspection, "cpu", "%" PRIu64 "/%" PRIu64 "/%" PRIu64, info->cpu_family,
 		    info->cpu_model, info->cpu_stepping);
@@ -100,7 +102,9 @@ static void describe_header(struct inspection *inspection, const struct capture_
 	    info->per_cpu ? "CPU" : "thread");
 	if (info->ring_size > 1)
 		put(inspection, "ring size", "%s", format_size(info->ring_size).text);
-	if (info->sample_period)
+	put(inspection, "perf event", "%s%s", info->sample_event,
+	    info->counts_events ? " (counts, not times)" : "");
+	if (info->sample_period && !info->counts_events)
 		put(inspection, "sampled", "every %s that a thread runs",
 		    format_duration(info->sample_period).text);
 	put(inspection, "filter", "%s", info->filter);
@@ -377,7 +381,10 @@ static void describe_totals(struct inspection *inspection)
 		put(inspection, "trace", "%s (%" PRIu64 " bytes) in %zu stream%s",
 		    format_size(totals->trace_bytes).text, totals->trace_bytes,
 		    totals->streams.count, totals->streams.count == 1 ? "" : "s");
-	if (sample_count(totals))
+	if (totals->samples[SAMPLE_COUNT])
+		put(inspection, "samples", "%" PRIu64 " (count=%" PRIu64 ")", sample_count(totals),
+		    totals->samples[SAMPLE_COUNT]);
+	else if (sample_count(totals))
 		put(inspection, "samples",
 		    "%" PRIu64 " (timer=%" PRIu64 " switch=%" PRIu64 " hit=%" PRIu64
 		    " parked=%" PRIu64 ")",
@@ -389,7 +396,7 @@ static void describe_totals(struct inspection *inspection)
 	if (totals->releases)
 		put(inspection, "releases", "%" PRIu64 " of goroutines, with %" PRIu64 " samples",
 		    totals->releases, totals->samples[SAMPLE_RELEASE]);
-	if (totals->first_time <= totals->last_time)
+	if (totals->first_time <= totals->last_time && !inspection->is_untimed)
 		put(inspection, "time", "%" PRIu64 "..%" PRIu64 " (%s%s)", totals->first_time,
 		    totals->last_time, format_duration(totals->last_time - totals->first_time).text,
 		    inspection->modelled_time ? ", modelled" : "");

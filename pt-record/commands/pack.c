@@ -149,13 +149,15 @@ int pack_command(struct error *err, int argc, char **argv)
 	AUTO(packer_deinit) struct packer packer = { .code.out = &packer.out };
 	AUTO(capture_closep) struct capture_reader *reader = NULL;
 	AUTO(array_free) string_list files = { 0 };
-	const char *output = NULL, *store = NULL;
+	const char *output = NULL, *store = NULL, *event = NULL;
 	bool is_self_contained = false;
 	const struct option_spec options[] = {
 		{ "output", 'o', OPTION_STRING, &output, "FILE",
 		  "an earlier file is kept as FILE.old; default: standard output" },
 		{ "embed", 0, OPTION_CHOICE, &packer.code.embedding, EMBEDDING_CHOICES,
 		  "what to keep of each mapped file" },
+		{ "event", 0, OPTION_STRING, &event, "NAME",
+		  "of a perf.data with several events, read this one's samples" },
 		{ "symfs", 0, OPTION_STRING, &packer.code.symfs, "DIR",
 		  "look here for the mapped files" },
 		{ "store", 0, OPTION_STRING, &store, "DIR",
@@ -185,7 +187,7 @@ int pack_command(struct error *err, int argc, char **argv)
 
 	const char *input = files.count ? files.items[0] : "-";
 
-	if (capture_open(err, input, &reader) < 0 ||
+	if (capture_open_event(err, input, event, &reader) < 0 ||
 	    destination_open(err, &packer.out, output, RECORDING_OUTPUT) < 0)
 		return -1;
 	store = store_chosen(store);

@@ -7,8 +7,10 @@
 /* perf unwinds only the samples of an event that has callchains. */
 static uint64_t sample_type_of(const struct capture_samples *samples)
 {
-	return SIDEBAND_SAMPLE_TYPE | PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN |
-	       (samples->layout.sample_type & USER_STATE);
+	uint64_t stacks = samples->layout.sample_type & (PERF_SAMPLE_CALLCHAIN | USER_STATE);
+
+	return SIDEBAND_SAMPLE_TYPE | PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | stacks |
+	       (stacks ? PERF_SAMPLE_CALLCHAIN : 0);
 }
 
 struct perf_event_attr perf_samples_event(const struct capture_samples *samples)
@@ -24,6 +26,9 @@ struct perf_event_attr perf_samples_event(const struct capture_samples *samples)
 		attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
 	} else if (samples->cause == SAMPLE_PARKED || samples->cause == SAMPLE_RELEASE) {
 		attr.config = PERF_COUNT_SW_DUMMY;
+	} else if (samples->cause == SAMPLE_COUNT) {
+		/* Only its name is known, and perf takes any name for a raw event. */
+		attr.type = PERF_TYPE_RAW;
 	} else {
 		attr.type = PERF_TYPE_BREAKPOINT;
 		attr.bp_type = HW_BREAKPOINT_X;
@@ -50,7 +55,7 @@ bool perf_samples_encode(struct buffer *records, const struct capture_samples *s
 
 	while (sample_next(&rest, &samples->layout, &sample)) {
 		sample.id = id;
-		sample.period = samples->period ?: 1;
+		sample.period = capture_sample_period(samples, &sample) ?: 1;
 		sample.cpu = sample.cpu == UNKNOWN_ID ? 0 : sample.cpu;
 		if (sample.stack.size)
 			sample.callchain = kernel_part(sample.callchain);

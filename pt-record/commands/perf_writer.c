@@ -24,6 +24,8 @@ void perf_writer_deinit(struct perf_writer *writer)
 	intern_free(&writer->stream_numbers);
 	buffer_free(&writer->host);
 	buffer_free(&writer->kernel);
+	buffer_free(&writer->architecture);
+	buffer_free(&writer->sample_event);
 	buffer_free(&writer->build_ids);
 	buffer_free(&writer->records);
 }
@@ -125,6 +127,8 @@ int perf_writer_begin(struct error *err, struct perf_writer *writer,
 	writer->info = *info;
 	buffer_printf(&writer->host, "%s", info->host);
 	buffer_printf(&writer->kernel, "%s", info->kernel);
+	buffer_printf(&writer->architecture, "%s", info->architecture);
+	buffer_printf(&writer->sample_event, "%.1024s", info->sample_event);
 	/* The header is filled in last. */
 	output_write(writer->out, &(struct perf_file_header){ 0 }, sizeof(struct perf_file_header));
 	writer->data_start = position(writer);
@@ -134,13 +138,27 @@ int perf_writer_begin(struct error *err, struct perf_writer *writer,
 	return add_event(err, writer, sideband, &writer->sideband_event);
 }
 
+static void write_event_name(struct perf_writer *writer, uint32_t id)
+{
+	struct buffer *body = &writer->records;
+
+	body->size = 0;
+	buffer_append(body, (uint64_t[]){ PERF_UPDATE_NAME, id }, 2 * sizeof(uint64_t));
+	buffer_append_string(body, buffer_text(&writer->sample_event));
+	buffer_append_zeros(body, -body->size % 8);
+	write_record(writer, PERF_TOOL_EVENT_UPDATE, buffer_span(body));
+}
+
 int perf_writer_add_samples(struct error *err, struct perf_writer *writer,
 			    const struct capture_samples *samples)
 {
+	size_t known_events = writer->events.keys.count;
 	uint32_t id;
 
 	if (add_event(err, writer, perf_samples_event(samples), &id) < 0)
 		return -1;
+	if (samples->cause == SAMPLE_COUNT && id > known_events)
+		write_event_name(writer, id);
 	writer->records.size = 0;
 	bool is_whole = perf_samples_encode(&writer->records, samples, id, &writer->cpu_count);
 
@@ -297,7 +315,7 @@ static void put_feature(struct perf_writer *writer, unsigned feature, struct buf
 									: &writer->kernel));
 		break;
 	case PERF_FEATURE_ARCHITECTURE:
-		put_string(section, "x86_64");
+		put_string(section, buffer_text(&writer->architecture));
 		break;
 	case PERF_FEATURE_CPU_COUNT:
 		buffer_append(section,

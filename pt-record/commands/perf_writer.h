@@ -15,7 +15,7 @@ struct perf_ring {
 struct perf_writer {
 	struct output *out;
 	struct capture_info info;
-	struct buffer host, kernel, build_ids, records;
+	struct buffer host, kernel, architecture, sample_event, build_ids, records;
 	struct intern events; /* their perf_event_attr, numbered as the records name them */
 	struct intern stream_numbers;
 	ARRAY(struct perf_ring) rings;

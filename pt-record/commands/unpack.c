@@ -151,6 +151,8 @@ static int unpack_item(struct error *err, struct unpacker *unpacker,
 				err,
 				"several recordings are joined in the input; unpack them one at a time");
 		unpacker->has_begun = true;
+		if (item->info.is_untimed)
+			notice("the recording has no time stamps, so the times in perf.data only show the order of its samples");
 		return perf_writer_begin(err, &unpacker->perf, &item->info);
 	case CAPTURE_SIDEBAND:
 		data_mappings_note_sideband(&unpacker->data_mappings, item->sideband.sample_type,

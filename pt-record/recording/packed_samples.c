@@ -115,12 +115,14 @@ void packed_sample_append(struct buffer *packed, struct sample_kind kind,
 {
 	struct scrubber scrubber = { .keeps_goroutine = kind.keeps_goroutine,
 				     .knows_goroutine = kind.knows_goroutine };
+	bool has_own_period = samples_have_own_periods(kind.cause, kind.period);
 	size_t start = packed->size;
 	struct packed_sample head = {
 		.sequence = sequence,
 		.time = sample->time,
 		.ip = sample->ip,
-		.period = kind.period,
+		.period = has_own_period ? sample->period : kind.period,
+		.has_own_period = has_own_period,
 		.sample_type = kind.layout.sample_type & SAMPLE_ENCODED_TYPES &
 			       ~(uint64_t)(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ADDR),
 		.register_mask = kind.layout.user_registers,
@@ -219,9 +221,14 @@ static void encode(struct buffer *records, const struct packed_sample *packed)
 	sample_encode(records, packed->sample_type, &sample);
 }
 
+static uint64_t period_of_kind(const struct packed_sample *sample)
+{
+	return sample->has_own_period ? 0 : sample->period;
+}
+
 static int compare_kinds(const struct packed_sample *a, const struct packed_sample *b)
 {
-	return compare_u64(a->cause, b->cause) ?: compare_u64(a->period, b->period) ?: compare_u64(a->sample_type, b->sample_type) ?: compare_u64(a->register_mask, b->register_mask);
+	return compare_u64(a->cause, b->cause) ?: compare_u64(period_of_kind(a), period_of_kind(b)) ?: compare_u64(a->sample_type, b->sample_type) ?: compare_u64(a->register_mask, b->register_mask);
 }
 
 static int compare_samples(const void *left, const void *right)
@@ -257,7 +264,7 @@ int packed_samples_expand(struct error *err, struct span packed,
 
 		struct capture_item item = {
 			CAPTURE_SAMPLES, .samples = { sample->cause,
-						      sample->period,
+						      period_of_kind(sample),
 						      { sample->sample_type,
 							.user_registers = sample->register_mask },
 						      buffer_span(&records) }

@@ -32,6 +32,7 @@ struct packed_sample {
 	uint16_t cause, misc, register_abi;
 	uint16_t chain_length, register_count, word_count;
 	uint16_t stack_size, stack_room, image_count;
+	bool has_own_period; /* see samples_have_own_periods */
 };
 
 /* The call chain, the registers and the kept words, as one array. */

@@ -290,7 +290,7 @@ def test_the_vdso_of_another_kernel_travels_with_the_recording(code):
 
 
 def test_sideband_that_perf_compressed(code):
-    need("zstd", "perf")
+    need("zstd")
     data = PerfData()
     start = len(data.data)
     data.load(2, 10, code)
@@ -299,5 +299,3 @@ def test_sideband_that_perf_compressed(code):
     data.record(81, packed[20:])
     data.trace(10, psb(950) + calls(code, 1000))
     assert calls_by_thread(both_engines(data.write())[0]) == [("10", "-", 1)]
-    if run("perf", "record", "-z", "-e", "page-faults:u", "-o", "faults.data", "true", status=None).returncode == 0:
-        assert "no Intel PT in it" in run("pt-decode", "faults.data", status=1).stderr

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from decode.synthetic import Code, PerfData, enable, interrupt, jitdump, psb, tnt, tsc
 from harness import ROOT, build_program, run, test_tool
+from sampling.made_perf_data import every_form
 from sampling.sampled_streams import goroutines, requests
 
 
@@ -76,6 +77,9 @@ def seeds():
     perf_data = [per_cpu_data(code, False), per_cpu_data(code, True), Path("out/perf.data").read_bytes()]
     recordings = [sample.read_bytes(), *(run("pt-record", "pack", input=data).stdout for data in perf_data[:2])]
     perf_data.append(sampled_data(code))
+    forms = every_form(code.path, code.main)
+    perf_data += forms
+    recordings += [run("pt-record", "pack", input=data).stdout for data in forms[:3]]
     recordings += [(ROOT / f"tests/samples/{name}-v1.ptrec").read_bytes() for name in ("sampled", "request", "hooks")]
     engine_input(3)
     streams = [run("pt-decode", "--branches", "--counts", input=recording).stdout for recording in recordings]

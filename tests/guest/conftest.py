@@ -10,6 +10,7 @@ from guest.machine import HERE, KERNELS, Guest
 from harness import BUILD, build_program, corpus, need, record, run, test_tool
 from hooks.scenes import scenes
 from recordings import answers, items, plugin, script
+from sampling import perf_reports
 
 REAL_TRACE = "841a2b04"
 MANY_CPUS = 16
@@ -42,11 +43,13 @@ def replay_files(work):
 @pytest.fixture(scope="session")
 def files(tmp_path_factory):
     """What the guest's file system holds, by its path there."""
-    need("strace")
+    need("strace", "perf")
     return {
         **{f"bin/{tool}": BUILD / "bin" / tool for tool in ("pt-record", "pt-decode", "pt-symbolize")},
         "bin/items": test_tool("pt-record/items"),
         "bin/strace": run("which", "strace").stdout.decode().strip(),
+        "bin/perf": run("which", "perf").stdout.decode().strip(),
+        "bin/every_option": perf_reports.program(),
         "bin/answers": answers(),
         "bin/script": script(),
         "bin/scenes": scenes(),

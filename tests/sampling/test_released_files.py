@@ -2,7 +2,8 @@
 programs/samples/tiny_spike.c, and are never made anew. The second pair also says which stack each is on.
 The pair with a histogram and sums of waits is of many_naps.c. The pair with facts, a bystander and releases is of
 two_victims.go, without the chunks that held its code. The pair with stages is of record/answers.c, and has no code either.
-The pair with hooks is of hooks/ticks.c, without the code of its libraries."""
+The pair with hooks is of hooks/ticks.c, without the code of its libraries. The files of cycles and of counts were packed from
+what made_perf_data.py wrote for samples/every_option.c."""
 
 import re
 
@@ -81,3 +82,15 @@ def test_the_hooked_calls_and_the_functions_that_were_off_are_there(name, kinds)
     assert [(row["start_ns"], row["dur_ns"]) for row in calls(stream) if row["name"] == "refill"] == [(19711017370793, 60070)]
     explanation = export(stream, "--explain").decode()
     assert "Largest cause: 60.1 us in on_tick > decide > refill" in explanation and "2 hot functions" in explanation
+
+
+@pytest.mark.parametrize("name, kind, light, heavy", [("cycles-v1.ptrec", b"SMPW", 11_000, 1_500_000),
+                                                      ("counts-v1.ptrec", b"SMPW", 33_000, 4_500_000),
+                                                      ("counts-v1.ptev", b"CNTS", 33_000, 4_500_000)])
+def test_each_sample_has_its_own_weight(name, kind, light, heavy):
+    path = SAMPLES / name
+    assert kind in {chunk.type for chunk in chunks(path.read_bytes())}
+    stream = symbolized(path) if path.suffix == ".ptrec" else path.read_bytes()
+    done = run("pt-export", "--format", "folded", input=stream)
+    assert done.stdout.decode() == f"[truncated];main;light {light}\n[truncated];main;heavy {heavy}\n"
+    assert ("counts of cache-misses" in done.stderr) == name.startswith("counts")

@@ -70,9 +70,10 @@ static inline enum wait_class wait_class_of(uint64_t call, uint64_t third_argume
 		       : CLASS_WORK;
 }
 
-static inline uint64_t wait_place(uint64_t stack_pointer, uint64_t address)
+/* The address does not imply the call: glibc 2.41 and musl make all that can block at one. */
+static inline uint64_t wait_place(uint64_t call, uint64_t stack_pointer, uint64_t address)
 {
-	return (stack_pointer * 0x9e3779b97f4a7c15 ^ address) | 1;
+	return (stack_pointer * 0x9e3779b97f4a7c15 ^ address ^ call << 48) | 1;
 }
 
 static inline void idle_waits_end_round(struct idle_waits *waits, bool is_known)

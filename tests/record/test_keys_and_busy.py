@@ -91,6 +91,13 @@ def test_a_program_with_no_sockets_gets_its_busy_stretches_timed(user, mode):
 
 
 @pytest.mark.parametrize("user", USERS)
+def test_a_sleep_in_a_job_is_work_though_it_has_the_address_and_stack_of_the_idle_wait(user):
+    recording, _, own_ns = record_as(user, "drowsy", "--trigger", "@busy", "--slower-than", "100ms")
+    hit, = hits(recording)
+    assert own_ns <= hit["dur_ns"] < own_ns + 100 * MS
+
+
+@pytest.mark.parametrize("user", USERS)
 def test_a_stuck_loop_is_caught(user):
     recording, _, own_ns = record_as(user, "poll", "--trigger", "@busy", "--stuck-after", "60ms")
     hit, = hits(recording)

@@ -82,7 +82,7 @@ APART int worker_blocks(struct followed_thread *thread, uint64_t now)
 	 * not block. */
 	thread->is_idle = (class == CLASS_POLL && thread->idle_waits.polls) ||
 			  begin_wait(thread, thread->is_idle_in_go ? CLASS_UNKNOWN : class,
-				     wait_place(saved->sp, saved->ip), now);
+				     wait_place(saved->system_call, saved->sp, saved->ip), now);
 
 	struct open_span *span = thread->is_idle ? span_of(thread->latest_span) : NULL;
 

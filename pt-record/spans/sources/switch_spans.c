@@ -208,7 +208,7 @@ static void read_place(struct switch_spans *spans, struct worker *worker, uint64
 	    !thread_is_blocked(worker->id.pid, worker->id.tid, &blocked))
 		return;
 	worker->class = wait_class_of(blocked.call, blocked.arguments[2]);
-	worker->place = wait_place(blocked.stack_pointer, blocked.address);
+	worker->place = wait_place(blocked.call, blocked.stack_pointer, blocked.address);
 	worker->read_by = scope_now(spans->probes.context.scope);
 	worker->state = WORKER_READ;
 }

@@ -3,6 +3,7 @@
  *
  *   queue     one thread queues jobs and another answers them; one job stands behind an export
  *   tailgate  the same, but that job is queued right after the export
+ *   drowsy    as queue, but the export sleeps, in the very instruction that waits for jobs
  *   overlap   one thread has many jobs open; one stays open while others come and go
  *   flood     jobs begin and never end
  *   poll      a loop of polls, in which one turn is long
@@ -12,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -64,17 +66,28 @@ static void *work(void *unused)
 	return unused;
 }
 
+static void *work_drowsily(void *unused)
+{
+	for (long job; syscall(SYS_read, queue[0], &job, sizeof(job)) > 0;) {
+		long start = now();
+
+		if (!job && syscall(SYS_nanosleep, &(struct timespec){ 0, 200 * MS }, NULL) == 0)
+			printf("slow %ld\n", now() - start);
+	}
+	return unused;
+}
+
 static void push(long job)
 {
 	if (write(queue[1], &job, sizeof(job)) < 0)
 		exit(1);
 }
 
-static void run_queue(long head_start)
+static void run_queue(void *(*serve)(void *), long head_start)
 {
 	pthread_t worker;
 
-	if (pipe(queue) < 0 || pthread_create(&worker, NULL, work, NULL) != 0)
+	if (pipe(queue) < 0 || pthread_create(&worker, NULL, serve, NULL) != 0)
 		exit(1);
 	for (long job = 1; job <= JOBS; job++) {
 		if (job == SLOW_JOB) {
@@ -111,9 +124,11 @@ int main(int count, char **words)
 
 	setlinebuf(stdout);
 	if (strcmp(mode, "queue") == 0)
-		run_queue(20 * MS);
+		run_queue(work, 20 * MS);
+	if (strcmp(mode, "drowsy") == 0)
+		run_queue(work_drowsily, 20 * MS);
 	if (strcmp(mode, "tailgate") == 0)
-		run_queue(0);
+		run_queue(work, 0);
 	if (strcmp(mode, "overlap") == 0)
 		run_overlap();
 	for (long job = 1; strcmp(mode, "flood") == 0 && job <= FLOOD; job++)

@@ -1,5 +1,7 @@
 #include "pt-decode/code/names.h"
 
+#include "common/util/sort.h"
+
 /* A kernel symbol that is further than this from the next one is the last of its section, not a
  * function of that size. */
 #define LARGEST_GUESSED_SIZE (256 * KIB)
@@ -95,19 +97,10 @@ static int add_function(struct error *err, function_table *table, const struct c
  * `address`. */
 static size_t first_in_reach(struct code_names *names, uint64_t address)
 {
-	size_t low = 0, high = names->entries.count;
-
 	sort_names(names);
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (names->entries.items[middle].start <
-		    address - min_u64(address, names->largest_size))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 0, names->entries.count,
+		      names->entries.items[i].start <
+			      address - min_u64(address, names->largest_size));
 }
 
 const struct code_name *code_names_around(struct code_names *names, uint64_t address, uint64_t time)

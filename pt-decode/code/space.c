@@ -1,5 +1,7 @@
 #include "pt-decode/code/space.h"
 
+#include "common/util/sort.h"
+
 struct space *space_retain(struct space *space)
 {
 	if (space)
@@ -15,17 +17,7 @@ void space_release(struct space *space)
 
 size_t mappings_search(const struct mapping *mappings, size_t count, uint64_t address)
 {
-	size_t low = 0, high = count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (mappings[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 0, count, mappings[i].end <= address);
 }
 
 const struct mapping *space_find(const struct space *space, uint64_t address)

@@ -236,15 +236,7 @@ size_t unwind_count_up_to(struct unwind_table *table, uint64_t address)
 		low = 0;
 		high = table->count;
 	}
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (fde_at(table, middle).start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return table->last_count = low;
+	return table->last_count = BISECT(i, low, high, fde_at(table, i).start <= address);
 }
 
 struct unwind_entry unwind_find(struct unwind_table *table, uint64_t address)

@@ -1,5 +1,6 @@
 #include "pt-decode/output/event_writer.h"
 
+#include "common/util/sort.h"
 #include "pt-decode/output/side_events.h"
 #include "pt-decode/output/thread_events.h"
 
@@ -157,7 +158,6 @@ static size_t count_undisturbed(const struct event_writer *writer,
 						? thread_next_side_event(output)
 						: NULL;
 	uint64_t until = side ? side->time : UINT64_MAX;
-	size_t low = 1, high = batch->header.event_count;
 
 	until = pauses_next_middle(&writer->pauses,
 				   (struct running_time){ output->cpu, output->thread->tid,
@@ -165,15 +165,7 @@ static size_t count_undisturbed(const struct event_writer *writer,
 							  .until = until });
 	until = min_u64(until, thread_name_lasts_until(
 				       output, max_u64(event_time(batch, 0), output->last_time)));
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (event_time(batch, middle) <= until)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 1, batch->header.event_count, event_time(batch, i) <= until);
 }
 
 static int write_side_events_before(struct error *err, struct event_writer *writer,

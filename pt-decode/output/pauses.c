@@ -1,5 +1,7 @@
 #include "pt-decode/output/pauses.h"
 
+#include "common/util/sort.h"
+
 enum ring_kind {
 	ALL_RINGS,
 	RING_OF_CPU,
@@ -50,16 +52,8 @@ static const struct capture_pause *first_unfinished(const struct pauses *pauses,
 		return *end = NULL;
 
 	const pause_list *list = &pauses->lists.items[number - 1];
-	size_t low = 0, high = list->count;
+	size_t low = BISECT(i, 0, list->count, list->items[i].to <= running.since);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (list->items[middle].to <= running.since)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	*end = list->items + list->count;
 	return list->items + low;
 }

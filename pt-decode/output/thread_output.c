@@ -1,5 +1,7 @@
 #include "pt-decode/output/thread_output.h"
 
+#include "common/util/sort.h"
+
 void thread_output_destroy(struct thread_output *output)
 {
 	if (!output)
@@ -30,17 +32,7 @@ int thread_add_name(struct error *err, struct thread_output *output, struct thre
 /* The index of the name after the one that the thread has at `time`. */
 static size_t next_name(const struct thread_output *output, uint64_t time)
 {
-	size_t low = 1, high = output->names.count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (output->names.items[middle].time <= time)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 1, output->names.count, output->names.items[i].time <= time);
 }
 
 const char *thread_name_at(const struct thread_output *output, uint64_t time)

@@ -1,5 +1,6 @@
 #include "pt-export/stacks/slow_calls.h"
 
+#include "common/util/sort.h"
 #include "pt-export/stacks/event_time.h"
 
 static uint32_t source_function(const struct catalog *catalog, const struct edge *edge)
@@ -72,17 +73,7 @@ static int compare_times(const void *a, const void *b)
 
 static size_t first_from(const void *items, size_t count, size_t item_size, uint64_t time)
 {
-	size_t low = 0, high = count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (compare_times((const char *)items + middle * item_size, &time) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 0, count, compare_times((const char *)items + i * item_size, &time) < 0);
 }
 
 #define FIRST_FROM(array, time) \

@@ -48,18 +48,9 @@ int goroutines_sort(struct error *err, struct timeline *timeline)
 
 static size_t count_events_up_to(const struct timeline *timeline, struct goroutine_event key)
 {
-	size_t low = 0, high = timeline->goroutines.count;
-
 	key.state = UINT32_MAX;
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (compare_events(&timeline->goroutines.items[middle], &key) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 0, timeline->goroutines.count,
+		      compare_events(&timeline->goroutines.items[i], &key) < 0);
 }
 
 struct goroutine_history goroutine_history(const struct timeline *timeline, uint32_t track,

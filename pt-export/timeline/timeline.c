@@ -84,16 +84,9 @@ uint32_t timeline_thread_name(const struct timeline *timeline, uint32_t track, u
 	uint32_t span = timeline->tracks.items[track].span;
 	uint32_t thread = span ? whole->spans.all.items[span - 1].track : track;
 	size_t first = thread ? ARRAY_COUNT_UP_TO(&whole->names, thread - 1) : 0;
-	size_t end = ARRAY_COUNT_UP_TO(&whole->names, thread), next = first + 1;
+	size_t end = ARRAY_COUNT_UP_TO(&whole->names, thread);
+	size_t next = BISECT(i, first + 1, end, whole->names.items[i].time <= time);
 
-	for (size_t high = end; next < high;) {
-		size_t middle = (next + high) / 2;
-
-		if (whole->names.items[middle].time <= time)
-			next = middle + 1;
-		else
-			high = middle;
-	}
 	if (until)
 		*until = next < end ? whole->names.items[next].time : UINT64_MAX;
 	return first < end ? whole->names.items[next - 1].name : timeline->tracks.items[track].name;

@@ -1,5 +1,6 @@
 #include "pt-export/timeline/traced_runs.h"
 
+#include "common/util/sort.h"
 #include "pt-export/timeline/replay.h"
 
 struct switch_mark {
@@ -44,18 +45,10 @@ static int list_switches(struct error *err, struct timeline *timeline, struct sw
 
 static size_t count_marks_before(const struct switch_index *index, uint32_t track, uint64_t time)
 {
-	size_t low = 0, high = index->marks.count;
+	const struct switch_mark *marks = index->marks.items;
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		const struct switch_mark *mark = &index->marks.items[middle];
-
-		if ((compare_u64(mark->track, track) ?: compare_u64(mark->time, time)) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 0, index->marks.count,
+		      (compare_u64(marks[i].track, track) ?: compare_u64(marks[i].time, time)) < 0);
 }
 
 static int follow_span(struct error *err, const struct switch_index *index, struct spans *spans,

@@ -1,5 +1,6 @@
 #include "pt-export/waits/inference.h"
 
+#include "common/util/sort.h"
 #include "pt-export/timeline/weights.h"
 
 /* An idle CPU runs a woken thread well within this time. */
@@ -36,17 +37,9 @@ static int compare_calls(const void *left, const void *right)
 static size_t count_calls_before(const struct wait_index *index, bool is_futex, uint64_t time)
 {
 	struct waking_call key = { .start = time, .is_futex = is_futex };
-	size_t low = 0, high = index->waking_calls.count;
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (compare_calls(&index->waking_calls.items[middle], &key) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 0, index->waking_calls.count,
+		      compare_calls(&index->waking_calls.items[i], &key) < 0);
 }
 
 static void name_waker(const struct wait_index *index, const struct wait *wait, uint32_t track,

@@ -1,5 +1,7 @@
 #include "pt-export/waits/wait_index.h"
 
+#include "common/util/sort.h"
+
 void wait_index_free(struct wait_index *index)
 {
 	replay_index_free(&index->replay_index);
@@ -17,16 +19,9 @@ const struct wait *wait_index_first_after(const struct wait_index *index, uint32
 					  uint64_t time)
 {
 	const struct track_waits *own = &index->tracks.items[track];
-	size_t low = own->first, high = own->first + own->count;
+	size_t low =
+		BISECT(i, own->first, own->first + own->count, index->waits.items[i].end <= time);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (index->waits.items[middle].end <= time)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return low < own->first + own->count ? &index->waits.items[low] : NULL;
 }
 

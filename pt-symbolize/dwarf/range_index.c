@@ -1,5 +1,7 @@
 #include "pt-symbolize/dwarf/range_index.h"
 
+#include "common/util/sort.h"
+
 static int add_range(struct error *err, struct range_index *index, uint64_t start, uint64_t end,
 		     uint32_t value)
 {
@@ -72,16 +74,7 @@ void range_index_sort(struct range_index *index)
 
 uint32_t range_index_find(const struct range_index *index, uint64_t address)
 {
-	size_t low = 0, high = index->ranges.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (index->ranges.items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t low = BISECT(i, 0, index->ranges.count, index->ranges.items[i].start <= address);
 	uint32_t number = first_reaching(index, low, address);
 
 	return number ? index->ranges.items[number - 1].value : 0;

@@ -1,20 +1,11 @@
 #include "pt-decode/pt/jobs/contexts.h"
 
+#include "common/util/sort.h"
 #include "pt-decode/sideband/thread_code.h"
 
 static size_t intervals_before(const struct cpu_history *cpu, uint64_t time)
 {
-	size_t low = 0, high = cpu->intervals.count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (cpu->intervals.items[middle].time <= time)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 0, cpu->intervals.count, cpu->intervals.items[i].time <= time);
 }
 
 /* A stream's jobs come in order, so what lies before this one is not needed again. */

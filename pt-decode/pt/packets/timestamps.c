@@ -1,5 +1,7 @@
 #include "pt-decode/pt/packets/timestamps.h"
 
+#include "common/util/sort.h"
+
 enum {
 	VECTOR_SLACK = 16
 };
@@ -36,15 +38,7 @@ void timestamps_free(struct timestamps *timestamps)
 
 size_t timestamps_token_at(const struct timestamps *timestamps, uint64_t tsc)
 {
-	size_t low = 0, high = timestamps->count - 1;
+	size_t low = BISECT(i, 0, timestamps->count - 1, timestamps->tsc[i] < tsc);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (timestamps->tsc[middle] < tsc)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return timestamps->token_index[low];
 }

@@ -13,6 +13,7 @@
 #include "common/io/files.h"
 #include "common/util/command_line.h"
 #include "pt-record/system/clock.h"
+#include "pt-record/system/maps.h"
 
 #define TEXT_LIMIT (256 * MIB)
 #define VDSO_SIZE_LIMIT MIB
@@ -202,24 +203,23 @@ static int describe_thread(struct error *err, uint32_t pid, uint32_t tid,
 	return record_list_add(err, records, &record, 0);
 }
 
-/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH. False unless it maps user code. */
+/* False unless the line maps user code. */
 static bool parse_mapping(char *line, struct sideband_record *record)
 {
-	record->mmap.start = strtoull(line, &line, 16);
-	if (*line != '-')
+	struct memory_region region;
+	const char *path = maps_parse_line(line, &region);
+
+	if (!path || !region.is_executable || is_kernel_address(region.start))
 		return false;
-	record->mmap.size = strtoull(line + 1, &line, 16) - record->mmap.start;
-	if (strlen(line) < 6 || line[3] != 'x' || is_kernel_address(record->mmap.start))
-		return false;
-	record->mmap.protection =
-		PROT_EXEC | (line[1] == 'r' ? PROT_READ : 0) | (line[2] == 'w' ? PROT_WRITE : 0);
-	record->mmap.flags = line[4] == 's' ? MAP_SHARED : MAP_PRIVATE;
-	record->mmap.offset = strtoull(line + 5, &line, 16);
-	record->mmap.device = strtoull(line, &line, 16) << 32;
-	record->mmap.device |= strtoull(line + (*line == ':'), &line, 16);
-	record->mmap.inode = strtoull(line, &line, 10);
-	line += strspn(line, " ");
-	record->mmap.path = *line ? line : "//anon";
+	record->mmap.start = region.start;
+	record->mmap.size = region.end - region.start;
+	record->mmap.protection = PROT_EXEC | (region.is_readable ? PROT_READ : 0) |
+				  (region.is_writable ? PROT_WRITE : 0);
+	record->mmap.flags = region.is_shared ? MAP_SHARED : MAP_PRIVATE;
+	record->mmap.offset = region.offset;
+	record->mmap.device = region.device;
+	record->mmap.inode = region.inode;
+	record->mmap.path = *path ? path : "//anon";
 	return true;
 }
 
@@ -239,22 +239,6 @@ int proc_describe_code(struct error *err, uint32_t pid, uint32_t tid, struct rec
 			return -1;
 	}
 	return 0;
-}
-
-bool proc_has_mapped(uint32_t pid, uint64_t address)
-{
-	AUTO(buffer_free) struct buffer contents = { 0 };
-
-	for (char *rest = read_text(proc_path(proc_live_thread(pid), "maps"), &contents);
-	     rest && *rest;) {
-		char *line = strsep(&rest, "\n");
-		uint64_t start = strtoull(line, &line, 16);
-		uint64_t end = strtoull(line + (*line == '-'), &line, 16);
-
-		if (start <= address && address < end)
-			return starts_with(line, " r");
-	}
-	return false;
 }
 
 int proc_read_code(struct error *err, uint32_t pid, struct processes *table,

@@ -48,8 +48,6 @@ int proc_describe_code(struct error *err, uint32_t pid, uint32_t tid, struct rec
 /* The code that is mapped now. `ret` points into `table`, which starts empty. */
 int proc_read_code(struct error *err, uint32_t pid, struct processes *table,
 		   struct code_ranges *ret);
-/* Whether the address is in its readable memory. False if that cannot be told. */
-bool proc_has_mapped(uint32_t pid, uint64_t address);
 /* Quoted for a shell. */
 int proc_append_command_line(struct error *err, uint32_t pid, struct buffer *line);
 

@@ -22,38 +22,30 @@ bool memory_write(uint32_t tid, uint64_t address, const void *data, size_t size)
 	return process_vm_writev((pid_t)tid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }
 
-/* A line is START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH. */
-static bool parse_region(char *line, uint64_t address, struct memory_region *ret)
-{
-	char *fields[5];
-
-	for (size_t i = 0; i < COUNT_OF(fields); i++)
-		fields[i] = strsep(&line, " ");
-	if (!fields[4] || strlen(fields[1]) < 4 || address < strtoull(fields[0], &line, 16) ||
-	    *line != '-' || address >= strtoull(line + 1, NULL, 16))
-		return false;
-
-	uint64_t major = strtoull(fields[3], &line, 16);
-
-	*ret = (struct memory_region){ major << 32 | strtoull(line + (*line == ':'), NULL, 16),
-				       strtoull(fields[4], NULL, 10), fields[1][1] == 'w',
-				       fields[1][3] == 's' };
-	return true;
-}
-
 bool memory_region_at(uint32_t tid, uint64_t address, struct memory_region *ret)
 {
 	FILE *maps = fopen(proc_path(tid, "maps").text, "re");
 	AUTO(free_memory) char *line = NULL;
 	size_t capacity = 0;
+	struct memory_region region;
 	bool is_found = false;
 
 	if (!maps)
 		return false;
 	while (!is_found && getline(&line, &capacity, maps) > 0)
-		is_found = parse_region(line, address, ret);
+		is_found = maps_parse_line(line, &region) && region.start <= address &&
+			   address < region.end;
 	fclose(maps);
+	if (is_found)
+		*ret = region;
 	return is_found;
+}
+
+bool memory_is_readable(uint32_t pid, uint64_t address)
+{
+	struct memory_region region;
+
+	return memory_region_at(proc_live_thread(pid), address, &region) && region.is_readable;
 }
 
 /* The file says "running", or ends in the stack pointer and the program counter. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/util/base.h"
+#include "pt-record/system/maps.h"
 
 /* Returns how many leading bytes could be read. */
 size_t memory_read(uint32_t tid, uint64_t address, void *data, size_t size);
@@ -14,14 +15,10 @@ static inline bool memory_read_u64(uint32_t tid, uint64_t address, uint64_t *ret
 	return memory_read(tid, address, ret, sizeof(*ret)) == sizeof(*ret);
 }
 
-struct memory_region {
-	uint64_t device; /* major << 32 | minor */
-	uint64_t inode; /* 0 if no file is mapped there */
-	bool is_writable, is_shared;
-};
-
 /* False if nothing is mapped at the address. */
 bool memory_region_at(uint32_t tid, uint64_t address, struct memory_region *ret);
+/* By its mappings. False if that cannot be told. */
+bool memory_is_readable(uint32_t pid, uint64_t address);
 
 /* Where in user space a thread that is blocked in the kernel will go on. */
 struct blocked_thread {

@@ -4,6 +4,7 @@
 
 #include "pt-record/system/clock.h"
 #include "pt-record/system/proc.h"
+#include "pt-record/system/process_memory.h"
 
 /* An interrupt may come between two reads, so this takes the tightest of several tries. */
 struct clock_reading indicator_read_clocks(void)
@@ -68,5 +69,5 @@ uint64_t indicator_span_start(const struct capture_info *info, struct clock_read
 	if (!start || start >= hit->time || hit->time - start > LONGEST_INDICATED_SPAN)
 		return 0;
 	/* The TSC also passes through the addresses of heaps and stacks. */
-	return proc_has_mapped(hit->pid, value) ? 0 : start;
+	return memory_is_readable(hit->pid, value) ? 0 : start;
 }

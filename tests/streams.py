@@ -4,7 +4,6 @@ import struct
 import zlib
 from collections import namedtuple
 
-RECORDING_MAGIC = b"\x89PTREC\r\n"
 EVENTS_MAGIC = b"\x89PTEVT\r\n"
 SYNC = 0x4B4843F5
 FILE_HEADER_SIZE = 16

@@ -175,8 +175,9 @@ int elf_file_from_pages(struct error *err, void *mapping, size_t size, struct el
 	return 0;
 }
 
-int elf_file_from_mapping(struct error *err, void *mapping, size_t size, const char *name,
-			  struct elf_file **ret)
+/* Takes over a private, writable mmap, on failure too. */
+static int open_mapping(struct error *err, void *mapping, size_t size, const char *name,
+			struct elf_file **ret)
 {
 	return elf_file_from_pages(err, mapping, size, NULL, name, ret);
 }
@@ -213,7 +214,7 @@ int elf_file_from_fd(struct error *err, int fd, const char *name, struct elf_fil
 
 	if (mapping == MAP_FAILED)
 		return error_errno(err, "cannot map %s", name);
-	if (elf_file_from_mapping(err, mapping, (size_t)status.st_size, name, ret) < 0)
+	if (open_mapping(err, mapping, (size_t)status.st_size, name, ret) < 0)
 		return -1;
 	(*ret)->version = version_of(&status, now);
 	return 0;
@@ -237,7 +238,7 @@ int elf_file_from_copy(struct error *err, struct span bytes, const char *name,
 	if (mapping == MAP_FAILED)
 		return error_memory(err);
 	memcpy(mapping, bytes.data, bytes.size);
-	return elf_file_from_mapping(err, mapping, bytes.size, name, ret);
+	return open_mapping(err, mapping, bytes.size, name, ret);
 }
 
 void elf_file_close(struct elf_file *file)

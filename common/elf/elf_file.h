@@ -57,9 +57,6 @@ struct elf_section {
 int elf_file_open(struct error *err, const char *path, struct elf_file **ret);
 /* Leaves `fd` open. */
 int elf_file_from_fd(struct error *err, int fd, const char *name, struct elf_file **ret);
-/* Takes over a private, writable mmap, on failure too. */
-int elf_file_from_mapping(struct error *err, void *mapping, size_t size, const char *name,
-			  struct elf_file **ret);
 /* The same for a mapping that the pager fills. Takes over the pager too. */
 int elf_file_from_pages(struct error *err, void *mapping, size_t size, struct elf_pager *pager,
 			const char *name, struct elf_file **ret);

@@ -7,7 +7,6 @@
 enum pt_config_bit {
 	PT_CONFIG_PT = 1 << 0,
 	PT_CONFIG_CYC = 1 << 1,
-	PT_CONFIG_PWR_EVT = 1 << 4,
 	PT_CONFIG_FUP_ON_PTW = 1 << 5,
 	PT_CONFIG_MTC = 1 << 9,
 	PT_CONFIG_TSC = 1 << 10,

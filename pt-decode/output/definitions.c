@@ -190,8 +190,9 @@ static int add_function(struct error *err, struct definitions *definitions,
 		       : 0;
 }
 
-int definitions_add_location(struct error *err, struct definitions *definitions,
-			     const struct code_address *at, uint32_t *ret)
+/* Gives the id of the address as a location, and defines it with its function and image if new. */
+static int add_location(struct error *err, struct definitions *definitions,
+			const struct code_address *at, uint32_t *ret)
 {
 	struct location location = { at->address, at->link_address, 0, 0 };
 
@@ -232,7 +233,7 @@ static int add_stack(struct error *err, struct definitions *definitions, uint32_
 		key = intern_key(&definitions->stack_frames, number);
 		struct stack_frame frame = { .caller = *ret, .flags = key->flags };
 
-		if (definitions_add_location(err, definitions, &key->at, &frame.location) < 0 ||
+		if (add_location(err, definitions, &key->at, &frame.location) < 0 ||
 		    ARRAY_PUSH(err, &definitions->catalog.stack_frames, frame) < 0)
 			return -1;
 		*ret = ids[number] = (uint32_t)definitions->catalog.stack_frames.count - 1;
@@ -272,9 +273,8 @@ static int define_edge(struct error *err, struct definitions *definitions,
 	if (!map_get(&definitions->function_ids, (uintptr_t)key->to.function) &&
 	    split_parts_note_edge(err, &definitions->split_parts, key) < 0)
 		return -1;
-	if ((key->has_from &&
-	     definitions_add_location(err, definitions, &key->from, &edge.from) < 0) ||
-	    (key->has_to && definitions_add_location(err, definitions, &key->to, &edge.to) < 0))
+	if ((key->has_from && add_location(err, definitions, &key->from, &edge.from) < 0) ||
+	    (key->has_to && add_location(err, definitions, &key->to, &edge.to) < 0))
 		return -1;
 	if (key->kind == EVENT_SAMPLE && add_stack(err, definitions, key->detail, &edge.detail) < 0)
 		return -1;

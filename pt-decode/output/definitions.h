@@ -42,10 +42,6 @@ int definitions_begin(struct error *err, struct definitions *definitions,
  * first call. */
 void definitions_write_new(struct definitions *definitions);
 
-/* Gives the id of the address as a location, and defines it with its function and image if new. */
-int definitions_add_location(struct error *err, struct definitions *definitions,
-			     const struct code_address *at, uint32_t *ret);
-
 /* Numbers a frame. A sample's edge key has the number of its innermost frame as its detail. */
 int definitions_enter_stack_frame(struct error *err, struct definitions *definitions,
 				  const struct stack_frame_key *key, uint32_t *ret);

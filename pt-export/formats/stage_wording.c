@@ -195,7 +195,7 @@ static void describe_server(struct prose *prose, const struct slowest_call *slow
 			    const struct stage *stage)
 {
 	const struct timeline *whole = slowest->census.whole;
-	struct waker thread = waker_of_track(whole, stage->track, WAIT_THREAD, stage->start);
+	struct waker thread = waker_of_track(whole, stage->track, stage->start);
 
 	describe_thread(&prose->text, prose->labels, &thread, thread.pid);
 }

@@ -246,7 +246,7 @@ int explain_stuck_threads(struct error *err, struct output *out, struct wait_ind
 		return -1;
 	output_text(out, "\nWhere every thread was at the snapshot:\n");
 	ARRAY_EACH(place, &places) {
-		struct waker thread = waker_of_track(timeline, place->track, WAIT_THREAD, time);
+		struct waker thread = waker_of_track(timeline, place->track, time);
 
 		if (alike++ < THREADS_LISTED) {
 			buffer_printf(&line, "  ");

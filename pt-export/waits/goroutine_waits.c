@@ -94,8 +94,7 @@ static int add_fiber_park(struct error *err, struct wait_chain *chain, const str
 {
 	struct chain_turn turn = { park->from, park->to, park->to, .track = park->track };
 	struct link_key key = { 0, LINK_WAIT, path.kind.own, .path = path.path };
-	struct waker host =
-		waker_of_track(chain->index->timeline, park->track, WAIT_THREAD, park->from);
+	struct waker host = waker_of_track(chain->index->timeline, park->track, park->from);
 	uint32_t link;
 
 	if (chain_credit(err, chain, key, turn, &link) < 0)

@@ -47,7 +47,7 @@ static void name_waker(const struct wait_index *index, const struct wait *wait, 
 {
 	if (track == NO_TRACK)
 		return;
-	*ret = waker_of_track(index->timeline, track, WAIT_THREAD, wait->end);
+	*ret = waker_of_track(index->timeline, track, wait->end);
 	ret->is_inferred = true;
 }
 

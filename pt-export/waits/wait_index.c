@@ -37,12 +37,11 @@ const struct wait *wait_last_try(const struct wait *wait, uint64_t limit)
 	return wait;
 }
 
-struct waker waker_of_track(const struct timeline *timeline, uint32_t track, enum wait_cause cause,
-			    uint64_t time)
+struct waker waker_of_track(const struct timeline *timeline, uint32_t track, uint64_t time)
 {
 	const struct track *thread = &timeline->tracks.items[track];
 
-	return (struct waker){ cause, thread->pid, thread->tid,
+	return (struct waker){ WAIT_THREAD, thread->pid, thread->tid,
 			       timeline_thread_name(timeline, track, time, NULL), .track = track };
 }
 

@@ -107,8 +107,7 @@ const struct wait *wait_index_next(const struct wait_index *index, const struct 
 /* Among the tries of this wait, the last that begins before `limit`. */
 const struct wait *wait_last_try(const struct wait *wait, uint64_t limit);
 /* The track's thread as a waker, with the name that it had at `time`. */
-struct waker waker_of_track(const struct timeline *timeline, uint32_t track, enum wait_cause cause,
-			    uint64_t time);
+struct waker waker_of_track(const struct timeline *timeline, uint32_t track, uint64_t time);
 /* When the nth thread that ran in a waiting one's place gave the CPU up. */
 uint64_t wait_preemption_end(const struct wait_index *index, const struct wait *wait, size_t n);
 

@@ -51,7 +51,7 @@ int monitor_read_samples(struct error *err, struct monitor *monitor, uint64_t wi
 						       : read_samples_until(err, monitor, began);
 }
 
-int monitor_stop_sampling(struct error *err, struct monitor *monitor)
+static int stop_sampling(struct error *err, struct monitor *monitor)
 {
 	thread_records_stop(&monitor->thread_records);
 	return sampler_control(err, &monitor->sampler, PERF_EVENT_IOC_DISABLE);
@@ -201,7 +201,7 @@ int monitor_drain(struct error *err, struct engine *engine, bool tick, bool is_l
 
 int monitor_stop(struct error *err, struct engine *engine)
 {
-	if (monitor_stop_sampling(err, monitor_of(engine)) < 0)
+	if (stop_sampling(err, monitor_of(engine)) < 0)
 		return -1;
 	return monitor_read_last_sideband(err, monitor_of(engine));
 }

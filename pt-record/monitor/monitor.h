@@ -45,7 +45,6 @@ bool monitor_has_survivors(struct engine *engine);
 /* Reads the sideband, and then the samples. Elsewhere samples are read only if the rings overwrite.
  * All waits that began before `with_waits_until` are included, even if they have not ended. */
 int monitor_read_samples(struct error *err, struct monitor *monitor, uint64_t with_waits_until);
-int monitor_stop_sampling(struct error *err, struct monitor *monitor);
 /* Stores new generated code and its names. Scanning memory is put off unless `is_urgent`. */
 int monitor_save_code(struct error *err, struct monitor *monitor, bool is_urgent);
 /* Brings sideband, samples and code up to date, once the rings are copied and running again. */

@@ -62,7 +62,6 @@ int waits_apply(struct error *err, struct waits *waits, const struct sideband_re
 	/* BPF may report a wait's start just after its end. */
 	if (record->time < thread->ran_at)
 		return 0;
-	thread->cpu = record->cpu;
 	thread->from = record->time;
 	thread->is_preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
 	waits->switch_count++;

@@ -5,7 +5,7 @@
 #include "common/util/hash.h"
 
 struct thread_wait {
-	uint32_t pid, tid, cpu;
+	uint32_t pid, tid;
 	bool is_preempted;
 	uint64_t ran_at; /* when the thread last came onto a CPU before this wait, or 0 */
 	uint64_t from; /* 0 while it runs */

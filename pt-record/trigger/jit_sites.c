@@ -58,7 +58,10 @@ static bool span_is(struct span span, const char *text)
 	return span.size == strlen(text) && memcmp(span.data, text, span.size) == 0;
 }
 
-bool jit_name_matches(struct span name, const char *wanted)
+/* True if `wanted` is the name, or the function's own name within it: "handle" in Python's
+ * "py::handle:/a.py" and in Node's "JS:*handle /a.js:3:1", "App.handle" in the JVM's
+ * "void App.handle(int)". */
+static bool jit_name_matches(struct span name, const char *wanted)
 {
 	struct span function = function_name(name);
 

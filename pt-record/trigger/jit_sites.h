@@ -25,11 +25,6 @@ struct jit_sites {
 	uint64_t checked_at;
 };
 
-/* True if `wanted` is the name, or the function's own name within it: "handle" in Python's
- * "py::handle:/a.py" and in Node's "JS:*handle /a.js:3:1", "App.handle" in the JVM's
- * "void App.handle(int)". */
-bool jit_name_matches(struct span name, const char *wanted);
-
 /* Reads the next piece of a process's perf map or jitdump. `kind` is an attachment_kind. */
 int jit_sites_search(struct error *err, struct jit_sites *sites, struct target *target,
 		     struct jit_search *search, uint32_t kind, uint32_t pid, struct span piece);

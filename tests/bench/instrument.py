@@ -2,7 +2,6 @@
 Runs that are compared take turns."""
 
 import os
-import re
 import shutil
 import statistics
 import struct

@@ -5,7 +5,7 @@ import shlex
 import pytest
 from export.reading import text_of, words_of
 from export.streams import PREEMPTED, Stream, calls
-from harness import build_program, export, record, rows, run, symbolized
+from harness import build_program, export, record, rows, symbolized
 from sampling.sampled_streams import PERIOD, SampledStream
 
 

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from export.streams import INDIRECT, RETURN, Stream, calls
 from export.test_stack_programs import STACKS
 from harness import export, need, rows, run, shell

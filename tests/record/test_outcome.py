@@ -12,7 +12,7 @@ from live import attached, need_check, recorder_for, started
 from recordings import info, losses, outcome, script
 from streams import chunk, chunks, event_stream
 
-ENDING, RECORDER_PID, HITS, HITS_KEPT, BEGUN, ENDED, PARTIAL = 1, 2, 3, 4, 5, 6, 10
+ENDING, RECORDER_PID, BEGUN, ENDED, PARTIAL = 1, 2, 5, 6, 10
 
 
 def trace(options, *words, status=0):

@@ -1,6 +1,6 @@
 """The software engine's samples, on its own clock, and the stack at a hit."""
 
-from harness import export, record, rows, run, symbolized
+from harness import record, rows, run
 from recordings import details, script
 
 SMALL_RING = ["--snapshot-size", "16K"]

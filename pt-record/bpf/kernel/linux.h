@@ -13,7 +13,6 @@
 
 #define PF_EXITING 0x4
 #define TASK_RUNNING 0
-#define TASK_WAKING 0x200
 #define USER32_CS 0x23
 #define ENOSYS 38
 #define AF_UNIX 1

@@ -166,7 +166,6 @@ enum probe_phase {
 	PHASE_ALWAYS,
 	PHASE_COLD,
 	PHASE_HOT,
-	PHASE_COUNT
 };
 
 /* The `probes` map is keyed by a uprobe's cookie, or a breakpoint's address. A breakpoint with no

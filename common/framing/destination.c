@@ -1,5 +1,7 @@
 #include "common/framing/destination.h"
 
+#include <fnmatch.h>
+#include <libgen.h>
 #include <sys/stat.h>
 
 #include "common/framing/input_kind.h"
@@ -68,6 +70,17 @@ static bool is_input(const struct stat *file, const char *input)
 	return source.st_dev == file->st_dev && source.st_ino == file->st_ino;
 }
 
+/* The folder of `perf record --threads` holds data, data.0 and so on. */
+static bool is_in_input_folder(const char *path, const char *input)
+{
+	AUTO(free_memory) char *real = realpath(path, NULL);
+	struct stat folder;
+
+	if (!real || fnmatch("data.[0-9]*", path_last_part(real), 0) != 0)
+		return false;
+	return stat(dirname(real), &folder) == 0 && is_input(&folder, input);
+}
+
 int destination_spare_inputs(struct error *err, const char *path, const char *const *inputs,
 			     size_t count)
 {
@@ -76,7 +89,7 @@ int destination_spare_inputs(struct error *err, const char *path, const char *co
 	if (!path || strcmp(path, "-") == 0 || stat(path, &file) < 0 || !S_ISREG(file.st_mode))
 		return 0;
 	for (size_t i = 0; i < count; i++) {
-		if (is_input(&file, inputs[i]))
+		if (is_input(&file, inputs[i]) || is_in_input_folder(path, inputs[i]))
 			return error_usage(err, "-o %s would replace the input; name another file",
 					   path);
 	}

@@ -178,6 +178,7 @@ static int read_sideband(struct error *err, struct scan *scan, uint32_t type, st
 	if ((type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2) &&
 	    strcmp(record.mmap.path, "[kernel.kallsyms]_text") == 0)
 		index->kernel_names.text_start = record.mmap.offset;
+	index->maps_have_build_ids |= type == PERF_RECORD_MMAP2 && record.mmap.build_id.size;
 	if (type == PERF_RECORD_LOST)
 		index->omissions.lost_records += record.lost_count;
 	index->has_switches |= sideband_is_switch(&record);

@@ -56,6 +56,7 @@ struct perf_index {
 	struct perf_events events;
 	struct map cpu_of_id; /* each value plus one */
 	ARRAY(struct capture_image) images;
+	bool maps_have_build_ids;
 	ARRAY(struct perf_sideband_entry) sideband;
 	ARRAY(struct perf_sample_entry) samples, tracepoints;
 	ARRAY(struct span) deferred_chains;

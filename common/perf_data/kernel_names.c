@@ -41,7 +41,7 @@ int kernel_names_note_sample(struct error *err, struct kernel_names *names,
 {
 	struct cursor chain = cursor_over(sample->callchain);
 
-	if (!is_kernel_address(sample->ip) || !names->text_start)
+	if (!is_kernel_address(sample->ip))
 		return 0;
 	if (!names->sampled_pages.count) {
 		errno = pthread_create(&names->reader, NULL, read_kallsyms, &names->kallsyms);
@@ -66,7 +66,7 @@ struct span kernel_names_all(struct kernel_names *names, const char *release)
 
 	wait_for_reader(names);
 	snprintf(line, sizeof(line), "%016" PRIx64 " T _text\n", names->text_start);
-	if (uname(&host) < 0 || strcmp(host.release, release) != 0 ||
+	if (!names->text_start || uname(&host) < 0 || strcmp(host.release, release) != 0 ||
 	    !strstr(buffer_text(&names->kallsyms), line))
 		return (struct span){ 0 };
 	return buffer_span(&names->kallsyms);

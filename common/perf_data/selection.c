@@ -1,6 +1,7 @@
 #include "common/perf_data/selection.h"
 
 #include <inttypes.h>
+#include <sys/utsname.h>
 
 #include "common/perf_data/periods.h"
 #include "common/util/notice.h"
@@ -282,6 +283,18 @@ static void tell_omissions(const struct perf_index *index)
 		       index->name, omissions->throttlings);
 }
 
+/* A pipe has none, and nor has the file of --no-buildid. */
+static void tell_missing_build_ids(const struct perf_index *index)
+{
+	struct utsname own;
+
+	if (index->images.count || index->maps_have_build_ids || index->has_pt_info ||
+	    !*index->info.host || uname(&own) < 0 || strcmp(own.nodename, index->info.host) == 0)
+		return;
+	notice("%s is from %s and has no build ids, so its names are right only if the files here, or under --symfs, are the ones that ran; `perf inject -b` there adds the ids",
+	       index->name, index->info.host);
+}
+
 static int keep_used_samples(struct error *err, struct perf_index *index)
 {
 	size_t kept = 0;
@@ -360,5 +373,6 @@ int perf_select_samples(struct error *err, struct perf_index *index, const char 
 	perf_periods_finish(index);
 	info->sample_period = max_u64(info->sample_period, first != NULL);
 	tell_omissions(index);
+	tell_missing_build_ids(index);
 	return 0;
 }

@@ -26,7 +26,6 @@ struct decoder {
 	struct buffer histogram, facts; /* the latest of each, as its chunk's payload */
 
 	bool has_seen_psb, has_seen_hooks, has_seen_samples, has_seen_wanted_snapshot, damaged;
-	bool has_perf_samples; /* they shared their rings with the sideband */
 	uint32_t last_snapshot;
 	uint64_t trace_size, lost_records;
 };
@@ -69,10 +68,9 @@ int decoder_create(struct error *err, const struct decode_options *options,
 	    definitions_init(err, &decoder->definitions, &decoder->settings, out) < 0 ||
 	    definitions_begin(err, &decoder->definitions, info) < 0)
 		return -1;
-	decoder->has_perf_samples = info->sample_event && *info->sample_event;
-	if (info->counts_events &&
+	if (info->sample_event && *info->sample_event &&
 	    string_table_add(err, &decoder->definitions.catalog.strings, info->sample_event,
-			     &decoder->samples.counted_event) < 0)
+			     &decoder->samples.perf_event) < 0)
 		return -1;
 	if (info->has_hooks && (options->level != LEVEL_CALLS || options->counts))
 		notice("%s is of the instrument engine, which records calls and returns, but no packets, branches or instructions",
@@ -402,9 +400,10 @@ static void explain_outcome(const struct decoder *decoder)
 	const struct settings *settings = &decoder->settings;
 	const char *name = shown_name(decoder);
 
+	/* perf has samples and sideband in one ring. */
 	if (decoder->lost_records)
 		notice("%s: the kernel dropped %" PRIu64 " %s", name, decoder->lost_records,
-		       decoder->has_perf_samples
+		       decoder->samples.perf_event
 			       ? "records, so shares may be off, and code or threads unknown; give perf record a larger -m"
 			       : "sideband records, so code or threads may be unknown");
 	sample_events_explain(&decoder->samples, name);

@@ -58,6 +58,11 @@ static int add_stack(struct error *err, struct sample_events *events, struct edg
 	if (edge->has_from)
 		edge->from = unwinder->sites.by_id.items[unwinder->frames.items[0].site].site;
 	events->sample_count++;
+	if (events->perf_event && unwinder->frames.count &&
+	    !unwinder->sites.by_id.items[ARRAY_LAST(&unwinder->frames).site].site.image) {
+		events->unmapped_count++;
+		return 0;
+	}
 	events->truncated_count += !unwinder->frames.count ||
 				   ARRAY_LAST(&unwinder->frames).flags & STACK_FRAME_TRUNCATED;
 	return 0;
@@ -90,7 +95,7 @@ int sample_events_take_samples(struct error *err, struct sample_events *events,
 	while (sample_next(&records, &samples->layout, &sample)) {
 		struct side_payload payload = {
 			.edge = { .kind = EVENT_SAMPLE,
-				  .text = events->counted_event,
+				  .text = samples->cause == SAMPLE_COUNT ? events->perf_event : 0,
 				  .value_count = events->names_stacks ? 4 : 2 },
 			.values = { samples->cause,
 				    has_period ? capture_sample_period(samples, &sample) : 0 },
@@ -137,9 +142,13 @@ void sample_events_explain(const struct sample_events *events, const char *name)
 	if (info->cycles_per_second)
 		notice("%s has samples of cycles: their times are estimates, at the %.2f GHz that their spacing shows",
 		       name, (double)info->cycles_per_second / 1e9);
+	if (events->unmapped_count > events->sample_count / 10)
+		notice("%s: %" PRIu64 " of %" PRIu64
+		       " samples have no names or callers, because the file does not say what was mapped at their addresses; perf record loses that with too small a -m, and leaves it out with --overwrite or --synth=no",
+		       name, events->unmapped_count, events->sample_count);
 	if (info->stack_source == STACKS_NONE)
-		notice("%s has no call stacks, only the function of each sample; record with -g or --call-graph dwarf",
-		       name);
+		notice("%s has no call stacks for %s, only the function of each sample; record with -g or --call-graph dwarf",
+		       name, catalog_string(&events->definitions->catalog, events->perf_event));
 	else if (info->stack_source == STACKS_OF_KERNEL)
 		notice("%s has call stacks of the kernel only; record without --kernel-callchains",
 		       name);

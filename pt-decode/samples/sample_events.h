@@ -13,12 +13,13 @@ struct sample_events {
 	struct definitions *definitions;
 	bool names_stacks; /* each sample says which stack it is of, to be matched with timed calls
 			    */
-	uint32_t counted_event; /* a string: what SAMPLE_COUNT samples count */
+	uint32_t perf_event; /* a string: the event that a perf.data's samples are of, or 0 */
 
 	struct unwinder unwinder;
 	struct map
 		frame_numbers; /* by caller, site and flags: a quicker key than the definitions' */
 	uint64_t sample_count, truncated_count;
+	uint64_t unmapped_count; /* of a perf.data; these do not count as truncated */
 	bool has_32_bit_copies;
 };
 

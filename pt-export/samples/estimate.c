@@ -3,6 +3,9 @@
 #include "common/util/sort.h"
 #include "pt-export/samples/span_paths.h"
 
+/* In nanoseconds, from the sample of a context switch to its record. */
+#define LONGEST_SWITCH 50000
+
 /* A timer sample, with where it lies in the time that the thread was on the CPU. */
 struct timer_sample {
 	const struct observation *sample;
@@ -300,8 +303,15 @@ static const struct observation *find_wait_sample(const struct estimator *estima
 						  const struct observation *first,
 						  const struct observation *at)
 {
-	if (at > first && at[-1].kind == OBSERVED_SWITCH_SAMPLE)
-		return at - 1;
+	const struct observation *after = at;
+
+	/* A sample of cycles can come in between, since it interrupts even the scheduler. */
+	while (after > first && after[-1].kind == OBSERVED_TIMER_SAMPLE &&
+	       at->time - after[-1].time < LONGEST_SWITCH)
+		after--;
+	if (after > first && after[-1].kind == OBSERVED_SWITCH_SAMPLE &&
+	    (after == at || at->time - after[-1].time < LONGEST_SWITCH))
+		return after - 1;
 	at += is_switch_out(at);
 	return at < estimator->end && is_sample(at) && at->kind != OBSERVED_TIMER_SAMPLE ? at
 											 : NULL;

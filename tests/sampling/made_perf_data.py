@@ -43,8 +43,8 @@ def record(kind, body, misc=0):
 class MadePerfData:
     """Of one thread of a program that was linked with -no-pie. An event's id is its number, from 1."""
 
-    def __init__(self, program, *events, architecture="x86_64"):
-        self.events, self.architecture, self.records = events, architecture, b""
+    def __init__(self, program, *events, architecture="x86_64", host=None):
+        self.events, self.architecture, self.host, self.records = events, architecture, host, b""
         self.sideband(3, struct.pack("<II", PID, PID) + padded("program"))
         self.sideband(1, struct.pack("<II", PID, PID) + words(0x401000, 0x1000, 0x1000) + padded(str(program)))
 
@@ -69,7 +69,7 @@ class MadePerfData:
     def features(self):
         names = b"".join(attr(event) + struct.pack("<I", 1) + string(event.name) + words(number)
                          for number, event in enumerate(self.events, 1))
-        stated = {6: string(self.architecture)} if self.architecture else {}
+        stated = {feature: string(text) for feature, text in {3: self.host, 6: self.architecture}.items() if text}
         return {**stated, 12: struct.pack("<II", len(self.events), 112) + names}
 
     def as_pipe(self):

@@ -1,5 +1,6 @@
 """The perf.data of a PMU or of another machine. The tests write these files, and perf reads them too."""
 
+import os
 import re
 import struct
 from pathlib import Path
@@ -11,6 +12,7 @@ from sampling.made_perf_data import (BRANCH_STACK, CPU, CYCLES, DEFERRED, GROUP_
                                      IN_KERNEL, IN_USER, KERNEL_MODE, LBR_CALL_STACK, MISSES, NO_KERNEL, NO_USER, PERIOD,
                                      READ, REGS_USER, USUAL, Event, MadePerfData, words)
 from sampling.perf_reports import compare_with_perf, folded, perf_report, profile
+from sampling.profiles import perf_record
 from streams import chunks, rewrite
 
 KERNEL_ADDRESS = 0xFFFFFFFF81000100
@@ -161,6 +163,29 @@ def test_losses_are_told(program, kind, body, said):
     data = program.steady(CYCLES)
     data.sideband(kind, body)
     assert said in profile(data.write())[1]
+
+
+@pytest.mark.parametrize("host", [os.uname().nodename, "elsewhere"], ids=["here", "elsewhere"])
+def test_names_for_another_host_are_in_doubt_without_build_ids(program, host):
+    said = profile(program.steady(CYCLES, host=host).write("pipe"))[1]
+    assert ("has no build ids" in said) == (host == "elsewhere")
+
+
+def test_a_wait_keeps_its_stack_if_cycles_interrupt_the_switch(program):
+    data = program.steady(CYCLES, Event("context-switches", type=1, config=3))
+    data.sample(11 * STEP - 2000, 1, program.light, [IN_USER, program.light, program.main], event=2)
+    data.sample(11 * STEP, 3 * STEP, program.heavy)
+    data.wait(11 * STEP + 1000, 51 * STEP + 1000)
+    assert folded(profile(data.write())[0])[0][("[truncated]", "main", "light", "[off-cpu]")] == 40 * STEP
+
+
+def test_the_stack_copies_of_32_bit_code_are_said_not_to_be_unwound():
+    code = build_program("samples/spin_32.c", "-m32", "-O0", "-nostdlib", "-static")
+    for stacks, wanted in (("fp", "_start;spin"), ("dwarf", "[truncated];spin")):
+        stream, said = profile(perf_record(code, options=("--call-graph", stacks, "--no-bpf-event")))
+        weights = folded(stream)[0]
+        assert ";".join(max(weights, key=weights.get)).endswith(wanted)
+    assert "32-bit code are not unwound" in said
 
 
 def test_the_samples_of_off_cpu_are_not_taken_for_a_timeline(program):

@@ -67,6 +67,7 @@ FORMS = [
 FORMS_WITH_KERNEL = [
     ("-e cpu-clock -g", "cpu-clock", IS_TIME),
     ("-e cpu-clock -g --all-kernel -F 20000", "cpu-clock", IS_TIME),
+    ("-e cpu-clock:k -g --overwrite -F 20000", "cpu-clock", IS_TIME),
     ("-e context-switches -c 1 -g", "context-switches", IS_COUNT),
     ("-e sched:sched_switch -g", "sched:sched_switch", IS_COUNT),
     ("-e exceptions:page_fault_user --filter error_code==6 -g", "exceptions:page_fault_user", IS_COUNT),
@@ -93,7 +94,8 @@ def test_the_answer_is_perfs(form):
         need_kernel()
     record(options)
     chosen = [event] if event.startswith("--") else []
-    _, said = compare_with_perf("perf.data", event.removeprefix("--event="), *chosen, is_unwound="dwarf" in options)
+    stacks, said = compare_with_perf("perf.data", event.removeprefix("--event="), *chosen, is_unwound="dwarf" in options)
+    assert not any(stack[-1] == "[kernel]" for stack in stacks), "the kernel has no names"
     assert words in said and (IS_COUNT in said) != (IS_TIME in said)
 
 
@@ -152,12 +154,20 @@ def test_waits_have_the_stacks_of_sched_switch(events):
 def test_a_folder_must_be_whole():
     record(f"{CLOCK} --threads", output="folder")
     assert "`perf record --threads`; name the folder" in run("pt-decode", "folder/data", status=1).stderr
+    assert "would replace the input" in run("pt-decode", "folder", "-o", "folder/data.0", status=2).stderr
     for file in sorted(Path("folder").glob("data.*"), key=lambda file: -int(file.suffix[1:])):
         file.rename(f"folder/data.{int(file.suffix[1:]) + 1}")
     assert "are missing from its folder" in run("pt-decode", "folder", status=3).stderr
     for file in Path("folder").glob("data.*"):
         file.unlink()
     assert "data.0 and on are missing" in run("pt-decode", "folder", status=1).stderr
+
+
+def test_a_ring_that_overwrote_its_mappings():
+    need_kernel()
+    record("-e cpu-clock -g --overwrite -m 1", milliseconds=20)
+    _, said = compare_with_perf("perf.data", "cpu-clock")
+    assert "does not say what was mapped" in said and "frame pointers" not in said
 
 
 def test_a_file_without_samples_is_refused():

@@ -4,8 +4,6 @@
  * static build of pt-record needs one. */
 #include <capstone/capstone.h>
 
-#include "common/util/cursor.h"
-
 struct disassembler {
 	csh handle;
 	cs_insn *instruction; /* NULL if there was no memory */

@@ -5,7 +5,6 @@
 #include "common/framing/chunk_header.h"
 #include "common/pt/psb.h"
 #include "common/util/cursor.h"
-#include "common/util/text.h"
 
 static bool begins_like(struct span start, const char *magic)
 {

@@ -1,7 +1,6 @@
 #include "common/perf_data/periods.h"
 
 #include "common/util/sort.h"
-#include "common/util/units.h"
 
 /* No x86 CPU that perf runs on is slower or faster than these, in cycles a second. */
 #define SLOWEST_CPU 4e8

@@ -4,7 +4,6 @@
 
 #include "common/elf/debuginfod.h"
 #include "common/framing/image_pager.h"
-#include "common/ptrec/local_files.h"
 #include "pt-decode/code/image_shelf.h"
 
 void image_store_deinit(struct image_store *store)

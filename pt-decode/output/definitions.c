@@ -1,7 +1,5 @@
 #include "pt-decode/output/definitions.h"
 
-#include <inttypes.h>
-
 #include "common/util/notice.h"
 #include "pt-decode/output/edge_facts.h"
 #include "pt-decode/output/split_parts.h"

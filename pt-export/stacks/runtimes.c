@@ -1,6 +1,5 @@
 #include "pt-export/stacks/runtimes.h"
 
-#include "common/util/text.h"
 #include "pt-export/stacks/endpoint.h"
 
 uint32_t runtime_code_flags(const char *name, bool is_jit)

@@ -1,7 +1,5 @@
 #include "pt-export/timeline/jit_names.h"
 
-#include "common/util/text.h"
-
 /* 0 for a name that is not V8's. */
 static size_t v8_prefix_length(const char *name)
 {

@@ -3,8 +3,6 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#include "common/io/files.h"
-
 bool matches_any(const char *patterns, const char *text)
 {
 	for (size_t length; (length = strcspn(patterns, " "));

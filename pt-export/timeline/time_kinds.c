@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "common/io/files.h"
 #include "pt-export/timeline/stages.h"
 #include "pt-export/timeline/system_code.h"
 

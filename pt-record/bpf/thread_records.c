@@ -8,7 +8,6 @@
 #include "pt-record/bpf/queueing.h"
 #include "pt-record/perf/event.h"
 #include "pt-record/perf/reach.h"
-#include "pt-record/perf/sampler.h"
 #include "pt-record/system/clock.h"
 
 #define TIME_BETWEEN_FLUSHES NS_PER_SECOND

@@ -1,8 +1,6 @@
 /* A monitor's work while the recording runs. */
 #include "pt-record/monitor/monitor.h"
 
-#include <sys/ioctl.h>
-
 #include "pt-record/perf/reach.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/proc.h"

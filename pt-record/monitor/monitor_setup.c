@@ -1,5 +1,4 @@
 /* Opens a monitor's events on the target, and turns them on. */
-#include <sys/ioctl.h>
 
 #include "common/util/notice.h"
 #include "pt-record/monitor/monitor.h"

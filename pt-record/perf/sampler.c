@@ -1,7 +1,6 @@
 #include "pt-record/perf/sampler.h"
 
 #include <inttypes.h>
-#include <sys/ioctl.h>
 #include <sys/timerfd.h>
 
 #include "common/util/notice.h"

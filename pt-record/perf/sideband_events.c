@@ -1,7 +1,5 @@
 #include "pt-record/perf/sideband_events.h"
 
-#include <sys/ioctl.h>
-
 #include "pt-record/perf/event.h"
 
 static size_t mapping_ring_size(const struct event_scope *scope)

@@ -4,10 +4,8 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#include "common/capture/capture_reader.h"
 #include "common/framing/destination.h"
 #include "common/io/truncation.h"
-#include "common/pt/psb.h"
 #include "common/ptrec/recording_chunks.h"
 #include "common/ptrec/trace_split.h"
 #include "common/store/store.h"

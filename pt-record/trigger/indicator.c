@@ -3,7 +3,6 @@
 #include <x86intrin.h>
 
 #include "pt-record/system/clock.h"
-#include "pt-record/system/proc.h"
 #include "pt-record/system/process_memory.h"
 
 /* An interrupt may come between two reads, so this takes the tightest of several tries. */

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/io/files.h"
 #include "common/util/notice.h"
 #include "pt-record/perf/event.h"
 #include "pt-record/settings/pt_terms.h"

@@ -5,7 +5,6 @@
  * was switched in meanwhile is disabled at a later switch, however much later, with no record. So
  * once a ring has been full, its events are enabled in every round, and a thread that ran without
  * starting any output is taken as a loss. */
-#include <sys/ioctl.h>
 #include <x86intrin.h>
 
 #include "common/pt/psb.h"

@@ -1,7 +1,6 @@
 #include "pt-record/engines/pt/pt_engine.h"
 
 #include <inttypes.h>
-#include <sys/ioctl.h>
 
 #include "common/util/notice.h"
 #include "pt-record/engines/pt/state.h"

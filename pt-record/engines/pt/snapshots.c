@@ -1,6 +1,5 @@
 /* Stops the overwrite rings and copies them. The CPU writes a ring over in milliseconds, and
  * stopping one costs a call to another CPU for each thread, so the order matters. */
-#include <sys/ioctl.h>
 
 #include "common/pt/psb.h"
 #include "pt-record/engines/pt/aux_events.h"

@@ -1,6 +1,5 @@
 #include "pt-record/spans/sources/release_probes.h"
 
-#include "pt-record/system/clock.h"
 #include "pt-record/trigger/go_releases.h"
 
 /* After the probes have cost too much: how long until they are tried again, with a slow span parked

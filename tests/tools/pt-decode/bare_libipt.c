@@ -5,7 +5,6 @@
  *					the time at calls and returns, and prints only their counts
  */
 #include <intel-pt.h>
-#include <stdio.h>
 
 #include "common/capture/capture_reader.h"
 #include "common/io/files.h"

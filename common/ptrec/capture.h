@@ -99,7 +99,10 @@ struct capture_memory {
 enum attachment_kind {
 	ATTACHMENT_PERF_MAP = 1,
 	ATTACHMENT_JITDUMP,
-	ATTACHMENT_KALLSYMS
+	ATTACHMENT_KALLSYMS,
+	/* No file, but a u64: the monotonic clock at `time`. It dates the jitdump pieces after it.
+	 */
+	ATTACHMENT_ANCHOR,
 };
 
 /* The next piece of a file that names or holds code. Pieces may be cut anywhere. */

@@ -109,11 +109,15 @@ static int read_kallsyms(struct error *err, struct process *process, struct curs
 }
 
 /* Converts a jitdump's timestamp to trace time. Returns 0 if the two clocks cannot be related. */
-static uint64_t jitdump_time(const struct capture_info *info, const struct jitdump *dump,
+static uint64_t jitdump_time(const struct code_history *history, const struct jitdump *dump,
 			     uint64_t stamp)
 {
+	const struct capture_info *info = &history->settings->info;
+
 	if (dump->uses_tsc)
 		return tsc_to_ns(&info->tsc, stamp);
+	if (history->anchor_monotonic)
+		return stamp - history->anchor_monotonic + history->anchor_time;
 	return info->anchor_monotonic ? stamp - info->anchor_monotonic + info->anchor_time : 0;
 }
 
@@ -156,8 +160,7 @@ static int read_jitdump(struct error *err, struct code_history *history, struct 
 	while (jitdump_next(&process->jitdump, bytes, &code)) {
 		uint64_t time = history->settings->quirks.has_foreign_jitdump_clock
 					? read_time
-					: jitdump_time(&history->settings->info, &process->jitdump,
-						       code.time);
+					: jitdump_time(history, &process->jitdump, code.time);
 
 		if (add_dumped_code(err, history, process, &code, time) < 0)
 			return -1;
@@ -191,11 +194,28 @@ static int read_unread(struct error *err, struct code_history *history, struct p
 	return result;
 }
 
+static int take_anchor(struct error *err, struct code_history *history,
+		       const struct capture_attachment *anchor)
+{
+	AUTO(buffer_free) struct buffer bytes = { 0 };
+
+	if (blob_append(err, anchor->data, &bytes) < 0)
+		return -1;
+
+	struct cursor monotonic = cursor_over(buffer_span(&bytes));
+
+	history->anchor_time = anchor->time;
+	history->anchor_monotonic = cursor_u64(&monotonic);
+	return 0;
+}
+
 int code_history_take_attachment(struct error *err, struct code_history *history,
 				 const struct capture_attachment *attachment)
 {
 	struct process *process;
 
+	if (attachment->kind == ATTACHMENT_ANCHOR)
+		return take_anchor(err, history, attachment);
 	if (attachment->kind < ATTACHMENT_PERF_MAP || attachment->kind > ATTACHMENT_KALLSYMS)
 		return 0;
 	if (processes_get(err, &history->processes,

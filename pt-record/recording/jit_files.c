@@ -8,6 +8,7 @@
 #include "common/jit/jitdump.h"
 #include "common/util/checksum.h"
 #include "common/util/notice.h"
+#include "pt-record/system/anchor.h"
 #include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 #include "pt-record/system/target_files.h"
@@ -172,6 +173,23 @@ static int note_reading(struct error *err, struct jit_file *file, struct writer 
 	return writer_submit_bytes(err, writer, item, &nothing);
 }
 
+/* A jitdump is dated by the monotonic clock, which NTP steers. Over hours that drifts from PT's
+ * clock by far more than the time between compiling code and running it. */
+static int submit_anchor(struct error *err, const struct capture_info *info, struct writer *writer)
+{
+	if (!info || !capture_has_packets(info) || info->modelled_time || !info->tsc.mult)
+		return 0;
+
+	struct anchor anchor = anchor_take(&info->tsc);
+	struct capture_item item = { CAPTURE_ATTACHMENT,
+				     .attachment = { ATTACHMENT_ANCHOR, UNKNOWN_ID,
+						     .time = anchor.time } };
+	AUTO(buffer_free) struct buffer monotonic = { 0 };
+
+	buffer_append(&monotonic, &anchor.monotonic, sizeof(anchor.monotonic));
+	return writer_submit_bytes(err, writer, item, &monotonic);
+}
+
 static int read_growth(struct error *err, const struct jit_files *files, struct jit_file *file,
 		       struct writer *writer, uint64_t time)
 {
@@ -189,6 +207,9 @@ static int read_growth(struct error *err, const struct jit_files *files, struct 
 	uint64_t end = (uint64_t)status.st_size;
 
 	if (file->kind == ATTACHMENT_PERF_MAP && note_reading(err, file, writer, item, end) < 0)
+		return -1;
+	if (file->kind == ATTACHMENT_JITDUMP && file->offset < end &&
+	    submit_anchor(err, files->info, writer) < 0)
 		return -1;
 
 	bool is_old = !file->offset && end > OLD_NAMES_SIZE;

@@ -21,6 +21,7 @@ struct jit_file {
 /* A zeroed list is empty. */
 struct jit_files {
 	ARRAY(struct jit_file) files;
+	const struct capture_info *info; /* set it to keep jitdumps in step with a PT trace */
 	const struct deferred_code
 		*deferred; /* set it to leave the files of processes that it holds back */
 	/* Set both to have the names searched for a trigger. */

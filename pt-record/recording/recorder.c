@@ -18,6 +18,7 @@ int recorder_open(struct error *err, struct recorder *recorder, struct patience 
 		return -1;
 	recorder->deferred =
 		(struct deferred_code){ &recorder->images, .writer = recorder->writer };
+	recorder->jit_files.info = &recorder->info;
 	recorder->jit_files.deferred = recorder->info.is_cpu_wide ? &recorder->deferred : NULL;
 	return 0;
 }

@@ -38,7 +38,8 @@ def test_data_that_takes_the_place_of_code_is_not_saved(guest):
     ("record -- visitor dumped=2 dumped=3 dumped=4", [2, 3, 4]),
     ("record --full-execution -- visitor dumped=2 dumped=3 sleep=300 dumped=4", [2, 3, 4]),
     ("start_target visitor dumped=2 touch=started await=go dumped=3 dumped=4; attach; touch go; await_both", [3, 4]),
-], ids=["snapshot", "full", "attach"])
+    ("record -- visitor drift=1000 dumped=2 dumped=3 dumped=4", [2, 3, 4]),
+], ids=["snapshot", "full", "attach", "clocks apart"])
 def test_a_jitdump_gives_each_version_of_rewritten_code(guest, scenario, sizes):
     assert visited(guest.run(scenario).recording()) == [f"dumped_{size}" for size in sizes for _ in range(size)]
 

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/timex.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -23,6 +24,15 @@ static uint8_t *page;
 __attribute__((weak, noinline)) long landmark(long value)
 {
 	return value + 1;
+}
+
+/* Runs the guest's monotonic clock a tenth fast for a while. NTP does the same more slowly. */
+static void drift(useconds_t time)
+{
+	if (adjtimex(&(struct timex){ .modes = ADJ_TICK, .tick = 11000 }) < 0)
+		abort();
+	usleep(time);
+	adjtimex(&(struct timex){ .modes = ADJ_TICK, .tick = 10000 });
 }
 
 static void put(int fd, const void *bytes, size_t size)
@@ -168,6 +178,8 @@ static void act(const char *word, const char *value)
 		kill(getppid(), (int)number);
 	if (!strcmp(word, "sleep"))
 		usleep((useconds_t)number * 1000);
+	if (!strcmp(word, "drift"))
+		drift((useconds_t)number * 1000);
 	if (!strcmp(word, "touch"))
 		close(creat(value, 0644));
 	while (!strcmp(word, "await") && access(value, F_OK) != 0)

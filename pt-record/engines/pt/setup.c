@@ -1,16 +1,14 @@
 /* Opens the PT engine's events, with rings as large as the limits allow. */
-#include <x86intrin.h>
-
 #include "common/util/notice.h"
 #include "pt-record/engines/pt/device.h"
 #include "pt-record/engines/pt/ring_size.h"
 #include "pt-record/engines/pt/state.h"
 #include "pt-record/perf/event.h"
+#include "pt-record/system/anchor.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/ledger.h"
 
 #define SMALLEST_CHOSEN_RING (32 * KIB)
-#define ANCHOR_TRIES 8
 #define SAMPLE_RATE 1000
 #define SAMPLE_WINDOW NS_PER_SECOND
 
@@ -73,26 +71,6 @@ static int open_largest_rings(struct error *err, struct pt_engine *pt, uint32_t 
 	return 0;
 }
 
-/* A jitdump is dated by the monotonic clock, so a page fault between two of the readings would
- * shift all of its code in time. The quickest try is kept. */
-static void take_anchor(struct capture_info *info)
-{
-	uint64_t quickest = UINT64_MAX;
-
-	for (int i = 0; i < ANCHOR_TRIES; i++) {
-		uint64_t before = __rdtsc();
-		uint64_t realtime = clock_ns(CLOCK_REALTIME), monotonic = clock_ns(CLOCK_MONOTONIC);
-		uint64_t after = __rdtsc();
-
-		if (after - before >= quickest)
-			continue;
-		quickest = after - before;
-		info->anchor_time = tsc_to_ns(&info->tsc, after);
-		info->anchor_realtime = realtime;
-		info->anchor_monotonic = monotonic;
-	}
-}
-
 /* A dummy event on ourselves shows the clock's conversion, and whether we may open events at
  * all. */
 static int read_clocks(struct error *err, bool traces_kernel, struct capture_info *info)
@@ -110,7 +88,12 @@ static int read_clocks(struct error *err, bool traces_kernel, struct capture_inf
 	if (ring_add_event(err, &ring, fd) < 0)
 		return -1;
 	info->tsc = ring_tsc_conversion(&ring);
-	take_anchor(info);
+
+	struct anchor anchor = anchor_take(&info->tsc);
+
+	info->anchor_time = anchor.time;
+	info->anchor_realtime = anchor.realtime;
+	info->anchor_monotonic = anchor.monotonic;
 	return 0;
 }
 

@@ -78,7 +78,12 @@ PAIRING uint64_t within_table(uint64_t index)
 /* A span's number is its index plus one, and 0 stands for none. */
 PAIRING struct open_span *span_numbered(struct span_table *table, uint32_t number)
 {
-	return number ? &table->spans[within_table(number - 1)] : NULL;
+	struct open_span *span = number ? &table->spans[within_table(number - 1)] : NULL;
+
+	/* Else Clang 19 tests the number where callers test the pointer, and the verifier, which
+	 * has not kept the two together, sees a NULL that is read. */
+	__asm__("" : "+r"(span));
+	return span;
 }
 
 SHARED_APART uint32_t span_number(const struct span_table *table, uint64_t key)

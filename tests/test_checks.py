@@ -53,7 +53,9 @@ SHARED_HEADER = "int first(void);\nint second(void);\n"
     ({"a_h": "", "a_c": source("b", "first"), "b_h": '#include "one/a.h"'}, "one/b.h includes one/a.h"),
     ({"all_h": SHARED_HEADER, "a_c": source("all", "first", "second()"), "b_c": source("all", "second", "run(first)")},
      "one/b.c uses first of one/a.c"),
-], ids=["by includes", "behind one header"])
+    ({"all_h": "extern int count;\nint second(void);", "a_c": source("all", "first", "second()") + "int count = 1;",
+      "b_c": source("all", "second", "count++")}, "one/b.c uses count of one/a.c"),
+], ids=["by includes", "behind one header", "through a variable"])
 def test_a_circle_of_modules_fails(files, message):
     done = modules(**files)
     assert done.returncode == 1 and "2 modules" in done.stderr and message in done.stderr

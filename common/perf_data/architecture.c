@@ -1,7 +1,7 @@
-/* Refuses the perf.data of a machine that is not x86, whose registers and code would be misread. */
+#include "common/perf_data/architecture.h"
+
 #include "common/arch/architecture.h"
 #include "common/perf_data/format.h"
-#include "common/perf_data/index.h"
 
 #define REMEDY "; pt-tools reads only x86's, so use `perf report`"
 

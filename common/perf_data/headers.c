@@ -1,6 +1,6 @@
-/* What a perf.data says of the machine, the command and the files that ran. */
+#include "common/perf_data/headers.h"
+
 #include "common/perf_data/format.h"
-#include "common/perf_data/index.h"
 #include "common/perf_data/wakeups.h"
 
 /* "GenuineIntel,6,85,4", or with dashes and hexadecimal digits in some versions. */

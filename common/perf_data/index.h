@@ -77,18 +77,7 @@ static inline uint64_t perf_loss_key(uint32_t cpu_or_tid, uint64_t offset)
 	return (uint64_t)cpu_or_tid << 42 ^ offset;
 }
 
-/* Set `name` and `files`, and zero the rest. The sideband and the samples end up in order of time.
- */
-int perf_index_build(struct error *err, struct perf_index *index);
 void perf_index_deinit(struct perf_index *index);
 
 struct sideband_record perf_sideband_at(const struct perf_sideband_entry *entry);
 struct sample perf_sample_at(const struct perf_index *index, const struct perf_sample_entry *entry);
-
-/* For the index's own files. */
-int perf_read_feature(struct error *err, struct perf_index *index, uint64_t feature,
-		      struct cursor *body);
-int perf_read_build_ids(struct error *err, struct perf_index *index, struct cursor *records);
-void perf_read_pt_info(struct perf_index *index, struct cursor *body);
-int perf_check_magic(struct error *err, const struct perf_index *index, struct span magic);
-int perf_check_architecture(struct error *err, struct perf_index *index);

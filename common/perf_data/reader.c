@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/io/files.h"
+#include "common/perf_data/indexing.h"
 #include "common/perf_data/samples.h"
 #include "common/perf_data/selection.h"
 #include "common/perf_data/wakeups.h"

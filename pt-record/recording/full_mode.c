@@ -1,5 +1,8 @@
 /* --full-execution: everything is written as it comes, and a hit is only a mark. */
+#include "pt-record/recording/needed_code.h"
+#include "pt-record/recording/outcome.h"
 #include "pt-record/recording/recorder.h"
+#include "pt-record/recording/sideband_output.h"
 
 #define UNWRITTEN_SIDEBAND_LIMIT (4 * MIB)
 

@@ -1,4 +1,5 @@
-/* Turns what the tracker reports into hits and timed calls. */
+#include "pt-record/recording/hits.h"
+
 #include "common/util/notice.h"
 #include "pt-record/recording/recorder.h"
 
@@ -157,33 +158,6 @@ void recorder_set_subject(struct recorder *recorder, enum span_subject subject)
 void recorder_expect_goroutines(struct recorder *recorder)
 {
 	recorder->trigger.is_in_go = true;
-}
-
-int recorder_pack_histogram(struct error *err, const struct recorder *recorder,
-			    struct write_batch *batch)
-{
-	struct buffer buckets = { 0 };
-	struct span_census census;
-
-	if (!recorder->trigger.tracker || !settings_time_calls(recorder->settings))
-		return 0;
-	tracker_count(recorder->trigger.tracker, &census);
-
-	const struct span_totals *totals = &census.counts.totals;
-	struct capture_item item = { CAPTURE_HISTOGRAM,
-				     .histogram = { recorder->latest_time, totals->shortest,
-						    totals->longest, census_untimed(&census),
-						    .probe_cost = census.probe_cost } };
-
-	for (uint64_t i = 0; i < BUCKET_COUNT; i++) {
-		struct capture_bucket bucket = { bucket_start(i), bucket_start(i + 1) - 1,
-						 census.counts.buckets[i] };
-
-		if (bucket.count)
-			buffer_append(&buckets, &bucket, sizeof(bucket));
-	}
-	return buckets.size ? write_batch_add_bytes(err, batch, item, &buckets)
-			    : buffer_check(err, &buckets);
 }
 
 void recorder_cover_hits(struct recorder *recorder, uint64_t time)

@@ -1,10 +1,6 @@
-/* Decides which code and names a recording needs, and stores them before what needs them.
- *
- *   a trace of the target     every file that it maps, at once
- *   a trace of whole CPUs     the files of each process that has run
- *   samples alone             the files and kernel symbols that the written samples point into
- */
-#include "pt-record/recording/recorder.h"
+#include "pt-record/recording/needed_code.h"
+
+#include "pt-record/recording/sideband_output.h"
 #include "pt-record/system/clock.h"
 
 #define ATTACHMENT_PIECE_SIZE (16 * MIB)
@@ -57,7 +53,7 @@ bool recorder_wants_code(const struct recorder *recorder, uint32_t pid)
 	return !recorder->info.is_cpu_wide || deferred_code_is_stored(&recorder->deferred, pid);
 }
 
-static int want_code(struct error *err, struct recorder *recorder, uint32_t pid)
+int recorder_need_code_of(struct error *err, struct recorder *recorder, uint32_t pid)
 {
 	return recorder_wants_code(recorder, pid)
 		       ? 0
@@ -67,7 +63,7 @@ static int want_code(struct error *err, struct recorder *recorder, uint32_t pid)
 /* With snapshots, what has run is known only when one is taken. */
 static int note_running(struct error *err, struct recorder *recorder, uint32_t pid)
 {
-	return recorder->mode->rings_overwrite ? 0 : want_code(err, recorder, pid);
+	return recorder->mode->rings_overwrite ? 0 : recorder_need_code_of(err, recorder, pid);
 }
 
 int recorder_follow_code(struct error *err, struct recorder *recorder,
@@ -84,8 +80,8 @@ int recorder_follow_code(struct error *err, struct recorder *recorder,
 
 /* ---- Mappings */
 
-static int take_image(struct error *err, struct recorder *recorder,
-		      const struct sideband_record *record, const struct embedded_image *image)
+int recorder_note_image(struct error *err, struct recorder *recorder,
+			const struct sideband_record *record, const struct embedded_image *image)
 {
 	struct process_mapping *mapping = process_mapping_at(
 		processes_find(&recorder->processes, record->pid), record->mmap.start);
@@ -101,48 +97,6 @@ static int take_image(struct error *err, struct recorder *recorder,
 	return recorder->info.is_cpu_wide
 		       ? deferred_code_note_mapping(err, &recorder->deferred, record->pid, id)
 		       : store_image(err, recorder, id);
-}
-
-static int take_mapping(struct error *err, struct recorder *recorder, struct target *target,
-			const struct sideband_record *record, struct mapped_code *ret)
-{
-	const id_list *neighbours = &recorder->settings->pids;
-	const struct embedded_image *image = NULL;
-	int is_jitdump = jit_files_note_mapping(err, &recorder->jit_files, record, neighbours);
-
-	*ret = (struct mapped_code){ 0 };
-	if (is_jitdump < 0 || (!is_jitdump && images_find(err, &recorder->images, target, record,
-							  neighbours, &image) < 0))
-		return -1;
-	ret->needs_copy = !image && !is_jitdump && !mapping_path_is_data(record->mmap.path);
-	/* Memory that takes a file's place may be its text, moved to huge pages. */
-	if (ret->needs_copy && has_only_samples(recorder) &&
-	    recorder_store_image_at(err, recorder, record->pid, record->mmap.start) < 0)
-		return -1;
-	if (recorder_sideband(err, recorder, record) < 0 ||
-	    (image && take_image(err, recorder, record, image) < 0) ||
-	    (ret->needs_copy && jit_files_expect_map(err, &recorder->jit_files, record->pid) < 0))
-		return -1;
-	if (is_jitdump)
-		process_note_data(processes_find(&recorder->processes, record->pid),
-				  record->mmap.start);
-	return target && !is_jitdump
-		       ? recorder_find_sites(err, recorder, record, image, &ret->trigger_addresses)
-		       : 0;
-}
-
-int recorder_mapping(struct error *err, struct recorder *recorder,
-		     const struct sideband_record *record, struct mapped_code *ret)
-{
-	if (take_mapping(err, recorder, recorder->target, record, ret) < 0)
-		return -1;
-	return want_code(err, recorder, record->pid);
-}
-
-int recorder_others_mapping(struct error *err, struct recorder *recorder,
-			    const struct sideband_record *record, struct mapped_code *ret)
-{
-	return take_mapping(err, recorder, NULL, record, ret);
 }
 
 /* ---- Code that no file holds */

@@ -1,10 +1,9 @@
-/* Ends the recording, and tells the user how it went. It claims nothing of calls that it did not
- * see from end to end. */
+#include "pt-record/recording/outcome.h"
+
 #include <inttypes.h>
 
 #include "common/util/notice.h"
 #include "common/util/units.h"
-#include "pt-record/recording/recorder.h"
 #include "pt-record/system/clock.h"
 
 #define QUIET_SECONDS 3
@@ -189,6 +188,33 @@ static void report_losses(const struct recorder *recorder)
 	if (recorder->lost_records)
 		notice("%" PRIu64 " sideband records were lost, so some trace may not decode",
 		       recorder->lost_records);
+}
+
+int recorder_pack_histogram(struct error *err, const struct recorder *recorder,
+			    struct write_batch *batch)
+{
+	struct buffer buckets = { 0 };
+	struct span_census census;
+
+	if (!recorder->trigger.tracker || !settings_time_calls(recorder->settings))
+		return 0;
+	tracker_count(recorder->trigger.tracker, &census);
+
+	const struct span_totals *totals = &census.counts.totals;
+	struct capture_item item = { CAPTURE_HISTOGRAM,
+				     .histogram = { recorder->latest_time, totals->shortest,
+						    totals->longest, census_untimed(&census),
+						    .probe_cost = census.probe_cost } };
+
+	for (uint64_t i = 0; i < BUCKET_COUNT; i++) {
+		struct capture_bucket bucket = { bucket_start(i), bucket_start(i + 1) - 1,
+						 census.counts.buckets[i] };
+
+		if (bucket.count)
+			buffer_append(&buckets, &bucket, sizeof(bucket));
+	}
+	return buckets.size ? write_batch_add_bytes(err, batch, item, &buckets)
+			    : buffer_check(err, &buckets);
 }
 
 static int write_last_histogram(struct error *err, struct recorder *recorder)

@@ -1,11 +1,13 @@
 #include "pt-record/recording/recorder.h"
 
-#define SIDEBAND_PIECE_SIZE (4 * MIB)
+#include "pt-record/recording/needed_code.h"
+#include "pt-record/recording/outcome.h"
+#include "pt-record/recording/sideband_output.h"
+#include "pt-record/recording/trigger_sites.h"
 
-struct recorder recorder_make(const struct settings *settings)
+struct recorder recorder_make(const struct settings *settings, const struct recording_mode *mode)
 {
-	return (struct recorder){ .settings = settings,
-				  .mode = settings->full_execution ? &full_mode : &snapshot_mode };
+	return (struct recorder){ .settings = settings, .mode = mode };
 }
 
 int recorder_open(struct error *err, struct recorder *recorder, struct patience patience)
@@ -52,38 +54,6 @@ int recorder_stop_engine(struct error *err, struct recorder *recorder)
 	struct engine *engine = recorder->engine;
 
 	return engine->operations->stop ? engine->operations->stop(err, engine) : 0;
-}
-
-int recorder_pack_sideband(struct error *err, struct recorder *recorder,
-			   struct record_list *records, struct write_batch *batch)
-{
-	AUTO(buffer_free) struct buffer piece = { 0 };
-	struct capture_item item = { .type = CAPTURE_SIDEBAND };
-
-	if (images_announce(err, &recorder->images, recorder->writer) < 0)
-		return -1;
-	record_list_sort(records);
-	ARRAY_EACH(listed, &records->records) {
-		if (listed->sequence > recorder->written_sequence)
-			buffer_append(&piece, records->bytes.data + listed->offset, listed->size);
-		if (piece.size >= SIDEBAND_PIECE_SIZE &&
-		    write_batch_add_bytes(err, batch, item, &piece) < 0)
-			return -1;
-	}
-	record_list_clear(records);
-	return piece.size ? write_batch_add_bytes(err, batch, item, &piece)
-			  : buffer_check(err, &piece);
-}
-
-int recorder_write_sideband(struct error *err, struct recorder *recorder)
-{
-	AUTO(write_batch_free) struct write_batch batch = { 0 };
-
-	if (!recorder->unwritten.records.count)
-		return 0;
-	if (recorder_pack_sideband(err, recorder, &recorder->unwritten, &batch) < 0)
-		return -1;
-	return writer_submit(err, recorder->writer, &batch);
 }
 
 int recorder_sideband(struct error *err, struct recorder *recorder,

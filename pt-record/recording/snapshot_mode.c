@@ -5,7 +5,10 @@
  * Time never runs backwards in a recording, so no snapshot can add to what an earlier one has left
  * out. Each therefore reaches back to the oldest call that is still open, which may yet be slow. */
 #include "common/util/notice.h"
+#include "pt-record/recording/needed_code.h"
+#include "pt-record/recording/outcome.h"
 #include "pt-record/recording/recorder.h"
+#include "pt-record/recording/sideband_output.h"
 #include "pt-record/recording/snapshot_code.h"
 #include "pt-record/system/clock.h"
 

@@ -1,5 +1,5 @@
-/* Follows where the trigger is, as processes map files, compile code, fork and end. */
-#include "pt-record/recording/recorder.h"
+#include "pt-record/recording/trigger_sites.h"
+
 #include "pt-record/trigger/target_search.h"
 
 #define FEWEST_SWEPT_SITES 256

@@ -13,6 +13,9 @@
 #include "pt-record/engines/pt/pt_engine.h"
 #include "pt-record/engines/sample/sample_engine.h"
 #include "pt-record/engines/valgrind/software.h"
+#include "pt-record/recording/hits.h"
+#include "pt-record/recording/outcome.h"
+#include "pt-record/recording/trigger_sites.h"
 #include "pt-record/session/describe.h"
 #include "pt-record/session/signals.h"
 #include "pt-record/session/workers.h"
@@ -461,9 +464,10 @@ static int trace(struct error *err, struct session *session)
 
 int session_run(struct error *err, const struct settings *settings)
 {
+	const struct recording_mode *mode = settings->full_execution ? &full_mode : &snapshot_mode;
 	AUTO(session_free)
 	struct session session = { .settings = settings,
-				   .recorder = recorder_make(settings),
+				   .recorder = recorder_make(settings, mode),
 				   .signals.fd = -1,
 				   .attached.poll_fd = -1 };
 	int result = set_up(err, &session) < 0 ? -1 : trace(err, &session);

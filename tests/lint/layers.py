@@ -4,8 +4,7 @@ Fails if folders or modules depend on each other in a circle, or if anything inc
 files. A folder and the folders inside it are different layers.
 
 A module is a .c file with the .h file of the same name. It depends on the modules that it includes,
-and on those that define a function that it uses, whichever header declares that function.
-known_circles.txt lists the dependencies that are let pass.
+and on those that define a function or a variable that it uses, whichever header declares that.
 """
 
 import re
@@ -15,10 +14,10 @@ from pathlib import Path
 # For each folder or module, those that it depends on, each with a sentence that says why.
 Graph = dict[Path, dict[Path, str]]
 
-KNOWN = Path(__file__).with_name("known_circles.txt")
 COMMENT_OR_LITERAL = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.S)
 # clang-format leaves only these at the left margin: a function's head, and the braces around its body.
 FUNCTION = re.compile(r"^(\w[^;{}=#]*?)\b([a-z_]\w*)\([^;{}]*\)\n\{\n(.*?)^\}", re.M | re.S)
+VARIABLE = re.compile(r"^(?!static|extern|typedef)\w[\w ]* \**(\w+)(?:\[[^]]*\])?(?: =|;)", re.M)
 
 
 class Source:
@@ -30,7 +29,9 @@ class Source:
                          if Path(name).exists()]
         functions = FUNCTION.findall(code)
         self.exports = {name for head, name, _ in functions if "static" not in head.split()}
+        self.exports |= set(VARIABLE.findall(code))
         self.mentions = set(re.findall(r"\b(\w+)\(", code))
+        self.mentions |= set(re.findall(r"\w+", " ".join(re.findall(r"^extern .*", code, re.M))))
         # What is indented is a function's body or a table. A name after . or -> is a field.
         indented = "\n".join(re.findall(r"^\t.*", code, re.M))
         self.uses = set(re.findall(r"(?<![.\w])(?<!->)\w+", indented)) - {name for _, name, _ in functions}
@@ -99,23 +100,13 @@ def circles(graph: Graph, what: str) -> list[str]:
     return sorted(describe(group) for group in groups if group)
 
 
-def known_dependencies() -> list[tuple[Path, Path]]:
-    lines = [line.split() for line in KNOWN.read_text().splitlines() if line and not line.startswith("#")]
-    return [(Path(user), Path(user).with_name(used)) for user, *others in lines for used in others]
-
-
 def problems(roots: list[str]) -> list[str]:
     sources = {path: Source(path) for root in roots for path in sorted(Path(root).rglob("*.[ch]"))}
     folders = folder_graph(sources)
     trespasses = [f"{why}, which belongs to another tool"
                   for folder, others in folders.items() for other, why in others.items()
                   if other.parts[0] not in ("common", folder.parts[0])]
-    modules = module_graph(sources)
-    stale = []
-    for user, used in known_dependencies():
-        if user in modules and not modules[user].pop(used, None):
-            stale.append(f"{user} no longer depends on {used}; take that out of {KNOWN.name}")
-    return trespasses + circles(folders, "folders") + circles(modules, "modules") + stale
+    return trespasses + circles(folders, "folders") + circles(module_graph(sources), "modules")
 
 
 if __name__ == "__main__":

@@ -196,8 +196,8 @@ static bool demangle_with_library(struct buffer *name, const char *symbol, int o
 /* The length without what compilers append to their copies of a function: f.constprop.0. */
 static size_t length_without_clone_suffix(const char *symbol)
 {
-	static const char *const marks[] = { ".constprop.", ".isra.", ".part.", ".lto_priv.",
-					     ".llvm." };
+	static const char *const marks[] = { ".constprop.", ".isra.", ".part.",
+					     ".lto_priv.",  ".llvm.", ".specialized." };
 	size_t length = strlen(symbol);
 
 	for (size_t i = 0; i < COUNT_OF(marks); i++) {

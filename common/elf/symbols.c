@@ -151,24 +151,28 @@ size_t symbol_cold_parent_length(const char *name)
 	return 0;
 }
 
-/* Up to the first of two suffixes that a number follows. */
-static size_t length_before(const char *name, const char *one, const char *other)
+/* Up to the first of the suffixes that a number follows. Their list ends with NULL. */
+static size_t length_before(const char *name, const char *const *suffixes)
 {
 	for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
-		const char *suffix = starts_with(dot, one) ? one : other;
-
-		if (starts_with(dot, suffix) && isdigit((uint8_t)dot[strlen(suffix)]))
-			return dot - name;
+		for (const char *const *suffix = suffixes; *suffix; suffix++) {
+			if (starts_with(dot, *suffix) && isdigit((uint8_t)dot[strlen(*suffix)]))
+				return dot - name;
+		}
 	}
 	return 0;
 }
 
 size_t symbol_outlined_parent_length(const char *name)
 {
-	return length_before(name, ".part.", ".org.");
+	static const char *const suffixes[] = { ".part.", ".org.", NULL };
+
+	return length_before(name, suffixes);
 }
 
 size_t symbol_clone_parent_length(const char *name)
 {
-	return length_before(name, ".constprop.", ".isra.");
+	static const char *const suffixes[] = { ".constprop.", ".isra.", ".specialized.", NULL };
+
+	return length_before(name, suffixes);
 }

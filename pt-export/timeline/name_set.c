@@ -11,8 +11,9 @@ typedef bool name_test(const char *name, const char *pattern);
 
 static bool is_function(const char *name, const char *pattern)
 {
-	static const char *const additions[] = { "(",	   ".constprop.", ".isra.",
-						 ".part.", ".lto_priv.",  ".llvm." };
+	static const char *const additions[] = {
+		"(", ".constprop.", ".isra.", ".part.", ".lto_priv.", ".llvm.", ".specialized."
+	};
 
 	if (!starts_with(name, pattern))
 		return false;

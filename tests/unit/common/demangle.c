@@ -21,6 +21,7 @@ static void test_each_language(void)
 		const char *symbol, *full, *brief;
 	} cases[] = {
 		{ "main", "main", "main" },
+		{ "parse.specialized.1", "parse.specialized.1", "parse" },
 		{ "parse.constprop.0.isra.0", "parse.constprop.0.isra.0", "parse" },
 		{ "_Zebra", "_Zebra", "_Zebra" },
 		{ "_DYNAMIC", "_DYNAMIC", "_DYNAMIC" },

@@ -7,6 +7,7 @@ import re
 import shutil
 import struct
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -18,6 +19,8 @@ PROGRAMS = ROOT / "tests" / "programs"
 CORPUS = Path(os.environ.get("PT_CORPUS", ROOT.parent / "shared" / "traces")).resolve()
 # Third-party test tools that `make deps` and the tests download, kept between builds.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pt-tools"
+# A pattern for the frames through which glibc 2.41 makes a system call that can block.
+CANCELLATION_FRAMES = r"(;__(internal_)?syscall_cancel(_arch)?)*"
 
 os.environ["PATH"] = f"{BUILD / 'bin'}{os.pathsep}{os.environ['PATH']}"
 
@@ -65,6 +68,8 @@ def need(*programs):
 def python_with_perf_support():
     """Debian 12's Python is too old for -X perf."""
     installed = CACHE / "python3.12/bin/python3"
+    if sys.version_info >= (3, 12):
+        return sys.executable
     if not installed.exists() and shutil.which("micromamba"):
         run("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", installed.parents[1],
             "python=3.12")

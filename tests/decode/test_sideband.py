@@ -26,15 +26,15 @@ def calls_by_thread(events):
     return [(event["tid"], event["cpu"], int(event["time_ns"]) // 1000) for event in events if event["kind"] == "call"]
 
 
-def migrating(code):
+def migrating(code, pid=10):
     data = PerfData(per_cpu=True)
-    data.comm(1, 10, "app", executes=True)
-    data.load(2, 10, code)
-    data.fork(3, 10, 11, 10)
-    visits = [(1000, 0, 10), (2000, 1, 11), (3000, 1, 10), (4000, 0, 11), (5000, 0, 10), (6000, 1, 10)]
+    data.comm(1, pid, "app", executes=True)
+    data.load(2, pid, code)
+    data.fork(3, pid, pid + 1, pid)
+    visits = [(1000, 0, pid), (2000, 1, pid + 1), (3000, 1, pid), (4000, 0, pid + 1), (5000, 0, pid), (6000, 1, pid)]
     for time, cpu, tid in visits:
-        data.switch(time - 100, cpu, 10, tid)
-        data.switch(time + 500, cpu, 10, tid, out=True, preempted=time == 1000)
+        data.switch(time - 100, cpu, pid, tid)
+        data.switch(time + 500, cpu, pid, tid, out=True, preempted=time == 1000)
     for ring in (1, 0):
         data.trace(ring, psb(950) + b"".join(calls(code, time) for time, cpu, _ in visits if cpu == ring))
     return data.write(), [(str(tid), str(cpu), time // 1000) for time, cpu, tid in visits]
@@ -51,7 +51,8 @@ def test_per_cpu_trace_is_split_into_threads_across_migrations(code):
 
 def test_perf_gives_the_same_threads(code):
     need("perf")
-    path, expected = migrating(code)
+    # No process can have this pid. perf would look for the code in the mount namespace of one that did.
+    path, expected = migrating(code, pid=1 << 22)
     lines = run("perf", "script", "-i", "-", "--itrace=ce", "-F", "tid,cpu,flags", input=Path(path).read_bytes()).stdout
     assert [(line.split()[0], str(int(line.split()[1][1:-1]))) for line in lines.decode().splitlines() if "call" in line] == [
         visit[:2] for visit in expected]

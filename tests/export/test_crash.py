@@ -6,7 +6,7 @@ import signal
 import pytest
 from export.reading import text_of, words_of
 from export.streams import EXIT, TRIGGER, Stream
-from harness import PROGRAMS, build_program, export, record, rows, run, symbolized
+from harness import CANCELLATION_FRAMES, PROGRAMS, build_program, export, record, rows, run, symbolized
 from hooked import hooked
 from live import need_check
 from sampling.sampled_streams import SampledStream
@@ -28,7 +28,8 @@ def test_planted_crash(arguments, number, place):
     assert [(row["name"], row["line"]) for row in found if row["kind"] == "frame" and row["file"].endswith("crash.c")] == [
         ("use_entry", line_of(place)), ("handle", line_of("the call in handle")), ("main", line_of("the call in main"))]
     assert "handle drop_entry free use_entry" in " ".join(row["name"] for row in found if row["kind"] == "call")
-    assert [(row["name"].endswith("idle;pause"), row["detail"]) for row in found if row["kind"] == "thread"] == [(True, "waiting")]
+    other, = (row for row in found if row["kind"] == "thread")
+    assert re.search(f"idle;pause{CANCELLATION_FRAMES}$", other["name"]) and other["detail"] == "waiting"
 
     text = text_of(stream, "--crash")
     assert number.name in text and f"use_entry at crash.c:{line_of(place)}" in text and "idle > pause" in text

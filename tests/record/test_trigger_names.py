@@ -103,6 +103,8 @@ def test_cpp_instances_and_clones_fire_with_no_caveat(name, number, ids):
 ])
 def test_generic_go_code_never_shows_its_dictionary(name, flags, expected):
     program = build_program("record/generics.go", *flags)
+    if flags and b"main.Handle[go.shape." in program.read_bytes():
+        expected = ["arg0=1", "arg0=2"]  # newer Go tells the shared code from its wrappers even when stripped
     messages = trace(program, name, "--full-execution", "--show-arg", "0", engine="sample")
     assert shown() == expected
     assert ("has a clone" in messages) == (expected == ["", ""]) and "shares its code" not in messages

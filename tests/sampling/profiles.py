@@ -44,17 +44,18 @@ def our_addresses(file, *options):
 
 
 def perf_addresses(file, *options):
-    """The same from perf, which gives offsets in files."""
+    """The same from perf, whose older versions give offsets in files."""
     text = run("perf", "script", "-i", file, "--no-inline", "--ns", "--show-mmap-events", "-F", "time,ip,dso",
                *options).stdout.decode()
-    bases, stacks = {}, {}
+    mappings, stacks = {}, {}
     for line in text.splitlines():
-        if mapping := re.search(r"MMAP2? \S+ \[(\w+)\(\w+\) @ (\w+) .*\]: r-x. (.*)", line):
-            bases[mapping[3]] = int(mapping[1], 16) - int(mapping[2], 0)
+        if mapping := re.search(r"MMAP2? \S+ \[(\w+)\((\w+)\) @ (\w+) .*\]: r-x. (.*)", line):
+            mappings[mapping[4]] = [int(number, 0) for number in mapping.group(1, 2, 3)]
         elif start := re.fullmatch(r" *(\d+)\.(\d{9}): *", line):
             stack = stacks[int(start[1] + start[2])] = []
-        elif (frame := re.fullmatch(r"\s+(\w+) \((.*)\)", line)) and frame[2] in bases and "kernel" not in frame[2]:
-            stack.append(bases[frame[2]] + int(frame[1], 16))
+        elif (frame := re.fullmatch(r"\s+(\w+) \((.*)\)", line)) and frame[2] in mappings and "kernel" not in frame[2]:
+            (begin, size, offset), address = mappings[frame[2]], int(frame[1], 16)
+            stack.append(address if begin <= address < begin + size else begin - offset + address)
     return stacks
 
 

@@ -1,10 +1,11 @@
 """Samples in perf.data files, with perf as the witness."""
 
+import re
 from pathlib import Path
 
 import pytest
 from export.streams import calls
-from harness import build_program, decode, need, run, symbolized
+from harness import CANCELLATION_FRAMES, build_program, decode, need, run, symbolized
 from sampling.profiles import (EVERY_250_US, our_addresses, perf_addresses, perf_record, samples, shapes,
                                stacks_through)
 
@@ -102,4 +103,4 @@ def test_kernel_frames_tell_faults_and_system_calls_from_compute():
     assert any(row["path"].endswith(";main;faults;[page-fault]") for row in found)
     assert any(row["path"].endswith(";faults;munmap;[syscall]") and "syscall=munmap" in row["flags"] for row in found)
     [wait] = [row for row in found if ";nap;" in row["path"] and "blocked" in row["flags"]]
-    assert "nanosleep;[syscall];" in wait["path"] and wait["dur_ns"] > 19e6
+    assert re.search(rf"nanosleep{CANCELLATION_FRAMES};\[syscall\];", wait["path"]) and wait["dur_ns"] > 19e6

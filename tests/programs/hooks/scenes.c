@@ -325,10 +325,12 @@ OPAQUE static void ends(long round)
 
 static inline __attribute__((always_inline)) void do_round(const char *name, long round)
 {
+	/* Clang would clone the callee for a constant, and a clone's arguments are not shown. */
+	const char *volatile text = "some text";
 	pthread_t thread;
 
 	if (!strcmp(name, "plain")) {
-		plain(round, "some text");
+		plain(round, text);
 	} else if (!strcmp(name, "hands_over")) {
 		hands_over(round);
 	} else if (!strcmp(name, "hands_over_indirectly")) {

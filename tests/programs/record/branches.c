@@ -41,7 +41,7 @@ __attribute__((noinline)) static void odd_branches(void)
 			 /* A return that no call matches, and prefixed branches. */
 			 "lea 7f(%%rip), %%rax; push %%rax; rep ret\n"
 			 "7: lea 8f(%%rip), %%r11; notrack jmp *%%r11\n"
-			 "8: bnd call leaf\n"
+			 "8: .byte 0xf2; call leaf\n" /* bnd, which newer assemblers refuse */
 			 "add $128, %%rsp"
 			 :
 			 :

@@ -52,6 +52,7 @@ OPAQUE static void retry(void)
 
 OPAQUE static void send_reply(int attempts)
 {
+#pragma GCC unroll 1
 	while (attempts--)
 		retry();
 }

@@ -24,7 +24,7 @@ void *malloc(size_t size)
 {
 	static unsigned calls;
 
-	if (watching && calls++ % 5 == 0) {
+	if (watching && calls++ % 2 == 0) {
 		watching = 0;
 		witness();
 		watching = 1;

@@ -44,8 +44,9 @@ def test_decompressed_size(sample, tool):
 
 
 def test_frame_that_holds_more_than_it_says(sample):
-    need("zstd")
-    frame = run("sh", "-c", "head -c 2G /dev/zero | zstd -1").stdout
+    # 2 GiB of zeros, in run-length blocks of 128 KiB. The frame states no size (RFC 8878).
+    block, last = ((128 << 10 << 3 | 2 | is_last).to_bytes(4, "little") for is_last in (0, 1))
+    frame = bytes.fromhex("28b52ffd 00 48") + block * 16383 + last
     side = streams.chunk(b"SIDE", struct.pack("<QI", 0, 4096) + frame)
     done = run_capped("pt-decode", input=inserted(sample.recording, side, before=b"AUX "), status=3)
     assert "unusable 'SIDE' chunk" in done.stderr

@@ -99,6 +99,9 @@ static int end_stream(struct rebuild *rebuild, struct span_histogram spans, size
 				       .anchor_realtime = source->anchor_realtime };
 
 	name_spans(rebuild, &recording);
+	recording.hides_waits =
+		!rebuild->observations.has_trace && !rebuild->observations.has_switches &&
+		strcmp(catalog_string(rebuild->catalog, source->engine), "perf") == 0;
 	if (rebuild->trigger_label)
 		recording.trigger_function =
 			labels_get(timeline->labels, rebuild->trigger_label)->name;

@@ -280,6 +280,10 @@ int busy_spans_add(struct error *err, struct timeline *timeline)
 	bool is_wanted = false, has_trigger = false;
 
 	ARRAY_EACH(recording, &timeline->recordings) {
+		if (recording->lacks_spans && recording->hides_waits)
+			return error_set(
+				err,
+				"the perf.data has no context switches, so it does not tell when a thread was busy; record with --switch-events, or use --format report");
 		is_wanted |= recording->lacks_spans;
 		has_trigger |= recording->trigger != 0;
 	}

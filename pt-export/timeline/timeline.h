@@ -38,6 +38,7 @@ struct recording {
 	struct span_histogram spans;
 	size_t first_fact, fact_count; /* in the unfiltered timeline; none if they are not known */
 	bool lacks_spans; /* it has no spans of its own, so busy_spans.h finds them */
+	bool hides_waits; /* it is of perf's samples alone, with no context switches */
 	bool has_sampled_slices;
 	bool has_names; /* it has been through pt-symbolize */
 };

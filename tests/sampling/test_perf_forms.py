@@ -179,6 +179,13 @@ def test_a_wait_keeps_its_stack_if_cycles_interrupt_the_switch(program):
     assert folded(profile(data.write())[0])[0][("[truncated]", "main", "light", "[off-cpu]")] == 40 * STEP
 
 
+def test_time_between_samples_is_not_taken_for_a_busy_stretch(program):
+    data = program.steady(CYCLES)
+    assert "record with --switch-events" in run("pt-export", "--explain", input=profile(data.write())[0], status=1).stderr
+    data.wait(0, STEP // 2)
+    assert "[busy]" in export(profile(data.write())[0], "--explain").decode()
+
+
 def test_the_stack_copies_of_32_bit_code_are_said_not_to_be_unwound():
     code = build_program("samples/spin_32.c", "-m32", "-O0", "-nostdlib", "-static")
     for stacks, wanted in (("fp", "_start;spin"), ("dwarf", "[truncated];spin")):

@@ -55,7 +55,7 @@ $(call objects,pt-export): $(BUILD)/generated/perfetto.pb-c.h
 
 # The kernel's headers want those of this machine's architecture, which the BPF target lacks.
 BPF_CC ?= clang
-BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -I. -idirafter /usr/include/x86_64-linux-gnu
 BPF_OBJECT := $(BUILD)/obj/pt-record/bpf/kernel/recorder.o
 
 $(BPF_OBJECT): pt-record/bpf/kernel/recorder.c

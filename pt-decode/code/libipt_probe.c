@@ -52,8 +52,8 @@ static void encode_trace(struct pt_encoder *encoder, uint64_t address, enum cpu_
 	struct pt_packet packets[] = {
 		{ .type = ppt_psb },
 		{ .type = ppt_mode,
-		  .payload.mode = { pt_mol_exec,
-				    .bits.exec = { mode == MODE_64_BIT, mode == MODE_32_BIT } } },
+		  .payload.mode = { pt_mol_exec, .bits.exec = { .csl = mode == MODE_64_BIT,
+								.csd = mode == MODE_32_BIT } } },
 		{ .type = ppt_fup, .payload.ip = { pt_ipc_full, address } },
 		{ .type = ppt_psbend },
 		{ .type = ppt_tnt_8,

@@ -94,7 +94,8 @@ static void read_stack(struct cursor *body, struct sample *sample)
 		sample->stack.size = min_u64(sample->stack.size, cursor_u64(body));
 }
 
-bool sample_parse(const struct sample_layout *layout, struct cursor body, struct sample *ret)
+/* `body` follows the record's header. False if it is too short for the layout. */
+static bool sample_parse(const struct sample_layout *layout, struct cursor body, struct sample *ret)
 {
 	uint64_t type = layout->sample_type, interrupt_abi;
 

@@ -38,8 +38,6 @@ struct sample {
 
 struct sample_layout sample_layout_of(const struct perf_event_attr *attr);
 
-/* `body` follows the record's header. False if it is too short for the layout. */
-bool sample_parse(const struct sample_layout *layout, struct cursor body, struct sample *ret);
 /* Reads the next sample, passing over other records. Returns false at the end, and sets the
  * cursor's `overrun` if that end is a malformed record. */
 bool sample_next(struct cursor *records, const struct sample_layout *layout, struct sample *ret);

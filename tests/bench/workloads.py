@@ -62,7 +62,7 @@ def command(name: str, work: Path, scale: float = 1) -> list[str]:
     if name == "rustc":
         return [run("rustc", "--print", "sysroot").stdout.decode().strip() + "/bin/rustc", "--version"]
     source = work / "input.i"
-    run("gcc", "-E", "-D_GNU_SOURCE", "-I", ROOT, ROOT / "common/perf_data/index.c", "-o", source)
+    run("gcc", "-E", "-D_GNU_SOURCE", "-I", ROOT, ROOT / "common/perf_data/indexing.c", "-o", source)
     cc1 = run("gcc", "-print-prog-name=cc1").stdout.decode().strip()
     return [cc1, "-quiet", "-fpreprocessed", "-O2", str(source), "-o", "/dev/null"]
 

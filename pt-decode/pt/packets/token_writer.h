@@ -1,5 +1,6 @@
-/* The state of tokens_read, which three files share. tokens.c handles any packet. common_packets.c
- * and wide_packets.c are fast paths for the few kinds that make up nearly all of a trace. */
+/* The state of tokens_read, which three files share. token_reader.c handles any packet.
+ * common_packets.c and wide_packets.c are fast paths for the few kinds that make up nearly all of a
+ * trace. */
 #pragma once
 
 #include "pt-decode/pt/packets/tokens.h"

@@ -1,7 +1,9 @@
 #include "pt-decode/code/frame_jumps.h"
 
 #include "common/ptev/events.h"
+#include "pt-decode/code/instruction.h"
 
+#define LONGEST_EPILOGUE 48
 #define BYTES(text) text, sizeof(text) - 1
 
 struct sequence {
@@ -14,11 +16,6 @@ static const struct sequence hotspot[] = {
 	/* mov %r13 or %rcx, -16(%rbp), which saves the stack pointer; jmp *entry(%rbx) */
 	{ BYTES("\x4c\x89\x6d\xf0\xff\x63"), 4, EDGE_ACTS_AS_CALL },
 	{ BYTES("\x48\x89\x4d\xf0\xff\x63"), 4, EDGE_ACTS_AS_CALL },
-	/* pop %r13; mov %rbx, %rsp; jmp *%r13 */
-	{ BYTES("\x41\x5d\x48\x8b\xe3\x41\xff\xe5"), 5, EDGE_ACTS_AS_RETURN },
-	/* The same from a native method, and from an intrinsic. */
-	{ BYTES("\x5f\x49\x8b\xe3\xff\xe7"), 4, EDGE_ACTS_AS_RETURN },
-	{ BYTES("\x58\x49\x8b\xe5\xff\xe0"), 4, EDGE_ACTS_AS_RETURN },
 	/* An exception leaves a frame: pop %rdx, its return address; jmp *%rbx, to the caller's
 	 * handler. In between may be pop %rax, or the clearing of the thread's pending exception.
 	 */
@@ -44,6 +41,55 @@ static bool is_at(const struct sequence *sequence, const struct code_address *at
 	       memcmp(code.data, sequence->bytes, sequence->size) == 0;
 }
 
+/* Whether the code pops a register, gives the caller its stack pointer back, and runs on to a jump
+ * through that register, `length` bytes from its start. */
+static bool is_epilogue(struct span code, size_t length)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	ZydisDecodedInstruction decoded;
+	ZydisRegister popped = ZYDIS_REGISTER_NONE;
+
+	for (size_t at = 0, count = 0; at <= length; at += decoded.length, count++) {
+		struct cursor rest = cursor_over(code);
+
+		cursor_take(&rest, at);
+		if (!instruction_decode_fully(cursor_rest(&rest), MODE_64_BIT, &decoded, operands))
+			return false;
+		if (!count) {
+			if (decoded.mnemonic != ZYDIS_MNEMONIC_POP ||
+			    operands[0].type != ZYDIS_OPERAND_TYPE_REGISTER)
+				return false;
+			popped = operands[0].reg.value;
+		} else if (count == 1) {
+			if (decoded.mnemonic != ZYDIS_MNEMONIC_MOV ||
+			    !operand_is_register(&operands[0], ZYDIS_REGISTER_RSP))
+				return false;
+		} else if (decoded.mnemonic == ZYDIS_MNEMONIC_JMP ||
+			   (decoded.operand_count && operand_is_register(&operands[0], popped))) {
+			return at == length && operand_is_register(&operands[0], popped);
+		}
+	}
+	return false;
+}
+
+/* Releases differ in the register, and in what they do before the jump: since JDK 19 that is to see
+ * to virtual threads. A copy of code may begin in the middle of all this, but nothing else in
+ * HotSpot jumps through %r13. */
+static bool returns_from_method(const struct code_address *at)
+{
+	struct cursor jump = cursor_over(code_address_bytes(at, 0));
+
+	for (size_t back = 1; back <= LONGEST_EPILOGUE; back++) {
+		struct span code = code_address_bytes(at, back);
+
+		if (!code.size)
+			return cursor_skip_prefix(&jump, "\x41\xff\xe5");
+		if (is_epilogue(code, back))
+			return true;
+	}
+	return false;
+}
+
 unsigned frame_jump_flags(const struct code_address *at)
 {
 	if (!at->function)
@@ -53,5 +99,5 @@ unsigned frame_jump_flags(const struct code_address *at)
 	for (size_t i = 0; i < COUNT_OF(hotspot); i++)
 		if (is_at(&hotspot[i], at))
 			return hotspot[i].flags;
-	return 0;
+	return returns_from_method(at) ? EDGE_ACTS_AS_RETURN : 0;
 }

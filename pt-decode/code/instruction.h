@@ -44,6 +44,12 @@ struct instruction instruction_decode(struct span code, uint64_t address, enum c
 bool instruction_decode_fully(struct span code, enum cpu_mode mode,
 			      ZydisDecodedInstruction *decoded,
 			      ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT]);
+
+static inline bool operand_is_register(const ZydisDecodedOperand *operand, ZydisRegister wanted)
+{
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == wanted;
+}
+
 /* In AT&T syntax, as objdump and perf show it. */
 void instruction_disassemble(struct span code, uint64_t address, enum cpu_mode mode,
 			     struct buffer *text);

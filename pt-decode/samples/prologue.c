@@ -38,11 +38,6 @@ bool function_has_epilogue(const struct code_address *at)
 	return false;
 }
 
-static bool is_register(const ZydisDecodedOperand *operand, ZydisRegister wanted)
-{
-	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == wanted;
-}
-
 uint64_t prologue_frame_size(const struct code_address *at)
 {
 	struct cursor code =
@@ -61,12 +56,12 @@ uint64_t prologue_frame_size(const struct code_address *at)
 			break;
 		cursor_take(&code, decoded.length);
 		if (decoded.mnemonic == ZYDIS_MNEMONIC_MOV)
-			has_frame |= is_register(&operands[0], ZYDIS_REGISTER_RBP) &&
-				     is_register(&operands[1], ZYDIS_REGISTER_RSP);
+			has_frame |= operand_is_register(&operands[0], ZYDIS_REGISTER_RBP) &&
+				     operand_is_register(&operands[1], ZYDIS_REGISTER_RSP);
 		else if (has_frame && decoded.mnemonic == ZYDIS_MNEMONIC_PUSH)
 			size += sizeof(uint64_t);
 		else if (has_frame && decoded.operand_count == 3 &&
-			 is_register(&operands[0], ZYDIS_REGISTER_RSP) &&
+			 operand_is_register(&operands[0], ZYDIS_REGISTER_RSP) &&
 			 operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
 			size += decoded.mnemonic == ZYDIS_MNEMONIC_SUB	 ? operands[1].imm.value.u
 				: decoded.mnemonic == ZYDIS_MNEMONIC_ADD ? -operands[1].imm.value.u

@@ -373,6 +373,25 @@ static bool tables_equal(const function_table *a, const function_table *b)
 	return a->count == b->count;
 }
 
+static int move_to_link_addresses(struct error *err, const struct mapping *mapping,
+				  function_table *table)
+{
+	AUTO(array_free) function_table mapped = *table;
+
+	*table = (function_table){ 0 };
+	if (image_load(err, mapping->image) < 0)
+		return -1;
+	ARRAY_EACH(function, &mapped) {
+		if (function->symbol && function->start >= mapping->start && mapping->image->elf &&
+		    elf_offset_to_address(mapping->image->elf,
+					  mapping->offset + (function->start - mapping->start),
+					  &function->start) &&
+		    functions_add(err, table, *function) < 0)
+			return -1;
+	}
+	return functions_close(err, table);
+}
+
 static int name_code(struct error *err, struct processes *processes, struct process *process,
 		     struct mapping *mapping, uint64_t time)
 {
@@ -382,6 +401,12 @@ static int name_code(struct error *err, struct processes *processes, struct proc
 
 	if (is_ever_named < 0)
 		return -1;
+	if (mapping->image->kind == IMAGE_ELF) {
+		if (!is_ever_named)
+			return 0;
+		if (move_to_link_addresses(err, mapping, &fresh) < 0)
+			return -1;
+	}
 	/* A forked child has no names of its own for the code that it inherited, so it keeps the
 	 * parent's. */
 	if (mapping->functions && (!is_ever_named || tables_equal(mapping->functions, &fresh)))
@@ -428,8 +453,10 @@ static int build_space(struct error *err, struct processes *processes, struct pr
 
 	ARRAY_EACH(mapping, &process->mappings) {
 		uint32_t id;
+		bool may_have_names =
+			mapping->image->kind != IMAGE_ELF || process->names.entries.count;
 
-		if (mapping->image->kind != IMAGE_ELF && (has_new_names || !mapping->functions) &&
+		if (may_have_names && (has_new_names || !mapping->functions) &&
 		    name_code(err, processes, process, mapping, time) < 0)
 			return -1;
 		if (mapping->id)

@@ -31,6 +31,19 @@ const struct mapping *space_find(const struct space *space, uint64_t address)
 		       : NULL;
 }
 
+static const struct code_function *find_in_file(const struct mapping *mapping,
+						uint64_t link_address)
+{
+	const struct code_function *own =
+		function_finder_find(mapping->image->functions, link_address);
+	const struct code_function *named =
+		mapping->functions && own->flags & FUNCTION_UNBOUNDED
+			? functions_find(mapping->functions, link_address)
+			: NULL;
+
+	return named && named->symbol ? named : own;
+}
+
 struct code_address mapping_locate(const struct mapping *mapping, uint64_t address)
 {
 	struct code_address at = { .address = address, .link_address = address };
@@ -40,7 +53,7 @@ struct code_address mapping_locate(const struct mapping *mapping, uint64_t addre
 	uint64_t offset = mapping->offset + (address - mapping->start);
 
 	at.image = mapping->image;
-	if (mapping->functions) {
+	if (at.image->kind != IMAGE_ELF && mapping->functions) {
 		if (offset < at.image->bytes.size)
 			at.function = functions_find(mapping->functions, address);
 		return at;
@@ -48,7 +61,7 @@ struct code_address mapping_locate(const struct mapping *mapping, uint64_t addre
 	at.link_address = offset;
 	if (offset < at.image->bytes.size &&
 	    elf_offset_to_address(at.image->elf, offset, &at.link_address))
-		at.function = function_finder_find(at.image->functions, at.link_address);
+		at.function = find_in_file(mapping, at.link_address);
 	return at;
 }
 

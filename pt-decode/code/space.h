@@ -15,7 +15,9 @@ struct patch {
 struct mapping {
 	uint64_t start, end, offset;
 	struct code_image *image;
-	const function_table *functions; /* NULL for an ELF file, which has its own */
+	/* What the process has named. An ELF file has its own table, and this one, by link address,
+	 * only if a runtime names code in it, as V8 does its builtins. */
+	const function_table *functions;
 	const struct patch *patches;
 	uint64_t time;
 	uint64_t id; /* equal ids mean equal code at equal addresses */

@@ -6,7 +6,8 @@ uint32_t runtime_code_flags(const char *name, bool is_jit)
 {
 	/* V8 generates its builtins and bytecode handlers when it is built, so they are in its
 	 * file. Each call of its C++ runtime goes through CEntry, which jumps only to throw. */
-	if (starts_with(name, "Builtins_") || starts_with(name, "Builtin:"))
+	if (starts_with(name, "Builtins_") || starts_with(name, "Builtin:") ||
+	    starts_with(name, "BytecodeHandler:"))
 		return CODE_JIT | (strstr(name, "CEntry") ? CODE_THROWS : 0);
 	if (strcmp(name, "_Unwind_RaiseException") == 0)
 		return CODE_SEARCHES_FRAMES;

@@ -22,7 +22,9 @@ def trace(ring_size, *command):
 
 def stacks_at(stream, root, function):
     """The names from `root` down to each call of `function`, without either."""
-    found = calls(b"", stream, "--only", root, "--hide", "*::*", "--hide", "Builtins_*", "--hide", "*Stub*")
+    # The limit keeps a stack that never unwinds from filling the memory with its paths.
+    found = calls(b"", stream, "--only", root, "--depth", "100", "--hide", "*::*", "--hide", "Builtin*",
+                  "--hide", "BytecodeHandler:*", "--hide", "*Stub*")
     return [row["path"].split(";")[:-1] for row in found if row["name"].startswith(function)]
 
 

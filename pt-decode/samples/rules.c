@@ -316,6 +316,8 @@ int rule_find(struct error *err, struct rule_store *store, const struct code_add
 	if (find_step(err, store, site, is_call, ret) < 0)
 		return -1;
 	ret->starts_thread = is_call && starts_thread(site);
+	ret->is_hook = site->function && site->function->elf_symbol &&
+		       starts_with(site->function->elf_symbol, "pt_tools_");
 	return 0;
 }
 

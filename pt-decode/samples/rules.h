@@ -48,6 +48,8 @@ struct unwind_rule {
 				     address */
 	/* The C library's call of main or of a thread's start routine. Frame pointers end there. */
 	bool starts_thread;
+	bool is_hook; /* of the instrument engine: its call was patched in, and is not in the file
+		       */
 	bool has_stale_goroutine; /* Go code that is about to load R14 anew */
 	bool caller_was_interrupted; /* so that its address is no return address */
 	bool lacks_frame; /* RULE_FRAME_POINTER, in a function that never makes a frame of its own

@@ -215,7 +215,7 @@ static int is_plausible(struct unwinding *unwinding, uint32_t callee,
 	     (rule->lacks_frame && found->callee &&
 	      found->callee != function_start(site_of(unwinding, callee)))))
 		return 0;
-	if (found->evidence != CALL_ABSENT)
+	if (found->evidence != CALL_ABSENT || rule->is_hook)
 		return 1;
 	/* Return addresses that no call pushed: the kernel's, Go's, and makecontext's. */
 	if (find_rule(unwinding, caller, &next) < 0)

@@ -11,6 +11,7 @@ from harness import build_program, decode, export, need, record, rows, run, symb
 from hooked import hooked
 from hooks.scenes import EVERY_CALL, instrument, library, scenes, serving, traced
 from live import attached
+from sampling.profiles import samples, stacks_through
 
 COMPILERS = ["gcc", "clang"]
 
@@ -158,3 +159,11 @@ def test_the_last_calls_outlive_a_crash(options):
     assert [row["path"] for row in traced()][-1] == "main;crashes;doomed;leaf"
     text = export(symbolized("trace.ptrec"), "--crash").decode()
     assert "SIGSEGV" in text and re.search(r"doomed.*crashes.*main", text, re.S) and "leaf" in text
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_a_sample_in_a_hook_has_its_callers(compiler):
+    run("pt-record", "run", "--engine", "instrument", "--overhead", "none", "--sample-rate", "4000",
+        "-o", "hot.ptrec", "--", hooked("hooks/hot.c", "-O2", compiler=compiler))
+    stacks = stacks_through("pt_tools_entry", samples("hot.ptrec"))
+    assert {stack.split(";__libc")[0] for stack in stacks} - {"pt_tools_entry;main"} == {"pt_tools_entry;tick;main"}

@@ -45,9 +45,9 @@ static int finish(struct error *err, struct recorder *recorder, struct capture_t
 {
 	struct engine *engine = recorder->engine;
 
-	if (mark(err, recorder, ending) < 0 ||
-	    recorder_read_jit_names(err, recorder, ending.time) < 0 ||
-	    recorder_stop_engine(err, recorder) < 0 ||
+	/* The mark writes the last samples, which need these names. */
+	if (recorder_read_jit_names(err, recorder, ending.time) < 0 ||
+	    mark(err, recorder, ending) < 0 || recorder_stop_engine(err, recorder) < 0 ||
 	    engine->operations->drain(err, engine, false, true) < 0)
 		return -1;
 	return recorder_round(err, recorder, UINT64_MAX);

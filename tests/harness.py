@@ -67,6 +67,9 @@ def need(*programs):
 
 def python_with_perf_support():
     """Debian 12's Python is too old for -X perf."""
+    if shutil.which("python3") and run("python3", "-c", "import sys; sys.exit(sys.hexversion < 0x30c0000)",
+                                       status=None).returncode == 0:
+        return Path(run("python3", "-c", "import sys; print(sys.executable)").stdout.decode().strip())
     installed = CACHE / "python3.12/bin/python3"
     if sys.version_info >= (3, 12):
         return sys.executable
@@ -75,6 +78,12 @@ def python_with_perf_support():
             "python=3.12")
     found = installed if installed.exists() else shutil.which("python3.12") or shutil.which("python3.13")
     return found or pytest.skip("Python 3.12 is not installed, nor is micromamba")
+
+
+def node_without_inlining():
+    """The flags for that. Each of V8's optimising compilers has its own."""
+    known = run("node", "--v8-options").stdout.decode()
+    return [f"--no-{flag}" for flag in ("turbo-inlining", "maglev-inlining") if f"--{flag} " in known]
 
 
 def corpus(name):
@@ -97,7 +106,7 @@ def build_program(source, *flags, compiler=None, name=None):
     compiler = compiler or {".cpp": "g++", ".go": "go"}.get(source.suffix, "gcc")
     need(compiler)
     inputs = [source, *sorted(source.parent.glob("*.h"))]
-    key = repr((compiler, flags, name, [path.read_bytes() for path in inputs]))
+    key = repr((shutil.which(compiler), flags, name, [path.read_bytes() for path in inputs]))
     folder = BUILD / "tests" / "programs" / hashlib.sha256(key.encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     program = folder / (name or source.stem)

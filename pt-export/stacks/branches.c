@@ -319,6 +319,8 @@ void branch_jump(struct rebuild *rebuild, uint32_t edge_id)
 		replace_top(rebuild, action, label_through_stub(rebuild, top, edge->to));
 	} else if (indirect && action->from_flags & CODE_THROWS) {
 		jit_catch(rebuild, edge_actions_address(&rebuild->actions, edge->to));
+	} else if (indirect && action->from_flags & CODE_RESUMES && !to_entry) {
+		branch_return(rebuild, edge_actions_address(&rebuild->actions, edge->to));
 	} else if (stays_in_frame(rebuild, edge, action) ||
 		   (indirect && jit_dispatch(rebuild, edge_id))) {
 		return;

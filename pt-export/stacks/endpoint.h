@@ -20,6 +20,9 @@ enum code_flags {
 	CODE_REBUILDS_FRAME = 1 << 11, /* called once for each frame that a deoptimisation makes */
 	CODE_SEARCHES_FRAMES =
 		1 << 12, /* it walks the stack for a frame that catches an exception */
+	/* V8 moves a running call to another tier here. Newer releases jump into the middle of the
+	 * new code, where older ones returned to it. */
+	CODE_RESUMES = 1 << 13,
 };
 
 struct endpoint {

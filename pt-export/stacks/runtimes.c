@@ -2,13 +2,21 @@
 
 #include "pt-export/stacks/endpoint.h"
 
+static uint32_t v8_builtin_flags(const char *name)
+{
+	if (strstr(name, "InterpreterEnterAt") || strstr(name, "OnStackReplacement"))
+		return CODE_RESUMES;
+	/* Each call of V8's C++ runtime goes through CEntry, which jumps only to throw. */
+	return strstr(name, "CEntry") ? CODE_THROWS : 0;
+}
+
 uint32_t runtime_code_flags(const char *name, bool is_jit)
 {
 	/* V8 generates its builtins and bytecode handlers when it is built, so they are in its
-	 * file. Each call of its C++ runtime goes through CEntry, which jumps only to throw. */
+	 * file. */
 	if (starts_with(name, "Builtins_") || starts_with(name, "Builtin:") ||
 	    starts_with(name, "BytecodeHandler:"))
-		return CODE_JIT | (strstr(name, "CEntry") ? CODE_THROWS : 0);
+		return CODE_JIT | v8_builtin_flags(name);
 	if (strcmp(name, "_Unwind_RaiseException") == 0)
 		return CODE_SEARCHES_FRAMES;
 	if (!is_jit)

@@ -1,5 +1,7 @@
 #include "pt-export/timeline/jit_names.h"
 
+#include "common/jit/v8_marks.h"
+
 /* 0 for a name that is not V8's. */
 static size_t v8_prefix_length(const char *name)
 {
@@ -14,15 +16,17 @@ static size_t v8_prefix_length(const char *name)
 
 const char *jit_name_split_tier(const char *name, struct buffer *plain)
 {
-	static const char marks[] = "~^+*";
-	static const char *const tiers[] = { "interpreted", "baseline", "maglev", "optimized" };
 	size_t prefix = v8_prefix_length(name);
-	const char *mark = prefix && name[prefix] ? strchr(marks, name[prefix]) : NULL;
 
-	if (!mark)
+	if (!prefix)
 		return NULL;
-	buffer_printf(plain, "%.*s%s", (int)prefix, name, name + prefix + 1);
-	return tiers[mark - marks];
+	struct cursor rest =
+		cursor_over((struct span){ (const uint8_t *)name + prefix, strlen(name + prefix) });
+	const char *tier = v8_marks_take(&rest).tier;
+
+	if (tier)
+		buffer_printf(plain, "%.*s%s", (int)prefix, name, (const char *)rest.position);
+	return tier;
 }
 
 bool jit_name_is(const char *name, const char *pattern)

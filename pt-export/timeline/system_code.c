@@ -46,11 +46,14 @@ bool is_runtime_glue(const struct labels *labels, const struct label *label)
 {
 	if (is_in(labels, label, "[jit]"))
 		return !is_scripted_code(labels, label);
-	return matches_any("_PyEval_Eval* _PyEval_Vector* PyEval_EvalCode _PyFunction_Vectorcall "
-			   "*PyObject_*Call* *PyObject_Vectorcall* *PyVectorcall_Call cfunction_* "
-			   "method_vectorcall* py_trampoline_* Builtins_CEntry* Builtins_Call* "
-			   "Builtins_Interpreter* Builtins_JS*Entry* Builtins_*Handler",
-			   labels_text(labels, label->name));
+	return matches_any(
+		"_PyEval_Eval* _PyEval_Vector* PyEval_EvalCode _PyFunction_Vectorcall "
+		"*PyObject_*Call* *PyObject_Vectorcall* *PyVectorcall_Call cfunction_* "
+		"method_vectorcall* py_trampoline_* _Py*Call*_StackRef* _TAIL_CALL_* "
+		"Builtins_CEntry* Builtins_Call* "
+		"Builtins_Interpreter* Builtins_JS*Entry* Builtins_*Handler "
+		"Builtin:CEntry* Builtin:Call* Builtin:Interpreter* Builtin:JS*Entry* BytecodeHandler:*",
+		labels_text(labels, label->name));
 }
 
 bool is_nameless(const struct labels *labels, const struct label *label)

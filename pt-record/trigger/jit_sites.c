@@ -1,6 +1,7 @@
 #include "pt-record/trigger/jit_sites.h"
 
 #include "common/jit/perf_map.h"
+#include "common/jit/v8_marks.h"
 #include "common/ptrec/capture.h"
 #include "common/util/notice.h"
 #include "pt-record/system/ledger.h"
@@ -48,8 +49,8 @@ static struct span function_name(struct span name)
 	}
 	if (before(text, ':').size >= before(text, ' ').size || !skip_through(&text, ':'))
 		return name;
-	if (cursor_left(&text) && strchr("~^+*", *text.position)) /* V8's tiers */
-		cursor_take(&text, 1);
+	if (v8_marks_take(&text).is_for_running_loop)
+		return name;
 	return before(text, ' ');
 }
 

@@ -2,9 +2,9 @@
 
 import re
 
-from export.streams import INDIRECT, RETURN, Stream, calls
+from export.streams import INDIRECT, JUMP, RETURN, Stream, calls
 from export.test_stack_programs import STACKS
-from harness import export, need, rows, run, shell
+from harness import export, need, node_without_inlining, rows, run, shell
 
 JAVA = ["java", "-Xmx64m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions",
         "-XX:+DumpPerfMapAtExit", "-Xbatch"]
@@ -46,15 +46,15 @@ def test_jvm():
 
 def test_node():
     need("node")
-    stream, printed = trace("12M", *NODE, "--no-turbo-inlining", STACKS / "tiers.js")
+    stream, printed = trace("12M", *NODE, *node_without_inlining(), STACKS / "tiers.js")
     ours = stacks_at(stream, "JS:main *", "JS:probe ")
     assert [[name[3:].split()[0] for name in names] for names in ours] == printed
     report = [row for row in rows(export(b"", stream, "-f", "report")) if row["name"].startswith("JS:handle ")]
     assert len(report) == 1 and 6000 <= int(report[0]["calls"]) <= 6002
     assert "JS:rebuild " in rows(export(b"", stream, "--explain", "handle", "-f", "tsv"))[0]["path"]
     marked = report[0]["name"].replace("JS:", "JS:^")
-    assert {"tier=interpreted", "tier=optimized"} <= {
-        flag for row in calls(b"", stream, "--only", marked, "--depth", "1") for flag in row["flags"]}
+    flags = {flag for row in calls(b"", stream, "--only", marked, "--depth", "1") for flag in row["flags"]}
+    assert "tier=interpreted" in flags and flags & {"tier=optimized", "tier=maglev"}
 
 
 def test_v8_deoptimises_the_callee_of_a_deoptimised_function():
@@ -76,3 +76,24 @@ def test_v8_deoptimises_the_callee_of_a_deoptimised_function():
     thread.leaf("in_outer").event(RETURN, thread.place, thread.returns[0]).leaf("in_main")
     assert [row["path"] for row in stream.calls() if row["name"].startswith("in_")] == [
         "main;Builtins_outer;in_outer", "main;in_main"]
+
+
+def test_v8_resumes_a_deoptimised_function_in_the_middle_of_its_interpreter():
+    """An outer frame is in the interpreter too, and must not be taken for the jump's target."""
+    stream = Stream()
+    thread = stream.thread().start("main").call("Builtins_InterpreterEntryTrampoline").call("Builtins_outer")
+    thread.call("Builtins_deoptimised").call("Builtins_DeoptimizationEntry")
+    thread.event(RETURN, thread.place, ("Builtins_InterpreterEnterAtBytecode", 0))
+    thread.event(JUMP, thread.place, ("Builtins_InterpreterEntryTrampoline", 30), flags=INDIRECT)
+    thread.leaf("in_interpreter")
+    [path] = [row["path"] for row in stream.calls() if row["name"] == "in_interpreter"]
+    assert path.startswith("main;Builtins_InterpreterEntryTrampoline;Builtins_outer;Builtins_deoptimised;")
+
+
+def test_all_of_v8s_marks_name_one_function():
+    stream = Stream()
+    thread = stream.thread().start("main")
+    for mark in ("~", "^", "+", "*", "+'", "*'", "o+", "o*", "o*'"):
+        thread.leaf(f"JS:{mark}order a.js:1:1")
+    assert {row["name"]: row["calls"] for row in rows(export(stream.bytes(), "-f", "report"))} == {
+        "main": "1", "JS:order a.js:1:1": "9"}

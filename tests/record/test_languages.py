@@ -69,3 +69,27 @@ def test_a_name_from_a_jitdump():
     run("pt-record", "--engine", "sample", "--trigger", "jit:handle", "--slower-than", "100ms", "-o", "app.ptrec",
         "--", "node", "--perf-prof", "--interpreted-frames-native-stack", SOURCES / "app.js")
     assert [hit["cause"] for hit in hits("app.ptrec")] == ["slow-call"]
+
+
+def test_an_optimised_javascript_function():
+    need("node")
+    need_check("breakpoints")
+    Path("app.js").write_text("""
+        function handle(ms) { if (ms) Atomics.wait(cell, 0, 0, ms); }
+        const cell = new Int32Array(new SharedArrayBuffer(4));
+        %PrepareFunctionForOptimization(handle);
+        handle(0); handle(1);
+        %OptimizeFunctionOnNextCall(handle);
+        setInterval(() => handle(1), 20);
+        setTimeout(process.exit, 1500);""")
+    run("pt-record", "--engine", "sample", "--trigger", "jit:handle", "-o", "app.ptrec",
+        "--", "node", "--perf-basic-prof", "--allow-natives-syntax", "app.js")
+    assert [hit["cause"] for hit in hits("app.ptrec")] == ["hit"]
+
+
+def test_only_jit_keeps_the_native_function_that_python_called():
+    need_check("breakpoints")
+    run("pt-record", "--engine", "sample", "--full-execution", "-o", "sum.ptrec", "--", python_with_perf_support(),
+        "-S", "-X", "perf", "-c", "def work(): return sum(range(3000000))\nwork()")
+    folded = export(symbolized("sum.ptrec"), "--only-jit", "--on-cpu", "--format", "folded").decode()
+    assert re.search(r"py::work:[^;]*;builtin_sum", folded)

@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, address_of, need, run
+from harness import PROGRAMS, address_of, need, node_without_inlining, run
 from live import recorder_for
 from sampling.profiles import our_addresses, perf_record, perf_records, samples, shapes, stacks_through
 
@@ -142,7 +142,7 @@ def test_go_against_its_runtime():
 def test_node():
     need("node")
     found, _ = record_samples("node", "--perf-basic-prof", "--interpreted-frames-native-stack",
-                              "--no-turbo-inlining", SOURCES / "chain.js")
+                              *node_without_inlining(), SOURCES / "chain.js")
     stacks = [";".join(re.sub(r"^\w+:\W*(\w*) .*", r"\1", name) for name in sample.names) + ";?" * sample.is_cut
               for sample in found]
     stacks = [stack for stack in stacks if stack.startswith("leaf;")]

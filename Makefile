@@ -116,6 +116,15 @@ test-guest: test-programs
 test-hardware: test-programs
 	$(PYTEST) -m hardware $(TESTS)
 
+# The tests of other languages than C and C++, on their newest runtimes.
+RUNTIME_TESTS := go_ or _go or goroutine or test_fibers or rust or node or jvm or java or python or \
+	ocaml or jit or runtime or test_languages or generated_code or makes_code
+
+.PHONY: test-runtimes
+test-runtimes: test-programs
+	tests/deps/with-runtimes $(BUILD)/runtimes env \
+		$(PYTEST) -n auto -m 'not guest and not hardware' -k '$(RUNTIME_TESTS)' $(TESTS)
+
 # Each sanitizer has a build of its own. TSan runs the tests of what has several threads: the
 # workers of pt-decode and pt-export, and the recorder's writer.
 .PHONY: test-sanitizers

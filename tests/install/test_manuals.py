@@ -38,6 +38,17 @@ def test_migration_tables_name_real_options():
         assert {word for word in words if word.startswith("-")} <= known[tool], (tool, words)
 
 
+def test_every_link_in_the_manual_leads_somewhere():
+    pages = {page: page.read_text() for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+    anchors = {page: {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"^#+ (.*)", text, re.M)}
+               for page, text in pages.items()}
+    links = [(page, (page.parent / file).resolve() if file else page, anchor) for page, text in pages.items()
+             for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text)]
+    assert [(page.name, target.name, anchor) for page, target, anchor in links
+            if not target.exists() or (anchor and anchor not in anchors[target])] == []
+    assert set(ROOT.glob("docs/*.md")) <= {target for page, target, _ in links if page.name == "README.md"}
+
+
 def complete(line):
     words = line.split(" ")
     script = (f"source {shlex.quote(str(ROOT / '.packaging/completion.bash'))};"

@@ -54,3 +54,12 @@ bool starts_with_stub(struct span code, int64_t *ret)
 	*ret += (int64_t)(code.size - cursor_left(&rest));
 	return !rest.overrun;
 }
+
+bool starts_with_sigreturn(struct span code)
+{
+	/* mov $SYS_rt_sigreturn,%rax; syscall */
+	static const uint8_t sigreturn[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
+
+	return code.size >= sizeof(sigreturn) &&
+	       memcmp(code.data, sigreturn, sizeof(sigreturn)) == 0;
+}

@@ -19,3 +19,6 @@ size_t call_size_before(struct span code);
 /* Whether the code is a PLT entry. `ret` is the distance from its start to the pointer that it
  * jumps through. */
 bool starts_with_stub(struct span code, int64_t *ret);
+
+/* Whether the code is the trampoline that a signal handler returns to. */
+bool starts_with_sigreturn(struct span code);

@@ -3,9 +3,6 @@
 #include "common/arch/calls.h"
 #include "common/arch/hook_sites.h"
 
-/* mov $SYS_rt_sigreturn,%rax; syscall */
-static const uint8_t sigreturn_code[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
-
 struct off_key {
 	const struct code_image *image;
 	uint64_t address;
@@ -105,8 +102,7 @@ static int describe_caller(struct error *err, struct hook_code *code, const stru
 	size_t size = call_size_before(before);
 
 	facts->is_direct_call = ends_in_direct_call(before, &(int32_t){ 0 });
-	if (after.size >= sizeof(sigreturn_code) &&
-	    memcmp(after.data, sigreturn_code, sizeof(sigreturn_code)) == 0)
+	if (starts_with_sigreturn(after))
 		facts->caller_kind = CALLER_SIGNAL;
 	else if (!size && before.size)
 		facts->caller_kind = CALLER_NONE;

@@ -2,6 +2,8 @@
 
 #include <sys/syscall.h>
 
+#include "common/arch/calls.h"
+
 enum {
 	SYSCALL_SIZE = 2,
 	SIGRETURN_OFFSET = 8,
@@ -95,17 +97,14 @@ static bool find_entry(struct look_back *look)
 	return false;
 }
 
-/* The unwind entry of glibc's begins a byte early, where its code would be misread. */
+/* The unwind entry of glibc's trampoline begins a byte early, where its code would be misread. */
 static bool is_signal_trampoline(const struct code_address *at)
 {
-	static const uint8_t expected[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
-
 	if (at->link_address != at->function->start + SIGRETURN_OFFSET)
 		return false;
 	struct cursor code = cursor_over(code_address_function_bytes(at));
-	const uint8_t *bytes = cursor_take(&code, 1 + sizeof(expected));
 
-	return bytes && memcmp(bytes + 1, expected, sizeof(expected)) == 0;
+	return cursor_take(&code, 1) && starts_with_sigreturn(cursor_rest(&code));
 }
 
 /* sysenter and int 0x80 have other numbers. */

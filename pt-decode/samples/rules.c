@@ -190,16 +190,12 @@ static struct unwind_rule go_rule(const struct code_address *site, const struct 
 	return rule;
 }
 
-/* mov $15,%rax; syscall. musl's and Go's have no unwind entry. */
+/* The signal trampolines of musl and Go have no unwind entry. */
 static bool returns_to_sigreturn(const struct code_address *call)
 {
-	static const uint8_t sigreturn[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
 	struct cursor code = code_at(call, 0);
-	uint8_t found[sizeof(sigreturn)];
 
-	cursor_take(&code, 1);
-	return cursor_read(&code, found, sizeof(found)) &&
-	       memcmp(found, sigreturn, sizeof(found)) == 0;
+	return cursor_take(&code, 1) && starts_with_sigreturn(cursor_rest(&code));
 }
 
 /* A fiber's first function returns to code that never called it. glibc's makecontext puts that at

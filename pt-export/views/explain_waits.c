@@ -4,15 +4,15 @@
 #include <stdio.h>
 
 #include "common/util/units.h"
+#include "pt-export/analysis/blame.h"
+#include "pt-export/formats/prose.h"
 #include "pt-export/formats/wait_wording.h"
 #include "pt-export/formats/wording.h"
 #include "pt-export/waits/thread_places.h"
 #include "pt-export/waits/wait_indexing.h"
 
-#define LINE_WIDTH 80
 #define LEAST_PATH_WIDTH 36
 #define PREEMPTERS_LISTED 3
-#define FEW_SAMPLES 5
 #define THREADS_LISTED 4
 
 struct printer {
@@ -44,8 +44,8 @@ static void put_path(struct output *out, struct buffer *line, const struct waiti
 	AUTO(buffer_free) struct buffer text = { 0 };
 
 	describe_path(&text, paths, path, first_name,
-		      LINE_WIDTH - min_u64(indent + 1, LINE_WIDTH - LEAST_PATH_WIDTH));
-	if (line->size + 1 + text.size > LINE_WIDTH) {
+		      PROSE_WIDTH - min_u64(indent + 1, PROSE_WIDTH - LEAST_PATH_WIDTH));
+	if (line->size + 1 + text.size > PROSE_WIDTH) {
 		end_line(out, line);
 		buffer_printf(line, "%*s", indent, "");
 	}
@@ -100,12 +100,12 @@ static void put_running(struct printer *printer, const struct chain_link *link)
 
 	if (link->is_sampled && link->weight.samples)
 		snprintf(samples.text, sizeof(samples.text), " (%s%u sample%s)",
-			 link->weight.samples < FEW_SAMPLES ? "only " : "",
+			 link->weight.samples < FEWEST_SURE_SAMPLES ? "only " : "",
 			 (unsigned)link->weight.samples, link->weight.samples == 1 ? "" : "s");
 	put_share(printer, link);
 	describe_path(line, &printer->chain->index->paths, link->key.path, 0,
-		      LINE_WIDTH - min_u64(line->size + strlen(samples.text),
-					   LINE_WIDTH - LEAST_PATH_WIDTH));
+		      PROSE_WIDTH - min_u64(line->size + strlen(samples.text),
+					    PROSE_WIDTH - LEAST_PATH_WIDTH));
 	buffer_printf(line, "%s", samples.text);
 	end_line(printer->out, line);
 }
@@ -138,7 +138,7 @@ static void put_thread(struct printer *printer, const struct chain_link *link, i
 	} else if (waker->cause == WAIT_THREAD && waker->tid != UNKNOWN_ID) {
 		ending = ", outside the recording";
 	}
-	if (line->size + strlen(ending) > LINE_WIDTH) {
+	if (line->size + strlen(ending) > PROSE_WIDTH) {
 		buffer_printf(line, "%s", *ending == ',' ? "," : "");
 		end_line(printer->out, line);
 		buffer_printf(line, "%*s", indent, "");

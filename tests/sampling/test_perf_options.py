@@ -28,10 +28,10 @@ FORMS = [
     (f"{CLOCK} -g --kernel-callchains", "cpu-clock", "of the kernel only"),
     (f"{CLOCK} --user-regs=ax,ip,sp", "cpu-clock", "has no call stacks"),
     # Fields and records that we pass over.
-    (f"{CLOCK} -g --data --phys-data --data-page-size --code-page-size", "cpu-clock", IS_TIME),
+    (f"{CLOCK} -g --data --data-page-size --code-page-size", "cpu-clock", IS_TIME),
     (f"{CLOCK} -g --weight --transaction --intr-regs --user-regs", "cpu-clock", IS_TIME),
     (f"{CLOCK} -g --raw-samples --sample-cpu --sample-identifier --timestamp-boundary", "cpu-clock", IS_TIME),
-    (f"{CLOCK} -g --stat --namespaces --all-cgroups", "cpu-clock", IS_TIME),
+    (f"{CLOCK} -g --stat", "cpu-clock", IS_TIME),
     # Time, threads and mappings.
     (f"{CLOCK} -g --clockid monotonic_raw", "cpu-clock", IS_TIME),
     (f"{CLOCK} -g --no-timestamp", "cpu-clock", IS_COUNT),
@@ -65,6 +65,7 @@ FORMS = [
 ]
 
 FORMS_WITH_KERNEL = [
+    (f"{CLOCK} -g --phys-data --namespaces --all-cgroups", "cpu-clock", IS_TIME),
     ("-e cpu-clock -g", "cpu-clock", IS_TIME),
     ("-e cpu-clock -g --all-kernel -F 20000", "cpu-clock", IS_TIME),
     ("-e cpu-clock:k -g --overwrite -F 20000", "cpu-clock", IS_TIME),
@@ -77,7 +78,9 @@ FORMS_WITH_KERNEL = [
 
 def record(options, output="perf.data", milliseconds=4):
     need("perf")
-    return run("perf", "record", "-q", "--no-buildid-cache", "--no-bpf-event", *options.split(), "-o", output,
+    # Without times, perf cannot put the records of several CPUs in order.
+    on_one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))] * ("--no-timestamp" in options)
+    return run(*on_one_cpu, "perf", "record", "-q", "--no-buildid-cache", "--no-bpf-event", *options.split(), "-o", output,
                "--", program(), milliseconds)
 
 

@@ -122,7 +122,8 @@ static int run(struct error *err, int argc, char **argv)
 
 	if (goes_on <= 0)
 		return goes_on;
-	/* A stream carries symbols, and may carry DWARF, of the programs that ran. */
+	/* The output is private because a stream carries the symbols, and perhaps the DWARF, of the
+	 * programs that ran. */
 	if (settle(err, &line) < 0 ||
 	    destination_open(err, &out, line.output, line.settings.text ? 0 : OUTPUT_PRIVATE) < 0)
 		return -1;

@@ -45,7 +45,7 @@ static int add_text(struct error *err, struct namer *namer, struct catalog *cata
 	return string_table_add(err, &catalog->names, text, ret);
 }
 
-/* For ELF symbols, which may carry a version; a JIT's names are taken whole. */
+/* With `is_from_elf`, any version is cut off the symbol. A JIT's names are taken whole. */
 static int add_name(struct error *err, struct namer *namer, struct catalog *catalog,
 		    struct object_symbol symbol, bool is_from_elf, uint32_t *ret)
 {

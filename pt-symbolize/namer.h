@@ -1,11 +1,12 @@
-/* Gives each location of a stream its place. */
+/* Gives each location of a stream its place: its function's name, its source line and its inlined
+ * calls. */
 #pragma once
 
 #include "pt-symbolize/object.h"
 #include "pt-symbolize/settings.h"
 #include "pt-symbolize/shortfall.h"
 
-/* The last answer for a location in some function. It mostly holds for the next one too. */
+/* The last answer for a location in some function. It usually applies to the next location too. */
 struct known_name {
 	struct address_range addresses;
 	uint32_t image; /* none at first */
@@ -30,7 +31,7 @@ struct namer {
 };
 
 void namer_deinit(struct namer *namer);
-/* Call it before the catalog goes away. */
+/* Call this before the catalog is freed. */
 void namer_end_stream(struct namer *namer);
 
 int namer_add_image_part(struct error *err, struct namer *namer, const struct image_part *part);

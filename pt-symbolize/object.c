@@ -27,7 +27,8 @@ void object_deinit(struct object *object)
 	image_parts_free(&object->parts);
 }
 
-/* NULL if the stream lacks those parts. Parts that are broken only cost the object its names. */
+/* NULL if the stream lacks those parts. Broken parts are not an error: the object only loses its
+ * names. */
 static struct elf_file *assemble(const struct object *object, unsigned kinds)
 {
 	struct elf_file *file;
@@ -151,7 +152,8 @@ static int find_definition(struct error *err, struct object *object, struct symb
 	return map_put(err, &object->orphans, key, (uintptr_t)piece);
 }
 
-/* For a part whose suffix we do not know: the longest name before a dot that a function has. */
+/* For a part whose suffix we do not know: finds the longest prefix, up to a dot, that is a
+ * function's name. */
 static int find_parent_length(struct error *err, struct symbol_table *table,
 			      const struct symbol *part, size_t *ret)
 {

@@ -9,7 +9,7 @@
 #include "pt-symbolize/symbols/plt.h"
 #include "pt-symbolize/symbols/symbol_table.h"
 
-/* In the order in which they are asked. */
+/* In the order in which they are tried. */
 enum symbol_source {
 	SYMBOLS_IN_STREAM,
 	SYMBOLS_ON_DISK,
@@ -31,7 +31,8 @@ struct object {
 	} sources[SYMBOL_SOURCE_COUNT];
 	size_t sources_tried;
 	struct plt plt;
-	struct map orphans; /* the first piece seen of each function that has no symbol itself */
+	/* For each function that has no symbol itself: the first of its pieces that was seen. */
+	struct map orphans;
 
 	bool dwarf_tried;
 	struct debug_info *debug_info;
@@ -40,18 +41,20 @@ struct object {
 struct object_symbol {
 	const char *name; /* NULL if there is none; it lives as long as the object */
 	bool is_stub; /* `name` is that of the PLT entry's target */
-	size_t name_length; /* of a part whose parent has no symbol: without the suffix. Else 0 */
+	/* For a part whose parent has no symbol: the length without the suffix. Else 0. */
+	size_t name_length;
 	uint32_t flags; /* PLACE_COLD or PLACE_OUTLINED; then `name` is the parent's */
 	const struct symbol
 		*definition; /* the same for all parts and clones of a function; or NULL */
-	struct address_range alike; /* what else in the function has this answer */
+	struct address_range alike; /* the other addresses in the function that have this answer */
 };
 
 void object_describe(struct object *object, struct search *search, const struct catalog *catalog,
 		     const struct image *image);
 void object_deinit(struct object *object);
 
-/* `joins_clones` is for names that do not tell a clone from its original. */
+/* `joins_clones` gives a clone its original's definition. It is for names that do not show the
+ * difference. */
 int object_find_symbol(struct error *err, struct object *object, uint64_t address,
 		       const struct function *function, bool joins_clones,
 		       struct object_symbol *ret);

@@ -7,7 +7,8 @@ void passage_write_end_mark(struct passage *passage)
 	passage->owes_end_mark = false;
 }
 
-/* The next reader sizes its allowance for missing definitions by the bytes that were lost. */
+/* Passes on how many bytes were lost, since the next reader uses that to limit how many definitions
+ * may be missing. */
 static void mark_loss(struct output *out, uint64_t size)
 {
 	static const uint8_t zeros[4 * KIB];
@@ -65,7 +66,8 @@ static int learn(struct error *err, struct namer *namer, struct event_reader *re
 	return 0;
 }
 
-/* A live pipe may fall silent in mid-chunk, and what came before must not wait for the rest. */
+/* Flushes the output unless the next chunk has arrived whole. A live pipe may fall silent in
+ * mid-chunk, and what came before must not wait for the rest. */
 static int flush_before_reading(struct error *err, struct input *in, struct output *out)
 {
 	struct chunk_header next;

@@ -10,8 +10,8 @@ struct passage {
 	struct namer namer;
 	struct event_text text;
 	bool has_begun;
-	bool owes_end_mark; /* of the last stream */
-	bool is_damaged; /* any input so far */
+	bool owes_end_mark; /* the last stream's end mark is not written yet */
+	bool is_damaged; /* some input so far was damaged */
 };
 
 int passage_add_file(struct error *err, struct passage *passage, const char *path);

@@ -1,4 +1,4 @@
-/* What could not be named, for the closing message. A zeroed one is empty. */
+/* What could not be named, for the closing message. Zeroed, it is empty. */
 #pragma once
 
 #include "common/ptev/events.h"

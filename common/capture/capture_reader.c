@@ -87,7 +87,8 @@ void capture_close(struct capture_reader *reader)
 	free(reader);
 }
 
-/* Lets a reader that keeps the part leave it in the file. Its bytes end the chunk just read. */
+/* Notes where the part's bytes lie in the input file, so that whoever keeps the part need not copy
+ * them. They are the end of the chunk just read. */
 static int note_position(struct error *err, struct capture_reader *reader, struct image_part *part)
 {
 	int fd = input_plain_file(reader->chunks.in);
@@ -99,7 +100,7 @@ static int note_position(struct error *err, struct capture_reader *reader, struc
 	return 0;
 }
 
-/* The item waits for the next call, and one of `type` goes before it. */
+/* Saves the item for the next call, and turns `item` into one of `type`. */
 static void hold_back(struct capture_reader *reader, struct capture_item *item,
 		      enum capture_item_type type)
 {
@@ -140,7 +141,7 @@ static int read_item(struct error *err, struct capture_reader *reader, const str
 		return -1;
 	if (lacks_start && !reader->chunks.damaged)
 		chunk_malformed(&reader->chunks, chunk);
-	/* If damage took the description, the rest can still be read with defaults. */
+	/* If the INFO chunk was lost to damage, the rest can still be read with defaults. */
 	if (reader->awaits_info && item->type != CAPTURE_INFO) {
 		hold_back(reader, item, CAPTURE_INFO);
 		capture_info_default(&item->info);

@@ -5,7 +5,7 @@ struct kept_piece {
 	struct buffer bytes;
 	uint32_t size; /* once decompressed */
 	bool is_compressed;
-	size_t older; /* the stream's piece before it, as an index plus one */
+	size_t older; /* the stream's previous piece, as an index plus one */
 };
 
 static void snapshot_trace_clear(struct snapshot_trace *snapshot)
@@ -61,7 +61,8 @@ static int expand(struct error *err, struct kept_piece *piece)
 	return 0;
 }
 
-/* Fills `into` from its end backwards, as far as the bytes are known. Gives how many are not. */
+/* Fills `into` from its end backwards, as far as the bytes are known. `missing` gets the number of
+ * bytes that are not. */
 static int copy_repeated(struct error *err, struct snapshot_trace *previous,
 			 const struct capture_repeat *repeat, uint8_t *into, size_t *missing)
 {

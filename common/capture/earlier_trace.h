@@ -20,7 +20,7 @@ struct earlier_trace {
 /* Leaves it empty and usable. */
 void earlier_trace_clear(struct earlier_trace *earlier);
 
-/* Call it with every item. It turns a repeat into a piece of trace, which holds until the next
- * call. Returns 1 if that piece lacks its start, because the bytes to repeat were lost to damage;
- * else 0 or -1. */
+/* Call this with every item. It turns a CAPTURE_REPEAT into a piece of trace, which is valid until
+ * the next call. Returns 1 if that piece lacks its start because the bytes to repeat were lost to
+ * damage, and otherwise 0 or -1. */
 int earlier_trace_take(struct error *err, struct earlier_trace *earlier, struct capture_item *item);

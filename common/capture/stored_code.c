@@ -2,8 +2,8 @@
 
 #include "common/util/notice.h"
 
-/* Parts past this offset are read in place. That holds a descriptor, which small entries are
- * spared. */
+/* Parts past this offset are left in the entry's file instead of being copied. That keeps a
+ * descriptor open, which is not worth it for a small entry. */
 #define COPIED_SIZE MIB
 
 static void close_entry(struct stored_code *stored)

@@ -1,4 +1,4 @@
-/* Gives a capture's reader the parts that a recording keeps in a store. */
+/* Supplies a capture reader with the image parts that a recording keeps in a store. */
 #pragma once
 
 #include "common/ptrec/image_index.h"
@@ -16,7 +16,7 @@ struct stored_code {
 };
 
 void stored_code_deinit(struct stored_code *stored);
-/* For each of the recording's own items. `recording` hears of damage. */
+/* Call this for each of the recording's own items. Damage is noted in `recording`. */
 int stored_code_note(struct error *err, struct stored_code *stored, struct chunk_reader *recording,
 		     const struct capture_item *item);
 /* Returns 1 with the next part of the last reference, 0 if it has no more, or -1. */

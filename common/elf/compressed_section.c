@@ -11,7 +11,7 @@
 
 DEFINE_CLEANUP(struct libdeflate_decompressor *, libdeflate_free_decompressor)
 
-/* Its type is 0 if there is none. */
+/* The header's type is 0 if the section has no header. */
 static GElf_Chdr take_header(const struct elf_file *file, const struct elf_section *section,
 			     struct cursor *bytes)
 {

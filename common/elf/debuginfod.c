@@ -7,7 +7,7 @@
 
 typedef int find_function(void *client, const unsigned char *build_id, int size, char **path);
 
-/* One for the process, as its environment is. */
+/* There is one client for the whole process, since the environment configures it. */
 static struct {
 	pthread_mutex_t lock;
 	bool tried_loading, has_failed;

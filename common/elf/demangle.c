@@ -8,7 +8,7 @@
 #define LONGEST_SYMBOL (8 * KIB)
 /* Back references let a short symbol stand for a name of exponential length. */
 #define LONGEST_NAME (256 * KIB)
-/* The D demangler cannot be stopped on the way, so its input is judged beforehand. */
+/* The D demangler cannot be stopped midway, so its input is checked beforehand. */
 #define MOST_D_BACK_REFERENCES 40
 
 typedef int demangler(const char *symbol, int options, demangle_callbackref append, void *sink);
@@ -118,7 +118,8 @@ static size_t operator_length(const char *text)
 	return sign ? word + sign : 0;
 }
 
-/* Past the bracket that closes the one at `text`. Within (), a < may mean "less than". */
+/* Returns the text after the bracket that closes the one at `text`. Within (), a < may mean "less
+ * than". */
 static const char *skip_brackets(const char *text)
 {
 	size_t angles = 0, parentheses = 0;
@@ -138,7 +139,8 @@ static const char *skip_brackets(const char *text)
 	return text;
 }
 
-/* Past the arguments that start at `text` and follow a name; `text` itself if none do. */
+/* Skips the arguments that start at `text`, just after a name. Returns `text` itself if there are
+ * none. */
 static const char *skip_arguments(const char *text)
 {
 	if (*text == '<' || *text == '(')
@@ -186,8 +188,8 @@ static bool demangle_with_library(struct buffer *name, const char *symbol, int o
 		return false;
 	if (symbol[1] == 'D')
 		return try_demangler(demangle_d, name, symbol, options);
-	/* Rust goes first, since its older scheme is valid C++ too. Left to itself, libiberty
-	 * refuses C++ symbols of over 1,024 bytes, which templates often give. */
+	/* Rust goes first, since its older scheme is valid C++ too. By default, libiberty refuses
+	 * C++ symbols of over 1,024 bytes, which templates often give. */
 	return try_demangler(rust_demangle_callback, name, symbol, options) ||
 	       try_demangler(cplus_demangle_v3_callback, name, symbol,
 			     options | DMGL_NO_RECURSE_LIMIT);

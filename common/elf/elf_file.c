@@ -74,7 +74,8 @@ static void fetch_headers(const struct elf_file *file)
 				     .e_phnum = narrow.e_phnum,
 				     .e_shoff = narrow.e_shoff,
 				     .e_shnum = narrow.e_shnum };
-	/* Larger counts than these fields hold stand in the first section header. */
+	/* A count that is too large for its field is kept in the first section header. In that
+	 * case, fetch to the end of the file. */
 	elf_fetch_within(file, file->bytes, wide.e_phoff,
 			 wide.e_phnum == PN_XNUM ? UINT64_MAX : wide.e_phnum * sizeof(Elf64_Phdr));
 	if (wide.e_shoff)
@@ -175,15 +176,16 @@ int elf_file_from_pages(struct error *err, void *mapping, size_t size, struct el
 	return 0;
 }
 
-/* Takes over a private, writable mmap, on failure too. */
+/* Takes ownership of a private, writable mmap, even on failure. */
 static int open_mapping(struct error *err, void *mapping, size_t size, const char *name,
 			struct elf_file **ret)
 {
 	return elf_file_from_pages(err, mapping, size, NULL, name, ret);
 }
 
-/* No program can set a file's ctime, as it can its mtime. But two changes in one tick of the file
- * system's clock share a ctime, so that of a file which has just changed proves nothing. */
+/* Uses the ctime because, unlike the mtime, no program can set it. But two changes in one tick of
+ * the file system's clock share a ctime, so the ctime of a file that has just changed proves
+ * nothing. */
 static struct file_version version_of(const struct stat *status, struct timespec now)
 {
 	uint64_t changed = timespec_ns(status->st_ctim);

@@ -26,11 +26,12 @@ struct elf_pager {
 	atomic_bool *has_page;
 	void (*load_page)(struct elf_pager *pager, uint64_t page);
 	void (*destroy)(struct elf_pager *pager);
-	atomic_bool failed; /* then a page has zeros in place of its bytes */
+	atomic_bool failed; /* if set, some page has zeros in place of its bytes */
 	struct error failure;
 };
 
-/* Tells a file on disk from every other, and from itself after a change. It has no padding. */
+/* Distinguishes a file on disk from every other, and from itself after a change. It has no
+ * padding. */
 struct file_version {
 	uint64_t device, inode, size;
 	uint64_t change_time; /* 0 if the version is not known */
@@ -57,7 +58,7 @@ struct elf_section {
 int elf_file_open(struct error *err, const char *path, struct elf_file **ret);
 /* Leaves `fd` open. */
 int elf_file_from_fd(struct error *err, int fd, const char *name, struct elf_file **ret);
-/* The same for a mapping that the pager fills. Takes over the pager too. */
+/* Opens a mapping that the pager fills. Takes ownership of both the mapping and the pager. */
 int elf_file_from_pages(struct error *err, void *mapping, size_t size, struct elf_pager *pager,
 			const char *name, struct elf_file **ret);
 int elf_file_from_copy(struct error *err, struct span bytes, const char *name,
@@ -68,7 +69,7 @@ DEFINE_CLEANUP(struct elf_file *, elf_file_close)
 /* True only if both were opened from one file on disk, which did not change in between. */
 bool elf_is_same_file(const struct elf_file *a, const struct elf_file *b);
 
-/* Makes bytes of the file valid, and returns them. */
+/* With a pager, loads the pages that hold these bytes of the file. Returns the bytes. */
 static inline struct span elf_fetch(const struct elf_file *file, struct span bytes)
 {
 	uint64_t offset = (uintptr_t)bytes.data - (uintptr_t)file->bytes.data;
@@ -81,17 +82,18 @@ static inline struct span elf_fetch(const struct elf_file *file, struct span byt
 	return bytes;
 }
 
-/* The same for what `bytes` has of the `size` bytes from `offset` on. */
+/* elf_fetch for the `size` bytes at `offset` within `bytes`, or as many as there are. */
 struct span elf_fetch_within(const struct elf_file *file, struct span bytes, uint64_t offset,
 			     uint64_t size);
-/* The same for a string that is known to end inside the file. */
+/* elf_fetch for a string that is known to end inside the file. */
 const char *elf_fetch_string(const struct elf_file *file, const char *text);
 /* Fails if a page could not be loaded. */
 int elf_check_pages(struct error *err, const struct elf_file *file);
 
 /* Start with a zeroed section. Its bytes are not fetched. */
 bool elf_next_section(const struct elf_file *file, struct elf_section *section);
-/* False too if the section has no bytes in this file. Only the second fetches them. */
+/* Both also return false if the section has no bytes in this file. Only elf_find_section fetches
+ * the bytes. */
 bool elf_locate_section(const struct elf_file *file, const char *name, struct elf_section *ret);
 bool elf_find_section(const struct elf_file *file, const char *name, struct elf_section *ret);
 

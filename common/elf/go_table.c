@@ -104,7 +104,8 @@ static uint64_t pointer_at(const struct elf_file *file, const uint8_t *field, si
 	return value ?: relocated_value(file, field);
 }
 
-/* Since Go 1.26 only the runtime's moduledata has it, which has a section of its own. */
+/* Since Go 1.26, only the runtime's moduledata has the start of the text. That struct has a section
+ * of its own. */
 static uint64_t module_text_start(const struct elf_file *file, size_t pointer_size)
 {
 	/* The table's address, six slices, findfunctab, minpc and maxpc. */
@@ -119,7 +120,7 @@ static uint64_t module_text_start(const struct elf_file *file, size_t pointer_si
 	return field.overrun ? 0 : pointer_at(file, field.position, pointer_size);
 }
 
-/* 0 if it cannot be told. */
+/* Returns 0 if the start cannot be found. */
 static uint64_t find_text_start(const struct elf_file *file, const struct header *header)
 {
 	struct elf_section section = { 0 };
@@ -130,7 +131,7 @@ static uint64_t find_text_start(const struct elf_file *file, const struct header
 	if (start)
 		return start;
 	while (elf_next_section(file, &section)) {
-		/* An external linker, which leaves this mark, puts C code before Go's. */
+		/* A .init section shows an external linker, which puts C code before Go's. */
 		if (strcmp(section.name, ".init") == 0)
 			return 0;
 		if (strcmp(section.name, ".text") == 0 && !text_section)
@@ -200,8 +201,8 @@ static uint64_t function_field(struct span table, const struct header *header, u
 	return cursor_number(&field, header->field_size);
 }
 
-/* A value table is pairs of a zigzag change of the value, and how many bytes of code it holds for.
- */
+/* A value table is a list of pairs: a zigzag-encoded change of the value, and the number of bytes
+ * of code that the value holds for. */
 static bool value_at(struct cursor pairs, uint64_t offset, uint32_t *ret)
 {
 	*ret = UINT32_MAX;

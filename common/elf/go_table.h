@@ -9,7 +9,7 @@ int go_table_load(struct error *err, const struct elf_file *file, symbol_list *s
 /* The table of a file; `bytes` is empty if it has none. */
 struct go_table {
 	struct span bytes;
-	uint64_t base; /* that its addresses count from */
+	uint64_t base; /* the address that the table's addresses are relative to */
 };
 
 struct go_table go_table_find(const struct elf_file *file);

@@ -9,5 +9,6 @@ struct kallsyms_entry {
 	struct span name, module; /* `module` has no brackets, and is empty for the kernel itself */
 };
 
-/* False at the end, with `text` at the start of an unfinished line. Skips senseless lines. */
+/* Returns false at the end of `text`. An unfinished line stays in `text`. Malformed lines are
+ * skipped. */
 bool kallsyms_next(struct cursor *text, struct kallsyms_entry *ret);

@@ -56,8 +56,8 @@ static bool has_content(enum wanted_content content, const struct elf_file *file
 	       elf_find_section(file, ".debug_str", &section);
 }
 
-/* Wrong code shows as a mismatch with the trace, so code may be taken on its path alone. Wrong
- * names would go unnoticed, so they need proof. */
+/* Wrong code shows as a mismatch with the trace, so code may be accepted on its path alone. Wrong
+ * names would go unnoticed, so is_same_build demands proof for them. */
 static bool is_same_code(const struct wanted_file *wanted, const struct elf_file *file,
 			 struct error *why_not)
 {
@@ -88,7 +88,7 @@ static void refuse(const struct lookup *lookup, const char *path, const struct e
 		lookup->resolver->on_refusal(lookup->resolver->context, path, why);
 }
 
-/* Takes over the file. */
+/* Takes ownership of the file. */
 static void consider(struct lookup *lookup, struct elf_file *candidate)
 {
 	AUTO(elf_file_closep) struct elf_file *file = candidate;

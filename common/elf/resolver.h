@@ -16,15 +16,15 @@ struct wanted_file {
 	struct build_id build_id;
 	const char *link; /* the name in .gnu_debuglink, or NULL */
 	uint32_t link_checksum;
-	bool skips_object; /* the file at `path` itself has nothing new */
+	bool skips_object; /* the file at `path` has nothing new, so do not try it */
 };
 
-/* Where to look, besides the usual places. A zeroed one is fine. */
+/* Where to look, besides the usual places. It may be all zeros. */
 struct resolver {
 	const char *symfs; /* a copy of the traced host's root */
 	const char *const *debug_folders;
 	size_t debug_folder_count;
-	/* Hears of each file that is there but cannot be used. */
+	/* Called for each file that exists but cannot be used. */
 	void (*on_refusal)(void *context, const char *path, const struct error *why);
 	void *context;
 };
@@ -35,7 +35,7 @@ void wanted_file_read_link(struct wanted_file *wanted, const struct elf_file *ob
 /* NULL if there is no such file; `why_not` then says what was found instead. */
 struct elf_file *resolver_find(const struct resolver *resolver, const struct wanted_file *wanted,
 			       struct error *why_not);
-/* The same for one candidate, such as a download. */
+/* Like resolver_find, but tries only one candidate, such as a download. */
 struct elf_file *resolver_try(const struct resolver *resolver, const struct wanted_file *wanted,
 			      const char *path);
 /* resolver_find for code. `symfs` may be NULL. */

@@ -12,5 +12,5 @@ struct symbol {
 	bool exported; /* from .dynsym */
 };
 
-/* Sorted by start; aliases stand side by side. */
+/* Sorted by start, so aliases are adjacent. */
 typedef ARRAY(struct symbol) symbol_list;

@@ -13,7 +13,7 @@ static int list_sections(struct error *err, const struct elf_file *file, section
 {
 	struct elf_section section = { 0 };
 
-	/* The zeroed one stands for section 0, which libelf passes over. */
+	/* The zeroed entry stands for section 0, which libelf skips. */
 	do {
 		if (ARRAY_PUSH(err, sections, section) < 0)
 			return -1;

@@ -5,12 +5,12 @@
 
 /* Adds what .symtab, .dynsym and .gopclntab hold, and sorts the list again. */
 int symbols_load(struct error *err, const struct elf_file *file, symbol_list *symbols);
-/* The same, but a name is valid only after elf_fetch_string. */
+/* Like symbols_load, but a name is valid only after elf_fetch_string. */
 int symbols_load_without_names(struct error *err, const struct elf_file *file,
 			       symbol_list *symbols);
 
-/* Compilers name what they make of a function f by a suffix. Each of these gives the length of the
- * name before that suffix, or 0 if there is none of its kind. */
+/* Compilers name the pieces and copies of a function f by adding a suffix. Each of the next three
+ * returns the length of the name before its kind of suffix, or 0 if the name has no such suffix. */
 
 /* Blocks that were moved away, and that f jumps to: f.cold, f.cold.3, f.__part.1. */
 size_t symbol_cold_parent_length(const char *name);

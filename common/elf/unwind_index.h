@@ -1,4 +1,4 @@
-/* The starts of a file's functions, as the linker lists them in .eh_frame_hdr. They outlast
+/* The starts of a file's functions, as the linker lists them in .eh_frame_hdr. They survive
  * stripping. */
 #pragma once
 
@@ -10,7 +10,7 @@ struct unwind_index {
 	uint64_t base;
 };
 
-/* It is empty if the file has none, or one in a form that linkers do not write. */
+/* The index is empty if the file has none, or has one in a form that linkers do not write. */
 struct unwind_index unwind_index_of(const struct elf_file *file);
 /* Gives the next link-time address. False at the end. */
 bool unwind_index_next(struct unwind_index *index, uint64_t *ret);

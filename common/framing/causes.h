@@ -7,8 +7,9 @@ enum sample_cause {
 	SAMPLE_TIMER = 1, /* the thread had run for one period */
 	SAMPLE_SWITCH, /* it left the CPU, or was found off it: this is the stack that waits */
 	SAMPLE_HIT, /* it reached the trigger */
-	/* Not the thread's own stack: that of a goroutine that it began a timed call on, and that
-	 * was found parked. One with no period is of a goroutine that the thread released then */
+	/* Not the thread's own stack, but that of a parked goroutine on which the thread began a
+	 * timed call. A sample with no period is of a goroutine that the thread released at that
+	 * time. */
 	SAMPLE_PARKED,
 	SAMPLE_RELEASE, /* its goroutine made a parked one runnable, or woke a thread */
 	/* A counter of something other than time, such as page faults, had counted one period. Such
@@ -22,7 +23,7 @@ enum wait_cause {
 	WAIT_TIMER,
 	WAIT_DISK,
 	WAIT_NETWORK,
-	WAIT_INTERRUPT, /* of a source that could not be told */
+	WAIT_INTERRUPT, /* an interrupt whose source is not known */
 	/* What kept a runnable thread off the CPU. */
 	WAIT_PREEMPTED,
 	WAIT_THROTTLED, /* its cgroup had used up its CPU quota */

@@ -35,6 +35,6 @@ struct chunk_header {
 };
 _Static_assert(sizeof(struct chunk_header) == 24, "file layout changed");
 
-/* Of either kind of header, whose last four bytes hold this sum of the others. */
+/* Works for both kinds of header. A header's last four bytes hold this checksum of the others. */
 uint32_t header_checksum(const void *header, size_t size);
 bool chunk_header_is_sound(const struct chunk_header *header);

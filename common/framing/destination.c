@@ -23,7 +23,8 @@ static int identify_capture(struct error *err, const char *path, const char **re
 	return 0;
 }
 
-/* The file at `path` is about to become FILE.old. */
+/* The file at `path` is about to become FILE.old. Refuses if that would replace a capture with
+ * something that is not one. */
 static int spare_old_capture(struct error *err, const char *path)
 {
 	AUTO(free_memory) char *real = realpath(path, NULL);

@@ -11,7 +11,7 @@
 /* A part, and the bytes that it fills: those that no part before it has. Parts overlap where
  * padding was kept, and in damaged input; bytes that have been read must never change. */
 struct placed_part {
-	uint64_t end, start; /* they are searched by their ends */
+	uint64_t end, start; /* `end` is first, because parts are searched by it */
 	struct image_part part;
 	bool is_loaded;
 };

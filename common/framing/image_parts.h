@@ -26,7 +26,8 @@ struct image_part {
 	uint32_t kind;
 	uint64_t offset;
 	struct blob data;
-	struct part_file *file; /* NULL unless it has the stored bytes of `data`, at `position` */
+	/* If not NULL, this file has the stored bytes of `data`, at `position`. */
+	struct part_file *file;
 	uint64_t position;
 };
 
@@ -43,13 +44,15 @@ int image_part_write(struct error *err, struct output *out, const struct image_p
 		     int level);
 bool image_part_parse(struct span payload, struct image_part *ret);
 
-/* Parts kept as they came, until the image is needed. Those that lie in a file are not copied. */
+/* Parts kept as they arrived, until the image is needed. A part that lies in a file is not
+ * copied. */
 struct image_parts {
 	ARRAY(struct image_part) parts;
 	unsigned kinds;
 };
 
 int image_parts_add(struct error *err, struct image_parts *parts, const struct image_part *part);
-/* Gives a copy of a kept part its stored bytes, in `room` if they must be read from the file. */
+/* Takes a copy of a kept part, and makes its stored bytes available. If they must be read from the
+ * file, they go into `room`. */
 int image_part_read(struct error *err, struct image_part *part, struct buffer *room);
 void image_parts_free(struct image_parts *parts);

@@ -11,15 +11,15 @@ static bool begins_like(struct span start, const char *magic)
 	return memcmp(start.data, magic, min_u64(start.size, strlen(magic))) == 0;
 }
 
-/* Also that of a big-endian machine and of the first version, which their reader refuses by name.
- */
+/* Also accepts the magic of a big-endian machine and of the first version, so that the perf.data
+ * reader can refuse those with a precise message. */
 static bool is_perf_magic(struct span start)
 {
 	return begins_like(start, "PERFILE2") || begins_like(start, "2ELIFREP") ||
 	       begins_like(start, "PERFFILE");
 }
 
-/* A damaged file header need not cost the file: the first chunk tells the kind too. */
+/* If the file header is damaged, the first chunk still shows the kind. */
 static enum input_kind kind_of_first_chunk(struct span start)
 {
 	struct cursor cursor =

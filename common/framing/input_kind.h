@@ -1,4 +1,5 @@
-/* Tells what kind of file an input is, to read it or to explain why not. */
+/* Identifies what kind of file an input is, in order to read it or to explain why it cannot be
+ * read. */
 #pragma once
 
 #include "common/io/input.h"

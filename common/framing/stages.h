@@ -7,9 +7,10 @@
 
 enum stage_kind {
 	STAGE_SERVED = 1, /* its thread ran it, or waited on its behalf */
-	STAGE_SOCKET, /* unread. The thread is the one that read it in the end */
+	/* Waiting unread in a socket. The thread is the one that read it in the end. */
+	STAGE_SOCKET,
 	STAGE_QUEUE, /* between two threads. The thread is the one that took it */
-	STAGE_LOOP, /* on a thread that had others in hand too, and may have worked for those */
+	STAGE_LOOP, /* on a thread that had other spans too, and may have worked for those */
 	STAGE_ASIDE, /* its thread went on with other work, or was idle */
 	STAGE_UPSTREAM, /* waiting for another server's answer */
 	/* Before the span's start: from the first part of a request until its last arrived. Every
@@ -18,11 +19,12 @@ enum stage_kind {
 	STAGE_KIND_COUNT,
 	/* Added to a kind. */
 	STAGE_INFERRED = 0x100,
-	/* A worker's stage may begin with the end of a job that is no span. The worker had not been
-	 * woken since the span came; or it had been, before that, for such a job. */
+	/* A worker's stage may begin with the end of a job that is not a span. With MAY_FOLLOW,
+	 * nothing was seen of the worker just before it took the span up. With FOLLOWS, it had been
+	 * woken for such a job. */
 	STAGE_MAY_FOLLOW_JOB = 0x200,
 	STAGE_FOLLOWS_JOB = 0x400,
-	/* Its thread had no other span in hand, but is an event loop, which runs timers too. */
+	/* Its thread had no other span, but is an event loop, which runs timers too. */
 	STAGE_ON_LOOP = 0x800,
 	/* The exchange fills the request's time, but does not begin and end with it. */
 	STAGE_FITS_LOOSELY = 0x1000,
@@ -30,8 +32,9 @@ enum stage_kind {
 	STAGE_LIKE_CONTROL_FRAME = 0x2000,
 };
 
-/* The upper half of a worker's stage is how long before the span was taken up the worker last
- * touched a span, in microseconds. Any call that it was seen in since then is not the span's. */
+/* The upper 16 bits of a worker's stage hold a gap in microseconds: from when the worker last
+ * touched a span until it took this span up. A call that the worker was seen in during that gap
+ * does not belong to this span. */
 #define STAGE_GAP_SHIFT 16
 
 static inline uint32_t stage_gap_bits(uint64_t nanoseconds)

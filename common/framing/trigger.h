@@ -6,8 +6,8 @@
 
 /* The name of the trigger under `--trigger .`, in a recording's header and a stream's source. */
 #define STOP_INDICATOR "magic_trace_stop_indicator"
-/* Likewise for the triggers that name no code. With the last, FACT_TIMES_REQUESTS tells which of
- * the other two the recorder came to take. */
+/* Likewise for the triggers that name no code. With UNDECIDED_TRIGGER, FACT_TIMES_REQUESTS says
+ * which of the other two the recorder chose. */
 #define REQUEST_TRIGGER "@request"
 #define BUSY_TRIGGER "@busy"
 #define UNDECIDED_TRIGGER "@request or @busy"

@@ -158,7 +158,8 @@ static void put_word(struct buffer *records, bool present, uint64_t value)
 	buffer_append(records, &value, present ? WORD : 0);
 }
 
-/* A copy that did not fill its room keeps a spare word, so that a reader can still tell. */
+/* A stack copy that did not fill its room keeps one spare word, so that a reader can still see that
+ * it was not cut short. */
 static void put_stack(struct buffer *records, size_t record_start, const struct sample *sample)
 {
 	size_t used = records->size - record_start + 2 * WORD;

@@ -16,8 +16,8 @@ struct sample_layout {
 /* pt-record gives a call chain a second PERF_CONTEXT_USER part where it has read the Go runtime's
  * own state. R14 then holds the user goroutine of the thread, or 0 if it has none. The part is
  * empty unless the thread had left that goroutine's stack. It then has the address at which the
- * goroutine goes on, the word on top of its stack, and the return addresses that its frame pointers
- * lead to. */
+ * goroutine will resume, the word on top of its stack, and the return addresses that its frame
+ * pointers lead to. */
 #define GOROUTINE_CHAIN_TOP_WORD 1
 
 /* The spans point into the record. What the layout lacks is 0, empty or UNKNOWN_ID. */

@@ -1,4 +1,4 @@
-/* The kernel's perf records that tell what ran where. */
+/* The kernel's perf records that say what ran where. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -13,7 +13,7 @@
 
 /* The pid and tid of every CPU's idle task. */
 #define IDLE_TID 0
-/* In a context switch, as pid and tid: some thread that is no part of the recording, although the
+/* In a context switch, as pid and tid: some thread that is not part of the recording, although the
  * CPU's ring has its trace. */
 #define OTHER_PROCESSES (UNKNOWN_ID - 1)
 
@@ -21,7 +21,7 @@ struct sideband_record {
 	struct span raw;
 	uint32_t type; /* PERF_RECORD_*; MMAP and MMAP2 both fill `mmap` */
 	uint16_t misc;
-	uint32_t pid, tid; /* whom the record is about; UNKNOWN_ID for the kernel */
+	uint32_t pid, tid; /* the thread that the record is about; UNKNOWN_ID for the kernel */
 	uint32_t cpu; /* or UNKNOWN_ID */
 	uint64_t time; /* 0 if unknown */
 	uint64_t identifier;
@@ -29,7 +29,8 @@ struct sideband_record {
 		struct {
 			uint64_t start, size, offset;
 			uint64_t device, inode; /* device: major << 32 | minor */
-			struct build_id build_id; /* in place of those two */
+			/* May be given in place of `device` and `inode`. */
+			struct build_id build_id;
 			uint32_t protection, flags;
 			const char *path;
 		} mmap;

@@ -46,8 +46,8 @@ static bool has_foreign_registers(const struct perf_index *index)
 	return is_foreign;
 }
 
-/* Old pipes, and files that were cut short, state no architecture. Without registers nothing in
- * them depends on it but their code, and each ELF file is checked as it is opened. */
+/* Old pipes, and files that were cut short, state no architecture. If they have no registers, only
+ * their code depends on the architecture, and each ELF file is checked as it is opened. */
 int perf_check_architecture(struct error *err, struct perf_index *index)
 {
 	const char *stated = index->info.architecture;

@@ -90,8 +90,8 @@ static size_t size_of_fields(uint64_t present)
 	return WORD * (size_t)__builtin_popcountll(present);
 }
 
-/* perf sees to it that all events have their id in one place, counted from a sample's start and
- * from another record's end. */
+/* perf ensures that all events have their id at the same offset, counted from the start of a sample
+ * and from the end of any other record. */
 static uint64_t read_id(const struct perf_event_attr *attr, uint32_t type, struct cursor body)
 {
 	const uint64_t before = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |

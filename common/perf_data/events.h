@@ -9,15 +9,15 @@ struct perf_recorded_event {
 	struct perf_event_attr attr;
 	char name[128]; /* as perf shows it */
 	uint64_t sample_count;
-	bool takes_samples; /* else its group's leader reads its counter: perf's :S */
-	uint32_t taker; /* the index of that leader, or its own */
+	bool takes_samples; /* if false, its group's leader reads its counter: perf's :S */
+	uint32_t taker; /* the index of the event that takes its samples: that leader, or itself */
 	enum sample_cause use; /* what its samples are passed on as; 0 if they are left out */
 };
 
 /* Zero it to start. */
 struct perf_events {
 	ARRAY(struct perf_recorded_event) all;
-	struct map number_of_id; /* from 1. An event has an id for each CPU or thread. */
+	struct map number_of_id; /* counted from 1. An event has an id for each CPU or thread */
 };
 
 void perf_events_deinit(struct perf_events *events);
@@ -39,7 +39,7 @@ static inline bool is_software_event(const struct perf_event_attr *attr, uint64_
 	return attr->type == PERF_TYPE_SOFTWARE && attr->config == config;
 }
 
-/* Its periods are nanoseconds. */
+/* Whether the event's periods are nanoseconds. */
 static inline bool is_clock_event(const struct perf_event_attr *attr)
 {
 	return is_software_event(attr, PERF_COUNT_SW_CPU_CLOCK) ||

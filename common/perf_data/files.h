@@ -1,5 +1,6 @@
-/* The files of one run of `perf record`, mapped into memory. There is one, unless --threads has
- * made a folder: its `data` has the header, and `data.0` and on have each thread's records. */
+/* The files of one run of `perf record`, mapped into memory. There is one file, unless --threads
+ * has made a folder. Then `data` has the header, and `data.0`, `data.1` and so on have each
+ * thread's records. */
 #pragma once
 
 #include "common/io/input.h"
@@ -19,9 +20,9 @@ struct perf_files {
 	bool lacks_some; /* the numbers of the folder's files have a hole */
 };
 
-/* `folder` is the one whose `data` the input is, or NULL. */
+/* If the input is the file `data` of a folder, `folder` names that folder. Otherwise it is NULL. */
 int perf_files_map(struct error *err, struct perf_files *files, struct input *in,
 		   const char *folder);
 void perf_files_deinit(struct perf_files *files);
-/* The pages come back if they are needed again, so memory stays flat. */
+/* Drops the mapped pages, so that memory stays flat. They are read again if they are needed. */
 void perf_files_release_pages(const struct perf_files *files);

@@ -7,7 +7,8 @@
 #define PERF_MAGIC_SWAPPED "2ELIFREP"
 #define PERF_MAGIC_VERSION_1 "PERFFILE"
 
-/* Of Linux 6.19. In a call chain, the mark is followed by the cookie of such a record. */
+/* Since Linux 6.19. In a call chain, PERF_CONTEXT_DEFERRED is followed by the cookie of a
+ * PERF_RECORD_DEFERRED_CHAIN. */
 #define PERF_RECORD_DEFERRED_CHAIN 22
 #define PERF_CONTEXT_DEFERRED ((uint64_t)-640)
 

@@ -21,11 +21,12 @@ struct perf_sideband_entry {
 struct perf_sample_entry {
 	uint64_t time;
 	const uint8_t *record;
-	uint64_t order; /* as above */
+	uint64_t order; /* as in perf_sideband_entry */
 	uint64_t
 		period; /* until perf_periods_from_counters, the value of `counter` if it has one */
 	uint64_t counter; /* its id, or 0 */
-	/* Indexes of the event that it counts, and of the one that took it and laid it out. */
+	/* Indexes of the event that the entry counts, and of the event that took the sample and so
+	 * gives its layout. */
 	uint32_t event, taker;
 	uint32_t tid, cpu;
 	uint16_t size;
@@ -39,7 +40,7 @@ struct perf_aux_entry {
 	bool is_sample;
 };
 
-/* What the file says that it lacks, or has and we leave out. */
+/* Counts of what perf lost, and of what we leave out. */
 struct perf_omissions {
 	uint64_t lost_records, lost_samples, throttlings, guest_samples;
 };

@@ -205,7 +205,8 @@ static int read_auxtrace(struct error *err, struct scan *scan, struct cursor *bo
 	struct span bytes = { records->position, min_u64(header.size, cursor_left(records)) };
 
 	cursor_take(records, header.size);
-	/* perf also takes every switch when it traces one process, but then names that here. */
+	/* perf also records every CPU's switches when it traces one process, but then this header
+	 * has that process's tid. */
 	scan->index->info.is_cpu_wide |=
 		scan->index->has_cpu_wide_switches && header.tid == UNKNOWN_ID;
 	return ARRAY_PUSH(err, &scan->index->aux,

@@ -72,7 +72,8 @@ struct span kernel_names_all(struct kernel_names *names, const char *release)
 	return buffer_span(&names->kallsyms);
 }
 
-/* Yes too where it cannot tell: the symbols of modules are in no order. */
+/* Whether a sample may lie between the two symbols. Also true where that is unknown, as for
+ * modules, whose symbols are in no order. */
 static bool may_be_sampled(const struct kernel_names *names, const struct kallsyms_entry *first,
 			   const struct kallsyms_entry *last)
 {
@@ -87,8 +88,8 @@ static bool may_be_sampled(const struct kernel_names *names, const struct kallsy
 	return false;
 }
 
-/* Goes by blocks of lines, and reads only their last. A symbol ends where the next begins, so a
- * block is taken with the line before it. */
+/* Works in blocks of lines, and parses only the last line of each. A symbol ends where the next
+ * begins, so a block is copied together with the line before it. */
 void kernel_names_pick(const struct kernel_names *names, struct span all, struct buffer *picked)
 {
 	struct cursor rest = cursor_over(all), line;

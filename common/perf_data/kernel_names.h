@@ -1,6 +1,6 @@
 /* Names for the kernel frames in a perf.data's samples, from this host's /proc/kallsyms. The kernel
- * takes as long to write that out as a large file takes to index, so a thread reads it meanwhile.
- */
+ * takes as long to generate that file as a large file takes to index, so a thread reads it
+ * meanwhile. */
 #pragma once
 
 #include <pthread.h>

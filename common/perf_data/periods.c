@@ -22,7 +22,7 @@ uint64_t perf_period_of(const struct perf_event_attr *attr, const struct sample 
 	return is_clock_event(attr) && attr->sample_freq ? NS_PER_SECOND / attr->sample_freq : 1;
 }
 
-/* A number for each of some pairs of keys. */
+/* Maps a pair of keys to a number. */
 struct pair_map {
 	struct intern keys;
 	ARRAY(uint64_t) values;
@@ -34,7 +34,7 @@ static void pair_map_free(struct pair_map *map)
 	array_free(&map->values);
 }
 
-/* Stores `*value`, and gives back in it the one that it replaces, or 0. */
+/* Stores `*value`, and sets it to the value that it replaces, or 0. */
 static int pair_map_swap(struct error *err, struct pair_map *map, uint64_t first, uint64_t second,
 			 uint64_t *value)
 {
@@ -91,7 +91,8 @@ struct measurement {
 	const struct perf_index *index;
 	size_t next_sideband;
 	struct map left_cpu_at, time_off_cpu; /* by tid */
-	struct pair_map last_samples; /* the time of each counter's, less the time off the CPU */
+	/* By counter and tid: the last sample's time, less the time off the CPU. */
+	struct pair_map last_samples;
 	struct pair_map last_periods;
 	ARRAY(struct interval) intervals;
 };

@@ -7,13 +7,13 @@
 
 /* False after `perf record -F N --no-period`, unless the event is a clock. */
 bool perf_event_has_periods(const struct perf_event_attr *attr);
-/* Of a sample that reads no counters. 1 if the event has none. */
+/* For a sample that reads no counters. Returns 1 if the event has no periods. */
 uint64_t perf_period_of(const struct perf_event_attr *attr, const struct sample *sample);
 
 /* Turns the values of counters into periods, and counts each event's samples. */
 int perf_periods_from_counters(struct error *err, struct perf_index *index);
 /* Gives the rate of the cycles that are used as a timer, or 0 if their samples do not show it. */
 int perf_periods_measure_cycles(struct error *err, const struct perf_index *index, uint64_t *ret);
-/* Once only the used samples are left: turns cycles into nanoseconds, all at one rate, so that the
- * shares stay perf's. Sets `info.sample_period` and `has_own_periods`. */
+/* Call this once only the used samples are left. Converts cycles into nanoseconds, all at one rate,
+ * so that the shares stay the same as perf's. Sets `info.sample_period` and `has_own_periods`. */
 void perf_periods_finish(struct perf_index *index);

@@ -270,7 +270,8 @@ void perf_reader_destroy(struct perf_reader *reader)
 	free(reader);
 }
 
-/* Where the order stands for time, the record must be given a field for that. */
+/* If the order in the file stands for time, the record is encoded again, to give it a time
+ * field. */
 static void append_sideband(struct perf_reader *reader, const struct perf_sideband_entry *entry)
 {
 	if (reader->index.info.is_untimed) {
@@ -322,7 +323,7 @@ static int next_samples(struct error *err, struct perf_reader *reader, struct ca
 	const struct perf_index *index = &reader->index;
 	struct progress *done = &reader->done;
 
-	/* Beside trace, the rounds are the trace's. */
+	/* If the file has trace, the trace decides the rounds. */
 	if (!index->has_pt_info && done->samples - done->samples_at_round >= SAMPLES_PER_ROUND) {
 		done->samples_at_round = done->samples;
 		*item = (struct capture_item){

@@ -5,8 +5,8 @@
 
 struct perf_reader;
 
-/* `folder` is that of `perf record --kcore` or `--threads`, whose `data` the input is. `event`
- * names the one whose samples are wanted. Either may be NULL. */
+/* If the input is the file `data` in a folder from `perf record --kcore` or `--threads`, `folder`
+ * names that folder. `event` names the event whose samples are wanted. Either may be NULL. */
 int perf_reader_create(struct error *err, struct input *in, const char *folder, const char *event,
 		       struct perf_reader **ret);
 void perf_reader_destroy(struct perf_reader *reader);

@@ -2,7 +2,7 @@
 
 #include "common/perf_data/format.h"
 
-/* The records are unwound while they are still in the cache. */
+/* Small enough that the records are still in the CPU's cache when they are unwound. */
 #define ITEM_SIZE (128 * KIB)
 /* With the other fields, a record must stay under 64 KiB. */
 #define CHAIN_LIMIT 8000
@@ -41,8 +41,8 @@ static uint64_t add_kernel_part(struct chain *chain, struct cursor *entries)
 	return 0;
 }
 
-/* With `--call-graph fp,defer`, the kernel walks the user's stack on its way back there, and writes
- * it in a record of its own. */
+/* With `--call-graph fp,defer`, the kernel walks the user's stack on its return to user space, and
+ * writes it in a record of its own. */
 static struct cursor deferred_part(const struct perf_index *index, uint64_t cookie)
 {
 	uint64_t number = map_get(&index->deferred_numbers, cookie);

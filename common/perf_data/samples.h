@@ -1,4 +1,4 @@
-/* Writes a perf.data's samples as a recording has them. However perf came by a sample's weight and
+/* Writes a perf.data's samples as a recording has them. However perf recorded a sample's weight and
  * its callers, they end up in the period and the call chain. */
 #pragma once
 

@@ -51,8 +51,8 @@ static enum sample_cause timed_use(const struct perf_index *index,
 	return attr->type == PERF_TYPE_BREAKPOINT ? SAMPLE_HIT : 0;
 }
 
-/* Of two timers, both would count the same time. Of two sources of switches, one with stacks tells
- * more. */
+/* The one event to use for this purpose. Two timers would count the same time twice. Among sources
+ * of switches, one with stacks is preferred. */
 static struct perf_recorded_event *first_with_use(const struct perf_index *index,
 						  enum sample_cause use)
 {
@@ -68,7 +68,8 @@ static struct perf_recorded_event *first_with_use(const struct perf_index *index
 	return first;
 }
 
-/* A clock or cycles if there is one, as for a timeline. */
+/* The event whose samples are to be counted: a clock or cycles if there is one, as for a
+ * timeline. */
 static struct perf_recorded_event *first_to_count(const struct perf_index *index)
 {
 	struct perf_recorded_event *first = NULL;
@@ -96,7 +97,8 @@ static bool are_complementary(const struct perf_event_attr *a, const struct perf
 	return (a->exclude_user || b->exclude_user) && (a->exclude_kernel || b->exclude_kernel);
 }
 
-/* Cycles that are taken for a timer must have times and periods, as the first one has. */
+/* Gives the use to `first` and to the events that complement it. They must have times and periods
+ * if `first` does, as cycles need both to serve as a timer. */
 static void use_with_complements(struct perf_index *index, struct perf_recorded_event *first,
 				 enum sample_cause use)
 {
@@ -119,7 +121,8 @@ static void use_with_complements(struct perf_index *index, struct perf_recorded_
 	}
 }
 
-/* Returns 1 if the timer's periods can be told in nanoseconds, and 0 if it is left unused. */
+/* Returns 1 if the timer's periods can be converted to nanoseconds. Otherwise leaves it unused, and
+ * returns 0. */
 static int use_timer(struct error *err, struct perf_index *index, struct perf_recorded_event *timer)
 {
 	use_with_complements(index, timer, SAMPLE_TIMER);
@@ -195,7 +198,8 @@ static bool can_be_asked_for(const struct perf_index *index,
 	return index->has_pt_info ? timed_use(index, event) == SAMPLE_TIMER : is_readable(event);
 }
 
-/* On a timeline, the scheduler's tracepoints are read for the wake-ups. */
+/* Whether the user could have chosen this unused event. On a timeline, the scheduler's tracepoints
+ * do not count, since they are read for the wake-ups. */
 static bool is_passed_over(const struct perf_index *index, const struct perf_recorded_event *event)
 {
 	bool tells_wakeups = is_tracepoint(&event->attr, index->sched_formats.waking_id) ||
@@ -283,7 +287,7 @@ static void tell_omissions(const struct perf_index *index)
 		       index->name, omissions->throttlings);
 }
 
-/* A pipe has none, and nor has the file of --no-buildid. */
+/* A pipe has no build ids, and nor has a file from --no-buildid. */
 static void tell_missing_build_ids(const struct perf_index *index)
 {
 	struct utsname own;
@@ -326,7 +330,7 @@ static void drop_switches(struct perf_index *index)
 	index->sideband.count = kept;
 }
 
-/* Without time stamps, only the order in the file tells which code a sample ran in. */
+/* Without time stamps, only the order in the file shows which code a sample ran in. */
 static int use_order_for_time(struct error *err, struct perf_index *index)
 {
 	ARRAY_EACH(entry, &index->samples)

@@ -2,7 +2,8 @@
  *
  * `perf report` has a table for each event. We have one timeline, so one event gives the weights.
  * If that is a clock or cycles, its samples are timer samples, and context switches and breakpoints
- * go with them. Any other event tells nothing of time: its samples are counts, and stand alone. */
+ * go with them. Any other event says nothing about time: its samples are counts, and stand
+ * alone. */
 #pragma once
 
 #include "common/perf_data/index.h"

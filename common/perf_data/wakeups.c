@@ -49,7 +49,8 @@ void perf_read_tracing_data(struct perf_index *index, struct cursor data)
 		read_formats(index, &data, strcmp(cursor_string(&data), "sched") == 0);
 }
 
-/* A wake-up of any other thread would only add an empty one to the output. */
+/* Only these threads' wake-ups are kept. A wake-up of any other thread would only add an empty
+ * thread to the output. */
 static int list_sampled_threads(struct error *err, struct search *search)
 {
 	const struct perf_index *index = search->index;

@@ -10,9 +10,9 @@
 #include "common/perf/sideband.h"
 #include "common/pt/config.h"
 
-/* How a perf.data's samples came by their stacks. Recordings store these values. */
+/* How perf recorded the stacks of a perf.data's samples. Recordings store these values. */
 enum stack_source {
-	STACKS_COPIED, /* as all of pt-record's engines have them */
+	STACKS_COPIED, /* a copy of the stack, as from all of pt-record's engines */
 	STACKS_CALLCHAIN, /* the kernel followed frame pointers */
 	STACKS_LBR,
 	STACKS_OF_KERNEL, /* call chains with no user part */
@@ -27,7 +27,7 @@ struct capture_info {
 	uint64_t cpu_family, cpu_model, cpu_stepping; /* of an Intel CPU, for its errata */
 	uint64_t pt_config;
 	uint64_t traces_user, traces_kernel;
-	uint64_t per_cpu; /* else there is a stream for each thread */
+	uint64_t per_cpu; /* if 0, there is a stream for each thread */
 	uint64_t ring_size; /* of snapshot rings; 0 for a full trace, 1 if the size is unknown */
 	struct tsc_conversion tsc;
 	uint64_t tsc_ctc_numerator, tsc_ctc_denominator, nominal_ratio;
@@ -36,19 +36,22 @@ struct capture_info {
 	const char *host, *kernel, *writer;
 	const char *trigger; /* the function's symbol, or what else the user typed */
 	uint64_t slower_than;
-	uint64_t times_spans; /* they are no calls: `trigger` is FROM..UNTIL, or names no code */
+	/* The spans are not calls: `trigger` is FROM..UNTIL, or names no code. */
+	uint64_t times_spans;
 	uint64_t sample_period; /* of timer samples, in nanoseconds; their mean if they differ */
-	uint64_t is_cpu_wide; /* it has every process that ran on its CPUs, or in a cgroup there */
-	uint64_t has_wakeups; /* the recorder saw wake-ups, so a wait that lacks one is not guessed
-				 at */
-	uint64_t has_hooks; /* its trace is CAPTURE_HOOKS, and its clock the monotonic one */
+	/* The capture has every process that ran on its CPUs, or in a cgroup there. */
+	uint64_t is_cpu_wide;
+	/* wake-ups were recorded, so none is guessed for a wait that lacks one. */
+	uint64_t has_wakeups;
+	uint64_t has_hooks; /* the trace is CAPTURE_HOOKS, and the clock is CLOCK_MONOTONIC */
 	const char *filter; /* address filters, as given to the kernel */
 
-	/* Of a perf.data's samples. */
+	/* These describe a perf.data's samples. */
 	const char *sample_event; /* perf's name for the event that gives their weights */
-	uint64_t counts_events; /* they are SAMPLE_COUNT, and `sample_period` is only 1 */
-	uint64_t is_untimed; /* and their times only show their order */
-	uint64_t cycles_per_second; /* at which periods of cycles were turned into nanoseconds */
+	uint64_t counts_events; /* the samples are SAMPLE_COUNT, and `sample_period` is only 1 */
+	uint64_t is_untimed; /* the samples' times only show their order */
+	/* The rate at which periods of cycles were converted to nanoseconds. */
+	uint64_t cycles_per_second;
 	uint64_t stack_source; /* enum stack_source */
 };
 
@@ -69,8 +72,8 @@ static inline bool capture_has_packets(const struct capture_info *info)
 	return !capture_has_only_samples(info) && !info->has_hooks;
 }
 
-/* An ELF file that mappings refer to, by path and by device and inode or build id. Of several
- * that match, a mapping takes the last one defined whose `time` is not after its own. */
+/* An ELF file that mappings refer to, by path and by device and inode or build id. If several
+ * images match, a mapping takes the last one defined whose `time` is not after the mapping's. */
 struct capture_image {
 	uint32_t id; /* from 1; its parts carry it */
 	uint64_t time, device, inode, size;
@@ -86,7 +89,7 @@ struct content_hash {
 struct capture_reference {
 	uint32_t image;
 	struct content_hash hash;
-	uint64_t store; /* its id, or 0 if that is not known */
+	uint64_t store; /* the store's id, or 0 if that is not known */
 };
 
 /* Code that has no file. It holds from `time` until other code is put at its address. */
@@ -100,8 +103,8 @@ enum attachment_kind {
 	ATTACHMENT_PERF_MAP = 1,
 	ATTACHMENT_JITDUMP,
 	ATTACHMENT_KALLSYMS,
-	/* No file, but a u64: the monotonic clock at `time`. It dates the jitdump pieces after it.
-	 */
+	/* Not a file, but a u64: the monotonic clock at `time`. It dates the jitdump pieces after
+	 * it. */
 	ATTACHMENT_ANCHOR,
 };
 
@@ -165,7 +168,8 @@ struct capture_switch_off {
 #define REPEATABLE_SIZE (256 * MIB)
 
 /* A piece of trace that begins with `size` bytes that the snapshot before had, at offset `from` of
- * the same stream. `rest` describes the whole piece, but its data is what follows those. */
+ * the same stream. `rest` describes the whole piece, but its data is only what follows the repeated
+ * bytes. */
 struct capture_repeat {
 	struct capture_trace rest;
 	uint64_t from;
@@ -201,7 +205,8 @@ struct capture_trigger {
 /* The recorder stopped the rings to copy them, and the program ran on untraced. */
 struct capture_pause {
 	uint64_t from, to;
-	uint32_t is_of_one_ring; /* that of `cpu`, or of `tid` if that is unknown; else of all */
+	/* The ring of `cpu`, or of `tid` if `cpu` is unknown; if 0, all rings. */
+	uint32_t is_of_one_ring;
 	uint32_t cpu, tid;
 };
 
@@ -213,7 +218,7 @@ struct capture_samples {
 	struct span records; /* for sample_next */
 };
 
-/* Whether it is each record's period, and not the item's, that says what a sample weighs. */
+/* Whether a sample's weight is its own record's period, rather than the item's. */
 static inline bool samples_have_own_periods(uint32_t cause, uint64_t period)
 {
 	return cause == SAMPLE_COUNT || (cause == SAMPLE_TIMER && !period);
@@ -248,8 +253,8 @@ _Static_assert(sizeof(struct capture_call) == 64, "file layout changed");
  *
  * WAIT_STOPPED says only that the thread was stopped by a signal at `time`.
  *
- * WAIT_SUMMED is no wake-up. Between `summed_since` and `time` the thread spent `summed_time` off
- * the CPU, in waits that have no context switches in the recording. That includes those inside
+ * WAIT_SUMMED is not a wake-up. Between `summed_since` and `time` the thread spent `summed_time`
+ * off the CPU, in waits that have no context switches in the recording. That includes those inside
  * calls, and exact waits may lie in the same interval. A thread's intervals do not overlap.
  *
  * With WAIT_OF_GOROUTINE, the thread made the parked goroutine `released` runnable. `releaser` is
@@ -260,7 +265,8 @@ struct capture_wakeup {
 	uint32_t cause; /* enum wait_cause */
 	uint32_t by_pid,
 		by_tid; /* UNKNOWN_ID unless a thread was the cause; it need not be traced */
-	uint32_t is_approximate; /* of WAIT_PREEMPTED: `by` ran, but others may have had the time */
+	/* With WAIT_PREEMPTED: `by` ran, but other tasks may have run too. */
+	uint32_t is_approximate;
 	char by_name[16]; /* not terminated when it is full */
 	union {
 		uint64_t summed_since, released;
@@ -322,8 +328,8 @@ struct capture_histogram {
 	uint64_t time;
 	uint64_t shortest, longest; /* exact */
 	uint64_t untimed; /* spans that began, and whose end was not seen */
-	uint64_t
-		probe_cost; /* how much of each duration is the probes' own; 0 if none or unknown */
+	/* How much of each duration is the probes' cost; 0 if none or unknown. */
+	uint64_t probe_cost;
 	struct capture_list buckets; /* those that are not empty, in order */
 };
 
@@ -341,7 +347,8 @@ enum capture_item_type {
 	CAPTURE_SWITCH_OFF,
 	CAPTURE_SNAPSHOT,
 	CAPTURE_TRIGGER,
-	/* As a trigger: a slow span that lies in the snapshot, and is of another incident. */
+	/* Laid out as a trigger: a slow span that lies in the snapshot, but belongs to another
+	 * incident. */
 	CAPTURE_BYSTANDER,
 	CAPTURE_PAUSE,
 	/* Like a trigger, these four come before the trace of the same time. */
@@ -352,7 +359,7 @@ enum capture_item_type {
 	CAPTURE_HISTOGRAM, /* may also follow the last round */
 	CAPTURE_FACTS, /* may stand anywhere; see facts.h */
 	/* All trace and sideband from before this time has been given, so the decoder may emit it.
-	 * UINT64_MAX closes a snapshot. Per-CPU trace waits in memory for the next one. */
+	 * UINT64_MAX closes a snapshot. Per-CPU trace waits in memory until the next round. */
 	CAPTURE_ROUND,
 	CAPTURE_DAMAGE, /* from a reader only: items are missing here */
 };

@@ -11,20 +11,20 @@ enum fact_kind {
 	FACT_RECORDER_PID,
 	/* How often the trigger fired. Where spans are timed, these are the slow and stuck ones. */
 	FACT_HITS,
-	FACT_HITS_KEPT, /* those that the recording has as triggers */
+	FACT_HITS_KEPT, /* the hits that the recording has as triggers */
 	FACT_SPANS_BEGUN,
-	FACT_SPANS_ENDED, /* those that were timed, and so reached --until if that was given */
+	FACT_SPANS_ENDED, /* the spans that were timed, and so reached --until if that was given */
 	FACT_TRIGGER_NOT_LOADED, /* 1 if no code that was loaded has the trigger */
 	FACT_UNTIL_NOT_LOADED,
 	FACT_QUOTA_THROTTLED, /* nanoseconds for which its cgroup's CPU quota held the target */
 	/* 1 in a stream that has only a part of the recording. Its facts are still of the whole. */
 	FACT_PARTIAL,
 	FACT_TIMES_REQUESTS, /* 1 if the spans are requests */
-	FACT_SWITCHED_OFF, /* functions whose hooks were, to fit --overhead */
+	FACT_SWITCHED_OFF, /* how many functions' hooks were switched off, to fit --overhead */
 	FACT_OUTCOME_END,
 
-	/* Losses. Each value is a count, which is 1 for what cannot be counted. A kind comes once
-	 * for each stretch of time in which it struck. loss_description says what each means. */
+	/* Losses. Each value is a count, which is 1 for what cannot be counted. A kind appears once
+	 * for each stretch of time in which it occurred. loss_description says what each means. */
 	LOSS_FIRST = 256,
 	LOSS_SAMPLES = LOSS_FIRST,
 	LOSS_SAMPLING_THROTTLED,
@@ -72,7 +72,7 @@ enum recording_ending {
 };
 
 struct capture_fact {
-	uint32_t kind; /* enum fact_kind; a later version may add kinds to both of its halves */
+	uint32_t kind; /* enum fact_kind; a later version may add both outcomes and losses */
 	uint32_t reserved;
 	uint64_t value;
 	uint64_t from,

@@ -4,7 +4,7 @@
 #include "common/ptrec/capture.h"
 
 /* False if its buckets are out of order, or its figures are too large to compute with. The
- * functions below take only one that is sound. */
+ * functions below need a histogram that has passed this check. */
 bool capture_histogram_is_sound(const struct capture_histogram *histogram);
 uint64_t capture_histogram_count(const struct capture_histogram *histogram);
 /* The duration that stands for all spans of the bucket. */

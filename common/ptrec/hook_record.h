@@ -11,7 +11,7 @@ enum hook_record_kind {
 	HOOKED_LOSS, /* records are missing here; it has only a time */
 	HOOKED_LEAP, /* a longjmp or a throw is about to leave some frames */
 	HOOKED_KIND_MASK = 7,
-	/* A flag: a timed call of the trigger has gone on in this function, by tail calls. */
+	/* A flag: a timed call of the trigger has continued into this function, by tail calls. */
 	HOOKED_IN_TRIGGER = 8,
 	/* A flag of an entry: the slot of the thread's last tail call still has its return address.
 	 */

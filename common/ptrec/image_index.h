@@ -5,7 +5,7 @@
 #include "common/ptrec/capture.h"
 #include "common/util/hash.h"
 
-/* A zeroed one is empty. */
+/* Zeroed, it is empty. */
 struct image_index {
 	ARRAY(struct capture_image) images;
 	struct map numbers; /* by id, from 1 */
@@ -13,6 +13,6 @@ struct image_index {
 };
 
 int image_index_add(struct error *err, struct image_index *index, struct capture_image image);
-/* Holds until the next image is added. NULL if damage has taken the definition. */
+/* The result is valid until the next image is added. NULL if the definition was lost to damage. */
 const struct capture_image *image_index_find(const struct image_index *index, uint32_t id);
 void image_index_free(struct image_index *index);

@@ -4,7 +4,8 @@
 #include "common/elf/resolver.h"
 #include "common/ptrec/capture.h"
 
-/* If the mapping shows that a JIT is at work, appends the jitdump or perf map that goes with it and
- * returns its attachment_kind; else 0. `already_read` is a mask, by kind, for that process. */
+/* If the mapping shows that the process has a JIT, appends the jitdump or perf map that goes with
+ * it, and returns its attachment_kind. Otherwise returns 0. `already_read` is that process's mask
+ * of kinds. */
 unsigned local_jit_file_read(const struct sideband_record *mapping, const char *symfs,
 			     unsigned already_read, struct buffer *contents);

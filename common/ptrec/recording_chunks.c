@@ -10,7 +10,8 @@
 #include "common/ptrec/hook_record.h"
 
 #define CHUNK_WAKEUPS CHUNK_TYPE('W', 'A', 'K', 'E')
-/* Laid out as WAKE is. In a WAKE chunk, an older reader would take their entries for wake-ups. */
+/* Laid out as WAKE is. In a WAKE chunk, an older reader would mistake their entries for
+ * wake-ups. */
 #define CHUNK_RELEASES CHUNK_TYPE('G', 'R', 'E', 'L')
 #define CHUNK_SUMMED_WAITS CHUNK_TYPE('W', 'S', 'U', 'M')
 /* Laid out as SMPL is. An older reader would not look for the periods in the records. */
@@ -324,7 +325,8 @@ static int write_wakeups(struct error *err, struct output *out, struct capture_l
 	return output_check(err, out);
 }
 
-/* A reader that knew no stages would take all that a thread did in a span's time for the span's. */
+/* Stages make the chunk required: a reader that skipped them would attribute everything that a
+ * thread did in a span's time to the span. */
 static bool has_stages(const struct capture_item *item)
 {
 	struct capture_list rest = item->notes;

@@ -22,5 +22,5 @@ enum recording_parse_result {
 /* The item points into the chunk or into `scratch`. */
 enum recording_parse_result recording_parse(const struct chunk *chunk, struct buffer *scratch,
 					    struct capture_item *ret);
-/* What a recording whose INFO chunk was lost is read with. */
+/* The defaults for a recording whose INFO chunk was lost. */
 void capture_info_default(struct capture_info *info);

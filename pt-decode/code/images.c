@@ -157,13 +157,14 @@ static int load_elf(struct error *err, struct code_image *image)
 		result = image->elf ? 0 : -1;
 	}
 	if (result == 0) {
-		/* Only the search shows which file on disk a path and a build id lead to now. */
+		/* A file on disk can be borrowed only now, since only the search shows which file a
+		 * path and a build id lead to. */
 		if (!image->parts.kinds && borrow_code(image))
 			return 0;
 		image->bytes = image->elf->bytes;
 		return function_finder_create(err, image->elf, &image->functions);
 	}
-	/* The code is there, so gaps would tell the user a falsehood. */
+	/* Fail outright: the code exists, so gaps that say it is missing would mislead the user. */
 	if (error_is_memory(&problem))
 		return error_set(err, "out of memory for the code of %s", image->path);
 	if (asprintf(

@@ -27,7 +27,8 @@ bool image_store_has_path(const struct image_store *store, const char *path);
 int image_store_add_code(struct error *err, struct image_store *store, enum image_kind kind,
 			 const char *path, struct blob code, struct code_image **ret);
 
-/* Safe from any thread. Fails only for want of memory: missing code leaves a `problem`. */
+/* Safe from any thread. Fails only if memory runs out. If the code is missing, it sets the image's
+ * `problem`. */
 int image_load(struct error *err, struct code_image *image);
-/* image_check for all of them. */
+/* Calls image_check on every image. */
 int image_store_check(struct error *err, const struct image_store *store);

@@ -1,4 +1,4 @@
-/* What the unwind tables say of a file's functions. They outlast stripping. */
+/* What the unwind tables say about a file's functions. They survive stripping. */
 #pragma once
 
 #include "common/elf/elf_file.h"
@@ -23,10 +23,11 @@ struct unwind_table {
 	uint64_t frames_address, index_base;
 	ARRAY(struct listed_fde) listed;
 	size_t count;
-	/* Finding one function asks about its neighbours many times. So searches change these. */
+	/* Finding one function looks up its neighbours many times, so searches cache their results
+	 * here. */
 	size_t last_count;
 	struct recent_entry {
-		size_t count; /* its index plus one */
+		size_t count; /* the entry's index plus one */
 		struct unwind_entry entry;
 	} recent[4];
 };

@@ -218,8 +218,8 @@ static int ask_before(struct error *err, struct search *search, uint32_t step, s
 		   (struct question){ step, is_decoded ? undo(&operation, value) : unknown });
 }
 
-/* Puts the question to each step that can run just before. A jump table may lead to any step that
- * nothing falls into, and a jump may skip an instruction's prefix. */
+/* Asks the same question of each step that can run just before this one. A jump table may lead to
+ * any step that nothing falls into, and a jump may skip an instruction's prefix. */
 static int ask_predecessors(struct error *err, struct search *search, struct question question)
 {
 	const struct step *step = &search->steps.items[question.step];
@@ -240,7 +240,7 @@ static int ask_predecessors(struct error *err, struct search *search, struct que
 		if (ask_before(err, search, *index, question.value) < 0)
 			return -1;
 	}
-	/* A landing pad, say. */
+	/* Nothing known leads here, as with a landing pad. */
 	if (!is_reached && !step->is_padding)
 		add_answer(search, unknown);
 	return 0;

@@ -92,7 +92,7 @@ static int note_ends(struct error *err, struct bounds *bounds)
 	return 0;
 }
 
-/* A time that counts from the trace's start or end takes a pass of its own. */
+/* A time that is relative to the trace's start or end needs an extra pass over the input. */
 static int resolve_range(struct error *err, struct capture_reader *reader,
 			 const struct time_range *range, struct decode_options *options)
 {
@@ -134,8 +134,9 @@ static int resolve_range(struct error *err, struct capture_reader *reader,
 	return 0;
 }
 
-/* A JIT may write a name long after its code ran. In a file we can look ahead for it, once there is
- * JIT code. Returns 1 if the attachments of the recording with this number have all been taken. */
+/* A JIT may write a name long after its code ran. So at the first JIT code, if the input is a file,
+ * this reads ahead for the attachments of the recording with this number. Returns 1 if it took them
+ * all, 0 if it cannot read ahead, or -1. */
 static int take_attachments_early(struct error *err, const char *path, unsigned number,
 				  size_t already_taken, struct decoder *decoder)
 {

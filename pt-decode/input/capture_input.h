@@ -5,7 +5,7 @@
 #include "common/util/units.h"
 #include "pt-decode/input/decoder.h"
 
-/* Recordings joined by `cat` give as many streams. */
+/* Each of several recordings that were joined by `cat` gives its own stream. */
 int decode_capture(struct error *err, struct capture_reader *reader, const char *name,
 		   struct decode_options options, const struct time_range *range,
 		   struct output *out, struct kept_code *kept, struct decode_totals *totals);

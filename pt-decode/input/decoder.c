@@ -263,8 +263,8 @@ static bool decodes_a_part(const struct decoder *decoder)
 	       options->to_time != UINT64_MAX;
 }
 
-/* The counts cannot be cut down to a part of the recording. If each part had them whole, joined
- * parts would count every span many times. */
+/* The histogram cannot be cut down to a part of the recording, so a part gets none. If each part
+ * had all the counts, joined parts would count every span many times. */
 static int take_histogram(struct error *err, struct decoder *decoder,
 			  const struct capture_histogram *all)
 {
@@ -352,7 +352,8 @@ static int take_item(struct error *err, struct decoder *decoder, const struct ca
 	}
 }
 
-/* An error in writing names its own file. */
+/* Prefixes the error with the input's name, unless it is an error in writing, which names its own
+ * file. */
 static int name_input(struct error *err, const struct decoder *decoder)
 {
 	return decoder->definitions.out->errno_value
@@ -360,7 +361,7 @@ static int name_input(struct error *err, const struct decoder *decoder)
 		       : error_prepend(err, "%s: ", shown_name(decoder));
 }
 
-/* A damaged part costs only itself. */
+/* Turns an error from damaged input into a notice, so that only the damaged part is lost. */
 static int settle(struct error *err, struct decoder *decoder, int result)
 {
 	if (result == 0)
@@ -458,6 +459,6 @@ int decoder_finish(struct error *err, struct decoder *decoder, bool input_damage
 	totals->damaged |= input_damaged || decoder->damaged;
 	for (size_t cause = 0; cause < GAP_CAUSE_COUNT; cause++)
 		totals->gap_counts[cause] += decoder->writer.gap_counts[cause];
-	/* The next stage need not wait while all is freed. */
+	/* Flush now, so that the next stage need not wait while everything is freed. */
 	return output_flush(err, decoder->definitions.out);
 }

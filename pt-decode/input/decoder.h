@@ -17,8 +17,8 @@
  * The main thread alone touches the threads, the processes' histories, the definitions and the
  * output. A worker owns its graph and caches, and a job from when it starts it until it is done. An
  * address space never changes once it is built, so workers read it without a lock. Only three
- * things are shared and change, each under its own lock: the pool's queue, an image as it loads
- * (and the shelf that it may come from), and the edge registry.
+ * mutable things are shared, each under its own lock: the pool's queue, an image as it loads (and
+ * the shelf that it may come from), and the edge registry.
  *
  * Any -j writes the same bytes. For that, ids are given only on the main thread
  * (output/edge_registry.h), and sideband takes effect at fixed points (sideband/pending.h). */
@@ -32,13 +32,14 @@
 
 struct decoder;
 
-/* What all the recordings of a run came to. */
+/* Totals over all the recordings of a run. */
 struct decode_totals {
 	uint64_t gap_counts[GAP_CAUSE_COUNT];
 	bool damaged;
 };
 
-/* What one recording of a run has learnt of its code, for the next. It changes no event. */
+/* What one recording of a run has learnt about its code, kept to speed up the next. It does not
+ * affect the events. */
 struct kept_code {
 	struct image_shelf images;
 	idle_workers workers;
@@ -54,16 +55,17 @@ int decoder_create(struct error *err, const struct decode_options *options,
 void decoder_destroy(struct decoder *decoder);
 DEFINE_CLEANUP(struct decoder *, decoder_destroy)
 
-/* Call it before the first item. `kept` must outlive the decoder, and serve one at a time. */
+/* Call this before the first item. `kept` must outlive the decoder, and only one decoder may use it
+ * at a time. */
 void decoder_keep_code(struct decoder *decoder, struct kept_code *kept);
 
-/* For input that brings its code in another way than as items. */
+/* For input whose code does not come as items, such as raw trace. */
 struct code_history *decoder_code(struct decoder *decoder);
 
 bool decoder_has_trace(const struct decoder *decoder);
 
 int decoder_take(struct error *err, struct decoder *decoder, const struct capture_item *item);
-/* Writes all that can be written, before a wait for more input. */
+/* Writes everything that can be written. Call this before waiting for more input. */
 int decoder_catch_up(struct error *err, struct decoder *decoder);
 int decoder_finish(struct error *err, struct decoder *decoder, bool input_damaged,
 		   struct decode_totals *totals);

@@ -11,14 +11,14 @@ enum {
 	NUMBER_LIMIT = 4096
 };
 
-/* Reads a thread's events backwards from one in a batch. It always sees equally many, so that the
- * answer does not depend on where batches end. */
+/* Reads a thread's events backwards from one in a batch. It always sees the same number of events,
+ * so that the answer does not depend on where batches end. */
 struct look_back {
 	const struct edge_registry *edges;
 	const struct recent_edges *recent;
 	const struct event *events;
 	size_t index, distance;
-	uint32_t id; /* of the edge that it is at */
+	uint32_t id; /* the id of the current edge */
 	const struct edge_key *edge;
 };
 
@@ -57,8 +57,8 @@ static bool is_near(uint64_t address, uint64_t other)
 	return address - other + SYSCALL_SIZE <= UINT64_C(2) * SYSCALL_SIZE;
 }
 
-/* Goes from a resume to where the thread entered the kernel, past any signal handler. A handler
- * that itself enters the kernel there leaves doubt. */
+/* Goes back from a resume to where the thread entered the kernel, past any signal handler. Returns
+ * false if that is in doubt, as when a handler itself enters the kernel at the same place. */
 static bool skip_kernel(struct look_back *look)
 {
 	uint64_t resumed_at = look->edge->to.address;

@@ -16,7 +16,7 @@ enum {
 	RECENT_EDGE_COUNT = 256
 };
 
-/* Those of a thread's last events, as a ring. */
+/* The edges of a thread's last events, as a ring. */
 struct recent_edges {
 	uint32_t ids[RECENT_EDGE_COUNT];
 	uint64_t count;

@@ -5,7 +5,7 @@
 
 #define SECTION_NAMES "\0.debug_frame"
 
-/* The table follows. */
+/* The headers of the small ELF file. The table follows them. */
 struct wrapper {
 	Elf64_Ehdr header;
 	Elf64_Shdr sections[3];

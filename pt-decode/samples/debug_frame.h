@@ -15,6 +15,6 @@ struct debug_frame {
 	Dwarf_CFI *cfi; /* NULL if the file has no such table, or it is corrupt */
 };
 
-/* Fails only for want of memory. Call debug_frame_deinit then too. */
+/* Fails only if memory runs out. Call debug_frame_deinit even then. */
 int debug_frame_init(struct error *err, struct debug_frame *table, const struct elf_file *file);
 void debug_frame_deinit(struct debug_frame *table);

@@ -8,8 +8,8 @@
 /* Equal keys mean equal code. */
 struct site_key {
 	uint64_t address;
-	uint64_t mapping; /* its id; or where there is none, how much the process had told */
-	uint64_t renamings; /* that have happened; only where there is no mapping */
+	uint64_t mapping; /* its id; if there is none, the process's count of names and changes */
+	uint64_t renamings; /* how many have happened; only where there is no mapping */
 	uint32_t pid; /* only where there is no mapping */
 	uint16_t is_mapped, is_return_address;
 };

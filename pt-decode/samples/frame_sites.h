@@ -1,5 +1,5 @@
-/* What the addresses in sampled stacks are, and how to unwind from them. Each is worked out once
- * for as long as the code there stays the same. */
+/* What the addresses in sampled stacks are, and how to unwind from them. Each address is worked out
+ * once for as long as the code there stays the same. */
 #pragma once
 
 #include "pt-decode/code/processes.h"
@@ -7,10 +7,10 @@
 
 /* What the instruction before a return address is. */
 enum call_evidence {
-	CALL_CANNOT_TELL, /* the code is not at hand */
+	CALL_CANNOT_TELL, /* the code is not available */
 	CALL_ABSENT,
 	CALL_PRESENT,
-	CALL_INTO_TABLE, /* a direct one, of a function that has an unwind entry */
+	CALL_INTO_TABLE, /* a direct call, of a function that has an unwind entry */
 };
 
 struct frame_site {
@@ -57,11 +57,11 @@ struct code_scope {
 
 void frame_sites_deinit(struct frame_sites *sites);
 
-/* It holds until the next call for that process. */
+/* The scope is valid until the next call for that process. */
 int frame_sites_scope(struct error *err, struct frame_sites *sites, uint32_t pid, uint64_t time,
 		      struct code_scope *ret);
 
-/* The parts of the two functions below that are seldom needed. */
+/* The slow paths of frame_sites_find and frame_sites_rule. */
 int frame_sites_search(struct error *err, struct frame_sites *sites, const struct code_scope *scope,
 		       uint64_t address, bool is_return_address, uint32_t *ret);
 int frame_sites_find_rule(struct error *err, struct frame_sites *sites, struct frame_site *site);

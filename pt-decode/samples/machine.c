@@ -14,7 +14,7 @@ struct operands {
 bool machine_from_sample(const struct sample_layout *layout, const struct sample *sample,
 			 struct machine *ret)
 {
-	/* DWARF's number plus 1, by perf's. */
+	/* DWARF's register number plus 1, indexed by perf's. */
 	static const uint8_t numbers[] = {
 		[PERF_REG_X86_AX] = 1,
 		[PERF_REG_X86_DX] = 2,
@@ -101,7 +101,7 @@ static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
 	}
 }
 
-/* Those that compilers, linkers and hand-written assembly put in unwind tables. */
+/* Handles the operations that compilers, linkers and hand-written assembly put in unwind tables. */
 static bool run(const struct machine *machine, const Dwarf_Op *op, uint64_t cfa,
 		struct operands *operands)
 {

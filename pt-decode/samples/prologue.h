@@ -1,4 +1,4 @@
-/* What a function's instructions tell of its frame, where no table or register does. */
+/* What a function's instructions show about its frame, for when no table or register does. */
 #pragma once
 
 #include "pt-decode/code/space.h"
@@ -9,6 +9,6 @@ bool function_may_keep_frame_pointer(const struct code_address *at);
 /* False for a function that neither returns nor makes a tail call. */
 bool function_has_epilogue(const struct code_address *at);
 
-/* How far the stack pointer is below the frame pointer once the prologue has run; 0 if that cannot
- * be told. Arguments that are pushed later, and alloca, put it further down. */
+/* How far the stack pointer is below the frame pointer once the prologue has run; 0 if that is
+ * unknown. Arguments that are pushed later, and alloca, put it further down. */
 uint64_t prologue_frame_size(const struct code_address *at);

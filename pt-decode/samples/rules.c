@@ -119,8 +119,8 @@ static int read_table_row(struct error *err, struct rule_store *store, Dwarf_Fra
 	for (unsigned number = 0; number < REGISTER_COUNT; number++) {
 		struct register_rule saved;
 
-		/* One that the row does not mention keeps its value. libdw calls some of those
-		 * undefined, %rbx among them. */
+		/* A register that the row does not mention keeps its value, although libdw calls
+		 * some of those undefined, %rbx among them. */
 		if (dwarf_frame_register(row, (int)number, room, &ops, &count) != 0 || !count)
 			continue;
 		if (keep_ops(err, store, ops, count, &saved) < 0)
@@ -198,9 +198,9 @@ static bool returns_to_sigreturn(const struct code_address *call)
 	return cursor_take(&code, 1) && starts_with_sigreturn(cursor_rest(&code));
 }
 
-/* A fiber's first function returns to code that never called it. glibc's makecontext puts that at
- * the start of a function, which loads the next stack pointer. Boost's follows a jump, and exits.
- */
+/* A fiber's first function returns to code that never called it. With glibc's makecontext, that
+ * code is the start of a function that loads the next stack pointer. With Boost, it follows a jump,
+ * and exits. */
 static bool returns_to_fiber_end(const struct code_address *call)
 {
 	struct cursor boost = code_at(call, 2), glibc = code_at(call, 0);
@@ -211,8 +211,8 @@ static bool returns_to_fiber_end(const struct code_address *call)
 		cursor_skip_prefix(&glibc, "\x48\x89\xdc\x48\x8b\x3c\x24"));
 }
 
-/* What Python 3.12 and 3.13 put around each function under -X perf has a frame of one word, and no
- * frame pointer. True from its call up to its return. */
+/* The trampoline that Python 3.12 and 3.13 put around each function under -X perf has a frame of
+ * one word, and no frame pointer. True from its call up to its return. */
 static bool is_in_python_trampoline(const struct code_address *site)
 {
 	for (uint64_t back = 0; back <= 2; back++) {
@@ -257,7 +257,9 @@ static bool is_entry_point(const struct code_address *site)
 	       site->link_address - header.e_entry < longest;
 }
 
-/* The C library calls the program through pointers. qsort and the like also return to it. */
+/* Whether the call is the C library's call of main or of a thread's start routine. That is an
+ * indirect call in a function with no epilogue. Functions such as qsort also call the program, but
+ * they return. */
 static bool starts_thread(const struct code_address *call)
 {
 	const char *name = path_last_part(call->image->path);
@@ -301,7 +303,7 @@ static int find_step(struct error *err, struct rule_store *store, const struct c
 		*ret = go_rule(site, &go_frame);
 	else if (is_entry_point(site))
 		ret->kind = RULE_OUTERMOST;
-	else if (!site->function->unwind_id) /* else its entry is damaged */
+	else if (!site->function->unwind_id) /* if it has an unwind entry, that entry is damaged */
 		*ret = rule_from_code(site, is_call);
 	return 0;
 }
@@ -344,7 +346,8 @@ static bool apply_table(const struct rule_store *store, const struct unwind_rule
 		uint64_t value = 0;
 		bool is_known = evaluate(store, &saved[i], machine, cfa, &value);
 
-		/* In an epilogue the table still names the slots that have been popped. */
+		/* In an epilogue the table still names slots that have been popped, so the register
+		 * already has its value. */
 		if (is_known && !saved[i].is_value && value < machine->registers[REGISTER_SP]) {
 			values[i] = machine->registers[saved[i].number];
 			continue;
@@ -396,7 +399,7 @@ bool rule_apply(const struct rule_store *store, const struct unwind_rule *rule,
 	case RULE_FRAME_SIZE:
 		return return_through(machine, stack_pointer + rule->frame_size);
 	case RULE_FRAME_POINTER:
-		/* Nothing tells where this frame saved the others. */
+		/* Nothing says where this frame saved the other registers. */
 		machine->known &= 1u << REGISTER_BP | 1u << REGISTER_SP | 1u << REGISTER_IP;
 		return machine_register(machine, REGISTER_BP, &frame_pointer) &&
 		       frame_pointer >= stack_pointer &&

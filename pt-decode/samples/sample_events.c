@@ -69,7 +69,7 @@ static int add_stack(struct error *err, struct sample_events *events, struct edg
 }
 
 /* Unwinding reads a word here and there, and would wait for memory at each. So the next sample is
- * fetched meanwhile, taking its stack to be as deep as this one's. */
+ * prefetched, on the guess that its stack is as deep as this one's. */
 static void prefetch_next(struct cursor records, const struct sample *sample)
 {
 	const size_t head = 512, line_pair = 128;

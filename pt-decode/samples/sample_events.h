@@ -6,20 +6,21 @@
 #include "pt-decode/samples/unwinder.h"
 #include "pt-decode/sideband/threads.h"
 
-/* Set the first five and `unwinder.sites`, and zero the rest. */
+/* Set the fields from `threads` to `perf_event`, and `unwinder.sites`. Zero the rest. */
 struct sample_events {
 	struct threads *threads;
 	struct pending_sideband *pending;
 	struct definitions *definitions;
-	bool names_stacks; /* each sample says which stack it is of, to be matched with timed calls
-			    */
-	uint32_t perf_event; /* a string: the event that a perf.data's samples are of, or 0 */
+	/* Each sample names its stack, so that it can be matched with timed calls. */
+	bool names_stacks;
+	uint32_t perf_event; /* a text id: the event that a perf.data's samples are of, or 0 */
 
 	struct unwinder unwinder;
 	struct map
 		frame_numbers; /* by caller, site and flags: a quicker key than the definitions' */
 	uint64_t sample_count, truncated_count;
-	uint64_t unmapped_count; /* of a perf.data; these do not count as truncated */
+	/* In a perf.data: samples at unmapped addresses, which do not count as truncated. */
+	uint64_t unmapped_count;
 	bool has_32_bit_copies;
 };
 

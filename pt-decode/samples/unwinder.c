@@ -6,24 +6,25 @@
 #define FRAME_LIMIT 8192
 #define STACK_ALIGNMENT 16
 
-/* One sample's. */
+/* The state of unwinding one sample. */
 struct unwinding {
 	struct error *err;
 	struct unwinder *unwinder;
 	struct code_scope scope;
 	size_t first_user_frame;
 	bool is_whole;
-	bool has_run_out; /* of the stack copy, in a frame that could have been unwound */
+	bool has_run_out; /* the stack copy ended, in a frame that could have been unwound */
 	struct unwind_rule last_rule; /* of the outermost user frame so far */
-	bool has_stack_copy; /* or one was asked for, and the kernel could read none of it */
-	struct cursor chain; /* what the kernel found beyond those frames, by frame pointers */
+	bool has_stack_copy; /* also if one was asked for and the kernel could read none of it */
+	/* The rest of the kernel's frame-pointer chain, beyond the frames so far. */
+	struct cursor chain;
 
 	/* Of Go programs. common/perf/sample.h says what the recorder adds to their samples. */
 	bool has_goroutine_chain;
 	struct cursor goroutine_chain;
-	bool runs_go; /* and not C code, unless that is the vDSO and Go has called it */
+	bool runs_go; /* the thread is in Go code, or in the vDSO called from Go */
 	uint64_t goroutine; /* R14 in the innermost Go frame */
-	unsigned go_roles; /* a bit for each that a frame has */
+	unsigned go_roles; /* a bit for each enum go_role that a frame has */
 };
 
 void unwinder_deinit(struct unwinder *unwinder)
@@ -71,7 +72,8 @@ static bool has_go_frames(const struct unwinding *unwinding)
 	return unwinding->go_roles & ~(1u << GO_NONE);
 }
 
-/* A signal trampoline is no frame: it says that the frame inside it is a handler's. */
+/* A signal trampoline gets no frame of its own. It marks the frame inside it as a signal
+ * handler's. */
 static int add_user_frame(struct unwinding *unwinding, uint32_t site, struct unwind_rule *rule)
 {
 	if (find_rule(unwinding, site, rule) < 0)
@@ -152,7 +154,8 @@ static int find_call_at(struct unwinding *unwinding, const struct machine *machi
 }
 
 /* A call through a bad pointer faults at its target, with the return address on top of the stack.
- * The ABI's alignment tells that from a return to a bad address, which leaves no trace there. */
+ * The ABI's stack alignment distinguishes that from a return to a bad address, which leaves nothing
+ * there. */
 static int is_after_wild_call(struct unwinding *unwinding, uint32_t site,
 			      const struct machine *machine)
 {
@@ -178,8 +181,9 @@ static int correct_for_leaf(struct unwinding *unwinding, const struct machine *m
 	return 0;
 }
 
-/* For a stack that was read from /proc. The return address is where the prologue says, or further
- * up, where only a direct call of this function can be told from what older calls left behind. */
+/* A stack that was read from /proc has no %rbp, so look for the return address above it. That is
+ * where the prologue says, or further up. Further up, only a direct call of this function is
+ * accepted, since older calls leave stale addresses behind. */
 static int recover_frame_pointer(struct unwinding *unwinding, uint32_t site,
 				 struct machine *machine)
 {
@@ -209,7 +213,8 @@ static int is_plausible(struct unwinding *unwinding, uint32_t callee,
 
 	if (!found->site.image)
 		return 0;
-	/* The frame pointer was an outer frame's, and following it has passed over callers. */
+	/* In these cases the frame pointer was an outer frame's, and following it has skipped
+	 * callers. */
 	if (rule->kind == RULE_FRAME_POINTER &&
 	    (found->evidence == CALL_INTO_TABLE ||
 	     (rule->lacks_frame && found->callee &&
@@ -247,8 +252,9 @@ static bool table_denies_frame_pointer(const struct unwind_rule *rule)
 }
 
 /* Returns 1 if the callchain's next address can be believed. After a function that keeps no frame
- * pointer it is an outer frame's at best. Where the chain is all that there is, as in `perf record
- * -g`, that is accepted if it leads back into code that keeps them. */
+ * pointer, the address belongs to an outer frame at best. If the sample has only the chain, as from
+ * `perf record -g`, it is accepted provided that it leads back into code that keeps frame
+ * pointers. */
 static int may_follow(struct unwinding *unwinding, uint32_t caller)
 {
 	const struct unwind_rule *rule = &unwinding->last_rule;
@@ -330,7 +336,7 @@ static int extend_by_callchain(struct unwinding *unwinding)
 	return 0;
 }
 
-/* Adds the frame, and gives the rule for it, with what the sample itself tells. */
+/* Adds the frame, and gives its rule, corrected by what the sample itself shows. */
 static int enter_frame(struct unwinding *unwinding, uint32_t site, struct machine *machine,
 		       struct unwind_rule *rule)
 {
@@ -418,9 +424,10 @@ static int follow_goroutine_chain(struct unwinding *unwinding)
 	return top_word && !unwinding->is_whole ? follow_callchain(unwinding, chain) : 0;
 }
 
-/* Go code keeps a struct g in R14, which the recorder zeroes unless the trigger is in Go. On a
- * system stack that is the thread's own, and no user goroutine. C code keeps the extent of its
- * frames, by which a call of a trigger in C is known. */
+/* Identifies the stack by its goroutine. Go code keeps a struct g in R14, which the recorder zeroes
+ * unless the trigger is in Go. On a system stack, that g is the thread's own and not a user
+ * goroutine. A stack in C code keeps its range of addresses, by which a call of a trigger in C is
+ * matched. */
 static void name_goroutine(struct unwinding *unwinding, uint64_t recorded)
 {
 	struct unwinder *unwinder = unwinding->unwinder;

@@ -1,6 +1,6 @@
-/* Turns a sample into its stack: the kernel's frames from its callchain, and the user's by
- * unwinding its stack copy, and from its callchain where the copy ends or it has none. A Go
- * thread's system stack is joined to the frames of the goroutine that it works for.
+/* Turns a sample into its stack: the kernel's frames come from its callchain. The user's come from
+ * unwinding its stack copy, or from its callchain where the copy ends or is missing. A Go thread's
+ * system stack is joined to the frames of the goroutine that it works for.
  *
  * Unwinding stops at the first step that cannot be trusted, and the stack is then marked as cut
  * short. So a damaged copy or table costs that sample's outer frames, and nothing else. */
@@ -17,8 +17,8 @@ struct unwound_frame {
 struct unwinder {
 	struct frame_sites sites;
 	ARRAY(struct unwound_frame) frames; /* of the last sample, innermost first */
-	/* Which stack that was: the addresses that its user frames span, or its user goroutine's
-	 * address twice. Both are 0 if that is not known. */
+	/* Identifies that sample's stack: the range of addresses that its user frames span, or its
+	 * user goroutine's address twice. Both are 0 if that is not known. */
 	uint64_t stack_low, stack_high;
 };
 

@@ -3,7 +3,7 @@
 #include "pt-export/timeline/replay.h"
 #include "pt-export/timeline/system_code.h"
 
-/* A stack that the recorder took this near to the signal was taken for it. */
+/* A stack that the recorder took this close to the signal was taken because of it. */
 #define SAME_MOMENT_NS 100000
 
 bool crash_begins_at(const struct timeline *timeline, const struct trigger_hit *hit)
@@ -51,7 +51,7 @@ static int take_stack(struct error *err, struct crash *crash, const struct repla
 
 static bool is_traced(const struct replay *replay, const struct call *call)
 {
-	/* A wait is exact even among samples, so its caller tells. */
+	/* A wait is exact even among samples, so its caller decides. */
 	while (call != replay->stack.items &&
 	       label_is_wait(labels_get(replay->timeline->labels, call->label)))
 		call--;
@@ -82,7 +82,8 @@ static void note_call(struct crash *crash, const struct replay *replay)
 	crash->last_call_count = count + 1;
 }
 
-/* The thread that dumps core is the one that took the signal, and is still where that came. */
+/* The thread that dumps core is the one that took the signal, and its user stack is still as it was
+ * then. */
 static bool is_dumping_core(const struct crash *crash, const struct labels *labels)
 {
 	ARRAY_EACH(frame, &crash->stack)
@@ -92,7 +93,7 @@ static bool is_dumping_core(const struct crash *crash, const struct labels *labe
 	return false;
 }
 
-/* Returns 1 at the crash's own mark. `seen` is the time of the thread's step before. */
+/* Returns 1 at the crash's own mark. `seen` is the time of the thread's previous step. */
 static int follow_mark(struct error *err, struct crash *crash, const struct replay *replay,
 		       const struct trigger_hit *hit, uint64_t seen)
 {

@@ -25,7 +25,8 @@ static bool is_wait(const struct hook_filler *filler, const struct interval *int
 	       labels_get(filler->labels, innermost_frame(stack))->kind == LABEL_OFF_CPU;
 }
 
-/* A wait that the end of a snapshot cut short goes on, for as long as the thread passes no hook. */
+/* A wait that the end of a snapshot cut short continues for as long as the thread passes no
+ * hook. */
 static struct interval carry_wait(const struct hook_filler *filler, const struct interval *interval)
 {
 	if (!interval->is_last || interval == filler->intervals->items ||
@@ -60,7 +61,8 @@ static size_t find_unhooked(const struct hook_filler *filler, struct label_stack
 	return first;
 }
 
-/* A thread that is preempted in a hook has a frame too many for this side of it. */
+/* A thread that is preempted inside a hook has a frame that belongs on the other side of that hook,
+ * so only the kernel's frames are drawn. */
 static size_t first_frame_of_wait(const struct hook_filler *filler, struct label_stack stack)
 {
 	size_t first = canvas_find_held(filler->canvas, stack);
@@ -71,10 +73,11 @@ static size_t first_frame_of_wait(const struct hook_filler *filler, struct label
 	return min_u64(first, stack.count - 1);
 }
 
-/* What the samples tell of the running time in one stretch between two hooks. */
+/* How the samples are used for the running time in one stretch between two hooks. */
 enum sample_use {
-	SAMPLES_UNUSED, /* one in so short a time is chance, and would stand for too much */
-	SAMPLES_WEIGHED, /* the time counts for the nearest, but only a sample is drawn */
+	SAMPLES_UNUSED, /* a sample in so short a time is chance, and would stand for too much */
+	/* The time counts for the nearest sample, but only the sample itself is drawn. */
+	SAMPLES_WEIGHED,
 	SAMPLES_DRAWN,
 };
 
@@ -101,8 +104,8 @@ static void draw_inside_call(struct hook_filler *filler, const struct interval *
 
 	struct open_slice *own = &canvas->open.items[canvas->held - 1];
 
-	/* A sample reaches across no wait, but stands for a period. So it takes the short runs that
-	 * follow. */
+	/* A sample does not reach across a wait, yet it stands for a whole period. So the short
+	 * unsampled runs that follow count for it too. */
 	if (interval->sample && interval->sample->kind == OBSERVED_TIMER_SAMPLE) {
 		own->sampled_callee = canvas->estimate;
 		own->sampled_until = own->own_time + sample_reach(interval->sample);
@@ -166,8 +169,8 @@ static uint64_t extend_series(struct hook_filler *filler, const struct call *cal
 }
 
 /* A call that has run for a period, and hardly at all in callees that have hooks, is like one long
- * stretch. So it is with a loop that takes page faults, and reads the clock through a function.
- * So too is a series of calls that each spend a good part of a period in a library. */
+ * stretch. An example is a loop that takes page faults, and reads the clock through a function. A
+ * series of calls that each spend a good part of a period in a library is treated the same way. */
 static enum sample_use choose_sample_use(struct hook_filler *filler, const struct call *call,
 					 const struct interval *ongoing)
 {
@@ -188,7 +191,7 @@ static enum sample_use choose_sample_use(struct hook_filler *filler, const struc
 		       : SAMPLES_UNUSED;
 }
 
-/* ---- A call that breakpoints time begins before its first hook, if it has any, and ends later */
+/* ---- Edges: a timed call begins before its first hook, if any, and ends after its last */
 
 static uint32_t timed_function(const struct hook_filler *filler, const struct interval *interval)
 {
@@ -206,7 +209,8 @@ static size_t count_held(const struct hook_filler *filler, uint32_t function)
 	return count;
 }
 
-/* Makes the timed call the first loose slice, if the interval is of such a time. */
+/* Opens the timed call as the first loose slice, if the interval lies in the call but outside its
+ * hooks. */
 static bool draw_edge(struct hook_filler *filler, const struct interval *interval)
 {
 	struct canvas *canvas = filler->canvas;
@@ -228,7 +232,8 @@ static bool draw_edge(struct hook_filler *filler, const struct interval *interva
 	return canvas->open.count > canvas->held;
 }
 
-/* The timed call that goes on after this step has left it, or a callback in it; or NULL. */
+/* The timed call that continues after this step has left its function, or a callback in it; or
+ * NULL. */
 static const struct observation *outlasting_call(const struct hook_filler *filler)
 {
 	const struct interval *ongoing =

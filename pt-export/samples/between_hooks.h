@@ -6,13 +6,13 @@
  *                     ^    ^   |off-cpu-|
  *
  * Time is either the traced function's own and exact, or running time that belongs to samples
- * (timeline/weights.h). A sample is drawn only in the latter, so that no time counts twice. */
+ * (timeline/weights.h). A sample is drawn only in the second kind, so that no time counts twice. */
 #pragma once
 
 #include "pt-export/samples/canvas.h"
 #include "pt-export/timeline/replay.h"
 
-/* One thread's. */
+/* The state for one thread. */
 struct hook_filler {
 	struct canvas *canvas;
 	const struct labels *labels;
@@ -26,9 +26,10 @@ struct hook_filler {
 		uint64_t running, end;
 		uint32_t name;
 	} series; /* of long stretches in one function */
-	const struct observation *edge; /* the timed call that the first loose slice is, or NULL */
-	/* The call that this step enters may be that slice already, or the one it leaves stays as
-	 * it. */
+	/* The timed call that the first loose slice stands for, or NULL. */
+	const struct observation *edge;
+	/* That slice may be the very call that this step enters, or the call that this step leaves
+	 * may stay open as that slice. */
 	bool shares_slice;
 };
 

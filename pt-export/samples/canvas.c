@@ -14,7 +14,8 @@ void canvas_free(struct canvas *canvas)
 	map_free(&canvas->flagged_labels);
 }
 
-/* Where samples were due and none came, no other sample stands for the time. */
+/* A long unsampled time is not running time: samples were due and none came, so no sample stands
+ * for it. */
 static bool is_running_time(const struct canvas *canvas, uint64_t length)
 {
 	const struct label *label = labels_get(canvas->timeline->labels, canvas->estimate);
@@ -266,7 +267,7 @@ void canvas_hold_callers(struct canvas *canvas, const struct interval *interval,
 
 	if (kept < count)
 		canvas_close_to(canvas, kept, 0);
-	/* They were on the stack all the while, so they are no estimate. */
+	/* The callers were on the stack the whole time, so they are not marked as sampled. */
 	for (size_t i = kept; i < count; i++)
 		canvas_open(canvas,
 			    (struct open_slice){

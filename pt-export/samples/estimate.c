@@ -10,7 +10,8 @@
 struct timer_sample {
 	const struct observation *sample;
 	const struct observation *call; /* around it, or NULL */
-	const struct observation *last_block; /* the last before it that left the thread blocked */
+	/* The last observation before it that left the thread blocked. */
+	const struct observation *last_block;
 	uint64_t cpu_time;
 };
 
@@ -48,7 +49,7 @@ static struct label_stack stack_of(const struct estimator *estimator,
 	return label_stacks_get(estimator->stacks, sample ? sample->subject : 0);
 }
 
-/* The stack holds from now. */
+/* Starts an interval with this stack at `now`. */
 static void add_stack(struct estimator *estimator, uint32_t stack, const struct observation *sample)
 {
 	const struct observation *call = estimator->call;
@@ -73,14 +74,15 @@ static void add_stack(struct estimator *estimator, uint32_t stack, const struct 
 		estimator->is_first = estimator->is_observed = false;
 }
 
-/* The same for the stack in the draft. */
+/* add_stack for the stack that has been pushed to `stacks` so far. */
 static void add_interval(struct estimator *estimator, const struct observation *sample)
 {
 	add_stack(estimator, label_stacks_finish(estimator->stacks), sample);
 }
 
-/* Returns false if the stack is not that of the timed call, which is then parked. Where the call's
- * own stack is known by its address, its run would have ended there. So the frames are its own. */
+/* Pushes the stack, inside the timed call if there is one. If the stack is not the call's, pushes
+ * [parked] instead and returns false. But if the call's stack is known by its address, its run
+ * would have ended at any other stack, so the frames are taken to be its own. */
 static bool push_stack(struct estimator *estimator, struct label_stack stack)
 {
 	struct label_stacks *stacks = estimator->stacks;
@@ -98,7 +100,8 @@ static bool push_stack(struct estimator *estimator, struct label_stack stack)
 	return true;
 }
 
-/* The sample's stack holds from now. `is_taken_now` if this is its own time. */
+/* Starts an interval with the sample's stack. `is_taken_now` says that `now` is the sample's own
+ * time. */
 static void add_sampled(struct estimator *estimator, const struct observation *sample,
 			bool is_taken_now)
 {
@@ -157,7 +160,8 @@ static void add_unsampled(struct estimator *estimator, const struct timer_sample
 	add_interval(estimator, NULL);
 }
 
-/* In CPU time: `before` stands for all up to `*until`, and `after` for all from `*from`. */
+/* Divides the CPU time between two samples: `before` stands for the time up to `*until`, and
+ * `after` for the time from `*from`. */
 static void share_out(const struct timer_sample *before, const struct timer_sample *after,
 		      uint64_t *until, uint64_t *from)
 {
@@ -201,7 +205,8 @@ static void run_until(struct estimator *estimator, uint64_t time)
 	}
 }
 
-/* The way from an interrupt to the scheduler is always the same. */
+/* Drops the frames after the interrupt's, since the way from an interrupt to the scheduler is
+ * always the same. */
 static struct label_stack without_interrupt_frames(const struct labels *labels,
 						   struct label_stack stack)
 {
@@ -213,7 +218,7 @@ static struct label_stack without_interrupt_frames(const struct labels *labels,
 }
 
 /* A preemption that has no stack of its own lies under the frames that the samples on both sides
- * share. Where a thread blocks, those tell nothing. */
+ * share. For a blocking wait, the samples on both sides say nothing. */
 static struct label_stack waiting_stack(const struct estimator *estimator)
 {
 	const struct timer_sample *before = usable_timer(estimator, estimator->next_timer - 1);
@@ -298,7 +303,8 @@ static bool is_switch_out(const struct observation *at)
 	return at->kind == OBSERVED_BLOCKED || at->kind == OBSERVED_PREEMPTED;
 }
 
-/* The kernel takes it just before the switch. The recorder reads it at any time in the wait. */
+/* The sample that has a wait's stack. The kernel takes such a sample just before the switch, while
+ * the recorder reads one at any time in the wait. */
 static const struct observation *find_wait_sample(const struct estimator *estimator,
 						  const struct observation *first,
 						  const struct observation *at)
@@ -317,7 +323,7 @@ static const struct observation *find_wait_sample(const struct estimator *estima
 											 : NULL;
 }
 
-/* The sample of the switch that comes next is shown in that wait. */
+/* Whether this is the sample of the switch that comes next. It is shown in that wait instead. */
 static bool leads_to_switch(const struct estimator *estimator, const struct observation *at)
 {
 	return at->kind == OBSERVED_SWITCH_SAMPLE && at + 1 < estimator->end &&

@@ -18,17 +18,18 @@ struct interval {
 	uint64_t time;
 	uint32_t stack; /* 0 where nothing is known */
 	uint32_t snapshot;
-	const struct observation *call; /* the timed call that it is in, or NULL */
-	const struct observation *sample; /* the one that was taken at `time`, or NULL */
+	const struct observation *call; /* the timed call that the interval is in, or NULL */
+	const struct observation *sample; /* the sample that was taken at `time`, or NULL */
 	uint32_t call_depth; /* the index of the call's function in the stack */
 	bool is_observed; /* it begins with a sample or a context switch */
 	bool is_first; /* nothing is known of the time before it */
-	bool is_last; /* or of the time from here on */
+	bool is_last; /* nothing is known of the time from here on */
 };
 
 typedef ARRAY(struct interval) interval_list;
 
-/* The interval at `*next`, which then moves on, if it begins before `time`. */
+/* If the interval at `*next` begins before `time`, returns it and advances `*next`. Otherwise
+ * returns NULL. */
 static inline const struct interval *intervals_take(const interval_list *intervals, size_t *next,
 						    uint64_t time)
 {

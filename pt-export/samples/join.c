@@ -4,7 +4,7 @@
 #include "pt-export/samples/outer_frames.h"
 #include "pt-export/samples/short_waits.h"
 
-/* One thread's. */
+/* The state of drawing one thread. */
 struct painter {
 	struct canvas canvas;
 	struct labels *labels;
@@ -16,7 +16,7 @@ struct painter {
 
 	size_t next_interval, next_outermost;
 	struct event_counts counts;
-	bool is_after_samples; /* no trace has been drawn since some were */
+	bool is_after_samples; /* samples were drawn last, and no trace since */
 	/* The trace of this snapshot has ended. Its samples would only add a sliver to that. */
 	bool is_after_trace;
 	uint32_t traced_snapshot;
@@ -82,7 +82,7 @@ static void draw_plain_gap(struct canvas *canvas, uint32_t label)
 	canvas_open(canvas, (struct open_slice){ .label = label, .is_traced = true });
 }
 
-/* What the samples do not explain stays a gap. */
+/* Time that the samples do not explain stays a gap. */
 static void draw_in_gap(struct painter *painter, const struct interval *interval,
 			uint32_t gap_label)
 {
@@ -101,7 +101,8 @@ static void draw_in_gap(struct painter *painter, const struct interval *interval
 	painter->is_after_samples = true;
 }
 
-/* Samples stand in for a gap only if something was seen in it, which a short one seldom has. */
+/* Samples replace a gap only if something was observed in it, which is seldom so for a short
+ * gap. */
 static void fill_gap(struct painter *painter, const struct call *gap)
 {
 	struct canvas *canvas = &painter->canvas;
@@ -111,7 +112,7 @@ static void fill_gap(struct painter *painter, const struct call *gap)
 
 	while (take_interval(painter, gap->start))
 		continue;
-	/* Damage takes samples and context switches too. */
+	/* Damage loses samples and context switches too. */
 	if (!gap->duration || strcmp(cause, gap_cause_name(GAP_DAMAGE)) == 0 ||
 	    !has_observation_within(painter, gap->start, end)) {
 		draw_plain_gap(canvas, gap->label);
@@ -160,8 +161,9 @@ static size_t keep_running_call(const struct canvas *canvas, uint64_t time)
 	return canvas->held;
 }
 
-/* The loose slice that a call which began before the trace is, or NOT_IN_STACK. The trace does not
- * know the inlined calls around it, or a timed function that reached it by a tail call. */
+/* Finds the loose slice that stands for a call which began before the trace, or NOT_IN_STACK. Some
+ * slices are skipped, because the trace does not know the inlined calls around the call, or a timed
+ * function that reached it by a tail call. */
 static size_t find_loose(const struct painter *painter, uint32_t label, bool may_skip_any)
 {
 	const struct canvas *canvas = &painter->canvas;
@@ -215,8 +217,8 @@ static void enter_call(struct painter *painter, struct call *call, const struct 
 	canvas->held = canvas->open.count;
 }
 
-/* A thread's first sample reaches back half a period. If hooks saw the calls that it has begin,
- * they were not there before. */
+/* A thread's first sample reaches back half a period. That lead is skipped if the trace starts
+ * within it, since the hooks show that the sample's calls had not begun yet. */
 static void skip_lead(struct painter *painter, uint64_t trace_start)
 {
 	const interval_list *intervals = &painter->intervals;
@@ -246,7 +248,8 @@ static void enter_outermost(struct painter *painter, struct call *call)
 	enter_call(painter, call, outer);
 }
 
-/* Its slices stay open, as loose ones, if it is unfinished: samples may carry it through a gap. */
+/* If the call is unfinished, its slices stay open as loose ones, since samples may carry it through
+ * a gap. */
 static void leave_call(struct painter *painter, const struct call *call, bool is_outermost)
 {
 	struct canvas *canvas = &painter->canvas;

@@ -7,6 +7,6 @@
 #include "pt-export/samples/observations.h"
 #include "pt-export/timeline/timeline.h"
 
-/* Call it once the stack rules have closed every frame of the stream. */
+/* Call this once the stack rules have closed every frame of the stream. */
 int join_samples(struct error *err, struct observations *observations, bool nests_tail_calls,
 		 struct recording *recording);

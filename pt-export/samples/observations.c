@@ -77,7 +77,7 @@ int observations_add_span(struct error *err, struct observations *observations,
 		other = *known;
 		*known = span;
 	}
-	/* A trigger does not tell the stack, or where the span ended. */
+	/* A trigger does not give the stack, or the thread on which the span ended. */
 	if (!known->stack_address) {
 		known->stack_address = other.stack_address;
 		known->is_goroutine = other.is_goroutine;

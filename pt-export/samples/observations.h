@@ -1,5 +1,6 @@
 /* What one stream shows of its threads apart from trace: samples, timed calls, context switches.
- * They are kept until the stream ends, because a later one can change what an earlier one means. */
+ * They are kept until the stream ends, because a later observation can change what an earlier one
+ * means. */
 #pragma once
 
 #include "common/framing/causes.h"
@@ -24,7 +25,8 @@ struct observation {
 	uint64_t time, length;
 	uint32_t subject, snapshot;
 	enum observation_kind kind;
-	uint32_t flags; /* of a run: CALL_RESUMED unless it begins its call, CALL_PARKED likewise */
+	/* Of a run: CALL_RESUMED unless it begins its call, CALL_PARKED unless it ends it. */
+	uint32_t flags;
 	/* Which stack it is on, or 0: a goroutine's address in both, or else the addresses that a
 	 * sample's frames span. */
 	uint64_t stack_low, stack_high;
@@ -40,16 +42,16 @@ struct wait_sum {
 typedef ARRAY(struct wait_sum) wait_sum_list;
 
 struct observed_thread {
-	observation_list all; /* but for the next two */
+	observation_list all; /* all except `runs` and `parked` */
 	observation_list runs;
 	observation_list parked; /* samples of the goroutines whose calls began here */
 	wait_sum_list call_sums; /* one for each timed call or span, even if it is 0 */
-	wait_sum_list thread_sums; /* which include those */
+	wait_sum_list thread_sums; /* for the whole thread; they include the waits of `call_sums` */
 	bool has_short_waits; /* some sum is not 0 */
-	bool is_sampled; /* else it has nothing to draw */
+	bool is_sampled; /* if false, the thread has nothing to draw */
 };
 
-/* As the stream tells it. */
+/* A stage of a span, as the stream gives it. */
 struct observed_stage {
 	uint64_t span_start, start, end;
 	uint32_t span_track, kind, tid, text;
@@ -61,7 +63,7 @@ struct observations {
 	ARRAY(struct observed_thread) threads; /* by track, from `first_track` */
 	struct map snapshot_ends; /* by number: the latest time at which any thread is seen */
 	struct intern span_starts; /* numbers the stream's spans by their thread and start */
-	ARRAY(struct observed_stage) stages; /* those of one account of a span follow each other */
+	ARRAY(struct observed_stage) stages; /* the stages of one report of a span are adjacent */
 	uint64_t timer_count, periods; /* of all timer samples */
 	uint32_t counted_event; /* as in struct recording */
 	bool has_switches, has_trace;
@@ -78,8 +80,8 @@ int observations_add(struct error *err, struct observations *observations,
 int observations_note_time(struct error *err, struct observations *observations, uint32_t snapshot,
 			   uint64_t time);
 
-/* A span is told again by its trigger, and by each snapshot that finds it stuck. All accounts of it
- * make one record. */
+/* A span may be reported several times: by its trigger, and by each snapshot that finds it stuck.
+ * This merges all reports into one record. */
 int observations_add_span(struct error *err, struct observations *observations,
 			  struct timed_span span);
 /* NULL if the stream has no such span. */

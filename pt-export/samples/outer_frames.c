@@ -1,9 +1,9 @@
 #include "pt-export/samples/outer_frames.h"
 
-/* A sample's clock and the trace's differ a little, and so their innermost frames may. */
+/* A sample's clock and the trace's differ a little, so their innermost frames may differ too. */
 #define DEPTH_SLACK 16
 
-/* What makes a fit good, above the number of frames that agree. */
+/* Bits that rank a fit. They count for more than the number of frames that agree. */
 #define FIT_EXACT (UINT64_C(1) << 32)
 #define FIT_WHOLE (UINT64_C(1) << 33)
 
@@ -83,7 +83,8 @@ static void align(const struct aligner *aligner, const struct interval *interval
 	}
 }
 
-/* The sample is whole, but of another stack than its timed call's, as Go's system stack is. */
+/* Whether the sample is whole, but of another stack than its timed call's, such as Go's system
+ * stack. */
 static bool is_grafted(const struct label_stacks *stacks, const struct interval *interval)
 {
 	struct label_stack drawn = label_stacks_get(stacks, interval->stack);

@@ -25,7 +25,7 @@ struct span_state {
 	uint64_t parked_until;
 };
 
-/* A place where spans begin, and the latest there. */
+/* A stack address at which spans begin, and the latest span that began there. */
 struct stack_slot {
 	uint64_t address;
 	uint32_t pid;
@@ -34,7 +34,8 @@ struct stack_slot {
 
 struct thread_state {
 	struct span_state *running, *last_ended;
-	uint64_t taken_until; /* by something other than `running` */
+	/* The time until which something other than `running` had the thread. */
+	uint64_t taken_until;
 	bool waits_in_run;
 	bool has_fibers; /* two of its spans overlapped, and neither lay inside the other */
 };
@@ -133,7 +134,8 @@ static void end_run_of(struct sweep *sweep, const struct span_state *state, uint
 		end_run(sweep, runner_of(sweep, state), latest);
 }
 
-/* The span is on the event's thread, and is taken to be for `reach` on either side. */
+/* Notes that the span is on the event's thread, and assumes that it is for `reach` before and after
+ * the event. */
 static void see(struct sweep *sweep, struct span_state *state, const struct thread_event *event,
 		uint64_t reach)
 {
@@ -248,8 +250,9 @@ static struct span_state *find_owner(const struct sweep *sweep, const struct thr
 			 event->time + 1);
 }
 
-/* Where goroutines are timed, only a goroutine's address tells. Older streams give a thread's
- * system stack one too, though it does a goroutine's work there. */
+/* Whether the sample identifies its stack. Where goroutines are timed, only a goroutine's address
+ * does. Older streams give a thread's system stack such an address too, although the thread does a
+ * goroutine's work there. */
 static bool tells_its_stack(const struct sweep *sweep, const struct observation *sample)
 {
 	const struct label_stacks *stacks = &sweep->timeline->stacks;
@@ -369,7 +372,7 @@ static int list_ends(struct sweep *sweep, bool of_empty_spans)
 	return 0;
 }
 
-/* At one time, ends come first, then starts, and then observations. */
+/* Among events with the same time, ends come first, then starts, and then observations. */
 static int list_events(struct sweep *sweep)
 {
 	uint32_t track = sweep->observations->first_track;
@@ -384,7 +387,7 @@ static int list_events(struct sweep *sweep)
 	return ARRAY_SORT_BY_START(sweep->err, &sweep->events);
 }
 
-/* A span that is no call stays on its thread, unless samples can follow its goroutine. */
+/* A span that is not a call stays on its thread, unless samples can follow its goroutine. */
 static int list_spans(struct sweep *sweep)
 {
 	struct spans *spans = &sweep->timeline->spans;

@@ -1,14 +1,14 @@
 /* Finds the runs of each span (timeline/spans.h), and the samples that belong to it.
  *
  * A span is seen at its start, at its end, and in each sample of its own stack. It keeps its thread
- * from one of these to the next, unless the thread or the span is seen elsewhere between them. Then
- * its run ends as far after the last of them as that sample reaches.
+ * from one such sighting to the next, unless the thread or the span is seen elsewhere in between.
+ * Then its run ends as far after the last sighting as that sample reaches.
  *
  *     thread 1    (a   a   a    b    b)         ( is a start, ) an end,
  *     thread 2     c   c   c    c    a   a)     and a letter a sample
  *     runs of a   |----------|     |------|
  *
- * A sample that does not tell which stack it is of ends no run. */
+ * A sample that does not identify its stack ends no run. */
 #pragma once
 
 #include "pt-export/samples/observations.h"

@@ -3,8 +3,8 @@
 #include "common/util/sort.h"
 #include "pt-export/timeline/weights.h"
 
-/* A sample stands for the time around it, and so may cover waits too. They are taken out of the
- * samples' time if they are more than this part of it. Less would only cut its slices up. */
+/* A sample stands for the time around it, and so may cover waits too. Waits are taken out of the
+ * samples' time if they are more than 1/N of it. Smaller amounts would only cut the slices up. */
 #define SAMPLED_DIVISOR 10
 
 enum pool_kind {
@@ -21,8 +21,8 @@ struct pool {
 /* A sum, and the time that it is spread over. */
 struct account {
 	struct wait_sum sum;
-	uint64_t length; /* of its interval, less the timed calls that a thread's sum has in it */
-	uint64_t seen; /* the part of that which has a known stack */
+	uint64_t length; /* of the sum's interval; for a thread's sum, less the timed calls in it */
+	uint64_t seen; /* the part of `length` that has a known stack */
 	struct pool pools[POOL_NONE];
 };
 
@@ -46,7 +46,8 @@ static void wait_placer_free(struct wait_placer *placer)
 	array_free(&placer->placed);
 }
 
-/* A stuck call is told again by each snapshot, and a recursive call lies within another. */
+/* Of overlapping sums, keeps the longest. Sums overlap because each snapshot reports a stuck call
+ * again, and a recursive call lies within another. */
 static int open_accounts(struct error *err, wait_sum_list *sums, struct account_list *list)
 {
 	if (ARRAY_SORT_BY_START(err, sums) < 0)
@@ -64,8 +65,8 @@ static int open_accounts(struct error *err, wait_sum_list *sums, struct account_
 	return 0;
 }
 
-/* A thread's sums include the waits of its calls. Which of them has those of a call that spans
- * several is not known; the earliest gives what it can. */
+/* A thread's sums include the waits of its calls, so this subtracts those. If a call spans several
+ * sums, it is not known which has its waits. They are taken from the earliest sum first. */
 static void deduct_calls(struct wait_placer *placer)
 {
 	struct account *sums = placer->threads.all.items;
@@ -88,7 +89,7 @@ static void deduct_calls(struct wait_placer *placer)
 	}
 }
 
-/* NULL if none holds at `time`. Lowers `*until` to where the answer changes. */
+/* The account that covers `time`, or NULL. Lowers `*until` to where the answer changes. */
 static struct account *account_in(struct account_list *list, uint64_t time, uint64_t *until)
 {
 	while (list->next < list->all.count && list->all.items[list->next].sum.to <= time)
@@ -185,7 +186,7 @@ static uint32_t waiting_stack(struct wait_placer *placer, const struct interval 
 	return label_stacks_finish(placer->stacks);
 }
 
-/* From `time` on, the interval that was added last has that stack. */
+/* Changes the stack of the last interval from `time` on, by splitting the interval if need be. */
 static int change_stack(struct error *err, interval_list *placed, uint64_t time, uint32_t stack)
 {
 	struct interval *last = &ARRAY_LAST(placed);
@@ -217,7 +218,8 @@ static int place(struct error *err, struct wait_placer *placer, const struct int
 	return 0;
 }
 
-/* All samples may lie in the timed function, but the time between its calls does not. */
+/* The outermost frames, up to any timed function. Every sample may lie in the timed function, but
+ * the time between its calls does not. */
 static struct label_stack find_roots(const struct label_stacks *stacks, const observation_list *all)
 {
 	struct label_stack roots = estimate_roots(stacks, all);

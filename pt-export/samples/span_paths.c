@@ -13,12 +13,13 @@ struct placer {
 	struct spans *spans;
 	struct span_samples samples;
 	struct map owned_stacks; /* the ids of those samples' stacks */
-	/* The callers that were looked for: by function, thread and own stack, a stack's id. */
+	/* A cache of callers. The key is a function, a thread and the call's own stack. The answer
+	 * is a stack's id. */
 	struct intern questions;
 	ARRAY(uint32_t) answers;
 	struct map snapshot_starts; /* by number: the earliest time at which any thread is seen */
 
-	/* The span at hand, and its samples that are yet to be looked at. */
+	/* The current span, and its samples that are yet to be looked at. */
 	struct timed_span *span;
 	const struct span_sample *next, *end;
 	uint64_t parked_until;
@@ -87,7 +88,8 @@ static bool callers_in(const struct placer *placer, const struct observation *sa
 	return ret->count != NOT_IN_STACK;
 }
 
-/* Those that the threads' whole stacks agree on, and [truncated] for any that they do not. */
+/* The callers that the threads' whole stacks agree on, followed by [truncated] if they disagree
+ * about any. */
 static uint32_t find_usual_callers(const struct placer *placer, const struct observed_thread *first,
 				   size_t count)
 {
@@ -116,7 +118,7 @@ static uint32_t find_usual_callers(const struct placer *placer, const struct obs
 	return label_stacks_finish(stacks);
 }
 
-/* For one of the call's own samples, whose function may have left by a tail call. */
+/* callers_in for one of the call's own samples, whose function may have left by a tail call. */
 static bool own_callers_in(const struct placer *placer, const struct observation *sample,
 			   struct label_stack *ret)
 {
@@ -133,7 +135,7 @@ static bool own_callers_in(const struct placer *placer, const struct observation
 	return caller != NOT_IN_STACK;
 }
 
-/* The best that the call's own samples show; false if they show none. */
+/* The best callers that the call's own samples show. Returns false if they show none. */
 static bool find_own_callers(const struct placer *placer, struct label_stack *ret)
 {
 	const struct timed_span *span = placer->span;
@@ -163,8 +165,9 @@ static bool find_own_callers(const struct placer *placer, struct label_stack *re
 }
 
 /* For a stack that lacks the call's function, which has left by a tail call or been compiled again.
- * Its callers are the frames that it shares with those of the function elsewhere, or with a stack
- * outside any span. [truncated] follows them unless they are all the callers of such a call. */
+ * The callers are the frames that the stack shares with the function's callers elsewhere, or with a
+ * stack outside any span. [truncated] follows, unless they match all the callers of another call of
+ * the function. */
 static uint32_t match_callers(const struct placer *placer, const struct observed_thread *first,
 			      size_t count, struct label_stack own)
 {
@@ -214,7 +217,7 @@ static uint32_t first_whole_stack(const struct placer *placer)
 	return 0;
 }
 
-/* A goroutine's callers have nothing to do with its thread. */
+/* A goroutine's callers are looked for in all threads, since it is not tied to one. */
 static int find_path(struct placer *placer)
 {
 	struct timed_span *span = placer->span;
@@ -247,7 +250,7 @@ static int find_path(struct placer *placer)
 
 /* ---- The time between two runs */
 
-/* `seen` is empty where no sample tells the place. */
+/* `seen` is empty where no sample shows the place. */
 static int add_park(struct placer *placer, struct label_stack seen, enum label_kind kind,
 		    uint64_t until)
 {
@@ -275,7 +278,7 @@ static bool is_read(const struct observation *sample)
 /* The span's next parked sample, if it was taken by `time`. */
 static const struct observation *take_parked_sample(struct placer *placer, uint64_t time)
 {
-	/* Any other sample of that very time is the next run's first. */
+	/* Any other kind of sample at exactly that time is the next run's first. */
 	while (placer->next < placer->end &&
 	       (placer->next->sample.time < time ||
 		(placer->next->sample.time == time && is_read(&placer->next->sample)))) {
@@ -285,8 +288,8 @@ static const struct observation *take_parked_sample(struct placer *placer, uint6
 	return NULL;
 }
 
-/* The time between the two in which the thread had a CPU, beyond what its samples stand for. Only
- * root samples the kernel, so there can be much of it. */
+/* The time from `from` to `to` in which the thread had a CPU, beyond what its samples stand for.
+ * Only root can sample the kernel, so there can be much of it. */
 static uint64_t unsampled_running_time(const struct observed_thread *thread, uint64_t from,
 				       uint64_t to)
 {
@@ -312,7 +315,7 @@ static uint64_t unsampled_running_time(const struct observed_thread *thread, uin
 	return running - min_u64(running, sampled);
 }
 
-/* Whether the span may have run for half of the time up to `until`: in samples that do not tell
+/* Whether the span may have run for half of the time up to `until`: in samples that do not identify
  * their stack, or on the threads of its process, one after another, where those have no samples. */
 static bool may_have_run(const struct placer *placer, uint64_t until)
 {
@@ -338,10 +341,11 @@ static bool may_have_run(const struct placer *placer, uint64_t until)
 	return 2 * most > until - from;
 }
 
-/* Time that no read of the parked stack reaches goes under the frames that the samples on either
- * side share, if one is a read: two samples of a running span tell nothing of where it parked.
- * Unless both are reads, the evidence of a park is that no sample can be the span's. Before the
- * snapshot's samples begin there is none. */
+/* Adds time that no read of the parked stack reaches. It goes under the frames that the samples on
+ * either side share, provided that one of them is a read: two samples of a running span say nothing
+ * of where it parked. Unless both are reads, the time counts as parked only if the span cannot have
+ * run in it. Before the snapshot's samples begin, nothing shows that, so the time is
+ * [unsampled]. */
 static int add_unread_park(struct placer *placer, const struct observation *before,
 			   const struct observation *after, uint64_t until)
 {
@@ -374,7 +378,8 @@ static const struct observation *peek_in_run(const struct placer *placer, const 
 	return run && sample && !is_read(sample) && sample->time <= run->end ? sample : NULL;
 }
 
-/* The time goes to the nearest read that reaches it. `next_run` is NULL if the span is stuck. */
+/* Adds the time between two runs. It goes to the nearest read of the parked stack that reaches it.
+ * `next_run` is NULL if the span is stuck. */
 static int add_parks(struct placer *placer, const struct run *run, const struct run *next_run)
 {
 	uint64_t to = next_run ? next_run->start : placer->span->end;

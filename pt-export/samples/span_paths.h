@@ -7,7 +7,7 @@
 
 #include "pt-export/samples/observations.h"
 
-/* Then each run of a call becomes an observation of its thread. */
+/* Afterwards, each run of a call is an observation of its thread. */
 int spans_complete(struct error *err, struct observations *observations);
 /* Pushes a call's path, and then what a stack seen during the call has inside it. Returns false,
  * with only the path pushed, if the stack has other callers. */

@@ -6,8 +6,8 @@ static bool continues(const struct observed_stage *before, const struct observed
 	       stage->start == before->end && stage_kind_of(stage->kind) != STAGE_CLIENT;
 }
 
-/* A stuck span is told again as it ends. Only the account that reaches its end counts, so that the
- * stages always add up. */
+/* A stuck span is reported again when it ends. Only the report that reaches its end counts, so that
+ * the stages always add up. */
 static int take_account(struct error *err, struct observations *observations,
 			const struct map *tracks, const struct observed_stage *first,
 			const struct observed_stage *last)
@@ -30,7 +30,7 @@ static int take_account(struct error *err, struct observations *observations,
 	span->stage_count = (uint32_t)(last - first) + 1;
 	span->taken_at = stage_kind_of(first->kind) == STAGE_SOCKET ? first->end : span->start;
 	for (; first <= last; first++) {
-		/* Until then the goroutine is another span's. */
+		/* Until the queue stage ends, the goroutine works for another span. */
 		if (span->is_goroutine && stage_kind_of(first->kind) == STAGE_QUEUE)
 			span->taken_at = first->end;
 

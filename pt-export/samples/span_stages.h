@@ -1,7 +1,7 @@
-/* Gives the stream's spans the stages that the recorder told of. */
+/* Gives the stream's spans the stages that the recorder reported. */
 #pragma once
 
 #include "pt-export/samples/observations.h"
 
-/* Before their runs are found. */
+/* Call this before the spans' runs are found. */
 int span_stages_take(struct error *err, struct observations *observations);

@@ -27,7 +27,7 @@ struct crash_view {
 	struct wait_index waits;
 	struct prose prose;
 	struct quoter fields, frames;
-	/* Of one crash. */
+	/* For the current crash. */
 	const struct trigger_hit *hit;
 	struct crash crash;
 	thread_place_list places;

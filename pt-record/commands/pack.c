@@ -9,7 +9,8 @@
 #include "pt-record/commands/repack.h"
 
 #define SAMPLES_HELD (4 * MIB)
-/* All of the sideband comes before the samples, so one process stands for all code at any time. */
+/* All of the sideband comes before the samples, so one made-up process holds the code of all
+ * processes at all times. */
 #define ANY_PROCESS 1
 
 struct packer {
@@ -60,7 +61,8 @@ static int write_samples(struct error *err, struct packer *packer)
 	return 0;
 }
 
-/* perf's stack copies hold the program's data, and a recording must not. */
+/* Packs the samples, which drops the program's data: perf's stack copies hold it, and a recording
+ * must not. */
 static int scrub_samples(struct error *err, struct packer *packer,
 			 const struct capture_samples *samples)
 {
@@ -104,7 +106,7 @@ static int pack_items(struct error *err, struct packer *packer, struct capture_r
 	return result < 0 ? -1 : write_samples(err, packer);
 }
 
-/* What is made of damaged input lacks parts, so it must not take that input's place. */
+/* Output that is made from damaged input lacks parts, so it must not replace that input. */
 static int finish(struct error *err, struct output *out, const char *input, const char *output,
 		  bool is_damaged)
 {

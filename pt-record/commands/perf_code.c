@@ -168,7 +168,7 @@ int perf_code_take_attachment(struct error *err, struct perf_code *code,
 		       : kernel_functions_load(err, &code->kernel_functions, buffer_span(&text));
 }
 
-/* ---- What needs them */
+/* ---- Mappings and samples, which need the files and names */
 
 int perf_code_take_mapping(struct error *err, struct perf_code *code,
 			   const struct sideband_record *record)

@@ -7,13 +7,13 @@
 #include "pt-record/recording/kernel_functions.h"
 #include "pt-record/settings/embedding.h"
 
-/* Set the first three fields, and zero the rest. */
+/* Set `out`, `symfs` and `embedding`, and zero the rest. */
 struct perf_code {
 	struct output *out;
 	const char *symfs;
 	enum embedding embedding;
 
-	struct store store; /* open it if code goes there */
+	struct store store; /* the caller opens it if code is to go there */
 	bool has_only_samples;
 	unsigned missing_count;
 	struct intern listed_paths, seen_files;
@@ -25,10 +25,10 @@ struct perf_code {
 	struct kernel_functions kernel_functions;
 };
 
-/* For an image without parts, by which a perf.data lists a build id. */
+/* Call this for each image without parts, which is how a perf.data lists a build id. */
 int perf_code_note_build_id(struct error *err, struct perf_code *code,
 			    const struct capture_image *image);
-/* Each comes before the recording gets the mapping, or the samples, which are packed. */
+/* Call each of these before writing the mapping, or the packed samples, to the recording. */
 int perf_code_take_mapping(struct error *err, struct perf_code *code,
 			   const struct sideband_record *record);
 int perf_code_take_samples(struct error *err, struct perf_code *code, const struct buffer *samples);

@@ -36,7 +36,8 @@ struct perf_event_attr perf_samples_event(const struct capture_samples *samples)
 	return attr;
 }
 
-/* perf would list the user's frames twice: from the callchain, and from the stack copy. */
+/* Keeps only the kernel's part. Otherwise perf would list the user's frames twice: from the
+ * callchain, and from the stack copy. */
 static struct span kernel_part(struct span callchain)
 {
 	struct cursor rest = cursor_over(callchain);

@@ -59,7 +59,8 @@ static int add_event(struct error *err, struct perf_writer *writer, struct perf_
 	return intern_add(err, &writer->events, &attr, ATTR_SIZE, id) < 0 ? -1 : 0;
 }
 
-/* They come last, since only the samples tell which there are. Gives their table's place. */
+/* The events come last, since only the samples show which there are. Returns the place of their
+ * table. */
 static struct perf_section write_events(struct perf_writer *writer)
 {
 	uint64_t ids_start = position(writer), count = writer->events.keys.count;
@@ -254,7 +255,8 @@ int perf_writer_add_trace(struct error *err, struct perf_writer *writer,
 		writer->cpu_count = max_u64(writer->cpu_count, piece->cpu + 1);
 	if (blob_append(err, piece->data, &ring->unwritten) < 0)
 		return -1;
-	/* perf takes each record of a snapshot for a whole ring, and cannot join a split packet. */
+	/* perf treats each record of a snapshot as a whole ring, and cannot join a packet that is
+	 * split between records. */
 	return writer->info.ring_size ? 0
 				      : write_trace(err, writer, ring,
 						    psb_find_last(buffer_span(&ring->unwritten)) %

@@ -181,7 +181,7 @@ static int unpack_item(struct error *err, struct unpacker *unpacker,
 	}
 }
 
-/* What is wrong with one part of the recording costs only that part. */
+/* Turns an error from damaged input into a notice, so that only the damaged part is lost. */
 static int tolerate_damage(const struct error *err, struct unpacker *unpacker, int result)
 {
 	if (result >= 0 || err->status != EXIT_DAMAGED)

@@ -37,7 +37,7 @@ static bool exists(int folder, const char *name, const char *suffix, unsigned tr
 	return whole && fstatat(folder, whole, &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* The two keep one suffix, since each perf.data needs its own symfs. */
+/* Both files get the same suffix, since each perf.data needs its own symfs. */
 static int keep_earlier(struct error *err, const struct unpack_folder *folder, int top)
 {
 	unsigned try = 1;

@@ -7,7 +7,7 @@
 
 struct unpack_folder {
 	const char *path;
-	char *staging; /* NULL in a zeroed one */
+	char *staging; /* NULL in a zeroed struct */
 	char *data_path;
 	int symfs;
 };

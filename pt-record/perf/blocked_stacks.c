@@ -11,11 +11,11 @@
 /* A read takes some 20 us, so at this pace reading takes 1% of a core. */
 #define TIME_PER_READ (2 * NS_PER_MS)
 #define LONGEST_BURST NS_PER_SECOND
-/* The shortest wait that is read. Once half of the burst is spent, the rest is kept for long ones.
- */
+/* The shortest wait whose stack is read. Once half of the burst is spent, the rest is kept for
+ * waits of LONG_WAIT or more. */
 #define SHORT_WAIT NS_PER_MS
 #define LONG_WAIT (20 * NS_PER_MS)
-/* Looking for sockets' peers may take this part of the time. */
+/* Looking for sockets' peers may take 1/N of the time. */
 #define SEARCH_DIVISOR 100
 
 static const struct sample_layout layout = {
@@ -109,9 +109,9 @@ int blocked_stacks_note_sample(struct error *err, struct blocked_stacks *stacks,
 		       : 0;
 }
 
-/* Without the kernel's frames, a stop looks like a wait at the place where it struck. A signal
- * stops all threads, so `*running` spares the question for the others of a process that is not
- * stopped. */
+/* Without the kernel's frames, a stopped thread looks like one that waits at that place. A signal
+ * stops all threads, so `*running` remembers a process that is not stopped, to save asking about
+ * its other threads. */
 static int note_stop(struct error *err, const struct blocked_stacks *stacks,
 		     const struct thread_wait *wait, uint32_t *running)
 {

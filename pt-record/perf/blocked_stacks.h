@@ -12,7 +12,7 @@
  * if the recorder is kept off the CPU. */
 #define BLOCKED_STACKS_INTERVAL (5 * NS_PER_MS)
 
-/* Set the first three fields, and zero the rest. */
+/* Set `recorder`, `scope` and `stack_size`, and zero the rest. */
 struct blocked_stacks {
 	struct recorder *recorder;
 	const struct event_scope *scope;
@@ -20,7 +20,7 @@ struct blocked_stacks {
 
 	struct map last_stacks; /* by tid: when it was last sampled or read off the CPU */
 	struct buffer unconfirmed; /* sample records */
-	note_list objects; /* of those waits */
+	note_list objects; /* the files or peers that those waits are for */
 	struct pace reads, searches;
 	bool is_denied;
 };
@@ -30,11 +30,11 @@ void blocked_stacks_read_idle(struct blocked_stacks *stacks, struct thread_id th
 /* The kernel has sampled the thread as it left the CPU. */
 int blocked_stacks_note_sample(struct error *err, struct blocked_stacks *stacks, uint32_t tid,
 			       uint64_t time);
-/* Reads those of the threads whose wait has no stack yet. `only` may be NULL. Returns 1 if some
- * remain for another time, 0 if none does, or -1. */
+/* Reads the stack of each thread whose wait has none yet. `only` limits the threads, and may be
+ * NULL. Returns 1 if some are left for another time, 0 if none are, or -1. */
 int blocked_stacks_read(struct error *err, struct blocked_stacks *stacks, const thread_list *only);
-/* Once the sideband has been read again: records the stacks of the threads that did not run
- * meanwhile. */
+/* Call this once the sideband has been read again. It records the stacks of the threads that did
+ * not run meanwhile. */
 int blocked_stacks_confirm(struct error *err, struct blocked_stacks *stacks);
 void blocked_stacks_forget_thread(struct blocked_stacks *stacks, uint32_t tid);
 void blocked_stacks_free(struct blocked_stacks *stacks);

@@ -9,7 +9,7 @@
 /* Nothing can be mapped here. */
 #define NOWHERE 8
 
-/* Those of enum general_register. */
+/* The registers of enum general_register. */
 #define GENERAL_REGISTERS (UINT64_C(0xff) << PERF_REG_X86_AX | UINT64_C(0xff) << PERF_REG_X86_R8)
 
 struct breakpoint breakpoint_make(uint32_t stack_size, bool is_inherited)
@@ -59,7 +59,7 @@ int breakpoint_add_pausing_event(struct error *err, struct breakpoint *breakpoin
 	return added;
 }
 
-/* The kernel wants all other attributes as the event has them. */
+/* The kernel requires all other attributes to match those that the event already has. */
 static bool move_event(const struct breakpoint *breakpoint, int fd)
 {
 	struct perf_event_attr pausing = breakpoint->attributes;

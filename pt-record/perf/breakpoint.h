@@ -6,23 +6,24 @@
 #include "pt-record/trigger/site.h"
 
 #define RETURN_STACK_SIZE (8 * KIB)
-/* For a probe's arguments that are in its function's frame, and strings that are. Only a larger
- * copy is for unwinding. */
+/* Enough to hold a probe's arguments and strings, if they are in its function's frame. Only a
+ * larger copy is used for unwinding. */
 #define ARGUMENT_STACK_SIZE 512
 
 struct breakpoint {
 	struct perf_event_attr attributes;
 	ARRAY(int) events;
 	bool armed;
-	bool pauses_trace; /* some of its events do */
+	bool pauses_trace; /* some of its events pause a trace event */
 };
 
-/* Without events, and not armed. */
+/* The new breakpoint has no events, and is not armed. */
 struct breakpoint breakpoint_make(uint32_t stack_size, bool is_inherited);
 /* Returns 1, 0 if the kernel refused (with errno set), or -1. */
 int breakpoint_add_event(struct error *err, struct breakpoint *breakpoint,
 			 const struct event_scope *scope, uint32_t tid, uint32_t cpu);
-/* The same, as a member of a trace event's group, which each hit pauses for good. */
+/* Like breakpoint_add_event, but the event joins the group of the event `trace`, and a hit pauses
+ * that trace for good. */
 int breakpoint_add_pausing_event(struct error *err, struct breakpoint *breakpoint,
 				 const struct event_scope *scope, uint32_t tid, uint32_t cpu,
 				 int trace);
@@ -34,11 +35,11 @@ static inline bool breakpoint_is_movable(const struct breakpoint *breakpoint)
 	return !breakpoint->attributes.inherit || breakpoint->attributes.remove_on_exec;
 }
 
-/* It stays enabled, because it may be leading a trace event. */
+/* The events stay enabled, because one may be the leader of a trace event. */
 void breakpoint_disarm(struct breakpoint *breakpoint);
 bool breakpoint_is_at(const struct breakpoint *breakpoint, uint64_t address);
 void breakpoint_close(struct breakpoint *breakpoint);
 
-/* Reads a hit. Returns its site, or NULL if it is at none. */
+/* Reads a hit. Returns its site, or NULL if its address is not a site. */
 const struct site *breakpoint_read_sample(struct span record, const struct site_table *sites,
 					  struct call_event *ret);

@@ -13,16 +13,17 @@
 
 /* A JIT's older versions are seldom called, and its functions have many callers. */
 #define JIT_ENTRY_SLOTS 2
-/* Moving a breakpoint takes a call to another CPU for each of its events. The time between two
- * moves is at least the first of these, and the second times what the last one took. */
+/* Moving a breakpoint takes a call to another CPU for each of its events. So the time between two
+ * moves is at least TIME_BETWEEN_EVICTIONS, and at least REST_AFTER_EVICTION times what the last
+ * move took. */
 #define TIME_BETWEEN_EVICTIONS NS_PER_MS
 #define REST_AFTER_EVICTION 20
 
 enum slot_use {
 	SLOT_FREE,
 	SLOT_START,
-	SLOT_END, /* another site */
-	SLOT_JUMP, /* it has a slot only while nothing else needs that */
+	SLOT_END, /* a site that ends a span */
+	SLOT_JUMP, /* a nonlocal jump, which has a slot only while nothing else needs it */
 	SLOT_RETURN_ADDRESS
 };
 
@@ -45,7 +46,7 @@ struct breakpoint_set {
 struct choice {
 	const struct site *sites[BREAKPOINT_SLOTS];
 	size_t count;
-	const struct site *left_out; /* the first, or NULL */
+	const struct site *left_out; /* the first site that gets none, or NULL */
 	bool has_own_returns;
 };
 
@@ -100,8 +101,9 @@ static struct slot *slot_at(struct breakpoint_set *set, uint64_t address)
  *
  * Linux should refuse a thread's fifth breakpoint. But threads that have inherited the same events
  * exchange them, and one that survives the other is counted as having none (task_bp_pinned in
- * kernel/events/hw_breakpoint.c). It is then given more than its children can inherit, and its
- * forks fail. So recorders keep out of each other's processes, by a lock on the folder in /proc. */
+ * kernel/events/hw_breakpoint.c). That thread is then given more breakpoints than its children can
+ * inherit, and its forks fail. So recorders keep out of each other's processes, by a lock on the
+ * folder in /proc. */
 
 static int open_lock(uint32_t pid)
 {
@@ -147,8 +149,8 @@ static bool is_watched(const struct breakpoint_sets *sets, uint32_t tid)
 	return !sets->only_threads;
 }
 
-/* All the slots go into a thread together. One at a time, a thread that inherited the first could
- * be given it again, and have no room for the last. */
+/* All the slots go into a thread together. If they went in one at a time, a thread that inherited
+ * the first could be given it again, and have no room for the last. */
 static int install_in_thread(struct error *err, void *context, struct thread_id thread, bool late)
 {
 	struct installation *installation = context;
@@ -219,7 +221,7 @@ static int grow_set(struct error *err, struct breakpoint_sets *sets, struct brea
 	return 1;
 }
 
-/* Where inherited events cannot be moved, new ones are opened in all who have the set. */
+/* Where inherited events cannot be moved, this opens new ones in every process that has the set. */
 static bool reopen(struct breakpoint_sets *sets, const struct breakpoint_set *set,
 		   struct slot *slot, uint64_t address)
 {
@@ -386,7 +388,8 @@ static void arrange(struct breakpoint_sets *sets, struct breakpoint_set *set,
 	}
 }
 
-/* The new set has none of the return addresses that the others have. */
+/* The new set does not watch the other sets' return addresses, so those are reported as
+ * unwatched. */
 static int add_set(struct error *err, struct breakpoint_sets *sets, uint32_t pid,
 		   const struct choice *choice)
 {
@@ -461,7 +464,7 @@ static uint64_t watch_return_in(struct breakpoint_sets *sets, struct breakpoint_
 	return slot->since;
 }
 
-/* By the site, since any process that has it there may be the caller. */
+/* Sets are chosen by the site, since any process that has a slot at the site may be the caller. */
 uint64_t breakpoint_sets_watch_return(struct breakpoint_sets *sets, uint64_t site,
 				      uint64_t return_address)
 {

@@ -151,7 +151,7 @@ int crashes_read_sample(struct error *err, struct crashes *crashes, struct recor
 
 	if (!sample_next(&bytes, &layout, &sample))
 		return 0;
-	/* A fault that led to this crash is in other rings. */
+	/* A fault that led to this crash is in the fault watch's rings, so read those first. */
 	if (fault_watch_read(err, &crashes->faults, &layout) < 0)
 		return -1;
 	return crashes_take_fatal(err, crashes, recorder, sample, signal_of_sample(&sample));

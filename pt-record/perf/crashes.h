@@ -1,8 +1,8 @@
-/* Learns of fatal faults in the traced processes, which perf's own records do not tell of.
+/* Learns of fatal faults in the traced processes, which perf's own records do not report.
  *
  * Root can use the kernel's tracepoint for the delivery of a signal, through BPF or perf events. It
- * gives the thread and its stack, and comes before any core dump. Others can only ask for a child's
- * exit status. */
+ * gives the thread and its stack, and comes before any core dump. Other users can only ask for a
+ * child's exit status. */
 #pragma once
 
 #include "pt-record/perf/fault_watch.h"
@@ -36,7 +36,7 @@ int crashes_take_fatal(struct error *err, struct crashes *crashes, struct record
 		       struct sample sample, uint32_t signal);
 int crashes_read_sample(struct error *err, struct crashes *crashes, struct recorder *recorder,
 			struct span record);
-/* Deals with the faults that have gone to handlers. It may take snapshots. */
+/* Handles the faults that have gone to signal handlers. It may take snapshots. */
 int crashes_service(struct error *err, struct crashes *crashes, struct recorder *recorder);
 /* Undoes crashes_add_thread, as closing the sideband's rings does. */
 void crashes_forget_events(struct crashes *crashes);

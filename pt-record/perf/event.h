@@ -9,9 +9,10 @@
 /* What all our events share: disabled, user space only, and the sideband trailer. */
 struct perf_event_attr event_attributes(uint32_t type, uint64_t config);
 
-/* A timer of exactly a millisecond would find a program that has the same beat at one place, every
- * time. This one is half a percent slow, and so passes through the whole beat in 200 samples. A
- * slower pass skews short profiles, since a thread's timer skips part of it at each preemption. */
+/* If a program repeats every millisecond, a timer of exactly a millisecond would always sample the
+ * same place. This period is half a percent longer, so it drifts through the program's whole cycle
+ * in 200 samples. A slower drift skews short profiles, since a thread's timer skips part of it at
+ * each preemption. */
 static inline uint64_t event_timer_period(uint64_t period)
 {
 	return period + period / 199;
@@ -27,11 +28,11 @@ enum aux_action {
 void event_set_aux_action(struct perf_event_attr *attributes, enum aux_action action);
 /* Returns the descriptor, or -1 with errno set. Clears in `attributes` what an old kernel lacks. */
 int event_open(struct perf_event_attr *attributes, uint32_t tid, uint32_t cpu, int leader);
-/* The same for the threads of a cgroup that run on one CPU. */
+/* Like event_open, for the threads of a cgroup that run on one CPU. */
 int event_open_in_cgroup(struct perf_event_attr *attributes, int cgroup, uint32_t cpu, int leader);
 /* Turns the errno of event_open into a cause and a remedy. Returns -1. */
 int event_refused(struct error *err, const struct perf_event_attr *attributes, uint32_t tid);
-/* An ioctl that takes no argument. It is no error if the event's thread has exited. */
+/* An ioctl that takes no argument. It is not an error if the event's thread has exited. */
 int event_control(struct error *err, int fd, unsigned long request);
 /* The records that the kernel has dropped for lack of room; 0 if it does not count them. */
 uint64_t event_lost_records(int fd);

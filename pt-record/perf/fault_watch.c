@@ -7,7 +7,7 @@
 #define RING_SIZE (256 * KIB)
 /* In the tracepoint's data, after the fields that all tracepoints have. */
 #define SIGNAL_OFFSET 8
-/* So many faults may come at once, and then one for each FAULT_COST. */
+/* This many faults may come at once, and then one for each FAULT_COST. */
 #define FAULT_BURST 16
 #define FAULT_COST NS_PER_SECOND
 
@@ -38,7 +38,7 @@ struct capture_trigger signal_trigger(enum trigger_cause cause, struct sample *s
 					 signal, sample->time, .address = sample->ip };
 }
 
-/* A snapshot cannot be taken while its samples are being read, so the fault waits. */
+/* A snapshot cannot be taken while its samples are being read, so the fault is queued. */
 int fault_watch_add(struct error *err, struct fault_watch *watch, struct sample sample,
 		    uint32_t signal)
 {
@@ -217,7 +217,8 @@ int fault_watch_service(struct error *err, struct fault_watch *watch, struct rec
 	if (hold_snapshot(err, watch, recorder) < 0)
 		return -1;
 	for (struct sample sample; next_waiting(&rest, &sample, &signal);) {
-		/* Once the crash has come, its own snapshot holds as much. */
+		/* Once the process has crashed, the crash's own snapshot holds as much as the
+		 * fault's would. */
 		if (sample.pid != crashed_pid &&
 		    take_fault(err, watch, recorder, &sample, signal) < 0)
 			return -1;

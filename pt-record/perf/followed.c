@@ -68,7 +68,8 @@ int followed_mask_switch(struct error *err, struct followed *followed,
 	}
 
 	bool leaves = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
-	/* Its leaving dates the end of its trace better than the next thread's arrival does. */
+	/* When the other process leaves the CPU, that dates the end of its trace better than the
+	 * next thread's arrival does. */
 	bool is_needed = leaves ? followed_has(followed, record->other.pid)
 				: !map_get(&followed->others_on_cpu, record->cpu);
 

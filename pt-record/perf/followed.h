@@ -1,5 +1,5 @@
-/* The target's processes: those that were named, and their descendants. Events that belong to
- * threads report nothing else. CPU-wide events report everything, and this tells the two apart. */
+/* The target's processes: those that were named, and their descendants. Per-thread events report
+ * only these. CPU-wide events report every process, and this set picks out the target's. */
 #pragma once
 
 #include "common/perf/sideband.h"
@@ -13,16 +13,17 @@ struct followed {
 	struct map others_on_cpu; /* the CPUs that were last said to run another process */
 };
 
-/* A command that has been forked, and is ours until its exec, is only `awaited`. */
+/* `is_awaited` is for a command that has been forked but still runs our code. It is followed from
+ * its exec on. */
 int followed_add(struct error *err, struct followed *followed, uint32_t pid, bool is_awaited);
 /* Follows forks and execs. Records must come in order of time. */
 int followed_note(struct error *err, struct followed *followed,
 		  const struct sideband_record *record);
-/* Call it now and then, once all records so far have been noted. */
+/* Call this now and then, once all records so far have been noted. */
 int followed_forget_gone(struct error *err, struct followed *followed);
 bool followed_has(const struct followed *followed, uint32_t pid);
-/* Turns another process's switch into one of OTHER_PROCESSES, unless the CPU is known to run those
- * already. Returns 1 if the record is to be kept, 0, or -1. */
+/* Turns another process's switch into one of OTHER_PROCESSES, unless the CPU is already known to
+ * run other processes. Returns 1 if the record is to be kept, 0, or -1. */
 int followed_mask_switch(struct error *err, struct followed *followed,
 			 struct sideband_record *record);
 void followed_free(struct followed *followed);

@@ -30,7 +30,7 @@ static void kernel_memory_close(struct kernel_memory *memory)
 	array_free(&memory->segments);
 }
 
-/* Returns 0 if it cannot be read, else 1. It is far too large for libelf. */
+/* Returns 1, or 0 if /proc/kcore cannot be read. The file is far too large for libelf. */
 static int open_kernel_memory(struct error *err, struct kernel_memory *memory)
 {
 	Elf64_Ehdr header;

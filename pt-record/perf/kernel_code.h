@@ -1,4 +1,5 @@
-/* The running kernel's code and symbols. Its file on disk would not do: it patches itself. */
+/* The running kernel's code and symbols. Its file on disk would not do, because the kernel patches
+ * itself. */
 #pragma once
 
 #include "pt-record/recording/engine.h"

@@ -18,7 +18,7 @@ enum {
 	/* The pause between two scans, in multiples of the time that a scan took. */
 	REST_WHILE_WAITING = 400,
 	REST_IN_FULL_TRACE = 20,
-	/* Rest that was not needed pays for this much scanning. Otherwise one slow scan as a
+	/* Unused rest is saved up for at most this much scanning. Without that, one slow scan as a
 	 * program starts would hide its code for seconds, and for good if it exits meanwhile. */
 	SCANNING_SAVED_UP = 20 * NS_PER_MS,
 	THREAD_BLOCK_ALIGNMENT = 64,
@@ -26,13 +26,13 @@ enum {
 
 #define PAGE_IS_PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
 
-/* Of one process. */
+/* The scan of one process. */
 struct scan {
 	struct recorder *recorder;
 	struct process *process;
 	struct code_ranges known; /* from the sideband */
-	/* The kernel does not report an munmap, and the program's data may have taken the code's
-	 * place. So a page must be in these too. */
+	/* The mappings that /proc shows now. A page must be in these too, because the kernel does
+	 * not report an munmap, and the program's data may have taken the code's place. */
 	struct code_ranges present;
 	bool all_is_executable;
 	int memory, page_map;
@@ -74,8 +74,9 @@ static int store_page(struct error *err, struct scan *scan, uint64_t address, ui
 
 /* ---- For samples */
 
-/* The mapping, if it is the one that a sample at `time` saw. Writable memory that was mapped since
- * may be data. The rest is often reported again, by a JIT that protects what it has written. */
+/* The mapping at the address, if it is the one that a sample at `time` saw. Writable memory that
+ * was mapped since may be data, so it is refused. Other memory is accepted, since a JIT that
+ * protects what it has written has it reported again. */
 static const struct process_mapping *mapping_seen(const struct scan *scan, uint64_t address,
 						  uint64_t time)
 {
@@ -86,8 +87,8 @@ static const struct process_mapping *mapping_seen(const struct scan *scan, uint6
 	return mapping->origin.time > time && (mapping->protection & PROT_WRITE) ? NULL : mapping;
 }
 
-/* A word on a stack may as well point to data. One in a thousand such words follows bytes that look
- * like a call, so memory that can hold data must also have been seen to run. */
+/* A word on a stack may just as well point to data. One in a thousand such words follows bytes that
+ * look like a call, so memory that can hold data must also have been seen to run. */
 static bool is_return_address(const struct scan *scan, uint64_t address, uint64_t time)
 {
 	const struct process_mapping *mapping = mapping_seen(scan, address - 1, time);

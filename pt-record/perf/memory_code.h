@@ -1,13 +1,13 @@
 /* Copies code that no file holds out of the target's memory: now and then, and at each snapshot.
  *
- * Executable memory may well hold the program's data, so as little is copied as the recording can
- * do with. Samples show which pages have run, and only those are copied. PT shows that only
- * once it is decoded, so for PT every page is copied that is not a stack's or the heap's. */
+ * Executable memory may well hold the program's data, so as little as possible is copied. Samples
+ * show which pages have run, and only those are copied. PT shows that only once it is decoded, so
+ * for PT every page is copied except those of stacks and the heap. */
 #pragma once
 
 #include "pt-record/recording/engine.h"
 
-/* A zeroed one is ready. */
+/* Zeroed, it is ready. */
 struct memory_code {
 	bool is_needed_soon; /* the recording is written as it goes, so scans must be frequent */
 	uint64_t rests_until; /* on the monotonic clock */

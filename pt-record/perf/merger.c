@@ -15,7 +15,7 @@ static int drain_all(struct error *err, struct ring_merger *merger, struct recor
 }
 
 /* While one ring is read, a thread may write to it and then to the next. So the rings are read
- * twice, and what is newer than all of the first reading waits for the next call. */
+ * twice, and records that are newer than everything in the first reading wait for the next call. */
 int merger_collect(struct error *err, struct ring_merger *merger)
 {
 	struct record_list emptied = merger->ready;

@@ -3,13 +3,13 @@
 
 #include "pt-record/perf/ring.h"
 
-/* A zeroed one is empty. */
+/* Zeroed, it is empty. */
 struct ring_merger {
 	ARRAY(struct ring *) rings; /* not owned */
 	uint64_t full_since; /* a ring may have lost records from then on; 0 if none has */
 	struct record_list waiting, ready;
 };
 
-/* Refills `ready`. It has every record that was written before the call. */
+/* Refills `ready`, which then has every record that was written before the call. */
 int merger_collect(struct error *err, struct ring_merger *merger);
 void merger_free(struct ring_merger *merger);

@@ -11,7 +11,7 @@
 #include "pt-record/system/ledger.h"
 #include "pt-record/system/proc.h"
 
-/* Beyond either, a thread's own events cost more than they are worth. */
+/* Beyond either limit, per-thread events cost more than they are worth. */
 #define MOST_THREADS_TIMES_CPUS 512
 #define MOST_CPUS 32
 
@@ -40,7 +40,7 @@ static void add_affinity(struct cpu_mask *mask, uint32_t tid)
 		mask->words[i] |= own.words[i];
 }
 
-/* A command inherits ours. */
+/* With no pids, the target is a command, which inherits our affinity. */
 static struct cpu_mask affinity_of(const id_list *pids)
 {
 	struct cpu_mask mask = { 0 };

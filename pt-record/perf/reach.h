@@ -21,6 +21,7 @@ int reach_check_descriptors(struct error *err, const struct event_scope *scope, 
 			    size_t for_each_thread_and_cpu);
 int reach_list_allowed_cpus(struct error *err, const struct event_scope *scope, const id_list *pids,
 			    id_list *ret);
-/* Each warns once: that the target has left its cgroup, or may run on a CPU that was left out. */
+/* Each warns once: the first if the target has left its cgroup, the second if it may run on a CPU
+ * that was left out. */
 void reach_check_cgroup(struct event_scope *scope, const id_list *pids);
 void reach_check_affinity(struct event_scope *scope, const id_list *pids);

@@ -122,7 +122,7 @@ int ring_drain(struct error *err, struct ring *ring, struct record_list *records
 		return 0;
 	copy_around(&bytes, (const uint8_t *)ring->page + PAGE_BYTES, ring->data_size, tail, head);
 	/* The kernel may reuse these bytes once the tail moves. Until then the ring can fill, and
-	 * the kernel tells of that only with the next record that fits. */
+	 * the kernel reports that only with the next record that fits. */
 	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_SEQ_CST);
 	ring->was_full =
 		ring->largest_record && __atomic_load_n(&ring->page->data_head, __ATOMIC_SEQ_CST) -
@@ -130,7 +130,8 @@ int ring_drain(struct error *err, struct ring *ring, struct record_list *records
 						ring->data_size;
 	for (struct cursor cursor = cursor_over(buffer_span(&bytes));
 	     sideband_next(&cursor, SIDEBAND_SAMPLE_TYPE, &record);) {
-		/* One comes at each switch, and says little of a ring that is overwritten. */
+		/* An AUX record comes at each context switch, and says little about a ring that is
+		 * overwritten. */
 		if (record.type == PERF_RECORD_AUX && ring->aux_overwrites &&
 		    !(record.aux.flags & PERF_AUX_FLAG_PARTIAL))
 			continue;
@@ -166,10 +167,10 @@ bool ring_reader_peek(struct ring_reader *reader, struct span *ret)
 	const uint8_t *area = (const uint8_t *)ring->page + PAGE_BYTES;
 	size_t start = reader->tail & (ring->data_size - 1);
 
-	/* Another CPU wrote them, so each line is a cache miss. */
+	/* Another CPU wrote the records, so each cache line is a miss. */
 	for (size_t ahead = PREFETCH_DISTANCE; ahead < PREFETCH_DISTANCE + 256; ahead += 64)
 		__builtin_prefetch(area + ((start + ahead) & (ring->data_size - 1)));
-	/* Records are aligned to the size of their header, so that never wraps. */
+	/* Records are aligned to the size of their header, so a header never wraps. */
 	*ret = (struct span){ area + start,
 			      ((const struct perf_event_header *)(area + start))->size };
 	if (start + ret->size > ring->data_size) {

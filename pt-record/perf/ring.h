@@ -13,13 +13,13 @@
 struct ring {
 	size_t data_size, aux_size; /* powers of two; no AUX area if 0 */
 	bool aux_overwrites;
-	const struct event_scope *scope; /* that the ring wakes, or NULL */
+	const struct event_scope *scope; /* the scope whose poll_fd the ring wakes, or NULL */
 	ARRAY(int) events;
 	struct perf_event_mmap_page *page; /* NULL until the first event is added */
 	uint8_t *aux;
-	size_t largest_record; /* set it to have `was_full` kept */
-	bool was_full; /* so records may be missing after those that ring_drain gave last */
-	enum fact_kind loss; /* set it to have ring_drain put lost records in the ledger */
+	size_t largest_record; /* if set, `was_full` is kept up to date */
+	bool was_full; /* records may be missing after those that ring_drain gave last */
+	enum fact_kind loss; /* if set, ring_drain puts lost records in the ledger as this kind */
 	uint64_t read_until; /* the time of the last record read, after which any loss began */
 	struct last_record {
 		uint64_t identifier, subject;
@@ -27,9 +27,10 @@ struct ring {
 	} last;
 };
 
-/* Takes over `fd`. If the ring is too large to be locked, error_is_memory says so. */
+/* Takes ownership of `fd`. If the ring is too large to be locked, error_is_memory says so. */
 int ring_add_event(struct error *err, struct ring *ring, int fd);
-/* Has an event that the caller goes on owning write here. The ring must have an event already. */
+/* Sends an event's output to this ring. The caller still owns `fd`. The ring must have an event
+ * already. */
 int ring_redirect(struct error *err, const struct ring *ring, int fd);
 /* Sends the ioctl to each event, and so to those that threads have inherited. */
 int ring_control(struct error *err, const struct ring *ring, unsigned long request);
@@ -47,7 +48,7 @@ struct ring_reader {
 };
 
 struct ring_reader ring_reader_start(struct ring *ring);
-/* Gives the oldest record, which holds until the next call. False if there is none. */
+/* Gives the oldest record, which is valid until the next call. False if there is none. */
 bool ring_reader_peek(struct ring_reader *reader, struct span *ret);
 void ring_reader_skip(struct ring_reader *reader, struct span record);
 /* Gives the room of the skipped records back to the kernel. */

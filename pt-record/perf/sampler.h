@@ -48,10 +48,10 @@ int sampler_add_thread(struct error *err, struct sampler *sampler, uint32_t tid,
 int sampler_control(struct error *err, const struct sampler *sampler, unsigned long request);
 /* Hands the samples up to that time to the recorder. */
 int sampler_read(struct error *err, struct sampler *sampler, uint64_t until);
-/* Turns switch samples on or off as their rate asks, and reads the stacks that they have missed.
- * Those wait in `blocked` to be confirmed. */
+/* Turns switch samples on or off according to their rate, and reads through /proc the stacks that
+ * they have missed. Those stacks wait in `blocked` to be confirmed. */
 int sampler_look_at_waits(struct error *err, struct sampler *sampler);
 int sampler_forget_thread(struct error *err, struct sampler *sampler, uint32_t tid, uint64_t time);
-/* Tells of the samples that the ledger has as lost, whether a sampler or BPF took them. */
+/* Reports the samples that the ledger has as lost, whether a sampler or BPF took them. */
 void sampler_report_losses(const struct event_scope *scope);
 void sampler_free(struct sampler *sampler);

@@ -19,7 +19,7 @@
 /* Only the wake-ups of interrupts and the kernel's workers need a stack, which triples their cost.
  */
 #define BY_KERNEL "(common_flags&0x58||COMM~\"kworker*\")"
-/* From a wake-up out to the function that sent a packet. */
+/* Deep enough to reach from a wake-up to the function that sent a packet. */
 #define DEEPEST_CHAIN 40
 /* Reopening takes some 50 us for each CPU, so at this pace it takes 1% of a core. */
 #define TIME_PER_REOPENED_CPU (5 * NS_PER_MS)
@@ -213,7 +213,8 @@ static void close_first_events(struct scheduler_events *scheduler, size_t count)
 	ARRAY_REMOVE(&scheduler->events, 0, count);
 }
 
-/* The old events go last: a record that comes twice does no harm, and one that is missing does. */
+/* The old events are closed last: a record that comes twice does no harm, but a missing one
+ * does. */
 int scheduler_events_follow(struct error *err, struct scheduler_events *scheduler)
 {
 	AUTO(buffer_free)

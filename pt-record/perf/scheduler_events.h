@@ -20,7 +20,7 @@ struct scheduler_events {
 	struct wakeup_tracker tracker;
 
 	struct map pids; /* of the recorded threads, by tid */
-	bool has_new_threads; /* that the filter lacks */
+	bool has_new_threads; /* there are threads that the filter lacks */
 	struct pace reopenings;
 
 	ARRAY(struct sched_task) strangers; /* other tasks, as /proc gave them lately */
@@ -31,14 +31,15 @@ struct scheduler_events {
 
 /* Fails with the reason why the tracepoints cannot be used here. */
 int scheduler_events_check(struct error *err, struct sched_formats *ret);
-/* Returns 1, 0 if they cannot be used, or -1. In the second case, all that follows does nothing. */
+/* Returns 1, 0 if the tracepoints cannot be used, or -1. After a 0, the functions below do
+ * nothing. */
 int scheduler_events_init(struct error *err, struct scheduler_events *scheduler,
 			  struct recorder *recorder, const struct event_scope *scope);
 int scheduler_events_add_thread(struct error *err, struct scheduler_events *scheduler,
 				struct thread_id thread);
 int scheduler_events_forget_thread(struct error *err, struct scheduler_events *scheduler,
 				   uint32_t tid, uint64_t time);
-/* Brings the filter up to date with the threads, unless that has been done too often of late. */
+/* Brings the filter up to date with the threads, unless that has been done too often lately. */
 int scheduler_events_follow(struct error *err, struct scheduler_events *scheduler);
 /* Hands the wake-ups up to that time to the recorder. */
 int scheduler_events_read(struct error *err, struct scheduler_events *scheduler, uint64_t until);

@@ -10,7 +10,8 @@
 #include "pt-record/system/kernel_settings.h"
 #include "pt-record/system/proc.h"
 
-/* A busy process has new threads at every listing, but by the last they inherit their events. */
+/* A busy process has new threads at every listing, but by the last listing they all inherit their
+ * events. */
 #define LISTING_LIMIT 4
 #define SMALLEST_RING (16 * KIB)
 

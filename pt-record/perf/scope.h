@@ -5,8 +5,8 @@
 #include "pt-record/perf/followed.h"
 #include "pt-record/settings/settings.h"
 
-/* In a CPU-wide scope, these stand in for a thread's id: all that is traced, and the narrowest set
- * of threads that has those of the target. */
+/* In a CPU-wide scope, these stand in for a thread's id. TRACED_THREADS is everything that is
+ * traced. TARGET_THREADS is the narrowest set of threads that includes the target's. */
 #define TRACED_THREADS (UNKNOWN_ID - 2)
 #define TARGET_THREADS (UNKNOWN_ID - 3)
 
@@ -16,11 +16,11 @@ struct event_scope {
 	id_list left_out_cpus;
 	const id_list *traced_cpus; /* those of --cpu; NULL for all */
 	bool is_cpu_wide; /* the events belong to CPUs, and not to threads */
-	bool records_everyone; /* and not only the followed processes */
+	bool records_everyone; /* if false, only the followed processes are recorded */
 	int traced_cgroup, target_cgroup; /* or -1 */
 	bool has_left_cgroup;
-	struct map stranger_times; /* by CPU: until when another process of that cgroup has run
-				      there */
+	/* By CPU: until when another process of the target's cgroup ran there. */
+	struct map stranger_times;
 	struct followed followed; /* only in a CPU-wide scope */
 
 	int poll_fd; /* an epoll, which all rings wake */
@@ -71,9 +71,9 @@ static inline bool scope_records(const struct event_scope *scope, uint32_t pid)
 
 /* The size of a ring of records under a limit on locked memory: `usual`, or less if that is low. */
 size_t scope_ring_size(const struct event_scope *scope, size_t usual);
-/* Has `poll_fd` become readable each time that `fd` does. */
+/* Makes `poll_fd` readable each time that `fd` becomes readable. */
 int scope_wait_on(struct error *err, const struct event_scope *scope, int fd);
-/* As event_open, on the scope's clock. Events that share a ring must share that too. */
+/* Like event_open, on the scope's clock. Events that share a ring must share their clock too. */
 int scope_open_event(const struct event_scope *scope, struct perf_event_attr *attributes,
 		     uint32_t tid, uint32_t cpu, int leader);
 void scope_wake(const struct event_scope *scope);

@@ -14,10 +14,11 @@ struct sideband_events {
 
 int sideband_events_init(struct error *err, struct sideband_events *sideband,
 			 const struct event_scope *scope);
-/* A thread that has just exited is no error. */
+/* A thread that has just exited is not an error. */
 int sideband_events_add_thread(struct error *err, struct sideband_events *sideband, uint32_t tid);
-/* For a CPU-wide scope. Its switches are many, and are reported only once they are enabled.
- * `only_tasks` leaves them out, and has the rest reported for all cgroups. */
+/* For a CPU-wide scope. Context switches are many, so they are reported only after
+ * sideband_events_enable_switches. `only_tasks` leaves them out, and reports the other records for
+ * all cgroups. */
 int sideband_events_add_cpus(struct error *err, struct sideband_events *sideband, bool only_tasks);
 int sideband_events_enable_switches(struct error *err, const struct sideband_events *sideband);
 /* Also reports the kernel's changes to its own code. Returns 0 if that is not permitted, else 1. */

@@ -1,6 +1,7 @@
 #include "pt-record/recording/deferred_code.h"
 
-/* A process that has exited may still be in a ring, but hardly after so many others have. */
+/* A process that has exited may still be in a ring, but hardly after this many others have
+ * exited. */
 #define EXITED_LIMIT 65536
 
 struct exited_process {
@@ -9,7 +10,7 @@ struct exited_process {
 };
 
 struct process_images {
-	id_list ids; /* of those not yet known to be stored */
+	id_list ids; /* the images that are not yet known to be stored */
 	bool is_stored, has_exited;
 };
 

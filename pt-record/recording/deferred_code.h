@@ -1,10 +1,10 @@
-/* In a recording of whole CPUs, most processes never run. This knows which have, and lists the
+/* In a recording of whole CPUs, most processes never run. This tracks which have run, and lists the
  * images that each of the others would need. */
 #pragma once
 
 #include "pt-record/recording/images.h"
 
-/* Set the first two fields, and zero the rest. */
+/* Set `images` and `writer`, and zero the rest. */
 struct deferred_code {
 	struct images *images;
 	struct writer *writer;
@@ -17,7 +17,7 @@ int deferred_code_note_mapping(struct error *err, struct deferred_code *code, ui
 /* Follows forks and exits. */
 int deferred_code_note(struct error *err, struct deferred_code *code,
 		       const struct sideband_record *record);
-/* The process has run. Stores its images, and from now on those that it maps. */
+/* Call this when the process has run. Stores its images, and from now on those that it maps. */
 int deferred_code_store(struct error *err, struct deferred_code *code, uint32_t pid);
 bool deferred_code_is_stored(const struct deferred_code *code, uint32_t pid);
 /* Forgets the processes that had exited by then. */

@@ -9,14 +9,14 @@
 
 struct recorder;
 
-/* What an engine is created with. All but `files` outlive it. */
+/* What an engine is created with. Everything but `files` outlives the engine. */
 struct engine_context {
 	const struct settings *settings;
 	struct recorder *recorder;
 	bool rings_overwrite; /* for snapshots; else the rings are emptied as they fill */
 	struct capture_info *info; /* the recording's header, which the engine fills in */
 	id_list *pids; /* the attached processes; the engine adds the command's once it is forked */
-	const id_list *workers; /* those of them that the recording outlives */
+	const id_list *workers; /* those of `pids` whose exit does not end the recording */
 	struct child *child;
 	const struct target *target; /* NULL unless the trigger is in the code */
 	struct tracker
@@ -31,14 +31,16 @@ struct engine {
 	const struct engine_operations *operations;
 	int poll_fd; /* readable when `service` has work */
 	size_t cpu_count; /* how many CPUs its context switches come from */
-	/* A snapshot holds the samples of the call that it is about, and of this long before it. */
+	/* A snapshot holds the samples of the call that it is about, and of this long before that
+	 * call. */
 	uint64_t sample_window;
 	size_t sample_ring_size; /* 0 for as much as the window needs */
-	struct capture_trigger crash; /* of an attached process that is no worker, if seen */
-	/* What it has recorded is sound and is written, but it cannot go on. */
+	/* The crash of an attached process that is not a worker, if one was seen. */
+	struct capture_trigger crash;
+	/* The engine cannot go on. What it has recorded so far is valid, and is written. */
 	bool has_failed;
 	struct error failure;
-	bool needs_ticks; /* even while it only waits for a snapshot */
+	bool needs_ticks; /* it needs frequent ticks even while it only waits for a snapshot */
 	bool can_stall_target; /* the target waits while `service` is not called */
 };
 
@@ -50,15 +52,17 @@ struct engine_operations {
 	void (*describe_ending)(struct engine *engine, struct capture_trigger *ending);
 	/* For rings that overwrite: adds each to the snapshot, and sets its time. */
 	int (*copy_rings)(struct error *err, struct engine *engine, struct snapshot *snapshot);
-	/* For the others: hands over what they hold. It follows each `service`, and `stop`. */
+	/* For rings that do not overwrite: hands over what they hold. It is called after each
+	 * `service`, and after `stop`. */
 	int (*drain)(struct error *err, struct engine *engine, bool tick, bool is_last);
-	/* These three may be NULL. The first follows a change in what recorder_wants_code says. */
+	/* These three may be NULL. `save_code` is called after a change in what recorder_wants_code
+	 * says. */
 	int (*save_code)(struct error *err, struct engine *engine);
 	int (*stop)(struct error *err, struct engine *engine);
 	void (*report_losses)(struct engine *engine);
 	/* Whether processes that descend from the command outlive it. */
 	bool (*has_survivors)(struct engine *engine);
-	/* The target runs on. */
+	/* The target keeps running. */
 	void (*destroy)(struct engine *engine);
 };
 
@@ -76,15 +80,15 @@ int recorder_sideband(struct error *err, struct recorder *recorder,
 /* The caller frees ret->trigger_addresses. */
 int recorder_mapping(struct error *err, struct recorder *recorder,
 		     const struct sideband_record *record, struct mapped_code *ret);
-/* For a process beside the target, in a recording of whole CPUs. The trigger is not sought in it.
- */
+/* For a process other than the target's, in a recording of whole CPUs. The trigger is not looked
+ * for in it. */
 int recorder_others_mapping(struct error *err, struct recorder *recorder,
 			    const struct sideband_record *record, struct mapped_code *ret);
-/* False for such a process, until it has run in what is recorded. */
+/* False for such another process until it has run in what is recorded. */
 bool recorder_wants_code(const struct recorder *recorder, uint32_t pid);
 int recorder_memory(struct error *err, struct recorder *recorder, uint32_t pid, uint64_t time,
 		    uint64_t address, struct span code);
-/* The first stores them all, and the second those that samples come to need. */
+/* The first stores all the symbols. The second stores only those that samples turn out to need. */
 int recorder_kernel_symbols(struct error *err, struct recorder *recorder, struct span kallsyms);
 int recorder_offer_kernel_symbols(struct error *err, struct recorder *recorder,
 				  struct span kallsyms);
@@ -102,23 +106,23 @@ int recorder_read_jit_names(struct error *err, struct recorder *recorder, uint64
  * process had mapped then, and not yet of a later exit or exec. */
 int recorder_sample(struct error *err, struct recorder *recorder, struct sample_kind kind,
 		    const struct sample *sample);
-/* Likewise for the stack at a hit or a crash, which needs no sample period. */
+/* Like recorder_sample, for the stack at a hit or a crash. It needs no sample period. */
 int recorder_hit_stack(struct error *err, struct recorder *recorder, struct sample_kind kind,
 		       const struct sample *sample);
 int recorder_wakeup(struct error *err, struct recorder *recorder,
 		    const struct capture_wakeup *wakeup);
 int recorder_note(struct error *err, struct recorder *recorder, const struct capture_note *note);
-/* Samples are to tell which goroutine they are of. */
+/* From now on, samples are to name their goroutine. */
 void recorder_expect_goroutines(struct recorder *recorder);
 /* As of the sideband so far. */
 const struct waits *recorder_waits(const struct recorder *recorder);
 
 /* ---- From `drain`. Each first writes the sideband and samples so far. */
 
-/* `bytes` is taken over. */
+/* Takes ownership of `bytes`. */
 int recorder_trace(struct error *err, struct recorder *recorder, const struct capture_trace *trace,
 		   struct buffer *bytes);
-/* Takes over the items. */
+/* Takes ownership of the items. */
 int recorder_batch(struct error *err, struct recorder *recorder, struct write_batch *batch);
 /* Everything from before `time` has been handed over. */
 int recorder_round(struct error *err, struct recorder *recorder, uint64_t time);
@@ -144,7 +148,7 @@ void recorder_set_subject(struct recorder *recorder, enum span_subject subject);
 
 /* What the addresses from recorder_mapping stand for. */
 const struct site_table *recorder_sites(const struct recorder *recorder);
-/* Adds all of them that the process has now. A JIT's newest code comes before its older. */
+/* Adds all the sites that the process has now. A JIT's newest code comes before its older code. */
 int recorder_list_sites(struct error *err, const struct recorder *recorder, uint32_t pid,
 			site_list *ret);
 /* Takes the next site that the JIT names read so far have added or removed, in one process or in
@@ -159,7 +163,8 @@ bool recorder_may_copy_code(const struct recorder *recorder, uint32_t pid);
 
 /* ---- Triggers. Any of these may call `copy_rings` before it returns. */
 
-/* The hits until then are in the snapshot that is being taken, and get none of their own. */
+/* The hits up to `time` are in the snapshot that is being taken, and get no snapshots of their
+ * own. */
 void recorder_cover_hits(struct recorder *recorder, uint64_t time);
 /* Takes a snapshot, for the first few crashes. */
 int recorder_child_crashed(struct error *err, struct recorder *recorder,

@@ -31,7 +31,7 @@ static int mark_hit(struct error *err, struct recorder *recorder, struct hit hit
 	return mark(err, recorder, hit.trigger);
 }
 
-/* With the output behind, the rings are left to fill, and the kernel tells what is lost. */
+/* While the output is behind, the rings are left to fill, and the kernel reports what is lost. */
 static int drain_rings(struct error *err, struct recorder *recorder, bool tick)
 {
 	struct engine *engine = recorder->engine;

@@ -31,7 +31,7 @@ int goroutine_record_stack(struct error *err, struct recorder *recorder,
 		.stack_room = sizeof(copy),
 	};
 
-	/* It may have run, or its stack moved, as we read. */
+	/* The goroutine may have run, or its stack may have moved, while we read. */
 	if (!size || !goroutine_read(wanted.pid, wanted.address, &after) ||
 	    memcmp(before, &after, sizeof(after)) != 0)
 		return 0;

@@ -9,7 +9,7 @@ enum part {
 	PART_NOTES,
 	PART_CALLS,
 	PART_SWITCHES,
-	/* These tell how things stood where this one begins. */
+	/* These give the state at the start of this snapshot. */
 	PART_SIDEBAND,
 	PART_OPENING_SWITCHES,
 	PART_OPENING_STACKS,
@@ -96,7 +96,8 @@ static struct rank lower_of(struct rank earlier, struct rank later)
 	return earlier.incident && earlier.duration <= later.duration ? earlier : later;
 }
 
-/* Zeros while there are fewer than `limit` incidents. Those of one incident are neighbours. */
+/* The lowest-ranked incident, or zeros while there are fewer than `limit`. The snapshots of one
+ * incident are adjacent. */
 static struct rank last_place(const struct held_snapshots *held, uint64_t limit)
 {
 	struct rank lowest = { 0 }, current = { 0 };
@@ -177,7 +178,8 @@ int held_snapshots_make_room(struct error *err, struct held_snapshots *held, uin
 		return make_room_for_incident(err, held, limit, hit, incidents);
 	if (count < INCIDENT_SNAPSHOT_LIMIT)
 		return 1;
-	/* A full incident takes a span that raises its rank, or that no snapshot has yet. */
+	/* An incident at its limit still takes a span that raises its rank, or that no snapshot
+	 * covers yet. */
 	if (hit_duration(hit) <= slowest && held_snapshots_cover(held, hit->trigger.time))
 		return 0;
 	if (give_way(err, fastest, incidents) < 0)
@@ -330,7 +332,8 @@ static int add_records(struct error *err, struct blob part, uint64_t from, struc
 	return 0;
 }
 
-/* Without a `from`, the only sample is the stack at the hit, which is its own snapshot's alone. */
+/* If the copy has no `from`, its only sample is the stack at the hit, which no other snapshot
+ * shares. */
 static int add_samples(struct error *err, struct blob part, bool is_own, struct sample_copy *copy)
 {
 	AUTO(buffer_free) struct buffer plain = { 0 };

@@ -3,7 +3,7 @@
 #include "common/util/notice.h"
 #include "pt-record/recording/recorder.h"
 
-/* It gives the outer frames, which may never run inside a ring of trace. */
+/* The stack at a hit gives the outer frames, which may never run inside a ring of trace. */
 static int keep_stack(struct error *err, struct recorder *recorder, const struct call_event *event)
 {
 	uint64_t registers[SAMPLE_REGISTER_WORDS];

@@ -72,7 +72,7 @@ static int write_group(struct error *err, struct group *group)
 	compress_parts(group);
 	while (started)
 		pthread_join(helpers[--started], NULL);
-	/* What a truncated file has lost reads as zeros. */
+	/* The lost part of a truncated file reads as zeros, which must not be written. */
 	bool is_true_copy = truncation_has_spared(group->file->bytes);
 
 	ARRAY_EACH(job, &group->jobs) {

@@ -49,7 +49,7 @@ static void destroy_image(struct embedded_image *image)
 	free(image);
 }
 
-/* Of the two ends, which have the build id and the place of every section. */
+/* Hashes only the file's two ends, which have the build id and the place of every section. */
 static uint64_t fingerprint_of(const struct elf_file *file)
 {
 	size_t size = min_u64(file->bytes.size, 4 * KIB);
@@ -58,7 +58,7 @@ static uint64_t fingerprint_of(const struct elf_file *file)
 				    XXH3_64bits(file->bytes.data + file->bytes.size - size, size));
 }
 
-/* The file is mapped, so it shows what is written over it. */
+/* The file is mapped, so our view of it changes if it is rewritten. */
 static bool is_unchanged(const struct embedded_image *image)
 {
 	return fingerprint_of(image->file) == image->fingerprint &&
@@ -67,7 +67,7 @@ static bool is_unchanged(const struct embedded_image *image)
 
 /* ---- Finding */
 
-/* Takes over the file. */
+/* Takes ownership of the file. */
 static int add_image(struct error *err, struct images *images,
 		     const struct sideband_record *mapping, uint64_t key, struct elf_file *file,
 		     struct embedded_image **ret)
@@ -93,8 +93,8 @@ static int add_image(struct error *err, struct images *images,
 	return map_put(err, &images->latest, key, image->identity.id);
 }
 
-/* NULL if the file cannot be had, or is the one that `known` stands for and is not `needed_anyway`.
- * `known` may be NULL. */
+/* Returns NULL if the file cannot be opened, or if it is the one that `known` stands for and is not
+ * `needed_anyway`. `known` may be NULL. */
 static struct elf_file *open_if_new(const struct sideband_record *mapping,
 				    const id_list *neighbours, const struct embedded_image *known,
 				    bool needed_anyway, bool *is_new, uint64_t *modified)
@@ -180,7 +180,7 @@ void images_touch(struct images *images, uint32_t id)
 	image->file = TAKE(copy);
 }
 
-/* The item takes over the file, which may be NULL. */
+/* The item takes ownership of the file, which may be NULL. */
 static int submit(struct error *err, struct writer *writer, const struct embedded_image *image,
 		  struct elf_file *file)
 {

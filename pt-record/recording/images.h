@@ -14,7 +14,7 @@ struct embedded_image {
 	struct capture_image identity; /* it owns the path */
 	uint64_t key, modified;
 	struct elf_file *file; /* NULL once it is stored */
-	uint64_t fingerprint; /* of the file as it was opened */
+	uint64_t fingerprint; /* a hash of the file as it was opened */
 	bool was_touched, was_searched, may_copy_code;
 	site_list sites; /* of the trigger, by file offset */
 };
@@ -26,21 +26,22 @@ struct images {
 	uint32_t last_id, last_announced;
 };
 
-/* Sets `ret` to the mapping's image, or to NULL if no ELF file can be had for it. `target` may be
- * NULL. `neighbours` are for target_open_mapped_file. */
+/* Sets `ret` to the mapping's image, or to NULL if no ELF file can be opened for it. `target` may
+ * be NULL. `neighbours` are for target_open_mapped_file. */
 int images_find(struct error *err, struct images *images, struct target *target,
 		const struct sideband_record *mapping, const id_list *neighbours,
 		const struct embedded_image **ret);
 /* NULL if it was released. */
 const struct embedded_image *images_get(const struct images *images, uint32_t id);
-/* The image is likely to be stored, so a small file is copied, in case it is rewritten. */
+/* Call this when the image is likely to be stored. It copies a small file, in case the file is
+ * rewritten. */
 void images_touch(struct images *images, uint32_t id);
 /* Writes the definitions of new images, which must come before the records of their mappings. */
 int images_announce(struct error *err, struct images *images, struct writer *writer);
 /* Writes the contents, unless that has been done. */
 int images_store(struct error *err, struct images *images, struct writer *writer, uint32_t id);
-/* Forgets the waiting images whose ids are no keys of `needed`. An open file would keep its file
- * system busy, and its space taken after it is deleted. */
+/* Forgets the waiting images whose ids are not keys of `needed`. An open file would keep its file
+ * system busy, and its disk space taken after it is deleted. */
 int images_release(struct error *err, struct images *images, const struct map *needed);
 /* Whether images_release would forget any. */
 bool images_has_unneeded(const struct images *images, const struct map *needed);

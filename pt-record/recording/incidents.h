@@ -14,10 +14,10 @@
 
 #include "pt-record/recording/snapshot.h"
 
-/* A zeroed one has seen no span. */
+/* Zeroed, it has seen no span. */
 struct incidents {
 	uint64_t count;
-	uint64_t first_end, joinable_until; /* of the latest */
+	uint64_t first_end, joinable_until; /* of the latest incident */
 	ARRAY(struct hit) spare; /* the spans that have no snapshot of their own */
 };
 
@@ -27,8 +27,8 @@ uint64_t incidents_place(struct incidents *incidents, const struct capture_trigg
 int incidents_add_spare(struct error *err, struct incidents *incidents, const struct hit *hit);
 /* The earliest start of the hit and of the spare spans of its incident. */
 uint64_t incidents_start(const struct incidents *incidents, const struct hit *hit);
-/* If there are too many spare spans, drops those that `is_wanted` refuses, and then the least slow.
- * Returns the longest duration among the latter, or 0. */
+/* If there are too many spare spans, drops those that `is_wanted` refuses, and then the least slow
+ * of the rest. Returns the longest duration that the second step dropped, or 0. */
 uint64_t incidents_thin_out(struct incidents *incidents,
 			    bool (*is_wanted)(const void *context, uint64_t end),
 			    const void *context);

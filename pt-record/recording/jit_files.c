@@ -15,7 +15,7 @@
 
 #define PIECE_LIMIT (16 * MIB)
 #define SMALLEST_BUFFER 512
-/* Beyond so many files, those of processes that ended before any snapshot are given up. */
+/* Beyond this many files, those of processes that ended before any snapshot are given up. */
 #define HELD_BACK_LIMIT 1024
 
 static bool is_followed(const struct jit_files *files, uint32_t kind, uint32_t pid)
@@ -77,9 +77,9 @@ void jit_files_note_exit(struct jit_files *files, uint32_t pid)
 		file->process_ended |= file->pid == pid;
 }
 
-/* Anyone can put a link in /tmp, and root must not copy what it leads to into a recording. A
- * process that has dropped root made its map as root, but so may an earlier one with the same pid.
- * Returns the reason to refuse the file, or NULL. */
+/* Anyone can put a link in /tmp, and root must not copy what it leads to into a recording. A map
+ * that root owns may be from a process that has since dropped root, or from an earlier process with
+ * the same pid. Returns the reason to refuse the file, or NULL. */
 static const char *find_doubt(const struct jit_file *file, const struct stat *status)
 {
 	if (!S_ISREG(status->st_mode))
@@ -156,14 +156,15 @@ static uint32_t tail_checksum(const struct jit_file *file)
 		       : 0;
 }
 
-/* A perf map has no times. An empty piece tells the decoder that the next lines came after it. */
+/* A perf map has no times. An empty piece tells the decoder that the next lines were written after
+ * its time. */
 static int note_reading(struct error *err, struct jit_file *file, struct writer *writer,
 			struct capture_item item, uint64_t end)
 {
 	AUTO(buffer_free) struct buffer nothing = { 0 };
 	uint64_t unchanged_at = file->unchanged_at;
 
-	/* The JVM writes its map anew each time, and mostly longer. */
+	/* The JVM rewrites its whole map each time, and the new one is usually longer. */
 	if (end < file->offset || tail_checksum(file) != file->tail_checksum)
 		file->offset = 0;
 	file->unchanged_at = file->offset == end ? item.attachment.time : 0;
@@ -239,7 +240,8 @@ static int read_growth(struct error *err, const struct jit_files *files, struct 
 }
 
 /* Readers wait for a line's end, since the rest may yet come. Once the process has gone, a last
- * line without one is whole, unless it stops where a buffer that was never flushed would begin. */
+ * line with no newline is complete, so one is added. The exception is a file that ends at a buffer
+ * boundary, whose last buffer may never have been flushed. */
 static int end_last_line(struct error *err, const struct jit_file *file, struct writer *writer,
 			 uint64_t time)
 {

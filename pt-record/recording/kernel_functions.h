@@ -1,5 +1,6 @@
 /* The kernel's functions by address, so that a recording gets the names of just those that its
- * samples have. All of /proc/kallsyms is megabytes, and tells which modules the host has loaded. */
+ * samples have. All of /proc/kallsyms is megabytes, and reveals which modules the host has
+ * loaded. */
 #pragma once
 
 #include "pt-record/recording/packed_samples.h"

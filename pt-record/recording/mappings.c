@@ -15,7 +15,7 @@ static int take_mapping(struct error *err, struct recorder *recorder, struct tar
 							  neighbours, &image) < 0))
 		return -1;
 	ret->needs_copy = !image && !is_jitdump && !mapping_path_is_data(record->mmap.path);
-	/* Memory that takes a file's place may be its text, moved to huge pages. */
+	/* Memory that replaces a file's mapping may be that file's text, moved to huge pages. */
 	if (ret->needs_copy && capture_has_only_samples(&recorder->info) &&
 	    recorder_store_image_at(err, recorder, record->pid, record->mmap.start) < 0)
 		return -1;

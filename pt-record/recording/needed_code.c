@@ -26,7 +26,7 @@ int recorder_store_image_at(struct error *err, struct recorder *recorder, uint32
 	return mapping ? store_image(err, recorder, mapping->image) : 0;
 }
 
-/* It is written at once, and so before the snapshots that are held back. */
+/* The item is written at once, so it comes before any snapshots that are held back. */
 int recorder_switch_off(struct error *err, struct recorder *recorder, uint32_t pid,
 			uint64_t address, struct capture_switch_off function)
 {
@@ -101,8 +101,8 @@ int recorder_note_image(struct error *err, struct recorder *recorder,
 
 /* ---- Code that no file holds */
 
-/* The decoder compares a copy with each file that would reach its address if it were mapped whole,
- * in case it is that file's text. */
+/* Stores each file that would reach the address if it were mapped whole. The decoder compares a
+ * copy of memory with those files, in case the copy is one's text. */
 static int store_images_around(struct error *err, struct recorder *recorder, uint32_t pid,
 			       uint64_t address)
 {
@@ -232,7 +232,7 @@ int recorder_store_sampled_code(struct error *err, struct recorder *recorder,
 		       : recorder_kernel_symbols(err, recorder, buffer_span(&kallsyms));
 }
 
-/* ---- Letting go */
+/* ---- Releasing images */
 
 static int list_mapped_images(struct error *err, const struct recorder *recorder, struct map *ret)
 {

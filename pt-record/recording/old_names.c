@@ -12,14 +12,14 @@
 #include "pt-record/system/proc.h"
 
 #define PIECE_SIZE (4 * MIB)
-/* Of what is still in use, the newest entries are kept, up to both limits. */
+/* Of the entries that are still in use, the newest are kept, up to both limits. */
 #define ENTRY_LIMIT ((size_t)1 << 19)
 #define SIZE_LIMIT (256 * MIB)
 
 /* Where in the file an entry is. */
 struct extent {
 	uint64_t address; /* of its code; 0 if no later entry can replace it */
-	uint64_t offset, size; /* the size is 0 once one has */
+	uint64_t offset, size; /* the size is 0 once a later entry has replaced it */
 };
 
 struct old_names {
@@ -30,7 +30,7 @@ struct old_names {
 	struct code_ranges code; /* empty if the process has gone */
 	struct jitdump jitdump;
 	ARRAY(struct extent) kept;
-	struct map numbers; /* of `kept`, from 1, by address */
+	struct map numbers; /* by address: the index in `kept`, plus one */
 	uint64_t header_size, given_up;
 };
 
@@ -113,7 +113,7 @@ static void pin(struct old_names *names, uint64_t address)
 	map_remove(&names->numbers, address);
 }
 
-/* Passes one entry, and whatever comes before it. */
+/* Reads one entry, skipping whatever comes before it. `ret` gets its address. */
 static bool next_entry(struct old_names *names, uint32_t kind, struct cursor *bytes, uint64_t *ret)
 {
 	struct perf_map_entry line = { 0 };
@@ -128,7 +128,8 @@ static bool next_entry(struct old_names *names, uint32_t kind, struct cursor *by
 	return is_found;
 }
 
-/* Sets `ret` to where the entry that is still being written begins. */
+/* Chooses the entries to keep. Sets `ret` to the offset of the entry that is still being
+ * written. */
 static int choose(struct error *err, struct old_names *names, uint32_t kind, uint64_t *ret)
 {
 	AUTO(free_memory) uint8_t *piece = malloc(PIECE_SIZE);
@@ -160,7 +161,7 @@ static int choose(struct error *err, struct old_names *names, uint32_t kind, uin
 		*ret = offset + done;
 		if (offset + size == names->size)
 			return 0;
-		offset += done ?: size; /* a line of that length names nothing */
+		offset += done ?: size; /* a line that fills a whole piece is skipped */
 	}
 }
 

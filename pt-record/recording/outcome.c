@@ -16,8 +16,8 @@
 #define HELD_REASON \
 	"the server held their replies back while it had time, as in a long poll; time such a wait with --trigger, --until and --key"
 
-/* Ends that find no start may only be those of spans that began before we came. With starts that
- * found no end, they are the same spans. */
+/* Whether spans need --key. Ends with no start may only be those of spans that began before we
+ * attached. But if there are also starts with no end, the two are the same spans. */
 static bool lacks_key(const struct recorder *recorder, const struct span_totals *totals)
 {
 	return !recorder->settings->has_key && totals->stray_ends &&
@@ -148,7 +148,7 @@ static void report_calls(const struct recorder *recorder, const struct span_cens
 		       "their breakpoints' hits came faster than they could be read");
 	report_untimed(recorder, census, LOSS_SPANS_NO_ROOM, totals->without_room,
 		       "too many were running at once");
-	/* Calls that were running when the last snapshot ended the recording are no loss. */
+	/* Calls that were running when the last snapshot ended the recording are not a loss. */
 	report_untimed(recorder, census, LOSS_SPANS_STILL_OPEN,
 		       recorder->done ? 0 : census->running_late,
 		       "they had not ended when the recording did, though they were slow by then");
@@ -226,8 +226,8 @@ static int write_last_histogram(struct error *err, struct recorder *recorder)
 	return batch.items.count ? writer_submit(err, recorder->writer, &batch) : 0;
 }
 
-/* Under a flood of slow spans, the kernel stops telling of the least slow. The histogram has them,
- * and only its bucket at the threshold is in doubt. */
+/* Under a flood of slow spans, the kernel stops reporting the least slow. The histogram still
+ * counts them, and only its bucket at the threshold is in doubt. */
 static uint64_t count_hits(const struct recorder *recorder, const struct span_census *census)
 {
 	const struct span_totals *totals = &census->counts.totals;

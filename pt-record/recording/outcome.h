@@ -1,4 +1,4 @@
-/* Ends the recording, and tells the user how it went. It claims nothing of calls that it did not
+/* Ends the recording, and tells the user how it went. It claims nothing about calls that it did not
  * see from end to end. */
 #pragma once
 

@@ -49,7 +49,8 @@ static bool has_segment(const struct hashed_snapshot *snapshot, size_t index, ui
 	return index < snapshot->segments.count && snapshot->segments.items[index].stream == stream;
 }
 
-/* A snapshot ends in mid-segment, so the old one's last may be only the start of the new one's. */
+/* A snapshot ends in mid-segment, so the old snapshot's last segment may be only the start of a
+ * segment of the new one. */
 static bool is_repeated(const struct hashed_segment *old, bool is_last,
 			const struct hashed_segment *fresh, const uint8_t *fresh_bytes)
 {

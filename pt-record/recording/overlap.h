@@ -24,6 +24,6 @@ struct overlap {
 
 void overlaps_free(struct overlaps *overlaps);
 void overlaps_begin_snapshot(struct overlaps *overlaps);
-/* Call it with each ring's whole trace, plain and with its offset set. */
+/* Call this with each ring's whole trace, uncompressed and with its offset set. */
 int overlaps_add(struct error *err, struct overlaps *overlaps, const struct capture_trace *trace,
 		 struct overlap *ret);

@@ -89,7 +89,7 @@ static size_t word_size(uint64_t register_abi)
 static uint16_t append_stack(struct buffer *packed, const struct scrubber *scrubber,
 			     struct span stack, size_t step)
 {
-	const struct scrubber local = *scrubber; /* which the stores below cannot alias */
+	const struct scrubber local = *scrubber; /* a copy, which the stores below cannot alias */
 	const uint64_t mask = step == WORD ? UINT64_MAX : UINT32_MAX;
 	const uint64_t lowest = min_u64(local.code.start ?: UINT64_MAX, local.stack_start);
 	uint16_t offsets[STACK_LIMIT / sizeof(uint32_t)], count = 0;

@@ -18,7 +18,8 @@ struct sample_kind {
 	uint32_t cause; /* enum sample_cause */
 	uint64_t period;
 	struct sample_layout layout;
-	bool keeps_goroutine; /* R14, where it points into Go's heap: it tells whose call this is */
+	/* Keep R14 if it points into Go's heap, since it identifies the goroutine. */
+	bool keeps_goroutine;
 	bool knows_goroutine; /* the call chain has a second user part: see common/perf/sample.h */
 };
 
@@ -51,16 +52,16 @@ static inline const uint32_t *packed_sample_images(const struct packed_sample *s
 	return (const uint32_t *)((const uint8_t *)sample + sample->size) - sample->image_count;
 }
 
-/* Appends the sample. `process` tells what is code, and may be NULL. */
+/* Appends the sample. `process` says which addresses are code, and may be NULL. */
 void packed_sample_append(struct buffer *packed, struct sample_kind kind,
 			  const struct sample *sample, struct process *process, uint64_t sequence);
 
 /* Where the thread was in user space, or 0. */
 uint64_t packed_sample_user_ip(const struct packed_sample *sample);
-/* Gives its images to the only sample in the buffer. */
+/* Sets the images of the only sample in the buffer. */
 void packed_sample_set_images(struct buffer *packed, const id_list *images);
 
-/* Steps through a buffer of them. Start with NULL. */
+/* Steps through a buffer of packed samples. Start with NULL. */
 static inline struct packed_sample *packed_sample_next(const struct buffer *packed,
 						       const struct packed_sample *previous)
 {

@@ -15,14 +15,14 @@ struct recording_mode {
 	int (*sideband)(struct error *err, struct recorder *recorder,
 			const struct sideband_record *record);
 	int (*hit)(struct error *err, struct recorder *recorder, struct hit hit);
-	/* Follows the hits that were reported together. May be NULL. */
+	/* Called after a group of hits that were reported together. May be NULL. */
 	int (*settle)(struct error *err, struct recorder *recorder);
-	/* A timed call that was not slow. May be NULL. */
+	/* Called for a timed call that was not slow. May be NULL. */
 	int (*ordinary_call)(struct error *err, struct recorder *recorder, uint32_t tid,
 			     uint32_t cpu);
 	int (*request)(struct error *err, struct recorder *recorder,
 		       struct capture_trigger request);
-	/* Follows the engine's `service`. */
+	/* Called after the engine's `service`. */
 	int (*service)(struct error *err, struct recorder *recorder, bool tick);
 	int (*finish)(struct error *err, struct recorder *recorder, struct capture_trigger ending);
 };
@@ -42,7 +42,7 @@ struct recorder {
 
 	struct processes processes; /* as they are now */
 	struct images images;
-	uint64_t next_release; /* of images, on the monotonic clock */
+	uint64_t next_release; /* when images are next released, on the monotonic clock */
 	struct deferred_code deferred;
 	struct jit_files jit_files;
 	struct kernel_functions kernel_functions;
@@ -57,14 +57,14 @@ struct recorder {
 		hit_stack; /* packed; for the next snapshot, where no other samples are taken */
 
 	struct trigger_state trigger;
-	uint64_t hits_heard; /* all that the tracker reported */
-	uint64_t hits; /* those that count towards --max-snapshots */
+	uint64_t hits_heard; /* all the hits that the tracker reported */
+	uint64_t hits; /* the hits that count towards --max-snapshots */
 	uint64_t hits_written, unrecorded_hits, child_crashes;
 
-	/* Of the full mode. */
+	/* Used by the full mode. */
 	struct record_list unwritten;
 
-	/* Of the snapshot mode. */
+	/* Used by the snapshot mode. */
 	struct history history;
 	uint32_t snapshots_written;
 	struct sample_position written_samples;
@@ -78,12 +78,13 @@ struct recorder {
 	uint64_t last_hit_due; /* on the monotonic clock; 0 if none waits */
 	struct held_snapshots held; /* for --keep-slowest */
 	uint64_t forgot_at; /* `latest_time` when the past was last forgotten */
-	struct partial_baseline partial_baseline; /* once it is sure to be written */
+	struct partial_baseline partial_baseline; /* set once that baseline is sure to be written */
 	pause_list pauses;
 	uint64_t pauses_written_until;
 };
 
-/* For messages: as the user typed it, where the recording has the mangled symbol. */
+/* The trigger's name for messages: as the user typed it, whereas the recording has the mangled
+ * symbol. */
 static inline const char *recorder_trigger_name(const struct recorder *recorder)
 {
 	if (recorder->trigger.subject > SUBJECT_CODE)

@@ -4,8 +4,8 @@
 
 #define BLOCK_SIZE (64 * KIB)
 #define FEWEST_BLOCKS 8
-/* Without a limit from the user: the size that is kept for open calls that are older than
- * the window, and the size that is never passed. */
+/* Used without a limit from the user. USUAL_SIZE is kept for open calls that are older than the
+ * window. LARGEST_SIZE is never exceeded. */
 #define USUAL_SIZE (32 * MIB)
 #define LARGEST_SIZE (512 * MIB)
 #define WAKEUP_LIMIT (1U << 19)
@@ -31,7 +31,8 @@ int sample_ring_note(struct error *err, struct sample_ring *ring,
 	return waits_apply(err, &ring->waits, record);
 }
 
-/* A thread may wait for longer than the ring reaches. */
+/* Saves a switch sample that is being overwritten, since its thread may wait for longer than the
+ * ring reaches. */
 static int keep_old_stack(struct error *err, struct sample_ring *ring,
 			  const struct packed_sample *sample)
 {

@@ -1,8 +1,8 @@
 /* The ring that holds the latest samples, wake-ups and notes, and overwrites the oldest.
  *
  * It is in the recorder's memory, and not the kernel's, because the kernel gives each sample the
- * full room of its stack copy: two seconds would lock 64 MiB for each CPU. Packed, they take one.
- */
+ * full room of its stack copy: two seconds would lock 64 MiB for each CPU. Packed, they take 1
+ * MiB. */
 #pragma once
 
 #include "pt-record/recording/packed_samples.h"
@@ -18,7 +18,7 @@ typedef ARRAY(struct capture_note) note_list;
 
 struct sample_ring {
 	size_t size_limit; /* or 0, for as much as `window` needs */
-	size_t largest_size; /* whatever `window` needs */
+	size_t largest_size; /* a hard limit, whatever `window` needs */
 	uint64_t window;
 
 	struct waits waits;
@@ -58,7 +58,7 @@ int sample_ring_add_wakeup(struct error *err, struct sample_ring *ring,
 			   const struct capture_wakeup *wakeup);
 int sample_ring_add_note(struct error *err, struct sample_ring *ring,
 			 const struct capture_note *note);
-/* No copy will begin before `time`. */
+/* Promises that no copy will begin before `time`. */
 int sample_ring_forget(struct error *err, struct sample_ring *ring, uint64_t time);
 /* As packed_samples_list_images. */
 int sample_ring_list_images(struct error *err, const struct sample_ring *ring, struct map *ret);

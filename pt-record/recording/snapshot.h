@@ -39,8 +39,8 @@ struct hit_ring {
 
 typedef ARRAY(struct capture_pause) pause_list;
 
-/* A baseline may hold one ring only. A later snapshot then cannot have the other rings' trace from
- * before it, because time would run backwards. */
+/* A baseline may hold only one ring. A later snapshot then cannot have the other rings' trace from
+ * before the baseline, because time would run backwards. */
 struct partial_baseline {
 	uint64_t time; /* 0 if there is none */
 	uint32_t stream;
@@ -54,7 +54,8 @@ struct snapshot {
 	ARRAY(struct ring_copy) copies;
 	pause_list left_out; /* for each ring that a baseline did not copy */
 	uint64_t paused_in_call; /* the longest pause that the slow call overlaps */
-	bool ran_full_in_call; /* its thread's ring was frozen, and had no room for some of it */
+	/* The thread's ring was frozen, and had no room for some of the call. */
+	bool ran_full_in_call;
 	struct write_batch rings;
 	struct sample_copy samples; /* `from` is 0 unless samples are taken */
 	struct record_list sideband;
@@ -72,7 +73,7 @@ void snapshot_note_ring(struct snapshot *snapshot, const struct capture_trace *t
 bool snapshot_reaches_behind(const struct snapshot *snapshot,
 			     const struct tsc_conversion *conversion, const struct history *history,
 			     struct partial_baseline baseline);
-/* Moves what can be decoded of the copies to `rings`. The history must be up to date. */
+/* Moves the part of each copy that can be decoded to `rings`. The history must be up to date. */
 int snapshot_trim(struct error *err, struct snapshot *snapshot,
 		  const struct tsc_conversion *conversion, const struct history *history,
 		  struct partial_baseline baseline);
@@ -80,7 +81,7 @@ int snapshot_trim(struct error *err, struct snapshot *snapshot,
 uint64_t snapshot_first_time(const struct snapshot *snapshot);
 /* Whether it has samples or trace of the time and the thread of the hit. */
 bool snapshot_holds(const struct snapshot *snapshot, const struct hit *hit);
-/* Tells the user of the hit, and how much of it the rings held. */
+/* Tells the user about the hit, and how much of its call the rings held. */
 void snapshot_report(const struct snapshot *snapshot, const char *trigger, uint32_t number,
 		     bool modelled_time);
 void snapshot_free(struct snapshot *snapshot);

@@ -1,6 +1,6 @@
 #include "pt-record/recording/snapshot_code.h"
 
-/* From when on the snapshot shows what that CPU did. */
+/* The time from which the snapshot shows what that CPU did. */
 static uint64_t shown_since(const struct snapshot *snapshot, const struct map *ring_starts,
 			    uint32_t cpu)
 {

@@ -4,6 +4,6 @@
 #include "pt-record/recording/deferred_code.h"
 #include "pt-record/recording/snapshot.h"
 
-/* The snapshot must be trimmed, and have its sideband. It loses the waits of all other processes.
- */
+/* The snapshot must be trimmed, and have its sideband. The waits of all other processes are dropped
+ * from it. */
 int snapshot_store_code(struct error *err, struct snapshot *snapshot, struct deferred_code *code);

@@ -13,14 +13,15 @@
 #include "pt-record/system/clock.h"
 
 enum {
-	BASELINE_GROWTH = 8, /* it is retaken after 8, 64, 512... calls, when the program is warm */
+	/* The baseline is retaken after 8, 64, 512... calls, when the program is warm. */
+	BASELINE_GROWTH = 8,
 	PAUSE_LIMIT = 65536,
 };
 
 #define FORGETTING_INTERVAL (NS_PER_SECOND / 2)
 /* How long the last snapshot waits for the other spans of its incident to end. */
 #define INCIDENT_WAIT (100 * NS_PER_MS)
-/* A span this old is taken to lie in no snapshot that is yet to come. */
+/* A span this old is assumed to lie in no future snapshot. */
 #define SPARE_SPAN_AGE (10 * NS_PER_SECOND)
 
 static int keep_sideband(struct error *err, struct recorder *recorder,
@@ -29,7 +30,7 @@ static int keep_sideband(struct error *err, struct recorder *recorder,
 	return history_add(err, &recorder->history, record, recorder->sequence);
 }
 
-/* The stop indicator tells of a span only as it ends. */
+/* The stop indicator reports a span only when it ends. */
 static uint64_t before_any_indicated_span(uint64_t time)
 {
 	return time - min_u64(time, LONGEST_INDICATED_SPAN);
@@ -46,8 +47,8 @@ static uint64_t reach(const struct recorder *recorder, uint64_t start, bool with
 }
 
 /* Drops what no snapshot can reach any more, so that memory stays level while the recorder waits.
- * It counts from its own last run: the recorder may have been stopped since, and the target's exit,
- * which is about to get a snapshot, be long past. */
+ * It counts from its own last run, not from now: if the recorder was stopped in between, the
+ * target's exit may be long past and still be about to get a snapshot. */
 static int forget_the_past(struct error *err, struct recorder *recorder, bool tick)
 {
 	const struct capture_info *info = &recorder->info;
@@ -74,7 +75,8 @@ static int forget_the_past(struct error *err, struct recorder *recorder, bool ti
 		       : history_forget(err, &recorder->history, of_all);
 }
 
-/* Without its context switches, a sample could not be placed. */
+/* The samples begin no earlier than the known context switches, without which they could not be
+ * placed. */
 static int copy_samples(struct error *err, struct recorder *recorder, struct snapshot *snapshot)
 {
 	const struct sample_ring *ring = &recorder->samples;
@@ -105,7 +107,8 @@ static int copy_wakeups(struct error *err, const struct recorder *recorder,
 	return result;
 }
 
-/* A snapshot that reaches back as far as the baseline has ordinary calls of its own. */
+/* A partial baseline is dropped if the snapshot needs trace from before it. Such a snapshot has
+ * ordinary calls of its own. */
 static void keep_or_drop_baseline(struct recorder *recorder, const struct snapshot *snapshot)
 {
 	struct snapshot *baseline = &recorder->baseline;
@@ -336,7 +339,8 @@ static bool may_be_in_a_snapshot(const void *context, uint64_t time)
 	       held_snapshots_cover(&recorder->held, time);
 }
 
-/* Spans that come too fast to be kept, and could win no place, need not be reported at all. */
+/* If spans come too fast to be kept, raises the threshold, so that those that could not be among
+ * the slowest are not reported at all. */
 static void bound_spare_spans(struct recorder *recorder)
 {
 	uint64_t places = recorder->settings->keep_slowest;
@@ -391,7 +395,8 @@ static int take_last(struct error *err, struct recorder *recorder)
 	return take_and_keep(err, recorder, recorder->last_hit, true);
 }
 
-/* Only samples can wait: a ring of a fixed size is being overwritten meanwhile. */
+/* The last snapshot can wait for its incident only if it has just samples: a ring of a fixed size
+ * is being overwritten meanwhile. */
 static int settle_hits(struct error *err, struct recorder *recorder)
 {
 	bool can_wait = capture_has_only_samples(&recorder->info) && !recorder->samples.size_limit;
@@ -449,7 +454,8 @@ static int take_on_request(struct error *err, struct recorder *recorder,
 	return take_and_keep(err, recorder, on_no_cpu(request), false);
 }
 
-/* One at a time, since together they are many times as large as when they were held. */
+/* Writes the held snapshots one at a time, since each is many times larger once it is
+ * decompressed. */
 static int write_held(struct error *err, struct recorder *recorder)
 {
 	for (;;) {

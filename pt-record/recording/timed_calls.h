@@ -1,5 +1,5 @@
 /* The latest calls of the trigger function that were timed at both ends, for comparing the slow one
- * with. Samples alone could not tell where a call began or ended. */
+ * with. Samples alone could not show where a call began or ended. */
 #pragma once
 
 #include "pt-record/recording/write_batch.h"

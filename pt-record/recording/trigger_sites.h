@@ -10,8 +10,8 @@ int recorder_find_sites(struct error *err, struct recorder *recorder,
 /* Follows forks, execs and exits. */
 int recorder_note_task(struct error *err, struct recorder *recorder,
 		       const struct sideband_record *record);
-/* Each exec puts the trigger at a new address. Now and then, this drops those of processes that are
- * gone. */
+/* Each exec puts the trigger at a new address. Now and then, this drops the sites of processes that
+ * are gone. */
 int recorder_forget_sites(struct error *err, struct recorder *recorder);
 /* Lowers the semaphores that were raised. */
 void recorder_disable_probes(struct recorder *recorder);

@@ -7,9 +7,10 @@
 struct batch_item {
 	struct capture_item item; /* samples are still packed */
 	void *owned; /* freed with the item */
-	bool is_from_start; /* of a TRACE: its ring has lost nothing yet */
-	struct elf_file *file; /* of an IMAGE that has been written: its parts are now due */
-	struct old_names *old_names; /* of an ATTACHMENT: where its data is to come from */
+	bool is_from_start; /* for a TRACE: its ring has lost nothing yet */
+	/* For an IMAGE that is already announced: the file whose parts to write. */
+	struct elf_file *file;
+	struct old_names *old_names; /* for an ATTACHMENT: where its data is to come from */
 };
 
 struct write_batch {
@@ -17,7 +18,7 @@ struct write_batch {
 	size_t size; /* of the memory held */
 };
 
-/* These take over what `entry` and `bytes` own, on failure too. */
+/* These two take ownership of what `entry` and `bytes` own, even on failure. */
 int write_batch_add(struct error *err, struct write_batch *batch, struct batch_item entry);
 /* For an item of a type that has bytes; `item` need not point at them. */
 int write_batch_add_bytes(struct error *err, struct write_batch *batch, struct capture_item item,

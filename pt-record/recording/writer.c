@@ -27,7 +27,7 @@ struct writer {
 	struct patience patience;
 	size_t backlog_limit;
 
-	/* The thread's own. */
+	/* Used only by the writer thread. */
 	struct output out;
 	struct tsc_conversion conversion;
 	unsigned image_parts;
@@ -35,7 +35,7 @@ struct writer {
 	struct map stream_sizes;
 	uint64_t facts_version;
 	struct overlaps overlaps;
-	struct overlap overlap; /* what is left of it, in the trace that is being written */
+	struct overlap overlap; /* the overlap that is left in the trace that is being written */
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -43,8 +43,8 @@ struct writer {
 	size_t size_in_hand;
 	uint64_t written;
 	int output_fd; /* -1 once it may be closed */
-	atomic_bool closing; /* also read unlocked: nothing is traced any more, so all CPUs may
-				compress */
+	/* Nothing is traced any more, so all CPUs may compress; also read unlocked. */
+	atomic_bool closing;
 	enum writer_ending ending;
 	bool finished, failed;
 	char *partial_file;
@@ -74,7 +74,7 @@ static int write_trace(struct error *err, struct writer *writer, const struct ba
 	struct capture_trace trace = entry->item.trace;
 
 	trace.offset = map_get(&writer->stream_sizes, trace.stream);
-	/* Else a thread that moves to a fresh CPU would seem to have lost trace there. */
+	/* Otherwise a thread that moves to a fresh CPU would seem to have lost trace there. */
 	if (!trace.offset && entry->is_from_start)
 		trace.flags &= ~TRACE_RESTARTS;
 	if (!trace.data.size) /* it only marks a loss */

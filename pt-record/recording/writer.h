@@ -6,17 +6,18 @@
 
 struct writer;
 
-/* Asked ten times a second while a call waits for the output. Once it says true, the call fails. */
+/* `has_ended` is called ten times a second while a writer function waits for the output. Once it
+ * returns true, that function fails. */
 struct patience {
 	bool (*has_ended)(void *context);
 	void *context;
 };
 
-/* Only a whole recording takes the place of an earlier file. */
+/* Only a whole recording replaces an earlier file. */
 enum writer_ending {
 	ENDS_UNSTARTED, /* nothing was recorded, so no file is left */
 	ENDS_CUT_SHORT, /* without the end mark */
-	ENDS_EARLY, /* sound, but the engine has failed */
+	ENDS_EARLY, /* valid, but the engine has failed */
 	ENDS_WHOLE,
 };
 
@@ -26,12 +27,13 @@ int writer_start(struct error *err, const struct settings *settings,
 /* Leaves the batch empty. Fails if an earlier write did. */
 int writer_submit(struct error *err, struct writer *writer, struct write_batch *batch);
 int writer_submit_item(struct error *err, struct writer *writer, struct capture_item item);
-/* Takes over the bytes, as write_batch_add_bytes does. */
+/* Takes ownership of the bytes, as write_batch_add_bytes does. */
 int writer_submit_bytes(struct error *err, struct writer *writer, struct capture_item item,
 			struct buffer *bytes);
-/* The backlog is such that a full trace should wait where it is. */
+/* Whether the backlog is so large that a full trace should stay in its rings for now. */
 bool writer_is_behind(struct writer *writer);
-/* The backlog is such that hits should get no snapshot. At twice as much, submitting waits. */
+/* Whether the backlog is so large that hits should get no snapshot. At twice that size,
+ * writer_submit waits. */
 bool writer_is_overloaded(struct writer *writer);
 /* Waits until all that was submitted has been written. */
 int writer_catch_up(struct error *err, struct writer *writer);
@@ -43,8 +45,8 @@ bool writer_can_stall(const struct writer *writer);
 /* Writes the rest, and waits until it is delivered. Sets `ret` to the output's size. */
 int writer_finish(struct error *err, struct writer *writer, enum writer_ending ending,
 		  uint64_t *ret);
-/* Patience has ended. The thread is still at work, so the process must die without writer_destroy.
- */
+/* Whether patience has ended. If so, the thread is still at work, and the process must exit without
+ * calling writer_destroy. */
 bool writer_was_given_up(const struct writer *writer);
 /* After writer_finish: the file beside an earlier one that holds what was recorded, or NULL. */
 const char *writer_partial_file(const struct writer *writer);

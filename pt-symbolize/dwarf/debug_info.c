@@ -23,8 +23,8 @@ static void complain(struct debug_info *info, const char *problem)
 	info->has_complained = true;
 }
 
-/* From each unit's own ranges, because Clang writes no .debug_aranges. Old compilers gave a unit
- * none, and then its line table shows where its code is. */
+/* Indexes the units by their own ranges, because Clang writes no .debug_aranges. Old compilers gave
+ * a unit no ranges, and then its line table shows where its code is. */
 static int index_units(struct error *err, struct debug_info *info)
 {
 	struct unit unit = { 0 };

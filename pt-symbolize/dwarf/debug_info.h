@@ -7,8 +7,9 @@
 
 struct debug_info;
 
-/* Takes over both files; `supplement` may be NULL. Leaves `*ret` NULL if the DWARF is unusable.
- * Split DWARF is sought near `object_path` and in the resolver's folders, which must stay valid. */
+/* Takes ownership of both files; `supplement` may be NULL. Leaves `*ret` NULL if the DWARF is
+ * unusable. Split DWARF is sought near `object_path` and in the resolver's folders, which must stay
+ * valid. */
 int debug_info_open(struct error *err, struct elf_file *file, struct elf_file *supplement,
 		    const char *object_path, struct resolver resolver, struct debug_info **ret);
 void debug_info_close(struct debug_info *info);

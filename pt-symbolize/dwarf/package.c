@@ -98,7 +98,8 @@ static struct span contribution(const struct elf_file *package, const struct uni
 	return (struct span){ 0 };
 }
 
-/* All units share the package's strings. To copy them all for each would cost their square. */
+/* Copies only the strings that the unit names. All units share the package's strings, so copying
+ * them all for each unit would take quadratic time. */
 static void copy_strings(struct span all, struct span old_offsets, size_t header_size,
 			 struct buffer *offsets, struct buffer *strings)
 {
@@ -106,7 +107,7 @@ static void copy_strings(struct span all, struct span old_offsets, size_t header
 	struct span header = cursor_span(&entries, header_size);
 
 	buffer_append(offsets, header.data, header.size);
-	/* A sound unit names each string once. */
+	/* A valid unit names each string once, so it never needs more than `all`. */
 	while (cursor_left(&entries) && strings->size <= all.size) {
 		struct cursor text = cursor_over(all);
 		uint32_t offset = (uint32_t)strings->size;

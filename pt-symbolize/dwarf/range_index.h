@@ -20,7 +20,7 @@ struct range_index {
 
 /* Gives the DIE's ranges a `value`, which is not 0. Returns 1 if it has any, 0 if not, or -1. */
 int range_index_add(struct error *err, struct range_index *index, Dwarf_Die *die, uint32_t value);
-/* The same for the addresses that the line table of a unit covers. */
+/* Like range_index_add, for the addresses that a unit's line table covers. */
 int range_index_add_lines(struct error *err, struct range_index *index, Dwarf_Die *unit_die,
 			  uint32_t value);
 void range_index_sort(struct range_index *index);

@@ -1,4 +1,4 @@
-/* What DWARF tells of an address. */
+/* What DWARF says about an address. */
 #pragma once
 
 #include "common/util/array.h"
@@ -12,7 +12,7 @@ struct source_position {
 
 /* A real function, or one inlined copy of a function. */
 struct scope {
-	uint64_t key; /* tells the scopes of all open files apart */
+	uint64_t key; /* unique among the scopes of all open files */
 	const char *name; /* mangled if the language mangles; NULL if unknown */
 	struct source_position position; /* of the inlined call, or of the function's definition */
 };

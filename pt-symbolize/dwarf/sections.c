@@ -39,7 +39,8 @@ struct span dwarf_section_bytes(Elf_Scn *section)
 				   : (struct span){ 0 };
 }
 
-/* libelf describes a section twice. Older libdw reads the first, and that of 0.192 the second. */
+/* libelf has two views of a section. Older versions of libdw read the first, and 0.192 reads the
+ * second. */
 void dwarf_section_replace(Elf_Scn *section, struct span bytes)
 {
 	Elf_Data *views[] = { elf_getdata(section, NULL), elf_rawdata(section, NULL) };

@@ -22,8 +22,8 @@ void split_units_deinit(struct split_units *split)
 	free(split->blank_strings);
 }
 
-/* Adds a path to a list of terminated strings. `name` counts from `folder` unless it is absolute.
- */
+/* Adds a path to a list of terminated strings. `name` is relative to `folder` unless it is
+ * absolute. */
 static void add_path(struct buffer *paths, const char *root, const char *folder,
 		     size_t folder_length, const char *name)
 {
@@ -143,9 +143,9 @@ static int open_dwo(struct error *err, const struct split_units *split, const ch
 	return 0;
 }
 
-/* Only libdw can link a split unit to its skeleton, and it takes no file for that: it opens the
- * path that the skeleton names. So for this one call it is given a string table in which that name
- * is the path of `fd`. */
+/* Only libdw can link a split unit to its skeleton, and it cannot be given a file for that: it
+ * opens the path that the skeleton names. So for this one call, libdw gets a string table in which
+ * that name is the path of `fd`. */
 static int link_unit(struct error *err, struct split_units *split, Dwarf_Die *skeleton,
 		     size_t name_offset, int fd, Dwarf_Die *ret)
 {

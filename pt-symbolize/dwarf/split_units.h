@@ -5,7 +5,7 @@
 #include "common/elf/resolver.h"
 #include "pt-symbolize/dwarf/sections.h"
 
-/* Set the first three, and zero the rest. */
+/* Set `skeletons`, `object_path` and `resolver`, and zero the rest. */
 struct split_units {
 	struct dwarf_file *skeletons;
 	const char *object_path; /* as the traced process saw it */

@@ -29,7 +29,7 @@ static struct source_position position_in(Dwarf_Die *unit_die, const char *file,
 	return (struct source_position){ folder, file, file ? (uint32_t)line : 0 };
 }
 
-/* dwarf_decl_file will not do: it takes file 0 for none, which DWARF 5 has made a real one. */
+/* dwarf_decl_file will not do: it treats file 0 as none, but in DWARF 5 that is a real file. */
 static struct source_position position_of(Dwarf_Die *die, unsigned file_attribute,
 					  unsigned line_attribute)
 {

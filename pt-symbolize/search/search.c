@@ -14,7 +14,7 @@ static void report_refusal(void *context, const char *path, const struct error *
 	struct error ignored;
 	uint32_t id;
 
-	/* Out of memory, the worst that happens is that a path is reported twice. */
+	/* If memory runs out, the worst that happens is that a path is reported twice. */
 	if (intern_add(&ignored, &search->refused_paths, path, strlen(path), &id) != 0)
 		notice("%s; the file is not used", why->message);
 }

@@ -5,7 +5,7 @@
 #include "common/elf/resolver.h"
 #include "common/util/hash.h"
 
-/* Set the first two, which stay the caller's, and zero the rest. */
+/* Set `symfs` and `debug_folders`, which the caller still owns, and zero the rest. */
 struct search {
 	const char *symfs;
 	string_list debug_folders;

@@ -1,4 +1,4 @@
-/* Tells which function a PLT entry leads to. */
+/* Finds which function a PLT entry leads to. */
 #pragma once
 
 #include "common/ptev/events.h"
@@ -14,10 +14,10 @@ struct plt {
 
 struct plt_target {
 	const char *name; /* or NULL */
-	uint64_t resolver; /* of an indirect function in the same object, which has no name here */
+	uint64_t resolver; /* for an indirect function in the same object, which has no name here */
 };
 
-/* Leaves `ret` zero if the stub is no PLT entry that we can read. */
+/* Leaves `ret` zero if the stub is not a PLT entry that we can read. */
 int plt_find_target(struct error *err, struct plt *plt, const struct elf_file *file,
 		    const struct function *stub, struct plt_target *ret);
 void plt_deinit(struct plt *plt);

@@ -112,7 +112,7 @@ static int index_names(struct error *err, struct symbol_table *table)
 int symbol_table_parent(struct error *err, struct symbol_table *table, const struct symbol *part,
 			size_t length, const struct symbol **ret)
 {
-	/* Each is for another source file, and for that of the part. */
+	/* Both are indexed by whether the symbol is from the part's own source file. */
 	const struct symbol *found[2] = { NULL, NULL };
 	bool has_choice[2] = { false, false };
 

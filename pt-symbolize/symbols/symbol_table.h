@@ -22,15 +22,15 @@ struct address_range {
 
 void symbol_table_deinit(struct symbol_table *table);
 
-/* The symbol that covers `address`, the most public of its aliases; or NULL. One without a size
- * covers no more than the rest of `function`, and a local label inside that gives way to the symbol
- * at its start. Narrows `alike`, which holds the address, to addresses that would give the same
- * answer. */
+/* The symbol that covers `address`, choosing the most public of its aliases; or NULL. A symbol
+ * without a size covers no more than the rest of `function`, and a local label inside `function`
+ * gives way to the symbol at its start. Narrows `alike`, which contains the address, to the
+ * addresses that would give the same answer. */
 const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t address,
 				     const struct function *function, struct address_range *alike);
 
-/* The function that is named as the first `length` bytes of `part` are: the one from the same
- * source file, or else the only one. NULL if there is none, or a choice. */
+/* Finds the function whose name is the first `length` bytes of `part`'s name: the one from the same
+ * source file, or else the only one. Gives NULL if there is none, or more than one. */
 int symbol_table_parent(struct error *err, struct symbol_table *table, const struct symbol *part,
 			size_t length, const struct symbol **ret);
 

@@ -25,7 +25,7 @@ struct aux_ring {
 	uint64_t marked_head;
 };
 
-/* Set the first group of fields, and zero the rest. */
+/* Set the fields from `context` to `sideband`, and zero the rest. */
 struct aux_events {
 	const struct engine_context *context;
 	const struct event_scope *scope;

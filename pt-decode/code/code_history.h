@@ -10,8 +10,8 @@ struct code_history {
 	struct image_store images;
 	struct processes processes;
 	struct map patched_addresses;
-	uint64_t anchor_time,
-		anchor_monotonic; /* the latest; 0 if the capture has only its first */
+	/* From the latest ATTACHMENT_ANCHOR. If 0, the anchor in the capture's header applies. */
+	uint64_t anchor_time, anchor_monotonic;
 };
 
 void code_history_deinit(struct code_history *history);

@@ -27,7 +27,7 @@ struct trace_run {
 	const uint32_t *checksum; /* of the events, or NULL */
 	uint32_t snapshot, epoch;
 	uint32_t cpu; /* if UNKNOWN_ID, the context switches give the CPU */
-	bool has_syscalls; /* the writer then changes their edges to ones with numbers */
+	bool has_syscalls; /* if so, the writer gives each an edge that has its number */
 };
 
 /* Says that the writer has been given all trace and sideband from before `time`. */

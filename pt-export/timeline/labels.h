@@ -64,7 +64,7 @@ enum trigger_value {
 	TRIGGER_SECOND_ARGUMENT,
 	TRIGGER_ENTRY_TIME,
 	TRIGGER_CALL_DURATION,
-	TRIGGER_UNREAD_ARGUMENTS, /* a bit for each of the two */
+	TRIGGER_UNREAD_ARGUMENTS, /* a bit for each argument that could not be read */
 	TRIGGER_SIGNAL,
 	TRIGGER_VALUE_COUNT
 };

@@ -1,4 +1,4 @@
-/* Decides which code and names a recording needs, and stores them before what needs them.
+/* Decides which code and names a recording needs, and stores them ahead of what uses them.
  *
  *   a trace of the target     every file that it maps, at once
  *   a trace of whole CPUs     the files of each process that has run

@@ -70,7 +70,8 @@ static inline enum wait_class wait_class_of(uint64_t call, uint64_t third_argume
 		       : CLASS_WORK;
 }
 
-/* The address does not imply the call: glibc 2.41 and musl make all that can block at one. */
+/* The call's number is hashed too, because glibc 2.41 and musl make every blocking system call from
+ * the same address. */
 static inline uint64_t wait_place(uint64_t call, uint64_t stack_pointer, uint64_t address)
 {
 	return (stack_pointer * 0x9e3779b97f4a7c15 ^ address ^ call << 48) | 1;

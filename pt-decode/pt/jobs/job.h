@@ -25,7 +25,7 @@ struct event_run {
 	uint32_t first_event, event_count;
 	uint32_t first_value, value_count;
 	bool has_provisional_ids; /* which the main thread must replace */
-	bool has_syscalls; /* which the main thread gives their numbers */
+	bool has_syscalls; /* the main thread must add their numbers */
 	uint32_t checksum; /* of the events, if they are final */
 };
 

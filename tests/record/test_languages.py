@@ -92,4 +92,5 @@ def test_only_jit_keeps_the_native_function_that_python_called():
     run("pt-record", "--engine", "sample", "--full-execution", "-o", "sum.ptrec", "--", python_with_perf_support(),
         "-S", "-X", "perf", "-c", "def work(): return sum(range(3000000))\nwork()")
     folded = export(symbolized("sum.ptrec"), "--only-jit", "--on-cpu", "--format", "folded").decode()
-    assert re.search(r"py::work:[^;]*;builtin_sum", folded)
+    # Debian strips its Python.
+    assert re.search(r"py::work:[^;]*;(builtin_sum|python[\d.]*\+0x)", folded)

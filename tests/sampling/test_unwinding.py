@@ -72,9 +72,11 @@ def test_debug_frame_in_a_recording_and_for_a_perf_data(compression):
 
 def test_debug_frame_of_a_function_that_the_linker_discarded():
     """Its entry stays, at address 0, and is long enough to cover the program."""
-    Path("unused.c").write_text('void unused(void) { __asm__(".skip 65536"); }')
+    Path("unused.c").write_text('void unused(void) { __asm__(".skip 65536"); }\n'
+                                '__attribute__((constructor)) void used(void) { __asm__("nop"); }')
     run("gcc", "-O2", "-g", "-fno-asynchronous-unwind-tables", "-ffunction-sections", "-Wl,--gc-sections", "-pthread",
         "unused.c", SOURCES / "shapes.c", "-o", "collected")
+    assert b"pc=0000000000000000.." in run("readelf", "--debug-dump=frames", "collected").stdout
     assert stacks_through("leaf", samples(perf_record("./collected", 5, "plain"))) == {f"leaf;spin;plain;{START}"}
 
 

@@ -351,6 +351,14 @@ static void describe_samples(struct perf_index *index, const struct perf_recorde
 	info->stack_source = stack_source_of(taken);
 	info->counts_events = event->use == SAMPLE_COUNT;
 	info->is_untimed = !(taken->sample_type & PERF_SAMPLE_TIME);
+	if (!index->has_pt_info) {
+		info->traces_user = info->traces_kernel = 0;
+		ARRAY_EACH(each, &index->events.all) {
+			info->traces_user |= each->use == event->use && !each->attr.exclude_user;
+			info->traces_kernel |=
+				each->use == event->use && !each->attr.exclude_kernel;
+		}
+	}
 	if (info->counts_events && !perf_event_has_periods(taken))
 		notice("%s does not tell the periods of %s, so each sample counts as 1",
 		       index->name, event->name);

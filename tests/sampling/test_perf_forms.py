@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, address_of, build_program, decode, export, need, rows, run
+from live import need_check
 from recordings import info
 from sampling.made_perf_data import (BRANCH_STACK, CPU, CYCLES, DEFERRED, GROUP_WITH_IDS, GUEST_MODE, ID, IDENTIFIER,
                                      IN_KERNEL, IN_USER, KERNEL_MODE, LBR_CALL_STACK, MISSES, NO_KERNEL, NO_USER, PERIOD,
@@ -245,6 +246,14 @@ def test_a_32_bit_kernel_is_told_from_user_code_and_stays_stated(program):
     run("pt-record", "pack", "perf.data", "-o", "packed.ptrec")
     run("pt-record", "unpack", "packed.ptrec", "out")
     assert [info(file)["arch"] for file in ("perf.data", "packed.ptrec", "out/perf.data")] == [["i686"]] * 3
+
+
+@pytest.mark.parametrize("event, traced", [("cpu-clock", "user and kernel"), ("cpu-clock:u", "user"), ("cpu-clock:k", "kernel")])
+def test_info_says_where_perf_took_its_samples(event, traced):
+    need("perf")
+    need_check("kernel tracing")
+    run("perf", "record", "-N", "-e", event, "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=200000")
+    assert info("perf.data")["traces"] == [traced]
 
 
 def test_code_of_another_architecture_is_not_used(program):

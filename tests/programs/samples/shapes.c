@@ -50,13 +50,14 @@ FRAME static void plain(void)
 	inlined_step(); /* line: plain */
 }
 
-/* Its frame is found through %rbp, and through an expression once the stack is realigned. */
+/* The frame is then found through %rbp, and through an expression once the stack is realigned. */
+#define REALIGN()                      \
+	_Alignas(64) char aligned[64]; \
+	__asm__ volatile("" ::"r"(aligned), "r"(alloca(budget_ns % 7 + 1)))
+
 FRAME static void realigned(void)
 {
-	_Alignas(64) char aligned[64];
-	char *sized = alloca(budget_ns % 7 + 1);
-
-	__asm__ volatile("" ::"r"(aligned), "r"(sized));
+	REALIGN();
 	spin();
 	AFTER_CALL();
 }
@@ -158,10 +159,7 @@ FRAME static void large_thread(void)
 
 FRAME static void large_realigned(void)
 {
-	_Alignas(64) char aligned[64];
-	char *sized = alloca(budget_ns % 7 + 1);
-
-	__asm__ volatile("" ::"r"(aligned), "r"(sized));
+	REALIGN();
 	large();
 	AFTER_CALL();
 }

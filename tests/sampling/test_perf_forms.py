@@ -252,7 +252,7 @@ def test_a_32_bit_kernel_is_told_from_user_code_and_stays_stated(program):
 def test_info_says_where_perf_took_its_samples(event, traced):
     need("perf")
     need_check("kernel tracing")
-    run("perf", "record", "-N", "-e", event, "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=200000")
+    run("perf", "record", "-N", "-o", "perf.data", "-e", event, "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=200000")
     assert info("perf.data")["traces"] == [traced]
 
 

@@ -188,6 +188,26 @@ static void find_lines(struct crash *crash, const struct labels *labels, const s
 	}
 }
 
+/* The stack and the lines of its sample run in step, but frames without a line have no entry. */
+static void take_sampled_lines(struct crash *crash, const struct timeline *timeline, uint32_t track)
+{
+	size_t next = crash->stack.count;
+
+	ARRAY_EACH(line, &timeline->hit_lines) {
+		for (size_t i = next;
+		     line->track == track && line->time == crash->stack_time && i--;) {
+			struct crash_frame *frame = &crash->stack.items[i];
+
+			if (labels_get(timeline->labels, frame->label)->name == line->name) {
+				frame->file = line->file;
+				frame->line = line->line;
+				next = i;
+				break;
+			}
+		}
+	}
+}
+
 static void copy_lines(struct crash *crash, const struct crash *whole, const struct labels *labels)
 {
 	size_t next = 0;
@@ -217,6 +237,7 @@ int crash_describe(struct error *err, struct crash *crash, struct timeline *time
 	    replay_to_crash(err, &whole, timeline_unfiltered(timeline), hit) < 0)
 		return -1;
 	find_lines(&whole, timeline->labels, labels_get(timeline->labels, hit->label));
+	take_sampled_lines(&whole, timeline_unfiltered(timeline), hit->track);
 	copy_lines(crash, &whole, timeline->labels);
 	crash->stack.count = count_user_frames(crash, timeline->labels);
 	return 0;

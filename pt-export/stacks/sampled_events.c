@@ -121,6 +121,34 @@ static int describe_sample(struct rebuild *rebuild, const struct edge *edge, con
 			    : 0;
 }
 
+static int note_hit_lines(struct rebuild *rebuild, uint32_t innermost, uint64_t time)
+{
+	const struct catalog *catalog = rebuild->catalog;
+	struct labels *labels = rebuild->timeline->labels;
+
+	for (uint32_t id = innermost; id; id = catalog->stack_frames.items[id].caller) {
+		uint32_t location = catalog->stack_frames.items[id].location;
+		const struct place *place = catalog_place(catalog, location);
+
+		if (!place->file)
+			continue;
+
+		uint32_t label =
+			place->inlined
+				? edge_actions_inlined_label(&rebuild->actions, place->inlined)
+				: edge_actions_function_label(&rebuild->actions, location, 0);
+		uint32_t name = labels_get(labels, label)->name;
+		struct hit_line line = {
+			time, rebuild->stack->track, name,
+			labels_add_text(labels, catalog_name(catalog, place->file)), place->line
+		};
+
+		if (ARRAY_PUSH(rebuild->err, &rebuild->timeline->hit_lines, line) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 /* For a timed call, and for a trigger that tells when its span began. */
 static int note_span(struct rebuild *rebuild, const struct edge *edge, uint64_t time,
 		     const uint64_t *values)
@@ -249,7 +277,8 @@ static int observe(struct rebuild *rebuild, const struct edge *edge, uint64_t ti
 	switch (edge->kind) {
 	case EVENT_SAMPLE:
 		if (describe_sample(rebuild, edge, values, &observation) < 0 ||
-		    note_goroutine(rebuild, &observation, values[0]) < 0)
+		    note_goroutine(rebuild, &observation, values[0]) < 0 ||
+		    (values[0] == SAMPLE_HIT && note_hit_lines(rebuild, edge->detail, time) < 0))
 			return -1;
 		break;
 	case EVENT_TIMED_CALL:

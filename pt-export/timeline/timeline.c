@@ -58,6 +58,7 @@ void timeline_destroy(struct timeline *timeline)
 	array_free(&timeline->spans.stages);
 	array_free(&timeline->wait_objects);
 	array_free(&timeline->running);
+	array_free(&timeline->hit_lines);
 	array_free(&timeline->goroutines);
 	array_free(&timeline->goroutine_wakers);
 	array_free(&timeline->names);

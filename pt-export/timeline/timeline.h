@@ -84,6 +84,15 @@ struct wait_object {
 	uint32_t track, text;
 };
 
+/* Where a function was, in the stack that the recorder took at a hit. Slices of samples have no
+ * call sites, since one may stand for calls from several. */
+struct hit_line {
+	uint64_t time;
+	uint32_t track;
+	uint32_t name, file; /* text ids */
+	uint32_t line;
+};
+
 /* Events at the same time sort in this order. */
 enum goroutine_state {
 	GOROUTINE_RUNNING, /* a timer sample */
@@ -147,6 +156,7 @@ struct timeline {
 	struct timeline *unfiltered;
 	ARRAY(struct wakeup) wakeups;
 	ARRAY(struct wait_object) wait_objects;
+	ARRAY(struct hit_line) hit_lines; /* each stack's innermost first */
 	ARRAY(struct cpu_sighting) sightings;
 	ARRAY(struct running_time) running;
 	ARRAY(struct goroutine_event) goroutines;

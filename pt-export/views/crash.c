@@ -120,7 +120,7 @@ static void put_frame(struct crash_view *view, size_t number)
 {
 	const struct crash_frame *frame = &ARRAY_LAST(&view->crash.stack) - number;
 
-	prose_phrase(&view->prose, "  #%-3zu", number);
+	prose_phrase(&view->prose, "  #%-2zu ", number);
 	describe_slice(&view->prose, labels_get(view->labels, frame->label));
 	describe_line(&view->prose, frame->file, frame->line);
 	prose_write(&view->prose, 0, 2 * INDENT);

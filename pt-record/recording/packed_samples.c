@@ -34,8 +34,9 @@ static bool keeps_register(const struct scrubber *scrubber, unsigned number, uin
 }
 
 /* Where there are no frame pointers, the kernel's walk of the user stack strays into data. So a
- * user part of the chain ends before its first address that is not code. The word on top of a
- * goroutine's stack need not be an address. */
+ * user part of the chain ends before its first address that is not code. Two entries need not be
+ * code: the instruction pointer, after a call through a bad pointer, and the word on top of a
+ * goroutine's stack. */
 static uint16_t append_chain(struct buffer *packed, const struct scrubber *scrubber,
 			     struct span chain)
 {
@@ -53,10 +54,11 @@ static uint16_t append_chain(struct buffer *packed, const struct scrubber *scrub
 		} else if (user_parts) {
 			bool is_code = code_ranges_find(&scrubber->code, address);
 
-			if (position++ == GOROUTINE_CHAIN_TOP_WORD && user_parts > 1)
+			if (position == GOROUTINE_CHAIN_TOP_WORD && user_parts > 1)
 				address = is_code ? address : 0;
-			else
+			else if (position || user_parts > 1)
 				has_strayed |= !is_code;
+			position++;
 		}
 		if (!has_strayed)
 			buffer_append(packed, &address, WORD);

@@ -55,10 +55,23 @@ def test_a_return_to_a_wild_address_has_no_caller_made_up():
     assert wild_stack("sample", "smash") == "0x0 [truncated]"
 
 
-def wild_stack(engine, arguments):
+def test_frame_pointers_lead_on_from_a_wild_call():
+    assert wild_stack("sample", "roomy", "-fno-omit-frame-pointer").startswith("0x0 call roomy dispatch main")
+
+
+def test_a_sampled_crash_has_the_lines_of_its_callers():
+    need_check("BPF")
+    program = build_program("spikes/crash.c", "-O1", "-g", "-pthread", name="server")
+    run("pt-record", "run", "--engine", "sample", "-o", "t.ptrec", "--", program, status=None)
+    found = rows(export(symbolized("t.ptrec", symbolize_options=["--lines"]), "--crash", "--format", "tsv"))
+    assert [(row["name"], row["line"]) for row in found if row["kind"] == "frame" and row["file"].endswith("crash.c")] == [
+        ("use_entry", line_of("the fault")), ("handle", line_of("the call in handle")), ("main", line_of("the call in main"))]
+
+
+def wild_stack(engine, arguments, *flags):
     if engine != "software":
         need_check("BPF")
-    program = (hooked if engine == "instrument" else build_program)("samples/wild.c", "-O2", "-pthread")
+    program = (hooked if engine == "instrument" else build_program)("samples/wild.c", "-O2", "-pthread", *flags)
     run("pt-record", "run", "--engine", engine, "-o", "wild.ptrec", "--", program, *arguments.split(), status=None)
     frames = [row for row in rows(export(symbolized("wild.ptrec"), "--crash", "-f", "tsv")) if row["kind"] == "frame"]
     assert {row["detail"] for row in frames} == {"-"}

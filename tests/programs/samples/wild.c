@@ -22,6 +22,16 @@ OPAQUE static void call(void)
 	sink++;
 }
 
+/* Its frame is larger than any copy of the stack. */
+OPAQUE static void roomy(void)
+{
+	volatile char room[100000];
+
+	room[0] = 1;
+	call();
+	sink += room[0];
+}
+
 OPAQUE static void jump(void)
 {
 	callback();
@@ -80,6 +90,8 @@ OPAQUE static void *dispatch(void *unused)
 		ping();
 	else if (strcmp(kind, "jump") == 0)
 		jump();
+	else if (strcmp(kind, "roomy") == 0)
+		roomy();
 	else if (strcmp(kind, "smash") == 0)
 		smash();
 	else

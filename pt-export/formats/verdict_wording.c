@@ -284,6 +284,14 @@ void verdict_write(struct prose *prose, struct slowest_call *slowest)
 				     census->timeline->tracks.items[census->slowest.track].pid,
 				     true))
 			prose_write(prose, 0, INDENT);
+		if (verdict->lesser_time >
+		    (verdict->time - min_u64(verdict->preempted, verdict->time)) / 4) {
+			prose_printf(
+				prose, "For %s of that time it was %s.",
+				format_duration(min_u64(verdict->lesser_time, verdict->time)).text,
+				time_kinds[verdict->lesser_kind].phrase);
+			prose_write(prose, 0, 0);
+		}
 		if (verdict->preempted > verdict->time / 4) {
 			prose_printf(
 				prose, "For %s of that time it waited for a CPU.",

@@ -114,15 +114,21 @@ static bool is_under(const struct comparison *comparison, uint32_t path, uint32_
 	return path_tree_leads_through(&comparison->tallier.paths, path, outer);
 }
 
+static void sum_extra_by_kind(const struct comparison *comparison, uint32_t outer,
+			      int64_t by_kind[TIME_KIND_COUNT])
+{
+	ARRAY_EACH(path, &comparison->slow_paths) {
+		if (is_under(comparison, *path, outer))
+			by_kind[kind_at(comparison, *path)] += extra_at(comparison, *path);
+	}
+}
+
 /* The kind that has more than half of the path's extra time, or else TIME_COMPUTE. */
 static enum time_kind main_kind(const struct comparison *comparison, uint32_t outer)
 {
 	int64_t by_kind[TIME_KIND_COUNT] = { 0 };
 
-	ARRAY_EACH(path, &comparison->slow_paths) {
-		if (is_under(comparison, *path, outer))
-			by_kind[kind_at(comparison, *path)] += extra_at(comparison, *path);
-	}
+	sum_extra_by_kind(comparison, outer, by_kind);
 	for (enum time_kind kind = 0; kind < TIME_KIND_COUNT; kind++) {
 		int64_t doubt = time_kind_is_wait(kind) ? blame_waiting_doubt(comparison) : 0;
 
@@ -246,6 +252,19 @@ static uint32_t widen_to_largest(const struct comparison *comparison, uint32_t c
 	return cause;
 }
 
+static void find_lesser_wait(const struct comparison *comparison, struct verdict *verdict)
+{
+	int64_t by_kind[TIME_KIND_COUNT] = { 0 };
+
+	sum_extra_by_kind(comparison, verdict->path, by_kind);
+	for (enum time_kind kind = 0; kind < TIME_KIND_COUNT; kind++) {
+		if (time_kind_is_wait(kind) && by_kind[kind] > (int64_t)verdict->lesser_time) {
+			verdict->lesser_kind = kind;
+			verdict->lesser_time = (uint64_t)by_kind[kind];
+		}
+	}
+}
+
 static int find_own_cause(struct error *err, struct comparison *comparison, struct verdict *verdict)
 {
 	AUTO(array_free) path_chain way = { 0 };
@@ -271,6 +290,7 @@ static int find_own_cause(struct error *err, struct comparison *comparison, stru
 	verdict->time = (uint64_t)evidence_extra(evidence);
 	verdict->samples = (uint64_t)evidence->slow_samples;
 	verdict->is_sampled = evidence_is_sampled(evidence);
+	find_lesser_wait(comparison, verdict);
 	return 0;
 }
 

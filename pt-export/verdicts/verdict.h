@@ -17,6 +17,9 @@ struct verdict {
 	uint32_t blamed; /* the result of blame_paths */
 	uint64_t time; /* its part of the extra time */
 	uint64_t preempted; /* the part of `time` in which the call lacked a CPU */
+	/* Of a cause that mostly ran: its largest kind of wait, and that kind's part of `time`. */
+	enum time_kind lesser_kind;
+	uint64_t lesser_time;
 	uint64_t samples;
 	bool is_sampled; /* `time` is estimated from `samples` */
 	bool is_wait;

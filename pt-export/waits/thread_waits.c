@@ -86,7 +86,7 @@ static int credit_wait(struct error *err, struct wait_chain *chain, struct chain
 	if (from < woken && chain_credit_blocked(err, chain, blocked, key, waker, &link) < 0)
 		return -1;
 	if (link)
-		vote_for_object(&chain->links.items[link], wait->object, woken - from);
+		vote_for_object(&chain->links.items[link], wait->object, to - from);
 	if (link && wait != last_try) {
 		chain->links.items[link].is_retried = true;
 		chain->links.items[link].count -= chain->links.items[link].count > 0;

@@ -12,7 +12,7 @@ from sampling.sampled_streams import PARKED, PERIOD, SAMPLE, SampledStream
 from waits.test_wait_rules import (HAS_WAKEUPS, MS, NANOSLEEP, NOBODY, PREEMPTION, READ, TAKEN_OVER, THREAD, TIMER, WAKEUP,
                                    block, handler, until)
 
-RELEASE = 28
+RELEASE, WAIT_OBJECT = 28, 30
 
 
 def groups(stream, *options):
@@ -346,6 +346,20 @@ def test_time_without_samples_does_not_make_a_preempted_call_slow_by_itself():
     thread = stream.thread().on(9000).timed(10_000, 33_000).samples(10_500, 5, "main;handle;innocent")
     thread.off(19_000, "main;handle;innocent", preempted=True).on(32_900).trigger(33_000, 10_000)
     assert "preempted in handle > innocent" in verdict_of(stream.bytes())
+
+
+def test_a_cause_that_also_waited_says_how_much():
+    stream = Stream(flags=HAS_WAKEUPS)
+    thread = until(handler(stream).call("save"), 24 * MS)
+    block(thread, 40 * MS, by_timer(40 * MS), syscall=NANOSLEEP).ret(2)
+    assert verdict_of(stream.bytes(), "handle").endswith("40.0 ms in handle > save For 16.0 ms of that time it was sleeping.")
+
+
+def test_a_wait_keeps_its_file_though_it_then_lacked_a_cpu_for_longer():
+    stream = Stream(flags=HAS_WAKEUPS)
+    thread = handler(stream).call("load").event(WAIT_OBJECT, text="/var/lib/table")
+    block(thread, 40 * MS, by_timer(10 * MS), syscall=READ).ret(2)
+    assert "/var/lib/table" in text_of(stream.bytes(), "--explain", "handle")
 
 
 def test_a_cause_that_drew_preemption_says_how_much():

@@ -245,7 +245,7 @@ install: all install-runtime
 	if [ -e $(VALGRIND_TOOL) ]; then install -D -t "$(ROOT)/libexec/pt-tools" $(VALGRIND_TOOL); fi
 	install -D -m 644 -t "$(ROOT)/include/pt-tools" pt-record/include/pt-tools/*.h
 	install -D -m 644 -t "$(ROOT)/share/man/man1" $(foreach tool,$(TOOLS),$(tool)/$(tool).1)
-	install -D -m 644 -t "$(ROOT)/share/doc/pt-tools" README.md CHANGELOG.md LICENSE
+	install -D -m 644 -t "$(ROOT)/share/doc/pt-tools" README.md CHANGELOG.md CONTRIBUTING.md LICENSE
 	install -D -m 644 -t "$(ROOT)/share/doc/pt-tools/docs" $(wildcard docs/*.*)
 	for tool in $(TOOLS); do \
 		install -D -m 644 .packaging/completion.bash "$(COMPLETIONS)/$$tool" || exit; \

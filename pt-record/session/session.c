@@ -398,8 +398,9 @@ static int close_output(struct error *err, struct session *session, enum writer_
 		return -1;
 	}
 	if (ending == ENDS_WHOLE && path && !starts_with(path, "/dev/") && isatty(STDERR_FILENO))
-		notice("wrote %s (%s); next: pt-decode %s | pt-symbolize | pt-export -o trace.pftrace",
-		       path, format_size(size).text, path);
+		notice("wrote %s (%s); next: pt-decode %s | pt-symbolize | pt-export %s", path,
+		       format_size(size).text, path,
+		       settings_time_calls(session->settings) ? "--explain" : "-o trace.pftrace");
 	return 0;
 }
 

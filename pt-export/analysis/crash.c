@@ -194,8 +194,9 @@ static void take_sampled_lines(struct crash *crash, const struct timeline *timel
 	size_t next = crash->stack.count;
 
 	ARRAY_EACH(line, &timeline->hit_lines) {
-		for (size_t i = next;
-		     line->track == track && line->time == crash->stack_time && i--;) {
+		if (line->track != track || line->time != crash->stack_time)
+			continue;
+		for (size_t i = next; i--;) {
 			struct crash_frame *frame = &crash->stack.items[i];
 
 			if (labels_get(timeline->labels, frame->label)->name == line->name) {

@@ -70,6 +70,11 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
+static inline uint64_t distance_u64(uint64_t a, uint64_t b)
+{
+	return max_u64(a, b) - min_u64(a, b);
+}
+
 /* For qsort. */
 static inline int compare_u64(uint64_t a, uint64_t b)
 {

@@ -33,14 +33,9 @@ void census_free(struct census *census)
 
 /* ---- Which hit belongs to a call */
 
-static uint64_t distance(uint64_t a, uint64_t b)
-{
-	return max_u64(a, b) - min_u64(a, b);
-}
-
 static bool is_near(uint64_t a, uint64_t b, uint64_t slack)
 {
-	return distance(a, b) <= slack;
+	return distance_u64(a, b) <= slack;
 }
 
 static bool fits_hit(const struct census *census, const struct function_call *call,
@@ -77,10 +72,10 @@ static uint64_t misfit(const struct census *census, const struct function_call *
 	bool is_stuck = trigger_hit_is(census->timeline, hit, TRIGGER_STUCK);
 
 	return (is_stuck ? UINT64_MAX / 2 : 0) +
-	       (hit->duration && !is_stuck ? distance(call->end, hit->time) : 0) +
+	       (hit->duration && !is_stuck ? distance_u64(call->end, hit->time) : 0) +
 	       (call->flags & (CALL_INFERRED | CALL_CLIPPED) || call->is_busy
 			? 0
-			: distance(call->start, hit->time - hit->duration));
+			: distance_u64(call->start, hit->time - hit->duration));
 }
 
 /* Fibers that queue on one thread begin and end together, so several hits may fit. */

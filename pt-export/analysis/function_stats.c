@@ -148,8 +148,7 @@ int function_stats_rank(struct error *err, const function_stats *stats, const fu
 		uint64_t value = stats->items[name].values[figure];
 		uint64_t other_value = other ? other->items[name].values[figure] : 0;
 		struct ranked_function line = { labels_text(labels, name), name,
-						max_u64(value, other_value) -
-							min_u64(value, other_value) };
+						distance_u64(value, other_value) };
 
 		if (order == SORT_NAME)
 			line.sort_key = 0;

@@ -158,18 +158,13 @@ const struct goroutine_event *goroutine_find_waker(const struct timeline *timeli
 	return NULL;
 }
 
-static uint64_t distance(uint64_t a, uint64_t b)
-{
-	return max_u64(a, b) - min_u64(a, b);
-}
-
 uint64_t goroutine_of_call(const struct timeline *timeline, uint32_t track, uint64_t start,
 			   uint64_t end)
 {
 	uint64_t least = (end - start) / SAME_CALL_DIVISOR, address = 0;
 
 	ARRAY_EACH(span, &timeline->spans.all) {
-		uint64_t error = distance(span->start, start) + distance(span->end, end);
+		uint64_t error = distance_u64(span->start, start) + distance_u64(span->end, end);
 
 		if (span->is_goroutine && error < least &&
 		    process_of(timeline, span->track) == process_of(timeline, track)) {

@@ -177,6 +177,15 @@ def test_spikes_that_come_while_a_frozen_ring_is_full_lie_in_a_gap():
     assert "2 gaps in the trace" in run("pt-decode", recorder.output).stderr, "one on each thread of the check"
 
 
+def test_every_wait_that_the_kernel_counts_is_recorded():
+    """Some kernels leave about one switch in ten thousand out of their tracepoint."""
+    done = instrument(hooked("hooks/naps.c", "-O2"))
+    found = calls(symbolized("trace.ptrec"))
+    naps, = (row for row in found if row["name"] == "naps")
+    assert int(done.stdout) == sum(row["name"] == "[off-cpu]" and "blocked" in row["flags"] and
+                                   0 <= row["start_ns"] - naps["start_ns"] < naps["dur_ns"] for row in found)
+
+
 def test_hot_functions_are_switched_off_and_listed():
     done = instrument(hooked("hooks/ticks.c", "-O2"), 1, options=["--trigger", "on_tick", "--slower-than", "10s", "--overhead", "0.1%"])
     off = {line.split()[-1] for line in info("trace.ptrec")["hooks off"]}

@@ -193,7 +193,12 @@ struct unix_sock {
 	struct sock *peer;
 } RELOCATED;
 
+struct sched_entity {
+	uint64_t sum_exec_runtime;
+} RELOCATED;
+
 struct task_struct {
+	struct sched_entity se;
 	struct files_struct *files;
 	struct fs_struct *fs;
 	struct uprobe_task *utask;

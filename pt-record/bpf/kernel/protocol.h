@@ -117,6 +117,7 @@ struct followed_thread {
 	uint64_t left_at; /* when it left the CPU; 0 while it runs, or if that was not seen */
 	uint64_t untold; /* equals `left_at` until this wait's start is reported; then 0 */
 	uint64_t woken_at;
+	uint64_t cpu_time; /* all that it had used when it left the CPU; 0 while it runs */
 	uint64_t waiting_span; /* the key of the span that it left the CPU in, or 0 */
 	uint64_t summed_since, summed;
 	struct task_name waker; /* or the task that preempted it */

@@ -342,6 +342,12 @@ INLINE void add_to_sums(struct followed_thread *thread, uint64_t length)
 	__sync_fetch_and_add(&thread->summed, length);
 }
 
+INLINE void forget_wait(struct followed_thread *thread)
+{
+	thread->left_at = thread->woken_at = 0;
+	thread->is_kept = thread->has_told_wake = thread->is_preempted = false;
+}
+
 INLINE void switch_in(uint64_t *arguments, struct followed_thread *thread, struct ids ids,
 		      uint64_t now)
 {
@@ -369,8 +375,35 @@ INLINE void switch_in(uint64_t *arguments, struct followed_thread *thread, struc
 		give_back(thread->buffer);
 	if (thread->summed && now - thread->summed_since >= LONGEST_SUM)
 		send_sum(thread, ids, now);
-	thread->left_at = thread->woken_at = 0;
-	thread->is_kept = thread->has_told_wake = thread->is_preempted = false;
+	forget_wait(thread);
+}
+
+/* Ends a wait whose switch in was not seen. Its kernel stack is gone by now, and so is what ran in
+ * its place. */
+INLINE void switch_in_late(struct followed_thread *thread, struct ids ids, uint64_t arrived)
+{
+	uint64_t left_at = thread->left_at;
+	bool is_untold = take_untold(thread, left_at);
+	struct stack_record *stack = is_untold ? element(&buffers, thread->buffer - 1) : NULL;
+	struct ended_wait_record *record;
+
+	if (settings.watches_wakeups && thread->woken_at && !thread->is_preempted &&
+	    !thread->has_told_wake)
+		send_wake(NULL, thread, ids, arrived);
+	record = bpf_ringbuf_reserve(&thread_ring, sizeof(*record), 0);
+	if (record) {
+		fill_head(&record->wait.head, RECORD_ENDED_WAIT, ids, arrived);
+		record->wait.left_at = is_untold ? left_at : 0;
+		record->wait.left_cpu = thread->left_cpu;
+		record->wait.is_preempted = thread->is_preempted;
+		record->runnable_at = 0;
+		bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+	} else {
+		note_loss();
+	}
+	if (stack)
+		send_stack(stack);
+	forget_wait(thread);
 }
 
 /* This and span_resumes serve the triggers that name no code: @busy and @request. */
@@ -396,6 +429,20 @@ INLINE void span_resumes(struct followed_thread *thread, const struct kernel_sta
 	thread->blocked_at = 0;
 }
 
+/* Some kernels leave a few switches out of the tracepoint, so a thread may leave a CPU that it was
+ * not seen to take. The CPU time that it has used since tells when it did. */
+INLINE void make_up_arrival(struct followed_thread *thread, const struct kernel_state *shared,
+			    struct ids ids, uint64_t ran, uint64_t now)
+{
+	uint64_t ready = thread->woken_at > thread->left_at ? thread->woken_at : thread->left_at;
+	uint64_t arrived = ready + ran < now ? now - ran : ready;
+
+	span_resumes(thread, shared, ids.tid,
+		     arrived > thread->blocked_at ? arrived : thread->blocked_at);
+	if (settings.watches_waits)
+		switch_in_late(thread, ids, arrived);
+}
+
 SEC("tp_btf/sched_switch") int on_switch(uint64_t *arguments)
 {
 	struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
@@ -412,6 +459,11 @@ SEC("tp_btf/sched_switch") int on_switch(uint64_t *arguments)
 		thread->is_traced = !thread->is_traced;
 		send_notice(&span_ring, RECORD_TRACED, leaving, now);
 	}
+	if (thread && thread->cpu_time)
+		make_up_arrival(thread, shared, leaving,
+				previous->se.sum_exec_runtime - thread->cpu_time, now);
+	if (thread)
+		thread->cpu_time = previous->se.sum_exec_runtime;
 	if (settings.watches_waits)
 		note_run(cpu, previous, leaving, now);
 	if (thread && settings.watches_waits)
@@ -421,6 +473,7 @@ SEC("tp_btf/sched_switch") int on_switch(uint64_t *arguments)
 	thread = thread_of(next, coming);
 	if (!thread)
 		return 0;
+	thread->cpu_time = 0;
 	span_resumes(thread, shared, coming.tid, now);
 	if (settings.watches_waits)
 		switch_in(arguments, thread, coming, now);

@@ -86,8 +86,7 @@ int chain_credit_running(struct error *err, struct wait_chain *chain, uint32_t t
 int chain_credit_blocked(struct error *err, struct wait_chain *chain, struct chain_turn turn,
 			 struct link_key wait, struct waker waker, uint32_t *link)
 {
-	/* A process has one GIL, wherever its threads wait for it. */
-	uint32_t queue = wait.time_kind == TIME_GIL ? UINT32_MAX : wait.path;
+	uint32_t queue = wait.time_kind == TIME_GIL ? GIL_QUEUE : wait.path;
 	bool is_queued = turn.link && queue && queue == turn.queue &&
 			 (waker_is_recorded(&waker) || time_kind_is_lock(wait.time_kind));
 	uint32_t waker_link;

@@ -53,13 +53,16 @@ static inline uint32_t link_object(const struct chain_link *link)
 	return 3 * link->object_lead > link->time ? link->object : 0;
 }
 
+/* A process has one GIL, wherever its threads wait for it. */
+#define GIL_QUEUE UINT32_MAX
+
 /* A TURN is an interval of a waker's or a preempter's that is yet to be credited to what it did
  * then. */
 struct chain_turn {
 	uint64_t from, to;
 	uint64_t limit; /* the end of the whole wait, of which this may be one try */
 	uint32_t track, link;
-	uint32_t queue; /* identifies the place of the wait that the waker ended */
+	uint32_t queue; /* the path of the wait that the waker ended, or GIL_QUEUE */
 };
 
 typedef ARRAY(struct chain_turn) turn_list;

@@ -181,19 +181,8 @@ static int path_of_event(struct error *err, struct wait_chain *chain,
 				     is_release, ret);
 }
 
-/* Goroutines that queue for one lock come to it from different functions. */
-static bool is_same_place(const struct waiting_paths *paths, uint32_t a, uint32_t b)
-{
-	for (int frames = 0; frames < 2; frames++) {
-		if (!a || !b || paths->tree.by_id.items[a].name != paths->tree.by_id.items[b].name)
-			return false;
-		a = paths->tree.by_id.items[a].parent;
-		b = paths->tree.by_id.items[b].parent;
-	}
-	return true;
-}
-
-/* As chain_pass_queue does for a thread. */
+/* As chain_pass_queue does for a thread. Go programs seldom wrap their locks, so one frame of their
+ * own tells the queue. */
 static int pass_queue(struct error *err, struct wait_chain *chain, struct chain_turn *turn,
 		      struct goroutine_history history)
 {
@@ -208,7 +197,7 @@ static int pass_queue(struct error *err, struct wait_chain *chain, struct chain_
 		if (path_of_event(err, chain, history, event, &path) < 0)
 			return -1;
 		if ((path.kind.own != TIME_LOCK && path.kind.own != TIME_CHANNEL) ||
-		    !is_same_place(&chain->index->paths, path.path, turn->queue))
+		    !waiting_paths_end_alike(&chain->index->paths, path.path, turn->queue, 1))
 			continue;
 		last = event;
 		queue.kind = path.kind;

@@ -147,7 +147,7 @@ void inference_find_lock_holder(const struct wait_index *index, const struct wai
 		for (; other && other->recording == last_try->recording && other != last_try &&
 		       other->start < earliest;
 		     other = wait_index_next(index, other)) {
-			if (other->path.path != last_try->path.path ||
+			if (!is_same_queue(index, other->path.path, last_try->path.path) ||
 			    other->waker.cause != WAIT_THREAD ||
 			    other->waker.track == last_try->track ||
 			    other->flags & CALL_PREEMPTED || other->woken < since ||

@@ -22,7 +22,7 @@ int chain_credit_preempters(struct error *err, struct wait_chain *chain, uint32_
 	return 0;
 }
 
-/* The waker's last wait at that path, if it was in it between the two times; or NULL. */
+/* The waker's last wait in that path's queue, if it was in it between the two times; or NULL. */
 static const struct wait *find_in_queue(const struct wait_index *index, uint32_t track,
 					uint32_t path, uint64_t from, uint64_t to)
 {
@@ -31,7 +31,8 @@ static const struct wait *find_in_queue(const struct wait_index *index, uint32_t
 	for (const struct wait *wait =
 		     track == NO_TRACK ? NULL : wait_index_first_after(index, track, from);
 	     wait && wait->start < to; wait = wait_index_next(index, wait)) {
-		if (wait->path.path == path && time_kind_is_lock(wait->path.kind.own))
+		if (time_kind_is_lock(wait->path.kind.own) &&
+		    is_same_queue(index, wait->path.path, path))
 			found = wait;
 	}
 	return found;
@@ -128,9 +129,10 @@ int chain_credit_waits(struct error *err, struct wait_chain *chain, struct chain
 
 int chain_pass_queue(struct error *err, struct wait_chain *chain, struct chain_turn *turn)
 {
-	const struct wait *wait = turn->queue ? find_in_queue(chain->index, turn->track,
-							      turn->queue, turn->from, turn->limit)
-					      : NULL;
+	const struct wait *wait = turn->queue && turn->queue != GIL_QUEUE
+					  ? find_in_queue(chain->index, turn->track, turn->queue,
+							  turn->from, turn->limit)
+					  : NULL;
 	struct chain_turn before = *turn;
 	uint32_t link;
 
@@ -140,6 +142,6 @@ int chain_pass_queue(struct error *err, struct wait_chain *chain, struct chain_t
 	before.limit = wait->woken;
 	return chain_credit_blocked(err, chain, before,
 				    (struct link_key){ turn->link, LINK_WAIT, wait->path.kind.own,
-						       .path = wait->path.path },
+						       .path = turn->queue },
 				    find_waker(chain->index, wait), &link);
 }

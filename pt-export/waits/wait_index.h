@@ -111,6 +111,13 @@ struct waker waker_of_track(const struct timeline *timeline, uint32_t track, uin
 /* When the nth thread that ran in a waiting one's place gave the CPU up. */
 uint64_t wait_preemption_end(const struct wait_index *index, const struct wait *wait, size_t n);
 
+/* Whether waits at the two paths are taken to be for one lock. A program may wrap all its locks in
+ * a function or two, so three of its frames must agree. */
+static inline bool is_same_queue(const struct wait_index *index, uint32_t a, uint32_t b)
+{
+	return waiting_paths_end_alike(&index->paths, a, b, 3);
+}
+
 static inline bool wait_has_woken_time(const struct wait *wait)
 {
 	return wait->flags & CALL_PREEMPTED || (wait->waker.cause && !wait->waker.is_inferred) ||

@@ -85,6 +85,19 @@ bool waiting_path_is_system(const struct waiting_paths *paths, uint32_t path)
 	       !is_start_up_frame(labels_text(labels, label->name));
 }
 
+bool waiting_paths_end_alike(const struct waiting_paths *paths, uint32_t a, uint32_t b,
+			     int own_frames)
+{
+	const struct call_path *by_id = paths->tree.by_id.items;
+
+	for (uint32_t end = a; a != b && own_frames; a = by_id[a].parent, b = by_id[b].parent) {
+		if (!a || !b || by_id[a].name != by_id[b].name)
+			return false;
+		own_frames -= a != end && !waiting_path_is_system(paths, a);
+	}
+	return true;
+}
+
 uint32_t waiting_path_trim(const struct waiting_paths *paths, uint32_t path)
 {
 	const struct labels *labels = paths->classifier.labels;

@@ -48,5 +48,9 @@ int waiting_path_of_stack(struct error *err, struct waiting_paths *paths,
 			  struct waiting_path *ret);
 /* Whether the path's innermost frame is system code (timeline/system_code.h). */
 bool waiting_path_is_system(const struct waiting_paths *paths, uint32_t path);
+/* Whether two paths end in the same function, called through that many of the program's own that
+ * are the same too. Those that queue for one lock may come to it from different callers. */
+bool waiting_paths_end_alike(const struct waiting_paths *paths, uint32_t a, uint32_t b,
+			     int own_frames);
 /* Ends the path at the first frame of the system's code below the last of the program's. */
 uint32_t waiting_path_trim(const struct waiting_paths *paths, uint32_t path);

@@ -131,6 +131,19 @@ def test_what_a_waker_did_before_it_joined_the_queue_is_not_blamed():
     assert 'Held up by thread 12 "holder", in hold > sort_keys' in text and "innocent" not in text
 
 
+@pytest.mark.parametrize("frames, holder", [
+    (("handle", "look_up", "latch"), 'thread 12 "holder", in hold > sort_keys'),
+    (("flush", "look_up", "latch"), 'thread 13 "late", in main > prepare'),
+])
+def test_a_queue_is_known_by_three_of_the_programs_frames_whoever_called_them(frames, holder):
+    """Two frames may be only the wrappers of every lock."""
+    stream = Stream(flags=HAS_WAKEUPS)
+    block(handler(stream).call("look_up", "latch", "pthread_mutex_lock"), 40 * MS, by_thread(40 * MS, 13)).ret(4)
+    late = stream.thread(13, name="late").start("main").leaf("prepare", 35 * MS).call("pool", *frames, "pthread_mutex_lock")
+    block(late, 39 * MS, by_thread(39 * MS, 12)).ret().leaf("rest", 2 * MS).ret(4)
+    assert verdict_of(with_holder(stream, "sort_keys").bytes(), "handle").endswith("Held up by " + holder)
+
+
 @pytest.mark.parametrize("preempted, words", [(36 * MS, "preempted in"), (24 * MS, "in")])
 def test_a_holder_that_hardly_ran_is_said_to_be_preempted(preempted, words):
     stream = Stream(flags=HAS_WAKEUPS)

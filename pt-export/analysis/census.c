@@ -50,6 +50,9 @@ static bool fits_hit(const struct census *census, const struct function_call *ca
 		       is_near(call->start, hit->time,
 			       min_u64(call->end - call->start, HIT_SLACK_NS)) &&
 		       trigger_hit_is(census->timeline, hit, TRIGGER_HIT);
+	/* A span was timed by the hit's own clock, so a near miss is another fiber's hit. */
+	if (call->span && !call->is_busy && call->span->start != entry)
+		return false;
 	if (call->flags & (CALL_INFERRED | CALL_CLIPPED) ? call->start + slack < entry
 							 : !is_near(call->start, entry, slack))
 		return false;
@@ -307,6 +310,22 @@ static void find_typical_range(struct census *census)
 	census->typical_to = to + to / 100;
 }
 
+/* A snapshot may hold only calls that shared the slow one's trouble. By the recorder's count of all
+ * calls, one that is nearer to the slowest than to the median is not typical. */
+static void cap_typical_range(struct census *census)
+{
+	if (census->latency.basis != LATENCY_OF_HISTOGRAM)
+		return;
+
+	uint64_t median = distribution_percentile(&census->latency.all, 50);
+	uint64_t halfway = (median + census->slowest.duration) / 2;
+
+	if (census->slowest.duration < least_standing_out(median))
+		return;
+	census->typical_from = census->typical_from > halfway ? 0 : census->typical_from;
+	census->typical_to = min_u64(census->typical_to, halfway);
+}
+
 bool census_is_typical(const struct census *census, const struct function_call *call)
 {
 	return call->number != census->slowest.number && !(call->flags & CALL_PARTIAL) &&
@@ -428,7 +447,10 @@ int census_take(struct error *err, struct census *census, struct timeline *timel
 	}
 	if (drop_namesakes(census) && count_calls(err, census) < 0)
 		return -1;
+	if (latency_find(err, &census->latency, timeline, &census->names) < 0)
+		return -1;
 	find_typical_range(census);
+	cap_typical_range(census);
 	find_unmatched_hit(census);
-	return latency_find(err, &census->latency, timeline, &census->names);
+	return 0;
 }

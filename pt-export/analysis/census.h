@@ -6,6 +6,8 @@
 #include "pt-export/timeline/replay.h"
 
 #define NAMESAKES_NOTE "other functions have this name too; their calls are left out"
+/* The packets' own timing is no finer than this. */
+#define LEAST_EXTRA_NS 50
 
 struct function_call {
 	uint64_t number, start, end;
@@ -52,6 +54,12 @@ struct census {
 	uint64_t pool_count; /* of whichever of the two gives the typical calls */
 	uint64_t typical_from, typical_to;
 };
+
+/* The least duration that stands out from a typical one. */
+static inline uint64_t least_standing_out(uint64_t typical)
+{
+	return typical + max_u64(typical / 5, LEAST_EXTRA_NS);
+}
 
 /* `function` is as the user names it, and "" for the trigger's. */
 int census_take(struct error *err, struct census *census, struct timeline *timeline,

@@ -55,7 +55,8 @@ static void describe_sampling(char *text, size_t size, struct sampling sampling,
 			 format_duration(sampling_period(sampling)).text, sampling.count,
 			 sampling.count == 1 ? "" : "s");
 	else if (sampling.is_used)
-		snprintf(text, size, "%s, but no sample was taken while a thread ran", start);
+		snprintf(text, size, "%s, but no sample %s while a thread ran", start,
+			 partly ? "that is shown was taken" : "was taken");
 }
 
 static uint64_t highest_probe_cost(const struct timeline *timeline)

@@ -1,7 +1,5 @@
 #include "pt-export/verdicts/slowest_call.h"
 
-/* The packets' own timing is no finer than this. */
-#define LEAST_EXTRA_NS 50
 /* An outlier is this many times as far above the median as the lower quartile is below it. */
 #define FENCE_SPREADS 10
 /* Fewer calls do not show what is typical. */
@@ -22,10 +20,8 @@ void slowest_call_free(struct slowest_call *slowest)
 
 uint64_t slowest_call_least_standing_out(const struct slowest_call *slowest)
 {
-	uint64_t typical =
-		(uint64_t)comparison_facts(&slowest->comparison, ROOT_PATH)->total.typical_time;
-
-	return typical + max_u64(typical / 5, LEAST_EXTRA_NS);
+	return least_standing_out(
+		(uint64_t)comparison_facts(&slowest->comparison, ROOT_PATH)->total.typical_time);
 }
 
 /* The recorder's --slower-than is the threshold, if it was given. Otherwise the faster half of the

@@ -226,6 +226,20 @@ def test_a_goroutine_that_may_have_run_unsampled_on_two_threads_is_not_parked():
     assert "parked" not in service.verdict() and "[unsampled]" in words_of(service.bytes(), "--explain")
 
 
+def test_a_goroutine_just_under_the_threshold_does_not_take_its_neighbours_hit():
+    length = END - START
+    service = Service(StreamWithKernel(trigger="handle", flags=HAS_WAKEUPS, slower_than=length))
+    for start in range(MS, START, MS):
+        service.add(start, 11, TIMED_CALL, source=("handle", 0), detail=1, values=[1000, start, INNOCENT, 11])
+    service.add(START, 11, TIMED_CALL, source=("handle", 0), detail=1, values=[length, START, VICTIM, 11])
+    service.add(END, 11, TRIGGER, source=("handle", 0), detail=2, values=[0, 0, START, length])
+    service.add(START + 1000, 11, TIMED_CALL, source=("handle", 0), detail=1, values=[length - MS // 2, START + 1000, HOLDER, 11])
+    for time in range(START + MS // 4, END - MS, MS):
+        for goroutine in VICTIM, HOLDER:
+            service.sample(time, 11, goroutine, f"serve;handle;{LOCK}", PARKED, MS)
+    assert [row["calls"] for row in rows(export(service.bytes(), "--outliers", "-f", "tsv"))] == ["1"]
+
+
 def test_goroutines_that_queue_on_one_thread_keep_their_own_hits():
     service = Service(StreamWithKernel(trigger="handle", flags=HAS_WAKEUPS))
     for number in range(3):

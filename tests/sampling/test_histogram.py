@@ -59,6 +59,18 @@ def test_a_call_is_not_called_the_slowest_if_a_slower_one_was_not_kept():
     assert "of 200001 calls, the slowest in the snapshots took 100 us" in text and "max 910 us" in text
 
 
+@pytest.mark.parametrize("others, typical", [((95, 96, 97), "no typical call"), ((2, 95, 96, 97, 98), "mean of 1 typical call,")])
+def test_calls_that_shared_the_slow_ones_trouble_are_not_typical(others, typical):
+    stream = SampledStream(trigger="handle", slower_than=99_000)
+    thread = stream.thread()
+    for number, length in enumerate((*others, 100), 1):
+        start = 200_000 * number
+        thread.timed(start, start + 1000 * length).samples(start + 500, length, "main;handle;grow")
+    thread.trigger(start + 100_000, start)
+    text = words(with_chunks(stream.bytes(), histogram()), "--explain")
+    assert re.search(r"Largest \w+: (100|9\d.\d) us .*handle > grow", text) and typical in text
+
+
 def test_outliers_counts_the_slow_calls_that_were_not_kept():
     assert "about 100 of 200000 calls were unusually slow, and the snapshots hold 10 of them" in words(
         biased(histogram()), "--outliers")

@@ -145,6 +145,8 @@ def score_call(claim: Claim, call: Call, truth: Truth) -> Score:
     # Without wake-ups, the wait for a CPU after one is part of the time that a thread is blocked.
     if shares["preempted"] >= FAIR_SHARE and claim.phrase == "blocked" and truth.engine.endswith("-user"):
         scores.append(unsure("says only blocked for preempted"))
+    if truth.ran_long(call) and claim.phrase == RUNNING:
+        scores.append(max(_score_path(claim.path, RUNNING, truth.answer.victim, truth), Score(Grade.ASIDE, "it did run that long")))
     if shares["unknown"] >= FAIR_SHARE:
         scores.append(Score(Grade.ASIDE, "the service does not know why that call was slow"))
     return min(scores)

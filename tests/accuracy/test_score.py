@@ -120,6 +120,14 @@ def test_a_real_preemption_is_neither_right_nor_wrong() -> None:
     assert grade(RAN + "top > mid", replace(truth, language="go")) == "wrong"
 
 
+def test_a_victim_of_preemption_may_be_slow_by_its_own_work() -> None:
+    truth = replace(truth_of("preemption"), threshold_ns=8 * MS)
+    assert truth.disturbance() is None and grade(RAN + "top > mid > site", truth) == "wrong"
+    truth.calls[-1] = call(31, cpu=9, delay=22, plant=30, planted=True)
+    assert truth.disturbance() == "a planted call was slow without its rival"
+    assert [grade(RAN + path, truth) for path in ("top > mid > site", "top > other")] == ["aside", "wrong"]
+
+
 @pytest.mark.parametrize("planted, reason", [
     (call(31, cpu=31, plant=30), None),
     (call(31, cpu=16, delay=15, plant=30), "a planted call was also preempted"),

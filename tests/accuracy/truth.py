@@ -99,6 +99,10 @@ class Truth:
         """A goroutine is charged its threads' delay even while they run others, so the plant's share may be too low."""
         return self.language == "go" and self.cause != "preemption" and call.plant_ns >= self.threshold_ns
 
+    def ran_long(self, call: Call) -> bool:
+        """A victim of preemption computes until its rival is done. If the rival is late, that alone can make it slow."""
+        return self.cause == "preemption" and bool(call.planted) and call.wall_ns - call.delay_ns >= self.threshold_ns
+
     def shares(self, call: Call) -> dict[str, float]:
         """Of a slow call's extra time: the plant's, what other work took, and what nothing accounts for."""
         if self.modelled:
@@ -135,6 +139,8 @@ class Truth:
         for call in self.planted:
             if self.shares(call)["preempted"] >= FAIR_SHARE:
                 return "a planted call was also preempted"
+            if self.ran_long(call):
+                return "a planted call was slow without its rival"
             if self.shares(call)["plant"] < CLEAR_SHARE or call.plant_ns < 1.2 * self.threshold_ns:
                 return "the plant did not take"
         if self.answer.chain and self.was_preempted(self.answer.chain[-1]):

@@ -429,18 +429,29 @@ INLINE void span_resumes(struct followed_thread *thread, const struct kernel_sta
 	thread->blocked_at = 0;
 }
 
-/* Some kernels leave a few switches out of the tracepoint, so a thread may leave a CPU that it was
- * not seen to take. The CPU time that it has used since tells when it did. */
-INLINE void make_up_arrival(struct followed_thread *thread, const struct kernel_state *shared,
-			    struct ids ids, uint64_t ran, uint64_t now)
+/* Some kernels leave a few switches out of the tracepoint, so the current thread may leave a CPU
+ * that it was not seen to take. The CPU time that it has used since tells when it did. Inlined,
+ * this would take on_switch over the stack limit of Linux 6.1. */
+APART int make_up_arrival(struct followed_thread *thread, uint32_t tid, uint64_t now)
 {
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct kernel_state *shared = element(&state, 0);
+
+	if (!thread || !shared)
+		return 0;
+
+	uint64_t ran = task->se.sum_exec_runtime - thread->cpu_time;
 	uint64_t ready = thread->woken_at > thread->left_at ? thread->woken_at : thread->left_at;
 	uint64_t arrived = ready + ran < now ? now - ran : ready;
 
-	span_resumes(thread, shared, ids.tid,
-		     arrived > thread->blocked_at ? arrived : thread->blocked_at);
-	if (settings.watches_waits)
-		switch_in_late(thread, ids, arrived);
+	if (thread->cpu_time) {
+		span_resumes(thread, shared, tid,
+			     arrived > thread->blocked_at ? arrived : thread->blocked_at);
+		if (settings.watches_waits)
+			switch_in_late(thread, (struct ids){ thread->pid, tid }, arrived);
+	}
+	thread->cpu_time = task->se.sum_exec_runtime;
+	return 0;
 }
 
 SEC("tp_btf/sched_switch") int on_switch(uint64_t *arguments)
@@ -459,11 +470,8 @@ SEC("tp_btf/sched_switch") int on_switch(uint64_t *arguments)
 		thread->is_traced = !thread->is_traced;
 		send_notice(&span_ring, RECORD_TRACED, leaving, now);
 	}
-	if (thread && thread->cpu_time)
-		make_up_arrival(thread, shared, leaving,
-				previous->se.sum_exec_runtime - thread->cpu_time, now);
 	if (thread)
-		thread->cpu_time = previous->se.sum_exec_runtime;
+		make_up_arrival(thread, leaving.tid, now);
 	if (settings.watches_waits)
 		note_run(cpu, previous, leaving, now);
 	if (thread && settings.watches_waits)

@@ -300,6 +300,9 @@ OPAQUE static void *holds(void *unused)
 {
 	pthread_mutex_lock(&lock);
 	sink = -1;
+	/* glibc sets the word to 2 once a thread waits, however late that thread comes. */
+	while (__atomic_load_n(&lock.__data.__lock, __ATOMIC_RELAXED) != 2)
+		spin(100);
 	spin(40000);
 	pthread_mutex_unlock(&lock);
 	NO_TAIL_CALL();

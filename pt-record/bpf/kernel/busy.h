@@ -41,12 +41,12 @@ APART int time_busy_span(const struct open_span *span, uint64_t now)
 	if (!span || !shared || !cpu)
 		return 0;
 
-	struct visit visit = { .hit = { now, .pid = span->pid, .tid = span->tid } };
+	struct probe_hit end = { now, .pid = span->pid, .tid = span->tid };
 	bool is_slow = now - span->start >= shared->threshold;
 
 	count(&cpu->busy_counts.totals.started, 1);
 	span_counts_add_timed(&cpu->busy_counts, now - span->start);
-	if (is_worth_reporting(span, is_slow) && !report_span(span, &visit, is_slow))
+	if (is_worth_reporting(span, is_slow) && !report_span(span, &end, is_slow))
 		count(&cpu->busy_counts.totals.unreported, is_slow);
 	return 0;
 }

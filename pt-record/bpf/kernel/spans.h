@@ -296,9 +296,9 @@ APART int report_hit(const struct probe *probe, const struct visit *visit)
 	return true;
 }
 
-APART int report_span(const struct open_span *span, const struct visit *visit, bool is_slow)
+APART int report_span(const struct open_span *span, const struct probe_hit *end, bool is_slow)
 {
-	struct span_record *record = span && visit ? reserve_span(&visit->hit) : NULL;
+	struct span_record *record = span && end ? reserve_span(end) : NULL;
 
 	if (!record)
 		return false;
@@ -395,7 +395,7 @@ INLINE void visit_end(void *context, struct kernel_state *shared, struct span_to
 	if (is_slow &&
 	    (settings.keeps_return_stacks || (settings.has_key && settings.takes_samples)))
 		send_hit_stack(context, shared, visit);
-	if (is_worth_reporting(span, is_slow) && !report_span(span, visit, is_slow))
+	if (is_worth_reporting(span, is_slow) && !report_span(span, &visit->hit, is_slow))
 		count(&totals->unreported, is_slow);
 	span_release(spans, span);
 }

@@ -301,6 +301,23 @@ INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, stru
 	}
 }
 
+INLINE void send_untold_wake(const struct followed_thread *thread, struct ids ids, uint64_t now)
+{
+	if (settings.watches_wakeups && thread->woken_at && !thread->is_preempted &&
+	    !thread->has_told_wake)
+		send_wake(NULL, thread, ids, now);
+}
+
+/* `left_at` is 0 if the wait's start has been told. */
+INLINE void fill_ended_wait(struct wait_record *record, const struct followed_thread *thread,
+			    struct ids ids, uint64_t left_at, uint64_t now)
+{
+	fill_head(&record->head, RECORD_ENDED_WAIT, ids, now);
+	record->left_at = left_at;
+	record->left_cpu = thread->left_cpu;
+	record->is_preempted = thread->is_preempted;
+}
+
 INLINE void tell_ended_wait(uint64_t *arguments, const struct followed_thread *thread,
 			    struct ids ids, uint64_t left_at, uint64_t now)
 {
@@ -313,14 +330,11 @@ INLINE void tell_ended_wait(uint64_t *arguments, const struct followed_thread *t
 		note_loss();
 		return;
 	}
-	fill_head(&record->wait.head, RECORD_ENDED_WAIT, ids, now);
-	record->wait.left_at = left_at;
+	fill_ended_wait(&record->wait, thread, ids, left_at, now);
 	record->runnable_at =
 		thread->is_preempted || (thread->woken_at && thread->woken_at < thread->left_at)
 			? thread->left_at
 			: thread->woken_at;
-	record->wait.left_cpu = thread->left_cpu;
-	record->wait.is_preempted = thread->is_preempted;
 	record->has_idled = thread->is_preempted &&
 			    (thread->left_to_idle ||
 			     (!previous->pid && queue_cpu == bpf_get_smp_processor_id()));
@@ -359,9 +373,7 @@ INLINE void switch_in(uint64_t *arguments, struct followed_thread *thread, struc
 			is_worth_keeping(thread->waiting_span, now - left_at, now));
 
 	if (is_kept || settings.keeps_every_wait) {
-		if (settings.watches_wakeups && thread->woken_at && !thread->is_preempted &&
-		    !thread->has_told_wake)
-			send_wake(NULL, thread, ids, now);
+		send_untold_wake(thread, ids, now);
 		tell_ended_wait(arguments, thread, ids, is_untold ? left_at : 0, now);
 		if (is_untold && is_kept)
 			send_wait_object(address_of((void *)arguments[2]), thread, ids.tid, left_at,
@@ -387,15 +399,10 @@ INLINE void switch_in_late(struct followed_thread *thread, struct ids ids, uint6
 	struct stack_record *stack = is_untold ? element(&buffers, thread->buffer - 1) : NULL;
 	struct ended_wait_record *record;
 
-	if (settings.watches_wakeups && thread->woken_at && !thread->is_preempted &&
-	    !thread->has_told_wake)
-		send_wake(NULL, thread, ids, arrived);
+	send_untold_wake(thread, ids, arrived);
 	record = bpf_ringbuf_reserve(&thread_ring, sizeof(*record), 0);
 	if (record) {
-		fill_head(&record->wait.head, RECORD_ENDED_WAIT, ids, arrived);
-		record->wait.left_at = is_untold ? left_at : 0;
-		record->wait.left_cpu = thread->left_cpu;
-		record->wait.is_preempted = thread->is_preempted;
+		fill_ended_wait(&record->wait, thread, ids, is_untold ? left_at : 0, arrived);
 		record->runnable_at = 0;
 		bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 	} else {
@@ -430,8 +437,7 @@ INLINE void span_resumes(struct followed_thread *thread, const struct kernel_sta
 }
 
 /* Some kernels leave a few switches out of the tracepoint, so the current thread may leave a CPU
- * that it was not seen to take. The CPU time that it has used since tells when it did. Inlined,
- * this would take on_switch over the stack limit of Linux 6.1. */
+ * that it was not seen to take. The CPU time that it has used since tells when it did. */
 APART int make_up_arrival(struct followed_thread *thread, uint32_t tid, uint64_t now)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -444,13 +450,10 @@ APART int make_up_arrival(struct followed_thread *thread, uint32_t tid, uint64_t
 	uint64_t ready = thread->woken_at > thread->left_at ? thread->woken_at : thread->left_at;
 	uint64_t arrived = ready + ran < now ? now - ran : ready;
 
-	if (thread->cpu_time) {
-		span_resumes(thread, shared, tid,
-			     arrived > thread->blocked_at ? arrived : thread->blocked_at);
-		if (settings.watches_waits)
-			switch_in_late(thread, (struct ids){ thread->pid, tid }, arrived);
-	}
-	thread->cpu_time = task->se.sum_exec_runtime;
+	span_resumes(thread, shared, tid,
+		     arrived > thread->blocked_at ? arrived : thread->blocked_at);
+	if (settings.watches_waits)
+		switch_in_late(thread, (struct ids){ thread->pid, tid }, arrived);
 	return 0;
 }
 
@@ -470,8 +473,10 @@ SEC("tp_btf/sched_switch") int on_switch(uint64_t *arguments)
 		thread->is_traced = !thread->is_traced;
 		send_notice(&span_ring, RECORD_TRACED, leaving, now);
 	}
-	if (thread)
+	if (thread && thread->cpu_time)
 		make_up_arrival(thread, leaving.tid, now);
+	if (thread)
+		thread->cpu_time = previous->se.sum_exec_runtime;
 	if (settings.watches_waits)
 		note_run(cpu, previous, leaving, now);
 	if (thread && settings.watches_waits)

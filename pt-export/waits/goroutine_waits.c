@@ -190,6 +190,8 @@ static int pass_queue(struct error *err, struct wait_chain *chain, struct chain_
 	struct waiting_path path, queue = { .path = turn->queue };
 	struct chain_turn before = *turn;
 
+	if (turn->queue == GIL_QUEUE)
+		return 0;
 	for (const struct goroutine_event *event = history.first;
 	     event != history.end && event->time <= turn->limit; event++) {
 		if (event->state != GOROUTINE_RELEASED || event->time <= turn->from)

@@ -22,6 +22,13 @@ static inline bool stage_shows_thread(const struct stage *stage)
 	return stage->track != NO_TRACK && stage_kind_of(stage->kind) != STAGE_ASIDE;
 }
 
+/* Whether the request has yet to reach the thread that serves it. `stage` may be NULL. */
+static inline bool stage_is_on_its_way(const struct stage *stage)
+{
+	return stage && (stage_kind_of(stage->kind) == STAGE_SOCKET ||
+			 stage_kind_of(stage->kind) == STAGE_QUEUE);
+}
+
 /* The span's stage at `time`, or else its last. The span must have stages. */
 const struct stage *span_stage_at(const struct spans *spans, const struct timed_span *span,
 				  uint64_t time);

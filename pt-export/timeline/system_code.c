@@ -28,6 +28,11 @@ bool is_kernel_code(const struct labels *labels, const struct label *label)
 	return is_in(labels, label, "[kernel]");
 }
 
+bool is_interpreter(const struct labels *labels, const struct label *label)
+{
+	return strcmp(labels_text(labels, label->name), "Interpreter") == 0;
+}
+
 /* Only its name tells a stub from the program. V8 marks its stubs. HotSpot has a hundred kinds, but
  * none has the punctuation of a method's name. Its interpreter stands for the methods that it runs.
  */
@@ -39,7 +44,7 @@ bool is_scripted_code(const struct labels *labels, const struct label *label)
 	    starts_with(name, "[jit]+0x") ||
 	    matches_any("Builtin:* BytecodeHandler:* Handler:* Stub:*", name))
 		return false;
-	return !labels->have_hotspot || strpbrk(name, ".:;") || strcmp(name, "Interpreter") == 0;
+	return !labels->have_hotspot || strpbrk(name, ".:;") || is_interpreter(labels, label);
 }
 
 bool is_runtime_glue(const struct labels *labels, const struct label *label)
@@ -73,7 +78,8 @@ static bool is_standard_library(const char *name)
 		       "runtime[./]* sync[./]* time.* syscall.* internal/* os.* net.* std::* <std::* "
 		       "net/http.(?Client).* net/http.(?Transport).* net/http.(?persistConn).* net/http.send "
 		       "net/http.Get net/http.Post* "
-		       "core::* <core::* alloc::* <alloc::* java.* jdk.* sun.* Ljava/* Ljdk/*",
+		       "core::* <core::* alloc::* <alloc::* tokio::* <tokio::* mio::* "
+		       "java.* jdk.* sun.* Ljava/* Ljdk/*",
 		       space ? space + 1 : name);
 }
 

@@ -9,6 +9,8 @@ bool is_system_code(const struct labels *labels, const struct label *label);
 bool is_kernel_code(const struct labels *labels, const struct label *label);
 /* Whether the label's name is only an object and an address. */
 bool is_nameless(const struct labels *labels, const struct label *label);
+/* HotSpot's interpreter, which stands for whatever methods it runs. */
+bool is_interpreter(const struct labels *labels, const struct label *label);
 /* Whether the label is one of the program's own functions, run by a JIT or an interpreter. */
 bool is_scripted_code(const struct labels *labels, const struct label *label);
 /* Whether the label is a runtime's frame between a scripted function and its callee. */

@@ -1,6 +1,6 @@
 #include "pt-export/verdicts/outliers.h"
 
-#include "pt-export/timeline/system_code.h"
+#include "pt-export/verdicts/outlier_groups.h"
 
 /* A path wins the vote if it is the cause of at least 1/N of the calls that pass through it. */
 #define VOTE_DIVISOR 4
@@ -225,171 +225,6 @@ static int explain_together(struct error *err, struct finder *finder)
 	return 0;
 }
 
-/* ---- Groups */
-
-/* Whether the cause strikes a call wherever the call happens to be. */
-static bool is_placeless(const struct verdict *verdict)
-{
-	return time_kind_is_imposed(verdict->kind) || verdict->kind == TIME_STOPPED;
-}
-
-static enum stage_kind stage_of(const struct outlier *outlier)
-{
-	return outlier->verdict.stage ? stage_kind_of(outlier->verdict.stage->kind) : STAGE_SERVED;
-}
-
-static bool is_one_incident(const struct outlier *a, const struct outlier *b)
-{
-	const struct culprit *first = &a->verdict.culprit, *second = &b->verdict.culprit;
-
-	if (first->holder.cause != WAIT_THREAD || second->holder.cause != WAIT_THREAD ||
-	    stage_of(a) != stage_of(b))
-		return false;
-	return (first->path && first->path == second->path && a->verdict.kind == b->verdict.kind) ||
-	       (first->holder.track == second->holder.track &&
-		first->holder.tid == second->holder.tid &&
-		first->holder.goroutine == second->holder.goroutine && outliers_overlap(a, b));
-}
-
-/* Whether both calls queued behind one piece of work, even if the samples point a frame deeper for
- * one of them. */
-static bool stood_together(const struct path_tree *tree, const struct outlier *a,
-			   const struct outlier *b)
-{
-	const struct verdict *first = &a->verdict, *second = &b->verdict;
-
-	return stage_of(a) != STAGE_SERVED && first->kind == second->kind &&
-	       outliers_overlap(a, b) && first->path > ROOT_PATH && second->path > ROOT_PATH &&
-	       !first->is_wait &&
-	       (path_tree_leads_through(tree, first->path, second->path) ||
-		path_tree_leads_through(tree, second->path, first->path));
-}
-
-static bool has_same_cause(const struct path_tree *tree, const struct outlier *a,
-			   const struct outlier *b)
-{
-	const struct verdict *first = &a->verdict, *second = &b->verdict;
-
-	if (is_one_incident(a, b) || stood_together(tree, a, b))
-		return true;
-	if (first->kind == TIME_UPSTREAM && second->kind == TIME_UPSTREAM)
-		return first->object == second->object;
-	if (first->kind != second->kind || is_placeless(first))
-		return first->kind == second->kind;
-	return first->path == second->path && first->culprit.path == second->culprit.path &&
-	       first->culprit.waker.cause == second->culprit.waker.cause &&
-	       first->culprit.holder.name == second->culprit.holder.name;
-}
-
-static int compare_calls(const void *left, const void *right)
-{
-	const struct outlier *a = left, *b = right;
-
-	if (a->group != b->group || a->place != b->place)
-		return compare_u64(a->group, b->group) ?: compare_u64(a->place, b->place);
-	return compare_u64(b->extra, a->extra) ?: compare_u64(a->call.number, b->call.number);
-}
-
-/* Each call joins the group of the worst earlier call with the same cause, or else starts a
- * group. */
-static int sort_into_groups(struct error *err, struct outliers *result)
-{
-	AUTO(array_free) ARRAY(size_t) leaders = { 0 };
-	AUTO(map_free) struct map places = { 0 };
-
-	ARRAY_SORT(&result->calls, compare_calls);
-	for (size_t i = 0; i < result->calls.count; i++) {
-		struct outlier *outlier = &result->calls.items[i];
-		size_t leader = 0;
-
-		while (leader < leaders.count &&
-		       !has_same_cause(&result->slowest.comparison.tallier.paths,
-				       &result->calls.items[leaders.items[leader]], outlier))
-			leader++;
-		if (leader == leaders.count && ARRAY_PUSH(err, &leaders, i) < 0)
-			return -1;
-
-		uint64_t key = (uint64_t)leader << 32 |
-			       (is_placeless(&outlier->verdict) ? 0 : outlier->verdict.path);
-
-		outlier->group = leader;
-		outlier->place = map_get(&places, key) ?: i + 1;
-		if (map_put(err, &places, key, outlier->place) < 0)
-			return -1;
-	}
-	ARRAY_SORT(&result->calls, compare_calls);
-	return 0;
-}
-
-/* The name of the innermost function on the path that is the program's own. For a wait, that is a
- * caller of the function that waits. */
-static uint32_t own_function(const struct finder *finder, uint32_t path)
-{
-	const struct tallier *tallier = &finder->comparison->tallier;
-
-	for (; path > ROOT_PATH; path = finder->tree->by_id.items[path].parent) {
-		const struct path_tally *tally = &tallier->by_path.items[path];
-		const struct label *label = labels_get(tallier->labels, tally->longest.label);
-
-		if (!tally->kind.is_at_place && !tally->kind.is_below_place &&
-		    !is_system_code(tallier->labels, label) &&
-		    strcmp(labels_text(tallier->labels, label->name), "Interpreter") != 0 &&
-		    (tally->kind.own == TIME_SIGNAL || !is_nameless(tallier->labels, label)))
-			break;
-	}
-	return finder->tree->by_id.items[path].name;
-}
-
-static struct outlier_group sum_group(const struct finder *finder, const struct outlier *first,
-				      size_t count)
-{
-	struct outlier_group group = {
-		first, count, .path = is_placeless(&first->verdict) ? 0 : first->verdict.path
-	};
-	bool has_one_name = true;
-
-	for (const struct outlier *each = first; each < first + count; each++) {
-		while (!path_tree_leads_through(finder->tree, each->verdict.path, group.path))
-			group.path = finder->tree->by_id.items[group.path].parent;
-		has_one_name &= own_function(finder, each->verdict.path) ==
-				own_function(finder, first->verdict.path);
-		group.total_extra += each->extra;
-		group.preempted += each->preempted;
-		group.is_sampled |= each->verdict.is_sampled && !is_placeless(&each->verdict);
-		group.samples += samples_in(finder, each, each->verdict.path);
-	}
-	if (has_one_name && group.path)
-		group.path = first->verdict.path;
-	group.name = own_function(finder, group.path);
-	return group;
-}
-
-static int compare_groups(const void *left, const void *right)
-{
-	const struct outlier_group *a = left, *b = right;
-
-	return compare_u64(b->total_extra, a->total_extra)
-		       ?: compare_u64(a->calls->call.number, b->calls->call.number);
-}
-
-static int form_groups(struct error *err, const struct finder *finder)
-{
-	struct outliers *result = finder->result;
-
-	if (sort_into_groups(err, result) < 0)
-		return -1;
-	for (size_t first = 0, end = 0; first < result->calls.count; first = end) {
-		while (end < result->calls.count &&
-		       result->calls.items[end].group == result->calls.items[first].group)
-			end++;
-		if (ARRAY_PUSH(err, &result->groups,
-			       sum_group(finder, &result->calls.items[first], end - first)) < 0)
-			return -1;
-	}
-	ARRAY_SORT(&result->groups, compare_groups);
-	return 0;
-}
-
 int outliers_find(struct error *err, struct outliers *outliers, struct question question)
 {
 	struct slowest_call *slowest = &outliers->slowest;
@@ -409,5 +244,7 @@ int outliers_find(struct error *err, struct outliers *outliers, struct question 
 		in_histograms += latency_count_from(timeline, &timeline->recordings.items[i],
 						    slowest_call_threshold(slowest, i));
 	outliers->count_of_all = max_u64(outliers->calls.count, in_histograms);
-	return form_groups(err, &finder);
+	ARRAY_EACH(outlier, &outliers->calls)
+		outlier->samples = samples_in(&finder, outlier, outlier->verdict.path);
+	return outliers_form_groups(err, outliers);
 }

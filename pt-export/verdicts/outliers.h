@@ -1,7 +1,7 @@
 /* Groups a function's unusually slow calls by their causes.
  *
- * Each call gets a verdict, as --explain's does. Calls that one holder kept waiting are one group,
- * wherever each of them waited. Samples need two more steps. How deep a sampled call's cause lies
+ * Each call gets a verdict, as --explain's does, and outlier_groups.h then sorts the calls.
+ * Samples need two more steps. How deep a sampled call's cause lies
  * is partly chance, so calls that share a path vote on the depth. And the calls with too few
  * samples to tell are pooled, and compared as one. */
 #pragma once
@@ -13,6 +13,7 @@ struct outlier {
 	struct verdict verdict;
 	uint64_t extra, preempted;
 	size_t first_leaf, leaf_count; /* where its samples fell; see outliers.c */
+	uint64_t samples; /* on the verdict's path */
 	size_t group; /* the number of its group, while groups are formed */
 	size_t place; /* orders the paths within a group, by their worst calls */
 };
@@ -32,6 +33,7 @@ struct outlier_group {
 	uint32_t name; /* of the innermost function on the path that is the program's own */
 	uint64_t total_extra, preempted;
 	uint64_t samples; /* on the path */
+	bool is_named_by_holder; /* the path has no such function, so `name` is the holder's */
 	bool is_sampled; /* the path is known from samples */
 };
 

@@ -404,12 +404,6 @@ const struct stage *verdict_stage(const struct timeline *whole, const struct com
 	return named ?: served;
 }
 
-static bool is_on_its_way(const struct stage *stage)
-{
-	return stage && (stage_kind_of(stage->kind) == STAGE_SOCKET ||
-			 stage_kind_of(stage->kind) == STAGE_QUEUE);
-}
-
 static int find_culprit(struct error *err, const struct verdict_basis *basis,
 			const struct function_call *call, struct verdict *verdict)
 {
@@ -451,7 +445,7 @@ static int find_culprit(struct error *err, const struct verdict_basis *basis,
 	/* A request that has not reached its thread yet is delayed by the collection, wherever that
 	 * thread waited for it. */
 	if (culprit->kind == TIME_GC &&
-	    (verdict->kind == TIME_SAFEPOINT || is_on_its_way(verdict->stage)))
+	    (verdict->kind == TIME_SAFEPOINT || stage_is_on_its_way(verdict->stage)))
 		verdict->kind = TIME_GC;
 	return 0;
 }

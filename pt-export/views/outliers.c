@@ -8,6 +8,7 @@
 #include "pt-export/formats/stage_wording.h"
 #include "pt-export/formats/verdict_wording.h"
 #include "pt-export/formats/wording.h"
+#include "pt-export/timeline/stages.h"
 #include "pt-export/views/view.h"
 
 #define GROUPS_IN_TEXT 10
@@ -68,8 +69,11 @@ static void describe_cause(struct prose *prose, const struct outlier_group *grou
 	prose_printf(prose, "%s", phrase);
 	if (!group->path)
 		return;
-	prose_printf(prose, "%sin ", *phrase ? " " : "");
-	prose_name(prose, group->name);
+	if (!*phrase || !is_stage_frame(labels_text(prose->labels, group->name))) {
+		prose_printf(prose, "%s%s ", *phrase ? " " : "",
+			     group->is_named_by_holder ? "behind" : "in");
+		prose_name(prose, group->name);
+	}
 	describe_stage_of(prose, verdict);
 }
 

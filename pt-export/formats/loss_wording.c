@@ -24,14 +24,15 @@ static void describe_untimed(const struct census *census, struct buffer *text)
 			      untimed, plural(untimed), untimed == 1 ? "it" : "them");
 }
 
-/* Skips untimed spans and missing wake-ups, which have notes of their own where they matter. */
+/* Skips untimed spans and missing wake-ups, which have notes of their own where they matter.
+ * Late sends may hide other slow requests, but take nothing from the one that is explained. */
 static void describe_kind(const struct census *census, const struct function_call *call,
 			  enum fact_kind kind, struct buffer *text)
 {
 	struct timeline *timeline = census->timeline;
 	uint64_t total = outcome_total(timeline, kind);
 
-	if (!total || kind == LOSS_WAKEUPS_DENIED || kind == LOSS_LATE_SENDS ||
+	if (!total || kind == LOSS_WAKEUPS_DENIED || (kind == LOSS_LATE_SENDS && call) ||
 	    (kind >= LOSS_SPANS_NO_UNTIL && kind <= LOSS_SPANS_STILL_OPEN))
 		return;
 	if (!call || outcome_fact(timeline, timeline_recording_of(timeline, call->track), kind,

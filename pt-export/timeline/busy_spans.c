@@ -21,6 +21,7 @@ struct moment {
 		MOMENT_HIT,
 		MOMENT_POLL,
 		MOMENT_SUMMED, /* waits that are known only by their sum */
+		MOMENT_SPARE, /* a wait of a Go thread that has no goroutine */
 		MOMENT_PARK, /* a wait for another thread */
 		MOMENT_WAIT,
 	} kind;
@@ -29,6 +30,7 @@ struct moment {
 struct scan {
 	struct classifier classifier;
 	bundle_search poll_search;
+	uint32_t go_scheduler, go_monitor; /* the text ids of those functions */
 	/* The current thread's. */
 	ARRAY(struct moment) moments;
 	struct map wait_counts; /* by path */
@@ -102,7 +104,7 @@ static int add_spans(struct error *err, const struct scan *scan, struct timeline
 
 	ARRAY_EACH(moment, &scan->moments) {
 		bool is_idle = moment->kind == MOMENT_POLL || moment->kind == MOMENT_SUMMED ||
-			       (usual && moment->path == usual);
+			       moment->kind == MOMENT_SPARE || (usual && moment->path == usual);
 		bool is_cut = moment->kind == MOMENT_ENDS && !scan->has_hit;
 
 		if (left_idle &&
@@ -147,6 +149,15 @@ static int enter(struct error *err, struct scan *scan, const struct replay *repl
 						     .snapshot = replay->snapshot, MOMENT_BEGINS });
 }
 
+static bool is_spare_in_go(const struct scan *scan, const struct replay *replay)
+{
+	for (const struct call *call = replay->call; call > replay->stack.items; call--) {
+		if (call->name == scan->go_scheduler || call->name == scan->go_monitor)
+			return true;
+	}
+	return false;
+}
+
 /* A poll is an idle wait even if it returns at once. */
 static int leave(struct error *err, struct scan *scan, const struct replay *replay)
 {
@@ -165,6 +176,10 @@ static int leave(struct error *err, struct scan *scan, const struct replay *repl
 	if (!(call->flags & CALL_BLOCKED) || note.kind.waiting == TIME_POLL ||
 	    time_kind_is_lock(note.kind.own))
 		return 0;
+	if (is_spare_in_go(scan, replay)) {
+		wait.kind = MOMENT_SPARE;
+		return ARRAY_PUSH(err, &scan->moments, wait);
+	}
 	if (note.kind.own == TIME_CONDITION || note.kind.own == TIME_FUTEX ||
 	    replay->track->runs_goroutines)
 		wait.kind = MOMENT_PARK;
@@ -256,6 +271,8 @@ static int scan_timeline(struct error *err, struct timeline *timeline, bool take
 	AUTO(replay_deinit) struct replay replay = { 0 };
 	AUTO(scan_free)
 	struct scan scan = { classifier_init(timeline->labels),
+			     .go_scheduler = labels_add_text(timeline->labels, "runtime.schedule"),
+			     .go_monitor = labels_add_text(timeline->labels, "runtime.sysmon"),
 			     .takes_beginnings = takes_beginnings };
 	const struct recording *recording = NULL;
 	int step;

@@ -154,6 +154,11 @@ static bool stood_together(const struct path_tree *tree, const struct outlier *a
 		path_tree_leads_through(tree, second->path, first->path));
 }
 
+static bool waits_for_collection(const struct verdict *verdict)
+{
+	return verdict->kind == TIME_GC && verdict->is_wait;
+}
+
 static bool has_same_cause(const struct path_tree *tree, const struct outlier *a,
 			   const struct outlier *b)
 {
@@ -163,6 +168,9 @@ static bool has_same_cause(const struct path_tree *tree, const struct outlier *a
 		return true;
 	if (first->kind == TIME_UPSTREAM && second->kind == TIME_UPSTREAM)
 		return first->object == second->object;
+	/* Which function met a collection is chance. */
+	if (waits_for_collection(first) && waits_for_collection(second))
+		return stage_of(a) == stage_of(b) && first->culprit.path == second->culprit.path;
 	if (first->kind != second->kind || is_placeless(first))
 		return first->kind == second->kind;
 	return first->path == second->path && first->culprit.path == second->culprit.path &&

@@ -433,10 +433,13 @@ static int find_culprit(struct error *err, const struct verdict_basis *basis,
 	}
 	if (wait_chain_follow(err, &chain) < 0 || culprit_find_holder(err, &chain, culprit) < 0)
 		return -1;
-	/* A timer ends a try for a lock, but it is not why the lock was unavailable. */
-	if (time_kind_is_lock(verdict->kind) && culprit->holder.cause != WAIT_THREAD)
+	/* A timer ends a try, but it is not why a lock was unavailable or a collection went on. */
+	bool is_tried = time_kind_is_lock(verdict->kind) || verdict->kind == TIME_GC ||
+			verdict->kind == TIME_SAFEPOINT;
+
+	if (is_tried && culprit->holder.cause != WAIT_THREAD)
 		culprit->holder.cause = 0;
-	if (time_kind_is_lock(verdict->kind) && culprit->waker.cause != WAIT_THREAD)
+	if (is_tried && culprit->waker.cause != WAIT_THREAD)
 		culprit->waker.cause = 0;
 	/* The chain ends at a thread that waited for a lock too, and whose own holder is not known.
 	 * It may have stood in the same queue, so it is not known to have held anything. */

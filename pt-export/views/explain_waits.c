@@ -134,7 +134,9 @@ static void put_thread(struct printer *printer, const struct chain_link *link, i
 		printer->lacks_a_waker |= above->has_ended;
 	} else if (waker_is_recorded(waker)) {
 		ending = has_children(printer, link) ? ", which meanwhile was in"
-						     : ", which has no trace of that time";
+			 : waker_hides_goroutine(printer->chain->index->timeline, waker)
+				 ? ", for a goroutine that is not known"
+				 : ", which has no trace of that time";
 	} else if (waker->cause == WAIT_THREAD && waker->tid != UNKNOWN_ID) {
 		ending = ", outside the recording";
 	}

@@ -34,9 +34,8 @@ static int follow_level(struct error *err, struct wait_chain *chain, struct repl
 				return -1;
 			continue;
 		}
-		/* The thread may have run any number of goroutines before the one that woke us. */
 		if (key.kind == LINK_WAKER &&
-		    chain->index->timeline->tracks.items[turn->track].runs_goroutines)
+		    waker_hides_goroutine(chain->index->timeline, &key.waker))
 			continue;
 		/* What a preempter waited for later did not delay us. */
 		if (key.kind != LINK_PREEMPTER && (chain_pass_queue(err, chain, turn) < 0 ||

@@ -27,6 +27,14 @@ static inline bool waker_is_recorded(const struct waker *waker)
 	return waker->track != NO_TRACK || waker->goroutine;
 }
 
+/* Whether the waker is a Go thread, which may have run any number of goroutines before the one that
+ * made the wake-up. */
+static inline bool waker_hides_goroutine(const struct timeline *timeline, const struct waker *waker)
+{
+	return !waker->goroutine && waker->track != NO_TRACK &&
+	       timeline->tracks.items[waker->track].runs_goroutines;
+}
+
 struct wait {
 	uint64_t start, woken, end; /* `woken` is `end` if it is not known */
 	/* A wait that times out and is begun again at once, at the same path, is one wait. */

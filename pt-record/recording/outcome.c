@@ -123,11 +123,13 @@ static void report_calls(const struct recorder *recorder, const struct span_cens
 	report_untimed(recorder, census, LOSS_REQUESTS_HELD, totals->held, HELD_REASON);
 	report_untimed(recorder, census, LOSS_REQUESTS_UNANSWERED, totals->unanswered,
 		       UNANSWERED_REASON);
-	if (totals->late_sends)
+	if (totals->late_sends) {
 		ledger_lose(LOSS_LATE_SENDS, totals->late_sends);
-	if (totals->late_sends && !recorder->hits)
-		notice("%" PRIu64 " times, %s", totals->late_sends,
+		notice("%" PRIu64
+		       " time%s, %s; to time a whole reply, name the handler with --trigger FUNCTION",
+		       totals->late_sends, totals->late_sends == 1 ? "" : "s",
 		       loss_description(LOSS_LATE_SENDS));
+	}
 	if (lacks_key(recorder, totals)) {
 		report_untimed(recorder, census, LOSS_SPANS_CROSSED,
 			       totals->untimed + totals->untimed_quick, KEY_ADVICE);

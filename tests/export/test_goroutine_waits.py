@@ -146,6 +146,7 @@ def with_writer(service, has_stack=True):
 def test_a_thread_is_woken_by_a_goroutine_and_not_by_all_that_its_thread_ran(has_stack, ending):
     service = Service().waits(11, START + 10, END - 10, "serve;handle;syscall.Read", VICTIM, END - MS // 5, by=12)
     assert with_writer(service, has_stack).verdict().endswith(ending)
+    assert ("for a goroutine that is not known" in words_of(service.bytes(), "--explain")) != has_stack
 
 
 @pytest.mark.parametrize("read, wakes_poller, ending", [

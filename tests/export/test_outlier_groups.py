@@ -69,3 +69,9 @@ def test_collections_at_different_times_keep_their_own_holders():
         server.collects(shift, collector).waits(IDLE, "serve;take;SafepointSynchronize::block", COLLECTOR, shift=shift)
     assert [group[3] for group in server.groups()] == ["VMThread::run;VM_G1CollectForAllocation::doit",
                                                        "VMThread::run;VM_G1CollectFull::doit"]
+
+
+def test_waits_for_collections_are_one_group_wherever_they_were_and_no_timer_is_blamed():
+    server = Server().waits(STALLED, "serve;parse;runtime.gcStart").waits(IDLE, "serve;reply;runtime.gcStart", shift=100 * PERIOD)
+    assert server.groups() == [("serve", "gc", 2, "-")]
+    assert groups(server.stream.bytes())[0]["woken_by"] == "-"

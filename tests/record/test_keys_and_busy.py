@@ -7,7 +7,7 @@ from signal import SIGCONT, SIGSTOP
 
 import pytest
 from accuracy.verdict import parse_verdict
-from harness import build_program, export, run, symbolized
+from harness import build_program, export, rows, run, symbolized
 from live import attached, need_check, recorder_for, started
 from recordings import hits, info, losses
 
@@ -20,11 +20,11 @@ def program():
     return build_program("record/queues.c", "-O2", "-pthread", "-D_GNU_SOURCE")
 
 
-def record_as(user, mode, *options):
+def record_as(user, mode, *options, built=None):
     """The recording, the recorder's messages, and what the program's own clock says of its slow part."""
     with recorder_for(user) as account:
         done = run(*account.command, "run", "--engine", "sample", *options, "-o", account.folder / "t", "--",
-                   shutil.copy(program(), account.folder), mode, **account.identity)
+                   shutil.copy(built or program(), account.folder), mode, **account.identity)
         shutil.copy(account.folder / "t", "t")
     own = re.search(rb"slow (\d+)", done.stdout)
     return "t", done.stderr, own and int(own[1])
@@ -112,6 +112,15 @@ def test_a_sleep_that_goes_on_after_a_stop_is_not_work(user):
             time.sleep(0.05)
             sleeper.send_signal(signal)
         assert [hit["cause"] for hit in hits(recorder.wait())] == ["exit"]
+
+
+@pytest.mark.parametrize("user, options", [*((user, ["--trigger", "@busy", "--slower-than", "100ms", "--multi-snapshot"]) for user in USERS),
+                                           ("root", ["--full-execution"])])
+def test_a_go_thread_that_has_no_goroutine_is_not_busy(user, options):
+    recording, _, _ = record_as(user, "", *options, built=build_program("record/monitor.go"))
+    groups = rows(export(symbolized(recording), "--outliers", "--format", "tsv"))
+    assert [group for group in groups if group["kind"] == "waiting" and "runtime.mstart" in group["path"]] == []
+    assert "main.exportReport" in max(groups, key=lambda group: int(group["dur_ns"]))["path"]
 
 
 @pytest.mark.parametrize("engine", ["software", "sample"])

@@ -288,6 +288,17 @@ def test_a_slow_request_that_gets_no_reply_is_counted():
     assert lost(recording)["requests-unanswered"] == 1 and "--stuck-after" in recorder.messages and not explained(recording).sure
 
 
+def test_a_late_send_is_told_though_another_request_fired_the_trigger():
+    with serving() as server, attached(server.pid, *SLOW, "--multi-snapshot") as recorder:
+        client = server.connect().warm_up()
+        client.ask("compute 200")
+        client.ask("subscribe 30")
+        client.receive()
+        recording = recorder.stop()
+    assert hits(recording)[0]["cause"] == "slow-call" and "--trigger FUNCTION" in recorder.messages
+    assert b"after a reply had begun" in b" ".join(export(symbolized(recording), "--outliers").split())
+
+
 def test_a_reply_that_others_overtook_leaves_a_doubt():
     with serving() as server, attached(server.pid, *SLOW) as recorder:
         client = server.connect().warm_up()

@@ -125,7 +125,7 @@ struct followed_thread {
 	uint32_t buffer; /* the index, plus one, of the buffer that holds its stack */
 	bool has_switched, is_preempted, left_to_idle, is_traced;
 	bool is_kept, has_told_wake, was_woken_in_interrupt;
-	bool is_idle_in_go; /* it waits for the scheduler to give it a goroutine */
+	bool is_idle_in_go; /* it waits for a goroutine to run, or is the runtime's monitor */
 	bool awaits_input; /* it blocked for a descriptor, and not in an event loop's poll */
 	bool is_idle; /* in the sense of idle_waits.h */
 	uint32_t descriptor; /* the descriptor that it waits for, plus one */

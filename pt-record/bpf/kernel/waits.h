@@ -282,7 +282,8 @@ INLINE void switch_out(uint64_t *arguments, struct followed_thread *thread, stru
 	thread->buffer = buffer;
 	thread->is_idle_in_go = record && record->knows_goroutine &&
 				!record->registers[GPR_GOROUTINE] &&
-				registers_of(task)->system_call == __NR_futex;
+				(registers_of(task)->system_call == __NR_futex ||
+				 registers_of(task)->system_call == __NR_nanosleep);
 	thread->descriptor = awaited_descriptor(registers_of(task));
 	thread->is_preempted = is_preemption(arguments);
 	thread->left_to_idle = !next->pid;

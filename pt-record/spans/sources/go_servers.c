@@ -1,37 +1,12 @@
 #include "pt-record/spans/sources/go_servers.h"
 
-#include <sys/stat.h>
-
-#include "common/elf/go_table.h"
 #include "pt-record/spans/sources/obstacles.h"
-#include "pt-record/system/proc.h"
 
 void go_servers_init(struct go_servers *servers, struct kernel_source *source)
 {
 	servers->source = source;
 	servers->uprobes.programs = source->programs;
 	servers->releases.uprobes = &servers->uprobes;
-}
-
-/* Sets `ret` to the inode of the process's program if that is written in Go, and else to 0. */
-static int find_go_program(struct error *err, struct go_servers *servers, uint32_t pid,
-			   uint64_t *ret)
-{
-	AUTO(elf_file_closep) struct elf_file *file = NULL;
-	struct proc_path path = proc_path(proc_live_thread(pid), "exe");
-	struct error unreadable;
-	struct stat status;
-
-	*ret = 0;
-	if (stat(path.text, &status) < 0)
-		return 0;
-	if (!map_get(&servers->programs, status.st_ino) &&
-	    map_put(err, &servers->programs, status.st_ino,
-		    1 + (elf_file_open(&unreadable, path.text, &file) == 0 &&
-			 go_table_find(file).bytes.size)) < 0)
-		return -1;
-	*ret = map_get(&servers->programs, status.st_ino) == 2 ? status.st_ino : 0;
-	return 0;
 }
 
 static int add_probes(struct error *err, struct go_servers *servers, struct process *process,
@@ -57,7 +32,7 @@ int go_servers_follow(struct error *err, struct go_servers *servers, uint32_t pi
 	struct process *process = processes_find(recorder_processes(engine->recorder), pid);
 	uint64_t inode = 0;
 
-	if (process && find_go_program(err, servers, pid, &inode) < 0)
+	if (process && go_programs_find(err, &servers->programs, pid, &inode) < 0)
 		return -1;
 	map_remove(&servers->obstacles, pid);
 	if (!inode)
@@ -97,6 +72,6 @@ int go_servers_adapt(struct error *err, struct go_servers *servers, bool is_due,
 void go_servers_free(struct go_servers *servers)
 {
 	uprobes_free(&servers->uprobes);
-	map_free(&servers->programs);
+	go_programs_free(&servers->programs);
 	map_free(&servers->obstacles);
 }

@@ -2,6 +2,7 @@
  * while no obstacle stands in the way. */
 #pragma once
 
+#include "pt-record/spans/sources/go_programs.h"
 #include "pt-record/spans/sources/kernel_source.h"
 #include "pt-record/spans/sources/release_probes.h"
 
@@ -10,7 +11,7 @@ struct go_servers {
 	struct kernel_source *source;
 	struct uprobes uprobes;
 	struct release_probes releases;
-	struct map programs; /* by inode: 2 for a Go program, and 1 for any other */
+	struct go_programs programs;
 	struct map obstacles; /* by the pid of each Go process: its enum obstacle, plus one */
 };
 

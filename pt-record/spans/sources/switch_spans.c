@@ -2,6 +2,7 @@
 
 #include "pt-record/spans/idle_waits.h"
 #include "pt-record/spans/pairing.h"
+#include "pt-record/spans/sources/go_programs.h"
 #include "pt-record/system/alarm.h"
 #include "pt-record/system/clock.h"
 #include "pt-record/system/ledger.h"
@@ -38,6 +39,7 @@ struct switch_spans {
 	struct span_counts counts;
 	struct map workers; /* by tid; it owns them */
 	ARRAY(struct ended_span) ended;
+	struct go_programs go_programs;
 	struct alarm alarm;
 	struct pace reads, reports;
 	uint64_t threshold, next_look;
@@ -198,19 +200,28 @@ static int note_thread(struct error *err, struct probes *probes,
 
 /* Short waits are read too, or the usual place of a busy thread would never be learnt. Half of the
  * burst is reserved for waits that are long enough to matter to a span. */
-static void read_place(struct switch_spans *spans, struct worker *worker, uint64_t now)
+static int read_place(struct error *err, struct switch_spans *spans, struct worker *worker,
+		      uint64_t now)
 {
 	bool is_long = now >= worker->blocked_at + spans->threshold / STALL_DIVISOR;
 	struct blocked_thread blocked;
+	uint64_t go_program = 0;
 
 	if (!pace_allows(&spans->reads, now, TIME_PER_READ,
 			 is_long ? LONGEST_BURST : LONGEST_BURST / 2) ||
 	    !thread_is_blocked(worker->id.pid, worker->id.tid, &blocked))
-		return;
+		return 0;
 	worker->class = wait_class_of(blocked.call, blocked.arguments[2]);
 	worker->place = wait_place(blocked.call, blocked.stack_pointer, blocked.address);
 	worker->read_by = scope_now(spans->probes.context.scope);
 	worker->state = WORKER_READ;
+	if ((worker->class == CLASS_SLEEP || worker->class == CLASS_FUTEX) &&
+	    go_programs_find(err, &spans->go_programs, worker->id.pid, &go_program) < 0)
+		return -1;
+	/* A goroutine sleeps or parks without its thread, so this thread has no goroutine. */
+	if (go_program)
+		worker->class = CLASS_UNKNOWN;
+	return 0;
 }
 
 static int look_at_waits(struct error *err, struct switch_spans *spans, uint64_t now)
@@ -221,8 +232,8 @@ static int look_at_waits(struct error *err, struct switch_spans *spans, uint64_t
 		if (worker->state == WORKER_READ && worker->read_by <= spans->known_until &&
 		    judge(err, spans, worker) < 0)
 			return -1;
-		if (worker->state == WORKER_UNREAD)
-			read_place(spans, worker, now);
+		if (worker->state == WORKER_UNREAD && read_place(err, spans, worker, now) < 0)
+			return -1;
 	}
 	return 0;
 }
@@ -286,6 +297,7 @@ static void destroy(struct probes *probes)
 		free((void *)slot->value);
 	map_free(&spans->workers);
 	array_free(&spans->ended);
+	go_programs_free(&spans->go_programs);
 	close_fd(&spans->alarm.fd);
 	free(spans);
 }

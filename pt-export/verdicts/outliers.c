@@ -1,7 +1,5 @@
 #include "pt-export/verdicts/outliers.h"
 
-#include "pt-export/verdicts/outlier_groups.h"
-
 /* A path wins the vote if it is the cause of at least 1/N of the calls that pass through it. */
 #define VOTE_DIVISOR 4
 /* A call keeps its own cause if it has this many samples there, and the elected caller adds

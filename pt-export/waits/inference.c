@@ -163,12 +163,59 @@ void inference_find_lock_holder(const struct wait_index *index, const struct wai
 	}
 }
 
+/* The track's last wait that was no preemption, or NULL. */
+static const struct wait *last_blocking(const struct wait_index *index, uint32_t track)
+{
+	const struct track_waits *own = &index->tracks.items[track];
+
+	for (size_t i = own->first + own->count; i-- > own->first;) {
+		if (!(index->waits.items[i].flags & CALL_PREEMPTED))
+			return &index->waits.items[i];
+	}
+	return NULL;
+}
+
+/* A thread that ends its process wakes the others so that they die. The last to go wakes those who
+ * waited for the process or for its pipes. */
+static void infer_from_exit(const struct wait_index *index, struct wait *wait)
+{
+	const struct track *tracks = index->timeline->tracks.items,
+			   *last = &tracks[wait->waker.track];
+	const struct wait *killed = NULL;
+
+	for (uint32_t track = 0; track < index->tracks.count; track++) {
+		if (tracks[track].recording != last->recording || tracks[track].pid != last->pid ||
+		    tracks[track].span)
+			continue;
+		if (index->tracks.items[track].end > wait->woken)
+			return;
+
+		const struct wait *each = last_blocking(index, track);
+
+		if (each && each->waker.track != NO_TRACK && each->waker.pid == last->pid &&
+		    (!killed || each->woken > killed->woken))
+			killed = each;
+	}
+
+	const struct wait *own = last_blocking(index, wait->waker.track);
+
+	/* A join is no kill. Nor is a wake-up after which the last thread slept or worked on. */
+	if (killed && killed->path.kind.own != TIME_JOIN && (!own || own->woken <= killed->woken) &&
+	    time_awake(index, wait->waker.track, killed->woken, wait->woken) <
+		    (wait->woken - wait->start) / LEAST_ODDS)
+		wait->waker = killed->waker;
+}
+
 void inference_find_wakers(struct wait_index *index)
 {
 	ARRAY_SORT(&index->waking_calls, compare_calls);
 	ARRAY_EACH(wait, &index->waits) {
 		enum time_kind kind = wait->path.kind.own;
 
+		if (wait->waker.track != NO_TRACK && !(wait->flags & CALL_PREEMPTED) &&
+		    wait->waker.pid != index->timeline->tracks.items[wait->track].pid &&
+		    index->tracks.items[wait->waker.track].end <= wait->woken)
+			infer_from_exit(index, wait);
 		if (wait_recording(index, wait->track)->flags & SOURCE_WAKEUPS ||
 		    wait->flags & CALL_UNFINISHED)
 			continue;

@@ -1,5 +1,6 @@
-/* Tells what ended a wait where the recorder was not allowed to see wake-ups. It names a thread
- * only on clear evidence, because a bystander's name is worse than none. */
+/* Tells what ended a wait where the recorder was not allowed to see wake-ups, or where the wake-up
+ * came from a bystander. It names a thread only on clear evidence, because a bystander's name is
+ * worse than none. */
 #pragma once
 
 #include "pt-export/waits/wait_index.h"

@@ -28,7 +28,8 @@ def test_right_on_the_modelled_clock(label: str) -> None:
 @pytest.mark.parametrize("label", [
     "2-timed-lock-c-sample", "15-compute-c-sample", "18-spin-lock-c-sample", "22-disk-c-sample", "24-fork-c-sample",
     "28-stop-c-sample", "29-nothing-c-sample-user", "31-lock-c-sample-user", "36-sleep-go-sample",
-    "38-page-faults-go-sample-user", "42-preemption-c-sample", "55-child-c-sample", "75-compute-go-software",
+    "38-page-faults-go-sample-user", "42-preemption-c-sample", "55-child-c-sample",
+    "250-child-go-sample", "75-compute-go-software",
     "103-stop-go-sample", "124-chain-go-software", "10001-queue-key-compute-c-sample",
     "10004-loop-busy-compute-c-sample", "10007-loop-request-sleep-c-sample"])
 def test_never_wrong_in_real_time(label: str) -> None:

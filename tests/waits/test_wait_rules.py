@@ -133,3 +133,18 @@ def test_names_stay_text():
     assert [waits(stream)[0][column] for column in ("path", "waker_name", "waker_path")] == [
         r"main;handle;a\x3bb", r"\x3dx\t\x1b[2J", r"c\nd"]
     assert r'"=x\t\x1b[2J"' in story(stream)
+
+
+@pytest.mark.parametrize("afterwards, waker", [("dies", "21"), ("works", "22"), ("sleeps", "22")])
+def test_an_exit_is_put_down_to_the_thread_that_killed_the_last_one(afterwards, waker):
+    stream = Stream(flags=HAS_WAKEUPS)
+    block(handler(stream), 40 * MS, (40 * MS - 100, WAKEUP, THREAD, 21, 22), syscall=READ).ret()
+    woken = 39 * MS if afterwards == "dies" else 30 * MS
+    until(stream.thread(21, pid=21).start("main").call("crunch"), woken + 100).ret()
+    last = block(stream.thread(22, pid=21).start("idle"), woken + 200, (woken, WAKEUP, THREAD, 21, 21))
+    if afterwards == "works":
+        until(last, 39 * MS)
+    elif afterwards == "sleeps":
+        block(last, 39 * MS, (39 * MS, WAKEUP, TIMER, NOBODY, NOBODY), syscall=NANOSLEEP)
+    last.leaf("die")
+    assert [row["waker_tid"] for row in rows(export(stream.bytes(), "--waits")) if row["tid"] == "11"] == [waker]

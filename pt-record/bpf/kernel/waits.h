@@ -224,7 +224,10 @@ SEC("tp_btf/sched_waking") int on_waking(uint64_t *arguments)
 	if (!thread->has_told_wake || !settings.watches_wakeups)
 		return 0;
 	send_wake(arguments, thread, ids, now);
-	if (settings.takes_samples && !thread->was_woken_in_interrupt && !thread->is_idle_in_go)
+	/* A goroutine that ends the process wakes only idle threads, and the last of them wakes the
+	 * parent. */
+	if (settings.takes_samples && !thread->was_woken_in_interrupt &&
+	    (!thread->is_idle_in_go || registers_of(waker)->system_call == __NR_exit_group))
 		send_waking_goroutine(arguments, waker, now - left_at, now);
 	return 0;
 }

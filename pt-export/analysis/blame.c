@@ -182,6 +182,16 @@ static bool is_mostly_one_call(const struct path_facts *facts)
 	       (double)longest->duration >= NEARLY_ALL * (double)facts->total.slow_time;
 }
 
+/* Nothing calls such a frame in a loop. It has several slices only because other stacks came
+ * between its samples. */
+static bool is_base_of_stack(const struct comparison *comparison, uint32_t path)
+{
+	const struct label *label = comparison_label(comparison, path);
+
+	return label->kind == LABEL_TRUNCATED ||
+	       is_start_up_frame(labels_text(comparison->tallier.labels, label->name));
+}
+
 /* Whether the path's caller runs it in a loop, and no single call has most of the time. */
 static bool is_repeated(const struct comparison *comparison, uint32_t path)
 {
@@ -191,7 +201,7 @@ static bool is_repeated(const struct comparison *comparison, uint32_t path)
 	return facts->slow.sum.calls >= 3 * comparison_facts(comparison, caller)->slow.sum.calls &&
 	       !is_stage_frame(labels_text(comparison->tallier.labels,
 					   comparison_path(comparison, caller)->name)) &&
-	       !is_mostly_one_call(facts);
+	       !is_base_of_stack(comparison, path) && !is_mostly_one_call(facts);
 }
 
 /* Whether much of the blame in the path's caller lies outside the path. */

@@ -7,7 +7,7 @@ import pytest
 from export.reading import text_of, verdict_in, words_of
 from export.streams import calls
 from harness import export, rows, run
-from sampling.sampled_streams import PERIOD, STUCK, SampledStream
+from sampling.sampled_streams import PERIOD, SERVED, STUCK, TIMES_SPANS, SampledStream
 
 START = 10 * PERIOD
 
@@ -129,6 +129,20 @@ def test_a_traced_loop_is_the_cause_though_every_sample_is_in_its_callee():
         thread.call("handle").leaf("reply", 100).ret()
     thread.trigger(end, entry)
     assert "in handle > rebuild\n" in export(stream.bytes(), "--explain").decode()
+
+
+@pytest.mark.parametrize("outermost, interruption", [
+    ("runtime.goexit", "runtime.morestack;runtime.newstack"), ("_start", "?;clock_gettime"), ("?", "_start;main")])
+def test_a_stack_that_other_stacks_interrupt_is_no_loop_in_its_outermost_frame(outermost, interruption):
+    stream = SampledStream(trigger="@request", flags=TIMES_SPANS)
+    thread = stream.thread()
+    for start in range(START, START + 2000, 100):
+        thread.request(start, (SERVED, start + 10, 11))
+    start = START + 10 * PERIOD
+    thread.request(start, (SERVED, start + 100 * PERIOD, 11))
+    for number in range(100):
+        thread.sample(start + 500 + number * PERIOD, interruption if number % 30 == 29 else f"{outermost};report;work")
+    assert verdict_in(text_of(stream.bytes(), "--explain")).endswith("report > work")
 
 
 def test_a_call_that_is_partly_traced_is_marked():

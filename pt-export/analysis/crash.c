@@ -108,7 +108,8 @@ static int follow_mark(struct error *err, struct crash *crash, const struct repl
 	if (replay->mark.label != hit->label || replay->time < hit->time)
 		return 0;
 	crash->signal = replay->mark.values[TRIGGER_SIGNAL];
-	if (!is_traced(replay, replay->top))
+	if (!is_traced(replay, replay->top) ||
+	    (crash->is_exact && crash->stack_time == replay->time))
 		return 1;
 	if (take_stack(err, crash, replay, replay->top, false) < 0)
 		return -1;

@@ -306,6 +306,37 @@ static bool is_inside_call(const struct hook_filler *filler, int step)
 		labels_get(filler->labels, replay->call->label)->kind != LABEL_GAP);
 }
 
+static bool is_crash(const struct hook_filler *filler, int step)
+{
+	if (step != REPLAY_MARK || replay_mark_kind(filler->replay) != LABEL_TRIGGER)
+		return false;
+
+	const char *cause = labels_text(
+		filler->labels, labels_get(filler->labels, filler->replay->mark.label)->detail);
+
+	return strcmp(cause, trigger_cause_name(TRIGGER_CRASH)) == 0 ||
+	       strcmp(cause, trigger_cause_name(TRIGGER_FAULT)) == 0;
+}
+
+/* The stack that was taken at a crash is no chance sample, so it is drawn however soon after a hook
+ * it came. */
+static void draw_crash(struct hook_filler *filler)
+{
+	struct canvas *canvas = filler->canvas;
+
+	for (const struct interval *next;
+	     (next = intervals_take(filler->intervals, filler->next_interval, canvas->time + 1));) {
+		struct label_stack stack = label_stacks_get(canvas->stacks, next->stack);
+
+		if (next->sample && next->sample->kind == OBSERVED_HIT_SAMPLE && stack.count)
+			canvas_draw(canvas,
+				    &(struct interval){ next->time, .stack = next->stack,
+							.sample = next->sample },
+				    min_u64(canvas_find_held(canvas, stack), stack.count));
+	}
+	canvas->estimate = 0;
+}
+
 int hook_filler_follow(struct error *err, struct hook_filler *filler, int step)
 {
 	const struct replay *replay = filler->replay;
@@ -314,6 +345,8 @@ int hook_filler_follow(struct error *err, struct hook_filler *filler, int step)
 		return -1;
 	if (is_inside_call(filler, step))
 		fill_call(filler, replay_call_before(replay, step));
+	if (filler->canvas->held && is_crash(filler, step))
+		draw_crash(filler);
 	if (step == REPLAY_ENTER || step == REPLAY_LEAVE) {
 		filler->shares_slice = step == REPLAY_ENTER && filler->edge;
 		filler->edge = step == REPLAY_LEAVE ? outlasting_call(filler) : NULL;

@@ -45,6 +45,8 @@ def test_planted_crash(arguments, number, place):
 @pytest.mark.parametrize("arguments, stack", [
     ("null", "(0x0 )?call dispatch main"), ("heap thread", r"(0x\w+ )?call dispatch start_thread"),
     ("jump", "(0x0 )?(jump )?dispatch main"), ("unmapped handler", r"(.* handler )?(0x\w+ )?call dispatch main"),
+    ("late-null", "(0x0 )?linger dispatch main"), ("late-library", r"\S*(strlen|libc)\S* linger dispatch main"),
+    ("late-library handler", r"(.* handler )?\S*(strlen|libc)\S* linger dispatch main"),
     ("overflow thread", "(pong )?(ping pong ){3}"), ("overflow thread handler", "(.*handler )?(pong )?(ping pong ){3}")])
 def test_a_crash_at_a_wild_address_or_stack_pointer(engine, arguments, stack):
     """The stacks are gdb's, with the tail call where the engine sees it."""

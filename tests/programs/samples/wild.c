@@ -66,6 +66,18 @@ OPAQUE static void pong(void)
 	sink += room[0];
 }
 
+/* Runs for less than a sample period, and then crashes in the C library or by a wild call. */
+OPAQUE static void linger(void)
+{
+	static const char *volatile nothing;
+
+	for (int i = 0; i < 500000; i++)
+		sink++;
+	if (kind[strlen("late-")] == 'n')
+		callback();
+	sink += (long)strlen(nothing);
+}
+
 OPAQUE static void handler(int number)
 {
 	signal(number, SIG_DFL);
@@ -92,6 +104,8 @@ OPAQUE static void *dispatch(void *unused)
 		jump();
 	else if (strcmp(kind, "roomy") == 0)
 		roomy();
+	else if (strcmp(kind, "late-null") == 0 || strcmp(kind, "late-library") == 0)
+		linger();
 	else if (strcmp(kind, "smash") == 0)
 		smash();
 	else

@@ -1,5 +1,6 @@
-# Targets: all (the default), deps, demo, test, test-guest, test-hardware, test-sanitizers,
-# test-debian, fuzz, bench, accuracy, lint, format, install, uninstall, static, dist, deb, clean.
+# Targets: all (the default), deps, demo, test, test-slow, test-host, test-guest, test-hardware,
+# test-sanitizers, test-debian, fuzz, bench, accuracy, lint, format, install, uninstall, static,
+# dist, deb, clean.
 # CONTRIBUTING.md explains them.
 
 VERSION := 1.2.0
@@ -104,10 +105,17 @@ $(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/lib/$$(call folder_of,$$
 SCRIPT = PT_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B
 PYTEST = PT_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -c tests/pytest.ini
 
-.PHONY: test-programs test test-guest test-hardware
+.PHONY: test-programs test test-slow test-host test-guest test-hardware
 test-programs: all $(TEST_PROGRAMS)
 
 test: test-programs
+	$(PYTEST) -n auto -m 'not slow and not guest and not hardware' $(TESTS)
+
+test-slow: test-programs
+	$(PYTEST) -n auto -m slow $(TESTS)
+
+# `test` and `test-slow` in one run.
+test-host: test-programs
 	$(PYTEST) -n auto -m 'not guest and not hardware' $(TESTS)
 
 test-guest: test-programs
@@ -129,17 +137,17 @@ test-runtimes: test-programs
 # workers of pt-decode and pt-export, and the recorder's writer.
 .PHONY: test-sanitizers
 test-sanitizers:
-	$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined test
-	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread test \
+	$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined test-host
+	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread test-host \
 		TESTS='tests/decode tests/export tests/record -k "any_number or sideband or test_triggers or test_command_line"'
 
-# `make deps test` on the source archive, in a fresh system of another Debian release.
+# `make deps test-host` on the source archive, in a fresh system of another Debian release.
 RELEASE := trixie
 
 .PHONY: test-debian
 test-debian: dist
 	tests/deps/in-debian $(RELEASE) $(BUILD)/debian/$(RELEASE) $(BUILD)/$(DIST).tar.gz \
-		make --jobs "$$(nproc)" deps test WERROR=1 TESTS="$$TESTS"
+		make --jobs "$$(nproc)" deps test-host WERROR=1 TESTS="$$TESTS"
 
 # ---- Fuzzing: `make fuzz` is a short, seeded pass; FUZZ_LIMIT=-max_total_time=600 makes it long.
 # A log is shown only if it tells of a failure.

@@ -6,6 +6,8 @@ from accuracy.judge import Result, judge, missing_engines
 from accuracy.plan import plans_for
 from harness import BUILD, need
 
+pytestmark = pytest.mark.slow
+
 
 def result_of(label: str) -> Result:
     plan = {plan.label: plan for plan in plans_for(int(label.split("-")[0]))}.get(label)

@@ -57,6 +57,7 @@ def assert_times_are_near(ours, theirs):
         assert stamps[index[other] - 1] <= mine <= stamps[index[other] + 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, options", [
     ("sqlite3", ["--full-execution"]),
     ("python3", ["--full-execution"]),

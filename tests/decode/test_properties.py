@@ -50,6 +50,7 @@ def control_flow(trace):
     return done.returncode, [line for line in lines if line[0] != b"frequency"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [2, 11])
 def test_a_snapshot_cut_at_every_byte_is_a_tail_of_the_whole(seed):
     generate(seed, 700)
@@ -66,6 +67,7 @@ def test_a_snapshot_cut_at_every_byte_is_a_tail_of_the_whole(seed):
     assert len(lengths) >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [2, 11])
 def test_a_trace_that_ends_at_any_byte_is_a_head_of_the_whole(seed):
     generate(seed, 700)

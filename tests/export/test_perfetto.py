@@ -184,6 +184,7 @@ def test_open_serves_one_secret_path_on_loopback(viewer_port):
         tool.communicate()
 
 
+@pytest.mark.slow
 def test_open_shows_the_trigger_in_a_browser(viewer_port):
     found = in_browser("timeline", "timeline.png", "pt-export", "marked.ptev")
     end = [row["start_ns"] + row["dur_ns"] for row in marked().calls() if row["name"] == "handle"][-1]

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
 from harness import ROOT, need, run
 from hooked import hook_flags
 
@@ -47,6 +48,7 @@ def assert_is_complete(prefix, manual_suffix=""):
     run("gcc", "-Werror", "-fsyntax-only", "-xc", header)
 
 
+@pytest.mark.slow
 def test_release(tmp_path):
     need("dpkg-deb", "dpkg-shlibdeps")
     make(ROOT, "dist", f"BUILD={tmp_path}")

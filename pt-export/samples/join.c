@@ -4,6 +4,12 @@
 #include "pt-export/samples/outer_frames.h"
 #include "pt-export/samples/short_waits.h"
 
+/* The time before a timer sample that the sample stands for. */
+struct lead {
+	uint64_t from; /* the time of the sample before */
+	uint32_t stack;
+};
+
 /* The state of drawing one thread. */
 struct painter {
 	struct canvas canvas;
@@ -22,6 +28,7 @@ struct painter {
 	uint32_t traced_snapshot;
 	bool has_switched_stacks; /* in that snapshot */
 	bool has_hooks; /* see SOURCE_HOOKS */
+	struct lead false_lead; /* it is not drawn */
 };
 
 static void painter_deinit(struct painter *painter)
@@ -56,9 +63,15 @@ static void draw_samples_until(struct painter *painter, uint64_t time)
 		     interval->snapshot == painter->traced_snapshot))
 			continue;
 		painter->is_after_trace = false;
-		painter->is_after_samples = interval->stack;
-		canvas_move_to(canvas, interval->time, interval->snapshot);
-		canvas_draw_whole(canvas, interval);
+
+		struct interval shown = *interval;
+
+		if (shown.stack == painter->false_lead.stack &&
+		    shown.time >= painter->false_lead.from && !shown.sample && !shown.call)
+			shown.stack = 0;
+		painter->is_after_samples = shown.stack;
+		canvas_move_to(canvas, shown.time, shown.snapshot);
+		canvas_draw_whole(canvas, &shown);
 	}
 }
 
@@ -217,17 +230,26 @@ static void enter_call(struct painter *painter, struct call *call, const struct 
 	canvas->held = canvas->open.count;
 }
 
-/* A thread's first sample reaches back half a period. That lead is skipped if the trace starts
- * within it, since the hooks show that the sample's calls had not begun yet. */
-static void skip_lead(struct painter *painter, uint64_t trace_start)
+/* A sample reaches back half a period, but not past the entry hook of an outermost call. A call
+ * that began before the trace has no such hook, and earlier samples lead up to it. */
+static struct lead find_false_lead(const struct painter *painter, const struct call *call)
 {
 	const interval_list *intervals = &painter->intervals;
-	size_t next = painter->next_interval;
+	uint64_t limit = call->start + call->duration + painter->canvas.period, from = 0;
 
-	if (next + 1 < intervals->count && intervals->items[next].is_first &&
-	    !intervals->items[next].is_observed && !intervals->items[next].call &&
-	    intervals->items[next + 1].time >= trace_start)
-		take_interval(painter, trace_start);
+	for (size_t i = painter->next_interval;
+	     i < intervals->count && intervals->items[i].time <= limit; i++) {
+		const struct interval *interval = &intervals->items[i];
+
+		if (!interval->sample || interval->sample->kind != OBSERVED_TIMER_SAMPLE)
+			continue;
+		if (interval->time >= call->start)
+			return (struct lead){ from, interval->stack };
+		if (call->flags & CALL_INFERRED)
+			break;
+		from = interval->time;
+	}
+	return (struct lead){ 0 };
 }
 
 static void enter_outermost(struct painter *painter, struct call *call)
@@ -236,8 +258,9 @@ static void enter_outermost(struct painter *painter, struct call *call)
 	struct canvas *canvas = &painter->canvas;
 
 	if (painter->has_hooks)
-		skip_lead(painter, call->start);
+		painter->false_lead = find_false_lead(painter, call);
 	draw_samples_until(painter, call->start);
+	painter->false_lead = (struct lead){ 0 };
 	canvas_move_to(canvas, call->start, call->snapshot);
 	if (labels_get(painter->labels, call->label)->kind == LABEL_GAP)
 		return;

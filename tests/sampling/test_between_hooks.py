@@ -84,6 +84,20 @@ def test_a_first_sample_does_not_put_a_call_before_its_hook():
     assert [row["start_ns"] for row in calls(stream.bytes()) if row["name"] == "handle"] == [START - 10]
 
 
+@pytest.mark.parametrize("before", ["wait", "sample"])
+def test_no_later_sample_puts_a_call_before_its_hook(before):
+    stream = SampledStream(flags=HOOKS)
+    thread = stream.thread(time=START - 3 * PERIOD)
+    if before == "wait":
+        thread.off(START - 2 * PERIOD, "load;nap").on(START - 200)
+    else:
+        thread.sample(START - 900, "load")
+    until(thread, START - 20).start("main").call("handle").samples(START + 100, 3, "main;handle;copy")
+    until(thread, START + 3 * PERIOD).ret()
+    assert [row["start_ns"] for row in calls(stream.bytes()) if row["name"] == "handle"] == [START - 10]
+    assert "load" in self_times(stream)
+
+
 def test_samples_show_a_function_whose_hooks_were_switched_off():
     stream, thread = in_handle()
     thread.leaf("tick").samples(START + PERIOD // 2, 20, "main;handle;tick")

@@ -97,6 +97,17 @@ static size_t count_still_open(const struct splitter *splitter)
 	return count;
 }
 
+/* Whether the present stack was cut short, so that any of the earlier calls may still
+ * be open around it. */
+static bool hides_earlier_calls(const struct splitter *splitter, size_t still_open)
+{
+	const struct replay *replay = &splitter->window.replay;
+
+	return !still_open && replay->top != replay->stack.items &&
+	       labels_get(splitter->timeline->labels, replay->stack.items[1].label)->kind ==
+		       LABEL_TRUNCATED;
+}
+
 /* A call that the worker was in before the span arrived is not the span's. So the worker became
  * free when the outermost such call ended, not counting its main loop, which outlasts the stage. A
  * sampled slice also ends at any wait whose stack was not kept, so only a sample without the call
@@ -132,8 +143,9 @@ static int find_proven_end(struct error *err, struct splitter *splitter, const s
 		if (step == REPLAY_LEAVE && replay_depth(replay) == open &&
 		    replay->call->name == left->name)
 			left->left_at = replay->time;
-		if (splitter->slack ? is_sample(replay, step)
-				    : step == REPLAY_LEAVE && replay->time < stage->end) {
+		if (splitter->slack
+			    ? is_sample(replay, step) && !hides_earlier_calls(splitter, open)
+			    : step == REPLAY_LEAVE && replay->time < stage->end) {
 			*ret = min_u64(max_u64(left->left_at, stage->start), stage->end);
 			splitter->earlier.count = open;
 		}

@@ -76,6 +76,17 @@ def test_a_wait_before_the_request_that_tells_of_no_earlier_job(wait_stack, gap,
     assert explained(stream).stages[0].kind == stage
 
 
+@pytest.mark.parametrize("before, reply, stage", [("work;take", "work;reply", "own"), ("work;compact", "work;handle;reply", "queue")])
+def test_a_stack_that_is_cut_short_does_not_end_a_workers_job(before, reply, stage):
+    stream, reader, worker = with_typical_requests()
+    reader.request(START, (SERVED | INFERRED | 20 * GAP_US, END, WORKER))
+    worker.off(START - 5 * PERIOD, before).on(START + 100)
+    worker.samples(START + PERIOD // 2, 40, "work;compact").sample(START + 81 * PERIOD // 2, "?;copy")
+    worker.samples(START + 83 * PERIOD // 2, 18, "work;compact").sample(END + 10, reply, HIT)
+    first = explained(stream).stages[0]
+    assert first.kind == stage and first.ns >= 57 * PERIOD
+
+
 @pytest.mark.parametrize("kind", ["preempted", "blocked"])
 def test_a_stages_line_tells_a_preemption_from_a_wait(kind):
     stream, reader, _ = with_typical_requests()

@@ -182,6 +182,12 @@ static bool is_mostly_one_call(const struct path_facts *facts)
 	       (double)longest->duration >= NEARLY_ALL * (double)facts->total.slow_time;
 }
 
+static bool is_stage(const struct comparison *comparison, uint32_t path)
+{
+	return is_stage_frame(
+		labels_text(comparison->tallier.labels, comparison_path(comparison, path)->name));
+}
+
 /* Nothing calls such a frame in a loop. It has several slices only because other stacks came
  * between its samples. */
 static bool is_base_of_stack(const struct comparison *comparison, uint32_t path)
@@ -199,9 +205,8 @@ static bool is_repeated(const struct comparison *comparison, uint32_t path)
 	uint32_t caller = comparison_path(comparison, path)->parent;
 
 	return facts->slow.sum.calls >= 3 * comparison_facts(comparison, caller)->slow.sum.calls &&
-	       !is_stage_frame(labels_text(comparison->tallier.labels,
-					   comparison_path(comparison, caller)->name)) &&
-	       !is_base_of_stack(comparison, path) && !is_mostly_one_call(facts);
+	       !is_stage(comparison, caller) && !is_base_of_stack(comparison, path) &&
+	       !is_mostly_one_call(facts);
 }
 
 /* Whether much of the blame in the path's caller lies outside the path. */
@@ -226,6 +231,27 @@ static bool is_cause(const struct comparison *comparison, uint32_t path, uint32_
 		 comparison_facts(comparison, callee)->typical.calls));
 }
 
+/* Where the search for the cause begins. A span that is not a call has whole stacks below it, and
+ * nobody can act on the runtime that leads from their base to the program's first function. So
+ * that is passed over, unless the blame divides in it. */
+static size_t find_outermost_candidate(const struct comparison *comparison, const path_chain *way,
+				       size_t innermost)
+{
+	size_t root = way->count - 1, at = root;
+
+	while (at > innermost && (at == root || is_stage(comparison, way->items[at])))
+		at--;
+	if (!is_base_of_stack(comparison, way->items[at]))
+		return root;
+	for (; is_base_of_stack(comparison, way->items[at]) ||
+	       blame_is_beneath_program(comparison, way->items[at]);
+	     at--) {
+		if (at == innermost || is_only_a_part(comparison, way->items[at - 1]))
+			return root;
+	}
+	return at;
+}
+
 int blame_find_cause(struct error *err, const struct comparison *comparison, uint32_t blamed,
 		     path_chain *way, uint32_t *ret)
 {
@@ -237,7 +263,7 @@ int blame_find_cause(struct error *err, const struct comparison *comparison, uin
 	       blame_is_beneath_program(comparison, way->items[innermost]) &&
 	       blame_is_beneath_program(comparison, way->items[innermost + 1]))
 		innermost++;
-	for (at = way->count - 1; at > innermost; at--)
+	for (at = find_outermost_candidate(comparison, way, innermost); at > innermost; at--)
 		if (is_cause(comparison, way->items[at], way->items[at - 1]))
 			break;
 	*ret = way->items[at];

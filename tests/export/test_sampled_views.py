@@ -132,8 +132,9 @@ def test_a_traced_loop_is_the_cause_though_every_sample_is_in_its_callee():
 
 
 @pytest.mark.parametrize("outermost, interruption", [
-    ("runtime.goexit", "runtime.morestack;runtime.newstack"), ("_start", "?;clock_gettime"), ("?", "_start;main")])
-def test_a_stack_that_other_stacks_interrupt_is_no_loop_in_its_outermost_frame(outermost, interruption):
+    ("runtime.goexit", "runtime.morestack;runtime.newstack"), ("_start", "?;clock_gettime"), ("?", "_start;main"),
+    ("runtime.goexit;time.goFunc", "runtime.goexit;time.goFunc")])
+def test_a_stack_that_other_stacks_interrupt_is_no_loop_in_the_runtime(outermost, interruption):
     stream = SampledStream(trigger="@request", flags=TIMES_SPANS)
     thread = stream.thread()
     for start in range(START, START + 2000, 100):
@@ -142,7 +143,7 @@ def test_a_stack_that_other_stacks_interrupt_is_no_loop_in_its_outermost_frame(o
     thread.request(start, (SERVED, start + 100 * PERIOD, 11))
     for number in range(100):
         thread.sample(start + 500 + number * PERIOD, interruption if number % 30 == 29 else f"{outermost};report;work")
-    assert verdict_in(text_of(stream.bytes(), "--explain")).endswith("report > work")
+    assert verdict_in(text_of(stream.bytes(), "--explain")).endswith("report > work" if interruption != outermost else "report")
 
 
 def test_a_call_that_is_partly_traced_is_marked():

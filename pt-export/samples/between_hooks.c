@@ -308,14 +308,10 @@ static bool is_inside_call(const struct hook_filler *filler, int step)
 
 static bool is_crash(const struct hook_filler *filler, int step)
 {
-	if (step != REPLAY_MARK || replay_mark_kind(filler->replay) != LABEL_TRIGGER)
-		return false;
+	uint32_t label = filler->replay->mark.label;
 
-	const char *cause = labels_text(
-		filler->labels, labels_get(filler->labels, filler->replay->mark.label)->detail);
-
-	return strcmp(cause, trigger_cause_name(TRIGGER_CRASH)) == 0 ||
-	       strcmp(cause, trigger_cause_name(TRIGGER_FAULT)) == 0;
+	return step == REPLAY_MARK && (label_is_trigger(filler->labels, label, TRIGGER_CRASH) ||
+				       label_is_trigger(filler->labels, label, TRIGGER_FAULT));
 }
 
 /* The stack that was taken at a crash is no chance sample, so it is drawn however soon after a hook

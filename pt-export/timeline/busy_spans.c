@@ -210,15 +210,6 @@ static int note_missing_samples(struct error *err, struct scan *scan, const stru
 	return is_missed ? ARRAY_PUSH(err, &scan->moments, summed) : 0;
 }
 
-static bool is_hit(const struct replay *replay)
-{
-	const struct labels *labels = replay->timeline->labels;
-
-	return replay_mark_kind(replay) == LABEL_TRIGGER &&
-	       strcmp(labels_text(labels, labels_get(labels, replay->mark.label)->detail),
-		      trigger_cause_name(TRIGGER_HIT)) == 0;
-}
-
 static int follow_step(struct error *err, struct scan *scan, struct replay *replay, int step)
 {
 	if (step == REPLAY_BUNDLE)
@@ -229,7 +220,8 @@ static int follow_step(struct error *err, struct scan *scan, struct replay *repl
 		return enter(err, scan, replay);
 	if (step == REPLAY_LEAVE)
 		return leave(err, scan, replay);
-	if (step != REPLAY_MARK || !is_hit(replay))
+	if (step != REPLAY_MARK ||
+	    !label_is_trigger(replay->timeline->labels, replay->mark.label, TRIGGER_HIT))
 		return 0;
 	scan->has_hit = true;
 	return ARRAY_PUSH(err, &scan->moments,

@@ -202,13 +202,18 @@ int timeline_add_switch(struct error *err, struct timeline *timeline, uint32_t *
 	return 0;
 }
 
+bool label_is_trigger(const struct labels *labels, uint32_t id, enum trigger_cause cause)
+{
+	const struct label *label = labels_get(labels, id);
+
+	return label->kind == LABEL_TRIGGER &&
+	       strcmp(labels_text(labels, label->detail), trigger_cause_name(cause)) == 0;
+}
+
 bool trigger_hit_is(const struct timeline *timeline, const struct trigger_hit *hit,
 		    enum trigger_cause cause)
 {
-	const struct labels *labels = timeline->labels;
-
-	return strcmp(labels_text(labels, labels_get(labels, hit->label)->detail),
-		      trigger_cause_name(cause)) == 0;
+	return label_is_trigger(timeline->labels, hit->label, cause);
 }
 
 const struct trigger_hit *timeline_find_trigger(const struct timeline *timeline,

@@ -261,6 +261,7 @@ int timeline_add_trigger(struct error *err, struct timeline *timeline, uint64_t 
 int timeline_add_switch(struct error *err, struct timeline *timeline, uint32_t *ret);
 bool trigger_hit_is(const struct timeline *timeline, const struct trigger_hit *hit,
 		    enum trigger_cause cause);
+bool label_is_trigger(const struct labels *labels, uint32_t id, enum trigger_cause cause);
 /* The first hit with that cause, or NULL. */
 const struct trigger_hit *timeline_find_trigger(const struct timeline *timeline,
 						enum trigger_cause cause);
